@@ -1,0 +1,1 @@
+"""The one seam between a program and whatever records or replays it."""

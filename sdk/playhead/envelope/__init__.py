@@ -1,0 +1,1 @@
+"""What a recording is: nodes, selectors, typed values and the run digest."""

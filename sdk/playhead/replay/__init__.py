@@ -1,0 +1,1 @@
+"""Serves a recording to the calls that cross the boundary."""

@@ -1,0 +1,226 @@
+groups:
+  - id: registry.playhead
+    type: attribute_group
+    display_name: Playhead attributes
+    brief: The envelope of a node, and the facts of its run.
+    attributes:
+      - id: playhead.run.id
+        stability: development
+        brief: "The run that the node belongs to, as 32 hex digits."
+        type: string
+        examples: ['4bf92f3577b34da6a3ce929d0e0e4736']
+      - id: playhead.node.kind
+        stability: development
+        brief: "What the node is."
+        type:
+          members:
+            - { id: agent, value: agent, stability: development }
+            - { id: step, value: step, stability: development }
+            - { id: llm, value: llm, stability: development }
+            - { id: tool, value: tool, stability: development }
+            - { id: retrieval, value: retrieval, stability: development }
+            - { id: http, value: http, stability: development }
+            - { id: state, value: state, stability: development }
+      - id: playhead.node.name
+        stability: development
+        brief: "The name that selectors use."
+        type: string
+        examples: ['refund']
+      - id: playhead.node.parent
+        stability: development
+        brief: "The span id of the parent node. The root of a run has none."
+        type: string
+        examples: ['00f067aa0ba902b7']
+      - id: playhead.node.state
+        stability: development
+        brief: "How the node ended. `closed` is a stream that its reader left before the end."
+        type:
+          members:
+            - { id: open, value: open, stability: development }
+            - { id: returned, value: returned, stability: development }
+            - { id: raised, value: raised, stability: development }
+            - { id: cancelled, value: cancelled, stability: development }
+            - { id: closed, value: closed, stability: development }
+      - id: playhead.node.late
+        stability: development
+        brief: "The node was still at work when its run ended."
+        type: boolean
+      - id: playhead.node.partial
+        stability: development
+        brief: "The output is only the first part of a stream."
+        type: boolean
+      - id: playhead.node.shape
+        stability: development
+        brief: "The form in which the call handed over its result."
+        type:
+          members:
+            - { id: value, value: value, stability: development }
+            - { id: coroutine, value: coroutine, stability: development }
+            - { id: generator, value: generator, stability: development }
+            - { id: async_generator, value: async_generator, stability: development }
+            - { id: exchange, value: exchange, stability: development }
+      - id: playhead.node.source
+        stability: development
+        brief: "Where the node's result came from, in the result of a replay."
+        type:
+          members:
+            - { id: recorded, value: recorded, stability: development }
+            - { id: live, value: live, stability: development }
+            - { id: stale, value: stale, stability: development }
+            - { id: override, value: override, stability: development }
+            - { id: fault, value: fault, stability: development }
+      - id: playhead.node.site
+        stability: development
+        brief: "The file and line of the application that made the call."
+        type: string
+        examples: ['support/agent.py:41']
+      - id: playhead.node.lane
+        stability: development
+        brief: "The calling task or thread, named by how it was started under the parent node."
+        type: string
+        examples: ['/fetch#2']
+      - id: playhead.node.order
+        stability: development
+        brief: "JSON: the places of the node's start, chunks and end in the run's order of events."
+        type: string
+        examples: ['[[0,0,0],[5,1200,0]]']
+      - id: playhead.node.moments
+        stability: development
+        brief: "JSON: the timers that fired and the thread jobs that began and ended in the node."
+        type: string
+        examples: ['[["timer","","agent.py:ask>sleep",0.5,[3,900,0]]]']
+      - id: playhead.node.absorbed_cancel
+        stability: development
+        brief: "The node was asked to cancel, and ended in another way."
+        type: boolean
+      - id: playhead.input
+        stability: development
+        brief: "JSON: the input as it crossed the boundary."
+        type: string
+        examples: ['{"amount":40}']
+      - id: playhead.output
+        stability: development
+        brief: "JSON: the output as it crossed the boundary; for a stream, all that was read."
+        type: string
+        examples: ['"refunded"']
+      - id: playhead.error
+        stability: development
+        brief: "JSON: the exception that the node raised."
+        type: string
+        examples: ['{"type":"KeyError"}']
+      - id: playhead.stream
+        stability: development
+        brief: "JSON: what a stream needs beside its output, such as the sizes of its chunks."
+        type: string
+        examples: ['{"sizes":[0,212,96]}']
+      - id: playhead.entropy
+        stability: development
+        brief: "JSON: the clock and random values that the application read in the node."
+        type: string
+        examples: ['[["time.time","agent.py:ask","",[1798185600.5]]]']
+      - id: playhead.dialect
+        stability: development
+        brief: "The wire format of a model call."
+        type: string
+        examples: ['openai.chat']
+      - id: playhead.http.request.headers
+        stability: development
+        brief: "JSON: the request headers that are known to be harmless."
+        type: string
+        examples: ['[["accept","application/json"]]']
+      - id: playhead.http.response.head
+        stability: development
+        brief: "JSON: the version, reason and headers of the response."
+        type: string
+        examples: ['{"version":"HTTP/1.1","reason":"OK","headers":[]}']
+      - id: playhead.retrieval.version
+        stability: development
+        brief: "The version of the source that was searched."
+        type: string
+        examples: ['2026-12']
+      - id: playhead.run.status
+        stability: development
+        brief: "How the run ended."
+        type:
+          members:
+            - { id: ok, value: ok, stability: development }
+            - { id: error, value: error, stability: development }
+            - { id: incomplete, value: incomplete, stability: development }
+      - id: playhead.run.digest
+        stability: development
+        brief: "The run digest. A run that is incomplete or has a gap has none."
+        type: string
+        examples: ['v1:9f86d081884c7d65']
+      - id: playhead.run.node_count
+        stability: development
+        brief: "How many nodes the run has, the root included."
+        type: int
+        examples: [12]
+      - id: playhead.run.gap
+        stability: development
+        brief: "Why part of the run is missing."
+        type: string
+        examples: ['the queue was full']
+      - id: playhead.run.root
+        stability: development
+        brief: "What the root stands for: a call, a `run()` block or a whole process."
+        type:
+          members:
+            - { id: function, value: function, stability: development }
+            - { id: block, value: block, stability: development }
+            - { id: command, value: command, stability: development }
+      - id: playhead.run.tags
+        stability: development
+        brief: "JSON: the run's tags."
+        type: string
+        examples: ['{"task":7}']
+      - id: playhead.run.link
+        stability: development
+        brief: "The id of the run that started this one's thread, task or process."
+        type: string
+        examples: ['4bf92f3577b34da6a3ce929d0e0e4736']
+      - id: playhead.run.entry_point
+        stability: development
+        brief: "The function at the root, as `module:name`."
+        type: string
+        examples: ['support.agent:answer']
+      - id: playhead.run.entry_file
+        stability: development
+        brief: "The script that holds the entry point, if it ran as `__main__`."
+        type: string
+        examples: ['agent.py']
+      - id: playhead.run.command
+        stability: development
+        brief: "The command that was recorded."
+        type: string[]
+        examples: [["python", "agent.py"]]
+      - id: playhead.run.build_id
+        stability: development
+        brief: "The git commit, with `-dirty` if files had changed, or the `build_id` setting."
+        type: string
+        examples: ['1f3a9c0-dirty']
+      - id: playhead.run.versions
+        stability: development
+        brief: "JSON: the versions of Python, Playhead and the integrated libraries."
+        type: string
+        examples: ['{"python":"3.11.7"}']
+      - id: playhead.run.hash_seed
+        stability: development
+        brief: "The value of `PYTHONHASHSEED`, where it was fixed."
+        type: int
+        examples: [1234]
+      - id: playhead.run.redaction
+        stability: development
+        brief: "The redaction rules that were in force."
+        type: string[]
+        examples: [["credentials"]]
+      - id: playhead.run.skip
+        stability: development
+        brief: "The URL patterns that were left out of the recording."
+        type: string[]
+        examples: [["*/oauth/token"]]
+      - id: playhead.run.strays
+        stability: development
+        brief: "Calls that threads and tasks outside any run made while this run was open."
+        type: string[]
+        examples: [["tool:refund"]]

@@ -1,0 +1,53 @@
+groups:
+  - id: span.playhead.node
+    type: span
+    span_kind: internal
+    stability: development
+    brief: One call that crossed the boundary.
+    attributes:
+      - { ref: playhead.run.id, requirement_level: required }
+      - { ref: playhead.node.kind, requirement_level: required }
+      - { ref: playhead.node.name, requirement_level: required }
+      - { ref: playhead.node.parent, requirement_level: recommended }
+      - { ref: playhead.node.state, requirement_level: required }
+      - { ref: playhead.node.late, requirement_level: recommended }
+      - { ref: playhead.node.partial, requirement_level: recommended }
+      - { ref: playhead.node.shape, requirement_level: recommended }
+      - { ref: playhead.node.source, requirement_level: recommended }
+      - { ref: playhead.node.site, requirement_level: recommended }
+      - { ref: playhead.node.lane, requirement_level: recommended }
+      - { ref: playhead.node.order, requirement_level: recommended }
+      - { ref: playhead.node.moments, requirement_level: recommended }
+      - { ref: playhead.node.absorbed_cancel, requirement_level: recommended }
+      - { ref: playhead.input, requirement_level: required }
+      - { ref: playhead.output, requirement_level: recommended }
+      - { ref: playhead.error, requirement_level: recommended }
+      - { ref: playhead.stream, requirement_level: recommended }
+      - { ref: playhead.entropy, requirement_level: recommended }
+      - { ref: playhead.dialect, requirement_level: recommended }
+      - { ref: playhead.http.request.headers, requirement_level: recommended }
+      - { ref: playhead.http.response.head, requirement_level: recommended }
+      - { ref: playhead.retrieval.version, requirement_level: recommended }
+  - id: span.playhead.run
+    type: span
+    span_kind: internal
+    stability: development
+    brief: The root node of a run.
+    extends: span.playhead.node
+    attributes:
+      - { ref: playhead.run.status, requirement_level: required }
+      - { ref: playhead.run.digest, requirement_level: recommended }
+      - { ref: playhead.run.node_count, requirement_level: recommended }
+      - { ref: playhead.run.gap, requirement_level: recommended }
+      - { ref: playhead.run.root, requirement_level: required }
+      - { ref: playhead.run.tags, requirement_level: recommended }
+      - { ref: playhead.run.link, requirement_level: recommended }
+      - { ref: playhead.run.entry_point, requirement_level: recommended }
+      - { ref: playhead.run.entry_file, requirement_level: recommended }
+      - { ref: playhead.run.command, requirement_level: recommended }
+      - { ref: playhead.run.build_id, requirement_level: recommended }
+      - { ref: playhead.run.versions, requirement_level: recommended }
+      - { ref: playhead.run.hash_seed, requirement_level: recommended }
+      - { ref: playhead.run.redaction, requirement_level: recommended }
+      - { ref: playhead.run.skip, requirement_level: recommended }
+      - { ref: playhead.run.strays, requirement_level: recommended }
