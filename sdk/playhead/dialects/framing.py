@@ -1,0 +1,79 @@
+"""From the bytes of a reply to the JSON objects in it, however they are framed."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from playhead.dialects import event_stream
+from playhead.dialects.fields import Object, as_objects
+from playhead.dialects.parsing import parse, parse_start
+
+_EVENT_START = re.compile(r"\s*(?:data|event|id|retry)?:")
+_JSON_START = re.compile(r"\s*[\[{]")
+
+
+class Frames(NamedTuple):
+    objects: list[Object]
+    streamed: bool
+    # The framing itself showed the end: a closing bracket, or the `[DONE]` event.
+    ended: bool
+
+
+def split(content_type: str, body: bytes) -> Frames:
+    """Find the objects in a body. Proxies mislabel bodies, so its first bytes count for more."""
+    if event_stream.starts(body):
+        return Frames(list(event_stream.events(body)), streamed=True, ended=False)
+    text = body.decode("utf-8", "replace").removeprefix("\ufeff")
+    if _JSON_START.match(text):
+        value, whole = parse_start(text)
+        if isinstance(value, list):
+            return Frames(as_objects(value), streamed=True, ended=whole)
+        return Frames(as_objects([value]), streamed=False, ended=whole)
+    label = content_type.lower()
+    if "event-stream" in label or _EVENT_START.match(text):
+        return _server_sent(text)
+    return Frames([], streamed="eventstream" in label, ended=False)
+
+
+def _server_sent(text: str) -> Frames:
+    objects: list[Object] = []
+    ended = False
+    for name, lines in _events(text):
+        value = parse("\n".join(lines))
+        # Some servers leave out the blank line between events.
+        values = [value] if value is not None else [parse(line) for line in lines]
+        ended = ended or (value is None and lines[-1].strip() == "[DONE]")
+        if name == "error" and not isinstance(value, dict):
+            objects.append({"type": "error"})
+        for event in as_objects(values):
+            if name == "error" and "error" not in event:
+                event = {"error": event, "type": "error"}
+            elif name:
+                event.setdefault("type", name)
+            objects.append(event)
+    return Frames(objects, streamed=True, ended=ended)
+
+
+def _events(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each event's name and data lines, the last one even if no blank line follows it."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    name = ""
+    lines: list[str] = []
+    # Not splitlines(), which also splits at U+2028 and others that JSON strings may hold.
+    for line in text.split("\n"):
+        if line.startswith("data:"):
+            lines.append(line[5:].removeprefix(" "))
+        elif line.startswith("event:"):
+            name = line[6:].strip()
+        elif line.startswith("{"):
+            # Gemini reports a failure in mid-stream as bare JSON, over several lines.
+            lines.append(line)
+        elif line.startswith((" ", "}")) and lines:
+            lines[-1] += line
+        elif not line:
+            if lines:
+                yield name, lines
+            name, lines = "", []
+    if lines:
+        yield name, lines

@@ -1,0 +1,111 @@
+"""Messages and their parts in the form of the GenAI conventions.
+
+Each builder of a part returns a list, which is empty where there is nothing to say.
+"""
+
+from collections.abc import Mapping
+
+from playhead.dialects.fields import Object, as_text, present
+from playhead.dialects.parsing import parse
+
+_MODALITIES = ("image", "audio", "video")
+_PART_TYPES = ("text", "reasoning", "tool_call", "tool_call_response", "blob", "uri", "file")
+
+
+def message(role: object, parts: list[Object], name: object = None) -> Object:
+    # Only tool results make a turn the tool's, whichever role the wire format files them under.
+    if parts and role == "user" and all(part["type"] == "tool_call_response" for part in parts):
+        role = "tool"
+    return {"role": as_text(role) or "user", "parts": parts, **_strings(name=name)}
+
+
+def output(parts: list[Object], reason: object, reasons: Mapping[str, str]) -> list[Object]:
+    """Build the model's message. `reasons` has the conventions' word for the provider's."""
+    word = as_text(reason)
+    if not word:
+        return [message("assistant", parts)] if parts else []
+    word = reasons.get(word, word.lower())
+    # Several providers say "stop" also when they stop for the caller to run a tool.
+    if word == "stop" and _awaits_tool(parts):
+        word = "tool_call"
+    return [{**message("assistant", parts), "finish_reason": word}]
+
+
+def _awaits_tool(parts: list[Object]) -> bool:
+    return any(part["type"] == "tool_call" and not part.get("server") for part in parts)
+
+
+def text(content: object) -> list[Object]:
+    return [{"type": "text", "content": content}] if as_text(content) else []
+
+
+def reasoning(content: object) -> list[Object]:
+    return [{"type": "reasoning", "content": content}] if as_text(content) else []
+
+
+def tool_call(
+    call_id: object, name: object, arguments: object, *, server: bool = False
+) -> list[Object]:
+    """Build a call. `server` marks a tool that the provider runs itself."""
+    if isinstance(arguments, str):
+        parsed = parse(arguments)
+        arguments = (arguments or None) if parsed is None else parsed
+    fields = {**_strings(id=call_id, name=name), **present({"arguments": arguments})}
+    if not fields:
+        return []
+    return [{"type": "tool_call", **fields, **({"server": True} if server else {})}]
+
+
+def tool_response(call_id: object, response: object) -> list[Object]:
+    return [{"type": "tool_call_response", **_strings(id=call_id), "response": response}]
+
+
+def blob(content: object, mime_type: object, modality: str = "document") -> list[Object]:
+    """Build a part from base64 text."""
+    return _media("blob", "content", content, mime_type, modality)
+
+
+def uri(address: object, mime_type: object = None, modality: str = "document") -> list[Object]:
+    """Build a part from a URL. A base64 `data:` URL is a blob."""
+    if isinstance(address, str) and address.startswith("data:"):
+        head, _, content = address.partition(",")
+        if head.endswith(";base64"):
+            return blob(content, head.removeprefix("data:").partition(";")[0], modality)
+    return _media("uri", "uri", address, mime_type, modality)
+
+
+def file(file_id: object, modality: str = "document") -> list[Object]:
+    """Build a part for a file that was uploaded to the provider earlier."""
+    return _media("file", "file_id", file_id, None, modality)
+
+
+def other(block: Object) -> list[Object]:
+    """Pass on a block of a type that the conventions have no word for, as they allow."""
+    kind = as_text(block.get("type"))
+    return [block] if kind and kind not in _PART_TYPES else []
+
+
+def tool_definition(
+    kind: object, name: object = None, description: object = None, parameters: object = None
+) -> list[Object]:
+    """Describe a tool. The provider's own tools often have a type and no name."""
+    name = as_text(name) or as_text(kind)
+    if not name:
+        return []
+    definition: Object = _strings(type=as_text(kind) or "function", name=name)
+    definition |= _strings(description=description)
+    if isinstance(parameters, dict):
+        definition["parameters"] = parameters
+    return [definition]
+
+
+def _media(kind: str, key: str, value: object, mime_type: object, modality: str) -> list[Object]:
+    if not as_text(value):
+        return []
+    family = as_text(mime_type).partition("/")[0]
+    modality = family if family in _MODALITIES else modality
+    return [{"type": kind, "modality": modality, **_strings(mime_type=mime_type), key: value}]
+
+
+def _strings(**fields: object) -> Object:
+    return {key: value for key, value in fields.items() if as_text(value)}

@@ -1,0 +1,66 @@
+"""The steps of reading a call that are the same in every dialect."""
+
+import re
+
+import playhead_semconv as semconv
+from playhead.dialects import attributes, framing
+from playhead.dialects.dialect import Dialect, Prompt, Reply, Request
+from playhead.dialects.fields import Object, as_count, as_object, as_text
+from playhead.dialects.providers import provider_at
+
+_VECTOR = re.compile(rb"\[\s*+-?\d[^\]]*+\]?")
+_FIRST_ERROR_STATUS = 400
+
+
+def read_request(dialect: Dialect, path: str, body: object, host: str | None) -> Request:
+    """Read the model and settings. The host only helps to name the provider."""
+    found = attributes.valid(
+        {
+            semconv.GEN_AI_OPERATION_NAME: dialect.operation,
+            semconv.GEN_AI_PROVIDER_NAME: provider_at(host or "", path) or dialect.provider,
+            **dialect.settings(path.rstrip("/"), as_object(body)),
+        }
+    )
+    return Request(
+        dialect.operation, as_text(found.get(semconv.GEN_AI_REQUEST_MODEL)) or None, found
+    )
+
+
+def read_prompt(dialect: Dialect, body: object) -> Prompt:
+    """Read the messages, instructions and tools of a parsed request body."""
+    return dialect.prompt(as_object(body))
+
+
+def read_reply(dialect: Dialect, status: int, content_type: str | None, body: bytes) -> Reply:
+    """Read a decompressed reply, or as much of a stream as has arrived."""
+    if dialect.operation == "embeddings":
+        # The vectors are nearly all of the body and of the time to parse it, and tell nothing.
+        body = _VECTOR.sub(b"[]", body)
+    objects, streamed, complete = framing.split(content_type or "", body)
+    if streamed:
+        whole, reached_end = dialect.assemble(objects)
+        complete = complete or reached_end
+    else:
+        whole = objects[0] if objects else {}
+    stated, messages = dialect.answer(whole)
+    failed = status >= _FIRST_ERROR_STATUS
+    if error := _error_type([*objects, whole], str(status) if failed else None):
+        stated[semconv.ERROR_TYPE] = error
+        for message in messages:
+            message.setdefault("finish_reason", "error")
+    return Reply(attributes.valid(stated), messages, streamed, complete)
+
+
+def _error_type(objects: list[Object], failed_status: str | None) -> str | None:
+    """Return the provider's most specific name for a failure, else its status code."""
+    for candidate in objects:
+        if failed_status or candidate.get("error") or candidate.get("type") == "error":
+            error = as_object(candidate.get("error")) or candidate
+            for key in ("code", "status", "type", "__type"):
+                name = as_text(error.get(key))
+                if name and name != "error" and not name.isdigit():
+                    # AWS puts a namespace before the name.
+                    return name.rpartition("#")[2] or name
+            code = as_count(error.get("code")) or as_text(error.get("code"))
+            return failed_status or str(code or "_OTHER")
+    return None
