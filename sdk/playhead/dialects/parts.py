@@ -5,6 +5,7 @@ Each builder of a part returns a list, which is empty where there is nothing to 
 
 from collections.abc import Mapping
 
+from playhead.dialects.dialect import Prompt
 from playhead.dialects.fields import Object, as_text, present
 from playhead.dialects.parsing import parse
 
@@ -17,6 +18,12 @@ def message(role: object, parts: list[Object], name: object = None) -> Object:
     if parts and role == "user" and all(part["type"] == "tool_call_response" for part in parts):
         role = "tool"
     return {"role": as_text(role) or "user", "parts": parts, **_strings(name=name)}
+
+
+def plain_prompt(texts: object) -> Prompt:
+    """Present a string, or a batch of them, as a user's message each."""
+    batch = texts if isinstance(texts, list) else [texts]
+    return Prompt([message("user", found) for found in map(text, batch) if found])
 
 
 def output(parts: list[Object], reason: object, reasons: Mapping[str, str]) -> list[Object]:
@@ -32,7 +39,9 @@ def output(parts: list[Object], reason: object, reasons: Mapping[str, str]) -> l
 
 
 def _awaits_tool(parts: list[Object]) -> bool:
-    return any(part["type"] == "tool_call" and not part.get("server") for part in parts)
+    answered = {part.get("id") for part in parts if part["type"] == "tool_call_response"}
+    calls = (part for part in parts if part["type"] == "tool_call")
+    return any(not call.get("server") and call.get("id", "") not in answered for call in calls)
 
 
 def text(content: object) -> list[Object]:

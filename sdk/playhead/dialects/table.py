@@ -1,11 +1,33 @@
 """Every dialect, and how a call finds its own."""
 
-from playhead.dialects import openai_chat
+from playhead.dialects import (
+    anthropic_messages,
+    bedrock_converse,
+    bedrock_embeddings,
+    bedrock_invoke,
+    gemini_embeddings,
+    gemini_generate,
+    openai_chat,
+    openai_completions,
+    openai_embeddings,
+    openai_responses,
+)
 from playhead.dialects.dialect import Dialect
 from playhead.dialects.fields import as_object
 
 # The first that matches is taken.
-DIALECTS: tuple[Dialect, ...] = (openai_chat.DIALECT,)
+DIALECTS: tuple[Dialect, ...] = (
+    openai_chat.DIALECT,
+    openai_responses.DIALECT,
+    openai_embeddings.DIALECT,
+    openai_completions.DIALECT,
+    anthropic_messages.DIALECT,
+    gemini_generate.DIALECT,
+    gemini_embeddings.DIALECT,
+    bedrock_converse.DIALECT,
+    bedrock_embeddings.DIALECT,
+    bedrock_invoke.DIALECT,
+)
 
 _BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 

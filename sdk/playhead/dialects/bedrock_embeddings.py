@@ -1,0 +1,44 @@
+"""Titan's and Cohere's embeddings through Bedrock's InvokeModel."""
+
+import re
+
+import playhead_semconv as semconv
+from playhead.dialects import parts
+from playhead.dialects.dialect import Answer, Dialect, Stated
+from playhead.dialects.fields import Object
+
+_PATH = re.compile(r"/model/(.+)/invoke$")
+
+
+def _model(path: str) -> str:
+    match = _PATH.search(path)
+    return match[1] if match else ""
+
+
+def _matches(path: str, body: Object) -> bool:
+    model = _model(path)
+    # The dot of `vendor.model` tells Bedrock from any other service with such a path.
+    return "embed" in model and "." in model
+
+
+def _settings(path: str, body: Object) -> Stated:
+    return {semconv.GEN_AI_REQUEST_MODEL: _model(path)}
+
+
+def _answer(body: Object) -> Answer:
+    stated = {
+        semconv.GEN_AI_RESPONSE_ID: body.get("id"),
+        semconv.GEN_AI_USAGE_INPUT_TOKENS: body.get("inputTextTokenCount"),
+    }
+    return Answer(stated, [])
+
+
+DIALECT = Dialect(
+    name="bedrock.embeddings",
+    operation="embeddings",
+    provider="aws.bedrock",
+    matches=_matches,
+    settings=_settings,
+    answer=_answer,
+    prompt=lambda body: parts.plain_prompt(body.get("inputText") or body.get("texts")),
+)
