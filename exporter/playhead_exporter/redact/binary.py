@@ -1,0 +1,73 @@
+"""Redaction of bytes that are not text."""
+
+import json
+from base64 import b64decode, b64encode
+from typing import Any, NamedTuple
+
+from playhead_exporter.redact.edits import Edit, applied
+from playhead_exporter.redact.eventstream import Frame, read_frames, write_frame
+from playhead_exporter.redact.jsontext import parse_at, rewritten
+from playhead_exporter.redact.scanner import Scanner
+
+
+class _Payload(NamedTuple):
+    text: str
+    value: Any
+    # Bedrock's InvokeModel wraps each of the model's events as {"bytes": base64}.
+    wrapper: dict[str, Any] | None = None
+
+
+def redact_binary(scanner: Scanner, data: bytes) -> bytes:
+    frames, rest = read_frames(data)
+    if not frames:
+        return _overwritten(data, scanner)
+    payloads = [_read(frame.payload) for frame in frames]
+    values = scanner.events([payload.value if payload else None for payload in payloads])
+    redacted = [
+        Frame(
+            _overwritten(frame.headers, scanner),
+            _write(frame, payload, value) if payload else _overwritten(frame.payload, scanner),
+        )
+        for frame, payload, value in zip(frames, payloads, values, strict=True)
+    ]
+    result = b"".join(map(write_frame, redacted)) + _overwritten(rest, scanner)
+    return data if result == data else result
+
+
+def _overwritten(data: bytes, scanner: Scanner) -> bytes:
+    """Keeps every offset, since an unknown format may count on them."""
+    text = data.decode("latin-1")
+    edits = []
+    for start, end, replacement in scanner.find_plain(text):
+        fitting = replacement if len(replacement) <= end - start else ""
+        edits.append(Edit(start, end, fitting.ljust(end - start, "*")))
+    result = applied(text, edits)
+    return data if result is text else result.encode("latin-1")
+
+
+def _read(payload: bytes) -> _Payload | None:
+    outer = _parse(payload)
+    if outer and isinstance(outer.value, dict) and outer.value.keys() - {"p"} == {"bytes"}:
+        try:
+            inner = _parse(b64decode(outer.value["bytes"], validate=True))
+        except (TypeError, ValueError):
+            return outer
+        if inner:
+            return inner._replace(wrapper=outer.value)
+    return outer
+
+
+def _parse(payload: bytes) -> _Payload | None:
+    text = payload.decode("utf-8", "surrogateescape")
+    parsed = parse_at(text, 0)
+    return _Payload(text, parsed[0]) if parsed and not text[parsed[1] :].strip() else None
+
+
+def _write(frame: Frame, payload: _Payload, value: Any) -> bytes:
+    if value is payload.value:
+        return frame.payload
+    text = applied(payload.text, rewritten(payload.text, 0, payload.value, value))
+    data = text.encode("utf-8", "surrogateescape")
+    if payload.wrapper is None:
+        return data
+    return json.dumps({**payload.wrapper, "bytes": b64encode(data).decode()}).encode()

@@ -1,0 +1,41 @@
+"""Shortens long runs of base64, so that an image costs one pass and not one for each pattern."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+
+_SHORTEST_BLOB = 1024
+# Enough stays at each end for a long token to be recognised; its span then covers the cut.
+_KEPT = 256
+_BLOB_CHARACTERS = bytes(
+    ord("a") if chr(code).isalnum() or chr(code) in "+/_-" else ord(" ") for code in range(256)
+)
+
+
+def without_blobs(text: str) -> tuple[str, Callable[[int], int]]:
+    """The text less the middle of each blob, and a map from its positions to the original's."""
+    if len(text) < _SHORTEST_BLOB:
+        return text, int
+    kept: list[str] = []
+    cuts = [0]  # positions in the shortened text
+    removed = [0]  # how much was taken out, up to and including each cut
+    position = 0
+    for start, end in _blobs(text):
+        kept.append(text[position : start + _KEPT])
+        position = end - _KEPT
+        cuts.append(cuts[-1] + len(kept[-1]))
+        removed.append(position - cuts[-1])
+
+    def original(index: int) -> int:
+        return index + removed[bisect_right(cuts, index) - 1]
+
+    return "".join(kept) + text[position:], original
+
+
+def _blobs(text: str) -> Iterator[tuple[int, int]]:
+    mask = text.encode("ascii", "replace").translate(_BLOB_CHARACTERS)
+    run = b"a" * _SHORTEST_BLOB
+    end = 0
+    while (start := mask.find(run, end)) >= 0:
+        end = mask.find(b" ", start)
+        end = len(mask) if end < 0 else end
+        yield start, end

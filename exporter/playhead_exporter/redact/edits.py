@@ -1,0 +1,56 @@
+"""Changes to a text, held by position so that they can be shared out among a stream's pieces."""
+
+from collections.abc import Iterable, Sequence
+from os.path import commonprefix
+from typing import NamedTuple, Protocol
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    replacement: str
+
+
+class Rule(Protocol):
+    """Finds one class of sensitive text. Formats, nesting and streams are handled for it."""
+
+    @property
+    def name(self) -> str: ...
+
+    def find(self, text: str) -> Iterable[Edit]:
+        """Edits in any order. A replacement must need no escaping in JSON."""
+
+
+def merged(edits: Iterable[Edit]) -> list[Edit]:
+    """Sorts the edits, and makes one of those that overlap."""
+    result: list[Edit] = []
+    for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end)):
+        if not result or edit.start >= result[-1].end:
+            result.append(edit)
+        elif edit.end > result[-1].end:
+            result[-1] = result[-1]._replace(end=edit.end)
+    return result
+
+
+def applied(text: str, edits: Sequence[Edit]) -> str:
+    """Applies sorted, disjoint edits. Returns `text` itself if they change nothing."""
+    if not edits:
+        return text
+    parts: list[str] = []
+    position = 0
+    for start, end, replacement in edits:
+        parts += text[position:start], replacement
+        position = end
+    result = "".join(parts) + text[position:]
+    return text if result == text else result
+
+
+def shifted(edits: Iterable[Edit], offset: int) -> list[Edit]:
+    return [Edit(start + offset, end + offset, replacement) for start, end, replacement in edits]
+
+
+def difference(old: str, new: str, offset: int) -> Edit:
+    """The smallest single edit that turns `old`, found at `offset`, into `new`."""
+    head = len(commonprefix([old, new]))
+    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+    return Edit(offset + head, offset + len(old) - tail, new[head : len(new) - tail])

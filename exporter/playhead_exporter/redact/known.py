@@ -1,0 +1,69 @@
+"""Secret values met so far, which are then removed wherever they appear."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from urllib.parse import quote, quote_plus, unquote
+
+from playhead_exporter.redact.environment import environment_secrets
+from playhead_exporter.redact.values import is_unusual
+
+_MOST_VALUES = 256
+_LONGEST_VALUE = 8192
+
+
+class KnownSecrets:
+    """Writers take a lock and publish a new tuple, so readers need none."""
+
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        self._lock = threading.Lock()
+        self._environment: tuple[str, ...] = ()
+        self._from_environment: tuple[str, ...] = ()
+        self._learnt: dict[str, tuple[str, ...]] = {}
+        self._spellings: tuple[str, ...] = ()
+
+    def read_environment(self) -> None:
+        values = environment_secrets()
+        if values is self._environment:
+            return
+        with self._lock:
+            # A variable that has been unset since is still a secret.
+            spellings = [spelling for value in values for spelling in _spellings(value)]
+            earlier = self._from_environment[:_MOST_VALUES]
+            self._from_environment = tuple(dict.fromkeys([*spellings, *earlier]))
+            self._publish()
+            self._environment = values
+
+    def learn(self, value: str) -> None:
+        if value in self._learnt or len(value) > _LONGEST_VALUE:
+            return
+        if "REDACTED" in value or not is_unusual(value):
+            return
+        with self._lock:
+            self._learnt[value] = _spellings(value)
+            if len(self._learnt) > _MOST_VALUES:
+                del self._learnt[next(iter(self._learnt))]
+            self._publish()
+
+    def find(self, text: str) -> Iterator[tuple[int, int]]:
+        for spelling in self._spellings:
+            if spelling in text:
+                end = 0
+                while (start := text.find(spelling, end)) >= 0:
+                    end = start + len(spelling)
+                    yield start, end
+
+    def _publish(self) -> None:
+        learnt = (spelling for spellings in self._learnt.values() for spelling in spellings)
+        self._spellings = (*self._from_environment, *learnt)
+        self._on_change()
+
+
+def _spellings(value: str) -> tuple[str, ...]:
+    """The value as it is, and as a URL, a form and JSON write it."""
+    raw = value.encode("utf-8", "replace")
+    spellings = [value, quote(raw), quote_plus(raw), json.dumps(value)[1:-1]]
+    if is_unusual(decoded := unquote(value)):
+        spellings.append(decoded)
+    return tuple(dict.fromkeys(spellings))

@@ -1,0 +1,109 @@
+"""The one entry point to redaction."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from playhead_exporter.redact.binary import redact_binary
+from playhead_exporter.redact.clean import CleanStrings
+from playhead_exporter.redact.commands import redact_command
+from playhead_exporter.redact.credentials import Credentials
+from playhead_exporter.redact.headers import learn_headers, redact_headers
+from playhead_exporter.redact.known import KnownSecrets
+from playhead_exporter.redact.scanner import Scanner
+from playhead_exporter.redact.urls import redact_query, redact_url
+
+_T = TypeVar("_T")
+_MOST_PASSES = 4
+_URL_ATTRIBUTES = frozenset({"url.full", "url.original", "http.url", "http.target"})
+
+
+class Redactor:
+    """Replaces secrets with markers, and remembers them so as to remove them elsewhere too.
+
+    Cheap to build and safe to share between threads. No method changes its argument, and
+    redacting a result again changes nothing.
+    """
+
+    def __init__(self) -> None:
+        clean = CleanStrings()
+        self._known = KnownSecrets(on_change=clean.forget)
+        self._credentials = Credentials(self._known)
+        self._scanner = Scanner((self._credentials,), self._credentials, clean)
+        self._known.read_environment()
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        return tuple(rule.name for rule in self._scanner.rules)
+
+    def text(self, text: str) -> str:
+        """Free text. JSON stays valid and keeps its layout; clean text is returned as it is."""
+        return self._settled(text, Scanner.text)
+
+    def data(self, data: Any) -> Any:
+        """JSON data. Whatever holds no secret is returned as the same object."""
+        return self._settled(data, Scanner.data)
+
+    def body(self, text: str) -> str:
+        """A response body, with secrets that are streamed in pieces joined first."""
+        return self._settled(text, Scanner.body)
+
+    def events(self, events: Sequence[Any]) -> list[Any]:
+        """The items of a stream, as many as were given, with pieces joined first."""
+        return self._settled(events if isinstance(events, list) else list(events), Scanner.events)
+
+    def binary(self, data: bytes) -> bytes:
+        """Bytes of the same length, or an AWS event stream with its frames made right."""
+        return self._settled(data, redact_binary)
+
+    def headers(self, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+        headers = [(name, value) for name, value in pairs]
+        return self._settled(headers, redact_headers)
+
+    def learn_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Learns the secrets of headers that are not themselves stored."""
+        learn_headers(pairs, self._credentials)
+
+    def url(self, url: str) -> str:
+        return self._settled(url, redact_url)
+
+    def query(self, pairs: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
+        """A query that is already parsed and decoded."""
+        return self._settled([(name, value) for name, value in pairs], redact_query)
+
+    def command(self, argv: Iterable[str]) -> list[str]:
+        return self._settled(list(argv), redact_command)
+
+    def attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        """The attributes of any span, event or resource."""
+        prepared = {key: self._attribute(key, value) for key, value in attributes.items()}
+        return self._settled(prepared, Scanner.data)
+
+    def _attribute(self, key: str, value: Any) -> Any:
+        """Deals with what JSON data lacks: bytes, other containers, and keys that name a format."""
+        if isinstance(value, str):
+            if key == "url.query":
+                return self.url("?" + value)[1:]
+            return self.url(value) if key in _URL_ATTRIBUTES else value
+        if isinstance(value, bytes):
+            try:
+                [text] = self.data({key: value.decode()}).values()
+            except UnicodeDecodeError:
+                return self.binary(value)
+            return text.encode()
+        if isinstance(value, Mapping):
+            return {name: self._attribute(name, member) for name, member in value.items()}
+        if isinstance(value, Sequence):
+            items = [self._attribute(key, item) for item in value]
+            return items if isinstance(value, list) else tuple(items)
+        return value
+
+    def _settled(self, value: _T, redact: Callable[[Scanner, _T], _T]) -> _T:
+        """Repeats until nothing changes: a secret learnt late may also have come earlier."""
+        # A run may be a whole process, which loads its .env file after the run has begun.
+        self._known.read_environment()
+        for _ in range(_MOST_PASSES):
+            redacted = redact(self._scanner, value)
+            if redacted is value:
+                break
+            value = redacted
+        return value

@@ -1,0 +1,95 @@
+"""Applies the rules to text and data, reading through JSON and streams nested in either."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from playhead_exporter.redact.clean import CleanStrings
+from playhead_exporter.redact.credentials import Credentials
+from playhead_exporter.redact.documents import Document, find_documents
+from playhead_exporter.redact.edits import Edit, Rule, applied, difference, merged, shifted
+from playhead_exporter.redact.jsontext import rewritten
+from playhead_exporter.redact.pieces import across_events
+from playhead_exporter.redact.walker import Walker
+
+# Text inside this many layers of JSON strings is read as plain text, which bounds the work.
+_DEEPEST = 6
+
+
+@dataclass(frozen=True)
+class Scanner:
+    rules: Sequence[Rule]
+    credentials: Credentials
+    clean: CleanStrings
+    depth: int = 0
+
+    def text(self, text: str) -> str:
+        clean = self.clean.strings
+        if text in clean:
+            return text
+        result = applied(text, self.find(text))
+        if result is text and self.depth < _DEEPEST:
+            self.clean.add(clean, text)
+        return result
+
+    def body(self, text: str) -> str:
+        return applied(text, self.find(text, array_is_stream=True))
+
+    def data(self, value: Any) -> Any:
+        return Walker(self.text, self.credentials, self.clean).walk(value)
+
+    def events(self, events: list[Any]) -> list[Any]:
+        # Joining comes first: a piece redacted alone would leave the rest unrecognisable.
+        joined = across_events(events, self.find)
+        walker = Walker(self.text, self.credentials, self.clean)
+        result = [walker.walk(event) for event in joined]
+        return (
+            events if all(new is old for new, old in zip(result, events, strict=True)) else result
+        )
+
+    def find(self, text: str, *, array_is_stream: bool = False) -> list[Edit]:
+        """Sorted, disjoint edits that leave the text valid in its format."""
+        if self.depth < _DEEPEST and (documents := find_documents(text)):
+            try:
+                return self._find_in_documents(text, documents, array_is_stream)
+            except RecursionError:
+                pass  # too deep to walk, but it can still be read as plain text
+        return self.find_plain(text)
+
+    def find_plain(self, text: str) -> list[Edit]:
+        edits = [edit for rule in self.rules for edit in rule.find(text)]
+        return merged(edits) if edits else edits
+
+    def _find_in_documents(
+        self, text: str, documents: list[Document], array_is_stream: bool
+    ) -> list[Edit]:
+        inner = replace(self, depth=self.depth + 1)
+        values = [document.value for document in documents]
+        if array_is_stream and len(values) == 1 and _is_array_of_objects(values[0]):
+            values = [inner.events(values[0])]
+        else:
+            values = inner.events(values)
+        edits: list[Edit] = []
+        position = 0
+        for (start, end, old, is_json), new in zip(documents, values, strict=True):
+            edits += self._find_between(text, position, start)
+            if is_json:
+                edits += rewritten(text, start, old, new)
+            elif new is not old:
+                edits.append(difference(old, new, start))
+            position = end
+        return edits + self._find_between(text, position, len(text))
+
+    def _find_between(self, text: str, start: int, end: int) -> list[Edit]:
+        between, clean = text[start:end], self.clean.strings
+        if between in clean:
+            return []
+        edits = self.find_plain(between)
+        # Only framing is remembered: other text may yet be met alone, and read as JSON.
+        if not edits and between.endswith("data: "):
+            self.clean.add(clean, between)
+        return shifted(edits, start)
+
+
+def _is_array_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
