@@ -125,7 +125,10 @@ def _assemble(events: list[Object]) -> Assembled:
     candidates: dict[int, Object] = {}
     for event in events:
         body |= present(event)
-        usage |= present(event.get("usageMetadata"))
+        # Each report replaces the last one whole: counts merged from two overshoot the total.
+        report = as_object(event.get("usageMetadata"))
+        if any(key.endswith("TokenCount") for key in report):
+            usage = report
         for delta in as_objects(event.get("candidates")):
             index = as_count(delta.get("index")) or 0
             candidate = candidates.setdefault(index, {"content": {"parts": []}})

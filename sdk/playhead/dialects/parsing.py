@@ -13,7 +13,7 @@ def _finite(literal: str) -> float | None:
 
 _decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=False).decode
 
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{},:]', re.DOTALL)
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{},:"]', re.DOTALL)
 # Half a sentence is worth keeping. Half a model name, an id or a number would be a wrong one.
 _PROSE_KEY = re.compile(r'"(?:text|content|thinking|reasoning|reasoning_content)"\s*:\s*\Z')
 _WHOLE_CHARACTERS = re.compile(r'"(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])*+')
@@ -44,6 +44,10 @@ def _closed(text: str, flaw: int) -> str:
     end = 0
     previous = ""
     for match in _TOKEN.finditer(text, 0, flaw):
+        if match[0] == '"':
+            # The flaw is inside this string, so the text is sound only up to its start.
+            flaw = match.start()
+            break
         token = text[match.start()]
         if token in "[{":
             closers.append("]" if token == "[" else "}")

@@ -33,7 +33,8 @@ def read_prompt(dialect: Dialect, body: object) -> Prompt:
 
 def read_reply(dialect: Dialect, status: int, content_type: str | None, body: bytes) -> Reply:
     """Read a decompressed reply, or as much of a stream as has arrived."""
-    if dialect.operation == "embeddings":
+    failed = status >= _FIRST_ERROR_STATUS
+    if dialect.operation == "embeddings" and not failed:
         # The vectors are nearly all of the body and of the time to parse it, and tell nothing.
         body = _VECTOR.sub(b"[]", body)
     objects, streamed, complete = framing.split(content_type or "", body)
@@ -43,12 +44,12 @@ def read_reply(dialect: Dialect, status: int, content_type: str | None, body: by
     else:
         whole = objects[0] if objects else {}
     stated, messages = dialect.answer(whole)
-    failed = status >= _FIRST_ERROR_STATUS
     if error := _error_type([*objects, whole], str(status) if failed else None):
         stated[semconv.ERROR_TYPE] = error
         for message in messages:
             message.setdefault("finish_reason", "error")
-    return Reply(attributes.valid(stated), messages, streamed, complete)
+    # Google wraps some errors in an array, which is no stream.
+    return Reply(attributes.valid(stated), messages, streamed and not failed, complete)
 
 
 def _error_type(objects: list[Object], failed_status: str | None) -> str | None:
