@@ -1,0 +1,153 @@
+"""Naming a class so that another process can find it, and finding it."""
+
+import importlib
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+from weakref import ref
+
+from .form import ASIDE, Tagged, Unavailable, aside_of, expect, set_aside
+from .introspection import (
+    Class,
+    class_in,
+    declared_module,
+    instance_dict,
+    layout_base,
+    module_namespace,
+    qualname,
+)
+
+_MAIN = ("__main__", "__mp_main__")
+
+# For each name that no module holds: the class last encoded under it, and the newest class that
+# had the name at that moment.
+_encoded: dict[tuple[str, str], tuple[ref[Class], ref[Class]]] = {}
+
+
+class ClassName(NamedTuple):
+    module: str
+    name: str
+    main: bool = False
+    """The class was defined in the program's entry script."""
+    local: bool = False
+    """The module does not hold the class under its name."""
+
+    @staticmethod
+    def read(node: Tagged) -> "ClassName":
+        aside = aside_of(node)
+        module, name = expect(aside["module"], str), expect(node["class"], str)
+        return ClassName(module, name, "main" in aside, "local" in aside)
+
+    def write(self) -> Tagged:
+        node = {"class": self.name, ASIDE: {"module": self.module}}
+        return set_aside(node, main=self.main or None, local=self.local or None)
+
+
+def module_name(cls: Class) -> str:
+    """The name under which the class's module can be imported."""
+    module = declared_module(cls)
+    return _importable_name(module) if module in _MAIN else module
+
+
+def full_name(cls: Class) -> str:
+    module = module_name(cls)
+    return qualname(cls) if module == "builtins" else f"{module}.{qualname(cls)}"
+
+
+def remember(cls: Class) -> ClassName:
+    """Name a class that is being encoded."""
+    declared, module, name = declared_module(cls), module_name(cls), qualname(cls)
+    local = class_in(declared, name) is not cls
+    if local:
+        key = module, name
+
+        def forget(dead: ref[Class]) -> None:
+            if _encoded.get(key, (None,))[0] is dead:
+                _encoded.pop(key, None)
+
+        _encoded[key] = ref(cls, forget), ref(_namesakes(cls)[-1])
+    return ClassName(module, name, declared in _MAIN, local)
+
+
+def candidates(wanted: ClassName, *, imports: bool) -> Iterator[Class]:
+    """The classes that may be the one wanted, likeliest first. The costly searches come last."""
+    if wanted.local:
+        yield from _remembered(wanted)
+        yield from _live(wanted)
+    yield from _held_by_modules(wanted)
+    if imports and not module_namespace(wanted.module):
+        import_module(wanted.module)
+        yield from _held_by_modules(wanted)
+    yield from _live(wanted)
+
+
+def import_module(name: str) -> None:
+    try:
+        importlib.import_module(name)
+    except RecursionError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise Unavailable(
+            f"importing {name} failed ({type(error).__name__}: {error}). Make it importable, or "
+            "give the type to playhead.register_type"
+        ) from error
+
+
+def _importable_name(main: str) -> str:
+    members = module_namespace(main)
+    name = (instance_dict(members.get("__spec__")) or {}).get("name")
+    if type(name) is str and name not in _MAIN:
+        return name
+    file = members.get("__file__")
+    return os.path.splitext(os.path.basename(file))[0] if type(file) is str else "__main__"
+
+
+def _held_by_modules(wanted: ClassName) -> Iterator[Class]:
+    scripts = [main for main in _MAIN if wanted.main or _importable_name(main) == wanted.module]
+    for module in wanted.module, *scripts:
+        if (cls := class_in(module, wanted.name)) is not None:
+            yield cls
+
+
+def _remembered(wanted: ClassName) -> Iterator[Class]:
+    entry = _encoded.get((wanted.module, wanted.name))
+    if entry is None or (cls := entry[0]()) is None:
+        return
+    # A replay runs the defining function again, and its `except` names the class made this time.
+    newest_first = _namesakes(cls)[::-1]
+    then_newest = entry[1]()
+    for newer in newest_first:
+        if newer is then_newest or newer is cls:
+            break
+        yield newer
+    yield cls
+    yield from newest_first
+
+
+def _namesakes(cls: Class) -> list[Class]:
+    """The classes that the same definition has made, oldest first."""
+    module, name, base = declared_module(cls), qualname(cls), layout_base(cls)
+    if base is None or class_in(module, name) is cls:
+        return [cls]
+    return [
+        sibling
+        for parent in _namesakes(base)
+        for sibling in type.__subclasses__(parent)
+        if qualname(sibling) == name and declared_module(sibling) == module
+    ] or [cls]
+
+
+def _live(wanted: ClassName) -> Iterator[Class]:
+    """Every class of that name in the process. `__subclasses__` lists the newest last."""
+    pending: list[Class] = [object]
+    seen = set()
+    while pending:
+        cls = pending.pop()
+        if id(cls) in seen:
+            continue
+        seen.add(id(cls))
+        if qualname(cls) == wanted.name and (
+            module_name(cls) == wanted.module or (wanted.main and declared_module(cls) in _MAIN)
+        ):
+            yield cls
+        pending.extend(type.__subclasses__(cls))

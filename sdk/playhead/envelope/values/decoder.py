@@ -1,0 +1,299 @@
+"""The walk from JSON data back to a value."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .classes import ClassName, candidates, import_module
+from .form import (
+    MAX_NESTING,
+    TYPE,
+    Json,
+    Tagged,
+    Unavailable,
+    Undecodable,
+    aside_of,
+    expect,
+    unescape,
+)
+from .introspection import Class, class_attribute, loaded
+from .kinds import BY_TAG
+from .opaque import Opaque, type_name
+from .stack import with_headroom
+
+T = TypeVar("T")
+
+_UNBUILT: Any = object()
+
+# Each retry of a cycle through a tuple repeats some work, which nested ones could multiply.
+_RETRY_BUDGET = 1_000_000
+
+
+def decode(data: Json, *, imports: bool, strict: bool = True) -> object:
+    """Fresh objects for encoded data.
+
+    With `imports`, a type's module may be imported. What cannot be rebuilt raises `Undecodable`
+    if `strict`, and otherwise becomes an `Opaque`. Malformed data always raises `Undecodable`.
+    """
+    return run_decoder(lambda: Decoder(imports, strict).value(data))
+
+
+def run_decoder(walk: Callable[[], T]) -> T:
+    try:
+        return with_headroom(lambda _: walk(), None)
+    except RuntimeError as error:  # RecursionError, or no thread to be had.
+        raise Undecodable("A recorded value is nested too deeply to decode.") from error
+
+
+class _Frame:
+    """A list, dict or tagged value that is being decoded."""
+
+    __slots__ = ("built", "data", "waiting")
+
+    def __init__(self, data: Json) -> None:
+        self.data = data
+        self.built = _UNBUILT
+        self.waiting: list[list[_Frame]] = []
+
+
+class _NotYetBuilt(Exception):
+    """A cycle leads to an immutable value, which cannot exist before its members do."""
+
+    def __init__(self, target: _Frame) -> None:
+        self.target = target
+
+
+class Decoder:
+    """One walk over one piece of data."""
+
+    def __init__(self, imports: bool, strict: bool, *, strict_root: bool = False) -> None:
+        self.imports = imports
+        self._strict = strict
+        self._strict_root = strict_root
+        self._frames: list[_Frame] = []
+        self._by_id: dict[int, object] = {}
+        self._classes: dict[object, Class | None] = {}
+        self._retrying = False
+        self._budget = _RETRY_BUDGET
+
+    def value(self, data: Json) -> Any:
+        cls = type(data)
+        if cls is str or cls is int or cls is float or cls is bool or data is None:
+            return data
+        return self._read(_Frame(data))
+
+    def items(self, data: Json) -> list[Any]:
+        return list(map(self.value, expect(data, list)))
+
+    def fields(self, data: Json) -> dict[str, Any]:
+        names = map(unescape, expect(data, dict))
+        return dict(zip(names, map(self.value, data.values()), strict=True))
+
+    def aside(self, data: Json) -> dict[str, Any]:
+        """Like `fields`, but what does not count is never worth failing for."""
+        strict, self._strict = self._strict, False
+        try:
+            return self.fields(data)
+        finally:
+            self._strict = strict
+
+    def shell(self, empty: T) -> T:
+        """Announce a mutable value before its members are decoded, so that they can refer to it.
+
+        Fill the object returned, and only once all members are decoded: a reader may be run again.
+        """
+        frame = self._frames[-1]
+        if frame.built is _UNBUILT:
+            frame.built = empty
+        built: T = frame.built
+        return built
+
+    def find_class(
+        self,
+        node: Tagged,
+        in_family: Callable[[Class], bool],
+        fits: Callable[[Class], bool] | None = None,
+        fallback: Callable[[str], Class] | None = None,
+    ) -> Class:
+        """The class that a node names. `fits` chooses among local classes that share a name."""
+        wanted = ClassName.read(node)
+        shape = tuple(expect(node.get("fields", {}), dict)) if wanted.local and fits else ()
+        key = wanted, in_family, shape
+        if key not in self._classes:
+            self._classes[key] = self._choose(wanted, in_family, fits if wanted.local else None)
+        cls = self._classes[key]
+        if cls is None and fallback is not None:
+            cls = self._classes[key] = fallback(wanted.name)
+        if cls is None:
+            raise Unavailable(
+                f"no such class is loaded, or it is not the kind of class recorded. Import "
+                f"{wanted.module} and define the class before replaying, or give it to "
+                "playhead.register_type"
+            )
+        if class_attribute(cls, "__del__") is not None:
+            raise Unavailable(
+                "its __del__ would act on recorded state. Give the type to "
+                "playhead.register_type, and record again"
+            )
+        return cls
+
+    def library(self, path: str) -> Class:
+        """A third-party class that the codec itself names, as `module:name`."""
+        module = path.partition(":")[0]
+        if loaded(path) is None and self.imports:
+            import_module(module)
+        if (cls := loaded(path)) is None:
+            raise Unavailable(f"{module} is not loaded. Import it before replaying")
+        return cls
+
+    def _choose(
+        self,
+        wanted: ClassName,
+        in_family: Callable[[Class], bool],
+        fits: Callable[[Class], bool] | None,
+    ) -> Class | None:
+        likeliest = None
+        for cls in filter(in_family, candidates(wanted, imports=self.imports)):
+            if fits is None or fits(cls):
+                return cls
+            if likeliest is None:
+                likeliest = cls
+        return likeliest
+
+    def _read(self, frame: _Frame) -> Any:
+        data, frames = frame.data, self._frames
+        frames.append(frame)
+        try:
+            self._budget -= self._retrying
+            if len(frames) > MAX_NESTING or self._budget < 0:
+                raise ValueError("it is nested too deeply")
+            if type(data) is list:
+                frame.built = self.shell([])
+                frame.built[:] = list(map(self.value, data))
+            elif TYPE not in expect(data, dict):
+                frame.built = self.shell({})
+                frame.built.update(dict(zip(data, map(self.value, data.values()), strict=True)))
+            else:
+                frame.built = self._reader(data[TYPE])(self, data)
+                self._note_ids(frame)
+        except _NotYetBuilt as pending:
+            if pending.target is frame:
+                raise self._malformed("it contains itself") from None
+            if frame.built is _UNBUILT:
+                raise
+            self._note_ids(frame)
+            pending.target.waiting.append(frames.copy())
+        except Unavailable as error:
+            if self._strict or (self._strict_root and len(frames) == 1):
+                raise Undecodable(
+                    f"Cannot rebuild the {type_name(data)} at {self._path()}: {error}."
+                ) from error.__cause__
+            frame.built = Opaque(data)
+            self._note_ids(frame)
+            return frame.built
+        except (Undecodable, RecursionError):
+            raise
+        except Exception as error:
+            if (marker := _redaction_in(data)) is None:
+                raise self._malformed(f"{type(error).__name__}: {error}") from error
+            return Opaque(data, marker)
+        finally:
+            frames.pop()
+        while frame.waiting:
+            self._retry(frame.waiting.pop())
+        return frame.built
+
+    def _retry(self, frames: list[_Frame]) -> None:
+        saved = self._frames, self._retrying
+        self._frames, self._retrying = frames[:-1], True
+        try:
+            self._read(frames[-1])
+        finally:
+            self._frames, self._retrying = saved
+
+    def _reader(self, tag: str) -> Callable[["Decoder", Tagged], object]:
+        if expect(tag, str) in BY_TAG:
+            return BY_TAG[tag].read
+        if tag not in _LINKS:
+            raise Unavailable("this version of Playhead does not know that tag. Upgrade it")
+        return _LINKS[tag]
+
+    def _note_ids(self, frame: _Frame) -> None:
+        if type(frame.data) is dict and TYPE in frame.data:
+            for holder in frame.data, frame.data.get("$aside"):
+                if type(holder) is dict and type(holder.get("id")) is int:
+                    self._by_id[holder["id"]] = frame.built
+
+    def _cycle(self, node: Tagged) -> object:
+        if not 0 < expect(node["up"], int) < len(self._frames):
+            raise ValueError("a cycle leads out of the value")
+        target = self._frames[-1 - node["up"]]
+        if target.built is not _UNBUILT:
+            return target.built
+        if target.data[TYPE] == "registered":
+            # Waiting would hand the application's decode a value that is still empty.
+            raise Unavailable(
+                f"it leads back to a {type_name(target.data)}. Leave that reference out in the "
+                "encode function given to playhead.register_type"
+            )
+        raise _NotYetBuilt(target)
+
+    def _ref(self, node: Tagged) -> object:
+        if expect(node["to"], int) not in self._by_id:
+            raise Unavailable("it refers to a value that was not rebuilt")
+        return self._by_id[node["to"]]
+
+    def _opaque(self, node: Tagged) -> object:
+        expect(node["class"], str)
+        reason = aside_of(node).get("reason")
+        because = f", because {reason}" if type(reason) is str else ""
+        raise Unavailable(
+            f"only the name of its type was recorded{because}. Give the type to "
+            "playhead.register_type or return plain data, and record again"
+        )
+
+    def _malformed(self, problem: str) -> Undecodable:
+        return Undecodable(
+            f"The recorded data at {self._path()} is malformed, or no longer fits its type "
+            f"({problem}). Record the run again."
+        )
+
+    def _path(self) -> str:
+        """Where the walk is. Worked out only for an error, so that success pays nothing."""
+        pairs = zip(self._frames, self._frames[1:], strict=False)
+        return "value" + "".join(_steps(outer.data, inner.data) for outer, inner in pairs)
+
+
+_LINKS: dict[str, Callable[[Decoder, Tagged], object]] = {
+    "cycle": Decoder._cycle,
+    "ref": Decoder._ref,
+    "opaque": Decoder._opaque,
+}
+
+
+def _steps(outer: Json, inner: Json) -> str:
+    """The path from one piece of data to another just below it."""
+    level = [("", outer)]
+    for _ in range(MAX_NESTING):
+        below = []
+        for path, data in level:
+            if data is inner:
+                return path
+            if type(data) is list:
+                below += [(f"{path}[{index}]", item) for index, item in enumerate(data)]
+            elif type(data) is dict:
+                unnamed = ("fields", "items", "attributes", "extra") if TYPE in data else ()
+                below += [
+                    (path if name in unnamed else f"{path}.{name}", item)
+                    for name, item in data.items()
+                ]
+        level = below
+    return ""
+
+
+def _redaction_in(data: Json) -> str | None:
+    """The text that the redactor left in place of a date, an id or the like."""
+    if type(data) is dict:
+        for name in "value", "base64", "hex", "name":
+            if type(text := data.get(name)) is str and "[REDACTED:" in text:
+                return text
+    return None

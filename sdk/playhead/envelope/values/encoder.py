@@ -1,0 +1,277 @@
+"""The walk from a value to JSON data."""
+
+from collections.abc import Iterable, Mapping
+from math import isfinite
+from typing import Any
+
+from .classes import ClassName, module_name, remember
+from .form import (
+    ASIDE,
+    MAX_DEPTH,
+    MAX_INT_BITS,
+    TYPE,
+    Json,
+    Tagged,
+    escape,
+    is_plain_key,
+    is_plain_scalar,
+    set_aside,
+)
+from .introspection import Class, qualname
+from .kinds import kind_of
+from .opaque import Opaque, copy_json
+from .stack import on_empty_stack
+
+# How much may be written a second time before shared values become references. A scalar costs 1,
+# and 1 more for each 64 characters or bytes.
+_REPEAT_BUDGET = 1_000_000
+_CONTAINER_COST = 16
+
+
+class _NotPlain(Exception):
+    """The value is not a tree of plain JSON."""
+
+
+class _TooRepetitive(Exception):
+    """Writing shared values out in full has used up its budget."""
+
+
+def encode(value: object) -> Json:
+    """A deep snapshot of any value, as strict JSON data. It never raises."""
+    try:
+        try:
+            return _encode(value)
+        except RecursionError:
+            return on_empty_stack(_encode_with_room, value)
+    except Exception:
+        return _opaque(type(value))
+
+
+def from_json(parsed: Json, text: str | bytes | None = None) -> Json:
+    """What `json.loads(text)` returned, in codec form. Plain data is returned as it is.
+
+    Only `parsed` is looked at. That costs a step for each value rather than each character, and
+    finds a reserved key or an infinity however the text spelled it.
+    """
+    level = [parsed]
+    for _ in range(MAX_DEPTH):
+        below: list[Json] = []
+        for item in level:
+            cls = type(item)
+            if cls is str:
+                continue
+            if cls is dict:
+                if TYPE in item or ASIDE in item:
+                    return encode(parsed)
+                below += item.values()
+            elif cls is list:
+                below += item
+            elif not (isfinite(item) if cls is float else is_plain_scalar(item)):
+                return encode(parsed)
+        if not below:
+            return parsed
+        level = below
+    return encode(parsed)
+
+
+def _encode_with_room(value: object) -> Json:
+    return _encode(value, has_room=True)
+
+
+def _encode(value: object, has_room: bool = False) -> Json:
+    if is_plain_scalar(value):
+        return value
+    try:
+        return _copy_plain(value, set(), MAX_DEPTH)
+    except _NotPlain:
+        pass
+    try:
+        return _walk(value, has_room, share_all=False)
+    except _TooRepetitive:
+        return _walk(value, has_room, share_all=True)
+
+
+def _copy_plain(value: Any, seen: set[int], room: int) -> Json:
+    """The fast path: a list or dict of plain JSON, in which nothing is shared."""
+    key = id(value)
+    if not room or key in seen:
+        raise _NotPlain
+    seen.add(key)
+    if type(value) is dict:
+        # The copy is atomic, so another thread cannot resize what is being iterated.
+        copy: Any = value.copy()
+        for name in copy:
+            if type(name) is not str or not (name.isascii() or is_plain_scalar(name)):
+                raise _NotPlain
+        if TYPE in copy or ASIDE in copy:
+            raise _NotPlain
+        places = copy.items()
+    elif type(value) is list:
+        copy = value.copy()
+        places = enumerate(copy)
+    else:
+        raise _NotPlain
+    for place, item in places:
+        cls = type(item)
+        if cls is str:
+            if item.isascii():
+                continue
+        elif cls is dict or cls is list:
+            copy[place] = _copy_plain(item, seen, room - 1)
+            continue
+        elif (cls is float and isfinite(item)) or (
+            cls is int and item.bit_length() <= MAX_INT_BITS
+        ):
+            continue
+        if not is_plain_scalar(item):
+            raise _NotPlain
+    return copy
+
+
+def _walk(value: object, has_room: bool, share_all: bool) -> Json:
+    first = Encoder(has_room, share_all, None)
+    data = first.value(value)
+    if not first.need_ids:
+        return data
+    return Encoder(has_room, share_all, first.need_ids).value(value)
+
+
+def _opaque(cls: Class, reason: str | None = None) -> Tagged:
+    node = {TYPE: "opaque", "class": qualname(cls)}
+    return set_aside(node, module=module_name(cls), reason=reason)
+
+
+class Encoder:
+    """One walk over one value.
+
+    A value met twice is written twice, so that sharing does not show in the canonical form. It
+    becomes a reference only where identity is its meaning (it leads to a cycle), or where copies
+    would grow without bound (`share_all`). A plain list or dict has no place for an id, so one walk
+    finds those that need one, and a second writes them tagged.
+    """
+
+    def __init__(self, has_room: bool, share_all: bool, tagged: dict[int, object] | None) -> None:
+        self.has_room = has_room
+        self.in_exception = False
+        self.need_ids: dict[int, object] = {}
+        self._share_all = share_all
+        self._tagged = tagged
+        self._depth = 0
+        self._open: dict[int, int] = {}
+        # Holding each value keeps its id from being reused by a temporary.
+        self._seen: dict[int, object] = {}
+        self._targets: dict[int, tuple[Json, bool]] = {}
+        self._links = 0
+        self._ids = 0
+        self._aside_ids = 0
+        self._in_aside = False
+        self._repeating = False
+        self._budget = _REPEAT_BUDGET
+        self._names: dict[int, ClassName] = {}
+
+    def value(self, value: Any) -> Json:
+        if is_plain_scalar(value):
+            if self._repeating:
+                self.charge(len(value) if type(value) is str else 0)
+            return value
+        if type(value) is Opaque:
+            return copy_json(value._data)
+        key = id(value)
+        if key in self._open:
+            self._links += 1
+            return {TYPE: "cycle", "up": len(self._open) - self._open[key]}
+        if key in self._targets and (reference := self._reference(value)) is not None:
+            return reference
+
+        depth, links, repeating = self._depth, self._links, self._repeating
+        if key in self._seen:
+            self._repeating = True
+            self._budget -= _CONTAINER_COST
+            if self._budget < 0:
+                raise _TooRepetitive
+        self._seen[key] = value
+        self._open[key] = len(self._open)
+        try:
+            node = self._write(value)
+        finally:
+            del self._open[key]
+            self._depth, self._repeating = depth, repeating
+        is_opaque = type(node) is dict and node.get(TYPE) == "opaque"
+        if (self._share_all or self._links != links) and not is_opaque:
+            self._targets[key] = node, self._in_aside
+        return node
+
+    def items(self, values: Iterable[object]) -> list[Json]:
+        return list(map(self.value, list(values)))
+
+    def fields(self, values: Mapping[str, object]) -> Tagged:
+        return dict(zip(map(escape, values), map(self.value, values.values()), strict=True))
+
+    def aside(self, values: Mapping[str, object]) -> Tagged:
+        """Like `fields`, for what goes under "$aside" and so must not shape what counts."""
+        was_aside, links = self._in_aside, self._links
+        self._in_aside = True
+        try:
+            return self.fields(values)
+        finally:
+            self._in_aside = was_aside
+            if not was_aside:
+                self._links = links
+
+    def label(self, cls: Class) -> Tagged:
+        """The members by which the decoder finds a class."""
+        if id(cls) not in self._names:
+            self._names[id(cls)] = remember(cls)
+        return self._names[id(cls)].write()
+
+    def charge(self, size: int) -> None:
+        """Account for a scalar of this many characters or bytes."""
+        if self._repeating:
+            self._budget -= 1 + size // 64
+
+    def _write(self, value: Any) -> Json:
+        cls = type(value)
+        self._depth += 1
+        if self._depth <= MAX_DEPTH and id(value) not in (self._tagged or ()):
+            if cls is list:
+                return list(map(self.value, value.copy()))
+            if cls is dict:
+                copy = value.copy()
+                if all(map(is_plain_key, copy)) and TYPE not in copy and ASIDE not in copy:
+                    return dict(zip(copy, map(self.value, copy.values()), strict=True))
+        self._depth += 1
+        kind = kind_of(cls)
+        if kind is None:
+            return _opaque(cls)
+        if self._depth > MAX_DEPTH:
+            return _opaque(cls, "it is nested too deeply")
+        try:
+            return {TYPE: kind.tag, **kind.write(self, value)}
+        except (_TooRepetitive, RecursionError):
+            raise
+        except Exception as error:
+            return _opaque(cls, f"encoding it raised {qualname(type(error))}")
+
+    def _reference(self, value: object) -> Tagged | None:
+        """A reference to where the value was written, or None to write it again."""
+        node, is_aside = self._targets[id(value)]
+        if is_aside and not self._in_aside:
+            return None
+        if type(node) is not dict or TYPE not in node:
+            would_show = self._in_aside and not is_aside and not self._share_all
+            if would_show or self._tagged is not None:
+                return None
+            self.need_ids[id(value)] = value
+            number = 0
+        elif self._in_aside:
+            if "id" not in node.get(ASIDE, ()):
+                self._aside_ids -= 1
+                set_aside(node, id=self._aside_ids)
+            number = node[ASIDE]["id"]
+        else:
+            if "id" not in node:
+                self._ids += 1
+                node["id"] = self._ids
+            number = node["id"]
+        self._links += 1
+        return {TYPE: "ref", "to": number}

@@ -1,0 +1,87 @@
+"""The exception with which a node ended."""
+
+from collections import deque
+from contextlib import suppress
+from types import WrapperDescriptorType
+
+from .classes import full_name
+from .decoder import Decoder, run_decoder
+from .encoder import encode
+from .form import Json, Undecodable
+from .introspection import class_attribute, inherits
+from .opaque import Opaque
+
+_MAX_FRAMES = 20
+_HOLE = "\0playhead\0"
+
+
+def encode_error(error: BaseException) -> Json:
+    """The exception, with a summary for people. Only "value" is fit for comparing."""
+    return {
+        "type": full_name(type(error)),
+        "message": _message(error),
+        "traceback": _traceback(error),
+        "value": encode(error),
+    }
+
+
+def decode_error(data: Json, *, imports: bool) -> BaseException:
+    """The exception again, with placeholders for the attributes that cannot be rebuilt."""
+    if type(data) is not dict or "value" not in data:
+        raise Undecodable("A recorded error is malformed: it has no value. Record the run again.")
+    error: BaseException = run_decoder(
+        lambda: Decoder(imports, strict=False, strict_root=True).value(data["value"])
+    )
+    if not inherits(type(error), BaseException):
+        raise Undecodable("A recorded error does not decode to an exception. Record the run again.")
+    if type(message := data.get("message")) is str:
+        _restore_message(error, message)
+    return error
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str.__str__(str(error))
+    except Exception:
+        return "<exception str() failed>"
+
+
+def _traceback(error: BaseException) -> str:
+    places: deque[str] = deque(maxlen=_MAX_FRAMES)
+    count = 0
+    entry = vars(BaseException)["__traceback__"].__get__(error)
+    while entry is not None:
+        code = entry.tb_frame.f_code
+        places.append(f'  File "{code.co_filename}", line {entry.tb_lineno}, in {code.co_name}')
+        count += 1
+        entry = entry.tb_next
+    skipped = [f"  ... {count - len(places)} earlier frames"] if count > len(places) else []
+    return "\n".join([*skipped, *places])
+
+
+def _restore_message(error: BaseException, message: str) -> None:
+    """Have each placeholder among the arguments print as its original did in the message.
+
+    Agents put `str(error)` into prompts, so it has to be the same to the character.
+    """
+    holes = [arg for arg in vars(BaseException)["args"].__get__(error) if type(arg) is Opaque]
+    if not holes or type(class_attribute(type(error), "__str__")) is not WrapperDescriptorType:
+        return
+    for hole in holes:
+        hole._text = _HOLE
+    texts = _fill(_message(error).split(_HOLE), message)
+    for index, hole in enumerate(holes):
+        hole._text = texts[index] if len(texts) == len(holes) else None
+
+
+def _fill(fixed: list[str], message: str) -> list[str]:
+    """What the message has between the fixed parts, or nothing if it does not have them."""
+    with suppress(ValueError):
+        first, *middle, last = fixed
+        if message.startswith(first) and message.endswith(last):
+            rest, texts = message.removeprefix(first).removesuffix(last), []
+            for part in middle:
+                text, rest = rest.split(part, 1)
+                texts.append(text)
+            return [*texts, rest]
+    return []

@@ -1,0 +1,79 @@
+"""The vocabulary of the JSON form: reserved keys, limits, and what counts as plain."""
+
+import re
+from math import isfinite
+from typing import Any, Final, TypeAlias, TypeVar
+
+from playhead_exporter.errors import PlayheadError
+
+Json: TypeAlias = Any
+Tagged: TypeAlias = dict[str, Json]
+T = TypeVar("T")
+
+TYPE: Final = "$type"
+ASIDE: Final = "$aside"
+REDACTED: Final = "[REDACTED:secret]"
+
+# A plain list or dict spends one of these, and a tagged value two. That keeps every walk within
+# Python's default recursion limit, and what `encode` writes within MAX_NESTING.
+MAX_DEPTH: Final = 200
+MAX_NESTING: Final = 512
+
+# A program may lower `sys.set_int_max_str_digits` to 640, and 2,000 bits are 603 digits.
+MAX_INT_BITS: Final = 2000
+
+# A JSON parser would join these two code points into one character.
+SURROGATE_SEAM: Final = re.compile("[\ud800-\udbff](?=[\udc00-\udfff])")
+
+_RESERVED = re.compile(r"\$+(?:type|aside)")
+
+
+class Undecodable(PlayheadError):
+    """Recorded data cannot be turned back into a value."""
+
+
+class Unavailable(Exception):
+    """The data is sound, but this process cannot build it. A placeholder may stand in."""
+
+
+def is_plain_scalar(value: Any) -> bool:
+    """Whether the value is a scalar that JSON carries unchanged."""
+    cls = type(value)
+    if cls is str:
+        return value.isascii() or SURROGATE_SEAM.search(value) is None
+    if cls is int:
+        return bool(value.bit_length() <= MAX_INT_BITS)
+    if cls is float:
+        return isfinite(value)
+    return value is None or cls is bool
+
+
+def is_plain_key(key: object) -> bool:
+    return type(key) is str and is_plain_scalar(key)
+
+
+def escape(name: str) -> str:
+    return "$" + name if name[:1] == "$" and _RESERVED.fullmatch(name) else name
+
+
+def unescape(name: str) -> str:
+    return name[1:] if name[:2] == "$$" and _RESERVED.fullmatch(name) else name
+
+
+def expect(data: object, cls: type[T]) -> T:
+    """The data, if it is of exactly this JSON type."""
+    if type(data) is not cls:
+        raise TypeError(f"expected {cls.__name__}, found {type(data).__name__}")
+    return data
+
+
+def aside_of(node: Tagged) -> Tagged:
+    return expect(node.get(ASIDE, {}), dict)
+
+
+def set_aside(node: Tagged, **members: Json) -> Tagged:
+    """Add the members that hold something to the node's aside."""
+    for name, member in members.items():
+        if member is not None and member != {}:
+            node.setdefault(ASIDE, {})[name] = member
+    return node

@@ -1,0 +1,152 @@
+"""Exceptions, with the state that the interpreter keeps outside their `__dict__`."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from ..form import Tagged, Unavailable, aside_of, expect, set_aside
+from ..introspection import (
+    Class,
+    class_in,
+    get_state,
+    inherits,
+    layout_base,
+    qualname,
+    set_state,
+)
+from . import client_errors
+from .kind import Kind
+
+if TYPE_CHECKING:
+    from ..decoder import Decoder
+    from ..encoder import Encoder
+
+_UNICODE = ("encoding", "object", "start", "end", "reason")
+
+# Listed, not discovered, so that a member added by a later Python does not change a digest.
+_FIELDS: dict[Class, tuple[str, ...]] = {
+    OSError: ("errno", "strerror", "filename", "filename2", "characters_written"),
+    UnicodeEncodeError: _UNICODE,
+    UnicodeDecodeError: _UNICODE,
+    UnicodeTranslateError: _UNICODE,
+    SyntaxError: ("msg", "filename", "lineno", "offset", "text", "end_lineno", "end_offset"),
+    StopIteration: ("value",),
+    SystemExit: ("code",),
+    ImportError: ("msg", "name", "path"),
+    AttributeError: ("name",),
+    NameError: ("name",),
+    BaseExceptionGroup: ("message",),
+}
+
+_BASE = vars(BaseException)
+
+
+def _is_exception(cls: Class) -> bool:
+    return inherits(cls, BaseException)
+
+
+def _members(cls: Class) -> dict[str, Any]:
+    return {
+        name: vars(base)[name]
+        for base, names in _FIELDS.items()
+        if inherits(cls, base)
+        for name in names
+    }
+
+
+def _write(encoder: Encoder, error: BaseException) -> Tagged:
+    cls, args = type(error), _BASE["args"].__get__(error)
+    fields = {}
+    for name, member in _members(cls).items():
+        with suppress(AttributeError):
+            # An OSError prints a filename of None, but not one that was never set.
+            if (value := member.__get__(error)) is not None:
+                fields[name] = value
+    state = get_state(error)
+    state.pop("__notes__", None)
+    incidental = client_errors.take_incidental(error, fields, state)
+
+    was_inside, encoder.in_exception = encoder.in_exception, True
+    try:
+        node = encoder.label(cls)
+        if fields:
+            node["fields"] = encoder.fields(fields)
+        if inherits(cls, BaseExceptionGroup):
+            grouped = vars(BaseExceptionGroup)["exceptions"].__get__(error)
+            node["exceptions"] = encoder.items(grouped)
+            if _repeats_group(args, fields["message"], grouped):
+                args = None
+        if args is not None:
+            node["args"] = encoder.items(args)
+        if state:
+            node["attributes"] = encoder.fields(state)
+        set_aside(node, incidental=encoder.aside(incidental))
+        return write_trail(encoder, error, node)
+    finally:
+        encoder.in_exception = was_inside
+
+
+def _repeats_group(args: tuple[Any, ...], message: str, grouped: tuple[Any, ...]) -> bool:
+    """Whether the arguments only say again what is grouped, which would double at each level."""
+    if len(args) != 2 or args[0] is not message or type(args[1]) is not list:
+        return False
+    return list(map(id, args[1])) == list(map(id, grouped))
+
+
+def write_trail(encoder: Encoder, error: BaseException, node: Tagged) -> Tagged:
+    """Add what an exception picks up on its way: frameworks put task ids into notes."""
+    trail = {"cause": _BASE["__cause__"].__get__(error), "notes": get_state(error).get("__notes__")}
+    return set_aside(node, **encoder.aside(trail))
+
+
+def read_trail(decoder: Decoder, error: BaseException, node: Tagged) -> BaseException:
+    aside = aside_of(node)
+    trail = decoder.aside({name: aside.get(name) for name in ("cause", "notes")})
+    if _is_exception(type(trail["cause"])):
+        _BASE["__cause__"].__set__(error, trail["cause"])
+    if trail["notes"] is not None:
+        set_state(error, {"__notes__": trail["notes"]})
+    return error
+
+
+def _allocate(cls: Class, *arguments: object) -> BaseException:
+    base = cls
+    while class_in("builtins", qualname(base)) is not base:
+        base = layout_base(base) or BaseException
+    try:
+        error: BaseException = base.__new__(cls, *arguments)
+    except TypeError as cause:
+        raise Unavailable(
+            "only its own constructor can make one. Give the type to playhead.register_type, and "
+            "record again"
+        ) from cause
+    return error
+
+
+def _read(decoder: Decoder, node: Tagged) -> object:
+    cls = decoder.find_class(node, _is_exception, fallback=client_errors.class_maker(decoder, node))
+    if inherits(cls, BaseExceptionGroup):
+        message = expect(decoder.fields(node["fields"])["message"], str)
+        grouped = decoder.items(node["exceptions"])
+        if not all(_is_exception(type(member)) for member in grouped):
+            raise Unavailable("the class of an exception in it is not loaded. Import its module")
+        error, fields = decoder.shell(_allocate(cls, message, grouped)), {}
+        args = decoder.items(node["args"]) if "args" in node else [message, grouped]
+    else:
+        error = decoder.shell(_allocate(cls))
+        fields = decoder.fields(node.get("fields", {}))
+        args = decoder.items(node["args"])
+    state = decoder.fields(node.get("attributes", {}))
+    incidental = decoder.aside(aside_of(node).get("incidental", {}))
+    client_errors.restore_incidental(cls, fields, state, incidental)
+
+    _BASE["args"].__set__(error, tuple(args))
+    members = _members(cls)
+    for name, value in fields.items():
+        members[name].__set__(error, value)
+    set_state(error, state)
+    return read_trail(decoder, error, node)
+
+
+KINDS = (Kind("exception", _is_exception, _write, _read),)

@@ -1,0 +1,181 @@
+"""Pydantic's models, secrets, URLs and validation errors."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from ..form import REDACTED, Tagged, Unavailable, aside_of, expect, set_aside
+from ..introspection import (
+    Class,
+    class_attribute,
+    get_state,
+    inherits,
+    loaded,
+    set_state,
+    slot_names,
+)
+from .exceptions import read_trail, write_trail
+from .kind import Kind, descends_from, is_one_of
+
+if TYPE_CHECKING:
+    from ..decoder import Decoder
+    from ..encoder import Encoder
+
+_EXTRA = "__pydantic_extra__"
+_PRIVATE = "__pydantic_private__"
+_VALIDATION_ERROR = "pydantic_core:ValidationError"
+
+_is_model = descends_from("pydantic.main:BaseModel", "pydantic.v1.main:BaseModel")
+_is_secret_bytes = descends_from("pydantic.types:SecretBytes", "pydantic.v1.types:SecretBytes")
+_is_secret = descends_from(
+    "pydantic.types:_SecretBase",
+    "pydantic.types:_SecretField",
+    "pydantic.types:SecretField",
+    "pydantic.v1.types:SecretField",
+)
+_is_core_url = is_one_of("pydantic_core:Url", "pydantic_core:MultiHostUrl")
+_is_url = descends_from("pydantic.networks:_BaseUrl", "pydantic.networks:_BaseMultiHostUrl")
+
+
+def _is_v1(cls: Class) -> bool:
+    return "__fields_set__" in slot_names(cls)
+
+
+def _fields_set_slot(cls: Class) -> str:
+    return "__fields_set__" if _is_v1(cls) else "__pydantic_fields_set__"
+
+
+def _declared(cls: Class) -> Collection[str]:
+    for name in "__pydantic_fields__", "model_fields", "__fields__":
+        if type(fields := class_attribute(cls, name)) is dict:
+            return fields
+    return ()
+
+
+def _write_model(encoder: Encoder, model: object) -> Tagged:
+    cls, state = type(model), get_state(model)
+    fields_set = set(state.pop(_fields_set_slot(cls), ()))
+    extra, private = state.pop(_EXTRA, None), state.pop(_PRIVATE, None)
+    # Version 1 keeps extra fields among the declared ones.
+    names = {*_declared(cls), *(fields_set if _is_v1(cls) else ())}
+    fields = {name: state.pop(name) for name in list(state) if name in names}
+
+    # Pydantic compares `Page[int]` and `Page` as equals, and makes the former only on first use.
+    origin = (class_attribute(cls, "__pydantic_generic_metadata__") or {}).get("origin")
+    node = {**encoder.label(origin or cls), "fields": encoder.fields(fields)}
+    if extra:
+        node["extra"] = encoder.fields(dict(extra))
+    if private is not None:
+        node["$aside"]["private"] = encoder.aside(dict(private))
+    return set_aside(
+        node,
+        generic=None if origin is None else encoder.label(cls),
+        fields_set=None if fields_set == {*fields, *(extra or ())} else sorted(fields_set),
+        allows_extra=True if extra is not None and not extra else None,
+        attributes=encoder.aside(state),
+    )
+
+
+def _model_class(decoder: Decoder, node: Tagged) -> Class:
+    cls = decoder.find_class(node, _is_model, lambda cls: {*_declared(cls)} == {*node["fields"]})
+    if "generic" in aside_of(node):
+        with suppress(Unavailable):
+            return decoder.find_class(aside_of(node)["generic"], _is_model)
+    return cls
+
+
+def _read_model(decoder: Decoder, node: Tagged) -> object:
+    cls, aside = _model_class(decoder, node), aside_of(node)
+    model = decoder.shell(object.__new__(cls))
+    fields = decoder.fields(node["fields"])
+    set_state(model, fields)
+    extra = decoder.fields(node.get("extra", {}))
+    fields_set = set(expect(aside.get("fields_set", [*fields, *extra]), list))
+    machinery = {
+        _fields_set_slot(cls): fields_set,
+        _EXTRA: extra if extra or "allows_extra" in aside else None,
+        _PRIVATE: decoder.aside(aside["private"]) if "private" in aside else None,
+    }
+    slots = slot_names(cls)
+    set_state(model, {k: v for k, v in machinery.items() if v is not None or k in slots})
+    set_state(model, decoder.aside(aside.get("attributes", {})))
+    return model
+
+
+def _write_secret(encoder: Encoder, secret: object) -> Tagged:
+    return {**encoder.label(type(secret)), "value": REDACTED}
+
+
+def _read_secret(decoder: Decoder, node: Tagged) -> object:
+    cls = decoder.find_class(node, _is_secret)
+    secret = object.__new__(cls)
+    set_state(secret, {"_secret_value": REDACTED.encode() if _is_secret_bytes(cls) else REDACTED})
+    return secret
+
+
+def _is_any_url(cls: Class) -> bool:
+    return _is_url(cls) or _is_core_url(cls)
+
+
+def _write_url(encoder: Encoder, url: object) -> Tagged:
+    core = url if _is_core_url(type(url)) else get_state(url)["_url"]
+    if not _is_core_url(type(core)):
+        raise TypeError("not a parsed URL")
+    return {**encoder.label(type(url)), "value": str(core)}
+
+
+def _read_url(decoder: Decoder, node: Tagged) -> object:
+    cls, text = decoder.find_class(node, _is_any_url), expect(node["value"], str)
+    if _is_core_url(cls):
+        return cls(text)
+    has_many_hosts = inherits(cls, loaded("pydantic.networks:_BaseMultiHostUrl"))
+    core = decoder.library("pydantic_core:MultiHostUrl" if has_many_hosts else "pydantic_core:Url")
+    try:
+        parsed = core(text)
+    except ValueError:
+        # A marker's brackets are not valid everywhere in a URL.
+        parsed = core(text.replace("[REDACTED:", "%5BREDACTED%3A").replace("]@", "%5D@"))
+    url = object.__new__(cls)
+    set_state(url, {"_url": parsed})
+    return url
+
+
+def _write_validation_error(encoder: Encoder, error: Any) -> Tagged:
+    # The state is in Rust, and this is the one way to all of it.
+    _, (title, _, input_type, hide_input) = error.__reduce__()
+    node = {"title": title, "errors": encoder.value(error.errors(include_url=False))}
+    set_aside(node, input_type=input_type, hide_input=hide_input)
+    return write_trail(encoder, error, node)
+
+
+def _read_validation_error(decoder: Decoder, node: Tagged) -> object:
+    make = decoder.library(_VALIDATION_ERROR).from_exception_data
+    custom = decoder.library("pydantic_core:PydanticCustomError")
+    aside = aside_of(node)
+    input_type = aside.get("input_type", "python")
+
+    def line(recorded: dict[str, Any]) -> dict[str, Any]:
+        details = {name: recorded[name] for name in recorded if name != "msg"}
+        with suppress(KeyError, TypeError):
+            if make("", [details], input_type).errors()[0]["msg"] == recorded["msg"]:
+                return details
+        return {**details, "type": custom(recorded["type"], recorded["msg"], recorded.get("ctx"))}
+
+    lines = [line(recorded) for recorded in expect(decoder.value(node["errors"]), list)]
+    error = make(node["title"], lines, input_type, aside.get("hide_input", False))
+    return read_trail(decoder, decoder.shell(error), node)
+
+
+KINDS = (
+    Kind("pydantic", _is_model, _write_model, _read_model),
+    Kind("secret", _is_secret, _write_secret, _read_secret),
+    Kind("pydantic_url", _is_any_url, _write_url, _read_url),
+    Kind(
+        "validation_error",
+        is_one_of(_VALIDATION_ERROR),
+        _write_validation_error,
+        _read_validation_error,
+    ),
+)
