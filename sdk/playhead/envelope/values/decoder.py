@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from .classes import ClassName, candidates, import_module
 from .form import (
+    ASIDE,
     MAX_NESTING,
     TYPE,
     Json,
@@ -72,6 +73,8 @@ class Decoder:
         self._frames: list[_Frame] = []
         self._by_id: dict[int, object] = {}
         self._classes: dict[object, Class | None] = {}
+        # What something may already point to, which a retry must not make a second time.
+        self._linked: dict[int, _Frame] = {}
         self._retrying = False
         self._budget = _RETRY_BUDGET
 
@@ -79,6 +82,10 @@ class Decoder:
         cls = type(data)
         if cls is str or cls is int or cls is float or cls is bool or data is None:
             return data
+        if self._retrying and id(data) in self._linked:
+            built = self._linked[id(data)].built
+            if built is not _UNBUILT:
+                return built
         return self._read(_Frame(data))
 
     def items(self, data: Json) -> list[Any]:
@@ -181,6 +188,7 @@ class Decoder:
             if frame.built is _UNBUILT:
                 raise
             self._note_ids(frame)
+            self._linked[id(data)] = frame
             pending.target.waiting.append(frames.copy())
         except Unavailable as error:
             if self._strict or (self._strict_root and len(frames) == 1):
@@ -199,7 +207,7 @@ class Decoder:
         finally:
             frames.pop()
         while frame.waiting:
-            self._retry(frame.waiting.pop())
+            self._retry(frame.waiting.pop(0))
         return frame.built
 
     def _retry(self, frames: list[_Frame]) -> None:
@@ -218,27 +226,32 @@ class Decoder:
         return _LINKS[tag]
 
     def _note_ids(self, frame: _Frame) -> None:
-        if type(frame.data) is dict and TYPE in frame.data:
-            for holder in frame.data, frame.data.get("$aside"):
-                if type(holder) is dict and type(holder.get("id")) is int:
-                    self._by_id[holder["id"]] = frame.built
+        for number in _ids(frame.data):
+            self._by_id[number] = frame.built
+            self._linked[id(frame.data)] = frame
 
     def _cycle(self, node: Tagged) -> object:
         if not 0 < expect(node["up"], int) < len(self._frames):
             raise ValueError("a cycle leads out of the value")
         target = self._frames[-1 - node["up"]]
+        self._linked[id(target.data)] = target
         if target.built is not _UNBUILT:
             return target.built
-        if target.data[TYPE] == "registered":
+        for frame in self._frames[-1 - node["up"] :]:
             # Waiting would hand the application's decode a value that is still empty.
-            raise Unavailable(
-                f"it leads back to a {type_name(target.data)}. Leave that reference out in the "
-                "encode function given to playhead.register_type"
-            )
+            if type(frame.data) is dict and frame.data.get(TYPE) == "registered":
+                raise Unavailable(
+                    f"it closes a loop through a {type_name(frame.data)}. Leave that reference out "
+                    "in the encode function given to playhead.register_type"
+                )
         raise _NotYetBuilt(target)
 
     def _ref(self, node: Tagged) -> object:
         if expect(node["to"], int) not in self._by_id:
+            # The target may lie in a part that is waiting for a tuple.
+            for frame in self._frames:
+                if frame.waiting and frame.built is _UNBUILT:
+                    raise _NotYetBuilt(frame)
             raise Unavailable("it refers to a value that was not rebuilt")
         return self._by_id[node["to"]]
 
@@ -268,6 +281,13 @@ _LINKS: dict[str, Callable[[Decoder, Tagged], object]] = {
     "ref": Decoder._ref,
     "opaque": Decoder._opaque,
 }
+
+
+def _ids(data: Json) -> list[int]:
+    if type(data) is not dict or TYPE not in data:
+        return []
+    holders = data, data.get(ASIDE)
+    return [each["id"] for each in holders if type(each) is dict and type(each.get("id")) is int]
 
 
 def _steps(outer: Json, inner: Json) -> str:

@@ -23,9 +23,14 @@ from .opaque import Opaque, copy_json
 from .stack import on_empty_stack
 
 # How much may be written a second time before shared values become references. A scalar costs 1,
-# and 1 more for each 64 characters or bytes.
+# and 1 more for each 64 characters or bytes. The budget grows with the value, so that a million
+# rows may share one small object.
 _REPEAT_BUDGET = 1_000_000
 _CONTAINER_COST = 16
+_ALLOWANCE = 64
+
+# A value's id, and whether it was met in an aside. What counts never depends on what is aside.
+_Place = tuple[int, bool]
 
 
 class _NotPlain(Exception):
@@ -150,17 +155,19 @@ class Encoder:
     finds those that need one, and a second writes them tagged.
     """
 
-    def __init__(self, has_room: bool, share_all: bool, tagged: dict[int, object] | None) -> None:
+    def __init__(
+        self, has_room: bool, share_all: bool, tagged: dict[_Place, object] | None
+    ) -> None:
         self.has_room = has_room
         self.in_exception = False
-        self.need_ids: dict[int, object] = {}
+        self.need_ids: dict[_Place, object] = {}
         self._share_all = share_all
         self._tagged = tagged
         self._depth = 0
         self._open: dict[int, int] = {}
         # Holding each value keeps its id from being reused by a temporary.
         self._seen: dict[int, object] = {}
-        self._targets: dict[int, tuple[Json, bool]] = {}
+        self._targets: dict[_Place, Json] = {}
         self._links = 0
         self._ids = 0
         self._aside_ids = 0
@@ -180,15 +187,14 @@ class Encoder:
         if key in self._open:
             self._links += 1
             return {TYPE: "cycle", "up": len(self._open) - self._open[key]}
-        if key in self._targets and (reference := self._reference(value)) is not None:
+        if self._targets and (reference := self._reference(value)) is not None:
             return reference
 
         depth, links, repeating = self._depth, self._links, self._repeating
-        if key in self._seen:
-            self._repeating = True
-            self._budget -= _CONTAINER_COST
-            if self._budget < 0:
-                raise _TooRepetitive
+        self._budget += -_CONTAINER_COST if repeating else _ALLOWANCE
+        if self._budget < 0:
+            raise _TooRepetitive
+        self._repeating = repeating or key in self._seen
         self._seen[key] = value
         self._open[key] = len(self._open)
         try:
@@ -198,7 +204,7 @@ class Encoder:
             self._depth, self._repeating = depth, repeating
         is_opaque = type(node) is dict and node.get(TYPE) == "opaque"
         if (self._share_all or self._links != links) and not is_opaque:
-            self._targets[key] = node, self._in_aside
+            self._targets[key, self._in_aside] = node
         return node
 
     def items(self, values: Iterable[object]) -> list[Json]:
@@ -232,7 +238,7 @@ class Encoder:
     def _write(self, value: Any) -> Json:
         cls = type(value)
         self._depth += 1
-        if self._depth <= MAX_DEPTH and id(value) not in (self._tagged or ()):
+        if self._depth <= MAX_DEPTH and (id(value), self._in_aside) not in (self._tagged or ()):
             if cls is list:
                 return list(map(self.value, value.copy()))
             if cls is dict:
@@ -254,14 +260,16 @@ class Encoder:
 
     def _reference(self, value: object) -> Tagged | None:
         """A reference to where the value was written, or None to write it again."""
-        node, is_aside = self._targets[id(value)]
-        if is_aside and not self._in_aside:
+        place = id(value), False
+        if place not in self._targets:
+            place = id(value), self._in_aside
+        if (node := self._targets.get(place)) is None:
             return None
         if type(node) is not dict or TYPE not in node:
-            would_show = self._in_aside and not is_aside and not self._share_all
+            would_show = self._in_aside and not place[1] and not self._share_all
             if would_show or self._tagged is not None:
                 return None
-            self.need_ids[id(value)] = value
+            self.need_ids[place] = value
             number = 0
         elif self._in_aside:
             if "id" not in node.get(ASIDE, ()):

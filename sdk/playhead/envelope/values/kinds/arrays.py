@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 # Up to here numbers are listed, so that a divergence can show which one changed.
 _MAX_LISTED = 256
 
+# A dtype's width costs the data a few characters, however much memory it asks for.
+_MAX_BYTES = 1 << 32
+
 
 def _is_scalar(cls: Class) -> bool:
     return inherits(cls, loaded("numpy:generic")) and declared_module(cls) == "numpy"
@@ -81,6 +84,8 @@ def _build(decoder: Decoder, node: Tagged, *, outermost: bool = False) -> Any:
     numpy = sys.modules["numpy"]
     dtype = _read_dtype(numpy, node["dtype"])
     shape = tuple(expect(size, int) for size in expect(node["shape"], list))
+    if dtype.itemsize * prod(shape) > _MAX_BYTES:
+        raise ValueError("the array would take more than 4 GiB")
     if dtype.names is not None:
         columns = {name: _build(decoder, node["fields"][escape(name)]) for name in dtype.names}
         if any(column.shape[: len(shape)] != shape for column in columns.values()):
@@ -98,7 +103,9 @@ def _build(decoder: Decoder, node: Tagged, *, outermost: bool = False) -> Any:
         raise ValueError("the items do not fit the shape")
     if dtype.kind == "O":
         array = numpy.empty(shape, dtype)
-        flat = (array := decoder.shell(array) if outermost else array).reshape(-1)
+        if outermost:
+            array = decoder.shell(array)
+        flat = array.reshape(-1)
         for index, item in enumerate(decoder.items(node["items"])):
             flat[index] = item
         return array

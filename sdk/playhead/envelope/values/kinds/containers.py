@@ -128,7 +128,7 @@ def _build_deque(decoder: Decoder, node: Tagged, cls: Class) -> object:
     return value
 
 
-def _collection(base: Class, *, mutable: bool) -> Kind:
+def _collection(base: Any, *, mutable: bool) -> Kind:
     def write(encoder: Encoder, value: object) -> Tagged:
         return {"items": encoder.items(base.__iter__(value))}
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..form import Tagged, Unavailable, aside_of, expect, set_aside
 from ..introspection import (
     Class,
+    class_attribute,
     class_in,
     get_state,
     inherits,
@@ -115,7 +116,7 @@ def _allocate(cls: Class, *arguments: object) -> BaseException:
     while class_in("builtins", qualname(base)) is not base:
         base = layout_base(base) or BaseException
     try:
-        error: BaseException = base.__new__(cls, *arguments)
+        error: BaseException = class_attribute(base, "__new__")(cls, *arguments)
     except TypeError as cause:
         raise Unavailable(
             "only its own constructor can make one. Give the type to playhead.register_type, and "

@@ -1,7 +1,7 @@
 """The requests, responses, URLs and headers of HTTP clients, as their errors carry them.
 
 A request's headers are never written. Inside an exception, what belongs to one exchange rather
-than to the failure goes aside. Each object is rebuilt by its library's own class, from a fixed list.
+than to the failure goes aside. Only the classes listed here are ever constructed.
 """
 
 from __future__ import annotations
@@ -144,7 +144,7 @@ def _write_httpx_response(encoder: Encoder, response: object) -> Tagged:
     aside = {
         "request": state["_request"],
         "history": state["history"],
-        "elapsed": state.get("_elapsed"),
+        "elapsed": state.get("_elapsed", get_state(state.get("stream")).get("elapsed")),
         "encoding": state.get("_encoding"),
         "extensions": {
             k: extensions[k] for k in ("http_version", "reason_phrase") if k in extensions

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ..form import REDACTED, Tagged, Unavailable, aside_of, expect, set_aside
+from ..form import ASIDE, REDACTED, Tagged, Unavailable, aside_of, expect, set_aside
 from ..introspection import (
     Class,
     class_attribute,
@@ -68,7 +68,7 @@ def _write_model(encoder: Encoder, model: object) -> Tagged:
     if extra:
         node["extra"] = encoder.fields(dict(extra))
     if private is not None:
-        node["$aside"]["private"] = encoder.aside(dict(private))
+        node[ASIDE]["private"] = encoder.aside(dict(private))
     return set_aside(
         node,
         generic=None if origin is None else encoder.label(cls),

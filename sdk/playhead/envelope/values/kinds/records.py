@@ -77,7 +77,7 @@ def _write_namespace(encoder: Encoder, value: object) -> Tagged:
 
 def _read_namespace(decoder: Decoder, node: Tagged) -> object:
     cls = decoder.find_class(node, _is_namespace) if "class" in node else SimpleNamespace
-    base: Class = SimpleNamespace if inherits(cls, SimpleNamespace) else object
+    base: Any = SimpleNamespace if inherits(cls, SimpleNamespace) else object
     value = decoder.shell(base.__new__(cls))
     set_state(value, decoder.fields(node["fields"]))
     return value

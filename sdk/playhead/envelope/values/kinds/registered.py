@@ -30,7 +30,7 @@ def _write(encoder: Encoder, value: object) -> Tagged:
         if not registration.has_warned:
             registration.has_warned = True
             _logger.warning(
-                "The encode function registered for %s failed, so only the type's name is recorded.",
+                "The encode function registered for %s failed, so it is recorded as opaque.",
                 full_name(registration.cls),
                 exc_info=True,
             )

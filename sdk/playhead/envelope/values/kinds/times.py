@@ -59,7 +59,12 @@ def _clock_arguments(node: Tagged, parsed: datetime | time) -> tuple[Any, ...]:
 
 def _build_datetime(decoder: Decoder, node: Tagged, cls: Class) -> object:
     parsed = datetime.fromisoformat(node["value"])
-    arguments = (parsed.year, parsed.month, parsed.day, *_clock_arguments(node, parsed))
+    arguments: tuple[Any, ...] = (
+        parsed.year,
+        parsed.month,
+        parsed.day,
+        *_clock_arguments(node, parsed),
+    )
     return datetime.__new__(cls, *arguments, fold=node.get("fold", 0))
 
 
