@@ -1,0 +1,46 @@
+"""Files that appear whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from playhead_exporter.errors import PlayheadError
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Write a file that takes the place of `path`, durably, if the block succeeds."""
+    try:
+        if path.exists() and not path.is_file():
+            # Renaming over /dev/stdout or a pipe would destroy it. A folder fails to open.
+            with path.open("wb") as stream:
+                yield stream
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".playhead-{os.urandom(8).hex()}.tmp")
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, target)
+        finally:
+            draft.unlink(missing_ok=True)
+        sync_folder(target.parent)
+    except OSError as error:
+        raise PlayheadError(
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Choose a file in a folder that exists, is writable and has free space."
+        ) from error
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a new name durable, where the file system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

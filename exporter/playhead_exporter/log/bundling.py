@@ -1,0 +1,81 @@
+"""Making bundles, from a log or from spans that are in none."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import bundle, keys, merkle
+from playhead_exporter.log.atomic import replacing
+from playhead_exporter.log.notes import VerifierKey, sign_note
+from playhead_exporter.log.reader import Log
+from playhead_exporter.log.records import Gap, Origin
+from playhead_exporter.log.writer import Writer
+
+
+def write_bundle(
+    log: Log | str | os.PathLike[str],
+    run_id: str,
+    path: str | os.PathLike[str],
+    *,
+    signing_key: keys.KeySource = None,
+) -> None:
+    """Write one run of a log to `path`. On failure, an earlier file stays as it was."""
+    log = log if isinstance(log, Log) else Log.open(log)
+    _write(log, run_id, Path(path), keys.explicit_key(signing_key))
+
+
+def bundle_spans(
+    run_id: str,
+    bodies: Sequence[bytes],
+    path: str | os.PathLike[str],
+    *,
+    gaps: Sequence[str] = (),
+    origin: Origin = "recorded",
+) -> None:
+    """Sign spans with the user's key, and write them as a bundle.
+
+    A `recorded` run under that key may have its stored command run. So pass `received` if the
+    spans carry over a command or entry point from a recording that is not trusted.
+    """
+    private = keys.explicit_key() or keys.personal_key()
+    with tempfile.TemporaryDirectory(prefix="playhead-") as folder:
+        Writer(Path(folder), private).append(bodies, [Gap(run_id, gap) for gap in gaps], origin)
+        log = Log.open(folder)
+        if [run.id for run in log.runs(2)] != [run_id.lower()]:
+            raise PlayheadError(
+                f"A bundle holds one run. Give spans of run {run_id}, and no other."
+            )
+        _write(log, run_id, Path(path), private)
+
+
+def _write(log: Log, run_id: str, path: Path, explicit: Ed25519PrivateKey | None) -> None:
+    if Path(os.path.realpath(path)) in log.files():
+        raise PlayheadError(f"{path} is the log itself. Choose another file for the bundle.")
+    with log.checked(run_id) as run:
+        fits = explicit is not None and VerifierKey.of(explicit) == run.key
+        private = explicit if fits else keys.automatic_key(run.key)
+        if private is None:
+            raise PlayheadError(
+                f"A bundle is signed with its log's private key, and that of {run.key} is neither "
+                f"in {keys.keys_folder()} nor in {keys.KEY_VARIABLE}. Set that variable, export "
+                "where the run was recorded, or export unsigned spans with --format otlp-json."
+            )
+        if len(run.entries) > bundle.MAX_ENTRIES:
+            raise PlayheadError(
+                f"Run {run_id} has over {bundle.MAX_ENTRIES} entries, too many for a bundle. "
+                "Export it with --format otlp-proto."
+            )
+        leaves = sha256(b"".join(bytes(entry.leaf) for entry in run.entries)).digest()
+        listed = bundle.list_text(run.checkpoint, bytes.fromhex(run_id), len(run.entries), leaves)
+        proofs = (
+            merkle.prove_inclusion(entry.number, run.checkpoint.size, run.subtrees)
+            for entry in run.entries
+        )
+        with replacing(path) as file:
+            texts = str(run.key), run.note, sign_note(listed, private)
+            bundle.dump(file, texts, run.entries, proofs)

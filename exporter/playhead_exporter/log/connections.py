@@ -1,0 +1,97 @@
+"""SQLite connections that each last for one operation.
+
+A connection that stays open is cheaper by a millisecond a commit, and unsafe in a library. A
+forked child inherits SQLite's belief that it holds locks. And any code that opens and closes the
+file, such as an agent searching its working folder, drops the locks of the whole process. Either
+way another process may then delete the WAL under the writer, whose commits are silently lost.
+"""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_BUSY_SECONDS = 5.0
+_FORK_WAIT_SECONDS = 2.0
+
+
+@dataclass
+class _InUse:
+    files: list[Path] = field(default_factory=list)
+    changed: threading.Condition = field(default_factory=threading.Condition)
+
+
+_by_process: dict[int, _InUse] = {}
+
+
+@contextmanager
+def writing(file: Path, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+    """A connection outside any transaction. Closing it undoes what was not committed."""
+    with _connect(file, "mode=rwc" if create else "mode=rw") as connection:
+        connection.execute("PRAGMA synchronous=FULL")
+        # Closing folds the WAL in. These keep it small while a reader prevents that.
+        connection.execute("PRAGMA wal_autocheckpoint=32")
+        connection.execute("PRAGMA journal_size_limit=262144")
+        yield connection
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[sqlite3.Connection]:
+    """One consistent view of a database, which leaves its folder as it was."""
+    wal, shm = Path(f"{file}-wal"), Path(f"{file}-shm")
+    writable = os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
+    with ExitStack() as stack:
+        if not wal.exists():
+            # With `mode=ro`, SQLite would create side files and be unable to remove them.
+            mode = "mode=rw" if writable else "immutable=1"
+        elif writable or shm.exists():
+            mode = "mode=ro"
+        else:
+            # Reading a WAL takes an index, for which there is no room here.
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            shutil.copyfile(wal, scratch / wal.name)
+            file, mode = shutil.copyfile(file, scratch / file.name), "mode=ro"
+        connection = stack.enter_context(_connect(file, mode))
+        connection.execute("PRAGMA query_only=ON")
+        connection.execute("BEGIN")
+        yield connection
+
+
+def open_at_fork(file: Path) -> bool:
+    """Whether this process was forked in mid-operation, so that SQLite cannot lock `file` in it."""
+    return any(file in used.files for pid, used in _by_process.copy().items() if pid != os.getpid())
+
+
+@contextmanager
+def _connect(file: Path, mode: str) -> Iterator[sqlite3.Connection]:
+    used = _in_use()
+    with used.changed:
+        used.files.append(file)
+    try:
+        uri = f"{file.as_uri()}?{mode}"
+        with closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as opened:
+            opened.text_factory = lambda data: data.decode(errors="replace")
+            opened.execute("PRAGMA trusted_schema=OFF")
+            yield opened
+    finally:
+        with used.changed:
+            used.files.remove(file)
+            used.changed.notify_all()
+
+
+def _in_use() -> _InUse:
+    return _by_process.get(os.getpid()) or _by_process.setdefault(os.getpid(), _InUse())
+
+
+def _pause_for_fork() -> None:
+    used = _in_use()
+    used.changed.acquire()
+    used.changed.wait_for(lambda: not used.files, _FORK_WAIT_SECONDS)
+
+
+os.register_at_fork(before=_pause_for_fork, after_in_parent=lambda: _in_use().changed.release())

@@ -1,0 +1,96 @@
+"""Setting up a log's folder: which database a writer uses, and with which key."""
+
+import logging
+import os
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import connections, keys, merkle, store
+from playhead_exporter.log.atomic import replacing, sync_folder
+from playhead_exporter.log.locking import LOCK_FILE
+from playhead_exporter.log.notes import Checkpoint, VerifierKey, sign_note
+from playhead_exporter.log.records import FORMAT_VERSION
+
+_logger = logging.getLogger("playhead")
+
+_OWN_FILES = "/.gitignore\n/log.lock\n/log.db*\n/log-[0-9]*.db*\n"
+
+
+def choose_database(
+    folder: Path, explicit: Ed25519PrivateKey | None
+) -> tuple[Path, Ed25519PrivateKey]:
+    """The first database whose private key is at hand, else a new one. Hold the writers' lock."""
+    _ignore_in_git(folder)
+    others = []
+    for file in store.databases(folder):
+        if connections.open_at_fork(file):
+            continue
+        with store.snapshot(file) as database:
+            public, _ = store.read_head(database)
+        private = explicit or keys.automatic_key(public)
+        if private and VerifierKey.of(private) == public:
+            return file, private
+        others.append(str(public))
+    if explicit and others:
+        raise PlayheadError(
+            f"The log {folder} is signed with {' and '.join(others)}, but the signing key given is "
+            f"{VerifierKey.of(explicit)}. Give the log's own key, leave {keys.KEY_VARIABLE} and "
+            "signing_key unset if that key is automatic, or use another log."
+        )
+    private = explicit or keys.make_automatic_key()
+    file = _create(folder, private)
+    if others:
+        _logger.warning(
+            "The private key of the log %s is not in %s, so new runs go to its sibling %s under a "
+            "new key. Set %s to keep one key across machines and containers.",
+            *(folder, keys.keys_folder(), file.name, keys.KEY_VARIABLE),
+        )
+    return file, private
+
+
+def database_for(folder: Path, private: Ed25519PrivateKey) -> Path:
+    """A database for a running writer that has lost its own. Hold the writers' lock."""
+    _ignore_in_git(folder)
+    for file in store.databases(folder):
+        if not connections.open_at_fork(file):
+            with store.snapshot(file) as database:
+                if store.read_head(database)[0] == VerifierKey.of(private):
+                    return file
+    return _create(folder, private)
+
+
+def _create(folder: Path, private: Ed25519PrivateKey) -> Path:
+    file, count = folder / "log.db", 1
+    while os.path.lexists(file):
+        count += 1
+        file = folder / f"log-{count}.db"
+    # Built under another name, so that no reader sees half a database.
+    draft = file.with_suffix(".db-new")
+    for leftover in (draft, *(Path(f"{file}{end}") for end in ("-wal", "-shm", "-new-journal"))):
+        leftover.unlink(missing_ok=True)
+    empty = Checkpoint(f"playhead/{os.urandom(16).hex()}", 0, merkle.EMPTY_ROOT)
+    with connections.writing(draft, create=True) as database:
+        database.execute("PRAGMA page_size=4096")
+        database.execute("BEGIN")
+        database.execute(f"PRAGMA application_id={store.APPLICATION_ID}")
+        database.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+        for statement in store.SCHEMA:
+            database.execute(statement)
+        head = (str(VerifierKey.of(private)), sign_note(str(empty), private))
+        database.execute("INSERT INTO head VALUES (?, ?)", head)
+        database.execute("COMMIT")
+        database.execute("PRAGMA journal_mode=WAL")
+    os.replace(draft, file)
+    sync_folder(folder)
+    sync_folder(folder.parent)
+    return file
+
+
+def _ignore_in_git(folder: Path) -> None:
+    if not (folder / ".gitignore").exists():
+        # In a folder that holds the user's files too, `*` would hide those.
+        alone = os.listdir(folder) == [LOCK_FILE]
+        with replacing(folder / ".gitignore") as file:
+            file.write(b"*\n" if alone else _OWN_FILES.encode())

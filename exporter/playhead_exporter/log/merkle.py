@@ -1,0 +1,154 @@
+"""The Merkle tree of RFC 6962, section 2.1. Nothing here does I/O."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+
+EMPTY_ROOT = sha256().digest()
+
+# Given a level and an index, the hash of the 2**level leaves from index * 2**level on.
+Subtrees = Callable[[int, int], bytes]
+
+
+def hash_leaf(leaf: bytes) -> bytes:
+    return sha256(b"\x00" + leaf).digest()
+
+
+def hash_children(left: bytes, right: bytes) -> bytes:
+    return sha256(b"\x01" + left + right).digest()
+
+
+@dataclass(frozen=True, slots=True)
+class Frontier:
+    """All that appending needs: the complete subtrees that make up a tree, largest first."""
+
+    size: int = 0
+    hashes: tuple[bytes, ...] = ()
+
+    @classmethod
+    def of(cls, size: int, subtrees: Subtrees) -> "Frontier":
+        levels = [level for level in reversed(range(size.bit_length())) if size >> level & 1]
+        return cls(size, tuple(subtrees(level, (size >> level) - 1) for level in levels))
+
+    def append(self, leaf_hash: bytes) -> tuple["Frontier", list[bytes]]:
+        """The longer tree, and the hashes of the subtrees that the leaf completes, by level."""
+        hashes, completed = list(self.hashes), [leaf_hash]
+        while self.size >> (len(completed) - 1) & 1:
+            completed.append(hash_children(hashes.pop(), completed[-1]))
+        return Frontier(self.size + 1, (*hashes, completed[-1])), completed
+
+    def root(self) -> bytes:
+        root = self.hashes[-1] if self.hashes else EMPTY_ROOT
+        for left in reversed(self.hashes[:-1]):
+            root = hash_children(left, root)
+        return root
+
+
+def prove_inclusion(index: int, size: int, subtrees: Subtrees) -> list[bytes]:
+    """The audit path of section 2.1.1, from the leaf upwards."""
+    path, start, end = [], 0, size
+    while end - start > 1:
+        middle = _split(start, end)
+        if index < middle:
+            path.append(_hash_range(middle, end, subtrees))
+            end = middle
+        else:
+            path.append(_hash_range(start, middle, subtrees))
+            start = middle
+    return path[::-1]
+
+
+def check_inclusion(
+    index: int, size: int, leaf_hash: bytes, proof: Sequence[bytes], root: bytes
+) -> bool:
+    """RFC 9162, section 2.1.3.2."""
+    if not 0 <= index < size or len(leaf_hash) != len(EMPTY_ROOT):
+        return False
+    sides = _siblings_on_left(index, size - 1)
+    if len(sides) != len(proof):
+        return False
+    node = leaf_hash
+    for on_left, sibling in zip(sides, proof, strict=True):
+        node = hash_children(sibling, node) if on_left else hash_children(node, sibling)
+    return node == root
+
+
+def check_leaves(
+    leaf_hashes: Mapping[int, bytes], size: int, subtrees: Subtrees, root: bytes
+) -> bool:
+    """Prove and check the inclusion of many leaves at once, hashing each shared node once."""
+    indexes = sorted(leaf_hashes)
+
+    def climb(start: int, end: int, first: int, last: int) -> bytes:
+        if first == last:
+            return _hash_range(start, end, subtrees)
+        if end - start == 1:
+            return leaf_hashes[start]
+        middle = _split(start, end)
+        cut = bisect_left(indexes, middle, first, last)
+        return hash_children(climb(start, middle, first, cut), climb(middle, end, cut, last))
+
+    if not indexes or indexes[0] < 0 or indexes[-1] >= size:
+        return False
+    return climb(0, size, 0, len(indexes)) == root
+
+
+def prove_consistency(old_size: int, size: int, subtrees: Subtrees) -> list[bytes]:
+    """The proof of section 2.1.2, for 0 < old_size <= size."""
+    path, start, end = [], 0, size
+    while old_size < end:
+        middle = _split(start, end)
+        if old_size <= middle:
+            path.append(_hash_range(middle, end, subtrees))
+            end = middle
+        else:
+            path.append(_hash_range(start, middle, subtrees))
+            start = middle
+    if start:
+        path.append(_hash_range(start, end, subtrees))
+    return path[::-1]
+
+
+def check_consistency(
+    old_size: int, size: int, proof: Sequence[bytes], old_root: bytes, root: bytes
+) -> bool:
+    """RFC 9162, section 2.1.4.2. The empty tree is refused: it commits to nothing."""
+    if not 0 < old_size <= size:
+        return False
+    if old_size == size:
+        return not proof and old_root == root
+    level = (old_size & -old_size).bit_length() - 1
+    path = [old_root, *proof] if old_size == 1 << level else proof
+    sides = _siblings_on_left((old_size - 1) >> level, (size - 1) >> level)
+    if len(path) != len(sides) + 1:
+        return False
+    old = new = path[0]
+    for on_left, sibling in zip(sides, path[1:], strict=True):
+        if on_left:
+            old, new = hash_children(sibling, old), hash_children(sibling, new)
+        else:
+            new = hash_children(new, sibling)
+    return old == old_root and new == root
+
+
+def _siblings_on_left(index: int, last: int) -> list[bool]:
+    sides = []
+    while last:
+        # The last node of a level has no sibling to its right, and moves up as it is.
+        if index & 1 or index < last:
+            sides.append(bool(index & 1))
+        index, last = index >> 1, last >> 1
+    return sides
+
+
+def _split(start: int, end: int) -> int:
+    return start + (1 << ((end - start - 1).bit_length() - 1))
+
+
+def _hash_range(start: int, end: int, subtrees: Subtrees) -> bytes:
+    level = (end - start).bit_length() - 1
+    if end - start == 1 << level:
+        return subtrees(level, start >> level)
+    middle = _split(start, end)
+    return hash_children(subtrees(level, start >> level), _hash_range(middle, end, subtrees))

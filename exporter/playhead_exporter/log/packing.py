@@ -1,0 +1,109 @@
+"""Compresses each body with a few earlier bodies of its run, its bases, as a zstd prefix.
+
+One zstd stream per run is 7% smaller, but holds over a megabyte for every open run, takes three
+times the CPU, and cannot be wound back when a commit fails.
+"""
+
+import struct
+import sys
+from collections.abc import Sequence
+
+from playhead_exporter.log.records import MAX_BODY
+
+if sys.version_info >= (3, 14):
+    from compression import zstd as zstd
+else:
+    from backports import zstd as zstd
+
+# Entry numbers and bodies, oldest first.
+Recent = tuple[tuple[int, bytes], ...]
+
+MAX_BASES = 16
+
+_MAGIC = struct.pack("<I", 0xFD2FB528)
+_MIN_PREFIX = 8
+_MAX_WINDOW_LOG = 30
+# Past this many bytes, the ordinary match finder forgets the start of the prefix.
+_LONG = 256 << 10
+_Parameter = zstd.CompressionParameter
+
+
+def remember(recent: Recent, number: int, body: bytes) -> Recent:
+    """Keep the two newest bodies of each power of two in size.
+
+    So any number of small tool calls leave the last prompt in place, and the whole is never more
+    than a few times the largest body.
+    """
+    size_class = len(body).bit_length()
+    peers = [other for other, kept in recent if len(kept).bit_length() == size_class]
+    return (*(held for held in recent if held[0] not in peers[:-1]), (number, body))
+
+
+def choose_bases(recent: Recent, size: int) -> Recent:
+    """The newest bodies that fit a budget in proportion to `size`, which keeps the cost linear."""
+    # A large body gets room for one predecessor; a second would double the time for nothing.
+    room = min(size + size // 2 + min(size, _LONG) + (8 << 10), MAX_BODY)
+    chosen = []
+    for number, body in reversed(recent):
+        if _MIN_PREFIX <= len(body) <= room:
+            chosen.append((number, body))
+            room -= len(body)
+    return tuple(reversed(chosen[:MAX_BASES]))
+
+
+def compress(body: bytes, bases: Sequence[bytes]) -> bytes:
+    """One zstd frame, without the four bytes that every frame starts with."""
+    prefix = b"".join(bases)
+    total = len(prefix) + len(body)
+    options: dict[int, int] = {_Parameter.compression_level: 3}
+    if total > _LONG:
+        options[_Parameter.window_log] = total.bit_length()
+        options[_Parameter.enable_long_distance_matching] = 1
+    return zstd.compress(body, options=options, zstd_dict=_as_prefix(prefix))[len(_MAGIC) :]
+
+
+def decompress(packed: bytes, bases: Sequence[bytes]) -> bytes:
+    """The inverse of `compress`. Raises ValueError."""
+    if sum(map(len, bases)) > MAX_BODY:
+        raise ValueError("its bases are too large")
+    try:
+        decompressor = zstd.ZstdDecompressor(
+            _as_prefix(b"".join(bases)),
+            {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG},
+        )
+        body = decompressor.decompress(_MAGIC + packed, MAX_BODY + 1)
+    except zstd.ZstdError as error:
+        raise ValueError("its body does not decompress") from error
+    if len(body) > MAX_BODY or not decompressor.eof or decompressor.unused_data:
+        raise ValueError("its body is cut off, padded or too large")
+    return body
+
+
+def encode_bases(number: int, bases: Sequence[int]) -> bytes:
+    """How far back each base lies, as protobuf-style varints."""
+    encoded = bytearray()
+    for base in bases:
+        distance = number - base
+        while distance >= 0x80:
+            encoded.append(distance & 0x7F | 0x80)
+            distance >>= 7
+        encoded.append(distance)
+    return bytes(encoded)
+
+
+def decode_bases(number: int, encoded: bytes) -> list[int]:
+    """The inverse of `encode_bases`. What is malformed gives bases that do not exist."""
+    if len(encoded) > 9 * MAX_BASES or encoded[-1:] >= b"\x80":
+        return [number]
+    bases, distance, shift = [], 0, 0
+    for byte in encoded:
+        distance |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            bases.append(number - distance)
+            distance = shift = 0
+    return bases
+
+
+def _as_prefix(prefix: bytes) -> tuple[zstd.ZstdDict, int] | None:
+    return zstd.ZstdDict(prefix, is_raw=True).as_prefix if prefix else None

@@ -1,0 +1,193 @@
+"""Reading a log: listing its runs, and reading one with its proofs checked."""
+
+import os
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import merkle, store
+from playhead_exporter.log.entries import Entry, signed_run
+from playhead_exporter.log.index import summarise
+from playhead_exporter.log.notes import Checkpoint, VerifierKey
+from playhead_exporter.log.records import (
+    MAX_RUN_BYTES,
+    NewerFormat,
+    RunSummary,
+    SignedRun,
+    Tampered,
+    is_run_id,
+)
+
+_FAILED = ("error", "incomplete")
+_STATUSES = ("ok", *_FAILED)
+_PREFIX = re.compile("[0-9a-f]{1,32}")
+_HOW_TO_RECORD = "`playhead record -- COMMAND` records one"
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedRun:
+    """A run's entries, all proven to be under the checkpoint in `note`."""
+
+    entries: list[Entry]
+    key: VerifierKey
+    note: str
+    checkpoint: Checkpoint
+    subtrees: merkle.Subtrees
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    """A log's folder, siblings included. Each call sees all that was committed before it."""
+
+    path: Path
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        """Check that `path` is a log. Reading never changes what is stored."""
+        log = cls(Path(os.path.realpath(os.path.expanduser(path))))
+        for file in log.files():
+            with store.snapshot(file):
+                pass
+        return log
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """Nothing stays open between calls."""
+
+    def files(self) -> list[Path]:
+        """The log's databases, oldest first."""
+        try:
+            files = store.databases(self.path)
+        except FileNotFoundError:
+            raise PlayheadError(
+                f"There is no log at {self.path}. Name one with --log or PLAYHEAD_LOG, "
+                "or start one with `playhead record -- COMMAND`."
+            ) from None
+        except NotADirectoryError:
+            raise PlayheadError(
+                f"{self.path} is a file, not a Playhead log. Name the folder that holds log.db."
+            ) from None
+        except OSError as error:
+            raise PlayheadError(
+                f"Cannot read the log {self.path}: {error.strerror}. Check its permissions."
+            ) from error
+        if not files:
+            raise PlayheadError(
+                f"{self.path} is not a Playhead log: it has no log.db. "
+                "Name the log's folder, usually .playhead, with --log or PLAYHEAD_LOG."
+            )
+        return files
+
+    def runs(self, limit: int | None = 50, failed: bool = False) -> list[RunSummary]:
+        """The runs that started last, newest first. `failed` keeps errors and incomplete runs."""
+        return self._newest(limit, _FAILED if failed else _STATUSES, links=(0, 1))
+
+    def resolve(self, ref: str) -> str:
+        """The id of the run that an id, the start of one, or `last` stands for."""
+        if ref == "last":
+            # A linked run is a side effect of another, such as the work of a child process.
+            for run in self._newest(1, _STATUSES, links=(0,)) or self.runs(1):
+                return run.id
+            raise PlayheadError(f"The log {self.path} has no runs yet; {_HOW_TO_RECORD}.")
+        found: set[str] = set()
+        if _PREFIX.fullmatch(prefix := ref.lower()):
+            bounds = [bytes.fromhex(prefix.ljust(32, digit)) for digit in "0f"]
+            for file in self.files():
+                with self._reading(file) as database:
+                    runs = store.select_runs(database, "WHERE id BETWEEN ? AND ? LIMIT 4", *bounds)
+                    found.update(run.id.hex() for run in runs)
+        if len(found) > 1:
+            raise PlayheadError(
+                f"{ref!r} is ambiguous: it starts the ids of several runs, among them "
+                f"{' and '.join(sorted(found)[:3])}. Give more of the id."
+            )
+        if not found:
+            raise self._unknown(ref)
+        return found.pop()
+
+    def read(self, run_id: str) -> SignedRun:
+        """A run, checked against the log's signed checkpoint. Raises `Tampered` if that fails."""
+        with self.checked(run_id) as run:
+            return signed_run(run_id.lower(), run.entries, str(run.key))
+
+    @contextmanager
+    def checked(self, run_id: str) -> Iterator[CheckedRun]:
+        """The same check as `read`, giving what it takes to prove the run to someone else."""
+        file = self._file_of(run_id)
+        with self._reading(file) as database:
+            run = store.find_run(database, bytes.fromhex(run_id))
+            if run is None:
+                raise self._unknown(run_id)
+            key, note = store.read_head(database)
+            checkpoint = store.open_checkpoint(note, key)
+            entries, size = [], 0
+            for entry in store.run_entries(database, run):
+                entries.append(entry)
+                if (size := size + len(entry.body)) > MAX_RUN_BYTES:
+                    raise PlayheadError(
+                        f"Run {run_id} is over {MAX_RUN_BYTES >> 30} GiB, too large to load. "
+                        "Record such work as several runs."
+                    )
+            hashes = {entry.number: merkle.hash_leaf(bytes(entry.leaf)) for entry in entries}
+            subtrees = store.subtrees(database)
+            if not merkle.check_leaves(hashes, checkpoint.size, subtrees, checkpoint.root):
+                raise store.Damage(f"the entries of run {run_id} are not in the signed tree")
+            if not all(entry.leaf.understood for entry in entries):
+                raise NewerFormat(f"Run {run_id}", "a kind of entry")
+            yield CheckedRun(entries, key, note, checkpoint, subtrees)
+
+    def _newest(
+        self, limit: int | None, statuses: Sequence[str], links: Sequence[int]
+    ) -> list[RunSummary]:
+        if limit is not None and limit < 0:
+            raise PlayheadError(f"The limit {limit} is negative. Give a number of runs.")
+        # A query for each pair walks the index in order, however many runs the log has.
+        clauses = "WHERE linked = ? AND status = ? ORDER BY started_ns DESC, run DESC LIMIT ?"
+        most = -1 if limit is None else min(limit, 2**63 - 1)
+        found: list[store.StoredRun] = []
+        for file in self.files():
+            with self._reading(file) as database:
+                for linked in links:
+                    for status in statuses:
+                        found += store.select_runs(database, clauses, linked, status, most)
+        found.sort(key=lambda run: (run.row.started_ns, run.key), reverse=True)
+        return [summarise(run.id, run.row) for run in found[:limit]]
+
+    def _file_of(self, run_id: str) -> Path:
+        holders = []
+        for file in self.files() if is_run_id(run_id) else ():
+            with self._reading(file) as database:
+                if store.find_run(database, bytes.fromhex(run_id)):
+                    holders.append(file)
+        if len(holders) > 1:
+            # Joining them would put one signer's name to another's entries.
+            raise PlayheadError(
+                f"Run {run_id} is in {' and '.join(file.name for file in holders)} of {self.path}, "
+                "which are signed separately. Copy one to a folder of its own and read it there."
+            )
+        if not holders:
+            raise self._unknown(run_id)
+        return holders[0]
+
+    def _unknown(self, ref: str) -> PlayheadError:
+        return PlayheadError(
+            f"There is no run {ref!r} in the log {self.path}. `playhead runs` lists its runs."
+        )
+
+    @contextmanager
+    def _reading(self, file: Path) -> Iterator[sqlite3.Connection]:
+        try:
+            with store.snapshot(file) as database:
+                yield database
+        except store.Damage as damage:
+            raise Tampered(
+                f"The log {file} was changed after it was signed: {damage}. "
+                "`playhead verify` shows how far that reaches; restore the log from a copy."
+            ) from damage

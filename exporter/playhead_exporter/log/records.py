@@ -1,0 +1,99 @@
+"""What the log takes and gives, and the limits of its format."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from playhead_exporter.errors import PlayheadError
+
+FORMAT_VERSION = 1
+MAX_BODY = 256 << 20
+MAX_RUN_BYTES = 4 << 30
+
+Origin = Literal["recorded", "received"]
+
+_RUN_ID = re.compile("[0-9a-fA-F]{32}")
+
+
+class Tampered(PlayheadError):
+    """What is stored is not what was signed."""
+
+
+class NewerFormat(PlayheadError):
+    """A later version of Playhead wrote this."""
+
+    def __init__(self, subject: object, what: str) -> None:
+        super().__init__(
+            f"{subject} has {what}, which this version of Playhead (format {FORMAT_VERSION}) "
+            "cannot read. Upgrade Playhead."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Part of a run could not be recorded."""
+
+    run_id: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class RunSummary:
+    """A run as the index has it. `verify` checks the index against the signed entries."""
+
+    id: str
+    name: str
+    status: str
+    digest: str | None
+    started_ns: int
+    ended_ns: int | None
+    node_count: int
+    tags: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class SignedRun:
+    """A run whose every entry `signer` signed. Whether to trust that key is a separate matter.
+
+    The origin is `recorded` only if that of every entry is.
+    """
+
+    id: str
+    bodies: tuple[bytes, ...]
+    gaps: tuple[str, ...]
+    origin: Origin
+    signer: str
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    name: str
+    ok: bool
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """`intact`: every step passed. `trusted`: trusted keys made valid signatures. Require both."""
+
+    target: str
+    kind: Literal["log", "bundle"]
+    entries: int
+    runs: int
+    steps: tuple[Step, ...]
+    first_bad_entry: int | None
+    runs_affected: tuple[str, ...]
+    signers: tuple[str, ...]
+    intact: bool
+    trusted: bool
+    proven: tuple[str, ...]
+    not_proven: tuple[str, ...]
+
+
+def is_run_id(value: object) -> bool:
+    return isinstance(value, str) and _RUN_ID.fullmatch(value) is not None
+
+
+def choose_run_id(named: object, trace_id: str) -> str:
+    """A span belongs to the run that it names, if that is a run id, else to its trace."""
+    return str(named).lower() if is_run_id(named) else trace_id

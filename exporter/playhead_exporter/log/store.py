@@ -1,0 +1,188 @@
+"""The tables of a log, and reading from them. Nothing read here has been verified."""
+
+import os
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import connections, merkle, packing
+from playhead_exporter.log.entries import Entry, Leaf, derive_salt
+from playhead_exporter.log.index import RunRow
+from playhead_exporter.log.notes import Checkpoint, VerifierKey, open_note
+from playhead_exporter.log.records import FORMAT_VERSION, MAX_RUN_BYTES, NewerFormat
+
+APPLICATION_ID = int.from_bytes(b"PLHD")
+# Lower levels are hashed again from at most 16 leaves, which saves 60 bytes an entry.
+LOWEST_STORED_LEVEL = 4
+RUN_COLUMNS = ", ".join(RunRow._fields)
+
+SCHEMA = (
+    "CREATE TABLE head (key TEXT NOT NULL, checkpoint TEXT NOT NULL)",
+    "CREATE TABLE entries"
+    " (number INTEGER PRIMARY KEY, leaf BLOB NOT NULL, run INTEGER, bases BLOB, body BLOB)",
+    "CREATE INDEX entries_by_run ON entries (run)",
+    "CREATE TABLE tree (place INTEGER PRIMARY KEY, hash BLOB NOT NULL)",
+    "CREATE TABLE runs (run INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, seed BLOB,"
+    " entries INTEGER NOT NULL, nodes INTEGER NOT NULL, name TEXT NOT NULL, status TEXT NOT NULL,"
+    " started_ns INTEGER NOT NULL, ended_ns INTEGER, tags TEXT, linked INTEGER NOT NULL,"
+    " has_gap INTEGER NOT NULL, root_status TEXT, root_digest TEXT, root_nodes INTEGER)",
+    "CREATE INDEX runs_by_start ON runs (linked, status, started_ns)",
+    "CREATE TABLE nodes (run INTEGER, span BLOB, PRIMARY KEY (run, span)) WITHOUT ROWID",
+)
+
+_DATABASE = re.compile(r"log(?:-([1-9][0-9]*))?\.db")
+_ROW_TYPES = tuple(RunRow.__annotations__.values())
+
+
+class Damage(Exception):
+    """Stored data is not what a writer leaves. The caller says what that means for its user."""
+
+    def __init__(self, message: str, entry: int | None = None, step: str = "chain") -> None:
+        super().__init__(message if entry is None else f"entry {entry}: {message}")
+        self.entry = entry
+        self.step = step
+
+
+@dataclass(frozen=True, slots=True)
+class StoredRun:
+    key: int
+    id: bytes
+    seed: bytes
+    row: RunRow
+
+
+def databases(folder: Path) -> list[Path]:
+    """The first log in a folder and its siblings, oldest first."""
+    matches = filter(None, map(_DATABASE.fullmatch, os.listdir(folder)))
+    return [folder / match[0] for match in sorted(matches, key=lambda match: int(match[1] or 1))]
+
+
+@contextmanager
+def snapshot(file: Path) -> Iterator[sqlite3.Connection]:
+    """Read a database that is a log of this format."""
+    try:
+        with connections.reading(file) as database:
+            check_format(database, file)
+            yield database
+    except (sqlite3.Error, OSError) as error:
+        raise PlayheadError(
+            f"Cannot read the log {file}: {error}. Check its permissions; "
+            "if it is damaged or cut off, restore it from a copy."
+        ) from error
+
+
+def check_format(database: sqlite3.Connection, file: Path) -> None:
+    (application,) = database.execute("PRAGMA application_id").fetchone()
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if application != APPLICATION_ID or version < 1:
+        raise PlayheadError(f"{file} is not a Playhead log. Move it away, or use another folder.")
+    if version > FORMAT_VERSION:
+        raise NewerFormat(file, f"format version {version}")
+
+
+def read_head(database: sqlite3.Connection) -> tuple[VerifierKey, str]:
+    """The key that the log names, and its signed checkpoint."""
+    try:
+        ((key, note),) = database.execute("SELECT key, checkpoint FROM head LIMIT 2").fetchall()
+        return VerifierKey.parse(str(key)), str(note)
+    except ValueError as error:
+        raise Damage("its key or checkpoint is missing or malformed", step="signatures") from error
+
+
+def open_checkpoint(note: str, key: VerifierKey) -> Checkpoint:
+    try:
+        return Checkpoint.parse(open_note(note, key))
+    except ValueError as error:
+        raise Damage(f"the checkpoint does not hold: {error}", step="signatures") from error
+
+
+def place_of(level: int, index: int) -> int:
+    """A subtree's key in `tree`. Subtrees are completed in this order, so pages fill up."""
+    return ((index + 1) << level) * 64 + level
+
+
+def subtrees(database: sqlite3.Connection) -> merkle.Subtrees:
+    @cache
+    def subtree(level: int, index: int) -> bytes:
+        if 0 < level < LOWEST_STORED_LEVEL:
+            left, right = subtree(level - 1, 2 * index), subtree(level - 1, 2 * index + 1)
+            return merkle.hash_children(left, right)
+        if level == 0:
+            row = database.execute("SELECT leaf FROM entries WHERE number = ?", (index,)).fetchone()
+            if row is None or not isinstance(row[0], bytes):
+                raise Damage("it is missing", index)
+            return merkle.hash_leaf(row[0])
+        place = min(place_of(level, index), 2**63 - 1)
+        row = database.execute("SELECT hash FROM tree WHERE place = ?", (place,)).fetchone()
+        if row is None or not isinstance(row[0], bytes) or len(row[0]) != 32:
+            raise Damage("a hash of its tree is missing", step="tree")
+        return row[0]
+
+    return subtree
+
+
+def select_runs(database: sqlite3.Connection, clauses: str, *values: object) -> Iterator[StoredRun]:
+    query = f"SELECT run, id, seed, {RUN_COLUMNS} FROM runs {clauses}"
+    for key, run_id, seed, *columns in database.execute(query, values):
+        if not all(map(isinstance, (run_id, seed, *columns), (bytes, bytes, *_ROW_TYPES))):
+            raise Damage("a row of its index of runs is malformed", step="index")
+        yield StoredRun(key, run_id, seed, RunRow(*columns))
+
+
+def find_run(database: sqlite3.Connection, run_id: bytes) -> StoredRun | None:
+    # Listed to the end, since a statement left unfinished would keep the connection open.
+    found = list(select_runs(database, "WHERE id = ?", run_id))
+    return found[0] if found else None
+
+
+def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]:
+    """Stream a run's entries, each checked against its leaf. The leaves remain to be checked."""
+    listed = database.execute(
+        "SELECT number, bases FROM entries WHERE run = ? ORDER BY number", (run.key,)
+    ).fetchall()
+    plan = [
+        (number, packing.decode_bases(number, bases) if isinstance(bases, bytes) else [number])
+        for number, bases in listed
+    ]
+    last_use = {base: number for number, bases in plan for base in bases}
+    held: dict[int, bytes] = {}
+    held_bytes = 0
+    for position, (number, bases) in enumerate(plan):
+        leaf, packed = database.execute(
+            "SELECT leaf, body FROM entries WHERE number = ?", (number,)
+        ).fetchone() or (None, None)
+        try:
+            parsed = Leaf.parse(leaf if isinstance(leaf, bytes) else b"")
+            if parsed.run_id != run.id:
+                raise Damage("it is filed under another run than its own", number, "index")
+            if parsed.position != position:
+                raise Damage("an earlier entry of its run is missing", number, "completeness")
+            if not isinstance(packed, bytes):
+                raise Damage("its body is missing", number, "completeness")
+            if not all(base in held for base in bases):
+                raise ValueError("its body depends on one that is missing")
+            body = packing.decompress(packed, [held[base] for base in bases])
+        except ValueError as error:
+            raise Damage(str(error), number) from error
+        entry = Entry(number, parsed, derive_salt(run.seed, max(number, 0)), body)
+        if not entry.matches_leaf:
+            raise Damage("its body is not the one that was signed", number)
+        for base in set(bases):
+            if last_use[base] == number:
+                held_bytes -= len(held.pop(base))
+        if number in last_use:
+            held[number] = body
+            held_bytes += len(body)
+        if held_bytes > MAX_RUN_BYTES:
+            raise Damage("its run keeps too many bodies as bases", number)
+        yield entry
+    if len(plan) != run.row.entries or not plan:
+        raise Damage(
+            f"run {run.id.hex()} has {len(plan)} entries, and the index says {run.row.entries}",
+            step="completeness",
+        )

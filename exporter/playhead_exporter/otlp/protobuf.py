@@ -1,0 +1,167 @@
+"""Spans to and from OTLP protobuf.
+
+Messages are filled in place. The stock encoder builds each one and then copies it, which takes
+several times as long, and it loses a whole batch to one lone surrogate.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
+
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.otlp.spans import EventData, LinkData, SpanData, span_data
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
+
+# A level of a map is three levels of messages, and protobuf parsers stop at 100.
+MAX_DEPTH = 30
+
+
+def encode_span(span: "ReadableSpan") -> bytes:
+    """The body of a span's entry: a `TracesData` message that holds this span alone."""
+    return encode_data(span_data(span))
+
+
+def encode_data(span: SpanData) -> bytes:
+    """The same as `encode_span`, for a span that is plain data."""
+    return to_message(span).SerializeToString()
+
+
+def decode_span(body: bytes) -> SpanData:
+    """The inverse of `encode_data`."""
+    try:
+        (span,) = from_message(TracesData.FromString(body))
+    except (DecodeError, ValueError) as error:
+        raise PlayheadError(
+            "An entry's body is not one span in OTLP protobuf. Run `playhead verify` on its source."
+        ) from error
+    return span
+
+
+def to_message(span: SpanData) -> TracesData:
+    message = TracesData()
+    by_resource = message.resource_spans.add()
+    _fill_pairs(by_resource.resource.attributes, span.resource)
+    by_scope = by_resource.scope_spans.add()
+    by_scope.scope.name = _text(span.scope_name)
+    by_scope.scope.version = _text(span.scope_version)
+    target = by_scope.spans.add()
+    target.trace_id = bytes.fromhex(span.trace_id)
+    target.span_id = bytes.fromhex(span.span_id)
+    target.parent_span_id = bytes.fromhex(span.parent_span_id or "")
+    target.name = _text(span.name)
+    target.kind = cast("Span.SpanKind.ValueType", span.kind)
+    target.start_time_unix_nano = _time(span.start_ns)
+    target.end_time_unix_nano = _time(span.end_ns)
+    _fill_pairs(target.attributes, span.attributes)
+    for event in span.events:
+        added = target.events.add(name=_text(event.name), time_unix_nano=_time(event.time_ns))
+        _fill_pairs(added.attributes, event.attributes)
+    for link in span.links:
+        linked = target.links.add(
+            trace_id=bytes.fromhex(link.trace_id), span_id=bytes.fromhex(link.span_id)
+        )
+        _fill_pairs(linked.attributes, link.attributes)
+    if span.status_code or span.status_message:
+        target.status.code = cast("Status.StatusCode.ValueType", span.status_code)
+        target.status.message = _text(span.status_message)
+    return message
+
+
+def from_message(message: TracesData) -> Iterator[SpanData]:
+    for by_resource in message.resource_spans:
+        resource = _pairs(by_resource.resource.attributes)
+        for by_scope in by_resource.scope_spans:
+            for span in by_scope.spans:
+                yield SpanData(
+                    trace_id=span.trace_id.hex(),
+                    span_id=span.span_id.hex(),
+                    parent_span_id=span.parent_span_id.hex() if any(span.parent_span_id) else None,
+                    name=span.name,
+                    kind=span.kind,
+                    start_ns=span.start_time_unix_nano,
+                    end_ns=span.end_time_unix_nano,
+                    attributes=_pairs(span.attributes),
+                    events=tuple(
+                        EventData(event.name, event.time_unix_nano, _pairs(event.attributes))
+                        for event in span.events
+                    ),
+                    links=tuple(
+                        LinkData(link.trace_id.hex(), link.span_id.hex(), _pairs(link.attributes))
+                        for link in span.links
+                    ),
+                    status_code=span.status.code,
+                    status_message=span.status.message,
+                    resource=resource,
+                    scope_name=by_scope.scope.name,
+                    scope_version=by_scope.scope.version,
+                )
+
+
+def _time(nanoseconds: int) -> int:
+    return min(max(nanoseconds, 0), 2**64 - 1)
+
+
+def _text(text: str) -> str:
+    # `\ud800` is also JSON's spelling of that surrogate, so a JSON payload loses nothing.
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def _fill_pairs(
+    target: RepeatedCompositeFieldContainer[KeyValue],
+    pairs: Mapping[Any, object],
+    inside: tuple[int, ...] = (),
+) -> None:
+    for key, value in pairs.items():
+        pair = target.add()
+        pair.key = _text(str(key))
+        _fill_value(pair.value, value, inside)
+
+
+def _fill_value(target: AnyValue, value: object, inside: tuple[int, ...]) -> None:
+    if isinstance(value, str):
+        target.string_value = _text(value)
+    elif isinstance(value, bool):
+        target.bool_value = value
+    elif isinstance(value, int):
+        if -(2**63) <= value < 2**63:
+            target.int_value = value
+        else:
+            # Python refuses to write thousands of decimal digits.
+            target.string_value = f"{value:d}" if value.bit_length() < 2000 else hex(value)
+    elif isinstance(value, float):
+        target.double_value = value
+    elif isinstance(value, bytes | bytearray):
+        target.bytes_value = bytes(value)
+    elif value is None:
+        target.SetInParent()
+    elif len(inside) >= MAX_DEPTH or id(value) in inside:
+        target.string_value = "<nested too deeply>"
+    elif isinstance(value, Mapping):
+        target.kvlist_value.SetInParent()
+        _fill_pairs(target.kvlist_value.values, value, (*inside, id(value)))
+    elif isinstance(value, list | tuple):
+        target.array_value.SetInParent()
+        for item in value:
+            _fill_value(target.array_value.values.add(), item, (*inside, id(value)))
+    else:
+        # Not its repr, which could run a query, or hold a secret that redaction never saw.
+        target.string_value = f"<{_text(type(value).__qualname__)}>"
+
+
+def _pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    return {pair.key: _value(pair.value) for pair in pairs}
+
+
+def _value(value: AnyValue) -> object:
+    field = value.WhichOneof("value")
+    if field == "array_value":
+        return tuple(_value(item) for item in value.array_value.values)
+    if field == "kvlist_value":
+        return _pairs(value.kvlist_value.values)
+    return None if field is None else getattr(value, field)

@@ -1,0 +1,131 @@
+"""The span exporter that writes to a signed log."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+from playhead_exporter.log.records import Gap
+from playhead_exporter.otlp.spans import SpanData, run_id_of, span_data
+
+if TYPE_CHECKING:
+    from playhead_exporter.redact import Redactor
+
+_logger = logging.getLogger("playhead")
+
+# While the log cannot be written, the losses of this many runs are remembered one by one.
+_MAX_OWED_GAPS = 10_000
+_OTHER_RUNS = "0" * 32
+
+
+class SigningSpanExporter(SpanExporter):
+    """Appends spans to the log in the folder `log`, which is created if need be.
+
+    `signing_key` is an Ed25519 private key, as a path or as PEM text. The default is
+    `PLAYHEAD_SIGNING_KEY`, else a key made for this log in the user's config folder.
+    """
+
+    def __init__(
+        self, log: str | os.PathLike[str], *, signing_key: str | os.PathLike[str] | None = None
+    ) -> None:
+        # These bring in SQLite, cryptography, protobuf and zstd, which a program that never
+        # records should not pay for.
+        from playhead_exporter.log.writer import Writer
+        from playhead_exporter.otlp.protobuf import encode_data
+        from playhead_exporter.redact import Redactor
+
+        self._writer = Writer(Path(log), signing_key)
+        self._encode = encode_data
+        self._redactor = Redactor()
+        self._owed: dict[int, dict[str, Gap]] = {}
+
+    @property
+    def path(self) -> Path:
+        """The log's folder, as an absolute path."""
+        return self._writer.folder
+
+    @property
+    def verifier_key(self) -> str:
+        """The public key that checks this log's signatures."""
+        return self._writer.verifier_key
+
+    def write(self, spans: Sequence[ReadableSpan], gaps: Sequence[Gap] = ()) -> None:
+        """Commit spans that are already redacted, all or none. A failed call can be retried."""
+        self._commit([self._encode(span_data(span)) for span in spans], gaps)
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        """Redact credentials and commit. What is lost becomes a gap at the next commit."""
+        result = SpanExportResult.SUCCESS
+        bodies: list[bytes] = []
+        run_ids: list[str] = []
+        for span in spans:
+            run_id = _OTHER_RUNS
+            try:
+                data = span_data(span)
+                run_id = run_id_of(data)
+                bodies.append(self._encode(_redacted(data, self._redactor)))
+                run_ids.append(run_id)
+            except Exception as error:
+                # The message could quote the very text that was not redacted.
+                self._owe([run_id], f"a span could not be encoded ({type(error).__name__})")
+                result = SpanExportResult.FAILURE
+        try:
+            self._commit(bodies, ())
+        except Exception as error:
+            self._owe(run_ids, f"spans could not be written: {error}")
+            result = SpanExportResult.FAILURE
+        return result
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """Write the gaps still owed. Spans themselves are never held back."""
+        try:
+            self._commit((), ())
+        except Exception:
+            return False
+        return True
+
+    def shutdown(self) -> None:
+        """Write the gaps still owed. Nothing stays open between commits."""
+        self.force_flush()
+
+    def _owed_here(self) -> dict[str, Gap]:
+        # By process, since a forked child must not report its parent's losses a second time.
+        return self._owed.setdefault(os.getpid(), {})
+
+    def _owe(self, run_ids: Sequence[str], reason: str) -> None:
+        owed = self._owed_here()
+        if not owed:
+            _logger.warning("The log %s will have a gap: %s", self.path, reason)
+        for run_id in run_ids:
+            key = run_id if len(owed) < _MAX_OWED_GAPS or run_id in owed else _OTHER_RUNS
+            owed.setdefault(key, Gap(key, reason))
+
+    def _commit(self, bodies: Sequence[bytes], gaps: Sequence[Gap]) -> None:
+        owed = self._owed_here()
+        paying = owed.copy()
+        self._writer.append(bodies, [*paying.values(), *gaps])
+        for run_id in paying:
+            owed.pop(run_id, None)
+
+
+def _redacted(span: SpanData, redactor: "Redactor") -> SpanData:
+    def clean(attributes: Mapping[str, object]) -> dict[str, object]:
+        return dict(redactor.attributes(attributes))
+
+    return replace(
+        span,
+        name=redactor.text(span.name),
+        attributes=clean(span.attributes),
+        events=tuple(
+            replace(event, name=redactor.text(event.name), attributes=clean(event.attributes))
+            for event in span.events
+        ),
+        links=tuple(replace(link, attributes=clean(link.attributes)) for link in span.links),
+        status_message=redactor.text(span.status_message),
+        resource=clean(span.resource),
+    )
