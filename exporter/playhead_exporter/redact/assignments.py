@@ -29,11 +29,18 @@ _NAME_ENDS = {
 }
 _REVERSED_NAME = Pattern(r"(?:(?![nrt]\\)[\w.-])*(?: (?:ipa|terces|ssecca)\b)?")
 _OPENING_QUOTE = Pattern(r"(?:(?:Secret)?[Ss]tr ?= ?|SecretStr\(|\[)?[bru]?(\\{0,15})([\"'`])")
-_BARE = Pattern(rf"(?:{MARKER.pattern}|\$?\{{[\w.]*\}}|[^\s\"'`&;,<>()\[\]{{}}\\])++")
+_BARE_UNIT = rf"(?:{MARKER.pattern}|\$?\{{[\w.]*\}}|[^\s\"'`&;,<>()\[\]{{}}\\])"
+# A value is judged by its start. Reading each to its end would take quadratic time on
+# "pin:pin:pin:...", where every name is followed by the whole of the rest.
+_JUDGED = 128
+_BARE = Pattern(f"{_BARE_UNIT}{{1,{_JUDGED}}}+")
+_BARE_REST = Pattern(f"{_BARE_UNIT}++")
 _TO_SPACE = Pattern(r"[^\s\"'`\\]++")
-_TO_LINE_END = Pattern(r"[^\r\n\"'\\]*+")
+_TO_LINE_END = Pattern(r"[^\r\n\"'\\]{0,8192}+")
+_COOKIE_NAME = Pattern(r"[^\s=;]{1,100}+=")
 _TO_TAG = Pattern(r"[^<>\r\n]*+(?=</)")
 _SCHEME = Pattern(r"(?i:bearer|basic|token|negotiate|ntlm|api-?key|key|bot) +")
+_IDENTIFIER = Pattern(r"[A-Za-z_][\w.]*")
 _VARIABLE = Pattern(r"[A-Za-z_]+\d?|[A-Za-z_]\w*(?:\.[A-Za-z_]+\d?)+!?")
 _SECRET_VARIABLE = Pattern(r"(?i)[a-z_]*(?:key|token|secret|pass(?:word)?|pwd?|auth)\d?")
 _ATTRIBUTE = Pattern(r"(?:self|this|os|args|process|env|config|settings|request|req)\.[\w.]+")
@@ -102,8 +109,13 @@ def _find_value(
     if match["quote"] and match["quote"] != "**":
         return None  # a number, a constant or a variable; a marker here would break JSON
     if secrecy in (Secrecy.COOKIE, Secrecy.SET_COOKIE) and separator.startswith(":"):
-        return _span(_TO_LINE_END.re.match(text, start))
-    return _bare(text, start, separator, name, before, secrecy)
+        pairs = _TO_LINE_END.re.match(text, start) if _COOKIE_NAME.re.match(text, start) else None
+        return _span(pairs)
+    bare = _bare(text, start, separator, name, before, secrecy)
+    if bare and bare[1] - start >= _JUDGED and secret_parts(text[slice(*bare)], secrecy):
+        rest = _BARE_REST.re.match(text, bare[1])
+        return start, rest.end() if rest else bare[1]
+    return bare
 
 
 def _quoted(text: str, opening: Match[str], before: str) -> tuple[int, int] | None:
@@ -139,9 +151,10 @@ def _bare(
     if scheme:
         is_credential = is_unusual(value, 6) or _LINE_END.re.match(text, end)
         return (start, end) if is_credential else None
-    if text.startswith(("(", "["), end) and _VARIABLE.re.fullmatch(value):
+    callee = _VARIABLE if separator == "=" else _IDENTIFIER
+    if text.startswith(("(", "["), end) and callee.re.fullmatch(value):
         return None
-    if _ATTRIBUTE.re.fullmatch(value):
+    if _ATTRIBUTE.re.fullmatch(value) or (value == name and "_" in name):
         return None
     starts_line = bool(_LINE_START.re.search(before))
     if separator == "=":
@@ -155,7 +168,7 @@ def _bare(
         if is_variable and (is_argument or name.endswith("." + value)):
             return None
         return start, end
-    value = value.rstrip(".:?")
+    value = value.rstrip(".:?") if len(value) < _JUDGED else value
     end = start + len(value)
     if _is_generated(value) or secrecy is Secrecy.PIN:
         return start, end

@@ -1,7 +1,6 @@
 """Changes to a text, held by position so that they can be shared out among a stream's pieces."""
 
 from collections.abc import Iterable, Sequence
-from os.path import commonprefix
 from typing import NamedTuple, Protocol
 
 
@@ -51,6 +50,18 @@ def shifted(edits: Iterable[Edit], offset: int) -> list[Edit]:
 
 def difference(old: str, new: str, offset: int) -> Edit:
     """The smallest single edit that turns `old`, found at `offset`, into `new`."""
-    head = len(commonprefix([old, new]))
-    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = _shared_length(old, new)
+    tail = _shared_length(old[head:][::-1], new[head:][::-1])
     return Edit(offset + head, offset + len(old) - tail, new[head : len(new) - tail])
+
+
+def _shared_length(one: str, other: str) -> int:
+    """The length of the common prefix, found by halving so that the comparing is done in C."""
+    low, high = 0, min(len(one), len(other))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if one[low:middle] == other[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+    return low

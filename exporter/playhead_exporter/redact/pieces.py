@@ -5,11 +5,12 @@ starts gets the marker, and the others lose their share, so joining them gives t
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
 from playhead_exporter.redact.edits import Edit, applied
+from playhead_exporter.redact.markers import MARKER
 from playhead_exporter.redact.names import secrecy_of
 from playhead_exporter.redact.walker import VERBATIM_KEYS
 
@@ -89,8 +90,10 @@ def _across_pieces(pieces: list[str], find: _Find) -> list[str]:
     for start, end, replacement in edits:
         first = min(bisect_right(starts, start), len(pieces)) - 1
         last = max(first, bisect_right(starts, end - 1) - 1)
-        if last > first and _are_whole(pieces[first : last + 1], find):
-            continue
+        if last > first and _are_whole(
+            pieces[first], start - starts[first], pieces[first + 1], find
+        ):
+            continue  # each is redacted alone afterwards
         for index in range(first, last + 1):
             left, right = max(start, starts[index]), min(end, starts[index + 1])
             share = replacement if index == first else ""
@@ -98,11 +101,11 @@ def _across_pieces(pieces: list[str], find: _Find) -> list[str]:
     return [applied(piece, share) for piece, share in zip(pieces, shares, strict=True)]
 
 
-def _are_whole(pieces: Sequence[str], find: _Find) -> bool:
-    """Whether these are separate values, as in a list of URLs, to be redacted one by one."""
-    head, following = pieces[:2]
-    if not find(head):
-        return False
-    if len(head) >= _SAME_OPENING and following.startswith(head[:_SAME_OPENING]):
+def _are_whole(head: str, start: int, following: str, find: _Find) -> bool:
+    """Whether what starts in `head` also ends there, as in a list of URLs or of keys."""
+    if MARKER.fullmatch(head, start):
         return True
-    return any(edit.start == 0 for edit in find(following))
+    if not any(edit.start == start for edit in find(head)):
+        return False
+    is_alike = head[:_SAME_OPENING] == following[:_SAME_OPENING]
+    return any(is_alike or edit.start == 0 for edit in find(following))

@@ -9,13 +9,13 @@ from playhead_exporter.redact.markers import CREDENTIAL
 from playhead_exporter.redact.names import Secrecy, secrecy_of
 from playhead_exporter.redact.patterns import Pattern
 
-# The value codec's own keys: a type's name, and bytes that are not text.
+# The value codec's own keys: a type's name, and bytes that are not text. Neither is a piece.
 VERBATIM_KEYS = frozenset({"$type", "base64"})
 # In a JSON schema these list names, so ["password", "user"] is no key with its value.
 _NAME_LISTS = frozenset({"required", "enum", "propertyOrdering", "property_ordering"})
 _SPECIAL_KEYS = VERBATIM_KEYS | _NAME_LISTS | {"value", "Value"}
 _SCHEMA_KEYS = frozenset({"type", "$ref", "anyOf", "oneOf", "allOf", "description", "title"})
-_CONTENT_KEYS = frozenset({"value", "text", "items", "fields", "_secret_value"})
+_CONTENT_KEYS = frozenset({"value", "text", "parts", "items", "fields", "_secret_value"})
 # Inside an object under a secret name, these describe the secret and are not part of it.
 _LABEL = Pattern(
     r"(?i)\$.*|.*(?:type|name|ids?|url|uri|arn|_at|time|date|path|file)|kind|class|module|title"
@@ -138,6 +138,8 @@ class Walker:
     ) -> Any:
         if key in _CONTENT_KEYS:
             return self._under(value, secrecy)
+        if "$type" in siblings:  # the codec's other members say how to rebuild the value
+            return self._member(key, value, siblings)
         if isinstance(key, str) and (
             key in _SPECIAL_KEYS or secrecy_of(key) or _LABEL.re.fullmatch(key)
         ):
