@@ -1,11 +1,12 @@
 """Checks every row of one database: first its leaves in order, then its runs one by one."""
 
 import sqlite3
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from playhead_exporter.log import index, merkle, store
-from playhead_exporter.log.entries import LEAF_SIZE, NO_PREVIOUS, ORIGINS, Leaf
+from playhead_exporter.log.entries import NO_PREVIOUS, ORIGINS, Leaf, restore
 from playhead_exporter.log.findings import Findings
 from playhead_exporter.log.notes import Checkpoint, unverified_text
 from playhead_exporter.log.records import NewerFormat
@@ -20,8 +21,8 @@ def audit_database(file: Path, findings: Findings) -> None:
                 findings.cut_short = True
                 return
             checkpoint = _check_signature(database, findings)
-            understood = _check_leaves(database, checkpoint, findings)
-            if not understood and not findings.problems:
+            _check_tree(database, checkpoint, findings)
+            if findings.unknown_entries and not findings.problems:
                 raise NewerFormat(file, "a kind of entry")
             _check_runs(database, findings)
             _check_strays(database, findings)
@@ -59,69 +60,58 @@ def _check_signature(database: sqlite3.Connection, findings: Findings) -> Checkp
     return checkpoint
 
 
-def _check_leaves(
-    database: sqlite3.Connection, checkpoint: Checkpoint | None, findings: Findings
-) -> bool:
-    """Follow the chain and rebuild the tree. Returns whether every leaf was of a known kind."""
-    frontier, previous, expected = merkle.Frontier(), NO_PREVIOUS, 0
-    understood, stored_hashes, tree_holds = True, 0, True
-    last_run: bytes | None = None
-    broken_link: tuple[int, bytes | None, bytes | None] | None = None
-    for number, data in database.execute("SELECT number, leaf FROM entries ORDER BY number"):
+def _follow_chain(database: sqlite3.Connection, findings: Findings) -> Iterator[bytes]:
+    """Yield the hash of each leaf, and zeros for a malformed one."""
+    previous, expected, run_before, broken = NO_PREVIOUS, 0, None, False
+    for number, stored in database.execute("SELECT number, leaf FROM entries ORDER BY number"):
         findings.entries += 1
-        data = data if isinstance(data, bytes) else b""
-        leaf = Leaf.parse(data) if len(data) == LEAF_SIZE else None
-        run_id = leaf.run_id if leaf else None
-        linked = leaf is not None and leaf.previous == previous
-        explained = broken_link is not None
-        if broken_link:
-            _blame(broken_link, findings, next_link_holds=linked)
-            broken_link = None
         if number != expected:
             findings.fail("chain", f"entry {expected} is missing or out of place", expected)
-        elif not linked and not explained:
-            broken_link = number, last_run, run_id
-        if leaf:
-            understood &= leaf.understood
-            findings.received_entries += leaf.origin == ORIGINS["received"]
-        if checkpoint and number >= checkpoint.size:
-            findings.fail("tree", f"entry {number} is not under the checkpoint", number, run_id)
-        previous, expected, last_run = merkle.hash_leaf(data), number + 1, run_id
-        frontier, completed = frontier.append(previous)
+            broken = True
+        expected = number + 1
+        try:
+            data = restore(number, stored, previous)
+        except ValueError as error:
+            findings.fail("chain", f"entry {number}: {error}", number)
+            broken = True
+            yield NO_PREVIOUS
+            continue
+        leaf = Leaf.parse(data)
+        # One break spoils every link up to the next block, and is reported once.
+        if leaf.previous != previous and not broken:
+            before = max(number - 1, 0)
+            problem = f"entry {before} was changed, or the link to it in the next entry"
+            findings.fail("chain", problem, before, run_before or leaf.run_id)
+        broken = leaf.previous != previous
+        findings.unknown_entries += not leaf.understood
+        findings.received_entries += leaf.origin == ORIGINS["received"]
+        previous, run_before = merkle.hash_leaf(data), leaf.run_id
+        yield previous
+
+
+def _check_tree(
+    database: sqlite3.Connection, checkpoint: Checkpoint | None, findings: Findings
+) -> None:
+    frontier, stored_hashes, holds = merkle.Frontier(), 0, True
+    for leaf_hash in _follow_chain(database, findings):
+        frontier, completed = frontier.append(leaf_hash)
         for level in range(store.LOWEST_STORED_LEVEL, len(completed)):
             stored_hashes += 1
             place = store.place_of(level, (frontier.size >> level) - 1)
             stored = database.execute("SELECT hash FROM tree WHERE place = ?", (place,)).fetchall()
-            if tree_holds and stored != [(completed[level],)]:
-                tree_holds = False
+            if holds and stored != [(completed[level],)]:
+                holds = False
                 span = f"{frontier.size - (1 << level)} to {frontier.size - 1}"
                 findings.fail("tree", f"the stored hash of entries {span} does not match them")
-    if broken_link:
-        _blame(broken_link, findings, next_link_holds=True)
     if checkpoint is None:
         findings.fail("tree", "there is no checkpoint to compare the tree with")
-    elif expected < checkpoint.size:
-        problem = (
-            f"the checkpoint covers {checkpoint.size} entries, and entry {expected} is missing"
-        )
-        findings.fail("tree", problem, expected)
-    elif (frontier.size, frontier.root()) != (checkpoint.size, checkpoint.root):
+    elif frontier.size != checkpoint.size:
+        problem = f"the checkpoint covers {checkpoint.size} entries, and {frontier.size} are here"
+        findings.fail("tree", problem, min(frontier.size, checkpoint.size))
+    elif frontier.root() != checkpoint.root:
         findings.fail("tree", "the entries do not hash to the checkpoint's root")
     elif database.execute("SELECT count(*) FROM tree").fetchall() != [(stored_hashes,)]:
         findings.fail("tree", "the tree has hashes that belong to no entries")
-    return understood
-
-
-def _blame(
-    link: tuple[int, bytes | None, bytes | None], findings: Findings, *, next_link_holds: bool
-) -> None:
-    """A changed leaf breaks the link that points at it; a changed link breaks the next one too."""
-    number, run_before, run_id = link
-    if next_link_holds and number > 0:
-        problem = f"entry {number - 1} is not the one that entry {number} follows"
-        findings.fail("chain", problem, number - 1, run_before)
-    else:
-        findings.fail("chain", f"entry {number} does not follow the one before", number, run_id)
 
 
 def _check_runs(database: sqlite3.Connection, findings: Findings) -> None:
@@ -153,8 +143,9 @@ def _check_run(database: sqlite3.Connection, run: store.StoredRun, findings: Fin
 def _check_strays(database: sqlite3.Connection, findings: Findings) -> None:
     unlisted = "WHERE run IS NULL OR run NOT IN (SELECT run FROM runs)"
     for number, data in database.execute(f"SELECT number, leaf FROM entries {unlisted}"):
-        whole = isinstance(data, bytes) and len(data) == LEAF_SIZE
-        run_id = Leaf.parse(data).run_id if whole else None
+        run_id = None
+        with suppress(ValueError):
+            run_id = Leaf.parse(restore(number, data, NO_PREVIOUS)).run_id
         findings.fail("index", f"entry {number} is hidden from the index", number, run_id)
     if database.execute(f"SELECT 1 FROM nodes {unlisted} LIMIT 1").fetchall():
         findings.fail("index", "the index has nodes of a run that it does not list")

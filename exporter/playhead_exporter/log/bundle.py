@@ -112,14 +112,14 @@ def audit_bundle(path: Path, findings: Findings) -> Iterator[Entry]:
         except ValueError as error:
             findings.fail("signatures", str(error), None, run_id)
         findings.runs, findings.entries = 1, count
-        leaves, row, understood = sha256(), index.RunRow(), True
+        leaves, row = sha256(), index.RunRow()
         span_ids: set[bytes] = set()
         before = None
         for position in range(count):
             entry, proof = _read_entry(stream, min(size, MAX_BODY))
             size -= len(entry.body)
             leaves.update(bytes(entry.leaf))
-            understood &= entry.leaf.understood
+            findings.unknown_entries += not entry.leaf.understood
             findings.received_entries += entry.leaf.origin == ORIGINS["received"]
             problems = list(_problems(entry, proof, checkpoint, before))
             if entry.leaf.understood:
@@ -140,7 +140,7 @@ def audit_bundle(path: Path, findings: Findings) -> Iterator[Entry]:
         findings.fail("index", "there is no signed list to compare the entries with")
     elif signed_list != list_text(checkpoint, run_id, count, leaves.digest()):
         findings.fail("index", "the entries are not those in the signed list", None, run_id)
-    if not understood and not findings.problems:
+    if findings.unknown_entries and not findings.problems:
         raise NewerFormat(path, "a kind of entry")
 
 

@@ -16,6 +16,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from playhead_exporter.errors import PlayheadError
+
 _BUSY_SECONDS = 5.0
 _FORK_WAIT_SECONDS = 2.0
 
@@ -35,7 +37,7 @@ def writing(file: Path, *, create: bool = False) -> Iterator[sqlite3.Connection]
     with _connect(file, "mode=rwc" if create else "mode=rw") as connection:
         connection.execute("PRAGMA synchronous=FULL")
         # Closing folds the WAL in. These keep it small while a reader prevents that.
-        connection.execute("PRAGMA wal_autocheckpoint=32")
+        connection.execute("PRAGMA wal_autocheckpoint=16")
         connection.execute("PRAGMA journal_size_limit=262144")
         yield connection
 
@@ -49,6 +51,8 @@ def reading(file: Path) -> Iterator[sqlite3.Connection]:
         if not wal.exists():
             # With `mode=ro`, SQLite would create side files and be unable to remove them.
             mode = "mode=rw" if writable else "immutable=1"
+            if not writable:
+                stack.callback(_require_unchanged, file, file.stat().st_mtime_ns)
         elif writable or shm.exists():
             mode = "mode=ro"
         else:
@@ -82,6 +86,15 @@ def _connect(file: Path, mode: str) -> Iterator[sqlite3.Connection]:
         with used.changed:
             used.files.remove(file)
             used.changed.notify_all()
+
+
+def _require_unchanged(file: Path, modified_ns: int) -> None:
+    # A reader without write access takes no locks, and must not mistake a commit for tampering.
+    if file.stat().st_mtime_ns != modified_ns:
+        raise PlayheadError(
+            f"The log {file} was written to while it was being read without write access. "
+            "Try again, or read a copy of it."
+        )
 
 
 def _in_use() -> _InUse:

@@ -10,6 +10,7 @@ from playhead_exporter.log.records import FORMAT_VERSION, Origin, SignedRun
 
 NO_PREVIOUS = bytes(32)
 SALT_SIZE = 32
+BLOCK = 16
 ORIGINS: dict[Origin, int] = {"recorded": 1, "received": 2}
 
 _LAYOUT = struct.Struct(">BBBQ16sI32s32s")
@@ -33,13 +34,11 @@ class Leaf:
     run_id: bytes
     # Its place among the entries of its run, so that a run read alone shows any omission.
     position: int
-    previous: bytes
     body_hash: bytes
+    previous: bytes
 
     @classmethod
     def parse(cls, data: bytes) -> "Leaf":
-        if len(data) != LEAF_SIZE:
-            raise ValueError(f"its leaf has {len(data)} bytes instead of {LEAF_SIZE}")
         return cls(*_LAYOUT.unpack(data))
 
     def __bytes__(self) -> bytes:
@@ -50,8 +49,8 @@ class Leaf:
             self.time_ns,
             self.run_id,
             self.position,
-            self.previous,
             self.body_hash,
+            self.previous,
         )
 
     @property
@@ -76,6 +75,22 @@ class Entry:
         return (
             len(self.salt) == SALT_SIZE and hash_body(self.salt, self.body) == self.leaf.body_hash
         )
+
+
+def shorten(number: int, leaf: bytes) -> bytes:
+    """A leaf as a log stores it.
+
+    `previous` follows from the leaf before, so only the first of a block keeps it whole. The
+    rest keep four bytes, which is enough to find the entry where a chain was broken.
+    """
+    return leaf[: LEAF_SIZE - 28] if number % BLOCK else leaf
+
+
+def restore(number: int, stored: object, previous: bytes) -> bytes:
+    """The inverse of `shorten`, given the hash of the leaf before. Raises ValueError."""
+    if not isinstance(stored, bytes) or len(stored) != len(shorten(number, bytes(LEAF_SIZE))):
+        raise ValueError("its leaf is malformed")
+    return stored + previous[4:] if number % BLOCK else stored
 
 
 def hash_body(salt: bytes, body: bytes) -> bytes:

@@ -17,6 +17,7 @@ class Findings:
     incomplete_runs: int = 0
     runs_with_gaps: int = 0
     received_entries: int = 0
+    unknown_entries: int = 0
     # Only keys whose signatures were checked.
     signers: list[VerifierKey] = field(default_factory=list)
     problems: dict[str, tuple[str, int]] = field(default_factory=dict)

@@ -72,7 +72,7 @@ def _create(folder: Path, private: Ed25519PrivateKey) -> Path:
         leftover.unlink(missing_ok=True)
     empty = Checkpoint(f"playhead/{os.urandom(16).hex()}", 0, merkle.EMPTY_ROOT)
     with connections.writing(draft, create=True) as database:
-        database.execute("PRAGMA page_size=4096")
+        database.execute("PRAGMA page_size=8192")
         database.execute("BEGIN")
         database.execute(f"PRAGMA application_id={store.APPLICATION_ID}")
         database.execute(f"PRAGMA user_version={FORMAT_VERSION}")

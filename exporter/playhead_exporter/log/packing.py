@@ -1,7 +1,7 @@
 """Compresses each body with a few earlier bodies of its run, its bases, as a zstd prefix.
 
-One zstd stream per run is 7% smaller, but holds over a megabyte for every open run, takes three
-times the CPU, and cannot be wound back when a commit fails.
+One zstd stream per run packs no better, holds over a megabyte for every open run, and cannot be
+wound back when a commit fails.
 """
 
 import struct
@@ -24,8 +24,16 @@ _MAGIC = struct.pack("<I", 0xFD2FB528)
 _MIN_PREFIX = 8
 _MAX_WINDOW_LOG = 30
 # Past this many bytes, the ordinary match finder forgets the start of the prefix.
-_LONG = 256 << 10
+_LONG = 128 << 10
 _Parameter = zstd.CompressionParameter
+# What is new in a body is mostly short text, where a lazy search for short matches saves a tenth.
+_SHORT_OPTIONS: dict[int, int] = {
+    _Parameter.strategy: zstd.Strategy.lazy2,
+    _Parameter.search_log: 3,
+    _Parameter.min_match: 4,
+    _Parameter.hash_log: 16,
+    _Parameter.content_size_flag: 0,
+}
 
 
 def remember(recent: Recent, number: int, body: bytes) -> Recent:
@@ -55,10 +63,7 @@ def compress(body: bytes, bases: Sequence[bytes]) -> bytes:
     """One zstd frame, without the four bytes that every frame starts with."""
     prefix = b"".join(bases)
     total = len(prefix) + len(body)
-    options: dict[int, int] = {_Parameter.compression_level: 3}
-    if total > _LONG:
-        options[_Parameter.window_log] = total.bit_length()
-        options[_Parameter.enable_long_distance_matching] = 1
+    options = _SHORT_OPTIONS if total <= _LONG else _long_options(total)
     return zstd.compress(body, options=options, zstd_dict=_as_prefix(prefix))[len(_MAGIC) :]
 
 
@@ -103,6 +108,10 @@ def decode_bases(number: int, encoded: bytes) -> list[int]:
             bases.append(number - distance)
             distance = shift = 0
     return bases
+
+
+def _long_options(total: int) -> dict[int, int]:
+    return {_Parameter.window_log: total.bit_length(), _Parameter.enable_long_distance_matching: 1}
 
 
 def _as_prefix(prefix: bytes) -> tuple[zstd.ZstdDict, int] | None:

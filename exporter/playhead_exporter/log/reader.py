@@ -5,13 +5,13 @@ import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import merkle, store
-from playhead_exporter.log.entries import Entry, signed_run
+from playhead_exporter.log.entries import Entry, Leaf, signed_run
 from playhead_exporter.log.index import summarise
 from playhead_exporter.log.notes import Checkpoint, VerifierKey
 from playhead_exporter.log.records import (
@@ -127,21 +127,21 @@ class Log:
                 raise self._unknown(run_id)
             key, note = store.read_head(database)
             checkpoint = store.open_checkpoint(note, key)
-            entries, size = [], 0
+            tree, entries, size = store.Tree(database), [], 0
             for entry in store.run_entries(database, run):
-                entries.append(entry)
+                previous = Leaf.parse(tree.leaf(entry.number)).previous
+                entries.append(replace(entry, leaf=replace(entry.leaf, previous=previous)))
                 if (size := size + len(entry.body)) > MAX_RUN_BYTES:
                     raise PlayheadError(
                         f"Run {run_id} is over {MAX_RUN_BYTES >> 30} GiB, too large to load. "
                         "Record such work as several runs."
                     )
             hashes = {entry.number: merkle.hash_leaf(bytes(entry.leaf)) for entry in entries}
-            subtrees = store.subtrees(database)
-            if not merkle.check_leaves(hashes, checkpoint.size, subtrees, checkpoint.root):
+            if not merkle.check_leaves(hashes, checkpoint.size, tree.subtree, checkpoint.root):
                 raise store.Damage(f"the entries of run {run_id} are not in the signed tree")
             if not all(entry.leaf.understood for entry in entries):
                 raise NewerFormat(f"Run {run_id}", "a kind of entry")
-            yield CheckedRun(entries, key, note, checkpoint, subtrees)
+            yield CheckedRun(entries, key, note, checkpoint, tree.subtree)
 
     def _newest(
         self, limit: int | None, statuses: Sequence[str], links: Sequence[int]

@@ -6,12 +6,11 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import connections, merkle, packing
-from playhead_exporter.log.entries import Entry, Leaf, derive_salt
+from playhead_exporter.log.entries import BLOCK, NO_PREVIOUS, Entry, Leaf, derive_salt, restore
 from playhead_exporter.log.index import RunRow
 from playhead_exporter.log.notes import Checkpoint, VerifierKey, open_note
 from playhead_exporter.log.records import FORMAT_VERSION, MAX_RUN_BYTES, NewerFormat
@@ -106,24 +105,43 @@ def place_of(level: int, index: int) -> int:
     return ((index + 1) << level) * 64 + level
 
 
-def subtrees(database: sqlite3.Connection) -> merkle.Subtrees:
-    @cache
-    def subtree(level: int, index: int) -> bytes:
-        if 0 < level < LOWEST_STORED_LEVEL:
-            left, right = subtree(level - 1, 2 * index), subtree(level - 1, 2 * index + 1)
-            return merkle.hash_children(left, right)
-        if level == 0:
-            row = database.execute("SELECT leaf FROM entries WHERE number = ?", (index,)).fetchone()
-            if row is None or not isinstance(row[0], bytes):
-                raise Damage("it is missing", index)
-            return merkle.hash_leaf(row[0])
-        place = min(place_of(level, index), 2**63 - 1)
-        row = database.execute("SELECT hash FROM tree WHERE place = ?", (place,)).fetchone()
-        if row is None or not isinstance(row[0], bytes) or len(row[0]) != 32:
-            raise Damage("a hash of its tree is missing", step="tree")
-        return row[0]
+class Tree:
+    """The leaves and subtree hashes of one snapshot, each fetched once."""
 
-    return subtree
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self._leaves: dict[int, bytes] = {}
+        self._hashes: dict[tuple[int, int], bytes] = {}
+
+    def leaf(self, number: int) -> bytes:
+        if number not in self._leaves:
+            previous = self.subtree(0, number - 1) if number % BLOCK else NO_PREVIOUS
+            stored = self._select("SELECT leaf FROM entries WHERE number = ?", number)
+            try:
+                self._leaves[number] = restore(number, stored, previous)
+            except ValueError as error:
+                raise Damage("its leaf is missing or malformed", number) from error
+        return self._leaves[number]
+
+    def subtree(self, level: int, index: int) -> bytes:
+        if (level, index) not in self._hashes:
+            self._hashes[level, index] = self._hash(level, index)
+        return self._hashes[level, index]
+
+    def _hash(self, level: int, index: int) -> bytes:
+        if level == 0:
+            return merkle.hash_leaf(self.leaf(index))
+        if level < LOWEST_STORED_LEVEL:
+            left = self.subtree(level - 1, 2 * index)
+            return merkle.hash_children(left, self.subtree(level - 1, 2 * index + 1))
+        stored = self._select("SELECT hash FROM tree WHERE place = ?", place_of(level, index))
+        if not isinstance(stored, bytes) or len(stored) != 32:
+            raise Damage("a hash of its tree is missing", step="tree")
+        return stored
+
+    def _select(self, query: str, key: int) -> object:
+        rows = self._database.execute(query, (min(key, 2**63 - 1),)).fetchall()
+        return rows[0][0] if rows else None
 
 
 def select_runs(database: sqlite3.Connection, clauses: str, *values: object) -> Iterator[StoredRun]:
@@ -141,7 +159,10 @@ def find_run(database: sqlite3.Connection, run_id: bytes) -> StoredRun | None:
 
 
 def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]:
-    """Stream a run's entries, each checked against its leaf. The leaves remain to be checked."""
+    """Stream a run's entries, each checked against its leaf.
+
+    The leaves remain to be checked, and their `previous` to be completed from a `Tree`.
+    """
     listed = database.execute(
         "SELECT number, bases FROM entries WHERE run = ? ORDER BY number", (run.key,)
     ).fetchall()
@@ -157,7 +178,7 @@ def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]
             "SELECT leaf, body FROM entries WHERE number = ?", (number,)
         ).fetchone() or (None, None)
         try:
-            parsed = Leaf.parse(leaf if isinstance(leaf, bytes) else b"")
+            parsed = Leaf.parse(restore(number, leaf, NO_PREVIOUS))
             if parsed.run_id != run.id:
                 raise Damage("it is filed under another run than its own", number, "index")
             if parsed.position != position:

@@ -10,7 +10,15 @@ from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import connections, index, merkle, packing, store
-from playhead_exporter.log.entries import NO_PREVIOUS, ORIGINS, Kind, Leaf, derive_salt, hash_body
+from playhead_exporter.log.entries import (
+    NO_PREVIOUS,
+    ORIGINS,
+    Kind,
+    Leaf,
+    derive_salt,
+    hash_body,
+    shorten,
+)
 from playhead_exporter.log.folder import choose_database, database_for
 from playhead_exporter.log.keys import KeySource, explicit_key
 from playhead_exporter.log.locking import writers_lock
@@ -127,7 +135,7 @@ class Writer:
         if self._tip and self._tip.note == note:
             return self._tip
         checkpoint = store.open_checkpoint(note, VerifierKey.of(self._key))
-        size, subtrees = checkpoint.size, store.subtrees(database)
+        size, subtrees = checkpoint.size, store.Tree(database).subtree
         frontier = merkle.Frontier.of(size, subtrees)
         last_hash = subtrees(0, size - 1) if size else NO_PREVIOUS
         if frontier.root() != checkpoint.root or (
@@ -240,9 +248,8 @@ def _add_entry(
     bases = packing.choose_bases(earlier, len(body))
     references = packing.encode_bases(number, [base for base, _ in bases])
     packed = packing.compress(body, [base for _, base in bases])
-    database.execute(
-        "INSERT INTO entries VALUES (?, ?, ?, ?, ?)", (number, leaf, run_key, references, packed)
-    )
+    row = (number, shorten(number, leaf), run_key, references, packed)
+    database.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", row)
     frontier, completed = tip.frontier.append(merkle.hash_leaf(leaf))
     for level in range(store.LOWEST_STORED_LEVEL, len(completed)):
         place = store.place_of(level, number >> level)

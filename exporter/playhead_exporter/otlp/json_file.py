@@ -64,13 +64,18 @@ def write(span: SpanData) -> bytes:
 
 
 def read(file: BinaryIO, name: str) -> Iterator[SpanData]:
+    is_otlp = False
     for line, document in documents(file, name):
         try:
+            # Batches of logs and metrics may share the file.
+            is_otlp |= "resourceSpans" in document
             yield from _read_batch(document)
         except ValueError as error:
             raise ValueError(f"in the batch at line {line}, {error}") from error
         except (AttributeError, TypeError, OverflowError) as error:
             raise ValueError(f"the batch at line {line} does not have OTLP's shape") from error
+    if not is_otlp:
+        raise ValueError("it is JSON, but no batch starts with resourceSpans")
 
 
 def _write_pairs(pairs: _Object) -> list[_Object]:

@@ -1,0 +1,136 @@
+"""A verifier written from docs/format.md. It imports nothing of Playhead.
+
+It checks all that is signed, but not the derived columns of the index. A failed check raises.
+"""
+
+import sqlite3
+import sys
+from base64 import b64decode, b64encode
+from collections import Counter
+from contextlib import closing
+from hashlib import sha256
+from io import BytesIO
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+
+def digest(*parts):
+    return sha256(b"".join(parts)).digest()
+
+
+def require(holds, step):
+    if not holds:
+        raise ValueError(step)
+
+
+def signed_text(note, key):
+    name, key_id, encoded = key.split("+", 2)
+    typed = b64decode(encoded)
+    require(typed[0] == 1 and digest(name.encode(), b"\n", typed)[:4].hex() == key_id, "key")
+    text, _, lines = note.rpartition("\n\n")
+    for line in lines.splitlines():
+        dash, signer, signature = line.split(" ")
+        if (dash, signer, b64decode(signature)[:4].hex()) == ("—", name, key_id):
+            public = Ed25519PublicKey.from_public_bytes(typed[1:])
+            public.verify(b64decode(signature)[4:], f"{text}\n".encode())
+            return f"{text}\n"
+    raise ValueError("signatures")
+
+
+def split(size):
+    return 1 << (size - 1).bit_length() - 1
+
+
+def root_of(hashes):
+    if len(hashes) < 2:
+        return hashes[0] if hashes else digest()
+    left = split(len(hashes))
+    return digest(b"\1", root_of(hashes[:left]), root_of(hashes[left:]))
+
+
+def root_from(proof, number, size, leaf_hash):
+    if size == 1:
+        require(not proof and number == 0, "tree")
+        return leaf_hash
+    *lower, sibling = proof
+    left = split(size)
+    if number < left:
+        return digest(b"\1", root_from(lower, number, left, leaf_hash), sibling)
+    return digest(b"\1", sibling, root_from(lower, number - left, size - left, leaf_hash))
+
+
+def varints(data):
+    value = shift = 0
+    for byte in data:
+        value, shift = value | (byte & 127) << shift, shift + 7
+        if byte < 128:
+            yield value
+            value = shift = 0
+
+
+def verify_log(file):
+    """The verifier key, and the bodies of all entries."""
+    with closing(sqlite3.connect(file)) as database:
+        require(database.execute("PRAGMA application_id").fetchone() == (0x504C4844,), "format")
+        require(database.execute("PRAGMA user_version").fetchone() == (1,), "format")
+        ((key, checkpoint),) = database.execute("SELECT key, checkpoint FROM head")
+        tree = dict(database.execute("SELECT place, hash FROM tree"))
+        rows = database.execute(
+            "SELECT number, leaf, bases, body, id, seed"
+            " FROM entries LEFT JOIN runs USING (run) ORDER BY number"
+        ).fetchall()
+    hashes, bodies, positions, previous = [], [], Counter(), bytes(32)
+    for number, leaf, bases, packed, run_id, seed in rows:
+        leaf += previous[4:] if number % 16 else b""
+        require(number == len(hashes) and leaf[0] == 1 and leaf[63:] == previous, "chain")
+        prefix = b"".join(bodies[number - back] for back in varints(bases))
+        dictionary = zstd.ZstdDict(prefix, is_raw=True).as_prefix if prefix else None
+        body = zstd.decompress(bytes.fromhex("28b52ffd") + packed, dictionary)
+        require(digest(digest(seed, number.to_bytes(8)), body) == leaf[31:63], "chain")
+        require(leaf[11:27] == run_id, "index")
+        require(int.from_bytes(leaf[27:31]) == positions[run_id], "completeness")
+        positions[run_id] += 1
+        hashes.append(previous := digest(b"\0", leaf))
+        bodies.append(body)
+    for place, stored in tree.items():
+        end, level = divmod(place, 64)
+        require(stored == root_of(hashes[end - 2**level : end]), "tree")
+    _, size, root = signed_text(checkpoint, key).splitlines()
+    require((int(size), b64decode(root)) == (len(hashes), root_of(hashes)), "tree")
+    return key, bodies
+
+
+def verify_bundle(data):
+    """The verifier key, and the bodies of the run's entries."""
+    first_line, _, frame = data.partition(b"\n")
+    require(first_line == b"playhead bundle v1", "format")
+    read = BytesIO(zstd.decompress(frame)).read
+
+    def integer(size):
+        return int.from_bytes(read(size))
+
+    key, checkpoint, signed_list = (read(integer(4)).decode() for _ in range(3))
+    run_id, count, total = read(16), integer(4), integer(8)
+    text = signed_text(checkpoint, key)
+    _, size, root = text.splitlines()
+    leaves, bodies, last = [], [], -1
+    for position in range(count):
+        number, leaf, salt, hashes, length = integer(8), read(95), read(32), integer(1), integer(4)
+        proof, body = [read(32) for _ in range(hashes)], read(length)
+        require(digest(salt, body) == leaf[31:63] and number > last, "chain")
+        if leaves and number == last + 1:
+            require(leaf[63:] == digest(b"\0", leaves[-1]), "chain")
+        require(root_from(proof, number, int(size), digest(b"\0", leaf)) == b64decode(root), "tree")
+        require(leaf[11:31] == run_id + position.to_bytes(4), "completeness")
+        leaves.append(leaf)
+        bodies.append(body)
+        last = number
+    require(sum(map(len, bodies)) == total and not read(1), "format")
+    listed = f"{run_id.hex()}\n{count}\n{b64encode(digest(*leaves)).decode()}\n"
+    require(signed_text(signed_list, key) == f"playhead run list v1\n{text}{listed}", "index")
+    return key, bodies

@@ -1,0 +1,29 @@
+import pytest
+
+from playhead_exporter.log import Gap, write_bundle
+from tests.exporter.log.independent_verifier import verify_bundle, verify_log
+from tests.exporter.log.making import interleaved_log, node, run_id, sql, whole_run
+
+
+def test_the_page_is_enough_to_verify_a_log(folder):
+    writer = interleaved_log(folder)
+    far_apart = [node(9, 1), *whole_run(8, 140), node(9, 2)]
+    writer.append(far_apart, [Gap(run_id(9), "lost")])
+    key, bodies = verify_log(folder / "log.db")
+    assert key == writer.verifier_key
+    assert bodies[36:] == [*far_apart, b"lost"]
+
+
+def test_the_page_is_enough_to_verify_a_bundle(folder, tmp_path):
+    writer = interleaved_log(folder)
+    writer.append([], [Gap(run_id(4), "lost")])
+    write_bundle(folder, run_id(4), tmp_path / "run")
+    found = verify_bundle((tmp_path / "run").read_bytes())
+    assert found == (writer.verifier_key, [*whole_run(4, 8), b"lost"])
+
+
+def test_the_independent_verifier_rejects_a_cut_log(folder):
+    interleaved_log(folder)
+    sql(folder, "DELETE FROM entries WHERE number = 35")
+    with pytest.raises(ValueError, match="tree"):
+        verify_log(folder / "log.db")
