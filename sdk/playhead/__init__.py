@@ -1,0 +1,34 @@
+"""Record an AI agent as signed OpenTelemetry spans, and replay it offline."""
+
+from playhead.boundary.block import run
+from playhead.boundary.decorators import agent, llm, retrieval, step, tool
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+from playhead.envelope.values import register_type
+from playhead.record.facts import VERSION as __version__
+from playhead.replay.divergence import Divergence
+from playhead.runtime.recording import aflush, flush, init
+from playhead.runtime.replaying import Replay, replay
+from playhead.runtime.sources import load
+from playhead_exporter.errors import PlayheadError
+
+__all__ = [
+    "Divergence",
+    "Node",
+    "PlayheadError",
+    "Recording",
+    "Replay",
+    "__version__",
+    "aflush",
+    "agent",
+    "flush",
+    "init",
+    "llm",
+    "load",
+    "register_type",
+    "replay",
+    "retrieval",
+    "run",
+    "step",
+    "tool",
+]

@@ -47,6 +47,7 @@ RUN_BUILD_ID: Final = "playhead.run.build_id"
 RUN_VERSIONS: Final = "playhead.run.versions"
 RUN_HASH_SEED: Final = "playhead.run.hash_seed"
 RUN_REDACTION: Final = "playhead.run.redaction"
+RUN_APPLICATION: Final = "playhead.run.application"
 RUN_SKIP: Final = "playhead.run.skip"
 RUN_STRAYS: Final = "playhead.run.strays"
 

@@ -88,7 +88,7 @@ groups:
         stability: development
         brief: "JSON: the timers that fired and the thread jobs that began and ended in the node."
         type: string
-        examples: ['[["timer","","agent.py:ask>sleep",0.5,[3,900,0]]]']
+        examples: ['[["timer","","","agent.py:ask>sleep",0.5,[3,900,0]]]']
       - id: playhead.node.absorbed_cancel
         stability: development
         brief: "The node was asked to cancel, and ended in another way."
@@ -117,7 +117,7 @@ groups:
         stability: development
         brief: "JSON: the clock and random values that the application read in the node."
         type: string
-        examples: ['[["time.time","agent.py:ask","",[1798185600.5]]]']
+        examples: ['[["time.time","agent.py:ask","","",[1798185600.5]]]']
       - id: playhead.dialect
         stability: development
         brief: "The wire format of a model call."
@@ -214,6 +214,11 @@ groups:
         brief: "The redaction rules that were in force."
         type: string[]
         examples: [["credentials"]]
+      - id: playhead.run.application
+        stability: development
+        brief: "Installed packages that counted as the application's own code."
+        type: string[]
+        examples: [["support"]]
       - id: playhead.run.skip
         stability: development
         brief: "The URL patterns that were left out of the recording."

@@ -49,5 +49,6 @@ groups:
       - { ref: playhead.run.versions, requirement_level: recommended }
       - { ref: playhead.run.hash_seed, requirement_level: recommended }
       - { ref: playhead.run.redaction, requirement_level: recommended }
+      - { ref: playhead.run.application, requirement_level: recommended }
       - { ref: playhead.run.skip, requirement_level: recommended }
       - { ref: playhead.run.strays, requirement_level: recommended }

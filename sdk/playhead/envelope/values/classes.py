@@ -46,7 +46,7 @@ class ClassName(NamedTuple):
 def module_name(cls: Class) -> str:
     """The name under which the class's module can be imported."""
     module = declared_module(cls)
-    return _importable_name(module) if module in _MAIN else module
+    return importable_name(module) if module in _MAIN else module
 
 
 def full_name(cls: Class) -> str:
@@ -93,7 +93,7 @@ def import_module(name: str) -> None:
         ) from error
 
 
-def _importable_name(main: str) -> str:
+def importable_name(main: str) -> str:
     members = module_namespace(main)
     name = (instance_dict(members.get("__spec__")) or {}).get("name")
     if type(name) is str and name not in _MAIN:
@@ -103,7 +103,7 @@ def _importable_name(main: str) -> str:
 
 
 def _held_by_modules(wanted: ClassName) -> Iterator[Class]:
-    scripts = [main for main in _MAIN if wanted.main or _importable_name(main) == wanted.module]
+    scripts = [main for main in _MAIN if wanted.main or importable_name(main) == wanted.module]
     for module in wanted.module, *scripts:
         if (cls := class_in(module, wanted.name)) is not None:
             yield cls

@@ -1,0 +1,65 @@
+"""`playhead.run`: a run without a decorator."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from types import TracebackType
+from typing import Any
+
+from playhead.boundary import callers, seam
+from playhead.boundary.scope import Call, Crossing, inside
+from playhead.boundary.turns import end, end_async
+
+
+class run:
+    """Record a block as one run. Use it with `with` or `async with`.
+
+    Inside another run, the block is an `agent` node of that run, which gets its tags.
+    """
+
+    def __init__(self, name: str, *, tags: Mapping[str, Any] | None = None) -> None:
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"playhead.run() needs a name, as a string: {name!r}")
+        if tags is not None and not isinstance(tags, Mapping):
+            raise TypeError(f'tags= must be a mapping, as in tags={{"task": 7}}: {tags!r}')
+        callers.adopt(sys._getframe(1).f_globals.get("__name__"))
+        self._call = Call("agent", name, {}, tags=dict(tags or {}))
+        self._crossing: Crossing | None = None
+        self.id: str | None = None
+        """The run's id, once the block is entered. None while nothing is recording."""
+
+    def __enter__(self) -> run:
+        if (crossing := seam.enter(self._call)) is not None:
+            seam.start(crossing)
+            self._step_in(crossing)
+        return self
+
+    async def __aenter__(self) -> run:
+        if (crossing := seam.enter(self._call)) is not None:
+            await seam.start_async(crossing)
+            self._step_in(crossing)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if (crossing := self._step_out()) is not None:
+            end(crossing, error=error)
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if (crossing := self._step_out()) is not None:
+            await end_async(crossing, error=error)
+
+    def _step_in(self, crossing: Crossing) -> None:
+        self._crossing, self._inside = crossing, inside(crossing)
+        self.id = crossing.run_id
+        self._inside.__enter__()
+
+    def _step_out(self) -> Crossing | None:
+        crossing, self._crossing = self._crossing, None
+        if crossing is not None:
+            self._inside.__exit__()
+        return crossing

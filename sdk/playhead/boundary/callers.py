@@ -1,0 +1,113 @@
+"""Tells the application's code from libraries', and names who is calling."""
+
+from __future__ import annotations
+
+import enum
+import os
+import sys
+import sysconfig
+from functools import lru_cache
+from types import FrameType
+from typing import Any
+
+_PLAYHEAD = frozenset({"playhead", "playhead_exporter"})
+_INSTALLED = ("site-packages", "dist-packages")
+_STANDARD_FOLDER = os.path.join(sysconfig.get_paths()["stdlib"], "")
+
+# Whatever is above these belongs to the thread's or the loop's starter, not to the task.
+_LANE_FLOORS = frozenset(
+    {"Handle._run", "BaseEventLoop.run_forever", "Runner.run", "Thread._bootstrap_inner"}
+)
+
+_application: set[str] = set()
+
+
+class Origin(enum.Enum):
+    APPLICATION = enum.auto()
+    LIBRARY = enum.auto()
+    STANDARD = enum.auto()
+    PLAYHEAD = enum.auto()
+
+
+def adopt(module: str | None) -> None:
+    """Count a module's package as the application, even though it is installed."""
+    package = (module or "").partition(".")[0]
+    if package and package not in _application and package not in _PLAYHEAD:
+        _application.add(package)
+        origin.cache_clear()
+
+
+def adopted() -> tuple[str, ...]:
+    return tuple(sorted(_application - {"__main__", "__mp_main__"}))
+
+
+@lru_cache(maxsize=4096)
+def origin(module: str, filename: str) -> Origin:
+    package = module.partition(".")[0]
+    if package in _PLAYHEAD:
+        return Origin.PLAYHEAD
+    installed = any(folder in filename for folder in _INSTALLED)
+    if not installed and filename.startswith((_STANDARD_FOLDER, "<frozen ")):
+        return Origin.STANDARD
+    if package in _application or package in ("__main__", "__mp_main__"):
+        return Origin.APPLICATION
+    if filename.startswith("<"):  # Generated code, such as a dataclass's `__init__`.
+        installed = _is_installed(sys.modules.get(module)) or package in sys.stdlib_module_names
+    return Origin.LIBRARY if installed else Origin.APPLICATION
+
+
+def origin_of(frame: FrameType) -> Origin:
+    return origin(str(frame.f_globals.get("__name__")), frame.f_code.co_filename)
+
+
+def function_of(frame: FrameType) -> str:
+    """Name a frame's function in a way that survives edits, moves and running as a script."""
+    code = frame.f_code
+    # Comprehensions have frames of their own only up to Python 3.11.
+    name = code.co_qualname
+    while name.endswith(("<listcomp>", "<dictcomp>", "<setcomp>")):
+        name = name.rpartition(".")[0].removesuffix(".<locals>") or "<module>"
+    return f"{os.path.basename(code.co_filename)}:{name}"
+
+
+def call_site() -> str:
+    """The file and line of the application's innermost frame in this task or thread."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        where = origin_of(frame)
+        if where is Origin.APPLICATION:
+            return f"{short_path(frame.f_code.co_filename)}:{frame.f_lineno}"
+        if where is Origin.STANDARD and frame.f_code.co_qualname in _LANE_FLOORS:
+            break
+        frame = frame.f_back
+    return ""
+
+
+def timer_site() -> str:
+    """Who sets a timer, and through which function of the standard library."""
+    frame: FrameType | None = sys._getframe(1)
+    through = ""
+    while frame is not None:
+        where = origin_of(frame)
+        if where is Origin.STANDARD:
+            if frame.f_code.co_qualname in _LANE_FLOORS:
+                break
+            through = frame.f_code.co_name
+        elif where is not Origin.PLAYHEAD:
+            return f"{function_of(frame)}>{through}"
+        frame = frame.f_back
+    return ""
+
+
+@lru_cache(maxsize=1024)
+def short_path(filename: str) -> str:
+    """A path from the current folder, if the file is below it."""
+    try:
+        return filename.removeprefix(os.path.join(os.getcwd(), ""))
+    except OSError:
+        return filename
+
+
+def _is_installed(module: Any) -> bool:
+    filename = getattr(module, "__dict__", {}).get("__file__") or ""
+    return any(folder in filename for folder in _INSTALLED)

@@ -1,0 +1,221 @@
+"""The decorators that mark a function as an agent, a step, a model, a tool or a retrieval."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol, TypeVar, overload
+
+import playhead_semconv as semconv
+from playhead.boundary import callers
+from playhead.boundary.scope import Call, Process, active
+from playhead.boundary.seam import across, cross
+from playhead.envelope.node import EXECUTING_KINDS, Kind
+from playhead.envelope.values.classes import importable_name
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Describe = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
+
+
+marked: weakref.WeakValueDictionary[str, Callable[..., Any]] = weakref.WeakValueDictionary()
+"""The newest marked function under each entry point."""
+
+
+def entry_point(function: object) -> str | None:
+    """A function as `module:name`. A script goes by the name that it would be imported under."""
+    module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", None)
+    if not (isinstance(module, str) and isinstance(name, str)):
+        return None
+    is_script = module in ("__main__", "__mp_main__")
+    return f"{importable_name(module) if is_script else module}:{name}"
+
+
+class Decorator(Protocol):
+    @overload
+    def __call__(
+        self, function: F, /, *, name: str | None = None, exclude: Iterable[str] = ()
+    ) -> F: ...
+
+    @overload
+    def __call__(
+        self, *, name: str | None = None, exclude: Iterable[str] = ()
+    ) -> Callable[[F], F]: ...
+
+
+def _decorator(kind: Kind, doc: str) -> Decorator:
+    def decorator(
+        function: Any = None, /, *, name: str | None = None, exclude: Iterable[str] = ()
+    ) -> Any:
+        return _decorate(function, kind, name, exclude, {})
+
+    decorator.__name__ = decorator.__qualname__ = kind
+    decorator.__doc__ = (
+        f"{doc}\n\nUse it bare, or with `name=` and `exclude=`. `self`, `cls` and the excluded "
+        "arguments are neither stored nor matched."
+    )
+    return decorator
+
+
+agent = _decorator("agent", "Mark an entry point. The outermost one is a run; it runs in replay.")
+step = _decorator("step", "Mark a phase of an agent. It runs in replay, and is compared.")
+llm = _decorator("llm", "Mark a model call that does not go over HTTP. It is stubbed in replay.")
+tool = _decorator("tool", "Mark a tool. It is stubbed in replay, with all that it calls.")
+
+
+@overload
+def retrieval(
+    function: F,
+    /,
+    *,
+    name: str | None = None,
+    exclude: Iterable[str] = (),
+    source: str | None = None,
+    version: str | None = None,
+) -> F: ...
+
+
+@overload
+def retrieval(
+    *,
+    name: str | None = None,
+    exclude: Iterable[str] = (),
+    source: str | None = None,
+    version: str | None = None,
+) -> Callable[[F], F]: ...
+
+
+def retrieval(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    exclude: Iterable[str] = (),
+    source: str | None = None,
+    version: str | None = None,
+) -> Any:
+    """Mark a search of `source` at `version`. It is stubbed in replay, like a tool."""
+    stated = {semconv.GEN_AI_DATA_SOURCE_ID: source, semconv.RETRIEVAL_VERSION: version}
+    attributes = {key: str(value) for key, value in stated.items() if value is not None}
+    return _decorate(function, "retrieval", name, exclude, attributes)
+
+
+def _decorate(
+    function: Any, kind: Kind, name: str | None, exclude: Iterable[str], attributes: dict[str, str]
+) -> Any:
+    if name is not None and not (isinstance(name, str) and name):
+        raise TypeError(f"name= of @playhead.{kind} must be a string, and not empty: {name!r}")
+    excluded = frozenset([exclude] if isinstance(exclude, str) else exclude)
+    if function is None:
+        return lambda function: _decorate(function, kind, name, excluded, attributes)
+    if isinstance(function, classmethod | staticmethod):
+        return type(function)(_decorate(function.__func__, kind, name, excluded, attributes))
+    if not callable(function) or inspect.isclass(function):
+        raise TypeError(
+            f"@playhead.{kind} goes on a function or a method, not on {function!r}. "
+            f'To give a name, write @playhead.{kind}(name="...").'
+        )
+    if kind in EXECUTING_KINDS and inspect.isfunction(function):
+        callers.adopt(function.__module__)
+    label = name or _name_of(function)
+    arguments = _Arguments(function, excluded)
+
+    def describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+        if active() is None and not Process.watchers:
+            return None
+        given = arguments.by_name(args, kwargs)
+        return Call(kind, label, given, attributes=attributes, function=wrapper)
+
+    wrapper = _wrap(function, describe)
+    if (entry := entry_point(function)) is not None:
+        marked[entry] = wrapper
+    return wrapper
+
+
+def _wrap(function: Any, describe: Describe) -> Any:
+    def call_through(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any], call: Any) -> Any:
+        if call is None:
+            return target(*args, **kwargs)
+        return cross(call, lambda: target(*args, **kwargs))
+
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        from playhead.boundary.proxy import GeneratorFunction
+
+        def generator_call(target: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+            bound = instance is not None and not inspect.ismethod(function)
+            return call_through(
+                target, args, kwargs, describe((instance, *args) if bound else args, kwargs)
+            )
+
+        return GeneratorFunction(function, generator_call)
+
+    if inspect.iscoroutinefunction(function):
+
+        @functools.wraps(function)
+        async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
+            call = describe(args, kwargs)
+            if call is None:
+                return await function(*args, **kwargs)
+            return await across(call, lambda: function(*args, **kwargs))
+
+        return async_wrapper
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return call_through(function, args, kwargs, describe(args, kwargs))
+
+    return wrapper
+
+
+def _name_of(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+class _Arguments:
+    """Names a call's arguments, so that `f(1)` and `f(x=1)` are the same call."""
+
+    def __init__(self, function: Any, excluded: frozenset[str]) -> None:
+        try:
+            self._signature: inspect.Signature | None = inspect.signature(function)
+        except (TypeError, ValueError, NameError):
+            self._signature = None
+        parameters = self._signature.parameters if self._signature else {}
+        self._rest = next((n for n, p in parameters.items() if p.kind is p.VAR_KEYWORD), None)
+        self._extra = next((n for n, p in parameters.items() if p.kind is p.VAR_POSITIONAL), None)
+        if self._signature and not self._rest and (unknown := excluded - parameters.keys()):
+            raise ValueError(
+                f"exclude= names {', '.join(sorted(unknown))}, but the arguments of "
+                f"{_name_of(function)} are: {', '.join(parameters) or 'none'}."
+            )
+        self._excluded = excluded | ({next(iter(parameters), "")} & {"self", "cls"})
+
+    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Mapping[str, Any]:
+        given = self._bind(args, kwargs)
+        if given is None:
+            # The function will complain, or its signature is not the real one. Either way
+            # the call is a node: passing it through would run it in replay. Without names
+            # there is no telling which argument is excluded.
+            given = {**({} if self._excluded else {"args": list(args)}), **kwargs}
+        return {name: value for name, value in given.items() if name not in self._excluded}
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+        if self._signature is None:
+            return None
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError:
+            return None
+        bound.apply_defaults()
+        given = dict(bound.arguments)
+        if self._extra:
+            given[self._extra] = list(given[self._extra])
+        if self._rest and self._rest not in self._excluded:
+            rest = given.pop(self._rest)
+            if rest.keys() & given.keys():
+                rest = {self._rest: {k: v for k, v in rest.items() if k not in self._excluded}}
+            given.update(rest)
+        return given

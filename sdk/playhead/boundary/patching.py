@@ -1,0 +1,87 @@
+"""Puts hooks in place, and takes them out again."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+H = TypeVar("H", bound=Callable[..., Any])
+
+_INHERITED = object()
+
+
+class Patches:
+    """The patches of one hook."""
+
+    def __init__(self) -> None:
+        self.active = True
+        """False once the hook is switched off. A wrapper still in use must then do nothing."""
+        self._undo: list[Callable[[], None]] = []
+
+    def replace(self, owner: Any, name: str, new: Any) -> None:
+        old = vars(owner).get(name, _INHERITED)
+
+        def restore() -> None:
+            # Someone else's wrapper may sit on top by now.
+            if vars(owner).get(name) is new:
+                delattr(owner, name) if old is _INHERITED else setattr(owner, name, old)
+
+        setattr(owner, name, new)
+        self.on_undo(restore)
+
+    def around(self, owner: Any, name: str) -> Callable[[H], H]:
+        """Wrap a function or method. The hook is given the original, then the arguments."""
+        original = getattr(owner, name)
+
+        def attach(hook: H) -> H:
+            @functools.wraps(original)
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                if self.active:
+                    return hook(original, *args, **kwargs)
+                return original(*args, **kwargs)
+
+            self.replace(owner, name, wrapper)
+            return hook
+
+        return attach
+
+    def rebind(self, replacements: Mapping[int, Any], where: Callable[[str], bool]) -> None:
+        """Follow `from time import sleep` and its like, in the modules that are already loaded.
+
+        `replacements` is keyed by the `id` of each original. `where` picks modules by name.
+        """
+        for module_name, module in list(sys.modules.items()):
+            if type(module) is type(sys) and where(module_name):
+                for name, value in list(vars(module).items()):
+                    if id(value) in replacements:
+                        self.replace(module, name, replacements[id(value)])
+
+    def on_undo(self, restore: Callable[[], None]) -> None:
+        self._undo.append(restore)
+
+    def undo(self) -> None:
+        self.active = False
+        while self._undo:
+            self._undo.pop()()
+
+
+class Builtin:
+    """Stands in for a built-in function.
+
+    A Python function would not do: as a class attribute, it would bind as a method.
+    """
+
+    def __init__(self, original: Callable[..., Any], hook: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, original)
+        self._original, self._hook = original, hook
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._hook(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self._original.__name__
+
+    def __repr__(self) -> str:
+        return repr(self._original)

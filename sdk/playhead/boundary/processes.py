@@ -1,0 +1,78 @@
+"""Tells child processes which run they were started from.
+
+A forked child inherits the scope and notices its new process id. A spawned child, or the worker
+of a pool that is older than the run, has to be told.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Passport, Process, active, current, inside
+from playhead.boundary.threads import carry
+
+
+@dataclass(frozen=True)
+class _InChild:
+    passport: Passport
+    function: Callable[..., Any]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with inside(self.passport.scope()):
+            return self.function(*args, **kwargs)
+
+
+@dataclass(frozen=True)
+class _OnArrival:
+    """Takes effect when the `Process` that holds it is unpickled in the child."""
+
+    passport: Passport
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrive, (self.passport,)
+
+
+def _arrive(passport: Passport) -> None:
+    Process.scope = passport.scope()
+    current.set(None)
+
+
+def _passport() -> Passport | None:
+    scope = active()
+    return None if scope is None else scope.passport()
+
+
+def _in_child(function: Any) -> Any:
+    passport = _passport()
+    return function if passport is None else _InChild(passport, function)
+
+
+def install_for_processes(patches: Patches, module: ModuleType) -> None:
+    @patches.around(module.BaseProcess, "start")
+    def start(original: Any, self: Any) -> Any:
+        if (passport := _passport()) is None:
+            return original(self)
+        vars(self)["_playhead"] = _OnArrival(passport)
+        try:
+            return original(self)
+        finally:
+            vars(self).pop("_playhead", None)
+
+
+def install_for_executors(patches: Patches, module: ModuleType) -> None:
+    @patches.around(module.ProcessPoolExecutor, "submit")
+    def submit(original: Any, self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return original(self, _in_child(function), *args, **kwargs)
+
+
+def install_for_pools(patches: Patches, module: ModuleType) -> None:
+    def submit(original: Any, self: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
+        job = carry(func) if isinstance(self, module.ThreadPool) else _in_child(func)
+        return original(self, job, *args, **kwargs)
+
+    for name in ("apply_async", "_map_async", "imap", "imap_unordered"):
+        patches.around(module.Pool, name)(submit)

@@ -1,0 +1,268 @@
+"""What is active in the current context: a recorder, a replayer or nothing.
+
+The classes here are the whole contract between the boundary and the layers that record and
+replay. Integrations and hooks talk to a `Scope`, and never learn which kind it is.
+"""
+
+from __future__ import annotations
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar, Token
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from playhead.envelope.node import Kind, Shape
+from playhead.envelope.values import Json
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+    from playhead.boundary.lanes import Lane
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """An integration's description of a call."""
+
+    kind: Kind
+    name: str
+    input: Any
+    """The arguments by name, or an `HttpRequest`. Nothing is copied unless it is recorded."""
+    shape: Shape = "value"
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    function: Callable[..., Any] | None = None
+    """What to call to start the run again, should this call be its root."""
+    tags: Mapping[str, Any] | None = None
+    """Set for a `run()` block, and only for that."""
+
+
+class Unwind(BaseException):
+    """Takes the program out of a replay that cannot go on, past retries and `except Exception`."""
+
+
+class Event(enum.Enum):
+    START = enum.auto()
+    CHUNK = enum.auto()
+    END = enum.auto()
+
+
+class Turn(Protocol):
+    """Something to wait for, in a thread or in a task."""
+
+    def wait(self) -> None: ...
+
+    async def await_(self) -> None: ...
+
+
+class Stub(Protocol):
+    """A recorded call, played one event at a time: its chunks if it has any, then its end."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    def turn(self) -> Turn | None:
+        """What to wait for before `advance`."""
+
+    def advance(self, sent: object = None) -> tuple[bool, Any]:
+        """Give `(True, chunk)` or `(False, result)`, or raise the recorded error."""
+
+    def absorbs_cancel(self) -> bool:
+        """Whether the recorded call carried on after being asked to cancel."""
+
+
+@dataclass(frozen=True)
+class Thrown:
+    """What a generator is sent when its caller uses `throw`."""
+
+    error: BaseException
+
+
+class Timer(Protocol):
+    """A sleep or a timeout that has been set inside a run."""
+
+    @property
+    def paced(self) -> bool:
+        """Whether to ask `poll` or `arm` when to fire, instead of the clock."""
+
+    def poll(self) -> bool:
+        """Whether to fire now. Only for a paced timer."""
+
+    def arm(
+        self, loop: AbstractEventLoop, fire: Callable[[], None], cancelled: Callable[[], bool]
+    ) -> None:
+        """Have `fire` called on the loop when the time comes. Only for a paced timer."""
+
+    def fired(self) -> None: ...
+
+    def drop(self) -> None:
+        """The wait ended without the timer firing."""
+
+
+class Job(Protocol):
+    """A function that a run has handed to another thread."""
+
+    def enter(self) -> None: ...
+
+    def exit(self) -> None:
+        """The function has ended, and its result is about to be handed over."""
+
+    def done(self) -> None:
+        """The result has been handed over."""
+
+
+class Passport(Protocol):
+    """Travels to a child process, by pickle, and says how to treat calls there."""
+
+    def scope(self) -> Scope: ...
+
+
+class Scope:
+    """Where the program stands. This base records nothing and allows everything."""
+
+    listening = False
+    """Whether a call is worth describing."""
+    offline = False
+    """Whether calls are answered from here, so that their input must be known in advance."""
+
+    @property
+    def node(self) -> Crossing | None:
+        """The node that the program is in, while that node's run takes new work."""
+        return None
+
+    def enter(self, call: Call) -> Crossing | None:
+        """Begin a node for a call, or give None to let the call pass."""
+        return None
+
+    def check_network(self, host: str, port: int | None) -> None:
+        """Raise if the program may not reach this address from here."""
+
+    def skips(self, url: str) -> bool:
+        """Whether `skip=` leaves this URL out."""
+        return False
+
+    def aside(self, url: str) -> Scope:
+        """The scope in which to make a request that is left out."""
+        return Muted(self)
+
+    def passport(self) -> Passport | None:
+        return None
+
+
+class Muted(Scope):
+    """Below an exchange, and in Playhead's own work: nothing is observed, but the guard holds."""
+
+    def __init__(self, outer: Scope) -> None:
+        self._outer = outer
+
+    def check_network(self, host: str, port: int | None) -> None:
+        self._outer.check_network(host, port)
+
+
+class Crossing(Scope, ABC):
+    """A call on its way across the boundary, and the scope of whatever that call does.
+
+    While recording, no method raises. In replay, any may raise `Unwind`.
+    """
+
+    listening = True
+    stub: Stub | None = None
+    """Set if the call must not be performed."""
+
+    @property
+    @abstractmethod
+    def run_id(self) -> str: ...
+
+    @abstractmethod
+    def turn(self, event: Event) -> Turn | None:
+        """What to wait for before reporting the event."""
+
+    @abstractmethod
+    def begin(self) -> None: ...
+
+    @abstractmethod
+    def amend(self, call: Call) -> None:
+        """Replace the input, once a streamed request body is known."""
+
+    @abstractmethod
+    def reshape(self, shape: Shape) -> None:
+        """The call turned out to hand over its result in this form."""
+
+    @abstractmethod
+    def chunk(self, value: object) -> None: ...
+
+    @abstractmethod
+    def sent(self, value: object) -> None:
+        """The caller sent a value, or a `Thrown`, into the generator."""
+
+    @abstractmethod
+    def returned(self, value: object) -> Turn | None:
+        """End the node. Like `raised`, this gives what to wait for before going on."""
+
+    @abstractmethod
+    def raised(self, error: BaseException) -> Turn | None: ...
+
+    @abstractmethod
+    def closed(self) -> None:
+        """The reader has left the stream. Ending a node that has ended does nothing."""
+
+    @abstractmethod
+    def fault(self, error: Exception) -> None:
+        """The integration itself has failed. The node ends, and the run has a gap."""
+
+    @abstractmethod
+    def read(self, source: str, function: str, real: Callable[[], Json], *, clock: bool) -> Json:
+        """A value from a source of entropy. A `clock` gives numbers that grow with time."""
+
+    @abstractmethod
+    def spawn(self, name: str) -> Lane:
+        """Name a task or thread that is being started here."""
+
+    @abstractmethod
+    def job(self, lane: Lane, *, application: bool) -> Job: ...
+
+    @abstractmethod
+    def timer(self, site: str, delay: float, *, sleep: bool) -> Timer: ...
+
+
+NOTHING = Scope()
+
+current: ContextVar[Scope | None] = ContextVar("playhead.scope", default=None)
+
+
+class Process:
+    """What applies to code whose context holds no scope."""
+
+    scope: Scope | None = None
+    watchers: tuple[Callable[[Call], None], ...] = ()
+    """Told of each such call. A replay has to know when one slips past it."""
+
+
+def active() -> Scope | None:
+    return current.get() or Process.scope
+
+
+def active_node() -> Crossing | None:
+    scope = current.get() or Process.scope
+    return None if scope is None else scope.node
+
+
+class inside:
+    """Make a scope the current one for a block that does not yield."""
+
+    __slots__ = ("_scope", "_token")
+    _token: Token[Scope | None]
+
+    def __init__(self, scope: Scope | None) -> None:
+        self._scope = scope
+
+    def __enter__(self) -> None:
+        self._token = current.set(self._scope)
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            current.reset(self._token)
+        except ValueError:
+            # A coroutine that is collected unfinished is closed in another context.
+            pass

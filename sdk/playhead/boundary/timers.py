@@ -1,0 +1,169 @@
+"""Reports sleeps and timeouts to the current node. While recording, they run as they would."""
+
+from __future__ import annotations
+
+import contextvars
+import math
+import threading
+from collections.abc import Callable
+from time import monotonic
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary import callers, lanes
+from playhead.boundary.patching import Builtin, Patches
+from playhead.boundary.scope import Crossing, Timer, active_node
+
+_POLL = 0.001
+_IDLE_POLL = 0.05
+
+
+def _timer(node: Crossing, delay: float, sleep: bool | None = None) -> Timer:
+    site = callers.timer_site()
+    return node.timer(site, delay, sleep=site.endswith(">sleep") if sleep is None else sleep)
+
+
+def _is_delay(value: Any) -> bool:
+    return isinstance(value, int | float) and 0 < value < threading.TIMEOUT_MAX
+
+
+def install_for_sleep(patches: Patches, time: ModuleType) -> None:
+    original = time.sleep
+
+    def sleep(*args: Any, **kwargs: Any) -> Any:
+        node = active_node() if patches.active else None
+        if node is None or kwargs or len(args) != 1 or not _is_delay(args[0]):
+            return original(*args, **kwargs)
+        timer = _timer(node, float(args[0]), sleep=True)
+        try:
+            if not timer.paced:
+                original(args[0])
+            while timer.paced and not timer.poll():
+                original(min(_POLL, args[0]))
+        except BaseException:
+            timer.drop()
+            raise
+        return timer.fired()
+
+    patches.rebind({id(original): Builtin(original, sleep)}, lambda name: True)
+
+
+def install_for_conditions(patches: Patches, module: ModuleType) -> None:
+    """`Event`, `Queue`, `Semaphore` and `Future` all wait on a `Condition`."""
+
+    @patches.around(module.Condition, "wait")
+    def wait(original: Any, self: Any, timeout: Any = None) -> Any:
+        node = active_node()
+        if node is None or not (_is_delay(timeout) or (timeout is None and node.offline)):
+            return original(self, timeout)
+        timer = _timer(node, math.inf if timeout is None else float(timeout), sleep=False)
+        try:
+            if timer.paced:
+                notified = _paced_wait(self, timer, _IDLE_POLL if timeout is None else _POLL)
+            else:
+                notified = original(self, timeout)
+        except BaseException:
+            timer.drop()
+            raise
+        timer.drop() if notified else timer.fired()
+        return notified
+
+
+def _paced_wait(condition: Any, timer: Timer, poll: float) -> bool:
+    """`Condition.wait`, until the timer says. Waiting in slices could lose a notification."""
+    if not condition._is_owned():
+        raise RuntimeError("cannot wait on un-acquired lock")
+    waiter = threading.Lock()
+    waiter.acquire()
+    condition._waiters.append(waiter)
+    saved, notified = condition._release_save(), False
+    try:
+        while not (notified := waiter.acquire(timeout=poll)) and not timer.poll():
+            pass
+        return notified
+    finally:
+        condition._acquire_restore(saved)
+        if not notified and waiter in condition._waiters:
+            condition._waiters.remove(waiter)
+
+
+def install_skew(patches: Patches, _: ModuleType) -> None:
+    """After a wait, these modules ask the clock if time is up. It must be, if it fired early."""
+    import concurrent.futures._base as futures
+    import queue
+
+    def skewed() -> float:
+        return monotonic() + lanes.current_lane().skew
+
+    class Clock:
+        monotonic = staticmethod(skewed)
+
+    patches.replace(queue, "time", skewed)
+    patches.replace(threading, "_time", skewed)
+    patches.replace(futures, "time", Clock)
+
+
+def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
+    @patches.around(asyncio.BaseEventLoop, "call_at")
+    def call_at(
+        original: Any, loop: Any, when: Any, callback: Any, *args: Any, context: Any = None
+    ) -> Any:
+        if (node := active_node()) is None or not isinstance(when, int | float):
+            return original(loop, when, callback, *args, context=context)
+        return _schedule(
+            node,
+            loop,
+            when - loop.time(),
+            lambda *a, **k: original(loop, when, *a, **k),
+            callback,
+            args,
+            context,
+        )
+
+
+def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
+    # Its `call_at` goes through `call_later`.
+    @patches.around(uvloop.Loop, "call_later")
+    def call_later(
+        original: Any, loop: Any, delay: Any, callback: Any, *args: Any, context: Any = None
+    ) -> Any:
+        if (node := active_node()) is None or not _is_delay(delay):
+            return original(loop, delay, callback, *args, context=context)
+        return _schedule(
+            node,
+            loop,
+            delay,
+            lambda *a, **k: original(loop, delay, *a, **k),
+            callback,
+            args,
+            context,
+        )
+
+
+def _schedule(
+    node: Crossing,
+    loop: Any,
+    delay: float,
+    set_timer: Callable[..., Any],
+    callback: Any,
+    args: tuple[Any, ...],
+    context: contextvars.Context | None,
+) -> Any:
+    if not delay < threading.TIMEOUT_MAX:
+        return set_timer(callback, *args, context=context)
+    timer = _timer(node, max(delay, 0.0))
+
+    def fire() -> None:
+        timer.fired()
+        callback(*args)
+
+    if not timer.paced:
+        return set_timer(fire, context=context)
+    context = context or contextvars.copy_context()
+    handle = set_timer(_nothing)  # The program needs one to cancel.
+    timer.arm(loop, lambda: context.run(fire), handle.cancelled)
+    return handle
+
+
+def _nothing() -> None:
+    pass

@@ -1,0 +1,83 @@
+"""Waiting at the boundary. These are the few lines that sync and async code do not share."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from playhead.boundary.scope import Crossing, Event, Stub, Turn, Unwind
+
+# After these there is nothing to wait for, and in a generator or coroutine no way to.
+_ABRUPT = (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, Unwind)
+
+
+def wait_turn(crossing: Crossing, turn: Turn | None) -> None:
+    if turn is None:
+        return
+    try:
+        turn.wait()
+    except BaseException as error:
+        crossing.raised(error)
+        raise
+
+
+async def await_turn(crossing: Crossing, turn: Turn | None) -> None:
+    """Wait in a task. What a cancellation means for the node is left to the caller."""
+    if turn is None:
+        return
+    try:
+        await turn.await_()
+    except asyncio.CancelledError:
+        raise
+    except BaseException as error:
+        crossing.raised(error)
+        raise
+
+
+def end(crossing: Crossing, result: object = None, error: BaseException | None = None) -> None:
+    """End a node that was performed."""
+    abrupt = isinstance(error, _ABRUPT)
+    if not abrupt:
+        wait_turn(crossing, crossing.turn(Event.END))
+    afterwards = crossing.returned(result) if error is None else crossing.raised(error)
+    if afterwards is not None and not abrupt:
+        afterwards.wait()
+
+
+async def end_async(
+    crossing: Crossing, result: object = None, error: BaseException | None = None
+) -> None:
+    if isinstance(error, _ABRUPT):
+        crossing.raised(error)
+        return
+    try:
+        await await_turn(crossing, crossing.turn(Event.END))
+    except asyncio.CancelledError as cancellation:
+        crossing.raised(cancellation)
+        raise
+    afterwards = crossing.returned(result) if error is None else crossing.raised(error)
+    if afterwards is not None:
+        await afterwards.await_()
+
+
+def advance(crossing: Crossing, stub: Stub, sent: object = None) -> tuple[bool, Any]:
+    """Take a stub's next event when its turn comes."""
+    wait_turn(crossing, stub.turn())
+    return stub.advance(sent)
+
+
+async def advance_async(
+    crossing: Crossing, stub: Stub, sent: object = None, *, resumable: bool = False
+) -> tuple[bool, Any]:
+    """A `resumable` stream can be read again after a cancelled read."""
+    while True:
+        try:
+            await await_turn(crossing, stub.turn())
+        except asyncio.CancelledError as error:
+            if resumable:
+                raise
+            if not stub.absorbs_cancel():
+                crossing.raised(error)
+                raise
+        else:
+            return stub.advance(sent)

@@ -1,0 +1,36 @@
+"""`playhead export`."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from playhead.cli import terminal
+from playhead.cli.terminal import Json, Log, Run
+from playhead.runtime import exporting
+
+
+class Format(StrEnum):
+    BUNDLE = "bundle"
+    OTLP_JSON = "otlp-json"
+    OTLP_PROTO = "otlp-proto"
+
+
+def export(
+    run: Run,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write.")],
+    format: Annotated[
+        Format, typer.Option(help="A bundle verifies alone. A span file is unsigned.")
+    ] = Format.BUNDLE,
+    log: Log = None,
+    as_json: Json = False,
+) -> None:
+    """Write one run to a file, with its content."""
+    recording = exporting.export(run, log, output, format.value)
+    if as_json:
+        terminal.print_json({"id": recording.id, "file": str(output), "format": format.value})
+    else:
+        terminal.say(f"Wrote run {recording.id[:12]} to {output} ({format.value}).")

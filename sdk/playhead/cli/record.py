@@ -1,0 +1,39 @@
+"""`playhead record`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from playhead.cli.terminal import Log, Skip, say
+from playhead.runtime.record_command import record_command
+from playhead.runtime.settings import resolve
+
+
+def record(
+    command: Annotated[list[str], typer.Argument(metavar="-- CMD...", help="A Python program.")],
+    per_agent: Annotated[
+        bool, typer.Option("--per-agent", help="Make each agent a run, as suits a server.")
+    ] = False,
+    skip: Skip = None,
+    log: Log = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Report as a line of JSON, on standard error.")
+    ] = False,
+) -> None:
+    """Run a command, and record its whole process as one run.
+
+    The program need not import Playhead. This exits as the command did.
+    """
+    recorded = record_command(command, resolve(log=log, skip=skip or None), per_agent=per_agent)
+    if as_json:
+        say(json.dumps(asdict(recorded)))
+    elif recorded.problem is not None:
+        say(f"playhead: {recorded.problem}")
+    elif recorded.run_id is not None:
+        say(f"playhead: recorded run {recorded.run_id}")
+    status = recorded.exit_status
+    raise typer.Exit(status if status >= 0 else 128 - status)

@@ -1,0 +1,127 @@
+"""`playhead replay`."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from playhead.cli import terminal
+from playhead.cli.show import describe
+from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Log, Run, Skip
+from playhead.envelope.node import EXECUTING_KINDS
+from playhead.envelope.recording import Recording
+from playhead.replay.options import Options
+from playhead.runtime import exporting
+from playhead.runtime.replay_command import Replayed, replay_command
+from playhead.runtime.sources import load
+
+Strings = list[str] | None
+
+
+def replay(
+    run: Run,
+    command: Annotated[
+        Strings,
+        typer.Argument(metavar="[-- CMD...]", help="What to run, in place of what was stored."),
+    ] = None,
+    live: Annotated[
+        Strings, typer.Option(metavar="SELECTOR", help="Execute these nodes, as in tool:refund.")
+    ] = None,
+    match: Annotated[
+        str,
+        typer.Option(
+            metavar="strict|order",
+            help="With `order`, a call whose input differs gets the next recorded answer.",
+        ),
+    ] = "strict",
+    ignore: Annotated[
+        Strings, typer.Option(metavar="SELECTOR|PATH", help="Leave this out of the comparison.")
+    ] = None,
+    skip: Skip = None,
+    allow_host: Annotated[
+        Strings,
+        typer.Option(
+            "--allow-host", "--allow-hosts", metavar="HOST", help="Lift the guard for this host."
+        ),
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the result, as a span file.")
+    ] = None,
+    log: Log = None,
+    as_json: Annotated[
+        bool,
+        typer.Option("--json", help="Print JSON. The program's output goes to standard error."),
+    ] = False,
+) -> None:
+    """Run the program again, offline, against a recording.
+
+    Model calls, tools and retrievals are served from the recording. The status is 0 if the
+    program does the same again, even if that is to fail, and 1 if it diverges.
+    """
+    options = Options(
+        live=tuple(live or ()),
+        match=match,
+        ignore=tuple(ignore or ()),
+        skip=tuple(skip or ()),
+        allow_hosts=tuple(allow_host or ()),
+        as_flags=True,
+    )
+    recording = load(run, log=log)
+    if save is not None:
+        exporting.check_target(save, run, log)
+    replayed = replay_command(
+        recording, options, command or (), sys.stderr.fileno() if as_json else None
+    )
+    if as_json:
+        terminal.print_json(_as_json(recording, replayed))
+    else:
+        terminal.say("\n".join(_summary(recording, replayed)))
+    if save is not None and replayed.report.result is not None:
+        exporting.save(replayed.report.result, save)
+    raise typer.Exit(HOLDS if replayed.divergence is None else DOES_NOT_HOLD)
+
+
+def _summary(recording: Recording, replayed: Replayed) -> Iterator[str]:
+    report, result = replayed.report, replayed.report.result
+    if replayed.divergence is not None or result is None:
+        yield str(replayed.divergence)
+        return
+    sources = Counter(node.source for node in result.nodes if node.kind not in EXECUTING_KINDS)
+    served = ", ".join(f"{count} {source}" for source, count in sources.items()) or "none"
+    yield f"Replayed run {recording.id[:12]} ({recording.name}). Calls: {served}."
+    if report.proven:
+        less = "" if result.digest == recording.digest else ", less what was left out"
+        yield f"  The digests are equal{less}: {recording.digest}"
+        if recording.status == "error":
+            failure = recording.root.error_text or f"exit status {recording.root.output_data}"
+            yield f"  The recorded failure was reproduced: {failure}"
+    else:
+        yield f"  This is no proof of the recorded run. The replay's status is {result.status}."
+    for change in report.changes:
+        yield "  Changed: " + change.replace("\n", "\n  ")
+    if report.unused:
+        yield f"  Unused: {', '.join(report.unused)}"
+    yield from (f"  Unchecked: {value}" for value in report.unchecked)
+    yield from (f"  Note: {note}" for note in report.notes)
+
+
+def _as_json(recording: Recording, replayed: Replayed) -> dict[str, Any]:
+    report, divergence = replayed.report, replayed.divergence
+    return {
+        "id": recording.id,
+        "holds": divergence is None,
+        "proven": report.proven,
+        "recorded_digest": recording.digest,
+        "digest": report.result.digest if report.result else None,
+        "divergence": divergence and {"message": str(divergence), **vars(divergence)},
+        "changes": report.changes,
+        "unused": report.unused,
+        "unchecked": report.unchecked,
+        "notes": report.notes,
+        "result": describe(report.result) if report.result else None,
+    }

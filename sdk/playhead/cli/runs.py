@@ -1,0 +1,68 @@
+"""`playhead runs`."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime
+from typing import Annotated
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from playhead.cli import terminal
+from playhead.cli.terminal import Json, Log
+from playhead.envelope.difference import printable
+from playhead.runtime.sources import list_runs
+
+
+def runs(
+    source: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="A bundle or span file to list instead.")
+    ] = None,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Only runs with an error, and incomplete ones.")
+    ] = False,
+    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 50,
+    log: Log = None,
+    as_json: Json = False,
+) -> None:
+    """List the runs in the log, newest first."""
+    found = list_runs(source or log, limit, failed)
+    if as_json:
+        terminal.print_json(
+            [
+                {
+                    "id": run.id,
+                    "name": run.name,
+                    "status": run.status,
+                    "digest": run.digest,
+                    "started": terminal.timestamp(run.started_ns),
+                    "ended": terminal.timestamp(run.ended_ns),
+                    "node_count": run.node_count,
+                    "tags": run.tags,
+                }
+                for run in found
+            ]
+        )
+        return
+    if not found:
+        terminal.say("No run has failed." if failed else "The log has no runs yet.")
+        return
+    table = Table(
+        "RUN", "STARTED", "STATUS", "NODES", "TOOK", "NAME", "TAGS", box=None, pad_edge=False
+    )
+    for column in table.columns[:5]:
+        column.no_wrap = True
+    for run in found:
+        tags = " ".join(f"{name}={json.dumps(value)}" for name, value in run.tags.items())
+        table.add_row(
+            run.id[:12],
+            f"{datetime.fromtimestamp(run.started_ns / 1e9):%Y-%m-%d %H:%M:%S}",
+            Text(run.status, terminal.STATUS_STYLES.get(run.status, "")),
+            str(run.node_count),
+            terminal.duration(run.started_ns, run.ended_ns),
+            printable(run.name),
+            printable(tags),
+        )
+    terminal.console().print(table)

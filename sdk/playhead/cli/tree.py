@@ -1,0 +1,133 @@
+"""A run as a tree of lines, for a terminal."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from rich.text import Text
+
+import playhead_semconv as semconv
+from playhead.cli import terminal
+from playhead.envelope import values
+from playhead.envelope.difference import printable
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+from playhead.runtime.exporting import content
+
+_LONGEST = 400
+_KIND_STYLES = {"llm": "magenta", "tool": "cyan", "retrieval": "blue", "http": "yellow"}
+
+
+def lines(recording: Recording) -> Iterator[Text]:
+    status = recording.status
+    yield Text.assemble(
+        (f"run {recording.id}  ", "bold"),
+        (status, terminal.STATUS_STYLES[status]),
+        f"  {terminal.counted(len(recording.nodes), 'node')}",
+        "" if recording.signer else "  unsigned",
+    )
+    facts = {
+        "digest": recording.digest,
+        "build": recording.root.attributes.get(semconv.RUN_BUILD_ID),
+        "tags": _brief(recording.tags) if recording.tags else None,
+        "linked to": recording.link,
+        "gap": "; ".join(recording.gaps),
+    }
+    for name, value in facts.items():
+        if value:
+            yield Text(printable(f"{name} {value}"), "dim")
+    yield Text()
+    pending = [(recording.root, "", "")]
+    while pending:
+        node, branch, indent = pending.pop()
+        children = recording.children(node)
+        yield Text.assemble((branch, "dim"), _headline(node))
+        for mark, detail, style in _details(node):
+            gutter = indent + ("│ " if children else "  ")
+            yield Text.assemble((f"{gutter}{mark} ", "dim"), (printable(detail[:_LONGEST]), style))
+        for child in reversed(children):
+            last = child is children[-1]
+            pending.append(
+                (child, indent + ("└─ " if last else "├─ "), indent + ("   " if last else "│  "))
+            )
+
+
+def plain_output(node: Node) -> Any:
+    # A reply is plain data already, so decoding it imports nothing.
+    return values.plain(
+        values.encode(node.output) if node.shape == "exchange" else node.output_data
+    )
+
+
+def _headline(node: Node) -> Text:
+    stated = node.attributes
+    tokens = (
+        stated.get(semconv.GEN_AI_USAGE_INPUT_TOKENS),
+        stated.get(semconv.GEN_AI_USAGE_OUTPUT_TOKENS),
+    )
+    remarks = [
+        terminal.duration(node.start_ns, node.end_ns),
+        f"{tokens[0]}+{tokens[1] or 0} tokens" if tokens[0] is not None else "",
+        node.site,
+    ]
+    flags = [
+        node.source if node.source != "recorded" else "",
+        {"open": "unfinished", "cancelled": "cancelled"}.get(node.state, ""),
+        "partial" if node.partial else "",
+        "late" if node.late else "",
+    ]
+    return Text.assemble(
+        (printable(node.title), f"bold {_KIND_STYLES.get(node.kind, '')}".strip()),
+        *((f"  {flag}", "yellow") for flag in flags if flag),
+        *((printable(f"  {remark}"), "dim") for remark in remarks if remark),
+    )
+
+
+def _details(node: Node) -> Iterator[tuple[str, str, str]]:
+    said = content(node) if node.shape == "exchange" else {}
+    if prompt := said.get(semconv.GEN_AI_INPUT_MESSAGES):
+        yield "→", _message(prompt[-1]), ""
+    elif node.shape == "exchange":
+        sent = {name: node.input_data.get(name) for name in ("query", "body")}
+        if sent := {name: part for name, part in sent.items() if part}:
+            yield "→", _arguments(values.plain(sent)), ""
+    elif node.input_data:
+        yield "→", _arguments(values.plain(node.input_data)), ""
+    if answers := said.get(semconv.GEN_AI_OUTPUT_MESSAGES):
+        yield "←", _message(answers[0]), ""
+    elif node.shape == "exchange" and node.output_data is not None:
+        reply = plain_output(node)
+        yield "←", f"{reply['status']} {_brief(reply['body'])}", "red" if node.failed else ""
+    elif node.output_data is not None:
+        yield "←", _brief(plain_output(node)), ""
+    if node.error_text:
+        yield "✗", node.error_text, "red"
+
+
+def _message(message: dict[str, Any]) -> str:
+    return f"{message.get('role')}: " + " ".join(map(_part, message.get("parts", ())))
+
+
+def _part(part: dict[str, Any]) -> str:
+    match part.get("type"):
+        case "text":
+            return " ".join(str(part.get("content"))[: 2 * _LONGEST].split())
+        case "tool_call":
+            return f"{part.get('name')}({_arguments(part.get('arguments'))})"
+        case "tool_call_response":
+            response = part.get("response")
+            return response if isinstance(response, str) else _brief(response)
+        case other:
+            return f"<{other}>"
+
+
+def _arguments(given: Any) -> str:
+    if not isinstance(given, dict):
+        return _brief(given)
+    return ", ".join(f"{name}={_brief(value)}" for name, value in given.items())
+
+
+def _brief(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)[:_LONGEST]

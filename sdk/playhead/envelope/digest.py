@@ -1,0 +1,84 @@
+"""The run digest: a hash of what a run did, without ids, timings or order.
+
+`docs/format.md` specifies it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import NamedTuple
+
+from playhead.envelope import values
+from playhead.envelope.node import UNFINISHED_UPLOAD, Node
+from playhead.envelope.values import Json
+
+VERSION = "v1"
+
+# Which rule caught a credential depends on the environment, so it does not count.
+_MARKER = re.compile(rb"\[REDACTED:[\w.-]+\]")
+_UPLOAD = UNFINISHED_UPLOAD.encode()
+
+
+class Fingerprint(NamedTuple):
+    hash: bytes
+    size: int
+    masked: bool
+    """Whether part of the value is unknown: a credential, or an upload that was not finished."""
+
+
+class Leaf(NamedTuple):
+    """What the digest needs of one node."""
+
+    id: str
+    parent_id: str | None
+    hash: bytes
+
+
+def fingerprint(data: Json) -> Fingerprint:
+    """Hash data in its canonical form. Two values match if their hashes do."""
+    text = values.canonical(data)
+    if masked := b"[REDACTED:" in text:
+        text = _MARKER.sub(b"[REDACTED]", text)
+    return Fingerprint(sha256(text).digest(), len(text), masked or _UPLOAD in text)
+
+
+def outcome(node: Node) -> dict[str, Json]:
+    """How a node ended, as far as that counts."""
+    if node.late:
+        return {"late": True}
+    parts: dict[str, Json] = {
+        "output": node.output_data,
+        "returned": node.stream.get("returned"),
+        "sent": node.stream.get("sent"),
+        "error": node.error_data and node.error_data.get("value"),
+        "cancelled": node.state == "cancelled" or None,
+    }
+    return {key: value for key, value in parts.items() if value is not None}
+
+
+def own_hash(kind: str, name: str, input_hash: bytes, outcome_hash: bytes) -> bytes:
+    return sha256(fingerprint([kind, name]).hash + input_hash + outcome_hash).digest()
+
+
+def leaf(node: Node) -> Leaf:
+    hashes = fingerprint(node.input_data).hash, fingerprint(outcome(node)).hash
+    return Leaf(node.id, node.parent_id, own_hash(node.kind, node.name, *hashes))
+
+
+def run_digest(leaves: Iterable[Leaf]) -> str:
+    """Hash the tree from its leaves up, with siblings sorted by their hashes."""
+    children: defaultdict[str | None, list[Leaf]] = defaultdict(list)
+    for item in leaves:
+        children[item.parent_id].append(item)
+    downwards = list(children[None])
+    for item in downwards:
+        downwards.extend(children.get(item.id, ()))
+    hashes: dict[str, bytes] = {}
+    for item in reversed(downwards):
+        below = sorted(hashes[child.id] for child in children.get(item.id, ()))
+        hashes[item.id] = sha256(item.hash + b"".join(below)).digest()
+    (root,) = children[None]
+    return f"{VERSION}:{hashes[root.id].hex()}"

@@ -1,0 +1,191 @@
+"""A node: one call that crossed the boundary, with its envelope."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import playhead_semconv as semconv
+from playhead.envelope import values
+from playhead.envelope.values import Json
+
+Kind = Literal["agent", "step", "llm", "tool", "retrieval", "http", "state"]
+State = Literal["open", "returned", "raised", "cancelled", "closed"]
+Shape = Literal["value", "coroutine", "generator", "async_generator", "exchange"]
+Source = Literal["recorded", "live", "stale", "override", "fault"]
+
+KINDS: tuple[Kind, ...] = ("agent", "step", "llm", "tool", "retrieval", "http", "state")
+EXECUTING_KINDS = frozenset({"agent", "step"})
+GENERATOR_SHAPES = frozenset({"generator", "async_generator"})
+
+UNFINISHED_UPLOAD = "[upload not finished]"
+"""Stands for a streamed request body that the client never sent to its end."""
+
+
+class Mark(NamedTuple):
+    """The place of one event in its run's order of events."""
+
+    place: int
+    micros: int
+    """Time since the run began."""
+    turns: int
+    """Turns of the event loop since the event before."""
+
+
+class Moment(NamedTuple):
+    """An event that is no call: a timer that fired, or the start or end of a thread's job."""
+
+    kind: Literal["timer", "enter", "exit"]
+    owner: str
+    """The node it happened in, if that had already ended and an ancestor holds it; else empty."""
+    lane: str
+    site: str
+    delay: float
+    mark: Mark
+
+
+class Draws(NamedTuple):
+    """The values that one function read from one source of entropy."""
+
+    source: str
+    function: str
+    owner: str
+    lane: str
+    values: tuple[Json, ...]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Node:
+    """One call in a run.
+
+    `input`, `output` and `error` are fresh Python values on each use. The `*_data` fields hold
+    the same as JSON data, as it was stored.
+    """
+
+    id: str
+    parent_id: str | None
+    kind: Kind
+    name: str
+    state: State
+    selector: str = ""
+    source: Source = "recorded"
+    shape: Shape = "value"
+    input_data: Json = None
+    output_data: Json = None
+    error_data: Json = None
+    stream: Mapping[str, Json] = field(default_factory=dict)
+    """`sizes` of an exchange's chunks; what a generator `returned`, and what it was `sent`."""
+    late: bool = False
+    partial: bool = False
+    absorbed_cancel: bool = False
+    site: str = ""
+    lane: str = ""
+    start: Mark | None = None
+    chunk_marks: tuple[Mark, ...] = ()
+    end: Mark | None = None
+    moments: tuple[Moment, ...] = ()
+    entropy: tuple[Draws, ...] = ()
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    trace_id: str = ""
+    span_parent_id: str | None = None
+    """The parent span, which may be someone else's. `parent_id` is the parent node."""
+    start_ns: int = 0
+    end_ns: int | None = None
+    trusted: bool = False
+    """Whether the modules of stored types may be imported."""
+
+    @property
+    def input(self) -> Any:
+        """A function's arguments by name; an exchange's method, path or URL, query and body."""
+        return self._decode(self.input_data)
+
+    @property
+    def output(self) -> Any:
+        """What the call returned; a generator's items; an exchange's status and body."""
+        if self.shape == "exchange" and self.output_data is not None:
+            return self._reply()
+        if self.shape in GENERATOR_SHAPES:
+            return [self._decode(item) for item in self.output_data or ()]
+        return self._decode(self.output_data)
+
+    @property
+    def error(self) -> BaseException | None:
+        """The exception that the call raised, or a `RecordedError` if its class is not at hand."""
+        if self.error_data is None:
+            return None
+        try:
+            return values.decode_error(self.error_data, imports=self.trusted)
+        except values.Undecodable:
+            return RecordedError(self.error_text)
+
+    @property
+    def error_text(self) -> str:
+        """The error's class and message, or an empty string."""
+        if self.error_data is None:
+            return ""
+        name, message = self.error_data.get("type"), self.error_data.get("message")
+        return f"{name}: {message}" if message else str(name)
+
+    @property
+    def chunks(self) -> list[Any]:
+        """The pieces of a stream as the caller got them: a generator's items, or bytes."""
+        if self.shape in GENERATOR_SHAPES:
+            return list(self.output)
+        if self.shape != "exchange" or self.output_data is None:
+            return []
+        body, pieces, offset = self.body, [], 0
+        for size in self.stream.get("sizes", [len(body)]):
+            pieces.append(body[offset : offset + size])
+            offset += size
+        return pieces
+
+    @property
+    def body(self) -> bytes:
+        """The body of an exchange's response, decompressed."""
+        if self.shape != "exchange" or self.output_data is None:
+            return b""
+        if "base64" in self.output_data:
+            return base64.b64decode(self.output_data["base64"])
+        return str(self.output_data["body"]).encode("utf-8", "surrogatepass")
+
+    @property
+    def failed(self) -> bool:
+        """Whether the call raised, was cancelled, or got an HTTP error status."""
+        status = self.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE, 0)
+        return self.state in ("raised", "cancelled") or status >= 400
+
+    @property
+    def title(self) -> str:
+        """The selector, and what it leaves unsaid: `llm#2 (chat gpt-4o)`."""
+        if ":" in self.selector:
+            return self.selector
+        model = self.attributes.get(semconv.GEN_AI_REQUEST_MODEL)
+        return (
+            f"{self.selector} ({self.name} {model})" if model else f"{self.selector} ({self.name})"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Node {self.title} {self.state}>"
+
+    def _decode(self, data: Json) -> Any:
+        return values.decode(data, imports=self.trusted, strict=False)
+
+    def _reply(self) -> dict[str, Any]:
+        reply = {"status": self.output_data["status"], "body": self.output_data.get("body")}
+        if reply["body"] is None:
+            reply["body"] = self.body
+        elif reply["body"].lstrip().startswith(("{", "[")):
+            try:
+                reply["body"] = json.loads(reply["body"])
+            except (ValueError, RecursionError):
+                pass
+        if messages := self.attributes.get(semconv.GEN_AI_OUTPUT_MESSAGES):
+            reply["messages"] = values.loads(messages)
+        return reply
+
+
+class RecordedError(Exception):
+    """Stands for a recorded exception whose class cannot be found."""

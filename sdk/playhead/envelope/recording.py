@@ -1,0 +1,120 @@
+"""A recording: the nodes of one run, wherever they were read from."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import playhead_semconv as semconv
+from playhead.envelope import values
+from playhead.envelope.node import Node
+from playhead.envelope.selectors import Selector, with_selectors
+
+Status = Literal["ok", "error", "incomplete"]
+
+
+@dataclass(frozen=True, repr=False)
+class Recording:
+    """One run. `nodes` are in order of starting, and the first is the root."""
+
+    id: str
+    nodes: tuple[Node, ...]
+    gaps: tuple[str, ...] = ()
+    """Why parts of the run are missing."""
+    signer: str | None = None
+    """The verifier key that signed it. A span file and the result of a replay have none."""
+
+    @classmethod
+    def of(
+        cls, id: str, nodes: Iterable[Node], gaps: Iterable[str] = (), signer: str | None = None
+    ) -> Recording:
+        """Put nodes in order of starting, and give them their selectors."""
+        ordered = sorted(nodes, key=_starting_order)
+        gap = ordered[0].attributes.get(semconv.RUN_GAP)
+        reasons = dict.fromkeys([*([gap] if gap else []), *gaps])
+        return cls(id, tuple(with_selectors(ordered)), tuple(reasons), signer)
+
+    @property
+    def root(self) -> Node:
+        return self.nodes[0]
+
+    @property
+    def name(self) -> str:
+        return self.root.name
+
+    @property
+    def status(self) -> Status:
+        stated = self.root.attributes.get(semconv.RUN_STATUS)
+        whole = self.root.attributes.get(semconv.RUN_NODE_COUNT) == len(self.nodes)
+        if not whole or self.unfinished or stated not in ("ok", "error"):
+            return "incomplete"
+        return "ok" if stated == "ok" else "error"
+
+    @property
+    def digest(self) -> str | None:
+        """The run digest. A run that is incomplete or has a gap has none."""
+        if self.gaps or self.status == "incomplete":
+            return None
+        return self.root.attributes.get(semconv.RUN_DIGEST)
+
+    @property
+    def input(self) -> Any:
+        return self.root.input
+
+    @property
+    def output(self) -> Any:
+        return self.root.output
+
+    @property
+    def error(self) -> BaseException | None:
+        return self.root.error
+
+    @property
+    def tags(self) -> dict[str, Any]:
+        return dict(values.loads(self.root.attributes.get(semconv.RUN_TAGS, "{}")))
+
+    @property
+    def link(self) -> str | None:
+        """The id of the run that started this one's thread, task or process."""
+        return self.root.attributes.get(semconv.RUN_LINK)
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the stored command or entry point may be run."""
+        return self.root.trusted
+
+    @cached_property
+    def unfinished(self) -> tuple[Node, ...]:
+        """The nodes that were at work when the recording broke off."""
+        return tuple(node for node in self.nodes if node.state == "open" and not node.late)
+
+    def select(self, selector: str) -> list[Node]:
+        """The nodes that a selector such as `tool:refund` names, in order of starting."""
+        return Selector.parse(selector).pick(self.nodes)
+
+    def children(self, node: Node) -> list[Node]:
+        return list(self._children.get(node.id, ()))
+
+    def subtree(self, node: Node) -> Iterator[Node]:
+        """A node and all below it, parents first."""
+        stack = [node]
+        while stack:
+            yield (top := stack.pop())
+            stack.extend(reversed(self._children.get(top.id, ())))
+
+    @cached_property
+    def _children(self) -> Mapping[str | None, list[Node]]:
+        children: defaultdict[str | None, list[Node]] = defaultdict(list)
+        for node in self.nodes:
+            children[node.parent_id].append(node)
+        return children
+
+    def __repr__(self) -> str:
+        return f"<Recording {self.id[:12]} {self.name!r} {self.status}, {len(self.nodes)} nodes>"
+
+
+def _starting_order(node: Node) -> tuple[bool, int, int]:
+    return node.parent_id is not None, node.start.place if node.start else 0, node.start_ns

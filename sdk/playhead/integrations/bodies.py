@@ -1,0 +1,143 @@
+"""Parses a request body, so that key order and multipart boundaries do not count in matching."""
+
+from __future__ import annotations
+
+import json
+import re
+from hashlib import sha256
+from typing import Any
+from urllib.parse import parse_qsl
+
+from playhead.boundary.http import Headers, header
+from playhead.envelope import values
+from playhead.envelope.node import UNFINISHED_UPLOAD
+from playhead.envelope.values import Json
+from playhead.record.compression import TooLarge, decompress
+from playhead.record.intake import by_name
+
+LARGEST_UPLOAD = 64 << 20
+"""A body that is not JSON, and is larger than this, is stored as its size and hash."""
+
+_BOUNDARY = re.compile(r'boundary=(?:"([^"]+)"|([^;\s]+))', re.I)
+_PARAMETER = re.compile(r'\b(name|filename)="([^"]*)"')
+
+
+class Upload:
+    """A streamed request body, gathered as the client sends it."""
+
+    def __init__(self, headers: Headers) -> None:
+        self._headers = headers
+        self.restart()
+
+    def restart(self) -> None:
+        self._chunks: list[bytes] = []
+        self._size, self._hash, self._held = 0, sha256(), b""
+        self._boundary = _boundary(self._headers)
+        self._finished = False
+
+    def add(self, chunk: Any) -> None:
+        data = chunk.encode() if isinstance(chunk, str) else bytes(chunk)
+        self._size += len(data)
+        self._chunks.append(data)
+        if self._size > LARGEST_UPLOAD:
+            for earlier in self._chunks:
+                self._digest(earlier)
+            self._chunks.clear()
+
+    def finish(self) -> None:
+        self._finished = True
+
+    def content(self) -> Json:
+        # A client that knows the length need not ask its source for the end.
+        if not (self._finished or header(self._headers, "content-length") == str(self._size)):
+            return UNFINISHED_UPLOAD
+        if self._size <= LARGEST_UPLOAD:
+            return parse(self._headers, b"".join(self._chunks))
+        whole = self._hash.copy()
+        whole.update(self._held)
+        return {"size": self._size, "sha256": whole.hexdigest()}
+
+    def _digest(self, data: bytes) -> None:
+        """Hash all but the multipart boundary, which a chunk may end in the middle of."""
+        *parts, last = (self._held + data).split(self._boundary) if self._boundary else [data]
+        keep = max(len(last) - len(self._boundary), 0)
+        self._hash.update(b"".join(parts) + last[:keep])
+        self._held = last[keep:]
+
+
+def as_json(headers: Headers, body: bytes) -> Any:
+    """The body if it is a JSON object or array, else None."""
+    try:
+        text = _decoded(headers, body)
+        return json.loads(text) if text[:64].lstrip().startswith((b"{", b"[")) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def parse(headers: Headers, body: bytes) -> Json:
+    if not body:
+        return None
+    if (parsed := as_json(headers, body)) is not None:
+        return values.from_json(parsed)
+    if len(body) > LARGEST_UPLOAD:
+        (upload := Upload(headers)).add(body)
+        upload.finish()
+        return upload.content()
+    body = _decoded(headers, body)
+    content_type = header(headers, "content-type").lower()
+    if content_type.startswith("application/x-www-form-urlencoded") and (form := _form(body)):
+        return values.encode(form)
+    if (boundary := _boundary(headers)) and (parts := _parts(body, boundary)):
+        return values.encode(parts)
+    return values.encode(_text_or_bytes(body))
+
+
+def _decoded(headers: Headers, body: bytes) -> bytes:
+    try:
+        pieces = decompress(header(headers, "content-encoding"), [body], whole=True)
+    except TooLarge:
+        return body
+    return body if pieces is None else pieces[0]
+
+
+def _form(body: bytes) -> dict[str, Any] | None:
+    try:
+        text = body.decode()
+        return by_name(
+            parse_qsl(text, keep_blank_values=True, strict_parsing=True, errors="strict")
+        )
+    except ValueError:
+        return None
+
+
+def _boundary(headers: Headers) -> bytes:
+    content_type = header(headers, "content-type")
+    found = (
+        _BOUNDARY.search(content_type) if content_type.lower().startswith("multipart/") else None
+    )
+    return (found[1] or found[2]).encode(errors="replace") if found else b""
+
+
+def _parts(body: bytes, boundary: bytes) -> dict[str, Any] | None:
+    _, *sections = (b"\r\n" + body).split(b"\r\n--" + boundary)
+    if not sections or not sections.pop().startswith(b"--"):
+        return None
+    fields = []
+    for section in sections:
+        head, _, content = section.partition(b"\r\n\r\n")
+        lines = [line.partition(":") for line in head.decode(errors="replace").split("\r\n")]
+        part_headers = [(name.strip(), value.strip()) for name, _, value in lines]
+        named = dict(_PARAMETER.findall(header(part_headers, "content-disposition")))
+        value: Any = _text_or_bytes(content)
+        if "filename" in named:
+            content_type = header(part_headers, "content-type")
+            value = {"filename": named["filename"], "content_type": content_type, "content": value}
+        fields.append((named.get("name", ""), value))
+    return by_name(fields)
+
+
+def _text_or_bytes(data: bytes) -> str | bytes:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data

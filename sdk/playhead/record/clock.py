@@ -1,0 +1,44 @@
+"""Gives each event of a run its place in one order."""
+
+from __future__ import annotations
+
+import contextvars
+from asyncio import AbstractEventLoop
+from time import monotonic_ns
+
+from playhead.boundary.lanes import running_loop
+from playhead.envelope.node import Mark
+
+MOST_TURNS = 20
+"""After this many turns of the loop, whatever an event set off is taken to have settled."""
+
+
+class EventClock:
+    """Call `stamp` under the run's lock."""
+
+    def __init__(self) -> None:
+        self.concurrent = False
+        """Until a run starts a task or a thread, there is no race, and turns are not counted."""
+        self._began = monotonic_ns()
+        self._places = 0
+        self._turns = 0
+        self._counting_on: AbstractEventLoop | None = None
+
+    def stamp(self) -> Mark:
+        mark = Mark(self._places, (monotonic_ns() - self._began) // 1000, self._turns)
+        self._places += 1
+        self._turns = 0
+        if self.concurrent and (loop := running_loop()) not in (None, self._counting_on):
+            assert loop is not None
+            self._counting_on = loop
+            loop.call_soon(self._count, loop, context=contextvars.Context())
+        return mark
+
+    def _count(self, loop: AbstractEventLoop) -> None:
+        if loop is not self._counting_on:
+            return
+        self._turns += 1
+        if self._turns < MOST_TURNS:
+            loop.call_soon(self._count, loop)
+        else:
+            self._counting_on = None

@@ -1,0 +1,18 @@
+"""The one lock that guards runs and the log's queue.
+
+The collector may close a dropped stream in any thread at any point, whatever that thread holds.
+With a lock for each run, that could deadlock. Little is done under this one.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+
+_locks: dict[int, threading.RLock] = {}
+
+
+def process_lock() -> threading.RLock:
+    # By process id: a child may be forked while another thread holds its parent's.
+    pid = os.getpid()
+    return _locks.get(pid) or _locks.setdefault(pid, threading.RLock())

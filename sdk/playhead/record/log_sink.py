@@ -1,0 +1,265 @@
+"""Commits nodes to the signed log from a thread of its own."""
+
+from __future__ import annotations
+
+import _thread
+import asyncio
+import contextlib
+import os
+import queue
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic
+
+from playhead.boundary.lanes import running_loop
+from playhead.boundary.logged import warn_once
+from playhead.boundary.scope import NOTHING, current, inside
+from playhead.envelope.node import Node
+from playhead.record import tracer
+from playhead.record.locking import process_lock
+from playhead.record.sink import Sink, Unfinished
+from playhead.record.spans import to_span
+from playhead_exporter import SigningSpanExporter
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import Gap
+
+_GATHER_SECONDS = 0.1
+_RETRY_SECONDS = 1.0
+_MOST_TRIES = 5
+_MOST_QUEUED_BYTES = 512 << 20
+_BYTES_PER_NODE = 2_000
+_MOST_GAPS = 10_000
+_RUN_END_SECONDS = 5.0
+_IDLE_SECONDS = 5.0
+
+
+class LogSink(Sink):
+    def __init__(self, exporter: SigningSpanExporter) -> None:
+        self.exporter = exporter
+        self._maker = tracer.SpanMaker()
+        self._writers: dict[int, _Writer] = {}
+
+    @property
+    def _writer(self) -> _Writer:
+        # By process id, because fork hooks do not always run. A child has no writing thread, and
+        # must leave its parent's queue alone.
+        pid = os.getpid()
+        return self._writers.get(pid) or self._writers.setdefault(
+            pid, _Writer(self, tracer.SpanMaker() if self._writers else self._maker)
+        )
+
+    def outer_span(self) -> tuple[str, str] | None:
+        return tracer.outer_span()
+
+    def opened(self, node: Unfinished) -> None:
+        self._writer.opened(node)
+
+    def add(self, run_id: str, node: Node, size: int) -> None:
+        self._writer.add(run_id, node, size + _BYTES_PER_NODE)
+
+    def gap(self, run_id: str, reason: str) -> None:
+        self._writer.gap(run_id, reason)
+
+    def durable(self) -> Commit:
+        return Commit(self._writer, _RUN_END_SECONDS, may_block_loop=False)
+
+    def commit(self, timeout: float) -> Commit:
+        return Commit(self._writer, timeout, may_block_loop=True)
+
+
+@dataclass
+class Commit:
+    """A wait, for a bounded time, until all that has been queued is on disk."""
+
+    writer: _Writer
+    timeout: float
+    may_block_loop: bool
+    succeeded: bool = False
+
+    def wait(self) -> None:
+        done = threading.Lock()
+        done.acquire()
+        self._request(done.release)
+        if self.may_block_loop or running_loop() is None:
+            self.writer.slow = not done.acquire(timeout=self._patience())
+
+    async def await_(self) -> None:
+        loop = running_loop()
+        if loop is None:  # Not asyncio.
+            self._request(lambda: None)
+            return
+        done: asyncio.Future[bool] = loop.create_future()
+
+        def settle(in_time: bool) -> None:
+            if not done.done():
+                done.set_result(in_time)
+
+        def wake() -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(settle, True)
+
+        self._request(wake)
+        with inside(NOTHING):
+            timer = loop.call_later(self._patience(), settle, False)
+        try:
+            self.writer.slow = not await done
+        finally:
+            timer.cancel()
+
+    def _patience(self) -> float:
+        # A log that is stuck must not cost every run the whole wait.
+        return 0.0 if self.writer.slow and not self.may_block_loop else self.timeout
+
+    def _request(self, wake: Callable[[], None]) -> None:
+        def report(succeeded: bool) -> None:
+            self.succeeded = succeeded
+            wake()
+
+        self.writer.commit_now(report)
+
+
+class _Writer:
+    """One process's queue. Its methods may be called from a finalizer, at any point."""
+
+    def __init__(self, sink: LogSink, maker: tracer.SpanMaker) -> None:
+        self.slow = False
+        self._sink, self._maker = sink, maker
+        self._lock = process_lock()
+        self._committing = threading.Lock()
+        self._signals: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._running = self._signalled = False
+        self._open: dict[str, Unfinished] = {}
+        self._nodes: list[tuple[str, Node, int]] = []
+        self._bytes = 0
+        self._gaps: dict[str, str] = {}
+        self._waiting: list[Callable[[bool], None]] = []
+        self._failing_since: float | None = None
+        self._lost = False
+
+    def opened(self, node: Unfinished) -> None:
+        with self._lock:
+            self._open[node.id] = node
+            self._signal(urgent=False)
+
+    def add(self, run_id: str, node: Node, size: int) -> None:
+        with self._lock:
+            self._open.pop(node.id, None)
+            if self._bytes and self._bytes + size > _MOST_QUEUED_BYTES:
+                self._lose(run_id, "the queue of the log was full")
+                return
+            self._nodes.append((run_id, node, size))
+            self._bytes += size
+            self._signal(urgent=False)
+
+    def gap(self, run_id: str, reason: str) -> None:
+        with self._lock:
+            room = len(self._gaps) < _MOST_GAPS
+            self._gaps.setdefault(run_id if room else "0" * 32, reason)
+            self._signal(urgent=False)
+
+    def commit_now(self, report: Callable[[bool], None]) -> None:
+        with self._lock:
+            if not (
+                self._open or self._nodes or self._gaps or self._lost or self._committing.locked()
+            ):
+                report(True)
+                return
+            self._waiting.append(report)
+            self._signal(urgent=True)
+            threadless = not self._running
+        if threadless:
+            self._commit()
+
+    def _lose(self, run_id: str, reason: str) -> None:
+        warn_once(f"the log {self._sink.exporter.path} will have a gap, because {reason}")
+        self._lost = True
+        self.gap(run_id, reason)
+
+    def _signal(self, *, urgent: bool) -> None:
+        if urgent or not self._signalled:
+            self._signalled = True
+            self._signals.put(urgent)
+        if not self._running:
+            self._running = True
+            try:
+                # `Thread.start` would wait for the new thread, under the lock.
+                _thread.start_new_thread(self._work, ())
+            except RuntimeError:  # The interpreter is shutting down, or out of threads.
+                self._running = False
+
+    def _work(self) -> None:
+        current.set(NOTHING)
+        while True:
+            try:
+                urgent = self._signals.get(timeout=_IDLE_SECONDS)
+            except queue.Empty:
+                with self._lock:
+                    if self._signals.empty():
+                        self._running = False
+                        return
+                continue
+            if not urgent:
+                pause = _GATHER_SECONDS if self._failing_since is None else _RETRY_SECONDS
+                with contextlib.suppress(queue.Empty):
+                    self._signals.get(timeout=pause)
+            self._commit()
+
+    def _commit(self) -> None:
+        with self._committing:
+            with self._lock:
+                self._signalled = False
+                unfinished, self._open = self._open, {}
+                nodes, self._nodes = self._nodes, []
+                waiting, self._waiting = self._waiting, []
+            succeeded = self._write(list(unfinished.values()), nodes)
+            if waiting:
+                succeeded, self._lost = succeeded and not self._lost, False
+            self.slow = False
+        for report in waiting:
+            report(succeeded)
+
+    def _write(self, unfinished: list[Unfinished], nodes: list[tuple[str, Node, int]]) -> bool:
+        spans = []
+        entries: list[tuple[str, Node | Unfinished]] = [(each.run_id, each) for each in unfinished]
+        for run_id, entry in [*entries, *(item[:2] for item in nodes)]:
+            try:
+                node = entry if isinstance(entry, Node) else entry.snapshot()
+                spans.append(self._maker.make(to_span(run_id, node)))
+            except Exception as error:
+                self._lose(run_id, f"a node could not be made a span ({type(error).__name__})")
+        with self._lock:
+            gaps = dict(self._gaps)
+        try:
+            if spans or gaps:
+                self._sink.exporter.write(spans, [Gap(*gap) for gap in gaps.items()])
+        except Exception as error:
+            self._failed(error, unfinished, nodes)
+            return False
+        with self._lock:
+            self._failing_since = None
+            self._bytes -= sum(size for _, _, size in nodes)
+            for run_id in gaps:
+                self._gaps.pop(run_id, None)
+        return True
+
+    def _failed(
+        self, error: Exception, unfinished: list[Unfinished], nodes: list[tuple[str, Node, int]]
+    ) -> None:
+        """Try again for a while, and then keep only the fact that these nodes are lost."""
+        cause = str(error) if isinstance(error, PlayheadError | OSError) else type(error).__name__
+        warn_once(f"the log {self._sink.exporter.path} cannot be written: {cause}", error)
+        with self._lock:
+            if self._failing_since is None:
+                self._failing_since = monotonic()
+            if monotonic() - self._failing_since < _MOST_TRIES * _RETRY_SECONDS:
+                ended = {node.id for _, node, _ in self._nodes}
+                self._open = {
+                    each.id: each for each in unfinished if each.id not in ended
+                } | self._open
+                self._nodes[:0] = nodes
+            else:
+                self._bytes -= sum(size for _, _, size in nodes)
+                for run_id in {run_id for run_id, _, _ in nodes}:
+                    self._lose(run_id, f"the log could not be written: {cause}")
+            self._signal(urgent=False)

@@ -1,0 +1,109 @@
+"""What happens in a node besides calls: entropy is read, timers fire, and threads do jobs."""
+
+from __future__ import annotations
+
+from asyncio import AbstractEventLoop
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from playhead.boundary.lanes import Lane
+from playhead.boundary.logged import warn_once
+from playhead.envelope.node import Draws, Moment
+from playhead.envelope.values import Json
+from playhead.record.clock import EventClock
+
+MOST_DRAWS = 100_000
+"""For each node. One busy function may take a tenth, so that it does not crowd out the others."""
+MOST_MOMENTS = 100_000
+
+# An open node is written again as its entropy grows, so that a killed run still replays. Each
+# write repeats the values before, so this stops while that is cheap.
+_REWRITTEN_UP_TO = 1_000
+
+NoteMoment = Callable[..., None]
+
+
+class Observations:
+    """Use it under the run's lock."""
+
+    __slots__ = ("_count", "_draws", "_moments", "closed")
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._draws: dict[tuple[str, str, str, str], list[Json]] = {}
+        self._moments: list[Moment] = []
+        self._count = 0
+
+    def draw(self, source: str, function: str, owner: str, lane: str, value: Json) -> bool:
+        """Keep a value, and say whether the open node is worth writing again."""
+        key = source, function, owner, lane
+        if self._count >= MOST_DRAWS or len(self._draws.get(key, ())) >= MOST_DRAWS // 10:
+            warn_once(f"{function} reads {source} so often that its later values are not recorded")
+            return False
+        self._draws.setdefault(key, []).append(value)
+        self._count += 1
+        return self._count <= _REWRITTEN_UP_TO
+
+    def moment(
+        self, kind: Any, owner: str, lane: str, site: str, delay: float, clock: EventClock
+    ) -> None:
+        if len(self._moments) < MOST_MOMENTS:
+            self._moments.append(Moment(kind, owner, lane, site, round(delay, 6), clock.stamp()))
+
+    def so_far(self) -> tuple[tuple[Moment, ...], tuple[Draws, ...]]:
+        draws = tuple(Draws(*key, tuple(read)) for key, read in self._draws.items())
+        return tuple(self._moments), draws
+
+    def close(self) -> tuple[tuple[Moment, ...], tuple[Draws, ...]]:
+        everything = self.so_far()
+        self.closed, self._draws, self._moments = True, {}, []
+        return everything
+
+
+@dataclass(slots=True)
+class RecordedTimer:
+    """Leaves a timer to the clock, and notes it if it fires."""
+
+    note: NoteMoment
+    lane: Lane
+    site: str
+    delay: float
+
+    @property
+    def paced(self) -> bool:
+        return False
+
+    def poll(self) -> bool:
+        raise NotImplementedError("only a paced timer is polled")
+
+    def arm(
+        self, loop: AbstractEventLoop, fire: Callable[[], None], cancelled: Callable[[], bool]
+    ) -> None:
+        raise NotImplementedError("only a paced timer is armed")
+
+    def fired(self) -> None:
+        self.note("timer", self.lane, self.site, self.delay)
+
+    def drop(self) -> None:
+        pass
+
+
+@dataclass(slots=True)
+class RecordedJob:
+    """Notes a job only if it can matter. A library's chores differ from one run to the next."""
+
+    note: NoteMoment
+    lane: Lane
+    application: bool
+
+    def enter(self) -> None:
+        if self.application:
+            self.note("enter", self.lane)
+
+    def exit(self) -> None:
+        if self.application or self.lane.made_nodes:
+            self.note("exit", self.lane)
+
+    def done(self) -> None:
+        pass

@@ -1,0 +1,352 @@
+"""A node while its call is under way."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from hashlib import sha256
+from time import time_ns
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary import callers
+from playhead.boundary.lanes import Lane, current_lane, running_task
+from playhead.boundary.scope import Call, Crossing, Event, Job, Passport, Scope, Timer, Turn
+from playhead.envelope import digest, values
+from playhead.envelope.node import GENERATOR_SHAPES, Mark, Node, Shape, Source, State
+from playhead.envelope.values import Json
+from playhead.record.intake import Intake, storable, take_in
+from playhead.record.observations import Observations, RecordedJob, RecordedTimer
+from playhead.record.outputs import Gatherer, Items, Output, Value
+from playhead.record.response import Response
+from playhead.record.run import Run
+from playhead_exporter.errors import PlayheadError
+
+_MOST_CHUNKS = 1_000_000
+_LONGEST_LANE = 200
+
+
+class Home(Scope):
+    """What a run belongs to. It takes the work that starts after the run has ended."""
+
+    listening = True
+
+    def enter_after(self, call: Call, run: Run) -> Crossing | None:
+        raise NotImplementedError
+
+    def passport_from(self, run: Run) -> Passport | None:
+        return None
+
+
+class OpenNode(Crossing):
+    """Records one call. A fault in here marks the run as having a gap, and goes no further."""
+
+    source: Source = "recorded"
+
+    def __init__(
+        self, home: Home, run: Run, parent: OpenNode | None, call: Call, intake: Intake
+    ) -> None:
+        self.id = os.urandom(8).hex()
+        self.home, self.run, self.parent, self.intake = home, run, parent, intake
+        self.lane = current_lane()
+        self.lane.made_nodes = True
+        self.site = storable(callers.call_site() or self.lane.site)
+        self.shape: Shape = call.shape
+        self.gatherer: Gatherer = (
+            Response(intake.attributes.get(semconv.DIALECT))
+            if call.shape == "exchange"
+            else Value()
+        )
+        self.attributes = dict(intake.attributes)
+        self.observations = Observations()
+        self.start: Mark | None = None
+        self.chunk_marks: list[Mark] = []
+        self.start_ns = 0
+        self.ended = self.late = self.holds_run = False
+        self._spawned: Counter[tuple[str, str]] | None = None
+        self._broken = False
+        task = running_task()
+        self._cancel_requests = task.cancelling() if task else 0
+        self._join_trace()
+        if call.tags:
+            run.add_tags(call.tags)
+
+    def _join_trace(self) -> None:
+        self._outer_span = outer = self.run.sink.outer_span()
+        self.span_parent_id: str | None
+        if (parent := self.parent) is None:
+            self.trace_id, self.span_parent_id = outer or (os.urandom(16).hex(), None)
+            return
+        self.trace_id, self.span_parent_id = parent.trace_id, parent.id
+        if outer and outer != parent._outer_span and outer[0] == self.trace_id:
+            self.span_parent_id = outer[1]
+
+    # As a scope.
+
+    @property
+    def run_id(self) -> str:
+        return self.run.id
+
+    @property
+    def node(self) -> OpenNode | None:
+        if self.run.pid != os.getpid():
+            return None
+        if not self.run.ended:
+            return self
+        node: OpenNode | None = self
+        while node is not None and not (node.holds_run and not node.ended):
+            node = node.parent
+        return None if node is None else self
+
+    def enter(self, call: Call) -> Crossing | None:
+        if self.node is None:
+            return self.home.enter_after(call, self.run)
+        try:
+            intake = take_in(call, self.run.redactor, self.intake.kind)
+            return OpenNode(self.home, self.run, self, call, intake).register()
+        except RunHasEnded:
+            return self.home.enter_after(call, self.run)
+        except Exception as error:
+            self.run.gap(error)
+            return None
+
+    def register(self) -> OpenNode:
+        with self.run.lock:
+            if self.parent is not None and self.parent.node is None:
+                raise RunHasEnded
+            self.run.open[self.id] = self
+        return self
+
+    def skips(self, url: str) -> bool:
+        return self.home.skips(url)
+
+    def passport(self) -> Passport | None:
+        return self.home.passport_from(self.run)
+
+    # As a crossing.
+
+    def turn(self, event: Event) -> Turn | None:
+        return None
+
+    def begin(self) -> None:
+        with self.run.lock:
+            if self.start is None:
+                self.start_ns, self.start = time_ns(), self.run.clock.stamp()
+                if not self.late:
+                    self.run.sink.opened(self)
+
+    def amend(self, call: Call) -> None:
+        try:
+            intake = take_in(
+                call, self.run.redactor, self.parent.intake.kind if self.parent else None
+            )
+        except Exception as error:
+            self.run.gap(error)
+            return
+        with self.run.lock:
+            if not self.late:  # The digest has counted its input as it was.
+                self.intake = intake
+                self.attributes.update(intake.attributes)
+
+    def reshape(self, shape: Shape) -> None:
+        self.shape = shape
+        if shape in GENERATOR_SHAPES:
+            self.gatherer = Items()
+
+    def chunk(self, value: object) -> None:
+        if self.ended or self._broken or self.run.pid != os.getpid():
+            return
+        try:
+            if len(self.chunk_marks) >= _MOST_CHUNKS:
+                raise PlayheadError(f"a stream has more than {_MOST_CHUNKS:,} chunks")
+            self.gatherer.add(value)
+        except Exception as error:
+            self._broken = True
+            self.run.gap(error)
+            return
+        self.mark_chunk()
+
+    def mark_chunk(self) -> None:
+        with self.run.lock:
+            self.chunk_marks.append(self.run.clock.stamp())
+
+    def sent(self, value: object) -> None:
+        if isinstance(self.gatherer, Items) and not (self.ended or self._broken):
+            self.gatherer.add_sent(value)
+
+    def returned(self, value: object) -> Turn | None:
+        return self.finish("returned", value, None)
+
+    def raised(self, error: BaseException) -> Turn | None:
+        if isinstance(error, asyncio.CancelledError | GeneratorExit):
+            return self.finish("cancelled", None, None)
+        return self.finish("raised", None, error)
+
+    def closed(self) -> None:
+        self.finish("closed", None, None)
+
+    def fault(self, error: Exception) -> None:
+        self.run.gap(error)
+        self.closed()
+
+    def finish(self, state: State, result: object, error: BaseException | None) -> Turn | None:
+        run = self.run
+        if run.pid != os.getpid():
+            return None  # A forked child is on its way out through its parent's frames.
+        with run.lock:
+            if self.ended:
+                return None
+            self.ended = True
+        try:
+            self.begin()
+            if self.parent is None:
+                run.wind_down(self)
+            self._hand_over(self._ended_or_blank(state, result, error))
+            return self.afterwards()
+        except Exception as fault:
+            run.gap(fault)
+            return None
+
+    def afterwards(self) -> Turn | None:
+        """The end of a run waits for the log, unless the run is one bare call."""
+        if self.parent is None and self.intake.kind in ("agent", "step"):
+            return self.run.sink.durable()
+        return None
+
+    def _ended_or_blank(self, state: State, result: object, error: BaseException | None) -> Node:
+        try:
+            if not self._broken:
+                return self.as_ended(state, result, error)
+        except Exception as fault:
+            self.run.gap(fault)
+        return self.draft(state, Output(partial=True))
+
+    def as_ended(self, state: State, result: object, error: BaseException | None) -> Node:
+        redactor = self.run.redactor
+        output = self.gatherer.output(state, result, redactor)
+        self.attributes.update(output.attributes)
+        if error is not None:
+            self.attributes[semconv.ERROR_TYPE] = storable(type(error).__qualname__)
+        if self.parent and self.parent.intake.kind == "llm" and semconv.DIALECT in self.attributes:
+            for key in [key for key in self.attributes if key.startswith("gen_ai.")]:
+                self.parent.attributes[key] = self.attributes.pop(key)
+        task = running_task() if self.lane is current_lane() else None
+        asked = task is not None and task.cancelling() > self._cancel_requests
+        return self.draft(
+            state,
+            output,
+            error_data=None if error is None else redactor.data(values.encode_error(error)),
+            absorbed_cancel=asked and state in ("returned", "raised"),
+        )
+
+    def _hand_over(self, node: Node) -> None:
+        outcome = digest.fingerprint(digest.outcome(node))
+        given = self.intake.fingerprint
+        own_hash = digest.own_hash(node.kind, node.name, given.hash, outcome.hash)
+        # The stamp comes last, so that little time passes before the caller has its result.
+        with self.run.lock:
+            moments, entropy = self.observations.close()
+            end = self.run.clock.stamp()
+            node = replace(
+                node, end=end, end_ns=time_ns(), late=self.late, moments=moments, entropy=entropy
+            )
+            self.holds_run = False
+            self.run.take(node, own_hash, given.size + outcome.size)
+        self.gatherer = Value()
+
+    def draft(self, state: State, output: Output, **more: Any) -> Node:
+        parent = self.parent
+        return Node(
+            id=self.id,
+            parent_id=parent.id if parent else None,
+            kind=self.intake.kind,
+            name=self.intake.name,
+            state=state,
+            source=self.source,
+            shape=self.shape,
+            input_data=self.intake.data,
+            output_data=output.data,
+            stream=output.stream,
+            partial=output.partial,
+            late=self.late,
+            site=self.site,
+            lane=self.lane.path_in(parent.id) if parent else "",
+            start=self.start,
+            chunk_marks=tuple(self.chunk_marks),
+            attributes=dict(self.attributes),
+            trace_id=self.trace_id,
+            span_parent_id=self.span_parent_id,
+            start_ns=self.start_ns,
+            **more,
+        )
+
+    def snapshot(self) -> Node:
+        """The node as it stands, still open."""
+        with self.run.lock:
+            moments, entropy = self.observations.so_far()
+            node = self.draft("open", Output(), moments=moments, entropy=entropy)
+        attributes = self.run.root_attributes() if self.parent is None else {}
+        return replace(node, chunk_marks=(), attributes={**node.attributes, **attributes})
+
+    # What the hooks see happen in the node.
+
+    def read(self, source: str, function: str, real: Callable[[], Json], *, clock: bool) -> Json:
+        value = real()
+        self.remember(source, function, value)
+        return value
+
+    def remember(self, source: str, function: str, value: Json) -> None:
+        try:
+            if isinstance(value, str):
+                value = self.run.redactor.text(value)
+            lane = current_lane().path_in(self.id)
+            with self.run.lock:
+                holder, owner = self._holder()
+                if holder is not None and holder.observations.draw(
+                    source, function, owner, lane, value
+                ):
+                    self.run.sink.opened(holder)
+        except Exception as error:
+            self.run.gap(error)
+
+    def note_moment(self, kind: Any, lane: Lane, site: str = "", delay: float = 0.0) -> None:
+        if self.node is None:
+            return
+        with self.run.lock:
+            holder, owner = self._holder()
+            if holder is not None:
+                path = lane.path_in(self.id)
+                holder.observations.moment(kind, owner, path, site, delay, self.run.clock)
+
+    def _holder(self) -> tuple[OpenNode | None, str]:
+        """The nearest node that can still store what happens here, and this one's id if not it."""
+        holder: OpenNode | None = self
+        while holder is not None and holder.observations.closed:
+            holder = holder.parent
+        return holder, "" if holder is self else self.id
+
+    def spawn(self, name: str) -> Lane:
+        parent = current_lane()
+        start = parent.path_in(self.id)
+        if len(start) > _LONGEST_LANE:
+            start = "/" + sha256(start.encode()).hexdigest()[:16]
+        with self.run.lock:
+            self.run.clock.concurrent = True
+            # Counted by name, since a library may start a job of its own in one run only.
+            self._spawned = self._spawned or Counter()
+            self._spawned[start, name] += 1
+            path = f"{start}/{storable(name)}#{self._spawned[start, name]}"
+        return Lane(path, self.id, parent, callers.call_site() or parent.site)
+
+    def job(self, lane: Lane, *, application: bool) -> Job:
+        return RecordedJob(self.note_moment, lane, application)
+
+    def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
+        return RecordedTimer(self.note_moment, current_lane(), site, delay)
+
+
+class RunHasEnded(Exception):
+    """The run ended while a call was being taken in."""

@@ -1,0 +1,73 @@
+"""Gathers what a function hands over: one value, or a generator's items."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from playhead.boundary.scope import Thrown
+from playhead.envelope import values
+from playhead.envelope.node import State
+from playhead.envelope.values import Json
+from playhead_exporter.redact import Redactor
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    data: Json = None
+    stream: dict[str, Json] = field(default_factory=dict)
+    partial: bool = False
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+class Gatherer(Protocol):
+    @property
+    def unread(self) -> bool:
+        """Whether this is a stream of which nothing has been read yet."""
+
+    @property
+    def streaming(self) -> bool:
+        """Whether the caller holds a stream, rather than waiting for the call to return."""
+
+    def add(self, chunk: Any) -> None: ...
+
+    def output(self, state: State, result: object, redactor: Redactor) -> Output: ...
+
+
+class Value:
+    unread = streaming = False
+
+    def add(self, chunk: Any) -> None:
+        raise TypeError("a call that returns one value has no chunks")
+
+    def output(self, state: State, result: object, redactor: Redactor) -> Output:
+        return Output(redactor.data(values.encode(result)))
+
+
+class Items:
+    streaming = True
+
+    def __init__(self) -> None:
+        self._items: list[Json] = []
+        self._sent: dict[str, Json] = {}
+
+    @property
+    def unread(self) -> bool:
+        return not self._items
+
+    def add(self, chunk: Any) -> None:
+        self._items.append(values.encode(chunk))
+
+    def add_sent(self, value: object) -> None:
+        self._sent[str(len(self._items))] = encode_sent(value)
+
+    def output(self, state: State, result: object, redactor: Redactor) -> Output:
+        stream = {"returned": values.encode(result), "sent": self._sent or None}
+        stream = {key: redactor.data(data) for key, data in stream.items() if data is not None}
+        return Output(redactor.events(self._items), stream, partial=state != "returned")
+
+
+def encode_sent(value: object) -> Json:
+    if type(value) is Thrown:
+        return {"throw": type(value.error).__qualname__}
+    return {"send": values.encode(value)}

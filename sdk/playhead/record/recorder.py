@@ -1,0 +1,106 @@
+"""Starts a run for each outermost call in a process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from time import monotonic
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary.logged import warn_once
+from playhead.boundary.scope import Call, Crossing, Passport, Turn
+from playhead.envelope.node import EXECUTING_KINDS
+from playhead.envelope.selectors import series
+from playhead.record import facts, skipping
+from playhead.record.intake import take_in
+from playhead.record.open_node import Home, OpenNode
+from playhead.record.run import Run
+from playhead.record.sink import Sink
+
+_MOST_STRAYS = 64
+
+
+class Recorder(Home):
+    def __init__(
+        self,
+        sink: Sink,
+        *,
+        skip: tuple[str, ...],
+        build_id: str | None,
+        passport_for: Callable[[str], Passport],
+        link: str | None = None,
+    ) -> None:
+        """`link` is the run that started this process, if one did."""
+        self.sink = sink
+        self.skip = skip
+        self.build_id = build_id
+        self._passport_for = passport_for
+        self._link = link
+        self._pid = os.getpid()
+        self._strays: dict[str, float] = {}
+
+    def enter(self, call: Call) -> Crossing | None:
+        if call.kind not in EXECUTING_KINDS and call.kind != "http":
+            self._note_stray(series(call.kind, call.name))
+        return self.start(call, self._link)
+
+    def enter_after(self, call: Call, run: Run) -> Crossing | None:
+        return self.start(call, run.id)
+
+    def skips(self, url: str) -> bool:
+        return skipping.matches(self.skip, url)
+
+    def passport_from(self, run: Run) -> Passport:
+        return self._passport_for(run.id)
+
+    def start(
+        self,
+        call: Call,
+        link: str | None,
+        *,
+        run_id: str | None = None,
+        root_facts: Mapping[str, Any] | None = None,
+    ) -> OpenNode | None:
+        if call.kind == "http":
+            return None
+        try:
+            began, stated = monotonic(), {**(root_facts or facts.of_root(call))}
+            if link is not None:
+                stated[semconv.RUN_LINK] = link
+            run = Run(self.sink, lambda: self._facts(began), run_id)
+            in_child = link is not None and (self._link is not None or os.getpid() != self._pid)
+            root = (_RootInChild if in_child else OpenNode)(
+                self, run, None, call, take_in(call, run.redactor, None)
+            )
+            root.attributes.update(stated)
+            if run_id is not None:
+                root.id = run_id[:16]  # The same again, should the process `exec` another Python.
+            return root.register()
+        except Exception as error:
+            reason = f"a run could not be started ({type(error).__name__})"
+            warn_once(reason, error)
+            self.sink.gap(os.urandom(16).hex(), reason)
+            return None
+
+    def _note_stray(self, name: str) -> None:
+        """A call outside any run may be the work of a run that is open, done by an older thread."""
+        self._strays.pop(name, None)
+        self._strays[name] = monotonic()
+        for oldest in list(self._strays)[:-_MOST_STRAYS]:
+            self._strays.pop(oldest, None)
+
+    def _facts(self, began: float) -> dict[str, Any]:
+        stated = facts.of_process(self.build_id)
+        if strays := sorted(name for name, when in self._strays.copy().items() if when > began):
+            stated[semconv.RUN_STRAYS] = tuple(strays)
+        if self.skip:
+            stated[semconv.RUN_SKIP] = self.skip
+        return stated
+
+
+class _RootInChild(OpenNode):
+    """A pool ends its workers without warning, so there even a single call waits for the log."""
+
+    def afterwards(self) -> Turn | None:
+        return self.run.sink.durable()

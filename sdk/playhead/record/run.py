@@ -1,0 +1,138 @@
+"""A run while it is being recorded: its open nodes, its order of events, and its end."""
+
+from __future__ import annotations
+
+import gc
+import os
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import playhead_semconv as semconv
+from playhead.boundary.logged import warn_once
+from playhead.envelope import digest, values
+from playhead.envelope.digest import Leaf
+from playhead.envelope.node import Node
+from playhead.record.clock import EventClock
+from playhead.record.locking import process_lock
+from playhead.record.sink import Sink
+from playhead_exporter.redact import Redactor
+
+if TYPE_CHECKING:
+    from playhead.record.open_node import OpenNode
+
+_held_open: weakref.WeakSet[Run] = weakref.WeakSet()
+
+
+class Run:
+    """A run *ends* when its root does, and is *sealed* once no unread stream holds it open.
+
+    Sealing gives the root its digest and hands it to the sink.
+    """
+
+    def __init__(
+        self, sink: Sink, facts: Callable[[], Mapping[str, Any]], id: str | None = None
+    ) -> None:
+        # Not `random` or `uuid`: the application's seeded sequence must not move.
+        self.id = id or os.urandom(16).hex()
+        self.sink = sink
+        self.facts = facts
+        self.redactor = Redactor()
+        self.clock = EventClock()
+        self.lock = process_lock()
+        self.pid = os.getpid()
+        self.tags: dict[str, Any] = {}
+        self.open: dict[str, OpenNode] = {}
+        self.leaves: list[Leaf] = []
+        self.ended = False
+        self.gap_reason: str | None = None
+        self._root: tuple[Node, int] | None = None
+
+    def add_tags(self, tags: Mapping[str, Any]) -> None:
+        named = {str(name): value for name, value in tags.items()}
+        self.tags |= values.plain(self.redactor.data(values.encode(named)))
+
+    def gap(self, error: BaseException) -> None:
+        """Note a fault of Playhead's own. The run will have no digest."""
+        if self.gap_reason is not None:
+            return
+        # The message of a foreign error could quote what has not been redacted.
+        ours = type(error).__module__.startswith("playhead")
+        self.gap_reason = str(error) if ours else f"the recorder failed ({type(error).__name__})"
+        warn_once(f"a run will have a gap, because {self.gap_reason}", error)
+        self.sink.gap(self.id, self.gap_reason)
+
+    def root_attributes(self) -> dict[str, Any]:
+        attributes = {**self.facts(), semconv.RUN_REDACTION: self.redactor.rules}
+        if self.tags:
+            attributes[semconv.RUN_TAGS] = values.dumps(self.tags)
+        return attributes
+
+    def wind_down(self, root: OpenNode) -> None:
+        """Settle the nodes that are still open as the root ends."""
+        if len(self.open) > 1:
+            gc.collect(1)  # Clients keep streams in cycles, so a dropped one waits for this.
+        with self.lock:
+            others = [node for node in list(self.open.values()) if node is not root]
+        for node in reversed(others):
+            if node.gatherer.streaming and not node.gatherer.unread:
+                node.closed()
+        with self.lock:
+            self.ended = True
+            for node in list(self.open.values()):
+                if node is root:
+                    continue
+                if node.gatherer.unread:
+                    node.holds_run = True
+                    _held_open.add(self)
+                else:
+                    self.leave_behind(node)
+
+    def take(self, node: Node, own_hash: bytes, size: int) -> None:
+        """Take a node that has ended. Call this under the lock."""
+        self.open.pop(node.id, None)
+        if not node.late:
+            self.leaves.append(Leaf(node.id, node.parent_id, own_hash))
+        if node.parent_id is None:
+            self._root = node, size
+        else:
+            self.sink.add(self.id, node, size)
+        if self._root and not any(each.holds_run for each in list(self.open.values())):
+            self._seal()
+
+    def close_streams(self) -> None:
+        """Stop waiting for streams to be read."""
+        with self.lock:
+            held = [node for node in list(self.open.values()) if node.holds_run]
+        for node in reversed(held):
+            node.closed()
+
+    def leave_behind(self, node: OpenNode) -> None:
+        """Count a node that is still at work as late. Its result is stored if it ever comes."""
+        if not node.late:
+            node.late = True
+            snapshot = node.snapshot()
+            self.leaves.append(digest.leaf(snapshot))
+            self.sink.add(self.id, snapshot, node.intake.fingerprint.size)
+
+    def _seal(self) -> None:
+        assert self._root is not None
+        (root, size), self._root = self._root, None
+        for node in list(self.open.values()):
+            self.leave_behind(node)
+        _held_open.discard(self)
+        attributes = {**root.attributes, **self.root_attributes()}
+        leaves, self.leaves = self.leaves, []
+        self.sink.seal(self.id, replace(root, attributes=attributes), leaves, self.gap_reason, size)
+
+
+def release_dropped_streams() -> None:
+    """Let the runs end whose unread streams nobody holds any more."""
+    if _held_open:
+        gc.collect()
+
+
+def close_all_streams() -> None:
+    for run in list(_held_open):
+        run.close_streams()

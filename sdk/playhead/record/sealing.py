@@ -1,0 +1,30 @@
+"""Sealing gives a root the status, node count and digest of its run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import playhead_semconv as semconv
+from playhead.envelope import digest
+from playhead.envelope.digest import Leaf
+from playhead.envelope.node import Node
+
+
+def seal(root: Node, leaves: Sequence[Leaf], gap: str | None) -> Node:
+    """`leaves` has one for each node, the root included."""
+    is_command = root.attributes.get(semconv.RUN_ROOT) == "command"
+    failed = root.failed or (is_command and bool(root.output_data))
+    facts = {
+        semconv.RUN_STATUS: "error" if failed else "ok",
+        semconv.RUN_NODE_COUNT: len(leaves),
+        **({semconv.RUN_GAP: gap} if gap else {semconv.RUN_DIGEST: digest.run_digest(leaves)}),
+    }
+    return replace(root, attributes={**root.attributes, **facts})
+
+
+def seal_command(root: Node, leaves: Sequence[Leaf], gap: str | None, exit_status: int) -> Node:
+    """Seal the run of a whole process. Only its parent can know how it exited."""
+    if root.error_data is None:
+        root = replace(root, output_data=exit_status)
+    return seal(root, [digest.leaf(root), *(leaf for leaf in leaves if leaf.id != root.id)], gap)

@@ -1,0 +1,42 @@
+"""Which HTTP requests are left out of a recording."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from playhead.boundary.http import Headers, header
+
+# Where tracers upload to. Each is a POST or a PATCH.
+_TRACER_URLS = (
+    "*/v1/traces",
+    "*/v1/traces/ingest",
+    "*/api/v2/spans",
+    "*/api/public/ingestion",
+    "*/api/*/envelope/",
+    "*/runs/multipart",
+    "*/runs/batch",
+    "*://*smith.langchain.com/*",
+    "*://*.posthog.com/*",
+    "*://telemetry.crewai.com*",
+)
+_TRACER_AGENTS = ("otel-otlp-exporter", "langsmith-py", "sentry.python", "posthog-python")
+
+
+def matches(patterns: Iterable[str], url: str) -> bool:
+    """A pattern with `*` is matched against the whole URL; one without is looked for in it."""
+    bare = url.partition("?")[0]
+    forms = url, bare, bare.partition("://")[2]
+    return any(
+        any(fnmatchcase(form, pattern.replace("[", "[[]")) for form in forms)
+        if "*" in pattern
+        else pattern in url
+        for pattern in patterns
+    )
+
+
+def is_tracer_upload(method: str, url: str, headers: Headers) -> bool:
+    if header(headers, "user-agent").lower().startswith(_TRACER_AGENTS):
+        return True
+    bare = url.partition("?")[0]
+    return method in ("POST", "PATCH") and any(fnmatchcase(bare, each) for each in _TRACER_URLS)

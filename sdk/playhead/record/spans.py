@@ -1,0 +1,159 @@
+"""A node as a span, and back."""
+
+from __future__ import annotations
+
+from typing import Any, get_args
+
+import playhead_semconv as semconv
+from playhead.envelope import values
+from playhead.envelope.node import KINDS, Draws, Mark, Moment, Node, Shape, Source, State
+from playhead.record.intake import storable
+from playhead_exporter.otlp import SpanData, SpanKind, StatusCode
+
+_PAYLOADS = {
+    semconv.INPUT: "input_data",
+    semconv.OUTPUT: "output_data",
+    semconv.ERROR: "error_data",
+}
+
+# Each is left out of a span while it has its default, given here.
+_SIMPLE: dict[str, tuple[str, Any]] = {
+    semconv.NODE_PARENT: ("parent_id", None),
+    semconv.NODE_SHAPE: ("shape", "value"),
+    semconv.NODE_SOURCE: ("source", "recorded"),
+    semconv.NODE_LATE: ("late", False),
+    semconv.NODE_PARTIAL: ("partial", False),
+    semconv.NODE_ABSORBED_CANCEL: ("absorbed_cancel", False),
+    semconv.NODE_SITE: ("site", ""),
+    semconv.NODE_LANE: ("lane", ""),
+}
+
+_CHOICES = {
+    "kind": KINDS,
+    "state": get_args(State),
+    "shape": get_args(Shape),
+    "source": get_args(Source),
+}
+
+SCOPE = "playhead"
+
+
+def to_span(run_id: str, node: Node) -> SpanData:
+    attributes: dict[str, Any] = {
+        semconv.RUN_ID: run_id,
+        semconv.NODE_KIND: node.kind,
+        semconv.NODE_NAME: node.name,
+        semconv.NODE_STATE: node.state,
+        **node.attributes,
+    }
+    for key, (name, default) in _SIMPLE.items():
+        if (value := getattr(node, name)) != default:
+            attributes[key] = value
+    structured = {
+        semconv.NODE_ORDER: [mark for mark in (node.start, *node.chunk_marks, node.end) if mark],
+        semconv.NODE_MOMENTS: node.moments,
+        semconv.ENTROPY: node.entropy,
+        semconv.STREAM: node.stream,
+    }
+    attributes.update({key: values.dumps(data) for key, data in structured.items() if data})
+    for key, name in _PAYLOADS.items():
+        if (data := getattr(node, name)) is not None or key == semconv.INPUT:
+            attributes[key] = values.dumps(data)
+    return SpanData(
+        trace_id=node.trace_id,
+        span_id=node.id,
+        parent_span_id=node.span_parent_id,
+        name=_span_name(node),
+        kind=SpanKind.CLIENT if node.shape == "exchange" else SpanKind.INTERNAL,
+        start_ns=node.start_ns,
+        end_ns=node.end_ns or node.start_ns,
+        attributes=attributes,
+        status_code=StatusCode.ERROR if node.failed else StatusCode.UNSET,
+        status_message=storable(node.error_text[:500]),
+        scope_name=SCOPE,
+    )
+
+
+def is_node(span: SpanData) -> bool:
+    return semconv.NODE_KIND in span.attributes
+
+
+def from_span(span: SpanData, *, trusted: bool) -> Node:
+    """Raises `ValueError`, naming the attribute, if the span is not as `to_span` makes them."""
+    attributes = dict(span.attributes)
+
+    def take(key: str, build: Any, default: str | None = "null") -> Any:
+        text = attributes.pop(key, default)
+        if text is None:
+            raise ValueError(f"{key} is missing")
+        try:
+            return build(values.loads(text))
+        except (values.Undecodable, TypeError, ValueError, LookupError) as error:
+            raise ValueError(f"{key} is cut off or malformed") from error
+
+    attributes.pop(semconv.RUN_ID, None)
+    fields = {name: attributes.pop(key, default) for key, (name, default) in _SIMPLE.items()}
+    fields["kind"] = attributes.pop(semconv.NODE_KIND)
+    fields["state"] = attributes.pop(semconv.NODE_STATE, None)
+    fields["name"] = str(attributes.pop(semconv.NODE_NAME, span.name))
+    for name, choices in _CHOICES.items():
+        if fields[name] not in choices:
+            raise ValueError(f"its {name} is {fields[name]!r}, which this version does not know")
+    marks = take(semconv.NODE_ORDER, lambda data: [_mark(mark) for mark in data], "[]")
+    ended = fields["state"] != "open"
+    reply = _reply if fields["shape"] == "exchange" else _same
+    return Node(
+        id=span.span_id,
+        input_data=take(semconv.INPUT, _same, None),
+        output_data=take(semconv.OUTPUT, reply),
+        error_data=take(semconv.ERROR, lambda data: data and dict(data)),
+        stream=take(semconv.STREAM, dict, "{}"),
+        start=marks[0] if marks else None,
+        chunk_marks=tuple(marks[1:-1] if ended else marks[1:]),
+        end=marks[-1] if ended and len(marks) > 1 else None,
+        moments=take(semconv.NODE_MOMENTS, lambda data: tuple(map(_moment, data)), "[]"),
+        entropy=take(semconv.ENTROPY, lambda data: tuple(map(_draws, data)), "[]"),
+        attributes=attributes,
+        trace_id=span.trace_id,
+        span_parent_id=span.parent_span_id,
+        start_ns=span.start_ns,
+        end_ns=span.end_ns if ended else None,
+        trusted=trusted,
+        **fields,
+    )
+
+
+def _span_name(node: Node) -> str:
+    attributes = node.attributes
+    if node.kind == "llm":
+        return f"{node.name} {attributes.get(semconv.GEN_AI_REQUEST_MODEL, '')}".rstrip()
+    if node.kind == "http":
+        return str(attributes.get(semconv.HTTP_REQUEST_METHOD, node.name))
+    subject = attributes.get(semconv.GEN_AI_DATA_SOURCE_ID, node.name)
+    return f"{attributes.get(semconv.GEN_AI_OPERATION_NAME, node.kind)} {subject}"
+
+
+def _same(data: Any) -> Any:
+    return data
+
+
+def _reply(data: Any) -> Any:
+    if data is not None and not (
+        isinstance(data["status"], int) and isinstance(data.get("body", data.get("base64")), str)
+    ):
+        raise TypeError
+    return data
+
+
+def _mark(data: Any) -> Mark:
+    return Mark(*map(int, data))
+
+
+def _moment(data: Any) -> Moment:
+    kind, owner, lane, site, delay, mark = data
+    return Moment(kind, str(owner), str(lane), str(site), float(delay), _mark(mark))
+
+
+def _draws(data: Any) -> Draws:
+    source, function, owner, lane, read = data
+    return Draws(str(source), str(function), str(owner), str(lane), tuple(read))

@@ -1,0 +1,48 @@
+"""What a replay reports when the program does something other than it did."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from playhead.envelope.difference import printable
+
+
+class Divergence(AssertionError):
+    """The program did not do what the recording says.
+
+    `selector` names the node, `site` the call, and `path` the first difference, where known.
+    """
+
+    def __init__(self, message: str, selector: str = "", site: str = "", path: str = "") -> None:
+        super().__init__(message)
+        self.selector, self.site, self.path = selector, site, path
+
+
+Divergence.__module__ = "playhead"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One way in which a replay differs from its recording."""
+
+    selector: str
+    title: str
+    lines: tuple[str, ...]
+    advice: tuple[str, ...] = ()
+    site: str = ""
+    path: str = ""
+    heading: str = "Divergence at"
+
+    def text(self) -> str:
+        """What differs, without advice."""
+        return _paragraph(f"{self.title}:", self.lines)
+
+    def divergence(self, hints: Iterable[str] = ()) -> Divergence:
+        first = f"{self.heading} {self.title}" + (f", called from {self.site}" if self.site else "")
+        message = _paragraph(first, (*self.lines, *hints, *self.advice))
+        return Divergence(message, self.selector, self.site, self.path)
+
+
+def _paragraph(first: str, lines: Iterable[str]) -> str:
+    return "\n  ".join(map(printable, (first, *lines)))

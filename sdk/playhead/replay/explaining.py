@@ -1,0 +1,186 @@
+"""Puts each kind of divergence into words: what happened, where, and what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.envelope.difference import Difference, path_text
+from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
+from playhead.envelope.recording import Recording
+from playhead.envelope.selectors import series
+from playhead.record import facts
+from playhead.record.intake import Intake
+from playhead.replay.divergence import Finding
+from playhead.replay.matching import Matcher
+from playhead.replay.options import Options
+
+_MOST_LISTED = 4
+
+
+@dataclass(frozen=True)
+class Explainer:
+    recording: Recording
+    options: Options
+    matcher: Matcher
+
+    def unmatched(self, parent: Node | None, call: Intake, lane: str, site: str) -> Finding:
+        if (expected := self.matcher.next(parent, call, lane)) is not None:
+            return self.changed_input(expected, call, site)
+        siblings = self.matcher.siblings(parent)
+        unused = [node for node in siblings if node.id not in self.matcher.used]
+        namesakes = [node for node in siblings if (node.kind, node.name) == (call.kind, call.name)]
+        if parent is None:
+            root = self.recording.root
+            lines = [f"The recording is of {root.title}, so the block must call that first."]
+            return self.new_call(call, site, lines, advice=False)
+        if parent.state == "open" and not parent.late and not unused:
+            return self.stopped(parent, site, f"before this call of {_called(call)}")
+        if namesakes:
+            same = [node for node in namesakes if self.matcher.difference(node, call) is None]
+            count = "once" if len(namesakes) == 1 else f"{len(namesakes)} times"
+            lines = [
+                f"This call is one too many: it was recorded {count}, and "
+                f"{(same or namesakes)[-1].title} was already used."
+            ]
+        else:
+            lines = [f"No such call was recorded in {parent.title}."]
+        if unused:
+            lines.append(f"The next recorded call there is {unused[0].title}.")
+            difference = self.matcher.difference(unused[0], call)
+            if unused[0].kind == call.kind == "http" and difference:
+                lines += self._differs(difference, _input_path(difference, call.kind))
+        return self.new_call(call, site, lines)
+
+    def new_call(self, call: Intake, site: str, lines: list[str], advice: bool = True) -> Finding:
+        remedies = self._incidental(call.attributes) if advice and call.kind == "http" else []
+        if advice:
+            remedies.append("If the program is meant to make this call, record the run again.")
+        return Finding(series(call.kind, call.name), _called(call), (*lines,), (*remedies,), site)
+
+    def after_the_end(self, call: Intake, site: str) -> Finding:
+        root = self.recording.root
+        line = f"This call is outside the recorded run: {root.title} was already used."
+        advice = "Make the call outside the replay, or inside the agent and record the run again."
+        return Finding(series(call.kind, call.name), _called(call), (line,), (advice,), site)
+
+    def changed_input(self, node: Node, call: Intake, site: str) -> Finding:
+        difference = self.matcher.difference(node, call, masks=True)
+        difference = difference or Difference((), node.input_data, call.data)
+        path = _input_path(difference, node.kind)
+        order = self.options.spell("match", "order")
+        advice = [f"To keep serving the recorded answers, pass {order}."]
+        if node.kind not in EXECUTING_KINDS:
+            advice.append(
+                f"To make this call for real, pass {self.options.spell('live', node.selector)}."
+            )
+        if node.kind == "http":
+            advice += self._incidental(call.attributes)
+        lines = self._differs(difference, path or "The input")
+        return Finding(node.selector, node.title, (*lines,), (*advice,), site, path)
+
+    def changed_outcome(self, recorded: Node, now: Node, difference: Difference) -> Finding:
+        path = path_text(difference.path)
+        if now.late:
+            lines = ["It was still at work when the run ended. In the recording it had finished."]
+        elif difference.path[0] in ("error", "cancelled") or recorded.failed != now.failed:
+            lines = [f"In the recording it {_ending(recorded)}.", f"Now it {_ending(now)}."]
+            if recorded.error_text == now.error_text:
+                lines += self._differs(difference, path)
+        elif now.partial and len(now.chunk_marks) < len(recorded.chunk_marks):
+            read, all_of_it = (
+                len(node.chunk_marks) - (node.shape == "exchange") for node in (now, recorded)
+            )
+            lines = [f"The program read {read} chunks of it. In the recording it read {all_of_it}."]
+        else:
+            lines = self._differs(difference, path)
+        order = self.options.spell("match", "order")
+        advice = f"To have this reported, and not fail the replay, pass {order}."
+        return Finding(recorded.selector, recorded.title, (*lines,), (advice,), now.site, path)
+
+    def unused(self, nodes: list[Node]) -> Finding:
+        first, rest = nodes[0], [node.selector for node in nodes[1:]]
+        lines = ["This recorded node was left unused: the program did not make the call."]
+        if rest:
+            more = len(rest) - _MOST_LISTED
+            listed = ", ".join(rest[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+            lines.append(f"Also unused: {listed}.")
+        advice = [f"To allow that, pass {self.options.spell('match', 'order')}."]
+        if first.parent_id is None:
+            advice = ["Call it inside the replay, or use replay.run()."]
+        elif first.kind == "http":
+            advice += self._incidental(first.attributes, first.selector)
+        return Finding(first.selector, first.title, (*lines,), (*advice,), first.site)
+
+    def stopped(self, node: Node, site: str, where: str = "while this call was at work") -> Finding:
+        line = f"The run is incomplete: its recording breaks off {where}. Replay stopped there."
+        finding = Finding(node.selector, node.title, (line,), site=site)
+        return replace(finding, heading="Replay of an incomplete run stopped at")
+
+    def cannot_serve(self, node: Node, site: str, *lines: str) -> Finding:
+        advice = f"To make this call for real, pass {self.options.spell('live', node.selector)}."
+        return Finding(node.selector, node.title, lines, (advice,), site)
+
+    def connection(self, inside: Node, host: str, port: int | None, site: str) -> Finding:
+        address = host if port is None else f"{host}:{port}"
+        lines = (
+            f"The program tried to reach {address}, and the network guard refused it.",
+            "No recorded node stands for that: Playhead does not intercept the client in use.",
+        )
+        advice = (
+            "Move the call into a @playhead.tool and record again, or allow it with "
+            f"{self.options.spell('allow_hosts', host)}."
+        )
+        return Finding(inside.selector, inside.title, lines, (advice,), site)
+
+    def _differs(self, difference: Difference, subject: str) -> list[str]:
+        recorded, now = difference.lines()
+        lines = [
+            f"{subject} differs from the recording:",
+            f"  recorded  {recorded}",
+            f"  now       {now}",
+        ]
+        seed = self.recording.root.attributes.get(semconv.RUN_HASH_SEED)
+        if difference.only_reordered and (seed is None or seed != facts.hash_seed()):
+            remedy = "Sort it" if seed is None else f"Run with PYTHONHASHSEED={seed}, or sort it"
+            lines.append(
+                "Only the order differs. If it comes from a set, it depends on PYTHONHASHSEED, "
+                f"which `playhead record` and `playhead replay` keep the same. {remedy}."
+            )
+        return lines
+
+    def _incidental(self, attributes: Mapping[str, Any], selector: str = "") -> list[str]:
+        url = str(attributes.get(semconv.URL_FULL, "")).partition("?")[0]
+        spell = self.options.spell
+        ignore = spell("ignore", selector) if selector else spell("ignore")
+        return [
+            "If the request is incidental, such as a download into a cold cache, leave it out "
+            f"with {spell('skip', url)}.",
+            f"To leave a recorded node or a path out of the comparison, pass {ignore}.",
+        ]
+
+
+def _called(call: Intake) -> str:
+    prefix = series(call.kind, call.name)
+    if ":" in prefix:
+        return prefix
+    model = call.attributes.get(semconv.GEN_AI_REQUEST_MODEL)
+    return f"{prefix} ({call.name} {model})" if model else f"{prefix} ({call.name})"
+
+
+def _input_path(difference: Difference, kind: str) -> str:
+    path = difference.path
+    in_body = kind == "llm" and len(path) > 1 and path[0] == "body"
+    return path_text(path[1:] if in_body else path)
+
+
+def _ending(node: Node) -> str:
+    if node.state == "raised":
+        return f"raised {node.error_text[:300]}"
+    if node.state == "cancelled":
+        return "was cancelled"
+    if node.state == "closed":
+        return "was left before its end"
+    return "ran to its end" if node.shape in GENERATOR_SHAPES else "returned"

@@ -1,0 +1,133 @@
+"""Finds the recorded node that a call stands for."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from playhead.envelope.difference import Difference, first_difference
+from playhead.envelope.digest import fingerprint
+from playhead.envelope.node import UNFINISHED_UPLOAD, Node
+from playhead.envelope.recording import Recording
+from playhead.envelope.values import Json
+from playhead.record.intake import Intake
+from playhead.replay.ignoring import Ignoring
+from playhead_exporter.redact import MARKER
+
+_MOST_COMPARED = 50
+_MOST_MARKERS = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    node: Node
+    masked: bool = False
+    """It differs only where one side is unknown, as a credential is."""
+
+
+class _Queue:
+    """Nodes in order of starting. Used ones drop out when they reach the front."""
+
+    def __init__(self) -> None:
+        self._nodes: deque[Node] = deque()
+
+    def add(self, node: Node) -> None:
+        self._nodes.append(node)
+
+    def unused(self, used: set[str]) -> Iterator[Node]:
+        while self._nodes and self._nodes[0].id in used:
+            self._nodes.popleft()
+        return (node for node in self._nodes if node.id not in used)
+
+
+_Key = tuple[str, str, bytes | None, str | None]
+"""Kind, name, hash of the input and lane. None stands for any."""
+
+
+class Matcher:
+    """`parent` is a recorded node, or None where the root itself is to be called."""
+
+    def __init__(self, recording: Recording, ignoring: Ignoring) -> None:
+        self.used: set[str] = set()
+        self._recording, self._ignoring = recording, ignoring
+        self._indexes: dict[str | None, defaultdict[_Key, _Queue]] = {}
+        self._masked: set[str] = set()
+
+    def siblings(self, parent: Node | None) -> list[Node]:
+        return [self._recording.root] if parent is None else self._recording.children(parent)
+
+    def equal(self, parent: Node | None, call: Intake, lane: str) -> Match | None:
+        """The unused node with the same input: this lane's, or else the earliest."""
+        data = self._ignoring.input(call.data, call.kind, call.name, None)
+        given = call.fingerprint if data is call.data else fingerprint(data)
+        if node := self._first(parent, call, given.hash, lane):
+            return Match(node)
+        loose = self._ignoring.counts_places
+        for node in islice(self._in_order(parent, call, lane), _MOST_COMPARED):
+            if loose and self.difference(node, call) is None:
+                return Match(node)
+            if (given.masked or node.id in self._masked) and not self.difference(node, call, True):
+                return Match(node, masked=True)
+        return None
+
+    def next(self, parent: Node | None, call: Intake, lane: str) -> Node | None:
+        """The next unused node of the same kind and name, whatever its input."""
+        return self._first(parent, call, None, lane)
+
+    def difference(self, node: Node, call: Intake, masks: bool = False) -> Difference | None:
+        recorded, now = (
+            self._ignoring.input(data, call.kind, call.name, node)
+            for data in (node.input_data, call.data)
+        )
+        return first_difference(recorded, now, fits_mask if masks else None)
+
+    def _first(
+        self, parent: Node | None, call: Intake, hash: bytes | None, lane: str
+    ) -> Node | None:
+        return next(self._in_order(parent, call, lane, hash), None)
+
+    def _in_order(
+        self, parent: Node | None, call: Intake, lane: str, hash: bytes | None = None
+    ) -> Iterator[Node]:
+        index = self._index(parent)
+        for wanted in (lane, None):
+            if (queue := index.get((call.kind, call.name, hash, wanted))) is not None:
+                yield from queue.unused(self.used)
+
+    def _index(self, parent: Node | None) -> defaultdict[_Key, _Queue]:
+        key = parent.id if parent else None
+        if key not in self._indexes:
+            index = self._indexes[key] = defaultdict(_Queue)
+            for node in self.siblings(parent):
+                given = fingerprint(
+                    self._ignoring.input(node.input_data, node.kind, node.name, None)
+                )
+                if given.masked:
+                    self._masked.add(node.id)
+                for hash in (given.hash, None):
+                    for lane in (node.lane, None):
+                        index[node.kind, node.name, hash, lane].add(node)
+        return self._indexes[key]
+
+
+def fits_mask(recorded: str, now: Json) -> bool:
+    """Whether two values agree but for a credential that only one side knew to be one.
+
+    A run learns secrets from its environment and from calls that replay does not make.
+    """
+    if recorded == UNFINISHED_UPLOAD:
+        return True
+    if not isinstance(now, str):
+        return False
+    level = "[REDACTED:x]"
+    recorded, now = MARKER.sub(level, recorded), MARKER.sub(level, now)
+    for masked, other in ((recorded, now), (now, recorded)):
+        parts = masked.split(level)
+        if 1 < len(parts) <= _MOST_MARKERS + 1:
+            pattern = r"""[^\s"']{8,512}""".join(map(re.escape, parts))
+            if re.fullmatch(pattern, other):
+                return True
+    return bool(recorded == now)

@@ -1,0 +1,149 @@
+"""Timers and thread jobs in replay.
+
+A timer that fired in the recording fires in its recorded place. It fires early only as the
+back-off after a stub failed, or while a stub is in flight; any other sleep stays real. A timeout
+that did not fire is held back while the replay itself is what takes the time.
+"""
+
+from __future__ import annotations
+
+from asyncio import AbstractEventLoop
+from collections.abc import Callable
+from time import monotonic
+
+from playhead.boundary.lanes import Lane
+from playhead.boundary.scope import Job, Timer
+from playhead.replay.schedule import Waiter
+from playhead.replay.slots import MomentKey
+from playhead.replay.waiting import POLL, Pumps, SlotTurn, unobserved, withdraw
+
+_LONGEST_HOLD = 2.0
+
+
+class PacedTimer:
+    paced = True
+
+    def __init__(
+        self,
+        pumps: Pumps,
+        recorded_again: Timer,
+        key: MomentKey,
+        lane: Lane,
+        delay: float,
+        *,
+        sleep: bool,
+        others_live: Callable[[], bool],
+        check: Callable[[], None],
+    ) -> None:
+        """`check` raises once a failed replay has to get its threads out of their waits."""
+        self._pumps, self._schedule, self._again = pumps, pumps.schedule, recorded_again
+        self._sleep, self._others_live, self._check = sleep, others_live, check
+        self._lane, self._site = lane, key[3]
+        self._backoff = lane.backoff in ("", self._site)
+        self._waiter = waiter = Waiter(lane, key=key, delay=delay, due=monotonic() + delay)
+        waiter.early = self._early
+        with self._schedule.lock:
+            self._recorded = self._schedule.next_slot(key) is not None and delay != float("inf")
+            if self._recorded:
+                self._schedule.timers[key].append(waiter)
+
+    def _early(self) -> bool:
+        return (self._backoff or self._schedule.stub_in_flight) and not self._others_live()
+
+    def poll(self) -> bool:
+        self._check()
+        pump = self._pumps.here()
+        with self._schedule.lock:
+            if not self._recorded:
+                return self._unrecorded_is_due(blocking_loop=pump is not None)
+            self._waiter.clock = pump.clock if pump else None
+            if self._schedule.may_go(self._waiter):
+                return True
+            # On a loop's thread, the events before it may be unable to happen meanwhile.
+            return pump is not None and monotonic() >= self._waiter.due
+
+    def _unrecorded_is_due(self, blocking_loop: bool = False) -> bool:
+        overdue = monotonic() - self._waiter.due
+        if overdue < 0:
+            return False
+        if self._sleep or blocking_loop or overdue > _LONGEST_HOLD:
+            return True
+        return not self._schedule.busy or self._others_live()
+
+    def arm(
+        self, loop: AbstractEventLoop, fire: Callable[[], None], cancelled: Callable[[], bool]
+    ) -> None:
+        context, waiter = unobserved(), self._waiter
+
+        def run() -> None:
+            if cancelled():
+                self.drop()
+            else:
+                fire()
+
+        def look() -> None:
+            with self._schedule.lock:
+                due = cancelled() or self._unrecorded_is_due()
+            if due:
+                run()
+            else:
+                loop.call_later(max(waiter.due - monotonic(), POLL), look)
+
+        if not self._recorded:
+            context.run(loop.call_later, waiter.delay, look)
+            return
+        pump = self._pumps.of(loop)
+
+        def wake() -> None:
+            loop.call_soon(run)
+
+        with self._schedule.lock:
+            waiter.clock, waiter.wake, waiter.cancelled = pump.clock, wake, cancelled
+            pump.parked[waiter] = None
+        pump.start()
+
+    def fired(self) -> None:
+        with self._schedule.lock:
+            if self._waiter.slot is None and self._recorded and self._waiter.key:
+                # It went out of turn, and must not leave its place to be waited for.
+                slot = self._schedule.next_slot(self._waiter.key)
+                if slot is not None and abs(slot.delay - self._waiter.delay) < POLL:
+                    self._waiter.slot = slot
+            self._schedule.go(self._waiter)
+            withdraw(self._schedule, self._waiter)
+        self._lane.skew += max(self._waiter.due - monotonic(), 0)
+        if self._lane.backoff is not None and self._sleep:
+            self._lane.backoff = self._site if self._backoff else None
+        self._again.fired()
+
+    def drop(self) -> None:
+        with self._schedule.lock:
+            withdraw(self._schedule, self._waiter)
+
+
+class PacedJob:
+    def __init__(self, pumps: Pumps, recorded_again: Job, node_id: str, lane: Lane) -> None:
+        self._pumps, self._again = pumps, recorded_again
+        self._where = node_id, lane.path, ""
+        self._leaving: Waiter | None = None
+
+    def enter(self) -> None:
+        if turn := self._turn("enter"):
+            turn.wait()
+        self._again.enter()
+
+    def exit(self) -> None:
+        # The next event waits until this job's result can be seen.
+        if turn := self._turn("exit"):
+            self._leaving = turn.reach()
+        self._again.exit()
+
+    def done(self) -> None:
+        if self._leaving is not None:
+            with self._pumps.schedule.lock:
+                self._pumps.schedule.go(self._leaving)
+
+    def _turn(self, kind: str) -> SlotTurn | None:
+        with self._pumps.schedule.lock:
+            slot = self._pumps.schedule.next_slot((kind, *self._where))
+        return None if slot is None else SlotTurn(self._pumps, slot)

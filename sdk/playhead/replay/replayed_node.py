@@ -1,0 +1,168 @@
+"""A node of a replay. It is recorded like any other, and set against its recorded counterpart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from playhead.boundary.lanes import Lane, current_lane
+from playhead.boundary.scope import Call, Crossing, Event, Job, Scope, Timer, Turn
+from playhead.envelope import digest
+from playhead.envelope.node import EXECUTING_KINDS, Node, Source, State
+from playhead.envelope.values import Json
+from playhead.record.intake import Intake
+from playhead.record.open_node import OpenNode
+from playhead.replay.pacing import PacedJob, PacedTimer
+from playhead.replay.stub import RecordedStub
+
+if TYPE_CHECKING:
+    from playhead.replay.replayer import Replayer
+
+
+class ReplayedNode(OpenNode):
+    offline = True
+
+    def __init__(
+        self,
+        replayer: Replayer,
+        parent: ReplayedNode | None,
+        call: Call,
+        intake: Intake,
+        recorded: Node | None,
+        source: Source,
+    ) -> None:
+        super().__init__(replayer, replayer.run, parent, call, intake)
+        self.replayer, self.recorded, self.source = replayer, recorded, source
+        self.live_above: frozenset[str] = parent.live_above if parent else frozenset()
+        """The ids of the live nodes that this one is in, itself included."""
+        self._stub: RecordedStub | None = None
+        if source == "live":
+            self.live_above |= {self.id}
+        elif intake.kind not in EXECUTING_KINDS:
+            assert recorded is not None
+            self.stub = self.gatherer = self._stub = RecordedStub(self, recorded)
+            self.shape = self._stub.shape
+            answered = {k: v for k, v in recorded.attributes.items() if ".run." not in k}
+            self.attributes = answered | self.attributes
+
+    def enter(self, call: Call) -> Crossing | None:
+        if self.node is None:
+            return self.replayer.enter_after(call, self.run)
+        return self.replayer.admit(self, call)
+
+    def check_network(self, host: str, port: int | None) -> None:
+        if not self.live_above:
+            self.replayer.guard(host, port, self.recorded)
+
+    def aside(self, url: str) -> Scope:
+        return super().aside(url) if self.live_above else self.replayer.aside(url)
+
+    def turn(self, event: Event) -> Turn | None:
+        recorded = self.recorded
+        if recorded is None or self.ended:
+            return None
+        if event is Event.START:
+            return None if self.start else self.replayer.turn(recorded.start)
+        if event is Event.CHUNK:
+            marks = recorded.chunk_marks[len(self.chunk_marks) : len(self.chunk_marks) + 1]
+            return self.replayer.turn(marks[0]) if marks else None
+        with self.run.lock:
+            self.replayer.schedule.drop(recorded, "chunk")
+        return self.replayer.turn(recorded.end)
+
+    def begin(self) -> None:
+        if self.start is not None:
+            return
+        with self.run.lock:
+            super().begin()
+            if self._stub is not None and self.recorded is not None:
+                self._bring_subtree(self.recorded)
+            if self.recorded is not None and self.recorded.late:
+                self.run.leave_behind(self)
+            if self.source == "live" and not self.ended:
+                self.replayer.live_nodes.add(self.id)
+        if not self.ended:
+            self.replayer.check()  # It may have failed while this call waited for its turn.
+
+    def _bring_subtree(self, recorded: Node) -> None:
+        below = list(self.replayer.recording.subtree(recorded))[1:]
+        marks = [mark for node in below for mark in (node.start, *node.chunk_marks, node.end)]
+        marks += [moment.mark for node in below for moment in node.moments]
+        fresh = {mark: self.run.clock.stamp() for mark in sorted(filter(None, marks))}
+        for node in below:
+            parent_id = self.id if node.parent_id == recorded.id else node.parent_id
+            copy = replace(
+                node,
+                parent_id=parent_id,
+                span_parent_id=parent_id,
+                trace_id=self.trace_id,
+                source=self.source,
+                start=node.start and fresh[node.start],
+                chunk_marks=tuple(fresh[mark] for mark in node.chunk_marks),
+                end=node.end and fresh[node.end],
+                moments=tuple(each._replace(mark=fresh[each.mark]) for each in node.moments),
+            )
+            self.replayer.counterparts[copy.id] = node
+            self.run.leaves.append(digest.leaf(copy))
+            self.run.sink.add(self.run.id, copy, 0)
+
+    def as_ended(self, state: State, result: object, error: BaseException | None) -> Node:
+        stub, recorded = self._stub, self.recorded
+        if stub is not None and recorded is not None and stub.ended_as_recorded:
+            output = stub.output(state, None, self.run.redactor)
+            node = self.draft(
+                state,
+                output,
+                error_data=recorded.error_data,
+                absorbed_cancel=recorded.absorbed_cancel,
+            )
+        else:
+            node = super().as_ended(state, result, error)
+        with self.run.lock:
+            self.replayer.live_nodes.discard(self.id)
+            if recorded is not None:
+                self.replayer.schedule.drop(recorded)
+        if node.kind not in EXECUTING_KINDS:
+            self._set_backoff(node.failed and stub is not None)
+        if stub is not None and stub.ended_as_recorded:
+            return node
+        return self.replayer.compare(node, recorded)
+
+    def _set_backoff(self, failed: bool) -> None:
+        # The lane that sleeps may be the one that started the lane that called.
+        lane: Lane | None = self.lane
+        while lane is not None:
+            lane.backoff, lane = "" if failed else None, lane.parent
+
+    def read(self, source: str, function: str, real: Callable[[], Json], *, clock: bool) -> Json:
+        node_id = self.recorded.id if self.recorded else ""
+        lane = current_lane().path_in(self.id)
+        value = self.replayer.entropy.read(node_id, lane, source, function, real, clock=clock)
+        self.remember(source, function, value)
+        return value
+
+    def spawn(self, name: str) -> Lane:
+        self.replayer.schedule.concurrent = True
+        return super().spawn(name)
+
+    def job(self, lane: Lane, *, application: bool) -> Job:
+        again = super().job(lane, application=application)
+        self.replayer.schedule.threaded = True
+        if self.recorded is None:
+            return again
+        return PacedJob(self.replayer.pumps, again, self.recorded.id, lane)
+
+    def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
+        replayer, lane = self.replayer, current_lane()
+        key = "timer", self.recorded.id if self.recorded else "", lane.path_in(self.id), site
+        return PacedTimer(
+            replayer.pumps,
+            super().timer(site, delay, sleep=sleep),
+            key,
+            lane,
+            delay,
+            sleep=sleep,
+            others_live=lambda: bool(replayer.live_nodes - self.live_above),
+            check=replayer.check_stuck,
+        )

@@ -1,0 +1,22 @@
+"""What a replay found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from playhead.envelope.recording import Recording
+
+
+@dataclass(frozen=True)
+class Report:
+    result: Recording | None
+    """The replay, as it was recorded in memory. None if the program never reached the root."""
+    proven: bool = False
+    """The digests are equal, less what was ignored, and no stale answer was served."""
+    changes: tuple[str, ...] = ()
+    """What differs from the recording, where the options allow it to."""
+    unused: tuple[str, ...] = ()
+    """The selectors of the recorded nodes that the program did not call."""
+    unchecked: tuple[str, ...] = ()
+    """The values that could be compared only by their type, or not at all."""
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,226 @@
+"""Lets events happen in their recorded order, so that races come out the same way.
+
+Each event waits for all before it, and then for what the last one set off to settle: in a loop,
+the recorded number of turns; between threads, a moment. An event that does not come is skipped,
+so changed code never hangs here. This module decides; `waiting` does the waiting.
+"""
+
+from __future__ import annotations
+
+from asyncio import AbstractEventLoop
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import monotonic
+
+from playhead.boundary.lanes import Lane
+from playhead.envelope.node import Mark, Node
+from playhead.envelope.recording import Recording
+from playhead.record.locking import process_lock
+from playhead.replay.slots import MomentKey, Slot
+
+_GRACE = 0.25
+_THREAD_GAP = 0.003
+_BUSY_THREAD_GAP = 0.025
+_QUIET = 0.05
+
+
+@dataclass(slots=True, eq=False)
+class LoopClock:
+    """Counts the turns of one event loop."""
+
+    loop: AbstractEventLoop
+    turn: int = 0
+    last_event: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Waiter:
+    lane: Lane
+    slot: Slot | None = None
+    """A timer has none until it is let go: it is the order that tells which timer fired."""
+    in_flight: bool = False
+    """It is a stub's caller, waiting for an answer."""
+    clock: LoopClock | None = None
+    wake: Callable[[], None] | None = None
+    key: MomentKey | None = None
+    delay: float = 0.0
+    due: float = 0.0
+    early: Callable[[], bool] = bool
+    cancelled: Callable[[], bool] = bool
+    since: float = field(default_factory=monotonic)
+
+
+class Schedule:
+    """Call everything but `slot` under `lock`."""
+
+    def __init__(self, recording: Recording, slots: list[Slot]) -> None:
+        self.lock = process_lock()
+        self.concurrent = self.threaded = False
+        self.abandoned = False
+        """The replay has failed or ended. Nobody waits any more."""
+        self.out_of_order: Node | None = None
+        self.awaiting_cancel = 0
+        self.progress = monotonic()
+        self.waiters: dict[Slot, Waiter] = {}
+        self.timers: defaultdict[MomentKey, list[Waiter]] = defaultdict(list)
+        self._recording, self._slots, self._next = recording, slots, 0
+        self._by_place = {slot.place: slot for slot in slots}
+        self._by_node: defaultdict[str, list[Slot]] = defaultdict(list)
+        self._by_key: defaultdict[MomentKey, deque[Slot]] = defaultdict(deque)
+        for slot in slots:
+            self._by_node[slot.node.id].append(slot)
+            if slot.key:
+                self._by_key[slot.key].append(slot)
+        self._last_lane: Lane | None = None
+        self._last_clock: LoopClock | None = None
+        self._last_was_exit = False
+
+    def slot(self, mark: Mark | None) -> Slot | None:
+        return None if mark is None else self._by_place.get(mark.place)
+
+    def next_slot(self, key: MomentKey) -> Slot | None:
+        slots = self._by_key.get(key)
+        while slots and slots[0].passed:
+            slots.popleft()
+        return slots[0] if slots else None
+
+    @property
+    def head(self) -> Slot | None:
+        while self._next < len(self._slots) and self._slots[self._next].passed:
+            self._next += 1
+        return self._slots[self._next] if self._next < len(self._slots) else None
+
+    @property
+    def stub_in_flight(self) -> bool:
+        return self.awaiting_cancel > 0 or any(each.in_flight for each in self.waiters.values())
+
+    @property
+    def busy(self) -> bool:
+        """Whether the replay itself is what is taking the time."""
+        holding = bool(self.waiters) or monotonic() - self.progress < _QUIET
+        return self.concurrent and not self.abandoned and holding
+
+    def may_go(self, waiter: Waiter) -> bool:
+        """Whether a waiter that is running may go on now. If so, call `go`."""
+        if self._is_free(waiter):
+            return True
+        self._unstick(waiter)
+        head = self.head
+        if head is None or head.released or not self._claims(waiter, head):
+            return self._is_free(waiter)
+        if not self._settled(head, waiter, 0):
+            return False
+        waiter.slot = head
+        return True
+
+    def release(self, clock: LoopClock, parked: list[Waiter]) -> list[Waiter]:
+        """The waiters to wake in the loop's next turn, in order."""
+        self._unstick(None)
+        woken = [waiter for waiter in parked if self._is_free(waiter)]
+        self.head  # noqa: B018 - moves the index past what has passed
+        for index in range(self._next, len(self._slots)):
+            slot = self._slots[index]
+            if slot.passed:
+                continue
+            waiter = self._waiter_at(slot)
+            if slot.released or waiter is None or waiter.clock is not clock or not waiter.wake:
+                break
+            if waiter in woken or not self._claims(waiter, slot):
+                break
+            if not self._settled(slot, waiter, 1):
+                break
+            waiter.slot, slot.released = slot, True
+            self._last_clock, clock.last_event = clock, clock.turn + 1
+            woken.append(waiter)
+        return woken
+
+    def go(self, waiter: Waiter) -> None:
+        """The waiter's event is happening."""
+        slot = waiter.slot
+        if slot is None:
+            return
+        if slot.skipped or (not slot.passed and not slot.released and slot is not self.head):
+            self._note_disorder(slot)
+        if not slot.passed:
+            slot.passed, self.progress = True, monotonic()
+            self._last_lane, self._last_clock = waiter.lane, waiter.clock
+            self._last_was_exit = slot.role == "exit"
+            if waiter.clock is not None:
+                waiter.clock.last_event = max(waiter.clock.last_event, waiter.clock.turn)
+
+    def drop(self, node: Node, role: str | None = None) -> None:
+        """A node's remaining events, or those of one role, will not come."""
+        for slot in self._by_node.get(node.id, ()):
+            if role in (None, slot.role):
+                slot.passed = True
+
+    def _is_free(self, waiter: Waiter) -> bool:
+        if waiter.key is None:
+            return self.abandoned or waiter.slot is None or waiter.slot.passed
+        slot = None if self.abandoned else self.next_slot(waiter.key)
+        unrecorded = slot is None or self._waiter_at(slot) is not waiter
+        return unrecorded and monotonic() >= waiter.due
+
+    def _claims(self, waiter: Waiter, slot: Slot) -> bool:
+        if waiter.key is None:
+            return waiter.slot is slot
+        return self._waiter_at(slot) is waiter and (monotonic() >= waiter.due or waiter.early())
+
+    def _waiter_at(self, slot: Slot) -> Waiter | None:
+        if slot.role != "timer" or slot.key is None:
+            return self.waiters.get(slot)
+        # Timeouts nested in one function are told apart by their length.
+        timers = [each for each in self.timers.get(slot.key, ()) if not each.cancelled()]
+        return min(timers, key=lambda timer: abs(timer.delay - slot.delay), default=None)
+
+    def _settled(self, slot: Slot, waiter: Waiter, ahead: int) -> bool:
+        clock = waiter.clock
+        if clock is not None and clock is self._last_clock:
+            return waiter.wake is None or clock.turn + ahead - clock.last_event >= slot.turns
+        same_lane = waiter.lane is self._last_lane
+        if not self.threaded or (same_lane and slot.role == "chunk"):
+            return True
+        parked = any(each.lane is self._last_lane for each in self.waiters.values())
+        idle = same_lane or parked or self._last_was_exit
+        return monotonic() - self.progress >= min(
+            slot.gap, _THREAD_GAP if idle else _BUSY_THREAD_GAP
+        )
+
+    def _unstick(self, asking: Waiter | None) -> None:
+        """If the next event is overdue, skip to the earliest that somebody is waiting for."""
+        head, now = self.head, monotonic()
+        if head is None or (asking is not None and asking.slot is head):
+            return
+        expected = self._waiter_at(head)
+        if expected is not None and expected.key is not None and now < expected.due + _GRACE:
+            return
+        # A timer that will fire in time has been set by now.
+        patience = max(head.gap - head.delay, 0) + _GRACE if self.concurrent else 0
+        if now - self.progress < patience:
+            return
+        waiting = [(slot, waiter.since) for slot, waiter in self.waiters.items()]
+        if asking is not None and asking.key is None and asking.slot is not None:
+            waiting.append((asking.slot, asking.since))
+        for key, timers in self.timers.items():
+            slot = self.next_slot(key)
+            if slot and (due := [each.due for each in timers if now >= each.due]):
+                waiting.append((slot, min(due)))
+        waiting = [(slot, since) for slot, since in waiting if not slot.passed and slot is not head]
+        if not waiting or now - min(since for _, since in waiting) < patience:
+            return
+        earliest = min(slot.place for slot, _ in waiting)
+        while (head := self.head) is not None and head.place < earliest:
+            self._skip(head)
+        self.progress = now
+
+    def _skip(self, slot: Slot) -> None:
+        # Without its start, waiting for the rest of a node would only stall again.
+        nodes = self._recording.subtree(slot.node) if slot.role == "start" else ()
+        for each in [slot, *(own for node in nodes for own in self._by_node.get(node.id, ()))]:
+            if not each.passed:
+                each.passed = each.skipped = True
+
+    def _note_disorder(self, slot: Slot) -> None:
+        if self.out_of_order is None and not self.abandoned:
+            self.out_of_order = slot.node

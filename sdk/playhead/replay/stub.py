@@ -1,0 +1,180 @@
+"""Plays one recorded call back: its chunks, then its result or its error."""
+
+from __future__ import annotations
+
+from time import monotonic
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import playhead_semconv as semconv
+from playhead.boundary.http import HttpHead
+from playhead.boundary.lanes import current_lane
+from playhead.boundary.scope import Thrown, Turn
+from playhead.envelope import values
+from playhead.envelope.difference import first_difference
+from playhead.envelope.node import GENERATOR_SHAPES, Node, Shape, State
+from playhead.envelope.values import Json
+from playhead.record.outputs import Output, encode_sent
+from playhead.replay.matching import fits_mask
+from playhead.replay.waiting import Until
+from playhead_exporter.redact import Redactor
+
+if TYPE_CHECKING:
+    from playhead.replay.replayed_node import ReplayedNode
+
+
+class RecordedStub:
+    """It is also its node's gatherer: the output is as much of the recorded one as was read."""
+
+    def __init__(self, node: ReplayedNode, recorded: Node) -> None:
+        self._node, self._recorded, self._replayer = node, recorded, node.replayer
+        self._chunks: list[Any] = []
+        if recorded.shape in GENERATOR_SHAPES:
+            self._chunks = recorded.output_data or []
+        elif recorded.shape == "exchange" and recorded.output_data is not None:
+            self._chunks = [_head(recorded), *recorded.chunks]
+        self._served = 0
+        self._absorbs = recorded.absorbed_cancel
+        self.ended_as_recorded = False
+
+    @property
+    def shape(self) -> Shape:
+        # A node that never ended may not have shown its shape either.
+        return self._node.shape if self._recorded.state == "open" else self._recorded.shape
+
+    @property
+    def streaming(self) -> bool:
+        return self.shape in GENERATOR_SHAPES or self._served > 0
+
+    @property
+    def unread(self) -> bool:
+        return self.streaming and self._served == (1 if self.shape == "exchange" else 0)
+
+    def absorbs_cancel(self) -> bool:
+        absorbs, self._absorbs = self._absorbs, False
+        return absorbs
+
+    def turn(self) -> Turn | None:
+        recorded = self._recorded
+        if self._served < len(self._chunks):
+            marks = recorded.chunk_marks[self._served : self._served + 1]
+            return self._replayer.turn(marks[0], in_flight=True) if marks else None
+        if self._has_an_end:
+            return self._replayer.turn(recorded.end, in_flight=True)
+        began = monotonic()
+        return Until(self._replayer.schedule, lambda: self._waited_enough(began))
+
+    def advance(self, sent: object = None) -> tuple[bool, Any]:
+        node, recorded = self._node, self._recorded
+        self._replayer.check()
+        if recorded.shape in GENERATOR_SHAPES:
+            self._compare_sent(sent)
+        if self._served < len(self._chunks) and not node.ended:
+            chunk = self._chunks[self._served]
+            chunk = chunk if recorded.shape == "exchange" else self._decode(chunk)
+            self._served += 1
+            node.mark_chunk()
+            return True, chunk
+        if not self._has_an_end or self._served < len(self._chunks):
+            self._no_answer()
+        error, result = None, None
+        if recorded.state == "raised":
+            error = self._error(sent)
+        elif recorded.shape != "exchange":
+            is_stream = recorded.shape in GENERATOR_SHAPES
+            result = self._decode(
+                recorded.stream.get("returned") if is_stream else recorded.output_data
+            )
+        self.ended_as_recorded = True
+        node.finish(recorded.state, None, None)
+        if error is not None:
+            raise error
+        return False, result
+
+    def add(self, chunk: Any) -> None:
+        raise TypeError("a stub is given no chunks")
+
+    def output(self, state: State, result: object, redactor: Redactor) -> Output:
+        recorded = self._recorded
+        if self._served == len(self._chunks) and (self.ended_as_recorded or self.streaming):
+            whole = self.ended_as_recorded or state == recorded.state
+            stream = {k: v for k, v in recorded.stream.items() if whole or k != "returned"}
+            return Output(recorded.output_data, stream, recorded.partial)
+        if self.shape in GENERATOR_SHAPES:
+            return Output(self._chunks[: self._served], partial=True)
+        if not self._served:
+            return Output()
+        read = self._chunks[1 : self._served]
+        data = {"status": self._chunks[0].status, "body": b"".join(read).decode(errors="replace")}
+        return Output(data, {"sizes": [len(data["body"].encode())]}, partial=True)
+
+    @property
+    def _has_an_end(self) -> bool:
+        state = self._recorded.state
+        return state in ("returned", "raised") or (state == "closed" and not self._recorded.partial)
+
+    def _waited_enough(self, began: float) -> bool:
+        """With no answer to give, the stub waits for its caller to give up, as it did before."""
+        replayer, recorded = self._replayer, self._recorded
+        schedule = replayer.schedule
+        if schedule.abandoned:
+            return True
+        if recorded.state == "closed" and replayer.is_foreground(self._node.lane):
+            return True
+        with schedule.lock:
+            if recorded.state == "open" and not recorded.late and schedule.head is None:
+                return True
+        waited = monotonic() - max(began, schedule.progress)
+        return waited > replayer.recorded_seconds + 1 and not replayer.live_nodes
+
+    def _no_answer(self) -> NoReturn:
+        recorded, site, explain = self._recorded, self._node.site, self._replayer.explain
+        if recorded.state == "open" and not recorded.late:
+            self._replayer.diverge(explain.stopped(recorded, site))
+        if recorded.state == "cancelled":
+            line = "It was cancelled in the recording, so it has no result. Now nothing cancels it."
+        elif recorded.state == "open":
+            line = "This call was still at work when the recorded run ended, and has no result."
+        else:
+            count = self._served - (recorded.shape == "exchange")
+            line = f"The program reads further into this stream than the {count} chunks recorded."
+        self._replayer.refuse(explain.cannot_serve(recorded, site, line), current_lane())
+
+    def _compare_sent(self, sent: object) -> None:
+        recorded = self._recorded.stream.get("sent", {}).get(str(self._served))
+        now = None if sent is None else self._node.run.redactor.data(encode_sent(sent))
+        if (difference := first_difference(recorded, now, fits_mask)) is not None:
+            before, after = difference.lines()
+            lines = (
+                "The generator was sent another value:",
+                f"  recorded  {before}",
+                f"  now       {after}",
+            )
+            self._cannot_serve(*lines)
+
+    def _decode(self, data: Json) -> Any:
+        try:
+            return values.decode(data, imports=self._recorded.trusted)
+        except values.Undecodable as error:
+            self._cannot_serve(f"Its recorded output cannot be rebuilt. {error}")
+
+    def _error(self, sent: object) -> BaseException:
+        try:
+            error = values.decode_error(self._recorded.error_data, imports=self._recorded.trusted)
+        except values.Undecodable as fault:
+            self._cannot_serve(f"Its recorded error cannot be rebuilt. {fault}")
+        # `contextmanager` knows its own exception by identity.
+        return sent.error if type(sent) is Thrown and type(sent.error) is type(error) else error
+
+    def _cannot_serve(self, *lines: str) -> NoReturn:
+        replayer = self._replayer
+        replayer.diverge(replayer.explain.cannot_serve(self._recorded, self._node.site, *lines))
+
+
+def _head(node: Node) -> HttpHead:
+    stored = values.loads(node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
+    return HttpHead(
+        node.output_data["status"],
+        [(str(name), str(value)) for name, value in stored.get("headers", ())],
+        stored.get("reason", ""),
+        stored.get("version", "HTTP/1.1"),
+    )

@@ -1,0 +1,112 @@
+"""Closes a replay, and judges it as a whole."""
+
+from __future__ import annotations
+
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+from playhead.replay.divergence import Finding
+from playhead.replay.replayer import Replayer
+from playhead.replay.report import Report
+
+
+def conclude(replayer: Replayer, error: BaseException | None) -> Report:
+    """`error` is what left the block. Afterwards `replayer.finding` is the divergence, if any."""
+    _end_root(replayer, error)
+    replayer.closed = replayer.schedule.abandoned = True
+    replayer.rescue.stop()
+    recording, root = replayer.recording, replayer.root
+    if root is None:
+        if error is None:
+            replayer.fail(replayer.explain.unused([recording.root]))
+        return Report(None)
+
+    result = Recording.of(replayer.run.id, replayer.sink.nodes.values())
+    pairs = [(node, replayer.counterparts.get(node.id)) for node in result.nodes]
+    unused = _unused(replayer)
+    strict = replayer.options.match == "strict"
+    if recording.root.state == "open":
+        where = "before its end"
+        replayer.fail(replayer.explain.stopped(recording.unfinished[-1], "", where))
+    # A new error explains the calls that did not follow, better than they explain it.
+    crashed = result.root.state == "raised" and recording.root.state != "raised"
+    if unused and strict and not crashed:
+        replayer.fail(replayer.explain.unused(unused))
+    for node, recorded in pairs:
+        if recorded is None or replayer.finding or recorded.id in replayer.ignoring.left_out:
+            continue
+        if (node.parent_id is None and node.source != "live") or (node.late and not recorded.late):
+            replayer.changed(recorded, node)
+
+    equal = _digests_agree(replayer, result, pairs)
+    if equal is False and strict and not (replayer.changes or unused):
+        line = "The digest of the replay differs from the recorded one."
+        replayer.fail(Finding(recording.root.selector, recording.root.title, (line, *result.gaps)))
+    stale = any(node.source not in ("recorded", "live") for node in result.nodes)
+    return Report(
+        result,
+        proven=bool(equal) and not stale and replayer.finding is None,
+        changes=tuple(replayer.changes),
+        unused=tuple(node.selector for node in unused),
+        unchecked=tuple(replayer.unchecked),
+        notes=tuple(_notes(replayer)),
+    )
+
+
+def _end_root(replayer: Replayer, error: BaseException | None) -> None:
+    root = replayer.root
+    if root is None:
+        return
+    form = replayer.root_form
+    if form == "function":
+        root.closed()  # A generator that was not read to its end, or a task that was not awaited.
+    elif form == "command" and (error is None or isinstance(error, SystemExit)):
+        root.returned(exit_status(error))
+    elif error is None:
+        root.returned(None)
+    else:
+        root.raised(error)
+    replayer.run.close_streams()
+
+
+def exit_status(error: SystemExit | None) -> int:
+    code = None if error is None else error.code
+    return 0 if code is None else code & 0xFF if isinstance(code, int) else 1
+
+
+def _unused(replayer: Replayer) -> list[Node]:
+    recording, used = replayer.recording, replayer.matcher.used
+    ran = {node.id for node in recording.nodes if node.id in used and replayer.executes(node)}
+    return [
+        node
+        for node in recording.nodes
+        if node.parent_id in ran
+        and node.id not in used
+        and node.id not in replayer.ignoring.left_out
+    ]
+
+
+def _digests_agree(
+    replayer: Replayer, result: Recording, pairs: list[tuple[Node, Node | None]]
+) -> bool | None:
+    recording, ignoring = replayer.recording, replayer.ignoring
+    if recording.digest is None:
+        return None
+    if not ignoring:
+        return result.digest == recording.digest
+    before = ignoring.digest((node, node) for node in recording.nodes)
+    return result.digest is not None and ignoring.digest(pairs) == before
+
+
+def _notes(replayer: Replayer) -> list[str]:
+    recording, notes = replayer.recording, list(replayer.notes)
+    notes += [f"The recording has a gap: {gap}." for gap in recording.gaps]
+    if (node := replayer.schedule.out_of_order) is not None:
+        notes.append(f"The recorded order of events could not be kept, first at {node.title}.")
+    for source, function in replayer.entropy.ran_out:
+        notes.append(f"{function} read {source} more often than was recorded, and got new values.")
+    by_id = {node.id: node for node in recording.nodes}
+    for node in recording.nodes:
+        parent = by_id.get(node.parent_id or "")
+        if node.id in replayer.live_ids and parent is not None and not replayer.executes(parent):
+            notes.append(f"{node.title} did not run live: it is inside the stub of {parent.title}.")
+    return notes

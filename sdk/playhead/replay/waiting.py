@@ -1,0 +1,213 @@
+"""Waits for the schedule, in a thread or in an event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic
+
+from playhead.boundary.lanes import current_lane, running_loop
+from playhead.boundary.scope import NOTHING, current
+from playhead.record.clock import MOST_TURNS
+from playhead.replay.schedule import LoopClock, Schedule, Waiter
+from playhead.replay.slots import Slot
+
+POLL = 0.001
+_LONGEST_IN_LOOP = 0.25
+
+
+def pause(seconds: float) -> None:
+    """Sleep, without passing through the timer hooks."""
+    never = threading.Lock()
+    never.acquire()
+    never.acquire(timeout=seconds)
+
+
+def unobserved() -> contextvars.Context:
+    context = contextvars.Context()
+    context.run(current.set, NOTHING)
+    return context
+
+
+class Pump:
+    """Counts a loop's turns after each event, and wakes the tasks whose turn comes next."""
+
+    def __init__(self, schedule: Schedule, loop: asyncio.AbstractEventLoop) -> None:
+        self.clock = LoopClock(loop)
+        self.parked: dict[Waiter, None] = {}
+        self._schedule = schedule
+        self._context = unobserved()
+        self._next: asyncio.Handle | None = None
+        self._polling = False
+
+    def start(self) -> None:
+        if self._next is not None and self._polling:
+            self._next.cancel()
+        elif self._next is not None:
+            return
+        self._next, self._polling = (
+            self.clock.loop.call_soon(self._turn, context=self._context),
+            False,
+        )
+
+    def _turn(self) -> None:
+        schedule, clock = self._schedule, self.clock
+        with schedule.lock:
+            clock.turn += 1
+            for waiter in [each for each in self.parked if each.cancelled()]:
+                self.forget(waiter)
+            woken = schedule.release(clock, list(self.parked))
+            for waiter in woken:
+                del self.parked[waiter]
+        # The next turn is queued before the woken tasks, so that they see it counted.
+        self._next = None
+        if woken or clock.turn - clock.last_event < MOST_TURNS:
+            self.start()
+        elif self.parked:
+            self._next, self._polling = clock.loop.call_later(POLL, self._turn), True
+        for waiter in woken:
+            assert waiter.wake is not None
+            waiter.wake()
+
+    def forget(self, waiter: Waiter) -> None:
+        self.parked.pop(waiter, None)
+        withdraw(self._schedule, waiter)
+
+
+def withdraw(schedule: Schedule, waiter: Waiter) -> None:
+    if waiter.slot is not None:
+        waiter.slot.released = False
+        if schedule.waiters.get(waiter.slot) is waiter:
+            del schedule.waiters[waiter.slot]
+    if waiter.key is not None and waiter in schedule.timers.get(waiter.key, ()):
+        schedule.timers[waiter.key].remove(waiter)
+        if not schedule.timers[waiter.key]:
+            del schedule.timers[waiter.key]
+
+
+class Pumps:
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self._pumps: dict[asyncio.AbstractEventLoop, Pump] = {}
+
+    def of(self, loop: asyncio.AbstractEventLoop) -> Pump:
+        return self._pumps.get(loop) or self._pumps.setdefault(loop, Pump(self.schedule, loop))
+
+    def here(self) -> Pump | None:
+        loop = running_loop()
+        return None if loop is None else self.of(loop)
+
+
+@dataclass(slots=True)
+class SlotTurn:
+    """The wait for one recorded event."""
+
+    pumps: Pumps
+    slot: Slot
+    in_flight: bool = False
+
+    def wait(self) -> None:
+        waiter = self.reach()
+        self._go(waiter, self.pumps.here())
+
+    def reach(self) -> Waiter:
+        """Wait in a thread until the event is next. The caller must then let it `go`."""
+        schedule, pump = self.pumps.schedule, self.pumps.here()
+        waiter = Waiter(current_lane(), self.slot, self.in_flight, pump.clock if pump else None)
+        try:
+            while True:
+                with schedule.lock:
+                    if schedule.may_go(waiter) or (pump and self._blocks_loop(waiter, pump)):
+                        return waiter
+                    schedule.waiters[self.slot] = waiter
+                    near = (head := schedule.head) is None or self.slot.place - head.place < 16
+                pause(POLL / 2 if near else 4 * POLL)
+        finally:
+            with schedule.lock:
+                schedule.waiters.pop(self.slot, None)
+
+    def _blocks_loop(self, waiter: Waiter, pump: Pump) -> bool:
+        """While a blocking call waits, the other tasks of its loop cannot take their turns."""
+        schedule = self.pumps.schedule
+        head = schedule.head
+        ahead = schedule.waiters.get(head) if head is not None and head is not self.slot else None
+        if not schedule.threaded or (ahead is not None and ahead.clock is pump.clock):
+            return True
+        return monotonic() - waiter.since > _LONGEST_IN_LOOP
+
+    async def await_(self) -> None:
+        schedule, pump = self.pumps.schedule, self.pumps.here()
+        if pump is None:  # Not asyncio.
+            self._go(Waiter(current_lane(), self.slot), None)
+            return
+        woken: asyncio.Future[None] = pump.clock.loop.create_future()
+        waiter = Waiter(
+            current_lane(), self.slot, self.in_flight, pump.clock, lambda: _settle(woken)
+        )
+        with schedule.lock:
+            ready = schedule.may_go(waiter)
+            if not ready:
+                schedule.waiters[self.slot] = waiter
+                pump.parked[waiter] = None
+        try:
+            if not ready:
+                pump.start()
+                await woken
+            self._go(waiter, pump)
+        finally:
+            with schedule.lock:
+                pump.forget(waiter)
+
+    def _go(self, waiter: Waiter, pump: Pump | None) -> None:
+        schedule = self.pumps.schedule
+        with schedule.lock:
+            schedule.go(waiter)
+        if pump is not None and schedule.concurrent:
+            pump.start()
+
+
+@dataclass(slots=True)
+class Until:
+    """The wait of a call that has no recorded answer: for a cancellation, or until `over`."""
+
+    schedule: Schedule
+    over: Callable[[], bool]
+
+    def wait(self) -> None:
+        self._count(1)
+        try:
+            while not self.over():
+                pause(5 * POLL)
+        finally:
+            self._count(-1)
+
+    async def await_(self) -> None:
+        loop = running_loop()
+        if loop is None:
+            return
+        woken: asyncio.Future[None] = loop.create_future()
+
+        def look() -> None:
+            if woken.done() or self.over():
+                _settle(woken)
+            else:
+                loop.call_later(5 * POLL, look)
+
+        self._count(1)
+        try:
+            loop.call_soon(look, context=unobserved())
+            await woken
+        finally:
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        with self.schedule.lock:
+            self.schedule.awaiting_cancel += change
+
+
+def _settle(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)

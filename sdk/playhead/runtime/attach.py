@@ -1,0 +1,161 @@
+"""Puts a process that `playhead record` or `replay` has started under Playhead, as it starts."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary import callers
+from playhead.boundary.logged import warn_once
+from playhead.boundary.scope import NOTHING, Call, Process, Turn, current
+from playhead.envelope.digest import Leaf
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+from playhead.record.sink import Sink, Unfinished
+from playhead.replay.divergence import Divergence
+from playhead.replay.options import Options
+from playhead.runtime import children, recording
+from playhead.runtime.handover import Handover
+from playhead.runtime.replaying import Replay, is_unwinding
+from playhead.runtime.settings import resolve
+from playhead_exporter.errors import PlayheadError
+
+_OUTERMOST = ("<module>", "_run_module_as_main")
+
+
+class Attached:
+    replay: Replay | None = None
+    handover: Handover | None = None
+
+
+def attach(folder: str) -> None:
+    handover = Attached.handover = Handover(Path(folder))
+    if (plan := handover.get("replay")) is not None:
+        _replay(handover, plan)
+    elif not (Process.scope and Process.scope.offline):
+        _record(handover, handover.get("record"))
+    handover.put("attached", True)
+
+
+def _record(handover: Handover, plan: dict[str, Any]) -> None:
+    settings = resolve(log=plan["log"], skip=plan["skip"])
+    for package in plan["application"]:
+        callers.adopt(package)
+    first = handover.claim()
+    recorder = recording.recorder_for(settings, None if first or plan["per_agent"] else plan["run"])
+    recording.pin(recorder, settings)
+    Process.scope = recorder
+    if not first or plan["per_agent"]:
+        return
+    facts = {semconv.RUN_ROOT: "command", semconv.RUN_COMMAND: tuple(plan["command"])}
+    root = recorder.start(
+        Call("agent", plan["name"], {}), None, run_id=plan["run"], root_facts=facts
+    )
+    if root is None:
+        return
+    root.run.sink = _RootToParent(recorder.sink, handover)
+    root.begin()
+    Process.scope = root
+    _at_the_end(lambda error: root.returned(None) if error is None else root.raised(error))
+
+
+class _RootToParent(Sink):
+    """The root's output is the exit status, so it is the parent process that stores it."""
+
+    def __init__(self, sink: Sink, handover: Handover) -> None:
+        self._sink, self._handover = sink, handover
+
+    def outer_span(self) -> tuple[str, str] | None:
+        return self._sink.outer_span()
+
+    def opened(self, node: Unfinished) -> None:
+        self._sink.opened(node)
+
+    def add(self, run_id: str, node: Node, size: int) -> None:
+        self._sink.add(run_id, node, size)
+
+    def gap(self, run_id: str, reason: str) -> None:
+        self._sink.gap(run_id, reason)
+
+    def durable(self) -> Turn | None:
+        return self._sink.durable()
+
+    def seal(
+        self, run_id: str, root: Node, leaves: Sequence[Leaf], gap: str | None, size: int
+    ) -> None:
+        try:
+            self._handover.put_nodes("root", run_id, [root])
+            listed = [(leaf.id, leaf.parent_id, leaf.hash.hex()) for leaf in leaves]
+            self._handover.put("ended", {"leaves": listed, "gap": gap})
+        except (OSError, PlayheadError) as error:
+            warn_once(f"the run will stay incomplete, since `playhead record` is gone: {error}")
+
+
+def _replay(handover: Handover, plan: dict[str, Any]) -> None:
+    if not handover.claim():
+        Process.scope = children.ReplayPassport(
+            plan["skip"], plan["options"]["allow_hosts"], plan["mailbox"]
+        ).scope()
+        return
+    nodes = handover.get_nodes("recording", trusted=plan["trusted"])
+    recorded = Recording.of(plan["run"], nodes, plan["gaps"], plan["signer"])
+    options = Options(**plan["options"])
+    replay = Attached.replay = Replay(recorded, options, plan["mailbox"])
+    for package in plan["application"]:
+        callers.adopt(package)
+
+    def tell(divergence: Divergence) -> None:
+        # At once, since the program may never exit in good order.
+        handover.put("divergence", {"message": str(divergence), **vars(divergence)})
+
+    Process.scope = replay.open(tell)
+    Process.watchers = ()  # Every thread is inside this replay.
+
+    def conclude(error: BaseException | None) -> None:
+        if error is None and recorded.root.attributes.get(semconv.RUN_ROOT) == "command":
+            # The parent compares the real exit status.
+            error = SystemExit(recorded.root.output_data or 0)
+        if (divergence := replay.close(error)) is not None:
+            tell(divergence)
+        report = replay.report
+        current.set(NOTHING)
+        if report.result is not None:
+            handover.put_nodes("result", report.result.id, report.result.nodes)
+        fields = asdict(replace(report, result=None))
+        handover.put("report", {**fields, "result": report.result and report.result.id})
+        current.set(None)
+
+    _at_the_end(conclude)
+
+
+def _at_the_end(finish: Callable[[BaseException | None], object]) -> None:
+    """Call `finish` with the uncaught exception, after the program's own exit handlers."""
+    pid, show = os.getpid(), sys.excepthook
+
+    def excepthook(
+        kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    ) -> None:
+        if not is_unwinding(error):
+            show(kind, error, trace)
+
+    def at_exit() -> None:
+        if os.getpid() == pid:
+            finish(_uncaught())
+
+    sys.excepthook = excepthook
+    atexit.register(at_exit)
+
+
+def _uncaught() -> BaseException | None:
+    """The interpreter keeps it here, whatever the program has done with `sys.excepthook`."""
+    error: BaseException | None = getattr(sys, "last_value", None)
+    trace = getattr(sys, "last_traceback", None)
+    # A test runner or a debugger sets these too, for an exception that it has caught.
+    return error if trace is not None and trace.tb_frame.f_code.co_name in _OUTERMOST else None

@@ -1,0 +1,23 @@
+"""The program that `playhead replay` runs for a recording that has an entry point."""
+
+from __future__ import annotations
+
+from playhead.runtime import entry_points
+from playhead.runtime.attach import Attached
+
+
+def main() -> None:
+    replay, handover = Attached.replay, Attached.handover
+    if replay is None or handover is None:
+        raise SystemExit("This is run by `playhead replay`.")
+    try:
+        function = entry_points.find(replay.recording)
+        entry_points.arguments(replay.recording, function)
+    except entry_points.CannotRun as error:
+        handover.put("cannot_run", str(error))
+        raise SystemExit(2) from None
+    replay.run(function)
+
+
+if __name__ == "__main__":
+    main()

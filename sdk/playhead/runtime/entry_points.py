@@ -1,0 +1,153 @@
+"""Finds the function that a run began with, and the arguments to call it with."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary.decorators import marked
+from playhead.envelope import values
+from playhead.envelope.recording import Recording
+from playhead.envelope.values.classes import importable_name
+from playhead_exporter.errors import PlayheadError
+
+_INSTEAD = (
+    "Call it yourself inside `with playhead.replay(...)`, or name the command: "
+    "`playhead replay RUN -- python app.py`."
+)
+
+
+class CannotRun(PlayheadError):
+    """The stored entry point or command cannot be run."""
+
+
+def require_trust(recording: Recording) -> None:
+    """A recording is data. Only one that a trusted key saw happen may say what to run."""
+    if recording.trusted:
+        return
+    if recording.signer is None:
+        cause = "is unsigned"
+    else:
+        cause = (
+            f"was not recorded under a trusted key (to trust its signer, add {recording.signer} "
+            "to playhead.keys)"
+        )
+    raise CannotRun(
+        f"Run {recording.id} {cause}, so its stored command or entry point is not run. {_INSTEAD}"
+    )
+
+
+def stored_entry_point(recording: Recording) -> str:
+    entry = recording.root.attributes.get(semconv.RUN_ENTRY_POINT)
+    if not isinstance(entry, str):
+        form = recording.root.attributes.get(semconv.RUN_ROOT)
+        what = {"block": "a run() block", "command": "a whole command"}.get(str(form), "one call")
+        raise CannotRun(f"Run {recording.id} is {what}, and has no entry point. {_INSTEAD}")
+    require_trust(recording)
+    return entry
+
+
+def find(recording: Recording) -> Callable[..., Any]:
+    entry = stored_entry_point(recording)
+    if (function := marked.get(entry)) is not None and "<locals>" in entry:
+        return function
+    module_name, _, name = entry.partition(":")
+    if "<" in name:
+        raise CannotRun(f"{entry} is defined inside a function, and cannot be imported. {_INSTEAD}")
+    try:
+        module = _import(module_name, recording.root.attributes.get(semconv.RUN_ENTRY_FILE))
+    except Exception as error:
+        raise CannotRun(
+            f"The entry point {entry} cannot be imported from {os.getcwd()} ({error!r}). Change to "
+            f"the folder that it was recorded in. Or: {_INSTEAD}"
+        ) from error
+    found: Any = module
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    # Only a marked function is safe to call: any other would run for real. The name may have been
+    # given to a plain one since, as in `agent = playhead.agent(plan)`.
+    function = found if _is_marked(found, entry) else marked.get(entry)
+    if function is None:
+        raise CannotRun(f"{entry} is gone, or is no longer marked for Playhead. {_INSTEAD}")
+    return function
+
+
+def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.BoundArguments:
+    signature = inspect.signature(function)
+    stored = recording.root.input_data
+    if "$type" in stored:
+        stored = {name: values.encode(value) for name, value in recording.input.items()}
+    given: dict[str, Any] = {}
+    for name, data in stored.items():
+        try:
+            given[name] = values.decode(data, imports=recording.trusted)
+        except values.Undecodable as error:
+            parameter = signature.parameters.get(name)
+            if parameter is None or parameter.default is parameter.empty:
+                raise CannotRun(
+                    f"The argument {name} cannot be rebuilt. {error} {_INSTEAD}"
+                ) from None
+    args, kwargs = [], {}
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            args.extend(given.pop(name, ()))
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            continue
+        elif name not in given and parameter.default is parameter.empty:
+            raise CannotRun(
+                f"{recording.name} needs the argument {name}, which the recording does not hold: "
+                f"self, cls and excluded arguments are not stored. {_INSTEAD}"
+            )
+        elif parameter.kind is parameter.KEYWORD_ONLY:
+            kwargs[name] = given.pop(name, parameter.default)
+        else:
+            args.append(given.pop(name, parameter.default))
+    try:
+        return signature.bind(*args, **kwargs, **given)
+    except TypeError as error:
+        raise CannotRun(
+            f"The recorded input no longer fits {recording.name}: {error}. {_INSTEAD}"
+        ) from None
+
+
+def _is_marked(function: Any, entry: str) -> bool:
+    wanted = marked.get(entry)
+    function = getattr(function, "__func__", function) if inspect.ismethod(function) else function
+    return callable(function) and inspect.unwrap(function, stop=lambda f: f is wanted) is wanted
+
+
+def _import(name: str, script: str | None) -> ModuleType:
+    if name not in sys.modules and importable_name("__main__") == name:
+        return sys.modules["__main__"]  # The script is replaying itself.
+    if os.getcwd() not in sys.path and "" not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    if script is None:
+        return importlib.import_module(name)
+    path = Path(script).resolve()
+    loaded = sys.modules.get(name)
+    if loaded is not None and Path(getattr(loaded, "__file__", None) or "").resolve() == path:
+        return loaded
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    module = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))  # As Python does for a script.
+    sys.modules[name] = module
+    try:
+        loader.exec_module(module)
+    except BaseException:
+        sys.modules.pop(name, None)
+        raise
+    finally:
+        if loaded is not None:
+            sys.modules[name] = loaded
+    return module

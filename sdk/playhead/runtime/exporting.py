@@ -1,0 +1,92 @@
+"""Writes a recording to a bundle or a span file."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead import dialects
+from playhead.boundary.http import header
+from playhead.envelope import values
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+from playhead.record import facts, spans
+from playhead.runtime import sources
+from playhead_exporter import log as signed_log
+from playhead_exporter import otlp
+from playhead_exporter.errors import PlayheadError
+
+
+def export(ref: str, log: Path | None, target: Path, format: str) -> Recording:
+    recording = sources.load(ref, log=log)
+    source = check_target(target, ref, log)
+    if format != "bundle":
+        otlp.write_spans(with_content(recording), target, format)
+    elif source.is_dir():
+        with signed_log.Log.open(source) as opened:
+            signed_log.write_bundle(opened, recording.id, target)
+    elif recording.signer is None:
+        raise PlayheadError(
+            f"{source} is unsigned, and a bundle would vouch for it. Export the run from its log, "
+            "or choose --format otlp-json."
+        )
+    else:
+        shutil.copyfile(source, target)
+    return recording
+
+
+def check_target(target: Path, ref: str, log: Path | None) -> Path:
+    """Make sure that writing `target` can work, and spares the source. Gives that source."""
+    source = sources.log_path(log) if sources.names_a_run(ref) else Path(ref)
+    if source.resolve() in (target.resolve(), target.resolve().parent):
+        raise PlayheadError(f"Writing {target} would change {source}. Name another file.")
+    if target.is_dir() or not target.parent.is_dir():
+        cause = "is a folder" if target.is_dir() else "is in a folder that does not exist"
+        raise PlayheadError(f"{target} {cause}. Name a file in a folder that exists.")
+    return source
+
+
+def save(result: Recording, target: Path) -> None:
+    """Write the result of a replay as a span file. It is unsigned: it did not really happen."""
+    otlp.write_spans(with_content(result), target, "otlp-json")
+
+
+def with_content(recording: Recording) -> Iterator[otlp.SpanData]:
+    """The spans, with the GenAI conventions' content attributes derived from the payloads."""
+    resource = {"service.name": os.environ.get("OTEL_SERVICE_NAME", recording.name)}
+    for node in recording.nodes:
+        span = spans.to_span(recording.id, node)
+        derived = {
+            k: values.dumps(values.plain(values.encode(v))) for k, v in content(node).items()
+        }
+        attributes = {**span.attributes, **derived}
+        if node is recording.root and recording.gaps:
+            attributes[semconv.RUN_GAP] = recording.gaps[0]
+            attributes.pop(semconv.RUN_DIGEST, None)
+        yield replace(span, attributes=attributes, resource=resource, scope_version=facts.VERSION)
+
+
+def content(node: Node) -> dict[str, Any]:
+    """What a model or a tool was given and gave, under the GenAI conventions' names."""
+    derived: dict[str, Any] = {}
+    if node.kind == "tool":
+        derived[semconv.GEN_AI_TOOL_CALL_ARGUMENTS] = values.plain(node.input_data)
+        derived[semconv.GEN_AI_TOOL_CALL_RESULT] = values.plain(node.output_data)
+    elif (dialect := dialects.by_name(node.attributes.get(semconv.DIALECT, ""))) is not None:
+        prompt = dialects.read_prompt(dialect, values.plain(node.input_data.get("body")))
+        derived[semconv.GEN_AI_INPUT_MESSAGES] = prompt.messages or None
+        derived[semconv.GEN_AI_SYSTEM_INSTRUCTIONS] = prompt.system_instructions or None
+        derived[semconv.GEN_AI_TOOL_DEFINITIONS] = prompt.tool_definitions or None
+        if node.output_data is not None:
+            head = values.loads(node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
+            content_type = header(head.get("headers", ()), "content-type")
+            reply = dialects.read_reply(
+                dialect, node.output_data["status"], content_type, node.body
+            )
+            derived[semconv.GEN_AI_OUTPUT_MESSAGES] = reply.messages or None
+    return {key: data for key, data in derived.items() if data is not None}

@@ -1,0 +1,114 @@
+"""Starts a command with Playhead inside it, and waits for it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from playhead.runtime import handover
+from playhead.runtime.handover import Handover
+from playhead_exporter.errors import PlayheadError
+
+_STARTUP = str(Path(__file__).with_name("startup"))
+_PYTHON = re.compile(r"python[\d.]*t?w?(\.exe)?")
+
+
+@contextlib.contextmanager
+def new_handover() -> Iterator[Handover]:
+    with tempfile.TemporaryDirectory(prefix="playhead-", ignore_cleanup_errors=True) as folder:
+        yield Handover(Path(folder))
+
+
+def launch(
+    command: Sequence[str], files: Handover, variables: Mapping[str, str], stdout: int | None = None
+) -> int:
+    """Gives the exit status, or minus the number of the signal that ended the command."""
+    _refuse_isolation(command)
+    path = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
+    environment = {
+        **os.environ,
+        **variables,
+        handover.VARIABLE: str(files.folder),
+        "PYTHONPATH": path,
+    }
+    try:
+        process = subprocess.Popen(command, env=environment, stdout=stdout, close_fds=False)
+    except OSError as error:
+        raise PlayheadError(
+            f"The command {command[0]!r} cannot be started: {error.strerror}. Name a program after "
+            "`--`, as in `-- python app.py`."
+        ) from None
+
+    def forward(number: int, _: Any) -> None:
+        # A terminal has already sent its Ctrl-C to the whole group.
+        if number != signal.SIGINT or not _in_foreground():
+            process.send_signal(number)
+
+    numbers = [
+        getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+    ]
+    before = {number: signal.signal(number, forward) for number in numbers}
+    try:
+        return process.wait()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def program_name(command: Sequence[str]) -> str:
+    """What to call a run of this command: its script or its module."""
+    _, kind, target = _python_arguments(command)
+    return target if kind == "-m" else os.path.basename(target if kind == "script" else command[0])
+
+
+def application_of(command: Sequence[str]) -> list[str]:
+    """The package that the command runs, which is the application even if it is installed."""
+    _, kind, target = _python_arguments(command)
+    if kind == "-m":
+        return [target]
+    scripts = metadata.entry_points(group="console_scripts", name=os.path.basename(command[0]))
+    return [script.module for script in scripts]
+
+
+def not_attached(files: Handover) -> str:
+    cause = files.failure or "The command started no Python process that reads PYTHONPATH"
+    return f"{cause}. Install Playhead in the environment that the command runs in."
+
+
+def _python_arguments(command: Sequence[str]) -> tuple[str, str, str]:
+    """Python's one-letter flags, and what it is to run: `-m`, `-c` or `script`, and its name."""
+    flags, words = "", iter(command[1:])
+    if _PYTHON.fullmatch(os.path.basename(command[0])):
+        for word in words:
+            if not word.startswith("-"):
+                return flags, "script", word
+            if found := re.fullmatch(r"-([a-zA-Z]*?)([cmWX])(.*)", word, re.S):
+                flags, value = flags + found[1], found[3] or next(words, "")
+                if found[2] in "cm":
+                    return flags, f"-{found[2]}", value
+            elif not word.startswith("--"):
+                flags += word[1:]
+    return flags, "", ""
+
+
+def _refuse_isolation(command: Sequence[str]) -> None:
+    for flag in set(_python_arguments(command)[0]) & set("IES"):
+        raise PlayheadError(
+            f"With -{flag}, Python would not load Playhead as it starts. Leave that flag out."
+        )
+
+
+def _in_foreground() -> bool:
+    try:
+        with open("/dev/tty") as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except (OSError, AttributeError):
+        return False

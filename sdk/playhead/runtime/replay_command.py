@@ -1,0 +1,119 @@
+"""Replays a recording in a process of its own, with the recorded hash seed."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.envelope import digest
+from playhead.envelope.recording import Recording
+from playhead.record import sealing
+from playhead.replay.divergence import Divergence, Finding
+from playhead.replay.options import Options
+from playhead.replay.report import Report
+from playhead.runtime import children, entry_points, launching
+from playhead.runtime.handover import Handover
+from playhead.runtime.replaying import Replay
+from playhead_exporter.errors import PlayheadError
+
+
+@dataclass(frozen=True)
+class Replayed:
+    report: Report
+    divergence: Divergence | None
+
+
+def replay_command(
+    recording: Recording, options: Options, command: Sequence[str], stdout: int | None = None
+) -> Replayed:
+    """With no `command`, the stored command or entry point is run, if the recording is trusted."""
+    Replay(recording, options)  # Bad options are reported before anything is started.
+    stated = recording.root.attributes
+    application = launching.application_of(command) if command else []
+    command = command or _stored_command(recording)
+    seed = stated.get(semconv.RUN_HASH_SEED)
+    with launching.new_handover() as files:
+        skip = (*stated.get(semconv.RUN_SKIP, ()), *options.skip)
+        passport = children.ReplayPassport(skip, options.allow_hosts, str(files.folder / "mailbox"))
+        files.put_nodes("recording", recording.id, recording.nodes)
+        plan = {
+            "run": recording.id,
+            "gaps": recording.gaps,
+            "signer": recording.signer,
+            "trusted": recording.trusted,
+            "options": asdict(options),
+            "application": application,
+            "skip": skip,
+            "mailbox": passport.mailbox,
+        }
+        files.put("replay", plan)
+        variables = {} if seed is None else {"PYTHONHASHSEED": str(int(seed))}
+        status = launching.launch(command, files, variables, stdout)
+        if not files.get("attached"):
+            raise PlayheadError(f"Nothing was replayed. {launching.not_attached(files)}")
+        if (reason := files.get("cannot_run")) is not None:
+            raise entry_points.CannotRun(reason)
+        late = passport.collect()
+        return _outcome(recording, options, files, status, late.divergence() if late else None)
+
+
+def _stored_command(recording: Recording) -> Sequence[str]:
+    stored = recording.root.attributes.get(semconv.RUN_COMMAND)
+    if not stored:
+        entry_points.stored_entry_point(recording)
+        return [sys.executable, "-m", "playhead.runtime.call_entry_point"]
+    entry_points.require_trust(recording)
+    # A replay runs in the current environment, which may be on another machine.
+    if Path(stored[0]).name.startswith("python") and shutil.which(stored[0]) is None:
+        return [sys.executable, *stored[1:]]
+    return list(stored)
+
+
+def _outcome(
+    recording: Recording,
+    options: Options,
+    files: Handover,
+    status: int,
+    divergence: Divergence | None,
+) -> Replayed:
+    told = files.get("divergence")
+    divergence = Divergence(**told) if told else divergence
+    root = recording.root
+    fields: dict[str, Any] | None = files.get("report")
+    if fields is None:
+        line = (
+            f"The program ended abruptly, with status {status}, before the replay could be judged."
+        )
+        return Replayed(
+            Report(None), divergence or Finding(root.selector, root.title, (line,)).divergence()
+        )
+    nodes = files.get_nodes("result", trusted=recording.trusted)
+    result = Recording.of(fields.pop("result"), nodes) if nodes else fields.pop("result")
+    report = Report(result, **fields)
+    is_command = root.attributes.get(semconv.RUN_ROOT) == "command"
+    if (
+        result is None
+        or not is_command
+        or result.root.error_data
+        or result.root.output_data == status
+    ):
+        return Replayed(report, divergence)
+
+    leaves = [digest.leaf(node) for node in result.nodes]
+    ended = sealing.seal_command(result.root, leaves, next(iter(result.gaps), None), status)
+    lines = (f"The exit status is {status}. In the recording it was {root.output_data}.",)
+    advice = (
+        f"To have this reported, and not fail the replay, pass {options.spell('match', 'order')}."
+    )
+    finding = Finding(root.selector, root.title, lines, (advice,), path="output")
+    report = replace(
+        report, result=Recording.of(result.id, [ended, *result.nodes[1:]]), proven=False
+    )
+    if options.match == "strict":
+        return Replayed(report, divergence or finding.divergence())
+    return Replayed(replace(report, changes=(*report.changes, finding.text())), divergence)

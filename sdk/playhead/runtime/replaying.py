@@ -1,0 +1,216 @@
+"""`replay()`: runs a block against a recording."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterable
+from itertools import islice
+from types import TracebackType
+from typing import Any, Literal
+
+import playhead_semconv as semconv
+from playhead.boundary import callers
+from playhead.boundary.lanes import running_loop
+from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, inside
+from playhead.envelope.node import GENERATOR_SHAPES
+from playhead.envelope.recording import Recording
+from playhead.record import facts
+from playhead.replay.divergence import Divergence
+from playhead.replay.options import Options, strings
+from playhead.replay.replayer import Replayer
+from playhead.replay.report import Report
+from playhead.replay.verdict import conclude
+from playhead.runtime import children, entry_points, environment
+from playhead.runtime.recording import current_settings, prepare
+from playhead.runtime.sources import Ref, load
+from playhead_exporter.errors import PlayheadError
+
+Strings = str | Iterable[str] | None
+
+_AWS_HOST = re.compile(r"\.([a-z]{2}(?:-[a-z]+)+-\d)\.amazonaws\.com$")
+
+
+def replay(
+    ref: Ref,
+    *,
+    live: Strings = None,
+    match: Literal["strict", "order"] = "strict",
+    ignore: Strings = None,
+    skip: Strings = None,
+    allow_hosts: Strings = None,
+    log: str | os.PathLike[str] | None = None,
+) -> Replay:
+    """Run a block against a recording, with `with` or `async with`. `ref` is as for `load()`.
+
+    - `live`: selectors of nodes to execute. Their children are still stubbed unless named too.
+    - `match`: with `"order"`, a call whose input differs gets the next recorded answer.
+    - `ignore`: selectors and paths to leave out of matching and of the digests compared.
+    - `skip`: URL patterns to leave out, beside those that the recording left out.
+    - `allow_hosts`: hosts that the network guard lets through.
+
+    Leaving the block raises `Divergence` if the program did something other than it did.
+    """
+    options = Options(
+        live=strings(live, "live"),
+        match=match,
+        ignore=strings(ignore, "ignore"),
+        skip=strings(skip, "skip"),
+        allow_hosts=strings(allow_hosts, "allow_hosts"),
+    )
+    return Replay(load(ref, log=log), options)
+
+
+class Replay:
+    """One replay of `recording`. After its block, `result` and `report` say what happened."""
+
+    def __init__(self, recording: Recording, options: Options, mailbox: str | None = None) -> None:
+        self.recording = recording
+        skip = (*recording.root.attributes.get(semconv.RUN_SKIP, ()), *options.skip)
+        self._passport = children.ReplayPassport(
+            skip, options.allow_hosts, mailbox or children.unused_path()
+        )
+        self._replayer = Replayer(recording, options, self._passport)
+        self._inside: inside | None = None
+        self._opened = False
+        self._report: Report | None = None
+
+    @property
+    def report(self) -> Report:
+        if self._report is None:
+            raise PlayheadError("A replay has no result until its block has ended.")
+        return self._report
+
+    @property
+    def result(self) -> Recording:
+        """The replay, as a recording of its own. Each node's `source` says where it came from."""
+        if (result := self.report.result) is None:
+            raise PlayheadError(
+                f"The block never called {self.recording.name}, so there is no result."
+            )
+        return result
+
+    def run(self, function: Callable[..., Any] | None = None) -> Any:
+        """Call the recorded agent, or `function`, with the recorded input.
+
+        For an async agent, this gives an awaitable if a loop is running, and otherwise runs one.
+        A generator is read as far as it was in the recording, and gives a list.
+        """
+        if not self._opened:
+            if running_loop() is not None:
+                return self._run_alone(function)
+            with self:
+                return self.run(function)
+        function = function or entry_points.find(self.recording)
+        given = entry_points.arguments(self.recording, function)
+        result = function(*given.args, **given.kwargs)
+        if inspect.isawaitable(result) or inspect.isasyncgen(result):
+            finished = self._finish_async(result)
+            return finished if running_loop() is not None else asyncio.run(finished)
+        return self._finish(result)
+
+    async def _run_alone(self, function: Callable[..., Any] | None) -> Any:
+        async with self:
+            result = self.run(function)
+            return await result if inspect.isawaitable(result) else result
+
+    @property
+    def _items_to_read(self) -> int | None:
+        root = self.recording.root
+        return len(root.chunk_marks) if root.state == "closed" else None
+
+    def _finish(self, result: Any) -> Any:
+        if self.recording.root.shape in GENERATOR_SHAPES and inspect.isgenerator(result):
+            with contextlib.closing(result):
+                return list(islice(result, self._items_to_read))
+        return result
+
+    async def _finish_async(self, result: Any) -> Any:
+        result = await result if inspect.isawaitable(result) else result
+        if not inspect.isasyncgen(result):
+            return self._finish(result)
+        items: list[Any] = []
+        async with contextlib.aclosing(result):
+            with contextlib.suppress(StopAsyncIteration):
+                while len(items) != self._items_to_read:
+                    items.append(await anext(result))
+        return items
+
+    def open(self, on_divergence: Callable[[Divergence], None] | None = None) -> Scope:
+        """Begin, and give the scope in which the program is to run."""
+        if self._opened:
+            raise PlayheadError("A replay runs once. Call playhead.replay() again for another.")
+        self._opened = True
+        replayer = self._replayer
+        for package in self.recording.root.attributes.get(semconv.RUN_APPLICATION, ()):
+            callers.adopt(package)
+        prepare(current_settings(), replaying=True)
+        facts.git_build_id()
+        keys = environment.placeholder_keys(self._aws_region())
+        environment.hold(self, {**keys, children.VARIABLE: self._passport.as_text()})
+        with replayer.run.lock:
+            Process.watchers += (replayer.watch,)
+        replayer.on_divergence = on_divergence
+        return replayer.open()
+
+    def close(self, error: BaseException | None) -> Divergence | None:
+        """End, and give the divergence if there was one. `error` is what the program raised."""
+        replayer = self._replayer
+        try:
+            with inside(NOTHING):
+                if (finding := self._passport.collect()) is not None:
+                    replayer.fail(finding)
+                self._report = conclude(replayer, error)
+        finally:
+            environment.release(self)
+            with replayer.run.lock:
+                Process.watchers = tuple(w for w in Process.watchers if w != replayer.watch)
+        return replayer.divergence() if replayer.finding else None
+
+    def _aws_region(self) -> str | None:
+        hosts = (str(node.attributes.get(semconv.SERVER_ADDRESS)) for node in self.recording.nodes)
+        return next((found[1] for found in map(_AWS_HOST.search, hosts) if found), None)
+
+    def __enter__(self) -> Replay:
+        self._inside = inside(self.open())
+        self._inside.__enter__()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        __tracebackhide__ = True
+        assert self._inside is not None
+        self._inside.__exit__()
+        failed_inside = self._replayer.finding is not None
+        divergence = self.close(error)
+        # These say more than the calls that they left unmade.
+        stopped = isinstance(error, KeyboardInterrupt) or (
+            isinstance(error, PlayheadError | asyncio.CancelledError) and not failed_inside
+        )
+        if divergence is not None and not stopped:
+            raise divergence from None if is_unwinding(error) else error
+
+    async def __aenter__(self) -> Replay:
+        return self.__enter__()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        __tracebackhide__ = True
+        self.__exit__(kind, error, traceback)
+
+
+def is_unwinding(error: BaseException | None) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(Unwind) is not None
+    return isinstance(error, Unwind)

@@ -1,0 +1,133 @@
+"""Settings: an argument of `init()`, else `PLAYHEAD_*`, else `[tool.playhead]`."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from playhead.runtime.hooks import SWITCHES
+from playhead_exporter.errors import PlayheadError
+
+DEFAULT_LOG = ".playhead"
+
+
+class BadSetting(PlayheadError, ValueError):
+    """A setting has a value that it cannot take."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    log: Path
+    signing_key: str | None = field(default=None, repr=False)
+    redact: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    application: tuple[str, ...] = ()
+    disable: tuple[str, ...] = ()
+    build_id: str | None = None
+
+
+def resolve(**given: Any) -> Settings:
+    """An argument that is None counts as not given."""
+    project_file, table = _project_table()
+    found: dict[str, Any] = {"log": Path(DEFAULT_LOG).absolute()}
+    for name, read in _READERS.items():
+        variable = f"PLAYHEAD_{name.upper()}"
+        folder = Path()
+        if given.get(name) is not None:
+            value, origin = given[name], f"{name}="
+        elif text := os.environ.get(variable):
+            listed = [item.strip() for item in text.split(",") if item.strip()]
+            value, origin = listed if name in _LISTS else text, variable
+        elif name in table:
+            value, origin, folder = table[name], f"{name} in {project_file}", project_file.parent
+        else:
+            continue
+        try:
+            found[name] = read(value, folder)
+        except (TypeError, ValueError) as error:
+            raise BadSetting(f"{origin} {error}.") from None
+    return Settings(**found)
+
+
+def _project_table() -> tuple[Path, Mapping[str, Any]]:
+    here = Path.cwd()
+    files = (folder / "pyproject.toml" for folder in (here, *here.parents))
+    file = next(filter(os.path.isfile, files), None)
+    if file is None:
+        return Path(), {}
+    try:
+        data = file.read_bytes()
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        if "playhead" not in text:  # Someone else's file is not ours to judge.
+            return file, {}
+        import tomllib
+
+        table = dict(tomllib.loads(text).get("tool", {}).get("playhead", {}))
+    except PermissionError:
+        return file, {}
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise BadSetting(f"{file} cannot be read: {error}. Correct that file.") from None
+    table = {name.replace("-", "_"): value for name, value in table.items()}
+    for name in table.keys() - _READERS.keys():
+        raise BadSetting(f"[tool.playhead] in {file} {_unknown(name, _READERS, 'setting')}.")
+    return file, table
+
+
+def _unknown(name: str, known: Iterable[str], what: str) -> str:
+    close = difflib.get_close_matches(name, list(known), 1)
+    guess = f" Did you mean {close[0]!r}?" if close else ""
+    return f"has an unknown {what}, {name!r}.{guess} The {what}s are: {', '.join(known)}"
+
+
+def _text(value: Any, _: Path) -> str:
+    if not isinstance(value, str) or not value:
+        raise TypeError(f"must be a string, not {value!r}")
+    return value
+
+
+def _path(value: Any, folder: Path) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise TypeError(f"must be a path, not {value!r}")
+    return (folder / Path(value).expanduser()).absolute()
+
+
+def _key(value: Any, folder: Path) -> str:
+    if isinstance(value, bytes):
+        value = value.decode("ascii", "replace")
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError("must be a path or PEM text")
+    return value if isinstance(value, str) and "-----" in value else str(_path(value, folder))
+
+
+def _texts(value: Any, folder: Path) -> tuple[str, ...]:
+    items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    if not all(isinstance(item, str) and item for item in items):
+        raise TypeError(f"must be a list of strings, not {value!r}")
+    return tuple(items)
+
+
+def _among(known: tuple[str, ...], what: str) -> Callable[[Any, Path], tuple[str, ...]]:
+    def read(value: Any, folder: Path) -> tuple[str, ...]:
+        names = _texts(value, folder)
+        for name in names:
+            if name not in known:
+                raise ValueError(_unknown(name, known, what))
+        return names
+
+    return read
+
+
+_READERS: dict[str, Callable[[Any, Path], Any]] = {
+    "log": _path,
+    "signing_key": _key,
+    "redact": _among(("credentials",), "rule"),
+    "skip": _texts,
+    "application": _texts,
+    "disable": _among(SWITCHES, "hook"),
+    "build_id": _text,
+}
+_LISTS = frozenset({"redact", "skip", "application", "disable"})

@@ -1,0 +1,1 @@
+"""The folder that the commands put on `PYTHONPATH`."""

@@ -1,0 +1,39 @@
+"""Python imports this as it starts, because `playhead record` and `replay` put it on the path."""
+
+import importlib
+import importlib.util
+import os
+import sys
+
+
+def _start() -> None:
+    here = os.path.dirname(__file__)
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    # The environment's own `sitecustomize`, which this one hides, still has to run.
+    this = sys.modules.pop("sitecustomize")
+    try:
+        if importlib.util.find_spec("sitecustomize") is not None:
+            importlib.import_module("sitecustomize")
+    finally:
+        sys.modules.setdefault("sitecustomize", this)
+        _attach()
+
+
+def _attach() -> None:
+    folder = os.environ.get("PLAYHEAD_COMMAND", "")
+    if not os.path.isdir(folder):
+        return  # This process has outlived the command.
+    try:
+        from playhead.runtime.attach import attach
+
+        attach(folder)
+    except Exception as error:
+        if os.path.exists(os.path.join(folder, "attached")):
+            return  # Some other Python, which the program itself has started.
+        with open(os.path.join(folder, "failure"), "w", errors="replace") as failure:
+            failure.write(sys.executable + " could not start Playhead: " + repr(error))
+        if os.path.exists(os.path.join(folder, "replay")):
+            os._exit(2)  # Going on would be going live.
+
+
+_start()

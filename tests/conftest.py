@@ -1,0 +1,43 @@
+import os
+
+import pytest
+
+import playhead
+from playhead.boundary.scope import Process
+from playhead.runtime import recording
+from tests.support.server import Server
+
+_AMBIENT = ("PLAYHEAD_", "OTEL_", "OPENAI_", "ANTHROPIC_", "AZURE_", "AWS_", "GEMINI_", "GOOGLE_")
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
+
+# These libraries would otherwise look for a network as they load.
+_OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+os.environ.update(_OFFLINE)
+
+
+@pytest.fixture(autouse=True)
+def config(tmp_path, monkeypatch):
+    """Gives each test a folder and a user of its own, and a process that is not recording."""
+    for name in list(os.environ):
+        if (name.startswith(_AMBIENT) and name not in _OFFLINE) or name.lower() in _PROXIES:
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.chdir(tmp_path)
+    yield tmp_path / "config"
+    playhead.flush()
+    Process.scope = recording._State.settings = None
+    recording._State.sinks.clear()
+
+
+@pytest.fixture
+def log(tmp_path):
+    """Records into `.playhead` in the test's folder."""
+    playhead.init()
+    return tmp_path / ".playhead"
+
+
+@pytest.fixture
+def server():
+    """An HTTP server on loopback. Set `server.respond`, and call `stop()` before a replay."""
+    with Server() as running:
+        yield running
