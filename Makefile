@@ -1,0 +1,65 @@
+# Each target sets up what it needs, in a virtual environment.
+#
+#   make demo         record, replay, fix and verify a support agent
+#   make test         the tests; ARGS="-k verify" goes to pytest
+#   make lint         ruff, mypy and import-linter
+#   make test-model   record and replay a real model, which is a download of several GB
+#
+#   PYTHON=python3.13   use this interpreter, in an environment of its own
+#   MODEL_VENV=PATH     use an environment that already has the `model` dependency group
+
+RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+
+ifdef PYTHON
+VENV ?= .venv-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
+else
+VENV ?= .venv
+PYTHON := $(shell for each in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$each $(RECENT) 2>/dev/null && echo $$each && break; done)
+endif
+
+ifndef MODEL_VENV
+MODEL_VENV := $(VENV)-model
+MODEL_READY := $(MODEL_VENV)/.model-ready
+endif
+
+BIN := $(VENV)/bin
+
+# Dependency groups need pip 25.1.
+define environment
+@$(or $(PYTHON),false) $(RECENT) || \
+	{ echo "Python 3.11 or later is needed. Name one with PYTHON=." >&2; exit 1; }
+test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
+$(1)/bin/python -m pip install --quiet 'pip>=25.1'
+endef
+
+.PHONY: demo test lint test-model
+.NOTPARALLEL:
+
+demo: $(VENV)/.has-demo
+	@$(BIN)/python -B examples/demo.py
+
+# The tests start hundreds of processes, each of which is slow without cached bytecode.
+test: export PYTHONDONTWRITEBYTECODE :=
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+# mypy reads the types of the libraries that Playhead integrates with, which the tests bring.
+lint: $(VENV)/.has-test $(VENV)/.has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-model: $(VENV)/.has-test $(MODEL_READY)
+	MODEL_VENV="$(MODEL_VENV)" $(BIN)/python -m pytest -m model -s $(ARGS)
+
+$(VENV)/.has-%: pyproject.toml
+	$(call environment,$(VENV))
+	$(BIN)/python -m pip install --quiet --editable . --group $*
+	@touch $@
+
+$(VENV)-model/.model-ready: pyproject.toml
+	$(call environment,$(@D))
+	$(@D)/bin/python -m pip install --group model
+	@touch $@
