@@ -1,0 +1,49 @@
+"""The program that most of these tests record, and ways to change it and its log."""
+
+from pathlib import Path
+
+from playhead_exporter import log as signed_log
+
+SHOP = """
+    import sys
+    import playhead
+
+    @playhead.tool
+    def refund(amount):
+        open("paid.txt", "a").close()
+        return f"sent {amount}"
+
+    @playhead.tool
+    def notify(text):
+        return "notified"
+
+    @playhead.agent
+    def support(amount):
+        if amount < 0:
+            raise ValueError("a negative refund")
+        return notify(refund(amount))
+
+    if __name__ == "__main__":
+        print(support(int(sys.argv[1])))
+"""
+
+
+def edit(old, new, file="shop.py"):
+    source = Path(file).read_text()
+    assert old in source
+    Path(file).write_text(source.replace(old, new))
+
+
+def refund_ran():
+    return Path("paid.txt").exists()
+
+
+def signer():
+    (key,) = signed_log.verify(Path(".playhead"), ()).signers
+    return key
+
+
+def export_bundle(run_id, file="run.playhead"):
+    with signed_log.Log.open(".playhead") as log:
+        signed_log.write_bundle(log, log.resolve(run_id), Path(file))
+    return file
