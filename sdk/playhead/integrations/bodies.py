@@ -18,6 +18,7 @@ from playhead.record.intake import by_name
 LARGEST_UPLOAD = 64 << 20
 """A body that is not JSON, and is larger than this, is stored as its size and hash."""
 
+_AWS_CHUNK = re.compile(rb"([0-9a-fA-F]{1,12})(?:;[^\r]*)?\r\n")
 _BOUNDARY = re.compile(r'boundary=(?:"([^"]+)"|([^;\s]+))', re.I)
 _PARAMETER = re.compile(r'\b(name|filename)="([^"]*)"')
 
@@ -36,7 +37,7 @@ class Upload:
         self._finished = False
 
     def add(self, chunk: Any) -> None:
-        data = chunk.encode() if isinstance(chunk, str) else bytes(chunk)
+        data = chunk.encode() if isinstance(chunk, str) else bytes(memoryview(chunk))
         self._size += len(data)
         self._chunks.append(data)
         if self._size > LARGEST_UPLOAD:
@@ -93,11 +94,26 @@ def parse(headers: Headers, body: bytes) -> Json:
 
 
 def _decoded(headers: Headers, body: bytes) -> bytes:
+    encoding = header(headers, "content-encoding")
+    if encoding.endswith("aws-chunked"):
+        encoding, body = encoding.removesuffix("aws-chunked"), _unframed(body)
     try:
-        pieces = decompress(header(headers, "content-encoding"), [body], whole=True)
+        pieces = decompress(encoding, [body], whole=True)
     except TooLarge:
         return body
     return body if pieces is None else pieces[0]
+
+
+def _unframed(body: bytes) -> bytes:
+    """The content of an S3 upload, without the chunk sizes, signatures and checksum around it."""
+    pieces: list[bytes] = []
+    place = 0
+    while found := _AWS_CHUNK.match(body, place):
+        if not (size := int(found[1], 16)):
+            return b"".join(pieces)
+        pieces.append(body[found.end() : found.end() + size])
+        place = found.end() + size + 2
+    return body
 
 
 def _form(body: bytes) -> dict[str, Any] | None:

@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 from playhead import dialects
 from playhead.boundary import seam
-from playhead.boundary.http import Headers, HttpHead, HttpRequest
+from playhead.boundary.http import Headers, HttpHead, HttpRequest, header
 from playhead.boundary.scope import (
     NOTHING,
     Call,
@@ -28,9 +28,11 @@ from playhead.boundary.scope import (
 )
 from playhead.boundary.turns import advance, advance_async
 from playhead.envelope import values
-from playhead.integrations import bodies
+from playhead.integrations import bodies, credentials
 from playhead.integrations.bodies import Upload
+from playhead.integrations.uploads import Tee
 from playhead.record import skipping
+from playhead.record.response import Verbatim
 
 R = TypeVar("R")
 
@@ -44,15 +46,15 @@ class _Request(Protocol[R]):
     body: bytes | None
     """None if it is streamed."""
 
-    def tee(self, upload: Upload) -> None:
-        """Arrange for a streamed body to pass through `upload` as it is sent."""
+    def tee(self, tee: Tee) -> None:
+        """Arrange for a streamed body to pass through `tee` as it is sent."""
 
     def head(self, response: R) -> HttpHead: ...
 
     def observe(self, response: R, observer: Observer) -> R:
         """Arrange for the body to pass through `observer` as the caller reads it."""
 
-    def rebuild(self, head: HttpHead, body: ServedBody) -> R:
+    def rebuild(self, head: HttpHead, body: Body) -> R:
         """Make the response that the client would have made."""
 
 
@@ -73,10 +75,12 @@ class AsyncSender(_Request[R], Protocol):
 class Observer:
     """Is told of a response's body. `fail`, `close` or being dropped ends the node."""
 
-    __slots__ = ("_at_end", "_crossing", "_muted")
+    __slots__ = ("_at_end", "_crossing", "_muted", "verbatim")
 
     def __init__(self, crossing: Crossing) -> None:
         self._crossing, self._muted, self._at_end = crossing, Muted(crossing), False
+        self.verbatim = False
+        """Set while the caller reads without having the `Content-Encoding` undone."""
 
     def quietly(self) -> inside:
         """Read and close in this, so that the client's own timers and tasks are not recorded."""
@@ -84,10 +88,19 @@ class Observer:
 
     def chunk(self, data: bytes) -> None:
         if data:
-            self._crossing.chunk(data)
+            self._crossing.chunk(Verbatim(data) if self.verbatim else data)
+
+    def nothing_yet(self) -> None:
+        """A read that does not wait has found nothing."""
+        self._crossing.chunk(b"")
 
     def reached_end(self) -> None:
         self._at_end = True
+
+    def finish(self) -> None:
+        """For a client that closes a body by itself at its end."""
+        self.reached_end()
+        self.close()
 
     def fail(self, error: BaseException) -> None:
         self._crossing.raised(error)
@@ -104,22 +117,43 @@ class Observer:
             self._crossing.returned(None) if self._at_end else self._crossing.closed()
 
 
-class ServedBody:
-    """A recorded body. Reading gives each chunk, then `b""` or the client's recorded error."""
+class Body(Protocol):
+    """Reading gives each chunk, then `b""` or the client's recorded error."""
 
-    __slots__ = ("_crossing",)
+    def read(self) -> bytes: ...
 
-    def __init__(self, crossing: Crossing | None) -> None:
-        self._crossing = crossing
-
-    def read(self) -> bytes:
-        while (crossing := self._crossing) is not None and crossing.stub is not None:
-            if chunk := self._took(*advance(crossing, crossing.stub)):
-                return chunk
-        return b""
+    def poll(self) -> bytes | None:
+        """`read`, for a caller that does not wait. None if it found nothing at this point."""
 
     async def read_async(self, *, resumable: bool = False) -> bytes:
         """`resumable` is for a client whose stream survives a cancelled read."""
+
+    def fail(self, error: BaseException) -> None:
+        """End the node after a cancelled read that is not to be resumed."""
+
+    def close(self) -> None: ...
+
+
+class ServedBody:
+    """A recorded `Body`."""
+
+    __slots__ = ("_crossing",)
+
+    def __init__(self, crossing: Crossing) -> None:
+        self._crossing: Crossing | None = crossing
+
+    def read(self) -> bytes:
+        while (chunk := self.poll()) is None:
+            pass
+        return chunk
+
+    def poll(self) -> bytes | None:
+        if (crossing := self._crossing) is None or crossing.stub is None:
+            return b""
+        more, chunk = advance(crossing, crossing.stub)
+        return (chunk or None) if more else self._took(more, chunk)
+
+    async def read_async(self, *, resumable: bool = False) -> bytes:
         while (crossing := self._crossing) is not None and crossing.stub is not None:
             if chunk := self._took(
                 *await advance_async(crossing, crossing.stub, resumable=resumable)
@@ -128,7 +162,6 @@ class ServedBody:
         return b""
 
     def fail(self, error: BaseException) -> None:
-        """End the node after a cancelled read that is not to be resumed."""
         if self._crossing is not None:
             self._crossing.raised(error)
 
@@ -154,21 +187,29 @@ def is_wanted() -> bool:
     return scope.listening
 
 
+def unobserved() -> inside:
+    """For a client's own work, outside any exchange."""
+    return inside(Muted(active() or NOTHING))
+
+
 def exchange(request: Sender[R]) -> R:
     scope = active() or NOTHING
-    if _is_tracer_upload(request):
-        return _accepted(request) if scope.offline else _send(request, Muted(scope))
-    if scope.skips(request.url):
-        return _send(request, scope.aside(request.url))
+    if (aside := _left_out(request, scope)) is not None:
+        return _send(request, aside) if isinstance(aside, Scope) else aside.give(request)
     plan = _Plan(request, scope)
-    if plan.upload is not None and scope.offline:
-        plan.drained(request.drain())
+    if plan.must_drain:
+        try:
+            plan.drained(request.drain())
+        except Exception as error:
+            plan.source_error = error
     if (crossing := plan.enter()) is None:
+        plan.check_source()
         return request.send()
     seam.start(crossing)
     if crossing.stub is not None:
         return request.rebuild(advance(crossing, crossing.stub)[1], ServedBody(crossing))
     try:
+        plan.check_source()
         response = _send(request, Muted(crossing))
     except BaseException as error:
         plan.failed(crossing, error)
@@ -178,20 +219,25 @@ def exchange(request: Sender[R]) -> R:
 
 async def exchange_async(request: AsyncSender[R]) -> R:
     scope = active() or NOTHING
-    if _is_tracer_upload(request):
-        return _accepted(request) if scope.offline else await _send_async(request, Muted(scope))
-    if scope.skips(request.url):
-        return await _send_async(request, scope.aside(request.url))
+    if (aside := _left_out(request, scope)) is not None:
+        return (
+            await _send_async(request, aside) if isinstance(aside, Scope) else aside.give(request)
+        )
     plan = _Plan(request, scope)
-    if plan.upload is not None and scope.offline:
-        plan.drained(await request.drain())
+    if plan.must_drain:
+        try:
+            plan.drained(await request.drain())
+        except Exception as error:
+            plan.source_error = error
     if (crossing := plan.enter()) is None:
+        plan.check_source()
         return await request.send()
     await seam.start_async(crossing)
     if crossing.stub is not None:
         _, head = await advance_async(crossing, crossing.stub)
         return request.rebuild(head, ServedBody(crossing))
     try:
+        plan.check_source()
         response = await _send_async(request, Muted(crossing))
     except BaseException as error:
         plan.failed(crossing, error)
@@ -209,13 +255,56 @@ async def _send_async(request: AsyncSender[R], scope: Scope) -> R:
         return await request.send()
 
 
-def _is_tracer_upload(request: _Request[R]) -> bool:
-    return skipping.is_tracer_upload(request.method, request.url, request.headers)
+def _left_out(request: _Request[R], scope: Scope) -> Scope | _Answer | None:
+    """For a request that is to be no node: the scope to send it in, or what to answer instead."""
+    if header(request.headers, "upgrade"):
+        return Muted(scope)  # What follows is not HTTP. In replay the guard refuses it.
+    if skipping.is_tracer_upload(request.method, request.url, request.headers):
+        # A replay writes to no exporter, and a tracer that met an error would only retry.
+        return _Answer(b"") if scope.offline else Muted(scope)
+    if (stand_in := credentials.fetcher()) is not None:
+        aside = scope.aside(request.url)
+        if _can_reach(aside, request.url):
+            return aside
+        answer = stand_in(request.method, request.url, request.body or b"")
+        return aside if answer is None else _Answer(answer)
+    return scope.aside(request.url) if scope.skips(request.url) else None
 
 
-def _accepted(request: _Request[R]) -> R:
-    """A replay writes to no exporter, and a tracer that met an error would only retry."""
-    return request.rebuild(HttpHead(200, [("content-length", "0")], "OK"), ServedBody(None))
+def _can_reach(scope: Scope, url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+        scope.check_network(parts.hostname or "", port)
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+class _Answer:
+    """A body of Playhead's own making."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+
+    def give(self, request: _Request[R]) -> R:
+        headers = [("content-length", str(len(self._content)))]
+        return request.rebuild(HttpHead(200, headers, "OK"), self)
+
+    def read(self) -> bytes:
+        content, self._content = self._content, b""
+        return content
+
+    poll = read
+
+    async def read_async(self, *, resumable: bool = False) -> bytes:
+        return self.read()
+
+    def fail(self, error: BaseException) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
 
 
 class _Plan(Generic[R]):
@@ -225,6 +314,13 @@ class _Plan(Generic[R]):
         self._request = request
         self.upload = Upload(request.headers) if request.body is None else None
         self._tee = not scope.offline
+        self.must_drain = self.upload is not None and scope.offline
+        self.source_error: Exception | None = None
+        """Why draining failed. The recorded exchange failed too, with the client's own error."""
+
+    def check_source(self) -> None:
+        if self.source_error is not None:
+            raise self.source_error
 
     def drained(self, body: bytes) -> None:
         assert self.upload is not None
@@ -234,7 +330,7 @@ class _Plan(Generic[R]):
     def enter(self) -> Crossing | None:
         crossing = seam.enter(self._describe())
         if crossing is not None and self.upload is not None and self._tee:
-            self._request.tee(self.upload)
+            self._request.tee(Tee(self.upload))
         return crossing
 
     def failed(self, crossing: Crossing, error: BaseException) -> None:

@@ -15,14 +15,14 @@ import wrapt
 
 from playhead.boundary.http import HttpHead
 from playhead.boundary.patching import Patches
-from playhead.integrations.bodies import Upload
 from playhead.integrations.exchange import (
+    Body,
     Observer,
-    ServedBody,
     exchange,
     exchange_async,
     is_wanted,
 )
+from playhead.integrations.uploads import Tee
 
 
 def install(patches: Patches, httpx: ModuleType) -> None:
@@ -72,8 +72,8 @@ class _Request:
         plain = type(request.stream) is library.module.ByteStream
         self.body: bytes | None = b"".join(request.stream) if plain else None
 
-    def tee(self, upload: Upload) -> None:
-        self._request.stream = self._library.sent(self._stream, upload)
+    def tee(self, tee: Tee) -> None:
+        self._request.stream = self._library.sent(self._stream, tee)
 
     def _untee(self) -> None:
         if isinstance(self._request.stream, _Sent):
@@ -89,13 +89,12 @@ class _Request:
     def observe(self, response: Any, observer: Observer) -> Any:
         if hasattr(response, "_content"):  # A mock transport hands it over already read.
             observer.chunk(response.content)
-            observer.reached_end()
-            observer.close()
+            observer.finish()
         else:
             response.stream = self._library.observed(response.stream, observer)
         return response
 
-    def rebuild(self, head: HttpHead, body: ServedBody) -> Any:
+    def rebuild(self, head: HttpHead, body: Body) -> Any:
         return self._library.module.Response(
             head.status,
             headers=[(_raw(name), _raw(value)) for name, value in head.headers],
@@ -127,22 +126,14 @@ class _AsyncSender(_Request):
 
 
 class _Sent:
-    def __init__(self, stream: Any, upload: Upload) -> None:
-        self._stream, self._upload = stream, upload
+    def __init__(self, stream: Any, tee: Tee) -> None:
+        self._stream, self._tee = stream, tee
 
     def __iter__(self) -> Iterator[bytes]:
-        self._upload.restart()
-        for chunk in self._stream:
-            self._upload.add(chunk)
-            yield chunk
-        self._upload.finish()
+        return self._tee.through(self._stream)
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        self._upload.restart()
-        async for chunk in self._stream:
-            self._upload.add(chunk)
-            yield chunk
-        self._upload.finish()
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._tee.through_async(self._stream)
 
 
 class _Observed:
@@ -203,7 +194,7 @@ class _Observed:
 
 
 class _Served:
-    def __init__(self, body: ServedBody) -> None:
+    def __init__(self, body: Body) -> None:
         self._body = body
 
     def __iter__(self) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Undoes an HTTP `Content-Encoding`, chunk by chunk."""
+"""Undoes an HTTP `Content-Encoding`, chunk by chunk, and applies one again."""
 
 from __future__ import annotations
 
@@ -36,6 +36,16 @@ def decompress(encoding: str, chunks: Sequence[bytes], *, whole: bool) -> list[b
     return pieces
 
 
+def compress(encoding: str, body: bytes) -> bytes:
+    """Only for an encoding that `decompress` has undone."""
+    for name in (part.strip().lower() for part in encoding.split(",")):
+        if name in ("gzip", "x-gzip", "deflate"):
+            body = zlib.compress(body, wbits=zlib.MAX_WBITS | (0 if name == "deflate" else 16))
+        elif name in ("zstd", "br"):
+            body = (_zstd_module() if name == "zstd" else _brotli_module()).compress(body)
+    return body
+
+
 def _frames(new: Callable[[], Any]) -> Callable[[list[bytes], bool], list[bytes]]:
     def decode(chunks: list[bytes], whole: bool) -> list[bytes]:
         decoder, pieces, room = new(), [], MOST_BYTES
@@ -57,15 +67,18 @@ def _frames(new: Callable[[], Any]) -> Callable[[list[bytes], bool], list[bytes]
     return decode
 
 
-def _zstd() -> Any:
+def _zstd_module() -> Any:
     name = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-    return importlib.import_module(name).ZstdDecompressor()
+    return importlib.import_module(name)
+
+
+def _brotli_module() -> Any:
+    # A client asks for brotli only if it has loaded one of these.
+    return sys.modules.get("brotli") or sys.modules["brotlicffi"]
 
 
 def _brotli(chunks: list[bytes], whole: bool) -> list[bytes]:
-    # A client asks for brotli only if it has loaded one of these.
-    module: Any = sys.modules.get("brotli") or sys.modules["brotlicffi"]
-    decoder, pieces, room = module.Decompressor(), [], MOST_BYTES
+    decoder, pieces, room = _brotli_module().Decompressor(), [], MOST_BYTES
     for chunk in chunks:
         piece = bytearray()
         for start in range(0, len(chunk), 256):  # Older versions cannot bound their output.
@@ -85,6 +98,6 @@ _DECODERS = {
     "gzip": (_gzip,),
     "x-gzip": (_gzip,),
     "deflate": (_frames(zlib.decompressobj), _frames(lambda: zlib.decompressobj(-zlib.MAX_WBITS))),
-    "zstd": (_frames(_zstd),),
+    "zstd": (_frames(lambda: _zstd_module().ZstdDecompressor()),),
     "br": (_brotli,),
 }

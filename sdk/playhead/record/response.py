@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from time import monotonic
 from typing import Any
@@ -12,9 +13,16 @@ from playhead import dialects
 from playhead.boundary.http import HttpHead, header
 from playhead.envelope import values
 from playhead.envelope.node import State
-from playhead.record.compression import MOST_BYTES, TooLarge, decompress
+from playhead.record.compression import MOST_BYTES, TooLarge, compress, decompress
 from playhead.record.outputs import Output
 from playhead_exporter.redact import Redactor
+
+# Clients check a body against these, and would reject one that redaction has changed.
+_CHECKSUMS = ("content-md5", "content-digest", "x-amz-checksum-", "x-amz-crc32", "x-goog-hash")
+
+
+class Verbatim(bytes):
+    """A chunk that the caller got with its `Content-Encoding` still on."""
 
 
 class Response:
@@ -38,7 +46,9 @@ class Response:
         if self._head is None:
             self._head = chunk
             return
-        if self._first_chunk_after is None:
+        if type(chunk) is Verbatim and self._head.coding == "wire":
+            self._head = replace(self._head, coding="kept")
+        if self._first_chunk_after is None and chunk:
             self._first_chunk_after = monotonic() - self._began
         self._size += len(chunk)
         if self._size > MOST_BYTES:
@@ -66,13 +76,15 @@ class Response:
                 pieces, decoded = plain, True
         body = b"".join(pieces)
         clean, text = _redacted(body, redactor)
-        if decoded and head.coding == "kept" and clean == body:
-            pieces, decoded, text = self._chunks, False, None
-            body = clean = b"".join(pieces)
+        changed, readable = clean != body, clean
         sizes = [len(piece) for piece in pieces]
-        if clean != body:
+        if len(clean) != len(body):
             sizes = _resized(sizes, body, clean)
-        if (decoded and self._size) or clean != body:
+        if decoded and head.coding == "kept" and self._size:
+            # The caller undoes the encoding itself, so it has to find it there.
+            clean = compress(encoding, clean) if changed else b"".join(self._chunks)
+            sizes, decoded, text = _cut(self._chunks, len(clean)), False, None
+        if (decoded and self._size) or changed:
             headers = _fitted(headers, len(clean) if whole else None, decoded)
 
         stored = {"version": head.version, "reason": redactor.text(head.reason), "headers": headers}
@@ -82,13 +94,16 @@ class Response:
         }
         if self._dialect is not None:
             content_type = header(head.headers, "content-type")
-            reply = dialects.read_reply(self._dialect, head.status, content_type, clean)
+            reply = dialects.read_reply(self._dialect, head.status, content_type, readable)
             attributes.update(reply.attributes)
             whole = whole or reply.complete
             if reply.streamed and reply.messages:
                 attributes[semconv.GEN_AI_OUTPUT_MESSAGES] = values.dumps(reply.messages)
             if reply.streamed and self._first_chunk_after is not None:
                 attributes[semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK] = self._first_chunk_after
+        if head.status >= 400 and (name := header(head.headers, "x-amzn-errortype")):
+            # AWS may put a namespace before the name, and a URL after it.
+            attributes[semconv.ERROR_TYPE] = redactor.text(name.split(":")[0].rpartition("#")[2])
         content = (
             {"body": text} if text is not None else {"base64": base64.b64encode(clean).decode()}
         )
@@ -117,6 +132,12 @@ def _resized(sizes: list[int], old: bytes, new: bytes) -> list[int]:
     return [stop - start for start, stop in pairwise([*ends, len(new)])]
 
 
+def _cut(chunks: list[bytes], length: int) -> list[int]:
+    """The chunks' sizes, made to add up to `length`."""
+    ends = [min(end, length) for end in accumulate(map(len, chunks[:-1]))]
+    return [stop - start for start, stop in pairwise([0, *ends, length])]
+
+
 def _fitted(headers: list[tuple[str, str]], length: int | None, decoded: bool) -> list[Any]:
     """Make the headers true of the body as it is stored."""
     fitted = []
@@ -124,6 +145,9 @@ def _fitted(headers: list[tuple[str, str]], length: int | None, decoded: bool) -
         if name.lower() == "content-length":
             if length is not None:
                 fitted.append((name, str(length)))
-        elif not (decoded and name.lower() == "content-encoding"):
+        elif name.lower() == "content-encoding":
+            if not decoded:
+                fitted.append((name, value))
+        elif not name.lower().startswith(_CHECKSUMS):
             fitted.append((name, value))
     return fitted
