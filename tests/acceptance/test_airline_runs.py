@@ -45,7 +45,7 @@ class Airline:
 
 
 def with_a_word_changed(script, number):
-    """Change one word of one customer turn. Gives the turn's place and the model call it reaches."""
+    """Change one word of one customer turn. Gives its place, and the model call it reaches."""
     script = copy.deepcopy(script)
     turns = [i for i, message in enumerate(script[:-1]) if message["role"] == "user"]
     place = turns[number % len(turns)]

@@ -10,7 +10,7 @@ from __future__ import annotations
 import asyncio
 import threading
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -22,6 +22,7 @@ class Lane:
     parent: Lane | None = None
     site: str = ""
     made_nodes: bool = False
+    counts: dict[str, int] = field(default_factory=dict)
     backoff: str | None = None
     """In replay, after a stub failed: the site of the timer that follows, or "" before one has."""
     skew: float = 0.0

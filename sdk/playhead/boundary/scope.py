@@ -216,6 +216,14 @@ class Crossing(Scope, ABC):
         """A value from a source of entropy. A `clock` gives numbers that grow with time."""
 
     @abstractmethod
+    def numbered(self, name: str) -> str:
+        """The name with its count in this node and lane: `fetch#1`, then `fetch#2`."""
+
+    @abstractmethod
+    def pass_point(self, site: str) -> None:
+        """This thread is about to look at what others have done. Give that a place in the order."""
+
+    @abstractmethod
     def spawn(self, name: str) -> Lane:
         """Name a task or thread that is being started here."""
 

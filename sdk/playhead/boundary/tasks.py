@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import KeysView, ValuesView
 from types import CoroutineType, ModuleType
 from typing import Any
 
@@ -12,6 +12,7 @@ from playhead.boundary import lanes
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import active_node
 
+_COLLECTIONS = (list, tuple, dict, map, KeysView, ValuesView)
 _places: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
@@ -22,21 +23,16 @@ def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
     # It starts its coroutines in the order of a set, which changes from one run to the next.
     @functools.wraps(original)
     def as_completed(fs: Any, **options: Any) -> Any:
-        numbered = patches.active and active_node() is not None and not asyncio.isfuture(fs)
-        return original(_numbered(fs) if numbered and isinstance(fs, Iterable) else fs, **options)
+        if patches.active and active_node() is not None and isinstance(fs, _COLLECTIONS):
+            fs = list(fs)
+            _places.update((c, i) for i, c in enumerate(fs) if type(c) is CoroutineType)
+        return original(fs, **options)
 
     patches.rebind({id(original): as_completed}, lambda name: True)
 
 
 def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
     patches.around(uvloop.Loop, "create_task")(_create_task)
-
-
-def _numbered(awaitables: Iterable[Any]) -> Iterator[Any]:
-    for place, each in enumerate(awaitables):
-        if type(each) is CoroutineType:
-            _places[each] = place
-        yield each
 
 
 def _create_task(original: Any, loop: Any, coro: Any, *args: Any, **kwargs: Any) -> Any:

@@ -16,7 +16,7 @@ from typing import Any
 
 from playhead.boundary import callers, lanes
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, current, inside
+from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, active_node, current, inside
 
 
 class _Carried:
@@ -97,6 +97,22 @@ def install_for_executors(patches: Patches, module: ModuleType) -> None:
             future = original(self, carried, *args, **kwargs)
         future.add_done_callback(carried.done)
         return future
+
+
+def install_for_futures(patches: Patches, module: ModuleType) -> None:
+    """Which futures count as done depends on how soon the waiting thread wakes."""
+    original = module.wait
+
+    @functools.wraps(original)
+    def wait(fs: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(fs, *args, **kwargs)
+        if not patches.active or (node := active_node()) is None:
+            return result
+        node.pass_point(node.numbered(callers.timer_site()))
+        since = {future for future in result.not_done if future.done() and not future.cancelled()}
+        return type(result)(result.done | since, result.not_done - since) if since else result
+
+    patches.rebind({id(original): wait}, lambda name: True)
 
 
 def install_for_anyio(patches: Patches, module: ModuleType) -> None:

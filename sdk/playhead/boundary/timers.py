@@ -18,11 +18,6 @@ _POLL = 0.001
 _IDLE_POLL = 0.05
 
 
-def _timer(node: Crossing, delay: float, sleep: bool | None = None) -> Timer:
-    site = callers.timer_site()
-    return node.timer(site, delay, sleep=site.endswith(">sleep") if sleep is None else sleep)
-
-
 def _is_delay(value: Any) -> bool:
     return isinstance(value, int | float) and 0 < value < threading.TIMEOUT_MAX
 
@@ -34,7 +29,7 @@ def install_for_sleep(patches: Patches, time: ModuleType) -> None:
         node = active_node() if patches.active else None
         if node is None or kwargs or len(args) != 1 or not _is_delay(args[0]):
             return original(*args, **kwargs)
-        timer = _timer(node, float(args[0]), sleep=True)
+        timer = node.timer(node.numbered(callers.timer_site()), float(args[0]), sleep=True)
         try:
             if not timer.paced:
                 original(args[0])
@@ -56,12 +51,11 @@ def install_for_conditions(patches: Patches, module: ModuleType) -> None:
         node = active_node()
         if node is None or not (_is_delay(timeout) or (timeout is None and node.offline)):
             return original(self, timeout)
-        timer = _timer(node, math.inf if timeout is None else float(timeout), sleep=False)
+        # Not numbered: whether a thread has to wait at all depends on who gets there first.
+        delay = math.inf if timeout is None else float(timeout)
+        timer = node.timer(callers.timer_site(), delay, sleep=False)
         try:
-            if timer.paced:
-                notified = _paced_wait(self, timer, _IDLE_POLL if timeout is None else _POLL)
-            else:
-                notified = original(self, timeout)
+            notified = _wait(self, timer, timeout)
         except BaseException:
             timer.drop()
             raise
@@ -69,22 +63,29 @@ def install_for_conditions(patches: Patches, module: ModuleType) -> None:
         return notified
 
 
-def _paced_wait(condition: Any, timer: Timer, poll: float) -> bool:
-    """`Condition.wait`, until the timer says. Waiting in slices could lose a notification."""
+def _wait(condition: Any, timer: Timer, timeout: float | None) -> bool:
+    """What `Condition.wait` does.
+
+    Its own cannot be ended early, and does not say if a notification came just as time ran out.
+    """
     if not condition._is_owned():
         raise RuntimeError("cannot wait on un-acquired lock")
     waiter = threading.Lock()
     waiter.acquire()
     condition._waiters.append(waiter)
-    saved, notified = condition._release_save(), False
+    saved = condition._release_save()
     try:
-        while not (notified := waiter.acquire(timeout=poll)) and not timer.poll():
-            pass
-        return notified
+        if timeout is not None and not timer.paced:
+            waiter.acquire(timeout=timeout)
+        else:
+            poll = _IDLE_POLL if timeout is None else _POLL
+            while not waiter.acquire(timeout=poll) and not timer.poll():
+                pass
     finally:
         condition._acquire_restore(saved)
-        if not notified and waiter in condition._waiters:
+        if unnotified := waiter in condition._waiters:
             condition._waiters.remove(waiter)
+    return not unnotified
 
 
 def install_skew(patches: Patches, _: ModuleType) -> None:
@@ -151,7 +152,8 @@ def _schedule(
 ) -> Any:
     if not delay < threading.TIMEOUT_MAX:
         return set_timer(callback, *args, context=context)
-    timer = _timer(node, max(delay, 0.0))
+    site = callers.timer_site()
+    timer = node.timer(node.numbered(site), max(delay, 0.0), sleep=site.endswith(">sleep"))
 
     def fire() -> None:
         timer.fired()

@@ -36,9 +36,9 @@ class Mark(NamedTuple):
 
 
 class Moment(NamedTuple):
-    """An event that is no call: a timer that fired, or the start or end of a thread's job."""
+    """An event that is no call: a timer fires, a thread's job starts or ends, or a wait ends."""
 
-    kind: Literal["timer", "enter", "exit"]
+    kind: Literal["timer", "enter", "exit", "point"]
     owner: str
     """The node it happened in, if that had already ended and an ancestor holds it; else empty."""
     lane: str

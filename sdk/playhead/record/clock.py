@@ -22,23 +22,18 @@ class EventClock:
         self._began = monotonic_ns()
         self._places = 0
         self._turns = 0
-        self._counting_on: AbstractEventLoop | None = None
 
     def stamp(self) -> Mark:
         mark = Mark(self._places, (monotonic_ns() - self._began) // 1000, self._turns)
         self._places += 1
         self._turns = 0
-        if self.concurrent and (loop := running_loop()) not in (None, self._counting_on):
-            assert loop is not None
-            self._counting_on = loop
-            loop.call_soon(self._count, loop, context=contextvars.Context())
+        if self.concurrent and (loop := running_loop()) is not None:
+            # Queued now, the count runs just ahead of each step that this event sets off.
+            loop.call_soon(self._count, loop, self._places, context=contextvars.Context())
         return mark
 
-    def _count(self, loop: AbstractEventLoop) -> None:
-        if loop is not self._counting_on:
-            return
-        self._turns += 1
-        if self._turns < MOST_TURNS:
-            loop.call_soon(self._count, loop)
-        else:
-            self._counting_on = None
+    def _count(self, loop: AbstractEventLoop, places: int) -> None:
+        if places == self._places:
+            self._turns += 1
+            if self._turns < MOST_TURNS:
+                loop.call_soon(self._count, loop, places)

@@ -31,7 +31,7 @@ _MOST_QUEUED_BYTES = 512 << 20
 _BYTES_PER_NODE = 2_000
 _MOST_GAPS = 10_000
 _RUN_END_SECONDS = 5.0
-_IDLE_SECONDS = 5.0
+_IDLE_SECONDS = 2.0
 
 
 class LogSink(Sink):
@@ -127,8 +127,8 @@ class _Writer:
         self._sink, self._maker = sink, maker
         self._lock = process_lock()
         self._committing = threading.Lock()
-        self._signals: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        self._running = self._signalled = False
+        self._urgent: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._running = False
         self._open: dict[str, Unfinished] = {}
         self._nodes: list[tuple[str, Node, int]] = []
         self._bytes = 0
@@ -140,7 +140,7 @@ class _Writer:
     def opened(self, node: Unfinished) -> None:
         with self._lock:
             self._open[node.id] = node
-            self._signal(urgent=False)
+            self._keep_running()
 
     def add(self, run_id: str, node: Node, size: int) -> None:
         with self._lock:
@@ -150,23 +150,22 @@ class _Writer:
                 return
             self._nodes.append((run_id, node, size))
             self._bytes += size
-            self._signal(urgent=False)
+            self._keep_running()
 
     def gap(self, run_id: str, reason: str) -> None:
         with self._lock:
             room = len(self._gaps) < _MOST_GAPS
             self._gaps.setdefault(run_id if room else "0" * 32, reason)
-            self._signal(urgent=False)
+            self._keep_running()
 
     def commit_now(self, report: Callable[[bool], None]) -> None:
         with self._lock:
-            if not (
-                self._open or self._nodes or self._gaps or self._lost or self._committing.locked()
-            ):
+            if not (self._has_work or self._lost or self._committing.locked()):
                 report(True)
                 return
             self._waiting.append(report)
-            self._signal(urgent=True)
+            self._keep_running()
+            self._urgent.put(None)
             threadless = not self._running
         if threadless:
             self._commit()
@@ -176,39 +175,45 @@ class _Writer:
         self._lost = True
         self.gap(run_id, reason)
 
-    def _signal(self, *, urgent: bool) -> None:
-        if urgent or not self._signalled:
-            self._signalled = True
-            self._signals.put(urgent)
-        if not self._running:
-            self._running = True
-            try:
-                # `Thread.start` would wait for the new thread, under the lock.
-                _thread.start_new_thread(self._work, ())
-            except RuntimeError:  # The interpreter is shutting down, or out of threads.
-                self._running = False
+    @property
+    def _has_work(self) -> bool:
+        return bool(self._open or self._nodes or self._gaps or self._waiting)
 
-    def _work(self) -> None:
+    def _keep_running(self) -> None:
+        # The thread looks for work by the clock, and is parked before this returns. Were it woken
+        # for each node, it would be after the interpreter's lock just as the program went on, and a
+        # fork that bypasses Python's hooks leaves such a child stuck for ever.
+        if self._running:
+            return
+        (parked := threading.Lock()).acquire()
+        try:
+            # `Thread.start` would wait without limit, and this is under the lock.
+            _thread.start_new_thread(self._work, (parked,))
+        except RuntimeError:  # The interpreter is shutting down, or out of threads.
+            return
+        self._running = True
+        parked.acquire(timeout=_GATHER_SECONDS)
+
+    def _work(self, parked: threading.Lock) -> None:
         current.set(NOTHING)
+        parked.release()
+        worked = monotonic()
         while True:
-            try:
-                urgent = self._signals.get(timeout=_IDLE_SECONDS)
-            except queue.Empty:
-                with self._lock:
-                    if self._signals.empty():
-                        self._running = False
+            pause = _GATHER_SECONDS if self._failing_since is None else _RETRY_SECONDS
+            with contextlib.suppress(queue.Empty):
+                self._urgent.get(timeout=pause)
+            with self._lock:
+                if not self._has_work:
+                    self._running = monotonic() - worked < _IDLE_SECONDS
+                    if not self._running:
                         return
-                continue
-            if not urgent:
-                pause = _GATHER_SECONDS if self._failing_since is None else _RETRY_SECONDS
-                with contextlib.suppress(queue.Empty):
-                    self._signals.get(timeout=pause)
+                    continue
             self._commit()
+            worked = monotonic()
 
     def _commit(self) -> None:
         with self._committing:
             with self._lock:
-                self._signalled = False
                 unfinished, self._open = self._open, {}
                 nodes, self._nodes = self._nodes, []
                 waiting, self._waiting = self._waiting, []
@@ -262,4 +267,4 @@ class _Writer:
                 self._bytes -= sum(size for _, _, size in nodes)
                 for run_id in {run_id for run_id, _, _ in nodes}:
                     self._lose(run_id, f"the log could not be written: {cause}")
-            self._signal(urgent=False)
+            self._keep_running()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from hashlib import sha256
@@ -66,7 +65,7 @@ class OpenNode(Crossing):
         self.chunk_marks: list[Mark] = []
         self.start_ns = 0
         self.ended = self.late = self.holds_run = False
-        self._spawned: Counter[tuple[str, str]] | None = None
+        self._counts: dict[str, int] = {}
         self._broken = False
         task = running_task()
         self._cancel_requests = task.cancelling() if task else 0
@@ -328,18 +327,25 @@ class OpenNode(Crossing):
             holder = holder.parent
         return holder, "" if holder is self else self.id
 
+    def numbered(self, name: str) -> str:
+        lane = current_lane()
+        # A task's counts go when the task does, so that a long run does not pile them up.
+        counts = lane.counts if lane.node_id == self.id else self._counts
+        counts[name] = count = counts.get(name, 0) + 1
+        return f"{storable(name)}#{count}"
+
     def spawn(self, name: str) -> Lane:
         parent = current_lane()
         start = parent.path_in(self.id)
         if len(start) > _LONGEST_LANE:
             start = "/" + sha256(start.encode()).hexdigest()[:16]
-        with self.run.lock:
-            self.run.clock.concurrent = True
-            # Counted by name, since a library may start a job of its own in one run only.
-            self._spawned = self._spawned or Counter()
-            self._spawned[start, name] += 1
-            path = f"{start}/{storable(name)}#{self._spawned[start, name]}"
+        self.run.clock.concurrent = True
+        # Counted by name, since a library may start a job of its own in one run only.
+        path = f"{start}/{self.numbered(name)}"
         return Lane(path, self.id, parent, callers.call_site() or parent.site)
+
+    def pass_point(self, site: str) -> None:
+        self.note_moment("point", current_lane(), site)
 
     def job(self, lane: Lane, *, application: bool) -> Job:
         return RecordedJob(self.note_moment, lane, application)

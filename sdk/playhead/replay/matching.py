@@ -77,6 +77,10 @@ class Matcher:
         """The next unused node of the same kind and name, whatever its input."""
         return self._first(parent, call, None, lane)
 
+    def take_back(self, node: Node) -> None:
+        self.used.discard(node.id)
+        self._indexes.pop(node.parent_id, None)
+
     def difference(self, node: Node, call: Intake, masks: bool = False) -> Difference | None:
         recorded, now = (
             self._ignoring.input(data, call.kind, call.name, node)

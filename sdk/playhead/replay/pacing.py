@@ -15,7 +15,7 @@ from playhead.boundary.lanes import Lane
 from playhead.boundary.scope import Job, Timer
 from playhead.replay.schedule import Waiter
 from playhead.replay.slots import MomentKey
-from playhead.replay.waiting import POLL, Pumps, SlotTurn, unobserved, withdraw
+from playhead.replay.waiting import POLL, Pumps, unobserved, withdraw
 
 _LONGEST_HOLD = 2.0
 
@@ -38,14 +38,14 @@ class PacedTimer:
         """`check` raises once a failed replay has to get its threads out of their waits."""
         self._pumps, self._schedule, self._again = pumps, pumps.schedule, recorded_again
         self._sleep, self._others_live, self._check = sleep, others_live, check
-        self._lane, self._site = lane, key[3]
+        self._lane, self._site = lane, key[3].partition("#")[0]
         self._backoff = lane.backoff in ("", self._site)
-        self._waiter = waiter = Waiter(lane, key=key, delay=delay, due=monotonic() + delay)
+        self._waiter = waiter = Waiter(lane, key=key, due=monotonic() + delay)
         waiter.early = self._early
         with self._schedule.lock:
             self._recorded = self._schedule.next_slot(key) is not None and delay != float("inf")
             if self._recorded:
-                self._schedule.timers[key].append(waiter)
+                self._schedule.timers[key] = waiter
 
     def _early(self) -> bool:
         return (self._backoff or self._schedule.stub_in_flight) and not self._others_live()
@@ -68,7 +68,7 @@ class PacedTimer:
             return False
         if self._sleep or blocking_loop or overdue > _LONGEST_HOLD:
             return True
-        return not self._schedule.busy or self._others_live()
+        return self._others_live() or not self._schedule.holds_timeouts()
 
     def arm(
         self, loop: AbstractEventLoop, fire: Callable[[], None], cancelled: Callable[[], bool]
@@ -90,7 +90,7 @@ class PacedTimer:
                 loop.call_later(max(waiter.due - monotonic(), POLL), look)
 
         if not self._recorded:
-            context.run(loop.call_later, waiter.delay, look)
+            context.run(loop.call_later, waiter.due - monotonic(), look)
             return
         pump = self._pumps.of(loop)
 
@@ -99,18 +99,15 @@ class PacedTimer:
 
         with self._schedule.lock:
             waiter.clock, waiter.wake, waiter.cancelled = pump.clock, wake, cancelled
-            pump.parked[waiter] = None
-        pump.start()
+            pump.park(waiter)
 
     def fired(self) -> None:
         with self._schedule.lock:
             if self._waiter.slot is None and self._recorded and self._waiter.key:
                 # It went out of turn, and must not leave its place to be waited for.
-                slot = self._schedule.next_slot(self._waiter.key)
-                if slot is not None and abs(slot.delay - self._waiter.delay) < POLL:
-                    self._waiter.slot = slot
-            self._schedule.go(self._waiter)
-            withdraw(self._schedule, self._waiter)
+                self._waiter.slot = self._schedule.next_slot(self._waiter.key)
+        if self._recorded:
+            self._pumps.go(self._waiter)
         self._lane.skew += max(self._waiter.due - monotonic(), 0)
         if self._lane.backoff is not None and self._sleep:
             self._lane.backoff = self._site if self._backoff else None
@@ -128,22 +125,16 @@ class PacedJob:
         self._leaving: Waiter | None = None
 
     def enter(self) -> None:
-        if turn := self._turn("enter"):
+        if turn := self._pumps.turn_for(("enter", *self._where)):
             turn.wait()
         self._again.enter()
 
     def exit(self) -> None:
         # The next event waits until this job's result can be seen.
-        if turn := self._turn("exit"):
+        if turn := self._pumps.turn_for(("exit", *self._where)):
             self._leaving = turn.reach()
         self._again.exit()
 
     def done(self) -> None:
         if self._leaving is not None:
-            with self._pumps.schedule.lock:
-                self._pumps.schedule.go(self._leaving)
-
-    def _turn(self, kind: str) -> SlotTurn | None:
-        with self._pumps.schedule.lock:
-            slot = self._pumps.schedule.next_slot((kind, *self._where))
-        return None if slot is None else SlotTurn(self._pumps, slot)
+            self._pumps.go(self._leaving)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from playhead.boundary.lanes import Lane, current_lane
 from playhead.boundary.scope import Call, Crossing, Event, Job, Scope, Timer, Turn
 from playhead.envelope import digest
-from playhead.envelope.node import EXECUTING_KINDS, Node, Source, State
+from playhead.envelope.node import EXECUTING_KINDS, Node, State
 from playhead.envelope.values import Json
-from playhead.record.intake import Intake
 from playhead.record.open_node import OpenNode
+from playhead.replay.choosing import Choice
 from playhead.replay.pacing import PacedJob, PacedTimer
 from playhead.replay.stub import RecordedStub
 
@@ -28,10 +28,9 @@ class ReplayedNode(OpenNode):
         replayer: Replayer,
         parent: ReplayedNode | None,
         call: Call,
-        intake: Intake,
-        recorded: Node | None,
-        source: Source,
+        choice: Choice,
     ) -> None:
+        self.choice = recorded, source, intake = choice
         super().__init__(replayer, replayer.run, parent, call, intake)
         self.replayer, self.recorded, self.source = replayer, recorded, source
         self.live_above: frozenset[str] = parent.live_above if parent else frozenset()
@@ -67,8 +66,15 @@ class ReplayedNode(OpenNode):
         if event is Event.CHUNK:
             marks = recorded.chunk_marks[len(self.chunk_marks) : len(self.chunk_marks) + 1]
             return self.replayer.turn(marks[0]) if marks else None
+        schedule = self.replayer.schedule
         with self.run.lock:
-            self.replayer.schedule.drop(recorded, "chunk")
+            schedule.drop(recorded, "chunk")
+            slot = schedule.slot(recorded.end)
+            # Changed code that is now in time must not be made to miss its deadline again.
+            if slot is None or recorded.state == "cancelled":
+                return None
+            if self.live_above and schedule.is_behind_a_timer(slot):
+                return None
         return self.replayer.turn(recorded.end)
 
     def begin(self) -> None:
@@ -84,6 +90,13 @@ class ReplayedNode(OpenNode):
                 self.replayer.live_nodes.add(self.id)
         if not self.ended:
             self.replayer.check()  # It may have failed while this call waited for its turn.
+
+    def finish(self, state: State, result: object, error: BaseException | None) -> Turn | None:
+        if state == "cancelled" and self.start is None and self.parent is not None:
+            # Cancelled before its turn: in the recording this call never got as far as a node.
+            self.ended = True
+            self.replayer.take_back(self)
+        return super().finish(state, result, error)
 
     def _bring_subtree(self, recorded: Node) -> None:
         below = list(self.replayer.recording.subtree(recorded))[1:]
@@ -123,11 +136,19 @@ class ReplayedNode(OpenNode):
             self.replayer.live_nodes.discard(self.id)
             if recorded is not None:
                 self.replayer.schedule.drop(recorded)
+        if state in ("cancelled", "closed"):
+            self.replayer.pumps.counted()  # An event like any other, though nothing waited for it.
+        if node.parent_id is None and not all(n.was_cancelled for n in self.replayer.unanswered):
+            self.replayer.fail(self.replayer.unanswered[0].finding)
         if node.kind not in EXECUTING_KINDS:
             self._set_backoff(node.failed and stub is not None)
-        if stub is not None and stub.ended_as_recorded:
+        if recorded is None or (stub and stub.ended_as_recorded) or self.replayer.finding:
             return node
-        return self.replayer.compare(node, recorded)
+        node = self.replayer.comparison.unmasked(node, recorded)
+        # The root is judged at the close, once it is known what it left unused.
+        if self.parent is not None and (finding := self.replayer.comparison.judge(node, recorded)):
+            self.replayer.fail(finding)
+        return node
 
     def _set_backoff(self, failed: bool) -> None:
         # The lane that sleeps may be the one that started the lane that called.
@@ -145,6 +166,13 @@ class ReplayedNode(OpenNode):
     def spawn(self, name: str) -> Lane:
         self.replayer.schedule.concurrent = True
         return super().spawn(name)
+
+    def pass_point(self, site: str) -> None:
+        if self.recorded is not None:
+            key = "point", self.recorded.id, current_lane().path_in(self.id), site
+            if (turn := self.replayer.pumps.turn_for(key)) is not None:
+                turn.wait()
+        super().pass_point(site)
 
     def job(self, lane: Lane, *, application: bool) -> Job:
         again = super().job(lane, application=application)

@@ -1,38 +1,38 @@
-"""Decides, for each call in a replay, whether it is served, runs, or is a divergence."""
+"""A replay under way: it takes in each call, and fails closed."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NoReturn
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
-from playhead.boundary.lanes import Lane, current_lane
+from playhead.boundary.lanes import Lane, current_lane, running_task
 from playhead.boundary.logged import logger
 from playhead.boundary.scope import Call, Crossing, Passport, Scope, Turn, Unwind
-from playhead.envelope import digest, values
-from playhead.envelope.difference import first_difference
-from playhead.envelope.node import EXECUTING_KINDS, Mark, Node, Source
+from playhead.envelope.node import EXECUTING_KINDS, Mark, Node
 from playhead.envelope.recording import Recording
-from playhead.envelope.selectors import Selector, series
+from playhead.envelope.selectors import series
 from playhead.record import facts, skipping
 from playhead.record.intake import Intake, take_in
-from playhead.record.open_node import Home, RunHasEnded
+from playhead.record.open_node import Home, OpenNode, RunHasEnded
 from playhead.record.run import Run
 from playhead.record.sink import MemorySink
+from playhead.replay.choosing import Chooser
+from playhead.replay.comparing import Comparison
 from playhead.replay.divergence import Divergence, Finding
 from playhead.replay.entropy import ServedEntropy
 from playhead.replay.explaining import Explainer
 from playhead.replay.hosts import AllowedHosts, Unreachable
 from playhead.replay.ignoring import Ignoring
-from playhead.replay.matching import Matcher, fits_mask
+from playhead.replay.matching import Matcher
 from playhead.replay.options import Options
 from playhead.replay.replayed_node import ReplayedNode
 from playhead.replay.rescue import Rescue
 from playhead.replay.schedule import Schedule
 from playhead.replay.slots import expected_slots
+from playhead.replay.unanswered import Unanswered
 from playhead.replay.waiting import Pumps, SlotTurn
 
 
@@ -44,17 +44,13 @@ class Replayer(Home):
     def __init__(self, recording: Recording, options: Options, children: Passport) -> None:
         """`children` says how calls are treated in the processes that the program starts."""
         self.recording, self.options, self._children = recording, options, children
-        self._live = [Selector.parse(text) for text in options.live]
-        self.live_ids = {
-            node.id
-            for selector in self._live
-            for node in selector.require(recording.nodes, options.spell("live"))
-        }
         self.ignoring = Ignoring(recording, options)
         self.matcher = Matcher(recording, self.ignoring)
         self.explain = Explainer(recording, options, self.matcher)
+        self.comparison = Comparison(self.ignoring, self.explain, options.match == "strict")
+        self.chooser = Chooser(recording, options, self.matcher, self.comparison)
         self.entropy = ServedEntropy(recording)
-        slots = expected_slots(recording, self.executes, self.ignoring.left_out)
+        slots = expected_slots(recording, self.chooser.executes, self.ignoring.left_out)
         self.schedule = Schedule(recording, slots)
         self.pumps = Pumps(self.schedule)
         self.recorded_seconds = sum(slot.gap for slot in slots)
@@ -64,11 +60,9 @@ class Replayer(Home):
         self.counterparts: dict[str, Node] = {}
         """The recorded node for each node of the result."""
         self.live_nodes: set[str] = set()
+        self.unanswered: list[Unanswered] = []
         self.finding: Finding | None = None
-        self.changes: list[str] = []
-        self.hints: list[str] = []
-        self.notes: dict[str, None] = {}
-        self.unchecked: dict[str, None] = {}
+        self.notes = dict.fromkeys(f"The recording has a gap: {gap}." for gap in recording.gaps)
         self.closed = False
         self.on_divergence: Callable[[Divergence], None] | None = None
         self.block_lane = current_lane()
@@ -80,9 +74,6 @@ class Replayer(Home):
     @property
     def root_form(self) -> str:
         return str(self.recording.root.attributes.get(semconv.RUN_ROOT, "function"))
-
-    def executes(self, recorded: Node) -> bool:
-        return recorded.kind in EXECUTING_KINDS or recorded.id in self.live_ids
 
     def open(self) -> Scope:
         """The scope for the block. Unless a function was recorded, the block is itself the root."""
@@ -149,28 +140,46 @@ class Replayer(Home):
 
     # Calls.
 
-    def admit(self, parent: ReplayedNode | None, call: Call) -> ReplayedNode:
+    def admit(self, parent: ReplayedNode | None, call: Call) -> OpenNode:
         self.check()
         if parent is not None and parent is self.root and self._is_root_again(call):
             return parent
         intake = self._take_in(call, parent)
         lane = current_lane().path_in(parent.id) if parent else ""
         with self.run.lock:
-            recorded, source, intake = self._choose(parent, intake, lane)
-            node = ReplayedNode(self, parent, call, intake, recorded, source)
+            choice = self.chooser.choose(parent.choice if parent else None, intake, lane)
+            if isinstance(choice, Finding):
+                return self._unanswered(parent, call, intake, choice)
+            node = ReplayedNode(self, parent, call, choice)
             try:
                 node.register()
             except RunHasEnded:
                 self.enter_after(call, self.run)
-            if recorded is not None:
+            if (recorded := choice.recorded) is not None:
                 self.matcher.used.add(recorded.id)
                 self.counterparts[node.id] = recorded
-                self._note_opaque(recorded, intake.data, "input")
+                self.comparison.note_opaque(recorded, intake.data, "input")
             if parent is None:
                 self.root = node
                 self.rescue.lanes.append(node.lane)
                 node.attributes.update(self._root_facts(call))
         return node
+
+    def _unanswered(
+        self, parent: ReplayedNode | None, call: Call, intake: Intake, finding: Finding
+    ) -> Unanswered:
+        racing = self.schedule.concurrent or self.schedule.timers
+        # While it waits the other tasks go on, and a live one must not act on a failed replay.
+        if parent is None or running_task() is None or not racing or self.options.live:
+            self.diverge(finding)
+        self.unanswered.append(node := Unanswered(self, parent, call, intake, finding))
+        return node
+
+    def take_back(self, node: ReplayedNode) -> None:
+        with self.run.lock:
+            self.run.open.pop(node.id, None)
+            if (recorded := self.counterparts.pop(node.id, None)) is not None:
+                self.matcher.take_back(recorded)
 
     def _root_facts(self, call: Call) -> dict[str, object]:
         stated = self.recording.root.attributes
@@ -198,87 +207,9 @@ class Replayer(Home):
             line = f"Playhead could not read this call ({type(error).__name__}) to match it."
             self.diverge(Finding(call.kind, call.kind, (line,), site=callers.call_site()))
 
-    def _choose(
-        self, parent: ReplayedNode | None, call: Intake, lane: str
-    ) -> tuple[Node | None, Source, Intake]:
-        # A live `@llm` function is live only if its request is.
-        inherits = bool(parent and parent.source == "live" and semconv.DIALECT in call.attributes)
-        inherits = inherits and call.kind == "http"
-        anywhere = inherits or any(
-            each.ordinal is None and each.covers(call.kind, call.name) for each in self._live
-        )
-        above = parent.recorded if parent else None
-        if parent is not None and above is None:
-            if anywhere or call.kind in EXECUTING_KINDS:
-                return None, "live" if anywhere else "recorded", call
-            line = "The live call around it was not recorded, so there is no answer to serve."
-            self.diverge(self.explain.new_call(call, callers.call_site(), [line]))
-        if (match := self.matcher.equal(above, call, lane)) is not None:
-            node = match.node
-            if match.masked:
-                self.unchecked[f"{node.selector}: a credential or an upload in its input"] = None
-                call = replace(
-                    call, data=node.input_data, fingerprint=digest.fingerprint(node.input_data)
-                )
-            return node, "live" if inherits or node.id in self.live_ids else "recorded", call
-        expected = self.matcher.next(above, call, lane)
-        site = callers.call_site()
-        if expected is None:
-            if anywhere and parent is not None:
-                self.changes.append(
-                    f"{series(call.kind, call.name)} ran live, and was not recorded."
-                )
-                return None, "live", call
-        elif expected.id in self.ignoring.left_out and expected.id not in self.live_ids:
-            return expected, "recorded", call
-        elif (live := inherits or expected.id in self.live_ids) or self.options.match == "order":
-            self.changes.append(self.explain.changed_input(expected, call, site).text())
-            stale: Source = "recorded" if call.kind in EXECUTING_KINDS else "stale"
-            return expected, "live" if live else stale, call
-        self.diverge(self.explain.unmatched(above, call, lane, site))
-
     def turn(self, mark: Mark | None, *, in_flight: bool = False) -> Turn | None:
         slot = self.schedule.slot(mark)
         return None if slot is None else SlotTurn(self.pumps, slot, in_flight)
-
-    def compare(self, node: Node, recorded: Node | None) -> Node:
-        """Set a node that has ended against the recording. The root is judged at the close."""
-        if recorded is None or recorded.late or recorded.state == "open" or self.finding:
-            return node
-        if recorded.id in self.ignoring.left_out:
-            return node
-        self._note_opaque(recorded, node.output_data, "output")
-        before, now = (self.ignoring.outcome(each, recorded) for each in (recorded, node))
-        if digest.fingerprint(before).hash == digest.fingerprint(now).hash:
-            return node
-        if first_difference(before, now, fits_mask) is None:
-            self.unchecked[f"{recorded.selector}: a credential in its output"] = None
-            return replace(node, output_data=recorded.output_data, error_data=recorded.error_data)
-        if node.parent_id is not None or node.source == "live":
-            self.changed(recorded, node)
-        return node
-
-    def changed(self, recorded: Node, node: Node) -> None:
-        before, now = (self.ignoring.outcome(each, recorded) for each in (recorded, node))
-        if (difference := first_difference(before, now, fits_mask)) is None:
-            return
-        finding = self.explain.changed_outcome(recorded, node, difference)
-        if node.source == "live":
-            ended = (
-                f"raised {node.error_text[:200]}"
-                if node.error_text
-                else "returned a different value"
-            )
-            self.hints.append(f"{recorded.selector} ran live and {ended}.")
-        if node.source == "live" or self.options.match == "order":
-            self.changes.append(finding.text())
-        else:
-            self.fail(finding)
-
-    def _note_opaque(self, recorded: Node, data: object, side: str) -> None:
-        if recorded.shape != "exchange":
-            for name in values.opaque_types(data):
-                self.unchecked[f"{recorded.selector}: a {name} in its {side}, by type only"] = None
 
     # Failing closed.
 
@@ -321,13 +252,17 @@ class Replayer(Home):
             f"{function} read {source} more often than was recorded."
             for source, function in self.entropy.ran_out
         ]
-        return self.finding.divergence([*self.hints[-3:], *ran_out[:3], *list(self.notes)[:3]])
+        return self.finding.divergence(
+            [*self.comparison.causes[-3:], *ran_out[:3], *list(self.notes)[:3]]
+        )
 
     def fail(self, finding: Finding) -> None:
         with self.run.lock:
             if self.finding is not None:
                 return
-            self.finding, self.schedule.abandoned = finding, True
+            # A call that found no answer is the likeliest cause of whatever went wrong after it.
+            self.finding = self.unanswered[0].finding if self.unanswered else finding
+            self.schedule.abandoned = True
         if self.on_divergence is not None:
             self.on_divergence(self.divergence())
         if not self.closed:

@@ -19,10 +19,9 @@ from playhead.envelope.recording import Recording
 from playhead.record.locking import process_lock
 from playhead.replay.slots import MomentKey, Slot
 
-_GRACE = 0.25
+GRACE = 0.25
 _THREAD_GAP = 0.003
 _BUSY_THREAD_GAP = 0.025
-_QUIET = 0.05
 
 
 @dataclass(slots=True, eq=False)
@@ -30,21 +29,20 @@ class LoopClock:
     """Counts the turns of one event loop."""
 
     loop: AbstractEventLoop
-    turn: int = 0
-    last_event: int = 0
+    turns: int = 0
+    """Since the last event on this loop."""
 
 
 @dataclass(slots=True, eq=False)
 class Waiter:
     lane: Lane
     slot: Slot | None = None
-    """A timer has none until it is let go: it is the order that tells which timer fired."""
+    """A timer has none until it is let go: for a thread, the order tells which wait timed out."""
     in_flight: bool = False
     """It is a stub's caller, waiting for an answer."""
     clock: LoopClock | None = None
     wake: Callable[[], None] | None = None
     key: MomentKey | None = None
-    delay: float = 0.0
     due: float = 0.0
     early: Callable[[], bool] = bool
     cancelled: Callable[[], bool] = bool
@@ -63,7 +61,7 @@ class Schedule:
         self.awaiting_cancel = 0
         self.progress = monotonic()
         self.waiters: dict[Slot, Waiter] = {}
-        self.timers: defaultdict[MomentKey, list[Waiter]] = defaultdict(list)
+        self.timers: dict[MomentKey, Waiter] = {}
         self._recording, self._slots, self._next = recording, slots, 0
         self._by_place = {slot.place: slot for slot in slots}
         self._by_node: defaultdict[str, list[Slot]] = defaultdict(list)
@@ -75,6 +73,7 @@ class Schedule:
         self._last_lane: Lane | None = None
         self._last_clock: LoopClock | None = None
         self._last_was_exit = False
+        self._holding_since = 0.0
 
     def slot(self, mark: Mark | None) -> Slot | None:
         return None if mark is None else self._by_place.get(mark.place)
@@ -95,11 +94,16 @@ class Schedule:
     def stub_in_flight(self) -> bool:
         return self.awaiting_cancel > 0 or any(each.in_flight for each in self.waiters.values())
 
-    @property
-    def busy(self) -> bool:
-        """Whether the replay itself is what is taking the time."""
-        holding = bool(self.waiters) or monotonic() - self.progress < _QUIET
-        return self.concurrent and not self.abandoned and holding
+    def holds_timeouts(self) -> bool:
+        """Whether to keep waiting for the next event, past a timeout that never fired before.
+
+        A replay can be slower than its recording, as when it has a client to import.
+        """
+        if self.abandoned or self.head is None:
+            return False
+        if self._holding_since < self.progress:
+            self._holding_since = monotonic()
+        return bool(self.waiters) or monotonic() - self._holding_since < GRACE
 
     def may_go(self, waiter: Waiter) -> bool:
         """Whether a waiter that is running may go on now. If so, call `go`."""
@@ -109,16 +113,15 @@ class Schedule:
         head = self.head
         if head is None or head.released or not self._claims(waiter, head):
             return self._is_free(waiter)
-        if not self._settled(head, waiter, 0):
+        if not self._settled(head, waiter):
             return False
         waiter.slot = head
         return True
 
     def release(self, clock: LoopClock, parked: list[Waiter]) -> list[Waiter]:
-        """The waiters to wake in the loop's next turn, in order."""
+        """The waiters on a loop whose turn has come, in order."""
         self._unstick(None)
         woken = [waiter for waiter in parked if self._is_free(waiter)]
-        self.head  # noqa: B018 - moves the index past what has passed
         for index in range(self._next, len(self._slots)):
             slot = self._slots[index]
             if slot.passed:
@@ -128,10 +131,10 @@ class Schedule:
                 break
             if waiter in woken or not self._claims(waiter, slot):
                 break
-            if not self._settled(slot, waiter, 1):
+            if not self._settled(slot, waiter):
                 break
             waiter.slot, slot.released = slot, True
-            self._last_clock, clock.last_event = clock, clock.turn + 1
+            self._last_clock, clock.turns = clock, 0
             woken.append(waiter)
         return woken
 
@@ -146,8 +149,12 @@ class Schedule:
             slot.passed, self.progress = True, monotonic()
             self._last_lane, self._last_clock = waiter.lane, waiter.clock
             self._last_was_exit = slot.role == "exit"
-            if waiter.clock is not None:
-                waiter.clock.last_event = max(waiter.clock.last_event, waiter.clock.turn)
+
+    def is_behind_a_timer(self, slot: Slot) -> bool:
+        return any(
+            (due := self.next_slot(key)) is not None and due.place < slot.place
+            for key in self.timers
+        )
 
     def drop(self, node: Node, role: str | None = None) -> None:
         """A node's remaining events, or those of one role, will not come."""
@@ -170,22 +177,21 @@ class Schedule:
     def _waiter_at(self, slot: Slot) -> Waiter | None:
         if slot.role != "timer" or slot.key is None:
             return self.waiters.get(slot)
-        # Timeouts nested in one function are told apart by their length.
-        timers = [each for each in self.timers.get(slot.key, ()) if not each.cancelled()]
-        return min(timers, key=lambda timer: abs(timer.delay - slot.delay), default=None)
+        timer = self.timers.get(slot.key)
+        return None if timer is None or timer.cancelled() else timer
 
-    def _settled(self, slot: Slot, waiter: Waiter, ahead: int) -> bool:
+    def _settled(self, slot: Slot, waiter: Waiter) -> bool:
         clock = waiter.clock
         if clock is not None and clock is self._last_clock:
-            return waiter.wake is None or clock.turn + ahead - clock.last_event >= slot.turns
+            return waiter.wake is None or clock.turns >= slot.turns
         same_lane = waiter.lane is self._last_lane
         if not self.threaded or (same_lane and slot.role == "chunk"):
             return True
         parked = any(each.lane is self._last_lane for each in self.waiters.values())
-        idle = same_lane or parked or self._last_was_exit
-        return monotonic() - self.progress >= min(
-            slot.gap, _THREAD_GAP if idle else _BUSY_THREAD_GAP
-        )
+        if same_lane or parked or self._last_was_exit:
+            return monotonic() - self.progress >= min(slot.gap, _THREAD_GAP)
+        # The last thread is still acting on its event, or is waiting for something unseen.
+        return monotonic() - self.progress >= max(_THREAD_GAP, min(slot.gap, _BUSY_THREAD_GAP))
 
     def _unstick(self, asking: Waiter | None) -> None:
         """If the next event is overdue, skip to the earliest that somebody is waiting for."""
@@ -193,19 +199,22 @@ class Schedule:
         if head is None or (asking is not None and asking.slot is head):
             return
         expected = self._waiter_at(head)
-        if expected is not None and expected.key is not None and now < expected.due + _GRACE:
+        if (
+            expected
+            and expected.key
+            and now < min(expected.due, expected.since + head.delay) + GRACE
+        ):
             return
         # A timer that will fire in time has been set by now.
-        patience = max(head.gap - head.delay, 0) + _GRACE if self.concurrent else 0
+        patience = max(head.gap - head.delay, 0) + GRACE if self.concurrent else 0
         if now - self.progress < patience:
             return
         waiting = [(slot, waiter.since) for slot, waiter in self.waiters.items()]
         if asking is not None and asking.key is None and asking.slot is not None:
             waiting.append((asking.slot, asking.since))
-        for key, timers in self.timers.items():
-            slot = self.next_slot(key)
-            if slot and (due := [each.due for each in timers if now >= each.due]):
-                waiting.append((slot, min(due)))
+        for key, timer in self.timers.items():
+            if now >= timer.due and (slot := self.next_slot(key)) is not None:
+                waiting.append((slot, timer.due))
         waiting = [(slot, since) for slot, since in waiting if not slot.passed and slot is not head]
         if not waiting or now - min(since for _, since in waiting) < patience:
             return

@@ -32,22 +32,23 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
     if unused and strict and not crashed:
         replayer.fail(replayer.explain.unused(unused))
     for node, recorded in pairs:
-        if recorded is None or replayer.finding or recorded.id in replayer.ignoring.left_out:
+        judged = node.parent_id is not None and not node.late
+        if recorded is None or judged or replayer.finding:
             continue
-        if (node.parent_id is None and node.source != "live") or (node.late and not recorded.late):
-            replayer.changed(recorded, node)
+        if (finding := replayer.comparison.judge(node, recorded)) is not None:
+            replayer.fail(finding)
 
     equal = _digests_agree(replayer, result, pairs)
-    if equal is False and strict and not (replayer.changes or unused):
+    if equal is False and strict and not (replayer.comparison.changes or unused):
         line = "The digest of the replay differs from the recorded one."
         replayer.fail(Finding(recording.root.selector, recording.root.title, (line, *result.gaps)))
     stale = any(node.source not in ("recorded", "live") for node in result.nodes)
     return Report(
         result,
         proven=bool(equal) and not stale and replayer.finding is None,
-        changes=tuple(replayer.changes),
+        changes=tuple(replayer.comparison.changes),
         unused=tuple(node.selector for node in unused),
-        unchecked=tuple(replayer.unchecked),
+        unchecked=tuple(replayer.comparison.unchecked),
         notes=tuple(_notes(replayer)),
     )
 
@@ -75,7 +76,9 @@ def exit_status(error: SystemExit | None) -> int:
 
 def _unused(replayer: Replayer) -> list[Node]:
     recording, used = replayer.recording, replayer.matcher.used
-    ran = {node.id for node in recording.nodes if node.id in used and replayer.executes(node)}
+    ran = {
+        node.id for node in recording.nodes if node.id in used and replayer.chooser.executes(node)
+    }
     return [
         node
         for node in recording.nodes
@@ -99,14 +102,15 @@ def _digests_agree(
 
 def _notes(replayer: Replayer) -> list[str]:
     recording, notes = replayer.recording, list(replayer.notes)
-    notes += [f"The recording has a gap: {gap}." for gap in recording.gaps]
     if (node := replayer.schedule.out_of_order) is not None:
         notes.append(f"The recorded order of events could not be kept, first at {node.title}.")
+    for waiting in replayer.unanswered:
+        notes.append(f"A call of {waiting.finding.title} was cancelled before it was made.")
     for source, function in replayer.entropy.ran_out:
         notes.append(f"{function} read {source} more often than was recorded, and got new values.")
-    by_id = {node.id: node for node in recording.nodes}
-    for node in recording.nodes:
-        parent = by_id.get(node.parent_id or "")
-        if node.id in replayer.live_ids and parent is not None and not replayer.executes(parent):
-            notes.append(f"{node.title} did not run live: it is inside the stub of {parent.title}.")
+    for stub in recording.nodes:
+        if stub.id in replayer.matcher.used and not replayer.chooser.executes(stub):
+            for node in recording.subtree(stub):
+                if node.id in replayer.chooser.live_ids:
+                    notes.append(f"{node.title} did not run live: it is inside {stub.title}.")
     return notes

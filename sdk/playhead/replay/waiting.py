@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from time import monotonic
 
 from playhead.boundary.lanes import current_lane, running_loop
-from playhead.boundary.scope import NOTHING, current
+from playhead.boundary.scope import NOTHING, current, inside
 from playhead.record.clock import MOST_TURNS
 from playhead.replay.schedule import LoopClock, Schedule, Waiter
-from playhead.replay.slots import Slot
+from playhead.replay.slots import MomentKey, Slot
 
 POLL = 0.001
 _LONGEST_IN_LOOP = 0.25
@@ -41,36 +41,39 @@ class Pump:
         self._schedule = schedule
         self._context = unobserved()
         self._next: asyncio.Handle | None = None
-        self._polling = False
 
-    def start(self) -> None:
-        if self._next is not None and self._polling:
+    def restart(self) -> None:
+        """An event is happening. Count from here, in step with what it sets off."""
+        if self._next is not None:
             self._next.cancel()
-        elif self._next is not None:
-            return
-        self._next, self._polling = (
-            self.clock.loop.call_soon(self._turn, context=self._context),
-            False,
-        )
+        self._wake_and_go_on()
+
+    def park(self, waiter: Waiter) -> None:
+        self.parked[waiter] = None
+        if self._next is None:
+            self._next = self.clock.loop.call_soon(self._turn, context=self._context)
 
     def _turn(self) -> None:
-        schedule, clock = self._schedule, self.clock
+        self.clock.turns += 1
+        self._wake_and_go_on()
+
+    def _wake_and_go_on(self) -> None:
+        schedule, loop = self._schedule, self.clock.loop
         with schedule.lock:
-            clock.turn += 1
             for waiter in [each for each in self.parked if each.cancelled()]:
                 self.forget(waiter)
-            woken = schedule.release(clock, list(self.parked))
+            woken = schedule.release(self.clock, list(self.parked)) if self.parked else []
             for waiter in woken:
                 del self.parked[waiter]
-        # The next turn is queued before the woken tasks, so that they see it counted.
-        self._next = None
-        if woken or clock.turn - clock.last_event < MOST_TURNS:
-            self.start()
-        elif self.parked:
-            self._next, self._polling = clock.loop.call_later(POLL, self._turn), True
         for waiter in woken:
             assert waiter.wake is not None
             waiter.wake()
+        self._next = None
+        if self.clock.turns < MOST_TURNS:
+            self._next = loop.call_soon(self._turn, context=self._context)
+        elif self.parked:
+            with inside(NOTHING):
+                self._next = loop.call_later(POLL, self._turn, context=self._context)
 
     def forget(self, waiter: Waiter) -> None:
         self.parked.pop(waiter, None)
@@ -82,10 +85,8 @@ def withdraw(schedule: Schedule, waiter: Waiter) -> None:
         waiter.slot.released = False
         if schedule.waiters.get(waiter.slot) is waiter:
             del schedule.waiters[waiter.slot]
-    if waiter.key is not None and waiter in schedule.timers.get(waiter.key, ()):
-        schedule.timers[waiter.key].remove(waiter)
-        if not schedule.timers[waiter.key]:
-            del schedule.timers[waiter.key]
+    if waiter.key is not None and schedule.timers.get(waiter.key) is waiter:
+        del schedule.timers[waiter.key]
 
 
 class Pumps:
@@ -100,6 +101,23 @@ class Pumps:
         loop = running_loop()
         return None if loop is None else self.of(loop)
 
+    def turn_for(self, key: MomentKey) -> SlotTurn | None:
+        with self.schedule.lock:
+            slot = self.schedule.next_slot(key)
+        return None if slot is None else SlotTurn(self, slot)
+
+    def go(self, waiter: Waiter) -> None:
+        """Let a waiter's event happen."""
+        with self.schedule.lock:
+            self.schedule.go(waiter)
+            withdraw(self.schedule, waiter)
+        self.counted()
+
+    def counted(self) -> None:
+        if self.schedule.concurrent and (pump := self.here()) is not None:
+            pump.clock.turns = 0
+            pump.restart()
+
 
 @dataclass(slots=True)
 class SlotTurn:
@@ -110,8 +128,7 @@ class SlotTurn:
     in_flight: bool = False
 
     def wait(self) -> None:
-        waiter = self.reach()
-        self._go(waiter, self.pumps.here())
+        self.pumps.go(self.reach())
 
     def reach(self) -> Waiter:
         """Wait in a thread until the event is next. The caller must then let it `go`."""
@@ -141,7 +158,7 @@ class SlotTurn:
     async def await_(self) -> None:
         schedule, pump = self.pumps.schedule, self.pumps.here()
         if pump is None:  # Not asyncio.
-            self._go(Waiter(current_lane(), self.slot), None)
+            self.pumps.go(Waiter(current_lane(), self.slot))
             return
         woken: asyncio.Future[None] = pump.clock.loop.create_future()
         waiter = Waiter(
@@ -151,22 +168,14 @@ class SlotTurn:
             ready = schedule.may_go(waiter)
             if not ready:
                 schedule.waiters[self.slot] = waiter
-                pump.parked[waiter] = None
+                pump.park(waiter)
         try:
             if not ready:
-                pump.start()
                 await woken
-            self._go(waiter, pump)
+            self.pumps.go(waiter)
         finally:
             with schedule.lock:
                 pump.forget(waiter)
-
-    def _go(self, waiter: Waiter, pump: Pump | None) -> None:
-        schedule = self.pumps.schedule
-        with schedule.lock:
-            schedule.go(waiter)
-        if pump is not None and schedule.concurrent:
-            pump.start()
 
 
 @dataclass(slots=True)

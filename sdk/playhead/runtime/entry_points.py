@@ -10,8 +10,8 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, cast
 
 import playhead_semconv as semconv
 from playhead.boundary.decorators import marked
@@ -75,7 +75,10 @@ def find(recording: Recording) -> Callable[..., Any]:
         found = getattr(found, part, None)
     # Only a marked function is safe to call: any other would run for real. The name may have been
     # given to a plain one since, as in `agent = playhead.agent(plan)`.
-    function = found if _is_marked(found, entry) else marked.get(entry)
+    candidates = found, *vars(module).values()
+    function = cast(
+        "Callable[..., Any] | None", next((c for c in candidates if _is_marked(c, entry)), None)
+    )
     if function is None:
         raise CannotRun(f"{entry} is gone, or is no longer marked for Playhead. {_INSTEAD}")
     return function
@@ -121,8 +124,10 @@ def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.Bou
 
 def _is_marked(function: Any, entry: str) -> bool:
     wanted = marked.get(entry)
-    function = getattr(function, "__func__", function) if inspect.ismethod(function) else function
-    return callable(function) and inspect.unwrap(function, stop=lambda f: f is wanted) is wanted
+    function = function.__func__ if type(function) is MethodType else function
+    if wanted is None or type(function) not in (FunctionType, type(wanted)):
+        return False
+    return inspect.unwrap(function, stop=lambda each: each is wanted) is wanted
 
 
 def _import(name: str, script: str | None) -> ModuleType:

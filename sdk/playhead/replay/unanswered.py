@@ -1,0 +1,57 @@
+"""A call that matches nothing, in a task that may be about to be cancelled.
+
+A client takes time to prepare a request, and a timeout or a rival can cancel it meanwhile. Such a
+call was never recorded. In replay it may get as far as the boundary first, so there it waits a
+moment for the same cancellation before it counts as a divergence.
+"""
+
+from __future__ import annotations
+
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from playhead.boundary.lanes import running_task
+from playhead.boundary.scope import Call, Event, Turn
+from playhead.envelope.node import State
+from playhead.record.intake import Intake
+from playhead.record.open_node import OpenNode
+from playhead.replay.divergence import Finding
+from playhead.replay.schedule import GRACE
+from playhead.replay.waiting import Until
+
+if TYPE_CHECKING:
+    from playhead.replay.replayer import Replayer
+
+
+class Unanswered(OpenNode):
+    """It is never registered with the run, and never gets past `begin`."""
+
+    def __init__(
+        self, replayer: Replayer, parent: OpenNode, call: Call, intake: Intake, finding: Finding
+    ) -> None:
+        super().__init__(replayer, replayer.run, parent, call, intake)
+        self._replayer, self.finding, self._task = replayer, finding, running_task()
+
+    @property
+    def was_cancelled(self) -> bool:
+        return self.ended or (self._task is not None and self._task.cancelling() > 0)
+
+    def turn(self, event: Event) -> Turn:
+        return self
+
+    def wait(self) -> None:
+        """A blocking call cannot be cancelled."""
+
+    async def await_(self) -> None:
+        schedule, began = self._replayer.schedule, monotonic()
+
+        def over() -> bool:
+            return schedule.abandoned or monotonic() - max(began, schedule.progress) > GRACE
+
+        await Until(schedule, over).await_()
+
+    def begin(self) -> None:
+        self._replayer.diverge(self.finding)
+
+    def finish(self, state: State, result: object, error: BaseException | None) -> None:
+        self.ended = True

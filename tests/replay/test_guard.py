@@ -1,0 +1,168 @@
+"""Every connection here is to a server that the test itself has started on loopback."""
+
+import asyncio
+import datetime
+import http.client
+import socket
+import ssl
+import threading
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import anyio
+import pytest
+import uvloop
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+import playhead
+from tests.support.replays import divergence, replayed
+
+REQUEST = b"GET / HTTP/1.1\r\nHost: x\r\n\r\n"
+
+
+@pytest.fixture
+def empty_run(log):
+    with playhead.run("empty"):
+        pass
+
+
+def with_urllib(port):
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}") as response:
+        return response.status
+
+
+def in_a_thread(port):
+    thread = threading.Thread(target=with_urllib, args=(port,))
+    thread.start()
+    thread.join()
+
+
+def in_a_pool(port):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(with_urllib, port)
+
+
+async def with_streams(port):
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    writer.write(REQUEST)
+    await reader.read(1)
+
+
+async def with_anyio(port):
+    async with await anyio.connect_tcp("127.0.0.1", port) as stream:
+        await stream.send(REQUEST)
+        await stream.receive()
+
+
+async def with_sock_connect(port):
+    loop = asyncio.get_running_loop()
+    with socket.socket() as sock:
+        sock.setblocking(False)
+        await loop.sock_connect(sock, ("127.0.0.1", port))
+        await loop.sock_sendall(sock, REQUEST)
+        await loop.sock_recv(sock, 1)
+
+
+def with_a_datagram(port):
+    with socket.socket(type=socket.SOCK_DGRAM) as sock:
+        sock.sendto(b"x", ("127.0.0.1", port))
+
+
+ROUTES = {
+    **{each.__name__: each for each in (with_urllib, in_a_thread, in_a_pool, with_a_datagram)},
+    **{
+        f"{each.__name__}-{loop.__name__}": lambda port, each=each, loop=loop: loop.run(each(port))
+        for each in (with_streams, with_anyio, with_sock_connect)
+        for loop in (asyncio, uvloop)
+    },
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_client_that_is_not_hooked_is_refused_loudly(empty_run, server, route):
+    message = divergence(lambda: ROUTES[route](server.port))
+    assert f"127.0.0.1:{server.port}" in message
+    assert 'allow_hosts="127.0.0.1"' in message
+    assert server.requests == []
+
+
+def test_a_connection_that_was_already_open_is_refused(empty_run, server):
+    connection = http.client.HTTPConnection("127.0.0.1", server.port)
+    connection.connect()
+    assert "network guard" in divergence(lambda: connection.request("GET", "/"))
+    connection.close()
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("loop", [asyncio, uvloop])
+def test_a_stream_that_was_already_open_is_refused(empty_run, server, loop):
+    async def main():
+        _, writer = await asyncio.open_connection("127.0.0.1", server.port)
+        message = divergence(lambda: writer.write(REQUEST))
+        writer.close()
+        return message
+
+    assert "network guard" in loop.run(main())
+    assert server.requests == []
+
+
+def test_a_tls_connection_that_was_already_open_is_refused(empty_run, tmp_path):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    today, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, today - day, today + day)
+    pem = serialization.Encoding.PEM
+    (tmp_path / "tls.pem").write_bytes(
+        builder.sign(key, hashes.SHA256()).public_bytes(pem)
+        + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    serving, trusting = (
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
+        ssl.create_default_context(cafile="tls.pem"),
+    )
+    serving.load_cert_chain("tls.pem")
+    trusting.check_hostname = False
+
+    def receive(listener):
+        with serving.wrap_socket(listener.accept()[0], server_side=True) as peer:
+            return peer.recv(99)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        received = pool.submit(receive, listener)
+        with trusting.wrap_socket(socket.socket()) as client:
+            client.connect(listener.getsockname())
+            assert "network guard" in divergence(lambda: client.sendall(b"during"))
+            client.sendall(b"afterwards")
+            assert received.result() == b"afterwards"
+
+
+def test_a_unix_socket_is_refused_unless_it_is_allowed(empty_run):
+    def connect():
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect("db.sock")
+
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("db.sock")
+        listener.listen()
+        assert "db.sock" in divergence(connect)
+        replayed(connect, allow_hosts="db.sock")
+
+
+@pytest.mark.parametrize("allowed", ["127.0.0.1", "localhost", "127.0.0.*", "127.0.0.1:{port}"])
+def test_allow_hosts_lifts_the_guard(empty_run, server, allowed):
+    hosts = [allowed.format(port=server.port)]
+    assert replayed(lambda: with_urllib(server.port), allow_hosts=hosts) == 200
+
+
+def test_allowing_one_port_does_not_allow_another(empty_run, server):
+    divergence(lambda: with_urllib(server.port), allow_hosts=f"127.0.0.1:{server.port + 1}")
+    assert server.requests == []
+
+
+def test_a_live_node_may_connect_and_the_guard_is_gone_afterwards(log, server):
+    status = playhead.tool(with_urllib)
+    status(server.port)
+    assert replayed(lambda: status(server.port), live="tool") == 200
+    assert with_urllib(server.port) == 200
+    assert len(server.requests) == 3

@@ -1,0 +1,302 @@
+"""Races, timers and cancellations. A sleep of `FOREVER` in replay must be skipped to pass."""
+
+import asyncio
+import queue
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+import pytest
+
+import playhead
+from tests.support.replays import divergence, replayed
+from tests.support.server import Reply, chat
+
+FOREVER = 3600
+pytestmark = pytest.mark.timeout(60)
+
+
+@playhead.tool(exclude="delay")
+async def fetch(key, delay=0):
+    await asyncio.sleep(delay)
+    return key.upper()
+
+
+@playhead.tool(exclude="delay")
+def fetch_blocking(key, delay=0):
+    time.sleep(delay)
+    return key.upper()
+
+
+def on_a_loop(agent, *args):
+    return lambda: asyncio.run(agent(*args))
+
+
+def test_two_branches_finish_in_the_recorded_order(log):
+    @playhead.agent
+    async def agent():
+        finished = []
+
+        async def branch(name, delay):
+            for step in "12":
+                finished.append(await fetch(name + step, delay))
+
+        await asyncio.gather(branch("a", 0.15), branch("b", 0.01))
+        return finished
+
+    assert asyncio.run(agent()) == ["B1", "B2", "A1", "A2"]
+    assert replayed(on_a_loop(agent)) == ["B1", "B2", "A1", "A2"]
+
+
+@playhead.agent(exclude=["delays", "parallel"])
+async def fan_out(delays, parallel=True):
+    calls = [fetch(key, delay) for key, delay in zip("abc", delays, strict=True)]
+    return await asyncio.gather(*calls) if parallel else [await call for call in calls]
+
+
+def test_the_digest_does_not_depend_on_who_finished_first(log):
+    asyncio.run(fan_out([0.03, 0.01, 0]))
+    first = playhead.load("last")
+    asyncio.run(fan_out([0, 0.01, 0.03]))
+    second = playhead.load("last")
+    assert first.id != second.id
+    assert first.digest == second.digest is not None
+
+
+def test_parallel_tasks_made_sequential_still_finish(log):
+    asyncio.run(fan_out([0.03, 0.01, 0]))
+    with playhead.replay("last") as replay:
+        assert asyncio.run(fan_out([0, 0, 0], parallel=False)) == ["A", "B", "C"]
+    assert replay.report.proven
+    assert "order of events could not be kept" in replay.report.notes[0]
+
+
+def test_sequential_tasks_made_parallel_still_finish(log):
+    asyncio.run(fan_out([0, 0, 0], parallel=False))
+    assert replayed(on_a_loop(fan_out, [0, 0, 0])) == ["A", "B", "C"]
+
+
+@pytest.mark.parametrize(("recorded", "now"), [(3, 1), (1, 3)])
+def test_a_pool_of_another_size_still_finishes(log, recorded, now):
+    @playhead.agent(exclude="workers")
+    def agent(workers):
+        with ThreadPoolExecutor(workers) as pool:
+            return list(pool.map(fetch_blocking, "abc", [0.05, 0.02, 0]))
+
+    agent(recorded)
+    assert replayed(lambda: agent(now)) == ["A", "B", "C"]
+
+
+@playhead.agent(exclude="patience")
+async def with_fallback(patience):
+    try:
+        return await asyncio.wait_for(fetch("slow", FOREVER), patience)
+    except TimeoutError:
+        return await fetch("fallback")
+
+
+def test_a_cancelled_tool_leads_to_the_same_fallback_without_the_wait(log):
+    assert asyncio.run(with_fallback(0.05)) == "FALLBACK"
+    assert playhead.load("last").select("tool")[0].state == "cancelled"
+    assert replayed(on_a_loop(with_fallback, FOREVER)) == "FALLBACK"
+
+
+def test_a_cancelled_tool_that_nothing_cancels_now_diverges(log):
+    asyncio.run(with_fallback(0.05))
+    assert "nothing cancels it" in divergence(on_a_loop(with_fallback, None))
+
+
+def test_a_tool_that_outlived_its_cancellation_does_so_again(log):
+    @playhead.tool
+    async def best_effort():
+        try:
+            await asyncio.sleep(FOREVER)
+        except asyncio.CancelledError:
+            return "what there was"
+
+    @playhead.agent
+    async def agent():
+        task = asyncio.create_task(best_effort())
+        await asyncio.sleep(0.01)
+        task.cancel()
+        return await task
+
+    assert asyncio.run(agent()) == "what there was"
+    assert replayed(on_a_loop(agent)) == "what there was"
+
+
+def test_a_call_cancelled_before_it_was_made_is_no_divergence(log):
+    async def prepare_and_fetch(preparation):
+        await asyncio.to_thread(preparation.wait, 5)
+        return await fetch("never")
+
+    @playhead.agent(exclude="preparation")
+    async def agent(preparation):
+        try:
+            return await asyncio.wait_for(prepare_and_fetch(preparation), 0.05)
+        except TimeoutError:
+            return await fetch("fallback")
+
+    async def record():
+        result = await agent(preparation := threading.Event())
+        preparation.set()
+        return result
+
+    assert asyncio.run(record()) == "FALLBACK"
+    (instant := threading.Event()).set()
+    assert replayed(on_a_loop(agent, instant)) == "FALLBACK"
+
+
+def test_a_live_tool_is_not_cut_short_by_the_recorded_timeout(log):
+    @playhead.agent(exclude=["delay", "patience"])
+    async def agent(delay, patience):
+        try:
+            return await asyncio.wait_for(fetch("slow", delay), patience)
+        except TimeoutError:
+            return "timed out"
+
+    asyncio.run(agent(FOREVER, 0.02))
+    with playhead.replay("last", live="tool:fetch", match="order"):
+        assert asyncio.run(agent(0.1, 30)) == "SLOW"
+
+
+def test_a_call_that_outlives_its_run_is_late_and_its_result_is_still_stored(log):
+    release, began = threading.Event(), threading.Event()
+
+    @playhead.tool
+    def audit():
+        began.set()
+        return release.wait(30)
+
+    @playhead.agent
+    def agent():
+        future = pool.submit(audit)
+        began.wait(30)
+        return fetch_blocking("a"), [futures.append(future)]
+
+    with ThreadPoolExecutor() as pool:
+        futures = []
+        agent()
+        at_its_end = playhead.load("last")
+        release.set()
+        futures.pop().result()
+        recording = playhead.load("last")
+        assert at_its_end.status == "ok"
+        assert recording.digest == at_its_end.digest
+        assert (
+            recording.select("tool:audit")[0].late,
+            recording.select("tool:audit")[0].output,
+        ) == (True, True)
+        assert replayed(lambda: (agent(), futures.pop().result()))[1] is True
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_back_off_after_two_rate_limits_costs_no_real_time(log, server, monkeypatch, asynchronous):
+    limited = Reply({"error": {"message": "Slow down."}}, 429)
+    replies = iter([limited, limited, chat("At last.")])
+    server.respond = lambda request: next(replies)
+    question = {"model": "gpt-4o", "messages": []}
+
+    @playhead.agent
+    def agent():
+        if not asynchronous:
+            reply = openai.OpenAI(base_url=server.url, api_key="-").chat.completions.create(
+                **question
+            )
+        else:
+            client = openai.AsyncOpenAI(base_url=server.url, api_key="-")
+            reply = asyncio.run(client.chat.completions.create(**question))
+        return reply.choices[0].message.content
+
+    def back_off(seconds):
+        monkeypatch.setattr(
+            openai._base_client.BaseClient, "_calculate_retry_timeout", lambda *_, **__: seconds
+        )
+
+    back_off(0.01)
+    assert agent() == "At last."
+    server.stop()
+    statuses = [node.output["status"] for node in playhead.load("last").select("llm")]
+    assert statuses == [429, 429, 200]
+    back_off(FOREVER)
+    assert replayed(agent) == "At last."
+
+
+def test_a_sleep_that_waits_for_another_program_stays_real(log, tmp_path):
+    slow = "import time, pathlib; time.sleep(0.1); pathlib.Path('done').touch()"
+
+    @playhead.agent
+    def agent():
+        fetch_blocking("a")
+        (tmp_path / "done").unlink(missing_ok=True)
+        with subprocess.Popen([sys.executable, "-S", "-c", slow]):
+            time.sleep(1)
+            return (tmp_path / "done").exists()
+
+    assert replayed(agent, (agent(), "last")[1]) is playhead.load("last").output
+
+
+def test_a_timeout_that_never_fired_waits_for_a_replay_that_is_slower(log):
+    @playhead.agent(exclude=["start_up", "patience"])
+    async def agent(start_up, patience):
+        async def call():
+            never = threading.Lock()
+            never.acquire()
+            never.acquire(timeout=start_up)  # As when a client has to be imported first.
+            await asyncio.sleep(0)
+            return await fetch("a", 0.001)
+
+        return await asyncio.wait_for(call(), patience)
+
+    asyncio.run(agent(0, 30))
+    assert replayed(on_a_loop(agent, 0.1, 0.02)) == "A"
+
+
+def test_a_divergence_in_a_worker_task_does_not_leave_the_agent_waiting(log):
+    @playhead.agent(exclude="key")
+    async def agent(key):
+        jobs = asyncio.Queue()
+
+        async def worker():
+            await fetch(await jobs.get())
+            jobs.task_done()
+
+        jobs.put_nowait(key)
+        task = asyncio.create_task(worker())
+        await jobs.join()
+        await task
+
+    async def in_the_tests_own_task():
+        with pytest.raises(playhead.Divergence, match="changed"):
+            async with playhead.replay("last"):
+                await agent("changed")
+        return asyncio.current_task().cancelling()
+
+    asyncio.run(agent("a"))
+    assert "{+changed+}" in divergence(on_a_loop(agent, "changed"))
+    assert asyncio.run(in_the_tests_own_task()) == 0
+
+
+def test_a_divergence_in_a_worker_thread_does_not_leave_the_agent_waiting(log):
+    @playhead.agent(exclude="key")
+    def agent(key):
+        results = queue.Queue()
+        threading.Thread(target=lambda: results.put(fetch_blocking(key))).start()
+        return results.get()
+
+    agent("a")
+    assert "{+changed+}" in divergence(lambda: agent("changed"))
+
+
+def test_an_extra_call_that_nobody_awaits_still_diverges(log):
+    @playhead.agent(exclude="extra")
+    async def agent(extra):
+        tasks = [asyncio.create_task(fetch(key)) for key in extra]
+        await asyncio.sleep(0)
+        return await fetch("a", 0.01) + str(len(tasks) * 0)
+
+    asyncio.run(agent(""))
+    assert "tool:fetch" in divergence(on_a_loop(agent, "z"))
