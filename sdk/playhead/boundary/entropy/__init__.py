@@ -1,0 +1,1 @@
+"""Records and serves the clock and random values that the application reads."""

@@ -1,0 +1,116 @@
+"""Lives beside a test's own fakes: `unittest.mock`, monkeypatch, freezegun and time-machine."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+from playhead.boundary.entropy.stand_ins import StandIn
+from playhead.boundary.patching import Patches
+
+_PATCHERS = frozenset(
+    {
+        ("unittest.mock", "_patch"),
+        ("mock.mock", "_patch"),
+        ("_pytest.monkeypatch", "MonkeyPatch"),
+        ("freezegun.api", "_freeze_time"),
+    }
+)
+
+_TIME_MACHINE = "_time_machine"
+
+Withdrawal = Callable[[], Callable[[], None]]
+"""Puts an original back for a moment, and gives the way to put the hook in again."""
+
+_withdrawals: list[Withdrawal] = []
+
+
+def real_functions(module: ModuleType, names: Iterable[str]) -> dict[str, Any]:
+    """A module's own functions, even those that a fake has taken the place of just now."""
+
+    def is_own(value: Any) -> bool:
+        if type(value) is BuiltinFunctionType:
+            return value.__self__ is module
+        return type(value) is FunctionType and value.__globals__ is vars(module)
+
+    held = {name: vars(module)[name] for name in names if name in vars(module)}
+    held = {name: v.__wrapped__ if type(v) is StandIn else v for name, v in held.items()}
+    real = {name: value for name, value in held.items() if is_own(value)}
+    if len(real) < len(held):
+        found = filter(is_own, gc.get_objects())
+        real |= {each.__qualname__: each for each in found if each.__qualname__ in held}
+    return real
+
+
+def patchers() -> list[dict[str, Any]]:
+    """The attributes of the objects that will put an original back when their fake ends."""
+    everything = gc.get_objects()
+    kinds = {
+        id(vars(sys.modules[module]).get(name))
+        for module, name in _PATCHERS
+        if module in sys.modules
+    }
+    return [vars(each) for each in everything if id(type(each)) in kinds]
+
+
+def introduce_to_freezegun(functions: Iterable[object]) -> None:
+    """It notes the clocks' ids as it is imported, and fakes only the globals that have those."""
+    known = getattr(sys.modules.get("freezegun.api"), "__dict__", {})
+    known.get("_real_time_object_ids", set()).update(map(id, functions))
+    known.get("_GLOBAL_MODULES_CACHE", {}).clear()
+
+
+def travelling() -> bool:
+    """Whether time-machine is faking the wall clock. Other fakes keep a call from the hooks."""
+    known = getattr(sys.modules.get("time_machine"), "__dict__", {})
+    return bool(known.get("traveller_stack") or known.get("coordinates_stack"))
+
+
+def hide_from_time_machine(patches: Patches, withdrawal: Withdrawal) -> None:
+    """It takes each clock for a C function, unchecked, and writes to it. A hook would crash it."""
+    _withdrawals.append(withdrawal)
+    patches.on_undo(lambda: _withdrawals.remove(withdrawal))
+    if _TIME_MACHINE in sys.modules:
+        _shield(sys.modules[_TIME_MACHINE])
+    elif _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
+
+
+@contextlib.contextmanager
+def _withdrawn() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for withdraw in list(_withdrawals):
+            stack.callback(withdraw())
+        yield
+
+
+def _shield(module: ModuleType) -> None:
+    # Older versions look the clocks up in these functions, and newer ones as they are imported.
+    for name in ("patch", "patch_if_needed", "unpatch"):
+        if type(function := vars(module).get(name)) is BuiltinFunctionType:
+            setattr(module, name, functools.wraps(function)(_withdrawn()(function)))
+
+
+class _Loader(ExtensionFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        with _withdrawn():
+            super().exec_module(module)
+        _shield(module)
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name == _TIME_MACHINE else None
+        if spec is None or not isinstance(spec.loader, ExtensionFileLoader):
+            return None
+        spec.loader = _Loader(name, spec.loader.path)
+        return spec

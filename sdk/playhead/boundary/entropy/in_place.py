@@ -1,0 +1,37 @@
+"""Hooks a Python function by changing its code, which reaches every reference to it at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from playhead.boundary.entropy.lasting import lasting
+from playhead.boundary.patching import Patches
+
+CALLER_DEPTH = 2
+"""The relay's frame sits between such a hook and its caller."""
+
+
+def _relay(*args: Any, _playhead_hook: Any, **kwargs: Any) -> Any:
+    return _playhead_hook(*args, **kwargs)
+
+
+def hook(
+    patches: Patches, function: Any, make: Callable[[Callable[..., Any]], Callable[..., Any]]
+) -> None:
+    """`make` is given a copy of the function as it was, and gives what is to run instead."""
+    code, keyword_defaults = function.__code__, function.__kwdefaults__
+    original = FunctionType(code, function.__globals__, function.__name__, function.__defaults__)
+    original.__kwdefaults__ = keyword_defaults
+
+    def restore() -> None:
+        function.__code__ = code
+        function.__kwdefaults__ = keyword_defaults
+        del function.__wrapped__
+
+    instead = lasting(make(original))
+    function.__wrapped__ = original  # For `inspect.signature`.
+    function.__kwdefaults__ = {**(keyword_defaults or {}), "_playhead_hook": instead}
+    function.__code__ = _relay.__code__.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+    patches.on_undo(restore)

@@ -1,0 +1,96 @@
+"""The event loop's clock.
+
+What it gives may be handed back to the loop as a deadline, and the loop keeps real time. So a
+replay moves the recorded readings up to the real clock.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary.entropy.readers import reader
+from playhead.boundary.patching import Patches
+
+_MOST_REPLAYS = 256
+
+
+def _ordering(compare: Callable[[float, Any], bool]) -> Callable[[Moved, Any], bool]:
+    def method(self: Moved, other: Any) -> bool:
+        if isinstance(other, Moved):
+            return compare(self.recorded, other.recorded)
+        return compare(float(self), other)
+
+    return method
+
+
+class Moved(float):
+    """A moved reading. Two of them differ by just what the recorded ones did, to the last bit."""
+
+    __slots__ = ("recorded",)
+    recorded: float
+
+    def __add__(self, other: Any) -> Any:
+        if not isinstance(other, int | float):
+            return NotImplemented
+        return _moved(float(self) + float(other), self.recorded + float(other))
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> Any:
+        if isinstance(other, Moved):
+            return self.recorded - other.recorded
+        return self + -other if isinstance(other, int | float) else NotImplemented
+
+    __lt__, __le__ = _ordering(operator.lt), _ordering(operator.le)
+    __gt__, __ge__ = _ordering(operator.gt), _ordering(operator.ge)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return float, (float(self),)
+
+
+def _moved(value: float, recorded: float) -> Moved:
+    moved = Moved(value)
+    moved.recorded = recorded
+    return moved
+
+
+@functools.lru_cache(maxsize=_MOST_REPLAYS)
+def _shift_of(run_id: str) -> list[float]:
+    return [float("-inf")]
+
+
+def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
+    _hook_time(patches, asyncio.BaseEventLoop)
+
+
+def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
+    _hook_time(patches, uvloop.Loop)
+
+    # It reads the clock from C. Without a frame in between, that would look like its caller's read.
+    @patches.around(uvloop.Loop, "call_at")
+    def call_at(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return original(*args, **kwargs)
+
+
+def _hook_time(patches: Patches, loop_type: Any) -> None:
+    original = loop_type.time
+
+    @functools.wraps(original)
+    def time(self: Any) -> Any:
+        now = original(self)
+        if (found := reader("clock")) is None:
+            return now
+        node, function = found
+        served: Any = node.read("loop.time", function, lambda: now, clock=True)
+        if not node.offline:
+            return now
+        # It never lags the real clock, or a replay that is slow would find its deadlines past.
+        shift = _shift_of(node.run_id)
+        shift[0] = max(shift[0], now - served)
+        return _moved(served + shift[0], served)
+
+    patches.replace(loop_type, "time", time)

@@ -1,0 +1,103 @@
+"""The generators of `random`, hooked at the two primitives that every method draws from.
+
+A replay draws from the real generator too and discards the value, so the generator is neither
+seeded nor held back, and a seeded one stays in step for the libraries that share it.
+"""
+
+from __future__ import annotations
+
+import _random
+import functools
+from collections.abc import Callable
+from random import Random, SystemRandom
+from types import BuiltinFunctionType, MethodType, ModuleType
+from typing import Any
+
+from playhead.boundary.entropy import bulk, in_place, references
+from playhead.boundary.entropy.lasting import lasting
+from playhead.boundary.entropy.readers import Reader, reader, switch_on
+from playhead.boundary.entropy.stand_ins import StandIn
+from playhead.boundary.patching import Patches
+
+_MOST_BITS_IN_A_NUMBER = 256
+
+_real_random = _random.Random.random
+_real_getrandbits = _random.Random.getrandbits
+
+
+@functools.wraps(_real_random)
+def _random_float(self: Random, /) -> Any:
+    value = _real_random(self)
+    if (found := reader("random")) is None:
+        return value
+    return found[0].read("random.random", found[1], lambda: value, clock=False)
+
+
+@functools.wraps(_real_getrandbits)
+def _getrandbits(self: Random, count: int, /) -> int:
+    value = _real_getrandbits(self, count)
+    if (found := reader("random")) is None:
+        return value
+    count = count.__index__()
+    if count > _MOST_BITS_IN_A_NUMBER:
+        return _many_bits(found, count, value)
+    # A leading bit marks the width. A value recorded for another width would be out of range.
+    mark = 1 << count
+    served: Any = found[0].read("random.getrandbits", found[1], lambda: mark | value, clock=False)
+    return served ^ mark if served >> count == 1 else value
+
+
+def _many_bits(found: Reader, count: int, value: int) -> int:
+    node, function = found
+    source, size = f"random.getrandbits({count})", (count + 7) // 8
+    if node.offline:
+        served: Any = node.read(source, function, lambda: None, clock=False)
+        return value if served is None else int.from_bytes(bulk.unpack(served, size), "little")
+    if bulk.affords(node, function, size):
+        words: Any = bulk.pack(value.to_bytes(size, "little"))
+        node.read(source, function, lambda: words, clock=False)
+    return value
+
+
+def _gauss(original: Callable[..., float]) -> Callable[..., Any]:
+    """Hooked whole, since it makes values in pairs and may hold one from before the run."""
+
+    def hook(self: Random, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
+        found = reader("random", in_place.CALLER_DEPTH)
+        if found is None or isinstance(self, SystemRandom):
+            return original(self, mu, sigma)
+        standard = original(self, 0.0, 1.0)
+        return mu + found[0].read("random.gauss", found[1], lambda: standard, clock=False) * sigma
+
+    return hook
+
+
+_PRIMITIVES = {"random": lasting(_random_float), "getrandbits": lasting(_getrandbits)}
+
+
+def install(patches: Patches, random: ModuleType) -> None:
+    switch_on(patches, "random")
+    # A subclass picks its `_randbelow` by the first class that defines it or a primitive. For
+    # `Random` that is `_randbelow` as before, so these change no subclass's sequence.
+    for name, hook in _PRIMITIVES.items():
+        patches.replace(Random, name, hook)
+    in_place.hook(patches, vars(Random)["gauss"], _gauss)
+    references.substitute(patches, random, _stand_ins(random), _hooked)
+
+
+@functools.cache
+def _stand_ins(random: ModuleType) -> list[StandIn]:
+    shared = random._inst
+    originals = {name: vars(_random.Random)[name].__get__(shared) for name in _PRIMITIVES}
+    return [
+        StandIn(references.as_held(random, original), MethodType(_PRIMITIVES[name], shared))
+        for name, original in originals.items()
+    ]
+
+
+def _hooked(method: Any) -> Any:
+    generator = method.__self__
+    if type(method) is BuiltinFunctionType and issubclass(type(generator), Random):
+        hook = _PRIMITIVES.get(method.__name__)
+        return method if hook is None else MethodType(hook, generator)
+    return method

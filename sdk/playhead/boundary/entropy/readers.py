@@ -1,0 +1,80 @@
+"""Decides whether a read of entropy belongs to a node, and to which function there."""
+
+from __future__ import annotations
+
+import enum
+import sys
+from functools import lru_cache
+from types import FrameType
+
+from playhead.boundary import callers
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Crossing, active_node
+
+Reader = tuple[Crossing, str]
+"""The node that keeps the value, and the function that it is kept for."""
+
+
+class _Role(enum.Enum):
+    RELAY = enum.auto()
+    """Reads on behalf of whoever called it."""
+    FACTORY = enum.auto()
+    """Fills in the defaults of an object that its caller is making."""
+    RETRY = enum.auto()
+    """Decides by the clock how many calls are made, so its reads are served in its own name."""
+
+
+_ROLES = {
+    **dict.fromkeys(("random", "statistics"), _Role.RELAY),
+    **dict.fromkeys(("arrow", "pendulum", "django.utils.timezone"), _Role.RELAY),
+    **dict.fromkeys(("click.termui", "rich.prompt", "typer._click.termui"), _Role.RELAY),
+    **dict.fromkeys(("pydantic", "dataclasses", "attr", "attrs"), _Role.FACTORY),
+    **dict.fromkeys(("tenacity", "backoff", "stamina"), _Role.RETRY),
+}
+
+_switched_on: set[str] = set()
+
+
+def switch_on(patches: Patches, switch: str) -> None:
+    """A stand-in that the program holds on to outlives its patches, so each asks by name."""
+    _switched_on.add(switch)
+    patches.on_undo(lambda: _switched_on.discard(switch))
+
+
+def reader(switch: str, depth: int = 1) -> Reader | None:
+    """Who is reading, if it is to be recorded. The caller is `depth` frames above the hook."""
+    try:
+        node = active_node()
+        if node is None or switch not in _switched_on:
+            return None
+        function = _function(sys._getframe(depth + 1), switch)
+    except Exception:
+        return None  # No Python code is calling, or the interpreter is taking its modules apart.
+    return None if function is None else (node, function)
+
+
+def _function(frame: FrameType | None, switch: str) -> str | None:
+    suffix = ""
+    while frame is not None:
+        code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+        role: _Role | None
+        if code.co_name == "__init__" and code.co_filename.startswith("<"):
+            role = _Role.FACTORY  # Generated, by dataclasses or attrs.
+        elif callers.origin(module, code.co_filename) is callers.Origin.APPLICATION:
+            return callers.function_of(frame) + suffix
+        elif switch == "input" and module == "rich.console":
+            role = _Role.RELAY  # Not for its clock, which it reads only on a terminal.
+        elif (role := _role(module)) is None:
+            return None
+        if role is _Role.RETRY:
+            return module.partition(".")[0]
+        if role is _Role.FACTORY:
+            # Kept apart, since a library's factory may be hooked in one process and not another.
+            suffix = " (defaults)"
+        frame = frame.f_back
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _role(module: str) -> _Role | None:
+    return _ROLES.get(module) or _ROLES.get(module.partition(".")[0])
