@@ -2,11 +2,13 @@
 
 import asyncio
 import gzip
+import itertools
 import json
 
 import aiohttp
 import httpx
 import pytest
+import uvloop
 from aiohttp import web
 
 import playhead
@@ -213,6 +215,19 @@ def test_a_stream_goes_on_after_a_read_is_cancelled(server, hold):
     stalling(server, hold, "body")
 
     assert round_trip(program(scenario), server) == (b"start", b"", b"rest")
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_identical_requests_at_once_each_get_their_own_answer(server, run):
+    answers = itertools.count()
+    server.respond = lambda _: Reply(iter([b"answer ", b"%d" % next(answers)]))
+
+    @playhead.agent
+    async def fan_out():
+        async with Aiohttp() as http:
+            return await asyncio.gather(*(http.fetch("GET", server.url) for _ in range(8)))
+
+    assert len(set(round_trip(lambda: run(fan_out()), server))) == 8
 
 
 def test_a_compressed_upload_is_matched_on_its_content(server):

@@ -47,6 +47,14 @@ def test_a_download_into_a_cold_cache_diverges_with_the_remedies(client, server,
     assert "ignore=" in message
 
 
+def test_the_tables_that_litellm_downloads_once_are_left_out(log, server):
+    url = f"{server.url}/BerriAI/litellm/main/litellm/anthropic_beta_headers_config.json"
+
+    Requests.program(lambda http: http.fetch("GET", url))()
+
+    assert (len(server.requests), exchanges()) == (1, [])
+
+
 def test_another_tracers_upload_is_no_node_and_no_divergence(log, server):
     server.respond = lambda request: b""
     provider = TracerProvider(shutdown_on_exit=False)

@@ -268,7 +268,9 @@ def _left_out(request: _Request[R], scope: Scope) -> Scope | _Answer | None:
             return aside
         answer = stand_in(request.method, request.url, request.body or b"")
         return aside if answer is None else _Answer(answer)
-    return scope.aside(request.url) if scope.skips(request.url) else None
+    if scope.skips(request.url) or skipping.is_own_download(request.method, request.url):
+        return scope.aside(request.url)
+    return None
 
 
 def _can_reach(scope: Scope, url: str) -> bool:

@@ -22,6 +22,12 @@ _TRACER_URLS = (
 )
 _TRACER_AGENTS = ("otel-otlp-exporter", "langsmith-py", "sentry.python", "posthog-python")
 
+# A library fetches each of these once in a process, and has a copy to fall back on.
+_OWN_DOWNLOADS = (
+    "*/BerriAI/litellm/*/anthropic_beta_headers_config.json",
+    "*/BerriAI/litellm/*/model_prices_and_context_window.json",
+)
+
 
 def matches(patterns: Iterable[str], url: str) -> bool:
     """A pattern with `*` is matched against the whole URL; one without is looked for in it."""
@@ -33,6 +39,10 @@ def matches(patterns: Iterable[str], url: str) -> bool:
         else pattern in url
         for pattern in patterns
     )
+
+
+def is_own_download(method: str, url: str) -> bool:
+    return method == "GET" and any(fnmatchcase(url, each) for each in _OWN_DOWNLOADS)
 
 
 def is_tracer_upload(method: str, url: str, headers: Headers) -> bool:
