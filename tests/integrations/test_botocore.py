@@ -136,3 +136,14 @@ def test_a_failure_replays_as_botocores_own_error(server, hold, error):
     round_trip(agent(server.url, get, read_timeout=timeout), server)
 
     assert len(exchanges()) == 1
+
+
+def test_the_idempotency_tokens_that_botocore_makes_up_are_the_same_in_replay(server):
+    server.respond = lambda _: {"QueryExecutionId": "query-1"}
+
+    def query(athena):
+        return [athena.start_query_execution(QueryString="select 1") for _ in range(2)]
+
+    round_trip(agent(server.url, query, "athena"), server)
+
+    assert len({request.json["ClientRequestToken"] for request in server.requests}) == 2
