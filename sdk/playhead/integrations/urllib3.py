@@ -127,7 +127,7 @@ def _preload(response: Any) -> None:
 
 
 def _install_for_reads(patches: Patches) -> None:
-    from urllib3 import HTTPResponse
+    from urllib3.response import HTTPResponse  # The package itself may be half loaded.
 
     def read(original: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
         if (observer := _observers.get(response)) is not None:
