@@ -69,7 +69,7 @@ def test_every_hook_can_be_switched_off_and_taken_out_again():
     script = """
         import asyncio, concurrent.futures as futures, multiprocessing, threading, time, httpx
         import playhead
-        from playhead.runtime.hooks import SWITCHES
+        from playhead.runtime.hook_table import switches
 
         def hooked():
             return [
@@ -81,11 +81,11 @@ def test_every_hook_can_be_switched_off_and_taken_out_again():
 
         originals = [id(each) for each in hooked()]
         kept = hooked()
-        playhead.init(disable=SWITCHES)
+        playhead.init(disable=switches())
         assert [id(each) for each in hooked()] == originals
         playhead.init()
         assert not set(map(id, hooked())) & set(originals)
-        playhead.init(disable=SWITCHES)
+        playhead.init(disable=switches())
         assert [id(each) for each in hooked()] == originals
     """
     done = python(write("switches.py", script))

@@ -1,41 +1,40 @@
-"""`playhead.run`: a run without a decorator."""
+"""A node that is a block of code rather than a call: `playhead.run`, and a framework's own."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
 from types import TracebackType
-from typing import Any
+from typing import Any, Self
 
 from playhead.boundary import callers, seam
 from playhead.boundary.scope import Call, Crossing, inside
 from playhead.boundary.turns import end, end_async
+from playhead.envelope.node import EXECUTING_KINDS
 
 
-class run:
-    """Record a block as one run. Use it with `with` or `async with`.
+class Block:
+    """An `agent` or `step` node for the length of a `with` or `async with`.
 
-    Inside another run, the block is an `agent` node of that run, which gets its tags.
+    Set `result` inside the block to give the node an output.
     """
 
-    def __init__(self, name: str, *, tags: Mapping[str, Any] | None = None) -> None:
-        if not isinstance(name, str) or not name:
-            raise TypeError(f"playhead.run() needs a name, as a string: {name!r}")
-        if tags is not None and not isinstance(tags, Mapping):
-            raise TypeError(f'tags= must be a mapping, as in tags={{"task": 7}}: {tags!r}')
-        callers.adopt(sys._getframe(1).f_globals.get("__name__"))
-        self._call = Call("agent", name, {}, tags=dict(tags or {}))
+    def __init__(self, call: Call) -> None:
+        if call.kind not in EXECUTING_KINDS:
+            raise ValueError(f"A block always runs, so it cannot be a {call.kind} node.")
+        self._call = call
         self._crossing: Crossing | None = None
+        self.result: object = None
         self.id: str | None = None
         """The run's id, once the block is entered. None while nothing is recording."""
 
-    def __enter__(self) -> run:
+    def __enter__(self) -> Self:
         if (crossing := seam.enter(self._call)) is not None:
             seam.start(crossing)
             self._step_in(crossing)
         return self
 
-    async def __aenter__(self) -> run:
+    async def __aenter__(self) -> Self:
         if (crossing := seam.enter(self._call)) is not None:
             await seam.start_async(crossing)
             self._step_in(crossing)
@@ -45,13 +44,13 @@ class run:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         if (crossing := self._step_out()) is not None:
-            end(crossing, error=error)
+            end(crossing, self.result, error)
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         if (crossing := self._step_out()) is not None:
-            await end_async(crossing, error=error)
+            await end_async(crossing, self.result, error)
 
     def _step_in(self, crossing: Crossing) -> None:
         self._crossing, self._inside = crossing, inside(crossing)
@@ -63,3 +62,18 @@ class run:
         if crossing is not None:
             self._inside.__exit__()
         return crossing
+
+
+class run(Block):
+    """Record a block as one run. Use it with `with` or `async with`.
+
+    Inside another run, the block is an `agent` node of that run, which gets its tags.
+    """
+
+    def __init__(self, name: str, *, tags: Mapping[str, Any] | None = None) -> None:
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"playhead.run() needs a name, as a string: {name!r}")
+        if tags is not None and not isinstance(tags, Mapping):
+            raise TypeError(f'tags= must be a mapping, as in tags={{"task": 7}}: {tags!r}')
+        callers.adopt(sys._getframe(1).f_globals.get("__name__"))
+        super().__init__(Call("agent", name, {}, tags=dict(tags or {})))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any, TypeVar
 
 H = TypeVar("H", bound=Callable[..., Any])
@@ -15,10 +17,35 @@ _INHERITED = object()
 class Patches:
     """The patches of one hook."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_misfit: Callable[[Exception, bool], str]) -> None:
+        self._on_misfit = on_misfit
         self.active = True
         """False once the hook is switched off. A wrapper still in use must then do nothing."""
+        self._began = False
         self._undo: list[Callable[[], None]] = []
+
+    def when_imported(self, name: str, install: Callable[[ModuleType], object]) -> None:
+        """Call `install` with a module once that is imported, which it may already be.
+
+        If it raises, or a package that is loaded has no such module, the hook does not fit.
+        """
+        import wrapt
+
+        def guarded(module: ModuleType) -> None:
+            try:
+                if self.active:
+                    install(module)
+            except Exception as error:
+                self._on_misfit(error, True)
+
+        if self._began and not _is_in_its_package(name):
+            raise ImportError(f"there is no module {name}")
+        self._began = True
+        wrapt.register_post_import_hook(guarded, name)
+
+    def misfit(self, error: Exception) -> str:
+        """Report that the library did something unforeseen. Gives the reason, in words."""
+        return self._on_misfit(error, False)
 
     def replace(self, owner: Any, name: str, new: Any) -> None:
         old = vars(owner).get(name, _INHERITED)
@@ -65,6 +92,16 @@ class Patches:
         self.active = False
         while self._undo:
             self._undo.pop()()
+
+
+def _is_in_its_package(name: str) -> bool:
+    """Looks on disk, since `importlib` would import the packages above it."""
+    if name in sys.modules:
+        return True
+    top, *rest = name.split(".")
+    folders = list(getattr(sys.modules.get(top), "__dict__", {}).get("__path__", ()))
+    paths = [os.path.join(folder, *rest) for folder in folders]
+    return not paths or any(os.path.isdir(path) or os.path.isfile(f"{path}.py") for path in paths)
 
 
 class Builtin:

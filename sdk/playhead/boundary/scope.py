@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from playhead.envelope.node import Kind, Shape
 from playhead.envelope.values import Json
@@ -36,6 +36,12 @@ class Call:
     """What to call to start the run again, should this call be its root."""
     tags: Mapping[str, Any] | None = None
     """Set for a `run()` block, and only for that."""
+    store: Callable[[Any], Any] | None = None
+    """Turns the result, or each item of a stream, into what is recorded of it."""
+    rebuild: Callable[[Any], Any] | None = None
+    """Makes a stub's result, or each of its items, from what was recorded."""
+    control_flow: tuple[type[BaseException], ...] = ()
+    """Exceptions that steer the framework, as an interrupt does. They are no failure."""
 
 
 class Unwind(BaseException):
@@ -149,6 +155,9 @@ class Scope:
     def passport(self) -> Passport | None:
         return None
 
+    def misfit(self, reason: str) -> None:
+        """A hook does not fit its library, so a call may be about to pass unseen."""
+
 
 class Muted(Scope):
     """Below an exchange, and in Playhead's own work: nothing is observed, but the guard holds."""
@@ -245,6 +254,10 @@ class Process:
     scope: Scope | None = None
     watchers: tuple[Callable[[Call], None], ...] = ()
     """Told of each such call. A replay has to know when one slips past it."""
+    integrations: ClassVar[dict[str, str]] = {}
+    """The frameworks that are hooked, and their versions."""
+    misfits: ClassVar[dict[str, str]] = {}
+    """The hooks that do not fit their library, and why."""
 
 
 def active() -> Scope | None:

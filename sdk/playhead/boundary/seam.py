@@ -14,6 +14,14 @@ from playhead.boundary.turns import advance, advance_async, await_turn, end, end
 from playhead.envelope.node import GENERATOR_SHAPES
 
 
+def is_wanted() -> bool:
+    """Whether anything is listening. If not, an integration should stay out of the way."""
+    scope = current.get()
+    if scope is None:
+        return Process.scope is not None or bool(Process.watchers)
+    return scope.listening
+
+
 def enter(call: Call) -> Crossing | None:
     """Hand a call to whatever is active. None means that it simply passes."""
     scope = current.get()

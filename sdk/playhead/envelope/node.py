@@ -155,6 +155,8 @@ class Node:
     def failed(self) -> bool:
         """Whether the call raised, was cancelled, or got an HTTP error status."""
         status = self.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE, 0)
+        if self.attributes.get(semconv.NODE_CONTROL_FLOW):
+            return False
         return self.state in ("raised", "cancelled") or status >= 400
 
     @property

@@ -14,7 +14,8 @@ import wrapt
 
 from playhead.boundary.http import HttpHead, header
 from playhead.boundary.patching import Patches
-from playhead.integrations.exchange import Body, Observer, exchange_async, is_wanted, unobserved
+from playhead.boundary.seam import is_wanted
+from playhead.integrations.exchange import Body, Observer, exchange_async, unobserved
 from playhead.integrations.uploads import Tee
 
 _DECODED = ("gzip", "deflate", "br", "zstd")

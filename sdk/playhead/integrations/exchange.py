@@ -20,10 +20,8 @@ from playhead.boundary.scope import (
     Call,
     Crossing,
     Muted,
-    Process,
     Scope,
     active,
-    current,
     inside,
 )
 from playhead.boundary.turns import advance, advance_async
@@ -177,14 +175,6 @@ class ServedBody:
         if not more:
             self._crossing = None
         return chunk if more else b""
-
-
-def is_wanted() -> bool:
-    """Whether anything is listening. If not, an integration should stay out of the way."""
-    scope = current.get()
-    if scope is None:
-        return Process.scope is not None or bool(Process.watchers)
-    return scope.listening
 
 
 def unobserved() -> inside:

@@ -15,12 +15,12 @@ import wrapt
 
 from playhead.boundary.http import HttpHead
 from playhead.boundary.patching import Patches
+from playhead.boundary.seam import is_wanted
 from playhead.integrations.exchange import (
     Body,
     Observer,
     exchange,
     exchange_async,
-    is_wanted,
 )
 from playhead.integrations.uploads import Tee
 

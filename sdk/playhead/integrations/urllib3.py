@@ -15,8 +15,9 @@ from typing import Any
 
 from playhead.boundary.http import HttpHead
 from playhead.boundary.patching import Patches
+from playhead.boundary.seam import is_wanted
 from playhead.integrations import urllib3_proxies, wire
-from playhead.integrations.exchange import Body, Observer, exchange, is_wanted
+from playhead.integrations.exchange import Body, Observer, exchange
 from playhead.integrations.uploads import Tee
 
 _NEEDED = {"conn", "method", "url", "body", "retries", "response_conn", "preload_content"}

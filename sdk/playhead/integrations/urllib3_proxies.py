@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patching import Patches
-from playhead.integrations.exchange import is_wanted
+from playhead.boundary.seam import is_wanted
 
 # The pool blames the proxy for an error unless the connection says that it got past it. A replay
 # connects to nothing, so that fact travels with the error, as far as the pool.

@@ -13,7 +13,7 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.decorators import entry_point
-from playhead.boundary.scope import NOTHING, Call, inside
+from playhead.boundary.scope import NOTHING, Call, Process, inside
 from playhead.envelope import values
 
 VERSION = "0.1.0"
@@ -45,7 +45,9 @@ def of_process(build_id: str | None) -> dict[str, Any]:
         if isinstance(version, str):
             versions[name] = version
     facts = {
-        semconv.RUN_VERSIONS: values.dumps(versions),
+        semconv.RUN_VERSIONS: values.dumps(versions | Process.integrations),
+        semconv.RUN_INTEGRATIONS: tuple(Process.integrations) or None,
+        semconv.RUN_MISFITS: tuple(Process.misfits.values()) or None,
         semconv.RUN_BUILD_ID: build_id,
         semconv.RUN_HASH_SEED: hash_seed(),
         semconv.RUN_APPLICATION: callers.adopted() or None,

@@ -57,6 +57,7 @@ def take_in(call: Call, redactor: Redactor, parent_kind: Kind | None) -> Intake:
             attributes[semconv.GEN_AI_OPERATION_NAME] = _OPERATIONS[kind]
         if kind in _NAME_KEYS:
             attributes[_NAME_KEYS[kind]] = storable(name)
+    data = values.set_incidentals_aside(data)
     return Intake(kind, storable(name), data, fingerprint(data), attributes)
 
 

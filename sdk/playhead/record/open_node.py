@@ -15,7 +15,15 @@ from playhead.boundary import callers
 from playhead.boundary.lanes import Lane, current_lane, running_task
 from playhead.boundary.scope import Call, Crossing, Event, Job, Passport, Scope, Timer, Turn
 from playhead.envelope import digest, values
-from playhead.envelope.node import GENERATOR_SHAPES, Mark, Node, Shape, Source, State
+from playhead.envelope.node import (
+    EXECUTING_KINDS,
+    GENERATOR_SHAPES,
+    Mark,
+    Node,
+    Shape,
+    Source,
+    State,
+)
 from playhead.envelope.values import Json
 from playhead.record.intake import Intake, storable, take_in
 from playhead.record.observations import Observations, RecordedJob, RecordedTimer
@@ -23,6 +31,7 @@ from playhead.record.outputs import Gatherer, Items, Output, Value
 from playhead.record.response import Response
 from playhead.record.run import Run
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import Redactor
 
 _MOST_CHUNKS = 1_000_000
 _LONGEST_LANE = 200
@@ -54,6 +63,7 @@ class OpenNode(Crossing):
         self.lane.made_nodes = True
         self.site = storable(callers.call_site() or self.lane.site)
         self.shape: Shape = call.shape
+        self.rebuild, self._store, self._control_flow = call.rebuild, call.store, call.control_flow
         self.gatherer: Gatherer = (
             Response(intake.attributes.get(semconv.DIALECT))
             if call.shape == "exchange"
@@ -66,7 +76,8 @@ class OpenNode(Crossing):
         self.start_ns = 0
         self.ended = self.late = self.holds_run = False
         self._counts: dict[str, int] = {}
-        self._broken = False
+        self._broken = self._merged = False
+        self._marked = call.function is not None
         task = running_task()
         self._cancel_requests = task.cancelling() if task else 0
         self._join_trace()
@@ -103,6 +114,8 @@ class OpenNode(Crossing):
     def enter(self, call: Call) -> Crossing | None:
         if self.node is None:
             return self.home.enter_after(call, self.run)
+        if self.is_same_call(call):
+            return None
         try:
             intake = take_in(call, self.run.redactor, self.intake.kind)
             return OpenNode(self.home, self.run, self, call, intake).register()
@@ -111,6 +124,16 @@ class OpenNode(Crossing):
         except Exception as error:
             self.run.gap(error)
             return None
+
+    def is_same_call(self, call: Call) -> bool:
+        """Whether this is a framework's tool, and `call` is the marked function inside it."""
+        if self._marked or call.function is None or self._merged or self.ended:
+            return False
+        self._merged = (call.kind, call.name) == (self.intake.kind, self.intake.name)
+        return self._merged and call.kind not in EXECUTING_KINDS
+
+    def misfit(self, reason: str) -> None:
+        self.run.gap(PlayheadError(reason))
 
     def register(self) -> OpenNode:
         with self.run.lock:
@@ -161,7 +184,7 @@ class OpenNode(Crossing):
         try:
             if len(self.chunk_marks) >= _MOST_CHUNKS:
                 raise PlayheadError(f"a stream has more than {_MOST_CHUNKS:,} chunks")
-            self.gatherer.add(value)
+            self.gatherer.add(value if self._store is None else self._store(value))
         except Exception as error:
             self._broken = True
             self.run.gap(error)
@@ -225,9 +248,13 @@ class OpenNode(Crossing):
 
     def as_ended(self, state: State, result: object, error: BaseException | None) -> Node:
         redactor = self.run.redactor
+        if self._store is not None and state == "returned" and not self.gatherer.streaming:
+            result = self._store(result)
         output = self.gatherer.output(state, result, redactor)
         self.attributes.update(output.attributes)
-        if error is not None:
+        if isinstance(error, self._control_flow):
+            self.attributes[semconv.NODE_CONTROL_FLOW] = True
+        elif error is not None:
             self.attributes[semconv.ERROR_TYPE] = storable(type(error).__qualname__)
         if self.parent and self.parent.intake.kind == "llm" and semconv.DIALECT in self.attributes:
             for key in [key for key in self.attributes if key.startswith("gen_ai.")]:
@@ -237,7 +264,7 @@ class OpenNode(Crossing):
         return self.draft(
             state,
             output,
-            error_data=None if error is None else redactor.data(values.encode_error(error)),
+            error_data=None if error is None else _stored_error(error, redactor),
             absorbed_cancel=asked and state in ("returned", "raised"),
         )
 
@@ -352,6 +379,11 @@ class OpenNode(Crossing):
 
     def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
         return RecordedTimer(self.note_moment, current_lane(), site, delay)
+
+
+def _stored_error(error: BaseException, redactor: Redactor) -> Json:
+    data = redactor.data(values.encode_error(error))
+    return {**data, "value": values.set_incidentals_aside(data["value"])}
 
 
 class RunHasEnded(Exception):

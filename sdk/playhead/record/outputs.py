@@ -41,7 +41,7 @@ class Value:
         raise TypeError("a call that returns one value has no chunks")
 
     def output(self, state: State, result: object, redactor: Redactor) -> Output:
-        return Output(redactor.data(values.encode(result)))
+        return Output(values.set_incidentals_aside(redactor.data(values.encode(result))))
 
 
 class Items:
@@ -64,7 +64,11 @@ class Items:
     def output(self, state: State, result: object, redactor: Redactor) -> Output:
         stream = {"returned": values.encode(result), "sent": self._sent or None}
         stream = {key: redactor.data(data) for key, data in stream.items() if data is not None}
-        return Output(redactor.events(self._items), stream, partial=state != "returned")
+        return Output(
+            values.set_incidentals_aside(redactor.events(self._items)),
+            stream,
+            partial=state != "returned",
+        )
 
 
 def encode_sent(value: object) -> Json:

@@ -48,7 +48,10 @@ class ReplayedNode(OpenNode):
     def enter(self, call: Call) -> Crossing | None:
         if self.node is None:
             return self.replayer.enter_after(call, self.run)
-        return self.replayer.admit(self, call)
+        return None if self.is_same_call(call) else self.replayer.admit(self, call)
+
+    def misfit(self, reason: str) -> None:
+        self.replayer.misfit(reason)
 
     def check_network(self, host: str, port: int | None) -> None:
         if not self.live_above:

@@ -116,6 +116,12 @@ class Replayer(Home):
     def check_network(self, host: str, port: int | None) -> None:
         self.guard(host, port, None)
 
+    def misfit(self, reason: str) -> None:
+        root = self.recording.root
+        lines = (f"Replay cannot go on, because {reason}.", "A tool might run for real.")
+        advice = "Install a version that docs/integrations.md lists, or upgrade Playhead."
+        self.refuse(Finding(root.selector, root.title, lines, (advice,)), current_lane())
+
     def passport(self) -> Passport:
         return self._children
 

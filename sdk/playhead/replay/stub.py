@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -70,7 +71,7 @@ class RecordedStub:
             self._compare_sent(sent)
         if self._served < len(self._chunks) and not node.ended:
             chunk = self._chunks[self._served]
-            chunk = chunk if recorded.shape == "exchange" else self._decode(chunk)
+            chunk = chunk if recorded.shape == "exchange" else self._decode(chunk, node.rebuild)
             self._served += 1
             node.mark_chunk()
             return True, chunk
@@ -79,11 +80,10 @@ class RecordedStub:
         error, result = None, None
         if recorded.state == "raised":
             error = self._error(sent)
+        elif recorded.shape in GENERATOR_SHAPES:
+            result = self._decode(recorded.stream.get("returned"), None)
         elif recorded.shape != "exchange":
-            is_stream = recorded.shape in GENERATOR_SHAPES
-            result = self._decode(
-                recorded.stream.get("returned") if is_stream else recorded.output_data
-            )
+            result = self._decode(recorded.output_data, node.rebuild)
         self.ended_as_recorded = True
         node.finish(recorded.state, None, None)
         if error is not None:
@@ -151,10 +151,11 @@ class RecordedStub:
             )
             self._cannot_serve(*lines)
 
-    def _decode(self, data: Json) -> Any:
+    def _decode(self, data: Json, rebuild: Callable[[Any], Any] | None) -> Any:
         try:
-            return values.decode(data, imports=self._recorded.trusted)
-        except values.Undecodable as error:
+            value = values.decode(data, imports=self._recorded.trusted)
+            return value if rebuild is None else rebuild(value)
+        except Exception as error:
             self._cannot_serve(f"Its recorded output cannot be rebuilt. {error}")
 
     def _error(self, sent: object) -> BaseException:

@@ -1,85 +1,75 @@
-"""Every hook, and when it goes in. Each waits for its module to be imported."""
+"""Puts each hook in when its module is imported, and deals with one that does not fit."""
 
 from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Collection
+from functools import partial
 from types import ModuleType
-from typing import NamedTuple
 
 from playhead.boundary.logged import warn_once
 from playhead.boundary.patching import Patches
+from playhead.boundary.scope import NOTHING, Process, active
 from playhead.record.locking import process_lock
-
-
-class Hook(NamedTuple):
-    switch: str
-    """Its name in the `disable` setting."""
-    module: str
-    installer: str
-    """A function of Playhead's, as `module:name`, that takes `Patches` and the module."""
-    replay_only: bool = False
-
-
-HOOKS = (
-    Hook("httpx", "httpx", "integrations.httpx:install"),
-    Hook("httpx2", "httpx2", "integrations.httpx:install"),
-    Hook("threads", "threading", "boundary.threads:install_for_threads"),
-    Hook("threads", "concurrent.futures.thread", "boundary.threads:install_for_executors"),
-    Hook("threads", "anyio._backends._asyncio", "boundary.threads:install_for_anyio"),
-    Hook("tasks", "asyncio", "boundary.tasks:install_for_asyncio"),
-    Hook("tasks", "uvloop", "boundary.tasks:install_for_uvloop"),
-    Hook("timers", "time", "boundary.timers:install_for_sleep"),
-    Hook("timers", "threading", "boundary.timers:install_for_conditions"),
-    Hook("timers", "asyncio", "boundary.timers:install_for_asyncio"),
-    Hook("timers", "uvloop", "boundary.timers:install_for_uvloop"),
-    Hook("timers", "queue", "boundary.timers:install_skew", replay_only=True),
-    Hook("processes", "multiprocessing.process", "boundary.processes:install_for_processes"),
-    Hook("processes", "multiprocessing.pool", "boundary.processes:install_for_pools"),
-    Hook("processes", "concurrent.futures.process", "boundary.processes:install_for_executors"),
-    Hook("guard", "socket", "replay.guard:install", replay_only=True),
-    Hook("guard", "ssl", "replay.guard:install_for_ssl", replay_only=True),
-    Hook("guard", "asyncio", "replay.guard:install_for_asyncio", replay_only=True),
-    Hook("guard", "uvloop", "replay.guard:install_for_uvloop", replay_only=True),
-)
-
-# The guard is lifted by `allow_hosts=`, in the replay that asks, and never by a setting.
-SWITCHES = tuple(dict.fromkeys(hook.switch for hook in HOOKS if hook.switch != "guard"))
+from playhead.runtime.hook_table import Hook, all_hooks
 
 _installed: dict[Hook, Patches] = {}
-broken: dict[Hook, str] = {}
-"""The hooks that did not fit their module, and why."""
 
 
 def install(disable: Collection[str], *, replaying: bool = False) -> None:
     """Put in the hooks that are not yet in, and take out those that are now disabled."""
-    import wrapt
-
-    for hook in HOOKS:
+    for hook in all_hooks():
         with process_lock():
             if hook.switch in disable:
                 if hook in _installed:
                     _installed.pop(hook).undo()
+                    Process.misfits.pop(hook.switch, None)
+                    Process.integrations.pop(hook.switch, None)
                 continue
             if hook in _installed or (hook.replay_only and not replaying):
                 continue
-            patches = _installed[hook] = Patches()
-        wrapt.register_post_import_hook(_installer(hook, patches), hook.module)
+            patches = _installed[hook] = Patches(partial(_misfit, hook))
+        patches.when_imported(hook.module, partial(_put_in, hook, patches))
 
 
-def _installer(hook: Hook, patches: Patches) -> Callable[[ModuleType], None]:
-    def run(module: ModuleType) -> None:
-        # `httpx2` can stand in for `httpx`, and must not be hooked twice.
-        if not patches.active or module.__name__ != hook.module:
-            return
+def _put_in(hook: Hook, patches: Patches, module: ModuleType) -> None:
+    # `httpx2` can stand in for `httpx`, and must not be hooked twice.
+    if module.__name__ == hook.module:
         path, _, name = hook.installer.partition(":")
-        try:
-            getattr(importlib.import_module(f"playhead.{path}"), name)(patches, module)
-        except Exception as error:
-            patches.undo()
-            version = vars(sys.modules[hook.module.partition(".")[0]]).get("__version__", "")
-            broken[hook] = f"the hook for {hook.module} {version} does not fit ({error!r})"
-            warn_once(f"{broken[hook]}, so its calls are not recorded", error)
+        if getattr(importlib.import_module(path, "playhead"), name)(patches, module) is False:
+            return  # It is some other module of that name.
+        if hook.stubs:
+            Process.integrations[hook.switch] = version_of(hook.module)
 
-    return run
+
+def _misfit(hook: Hook, error: Exception, installing: bool) -> str:
+    library = f"{hook.module} {version_of(hook.module)}".strip()
+    reason = f"the {hook.switch} hook does not fit {library} ({type(error).__name__}: {error})"
+    if hook.switch not in Process.misfits:
+        warn_once(f"{reason}, so some of its calls are not recorded", error)
+    # Where an HTTP client's hook is missing, the guard stops a replay.
+    if hook.stubs or hook.switch == "guard":
+        Process.misfits.setdefault(hook.switch, reason)
+        if installing:
+            (active() or NOTHING).misfit(reason)
+    return reason
+
+
+def version_of(module: str) -> str:
+    from importlib import metadata
+
+    stated = getattr(sys.modules.get(module), "__dict__", {}).get("__version__")
+    if isinstance(stated, str):
+        return stated
+    try:
+        return metadata.version(_DISTRIBUTIONS.get(module, module))
+    except (metadata.PackageNotFoundError, ValueError):
+        return ""
+
+
+_DISTRIBUTIONS = {
+    "agents": "openai-agents",
+    "pydantic_ai": "pydantic-ai-slim",
+    "llama_index.core": "llama-index-core",
+}

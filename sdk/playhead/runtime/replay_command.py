@@ -18,7 +18,8 @@ from playhead.replay.options import Options
 from playhead.replay.report import Report
 from playhead.runtime import children, entry_points, launching
 from playhead.runtime.handover import Handover
-from playhead.runtime.replaying import Replay
+from playhead.runtime.recording import current_settings
+from playhead.runtime.replaying import Replay, require_hooks
 from playhead_exporter.errors import PlayheadError
 
 
@@ -33,6 +34,7 @@ def replay_command(
 ) -> Replayed:
     """With no `command`, the stored command or entry point is run, if the recording is trusted."""
     Replay(recording, options)  # Bad options are reported before anything is started.
+    require_hooks(recording, current_settings().disable)
     stated = recording.root.attributes
     application = launching.application_of(command) if command else []
     command = command or _stored_command(recording)

@@ -147,7 +147,8 @@ class Replay:
         replayer = self._replayer
         for package in self.recording.root.attributes.get(semconv.RUN_APPLICATION, ()):
             callers.adopt(package)
-        prepare(current_settings(), replaying=True)
+        prepare(settings := current_settings(), replaying=True)
+        require_hooks(self.recording, settings.disable)
         facts.git_build_id()
         keys = environment.placeholder_keys(self._aws_region())
         environment.hold(self, {**keys, children.VARIABLE: self._passport.as_text()})
@@ -208,6 +209,26 @@ class Replay:
     ) -> None:
         __tracebackhide__ = True
         self.__exit__(kind, error, traceback)
+
+
+def require_hooks(recording: Recording, disabled: Iterable[str]) -> None:
+    """Without a framework's hook, its tools would run for real."""
+    stated = recording.root.attributes
+    for reason in stated.get(semconv.RUN_MISFITS, ()):
+        raise PlayheadError(
+            f"Run {recording.id} is not replayed: while it was recorded, {reason}. Its tools may "
+            "not be in the recording. Record it again, with a version that Playhead fits."
+        )
+    for switch, reason in Process.misfits.items():
+        raise PlayheadError(
+            f"Nothing is replayed, because {reason}: a tool might run for real. Install a version "
+            f"that Playhead fits or, if the run does not use it, set PLAYHEAD_DISABLE={switch}."
+        )
+    for switch in set(disabled) & set(stated.get(semconv.RUN_INTEGRATIONS, ())):
+        raise PlayheadError(
+            f"Run {recording.id} was recorded with the {switch} hook, which is now disabled, so "
+            "its tools would run for real. Take it out of the disable setting."
+        )
 
 
 def is_unwinding(error: BaseException | None) -> bool:

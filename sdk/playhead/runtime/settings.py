@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from playhead.runtime.hooks import SWITCHES
+from playhead.runtime.hook_table import switches
 from playhead_exporter.errors import PlayheadError
 
 DEFAULT_LOG = ".playhead"
@@ -127,7 +127,7 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "redact": _among(("credentials",), "rule"),
     "skip": _texts,
     "application": _texts,
-    "disable": _among(SWITCHES, "hook"),
+    "disable": lambda value, folder: _among(switches(), "hook")(value, folder),
     "build_id": _text,
 }
 _LISTS = frozenset({"redact", "skip", "application", "disable"})

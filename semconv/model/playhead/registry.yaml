@@ -93,6 +93,10 @@ groups:
         stability: development
         brief: "The node was asked to cancel, and ended in another way."
         type: boolean
+      - id: playhead.node.control_flow
+        stability: development
+        brief: "What the node raised steers its framework, as an interrupt does, and is no failure."
+        type: boolean
       - id: playhead.input
         stability: development
         brief: "JSON: the input as it crossed the boundary."
@@ -219,6 +223,16 @@ groups:
         brief: "Installed packages that counted as the application's own code."
         type: string[]
         examples: [["support"]]
+      - id: playhead.run.integrations
+        stability: development
+        brief: "The frameworks that were hooked."
+        type: string[]
+        examples: [["langgraph"]]
+      - id: playhead.run.misfits
+        stability: development
+        brief: "Why hooks did not fit their libraries. Such a run is not replayed."
+        type: string[]
+        examples: [["the mcp hook does not fit mcp 9.0"]]
       - id: playhead.run.skip
         stability: development
         brief: "The URL patterns that were left out of the recording."

@@ -19,6 +19,7 @@ groups:
       - { ref: playhead.node.order, requirement_level: recommended }
       - { ref: playhead.node.moments, requirement_level: recommended }
       - { ref: playhead.node.absorbed_cancel, requirement_level: recommended }
+      - { ref: playhead.node.control_flow, requirement_level: recommended }
       - { ref: playhead.input, requirement_level: required }
       - { ref: playhead.output, requirement_level: recommended }
       - { ref: playhead.error, requirement_level: recommended }
@@ -50,5 +51,7 @@ groups:
       - { ref: playhead.run.hash_seed, requirement_level: recommended }
       - { ref: playhead.run.redaction, requirement_level: recommended }
       - { ref: playhead.run.application, requirement_level: recommended }
+      - { ref: playhead.run.integrations, requirement_level: recommended }
+      - { ref: playhead.run.misfits, requirement_level: recommended }
       - { ref: playhead.run.skip, requirement_level: recommended }
       - { ref: playhead.run.strays, requirement_level: recommended }

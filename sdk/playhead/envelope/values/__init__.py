@@ -6,6 +6,7 @@ from .display import plain
 from .encoder import encode, from_json
 from .errors import decode_error, encode_error
 from .form import Json, Undecodable
+from .incidental import set_incidentals_aside
 from .opaque import Opaque, opaque_types
 from .registry import register_type
 from .text import dumps, loads
@@ -26,4 +27,5 @@ __all__ = [
     "opaque_types",
     "plain",
     "register_type",
+    "set_incidentals_aside",
 ]

@@ -31,6 +31,8 @@ def _untag(node: Tagged) -> Json:
     match tag:
         case "opaque":
             return f"<{type_name(node)}>"
+        case "incidental":
+            return _plain(node[ASIDE]["value"]) if ASIDE in node else node.get("text", "<id>")
         case "cycle" | "ref":
             return "<cycle>" if tag == "cycle" else "<shown earlier>"
         case "enum":

@@ -3,6 +3,7 @@
 from ..introspection import Class, PerClass
 from ..registry import registration_for
 from . import arrays, containers, enums, exceptions, http, models, records, scalars, times
+from .incidentals import INCIDENTAL
 from .kind import Kind
 from .registered import REGISTERED
 
@@ -21,7 +22,7 @@ _KINDS = (
     *records.KINDS,
 )
 
-BY_TAG = {kind.tag: kind for kind in (REGISTERED, *_KINDS)}
+BY_TAG = {kind.tag: kind for kind in (REGISTERED, INCIDENTAL, *_KINDS)}
 
 
 def kind_of(cls: Class) -> Kind | None:

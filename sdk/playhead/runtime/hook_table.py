@@ -1,0 +1,72 @@
+"""Every hook: its switch, the module that it waits for, and what puts it in."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+ENTRY_POINTS = "playhead.integrations"
+
+
+class Hook(NamedTuple):
+    switch: str
+    """Its name in the `disable` setting."""
+    module: str
+    installer: str
+    """A function that takes `Patches` and the module, as `module:name`. Ours begin with a dot."""
+    replay_only: bool = False
+    stubs: bool = False
+    """It stubs code that is not HTTP, so without it the guard would not keep a replay offline."""
+
+
+def _framework(switch: str, module: str) -> Hook:
+    return Hook(switch, module, f".integrations.{switch}:install", stubs=True)
+
+
+FRAMEWORKS = (
+    _framework("langchain", "langchain_core"),
+    _framework("langgraph", "langgraph"),
+    _framework("openai_agents", "agents"),
+    _framework("pydantic_ai", "pydantic_ai"),
+    _framework("llama_index", "llama_index.core"),
+    _framework("smolagents", "smolagents"),
+    _framework("crewai", "crewai"),
+    _framework("mcp", "mcp"),
+)
+
+BUILT_IN = (
+    Hook("httpx", "httpx", ".integrations.httpx:install"),
+    Hook("httpx2", "httpx2", ".integrations.httpx:install"),
+    Hook("threads", "threading", ".boundary.threads:install_for_threads"),
+    Hook("threads", "concurrent.futures.thread", ".boundary.threads:install_for_executors"),
+    Hook("threads", "anyio._backends._asyncio", ".boundary.threads:install_for_anyio"),
+    Hook("tasks", "asyncio", ".boundary.tasks:install_for_asyncio"),
+    Hook("tasks", "uvloop", ".boundary.tasks:install_for_uvloop"),
+    Hook("timers", "time", ".boundary.timers:install_for_sleep"),
+    Hook("timers", "threading", ".boundary.timers:install_for_conditions"),
+    Hook("timers", "asyncio", ".boundary.timers:install_for_asyncio"),
+    Hook("timers", "uvloop", ".boundary.timers:install_for_uvloop"),
+    Hook("timers", "queue", ".boundary.timers:install_skew", replay_only=True),
+    Hook("processes", "multiprocessing.process", ".boundary.processes:install_for_processes"),
+    Hook("processes", "multiprocessing.pool", ".boundary.processes:install_for_pools"),
+    Hook("processes", "concurrent.futures.process", ".boundary.processes:install_for_executors"),
+    Hook("guard", "socket", ".replay.guard:install", replay_only=True),
+    Hook("guard", "ssl", ".replay.guard:install_for_ssl", replay_only=True),
+    Hook("guard", "asyncio", ".replay.guard:install_for_asyncio", replay_only=True),
+    Hook("guard", "uvloop", ".replay.guard:install_for_uvloop", replay_only=True),
+    *FRAMEWORKS,
+)
+
+
+@cache
+def all_hooks() -> tuple[Hook, ...]:
+    """Other packages add theirs as entry points, each named after the module that it waits for."""
+    from importlib import metadata
+
+    added = metadata.entry_points(group=ENTRY_POINTS)
+    return (*BUILT_IN, *(Hook(each.name, each.name, each.value, stubs=True) for each in added))
+
+
+def switches() -> tuple[str, ...]:
+    # The guard is lifted by `allow_hosts=`, in the replay that asks, and never by a setting.
+    return tuple(dict.fromkeys(hook.switch for hook in all_hooks() if hook.switch != "guard"))

@@ -1,0 +1,15 @@
+"""How `opentelemetry-instrument` finds Playhead. It needs no class of that package."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from playhead.runtime.recording import init
+
+
+class Instrumentor:
+    def instrumentation_dependencies(self) -> tuple[str, ...]:
+        return ()
+
+    def instrument(self, **_: Any) -> None:
+        init()
