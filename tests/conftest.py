@@ -11,7 +11,11 @@ _AMBIENT = ("PLAYHEAD_", "OTEL_", "OPENAI_", "ANTHROPIC_", "AZURE_", "AWS_", "GE
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
 # These libraries would otherwise look for a network as they load.
-_OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+_OFFLINE = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+}
 os.environ.update(_OFFLINE)
 
 

@@ -127,11 +127,6 @@ def test_a_providers_client_gives_equal_objects_for_a_real_reply(server, monkeyp
     assert served == recorded
 
 
-def without_inventions(response):
-    """litellm reads the clock for `created`, and makes up an id where the provider gives none."""
-    return response.model_dump(exclude={"created", "id"})
-
-
 @pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 @pytest.mark.parametrize("asynchronous", [False, True], ids=["sync", "async"])
 @pytest.mark.parametrize(
@@ -160,6 +155,9 @@ def test_litellm_gives_equal_objects_in_replay(
 
     recorded, served = in_recording_and_replay(ask, server, monkeypatch)
 
-    assert list(map(without_inventions, served)) == list(map(without_inventions, recorded))
+    # It stamps each response with the time, so equal objects must not depend on a quick replay.
+    stamps = [draws for draws in playhead.load("last").root.entropy if draws.source == "time.time"]
+    assert any(draws.function.startswith("litellm") for draws in stamps)
+    assert [each.model_dump() for each in served] == [each.model_dump() for each in recorded]
     [node] = exchanges()
     assert (node.kind, node.attributes["gen_ai.usage.input_tokens"]) == ("llm", 11)

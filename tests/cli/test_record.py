@@ -189,3 +189,15 @@ def test_a_command_that_is_not_python_runs_and_is_said_not_to_be_recorded():
     assert done.stdout == "ran\n"
     assert "Nothing was recorded. The command started no Python process" in done.stderr
     assert logged() == []
+
+
+def test_the_root_of_a_command_has_no_call_site_inside_playhead(command):
+    assert "sitecustomize" not in playhead.load("last").root.site
+
+
+def test_a_refused_record_writes_no_gitignore_into_the_folder():
+    write("other/log.db", "Some other program wrote this.")
+
+    cli("record", "--log", "other", "--", PYTHON, "-c", "pass", status=2)
+
+    assert ".gitignore" not in os.listdir("other")

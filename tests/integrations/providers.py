@@ -4,7 +4,6 @@ Each `ask` builds its client from the environment, and gives the objects that th
 """
 
 import asyncio
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -20,9 +19,6 @@ from google import genai
 from tests.dialects.wire import aws_message, sse
 from tests.integrations.clients import NO_AUTHORITIES
 from tests.support.server import Reply, chat, chat_event, event_stream
-
-# litellm would otherwise download this table at its first call to Anthropic.
-os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
 
 KEYS = (
     "OPENAI_API_KEY",

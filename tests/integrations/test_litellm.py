@@ -2,24 +2,14 @@
 
 import asyncio
 
-import pytest
-
 import playhead
-from playhead.boundary.patching import Patches
-from playhead.integrations.litellm import install
 from tests.integrations import providers
 from tests.support.replays import divergence, replayed
 
 
-@pytest.fixture
-def litellm():
-    patches = Patches()
-    install(patches, pytest.importorskip("litellm.rust_bridge.runtime"))
-    yield pytest.importorskip("litellm")
-    patches.undo()
+def test_a_native_call_is_refused_in_replay_unless_it_is_allowed(log, server):
+    import litellm  # It takes seconds to load.
 
-
-def test_a_native_call_is_refused_in_replay_unless_it_is_allowed(log, server, litellm):
     server.respond = lambda _: providers.REPLIES["anthropic.messages"](False)
 
     @playhead.agent

@@ -177,7 +177,10 @@ def test_an_ignored_path_is_left_out_on_both_sides(desk):
     desk.prompt = "Changed."
     with playhead.replay("last", ignore="messages[0].content") as replay:
         desk.run()
-    assert replay.report.proven
+    assert (replay.report.proven, replay.report.notes) == (True, ())
+    with playhead.replay("last", ignore=["messages[*].content", "mesages"]) as replay:
+        desk.run()
+    assert replay.report.notes == ("The ignored path mesages is in no node.",)
     assert "llm#2" in divergence(desk.run, ignore="messages[0].content@llm#1")
     assert "llm#1" in divergence(desk.run, ignore="messages[1].content")
 

@@ -22,7 +22,6 @@ def choose_database(
     folder: Path, explicit: Ed25519PrivateKey | None
 ) -> tuple[Path, Ed25519PrivateKey]:
     """The first database whose private key is at hand, else a new one. Hold the writers' lock."""
-    _ignore_in_git(folder)
     others = []
     for file in store.databases(folder):
         if connections.open_at_fork(file):
@@ -31,6 +30,7 @@ def choose_database(
             public, _ = store.read_head(database)
         private = explicit or keys.automatic_key(public)
         if private and VerifierKey.of(private) == public:
+            _ignore_in_git(folder)
             return file, private
         others.append(str(public))
     if explicit and others:
@@ -40,6 +40,7 @@ def choose_database(
             "signing_key unset if that key is automatic, or use another log."
         )
     private = explicit or keys.make_automatic_key()
+    _ignore_in_git(folder)
     file = _create(folder, private)
     if others:
         _logger.warning(

@@ -71,8 +71,9 @@ class Log:
                 "or start one with `playhead record -- COMMAND`."
             ) from None
         except NotADirectoryError:
+            what = "is a file" if self.path.exists() else "is below a file"
             raise PlayheadError(
-                f"{self.path} is a file, not a Playhead log. Name the folder that holds log.db."
+                f"{self.path} {what}, not a Playhead log. Name the folder that holds log.db."
             ) from None
         except OSError as error:
             raise PlayheadError(

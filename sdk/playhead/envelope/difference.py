@@ -18,7 +18,9 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 _CONTEXT = 36
 _LONGEST_CHANGE = 160
 _MOST_CHANGES = 4
-_MOST_WORDS = 1500
+_MOST_WORDS = 400
+_WINDOW = 1_000
+_LONGEST_REORDERED = 1_000_000
 
 
 class _Absent:
@@ -37,7 +39,10 @@ class Difference:
     @property
     def only_reordered(self) -> bool:
         """Whether both sides have the same words, as when a set was read in another order."""
-        old, new = (_WORD.findall(_text(side)) for side in (self.recorded, self.now))
+        old_text, new_text = _text(self.recorded), _text(self.now)
+        if len(old_text) != len(new_text) or len(old_text) > _LONGEST_REORDERED:
+            return False
+        old, new = _WORD.findall(old_text), _WORD.findall(new_text)
         return old != new and sorted(old) == sorted(new)
 
     def lines(self) -> tuple[str, str]:
@@ -48,7 +53,11 @@ class Difference:
             return "(nothing)", "{+" + printable(_clip(new)) + "+}"
         if self.now is ABSENT:
             return "[-" + printable(_clip(old)) + "-]", "(nothing)"
-        marked = _mark_changes(_WORD.findall(old), _WORD.findall(new))
+        # Only the surroundings of the first change are shown, so only they are split into words.
+        start = max(_shared_length(old, new) - _WINDOW, 0)
+        marked = _mark_changes(
+            *(_WORD.findall(text[start : start + 8 * _WINDOW]) for text in (old, new))
+        )
         return printable(marked[0]), printable(marked[1])
 
 
@@ -56,11 +65,12 @@ def first_difference(
     recorded: Json, now: Json, alike: Callable[[str, Json], bool] | None = None
 ) -> Difference | None:
     """Compare two stored values. `alike` may accept a value in place of a recorded string."""
-    exact = _walk((), values.comparable(recorded), values.comparable(now), alike)
+    old, new = values.comparable(recorded), values.comparable(now)
+    exact = _walk((), old, new, alike)
     if exact is None:
         return None
     # Paths read better without the codec's tags, but a change of type shows only with them.
-    return _walk((), values.plain(recorded), values.plain(now), alike) or exact
+    return _walk((), values.plain(old), values.plain(new), alike) or exact
 
 
 def path_text(path: Path) -> str:
@@ -99,6 +109,14 @@ def _text(value: Json, quote: bool = False) -> str:
     if value is ABSENT:
         return ""
     return value if isinstance(value, str) and not quote else json.dumps(value, ensure_ascii=False)
+
+
+def _shared_length(old: str, new: str) -> int:
+    """How much the two have in common from the start, to within a window."""
+    length = 0
+    while length < len(old) and old[length : length + _WINDOW] == new[length : length + _WINDOW]:
+        length += _WINDOW
+    return length
 
 
 def _clip(text: str) -> str:

@@ -1,19 +1,27 @@
-"""litellm makes some calls from a Rust client, which no hook sees and the guard would miss."""
+"""What litellm does beside its HTTP requests: it makes ids up, and has a client in Rust."""
 
 from __future__ import annotations
 
 from types import ModuleType
 from typing import Any
 
+from playhead.boundary.entropy.readers import litellm_reader
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import active
+from playhead.integrations.library_uuids import ServedUuids
 
 # The Rust side works out the real host, so `allow_hosts=` knows all such calls by this name.
 _HOST = "litellm-native"
 _LOCAL_ROUTES = ("token_counter", "tokenizer")
 
 
-def install(patches: Patches, runtime: ModuleType) -> None:
+def install_for_ids(patches: Patches, types: ModuleType) -> None:
+    patches.replace(types, "uuid", ServedUuids(types.uuid, litellm_reader))
+
+
+def install_for_native_calls(patches: Patches, runtime: ModuleType) -> None:
+    """No hook sees these calls, and the guard would miss them."""
+
     def attempt(original: Any, **given: Any) -> Any:
         leaves = given["native_call"] is not None and given["context"].route not in _LOCAL_ROUTES
         if leaves and (scope := active()) is not None:

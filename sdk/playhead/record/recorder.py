@@ -75,6 +75,7 @@ class Recorder(Home):
             )
             root.attributes.update(stated)
             if run_id is not None:
+                root.site = ""
                 root.id = run_id[:16]  # The same again, should the process `exec` another Python.
             return root.register()
         except Exception as error:

@@ -22,6 +22,7 @@ _CONTENTS = ("fields", "extra", "attributes", "items", "value")
 
 @dataclass(frozen=True)
 class _Rule:
+    entry: str
     steps: tuple[str, ...]
     selector: Selector | None
     node_ids: frozenset[str]
@@ -51,7 +52,9 @@ class Ignoring:
             path, at, where = entry.partition("@")
             scope = Selector.parse(where) if at else None
             named = scope.require(recording.nodes, option) if scope else ()
-            self._rules.append(_Rule(_steps(path, option), scope, frozenset(n.id for n in named)))
+            self._rules.append(
+                _Rule(entry, _steps(path, option), scope, frozenset(n.id for n in named))
+            )
         if recording.root.id in self.left_out:
             raise BadOption(f"{option} names the root, which would leave nothing to compare.")
         for node in recording.nodes[1:]:
@@ -66,6 +69,15 @@ class Ignoring:
     def counts_places(self) -> bool:
         """Whether the paths to leave out depend on which recorded node a call is set against."""
         return any(rule.selector and rule.selector.ordinal for rule in self._rules)
+
+    def idle_entries(self, nodes: Iterable[Node]) -> list[str]:
+        """The paths that lead to nothing in any of these nodes, as a misspelt one does."""
+        idle = list(self._rules)
+        for node in nodes:
+            data = node.input_data
+            places = data, isinstance(data, dict) and data.get("body"), digest.outcome(node)
+            idle = [rule for rule in idle if all(_without(p, rule.steps) == p for p in places)]
+        return [rule.entry for rule in idle]
 
     def covers(self, kind: str, name: str) -> bool:
         """Whether every call of this kind and name is ignored."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -104,8 +105,9 @@ class RecordedStub:
         if not self._served:
             return Output()
         read = self._chunks[1 : self._served]
-        data = {"status": self._chunks[0].status, "body": b"".join(read).decode(errors="replace")}
-        return Output(data, {"sizes": [len(data["body"].encode())]}, partial=True)
+        content = {"base64": base64.b64encode(b"".join(read)).decode()}
+        data = {"status": self._chunks[0].status, **content}
+        return Output(data, {"sizes": list(map(len, read))}, partial=True)
 
     @property
     def _has_an_end(self) -> bool:

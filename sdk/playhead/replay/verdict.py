@@ -104,6 +104,8 @@ def _notes(replayer: Replayer) -> list[str]:
     recording, notes = replayer.recording, list(replayer.notes)
     if (node := replayer.schedule.out_of_order) is not None:
         notes.append(f"The recorded order of events could not be kept, first at {node.title}.")
+    for entry in replayer.ignoring.idle_entries([*recording.nodes, *replayer.sink.nodes.values()]):
+        notes.append(f"The ignored path {entry} is in no node.")
     for waiting in replayer.unanswered:
         notes.append(f"A call of {waiting.finding.title} was cancelled before it was made.")
     for source, function in replayer.entropy.ran_out:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import enum
 import sys
 from functools import lru_cache
-from types import FrameType
+from types import CodeType, FrameType
 
 from playhead.boundary import callers
+from playhead.boundary.lanes import current_lane
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Crossing, active_node
 
@@ -64,6 +65,8 @@ def _function(frame: FrameType | None, switch: str) -> str | None:
             return callers.function_of(frame) + suffix
         elif switch == "input" and module == "rich.console":
             role = _Role.RELAY  # Not for its clock, which it reads only on a terminal.
+        elif switch == "clock" and module.startswith("litellm.") and _stamps_a_response(code):
+            return litellm_reader()
         elif (role := _role(module)) is None:
             return None
         if role is _Role.RETRY:
@@ -73,6 +76,17 @@ def _function(frame: FrameType | None, switch: str) -> str | None:
             suffix = " (defaults)"
         frame = frame.f_back
     return None
+
+
+def litellm_reader() -> str:
+    """Its logging threads make responses too, and must never take the values of the caller's."""
+    return f"litellm{current_lane().path}"
+
+
+@lru_cache(maxsize=1024)
+def _stamps_a_response(code: CodeType) -> bool:
+    """litellm gives each response a `created` time of its own."""
+    return "created" in (*code.co_names, *code.co_varnames, *code.co_consts)
 
 
 @lru_cache(maxsize=1024)
