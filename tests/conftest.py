@@ -11,7 +11,18 @@ _AMBIENT = ("PLAYHEAD_", "OTEL_", "OPENAI_", "ANTHROPIC_", "AZURE_", "AWS_", "GE
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
 # These libraries would otherwise look for a network as they load.
-_OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+_OFFLINE = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "ANONYMIZED_TELEMETRY": "false",
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "LANGSMITH_TRACING": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "true",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+}
 os.environ.update(_OFFLINE)
 
 

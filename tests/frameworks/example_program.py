@@ -1,0 +1,47 @@
+"""What every framework's example must do under the commands.
+
+An example never imports Playhead. It reads OPENAI_BASE_URL, has the word "polite" once in its
+prompt, and has two tools, `find_order` and `refund`, that each add their name to `effects.txt`.
+"""
+
+from pathlib import Path
+
+import playhead
+from tests.support.programs import PYTHON, cli
+from tests.support.shared import REPOSITORY
+
+
+def check_example(name, server):
+    """`server.respond` must have the model call each tool once. Gives the recording."""
+    source = (REPOSITORY / "examples" / "frameworks" / name).read_text()
+    assert "import playhead" not in source
+    assert source.count("polite") == 1
+    program, effects = Path(name), Path("effects.txt")
+    program.write_text(source)
+    url = {"OPENAI_BASE_URL": f"{server.url}/v1"}
+
+    recorded = cli("record", "--", PYTHON, name, env={**url, "OPENAI_API_KEY": "unused"})
+    server.stop()
+    assert recorded.stdout
+    assert "playhead: the" not in recorded.stderr
+    assert sorted(effects.read_text().split()) == ["find_order", "refund"]
+    effects.unlink()
+    recording = playhead.load("last")
+    assert recording.status == "ok"
+    assert [len(recording.select(f"tool:{tool}")) for tool in ("find_order", "refund")] == [1, 1]
+
+    again = cli("replay", "last", "--save", "again.json", env=url)
+    assert again.stdout == recorded.stdout
+    assert playhead.load("again.json").digest == recording.digest is not None
+    assert not effects.exists()
+
+    cli("replay", "last", "--live", "tool:refund", env=url)
+    assert effects.read_text().split() == ["refund"]
+    effects.unlink()
+
+    program.write_text(source.replace("polite", "brusque"))
+    diverged = cli("replay", "last", status=1, env=url)
+    assert "[-polite-]" in diverged.stderr
+    assert "{+brusque+}" in diverged.stderr
+    assert not effects.exists()
+    return recording
