@@ -3,9 +3,11 @@ import contextvars
 import multiprocessing.pool
 import queue
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import anyio
+import httpx
 import pytest
 
 import playhead
@@ -218,6 +220,7 @@ def test_an_unrelated_thread_is_left_alone_but_reported(log, caplog):
     assert ran == [1]
     assert "ran for real" in replay.report.notes[0]
     assert "ran for real" in caplog.text
+    assert not replay.report.proven
 
 
 POOL = """
@@ -287,3 +290,71 @@ def test_a_python_program_that_a_replay_starts_runs_no_tool(log, tmp_path):
         pass
     assert "child process" in divergence(lambda: python(script), run.id)
     assert not (tmp_path / "touched").exists()
+
+
+@pytest.mark.parametrize("work", ["tool", "request"])
+def test_a_worker_that_an_earlier_run_started_is_refused_in_replay(log, server, work):
+    jobs, workers = queue.Queue(), []
+
+    def serve():
+        for results in iter(jobs.get, None):
+            try:
+                results.put(double(1) if work == "tool" else httpx.post(server.url).status_code)
+            except Exception:
+                results.put(None)
+
+    @playhead.agent
+    def agent():
+        if not workers:
+            workers.append(threading.Thread(target=serve))
+            workers[0].start()
+        jobs.put(results := queue.Queue())
+        return results.get()
+
+    agent(), agent()
+    message = divergence(agent)
+    jobs.put(None)
+    assert "began before the replay" in message
+    assert len(ran) + len(server.requests) == 2
+
+
+def test_a_context_older_than_the_block_is_replayed_all_the_same(log):
+    @playhead.agent
+    async def agent():
+        return double(4)
+
+    with asyncio.Runner() as runner:  # It keeps the context that it first ran in.
+        runner.run(agent())
+        assert replayed(lambda: runner.run(agent())) == 8
+    assert ran == [4]
+
+
+def test_the_recorded_agent_is_replayed_even_if_an_older_thread_calls_it(log):
+    agent = playhead.agent(lambda: double(4), name="agent")
+    agent()
+    go = threading.Event()
+    thread = threading.Thread(target=lambda: (go.wait(), agent()))
+    thread.start()
+    replayed(lambda: (go.set(), thread.join()))
+    assert ran == [4]
+
+
+@pytest.mark.parametrize("how", ["map", "starmap", "imap"])
+def test_each_item_of_a_thread_pool_gets_its_own_answer(log, how):
+    @playhead.tool(exclude="account")
+    def balance(account):
+        return account
+
+    def slowly(account):
+        time.sleep(0 if ran else 0.02 * (3 - account))
+        return balance(account)
+
+    @playhead.agent
+    def agent():
+        with multiprocessing.pool.ThreadPool(4) as pool:
+            items = [(n,) if how == "starmap" else n for n in range(4)]
+            return list(getattr(pool, how)(slowly, items))
+
+    assert agent() == [0, 1, 2, 3]
+    ran.append("no more sleeping")
+    assert replayed(agent) == [0, 1, 2, 3]

@@ -216,3 +216,36 @@ def test_a_seeded_program_draws_the_same_numbers_with_and_without_recording():
     first = playhead.load("last").id
     agent()
     assert playhead.load("last").id != first
+
+
+class Shelf:
+    @playhead.tool
+    def items(self):
+        yield "tea"
+
+    def __call__(self, item):
+        return f"one {item}"
+
+
+def test_a_callable_that_is_no_function_keeps_its_attributes(log):
+    cached = playhead.tool(functools.lru_cache(lambda key: key), name="cached")
+    assert (cached(1), cached(1), cached.cache_info().hits) == (1, 1, 1)
+    shelf = playhead.tool(Shelf())
+    assert shelf("tea") == "one tea"
+    assert playhead.load("last").input == {"item": "tea"}
+    assert list(pickle.loads(pickle.dumps(shelf.items))()) == ["tea"]
+
+
+def test_an_error_comes_back_with_the_one_that_it_followed(log):
+    @playhead.tool
+    def parse():
+        try:
+            int("x")
+        finally:
+            raise KeyError("k")
+
+    with pytest.raises(KeyError):
+        parse()
+    with playhead.replay("last"), pytest.raises(KeyError) as raised:
+        parse()
+    assert type(raised.value.__context__) is ValueError

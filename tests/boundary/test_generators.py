@@ -215,3 +215,10 @@ def test_run_reads_a_streaming_agent_as_far_as_it_was_read(log):
 
     assert asyncio.run(two()) == [">w0", ">w1"]
     assert playhead.replay("last").run() == [">w0", ">w1"]
+
+
+def test_a_stream_that_a_tool_reads_replays_though_the_stub_reads_nothing(log):
+    speak = playhead.tool(lambda stream: " ".join(stream), name="speak")
+    agent = playhead.agent(lambda: speak(words()), name="agent")
+    recorded = agent()
+    assert replayed(agent) == recorded == "w0 w1 w2 w3 w4"

@@ -184,3 +184,29 @@ def test_memory_levels_off_over_2000_runs(log):
 
     counts = [blocks_after(range(start, start + 250)) for start in range(0, 2000, 250)]
     assert counts[-1] - counts[3] < 1000
+
+
+def test_waiting_for_the_log_never_costs_an_agent_its_result(log):
+    @playhead.agent
+    async def agent():
+        return "done"
+
+    async def main():
+        async with asyncio.timeout(0):
+            result = await agent()
+        await asyncio.sleep(0.01)  # The cancellation that the timeout withdrew does not return.
+        with pytest.raises(TimeoutError):  # noqa: PT012
+            async with asyncio.timeout(0):
+                await agent()
+                await asyncio.sleep(3600)
+        return result
+
+    assert asyncio.run(main()) == "done"
+
+
+def test_recording_and_loading_outlive_the_current_folder(log, tmp_path):
+    (gone := tmp_path / "gone").mkdir()
+    os.chdir(gone)
+    gone.rmdir()
+    echo("still here")
+    assert playhead.load("last").output == "still here"

@@ -6,12 +6,13 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import openai
 import pytest
 
 import playhead
+from tests.support.programs import python, write
 from tests.support.replays import divergence, replayed
 from tests.support.server import Reply, chat
 
@@ -300,3 +301,116 @@ def test_an_extra_call_that_nobody_awaits_still_diverges(log):
 
     asyncio.run(agent(""))
     assert "tool:fetch" in divergence(on_a_loop(agent, "z"))
+
+
+def test_futures_that_are_already_done_complete_in_the_recorded_order(log):
+    @playhead.agent
+    def agent():
+        with ThreadPoolExecutor(4) as pool:
+            jobs = [pool.submit(fetch_blocking, key) for key in "abcdefgh"]
+        return [job.result() for job in as_completed(jobs)]
+
+    recorded = agent()
+    assert [replayed(agent) for _ in range(3)] == [recorded] * 3
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_an_answer_that_ties_with_its_timeout_comes_out_as_recorded(log, turns):
+    def block_the_loop(seconds):
+        (never := threading.Lock()).acquire()
+        never.acquire(timeout=seconds)
+
+    async def limited(key, delay, limit):
+        try:
+            return await asyncio.wait_for(fetch(key, delay), limit)
+        except TimeoutError:
+            return None
+
+    async def make_timers_fall_due_together():
+        await asyncio.sleep(0.02)
+        block_the_loop(0.05)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        block_the_loop(0.1)
+
+    @playhead.agent
+    async def agent():
+        calls = limited("a", 1, 0.05), limited("b", 0.1, 0.12)
+        return await asyncio.gather(*calls, make_timers_fall_due_together())
+
+    recorded = asyncio.run(agent())
+    assert replayed(on_a_loop(agent)) == recorded
+
+
+def test_a_join_that_timed_out_does_so_again(log):
+    @playhead.agent(exclude="patience")
+    def agent(patience):
+        (thread := threading.Thread(target=fetch_blocking, args=("a", 0.3))).start()
+        thread.join(patience)
+        was_slow = thread.is_alive()
+        thread.join()
+        return was_slow
+
+    assert agent(0.05)
+    assert replayed(lambda: agent(FOREVER))
+
+
+def test_a_cancellation_from_inside_a_tool_is_its_error(log):
+    @playhead.tool
+    async def wait_for_approval():
+        (approval := asyncio.get_running_loop().create_future()).cancel()
+        await approval
+
+    @playhead.agent
+    async def agent():
+        try:
+            await wait_for_approval()
+        except asyncio.CancelledError:
+            return "withdrawn"
+
+    asyncio.run(agent())
+    assert replayed(on_a_loop(agent)) == "withdrawn"
+
+
+def test_run_cancels_an_agent_that_its_caller_cancelled(log):
+    @playhead.agent
+    async def agent():
+        await fetch("quick")
+        await fetch("stuck", FOREVER)
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(agent(), 0.1))
+    with pytest.raises(asyncio.CancelledError), playhead.replay("last") as replay:
+        replay.run()
+    assert replay.report.proven
+
+
+def test_a_wrapped_coroutine_that_never_started_is_a_cancelled_node(log):
+    wrapped = playhead.tool(lambda: asyncio.sleep(FOREVER), name="wrapped")
+
+    @playhead.agent
+    async def agent():
+        (task := asyncio.create_task(wrapped())).cancel()
+        await asyncio.wait([task])
+
+    asyncio.run(agent())
+    replayed(on_a_loop(agent))
+
+
+def test_a_divergence_does_not_leave_the_main_thread_on_a_bare_lock():
+    script = """
+        import queue, threading, playhead
+        look = playhead.tool(lambda key: key, name="look")
+
+        @playhead.agent(exclude="key")
+        def agent(key):
+            results = queue.SimpleQueue()
+            threading.Thread(target=lambda: results.put(look(key))).start()
+            return results.get()
+
+        playhead.init()
+        agent("a")
+        with playhead.replay("last"):
+            agent("changed")
+    """
+    assert "{+changed+}" in python(write("stuck.py", script), timeout=30).stderr

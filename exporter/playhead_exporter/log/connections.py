@@ -78,7 +78,8 @@ def _connect(file: Path, mode: str) -> Iterator[sqlite3.Connection]:
         used.files.append(file)
     try:
         uri = f"{file.as_uri()}?{mode}"
-        with closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as opened:
+        opened = sqlite3.connect(uri, timeout=_BUSY_SECONDS, isolation_level=None, uri=True)
+        with closing(opened):
             opened.text_factory = lambda data: data.decode(errors="replace")
             opened.execute("PRAGMA trusted_schema=OFF")
             yield opened

@@ -135,38 +135,36 @@ def _decorate(
 
 
 def _wrap(function: Any, describe: Describe) -> Any:
-    def call_through(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any], call: Any) -> Any:
-        if call is None:
-            return target(*args, **kwargs)
-        return cross(call, lambda: target(*args, **kwargs))
-
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        from playhead.boundary.proxy import GeneratorFunction
-
-        def generator_call(target: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-            bound = instance is not None and not inspect.ismethod(function)
-            return call_through(
-                target, args, kwargs, describe((instance, *args) if bound else args, kwargs)
-            )
-
-        return GeneratorFunction(function, generator_call)
-
-    if inspect.iscoroutinefunction(function):
+    is_generator = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    if inspect.iscoroutinefunction(function) and inspect.isroutine(function):
 
         @functools.wraps(function)
         async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-            call = describe(args, kwargs)
-            if call is None:
+            if (call := describe(args, kwargs)) is None:
                 return await function(*args, **kwargs)
-            return await across(call, lambda: function(*args, **kwargs))
+            return await across(call, functools.partial(function, *args, **kwargs))
 
         return async_wrapper
 
-    @functools.wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return call_through(function, args, kwargs, describe(args, kwargs))
+    if (inspect.isfunction(function) or inspect.ismethod(function)) and not is_generator:
 
-    return wrapper
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if (call := describe(args, kwargs)) is None:
+                return function(*args, **kwargs)
+            return cross(call, functools.partial(function, *args, **kwargs))
+
+        return wrapper
+
+    from playhead.boundary.proxy import Marked
+
+    def proxied(target: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        bound = instance is not None and target is not function
+        if (call := describe((instance, *args) if bound else args, kwargs)) is None:
+            return target(*args, **kwargs)
+        return cross(call, functools.partial(target, *args, **kwargs))
+
+    return Marked(function, proxied)
 
 
 def _name_of(function: Any) -> str:

@@ -13,7 +13,6 @@ from typing import Any
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Passport, Process, active, current, inside
-from playhead.boundary.threads import carry
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def install_for_executors(patches: Patches, module: ModuleType) -> None:
 
 def install_for_pools(patches: Patches, module: ModuleType) -> None:
     def submit(original: Any, self: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
-        job = carry(func) if isinstance(self, module.ThreadPool) else _in_child(func)
+        job = func if isinstance(self, module.ThreadPool) else _in_child(func)
         return original(self, job, *args, **kwargs)
 
     for name in ("apply_async", "_map_async", "imap", "imap_unordered"):

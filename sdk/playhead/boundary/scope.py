@@ -11,7 +11,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from threading import get_ident
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from playhead.envelope.node import Kind, Shape
 from playhead.envelope.values import Json
@@ -70,6 +71,9 @@ class Stub(Protocol):
 
     def absorbs_cancel(self) -> bool:
         """Whether the recorded call carried on after being asked to cancel."""
+
+    def is_about_to_end(self) -> bool:
+        """Whether the recorded call ended within a few turns of the loop from now."""
 
 
 @dataclass(frozen=True)
@@ -243,17 +247,24 @@ class Process:
     """What applies to code whose context holds no scope."""
 
     scope: Scope | None = None
-    watchers: tuple[Callable[[Call], None], ...] = ()
-    """Told of each such call. A replay has to know when one slips past it."""
+    watchers: tuple[Callable[[Call], Crossing | None], ...] = ()
+    """Told of each call that is outside any run. A replay has to know when one slips past it."""
+    blocks: ClassVar[dict[int, Scope]] = {}
+    """The replay that each thread is inside, for its code that runs in an older context."""
+
+
+def carried() -> Scope | None:
+    """The scope of this context or, failing that, of this thread."""
+    return current.get() or (Process.blocks.get(get_ident()) if Process.blocks else None)
 
 
 def active() -> Scope | None:
-    return current.get() or Process.scope
+    return carried() or Process.scope
 
 
 def active_node() -> Crossing | None:
-    scope = current.get() or Process.scope
-    return None if scope is None else scope.node
+    scope = current.get() or (Process.blocks and Process.blocks.get(get_ident())) or Process.scope
+    return scope.node if scope else None
 
 
 class inside:

@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import sys
 from collections.abc import Awaitable, Callable
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from playhead.boundary import generators
-from playhead.boundary.scope import Call, Crossing, Event, Process, current, inside
+from playhead.boundary.scope import Call, Crossing, Event, Process, carried, inside
 from playhead.boundary.turns import advance, advance_async, await_turn, end, end_async, wait_turn
 from playhead.envelope.node import GENERATOR_SHAPES
 
 
 def enter(call: Call) -> Crossing | None:
     """Hand a call to whatever is active. None means that it simply passes."""
-    scope = current.get()
-    if scope is None:
+    scope = carried()
+    if Process.watchers and (
+        scope is None or (scope.listening and not (scope.offline or scope.node))
+    ):
         for watcher in Process.watchers:
-            watcher(call)
-        scope = Process.scope
+            if (adopted := watcher(call)) is not None:
+                return adopted
+    scope = scope or Process.scope
     return None if scope is None else scope.enter(call)
 
 
@@ -34,7 +38,7 @@ def cross(call: Call, perform: Callable[[], Any]) -> Any:
         if stub.shape in GENERATOR_SHAPES:
             return generators.stubbed(crossing, stub, call.name)
         if stub.shape == "coroutine":
-            return _stubbed_coroutine(crossing)
+            return _stubbed_coroutine(_Unawaited(crossing, None))
         return advance(crossing, stub)[1]
     try:
         with inside(crossing):
@@ -47,7 +51,7 @@ def cross(call: Call, perform: Callable[[], Any]) -> Any:
     if type(result) is CoroutineType:
         # A plain function in front of an `async def`, as many decorators leave.
         crossing.reshape("coroutine")
-        return _named_like(result, _perform_async(crossing, lambda: result))
+        return _named_like(result, _perform_async(crossing, _Unawaited(crossing, result)))
     end(crossing, result)
     return result
 
@@ -92,7 +96,26 @@ async def _perform_async(crossing: Crossing, perform: Callable[[], Awaitable[Any
     return result
 
 
-async def _stubbed_coroutine(crossing: Crossing) -> Any:
+class _Unawaited:
+    """Ends the node of a coroutine that is cancelled or dropped before its first step."""
+
+    def __init__(self, crossing: Crossing, coroutine: Any) -> None:
+        self.crossing, self._coroutine, self._started = crossing, coroutine, False
+
+    def __call__(self) -> Any:
+        self._started = True
+        return self._coroutine
+
+    def __del__(self) -> None:
+        if not (self._started or sys.is_finalizing()):
+            self.crossing.raised(GeneratorExit())
+            if self._coroutine is not None:
+                self._coroutine.close()  # The outer one has given any warning that is due.
+
+
+async def _stubbed_coroutine(waiting: _Unawaited) -> Any:
+    waiting()
+    crossing = waiting.crossing
     assert crossing.stub is not None
     return (await advance_async(crossing, crossing.stub))[1]
 

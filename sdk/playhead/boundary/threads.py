@@ -15,18 +15,22 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary import callers, lanes
+from playhead.boundary import scope as scopes
+from playhead.boundary.lanes import Lane
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, active_node, current, inside
+from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, inside
 
 
 class _Carried:
     """A function, to be run in another thread as part of the scope that it came from."""
 
-    def __init__(self, scope: Scope, function: Callable[..., Any], named_after: Any) -> None:
+    def __init__(
+        self, scope: Scope, function: Callable[..., Any], named_after: Any, lane: Lane | None = None
+    ) -> None:
         self._scope, self._function = scope, function
         self._lane = self._job = None
         if (node := scope.node) is not None:
-            self._lane = node.spawn(_name(named_after))
+            self._lane = lane or node.spawn(_name(named_after))
             self._job = node.job(self._lane, application=_is_application(named_after))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -48,7 +52,7 @@ class _Carried:
 
 
 def _scope_to_carry() -> Scope | None:
-    scope = current.get()
+    scope = scopes.carried()
     if scope is None and Process.scope is not None and Process.scope.node is not None:
         return Process.scope
     return None if scope is NOTHING else scope
@@ -99,22 +103,6 @@ def install_for_executors(patches: Patches, module: ModuleType) -> None:
         return future
 
 
-def install_for_futures(patches: Patches, module: ModuleType) -> None:
-    """Which futures count as done depends on how soon the waiting thread wakes."""
-    original = module.wait
-
-    @functools.wraps(original)
-    def wait(fs: Any, *args: Any, **kwargs: Any) -> Any:
-        result = original(fs, *args, **kwargs)
-        if not patches.active or (node := active_node()) is None:
-            return result
-        node.pass_point(node.numbered(callers.timer_site()))
-        since = {future for future in result.not_done if future.done() and not future.cancelled()}
-        return type(result)(result.done | since, result.not_done - since) if since else result
-
-    patches.rebind({id(original): wait}, lambda name: True)
-
-
 def install_for_anyio(patches: Patches, module: ModuleType) -> None:
     original = module.AsyncIOBackend.run_sync_in_worker_thread.__func__
 
@@ -133,6 +121,41 @@ def install_for_anyio(patches: Patches, module: ModuleType) -> None:
         return original(cls, job, args, *rest, **kwargs)
 
     patches.replace(module.AsyncIOBackend, "run_sync_in_worker_thread", classmethod(run_sync))
+
+
+def install_for_pools(patches: Patches, module: ModuleType) -> None:
+    @patches.around(module.ThreadPool, "apply_async")
+    def apply_async(original: Any, self: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
+        if (scope := _scope_to_carry()) is not None:
+            func = functools.partial(_in_pool, _Carried(scope, func, _target(func, ())))
+        return original(self, func, *args, **kwargs)
+
+    def each(original: Any, self: Any, func: Any, iterable: Any, *args: Any, **kwargs: Any) -> Any:
+        if (scope := _scope_to_carry()) is None:
+            return original(self, func, iterable, *args, **kwargs)
+        target, spread = _target(func, ()), module.starmapstar in args[:1]
+        base = scope.node.spawn(_name(target)) if scope.node else Lane()
+
+        def job(place: int, item: Any) -> Any:
+            lane = Lane(f"{base.path}/{place}", base.node_id, base.parent, base.site)
+            return _in_pool(_Carried(scope, func, target, lane), *(item if spread else [item]))
+
+        return original(
+            self, job if spread else lambda pair: job(*pair), enumerate(iterable), *args, **kwargs
+        )
+
+    for name in ("_map_async", "imap", "imap_unordered"):
+        patches.around(module.ThreadPool, name)(each)
+
+
+def _in_pool(carried: _Carried, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return carried(*args, **kwargs)
+    except Unwind as unwind:
+        # Its workers catch only `Exception`, and the pool would wait for this one for ever.
+        raise RuntimeError("the replay has diverged") from unwind
+    finally:
+        carried.done()
 
 
 def _is_pool_worker(starter: Any) -> bool:
@@ -165,21 +188,3 @@ def _is_application(function: Any) -> bool:
         return False
     code = getattr(inspect.unwrap(function), "__code__", function.__code__)
     return callers.origin(str(function.__module__), code.co_filename) is callers.Origin.APPLICATION
-
-
-def carry(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a pool that calls one function many times: the calls get the scope, but no lanes."""
-    if (scope := _scope_to_carry()) is None:
-        return function
-    if (node := scope.node) is not None:
-        node.job(node.spawn(_name(function)), application=False)  # There will be threads.
-
-    def carried(*args: Any, **kwargs: Any) -> Any:
-        try:
-            with inside(scope):
-                return function(*args, **kwargs)
-        except Unwind as unwind:
-            # Its workers catch only `Exception`, and the pool would wait for this one for ever.
-            raise RuntimeError("the replay has diverged") from unwind
-
-    return carried

@@ -88,6 +88,22 @@ def _wait(condition: Any, timer: Timer, timeout: float | None) -> bool:
     return not unnotified
 
 
+def install_for_joins(patches: Patches, module: ModuleType) -> None:
+    @patches.around(module.Thread, "join")
+    def join(original: Any, self: Any, timeout: Any = None) -> Any:
+        if (node := active_node()) is None or not _is_delay(timeout):
+            return original(self, timeout)
+        timer = node.timer(node.numbered(callers.timer_site()), float(timeout), sleep=False)
+        try:
+            original(self, _POLL if timer.paced else timeout)
+            while timer.paced and self.is_alive() and not timer.poll():
+                original(self, _POLL)
+        except BaseException:
+            timer.drop()
+            raise
+        return timer.fired() if self.is_alive() else timer.drop()
+
+
 def install_skew(patches: Patches, _: ModuleType) -> None:
     """After a wait, these modules ask the clock if time is up. It must be, if it fired early."""
     import concurrent.futures._base as futures

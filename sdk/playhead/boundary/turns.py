@@ -57,7 +57,11 @@ async def end_async(
         raise
     afterwards = crossing.returned(result) if error is None else crossing.raised(error)
     if afterwards is not None:
-        await afterwards.await_()
+        try:
+            await afterwards.await_()
+        except asyncio.CancelledError as cancellation:
+            # Without Playhead the result would have been in the caller's hands by now.
+            _postpone(cancellation)
 
 
 def advance(crossing: Crossing, stub: Stub, sent: object = None) -> tuple[bool, Any]:
@@ -70,14 +74,35 @@ async def advance_async(
     crossing: Crossing, stub: Stub, sent: object = None, *, resumable: bool = False
 ) -> tuple[bool, Any]:
     """A `resumable` stream can be read again after a cancelled read."""
+    early: asyncio.CancelledError | None = None
     while True:
         try:
             await await_turn(crossing, stub.turn())
         except asyncio.CancelledError as error:
             if resumable:
                 raise
-            if not stub.absorbs_cancel():
+            if stub.absorbs_cancel():
+                continue
+            # In the recording the answer won a close race with this cancellation.
+            if not stub.is_about_to_end():
                 crossing.raised(error)
                 raise
+            early = error
         else:
+            if early is not None:
+                _postpone(early)
             return stub.advance(sent)
+
+
+def _postpone(cancellation: asyncio.CancelledError) -> None:
+    """Cancel this task again at its next wait, unless the request has been withdrawn by then."""
+    task = asyncio.current_task()
+    assert task is not None
+    requests = task.cancelling()
+
+    def again() -> None:
+        if not task.done() and task.cancelling() >= max(requests, 1):
+            task.uncancel()
+            task.cancel(*cancellation.args[:1])
+
+    task.get_loop().call_soon(again)

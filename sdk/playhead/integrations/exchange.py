@@ -23,7 +23,7 @@ from playhead.boundary.scope import (
     Process,
     Scope,
     active,
-    current,
+    carried,
     inside,
 )
 from playhead.boundary.turns import advance, advance_async
@@ -181,7 +181,7 @@ class ServedBody:
 
 def is_wanted() -> bool:
     """Whether anything is listening. If not, an integration should stay out of the way."""
-    scope = current.get()
+    scope = carried()
     if scope is None:
         return Process.scope is not None or bool(Process.watchers)
     return scope.listening

@@ -180,7 +180,12 @@ class OpenNode(Crossing):
         return self.finish("returned", value, None)
 
     def raised(self, error: BaseException) -> Turn | None:
-        if isinstance(error, asyncio.CancelledError | GeneratorExit):
+        if isinstance(error, GeneratorExit):
+            return self.finish("cancelled", None, None)
+        # Unless its task was asked to cancel, this came from something that the call waited for.
+        if isinstance(error, asyncio.CancelledError) and (
+            not (task := running_task()) or task.cancelling()
+        ):
             return self.finish("cancelled", None, None)
         return self.finish("raised", None, error)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import Any
@@ -13,7 +14,7 @@ from playhead.boundary.scope import Call, Crossing, Passport, Turn
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import series
 from playhead.record import facts, skipping
-from playhead.record.intake import take_in
+from playhead.record.intake import storable, take_in
 from playhead.record.open_node import Home, OpenNode
 from playhead.record.run import Run
 from playhead.record.sink import Sink
@@ -41,11 +42,11 @@ class Recorder(Home):
         self._strays: dict[str, float] = {}
 
     def enter(self, call: Call) -> Crossing | None:
-        if call.kind not in EXECUTING_KINDS and call.kind != "http":
-            self._note_stray(series(call.kind, call.name))
+        self._note_stray(call)
         return self.start(call, self._link)
 
     def enter_after(self, call: Call, run: Run) -> Crossing | None:
+        self._note_stray(call)
         return self.start(call, run.id)
 
     def skips(self, url: str) -> bool:
@@ -84,9 +85,11 @@ class Recorder(Home):
             self.sink.gap(os.urandom(16).hex(), reason)
             return None
 
-    def _note_stray(self, name: str) -> None:
+    def _note_stray(self, call: Call) -> None:
         """A call outside any run may be the work of a run that is open, done by an older thread."""
-        self._strays.pop(name, None)
+        if call.kind in EXECUTING_KINDS:
+            return
+        self._strays.pop(name := stray_name(call), None)
         self._strays[name] = monotonic()
         for oldest in list(self._strays)[:-_MOST_STRAYS]:
             self._strays.pop(oldest, None)
@@ -98,6 +101,13 @@ class Recorder(Home):
         if self.skip:
             stated[semconv.RUN_SKIP] = self.skip
         return stated
+
+
+def stray_name(call: Call) -> str:
+    if call.kind != "http":
+        return storable(series(call.kind, call.name))
+    host = re.split("[/?#]", call.input.url.partition("://")[2], maxsplit=1)[0].rpartition("@")[2]
+    return storable(f"http:{host}")
 
 
 class _RootInChild(OpenNode):

@@ -37,7 +37,7 @@ class Explainer:
             lines = [f"The recording is of {root.title}, so the block must call that first."]
             return self.new_call(call, site, lines, advice=False)
         if parent.state == "open" and not parent.late and not unused:
-            return self.stopped(parent, site, f"before this call of {_called(call)}")
+            return stopped_at(parent, site, f"before this call of {_called(call)}")
         if namesakes:
             same = [node for node in namesakes if self.matcher.difference(node, call) is None]
             count = "once" if len(namesakes) == 1 else f"{len(namesakes)} times"
@@ -114,11 +114,6 @@ class Explainer:
             advice += self._incidental(first.attributes, first.selector)
         return Finding(first.selector, first.title, (*lines,), (*advice,), first.site)
 
-    def stopped(self, node: Node, site: str, where: str = "while this call was at work") -> Finding:
-        line = f"The run is incomplete: its recording breaks off {where}. Replay stopped there."
-        finding = Finding(node.selector, node.title, (line,), site=site)
-        return replace(finding, heading="Replay of an incomplete run stopped at")
-
     def cannot_serve(self, node: Node, site: str, *lines: str) -> Finding:
         advice = f"To make this call for real, pass {self.options.spell('live', node.selector)}."
         return Finding(node.selector, node.title, lines, (advice,), site)
@@ -160,6 +155,12 @@ class Explainer:
             f"with {spell('skip', url)}.",
             f"To leave a recorded node or a path out of the comparison, pass {ignore}.",
         ]
+
+
+def stopped_at(node: Node, site: str, where: str = "while this call was at work") -> Finding:
+    line = f"The run is incomplete: its recording breaks off {where}. Replay stopped there."
+    finding = Finding(node.selector, node.title, (line,), site=site)
+    return replace(finding, heading="Replay of an incomplete run stopped at")
 
 
 def _called(call: Intake) -> str:

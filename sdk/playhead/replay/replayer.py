@@ -9,11 +9,9 @@ from typing import NoReturn
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.lanes import Lane, current_lane, running_task
-from playhead.boundary.logged import logger
 from playhead.boundary.scope import Call, Crossing, Passport, Scope, Turn, Unwind
-from playhead.envelope.node import EXECUTING_KINDS, Mark, Node
+from playhead.envelope.node import Mark, Node
 from playhead.envelope.recording import Recording
-from playhead.envelope.selectors import series
 from playhead.record import facts, skipping
 from playhead.record.intake import Intake, take_in
 from playhead.record.open_node import Home, OpenNode, RunHasEnded
@@ -28,6 +26,7 @@ from playhead.replay.hosts import AllowedHosts, Unreachable
 from playhead.replay.ignoring import Ignoring
 from playhead.replay.matching import Matcher
 from playhead.replay.options import Options
+from playhead.replay.outsiders import Outsiders
 from playhead.replay.replayed_node import ReplayedNode
 from playhead.replay.rescue import Rescue
 from playhead.replay.schedule import Schedule
@@ -65,6 +64,7 @@ class Replayer(Home):
         self.notes = dict.fromkeys(f"The recording has a gap: {gap}." for gap in recording.gaps)
         self.closed = False
         self.on_divergence: Callable[[Divergence], None] | None = None
+        self.outsiders = Outsiders(self)
         self.block_lane = current_lane()
         self.rescue = Rescue(self.block_lane)
         self._skip = (*recording.root.attributes.get(semconv.RUN_SKIP, ()), *options.skip)
@@ -121,22 +121,6 @@ class Replayer(Home):
 
     def passport_from(self, run: Run) -> Passport:
         return self._children
-
-    def watch(self, call: Call) -> None:
-        """A thread or task that the replay did not start is making a call, for real."""
-        if call.kind in EXECUTING_KINDS or call.kind == "http" or self.run.pid != os.getpid():
-            return
-        name = series(call.kind, call.name)
-        what = f"{name} was called from a thread or task that began before the replay"
-        advice = "Start that worker inside the run, or hand it work through an executor."
-        if name in self.recording.root.attributes.get(semconv.RUN_STRAYS, ()):
-            lines = f"{what}.", "The same happened outside the recorded run, so it has no answer."
-            self.fail(Finding(name, name, lines, (advice,), callers.call_site()))
-            raise self.divergence()
-        note = f"{what}, so it ran for real. {advice}"
-        if note not in self.notes:
-            logger.warning("playhead: %s", note)
-        self.notes[note] = None
 
     # Calls.
 
@@ -252,9 +236,11 @@ class Replayer(Home):
             f"{function} read {source} more often than was recorded."
             for source, function in self.entropy.ran_out
         ]
-        return self.finding.divergence(
-            [*self.comparison.causes[-3:], *ran_out[:3], *list(self.notes)[:3]]
-        )
+        hints = [*self.comparison.causes[-3:], *ran_out[:3], *list(self.notes)[:3]]
+        root = self.recording.root
+        if root.state == "cancelled" or root.error_text.startswith("KeyboardInterrupt"):
+            hints.append("The recorded run was cancelled or interrupted from outside.")
+        return self.finding.divergence(hints)
 
     def fail(self, finding: Finding) -> None:
         with self.run.lock:

@@ -9,13 +9,21 @@ from __future__ import annotations
 import _thread
 import asyncio
 import contextlib
+import signal
 import threading
+from time import monotonic
 from typing import Any
 
 from playhead.boundary import lanes
-from playhead.boundary.lanes import Lane, running_task
+from playhead.boundary.lanes import Lane, running_loop, running_task
+from playhead.boundary.scope import Unwind
+from playhead.replay.schedule import Schedule
+from playhead.replay.waiting import unobserved
 
 _GRACE = 1.0
+_SETTLED = 0.05
+
+_interrupting: set[Rescue] = set()
 
 
 class Rescue:
@@ -25,6 +33,7 @@ class Rescue:
         """Whether the timer hooks should break waits off."""
         self._block_task = running_task()
         self._block_cancellations = 0
+        self._on_main_thread = _listen_for_interrupts()
         self._stopped = False
         self._running = threading.Lock()
         self._running.acquire()
@@ -33,10 +42,26 @@ class Rescue:
         with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.
             _thread.start_new_thread(self._watch, ())
 
+    def cancel_as_recorded(self, schedule: Schedule) -> None:
+        """Stand in for the caller who cancelled the run: do so once all else has happened."""
+        task = running_task()
+        assert task is not None
+
+        def look() -> None:
+            with schedule.lock:
+                head, quiet = schedule.head, monotonic() - schedule.progress > _SETTLED
+            if head is not None and head.role == "end" and head.node.state == "cancelled" and quiet:
+                task.cancel()
+            elif not (self._stopped or head is None):
+                task.get_loop().call_later(_SETTLED, look)
+
+        task.get_loop().call_soon(look, context=unobserved())
+
     def stop(self) -> None:
         if self._stopped:
             return
         self._stopped, self.under_way = True, False
+        _interrupting.discard(self)
         self._running.release()
         for _ in range(self._block_cancellations):
             assert self._block_task is not None
@@ -44,6 +69,10 @@ class Rescue:
 
     def _watch(self) -> None:
         while not self._running.acquire(timeout=_GRACE):
+            if self.under_way and self._on_main_thread and not self._block_task:
+                # Nothing gentler has worked, so it waits on a bare lock or in native code.
+                _interrupting.add(self)
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
             self.under_way = not self._stopped
             for reference in lanes.tasks.keyrefs():
                 task = reference()
@@ -59,3 +88,19 @@ class Rescue:
     def _cancel(self, task: asyncio.Task[Any]) -> None:
         if not self._stopped and task.cancel() and task is self._block_task:
             self._block_cancellations += 1
+
+
+def _listen_for_interrupts() -> bool:
+    """SIGURG is ignored by default, so one that comes too late does no harm."""
+    if threading.current_thread() is not threading.main_thread():
+        return False
+    if signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
+        signal.signal(signal.SIGURG, _interrupt)
+    return signal.getsignal(signal.SIGURG) is _interrupt
+
+
+def _interrupt(*_: object) -> None:
+    rescues = list(_interrupting)
+    _interrupting.clear()
+    if any(each.under_way for each in rescues) and running_loop() is None:
+        raise Unwind

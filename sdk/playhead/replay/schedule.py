@@ -11,6 +11,7 @@ from asyncio import AbstractEventLoop
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from time import monotonic
 
 from playhead.boundary.lanes import Lane
@@ -20,6 +21,7 @@ from playhead.record.locking import process_lock
 from playhead.replay.slots import MomentKey, Slot
 
 GRACE = 0.25
+_CLOSE_RACE = 3
 _THREAD_GAP = 0.003
 _BUSY_THREAD_GAP = 0.025
 
@@ -149,6 +151,23 @@ class Schedule:
             slot.passed, self.progress = True, monotonic()
             self._last_lane, self._last_clock = waiter.lane, waiter.clock
             self._last_was_exit = slot.role == "exit"
+
+    def is_imminent(self, slot: Slot) -> bool:
+        """Whether so few turns of the loop lie before a slot that its exact turn may be missed."""
+        turns = 0
+        for each in islice(self._slots, self._next, None):
+            turns += 0 if each.passed else each.turns
+            if each is slot or turns > _CLOSE_RACE:
+                break
+        return not (self.abandoned or slot.passed) and turns <= _CLOSE_RACE
+
+    def timer_due_next(self, lane: Lane) -> Slot | None:
+        """The next slot, if it is another thread's timeout that was set before the last event."""
+        head = self.head
+        if head is None or head.role != "timer" or head.gap >= head.delay:
+            return None
+        timer = self._waiter_at(head)
+        return head if timer and timer.wake is None and timer.lane is not lane else None
 
     def is_behind_a_timer(self, slot: Slot) -> bool:
         return any(

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import playhead_semconv as semconv
 from playhead.boundary.http import HttpHead
 from playhead.boundary.lanes import current_lane
-from playhead.boundary.scope import Thrown, Turn
+from playhead.boundary.scope import Thrown, Turn, Unwind
 from playhead.envelope import values
 from playhead.envelope.difference import first_difference
 from playhead.envelope.node import GENERATOR_SHAPES, Node, Shape, State
 from playhead.envelope.values import Json
 from playhead.record.outputs import Output, encode_sent
+from playhead.replay.explaining import stopped_at
 from playhead.replay.matching import fits_mask
 from playhead.replay.waiting import Until
 from playhead_exporter.redact import Redactor
@@ -54,6 +55,26 @@ class RecordedStub:
         absorbs, self._absorbs = self._absorbs, False
         return absorbs
 
+    def is_about_to_end(self) -> bool:
+        schedule = self._replayer.schedule
+        with schedule.lock:
+            slot = schedule.slot(self._recorded.end) if self._has_an_end else None
+            return slot is not None and schedule.is_imminent(slot)
+
+    def skip_what_was_read_by(self, reader: Node) -> None:
+        """This stream was handed to a tool, whose stub reads nothing."""
+        recorded, began, ended = self._recorded, reader.start, reader.end
+        if not (self.streaming and began and ended):
+            return
+        for mark in recorded.chunk_marks[self._served : len(self._chunks)]:
+            if not began < mark < ended:
+                return
+            self._served += 1
+            self._node.mark_chunk()
+        if recorded.end and began < recorded.end < ended:
+            self.ended_as_recorded = True
+            self._node.finish(recorded.state, None, None)
+
     def turn(self) -> Turn | None:
         recorded = self._recorded
         if self._served < len(self._chunks):
@@ -85,6 +106,14 @@ class RecordedStub:
             result = self._decode(
                 recorded.stream.get("returned") if is_stream else recorded.output_data
             )
+        if (
+            len(node.run.open) > 2
+            and recorded.shape != "exchange"
+            and values.opaque_types(recorded.input_data)
+        ):
+            for other in list(node.run.open.values()):
+                if isinstance(other.stub, RecordedStub) and other is not node:
+                    other.stub.skip_what_was_read_by(recorded)
         self.ended_as_recorded = True
         node.finish(recorded.state, None, None)
         if error is not None:
@@ -131,7 +160,9 @@ class RecordedStub:
     def _no_answer(self) -> NoReturn:
         recorded, site, explain = self._recorded, self._node.site, self._replayer.explain
         if recorded.state == "open" and not recorded.late:
-            self._replayer.diverge(explain.stopped(recorded, site))
+            self._replayer.diverge(stopped_at(recorded, site))
+        if recorded.late and self._replayer.closed:
+            raise Unwind  # It was left behind in the recording too.
         if recorded.state == "cancelled":
             line = "It was cancelled in the recording, so it has no result. Now nothing cancels it."
         elif recorded.state == "open":
@@ -139,6 +170,8 @@ class RecordedStub:
         else:
             count = self._served - (recorded.shape == "exchange")
             line = f"The program reads further into this stream than the {count} chunks recorded."
+            if self._node.run.ended:
+                line += " A stream that is partly read when its run ends is recorded only that far."
         self._replayer.refuse(explain.cannot_serve(recorded, site, line), current_lane())
 
     def _compare_sent(self, sent: object) -> None:

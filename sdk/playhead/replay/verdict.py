@@ -5,6 +5,7 @@ from __future__ import annotations
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.replay.divergence import Finding
+from playhead.replay.explaining import stopped_at
 from playhead.replay.replayer import Replayer
 from playhead.replay.report import Report
 
@@ -26,7 +27,7 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
     strict = replayer.options.match == "strict"
     if recording.root.state == "open":
         where = "before its end"
-        replayer.fail(replayer.explain.stopped(recording.unfinished[-1], "", where))
+        replayer.fail(stopped_at(recording.unfinished[-1], "", where))
     # A new error explains the calls that did not follow, better than they explain it.
     crashed = result.root.state == "raised" and recording.root.state != "raised"
     if unused and strict and not crashed:
@@ -45,7 +46,7 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
     stale = any(node.source not in ("recorded", "live") for node in result.nodes)
     return Report(
         result,
-        proven=bool(equal) and not stale and replayer.finding is None,
+        proven=bool(equal) and not (stale or replayer.finding or replayer.outsiders.ran_for_real),
         changes=tuple(replayer.comparison.changes),
         unused=tuple(node.selector for node in unused),
         unchecked=tuple(replayer.comparison.unchecked),

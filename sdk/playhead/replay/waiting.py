@@ -128,7 +128,20 @@ class SlotTurn:
     in_flight: bool = False
 
     def wait(self) -> None:
-        self.pumps.go(self.reach())
+        schedule, waiter = self.pumps.schedule, self.reach()
+        self.pumps.go(waiter)
+        with schedule.lock:
+            timer = (
+                schedule.timer_due_next(waiter.lane)
+                if self.in_flight and not waiter.clock
+                else None
+            )
+        if timer is not None:
+            # It fired before this thread had passed its answer on, or it would not have fired.
+            limit = monotonic() + _LONGEST_IN_LOOP
+            Until(
+                schedule, lambda: timer.passed or schedule.abandoned or monotonic() > limit
+            ).wait()
 
     def reach(self) -> Waiter:
         """Wait in a thread until the event is next. The caller must then let it `go`."""

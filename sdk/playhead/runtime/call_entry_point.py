@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
+
 from playhead.runtime import entry_points
 from playhead.runtime.attach import Attached
 
@@ -16,7 +19,8 @@ def main() -> None:
     except entry_points.CannotRun as error:
         handover.put("cannot_run", str(error))
         raise SystemExit(2) from None
-    replay.run(function)
+    with contextlib.suppress(asyncio.CancelledError):  # The report says so.
+        replay.run(function)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from playhead.envelope import digest
 from playhead.envelope.recording import Recording
 from playhead.record import sealing
 from playhead.replay.divergence import Divergence, Finding
+from playhead.replay.explaining import stopped_at
 from playhead.replay.options import Options
 from playhead.replay.report import Report
 from playhead.runtime import children, entry_points, launching
@@ -85,6 +86,9 @@ def _outcome(
     divergence = Divergence(**told) if told else divergence
     root = recording.root
     fields: dict[str, Any] | None = files.get("report")
+    if fields is None and root.state == "open":
+        stopped = stopped_at(recording.unfinished[-1], "", "where the program has now ended too")
+        return Replayed(Report(None), divergence or stopped.divergence())
     if fields is None:
         line = (
             f"The program ended abruptly, with status {status}, before the replay could be judged."

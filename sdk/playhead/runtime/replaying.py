@@ -9,12 +9,13 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from itertools import islice
+from threading import get_ident
 from types import TracebackType
 from typing import Any, Literal
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
-from playhead.boundary.lanes import running_loop
+from playhead.boundary.lanes import running_loop, running_task
 from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, inside
 from playhead.envelope.node import GENERATOR_SHAPES
 from playhead.envelope.recording import Recording
@@ -75,6 +76,7 @@ class Replay:
         )
         self._replayer = Replayer(recording, options, self._passport)
         self._inside: inside | None = None
+        self._outer_block: tuple[int, Scope | None] | None = None
         self._opened = False
         self._report: Report | None = None
 
@@ -129,6 +131,8 @@ class Replay:
         return result
 
     async def _finish_async(self, result: Any) -> Any:
+        if self.recording.root.state == "cancelled":
+            self._replayer.rescue.cancel_as_recorded(self._replayer.schedule)
         result = await result if inspect.isawaitable(result) else result
         if not inspect.isasyncgen(result):
             return self._finish(result)
@@ -152,7 +156,7 @@ class Replay:
         keys = environment.placeholder_keys(self._aws_region())
         environment.hold(self, {**keys, children.VARIABLE: self._passport.as_text()})
         with replayer.run.lock:
-            Process.watchers += (replayer.watch,)
+            Process.watchers += (replayer.outsiders.watch,)
         replayer.on_divergence = on_divergence
         return replayer.open()
 
@@ -167,7 +171,9 @@ class Replay:
         finally:
             environment.release(self)
             with replayer.run.lock:
-                Process.watchers = tuple(w for w in Process.watchers if w != replayer.watch)
+                Process.watchers = tuple(
+                    w for w in Process.watchers if w != replayer.outsiders.watch
+                )
         return replayer.divergence() if replayer.finding else None
 
     def _aws_region(self) -> str | None:
@@ -175,8 +181,12 @@ class Replay:
         return next((found[1] for found in map(_AWS_HOST.search, hosts) if found), None)
 
     def __enter__(self) -> Replay:
-        self._inside = inside(self.open())
+        self._inside = inside(scope := self.open())
         self._inside.__enter__()
+        # In a task, what else runs on this thread is another task's business.
+        if running_task() is None:
+            self._outer_block = get_ident(), Process.blocks.get(get_ident())
+            Process.blocks[get_ident()] = scope
         return self
 
     def __exit__(
@@ -188,6 +198,11 @@ class Replay:
         __tracebackhide__ = True
         assert self._inside is not None
         self._inside.__exit__()
+        if self._outer_block is not None:
+            thread, outer = self._outer_block
+            Process.blocks.pop(thread, None) if outer is None else Process.blocks.update(
+                {thread: outer}
+            )
         failed_inside = self._replayer.finding is not None
         divergence = self.close(error)
         # These say more than the calls that they left unmade.

@@ -33,7 +33,7 @@ class Settings:
 def resolve(**given: Any) -> Settings:
     """An argument that is None counts as not given."""
     project_file, table = _project_table()
-    found: dict[str, Any] = {"log": Path(DEFAULT_LOG).absolute()}
+    found: dict[str, Any] = {"log": current_folder() / DEFAULT_LOG}
     for name, read in _READERS.items():
         variable = f"PLAYHEAD_{name.upper()}"
         folder = Path()
@@ -53,8 +53,15 @@ def resolve(**given: Any) -> Settings:
     return Settings(**found)
 
 
+def current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:  # It has been removed, so it holds no project and no log.
+        return Path(os.devnull)
+
+
 def _project_table() -> tuple[Path, Mapping[str, Any]]:
-    here = Path.cwd()
+    here = current_folder()
     files = (folder / "pyproject.toml" for folder in (here, *here.parents))
     file = next(filter(os.path.isfile, files), None)
     if file is None:

@@ -11,6 +11,7 @@ import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.replay.reader import read_run
 from playhead.runtime import recording as process
+from playhead.runtime.settings import current_folder
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
 from playhead_exporter.errors import PlayheadError
@@ -85,7 +86,7 @@ def log_path(log: str | os.PathLike[str] | None) -> Path:
 
 
 def from_signed(run: signed_log.SignedRun) -> Recording:
-    trusted = run.origin == "recorded" and signed_log.is_trusted(run.signer, Path.cwd())
+    trusted = run.origin == "recorded" and signed_log.is_trusted(run.signer, current_folder())
     spans = map(otlp.decode_span, run.bodies)
     return read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
 

@@ -98,12 +98,16 @@ def _repeats_group(args: tuple[Any, ...], message: str, grouped: tuple[Any, ...]
 def write_trail(encoder: Encoder, error: BaseException, node: Tagged) -> Tagged:
     """Add what an exception picks up on its way: frameworks put task ids into notes."""
     trail = {"cause": _BASE["__cause__"].__get__(error), "notes": get_state(error).get("__notes__")}
+    if not _BASE["__suppress_context__"].__get__(error):
+        trail["context"] = _BASE["__context__"].__get__(error)
     return set_aside(node, **encoder.aside(trail))
 
 
 def read_trail(decoder: Decoder, error: BaseException, node: Tagged) -> BaseException:
     aside = aside_of(node)
-    trail = decoder.aside({name: aside.get(name) for name in ("cause", "notes")})
+    trail = decoder.aside({name: aside.get(name) for name in ("cause", "context", "notes")})
+    if _is_exception(type(trail["context"])):
+        _BASE["__context__"].__set__(error, trail["context"])
     if _is_exception(type(trail["cause"])):
         _BASE["__cause__"].__set__(error, trail["cause"])
     if trail["notes"] is not None:
