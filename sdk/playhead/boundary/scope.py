@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
+from threading import get_ident
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from playhead.envelope.node import Kind, Shape
@@ -77,6 +78,9 @@ class Stub(Protocol):
     def absorbs_cancel(self) -> bool:
         """Whether the recorded call carried on after being asked to cancel."""
 
+    def is_about_to_end(self) -> bool:
+        """Whether the recorded call ended within a few turns of the loop from now."""
+
 
 @dataclass(frozen=True)
 class Thrown:
@@ -137,6 +141,11 @@ class Scope:
         """The node that the program is in, while that node's run takes new work."""
         return None
 
+    @property
+    def owner(self) -> object:
+        """The recorder or the replayer behind this scope."""
+        return self
+
     def enter(self, call: Call) -> Crossing | None:
         """Begin a node for a call, or give None to let the call pass."""
         return None
@@ -193,6 +202,10 @@ class Crossing(Scope, ABC):
     @abstractmethod
     def amend(self, call: Call) -> None:
         """Replace the input, once a streamed request body is known."""
+
+    @abstractmethod
+    def describe_run(self, attributes: Mapping[str, str]) -> None:
+        """State facts on the run's root. The first value for a key stays."""
 
     @abstractmethod
     def reshape(self, shape: Shape) -> None:
@@ -252,21 +265,28 @@ class Process:
     """What applies to code whose context holds no scope."""
 
     scope: Scope | None = None
-    watchers: tuple[Callable[[Call], None], ...] = ()
-    """Told of each such call. A replay has to know when one slips past it."""
     integrations: ClassVar[dict[str, str]] = {}
     """The frameworks that are hooked, and their versions."""
     misfits: ClassVar[dict[str, str]] = {}
     """The hooks that do not fit their library, and why."""
+    watchers: tuple[Callable[[Call], Crossing | None], ...] = ()
+    """Told of each call that is outside any run. A replay has to know when one slips past it."""
+    blocks: ClassVar[dict[int, Scope]] = {}
+    """The replay that each thread is inside, for its code that runs in an older context."""
+
+
+def carried() -> Scope | None:
+    """The scope of this context or, failing that, of this thread."""
+    return current.get() or (Process.blocks.get(get_ident()) if Process.blocks else None)
 
 
 def active() -> Scope | None:
-    return current.get() or Process.scope
+    return carried() or Process.scope
 
 
 def active_node() -> Crossing | None:
-    scope = current.get() or Process.scope
-    return None if scope is None else scope.node
+    scope = current.get() or (Process.blocks and Process.blocks.get(get_ident())) or Process.scope
+    return scope.node if scope else None
 
 
 class inside:

@@ -78,8 +78,9 @@ class Recording:
 
     @property
     def link(self) -> str | None:
-        """The id of the run that started this one's thread, task or process."""
-        return self.root.attributes.get(semconv.RUN_LINK)
+        """The id of the run that started this one's thread, task or process, or that it resumes."""
+        stated = self.root.attributes
+        return stated.get(semconv.RUN_LINK) or stated.get(semconv.RUN_RESUMES)
 
     @property
     def trusted(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from hashlib import sha256
 from time import time_ns
@@ -101,6 +101,10 @@ class OpenNode(Crossing):
         return self.run.id
 
     @property
+    def owner(self) -> object:
+        return self.home
+
+    @property
     def node(self) -> OpenNode | None:
         if self.run.pid != os.getpid():
             return None
@@ -173,6 +177,13 @@ class OpenNode(Crossing):
                 self.intake = intake
                 self.attributes.update(intake.attributes)
 
+    def describe_run(self, attributes: Mapping[str, str]) -> None:
+        root = self
+        while root.parent is not None:
+            root = root.parent
+        for key, value in self.run.redactor.attributes(attributes).items():
+            root.attributes.setdefault(key, value)
+
     def reshape(self, shape: Shape) -> None:
         self.shape = shape
         if shape in GENERATOR_SHAPES:
@@ -203,7 +214,12 @@ class OpenNode(Crossing):
         return self.finish("returned", value, None)
 
     def raised(self, error: BaseException) -> Turn | None:
-        if isinstance(error, asyncio.CancelledError | GeneratorExit):
+        if isinstance(error, GeneratorExit):
+            return self.finish("cancelled", None, None)
+        # Unless its task was asked to cancel, this came from something that the call waited for.
+        if isinstance(error, asyncio.CancelledError) and (
+            not (task := running_task()) or task.cancelling()
+        ):
             return self.finish("cancelled", None, None)
         return self.finish("raised", None, error)
 

@@ -183,6 +183,11 @@ groups:
         brief: "The id of the run that started this one's thread, task or process."
         type: string
         examples: ['4bf92f3577b34da6a3ce929d0e0e4736']
+      - id: playhead.run.resumes
+        stability: development
+        brief: "The id of the interrupted run that this one goes on from."
+        type: string
+        examples: ['4bf92f3577b34da6a3ce929d0e0e4736']
       - id: playhead.run.entry_point
         stability: development
         brief: "The function at the root, as `module:name`."
