@@ -8,6 +8,7 @@ from playhead_exporter.log.records import Gap, Report, RunSummary, SignedRun, St
 if TYPE_CHECKING:
     from playhead_exporter.log.bundle import is_bundle, read_bundle
     from playhead_exporter.log.bundling import bundle_spans, write_bundle
+    from playhead_exporter.log.examining import Readiness, readiness
     from playhead_exporter.log.reader import Log
     from playhead_exporter.log.trust import is_trusted, trusted_keys
     from playhead_exporter.log.verification import verify
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Gap",
     "Log",
+    "Readiness",
     "Report",
     "RunSummary",
     "SignedRun",
@@ -24,6 +26,7 @@ __all__ = [
     "is_bundle",
     "is_trusted",
     "read_bundle",
+    "readiness",
     "trusted_keys",
     "verify",
     "write_bundle",
@@ -32,10 +35,12 @@ __all__ = [
 # These need SQLite, cryptography, protobuf or zstd, so they load on first use.
 _MODULE_OF = {
     "Log": "reader",
+    "Readiness": "examining",
     "bundle_spans": "bundling",
     "is_bundle": "bundle",
     "is_trusted": "trust",
     "read_bundle": "bundle",
+    "readiness": "examining",
     "trusted_keys": "trust",
     "verify": "verification",
     "write_bundle": "bundling",

@@ -21,7 +21,7 @@ class Patches:
         self._on_misfit = on_misfit
         self.active = True
         """False once the hook is switched off. A wrapper still in use must then do nothing."""
-        self._began = False
+        self.awaited: list[str] = []
         self._undo: list[Callable[[], None]] = []
 
     def when_imported(self, name: str, install: Callable[[ModuleType], object]) -> None:
@@ -38,9 +38,9 @@ class Patches:
             except Exception as error:
                 self._on_misfit(error, True)
 
-        if self._began and not _is_in_its_package(name):
+        if self.awaited and not _is_in_its_package(name):
             raise ImportError(f"there is no module {name}")
-        self._began = True
+        self.awaited.append(name)
         wrapt.register_post_import_hook(guarded, name)
 
     def misfit(self, error: Exception) -> str:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from playhead.cli import export, record, replay, runs, show, verify
+from playhead.cli import doctor, export, record, replay, runs, show, verify
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, say
 from playhead.record.facts import VERSION
 from playhead_exporter.errors import PlayheadError
@@ -30,6 +30,7 @@ app.command()(show.show)
 app.command()(replay.replay)
 app.command()(verify.verify)
 app.command()(export.export)
+app.command()(doctor.doctor)
 
 
 def _print_version(wanted: bool) -> None:

@@ -137,7 +137,7 @@ class OpenNode(Crossing):
         return self._merged and call.kind not in EXECUTING_KINDS
 
     def misfit(self, reason: str) -> None:
-        self.run.gap(PlayheadError(reason))
+        self.run.gap(PlayheadError(reason), logged=True)
 
     def register(self) -> OpenNode:
         with self.run.lock:

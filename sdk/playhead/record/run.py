@@ -53,14 +53,15 @@ class Run:
         named = {str(name): value for name, value in tags.items()}
         self.tags |= values.plain(self.redactor.data(values.encode(named)))
 
-    def gap(self, error: BaseException) -> None:
+    def gap(self, error: BaseException, *, logged: bool = False) -> None:
         """Note a fault of Playhead's own. The run will have no digest."""
         if self.gap_reason is not None:
             return
         # The message of a foreign error could quote what has not been redacted.
         ours = type(error).__module__.startswith("playhead")
         self.gap_reason = str(error) if ours else f"the recorder failed ({type(error).__name__})"
-        warn_once(f"a run will have a gap, because {self.gap_reason}", error)
+        if not logged:
+            warn_once(f"a run will have a gap, because {self.gap_reason}", error)
         self.sink.gap(self.id, self.gap_reason)
 
     def root_attributes(self) -> dict[str, Any]:

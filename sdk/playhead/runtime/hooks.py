@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import sys
 from collections.abc import Collection
@@ -11,10 +12,16 @@ from types import ModuleType
 from playhead.boundary.logged import warn_once
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import NOTHING, Process, active
+from playhead.record.intake import storable
 from playhead.record.locking import process_lock
 from playhead.runtime.hook_table import Hook, all_hooks
+from playhead_exporter.redact import Redactor
 
 _installed: dict[Hook, Patches] = {}
+fitted: set[str] = set()
+"""The switches whose libraries have been found."""
+reasons: dict[str, str] = {}
+"""Why a switch's hook does not fit."""
 
 
 def install(disable: Collection[str], *, replaying: bool = False) -> None:
@@ -24,13 +31,23 @@ def install(disable: Collection[str], *, replaying: bool = False) -> None:
             if hook.switch in disable:
                 if hook in _installed:
                     _installed.pop(hook).undo()
-                    Process.misfits.pop(hook.switch, None)
-                    Process.integrations.pop(hook.switch, None)
+                    for table in (reasons, Process.misfits, Process.integrations):
+                        table.pop(hook.switch, None)
                 continue
             if hook in _installed or (hook.replay_only and not replaying):
                 continue
             patches = _installed[hook] = Patches(partial(_misfit, hook))
         patches.when_imported(hook.module, partial(_put_in, hook, patches))
+
+
+def import_all_that_is_awaited(switch: str) -> None:
+    """So that every part of a hook goes in, or shows that it does not fit."""
+    for hook, patches in _installed.items():
+        if hook.switch == switch:
+            importlib.import_module(hook.module)
+            for name in patches.awaited:  # It grows on the way.
+                with contextlib.suppress(ImportError):  # An optional part of the library.
+                    importlib.import_module(name)
 
 
 def _put_in(hook: Hook, patches: Patches, module: ModuleType) -> None:
@@ -39,14 +56,17 @@ def _put_in(hook: Hook, patches: Patches, module: ModuleType) -> None:
         path, _, name = hook.installer.partition(":")
         if getattr(importlib.import_module(path, "playhead"), name)(patches, module) is False:
             return  # It is some other module of that name.
+        fitted.add(hook.switch)
         if hook.stubs:
             Process.integrations[hook.switch] = version_of(hook.module)
 
 
 def _misfit(hook: Hook, error: Exception, installing: bool) -> str:
     library = f"{hook.module} {version_of(hook.module)}".strip()
-    reason = f"the {hook.switch} hook does not fit {library} ({type(error).__name__}: {error})"
-    if hook.switch not in Process.misfits:
+    cause = storable(Redactor().text(f"{type(error).__name__}: {error}")[:200])
+    reason = f"the {hook.switch} hook does not fit {library} ({cause})"
+    if hook.switch not in reasons:
+        reasons[hook.switch] = reason
         warn_once(f"{reason}, so some of its calls are not recorded", error)
     # Where an HTTP client's hook is missing, the guard stops a replay.
     if hook.stubs or hook.switch == "guard":

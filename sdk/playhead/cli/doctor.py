@@ -1,0 +1,39 @@
+"""`playhead doctor`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+import typer
+
+from playhead.cli import terminal
+from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Json, Log
+from playhead.envelope.difference import printable
+from playhead.runtime.examining import examine
+from playhead.runtime.settings import resolve
+
+
+def doctor(log: Log = None, as_json: Json = False) -> None:
+    """List the libraries found and whether each is hooked, the log, and the key in use.
+
+    It imports each library, which can take a while. The status is 1 if a hook does not fit, or
+    the log cannot be recorded to.
+    """
+    found = examine(resolve(log=log))
+    if as_json:
+        terminal.print_json({"healthy": found.healthy, **asdict(found)})
+        raise typer.Exit(HOLDS if found.healthy else DOES_NOT_HOLD)
+    lines = ["Libraries" if found.libraries else "No library that Playhead hooks is installed."]
+    for each in found.libraries:
+        detail = f": {each.detail}" if each.detail else ""
+        lines.append(f"  {each.name:<15}{each.version:<11}{each.status}{detail}")
+    lines += [
+        f"Log  {found.log.path}" + ("" if found.log.exists else " (not made yet)"),
+        f"Key  {found.log.key or 'one will be made for the log'}",
+    ]
+    if found.log.key_source:
+        lines.append(f"     from {found.log.key_source}")
+    if found.log.problem:
+        lines.append(f"Problem: {found.log.problem}")
+    print("\n".join(map(printable, lines)))
+    raise typer.Exit(HOLDS if found.healthy else DOES_NOT_HOLD)

@@ -1,0 +1,85 @@
+"""What `playhead doctor` reports: the libraries found, the log and the key."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal
+
+from playhead.runtime import hooks
+from playhead.runtime.hook_table import Hook, all_hooks
+from playhead.runtime.settings import Settings
+from playhead_exporter import log as signed_log
+
+_HTTP_CLIENTS = ("httpx", "httpx2", "urllib3", "botocore", "aiohttp")
+_IMPORT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    version: str
+    status: Literal["hooked", "disabled", "not hooked"]
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Examination:
+    libraries: tuple[Library, ...]
+    log: signed_log.Readiness
+
+    @property
+    def healthy(self) -> bool:
+        return self.log.problem is None and all(x.status != "not hooked" for x in self.libraries)
+
+
+def examine(settings: Settings) -> Examination:
+    """This changes nothing: it makes neither a log nor a key."""
+    found = [h for h in all_hooks() if (h.stubs or h.switch in _HTTP_CLIENTS) and _is_installed(h)]
+    with ThreadPoolExecutor(4) as pool:
+        libraries = pool.map(lambda hook: _library(hook, settings), found)
+    readiness = signed_log.readiness(settings.log, settings.signing_key)
+    return Examination(tuple(filter(None, libraries)), readiness)
+
+
+def _is_installed(hook: Hook) -> bool:
+    return importlib.util.find_spec(hook.module.partition(".")[0]) is not None
+
+
+def _library(hook: Hook, settings: Settings) -> Library | None:
+    version = hooks.version_of(hook.module)
+    if hook.switch in settings.disable:
+        return Library(hook.switch, version, "disabled")
+    # In a process of its own, since importing one library can break or change another.
+    command = [sys.executable, "-P", "-m", __name__, hook.switch]
+    try:
+        done = subprocess.run(
+            command,
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
+            timeout=_IMPORT_SECONDS,
+        )
+        is_that_library, problem = json.loads(done.stdout.splitlines()[-1])
+    except (subprocess.TimeoutExpired, ValueError, IndexError):
+        is_that_library, problem = True, "the process that imported it hung or crashed"
+    if not (is_that_library or problem):
+        return None
+    return Library(hook.switch, version, "not hooked" if problem else "hooked", problem)
+
+
+def _try_hooking(switch: str) -> tuple[bool, str]:
+    hooks.install([hook.switch for hook in all_hooks() if hook.switch != switch])
+    try:
+        hooks.import_all_that_is_awaited(switch)
+    except Exception as error:
+        return True, f"it cannot be imported ({type(error).__name__}: {error})"
+    return switch in hooks.fitted, hooks.reasons.get(switch, "")
+
+
+if __name__ == "__main__":
+    print(f"\n{json.dumps(_try_hooking(sys.argv[1]))}")
