@@ -24,6 +24,7 @@ _TRACER_AGENTS = ("otel-otlp-exporter", "langsmith-py", "sentry.python", "postho
 
 # A library fetches each of these once in a process, and has a copy to fall back on.
 _OWN_DOWNLOADS = (
+    "https://info.pydantic.dev/versions.json",
     "*/BerriAI/litellm/*/anthropic_beta_headers_config.json",
     "*/BerriAI/litellm/*/model_prices_and_context_window.json",
 )
