@@ -31,6 +31,7 @@ _ROLES = {
     **dict.fromkeys(("click.termui", "rich.prompt", "typer._click.termui"), _Role.RELAY),
     **dict.fromkeys(("pydantic", "dataclasses", "attr", "attrs"), _Role.FACTORY),
     **dict.fromkeys(("tenacity", "backoff", "stamina"), _Role.RETRY),
+    "smolagents.local_python_executor": _Role.RETRY,  # It runs the code that a model wrote.
 }
 
 _switched_on: set[str] = set()
