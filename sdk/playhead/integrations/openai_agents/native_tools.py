@@ -1,0 +1,79 @@
+"""The Responses API's own tools that run locally: shells, patches, computers and custom tools."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Awaitable, Callable
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary.seam import across, is_wanted
+from playhead.integrations import Call, Patches, intercept
+from playhead.integrations.openai_agents.fitting import require_use
+
+_EDITS = ("create_file", "update_file", "delete_file")
+
+
+def install(patches: Patches, agents: ModuleType) -> None:
+    actions = agents.run_internal.tool_actions
+
+    def stand_in(owner: Any, action: Any, name: str, make: Callable[[str, Any], Any]) -> None:
+        """Change what `action` gets when it reads this attribute of a tool, and only that.
+
+        The SDK calls the handler in the midst of approvals and hooks, which must still run. It
+        checks the identity of tool and handler, so neither can be copied or replaced.
+        """
+        require_use(action.execute, name)
+        read = owner.__getattribute__
+
+        def __getattribute__(self: Any, wanted: str) -> Any:
+            value = read(self, wanted)
+            if wanted != name or value is None or not (patches.active and is_wanted()):
+                return value
+            return make(self.name, value) if sys._getframe(1).f_globals is vars(actions) else value
+
+        patches.replace(owner, "__getattribute__", __getattribute__)
+
+    stand_in(agents.ShellTool, actions.ShellAction, "executor", _shell)
+    stand_in(agents.LocalShellTool, actions.LocalShellAction, "executor", _shell)
+    stand_in(agents.tool.CustomTool, actions.CustomToolAction, "on_invoke_tool", _custom)
+    stand_in(agents.ApplyPatchTool, actions.ApplyPatchAction, "editor", _Editor)
+    require_use(actions.ApplyPatchAction.execute, *_EDITS)
+    require_use(actions.ComputerAction.execute, "_execute_action_and_capture")
+
+    @intercept(patches, actions.ComputerAction, "_execute_action_and_capture")
+    def computer(tool_call: Any) -> Call:
+        return Call("tool", "computer", {"actions": tool_call.actions or [tool_call.action]})
+
+
+def _shell(name: str, executor: Any) -> Callable[[Any], Awaitable[Any]]:
+    return lambda request: _call(name, {"action": request.data.action}, executor, request)
+
+
+def _custom(name: str, invoke: Any) -> Callable[[Any, str], Awaitable[Any]]:
+    return lambda context, text: _call(name, {"input": text}, invoke, context, text)
+
+
+class _Editor:
+    def __init__(self, name: str, editor: Any) -> None:
+        self._name, self._editor = name, editor
+
+    def __getattr__(self, method: str) -> Any:
+        found = getattr(self._editor, method)
+        if method not in _EDITS:
+            return found
+
+        def edit(operation: Any) -> Awaitable[Any]:
+            given = {key: getattr(operation, key) for key in ("type", "path", "diff", "move_to")}
+            return _call(self._name, given, found, operation)
+
+        return edit
+
+
+async def _call(name: str, given: dict[str, Any], handler: Any, *arguments: Any) -> Any:
+    async def perform() -> Any:
+        result = handler(*arguments)
+        return await result if inspect.isawaitable(result) else result
+
+    return await across(Call("tool", name, given), perform)

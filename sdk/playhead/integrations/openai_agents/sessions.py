@@ -1,0 +1,54 @@
+"""What a run reads from its session, and writes to it, as `state` nodes.
+
+A replay then gets the history as it was, and adds nothing to a store that others use.
+"""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any
+
+from playhead.integrations import Call, Patches, intercept
+from playhead.integrations.openai_agents.fitting import require_use
+
+
+def install(patches: Patches, agents: ModuleType) -> None:
+    persistence = agents.run_internal.session_persistence
+    require_use(persistence.prepare_input_with_session, "_session_get_items")
+
+    def dies_with_the_process(session: Any) -> bool:
+        # Writing to it is harmless, and the program may read it back for itself.
+        return type(session) is agents.SQLiteSession and bool(session._is_memory_db)
+
+    def read(limit: Any, history_window: Any) -> Call:
+        def store(items: Any) -> dict[str, Any]:
+            # The session reports here that it cut the history short, which changes the prompt.
+            return {"items": items, "cut_to": history_window and history_window.limit}
+
+        def rebuild(kept: dict[str, Any]) -> Any:
+            if history_window is not None:
+                history_window.limit = kept["cut_to"]
+            return kept["items"]
+
+        given = {"limit": limit if isinstance(limit, int) else None}
+        return Call("state", "session.get_items", given, store=store, rebuild=rebuild)
+
+    for module in (persistence, agents.run, agents.run_internal.run_loop):
+        intercept(patches, module, "_session_get_items")(read)
+
+    @intercept(patches, persistence, "_session_add_items")
+    def add(session: Any, items: Any) -> Call | None:
+        if dies_with_the_process(session):
+            return None
+        return Call("state", "session.add_items", {"items": items})
+
+    @intercept(patches, persistence, "_session_pop_item")
+    def pop(session: Any) -> Call | None:
+        return None if dies_with_the_process(session) else Call("state", "session.pop_item", {})
+
+    @intercept(patches, persistence, "_call_session_method")
+    def compact(method: Any) -> Call | None:
+        name = getattr(method, "__name__", None)
+        if name not in ("run_compaction", "_defer_compaction"):
+            return None
+        return Call("state", f"session.{name.lstrip('_')}", {})

@@ -1,0 +1,32 @@
+"""The SDK's invented ids, and its objects that lead to clients and to the program's context."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from playhead.envelope.values.registry import register_type, registration_for
+from playhead.integrations import Patches, incidental_member, incidental_text
+
+
+def install(patches: Patches, agents: ModuleType) -> None:
+    # This is `prompt_cache_key`, which is sent to the official URL only.
+    for grouping in ("run", "session", "group", "conversation"):
+        patches.on_undo(incidental_text(f"agents-sdk:{grouping}:", "[0-9a-f]{32}"))
+    patches.on_undo(incidental_member("input_id", module="agents"))
+
+    _keep_only(agents.RunErrorDetails, lambda _: None)
+    # A bare object is opaque: it is listed as unchecked, and no stub can return it.
+    _keep_only(agents.RunContextWrapper, lambda _: object())
+    _keep_only(agents.RunState, lambda _: object())
+    _keep_only(agents.AgentBase, lambda agent: {"name": agent.name, "rest": object()})
+    _keep_only(
+        agents.result.RunResultBase,
+        lambda result: {"final_output": result.final_output, "rest": object()},
+    )
+
+
+def _keep_only(cls: type[Any], encode: Callable[[Any], object]) -> None:
+    if registration_for(cls) is None:
+        register_type(cls, encode, lambda _: None)

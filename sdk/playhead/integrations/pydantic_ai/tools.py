@@ -1,0 +1,144 @@
+"""Calls of a toolset's tools, and of output functions."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from playhead.boundary.scope import NOTHING, Process, active
+from playhead.boundary.seam import is_wanted
+from playhead.integrations import Call, Patches
+from playhead.integrations.openai_agents.fitting import require_parameters, require_use
+from playhead.integrations.pydantic_ai.tool_effects import effects_on
+
+_MARK = "_playhead_patches"
+_CONTROL_FLOW = ("ModelRetry", "CallDeferred", "ApprovalRequired", "SkipToolExecution")
+# The library's other toolsets only pass a call on, or keep the run's own books.
+_DOING_THE_WORK = ("pydantic_ai.toolsets.function", "pydantic_ai.mcp")
+
+
+class _Invocation(NamedTuple):
+    ids: tuple[object, object]
+    name: str
+    arguments: object
+
+    def continues(self, outer: _Invocation | None) -> bool:
+        """Whether this is `outer` again, passed on to `super()` or to a wrapped toolset."""
+        if outer is None or self.ids != outer.ids:
+            return False
+        return self.name == outer.name or self.arguments is outer.arguments
+
+
+_running: ContextVar[_Invocation | None] = ContextVar("playhead.invocation", default=None)
+
+
+def install(patches: Patches, pydantic_ai: ModuleType) -> None:
+    base, output = pydantic_ai.toolsets.AbstractToolset, pydantic_ai._output
+    steering = tuple(getattr(pydantic_ai.exceptions, name) for name in _CONTROL_FLOW)
+    require_parameters(base.call_tool, "name", "tool_args", "ctx", "tool")
+    require_use(pydantic_ai.tool_manager.ToolManager._raw_execute, "call_tool")
+    if pydantic_ai.FunctionToolset.call_tool.__module__ not in _DOING_THE_WORK:
+        raise TypeError("FunctionToolset no longer calls its own tools")
+
+    for each in _subclasses(base):
+        _hook_toolset(patches, each, steering)
+
+    inherited = vars(base).get("__init_subclass__")
+
+    def __init_subclass__(cls: type[Any], /, **options: Any) -> None:
+        if inherited is None:
+            super(base, cls).__init_subclass__(**options)
+        else:
+            inherited.__func__(cls, **options)
+        if patches.active:
+            _hook_toolset(patches, cls, steering)
+
+    patches.replace(base, "__init_subclass__", classmethod(__init_subclass__))
+
+    require_parameters(output.execute_output_function, "function_schema")
+    require_use(output.execute_output_function, "call")
+    require_use(output.ObjectOutputProcessor.call, "execute_output_function")
+
+    @patches.around(output, "execute_output_function")
+    def output_function(original: Any, function_schema: Any, **given: Any) -> Any:
+        if not is_wanted():
+            return original(function_schema, **given)
+
+        async def call(arguments: dict[str, Any], ctx: Any) -> Any:
+            stated = {**arguments, "partial_output": True} if ctx.partial_output else arguments
+            return await effects_on(ctx).across(
+                Call("tool", function_schema.name, stated, control_flow=steering),
+                lambda: function_schema.call(arguments, ctx),
+            )
+
+        # The node goes inside the library's own handling of `ModelRetry`.
+        stand_in = copy.copy(function_schema)
+        stand_in.call = call
+        return original(stand_in, **given)
+
+
+def _subclasses(cls: type[Any]) -> Iterator[type[Any]]:
+    for each in cls.__subclasses__():
+        yield each
+        yield from _subclasses(each)
+
+
+def _hook_toolset(
+    patches: Patches, cls: type[Any], steering: tuple[type[BaseException], ...]
+) -> None:
+    """Any `call_tool` of the program's own may do the work itself, so the outermost is the node."""
+    original = inspect.getattr_static(cls, "call_tool")
+    if getattr(original, _MARK, None) is patches or not hasattr(original, "__get__"):
+        return
+    module = getattr(original, "__module__", None) or ""
+    if module.startswith("pydantic_ai.") and module not in _DOING_THE_WORK:
+        return
+
+    async def call_tool(self: Any, *args: Any, **kwargs: Any) -> Any:
+        perform: Callable[[], Awaitable[Any]]
+        perform = functools.partial(original.__get__(self, type(self)), *args, **kwargs)
+        if not (patches.active and is_wanted()):
+            return await perform()
+        try:
+            name, arguments, ctx, tool = _parameters(*args, **kwargs)
+            this, outer = (
+                _Invocation((ctx.run_id, ctx.tool_call_id), name, arguments),
+                _running.get(),
+            )
+            passes = this.continues(outer) or _goes_through_a_client_session(self, tool)
+            effects = effects_on(ctx)
+        except Exception as error:
+            (active() or NOTHING).misfit(patches.misfit(error))
+            passes = True
+        if passes:
+            return await perform()
+        _running.set(this)
+        try:
+            return await effects.across(
+                Call("tool", name, arguments, control_flow=steering), perform
+            )
+        finally:
+            _running.set(outer)
+
+    functools.update_wrapper(call_tool, original)
+    setattr(call_tool, _MARK, patches)
+    patches.replace(cls, "call_tool", call_tool)
+
+
+def _parameters(name: str, tool_args: Any, ctx: Any, tool: Any) -> tuple[str, Any, Any, Any]:
+    return name, tool_args, ctx, tool
+
+
+def _goes_through_a_client_session(toolset: Any, tool: Any) -> bool:
+    """If so, the `mcp` hook makes the node."""
+    if (mcp := sys.modules.get("pydantic_ai.mcp")) is None or "mcp" not in Process.integrations:
+        return False
+    while hasattr(toolset, "wrapped"):
+        toolset = toolset.wrapped
+    return any(isinstance(each, mcp.MCPToolset) for each in (toolset, tool.toolset))
