@@ -1,0 +1,29 @@
+"""LlamaIndex: workflows and agents, their steps, tools, query engines and retrievers."""
+
+from __future__ import annotations
+
+from functools import partial
+from types import ModuleType
+
+from playhead.boundary.patching import Patches
+from playhead.integrations.llama_index import context, ids, retrieval, tools, workflows
+
+_INSTALLERS = (
+    ("llama_index.core.schema", ids.install_for_nodes),
+    ("llama_index.core.node_parser.node_utils", ids.serve),
+    ("llama_index.core.agent.workflow.react_agent", ids.install_for_tool_calls),
+    ("llama_index.core.agent.workflow.codeact_agent", ids.install_for_tool_calls),
+    ("llama_index.core.tools.types", tools.install),
+    ("llama_index.core.tools.function_tool", tools.install_for_functions),
+    ("llama_index.core.base.base_retriever", retrieval.install),
+    ("llama_index.core.indices.multi_modal.retriever", retrieval.install_for_images),
+    ("llama_index.core.base.base_query_engine", retrieval.install_for_query_engines),
+    ("workflows.context.context", context.install),
+    ("workflows.runtime.control_loop.runner", workflows.install),
+    ("workflows.runtime.types.plugin", workflows.install_for_ties),
+)
+
+
+def install(patches: Patches, module: ModuleType) -> None:
+    for name, installer in _INSTALLERS:
+        patches.when_imported(name, partial(installer, patches))

@@ -1,0 +1,111 @@
+"""Tools. A `FunctionTool` is taken at its function, so that its callbacks run in a replay too."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Call
+from playhead.integrations.llama_index import context
+from playhead.integrations.llama_index.forms import lineage, rebuilt, shown, stored
+from playhead.integrations.llama_index.overrides import Family, across_once, cross_once, described
+
+TRACER = "llama_index_instrumentation"
+
+_PASSING = {
+    "llama_index.core.tools.types.AsyncBaseTool",
+    "llama_index.core.tools.types.BaseToolAsyncAdapter",
+    "llama_index.core.tools.function_tool.FunctionTool",
+}
+_HANDOFF = "llama_index.core.agent.workflow.multi_agent_workflow.handoff"
+
+
+def install(patches: Patches, module: Any) -> None:
+    if not {"call", "acall"} <= module.AsyncBaseTool.__abstractmethods__:
+        raise TypeError("a tool no longer implements call and acall")
+
+    def passing(owner: type, name: str) -> bool:
+        return _full_name(owner) in _PASSING
+
+    names = ("__call__", "call", "acall")
+    Family(patches, module.BaseTool, names, _describe, passing=passing, tracer=TRACER)
+
+
+def install_for_functions(patches: Patches, module: Any) -> None:
+    cls = module.FunctionTool
+    for method, name in ((cls.call, "_fn"), (cls.acall, "_async_fn")):
+        if name not in inspect.unwrap(method).__code__.co_names:
+            raise TypeError(f"FunctionTool no longer calls {name}")
+
+    def call(tool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        perform = partial(function, *args, **kwargs)
+        node = described(patches, tool, partial(_describe, tool, args, kwargs))
+        return perform() if node is None else cross_once(tool, node, perform)
+
+    async def acall(tool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        perform = partial(function, *args, **kwargs)
+        node = described(patches, tool, partial(_describe, tool, args, kwargs))
+        if node is None:
+            return await perform()
+        ctx = kwargs.get(tool.ctx_param_name)
+        if node.kind == "tool" and context.is_of_a_step(ctx):
+            cross = partial(across_once, tool, node)
+            return await context.with_effects(patches, ctx, node, perform, cross)
+        return await across_once(tool, node, perform)
+
+    for name, hook in (("_fn", call), ("_async_fn", acall)):
+        patches.replace(cls, name, _Hooked(name, hook))
+        # The program is still shown its own function.
+        patches.replace(cls, name[1:], property(partial(_own, name)))
+
+
+class _Hooked:
+    """Wraps an attribute as it is read, so that tools which already exist are covered."""
+
+    def __init__(self, name: str, hook: Callable[..., Any]) -> None:
+        self._name, self._hook = name, hook
+
+    def __get__(self, tool: Any, owner: type | None = None) -> Any:
+        return self if tool is None else partial(self._hook, tool, _own(self._name, tool))
+
+    def __set__(self, tool: Any, function: Any) -> None:
+        vars(tool)[self._name] = function
+
+
+def _own(name: str, tool: Any) -> Any:
+    try:
+        return vars(tool)[name]
+    except KeyError:
+        raise AttributeError(name) from None
+
+
+def _describe(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    function = vars(tool).get("_real_fn")
+    given = {**_named(function, args), **kwargs}
+    return Call(
+        # A handoff does nothing but steer the workflow, so it runs in a replay.
+        "step" if _full_name(function) == _HANDOFF else "tool",
+        tool.metadata.name or type(tool).__name__,
+        {name: shown(value) for name, value in given.items() if "Context" not in lineage(value)},
+        store=stored,
+        rebuild=rebuilt,
+        control_flow=context.waiting(),
+    )
+
+
+def _named(function: Any, args: tuple[Any, ...]) -> dict[str, Any]:
+    if not args:
+        return {}
+    if function is None:
+        return {"input": args[0]} if len(args) == 1 else {"args": list(args)}
+    try:
+        return inspect.signature(function).bind_partial(*args).arguments
+    except (TypeError, ValueError):
+        return {"args": list(args)}
+
+
+def _full_name(thing: object) -> str:
+    return f"{getattr(thing, '__module__', '')}.{getattr(thing, '__qualname__', '')}"

@@ -1,0 +1,100 @@
+"""Workflows, which agents are too, and their steps.
+
+A run is taken in its own task, at the control loop, so the program gets the handler untouched.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import itertools
+import sys
+import weakref
+from functools import partial
+from typing import Any
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Call, Unwind
+from playhead.boundary.seam import across
+from playhead.integrations.llama_index.forms import lineage, shown
+from playhead.integrations.llama_index.overrides import described
+
+_ended: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+_places = itertools.count()
+
+
+def install(patches: Patches, module: Any) -> None:
+    cls = module._ControlLoopRunner
+    if "start_event" not in inspect.signature(cls.run).parameters:
+        raise TypeError("the control loop no longer takes start_event")
+
+    @patches.around(cls, "run")
+    async def run(original: Any, runner: Any, start_event: Any = None, **kwargs: Any) -> Any:
+        def describe() -> Call:
+            workflow, workers = runner.workflow, runner.step_workers.items()
+            runner.step_workers = {name: partial(_step, patches, each) for name, each in workers}
+            is_agent = "BaseWorkflowAgent" in lineage(workflow)
+            return Call(
+                "agent",
+                workflow.name if is_agent else type(workflow).__name__,
+                shown(start_event) or {},
+                store=shown,
+                control_flow=(sys.modules["workflows.errors"].WorkflowCancelledByUser,),
+            )
+
+        perform = partial(original, runner, start_event, **kwargs)
+        if (call := described(patches, runner, describe)) is None:
+            return await perform()
+        try:
+            return await across(call, perform)
+        except Unwind:
+            # Whoever reads the events would otherwise wait for ever for the last one.
+            last = sys.modules["workflows.events"].WorkflowCancelledEvent()
+            await runner.adapter.write_to_event_stream(last)
+            raise
+
+
+def install_for_ties(patches: Patches, module: Any) -> None:
+    """Of steps that have all ended, the loop takes one by memory address. Make it the first."""
+
+    @patches.around(module, "pick_highest_priority")
+    def pick(original: Any, named_tasks: Any, done: Any) -> Any:
+        task = original(named_tasks, done)
+        if task is None or task not in _ended:
+            return task
+        return min((each for each in done if each in _ended), key=_ended.__getitem__)
+
+
+async def _step(patches: Patches, worker: Any, /, **given: Any) -> Any:
+    """A worker gives a list of outcomes, and a step's failure is one of them."""
+    outcomes: list[Any] = []
+
+    def describe() -> Call:
+        released = getattr(given["state"], "collection_release_payload", None)
+        events = list(released.events) if released else given.get("bound_events")
+        taken = {"events": shown(events)} if events else shown(given["event"])
+        return Call("step", given["step_name"], taken, store=_events_out)
+
+    async def perform() -> Any:
+        outcomes.extend(await worker(**given))
+        for outcome in outcomes:
+            if "StepWorkerFailed" in lineage(outcome):
+                raise outcome.exception
+        return outcomes
+
+    if (call := described(patches, worker, describe)) is None:
+        return await worker(**given)
+    try:
+        await across(call, perform)
+    except Exception:
+        if not outcomes:
+            raise
+    _ended[asyncio.current_task()] = next(_places)
+    return outcomes
+
+
+def _events_out(outcomes: list[Any]) -> Any:
+    returned = [each.result for each in outcomes if "StepWorkerResult" in lineage(each)]
+    sent = [each.event for each in outcomes if "SentEvent" in lineage(each)]
+    events = [shown(event) for event in (*sent, *returned) if event is not None]
+    return events[0] if len(events) == 1 else events or None

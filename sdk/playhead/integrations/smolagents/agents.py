@@ -1,0 +1,120 @@
+"""Agents, managed ones included, and their action and planning steps."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Generator
+from functools import partial
+from typing import Any
+
+from playhead.boundary import seam
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Call, inside
+from playhead.boundary.turns import end
+from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
+from playhead.integrations.library_uuids import ServedUuids
+from playhead.integrations.llama_index.overrides import described
+from playhead.integrations.smolagents.tools import stored
+
+Items = Generator[Any, None, None]
+
+
+def install(patches: Patches, module: Any) -> None:
+    base = module.MultiStepAgent
+    signature = inspect.signature(base.run)
+    if not {"task", "stream", "images", "additional_args"} <= signature.parameters.keys():
+        raise TypeError(f"run now takes {signature}")
+
+    # A full result repeats its steps as plain dicts, with their timings.
+    for name in ("timing", "steps"):
+        patches.on_undo(incidental_member(name, module="smolagents"))
+
+    @patches.around(base, "run")
+    def run(original: Any, agent: Any, /, *args: Any, **kwargs: Any) -> Any:
+        perform = partial(original, agent, *args, **kwargs)
+        try:
+            given = signature.bind(agent, *args, **kwargs).arguments
+        except TypeError:
+            return perform()
+
+        def describe() -> Call:
+            asked = {name: given.get(name) for name in ("task", "images", "additional_args")}
+            name = agent.name or type(agent).__name__
+            return Call("agent", name, {k: v for k, v in asked.items() if v}, store=_answer)
+
+        if (call := described(patches, run, describe)) is None:
+            return perform()
+        return _spanning(call, perform()) if given.get("stream") else seam.cross(call, perform)
+
+    def step(describe: Callable[..., Call], original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        items = original(*args, **kwargs)
+        call = described(patches, step, partial(describe, *args, **kwargs))
+        return items if call is None else _spanning(call, items)
+
+    for cls in (module.ToolCallingAgent, module.CodeAgent):
+        patches.around(cls, "_step_stream")(partial(step, _action))
+    patches.around(base, "_generate_planning_step")(partial(step, _planning))
+
+
+def install_for_ids(patches: Patches, module: Any) -> None:
+    """A tool call that is read out of a model's text gets a UUID, which later prompts quote."""
+    patches.replace(module, "uuid", ServedUuids(module.uuid, lambda: module.__name__))
+    for prefix in ("Calling tools:\n[{'id': '", "Call id: "):
+        patches.on_undo(incidental_text(prefix, UUID))
+
+
+def _action(agent: Any, memory_step: Any) -> Call:
+    def outcome(last: Any) -> dict[str, Any]:
+        calls = memory_step.tool_calls or ()
+        return {
+            "tool_calls": [{"name": call.name, "arguments": call.arguments} for call in calls],
+            "observations": memory_step.observations,
+            "output": stored(last.output),
+            "is_final_answer": last.is_final_answer,
+        }
+
+    return Call("step", "action", {"step_number": memory_step.step_number}, store=outcome)
+
+
+def _planning(agent: Any, task: str, is_first_step: bool, step: int) -> Call:
+    return Call("step", "planning", {"step_number": step}, store=lambda last: {"plan": last.plan})
+
+
+def _answer(result: Any) -> Any:
+    is_wrapped = type(result).__name__ in ("FinalAnswerStep", "RunResult")
+    return stored(result.output if is_wrapped else result)
+
+
+def _spanning(call: Call, items: Items) -> Items:
+    """A node for as long as a generator is read, whose result is the last item.
+
+    The items are no chunks: parallel tools report in any order, and each has a node of its own.
+    """
+    if (crossing := seam.enter(call)) is None:
+        yield from items
+        return
+    seam.start(crossing)
+    item: Any = None
+    thrown: BaseException | None = None
+    while True:
+        try:
+            with inside(crossing):
+                item = next(items) if thrown is None else items.throw(thrown)
+        except StopIteration:
+            break
+        except BaseException as error:
+            end(crossing, error=error)
+            raise
+        try:
+            thrown = None
+            yield item
+        except GeneratorExit:
+            try:
+                with inside(crossing):
+                    items.close()
+            finally:
+                crossing.closed()
+            raise
+        except BaseException as error:
+            thrown = error
+    end(crossing, item)

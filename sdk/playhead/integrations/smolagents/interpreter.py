@@ -1,0 +1,58 @@
+"""The interpreter that runs a `CodeAgent`'s code.
+
+With its default imports, the local one reaches the world through tools alone. It then runs in a
+replay, over their stubs. Any other can reach it directly, and so is a tool itself.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Call
+from playhead.boundary.seam import cross
+from playhead.envelope.values import encode, opaque_types
+from playhead.integrations.llama_index.overrides import Family, described
+from playhead.integrations.smolagents import tools
+
+_PRINTS = "_print_outputs"
+
+
+def install(patches: Patches, module: Any) -> None:
+    local, harmless = module.LocalPythonExecutor, frozenset(module.BASE_BUILTIN_MODULES)
+
+    def describe(executor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+        if type(executor) is local and _is_confined(executor, harmless):
+            return None
+        code = next(iter((*args, *kwargs.values())), None)
+        return Call("tool", "python_interpreter", {"code": code}, store=_stored, rebuild=_rebuilt)
+
+    Family(patches, module.PythonExecutor, ("__call__", "run_code_raise_errors"), describe)
+
+    @patches.around(local, "__call__")
+    def call(original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(executor, *args, **kwargs)
+        except Exception:
+            # The agent shows the model what the code had printed before it failed.
+            if described(patches, executor, partial(describe, executor, args, kwargs)):
+                prints = executor.state.setdefault(_PRINTS, module.PrintContainer())
+                prints.value = cross(Call("state", "printed", {}), partial(str, prints))
+            raise
+
+
+def _is_confined(executor: Any, harmless: frozenset[str]) -> bool:
+    return not executor.additional_functions and harmless.issuperset(executor.authorized_imports)
+
+
+def _stored(result: Any) -> Any:
+    output = tools.stored(result.output)
+    if not result.is_final_answer and opaque_types(encode(output)):
+        output = str(output)  # Such as a data frame. The model is shown no more than this.
+    return dataclasses.replace(result, output=output)
+
+
+def _rebuilt(result: Any) -> Any:
+    return dataclasses.replace(result, output=tools.rebuilt(result.output))
