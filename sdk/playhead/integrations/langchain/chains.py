@@ -1,0 +1,32 @@
+"""A chain that the application calls itself is an agent, so that its calls are one run."""
+
+from __future__ import annotations
+
+from types import ModuleType
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Call
+from playhead.integrations.langchain import methods
+from playhead.integrations.langchain.ids import Uncounted
+from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.langchain.tools import control_flow
+
+
+def install(patches: Patches, module: ModuleType) -> None:
+    enclosing_config = module.ensure_config.__globals__["var_child_runnable_config"]
+
+    def describe(invocation: Invocation) -> Plan | None:
+        if enclosing_config.get() is not None:
+            return None
+        given = invocation.arguments()
+        call = Call(
+            "agent",
+            invocation.owner.get_name(),
+            {name: given[name] for name in ("input", "inputs") if name in given},
+            store=Uncounted if invocation.method.endswith("stream") else None,
+            control_flow=control_flow(),
+        )
+        return Plan(call)
+
+    names = methods.with_async("invoke", "stream", "batch")
+    methods.hook(patches, module.RunnableSequence, names, describe)

@@ -1,0 +1,216 @@
+"""Hooks methods that subclasses override, and that call each other on the way to one result."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import NOTHING, Call, Scope, active
+from playhead.boundary.seam import across, cross, is_wanted
+from playhead.envelope.node import Kind
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """One call of a hooked method."""
+
+    owner: Any
+    method: str
+    function: Function
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def perform(self) -> Any:
+        return self.function(self.owner, *self.args, **self.kwargs)
+
+    def arguments(self) -> dict[str, Any]:
+        """Those that were given, by name. Any without a name are under `args`."""
+        parameters = list(inspect.signature(self.function).parameters.values())[1:]
+        names = [
+            each.name
+            for each in parameters
+            if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
+        ]
+        named = dict(zip(names, self.args, strict=False))
+        if rest := self.args[len(names) :]:
+            named["args"] = list(rest)
+        return named | self.kwargs
+
+
+@dataclass
+class Plan:
+    """How an invocation crosses the boundary."""
+
+    call: Call
+    also: Any = None
+    """Another object whose methods are part of this call, as a retriever's vector store is."""
+    on_inner_result: Callable[[Any], None] | None = None
+    performed: bool = False
+    _owner: Any = None
+    _under_way: set[Function] = field(default_factory=set)
+
+    def cross(self, invocation: Invocation) -> Any:
+        return cross(self.call, functools.partial(self._perform, invocation, active()))
+
+    async def across(self, invocation: Invocation) -> Any:
+        return await across(self.call, functools.partial(self._perform, invocation, active()))
+
+    def _perform(self, invocation: Invocation, outer: Scope | None) -> Any:
+        self.performed = True
+        if (scope := active()) is not None and scope is not outer:
+            self._owner = invocation.owner
+            self._under_way.add(invocation.function)
+            _plans[scope] = self
+        return invocation.perform()
+
+    def includes(self, invocation: Invocation) -> bool:
+        """A method that is entered a second time is a recursion, and so a call of its own."""
+        owner = invocation.owner
+        return owner is self.also or (
+            owner is self._owner and invocation.function not in self._under_way
+        )
+
+    def inner(self, result: Any) -> Any:
+        if self.on_inner_result is not None:
+            self.on_inner_result(result)
+        return result
+
+
+_plans: WeakKeyDictionary[Scope, Plan] = WeakKeyDictionary()
+_wrappers: WeakSet[Function] = WeakSet()
+
+Describe = Callable[[Invocation], Plan | None]
+
+
+def enclosing_plan(invocation: Invocation) -> Plan | None:
+    """The call that this invocation is only a part of, if there is one."""
+    scope = active()
+    plan = None if scope is None else _plans.get(scope)
+    return plan if plan is not None and plan.includes(invocation) else None
+
+
+def is_running(scope: Scope, kind: Kind) -> bool:
+    """Whether the scope is that of a hooked method's node of this kind."""
+    return scope in _plans and _plans[scope].call.kind == kind
+
+
+def hook(patches: Patches, cls: type, names: Iterable[str], describe: Describe) -> None:
+    def plan_for(invocation: Invocation) -> Plan | None:
+        try:
+            return describe(invocation) if is_wanted() else None
+        except Exception as error:
+            (active() or NOTHING).misfit(patches.misfit(error))
+            return None
+
+    def call(invocation: Invocation) -> Any:
+        if (outer := enclosing_plan(invocation)) is not None:
+            return outer.inner(invocation.perform())
+        plan = plan_for(invocation)
+        return invocation.perform() if plan is None else plan.cross(invocation)
+
+    async def acall(invocation: Invocation) -> Any:
+        if (outer := enclosing_plan(invocation)) is not None:
+            return outer.inner(await invocation.perform())
+        plan = plan_for(invocation)
+        return await (invocation.perform() if plan is None else plan.across(invocation))
+
+    for name in names:
+        wrap(patches, cls, name, call, acall)
+
+
+def wrap(
+    patches: Patches,
+    cls: type,
+    name: str,
+    call: Callable[[Invocation], Any],
+    acall: Callable[[Invocation], Any],
+) -> None:
+    """Hand a method's invocations to `call`, or to `acall` if it is a coroutine function."""
+    found = inspect.getattr_static(cls, name)
+    if inspect.isfunction(found) and found in _wrappers:
+        return
+    function = found if inspect.isfunction(found) else _as_method(found)
+
+    def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        invocation = Invocation(self, name, function, args, kwargs)
+        return call(invocation) if patches.active else invocation.perform()
+
+    async def async_wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        invocation = Invocation(self, name, function, args, kwargs)
+        return await (acall(invocation) if patches.active else invocation.perform())
+
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        getattr(found, "__func__", found)
+    )
+    chosen = functools.wraps(function)(async_wrapper if is_async else wrapper)
+    _wrappers.add(chosen)
+    patches.on_undo(lambda: _wrappers.discard(chosen))
+    patches.replace(cls, name, chosen)
+
+
+def _as_method(found: Any) -> Function:
+    """A static method or another callable, as a function that takes `self`."""
+
+    def bound(self: Any) -> Any:
+        return found.__get__(self, type(self)) if hasattr(found, "__get__") else found
+
+    @functools.wraps(getattr(found, "__func__", found))
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return bound(self)(*args, **kwargs)
+
+    if isinstance(found, staticmethod):
+        signature = inspect.signature(found.__func__)
+        first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+        vars(method)["__signature__"] = signature.replace(
+            parameters=[first, *signature.parameters.values()]
+        )
+    return method
+
+
+def for_each_subclass(patches: Patches, base: type, visit: Callable[[type], None]) -> None:
+    """Visit the subclasses that there are, and each one that is defined later."""
+    own = vars(base).get("__init_subclass__")
+
+    def __init_subclass__(cls: type, /, **kwargs: Any) -> None:
+        if own is None:
+            super(base, cls).__init_subclass__(**kwargs)  # type: ignore[arg-type]
+        else:
+            own.__get__(None, cls)(**kwargs)
+        try:
+            if patches.active:
+                visit(cls)
+        except Exception as error:
+            (active() or NOTHING).misfit(patches.misfit(error))
+
+    patches.replace(base, "__init_subclass__", classmethod(__init_subclass__))
+    pending: list[type] = type.__subclasses__(base)
+    for cls in pending:
+        visit(cls)
+        pending.extend(type.__subclasses__(cls))
+
+
+def overridden(cls: type, base: type, names: Iterable[str]) -> list[str]:
+    return [
+        name
+        for name in names
+        if inspect.getattr_static(cls, name, None) is not inspect.getattr_static(base, name, None)
+    ]
+
+
+def with_async(*names: str) -> tuple[str, ...]:
+    """`get` and `aget`, `_run` and `_arun`."""
+    return (*names, *(f"_a{name[1:]}" if name[0] == "_" else f"a{name}" for name in names))
+
+
+def require(function: Any, *names: str) -> None:
+    """Raise unless the function takes or uses each name: a hook relies on it to."""
+    code = inspect.unwrap(function).__code__
+    if missing := set(names) - {*code.co_names, *code.co_varnames, *code.co_cellvars}:
+        raise TypeError(f"{code.co_qualname} no longer uses {', '.join(sorted(missing))}")

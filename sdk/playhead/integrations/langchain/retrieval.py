@@ -1,0 +1,120 @@
+"""Retrievers, and the searches of vector stores."""
+
+from __future__ import annotations
+
+import functools
+from numbers import Real
+from types import ModuleType
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Call
+from playhead.integrations.langchain import methods
+from playhead.integrations.langchain.methods import Invocation, Plan
+
+_BODIES = methods.with_async("_get_relevant_documents")
+_ENTRANCES = methods.with_async("invoke")
+_SEARCHES = ("search", "similarity_search", "max_marginal_relevance_search", "hybrid_search")
+_SOURCE_NAMES = ("collection_name", "_collection_name", "index_name", "_index_name", "table_name")
+
+
+def install_for_retrievers(patches: Patches, module: ModuleType) -> None:
+    base = module.BaseRetriever
+    methods.require(base.invoke, "_get_relevant_documents")
+    methods.require(base.ainvoke, "_aget_relevant_documents")
+
+    def describe(invocation: Invocation) -> Plan:
+        retriever, given = invocation.owner, invocation.arguments()
+        given = {
+            "query" if name == "input" else name: value
+            for name, value in given.items()
+            if name not in ("run_manager", "config")
+        }
+        fields = vars(retriever)
+        settings = {name: fields[name] for name in ("search_type", "k") if name in fields}
+        given = {**settings, **(fields.get("search_kwargs") or {}), **given}
+        store, stated = fields.get("vectorstore"), fields.get("metadata") or {}
+        attributes = {
+            semconv.GEN_AI_DATA_SOURCE_ID: stated.get("source") or _source(store),
+            semconv.RETRIEVAL_VERSION: stated.get("version"),
+        }
+        return _plan(retriever.get_name(), given, attributes, store)
+
+    def visit(cls: type) -> None:
+        methods.hook(patches, cls, methods.overridden(cls, base, _BODIES + _ENTRANCES), describe)
+
+    methods.for_each_subclass(patches, base, visit)
+
+
+def install_for_stores(patches: Patches, module: ModuleType) -> None:
+    base = module.VectorStore
+
+    def describe(invocation: Invocation) -> Plan:
+        store = invocation.owner
+        given = {"method": invocation.method.removeprefix("a"), **invocation.arguments()}
+        source = {semconv.GEN_AI_DATA_SOURCE_ID: _source(store)}
+        return _plan(type(store).__name__, given, source, None)
+
+    def visit(cls: type) -> None:
+        names = [
+            name
+            for name in dir(cls)
+            if name.removeprefix("a").startswith(_SEARCHES) and callable(getattr(cls, name, None))
+        ]
+        methods.hook(patches, cls, names, describe)
+
+    methods.for_each_subclass(patches, base, visit)
+
+
+def _source(store: Any) -> str | None:
+    if store is None:
+        return None
+    fields = getattr(store, "__dict__", {})
+    names = (fields.get(name) for name in _SOURCE_NAMES)
+    return next((name for name in names if isinstance(name, str)), type(store).__name__)
+
+
+def _plan(name: str, given: dict[str, Any], stated: dict[str, Any], store: Any) -> Plan:
+    # Most searches drop the scores that the method below them found.
+    scored: dict[int, tuple[Any, float]] = {}
+
+    def note_scores(result: Any) -> None:
+        if type(result) is list:
+            scored.update({id(hit[0]): (hit[0], float(hit[1])) for hit in result if _is_pair(hit)})
+
+    call = Call(
+        "retrieval",
+        name,
+        given,
+        attributes={key: str(value) for key, value in stated.items() if value is not None},
+        store=functools.partial(_stored, scored),
+        rebuild=_rebuilt,
+    )
+    return Plan(call, also=store, on_inner_result=note_scores)
+
+
+def _is_document(value: Any) -> bool:
+    return "page_content" in getattr(type(value), "model_fields", ())
+
+
+def _is_pair(hit: Any) -> bool:
+    is_two = type(hit) is tuple and len(hit) == 2
+    return is_two and _is_document(hit[0]) and isinstance(hit[1], Real)
+
+
+def _stored(scored: dict[int, tuple[Any, float]], result: Any) -> dict[str, Any]:
+    """`scores` stands beside `documents`, with None where the store gave none."""
+    if type(result) is list and all(map(_is_document, result)):
+        scores = [scored.get(id(each), (None, None))[1] for each in result]
+        return {"documents": result, "scores": scores}
+    if type(result) is list and all(map(_is_pair, result)):
+        documents, scores = [hit[0] for hit in result], [hit[1] for hit in result]
+        return {"documents": documents, "scores": scores, "paired": True}
+    return {"result": result}
+
+
+def _rebuilt(stored: dict[str, Any]) -> Any:
+    if stored.get("paired"):
+        return list(zip(stored["documents"], stored["scores"], strict=True))
+    return stored["documents"] if "documents" in stored else stored["result"]

@@ -1,0 +1,76 @@
+"""A tool's node is its body, so that validation, callbacks and error handling run in replay too."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Call
+from playhead.integrations.langchain import methods
+from playhead.integrations.langchain.methods import Invocation, Plan
+
+_BODIES = methods.with_async("_run")
+_ENTRANCES = methods.with_async("run", "invoke")
+_PLAIN = (str, int, float, bool)
+
+planners: list[Callable[[Call], Plan]] = [Plan]
+"""The last one makes each tool's plan. LangGraph adds its own, since a tool can act on a graph."""
+
+
+def install(patches: Patches, module: ModuleType) -> None:
+    base = module.BaseTool
+    methods.require(base.run, "_run", "_filter_injected_args")
+    methods.require(base.arun, "_arun")
+    config_parameter = module._get_runnable_config_param
+
+    def describe(invocation: Invocation) -> Plan:
+        tool, given = invocation.owner, invocation.arguments()
+        if invocation.method in _BODIES:
+            given.pop(config_parameter(invocation.function), None)
+            unnamed = given.pop("args") if "args" in given.keys() - invocation.kwargs else []
+            given |= _named(tool, unnamed)
+        else:
+            given = _from_entrance(tool, next(iter(given.values()), {}))
+        call = Call("tool", tool.name, _own_arguments(tool, given), control_flow=control_flow())
+        return planners[-1](call)
+
+    def visit(cls: type) -> None:
+        names = methods.overridden(cls, base, _BODIES)
+        # A subclass may do its work in `run` or `invoke`. LangChain's own only pass the call on.
+        names += [
+            name
+            for name in methods.overridden(cls, base, _ENTRANCES)
+            if not str(getattr(getattr(cls, name), "__module__", "")).startswith("langchain_core.")
+        ]
+        methods.hook(patches, cls, names, describe)
+
+    methods.for_each_subclass(patches, base, visit)
+
+
+def control_flow() -> tuple[type[BaseException], ...]:
+    """Interrupts, and commands to a parent graph."""
+    bubble = getattr(sys.modules.get("langgraph.errors"), "GraphBubbleUp", None)
+    return () if bubble is None else (bubble,)
+
+
+def _from_entrance(tool: Any, given: Any) -> dict[str, Any]:
+    if isinstance(given, dict) and given.get("type") == "tool_call":
+        # The result will be a message that answers this id.
+        return {**given["args"], "tool_call_id": given.get("id")}
+    return dict(given) if isinstance(given, dict) else _named(tool, [given])
+
+
+def _named(tool: Any, values: list[Any]) -> dict[str, Any]:
+    """A tool that is given one string gets it by position."""
+    if len(values) != 1:
+        return {"args": values} if values else {}
+    return {next(iter(getattr(tool.args_schema, "model_fields", ())), "input"): values[0]}
+
+
+def _own_arguments(tool: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Without the injected state, store and runtime. An injected user id still counts."""
+    own = tool._filter_injected_args(given)
+    return {name: value for name, value in given.items() if name in own or type(value) in _PLAIN}

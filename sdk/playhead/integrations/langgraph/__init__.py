@@ -1,0 +1,29 @@
+"""LangGraph: graphs, their steps, and what they keep between runs."""
+
+from __future__ import annotations
+
+import functools
+from importlib.machinery import PathFinder
+from types import ModuleType
+
+from playhead.boundary.patching import Patches
+from playhead.integrations.langgraph import checkpoints, graphs, memory, tool_effects, values
+
+
+def install(patches: Patches, module: ModuleType) -> bool:
+    folders = list(getattr(module, "__path__", ()))
+    if not folders or PathFinder.find_spec("pregel", folders) is None:
+        return False
+    values.install(patches)
+    for name, installer in (
+        ("pregel.main", graphs.install),
+        ("pregel.main", checkpoints.install_for_graphs),
+        ("pregel.main", tool_effects.install),
+        ("pregel._runner", graphs.install_for_steps),
+        ("pregel._loop", checkpoints.install_for_loops),
+        ("checkpoint.base", checkpoints.install_for_savers),
+        ("store.base", memory.install_for_stores),
+        ("cache.base", memory.install_for_caches),
+    ):
+        patches.when_imported(f"langgraph.{name}", functools.partial(installer, patches))
+    return True

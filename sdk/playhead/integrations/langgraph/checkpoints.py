@@ -1,0 +1,218 @@
+"""A run replays however far its thread has moved on, and leaves the checkpointer alone.
+
+Reads are `state` nodes. Writes are no nodes: they happen in the background, in no fixed order, and
+say nothing that the steps do not. Where calls are answered offline they are held back.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import re
+from collections.abc import AsyncIterator, Iterator
+from types import ModuleType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import playhead_semconv as semconv
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import NOTHING, Call, Muted, Scope, active, active_node, inside
+from playhead.envelope.values.incidental import UUID
+from playhead.integrations.langchain import methods
+from playhead.integrations.langchain.ids import Uncounted
+from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.langgraph.held_back import HeldBack
+
+_RUN_KEY = "playhead_run"
+"""In a checkpoint's metadata, the run that wrote it. It is taken out again on reading."""
+
+_READS = methods.with_async("get_tuple", "list", "get_transcript", "get_delta_channel_history")
+_WRITES = methods.with_async(
+    "put", "put_writes", "delete_thread", "delete_for_runs", "copy_thread", "prune"
+)
+
+
+def install_for_savers(patches: Patches, module: ModuleType) -> None:
+    base = module.BaseCheckpointSaver
+    methods.require(base.put, "config", "checkpoint", "metadata")
+
+    def visit(cls: type) -> None:
+        for name in methods.overridden(cls, base, _READS):
+            methods.wrap(patches, cls, name, _read, _aread)
+        for name in methods.overridden(cls, base, _WRITES):
+            methods.wrap(patches, cls, name, _write, _awrite)
+
+    methods.for_each_subclass(patches, base, visit)
+
+
+def install_for_loops(patches: Patches, module: ModuleType) -> None:
+    """A parallel task's writes are sent by its future's callback, which has no scope."""
+    scopes: WeakKeyDictionary[Any, Scope | None] = WeakKeyDictionary()
+
+    @patches.around(module.SyncPregelLoop, "__init__")
+    def __init__(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+        original(self, *args, **kwargs)
+        scopes[self] = active()
+
+    @patches.around(module.SyncPregelLoop, "put_writes")
+    def put_writes(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+        with inside(scopes.get(self) or active()):
+            return original(self, *args, **kwargs)
+
+
+def install_for_graphs(patches: Patches, module: ModuleType) -> None:
+    """`update_state` runs reducers and routers, so it is a step, with its reads below it."""
+
+    def describe(invocation: Invocation) -> Plan | None:
+        if active_node() is None:
+            return None
+        given = invocation.arguments()
+        given = {"thread": _thread(given.pop("config", None)), **given}
+        return Plan(Call("step", "update_state", given, store=Uncounted))
+
+    methods.hook(patches, module.Pregel, methods.with_async("bulk_update_state"), describe)
+
+
+# Reading.
+
+
+def _read(invocation: Invocation) -> Any:
+    if (stand_in := _stand_in(invocation)) is not None:
+        return stand_in.read(invocation)
+    plan, unstamping = _plan(invocation), _unstamping(invocation)
+    return unstamping.perform() if plan is None else plan.cross(unstamping)
+
+
+async def _aread(invocation: Invocation) -> Any:
+    if (stand_in := _stand_in(invocation)) is not None:
+        return stand_in.read(invocation)
+    plan, unstamping = _plan(invocation), _unstamping(invocation)
+    return await (unstamping.perform() if plan is None else plan.across(unstamping))
+
+
+def _stand_in(invocation: Invocation) -> Any:
+    """A read that follows the run was not recorded, and is answered from what the run left."""
+    scope = active() or NOTHING
+    if not scope.offline or scope.node is not None:
+        return None
+    return HeldBack.of(scope, invocation.owner).saver(_configurable(invocation).get("thread_id"))
+
+
+def _plan(invocation: Invocation) -> Plan | None:
+    scope = active() or NOTHING
+    if methods.enclosing_plan(invocation) or (scope.node is None and not scope.offline):
+        return None
+    method, given = invocation.method.removeprefix("a"), invocation.arguments()
+    asked = {name: given[name] for name in ("filter", "limit", "channels") if given.get(name)}
+    if "channels" in asked:
+        asked["channels"] = sorted(asked["channels"])
+    configurable = _configurable(invocation)
+
+    def rebuild(stored: Any) -> Any:
+        if isinstance(stored, Uncounted):
+            return stored.value
+        if stored is None:
+            HeldBack.of(scope, invocation.owner).note_read(configurable.get("thread_id"), None)
+            return None
+        saved = stored["saved"].value
+        saved.checkpoint["channel_values"] = stored["values"]
+        for config in (saved.config, saved.parent_config):
+            if config and "thread_id" in configurable:
+                config["configurable"]["thread_id"] = configurable["thread_id"]
+        HeldBack.of(scope, invocation.owner).note_read(configurable.get("thread_id"), saved)
+        return saved
+
+    graph = re.sub(rf":{UUID}|\|\d+", "", configurable.get("checkpoint_ns") or "")
+    where = {"thread": _thread({"configurable": configurable}), "graph": graph}
+    given = {"method": method, **where, **asked}
+    return Plan(Call("state", "checkpoint", given, store=_stored, rebuild=rebuild))
+
+
+def _stored(saved: Any) -> Any:
+    if not hasattr(saved, "checkpoint"):
+        return None if saved is None else Uncounted(saved)
+    rest = saved._replace(checkpoint={**saved.checkpoint, "channel_values": {}})
+    return {"values": saved.checkpoint["channel_values"], "saved": Uncounted(rest)}
+
+
+def _configurable(invocation: Invocation) -> dict[str, Any]:
+    config = invocation.args[0] if invocation.args else invocation.kwargs.get("config")
+    return dict(config.get("configurable") or {}) if isinstance(config, dict) else {}
+
+
+def _thread(config: Any) -> Any:
+    """A thread's id is often a UUID that was made before the run began, and is new each time."""
+    thread = ((config or {}).get("configurable") or {}).get("thread_id")
+    return Uncounted(thread) if re.fullmatch(UUID, str(thread)) else thread
+
+
+def _unstamping(invocation: Invocation) -> Invocation:
+    function, node = invocation.function, active_node()
+    # Only the read that a graph starts from continues a run.
+    starts_a_graph = node is not None and methods.is_running(node, "agent")
+
+    def clean(result: Any) -> Any:
+        metadata = getattr(result, "metadata", None)
+        if not isinstance(metadata, dict) or _RUN_KEY not in metadata:
+            return result
+        metadata = dict(metadata)
+        earlier = metadata.pop(_RUN_KEY)
+        if node is not None and starts_a_graph and earlier != node.run_id:
+            node.describe_run({semconv.RUN_RESUMES: str(earlier)})
+        return result._replace(metadata=metadata)
+
+    def each(items: Iterator[Any]) -> Iterator[Any]:
+        try:
+            for item in items:
+                yield clean(item)
+        finally:
+            getattr(items, "close", lambda: None)()
+
+    async def aeach(items: Any) -> AsyncIterator[Any]:
+        try:
+            async for item in items:
+                yield clean(item)
+        finally:
+            if hasattr(items, "aclose"):
+                await items.aclose()
+
+    async def awaited(result: Any) -> Any:
+        return clean(await result)
+
+    def read(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        if inspect.isawaitable(result):
+            return awaited(result)
+        if isinstance(result, AsyncIterator):
+            return aeach(result)
+        return each(result) if isinstance(result, Iterator) else clean(result)
+
+    return dataclasses.replace(invocation, function=read)
+
+
+# Writing.
+
+
+def _write(invocation: Invocation) -> Any:
+    scope = active() or NOTHING
+    if scope.offline:
+        return HeldBack.of(scope, invocation.owner).note_write(invocation)
+    # A saver's own requests would be nodes that no replay makes.
+    with inside(Muted(scope)):
+        return _stamped(invocation, scope).perform()
+
+
+async def _awrite(invocation: Invocation) -> Any:
+    scope = active() or NOTHING
+    if scope.offline:
+        return HeldBack.of(scope, invocation.owner).note_write(invocation)
+    with inside(Muted(scope)):
+        return await _stamped(invocation, scope).perform()
+
+
+def _stamped(invocation: Invocation, scope: Scope) -> Invocation:
+    node, args = scope.node, invocation.args
+    if node is None or invocation.method not in ("put", "aput") or len(args) < 3:
+        return invocation
+    metadata = {**args[2], _RUN_KEY: node.run_id}
+    return dataclasses.replace(invocation, args=(*args[:2], metadata, *args[3:]))

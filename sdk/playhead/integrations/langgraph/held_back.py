@@ -1,0 +1,96 @@
+"""What a replay has read from a checkpointer, and what it would have written to it."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from playhead.boundary.scope import NOTHING, Scope, inside
+from playhead.integrations.langchain.methods import Invocation
+
+_by_replay: WeakKeyDictionary[object, dict[int, HeldBack]] = WeakKeyDictionary()
+
+
+class HeldBack:
+    def __init__(self, saver: Any) -> None:
+        self._serde = saver.serde
+        self._threads: set[str] = set()
+        # Applied only if someone asks, which few programs do.
+        self._changes: list[Callable[[Any], object]] = []
+
+    @staticmethod
+    def of(scope: Scope, saver: Any) -> HeldBack:
+        # A graph may work on a shallow copy of its saver, so the class stands for it.
+        return _by_replay.setdefault(scope.owner, {}).setdefault(id(type(saver)), HeldBack(saver))
+
+    def note_read(self, thread: object, saved: Any) -> None:
+        self._threads.add(str(thread))
+        if saved is None:
+            return
+        # The graph goes on to change the checkpoint that it is given.
+        checkpoint = importlib.import_module("langgraph.checkpoint.base").copy_checkpoint(
+            saved.checkpoint
+        )
+        parent = (saved.parent_config or {}).get("configurable", {}).get("checkpoint_id")
+        before = {"configurable": {**saved.config["configurable"], "checkpoint_id": parent}}
+        metadata = dict(saved.metadata)
+        by_task: dict[str, list[tuple[str, Any]]] = {}
+        for task, channel, value, *_ in saved.pending_writes or ():
+            by_task.setdefault(task, []).append((channel, value))
+
+        def restore(saver: Any) -> None:
+            config = saver.put(before, checkpoint, metadata, checkpoint["channel_versions"])
+            for task, writes in by_task.items():
+                saver.put_writes(config, writes, task)
+
+        self._changes.append(restore)
+
+    def note_write(self, write: Invocation) -> Any:
+        """Gives what the saver would have."""
+        method = write.method.removeprefix("a")
+        self._changes.append(lambda saver: getattr(saver, method)(*write.args, **write.kwargs))
+        if method != "put":
+            return None
+        config, checkpoint, *_ = write.arguments().values()
+        where = config["configurable"]
+        return {
+            "configurable": {
+                "thread_id": where["thread_id"],
+                "checkpoint_ns": where.get("checkpoint_ns", ""),
+                "checkpoint_id": checkpoint["id"],
+            }
+        }
+
+    def saver(self, thread: object) -> Any:
+        """A saver in memory that holds the thread as the replay left it, if the replay used it."""
+        if str(thread) not in self._threads:
+            return None
+        with inside(NOTHING):
+            memory = importlib.import_module("langgraph.checkpoint.memory")
+            saver = memory.InMemorySaver(serde=self._serde)
+            for change in list(self._changes):
+                change(saver)
+        return _Unobserved(saver)
+
+
+class _Unobserved:
+    """The saver in memory is hooked like any other, and must not ask for a stand-in itself."""
+
+    def __init__(self, saver: Any) -> None:
+        self._saver = saver
+
+    def read(self, invocation: Invocation) -> Any:
+        method = invocation.method.removeprefix("a")
+        with inside(NOTHING):
+            result = getattr(self._saver, method)(*invocation.args, **invocation.kwargs)
+            if method != "list":
+                return result
+            items = list(result)
+        return _async_items(items) if invocation.method == "alist" else iter(items)
+
+
+async def _async_items(items: list[Any]) -> Any:
+    for item in items:
+        yield item

@@ -1,0 +1,65 @@
+"""The long-term store and the node cache. Both outlive a run, so each use is a `state` node."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import NOTHING, Call, active, active_node
+from playhead.integrations.langchain import methods
+from playhead.integrations.langchain.methods import Invocation, Plan
+
+_STORE = methods.with_async("get", "search", "put", "delete", "list_namespaces", "batch")
+
+
+def install_for_stores(patches: Patches, module: ModuleType) -> None:
+    def describe(invocation: Invocation) -> Plan | None:
+        if active_node() is None:
+            return None
+        given = {"method": invocation.method.removeprefix("a"), **invocation.arguments()}
+        return Plan(Call("state", "store", given))
+
+    def visit(cls: type) -> None:
+        # A batching store calls `abatch` from a task of its own, for calls that are nodes already.
+        is_batching = any(each.__name__ == "AsyncBatchedBaseStore" for each in cls.__mro__)
+        names = [name for name in _STORE if not (is_batching and name == "abatch")]
+        methods.hook(patches, cls, names, describe)
+
+    methods.for_each_subclass(patches, module.BaseStore, visit)
+
+
+def install_for_caches(patches: Patches, module: ModuleType) -> None:
+    def describe(invocation: Invocation) -> Plan | None:
+        if active_node() is None:
+            return None
+        method = invocation.method.removeprefix("a")
+        # A key ends in the hash of a pickle, which need not be the same twice.
+        keys = list(next(iter(invocation.arguments().values()), None) or ())
+        if method != "get":
+            return Plan(Call("state", "cache", {"method": method}))
+
+        def by_place(found: dict[Any, Any]) -> dict[int, Any]:
+            return {place: list(found[key]) for place, key in enumerate(keys) if key in found}
+
+        def by_key(stored: dict[int, Any]) -> dict[Any, Any]:
+            return {keys[place]: writes for place, writes in stored.items()}
+
+        given = {"method": method, "steps": [namespace[-1] for namespace, _ in keys]}
+        return Plan(Call("state", "cache", given, store=by_place, rebuild=by_key))
+
+    def visit(cls: type) -> None:
+        methods.hook(patches, cls, methods.with_async("get", "clear"), describe)
+        for name in methods.with_async("set"):
+            methods.wrap(patches, cls, name, _set, _aset)
+
+    methods.for_each_subclass(patches, module.BaseCache, visit)
+
+
+def _set(invocation: Invocation) -> Any:
+    """Like a checkpoint's, this write is made in the background, and held back offline."""
+    return None if (active() or NOTHING).offline else invocation.perform()
+
+
+async def _aset(invocation: Invocation) -> Any:
+    return None if (active() or NOTHING).offline else await invocation.perform()

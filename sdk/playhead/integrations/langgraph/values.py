@@ -1,0 +1,63 @@
+"""Teaches the codec LangGraph's types, and which of their parts are invented."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary.patching import Patches
+from playhead.envelope.values.incidental import UUID, incidental_member
+from playhead.envelope.values.registry import register_type
+from playhead.integrations.langchain import unwalked
+from playhead.integrations.langchain.ids import Uncounted, serve_uuid4, served
+
+_CHECKPOINT_ID = r"[0-9a-f]{8}-[0-9a-f]{4}-6[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}"
+# Of interrupts, tasks and snapshots.
+_INVENTED = ("id", "config", "parent_config", "metadata", "created_at", "state")
+
+
+def install(patches: Patches) -> None:
+    for undo in (
+        *(incidental_member(name, module="langgraph.types") for name in _INVENTED),
+        incidental_member("graph", module="langgraph.types", value=f".*:{UUID}.*"),
+        incidental_member("checkpoint_id", value=_CHECKPOINT_ID),
+        incidental_member("transcript_id", module="langgraph"),
+    ):
+        patches.on_undo(undo)
+
+    def serve_checkpoint_ids(module: ModuleType) -> None:
+        # The ids of tasks and of interrupts are derived from these.
+        patches.replace(module, "uuid6", served(module.uuid6, "langgraph.checkpoint"))
+
+    patches.when_imported("langgraph.pregel._checkpoint", serve_checkpoint_ids)
+    serve_uuid4(patches, "langgraph.graph.message")
+    serve_uuid4(patches, "langgraph.pregel._messages")
+    patches.when_imported("langgraph.types", _register_send)
+    patches.when_imported("langgraph.store.base", _register_items)
+    unwalked.by_name(patches, "langgraph.runtime", "Runtime")
+    unwalked.by_name(patches, "langgraph.prebuilt.tool_node", "ToolRuntime")
+
+
+def _register_send(module: ModuleType) -> None:
+    def decode(fields: dict[str, Any]) -> Any:
+        return module.Send(**fields)
+
+    def encode(send: Any) -> dict[str, Any]:
+        return {name: getattr(send, name) for name in module.Send.__slots__}
+
+    register_type(module.Send, encode, decode)
+
+
+def _register_items(module: ModuleType) -> None:
+    def encode(item: Any) -> dict[str, Any]:
+        fields = {"namespace": item.namespace, "key": item.key, "value": item.value}
+        if isinstance(item, module.SearchItem):
+            fields["score"] = item.score
+        return {**fields, "times": Uncounted((item.created_at, item.updated_at))}
+
+    def decode(fields: dict[str, Any]) -> Any:
+        created, updated = fields.pop("times").value
+        cls = module.SearchItem if "score" in fields else module.Item
+        return cls(**fields, created_at=created, updated_at=updated)
+
+    register_type(module.Item, encode, decode)
