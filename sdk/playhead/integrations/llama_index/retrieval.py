@@ -11,8 +11,8 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call
 from playhead.integrations.llama_index import ids
 from playhead.integrations.llama_index.forms import lineage, shown
-from playhead.integrations.llama_index.overrides import Family
 from playhead.integrations.llama_index.tools import TRACER
+from playhead.integrations.overrides import Family
 
 _SETTINGS = ("similarity_top_k", "filters")
 _MODES = ("text", "text_to_image", "image_to_image")

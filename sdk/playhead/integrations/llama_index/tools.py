@@ -11,7 +11,7 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call
 from playhead.integrations.llama_index import context
 from playhead.integrations.llama_index.forms import lineage, rebuilt, shown, stored
-from playhead.integrations.llama_index.overrides import Family, across_once, cross_once, described
+from playhead.integrations.overrides import Family, across_once, cross_once, described
 
 TRACER = "llama_index_instrumentation"
 

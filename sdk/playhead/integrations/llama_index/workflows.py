@@ -17,7 +17,7 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, Unwind
 from playhead.boundary.seam import across
 from playhead.integrations.llama_index.forms import lineage, shown
-from playhead.integrations.llama_index.overrides import described
+from playhead.integrations.overrides import described
 
 _ended: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 _places = itertools.count()

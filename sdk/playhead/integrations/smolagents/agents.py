@@ -13,7 +13,7 @@ from playhead.boundary.scope import Call, inside
 from playhead.boundary.turns import end
 from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
 from playhead.integrations.library_uuids import ServedUuids
-from playhead.integrations.llama_index.overrides import described
+from playhead.integrations.overrides import described
 from playhead.integrations.smolagents.tools import stored
 
 Items = Generator[Any, None, None]

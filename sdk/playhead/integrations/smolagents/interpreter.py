@@ -14,7 +14,7 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call
 from playhead.boundary.seam import cross
 from playhead.envelope.values import encode, opaque_types
-from playhead.integrations.llama_index.overrides import Family, described
+from playhead.integrations.overrides import Family, described
 from playhead.integrations.smolagents import tools
 
 _PRINTS = "_print_outputs"

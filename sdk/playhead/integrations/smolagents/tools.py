@@ -9,7 +9,7 @@ from typing import Any
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call
-from playhead.integrations.llama_index.overrides import Family
+from playhead.integrations.overrides import Family
 
 
 @dataclass(frozen=True)
