@@ -3,6 +3,7 @@
 #   make demo         record, replay, fix and verify a support agent
 #   make test         the tests; ARGS="-k verify" goes to pytest
 #   make lint         ruff, mypy and import-linter
+#   make test-crewai  the tests that need CrewAI, which has an environment of its own
 #   make test-model   record and replay a real model, which is a download of several GB
 #
 #   PYTHON=python3.13   use this interpreter, in an environment of its own
@@ -33,7 +34,7 @@ test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
 $(1)/bin/python -m pip install --quiet 'pip>=25.1'
 endef
 
-.PHONY: demo test lint test-model
+.PHONY: demo test lint test-crewai test-model
 .NOTPARALLEL:
 
 demo: $(VENV)/.has-demo
@@ -51,12 +52,23 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Only the files that hold such tests are named, since others import what this environment lacks.
+test-crewai: export PYTHONDONTWRITEBYTECODE :=
+test-crewai: $(VENV)-crewai/.crewai-ready
+	$(VENV)-crewai/bin/python -m pytest -m crewai \
+		tests/frameworks/test_crewai*.py tests/frameworks/test_mcp*.py $(ARGS)
+
 test-model: $(VENV)/.has-test $(MODEL_READY)
 	MODEL_VENV="$(MODEL_VENV)" $(BIN)/python -m pytest -m model -s $(ARGS)
 
 $(VENV)/.has-%: pyproject.toml
 	$(call environment,$(VENV))
 	$(BIN)/python -m pip install --quiet --editable . --group $*
+	@touch $@
+
+$(VENV)-crewai/.crewai-ready: pyproject.toml
+	$(call environment,$(@D))
+	$(@D)/bin/python -m pip install --quiet --editable . --group crewai
 	@touch $@
 
 $(VENV)-model/.model-ready: pyproject.toml

@@ -1,0 +1,71 @@
+"""A flow is an `agent` node, and each of its methods a `step` with the state in and out."""
+
+from __future__ import annotations
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Call
+from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
+from playhead.integrations.crewai.crews import answer
+from playhead.integrations.intercepting import intercept
+
+# These are how CrewAI itself runs an agent and its memory.
+_MACHINERY = ("crewai.agents.", "crewai.memory.")
+# In a request for feedback, and in its answer.
+_INVENTED = ("flow_id", "execution_uuid", "trace_context", "requested_at", "timestamp")
+
+
+def hook(patches: Patches, module: ModuleType) -> None:
+    for name in _INVENTED:
+        patches.on_undo(incidental_member(name, module="crewai.flow"))
+    patches.on_undo(incidental_text("Human feedback pending for flow '", UUID))
+
+    @intercept(patches, module.Flow, "kickoff_async")
+    def kickoff(self: Any, inputs: Any) -> Call | None:
+        if _is_machinery(self) or self.stream:
+            return None
+        return Call("agent", _name(self), {"inputs": inputs or {}}, store=_outcome)
+
+    @intercept(patches, module.Flow, "resume_async")
+    def resume(self: Any, feedback: Any) -> Call:
+        return Call("agent", _name(self), {"feedback": feedback}, store=_outcome)
+
+    @intercept(patches, module.Flow, "_execute_method")
+    def step(self: Any, method_name: Any, args: Any) -> Call | None:
+        if _is_machinery(self):
+            return None
+        return Call(
+            "step",
+            str(method_name),
+            {"state": _state(self), "arguments": [answer(each) for each in args]},
+            # The second of the pair is the id of an event.
+            store=lambda pair: {"result": answer(pair[0]), "state": _state(self)},
+            control_flow=_pauses(),
+        )
+
+
+def _is_machinery(flow: Any) -> bool:
+    return any(each.__module__.startswith(_MACHINERY) for each in type(flow).__mro__)
+
+
+def _name(flow: Any) -> str:
+    return str(flow.name or type(flow).__name__)
+
+
+def _state(flow: Any) -> dict[str, Any]:
+    """Without the id, which CrewAI invents."""
+    return {name: answer(value) for name, value in dict(flow.state).items() if name != "id"}
+
+
+def _pauses() -> tuple[type[BaseException], ...]:
+    module = sys.modules.get("crewai.flow.async_feedback.types")
+    return () if module is None else (module.HumanFeedbackPending,)
+
+
+def _outcome(result: Any) -> Any:
+    if isinstance(result, _pauses()):
+        return {"paused_at": vars(result)["context"].method_name}
+    return answer(result)

@@ -1,0 +1,56 @@
+"""Searches of knowledge and memory are retrievals. A replay writes to neither."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Call
+from playhead.envelope.values.incidental import UUID, incidental_member
+from playhead.integrations.intercepting import intercept
+
+
+def hook_knowledge(patches: Patches, module: ModuleType) -> None:
+    @intercept(patches, module.Knowledge, "query")
+    @intercept(patches, module.Knowledge, "aquery")
+    def search(self: Any, query: Any, results_limit: Any, score_threshold: Any) -> Call:
+        source = self.collection_name or getattr(self.storage, "collection_name", None)
+        stated = {"query": query, "limit": results_limit, "score_threshold": score_threshold}
+        attributes = {semconv.GEN_AI_DATA_SOURCE_ID: source} if source else {}
+        return Call("retrieval", "knowledge", stated, attributes=attributes)
+
+
+def hook_knowledge_storage(patches: Patches, module: ModuleType) -> None:
+    # Saving makes one more embedding call into a new store than into one that exists.
+    @intercept(patches, module.KnowledgeStorage, "save")
+    @intercept(patches, module.KnowledgeStorage, "asave")
+    def save(self: Any, documents: Any) -> Call:
+        stated = {"collection": self.collection_name, "documents": documents}
+        return Call("state", "knowledge.save", stated)
+
+
+def hook_memory(patches: Patches, module: ModuleType) -> None:
+    patches.on_undo(incidental_member("id", module="crewai.memory", value=UUID))
+    for name in ("created_at", "last_accessed"):
+        patches.on_undo(incidental_member(name, module="crewai.memory"))
+
+    # Each async form calls the plain one.
+    @intercept(patches, module.Memory, "recall")
+    def recall(query: Any, scope: Any, categories: Any, limit: Any) -> Call:
+        stated = {"query": query, "scope": scope, "categories": categories, "limit": limit}
+        return Call("retrieval", "memory", stated)
+
+    @intercept(patches, module.Memory, "remember")
+    def remember(content: Any, scope: Any) -> Call:
+        return Call("state", "memory.remember", {"content": content, "scope": scope})
+
+    @intercept(patches, module.Memory, "remember_many")
+    def remember_many(contents: Any, scope: Any) -> Call:
+        return Call("state", "memory.remember", {"contents": contents, "scope": scope})
+
+    @intercept(patches, module.Memory, "forget")
+    def forget(scope: Any, categories: Any, record_ids: Any) -> Call:
+        stated = {"scope": scope, "categories": categories, "record_ids": record_ids}
+        return Call("state", "memory.forget", stated)
