@@ -21,17 +21,31 @@ class _Role(enum.Enum):
     """Reads on behalf of whoever called it."""
     FACTORY = enum.auto()
     """Fills in the defaults of an object that its caller is making."""
-    RETRY = enum.auto()
-    """Decides by the clock how many calls are made, so its reads are served in its own name."""
+    DELEGATE = enum.auto()
+    """Its reads decide what the program does, so they are served in its own name."""
 
+
+# Where frameworks make the program's own pydantic models, whose default factories read entropy.
+_VALIDATORS = (
+    "agents.tool",
+    "agents.util._json",
+    "langchain.agents.structured_output",
+    "langchain_core.output_parsers.openai_tools",
+    "langchain_core.output_parsers.pydantic",
+    "llama_index.core.output_parsers.pydantic",
+    "pydantic_ai._function_schema",
+    "pydantic_ai._output",
+    "pydantic_ai.tool_manager",
+)
 
 _ROLES = {
     **dict.fromkeys(("random", "statistics"), _Role.RELAY),
     **dict.fromkeys(("arrow", "pendulum", "django.utils.timezone"), _Role.RELAY),
     **dict.fromkeys(("click.termui", "rich.prompt", "typer._click.termui"), _Role.RELAY),
     **dict.fromkeys(("pydantic", "dataclasses", "attr", "attrs"), _Role.FACTORY),
-    **dict.fromkeys(("tenacity", "backoff", "stamina"), _Role.RETRY),
-    "smolagents.local_python_executor": _Role.RETRY,  # It runs the code that a model wrote.
+    **dict.fromkeys(("tenacity", "backoff", "stamina"), _Role.DELEGATE),
+    "smolagents.local_python_executor": _Role.DELEGATE,  # It runs the code that a model wrote.
+    **dict.fromkeys(_VALIDATORS, _Role.DELEGATE),
 }
 
 _switched_on: set[str] = set()
@@ -70,7 +84,7 @@ def _function(frame: FrameType | None, switch: str) -> str | None:
             return litellm_reader()
         elif (role := _role(module)) is None:
             return None
-        if role is _Role.RETRY:
+        if role is _Role.DELEGATE:
             return module.partition(".")[0]
         if role is _Role.FACTORY:
             # Kept apart, since a library's factory may be hooked in one process and not another.
