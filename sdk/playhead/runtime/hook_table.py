@@ -25,7 +25,7 @@ def _framework(switch: str, module: str) -> Hook:
 
 FRAMEWORKS = (
     _framework("langchain", "langchain_core"),
-    _framework("langgraph", "langgraph"),
+    _framework("langgraph", "langgraph.pregel"),
     _framework("openai_agents", "agents"),
     _framework("pydantic_ai", "pydantic_ai"),
     _framework("llama_index", "llama_index.core"),

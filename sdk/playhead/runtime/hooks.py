@@ -90,6 +90,7 @@ def version_of(module: str) -> str:
 
 _DISTRIBUTIONS = {
     "agents": "openai-agents",
+    "langgraph.pregel": "langgraph",
     "pydantic_ai": "pydantic-ai-slim",
     "llama_index.core": "llama-index-core",
 }
