@@ -9,8 +9,7 @@ from playhead.boundary.patching import Patches
 
 def install(patches: Patches, module: ModuleType) -> bool:
     # Many programs have an `agents` package of their own.
-    runner = vars(module).get("Runner")
-    if getattr(runner, "__module__", None) is None or "set_default_openai_key" not in vars(module):
+    if not _is_the_sdk(module):
         return False
     from playhead.integrations.openai_agents import (
         function_tools,
@@ -23,3 +22,9 @@ def install(patches: Patches, module: ModuleType) -> bool:
     for part in (function_tools, native_tools, sessions, runs, values):
         part.install(patches, module)
     return True
+
+
+def _is_the_sdk(module: ModuleType) -> bool:
+    """Any one sign will do: a version that has lost the others must not pass for a stranger."""
+    signs = ("set_default_openai_key", "set_default_openai_client", "OpenAIResponsesModel")
+    return any(name in vars(module) for name in signs)

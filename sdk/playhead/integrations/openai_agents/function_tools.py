@@ -14,8 +14,8 @@ from typing import Any
 from playhead.boundary.scope import NOTHING, Process, active
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches
-from playhead.integrations.openai_agents.effects import Effects, note
-from playhead.integrations.openai_agents.fitting import require_parameters, require_use
+from playhead.integrations.effects import Effects, note, set_effects_aside
+from playhead.integrations.fitting import require_parameters, require_use
 
 _INVOKE = "_invoke_function_tool_with_metadata"
 
@@ -86,6 +86,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
         result = await through(function_tool, context, arguments, perform)
         return result if type(result) is result_type else result_type(result)
 
+    patches.on_undo(set_effects_aside())
     patches.replace(invoker, "__call__", decorated)
     patches.replace(tools, _INVOKE, hand_built)
     patches.replace(execution, _INVOKE, hand_built)

@@ -10,7 +10,7 @@ from typing import Any
 
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches, intercept
-from playhead.integrations.openai_agents.fitting import require_use
+from playhead.integrations.fitting import require_use
 
 _EDITS = ("create_file", "update_file", "delete_file")
 

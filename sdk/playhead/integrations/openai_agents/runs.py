@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from playhead.boundary.scope import NOTHING, active
+from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches, intercept
-from playhead.integrations.openai_agents.fitting import require_use
+from playhead.integrations.fitting import require_parameters, require_use
+
+_STREAMING_PARAMETERS = (
+    "starting_agent",
+    "starting_input",
+    "streamed_result",
+    "run_state",
+    "is_resumed_state",
+)
 
 
 def install(patches: Patches, agents: ModuleType) -> None:
@@ -22,17 +34,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
         given = _resumed(input) if resumed else {"input": input}
         return Call("agent", starting_agent.name, given, store=_outcome)
 
-    # `run_streamed` returns at once. This is the task that it leaves to do the work.
-    @intercept(patches, run, "start_streaming")
-    def streamed(
-        starting_agent: Any,
-        starting_input: Any,
-        streamed_result: Any,
-        run_state: Any,
-        is_resumed_state: bool,
-    ) -> Call:
-        given = _resumed(run_state) if is_resumed_state else {"input": starting_input}
-        return Call("agent", starting_agent.name, given, store=lambda _: _outcome(streamed_result))
+    _hook_streaming(patches, agents)
 
     def turn(bindings: Any, original_input: Any, generated_items: Any) -> Call:
         # The items themselves are the outputs of the steps before.
@@ -44,6 +46,57 @@ def install(patches: Patches, agents: ModuleType) -> None:
     @intercept(patches, loop, "run_single_turn_streamed")
     def streamed_turn(bindings: Any, streamed_result: Any) -> Call:
         return turn(bindings, streamed_result.input, streamed_result._model_input_items)
+
+
+def _hook_streaming(patches: Patches, agents: ModuleType) -> None:
+    """`run_streamed` returns at once. `start_streaming` is the task that it leaves at work."""
+    original = agents.run.start_streaming
+    require_parameters(original, *_STREAMING_PARAMETERS)
+    require_use(agents.RunResultStreaming._check_errors, "_max_turns_handled", "current_turn")
+
+    @functools.wraps(original)
+    async def start_streaming(*args: Any, **given: Any) -> Any:
+        if not (patches.active and is_wanted()):
+            return await original(*args, **given)
+        try:
+            agent, text, result, state, resumed = (given[name] for name in _STREAMING_PARAMETERS)
+            call = Call(
+                "agent",
+                agent.name,
+                _resumed(state) if resumed else {"input": text},
+                store=lambda _: _outcome(result),
+            )
+        except Exception as error:
+            (active() or NOTHING).misfit(patches.misfit(error))
+            return await original(*args, **given)
+
+        left: list[Exception] = []
+
+        async def perform() -> Any:
+            outcome = await original(*args, **given)
+            left.extend(_left_to_the_reader(agents, result))
+            if left:
+                raise left[0]  # For the node alone.
+            return outcome
+
+        try:
+            return await across(call, perform)
+        except Exception as error:
+            if not left or error is not left[0]:
+                raise
+            return None
+
+    patches.replace(agents.run, "start_streaming", start_streaming)
+
+
+def _left_to_the_reader(agents: ModuleType, result: Any) -> Iterator[Exception]:
+    """The task ends quietly on these failures, and `stream_events` raises them."""
+    for checked in result.input_guardrail_results:
+        if checked.output.tripwire_triggered:
+            yield agents.InputGuardrailTripwireTriggered(checked)
+    most = result.max_turns
+    if most is not None and result.current_turn > most and not result._max_turns_handled:
+        yield agents.MaxTurnsExceeded(f"Max turns ({most}) exceeded")
 
 
 def _resumed(state: Any) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.integrations import Call, Patches, intercept
-from playhead.integrations.openai_agents.fitting import require_use
+from playhead.integrations.fitting import require_use
 
 
 def install(patches: Patches, agents: ModuleType) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from playhead.boundary.scope import NOTHING, active
 from playhead.boundary.seam import is_wanted
 from playhead.integrations import Block, Call, Patches, intercept
-from playhead.integrations.openai_agents.fitting import require_use
+from playhead.integrations.fitting import require_use
 
 
 def install(patches: Patches, pydantic_ai: ModuleType) -> None:

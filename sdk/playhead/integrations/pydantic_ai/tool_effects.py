@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.integrations import Patches
-from playhead.integrations.openai_agents.effects import Effects, note
+from playhead.integrations.effects import Effects, note, set_effects_aside
 
 _METHODS = ("enqueue", "emit", "load_capability", "request_compaction", "cancel")
 _AWAITED = ("emit",)
@@ -18,6 +18,7 @@ _COUNTERS = ("record_request", "record_tool_call")
 
 
 def install(patches: Patches, pydantic_ai: ModuleType) -> None:
+    patches.on_undo(set_effects_aside())
     for name in _METHODS:
         _watch_method(patches, pydantic_ai.RunContext, name)
 

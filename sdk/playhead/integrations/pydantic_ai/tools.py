@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from playhead.boundary.scope import NOTHING, Process, active
 from playhead.boundary.seam import is_wanted
 from playhead.integrations import Call, Patches
-from playhead.integrations.openai_agents.fitting import require_parameters, require_use
+from playhead.integrations.fitting import require_parameters, require_use
 from playhead.integrations.pydantic_ai.tool_effects import effects_on
 
 _MARK = "_playhead_patches"

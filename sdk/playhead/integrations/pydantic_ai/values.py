@@ -8,7 +8,15 @@ from playhead.envelope.values.registry import register_type, registration_for
 from playhead.integrations import Patches, incidental_member, incidental_text
 
 _UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}"
-_IDS = ("run_id", "conversation_id", "revision", "record_id", "enqueue_id")
+_IDS = (
+    "run_id",
+    "_run_id",
+    "conversation_id",
+    "_conversation_id",
+    "revision",
+    "record_id",
+    "enqueue_id",
+)
 _CIRCUMSTANCES = (
     "timestamp",
     "request_timestamp",

@@ -13,6 +13,7 @@ from typing import Any
 
 from playhead.boundary.scope import Call
 from playhead.boundary.seam import across
+from playhead.envelope.values.incidental import Undo, incidental_member
 
 _KEY = "playhead.effects"
 
@@ -47,10 +48,10 @@ class Effects:
 
         def store(result: Any) -> Any:
             kept = call.store(result) if call.store else result
-            return {"result": kept, _KEY: self.noted} if self.noted else kept
+            return {"result": kept, _KEY: self.noted} if self.noted or _is_wrapped(kept) else kept
 
         def rebuild(kept: Any) -> Any:
-            if type(kept) is dict and _KEY in kept:
+            if _is_wrapped(kept):
                 owed.extend(kept[_KEY])
                 kept = kept["result"]
             return call.rebuild(kept) if call.rebuild else kept
@@ -76,3 +77,12 @@ def note(target: object, name: str, arguments: Callable[[], tuple[Any, ...]] = t
     for effects in _open.get():
         if any(target is each for each in effects.targets):
             effects.noted.append([name, *arguments()])
+
+
+def set_effects_aside() -> Undo:
+    """They do not count, since their order depends on which inner call was the quicker."""
+    return incidental_member(_KEY)
+
+
+def _is_wrapped(value: object) -> bool:
+    return type(value) is dict and _KEY in value

@@ -1,4 +1,4 @@
-"""Checks that the SDK still calls what is hooked, since a hook that it passes by is silent."""
+"""Checks that a library still calls what is hooked, since a hook that it passes by is silent."""
 
 from __future__ import annotations
 
