@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import functools
+import sys
+from types import ModuleType
 
 import pytest
 
@@ -11,6 +13,7 @@ from tests.frameworks.example_program import check_example
 from tests.frameworks.stand_in import calls, script
 from tests.frameworks.test_mcp_shop import effects, over_http, over_stdio, shop
 from tests.support.replays import divergence, replayed
+from tests.support.server import HangUp
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is deprecated")
 both_versions = pytest.mark.parametrize(
@@ -48,6 +51,10 @@ def connect(url, **options):
     from mcp.client.streamable_http import streamable_http_client
 
     return session_on(streamable_http_client(url), **options)
+
+
+def hang_up(request):
+    raise HangUp
 
 
 def selectors():
@@ -148,6 +155,23 @@ def test_errors_come_back_as_the_librarys_own(log, http, version):
     assert effects() == ["broken"]
     assert replayed(support) == recorded
     assert effects() == []
+
+
+@both_versions
+def test_an_http_server_that_hangs_up_fails_again(log, server, version):
+    @program
+    async def support():
+        try:
+            async with connect(f"{server.url}/mcp"):
+                return "connected"
+        except Exception as error:
+            return repr(error)
+
+    server.respond = hang_up
+    recorded = support()
+    server.stop()
+    assert "Error" in recorded
+    assert replayed(support) == recorded
 
 
 def test_a_server_that_cannot_be_started_fails_again(log):
@@ -321,25 +345,30 @@ def test_openinference_can_be_on_as_well(log, http):
         MCPInstrumentor().uninstrument()
 
 
-def test_the_openai_agents_sdk_replays_without_its_server(log, http, server):
+@pytest.mark.parametrize("stdio", [False, True], ids=["http", "stdio"])
+def test_the_openai_agents_sdk_replays_without_its_server(log, http, server, stdio):
     from agents import Agent, OpenAIChatCompletionsModel, Runner
-    from agents.mcp import MCPServerStreamableHttp
+    from agents.mcp import MCPServerStdio, MCPServerStreamableHttp
     from openai import AsyncOpenAI
 
     @program
     async def support():
         async with (
-            MCPServerStreamableHttp({"url": http[0]}) as tools,
+            MCPServerStdio(over_stdio().model_dump(), client_session_timeout_seconds=60)
+            if stdio
+            else MCPServerStreamableHttp({"url": http[0]}) as tools,
             AsyncOpenAI(base_url=server.url, api_key="unused") as client,
         ):
             model = OpenAIChatCompletionsModel("gpt-4o", client)
             agent = Agent("clerk", model=model, mcp_servers=[tools])
             return (await Runner.run(agent, "Where is order A?")).final_output
 
-    check_framework(support, http, server)
+    check_framework(support, http, server, stdio)
 
 
-def test_pydantic_ai_replays_without_its_server(log, http, server):
+@pytest.mark.parametrize("stdio", [False, True], ids=["http", "stdio"])
+def test_pydantic_ai_replays_without_its_server(log, http, server, stdio):
+    from fastmcp.client.transports import StdioTransport
     from pydantic_ai import Agent
     from pydantic_ai.mcp import MCPToolset
     from pydantic_ai.models.openai import OpenAIChatModel
@@ -348,18 +377,69 @@ def test_pydantic_ai_replays_without_its_server(log, http, server):
     @program
     async def support():
         provider = OpenAIProvider(base_url=server.url, api_key="unused")
-        agent = Agent(OpenAIChatModel("gpt-4o", provider=provider), toolsets=[MCPToolset(http[0])])
+        child = over_stdio()
+        where = StdioTransport(child.command, child.args, child.env) if stdio else http[0]
+        tools = MCPToolset(where, init_timeout=60)
+        agent = Agent(OpenAIChatModel("gpt-4o", provider=provider), toolsets=[tools])
         return (await agent.run("Where is order A?")).output
 
-    check_framework(support, http, server)
+    check_framework(support, http, server, stdio)
 
 
-def check_framework(support, http, server):
+@pytest.mark.parametrize("framework", ["agents", "pydantic_ai"])
+def test_a_framework_sees_the_same_failure_to_connect(log, server, framework):
+    from agents.mcp import MCPServerStreamableHttp
+    from pydantic_ai.mcp import MCPToolset
+
+    @program
+    async def support():
+        url = f"{server.url}/mcp"
+        tools = MCPServerStreamableHttp({"url": url}) if framework == "agents" else MCPToolset(url)
+        try:
+            async with tools:
+                return "connected"
+        except Exception as error:
+            return repr(error)
+
+    server.respond = hang_up
+    recorded = support()
+    server.stop()
+    assert "Error" in recorded
+    assert replayed(support) == recorded
+
+
+def test_a_transport_imported_before_init_is_hooked(http, monkeypatch):
+    playhead.init(disable=["mcp"])
+    from mcp.client.streamable_http import streamable_http_client
+
+    monkeypatch.setitem(sys.modules, "shop_client", early := ModuleType("shop_client"))
+    early.transport = streamable_http_client
+    playhead.init(disable=[])
+
+    @program
+    async def support():
+        async with session_on(early.transport(http[0])) as session:
+            return await session.call_tool("refund", {"amount": 40})
+
+    assert support() == replayed(support)
+    assert selectors() == ["state:mcp.connect", "state:mcp.initialize", "tool:refund"]
+    assert effects() == ["refund"]
+
+
+def test_a_package_of_the_same_name_is_left_alone():
+    from playhead.integrations import crewai, mcp
+
+    assert mcp.install(None, ModuleType("mcp")) is False
+    assert crewai.install(None, ModuleType("crewai")) is False
+
+
+def check_framework(support, http, server, stdio):
+    done = ["started"] * stdio + ["find_order"]
     server.respond = script(calls(("find_order", {"order": "A"})), "Found.")
     assert support() == "Found."
-    assert (effects(), selectors().count("tool:find_order")) == (["find_order"], 1)
+    assert (effects(), selectors().count("tool:find_order")) == (done, 1)
     server.stop(), http[1].clear()
     assert replayed(support) == "Found."
     assert (effects(), http[1]) == ([], [])
     assert replayed(support, live="tool:find_order") == "Found."
-    assert effects() == ["find_order"]
+    assert effects() == done

@@ -8,13 +8,17 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, Scope, active, inside
+from playhead.boundary.scope import NOTHING, Call, Scope, active, inside
 from playhead.boundary.seam import across, is_wanted
+from playhead.integrations.mcp.breaking import ConnectionBroke, line_of
 from playhead.integrations.mcp.requests import describe
 from playhead.integrations.mcp.wire import Wire, is_outside_any_run
 
 BESIDE = "playhead/beside"
 """The member of a tool's stored result that holds what else the session learnt during the call."""
+
+_PATIENCE = 5.0
+"""How many seconds a replayed request waits to be cancelled after its connection has broken."""
 
 Send = Callable[[], Awaitable[Any]]
 
@@ -58,6 +62,7 @@ class Conversation:
         self._unsent: list[Send] = []
         self._catching_up = anyio.Lock()
         self._reached = False
+        self._line = line_of(session)
         self._in_flight: list[Request] = []
 
     @staticmethod
@@ -92,7 +97,7 @@ class Conversation:
             return request.from_json(stored)
 
         call = replace(call, store=store, rebuild=rebuild)
-        result = await across(call, lambda: self._send(request, tool))
+        result = await self._across(call, lambda: self._send(request, tool))
         for beside in served:
             if request.method in _SET_UP:
                 self._unsent.append(lambda: request.send(None))
@@ -122,6 +127,30 @@ class Conversation:
         """What the server asks of the client, such as sampling, is part of the call under way."""
         request = self._cause()
         return Wire() if request is None or request.wire is None else request.wire.outer
+
+    async def _across(self, call: Call, send: Send) -> Any:
+        import anyio
+
+        real: list[BaseException] = []
+
+        async def perform() -> Any:
+            try:
+                return await send()
+            except (Exception, anyio.get_cancelled_exc_class()) as error:
+                if not self._line.is_broken:
+                    raise
+                real.append(error)
+                raise ConnectionBroke(error if isinstance(error, Exception) else None) from None
+
+        try:
+            return await across(call, perform)
+        except ConnectionBroke as broke:
+            self._line.cut()
+            error = real[0] if real else broke.error
+        if error is None and self._line.is_broken:
+            # Another task than the one that opened the transport is cancelled by its own owner.
+            await anyio.sleep(_PATIENCE)
+        raise error or ConnectionError("The connection to the MCP server broke.")
 
     def _cause(self) -> Request | None:
         # Over stdio nothing says which request a message belongs to.

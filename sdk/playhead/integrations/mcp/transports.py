@@ -12,6 +12,7 @@ from typing import Any
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, inside
 from playhead.boundary.seam import across, is_wanted
+from playhead.integrations.mcp.breaking import Line, innermost_scope, known_by
 from playhead.integrations.mcp.on_demand import on_demand
 from playhead.integrations.mcp.wire import Wire, is_outside_any_run
 
@@ -69,24 +70,41 @@ def _replace(patches: Patches, function: Any, transport: str, with_id: bool = Fa
 
 @contextlib.asynccontextmanager
 async def _connection(call: Call, real: Callable[[Wire], Any], with_id: bool) -> AsyncIterator[Any]:
-    streams = None
-    async with contextlib.AsyncExitStack() as stack:
+    streams, line, outer = None, Line(None), innermost_scope()
+    stack = contextlib.AsyncExitStack()
 
-        async def connect() -> None:
-            nonlocal streams
-            with inside(wire := Wire()):
-                streams = await (opened := real(wire)).__aenter__()
+    async def connect() -> None:
+        nonlocal streams
+        with inside(wire := Wire()):
+            streams = await (opened := real(wire)).__aenter__()
 
-            async def close(*error: Any) -> Any:
-                with inside(wire):
-                    return await opened.__aexit__(*error)
+        async def close(*error: Any) -> Any:
+            with inside(wire):
+                return await opened.__aexit__(*error)
 
-            stack.push_async_exit(close)
+        stack.push_async_exit(close)
 
-        if is_wanted() and not is_outside_any_run(call):
-            await across(call, connect)
-        else:
-            await connect()
-        if streams is None:
-            streams = await stack.enter_async_context(on_demand(real, with_id))
-        yield streams
+    failure: Exception | None = None
+
+    async def fail() -> None:
+        if failure is not None:
+            raise failure
+
+    try:
+        async with stack:
+            if is_wanted() and not is_outside_any_run(call):
+                await across(call, connect)
+            else:
+                await connect()
+            if streams is None:
+                streams = await stack.enter_async_context(on_demand(real, with_id))
+            if (scope := innermost_scope()) is not outer:
+                line.scope = scope
+            with known_by(streams[1], line):
+                yield streams
+    except Exception as error:
+        if not line.reported:
+            raise
+        failure = error
+    if line.reported:
+        await across(Call("state", "mcp.disconnect", {}), fail)
