@@ -452,3 +452,63 @@ def test_openinference_sees_tools_and_retrievers_in_a_replay_too(shop, li, build
     assert counts == [1, 2, 1, 3]
     names = [span.name for span in spans.get_finished_spans()]
     assert (names.count("FunctionTool.acall"), names.count("RetrieverTool.acall")) == (2, 2)
+
+
+@pytest.mark.parametrize("editing", [True, False])
+def test_the_programs_own_memory_ends_up_the_same_after_a_tool_changes_state(
+    log, shop, li, editing
+):
+    from llama_index.core.memory import ChatMemoryBuffer
+
+    async def count(ctx: li.Context) -> str:
+        """Count."""
+        if editing:
+            async with ctx.store.edit_state() as state:
+                state["count"] = 1
+        else:
+            await ctx.store.set("count", 1)
+        return "Counted."
+
+    @running
+    async def program():
+        memory = ChatMemoryBuffer.from_defaults()
+        handler = shop.agent(tools=[count]).run("Count.", memory=memory)
+        await handler
+        return await handler.ctx.store.get("count"), len(memory.get_all())
+
+    assert shop.round_trip(program, calls(("count", {})), "Done.")[0][0] == 1
+
+
+def test_racing_tools_change_the_state_and_are_collected_in_their_recorded_order(log, shop, li):
+    async def tally(ctx: li.Context, amount: int) -> str:
+        """Tally."""
+        async with ctx.store.edit_state() as state:
+            state["state"]["seen"].append(amount)
+        return "Tallied."
+
+    def count(amount: int) -> int:
+        """Count."""
+        return amount
+
+    @running
+    async def program():
+        handler = shop.agent(tools=[tally, count], initial_state={"seen": []}).run("Tally.")
+        order = [call.tool_id for call in (await handler).tool_calls]
+        return order, await handler.ctx.store.get("state")
+
+    wanted = [(("tally", "count")[amount % 2], {"amount": amount}) for amount in range(8)]
+    for _ in range(4):
+        (_, state), _ = shop.round_trip(program, calls(*wanted), "Done.")
+        assert sorted(state["seen"]) == [0, 2, 4, 6]
+
+
+def test_a_tool_over_a_streaming_engine_gives_its_whole_answer(log, shop, li, build_index):
+    engine = build_index().as_query_engine(llm=shop.llm(), streaming=True)
+    tool = li.QueryEngineTool.from_defaults(engine)
+
+    @running
+    async def awaited():
+        return str((await tool.acall("Refund?")).raw_output)
+
+    for program in (awaited, lambda: str(tool.call("Refund?").raw_output)):
+        assert shop.round_trip(program, "Five days.")[0] == "Five days."

@@ -323,3 +323,51 @@ def test_openinference_works_too_and_can_be_switched_off(shop, smol, tracer_firs
     finally:
         playhead.init(disable=["smolagents"])
     assert len(recording.select("tool:refund")) == 1
+
+
+def test_the_clock_and_random_values_that_a_models_code_reads_are_served(log, shop, smol):
+    turn = code(
+        "import datetime, random, time\n"
+        "final_answer([random.random(), time.time(), datetime.datetime.now()])"
+    )
+    answer, _ = shop.round_trip(lambda: shop.agent(smol.CodeAgent).run("Draw."), turn)
+    assert len(answer) == 3
+
+
+def test_a_remote_interpreter_is_sent_nothing(log, shop, smol):
+    from smolagents.local_python_executor import CodeOutput
+    from smolagents.remote_executors import RemotePythonExecutor
+
+    class Sandbox(RemotePythonExecutor):
+        def send_tools(self, tools):
+            self.run_code_raise_errors("define the tools")
+
+        def run_code_raise_errors(self, code):
+            shop.effects.append(code)
+            return CodeOutput(output=3, logs="", is_final_answer=True)
+
+    def program():
+        sandbox = Sandbox([], smol.AgentLogger(smol.LogLevel.OFF))
+        return shop.agent(smol.CodeAgent, executor=sandbox).run("Count.")
+
+    answer, recording = shop.round_trip(program, code("final_answer(3)"))
+    assert (answer, len(recording.select("tool:python_interpreter"))) == (3, 2)
+
+
+def test_a_tool_that_fails_among_parallel_ones_replays(log, shop):
+    def program():
+        return shop.agent().run("Refund 7.")
+
+    turns = calls(FIND, ("find_order", {"order": 0}), REFUND), DONE
+    _, recording = shop.round_trip(program, *turns)
+    assert sorted(node.failed for node in recording.select("tool")) == [False, False, True]
+
+
+def test_a_tools_saved_source_keeps_its_override(log, smol):
+    from smolagents.utils import instance_to_source
+
+    class Loud(smol.FinalAnswerTool):
+        def __call__(self, *args, **kwargs):
+            return super().__call__(*args, **kwargs).upper()
+
+    assert ".upper()" in instance_to_source(Loud(), base_cls=smol.Tool)

@@ -6,7 +6,7 @@ from functools import partial
 from types import ModuleType
 
 from playhead.boundary.patching import Patches
-from playhead.integrations.llama_index import context, ids, retrieval, tools, workflows
+from playhead.integrations.llama_index import context, ids, races, retrieval, tools, workflows
 
 _INSTALLERS = (
     ("llama_index.core.schema", ids.install_for_nodes),
@@ -19,8 +19,9 @@ _INSTALLERS = (
     ("llama_index.core.indices.multi_modal.retriever", retrieval.install_for_images),
     ("llama_index.core.base.base_query_engine", retrieval.install_for_query_engines),
     ("workflows.context.context", context.install),
+    ("workflows.context.state_store", context.install_for_store),
     ("workflows.runtime.control_loop.runner", workflows.install),
-    ("workflows.runtime.types.plugin", workflows.install_for_ties),
+    ("workflows.runtime.types.plugin", races.install),
 )
 
 

@@ -30,7 +30,9 @@ _DEEPEST = 8
 @dataclass
 class _Journal:
     ctx: Any
+    store: Any = None
     performed: bool = False
+    edited: bool = False
     calls: list[dict[str, Any]] = field(default_factory=list)
     answers: list[Any] = field(default_factory=list)
 
@@ -71,6 +73,14 @@ def install(patches: Patches, module: Any) -> None:
         return answer
 
 
+def install_for_store(patches: Patches, module: Any) -> None:
+    @patches.around(module.StateStoreFacade, "edit_state")
+    def edit(original: Any, store: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (journal := _journal.get()) is not None and journal.store is store:
+            journal.edited = True
+        return original(store, *args, **kwargs)
+
+
 def waiting() -> tuple[type[BaseException], ...]:
     results = sys.modules.get("workflows.runtime.types.results")
     return (results.WaitingForEvent,) if results else ()
@@ -93,6 +103,7 @@ async def with_effects(
 
     async def look() -> tuple[dict[Path, Any], dict[Path, bytes]]:
         try:
+            journal.store = ctx.store
             return (leaves := await _leaves(ctx)), _fingerprints(leaves)
         except Exception as error:
             (active() or NOTHING).misfit(patches.misfit(error))
@@ -112,13 +123,14 @@ async def with_effects(
         return {
             "set": [[[*path], leaves[path]] for path in after if after[path] != before.get(path)],
             "delete": [[*path] for path in before if path not in after],
+            "edited": journal.edited,
             "calls": journal.calls,
         }
 
     async def settle() -> None:
         done = await across(Call("state", f"{tool.name} context", {}), effects)
         if not journal.performed:
-            await _change_state(ctx, done["set"], done["delete"])
+            await _change_state(ctx, done)
             journal.answers = await _call_again(ctx, done["calls"])
         if journal.answers:
             # The tool's result stands for these answers, and for no others.
@@ -136,9 +148,12 @@ async def with_effects(
 
 async def _leaves(ctx: Any) -> dict[Path, Any]:
     """The state, by path. A dict is an empty one, followed by its members."""
-    state = await ctx.store.get_state()
-    members = {**vars(state), **(state._data if "DictLikeModel" in lineage(state) else {})}
+    members = _members(await ctx.store.get_state())
     return dict(_walk({k: v for k, v in members.items() if k not in _HISTORY}, ()))
+
+
+def _members(state: Any) -> dict[str, Any]:
+    return {**vars(state), **(state._data if "DictLikeModel" in lineage(state) else {})}
 
 
 def _walk(members: dict[Any, Any], above: Path) -> Iterator[tuple[Path, Any]]:
@@ -156,22 +171,30 @@ def _fingerprints(leaves: dict[Path, Any]) -> dict[Path, bytes]:
     return {path: canonical(encode(shown(value))) for path, value in leaves.items()}
 
 
-async def _change_state(ctx: Any, assigned: list[Any], deleted: list[Any]) -> None:
-    if not (assigned or deleted):
+async def _change_state(ctx: Any, done: dict[str, Any]) -> None:
+    # An edit copies the whole state, and so parts the agent from a memory that the program holds.
+    if done["edited"] or any(len(path) == 1 for path in done["delete"]):
+        async with ctx.store.edit_state() as state:
+            _change(state, done["set"], done["delete"])
         return
-    async with ctx.store.edit_state() as state:
+    state = await ctx.store.get_state()
+    _change(state, done["set"], done["delete"])
+    for name in dict.fromkeys(path[0] for path, _ in done["set"]):
+        await ctx.store.set(name, _members(state)[name])
 
-        def holder(path: list[Any]) -> Any:
-            free_form = "DictLikeModel" in lineage(state) and path[0] not in vars(state)
-            found = state._data if free_form else vars(state)
-            for key in path[:-1]:
-                found = found.get(key) if type(found) is dict else None
-            return found if type(found) is dict else {}
 
-        for path in deleted:
-            holder(path).pop(path[-1], None)
-        for path, value in assigned:
-            holder(path)[path[-1]] = value
+def _change(state: Any, assigned: list[Any], deleted: list[Any]) -> None:
+    def holder(path: list[Any]) -> Any:
+        free_form = "DictLikeModel" in lineage(state) and path[0] not in vars(state)
+        found = state._data if free_form else vars(state)
+        for key in path[:-1]:
+            found = found.get(key) if type(found) is dict else None
+        return found if type(found) is dict else {}
+
+    for path in deleted:
+        holder(path).pop(path[-1], None)
+    for path, value in assigned:
+        holder(path)[path[-1]] = value
 
 
 async def _call_again(ctx: Any, calls: list[dict[str, Any]]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 from typing import Any
 
@@ -18,6 +19,7 @@ _MACHINERY = frozenset(
     }
 )
 _PACKAGES = ("llama_index.", "workflows.")
+_STREAMED = frozenset({"StreamingResponse", "AsyncStreamingResponse"})
 _DEEPEST = 8
 
 
@@ -71,11 +73,14 @@ def _rekeyed(value: Any, *, storing: bool) -> Any:
     kinds = lineage(value)
     if "ToolOutput" in kinds:
         return value.model_copy(update={"raw_output": _rekeyed(value.raw_output, storing=storing)})
-    if kinds.isdisjoint({"Response", "PydanticResponse", "StreamingResponse"}):
+    if kinds.isdisjoint({"Response", "PydanticResponse", *_STREAMED}):
         return value
     response = copy.copy(value)
-    if "StreamingResponse" in kinds and value.response_txt is not None:
-        response.response_gen = None if storing else iter(())  # It has been read to its end.
+    if kinds & _STREAMED and value.response_txt is not None:
+        # It has been read to its end, and answers from its text.
+        response.response_gen = None
+        if "_lock" in vars(value):
+            response._lock = None if storing else asyncio.Lock()
     if type(value.metadata) is dict:
         pairs = [
             (found.node.id_, f"source_nodes[{place}]")

@@ -5,11 +5,8 @@ A run is taken in its own task, at the control loop, so the program gets the han
 
 from __future__ import annotations
 
-import asyncio
 import inspect
-import itertools
 import sys
-import weakref
 from functools import partial
 from typing import Any
 
@@ -18,9 +15,6 @@ from playhead.boundary.scope import Call, Unwind
 from playhead.boundary.seam import across
 from playhead.integrations.llama_index.forms import lineage, shown
 from playhead.integrations.overrides import described
-
-_ended: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
-_places = itertools.count()
 
 
 def install(patches: Patches, module: Any) -> None:
@@ -54,17 +48,6 @@ def install(patches: Patches, module: Any) -> None:
             raise
 
 
-def install_for_ties(patches: Patches, module: Any) -> None:
-    """Of steps that have all ended, the loop takes one by memory address. Make it the first."""
-
-    @patches.around(module, "pick_highest_priority")
-    def pick(original: Any, named_tasks: Any, done: Any) -> Any:
-        task = original(named_tasks, done)
-        if task is None or task not in _ended:
-            return task
-        return min((each for each in done if each in _ended), key=_ended.__getitem__)
-
-
 async def _step(patches: Patches, worker: Any, /, **given: Any) -> Any:
     """A worker gives a list of outcomes, and a step's failure is one of them."""
     outcomes: list[Any] = []
@@ -89,7 +72,6 @@ async def _step(patches: Patches, worker: Any, /, **given: Any) -> Any:
     except Exception:
         if not outcomes:
             raise
-    _ended[asyncio.current_task()] = next(_places)
     return outcomes
 
 
