@@ -26,6 +26,8 @@ class _Member:
     def covers(self, module: str | None, value: Json) -> bool:
         if self.module is not None and not f"{module}.".startswith(f"{self.module}."):
             return False
+        if value is None and self.module is not None:
+            return True  # A framework may write its id into the caller's own object, later.
         return self.value is None or (type(value) is str and bool(self.value.fullmatch(value)))
 
 
