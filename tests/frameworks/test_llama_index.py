@@ -385,7 +385,8 @@ def test_neighbours_are_found_in_an_index_that_was_built_again(log, shop, build_
 
 def test_a_query_engine_tool_gives_its_response_with_equal_digests(log, shop, li, build_index):
     def recorded():
-        engine = build_index().as_query_engine(llm=shop.llm())
+        # Only the best chunk: the store breaks a tie by node id, which is random.
+        engine = build_index().as_query_engine(llm=shop.llm(), similarity_top_k=1)
         tool = li.QueryEngineTool.from_defaults(engine, name="policy")
 
         @running
