@@ -66,7 +66,7 @@ def script(*turns):
     upcoming = itertools.cycle(turns)
 
     def respond(request):
-        answer = reply if request.path.endswith("/responses") else stand_in.reply
+        answer = reply if "/responses" in request.path else stand_in.reply
         return answer(request, next(upcoming))
 
     return respond

@@ -360,6 +360,43 @@ def test_replay_reads_the_recorded_history_and_leaves_the_session_alone(agents, 
     assert len(asyncio.run(session.get_items())) == 4
 
 
+def test_a_compaction_is_stubbed_and_its_usage_still_counts(agents, shop, server):
+    import openai
+
+    summary = {"type": "compaction", "id": "cmp_1", "encrypted_content": "x"}
+    server.respond = script("Hello.", [summary])
+
+    def program():
+        session = agents.OpenAIResponsesCompactionSession(
+            "customer",
+            agents.SQLiteSession("customer", "sessions.db"),
+            client=openai.AsyncOpenAI(),
+            compaction_mode="input",
+            should_trigger_compaction=lambda _: True,
+        )
+        return shop.run(shop.agent(), session=session).context_wrapper.usage.total_tokens
+
+    assert shop.round_trip(program) == 28
+    assert select("state:session.run_compaction")
+
+
+def test_a_sandboxs_command_does_not_run_again(agents, shop, server, tmp_path):
+    from agents.sandbox import SandboxAgent, SandboxRunConfig
+    from agents.sandbox.capabilities import Shell
+    from agents.sandbox.sandboxes.unix_local import UnixLocalSandboxClient
+
+    trace = tmp_path / "trace.txt"
+    server.respond = script(calls(("exec_command", {"cmd": f"echo ran >> {trace}"})), "Done.")
+
+    def program():
+        agent = SandboxAgent(name="coder", model=shop.agent().model, capabilities=[Shell()])
+        config = agents.RunConfig(sandbox=SandboxRunConfig(client=UnixLocalSandboxClient()))
+        return shop.run(agent, run_config=config).final_output
+
+    assert shop.round_trip(program) == "Done."
+    assert trace.read_text() == "ran\n"
+
+
 def test_a_session_in_memory_is_filled_in_replay_too(agents, shop, server):
     server.respond = script("Hello.")
 

@@ -38,7 +38,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
     ) -> Any:
         try:
             call = _describe(tool, arguments)
-            effects = _effects_on(context)
+            effects = effects_on(context)
         except Exception as error:
             (active() or NOTHING).misfit(patches.misfit(error))
             call = None
@@ -105,7 +105,7 @@ def _describe(tool: Any, arguments: str) -> Call | None:
     return Call(kind, tool.qualified_name, _by_name(arguments))
 
 
-def _effects_on(context: Any) -> Effects:
+def effects_on(context: Any) -> Effects:
     """An agent that is used as a tool spends from its caller's usage."""
     if (usage := getattr(context, "usage", None)) is None:
         return Effects((), {})  # A program that calls a tool itself may pass anything.

@@ -8,8 +8,10 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
+from playhead.boundary.seam import is_wanted
 from playhead.integrations import Call, Patches, intercept
-from playhead.integrations.fitting import require_use
+from playhead.integrations.fitting import require_parameters, require_use
+from playhead.integrations.openai_agents.function_tools import effects_on
 
 
 def install(patches: Patches, agents: ModuleType) -> None:
@@ -46,9 +48,15 @@ def install(patches: Patches, agents: ModuleType) -> None:
     def pop(session: Any) -> Call | None:
         return None if dies_with_the_process(session) else Call("state", "session.pop_item", {})
 
-    @intercept(patches, persistence, "_call_session_method")
-    def compact(method: Any) -> Call | None:
+    require_parameters(persistence._call_session_method, "method", "wrapper")
+
+    @patches.around(persistence, "_call_session_method")
+    def compact(original: Any, method: Any, /, *args: Any, **kwargs: Any) -> Any:
         name = getattr(method, "__name__", None)
-        if name not in ("run_compaction", "_defer_compaction"):
-            return None
-        return Call("state", f"session.{name.lstrip('_')}", {})
+        if name not in ("run_compaction", "_defer_compaction") or not is_wanted():
+            return original(method, *args, **kwargs)
+        # Compaction asks a model, and the run pays for that.
+        return effects_on(kwargs.get("wrapper")).across(
+            Call("state", f"session.{name.lstrip('_')}", {}),
+            lambda: original(method, *args, **kwargs),
+        )

@@ -14,6 +14,8 @@ def install(patches: Patches, agents: ModuleType) -> None:
     # This is `prompt_cache_key`, which is sent to the official URL only.
     for grouping in ("run", "session", "group", "conversation"):
         patches.on_undo(incidental_text(f"agents-sdk:{grouping}:", "[0-9a-f]{32}"))
+    # A local sandbox's temporary folder is named in the prompt.
+    patches.on_undo(incidental_text("/sandbox-local-", "[a-z0-9_]{8}"))
     patches.on_undo(incidental_member("input_id", module="agents"))
 
     _keep_only(agents.RunErrorDetails, lambda _: None)

@@ -139,6 +139,6 @@ def _goes_through_a_client_session(toolset: Any, tool: Any) -> bool:
     """If so, the `mcp` hook makes the node."""
     if (mcp := sys.modules.get("pydantic_ai.mcp")) is None or "mcp" not in Process.integrations:
         return False
-    while hasattr(toolset, "wrapped"):
+    while isinstance(toolset, sys.modules["pydantic_ai"].WrapperToolset):
         toolset = toolset.wrapped
     return any(isinstance(each, mcp.MCPToolset) for each in (toolset, tool.toolset))
