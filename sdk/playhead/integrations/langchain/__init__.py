@@ -1,11 +1,11 @@
-"""LangChain: tools, retrievers, vector stores and chains."""
+"""LangChain: tools, retrievers, vector stores, chains and the model cache."""
 
 from __future__ import annotations
 
 from types import ModuleType
 
 from playhead.boundary.patching import Patches
-from playhead.integrations.langchain import chains, ids, retrieval, tools, unwalked
+from playhead.integrations.langchain import caches, chains, ids, retrieval, tools, unwalked
 
 
 def install(patches: Patches, module: ModuleType) -> bool:
@@ -21,4 +21,5 @@ def install(patches: Patches, module: ModuleType) -> bool:
     patches.when_imported(
         "langchain_core.vectorstores.base", lambda it: retrieval.install_for_stores(patches, it)
     )
+    patches.when_imported("langchain_core.caches", lambda it: caches.install(patches, it))
     return True

@@ -30,10 +30,10 @@ def install(patches: Patches) -> None:
     for undo in (
         incidental_member("value", module=__name__),
         incidental_member(
-            "id", module="langchain_core.messages", value=rf"(lc_|lc_run-)?{UUID}(-\d+)?"
+            "id", module="langchain_core.messages", value=rf"(lc_|lc_run--?)?{UUID}(-\d+)?"
         ),
         incidental_member("id", module="langchain_core.documents", value=UUID),
-        incidental_text("lc_run-", UUID),
+        incidental_text("lc_run-", f"-?{UUID}"),
         incidental_text("lc_", UUID),
     ):
         patches.on_undo(undo)
@@ -50,6 +50,7 @@ def install(patches: Patches) -> None:
         patches.replace(module, "uuid7", uuid7)
 
     patches.when_imported("langchain_core.callbacks.manager", serve_run_ids)
+    serve_uuid4(patches, "langchain_core.utils.utils")
     serve_uuid4(patches, "langchain_core.vectorstores.in_memory")
 
 

@@ -6,6 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from types import MethodType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -57,12 +58,12 @@ class Plan:
     _under_way: set[Function] = field(default_factory=set)
 
     def cross(self, invocation: Invocation) -> Any:
-        return cross(self.call, functools.partial(self._perform, invocation, active()))
+        return cross(self.call, functools.partial(self.run, invocation, active()))
 
     async def across(self, invocation: Invocation) -> Any:
-        return await across(self.call, functools.partial(self._perform, invocation, active()))
+        return await across(self.call, functools.partial(self.run, invocation, active()))
 
-    def _perform(self, invocation: Invocation, outer: Scope | None) -> Any:
+    def run(self, invocation: Invocation, outer: Scope | None) -> Any:
         self.performed = True
         if (scope := active()) is not None and scope is not outer:
             self._owner = invocation.owner
@@ -134,7 +135,9 @@ def wrap(
 ) -> None:
     """Hand a method's invocations to `call`, or to `acall` if it is a coroutine function."""
     found = inspect.getattr_static(cls, name)
-    if inspect.isfunction(found) and found in _wrappers:
+    if isinstance(found, _OnInstances):
+        found = found.original
+    elif inspect.isfunction(found) and found in _wrappers:
         return
     function = found if inspect.isfunction(found) else _as_method(found)
 
@@ -152,7 +155,21 @@ def wrap(
     chosen = functools.wraps(function)(async_wrapper if is_async else wrapper)
     _wrappers.add(chosen)
     patches.on_undo(lambda: _wrappers.discard(chosen))
-    patches.replace(cls, name, chosen)
+    patches.replace(cls, name, chosen if function is found else _OnInstances(chosen, found))
+
+
+@dataclass(frozen=True)
+class _OnInstances:
+    """A static or class method is hooked on instances, and stays callable on its class."""
+
+    hooked: Function
+    original: Any
+
+    def __get__(self, instance: Any, cls: type | None = None) -> Any:
+        if instance is not None:
+            return MethodType(self.hooked, instance)
+        original = self.original
+        return original.__get__(None, cls) if hasattr(original, "__get__") else original
 
 
 def _as_method(found: Any) -> Function:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import re
 from numbers import Real
 from types import ModuleType
 from typing import Any
@@ -15,7 +17,7 @@ from playhead.integrations.langchain.methods import Invocation, Plan
 
 _BODIES = methods.with_async("_get_relevant_documents")
 _ENTRANCES = methods.with_async("invoke")
-_SEARCHES = ("search", "similarity_search", "max_marginal_relevance_search", "hybrid_search")
+_SEARCH = re.compile(r"a?(search|(similarity|max_marginal_relevance|(semantic_)?hybrid)_search\w*)")
 _SOURCE_NAMES = ("collection_name", "_collection_name", "index_name", "_index_name", "table_name")
 
 
@@ -60,7 +62,7 @@ def install_for_stores(patches: Patches, module: ModuleType) -> None:
         names = [
             name
             for name in dir(cls)
-            if name.removeprefix("a").startswith(_SEARCHES) and callable(getattr(cls, name, None))
+            if _SEARCH.fullmatch(name) and inspect.isfunction(inspect.getattr_static(cls, name))
         ]
         methods.hook(patches, cls, names, describe)
 

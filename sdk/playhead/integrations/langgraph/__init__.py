@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from importlib.machinery import PathFinder
 from types import ModuleType
 
 from playhead.boundary.patching import Patches
@@ -11,8 +10,8 @@ from playhead.integrations.langgraph import checkpoints, graphs, memory, tool_ef
 
 
 def install(patches: Patches, module: ModuleType) -> bool:
-    folders = list(getattr(module, "__path__", ()))
-    if not folders or PathFinder.find_spec("pregel", folders) is None:
+    """`module` is `langgraph.pregel`: importing the namespace package above it calls no hook."""
+    if not hasattr(module, "Pregel"):
         return False
     values.install(patches)
     for name, installer in (

@@ -77,30 +77,35 @@ def install_for_graphs(patches: Patches, module: ModuleType) -> None:
 
 
 def _read(invocation: Invocation) -> Any:
-    if (stand_in := _stand_in(invocation)) is not None:
-        return stand_in.read(invocation)
+    if methods.enclosing_plan(invocation):
+        return invocation.perform()
+    if (answer := _after_the_run(invocation)) is not None:
+        return answer[0]
     plan, unstamping = _plan(invocation), _unstamping(invocation)
     return unstamping.perform() if plan is None else plan.cross(unstamping)
 
 
 async def _aread(invocation: Invocation) -> Any:
-    if (stand_in := _stand_in(invocation)) is not None:
-        return stand_in.read(invocation)
+    if methods.enclosing_plan(invocation):
+        return await invocation.perform()
+    if (answer := _after_the_run(invocation)) is not None:
+        return answer[0]
     plan, unstamping = _plan(invocation), _unstamping(invocation)
     return await (unstamping.perform() if plan is None else plan.across(unstamping))
 
 
-def _stand_in(invocation: Invocation) -> Any:
+def _after_the_run(invocation: Invocation) -> tuple[Any] | None:
     """A read that follows the run was not recorded, and is answered from what the run left."""
     scope = active() or NOTHING
     if not scope.offline or scope.node is not None:
         return None
-    return HeldBack.of(scope, invocation.owner).saver(_configurable(invocation).get("thread_id"))
+    thread = _configurable(invocation).get("thread_id")
+    return HeldBack.of(scope, invocation.owner).answer(thread, invocation)
 
 
 def _plan(invocation: Invocation) -> Plan | None:
     scope = active() or NOTHING
-    if methods.enclosing_plan(invocation) or (scope.node is None and not scope.offline):
+    if scope.node is None and not scope.offline:
         return None
     method, given = invocation.method.removeprefix("a"), invocation.arguments()
     asked = {name: given[name] for name in ("filter", "limit", "channels") if given.get(name)}
@@ -194,6 +199,8 @@ def _unstamping(invocation: Invocation) -> Invocation:
 
 
 def _write(invocation: Invocation) -> Any:
+    if methods.enclosing_plan(invocation):  # A saver may fill its own cache as it reads.
+        return invocation.perform()
     scope = active() or NOTHING
     if scope.offline:
         return HeldBack.of(scope, invocation.owner).note_write(invocation)
@@ -203,6 +210,8 @@ def _write(invocation: Invocation) -> Any:
 
 
 async def _awrite(invocation: Invocation) -> Any:
+    if methods.enclosing_plan(invocation):
+        return await invocation.perform()
     scope = active() or NOTHING
     if scope.offline:
         return HeldBack.of(scope, invocation.owner).note_write(invocation)

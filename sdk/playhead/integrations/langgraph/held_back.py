@@ -16,7 +16,8 @@ _by_replay: WeakKeyDictionary[object, dict[int, HeldBack]] = WeakKeyDictionary()
 class HeldBack:
     def __init__(self, saver: Any) -> None:
         self._serde = saver.serde
-        self._threads: set[str] = set()
+        self._is_whole: dict[str, bool] = {}
+        """For each thread, whether it began in this replay."""
         # Applied only if someone asks, which few programs do.
         self._changes: list[Callable[[Any], object]] = []
 
@@ -26,7 +27,7 @@ class HeldBack:
         return _by_replay.setdefault(scope.owner, {}).setdefault(id(type(saver)), HeldBack(saver))
 
     def note_read(self, thread: object, saved: Any) -> None:
-        self._threads.add(str(thread))
+        self._is_whole.setdefault(str(thread), saved is None)
         if saved is None:
             return
         # The graph goes on to change the checkpoint that it is given.
@@ -63,32 +64,25 @@ class HeldBack:
             }
         }
 
-    def saver(self, thread: object) -> Any:
-        """A saver in memory that holds the thread as the replay left it, if the replay used it."""
-        if str(thread) not in self._threads:
+    def answer(self, thread: object, read: Invocation) -> tuple[Any] | None:
+        """The result of a read, if the replay has seen enough of the thread to be sure of it."""
+        method, is_whole = read.method.removeprefix("a"), self._is_whole.get(str(thread))
+        if is_whole is None or not (is_whole or method == "get_tuple"):
             return None
+        # The saver in memory is hooked like any other.
         with inside(NOTHING):
             memory = importlib.import_module("langgraph.checkpoint.memory")
             saver = memory.InMemorySaver(serde=self._serde)
-            for change in list(self._changes):
-                change(saver)
-        return _Unobserved(saver)
-
-
-class _Unobserved:
-    """The saver in memory is hooked like any other, and must not ask for a stand-in itself."""
-
-    def __init__(self, saver: Any) -> None:
-        self._saver = saver
-
-    def read(self, invocation: Invocation) -> Any:
-        method = invocation.method.removeprefix("a")
-        with inside(NOTHING):
-            result = getattr(self._saver, method)(*invocation.args, **invocation.kwargs)
-            if method != "list":
-                return result
-            items = list(result)
-        return _async_items(items) if invocation.method == "alist" else iter(items)
+            try:
+                for change in list(self._changes):
+                    change(saver)
+                result = getattr(saver, method)(*read.args, **read.kwargs)
+                items = list(result) if method == "list" else None
+            except Exception:
+                return None  # The writes build on something that only the real saver has.
+        if items is not None:
+            return (_async_items(items) if read.method == "alist" else iter(items),)
+        return (result,) if is_whole or result is not None else None
 
 
 async def _async_items(items: list[Any]) -> Any:

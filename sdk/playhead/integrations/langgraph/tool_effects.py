@@ -1,6 +1,6 @@
 """What a tool does to its graph besides returning: it streams, and it uses up answers.
 
-A stub would do neither. So where either is possible, a `state` node follows the tool and holds
+A stub would do neither. So where either is possible, a `state` node beside the tool holds
 what it did, and that is done again if the tool itself did not run.
 """
 
@@ -15,15 +15,16 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import Call
-from playhead.boundary.seam import across, cross
+from playhead.boundary.scope import Call, Crossing, Unwind, active, inside
+from playhead.boundary.seam import enter, start, start_async
+from playhead.boundary.turns import advance, advance_async, end, end_async
 from playhead.integrations.langchain import methods, tools
 from playhead.integrations.langchain.ids import Uncounted
 from playhead.integrations.langchain.methods import Invocation, Plan
 
 _RUNTIME, _STREAM, _SCRATCHPAD = "__pregel_runtime", "__pregel_stream", "__pregel_scratchpad"
 
-_watching: ContextVar[tuple[_ToolPlan, ...]] = ContextVar("playhead.langgraph.tools", default=())
+_under_way: ContextVar[tuple[_ToolPlan, ...]] = ContextVar("playhead.langgraph.tools", default=())
 
 
 class _Tap:
@@ -33,64 +34,108 @@ class _Tap:
         self.kind, self._function = kind, function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        for plan in _watching.get():
+        for plan in _under_way.get():
             if plan.taps.get(self.kind) is self:
-                plan.effects.append((self.kind, (*args, *kwargs.values())))
+                plan.note(self.kind, (*args, *kwargs.values()))
         return self._function(*args, **kwargs)
 
 
 @dataclasses.dataclass
 class _ToolPlan(Plan):
+    """The effects begin before the tool and end before it, so that each keeps its place in time."""
+
     taps: dict[str, _Tap] = dataclasses.field(default_factory=dict)
-    effects: list[tuple[str, tuple[Any, ...]]] = dataclasses.field(default_factory=list)
+    _effects: Crossing | None = None
 
     def cross(self, invocation: Invocation) -> Any:
+        outer = active()
+        if (effects := self._enter_effects()) is None:
+            return super().cross(invocation)
+        start(effects)
+        if (tool := enter(self.call)) is None:
+            effects.closed()
+            return invocation.perform()
+        start(tool)
         try:
-            with self._watch():
-                result = super().cross(invocation)
-        except Exception:
-            self._repeat(cross(self._effects_call(), self._seen))
+            with self._watching(tool):
+                result = None if tool.stub else self.run(invocation, outer)
+            while effects.stub and (step := advance(effects, effects.stub))[0]:
+                self._repeat(step[1])
+        except BaseException as error:
+            self._abandon(effects)
+            end(tool, error=error)
             raise
-        self._repeat(cross(self._effects_call(), self._seen))
+        if effects.stub is None:
+            end(effects)
+        if tool.stub is not None:
+            return advance(tool, tool.stub)[1]
+        end(tool, result)
         return result
 
     async def across(self, invocation: Invocation) -> Any:
-        async def seen() -> Uncounted:
-            return self._seen()
-
+        outer = active()
+        if (effects := self._enter_effects()) is None:
+            return await super().across(invocation)
+        await start_async(effects)
+        if (tool := enter(self.call)) is None:
+            effects.closed()
+            return await invocation.perform()
         try:
-            with self._watch():
-                result = await super().across(invocation)
-        except Exception:
-            self._repeat(await across(self._effects_call(), seen))
+            await start_async(tool)
+            with self._watching(tool):
+                result = None if tool.stub else await self.run(invocation, outer)
+            while effects.stub and (step := await advance_async(effects, effects.stub))[0]:
+                self._repeat(step[1])
+            if effects.stub is None:
+                await end_async(effects)
+        except BaseException as error:
+            self._abandon(effects)
+            await end_async(tool, error=error)
             raise
-        self._repeat(await across(self._effects_call(), seen))
+        if tool.stub is not None:
+            return (await advance_async(tool, tool.stub))[1]
+        await end_async(tool, result)
         return result
 
+    def note(self, kind: str, args: tuple[Any, ...]) -> None:
+        if self._effects is not None and self._effects.stub is None:
+            self._effects.chunk(Uncounted((kind, args)))
+
+    def _enter_effects(self) -> Crossing | None:
+        self._effects = effects = enter(Call("state", "tool_effects", {"tool": self.call.name}))
+        if effects is not None and effects.stub is None:
+            effects.reshape("generator")
+        return effects
+
+    @staticmethod
+    def _abandon(effects: Crossing) -> None:
+        """However the tool ends, its effects are whole. A stub's are skipped, without waiting."""
+        if effects.stub is None:
+            effects.returned(None)
+            return
+        with suppress(Unwind):  # The replay has been told, and the tool's own node has to end.
+            while effects.stub.advance()[0]:
+                pass
+
     @contextmanager
-    def _watch(self) -> Iterator[None]:
-        token = _watching.set((*_watching.get(), self))
+    def _watching(self, tool: Crossing) -> Iterator[None]:
+        token = _under_way.set((*_under_way.get(), self))
         try:
-            yield
+            with inside(tool):
+                yield
         finally:
             with suppress(ValueError):  # An unfinished coroutine is closed in another context.
-                _watching.reset(token)
+                _under_way.reset(token)
 
-    def _effects_call(self) -> Call:
-        return Call("state", "tool_effects", {"tool": self.call.name, "input": self.call.input})
-
-    def _seen(self) -> Uncounted:
-        return Uncounted(list(self.effects))
-
-    def _repeat(self, recorded: Uncounted) -> None:
+    def _repeat(self, effect: Uncounted) -> None:
+        kind, args = effect.value
         if self.performed:
             return
-        for kind, args in recorded.value:
-            if kind == "interrupt":
-                with suppress(*tools.control_flow()):
-                    sys.modules["langgraph.types"].interrupt(None)
-            elif kind in self.taps:
-                self.taps[kind](*args)
+        if kind == "interrupt":
+            with suppress(*tools.control_flow()):
+                sys.modules["langgraph.types"].interrupt(None)
+        elif kind in self.taps:
+            self.taps[kind](*args)
 
 
 def install(patches: Patches, module: ModuleType) -> None:

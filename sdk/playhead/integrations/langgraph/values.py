@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patching import Patches
-from playhead.envelope.values.incidental import UUID, incidental_member
+from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
 from playhead.envelope.values.registry import register_type
 from playhead.integrations.langchain import unwalked
 from playhead.integrations.langchain.ids import Uncounted, serve_uuid4, served
@@ -21,6 +21,8 @@ def install(patches: Patches) -> None:
         *(incidental_member(name, module="langgraph.types") for name in _INVENTED),
         incidental_member("graph", module="langgraph.types", value=f".*:{UUID}.*"),
         incidental_member("checkpoint_id", value=_CHECKPOINT_ID),
+        incidental_member("elapsed", module="langgraph.errors"),
+        incidental_text("s (elapsed: ", r"[\d.]+s\)"),
         incidental_member("transcript_id", module="langgraph"),
     ):
         patches.on_undo(undo)
