@@ -215,7 +215,7 @@ def test_progress_and_notifications_are_heard_again(log, http, version):
 
     recorded = support()
     assert (1, 2, "half") in recorded
-    assert "notifications/progress" in str(recorded)
+    assert "packing" in str(recorded)
     assert replayed(support) == recorded
 
 

@@ -59,7 +59,7 @@ def shop(*, marked=False):
     @server.tool()
     async def pack(context: Context) -> str:
         await context.report_progress(1, 2, "half")
-        await context.session.send_tool_list_changed()
+        await context.info("packing")
         return "packed"
 
     @server.tool()
