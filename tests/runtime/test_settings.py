@@ -1,9 +1,11 @@
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 import playhead
-from tests.support.programs import python, write
+from tests.support.programs import cli, python, write
 
 echo = playhead.tool(lambda value: value, name="echo")
 
@@ -96,3 +98,18 @@ def test_importing_playhead_loads_neither_the_cli_nor_a_client_nor_grpc():
     loaded = python("-c", "import sys, playhead; print(*sys.modules)").stdout.split()
     assert "playhead.boundary.seam" in loaded
     assert not {"playhead.cli", "typer", "rich", "grpc", "httpx", "sqlite3"} & set(loaded)
+
+
+def test_a_key_named_in_the_project_signs_bundles_and_is_trusted():
+    pem = Ed25519PrivateKey.generate().private_bytes(
+        Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()
+    )
+    Path("ours.pem").write_bytes(pem)
+    write("pyproject.toml", '[tool.playhead]\nsigning_key = "ours.pem"\n')
+    playhead.init()
+    echo(1)
+    assert playhead.load("last").trusted
+    cli("export", "last", "-o", "run.playhead")
+    cli("verify", "run.playhead")
+    Path("ours.pem").unlink()  # As in CI, which reads with public keys only.
+    assert not playhead.load("run.playhead").trusted

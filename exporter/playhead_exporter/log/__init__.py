@@ -7,7 +7,7 @@ from playhead_exporter.log.records import Gap, Report, RunSummary, SignedRun, St
 
 if TYPE_CHECKING:
     from playhead_exporter.log.bundle import is_bundle, read_bundle
-    from playhead_exporter.log.bundling import bundle_spans, write_bundle
+    from playhead_exporter.log.bundling import write_bundle
     from playhead_exporter.log.reader import Log
     from playhead_exporter.log.trust import is_trusted, trusted_keys
     from playhead_exporter.log.verification import verify
@@ -20,7 +20,6 @@ __all__ = [
     "SignedRun",
     "Step",
     "Tampered",
-    "bundle_spans",
     "is_bundle",
     "is_trusted",
     "read_bundle",
@@ -32,7 +31,6 @@ __all__ = [
 # These need SQLite, cryptography, protobuf or zstd, so they load on first use.
 _MODULE_OF = {
     "Log": "reader",
-    "bundle_spans": "bundling",
     "is_bundle": "bundle",
     "is_trusted": "trust",
     "read_bundle": "bundle",

@@ -1,8 +1,6 @@
-"""Making bundles, from a log or from spans that are in none."""
+"""Making a bundle from a log."""
 
 import os
-import tempfile
-from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
@@ -13,8 +11,6 @@ from playhead_exporter.log import bundle, keys, merkle
 from playhead_exporter.log.atomic import replacing
 from playhead_exporter.log.notes import VerifierKey, sign_note
 from playhead_exporter.log.reader import Log
-from playhead_exporter.log.records import Gap, Origin
-from playhead_exporter.log.writer import Writer
 
 
 def write_bundle(
@@ -27,30 +23,6 @@ def write_bundle(
     """Write one run of a log to `path`. On failure, an earlier file stays as it was."""
     log = log if isinstance(log, Log) else Log.open(log)
     _write(log, run_id, Path(path), keys.explicit_key(signing_key))
-
-
-def bundle_spans(
-    run_id: str,
-    bodies: Sequence[bytes],
-    path: str | os.PathLike[str],
-    *,
-    gaps: Sequence[str] = (),
-    origin: Origin = "recorded",
-) -> None:
-    """Sign spans with the user's key, and write them as a bundle.
-
-    A `recorded` run under that key may have its stored command run. So pass `received` if the
-    spans carry over a command or entry point from a recording that is not trusted.
-    """
-    private = keys.explicit_key() or keys.personal_key()
-    with tempfile.TemporaryDirectory(prefix="playhead-") as folder:
-        Writer(Path(folder), private).append(bodies, [Gap(run_id, gap) for gap in gaps], origin)
-        log = Log.open(folder)
-        if [run.id for run in log.runs(2)] != [run_id.lower()]:
-            raise PlayheadError(
-                f"A bundle holds one run. Give spans of run {run_id}, and no other."
-            )
-        _write(log, run_id, Path(path), private)
 
 
 def _write(log: Log, run_id: str, path: Path, explicit: Ed25519PrivateKey | None) -> None:

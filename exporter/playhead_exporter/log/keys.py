@@ -17,7 +17,6 @@ KEY_VARIABLE = "PLAYHEAD_SIGNING_KEY"
 
 KeySource = str | os.PathLike[str] | Ed25519PrivateKey | None
 
-_PERSONAL = "personal.pem"
 _MAX_PEM = 64 << 10
 _HOW = "`openssl genpkey -algorithm ed25519` makes one"
 
@@ -67,24 +66,15 @@ def automatic_keys() -> list[Ed25519PrivateKey]:
     return found
 
 
-def personal_key() -> Ed25519PrivateKey:
-    """The key for what belongs to no log. It stays the same, so that others can list it."""
-    with suppress(OSError, PlayheadError):
-        return _load(keys_folder() / _PERSONAL)
-    # Two processes may race to make it. Each key also has a file of its own, so both stay trusted.
-    return make_automatic_key(also_as=_PERSONAL)
-
-
-def make_automatic_key(also_as: str | None = None) -> Ed25519PrivateKey:
+def make_automatic_key() -> Ed25519PrivateKey:
     private = Ed25519PrivateKey.generate()
     pem = private.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     try:
         keys_folder().mkdir(0o700, parents=True, exist_ok=True)
-        for name in filter(None, (_path_of(VerifierKey.of(private)).name, also_as)):
-            with replacing(keys_folder() / name, 0o600) as file:
-                file.write(pem)
+        with replacing(_path_of(VerifierKey.of(private)), 0o600) as file:
+            file.write(pem)
     except (OSError, PlayheadError) as error:
         cause = error.__cause__ or error
         raise PlayheadError(

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log.keys import automatic_keys, explicit_key
+from playhead_exporter.log.keys import KeySource, automatic_keys, explicit_key
 from playhead_exporter.log.notes import VerifierKey
 from playhead_exporter.log.text import encoding_of
 
@@ -19,17 +20,22 @@ def trusted_keys(start: Path) -> set[str]:
     return {str(key) for key in project_keys(start)}
 
 
-def is_trusted(signer: str, start: Path) -> bool:
+def is_trusted(signer: str, start: Path, signing_key: KeySource = None) -> bool:
     """Whether a trusted key has the same material as `signer`, under whatever name."""
     try:
         key = VerifierKey.parse(signer)
     except ValueError:
         return False
-    return key in project_keys(start)
+    return key in project_keys(start, signing_key)
 
 
-def project_keys(start: Path) -> set[VerifierKey]:
-    own = {VerifierKey.of(key) for key in [*automatic_keys(), explicit_key()] if key}
+def project_keys(start: Path, signing_key: KeySource = None) -> set[VerifierKey]:
+    """`signing_key` is one of the user's own too, if it is at hand. Readers need no such key."""
+    private = automatic_keys()
+    for source in (None, signing_key):
+        with suppress(PlayheadError):
+            private += filter(None, [explicit_key(source)])
+    own = set(map(VerifierKey.of, private))
     start = Path(os.path.abspath(start))
     for folder in (start, *start.parents):
         if os.path.lexists(folder / KEYS_FILE):

@@ -38,13 +38,16 @@ def verify(
     keys: Sequence[str | os.PathLike[str]] = (),
     *,
     start: Path | None = None,
+    signing_key: str | None = None,
 ) -> Report:
     """Check a log's folder or a bundle. Damage is a failed step; what cannot be read raises.
 
     `keys` are verifier keys, or files of them. Without any, the keys trusted at `start` count.
     That is the current folder by default, never the target's, whose sender could put keys there.
     """
-    accepted = trust.given_keys(keys) if keys else trust.project_keys(start or Path.cwd())
+    accepted = (
+        trust.given_keys(keys) if keys else trust.project_keys(start or Path.cwd(), signing_key)
+    )
     findings = Findings()
     in_bundle = os.path.isfile(path)
     if in_bundle:

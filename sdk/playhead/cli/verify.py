@@ -12,6 +12,7 @@ import typer
 from playhead.cli import terminal
 from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Json, Log
 from playhead.envelope.difference import printable
+from playhead.runtime.recording import current_settings
 from playhead.runtime.sources import log_path
 from playhead_exporter import log as signed_log
 
@@ -33,7 +34,8 @@ def verify(
 
     The status is 0 only if it is intact, and its signer is trusted or given with --key.
     """
-    report = signed_log.verify(target or log_path(log), key or ())
+    own = current_settings().signing_key
+    report = signed_log.verify(target or log_path(log), key or (), signing_key=own)
     holds = report.intact and report.trusted
     if as_json:
         terminal.print_json({"holds": holds, **asdict(report)})

@@ -17,6 +17,7 @@ from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.record import facts, spans
 from playhead.runtime import sources
+from playhead.runtime.recording import current_settings
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
 from playhead_exporter.errors import PlayheadError
@@ -29,7 +30,8 @@ def export(ref: str, log: Path | None, target: Path, format: str) -> Recording:
         otlp.write_spans(with_content(recording), target, format)
     elif source.is_dir():
         with signed_log.Log.open(source) as opened:
-            signed_log.write_bundle(opened, recording.id, target)
+            key = current_settings().signing_key
+            signed_log.write_bundle(opened, recording.id, target, signing_key=key)
     elif recording.signer is None:
         raise PlayheadError(
             f"{source} is unsigned, and a bundle would vouch for it. Export the run from its log, "

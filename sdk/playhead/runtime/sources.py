@@ -86,7 +86,8 @@ def log_path(log: str | os.PathLike[str] | None) -> Path:
 
 
 def from_signed(run: signed_log.SignedRun) -> Recording:
-    trusted = run.origin == "recorded" and signed_log.is_trusted(run.signer, current_folder())
+    own = process.current_settings().signing_key
+    trusted = run.origin == "recorded" and signed_log.is_trusted(run.signer, current_folder(), own)
     spans = map(otlp.decode_span, run.bodies)
     return read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
 

@@ -7,15 +7,13 @@ from playhead_exporter.log import (
     Gap,
     Log,
     Tampered,
-    bundle_spans,
     is_bundle,
-    is_trusted,
     read_bundle,
     verify,
     write_bundle,
 )
 from playhead_exporter.log.packing import zstd
-from tests.exporter.log.making import failed_steps, interleaved_log, run_id, whole_run
+from tests.exporter.log.making import failed_steps, interleaved_log, run_id
 
 FIRST_LINE = b"playhead bundle v1\n"
 
@@ -119,15 +117,3 @@ def test_a_failed_export_says_why_and_keeps_the_earlier_file(bundle, folder, con
     with pytest.raises(PlayheadError, match="private key"):
         write_bundle(folder, run_id(1), bundle)
     assert bundle.read_bytes() == before
-
-
-def test_spans_in_no_log_are_bundled_under_one_key_of_the_users(tmp_path):
-    bundle_spans(run_id(1), whole_run(1), tmp_path / "a")
-    bundle_spans(run_id(2), whole_run(2), tmp_path / "b", origin="received")
-    first, second = read_bundle(tmp_path / "a"), read_bundle(tmp_path / "b")
-    assert first.bodies == tuple(whole_run(1))
-    assert (first.origin, second.origin) == ("recorded", "received")
-    assert first.signer == second.signer
-    assert is_trusted(first.signer, tmp_path)
-    with pytest.raises(PlayheadError, match="one run"):
-        bundle_spans(run_id(1), whole_run(2), tmp_path / "c")
