@@ -3,6 +3,7 @@
 #   make demo         record, replay, fix and verify a support agent
 #   make test         the tests; ARGS="-k verify" goes to pytest
 #   make lint         ruff, mypy and import-linter
+#   make test-races   100 recordings and replays of each race, in about ten minutes
 #   make test-model   record and replay a real model, which is a download of several GB
 #
 #   PYTHON=python3.13   use this interpreter, in an environment of its own
@@ -33,7 +34,7 @@ test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
 $(1)/bin/python -m pip install --quiet 'pip>=25.1'
 endef
 
-.PHONY: demo test lint test-model
+.PHONY: demo test lint test-races test-model
 .NOTPARALLEL:
 
 demo: $(VENV)/.has-demo
@@ -50,6 +51,9 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-races: $(VENV)/.has-test
+	RACES=100 $(BIN)/python -m pytest -n 2 tests/acceptance/test_races.py $(ARGS)
 
 test-model: $(VENV)/.has-test $(MODEL_READY)
 	MODEL_VENV="$(MODEL_VENV)" $(BIN)/python -m pytest -m model -s $(ARGS)

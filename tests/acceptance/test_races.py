@@ -223,6 +223,31 @@ def queue_of_threads(client):
     return [finished.get() for _ in range(6)]
 
 
+def daemon_workers(client):
+    jobs, finished = queue.Queue(), queue.Queue()
+
+    def worker(name):
+        while True:
+            finished.put([name, jobs.get(), ask(client)])
+
+    for name in "abcd":
+        threading.Thread(target=worker, args=(name,), daemon=True).start()
+    answers = []
+    for batch in ([1, 2], [3]):
+        for job in batch:
+            jobs.put(job)
+        answers += [finished.get() for _ in batch]
+    return answers
+
+
+def shared_list(client):
+    finished = []
+    with futures.ThreadPoolExecutor(4) as pool:
+        for number in range(4):
+            pool.submit(lambda number: finished.append([number, ask(client)]), number)
+    return finished
+
+
 def queue_timeout(client):
     answers, waits = queue.Queue(), 0
     threading.Thread(target=lambda: answers.put(ask(client))).start()
@@ -234,15 +259,15 @@ def queue_timeout(client):
 
 
 def thread_streams(client):
-    pieces = []
+    pieces = queue.Queue()
 
     def read(name):
         for event in client.chat.completions.create(**QUESTION, stream=True):
-            pieces.append([name, event.choices[0].delta.content])
+            pieces.put([name, event.choices[0].delta.content])
 
     with futures.ThreadPoolExecutor(2) as pool:
         list(pool.map(read, "ab"))
-    return pieces
+    return list(pieces.queue)
 
 
 def to_thread(client):
@@ -288,8 +313,11 @@ IN_TASKS = [
 ]
 IN_THREADS = [
     *(thread_pool, thread_as_completed, thread_hedged, thread_timeout, queue_of_threads),
-    *(queue_timeout, thread_streams, to_thread, deadline),
+    *(daemon_workers, queue_timeout, thread_streams, to_thread, deadline),
 ]
+if "RACES" in os.environ:
+    # Playhead cannot see the appends, so on a busy machine this one may differ now and then.
+    IN_THREADS.append(shared_list)
 PROGRAMS = {
     **{each.__name__: on_loop(each, asyncio.run) for each in IN_TASKS},
     **{f"{each.__name__}-uvloop": on_loop(each, uvloop.run) for each in IN_TASKS},

@@ -395,6 +395,15 @@ def test_a_run_block_is_its_own_root_with_or_without_being_repeated(log):
     assert replayed(lambda: asyncio.run(again()), run.id) == recorded
 
 
+def test_a_run_block_may_hold_an_agent_of_the_same_name(log):
+    def program():
+        with playhead.run("ask"):
+            playhead.agent(lambda key: lookup(key), name="ask")("a")
+
+    program()
+    replayed(program)
+
+
 def test_the_order_of_a_set_is_traced_to_the_hash_seed():
     script = write(
         "sets.py",

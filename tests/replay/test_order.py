@@ -414,3 +414,43 @@ def test_a_divergence_does_not_leave_the_main_thread_on_a_bare_lock():
             agent("changed")
     """
     assert "{+changed+}" in python(write("stuck.py", script), timeout=30).stderr
+
+
+def test_a_thread_that_outlived_the_run_may_get_further_in_replay(log):
+    @playhead.agent(exclude="go")
+    def agent(go):
+        jobs.append(pool.submit(lambda: (go.wait(30), fetch_blocking("afterwards"))))
+        return fetch_blocking("a", 0.05)
+
+    with ThreadPoolExecutor() as pool:
+        jobs, go = [], threading.Event()
+        agent(go)
+        go.set()
+        jobs.pop().result()
+        assert replayed(lambda: agent(go)) == "A"
+        assert jobs.pop().exception() is not None
+
+
+def test_a_stream_that_a_thread_read_after_the_run_need_not_be_read_in_time(log):
+    @playhead.llm
+    def words():
+        yield from "ab"
+
+    def read(opened, go):
+        stream = words()
+        opened.set()
+        go.wait(30)
+        return list(stream)
+
+    @playhead.agent(exclude="go")
+    def agent(go):
+        jobs.append(pool.submit(read, opened := threading.Event(), go))
+        opened.wait(30)
+
+    with ThreadPoolExecutor() as pool:
+        jobs = []
+        for replaying in (False, True):
+            go = threading.Event()
+            replayed(lambda go=go: agent(go)) if replaying else agent(go)
+            go.set()
+            assert jobs.pop().result() == ["a", "b"]

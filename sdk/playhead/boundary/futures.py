@@ -20,7 +20,7 @@ def install(patches: Patches, module: ModuleType) -> None:
         result = real_wait(fs, *args, **kwargs)
         if not patches.active or (node := active_node()) is None:
             return result
-        node.pass_point(node.numbered(callers.timer_site()))
+        node.approach(node.numbered(callers.timer_site()))()
         since = {future for future in result.not_done if future.done() and not future.cancelled()}
         return type(result)(result.done | since, result.not_done - since) if since else result
 

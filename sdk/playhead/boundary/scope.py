@@ -109,8 +109,11 @@ class Job(Protocol):
 
     def enter(self) -> None: ...
 
+    def leave(self) -> None:
+        """The function has ended. This may wait."""
+
     def exit(self) -> None:
-        """The function has ended, and its result is about to be handed over."""
+        """Its result is about to be handed over."""
 
     def done(self) -> None:
         """The result has been handed over."""
@@ -224,8 +227,11 @@ class Crossing(Scope, ABC):
         """The name with its count in this node and lane: `fetch#1`, then `fetch#2`."""
 
     @abstractmethod
-    def pass_point(self, site: str) -> None:
-        """This thread is about to look at what others have done. Give that a place in the order."""
+    def approach(self, site: str, *, yields: bool = False) -> Callable[[], None]:
+        """This thread is about to act on what threads share. Call the result as it does.
+
+        That gives the act a place in the order. One that `yields` lets recorded ones go first.
+        """
 
     @abstractmethod
     def spawn(self, name: str) -> Lane:

@@ -29,6 +29,8 @@ class _Carried:
     ) -> None:
         self._scope, self._function = scope, function
         self._lane = self._job = None
+        self.future: Any = None
+        self._held: Any = None
         if (node := scope.node) is not None:
             self._lane = lane or node.spawn(_name(named_after))
             self._job = node.job(self._lane, application=_is_application(named_after))
@@ -43,10 +45,18 @@ class _Carried:
                 return self._function(*args, **kwargs)
         finally:
             if job is not None:
+                job.leave()
+                # So that nobody finds the future unfinished after the job has taken its place.
+                if (future := self.future) is not None:
+                    self._held, self.future = future._condition, None
+                    self._held.acquire()
                 job.exit()
             lanes.thread.lane = before
 
     def done(self, *_: Any) -> None:
+        self.future = None
+        if self._held is not None:
+            self._held.release()
         if self._job is not None:
             self._job.done()
 
@@ -100,6 +110,7 @@ def install_for_executors(patches: Patches, module: ModuleType) -> None:
         with inside(NOTHING):
             future = original(self, carried, *args, **kwargs)
         future.add_done_callback(carried.done)
+        carried.future = None if future.done() else future
         return future
 
 

@@ -55,7 +55,7 @@ def install_for_conditions(patches: Patches, module: ModuleType) -> None:
         delay = math.inf if timeout is None else float(timeout)
         timer = node.timer(callers.timer_site(), delay, sleep=False)
         try:
-            notified = _wait(self, timer, timeout)
+            notified = _wait(self, timer, timeout, node)
         except BaseException:
             timer.drop()
             raise
@@ -63,7 +63,7 @@ def install_for_conditions(patches: Patches, module: ModuleType) -> None:
         return notified
 
 
-def _wait(condition: Any, timer: Timer, timeout: float | None) -> bool:
+def _wait(condition: Any, timer: Timer, timeout: float | None, node: Crossing) -> bool:
     """What `Condition.wait` does.
 
     Its own cannot be ended early, and does not say if a notification came just as time ran out.
@@ -80,7 +80,9 @@ def _wait(condition: Any, timer: Timer, timeout: float | None) -> bool:
         else:
             poll = _IDLE_POLL if timeout is None else _POLL
             while not waiter.acquire(timeout=poll) and not timer.poll():
-                pass
+                if timeout is None and node.node is None:  # An idle worker that outlives the run.
+                    waiter.acquire()
+                    break
     finally:
         condition._acquire_restore(saved)
         if unnotified := waiter in condition._waiters:

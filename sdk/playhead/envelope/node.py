@@ -38,7 +38,8 @@ class Mark(NamedTuple):
 class Moment(NamedTuple):
     """An event that is no call: a timer fires, a thread's job starts or ends, or a wait ends."""
 
-    kind: Literal["timer", "enter", "exit", "point"]
+    kind: Literal["timer", "enter", "exit", "point", "left"]
+    """`left` is a job that had not ended when its run did."""
     owner: str
     """The node it happened in, if that had already ended and an ancestor holds it; else empty."""
     lane: str

@@ -89,21 +89,29 @@ class RecordedTimer:
         pass
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class RecordedJob:
     """Notes a job only if it can matter. A library's chores differ from one run to the next."""
 
     note: NoteMoment
     lane: Lane
     application: bool
+    running: set[RecordedJob]
 
     def enter(self) -> None:
         if self.application:
             self.note("enter", self.lane)
 
+    def leave(self) -> None:
+        pass
+
     def exit(self) -> None:
+        self.running.discard(self)
         if self.application or self.lane.made_nodes:
             self.note("exit", self.lane)
 
     def done(self) -> None:
-        pass
+        self.running.discard(self)  # It may have been cancelled before it began.
+
+    def outlives_run(self) -> None:
+        self.note("left", self.lane)

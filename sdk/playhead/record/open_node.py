@@ -6,6 +6,7 @@ import asyncio
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 from time import time_ns
 from typing import Any
@@ -349,11 +350,12 @@ class OpenNode(Crossing):
         path = f"{start}/{self.numbered(name)}"
         return Lane(path, self.id, parent, callers.call_site() or parent.site)
 
-    def pass_point(self, site: str) -> None:
-        self.note_moment("point", current_lane(), site)
+    def approach(self, site: str, *, yields: bool = False) -> Callable[[], None]:
+        return partial(self.note_moment, "point", current_lane(), site)
 
     def job(self, lane: Lane, *, application: bool) -> Job:
-        return RecordedJob(self.note_moment, lane, application)
+        self.run.jobs.add(job := RecordedJob(self.note_moment, lane, application, self.run.jobs))
+        return job
 
     def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
         return RecordedTimer(self.note_moment, current_lane(), site, delay)

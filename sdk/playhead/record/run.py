@@ -16,6 +16,7 @@ from playhead.envelope.digest import Leaf
 from playhead.envelope.node import Node
 from playhead.record.clock import EventClock
 from playhead.record.locking import process_lock
+from playhead.record.observations import RecordedJob
 from playhead.record.sink import Sink
 from playhead_exporter.redact import Redactor
 
@@ -44,6 +45,7 @@ class Run:
         self.pid = os.getpid()
         self.tags: dict[str, Any] = {}
         self.open: dict[str, OpenNode] = {}
+        self.jobs: set[RecordedJob] = set()
         self.leaves: list[Leaf] = []
         self.ended = False
         self.gap_reason: str | None = None
@@ -79,6 +81,8 @@ class Run:
             if node.gatherer.streaming and not node.gatherer.unread:
                 node.closed()
         with self.lock:
+            for job in list(self.jobs):
+                job.outlives_run()
             self.ended = True
             for node in list(self.open.values()):
                 if node is root:

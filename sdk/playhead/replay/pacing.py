@@ -13,9 +13,9 @@ from time import monotonic
 
 from playhead.boundary.lanes import Lane
 from playhead.boundary.scope import Job, Timer
-from playhead.replay.schedule import Waiter
+from playhead.replay.schedule import GRACE, Waiter
 from playhead.replay.slots import MomentKey
-from playhead.replay.waiting import POLL, Pumps, unobserved, withdraw
+from playhead.replay.waiting import POLL, Pumps, pause, unobserved, withdraw
 
 _LONGEST_HOLD = 2.0
 
@@ -121,20 +121,47 @@ class PacedTimer:
 class PacedJob:
     def __init__(self, pumps: Pumps, recorded_again: Job, node_id: str, lane: Lane) -> None:
         self._pumps, self._again = pumps, recorded_again
-        self._where = node_id, lane.path, ""
+        self._where, self._lane = (node_id, lane.path, ""), lane
         self._leaving: Waiter | None = None
 
     def enter(self) -> None:
+        self._pumps.schedule.jobs[self._where[:2]] = self._lane
         if turn := self._pumps.turn_for(("enter", *self._where)):
             turn.wait()
         self._again.enter()
 
-    def exit(self) -> None:
+    def leave(self) -> None:
         # The next event waits until this job's result can be seen.
         if turn := self._pumps.turn_for(("exit", *self._where)):
             self._leaving = turn.reach()
+
+    def exit(self) -> None:
+        self._pumps.schedule.jobs.pop(self._where[:2], None)
         self._again.exit()
 
     def done(self) -> None:
         if self._leaving is not None:
             self._pumps.go(self._leaving)
+
+
+def paced_point(
+    pumps: Pumps, recorded_again: Callable[[], None], key: MomentKey, *, yields: bool
+) -> Callable[[], None]:
+    schedule = pumps.schedule
+    if (turn := pumps.turn_for(key)) is not None:
+        waiter = turn.reach()
+
+        def happen() -> None:
+            pumps.go(waiter)
+            recorded_again()
+
+        return happen
+    # A worker that got nothing more in the recording must not take another's job. One that
+    # timed out there has a timer to wait for instead.
+    began = monotonic()
+    while yields and monotonic() - max(began, schedule.progress) < GRACE:
+        with schedule.lock:
+            if not schedule.others_expect(key):
+                break
+        pause(5 * POLL)
+    return recorded_again

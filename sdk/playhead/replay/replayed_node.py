@@ -13,7 +13,7 @@ from playhead.envelope.node import EXECUTING_KINDS, Node, State
 from playhead.envelope.values import Json
 from playhead.record.open_node import OpenNode
 from playhead.replay.choosing import Choice
-from playhead.replay.pacing import PacedJob, PacedTimer
+from playhead.replay.pacing import PacedJob, PacedTimer, paced_point
 from playhead.replay.stub import RecordedStub
 
 if TYPE_CHECKING:
@@ -167,12 +167,12 @@ class ReplayedNode(OpenNode):
         self.replayer.schedule.concurrent = True
         return super().spawn(name)
 
-    def pass_point(self, site: str) -> None:
-        if self.recorded is not None:
-            key = "point", self.recorded.id, current_lane().path_in(self.id), site
-            if (turn := self.replayer.pumps.turn_for(key)) is not None:
-                turn.wait()
-        super().pass_point(site)
+    def approach(self, site: str, *, yields: bool = False) -> Callable[[], None]:
+        again = super().approach(site)
+        if self.recorded is None:
+            return again
+        key = "point", self.recorded.id, current_lane().path_in(self.id), site
+        return paced_point(self.replayer.pumps, again, key, yields=yields)
 
     def job(self, lane: Lane, *, application: bool) -> Job:
         again = super().job(lane, application=application)

@@ -31,7 +31,7 @@ from playhead.replay.replayed_node import ReplayedNode
 from playhead.replay.rescue import Rescue
 from playhead.replay.schedule import Schedule
 from playhead.replay.slots import expected_slots
-from playhead.replay.unanswered import Unanswered
+from playhead.replay.unanswered import LeftBehind, Unanswered
 from playhead.replay.waiting import Pumps, SlotTurn
 
 
@@ -68,6 +68,12 @@ class Replayer(Home):
         self.block_lane = current_lane()
         self.rescue = Rescue(self.block_lane)
         self._skip = (*recording.root.attributes.get(semconv.RUN_SKIP, ()), *options.skip)
+        self._left = {
+            (moment.owner or node.id, moment.lane)
+            for node in recording.nodes
+            for moment in node.moments
+            if moment.kind == "left"
+        }
         self._hosts = AllowedHosts(options.allow_hosts)
         self._block_root_free = self.root_form == "block"
 
@@ -152,6 +158,12 @@ class Replayer(Home):
     def _unanswered(
         self, parent: ReplayedNode | None, call: Call, intake: Intake, finding: Finding
     ) -> Unanswered:
+        if (
+            parent is not None
+            and parent.recorded
+            and (parent.recorded.id, current_lane().path_in(parent.id)) in self._left
+        ):
+            return LeftBehind(self, parent, call, intake, finding)
         racing = self.schedule.concurrent or self.schedule.timers
         # While it waits the other tasks go on, and a live one must not act on a failed replay.
         if parent is None or running_task() is None or not racing or self.options.live:
@@ -176,7 +188,8 @@ class Replayer(Home):
         if not (self._block_root_free and call.tags is not None and call.name == root.name):
             return False
         if any(
-            node.name == root.name and node.kind == "agent" for node in self.matcher.siblings(root)
+            (node.kind, node.name, node.input_data) == ("agent", root.name, {})
+            for node in self.matcher.siblings(root)
         ):
             return False
         self._block_root_free = False

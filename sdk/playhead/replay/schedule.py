@@ -21,6 +21,8 @@ from playhead.record.locking import process_lock
 from playhead.replay.slots import MomentKey, Slot
 
 GRACE = 0.25
+_WORKING_THREAD_GRACE = 1.5
+_HICCUP = 0.03
 _CLOSE_RACE = 3
 _THREAD_GAP = 0.003
 _BUSY_THREAD_GAP = 0.025
@@ -63,6 +65,8 @@ class Schedule:
         self.awaiting_cancel = 0
         self.progress = monotonic()
         self.waiters: dict[Slot, Waiter] = {}
+        self.jobs: dict[tuple[str | None, str], Lane] = {}
+        """The thread jobs that are running, by recorded node and lane."""
         self.timers: dict[MomentKey, Waiter] = {}
         self._recording, self._slots, self._next = recording, slots, 0
         self._by_place = {slot.place: slot for slot in slots}
@@ -75,7 +79,7 @@ class Schedule:
         self._last_lane: Lane | None = None
         self._last_clock: LoopClock | None = None
         self._last_was_exit = False
-        self._holding_since = 0.0
+        self._holding_since = self._looked = 0.0
 
     def slot(self, mark: Mark | None) -> Slot | None:
         return None if mark is None else self._by_place.get(mark.place)
@@ -161,6 +165,14 @@ class Schedule:
                 break
         return not (self.abandoned or slot.passed) and turns <= _CLOSE_RACE
 
+    def others_expect(self, point: MomentKey) -> bool:
+        """Whether other lanes, and not this one, have recorded events at the same site to come."""
+        _, node_id, lane, site = point
+        site = site.partition("#")[0]
+        left = [slot.key for slot in self._slots[self._next :] if slot.key and not slot.passed]
+        lanes = {key[2] for key in left if key[1] == node_id and key[3].startswith(site)}
+        return bool(lanes) and lane not in lanes and not self.abandoned
+
     def timer_due_next(self, lane: Lane) -> Slot | None:
         """The next slot, if it is another thread's timeout that was set before the last event."""
         head = self.head
@@ -171,8 +183,7 @@ class Schedule:
 
     def is_behind_a_timer(self, slot: Slot) -> bool:
         return any(
-            (due := self.next_slot(key)) is not None and due.place < slot.place
-            for key in self.timers
+            (due := self.next_slot(key)) is not None and due.rank < slot.rank for key in self.timers
         )
 
     def drop(self, node: Node, role: str | None = None) -> None:
@@ -215,6 +226,10 @@ class Schedule:
     def _unstick(self, asking: Waiter | None) -> None:
         """If the next event is overdue, skip to the earliest that somebody is waiting for."""
         head, now = self.head, monotonic()
+        # While the whole process stood still, as for the collector, nothing could have come.
+        if (unwatched := now - max(self._looked, self.progress)) > _HICCUP:
+            self.progress += unwatched - _HICCUP
+        self._looked = now
         if head is None or (asking is not None and asking.slot is head):
             return
         expected = self._waiter_at(head)
@@ -226,6 +241,8 @@ class Schedule:
             return
         # A timer that will fire in time has been set by now.
         patience = max(head.gap - head.delay, 0) + GRACE if self.concurrent else 0
+        if self._is_on_its_way(head):
+            patience += _WORKING_THREAD_GRACE
         if now - self.progress < patience:
             return
         waiting = [(slot, waiter.since) for slot, waiter in self.waiters.items()]
@@ -237,10 +254,15 @@ class Schedule:
         waiting = [(slot, since) for slot, since in waiting if not slot.passed and slot is not head]
         if not waiting or now - min(since for _, since in waiting) < patience:
             return
-        earliest = min(slot.place for slot, _ in waiting)
-        while (head := self.head) is not None and head.place < earliest:
+        earliest = min(slot.rank for slot, _ in waiting)
+        while (head := self.head) is not None and head.rank < earliest:
             self._skip(head)
         self.progress = now
+
+    def _is_on_its_way(self, slot: Slot) -> bool:
+        """Whether the event's own thread is at work, perhaps on an import that it did not need."""
+        lane = self.jobs.get(slot.key[1:3] if slot.key else (slot.node.parent_id, slot.node.lane))
+        return lane is not None and not any(each.lane is lane for each in self.waiters.values())
 
     def _skip(self, slot: Slot) -> None:
         # Without its start, waiting for the rest of a node would only stall again.

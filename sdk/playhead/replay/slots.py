@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from playhead.envelope.node import Mark, Moment, Node
+from playhead.envelope.node import EXECUTING_KINDS, Mark, Moment, Node
 from playhead.envelope.recording import Recording
 from playhead.record.clock import MOST_TURNS
+
+_PARSING = 0.05
+_MOST_OVERTAKERS = 64
 
 MomentKey = tuple[str, str, str, str]
 """Kind, the id of the recorded node, lane and site."""
@@ -21,6 +24,8 @@ class Slot:
     """`start`, `chunk`, `end`, or the kind of a moment."""
     key: MomentKey | None = None
     delay: float = 0.0
+    rank: int = 0
+    """Where it comes in the replay."""
     gap: float = 0.0
     """Recorded seconds since the slot before."""
     turns: int = 0
@@ -48,7 +53,7 @@ def expected_slots(
             if not (role == "end" and node.state == "closed"):
                 slots[mark.place] = Slot(mark.place, node, role)
         for moment in node.moments:
-            if (owner := moment.owner or node.id) in running:
+            if (owner := moment.owner or node.id) in running and moment.kind != "left":
                 slots[moment.mark.place] = _moment_slot(node, owner, moment)
 
     marks = [mark for node in recording.nodes for _, mark in _own_marks(node)]
@@ -60,7 +65,32 @@ def expected_slots(
             slot.gap, slot.turns = max(mark.micros - micros, 0) / 1e6, min(turns, MOST_TURNS)
             micros, turns = mark.micros, 0
             ordered.append(slot)
-    return ordered
+    return _answers_next_to_exits(ordered)
+
+
+def _answers_next_to_exits(slots: list[Slot]) -> list[Slot]:
+    """Where jobs got their last answers at nearly the same time, let them go in order of exit.
+
+    Between the two a client parses the answer, and the thread may be overtaken. What the job does
+    with the answer comes at the end of that stretch.
+    """
+    for index, slot in enumerate(slots):
+        if slot.role != "exit" or slot.key is None:
+            continue
+        seconds = slot.gap
+        for earlier in range(index - 1, max(index - _MOST_OVERTAKERS, -1), -1):
+            other = slots[earlier]
+            is_answer = other.role in ("chunk", "end") and other.node.kind not in EXECUTING_KINDS
+            if seconds > _PARSING or not (is_answer or other.role == "exit"):
+                break
+            if is_answer and (other.node.parent_id, other.node.lane) == slot.key[1:3]:
+                if other.role == "end":
+                    slots.insert(index - 1, slots.pop(earlier))
+                break
+            seconds += other.gap
+    for rank, slot in enumerate(slots):
+        slot.rank = rank
+    return slots
 
 
 def _own_marks(node: Node) -> Iterator[tuple[str, Mark]]:

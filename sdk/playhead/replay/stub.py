@@ -35,6 +35,7 @@ class RecordedStub:
         elif recorded.shape == "exchange" and recorded.output_data is not None:
             self._chunks = [_head(recorded), *recorded.chunks]
         self._served = 0
+        self._settled = False
         self._absorbs = recorded.absorbed_cancel
         self.ended_as_recorded = False
 
@@ -75,6 +76,11 @@ class RecordedStub:
             self.ended_as_recorded = True
             self._node.finish(recorded.state, None, None)
 
+    def settle(self) -> None:
+        """End the node as recorded, for a reader in the background who has yet to get that far."""
+        self._settled = self.ended_as_recorded = True
+        self._node.finish(self._recorded.state, None, None)
+
     def turn(self) -> Turn | None:
         recorded = self._recorded
         if self._served < len(self._chunks):
@@ -90,7 +96,7 @@ class RecordedStub:
         self._replayer.check()
         if recorded.shape in GENERATOR_SHAPES:
             self._compare_sent(sent)
-        if self._served < len(self._chunks) and not node.ended:
+        if self._served < len(self._chunks) and (self._settled or not node.ended):
             chunk = self._chunks[self._served]
             chunk = chunk if recorded.shape == "exchange" else self._decode(chunk)
             self._served += 1
@@ -125,7 +131,7 @@ class RecordedStub:
 
     def output(self, state: State, result: object, redactor: Redactor) -> Output:
         recorded = self._recorded
-        if self._served == len(self._chunks) and (self.ended_as_recorded or self.streaming):
+        if self.ended_as_recorded or (self._served == len(self._chunks) and self.streaming):
             whole = self.ended_as_recorded or state == recorded.state
             stream = {k: v for k, v in recorded.stream.items() if whole or k != "returned"}
             return Output(recorded.output_data, stream, recorded.partial)

@@ -11,7 +11,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from playhead.boundary.lanes import running_task
-from playhead.boundary.scope import Call, Event, Turn
+from playhead.boundary.scope import Call, Event, Turn, Unwind
 from playhead.envelope.node import State
 from playhead.record.intake import Intake
 from playhead.record.open_node import OpenNode
@@ -55,3 +55,25 @@ class Unanswered(OpenNode):
 
     def finish(self, state: State, result: object, error: BaseException | None) -> None:
         self.ended = True
+
+
+class LeftBehind(Unanswered):
+    """A call of a thread that outlived the recorded run, and may have made it after the end.
+
+    It waits for this run to end too, and is then stopped as any such call is.
+    """
+
+    def wait(self) -> None:
+        replayer, began = self._replayer, monotonic()
+
+        def over() -> bool:
+            waited = monotonic() - max(began, replayer.schedule.progress)
+            ended = self.run.ended or replayer.schedule.abandoned
+            return ended or waited > replayer.recorded_seconds + 1
+
+        Until(replayer.schedule, over).wait()
+
+    def begin(self) -> None:
+        if self._replayer.closed:
+            raise Unwind
+        self._replayer.refuse(self.finding, self.lane)

@@ -8,6 +8,7 @@ from playhead.replay.divergence import Finding
 from playhead.replay.explaining import stopped_at
 from playhead.replay.replayer import Replayer
 from playhead.replay.report import Report
+from playhead.replay.stub import RecordedStub
 
 
 def conclude(replayer: Replayer, error: BaseException | None) -> Report:
@@ -67,6 +68,10 @@ def _end_root(replayer: Replayer, error: BaseException | None) -> None:
         root.returned(None)
     else:
         root.raised(error)
+    for node in list(replayer.run.open.values()):
+        in_background = node.holds_run and not replayer.is_foreground(node.lane)
+        if in_background and isinstance(node.stub, RecordedStub):
+            node.stub.settle()
     replayer.run.close_streams()
 
 

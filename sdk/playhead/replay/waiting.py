@@ -153,7 +153,7 @@ class SlotTurn:
                     if schedule.may_go(waiter) or (pump and self._blocks_loop(waiter, pump)):
                         return waiter
                     schedule.waiters[self.slot] = waiter
-                    near = (head := schedule.head) is None or self.slot.place - head.place < 16
+                    near = (head := schedule.head) is None or self.slot.rank - head.rank < 16
                 pause(POLL / 2 if near else 4 * POLL)
         finally:
             with schedule.lock:

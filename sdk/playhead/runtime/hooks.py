@@ -41,6 +41,7 @@ HOOKS = (
     Hook("threads", "concurrent.futures.thread", "boundary.threads:install_for_executors"),
     Hook("threads", "concurrent.futures", "boundary.futures:install"),
     Hook("threads", "multiprocessing.pool", "boundary.threads:install_for_pools"),
+    Hook("threads", "queue", "boundary.queues:install"),
     Hook("threads", "anyio._backends._asyncio", "boundary.threads:install_for_anyio"),
     Hook("tasks", "asyncio", "boundary.tasks:install_for_asyncio"),
     Hook("tasks", "uvloop", "boundary.tasks:install_for_uvloop"),
