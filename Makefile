@@ -4,6 +4,7 @@
 #   make test         the tests; ARGS="-k verify" goes to pytest
 #   make lint         ruff, mypy and import-linter
 #   make test-crewai  the tests that need CrewAI, which has an environment of its own
+#   make test-races   100 recordings and replays of each race, in about ten minutes
 #   make test-model   record and replay a real model, which is a download of several GB
 #
 #   PYTHON=python3.13   use this interpreter, in an environment of its own
@@ -34,7 +35,7 @@ test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
 $(1)/bin/python -m pip install --quiet 'pip>=25.1'
 endef
 
-.PHONY: demo test lint test-crewai test-model
+.PHONY: demo test lint test-crewai test-races test-model
 .NOTPARALLEL:
 
 demo: $(VENV)/.has-demo
@@ -57,6 +58,9 @@ test-crewai: export PYTHONDONTWRITEBYTECODE :=
 test-crewai: $(VENV)-crewai/.crewai-ready
 	$(VENV)-crewai/bin/python -m pytest -m crewai \
 		tests/frameworks/test_crewai*.py tests/frameworks/test_mcp*.py $(ARGS)
+
+test-races: $(VENV)/.has-test
+	RACES=100 $(BIN)/python -m pytest -n 2 tests/acceptance/test_races.py $(ARGS)
 
 test-model: $(VENV)/.has-test $(MODEL_READY)
 	MODEL_VENV="$(MODEL_VENV)" $(BIN)/python -m pytest -m model -s $(ARGS)
