@@ -7,7 +7,18 @@ from playhead.boundary.scope import Process
 from playhead.runtime import recording
 from tests.support.server import Server
 
-_AMBIENT = ("PLAYHEAD_", "OTEL_", "OPENAI_", "ANTHROPIC_", "AZURE_", "AWS_", "GEMINI_", "GOOGLE_")
+_AMBIENT = (
+    "PLAYHEAD_",
+    "OTEL_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "AZURE_",
+    "AWS_",
+    "GEMINI_",
+    "GOOGLE_",
+    "LANGCHAIN_",
+    "LANGSMITH_",
+)
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
 # These libraries would otherwise look for a network as they load.
