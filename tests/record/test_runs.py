@@ -169,6 +169,15 @@ def test_credentials_are_in_no_stored_byte(log, server):
     replayed(agent)
 
 
+def test_a_key_inside_binary_data_is_not_stored(log):
+    key = b"sk-proj-" + b"Ab3dEf6hIj9kLm2nOp5qRs8t"
+    note(b"\xff\x00" + key + b" \xfe")
+    recording = playhead.load("last")
+    assert recording.input["text"] == recording.output
+    assert recording.output.startswith(b"\xff\x00[REDACTED:credentials]")
+    assert key[8:] not in recording.output
+
+
 def test_a_run_that_has_ended_can_be_read_at_once_by_another_process(log):
     with playhead.run("blocking") as run:
         note("x")

@@ -4,7 +4,7 @@ import json
 from base64 import b64decode, b64encode
 from typing import Any, NamedTuple
 
-from playhead_exporter.redact.edits import Edit, applied
+from playhead_exporter.redact.edits import applied
 from playhead_exporter.redact.eventstream import Frame, read_frames, write_frame
 from playhead_exporter.redact.jsontext import parse_at, rewritten
 from playhead_exporter.redact.scanner import Scanner
@@ -20,29 +20,18 @@ class _Payload(NamedTuple):
 def redact_binary(scanner: Scanner, data: bytes) -> bytes:
     frames, rest = read_frames(data)
     if not frames:
-        return _overwritten(data, scanner)
+        return scanner.overwritten(data)
     payloads = [_read(frame.payload) for frame in frames]
     values = scanner.events([payload.value if payload else None for payload in payloads])
     redacted = [
         Frame(
-            _overwritten(frame.headers, scanner),
-            _write(frame, payload, value) if payload else _overwritten(frame.payload, scanner),
+            scanner.overwritten(frame.headers),
+            _write(frame, payload, value) if payload else scanner.overwritten(frame.payload),
         )
         for frame, payload, value in zip(frames, payloads, values, strict=True)
     ]
-    result = b"".join(map(write_frame, redacted)) + _overwritten(rest, scanner)
+    result = b"".join(map(write_frame, redacted)) + scanner.overwritten(rest)
     return data if result == data else result
-
-
-def _overwritten(data: bytes, scanner: Scanner) -> bytes:
-    """Keeps every offset, since an unknown format may count on them."""
-    text = data.decode("latin-1")
-    edits = []
-    for start, end, replacement in scanner.find_plain(text):
-        fitting = replacement if len(replacement) <= end - start else ""
-        edits.append(Edit(start, end, fitting.ljust(end - start, "*")))
-    result = applied(text, edits)
-    return data if result is text else result.encode("latin-1")
 
 
 def _read(payload: bytes) -> _Payload | None:

@@ -36,12 +36,22 @@ class Scanner:
         return applied(text, self.find(text, array_is_stream=True))
 
     def data(self, value: Any) -> Any:
-        return Walker(self.text, self.credentials, self.clean).walk(value)
+        return Walker(self.text, self.overwritten, self.credentials, self.clean).walk(value)
+
+    def overwritten(self, data: bytes) -> bytes:
+        """Keeps every offset, since an unknown format may count on them."""
+        text = data.decode("latin-1")
+        edits = []
+        for start, end, replacement in self.find_plain(text):
+            fitting = replacement if len(replacement) <= end - start else ""
+            edits.append(Edit(start, end, fitting.ljust(end - start, "*")))
+        result = applied(text, edits)
+        return data if result is text else result.encode("latin-1")
 
     def events(self, events: list[Any]) -> list[Any]:
         # Joining comes first: a piece redacted alone would leave the rest unrecognisable.
         joined = across_events(events, self.find)
-        walker = Walker(self.text, self.credentials, self.clean)
+        walker = Walker(self.text, self.overwritten, self.credentials, self.clean)
         result = [walker.walk(event) for event in joined]
         return (
             events if all(new is old for new, old in zip(result, events, strict=True)) else result

@@ -1,5 +1,6 @@
 """Redaction of JSON data: every string, every key, and the values under secret names."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ _LABEL = Pattern(
     r"|provider|method|mode|scheme|in|source|env|domain|expir.*"
 )
 _BASE64 = Pattern(r"[A-Za-z0-9+/]*+={0,2}")
+_BYTES = ("bytes", "bytearray")
 _STRICT = (Secrecy.PASSWORD, Secrecy.ALWAYS)
 
 
@@ -30,9 +32,13 @@ class Walker:
     """Copies only what changes: whatever holds no secret is returned as the same object."""
 
     def __init__(
-        self, text: Callable[[str], str], credentials: Credentials, clean: CleanStrings
+        self,
+        text: Callable[[str], str],
+        binary: Callable[[bytes], bytes],
+        credentials: Credentials,
+        clean: CleanStrings,
     ) -> None:
-        self._text = text
+        self._text, self._binary = text, binary
         self._credentials = credentials
         self._clean = clean
         self._strings = clean.strings
@@ -76,7 +82,7 @@ class Walker:
         if not isinstance(key, str):
             return self.walk(value)
         if key == "base64" and isinstance(value, str) and _BASE64.re.fullmatch(value):
-            return value
+            return self._encoded(value) if siblings.get("$type") in _BYTES else value
         if key in _NAME_LISTS and isinstance(value, list | tuple):
             return _changed_array(value, [self.walk(item) for item in value])
         if key in ("value", "Value"):  # {"name": "DB_PASSWORD", "value": ...}
@@ -85,6 +91,15 @@ class Walker:
         if key == "token" and _is_logprob(siblings):
             return self.walk(value)
         return self._under(value, secrecy_of(key))
+
+    def _encoded(self, text: str) -> str:
+        """Bytes that the value codec has written as base64."""
+        try:
+            data = b64decode(text)
+        except ValueError:
+            return text
+        clean = self._binary(data)
+        return text if clean is data else b64encode(clean).decode()
 
     def _array(self, items: Sequence[Any]) -> Any:
         if len(items) == 2 and isinstance(name := items[0], str) and " " not in name:
