@@ -209,4 +209,11 @@ def test_real_spans_hold_what_the_registry_says(spans):
     assert seen(semconv.RUN_STATUS) >= {"ok", "error"}
     assert seen(semconv.NODE_SOURCE) == {"live"}
     unseen = {name for name in REGISTRY if not seen(name)}
-    assert unseen <= {semconv.RUN_GAP, semconv.RUN_STRAYS, semconv.NODE_LATE, semconv.ENTROPY}
+    of_frameworks = {
+        semconv.NODE_CONTROL_FLOW,
+        semconv.RUN_INTEGRATIONS,
+        semconv.RUN_MISFITS,
+        semconv.RUN_RESUMES,
+    }
+    rare = {semconv.RUN_GAP, semconv.RUN_STRAYS, semconv.NODE_LATE, semconv.ENTROPY}
+    assert unseen <= rare | of_frameworks

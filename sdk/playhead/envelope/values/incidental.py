@@ -55,7 +55,9 @@ def incidental_member(name: str, *, module: str | None = None, value: str | None
 
 def incidental_text(prefix: str, pattern: str) -> Undo:
     """The literal `prefix` followed by `pattern` does not count, in whatever text it stands."""
-    _texts[key := object()] = prefix, re.compile(re.escape(prefix) + f"(?:{pattern})")
+    # Not inside a longer word, where it would be part of someone else's id.
+    start = "(?<![A-Za-z0-9])" if prefix[:1].isalpha() and " " not in prefix else ""
+    _texts[key := object()] = prefix, re.compile(f"{start}{re.escape(prefix)}(?:{pattern})")
 
     def undo() -> None:
         _texts.pop(key, None)

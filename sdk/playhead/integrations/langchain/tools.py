@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import datetime
+import decimal
+import enum
 import sys
+import uuid
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -14,7 +18,7 @@ from playhead.integrations.langchain.methods import Invocation, Plan
 
 _BODIES = methods.with_async("_run")
 _ENTRANCES = methods.with_async("run", "invoke")
-_PLAIN = (str, int, float, bool)
+_PLAIN = (str, int, float, bytes, uuid.UUID, decimal.Decimal, datetime.date, enum.Enum)
 
 planners: list[Callable[[Call], Plan]] = [Plan]
 """The last one makes each tool's plan. LangGraph adds its own, since a tool can act on a graph."""
@@ -73,4 +77,11 @@ def _named(tool: Any, values: list[Any]) -> dict[str, Any]:
 def _own_arguments(tool: Any, given: dict[str, Any]) -> dict[str, Any]:
     """Without the injected state, store and runtime. An injected user id still counts."""
     own = tool._filter_injected_args(given)
-    return {name: value for name, value in given.items() if name in own or type(value) in _PLAIN}
+    return {name: value for name, value in given.items() if name in own or _is_plain(value)}
+
+
+def _is_plain(value: Any, depth: int = 4) -> bool:
+    if type(value) in (dict, list, tuple) and value and depth:
+        items = value.values() if type(value) is dict else value
+        return all(item is None or _is_plain(item, depth - 1) for item in items)
+    return isinstance(value, _PLAIN)

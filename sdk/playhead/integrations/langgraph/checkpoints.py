@@ -120,7 +120,10 @@ def _plan(invocation: Invocation) -> Plan | None:
             HeldBack.of(scope, invocation.owner).note_read(configurable.get("thread_id"), None)
             return None
         saved = stored["saved"].value
-        saved.checkpoint["channel_values"] = stored["values"]
+        saved.checkpoint["channel_values"] = {
+            **saved.checkpoint["channel_values"],
+            **stored["values"],
+        }
         for config in (saved.config, saved.parent_config):
             if config and "thread_id" in configurable:
                 config["configurable"]["thread_id"] = configurable["thread_id"]
@@ -136,8 +139,11 @@ def _plan(invocation: Invocation) -> Plan | None:
 def _stored(saved: Any) -> Any:
     if not hasattr(saved, "checkpoint"):
         return None if saved is None else Uncounted(saved)
-    rest = saved._replace(checkpoint={**saved.checkpoint, "channel_values": {}})
-    return {"values": saved.checkpoint["channel_values"], "saved": Uncounted(rest)}
+    values = dict(saved.checkpoint["channel_values"])
+    # The raw input, with invented message ids in plain dicts. The agent's own node counts it.
+    start = {"__start__": values.pop("__start__")} if "__start__" in values else {}
+    rest = saved._replace(checkpoint={**saved.checkpoint, "channel_values": start})
+    return {"values": values, "saved": Uncounted(rest)}
 
 
 def _configurable(invocation: Invocation) -> dict[str, Any]:

@@ -40,7 +40,8 @@ def install(patches: Patches, module: ModuleType) -> None:
         call = Call(
             "agent",
             graph.get_name(),
-            {"input": _without_interrupt_ids(given.get("input"), module.Command)},
+            {"input": _without_interrupt_ids(given.get("input"), module.Command)}
+            | ({} if given.get("context") is None else {"context": given["context"]}),
             attributes=stated,
             store=None if is_ordered else Uncounted,
             control_flow=control_flow(),

@@ -57,6 +57,8 @@ def shown(value: Any, above: tuple[int, ...] = ()) -> Any:
         members["result"] = value._result
     if "AgentOutput" in kinds:
         del members["raw"]  # The model's node has it.
+    if kinds & {"ToolCall", "ToolCallResult"}:
+        del members["tool_id"]  # Invented, or else the model's node has it.
     return {type(value).__name__: shown(members, above)}
 
 

@@ -21,7 +21,7 @@ def install_for_nodes(patches: Patches, module: Any) -> None:
 
 
 def install_for_tool_calls(patches: Patches, module: Any) -> None:
-    patches.on_undo(incidental_member("tool_id", value=_INVENTED))
+    patches.on_undo(incidental_member("tool_id", module="llama_index", value=_INVENTED))
     serve(patches, module)
 
 

@@ -11,6 +11,7 @@ from playhead.boundary.scope import NOTHING, active
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.fitting import require_parameters, require_use
+from playhead.integrations.uncompared import uncompared
 
 _STREAMING_PARAMETERS = (
     "starting_agent",
@@ -29,9 +30,10 @@ def install(patches: Patches, agents: ModuleType) -> None:
     require_use(loop.start_streaming, "run_single_turn_streamed")
 
     @intercept(patches, run.AgentRunner, "run")
-    def whole(starting_agent: Any, input: Any) -> Call:
+    def whole(starting_agent: Any, input: Any, kwargs: Any) -> Call:
         resumed = isinstance(input, agents.RunState)
         given = _resumed(input) if resumed else {"input": input}
+        given |= uncompared("context", kwargs.get("context"))
         return Call("agent", starting_agent.name, given, store=_outcome)
 
     _hook_streaming(patches, agents)
@@ -63,7 +65,8 @@ def _hook_streaming(patches: Patches, agents: ModuleType) -> None:
             call = Call(
                 "agent",
                 agent.name,
-                _resumed(state) if resumed else {"input": text},
+                (_resumed(state) if resumed else {"input": text})
+                | uncompared("context", result.context_wrapper.context),
                 store=lambda _: _outcome(result),
             )
         except Exception as error:

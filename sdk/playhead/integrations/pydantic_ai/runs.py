@@ -13,6 +13,7 @@ from playhead.boundary.scope import NOTHING, active
 from playhead.boundary.seam import is_wanted
 from playhead.integrations import Block, Call, Patches, intercept
 from playhead.integrations.fitting import require_use
+from playhead.integrations.uncompared import uncompared
 
 
 def install(patches: Patches, pydantic_ai: ModuleType) -> None:
@@ -35,6 +36,7 @@ def _run(prepared: Any) -> Call:
     given = {"user_prompt": start.user_prompt}
     if history := prepared.state.message_history:
         given["message_history"] = history
+    given |= uncompared("deps", prepared.graph_deps.user_deps)
     if start.deferred_tool_results is not None:
         given["deferred_tool_results"] = start.deferred_tool_results
     return Call(
