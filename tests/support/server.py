@@ -114,6 +114,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         request = Request(self.command, self.path, self.headers, self._read_body())
+        if len(request.body) < int(self.headers.get("Content-Length", 0)):
+            self.close_connection = True  # The client gave up half-way.
+            return
         self.server.owner.requests.append(request)
         try:
             reply = self.server.owner.respond(request)

@@ -20,8 +20,10 @@ def install(patches: Patches, module: ModuleType) -> None:
         result = real_wait(fs, *args, **kwargs)
         if not patches.active or (node := active_node()) is None:
             return result
-        node.approach(node.numbered(callers.timer_site()))()
-        since = {future for future in result.not_done if future.done() and not future.cancelled()}
+        happen = node.approach(node.numbered(callers.timer_site()))
+        with module._base._AcquireFutures(result.not_done):  # None may finish in between.
+            since = {each for each in result.not_done if each.done() and not each.cancelled()}
+            happen()
         return type(result)(result.done | since, result.not_done - since) if since else result
 
     @functools.wraps(real_as_completed)

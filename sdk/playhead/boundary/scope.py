@@ -78,6 +78,9 @@ class Stub(Protocol):
     def absorbs_cancel(self) -> bool:
         """Whether the recorded call carried on after being asked to cancel."""
 
+    def unwinding(self) -> Turn | None:
+        """What to wait for once cancelled, since the recorded call took a few turns to unwind."""
+
     def is_about_to_end(self) -> bool:
         """Whether the recorded call ended within a few turns of the loop from now."""
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from typing import Any
 
 from playhead.boundary.scope import Crossing, Event, Stub, Turn, Unwind
 
 # After these there is nothing to wait for, and in a generator or coroutine no way to.
 _ABRUPT = (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, Unwind)
+_MOST_CANCELLATIONS = 8
 
 
 def wait_turn(crossing: Crossing, turn: Turn | None) -> None:
@@ -85,6 +87,7 @@ async def advance_async(
                 continue
             # In the recording the answer won a close race with this cancellation.
             if not stub.is_about_to_end():
+                await _unwind(stub)
                 crossing.raised(error)
                 raise
             early = error
@@ -92,6 +95,14 @@ async def advance_async(
             if early is not None:
                 _postpone(early)
             return stub.advance(sent)
+
+
+async def _unwind(stub: Stub) -> None:
+    for _ in range(_MOST_CANCELLATIONS):  # A cancel scope asks again on every turn.
+        with contextlib.suppress(asyncio.CancelledError):
+            if (turn := stub.unwinding()) is not None:
+                await turn.await_()
+            return
 
 
 def _postpone(cancellation: asyncio.CancelledError) -> None:

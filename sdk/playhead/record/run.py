@@ -78,7 +78,11 @@ class Run:
             gc.collect(1)  # Clients keep streams in cycles, so a dropped one waits for this.
         with self.lock:
             others = [node for node in list(self.open.values()) if node is not root]
+            # A stream that another thread is still reading is late, like any call at work.
+            working = {job.lane for job in list(self.jobs)} - {root.lane}
         for node in reversed(others):
+            if node.late or node.lane in working:
+                continue
             if node.gatherer.streaming and not node.gatherer.unread:
                 node.closed()
         with self.lock:
@@ -88,7 +92,7 @@ class Run:
             for node in list(self.open.values()):
                 if node is root:
                     continue
-                if node.gatherer.unread:
+                if node.gatherer.unread and not (node.late or node.lane in working):
                     node.holds_run = True
                     _held_open.add(self)
                 else:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from time import monotonic
 
 from playhead.boundary.lanes import Lane
-from playhead.boundary.scope import Job, Timer
+from playhead.boundary.scope import Job, Timer, Turn
 from playhead.replay.schedule import GRACE, Waiter
 from playhead.replay.slots import MomentKey
 from playhead.replay.waiting import POLL, Pumps, pause, unobserved, withdraw
@@ -119,8 +119,11 @@ class PacedTimer:
 
 
 class PacedJob:
-    def __init__(self, pumps: Pumps, recorded_again: Job, node_id: str, lane: Lane) -> None:
-        self._pumps, self._again = pumps, recorded_again
+    def __init__(
+        self, pumps: Pumps, recorded_again: Job, node_id: str, lane: Lane, run_end: Turn | None
+    ) -> None:
+        """`run_end` is given for a job that outlived the recorded run, and must do so again."""
+        self._pumps, self._again, self._run_end = pumps, recorded_again, run_end
         self._where, self._lane = (node_id, lane.path, ""), lane
         self._leaving: Waiter | None = None
 
@@ -134,6 +137,8 @@ class PacedJob:
         # The next event waits until this job's result can be seen.
         if turn := self._pumps.turn_for(("exit", *self._where)):
             self._leaving = turn.reach()
+        elif self._run_end is not None:
+            self._run_end.wait()
 
     def exit(self) -> None:
         self._pumps.schedule.jobs.pop(self._where[:2], None)

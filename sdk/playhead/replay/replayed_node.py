@@ -182,7 +182,9 @@ class ReplayedNode(OpenNode):
         self.replayer.schedule.threaded = True
         if self.recorded is None:
             return again
-        return PacedJob(self.replayer.pumps, again, self.recorded.id, lane)
+        replayer, where = self.replayer, (self.recorded.id, lane.path)
+        run_end = replayer.run_end() if where in replayer.left_behind else None
+        return PacedJob(replayer.pumps, again, self.recorded.id, lane, run_end)
 
     def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
         replayer, lane = self.replayer, current_lane()

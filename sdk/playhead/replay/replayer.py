@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from time import monotonic
 from typing import NoReturn
 
 import playhead_semconv as semconv
@@ -32,7 +33,7 @@ from playhead.replay.rescue import Rescue
 from playhead.replay.schedule import Schedule
 from playhead.replay.slots import expected_slots
 from playhead.replay.unanswered import LeftBehind, Unanswered
-from playhead.replay.waiting import Pumps, SlotTurn
+from playhead.replay.waiting import Pumps, SlotTurn, Until
 
 
 class Replayer(Home):
@@ -68,7 +69,7 @@ class Replayer(Home):
         self.block_lane = current_lane()
         self.rescue = Rescue(self.block_lane)
         self._skip = (*recording.root.attributes.get(semconv.RUN_SKIP, ()), *options.skip)
-        self._left = {
+        self.left_behind = {
             (moment.owner or node.id, moment.lane)
             for node in recording.nodes
             for moment in node.moments
@@ -167,7 +168,7 @@ class Replayer(Home):
         if (
             parent is not None
             and parent.recorded
-            and (parent.recorded.id, current_lane().path_in(parent.id)) in self._left
+            and (parent.recorded.id, current_lane().path_in(parent.id)) in self.left_behind
         ):
             return LeftBehind(self, parent, call, intake, finding)
         racing = self.schedule.concurrent or self.schedule.timers
@@ -209,6 +210,15 @@ class Replayer(Home):
         except Exception as error:
             line = f"Playhead could not read this call ({type(error).__name__}) to match it."
             self.diverge(Finding(call.kind, call.kind, (line,), site=callers.call_site()))
+
+    def run_end(self) -> Until:
+        """A wait for the root to end, which gives up once nothing has happened for too long."""
+
+        def over() -> bool:
+            idle = monotonic() - self.schedule.progress
+            return self.run.ended or self.schedule.abandoned or idle > self.recorded_seconds + 1
+
+        return Until(self.schedule, over)
 
     def turn(self, mark: Mark | None, *, in_flight: bool = False) -> Turn | None:
         slot = self.schedule.slot(mark)

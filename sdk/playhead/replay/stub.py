@@ -57,10 +57,17 @@ class RecordedStub:
         absorbs, self._absorbs = self._absorbs, False
         return absorbs
 
+    def unwinding(self) -> Turn | None:
+        on_time = self._recorded.state == "cancelled" and self._ends_soon()
+        return self._replayer.turn(self._recorded.end) if on_time else None
+
     def is_about_to_end(self) -> bool:
+        return self._has_an_end and self._ends_soon()
+
+    def _ends_soon(self) -> bool:
         schedule = self._replayer.schedule
         with schedule.lock:
-            slot = schedule.slot(self._recorded.end) if self._has_an_end else None
+            slot = schedule.slot(self._recorded.end)
             return slot is not None and schedule.is_imminent(slot)
 
     def skip_what_was_read_by(self, reader: Node) -> None:

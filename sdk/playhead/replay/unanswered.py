@@ -64,14 +64,7 @@ class LeftBehind(Unanswered):
     """
 
     def wait(self) -> None:
-        replayer, began = self._replayer, monotonic()
-
-        def over() -> bool:
-            waited = monotonic() - max(began, replayer.schedule.progress)
-            ended = self.run.ended or replayer.schedule.abandoned
-            return ended or waited > replayer.recorded_seconds + 1
-
-        Until(replayer.schedule, over).wait()
+        self._replayer.run_end().wait()
 
     def begin(self) -> None:
         if self._replayer.closed:
