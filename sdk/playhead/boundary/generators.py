@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Generator
 from types import GeneratorType
@@ -134,6 +135,8 @@ async def _observe_async(
                 crossing.closed()
             raise
         except BaseException as error:
+            if isinstance(error, asyncio.CancelledError):
+                crossing.closed()  # A loop that shuts down may end a dropped generator this way.
             sent = Thrown(error)
         if sent is not None:
             crossing.sent(sent)
@@ -175,7 +178,7 @@ async def _serve_async(reader: Reader, stub: Stub) -> AsyncGenerator[Any, Any]:
             return
         try:
             sent = yield value
-        except GeneratorExit:
+        except (GeneratorExit, asyncio.CancelledError):
             reader.crossing.closed()
             raise
         except BaseException as error:
