@@ -4,7 +4,7 @@
 #   make test         the tests; ARGS="-k verify" goes to pytest
 #   make lint         ruff, mypy and import-linter
 #   make test-crewai  the tests that need CrewAI, which has an environment of its own
-#   make test-races   100 recordings and replays of each race, in about ten minutes
+#   make test-races   100 recordings and replays of each race, in about six minutes
 #   make test-model   record and replay a real model, which is a download of several GB
 #
 #   PYTHON=python3.13   use this interpreter, in an environment of its own
