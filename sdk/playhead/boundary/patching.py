@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, TypeVar
 
+from playhead.boundary.scope import NOTHING, active
+
 H = TypeVar("H", bound=Callable[..., Any])
 
 _INHERITED = object()
@@ -43,9 +45,9 @@ class Patches:
         self.awaited.append(name)
         wrapt.register_post_import_hook(guarded, name)
 
-    def misfit(self, error: Exception) -> str:
-        """Report that the library did something unforeseen. Gives the reason, in words."""
-        return self._on_misfit(error, False)
+    def misfit(self, error: Exception) -> None:
+        """Report that the library did something unforeseen. In a replay this does not return."""
+        (active() or NOTHING).misfit(self._on_misfit(error, False))
 
     def replace(self, owner: Any, name: str, new: Any) -> None:
         old = vars(owner).get(name, _INHERITED)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import NOTHING, Call, active
+from playhead.boundary.scope import Call
 from playhead.boundary.seam import across, cross, is_wanted
 
 D = TypeVar("D", bound=Callable[..., Call | None])
@@ -40,7 +40,7 @@ def intercept(patches: Patches, owner: Any, name: str) -> Callable[[D], D]:
             try:
                 return describe(*(given.arguments[each] for each in needed))
             except Exception as error:
-                (active() or NOTHING).misfit(patches.misfit(error))
+                patches.misfit(error)
                 return None
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:

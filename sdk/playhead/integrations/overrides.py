@@ -11,7 +11,7 @@ from typing import Any
 import wrapt
 
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import NOTHING, Call, active
+from playhead.boundary.scope import NOTHING, Call
 from playhead.boundary.seam import across, cross, is_wanted
 
 Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], Call | None]
@@ -29,7 +29,7 @@ def described(patches: Patches, owner: object, describe: Callable[[], Call | Non
     try:
         return describe()
     except Exception as error:
-        (active() or NOTHING).misfit(patches.misfit(error))
+        patches.misfit(error)
         return None
 
 
@@ -94,7 +94,7 @@ class Family:
                 for name in self._names:
                     self._cover(cls, name)
         except Exception as error:
-            (active() or NOTHING).misfit(self._patches.misfit(error))
+            self._patches.misfit(error)
 
     def _cover(self, cls: type, name: str) -> None:
         owner = next((each for each in cls.__mro__ if name in vars(each)), None)

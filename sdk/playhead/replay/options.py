@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import playhead_semconv as semconv
+from playhead.envelope.recording import Recording
 from playhead_exporter.errors import PlayheadError
 
 
@@ -25,6 +27,10 @@ class Options:
     def __post_init__(self) -> None:
         if self.match not in ("strict", "order"):
             raise BadOption(f'{self.spell("match")} is "strict" or "order", not {self.match!r}.')
+
+    def all_skipped(self, recording: Recording) -> tuple[str, ...]:
+        """The URL patterns that the recording left out, and those of `skip`."""
+        return (*recording.root.attributes.get(semconv.RUN_SKIP, ()), *self.skip)
 
     def spell(self, option: str, value: str | None = None) -> str:
         """An option as its user would write it."""

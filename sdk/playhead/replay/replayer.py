@@ -68,7 +68,7 @@ class Replayer(Home):
         self.outsiders = Outsiders(self)
         self.block_lane = current_lane()
         self.rescue = Rescue(self.block_lane)
-        self._skip = (*recording.root.attributes.get(semconv.RUN_SKIP, ()), *options.skip)
+        self._skip = options.all_skipped(recording)
         self.left_behind = {
             (moment.owner or node.id, moment.lane)
             for node in recording.nodes

@@ -41,7 +41,7 @@ def replay_command(
     command = command or _stored_command(recording)
     seed = stated.get(semconv.RUN_HASH_SEED)
     with launching.new_handover() as files:
-        skip = (*stated.get(semconv.RUN_SKIP, ()), *options.skip)
+        skip = options.all_skipped(recording)
         passport = children.ReplayPassport(skip, options.allow_hosts, str(files.folder / "mailbox"))
         files.put_nodes("recording", recording.id, recording.nodes)
         plan = {

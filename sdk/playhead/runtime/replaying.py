@@ -70,7 +70,7 @@ class Replay:
 
     def __init__(self, recording: Recording, options: Options, mailbox: str | None = None) -> None:
         self.recording = recording
-        skip = (*recording.root.attributes.get(semconv.RUN_SKIP, ()), *options.skip)
+        skip = options.all_skipped(recording)
         self._passport = children.ReplayPassport(
             skip, options.allow_hosts, mailbox or children.unused_path()
         )

@@ -11,7 +11,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import NOTHING, Call, Scope, Unwind, active
+from playhead.boundary.scope import Call, Scope, Unwind, active
 from playhead.boundary.seam import across, cross, is_wanted
 
 _WAYS_IN = ("run", "arun", "invoke", "ainvoke", "_run", "_arun")
@@ -68,7 +68,7 @@ def _wrap(patches: Patches, way: str, method: Callable[..., Any]) -> Callable[..
         try:
             return _describe(tool, way, args, kwargs)
         except Exception as error:
-            (active() or NOTHING).misfit(patches.misfit(error))
+            patches.misfit(error)
             return None
 
     def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:

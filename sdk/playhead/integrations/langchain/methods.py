@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import NOTHING, Call, Scope, active
+from playhead.boundary.scope import Call, Scope, active
 from playhead.boundary.seam import across, cross, is_wanted
 from playhead.envelope.node import Kind
 
@@ -107,7 +107,7 @@ def hook(patches: Patches, cls: type, names: Iterable[str], describe: Describe) 
         try:
             return describe(invocation) if is_wanted() else None
         except Exception as error:
-            (active() or NOTHING).misfit(patches.misfit(error))
+            patches.misfit(error)
             return None
 
     def call(invocation: Invocation) -> Any:
@@ -204,7 +204,7 @@ def for_each_subclass(patches: Patches, base: type, visit: Callable[[type], None
             if patches.active:
                 visit(cls)
         except Exception as error:
-            (active() or NOTHING).misfit(patches.misfit(error))
+            patches.misfit(error)
 
     patches.replace(base, "__init_subclass__", classmethod(__init_subclass__))
     pending: list[type] = type.__subclasses__(base)

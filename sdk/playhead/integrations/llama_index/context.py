@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import NOTHING, Call, active, active_node
+from playhead.boundary.scope import Call, active_node
 from playhead.boundary.seam import across
 from playhead.envelope.values import canonical, encode
 from playhead.integrations.llama_index.forms import is_machinery, lineage, shown
@@ -106,7 +106,7 @@ async def with_effects(
             journal.store = ctx.store
             return (leaves := await _leaves(ctx)), _fingerprints(leaves)
         except Exception as error:
-            (active() or NOTHING).misfit(patches.misfit(error))
+            patches.misfit(error)
             return {}, {}
 
     async def watched() -> Any:

@@ -35,7 +35,7 @@ def install(patches: Patches, module: Any) -> None:
             tasks = {each.key: each for each in (*running, *result.started)}
             taken = next(key for key, each in tasks.items() if each.task is result.completed)
         except Exception as error:
-            node.misfit(patches.misfit(error))
+            patches.misfit(error)
             return result
         key = node.read("workflow.next_task", module.__name__, lambda: taken, clock=False)
         # A step's own failure is a result. What a task raises, such as a divergence, cannot wait.

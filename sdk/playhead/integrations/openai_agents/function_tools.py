@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, Process, active
+from playhead.boundary.scope import Process
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches
 from playhead.integrations.effects import Effects, note, set_effects_aside
@@ -40,7 +40,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
             call = _describe(tool, arguments)
             effects = effects_on(context)
         except Exception as error:
-            (active() or NOTHING).misfit(patches.misfit(error))
+            patches.misfit(error)
             call = None
         if call is None:
             return await perform()

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, active
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.fitting import require_parameters, require_use
@@ -70,7 +69,7 @@ def _hook_streaming(patches: Patches, agents: ModuleType) -> None:
                 store=lambda _: _outcome(result),
             )
         except Exception as error:
-            (active() or NOTHING).misfit(patches.misfit(error))
+            patches.misfit(error)
             return await original(*args, **given)
 
         left: list[Exception] = []

@@ -9,7 +9,6 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, active
 from playhead.boundary.seam import is_wanted
 from playhead.integrations import Block, Call, Patches, intercept
 from playhead.integrations.fitting import require_use
@@ -84,7 +83,7 @@ def _as_block(
         try:
             call = describe(self)
         except Exception as error:
-            (active() or NOTHING).misfit(patches.misfit(error))
+            patches.misfit(error)
             return opened
         return opened if call is None else _within(call, opened)
 

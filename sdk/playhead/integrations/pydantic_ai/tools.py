@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from playhead.boundary.scope import NOTHING, Process, active
+from playhead.boundary.scope import Process
 from playhead.boundary.seam import is_wanted
 from playhead.integrations import Call, Patches
 from playhead.integrations.fitting import require_parameters, require_use
@@ -114,7 +114,7 @@ def _hook_toolset(
             passes = this.continues(outer) or _goes_through_a_client_session(self, tool)
             effects = effects_on(ctx)
         except Exception as error:
-            (active() or NOTHING).misfit(patches.misfit(error))
+            patches.misfit(error)
             passes = True
         if passes:
             return await perform()
