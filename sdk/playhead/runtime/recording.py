@@ -41,6 +41,7 @@ def init(
     application: Iterable[str] | None = None,
     disable: Iterable[str] | None = None,
     build_id: str | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
 ) -> None:
     """Record from now on. Each outermost agent is a run, as is any call outside of one.
 
@@ -53,6 +54,7 @@ def init(
     - `application`: installed packages whose clock and random reads are to be recorded.
     - `disable`: hooks to leave out.
     - `build_id`: what to call this build. The default is the git commit.
+    - `checkpoints`: a folder, best on other storage, that gets checkpoints as the log grows.
 
     Raises `PlayheadError` if a setting is wrong or the log cannot be written. Calling it again
     changes the settings for the runs that begin afterwards. In a replay it records nothing.
@@ -65,6 +67,7 @@ def init(
         application=application,
         disable=disable,
         build_id=build_id,
+        checkpoints=checkpoints,
     )
     if any(scope is not None and scope.offline for scope in (active(), Process.scope)):
         prepare(settings, replaying=True)

@@ -28,6 +28,7 @@ class Settings:
     application: tuple[str, ...] = ()
     disable: tuple[str, ...] = ()
     build_id: str | None = None
+    checkpoints: Path | None = None
 
 
 def resolve(**given: Any) -> Settings:
@@ -136,5 +137,6 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "application": _texts,
     "disable": lambda value, folder: _among(switches(), "hook")(value, folder),
     "build_id": _text,
+    "checkpoints": _path,
 }
 _LISTS = frozenset({"redact", "skip", "application", "disable"})
