@@ -5,6 +5,7 @@ states with a wrong type, is left out.
 """
 
 from playhead.dialects.dialect import AttributeValue, Dialect, Prompt, Reply, Request
+from playhead.dialects.guessing import guess_prompt, guess_reply, guess_stream
 from playhead.dialects.reading import read_prompt, read_reply, read_request
 from playhead.dialects.table import DIALECTS, by_name, recognise
 
@@ -16,6 +17,9 @@ __all__ = [
     "Reply",
     "Request",
     "by_name",
+    "guess_prompt",
+    "guess_reply",
+    "guess_stream",
     "read_prompt",
     "read_reply",
     "read_request",

@@ -1,0 +1,1 @@
+"""What a recording shows once its nodes are read together: causal links and provenance."""
