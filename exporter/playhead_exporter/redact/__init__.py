@@ -1,6 +1,18 @@
-"""Removes credentials from whatever is about to be hashed, stored or exported."""
+"""Removes credentials and personal data from whatever is about to be hashed, stored or exported."""
 
 from playhead_exporter.redact.markers import MARKER
+from playhead_exporter.redact.pseudonyms import PSEUDONYM, Pseudonyms, normalised, pseudonym_key
 from playhead_exporter.redact.redactor import Redactor
+from playhead_exporter.redact.rules import RuleFailed, RuleItem, Rules
 
-__all__ = ["MARKER", "Redactor"]
+__all__ = [
+    "MARKER",
+    "PSEUDONYM",
+    "Pseudonyms",
+    "Redactor",
+    "RuleFailed",
+    "RuleItem",
+    "Rules",
+    "normalised",
+    "pseudonym_key",
+]

@@ -9,6 +9,9 @@ from playhead_exporter.redact.commands import redact_command
 from playhead_exporter.redact.credentials import Credentials
 from playhead_exporter.redact.headers import learn_headers, redact_headers
 from playhead_exporter.redact.known import KnownSecrets
+from playhead_exporter.redact.personal import Personal
+from playhead_exporter.redact.pseudonyms import Pseudonyms, pseudonym_key
+from playhead_exporter.redact.rules import Rules
 from playhead_exporter.redact.scanner import Scanner
 from playhead_exporter.redact.urls import redact_query, redact_url
 
@@ -24,16 +27,29 @@ class Redactor:
     redacting a result again changes nothing.
     """
 
-    def __init__(self) -> None:
+    def __init__(
+        self, rules: Rules | None = None, pseudonym: Callable[[str, str], str] | None = None
+    ) -> None:
+        """`pseudonym(rule, value)` replaces personal data; by default with the user's own key."""
         clean = CleanStrings()
         self._known = KnownSecrets(on_change=clean.forget)
         self._credentials = Credentials(self._known)
-        self._scanner = Scanner((self._credentials,), self._credentials, clean)
+        self._rules = rules
+        self._personal = None
+        if rules:
+            self._personal = Personal(rules, pseudonym or Pseudonyms(pseudonym_key()))
+        found = (self._credentials, self._personal) if self._personal else (self._credentials,)
+        self._scanner = Scanner(found, self._credentials, clean)
         self._known.read_environment()
 
     @property
     def rules(self) -> tuple[str, ...]:
-        return tuple(rule.name for rule in self._scanner.rules)
+        return self._rules.names if self._rules else (self._credentials.name,)
+
+    @property
+    def pseudonyms(self) -> frozenset[str]:
+        """Those issued so far, up to the first 10,000."""
+        return frozenset(self._personal.issued) if self._personal else frozenset()
 
     def text(self, text: str) -> str:
         """Free text. JSON stays valid and keeps its layout; clean text is returned as it is."""

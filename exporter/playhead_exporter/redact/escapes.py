@@ -1,0 +1,43 @@
+"""Reads through percent-encoding and backslash escapes, so that no rule has to."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from urllib.parse import unquote
+
+from playhead_exporter.redact.patterns import Pattern
+
+_PERCENT = "%(?:25)?"
+_ESCAPE = Pattern(
+    rf"(?i:{_PERCENT}[2-7][0-9a-f]|{_PERCENT}0[9ad]"
+    rf"|{_PERCENT}[c-f][0-9a-f](?:{_PERCENT}[89ab][0-9a-f]){{1,3}})"
+    r"|\\{1,8}+(?:u[0-9a-fA-F]{4}|[nrt\"'/])|&#(?:64|x40);"
+)
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
+
+
+def unescaped(text: str) -> tuple[str, Callable[[int], int]]:
+    """The text as it is meant, and a map from its positions to the original's."""
+    if "%" not in text and "\\" not in text and "&#" not in text:
+        return text, int
+    parts: list[str] = []
+    cuts, removed = [0], [0]  # as in `without_blobs`
+    position = 0
+    for escape in _ESCAPE.re.finditer(text):
+        parts += text[position : escape.start()], _character(escape[0])
+        position = escape.end()
+        removed.append(removed[-1] + len(escape[0]) - 1)
+        cuts.append(position - removed[-1])
+
+    def original(index: int) -> int:
+        return index + removed[bisect_right(cuts, index) - 1]
+
+    return "".join(parts) + text[position:], original
+
+
+def _character(escape: str) -> str:
+    if escape[0] == "%":
+        return unquote(escape if escape == "%25" else escape.replace("%25", "%"))[0]
+    if escape[0] == "&":
+        return "@"
+    code = escape.lstrip("\\")
+    return chr(int(code[1:], 16)) if code[0] == "u" else _CONTROLS.get(code, code)

@@ -1,0 +1,74 @@
+"""Field paths, and following them down through data."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+# What is left to match of each path that has begun to match. An empty one has matched.
+Progress = frozenset[tuple[str, ...]]
+
+_MOST_STEPS = 32
+_MOST_REMEMBERED = 4096
+
+
+def parse_path(path: str) -> tuple[str, ...]:
+    dotted = re.sub(r"\[\*?\]", "", path).removeprefix("$.").removeprefix(".")
+    steps = tuple(map(_folded, dotted.split(".")))
+    if re.search(r"[\[\]]", dotted) or any(step.isdigit() for step in steps):
+        problem = "has an index, but a path covers every item of a list"
+    elif not all(steps) or len(steps) > _MOST_STEPS or not "".join(steps).strip("*"):
+        problem = "is not a path"
+    else:
+        return steps
+    raise ValueError(
+        f'The redaction rule "field:{path}" {problem}. '
+        'Write names joined by dots, such as "field:customer.address" or "field:orders.*.name".'
+    )
+
+
+def _folded(name: str) -> str:
+    """One spelling for first_name, firstName and First-Name."""
+    return name.lower().replace("_", "").replace("-", "").replace(" ", "")
+
+
+class Paths:
+    """A path may begin at any depth. A list is no step, though a `*` may stand for it."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._whole = frozenset(map(parse_path, paths))
+        self._steps: dict[tuple[Progress, str], Progress] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._whole)
+
+    def into(self, progress: Progress, key: str) -> Progress:
+        """The progress under `key`. A dotted key, as span attributes have, is several steps."""
+        result = self._steps.get((progress, key))
+        if result is None:
+            result = self._step(progress, key)
+            if len(key) < 100:
+                if len(self._steps) >= _MOST_REMEMBERED:
+                    self._steps = {}
+                self._steps[progress, key] = result
+        return result
+
+    def into_list(self, progress: Progress) -> Progress:
+        return progress | {rest[1:] for rest in progress if rest[0] == "*"}
+
+    def _step(self, progress: Progress, key: str) -> Progress:
+        for name in _folded(key).split("."):
+            if name.isdigit():  # a flattened list, or a map by id
+                progress = self.into_list(progress)
+            else:
+                progress = frozenset(
+                    after for rest in progress | self._whole for after in _advanced(rest, name)
+                )
+            if () in progress:
+                break
+        return progress
+
+
+def _advanced(rest: tuple[str, ...], name: str) -> list[tuple[str, ...]]:
+    if rest[0] == "**":
+        return [rest, *_advanced(rest[1:], name)] if len(rest) > 1 else [()]
+    return [rest[1:]] if fnmatchcase(name, rest[0]) else []

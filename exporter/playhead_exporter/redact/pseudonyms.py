@@ -1,0 +1,101 @@
+"""What stands in the place of personal data, and the key that makes it."""
+
+import hmac
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from playhead_exporter.errors import PlayheadError
+
+# Reserved by RFC 2606, so no mail goes there. Validators that refuse `.invalid` accept it.
+_DOMAIN = "redacted.example"
+# Lower-case letters and hyphens need no escaping anywhere, and look like no number or key.
+PSEUDONYM = re.compile(
+    r"redacted-(?P<rule>[a-z]{1,20})-(?P<tag>[a-z]{14})(?:(?:@|%40|%2540)redacted\.example)?"
+)
+_TAG_LENGTH = 14
+_SHORTEST_KEY = 16
+_LONGEST_KEY = 4096
+_HOW = "`openssl rand -hex 32` makes one"
+
+
+class Pseudonyms:
+    """Gives each value a name that is the same in every run, and says nothing without the key."""
+
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+
+    def __call__(self, rule: str, value: str) -> str:
+        message = f"{rule}\0{normalised(rule, value)}".encode("utf-8", "surrogatepass")
+        digest = hmac.digest(self._key, message, "sha256")
+        tag = "".join(chr(ord("a") + byte % 26) for byte in digest[:_TAG_LENGTH])
+        return f"redacted-{rule}-{tag}@{_DOMAIN}" if rule == "email" else f"redacted-{rule}-{tag}"
+
+
+def normalised(rule: str, value: str) -> str:
+    """The one spelling that stands for all spellings of `value`."""
+    if rule in ("phone", "card", "iban"):
+        return "".join(filter(str.isalnum, value)).upper()
+    return value.lower() if rule == "email" else value
+
+
+def pseudonym_key(configured: str | None = None) -> bytes:
+    """The key that a setting gives, as a path or as text, else the one in the config folder."""
+    if not configured:
+        return _automatic_key()
+    path = os.path.expanduser(configured)
+    # Base64 has slashes too, so only a path's usual openings and endings make a missing one.
+    is_path = configured.startswith(("./", "../", "~/")) or configured.endswith(".key")
+    if is_path or os.path.exists(path) or re.fullmatch(r"(/[a-z0-9_.-]+)+/[\w.-]+", configured):
+        return _read(Path(path))
+    return _checked(os.fsencode(configured), "The pseudonym key")
+
+
+def _automatic_key() -> bytes:
+    # These cost the cryptography package, which a rule's importer should not pay for.
+    from playhead_exporter.log.atomic import replacing, sync_folder
+    from playhead_exporter.log.keys import keys_folder
+
+    path = keys_folder() / "pseudonym.key"
+    if os.path.exists(path):
+        return _read(path)
+    draft = path.with_name(f".playhead-{os.urandom(8).hex()}.key")
+    try:
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with replacing(draft, 0o600) as file:
+            file.write(os.urandom(32).hex().encode() + b"\n")
+        # Unlike a rename, a link fails if another process came first. Its key then counts.
+        with suppress(FileExistsError):
+            os.link(draft, path)
+        sync_folder(path.parent)
+    except (OSError, PlayheadError) as error:
+        cause = error.__cause__ or error
+        raise PlayheadError(
+            f"Cannot keep a pseudonym key in {path.parent}: {getattr(cause, 'strerror', cause)}. "
+            f"Set XDG_CONFIG_HOME to a writable folder, or give a key in the settings; {_HOW}."
+        ) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+    return _read(path)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return _checked(file.read(_LONGEST_KEY), f"The pseudonym key in {path}")
+    except OSError as error:
+        raise PlayheadError(
+            f"Cannot read the pseudonym key in {path}: {error.strerror}. "
+            f"Give a readable file, or the key as text; {_HOW}."
+        ) from None
+
+
+def _checked(key: bytes, what: str) -> bytes:
+    key = key.strip()
+    if b"PRIVATE KEY-----" in key:
+        raise PlayheadError(f"{what} is a signing key. Give it a key of its own; {_HOW}.")
+    if len(key) < _SHORTEST_KEY:
+        raise PlayheadError(f"{what} is shorter than {_SHORTEST_KEY} characters; {_HOW}.")
+    return key
