@@ -2,6 +2,8 @@
 
 from playhead.boundary.block import run
 from playhead.boundary.decorators import agent, llm, retrieval, step, tool
+from playhead.boundary.opting_out import off
+from playhead.boundary.reasoning import check, note, state
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import register_type
@@ -21,14 +23,18 @@ __all__ = [
     "__version__",
     "aflush",
     "agent",
+    "check",
     "flush",
     "init",
     "llm",
     "load",
+    "note",
+    "off",
     "register_type",
     "replay",
     "retrieval",
     "run",
+    "state",
     "step",
     "tool",
 ]

@@ -33,6 +33,10 @@ HTTP_REQUEST_HEADERS: Final = "playhead.http.request.headers"
 HTTP_RESPONSE_HEAD: Final = "playhead.http.response.head"
 RETRIEVAL_VERSION: Final = "playhead.retrieval.version"
 
+# The events `playhead.note` and `playhead.check`.
+REMARK_NAME: Final = "playhead.remark.name"
+REMARK_VALUE: Final = "playhead.remark.value"
+
 # The root of a run.
 RUN_STATUS: Final = "playhead.run.status"
 RUN_DIGEST: Final = "playhead.run.digest"

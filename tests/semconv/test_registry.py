@@ -71,8 +71,9 @@ def test_each_constant_is_named_after_its_attribute():
     assert spelt == list(CONSTANTS)
 
 
-def test_the_kinds_of_span_refer_to_every_attribute_and_to_no_other():
-    assert levels("span.playhead.run").keys() == REGISTRY.keys()
+def test_the_spans_and_events_refer_to_every_attribute_and_to_no_other():
+    referred = levels("span.playhead.run") | levels("event.playhead.note")
+    assert referred.keys() == REGISTRY.keys()
 
 
 def test_each_example_fits_its_type():
@@ -141,6 +142,8 @@ def tour(url):
         client.chat.completions.create(**ask)
         list(client.chat.completions.create(**ask, stream=True))
     httpx.get(url)
+    playhead.note("plan", playhead.state("memory", ["search"]))
+    playhead.check("found", True)
     search()
     numbers = count()
     next(numbers)
@@ -197,9 +200,13 @@ def test_real_spans_hold_what_the_registry_says(spans):
         assert held.keys() <= allowed.keys()
         assert held.keys() >= {name for name, level in wanted.items() if level == "required"}
         assert {name: value for name, value in held.items() if not fits(name, value)} == {}
+    events = [event for span in spans for event in span.events]
+    for event in events:
+        assert event.attributes.keys() <= levels(f"event.{event.name}").keys()
+        assert all(fits(*attribute) for attribute in event.attributes.items())
 
     def seen(name):
-        return {span.attributes[name] for span in spans if name in span.attributes}
+        return {each.attributes[name] for each in (*spans, *events) if name in each.attributes}
 
     # The check above is only worth as much as these spans cover.
     assert seen(semconv.NODE_KIND) >= {"agent", "step", "llm", "tool", "retrieval", "http"}

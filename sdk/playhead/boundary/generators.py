@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Awaitable, Generator
 from types import GeneratorType
 from typing import Any
 
-from playhead.boundary.scope import Crossing, Event, Scope, Stub, Thrown, current, inside
+from playhead.boundary.scope import Event, Passage, Scope, Stub, Thrown, current, inside
 from playhead.boundary.turns import advance, advance_async, await_turn, end, end_async, wait_turn
 
 
@@ -20,7 +20,7 @@ class Reader:
 
     __slots__ = ("crossing",)
 
-    def __init__(self, crossing: Crossing) -> None:
+    def __init__(self, crossing: Passage) -> None:
         self.crossing = crossing
 
     def __del__(self) -> None:
@@ -28,7 +28,7 @@ class Reader:
             self.crossing.closed()
 
 
-def observed(crossing: Crossing, inner: Any) -> Any:
+def observed(crossing: Passage, inner: Any) -> Any:
     """A generator of the same kind as `inner` that reports what passes through it."""
     outer: Any
     if type(inner) is GeneratorType:
@@ -41,7 +41,7 @@ def observed(crossing: Crossing, inner: Any) -> Any:
     return outer
 
 
-def stubbed(crossing: Crossing, stub: Stub, name: str) -> Any:
+def stubbed(crossing: Passage, stub: Stub, name: str) -> Any:
     serve: Any = _serve if stub.shape == "generator" else _serve_async
     outer = serve(Reader(crossing), stub)
     outer.__name__ = outer.__qualname__ = name

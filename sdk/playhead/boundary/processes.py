@@ -36,8 +36,8 @@ class _OnArrival:
 
 
 def _arrive(passport: Passport) -> None:
-    Process.scope = passport.scope()
-    current.set(None)
+    Process.scope = scope = passport.scope()
+    current.set(scope if scope.private else None)  # It then outlasts the child's own `init()`.
 
 
 def _passport() -> Passport | None:

@@ -15,6 +15,7 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from playhead.envelope.node import Kind, Shape
+from playhead.envelope.remarks import RemarkKind
 from playhead.envelope.values import Json
 
 if TYPE_CHECKING:
@@ -141,6 +142,8 @@ class Scope:
     """Whether a call is worth describing."""
     offline = False
     """Whether calls are answered from here, so that their input must be known in advance."""
+    private = False
+    """Whether what begins here has to stay unrecorded, wherever it goes on."""
 
     @property
     def node(self) -> Crossing | None:
@@ -155,6 +158,11 @@ class Scope:
     def enter(self, call: Call) -> Crossing | None:
         """Begin a node for a call, or give None to let the call pass."""
         return None
+
+    def leave_out(self, call: Call) -> None:
+        """A call is about to be made inside `off()`, and will be no node."""
+        if self.offline:
+            self.enter(call)  # Where it has no answer either, so it is refused.
 
     def check_network(self, host: str, port: int | None) -> None:
         """Raise if the program may not reach this address from here."""
@@ -184,7 +192,34 @@ class Muted(Scope):
         self._outer.check_network(host, port)
 
 
-class Crossing(Scope, ABC):
+class Passage(Scope):
+    """The scope of a call's body, which is told what the call hands over. This base drops that."""
+
+    def turn(self, event: Event) -> Turn | None:
+        """What to wait for before reporting the event."""
+        return None
+
+    def reshape(self, shape: Shape) -> None:
+        """The call turned out to hand over its result in this form."""
+
+    def chunk(self, value: object) -> None:
+        """The call hands over an item of its stream."""
+
+    def sent(self, value: object) -> None:
+        """The caller sent a value, or a `Thrown`, into the generator."""
+
+    def returned(self, value: object) -> Turn | None:
+        """End the node. Like `raised`, this gives what to wait for before going on."""
+        return None
+
+    def raised(self, error: BaseException) -> Turn | None:
+        return None
+
+    def closed(self) -> None:
+        """The reader has left the stream. Ending a node that has ended does nothing."""
+
+
+class Crossing(Passage, ABC):
     """A call on its way across the boundary, and the scope of whatever that call does.
 
     While recording, no method raises. In replay, any may raise `Unwind`.
@@ -199,10 +234,6 @@ class Crossing(Scope, ABC):
     def run_id(self) -> str: ...
 
     @abstractmethod
-    def turn(self, event: Event) -> Turn | None:
-        """What to wait for before reporting the event."""
-
-    @abstractmethod
     def begin(self) -> None: ...
 
     @abstractmethod
@@ -214,34 +245,16 @@ class Crossing(Scope, ABC):
         """State facts on the run's root. The first value for a key stays."""
 
     @abstractmethod
-    def reshape(self, shape: Shape) -> None:
-        """The call turned out to hand over its result in this form."""
-
-    @abstractmethod
-    def chunk(self, value: object) -> None: ...
-
-    @abstractmethod
-    def sent(self, value: object) -> None:
-        """The caller sent a value, or a `Thrown`, into the generator."""
-
-    @abstractmethod
-    def returned(self, value: object) -> Turn | None:
-        """End the node. Like `raised`, this gives what to wait for before going on."""
-
-    @abstractmethod
-    def raised(self, error: BaseException) -> Turn | None: ...
-
-    @abstractmethod
-    def closed(self) -> None:
-        """The reader has left the stream. Ending a node that has ended does nothing."""
-
-    @abstractmethod
     def fault(self, error: Exception) -> None:
         """The integration itself has failed. The node ends, and the run has a gap."""
 
     @abstractmethod
     def read(self, source: str, function: str, real: Callable[[], Json], *, clock: bool) -> Json:
         """A value from a source of entropy. A `clock` gives numbers that grow with time."""
+
+    @abstractmethod
+    def remark(self, kind: RemarkKind, name: str, value: object) -> None:
+        """The program makes a note or a check."""
 
     @abstractmethod
     def numbered(self, name: str) -> str:

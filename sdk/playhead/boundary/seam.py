@@ -10,6 +10,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from playhead.boundary import generators
+from playhead.boundary.opting_out import Off
 from playhead.boundary.scope import Call, Crossing, Event, Process, carried, inside
 from playhead.boundary.turns import advance, advance_async, await_turn, end, end_async, wait_turn
 from playhead.envelope.node import GENERATOR_SHAPES
@@ -27,7 +28,7 @@ def enter(call: Call) -> Crossing | None:
     """Hand a call to whatever is active. None means that it simply passes."""
     scope = carried()
     if Process.watchers and (
-        scope is None or (scope.listening and not (scope.offline or scope.node))
+        scope is None or (scope.listening and not (scope.offline or scope.node or scope.private))
     ):
         for watcher in Process.watchers:
             if (adopted := watcher(call)) is not None:
@@ -40,7 +41,7 @@ def cross(call: Call, perform: Callable[[], Any]) -> Any:
     """Make a call, or get its recorded result."""
     crossing = enter(call)
     if crossing is None:
-        return perform()
+        return _passed(perform())
     start(crossing)
     if (stub := crossing.stub) is not None:
         if stub.shape in GENERATOR_SHAPES:
@@ -68,13 +69,20 @@ async def across(call: Call, perform: Callable[[], Awaitable[Any]]) -> Any:
     """`cross`, for a call that is awaited."""
     crossing = enter(call)
     if crossing is None:
-        return await perform()
+        return _passed(await perform())
     await start_async(crossing)
     if (stub := crossing.stub) is None:
         return await _perform_async(crossing, perform)
     if stub.shape in GENERATOR_SHAPES:
         return generators.stubbed(crossing, stub, call.name)
     return (await advance_async(crossing, stub))[1]
+
+
+def _passed(result: Any) -> Any:
+    """A generator's body runs in its reader's scope, which may record what `off()` keeps out."""
+    if _is_fresh_generator(result) and isinstance(scope := carried(), Off):
+        return generators.observed(scope, result)
+    return result
 
 
 def start(crossing: Crossing) -> None:

@@ -6,14 +6,14 @@ import asyncio
 import contextlib
 from typing import Any
 
-from playhead.boundary.scope import Crossing, Event, Stub, Turn, Unwind
+from playhead.boundary.scope import Event, Passage, Stub, Turn, Unwind
 
 # After these there is nothing to wait for, and in a generator or coroutine no way to.
 _ABRUPT = (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, Unwind)
 _MOST_CANCELLATIONS = 8
 
 
-def wait_turn(crossing: Crossing, turn: Turn | None) -> None:
+def wait_turn(crossing: Passage, turn: Turn | None) -> None:
     if turn is None:
         return
     try:
@@ -23,7 +23,7 @@ def wait_turn(crossing: Crossing, turn: Turn | None) -> None:
         raise
 
 
-async def await_turn(crossing: Crossing, turn: Turn | None) -> None:
+async def await_turn(crossing: Passage, turn: Turn | None) -> None:
     """Wait in a task. What a cancellation means for the node is left to the caller."""
     if turn is None:
         return
@@ -36,7 +36,7 @@ async def await_turn(crossing: Crossing, turn: Turn | None) -> None:
         raise
 
 
-def end(crossing: Crossing, result: object = None, error: BaseException | None = None) -> None:
+def end(crossing: Passage, result: object = None, error: BaseException | None = None) -> None:
     """End a node that was performed."""
     abrupt = isinstance(error, _ABRUPT)
     if not abrupt:
@@ -47,7 +47,7 @@ def end(crossing: Crossing, result: object = None, error: BaseException | None =
 
 
 async def end_async(
-    crossing: Crossing, result: object = None, error: BaseException | None = None
+    crossing: Passage, result: object = None, error: BaseException | None = None
 ) -> None:
     if isinstance(error, _ABRUPT):
         crossing.raised(error)
@@ -66,14 +66,14 @@ async def end_async(
             _postpone(cancellation)
 
 
-def advance(crossing: Crossing, stub: Stub, sent: object = None) -> tuple[bool, Any]:
+def advance(crossing: Passage, stub: Stub, sent: object = None) -> tuple[bool, Any]:
     """Take a stub's next event when its turn comes."""
     wait_turn(crossing, stub.turn())
     return stub.advance(sent)
 
 
 async def advance_async(
-    crossing: Crossing, stub: Stub, sent: object = None, *, resumable: bool = False
+    crossing: Passage, stub: Stub, sent: object = None, *, resumable: bool = False
 ) -> tuple[bool, Any]:
     """A `resumable` stream can be read again after a cancelled read."""
     early: asyncio.CancelledError | None = None

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
-from playhead.envelope import values
+from playhead.envelope import remarks, values
 from playhead.envelope.node import UNFINISHED_UPLOAD, Node
 from playhead.envelope.values import Json
 
@@ -56,6 +56,10 @@ def outcome(node: Node) -> dict[str, Json]:
         "error": node.error_data and node.error_data.get("value"),
         "cancelled": node.state == "cancelled" or None,
     }
+    if node.remarks:
+        # Checks lead, since one that failed says more than the output that followed from it.
+        parts = {"checks": remarks.by_name(node.remarks, "check") or None, **parts}
+        parts["notes"] = remarks.by_name(node.remarks, "note") or None
     return {key: value for key, value in parts.items() if value is not None}
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import playhead_semconv as semconv
 from playhead.envelope import values
+from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 
 Kind = Literal["agent", "step", "llm", "tool", "retrieval", "http", "state"]
@@ -89,6 +90,7 @@ class Node:
     end: Mark | None = None
     moments: tuple[Moment, ...] = ()
     entropy: tuple[Draws, ...] = ()
+    remarks: tuple[Remark, ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)
     trace_id: str = ""
     span_parent_id: str | None = None
@@ -129,6 +131,16 @@ class Node:
             return ""
         name, message = self.error_data.get("type"), self.error_data.get("message")
         return f"{name}: {message}" if message else str(name)
+
+    @property
+    def notes(self) -> list[tuple[str, Any]]:
+        """The name and value of each `playhead.note` made in this node, in order."""
+        return [(r.name, self._decode(r.data)) for r in self.remarks if r.kind == "note"]
+
+    @property
+    def checks(self) -> list[tuple[str, bool]]:
+        """The name and outcome of each `playhead.check` made in this node, in order."""
+        return [(r.name, bool(r.data)) for r in self.remarks if r.kind == "check"]
 
     @property
     def chunks(self) -> list[Any]:

@@ -1,4 +1,4 @@
-"""What happens in a node besides calls: entropy is read, timers fire, and threads do jobs."""
+"""What happens in a node besides calls: remarks, reads of entropy, timers and threads' jobs."""
 
 from __future__ import annotations
 
@@ -10,14 +10,17 @@ from typing import Any
 from playhead.boundary.lanes import Lane
 from playhead.boundary.logged import warn_once
 from playhead.envelope.node import Draws, Moment
+from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 from playhead.record.clock import EventClock
+from playhead_exporter.errors import PlayheadError
 
 MOST_DRAWS = 100_000
 """For each node. One busy function may take a tenth, so that it does not crowd out the others."""
 MOST_MOMENTS = 100_000
+MOST_REMARKS = 100_000
 
-# An open node is written again as its entropy grows, so that a killed run still replays. Each
+# An open node is written again as its observations grow, so that a killed run still replays. Each
 # write repeats the values before, so this stops while that is cheap.
 _REWRITTEN_UP_TO = 1_000
 
@@ -27,13 +30,14 @@ NoteMoment = Callable[..., None]
 class Observations:
     """Use it under the run's lock."""
 
-    __slots__ = ("_count", "_draws", "_moments", "closed")
+    __slots__ = ("_count", "_draws", "_moments", "closed", "remarks")
 
     def __init__(self) -> None:
         self.closed = False
         self._draws: dict[tuple[str, str, str, str], list[Json]] = {}
         self._moments: list[Moment] = []
         self._count = 0
+        self.remarks: list[Remark] = []
 
     def draw(self, source: str, function: str, owner: str, lane: str, value: Json) -> bool:
         """Keep a value, and say whether the open node is worth writing again."""
@@ -44,6 +48,13 @@ class Observations:
         self._draws.setdefault(key, []).append(value)
         self._count += 1
         return self._count <= _REWRITTEN_UP_TO
+
+    def remark(self, remark: Remark) -> bool:
+        """Keep a note or a check, and say whether the open node is worth writing again."""
+        if len(self.remarks) >= MOST_REMARKS:
+            raise PlayheadError(f"a node has more than {MOST_REMARKS:,} notes and checks")
+        self.remarks.append(remark)
+        return len(self.remarks) <= _REWRITTEN_UP_TO
 
     def moment(
         self, kind: Any, owner: str, lane: str, site: str, delay: float, clock: EventClock

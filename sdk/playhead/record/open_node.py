@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from hashlib import sha256
 from time import time_ns
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
-from playhead.boundary.lanes import Lane, current_lane, running_task
-from playhead.boundary.scope import Call, Crossing, Event, Job, Passport, Scope, Timer, Turn
+from playhead.boundary.lanes import current_lane, running_task
+from playhead.boundary.scope import Call, Crossing, Event, Passport, Scope, Turn
 from playhead.envelope import digest, values
 from playhead.envelope.node import (
     EXECUTING_KINDS,
@@ -25,17 +23,17 @@ from playhead.envelope.node import (
     Source,
     State,
 )
+from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 from playhead.record.intake import Intake, storable, take_in
-from playhead.record.observations import Observations, RecordedJob, RecordedTimer
 from playhead.record.outputs import Gatherer, Items, Output, Value
 from playhead.record.response import Response
 from playhead.record.run import Run
+from playhead.record.witness import Witness
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Redactor
 
 _MOST_CHUNKS = 1_000_000
-_LONGEST_LANE = 200
 
 
 class Home(Scope):
@@ -50,14 +48,16 @@ class Home(Scope):
         return None
 
 
-class OpenNode(Crossing):
+class OpenNode(Witness):
     """Records one call. A fault in here marks the run as having a gap, and goes no further."""
 
     source: Source = "recorded"
+    parent: OpenNode | None
 
     def __init__(
         self, home: Home, run: Run, parent: OpenNode | None, call: Call, intake: Intake
     ) -> None:
+        super().__init__()
         self.id = os.urandom(8).hex()
         self.home, self.run, self.parent, self.intake = home, run, parent, intake
         self.lane = current_lane()
@@ -71,12 +71,10 @@ class OpenNode(Crossing):
             else Value()
         )
         self.attributes = dict(intake.attributes)
-        self.observations = Observations()
         self.start: Mark | None = None
         self.chunk_marks: list[Mark] = []
         self.start_ns = 0
         self.ended = self.late = self.holds_run = False
-        self._counts: dict[str, int] = {}
         self._broken = self._merged = False
         self._marked = call.function is not None
         task = running_task()
@@ -139,6 +137,10 @@ class OpenNode(Crossing):
 
     def misfit(self, reason: str) -> None:
         self.run.gap(PlayheadError(reason), logged=True)
+
+    def leave_out(self, call: Call) -> None:
+        if self.node is not None and call.kind not in EXECUTING_KINDS:
+            self.run.gap(PlayheadError("a call was made inside playhead.off()"), logged=True)
 
     def register(self) -> OpenNode:
         with self.run.lock:
@@ -319,6 +321,7 @@ class OpenNode(Crossing):
             lane=self.lane.path_in(parent.id) if parent else "",
             start=self.start,
             chunk_marks=tuple(self.chunk_marks),
+            remarks=self.remarks(),
             attributes=dict(self.attributes),
             trace_id=self.trace_id,
             span_parent_id=self.span_parent_id,
@@ -326,77 +329,15 @@ class OpenNode(Crossing):
             **more,
         )
 
+    def remarks(self) -> tuple[Remark, ...]:
+        return tuple(self.observations.remarks)
+
     def snapshot(self) -> Node:
-        """The node as it stands, still open."""
         with self.run.lock:
             moments, entropy = self.observations.so_far()
             node = self.draft("open", Output(), moments=moments, entropy=entropy)
         attributes = self.run.root_attributes() if self.parent is None else {}
         return replace(node, chunk_marks=(), attributes={**node.attributes, **attributes})
-
-    # What the hooks see happen in the node.
-
-    def read(self, source: str, function: str, real: Callable[[], Json], *, clock: bool) -> Json:
-        value = real()
-        self.remember(source, function, value)
-        return value
-
-    def remember(self, source: str, function: str, value: Json) -> None:
-        try:
-            if isinstance(value, str):
-                value = self.run.redactor.text(value)
-            lane = current_lane().path_in(self.id)
-            with self.run.lock:
-                holder, owner = self._holder()
-                if holder is not None and holder.observations.draw(
-                    source, function, owner, lane, value
-                ):
-                    self.run.sink.opened(holder)
-        except Exception as error:
-            self.run.gap(error)
-
-    def note_moment(self, kind: Any, lane: Lane, site: str = "", delay: float = 0.0) -> None:
-        if self.node is None:
-            return
-        with self.run.lock:
-            holder, owner = self._holder()
-            if holder is not None:
-                path = lane.path_in(self.id)
-                holder.observations.moment(kind, owner, path, site, delay, self.run.clock)
-
-    def _holder(self) -> tuple[OpenNode | None, str]:
-        """The nearest node that can still store what happens here, and this one's id if not it."""
-        holder: OpenNode | None = self
-        while holder is not None and holder.observations.closed:
-            holder = holder.parent
-        return holder, "" if holder is self else self.id
-
-    def numbered(self, name: str) -> str:
-        lane = current_lane()
-        # A task's counts go when the task does, so that a long run does not pile them up.
-        counts = lane.counts if lane.node_id == self.id else self._counts
-        counts[name] = count = counts.get(name, 0) + 1
-        return f"{storable(name)}#{count}"
-
-    def spawn(self, name: str) -> Lane:
-        parent = current_lane()
-        start = parent.path_in(self.id)
-        if len(start) > _LONGEST_LANE:
-            start = "/" + sha256(start.encode()).hexdigest()[:16]
-        self.run.clock.concurrent = True
-        # Counted by name, since a library may start a job of its own in one run only.
-        path = f"{start}/{self.numbered(name)}"
-        return Lane(path, self.id, parent, callers.call_site() or parent.site)
-
-    def approach(self, site: str, *, yields: bool = False) -> Callable[[], None]:
-        return partial(self.note_moment, "point", current_lane(), site)
-
-    def job(self, lane: Lane, *, application: bool) -> Job:
-        self.run.jobs.add(job := RecordedJob(self.note_moment, lane, application, self.run.jobs))
-        return job
-
-    def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
-        return RecordedTimer(self.note_moment, current_lane(), site, delay)
 
 
 def _stored_error(error: BaseException, redactor: Redactor) -> Json:

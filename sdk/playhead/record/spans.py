@@ -7,8 +7,9 @@ from typing import Any, get_args
 import playhead_semconv as semconv
 from playhead.envelope import values
 from playhead.envelope.node import KINDS, Draws, Mark, Moment, Node, Shape, Source, State
+from playhead.envelope.remarks import Remark, RemarkKind
 from playhead.record.intake import storable
-from playhead_exporter.otlp import SpanData, SpanKind, StatusCode
+from playhead_exporter.otlp import EventData, SpanData, SpanKind, StatusCode
 
 _PAYLOADS = {
     semconv.INPUT: "input_data",
@@ -34,6 +35,8 @@ _CHOICES = {
     "shape": get_args(Shape),
     "source": get_args(Source),
 }
+
+_EVENTS: dict[str, RemarkKind] = {"playhead.note": "note", "playhead.check": "check"}
 
 SCOPE = "playhead"
 
@@ -68,6 +71,7 @@ def to_span(run_id: str, node: Node) -> SpanData:
         start_ns=node.start_ns,
         end_ns=node.end_ns or node.start_ns,
         attributes=attributes,
+        events=tuple(map(_event, node.remarks)),
         status_code=StatusCode.ERROR if node.failed else StatusCode.UNSET,
         status_message=storable(node.error_text[:500]),
         scope_name=SCOPE,
@@ -113,6 +117,7 @@ def from_span(span: SpanData, *, trusted: bool) -> Node:
         end=marks[-1] if ended and len(marks) > 1 else None,
         moments=take(semconv.NODE_MOMENTS, lambda data: tuple(map(_moment, data)), "[]"),
         entropy=take(semconv.ENTROPY, lambda data: tuple(map(_draws, data)), "[]"),
+        remarks=tuple(_remark(event) for event in span.events if event.name in _EVENTS),
         attributes=attributes,
         trace_id=span.trace_id,
         span_parent_id=span.parent_span_id,
@@ -131,6 +136,27 @@ def _span_name(node: Node) -> str:
         return str(attributes.get(semconv.HTTP_REQUEST_METHOD, node.name))
     subject = attributes.get(semconv.GEN_AI_DATA_SOURCE_ID, node.name)
     return f"{attributes.get(semconv.GEN_AI_OPERATION_NAME, node.kind)} {subject}"
+
+
+def _event(remark: Remark) -> EventData:
+    attributes = {
+        semconv.REMARK_NAME: remark.name,
+        semconv.REMARK_VALUE: values.dumps(remark.data),
+        semconv.NODE_LANE: remark.lane,
+        semconv.NODE_SITE: remark.site,
+    }
+    stated = {key: text for key, text in attributes.items() if text}
+    return EventData(f"playhead.{remark.kind}", remark.time_ns, stated)
+
+
+def _remark(event: EventData) -> Remark:
+    stated = event.attributes
+    try:
+        name, data = str(stated[semconv.REMARK_NAME]), values.loads(stated[semconv.REMARK_VALUE])
+    except (values.Undecodable, TypeError, ValueError, LookupError) as error:
+        raise ValueError(f"its event {event.name} is cut off or malformed") from error
+    lane, site = (str(stated.get(key, "")) for key in (semconv.NODE_LANE, semconv.NODE_SITE))
+    return Remark(_EVENTS[event.name], name, data, lane, site, event.time_ns)
 
 
 def _same(data: Any) -> Any:

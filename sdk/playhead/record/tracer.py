@@ -42,6 +42,8 @@ class SpanMaker(IdGenerator, SpanProcessor):
         span = self._tracer.start_span(
             data.name, context, kind, data.attributes, start_time=data.start_ns
         )
+        for event in data.events:
+            span.add_event(event.name, event.attributes, event.time_ns)
         if data.status_code == StatusCode.ERROR:
             span.set_status(trace.StatusCode.ERROR, data.status_message or None)
         span.end(data.end_ns)

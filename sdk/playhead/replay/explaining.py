@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import playhead_semconv as semconv
+from playhead.boundary.scope import Call
 from playhead.envelope.difference import Difference, path_text
 from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
+from playhead.envelope.remarks import RemarkKind, by_name
 from playhead.envelope.selectors import series
 from playhead.record import facts
 from playhead.record.intake import Intake
@@ -18,6 +20,7 @@ from playhead.replay.matching import Matcher
 from playhead.replay.options import Options
 
 _MOST_LISTED = 4
+_REMARKS: dict[str | int, RemarkKind] = {"checks": "check", "notes": "note"}
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,8 @@ class Explainer:
             return stopped_at(parent, site, f"before this call of {_called(call)}")
         if namesakes:
             same = [node for node in namesakes if self.matcher.difference(node, call) is None]
-            count = "once" if len(namesakes) == 1 else f"{len(namesakes)} times"
             lines = [
-                f"This call is one too many: it was recorded {count}, and "
+                f"This call is one too many: it was recorded {_times(namesakes)}, and "
                 f"{(same or namesakes)[-1].title} was already used."
             ]
         else:
@@ -82,13 +84,18 @@ class Explainer:
         return Finding(node.selector, node.title, (*lines,), (*advice,), site, path)
 
     def changed_outcome(self, recorded: Node, now: Node, difference: Difference) -> Finding:
-        path = path_text(difference.path)
+        path, site = path_text(difference.path), now.site
+        kind = _REMARKS.get(difference.path[0])
         if now.late:
             lines = ["It was still at work when the run ended. In the recording it had finished."]
         elif difference.path[0] in ("error", "cancelled") or recorded.failed != now.failed:
             lines = [f"In the recording it {_ending(recorded)}.", f"Now it {_ending(now)}."]
-            if recorded.error_text == now.error_text:
+            if kind is not None:
+                lines += self._changed_remark(kind, recorded, now, difference)[0]
+            elif recorded.error_text == now.error_text:
                 lines += self._differs(difference, path)
+        elif kind is not None:
+            lines, site = self._changed_remark(kind, recorded, now, difference)
         elif now.partial and len(now.chunk_marks) < len(recorded.chunk_marks):
             read, all_of_it = (
                 len(node.chunk_marks) - (node.shape == "exchange") for node in (now, recorded)
@@ -98,7 +105,33 @@ class Explainer:
             lines = self._differs(difference, path)
         order = self.options.spell("match", "order")
         advice = f"To have this reported, and not fail the replay, pass {order}."
-        return Finding(recorded.selector, recorded.title, (*lines,), (advice,), now.site, path)
+        return Finding(recorded.selector, recorded.title, (*lines,), (advice,), site, path)
+
+    def _changed_remark(
+        self, kind: RemarkKind, recorded: Node, now: Node, difference: Difference
+    ) -> tuple[list[str], str]:
+        """What became of a note or a check, and where it is made."""
+        before, after = by_name(recorded.remarks, kind), by_name(now.remarks, kind)
+        whole_side = (name for name in before | after if before.get(name) != after.get(name))
+        name = str(difference.path[1]) if len(difference.path) > 1 else next(whole_side)
+        old, new = before.get(name, []), after.get(name, [])
+        made = (r for r in (*now.remarks, *recorded.remarks) if (r.kind, r.name) == (kind, name))
+        site = next((remark.site for remark in made), now.site)
+        subject = f'The {kind} "{name}"'
+        if not new:
+            how = f"it {_outcomes(old)}" if kind == "check" else "it was made"
+            return [f"{subject} was skipped. In the recording {how}."], site
+        if not old:
+            return [f"{subject} is new: it is not in the recording."], site
+        if kind == "check":
+            return [f"{subject} {_outcomes(new)}. In the recording it {_outcomes(old)}."], site
+        if len(old) != len(new):
+            return [f"{subject} was made {_times(new)}. In the recording: {_times(old)}."], site
+        # Notes are compared in sorted order, so those that both sides have may be out of step.
+        gone, come = [n for n in old if n not in new], [n for n in new if n not in old]
+        if len(old) > 1 and gone and come:
+            difference = Difference((), gone[0], come[0])
+        return self._differs(difference, subject), site
 
     def unused(self, nodes: list[Node]) -> Finding:
         first, rest = nodes[0], [node.selector for node in nodes[1:]]
@@ -161,6 +194,25 @@ def stopped_at(node: Node, site: str, where: str = "while this call was at work"
     line = f"The run is incomplete: its recording breaks off {where}. Replay stopped there."
     finding = Finding(node.selector, node.title, (line,), site=site)
     return replace(finding, heading="Replay of an incomplete run stopped at")
+
+
+def opted_out(call: Call, site: str) -> Finding:
+    name = series(call.kind, call.name)
+    line = "This call is inside playhead.off(), so it has no recorded answer. It was not made."
+    advice = "Put playhead.off() around the whole run, or inside a @playhead.tool."
+    return Finding(name, name, (line,), (advice,), site)
+
+
+def _times(items: Sequence[object]) -> str:
+    return "once" if len(items) == 1 else f"{len(items)} times"
+
+
+def _outcomes(checks: Sequence[object]) -> str:
+    if len(checks) > _MOST_LISTED:
+        failed = [str(place) for place, passed in enumerate(checks, 1) if not passed]
+        places = f" (number {', '.join(failed[:_MOST_LISTED])})" if failed else ""
+        return f"failed {len(failed)} of {len(checks)} times{places}"
+    return ", then ".join("passed" if passed else "failed" for passed in checks)
 
 
 def _called(call: Intake) -> str:

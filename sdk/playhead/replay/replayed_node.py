@@ -6,13 +6,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from playhead.boundary import callers
 from playhead.boundary.lanes import Lane, current_lane
 from playhead.boundary.scope import Call, Crossing, Event, Job, Scope, Timer, Turn
 from playhead.envelope import digest
 from playhead.envelope.node import EXECUTING_KINDS, Node, State
+from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 from playhead.record.open_node import OpenNode
 from playhead.replay.choosing import Choice
+from playhead.replay.explaining import opted_out
 from playhead.replay.pacing import PacedJob, PacedTimer, paced_point
 from playhead.replay.stub import RecordedStub
 
@@ -49,6 +52,11 @@ class ReplayedNode(OpenNode):
         if self.node is None:
             return self.replayer.enter_after(call, self.run)
         return None if self.is_same_call(call) else self.replayer.admit(self, call)
+
+    def leave_out(self, call: Call) -> None:
+        if call.kind not in EXECUTING_KINDS and not self.live_above:
+            finding = opted_out(call, callers.call_site())
+            self.replayer.refuse(finding, current_lane())
 
     def misfit(self, reason: str) -> None:
         self.replayer.misfit(reason)
@@ -152,6 +160,9 @@ class ReplayedNode(OpenNode):
         if self.parent is not None and (finding := self.replayer.comparison.judge(node, recorded)):
             self.replayer.fail(finding)
         return node
+
+    def remarks(self) -> tuple[Remark, ...]:
+        return self.recorded.remarks if self._stub and self.recorded else super().remarks()
 
     def _set_backoff(self, failed: bool) -> None:
         # The lane that sleeps may be the one that started the lane that called.

@@ -122,6 +122,16 @@ groups:
         brief: "JSON: the clock and random values that the application read in the node."
         type: string
         examples: ['[["time.time","agent.py:ask","","",[1798185600.5]]]']
+      - id: playhead.remark.name
+        stability: development
+        brief: "The name that the program gave a note or a check."
+        type: string
+        examples: ['total matches']
+      - id: playhead.remark.value
+        stability: development
+        brief: "JSON: the value of a note, or whether a check passed."
+        type: string
+        examples: ['"Look up the order first."', 'true']
       - id: playhead.dialect
         stability: development
         brief: "The wire format of a model call."
