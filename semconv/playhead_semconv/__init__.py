@@ -32,6 +32,7 @@ DIALECT: Final = "playhead.dialect"
 HTTP_REQUEST_HEADERS: Final = "playhead.http.request.headers"
 HTTP_RESPONSE_HEAD: Final = "playhead.http.response.head"
 RETRIEVAL_VERSION: Final = "playhead.retrieval.version"
+TOOL_SIGNATURE: Final = "playhead.tool.signature"
 
 # The events `playhead.note` and `playhead.check`.
 REMARK_NAME: Final = "playhead.remark.name"

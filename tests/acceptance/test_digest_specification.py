@@ -17,6 +17,13 @@ def tree_hash(span_id, spans):
     outcome = (
         {"output": json.loads(stated["playhead.output"])} if "playhead.output" in stated else {}
     )
+    for event in stated["events"]:
+        said = {each["key"]: each["value"]["stringValue"] for each in event["attributes"]}
+        named = outcome.setdefault(event["name"].removeprefix("playhead.") + "s", {})
+        group = named.setdefault(said["playhead.remark.name"], [])
+        group.append(json.loads(said["playhead.remark.value"]))
+        if event["name"] == "playhead.note":
+            group.sort(key=json.dumps)
     own = hashed([stated["playhead.node.kind"], stated["playhead.node.name"]])
     own += hashed(json.loads(stated["playhead.input"])) + hashed(outcome)
     children = [id for id, each in spans.items() if each.get("playhead.node.parent") == span_id]
@@ -27,12 +34,20 @@ def tree_hash(span_id, spans):
 
 def test_the_digest_is_as_specified(log):
     look = playhead.tool(lambda key: {"z": key, "a": [1.5, None, "é"]}, name="look")
-    playhead.agent(lambda keys: [look(key) for key in keys] and None, name="agent")(["x", "y"])
+
+    @playhead.agent
+    def agent(keys):
+        for key in keys:
+            playhead.note("next", key)
+            playhead.check("found", look(key)["z"] == "y")
+
+    agent(["y", "x"])
     cli("export", "last", "--format", "otlp-json", "-o", "run.json")
     spans = {
         span["spanId"]: {
             each["key"]: each["value"].get("stringValue") for each in span["attributes"]
         }
+        | {"events": span.get("events", [])}
         for line in Path("run.json").read_text().splitlines()
         for resource in json.loads(line)["resourceSpans"]
         for scope in resource["scopeSpans"]

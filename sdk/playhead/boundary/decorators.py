@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import json
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, TypeVar, overload
@@ -126,7 +127,10 @@ def _decorate(
         if active() is None and not Process.watchers:
             return None
         given = arguments.by_name(args, kwargs)
-        return Call(kind, label, given, attributes=attributes, function=wrapper)
+        stated = attributes
+        if kind in ("tool", "retrieval"):
+            stated = {**attributes, semconv.TOOL_SIGNATURE: arguments.roles(given)}
+        return Call(kind, label, given, attributes=stated, function=wrapper)
 
     wrapper = _wrap(function, describe)
     if (entry := entry_point(function)) is not None:
@@ -173,6 +177,13 @@ def _name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def _is_same(value: object, default: object) -> bool:
+    # Only a builtin is compared, since any other `==` is the user's code.
+    kind = type(value)
+    is_builtin = kind is str or kind is int or kind is float
+    return value is default or (is_builtin and kind is type(default) and value == default)
+
+
 class _Arguments:
     """Names a call's arguments, so that `f(1)` and `f(x=1)` are the same call."""
 
@@ -190,6 +201,18 @@ class _Arguments:
                 f"{_name_of(function)} are: {', '.join(parameters) or 'none'}."
             )
         self._excluded = excluded | ({next(iter(parameters), "")} & {"self", "cls"})
+        named = {n: p for n, p in parameters.items() if n not in (self._rest, self._extra)}
+        self._defaults = {n: p.default for n, p in named.items() if p.default is not p.empty}
+        self._roles = {
+            "required": sorted(named.keys() - self._defaults),
+            "excluded": sorted(excluded),
+        }
+
+    def roles(self, given: Mapping[str, Any]) -> str:
+        """What tells a default, or the program's own context, from an argument that was added."""
+        defaults = [n for n, d in self._defaults.items() if n in given and _is_same(given[n], d)]
+        roles = {**self._roles, "defaults": defaults}
+        return json.dumps({role: names for role, names in roles.items() if names})
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Mapping[str, Any]:
         given = self._bind(args, kwargs)

@@ -9,6 +9,7 @@ from typing import Any
 from rich.text import Text
 
 import playhead_semconv as semconv
+from playhead.analysis.conversation import reasoning
 from playhead.cli import terminal
 from playhead.envelope import values
 from playhead.envelope.difference import printable
@@ -17,6 +18,13 @@ from playhead.envelope.recording import Recording
 from playhead.runtime.exporting import content
 
 _LONGEST = 400
+_MOST_DETAILS = 20
+_SAMPLING = {
+    "temperature": semconv.GEN_AI_REQUEST_TEMPERATURE,
+    "top_p": semconv.GEN_AI_REQUEST_TOP_P,
+    "top_k": semconv.GEN_AI_REQUEST_TOP_K,
+    "seed": semconv.GEN_AI_REQUEST_SEED,
+}
 _KIND_STYLES = {"llm": "magenta", "tool": "cyan", "retrieval": "blue", "http": "yellow"}
 
 
@@ -31,6 +39,7 @@ def lines(recording: Recording) -> Iterator[Text]:
     facts = {
         "digest": recording.digest,
         "build": recording.root.attributes.get(semconv.RUN_BUILD_ID),
+        "hash seed": recording.root.attributes.get(semconv.RUN_HASH_SEED),
         "tags": _brief(recording.tags) if recording.tags else None,
         "linked to": recording.link,
         "gap": "; ".join(recording.gaps),
@@ -70,6 +79,7 @@ def _headline(node: Node) -> Text:
     remarks = [
         terminal.duration(node.start_ns, node.end_ns),
         f"{tokens[0]}+{tokens[1] or 0} tokens" if tokens[0] is not None else "",
+        *(f"{name} {stated[key]}" for name, key in _SAMPLING.items() if key in stated),
         node.site,
     ]
     flags = [
@@ -95,6 +105,7 @@ def _details(node: Node) -> Iterator[tuple[str, str, str]]:
             yield "→", _arguments(values.plain(sent)), ""
     elif node.input_data:
         yield "→", _arguments(values.plain(node.input_data)), ""
+    yield from _reasoning_record(node)
     if answers := said.get(semconv.GEN_AI_OUTPUT_MESSAGES):
         yield "←", _message(answers[0]), ""
     elif node.shape == "exchange" and node.output_data is not None:
@@ -106,8 +117,27 @@ def _details(node: Node) -> Iterator[tuple[str, str, str]]:
         yield "✗", node.error_text, "red"
 
 
+def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
+    for text in reasoning(node):
+        yield "reasoning", " ".join(text[: 2 * _LONGEST].split()), "italic"
+    for draws in node.entropy[:_MOST_DETAILS]:
+        read = ", ".join(map(_brief, draws.values[:_MOST_DETAILS]))
+        yield "read", f"{draws.source} in {draws.function}: {read}", "dim"
+    # However many there are, a failed check is never among those left out.
+    shown = [r for i, r in enumerate(node.remarks) if i < _MOST_DETAILS or r.data is False]
+    for remark in shown:
+        if remark.kind == "note":
+            yield "note", f"{remark.name}: {_brief(values.plain(remark.data))}", ""
+        else:
+            outcome, style = ("passed", "green") if remark.data else ("FAILED", "red")
+            yield "check", f"{remark.name}: {outcome}", style
+    if more := len(node.remarks) - len(shown) + max(len(node.entropy) - _MOST_DETAILS, 0):
+        yield "…", f"{more} more, in `playhead show RUN {node.selector}`", "dim"
+
+
 def _message(message: dict[str, Any]) -> str:
-    return f"{message.get('role')}: " + " ".join(map(_part, message.get("parts", ())))
+    parts = (part for part in message.get("parts", ()) if part.get("type") != "reasoning")
+    return f"{message.get('role')}: " + " ".join(map(_part, parts))
 
 
 def _part(part: dict[str, Any]) -> str:

@@ -132,6 +132,11 @@ groups:
         brief: "JSON: the value of a note, or whether a check passed."
         type: string
         examples: ['"Look up the order first."', 'true']
+      - id: playhead.tool.signature
+        stability: development
+        brief: "JSON: which of a marked tool's arguments are `required`, left at their `defaults`, or `excluded`."
+        type: string
+        examples: ['{"required":["order"],"defaults":["currency"]}']
       - id: playhead.dialect
         stability: development
         brief: "The wire format of a model call."
