@@ -62,10 +62,10 @@ class LogSink(Sink):
         self._writer.gap(run_id, reason)
 
     def durable(self) -> Commit:
-        return Commit(self._writer, _RUN_END_SECONDS, may_block_loop=False)
+        return Commit(self._writer, _RUN_END_SECONDS, is_flush=False)
 
     def commit(self, timeout: float) -> Commit:
-        return Commit(self._writer, timeout, may_block_loop=True)
+        return Commit(self._writer, timeout, is_flush=True)
 
 
 @dataclass
@@ -74,14 +74,15 @@ class Commit:
 
     writer: _Writer
     timeout: float
-    may_block_loop: bool
+    is_flush: bool
+    """The program asked for it, so it may block an event loop, and is told of what was lost."""
     succeeded: bool = False
 
     def wait(self) -> None:
         done = threading.Lock()
         done.acquire()
         self._request(done.release)
-        if self.may_block_loop or running_loop() is None:
+        if self.is_flush or running_loop() is None:
             self.writer.slow = not done.acquire(timeout=self._patience())
 
     async def await_(self) -> None:
@@ -109,14 +110,14 @@ class Commit:
 
     def _patience(self) -> float:
         # A log that is stuck must not cost every run the whole wait.
-        return 0.0 if self.writer.slow and not self.may_block_loop else self.timeout
+        return 0.0 if self.writer.slow and not self.is_flush else self.timeout
 
     def _request(self, wake: Callable[[], None]) -> None:
         def report(succeeded: bool) -> None:
             self.succeeded = succeeded
             wake()
 
-        self.writer.commit_now(report)
+        self.writer.commit_now(report, self.is_flush)
 
 
 class _Writer:
@@ -133,7 +134,7 @@ class _Writer:
         self._nodes: list[tuple[str, Node, int]] = []
         self._bytes = 0
         self._gaps: dict[str, str] = {}
-        self._waiting: list[Callable[[bool], None]] = []
+        self._waiting: list[tuple[Callable[[bool], None], bool]] = []
         self._failing_since: float | None = None
         self._lost = False
 
@@ -158,12 +159,12 @@ class _Writer:
             self._gaps.setdefault(run_id if room else "0" * 32, reason)
             self._keep_running()
 
-    def commit_now(self, report: Callable[[bool], None]) -> None:
+    def commit_now(self, report: Callable[[bool], None], is_flush: bool) -> None:
         with self._lock:
-            if not (self._has_work or self._lost or self._committing.locked()):
+            if not (self._has_work or (self._lost and is_flush) or self._committing.locked()):
                 report(True)
                 return
-            self._waiting.append(report)
+            self._waiting.append((report, is_flush))
             self._keep_running()
             self._urgent.put(None)
             threadless = not self._running
@@ -218,10 +219,10 @@ class _Writer:
                 nodes, self._nodes = self._nodes, []
                 waiting, self._waiting = self._waiting, []
             succeeded = self._write(list(unfinished.values()), nodes)
-            if waiting:
+            if any(is_flush for _, is_flush in waiting):
                 succeeded, self._lost = succeeded and not self._lost, False
             self.slow = False
-        for report in waiting:
+        for report, _ in waiting:
             report(succeeded)
 
     def _write(self, unfinished: list[Unfinished], nodes: list[tuple[str, Node, int]]) -> bool:
