@@ -1,0 +1,5 @@
+module checker
+
+go 1.25.0
+
+require golang.org/x/mod v0.36.0
