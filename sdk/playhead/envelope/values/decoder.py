@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from .allowance import Allowance
 from .classes import ClassName, candidates, import_module
 from .form import (
     ASIDE,
@@ -28,12 +29,16 @@ _UNBUILT: Any = object()
 # Each retry of a cycle through a tuple repeats some work, which nested ones could multiply.
 _RETRY_BUDGET = 1_000_000
 
+# A class that no module holds is looked for among all the classes of the process.
+_STEPS_PER_SEARCH = 20_000
+
 
 def decode(data: Json, *, imports: bool, strict: bool = True) -> object:
     """Fresh objects for encoded data.
 
-    With `imports`, a type's module may be imported. What cannot be rebuilt raises `Undecodable`
-    if `strict`, and otherwise becomes an `Opaque`. Malformed data always raises `Undecodable`.
+    With `imports` the data is trusted: a type's module may be imported, and no `Allowance` limits
+    it. What cannot be rebuilt raises `Undecodable` if `strict`, and otherwise becomes an `Opaque`.
+    Malformed data always raises `Undecodable`.
     """
     return run_decoder(lambda: Decoder(imports, strict).value(data))
 
@@ -68,6 +73,7 @@ class Decoder:
 
     def __init__(self, imports: bool, strict: bool, *, strict_root: bool = False) -> None:
         self.imports = imports
+        self.allowance = Allowance(trusted=imports)
         self._strict = strict
         self._strict_root = strict_root
         self._frames: list[_Frame] = []
@@ -90,6 +96,12 @@ class Decoder:
 
     def items(self, data: Json) -> list[Any]:
         return list(map(self.value, expect(data, list)))
+
+    def keys(self, data: Json) -> list[Any]:
+        """Like `items`, for what is about to be hashed."""
+        keys = self.items(data)
+        self.allowance.check_keys(keys)
+        return keys
 
     def fields(self, data: Json) -> dict[str, Any]:
         names = map(unescape, expect(data, dict))
@@ -127,6 +139,8 @@ class Decoder:
         key = wanted, in_family, shape
         if key not in self._classes:
             self._classes[key] = self._choose(wanted, in_family, fits if wanted.local else None)
+            if self._classes[key] is None or wanted.local:
+                self.allowance.spend(_STEPS_PER_SEARCH, "too many classes that no module holds")
         cls = self._classes[key]
         if cls is None and fallback is not None:
             cls = self._classes[key] = fallback(wanted.name)

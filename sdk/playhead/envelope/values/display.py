@@ -1,12 +1,14 @@
 """Encoded data as a person would like to read it."""
 
 import json
-from contextlib import suppress
+from hashlib import sha256
 from math import prod
 
-from .form import ASIDE, TYPE, Json, Tagged, unescape
+from .form import ASIDE, MAX_DIMENSIONS, TYPE, Json, Tagged, unescape
 from .opaque import type_name
 from .stack import with_headroom
+
+_LONGEST_KEY = 1000
 
 
 def plain(data: Json) -> Json:
@@ -20,9 +22,11 @@ def _plain(data: Json) -> Json:
     if not isinstance(data, dict):
         return data
     if TYPE in data:
-        # Malformed data is shown as it is.
-        with suppress(LookupError, TypeError, ValueError, AttributeError):
+        try:
             return _untag(data)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            # Malformed data is shown as it is. A second walk would double the work at each level.
+            return data
     return dict(zip(data, map(_plain, data.values()), strict=True))
 
 
@@ -66,7 +70,15 @@ def _entry(entry: Json) -> tuple[str, Json]:
         [(name, value)] = entry.items()
         return unescape(name), _plain(value)
     key, value = map(_plain, entry)
-    return key if isinstance(key, str) else json.dumps(key, ensure_ascii=False), value
+    return key if isinstance(key, str) else _spell_key(key), value
+
+
+def _spell_key(key: Json) -> str:
+    text = json.dumps(key, ensure_ascii=False)
+    if len(text) <= _LONGEST_KEY:
+        return text
+    # Uncut, a key inside a key would double its backslashes at each level.
+    return f"{text[:_LONGEST_KEY]}… {sha256(text.encode(errors='replace')).hexdigest()[:12]}"
 
 
 def _array(node: Tagged) -> Json:
@@ -76,7 +88,7 @@ def _array(node: Tagged) -> Json:
     items = _plain(node.get("items"))
     if items == []:
         return items
-    if items is None or len(items) != prod(map(int, shape)):
+    if items is None or len(shape) > MAX_DIMENSIONS or len(items) != prod(map(int, shape)):
         return f"<array of {node['dtype']}, shape {tuple(shape)}>"
     for size in reversed(shape):
         items = [items[start : start + size] for start in range(0, len(items), size)]

@@ -4,6 +4,7 @@ from collections import deque
 from contextlib import suppress
 from types import WrapperDescriptorType
 
+from .allowance import Allowance
 from .classes import full_name
 from .decoder import Decoder, run_decoder
 from .encoder import encode
@@ -35,7 +36,7 @@ def decode_error(data: Json, *, imports: bool) -> BaseException:
     if not inherits(type(error), BaseException):
         raise Undecodable("A recorded error does not decode to an exception. Record the run again.")
     if type(message := data.get("message")) is str:
-        _restore_message(error, message)
+        _restore_message(error, message, Allowance(trusted=imports))
     return error
 
 
@@ -59,7 +60,7 @@ def _traceback(error: BaseException) -> str:
     return "\n".join([*skipped, *places])
 
 
-def _restore_message(error: BaseException, message: str) -> None:
+def _restore_message(error: BaseException, message: str, allowance: Allowance) -> None:
     """Have each placeholder among the arguments print as its original did in the message.
 
     Agents put `str(error)` into prompts, so it has to be the same to the character.
@@ -67,6 +68,7 @@ def _restore_message(error: BaseException, message: str) -> None:
     holes = [arg for arg in vars(BaseException)["args"].__get__(error) if type(arg) is Opaque]
     if not holes or type(class_attribute(type(error), "__str__")) is not WrapperDescriptorType:
         return
+    allowance.check_whole([error])
     for hole in holes:
         hole._text = _HOLE
     texts = _fill(_message(error).split(_HOLE), message)

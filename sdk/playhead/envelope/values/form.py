@@ -19,6 +19,9 @@ REDACTED: Final = "[REDACTED:secret]"
 MAX_DEPTH: Final = 200
 MAX_NESTING: Final = 512
 
+# NumPy's own limit.
+MAX_DIMENSIONS: Final = 64
+
 # A program may lower `sys.set_int_max_str_digits` to 640, and 2,000 bits are 603 digits.
 MAX_INT_BITS: Final = 2000
 

@@ -6,7 +6,7 @@ import sys
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from ..form import Json, Tagged, escape, expect
+from ..form import MAX_DIMENSIONS, Json, Tagged, escape, expect
 from ..introspection import Class, declared_module, inherits, loaded
 from .kind import Kind, is_one_of
 from .scalars import from_base64, to_base64
@@ -20,6 +20,10 @@ _MAX_LISTED = 256
 
 # A dtype's width costs the data a few characters, however much memory it asks for.
 _MAX_BYTES = 1 << 32
+
+# The size of NumPy's widest number, and of a character.
+_ITEM_BYTES = 32
+_CHARACTER_BYTES = 4
 
 
 def _is_scalar(cls: Class) -> bool:
@@ -84,12 +88,16 @@ def _build(decoder: Decoder, node: Tagged, *, outermost: bool = False) -> Any:
     numpy = sys.modules["numpy"]
     dtype = _read_dtype(numpy, node["dtype"])
     shape = tuple(expect(size, int) for size in expect(node["shape"], list))
+    if len(shape) > MAX_DIMENSIONS or min(shape, default=0) < 0 or dtype.subdtype is not None:
+        raise ValueError("no array has this shape and dtype")
     if dtype.itemsize * prod(shape) > _MAX_BYTES:
         raise ValueError("the array would take more than 4 GiB")
     if dtype.names is not None:
         columns = {name: _build(decoder, node["fields"][escape(name)]) for name in dtype.names}
         if any(column.shape[: len(shape)] != shape for column in columns.values()):
             raise ValueError("a column does not fit the shape")
+        filled = sum(column.nbytes for column in columns.values())
+        decoder.allowance.pad(dtype.itemsize * prod(shape) - filled)
         array = numpy.zeros(shape, dtype)
         for name, column in columns.items():
             array[name] = column
@@ -113,8 +121,14 @@ def _build(decoder: Decoder, node: Tagged, *, outermost: bool = False) -> Any:
     if not all(type(item) in (bool, int, float, complex, str, bytes) for item in items):
         raise TypeError("an item is not a scalar")
     # A redaction marker may be longer than the text that it replaced.
-    if dtype.kind in "SU" and items:
-        dtype = max(dtype, numpy.array(items, dtype.kind).dtype, key=lambda each: each.itemsize)
+    lengths = [len(item) for item in items if type(item) in (str, bytes)]
+    if dtype.kind in "SU" and lengths:
+        needed = numpy.dtype((dtype.kind, max(lengths)))
+        dtype = max(dtype, needed, key=lambda each: each.itemsize)
+    taken = dtype.itemsize * len(items) + (sum(lengths) if dtype.kind == "T" else 0)
+    # A text that is referred to again is not paid for again.
+    texts = {id(item): len(item) for item in items if type(item) in (str, bytes)}
+    decoder.allowance.pad(taken - _ITEM_BYTES * len(items) - _CHARACTER_BYTES * sum(texts.values()))
     return numpy.array(items, dtype).reshape(shape)
 
 

@@ -55,6 +55,7 @@ def _read_entries(decoder: Decoder, node: Tagged) -> list[tuple[Any, Any]]:
         else:
             key, value = decoder.items(entry)
             pairs.append((key, value))
+    decoder.allowance.check_keys([key for key, _ in pairs])
     return pairs
 
 
@@ -133,10 +134,11 @@ def _collection(base: Any, *, mutable: bool) -> Kind:
         return {"items": encoder.items(base.__iter__(value))}
 
     def build(decoder: Decoder, node: Tagged, cls: Class) -> object:
+        read = decoder.keys if base in (set, frozenset) else decoder.items
         if not mutable:
-            return base.__new__(cls, decoder.items(node["items"]))
+            return base.__new__(cls, read(node["items"]))
         value = decoder.shell(base.__new__(cls))
-        base.__init__(value, decoder.items(node["items"]))
+        base.__init__(value, read(node["items"]))
         return value
 
     return standard(base.__name__, base, write, build)
@@ -147,7 +149,10 @@ def _stepped(base: Class) -> Kind:
         return encoder.fields({"start": value.start, "stop": value.stop, "step": value.step})
 
     def read(decoder: Decoder, node: Tagged) -> object:
-        return base(*decoder.items([node["start"], node["stop"], node["step"]]))
+        bounds = decoder.items([node["start"], node["stop"], node["step"]])
+        if base is range:
+            decoder.allowance.check_division(*(expect(bound, int) for bound in bounds))
+        return base(*bounds)
 
     return Kind(base.__name__, lambda cls: cls is base, write, read)
 

@@ -36,15 +36,16 @@ def _read(decoder: Decoder, node: Tagged) -> object:
         if expect(node["name"], str) not in members:
             raise Unavailable(f"it has no member {node['name']}. Record the run again")
         return members[node["name"]]
-    value = decoder.value(node["value"])
+    [value] = decoder.keys([node["value"]])
     if (known := class_attribute(cls, "_value2member_map_").get(value)) is not None:
         return known
     mixin: Any = class_attribute(cls, "_member_type_")
     if not any(mixin is builtin for builtin in (object, int, str)):
         raise Unavailable("only its own code can make that member. Use playhead.register_type")
     if inherits(cls, Flag):
+        decoder.allowance.check_division(expect(value, int))
         # The standard library's own method, whatever the class has put in its place.
-        return vars(Flag)["_missing_"].__func__(cls, expect(value, int))
+        return vars(Flag)["_missing_"].__func__(cls, value)
     member = object.__new__(cls) if mixin is object else mixin.__new__(cls, expect(value, mixin))
     set_state(member, {"_name_": aside_of(node).get("name"), "_value_": value})
     return member

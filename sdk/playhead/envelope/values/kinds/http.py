@@ -55,7 +55,9 @@ def _write_parts(encoder: Encoder, counted: dict[str, Any], aside: dict[str, Any
 
 
 def _read_parts(decoder: Decoder, node: Tagged) -> dict[str, Any]:
-    return {**decoder.fields(node["fields"]), **decoder.aside(aside_of(node).get("fields", {}))}
+    parts = {**decoder.fields(node["fields"]), **decoder.aside(aside_of(node).get("fields", {}))}
+    decoder.allowance.check_whole(parts.values())
+    return parts
 
 
 def _write_exchange(
@@ -111,6 +113,7 @@ def _write_headers(encoder: Encoder, headers: object) -> Tagged:
 def _build_headers(decoder: Decoder, node: Tagged, path: str) -> object:
     entries = expect(aside_of(node).get("items", node["items"]), list)
     pairs = [(unescape(name), decoder.value(text)) for e in entries for name, text in e.items()]
+    decoder.allowance.check_whole(text for _, text in pairs)
     cls = decoder.library(path)
     if path.startswith(_HTTPX):
         return cls([(name.encode("latin-1"), text.encode("latin-1")) for name, text in pairs])

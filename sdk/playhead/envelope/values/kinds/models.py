@@ -163,7 +163,12 @@ def _read_validation_error(decoder: Decoder, node: Tagged) -> object:
                 return details
         return {**details, "type": custom(recorded["type"], recorded["msg"], recorded.get("ctx"))}
 
-    lines = [line(recorded) for recorded in expect(decoder.value(node["errors"]), list)]
+    errors = decoder.items(node["errors"])
+    # A message is made of the context. The input is only kept.
+    decoder.allowance.check_whole(
+        part for each in errors for name, part in expect(each, dict).items() if name != "input"
+    )
+    lines = list(map(line, errors))
     error = make(node["title"], lines, input_type, aside.get("hide_input", False))
     return read_trail(decoder, decoder.shell(error), node)
 

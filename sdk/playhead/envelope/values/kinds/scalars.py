@@ -131,7 +131,8 @@ def _build_fraction(decoder: Decoder, node: Tagged, cls: Class) -> object:
     from fractions import Fraction
 
     numerator, denominator = decoder.items(node["items"])
-    return recast(Fraction(expect(numerator, int), expect(denominator, int)), cls)
+    decoder.allowance.check_division(expect(numerator, int), expect(denominator, int))
+    return recast(Fraction(numerator, denominator), cls)
 
 
 def _write_uuid(encoder: Encoder, value: object) -> Tagged:
