@@ -10,6 +10,7 @@ from playhead.envelope import digest
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.record import spans
+from playhead.replay import wellformed
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.otlp import SpanData
 
@@ -31,6 +32,7 @@ def read_run(
     for span in filter(spans.is_node, run_spans):
         try:
             node = spans.from_span(span, trusted=trusted)
+            wellformed.check(node)
         except ValueError as error:
             raise BadRecording(
                 f"Span {span.span_id} of run {run_id} cannot be read: {error}. If a backend or a "
