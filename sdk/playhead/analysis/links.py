@@ -1,0 +1,230 @@
+"""Checks that each tool call follows from a model's reply, and each result from its tool."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from playhead.analysis import forms, results
+from playhead.analysis.calls import Execution, Request, ended, started
+from playhead.analysis.excuses import Excuses
+from playhead.analysis.likeness import Mismatch, best
+from playhead.analysis.pairing import Pairing, pair
+from playhead.analysis.quotes import Quote, quotes
+from playhead.envelope.difference import printable
+from playhead.envelope.recording import Recording
+
+FaultKind = Literal["unrequested", "arguments", "never_ran", "result"]
+
+_SHOWN = 160
+_TWINS = 256
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: FaultKind
+    selector: str
+    """The tool call; for `never_ran` and `result`, the model call."""
+    message: str
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    selector: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Links:
+    faults: tuple[Fault, ...]
+    plain: tuple[str, ...]
+    """The selectors of calls to tools that no model was offered or asked for."""
+    checked: int
+    """Links that held: a request to its call, or a result to every prompt that quotes it."""
+    unchecked: tuple[Unchecked, ...]
+
+
+def check_links(recording: Recording) -> Links:
+    pairing = pair(recording)
+    found = list(quotes(pairing.turns))
+    audit = _Audit(pairing, Excuses(recording, pairing, found))
+    audit.check_calls()
+    audit.check_results(found)
+    audit.check_requests(found)
+    order = {node.selector: place for place, node in enumerate(recording.nodes)}
+    return Links(
+        tuple(sorted(audit.faults, key=lambda fault: order[fault.selector])),
+        tuple(node.selector for node in pairing.plain),
+        audit.checked,
+        tuple(sorted(audit.unchecked, key=lambda each: order[each.selector])),
+    )
+
+
+class _Audit:
+    def __init__(self, pairing: Pairing, excuses: Excuses) -> None:
+        self.faults: list[Fault] = []
+        self.unchecked: list[Unchecked] = []
+        self.checked = 0
+        self._pairing, self._excuses = pairing, excuses
+        self._runs = dict(pairing.runs)
+        self._outcomes: dict[tuple[Execution, str], Mismatch | None] = {}
+        self._held: dict[Execution, bool] = {}
+        self._reported: set[object] = set()
+        self._unquoted: defaultdict[tuple[str, str], dict[Request, None]] = defaultdict(dict)
+        for request in pairing.runs:
+            self._unquoted[request.signature][request] = None
+
+    def check_calls(self) -> None:
+        for request, runs in self._pairing.runs.items():
+            asker = request.turn.node.selector
+            for run in runs:
+                if (mismatch := self._pairing.mismatches.get(run)) is None:
+                    self.checked += 1
+                    continue
+                words = mismatch.words("the model asked for", "the tool got")
+                if mismatch.doubt:
+                    self._leave(run.node.selector, f"its arguments from {asker}: {words}")
+                else:
+                    message = f"its arguments differ from the request of {asker}: {words}"
+                    self._fault("arguments", run.node.selector, message)
+        for run, outer in self._pairing.inner.items():
+            self._leave(run.node.selector, f"the code of {outer.node.selector} called it")
+        for run, repeated in self._pairing.unasked.items():
+            message = f"no earlier model reply asked for this call, with {_brief(run.arguments)}"
+            if repeated is not None:
+                first = self._pairing.runs[repeated][0].node.selector
+                message = f"{repeated.turn.node.selector} asked for it once, and {first} did that"
+            if excuse := self._excuses.for_running(run):
+                self._leave(run.node.selector, f"no request for it was found, but {excuse}")
+            else:
+                self._fault("unrequested", run.node.selector, message)
+
+    def check_requests(self, found: list[Quote]) -> None:
+        first: dict[Request, Quote] = {}
+        for quote in found:
+            if quote.requests:
+                first.setdefault(quote.requests[0], quote)
+        last_prompt = max((started(turn.node) for turn in self._pairing.turns), default=0)
+        for request in self._pairing.requests:
+            asker, told = request.turn.node.selector, first.get(request)
+            if request in self._runs:
+                node = (run := self._runs[request][-1]).node
+                if told is None and run not in self._held and ended(node) < last_prompt:
+                    self._leave(node.selector, "no later prompt has its result as a tool result")
+            elif excuse := self._excuses.for_not_running(request, told):
+                self._leave(asker, f"no node ran its call of {request.title}, but {excuse}")
+            else:
+                asked = f"it asked for {request.title} with {_brief(request.arguments)}"
+                self._fault("never_ran", asker, f"{asked}, and no node ran that")
+                if told is not None:
+                    self._invented(told, "that never ran")
+
+    def check_results(self, found: list[Quote]) -> None:
+        strays: defaultdict[str, list[Execution]] = defaultdict(list)
+        for run in self._pairing.unasked:
+            strays[run.tool].append(run)
+        for quote in found:
+            text = forms.as_written(quote.told)
+            if runs := [self._runs[each][-1] for each in quote.requests if each in self._runs]:
+                self._check_result(quote, text, runs)
+            elif not quote.requests and self._is_new((quote.label, text)):
+                self._check_unasked(quote, text, strays[quote.label[1]][-_TWINS:])
+        self.checked += sum(self._held.values())
+
+    def _check_result(self, quote: Quote, text: str, runs: list[Execution]) -> None:
+        request = next(each for each in quote.requests if each in self._runs)
+        done = [run for run in runs if _had_ended(run, quote)]
+        run = next((run for run in done if not self._compare(run, quote, text)), None)
+        run = run or self._twin(request, quote, text)
+        if run is not None:
+            self._unquoted[request.signature].pop(request, None)
+            self._held.setdefault(run, True)
+            return
+        if request is not quote.requests[0]:
+            return  # The likeliest request never ran, which `check_requests` reports.
+        run = runs[0]
+        was_held, self._held[run] = self._held.get(run), False
+        if not self._is_new((run, text)):
+            return
+        where = f"the result of {run.node.selector} in message {quote.place + 1}"
+        mismatch = self._compare(run, quote, text)
+        if mismatch is None or (run not in done and run.node.state == "returned"):
+            message = f"{where} was in the prompt before the tool had returned: {_brief(text)}"
+            self._fault("result", quote.turn.node.selector, message)
+        elif mismatch.doubt and not was_held:
+            self._leave(quote.turn.node.selector, f"{where}: {mismatch.words('', '')}")
+        else:
+            verb = "returned" if run.node.state == "returned" else "raised"
+            certain = Mismatch(mismatch.path, mismatch.said, mismatch.actual)
+            words = certain.words("the prompt has", f"the tool {verb}")
+            self._fault("result", quote.turn.node.selector, f"{where} differs: {words}")
+
+    def _twin(self, request: Request, quote: Quote, text: str) -> Execution | None:
+        """Identical requests that waited together may have been run in either order."""
+        waiting = self._unquoted[request.signature]
+        if request not in waiting:
+            return None
+        own = self._runs[request]
+        for other in islice(waiting, _TWINS):
+            runs = self._runs[other]
+            last_asked = max(ended(request.turn.node), ended(other.turn.node))
+            together = last_asked < min(started(own[0].node), started(runs[0].node))
+            run = runs[-1]
+            if together and _had_ended(run, quote) and not self._compare(run, quote, text):
+                self._runs[request], self._runs[other] = runs, own
+                return run
+        return None
+
+    def _check_unasked(self, quote: Quote, text: str, strays: list[Execution]) -> None:
+        if any(_had_ended(run, quote) and not self._compare(run, quote, text) for run in strays):
+            return  # It is true to a call that is reported already.
+        excuse = self._excuses.for_result(quote)
+        if quote.label[1] and quote.label[1] not in self._pairing.known:
+            excuse = excuse or "no model was offered that tool, or asked for it"
+        if excuse:
+            reason = f"{_result_in(quote)} answers no request, but {excuse}"
+            self._leave(quote.turn.node.selector, reason)
+        else:
+            self._invented(quote, "that no model reply asked for")
+
+    def _compare(self, run: Execution, quote: Quote, text: str) -> Mismatch | None:
+        """Every later prompt repeats a result, so each wording is compared once."""
+        if (run, text) not in self._outcomes:
+            nodes = filter(None, [run.node, self._pairing.dispatchers.get(run)])
+            outcomes = [results.difference(quote.told, node) for node in nodes]
+            # A dispatcher may word a failure, but it may not change a result.
+            outcome = best(outcomes) if run.node.state != "returned" else outcomes[0]
+            if outcome and not outcome.doubt and run.node.kind not in ("tool", "retrieval"):
+                outcome = Mismatch((), text, None, "its framework words an agent's result")
+            self._outcomes[run, text] = outcome
+        return self._outcomes[run, text]
+
+    def _invented(self, quote: Quote, why: str) -> None:
+        message = f"{_result_in(quote)} is for a call {why}: {_brief(quote.told)}"
+        self._fault("result", quote.turn.node.selector, message)
+
+    def _is_new(self, finding: object) -> bool:
+        is_new = finding not in self._reported
+        self._reported.add(finding)
+        return is_new
+
+    def _fault(self, kind: FaultKind, selector: str, message: str) -> None:
+        self.faults.append(Fault(kind, selector, printable(message)))
+
+    def _leave(self, selector: str, reason: str) -> None:
+        self.unchecked.append(Unchecked(selector, printable(reason)))
+
+
+def _had_ended(run: Execution, quote: Quote) -> bool:
+    return ended(run.node) < started(quote.turn.node)
+
+
+def _result_in(quote: Quote) -> str:
+    return f"the result of {quote.name or quote.label[0] or 'a tool'} in message {quote.place + 1}"
+
+
+def _brief(value: forms.Form) -> str:
+    text = forms.as_written(value)
+    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}…"

@@ -1,0 +1,64 @@
+"""The report of `show --provenance`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from playhead.analysis.provenance import Feed, Provenance
+from playhead.envelope.difference import printable
+
+_HOW = {
+    "call_id": "its result is in the prompt, by tool-call id {id}",
+    "call_order": "its result is in the prompt, by the order of the calls",
+    "request": "asked for this call",
+    "text": "its text was found there",
+    "opening_text": "the start of its text was found there",
+    "last_call": "assumed: it is the last model call, and no text links them",
+}
+_DEEPEST = 20
+_SHOWN = 80
+
+
+def lines(provenance: Provenance) -> Iterator[str]:
+    """A tree: each node stands under the one that it fed."""
+    feeding: defaultdict[str, list[Feed]] = defaultdict(list)
+    for feed in provenance.feeds:
+        feeding[feed.into].append(feed)
+    yield printable(provenance.target)
+    stack = [(feed, 1) for feed in reversed(feeding[provenance.target])]
+    if not stack:
+        yield "  No model call, tool result or chunk was found to have fed it."
+    while stack:
+        feed, depth = stack.pop()
+        yield from (printable("  " * min(depth, _DEEPEST) + line) for line in _feed(feed))
+        stack += [(each, depth + 1) for each in reversed(feeding[feed.selector])]
+    if count := len(provenance.untraced):
+        yield f"No link was found from {count} more of the tool calls and retrievals."
+
+
+def _feed(feed: Feed) -> Iterator[str]:
+    how = _HOW[feed.how].format(id=feed.call_id)
+    altered = ", but ALTERED: the tool returned something else" if feed.altered else ""
+    yield f"← {feed.selector}: {how}{altered}"
+    if feed.kind == "retrieval":
+        source = f" from {feed.source}" if feed.source else ""
+        version = f", version {feed.version}" if feed.version else ""
+        yield f"    {len(feed.chunks)} of {feed.retrieved} chunks{source}{version}"
+    for chunk in feed.chunks:
+        score = "" if chunk.score is None else f", score {chunk.score}"
+        text = chunk.text if len(chunk.text) <= _SHOWN else f"{chunk.text[:_SHOWN]}…"
+        yield f"    chunk {chunk.id or f'#{chunk.place}'}{score}: {text}"
+
+
+def as_json(provenance: Provenance) -> dict[str, Any]:
+    return {
+        "target": provenance.target,
+        "feeds": [
+            {**asdict(feed), "chunks": [asdict(chunk) for chunk in feed.chunks]}
+            for feed in provenance.feeds
+        ],
+        "untraced": list(provenance.untraced),
+    }
