@@ -5,6 +5,7 @@
 #   make lint         ruff, mypy and import-linter
 #   make test-crewai  the tests that need CrewAI, which has an environment of its own
 #   make test-races   100 recordings and replays of each race, in about six minutes
+#   make test-durability  200 kills, and the long versions of the tests of tampering
 #   make test-model   record and replay a real model, which is a download of several GB
 #
 #   PYTHON=python3.13   use this interpreter, in an environment of its own
@@ -35,7 +36,7 @@ test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
 $(1)/bin/python -m pip install --quiet 'pip>=25.1'
 endef
 
-.PHONY: demo test lint test-crewai test-races test-model
+.PHONY: demo test lint test-crewai test-races test-durability test-model
 .NOTPARALLEL:
 
 demo: $(VENV)/.has-demo
@@ -61,6 +62,10 @@ test-crewai: $(VENV)-crewai/.crewai-ready
 
 test-races: $(VENV)/.has-test
 	RACES=100 $(BIN)/python -m pytest -n 2 tests/acceptance/test_races.py $(ARGS)
+
+test-durability: $(VENV)/.has-test
+	EXHAUSTIVE=1 $(BIN)/python -m pytest -n 2 -rP tests/acceptance/test_durability.py \
+		tests/acceptance/test_tampering.py tests/acceptance/test_hostile_bundles.py $(ARGS)
 
 test-model: $(VENV)/.has-test $(MODEL_READY)
 	MODEL_VENV="$(MODEL_VENV)" $(BIN)/python -m pytest -m model -s $(ARGS)
