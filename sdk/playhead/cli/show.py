@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from playhead.analysis.conversation import reasoning
-from playhead.analysis.conversation import reasoning
 from playhead.cli import terminal, tree
 from playhead.cli.terminal import Json, Log, Run
 from playhead.envelope import values
@@ -71,17 +70,6 @@ def _node(node: Node, selectors: dict[str, str]) -> dict[str, Any]:
         "input": values.plain(node.input_data),
         "output": tree.plain_output(node),
         "error": error and {key: error.get(key) for key in ("type", "message", "traceback")},
-        "reasoning": reasoning(node),
-        "notes": [
-            {"name": each.name, "value": values.plain(each.data), "site": each.site}
-            for each in node.remarks
-            if each.kind == "note"
-        ],
-        "checks": [
-            {"name": each.name, "passed": each.data, "site": each.site}
-            for each in node.remarks
-            if each.kind == "check"
-        ],
         "reasoning": reasoning(node),
         "notes": [
             {"name": each.name, "value": values.plain(each.data), "site": each.site}
