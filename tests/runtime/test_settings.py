@@ -46,6 +46,13 @@ def test_a_projects_log_is_found_from_any_folder_below_it(tmp_path, monkeypatch,
         ({"disable": ["thread"]}, "Did you mean 'threads'"),
         ({"disable": ["guard"]}, "unknown hook"),
         ({"redact": ["shoe size"]}, "unknown rule"),
+        ({"redact": ["emial"]}, 'Did you mean "email"'),
+        ({"redact": ["pattern:("]}, "no regular expression"),
+        ({"redact": [3]}, "cannot be of type int"),
+        ({"redact": ["email"], "pseudonym_key": "short"}, "shorter than"),
+        ({"redact": ["email"], "pseudonym_key": "./missing.key"}, "missing.key"),
+        ({"pseudonym_key": Path("a key file that is missing")}, "is no file"),
+        ({"pseudonym_key": 3}, "pseudonym_key= must be a path"),
         ({"signing_key": "missing.pem"}, "missing.pem"),
     ],
 )
@@ -65,6 +72,26 @@ def test_a_fault_in_the_project_file_names_that_file(text, message):
     write("pyproject.toml", text)
     with pytest.raises(playhead.PlayheadError, match=f"pyproject.toml.*{message}"):
         playhead.init()
+
+
+def test_rules_and_their_key_come_from_the_project_or_the_environment(monkeypatch):
+    def stored():
+        playhead.init()
+        echo(["ann@posteo.de", "EMP-123"])
+        return playhead.load("last").output
+
+    write("team-secret", "one key for all of the team")
+    write("pyproject.toml", '[tool.playhead]\nredact = ["email"]\npseudonym-key = "team-secret"\n')
+    Path("src").mkdir()
+    monkeypatch.chdir("src")
+    address, number = stored()
+    assert (address[:15], number) == ("redacted-email-", "EMP-123")
+    monkeypatch.setenv("PLAYHEAD_REDACT", r"pattern:EMP-\d{2,4}, email")
+    monkeypatch.setenv("PLAYHEAD_PSEUDONYM_KEY", "one key for all of the team")
+    same, number = stored()
+    assert (same, number[:17]) == (address, "redacted-pattern-")
+    monkeypatch.setenv("PLAYHEAD_PSEUDONYM_KEY", "the key of another team")
+    assert stored()[0] != address
 
 
 def test_every_hook_can_be_switched_off_and_taken_out_again():

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated
 
 import typer
 
 from playhead.cli.terminal import Log, Skip, say
+from playhead.record.redaction import joined
 from playhead.runtime.record_command import record_command
-from playhead.runtime.settings import resolve
+from playhead.runtime.settings import resolve, rules_in
 
 
 def record(
@@ -18,6 +19,15 @@ def record(
     per_agent: Annotated[
         bool, typer.Option("--per-agent", help="Make each agent a run, as suits a server.")
     ] = False,
+    redact: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--redact",
+            metavar="RULE",
+            help="Personal data to remove, beside what the settings name: email, phone, card, "
+            "iban, field:PATH or pattern:REGEX. Repeat it for more.",
+        ),
+    ] = None,
     skip: Skip = None,
     log: Log = None,
     as_json: Annotated[
@@ -28,7 +38,9 @@ def record(
 
     The program need not import Playhead. This exits as the command did.
     """
-    recorded = record_command(command, resolve(log=log, skip=skip or None), per_agent=per_agent)
+    settings = resolve(log=log, skip=skip or None)
+    settings = replace(settings, redact=joined(settings.redact, rules_in(redact or (), "--redact")))
+    recorded = record_command(command, settings, per_agent=per_agent)
     if as_json:
         say(json.dumps(asdict(recorded)))
     elif recorded.problem is not None:

@@ -16,6 +16,7 @@ from playhead.envelope.selectors import series
 from playhead.record import facts, skipping
 from playhead.record.intake import storable, take_in
 from playhead.record.open_node import Home, OpenNode
+from playhead.record.redaction import Redaction
 from playhead.record.run import Run
 from playhead.record.sink import Sink
 
@@ -29,6 +30,7 @@ class Recorder(Home):
         *,
         skip: tuple[str, ...],
         build_id: str | None,
+        redaction: Redaction,
         passport_for: Callable[[str], Passport],
         link: str | None = None,
     ) -> None:
@@ -36,7 +38,9 @@ class Recorder(Home):
         self.sink = sink
         self.skip = skip
         self.build_id = build_id
-        self._passport_for = passport_for
+        self.redaction = redaction
+        self.passport_for = passport_for
+        self.has_started = False
         self._link = link
         self._pid = os.getpid()
         self._strays: dict[str, float] = {}
@@ -53,7 +57,7 @@ class Recorder(Home):
         return skipping.matches(self.skip, url)
 
     def passport_from(self, run: Run) -> Passport:
-        return self._passport_for(run.id)
+        return self.passport_for(run.id)
 
     def start(
         self,
@@ -65,11 +69,12 @@ class Recorder(Home):
     ) -> OpenNode | None:
         if call.kind == "http":
             return None
+        self.has_started = True
         try:
             began, stated = monotonic(), {**(root_facts or facts.of_root(call))}
             if link is not None:
                 stated[semconv.RUN_LINK] = link
-            run = Run(self.sink, lambda: self._facts(began), run_id)
+            run = Run(self.sink, lambda: self._facts(began), self.redaction, run_id)
             in_child = link is not None and (self._link is not None or os.getpid() != self._pid)
             root = (_RootInChild if in_child else OpenNode)(
                 self, run, None, call, take_in(call, run.redactor, None)

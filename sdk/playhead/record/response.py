@@ -79,13 +79,13 @@ class Response:
         changed, readable = clean != body, clean
         sizes = [len(piece) for piece in pieces]
         if len(clean) != len(body):
-            sizes = _resized(sizes, body, clean)
+            sizes = resized(sizes, body, clean)
         if decoded and head.coding == "kept" and self._size:
             # The caller undoes the encoding itself, so it has to find it there.
             clean = compress(encoding, clean) if changed else b"".join(self._chunks)
             sizes, decoded, text = _cut(self._chunks, len(clean)), False, None
         if (decoded and self._size) or changed:
-            headers = _fitted(headers, len(clean) if whole else None, decoded)
+            headers = fitted(headers, len(clean) if whole else None, decoded)
 
         stored = {"version": head.version, "reason": redactor.text(head.reason), "headers": headers}
         attributes: dict[str, Any] = {
@@ -122,7 +122,7 @@ def _redacted(body: bytes, redactor: Redactor) -> tuple[bytes, str | None]:
     return body if clean is text else clean.encode(), clean
 
 
-def _resized(sizes: list[int], old: bytes, new: bytes) -> list[int]:
+def resized(sizes: list[int], old: bytes, new: bytes) -> list[int]:
     """As many chunks as before, each ending on the line that it ended on before."""
     line_ends = [0, *accumulate(len(line) + 1 for line in new.split(b"\n")[:-1])]
     ends, lines = [0], 0
@@ -138,16 +138,16 @@ def _cut(chunks: list[bytes], length: int) -> list[int]:
     return [stop - start for start, stop in pairwise([0, *ends, length])]
 
 
-def _fitted(headers: list[tuple[str, str]], length: int | None, decoded: bool) -> list[Any]:
+def fitted(headers: list[tuple[str, str]], length: int | None, decoded: bool) -> list[Any]:
     """Make the headers true of the body as it is stored."""
-    fitted = []
+    kept = []
     for name, value in headers:
         if name.lower() == "content-length":
             if length is not None:
-                fitted.append((name, str(length)))
+                kept.append((name, str(length)))
         elif name.lower() == "content-encoding":
             if not decoded:
-                fitted.append((name, value))
+                kept.append((name, value))
         elif not name.lower().startswith(_CHECKSUMS):
-            fitted.append((name, value))
-    return fitted
+            kept.append((name, value))
+    return kept

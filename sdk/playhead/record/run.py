@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,13 +17,18 @@ from playhead.envelope.node import Node
 from playhead.record.clock import EventClock
 from playhead.record.locking import process_lock
 from playhead.record.observations import RecordedJob
+from playhead.record.redaction import WITHHELD, Redaction, RunRedactor, key_id
 from playhead.record.sink import Sink
-from playhead_exporter.redact import Redactor
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import PSEUDONYM
 
 if TYPE_CHECKING:
     from playhead.record.open_node import OpenNode
 
 _held_open: weakref.WeakSet[Run] = weakref.WeakSet()
+
+# Each opening entry repeats the whole list, so past this many it is written only as it doubles.
+_ALWAYS_RELISTED = 64
 
 
 class Run:
@@ -33,13 +38,17 @@ class Run:
     """
 
     def __init__(
-        self, sink: Sink, facts: Callable[[], Mapping[str, Any]], id: str | None = None
+        self,
+        sink: Sink,
+        facts: Callable[[], Mapping[str, Any]],
+        redaction: Redaction,
+        id: str | None = None,
     ) -> None:
         # Not `random` or `uuid`: the application's seeded sequence must not move.
         self.id = id or os.urandom(16).hex()
         self.sink = sink
         self.facts = facts
-        self.redactor = Redactor()
+        self.redactor = RunRedactor(redaction, self._withheld)
         self.clock = EventClock()
         self.lock = process_lock()
         self.pid = os.getpid()
@@ -50,10 +59,15 @@ class Run:
         self.ended = False
         self.gap_reason: str | None = None
         self._root: tuple[Node, int] | None = None
+        self._listed = 0
 
     def add_tags(self, tags: Mapping[str, Any]) -> None:
         named = {str(name): value for name, value in tags.items()}
-        self.tags |= values.plain(self.redactor.data(values.encode(named)))
+        redacted = self.redactor.data(values.encode(named))
+        self.tags |= {WITHHELD: WITHHELD} if redacted == WITHHELD else values.plain(redacted)
+
+    def _withheld(self, cause: str) -> None:
+        self.gap(PlayheadError(f"a value was withheld: {cause}"))
 
     def gap(self, error: BaseException, *, logged: bool = False) -> None:
         """Note a fault of Playhead's own. The run will have no digest."""
@@ -66,8 +80,17 @@ class Run:
             warn_once(f"a run will have a gap, because {self.gap_reason}", error)
         self.sink.gap(self.id, self.gap_reason)
 
-    def root_attributes(self) -> dict[str, Any]:
-        attributes = {**self.facts(), semconv.RUN_REDACTION: self.redactor.rules}
+    def root_attributes(self, command: Sequence[str] = ()) -> dict[str, Any]:
+        """`command` is the stored one, which another process may have redacted."""
+        redactor, redaction = self.redactor, self.redactor.redaction
+        attributes = {**self.facts(), semconv.RUN_REDACTION: redactor.rules}
+        if strays := attributes.get(semconv.RUN_STRAYS):
+            attributes[semconv.RUN_STRAYS] = tuple(map(redactor.text, strays))
+        if redaction.rules and redaction.pseudonym:
+            attributes[semconv.RUN_PSEUDONYM_KEY_ID] = key_id(redaction.pseudonym)
+            given = (found[0] for found in PSEUDONYM.finditer(" ".join(command)))
+            if pseudonyms := redactor.pseudonyms.union(given):
+                attributes[semconv.RUN_PSEUDONYMS] = tuple(sorted(pseudonyms))
         if self.tags:
             attributes[semconv.RUN_TAGS] = values.dumps(self.tags)
         return attributes
@@ -107,8 +130,19 @@ class Run:
             self._root = node, size
         else:
             self.sink.add(self.id, node, size)
+            self._relist()
         if self._root and not any(each.holds_run for each in list(self.open.values())):
             self._seal()
+
+    def _relist(self) -> None:
+        """Have the open root written again, so that a killed run lists its pseudonyms."""
+        if self.ended or not self.redactor.redaction.rules:
+            return
+        count, root = len(self.redactor.pseudonyms), next(iter(self.open.values()), None)
+        grown = count > self._listed and (count <= _ALWAYS_RELISTED or count >= 2 * self._listed)
+        if grown and root is not None and root.parent is None and not root.ended:
+            self._listed = count
+            self.sink.opened(root)
 
     def close_streams(self) -> None:
         """Stop waiting for streams to be read."""

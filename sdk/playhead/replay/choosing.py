@@ -16,6 +16,7 @@ from playhead.replay.comparing import Comparison
 from playhead.replay.divergence import Finding
 from playhead.replay.matching import Matcher
 from playhead.replay.options import Options
+from playhead.replay.placing import Placer
 
 
 class Choice(NamedTuple):
@@ -31,6 +32,7 @@ class Chooser:
     ) -> None:
         self._options, self._matcher, self._comparison = options, matcher, comparison
         self._explain = comparison.explain
+        self._placer = Placer(comparison.bindings, matcher, comparison.ignoring)
         self._live = [Selector.parse(text) for text in options.live]
         self.live_ids = {
             node.id
@@ -43,6 +45,16 @@ class Chooser:
 
     def choose(self, parent: Choice | None, call: Intake, lane: str) -> Choice | Finding:
         """`parent` is what was chosen for the node that the call is made in."""
+        bindings, above = self._comparison.bindings, parent.recorded if parent else None
+        if not bindings.recorded:
+            return self._choose(parent, call, lane)
+        call, proposal = self._placer.place(above, call, lane)
+        choice = self._choose(parent, call, lane)
+        if isinstance(choice, Choice) and choice.recorded is not None:
+            bindings.bind(proposal, choice.recorded, "input")
+        return choice
+
+    def _choose(self, parent: Choice | None, call: Intake, lane: str) -> Choice | Finding:
         # A live `@llm` function is live only if its request is.
         is_its_request = call.kind == "http" and semconv.DIALECT in call.attributes
         inherits = is_its_request and parent is not None and parent.source == "live"

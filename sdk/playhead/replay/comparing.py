@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from playhead.envelope import values
 from playhead.envelope.difference import first_difference
 from playhead.envelope.digest import fingerprint
-from playhead.envelope.node import Node
+from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.values import Json
+from playhead.replay.aligning import pseudonyms_in
+from playhead.replay.binding import Bindings, Table
 from playhead.replay.divergence import Finding
 from playhead.replay.explaining import Explainer
 from playhead.replay.ignoring import Ignoring
@@ -19,6 +21,7 @@ from playhead.replay.matching import fits_mask
 class Comparison:
     ignoring: Ignoring
     explain: Explainer
+    bindings: Bindings
     strict: bool
     changes: list[str] = field(default_factory=list)
     """The differences that the options allow."""
@@ -35,6 +38,7 @@ class Comparison:
         """The node, with the recorded outcome if the two differ only in a hidden credential."""
         if not self._counts(recorded):
             return node
+        node = self._under_recorded_pseudonyms(node, recorded)
         self.note_opaque(recorded, node.output_data, "output")
         before, now = self._outcomes(recorded, node)
         old, new = fingerprint(before), fingerprint(now)
@@ -44,6 +48,43 @@ class Comparison:
             return node
         self.unchecked[f"{recorded.selector}: a credential in its output"] = None
         return replace(node, output_data=recorded.output_data, error_data=recorded.error_data)
+
+    def _under_recorded_pseudonyms(self, node: Node, recorded: Node) -> Node:
+        bindings = self.bindings
+        if not bindings.recorded:
+            return node
+        proposal = bindings.by_place(
+            self._in_order(recorded, recorded), self._in_order(node, recorded)
+        )
+        node = self._renamed(node, proposal)
+        # An address that came in pieces is stored in the first, and a program may drop the rest.
+        items = _pieces(recorded)
+        was_split = items != recorded.output_data and any(pseudonyms_in(items))
+        if was_split and first_difference(items, _pieces(node)) is None:
+            node = replace(node, output_data=recorded.output_data)
+        # In an outcome that has changed, the same place need not mean the same thing.
+        if proposal and first_difference(*self._outcomes(recorded, node), fits_mask) is None:
+            bindings.bind(proposal, recorded, "output")
+        return node
+
+    def _in_order(self, node: Node, recorded: Node) -> Json:
+        """The outcome as it came about. Sorted notes, and empty pieces, would shift its places."""
+        outcome = self.ignoring.outcome(node, recorded)
+        if node.shape in GENERATOR_SHAPES:
+            outcome["output"] = [item for item in outcome.get("output") or () if item != ""]
+        return [{**outcome, "notes": None}, [remark[1:3] for remark in node.remarks]]
+
+    def _renamed(self, node: Node, proposal: Table) -> Node:
+        parts = node.output_data, node.error_data, node.stream, node.remarks, node.attributes
+        output, error, stream, remarks, attributes = self.bindings.applied(parts, proposal)
+        return replace(
+            node,
+            output_data=output,
+            error_data=error,
+            stream=stream,
+            remarks=remarks,
+            attributes=attributes,
+        )
 
     def judge(self, node: Node, recorded: Node) -> Finding | None:
         """The divergence, if the node ended in another way and the options do not allow that."""
@@ -72,3 +113,9 @@ class Comparison:
 
     def _outcomes(self, recorded: Node, node: Node) -> tuple[Json, Json]:
         return self.ignoring.outcome(recorded, recorded), self.ignoring.outcome(node, recorded)
+
+
+def _pieces(node: Node) -> list[Json]:
+    """The items of a generator that are not empty text."""
+    items = node.output_data if node.shape in GENERATOR_SHAPES else None
+    return [item for item in items or () if item != ""]

@@ -16,6 +16,7 @@ from playhead.record import skipping
 from playhead.replay.options import BadOption, Options
 
 _STEP = re.compile(r"\[(\d+|\*)\]|\.([^.\[\]]+)")
+_OUTCOMES = ("output", "error", "notes", "checks")
 _CONTENTS = ("fields", "extra", "attributes", "items", "value")
 """Where the codec keeps the members of a typed value."""
 
@@ -94,12 +95,10 @@ class Ignoring:
     def outcome(self, node: Node, recorded: Node | None) -> dict[str, Json]:
         parts = digest.outcome(node)
         for rule in self._rules:
-            if rule.applies(node.kind, node.name, recorded) and rule.steps[0] in (
-                "output",
-                "error",
-            ):
+            if rule.applies(node.kind, node.name, recorded) and rule.steps[0] in _OUTCOMES:
                 parts = _without(parts, rule.steps)
-        return parts
+        # A node whose only note is ignored equals one that made none.
+        return {k: v for k, v in parts.items() if k not in ("notes", "checks") or v}
 
     def digest(self, pairs: Iterable[tuple[Node, Node | None]]) -> str:
         """The digest of a run's nodes, each with its recorded counterpart, less what is ignored."""

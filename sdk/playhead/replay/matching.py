@@ -14,6 +14,7 @@ from playhead.envelope.node import UNFINISHED_UPLOAD, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.record.intake import Intake
+from playhead.replay.aligning import outline
 from playhead.replay.ignoring import Ignoring
 from playhead_exporter.redact import MARKER
 
@@ -76,6 +77,14 @@ class Matcher:
     def next(self, parent: Node | None, call: Intake, lane: str) -> Node | None:
         """The next unused node of the same kind and name, whatever its input."""
         return self._first(parent, call, None, lane)
+
+    def alike(self, parent: Node | None, call: Intake, lane: str) -> Iterator[Node]:
+        """The unused nodes of this kind and name, pseudonyms apart. This lane's come first."""
+        if (name := outline(call.name)) == call.name:
+            return self._in_order(parent, call, lane)
+        unused = (node for node in self.siblings(parent) if node.id not in self.used)
+        found = [node for node in unused if node.kind == call.kind and outline(node.name) == name]
+        return iter(sorted(found, key=lambda node: node.lane != lane))
 
     def take_back(self, node: Node) -> None:
         self.used.discard(node.id)

@@ -18,6 +18,7 @@ from playhead.record.intake import Intake, take_in
 from playhead.record.open_node import Home, OpenNode, RunHasEnded
 from playhead.record.run import Run
 from playhead.record.sink import MemorySink
+from playhead.replay.aligning import outline
 from playhead.replay.choosing import Chooser
 from playhead.replay.comparing import Comparison
 from playhead.replay.divergence import Divergence, Finding
@@ -28,6 +29,7 @@ from playhead.replay.ignoring import Ignoring
 from playhead.replay.matching import Matcher
 from playhead.replay.options import Options
 from playhead.replay.outsiders import Outsiders
+from playhead.replay.privacy import Privacy
 from playhead.replay.replayed_node import ReplayedNode
 from playhead.replay.rescue import Rescue
 from playhead.replay.schedule import Schedule
@@ -47,7 +49,10 @@ class Replayer(Home):
         self.ignoring = Ignoring(recording, options)
         self.matcher = Matcher(recording, self.ignoring)
         self.explain = Explainer(recording, options, self.matcher)
-        self.comparison = Comparison(self.ignoring, self.explain, options.match == "strict")
+        self.privacy = Privacy(recording)
+        self.comparison = Comparison(
+            self.ignoring, self.explain, self.privacy.bindings, options.match == "strict"
+        )
         self.chooser = Chooser(recording, options, self.matcher, self.comparison)
         self.entropy = ServedEntropy(recording)
         slots = expected_slots(recording, self.chooser.executes, self.ignoring.left_out)
@@ -55,7 +60,9 @@ class Replayer(Home):
         self.pumps = Pumps(self.schedule)
         self.recorded_seconds = sum(slot.gap for slot in slots)
         self.sink = MemorySink()
-        self.run = Run(self.sink, lambda: facts.of_process(facts.git_build_id()))
+        self.run = Run(
+            self.sink, lambda: facts.of_process(facts.git_build_id()), self.privacy.redaction
+        )
         self.root: ReplayedNode | None = None
         self.counterparts: dict[str, Node] = {}
         """The recorded node for each node of the result."""
@@ -147,6 +154,10 @@ class Replayer(Home):
             choice = self.chooser.choose(parent.choice if parent else None, intake, lane)
             if isinstance(choice, Finding):
                 return self._unanswered(parent, call, intake, choice)
+            if choice.source == "live" and (
+                note := self.privacy.live_note(intake, choice.recorded)
+            ):
+                self.notes[note] = None
             node = ReplayedNode(self, parent, call, choice)
             try:
                 node.register()
@@ -192,13 +203,20 @@ class Replayer(Home):
     def _is_root_again(self, call: Call) -> bool:
         """Whether this is the recorded `run()`, inside a block that already stands for it."""
         root = self.recording.root
-        if not (self._block_root_free and call.tags is not None and call.name == root.name):
+        if not self._block_root_free or call.tags is None:
+            return False
+        if outline(name := self.run.redactor.text(call.name)) != outline(root.name):
             return False
         if any(
             (node.kind, node.name, node.input_data) == ("agent", root.name, {})
             for node in self.matcher.siblings(root)
         ):
             return False
+        bindings = self.privacy.bindings
+        proposal = bindings.by_place(root.name, name)
+        if bindings.applied(name, proposal) != root.name:
+            return False
+        bindings.bind(proposal, root, "name")
         self._block_root_free = False
         if len(self.matcher.used) == 1:
             self.entropy.rewind()  # What the block read before the run was not recorded.
@@ -266,6 +284,7 @@ class Replayer(Home):
             for source, function in self.entropy.ran_out
         ]
         hints = [*self.comparison.causes[-3:], *ran_out[:3], *list(self.notes)[:3]]
+        hints += self.privacy.hints(self.finding)
         root = self.recording.root
         if root.state == "cancelled" or root.error_text.startswith("KeyboardInterrupt"):
             hints.append("The recorded run was cancelled or interrupted from outside.")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import accumulate, pairwise
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import playhead_semconv as semconv
-from playhead.boundary.http import HttpHead
+from playhead.boundary.http import HttpHead, header
 from playhead.boundary.lanes import current_lane
 from playhead.boundary.scope import Thrown, Turn, Unwind
 from playhead.envelope import values
@@ -16,6 +18,7 @@ from playhead.envelope.difference import first_difference
 from playhead.envelope.node import GENERATOR_SHAPES, Node, Shape, State
 from playhead.envelope.values import Json
 from playhead.record.outputs import Output, encode_sent
+from playhead.record.response import fitted, resized
 from playhead.replay.explaining import stopped_at
 from playhead.replay.matching import fits_mask
 from playhead.replay.waiting import Until
@@ -30,15 +33,34 @@ class RecordedStub:
 
     def __init__(self, node: ReplayedNode, recorded: Node) -> None:
         self._node, self._recorded, self._replayer = node, recorded, node.replayer
+        self._bindings = self._replayer.privacy.bindings
         self._chunks: list[Any] = []
+        self._reply: list[Any] = []
+        """An exchange's head and chunks as the caller gets them."""
         if recorded.shape in GENERATOR_SHAPES:
             self._chunks = recorded.output_data or []
         elif recorded.shape == "exchange" and recorded.output_data is not None:
             self._chunks = [_head(recorded), *recorded.chunks]
+            self._reply = self._with_own_values(*self._chunks)
         self._served = 0
         self._settled = False
         self._absorbs = recorded.absorbed_cancel
         self.ended_as_recorded = False
+
+    def _with_own_values(self, head: HttpHead, *chunks: bytes) -> list[Any]:
+        text = self._recorded.output_data.get("body")
+        headers, served = self._bindings.served((head.headers, text))
+        if headers is not head.headers:
+            # Clients encode a header as they see fit, and only ASCII is safe in all of them.
+            pairs = zip(headers, head.headers, strict=True)
+            head = replace(head, headers=[new if new[1].isascii() else old for new, old in pairs])
+        if served is text:
+            return [head, *chunks]
+        old, new = self._recorded.body, served.encode("utf-8", "surrogatepass")
+        ends = [0, *accumulate(resized(list(map(len, chunks)), old, new))]
+        length = len(new) if header(head.headers, "content-length") == str(len(old)) else None
+        head = replace(head, headers=fitted(head.headers, length, decoded=False))
+        return [head, *(new[start:stop] for start, stop in pairwise(ends))]
 
     @property
     def shape(self) -> Shape:
@@ -105,8 +127,10 @@ class RecordedStub:
         if recorded.shape in GENERATOR_SHAPES:
             self._compare_sent(sent)
         if self._served < len(self._chunks) and (self._settled or not node.ended):
-            chunk = self._chunks[self._served]
-            chunk = chunk if recorded.shape == "exchange" else self._decode(chunk, node.rebuild)
+            if recorded.shape == "exchange":
+                chunk = self._reply[self._served]
+            else:
+                chunk = self._decode(self._chunks[self._served], node.rebuild)
             self._served += 1
             node.mark_chunk()
             return True, chunk
@@ -190,6 +214,9 @@ class RecordedStub:
     def _compare_sent(self, sent: object) -> None:
         recorded = self._recorded.stream.get("sent", {}).get(str(self._served))
         now = None if sent is None else self._node.run.redactor.data(encode_sent(sent))
+        proposal = self._bindings.by_place(recorded, now := self._bindings.applied(now))
+        self._bindings.bind(proposal, self._recorded, "input")
+        now = self._bindings.applied(now)
         if (difference := first_difference(recorded, now, fits_mask)) is not None:
             before, after = difference.lines()
             lines = (
@@ -201,14 +228,15 @@ class RecordedStub:
 
     def _decode(self, data: Json, rebuild: Callable[[Any], Any] | None) -> Any:
         try:
-            value = values.decode(data, imports=self._recorded.trusted)
+            value = values.decode(self._bindings.served(data), imports=self._recorded.trusted)
             return value if rebuild is None else rebuild(value)
         except Exception as error:
             self._cannot_serve(f"Its recorded output cannot be rebuilt. {error}")
 
     def _error(self, sent: object) -> BaseException:
+        data = self._bindings.served(self._recorded.error_data)
         try:
-            error = values.decode_error(self._recorded.error_data, imports=self._recorded.trusted)
+            error = values.decode_error(data, imports=self._recorded.trusted)
         except values.Undecodable as fault:
             self._cannot_serve(f"Its recorded error cannot be rebuilt. {fault}")
         # `contextmanager` knows its own exception by identity.

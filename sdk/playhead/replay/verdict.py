@@ -22,7 +22,9 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
             replayer.fail(replayer.explain.unused([recording.root]))
         return Report(None)
 
-    result = Recording.of(replayer.run.id, replayer.sink.nodes.values())
+    result = Recording.of(
+        replayer.run.id, map(replayer.privacy.finished, replayer.sink.nodes.values())
+    )
     pairs = [(node, replayer.counterparts.get(node.id)) for node in result.nodes]
     unused = _unused(replayer)
     strict = replayer.options.match == "strict"
@@ -45,12 +47,14 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
         line = "The digest of the replay differs from the recorded one."
         replayer.fail(Finding(recording.root.selector, recording.root.title, (line, *result.gaps)))
     stale = any(node.source not in ("recorded", "live") for node in result.nodes)
+    bindings = replayer.privacy.bindings
+    doubtful = stale or replayer.finding or replayer.outsiders.ran_for_real or bindings.changed
     return Report(
         result,
-        proven=bool(equal) and not (stale or replayer.finding or replayer.outsiders.ran_for_real),
-        changes=tuple(replayer.comparison.changes),
+        proven=bool(equal) and not doubtful,
+        changes=(*replayer.comparison.changes, *bindings.changed),
         unused=tuple(node.selector for node in unused),
-        unchecked=tuple(replayer.comparison.unchecked),
+        unchecked=(*replayer.comparison.unchecked, *bindings.unchecked),
         notes=tuple(_notes(replayer)),
     )
 

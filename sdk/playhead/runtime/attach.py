@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
+import json
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from types import TracebackType
@@ -14,18 +16,17 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.logged import warn_once
-from playhead.boundary.scope import NOTHING, Call, Process, Turn, current
-from playhead.envelope.digest import Leaf
-from playhead.envelope.node import Node
+from playhead.boundary.scope import NOTHING, Call, Process, current
 from playhead.envelope.recording import Recording
-from playhead.record.sink import Sink, Unfinished
+from playhead.record.redaction import Redaction, RunRedactor, rules_named
 from playhead.replay.divergence import Divergence
 from playhead.replay.options import Options
 from playhead.runtime import children, recording
-from playhead.runtime.handover import Handover
+from playhead.runtime.command_root import CommandSink
+from playhead.runtime.handover import RULES_VARIABLE, Handover
 from playhead.runtime.replaying import Replay, is_unwinding
 from playhead.runtime.settings import resolve
-from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import Rules
 
 _OUTERMOST = ("<module>", "_run_module_as_main")
 
@@ -45,57 +46,46 @@ def attach(folder: str) -> None:
 
 
 def _record(handover: Handover, plan: dict[str, Any]) -> None:
-    settings = resolve(log=plan["log"], skip=plan["skip"])
+    given = Rules.parse(json.loads(os.environ.get(RULES_VARIABLE, "[]")))
+    rules, missing = rules_named(plan["redact"], given)
+    settings = resolve(log=plan["log"], skip=plan["skip"], redact=rules)
     for package in plan["application"]:
         callers.adopt(package)
     first = handover.claim()
-    recorder = recording.recorder_for(settings, None if first or plan["per_agent"] else plan["run"])
-    recording.pin(recorder, settings)
+    link = None if first or plan["per_agent"] else plan["run"]
+    recorder = recording.recorder_for(settings, link, missing)
+    pid = os.getpid()
+    sink: CommandSink | None = None
+
+    def more_rules(redaction: Redaction) -> None:
+        """The processes that the program starts from now on get them too."""
+        redactor = RunRedactor(redaction, lambda cause: None)
+        stated = {"name": redactor.text(plan["name"]), "command": redactor.command(plan["command"])}
+        missed = recorder.has_started
+        if sink is not None and os.getpid() == pid:
+            missed = sink.add_rules(redaction)
+        if missed:
+            warn_once(
+                "init(redact=...) came after some calls had been stored, which its rules do not "
+                "reach. Call it earlier, or pass them with `playhead record --redact`."
+            )
+        with contextlib.suppress(OSError):  # This process has outlived the command.
+            handover.put("record", {**plan, **stated, "redact": redactor.rules})
+
+    recording.pin(recorder, settings, more_rules)
     Process.scope = recorder
     if not first or plan["per_agent"]:
         return
-    facts = {semconv.RUN_ROOT: "command", semconv.RUN_COMMAND: tuple(plan["command"])}
+    facts = {semconv.RUN_ROOT: "command"}
     root = recorder.start(
         Call("agent", plan["name"], {}), None, run_id=plan["run"], root_facts=facts
     )
     if root is None:
         return
-    root.run.sink = _RootToParent(recorder.sink, handover)
+    root.run.sink = sink = CommandSink(recorder.sink, handover, root, plan["command"])
     root.begin()
     Process.scope = root
     _at_the_end(lambda error: root.returned(None) if error is None else root.raised(error))
-
-
-class _RootToParent(Sink):
-    """The root's output is the exit status, so it is the parent process that stores it."""
-
-    def __init__(self, sink: Sink, handover: Handover) -> None:
-        self._sink, self._handover = sink, handover
-
-    def outer_span(self) -> tuple[str, str] | None:
-        return self._sink.outer_span()
-
-    def opened(self, node: Unfinished) -> None:
-        self._sink.opened(node)
-
-    def add(self, run_id: str, node: Node, size: int) -> None:
-        self._sink.add(run_id, node, size)
-
-    def gap(self, run_id: str, reason: str) -> None:
-        self._sink.gap(run_id, reason)
-
-    def durable(self) -> Turn | None:
-        return self._sink.durable()
-
-    def seal(
-        self, run_id: str, root: Node, leaves: Sequence[Leaf], gap: str | None, size: int
-    ) -> None:
-        try:
-            self._handover.put_nodes("root", run_id, [root])
-            listed = [(leaf.id, leaf.parent_id, leaf.hash.hex()) for leaf in leaves]
-            self._handover.put("ended", {"leaves": listed, "gap": gap})
-        except (OSError, PlayheadError) as error:
-            warn_once(f"the run will stay incomplete, since `playhead record` is gone: {error}")
 
 
 def _replay(handover: Handover, plan: dict[str, Any]) -> None:

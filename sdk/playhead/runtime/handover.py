@@ -14,6 +14,8 @@ from playhead.record import spans
 from playhead_exporter import otlp
 
 VARIABLE = "PLAYHEAD_COMMAND"
+RULES_VARIABLE = "PLAYHEAD_COMMAND_RULES"
+"""The redaction rules, as JSON. A pattern may spell out personal data, so they are in no file."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import secrets
 from collections.abc import Sequence
@@ -9,7 +10,8 @@ from dataclasses import dataclass
 
 from playhead.envelope.digest import Leaf
 from playhead.record import sealing
-from playhead.runtime import launching, recording
+from playhead.runtime import handover, launching, recording
+from playhead.runtime.rules import redaction_for
 from playhead.runtime.settings import Settings
 from playhead_exporter.redact import Redactor
 
@@ -22,21 +24,28 @@ class Recorded:
 
 
 def record_command(command: Sequence[str], settings: Settings, *, per_agent: bool) -> Recorded:
-    sink = recording.open_log(settings)  # Wrong settings stop this before the command starts.
+    redaction = redaction_for(settings)  # Wrong settings stop this before the command starts.
+    sink = recording.open_log(settings)
     run_id = secrets.token_hex(16)
     seed = os.environ.get("PYTHONHASHSEED", "")
     variables = {
         "PYTHONHASHSEED": seed if seed.isdigit() else str(1 + secrets.randbelow(2**32 - 1)),
         "PLAYHEAD_LOG": str(settings.log),
+        handover.RULES_VARIABLE: json.dumps(redaction.rules.items),
     }
-    redactor = Redactor()
+    if settings.pseudonym_key:
+        variables["PLAYHEAD_PSEUDONYM_KEY"] = settings.pseudonym_key
+    if settings.checkpoints:
+        variables["PLAYHEAD_CHECKPOINTS"] = str(settings.checkpoints)
+    redactor = Redactor(redaction.rules, redaction.pseudonym)
     plan = {
         "run": run_id,
-        "name": launching.program_name(command),
+        "name": redactor.text(launching.program_name(command)),
         "command": redactor.command(command),
         "application": launching.application_of(command),
         "log": str(settings.log),
         "skip": settings.skip,
+        "redact": redaction.rules.names,
         "per_agent": per_agent,
     }
     with launching.new_handover() as files:

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import atexit
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from playhead.boundary import callers
 from playhead.boundary.logged import warn_once
-from playhead.boundary.scope import NOTHING, Process, Scope, active, inside
+from playhead.boundary.scope import NOTHING, Passport, Process, Scope, active, inside
 from playhead.record import facts, run
 from playhead.record.recorder import Recorder
+from playhead.record.redaction import Redaction, joined, rules_named
+from playhead.replay.replayer import Replayer
 from playhead.runtime import hooks
+from playhead.runtime.rules import PackedRules, existing_key, redaction_for
 from playhead.runtime.settings import Settings, resolve
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import RuleItem, Rules
 
 if TYPE_CHECKING:
     from playhead.record.log_sink import LogSink
@@ -30,13 +34,15 @@ class _State:
     sinks: dict[tuple[Path, str | None], LogSink] = {}  # noqa: RUF012 - one for the process
     pinned: Recorder | None = None
     """The recorder of `playhead record`, whose log wins over the program's own choice."""
+    on_more_rules: Callable[[Redaction], None] | None = None
 
 
 def init(
     log: str | os.PathLike[str] | None = None,
     *,
     signing_key: str | os.PathLike[str] | None = None,
-    redact: Iterable[str] | None = None,
+    redact: RuleItem | Iterable[RuleItem] | None = None,
+    pseudonym_key: str | bytes | os.PathLike[str] | None = None,
     skip: Iterable[str] | None = None,
     application: Iterable[str] | None = None,
     disable: Iterable[str] | None = None,
@@ -49,7 +55,9 @@ def init(
 
     - `log`: the log's folder. The default is `.playhead`.
     - `signing_key`: an Ed25519 key, as a path or PEM text. By default one is made for the log.
-    - `redact`: the redaction rules. Credentials are always redacted.
+    - `redact`: personal data to remove: `"email"`, `"phone"`, `"card"`, `"iban"`, `"field:a.b"`,
+      patterns, and functions from text to text. Credentials are always removed.
+    - `pseudonym_key`: the key for pseudonyms, as a path or text. By default one is made.
     - `skip`: URL patterns to leave out.
     - `application`: installed packages whose clock and random reads are to be recorded.
     - `disable`: hooks to leave out.
@@ -63,21 +71,51 @@ def init(
         log=log,
         signing_key=signing_key,
         redact=redact,
+        pseudonym_key=pseudonym_key,
         skip=skip,
         application=application,
         disable=disable,
         build_id=build_id,
         checkpoints=checkpoints,
     )
-    if any(scope is not None and scope.offline for scope in (active(), Process.scope)):
+    if offline := [each for each in (active(), Process.scope) if each and each.offline]:
         prepare(settings, replaying=True)
+        for scope in offline:
+            if isinstance(replayer := getattr(scope, "home", scope), Replayer):
+                offer_rules(replayer, settings)
     elif (pinned := _State.pinned) is not None:
+        _add_rules(pinned, settings)
         prepare(settings)
         pinned.skip = tuple(dict.fromkeys(pinned.skip + settings.skip))
         pinned.build_id = settings.build_id or pinned.build_id
     else:
         Process.scope = recorder_for(settings)
         _State.settings = settings
+
+
+def offer_rules(replayer: Replayer, settings: Settings) -> None:
+    """Let a replay have the functions and the key that its recording was redacted with."""
+    privacy = replayer.privacy
+    privacy.offer(settings.redact, existing_key(settings) if privacy.wants_key else None)
+    replayer.run.redactor.add(privacy.redaction)
+
+
+def _add_rules(recorder: Recorder, given: Settings) -> None:
+    """Under `playhead record`, a program can add rules but take none away."""
+    before, settings = recorder.redaction, current_settings()
+    redaction_for(replace(given, redact=Rules()))  # An unusable key raises, even if it is not used.
+    rules = joined(before.rules, given.redact)
+    if not before.rules:
+        settings = replace(settings, pseudonym_key=given.pseudonym_key or settings.pseudonym_key)
+    elif given.pseudonym_key not in (None, settings.pseudonym_key):
+        warn_once("pseudonym_key= is not used: `playhead record` began with another key")
+    _State.settings = settings = replace(settings, redact=rules)
+    if rules == before.rules:
+        return
+    recorder.redaction = redaction = redaction_for(settings, rules_named(before.missing, rules)[1])
+    recorder.passport_for = _passports(settings, redaction)
+    if _State.on_more_rules is not None:
+        _State.on_more_rules(redaction)
 
 
 def flush(timeout: float = 30.0) -> bool:
@@ -102,8 +140,8 @@ def current_settings() -> Settings:
     return _State.settings or resolve()
 
 
-def pin(recorder: Recorder, settings: Settings) -> None:
-    _State.pinned, _State.settings = recorder, settings
+def pin(recorder: Recorder, settings: Settings, on_more_rules: Callable[[Redaction], None]) -> None:
+    _State.pinned, _State.settings, _State.on_more_rules = recorder, settings, on_more_rules
 
 
 def prepare(settings: Settings, *, replaying: bool = False) -> None:
@@ -113,7 +151,12 @@ def prepare(settings: Settings, *, replaying: bool = False) -> None:
         hooks.install(settings.disable, replaying=replaying)
 
 
-def recorder_for(settings: Settings, link: str | None = None) -> Recorder:
+def recorder_for(
+    settings: Settings, link: str | None = None, missing: tuple[str, ...] = ()
+) -> Recorder:
+    """`missing` names the rules that a parent process has, and this one lacks."""
+    with inside(NOTHING):
+        redaction = redaction_for(settings, missing)
     # A pool's worker comes here for each job, and need not open the log each time.
     sink = _State.sinks.get((settings.log, settings.signing_key)) if link else None
     if sink is None:
@@ -124,9 +167,20 @@ def recorder_for(settings: Settings, link: str | None = None) -> Recorder:
         sink,
         skip=settings.skip,
         build_id=settings.build_id or facts.git_build_id(),
-        passport_for=partial(RecordingPassport, settings),
+        redaction=redaction,
+        passport_for=_passports(settings, redaction),
         link=link,
     )
+
+
+def _passports(settings: Settings, redaction: Redaction) -> Callable[[str], Passport]:
+    @cache
+    def packed() -> PackedRules:
+        with inside(NOTHING):
+            return PackedRules.of(redaction)
+
+    portable = replace(settings, redact=Rules())
+    return lambda link: RecordingPassport(portable, packed(), link)
 
 
 def open_log(settings: Settings) -> LogSink:
@@ -152,11 +206,13 @@ class RecordingPassport:
     """Has a child process record its calls as runs of their own, linked to the first."""
 
     settings: Settings
+    rules: PackedRules
     link: str
 
     def scope(self) -> Scope:
+        rules, missing = self.rules.unpacked(_State.settings.redact if _State.settings else Rules())
         try:
-            return recorder_for(self.settings, self.link)
+            return recorder_for(replace(self.settings, redact=rules), self.link, missing)
         except PlayheadError as error:
             warn_once(f"a child process is not recorded: {error}")
             return NOTHING

@@ -26,7 +26,7 @@ from playhead.replay.replayer import Replayer
 from playhead.replay.report import Report
 from playhead.replay.verdict import conclude
 from playhead.runtime import children, entry_points, environment
-from playhead.runtime.recording import current_settings, prepare
+from playhead.runtime.recording import current_settings, offer_rules, prepare
 from playhead.runtime.sources import Ref, load
 from playhead_exporter.errors import PlayheadError
 
@@ -153,6 +153,7 @@ class Replay:
             callers.adopt(package)
         prepare(settings := current_settings(), replaying=True)
         require_hooks(self.recording, settings.disable)
+        offer_rules(replayer, settings)
         facts.git_build_id()
         keys = environment.placeholder_keys(self._aws_region())
         environment.hold(self, {**keys, children.VARIABLE: self._passport.as_text()})

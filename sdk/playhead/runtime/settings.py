@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +12,12 @@ from typing import Any
 
 from playhead.runtime.hook_table import switches
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import Rules
 
 DEFAULT_LOG = ".playhead"
+
+# A pattern keeps the commas that it has in brackets or braces, or after a backslash.
+_RULE = re.compile(r"(?:\\.|\[[^\]]*\]|\{[^}]*\}|[^,])+")
 
 
 class BadSetting(PlayheadError, ValueError):
@@ -23,7 +28,8 @@ class BadSetting(PlayheadError, ValueError):
 class Settings:
     log: Path
     signing_key: str | None = field(default=None, repr=False)
-    redact: tuple[str, ...] = ()
+    redact: Rules = field(default_factory=Rules, repr=False)
+    pseudonym_key: str | None = field(default=None, repr=False)
     skip: tuple[str, ...] = ()
     application: tuple[str, ...] = ()
     disable: tuple[str, ...] = ()
@@ -41,8 +47,7 @@ def resolve(**given: Any) -> Settings:
         if given.get(name) is not None:
             value, origin = given[name], f"{name}="
         elif text := os.environ.get(variable):
-            listed = [item.strip() for item in text.split(",") if item.strip()]
-            value, origin = listed if name in _LISTS else text, variable
+            value, origin = _listed(text, name) if name in _LISTS else text, variable
         elif name in table:
             value, origin, folder = table[name], f"{name} in {project_file}", project_file.parent
         else:
@@ -52,6 +57,19 @@ def resolve(**given: Any) -> Settings:
         except (TypeError, ValueError) as error:
             raise BadSetting(f"{origin} {error}.") from None
     return Settings(**found)
+
+
+def rules_in(texts: Iterable[str], origin: str) -> Rules:
+    """The rules in texts that may each list several, with commas."""
+    try:
+        return _rules([item for text in texts for item in _listed(text, "redact")], Path())
+    except ValueError as error:
+        raise BadSetting(f"{origin} {error}.") from None
+
+
+def _listed(text: str, name: str) -> list[str]:
+    items = _RULE.findall(text) if name == "redact" else text.split(",")
+    return [item.strip() for item in items if item.strip()]
 
 
 def current_folder() -> Path:
@@ -111,6 +129,23 @@ def _key(value: Any, folder: Path) -> str:
     return value if isinstance(value, str) and "-----" in value else str(_path(value, folder))
 
 
+def _rules(value: Any, _: Path) -> Rules:
+    try:
+        return Rules.parse(value)
+    except ValueError as error:
+        raise ValueError(f"has a malformed or unknown rule. {str(error).rstrip('.')}") from None
+
+
+def _pseudonym_key(value: Any, folder: Path) -> str:
+    """A path is made absolute, since a child process may be in another folder."""
+    text = os.fsdecode(value) if isinstance(value, str | bytes | os.PathLike) else ""
+    if not text:
+        raise TypeError("must be a path, or the key as text")
+    if isinstance(value, os.PathLike) and not os.path.isfile(_path(value, folder)):
+        raise ValueError(f"names {text}, which is no file")  # It must not pass for the key.
+    return str(_path(text, folder)) if os.path.isfile(folder / os.path.expanduser(text)) else text
+
+
 def _texts(value: Any, folder: Path) -> tuple[str, ...]:
     items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
     if not all(isinstance(item, str) and item for item in items):
@@ -132,7 +167,8 @@ def _among(known: tuple[str, ...], what: str) -> Callable[[Any, Path], tuple[str
 _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "log": _path,
     "signing_key": _key,
-    "redact": _among(("credentials",), "rule"),
+    "redact": _rules,
+    "pseudonym_key": _pseudonym_key,
     "skip": _texts,
     "application": _texts,
     "disable": lambda value, folder: _among(switches(), "hook")(value, folder),

@@ -238,6 +238,16 @@ groups:
         brief: "The redaction rules that were in force."
         type: string[]
         examples: [["credentials"]]
+      - id: playhead.run.pseudonyms
+        stability: development
+        brief: "The pseudonyms that stand for personal data in the run."
+        type: string[]
+        examples: [["redacted-phone-qkzmwhcxbtnrva"]]
+      - id: playhead.run.pseudonym_key_id
+        stability: development
+        brief: "Tells the key that made the pseudonyms from any other, without giving it away."
+        type: string
+        examples: ["hxwqtmbzkcrnvd"]
       - id: playhead.run.application
         stability: development
         brief: "Installed packages that counted as the application's own code."

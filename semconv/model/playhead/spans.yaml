@@ -52,6 +52,8 @@ groups:
       - { ref: playhead.run.versions, requirement_level: recommended }
       - { ref: playhead.run.hash_seed, requirement_level: recommended }
       - { ref: playhead.run.redaction, requirement_level: recommended }
+      - { ref: playhead.run.pseudonyms, requirement_level: recommended }
+      - { ref: playhead.run.pseudonym_key_id, requirement_level: recommended }
       - { ref: playhead.run.application, requirement_level: recommended }
       - { ref: playhead.run.integrations, requirement_level: recommended }
       - { ref: playhead.run.misfits, requirement_level: recommended }

@@ -1,0 +1,99 @@
+"""Finds which pseudonyms stand in the same places of two values, and swaps pseudonyms."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+from playhead.envelope.values import Json
+from playhead.envelope.values.form import ASIDE
+from playhead_exporter.redact import PSEUDONYM
+
+
+def stem(pseudonym: str) -> str:
+    """A pseudonym without an address's domain, which has several spellings. Tables hold these."""
+    return re.split("[@%]", pseudonym, maxsplit=1)[0]
+
+
+def rule_of(pseudonym: str) -> str:
+    return pseudonym.split("-")[1]
+
+
+def pseudonyms_in(data: Any) -> Iterator[str]:
+    pending = [data]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            yield from (stem(found[0]) for found in PSEUDONYM.finditer(item))
+        elif isinstance(item, Mapping):
+            pending += [*item, *item.values()]
+        elif isinstance(item, list | tuple):
+            pending += item
+
+
+def swapped(data: Any, table: Mapping[str, str]) -> Any:
+    """The data with each pseudonym in `table` replaced. What has none is the same object."""
+    if not table:
+        return data
+    if isinstance(data, str):
+        text = PSEUDONYM.sub(lambda found: _replacement(found[0], table), data)
+        return data if text == data else text
+    if isinstance(data, dict):
+        keys, members = swapped(old_keys := [*data], table), swapped(old := [*data.values()], table)
+        if keys is old_keys and members is old:
+            return data
+        # Two entries must not become one, which would hide the other from every comparison.
+        return dict(zip(keys if len(set(keys)) == len(keys) else data, members, strict=True))
+    if isinstance(data, list | tuple):
+        items = [swapped(item, table) for item in data]
+        if all(new is item for new, item in zip(items, data, strict=True)):
+            return data
+        return getattr(type(data), "_make", type(data))(items)
+    return data
+
+
+def _replacement(found: str, table: Mapping[str, str]) -> str:
+    old = stem(found)
+    if (new := table.get(old)) is None:
+        return found
+    domain = found.removeprefix(old)
+    if PSEUDONYM.fullmatch(new):
+        return new + domain
+    if rule_of(old) == "email" and not domain:
+        return found  # The program has cut the address in two.
+    for _ in range(domain.startswith("%") + domain.startswith("%25")):
+        new = quote(new, safe="")
+    return new
+
+
+def outline(text: str) -> str:
+    """What is the same in two texts that differ only in their pseudonyms."""
+    return PSEUDONYM.sub("\0", text)
+
+
+def aligned(recorded: Json, now: Json) -> Iterator[tuple[str, str]]:
+    """Pairs of a recorded pseudonym and the other one that is now in its place.
+
+    The two values need not agree otherwise: whoever uses the pairs compares them afterwards.
+    """
+    if isinstance(recorded, str) and isinstance(now, str):
+        if recorded != now:
+            old, new = list(pseudonyms_in(recorded)), list(pseudonyms_in(now))
+            if len(old) == len(new):
+                yield from (pair for pair in zip(old, new, strict=True) if pair[0] != pair[1])
+    elif isinstance(recorded, list | tuple) and isinstance(now, list | tuple):
+        for pair in zip(recorded, now, strict=False):
+            yield from aligned(*pair)
+    elif isinstance(recorded, dict) and isinstance(now, dict):
+        gone = [key for key in recorded if key not in now]
+        for key, member in now.items():
+            old_key = key if key in recorded else _take_alike(gone, key)
+            if old_key is not None and key != ASIDE:
+                yield from aligned([old_key, recorded[old_key]], [key, member])
+
+
+def _take_alike(keys: list[str], key: str) -> str | None:
+    wanted = outline(key)
+    return next((keys.pop(at) for at, each in enumerate(keys) if outline(each) == wanted), None)

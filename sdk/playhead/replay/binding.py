@@ -1,0 +1,120 @@
+"""Binds the personal data that a program supplies in replay to the recorded pseudonyms.
+
+Replay has no key, so each value first gets a *provisional* pseudonym. Where that stands in the
+place of a recorded one, the two are bound for the rest of the replay, one to one.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+from playhead.envelope.values import Json
+from playhead.record.locking import process_lock
+from playhead.record.redaction import Pseudonym
+from playhead.replay.aligning import aligned, pseudonyms_in, rule_of, stem, swapped
+from playhead_exporter.redact import Pseudonyms
+
+Table = Mapping[str, str]
+"""Recorded pseudonyms by the provisional ones that they are to replace."""
+
+# A pseudonym may be inside any number of layers of JSON, so a value that needs escaping stays one.
+_ESCAPED = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
+
+
+class _Supplied(NamedTuple):
+    rule: str
+    value: str
+
+
+class Bindings:
+    def __init__(self, recording: Recording) -> None:
+        self.recorded = frozenset(pseudonyms_in([_stored(node) for node in recording.nodes]))
+        self.unchecked: list[str] = []
+        self.changed: list[str] = []
+        """The values that the key shows to be other than the recorded ones."""
+        self.keyed: Pseudonym | None = None
+        """Gives pseudonyms under the recording's own key, if that is at hand."""
+        self._provisional = Pseudonyms(os.urandom(32))
+        self._lock = process_lock()
+        self._supplied: dict[str, _Supplied] = {}
+        self._bound: dict[str, str] = {}
+        self._taken: set[str] = set()
+        self._held: set[str] = set()
+        """The pseudonyms that the program has been given as they are."""
+        self._given_back: dict[str, str] = {}
+
+    def pseudonym(self, rule: str, value: str) -> str:
+        """For the replay's redactor."""
+        provisional = self._provisional(rule, value)
+        self._supplied.setdefault(stem(provisional), _Supplied(rule, value))
+        return provisional
+
+    def applied(self, data: Any, proposal: Table | None = None) -> Any:
+        """The data with what is bound, and what is proposed, under its recorded pseudonyms."""
+        return swapped(swapped(data, self._bound), proposal or {})
+
+    def unbound_in(self, data: Any) -> set[str]:
+        if len(self._supplied) == len(self._bound):
+            return set()
+        return {p for p in pseudonyms_in(data) if p in self._supplied and p not in self._bound}
+
+    def by_key(self, unbound: Iterable[str]) -> Table:
+        return self._one_to_one((self._under_key(each) or "", each) for each in unbound)
+
+    def _under_key(self, provisional: str) -> str | None:
+        return stem(self.keyed(*self._supplied[provisional])) if self.keyed else None
+
+    def by_place(self, recorded: Json, now: Json) -> Table:
+        return self._one_to_one(aligned(recorded, now))
+
+    def _one_to_one(self, pairs: Iterable[tuple[str, str]]) -> Table:
+        table: dict[str, str] = {}
+        claimed = set()
+        for old, new in pairs:
+            is_free = old in self.recorded and old not in self._taken and old not in claimed
+            is_open = new in self._supplied and new not in self._bound and new not in table
+            if is_free and is_open and rule_of(old) == rule_of(new):
+                table[new] = old
+                claimed.add(old)
+        return table
+
+    def bind(self, proposal: Table, node: Node, side: str) -> None:
+        with self._lock:
+            for new, old in self._one_to_one((old, new) for new, old in proposal.items()).items():
+                self._bound[new] = old
+                self._taken.add(old)
+                (rule, value), keyed = self._supplied[new], self._under_key(new)
+                if old not in self._held and not _ESCAPED.search(value):
+                    self._given_back[old] = value
+                what = f"{node.selector}: a value in its {side} ({rule})"
+                if keyed is None:
+                    self.unchecked.append(f"{what} was bound to {old}, the pseudonym in its place")
+                elif keyed != old:
+                    self.changed.append(f"{what} is not the recorded one, and was bound to {old}.")
+
+    def note_held(self, data: Any) -> None:
+        if self.recorded:
+            self._held.update(pseudonyms_in(data))
+
+    def served(self, data: Any) -> Any:
+        """Recorded data as a stub hands it over: with the program's own values back in it.
+
+        A program that has had a value as its pseudonym keeps getting that, so that what it is
+        given always compares equal to what it was given before.
+        """
+        if not self.recorded:
+            return data
+        with self._lock:
+            self.note_held(data)
+            return swapped(data, self._given_back)
+
+
+def _stored(node: Node) -> list[Any]:
+    """Not the root's list of pseudonyms alone, which a killed run may not have finished."""
+    data = node.input_data, node.output_data, node.error_data, node.stream
+    return [node.name, data, node.attributes, node.remarks, node.entropy]

@@ -1,0 +1,75 @@
+"""The recording's redaction, as a replay applies it again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import playhead_semconv as semconv
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+from playhead.record.intake import Intake
+from playhead.record.redaction import Pseudonym, Redaction, joined, key_id, rules_named
+from playhead.replay.aligning import pseudonyms_in
+from playhead.replay.binding import Bindings
+from playhead.replay.divergence import Finding
+from playhead_exporter.redact import Rules
+
+
+class Privacy:
+    """The current settings add no rule and take none away. They only supply what is named."""
+
+    def __init__(self, recording: Recording) -> None:
+        stated = recording.root.attributes
+        self.bindings = Bindings(recording)
+        self._listed = stated.get(semconv.RUN_PSEUDONYMS)
+        self._names = tuple(map(str, stated.get(semconv.RUN_REDACTION, ())))
+        self._key_id = stated.get(semconv.RUN_PSEUDONYM_KEY_ID)
+        self._rules, self._missing = rules_named(self._names, Rules())
+
+    @property
+    def redaction(self) -> Redaction:
+        return Redaction(self._rules, self.bindings.pseudonym)
+
+    def offer(self, rules: Rules, key: Pseudonym | None) -> None:
+        if self._missing:
+            found, self._missing = rules_named(self._missing, rules)
+            self._rules = joined(self._rules, found)
+        if key is not None and key_id(key) == self._key_id:
+            self.bindings.keyed = key
+
+    @property
+    def wants_key(self) -> bool:
+        return self._key_id is not None
+
+    def hints(self, finding: Finding) -> Iterator[str]:
+        """What may explain a divergence."""
+        if self._missing:
+            yield (
+                f"The run was redacted with {', '.join(self._missing)}, which is not at hand, so "
+                "new calls keep what it removed. Pass it to playhead.init(redact=[...]), before "
+                "the replay or inside it."
+            )
+        if "[-redacted-field-" in finding.text():
+            yield (
+                "A field rule removed that value. Replay knows it only once the program has passed "
+                "it in such a field: add a rule for the argument that brings it, and record again."
+            )
+
+    def finished(self, node: Node) -> Node:
+        """A node of the result. The root speaks of the recorded pseudonyms, and of their key."""
+        if node.parent_id is not None or not self.wants_key:
+            return node
+        attributes = {**self.bindings.applied(dict(node.attributes))}
+        made = attributes.get(semconv.RUN_PSEUDONYMS, ())
+        if listed := sorted({*made, *(self._listed or ())}):
+            attributes[semconv.RUN_PSEUDONYMS] = tuple(listed)
+        attributes[semconv.RUN_PSEUDONYM_KEY_ID] = self._key_id
+        return replace(node, attributes=attributes)
+
+    def live_note(self, call: Intake, recorded: Node | None) -> str | None:
+        """`call` is as the program made it, before anything in it is bound."""
+        if self.bindings.recorded.isdisjoint(pseudonyms_in([call.name, call.data])):
+            return None
+        what = recorded.selector if recorded else f"A {call.kind} call"
+        return f"{what} ran live with a pseudonym in its input, and not the value that it hides."
