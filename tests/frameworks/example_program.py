@@ -4,9 +4,14 @@ An example never imports Playhead. It reads OPENAI_BASE_URL, has the word "polit
 prompt, and has two tools, `find_order` and `refund`, that each add their name to `effects.txt`.
 """
 
+import runpy
+import sys
 from pathlib import Path
 
+import pytest
+
 import playhead
+from playhead_exporter.log import Log
 from tests.support.programs import PYTHON, cli
 from tests.support.shared import REPOSITORY
 
@@ -19,6 +24,7 @@ def check_example(name, server):
     program, effects = Path(name), Path("effects.txt")
     program.write_text(source)
     url = {"OPENAI_BASE_URL": f"{server.url}/v1"}
+    _check_that_off_keeps_it_out(program, effects, url)
 
     recorded = cli("record", "--", PYTHON, name, env={**url, "OPENAI_API_KEY": "unused"})
     server.stop()
@@ -45,3 +51,20 @@ def check_example(name, server):
     assert "{+brusque+}" in diverged.stderr
     assert not effects.exists()
     return recording
+
+
+def _check_that_off_keeps_it_out(program, effects, url):
+    """In this process, where the framework is loaded for the other tests anyway."""
+    playhead.init(log="kept-out")
+    with pytest.MonkeyPatch.context() as patch, playhead.off():
+        for variable, value in {**url, "OPENAI_API_KEY": "unused"}.items():
+            patch.setenv(variable, value)
+        patch.setattr(sys, "argv", [program.name])
+        runpy.run_path(str(program.resolve()), run_name="__main__")
+    assert sorted(effects.read_text().split()) == ["find_order", "refund"]
+    effects.unlink()
+    with playhead.run("afterwards"):
+        pass
+    with Log.open("kept-out") as log:
+        assert [run.name for run in log.runs(50, False)] == ["afterwards"]
+    playhead.init()
