@@ -4,6 +4,7 @@ from playhead_exporter.redact.markers import MARKER
 from playhead_exporter.redact.pseudonyms import PSEUDONYM, Pseudonyms, normalised, pseudonym_key
 from playhead_exporter.redact.redactor import Redactor
 from playhead_exporter.redact.rules import RuleFailed, RuleItem, Rules
+from playhead_exporter.redact.survey import personal_data_in
 
 __all__ = [
     "MARKER",
@@ -14,5 +15,6 @@ __all__ = [
     "RuleItem",
     "Rules",
     "normalised",
+    "personal_data_in",
     "pseudonym_key",
 ]

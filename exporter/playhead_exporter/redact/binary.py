@@ -22,7 +22,7 @@ def redact_binary(scanner: Scanner, data: bytes) -> bytes:
     if not frames:
         return scanner.overwritten(data)
     payloads = [_read(frame.payload) for frame in frames]
-    values = scanner.events([payload.value if payload else None for payload in payloads])
+    values = scanner.in_text().events([payload.value if payload else None for payload in payloads])
     redacted = [
         Frame(
             scanner.overwritten(frame.headers),

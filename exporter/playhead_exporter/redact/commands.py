@@ -31,6 +31,10 @@ def _argument(argument: str, previous: str, scanner: Scanner) -> str:
             argument = f"{user}:{under_name(password, Secrecy.PASSWORD)}"
     elif (pair := _ASSIGNMENT.re.fullmatch(argument)) and (secrecy := _secrecy(pair[1])):
         argument = f"{pair[1]}={under_name(pair[2], secrecy)}"
+    if takes_value and not argument.startswith("--"):
+        argument = scanner.under(previous.lstrip("-"), argument)
+    if pair := _ASSIGNMENT.re.fullmatch(argument):
+        argument = f"{pair[1]}={scanner.under(pair[1].lstrip('-'), pair[2])}"
     if argument.startswith(("http://", "https://")):
         return redact_url(scanner, argument)
     return scanner.text(argument)

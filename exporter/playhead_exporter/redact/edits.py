@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
+from playhead_exporter.redact.pseudonyms import PSEUDONYM
+
 
 class Edit(NamedTuple):
     start: int
@@ -52,6 +54,12 @@ def difference(old: str, new: str, offset: int) -> Edit:
     """The smallest single edit that turns `old`, found at `offset`, into `new`."""
     head = _shared_length(old, new)
     tail = _shared_length(old[head:][::-1], new[head:][::-1])
+    # A pseudonym may share letters with its value, and must not be split between two pieces.
+    for found in PSEUDONYM.finditer(new):
+        if found.start() < head < found.end():
+            head = found.start()
+        if found.start() < len(new) - tail < found.end():
+            tail = len(new) - found.end()
     return Edit(offset + head, offset + len(old) - tail, new[head : len(new) - tail])
 
 

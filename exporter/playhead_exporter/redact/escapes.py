@@ -12,7 +12,16 @@ _ESCAPE = Pattern(
     rf"|{_PERCENT}[c-f][0-9a-f](?:{_PERCENT}[89ab][0-9a-f]){{1,3}})"
     r"|\\{1,8}+(?:u[0-9a-fA-F]{4}|[nrt\"'/])|&#(?:64|x40);"
 )
+# A leading plus is a phone number's, and one beside a bare @ an address's.
+_FORM_VALUE = Pattern(r"(?<![^?&])([\w.%\[\]-]++=\+?+)([^&#\s\"<>@]*+)(?!@)")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
+
+
+def with_form_spaces(text: str) -> str:
+    """The text with a space for each plus in the values of a form or a query."""
+    if "+" not in text or "=" not in text:
+        return text
+    return _FORM_VALUE.re.sub(lambda pair: pair[1] + pair[2].replace("+", " "), text)
 
 
 def unescaped(text: str) -> tuple[str, Callable[[int], int]]:

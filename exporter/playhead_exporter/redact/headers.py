@@ -19,7 +19,7 @@ def learn_headers(pairs: Iterable[tuple[str, str]], credentials: Credentials) ->
 def redact_headers(scanner: Scanner, pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
     result = []
     for name, value in pairs:
-        value = _by_name(name, value, scanner.credentials)
+        value = scanner.under(name, _by_name(name, value, scanner.credentials))
         is_url = name.lower() in _URL_HEADERS
         result.append((name, redact_url(scanner, value) if is_url else scanner.text(value)))
     return pairs if result == pairs else result

@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 # What is left to match of each path that has begun to match. An empty one has matched.
 Progress = frozenset[tuple[str, ...]]
 
+START: Progress = frozenset()
+
 _MOST_STEPS = 32
 _MOST_REMEMBERED = 4096
 
@@ -51,6 +53,11 @@ class Paths:
                     self._steps = {}
                 self._steps[progress, key] = result
         return result
+
+    def covers(self, name: str) -> bool:
+        """Whether a flat name is a field's: `customer.name`, or a form's `customer[name]`."""
+        dotted = name.replace("[]", "").replace("[", ".").replace("]", "")
+        return bool(self._whole) and () in self.into(START, dotted)
 
     def into_list(self, progress: Progress) -> Progress:
         return progress | {rest[1:] for rest in progress if rest[0] == "*"}

@@ -35,7 +35,15 @@ class Pseudonyms:
 
 def normalised(rule: str, value: str) -> str:
     """The one spelling that stands for all spellings of `value`."""
-    if rule in ("phone", "card", "iban"):
+    if rule == "phone":
+        digits = re.sub(r"\(0\)|\D", "", value).removeprefix("00")
+        # North America is the one region whose national form tells the country.
+        return (
+            digits[1:]
+            if len(digits) == 11 and re.match(r"\W*(00)?1(?!\d\d[ -]\d{4}\D)", value)
+            else digits
+        )
+    if rule in ("card", "iban"):
         return "".join(filter(str.isalnum, value)).upper()
     return value.lower() if rule == "email" else value
 

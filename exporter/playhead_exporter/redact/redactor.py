@@ -7,6 +7,7 @@ from playhead_exporter.redact.binary import redact_binary
 from playhead_exporter.redact.clean import CleanStrings
 from playhead_exporter.redact.commands import redact_command
 from playhead_exporter.redact.credentials import Credentials
+from playhead_exporter.redact.fields import Fields
 from playhead_exporter.redact.headers import learn_headers, redact_headers
 from playhead_exporter.redact.known import KnownSecrets
 from playhead_exporter.redact.personal import Personal
@@ -16,7 +17,7 @@ from playhead_exporter.redact.scanner import Scanner
 from playhead_exporter.redact.urls import redact_query, redact_url
 
 _T = TypeVar("_T")
-_MOST_PASSES = 4
+_MOST_PASSES = 6
 _URL_ATTRIBUTES = frozenset({"url.full", "url.original", "http.url", "http.target"})
 
 
@@ -35,11 +36,13 @@ class Redactor:
         self._known = KnownSecrets(on_change=clean.forget)
         self._credentials = Credentials(self._known)
         self._rules = rules
-        self._personal = None
+        self._personal = fields = None
         if rules:
-            self._personal = Personal(rules, pseudonym or Pseudonyms(pseudonym_key()))
+            self._personal = Personal(rules, pseudonym or Pseudonyms(pseudonym_key()), clean.forget)
+            if self._personal.reads_names:
+                fields = Fields(self._personal, self._credentials)
         found = (self._credentials, self._personal) if self._personal else (self._credentials,)
-        self._scanner = Scanner(found, self._credentials, clean)
+        self._scanner = Scanner(found, self._credentials, clean, fields)
         self._known.read_environment()
 
     @property

@@ -8,6 +8,7 @@ from playhead_exporter.redact.clean import CleanStrings
 from playhead_exporter.redact.credentials import Credentials
 from playhead_exporter.redact.documents import Document, find_documents
 from playhead_exporter.redact.edits import Edit, Rule, applied, difference, merged, shifted
+from playhead_exporter.redact.fields import Fields
 from playhead_exporter.redact.jsontext import rewritten
 from playhead_exporter.redact.pieces import across_events
 from playhead_exporter.redact.walker import Walker
@@ -21,6 +22,7 @@ class Scanner:
     rules: Sequence[Rule]
     credentials: Credentials
     clean: CleanStrings
+    fields: Fields | None = None
     depth: int = 0
 
     def text(self, text: str) -> str:
@@ -35,7 +37,12 @@ class Scanner:
     def body(self, text: str) -> str:
         return applied(text, self.find(text, array_is_stream=True))
 
+    def under(self, name: str, value: str) -> str:
+        """Removes the personal data that a name gives away of its value."""
+        return self.fields.under(name, value) if self.fields else value
+
     def data(self, value: Any) -> Any:
+        value = self.fields.walk(value) if self.fields else value
         return Walker(self.text, self.overwritten, self.credentials, self.clean).walk(value)
 
     def overwritten(self, data: bytes) -> bytes:
@@ -51,6 +58,8 @@ class Scanner:
     def events(self, events: list[Any]) -> list[Any]:
         # Joining comes first: a piece redacted alone would leave the rest unrecognisable.
         joined = across_events(events, self.find)
+        if self.fields:
+            joined = self.fields.walk(joined)
         walker = Walker(self.text, self.overwritten, self.credentials, self.clean)
         result = [walker.walk(event) for event in joined]
         return (
@@ -66,6 +75,10 @@ class Scanner:
                 pass  # too deep to walk, but it can still be read as plain text
         return self.find_plain(text)
 
+    def in_text(self) -> "Scanner":
+        """For data that is to be written back into its JSON text."""
+        return replace(self, fields=replace(self.fields, in_text=True)) if self.fields else self
+
     def find_plain(self, text: str) -> list[Edit]:
         edits = [edit for rule in self.rules for edit in rule.find(text)]
         return merged(edits) if edits else edits
@@ -73,7 +86,7 @@ class Scanner:
     def _find_in_documents(
         self, text: str, documents: list[Document], array_is_stream: bool
     ) -> list[Edit]:
-        inner = replace(self, depth=self.depth + 1)
+        inner = replace(self.in_text(), depth=self.depth + 1)
         values = [document.value for document in documents]
         if array_is_stream and len(values) == 1 and _is_array_of_objects(values[0]):
             values = [inner.events(values[0])]

@@ -30,7 +30,7 @@ def _decoded(name: str, value: str, scanner: Scanner) -> str:
     secrecy = secrecy_in_query(name, certain=True)
     if secrecy:
         value = scanner.credentials.under_name(value, secrecy)
-    return scanner.text(value)
+    return scanner.text(scanner.under(name, value))
 
 
 def _parameter(name: str, encoded: str, scanner: Scanner) -> str:

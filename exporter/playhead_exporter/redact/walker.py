@@ -14,7 +14,10 @@ from playhead_exporter.redact.patterns import Pattern
 VERBATIM_KEYS = frozenset({"$type", "base64"})
 # In a JSON schema these list names, so ["password", "user"] is no key with its value.
 _NAME_LISTS = frozenset({"required", "enum", "propertyOrdering", "property_ordering"})
-_SPECIAL_KEYS = VERBATIM_KEYS | _NAME_LISTS | {"value", "Value"}
+_SPECIAL_KEYS = VERBATIM_KEYS | _NAME_LISTS | {"value", "Value", "class"}
+# A broad pattern of the user's must not make a value impossible to rebuild.
+_CODEC_KEYS = frozenset({"$type", "$aside", "class", "module", "fields", "items", "value", "args"})
+_CLASS = Pattern(r"[A-Za-z_][\w.<>]*")
 _SCHEMA_KEYS = frozenset({"type", "$ref", "anyOf", "oneOf", "allOf", "description", "title"})
 _CONTENT_KEYS = frozenset({"value", "text", "parts", "items", "fields", "_secret_value"})
 # Inside an object under a secret name, these describe the secret and are not part of it.
@@ -70,10 +73,10 @@ class Walker:
             if new is not value or new_key is not key:
                 changes = changes or {}
                 changes[key] = new_key, new
-        return _changed_object(members, changes) if changes else members
+        return changed_object(members, changes) if changes else members
 
     def _key(self, key: Any) -> Any:
-        new = self.walk(key)
+        new = key if key in _CODEC_KEYS else self.walk(key)
         if new is key and isinstance(key, str) and key not in _SPECIAL_KEYS and not secrecy_of(key):
             self._clean.add(self._keys, key)
         return new
@@ -83,8 +86,10 @@ class Walker:
             return self.walk(value)
         if key == "base64" and isinstance(value, str) and _BASE64.re.fullmatch(value):
             return self._encoded(value) if siblings.get("$type") in _BYTES else value
+        if key in ("$type", "class") and _is_codec_name(value, siblings):
+            return value
         if key in _NAME_LISTS and isinstance(value, list | tuple):
-            return _changed_array(value, [self.walk(item) for item in value])
+            return changed_array(value, [self.walk(item) for item in value])
         if key in ("value", "Value"):  # {"name": "DB_PASSWORD", "value": ...}
             label = siblings.get("name") or siblings.get("key") or siblings.get("Name")
             key = label if isinstance(label, str) else key
@@ -103,7 +108,7 @@ class Walker:
 
     def _array(self, items: Sequence[Any]) -> Any:
         if len(items) == 2 and isinstance(name := items[0], str) and " " not in name:
-            return _changed_array(items, [self.walk(name), self._member(name, items[1], {})])
+            return changed_array(items, [self.walk(name), self._member(name, items[1], {})])
         result = []
         flag: Secrecy | None = None
         for item in items:
@@ -118,7 +123,7 @@ class Walker:
             else:
                 result.append(item if type(item) is float else self.walk(item))
             flag = None
-        return _changed_array(items, result)
+        return changed_array(items, result)
 
     def _under(self, value: Any, secrecy: Secrecy | None) -> Any:
         """Redacts the value of a name. Containers keep their shape."""
@@ -130,20 +135,20 @@ class Walker:
             is_secret = secrecy in (Secrecy.PASSWORD, Secrecy.PIN) and 1000 <= value < 10**20
             return CREDENTIAL if is_secret else value
         if isinstance(value, list | tuple):
-            return _changed_array(value, [self._item_under(item, secrecy) for item in value])
+            return changed_array(value, [self._item_under(item, secrecy) for item in value])
         if isinstance(value, dict) and not _is_schema(value):
             changes = {}
             for key, member in value.items():
                 new_key, new = self.walk(key), self._member_under(key, member, value, secrecy)
                 if new is not member or new_key is not key:
                     changes[key] = new_key, new
-            return _changed_object(value, changes) if changes else value
+            return changed_object(value, changes) if changes else value
         return self.walk(value)
 
     def _item_under(self, item: Any, secrecy: Secrecy) -> Any:
         if isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], str):
             key, value = item
-            return _changed_array(
+            return changed_array(
                 item, [self.walk(key), self._member_under(key, value, {}, secrecy)]
             )
         return self._under(item, _weakened(secrecy))
@@ -162,6 +167,11 @@ class Walker:
         return self._under(value, _weakened(secrecy))
 
 
+def _is_codec_name(value: Any, siblings: Mapping[Any, Any]) -> bool:
+    is_name = "$type" in siblings and isinstance(value, str) and _CLASS.re.fullmatch(value)
+    return bool(is_name) and sum(map(str.isdigit, value)) < 3 and len(value) < 40
+
+
 def _is_logprob(members: Mapping[Any, Any]) -> bool:
     return "logprob" in members or "logProbability" in members or "log_probability" in members
 
@@ -175,14 +185,14 @@ def _weakened(secrecy: Secrecy) -> Secrecy:
     return Secrecy.WORD if secrecy in _STRICT else secrecy
 
 
-def _changed_array(old: Sequence[Any], new: list[Any]) -> Any:
+def changed_array(old: Sequence[Any], new: list[Any]) -> Any:
     for before, after in zip(old, new, strict=True):
         if before is not after:
             return tuple(new) if isinstance(old, tuple) else new
     return old
 
 
-def _changed_object(old: Mapping[Any, Any], changes: Mapping[Any, tuple[Any, Any]]) -> Any:
+def changed_object(old: Mapping[Any, Any], changes: Mapping[Any, tuple[Any, Any]]) -> Any:
     result: dict[Any, Any] = {}
     for position, member in enumerate(old.items(), 1):
         key, value = changes.get(member[0], member)

@@ -1,0 +1,59 @@
+"""Finds payment card numbers."""
+
+from collections.abc import Iterator
+
+from playhead_exporter.redact.cues import DASHES, SPACES, is_announced
+from playhead_exporter.redact.patterns import Pattern
+
+_GAP = f"[{SPACES}{DASHES}]"
+# Not the tail of an id or a fraction. A lookahead, so that a miss hides no card that overlaps it.
+_CANDIDATE = Pattern(
+    rf"[2-6](?<!\w.)(?<!\d[.{DASHES}].)(?=(\d{{11,18}}"
+    rf"|\d{{3}}({_GAP}|\.)(?:\d{{6}}\2\d{{4,5}}|\d{{4}}\2\d{{4}}\2\d{{1,4}}))"
+    rf"(?!\w|[.{DASHES}]\d{{4}}|\.\d)(\2\d{{3}}(?!\w))?)"
+)
+_ISSUED = Pattern(
+    r"4\d{15}"  # Visa
+    r"|(?:5[1-5]\d\d|222[1-9]|22[3-9]\d|2[3-6]\d\d|27[01]\d|2720)\d{12}"  # Mastercard
+    r"|3[47]\d{13}"  # American Express
+    r"|3(?:0[0-5]|[689]\d)\d{11}(?:\d\d)?"  # Diners Club
+    r"|35(?:2[89]|[3-8]\d)\d{12}"  # JCB
+    r"|(?:60\d|62\d|64[4-9]|65\d)\d{13}"  # Discover, RuPay, UnionPay
+    r"|220[0-4]\d{12}"  # Mir
+    r"|(?:50(?:18|20|38|6[67]|90)|5893|63(?:04|6[23])|67(?:59|6[1-3]))\d{12}"  # Maestro, Elo
+)
+# Barcodes and 64-bit ids have these lengths far more often than cards do.
+_RARE = Pattern(r"4\d{12}|4\d{18}|35\d{15,17}|(?:5[06-8]|6\d)\d{10,17}")
+_SEPARATORS = Pattern(r"\D")
+
+
+def find_cards(text: str) -> Iterator[tuple[int, int]]:
+    done = 0
+    for found in _CANDIDATE.re.finditer(text):
+        start = found.start()
+        # Three more digits may end a long number, or be the security code.
+        for end in (found.end(1), found.end(3)) if start >= done else ():
+            digits = _SEPARATORS.re.sub("", text[start:end]) if end > 0 else ""
+            if _is_card(digits) and (
+                _ISSUED.re.fullmatch(digits)
+                or end == found.end(3)
+                or is_announced("card", text, start)
+            ):
+                yield start, end
+                done = end
+                break
+
+
+def is_named_card(value: str) -> bool:
+    """Whether a value whose name says "card" is the number of one."""
+    return value.isascii() and value.isdigit() and _is_card(value)
+
+
+def _is_card(digits: str) -> bool:
+    is_issued = _ISSUED.re.fullmatch(digits) or _RARE.re.fullmatch(digits)
+    return bool(is_issued) and _passes_luhn(digits)
+
+
+def _passes_luhn(digits: str) -> bool:
+    doubled = (sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
+    return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0

@@ -1,0 +1,51 @@
+"""What the words before a number, or the name above it, say that it is."""
+
+from functools import lru_cache
+
+from playhead_exporter.redact.patterns import Pattern
+
+# For character classes. Models and word processors write all of these between digits.
+SPACES = r" \u00a0\u2009\u202f"
+DASHES = r"\-\u2010-\u2013"
+
+_REACH = 48
+_FILLER = r"(?:[\s_-]*(?:number|num|no|nr|is|was|me|us|him|her|them|back|at|on|to)){0,4}"
+_GAP = r"[\s\"'*:=#.>(]{0,6}$"
+_PHONE_WORDS = (
+    r"(?:tele|cell|mobile|home|work)?phone|tel|mobile?|cell|fax|whatsapp|sms|msisdn"
+    r"|t[eé]l[eé](?:fono?|phone)|telefone|handy"
+)
+_CUES = {
+    "phone": Pattern(
+        rf"(?i)(?<![a-z])(?:(?:{_PHONE_WORDS}|dial){_FILLER}"
+        rf"|(?:call|ring|text|reach(?:ed)?|contact) (?:me|us|him|her|them|at|on)\b{_FILLER}){_GAP}"
+    ),
+    "card": Pattern(rf"(?i)(?<![a-z])(?:(?:master)?card|visa|maestro|pan|cc){_FILLER}{_GAP}"),
+    "other": Pattern(
+        r"(?i)(?<![a-z])(?:order|invoice|flight|ticket|booking|reservation|tracking|confirmation"
+        r"|ref|reference|id|sku|serial|part|model|version|build|isbn|case|account|transaction)"
+        rf"(?:[\s_-]*(?:number|num|no|nr|code|is)){{0,2}}{_GAP}"
+    ),
+}
+_HUMP = Pattern(r"(?<=[a-z])(?=[A-Z])")
+_ENDING = r"(?:[_. -]?(?:number|num|no|nr))?s?[_. -]?\d?\]?$"
+_NAMES = {
+    "phone": Pattern(rf"(?<![a-z])(?:{_PHONE_WORDS}){_ENDING}"),
+    "card": Pattern(rf"(?<![a-z])(?:(?:credit|debit)?card|pan|cc){_ENDING}"),
+}
+
+
+def is_announced(kind: str, text: str, start: int) -> bool:
+    """Whether the words just before `start` name a "phone", a "card" or some "other" number."""
+    return bool(_CUES[kind].re.search(text, max(0, start - _REACH), start))
+
+
+def kind_named(name: str) -> str | None:
+    """The kind that a key such as `homePhone` or `card_number` holds."""
+    return _kind_named(name[-_REACH:])
+
+
+@lru_cache(maxsize=2048)
+def _kind_named(name: str) -> str | None:
+    words = _HUMP.re.sub("_", name).lower()
+    return next((kind for kind, pattern in _NAMES.items() if pattern.re.search(words)), None)
