@@ -1,6 +1,7 @@
 """Personal data that the program supplies in a replay binds to the recorded pseudonyms."""
 
 import asyncio
+import io
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -149,6 +150,60 @@ def test_the_key_reports_another_address_but_fails_no_replay(lose_key):
     [change] = replay.report.changes
     assert "is not the recorded one" in change
     assert not replay.report.proven
+
+
+def test_addresses_that_are_swapped_once_they_are_bound_diverge(lose_key):
+    desk = agent(lambda to, copy: send(to, copy))
+    desk(ANN, BOB)
+    lose_key()
+    message = divergence(lambda: agent(lambda to, copy: send(copy, to))(ANN, BOB))
+    assert "Divergence at tool:send#1" in message
+    assert "Personal data is shown as pseudonyms" in message
+
+
+def test_the_key_finds_addresses_swapped_where_they_first_appear(lose_key):
+    send(ANN, BOB)
+    assert "Divergence at tool:send#1" in divergence(lambda: send(BOB, ANN))
+
+
+def test_the_key_finds_another_address_in_place_of_a_tools_answer(lose_key):
+    agent(lambda: send(owner()["email"]))()
+    assert "to differs" in divergence(agent(lambda: owner() and send(EVE)))
+
+
+@pytest.mark.parametrize("with_key", [False, True])
+def test_state_gives_back_the_values_that_the_program_has_at_hand(lose_key, with_key):
+    def program(memory):
+        with playhead.run("desk"):
+            return playhead.state("memory", memory).get(ANN)
+
+    assert program({ANN: "gold", BOB: "basic"}) == "gold"
+    with_key or lose_key()
+    assert replayed(lambda: program({ANN: "gold", BOB: "basic"})) == "gold"
+
+
+@pytest.mark.parametrize("with_key", [False, True])
+def test_state_that_has_changed_binds_nothing(lose_key, with_key):
+    def program(memory):
+        with playhead.run("desk"):
+            served = playhead.state("memory", memory)
+            send(ANN)
+            return served
+
+    program({ANN: "gold"})
+    with_key or lose_key()
+    [who] = replayed(lambda: program({EVE: "basic"}))
+    assert PSEUDONYM.fullmatch(who)
+
+
+def test_a_typed_line_has_the_programs_own_value_back_in_it(lose_key, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"{ANN}\n{BOB}\n"))
+    desk = agent(lambda user: (input() == user, send(input())))
+    desk(ANN)
+    lose_key()
+    is_user, sent = replayed(lambda: desk(ANN))
+    assert is_user
+    assert PSEUDONYM.search(sent)
 
 
 def test_some_other_key_says_nothing(lose_key):

@@ -18,7 +18,7 @@ def state(name: str, value: T) -> T:
     _require_name("state", name)
     if active_node() is None:
         return value
-    served: T = cross(Call("state", name, {}), lambda: value)
+    served: T = cross(Call("state", name, {}, at_hand=value), lambda: value)
     return served
 
 

@@ -44,6 +44,8 @@ class Call:
     """Makes a stub's result, or each of its items, from what was recorded."""
     control_flow: tuple[type[BaseException], ...] = ()
     """Exceptions that steer the framework, as an interrupt does. They are no failure."""
+    at_hand: Any = None
+    """The result, if the program has it already. Replay binds the personal data in it."""
 
 
 class Unwind(BaseException):

@@ -78,10 +78,17 @@ class Bindings:
         for old, new in pairs:
             is_free = old in self.recorded and old not in self._taken and old not in claimed
             is_open = new in self._supplied and new not in self._bound and new not in table
-            if is_free and is_open and rule_of(old) == rule_of(new):
+            if is_free and is_open and rule_of(old) == rule_of(new) and self._may_be(old, new):
                 table[new] = old
                 claimed.add(old)
         return table
+
+    def _may_be(self, old: str, new: str) -> bool:
+        """A made-up value may stand in for a real one. The key tells that from a mix-up: the
+        value has another place in the recording, or the program holds the right one as well.
+        """
+        keyed = self._under_key(new)
+        return keyed in (None, old) or not (keyed in self.recorded or old in self._held)
 
     def bind(self, proposal: Table, node: Node, side: str) -> None:
         with self._lock:

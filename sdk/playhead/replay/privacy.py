@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import playhead_semconv as semconv
+from playhead.envelope import values
+from playhead.envelope.difference import first_difference
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.record.intake import Intake
@@ -13,7 +15,8 @@ from playhead.record.redaction import Pseudonym, Redaction, joined, key_id, rule
 from playhead.replay.aligning import pseudonyms_in
 from playhead.replay.binding import Bindings
 from playhead.replay.divergence import Finding
-from playhead_exporter.redact import Rules
+from playhead.replay.matching import fits_mask
+from playhead_exporter.redact import Redactor, Rules
 
 
 class Privacy:
@@ -42,18 +45,42 @@ class Privacy:
     def wants_key(self) -> bool:
         return self._key_id is not None
 
+    def bind_result(self, value: object, recorded: Node, redactor: Redactor) -> None:
+        """Bind what the program has at hand, so that the stub gives its own values back.
+
+        It may well have changed since the recording. Then only the key can say what is the same.
+        """
+        bindings, stored = self.bindings, recorded.output_data
+        if not (bindings.recorded and any(pseudonyms_in(stored))):
+            return
+        try:
+            now = bindings.applied(redactor.data(values.encode(value)))
+        except Exception:  # The recorded value is served whatever this one is.
+            return
+        if bindings.keyed is not None:
+            bindings.bind(bindings.by_key(bindings.unbound_in(now)), recorded, "output")
+            return
+        proposal = bindings.by_place(stored, now)
+        if first_difference(stored, bindings.applied(now, proposal), fits_mask) is None:
+            bindings.bind(proposal, recorded, "output")
+
     def hints(self, finding: Finding) -> Iterator[str]:
         """What may explain a divergence."""
         if self._missing:
             yield (
                 f"The run was redacted with {', '.join(self._missing)}, which is not at hand, so "
                 "new calls keep what it removed. Pass it to playhead.init(redact=[...]), before "
-                "the replay or inside it."
+                "the replay or inside it. A pattern can also be in PLAYHEAD_REDACT."
             )
         if "[-redacted-field-" in finding.text():
             yield (
                 "A field rule removed that value. Replay knows it only once the program has passed "
                 "it in such a field: add a rule for the argument that brings it, and record again."
+            )
+        elif "{+redacted-" in finding.text():
+            yield (
+                "Personal data is shown as pseudonyms. Each value stands for one recorded "
+                "pseudonym throughout a replay, and no two values for the same."
             )
 
     def finished(self, node: Node) -> Node:

@@ -175,7 +175,7 @@ class ReplayedNode(OpenNode):
         lane = current_lane().path_in(self.id)
         value = self.replayer.entropy.read(node_id, lane, source, function, real, clock=clock)
         self.remember(source, function, value)
-        return value
+        return self.replayer.privacy.bindings.served(value) if isinstance(value, str) else value
 
     def spawn(self, name: str) -> Lane:
         self.replayer.schedule.concurrent = True

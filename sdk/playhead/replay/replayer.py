@@ -171,6 +171,8 @@ class Replayer(Home):
                 self.root = node
                 self.rescue.lanes.append(node.lane)
                 node.attributes.update(self._root_facts(call))
+        if call.at_hand is not None and recorded is not None:
+            self.privacy.bind_result(call.at_hand, recorded, self.run.redactor)
         return node
 
     def _unanswered(
