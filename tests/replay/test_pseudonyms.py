@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,6 @@ import httpx
 import pytest
 
 import playhead
-from playhead.runtime import recording
 from playhead_exporter.redact import PSEUDONYM
 from tests.support.replays import divergence, replayed
 
@@ -298,27 +298,72 @@ def without_names(text):
     return text.replace("Ann Lee", "NAME")
 
 
-def test_a_function_rule_is_used_if_it_is_at_hand_and_named_if_not():
+def test_a_function_rule_is_used_if_it_is_at_hand_and_named_if_not(lose_key):
     playhead.init(redact=[without_names])
     send("Dear Ann Lee")
     assert "Ann" not in playhead.load("last").input["to"]
-    replayed(lambda: send("Dear Ann Lee"))
-    recording._State.settings = None
+    playhead.init()
+    replayed(lambda: send("Dear Ann Lee"))  # The key vouches for the name.
+    lose_key()
     message = divergence(lambda: send("Dear Ann Lee"))
     assert "without_names, which is not at hand" in message
     replayed(lambda: playhead.init(redact=[without_names]) or send("Dear Ann Lee"))
 
 
-def test_a_fields_value_binds_once_the_program_has_passed_it_in_a_field():
-    find = playhead.tool(lambda who: {"customer": {"name": who}}, name="find")
-    desk = agent(lambda who: find(who) and send("post", f"Dear {who}, hello"))
-    playhead.init(redact=["field:customer.name"])
-    desk("Annabel Lee")
-    assert "add a rule for the argument" in divergence(lambda: desk("Annabel Lee"))
+find = playhead.tool(lambda: {"customer": {"name": "Annabél Lee"}}, name="find")
+
+
+def test_a_fields_value_binds_once_the_program_has_passed_it_in_a_field(lose_key):
+    desk = agent(lambda who: find() and send("post", f"Dear {who}, hello"))
     playhead.init(redact=["field:customer.name", "field:who"])
-    desk("Annabel Lee")
-    assert "Annabel" not in repr([*map(vars, playhead.load("last").nodes)])
-    replayed(lambda: desk("Annabel Lee"))
+    desk("Annabél Lee")
+    assert "Annab" not in repr([*map(vars, playhead.load("last").nodes)])
+    lose_key()
+    replayed(lambda: desk("Annabél Lee"))
+
+
+@pytest.mark.parametrize("with_key", [False, True])
+def test_a_name_that_the_run_learnt_late_binds_in_its_history(lose_key, with_key):
+    @playhead.agent
+    def desk(question):
+        playhead.note("before", question)
+        name = find()["customer"]["name"]
+        playhead.note("after", question)
+        send(name, [question, json.dumps(question), f"{question} {ANN} {question}"])
+        return question
+
+    playhead.init(redact=["email", "field:customer.name"])
+    desk("I am Annabél Lee and I want a refund")
+    assert "Annab" not in playhead.load("last").output
+    with_key or lose_key()
+    with playhead.replay("last") as replay:
+        replay.run(desk)
+    assert replay.report.proven
+    assert len(replay.report.unchecked) == (0 if with_key else 2)
+
+
+@pytest.mark.parametrize("with_key", [False, True])
+@pytest.mark.parametrize("now", ["Dear Customer", "Dear Annabél Lee and Bob", "Dear Support"])
+def test_other_text_in_a_names_place_diverges(lose_key, with_key, now):
+    def program(greeting):
+        with playhead.run("desk"):
+            playhead.note("question", "I am Annabél Lee")
+            find()
+            send("Support", greeting)
+
+    playhead.init(redact=["field:customer.name"])
+    program("Dear Annabél Lee")
+    with_key or lose_key()
+    assert "text differs" in divergence(lambda: program(now))
+
+
+def test_a_name_that_is_nowhere_in_the_recording_needs_the_key(lose_key):
+    desk = agent(lambda: find() and send("post", "Dear Annabél Lee"))
+    playhead.init(redact=["field:customer.name"])
+    desk()
+    replayed(desk)
+    lose_key()
+    assert "add a rule for the argument" in divergence(desk)
 
 
 def test_notes_and_checks_can_be_ignored(log):

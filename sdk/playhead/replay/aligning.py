@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
+from playhead.envelope.node import Node
 from playhead.envelope.values import Json
 from playhead.envelope.values.form import ASIDE
 from playhead_exporter.redact import PSEUDONYM
@@ -22,15 +23,25 @@ def rule_of(pseudonym: str) -> str:
 
 
 def pseudonyms_in(data: Any) -> Iterator[str]:
+    return (stem(found[0]) for text in texts_in(data) for found in PSEUDONYM.finditer(text))
+
+
+def texts_in(data: Any) -> Iterator[str]:
     pending = [data]
     while pending:
         item = pending.pop()
         if isinstance(item, str):
-            yield from (stem(found[0]) for found in PSEUDONYM.finditer(item))
+            yield item
         elif isinstance(item, Mapping):
             pending += [*item, *item.values()]
         elif isinstance(item, list | tuple):
             pending += item
+
+
+def stored_in(node: Node) -> list[Any]:
+    """Not the root's list of pseudonyms alone, which a killed run may not have finished."""
+    data = node.input_data, node.output_data, node.error_data, node.stream
+    return [node.name, data, node.attributes, node.remarks, node.entropy]
 
 
 def swapped(data: Any, table: Mapping[str, str]) -> Any:

@@ -6,6 +6,8 @@ place of a recorded one, the two are bound for the rest of the replay, one to on
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -16,14 +18,16 @@ from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.record.locking import process_lock
 from playhead.record.redaction import Pseudonym
-from playhead.replay.aligning import aligned, pseudonyms_in, rule_of, stem, swapped
-from playhead_exporter.redact import Pseudonyms
+from playhead.replay.aligning import aligned, pseudonyms_in, rule_of, stem, stored_in, swapped
+from playhead.replay.covering import covered, was_learnt_late
+from playhead_exporter.redact import PSEUDONYM, Pseudonyms
 
 Table = Mapping[str, str]
 """Recorded pseudonyms by the provisional ones that they are to replace."""
 
 # A pseudonym may be inside any number of layers of JSON, so a value that needs escaping stays one.
 _ESCAPED = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
+_KNOWN_BY_LOOK = ("email", "iban")
 
 
 class _Supplied(NamedTuple):
@@ -33,7 +37,10 @@ class _Supplied(NamedTuple):
 
 class Bindings:
     def __init__(self, recording: Recording) -> None:
-        self.recorded = frozenset(pseudonyms_in([_stored(node) for node in recording.nodes]))
+        self.recorded = frozenset(pseudonyms_in([*map(stored_in, recording.nodes)]))
+        self.may_be_plain = any(rule_of(each) not in _KNOWN_BY_LOOK for each in self.recorded)
+        """Whether the recording hides a value that replay's own rules may not find."""
+        self._recording = recording
         self.unchecked: list[str] = []
         self.changed: list[str] = []
         """The values that the key shows to be other than the recorded ones."""
@@ -57,6 +64,30 @@ class Bindings:
     def applied(self, data: Any, proposal: Table | None = None) -> Any:
         """The data with what is bound, and what is proposed, under its recorded pseudonyms."""
         return swapped(swapped(data, self._bound), proposal or {})
+
+    def covered(self, recorded: Any, now: Any) -> Any:
+        """`now` with a pseudonym for each plain text that may be what `recorded` hides there."""
+        if not self.may_be_plain:
+            return now
+        return self.applied(covered(recorded, now, self._cover))
+
+    def _cover(self, old: str, text: str) -> str | None:
+        """Any change of the code could put text in a pseudonym's place, so this wants evidence.
+
+        The key gives it. So does a text that the run stored before it learnt to hide it.
+        """
+        rule, value = rule_of(old), text
+        if rule in _KNOWN_BY_LOOK or PSEUDONYM.search(text):
+            return None
+        with contextlib.suppress(ValueError):
+            value = json.loads(f'"{text}"')
+        if (bound := self._bound.get(stem(self._provisional(rule, value)))) is not None:
+            fits = bound == old
+        elif self.keyed is not None:
+            fits = stem(self.keyed(rule, value)) == old
+        else:
+            fits = was_learnt_late(self._recording, old, value)
+        return self.pseudonym(rule, value) if fits else None
 
     def unbound_in(self, data: Any) -> set[str]:
         if len(self._supplied) == len(self._bound):
@@ -119,9 +150,3 @@ class Bindings:
         with self._lock:
             self.note_held(data)
             return swapped(data, self._given_back)
-
-
-def _stored(node: Node) -> list[Any]:
-    """Not the root's list of pseudonyms alone, which a killed run may not have finished."""
-    data = node.input_data, node.output_data, node.error_data, node.stream
-    return [node.name, data, node.attributes, node.remarks, node.entropy]

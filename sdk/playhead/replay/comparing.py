@@ -53,6 +53,7 @@ class Comparison:
         bindings = self.bindings
         if not bindings.recorded:
             return node
+        node = self._covered(node, recorded)
         proposal = bindings.by_place(
             self._in_order(recorded, recorded), self._in_order(node, recorded)
         )
@@ -66,6 +67,18 @@ class Comparison:
         if proposal and first_difference(*self._outcomes(recorded, node), fits_mask) is None:
             bindings.bind(proposal, recorded, "output")
         return node
+
+    def _covered(self, node: Node, recorded: Node) -> Node:
+        cover = self.bindings.covered
+        # One note may be from before a value was learnt, and the next from after.
+        remarks = map(cover, recorded.remarks, node.remarks)
+        return replace(
+            node,
+            output_data=cover(recorded.output_data, node.output_data),
+            error_data=cover(recorded.error_data, node.error_data),
+            stream=cover(recorded.stream, node.stream),
+            remarks=(*remarks, *node.remarks[len(recorded.remarks) :]),
+        )
 
     def _in_order(self, node: Node, recorded: Node) -> Json:
         """The outcome as it came about. Sorted notes, and empty pieces, would shift its places."""

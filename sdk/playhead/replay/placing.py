@@ -27,29 +27,38 @@ class Placer:
         """
         self.bindings.note_held([call.name, call.data])
         call = self._renamed(call, {})
-        if not (unbound := self.bindings.unbound_in([call.name, call.data])):
+        unbound = self.bindings.unbound_in([call.name, call.data])
+        if not (unbound or (self.bindings.may_be_plain and not self._fits(parent, call, lane))):
             return call, {}
         by_key = self.bindings.by_key(sorted(unbound))
-        if by_key and self.matcher.equal(parent, trial := self._renamed(call, by_key), lane):
+        if by_key and self._fits(parent, trial := self._renamed(call, by_key), lane):
             return trial, by_key
         nearest: tuple[Intake, Table] | None = None
-        for proposal in self._proposals(parent, call, lane):
-            if self.matcher.equal(parent, trial := self._renamed(call, proposal), lane):
+        for trial, proposal in self._trials(parent, call, lane):
+            if self._fits(parent, trial, lane):
                 return trial, proposal
             nearest = nearest or (trial, proposal)
         return nearest or (call, {})
 
-    def _proposals(self, parent: Node | None, call: Intake, lane: str) -> Iterator[Table]:
+    def _fits(self, parent: Node | None, call: Intake, lane: str) -> bool:
+        return self.matcher.equal(parent, call, lane) is not None
+
+    def _trials(
+        self, parent: Node | None, call: Intake, lane: str
+    ) -> Iterator[tuple[Intake, Table]]:
         tried = set()
         for node in self.matcher.alike(parent, call, lane):
+            trial, data = call, self.bindings.covered(node.input_data, call.data)
+            if data is not call.data:
+                trial = replace(call, data=data, fingerprint=fingerprint(data))
             recorded, now = (
-                [each_name, self.ignoring.input(data, call.kind, node.name, node)]
-                for each_name, data in ((node.name, node.input_data), (call.name, call.data))
+                [each_name, self.ignoring.input(each, call.kind, node.name, node)]
+                for each_name, each in ((node.name, node.input_data), (call.name, data))
             )
             proposal = self.bindings.by_place(recorded, now)
-            if (pairs := frozenset(proposal.items())) not in tried:
-                tried.add(pairs)
-                yield proposal
+            if (key := (trial.fingerprint.hash, frozenset(proposal.items()))) not in tried:
+                tried.add(key)
+                yield self._renamed(trial, proposal), proposal
 
     def _renamed(self, call: Intake, proposal: Table) -> Intake:
         before = call.name, call.data, call.attributes

@@ -74,8 +74,9 @@ class Privacy:
             )
         if "[-redacted-field-" in finding.text():
             yield (
-                "A field rule removed that value. Replay knows it only once the program has passed "
-                "it in such a field: add a rule for the argument that brings it, and record again."
+                "A field rule removed that value. Without the pseudonym key, replay knows it only "
+                "once the program has passed it before. If the program has not changed, add a rule "
+                "for the argument that brings the value, and record again."
             )
         elif "{+redacted-" in finding.text():
             yield (
