@@ -27,6 +27,7 @@ _CUES = {
         rf"(?:[\s_-]*(?:number|num|no|nr|code|is)){{0,2}}{_GAP}"
     ),
 }
+_LETTER = Pattern("[A-Za-z]")
 _HUMP = Pattern(r"(?<=[a-z])(?=[A-Z])")
 _ENDING = r"(?:[_. -]?(?:number|num|no|nr))?s?[_. -]?\d?\]?$"
 _NAMES = {
@@ -37,6 +38,8 @@ _NAMES = {
 
 def is_announced(kind: str, text: str, start: int) -> bool:
     """Whether the words just before `start` name a "phone", a "card" or some "other" number."""
+    if not _LETTER.re.search(text, max(0, start - 7), start):  # a table of numbers has no words
+        return False
     return bool(_CUES[kind].re.search(text, max(0, start - _REACH), start))
 
 

@@ -16,7 +16,7 @@ _DOMAIN = Pattern(
 )
 _AUTHORITY = Pattern(r"://(?:[^\s/@:]*:)?$")
 _REMOTE_PATH = Pattern(r":(?:[/~]|[\w.-]+/|[\w-]+\.git)")
-_SCALE = Pattern(r"\d(?:\.\d+)?x\.")
+_SCALE = Pattern(r"\d(?:(?:\.\d+)?x)?\.")
 _VERSION = Pattern(r"v?\d+\.(?:\d|x)")
 _FILE_TYPES = (
     "png|jpg|jpeg|gif|svg|webp|avif|ico|css|js|mjs|ts|tsx|jsx|json|yaml|yml|toml|txt|html|pdf"

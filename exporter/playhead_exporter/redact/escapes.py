@@ -13,7 +13,7 @@ _ESCAPE = Pattern(
     r"|\\{1,8}+(?:u[0-9a-fA-F]{4}|[nrt\"'/])|&#(?:64|x40);"
 )
 # A leading plus is a phone number's, and one beside a bare @ an address's.
-_FORM_VALUE = Pattern(r"(?<![^?&])([\w.%\[\]-]++=\+?+)([^&#\s\"<>@]*+)(?!@)")
+_FORM_VALUE = Pattern(r"(?<![^?&])([\w.%\[\]-]++=\(?+\+?+)([^&#\s\"<>@]*+)(?!@)")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 

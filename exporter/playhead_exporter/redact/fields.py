@@ -1,5 +1,6 @@
 """Personal data that its place in JSON data gives away: a field's path, or a key such as `tel`."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,11 +15,27 @@ from playhead_exporter.redact.personal import Personal
 from playhead_exporter.redact.walker import changed_array, changed_object
 
 # The value codec's members that hold a value's content. They are no step of a path.
-_CONTENT = frozenset({"fields", "items", "args", "value", "text", "$aside"})
-_SCALARS = ("value", "text", "base64")
+_CONTENT = frozenset({"fields", "items", "args", "value", "text", "attributes", "private", "extra"})
+_SCALARS = ("value", "text", "base64", "name")
 # Its other members say how to rebuild the value.
-_FORM = frozenset({"$type", "class", "module", "main", "factory", "fields_set", "dtype", "shape"})
-_LINKS = ("ref", "cycle", "enum", "flag")
+_FORM = frozenset(
+    {
+        "$type",
+        "class",
+        "module",
+        "main",
+        "local",
+        "factory",
+        "fields_set",
+        "dtype",
+        "shape",
+        "id",
+        "maxlen",
+    }
+)
+_EMPTY = ("ref", "cycle", "opaque")
+_NAMED = ("enum", "flag", "timezone")  # whose `name` is no field
+_CONTAINERS = frozenset({"fields", "items", "args"})
 _MAPPINGS = ("dict", "ordereddict", "defaultdict", "counter")
 _NUMBER_KEYS = frozenset({"number", "value"})
 
@@ -41,7 +58,7 @@ class Fields:
 
     def walk(self, value: Any, progress: Progress = START, kind: str | None = None) -> Any:
         if isinstance(value, dict):
-            if isinstance(value.get("$type"), str) and value["$type"].islower():
+            if isinstance(tag := value.get("$type"), str) and tag.islower() and "." not in tag:
                 return self._tagged(value, progress, kind)
             return self._object(value, progress, kind)
         if isinstance(value, list | tuple):
@@ -91,23 +108,23 @@ class Fields:
         return self.walk(value, progress, kind)
 
     def _tagged(self, members: dict[Any, Any], progress: Progress, kind: str | None) -> Any:
-        tag, changes = members["$type"], {}
-        if tag in _LINKS:
+        if members["$type"] in _EMPTY or (members["$type"] in _NAMED and () not in progress):
             return members
-        scalar = next((members[key] for key in _SCALARS if key in members), None)
-        if () in progress and not self.in_text and isinstance(scalar, str | int | float):
+        is_scalar = "dtype" in members or _CONTAINERS.isdisjoint(members)
+        if () in progress and is_scalar and not self.in_text:
             # A date that holds a pseudonym could not be rebuilt, so the pseudonym is all there is.
-            new = self._scalar(scalar, progress, kind)
-            return members if new is scalar else new
+            return self._scalar(_content(members), progress, kind)
+        return self._parts(members, progress, kind)
+
+    def _parts(self, members: dict[Any, Any], progress: Progress, kind: str | None) -> Any:
+        changes = {}
         for key, value in members.items():
             if key in _FORM:
                 continue
-            if key == "items" and tag in _MAPPINGS and isinstance(value, list):
+            if key == "items" and members.get("$type") in _MAPPINGS and isinstance(value, list):
                 new = changed_array(value, [self._entry(item, progress) for item in value])
             elif key == "$aside" and isinstance(value, dict):
-                new = self._tagged({"$type": "aside", **value}, progress - {()}, None)
-                new = {name: new[name] for name in value}
-                new = value if new == value else new
+                new = self._parts(value, progress, None)
             elif key in _CONTENT:
                 new = self.walk(value, progress, kind)
             else:
@@ -118,8 +135,16 @@ class Fields:
 
     def _entry(self, entry: Any, progress: Progress) -> Any:
         if isinstance(entry, list) and len(entry) == 2:
-            return changed_array(entry, [entry[0], self._member(*entry, progress, None)])
+            key, value = entry
+            return changed_array(entry, [key, self._member(key, value, progress, None)])
         return self.walk(entry, progress)
+
+
+def _content(members: dict[Any, Any]) -> str:
+    text = next((members[key] for key in _SCALARS if key in members), None)
+    if isinstance(text, str):
+        return text
+    return json.dumps({key: members[key] for key in members if key != "$aside"}, default=repr)
 
 
 def _is_schema(members: dict[Any, Any]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from playhead_exporter.redact.edits import Edit, applied
+from playhead_exporter.redact.edits import Edit, applied, merged
 from playhead_exporter.redact.markers import MARKER
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.pseudonyms import PSEUDONYM
@@ -28,8 +28,7 @@ class Finds:
     def add(self, rule: str, spans: Iterable[tuple[int, int]]) -> None:
         """Claims what is still free of each span, less the space around it."""
         blanks: list[Edit] = []
-        for start, end in spans:
-            start = max(start, blanks[-1].end) if blanks else start
+        for start, end, _ in merged(Edit(start, end, "") for start, end in spans):
             is_cut = self.rest.find(_TAKEN, start, end) >= 0
             for free in _FREE.re.finditer(self.rest, start, end):
                 if not is_cut or any(map(str.isalnum, free[0])):

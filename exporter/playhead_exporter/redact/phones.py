@@ -22,7 +22,7 @@ _PLAIN = {
 _INTERNATIONAL = Pattern(
     r"(?:1|7|52|57|90)\d{10}|(?:33|34|48|351|61|27|41|31|380|966)\d{9}|(?:45|47|65|852)\d{8}"
     r"|(?:44|81|91)\d{9,10}|(?:55|86)\d{10,11}|(?:44|33|61|31|41)0\d{9,10}|521\d{10}"
-    r"|(?:29[0789]|376|50[08]|68[1-8])\d{5,7}"
+    r"|(?:24[67]|29[0789]|376|50[08]|597|67[2-8]|68[1-8]|690)\d{5,7}"
     r"|(?:20|2[1-69]\d|3[0269]|3[578]\d|4[0369]|42[013]|5[13468]|5[09]\d|6[02346]|6[789]\d"
     r"|8[24]|8[058]\d|9[23458]|9[679]\d)\d{7,12}"
 )
@@ -45,6 +45,9 @@ _OTHER_NUMBER = Pattern(
     r"|0\d (?:0\d ){3})"
 )
 _ID_BEFORE = Pattern(rf"(?:\w[{DASHES}]|#)$")
+_IN_FOURS = Pattern(
+    r"(?<=(?<![\d./-])\w{4} )(?<=\d )\d{4} \d{4} "
+)  # the rest of an account's number
 _WHOLE = Pattern(rf"\+?{_GROUP}(?:{_GAP}?{_GROUP}){{0,8}}")
 _SHORTEST, _LONGEST = 7, 15
 
@@ -56,9 +59,16 @@ def find_phones(text: str) -> Iterator[tuple[int, int]]:
         position = start + 1
         if run.end() - start < _SHORTEST:
             continue
+        is_cued = is_announced("phone", text, start)
+        if (
+            not is_cued
+            and run[0][0] not in "+(0"
+            and not _NATIONAL.re.match(run[0].translate(_PLAIN))
+        ):
+            continue
         ends = [end.end() for end in _GROUP_END.re.finditer(text, start, run.end() + 3)]
         for end in reversed(ends):
-            if start + _SHORTEST <= end <= run.end() and _is_phone(text, start, end):
+            if start + _SHORTEST <= end <= run.end() and _is_phone(text, start, end, is_cued):
                 yield start, end
                 position = end
                 break
@@ -74,7 +84,7 @@ def _may_be_phone(number: str) -> bool:
     return _SHORTEST <= len(digits) <= _LONGEST and not _OTHER_NUMBER.re.match(number)
 
 
-def _is_phone(text: str, start: int, end: int) -> bool:
+def _is_phone(text: str, start: int, end: int, is_cued: bool) -> bool:
     number = text[start:end].translate(_PLAIN)
     if not _may_be_phone(number):
         return False
@@ -85,12 +95,14 @@ def _is_phone(text: str, start: int, end: int) -> bool:
         if " " in number and _has_shorter(number):
             return False
     elif _has_national_form(number, digits):
-        is_id = _ID_BEFORE.re.search(text, max(0, start - 2), start)
+        is_id = _ID_BEFORE.re.search(text, max(0, start - 2), start) or _IN_FOURS.re.match(
+            text, start
+        )
         if not is_id and not is_announced("other", text, start):
             return True
     elif " " in number and _has_shorter(number):
         return False
-    return is_announced("phone", text, start)
+    return is_cued
 
 
 def _has_shorter(number: str) -> bool:

@@ -38,11 +38,8 @@ def normalised(rule: str, value: str) -> str:
     if rule == "phone":
         digits = re.sub(r"\(0\)|\D", "", value).removeprefix("00")
         # North America is the one region whose national form tells the country.
-        return (
-            digits[1:]
-            if len(digits) == 11 and re.match(r"\W*(00)?1(?!\d\d[ -]\d{4}\D)", value)
-            else digits
-        )
+        is_chinese = re.fullmatch(r"1\d\d\D\d{4}\D\d{4}", value)
+        return digits.removeprefix("1") if len(digits) == 11 and not is_chinese else digits
     if rule in ("card", "iban"):
         return "".join(filter(str.isalnum, value)).upper()
     return value.lower() if rule == "email" else value
