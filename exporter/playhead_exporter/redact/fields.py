@@ -1,7 +1,7 @@
 """Personal data that its place in JSON data gives away: a field's path, or a key such as `tel`."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from playhead_exporter.redact.credentials import Credentials
@@ -37,6 +37,8 @@ _EMPTY = ("ref", "cycle", "opaque")
 _NAMED = ("enum", "flag", "timezone")  # whose `name` is no field
 _CONTAINERS = frozenset({"fields", "items", "args"})
 _MAPPINGS = ("dict", "ordereddict", "defaultdict", "counter")
+_LEAVES = frozenset({str, int, float, bool, type(None)})
+_MOST_REMEMBERED = 4096
 _NUMBER_KEYS = frozenset({"number", "value"})
 
 
@@ -48,6 +50,8 @@ class Fields:
     credentials: Credentials
     in_text: bool = False
     """Whether the data is to be written back into JSON text, scalar for scalar."""
+    _plain: set[str] = field(default_factory=set)
+    """Keys that begin no path and name no kind."""
 
     def under(self, name: str, value: str) -> str:
         """The value of a header, a query's parameter or a command's option."""
@@ -62,7 +66,7 @@ class Fields:
                 return self._tagged(value, progress, kind)
             return self._object(value, progress, kind)
         if isinstance(value, list | tuple):
-            if not (progress or kind) and set(map(type, value)) <= {str, float, int}:
+            if not (progress or kind) and set(map(type, value)) <= _LEAVES:
                 return value
             inner = progress if () in progress else self.personal.paths.into_list(progress)
             return changed_array(value, [self.walk(item, inner, kind) for item in value])
@@ -89,7 +93,10 @@ class Fields:
 
     def _object(self, members: dict[Any, Any], progress: Progress, kind: str | None) -> Any:
         changes = {}
+        plain = () if progress or kind else self._plain
         for key, value in members.items():
+            if key in plain and type(value) in _LEAVES:
+                continue
             if key == "properties" and () not in progress and _is_schema(members):
                 continue
             if (new := self._member(key, value, progress, kind)) is not value:
@@ -103,7 +110,9 @@ class Fields:
         if () in progress and isinstance(value, str) and (secrecy := secrecy_of(name)):
             value = self.credentials.under_name(value, secrecy)
         kind = kind if kind and name in _NUMBER_KEYS else kind_named(name)
-        if type(value) is str and not (progress or kind):
+        if type(value) in _LEAVES and not (progress or kind):
+            if len(name) < 100 and len(self._plain) < _MOST_REMEMBERED:
+                self._plain.add(name)
             return value
         return self.walk(value, progress, kind)
 
