@@ -18,7 +18,7 @@ from playhead_exporter.redact import PSEUDONYM
 from tests.acceptance.test_airline_runs import Airline
 from tests.frameworks.stand_in import calls, script
 from tests.support.programs import PYTHON, cli, python, write
-from tests.support.replays import replayed
+from tests.support.replays import divergence, replayed
 from tests.support.server import Reply, chat, chat_event, event_stream
 from tests.support.shared import shared_rows
 
@@ -33,7 +33,9 @@ KEY = "sk-proj-" + "Zq8xW3nV7bT1mK5rY9cL2dF6" * 2
 COOKIE = "c00k1e7Hq2Lw9Zr4Tn6Xb"
 ANN, DESK = "ann.lee@fastmail.com", "help.desk@posteo.de"
 PHONE, CARD, IBAN = "+44 20 7946 0958", "4111 1111 1111 1111", "DE89 3704 0044 0532 0130 00"
+NAME, PASSWORD = "Carla Diaz", "tr0ub4dor-horse"
 PLANTED = [KEY[8:30], COOKIE, "ann.lee", "fastmail", "help.desk", PHONE[4:], CARD, IBAN[5:]]
+PLANTED += NAME, PASSWORD
 QUESTION = f"I am {ANN}, on {PHONE}. Move {CARD} to {IBAN}. My key is {KEY}"
 PIECES = ["Done, ann.l", "ee@fastm", "ail.com. We will ring +44 20 79", "46 0958 today."]
 
@@ -183,9 +185,18 @@ def test_a_rule_that_raises_withholds_the_value_and_marks_a_gap(model, caplog, r
     assert rule.__name__ in caplog.text
     assert "ann.lee" not in caplog.text
     assert not leaks(".playhead", exported(), planted=PLANTED[:4])
+    assert "[REDACTED:withheld]" in run.nodes[3].error_text
     if rule is fussy:
         assert run.nodes[1].input == {"to": "[REDACTED:withheld]", "text": "Hello"}
         assert run.nodes[1].output == "sent"
+
+
+def test_a_withheld_answer_is_never_served():
+    playhead.init(redact=[fussy])
+    owner = playhead.tool(lambda: {"email": ANN, "plan": "gold"}, name="owner")
+    desk = playhead.agent(lambda: owner()["plan"], name="desk")
+    desk()
+    assert "Its answer was withheld" in divergence(desk)
 
 
 def test_a_rule_may_make_calls_of_its_own(server):
@@ -199,21 +210,17 @@ def test_a_rule_may_make_calls_of_its_own(server):
 
 
 SHOP = f"""
-    import os, shutil, sys, openai, playhead
+    import os, shutil, sys, urllib3, playhead
 
     if "OWN_RULES" in os.environ:
         playhead.init(redact=["email", lambda text: text.replace({PHONE!r}, "PHONE")])
-    client = openai.OpenAI(base_url=os.environ["URL"], api_key={KEY!r})
-    text = f"From {{sys.argv[1]}} to {DESK}: {{input()}}"
-    for _ in client.chat.completions.create(
-        model="gpt-4o", messages=[{{"role": "user", "content": text}}], stream=True
-    ):
-        pass
+    text = f"From {{sys.argv[1]}} to {DESK}: {{input()}} {{sys.argv[4]}}, {{sys.argv[6]}}"
+    body = {{"model": "gpt-4o", "messages": [{{"role": "user", "content": text}}], "stream": True}}
+    url, headers = os.environ["URL"] + "/chat/completions", {{"X-Api-Key": {KEY!r}}}
+    urllib3.request("POST", url, json=body, headers=headers)
 
-    def keep_handover():
-        shutil.copytree(os.environ["PLAYHEAD_COMMAND"], "out", dirs_exist_ok=True)
-
-    keep_handover()
+    # The files by which the command and its process talk are gone once it has ended.
+    shutil.copytree(os.environ["PLAYHEAD_COMMAND"], "out", dirs_exist_ok=True)
     raise LookupError(text)
 """
 
@@ -221,8 +228,9 @@ SHOP = f"""
 @pytest.mark.parametrize("own", [False, True], ids=["flags", "init"])
 def test_a_recorded_command_keeps_nothing_planted_and_replays(model, lose_key, own):
     env = {"URL": f"{model.url}/v1", **({"OWN_RULES": "1"} if own else {})}
-    flags = ["--redact", "card"] + ([] if own else ["--redact", "email,phone"])
+    flags = ["--redact", "card,field:name"] + ([] if own else ["--redact", "email,phone"])
     command = "--", PYTHON, write("shop.py", SHOP), ANN, f"--api-key={KEY}"
+    command += "--name", NAME, "--password", PASSWORD
     done = cli("record", *flags, *command, env=env, stdin=f"{PHONE} or {CARD}\n", status=1)
     assert "init(redact=...) came after" not in done.stderr
     model.stop()

@@ -27,6 +27,7 @@ from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 from playhead.record.intake import Intake, storable, take_in
 from playhead.record.outputs import Gatherer, Items, Output, Value
+from playhead.record.redaction import WITHHELD
 from playhead.record.response import Response
 from playhead.record.run import Run
 from playhead.record.witness import Witness
@@ -342,6 +343,8 @@ class OpenNode(Witness):
 
 def _stored_error(error: BaseException, redactor: Redactor) -> Json:
     data = redactor.data(values.encode_error(error))
+    if data == WITHHELD:
+        data = values.encode_error(Exception(WITHHELD))
     return {**data, "value": values.set_incidentals_aside(data["value"])}
 
 

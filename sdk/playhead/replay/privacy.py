@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,12 +12,14 @@ from playhead.envelope.difference import first_difference
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.record.intake import Intake
-from playhead.record.redaction import Pseudonym, Redaction, joined, key_id, rules_named
-from playhead.replay.aligning import pseudonyms_in
+from playhead.record.redaction import WITHHELD, Pseudonym, Redaction, joined, key_id, rules_named
+from playhead.replay.aligning import pseudonyms_in, texts_in
 from playhead.replay.binding import Bindings
 from playhead.replay.divergence import Finding
 from playhead.replay.matching import fits_mask
 from playhead_exporter.redact import Redactor, Rules
+
+_WITHHELD = WITHHELD, b64encode(WITHHELD.encode()).decode()
 
 
 class Privacy:
@@ -25,6 +28,7 @@ class Privacy:
     def __init__(self, recording: Recording) -> None:
         stated = recording.root.attributes
         self.bindings = Bindings(recording)
+        self._has_gaps = recording.digest is None
         self._listed = stated.get(semconv.RUN_PSEUDONYMS)
         self._names = tuple(map(str, stated.get(semconv.RUN_REDACTION, ())))
         self._key_id = stated.get(semconv.RUN_PSEUDONYM_KEY_ID)
@@ -44,6 +48,13 @@ class Privacy:
     @property
     def wants_key(self) -> bool:
         return self._key_id is not None
+
+    def was_withheld(self, recorded: Node) -> bool:
+        """Whether a marker stands for any of its answer, because a rule failed."""
+        if not self._has_gaps:
+            return False
+        answer = recorded.output_data, recorded.error_data, recorded.stream
+        return any(text in _WITHHELD for text in texts_in(answer))
 
     def bind_result(self, value: object, recorded: Node, redactor: Redactor) -> None:
         """Bind what the program has at hand, so that the stub gives its own values back.
@@ -78,10 +89,11 @@ class Privacy:
                 "once the program has passed it before. If the program has not changed, add a rule "
                 "for the argument that brings the value, and record again."
             )
-        elif "{+redacted-" in finding.text():
+        elif "redacted-" in finding.text() and self.bindings.recorded:
             yield (
                 "Personal data is shown as pseudonyms. Each value stands for one recorded "
-                "pseudonym throughout a replay, and no two values for the same."
+                "pseudonym throughout a replay, and no two values for the same. Code that computes "
+                "with a value that a stub gave it now has the pseudonym: move it into a tool."
             )
 
     def finished(self, node: Node) -> Node:

@@ -124,6 +124,8 @@ class RecordedStub:
     def advance(self, sent: object = None) -> tuple[bool, Any]:
         node, recorded = self._node, self._recorded
         self._replayer.check()
+        if not self._served and self._replayer.privacy.was_withheld(recorded):
+            self._cannot_serve("Its answer was withheld, so there is none to serve.")
         if recorded.shape in GENERATOR_SHAPES:
             self._compare_sent(sent)
         if self._served < len(self._chunks) and (self._settled or not node.ended):

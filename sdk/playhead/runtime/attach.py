@@ -18,6 +18,7 @@ from playhead.boundary import callers
 from playhead.boundary.logged import warn_once
 from playhead.boundary.scope import NOTHING, Call, Process, current
 from playhead.envelope.recording import Recording
+from playhead.record.open_node import OpenNode
 from playhead.record.redaction import Redaction, RunRedactor, rules_named
 from playhead.replay.divergence import Divergence
 from playhead.replay.options import Options
@@ -83,6 +84,7 @@ def _record(handover: Handover, plan: dict[str, Any]) -> None:
     if root is None:
         return
     root.run.sink = sink = CommandSink(recorder.sink, handover, root, plan["command"])
+    _learn_from_arguments(root)
     root.begin()
     Process.scope = root
     _at_the_end(lambda error: root.returned(None) if error is None else root.raised(error))
@@ -105,11 +107,14 @@ def _replay(handover: Handover, plan: dict[str, Any]) -> None:
         # At once, since the program may never exit in good order.
         handover.put("divergence", {"message": str(divergence), **vars(divergence)})
 
-    Process.scope = replay.open(tell)
+    is_command = recorded.root.attributes.get(semconv.RUN_ROOT) == "command"
+    Process.scope = scope = replay.open(tell)
+    if is_command and isinstance(scope, OpenNode):
+        _learn_from_arguments(scope)
     Process.watchers = ()  # Every thread is inside this replay.
 
     def conclude(error: BaseException | None) -> None:
-        if error is None and recorded.root.attributes.get(semconv.RUN_ROOT) == "command":
+        if error is None and is_command:
             # The parent compares the real exit status.
             error = SystemExit(recorded.root.output_data or 0)
         if (divergence := replay.close(error)) is not None:
@@ -123,6 +128,11 @@ def _replay(handover: Handover, plan: dict[str, Any]) -> None:
         current.set(None)
 
     _at_the_end(conclude)
+
+
+def _learn_from_arguments(root: OpenNode) -> None:
+    """A value that only its flag gives away must also go wherever the program passes it."""
+    root.run.redactor.command(sys.orig_argv)
 
 
 def _at_the_end(finish: Callable[[BaseException | None], object]) -> None:
