@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from time import monotonic
@@ -138,7 +139,7 @@ def _cut(chunks: list[bytes], length: int) -> list[int]:
     return [stop - start for start, stop in pairwise([0, *ends, length])]
 
 
-def fitted(headers: list[tuple[str, str]], length: int | None, decoded: bool) -> list[Any]:
+def fitted(headers: Iterable[tuple[str, str]], length: int | None, decoded: bool) -> list[Any]:
     """Make the headers true of the body as it is stored."""
     kept = []
     for name, value in headers:
