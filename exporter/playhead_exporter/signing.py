@@ -28,10 +28,15 @@ class SigningSpanExporter(SpanExporter):
 
     `signing_key` is an Ed25519 private key, as a path or as PEM text. The default is
     `PLAYHEAD_SIGNING_KEY`, else a key made for this log in the user's config folder.
+    `checkpoints` is a folder, best on other storage, that gets checkpoints as the log grows.
     """
 
     def __init__(
-        self, log: str | os.PathLike[str], *, signing_key: str | os.PathLike[str] | None = None
+        self,
+        log: str | os.PathLike[str],
+        *,
+        signing_key: str | os.PathLike[str] | None = None,
+        checkpoints: str | os.PathLike[str] | None = None,
     ) -> None:
         # These bring in SQLite, cryptography, protobuf and zstd, which a program that never
         # records should not pay for.
@@ -39,7 +44,8 @@ class SigningSpanExporter(SpanExporter):
         from playhead_exporter.otlp.protobuf import encode_data
         from playhead_exporter.redact import Redactor
 
-        self._writer = Writer(Path(log), signing_key)
+        kept_in = Path(checkpoints).expanduser().absolute() if checkpoints else None
+        self._writer = Writer(Path(log), signing_key, kept_in)
         self._encode = encode_data
         self._redactor = Redactor()
         self._owed: dict[int, dict[str, Gap]] = {}
@@ -82,15 +88,15 @@ class SigningSpanExporter(SpanExporter):
         return result
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """Write the gaps still owed. Spans themselves are never held back."""
+        """Write the gaps and the checkpoint still owed. Spans themselves are never held back."""
         try:
             self._commit((), ())
         except Exception:
             return False
-        return True
+        return self._writer.keep_checkpoint()
 
     def shutdown(self) -> None:
-        """Write the gaps still owed. Nothing stays open between commits."""
+        """Write what is still owed. Nothing stays open between commits."""
         self.force_flush()
 
     def _owed_here(self) -> dict[str, Gap]:

@@ -335,9 +335,9 @@ def hostile_bundles():
     yield "long key", long_key, {}, "too long", every
     big = span(0, "agent", "agent", returning("x" * (16 << 20)))
     yield "expands", Parts.signed(RUN, [big] * 4), {}, "expands to.*not trusted", every
-    lists = run_of({semconv.OUTPUT: "[" + "[]," * 8_000_000 + "[]]"})
+    lists = run_of({semconv.OUTPUT: "[" + "[]," * 13_000_000 + "[]]"})
     yield "many lists", lists, {}, "expands to.*not trusted", every
-    fields = Parts.signed(RUN, [in_a_span(field(9, b"") * 12_000_000)])
+    fields = Parts.signed(RUN, [in_a_span(field(9, b"") * 20_000_000)])
     yield "many fields", fields, {}, "expands to.*not trusted", every
     (proofs := run_of()).entries[0].proof = [bytes(32)] * 255
     proofs.entries *= 6000

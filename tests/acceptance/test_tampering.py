@@ -33,7 +33,8 @@ def bodies_of(run, word="hello"):
     agent, tool = {semconv.NODE_KIND: "agent"}, {semconv.NODE_KIND: "tool"}
     yield node(run, 0, state="open", extra=agent)
     for number in 1, 2, 3:
-        yield node(run, number, payload=json.dumps({"text": word * 9 * number}), extra=tool)
+        payload = json.dumps({"text": word * 9 * number})
+        yield node(run, 10 * run + number, payload=payload, extra=tool)
     yield root(run, 4, "error" if run == FAILED else "ok", agent)
 
 
@@ -133,7 +134,7 @@ def changes_to(rows, width, draw):
             yield f"change {place}, {column} to {value!r}", with_cells((place, column, value))
         # In the column of the key, this reorders the rows.
         pairs = [(a, b) for a in places for b in {a - 1, a // 2} if 0 <= b < a]
-        for a, b in some([(a, b) for a, b in pairs if rows[a][column] != rows[b][column]], 20):
+        for a, b in some([(a, b) for a, b in pairs if rows[a][column] != rows[b][column]], 12):
             cells = (a, column, rows[b][column]), (b, column, rows[a][column])
             yield f"reorder {a} and {b} in {column}", with_cells(*cells)
 

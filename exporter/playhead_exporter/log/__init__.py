@@ -1,53 +1,80 @@
 """The signed log and its bundles. `docs/format.md` specifies both."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from playhead_exporter.log.records import Gap, Report, RunSummary, SignedRun, Step, Tampered
+from playhead_exporter.lazy import on_first_use
+from playhead_exporter.log.records import (
+    Busy,
+    Erased,
+    Gap,
+    Head,
+    Report,
+    RunSummary,
+    SignedRun,
+    Step,
+    Tampered,
+)
 
 if TYPE_CHECKING:
-    from playhead_exporter.log.bundle import is_bundle, read_bundle
+    from playhead_exporter.log.bundle import is_bundle
+    from playhead_exporter.log.bundle_audit import read_bundle
     from playhead_exporter.log.bundling import write_bundle
+    from playhead_exporter.log.erasing import erase
     from playhead_exporter.log.examining import Readiness, readiness
+    from playhead_exporter.log.keeping import keep_checkpoint
+    from playhead_exporter.log.keys import exposed_key_files
     from playhead_exporter.log.reader import Log
-    from playhead_exporter.log.trust import is_trusted, trusted_keys
+    from playhead_exporter.log.rotating import Rotation, rotate
+    from playhead_exporter.log.trust import Trust, is_trusted, trust_in, trusted_keys
     from playhead_exporter.log.verification import verify
 
 __all__ = [
+    "Busy",
+    "Erased",
     "Gap",
+    "Head",
     "Log",
     "Readiness",
     "Report",
+    "Rotation",
     "RunSummary",
     "SignedRun",
     "Step",
     "Tampered",
+    "Trust",
+    "erase",
+    "exposed_key_files",
     "is_bundle",
     "is_trusted",
+    "keep_checkpoint",
     "read_bundle",
     "readiness",
+    "rotate",
+    "trust_in",
     "trusted_keys",
     "verify",
     "write_bundle",
 ]
 
-# These need SQLite, cryptography, protobuf or zstd, so they load on first use.
+# These need SQLite, cryptography, protobuf or zstd.
 _MODULE_OF = {
     "Log": "reader",
     "Readiness": "examining",
+    "Rotation": "rotating",
+    "Trust": "trust",
+    "erase": "erasing",
+    "exposed_key_files": "keys",
     "is_bundle": "bundle",
     "is_trusted": "trust",
-    "read_bundle": "bundle",
+    "keep_checkpoint": "keeping",
+    "read_bundle": "bundle_audit",
     "readiness": "examining",
+    "rotate": "rotating",
+    "trust_in": "trust",
     "trusted_keys": "trust",
     "verify": "verification",
     "write_bundle": "bundling",
 }
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in _MODULE_OF:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
-        return globals()[name]
+    __getattr__ = on_first_use(globals(), _MODULE_OF)

@@ -3,15 +3,28 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from playhead_exporter.log import index, merkle, store
-from playhead_exporter.log.entries import NO_PREVIOUS, ORIGINS, Leaf, restore
+from playhead_exporter.log.entries import NO_PREVIOUS, ORIGINS, Kind, Leaf, restore
+from playhead_exporter.log.erasures import check_erasure
 from playhead_exporter.log.findings import Findings
-from playhead_exporter.log.notes import Checkpoint, unverified_text
+from playhead_exporter.log.lineage import lineage_of, stored_rotations
+from playhead_exporter.log.notes import Checkpoint, VerifierKey, unverified_text
 from playhead_exporter.log.records import NewerFormat
 
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+@dataclass
+class _Walk:
+    """What is noted on the way along the chain."""
+
+    roots: dict[int, bytes]
+    """The root at each size that is of interest."""
+    size: int = 0
+    rotations: list[int] = field(default_factory=list)
 
 
 def audit_database(file: Path, findings: Findings) -> None:
@@ -20,10 +33,15 @@ def audit_database(file: Path, findings: Findings) -> None:
             if not _check_schema(database, findings):
                 findings.cut_short = True
                 return
-            checkpoint = _check_signature(database, findings)
-            _check_tree(database, checkpoint, findings)
+            checkpoint, key = _check_signature(database, findings)
+            kept = findings.kept.pop(checkpoint.origin, []) if checkpoint else []
+            walk = _Walk(roots=dict.fromkeys((x.checkpoint.size for x in kept), merkle.EMPTY_ROOT))
+            _check_tree(database, checkpoint, walk, findings)
             if findings.unknown_entries and not findings.problems:
                 raise NewerFormat(file, "a kind of entry")
+            if checkpoint and key:
+                _check_rotations(database, checkpoint, key, walk, findings)
+                findings.covered += findings.compare(kept, walk.size, walk.roots)
             _check_runs(database, findings)
             _check_strays(database, findings)
         except sqlite3.DatabaseError as error:
@@ -46,21 +64,38 @@ def _check_schema(database: sqlite3.Connection, findings: Findings) -> bool:
     return True
 
 
-def _check_signature(database: sqlite3.Connection, findings: Findings) -> Checkpoint | None:
+def _check_signature(
+    database: sqlite3.Connection, findings: Findings
+) -> tuple[Checkpoint | None, VerifierKey | None]:
     note = ""
     try:
         key, note = store.read_head(database)
-        checkpoint = store.open_checkpoint(note, key)
+        return store.open_checkpoint(note, key), key
     except store.Damage as damage:
         findings.fail("signatures", str(damage))
         with suppress(ValueError):
-            return Checkpoint.parse(unverified_text(note))
-        return None
-    findings.signers.append(key)
-    return checkpoint
+            return Checkpoint.parse(unverified_text(note)), None
+        return None, None
 
 
-def _follow_chain(database: sqlite3.Connection, findings: Findings) -> Iterator[bytes]:
+def _check_rotations(
+    database: sqlite3.Connection,
+    checkpoint: Checkpoint,
+    key: VerifierKey,
+    walk: _Walk,
+    findings: Findings,
+) -> None:
+    try:
+        rotations = list(stored_rotations(database))
+        for number in set(walk.rotations).difference(entry.number for entry in rotations):
+            raise store.Damage("the key rotation is hidden from the index", number, "index")
+        findings.lineages.append(lineage_of(rotations, checkpoint.origin, key))
+    except store.Damage as damage:
+        findings.fail(damage.step, str(damage), damage.entry)
+        findings.lineages.append((key,))
+
+
+def _follow_chain(database: sqlite3.Connection, walk: _Walk, findings: Findings) -> Iterator[bytes]:
     """Yield the hash of each leaf, and zeros for a malformed one."""
     previous, expected, run_before, broken = NO_PREVIOUS, 0, None, False
     for number, stored in database.execute("SELECT number, leaf FROM entries ORDER BY number"):
@@ -85,16 +120,21 @@ def _follow_chain(database: sqlite3.Connection, findings: Findings) -> Iterator[
         broken = leaf.previous != previous
         findings.unknown_entries += not leaf.understood
         findings.received_entries += leaf.origin == ORIGINS["received"]
+        if leaf.kind == Kind.ROTATION:
+            walk.rotations.append(number)
         previous, run_before = merkle.hash_leaf(data), leaf.run_id
         yield previous
 
 
 def _check_tree(
-    database: sqlite3.Connection, checkpoint: Checkpoint | None, findings: Findings
+    database: sqlite3.Connection, checkpoint: Checkpoint | None, walk: _Walk, findings: Findings
 ) -> None:
     frontier, stored_hashes, holds = merkle.Frontier(), 0, True
-    for leaf_hash in _follow_chain(database, findings):
+    for leaf_hash in _follow_chain(database, walk, findings):
         frontier, completed = frontier.append(leaf_hash)
+        walk.size = frontier.size
+        if frontier.size in walk.roots:
+            walk.roots[frontier.size] = frontier.root()
         for level in range(store.LOWEST_STORED_LEVEL, len(completed)):
             stored_hashes += 1
             place = store.place_of(level, (frontier.size >> level) - 1)
@@ -120,32 +160,53 @@ def _check_runs(database: sqlite3.Connection, findings: Findings) -> None:
         run_id = run_id if isinstance(run_id, bytes) else None
         try:
             (run,) = store.select_runs(database, "WHERE run = ?", key)
-            _check_run(database, run, findings)
+            check_run(database, run)
+            findings.count_run(run.id, run.row)
         except store.Damage as damage:
             findings.fail(damage.step, str(damage), damage.entry, run_id)
 
 
-def _check_run(database: sqlite3.Connection, run: store.StoredRun, findings: Findings) -> None:
-    row = index.RunRow()
+def check_run(database: sqlite3.Connection, run: store.StoredRun) -> list[int]:
+    """The numbers of a run's entries. Raises `Damage` unless they fit leaves and index."""
+    row, numbers = index.RunRow(), []
     span_ids: set[bytes] = set()
     for entry in store.run_entries(database, run):
+        numbers.append(entry.number)
         try:
-            row = index.with_entry(row, entry, span_ids)
+            if row.status == "erased":
+                raise ValueError("it follows the erasure of its run")
+            if entry.leaf.kind == Kind.ERASURE:
+                row = check_erasure(database, entry)
+            else:
+                row = index.with_entry(row, entry, span_ids)
         except ValueError as error:
             raise store.Damage(str(error), entry.number) from error
-    findings.count_run(row)
     nodes = database.execute("SELECT span FROM nodes WHERE run = ?", (run.key,))
     if {span_id for (span_id,) in nodes} != span_ids or row != run.row:
         problem = f"what the index says of run {run.id.hex()} is not what its entries say"
         raise store.Damage(problem, step="index")
+    return numbers
 
 
 def _check_strays(database: sqlite3.Connection, findings: Findings) -> None:
     unlisted = "WHERE run IS NULL OR run NOT IN (SELECT run FROM runs)"
-    for number, data in database.execute(f"SELECT number, leaf FROM entries {unlisted}"):
+    query = f"SELECT number, leaf, run, body IS NULL FROM entries {unlisted}"
+    for number, data, run, has_no_body in database.execute(query):
         run_id = None
         with suppress(ValueError):
             run_id = Leaf.parse(restore(number, data, NO_PREVIOUS)).run_id
-        findings.fail("index", f"entry {number} is hidden from the index", number, run_id)
+        if run == store.ROTATIONS.key or (has_no_body and _is_erased(database, run_id)):
+            continue
+        if has_no_body:
+            problem = f"entry {number} has no body, and no erasure lists it"
+            findings.fail("completeness", problem, number, run_id)
+        else:
+            findings.fail("index", f"entry {number} is hidden from the index", number, run_id)
     if database.execute(f"SELECT 1 FROM nodes {unlisted} LIMIT 1").fetchall():
         findings.fail("index", "the index has nodes of a run that it does not list")
+
+
+def _is_erased(database: sqlite3.Connection, run_id: bytes | None) -> bool:
+    # That the index is right to say so, and that the erasure lists the entry, is checked by run.
+    query = "SELECT 1 FROM runs WHERE id = ? AND status = 'erased'"
+    return bool(database.execute(query, (run_id,)).fetchall())

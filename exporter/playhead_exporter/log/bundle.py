@@ -1,38 +1,50 @@
-"""The bundle format: one run with its proofs, in a file that verifies alone."""
+"""The layout of a bundle: one run with its proofs, in a file that verifies alone."""
 
 import os
 import re
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from hashlib import sha256
+from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import index, merkle, notes
-from playhead_exporter.log.entries import LEAF_SIZE, ORIGINS, SALT_SIZE, Entry, Leaf, signed_run
-from playhead_exporter.log.findings import Findings
-from playhead_exporter.log.notes import Checkpoint, VerifierKey
+from playhead_exporter.log import notes
+from playhead_exporter.log.entries import LEAF_SIZE, SALT_SIZE, Entry, Kind, Leaf
+from playhead_exporter.log.lineage import MAX_ROTATION_BODY
+from playhead_exporter.log.notes import Checkpoint
 from playhead_exporter.log.packing import zstd
-from playhead_exporter.log.records import (
-    FORMAT_VERSION,
-    MAX_BODY,
-    MAX_RUN_BYTES,
-    NewerFormat,
-    SignedRun,
-    Tampered,
-)
+from playhead_exporter.log.records import FORMAT_VERSION, MAX_BODY, MAX_RUN_BYTES, NewerFormat
 
 MAX_ENTRIES = 1_000_000
 
 _MAGIC = b"playhead bundle v"
 _FIRST_LINE = re.compile(re.escape(_MAGIC) + rb"([1-9][0-9]{0,8})\n")
 _MAX_NOTE = 64 << 10
+_MAX_ROTATIONS = 10_000
 _MAX_WINDOW_LOG = 27
 _COUNTS = struct.Struct(">16sIQ")
 _ENTRY = struct.Struct(f">Q{LEAF_SIZE}s{SALT_SIZE}sBI")
+
+Proven = tuple[Entry, list[bytes]]
+"""An entry and its inclusion proof."""
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """A bundle that is being read. Nothing in it has been checked."""
+
+    key: str
+    note: str
+    signed_list: str
+    run_id: bytes
+    count: int
+    size: int
+    rotations: list[Proven]
+    entries: Iterator[Proven]
+    """Those of the run. No body is decompressed before it is asked for."""
 
 
 def is_bundle(path: str | os.PathLike[str]) -> bool:
@@ -44,21 +56,6 @@ def is_bundle(path: str | os.PathLike[str]) -> bool:
             return file.read(len(_MAGIC)) == _MAGIC
     except OSError:
         return False
-
-
-def read_bundle(path: str | os.PathLike[str]) -> SignedRun:
-    """The run in a bundle, checked against the key that the bundle carries."""
-    findings, entries = Findings(), []
-    for entry in audit_bundle(Path(path), findings):
-        if findings.problems:
-            break
-        entries.append(entry)
-    for problem, _ in findings.problems.values():
-        raise Tampered(
-            f"The bundle {path} was changed after it was signed: {problem}. "
-            "Export it again from its log."
-        )
-    return signed_run(entries[0].leaf.run_id.hex(), entries, str(findings.signers[0]))
 
 
 def list_text(checkpoint: Checkpoint, run_id: bytes, count: int, leaves_hash: bytes) -> str:
@@ -86,85 +83,15 @@ def dump(
     with zstd.ZstdFile(file, "w", options=options) as stream:
         for text in map(str.encode, texts):
             stream.write(len(text).to_bytes(4) + text)
-        stream.write(_COUNTS.pack(entries[0].leaf.run_id, len(entries), size))
+        stream.write(_COUNTS.pack(entries[-1].leaf.run_id, len(entries), size))
         for entry, proof in zip(entries, proofs, strict=True):
             fields = (entry.number, bytes(entry.leaf), entry.salt, len(proof), len(entry.body))
             stream.write(_ENTRY.pack(*fields) + b"".join(proof))
             stream.write(entry.body)
 
 
-def audit_bundle(path: Path, findings: Findings) -> Iterator[Entry]:
-    """Stream a bundle's entries. They hold only if `findings` has no problem at the end."""
-    with _opened(path) as stream:
-        key_text, note, signed_list = (_read_text(stream) for _ in range(3))
-        run_id, count, size = _COUNTS.unpack(_read(stream, _COUNTS.size))
-        if not 0 < count <= MAX_ENTRIES or size > MAX_RUN_BYTES:
-            raise ValueError(
-                f"it must hold 1 to {MAX_ENTRIES} entries and at most {MAX_RUN_BYTES >> 30} GiB"
-            )
-        key = checkpoint = None
-        try:
-            checkpoint = Checkpoint.parse(notes.unverified_text(note))
-            named = VerifierKey.parse(key_text)
-            notes.open_note(note, named)
-            key, signed_list = named, notes.open_note(signed_list, named)
-            findings.signers.append(key)
-        except ValueError as error:
-            findings.fail("signatures", str(error), None, run_id)
-        findings.runs, findings.entries = 1, count
-        leaves, row = sha256(), index.RunRow()
-        span_ids: set[bytes] = set()
-        before = None
-        for position in range(count):
-            entry, proof = _read_entry(stream, min(size, MAX_BODY))
-            size -= len(entry.body)
-            leaves.update(bytes(entry.leaf))
-            findings.unknown_entries += not entry.leaf.understood
-            findings.received_entries += entry.leaf.origin == ORIGINS["received"]
-            problems = list(_problems(entry, proof, checkpoint, before))
-            if entry.leaf.understood:
-                if (entry.leaf.run_id, entry.leaf.position) != (run_id, position):
-                    problems.append(("completeness", "it is not the next entry of the run"))
-                try:
-                    row = index.with_entry(row, entry, span_ids)
-                except ValueError as error:
-                    problems.append(("chain", str(error)))
-            for step, problem in problems:
-                findings.fail(step, f"entry {entry.number}: {problem}", entry.number, run_id)
-            before = entry.number, merkle.hash_leaf(bytes(entry.leaf))
-            yield entry
-        if size or stream.read(1):
-            raise ValueError("its length is not the one that it states")
-    findings.count_run(row)
-    if key is None or checkpoint is None:
-        findings.fail("index", "there is no signed list to compare the entries with")
-    elif signed_list != list_text(checkpoint, run_id, count, leaves.digest()):
-        findings.fail("index", "the entries are not those in the signed list", None, run_id)
-    if findings.unknown_entries and not findings.problems:
-        raise NewerFormat(path, "a kind of entry")
-
-
-def _problems(
-    entry: Entry,
-    proof: list[bytes],
-    checkpoint: Checkpoint | None,
-    before: tuple[int, bytes] | None,
-) -> Iterator[tuple[str, str]]:
-    if not entry.matches_leaf:
-        yield "chain", "its body is not the one that was signed"
-    if before and entry.number <= before[0]:
-        yield "chain", "it is out of order"
-    if before and entry.number == before[0] + 1 and entry.leaf.previous != before[1]:
-        yield "chain", "it does not follow the one before"
-    leaf_hash = merkle.hash_leaf(bytes(entry.leaf))
-    if checkpoint is None or not merkle.check_inclusion(
-        entry.number, checkpoint.size, leaf_hash, proof, checkpoint.root
-    ):
-        yield "tree", "it is not in the signed tree"
-
-
 @contextmanager
-def _opened(path: Path) -> Iterator[BufferedIOBase]:
+def opened(path: Path) -> Iterator[Contents]:
     try:
         with path.open("rb") as file:
             first_line = _FIRST_LINE.fullmatch(start := file.readline(32))
@@ -178,7 +105,7 @@ def _opened(path: Path) -> Iterator[BufferedIOBase]:
                 raise NewerFormat(path, f"format version {version}")
             limit: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG}
             with zstd.ZstdFile(file, options=limit) as stream:
-                yield stream
+                yield _contents(stream)
     except OSError as error:
         raise PlayheadError(
             f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions."
@@ -188,6 +115,35 @@ def _opened(path: Path) -> Iterator[BufferedIOBase]:
         raise PlayheadError(
             f"The bundle {path} {cause}. Copy it again, or export it again from its log."
         ) from error
+
+
+def _contents(stream: BufferedIOBase) -> Contents:
+    key, note, signed_list = (_read_text(stream) for _ in range(3))
+    run_id, count, size = _COUNTS.unpack(_read(stream, _COUNTS.size))
+    if not 0 < count <= MAX_ENTRIES or size > MAX_RUN_BYTES:
+        raise ValueError(
+            f"it must hold 1 to {MAX_ENTRIES} entries and at most {MAX_RUN_BYTES >> 30} GiB"
+        )
+    rotations: list[Proven] = []
+    fields = _read(stream, _ENTRY.size)
+    while Leaf.parse(_ENTRY.unpack(fields)[1]).kind == Kind.ROTATION:
+        if len(rotations) >= min(count - 1, _MAX_ROTATIONS):
+            raise ValueError("it has too many key rotations")
+        rotations.append(_read_entry(stream, fields, MAX_ROTATION_BODY))
+        fields = _read(stream, _ENTRY.size)
+    room = size - sum(len(entry.body) for entry, _ in rotations)
+    entries = _read_entries(stream, fields, count - len(rotations), room)
+    return Contents(key, note, signed_list, run_id, count, size, rotations, entries)
+
+
+def _read_entries(stream: BufferedIOBase, first: bytes, count: int, room: int) -> Iterator[Proven]:
+    for position in range(count):
+        fields = _read(stream, _ENTRY.size) if position else first
+        entry, proof = _read_entry(stream, fields, min(room, MAX_BODY))
+        room -= len(entry.body)
+        yield entry, proof
+    if room or stream.read(1):
+        raise ValueError("its length is not the one that it states")
 
 
 def _read(stream: BufferedIOBase, size: int) -> bytes:
@@ -204,8 +160,8 @@ def _read_text(stream: BufferedIOBase) -> str:
     return _read(stream, size).decode(errors="replace")
 
 
-def _read_entry(stream: BufferedIOBase, room: int) -> tuple[Entry, list[bytes]]:
-    number, leaf, salt, hashes, size = _ENTRY.unpack(_read(stream, _ENTRY.size))
+def _read_entry(stream: BufferedIOBase, fields: bytes, room: int) -> Proven:
+    number, leaf, salt, hashes, size = _ENTRY.unpack(fields)
     if size > room:
         raise ValueError("an entry is larger than a bundle allows")
     path = _read(stream, 32 * hashes)

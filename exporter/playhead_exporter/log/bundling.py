@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import bundle, keys, merkle
 from playhead_exporter.log.atomic import replacing
-from playhead_exporter.log.notes import VerifierKey, sign_note
+from playhead_exporter.log.notes import sign_note
 from playhead_exporter.log.reader import Log
 
 
@@ -29,25 +29,21 @@ def _write(log: Log, run_id: str, path: Path, explicit: Ed25519PrivateKey | None
     if Path(os.path.realpath(path)) in log.files():
         raise PlayheadError(f"{path} is the log itself. Choose another file for the bundle.")
     with log.checked(run_id) as run:
-        fits = explicit is not None and VerifierKey.of(explicit) == run.key
-        private = explicit if fits else keys.automatic_key(run.key)
-        if private is None:
-            raise PlayheadError(
-                f"A bundle is signed with its log's private key, and that of {run.key} is neither "
-                f"in {keys.keys_folder()} nor in {keys.KEY_VARIABLE}. Set that variable, export "
-                "where the run was recorded, or export unsigned spans with --format otlp-json."
-            )
-        if len(run.entries) > bundle.MAX_ENTRIES:
+        if (private := keys.private_half(run.key, explicit)) is None:
+            other_way = "Or export unsigned spans, with --format otlp-json."
+            raise keys.not_at_hand("A bundle is signed by its log's key", run.key, other_way)
+        entries = [*run.rotations, *run.entries]
+        if len(entries) > bundle.MAX_ENTRIES:
             raise PlayheadError(
                 f"Run {run_id} has over {bundle.MAX_ENTRIES} entries, too many for a bundle. "
                 "Export it with --format otlp-proto."
             )
-        leaves = sha256(b"".join(bytes(entry.leaf) for entry in run.entries)).digest()
-        listed = bundle.list_text(run.checkpoint, bytes.fromhex(run_id), len(run.entries), leaves)
+        leaves = sha256(b"".join(bytes(entry.leaf) for entry in entries)).digest()
+        listed = bundle.list_text(run.checkpoint, bytes.fromhex(run_id), len(entries), leaves)
         proofs = (
             merkle.prove_inclusion(entry.number, run.checkpoint.size, run.subtrees)
-            for entry in run.entries
+            for entry in entries
         )
         with replacing(path) as file:
             texts = str(run.key), run.note, sign_note(listed, private)
-            bundle.dump(file, texts, run.entries, proofs)
+            bundle.dump(file, texts, entries, proofs)

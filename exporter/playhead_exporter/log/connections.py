@@ -32,10 +32,11 @@ _by_process: dict[int, _InUse] = {}
 
 
 @contextmanager
-def writing(file: Path, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+def writing(file: Path) -> Iterator[sqlite3.Connection]:
     """A connection outside any transaction. Closing it undoes what was not committed."""
-    with _connect(file, "mode=rwc" if create else "mode=rw") as connection:
+    with _connect(file, "mode=rw") as connection:
         connection.execute("PRAGMA synchronous=FULL")
+        connection.execute("PRAGMA secure_delete=ON")
         # Closing folds the WAL in. These keep it small while a reader prevents that.
         connection.execute("PRAGMA wal_autocheckpoint=16")
         connection.execute("PRAGMA journal_size_limit=262144")

@@ -20,7 +20,6 @@ LEAF_SIZE = _LAYOUT.size
 class Kind(IntEnum):
     SPAN = 1
     GAP = 2
-    # Specified in docs/format.md. This version neither writes nor interprets them.
     ERASURE = 3
     ROTATION = 4
 
@@ -57,7 +56,7 @@ class Leaf:
     def understood(self) -> bool:
         return (
             self.version == FORMAT_VERSION
-            and self.kind in (Kind.SPAN, Kind.GAP)
+            and Kind.SPAN <= self.kind <= Kind.ROTATION
             and self.origin in ORIGINS.values()
         )
 
@@ -106,6 +105,7 @@ def derive_salt(seed: bytes, number: int) -> bytes:
 
 def signed_run(run_id: str, entries: Sequence[Entry], signer: str) -> SignedRun:
     """Put together entries that have been checked."""
+    entries = [entry for entry in entries if entry.leaf.kind != Kind.ROTATION]
     recorded = all(entry.leaf.origin == ORIGINS["recorded"] for entry in entries)
     return SignedRun(
         id=run_id,

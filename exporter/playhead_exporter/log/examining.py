@@ -6,6 +6,7 @@ from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import keys, store
+from playhead_exporter.log.folder import key_for
 from playhead_exporter.log.notes import VerifierKey
 
 
@@ -32,17 +33,19 @@ def readiness(folder: Path, signing_key: keys.KeySource = None) -> Readiness:
 
 
 def _with_key(found: Readiness, folder: Path, signing_key: keys.KeySource) -> Readiness:
-    signers = []
+    signers, usable = [], []
+    explicit = keys.explicit_key(signing_key)
     for file in store.databases(folder) if found.exists else ():
         with store.snapshot(file) as database:
             signers.append(store.read_head(database)[0])
+            if key_for(database, explicit):
+                usable.append(signers[-1])
     found = replace(found, exists=bool(signers))
-    if (explicit := keys.explicit_key(signing_key)) is None:
-        usable = next((signer for signer in signers if keys.automatic_key(signer)), None)
-        if usable is None:
-            return found
-        return replace(found, key=str(usable), key_source=str(keys.keys_folder()))
-    given = VerifierKey.of(explicit)
+    given = explicit and VerifierKey.of(explicit)
+    if usable and usable[0] != given:
+        return replace(found, key=str(usable[0]), key_source=str(keys.keys_folder()))
+    if given is None:
+        return found
     found = replace(found, key=str(given), key_source="the signing_key setting")
     if signers and given not in signers:
         return replace(found, problem=f"The log is signed with {signers[0]}. Give that key.")

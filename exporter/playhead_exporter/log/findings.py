@@ -1,9 +1,11 @@
 """What the steps of a verification have found so far."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from playhead_exporter.log.index import RunRow
-from playhead_exporter.log.notes import VerifierKey
+from playhead_exporter.log.kept import Kept
+from playhead_exporter.log.lineage import Lineage
 
 _MAX_RUNS_NAMED = 1000
 
@@ -18,8 +20,14 @@ class Findings:
     runs_with_gaps: int = 0
     received_entries: int = 0
     unknown_entries: int = 0
+    erased_runs: int = 0
+    erased: list[str] = field(default_factory=list)
     # Only keys whose signatures were checked.
-    signers: list[VerifierKey] = field(default_factory=list)
+    lineages: list[Lineage] = field(default_factory=list)
+    # The checkpoints from elsewhere that are yet to be compared, by the name of their log.
+    kept: dict[str, list[Kept]] = field(default_factory=dict)
+    agreeing: int = 0
+    covered: int = 0
     problems: dict[str, tuple[str, int]] = field(default_factory=dict)
     first_bad_entry: int | None = None
     runs_affected: dict[str, None] = field(default_factory=dict)
@@ -37,6 +45,20 @@ class Findings:
         if run_id and len(self.runs_affected) < _MAX_RUNS_NAMED:
             self.runs_affected[run_id.hex()] = None
 
-    def count_run(self, row: RunRow) -> None:
+    def compare(self, kept: Sequence[Kept], size: int, roots: Mapping[int, bytes]) -> int:
+        """How many entries of the log that was signed last the checkpoints show to be unchanged."""
+        covered = 0
+        for each in kept:
+            if problem := each.problem(size, roots, self.lineages[-1]):
+                self.fail("checkpoint", problem, size if each.checkpoint.size > size else None)
+            else:
+                self.agreeing += 1
+                covered = max(covered, each.checkpoint.size)
+        return covered
+
+    def count_run(self, run_id: bytes, row: RunRow) -> None:
+        if row.status == "erased":
+            self.erased_runs += 1
+            self.erased += [run_id.hex()] * (len(self.erased) < _MAX_RUNS_NAMED)
         self.incomplete_runs += row.status == "incomplete"
         self.runs_with_gaps += row.has_gap

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sqlite3
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -9,8 +10,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import connections, keys, merkle, store
 from playhead_exporter.log.atomic import replacing, sync_folder
+from playhead_exporter.log.lineage import read_lineage
 from playhead_exporter.log.locking import LOCK_FILE
 from playhead_exporter.log.notes import Checkpoint, VerifierKey, sign_note
+from playhead_exporter.log.permissions import create_file
 from playhead_exporter.log.records import FORMAT_VERSION
 
 _logger = logging.getLogger("playhead")
@@ -28,16 +31,16 @@ def choose_database(
             continue
         with store.snapshot(file) as database:
             public, _ = store.read_head(database)
-        private = explicit or keys.automatic_key(public)
-        if private and VerifierKey.of(private) == public:
+            private = key_for(database, explicit)
+        if private:
             _ignore_in_git(folder)
             return file, private
         others.append(str(public))
     if explicit and others:
         raise PlayheadError(
             f"The log {folder} is signed with {' and '.join(others)}, but the signing key given is "
-            f"{VerifierKey.of(explicit)}. Give the log's own key, leave {keys.KEY_VARIABLE} and "
-            "signing_key unset if that key is automatic, or use another log."
+            f"{VerifierKey.of(explicit)}. Give the log's present key, leave {keys.KEY_VARIABLE} "
+            "and signing_key unset if that key is automatic, or use another log."
         )
     private = explicit or keys.make_automatic_key()
     _ignore_in_git(folder)
@@ -49,6 +52,17 @@ def choose_database(
             *(folder, keys.keys_folder(), file.name, keys.KEY_VARIABLE),
         )
     return file, private
+
+
+def key_for(
+    database: sqlite3.Connection, explicit: Ed25519PrivateKey | None
+) -> Ed25519PrivateKey | None:
+    """The key to write with. One that was rotated away leads to its successor, if that is here."""
+    public, _ = store.read_head(database)
+    given = explicit and VerifierKey.of(explicit)
+    if given is None or given == public or given in read_lineage(database):
+        return keys.private_half(public, explicit)
+    return None
 
 
 def database_for(folder: Path, private: Ed25519PrivateKey) -> Path:
@@ -72,7 +86,8 @@ def _create(folder: Path, private: Ed25519PrivateKey) -> Path:
     for leftover in (draft, *(Path(f"{file}{end}") for end in ("-wal", "-shm", "-new-journal"))):
         leftover.unlink(missing_ok=True)
     empty = Checkpoint(f"playhead/{os.urandom(16).hex()}", 0, merkle.EMPTY_ROOT)
-    with connections.writing(draft, create=True) as database:
+    os.close(create_file(draft))
+    with connections.writing(draft) as database:
         database.execute("PRAGMA page_size=8192")
         database.execute("BEGIN")
         database.execute(f"PRAGMA application_id={store.APPLICATION_ID}")

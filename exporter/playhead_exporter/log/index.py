@@ -132,8 +132,10 @@ def with_gap(row: RunRow, time_ns: int) -> RunRow:
 
 def with_entry(row: RunRow, entry: Entry, span_ids: set[bytes]) -> RunRow:
     """Index a stored entry again, adding its span to `span_ids`. Raises ValueError."""
-    if entry.leaf.kind != Kind.SPAN:
+    if entry.leaf.kind == Kind.GAP:
         return with_gap(row, entry.leaf.time_ns)
+    if entry.leaf.kind != Kind.SPAN:
+        raise ValueError("it is neither a span nor a gap")
     span = read_facts(entry.body)
     if span.run_id != entry.leaf.run_id:
         raise ValueError("its span belongs to another run than its leaf")

@@ -39,8 +39,7 @@ def explicit_key(source: KeySource = None) -> Ed25519PrivateKey | None:
     try:
         return _load(Path(text).expanduser())
     except (OSError, ValueError, RuntimeError) as error:
-        # A key that lost its PEM header would pass for a path, and must not be printed.
-        shown = "the file" if "MC4CAQAw" in text or "\n" in text else text
+        shown = "the file" if _is_key_text(text) else text
         raise PlayheadError(
             f"Cannot read {shown}, which {setting} names: "
             f"{getattr(error, 'strerror', None) or 'it is no path'}. "
@@ -66,15 +65,62 @@ def automatic_keys() -> list[Ed25519PrivateKey]:
     return found
 
 
+def private_half(
+    public: VerifierKey, explicit: Ed25519PrivateKey | None
+) -> Ed25519PrivateKey | None:
+    fits = explicit is not None and VerifierKey.of(explicit) == public
+    return explicit if fits else automatic_key(public)
+
+
+def not_at_hand(why_needed: str, public: VerifierKey, other_way: str = "") -> PlayheadError:
+    return PlayheadError(
+        f"{why_needed}, and the private key of {public} is neither in {keys_folder()} nor in "
+        f"{KEY_VARIABLE}. Set that variable, or do this where the log is written."
+        + (other_way and f" {other_way}")
+    )
+
+
+def remember(public: VerifierKey) -> None:
+    """Keep a retired key among the user's own, so that its private half can be destroyed."""
+    with suppress(OSError, PlayheadError):
+        keys_folder().mkdir(0o700, parents=True, exist_ok=True)
+        with replacing(_path_of(public).with_suffix(".pub"), 0o600) as file:
+            file.write(f"{public}\n".encode())
+
+
+def remembered_keys() -> list[VerifierKey]:
+    found = []
+    with suppress(OSError):
+        for path in keys_folder().glob("*.pub"):
+            with suppress(OSError, ValueError):
+                found.append(VerifierKey.parse(path.read_text().strip()))
+    return found
+
+
+def exposed_key_files(signing_key: str | None) -> list[str]:
+    """The private keys that someone other than their owner may read."""
+    named = os.path.expanduser(signing_key or os.environ.get(KEY_VARIABLE, ""))
+    files = filter(os.path.isfile, [named, *map(str, sorted(keys_folder().glob("*.pem")))])
+    return [file for file in files if os.stat(file).st_mode & 0o077]
+
+
+def new_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, str | None]:
+    """The key in `source`, which is made if need be, and its file. By default it is automatic."""
+    if source is None:
+        private = make_automatic_key()
+        return private, str(_path_of(VerifierKey.of(private)))
+    if _is_key_text(text := os.fspath(source)):
+        return _parse(text.replace("\\n", "\n").encode(errors="replace"), "The new key"), None
+    if not (path := Path(text).expanduser()).exists():
+        _save(Ed25519PrivateKey.generate(), path)
+    return _load(path), str(path)
+
+
 def make_automatic_key() -> Ed25519PrivateKey:
     private = Ed25519PrivateKey.generate()
-    pem = private.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
     try:
         keys_folder().mkdir(0o700, parents=True, exist_ok=True)
-        with replacing(_path_of(VerifierKey.of(private)), 0o600) as file:
-            file.write(pem)
+        _save(private, _path_of(VerifierKey.of(private)))
     except (OSError, PlayheadError) as error:
         cause = error.__cause__ or error
         raise PlayheadError(
@@ -82,6 +128,19 @@ def make_automatic_key() -> Ed25519PrivateKey:
             f"Set XDG_CONFIG_HOME to a writable folder, or {KEY_VARIABLE} to a key; {_HOW}."
         ) from error
     return private
+
+
+def _is_key_text(text: str) -> bool:
+    # A key that lost its PEM header would pass for a path, and must not be printed.
+    return "-----BEGIN" in text or "MC4CAQAw" in text or "\n" in text
+
+
+def _save(private: Ed25519PrivateKey, path: Path) -> None:
+    pem = private.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    with replacing(path, 0o600) as file:
+        file.write(pem)
 
 
 def _path_of(public: VerifierKey) -> Path:

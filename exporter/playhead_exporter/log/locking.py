@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log.permissions import create_file
+from playhead_exporter.log.records import Busy
 
 LOCK_FILE = "log.lock"
 PATIENCE_SECONDS = 10.0
@@ -43,7 +44,7 @@ def writers_lock(folder: Path) -> Iterator[None]:
     if turn.overdue or not turn.mutex.acquire(timeout=PATIENCE_SECONDS):
         raise _busy(folder)
     try:
-        descriptor = os.open(folder / LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = create_file(folder / LOCK_FILE)
     except BaseException:
         turn.mutex.release()
         raise
@@ -116,8 +117,8 @@ def _poll(descriptor: int) -> bool:
     return False
 
 
-def _busy(folder: Path) -> PlayheadError:
-    return PlayheadError(
+def _busy(folder: Path) -> Busy:
+    return Busy(
         f"Another writer has held {folder / LOCK_FILE} for over {PATIENCE_SECONDS:g} seconds. "
         "Resume or end that process, or use another log."
     )

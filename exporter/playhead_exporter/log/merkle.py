@@ -28,8 +28,12 @@ class Frontier:
 
     @classmethod
     def of(cls, size: int, subtrees: Subtrees) -> "Frontier":
+        return cls(size, tuple(subtrees(*place) for place in cls.places(size)))
+
+    @staticmethod
+    def places(size: int) -> list[tuple[int, int]]:
         levels = [level for level in reversed(range(size.bit_length())) if size >> level & 1]
-        return cls(size, tuple(subtrees(level, (size >> level) - 1) for level in levels))
+        return [(level, (size >> level) - 1) for level in levels]
 
     def append(self, leaf_hash: bytes) -> tuple["Frontier", list[bytes]]:
         """The longer tree, and the hashes of the subtrees that the leaf completes, by level."""
@@ -72,6 +76,26 @@ def check_inclusion(
     for on_left, sibling in zip(sides, proof, strict=True):
         node = hash_children(sibling, node) if on_left else hash_children(node, sibling)
     return node == root
+
+
+def subtrees_shown(
+    index: int, size: int, leaf_hash: bytes, proof: Sequence[bytes]
+) -> dict[tuple[int, int], bytes]:
+    """The complete subtrees, by level and index, whose hashes a checked proof gives."""
+    splits, start, end = [], 0, size
+    while end - start > 1:
+        splits.append((start, middle := _split(start, end), end))
+        start, end = (start, middle) if index < middle else (middle, end)
+    ranges, node = {(index, index + 1): leaf_hash}, leaf_hash
+    for (start, middle, end), sibling in zip(reversed(splits), proof, strict=True):
+        left, right = (node, sibling) if index < middle else (sibling, node)
+        node = hash_children(left, right)
+        ranges |= {(start, middle): left, (middle, end): right, (start, end): node}
+    return {
+        (level := (end - start).bit_length() - 1, start >> level): digest
+        for (start, end), digest in ranges.items()
+        if (end - start).bit_count() == 1
+    }
 
 
 def check_leaves(

@@ -70,9 +70,12 @@ class Checkpoint:
         return f"{self.origin}\n{self.size}\n{encode(self.root)}\n"
 
 
-def sign_note(text: str, private: Ed25519PrivateKey) -> str:
-    key = VerifierKey.of(private)
-    return f"{text}\n— {key.name} {encode(key.id + private.sign(text.encode()))}\n"
+def sign_note(text: str, *signers: Ed25519PrivateKey) -> str:
+    note = f"{text}\n"
+    for private in signers:
+        key = VerifierKey.of(private)
+        note += f"— {key.name} {encode(key.id + private.sign(text.encode()))}\n"
+    return note
 
 
 def open_note(note: str, key: VerifierKey) -> str:

@@ -3,19 +3,25 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+import playhead_semconv as semconv
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import merkle, store
-from playhead_exporter.log.entries import Entry, Leaf, signed_run
-from playhead_exporter.log.index import summarise
+from playhead_exporter.log.appending import checked_tip
+from playhead_exporter.log.entries import Entry, Kind, Leaf, signed_run
+from playhead_exporter.log.index import read_facts, summarise
+from playhead_exporter.log.lineage import lineage_of, read_lineage, stored_rotations
 from playhead_exporter.log.notes import Checkpoint, VerifierKey
 from playhead_exporter.log.records import (
     MAX_RUN_BYTES,
+    Erased,
+    Head,
     NewerFormat,
     RunSummary,
     SignedRun,
@@ -24,7 +30,8 @@ from playhead_exporter.log.records import (
 )
 
 _FAILED = ("error", "incomplete")
-_STATUSES = ("ok", *_FAILED)
+_READABLE = ("ok", *_FAILED)
+_STATUSES = (*_READABLE, "erased")
 _PREFIX = re.compile("[0-9a-f]{1,32}")
 _HOW_TO_RECORD = "`playhead record -- COMMAND` records one"
 
@@ -34,6 +41,7 @@ class CheckedRun:
     """A run's entries, all proven to be under the checkpoint in `note`."""
 
     entries: list[Entry]
+    rotations: list[Entry]
     key: VerifierKey
     note: str
     checkpoint: Checkpoint
@@ -94,14 +102,16 @@ class Log:
         """The id of the run that an id, the start of one, or `last` stands for."""
         if ref == "last":
             # A linked run is a side effect of another, such as the work of a child process.
-            for run in self._newest(1, _STATUSES, links=(0,)) or self.runs(1):
+            for run in self._newest(1, _READABLE, (0,)) or self._newest(1, _READABLE, (1,)):
                 return run.id
+            if self.runs(1):
+                raise PlayheadError(f"Every run in the log {self.path} was erased.")
             raise PlayheadError(f"The log {self.path} has no runs yet; {_HOW_TO_RECORD}.")
         found: set[str] = set()
         if _PREFIX.fullmatch(prefix := ref.lower()):
             bounds = [bytes.fromhex(prefix.ljust(32, digit)) for digit in "0f"]
             for file in self.files():
-                with self._reading(file) as database:
+                with self.reading(file) as database:
                     runs = store.select_runs(database, "WHERE id BETWEEN ? AND ? LIMIT 4", *bounds)
                     found.update(run.id.hex() for run in runs)
         if len(found) > 1:
@@ -110,11 +120,11 @@ class Log:
                 f"{' and '.join(sorted(found)[:3])}. Give more of the id."
             )
         if not found:
-            raise self._unknown(ref)
+            raise self.unknown(ref)
         return found.pop()
 
     def read(self, run_id: str) -> SignedRun:
-        """A run, checked against the log's signed checkpoint. Raises `Tampered` if that fails."""
+        """A run, checked against the log's signed checkpoint. Raises `Tampered` or `Erased`."""
         with self.checked(run_id) as run:
             return signed_run(run_id.lower(), run.entries, str(run.key))
 
@@ -122,10 +132,10 @@ class Log:
     def checked(self, run_id: str) -> Iterator[CheckedRun]:
         """The same check as `read`, giving what it takes to prove the run to someone else."""
         file = self._file_of(run_id)
-        with self._reading(file) as database:
+        with self.reading(file) as database:
             run = store.find_run(database, bytes.fromhex(run_id))
             if run is None:
-                raise self._unknown(run_id)
+                raise self.unknown(run_id)
             key, note = store.read_head(database)
             checkpoint = store.open_checkpoint(note, key)
             tree, entries, size = store.Tree(database), [], 0
@@ -137,12 +147,48 @@ class Log:
                         f"Run {run_id} is over {MAX_RUN_BYTES >> 30} GiB, too large to load. "
                         "Record such work as several runs."
                     )
-            hashes = {entry.number: merkle.hash_leaf(bytes(entry.leaf)) for entry in entries}
+            rotations = list(stored_rotations(database))
+            lineage_of(rotations, checkpoint.origin, key)
+            hashes = {x.number: merkle.hash_leaf(bytes(x.leaf)) for x in (*rotations, *entries)}
             if not merkle.check_leaves(hashes, checkpoint.size, tree.subtree, checkpoint.root):
                 raise store.Damage(f"the entries of run {run_id} are not in the signed tree")
             if not all(entry.leaf.understood for entry in entries):
                 raise NewerFormat(f"Run {run_id}", "a kind of entry")
-            yield CheckedRun(entries, key, note, checkpoint, tree.subtree)
+            if entries[0].leaf.kind == Kind.ERASURE:
+                raise Erased(run.id.hex(), entries[0].leaf.time_ns)
+            yield CheckedRun(entries, rotations, key, note, checkpoint, tree.subtree)
+
+    def heads(self) -> list[Head]:
+        """The latest checkpoint of each database. Raises `Tampered` unless it fits the tree."""
+        found = []
+        for file in self.files():
+            with self.reading(file) as database:
+                *retired, key = read_lineage(database)
+                tip = checked_tip(database, key)
+            size, earlier = tip.frontier.size, tuple(map(str, retired))
+            found.append(Head(file.name, tip.origin, size, tip.note, str(key), earlier))
+        return found
+
+    def linked_to(self, run_ids: Collection[str]) -> list[RunSummary]:
+        """The runs that carry on the work of these, directly or through one another."""
+        followers: defaultdict[str | None, list[RunSummary]] = defaultdict(list)
+        for file in self.files():
+            with self.reading(file) as database:
+                for run in list(store.select_runs(database, "WHERE linked = 1")):
+                    followers[_link_of(database, run)].append(summarise(run.id, run.row))
+        found, ahead = {}, list(run_ids)
+        while ahead:
+            for each in followers.pop(ahead.pop(), ()):
+                found[each.id] = each
+                ahead.append(each.id)
+        return [each for each in found.values() if each.id not in run_ids]
+
+    def summary(self, run_id: str) -> RunSummary:
+        for file in self.files() if is_run_id(run_id) else ():
+            with self.reading(file) as database:
+                if run := store.find_run(database, bytes.fromhex(run_id)):
+                    return summarise(run.id, run.row)
+        raise self.unknown(run_id)
 
     def _newest(
         self, limit: int | None, statuses: Sequence[str], links: Sequence[int]
@@ -154,7 +200,7 @@ class Log:
         most = -1 if limit is None else min(limit, 2**63 - 1)
         found: list[store.StoredRun] = []
         for file in self.files():
-            with self._reading(file) as database:
+            with self.reading(file) as database:
                 for linked in links:
                     for status in statuses:
                         found += store.select_runs(database, clauses, linked, status, most)
@@ -164,7 +210,7 @@ class Log:
     def _file_of(self, run_id: str) -> Path:
         holders = []
         for file in self.files() if is_run_id(run_id) else ():
-            with self._reading(file) as database:
+            with self.reading(file) as database:
                 if store.find_run(database, bytes.fromhex(run_id)):
                     holders.append(file)
         if len(holders) > 1:
@@ -174,16 +220,16 @@ class Log:
                 "which are signed separately. Copy one to a folder of its own and read it there."
             )
         if not holders:
-            raise self._unknown(run_id)
+            raise self.unknown(run_id)
         return holders[0]
 
-    def _unknown(self, ref: str) -> PlayheadError:
+    def unknown(self, ref: str) -> PlayheadError:
         return PlayheadError(
             f"There is no run {ref!r} in the log {self.path}. `playhead runs` lists its runs."
         )
 
     @contextmanager
-    def _reading(self, file: Path) -> Iterator[sqlite3.Connection]:
+    def reading(self, file: Path) -> Iterator[sqlite3.Connection]:
         try:
             with store.snapshot(file) as database:
                 yield database
@@ -192,3 +238,10 @@ class Log:
                 f"The log {file} was changed after it was signed: {damage}. "
                 "`playhead verify` shows how far that reaches; restore the log from a copy."
             ) from damage
+
+
+def _link_of(database: sqlite3.Connection, run: store.StoredRun) -> str | None:
+    spans = (x.body for x in store.run_entries(database, run) if x.leaf.kind == Kind.SPAN)
+    return next(
+        filter(None, (read_facts(body).texts.get(semconv.RUN_LINK) for body in spans)), None
+    )

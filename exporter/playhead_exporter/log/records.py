@@ -1,6 +1,7 @@
 """What the log takes and gives, and the limits of its format."""
 
 import re
+import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -27,6 +28,19 @@ class NewerFormat(PlayheadError):
             f"{subject} has {what}, which this version of Playhead (format {FORMAT_VERSION}) "
             "cannot read. Upgrade Playhead."
         )
+
+
+class Busy(PlayheadError):
+    """Another process holds the log. Trying again later may succeed."""
+
+
+class Erased(PlayheadError):
+    """The run was erased, and the log has a signed entry that says so."""
+
+    def __init__(self, run_id: str, time_ns: int) -> None:
+        self.run_id, self.time_ns = run_id, time_ns
+        when = time.strftime("%Y-%m-%d at %H:%M:%S UTC", time.gmtime(time_ns // 10**9))
+        super().__init__(f"Run {run_id} was erased on {when}. The log has none of its content.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +102,26 @@ class Report:
     trusted: bool
     proven: tuple[str, ...]
     not_proven: tuple[str, ...]
+    retired_keys: tuple[str, ...] = ()
+    revoked_keys: tuple[str, ...] = ()
+    """Those of `signers` and `retired_keys` that are revoked."""
+    erased_runs: int = 0
+    erased: tuple[str, ...] = ()
+    """The ids of the first thousand erased runs."""
+    covered: int | None = None
+    """How many of the entries a checkpoint kept elsewhere covers, if any was given."""
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    """The latest signed checkpoint of one database, and the keys that it has had."""
+
+    file: str
+    origin: str
+    size: int
+    checkpoint: str
+    key: str
+    retired_keys: tuple[str, ...]
 
 
 def is_run_id(value: object) -> bool:

@@ -10,7 +10,16 @@ from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import connections, merkle, packing
-from playhead_exporter.log.entries import BLOCK, NO_PREVIOUS, Entry, Leaf, derive_salt, restore
+from playhead_exporter.log.entries import (
+    BLOCK,
+    NO_PREVIOUS,
+    SALT_SIZE,
+    Entry,
+    Kind,
+    Leaf,
+    derive_salt,
+    restore,
+)
 from playhead_exporter.log.index import RunRow
 from playhead_exporter.log.notes import Checkpoint, VerifierKey, open_note
 from playhead_exporter.log.records import FORMAT_VERSION, MAX_RUN_BYTES, NewerFormat
@@ -53,6 +62,13 @@ class StoredRun:
     id: bytes
     seed: bytes
     row: RunRow
+
+    def salt(self, number: int) -> bytes:
+        return derive_salt(self.seed, max(number, 0)) if self.key else bytes(SALT_SIZE)
+
+
+# Key rotations belong to no run, and hide nothing. No row of `runs` has this key.
+ROTATIONS = StoredRun(0, bytes(16), b"", RunRow())
 
 
 def databases(folder: Path) -> list[Path]:
@@ -147,7 +163,8 @@ class Tree:
 def select_runs(database: sqlite3.Connection, clauses: str, *values: object) -> Iterator[StoredRun]:
     query = f"SELECT run, id, seed, {RUN_COLUMNS} FROM runs {clauses}"
     for key, run_id, seed, *columns in database.execute(query, values):
-        if not all(map(isinstance, (run_id, seed, *columns), (bytes, bytes, *_ROW_TYPES))):
+        typed = all(map(isinstance, (run_id, seed, *columns), (bytes, bytes, *_ROW_TYPES)))
+        if not typed or key <= ROTATIONS.key:
             raise Damage("a row of its index of runs is malformed", step="index")
         yield StoredRun(key, run_id, seed, RunRow(*columns))
 
@@ -159,7 +176,7 @@ def find_run(database: sqlite3.Connection, run_id: bytes) -> StoredRun | None:
 
 
 def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]:
-    """Stream a run's entries, each checked against its leaf.
+    """Stream a run's entries, each checked against its leaf. An erased run has only its erasure.
 
     The leaves remain to be checked, and their `previous` to be completed from a `Tree`.
     """
@@ -173,7 +190,8 @@ def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]
     last_use = {base: number for number, bases in plan for base in bases}
     held: dict[int, bytes] = {}
     held_bytes = 0
-    for position, (number, bases) in enumerate(plan):
+    position = 0
+    for number, bases in plan:
         leaf, packed = database.execute(
             "SELECT leaf, body FROM entries WHERE number = ?", (number,)
         ).fetchone() or (None, None)
@@ -181,6 +199,8 @@ def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]
             parsed = Leaf.parse(restore(number, leaf, NO_PREVIOUS))
             if parsed.run_id != run.id:
                 raise Damage("it is filed under another run than its own", number, "index")
+            if parsed.kind == Kind.ERASURE and not position:
+                position = parsed.position
             if parsed.position != position:
                 raise Damage("an earlier entry of its run is missing", number, "completeness")
             if not isinstance(packed, bytes):
@@ -190,7 +210,7 @@ def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]
             body = packing.decompress(packed, [held[base] for base in bases])
         except ValueError as error:
             raise Damage(str(error), number) from error
-        entry = Entry(number, parsed, derive_salt(run.seed, max(number, 0)), body)
+        entry = Entry(number, parsed, run.salt(number), body)
         if not entry.matches_leaf:
             raise Damage("its body is not the one that was signed", number)
         for base in set(bases):
@@ -201,9 +221,10 @@ def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]
             held_bytes += len(body)
         if held_bytes > MAX_RUN_BYTES:
             raise Damage("its run keeps too many bodies as bases", number)
+        position += 1
         yield entry
-    if len(plan) != run.row.entries or not plan:
+    if position != run.row.entries or not plan:
         raise Damage(
-            f"run {run.id.hex()} has {len(plan)} entries, and the index says {run.row.entries}",
+            f"run {run.id.hex()} has {position} entries, and the index says {run.row.entries}",
             step="completeness",
         )

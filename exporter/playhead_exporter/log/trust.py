@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log.keys import KeySource, automatic_keys, explicit_key
+from playhead_exporter.log.keys import KeySource, automatic_keys, explicit_key, remembered_keys
+from playhead_exporter.log.lineage import Lineage
 from playhead_exporter.log.notes import VerifierKey
 from playhead_exporter.log.text import encoding_of
 
@@ -15,9 +17,23 @@ KEYS_FILE = "playhead.keys"
 _MAX_KEYS_FILE = 4 << 20
 
 
+@dataclass(frozen=True, slots=True)
+class Trust:
+    listed: frozenset[VerifierKey]
+    revoked: frozenset[VerifierKey]
+
+    def accepts(self, lineage: Lineage) -> bool:
+        """Trust in a key passes to its successors, but neither to nor through a revoked one."""
+        trusted = False
+        for key in lineage:
+            trusted = key not in self.revoked and (trusted or key in self.listed)
+        return trusted
+
+
 def trusted_keys(start: Path) -> set[str]:
     """The user's own keys and those in the nearest `playhead.keys`, less those it revokes."""
-    return {str(key) for key in project_keys(start)}
+    trust = project_trust(start)
+    return {str(key) for key in trust.listed - trust.revoked}
 
 
 def is_trusted(signer: str, start: Path, signing_key: KeySource = None) -> bool:
@@ -26,28 +42,31 @@ def is_trusted(signer: str, start: Path, signing_key: KeySource = None) -> bool:
         key = VerifierKey.parse(signer)
     except ValueError:
         return False
-    return key in project_keys(start, signing_key)
+    return project_trust(start, signing_key).accepts((key,))
 
 
-def project_keys(start: Path, signing_key: KeySource = None) -> set[VerifierKey]:
+def project_trust(start: Path, signing_key: KeySource = None) -> Trust:
     """`signing_key` is one of the user's own too, if it is at hand. Readers need no such key."""
     private = automatic_keys()
     for source in (None, signing_key):
         with suppress(PlayheadError):
             private += filter(None, [explicit_key(source)])
-    own = set(map(VerifierKey.of, private))
-    start = Path(os.path.abspath(start))
-    for folder in (start, *start.parents):
-        if os.path.lexists(folder / KEYS_FILE):
-            listed, revoked = _read_keys(folder / KEYS_FILE)
-            return (own | listed) - revoked
-    return own
+    listed, revoked = _nearest_keys(start)
+    own = [*map(VerifierKey.of, private), *remembered_keys()]
+    return Trust(frozenset(listed.union(own)), frozenset(revoked))
 
 
-def given_keys(keys: Sequence[str | os.PathLike[str]]) -> set[VerifierKey]:
-    """Keys named one by one, each as its text or as a file in the form of `playhead.keys`."""
+def trust_in(
+    keys: Sequence[str | os.PathLike[str]], start: Path, signing_key: KeySource = None
+) -> Trust:
+    """`keys` alone if there are any, else the project's."""
+    return _given_trust(keys, start) if keys else project_trust(start, signing_key)
+
+
+def _given_trust(keys: Sequence[str | os.PathLike[str]], start: Path) -> Trust:
+    """Keys as text, or files like `playhead.keys`. The project's revocations still hold."""
     listed: set[VerifierKey] = set()
-    revoked: set[VerifierKey] = set()
+    _, revoked = _nearest_keys(start)
     for text in (os.fspath(key) for key in keys):
         if os.path.exists(text):
             more_listed, more_revoked = _read_keys(Path(text))
@@ -55,14 +74,22 @@ def given_keys(keys: Sequence[str | os.PathLike[str]]) -> set[VerifierKey]:
             revoked |= more_revoked
             continue
         try:
-            listed.add(VerifierKey.parse(text.strip()))
+            listed.update(map(VerifierKey.parse, text.split() or [text]))
         except ValueError as error:
             shown = "A private key" if "PRIVATE KEY" in text else repr(text)
             raise PlayheadError(
                 f"{shown} is neither a file nor a verifier key ({error}). "
                 "Give the signer's public key, whole, or a file that holds it."
             ) from None
-    return listed - revoked
+    return Trust(frozenset(listed), frozenset(revoked))
+
+
+def _nearest_keys(start: Path) -> tuple[set[VerifierKey], set[VerifierKey]]:
+    start = Path(os.path.abspath(start))
+    for folder in (start, *start.parents):
+        if os.path.lexists(folder / KEYS_FILE):
+            return _read_keys(folder / KEYS_FILE)
+    return set(), set()
 
 
 def _read_keys(path: Path) -> tuple[set[VerifierKey], set[VerifierKey]]:

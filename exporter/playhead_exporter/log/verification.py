@@ -1,15 +1,18 @@
 """Verifying a log or a bundle, and saying what that does and does not prove."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from playhead_exporter.log import trust
 from playhead_exporter.log.audit import audit_database
-from playhead_exporter.log.bundle import audit_bundle
+from playhead_exporter.log.bundle_audit import audit_bundle
 from playhead_exporter.log.findings import Findings
+from playhead_exporter.log.kept import read_kept
+from playhead_exporter.log.notes import VerifierKey
 from playhead_exporter.log.reader import Log
 from playhead_exporter.log.records import Report, Step
+from playhead_exporter.log.trust import trust_in
 
 # What a step that passed has shown, in a log and in a bundle.
 _SHOWN = {
@@ -37,6 +40,7 @@ def verify(
     path: str | os.PathLike[str],
     keys: Sequence[str | os.PathLike[str]] = (),
     *,
+    checkpoints: Sequence[str | os.PathLike[str]] = (),
     start: Path | None = None,
     signing_key: str | None = None,
 ) -> Report:
@@ -44,37 +48,53 @@ def verify(
 
     `keys` are verifier keys, or files of them. Without any, the keys trusted at `start` count.
     That is the current folder by default, never the target's, whose sender could put keys there.
+    `checkpoints` are files of checkpoints that were kept elsewhere, or folders of them.
     """
-    accepted = (
-        trust.given_keys(keys) if keys else trust.project_keys(start or Path.cwd(), signing_key)
-    )
+    trust = trust_in(keys, start or Path.cwd(), signing_key)
     findings = Findings()
+    # Before the log, which may grow meanwhile: a later checkpoint would pass for a cut tail.
+    for kept in read_kept(checkpoints):
+        findings.kept.setdefault(kept.checkpoint.origin, []).append(kept)
     in_bundle = os.path.isfile(path)
     if in_bundle:
-        for _ in audit_bundle(Path(path), findings):
+        for _ in audit_bundle(Path(path), findings, trust):
             pass
     else:
         files = Log.open(path).files()
         for file in files:
             findings.where = f"{file.name}: " if len(files) > 1 else ""
             audit_database(file, findings)
+    steps = [_step(name, shown[in_bundle], findings) for name, shown in _SHOWN.items()]
+    if checkpoints:
+        steps.append(_checkpoint_step(findings))
     intact = not findings.problems
     signed = "signatures" not in findings.problems and not findings.cut_short
-    trusted = signed and accepted.issuperset(findings.signers)
+    trusted = signed and all(map(trust.accepts, findings.lineages))
+    revoked = [key for lineage in findings.lineages for key in lineage if key in trust.revoked]
+    claims = _Claims(findings, in_bundle, trusted, bool(revoked))
     return Report(
         target=os.fspath(path),
         kind="bundle" if in_bundle else "log",
         entries=findings.entries,
         runs=findings.runs,
-        steps=tuple(_step(name, shown[in_bundle], findings) for name, shown in _SHOWN.items()),
+        steps=tuple(steps),
         first_bad_entry=findings.first_bad_entry,
         runs_affected=tuple(findings.runs_affected),
-        signers=tuple(dict.fromkeys(map(str, findings.signers))),
+        signers=_texts(lineage[-1] for lineage in findings.lineages),
         intact=intact,
         trusted=trusted,
-        proven=tuple(_proven(findings, in_bundle, trusted)) if intact else (),
-        not_proven=tuple(_not_proven(findings, in_bundle, trusted)),
+        proven=tuple(claims.proven()) if intact else (),
+        not_proven=tuple(claims.not_proven()),
+        retired_keys=_texts(key for lineage in findings.lineages for key in lineage[:-1]),
+        revoked_keys=_texts(revoked),
+        erased_runs=findings.erased_runs,
+        erased=tuple(findings.erased),
+        covered=(findings.covered if intact else 0) if checkpoints else None,
     )
+
+
+def _texts(keys: Iterable[VerifierKey]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(str, keys)))
 
 
 def _step(name: str, shown: str, findings: Findings) -> Step:
@@ -83,35 +103,84 @@ def _step(name: str, shown: str, findings: Findings) -> Step:
         return Step(name, False, first if count == 1 else f"{first} (and {count - 1} more)")
     if findings.cut_short:
         return Step(name, False, "not checked, since the database is damaged")
-    if findings.problems and name in ("chain", "index", "completeness"):
+    if findings.problems.keys() - {"checkpoint"} and name in ("chain", "index", "completeness"):
         # A run is read only as far as its first bad entry.
         return Step(name, True, "no fault in the part that could be checked")
     return Step(name, True, shown)
 
 
-def _proven(findings: Findings, in_bundle: bool, trusted: bool) -> Iterator[str]:
-    signer = "a trusted key" if trusted else "the key that comes with them"
-    yield f"The entries ({findings.entries}) are unchanged since {signer} signed them."
-    if in_bundle:
-        yield "The signer listed them as all that the run had when the bundle was made."
-    else:
-        yield "None was removed, inserted or moved before the last, and the index hides none."
+def _checkpoint_step(findings: Findings) -> Step:
+    if findings.problems and "checkpoint" not in findings.problems:
+        return Step("checkpoint", False, "not relied on, since another step failed")
+    findings.where = ""
+    for origin, kept in findings.kept.items():
+        problem = f"{kept[0].source} is of the log {origin}, which is not here"
+        findings.fail("checkpoint", f"{problem}: it was removed or replaced, or is another log")
+    covered = f"{findings.covered} of the {findings.entries} entries are covered"
+    return _step(
+        "checkpoint", f"{findings.agreeing} kept elsewhere, in agreement; {covered}", findings
+    )
 
 
-def _not_proven(findings: Findings, in_bundle: bool, trusted: bool) -> Iterator[str]:
-    if findings.problems:
-        yield "That the entries are those that were signed: a step failed."
-    if not trusted:
-        yield "Who signed: anyone can sign with a key of their own, and no trusted key did."
-    if in_bundle:
-        yield "That the run got no more entries later, or that the log holds it still."
-    else:
-        yield "That nothing later was cut off: an older copy, or one less a sibling, verifies too."
-    yield "That the key's holder did not rewrite it. Only a checkpoint kept elsewhere shows that."
-    yield "That the entries and their times are true to what happened."
-    if count := findings.received_entries:
-        yield f"Where the received entries ({count}) came from: the signer was only sent them."
-    if count := findings.incomplete_runs:
-        yield f"What else happened in the runs that are incomplete ({count})."
-    if count := findings.runs_with_gaps:
-        yield f"What happened in the gaps of the runs that have any ({count})."
+@dataclass(frozen=True)
+class _Claims:
+    findings: Findings
+    in_bundle: bool
+    trusted: bool
+    has_revoked_key: bool
+
+    def proven(self) -> Iterator[str]:
+        findings = self.findings
+        signer = "a trusted key" if self.trusted else "the key that comes with them"
+        yield f"The entries ({findings.entries}) are unchanged since {signer} signed them."
+        if self.in_bundle:
+            yield "The signer listed them as all that the run had when the bundle was made."
+        else:
+            yield "None was removed, inserted or moved before the last, and the index hides none."
+        if count := findings.covered:
+            yield (
+                f"Those that a checkpoint kept elsewhere covers ({count}) were neither rewritten "
+                "nor cut off since it was made, even by the key's holder."
+            )
+        if count := sum(len(lineage) - 1 for lineage in findings.lineages):
+            yield f"At each key rotation ({count}), the old key and the new one both signed."
+        if count := findings.erased_runs:
+            yield f"The signer recorded each erasure ({count}), and no other body is missing."
+
+    def not_proven(self) -> Iterator[str]:
+        findings = self.findings
+        if findings.problems:
+            yield "That the entries are those that were signed: a step failed."
+        if not self.trusted:
+            yield "Who signed: anyone can sign with a key of their own, and no trusted key did."
+        elif self.has_revoked_key:
+            yield "That whoever had the revoked key changed nothing before it was rotated away."
+        yield from self._beyond_checkpoints()
+        yield "That the entries and their times are true to what happened."
+        if count := findings.received_entries:
+            yield f"Where the received entries ({count}) came from: the signer was only sent them."
+        if count := findings.incomplete_runs:
+            yield f"What else happened in the runs that are incomplete ({count})."
+        if count := findings.runs_with_gaps:
+            yield f"What happened in the gaps of the runs that have any ({count})."
+        if count := findings.erased_runs:
+            yield f"What the erased runs ({count}) held, or that no copy of them is left elsewhere."
+
+    def _beyond_checkpoints(self) -> Iterator[str]:
+        covered = 0 if self.findings.problems else self.findings.covered
+        if self.in_bundle:
+            yield "That the run got no more entries later, or that the log holds it still."
+        elif covered:
+            yield "That nothing was cut off that came after the newest checkpoint given."
+        else:
+            yield (
+                "That nothing later was cut off: an older copy, or one less a sibling, "
+                "verifies too."
+            )
+        if not covered:
+            yield (
+                "That the key's holder did not rewrite it. Only a checkpoint kept elsewhere shows "
+                "that: pass --checkpoint."
+            )
+        elif rest := self.findings.entries - covered:
+            yield f"That the key's holder did not rewrite the entries that none covers ({rest})."

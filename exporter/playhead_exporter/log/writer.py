@@ -1,41 +1,32 @@
-"""Appending: one transaction adds entries, tree hashes, index rows and a signed checkpoint."""
+"""Appending spans: one transaction adds entries, tree hashes, index rows and a checkpoint."""
 
+import logging
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import connections, index, merkle, packing, store
-from playhead_exporter.log.entries import (
-    NO_PREVIOUS,
-    ORIGINS,
-    Kind,
-    Leaf,
-    derive_salt,
-    hash_body,
-    shorten,
-)
+from playhead_exporter.log import appending, connections, index, merkle, packing, store
+from playhead_exporter.log.appending import Tip
+from playhead_exporter.log.entries import Kind
 from playhead_exporter.log.folder import choose_database, database_for
-from playhead_exporter.log.keys import KeySource, explicit_key
+from playhead_exporter.log.keeping import Keeper, prepare_folder
+from playhead_exporter.log.keys import KeySource, explicit_key, private_half
+from playhead_exporter.log.lineage import read_lineage
 from playhead_exporter.log.locking import writers_lock
-from playhead_exporter.log.notes import Checkpoint, VerifierKey, sign_note
-from playhead_exporter.log.records import (
-    FORMAT_VERSION,
-    MAX_BODY,
-    Gap,
-    Origin,
-    Tampered,
-    is_run_id,
-)
+from playhead_exporter.log.notes import VerifierKey
+from playhead_exporter.log.permissions import create_folder
+from playhead_exporter.log.records import MAX_BODY, Gap, Origin, is_run_id
+
+_logger = logging.getLogger("playhead")
 
 # What is kept of open runs for compression. Past this, the least recently written are forgotten.
 _MAX_RECENT_BYTES = 64 << 20
 _MAX_RECENT_RUNS = 4096
-_SAVE_RUN = f"UPDATE runs SET ({store.RUN_COLUMNS}) = ({', '.join('?' * len(index.RunRow()))})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,27 +38,25 @@ class _Draft:
     facts: index.SpanFacts | None
 
 
-@dataclass(frozen=True, slots=True)
-class _Tip:
-    """The end of a log, known to be what `note` signs."""
-
-    note: str
-    origin: str
-    frontier: merkle.Frontier
-    last_hash: bytes
+class _KeyLost(Exception):
+    """The database was handed over to a key that this process does not have."""
 
 
 class Writer:
     """Appends to the log in a folder, from any number of threads and processes."""
 
-    def __init__(self, folder: Path, signing_key: KeySource = None) -> None:
+    def __init__(
+        self, folder: Path, signing_key: KeySource = None, checkpoints: Path | None = None
+    ) -> None:
         self.folder = Path(os.path.realpath(os.path.expanduser(folder)))
-        self._tip: _Tip | None = None
-        self._recent = _RecentBodies()
-        self._pid = os.getpid()
+        self._key_source, self._checkpoints = signing_key, checkpoints
+        self._tip: Tip | None = None
         explicit = explicit_key(signing_key)
-        with self._explained():
-            self.folder.mkdir(parents=True, exist_ok=True)
+        if checkpoints:
+            prepare_folder(checkpoints)
+        self._begin_in_this_process()
+        with appending.explained(self.folder):
+            create_folder(self.folder)
             with writers_lock(self.folder):
                 self._file, self._key = choose_database(self.folder, explicit)
                 # An empty commit shows now, not at the first span, that the log takes writes.
@@ -80,92 +69,96 @@ class Writer:
     def append(
         self, bodies: Sequence[bytes], gaps: Sequence[Gap] = (), origin: Origin = "recorded"
     ) -> None:
-        """Commit encoded spans and then gaps, all or none. They are durable on return."""
+        """Commit encoded spans and then gaps, all or none. They are durable on return.
+
+        What comes for a run that was erased is dropped, or it would bring that run's data back.
+        """
         drafts = [*map(_span_draft, bodies), *map(_gap_draft, gaps)]
         if not drafts:
             return
-        with self._explained():
+        with appending.explained(self.folder):
             if not self.folder.is_dir():
-                self.folder.mkdir(parents=True, exist_ok=True)
+                create_folder(self.folder)
             with writers_lock(self.folder):
                 if self._pid != os.getpid():
-                    # Another thread of the parent may have been half-way through changing it.
-                    self._pid, self._recent = os.getpid(), _RecentBodies()
+                    self._begin_in_this_process()
                 if not self._file.exists() or connections.open_at_fork(self._file):
                     self._file = database_for(self.folder, self._key)
-                self._commit(drafts, origin)
+                try:
+                    tip = self._commit(drafts, origin)
+                except _KeyLost:
+                    self._move_to_sibling()
+                    tip = self._commit(drafts, origin)
+                if self._keeper:
+                    self._keeper.offer(tip.note)
 
-    def _commit(self, drafts: Sequence[_Draft], origin: Origin) -> None:
-        with connections.writing(self._file) as database:
-            database.execute("BEGIN IMMEDIATE")
-            store.check_format(database, self._file)
+    def keep_checkpoint(self) -> bool:
+        """Write the newest checkpoint to its folder now, if there is such a folder."""
+        return self._keeper is None or self._pid != os.getpid() or self._keeper.flush()
+
+    def _begin_in_this_process(self) -> None:
+        # After a fork, another thread of the parent may have been half-way through changing these.
+        self._pid, self._recent = os.getpid(), _RecentBodies()
+        self._keeper = Keeper(self._checkpoints) if self._checkpoints else None
+
+    def _commit(self, drafts: Sequence[_Draft], origin: Origin) -> Tip:
+        runs: dict[bytes, store.StoredRun] = {}
+        recent: dict[bytes, packing.Recent] = {}
+        with appending.transaction(self._file) as database:
             tip = self._checked_tip(database)
-            runs: dict[bytes, store.StoredRun] = {}
-            recent: dict[bytes, packing.Recent] = {}
             for draft in drafts:
                 run = runs.get(draft.run_id) or _find_or_add_run(database, draft.run_id)
+                if run.row.status == "erased":
+                    continue
                 earlier = recent.get(run.seed) or self._recent.get(run.seed)
-                number, time_ns = tip.frontier.size, time.time_ns()
-                leaf = Leaf(
-                    version=FORMAT_VERSION,
-                    kind=Kind.SPAN if draft.facts else Kind.GAP,
-                    origin=ORIGINS[origin],
-                    time_ns=time_ns,
-                    run_id=run.id,
-                    position=run.row.entries,
-                    previous=tip.last_hash,
-                    body_hash=hash_body(derive_salt(run.seed, number), draft.body),
+                recent[run.seed] = packing.remember(earlier, tip.frontier.size, draft.body)
+                kind, now = Kind.SPAN if draft.facts else Kind.GAP, time.time_ns()
+                tip = appending.add_entry(
+                    database,
+                    tip,
+                    run,
+                    kind,
+                    draft.body,
+                    time_ns=now,
+                    origin=origin,
+                    earlier=earlier,
                 )
-                tip = _add_entry(database, tip, bytes(leaf), run.key, draft.body, earlier)
-                runs[run.id] = replace(run, row=_indexed(database, run, draft, time_ns))
-                recent[run.seed] = packing.remember(earlier, number, draft.body)
+                runs[run.id] = replace(run, row=_indexed(database, run, draft, now))
             for run in runs.values():
-                database.execute(f"{_SAVE_RUN} WHERE run = ?", (*run.row, run.key))
-            checkpoint = Checkpoint(tip.origin, tip.frontier.size, tip.frontier.root())
-            tip = replace(tip, note=sign_note(str(checkpoint), self._key))
-            database.execute("UPDATE head SET checkpoint = ?", (tip.note,))
-            database.execute("COMMIT")
+                appending.save_run(database, run)
+            tip = appending.sign(database, tip, self._key)
         self._tip = tip
         for run in runs.values():
             self._recent.put(run.seed, recent[run.seed] if run.row.status == "incomplete" else ())
+        return tip
 
-    def _checked_tip(self, database: sqlite3.Connection) -> _Tip:
-        """Never sign on top of what this key did not sign: that would vouch for a forgery."""
-        _, note = store.read_head(database)
+    def _checked_tip(self, database: sqlite3.Connection) -> Tip:
+        key, note = store.read_head(database)
         if self._tip and self._tip.note == note:
             return self._tip
-        checkpoint = store.open_checkpoint(note, VerifierKey.of(self._key))
-        size, subtrees = checkpoint.size, store.Tree(database).subtree
-        frontier = merkle.Frontier.of(size, subtrees)
-        last_hash = subtrees(0, size - 1) if size else NO_PREVIOUS
-        if frontier.root() != checkpoint.root or (
-            size and not merkle.check_leaves({size - 1: last_hash}, size, subtrees, checkpoint.root)
-        ):
-            raise store.Damage("its last entries are not those that its checkpoint signs")
-        if database.execute("SELECT 1 FROM entries WHERE number >= ? LIMIT 1", (size,)).fetchall():
-            raise store.Damage("it has entries that its checkpoint does not cover")
-        if self._tip and not _extends(checkpoint, self._tip, subtrees):
+        if key != (own := VerifierKey.of(self._key)) and own in read_lineage(database):
+            self._take_up(key)
+        tip = appending.checked_tip(database, VerifierKey.of(self._key))
+        if self._tip and not _extends(tip, self._tip, store.Tree(database).subtree):
             # The log was restored from a copy, so the bases remembered may no longer be in it.
             self._recent = _RecentBodies()
-        return _Tip(note, checkpoint.origin, frontier, last_hash)
+        return tip
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (store.Damage, sqlite3.IntegrityError) as error:
-            raise Tampered(
-                f"The log {self.folder} was changed after it was signed ({error}), so nothing is "
-                "added to it. Run `playhead verify` on it, and record to another log."
-            ) from error
-        except (OSError, sqlite3.Error) as error:
-            cause = getattr(error, "strerror", None) or error
-            if isinstance(error, FileExistsError):
-                cause = "it is a file, not a folder"
-            raise PlayheadError(
-                f"Cannot write the log {self.folder}: {cause}. Make it a writable folder with "
-                "free space, or choose another with --log or PLAYHEAD_LOG."
-            ) from error
+    def _take_up(self, successor: VerifierKey) -> None:
+        explicit = None
+        with suppress(PlayheadError):
+            explicit = explicit_key(self._key_source)  # Its file may have been replaced.
+        if (private := private_half(successor, explicit)) is None:
+            raise _KeyLost
+        self._key = private
+
+    def _move_to_sibling(self) -> None:
+        self._file = database_for(self.folder, self._key)
+        _logger.warning(
+            "The log %s was rotated to a key that this process lacks, so its runs go to the "
+            "sibling %s under the old key. Restart it with the new key.",
+            *(self.folder, self._file.name),
+        )
 
 
 class _RecentBodies:
@@ -201,9 +194,9 @@ def _size(recent: packing.Recent) -> int:
     return sum(len(body) for _, body in recent)
 
 
-def _extends(checkpoint: Checkpoint, tip: _Tip, subtrees: merkle.Subtrees) -> bool:
-    size = tip.frontier.size
-    return size <= checkpoint.size and merkle.Frontier.of(size, subtrees) == tip.frontier
+def _extends(tip: Tip, earlier: Tip, subtrees: merkle.Subtrees) -> bool:
+    size = earlier.frontier.size
+    return size <= tip.frontier.size and merkle.Frontier.of(size, subtrees) == earlier.frontier
 
 
 def _span_draft(body: bytes) -> _Draft:
@@ -234,27 +227,6 @@ def _find_or_add_run(database: sqlite3.Connection, run_id: bytes) -> store.Store
         (run_id, seed, *row),
     )
     return store.StoredRun(added.lastrowid or 0, run_id, seed, row)
-
-
-def _add_entry(
-    database: sqlite3.Connection,
-    tip: _Tip,
-    leaf: bytes,
-    run_key: int,
-    body: bytes,
-    earlier: packing.Recent,
-) -> _Tip:
-    number = tip.frontier.size
-    bases = packing.choose_bases(earlier, len(body))
-    references = packing.encode_bases(number, [base for base, _ in bases])
-    packed = packing.compress(body, [base for _, base in bases])
-    row = (number, shorten(number, leaf), run_key, references, packed)
-    database.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", row)
-    frontier, completed = tip.frontier.append(merkle.hash_leaf(leaf))
-    for level in range(store.LOWEST_STORED_LEVEL, len(completed)):
-        place = store.place_of(level, number >> level)
-        database.execute("INSERT INTO tree VALUES (?, ?)", (place, completed[level]))
-    return _Tip(tip.note, tip.origin, frontier, completed[0])
 
 
 def _indexed(

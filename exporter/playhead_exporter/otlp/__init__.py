@@ -1,8 +1,8 @@
 """Spans as plain data, as OTLP bytes, and as files."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from playhead_exporter.lazy import on_first_use
 from playhead_exporter.otlp.spans import (
     EventData,
     LinkData,
@@ -42,9 +42,4 @@ _MODULE_OF = {
 }
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in _MODULE_OF:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
-        return globals()[name]
+    __getattr__ = on_first_use(globals(), _MODULE_OF)

@@ -6,7 +6,7 @@ It checks all that is signed, but not the derived columns of the index. A failed
 import sqlite3
 import sys
 from base64 import b64decode, b64encode
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
 from hashlib import sha256
 from io import BytesIO
@@ -73,8 +73,16 @@ def varints(data):
             value = shift = 0
 
 
+def check_rotations(rotations, log_name, key):
+    for number, body in reversed(rotations):
+        text = signed_text(body.decode(), key)
+        *start, old, new = text.splitlines()
+        require([*start, new] == ["playhead key rotation v1", log_name, str(number), key], "keys")
+        require(signed_text(body.decode(), key := old) == text, "keys")
+
+
 def verify_log(file):
-    """The verifier key, and the bodies of all entries."""
+    """The verifier key, and the bodies of all entries. An erased one is None."""
     with closing(sqlite3.connect(file)) as database:
         require(database.execute("PRAGMA application_id").fetchone() == (0x504C4844,), "format")
         require(database.execute("PRAGMA user_version").fetchone() == (1,), "format")
@@ -85,22 +93,35 @@ def verify_log(file):
             " FROM entries LEFT JOIN runs USING (run) ORDER BY number"
         ).fetchall()
     hashes, bodies, positions, previous = [], [], Counter(), bytes(32)
+    rotations, gone = [], defaultdict(bytes)
     for number, leaf, bases, packed, run_id, seed in rows:
         leaf += previous[4:] if number % 16 else b""
         require(number == len(hashes) and leaf[0] == 1 and leaf[63:] == previous, "chain")
+        hashes.append(previous := digest(b"\0", leaf))
+        if leaf[1] != 4:
+            require(int.from_bytes(leaf[27:31]) == positions[leaf[11:27]], "completeness")
+            positions[leaf[11:27]] += 1
+        if packed is None:
+            gone[leaf[11:27]] += number.to_bytes(8)
+            bodies.append(None)
+            continue
         prefix = b"".join(bodies[number - back] for back in varints(bases))
         dictionary = zstd.ZstdDict(prefix, is_raw=True).as_prefix if prefix else None
-        body = zstd.decompress(bytes.fromhex("28b52ffd") + packed, dictionary)
-        require(digest(digest(seed, number.to_bytes(8)), body) == leaf[31:63], "chain")
-        require(leaf[11:27] == run_id, "index")
-        require(int.from_bytes(leaf[27:31]) == positions[run_id], "completeness")
-        positions[run_id] += 1
-        hashes.append(previous := digest(b"\0", leaf))
-        bodies.append(body)
+        bodies.append(body := zstd.decompress(bytes.fromhex("28b52ffd") + packed, dictionary))
+        if leaf[1] == 4:
+            salt = bytes(32)
+            rotations.append((number, body))
+        else:
+            salt = digest(seed, number.to_bytes(8))
+            require(leaf[11:27] == run_id, "index")
+        require(digest(salt, body) == leaf[31:63], "chain")
+        require(leaf[1] != 3 or body == gone.pop(run_id, None), "completeness")
+    require(not gone, "completeness")
     for place, stored in tree.items():
         end, level = divmod(place, 64)
         require(stored == root_of(hashes[end - 2**level : end]), "tree")
-    _, size, root = signed_text(checkpoint, key).splitlines()
+    log_name, size, root = signed_text(checkpoint, key).splitlines()
+    check_rotations(rotations, log_name, key)
     require((int(size), b64decode(root)) == (len(hashes), root_of(hashes)), "tree")
     return key, bodies
 
@@ -117,20 +138,26 @@ def verify_bundle(data):
     key, checkpoint, signed_list = (read(integer(4)).decode() for _ in range(3))
     run_id, count, total = read(16), integer(4), integer(8)
     text = signed_text(checkpoint, key)
-    _, size, root = text.splitlines()
-    leaves, bodies, last = [], [], -1
-    for position in range(count):
+    log_name, size, root = text.splitlines()
+    leaves, bodies, rotations, last = [], [], [], -1
+    for _ in range(count):
         number, leaf, salt, hashes, length = integer(8), read(95), read(32), integer(1), integer(4)
         proof, body = [read(32) for _ in range(hashes)], read(length)
-        require(digest(salt, body) == leaf[31:63] and number > last, "chain")
-        if leaves and number == last + 1:
-            require(leaf[63:] == digest(b"\0", leaves[-1]), "chain")
+        require(digest(salt, body) == leaf[31:63], "chain")
         require(root_from(proof, number, int(size), digest(b"\0", leaf)) == b64decode(root), "tree")
-        require(leaf[11:31] == run_id + position.to_bytes(4), "completeness")
         leaves.append(leaf)
+        total -= length
+        if leaf[1] == 4 and not bodies:
+            rotations.append((number, body))
+            continue
+        require(number > last, "chain")
+        if bodies and number == last + 1:
+            require(leaf[63:] == digest(b"\0", leaves[-2]), "chain")
+        require(leaf[11:31] == run_id + len(bodies).to_bytes(4), "completeness")
         bodies.append(body)
         last = number
-    require(sum(map(len, bodies)) == total and not read(1), "format")
+    check_rotations(rotations, log_name, key)
+    require(not total and not read(1), "format")
     listed = f"{run_id.hex()}\n{count}\n{b64encode(digest(*leaves)).decode()}\n"
     require(signed_text(signed_list, key) == f"playhead run list v1\n{text}{listed}", "index")
     return key, bodies

@@ -1,6 +1,6 @@
 import pytest
 
-from playhead_exporter.log import Gap, write_bundle
+from playhead_exporter.log import Gap, erase, rotate, write_bundle
 from tests.exporter.log.independent_verifier import verify_bundle, verify_log
 from tests.exporter.log.making import interleaved_log, node, run_id, sql, whole_run
 
@@ -20,6 +20,17 @@ def test_the_page_is_enough_to_verify_a_bundle(folder, tmp_path):
     write_bundle(folder, run_id(4), tmp_path / "run")
     found = verify_bundle((tmp_path / "run").read_bytes())
     assert found == (writer.verifier_key, [*whole_run(4, 8), b"lost"])
+
+
+def test_the_page_is_enough_for_erasures_and_rotations(folder, tmp_path):
+    interleaved_log(folder)
+    rotate(folder)
+    erase(folder, [run_id(2)])
+    newest = rotate(folder).key
+    key, bodies = verify_log(folder / "log.db")
+    assert (key, bodies[1:36:4]) == (newest, [None] * 9)
+    write_bundle(folder, run_id(4), tmp_path / "run")
+    assert verify_bundle((tmp_path / "run").read_bytes()) == (newest, whole_run(4, 8))
 
 
 def test_the_independent_verifier_rejects_a_cut_log(folder):

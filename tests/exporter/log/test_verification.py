@@ -5,8 +5,7 @@ from dataclasses import asdict
 import pytest
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import Log, Tampered, verify
-from playhead_exporter.log import writer as writer_module
+from playhead_exporter.log import Log, Tampered, appending, verify
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import failed_steps, interleaved_log, new_pem, node, run_id, sql
 
@@ -134,7 +133,7 @@ def test_a_flipped_byte_in_the_file_is_caught_or_changes_nothing(folder, tmp_pat
 
 
 def test_a_signed_entry_of_a_later_format_asks_for_an_upgrade(folder, monkeypatch):
-    monkeypatch.setattr(writer_module, "FORMAT_VERSION", 2)
+    monkeypatch.setattr(appending, "FORMAT_VERSION", 2)
     interleaved_log(folder)
     with pytest.raises(PlayheadError, match="Upgrade"):
         verify(folder)

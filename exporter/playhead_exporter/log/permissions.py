@@ -1,0 +1,22 @@
+"""Who may read a log: its owner alone, unless its folder was set up for a group."""
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+
+def create_folder(folder: Path) -> None:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+
+
+def create_file(path: Path) -> int:
+    """Open a file of the log to read and write, making it if need be. The caller closes it."""
+    with suppress(FileNotFoundError):
+        return os.open(path, os.O_RDWR)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    # Some file systems have no modes.
+    with suppress(OSError):
+        if (folder := path.parent.stat().st_mode) & stat.S_ISGID:
+            os.fchmod(descriptor, 0o600 | folder & 0o060)
+    return descriptor
