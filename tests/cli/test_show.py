@@ -63,3 +63,11 @@ def test_recorded_terminal_escapes_and_markup_stay_text(log):
         printed = cli(*arguments).stdout
         assert "[bold]plain[/bold]" in printed
         assert printed.replace("\n", "").isprintable()
+
+
+def test_provenance_leads_from_the_output_to_the_tool_result(log):
+    look = playhead.tool(lambda: "The parcel left Leeds on Monday.", name="look")
+    playhead.agent(lambda: f"Good news: {look()}", name="support")()
+    assert "← tool:look#1" in cli("show", "last", "--provenance").stdout
+    (found,) = cli_json("show", "last", "--provenance")["provenance"]
+    assert [feed["selector"] for feed in found["feeds"]] == ["tool:look#1"]

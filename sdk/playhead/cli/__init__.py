@@ -10,7 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from playhead.cli import doctor, export, record, replay, runs, show, verify
+from playhead.cli import checkpoint, doctor, erase, export, keys, record, replay, runs, show, verify
+from playhead.cli.commands import TakesCommand
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, say
 from playhead.record.facts import VERSION
 from playhead_exporter.errors import PlayheadError
@@ -28,8 +29,11 @@ app.command(context_settings={"allow_interspersed_args": False})(record.record)
 app.command()(runs.runs)
 app.command()(show.show)
 app.command()(replay.replay)
-app.command()(verify.verify)
 app.command()(export.export)
+app.command(cls=TakesCommand)(verify.verify)
+app.command()(checkpoint.checkpoint)
+app.add_typer(keys.app, name="keys")
+app.command()(erase.erase)
 app.command()(doctor.doctor)
 
 

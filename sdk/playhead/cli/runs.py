@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.table import Table
@@ -14,6 +15,7 @@ from playhead.cli import terminal
 from playhead.cli.terminal import Json, Log
 from playhead.envelope.difference import printable
 from playhead.runtime.sources import list_runs
+from playhead_exporter.log import RunSummary
 
 
 def runs(
@@ -25,30 +27,32 @@ def runs(
     ] = False,
     limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 50,
     log: Log = None,
-    as_json: Json = False,
+    wants_json: Json = False,
 ) -> None:
     """List the runs in the log, newest first."""
     found = list_runs(source or log, limit, failed)
-    if as_json:
-        terminal.print_json(
-            [
-                {
-                    "id": run.id,
-                    "name": run.name,
-                    "status": run.status,
-                    "digest": run.digest,
-                    "started": terminal.timestamp(run.started_ns),
-                    "ended": terminal.timestamp(run.ended_ns),
-                    "node_count": run.node_count,
-                    "tags": run.tags,
-                }
-                for run in found
-            ]
-        )
-        return
-    if not found:
+    if wants_json:
+        terminal.print_json([as_json(run) for run in found])
+    elif found:
+        print_table(found)
+    else:
         terminal.say("No run has failed." if failed else "The log has no runs yet.")
-        return
+
+
+def as_json(run: RunSummary) -> dict[str, Any]:
+    return {
+        "id": run.id,
+        "name": run.name,
+        "status": run.status,
+        "digest": run.digest,
+        "started": terminal.timestamp(run.started_ns),
+        "ended": terminal.timestamp(run.ended_ns),
+        "node_count": run.node_count,
+        "tags": run.tags,
+    }
+
+
+def print_table(found: Sequence[RunSummary]) -> None:
     table = Table(
         "RUN", "STARTED", "STATUS", "NODES", "TOOK", "NAME", "TAGS", box=None, pad_edge=False
     )

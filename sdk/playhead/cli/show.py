@@ -7,13 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from playhead.analysis.conversation import reasoning
-from playhead.cli import terminal, tree
+from playhead.analysis.provenance import trace
+from playhead.cli import provenance, terminal, tree
 from playhead.cli.terminal import Json, Log, Run
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
 from playhead.runtime.sources import load
+from playhead_exporter.log import Erased
 
 
 def show(
@@ -22,19 +24,53 @@ def show(
         str | None,
         typer.Argument(metavar="[SELECTOR]", help="Show these nodes in full, as in tool:refund#1."),
     ] = None,
+    with_provenance: Annotated[
+        bool,
+        typer.Option(
+            "--provenance",
+            help="Lead from the output, or from SELECTOR, back to the results that fed it.",
+        ),
+    ] = False,
     log: Log = None,
     as_json: Json = False,
 ) -> None:
     """Show a run as a tree, or some of its nodes in full."""
-    recording = load(run, log=log)
+    try:
+        recording = load(run, log=log)
+    except Erased as erased:
+        if selector or with_provenance:
+            raise
+        _show_erased(erased, as_json)
+        return
     nodes = Selector.parse(selector).require(recording.nodes, "show") if selector else None
-    if as_json or nodes:
+    if with_provenance:
+        _show_provenance(recording, nodes, as_json)
+    elif as_json or nodes:
         described = describe(recording, nodes)
         terminal.print_json(described if as_json else described["nodes"])
     else:
         console = terminal.console()
         for line in tree.lines(recording):
             console.print(line, no_wrap=True, overflow="ellipsis")
+
+
+def _show_erased(erased: Erased, as_json: bool) -> None:
+    if as_json:
+        described = {"id": erased.run_id, "name": "", "status": "erased", "digest": None}
+        terminal.print_json(
+            {**described, "erased": terminal.timestamp(erased.time_ns), "nodes": []}
+        )
+    else:
+        print(erased)
+
+
+def _show_provenance(recording: Recording, nodes: list[Node] | None, as_json: bool) -> None:
+    traced = [trace(recording, node) for node in nodes or [recording.root]]
+    if as_json:
+        found = [provenance.as_json(each) for each in traced]
+        terminal.print_json({**describe(recording, nodes), "provenance": found})
+    else:
+        print("\n".join(line for each in traced for line in provenance.lines(each)))
 
 
 def describe(recording: Recording, nodes: list[Node] | None = None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from playhead.envelope.difference import printable
 
 HOLDS, DOES_NOT_HOLD, COULD_NOT = 0, 1, 2
 
-STATUS_STYLES = {"ok": "green", "error": "red", "incomplete": "yellow"}
+STATUS_STYLES = {"ok": "green", "error": "red", "incomplete": "yellow", "erased": "dim"}
 
 Run = Annotated[
     str,

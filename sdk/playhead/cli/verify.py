@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from playhead.analysis.auditing import Audit, audit, execute_again
+from playhead.cli import links as links_report
 from playhead.cli import terminal
-from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Json, Log
+from playhead.cli.commands import given_command
+from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, Json, Log, counted
 from playhead.envelope.difference import printable
 from playhead.runtime.recording import current_settings
+from playhead.runtime.settings import current_folder
 from playhead.runtime.sources import log_path
 from playhead_exporter import log as signed_log
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import Report, Step
 
 _MOST_RUNS_NAMED = 10
 
 
 def verify(
+    context: typer.Context,
     target: Annotated[
         Path | None, typer.Argument(metavar="[LOG|BUNDLE]", help="The default is the log.")
     ] = None,
@@ -27,44 +36,146 @@ def verify(
         list[str] | None,
         typer.Option(metavar="K", help="A verifier key, or a file of them. Only these then count."),
     ] = None,
+    checkpoint: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="F", help="Checkpoints kept elsewhere: a file, or a folder of them."),
+    ] = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Execute each run again, and compare the digests.")
+    ] = False,
+    links: Annotated[
+        bool, typer.Option("--links", help="Check that each action follows from what came before.")
+    ] = False,
+    run: Annotated[
+        list[str] | None,
+        typer.Option("--run", metavar="RUN", help="Limit --replay and --links to this run."),
+    ] = None,
     log: Log = None,
     as_json: Json = False,
 ) -> None:
-    """Check that a log or a bundle is as it was signed.
+    """Check that a log or a bundle is as it was signed, and say what that proves.
 
-    The status is 0 only if it is intact, and its signer is trusted or given with --key.
+    The status is 0 only if all that was asked for holds, and the signer is trusted or given with
+    --key. With --replay, CMD is run in place of what was stored.
     """
-    own = current_settings().signing_key
-    report = signed_log.verify(target or log_path(log), key or (), signing_key=own)
-    holds = report.intact and report.trusted
+    command, own = given_command(context), current_settings().signing_key
+    if command and not replay:
+        raise PlayheadError("A command is run only with --replay. Add that, or leave it out.")
+    if run and not (replay or links):
+        raise PlayheadError("--run limits --replay and --links. Add one, or leave it out.")
+    report = signed_log.verify(
+        target or log_path(log), key or (), checkpoints=checkpoint or (), signing_key=own
+    )
+    found = Audit()
+    signed = report.intact and report.trusted
+    if signed and (replay or links):
+        execute = partial(execute_again, command=command, stdout=sys.stderr.fileno())
+        trust = signed_log.trust_in(key or (), current_folder(), own)
+        found = audit(
+            report, run or (), trust=trust, links=links, execute=execute if replay else None
+        )
+    report = replace(
+        report,
+        steps=(*report.steps, *_steps(found, links, replay)),
+        proven=(*report.proven, *found.proven()),
+        not_proven=(*report.not_proven, *found.not_proven()),
+    )
+    status = DOES_NOT_HOLD if not signed or found.failed else HOLDS if found.done else COULD_NOT
     if as_json:
-        terminal.print_json({"holds": holds, **asdict(report)})
+        terminal.print_json({"holds": status == HOLDS, **asdict(report), **_as_json(found)})
     else:
-        print("\n".join(map(printable, _lines(report))))
-    raise typer.Exit(HOLDS if holds else DOES_NOT_HOLD)
+        lines = (*_summary(report), *_details(found), *_claims(report), _verdict(report, found))
+        print("\n".join(map(printable, lines)))
+    raise typer.Exit(status)
 
 
-def _lines(report: signed_log.Report) -> Iterator[str]:
+def _steps(found: Audit, links: bool, replay: bool) -> Iterator[Step]:
+    skipped = "not checked, since what was signed is in doubt"
+    if found.links is not None:
+        held = sum(each.checked for each in found.links.values())
+        detail = f"{counted(held, 'link')} held in {counted(len(found.links), 'run')}"
+        ok = bool(found.links) and not (found.faults or found.unread)
+        yield Step("links", ok, f"{detail}, {counted(found.faults, 'fault')}")
+    elif links:
+        yield Step("links", False, skipped)
+    if found.executions is not None:
+        equal, total = found.count("equal"), len(found.executions) + len(found.unread)
+        ok = found.done and not found.count("diverged")
+        yield Step("replay", ok, f"{equal} of {counted(total, 'run')} gave the recorded digest")
+    elif replay:
+        yield Step("replay", False, skipped)
+
+
+def _as_json(found: Audit) -> dict[str, Any]:
+    more: dict[str, Any] = {}
+    if found.links is not None:
+        more["links"] = [
+            {"run_id": run_id, **links_report.as_json(each)} for run_id, each in found.links.items()
+        ]
+    if found.executions is not None:
+        more["replays"] = [asdict(each) for each in found.executions]
+    return more
+
+
+def _summary(report: Report) -> Iterator[str]:
     entries = f"{report.entries} {'entry' if report.entries == 1 else 'entries'}"
-    yield f"{report.kind} {report.target}: {entries}, {terminal.counted(report.runs, 'run')}"
+    yield f"{report.kind} {report.target}: {entries}, {counted(report.runs, 'run')}"
     for step in report.steps:
         yield f"  {'ok    ' if step.ok else 'FAILED'} {step.name:<13}{step.detail}"
-    yield from (f"  signed by {signer}" for signer in report.signers)
+    for words, keys in ("signed by", report.signers), ("earlier by", report.retired_keys):
+        for key in keys:
+            yield f"  {words} {key}" + (" (revoked)" if key in report.revoked_keys else "")
+    if report.erased:
+        yield f"Erased: {_named(report.erased, report.erased_runs)}"
     if report.first_bad_entry is not None:
         yield f"First bad entry: {report.first_bad_entry}"
     if affected := report.runs_affected:
-        more = ", and more" if len(affected) > _MOST_RUNS_NAMED else ""
-        yield f"Runs affected: {', '.join(affected[:_MOST_RUNS_NAMED])}{more}"
+        yield f"Runs affected: {_named(affected, len(affected))}"
+
+
+def _named(run_ids: tuple[str, ...], count: int) -> str:
+    more = ", and more" if count > _MOST_RUNS_NAMED else ""
+    return ", ".join(run_ids[:_MOST_RUNS_NAMED]) + more
+
+
+def _details(found: Audit) -> Iterator[str]:
+    few = len(found.links or ()) <= _MOST_RUNS_NAMED
+    for run_id, links in (found.links or {}).items():
+        if links.faults or (few and (links.unchecked or links.plain)):
+            summary, *rest = links_report.lines(links)
+            yield f"Links of run {run_id[:12]}: {summary}"
+            yield from rest
+    for each in found.executions or ():
+        if each.verdict != "equal" or each.unchecked:
+            yield f"Replay of run {each.run_id[:12]}:"
+            yield from (f"  {line}" for line in each.detail.splitlines())
+            yield from (f"  Unchecked: {value}" for value in each.unchecked)
+
+
+def _claims(report: Report) -> Iterator[str]:
     for heading, claims in (("Proven:", report.proven), ("Not proven:", report.not_proven)):
         if claims:
             yield heading
             yield from (f"  - {claim}" for claim in claims)
+
+
+def _verdict(report: Report, found: Audit) -> str:
     if not report.intact:
-        yield f"FAILED: this {report.kind} is not as it was signed. Restore it from a copy."
-    elif not report.trusted:
-        yield (
+        if next(step.name for step in report.steps if not step.ok) == "checkpoint":
+            return f"FAILED: this {report.kind} does not agree with a checkpoint kept elsewhere."
+        return f"FAILED: this {report.kind} is not as it was signed. Restore it from a copy."
+    if set(report.signers) & set(report.revoked_keys):
+        return "FAILED: the signer's key is revoked, so anyone may have signed this."
+    if not report.trusted:
+        return (
             "FAILED: the signer is not trusted. Get its verifier key from the owner, and pass it "
             "with --key or list it in playhead.keys."
         )
-    else:
-        yield "Verified."
+    if found.failed:
+        what = "the code does something else" if found.count("diverged") else "a link does not hold"
+        return f"FAILED: the {report.kind} is as it was signed, but {what}."
+    if not found.done:
+        return (
+            f"NOT DONE: the {report.kind} is as it was signed, but not all else could be checked."
+        )
+    return "Verified."

@@ -187,7 +187,9 @@ def open_log(settings: Settings) -> LogSink:
     from playhead.record.log_sink import LogSink
     from playhead_exporter import SigningSpanExporter
 
-    exporter = SigningSpanExporter(settings.log, signing_key=settings.signing_key)
+    exporter = SigningSpanExporter(
+        settings.log, signing_key=settings.signing_key, checkpoints=settings.checkpoints
+    )
     if not _State.sinks:
         atexit.register(_at_exit)
     sink = _State.sinks.setdefault((settings.log, settings.signing_key), LogSink(exporter))

@@ -95,7 +95,8 @@ def from_signed(run: signed_log.SignedRun) -> Recording:
 def runs_in_file(path: Path) -> list[Recording]:
     """Every run in a bundle or a span file, newest first."""
     if signed_log.is_bundle(path):
-        return [from_signed(signed_log.read_bundle(path))]
+        own = process.current_settings().signing_key
+        return [from_signed(signed_log.read_bundle(path, signing_key=own))]
     by_run: defaultdict[str, list[otlp.SpanData]] = defaultdict(list)
     for span in otlp.read_spans(path):
         if semconv.NODE_KIND in span.attributes:

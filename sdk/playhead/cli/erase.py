@@ -1,0 +1,69 @@
+"""`playhead erase`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+import typer
+
+from playhead.cli import terminal
+from playhead.cli.runs import as_json as run_as_json
+from playhead.cli.runs import print_table
+from playhead.cli.terminal import Json, Log, counted, say
+from playhead.runtime import retention, upkeep
+from playhead_exporter.errors import PlayheadError
+
+_MOST_LISTED = 50
+
+
+def erase(
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RUN]...", help="A run id or its prefix, or `last`."),
+    ] = None,
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="Runs that ended longer ago, as in 90d, 12h or 2w."),
+    ] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Runs with this tag.")
+    ] = None,
+    keep_linked: Annotated[
+        bool,
+        typer.Option("--keep-linked", help="Spare the work that these runs left to other runs."),
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List, and erase nothing.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    log: Log = None,
+    as_json: Json = False,
+) -> None:
+    """Erase runs for good. The log still verifies, and says which runs were erased.
+
+    A run is erased only if it meets every condition given. Bundles, span files and backups are
+    not touched.
+    """
+    chosen = retention.choose(log, runs or (), older_than, tag or (), linked=not keep_linked)
+    if chosen and not as_json:
+        print_table(chosen if dry_run else chosen[:_MOST_LISTED])
+    if chosen and not (dry_run or yes):
+        _confirm(f"Erase {counted(len(chosen), 'run')} for good?")
+    erased = [] if dry_run else upkeep.erase(log, [run.id for run in chosen])
+    if as_json:
+        listed = [run_as_json(run) for run in chosen]
+        terminal.print_json({"dry_run": dry_run, "runs": listed, "erased": erased})
+    elif not chosen:
+        print("There is nothing to erase: no run matches, or it is already erased.")
+    elif dry_run:
+        print(f"Would erase {counted(len(chosen), 'run')}. Nothing was changed.")
+    else:
+        print(f"Erased {counted(len(erased), 'run')}.")
+
+
+def _confirm(question: str) -> None:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not (answer and sys.stdin.isatty()):
+        say("")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise PlayheadError("Nothing was erased. Answer y, or pass --yes.")

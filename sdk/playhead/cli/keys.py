@@ -1,0 +1,78 @@
+"""`playhead keys`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from playhead.cli import terminal
+from playhead.cli.terminal import COULD_NOT, HOLDS, Json, Log, say
+from playhead.runtime import upkeep
+from playhead.runtime.recording import current_settings
+from playhead_exporter import log as signed_log
+
+app = typer.Typer(invoke_without_command=True, rich_markup_mode=None)
+
+
+@app.callback()
+def keys(
+    context: typer.Context,
+    every: Annotated[bool, typer.Option("--all", help="The keys that it had before, too.")] = False,
+    log: Log = None,
+    as_json: Json = False,
+) -> None:
+    """Print the log's verifier key, or rotate it.
+
+    The key is public. Give it to whoever verifies, for --key or for playhead.keys.
+    """
+    if context.invoked_subcommand:
+        if log is not None:
+            os.environ["PLAYHEAD_LOG"] = str(log.absolute())
+        return
+    found = upkeep.keys_of(log)
+    if as_json:
+        terminal.print_json({"key": found.keys[0], **asdict(found)})
+    else:
+        print("\n".join((*found.keys, *(found.retired if every else ()))))
+    for key in found.untrusted:
+        say(f"warning: {key} is what the log itself says. Here it is unknown, or revoked.")
+    for file in signed_log.exposed_key_files(current_settings().signing_key):
+        say(f"warning: others can read the private key {file}. Run `chmod 600` on it.")
+
+
+@app.command()
+def rotate(
+    to: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="The new private key, which is made if there is no such file. "
+            "By default it is made in your config folder.",
+        ),
+    ] = None,
+    log: Log = None,
+    as_json: Json = False,
+) -> None:
+    """Hand the log over to a new key, and print its verifier key.
+
+    Both keys sign an entry that says so. What was signed before still verifies, and whoever
+    trusts the old key trusts the new, unless playhead.keys revokes the old one.
+    """
+    done = upkeep.rotate(log, to)
+    if as_json:
+        terminal.print_json(asdict(done))
+    else:
+        print(done.key)
+        say(f"Retired {' and '.join(done.retired)}.")
+        if done.private_key_file:
+            say(f"The new private key is in {done.private_key_file}.")
+        if to or current_settings().signing_key:
+            say("Point PLAYHEAD_SIGNING_KEY, or the signing_key setting, of each writer to it.")
+        say("List the new key in playhead.keys. If the old one has leaked, mark it `revoked`.")
+    if done.left:
+        say(f"playhead: not rotated, for lack of the private key: {', '.join(done.left)}.")
+    raise typer.Exit(COULD_NOT if done.left else HOLDS)

@@ -1,0 +1,53 @@
+"""Keys and erasure, for the log and with the key that the settings name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from playhead.runtime.recording import current_settings
+from playhead.runtime.settings import current_folder
+from playhead.runtime.sources import log_path
+from playhead_exporter import log as signed_log
+
+
+@dataclass(frozen=True)
+class Keys:
+    keys: tuple[str, ...]
+    """One for the log, and one for each sibling that has another."""
+    retired: tuple[str, ...] = ()
+    untrusted: tuple[str, ...] = ()
+
+
+def keys_of(log: Path | None) -> Keys:
+    folder, own = log_path(log), current_settings().signing_key
+    if not (ready := signed_log.readiness(folder, own)).exists and ready.key:
+        return Keys((ready.key,))
+    heads = signed_log.Log.open(folder).heads()
+    keys = tuple(dict.fromkeys(head.key for head in heads))
+    return Keys(
+        keys,
+        tuple(dict.fromkeys(key for head in heads for key in head.retired_keys)),
+        tuple(key for key in keys if not signed_log.is_trusted(key, current_folder(), own)),
+    )
+
+
+def rotate(log: Path | None, to: Path | None) -> signed_log.Rotation:
+    done = signed_log.rotate(log_path(log), signing_key=current_settings().signing_key, to=to)
+    _keep_checkpoints(log_path(log))
+    return done
+
+
+def erase(log: Path | None, run_ids: Sequence[str]) -> list[str]:
+    erased = signed_log.erase(log_path(log), run_ids, signing_key=current_settings().signing_key)
+    _keep_checkpoints(log_path(log))
+    return erased
+
+
+def _keep_checkpoints(log: Path) -> None:
+    settings = current_settings()
+    # The folder is that of the settings' log. Another log's checkpoint would fail that one.
+    if settings.checkpoints and log.resolve() == settings.log.resolve():
+        for head in signed_log.Log.open(log).heads():
+            signed_log.keep_checkpoint(settings.checkpoints, head.checkpoint)
