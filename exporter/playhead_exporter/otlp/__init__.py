@@ -14,8 +14,9 @@ from playhead_exporter.otlp.spans import (
 )
 
 if TYPE_CHECKING:
-    from playhead_exporter.otlp.files import read_spans, write_spans
+    from playhead_exporter.otlp.files import is_span_folder, read_spans, write_spans
     from playhead_exporter.otlp.protobuf import decode_span, encode_data, encode_span
+    from playhead_exporter.otlp.requests import spans_in_request
 
 __all__ = [
     "EventData",
@@ -26,9 +27,11 @@ __all__ = [
     "decode_span",
     "encode_data",
     "encode_span",
+    "is_span_folder",
     "read_spans",
     "run_id_of",
     "span_data",
+    "spans_in_request",
     "write_spans",
 ]
 
@@ -37,7 +40,9 @@ _MODULE_OF = {
     "decode_span": "protobuf",
     "encode_data": "protobuf",
     "encode_span": "protobuf",
+    "is_span_folder": "files",
     "read_spans": "files",
+    "spans_in_request": "requests",
     "write_spans": "files",
 }
 

@@ -34,8 +34,31 @@ def write_spans(spans: Iterable[SpanData], path: str | os.PathLike[str], format:
             file.write(_WRITERS[format](span))
 
 
-def read_spans(path: str | os.PathLike[str]) -> Iterator[SpanData]:
-    """Stream the spans of a file, whose format is recognised by its content."""
+def is_span_folder(path: str | os.PathLike[str]) -> bool:
+    """Whether a folder has a span file directly in it."""
+    return os.path.isdir(path) and bool(_span_files(Path(path)))
+
+
+def read_spans(
+    path: str | os.PathLike[str], *, containing: str | None = None
+) -> Iterator[SpanData]:
+    """Stream the spans of a file or a folder, whose formats are recognised by their content."""
+    for file in _span_files(Path(path)) if os.path.isdir(path) else [path]:
+        yield from _read_file(file)
+
+
+def _span_files(folder: Path) -> list[Path]:
+    found = []
+    for path in sorted(folder.iterdir()):
+        if path.is_file() and not path.name.startswith("."):
+            with open(path, "rb") as file:
+                head = file.read(_HEAD)
+            if any(recognises(head) for recognises, _ in _READERS.values()):
+                found.append(path)
+    return found
+
+
+def _read_file(path: str | os.PathLike[str]) -> Iterator[SpanData]:
     try:
         with open(path, "rb") as file:
             head = file.read(_HEAD)
