@@ -1,0 +1,8 @@
+"""A small threaded HTTP/1.1 server, which all of Playhead's servers share."""
+
+from playhead_exporter.http_server.addresses import Address, listening_socket
+from playhead_exporter.http_server.bodies import MAX_BODY
+from playhead_exporter.http_server.messages import Refusal, Request, Response
+from playhead_exporter.http_server.server import Server
+
+__all__ = ["MAX_BODY", "Address", "Refusal", "Request", "Response", "Server", "listening_socket"]

@@ -1,0 +1,106 @@
+"""Reads a request's body, holding no more than a limit before or after decompression."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from email.message import Message
+from io import BufferedIOBase
+
+from playhead_exporter.http_server.messages import Refusal
+
+MAX_BODY = 64 << 20
+
+_PIECE = 256 << 10
+_LONGEST_LINE = 4096
+_MOST_TRAILERS = 100
+_CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*(?:;[^\r\n]*)?\r\n")
+_WINDOWS = {"gzip": 31, "x-gzip": 31, "deflate": 15, "zlib": 15}
+
+
+def has_body(headers: Message) -> bool:
+    return "transfer-encoding" in headers or headers.get("content-length", "0").strip() != "0"
+
+
+def read_body(stream: BufferedIOBase, headers: Message, limit: int) -> bytes:
+    coding = _header(headers, "content-encoding") or "identity"
+    if coding != "identity" and coding not in _WINDOWS:
+        raise Refusal(
+            415,
+            f"The content encoding {coding[:40]!r} is not supported. Send gzip, or none.",
+            {"Accept-Encoding": "gzip, deflate"},
+        )
+    # Data that does not compress grows a little.
+    most = limit if coding == "identity" else limit + limit // 100 + 1024
+    pieces = _bounded(_framed(stream, headers, most, limit), most, limit)
+    if coding != "identity":
+        pieces = _bounded(_inflated(pieces, coding), limit, limit)
+    try:
+        return b"".join(pieces)
+    except TimeoutError:
+        raise Refusal(408, "The rest of the body did not come. Send the request again.") from None
+
+
+def _header(headers: Message, name: str) -> str:
+    return ",".join(str(value).strip() for value in headers.get_all(name, ())).lower()
+
+
+def _too_large(limit: int) -> Refusal:
+    return Refusal(413, f"The body, decompressed, is over the limit of {limit} bytes. Send less.")
+
+
+def _bounded(pieces: Iterator[bytes], most: int, limit: int) -> Iterator[bytes]:
+    for piece in pieces:
+        most -= len(piece)
+        if most < 0:
+            raise _too_large(limit)
+        yield piece
+
+
+def _framed(stream: BufferedIOBase, headers: Message, most: int, limit: int) -> Iterator[bytes]:
+    framing, length = _header(headers, "transfer-encoding"), _header(headers, "content-length")
+    if framing:
+        if framing != "chunked" or length:
+            raise Refusal(400, "Send either Content-Length, or Transfer-Encoding: chunked.")
+        return _chunks(stream)
+    if not re.fullmatch("[0-9]{0,18}", length):
+        raise Refusal(400, "Content-Length is not one whole number. Send the body's size in bytes.")
+    if int(length or 0) > most:
+        raise _too_large(limit)
+    return _exactly(stream, int(length or 0))
+
+
+def _exactly(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
+    while size:
+        if not (piece := stream.read(min(size, _PIECE))):
+            raise Refusal(400, "The body ended before its stated length. Send it again.")
+        size -= len(piece)
+        yield piece
+
+
+def _chunks(stream: BufferedIOBase) -> Iterator[bytes]:
+    while match := _CHUNK_SIZE.fullmatch(stream.readline(_LONGEST_LINE)):
+        if not (size := int(match[1], 16)):
+            if any(stream.readline(_LONGEST_LINE) == b"\r\n" for _ in range(_MOST_TRAILERS)):
+                return
+            break
+        yield from _exactly(stream, size)
+        if stream.read(2) != b"\r\n":
+            break
+    raise Refusal(400, "The chunked body is malformed or cut off. Send it again.")
+
+
+def _inflated(pieces: Iterator[bytes], coding: str) -> Iterator[bytes]:
+    inflater = None
+    try:
+        for piece in pieces:
+            while piece:
+                if inflater is None or inflater.eof:  # gzip allows several members.
+                    inflater = zlib.decompressobj(_WINDOWS[coding])
+                yield inflater.decompress(piece, _PIECE)
+                piece = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+        if inflater and not inflater.eof:
+            yield inflater.flush()
+    except zlib.error as error:
+        raise Refusal(400, f"The body is not {coding}, as Content-Encoding says.") from error
+    if inflater and not inflater.eof:
+        raise Refusal(400, f"The {coding} body is cut off. Send it again.")
