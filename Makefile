@@ -7,6 +7,9 @@
 #   make test-races   100 recordings and replays of each race, in about six minutes
 #   make test-durability  200 kills, and the long versions of the tests of tampering
 #   make test-model   record and replay a real model, which is a download of several GB
+#   make test-collector  the shipped configurations in the OpenTelemetry Collector; needs Go
+#   make test-fleet   the same with Kafka and two `collect` processes; needs Go, Java and Maven
+#   make test-backends   find a run in Jaeger and in Phoenix; needs Go
 #
 #   PYTHON=python3.13   use this interpreter, in an environment of its own
 #   MODEL_VENV=PATH     use an environment that already has the `model` dependency group
@@ -27,6 +30,7 @@ MODEL_READY := $(MODEL_VENV)/.model-ready
 endif
 
 BIN := $(VENV)/bin
+COMPONENTS := .components
 
 # Dependency groups need pip 25.1.
 define environment
@@ -37,6 +41,7 @@ $(1)/bin/python -m pip install --quiet 'pip>=25.1'
 endef
 
 .PHONY: demo test lint test-crewai test-races test-durability test-model
+.PHONY: test-collector test-fleet test-backends
 .NOTPARALLEL:
 
 demo: $(VENV)/.has-demo
@@ -70,6 +75,13 @@ test-durability: $(VENV)/.has-test
 test-model: $(VENV)/.has-test $(MODEL_READY)
 	MODEL_VENV="$(MODEL_VENV)" $(BIN)/python -m pytest -m model -s $(ARGS)
 
+test-collector: $(COMPONENTS)/otelcol/otelcol
+test-fleet: $(COMPONENTS)/otelcol/otelcol $(COMPONENTS)/kafka/.ready
+test-backends: $(COMPONENTS)/otelcol/otelcol $(COMPONENTS)/jaeger/jaeger $(COMPONENTS)/phoenix/.ready
+test-collector test-fleet test-backends: export PYTHONDONTWRITEBYTECODE :=
+test-collector test-fleet test-backends: test-%: $(VENV)/.has-test
+	$(BIN)/python -m pytest -m components -s tests/components/test_$*.py $(ARGS)
+
 $(VENV)/.has-%: pyproject.toml
 	$(call environment,$(VENV))
 	$(BIN)/python -m pip install --quiet --editable . --group $*
@@ -83,4 +95,29 @@ $(VENV)-crewai/.crewai-ready: pyproject.toml
 $(VENV)-model/.model-ready: pyproject.toml
 	$(call environment,$(@D))
 	$(@D)/bin/python -m pip install --group model
+	@touch $@
+
+$(COMPONENTS)/%: export CGO_ENABLED := 0
+
+$(COMPONENTS)/otelcol/otelcol: collector-config/builder.yaml
+	mkdir -p $(COMPONENTS)
+	cd $(COMPONENTS) && go run -trimpath go.opentelemetry.io/collector/cmd/builder@v0.165.0 \
+		--config "$(CURDIR)/$<"
+	@touch $@
+
+$(COMPONENTS)/jaeger/jaeger:
+	mkdir -p $(@D)
+	cd $(@D) && echo 'module jaeger' > go.mod && \
+		go get -tool github.com/jaegertracing/jaeger/cmd/jaeger@v1.75.0 && \
+		go build -trimpath -o jaeger github.com/jaegertracing/jaeger/cmd/jaeger
+
+$(COMPONENTS)/kafka/.ready: tests/components/kafka.pom.xml
+	rm -rf $(@D)
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies \
+		-DoutputDirectory="$(CURDIR)/$(@D)"
+	@touch $@
+
+$(COMPONENTS)/phoenix/.ready: tests/components/phoenix.txt
+	$(call environment,$(@D))
+	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $<
 	@touch $@
