@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from playhead_exporter.log.examining import Readiness, readiness
     from playhead_exporter.log.keeping import keep_checkpoint
     from playhead_exporter.log.keys import exposed_key_files
-    from playhead_exporter.log.reader import Log
+    from playhead_exporter.log.reader import Log, is_log
     from playhead_exporter.log.rotating import Rotation, rotate
     from playhead_exporter.log.trust import Trust, is_trusted, trust_in, trusted_keys
     from playhead_exporter.log.verification import verify
@@ -45,6 +45,7 @@ __all__ = [
     "erase",
     "exposed_key_files",
     "is_bundle",
+    "is_log",
     "is_trusted",
     "keep_checkpoint",
     "read_bundle",
@@ -65,6 +66,7 @@ _MODULE_OF = {
     "erase": "erasing",
     "exposed_key_files": "keys",
     "is_bundle": "bundle",
+    "is_log": "reader",
     "is_trusted": "trust",
     "keep_checkpoint": "keeping",
     "read_bundle": "bundle_audit",

@@ -98,26 +98,35 @@ class Log:
         """The runs that started last, newest first. `failed` keeps errors and incomplete runs."""
         return self._newest(limit, _FAILED if failed else _STATUSES, links=(0, 1))
 
-    def resolve(self, ref: str) -> str:
-        """The id of the run that an id, the start of one, or `last` stands for."""
-        if ref == "last":
-            # A linked run is a side effect of another, such as the work of a child process.
-            for run in self._newest(1, _READABLE, (0,)) or self._newest(1, _READABLE, (1,)):
-                return run.id
-            if self.runs(1):
-                raise PlayheadError(f"Every run in the log {self.path} was erased.")
-            raise PlayheadError(f"The log {self.path} has no runs yet; {_HOW_TO_RECORD}.")
+    def last(self) -> RunSummary | None:
+        # A linked run is a side effect of another, such as the work of a child process.
+        runs = self._newest(1, _READABLE, (0,)) or self._newest(1, _READABLE, (1,))
+        return runs[0] if runs else None
+
+    def ids(self, prefix: str) -> list[str]:
+        """The run ids that begin so. Of many, it gives only a few."""
         found: set[str] = set()
-        if _PREFIX.fullmatch(prefix := ref.lower()):
+        if _PREFIX.fullmatch(prefix := prefix.lower()):
             bounds = [bytes.fromhex(prefix.ljust(32, digit)) for digit in "0f"]
             for file in self.files():
                 with self.reading(file) as database:
                     runs = store.select_runs(database, "WHERE id BETWEEN ? AND ? LIMIT 4", *bounds)
                     found.update(run.id.hex() for run in runs)
+        return sorted(found)
+
+    def resolve(self, ref: str) -> str:
+        """The id of the run that an id, the start of one, or `last` stands for."""
+        if ref == "last":
+            if run := self.last():
+                return run.id
+            if self.runs(1):
+                raise PlayheadError(f"Every run in the log {self.path} was erased.")
+            raise PlayheadError(f"The log {self.path} has no runs yet; {_HOW_TO_RECORD}.")
+        found = self.ids(ref)
         if len(found) > 1:
             raise PlayheadError(
                 f"{ref!r} is ambiguous: it starts the ids of several runs, among them "
-                f"{' and '.join(sorted(found)[:3])}. Give more of the id."
+                f"{' and '.join(found[:3])}. Give more of the id."
             )
         if not found:
             raise self.unknown(ref)
@@ -238,6 +247,13 @@ class Log:
                 f"The log {file} was changed after it was signed: {damage}. "
                 "`playhead verify` shows how far that reaches; restore the log from a copy."
             ) from damage
+
+
+def is_log(folder: str | os.PathLike[str]) -> bool:
+    try:
+        return bool(store.databases(Path(folder).expanduser()))
+    except OSError:
+        return False
 
 
 def _link_of(database: sqlite3.Connection, run: store.StoredRun) -> str | None:

@@ -12,8 +12,9 @@ from playhead.envelope.recording import Recording
 from playhead.replay.options import Options
 from playhead.replay.reader import BadRecording
 from playhead.runtime.entry_points import CannotRun
+from playhead.runtime.places import from_signed
 from playhead.runtime.replay_command import replay_command
-from playhead.runtime.sources import NoRecording, from_signed
+from playhead.runtime.sources import NoRecording
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 

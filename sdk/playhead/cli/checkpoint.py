@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from playhead.cli import terminal
 from playhead.cli.terminal import Json, Log
-from playhead.runtime.sources import log_path
+from playhead.runtime.places import log_path
 from playhead_exporter import log as signed_log
 
 

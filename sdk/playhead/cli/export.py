@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from playhead.cli import terminal
-from playhead.cli.terminal import Json, Log, Run
+from playhead.cli.terminal import Json, Logs, Run
 from playhead.runtime import exporting
 
 
@@ -25,7 +25,7 @@ def export(
     format: Annotated[
         Format, typer.Option(help="A bundle verifies alone. A span file is unsigned.")
     ] = Format.BUNDLE,
-    log: Log = None,
+    log: Logs = None,
     as_json: Json = False,
 ) -> None:
     """Write one run to a file, with its content."""

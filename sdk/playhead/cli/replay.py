@@ -12,7 +12,7 @@ import typer
 
 from playhead.cli import terminal
 from playhead.cli.show import describe
-from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Log, Run, Skip
+from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Logs, Run, Skip
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.recording import Recording
 from playhead.replay.options import Options
@@ -52,7 +52,7 @@ def replay(
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the result, as a span file.")
     ] = None,
-    log: Log = None,
+    log: Logs = None,
     as_json: Annotated[
         bool,
         typer.Option("--json", help="Print JSON. The program's output goes to standard error."),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,25 +13,26 @@ from rich.table import Table
 from rich.text import Text
 
 from playhead.cli import terminal
-from playhead.cli.terminal import Json, Log
+from playhead.cli.terminal import Json, Logs
 from playhead.envelope.difference import printable
 from playhead.runtime.sources import list_runs
 from playhead_exporter.log import RunSummary
 
 
 def runs(
-    source: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="A bundle or span file to list instead.")
+    sources: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH]...", help="Logs, bundles or span files to list instead."),
     ] = None,
     failed: Annotated[
         bool, typer.Option("--failed", help="Only runs with an error, and incomplete ones.")
     ] = False,
     limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 50,
-    log: Log = None,
+    log: Logs = None,
     wants_json: Json = False,
 ) -> None:
     """List the runs in the log, newest first."""
-    found = list_runs(source or log, limit, failed)
+    found = list_runs([*(sources or ()), *(log or ())], limit, failed)
     if wants_json:
         terminal.print_json([as_json(run) for run in found])
     elif found:

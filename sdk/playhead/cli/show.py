@@ -9,7 +9,7 @@ import typer
 from playhead.analysis.conversation import reasoning
 from playhead.analysis.provenance import trace
 from playhead.cli import provenance, terminal, tree
-from playhead.cli.terminal import Json, Log, Run
+from playhead.cli.terminal import Json, Logs, Run
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
@@ -31,7 +31,7 @@ def show(
             help="Lead from the output, or from SELECTOR, back to the results that fed it.",
         ),
     ] = False,
-    log: Log = None,
+    log: Logs = None,
     as_json: Json = False,
 ) -> None:
     """Show a run as a tree, or some of its nodes in full."""

@@ -21,12 +21,21 @@ Run = Annotated[
     str,
     typer.Argument(
         metavar="RUN",
-        help="A run id or its prefix, `last`, or the path of a bundle or a span file.",
+        help="A run id or its prefix, `last`, or the path of a bundle or of span files.",
     ),
 ]
 Log = Annotated[
     Path | None,
     typer.Option(metavar="PATH", help="The log. The default is PLAYHEAD_LOG, else .playhead/."),
+]
+Logs = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--log",
+        metavar="PATH",
+        help="A log, a span file, or a folder of either. Repeat it to read several. "
+        "The default is PLAYHEAD_LOG, else .playhead/.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Skip = Annotated[

@@ -17,9 +17,9 @@ from playhead.cli import terminal
 from playhead.cli.commands import given_command
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, Json, Log, counted
 from playhead.envelope.difference import printable
+from playhead.runtime.places import log_path
 from playhead.runtime.recording import current_settings
 from playhead.runtime.settings import current_folder
-from playhead.runtime.sources import log_path
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Report, Step

@@ -17,40 +17,40 @@ from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.record import facts, spans
 from playhead.runtime import sources
+from playhead.runtime.places import Bundle, Logs, SignedLog, log_paths
 from playhead.runtime.recording import current_settings
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
 from playhead_exporter.errors import PlayheadError
 
 
-def export(ref: str, log: Path | None, target: Path, format: str) -> Recording:
-    recording = sources.load(ref, log=log)
-    source = check_target(target, ref, log)
+def export(ref: str, log: Logs, target: Path, format: str) -> Recording:
+    recording, place = sources.locate(ref, log)
+    check_target(target, ref, log)
     if format != "bundle":
         otlp.write_spans(with_content(recording), target, format)
-    elif source.is_dir():
-        with signed_log.Log.open(source) as opened:
-            key = current_settings().signing_key
-            signed_log.write_bundle(opened, recording.id, target, signing_key=key)
-    elif recording.signer is None:
-        raise PlayheadError(
-            f"{source} is unsigned, and a bundle would vouch for it. Export the run from its log, "
-            "or choose --format otlp-json."
-        )
+    elif isinstance(place, SignedLog):
+        key = current_settings().signing_key
+        signed_log.write_bundle(place.log, recording.id, target, signing_key=key)
+    elif isinstance(place, Bundle):
+        shutil.copyfile(place.path, target)
     else:
-        shutil.copyfile(source, target)
+        raise PlayheadError(
+            f"Run {recording.id[:12]} is unsigned here, and a bundle would vouch for it. Export it "
+            "from a log that holds all of it, or choose --format otlp-json."
+        )
     return recording
 
 
-def check_target(target: Path, ref: str, log: Path | None) -> Path:
-    """Make sure that writing `target` can work, and spares the source. Gives that source."""
-    source = sources.log_path(log) if sources.names_a_run(ref) else Path(ref)
-    if source.resolve() in (target.resolve(), target.resolve().parent):
-        raise PlayheadError(f"Writing {target} would change {source}. Name another file.")
+def check_target(target: Path, ref: str, log: Logs) -> None:
+    """Make sure that writing `target` can work, and spares what is read."""
+    for source in log_paths(log if sources.names_a_run(ref) else ref):
+        is_in_a_log = signed_log.is_log(source) and source.resolve() == target.resolve().parent
+        if is_in_a_log or source.resolve() == target.resolve():
+            raise PlayheadError(f"Writing {target} would change {source}. Name another file.")
     if target.is_dir() or not target.parent.is_dir():
         cause = "is a folder" if target.is_dir() else "is in a folder that does not exist"
         raise PlayheadError(f"{target} {cause}. Name a file in a folder that exists.")
-    return source
 
 
 def save(result: Recording, target: Path) -> None:

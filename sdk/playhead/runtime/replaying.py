@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import inspect
-import os
 import re
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -26,6 +25,7 @@ from playhead.replay.replayer import Replayer
 from playhead.replay.report import Report
 from playhead.replay.verdict import conclude
 from playhead.runtime import children, entry_points, environment
+from playhead.runtime.places import Logs
 from playhead.runtime.recording import current_settings, offer_rules, prepare
 from playhead.runtime.sources import Ref, load
 from playhead_exporter.errors import PlayheadError
@@ -43,7 +43,7 @@ def replay(
     ignore: Strings = None,
     skip: Strings = None,
     allow_hosts: Strings = None,
-    log: str | os.PathLike[str] | None = None,
+    log: Logs = None,
 ) -> Replay:
     """Run a block against a recording, with `with` or `async with`. `ref` is as for `load()`.
 

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from playhead.envelope import values
+from playhead.runtime.places import log_path
 from playhead.runtime.recording import current_settings
 from playhead.runtime.rules import existing_key
-from playhead.runtime.sources import log_path
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import RunSummary

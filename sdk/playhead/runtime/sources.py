@@ -1,20 +1,19 @@
-"""`load()`: finds a recording in a log, a bundle or a span file."""
+"""`load()`: finds a recording in logs, a bundle or span files."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
 from pathlib import Path
 
-import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.replay.reader import read_run
 from playhead.runtime import recording as process
-from playhead.runtime.settings import current_folder
+from playhead.runtime.places import Logs, Place, SignedLog, log_paths, places
+from playhead.runtime.span_files import SpanFiles
 from playhead_exporter import log as signed_log
-from playhead_exporter import otlp
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import RunSummary
 
 Ref = str | os.PathLike[str] | Recording
 
@@ -25,53 +24,44 @@ class NoRecording(PlayheadError, LookupError):
     """A reference leads to no recording."""
 
 
-def load(ref: Ref, *, log: str | os.PathLike[str] | None = None) -> Recording:
+def load(ref: Ref, *, log: Logs = None) -> Recording:
     """Read a recording. This imports nothing and runs nothing.
 
-    `ref` is a run id or its prefix, `"last"`, the path of a bundle or a span file, or a
-    `Recording`. A run is looked for in `log`, which may be a span file too; the default is the
-    log of the settings.
+    `ref` is a run id or its prefix, `"last"`, the path of a bundle or of span files that hold one
+    run, or a `Recording`. A run is looked for in `log`: a log, a span file, a folder of either,
+    or a list of them. The default is the log of the settings.
     """
-    if isinstance(ref, Recording):
-        return ref
+    return ref if isinstance(ref, Recording) else locate(ref, log)[0]
+
+
+def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, Place | None]:
+    """A recording and the place that holds it. One that was joined from several has none."""
     if not isinstance(ref, str | os.PathLike):
         raise NoRecording(
             f'{ref!r} names no recording. Give a run id, "last", or the path of a bundle or a '
             "span file. A run has an id only after playhead.init()."
         )
     if not names_a_run(ref):
-        return _from_file(Path(ref), None)
-    assert isinstance(ref, str)
-    where = log_path(log)
-    if where.is_file():
-        return _from_file(where, ref)
+        return _only_run(Path(ref))
     process.flush()
-    with signed_log.Log.open(where) as opened:
-        return from_signed(opened.read(opened.resolve(ref.lower())))
+    run_id, holders = _find(str(ref).lower(), places(log), log)
+    copies = [(place.read(run_id), place) for place in holders]
+    if len(copies) == 1:
+        return copies[0]
+    if whole := next((copy for copy in copies if copy[0].digest), None):
+        return whole
+    # No one key signed all of it, so it counts as unsigned.
+    return read_run(run_id, [span for place in holders for span in place.spans(run_id)]), None
 
 
-def list_runs(
-    log: str | os.PathLike[str] | None, limit: int, failed: bool
-) -> list[signed_log.RunSummary]:
-    """The newest runs of a log, a bundle or a span file."""
-    where = log_path(log)
-    if not where.is_file():
-        with signed_log.Log.open(where) as opened:
-            return opened.runs(limit, failed)
-    found = [run for run in runs_in_file(where) if not failed or run.status != "ok"]
-    return [
-        signed_log.RunSummary(
-            run.id,
-            run.name,
-            run.status,
-            run.digest,
-            run.root.start_ns,
-            run.root.end_ns,
-            len(run.nodes),
-            run.tags,
-        )
-        for run in found[:limit]
-    ]
+def list_runs(log: Logs, limit: int | None, failed: bool = False) -> list[RunSummary]:
+    """The newest runs of logs, bundles and span files. One that is in several is listed once."""
+    found: dict[str, RunSummary] = {}
+    for place in places(log):
+        for run in place.runs(limit, failed):
+            if run.id not in found or run.node_count > found[run.id].node_count:
+                found[run.id] = run
+    return sorted(found.values(), key=lambda run: run.started_ns, reverse=True)[:limit]
 
 
 def names_a_run(ref: str | os.PathLike[str]) -> bool:
@@ -81,57 +71,48 @@ def names_a_run(ref: str | os.PathLike[str]) -> bool:
     return ref == "last" or (bool(_RUN_ID.fullmatch(ref)) and not os.path.isfile(ref))
 
 
-def log_path(log: str | os.PathLike[str] | None) -> Path:
-    return Path(log) if log is not None else process.current_settings().log
-
-
-def from_signed(run: signed_log.SignedRun) -> Recording:
-    own = process.current_settings().signing_key
-    trusted = run.origin == "recorded" and signed_log.is_trusted(run.signer, current_folder(), own)
-    spans = map(otlp.decode_span, run.bodies)
-    return read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
-
-
-def runs_in_file(path: Path) -> list[Recording]:
-    """Every run in a bundle or a span file, newest first."""
-    if signed_log.is_bundle(path):
-        own = process.current_settings().signing_key
-        return [from_signed(signed_log.read_bundle(path, signing_key=own))]
-    by_run: defaultdict[str, list[otlp.SpanData]] = defaultdict(list)
-    for span in otlp.read_spans(path):
-        if semconv.NODE_KIND in span.attributes:
-            by_run[otlp.run_id_of(span)].append(span)
-    if not by_run:
+def _find(ref: str, where: list[Place], log: Logs) -> tuple[str, list[Place]]:
+    if len(where) == 1 and isinstance(where[0], SignedLog):
+        return where[0].log.resolve(ref), where
+    named = " and ".join(map(str, log_paths(log)))
+    if ref == "last":
+        if not (newest := [run for place in where if (run := place.last())]):
+            raise NoRecording(f"There are no runs in {named}.")
+        ref = max(newest, key=lambda run: run.started_ns).id
+        if len(where) == 1:
+            return ref, where
+    ids = [place.ids(ref) for place in where]
+    if len(distinct := sorted(set().union(*ids))) > 1:
         raise NoRecording(
-            f"{path} holds no spans that Playhead recorded. Make such a file with "
-            "`playhead export RUN --format otlp-json -o FILE`."
+            f"{ref!r} is ambiguous: it starts the ids of several runs in {named}, among them "
+            f"{' and '.join(distinct[:3])}. Give more of the id."
         )
-    runs = [read_run(run_id, spans) for run_id, spans in by_run.items()]
-    return sorted(runs, key=lambda run: run.root.start_ns, reverse=True)
-
-
-def _from_file(path: Path, run: str | None) -> Recording:
-    if path.is_dir():
+    if not distinct:
         raise NoRecording(
-            f'{path} is a folder. To read a log, name a run: load("last", log="{path}"), or '
-            f"`last --log {path}`."
+            f"There is no run {ref!r} in {named}. `playhead runs`, with the same --log, lists them."
         )
+    return distinct[0], [place for place, found in zip(where, ids, strict=True) if found]
+
+
+def _only_run(path: Path) -> tuple[Recording, Place]:
     if not path.exists():
         raise NoRecording(
             f'{path} does not exist, and is neither a run id nor "last". To make that recording, '
             f"run `playhead record -- python app.py`, then `playhead export last -o {path}`. "
             "`playhead runs` lists the runs in the log."
         )
-    runs = runs_in_file(path)
-    if run == "last":
-        return next(
-            (each for each in runs if semconv.RUN_LINK not in each.root.attributes), runs[0]
+    if any(map(signed_log.is_log, log_paths(path))):
+        raise NoRecording(
+            f'{path} is a folder. To read a log, name a run: load("last", log="{path}"), or '
+            f"`last --log {path}`."
         )
-    found = [each for each in runs if each.id.startswith((run or "").lower())]
-    if len(found) == 1:
-        return found[0]
-    problem = f"{len(found)} runs" if run is None else f"{len(found)} runs whose id begins {run}"
-    raise NoRecording(
-        f"{path} holds {problem}. List them with `playhead runs --log {path}`, and name one: "
-        f'`RUN --log {path}`, or load(RUN, log="{path}").'
-    )
+    (place,) = places(path)
+    ids = place.main_ids() if isinstance(place, SpanFiles) else place.ids("")
+    if not ids:
+        raise NoRecording(f"{path} holds no spans. Name a span file or a bundle that has a run.")
+    if len(ids) > 1:
+        raise NoRecording(
+            f"{path} holds {len(ids)} runs. List them with `playhead runs --log {path}`, and name "
+            f'one: `RUN --log {path}`, or load(RUN, log="{path}").'
+        )
+    return place.read(ids[0]), place

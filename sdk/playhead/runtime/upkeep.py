@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from playhead.runtime.places import log_path
 from playhead.runtime.recording import current_settings
 from playhead.runtime.settings import current_folder
-from playhead.runtime.sources import log_path
 from playhead_exporter import log as signed_log
 
 

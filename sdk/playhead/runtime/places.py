@@ -1,0 +1,129 @@
+"""Where runs are kept: a log, a bundle, or span files. Each answers the same few questions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from playhead.envelope.recording import Recording
+from playhead.replay.reader import read_run
+from playhead.runtime import recording as process
+from playhead.runtime.settings import current_folder
+from playhead.runtime.span_files import SpanFiles, summary_of
+from playhead_exporter import log as signed_log
+from playhead_exporter import otlp
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import RunSummary
+
+Logs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+
+
+class Place(Protocol):
+    def runs(self, limit: int | None, failed: bool) -> list[RunSummary]:
+        """Newest first."""
+
+    def ids(self, prefix: str) -> list[str]:
+        """The ids that begin so. Of many, it may give only a few."""
+
+    def last(self) -> RunSummary | None:
+        """The newest run that is no side effect of another."""
+
+    def read(self, run_id: str) -> Recording: ...
+
+    def spans(self, run_id: str) -> Sequence[otlp.SpanData]: ...
+
+
+def log_path(log: str | os.PathLike[str] | None) -> Path:
+    return Path(log) if log is not None else process.current_settings().log
+
+
+def log_paths(logs: Logs) -> list[Path]:
+    """A folder that only holds logs, as a fleet's does, stands for all of them."""
+    given = [logs] if logs is None or isinstance(logs, str | os.PathLike) else logs
+    found = [each for log in given or [None] for each in _logs_in(log_path(log))]
+    return list({os.path.realpath(path): path for path in found}.values())
+
+
+def _logs_in(folder: Path) -> list[Path]:
+    if signed_log.is_log(folder) or not (folder.is_dir() and os.access(folder, os.R_OK)):
+        return [folder]
+    return sorted(filter(signed_log.is_log, folder.iterdir())) or [folder]
+
+
+def places(logs: Logs) -> list[Place]:
+    """All span files count as one place, since a run may go on from one into the next."""
+    found: list[Place] = []
+    span_files = []
+    for path in log_paths(logs):
+        if signed_log.is_bundle(path):
+            found.append(Bundle(path))
+        elif (path.is_dir() and not signed_log.is_log(path) and otlp.is_span_folder(path)) or (path.exists() and not path.is_dir()):
+            span_files.append(path)
+        else:
+            found.append(SignedLog(signed_log.Log.open(path)))
+    return [*found, SpanFiles(span_files)] if span_files else found
+
+
+def from_signed(run: signed_log.SignedRun) -> Recording:
+    own = process.current_settings().signing_key
+    trusted = run.origin == "recorded" and signed_log.is_trusted(run.signer, current_folder(), own)
+    spans = map(otlp.decode_span, run.bodies)
+    return read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
+
+
+@dataclass(frozen=True)
+class SignedLog:
+    log: signed_log.Log
+
+    def runs(self, limit: int | None, failed: bool) -> list[RunSummary]:
+        return self.log.runs(limit, failed)
+
+    def ids(self, prefix: str) -> list[str]:
+        return self.log.ids(prefix)
+
+    def last(self) -> RunSummary | None:
+        return self.log.last()
+
+    def read(self, run_id: str) -> Recording:
+        return from_signed(self.log.read(run_id))
+
+    def spans(self, run_id: str) -> Sequence[otlp.SpanData]:
+        if (run := self.log.read(run_id)).gaps:
+            raise PlayheadError(
+                f"Run {run_id} is spread over several logs, and has a gap in {self.log.path}: "
+                f"{run.gaps[0]}. Read it from one of them."
+            )
+        return list(map(otlp.decode_span, run.bodies))
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+
+    @cached_property
+    def _run(self) -> signed_log.SignedRun:
+        own = process.current_settings().signing_key
+        return signed_log.read_bundle(self.path, signing_key=own)
+
+    @cached_property
+    def _recording(self) -> Recording:
+        return from_signed(self._run)
+
+    def runs(self, limit: int | None, failed: bool) -> list[RunSummary]:
+        return [] if failed and self._recording.status == "ok" else [summary_of(self._recording)]
+
+    def ids(self, prefix: str) -> list[str]:
+        return [self._run.id] if self._run.id.startswith(prefix) else []
+
+    def last(self) -> RunSummary | None:
+        return summary_of(self._recording)
+
+    def read(self, run_id: str) -> Recording:
+        return self._recording
+
+    def spans(self, run_id: str) -> Sequence[otlp.SpanData]:
+        return list(map(otlp.decode_span, self._run.bodies))
