@@ -21,7 +21,7 @@ from playhead.dialects.pieces import Pieces
 _VERTEX = re.compile(r"/anthropic/models/(?!count-tokens)([^/:]+):(rawPredict|streamRawPredict)$")
 _BEDROCK = re.compile(r"/model/(.+)/(invoke|invoke-with-response-stream)$")
 
-_FINISH_REASONS = {
+FINISH_REASONS = {
     "end_turn": "stop",
     "stop_sequence": "stop",
     "tool_use": "tool_call",
@@ -121,7 +121,7 @@ def _answer(body: Object) -> Answer:
         ),
     }
     found = _content(body.get("content"))
-    return Answer(stated, parts.output(found, body.get("stop_reason"), _FINISH_REASONS))
+    return Answer(stated, parts.output(found, body.get("stop_reason"), FINISH_REASONS))
 
 
 def _assemble(events: list[Object]) -> Assembled:

@@ -22,7 +22,7 @@ from playhead.dialects.pieces import Pieces, join_base64
 # A model may be named by its ARN, which holds slashes once the path is decoded.
 _PATH = re.compile(r"/model/(.+)/converse(-stream)?$")
 
-_FINISH_REASONS = {
+FINISH_REASONS = {
     "end_turn": "stop",
     "stop_sequence": "stop",
     "tool_use": "tool_call",
@@ -134,7 +134,7 @@ def _answer(body: Object) -> Answer:
         semconv.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS: written,
     }
     found = _content(at(body, "output", "message", "content"))
-    return Answer(stated, parts.output(found, body.get("stopReason"), _FINISH_REASONS))
+    return Answer(stated, parts.output(found, body.get("stopReason"), FINISH_REASONS))
 
 
 def _assemble(events: list[Object]) -> Assembled:

@@ -20,7 +20,7 @@ def _matches(path: str, body: Object) -> bool:
     return bool(match and _MODEL_ID.match(match[1]))
 
 
-def _asked_in(body: Object) -> Dialect:
+def asked_in(body: Object) -> Dialect:
     blocks = (
         block
         for message in as_objects(body.get("messages"))
@@ -38,7 +38,7 @@ def _answered_in(objects: list[Object]) -> Dialect:
 def _settings(path: str, body: Object) -> Stated:
     match = _PATH.search(path)
     return {
-        **_asked_in(body).settings(path, body),
+        **asked_in(body).settings(path, body),
         semconv.GEN_AI_REQUEST_MODEL: match and match[1],
         semconv.GEN_AI_REQUEST_STREAM: match and bool(match[2]),
     }
@@ -46,7 +46,7 @@ def _settings(path: str, body: Object) -> Stated:
 
 def _prompt(body: Object) -> Prompt:
     text = as_text(body.get("prompt") or body.get("inputText"))
-    return parts.plain_prompt(text) if text else _asked_in(body).prompt(body)
+    return parts.plain_prompt(text) if text else asked_in(body).prompt(body)
 
 
 def _answer(body: Object) -> Answer:

@@ -31,8 +31,8 @@ class Reply:
 
     attributes: Mapping[str, AttributeValue]
     messages: list[Object]
-    streamed: bool
-    complete: bool
+    streamed: bool = False
+    complete: bool = True
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,7 +32,7 @@ _FILTERED = (
     "IMAGE_RECITATION",
 )
 _FAILED = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")
-_FINISH_REASONS = {
+FINISH_REASONS = {
     "MAX_TOKENS": "length",
     **dict.fromkeys(_FILTERED, "content_filter"),
     **dict.fromkeys(_FAILED, "error"),
@@ -93,7 +93,7 @@ def _answer(body: Object) -> Answer:
     messages = []
     for candidate, reason in zip(candidates, reasons, strict=True):
         found = gemini_content.read(candidate.get("content"))
-        messages += parts.output(found, reason, _FINISH_REASONS)
+        messages += parts.output(found, reason, FINISH_REASONS)
     if not candidates and (blocked := _block_reason(body)):
         reasons, messages = [blocked], parts.output([], "content_filter", {})
     usage = as_object(body.get("usageMetadata"))

@@ -6,7 +6,7 @@ from playhead.dialects.dialect import Answer, Assembled, Dialect, Prompt
 from playhead.dialects.fields import Object, as_count, as_object, as_objects, as_text, at, present
 from playhead.dialects.pieces import Pieces
 
-_FINISH_REASONS = {
+FINISH_REASONS = {
     "completed": "stop",
     "max_output_tokens": "length",
     "max_messages": "length",
@@ -107,7 +107,7 @@ def _answer(body: Object) -> Answer:
     stated[semconv.GEN_AI_RESPONSE_FINISH_REASONS] = reason
     found = [part for item in as_objects(body.get("output")) for part in _parts(item)]
     return Answer(
-        stated, parts.output(found, "" if reason in _UNFINISHED else reason, _FINISH_REASONS)
+        stated, parts.output(found, "" if reason in _UNFINISHED else reason, FINISH_REASONS)
     )
 
 
