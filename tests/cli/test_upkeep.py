@@ -10,7 +10,9 @@ import pytest
 
 import playhead
 from playhead_exporter.errors import PlayheadError
-from tests.exporter.log.making import new_pem
+from playhead_exporter.log import erasing
+from playhead_exporter.log.writer import Writer
+from tests.exporter.log.making import new_pem, run_id, whole_run
 from tests.support.commands import command
 from tests.support.programs import PYTHON, cli, write
 
@@ -143,3 +145,57 @@ def test_the_setting_keeps_a_checkpoint_of_all_that_a_command_recorded(monkeypat
         command("erase", "--older-than", "0s", "--yes")
     printed = cli("checkpoint", env={"PYTHONIOENCODING": "ascii"}).stdout
     assert printed == max(Path("kept").iterdir()).read_text()
+
+
+def test_a_tag_that_was_redacted_in_part_is_found_by_its_value():
+    playhead.init(redact=["email"])
+    ann, _ = record("a", to="Ann <ann@posteo.de>"), record("b", to="Ann <bob@posteo.de>")
+    assert as_json("erase", "--tag", "to=Ann <ann@posteo.de>", "--yes")["erased"] == [ann]
+    assert as_json("erase", "--tag", "to=Bob <bob@posteo.de>", "--yes")["erased"] == []
+
+
+def test_an_erase_by_tag_that_was_interrupted_still_finds_the_linked_runs(log, monkeypatch):
+    with playhead.run("ann", tags={"customer": 7}):
+        context = contextvars.copy_context()
+    context.run(look, "ann")
+    playhead.flush()
+    erase_some = erasing._erase_some
+
+    def only_one(file, left, key):
+        erase_some(file, left[-1:], key)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(erasing, "_erase_some", only_one)
+        with pytest.raises(PlayheadError, match="Interrupted"):
+            command("erase", "--tag", "customer=7", "--yes")
+    command("erase", "--tag", "customer=7", "--yes")
+    assert list(statuses().values()) == ["erased"] * 2
+
+
+def test_a_run_that_is_in_two_siblings_is_reported_by_verify_and_erased_from_both():
+    Writer(folder := Path(".playhead")).append(whole_run(1)[:2])
+    command("erase", "--yes", run_id(1))
+    Writer(folder).append(whole_run(2)[:2])
+    command("keys", "rotate", "--to", "new.pem")
+    assert "warning" not in command("keys")[1]
+    Writer(folder).append([*whole_run(1)[2:], *whole_run(2)[2:]])
+    status, output = command("verify", "--links", "--run", run_id(2))
+    assert (status, "NOT DONE" in output, "signed separately" in output) == (2, True, True)
+    assert as_json("erase", "--yes", run_id(1))["erased"] == [run_id(1)]
+    assert {run["status"] for run in as_json("runs") if run["id"] == run_id(1)} == {"erased"}
+
+
+def test_a_checkpoint_that_cannot_be_kept_does_not_hide_what_was_done(monkeypatch):
+    Writer(Path(".playhead")).append(whole_run(1))
+    Path("kept").touch()
+    monkeypatch.setenv("PLAYHEAD_CHECKPOINTS", "kept")
+    with pytest.warns(UserWarning, match="No checkpoint"):
+        assert as_json("keys", "rotate")["key"] == as_json("keys")["key"]
+    with pytest.warns(UserWarning, match="No checkpoint"):
+        assert as_json("erase", "last", "--yes")["erased"] == [run_id(1)]
+
+
+def test_verify_says_how_to_name_a_run(log):
+    with pytest.raises(PlayheadError, match="--run last"):
+        command("verify", "last")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playhead_exporter.log import index, merkle, store
 from playhead_exporter.log.entries import NO_PREVIOUS, ORIGINS, Kind, Leaf, restore
-from playhead_exporter.log.erasures import check_erasure
+from playhead_exporter.log.erasures import check_erasure, wipe_mark
 from playhead_exporter.log.findings import Findings
 from playhead_exporter.log.lineage import lineage_of, stored_rotations
 from playhead_exporter.log.notes import Checkpoint, VerifierKey, unverified_text
@@ -40,10 +40,16 @@ def audit_database(file: Path, findings: Findings) -> None:
             if findings.unknown_entries and not findings.problems:
                 raise NewerFormat(file, "a kind of entry")
             if checkpoint and key:
+                # A copy from before an erasure would bring the erased runs back.
+                if (
+                    first := findings.origins.setdefault(checkpoint.origin, file.name)
+                ) != file.name:
+                    findings.fail("index", f"it is no sibling, but a second copy of {first}")
                 _check_rotations(database, checkpoint, key, walk, findings)
                 findings.covered += findings.compare(kept, walk.size, walk.roots)
             _check_runs(database, findings)
             _check_strays(database, findings)
+            findings.unwiped |= wipe_mark(file).exists()
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _CORRUPT:
                 raise

@@ -149,10 +149,13 @@ class _Outside:
         self._wanted = {place for size in sizes for place in merkle.Frontier.places(size)}
         self._known: dict[tuple[int, int], bytes] = {}
         self._numbers: list[int] = []
+        self._first = 0
 
     def learn(self, entry: Entry, proof: list[bytes]) -> None:
         if self._kept and self._checkpoint:
             self._numbers.append(entry.number)
+            if not entry.leaf.position:  # Rotations come first, so the run's first entry stays.
+                self._first = entry.number
             leaf_hash = merkle.hash_leaf(bytes(entry.leaf))
             shown = merkle.subtrees_shown(entry.number, self._checkpoint.size, leaf_hash, proof)
             self._known.update((place, shown[place]) for place in shown.keys() & self._wanted)
@@ -164,15 +167,19 @@ class _Outside:
         for size in (each.checkpoint.size for each in self._kept):
             if size and self._known.keys() >= set(merkle.Frontier.places(size)):
                 roots[size] = merkle.Frontier.of(size, lambda *at: self._known[at]).root()
+        findings, numbers = self._findings, sorted(self._numbers)
         usable = [each for each in self._kept if each.checkpoint.size in roots]
-        if not usable:
+        left_out = [each for each in self._kept if each.checkpoint.size not in roots]
+        covered = findings.compare(usable, self._checkpoint.size, roots)
+        findings.covered, findings.left_out = bisect_left(numbers, covered), len(left_out)
+        # Agreeing with those from before the run must not stand in for those that cover it.
+        missed = [each for each in left_out if not usable or each.checkpoint.size > self._first]
+        if missed and covered <= self._first and not findings.problems:
             raise PlayheadError(
                 f"The bundle was made when its log had {self._checkpoint.size} entries, and has "
-                f"none of the hashes that would link it to {self._kept[0].source} or any other "
+                f"none of the hashes that would link its run to {missed[0].source} or any other "
                 "checkpoint given. Give one from that time or from the run's end, or verify the "
                 "log itself against these."
             )
-        covered = self._findings.compare(usable, self._checkpoint.size, roots)
-        self._findings.covered = bisect_left(sorted(self._numbers), covered)
         # The rest may be of its siblings, of which a bundle knows nothing.
-        self._findings.kept.clear()
+        findings.kept.clear()

@@ -14,6 +14,7 @@ from playhead_exporter.log import appending, connections, erasures, keys, merkle
 from playhead_exporter.log.atomic import sync_folder
 from playhead_exporter.log.audit import check_run
 from playhead_exporter.log.entries import Kind, Leaf
+from playhead_exporter.log.erasures import wipe_mark
 from playhead_exporter.log.locking import writers_lock
 from playhead_exporter.log.reader import Log
 from playhead_exporter.log.records import is_run_id
@@ -28,7 +29,8 @@ def erase(
 ) -> list[str]:
     """Erase runs, and leave none of their bytes in the log's files. Returns those it erased.
 
-    What is already erased is passed over, and an erasure that was interrupted is finished.
+    Each database's runs go in the order given. What is already erased is passed over, and an
+    erasure that was interrupted is finished.
     """
     opened, explicit, wanted = Log.open(log), keys.explicit_key(signing_key), list(run_ids)
     held = {file: _held(opened, file, wanted) for file in opened.files()}
@@ -70,13 +72,13 @@ def _erase_some(file: Path, left: list[str], explicit: Ed25519PrivateKey | None)
             what = f"{len(left)} of the runs are in {file.name}, and an erasure must be signed"
             raise keys.not_at_hand(what, key, "If it is lost, delete that whole file.")
         tip, deadline = appending.checked_tip(database, key), time.monotonic() + _HOLD_SECONDS
-        _owed(file).touch()
-        sync_folder(file.parent)
         while left and time.monotonic() < deadline:
             run = store.find_run(database, bytes.fromhex(left.pop()))
             if run and run.row.status != "erased":
                 tip = _erase_run(database, tip, run)
                 erased.append(run.id.hex())
+        wipe_mark(file).touch()
+        sync_folder(file.parent)
         appending.sign(database, tip, private)
     return erased
 
@@ -101,19 +103,14 @@ def _erase_run(
     return tip
 
 
-def _owed(file: Path) -> Path:
-    """It exists from before an erasure until the files are wiped."""
-    return Path(f"{file}-wipe")
-
-
 def _wipe(file: Path) -> None:
     """Write the database anew, since SQLite leaves copies of rows in pages that it rebalances."""
-    if not _owed(file).exists():
+    if not wipe_mark(file).exists():
         return
     try:
         with writers_lock(file.parent), connections.writing(file) as database:
             database.execute("VACUUM")
-            owed = _owed(file).stat().st_mtime_ns
+            owed = wipe_mark(file).stat().st_mtime_ns
         deadline = time.monotonic() + _READER_SECONDS
         while not _empty_wal(file, owed):
             if time.monotonic() > deadline:
@@ -124,7 +121,8 @@ def _wipe(file: Path) -> None:
     except (OSError, sqlite3.Error, PlayheadError) as error:
         raise PlayheadError(
             f"Erased bytes may still be in {file} or its WAL: {error}. Wiping them takes free "
-            "space of twice that file's size, and no long reader. Then run the same erase again."
+            "space of twice that file's size, and no long reader. Then name one of the erased "
+            "runs to `playhead erase` again, by its id."
         ) from error
 
 
@@ -132,6 +130,6 @@ def _empty_wal(file: Path, owed: int) -> bool:
     with writers_lock(file.parent), connections.writing(file) as database:
         database.execute("PRAGMA busy_timeout=100")
         ((busy, _, _),) = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        if not busy and _owed(file).stat().st_mtime_ns == owed:
-            _owed(file).unlink()
+        if not busy and wipe_mark(file).stat().st_mtime_ns == owed:
+            wipe_mark(file).unlink()
     return not busy

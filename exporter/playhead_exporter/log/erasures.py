@@ -3,6 +3,7 @@
 import sqlite3
 import struct
 from collections.abc import Sequence
+from pathlib import Path
 
 from playhead_exporter.log import store
 from playhead_exporter.log.entries import NO_PREVIOUS, Entry, Leaf, restore
@@ -11,6 +12,11 @@ from playhead_exporter.log.index import RunRow
 
 def erasure_body(numbers: Sequence[int]) -> bytes:
     return struct.pack(f">{len(numbers)}Q", *numbers)
+
+
+def wipe_mark(file: Path) -> Path:
+    """It exists from before an erasure is committed until the database's files are wiped."""
+    return Path(f"{file}-wipe")
 
 
 def erased_row(count: int, first: Leaf) -> RunRow:

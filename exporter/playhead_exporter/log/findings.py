@@ -22,11 +22,15 @@ class Findings:
     unknown_entries: int = 0
     erased_runs: int = 0
     erased: list[str] = field(default_factory=list)
+    unwiped: bool = False
+    # The file of each log's name.
+    origins: dict[str, str] = field(default_factory=dict)
     # Only keys whose signatures were checked.
     lineages: list[Lineage] = field(default_factory=list)
     # The checkpoints from elsewhere that are yet to be compared, by the name of their log.
     kept: dict[str, list[Kept]] = field(default_factory=dict)
     agreeing: int = 0
+    left_out: int = 0
     covered: int = 0
     problems: dict[str, tuple[str, int]] = field(default_factory=dict)
     first_bad_entry: int | None = None

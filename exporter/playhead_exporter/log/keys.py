@@ -113,7 +113,12 @@ def new_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, s
         return _parse(text.replace("\\n", "\n").encode(errors="replace"), "The new key"), None
     if not (path := Path(text).expanduser()).exists():
         _save(Ed25519PrivateKey.generate(), path)
-    return _load(path), str(path)
+    try:
+        return _load(path), str(path)
+    except OSError as error:
+        raise PlayheadError(
+            f"Cannot read the new key {path}: {error.strerror}. Name a key's file, or one to make."
+        ) from error
 
 
 def make_automatic_key() -> Ed25519PrivateKey:

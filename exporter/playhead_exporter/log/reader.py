@@ -193,11 +193,15 @@ class Log:
         return [each for each in found.values() if each.id not in run_ids]
 
     def summary(self, run_id: str) -> RunSummary:
+        """A run that is in several siblings counts as erased only if it is so in each."""
+        found = []
         for file in self.files() if is_run_id(run_id) else ():
             with self.reading(file) as database:
                 if run := store.find_run(database, bytes.fromhex(run_id)):
-                    return summarise(run.id, run.row)
-        raise self.unknown(run_id)
+                    found.append(summarise(run.id, run.row))
+        if not found:
+            raise self.unknown(run_id)
+        return min(found, key=lambda run: run.status == "erased")
 
     def _newest(
         self, limit: int | None, statuses: Sequence[str], links: Sequence[int]

@@ -36,13 +36,18 @@ def trusted_keys(start: Path) -> set[str]:
     return {str(key) for key in trust.listed - trust.revoked}
 
 
-def is_trusted(signer: str, start: Path, signing_key: KeySource = None) -> bool:
-    """Whether a trusted key has the same material as `signer`, under whatever name."""
+def is_trusted(
+    signer: str, start: Path, signing_key: KeySource = None, *, earlier: Sequence[str] = ()
+) -> bool:
+    """Whether a trusted key has the same material as `signer`, under whatever name.
+
+    `earlier` are the keys that are known to have handed over to it, oldest first.
+    """
     try:
-        key = VerifierKey.parse(signer)
+        lineage = tuple(map(VerifierKey.parse, (*earlier, signer)))
     except ValueError:
         return False
-    return project_trust(start, signing_key).accepts((key,))
+    return project_trust(start, signing_key).accepts(lineage)
 
 
 def project_trust(start: Path, signing_key: KeySource = None) -> Trust:
@@ -70,6 +75,8 @@ def _given_trust(keys: Sequence[str | os.PathLike[str]], start: Path) -> Trust:
     for text in (os.fspath(key) for key in keys):
         if os.path.exists(text):
             more_listed, more_revoked = _read_keys(Path(text))
+            if not (more_listed or more_revoked):
+                raise PlayheadError(f"{text} holds no key. `playhead keys > FILE` writes one.")
             listed |= more_listed
             revoked |= more_revoked
             continue

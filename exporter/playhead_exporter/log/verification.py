@@ -117,6 +117,8 @@ def _checkpoint_step(findings: Findings) -> Step:
         problem = f"{kept[0].source} is of the log {origin}, which is not here"
         findings.fail("checkpoint", f"{problem}: it was removed or replaced, or is another log")
     covered = f"{findings.covered} of the {findings.entries} entries are covered"
+    if count := findings.left_out:
+        covered += f"; {count} more could not be compared with a bundle"
     return _step(
         "checkpoint", f"{findings.agreeing} kept elsewhere, in agreement; {covered}", findings
     )
@@ -165,6 +167,11 @@ class _Claims:
             yield f"What happened in the gaps of the runs that have any ({count})."
         if count := findings.erased_runs:
             yield f"What the erased runs ({count}) held, or that no copy of them is left elsewhere."
+            if findings.unwiped:
+                yield (
+                    "That the erased bytes are gone from the log's files: an erasure is "
+                    f"unfinished. `playhead erase {findings.erased[-1]}` finishes it."
+                )
 
     def _beyond_checkpoints(self) -> Iterator[str]:
         covered = 0 if self.findings.problems else self.findings.covered
@@ -179,8 +186,8 @@ class _Claims:
             )
         if not covered:
             yield (
-                "That the key's holder did not rewrite it. Only a checkpoint kept elsewhere shows "
-                "that: pass --checkpoint."
+                "That the key's holder did not rewrite it. That takes --checkpoint, with one that "
+                "was kept elsewhere, covers its entries and agrees with them."
             )
         elif rest := self.findings.entries - covered:
             yield f"That the key's holder did not rewrite the entries that none covers ({rest})."

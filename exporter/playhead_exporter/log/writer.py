@@ -51,6 +51,7 @@ class Writer:
         self.folder = Path(os.path.realpath(os.path.expanduser(folder)))
         self._key_source, self._checkpoints = signing_key, checkpoints
         self._tip: Tip | None = None
+        self._left_behind: list[Path] = []
         explicit = explicit_key(signing_key)
         if checkpoints:
             prepare_folder(checkpoints)
@@ -85,10 +86,10 @@ class Writer:
                 if not self._file.exists() or connections.open_at_fork(self._file):
                     self._file = database_for(self.folder, self._key)
                 try:
-                    tip = self._commit(drafts, origin)
+                    tip = self._commit(self._not_erased_before(drafts), origin)
                 except _KeyLost:
                     self._move_to_sibling()
-                    tip = self._commit(drafts, origin)
+                    tip = self._commit(self._not_erased_before(drafts), origin)
                 if self._keeper:
                     self._keeper.offer(tip.note)
 
@@ -152,7 +153,18 @@ class Writer:
             raise _KeyLost
         self._key = private
 
+    def _not_erased_before(self, drafts: list[_Draft]) -> list[_Draft]:
+        """A run that began in another database may have been erased there."""
+        for file in self._left_behind:
+            if file != self._file and file.exists() and not connections.open_at_fork(file):
+                with store.snapshot(file) as database:
+                    runs = [store.find_run(database, x) for x in {x.run_id for x in drafts}]
+                erased = {run.id for run in runs if run and run.row.status == "erased"}
+                drafts = [draft for draft in drafts if draft.run_id not in erased]
+        return drafts
+
     def _move_to_sibling(self) -> None:
+        self._left_behind.append(self._file)
         self._file = database_for(self.folder, self._key)
         _logger.warning(
             "The log %s was rotated to a key that this process lacks, so its runs go to the "

@@ -75,7 +75,7 @@ class Audit:
 
     def not_proven(self) -> Iterator[str]:
         if self.executions is None:
-            yield "That the code does the same again. Pass --replay to execute it."
+            yield "That the code does the same again. --replay checks that, for a trusted signer."
         elif left := len(self.executions) - self.count("equal"):
             yield f"That the code does the same again in {_runs(left)}."
         if any(each.unchecked for each in self.executions or ()):
@@ -83,7 +83,7 @@ class Audit:
         if self.count("equal"):
             yield "That a model or a tool would give the recorded answer again: each was stubbed."
         if self.links is None:
-            yield "That each action follows from what a model asked for. Pass --links to check it."
+            yield "That each action follows from what a model asked for. --links checks that."
         elif not any(each.checked for each in self.links.values()):
             yield "That any action follows from what a model asked for: no link could be checked."
         elif any(each.unchecked or each.plain for each in self.links.values()):
@@ -105,6 +105,9 @@ def audit(
     linked: dict[str, Links] = {}
     executions, unread = [], []
     for run in _signed_runs(report, refs, trust):
+        if isinstance(run, str):
+            unread.append(run)
+            continue
         # The file is read a second time here, and may have been swapped since.
         if run.signer not in report.signers:
             raise signed_log.Tampered(f"{report.target} changed while it was verified. Try again.")
@@ -131,7 +134,8 @@ def _runs(count: int) -> str:
 
 def _signed_runs(
     report: signed_log.Report, refs: Sequence[str], trust: signed_log.Trust
-) -> Iterator[signed_log.SignedRun]:
+) -> Iterator[signed_log.SignedRun | str]:
+    """Each run, or why it cannot be read."""
     target = Path(report.target)
     if report.kind == "bundle":
         run = signed_log.read_bundle(target, trust=trust)
@@ -142,11 +146,17 @@ def _signed_runs(
         return
     with signed_log.Log.open(target) as log:
         if refs:
-            ids = list(dict.fromkeys(log.resolve(ref.lower()) for ref in refs))
+            ids = [log.resolve(ref.lower()) for ref in refs]
         else:
             listed = log.runs(None)
             ids = [run.id for run in reversed(listed) if run.status != "erased"]
-        yield from map(log.read, ids)
+        for run_id in dict.fromkeys(ids):
+            try:
+                yield log.read(run_id)
+            except signed_log.Tampered:
+                raise
+            except PlayheadError as error:
+                yield str(error)
 
 
 def execute_again(recording: Recording, command: Sequence[str], stdout: int) -> Execution:

@@ -147,7 +147,8 @@ class _Waiting:
     def _admit(self, run: Execution) -> None:
         """Open what had been asked by then: the latest reply, and its first request, on top."""
         start = self._arrived
-        self._arrived = bisect(self._all, started(run.node), lo=start, key=_asked_at)
+        now: float = started(run.node)
+        self._arrived = bisect(self._all, now, lo=start, key=_asked_at)
         arrivals = reversed(self._all[start : self._arrived])
         for request in sorted(arrivals, key=_asked_at):
             shape = tuple(sorted(as_object(request.arguments)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -48,7 +49,7 @@ def erase(
         print_table(chosen if dry_run else chosen[:_MOST_LISTED])
     if chosen and not (dry_run or yes):
         _confirm(f"Erase {counted(len(chosen), 'run')} for good?")
-    erased = [] if dry_run else upkeep.erase(log, [run.id for run in chosen])
+    erased = [] if dry_run else _erase(log, [run.id for run in chosen])
     if as_json:
         listed = [run_as_json(run) for run in chosen]
         terminal.print_json({"dry_run": dry_run, "runs": listed, "erased": erased})
@@ -58,6 +59,17 @@ def erase(
         print(f"Would erase {counted(len(chosen), 'run')}. Nothing was changed.")
     else:
         print(f"Erased {counted(len(erased), 'run')}.")
+
+
+def _erase(log: Path | None, run_ids: list[str]) -> list[str]:
+    try:
+        # Linked runs are listed last and go first: once a tag is erased, it leads to none of them.
+        return upkeep.erase(log, run_ids[::-1])[::-1]
+    except KeyboardInterrupt:
+        raise PlayheadError(
+            "Interrupted: some of the runs, or their bytes, may be left. To finish, erase them "
+            "again by id, tag or age. `last` may now be another run."
+        ) from None
 
 
 def _confirm(question: str) -> None:

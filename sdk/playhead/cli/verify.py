@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
@@ -20,11 +19,13 @@ from playhead.envelope.difference import printable
 from playhead.runtime.places import log_path
 from playhead.runtime.recording import current_settings
 from playhead.runtime.settings import current_folder
+from playhead.runtime.sources import names_a_run
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Report, Step
 
 _MOST_RUNS_NAMED = 10
+_STDERR = 2
 
 
 def verify(
@@ -63,13 +64,18 @@ def verify(
         raise PlayheadError("A command is run only with --replay. Add that, or leave it out.")
     if run and not (replay or links):
         raise PlayheadError("--run limits --replay and --links. Add one, or leave it out.")
+    if target and not target.exists() and names_a_run(str(target)):
+        raise PlayheadError(
+            f"`verify` takes a log or a bundle, and there is none at {target}. Leave that out to "
+            f"verify the whole log. `--run {target}` limits --replay and --links to one run."
+        )
     report = signed_log.verify(
         target or log_path(log), key or (), checkpoints=checkpoint or (), signing_key=own
     )
     found = Audit()
     signed = report.intact and report.trusted
     if signed and (replay or links):
-        execute = partial(execute_again, command=command, stdout=sys.stderr.fileno())
+        execute = partial(execute_again, command=command, stdout=_STDERR)
         trust = signed_log.trust_in(key or (), current_folder(), own)
         found = audit(
             report, run or (), trust=trust, links=links, execute=execute if replay else None
@@ -150,6 +156,8 @@ def _details(found: Audit) -> Iterator[str]:
             yield f"Replay of run {each.run_id[:12]}:"
             yield from (f"  {line}" for line in each.detail.splitlines())
             yield from (f"  Unchecked: {value}" for value in each.unchecked)
+    if found.count("diverged"):
+        yield "Any options named above are for `playhead replay RUN`, not for `verify`."
 
 
 def _claims(report: Report) -> Iterator[str]:

@@ -81,11 +81,15 @@ class Tag:
         value = values.plain(run.tags[self._name])
         if not isinstance(value, str):
             return self._value in (json.dumps(value), str(value))
-        if value != self._value and (redacted := PSEUDONYM.fullmatch(value)):
-            if self._pseudonym is None:
-                raise PlayheadError(
-                    f"The tag {self._name} of run {run.id[:12]} is a pseudonym, which cannot be "
-                    "compared without its key. Set PLAYHEAD_PSEUDONYM_KEY."
-                )
-            return value == self._pseudonym(redacted["rule"], self._value)
-        return value == self._value
+        if value == self._value or not (redacted := list(PSEUDONYM.finditer(value))):
+            return value == self._value
+        plain = PSEUDONYM.split(value)[:: PSEUDONYM.groups + 1]
+        if not (parts := re.fullmatch("(.+?)".join(map(re.escape, plain)), self._value, re.DOTALL)):
+            return False
+        if (pseudonym := self._pseudonym) is None:
+            raise PlayheadError(
+                f"The tag {self._name} of run {run.id[:12]} holds a pseudonym, which cannot be "
+                "compared without its key. Set PLAYHEAD_PSEUDONYM_KEY."
+            )
+        pairs = zip(redacted, parts.groups(), strict=True)
+        return all(each[0] == pseudonym(each["rule"], part) for each, part in pairs)

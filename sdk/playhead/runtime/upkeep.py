@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from playhead.runtime.places import log_path
 from playhead.runtime.recording import current_settings
 from playhead.runtime.settings import current_folder
 from playhead_exporter import log as signed_log
+from playhead_exporter.errors import PlayheadError
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,15 @@ def keys_of(log: Path | None) -> Keys:
     if not (ready := signed_log.readiness(folder, own)).exists and ready.key:
         return Keys((ready.key,))
     heads = signed_log.Log.open(folder).heads()
-    keys = tuple(dict.fromkeys(head.key for head in heads))
+    untrusted = (
+        head.key
+        for head in heads
+        if not signed_log.is_trusted(head.key, current_folder(), own, earlier=head.retired_keys)
+    )
     return Keys(
-        keys,
+        tuple(dict.fromkeys(head.key for head in heads)),
         tuple(dict.fromkeys(key for head in heads for key in head.retired_keys)),
-        tuple(key for key in keys if not signed_log.is_trusted(key, current_folder(), own)),
+        tuple(dict.fromkeys(untrusted)),
     )
 
 
@@ -49,5 +55,9 @@ def _keep_checkpoints(log: Path) -> None:
     settings = current_settings()
     # The folder is that of the settings' log. Another log's checkpoint would fail that one.
     if settings.checkpoints and log.resolve() == settings.log.resolve():
-        for head in signed_log.Log.open(log).heads():
-            signed_log.keep_checkpoint(settings.checkpoints, head.checkpoint)
+        try:
+            for head in signed_log.Log.open(log).heads():
+                signed_log.keep_checkpoint(settings.checkpoints, head.checkpoint)
+        except PlayheadError as error:
+            # The change is made, and its report must still be printed.
+            warnings.warn(f"No checkpoint of this change was kept. {error}", stacklevel=1)

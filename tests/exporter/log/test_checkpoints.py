@@ -94,9 +94,11 @@ def test_a_bundle_is_compared_where_its_proofs_reach_and_refused_where_not(folde
         report = verify("run", checkpoints=[kept])
         assert (report.intact, report.covered) == (True, covered)
         assert failed_steps(verify("other", checkpoints=[kept])) == {"checkpoint"}
-    for kept in "kept/5", "kept/7":
+    assert "more could not be compared" in report.steps[-1].detail
+    for kept in ["kept/5"], ["kept/7"], ["kept/2", "kept/7"]:
         with pytest.raises(PlayheadError, match="verify the log itself"):
-            verify("run", checkpoints=[kept])
+            verify("run", checkpoints=kept)
+    assert not verify("other", checkpoints=["kept/2", "kept/7"]).intact
     interleaved_log(Path("unrelated"))
     assert not verify("run", checkpoints=[keep("unrelated", "strange")]).intact
 

@@ -6,7 +6,16 @@ import pytest
 
 import playhead_semconv as semconv
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import Erased, Log, Tampered, erase, erasing, verify, write_bundle
+from playhead_exporter.log import (
+    Erased,
+    Log,
+    Tampered,
+    erase,
+    erasing,
+    rotate,
+    verify,
+    write_bundle,
+)
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import (
     contents,
@@ -133,7 +142,9 @@ def test_a_reader_that_keeps_old_pages_is_reported_and_the_next_erase_finishes(f
     monkeypatch.setattr(erasing, "_READER_SECONDS", 0)
     with Log.open(folder).checked(run_id(2)), pytest.raises(PlayheadError, match="may still be"):
         erase(folder, [run_id(1)])
+    assert f"`playhead erase {run_id(1)}` finishes" in " ".join(verify(folder).not_proven)
     assert erase(folder, []) == []
+    assert "unfinished" not in " ".join(verify(folder).not_proven)
     assert found_in(folder, traces) == set()
     assert contents(folder).keys() == {".gitignore", "log.db", "log.lock"}
 
@@ -145,3 +156,25 @@ def test_runs_in_a_sibling_whose_key_is_lost_are_named_and_the_rest_erased(folde
     with pytest.raises(PlayheadError, match=r"1 of the runs are erased.*in log\.db.*delete that"):
         erase(folder, [run_id(1), run_id(5)])
     assert verify(folder).erased == (run_id(5),)
+
+
+@pytest.mark.parametrize("moved_first", [False, True])
+def test_a_writer_that_moved_to_a_sibling_does_not_bring_an_erased_run_back(folder, moved_first):
+    writer = Writer(folder)
+    writer.append(whole_run(1)[:2])
+    rotate(folder, to="new.pem")
+    if moved_first:
+        writer.append(whole_run(2))
+    erase(folder, [run_id(1)], signing_key="new.pem")
+    writer.append([*whole_run(1)[2:], *whole_run(3)])
+    listed = [(run.id, run.status) for run in Log.open(folder).runs()]
+    assert [status for id, status in listed if id == run_id(1)] == ["erased"]
+    assert (run_id(3), "ok") in listed
+
+
+def test_a_copy_from_before_an_erasure_does_not_pass_for_a_sibling(folder):
+    interleaved_log(folder)
+    before = (folder / "log.db").read_bytes()
+    erase(folder, [run_id(1)])
+    (folder / "log-2.db").write_bytes(before)
+    assert failed_steps(verify(folder)) == {"index"}

@@ -120,3 +120,12 @@ def test_keys_and_log_are_their_owners_alone_unless_the_folder_is_for_a_group(fo
     assert {mode(folder), mode(keys)} == {0o700}
     assert set(map(mode, [*keys.iterdir(), *folder.glob("log*")])) == {0o600}
     assert set(map(mode, shared.glob("log*"))) == {0o640}
+
+
+def test_a_key_file_that_gives_no_key_is_named(folder):
+    interleaved_log(folder)
+    Path("empty").touch()
+    with pytest.raises(PlayheadError, match="empty holds no key"):
+        verify(folder, ["empty"])
+    with pytest.raises(PlayheadError, match="Cannot read the new key"):
+        rotate(folder, to=".")
