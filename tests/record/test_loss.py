@@ -137,6 +137,21 @@ def test_a_full_disk_does_not_stop_the_agent_and_is_reported():
     assert verify(".playhead").intact
 
 
+def test_nodes_outwait_a_writer_that_holds_the_lock(log, monkeypatch):
+    from playhead.record import log_sink
+    from playhead_exporter.log import locking
+
+    monkeypatch.setattr(locking, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(log_sink, "_MOST_TRIES", 0)
+    with locking.writers_lock(log):
+        with playhead.run("during") as run:
+            echo("kept")
+        assert not playhead.flush()
+    assert playhead.flush()
+    recording = playhead.load(run.id)
+    assert (recording.gaps, recording.nodes[1].output) == ((), "kept")
+
+
 def test_a_large_image_is_stored_once_through_ten_turns_and_replays(log, server):
     image = "data:image/png;base64," + base64.b64encode(os.urandom(20 << 20)).decode()
     report = os.urandom(3 << 20).hex()

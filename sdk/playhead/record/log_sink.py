@@ -10,7 +10,7 @@ import queue
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from time import monotonic
+from time import monotonic, thread_time
 
 from playhead.boundary.lanes import running_loop
 from playhead.boundary.logged import warn_once
@@ -22,11 +22,12 @@ from playhead.record.sink import Sink, Unfinished
 from playhead.record.spans import to_span
 from playhead_exporter import SigningSpanExporter
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import Gap
+from playhead_exporter.log import Busy, Gap
 
 _GATHER_SECONDS = 0.1
 _RETRY_SECONDS = 1.0
 _MOST_TRIES = 5
+_REST_PER_WORK = 10
 _MOST_QUEUED_BYTES = 512 << 20
 _BYTES_PER_NODE = 2_000
 _MOST_GAPS = 10_000
@@ -136,6 +137,7 @@ class _Writer:
         self._gaps: dict[str, str] = {}
         self._waiting: list[tuple[Callable[[bool], None], bool]] = []
         self._failing_since: float | None = None
+        self._resting_until = 0.0
         self._lost = False
 
     def opened(self, node: Unfinished) -> None:
@@ -215,18 +217,20 @@ class _Writer:
     def _commit(self) -> None:
         with self._committing:
             with self._lock:
-                unfinished, self._open = self._open, {}
-                nodes, self._nodes = self._nodes, []
                 waiting, self._waiting = self._waiting, []
-            succeeded = self._write(list(unfinished.values()), nodes)
-            if any(is_flush for _, is_flush in waiting):
+            flushed = any(is_flush for _, is_flush in waiting)
+            succeeded = (flushed or monotonic() >= self._resting_until) and self._write()
+            if flushed:
                 succeeded, self._lost = succeeded and not self._lost, False
             self.slow = False
         for report, _ in waiting:
             report(succeeded)
 
-    def _write(self, unfinished: list[Unfinished], nodes: list[tuple[str, Node, int]]) -> bool:
-        spans = []
+    def _write(self) -> bool:
+        with self._lock:
+            unfinished, self._open = list(self._open.values()), {}
+            nodes, self._nodes = self._nodes, []
+        spans, began = [], thread_time()
         entries: list[tuple[str, Node | Unfinished]] = [(each.run_id, each) for each in unfinished]
         for run_id, entry in [*entries, *(item[:2] for item in nodes)]:
             try:
@@ -240,10 +244,14 @@ class _Writer:
             if spans or gaps:
                 self._sink.exporter.write(spans, [Gap(*gap) for gap in gaps.items()])
         except Exception as error:
+            if isinstance(error, Busy):
+                # Each try encodes the whole queue, which the end of every run must not pay for.
+                rest = max(_RETRY_SECONDS, _REST_PER_WORK * (thread_time() - began))
+                self._resting_until = monotonic() + rest
             self._failed(error, unfinished, nodes)
             return False
         with self._lock:
-            self._failing_since = None
+            self._failing_since, self._resting_until = None, 0.0
             self._bytes -= sum(size for _, _, size in nodes)
             for run_id in gaps:
                 self._gaps.pop(run_id, None)
@@ -252,13 +260,17 @@ class _Writer:
     def _failed(
         self, error: Exception, unfinished: list[Unfinished], nodes: list[tuple[str, Node, int]]
     ) -> None:
-        """Try again for a while, and then keep only the fact that these nodes are lost."""
+        """Try again for a while, and then keep only the fact that these nodes are lost.
+
+        An erasure may hold the lock for long, so only the size of the queue limits that wait.
+        """
         cause = str(error) if isinstance(error, PlayheadError | OSError) else type(error).__name__
         warn_once(f"the log {self._sink.exporter.path} cannot be written: {cause}", error)
         with self._lock:
-            if self._failing_since is None:
+            if self._failing_since is None or isinstance(error, Busy):
                 self._failing_since = monotonic()
-            if monotonic() - self._failing_since < _MOST_TRIES * _RETRY_SECONDS:
+            in_time = monotonic() - self._failing_since < _MOST_TRIES * _RETRY_SECONDS
+            if in_time or isinstance(error, Busy):
                 ended = {node.id for _, node, _ in self._nodes}
                 self._open = {
                     each.id: each for each in unfinished if each.id not in ended
