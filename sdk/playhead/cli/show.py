@@ -85,6 +85,9 @@ def describe(recording: Recording, nodes: list[Node] | None = None) -> dict[str,
         "gaps": recording.gaps,
         "signer": recording.signer,
         "trusted": recording.trusted,
+        "foreign": recording.foreign,
+        "redacted": recording.redacted_on_receipt,
+        "without_content": [node.selector for node in recording.withheld],
         "nodes": [_node(node, selectors) for node in nodes or recording.nodes],
     }
 

@@ -11,6 +11,7 @@ from rich.text import Text
 import playhead_semconv as semconv
 from playhead.analysis.conversation import reasoning
 from playhead.cli import terminal
+from playhead.dialects.fields import as_objects, at
 from playhead.envelope import values
 from playhead.envelope.difference import printable
 from playhead.envelope.node import Node
@@ -43,6 +44,9 @@ def lines(recording: Recording) -> Iterator[Text]:
         "tags": _brief(recording.tags) if recording.tags else None,
         "linked to": recording.link,
         "gap": "; ".join(recording.gaps),
+        "recorded by": "other instrumentation, so it has no digest" if recording.foreign else None,
+        "redacted by playhead collect:": ", ".join(recording.redacted_on_receipt),
+        "shipped without content:": _without_content(recording),
     }
     for name, value in facts.items():
         if value:
@@ -53,7 +57,7 @@ def lines(recording: Recording) -> Iterator[Text]:
         node, branch, indent = pending.pop()
         children = recording.children(node)
         yield Text.assemble((branch, "dim"), _headline(node))
-        for mark, detail, style in _details(node):
+        for mark, detail, style in _details(node, recording.foreign):
             gutter = indent + ("│ " if children else "  ")
             yield Text.assemble((f"{gutter}{mark} ", "dim"), (printable(detail[:_LONGEST]), style))
         for child in reversed(children):
@@ -61,6 +65,12 @@ def lines(recording: Recording) -> Iterator[Text]:
             pending.append(
                 (child, indent + ("└─ " if last else "├─ "), indent + ("   " if last else "│  "))
             )
+
+
+def _without_content(recording: Recording) -> str:
+    reasons = {node.attributes[semconv.CONTENT_WITHHELD] for node in recording.withheld}
+    remedy = "too large" if reasons == {"size"} else "PLAYHEAD_EXPORT_CONTENT=true sends it"
+    return f"{terminal.counted(len(recording.withheld), 'node')} ({remedy})" if reasons else ""
 
 
 def plain_output(node: Node) -> Any:
@@ -87,6 +97,7 @@ def _headline(node: Node) -> Text:
         {"open": "unfinished", "cancelled": "cancelled"}.get(node.state, ""),
         "partial" if node.partial else "",
         "late" if node.late else "",
+        *(f"cut: {name}" for name in node.cut),
     ]
     return Text.assemble(
         (printable(node.title), f"bold {_KIND_STYLES.get(node.kind, '')}".strip()),
@@ -95,8 +106,13 @@ def _headline(node: Node) -> Text:
     )
 
 
-def _details(node: Node) -> Iterator[tuple[str, str, str]]:
+def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
     said = content(node) if node.shape == "exchange" else {}
+    if foreign and node.kind == "llm":
+        said = {
+            semconv.GEN_AI_INPUT_MESSAGES: as_objects(at(node.input_data, "messages")),
+            semconv.GEN_AI_OUTPUT_MESSAGES: as_objects(at(node.output_data, "messages")),
+        }
     if prompt := said.get(semconv.GEN_AI_INPUT_MESSAGES):
         yield "→", _message(prompt[-1]), ""
     elif node.shape == "exchange":

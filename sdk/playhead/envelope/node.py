@@ -22,6 +22,8 @@ KINDS: tuple[Kind, ...] = ("agent", "step", "llm", "tool", "retrieval", "http", 
 EXECUTING_KINDS = frozenset({"agent", "step"})
 GENERATOR_SHAPES = frozenset({"generator", "async_generator"})
 
+FOREIGN_CUT, FOREIGN_KEPT = "playhead.foreign.cut", "playhead.foreign.kept"
+
 UNFINISHED_UPLOAD = "[upload not finished]"
 """Stands for a streamed request body that the client never sent to its end."""
 
@@ -171,6 +173,12 @@ class Node:
         if self.attributes.get(semconv.NODE_CONTROL_FLOW):
             return False
         return self.state in ("raised", "cancelled") or status >= 400
+
+    @property
+    def cut(self) -> tuple[str, ...]:
+        """The attributes that break off, in a span of other instrumentation."""
+        stated = self.attributes.get(FOREIGN_CUT)
+        return tuple(map(str, stated)) if isinstance(stated, list | tuple) else ()
 
     @property
     def title(self) -> str:

@@ -15,6 +15,9 @@ from playhead.envelope.selectors import Selector, with_selectors
 
 Status = Literal["ok", "error", "incomplete"]
 
+FOREIGN_ROOT = "trace"
+"""The form of the root, in a run that other instrumentation recorded."""
+
 
 @dataclass(frozen=True, repr=False)
 class Recording:
@@ -86,6 +89,23 @@ class Recording:
     def trusted(self) -> bool:
         """Whether the stored command or entry point may be run."""
         return self.root.trusted
+
+    @property
+    def foreign(self) -> bool:
+        """Whether other instrumentation recorded it. Such a run has no digest."""
+        return self.root.attributes.get(semconv.RUN_ROOT) == FOREIGN_ROOT
+
+    @cached_property
+    def withheld(self) -> tuple[Node, ...]:
+        """The nodes that were shipped with their metadata alone."""
+        return tuple(node for node in self.nodes if semconv.CONTENT_WITHHELD in node.attributes)
+
+    @cached_property
+    def redacted_on_receipt(self) -> tuple[str, ...]:
+        """The rules in force when `playhead collect` changed a span of this run, if it did."""
+        stated = (node.attributes.get("playhead.redacted") for node in self.nodes)
+        lists = (each for each in stated if isinstance(each, list | tuple))
+        return tuple(dict.fromkeys(str(rule) for each in lists for rule in each))
 
     @cached_property
     def unfinished(self) -> tuple[Node, ...]:

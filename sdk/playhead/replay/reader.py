@@ -27,11 +27,18 @@ def read_run(
     signer: str | None = None,
     trusted: bool = False,
 ) -> Recording:
-    """The spans may come in any order, and a node's opening entries may be among them."""
+    """The spans may come in any order, and a node's opening entries may be among them.
+
+    Other people's spans are the run if there are no others, and are left out otherwise.
+    """
     nodes: dict[str, Node] = {}
-    for span in filter(spans.is_node, run_spans):
+    others: list[SpanData] = []
+    for span in run_spans:
+        if not spans.is_node(span):
+            others.append(span)
+            continue
         try:
-            node = spans.from_span(span, trusted=trusted)
+            node = _node(span, trusted)
             wellformed.check(node)
         except ValueError as error:
             raise BadRecording(
@@ -41,15 +48,50 @@ def read_run(
         if node.id not in nodes or _progress(node) >= _progress(nodes[node.id]):
             nodes[node.id] = node
     gaps = tuple(gaps)
+    if others and not nodes:
+        from playhead.replay.foreign.trace import read_trace
+
+        return read_trace(run_id, others, gaps, signer)
     if not nodes and not gaps:
         raise BadRecording(
-            f"Run {run_id} has no spans that Playhead recorded, so it has no nodes. Record it with "
-            "playhead.init() or `playhead record`."
+            f"Run {run_id} has no spans. Record it with playhead.init() or `playhead record`."
         )
     recording = Recording.of(run_id, _as_tree(run_id, nodes), gaps, signer)
-    if signer is None:
+    if recording.redacted_on_receipt and not (recording.gaps or recording.foreign):
+        recording = replace(recording, gaps=("`playhead collect` redacted some of its content",))
+    if signer is None and not recording.withheld:
         _check_digest(recording)
     return recording
+
+
+def _node(span: SpanData, trusted: bool) -> Node:
+    """A span that was shipped without content is a node without any, which keeps the marker."""
+    if (reason := span.attributes.get(semconv.CONTENT_WITHHELD)) is None:
+        return spans.from_span(span, trusted=trusted)
+    stated = {**span.attributes, semconv.INPUT: "{}"}
+    del stated[semconv.CONTENT_WITHHELD]
+    node = spans.from_span(replace(span, attributes=stated, events=()), trusted=trusted)
+    error = node.error_data
+    if error is None and node.state == "raised":
+        error = {"type": str(stated.get(semconv.ERROR_TYPE, "Exception")), "message": ""}
+    marked = {**node.attributes, semconv.CONTENT_WITHHELD: reason}
+    return replace(node, attributes=marked, error_data=error)
+
+
+def require_content(recording: Recording) -> None:
+    """Raise unless every node has its payloads, as a replay needs."""
+    for node in recording.withheld:
+        if node.attributes[semconv.CONTENT_WITHHELD] == "size":
+            raise BadRecording(
+                f"Run {recording.id} cannot be replayed: {node.title} was shipped without its "
+                "content, since the receiver refused it as too large. Raise the receiver's limit, "
+                "or export the run from its log."
+            )
+        raise BadRecording(
+            f"Run {recording.id} cannot be replayed: its spans were shipped without prompts, "
+            "arguments and results. Set PLAYHEAD_EXPORT_CONTENT=true where it is recorded, or "
+            "export the run from its log."
+        )
 
 
 def _progress(node: Node) -> tuple[bool, bool]:

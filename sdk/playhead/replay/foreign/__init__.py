@@ -1,0 +1,1 @@
+"""Spans of other instrumentation: read as a recording, and served as stubs."""

@@ -1,0 +1,61 @@
+"""What a convention provides, and the one form into which it reads a span."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from playhead.dialects.fields import Object
+from playhead.envelope.node import Kind
+from playhead.replay.foreign.span import Span
+
+SETTINGS = {
+    "temperature": "gen_ai.request.temperature",
+    "top_p": "gen_ai.request.top_p",
+    "top_k": "gen_ai.request.top_k",
+    "max_tokens": "gen_ai.request.max_tokens",
+    "seed": "gen_ai.request.seed",
+    "frequency_penalty": "gen_ai.request.frequency_penalty",
+    "presence_penalty": "gen_ai.request.presence_penalty",
+    "stop": "gen_ai.request.stop_sequences",
+    "n": "gen_ai.request.choice.count",
+}
+"""The parameters that mean the same in every dialect."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a span kept. Whatever it did not keep is left out.
+
+    A model call's `input` has `model`, `instructions`, `messages`, `tools` and `parameters`, and
+    its `output` has `messages`, `embeddings` and the provider's own `response`. Messages and tools
+    are in the form of the GenAI conventions. Any other call has `value` in each.
+    """
+
+    kind: Kind | None = None
+    name: str = ""
+    input: Object = field(default_factory=dict)
+    output: Object = field(default_factory=dict)
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    """Metadata, under the GenAI conventions' names."""
+
+
+@dataclass(frozen=True)
+class Convention:
+    name: str
+    recognises: Callable[[Span], bool]
+    read: Callable[[Span], Reading]
+    capture: str
+    """How to have content recorded, as the start of a sentence."""
+    always_keeps: tuple[str, ...] = ("temperature", "top_p")
+    """The parameters whose absence from a span shows that the request had none."""
+
+
+def kept(**parts: Any) -> Object:
+    return {name: part for name, part in parts.items() if part not in (None, "", [], {})}
+
+
+def value(*candidates: Any) -> Object:
+    """The input or output of a call that is no model call: the first candidate that is there."""
+    return next(({"value": each} for each in candidates if each is not None), {})

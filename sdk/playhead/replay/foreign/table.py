@@ -1,0 +1,24 @@
+"""Every convention, and how a span finds its own."""
+
+from __future__ import annotations
+
+from playhead.envelope.node import Node
+from playhead.replay.foreign import langfuse, openinference, openllmetry, otel_genai, pydantic_ai
+from playhead.replay.foreign.convention import Convention
+from playhead.replay.foreign.span import Span
+
+# Backends and libraries mix them, so all that recognise a span read it. The earlier one wins.
+CONVENTIONS: tuple[Convention, ...] = (
+    langfuse.CONVENTION,
+    openinference.CONVENTION,
+    pydantic_ai.CONVENTION,
+    openllmetry.CONVENTION,
+    otel_genai.CONVENTION,
+)
+
+SCOPE = "otel.scope.name"
+
+
+def convention_of(node: Node) -> Convention:
+    span = Span(node.name, str(node.attributes.get(SCOPE, "")), node.attributes)
+    return next((each for each in CONVENTIONS if each.recognises(span)), CONVENTIONS[-1])
