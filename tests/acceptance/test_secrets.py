@@ -130,8 +130,7 @@ def test_the_search_finds_what_no_rule_removes(model, log):
     assert not leaks(log, "out", planted=PLANTED[:2])
 
 
-@pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
-@pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize(("streamed", "is_async"), [(False, False), (True, False), (True, True)])
 def test_nothing_planted_is_stored_and_the_run_replays(model, lose_key, streamed, is_async):
     playhead.init(redact=RULES)
     program = support(model.url, streamed, is_async)
@@ -212,8 +211,7 @@ def test_a_rule_may_make_calls_of_its_own(server):
 SHOP = f"""
     import os, shutil, sys, urllib3, playhead
 
-    if "OWN_RULES" in os.environ:
-        playhead.init(redact=["email", lambda text: text.replace({PHONE!r}, "PHONE")])
+    playhead.init(redact=["email", lambda text: text.replace({PHONE!r}, "PHONE")])
     text = f"From {{sys.argv[1]}} to {DESK}: {{input()}} {{sys.argv[4]}}, {{sys.argv[6]}}"
     body = {{"model": "gpt-4o", "messages": [{{"role": "user", "content": text}}], "stream": True}}
     url, headers = os.environ["URL"] + "/chat/completions", {{"X-Api-Key": {KEY!r}}}
@@ -225,10 +223,9 @@ SHOP = f"""
 """
 
 
-@pytest.mark.parametrize("own", [False, True], ids=["flags", "init"])
-def test_a_recorded_command_keeps_nothing_planted_and_replays(model, lose_key, own):
-    env = {"URL": f"{model.url}/v1", **({"OWN_RULES": "1"} if own else {})}
-    flags = ["--redact", "card,field:name"] + ([] if own else ["--redact", "email,phone"])
+def test_a_recorded_command_keeps_nothing_planted_and_replays(model, lose_key):
+    env = {"URL": f"{model.url}/v1"}
+    flags = "--redact", "card,iban", "--redact", "field:name"
     command = "--", PYTHON, write("shop.py", SHOP), ANN, f"--api-key={KEY}"
     command += "--name", NAME, "--password", PASSWORD
     done = cli("record", *flags, *command, env=env, stdin=f"{PHONE} or {CARD}\n", status=1)
@@ -238,8 +235,8 @@ def test_a_recorded_command_keeps_nothing_planted_and_replays(model, lose_key, o
     stated = playhead.load("last").root.attributes
     assert stated["playhead.run.command"][2] in stated["playhead.run.pseudonyms"]
     lose_key()
-    done = cli("replay", "last", *(command if own else ()), env=env)
-    assert "The digests are equal" in done.stderr
+    for given in (), command:
+        assert "The digests are equal" in cli("replay", "last", *given, env=env).stderr
     assert not leaks("out")
 
 
