@@ -61,11 +61,17 @@ def places(logs: Logs) -> list[Place]:
     for path in log_paths(logs):
         if signed_log.is_bundle(path):
             found.append(Bundle(path))
-        elif (path.is_dir() and not signed_log.is_log(path) and otlp.is_span_folder(path)) or (path.exists() and not path.is_dir()):
+        elif _holds_spans(path):
             span_files.append(path)
         else:
             found.append(SignedLog(signed_log.Log.open(path)))
     return [*found, SpanFiles(span_files)] if span_files else found
+
+
+def _holds_spans(path: Path) -> bool:
+    if path.is_dir():
+        return not signed_log.is_log(path) and otlp.is_span_folder(path)
+    return path.exists()
 
 
 def from_signed(run: signed_log.SignedRun) -> Recording:

@@ -62,7 +62,8 @@ class SpanFiles:
         return list(islice((x for x in summaries if not failed or x.status != "ok"), limit))
 
     def ids(self, prefix: str) -> list[str]:
-        self._held = found = {}
+        found: dict[str, list[otlp.SpanData]] = {}
+        self._held = found
         for run_id, span in self._stream(prefix):
             if run_id.startswith(prefix):
                 found.setdefault(run_id, []).append(span)
