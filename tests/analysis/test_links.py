@@ -113,6 +113,7 @@ def test_a_result_may_be_serialised_but_not_changed(result, told, same):
     ("result", "told"),
     [
         (object(), "An order"),
+        (True, '{"error": true}'),
         ({"city": "Oslo", "degrees": 4}, "Oslo has 4 degrees"),
         ("postgres://ann:hunter2hunter2@db/shop", "postgres://ann:otherpassword1@db/shop"),
     ],

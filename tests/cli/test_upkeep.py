@@ -114,7 +114,7 @@ def test_keys_prints_what_verify_takes_and_rotation_keeps_old_bundles(log):
     record("ann")
     old = command("keys")[1]
     command("export", "last", "-o", "old.playhead")
-    new = as_json("keys", "rotate")["key"]
+    new = json.loads(command("keys", "--json", "rotate")[1])["key"]
     record("bob")
     assert command("keys", "--all")[1] == f"{new}\n{old}"
     for arguments in (), ("old.playhead",), ("old.playhead", "--key", old), ("--key", old):

@@ -43,6 +43,8 @@ def difference(told: Form, node: Node) -> Mismatch | None:
     if had[0] in ("", []) and told in (None, []):
         return None
     outcome = best(compare(said, each) for said in unwrapped(told) for each in had)
+    if outcome is None and _is_called_an_error(told) and all(compare(told, each) for each in had):
+        return Mismatch((), told, had[0], "the tool returned it, and the prompt calls it an error")
     if outcome and not outcome.doubt and _has_media(told):
         return Mismatch((), told, had[0], "it holds more than text")
     return outcome
@@ -57,6 +59,11 @@ def unwrapped(told: Form, depth: int = 3) -> Iterator[Form]:
         elif (contents := _contents(parsed)) is not None:
             yield from unwrapped(contents[0] if len(contents) == 1 else contents, depth - 1)
     yield told
+
+
+def _is_called_an_error(told: Form) -> bool:
+    parsed = forms.of_text(told) if as_text(told).startswith("{") else told
+    return isinstance(parsed, dict) and list(parsed) == ["error"]
 
 
 def returned(node: Node) -> Iterator[Form]:

@@ -32,6 +32,7 @@ def keys(
     if context.invoked_subcommand:
         if log is not None:
             os.environ["PLAYHEAD_LOG"] = str(log.absolute())
+        context.default_map = {"rotate": {"as_json": as_json}}
         return
     found = upkeep.keys_of(log)
     if as_json:
