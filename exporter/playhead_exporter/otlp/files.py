@@ -1,28 +1,25 @@
-"""Span files. A new source is one module and one row of `_READERS`."""
+"""Span files, and folders of them. A new source is one module and one row in `sources`."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.atomic import replacing
-from playhead_exporter.otlp import json_file, proto_file
+from playhead_exporter.otlp import folders, json_file, proto_file, sources
+from playhead_exporter.otlp.hints import Hint
+from playhead_exporter.otlp.reading import NotSpans, Reading
 from playhead_exporter.otlp.spans import SpanData
+from playhead_exporter.otlp.unpacking import CutOff
 
-# Given the start of a file, the first function says whether the second can read it. A reader
-# raises ValueError with the place and the cause.
-_READERS: dict[
-    str, tuple[Callable[[bytes], bool], Callable[[BinaryIO, str], Iterator[SpanData]]]
-] = {
-    "otlp-proto": (proto_file.recognises, proto_file.read),
-    "otlp-json": (json_file.recognises, json_file.read),
-}
 _WRITERS: dict[str, Callable[[SpanData], bytes]] = {
     "otlp-json": json_file.write,
     "otlp-proto": proto_file.write,
 }
-_HEAD = 64 * 1024
+_ADVICE = (
+    f"Give a bundle, or spans from one of: {', '.join(each.name for each in sources.SOURCES)}. "
+    "`playhead export` writes bundles, otlp-json and otlp-proto."
+)
 
 
 def write_spans(spans: Iterable[SpanData], path: str | os.PathLike[str], format: str) -> None:
@@ -35,47 +32,66 @@ def write_spans(spans: Iterable[SpanData], path: str | os.PathLike[str], format:
 
 
 def is_span_folder(path: str | os.PathLike[str]) -> bool:
-    """Whether a folder has a span file directly in it."""
-    return os.path.isdir(path) and bool(_span_files(Path(path)))
+    """Whether this is a folder with a span file directly in it."""
+    try:
+        return any(map(folders.holds_spans, folders.visible_files(Path(path))))
+    except OSError:
+        return False
 
 
 def read_spans(
     path: str | os.PathLike[str], *, containing: str | None = None
 ) -> Iterator[SpanData]:
-    """Stream the spans of a file or a folder, whose formats are recognised by their content."""
-    for file in _span_files(Path(path)) if os.path.isdir(path) else [path]:
-        yield from _read_file(file)
+    """Stream the spans of a file, or of a folder's files, oldest first.
 
-
-def _span_files(folder: Path) -> list[Path]:
-    found = []
-    for path in sorted(folder.iterdir()):
-        if path.is_file() and not path.name.startswith("."):
-            with open(path, "rb") as file:
-                head = file.read(_HEAD)
-            if any(recognises(head) for recognises, _ in _READERS.values()):
-                found.append(path)
-    return found
-
-
-def _read_file(path: str | os.PathLike[str]) -> Iterator[SpanData]:
+    Formats are recognised by content. `containing` is a run or trace id in hex, or its prefix:
+    batches that cannot hold it may be left out. A cut-off end gives a warning; other damage
+    raises `PlayheadError`.
+    """
+    hint = Hint.of(containing)
     try:
-        with open(path, "rb") as file:
-            head = file.read(_HEAD)
-            file.seek(0)
-            for recognises, read in _READERS.values():
-                if recognises(head):
-                    yield from read(file, os.fspath(path))
-                    return
+        if os.path.isdir(path):
+            yield from _read_folder(Path(path), hint)
+        else:
+            yield from _read_file(Reading(path, hint), alone=True)
+    except NotSpans as error:
+        raise PlayheadError(f"{path} is {error}. {_ADVICE}") from error
     except OSError as error:
         raise PlayheadError(
-            f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions."
+            f"Cannot read {error.filename or path}: {error.strerror or error}. "
+            "Check the path and its permissions."
         ) from error
-    except ValueError as error:
+
+
+def _read_folder(folder: Path, hint: Hint) -> Iterator[SpanData]:
+    files = folders.visible_files(folder)
+    known = set(filter(folders.holds_spans, files))
+    if not known:
+        raise NotSpans("a folder with no span file directly in it")
+    series = set(map(folders.series_of, known))
+    for path in files:
+        # A file that is named like the others but does not start like them may be damaged.
+        expected = folders.series_of(path) in series
+        if path in known or (expected and path.stat().st_size):
+            reading = Reading(path, hint)
+            try:
+                yield from _read_file(reading, alone=False)
+            except NotSpans as error:
+                if path not in known:
+                    reading.warn(f"it is {error}, and was skipped.")
+
+
+def _read_file(reading: Reading, *, alone: bool) -> Iterator[SpanData]:
+    try:
+        yield from reading.spans()
+    except NotSpans:
+        raise
+    except (ValueError, MemoryError) as error:
+        if isinstance(error, CutOff) and (reading.whole or not alone):
+            reading.warn(f"{error} and was skipped.")
+            return
+        cause = "a batch does not fit in memory" if isinstance(error, MemoryError) else error
         raise PlayheadError(
-            f"Cannot read the span file {path}: {error}. Export or copy it again."
+            f"Cannot read the span file {reading.path}: {cause}. Export or copy it again, or "
+            "take that part out."
         ) from error
-    raise PlayheadError(
-        f"{path} is {'not a span file' if head else 'empty'}. Give a bundle, or spans as "
-        f"{' or '.join(_READERS)}; `playhead export` writes these."
-    )

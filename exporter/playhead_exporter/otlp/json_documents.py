@@ -1,81 +1,166 @@
-"""The JSON documents of a text file, whether each has one line or many."""
+"""The JSON documents of a text, whether each has one line or many."""
 
 import codecs
-import io
 import json
-import warnings
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, BinaryIO
 
-from playhead_exporter.log.records import MAX_BODY
 from playhead_exporter.log.text import encoding_of
+from playhead_exporter.otlp.hints import Hint
+from playhead_exporter.otlp.unpacking import CHUNK, CutOff, chunks_of, stream_of
 
-# Escapes make JSON longer than the span that it describes.
-MAX_DOCUMENT = 2 * MAX_BODY
+# Parsed, a value takes about 70 bytes, however short its text is.
+MAX_VALUES = 16_000_000
 
-
-def documents(file: BinaryIO, name: str) -> Iterator[tuple[int, Any]]:
-    """Yield each document with the number of its first line. Raises ValueError."""
-    encoding = encoding_of(file.read(4))
-    file.seek(0)
-    with io.TextIOWrapper(file, encoding, errors="playhead.cut-off") as text:
-        lines = _lines(text)
-        whole = 0
-        for number, line in lines:
-            if not line.strip():
-                continue
-            try:
-                document = _parse(line, number)
-            except json.JSONDecodeError as error:
-                if not whole:
-                    yield number, _parse_rest(line, number, lines)
-                elif any(rest.strip() for _, rest in lines):
-                    raise ValueError(f"line {number} is not JSON ({error.msg})") from error
-                else:
-                    warnings.warn(
-                        f"{name}: line {number} is cut off and was skipped.", stacklevel=4
-                    )
-                return
-            whole += 1
-            yield number, document
+_DECODER = json.JSONDecoder()
+# Files that were joined have a byte-order mark at each joint.
+_SPACE = re.compile("[ \t\r\n\ufeff]*")
+_OPENING_LINE = re.compile(r"[{\[][ \t\r]*\n")
+_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{]')
+# After a crash, a file system may leave zeros where the last write was to go.
+_PADDING = " \t\r\n\0"
 
 
-def _lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(iter(lambda: text.readline(MAX_DOCUMENT + 1), ""), 1):
-        if len(line) > MAX_DOCUMENT:
-            raise ValueError(f"line {number} is longer than {MAX_DOCUMENT >> 20} MiB")
-        yield number, line
+def text_of(head: bytes) -> str:
+    return head.decode(encoding_of(head), "ignore").lstrip(" \t\r\n\ufeff")
 
 
-def _parse(text: str, number: int) -> Any:
+def starts_as_json(head: bytes) -> bool:
+    return text_of(head).startswith(("{", "["))
+
+
+def parse(data: bytes) -> Any:
+    """One whole document. Raises ValueError."""
+    text = data.decode(encoding_of(data))
+    _check_values(text, "it")
     try:
         return json.loads(text)
     except RecursionError:
-        raise ValueError(f"line {number} is nested too deeply") from None
+        raise ValueError("it is nested too deeply") from None
 
 
-def _parse_rest(first: str, number: int, lines: Iterator[tuple[int, str]]) -> Any:
-    text = io.StringIO()
-    text.write(first)
-    for _, line in lines:
-        text.write(line)
-        if text.tell() > MAX_DOCUMENT:
-            raise ValueError(f"its document is longer than {MAX_DOCUMENT >> 20} MiB")
-    try:
-        return _parse(text.getvalue(), number)
-    except json.JSONDecodeError as error:
-        line_number = number + error.lineno - 1
-        raise ValueError(f"line {line_number} is cut off or not JSON ({error.msg})") from error
+class Documents:
+    """Yields each document with the place where it starts. Raises ValueError.
+
+    With `stray`, each document opens on a line of its own, and it is told of the lines between.
+    """
+
+    def __init__(
+        self,
+        head: bytes,
+        stream: BinaryIO,
+        limit: int,
+        hint: Hint,
+        stray: Callable[[str], None] | None = None,
+    ) -> None:
+        if (encoding := encoding_of(head)).startswith("utf-16"):
+            decode = codecs.getincrementaldecoder(encoding)().decode
+            stream = stream_of(decode(chunk).encode() for chunk in chunks_of(stream))
+        self._stream, self._limit, self._hint, self._stray = stream, limit, hint, stray
+        # What was read, in whole lines; how far it was used; and the number of the line there.
+        self._text, self._at, self._line = "", 0, 1
+        self._one_a_line = False
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        while data := self._read_line():
+            if self._hint.rules_out_line(data):
+                yield f"line {self._line}", {}
+                self._line, self._one_a_line = self._line + 1, True
+                continue
+            self._extend(data)
+            if data.isspace():
+                self._pass_blank_lines()
+            while self._pass_space():
+                yield from self._next()
+
+    def _next(self) -> Iterator[tuple[str, Any]]:
+        line = self._line
+        opens = _OPENING_LINE.match(self._text, self._at)
+        if self._stray and not (opens and opens[0][0] == "{"):
+            self._stray(f"line {line}")
+            self._move_to(self._line_end(self._at))
+            return
+        # Else a line that was cut would swallow the next one.
+        may_go_on = bool(opens) or not self._one_a_line
+        while True:
+            try:
+                document, end = _DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                if may_go_on and error.pos >= len(self._text) and self._read_more():
+                    continue
+                raise self._fault(error, may_go_on) from error
+            except RecursionError:
+                raise ValueError(f"line {line} is nested too deeply") from None
+            except ValueError:
+                raise ValueError(f"line {line} has a number of thousands of digits") from None
+            self._move_to(end)
+            self._one_a_line = self._line == line
+            yield f"line {line}", document
+            return
+
+    def _fault(self, error: json.JSONDecodeError, may_go_on: bool) -> ValueError:
+        start = self._line
+        fault = error.pos if may_go_on else self._at
+        line = start + self._text.count("\n", self._at, min(fault, len(self._text) - 1))
+        place = f"line {line}" + (f" (of the document from line {start})" if line > start else "")
+        if self._text[self._line_end(fault) :].strip(_PADDING) or any(
+            chunk.strip(_PADDING.encode()) for chunk in chunks_of(self._stream)
+        ):
+            return ValueError(f"{place} is not JSON ({error.msg})")
+        return CutOff(f"{place} is cut off")
+
+    def _line_end(self, position: int) -> int:
+        return self._text.find("\n", position) + 1 or len(self._text)
+
+    def _read_line(self) -> bytes:
+        data = self._stream.readline(self._limit + 1)
+        if len(data) > self._limit:
+            raise ValueError(f"line {self._line} is longer than {self._limit >> 20} MiB")
+        return data
+
+    def _read_more(self) -> bool:
+        # Doubling keeps the work of all the attempts within twice that of the last.
+        held = len(self._text) - self._at
+        data = self._stream.read(max(min(max(held, CHUNK), self._limit - held), 1))
+        data += self._read_line()
+        if data and held >= self._limit:
+            raise ValueError(
+                f"the document at line {self._line} is longer than {self._limit >> 20} MiB"
+            )
+        self._extend(data)
+        return bool(data)
+
+    def _extend(self, data: bytes) -> None:
+        held = self._text[self._at :]
+        try:
+            # Not final, since a writer that is killed can stop inside a character.
+            text, _ = codecs.utf_8_decode(data, "strict", False)
+        except UnicodeDecodeError as error:
+            line = self._line + held.count("\n") + data.count(b"\n", 0, error.start)
+            if self._stream.read(1) or error.end < len(data.rstrip(_PADDING.encode())):
+                raise ValueError(f"line {line} is not UTF-8") from error
+            text = data[: error.start].decode()
+        self._text, self._at = held + text, 0
+        _check_values(self._text, f"the document at line {self._line}")
+
+    def _pass_blank_lines(self) -> None:
+        peek = self._stream.peek  # type: ignore[attr-defined]
+        while (ahead := peek())[:1].isspace():
+            self._line += self._stream.read(len(ahead) - len(ahead.lstrip())).count(b"\n")
+
+    def _pass_space(self) -> bool:
+        space = _SPACE.match(self._text, self._at)
+        assert space
+        self._move_to(space.end())
+        return self._at < len(self._text)
+
+    def _move_to(self, position: int) -> None:
+        self._line += self._text.count("\n", self._at, position)
+        self._at = position
 
 
-def _drop_cut_character(error: UnicodeError) -> tuple[str, int]:
-    # A writer that is killed can stop inside a character. Bad bytes elsewhere remain errors.
-    if isinstance(error, UnicodeDecodeError) and error.reason in (
-        "unexpected end of data",
-        "truncated data",
-    ):
-        return "", error.end
-    raise error
-
-
-codecs.register_error("playhead.cut-off", _drop_cut_character)
+def _check_values(text: str, what: str) -> None:
+    if len(text) > MAX_VALUES and next(islice(_VALUE.finditer(text), MAX_VALUES, None), None):
+        raise ValueError(f"{what} holds over {MAX_VALUES:,} values")

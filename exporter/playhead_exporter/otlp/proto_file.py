@@ -1,26 +1,35 @@
-"""The Collector's protobuf files: each message follows its length, in four big-endian bytes."""
+"""The Collector's binary files: each message follows its length, in four big-endian bytes.
 
-import warnings
+A message is protobuf or JSON, and may be compressed by itself.
+"""
+
 from collections.abc import Iterator
 from itertools import count
 from typing import BinaryIO
 
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from playhead_exporter.log.records import MAX_BODY
+from playhead_exporter.otlp.hints import Hint
+from playhead_exporter.otlp.json_documents import starts_as_json
 from playhead_exporter.otlp.protobuf import encode_data, from_message
 from playhead_exporter.otlp.spans import SpanData
+from playhead_exporter.otlp.unpacking import CutOff, chunks_of, is_compressed
 
 _RESOURCE_SPANS_TAG = b"\x0a"
 
 
 def recognises(head: bytes) -> bool:
-    size = int.from_bytes(head[:4])
-    if head[4:5] != _RESOURCE_SPANS_TAG or not 0 < size <= MAX_BODY:
-        return False
-    # JSON may start with four blank lines, which would pass for a length and a tag.
-    return bool(head[:4].strip())
+    message = head[4:16]
+    return (
+        0 < int.from_bytes(head[:4]) <= MAX_BODY
+        and (message.startswith((_RESOURCE_SPANS_TAG, b'{"')) or is_compressed(message))
+        # Text may start with blank lines, which would pass for a length and a tag.
+        and not (head[:1].isspace() and (starts_as_json(head) or head[:4].isspace()))
+    )
 
 
 def write(span: SpanData) -> bytes:
@@ -28,22 +37,68 @@ def write(span: SpanData) -> bytes:
     return len(message).to_bytes(4) + message
 
 
-def read(file: BinaryIO, name: str) -> Iterator[SpanData]:
+def messages(stream: BinaryIO, limit: int) -> Iterator[tuple[str, bytes]]:
+    """Yield each message with its place. Raises ValueError."""
+    limit = min(limit, MAX_BODY)
+    after_empty = False
     for number in count(1):
-        length = file.read(4)
+        length = stream.read(4)
         if not length:
             return
         size = int.from_bytes(length)
-        if size > MAX_BODY:
-            raise ValueError(f"message {number} is larger than {MAX_BODY >> 20} MiB")
-        data = file.read(size)
+        if size > limit:
+            raise ValueError(f"message {number} is damaged, or larger than {limit >> 20} MiB")
+        if after_empty and not size:
+            # After a crash, a file system may leave zeros where a write was to go.
+            if any(chunk.strip(b"\0") for chunk in chunks_of(stream)):
+                raise ValueError(f"message {number - 1} is overwritten with zeros")
+            raise CutOff(f"message {number - 1} is cut off")
+        after_empty = not size
+        data = stream.read(size)
         if len(length) < 4 or len(data) < size:
-            if number == 1:
-                raise ValueError("its first message is cut off")
-            warnings.warn(f"{name}: message {number} is cut off and was skipped.", stacklevel=3)
+            raise CutOff(f"message {number} is cut off")
+        yield f"message {number}", data
+
+
+def read(data: bytes, hint: Hint) -> Iterator[SpanData]:
+    """The spans of a protobuf message. One of metrics or logs has none."""
+    try:
+        message = TracesData.FromString(data)
+    except DecodeError as error:
+        if _is_metrics(data) or _is_logs(data):
             return
-        try:
-            message = TracesData.FromString(data)
-        except DecodeError as error:
-            raise ValueError(f"message {number} is not OTLP, or is nested too deeply") from error
-        yield from from_message(message)
+        raise ValueError("it is not OTLP, or is nested too deeply") from error
+    if data and not message.resource_spans:
+        raise ValueError("it is not OTLP")
+    if hint.rules_out_message(data):
+        return
+    spans = list(from_message(message))
+    # The three signals nest alike, and nothing in the file says which one a message holds.
+    if not all(span.start_ns for span in spans) and (_is_metrics(data) or _is_logs(data)):
+        return
+    for span in spans:
+        parent = span.parent_span_id or span.span_id
+        if (len(span.trace_id), len(span.span_id), len(parent)) != (32, 16, 16):
+            raise ValueError(f"the span {span.name[:40]!r} has an id that is empty or damaged")
+        yield span
+
+
+def _is_metrics(data: bytes) -> bool:
+    try:
+        batch = MetricsData.FromString(data).resource_metrics
+    except DecodeError:
+        return False
+    metrics = [each for by in batch for scope in by.scope_metrics for each in scope.metrics]
+    return bool(metrics) and all(each.name and each.WhichOneof("data") for each in metrics)
+
+
+def _is_logs(data: bytes) -> bool:
+    try:
+        batch = LogsData.FromString(data).resource_logs
+    except DecodeError:
+        return False
+    records = [each for by in batch for scope in by.scope_logs for each in scope.log_records]
+    return bool(records) and all(
+        each.time_unix_nano or each.observed_time_unix_nano or each.body.WhichOneof("value")
+        for each in records
+    )

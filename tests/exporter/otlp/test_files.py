@@ -1,31 +1,14 @@
 import json
-from dataclasses import replace
 
 import pytest
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.otlp import (
-    EventData,
-    LinkData,
-    SpanData,
-    json_documents,
     read_spans,
+    unpacking,
     write_spans,
 )
-from tests.exporter.log.making import SHARED
-
-FIRST = SpanData(
-    *("ab" * 16, "cd" * 8, None, "chat \u2028 é", 3, 2**62, 2**62 + 1),
-    attributes={"i": -(2**63), "f": float("inf"), "b": b"\xfb\xff", "n": None, "m": {"a": (True,)}},
-    events=(EventData("note", 5, {"plan": "look"}),),
-    links=(LinkData("12" * 16, "34" * 8, {"why": 0.5}),),
-    status_code=2,
-    status_message="broke",
-    resource={"service.name": "support"},
-    scope_name="scope",
-    scope_version="1",
-)
-SPANS = [FIRST, replace(FIRST, span_id="ef" * 8, parent_span_id="cd" * 8)]
+from tests.exporter.otlp.writers import FIRST, SPANS
 
 
 @pytest.fixture
@@ -69,13 +52,13 @@ def test_a_cut_off_end_gives_the_rest_and_a_warning(file, format, place):
     [
         (b"", "is empty"),
         (b"hello", "not a span file"),
-        (b'{"trace": {"resourceSpans": []}}', "no batch"),
+        (b'{"name": "my-package"}', "JSON, but not a span file"),
         (b'{"resourceSpans": [', "line 1 is cut off"),
         (b'{"resourceSpans": []}\nbroken\n{}', "line 2 is not JSON"),
         (b'{"resourceSpans": [7]}', "OTLP's shape"),
         (b'{"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]}', "traceId '' is not 32 hex"),
         (b'{"resourceSpans": ' + b"[" * 200_000, "nested too deeply"),
-        (b"\0\0\0\2\x0a\xff", "message 1 is not OTLP"),
+        (b"\0\0\0\2\x0a\xff", "message 1, it is not OTLP"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -86,7 +69,7 @@ def test_a_bad_file_is_refused_with_the_cause(file, content, cause):
 
 
 def test_a_line_over_the_limit_is_refused(file, monkeypatch):
-    monkeypatch.setattr(json_documents, "MAX_DOCUMENT", 100)
+    monkeypatch.setattr(unpacking, "MAX_BATCH", 100)
     with pytest.raises(PlayheadError, match="line 1 is longer"):
         list(read_spans(file))
 
@@ -96,19 +79,3 @@ def test_a_failed_write_keeps_the_earlier_file(file):
         write_spans((FIRST if 1 / number else None for number in (1, 0)), file, "otlp-proto")
     assert list(file.parent.iterdir()) == [file]
     assert list(read_spans(file)) == SPANS
-
-
-@pytest.mark.skipif(not SHARED.is_dir(), reason="the sample span files are absent")
-@pytest.mark.parametrize(
-    "name",
-    [
-        "otlp-example-trace.json",
-        "otlp-multi-resource-pretty.json",
-        "python-otlp-json-file.jsonl",
-        "weather/openinference.jsonl",
-        "weather/pydantic-ai.jsonl",
-    ],
-)
-def test_files_of_other_writers_load_with_all_their_spans(name):
-    path = SHARED / "span-files" / name
-    assert len(list(read_spans(path))) == path.read_text("utf-8").count('"startTimeUnixNano"') > 0

@@ -1,0 +1,132 @@
+"""A Langfuse observation in the attributes of the instrumentation that it came from.
+
+Langfuse moves content out of a span's attributes, and its own SDK sends none of the usual ones.
+"""
+
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead_exporter.otlp.sources import fields, retyping
+from playhead_exporter.otlp.sources.fields import Object, get, string
+from playhead_exporter.otlp.sources.retyping import as_text, parsed
+
+_OPERATIONS = {
+    "GENERATION": "chat",
+    "EMBEDDING": "embeddings",
+    "TOOL": "execute_tool",
+    "RETRIEVER": "retrieval",
+    "AGENT": "invoke_agent",
+}
+_CONTENT = {
+    "execute_tool": (semconv.GEN_AI_TOOL_CALL_ARGUMENTS, semconv.GEN_AI_TOOL_CALL_RESULT),
+    "retrieval": ("gen_ai.retrieval.query.text", "gen_ai.retrieval.documents"),
+}
+_PARAMETERS = ("temperature", "top_p", "top_k", "max_tokens", "seed")
+_PENALTIES = ("frequency_penalty", "presence_penalty")
+_OPENINFERENCE = "openinference.span.kind"
+
+
+def attributes(observation: Object, sent: Object) -> Object:
+    """What to add to the attributes that Langfuse kept."""
+    if _OPENINFERENCE in sent:
+        return content(observation, sent)
+    parameters, usage = (
+        _object(get(observation, key)) for key in ("modelParameters", "usageDetails")
+    )
+    usage = usage or _object(observation.get("usage"))
+    operation = _operation(observation, sent)
+    stated = {
+        semconv.GEN_AI_OPERATION_NAME: operation,
+        semconv.GEN_AI_TOOL_NAME: observation.get("name") if operation == "execute_tool" else None,
+        semconv.GEN_AI_REQUEST_MODEL: observation.get("model"),
+        semconv.GEN_AI_USAGE_INPUT_TOKENS: usage.get("input") or None,
+        semconv.GEN_AI_USAGE_OUTPUT_TOKENS: usage.get("output") or None,
+    }
+    for name in _PARAMETERS + _PENALTIES:
+        # Langfuse's OpenAI wrapper writes an infinite max_tokens where the call set none.
+        if parameters.get(name) not in ("inf", "Infinity", float("inf")):
+            stated[f"gen_ai.request.{name}"] = parameters.get(name)
+    known = {key: value for key, value in stated.items() if value is not None}
+    return retyping.with_all_types(fields.plain_attributes(known)) | content(observation, sent)
+
+
+def content(observation: Object, sent: Object) -> Object:
+    """The input and the output, under the names that they were most likely sent by."""
+    given, returned = observation.get("input"), observation.get("output")
+    operation = _operation(observation, sent)
+    if _OPENINFERENCE in sent:
+        stated = {"input.value": given, "output.value": returned}
+    elif "traceloop.entity.name" in sent and observation.get("type") != "GENERATION":
+        stated = {"traceloop.entity.input": given, "traceloop.entity.output": returned}
+    elif operation in _CONTENT:
+        stated = dict(zip(_CONTENT[operation], (given, returned), strict=True))
+    elif operation in ("chat", "text_completion", "generate_content"):
+        stated = {
+            semconv.GEN_AI_INPUT_MESSAGES: _messages(given, "user"),
+            semconv.GEN_AI_OUTPUT_MESSAGES: _messages(returned, "assistant"),
+        }
+        if semconv.GEN_AI_TOOL_DEFINITIONS not in sent:
+            stated[semconv.GEN_AI_TOOL_DEFINITIONS] = _object(given).get("tools")
+    else:
+        stated = {}
+    return {key: as_text(value) for key, value in stated.items() if value is not None}
+
+
+def _operation(observation: Object, sent: Object) -> str | None:
+    named = sent.get(semconv.GEN_AI_OPERATION_NAME)
+    return named if isinstance(named, str) else _OPERATIONS.get(string(observation, "type"))
+
+
+def _object(value: Any) -> Object:
+    return found if isinstance(found := parsed(value), dict) else {}
+
+
+def _messages(stated: Any, role: str) -> Any:
+    """GenAI messages, from those or from OpenAI's. None if the shape is neither."""
+    if stated is None:
+        return None
+    value = parsed(stated)
+    if isinstance(value, dict):
+        value = value.get("messages", [value])
+    if not (isinstance(value, list) and value and all(map(_is_message, value))):
+        is_text = isinstance(stated, str) and not isinstance(value, list)
+        return [{"role": role, "parts": [_text(stated)]}] if is_text else None
+    if all("parts" in message for message in value):
+        return stated if isinstance(parsed(stated), list) else value
+    messages = [{"role": each["role"], "parts": _parts(each)} for each in value]
+    # Serving part of an answer as the whole would be a wrong answer.
+    return None if any(None in each["parts"] for each in messages) else messages
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("role"), str)
+
+
+def _parts(message: Object) -> list[Object | None]:
+    said, calls = message.get("content"), parsed(message.get("tool_calls")) or []
+    if message["role"] == "tool":
+        return [{"type": "tool_call_response", "id": message.get("tool_call_id"), "response": said}]
+    if not isinstance(calls, list) or message.get("function_call") or message.get("audio"):
+        return [None]
+    pieces = said if isinstance(said, list) else [said] if said else []
+    return [*map(_text, pieces), *map(_tool_call, calls)]
+
+
+def _text(piece: Any) -> Object | None:
+    if isinstance(piece, dict) and piece.get("type") == "text":
+        piece = piece.get("text")
+    return {"type": "text", "content": piece} if isinstance(piece, str) else None
+
+
+def _tool_call(call: Any) -> Object | None:
+    call = _object(call)
+    function = _object(call.get("function")) or call
+    if "name" not in function:
+        return None
+    arguments = parsed(function.get("arguments", function.get("args")))
+    return {
+        "type": "tool_call",
+        "id": call.get("id"),
+        "name": function["name"],
+        "arguments": arguments,
+    }
