@@ -10,7 +10,19 @@ from typing import Annotated, Any
 
 import typer
 
-from playhead.cli import checkpoint, doctor, erase, export, keys, record, replay, runs, show, verify
+from playhead.cli import (
+    checkpoint,
+    doctor,
+    erase,
+    export,
+    keys,
+    record,
+    replay,
+    runs,
+    serve,
+    show,
+    verify,
+)
 from playhead.cli.commands import TakesCommand
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, say
 from playhead.record.facts import VERSION
@@ -29,6 +41,7 @@ app.command(context_settings={"allow_interspersed_args": False})(record.record)
 app.command()(runs.runs)
 app.command()(show.show)
 app.command()(replay.replay)
+app.command(cls=TakesCommand)(serve.serve)
 app.command()(export.export)
 app.command(cls=TakesCommand)(verify.verify)
 app.command()(checkpoint.checkpoint)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from playhead.dialects.dialect import AttributeValue, Dialect, Prompt, Reply, Request
 from playhead.dialects.guessing import guess_prompt, guess_reply, guess_stream
 from playhead.dialects.reading import read_prompt, read_reply, read_request
-from playhead.dialects.table import DIALECTS, by_name, recognise
+from playhead.dialects.table import DIALECTS, by_name, recognise, without_base
 from playhead_exporter.lazy import on_first_use
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ __all__ = [
     "read_reply",
     "read_request",
     "recognise",
+    "without_base",
     "write_error",
     "write_reply",
 ]

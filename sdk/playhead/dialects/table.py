@@ -11,6 +11,7 @@ from playhead.dialects import (
     openai_completions,
     openai_embeddings,
     openai_responses,
+    openai_shapes,
 )
 from playhead.dialects.dialect import Dialect
 from playhead.dialects.fields import as_object
@@ -41,6 +42,20 @@ def recognise(method: str, path: str, body: object) -> Dialect | None:
         return None
     path, fields = path.rstrip("/"), as_object(body)
     return next((dialect for dialect in DIALECTS if dialect.matches(path, fields)), None)
+
+
+def without_base(dialect: Dialect, path: str, body: object) -> str:
+    """Return the shortest end of a model call's path that asks for the same thing."""
+    path, fields = path.rstrip("/"), as_object(body)
+
+    def meaning(end: str) -> tuple[object, ...]:
+        # Azure goes by the deployment, whichever model the body names.
+        deployment = openai_shapes.deployment(end)
+        return recognise("POST", end, fields), dialect.settings(end, fields), deployment
+
+    ends = (path[start:] for start in reversed(range(len(path))) if path[start] == "/")
+    wanted = meaning(path)
+    return next((end for end in ends if meaning(end) == wanted), path)
 
 
 def by_name(name: str) -> Dialect | None:

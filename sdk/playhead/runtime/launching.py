@@ -39,6 +39,11 @@ def launch(
         handover.VARIABLE: str(files.folder),
         "PYTHONPATH": path,
     }
+    return run(command, environment, stdout)
+
+
+def run(command: Sequence[str], environment: Mapping[str, str], stdout: int | None = None) -> int:
+    """Run any command, and pass signals on to it. Gives what `launch` does."""
     try:
         process = subprocess.Popen(command, env=environment, stdout=stdout, close_fds=False)
     except OSError as error:

@@ -1,0 +1,133 @@
+"""`playhead serve`."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from playhead.cli import terminal
+from playhead.cli.commands import given_command
+from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Logs, Run
+from playhead.envelope.difference import printable
+from playhead.envelope.recording import Recording
+from playhead.replay.divergence import Divergence
+from playhead.replay.options import Options
+from playhead.runtime.sources import load
+
+if TYPE_CHECKING:
+    from playhead.runtime.serving import ServingReport
+    from playhead.runtime.serving_command import Listening
+
+
+def serve(
+    context: typer.Context,
+    run: Run,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The default is any free one.", show_default=False)
+    ] = 0,
+    host: Annotated[
+        str, typer.Option(help="Off loopback, the URL gets a secret path.")
+    ] = "127.0.0.1",
+    match: Annotated[
+        str,
+        typer.Option(
+            metavar="strict|order",
+            help="With `order`, a request that differs gets the next recorded answer.",
+        ),
+    ] = "strict",
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SELECTOR|PATH", help="Leave this out of the comparison."),
+    ] = None,
+    log: Logs = None,
+    as_json: Annotated[
+        bool,
+        typer.Option("--json", help="Print JSON. The command's output goes to standard error."),
+    ] = False,
+) -> None:
+    """Serve a recording as a model endpoint, for an agent in any language.
+
+    It serves until SIGINT or SIGTERM, or while CMD runs with the base URLs set. The status is 0 if
+    the recorded model calls were made and no others, and otherwise 1. The agent's tools run.
+    """
+    from playhead.runtime import serving_command
+    from playhead_exporter.http_server import Address
+
+    options = Options(match=match, ignore=tuple(ignore or ()), as_flags=True)
+    recording, command, status = load(run, log=log), given_command(context), None
+    said: list[Divergence] = []
+
+    def tell(divergence: Divergence) -> None:
+        said.append(divergence)
+        if not as_json:
+            terminal.say(str(divergence))
+
+    address = Address(host.strip("[]") or "127.0.0.1", port)
+    with serving_command.listening(recording, options, address, tell) as server:
+        if command:
+            terminal.say(_banner(recording, server))
+            stdout = sys.stderr.fileno() if as_json else None
+            status = serving_command.run_command(command, server.variables, stdout)
+        else:
+            serving_command.wait_for_signal(lambda: _announce(recording, server, as_json))
+    report = server.endpoint.report()
+    for divergence in report.divergences[len(said) :]:
+        tell(divergence)
+    # A command may fail where the recorded run failed too.
+    holds = not report.divergences and (not status or recording.status == "error")
+    if as_json:
+        print(json.dumps({"id": recording.id, "holds": holds, **_as_json(report, status)}))
+    else:
+        terminal.say("\n".join(_summary(recording, report, status)))
+    raise typer.Exit(HOLDS if holds else DOES_NOT_HOLD)
+
+
+def _banner(recording: Recording, server: Listening) -> str:
+    name = " ".join(printable(recording.name).split())
+    return f"Serving run {recording.id[:12]} ({name}) at {server.url}"
+
+
+def _announce(recording: Recording, server: Listening, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"id": recording.id, "url": server.url, "variables": server.variables}))
+    else:
+        print(f"# {_banner(recording, server)}")
+        print("# Set these for the agent, and press Ctrl-C here when it has finished.")
+        for name, value in server.variables.items():
+            print(f"export {name}={shlex.quote(value)}")
+    sys.stdout.flush()
+
+
+def _summary(recording: Recording, report: ServingReport, status: int | None) -> Iterator[str]:
+    sources = Counter(source for _, source in report.served)
+    served = ", ".join(f"{count} {source}" for source, count in sources.items()) or "none"
+    yield f"Served run {recording.id[:12]} ({recording.name}). Calls: {served}."
+    if report.divergences:
+        yield f"  Diverged: {', '.join(each.selector for each in report.divergences)}"
+    if report.unused:
+        yield f"  Unused: {', '.join(report.unused)}"
+    for change in report.changes:
+        yield "  Changed: " + change.replace("\n", "\n  ")
+    yield from (f"  Unchecked: {value}" for value in report.unchecked)
+    yield from (f"  Note: {note}" for note in report.notes)
+    if status:
+        ended = f"exited with status {status}" if status > 0 else f"got signal {-status}"
+        yield f"  The command {ended}. The recorded run's status is {recording.status}."
+
+
+def _as_json(report: ServingReport, status: int | None) -> dict[str, Any]:
+    return {
+        "served": [{"selector": name, "source": source} for name, source in report.served],
+        "unused": report.unused,
+        "divergences": [{"message": str(each), **vars(each)} for each in report.divergences],
+        "changes": report.changes,
+        "unchecked": report.unchecked,
+        "notes": report.notes,
+        "exit_status": status,
+    }
