@@ -4,7 +4,7 @@ import pytest
 
 import playhead
 from playhead.boundary.scope import Process
-from playhead.runtime import recording
+from playhead.runtime import backends, recording
 from tests.support.server import Server
 
 _AMBIENT = (
@@ -51,6 +51,7 @@ def config(tmp_path, monkeypatch):
     playhead.flush()
     Process.scope = recording._State.settings = None
     recording._State.sinks.clear()
+    backends._shippers.clear()
 
 
 @pytest.fixture

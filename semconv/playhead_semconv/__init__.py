@@ -34,6 +34,10 @@ HTTP_RESPONSE_HEAD: Final = "playhead.http.response.head"
 RETRIEVAL_VERSION: Final = "playhead.retrieval.version"
 TOOL_SIGNATURE: Final = "playhead.tool.signature"
 
+# A span that has left for a backend or a span file.
+CONTENT_CHECKS: Final = "playhead.content.checks"
+CONTENT_WITHHELD: Final = "playhead.content.withheld"
+
 # The events `playhead.note` and `playhead.check`.
 REMARK_NAME: Final = "playhead.remark.name"
 REMARK_VALUE: Final = "playhead.remark.value"
@@ -72,6 +76,8 @@ GEN_AI_TOOL_DEFINITIONS: Final = "gen_ai.tool.definitions"
 GEN_AI_TOOL_CALL_ARGUMENTS: Final = "gen_ai.tool.call.arguments"
 GEN_AI_TOOL_CALL_RESULT: Final = "gen_ai.tool.call.result"
 GEN_AI_DATA_SOURCE_ID: Final = "gen_ai.data_source.id"
+GEN_AI_RETRIEVAL_QUERY_TEXT: Final = "gen_ai.retrieval.query.text"
+GEN_AI_RETRIEVAL_DOCUMENTS: Final = "gen_ai.retrieval.documents"
 GEN_AI_REQUEST_MODEL: Final = "gen_ai.request.model"
 GEN_AI_REQUEST_TEMPERATURE: Final = "gen_ai.request.temperature"
 GEN_AI_REQUEST_TOP_P: Final = "gen_ai.request.top_p"

@@ -223,4 +223,4 @@ def test_real_spans_hold_what_the_registry_says(spans):
         semconv.RUN_RESUMES,
     }
     rare = {semconv.RUN_GAP, semconv.RUN_STRAYS, semconv.NODE_LATE, semconv.ENTROPY}
-    assert unseen <= rare | of_frameworks
+    assert unseen <= rare | of_frameworks | {semconv.CONTENT_WITHHELD}

@@ -8,8 +8,10 @@ import playhead_semconv as semconv
 from playhead.envelope import values
 from playhead.envelope.node import KINDS, Draws, Mark, Moment, Node, Shape, Source, State
 from playhead.envelope.remarks import Remark, RemarkKind
+from playhead.record import content
 from playhead.record.intake import storable
 from playhead_exporter.otlp import EventData, SpanData, SpanKind, StatusCode
+from playhead_exporter.ship import checks
 
 _PAYLOADS = {
     semconv.INPUT: "input_data",
@@ -39,6 +41,17 @@ _CHOICES = {
 _EVENTS: dict[str, RemarkKind] = {"playhead.note": "note", "playhead.check": "check"}
 
 SCOPE = "playhead"
+
+PAYLOAD_NAMES = (
+    *_PAYLOADS,
+    *(semconv.STREAM, semconv.ENTROPY, semconv.NODE_ORDER, semconv.NODE_MOMENTS),
+    *(semconv.HTTP_RESPONSE_HEAD, semconv.RUN_TAGS, semconv.GEN_AI_OUTPUT_MESSAGES),
+)
+"""The stored attributes that can be long, and that a reader relies on."""
+
+
+class Withheld(ValueError):
+    """The span was sent with its metadata alone."""
 
 
 def to_span(run_id: str, node: Node) -> SpanData:
@@ -84,7 +97,7 @@ def is_node(span: SpanData) -> bool:
 
 def from_span(span: SpanData, *, trusted: bool) -> Node:
     """Raises `ValueError`, naming the attribute, if the span is not as `to_span` makes them."""
-    attributes = dict(span.attributes)
+    attributes = _as_stored(span)
 
     def take(key: str, build: Any, default: str | None = "null") -> Any:
         text = attributes.pop(key, default)
@@ -126,6 +139,21 @@ def from_span(span: SpanData, *, trusted: bool) -> Node:
         trusted=trusted,
         **fields,
     )
+
+
+def _as_stored(span: SpanData) -> dict[str, Any]:
+    """The attributes without those that were added as the span left, which nothing vouches for."""
+    attributes = dict(span.attributes)
+    if (reason := attributes.get(semconv.CONTENT_WITHHELD)) == "size":
+        raise Withheld("it was sent without its content, which was too large for the receiver")
+    if reason is not None:
+        raise Withheld("it was sent without its content. Set PLAYHEAD_EXPORT_CONTENT=true")
+    if semconv.CONTENT_CHECKS not in attributes:
+        return attributes
+    if (damage := checks.damage(span)) is not None:
+        raise ValueError(damage)
+    added = {semconv.CONTENT_CHECKS, *content.NAMES}.difference(checks.checked(span))
+    return {key: value for key, value in attributes.items() if key not in added}
 
 
 def _span_name(node: Node) -> str:

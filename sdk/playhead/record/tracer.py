@@ -12,21 +12,24 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from playhead.record.facts import VERSION
 from playhead.record.spans import SCOPE
 from playhead_exporter.otlp import SpanData, StatusCode
+from playhead_exporter.redact import Redactor
 
 
 class SpanMaker(IdGenerator, SpanProcessor):
     """Makes SDK spans with the ids and times that their nodes already have. One thread uses it."""
 
-    def __init__(self) -> None:
+    def __init__(self, of: Resource | None = None, also_to: SpanProcessor | None = None) -> None:
         unset = SpanLimits.UNSET  # `None` would mean "as the environment says".
         provider = TracerProvider(
             sampler=ALWAYS_ON,
-            resource=Resource.create(),
+            resource=of or resource(Redactor()),
             shutdown_on_exit=False,
             id_generator=self,
             span_limits=SpanLimits(unset, unset, unset, unset, unset, unset, unset, unset),
         )
         provider._disabled = False  # OTEL_SDK_DISABLED is meant for the application's telemetry.
+        if also_to is not None:
+            provider.add_span_processor(also_to)
         provider.add_span_processor(self)
         self._tracer = provider.get_tracer(SCOPE, VERSION)
         self._making = SpanData("", "")
@@ -58,6 +61,15 @@ class SpanMaker(IdGenerator, SpanProcessor):
 
     def generate_span_id(self) -> int:
         return int(self._making.span_id, 16)
+
+
+def resource(redactor: Redactor) -> Resource:
+    """What `OTEL_SERVICE_NAME`, `OTEL_RESOURCE_ATTRIBUTES` and the SDK's detectors say."""
+    stated = dict(Resource.create().attributes)
+    if isinstance(words := stated.get("process.command_args"), list | tuple):
+        stated["process.command_args"] = command = redactor.command(map(str, words))
+        stated["process.command_line"] = " ".join(command)
+    return Resource(redactor.attributes(stated))
 
 
 def outer_span() -> tuple[str, str] | None:

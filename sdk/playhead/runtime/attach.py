@@ -22,11 +22,11 @@ from playhead.record.open_node import OpenNode
 from playhead.record.redaction import Redaction, RunRedactor, rules_named
 from playhead.replay.divergence import Divergence
 from playhead.replay.options import Options
-from playhead.runtime import children, recording
+from playhead.runtime import backends, children, recording
 from playhead.runtime.command_root import CommandSink
 from playhead.runtime.handover import RULES_VARIABLE, Handover
 from playhead.runtime.replaying import Replay, is_unwinding
-from playhead.runtime.settings import resolve
+from playhead.runtime.settings import Settings, resolve
 from playhead_exporter.redact import Rules
 
 _OUTERMOST = ("<module>", "_run_module_as_main")
@@ -49,7 +49,9 @@ def attach(folder: str) -> None:
 def _record(handover: Handover, plan: dict[str, Any]) -> None:
     given = Rules.parse(json.loads(os.environ.get(RULES_VARIABLE, "[]")))
     rules, missing = rules_named(plan["redact"], given)
-    settings = resolve(log=plan["log"], skip=plan["skip"], redact=rules)
+    settings = resolve(
+        log=plan["log"], skip=plan["skip"], redact=rules, **handover.get("shipping")["settings"]
+    )
     for package in plan["application"]:
         callers.adopt(package)
     first = handover.claim()
@@ -73,7 +75,27 @@ def _record(handover: Handover, plan: dict[str, Any]) -> None:
         with contextlib.suppress(OSError):  # This process has outlived the command.
             handover.put("record", {**plan, **stated, "redact": redactor.rules})
 
-    recording.pin(recorder, settings, more_rules)
+    inherited = backends.variables()
+
+    def redirect(given: Settings) -> None:
+        """The parent sends the root as this process sends the other nodes."""
+        if not first or os.getpid() != pid:
+            return
+        now = backends.variables()
+        shipping = {
+            "settings": {"export": given.export, "export_content": given.export_content},
+            "resource": backends.own_resource(recorder.redaction, given.export_content),
+            # Only what the program changed, since headers hold keys.
+            "variables": {
+                name: now.get(name, "")
+                for name in now | inherited
+                if now.get(name) != inherited.get(name)
+            },
+        }
+        with contextlib.suppress(OSError):
+            handover.put("shipping", shipping)
+
+    recording.pin(recorder, settings, more_rules, redirect)
     Process.scope = recorder
     if not first or plan["per_agent"]:
         return

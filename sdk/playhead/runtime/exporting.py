@@ -7,15 +7,11 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import playhead_semconv as semconv
-from playhead import dialects
-from playhead.boundary.http import header
-from playhead.envelope import values
-from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
-from playhead.record import facts, spans
+from playhead.record import facts, outbound
+from playhead.record.content import content as content
 from playhead.runtime import sources
 from playhead.runtime.places import Bundle, Logs, SignedLog, log_paths
 from playhead.runtime.recording import current_settings
@@ -62,33 +58,9 @@ def with_content(recording: Recording) -> Iterator[otlp.SpanData]:
     """The spans, with the GenAI conventions' content attributes derived from the payloads."""
     resource = {"service.name": os.environ.get("OTEL_SERVICE_NAME", recording.name)}
     for node in recording.nodes:
-        span = spans.to_span(recording.id, node)
-        derived = {
-            k: values.dumps(values.plain(values.encode(v))) for k, v in content(node).items()
-        }
-        attributes = {**span.attributes, **derived}
+        span = outbound.with_content(recording.id, node)
+        attributes = dict(span.attributes)
         if node is recording.root and recording.gaps:
             attributes[semconv.RUN_GAP] = recording.gaps[0]
             attributes.pop(semconv.RUN_DIGEST, None)
         yield replace(span, attributes=attributes, resource=resource, scope_version=facts.VERSION)
-
-
-def content(node: Node) -> dict[str, Any]:
-    """What a model or a tool was given and gave, under the GenAI conventions' names."""
-    derived: dict[str, Any] = {}
-    if node.kind == "tool":
-        derived[semconv.GEN_AI_TOOL_CALL_ARGUMENTS] = values.plain(node.input_data)
-        derived[semconv.GEN_AI_TOOL_CALL_RESULT] = values.plain(node.output_data)
-    elif (dialect := dialects.by_name(node.attributes.get(semconv.DIALECT, ""))) is not None:
-        prompt = dialects.read_prompt(dialect, values.plain(node.input_data.get("body")))
-        derived[semconv.GEN_AI_INPUT_MESSAGES] = prompt.messages or None
-        derived[semconv.GEN_AI_SYSTEM_INSTRUCTIONS] = prompt.system_instructions or None
-        derived[semconv.GEN_AI_TOOL_DEFINITIONS] = prompt.tool_definitions or None
-        if node.output_data is not None:
-            head = values.loads(node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
-            content_type = header(head.get("headers", ()), "content-type")
-            reply = dialects.read_reply(
-                dialect, node.output_data["status"], content_type, node.body
-            )
-            derived[semconv.GEN_AI_OUTPUT_MESSAGES] = reply.messages or None
-    return {key: data for key, data in derived.items() if data is not None}

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
+from playhead.boundary.logged import warn_once
 from playhead.envelope.digest import Leaf
 from playhead.record import sealing
-from playhead.runtime import handover, launching, recording
+from playhead.record.redaction import Redaction
+from playhead.record.shipping_sink import ShippingSink
+from playhead.runtime import backends, handover, launching, recording, sources
 from playhead.runtime.rules import redaction_for
 from playhead.runtime.settings import Settings
+from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Redactor
+
+if TYPE_CHECKING:
+    from playhead.record.shipping import Shipper
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,8 @@ class Recorded:
 
 def record_command(command: Sequence[str], settings: Settings, *, per_agent: bool) -> Recorded:
     redaction = redaction_for(settings)  # Wrong settings stop this before the command starts.
+    settings = replace(settings, tracer_provider=None)  # That is in the command's process.
+    backends.shipper_for(settings, redaction)
     sink = recording.open_log(settings)
     run_id = secrets.token_hex(16)
     seed = os.environ.get("PYTHONHASHSEED", "")
@@ -50,6 +61,8 @@ def record_command(command: Sequence[str], settings: Settings, *, per_agent: boo
     }
     with launching.new_handover() as files:
         files.put("record", plan)
+        sending = {"export": settings.export, "export_content": settings.export_content}
+        files.put("shipping", {"settings": sending, "resource": None, "variables": {}})
         status = launching.launch(command, files, variables)
         if not files.get("attached"):
             return Recorded(
@@ -57,12 +70,36 @@ def record_command(command: Sequence[str], settings: Settings, *, per_agent: boo
             )
         if per_agent:
             return Recorded(status)
+        shipper = _shipper(settings, redaction, files.get("shipping"))
         if (ended := files.get("ended")) is None:
+            if shipper is not None:
+                _ship_unfinished(shipper, run_id, settings)
             return Recorded(
                 status, run_id, "The run is incomplete: its process did not exit in good order."
             )
         (root,) = files.get_nodes("root")
     leaves = [Leaf(id, parent, bytes.fromhex(hash)) for id, parent, hash in ended["leaves"]]
-    sink.add(run_id, sealing.seal_command(root, leaves, ended["gap"], status), 0)
+    ShippingSink(sink, shipper).add(
+        run_id, sealing.seal_command(root, leaves, ended["gap"], status), 0
+    )
     stored = recording.flush()
     return Recorded(status, run_id, None if stored else "The end of the run did not reach the log.")
+
+
+def _shipper(settings: Settings, redaction: Redaction, asked: dict[str, Any]) -> Shipper | None:
+    """`asked` is what the program's own `init()` made of the settings."""
+    environment = backends.variables() | asked["variables"]
+    settings = replace(settings, **asked["settings"])
+    try:
+        return backends.shipper_for(settings, redaction, environment, asked["resource"])
+    except PlayheadError as error:
+        warn_once(f"the root of the run is not sent: {error}")
+        return None
+
+
+def _ship_unfinished(shipper: Shipper, run_id: str, settings: Settings) -> None:
+    """The command was killed, so the nodes that were open are in the log and nowhere else."""
+    with contextlib.suppress(PlayheadError):  # It died before its first commit.
+        for node in sources.load(run_id, log=settings.log).unfinished:
+            shipper.add(run_id, node, 0)
+    shipper.flush().wait()

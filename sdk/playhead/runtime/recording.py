@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from playhead.boundary import callers
 from playhead.boundary.logged import warn_once
@@ -16,14 +16,17 @@ from playhead.boundary.scope import NOTHING, Passport, Process, Scope, active, i
 from playhead.record import facts, run
 from playhead.record.recorder import Recorder
 from playhead.record.redaction import Redaction, joined, rules_named
+from playhead.record.shipping_sink import ShippingSink
 from playhead.replay.replayer import Replayer
-from playhead.runtime import hooks
+from playhead.runtime import backends, hooks
 from playhead.runtime.rules import PackedRules, existing_key, redaction_for
 from playhead.runtime.settings import Settings, resolve
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import RuleItem, Rules
 
 if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
     from playhead.record.log_sink import LogSink
 
 _EXIT_SECONDS = 10.0
@@ -35,6 +38,7 @@ class _State:
     pinned: Recorder | None = None
     """The recorder of `playhead record`, whose log wins over the program's own choice."""
     on_more_rules: Callable[[Redaction], None] | None = None
+    on_redirect: Callable[[Settings], None] | None = None
 
 
 def init(
@@ -48,6 +52,9 @@ def init(
     disable: Iterable[str] | None = None,
     build_id: str | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
+    export: bool | None = None,
+    export_content: bool | None = None,
+    tracer_provider: TracerProvider | Literal["global"] | None = None,
 ) -> None:
     """Record from now on. Each outermost agent is a run, as is any call outside of one.
 
@@ -63,6 +70,10 @@ def init(
     - `disable`: hooks to leave out.
     - `build_id`: what to call this build. The default is the git commit.
     - `checkpoints`: a folder, best on other storage, that gets checkpoints as the log grows.
+    - `export`: False sends no spans, even if `OTEL_EXPORTER_OTLP_ENDPOINT` is set.
+    - `export_content`: send prompts, arguments and results too, and not only metadata.
+    - `tracer_provider`: hand the spans to this provider, or the `"global"` one, and not to that
+      endpoint.
 
     Raises `PlayheadError` if a setting is wrong or the log cannot be written. Calling it again
     changes the settings for the runs that begin afterwards. In a replay it records nothing.
@@ -77,6 +88,9 @@ def init(
         disable=disable,
         build_id=build_id,
         checkpoints=checkpoints,
+        export=export,
+        export_content=export_content,
+        tracer_provider=tracer_provider,
     )
     if offline := [each for each in (active(), Process.scope) if each and each.offline]:
         prepare(settings, replaying=True)
@@ -85,6 +99,7 @@ def init(
                 offer_rules(replayer, settings)
     elif (pinned := _State.pinned) is not None:
         _add_rules(pinned, settings)
+        _redirect(pinned, settings)
         prepare(settings)
         pinned.skip = tuple(dict.fromkeys(pinned.skip + settings.skip))
         pinned.build_id = settings.build_id or pinned.build_id
@@ -118,8 +133,34 @@ def _add_rules(recorder: Recorder, given: Settings) -> None:
         _State.on_more_rules(redaction)
 
 
+def _redirect(recorder: Recorder, given: Settings) -> None:
+    """Under `playhead record`, the program says where spans go from now on, and with what."""
+    _State.settings = settings = replace(
+        current_settings(),
+        export=given.export,
+        export_content=given.export_content,
+        tracer_provider=given.tracer_provider,
+    )
+    assert isinstance(recorder.sink, ShippingSink)
+    with inside(NOTHING):
+        recorder.sink.redirect(backends.shipper_for(settings, recorder.redaction))
+        recorder.passport_for = _passports(settings, recorder.redaction)
+        if _State.on_redirect is not None:
+            _State.on_redirect(settings)
+
+
 def flush(timeout: float = 30.0) -> bool:
-    """Wait until all that has been recorded is in the log. False if something is not."""
+    """Wait until all that has been recorded is in the log. False if something is not.
+
+    It waits for a backend too, while that keeps answering. The result is about the log alone.
+    """
+    stored = _commit(timeout)
+    for shipper in backends.shippers():
+        shipper.flush(timeout).wait()
+    return stored
+
+
+def _commit(timeout: float) -> bool:
     run.release_dropped_streams()
     commits = [sink.commit(timeout) for sink in list(_State.sinks.values())]
     for commit in commits:
@@ -133,6 +174,8 @@ async def aflush(timeout: float = 30.0) -> bool:
     commits = [sink.commit(timeout) for sink in list(_State.sinks.values())]
     for commit in commits:
         await commit.await_()
+    for shipper in backends.shippers():
+        await shipper.flush(timeout).await_()
     return all(commit.succeeded for commit in commits)
 
 
@@ -140,8 +183,14 @@ def current_settings() -> Settings:
     return _State.settings or resolve()
 
 
-def pin(recorder: Recorder, settings: Settings, on_more_rules: Callable[[Redaction], None]) -> None:
-    _State.pinned, _State.settings, _State.on_more_rules = recorder, settings, on_more_rules
+def pin(
+    recorder: Recorder,
+    settings: Settings,
+    on_more_rules: Callable[[Redaction], None],
+    on_redirect: Callable[[Settings], None],
+) -> None:
+    _State.pinned, _State.settings = recorder, settings
+    _State.on_more_rules, _State.on_redirect = on_more_rules, on_redirect
 
 
 def prepare(settings: Settings, *, replaying: bool = False) -> None:
@@ -157,6 +206,7 @@ def recorder_for(
     """`missing` names the rules that a parent process has, and this one lacks."""
     with inside(NOTHING):
         redaction = redaction_for(settings, missing)
+        shipper = backends.shipper_for(settings, redaction)
     # A pool's worker comes here for each job, and need not open the log each time.
     sink = _State.sinks.get((settings.log, settings.signing_key)) if link else None
     if sink is None:
@@ -164,7 +214,7 @@ def recorder_for(
             sink = open_log(settings)
     prepare(settings)
     return Recorder(
-        sink,
+        ShippingSink(sink, shipper),
         skip=settings.skip,
         build_id=settings.build_id or facts.git_build_id(),
         redaction=redaction,
@@ -179,7 +229,8 @@ def _passports(settings: Settings, redaction: Redaction) -> Callable[[str], Pass
         with inside(NOTHING):
             return PackedRules.of(redaction)
 
-    portable = replace(settings, redact=Rules())
+    # A provider cannot be pickled, and a spawned child may never set a global one.
+    portable = replace(settings, redact=Rules(), tracer_provider=None)
     return lambda link: RecordingPassport(portable, packed(), link)
 
 
@@ -199,8 +250,11 @@ def open_log(settings: Settings) -> LogSink:
 
 def _at_exit() -> None:
     run.close_all_streams()
-    if not flush(_EXIT_SECONDS):
+    if not _commit(_EXIT_SECONDS):
         warn_once("some of what was recorded did not reach the log")
+    with inside(NOTHING):
+        for shipper in backends.shippers():
+            shipper.close()
 
 
 @dataclass(frozen=True)

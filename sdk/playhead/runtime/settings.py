@@ -35,6 +35,9 @@ class Settings:
     disable: tuple[str, ...] = ()
     build_id: str | None = None
     checkpoints: Path | None = None
+    export: bool = True
+    export_content: bool = False
+    tracer_provider: Any = None
 
 
 def resolve(**given: Any) -> Settings:
@@ -115,6 +118,19 @@ def _text(value: Any, _: Path) -> str:
     return value
 
 
+def _flag(value: Any, _: Path) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "1", "yes", "on", "false", "0", "no", "off"):
+        raise ValueError(f"must be true or false, not {value!r}")
+    return word in ("true", "1", "yes", "on")
+
+
+def _provider(value: Any, _: Path) -> Any:
+    if value != "global" and not hasattr(value, "get_tracer"):
+        raise TypeError(f'must be a TracerProvider or "global", not {value!r}')
+    return value
+
+
 def _path(value: Any, folder: Path) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise TypeError(f"must be a path, not {value!r}")
@@ -174,5 +190,8 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "disable": lambda value, folder: _among(switches(), "hook")(value, folder),
     "build_id": _text,
     "checkpoints": _path,
+    "export": _flag,
+    "export_content": _flag,
+    "tracer_provider": _provider,
 }
 _LISTS = frozenset({"redact", "skip", "application", "disable"})

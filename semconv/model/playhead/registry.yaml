@@ -122,6 +122,18 @@ groups:
         brief: "JSON: the clock and random values that the application read in the node."
         type: string
         examples: ['[["time.time","agent.py:ask","","",[1798185600.5]]]']
+      - id: playhead.content.checks
+        stability: development
+        brief: "JSON: for each payload, its length in UTF-8 and the start of its SHA-256, so that a cut one is detected."
+        type: string
+        examples: ['{"playhead.input":[2,"44136fa355b3678a"]}']
+      - id: playhead.content.withheld
+        stability: development
+        brief: "Why the span was sent with its metadata alone."
+        type:
+          members:
+            - { id: setting, value: setting, stability: development }
+            - { id: size, value: size, stability: development }
       - id: playhead.remark.name
         stability: development
         brief: "The name that the program gave a note or a check."

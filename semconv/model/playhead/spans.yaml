@@ -25,6 +25,8 @@ groups:
       - { ref: playhead.error, requirement_level: recommended }
       - { ref: playhead.stream, requirement_level: recommended }
       - { ref: playhead.entropy, requirement_level: recommended }
+      - { ref: playhead.content.checks, requirement_level: recommended }
+      - { ref: playhead.content.withheld, requirement_level: recommended }
       - { ref: playhead.tool.signature, requirement_level: recommended }
       - { ref: playhead.dialect, requirement_level: recommended }
       - { ref: playhead.http.request.headers, requirement_level: recommended }

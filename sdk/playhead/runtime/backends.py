@@ -1,0 +1,100 @@
+"""Where spans go beside the log: the endpoint of the `OTEL_*` variables, or a tracer provider."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from playhead.record import facts, outbound
+from playhead.record.redaction import Redaction, RunRedactor
+from playhead.record.spans import SCOPE
+from playhead.runtime.settings import Settings
+from playhead_exporter.otlp import SpanData
+from playhead_exporter.ship.endpoint import Endpoint, endpoint_in
+
+if TYPE_CHECKING:
+    from playhead.envelope.node import Node
+    from playhead.record.shipping import Shipper
+    from playhead_exporter.ship.courier import Forms
+
+_shippers: dict[object, Shipper | None] = {}
+
+
+def variables() -> dict[str, str]:
+    return {name: text for name, text in os.environ.items() if name.startswith("OTEL_")}
+
+
+def shipper_for(
+    settings: Settings,
+    redaction: Redaction,
+    environment: Mapping[str, str] | None = None,
+    resource: Mapping[str, Any] | None = None,
+) -> Shipper | None:
+    """Raises `PlayheadError` if a variable is wrong. The last two default to this process's."""
+    if not settings.export:
+        return None
+    environment = variables() if environment is None else environment
+    provider, content = settings.tracer_provider, settings.export_content
+    key = repr((sorted(environment.items()), content, redaction.rules.names, resource)), provider
+    if key in _shippers:
+        return _shippers[key]
+    shipper = None
+    if provider is not None:  # It is likely to send to the same endpoint.
+        shipper = _to_provider(provider, content)
+    elif (endpoint := endpoint_in(environment)) is not None:
+        shipper = _to_endpoint(endpoint, content, resource or own_resource(redaction, content))
+    return _shippers.setdefault(key, shipper)
+
+
+def shippers() -> list[Shipper]:
+    return list(filter(None, _shippers.values()))
+
+
+def own_resource(redaction: Redaction, content: bool) -> dict[str, Any]:
+    from playhead.record import tracer
+
+    stated = tracer.resource(RunRedactor(redaction, lambda cause: None)).attributes
+    return {k: v for k, v in stated.items() if content or not k.startswith("process.command")}
+
+
+def _to_endpoint(endpoint: Endpoint, content: bool, resource: Mapping[str, Any]) -> Shipper:
+    from playhead.record.outbox import Destination
+    from playhead.record.shipping import Shipper
+    from playhead_exporter.ship.courier import Courier, transport_to
+
+    transport = transport_to(endpoint, f"OTel-OTLP-Exporter-Playhead/{facts.VERSION}")
+    origin = SpanData(
+        "", "", resource=dict(resource), scope_name=SCOPE, scope_version=facts.VERSION
+    )
+    destination = Destination(
+        str(endpoint),
+        lambda lose: Courier(transport(), origin, lose),
+        partial(_forms, content),
+        endpoint.timeout,
+    )
+    return Shipper(destination, content=content)
+
+
+def _to_provider(provider: Any, content: bool) -> Shipper:
+    from playhead.record.outbox import Destination
+    from playhead.record.own_provider import OwnProvider, ProviderCarrier
+    from playhead.record.shipping import Shipper
+
+    own = OwnProvider(provider, lambda: shipper.flush().wait())
+    destination = Destination(
+        "the application's tracer provider", partial(ProviderCarrier, own), partial(_forms, content)
+    )
+    shipper = Shipper(destination, content=content, on_start=own.connect)
+    return shipper
+
+
+def _forms(content: bool, run_id: str, node: Node) -> Forms:
+    if not content:
+        return [partial(outbound.without_content, run_id, node, "setting")]
+    return [
+        partial(outbound.with_content, run_id, node),
+        partial(outbound.with_content, run_id, node, derived=False),
+        partial(outbound.without_content, run_id, node, "size"),
+    ]
