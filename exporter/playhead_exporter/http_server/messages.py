@@ -22,6 +22,8 @@ class Request:
     headers: Message
     read: Callable[[int], bytes]
     """Gives the body, decompressed, given the most bytes to take. Call it once. Raises Refusal."""
+    is_gone: Callable[[], bool] = lambda: False
+    """Whether the client has hung up, once its body has been read. It never waits."""
 
     @property
     def media_type(self) -> str:

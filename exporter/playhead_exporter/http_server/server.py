@@ -1,6 +1,7 @@
 """Accepts connections, gives each a thread, and stops without dropping a request."""
 
 import logging
+import select
 import selectors
 import socket
 import ssl
@@ -190,7 +191,8 @@ class _Conversation(BaseHTTPRequestHandler):
         self._owner._mark(self.connection, True)
         self._unread = bodies.has_body(self.headers)
         path, _, query = self.path.partition("?")
-        response = self._owner._answer(Request(self.command, path, query, self.headers, self._read))
+        request = Request(self.command, path, query, self.headers, self._read, self._is_gone)
+        response = self._owner._answer(request)
         self.close_connection |= self._unread or self._owner._stopping
         self._send(response)
         if self._unread:
@@ -203,6 +205,16 @@ class _Conversation(BaseHTTPRequestHandler):
         body = bodies.read_body(self.rfile, self.headers, limit)
         self._unread = False
         return body
+
+    def _is_gone(self) -> bool:
+        try:
+            poll = select.poll()
+            poll.register(self.connection, select.POLLIN)
+            return bool(poll.poll(0)) and not socket.socket.recv(
+                self.connection, 1, socket.MSG_PEEK
+            )
+        except (OSError, ValueError):
+            return True
 
     def _send(self, response: Response) -> None:
         body, has_body = response.body, response.status not in (204, 304)

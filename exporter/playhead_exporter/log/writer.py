@@ -12,6 +12,7 @@ from pathlib import Path
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import appending, connections, index, merkle, packing, store
 from playhead_exporter.log.appending import Tip
+from playhead_exporter.log.duplicates import Arrival, Fate, Seen
 from playhead_exporter.log.entries import Kind
 from playhead_exporter.log.folder import choose_database, database_for
 from playhead_exporter.log.keeping import Keeper, prepare_folder
@@ -20,13 +21,10 @@ from playhead_exporter.log.lineage import read_lineage
 from playhead_exporter.log.locking import writers_lock
 from playhead_exporter.log.notes import VerifierKey
 from playhead_exporter.log.permissions import create_folder
+from playhead_exporter.log.recent import RecentBodies
 from playhead_exporter.log.records import MAX_BODY, Gap, Origin, is_run_id
 
 _logger = logging.getLogger("playhead")
-
-# What is kept of open runs for compression. Past this, the least recently written are forgotten.
-_MAX_RECENT_BYTES = 64 << 20
-_MAX_RECENT_RUNS = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +34,10 @@ class _Draft:
     run_id: bytes
     body: bytes
     facts: index.SpanFacts | None
+    once: bool = False
+    """Whether to drop it if the log has it already."""
+    then: "_Draft | None" = None
+    """A gap that follows it, unless it is dropped or the run has one."""
 
 
 class _KeyLost(Exception):
@@ -74,9 +76,15 @@ class Writer:
 
         What comes for a run that was erased is dropped, or it would bring that run's data back.
         """
-        drafts = [*map(_span_draft, bodies), *map(_gap_draft, gaps)]
+        self._write([*map(_span_draft, bodies), *map(_gap_draft, gaps)], origin)
+
+    def receive(self, arrivals: Sequence[Arrival]) -> list[Fate]:
+        """Commit the spans that the log lacks, as `received`, and say what became of each."""
+        return self._write(list(map(_arrival_draft, arrivals)), "received")
+
+    def _write(self, drafts: Sequence[_Draft], origin: Origin) -> list[Fate]:
         if not drafts:
-            return
+            return []
         with appending.explained(self.folder):
             if not self.folder.is_dir():
                 create_folder(self.folder)
@@ -86,12 +94,13 @@ class Writer:
                 if not self._file.exists() or connections.open_at_fork(self._file):
                     self._file = database_for(self.folder, self._key)
                 try:
-                    tip = self._commit(self._not_erased_before(drafts), origin)
+                    tip, fates = self._commit(drafts, origin)
                 except _KeyLost:
                     self._move_to_sibling()
-                    tip = self._commit(self._not_erased_before(drafts), origin)
+                    tip, fates = self._commit(drafts, origin)
                 if self._keeper:
                     self._keeper.offer(tip.note)
+        return fates
 
     def keep_checkpoint(self) -> bool:
         """Write the newest checkpoint to its folder now, if there is such a folder."""
@@ -99,41 +108,55 @@ class Writer:
 
     def _begin_in_this_process(self) -> None:
         # After a fork, another thread of the parent may have been half-way through changing these.
-        self._pid, self._recent = os.getpid(), _RecentBodies()
+        self._pid, self._recent = os.getpid(), RecentBodies()
+        self._seen = Seen()
         self._keeper = Keeper(self._checkpoints) if self._checkpoints else None
 
-    def _commit(self, drafts: Sequence[_Draft], origin: Origin) -> Tip:
+    def _commit(self, drafts: Sequence[_Draft], origin: Origin) -> tuple[Tip, list[Fate]]:
         runs: dict[bytes, store.StoredRun] = {}
         recent: dict[bytes, packing.Recent] = {}
+        erased, fates = self._erased_before(drafts), []
+        # It learns of entries before they are committed, so it is kept only if they are.
+        seen, self._seen = self._seen, Seen()
+
+        def add(tip: Tip, run: store.StoredRun, draft: _Draft) -> Tip:
+            earlier = recent.get(run.seed) or self._recent.get(run.seed)
+            recent[run.seed] = packing.remember(earlier, tip.frontier.size, draft.body)
+            kind, now = Kind.SPAN if draft.facts else Kind.GAP, time.time_ns()
+            seen.add(run, draft.facts, draft.body)
+            tip = appending.add_entry(
+                database, tip, run, kind, draft.body, time_ns=now, origin=origin, earlier=earlier
+            )
+            runs[run.id] = replace(run, row=_indexed(database, run, draft, now))
+            return tip
+
         with appending.transaction(self._file) as database:
-            tip = self._checked_tip(database)
+            tip = self._checked_tip(database, seen)
             for draft in drafts:
+                if draft.run_id in erased:
+                    fates.append(Fate.ERASED)
+                    continue
                 run = runs.get(draft.run_id) or _find_or_add_run(database, draft.run_id)
                 if run.row.status == "erased":
-                    continue
-                earlier = recent.get(run.seed) or self._recent.get(run.seed)
-                recent[run.seed] = packing.remember(earlier, tip.frontier.size, draft.body)
-                kind, now = Kind.SPAN if draft.facts else Kind.GAP, time.time_ns()
-                tip = appending.add_entry(
-                    database,
-                    tip,
-                    run,
-                    kind,
-                    draft.body,
-                    time_ns=now,
-                    origin=origin,
-                    earlier=earlier,
-                )
-                runs[run.id] = replace(run, row=_indexed(database, run, draft, now))
+                    fates.append(Fate.ERASED)
+                elif (
+                    draft.once and draft.facts and seen.has(database, run, draft.facts, draft.body)
+                ):
+                    fates.append(Fate.DUPLICATE)
+                else:
+                    fates.append(Fate.STORED)
+                    tip = add(tip, run, draft)
+                    if draft.then and not run.row.has_gap:
+                        tip = add(tip, runs[run.id], draft.then)
             for run in runs.values():
                 appending.save_run(database, run)
             tip = appending.sign(database, tip, self._key)
-        self._tip = tip
+        self._tip, self._seen = tip, seen
         for run in runs.values():
             self._recent.put(run.seed, recent[run.seed] if run.row.status == "incomplete" else ())
-        return tip
+        return tip, fates
 
-    def _checked_tip(self, database: sqlite3.Connection) -> Tip:
+    def _checked_tip(self, database: sqlite3.Connection, seen: Seen) -> Tip:
         key, note = store.read_head(database)
         if self._tip and self._tip.note == note:
             return self._tip
@@ -142,7 +165,8 @@ class Writer:
         tip = appending.checked_tip(database, VerifierKey.of(self._key))
         if self._tip and not _extends(tip, self._tip, store.Tree(database).subtree):
             # The log was restored from a copy, so the bases remembered may no longer be in it.
-            self._recent = _RecentBodies()
+            self._recent = RecentBodies()
+            seen.forget()
         return tip
 
     def _take_up(self, successor: VerifierKey) -> None:
@@ -153,15 +177,15 @@ class Writer:
             raise _KeyLost
         self._key = private
 
-    def _not_erased_before(self, drafts: list[_Draft]) -> list[_Draft]:
+    def _erased_before(self, drafts: Sequence[_Draft]) -> set[bytes]:
         """A run that began in another database may have been erased there."""
+        erased = set()
         for file in self._left_behind:
             if file != self._file and file.exists() and not connections.open_at_fork(file):
                 with store.snapshot(file) as database:
                     runs = [store.find_run(database, x) for x in {x.run_id for x in drafts}]
-                erased = {run.id for run in runs if run and run.row.status == "erased"}
-                drafts = [draft for draft in drafts if draft.run_id not in erased]
-        return drafts
+                erased |= {run.id for run in runs if run and run.row.status == "erased"}
+        return erased
 
     def _move_to_sibling(self) -> None:
         self._left_behind.append(self._file)
@@ -171,39 +195,6 @@ class Writer:
             "sibling %s under the old key. Restart it with the new key.",
             *(self.folder, self._file.name),
         )
-
-
-class _RecentBodies:
-    """By a run's seed, which changes if the run is erased or the log replaced."""
-
-    def __init__(self) -> None:
-        self._by_seed: dict[bytes, packing.Recent] = {}
-        self._bytes = 0
-
-    def get(self, seed: bytes) -> packing.Recent:
-        return self._by_seed.get(seed, ())
-
-    def put(self, seed: bytes, recent: packing.Recent) -> None:
-        self._forget(seed)
-        if not recent:
-            return
-        self._by_seed[seed] = recent
-        self._bytes += _size(recent)
-        if self._bytes > _MAX_RECENT_BYTES or len(self._by_seed) > _MAX_RECENT_RUNS:
-            self._trim()
-
-    def _trim(self) -> None:
-        # The largest run is left out of the count, or it and the others would evict each other.
-        largest = max(map(_size, self._by_seed.values()))
-        while self._bytes - largest > _MAX_RECENT_BYTES or len(self._by_seed) > _MAX_RECENT_RUNS:
-            self._forget(next(iter(self._by_seed)))
-
-    def _forget(self, seed: bytes) -> None:
-        self._bytes -= _size(self._by_seed.pop(seed, ()))
-
-
-def _size(recent: packing.Recent) -> int:
-    return sum(len(body) for _, body in recent)
 
 
 def _extends(tip: Tip, earlier: Tip, subtrees: merkle.Subtrees) -> bool:
@@ -221,6 +212,12 @@ def _span_draft(body: bytes) -> _Draft:
         reason = f"a span of {len(body)} bytes was over the limit of {MAX_BODY}"
         return _Draft(facts.run_id, reason.encode(), None)
     return _Draft(facts.run_id, body, facts)
+
+
+def _arrival_draft(arrival: Arrival) -> _Draft:
+    run_id = arrival.facts.run_id
+    gap = _gap_draft(Gap(run_id.hex(), arrival.gap)) if arrival.gap else None
+    return _Draft(run_id, arrival.body, arrival.facts, once=True, then=gap)
 
 
 def _gap_draft(gap: Gap) -> _Draft:

@@ -12,6 +12,7 @@ import typer
 
 from playhead.cli import (
     checkpoint,
+    collect,
     doctor,
     erase,
     export,
@@ -47,6 +48,7 @@ app.command(cls=TakesCommand)(verify.verify)
 app.command()(checkpoint.checkpoint)
 app.add_typer(keys.app, name="keys")
 app.command()(erase.erase)
+app.command()(collect.collect)
 app.command()(doctor.doctor)
 
 

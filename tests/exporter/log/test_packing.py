@@ -4,7 +4,7 @@ import random
 import pytest
 
 from playhead_exporter.log import Log, packing, verify
-from playhead_exporter.log import writer as writer_module
+from playhead_exporter.log import recent as recent_module
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import contents, node, run_id
 
@@ -45,7 +45,7 @@ def test_the_work_and_memory_for_a_body_do_not_grow_with_its_run():
 
 
 def test_runs_forgotten_to_save_memory_still_read_back(folder, monkeypatch):
-    monkeypatch.setattr(writer_module, "_MAX_RECENT_BYTES", 1000)
+    monkeypatch.setattr(recent_module, "_MAX_RECENT_BYTES", 1000)
     writer = Writer(folder)
     for number in range(1, 4):
         writer.append([node(run, number) for run in range(1, 20)])

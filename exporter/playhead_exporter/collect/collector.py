@@ -1,0 +1,72 @@
+"""The two transports in front of one log."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Protocol, Self
+
+from playhead_exporter.collect.access import Access
+from playhead_exporter.collect.cleaning import Cleaner
+from playhead_exporter.collect.intake import Intake
+from playhead_exporter.collect.over_http import http_server
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.http_server import MAX_BODY, Address
+from playhead_exporter.log.writer import Writer
+
+# Under the 30 seconds after which Kubernetes kills a process that it has asked to end.
+_DRAIN_SECONDS = 25.0
+
+
+class _Listener(Protocol):
+    address: Address
+
+    @property
+    def url(self) -> str: ...
+
+    def start(self) -> None: ...
+
+    def stop(self, patience: float) -> None: ...
+
+
+class Collector:
+    """Binds when it is made, and serves inside a `with` block, at whose end it drains."""
+
+    def __init__(
+        self,
+        writer: Writer,
+        *,
+        grpc: Address | None = None,
+        http: Address | None = None,
+        access: Access | None = None,
+        cleaner: Cleaner | None = None,
+        max_size: int = MAX_BODY,
+    ) -> None:
+        access = access or Access()
+        for address in filter(None, (grpc, http)):
+            access.check_address(address)
+        if grpc and http and grpc.port and grpc.resolved() == http.resolved():
+            raise PlayheadError(f"gRPC and HTTP cannot share {grpc}. Give each a port of its own.")
+        self._writer = writer
+        self._intake = Intake(writer, cleaner or Cleaner(), max_size)
+        self.counters = self._intake.counters
+        self.listeners: dict[str, _Listener] = {}
+        try:
+            if http:
+                self.listeners["http"] = http_server(http, self._intake, access)
+            if grpc:
+                from playhead_exporter.collect.over_grpc import GrpcServer
+
+                self.listeners["grpc"] = GrpcServer(grpc, self._intake, access)
+        except BaseException:
+            for listener in self.listeners.values():
+                listener.stop(0)
+            raise
+
+    def __enter__(self) -> Self:
+        for listener in self.listeners.values():
+            listener.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._intake.draining = True
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(lambda each: each.stop(_DRAIN_SECONDS), self.listeners.values()))
+        self._writer.keep_checkpoint()

@@ -1,0 +1,43 @@
+"""OTLP's answers, as the messages that both transports send."""
+
+from google.protobuf.any_pb2 import Any
+from google.protobuf.duration_pb2 import Duration
+from google.rpc import code_pb2
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from playhead_exporter.collect.intake import RETRY_SECONDS, Receipt
+from playhead_exporter.http_server import Refusal
+
+RETRY_INFO = RetryInfo(retry_delay=Duration(seconds=RETRY_SECONDS))
+
+# RESOURCE_EXHAUSTED is retried only if it comes with RetryInfo.
+_CODES = {
+    401: code_pb2.UNAUTHENTICATED,
+    403: code_pb2.PERMISSION_DENIED,
+    404: code_pb2.NOT_FOUND,
+    405: code_pb2.UNIMPLEMENTED,
+    408: code_pb2.DEADLINE_EXCEEDED,
+    413: code_pb2.RESOURCE_EXHAUSTED,
+    500: code_pb2.INTERNAL,
+    503: code_pb2.UNAVAILABLE,
+}
+
+
+def success(receipt: Receipt) -> ExportTraceServiceResponse:
+    response = ExportTraceServiceResponse()
+    if receipt.rejected:
+        response.partial_success.rejected_spans = receipt.rejected
+        response.partial_success.error_message = receipt.message
+    return response
+
+
+def failure(refusal: Refusal) -> Status:
+    message = str(refusal)[:1000].encode(errors="backslashreplace").decode()
+    status = Status(code=_CODES.get(refusal.status, code_pb2.INVALID_ARGUMENT), message=message)
+    if refusal.status == 503:
+        detail = Any()
+        detail.Pack(RETRY_INFO)
+        status.details.append(detail)
+    return status
