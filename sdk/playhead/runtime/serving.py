@@ -157,15 +157,10 @@ class Endpoint:
             return self._explain.cannot_serve(node, "", line)
         if left_out:
             self._note(f"{node.title} was served in another form, without: {', '.join(left_out)}.")
-        if node.partial and node.state != "raised":
-            self._note(
-                f"{node.title} was recorded only as far as it was read, and breaks off there."
-            )
         self._count(node, choice.source)
-        hold = (
-            partial(self._hold, request, node) if node.partial or node.state == "raised" else None
-        )
-        response = serving_replies.response(head, chunks, self.base, hold)
+        breaks = node.partial or node.state == "raised"
+        ending = partial(self._before_breaking_off, request, node) if breaks else None
+        response = serving_replies.response(head, chunks, self.base, ending)
         said = {"x-playhead-node": node.selector, "x-playhead-source": choice.source}
         return replace(response, headers={**response.headers, **said})
 
@@ -178,6 +173,15 @@ class Endpoint:
         if node.state == "raised":
             self._hold(request, node)
         raise ConnectionAbortedError
+
+    def _before_breaking_off(self, request: Request, node: Node) -> None:
+        if self._hold(request, node) or node.state == "raised":
+            return
+        line = (
+            f"The program reads further into this stream than the {len(node.chunks)} chunks "
+            "recorded, or keeps it open. Its connection was dropped."
+        )
+        self._diverge(request, self._explain.cannot_serve(node, "", line))
 
     def _hold(self, request: Request, node: Node) -> bool:
         """Where the recorded caller gave up, give this one as long to do so. Says if it did."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from playhead.dialects.fields import Object, present
+from playhead.dialects.fields import Object
 from playhead.dialects.writing import wire
 from playhead.dialects.writing.draft import Asked, Draft, Part, Usage
 
@@ -130,10 +130,12 @@ def _event(name: str, /, **fields: object) -> Object:
 def _usage(usage: Usage) -> Object | None:
     if not usage.stated:
         return None
-    cached = {"cached_tokens": usage.cache_read or 0, "cache_write_tokens": usage.cache_creation}
     return {
         "input_tokens": usage.input,
-        "input_tokens_details": present(cached),
+        "input_tokens_details": {
+            "cached_tokens": usage.cache_read or 0,
+            "cache_write_tokens": usage.cache_creation or 0,
+        },
         "output_tokens": usage.output,
         "output_tokens_details": {"reasoning_tokens": usage.reasoning or 0},
         "total_tokens": usage.total,
