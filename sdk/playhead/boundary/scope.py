@@ -46,6 +46,8 @@ class Call:
     """Exceptions that steer the framework, as an interrupt does. They are no failure."""
     at_hand: Any = None
     """The result, if the program has it already. Replay binds the personal data in it."""
+    from_plain: Callable[[Any], Any] | None = None
+    """Makes what `store` would give from the JSON that other instrumentation kept of a result."""
 
 
 class Unwind(BaseException):

@@ -36,7 +36,7 @@ class Comparison:
 
     def unmasked(self, node: Node, recorded: Node) -> Node:
         """The node, with the recorded outcome if the two differ only in a hidden credential."""
-        if not self._counts(recorded):
+        if not self.counts(recorded):
             return node
         node = self._under_recorded_pseudonyms(node, recorded)
         self.note_opaque(recorded, node.output_data, "output")
@@ -101,7 +101,7 @@ class Comparison:
 
     def judge(self, node: Node, recorded: Node) -> Finding | None:
         """The divergence, if the node ended in another way and the options do not allow that."""
-        if not self._counts(recorded):
+        if not self.counts(recorded):
             return None
         difference = first_difference(*self._outcomes(recorded, node), fits_mask)
         if difference is None:
@@ -119,7 +119,7 @@ class Comparison:
         self.changes.append(finding.text())
         return None
 
-    def _counts(self, recorded: Node) -> bool:
+    def counts(self, recorded: Node) -> bool:
         return not (
             recorded.late or recorded.state == "open" or recorded.id in self.ignoring.left_out
         )

@@ -53,7 +53,7 @@ class Explainer:
             lines.append(f"The next recorded call there is {unused[0].title}.")
             difference = self.matcher.difference(unused[0], call)
             if unused[0].kind == call.kind == "http" and difference:
-                lines += self._differs(difference, _input_path(difference, call.kind))
+                lines += self.differs(difference, _input_path(difference, call.kind))
         return self.new_call(call, site, lines)
 
     def new_call(self, call: Intake, site: str, lines: list[str], advice: bool = True) -> Finding:
@@ -80,7 +80,7 @@ class Explainer:
             )
         if node.kind == "http":
             advice += self._incidental(call.attributes)
-        lines = self._differs(difference, path or "The input")
+        lines = self.differs(difference, path or "The input")
         return Finding(node.selector, node.title, (*lines,), (*advice,), site, path)
 
     def changed_outcome(self, recorded: Node, now: Node, difference: Difference) -> Finding:
@@ -93,7 +93,7 @@ class Explainer:
             if kind is not None:
                 lines += self._changed_remark(kind, recorded, now, difference)[0]
             elif recorded.error_text == now.error_text:
-                lines += self._differs(difference, path)
+                lines += self.differs(difference, path)
         elif kind is not None:
             lines, site = self._changed_remark(kind, recorded, now, difference)
         elif now.partial and len(now.chunk_marks) < len(recorded.chunk_marks):
@@ -102,7 +102,7 @@ class Explainer:
             )
             lines = [f"The program read {read} chunks of it. In the recording it read {all_of_it}."]
         else:
-            lines = self._differs(difference, path)
+            lines = self.differs(difference, path)
         order = self.options.spell("match", "order")
         advice = f"To have this reported, and not fail the replay, pass {order}."
         return Finding(recorded.selector, recorded.title, (*lines,), (advice,), site, path)
@@ -131,7 +131,7 @@ class Explainer:
         gone, come = [n for n in old if n not in new], [n for n in new if n not in old]
         if len(old) > 1 and gone and come:
             difference = Difference((), gone[0], come[0])
-        return self._differs(difference, subject), site
+        return self.differs(difference, subject), site
 
     def unused(self, nodes: list[Node]) -> Finding:
         first, rest = nodes[0], [node.selector for node in nodes[1:]]
@@ -163,7 +163,7 @@ class Explainer:
         )
         return Finding(inside.selector, inside.title, lines, (advice,), site)
 
-    def _differs(self, difference: Difference, subject: str) -> list[str]:
+    def differs(self, difference: Difference, subject: str) -> list[str]:
         recorded, now = difference.lines()
         lines = [
             f"{subject} differs from the recording:",

@@ -30,7 +30,8 @@ class Privacy:
         self.bindings = Bindings(recording)
         self._has_gaps = recording.digest is None
         self._listed = stated.get(semconv.RUN_PSEUDONYMS)
-        self._names = tuple(map(str, stated.get(semconv.RUN_REDACTION, ())))
+        names = *map(str, stated.get(semconv.RUN_REDACTION, ())), *recording.redacted_on_receipt
+        self._names = tuple(dict.fromkeys(names))
         self._key_id = stated.get(semconv.RUN_PSEUDONYM_KEY_ID)
         self._rules, self._missing = rules_named(self._names, Rules())
 

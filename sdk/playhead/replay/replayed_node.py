@@ -51,7 +51,9 @@ class ReplayedNode(OpenNode):
     def enter(self, call: Call) -> Crossing | None:
         if self.node is None:
             return self.replayer.enter_after(call, self.run)
-        return None if self.is_same_call(call) else self.replayer.admit(self, call)
+        if self.is_same_call(call) or self.replayer.passes(call):
+            return None
+        return self.replayer.admit(self, call)
 
     def leave_out(self, call: Call) -> None:
         if call.kind not in EXECUTING_KINDS and not self.live_above:

@@ -19,7 +19,7 @@ from playhead.record.open_node import Home, OpenNode, RunHasEnded
 from playhead.record.run import Run
 from playhead.record.sink import MemorySink
 from playhead.replay.aligning import outline
-from playhead.replay.choosing import Chooser
+from playhead.replay.choosing import Choice, Chooser
 from playhead.replay.comparing import Comparison
 from playhead.replay.divergence import Divergence, Finding
 from playhead.replay.entropy import ServedEntropy
@@ -151,7 +151,7 @@ class Replayer(Home):
         intake = self._take_in(call, parent)
         lane = current_lane().path_in(parent.id) if parent else ""
         with self.run.lock:
-            choice = self.chooser.choose(parent.choice if parent else None, intake, lane)
+            choice = self.choose(parent, call, intake, lane)
             if isinstance(choice, Finding):
                 return self._unanswered(parent, call, intake, choice)
             if choice.source == "live" and (
@@ -170,10 +170,38 @@ class Replayer(Home):
             if parent is None:
                 self.root = node
                 self.rescue.lanes.append(node.lane)
-                node.attributes.update(self._root_facts(call))
+                node.attributes.update(self.root_facts(call))
         if call.at_hand is not None and recorded is not None:
             self.privacy.bind_result(call.at_hand, recorded, self.run.redactor)
         return node
+
+    def passes(self, call: Call) -> bool:
+        """Whether a call is to be no node, and run as unmarked code does."""
+        return False
+
+    def choose(
+        self, parent: ReplayedNode | None, call: Call, intake: Intake, lane: str
+    ) -> Choice | Finding:
+        return self.chooser.choose(parent.choice if parent else None, intake, lane)
+
+    def review(self, result: Recording) -> list[Node]:
+        """Give the recorded nodes that were left unused, and fail if that is not allowed."""
+        recording, used = self.recording, self.matcher.used
+        ran = {
+            node.id for node in recording.nodes if node.id in used and self.chooser.executes(node)
+        }
+        unused = [
+            node
+            for node in recording.nodes
+            if node.parent_id in ran
+            and node.id not in used
+            and node.id not in self.ignoring.left_out
+        ]
+        # A new error explains the calls that did not follow, better than they explain it.
+        crashed = result.root.state == "raised" and recording.root.state != "raised"
+        if unused and self.options.match == "strict" and not crashed:
+            self.fail(self.explain.unused(unused))
+        return unused
 
     def _unanswered(
         self, parent: ReplayedNode | None, call: Call, intake: Intake, finding: Finding
@@ -197,7 +225,7 @@ class Replayer(Home):
             if (recorded := self.counterparts.pop(node.id, None)) is not None:
                 self.matcher.take_back(recorded)
 
-    def _root_facts(self, call: Call) -> dict[str, object]:
+    def root_facts(self, call: Call) -> dict[str, object]:
         stated = self.recording.root.attributes
         kept = {key: stated[key] for key in (semconv.RUN_ROOT, semconv.RUN_SKIP) if key in stated}
         return {**facts.of_root(call), **kept}

@@ -26,15 +26,11 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
         replayer.run.id, map(replayer.privacy.finished, replayer.sink.nodes.values())
     )
     pairs = [(node, replayer.counterparts.get(node.id)) for node in result.nodes]
-    unused = _unused(replayer)
     strict = replayer.options.match == "strict"
     if recording.root.state == "open":
         where = "before its end"
         replayer.fail(stopped_at(recording.unfinished[-1], "", where))
-    # A new error explains the calls that did not follow, better than they explain it.
-    crashed = result.root.state == "raised" and recording.root.state != "raised"
-    if unused and strict and not crashed:
-        replayer.fail(replayer.explain.unused(unused))
+    unused = replayer.review(result)
     for node, recorded in pairs:
         judged = node.parent_id is not None and not node.late
         if recorded is None or judged or replayer.finding:
@@ -82,20 +78,6 @@ def _end_root(replayer: Replayer, error: BaseException | None) -> None:
 def exit_status(error: SystemExit | None) -> int:
     code = None if error is None else error.code
     return 0 if code is None else code & 0xFF if isinstance(code, int) else 1
-
-
-def _unused(replayer: Replayer) -> list[Node]:
-    recording, used = replayer.recording, replayer.matcher.used
-    ran = {
-        node.id for node in recording.nodes if node.id in used and replayer.chooser.executes(node)
-    }
-    return [
-        node
-        for node in recording.nodes
-        if node.parent_id in ran
-        and node.id not in used
-        and node.id not in replayer.ignoring.left_out
-    ]
 
 
 def _digests_agree(

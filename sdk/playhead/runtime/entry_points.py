@@ -16,7 +16,7 @@ from typing import Any, cast
 import playhead_semconv as semconv
 from playhead.boundary.decorators import marked
 from playhead.envelope import values
-from playhead.envelope.recording import Recording
+from playhead.envelope.recording import FOREIGN_ROOT, Recording
 from playhead.envelope.values.classes import importable_name
 from playhead_exporter.errors import PlayheadError
 
@@ -24,6 +24,11 @@ _INSTEAD = (
     "Call it yourself inside `with playhead.replay(...)`, or name the command: "
     "`playhead replay RUN -- python app.py`."
 )
+_FORMS = {
+    "block": "a run() block",
+    "command": "a whole command",
+    FOREIGN_ROOT: "a trace of other instrumentation",
+}
 
 
 class CannotRun(PlayheadError):
@@ -50,7 +55,7 @@ def stored_entry_point(recording: Recording) -> str:
     entry = recording.root.attributes.get(semconv.RUN_ENTRY_POINT)
     if not isinstance(entry, str):
         form = recording.root.attributes.get(semconv.RUN_ROOT)
-        what = {"block": "a run() block", "command": "a whole command"}.get(str(form), "one call")
+        what = _FORMS.get(str(form), "one call")
         raise CannotRun(f"Run {recording.id} is {what}, and has no entry point. {_INSTEAD}")
     require_trust(recording)
     return entry

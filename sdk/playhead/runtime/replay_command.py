@@ -101,6 +101,12 @@ def _outcome(
     nodes = files.get_nodes("result", trusted=recording.trusted)
     result = Recording.of(fields.pop("result"), nodes) if nodes else fields.pop("result")
     report = Report(result, **fields)
+    if recording.foreign and status and not any(node.failed for node in recording.nodes):
+        lines: tuple[str, ...] = (f"The exit status is {status}. In the recording nothing failed.",)
+        finding = Finding(root.selector, root.title, lines, path="output")
+        if options.match == "strict":
+            return Replayed(report, divergence or finding.divergence())
+        report = replace(report, changes=(*report.changes, finding.text()))
     is_command = root.attributes.get(semconv.RUN_ROOT) == "command"
     if (
         result is None

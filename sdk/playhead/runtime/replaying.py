@@ -21,6 +21,7 @@ from playhead.envelope.recording import Recording
 from playhead.record import facts
 from playhead.replay.divergence import Divergence
 from playhead.replay.options import Options, strings
+from playhead.replay.reader import require_content
 from playhead.replay.replayer import Replayer
 from playhead.replay.report import Report
 from playhead.replay.verdict import conclude
@@ -74,7 +75,8 @@ class Replay:
         self._passport = children.ReplayPassport(
             skip, options.allow_hosts, mailbox or children.unused_path()
         )
-        self._replayer = Replayer(recording, options, self._passport)
+        require_content(recording)
+        self._replayer = _replayer_for(recording)(recording, options, self._passport)
         self._inside: inside | None = None
         self._outer_block: tuple[int, Scope | None] | None = None
         self._opened = False
@@ -225,6 +227,14 @@ class Replay:
     ) -> None:
         __tracebackhide__ = True
         self.__exit__(kind, error, traceback)
+
+
+def _replayer_for(recording: Recording) -> type[Replayer]:
+    if not recording.foreign:
+        return Replayer
+    from playhead.replay.foreign.replayer import ForeignReplayer
+
+    return ForeignReplayer
 
 
 def require_hooks(recording: Recording, disabled: Iterable[str]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import re
+import sys
 from numbers import Real
 from types import ModuleType
 from typing import Any
@@ -92,6 +93,7 @@ def _plan(name: str, given: dict[str, Any], stated: dict[str, Any], store: Any) 
         attributes={key: str(value) for key, value in stated.items() if value is not None},
         store=functools.partial(_stored, scored),
         rebuild=_rebuilt,
+        from_plain=functools.partial(_from_plain, "score" in str(given.get("method"))),
     )
     return Plan(call, also=store, on_inner_result=note_scores)
 
@@ -114,6 +116,20 @@ def _stored(scored: dict[int, tuple[Any, float]], result: Any) -> dict[str, Any]
         documents, scores = [hit[0] for hit in result], [hit[1] for hit in result]
         return {"documents": documents, "scores": scores, "paired": True}
     return {"result": result}
+
+
+def _from_plain(paired: bool, hits: list[dict[str, Any]]) -> dict[str, Any]:
+    build = sys.modules["langchain_core.documents"].Document
+    documents = [
+        build(
+            hit["content"] if "content" in hit else hit["page_content"],
+            id=hit.get("id"),
+            metadata=hit.get("metadata") or {},
+        )
+        for hit in hits
+    ]
+    scores = [hit["score"] if paired else None for hit in hits]
+    return {"documents": documents, "scores": scores, "paired": paired}
 
 
 def _rebuilt(stored: dict[str, Any]) -> Any:

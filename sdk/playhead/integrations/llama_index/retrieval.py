@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from functools import partial
 from typing import Any
@@ -64,7 +65,23 @@ def _describe(
         _query(args, kwargs) | given,
         attributes={semconv.GEN_AI_DATA_SOURCE_ID: source} if source else {},
         rebuild=partial(_mended, own.get("_docstore")),
+        from_plain=_from_plain,
     )
+
+
+def _from_plain(hits: list[dict[str, Any]]) -> list[Any]:
+    schema = sys.modules["llama_index.core.schema"]
+    return [
+        schema.NodeWithScore(
+            node=schema.TextNode(
+                id_=str(hit.get("id", place)),
+                text=hit["content"],
+                metadata=hit.get("metadata") or {},
+            ),
+            score=hit.get("score"),
+        )
+        for place, hit in enumerate(hits)
+    ]
 
 
 def _query(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

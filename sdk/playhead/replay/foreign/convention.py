@@ -50,6 +50,8 @@ class Convention:
     """How to have content recorded, as the start of a sentence."""
     always_keeps: tuple[str, ...] = ("temperature", "top_p")
     """The parameters whose absence from a span shows that the request had none."""
+    implied: Mapping[str, float] = field(default_factory=dict)
+    """Defaults that its spans state whether or not the request did."""
 
 
 def kept(**parts: Any) -> Object:

@@ -7,10 +7,10 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead import dialects
 from playhead.dialects import parts
-from playhead.dialects.fields import as_object, as_objects, at, first
+from playhead.dialects.fields import Object, as_object, as_objects, at, first
 from playhead.envelope.node import Kind
 from playhead.replay.foreign import messages
-from playhead.replay.foreign.convention import Convention, Reading, kept, value
+from playhead.replay.foreign.convention import SETTINGS, Convention, Reading, kept, value
 from playhead.replay.foreign.span import Span
 
 _PREFIX = "langfuse.observation."
@@ -18,6 +18,8 @@ _KINDS: dict[str, Kind] = {"agent": "agent", "tool": "tool", "retriever": "retri
 
 
 def _read(span: Span) -> Reading:
+    if span.has("openinference.", "traceloop.entity."):
+        return Reading()  # Its input and output are then in that convention's shapes.
     stated = span.text(f"{_PREFIX}type").lower()
     given, got = span.loose(f"{_PREFIX}input"), span.loose(f"{_PREFIX}output")
     if stated in ("generation", "embedding"):
@@ -41,17 +43,16 @@ def _model(span: Span, name: str, given: Any, got: Any) -> Reading:
     stated = kept(
         model=span.text(semconv.GEN_AI_REQUEST_MODEL),
         messages=asked,
+        parameters=_parameters(span),
         tools=messages.tools(at(given, "tools") or [each["content"] for each in offered]),
     )
-    if not span.has(semconv.GEN_AI_REQUEST_MODEL):
-        # Its OpenAI wrapper states these defaults whether or not they were sent.
-        defaults = {"temperature": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
-        settings = messages.settings(span.json(f"{_PREFIX}model.parameters"))
-        stated |= kept(parameters={k: v for k, v in settings.items() if defaults.get(k) != v})
     is_message = any(
         each.keys() & {"role", "parts"} for each in as_objects([got]) + as_objects(got)
     )
-    if at(got, "choices") or at(got, "candidates"):
+    is_item = any(
+        each.get("type") == "function_call" for each in as_objects([got]) + as_objects(got)
+    )
+    if is_item or at(got, "choices") or at(got, "candidates"):
         got = dialects.guess_reply(got)
     elif not is_message:
         got = span.get(f"{_PREFIX}output")
@@ -65,6 +66,11 @@ def _model(span: Span, name: str, given: Any, got: Any) -> Reading:
     return Reading("llm", name, stated, kept(messages=said), metadata)
 
 
+def _parameters(span: Span) -> Object:
+    stated = messages.settings(span.json(f"{_PREFIX}model.parameters"))
+    return stated | messages.settings({name: span.get(key) for name, key in SETTINGS.items()})
+
+
 CONVENTION = Convention(
     name="Langfuse",
     recognises=lambda span: span.has(_PREFIX),
@@ -74,4 +80,5 @@ CONVENTION = Convention(
         "through its API. Otherwise set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true"
     ),
     always_keeps=(),
+    implied={"temperature": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0},
 )

@@ -41,8 +41,7 @@ def _read(span: Span) -> Reading:
     name = span.text(*_NAME_KEYS[kind]) or span.name.removeprefix(f"{operation} ")
     if kind == "tool":
         given = span.loose(semconv.GEN_AI_TOOL_CALL_ARGUMENTS)
-        span.loose(semconv.GEN_AI_TOOL_CALL_RESULT)
-        return Reading(kind, name, value(given), value(span.get(semconv.GEN_AI_TOOL_CALL_RESULT)))
+        return Reading(kind, name, value(given), value(span.loose(semconv.GEN_AI_TOOL_CALL_RESULT)))
     if kind == "retrieval":
         query, found = span.text("gen_ai.retrieval.query.text"), "gen_ai.retrieval.documents"
         return Reading(kind, name, value(kept(query=query) or None), value(span.json(found)))

@@ -17,7 +17,7 @@ def _read(span: Span) -> Reading:
         name = span.text(semconv.GEN_AI_AGENT_NAME, "agent_name")
         return Reading("agent", name, value(prompt), value(span.loose("final_result")))
     if span.has("tool_arguments", "tool_response"):
-        given, got = value(span.loose("tool_arguments")), value(span.get("tool_response"))
+        given, got = value(span.loose("tool_arguments")), value(span.loose("tool_response"))
         return Reading("tool", span.text(semconv.GEN_AI_TOOL_NAME), given, got)
     asked_in_events, answered = otel_genai.from_events(as_objects(span.json("events")))
     return Reading(

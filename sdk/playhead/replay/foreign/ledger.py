@@ -1,0 +1,124 @@
+"""What a replay of other people's spans has used and found, whichever kind of call it was."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from playhead.envelope.difference import Difference, first_difference, path_text
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+from playhead.envelope.selectors import Selector
+from playhead.envelope.values import Json
+from playhead.record.intake import Intake
+from playhead.record.redaction import Redaction, RunRedactor
+from playhead.replay.binding import Bindings
+from playhead.replay.divergence import Finding
+from playhead.replay.explaining import Explainer
+from playhead.replay.foreign.table import convention_of
+from playhead.replay.ignoring import Ignoring
+from playhead.replay.matching import Matcher, fits_mask
+from playhead.replay.options import Options
+from playhead_exporter.redact import Redactor
+
+_MOST_LISTED = 6
+
+
+class Ledger:
+    """Spans are matched wherever they are in the tree, since a program's nodes differ from them."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        options: Options,
+        redactor: Redactor | None = None,
+        bindings: Bindings | None = None,
+    ) -> None:
+        self.recording, self.options, self._bindings = recording, options, bindings
+        self.redactor = redactor or RunRedactor(Redaction(), lambda cause: None)
+        self.ignoring = Ignoring(recording, options)
+        self.matcher = Matcher(recording, self.ignoring)
+        self.explain = Explainer(recording, options, self.matcher)
+        self.used = self.matcher.used
+        self.changes: list[str] = []
+        self._unkept: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._live = [Selector.parse(text) for text in options.live]
+        # A call may have no span at all, so only a selector that counts has to name one.
+        self.live_ids = {
+            node.id
+            for each in self._live
+            for node in (
+                each.require(recording.nodes, options.spell("live"))
+                if each.ordinal
+                else each.pick(recording.nodes)
+            )
+        }
+        self._called_live: set[Selector] = set()
+
+    def always_live(self, kind: str, name: str) -> bool:
+        found = [each for each in self._live if not each.ordinal and each.covers(kind, name)]
+        self._called_live.update(found)
+        return bool(found)
+
+    def idle_selectors(self) -> list[Selector]:
+        return [each for each in self._live if not (each.ordinal or each in self._called_live)]
+
+    def difference(self, span: Node, recorded: Json, now: Json) -> Difference | None:
+        """Where there is none, personal data in the call is bound to the span's pseudonyms."""
+        recorded, now = (
+            self.ignoring.input(side, span.kind, span.name, span) for side in (recorded, now)
+        )
+        if (bindings := self._bindings) is None or not bindings.recorded:
+            return first_difference(recorded, now, fits_mask)
+        now = bindings.covered(recorded, bindings.applied(now))
+        proposal = bindings.by_place(recorded, now)
+        difference = first_difference(recorded, bindings.applied(now, proposal), fits_mask)
+        if difference is None:
+            bindings.bind(proposal, span, "input")
+        return difference
+
+    def not_kept(self, span: Node, what: list[str]) -> None:
+        for each in what:
+            self._unkept[each][span.selector] = None
+
+    def unchecked(self) -> Iterator[str]:
+        for what, selectors in self._unkept.items():
+            yield f"{listed(list(selectors))}: the span did not keep {what}"
+
+    def changed(self, span: Node, difference: Difference, site: str) -> Finding:
+        path = path_text(difference.path)
+        advice = (
+            f"To keep serving the recorded answers, pass {self.options.spell('match', 'order')}.",
+            f"To make this call for real, pass {self.options.spell('live', span.selector)}.",
+        )
+        lines = self.explain.differs(difference, path or "The input")
+        return Finding(span.selector, span.title, (*lines,), advice, site, path)
+
+    def without_content(self, span: Node, what: str, site: str) -> Finding:
+        return self.explain.cannot_serve(span, site, lack(span, what))
+
+    def without_span(self, call: Intake, site: str, line: str) -> Finding:
+        finding = self.explain.new_call(call, site, [line], advice=False)
+        advice = f"To make this call for real, pass {self.options.spell('live', finding.selector)}."
+        return replace(finding, advice=(advice,))
+
+
+def lack(span: Node, what: str) -> str:
+    """Why a span cannot be used, and what to do about it."""
+    if span.cut:
+        return (
+            f"The span's {span.cut[0]} is cut off, as a backend or an attribute limit leaves it. "
+            "Raise that limit (Tempo's max_attribute_bytes, OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT), "
+            "and record again."
+        )
+    convention = convention_of(span)
+    return (
+        f"The {convention.name} span does not hold {what}: content capture was off. "
+        f"{convention.capture}, and record again."
+    )
+
+
+def listed(names: list[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,177 @@
+"""Answers requests to a model from other people's spans."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import playhead_semconv as semconv
+from playhead import dialects
+from playhead.dialects.fields import Object, as_object, as_text, at
+from playhead.envelope import values
+from playhead.envelope.difference import Difference
+from playhead.envelope.node import Node, Source
+from playhead.envelope.recording import Recording
+from playhead.record.intake import Intake
+from playhead.replay.choosing import Choice
+from playhead.replay.divergence import Finding
+from playhead.replay.foreign import questions, replies, twins
+from playhead.replay.foreign.ledger import Ledger, lack
+from playhead.replay.foreign.table import SCOPE, convention_of
+from playhead.replay.options import Options
+from playhead.replay.reader import BadRecording
+
+_ANSWERS = ("messages", "embeddings", "response")
+
+
+class ModelCalls:
+    """The model spans of one replay. Its caller holds a lock around each method."""
+
+    def __init__(
+        self, recording: Recording, options: Options, ledger: Ledger | None = None
+    ) -> None:
+        """Raises `BadRecording` if the spans have no content."""
+        self._ledger = ledger = ledger or Ledger(recording, options)
+        self._stand_ins = twins.stand_ins(recording)
+        for ids in (ledger.live_ids, ledger.ignoring.left_out):
+            pending = list(ids)
+            while pending:
+                more = {node.id for node in self._stand_ins.get(pending.pop(), ())} - ids
+                ids |= more
+                pending += more
+        self._spans = [
+            n for n in recording.nodes if n.kind == "llm" and n.id not in self._stand_ins
+        ]
+        self._conventions = {span.id: convention_of(span) for span in self._spans}
+        self._asked: dict[str, Object] = {}
+        self._keeps: defaultdict[object, set[str]] = defaultdict(set)
+        for span in self._spans:
+            given = as_object(span.input_data)
+            self._keeps[span.attributes.get(SCOPE)] |= {*given, *as_object(given.get("parameters"))}
+        self._last_failed: list[Node] = []
+        self._require_content()
+
+    @property
+    def changes(self) -> list[str]:
+        return self._ledger.changes
+
+    @property
+    def unchecked(self) -> list[str]:
+        return list(self._ledger.unchecked())
+
+    def unused(self) -> list[Node]:
+        used, left_out = self._ledger.used, self._ledger.ignoring.left_out
+        return [span for span in self._spans if span.id not in used and span.id not in left_out]
+
+    def choose(self, call: Intake, site: str = "") -> Choice | Finding:
+        """`call` is a request with a dialect. A live choice has no recorded node."""
+        ledger = self._ledger
+        dialect = dialects.by_name(call.attributes[semconv.DIALECT])
+        assert dialect is not None
+        now = questions.of_request(dialect, call.data["path"], values.plain(call.data["body"]))
+        embeds = dialect.operation == "embeddings"
+        alike = [span for span in self._spans if (span.name == "embeddings") == embeds]
+        unused = [span for span in alike if span.id not in ledger.used]
+        always_live = ledger.always_live(call.kind, call.name)
+        # Clients that take no hint try a failed call again, within what was one span.
+        for span in (*unused, *self._last_failed):
+            if _has_question(span) and self._compare(span, now)[0] is None:
+                return self._serve(span, call, dialect, now, site, always_live, "recorded")
+        if not unused:
+            if always_live:
+                ledger.changes.append(f"{call.kind} ran live, and was not recorded.")
+                return Choice(None, "live", call)
+            line = (
+                f"This call is one too many: {alike[-1].title} was already used."
+                if alike
+                else "The spans hold no such model call."
+            )
+            return ledger.explain.new_call(call, site, [line])
+        span = unused[0]
+        live = always_live or span.id in ledger.live_ids
+        if span.id in ledger.ignoring.left_out:
+            return self._serve(span, call, dialect, now, site, live, "recorded")
+        if not _has_question(span):
+            finding = ledger.without_content(span, "the prompt", site)
+        else:
+            difference = self._compare(span, now)[0]
+            assert difference is not None
+            finding = ledger.changed(span, difference, site)
+        if not live and ledger.options.match != "order":
+            return finding
+        ledger.changes.append(finding.text())
+        return self._serve(span, call, dialect, now, site, live, "stale")
+
+    def _serve(
+        self,
+        span: Node,
+        call: Intake,
+        dialect: dialects.Dialect,
+        now: Object,
+        site: str,
+        live: bool,
+        source: Source,
+    ) -> Choice | Finding:
+        ledger = self._ledger
+        if live or span.id in ledger.live_ids:
+            ledger.used.add(span.id)
+            return Choice(None, "live", call)
+        if not _has_answer(span):
+            if span.name == "embeddings" and _has_question(span) and not span.cut:
+                line = "The span does not hold the vectors. Few instrumentations keep them."
+                return ledger.explain.cannot_serve(span, site, line)
+            return ledger.without_content(span, "the reply", site)
+        try:
+            answer, lost = replies.exchange(span, call, dialect)
+        except replies.NoReply as reason:
+            return ledger.explain.cannot_serve(span, site, str(reason))
+        retried = span.id in ledger.used
+        ledger.used.add(span.id)
+        ledger.not_kept(span, [*self._compare(span, now)[1], *lost])
+        # A client that is told not to retry asks again only because the program does.
+        retries = answer.error_data is not None or dialect.provider not in ("openai", "anthropic")
+        if span.error_data is not None and retries and not retried:
+            self._last_failed.append(span)
+            ledger.not_kept(span, ["how often the client tried"])
+        return Choice(answer, source, call)
+
+    def _compare(self, span: Node, now: Object) -> tuple[Difference | None, list[str]]:
+        ledger = self._ledger
+        if span.id not in self._asked:
+            given = ledger.redactor.data(span.input_data)
+            self._asked[span.id] = questions.of_span(as_object(values.plain(given)))
+        convention = self._conventions[span.id]
+        keeps: set[str] | None = None
+        if not at(span.input_data, "request"):
+            keeps = {"messages", *self._keeps[span.attributes.get(SCOPE)]}
+            if span.attributes.get(SCOPE):
+                keeps.update(convention.always_keeps)
+        served = as_text(span.attributes.get(semconv.GEN_AI_RESPONSE_MODEL))
+        recorded = self._asked[span.id]
+        implied = {k: v for k, v in convention.implied.items() if recorded.get(k) == v}
+        *sides, unkept = questions.narrowed(recorded, implied | now, keeps, served)
+        return ledger.difference(span, *sides), unkept
+
+    def _require_content(self) -> None:
+        ledger = self._ledger
+        needed = [span for span in self.unused() if span.id not in ledger.live_ids]
+        by_order = ledger.options.match == "order"
+        if needed and not any(
+            (_has_question(span) or by_order) and (_has_answer(span) or span.name == "embeddings")
+            for span in needed
+        ):
+            what = "the reply" if _has_question(needed[0]) else "the prompt and the reply"
+            raise BadRecording(
+                f"Run {ledger.recording.id} cannot be replayed, because of {needed[0].title}. "
+                + lack(needed[0], what)
+            )
+
+
+def _has_question(span: Node) -> bool:
+    # Beside a cut attribute, the others may be cut too, and would then show no sign of it.
+    asked = at(span.input_data, "messages") or at(span.input_data, "request")
+    return bool(asked) and not any("input" in name for name in span.cut)
+
+
+def _has_answer(span: Node) -> bool:
+    said = any(at(span.output_data, key) for key in _ANSWERS)
+    return span.error_data is not None or (said and not any("output" in name for name in span.cut))
