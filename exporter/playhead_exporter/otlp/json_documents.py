@@ -19,6 +19,7 @@ _DECODER = json.JSONDecoder()
 _SPACE = re.compile("[ \t\r\n\ufeff]*")
 _OPENING_LINE = re.compile(r"[{\[][ \t\r]*\n")
 _VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{]')
+_PART_OF_A_WORD = re.compile(r"[\w.+\\-]{0,12}")
 # After a crash, a file system may leave zeros where the last write was to go.
 _PADDING = " \t\r\n\0"
 
@@ -105,8 +106,13 @@ class Documents:
         fault = error.pos if may_go_on else self._at
         line = start + self._text.count("\n", self._at, min(fault, len(self._text) - 1))
         place = f"line {line}" + (f" (of the document from line {start})" if line > start else "")
-        if self._text[self._line_end(fault) :].strip(_PADDING) or any(
-            chunk.strip(_PADDING.encode()) for chunk in chunks_of(self._stream)
+        ends_there = error.msg.startswith("Unterminated") or _PART_OF_A_WORD.fullmatch(
+            self._text[error.pos :].rstrip(_PADDING)
+        )
+        if (
+            not ends_there
+            or self._text[self._line_end(fault) :].strip(_PADDING)
+            or any(chunk.strip(_PADDING.encode()) for chunk in chunks_of(self._stream))
         ):
             return ValueError(f"{place} is not JSON ({error.msg})")
         return CutOff(f"{place} is cut off")

@@ -23,7 +23,6 @@ _OWN_NAMES = {
     "costDetails": "cost_details",
     "completionStartTime": "completion_start_time",
     "level": "level",
-    "id": "id",
 }
 
 
@@ -106,7 +105,8 @@ def _own_attributes(observation: Object, metadata: Object, trace: Object) -> Obj
     stated |= {
         "observation.type": string(observation, "type").lower(),
         "observation.metadata": metadata,
-        "trace.id": get(observation, "traceId"),
+        "observation.id": _if_hashed(string(observation, "id"), SPAN),
+        "trace.id": _if_hashed(string(observation, "traceId"), TRACE),
         "trace.name": trace.get("name"),
         "session.id": get(trace, "sessionId"),
         "user.id": get(trace, "userId"),
@@ -128,6 +128,10 @@ def _id(text: str, digits: int) -> str:
     elif len(bare) == digits:
         return bare
     return hashlib.sha256(bare.encode("utf-8", "surrogatepass")).hexdigest()[:digits]
+
+
+def _if_hashed(text: str, digits: int) -> str | None:
+    return text if text and _id(text, digits) != text.replace("-", "").lower() else None
 
 
 def _take_object(metadata: Object, key: str) -> Object:
