@@ -37,6 +37,11 @@ TOOL_SIGNATURE: Final = "playhead.tool.signature"
 # A span that has left for a backend or a span file.
 CONTENT_CHECKS: Final = "playhead.content.checks"
 CONTENT_WITHHELD: Final = "playhead.content.withheld"
+REDACTED: Final = "playhead.redacted"
+
+# A node that was read from the span of other instrumentation.
+FOREIGN_CUT: Final = "playhead.foreign.cut"
+FOREIGN_KEPT: Final = "playhead.foreign.kept"
 
 # The events `playhead.note` and `playhead.check`.
 REMARK_NAME: Final = "playhead.remark.name"

@@ -6,7 +6,7 @@ from tests.record.receivers import GrpcReceiver, HttpReceiver
 
 @pytest.fixture
 def backend(request, monkeypatch):
-    """A receiver that the `OTEL_*` variables name. It speaks HTTP unless the parameter is "grpc"."""
+    """A receiver that the `OTEL_*` variables name. It speaks HTTP, unless told "grpc"."""
     receiver = GrpcReceiver() if getattr(request, "param", "") == "grpc" else HttpReceiver()
     for name, value in receiver.environment.items():
         monkeypatch.setenv(name, value)

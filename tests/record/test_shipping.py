@@ -144,8 +144,9 @@ def test_only_metadata_leaves_by_default(backend, model):
     assert stated["gen_ai.response.model"] == "gpt-4o-2024-08-06"
     failed = backend.named("execute_tool fail")
     assert (failed.status_code, failed.attributes["error.type"]) == (2, "ValueError")
-    with pytest.raises(playhead.PlayheadError, match="PLAYHEAD_EXPORT_CONTENT=true"):
-        playhead.load(as_file(backend.spans))
+    refusal = pytest.raises(playhead.PlayheadError, match="PLAYHEAD_EXPORT_CONTENT=true")
+    with refusal, playhead.replay(as_file(backend.spans)):
+        tour(model.url, "PRIVATE question")
 
 
 def test_with_content_what_arrives_replays_whatever_the_limits(backend, model, monkeypatch):
@@ -174,6 +175,10 @@ def test_with_content_what_arrives_replays_whatever_the_limits(backend, model, m
         assert json.loads(stated["gen_ai.output.messages"])[0]["parts"][0]["content"] == said
     stated = backend.named("execute_tool fail").attributes
     assert json.loads(stated["gen_ai.tool.call.arguments"]) == {"text": "PRIVATE error"}
+    stated = backend.named("retrieval manuals").attributes
+    assert stated["gen_ai.retrieval.query.text"] == "PRIVATE query"
+    documents = [{"id": "d1", "score": 0.5, "content": "PRIVATE chunk"}]
+    assert json.loads(stated["gen_ai.retrieval.documents"]) == documents
     kinds = {type(value) for span in arrived for value in span.attributes.values()}
     assert kinds <= {str, int, float, bool, tuple}
 
@@ -262,6 +267,16 @@ def test_a_payload_that_is_damaged_but_still_json_is_named(backend, change, word
     attributes = {**span.attributes, semconv.OUTPUT: change(span.attributes[semconv.OUTPUT])}
     with pytest.raises(playhead.PlayheadError, match=words):
         playhead.load(as_file([replace(span, attributes=attributes)]))
+
+
+def test_a_limit_that_cuts_the_checks_too_still_names_the_payload(backend):
+    playhead.init(export_content=True)
+    echo("x" * 99)
+    playhead.flush()
+    (span,) = backend.spans
+    cut = {key: text[:64] for key, text in span.attributes.items()}
+    with pytest.raises(playhead.PlayheadError, match=r"playhead\.input is cut off"):
+        playhead.load(as_file([replace(span, attributes=cut)]))
 
 
 @both_protocols
@@ -394,4 +409,5 @@ def test_a_failing_processor_is_reported_and_harms_nothing(caplog):
     playhead.init(tracer_provider=provider)
     assert small() == "hi"
     assert playhead.flush()
-    assert "one of its processors failed" in warnings(caplog)
+    assert playhead.load("last").status == "ok"
+    assert caplog.records  # The SDK logs it, or in older versions Playhead does.

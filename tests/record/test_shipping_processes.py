@@ -76,7 +76,8 @@ def test_every_kind_of_child_sends_its_own_spans_once(backend):
                 child.start()
                 child.join()
             began = threading.Event()
-            stuck = playhead.tool(lambda: (began.set(), threading.Event().wait()), name="unfinished")
+            never = threading.Event()
+            stuck = playhead.tool(lambda: (began.set(), never.wait()), name="unfinished")
             threading.Thread(target=stuck, daemon=True).start()
             began.wait()
     """

@@ -155,7 +155,7 @@ def tour(url):
 @pytest.fixture
 def spans(server):
     """What a log holds after runs of every form, and what a saved replay does."""
-    playhead.init(skip=["*/token"], application=["shop"], build_id="7")
+    playhead.init(skip=["*/token"], application=["shop"], build_id="7", redact="email")
     server.respond = lambda request: (
         event_stream([chat_event("Hi"), b"data: [DONE]\n\n"])
         if b'"stream"' in request.body
@@ -163,7 +163,7 @@ def spans(server):
     )
     with pytest.raises(KeyError):
         tour(server.url)
-    with playhead.run("block", tags={"task": 7}):
+    with playhead.run("block", tags={"task": 7, "for": "ann@example.com"}):
         search()
     program = """
         import playhead, subprocess, sys
@@ -212,7 +212,7 @@ def test_real_spans_hold_what_the_registry_says(spans):
     assert seen(semconv.NODE_KIND) >= {"agent", "step", "llm", "tool", "retrieval", "http"}
     assert seen(semconv.NODE_STATE) >= {"returned", "raised", "cancelled", "closed"}
     assert seen(semconv.NODE_SHAPE) == set(members(semconv.NODE_SHAPE)) - {"value"}
-    assert seen(semconv.RUN_ROOT) == set(members(semconv.RUN_ROOT))
+    assert seen(semconv.RUN_ROOT) == set(members(semconv.RUN_ROOT)) - {"trace"}
     assert seen(semconv.RUN_STATUS) >= {"ok", "error"}
     assert seen(semconv.NODE_SOURCE) == {"live"}
     unseen = {name for name in REGISTRY if not seen(name)}
@@ -223,4 +223,5 @@ def test_real_spans_hold_what_the_registry_says(spans):
         semconv.RUN_RESUMES,
     }
     rare = {semconv.RUN_GAP, semconv.RUN_STRAYS, semconv.NODE_LATE, semconv.ENTROPY}
-    assert unseen <= rare | of_frameworks | {semconv.CONTENT_WITHHELD}
+    received = {semconv.CONTENT_WITHHELD, semconv.REDACTED}
+    assert unseen <= rare | of_frameworks | received | {semconv.FOREIGN_CUT, semconv.FOREIGN_KEPT}

@@ -1,6 +1,7 @@
 """A payload travels with its length and digest, so that one that was cut on the way is detected."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from hashlib import sha256
@@ -10,6 +11,7 @@ from playhead_exporter.otlp.spans import SpanData
 
 # One check stands for all notes and checks: a list of them could itself be long enough to be cut.
 _EVENTS = "events"
+_ENTRY = re.compile(r'"([\w.]{1,99})":\[(\d{1,19}),"(\w{16})"')
 
 
 def with_checks(span: SpanData, names: Iterable[str]) -> SpanData:
@@ -31,9 +33,10 @@ def checked(span: SpanData) -> dict[str, tuple[int, str]]:
 def damage(span: SpanData) -> str | None:
     """Names a payload that is not as it was sent."""
     try:
-        stated = checked(span)
-    except ValueError as error:
-        return str(error)
+        stated, otherwise = checked(span), None
+    except ValueError as error:  # What is left of it may still name a payload.
+        entries = _ENTRY.findall(str(span.attributes[semconv.CONTENT_CHECKS]))
+        stated, otherwise = {name: (int(size), hash) for name, size, hash in entries}, str(error)
     for name, (size, digest) in stated.items():
         data = _payload(span, name)
         what = "the text of its notes and checks" if name == _EVENTS else name
@@ -43,7 +46,7 @@ def damage(span: SpanData) -> str | None:
             return f"{what} is cut off: it has {len(data):,} of its {size:,} bytes"
         if _check(data) != (size, digest):
             return f"{what} was changed after it was recorded"
-    return None
+    return otherwise
 
 
 def _payload(span: SpanData, name: str) -> bytes:

@@ -36,8 +36,11 @@ _QUERY = re.compile(r"[?#].*", re.DOTALL)
 
 def with_content(run_id: str, node: Node, *, derived: bool = True) -> SpanData:
     """All that the log has, and with `derived` the same again as the GenAI conventions spell it."""
+    if (reason := node.attributes.get(semconv.CONTENT_WITHHELD)) is not None:
+        return without_content(run_id, node, reason)
     span = _with_error_type(to_span(run_id, node), node)
-    payloads = [name for name in PAYLOAD_NAMES if name in span.attributes]
+    names = *PAYLOAD_NAMES, *sorted(content.NAMES)
+    payloads = [name for name in names if name in span.attributes]
     if derived:
         span = replace(span, attributes={**content.content_attributes(node), **span.attributes})
     return with_checks(span, payloads)

@@ -230,9 +230,11 @@ class Wait:
             never.acquire(timeout=pause)
 
     async def await_(self) -> None:
-        if running_loop() is None:  # Not asyncio.
+        if (loop := running_loop()) is None:  # Not asyncio.
             next(self.pauses, None)
             return
-        with inside(NOTHING):
-            for pause in self.pauses:
-                await asyncio.sleep(pause)
+        for pause in self.pauses:
+            over = asyncio.Event()
+            with inside(NOTHING):  # This timer is no part of a run.
+                loop.call_later(pause, over.set)
+            await over.wait()

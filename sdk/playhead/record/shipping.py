@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from typing import NoReturn
+from weakref import WeakValueDictionary
 
 import playhead_semconv as semconv
 from playhead.boundary.logged import warn_once
@@ -30,17 +31,18 @@ class Shipper:
         self._exiting = False
         # By process id, because fork hooks do not always run.
         self._outboxes: dict[int, Outbox] = {}
-        self._open: dict[int, dict[str, Unfinished]] = {}
+        self._open: dict[int, WeakValueDictionary[str, Unfinished]] = {}
 
     def opened(self, node: Unfinished) -> None:
-        self._open.setdefault(os.getpid(), {})[node.id] = node
+        self._open_here()[node.id] = node
 
     def give_up_open(self) -> list[Unfinished]:
-        return list(self._open.pop(os.getpid(), {}).values())
+        references = self._open.pop(os.getpid(), WeakValueDictionary()).valuerefs()
+        return [node for each in references if (node := each()) is not None]
 
     def add(self, run_id: str, node: Node, size: int) -> None:
         try:
-            self._open.get(os.getpid(), {}).pop(node.id, None)
+            self._open_here().pop(node.id, None)
             if not self.content:  # It then takes next to no room in the queue.
                 node, size = outbound.stripped(node), 0
             self._outbox().add(run_id, node, size)
@@ -74,6 +76,11 @@ class Shipper:
             outbox.release()
             Wait(outbox.pauses(_EXIT_SECONDS, _PATIENCE_SECONDS, last=True)).wait()
             outbox.report()
+
+    def _open_here(self) -> WeakValueDictionary[str, Unfinished]:
+        if (pid := os.getpid()) not in self._open:
+            self._open.setdefault(pid, WeakValueDictionary())
+        return self._open[pid]
 
     def _outbox(self) -> Outbox:
         pid = os.getpid()

@@ -45,7 +45,7 @@ SCOPE = "playhead"
 PAYLOAD_NAMES = (
     *_PAYLOADS,
     *(semconv.STREAM, semconv.ENTROPY, semconv.NODE_ORDER, semconv.NODE_MOMENTS),
-    *(semconv.HTTP_RESPONSE_HEAD, semconv.RUN_TAGS, semconv.GEN_AI_OUTPUT_MESSAGES),
+    *(semconv.HTTP_RESPONSE_HEAD, semconv.RUN_TAGS),
 )
 """The stored attributes that can be long, and that a reader relies on."""
 

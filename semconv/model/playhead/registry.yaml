@@ -134,6 +134,21 @@ groups:
           members:
             - { id: setting, value: setting, stability: development }
             - { id: size, value: size, stability: development }
+      - id: playhead.redacted
+        stability: development
+        brief: "On a span that `playhead collect` changed by redaction: the rules that it had in force."
+        type: string[]
+        examples: [['credentials', 'email']]
+      - id: playhead.foreign.cut
+        stability: development
+        brief: "The attributes of other instrumentation's span whose JSON breaks off."
+        type: string[]
+        examples: [['output.value']]
+      - id: playhead.foreign.kept
+        stability: development
+        brief: "Which of `input` and `output` the span of other instrumentation has."
+        type: string[]
+        examples: [['input', 'output']]
       - id: playhead.remark.name
         stability: development
         brief: "The name that the program gave a note or a check."
@@ -200,6 +215,7 @@ groups:
             - { id: function, value: function, stability: development }
             - { id: block, value: block, stability: development }
             - { id: command, value: command, stability: development }
+            - { id: trace, value: trace, stability: development }
       - id: playhead.run.tags
         stability: development
         brief: "JSON: the run's tags."

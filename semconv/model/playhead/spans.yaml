@@ -27,6 +27,9 @@ groups:
       - { ref: playhead.entropy, requirement_level: recommended }
       - { ref: playhead.content.checks, requirement_level: recommended }
       - { ref: playhead.content.withheld, requirement_level: recommended }
+      - { ref: playhead.redacted, requirement_level: recommended }
+      - { ref: playhead.foreign.cut, requirement_level: recommended }
+      - { ref: playhead.foreign.kept, requirement_level: recommended }
       - { ref: playhead.tool.signature, requirement_level: recommended }
       - { ref: playhead.dialect, requirement_level: recommended }
       - { ref: playhead.http.request.headers, requirement_level: recommended }
