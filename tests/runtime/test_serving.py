@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import ssl
 import threading
@@ -24,6 +25,7 @@ from playhead.runtime.serving import Endpoint
 from playhead.runtime.serving_command import listening
 from playhead_exporter.http_server import Address, Server
 from tests.support.server import HangUp, Reply, chat, chat_event, event_stream
+from tests.support.shared import shared_file
 
 # Without it, each client spends most of its time loading certificates.
 PLAIN = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -296,8 +298,8 @@ def test_a_cancelled_call_is_held_and_diverges_if_nothing_cancels_it(record, ser
     record(lambda url: asyncio.run(cancel(url)))
     over.set()
 
+    patience = httpx.Timeout(60, read=0.05)
     with serving() as gave_up, pytest.raises(httpx.ReadTimeout):
-        patience = httpx.Timeout(60, read=0.05)
         httpx.post(f"{gave_up.url}/chat/completions", json=body, timeout=patience, verify=PLAIN)
     with serving() as waited:
         refused = httpx.post(f"{waited.url}/chat/completions", json=body, timeout=60, verify=PLAIN)
@@ -447,4 +449,54 @@ def test_a_run_without_model_calls_is_not_served(record):
     record(lambda url: None)
 
     with pytest.raises(playhead.PlayheadError, match="nothing to serve"), serving():
+        pass
+
+
+def weather_agent(url, city="Paris"):
+    """Makes the calls of the agent whose spans are in the data folder."""
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    tool = {"name": "get_weather", "description": "Weather for a city.", "parameters": schema}
+    messages = [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": f"Weather in {city}?"},
+    ]
+    with gpt(url) as client:
+        create = functools.partial(client.chat.completions.create, model="gpt-4o-mini")
+        settings = {
+            "tools": [{"type": "function", "function": tool}],
+            "temperature": 0.2,
+            "seed": 7,
+        }
+        asked = create(messages=messages, **settings).choices[0].message
+        [call] = asked.tool_calls
+        found = json.dumps({**json.loads(call.function.arguments), "temp_c": 21})
+        messages.append(asked.model_dump(exclude_none=True))
+        messages.append({"role": "tool", "tool_call_id": call.id, "content": found})
+        said = create(messages=messages, **settings).choices[0].message.content
+        again = [{"role": "user", "content": "Say it again."}]
+        chunks = create(messages=again, stream=True, stream_options={"include_usage": True})
+        return said, "".join(c.choices[0].delta.content or "" for c in chunks if c.choices)
+
+
+@pytest.mark.parametrize("name", ["openinference", "openllmetry", "otel-genai"])
+def test_other_instrumentations_spans_are_served(name):
+    with serving(shared_file(f"span-files/weather/{name}.jsonl")) as served:
+        with pytest.raises(openai.BadRequestError, match="Rome"):
+            weather_agent(served.url, "Rome")
+        with (
+            gpt(served.url) as client,
+            pytest.raises(openai.BadRequestError, match="no model call"),
+        ):
+            client.models.list()
+        said, again = weather_agent(f"{served.url}/v1")
+
+    report = served.endpoint.report()
+    assert ("21" in said, "21" in again) == (True, True)
+    assert (len(report.served), len(report.divergences), report.unused) == (3, 2, ())
+
+
+def test_spans_without_content_are_not_served():
+    spans = shared_file("span-files/weather/otel-genai-default-no-content.jsonl")
+
+    with pytest.raises(playhead.PlayheadError, match="CAPTURE_MESSAGE_CONTENT"), serving(spans):
         pass

@@ -21,6 +21,7 @@ from playhead.record.redaction import RunRedactor
 from playhead.replay.choosing import Choice
 from playhead.replay.divergence import Divergence, Finding
 from playhead.replay.explaining import Explainer, stopped_at
+from playhead.replay.foreign.models import ModelCalls
 from playhead.replay.ignoring import Ignoring
 from playhead.replay.matching import Matcher
 from playhead.replay.options import Options
@@ -69,7 +70,11 @@ class Endpoint:
         self._redactor = RunRedactor(self._privacy.redaction, self._note)
         self._ignoring = Ignoring(recording, options)
         self._explain = Explainer(recording, options, Matcher(recording, self._ignoring))
-        self._calls = ProviderCalls(recording, options, self._privacy.bindings)
+        self._calls: ModelCalls | ProviderCalls
+        if recording.foreign:
+            self._calls = ModelCalls(recording, options)
+        else:
+            self._calls = ProviderCalls(recording, options, self._privacy.bindings)
         self._served: list[tuple[str, Source]] = []
         self._divergences: list[Divergence] = []
         self._lock, self._closing = threading.RLock(), threading.Event()
@@ -81,6 +86,9 @@ class Endpoint:
         if request.method in ("GET", "HEAD") and path in ("", "/", "/favicon.ico"):
             return Response(body=b"playhead serve is ready.\n")
         call = self._take_in(request, path)
+        if self._recording.foreign and call.kind != "llm":
+            line = "It is no model call, and only those can be answered from these spans."
+            return self._diverge(request, self._explain.new_call(call, "", [line], advice=False))
         with self._lock:
             choice = self._calls.choose(call, "")
         if isinstance(choice, Finding):
@@ -90,7 +98,8 @@ class Endpoint:
 
     def refuse(self, request: Request, refusal: Refusal) -> Response:
         """Words a request that never got as far as matching."""
-        if refusal.status == 403:  # A stranger's request is no act of the agent.
+        # A stranger's request is no act of the agent, nor is one that was never sent whole.
+        if refusal.status == 403 or request.is_gone():
             return _error(request, refusal.status, str(refusal), "playhead_refused")
         title = f"{request.method} {self._redactor.text(request.path.removeprefix(self.base))}"
         return self._diverge(request, Finding("http", title, (str(refusal),)))
@@ -105,7 +114,8 @@ class Endpoint:
             # A divergence explains the calls that did not follow it.
             if unused and not divergences and self._options.match == "strict":
                 divergences.append(self._divergence(self._explain.unused(unused)))
-            idle = self._ignoring.idle_entries(self._recording.nodes)
+            recording = self._recording
+            idle = [] if recording.foreign else self._ignoring.idle_entries(recording.nodes)
             bindings = self._privacy.bindings
             return ServingReport(
                 served=tuple(self._served),
@@ -132,7 +142,8 @@ class Endpoint:
             f"?{request.query}" if request.query else ""
         )
         body = partial(bodies.parse, headers, content)
-        described = HttpRequest(request.method, url, headers, body, dialect and dialect.name)
+        name = dialect.name if dialect else None
+        described = HttpRequest(request.method, url, headers, body, name)
         call = Call("llm" if dialect else "http", request.method, described, "exchange")
         return take_in(call, self._redactor, None)
 
@@ -146,10 +157,14 @@ class Endpoint:
             return self._explain.cannot_serve(node, "", line)
         if node.output_data is None:
             return self._no_answer(request, node, choice.source)
+        head, chunks = as_served(node, self._privacy.bindings)
+        left_out: tuple[str, ...] = ()
         try:
-            head, chunks, left_out = serving_replies.in_asked_form(
-                node, *as_served(node, self._privacy.bindings), choice.call, request.query
-            )
+            # What was rebuilt from other instrumentation's spans is in that form already.
+            if not self._recording.foreign:
+                head, chunks, left_out = serving_replies.in_asked_form(
+                    node, head, chunks, choice.call, request.query
+                )
         except dialects.UnwritableError as error:
             line = (
                 f"The request asks for another form of answer than the recorded one, and {error}."

@@ -93,7 +93,9 @@ def _events(draft: Draft, response: Object) -> Iterator[Object]:
     yield _event("in_progress", response=begun)
     items = zip(draft.choices[0].parts, response["output"], strict=True)
     for index, (part, item) in enumerate(items):
-        empty = {"arguments": ""} if part.kind == "tool_call" else {_BLOCKS[part.kind][0]: []}
+        empty: Object = (
+            {"arguments": ""} if part.kind == "tool_call" else {_BLOCKS[part.kind][0]: []}
+        )
         opened = item | empty | {"status": "in_progress"}
         yield _event("output_item.added", output_index=index, item=opened)
         for event in _call_events(part) if part.kind == "tool_call" else _block_events(part):
