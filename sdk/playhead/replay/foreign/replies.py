@@ -38,6 +38,7 @@ _WHOLE = {
     "anthropic.messages": ("type", "message"),
 }
 _STATUS = re.compile(r"(?:Error code: |status_code: |^)([45]\d\d)\b")
+_PREAMBLE = re.compile(r"^Error code: \d+( - )?")
 _AWS_ERROR = re.compile(r"An error occurred \((\w+)\) when calling the [^:]+: (.*)", re.S)
 _STATUSES = {
     400: ("BadRequest", "Validation", "InvalidArgument", "ContextWindow", "ContextOverflow"),
@@ -62,7 +63,7 @@ def exchange(span: Node, call: Intake, dialect: dialects.Dialect) -> tuple[Node,
     """The node as if Playhead had recorded this call, and how it falls short of the original."""
     node = replace(span, shape="exchange", input_data=call.data, output_data=None, attributes={})
     if span.error_data is not None:
-        return _failure(node, span, dialect, call.data["path"]), []
+        return _failure(node, span, dialect, call.data["path"]), ["all of the error"]
     got, body = as_object(values.plain(span.output_data)), values.plain(call.data["body"])
     streamed = bool(call.attributes.get(semconv.GEN_AI_REQUEST_STREAM))
     stated = attributes.valid({key: span.attributes.get(key) for key in _METADATA})
@@ -124,9 +125,8 @@ def _failure(node: Node, span: Node, dialect: dialects.Dialect, path: str) -> No
             raise NoReply(f"It failed with {span.error_text[:300]}, which is no provider's reply.")
         return replace(node, error_data=values.encode_error(_transport_error(name, message)))
     # One span covers all of the client's attempts, so there is nothing for a retry to get.
-    written = dialects.write_error(
-        dialect, status, aws[2] if aws else message, code=aws and aws[1], path=path, retry=False
-    )
+    said, code = (aws[2], aws[1]) if aws else (_PREAMBLE.sub("", message), None)
+    written = dialects.write_error(dialect, status, said, code=code, path=path, retry=False)
     own = _body_in(message)
     body = json.dumps(own).encode() if "error" in own else written.body
     headers = [pair for pair in written.headers if pair[0].lower() != "content-length"]
