@@ -31,6 +31,7 @@ def test_a_download_replays_to_the_recorded_digest(tmp_path, download):
     file = tmp_path / "download"
     file.write_text(json.dumps(download(list(read_spans(tmp_path / "sent")))))
 
-    report = playhead.replay(file, support)
+    with playhead.replay(file) as replay:
+        assert support(40) == answer
 
-    assert (report.output, report.digest, paid) == (answer, recorded.digest, [40, 41])
+    assert (replay.report.result.digest, paid) == (recorded.digest, [40, 41])

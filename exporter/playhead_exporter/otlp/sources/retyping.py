@@ -1,6 +1,7 @@
 """The types of attributes that a backend has turned into strings.
 
-Only the name can tell: `["a"]` is an array under one name, and JSON text under another.
+Only the name can tell: `["a"]` is an array under one name, and JSON text under another. A test
+holds these patterns to the types in `semconv/model`.
 """
 
 import json
@@ -11,6 +12,7 @@ from playhead_exporter.otlp.sources.fields import Object, plain
 
 _ARRAYS = re.compile(
     r"playhead\.run\.(command|redaction|pseudonyms|application|integrations|misfits|skip|strays)"
+    r"|playhead\.(redacted|foreign\.(kept|cut))"
     r"|gen_ai\.(response\.finish_reasons|request\.(stop_sequences|encoding_formats))"
     r"|http\.(request|response)\.header\..+|process\.command_args|tag\.tags"
     r"|embedding\.embeddings\.\d+\.embedding\.vector"
