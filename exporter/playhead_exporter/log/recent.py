@@ -12,6 +12,7 @@ class RecentBodies:
 
     def __init__(self) -> None:
         self._by_seed: dict[bytes, packing.Recent] = {}
+        self._sizes: dict[bytes, int] = {}
         self._bytes = 0
 
     def get(self, seed: bytes) -> packing.Recent:
@@ -22,19 +23,19 @@ class RecentBodies:
         if not recent:
             return
         self._by_seed[seed] = recent
-        self._bytes += _size(recent)
-        if self._bytes > _MAX_RECENT_BYTES or len(self._by_seed) > _MAX_RECENT_RUNS:
+        self._sizes[seed] = sum(len(body) for _, body in recent)
+        self._bytes += self._sizes[seed]
+        if len(self._by_seed) > _MAX_RECENT_RUNS:
+            self._forget(next(iter(self._by_seed)))
+        if self._bytes > _MAX_RECENT_BYTES:
             self._trim()
 
     def _trim(self) -> None:
         # The largest run is left out of the count, or it and the others would evict each other.
-        largest = max(map(_size, self._by_seed.values()))
-        while self._bytes - largest > _MAX_RECENT_BYTES or len(self._by_seed) > _MAX_RECENT_RUNS:
+        largest = max(self._sizes.values())
+        while self._bytes - largest > _MAX_RECENT_BYTES:
             self._forget(next(iter(self._by_seed)))
 
     def _forget(self, seed: bytes) -> None:
-        self._bytes -= _size(self._by_seed.pop(seed, ()))
-
-
-def _size(recent: packing.Recent) -> int:
-    return sum(len(body) for _, body in recent)
+        self._by_seed.pop(seed, None)
+        self._bytes -= self._sizes.pop(seed, 0)

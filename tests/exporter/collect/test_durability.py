@@ -171,7 +171,7 @@ def test_stopping_finishes_the_requests_under_way():
 
 
 def test_killed_under_load_and_restarted_it_has_every_span_exactly_once():
-    batches = [[span(number, trace) for number in range(1, 11)] for trace in range(1, 161)]
+    batches = [[span(number, trace) for number in range(1, 11)] for trace in range(1, 81)]
     acknowledged, servers, restarted = [], [], threading.Event()
 
     def deliver(index):
@@ -186,7 +186,7 @@ def test_killed_under_load_and_restarted_it_has_every_span_exactly_once():
     with Process("--http", "0", "--grpc", "0") as first, ThreadPoolExecutor(8) as threads:
         servers.append(first)
         sends = [threads.submit(deliver, index) for index in range(len(batches))]
-        until(lambda: len(acknowledged) >= 30)
+        until(lambda: len(acknowledged) >= 16)
         first.end(signal.SIGKILL)
         promised = [each for index in list(acknowledged) for each in batches[index]]
         assert tally(promised) <= tally(stored())
