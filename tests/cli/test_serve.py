@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -16,6 +17,7 @@ import pytest
 
 import playhead
 from playhead.boundary.scope import Process
+from playhead.runtime import serving_command
 from tests.support.commands import command
 from tests.support.programs import PYTHON, write
 from tests.support.server import chat, chat_event, event_stream
@@ -96,21 +98,32 @@ def test_what_cannot_be_done_is_said(recorded):
                 command("serve", "last", *arguments)
 
 
-@pytest.mark.parametrize(("number", "calls"), [(signal.SIGTERM, True), (signal.SIGINT, False)])
-def test_a_signal_ends_it_with_a_report(recorded, number, calls):
+def test_sigterm_ends_it_with_a_report(recorded):
     arguments = [PYTHON, "-m", "playhead", "serve", "last", "--json"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = json.loads(process.stdout.readline())["variables"]["OPENAI_BASE_URL"]
-            if calls:
-                urllib.request.urlopen(f"{url}/chat/completions", json.dumps(HI).encode()).close()
+            urllib.request.urlopen(f"{url}/chat/completions", json.dumps(HI).encode()).close()
         finally:
-            process.send_signal(number)
+            process.terminate()
         report = json.loads(process.stdout.readline())
 
-    assert (process.returncode, report["holds"]) == (0 if calls else 1, calls)
-    assert report["served"] == [{"selector": "llm#1", "source": "recorded"}] * calls
-    assert report["unused"] == ["llm#1"] * (not calls)
+    assert (process.returncode, report["holds"], report["unused"]) == (0, True, [])
+    assert report["served"] == [{"selector": "llm#1", "source": "recorded"}]
+
+
+def test_it_prints_what_to_set_and_ctrl_c_ends_it(recorded, monkeypatch):
+    wait = serving_command.wait_for_signal
+
+    def interrupted(announce):
+        wait(lambda: [announce(), signal.raise_signal(signal.SIGINT)])
+
+    monkeypatch.setattr(serving_command, "wait_for_signal", interrupted)
+
+    status, output = command("serve", "last")
+
+    assert (status, output.splitlines()[-1]) == (1, "  Unused: llm#1")
+    assert re.search(r"^export OPENAI_BASE_URL=http://127.0.0.1:\d+/v1$", output, re.M)
 
 
 @pytest.fixture

@@ -1,4 +1,9 @@
-"""Real exchanges, read, written again, and handed to the providers' own clients."""
+"""Real exchanges, read, written again, and handed to the providers' own clients.
+
+Every fifth answer is taken, and all with `EXHAUSTIVE=1`.
+"""
+
+import os
 
 import pytest
 
@@ -6,6 +11,9 @@ from playhead.dialects import by_name, read_reply, write_error, write_reply
 from tests.dialects import clients, traffic
 
 pytestmark = traffic.needed
+
+ANSWERS = [exchange for exchange in traffic.EXCHANGES if exchange["status"] == 200]
+TAKEN = set(map(id, ANSWERS[:: 1 if os.environ.get("EXHAUSTIVE") else 5]))
 
 
 def read(exchange):
@@ -21,11 +29,11 @@ def rewritten(exchange, streamed):
     return {**exchange, "content_type": written.content_type, "body": b"".join(written.chunks)}
 
 
-def is_answer(exchange):
-    return exchange["status"] == 200
+def is_taken(exchange):
+    return id(exchange) in TAKEN
 
 
-@traffic.each(is_answer)
+@traffic.each(is_taken)
 @pytest.mark.parametrize("streamed", [False, True])
 def test_a_written_reply_reads_as_the_real_one(exchange, streamed):
     real, again = read(exchange), read(rewritten(exchange, streamed))
@@ -47,7 +55,7 @@ def test_a_written_reply_reads_as_the_real_one(exchange, streamed):
     assert again.complete
 
 
-@traffic.each(is_answer)
+@traffic.each(is_taken)
 def test_the_providers_client_sees_in_a_written_reply_what_it_saw_in_the_real_one(exchange):
     reader = clients.READERS[exchange["dialect"]]
     real, again = reader(exchange), reader(rewritten(exchange, read(exchange).streamed))
@@ -60,7 +68,7 @@ def test_the_providers_client_sees_in_a_written_reply_what_it_saw_in_the_real_on
 
 
 def is_named_error(exchange):
-    return not is_answer(exchange) and not read(exchange).attributes["error.type"].isdigit()
+    return exchange["status"] != 200 and not read(exchange).attributes["error.type"].isdigit()
 
 
 @traffic.each(is_named_error)
