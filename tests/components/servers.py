@@ -16,7 +16,7 @@ from tests.support.shared import REPOSITORY
 BUILT = REPOSITORY / ".components"
 CONFIGS = REPOSITORY / "collector-config"
 HERE = Path(__file__).parent
-PATIENCE = 600
+PATIENCE = 300
 
 _given = set()
 

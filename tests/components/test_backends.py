@@ -21,8 +21,6 @@ def jaeger(servers):
         "OTLP_HTTP_LISTEN": otlp,
         "QUERY_HTTP_LISTEN": query,
         "QUERY_GRPC_LISTEN": free_address(),
-        # Jaeger would send traces of its own queries to port 4317.
-        "OTEL_TRACES_SAMPLER": "always_off",
     }
     command = [built("jaeger/jaeger"), "--config", HERE / "jaeger.yaml"]
     servers.add("jaeger", command, environment, lambda: listens(otlp) and listens(query))

@@ -3,9 +3,9 @@
 python weather.py MODEL_URL [SIZE_OF_THE_FORECAST]
 """
 
+import hashlib
 import json
 import os
-import random
 import sys
 
 import openai
@@ -20,9 +20,8 @@ TOOLS = [{"type": "function", "function": {"name": "forecast", "parameters": PAR
 def forecast(city):
     with open("tool-calls", "a") as calls:
         print(city, file=calls)
-    # Random letters, so that no compression takes it below a size limit.
-    letters = random.Random(0).choices("abcdefghijklmnopqrstuvwxyz ", k=SIZE)
-    return {"city": city, "sky": "snow ☃", "detail": "".join(letters)}
+    # Noise, so that compression does not take it below a size limit.
+    return {"city": city, "sky": "snow ☃", "detail": hashlib.shake_128().hexdigest(SIZE // 2)}
 
 
 @playhead.agent
