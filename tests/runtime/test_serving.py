@@ -244,7 +244,7 @@ def test_a_stream_breaks_where_it_broke(record, server):
         assert read_stream(served.url) == ["Hel", "dropped"]
 
 
-def test_a_stream_that_was_left_early_never_seems_to_end(record, server):
+def test_a_stream_that_was_left_early_never_seems_to_end(record, server, monkeypatch):
     left = threading.Event()
 
     def chunks():
@@ -257,6 +257,7 @@ def test_a_stream_that_was_left_early_never_seems_to_end(record, server):
 
     with serving() as same:
         assert read_stream(same.url, most=1) == ["Hel"]
+    monkeypatch.setattr("playhead.runtime.serving._GRACE", 0)
     with serving() as further:
         assert read_stream(further.url) == ["Hel", "dropped"]
 
@@ -282,7 +283,7 @@ def test_a_recorded_timeout_times_out_again(record, server):
     assert served.endpoint.report().divergences == ()
 
 
-def test_a_cancelled_call_is_held_and_diverges_if_nothing_cancels_it(record, server):
+def test_a_cancelled_call_is_held_and_diverges_if_nothing_cancels_it(record, server, monkeypatch):
 
     arrived, over = threading.Event(), threading.Event()
     server.respond = lambda request: arrived.set() or (over.wait(60) and chat())
@@ -301,6 +302,7 @@ def test_a_cancelled_call_is_held_and_diverges_if_nothing_cancels_it(record, ser
     patience = httpx.Timeout(60, read=0.05)
     with serving() as gave_up, pytest.raises(httpx.ReadTimeout):
         httpx.post(f"{gave_up.url}/chat/completions", json=body, timeout=patience, verify=PLAIN)
+    monkeypatch.setattr("playhead.runtime.serving._GRACE", 0)
     with serving() as waited:
         refused = httpx.post(f"{waited.url}/chat/completions", json=body, timeout=60, verify=PLAIN)
 

@@ -35,7 +35,7 @@ from playhead_exporter.http_server import MAX_BODY, Refusal, Request, Response
 
 # Clients retry 408, 409, 429 and 5xx, and some send a request again with less in it after 422.
 _DIVERGED = 400
-_LONGEST_HOLD = 30.0
+_GRACE, _LONGEST_HOLD = 5.0, 30.0
 # Node discards the chunks that its caller has yet to read when a connection drops.
 _BEFORE_A_DROP = 0.1
 
@@ -203,7 +203,7 @@ class Endpoint:
         seconds = _BEFORE_A_DROP
         if node.state != "raised" or "timeout" in node.error_text.lower():
             took = max(0, (node.end_ns or 0) - node.start_ns) / 1e9
-            seconds = min(took + 1, _LONGEST_HOLD)
+            seconds = min(took + _GRACE, _LONGEST_HOLD)
         deadline = monotonic() + seconds
         while not request.is_gone():
             if self._closing.wait(0.02) or monotonic() > deadline:
