@@ -79,7 +79,7 @@ test-collector: $(COMPONENTS)/otelcol/otelcol
 test-fleet: $(COMPONENTS)/otelcol/otelcol $(COMPONENTS)/kafka/.ready
 test-backends: $(COMPONENTS)/otelcol/otelcol $(COMPONENTS)/jaeger/jaeger $(COMPONENTS)/phoenix/.ready
 test-collector test-fleet test-backends: export PYTHONDONTWRITEBYTECODE :=
-test-collector test-fleet test-backends: test-%: $(VENV)/.has-test
+test-collector test-fleet test-backends: test-%: $(VENV)/.has-components
 	$(BIN)/python -m pytest -m components -s tests/components/test_$*.py $(ARGS)
 
 $(VENV)/.has-%: pyproject.toml
