@@ -16,6 +16,8 @@ extensions:
         memory:
           max_traces: 1000
   jaeger_query:
+    # Otherwise it sends traces of its own queries to port 4317.
+    enable_tracing: false
     storage:
       traces: memory
     http:
