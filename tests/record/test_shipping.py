@@ -274,7 +274,7 @@ def test_a_limit_that_cuts_the_checks_too_still_names_the_payload(backend):
     echo("x" * 99)
     playhead.flush()
     (span,) = backend.spans
-    cut = {key: text[:64] for key, text in span.attributes.items()}
+    cut = {k: v[:64] if isinstance(v, str) else v for k, v in span.attributes.items()}
     with pytest.raises(playhead.PlayheadError, match=r"playhead\.input is cut off"):
         playhead.load(as_file([replace(span, attributes=cut)]))
 

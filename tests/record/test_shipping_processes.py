@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+import sysconfig
 import time
 from importlib import resources
 
@@ -136,9 +137,12 @@ def rotel():
         "batch-timeout": "20ms",
     }
     command = [resources.files("rotel") / "rotel-agent", "start"]
-    process = subprocess.Popen([*command, *(f"--{k}={v}" for k, v in options.items())])
+    command += [f"--{name}={value}" for name, value in options.items()]
+    # It is linked against libpython, which need not be where the system looks.
+    process = subprocess.Popen(command, env={"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")})
     try:
-        until(lambda: all(map(is_listening, ports.values())))
+        until(lambda: process.poll() is not None or all(map(is_listening, ports.values())))
+        assert process.poll() is None
         yield ports, behind
     finally:
         process.kill()

@@ -109,6 +109,9 @@ def test_a_span_file_that_was_edited_or_cut_is_refused(recorded):
     cli("export", "last", "-o", "run.json", "--format", "otlp-json")
     text = Path("run.json").read_text()
     Path("run.json").write_text(text.replace("warm", "cold"))
+    with pytest.raises(playhead.PlayheadError, match=r"playhead\.\w+ was changed"):
+        playhead.load("run.json")
+    Path("run.json").write_text(text.replace("warm", "cold").replace("content.checks", "gone"))
     with pytest.raises(playhead.PlayheadError, match="changed them since"):
         playhead.load("run.json")
     Path("run.json").write_text(text.replace('\\"en\\"}"', '"'))

@@ -15,13 +15,13 @@ from typing import Literal
 import playhead_semconv as semconv
 from playhead.analysis import forms, results
 from playhead.analysis.calls import ended, started
-from playhead.analysis.chunks import Chunk, chunks
 from playhead.analysis.forms import Form
 from playhead.analysis.pairing import pair
 from playhead.analysis.passages import Passages, is_telling, words
 from playhead.analysis.quotes import Quote, quotes
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
+from playhead.record.chunks import Chunk, chunks_in
 
 How = Literal["call_id", "call_order", "request", "text", "opening_text", "last_call"]
 
@@ -78,7 +78,11 @@ class _Walk:
         self._quotes: defaultdict[str, list[Quote]] = defaultdict(list)
         for quote in quotes(pairing.turns):
             self._quotes[quote.turn.node.id].append(quote)
-        self._chunks = {n.id: chunks(n) for n in recording.nodes if n.kind == "retrieval"}
+        self._chunks = {
+            n.id: chunks_in(forms.of_stored(n.output_data))
+            for n in recording.nodes
+            if n.kind == "retrieval"
+        }
         self._found: defaultdict[str, dict[Chunk, None]] = defaultdict(dict)
         self._passages: Passages[_Owner] = Passages()
         self._short: defaultdict[tuple[str, ...], list[_Owner]] = defaultdict(list)
