@@ -132,7 +132,7 @@ def test_a_run_that_it_redacted_says_so_has_no_digest_and_still_replays(record):
     [listed] = json.loads(command("runs", "--json", "--log", LOG)[1])
     received = playhead.load(original.id, log=LOG)
     assert (listed["digest"], received.digest, len(received.gaps)) == (None, None, 1)
-    with playhead.replay(received, match="order") as replay:
+    with playhead.replay(received) as replay:
         whole, streamed = support(original.input["url"])
     assert json.loads(whole)["choices"][0]["message"]["content"].startswith("redacted-email-")
     assert (streamed.count("data: "), streamed[-3:]) == (2, "}\n\n")
