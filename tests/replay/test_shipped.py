@@ -60,7 +60,7 @@ def test_spans_without_content_are_shown_and_replay_names_the_setting(spans):
 
 
 def test_a_run_that_collect_redacted_says_so_and_has_no_digest(spans):
-    path = changed(spans, lambda stated: stated | {"playhead.redacted": ("email",)})
+    path = changed(spans, lambda stated: stated | {semconv.REDACTED: ("email",)})
     assert "redacted by playhead collect: email" in command("show", path)[1]
     assert playhead.load(path).digest is None
 

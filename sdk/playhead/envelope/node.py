@@ -22,8 +22,6 @@ KINDS: tuple[Kind, ...] = ("agent", "step", "llm", "tool", "retrieval", "http", 
 EXECUTING_KINDS = frozenset({"agent", "step"})
 GENERATOR_SHAPES = frozenset({"generator", "async_generator"})
 
-FOREIGN_CUT, FOREIGN_KEPT = "playhead.foreign.cut", "playhead.foreign.kept"
-
 UNFINISHED_UPLOAD = "[upload not finished]"
 """Stands for a streamed request body that the client never sent to its end."""
 
@@ -177,7 +175,7 @@ class Node:
     @property
     def cut(self) -> tuple[str, ...]:
         """The attributes that break off, in a span of other instrumentation."""
-        stated = self.attributes.get(FOREIGN_CUT)
+        stated = self.attributes.get(semconv.FOREIGN_CUT)
         return tuple(map(str, stated)) if isinstance(stated, list | tuple) else ()
 
     @property

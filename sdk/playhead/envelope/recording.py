@@ -103,7 +103,7 @@ class Recording:
     @cached_property
     def redacted_on_receipt(self) -> tuple[str, ...]:
         """The rules in force when `playhead collect` changed a span of this run, if it did."""
-        stated = (node.attributes.get("playhead.redacted") for node in self.nodes)
+        stated = (node.attributes.get(semconv.REDACTED) for node in self.nodes)
         lists = (each for each in stated if isinstance(each, list | tuple))
         return tuple(dict.fromkeys(str(rule) for each in lists for rule in each))
 

@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable
-from dataclasses import replace
-from itertools import accumulate, pairwise
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import playhead_semconv as semconv
-from playhead.boundary.http import HttpHead, header
 from playhead.boundary.lanes import current_lane
 from playhead.boundary.scope import Thrown, Turn, Unwind
 from playhead.envelope import values
@@ -18,9 +14,9 @@ from playhead.envelope.difference import first_difference
 from playhead.envelope.node import GENERATOR_SHAPES, Node, Shape, State
 from playhead.envelope.values import Json
 from playhead.record.outputs import Output, encode_sent
-from playhead.record.response import fitted, resized
 from playhead.replay.explaining import stopped_at
 from playhead.replay.matching import fits_mask
+from playhead.replay.recorded_reply import as_served, head_of
 from playhead.replay.waiting import Until
 from playhead_exporter.redact import Redactor
 
@@ -40,27 +36,13 @@ class RecordedStub:
         if recorded.shape in GENERATOR_SHAPES:
             self._chunks = recorded.output_data or []
         elif recorded.shape == "exchange" and recorded.output_data is not None:
-            self._chunks = [_head(recorded), *recorded.chunks]
-            self._reply = self._with_own_values(*self._chunks)
+            self._chunks = [head_of(recorded), *recorded.chunks]
+            head, chunks = as_served(recorded, self._bindings)
+            self._reply = [head, *chunks]
         self._served = 0
         self._settled = False
         self._absorbs = recorded.absorbed_cancel
         self.ended_as_recorded = False
-
-    def _with_own_values(self, head: HttpHead, *chunks: bytes) -> list[Any]:
-        text = self._recorded.output_data.get("body")
-        headers, served = self._bindings.served((head.headers, text))
-        if headers is not head.headers:
-            # Clients encode a header as they see fit, and only ASCII is safe in all of them.
-            pairs = zip(headers, head.headers, strict=True)
-            head = replace(head, headers=[new if new[1].isascii() else old for new, old in pairs])
-        if served is text:
-            return [head, *chunks]
-        old, new = self._recorded.body, served.encode("utf-8", "surrogatepass")
-        ends = [0, *accumulate(resized(list(map(len, chunks)), old, new))]
-        length = len(new) if header(head.headers, "content-length") == str(len(old)) else None
-        head = replace(head, headers=fitted(head.headers, length, decoded=False))
-        return [head, *(new[start:stop] for start, stop in pairwise(ends))]
 
     @property
     def shape(self) -> Shape:
@@ -247,13 +229,3 @@ class RecordedStub:
     def _cannot_serve(self, *lines: str) -> NoReturn:
         replayer = self._replayer
         replayer.diverge(replayer.explain.cannot_serve(self._recorded, self._node.site, *lines))
-
-
-def _head(node: Node) -> HttpHead:
-    stored = values.loads(node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
-    return HttpHead(
-        node.output_data["status"],
-        [(str(name), str(value)) for name, value in stored.get("headers", ())],
-        stored.get("reason", ""),
-        stored.get("version", "HTTP/1.1"),
-    )

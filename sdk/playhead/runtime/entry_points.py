@@ -44,7 +44,7 @@ def require_trust(recording: Recording) -> None:
     else:
         cause = (
             f"was not recorded under a trusted key (to trust its signer, add {recording.signer} "
-            "to playhead.keys)"
+            "to playhead.keys, unless `playhead collect` received it: such a run is never trusted)"
         )
     raise CannotRun(
         f"Run {recording.id} {cause}, so its stored command or entry point is not run. {_INSTEAD}"

@@ -146,6 +146,26 @@ def test_a_span_around_another_for_the_same_call_is_one_call(outer_has_content):
     assert replay.report.unused == ()
 
 
+def test_a_call_gets_the_id_that_its_result_names():
+    result = {"type": "tool_call_response", "id": "call_9", "response": "1"}
+    history = json.loads(GENAI["gen_ai.input.messages"])
+    history += [{"role": "assistant", "parts": PARTS}, {"role": "tool", "parts": [result]}]
+    second = span(2, GENAI | {"gen_ai.input.messages": json.dumps(history)}, parent=None)
+    with playhead.replay(span_file([span(1, GENAI), second]), ignore="llm#2"):
+        client = openai.OpenAI(base_url=NOWHERE, api_key="none")
+        [choice] = client.chat.completions.create(model="m", messages=ASKED).choices
+    assert choice.message.tool_calls[0].id == "call_9"
+
+
+def test_an_exported_trace_replays_as_the_original_does():
+    path = span_file([span(1), span(2, GENAI), tool_span(3, "3")])
+    command("export", path, "--format", "otlp-json", "-o", "again.jsonl")
+    with playhead.replay("again.jsonl") as replay:
+        assert (with_openai()[0], price_tool()("bolt")) == ("Sure.", 3)
+    assert replay.recording.foreign
+    assert not replay.result.foreign
+
+
 def test_a_cut_attribute_is_named():
     path = span_file([span(1, GENAI | {"gen_ai.output.messages": '[{"role": "assi'})])
     assert "cut: gen_ai.output.messages" in command("show", path)[1]

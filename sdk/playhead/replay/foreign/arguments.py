@@ -73,10 +73,11 @@ def _is_default(given: Any, parameter: inspect.Parameter | None) -> bool:
 
 
 def _by_name(recorded: Any, now: Object) -> Object:
-    if as_object(recorded).keys() == {"args", "kwargs"} and "kwargs" not in now:
-        by_keyword = as_object(recorded["kwargs"])
+    wrapped = isinstance(recorded, dict) and isinstance(recorded.get("kwargs"), dict)
+    if wrapped and recorded.keys() <= {"args", "kwargs"} and "kwargs" not in now:
+        by_keyword = recorded["kwargs"]
         free = [name for name in now if name not in by_keyword]
-        given = as_list(recorded["args"])
+        given = as_list(recorded.get("args"))
         surplus = {"args": given[len(free) :]} if len(given) > len(free) else {}
         return {**dict(zip(free, given, strict=False)), **by_keyword, **surplus}
     if not isinstance(recorded, dict):

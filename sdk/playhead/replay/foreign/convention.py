@@ -22,6 +22,9 @@ SETTINGS = {
     "n": "gen_ai.request.choice.count",
 }
 """The parameters that mean the same in every dialect."""
+SAMPLING = ("temperature", "top_p")
+PENALTIES = ("frequency_penalty", "presence_penalty")
+DEFAULTS = {**dict.fromkeys(SAMPLING, 1), **dict.fromkeys(PENALTIES, 0)}
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,8 @@ class Convention:
     read: Callable[[Span], Reading]
     capture: str
     """How to have content recorded, as the start of a sentence."""
-    always_keeps: tuple[str, ...] = ("temperature", "top_p")
-    """The parameters whose absence from a span shows that the request had none."""
+    always_keeps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By the start of a scope's name: the parts of a request that its spans have if it had them."""
     implied: Mapping[str, float] = field(default_factory=dict)
     """Defaults that its spans state whether or not the request did."""
 

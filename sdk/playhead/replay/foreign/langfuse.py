@@ -10,7 +10,7 @@ from playhead.dialects import parts
 from playhead.dialects.fields import Object, as_object, as_objects, at, first
 from playhead.envelope.node import Kind
 from playhead.replay.foreign import messages
-from playhead.replay.foreign.convention import SETTINGS, Convention, Reading, kept, value
+from playhead.replay.foreign.convention import DEFAULTS, SETTINGS, Convention, Reading, kept, value
 from playhead.replay.foreign.span import Span
 
 _PREFIX = "langfuse.observation."
@@ -79,6 +79,5 @@ CONVENTION = Convention(
         "A Langfuse download omits inputs and outputs from 350 observations up: fetch the trace "
         "through its API. Otherwise set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true"
     ),
-    always_keeps=(),
-    implied={"temperature": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0},
+    implied=DEFAULTS,
 )

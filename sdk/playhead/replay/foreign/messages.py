@@ -167,7 +167,9 @@ def documents(data: object) -> list[Object]:
 
 
 def tool_result(data: Any) -> Any:
-    """What a tool returned, without the message that LangChain puts around it."""
+    """What a tool returned, without what LangChain or LlamaIndex puts around it."""
+    if as_object(data).keys() >= {"tool_name", "raw_input", "raw_output"}:
+        return data["raw_output"]
     if at(data, "type") == "constructor" and as_list(at(data, "id"))[-1:] == ["ToolMessage"]:
         data = {**as_object(data.get("kwargs")), "type": "tool"}
     elif at(data, "type") == "tool" and at(data, "data", "tool_call_id"):

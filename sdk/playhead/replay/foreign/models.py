@@ -14,7 +14,7 @@ from playhead.envelope.recording import Recording
 from playhead.record.intake import Intake
 from playhead.replay.choosing import Choice
 from playhead.replay.divergence import Finding
-from playhead.replay.foreign import questions, replies, twins
+from playhead.replay.foreign import call_ids, questions, replies, twins
 from playhead.replay.foreign.ledger import Ledger, lack
 from playhead.replay.foreign.table import SCOPE, convention_of
 from playhead.replay.options import Options
@@ -91,7 +91,7 @@ class ModelCalls:
         if span.id in ledger.ignoring.left_out:
             return self._serve(span, call, dialect, now, site, live, "recorded")
         if not _has_question(span):
-            finding = ledger.without_content(span, "the prompt", site)
+            finding = self._lacking(span, "the prompt", site)
         else:
             difference = self._compare(span, now)[0]
             assert difference is not None
@@ -116,12 +116,9 @@ class ModelCalls:
             ledger.used.add(span.id)
             return Choice(None, "live", call)
         if not _has_answer(span):
-            if span.name == "embeddings" and _has_question(span) and not span.cut:
-                line = "The span does not hold the vectors. Few instrumentations keep them."
-                return ledger.explain.cannot_serve(span, site, line)
-            return ledger.without_content(span, "the reply", site)
+            return self._lacking(span, "the reply", site)
         try:
-            answer, lost = replies.exchange(span, call, dialect)
+            answer, lost = replies.exchange(call_ids.mended(span, self._spans), call, dialect)
         except replies.NoReply as reason:
             return ledger.explain.cannot_serve(span, site, str(reason))
         retried = span.id in ledger.used
@@ -134,30 +131,37 @@ class ModelCalls:
             ledger.not_kept(span, ["how often the client tried"])
         return Choice(answer, source, call)
 
+    def _lacking(self, span: Node, what: str, site: str) -> Finding:
+        if span.name != "embeddings" or span.cut:
+            return self._ledger.without_content(span, what, site)
+        line = "The span does not hold the vectors: only OpenInference keeps them."
+        return self._ledger.explain.cannot_serve(span, site, line)
+
     def _compare(self, span: Node, now: Object) -> tuple[Difference | None, list[str]]:
         ledger = self._ledger
         if span.id not in self._asked:
             given = ledger.redactor.data(span.input_data)
             self._asked[span.id] = questions.of_span(as_object(values.plain(given)))
         convention = self._conventions[span.id]
+        recorded, scope = self._asked[span.id], span.attributes.get(SCOPE)
         keeps: set[str] | None = None
+        implied: Object = {}
         if not at(span.input_data, "request"):
-            keeps = {"messages", *self._keeps[span.attributes.get(SCOPE)]}
-            if span.attributes.get(SCOPE):
-                keeps.update(convention.always_keeps)
+            keeps = {"messages", *self._keeps[scope]}
+            for start, names in convention.always_keeps.items():
+                keeps.update(names if str(scope).startswith(start) else ())
+            implied = {k: v for k, v in convention.implied.items() if recorded.get(k) == v}
         served = as_text(span.attributes.get(semconv.GEN_AI_RESPONSE_MODEL))
-        recorded = self._asked[span.id]
-        implied = {k: v for k, v in convention.implied.items() if recorded.get(k) == v}
         *sides, unkept = questions.narrowed(recorded, implied | now, keeps, served)
         return ledger.difference(span, *sides), unkept
 
     def _require_content(self) -> None:
         ledger = self._ledger
-        needed = [span for span in self.unused() if span.id not in ledger.live_ids]
+        left = [span for span in self.unused() if span.id not in ledger.live_ids]
+        needed = [span for span in left if span.name != "embeddings"]
         by_order = ledger.options.match == "order"
         if needed and not any(
-            (_has_question(span) or by_order) and (_has_answer(span) or span.name == "embeddings")
-            for span in needed
+            (_has_question(span) or by_order) and _has_answer(span) for span in needed
         ):
             what = "the reply" if _has_question(needed[0]) else "the prompt and the reply"
             raise BadRecording(

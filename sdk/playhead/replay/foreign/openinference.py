@@ -11,10 +11,10 @@ from playhead.dialects import parts
 from playhead.dialects.fields import Object, as_list, as_object, as_text, at
 from playhead.envelope.node import Kind
 from playhead.replay.foreign import messages
-from playhead.replay.foreign.convention import Convention, Reading, kept, value
+from playhead.replay.foreign.convention import DEFAULTS, SAMPLING, Convention, Reading, kept, value
 from playhead.replay.foreign.span import Span, numbered, unwrapped
 
-_KIND = "openinference.span.kind"
+KIND = "openinference.span.kind"
 _KINDS: dict[str, Kind] = {"AGENT": "agent", "TOOL": "tool", "RETRIEVER": "retrieval"}
 _METADATA = {
     semconv.GEN_AI_RESPONSE_MODEL: "llm.model_name",
@@ -28,8 +28,9 @@ _LONGEST_LITERAL = 100_000
 
 
 def _read(span: Span) -> Reading:
-    stated = span.text(_KIND).upper()
-    if stated in ("LLM", "EMBEDDING"):
+    stated = span.text(KIND).upper()
+    # LlamaIndex's instrumentor calls every method of a model an LLM span.
+    if stated in ("LLM", "EMBEDDING") and "._prepare_" not in span.name:
         return _model(span, "chat" if stated == "LLM" else "embeddings")
     given, got = _side(span, "input"), _side(span, "output")
     kind = _KINDS.get(stated)
@@ -41,7 +42,7 @@ def _read(span: Span) -> Reading:
         query = {"query": given} if isinstance(given, str) else given
         # A marked function's own result has the shape that its caller expects.
         result = got if isinstance(got, list) else found or messages.documents(got) or got
-        none_found = [] if given is not None and not span.has("output.") else None
+        none_found: Any = [] if given is not None and not span.has("output.") else None
         return Reading(kind, span.name, value(query), value(result, none_found))
     return Reading(kind, "", value(given), value(got))
 
@@ -71,6 +72,7 @@ def _model(span: Span, name: str) -> Reading:
     embedded = numbered(span.tree("embedding.embeddings"), "embedding")
     texts = [each.get("text") for each in embedded] or span.get("llm.prompts")
     asked = _messages(span, "llm.input_messages") or parts.plain_prompt(texts).messages
+    asked = asked or _in_value(request.get("messages"))
     schemas = [tool.get("json_schema") for tool in numbered(span.tree("llm.tools"), "tool")]
     model = next(filter(None, (as_text(stated.get(key)) for key in ("model", "model_name"))), "")
     given = kept(
@@ -94,6 +96,8 @@ def _model(span: Span, name: str) -> Reading:
     else:
         exact = response if _is_providers(response) else None
         said = dialects.guess_reply(exact) if exact else []
+        if not span.has("llm.output_messages."):
+            said = said or _in_value(response.get("generations"))
         flat = messages.answers(
             _messages(span, "llm.output_messages"), span.get("llm.finish_reason")
         )
@@ -103,6 +107,9 @@ def _model(span: Span, name: str) -> Reading:
             flat = messages.answers([joined], span.get("llm.finish_reason"))
         got = kept(messages=messages.answers(said, span.get("llm.finish_reason")) or flat)
         got |= kept(response=exact)
+    # Phoenix derives its own attributes from these, and loses some of what they say.
+    if span.has(semconv.GEN_AI_INPUT_MESSAGES) and "request" not in given:
+        return Reading("llm", name)
     metadata = {name: span.get(key) for name, key in _METADATA.items()}
     metadata[semconv.GEN_AI_RESPONSE_MODEL] = span.text("llm.model_name", "embedding.model_name")
     metadata[semconv.GEN_AI_RESPONSE_ID] = response.get("id")
@@ -121,6 +128,13 @@ def _dialect(span: Span, name: str, request: Object) -> dialects.Dialect | None:
     if "input" in request:
         return dialects.by_name("openai.embeddings" if name == "embeddings" else "openai.responses")
     return dialects.by_name("openai.completions") if "prompt" in request else None
+
+
+def _in_value(listed: object) -> list[Object]:
+    """Langfuse keeps only the two values. LangChain's hold batches of serialised messages."""
+    items = [each for item in as_list(listed) for each in (as_list(item) or [item])]
+    inner = (at(each, "message", "kwargs") or at(each, "kwargs") or each for each in items)
+    return messages.messages([each for each in inner if isinstance(each, dict)])
 
 
 def _is_providers(response: Object) -> bool:
@@ -152,10 +166,15 @@ def _messages(span: Span, prefix: str) -> list[Object]:
 
 CONVENTION = Convention(
     name="OpenInference",
-    recognises=lambda span: _KIND in span.attributes,
+    recognises=lambda span: KIND in span.attributes,
     read=_read,
     capture=(
         "Set OPENINFERENCE_HIDE_INPUTS=false and OPENINFERENCE_HIDE_OUTPUTS=false, as well as any "
         "other OPENINFERENCE_HIDE_* variable or TraceConfig setting"
     ),
+    always_keeps={
+        f"{_CLIENT}anthropic": (*SAMPLING, "top_k", "stop", "tools"),
+        f"{_CLIENT}langchain": (*SAMPLING, "tools"),
+    },
+    implied=DEFAULTS,  # Some of its instrumentors copy the parameters from the response.
 )

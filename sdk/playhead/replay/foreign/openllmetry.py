@@ -12,7 +12,7 @@ from playhead.dialects import parts
 from playhead.dialects.fields import Object, as_object, at
 from playhead.envelope.node import Kind
 from playhead.replay.foreign import messages
-from playhead.replay.foreign.convention import Convention, Reading, kept, value
+from playhead.replay.foreign.convention import PENALTIES, SAMPLING, Convention, Reading, kept, value
 from playhead.replay.foreign.openinference import literal
 from playhead.replay.foreign.span import Span, numbered
 
@@ -90,4 +90,8 @@ CONVENTION = Convention(
     recognises=lambda span: span.has(*_SIGNS),
     read=_read,
     capture="Set TRACELOOP_TRACE_CONTENT=true",
+    always_keeps={
+        "opentelemetry.instrumentation.openai": (*SAMPLING, *PENALTIES, "tools"),
+        "opentelemetry.instrumentation.anthropic": (*SAMPLING, "tools"),
+    },
 )

@@ -5,8 +5,16 @@ from __future__ import annotations
 import playhead_semconv as semconv
 from playhead.dialects.fields import Object, as_object, as_text
 from playhead.envelope.node import Kind
-from playhead.replay.foreign import messages
-from playhead.replay.foreign.convention import SETTINGS, Convention, Reading, kept, value
+from playhead.replay.foreign import call_ids, messages
+from playhead.replay.foreign.convention import (
+    PENALTIES,
+    SAMPLING,
+    SETTINGS,
+    Convention,
+    Reading,
+    kept,
+    value,
+)
 from playhead.replay.foreign.span import Span, listed, unwrapped
 
 _KINDS: dict[str, Kind] = {
@@ -58,10 +66,11 @@ def _model(span: Span, name: str) -> Reading:
     asked, answered = from_events(
         [{**listed(event.attributes), "event.name": event.name} for event in span.events]
     )
+    history = messages.messages(span.json(semconv.GEN_AI_INPUT_MESSAGES) or asked)
     given = kept(
         model=span.text(semconv.GEN_AI_REQUEST_MODEL),
         instructions=messages.instructions(span.loose(semconv.GEN_AI_SYSTEM_INSTRUCTIONS)),
-        messages=messages.messages(span.json(semconv.GEN_AI_INPUT_MESSAGES) or asked),
+        messages=call_ids.answered(history),
         tools=messages.tools(span.json(semconv.GEN_AI_TOOL_DEFINITIONS)),
         parameters=messages.settings({each: span.get(key) for each, key in SETTINGS.items()}),
     )
@@ -114,4 +123,14 @@ CONVENTION = Convention(
         "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY (older instrumentation "
         "also needs OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental)"
     ),
+    always_keeps={
+        "opentelemetry.instrumentation.": SAMPLING,
+        "opentelemetry.instrumentation.genai.openai": (
+            *PENALTIES,
+            "seed",
+            "max_tokens",
+            "stop",
+            "tools",
+        ),
+    },
 )

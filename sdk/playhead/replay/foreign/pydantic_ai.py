@@ -5,7 +5,7 @@ from __future__ import annotations
 import playhead_semconv as semconv
 from playhead.dialects.fields import as_objects
 from playhead.replay.foreign import messages, otel_genai
-from playhead.replay.foreign.convention import Convention, Reading, kept, value
+from playhead.replay.foreign.convention import SAMPLING, Convention, Reading, kept, value
 from playhead.replay.foreign.span import Span
 
 
@@ -31,4 +31,5 @@ CONVENTION = Convention(
     recognises=lambda span: span.scope == "pydantic-ai" or span.has("model_request_parameters"),
     read=_read,
     capture="Pass InstrumentationSettings(include_content=True)",
+    always_keeps={"pydantic-ai": (*SAMPLING, "seed")},
 )

@@ -13,7 +13,7 @@ from playhead.envelope.recording import Recording
 from playhead.record.intake import Intake
 from playhead.replay.choosing import Choice
 from playhead.replay.comparing import Comparison
-from playhead.replay.divergence import Finding
+from playhead.replay.divergence import Divergence, Finding
 from playhead.replay.foreign.ledger import Ledger, listed
 from playhead.replay.foreign.models import ModelCalls
 from playhead.replay.foreign.tools import ToolCalls
@@ -78,6 +78,10 @@ class ForeignReplayer(Replayer):
     def root_facts(self, call: Call) -> dict[str, object]:
         return {**super().root_facts(call), semconv.RUN_ROOT: "block"}
 
+    def divergence(self) -> Divergence:
+        self.entropy.ran_out.clear()  # No span holds a clock value, so all of them were new.
+        return super().divergence()
+
     def review(self, result: Recording) -> list[Node]:
         ledger, recording = self._ledger, self.recording
         skipped, unhooked = self._tools.unused()
@@ -104,7 +108,9 @@ class ForeignReplayer(Replayer):
                 "made those calls, they ran as unmarked code."
             )
         notes += [f"The live selector {each} matched no call." for each in ledger.idle_selectors()]
-        self.notes.update(dict.fromkeys(notes))
+        if self.finding is None:  # They would be given as hints, and explain no divergence.
+            self.notes.update(dict.fromkeys(notes))
+        self.entropy.ran_out.clear()
         return unused
 
     def _ending(self, now: Node) -> Finding | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import playhead_semconv as semconv
 from playhead.envelope.node import Node
 from playhead.replay.foreign import langfuse, openinference, openllmetry, otel_genai, pydantic_ai
 from playhead.replay.foreign.convention import Convention
@@ -20,5 +21,9 @@ SCOPE = "otel.scope.name"
 
 
 def convention_of(node: Node) -> Convention:
-    span = Span(node.name, str(node.attributes.get(SCOPE, "")), node.attributes)
+    """The one that the span was written in."""
+    stated, scope = dict(node.attributes), str(node.attributes.get(SCOPE, ""))
+    if semconv.GEN_AI_OPERATION_NAME in stated and not scope.startswith("openinference."):
+        stated.pop(openinference.KIND, None)  # Phoenix adds it to every span.
+    span = Span(node.name, scope, stated)
     return next((each for each in CONVENTIONS if each.recognises(span)), CONVENTIONS[-1])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import playhead_semconv as semconv
 from playhead.boundary.scope import Call
 from playhead.dialects.fields import as_object
 from playhead.envelope import values
 from playhead.envelope.difference import Difference
-from playhead.envelope.node import FOREIGN_KEPT, GENERATOR_SHAPES, Node, Source
+from playhead.envelope.node import GENERATOR_SHAPES, Node, Source
 from playhead.record.intake import Intake
 from playhead.replay.choosing import Choice
 from playhead.replay.divergence import Finding
@@ -72,7 +73,7 @@ class ToolCalls:
         self, span: Node, call: Call, intake: Intake
     ) -> tuple[Difference | None, list[str]]:
         ledger = self._ledger
-        if "input" not in span.attributes.get(FOREIGN_KEPT, ()):
+        if "input" not in span.attributes.get(semconv.FOREIGN_KEPT, ()):
             return None, ["the arguments"]
         recorded = arguments.as_json(ledger.redactor.data(span.input_data))
         now = as_object(arguments.as_json(intake.data))
@@ -92,7 +93,7 @@ class ToolCalls:
             return Choice(None, "live", intake)
         output = None
         if span.error_data is None:
-            if span.cut or "output" not in span.attributes.get(FOREIGN_KEPT, ()):
+            if span.cut or "output" not in span.attributes.get(semconv.FOREIGN_KEPT, ()):
                 return ledger.without_content(span, "the result", site)
             try:
                 output = self._output(span, call)

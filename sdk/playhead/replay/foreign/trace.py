@@ -9,7 +9,7 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.dialects.fields import Object
 from playhead.envelope import values
-from playhead.envelope.node import FOREIGN_CUT, FOREIGN_KEPT, Kind, Node
+from playhead.envelope.node import Kind, Node
 from playhead.envelope.recording import FOREIGN_ROOT, Recording
 from playhead.record.intake import storable
 from playhead.replay.foreign.failures import error_of
@@ -90,7 +90,7 @@ def _node(data: SpanData, parent_id: str | None, root_id: str) -> Node:
     stated = {
         key: found
         for key, found in data.attributes.items()
-        if not key.startswith("playhead.") or key == "playhead.redacted"
+        if not key.startswith("playhead.") or key == semconv.REDACTED
     }
     span = Span(data.name, data.scope_name, stated, data.events)
     readings = [each.read(span) for each in CONVENTIONS if each.recognises(span)]
@@ -106,8 +106,10 @@ def _node(data: SpanData, parent_id: str | None, root_id: str) -> Node:
     name = next((each.name for each in readings if each.name and each.kind == kind), "")
     facts = {
         SCOPE: data.scope_name,
-        FOREIGN_CUT: tuple(dict.fromkeys(span.cut)),
-        FOREIGN_KEPT: tuple(side for side, data in (("input", given), ("output", got)) if data),
+        semconv.FOREIGN_CUT: tuple(dict.fromkeys(span.cut)),
+        semconv.FOREIGN_KEPT: tuple(
+            side for side, data in (("input", given), ("output", got)) if data
+        ),
     }
     if kind == "llm":
         name, facts[semconv.GEN_AI_REQUEST_MODEL] = name or "chat", given.get("model", "")

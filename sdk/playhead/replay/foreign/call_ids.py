@@ -1,0 +1,58 @@
+"""Mends the ids of a reply's tool calls from the history that a later span holds.
+
+Some instrumentation keeps no id, or the id of the item around the call. The program would send
+that back, and so differ from the recording through no change of its own.
+"""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+
+from playhead.dialects.fields import Object, as_objects, at
+from playhead.envelope.node import Node
+
+_KINDS = ("tool_call", "tool_call_response")
+
+
+def mended(span: Node, spans: list[Node]) -> Node:
+    if not _calls(span.output_data):
+        return span
+    output = copy.deepcopy(span.output_data)
+    made, earlier = _calls(output), len(_calls(span.input_data))
+    history = as_objects(at(span.input_data, "messages"))
+    later = (
+        other
+        for other in spans
+        if as_objects(at(other.input_data, "messages"))[: len(history)] == history
+    )
+    found: list[Object] = []
+    for other in later:
+        echoed = _calls(other.input_data)[earlier : earlier + len(made)]
+        if echoed == made:
+            return span
+        if not found and list(map(_less_id, echoed)) == list(map(_less_id, made)):
+            found = echoed
+    for call, echo in zip(made, found, strict=False):
+        call.update(echo)
+    return replace(span, output_data=output)
+
+
+def answered(messages: list[Object]) -> list[Object]:
+    """Give the calls of a history the ids that its results name, where none of them match."""
+    calls, results = (_calls({"messages": messages}, kind) for kind in _KINDS)
+    ids = [result.get("id") for result in results]
+    if len(ids) == len(calls) and all(ids) and not any(call.get("id") in ids for call in calls):
+        for call, call_id in zip(calls, ids, strict=True):
+            call["id"] = call_id
+    return messages
+
+
+def _calls(payload: object, kind: str = "tool_call") -> list[Object]:
+    said = as_objects(at(payload, "messages"))
+    parts = (part for message in said for part in as_objects(message.get("parts")))
+    return [part for part in parts if part.get("type") == kind]
+
+
+def _less_id(call: Object) -> Object:
+    return {**call, "id": None}
