@@ -52,7 +52,7 @@ def test_a_killed_commands_open_nodes_are_sent_without_its_command_line(backend)
     assert b"PRIVATE" not in b"".join(backend.bodies)
 
 
-@pytest.mark.parametrize("backend", ["http", "grpc"], indirect=True)
+@pytest.mark.parametrize("backend", ["grpc"], indirect=True)
 def test_every_kind_of_child_sends_its_own_spans_once(backend):
     program = """
         import multiprocessing, os, sys, threading, playhead

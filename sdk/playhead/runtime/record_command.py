@@ -82,7 +82,7 @@ def record_command(command: Sequence[str], settings: Settings, *, per_agent: boo
     ShippingSink(sink, shipper).add(
         run_id, sealing.seal_command(root, leaves, ended["gap"], status), 0
     )
-    stored = recording.flush()
+    stored = recording.flush_log()  # The exit handler waits for the backend.
     return Recorded(status, run_id, None if stored else "The end of the run did not reach the log.")
 
 
@@ -102,4 +102,3 @@ def _ship_unfinished(shipper: Shipper, run_id: str, settings: Settings) -> None:
     with contextlib.suppress(PlayheadError):  # It died before its first commit.
         for node in sources.load(run_id, log=settings.log).unfinished:
             shipper.add(run_id, node, 0)
-    shipper.flush().wait()

@@ -154,13 +154,14 @@ def flush(timeout: float = 30.0) -> bool:
 
     It waits for a backend too, while that keeps answering. The result is about the log alone.
     """
-    stored = _commit(timeout)
+    stored = flush_log(timeout)
     for shipper in backends.shippers():
         shipper.flush(timeout).wait()
     return stored
 
 
-def _commit(timeout: float) -> bool:
+def flush_log(timeout: float = 30.0) -> bool:
+    """`flush()`, without waiting for a backend."""
     run.release_dropped_streams()
     commits = [sink.commit(timeout) for sink in list(_State.sinks.values())]
     for commit in commits:
@@ -250,7 +251,7 @@ def open_log(settings: Settings) -> LogSink:
 
 def _at_exit() -> None:
     run.close_all_streams()
-    if not _commit(_EXIT_SECONDS):
+    if not flush_log(_EXIT_SECONDS):
         warn_once("some of what was recorded did not reach the log")
     with inside(NOTHING):
         for shipper in backends.shippers():
