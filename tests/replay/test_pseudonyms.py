@@ -377,3 +377,12 @@ def test_notes_and_checks_can_be_ignored(log):
         with playhead.replay("last", ignore="notes.plan") as replay:
             program(*plans)
         assert replay.report.proven
+
+
+def test_a_pattern_that_matches_a_port_leaves_no_gap(server):
+    playhead.init(redact=[r"pattern:\d{4,}"])
+    with playhead.run("digits"):
+        httpx.get(f"{server.url}/orders/123456")
+    with playhead.replay("last") as replay:
+        httpx.get(f"{server.url}/orders/123456")
+    assert (replay.recording.gaps, replay.report.proven) == ((), True)

@@ -86,3 +86,16 @@ def test_a_run_that_cannot_be_read_hides_no_other():
     Path("spans").write_text(Path("spans").read_text().replace('number\\":1}', "number"))
     with pytest.warns(UserWarning, match="cut off"):
         assert listed("spans") == ids[::-1]
+
+
+def test_the_logs_of_a_fleet_are_verified_and_erased_from_together():
+    (first,), (second,) = record("fleet/a", 1), record("fleet/b", 2)
+    Path("kept").write_text(command("checkpoint", "--log", "fleet")[1])
+    keys = command("keys", "--log", "fleet")[1]
+    verify = "verify", "--json", "--key", keys, "--checkpoint", "kept"
+    report = json.loads(command(*verify, "fleet/a", "fleet/b", "--links", "--run", second)[1])
+    assert (report["holds"], report["runs"], report["covered"]) == (True, 2, report["entries"])
+    assert [each["run_id"] for each in report["links"]] == [second]
+    assert command(*verify, "fleet/a")[0] == 1
+    command("erase", first, "last", "--log", "fleet/a", "--log", "fleet/b", "--yes")
+    assert json.loads(command(*verify, "--log", "fleet")[1])["erased"] == [first, second]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.audit import audit_database
 from playhead_exporter.log.bundle_audit import audit_bundle
 from playhead_exporter.log.findings import Findings
@@ -37,14 +38,14 @@ _SHOWN = {
 
 
 def verify(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     keys: Sequence[str | os.PathLike[str]] = (),
     *,
     checkpoints: Sequence[str | os.PathLike[str]] = (),
     start: Path | None = None,
     signing_key: str | None = None,
 ) -> Report:
-    """Check a log's folder or a bundle. Damage is a failed step; what cannot be read raises.
+    """Check a bundle, or one or more logs. Damage is a failed step; what cannot be read raises.
 
     `keys` are verifier keys, or files of them. Without any, the keys trusted at `start` count.
     That is the current folder by default, never the target's, whose sender could put keys there.
@@ -55,14 +56,17 @@ def verify(
     # Before the log, which may grow meanwhile: a later checkpoint would pass for a cut tail.
     for kept in read_kept(checkpoints):
         findings.kept.setdefault(kept.checkpoint.origin, []).append(kept)
-    in_bundle = os.path.isfile(path)
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    in_bundle = any(map(os.path.isfile, paths))
+    if not paths or (in_bundle and len(paths) > 1):
+        raise PlayheadError("Name one bundle, or any number of logs. Each bundle verifies alone.")
     if in_bundle:
-        for _ in audit_bundle(Path(path), findings, trust):
+        for _ in audit_bundle(Path(paths[0]), findings, trust):
             pass
     else:
-        files = Log.open(path).files()
+        files = [file for each in paths for file in Log.open(each).files()]
         for file in files:
-            findings.where = f"{file.name}: " if len(files) > 1 else ""
+            findings.where = f"{file if paths[1:] else file.name}: " if files[1:] else ""
             audit_database(file, findings)
     steps = [_step(name, shown[in_bundle], findings) for name, shown in _SHOWN.items()]
     if checkpoints:
@@ -73,7 +77,7 @@ def verify(
     revoked = [key for lineage in findings.lineages for key in lineage if key in trust.revoked]
     claims = _Claims(findings, in_bundle, trusted, bool(revoked))
     return Report(
-        target=os.fspath(path),
+        target=", ".join(map(os.fspath, paths)),
         kind="bundle" if in_bundle else "log",
         entries=findings.entries,
         runs=findings.runs,

@@ -14,7 +14,7 @@ from playhead.replay.reader import BadRecording
 from playhead.runtime.entry_points import CannotRun
 from playhead.runtime.places import from_signed
 from playhead.runtime.replay_command import replay_command
-from playhead.runtime.sources import NoRecording
+from playhead.runtime.sources import NoRecording, resolve
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 
@@ -95,6 +95,7 @@ class Audit:
 
 def audit(
     report: signed_log.Report,
+    targets: Sequence[Path],
     refs: Sequence[str],
     *,
     trust: signed_log.Trust,
@@ -104,7 +105,7 @@ def audit(
     """Go through the runs of what was verified, or those that `refs` name."""
     linked: dict[str, Links] = {}
     executions, unread = [], []
-    for run in _signed_runs(report, refs, trust):
+    for run in _signed_runs(report.kind, targets, refs, trust):
         if isinstance(run, str):
             unread.append(run)
             continue
@@ -133,23 +134,23 @@ def _runs(count: int) -> str:
 
 
 def _signed_runs(
-    report: signed_log.Report, refs: Sequence[str], trust: signed_log.Trust
+    kind: str, targets: Sequence[Path], refs: Sequence[str], trust: signed_log.Trust
 ) -> Iterator[signed_log.SignedRun | str]:
     """Each run, or why it cannot be read."""
-    target = Path(report.target)
-    if report.kind == "bundle":
+    if kind == "bundle":
+        (target,) = targets
         run = signed_log.read_bundle(target, trust=trust)
         for ref in refs:
             if ref != "last" and not run.id.startswith(ref.lower()):
                 raise NoRecording(f"{target} holds run {run.id}, not {ref}. Leave out --run.")
         yield run
         return
-    with signed_log.Log.open(target) as log:
+    named = [resolve(ref, targets) for ref in refs]
+    for log in map(signed_log.Log.open, targets):
         if refs:
-            ids = [log.resolve(ref.lower()) for ref in refs]
+            ids = [run_id for run_id in named if log.ids(run_id)]
         else:
-            listed = log.runs(None)
-            ids = [run.id for run in reversed(listed) if run.status != "erased"]
+            ids = [run.id for run in reversed(log.runs(None)) if run.status != "erased"]
         for run_id in dict.fromkeys(ids):
             try:
                 yield log.read(run_id)

@@ -6,18 +6,18 @@ import sys
 from dataclasses import asdict
 
 from playhead.cli import terminal
-from playhead.cli.terminal import Json, Log
-from playhead.runtime.places import log_path
+from playhead.cli.terminal import Json, Logs
+from playhead.runtime.places import log_paths
 from playhead_exporter import log as signed_log
 
 
-def checkpoint(log: Log = None, as_json: Json = False) -> None:
+def checkpoint(log: Logs = None, as_json: Json = False) -> None:
     """Print the log's signed checkpoint, which holds none of its content.
 
     Keep it where the log's writers cannot change it. `verify --checkpoint` then shows that
     nothing up to here was cut off or rewritten. A log with siblings has one for each.
     """
-    heads = signed_log.Log.open(log_path(log)).heads()
+    heads = [head for path in log_paths(log) for head in signed_log.Log.open(path).heads()]
     if as_json:
         terminal.print_json([asdict(head) for head in heads])
         return

@@ -11,7 +11,7 @@ import typer
 from playhead.cli import terminal
 from playhead.cli.runs import as_json as run_as_json
 from playhead.cli.runs import print_table
-from playhead.cli.terminal import Json, Log, counted, say
+from playhead.cli.terminal import Json, Logs, counted, say
 from playhead.runtime import retention, upkeep
 from playhead_exporter.errors import PlayheadError
 
@@ -36,7 +36,7 @@ def erase(
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List, and erase nothing.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
-    log: Log = None,
+    log: Logs = None,
     as_json: Json = False,
 ) -> None:
     """Erase runs for good. The log still verifies, and says which runs were erased.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,10 +9,11 @@ from typing import Annotated
 import typer
 
 from playhead.cli import terminal
-from playhead.cli.terminal import COULD_NOT, HOLDS, Json, Log, say
+from playhead.cli.terminal import COULD_NOT, HOLDS, Json, Log, Logs, say
 from playhead.runtime import upkeep
 from playhead.runtime.recording import current_settings
 from playhead_exporter import log as signed_log
+from playhead_exporter.errors import PlayheadError
 
 app = typer.Typer(invoke_without_command=True, rich_markup_mode=None)
 
@@ -22,7 +22,7 @@ app = typer.Typer(invoke_without_command=True, rich_markup_mode=None)
 def keys(
     context: typer.Context,
     every: Annotated[bool, typer.Option("--all", help="The keys that it had before, too.")] = False,
-    log: Log = None,
+    log: Logs = None,
     as_json: Json = False,
 ) -> None:
     """Print the log's verifier key, or rotate it.
@@ -30,9 +30,9 @@ def keys(
     The key is public. Give it to whoever verifies, for --key or for playhead.keys.
     """
     if context.invoked_subcommand:
-        if log is not None:
-            os.environ["PLAYHEAD_LOG"] = str(log.absolute())
-        context.default_map = {"rotate": {"as_json": as_json}}
+        if log and log[1:]:
+            raise PlayheadError("Each log is rotated by itself. Name one.")
+        context.default_map = {"rotate": {"as_json": as_json, "log": log[0] if log else None}}
         return
     found = upkeep.keys_of(log)
     if as_json:

@@ -14,9 +14,9 @@ from playhead.analysis.auditing import Audit, audit, execute_again
 from playhead.cli import links as links_report
 from playhead.cli import terminal
 from playhead.cli.commands import given_command
-from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, Json, Log, counted
+from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, Json, Logs, counted
 from playhead.envelope.difference import printable
-from playhead.runtime.places import log_path
+from playhead.runtime.places import log_paths
 from playhead.runtime.recording import current_settings
 from playhead.runtime.settings import current_folder
 from playhead.runtime.sources import names_a_run
@@ -30,8 +30,9 @@ _STDERR = 2
 
 def verify(
     context: typer.Context,
-    target: Annotated[
-        Path | None, typer.Argument(metavar="[LOG|BUNDLE]", help="The default is the log.")
+    given: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[LOG...|BUNDLE]", help="The default is the log."),
     ] = None,
     key: Annotated[
         list[str] | None,
@@ -51,7 +52,7 @@ def verify(
         list[str] | None,
         typer.Option("--run", metavar="RUN", help="Limit --replay and --links to this run."),
     ] = None,
-    log: Log = None,
+    log: Logs = None,
     as_json: Json = False,
 ) -> None:
     """Check that a log or a bundle is as it was signed, and say what that proves.
@@ -64,21 +65,25 @@ def verify(
         raise PlayheadError("A command is run only with --replay. Add that, or leave it out.")
     if run and not (replay or links):
         raise PlayheadError("--run limits --replay and --links. Add one, or leave it out.")
-    if target and not target.exists() and names_a_run(str(target)):
+    for target in (each for each in given or () if not each.exists() and names_a_run(str(each))):
         raise PlayheadError(
             f"`verify` takes a log or a bundle, and there is none at {target}. Leave that out to "
             f"verify the whole log. `--run {target}` limits --replay and --links to one run."
         )
-    report = signed_log.verify(
-        target or log_path(log), key or (), checkpoints=checkpoint or (), signing_key=own
-    )
+    targets = log_paths(given or log)
+    report = signed_log.verify(targets, key or (), checkpoints=checkpoint or (), signing_key=own)
     found = Audit()
     signed = report.intact and report.trusted
     if signed and (replay or links):
         execute = partial(execute_again, command=command, stdout=_STDERR)
         trust = signed_log.trust_in(key or (), current_folder(), own)
         found = audit(
-            report, run or (), trust=trust, links=links, execute=execute if replay else None
+            report,
+            targets,
+            run or (),
+            trust=trust,
+            links=links,
+            execute=execute if replay else None,
         )
     report = replace(
         report,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 import playhead_semconv as semconv
 from playhead import dialects
@@ -66,6 +66,13 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
+def _port(redacted: SplitResult, url: str) -> int | None:
+    try:
+        return redacted.port or _DEFAULT_PORTS.get(redacted.scheme)
+    except ValueError:  # A user's pattern for digits has taken it for personal data.
+        return urlsplit(url).port
+
+
 def _request(request: HttpRequest, redactor: Redactor) -> tuple[str, Json, dict[str, Any]]:
     redactor.learn_headers(request.headers)
     url = redactor.url(request.url)
@@ -73,7 +80,7 @@ def _request(request: HttpRequest, redactor: Redactor) -> tuple[str, Json, dict[
     scheme, _, rest = url.partition("://")
     authority, slash, tail = rest.partition("/")
     parts = urlsplit(f"{scheme}://{authority.rpartition('@')[2]}{slash}{tail}")
-    host, port = parts.hostname or "", parts.port or _DEFAULT_PORTS.get(parts.scheme)
+    host, port = parts.hostname or "", _port(parts, request.url)
     path = parts.path or "/"
     body = redactor.data(request.body())
     headers = [[k.lower(), v] for k, v in request.headers if k.lower() in _HARMLESS_HEADERS]

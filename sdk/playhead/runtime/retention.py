@@ -7,12 +7,12 @@ import os
 import re
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from playhead.envelope import values
-from playhead.runtime.places import log_path
+from playhead.runtime.places import Logs, log_paths
 from playhead.runtime.recording import current_settings
 from playhead.runtime.rules import existing_key
+from playhead.runtime.sources import resolve
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import RunSummary
@@ -25,7 +25,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 *
 
 
 def choose(
-    log: Path | None,
+    log: Logs,
     refs: Sequence[str],
     older_than: str | None,
     tags: Sequence[str],
@@ -43,17 +43,21 @@ def choose(
     wanted = [Tag(text) for text in tags]
     for ref in filter(os.path.isfile, refs):
         raise PlayheadError(f"{ref} is a file, and only a log's runs can be erased. Delete it.")
-    opened = signed_log.Log.open(log_path(log))
-    named = dict.fromkeys(opened.resolve(ref.lower()) for ref in refs)
+    logs = list(map(signed_log.Log.open, log_paths(log)))
+    named = [resolve(ref, log) for ref in refs]
     found = [
         run
-        for run in (map(opened.summary, named) if refs else opened.runs(None))
+        for each in logs
+        for run in (map(each.summary, filter(each.ids, named)) if refs else each.runs(None))
         if all(tag.is_on(run) for tag in wanted)
         and (before is None or (run.ended_ns or run.started_ns) < before)
     ]
     if linked and (refs or tags):
-        found += opened.linked_to({run.id for run in found})
-    # A run that has entries in two siblings is listed by each.
+        # The work of a child process has a trace of its own, so it may be in another log.
+        ids: set[str] = set()
+        while ids != (ids := {run.id for run in found}):
+            found += [run for each in logs for run in each.linked_to(ids)]
+    # A run that has entries in two logs or siblings is listed by each.
     return list({run.id: run for run in found if run.status != "erased"}.values())
 
 

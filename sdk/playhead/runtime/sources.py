@@ -64,6 +64,11 @@ def list_runs(log: Logs, limit: int | None, failed: bool = False) -> list[RunSum
     return sorted(found.values(), key=lambda run: run.started_ns, reverse=True)[:limit]
 
 
+def resolve(ref: str, log: Logs) -> str:
+    """The id of the run that an id, the start of one, or `last` stands for."""
+    return _find(ref.lower(), places(log), log)[0]
+
+
 def names_a_run(ref: str | os.PathLike[str]) -> bool:
     """Whether a reference is to a run in a log, rather than to a file."""
     if not isinstance(ref, str):

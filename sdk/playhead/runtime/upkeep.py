@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from playhead.runtime.places import log_path
+from playhead.runtime.places import Logs, log_path, log_paths
 from playhead.runtime.recording import current_settings
 from playhead.runtime.settings import current_folder
 from playhead_exporter import log as signed_log
@@ -22,11 +22,15 @@ class Keys:
     untrusted: tuple[str, ...] = ()
 
 
-def keys_of(log: Path | None) -> Keys:
-    folder, own = log_path(log), current_settings().signing_key
-    if not (ready := signed_log.readiness(folder, own)).exists and ready.key:
+def keys_of(log: Logs) -> Keys:
+    folders, own = log_paths(log), current_settings().signing_key
+    if (
+        not folders[1:]
+        and not (ready := signed_log.readiness(folders[0], own)).exists
+        and ready.key
+    ):
         return Keys((ready.key,))
-    heads = signed_log.Log.open(folder).heads()
+    heads = [head for folder in folders for head in signed_log.Log.open(folder).heads()]
     untrusted = (
         head.key
         for head in heads
@@ -45,10 +49,13 @@ def rotate(log: Path | None, to: Path | None) -> signed_log.Rotation:
     return done
 
 
-def erase(log: Path | None, run_ids: Sequence[str]) -> list[str]:
-    erased = signed_log.erase(log_path(log), run_ids, signing_key=current_settings().signing_key)
-    _keep_checkpoints(log_path(log))
-    return erased
+def erase(log: Logs, run_ids: Sequence[str]) -> list[str]:
+    erased: list[str] = []
+    for each in map(signed_log.Log.open, paths := log_paths(log)):
+        held = list(filter(each.ids, run_ids)) if paths[1:] else run_ids
+        erased += signed_log.erase(each.path, held, signing_key=current_settings().signing_key)
+        _keep_checkpoints(each.path)
+    return list(dict.fromkeys(erased))
 
 
 def _keep_checkpoints(log: Path) -> None:
