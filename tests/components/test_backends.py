@@ -40,6 +40,7 @@ def phoenix(servers):
         "PHOENIX_ALLOWED_SANDBOX_PROVIDERS": "NONE",
         "PHOENIX_DISABLE_AGENT_ASSISTANT": "true",
         "PHOENIX_ENABLE_MCP_SERVER": "false",
+        "PHOENIX_AGENTS_DISABLE_BASH": "true",
     }
     command = [built("phoenix/bin/python"), HERE / "phoenix_on_loopback.py", "serve"]
     servers.add("phoenix", command, environment, lambda: download(f"http://{address}/healthz"))

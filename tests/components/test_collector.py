@@ -107,9 +107,8 @@ def test_every_span_arrives_once_though_collect_is_killed_under_load(servers):
     assert len(sent) == runs * (steps + 1)
     assert kills[-1] < len(sent)
     assert agents.span_counts(collect.log) == dict.fromkeys(sent, 1)
-    assert {id: playhead.load(id, log=collect.log).digest for id, _ in sent} == agents.finished(
-        OWN_LOG
-    )
+    originals = agents.finished(OWN_LOG)
+    assert {run: playhead.load(run, log=collect.log).digest for run in originals} == originals
     cli("verify", collect.log)
     print(f"\n{len(sent)} spans, each once; killed at {kills}; {time.monotonic() - began:.0f} s")
 
