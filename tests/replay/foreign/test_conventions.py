@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import random
 
 import anthropic
@@ -18,7 +19,8 @@ from tests.support.commands import command
 from tests.support.replays import divergence
 from tests.support.traces import span, span_file
 
-NOWHERE = "http://127.0.0.1:9"
+pytestmark = pytest.mark.usefixtures("unreached")
+
 MODEL = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m"}
 ASKED = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "Add them"}]
 ARGUMENTS = '{"a": 1}'
@@ -93,7 +95,7 @@ SPANS = {
 
 
 def with_openai(text="Add them", model="m"):
-    client = openai.OpenAI(base_url=NOWHERE, api_key="none")
+    client = openai.OpenAI(api_key="none")
     asked = [ASKED[0], {"role": "user", "content": text}]
     [choice] = client.chat.completions.create(model=model, messages=asked).choices
     assert choice.finish_reason == "tool_calls"
@@ -101,14 +103,14 @@ def with_openai(text="Add them", model="m"):
 
 
 def with_anthropic():
-    messages = anthropic.Anthropic(base_url=NOWHERE, api_key="none").messages
+    messages = anthropic.Anthropic(api_key="none").messages
     with messages.stream(model="m", max_tokens=9, system="Be kind.", messages=ASKED[1:]) as stream:
         text, call = stream.get_final_message().content
     return text.text, call.input
 
 
 def with_gemini():
-    client = genai.Client(api_key="none", http_options={"base_url": NOWHERE})
+    client = genai.Client(api_key="none", http_options={"base_url": os.environ["MODEL_URL"]})
     config = {"system_instruction": "Be kind."}
     reply = client.models.generate_content(model="m", contents="Add them", config=config)
     text, call = reply.candidates[0].content.parts
@@ -116,7 +118,9 @@ def with_gemini():
 
 
 def with_bedrock():
-    client = boto3.Session().client("bedrock-runtime", "us-east-1", endpoint_url=NOWHERE)
+    client = boto3.Session().client(
+        "bedrock-runtime", "us-east-1", endpoint_url=os.environ["MODEL_URL"]
+    )
     asked = [{"role": "user", "content": [{"text": "Add them"}]}]
     reply = client.converse(modelId="m", system=[{"text": "Be kind."}], messages=asked)
     text, call = reply["output"]["message"]["content"]
@@ -152,7 +156,7 @@ def test_a_call_gets_the_id_that_its_result_names():
     history += [{"role": "assistant", "parts": PARTS}, {"role": "tool", "parts": [result]}]
     second = span(2, GENAI | {"gen_ai.input.messages": json.dumps(history)}, parent=None)
     with playhead.replay(span_file([span(1, GENAI), second]), ignore="llm#2"):
-        client = openai.OpenAI(base_url=NOWHERE, api_key="none")
+        client = openai.OpenAI(api_key="none")
         [choice] = client.chat.completions.create(model="m", messages=ASKED).choices
     assert choice.message.tool_calls[0].id == "call_9"
 
@@ -171,6 +175,12 @@ def test_a_cut_attribute_is_named():
     assert "cut: gen_ai.output.messages" in command("show", path)[1]
     with pytest.raises(PlayheadError, match=r"gen_ai\.output\.messages is cut off"):
         playhead.replay(path)
+
+
+def test_text_of_just_the_length_that_tempo_cuts_to_is_not_served():
+    stated = SPANS["older OpenLLMetry"].attributes | {"gen_ai.completion.0.content": "a" * 2048}
+    with pytest.raises(PlayheadError, match=r"gen_ai\.completion\.0\.content is cut off"):
+        playhead.replay(span_file([span(1, stated)]))
 
 
 def test_openllmetry_without_content_names_its_own_setting():

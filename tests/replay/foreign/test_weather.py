@@ -13,6 +13,8 @@ from tests.support.programs import PYTHON, cli
 from tests.support.replays import divergence
 from tests.support.shared import shared_file
 
+pytestmark = pytest.mark.usefixtures("unreached")
+
 FILES = ["openinference", "openllmetry", "otel-genai"]
 ANSWER = "It is 21C in Paris."
 
@@ -26,7 +28,7 @@ def lookup(city):
 
 
 def forecast(question="Weather in Paris?", tool=lookup, repeat=True, about=None, **changes):
-    create = openai.OpenAI(api_key="none", base_url="http://127.0.0.1:9/v1").chat.completions.create
+    create = openai.OpenAI(api_key="none").chat.completions.create
     schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
     offer = {"name": "get_weather", "description": about or "Weather for a city."}
     settings = {
@@ -136,7 +138,7 @@ def test_spans_without_content_load_and_name_the_setting():
         playhead.replay(path)
 
 
-def test_pydantic_ai_gives_two_runs_that_replay():
+def test_pydantic_ai_gives_two_runs_that_replay(server):
     from pydantic_ai import Agent
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -146,7 +148,7 @@ def test_pydantic_ai_gives_two_runs_that_replay():
         run["name"]: run["id"] for run in json.loads(command("runs", "--log", path, "--json")[1])
     }
     assert runs.keys() == {"weather", "streamer"}
-    model = OpenAIChatModel("gpt-4o-mini", provider=OpenAIProvider(api_key="none"))
+    model = OpenAIChatModel("gpt-4o-mini", provider=OpenAIProvider(server.url, "none"))
     agent = Agent(model, instructions="Be brief.", model_settings={"temperature": 0.2, "seed": 7})
 
     @agent.tool_plain(description="Weather for a city.")
@@ -179,10 +181,11 @@ def test_show_gives_each_span_its_place():
 def test_the_command_replays_an_unchanged_program(tmp_path):
     program = tmp_path / "ask.py"
     program.write_text(
-        "import json, urllib3\n"
+        "import os, urllib3\n"
         "message = {'role': 'user', 'content': 'Say it again.'}\n"
         "body = {'model': 'gpt-4o-mini', 'messages': [message]}\n"
-        "reply = urllib3.request('POST', 'http://127.0.0.1:9/v1/chat/completions', json=body)\n"
+        "url = os.environ['MODEL_URL'] + '/v1/chat/completions'\n"
+        "reply = urllib3.request('POST', url, json=body)\n"
         "print(reply.json()['choices'][0]['message']['content'])\n"
     )
     left_out = "--ignore", "llm#1", "--ignore", "llm#2"

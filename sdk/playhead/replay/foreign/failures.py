@@ -11,7 +11,7 @@ from playhead.envelope.values import Json
 from playhead_exporter.otlp import SpanData, StatusCode
 
 _QUOTED = re.compile(r"""'[^'\\]*'|"[^"\\]*"|-?\d{1,18}""")
-_NAMED = re.compile(r"<class '([\w.]+)'>|([\w.]+)")
+_NAMED = re.compile(r"<class '([\w.<>]+)'>|([\w.<>]+)")
 
 
 def error_of(span: SpanData) -> Json:

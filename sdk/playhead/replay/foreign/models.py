@@ -173,9 +173,13 @@ class ModelCalls:
 def _has_question(span: Node) -> bool:
     # Beside a cut attribute, the others may be cut too, and would then show no sign of it.
     asked = at(span.input_data, "messages") or at(span.input_data, "request")
-    return bool(asked) and not any("input" in name for name in span.cut)
+    return bool(asked) and all(map(_is_reply, span.cut))
 
 
 def _has_answer(span: Node) -> bool:
     said = any(at(span.output_data, key) for key in _ANSWERS)
-    return span.error_data is not None or (said and not any("output" in name for name in span.cut))
+    return span.error_data is not None or (said and not any(map(_is_reply, span.cut)))
+
+
+def _is_reply(attribute: str) -> bool:
+    return "output" in attribute or "completion" in attribute

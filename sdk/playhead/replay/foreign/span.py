@@ -15,6 +15,7 @@ HIDDEN = "__REDACTED__"
 """What OpenInference puts in the place of content that it was told to hide."""
 
 _DEEPEST = 100
+_TEMPOS_LIMIT = 2048
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,15 @@ class Span:
     attributes: Mapping[str, Any]
     events: Sequence[EventData] = ()
     cut: list[str] = field(default_factory=list)
-    """The attributes that should have been JSON, and were found to break off."""
+    """The attributes that were found to break off."""
 
     def has(self, *prefixes: str) -> bool:
         return any(key.startswith(prefixes) for key in self.attributes)
 
     def get(self, key: str) -> Any:
         found = self.attributes.get(key)
+        if isinstance(found, str) and _has_tempos_length(found) and parse(found) is None:
+            self.cut.append(key)
         return None if isinstance(found, str) and found == HIDDEN else listed(found)
 
     def text(self, *keys: str) -> str:
@@ -82,6 +85,11 @@ def unwrapped(found: Any) -> Any:
     if isinstance(found, str) and found.lstrip().startswith(("{", "[")):
         return found if (data := parse(found)) is None else listed(data)
     return found
+
+
+def _has_tempos_length(text: str) -> bool:
+    """Plain text shows no other sign of having been cut."""
+    return len(text) <= _TEMPOS_LIMIT == len(text.encode(errors="replace"))
 
 
 def breaks_off(text: str) -> bool:

@@ -48,7 +48,7 @@ def _side_by_side(models: list[Node]) -> Iterator[tuple[Node, Node]]:
     if len({node.attributes.get(SCOPE) for node in models}) < 2:
         return
     taken: set[str] = set()
-    models = sorted(models, key=lambda node: node.start_ns)
+    models = sorted(models, key=lambda node: (node.start_ns, -(node.end_ns or 0)))
     for place, outer in enumerate(models):
         if outer.id in taken:
             continue
