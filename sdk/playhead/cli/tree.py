@@ -16,7 +16,7 @@ from playhead.envelope import values
 from playhead.envelope.difference import printable
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
-from playhead.runtime.exporting import content
+from playhead.record.content import content
 
 _LONGEST = 400
 _MOST_DETAILS = 20

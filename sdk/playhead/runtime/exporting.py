@@ -11,7 +11,6 @@ from pathlib import Path
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.record import facts, outbound
-from playhead.record.content import content as content
 from playhead.runtime import sources
 from playhead.runtime.places import Bundle, Logs, SignedLog, log_paths
 from playhead.runtime.recording import current_settings

@@ -170,6 +170,12 @@ def test_an_exported_trace_replays_as_the_original_does():
     assert not replay.result.foreign
 
 
+def test_a_divergence_is_shown_against_the_nearest_span():
+    other = GENAI | {"gen_ai.system_instructions": "Be curt."}
+    path = span_file([span(1), span(2, other), span(3, GENAI)])
+    assert "at llm#2" in divergence(lambda: with_openai("Halve them"), path)
+
+
 def test_a_cut_attribute_is_named():
     path = span_file([span(1, GENAI | {"gen_ai.output.messages": '[{"role": "assi'})])
     assert "cut: gen_ai.output.messages" in command("show", path)[1]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import zip_longest
 
 import playhead_semconv as semconv
 from playhead import dialects
-from playhead.dialects.fields import Object, as_object, as_text, at
+from playhead.dialects.fields import Object, as_list, as_object, as_text, at
 from playhead.envelope import values
 from playhead.envelope.difference import Difference
 from playhead.envelope.node import Node, Source
@@ -90,6 +91,9 @@ class ModelCalls:
         live = always_live or span.id in ledger.live_ids
         if span.id in ledger.ignoring.left_out:
             return self._serve(span, call, dialect, now, site, live, "recorded")
+        if not live and ledger.options.match == "strict":
+            # Concurrent calls come in any order, so the next span may be another call's.
+            span = min(unused, key=lambda each: self._distance(each, now))
         if not _has_question(span):
             finding = self._lacking(span, "the prompt", site)
         else:
@@ -130,6 +134,11 @@ class ModelCalls:
             self._last_failed.append(span)
             ledger.not_kept(span, ["how often the client tried"])
         return Choice(answer, source, call)
+
+    def _distance(self, span: Node, now: Object) -> int:
+        """In how many messages the two differ."""
+        sides = (as_list(each.get("messages")) for each in (self._asked.get(span.id, {}), now))
+        return sum(old != new for old, new in zip_longest(*sides))
 
     def _lacking(self, span: Node, what: str, site: str) -> Finding:
         if span.name != "embeddings" or span.cut:
