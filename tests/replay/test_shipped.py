@@ -57,6 +57,8 @@ def test_spans_without_content_are_shown_and_replay_names_the_setting(spans):
     assert "shipped without content: 2 nodes" in shown
     with pytest.raises(PlayheadError, match="Set PLAYHEAD_EXPORT_CONTENT=true"):
         playhead.replay(path)
+    with pytest.raises(PlayheadError, match="Set PLAYHEAD_EXPORT_CONTENT=true"):
+        command("serve", path, "--", "true")
 
 
 def test_a_run_that_collect_redacted_says_so_and_has_no_digest(spans):

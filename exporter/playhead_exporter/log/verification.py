@@ -77,7 +77,7 @@ def verify(
     revoked = [key for lineage in findings.lineages for key in lineage if key in trust.revoked]
     claims = _Claims(findings, in_bundle, trusted, bool(revoked))
     return Report(
-        target=", ".join(map(os.fspath, paths)),
+        target=", ".join(os.fspath(each) for each in paths),
         kind="bundle" if in_bundle else "log",
         entries=findings.entries,
         runs=findings.runs,

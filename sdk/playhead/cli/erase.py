@@ -61,7 +61,7 @@ def erase(
         print(f"Erased {counted(len(erased), 'run')}.")
 
 
-def _erase(log: Path | None, run_ids: list[str]) -> list[str]:
+def _erase(log: list[Path] | None, run_ids: list[str]) -> list[str]:
     try:
         # Linked runs are listed last and go first: once a tag is erased, it leads to none of them.
         return upkeep.erase(log, run_ids[::-1])[::-1]

@@ -21,11 +21,13 @@ from playhead.record.redaction import RunRedactor
 from playhead.replay.choosing import Choice
 from playhead.replay.divergence import Divergence, Finding
 from playhead.replay.explaining import Explainer, stopped_at
+from playhead.replay.foreign.ledger import Ledger
 from playhead.replay.foreign.models import ModelCalls
 from playhead.replay.ignoring import Ignoring
 from playhead.replay.matching import Matcher
 from playhead.replay.options import Options
 from playhead.replay.privacy import Privacy
+from playhead.replay.reader import require_content
 from playhead.replay.recorded_reply import as_served
 from playhead.runtime import serving_replies
 from playhead.runtime.recording import current_settings
@@ -61,6 +63,7 @@ class Endpoint:
         on_divergence: Callable[[Divergence], None] = lambda _: None,
         secret: str = "",
     ) -> None:
+        require_content(recording)
         self.base = f"/{secret}" if secret else ""
         self._recording, self._options, self._on_divergence = recording, options, on_divergence
         self._privacy, settings = Privacy(recording), current_settings()
@@ -72,7 +75,8 @@ class Endpoint:
         self._explain = Explainer(recording, options, Matcher(recording, self._ignoring))
         self._calls: ModelCalls | ProviderCalls
         if recording.foreign:
-            self._calls = ModelCalls(recording, options)
+            ledger = Ledger(recording, options, self._redactor, self._privacy.bindings)
+            self._calls = ModelCalls(recording, options, ledger)
         else:
             self._calls = ProviderCalls(recording, options, self._privacy.bindings)
         self._served: list[tuple[str, Source]] = []

@@ -43,7 +43,7 @@ def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, Place | N
         )
     if not names_a_run(ref):
         return _only_run(Path(ref))
-    process.flush()
+    process.flush_log()
     run_id, holders = _find(str(ref).lower(), places(log), log)
     copies = [(place.read(run_id), place) for place in holders]
     if len(copies) == 1:
