@@ -8,7 +8,7 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,9 @@ from playhead_exporter.errors import PlayheadError
 
 _STARTUP = str(Path(__file__).with_name("startup"))
 _PYTHON = re.compile(r"python[\d.]*t?w?(\.exe)?")
+
+Launch = Callable[[Sequence[str], Handover, Mapping[str, str], int | None], int]
+"""What `launch` does, for a caller that starts its commands in another way."""
 
 
 @contextlib.contextmanager
@@ -31,15 +34,21 @@ def launch(
     command: Sequence[str], files: Handover, variables: Mapping[str, str], stdout: int | None = None
 ) -> int:
     """Gives the exit status, or minus the number of the signal that ended the command."""
+    return run(command, environment_for(command, files, variables), stdout)
+
+
+def environment_for(
+    command: Sequence[str], files: Handover, variables: Mapping[str, str]
+) -> dict[str, str]:
+    """The environment in which the command's Python loads Playhead as it starts."""
     _refuse_isolation(command)
     path = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
-    environment = {
+    return {
         **os.environ,
         **variables,
         handover.VARIABLE: str(files.folder),
         "PYTHONPATH": path,
     }
-    return run(command, environment, stdout)
 
 
 def run(command: Sequence[str], environment: Mapping[str, str], stdout: int | None = None) -> int:
@@ -47,10 +56,7 @@ def run(command: Sequence[str], environment: Mapping[str, str], stdout: int | No
     try:
         process = subprocess.Popen(command, env=environment, stdout=stdout, close_fds=False)
     except OSError as error:
-        raise PlayheadError(
-            f"The command {command[0]!r} cannot be started: {error.strerror}. Name a program after "
-            "`--`, as in `-- python app.py`."
-        ) from None
+        raise not_started(command, error.strerror) from None
 
     def forward(number: int, _: Any) -> None:
         # A terminal has already sent its Ctrl-C to the whole group.
@@ -66,6 +72,18 @@ def run(command: Sequence[str], environment: Mapping[str, str], stdout: int | No
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def not_started(command: Sequence[str], cause: str | None) -> PlayheadError:
+    return PlayheadError(
+        f"The command {command[0]!r} cannot be started: {cause}. Name a program after `--`, as in "
+        "`-- python app.py`."
+    )
+
+
+def python_target(command: Sequence[str]) -> str:
+    """The script, module or code that the command hands straight to Python. Else empty."""
+    return _python_arguments(command)[2]
 
 
 def program_name(command: Sequence[str]) -> str:
