@@ -42,7 +42,7 @@ class Settings:
 
 def resolve(**given: Any) -> Settings:
     """An argument that is None counts as not given."""
-    project_file, table = _project_table()
+    project_file, table = project_table(current_folder())
     found: dict[str, Any] = {"log": current_folder() / DEFAULT_LOG}
     for name, read in _READERS.items():
         variable = f"PLAYHEAD_{name.upper()}"
@@ -82,8 +82,8 @@ def current_folder() -> Path:
         return Path(os.devnull)
 
 
-def _project_table() -> tuple[Path, Mapping[str, Any]]:
-    here = current_folder()
+def project_table(here: Path) -> tuple[Path, Mapping[str, Any]]:
+    """The nearest `pyproject.toml`, and its `[tool.playhead]`."""
     files = (folder / "pyproject.toml" for folder in (here, *here.parents))
     file = next(filter(os.path.isfile, files), None)
     if file is None:
@@ -101,12 +101,13 @@ def _project_table() -> tuple[Path, Mapping[str, Any]]:
     except (OSError, ValueError, TypeError, AttributeError) as error:
         raise BadSetting(f"{file} cannot be read: {error}. Correct that file.") from None
     table = {name.replace("-", "_"): value for name, value in table.items()}
-    for name in table.keys() - _READERS.keys():
-        raise BadSetting(f"[tool.playhead] in {file} {_unknown(name, _READERS, 'setting')}.")
+    for name in table.keys() - {*_READERS, *_TABLES}:
+        problem = unknown(name, [*_READERS, *_TABLES], "setting")
+        raise BadSetting(f"[tool.playhead] in {file} {problem}.")
     return file, table
 
 
-def _unknown(name: str, known: Iterable[str], what: str) -> str:
+def unknown(name: str, known: Iterable[str], what: str) -> str:
     close = difflib.get_close_matches(name, list(known), 1)
     guess = f" Did you mean {close[0]!r}?" if close else ""
     return f"has an unknown {what}, {name!r}.{guess} The {what}s are: {', '.join(known)}"
@@ -174,7 +175,7 @@ def _among(known: tuple[str, ...], what: str) -> Callable[[Any, Path], tuple[str
         names = _texts(value, folder)
         for name in names:
             if name not in known:
-                raise ValueError(_unknown(name, known, what))
+                raise ValueError(unknown(name, known, what))
         return names
 
     return read
@@ -195,3 +196,5 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "tracer_provider": _provider,
 }
 _LISTS = frozenset({"redact", "skip", "application", "disable"})
+_TABLES = ("recordings", "gate")
+"""These are no settings of a process. What uses them reads them."""

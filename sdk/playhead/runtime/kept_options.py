@@ -1,0 +1,110 @@
+"""What `[tool.playhead.recordings.NAME]` says about one kept recording."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+import re
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from playhead.replay.options import Options, strings
+from playhead.runtime import environment, settings
+from playhead.runtime.replaying import replay
+from playhead.runtime.settings import BadSetting
+
+FOLDER = Path("tests", "recordings")
+SUFFIX = ".playhead"
+PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
+
+REPLAY_OPTIONS = tuple(n for n in inspect.signature(replay).parameters if n not in ("ref", "log"))
+_LISTS = ("live", "fallback", "ignore", "faults", "skip", "allow_hosts")
+_KNOWN = (*REPLAY_OPTIONS, "command", "cwd", "pythonpath")
+
+
+@dataclass(frozen=True)
+class KeptOptions:
+    options: Options = field(default_factory=Options)
+    command: tuple[str, ...] = ()
+    """What to run in place of what was stored. Its program is this environment's, if it has one."""
+    folder: Path = field(default_factory=Path)
+    """Where the program is to run: `cwd`, else the project's root."""
+    pythonpath: tuple[Path, ...] = ()
+    stated: Mapping[str, Any] = field(default_factory=dict)
+    """`options`, as keywords of `replay()`."""
+
+    @contextlib.contextmanager
+    def in_place(self) -> Iterator[None]:
+        """Be in `folder`, with `pythonpath` for this process and for those that it starts."""
+        paths, holder = list(map(str, self.pythonpath)), object()
+        if paths:
+            joined = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))
+            environment.hold(holder, {"PYTHONPATH": joined})
+        before, sys.path[:0] = list(sys.path), paths
+        try:
+            with contextlib.chdir(self.folder):
+                yield
+        finally:
+            sys.path[:] = before
+            environment.release(holder)
+
+
+def options_for(recording: str | os.PathLike[str]) -> KeptOptions:
+    """The options in the nearest `pyproject.toml` above a recording, under its file's name."""
+    path = Path(os.path.abspath(recording))
+    file, tables = settings.project_table(path.parent)
+    name = path.name.removesuffix(SUFFIX)
+    table = _table(tables.get("recordings", {}), f"[tool.playhead.recordings] in {file}")
+    origin = f"[tool.playhead.recordings.{name}] in {file}"
+    given = {key.replace("-", "_"): v for key, v in _table(table.get(name, {}), origin).items()}
+    for key in given.keys() - _KNOWN:
+        raise BadSetting(f"{origin} {settings.unknown(key, _KNOWN, 'option')}.")
+    try:
+        command = _command(given.pop("command", None))
+        folders = [file.parent / each for each in strings(given.pop("cwd", None), "cwd")]
+        paths = [
+            file.parent / each for each in strings(given.pop("pythonpath", None), "pythonpath")
+        ]
+        options = options_of(given)
+    except (TypeError, ValueError) as error:
+        raise BadSetting(f"{origin} is wrong: {error}") from None
+    if len(folders) > 1 or not all(map(os.path.isdir, folders)):
+        raise BadSetting(f"{origin} is wrong: cwd must name one folder, relative to that file.")
+    if path.parent.parts[-2:] == FOLDER.parts:
+        folders.append(path.parents[2])
+    folder = next(iter(folders), file.parent.absolute())
+    return KeptOptions(options, local(command), folder, tuple(paths), given)
+
+
+def options_of(keywords: Mapping[str, Any]) -> Options:
+    """The keywords of `replay()`, checked."""
+    return Options(**{k: strings(v, k) if k in _LISTS else v for k, v in keywords.items()})
+
+
+def local(command: Sequence[str]) -> tuple[str, ...]:
+    """`.venv/bin/pytest` activates nothing, so the `python` on PATH may be another one."""
+    if not command or os.path.dirname(command[0]):
+        return tuple(command)
+    if PYTHON.fullmatch(command[0]):
+        return sys.executable, *command[1:]
+    return shutil.which(command[0], path=sysconfig.get_path("scripts")) or command[0], *command[1:]
+
+
+def _table(value: Any, origin: str) -> Mapping[str, Any]:
+    if not isinstance(value, dict):
+        raise BadSetting(f"{origin} must be a table, not {value!r}.")
+    return value
+
+
+def _command(value: Any) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    if not (isinstance(value, list) and value and all(isinstance(word, str) for word in value)):
+        raise TypeError(f'command is a list of words, as in ["python", "app.py"], not {value!r}.')
+    return tuple(value)
