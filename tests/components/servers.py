@@ -17,6 +17,7 @@ BUILT = REPOSITORY / ".components"
 CONFIGS = REPOSITORY / "collector-config"
 HERE = Path(__file__).parent
 PATIENCE = 300
+TOKEN = "a-token-for-these-tests-only"
 
 _given = set()
 

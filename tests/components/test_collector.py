@@ -11,21 +11,19 @@ import playhead
 from playhead_exporter import otlp
 from tests.components import agents
 from tests.components.agents import OWN_LOG, arrived, assert_replays, entries, record_weather
-from tests.components.servers import CONFIGS, built, free_address
-from tests.support.programs import cli
+from tests.components.servers import CONFIGS, TOKEN, built, free_address
+from tests.support.programs import PYTHON, cli, write
 from tests.support.server import Reply
 
 pytestmark = [pytest.mark.components, pytest.mark.timeout(1800)]
-
-TOKEN = "a-token-for-this-test-only"
 
 
 def nowhere():
     return f"http://{free_address()}"
 
 
-def spans_at(backend):
-    bodies = (gzip.decompress(request.body) for request in list(backend.requests))
+def spans_in(requests):
+    bodies = (gzip.decompress(request.body) for request in list(requests))
     return {span.span_id for body in bodies for span in otlp.spans_in_request(body, "protobuf")}
 
 
@@ -53,7 +51,7 @@ def test_a_run_reaches_collect_and_the_backend_and_replays(servers, server, prot
     sent = {span for _, span in agents.span_counts(OWN_LOG)}
 
     servers.until(lambda: arrived(original, collect.log), "the run to reach collect")
-    servers.until(lambda: spans_at(server) == sent, "the run to reach the backend")
+    servers.until(lambda: spans_in(server.requests) == sent, "the run to reach the backend")
     assert_replays(original, collect.log)
     cli("verify", collect.log)
 
@@ -71,18 +69,47 @@ def test_collect_takes_the_collectors_grpc_too(servers):
     assert_replays(original, collect.log)
 
 
-def test_the_queue_outlives_a_killed_collector_and_a_dead_backend_holds_nothing_up(servers):
+def test_a_recorded_command_replays_from_collect_as_the_readme_says(servers, server):
+    server.respond = agents.model
+    collect = servers.collect("collected")
+    collector = servers.collector("fan-out.yaml", COLLECT_URL=collect.url, BACKEND_URL=nowhere())
+    write(
+        "app.py",
+        f"""
+        import openai
+
+        client = openai.OpenAI(base_url="{server.url}/v1", api_key="none")
+        print(client.chat.completions.create(model="gpt-4o", messages=[]).id)
+    """,
+    )
+    shipping = agents.shipping_to(collector.endpoints["http/protobuf"], "")
+    printed = cli("record", "--", PYTHON, "app.py", env=shipping).stdout
+    original = playhead.load("last", log=OWN_LOG)
+    servers.until(lambda: arrived(original, collect.log), "the run to reach collect")
+
+    assert cli("replay", "last", "--log", collect.log, "--", PYTHON, "app.py").stdout == printed
+    assert playhead.load("last", log=collect.log).digest == original.digest
+    assert len(server.requests) == 1
+
+
+def test_the_queues_outlive_a_killed_collector_and_drain_independently(servers, server):
+    server.respond = lambda request: Reply(status=503)
     collect = servers.collect("collected")
     collect.stop()
-    collector = servers.collector("fan-out.yaml", COLLECT_URL=collect.url, BACKEND_URL=nowhere())
+    collector = servers.collector("fan-out.yaml", COLLECT_URL=collect.url, BACKEND_URL=server.url)
     original = record_weather(collector)
     collector.kill()
 
     servers.start(collect)
     assert not arrived(original, collect.log)
     servers.start(collector)
-    servers.until(lambda: arrived(original, collect.log), "the run to leave the queue")
+    servers.until(lambda: arrived(original, collect.log), "the run to reach collect")
     assert_replays(original, collect.log)
+
+    accepted = []
+    server.respond = lambda request: accepted.append(request) or Reply()
+    sent = {span for _, span in agents.span_counts(OWN_LOG)}
+    servers.until(lambda: spans_in(accepted) == sent, "the run to reach the backend")
 
 
 def test_every_span_arrives_once_though_collect_is_killed_under_load(servers):

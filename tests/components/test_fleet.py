@@ -7,6 +7,7 @@ import pytest
 import playhead
 from tests.components import agents, kafka
 from tests.components.agents import OWN_LOG, entries
+from tests.components.servers import TOKEN
 from tests.support.programs import cli, cli_json
 
 pytestmark = [pytest.mark.components, pytest.mark.timeout(3600)]
@@ -82,3 +83,25 @@ def test_each_run_arrives_whole_in_one_log_though_a_consumer_is_restarted(server
     large = agents.record_weather(producer, size=6_000_000)
     [log] = servers.until(lambda: [x for x in LOGS if agents.arrived(large, x)], "a large run")
     agents.assert_replays(large, log)
+
+
+def test_what_collect_refuses_for_a_wrong_token_stays_in_kafka(servers):
+    broker = kafka.start(servers)
+    kafka.create_topic(broker)
+    collect = servers.collect("a", PLAYHEAD_COLLECT_TOKEN=TOKEN)
+    consumer = servers.collector(
+        "kafka-consumer.yaml",
+        name="consumer",
+        KAFKA_BROKER=broker,
+        CONSUMER_NAME="a",
+        COLLECT_URL=collect.url,
+    )
+    original = agents.record_weather(servers.collector("kafka-producer.yaml", KAFKA_BROKER=broker))
+    servers.until(lambda: "Status Code 401" in consumer.output.read_text(), "a refusal")
+    consumer.stop()
+    assert entries("a") == 0
+
+    consumer.environment["PLAYHEAD_COLLECT_TOKEN"] = TOKEN
+    servers.start(consumer)
+    servers.until(lambda: agents.arrived(original, "a"), "the run")
+    agents.assert_replays(original, "a")
