@@ -23,9 +23,15 @@ def _attach() -> None:
     folder = os.environ.get("PLAYHEAD_COMMAND", "")
     if not os.path.isdir(folder):
         return  # This process has outlived the command.
+    if os.path.exists(os.path.join(folder, "serve")):
+        folder = _in_a_fork(folder)
     try:
         from playhead.runtime.attach import attach
 
+        if os.path.exists(os.path.join(folder, "wants_survey")):
+            from playhead.runtime.preloading import survey_at_exit
+
+            survey_at_exit(folder)
         attach(folder)
     except Exception as error:
         if os.path.exists(os.path.join(folder, "attached")):
@@ -34,6 +40,15 @@ def _attach() -> None:
             failure.write(sys.executable + " could not start Playhead: " + repr(error))
         if os.path.exists(os.path.join(folder, "replay")):
             os._exit(2)  # Going on would be going live.
+
+
+def _in_a_fork(folder: str) -> str:
+    try:
+        from playhead.runtime.fork_server import serve
+
+        return serve(folder)
+    except BaseException:
+        os._exit(2)  # Going on would run the program outside any replay.
 
 
 _start()

@@ -1,0 +1,111 @@
+"""Watches over one program: limits its time, drains its output, and ends all that it started.
+
+The minder is a process of its own, so it clears up even after its caller has been killed. This
+file imports only the standard library, since it is also run as a script, for each fresh process.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import resource
+import select
+import signal
+import sys
+import time
+from collections.abc import Iterator
+
+_TAIL = 8192
+_POLL = 0.01
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def fork_minded(line: int, seconds: float) -> None:
+    """Fork, and return in the child alone. The parent minds it, reports on `line`, and exits.
+
+    The child is stopped early if the other end of `line` is closed.
+    """
+    _adopt_orphans()
+    output, into_output = os.pipe()
+    if (pid := os.fork()) == 0:
+        os.setsid()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.dup2(into_output, 1)
+        os.dup2(into_output, 2)
+        for descriptor in (output, into_output, line):
+            os.close(descriptor)
+        return
+    try:
+        os.close(into_output)
+        ended, tail = _watch(pid, output, line, time.monotonic() + seconds)
+        status = _end_all(pid)
+        told = {"status": status, "timed_out": not ended, "output": tail.decode(errors="replace")}
+        with open(line, "w") as file:
+            json.dump(told, file)
+    finally:
+        os._exit(0)
+
+
+def _watch(pid: int, output: int, line: int, deadline: float) -> tuple[bool, bytes]:
+    """Whether it ended by itself, and the last of what it wrote."""
+    tail, poll = b"", select.poll()
+    poll.register(output, select.POLLIN)
+    poll.register(line, select.POLLIN)
+    while True:
+        # It is not reaped yet, so that its id cannot pass to a stranger's process group.
+        ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+        ready = dict(poll.poll(0 if ended else _POLL * 1000))
+        if output in ready:
+            if piece := os.read(output, 1 << 20):
+                tail = (tail + piece)[-_TAIL:]
+            else:
+                poll.unregister(output)
+        if ended or line in ready or time.monotonic() > deadline:
+            return ended, tail
+
+
+def _end_all(pid: int) -> int:
+    for kill in (os.kill, os.killpg):
+        with contextlib.suppress(OSError):
+            kill(pid, signal.SIGKILL)
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    with contextlib.suppress(ChildProcessError):  # None is left.
+        for _ in range(500):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+            for orphan in _children():
+                with contextlib.suppress(OSError):
+                    os.kill(orphan, signal.SIGKILL)
+            time.sleep(_POLL)
+    return status
+
+
+def _adopt_orphans() -> None:
+    """A daemon leaves its process group. On Linux it still comes back to this process."""
+    if sys.platform == "linux":
+        with contextlib.suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _children() -> Iterator[int]:
+    for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
+            if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                yield int(name)
+
+
+def _main(line: str, seconds: str, *command: str) -> None:
+    fork_minded(int(line), float(seconds))
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        print(f"{command[0]}: {error.strerror}", flush=True)
+        os._exit(127)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
