@@ -4,9 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 Headers = Sequence[tuple[str, str]]
+Failure = Literal["timeout", "lost"]
+
+
+class Transport(Protocol):
+    """How the client's connection fails, for a fault to do the same."""
+
+    def failure(self, how: Failure) -> Exception:
+        """Its error when no reply comes in time, or when a chunked body breaks off."""
+
+    def patience(self) -> float | None:
+        """The seconds that it waits for a reply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +30,7 @@ class HttpRequest:
     body: Callable[[], Any]
     """Gives the parsed content, as the value codec stores it."""
     dialect: str | None = None
+    transport: Transport | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,11 +12,20 @@ class Divergence(AssertionError):
     """The program did not do what the recording says.
 
     `selector` names the node, `site` the call, and `path` the first difference, where known.
+    `unrecorded` says that the program asked for something that the recording does not hold.
     """
 
-    def __init__(self, message: str, selector: str = "", site: str = "", path: str = "") -> None:
+    def __init__(
+        self,
+        message: str,
+        selector: str = "",
+        site: str = "",
+        path: str = "",
+        unrecorded: bool = False,
+    ) -> None:
         super().__init__(message)
         self.selector, self.site, self.path = selector, site, path
+        self.unrecorded = unrecorded
 
 
 Divergence.__module__ = "playhead"
@@ -33,6 +42,7 @@ class Finding:
     site: str = ""
     path: str = ""
     heading: str = "Divergence at"
+    unrecorded: bool = False
 
     def text(self) -> str:
         """What differs, without advice."""
@@ -41,7 +51,7 @@ class Finding:
     def divergence(self, hints: Iterable[str] = ()) -> Divergence:
         first = f"{self.heading} {self.title}" + (f", called from {self.site}" if self.site else "")
         message = _paragraph(first, (*self.lines, *hints, *self.advice))
-        return Divergence(message, self.selector, self.site, self.path)
+        return Divergence(message, self.selector, self.site, self.path, self.unrecorded)
 
 
 def _paragraph(first: str, lines: Iterable[str]) -> str:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
-from playhead_exporter.errors import PlayheadError
+from playhead.replay import given
+from playhead.replay.given import BadOption
 
-
-class BadOption(PlayheadError, ValueError):
-    """An option of a replay has a value that it cannot take."""
+__all__ = ["BadOption", "Options", "strings"]
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,44 @@ class Options:
     allow_hosts: tuple[str, ...] = ()
     as_flags: bool = False
     """Whether they were given on the command line, which advice should then speak of."""
+    fallback: tuple[str, ...] = ()
+    override: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """By selector: a value, an exception, its class, or a `given.NamedError`."""
+    faults: tuple[str, ...] = ()
+    fresh_entropy: bool = False
+    """Whether clocks and random sources give new values, in place of the recorded ones."""
 
     def __post_init__(self) -> None:
         if self.match not in ("strict", "order"):
             raise BadOption(f'{self.spell("match")} is "strict" or "order", not {self.match!r}.')
+        if not isinstance(self.override, Mapping):
+            raise BadOption(
+                'override= takes a dict by selector, as in {"tool:refund": "refused"}, '
+                f"not {self.override!r}."
+            )
+
+    @property
+    def substitutes(self) -> bool:
+        """Whether some calls are to get something other than their recorded answers."""
+        return bool(self.override or self.faults)
+
+    @property
+    def strict(self) -> bool:
+        """Whether an unused node, or a changed agent or step, is a divergence."""
+        return self.match == "strict" and not self.substitutes
+
+    def as_data(self) -> dict[str, Any]:
+        """As JSON data, for another process."""
+        stated = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {**stated, "override": {k: given.as_text(v) for k, v in self.override.items()}}
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Options:
+        stated: dict[str, Any] = {
+            name: tuple(each) if isinstance(each, list) else each for name, each in data.items()
+        }
+        stated["override"] = {k: given.from_text(v) for k, v in data["override"].items()}
+        return cls(**stated)
 
     def all_skipped(self, recording: Recording) -> tuple[str, ...]:
         """The URL patterns that the recording left out, and those of `skip`."""
@@ -34,6 +68,10 @@ class Options:
 
     def spell(self, option: str, value: str | None = None) -> str:
         """An option as its user would write it."""
+        if option == "override" and value is not None:
+            if self.as_flags:
+                return f"--override '{value}=VALUE'"
+            return f'override={{"{value}": value}}'
         if not self.as_flags:
             return f"{option}=" if value is None else f'{option}="{value}"'
         flag = "--" + option.replace("_", "-").removesuffix("s")

@@ -12,7 +12,7 @@ class Report:
     result: Recording | None
     """The replay, as it was recorded in memory. None if the program never reached the root."""
     proven: bool = False
-    """The digests are equal, less what was ignored, and no stale answer was served."""
+    """The digests are equal, less what was ignored, and no answer was stale, given or a fault."""
     changes: tuple[str, ...] = ()
     """What differs from the recording, where the options allow it to."""
     unused: tuple[str, ...] = ()
@@ -20,3 +20,12 @@ class Report:
     unchecked: tuple[str, ...] = ()
     """The values that could be compared only by their type, or not at all."""
     notes: tuple[str, ...] = ()
+    injected: tuple[str, ...] = ()
+    """The faults that were served, each as `KIND@SELECTOR` of its node."""
+    failures: tuple[str, ...] = ()
+    """The agent's uncaught exception, and its checks that failed."""
+
+    @property
+    def survived(self) -> bool:
+        """Whether the agent ended with no uncaught exception and no failed check."""
+        return self.result is not None and not self.failures

@@ -120,7 +120,7 @@ def _replay(handover: Handover, plan: dict[str, Any]) -> None:
         return
     nodes = handover.get_nodes("recording", trusted=plan["trusted"])
     recorded = Recording.of(plan["run"], nodes, plan["gaps"], plan["signer"])
-    options = Options(**plan["options"])
+    options = Options.from_data(plan["options"])
     replay = Attached.replay = Replay(recorded, options, plan["mailbox"])
     for package in plan["application"]:
         callers.adopt(package)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ def replay_command(
             "gaps": recording.gaps,
             "signer": recording.signer,
             "trusted": recording.trusted,
-            "options": asdict(options),
+            "options": options.as_data(),
             "application": application,
             "skip": skip,
             "mailbox": passport.mailbox,
