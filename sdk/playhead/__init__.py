@@ -1,5 +1,7 @@
 """Record an AI agent as signed OpenTelemetry spans, and replay it offline."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from playhead.boundary.block import run
 from playhead.boundary.decorators import agent, llm, retrieval, step, tool
 from playhead.boundary.opting_out import off
@@ -13,6 +15,13 @@ from playhead.runtime.recording import aflush, flush, init
 from playhead.runtime.replaying import Replay, replay
 from playhead.runtime.sources import load
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.lazy import on_first_use as _on_first_use
+
+if _TYPE_CHECKING:
+    from playhead.replay.faults import register_fault
+else:
+    # A program that only records never needs the catalogue of faults.
+    __getattr__ = _on_first_use(globals(), {"register_fault": "replay.faults"})
 
 __all__ = [
     "Divergence",
@@ -30,6 +39,7 @@ __all__ = [
     "load",
     "note",
     "off",
+    "register_fault",
     "register_type",
     "replay",
     "retrieval",

@@ -12,7 +12,7 @@ from typing import Any
 
 import wrapt
 
-from playhead.boundary.http import HttpHead, header
+from playhead.boundary.http import Failure, HttpHead, header
 from playhead.boundary.patching import Patches
 from playhead.boundary.seam import is_wanted
 from playhead.integrations.exchange import Body, Observer, exchange_async, unobserved
@@ -34,7 +34,9 @@ def install(patches: Patches, aiohttp: ModuleType) -> None:
             own, decompress = options.get("middlewares"), options.get("auto_decompress")
             own = session._middlewares if own is None else own
             decompress = session.auto_decompress if decompress is None else decompress
-            options["middlewares"] = (*(own or ()), functools.partial(_cross, decompress))
+            timeout = options.get("timeout", aiohttp.helpers.sentinel)
+            timeout = session.timeout if timeout is aiohttp.helpers.sentinel else timeout
+            options["middlewares"] = (*(own or ()), functools.partial(_cross, decompress, timeout))
         return await original(session, *args, **options)
 
     patches.replace(aiohttp.ClientSession, "_request", request)
@@ -49,7 +51,9 @@ def install(patches: Patches, aiohttp: ModuleType) -> None:
         patches.around(aiohttp.ClientResponse, name)(leave)
 
 
-async def _cross(decompress: bool, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
+async def _cross(
+    decompress: bool, timeout: Any, request: Any, handler: Callable[[Any], Awaitable[Any]]
+) -> Any:
     if not is_wanted():
         return await handler(request)
     # The total timeout cancels the task. It is to do that only around the real request, where it
@@ -58,7 +62,8 @@ async def _cross(decompress: bool, request: Any, handler: Callable[[Any], Awaita
     if is_timed := task in timed:
         timed.remove(task)
     try:
-        sender = _Sender(request, handler, decompress, request._timer if is_timed else None)
+        timer = request._timer if is_timed else None
+        sender = _Sender(request, handler, decompress, timer, timeout)
         response = await exchange_async(sender)
     finally:
         if is_timed:
@@ -69,11 +74,13 @@ async def _cross(decompress: bool, request: Any, handler: Callable[[Any], Awaita
 
 
 class _Sender:
-    def __init__(self, request: Any, handler: Any, decompress: bool, timer: Any) -> None:
+    def __init__(
+        self, request: Any, handler: Any, decompress: bool, timer: Any, timeout: Any
+    ) -> None:
         from aiohttp import payload
 
         self._request, self._handler, self._decompress = request, handler, decompress
-        self._timer = timer or nullcontext()
+        self._timer, self._timeout = timer or nullcontext(), timeout
         self._payload = self._outgoing = request._body
         self._from_program = isinstance(self._payload, payload.AsyncIterablePayload)
         self.method: str = request.method
@@ -121,6 +128,26 @@ class _Sender:
                 return await self._handler(self._request)
         finally:
             self._request._body = self._payload
+
+    def patience(self) -> float | None:
+        timeout = self._timeout  # A number is the total.
+        limits = getattr(timeout, "total", timeout), getattr(timeout, "sock_read", None)
+        return min(filter(None, limits), default=None)
+
+    def failure(self, how: Failure) -> Exception:
+        from aiohttp import ClientPayloadError, SocketTimeoutError
+        from aiohttp.http_exceptions import TransferEncodingError
+
+        if how == "lost":
+            cause = TransferEncodingError("Not enough data to satisfy transfer length header.")
+            error = ClientPayloadError(f"Response payload is not completed: {cause!r}")
+            error.__cause__ = cause
+            return error
+        if (between_reads := getattr(self._timeout, "sock_read", None)) and (
+            between_reads == self.patience()
+        ):
+            return SocketTimeoutError("Timeout on reading data from socket")
+        return TimeoutError()
 
     def head(self, response: Any) -> HttpHead:
         headers = [(n.decode("latin-1"), v.decode("latin-1")) for n, v in response.raw_headers]

@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 from playhead import dialects
 from playhead.boundary import seam
-from playhead.boundary.http import Headers, HttpHead, HttpRequest, header
+from playhead.boundary.http import Headers, HttpHead, HttpRequest, Transport, header
 from playhead.boundary.scope import (
     NOTHING,
     Call,
@@ -35,7 +35,7 @@ from playhead.record.response import Verbatim
 R = TypeVar("R")
 
 
-class _Request(Protocol[R]):
+class _Request(Transport, Protocol[R]):
     """`R` is the client's own type of response."""
 
     method: str
@@ -354,8 +354,9 @@ class _Plan(Generic[R]):
             path = ""
         dialect = dialects.recognise(request.method, path, parsed)
         content = self._content(parsed)
+        name = dialect.name if dialect else None
         described = HttpRequest(
-            request.method, request.url, request.headers, content, dialect.name if dialect else None
+            request.method, request.url, request.headers, content, name, request
         )
         return Call("llm" if dialect else "http", request.method, described, "exchange")
 

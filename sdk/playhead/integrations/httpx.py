@@ -13,7 +13,7 @@ from typing import Any
 
 import wrapt
 
-from playhead.boundary.http import HttpHead
+from playhead.boundary.http import Failure, HttpHead
 from playhead.boundary.patching import Patches
 from playhead.boundary.seam import is_wanted
 from playhead.integrations.exchange import (
@@ -23,6 +23,10 @@ from playhead.integrations.exchange import (
     exchange_async,
 )
 from playhead.integrations.uploads import Tee
+
+_BROKE_OFF = (
+    "peer closed connection without sending complete message body (incomplete chunked read)"
+)
 
 
 def install(patches: Patches, httpx: ModuleType) -> None:
@@ -62,6 +66,8 @@ class _Transport(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
 
 class _Request:
+    _timed_out = "timed out"
+
     def __init__(self, library: _Library, transport: Any, request: Any) -> None:
         self._library, self._transport, self._request = library, transport, request
         self._stream = request.stream
@@ -78,6 +84,19 @@ class _Request:
     def _untee(self) -> None:
         if isinstance(self._request.stream, _Sent):
             self._request.stream = self._stream
+
+    def patience(self) -> float | None:
+        seconds: float | None = self._request.extensions.get("timeout", {}).get("read")
+        return seconds
+
+    def failure(self, how: Failure) -> Exception:
+        httpx = self._library.module
+        error: Exception = (
+            httpx.ReadTimeout(self._timed_out)
+            if how == "timeout"
+            else httpx.RemoteProtocolError(_BROKE_OFF)
+        )
+        return error
 
     def head(self, response: Any) -> HttpHead:
         coding: Any = "decoded" if hasattr(response, "_content") else "wire"
@@ -115,6 +134,8 @@ class _Sender(_Request):
 
 
 class _AsyncSender(_Request):
+    _timed_out = ""
+
     async def drain(self) -> bytes:
         return bytes(await self._request.aread())
 

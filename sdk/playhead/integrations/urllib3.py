@@ -13,7 +13,7 @@ from collections.abc import Callable, Generator, Iterable
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.http import HttpHead
+from playhead.boundary.http import Failure, HttpHead
 from playhead.boundary.patching import Patches
 from playhead.boundary.seam import is_wanted
 from playhead.integrations import urllib3_proxies, wire
@@ -78,6 +78,24 @@ class _Sender:
     def send(self) -> Any:
         with urllib3_proxies.attempt(self._pool, self._given["conn"]):
             return self._make_request(self._pool, **{**self._given, "preload_content": False})
+
+    def patience(self) -> float | None:
+        from urllib3 import Timeout
+
+        timeout = self._pool._get_timeout(self._given.get("timeout", Timeout.DEFAULT_TIMEOUT))
+        timeout.start_connect()
+        seconds: float | None = timeout.read_timeout
+        return seconds
+
+    def failure(self, how: Failure) -> Exception:
+        from urllib3.exceptions import ProtocolError, ReadTimeoutError
+
+        if how == "lost":
+            return ProtocolError("Response ended prematurely")
+        message = f"Read timed out. (read timeout={self.patience()})"
+        error = ReadTimeoutError(self._pool, self._given["url"], message)
+        error.__cause__ = TimeoutError("timed out")
+        return error
 
     def head(self, response: Any) -> HttpHead:
         headers = [(_text(name), _text(value)) for name, value in response.headers.items()]

@@ -1,0 +1,66 @@
+"""The other side says that it has failed."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from playhead import dialects
+from playhead.dialects.fields import as_object
+from playhead.replay.faults.kind import Injection, Kind, Target
+from playhead.replay.faults.substitutes import raising, responding, returning
+
+_MCP_MARK = "playhead/beside"
+
+
+class ModelError(RuntimeError):
+    """What a function behind `@playhead.llm` raises in place of its provider's error."""
+
+    def __init__(self, message: str, status_code: int = 500) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+
+
+def _status(status: int, message: str, retry_after: float | None, target: Target) -> Injection:
+    message += " (an injected fault)"
+    if (model := target.model) is None:
+        return raising(target.node, ModelError(f"Error code: {status} - {message}", status))
+    written = dialects.write_error(
+        model.dialect, status, message, path=model.path, retry_after=retry_after
+    )
+    return responding(target.node, status, written.headers, [written.body])
+
+
+def _error(target: Target) -> Injection:
+    node = target.node
+    if target.is_exchange:
+        return responding(node, 500, [("content-type", "text/plain")], [b"Internal Server Error"])
+    message = f"{node.name} failed (an injected fault)"
+    if _MCP_MARK in as_object(node.output_data):
+        # An MCP server catches what its tool raises, and answers with this.
+        content = [{"type": "text", "text": message}]
+        result = {k: v for k, v in node.output_data.items() if k != "structuredContent"}
+        return returning(node, result | {"content": content, "isError": True})
+    return raising(node, RuntimeError(message))
+
+
+RATE_LIMIT = Kind(
+    "rate_limit",
+    "a model call",
+    lambda target: target.is_model,
+    partial(_status, 429, "Rate limit reached", 1.0),
+    ("429", "rate_limited", "throttled", "too_many_requests"),
+)
+SERVER_ERROR = Kind(
+    "server_error",
+    "a model call",
+    lambda target: target.is_model,
+    partial(_status, 500, "Internal server error", None),
+    ("500", "5xx", "internal_error", "internal_server_error"),
+)
+ERROR = Kind(
+    "error",
+    "a tool, a retrieval or an HTTP request",
+    lambda target: not target.is_model,
+    _error,
+    ("exception", "failure", "tool_error"),
+)
