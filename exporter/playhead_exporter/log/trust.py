@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.keys import KeySource, automatic_keys, explicit_key, remembered_keys
@@ -15,6 +16,7 @@ from playhead_exporter.log.text import encoding_of
 KEYS_FILE = "playhead.keys"
 
 _MAX_KEYS_FILE = 4 << 20
+_HEADING = "# Recordings signed by these keys may run commands here. Review changes as code.\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,40 @@ def trust_in(
 ) -> Trust:
     """`keys` alone if there are any, else the project's."""
     return _given_trust(keys, start) if keys else project_trust(start, signing_key)
+
+
+def keys_file(start: Path, root: Path) -> Path:
+    """The nearest `playhead.keys` that a clone of `root` has, or where to make one."""
+    files = (each / KEYS_FILE for each in (start, *start.parents) if each.is_relative_to(root))
+    return next(filter(os.path.lexists, files), root / KEYS_FILE)
+
+
+def standing(
+    signer: str, start: Path, root: Path, signing_key: KeySource = None
+) -> Literal["revoked", "listed", "trusted", "unknown"]:
+    """A key that is only `trusted` is so on this machine, and not yet in a clone of `root`."""
+    key, trust = VerifierKey.parse(signer), project_trust(start, signing_key)
+    if key in trust.revoked:
+        return "revoked"
+    if os.path.lexists(file := keys_file(start, root)) and key in _read_keys(file)[0]:
+        return "listed"
+    return "trusted" if key in trust.listed else "unknown"
+
+
+def with_key(file: Path, key: str) -> bytes:
+    """What a keys file holds once it lists `key` too."""
+    if not os.path.lexists(file):
+        # It hides any file above it, whose revocations must go on holding.
+        revoked = sorted(f"revoked {each}\n" for each in _nearest_keys(file.parent)[1])
+        return "".join([_HEADING, *revoked, f"{key}\n"]).encode()
+    data = file.read_bytes()
+    encoding = encoding_of(data)
+    text = data.decode(encoding, "replace")
+    newline = "\r\n" if "\r\n" in text else "\n"
+    line = (newline if text and not text.endswith("\n") else "") + key + newline
+    if encoding == "utf-16":  # The byte order mark is there already.
+        encoding = "utf-16-le" if data.startswith(b"\xff") else "utf-16-be"
+    return data + line.encode(encoding.removesuffix("-sig"))
 
 
 def _given_trust(keys: Sequence[str | os.PathLike[str]], start: Path) -> Trust:

@@ -16,6 +16,7 @@ from playhead.cli import (
     doctor,
     erase,
     export,
+    keep,
     keys,
     record,
     replay,
@@ -44,6 +45,7 @@ app.command()(show.show)
 app.command()(replay.replay)
 app.command(cls=TakesCommand)(serve.serve)
 app.command()(export.export)
+app.command(cls=TakesCommand)(keep.keep)
 app.command(cls=TakesCommand)(verify.verify)
 app.command()(checkpoint.checkpoint)
 app.add_typer(keys.app, name="keys")

@@ -46,12 +46,13 @@ class KeptOptions:
         if paths:
             joined = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))
             environment.hold(holder, {"PYTHONPATH": joined})
-        before, sys.path[:0] = list(sys.path), paths
+        sys.path[:0] = paths
         try:
             with contextlib.chdir(self.folder):
                 yield
         finally:
-            sys.path[:] = before
+            for each in set(paths) & set(sys.path):
+                sys.path.remove(each)
             environment.release(holder)
 
 

@@ -1,0 +1,45 @@
+"""`playhead keep`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from typing import Annotated
+
+import typer
+
+from playhead.cli import terminal
+from playhead.cli.commands import given_command
+from playhead.cli.terminal import Json, Logs, Run
+from playhead.runtime import keeping
+
+
+def keep(
+    context: typer.Context,
+    run: Run,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="For the recording and its test.")],
+    trust: Annotated[
+        bool,
+        typer.Option("--trust", help="List someone else's key, so that their runs may run code."),
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Overwrite a recording and a test of that name.")
+    ] = False,
+    log: Logs = None,
+    as_json: Json = False,
+) -> None:
+    """Make a run a pytest test that needs no log, no key and no network.
+
+    It writes tests/recordings/NAME.playhead and tests/test_NAME.py, and lists the signer in
+    playhead.keys. A run with nothing to call, such as a run() block or a method, needs `-- CMD`.
+    """
+    kept = keeping.keep(run, name, log, given_command(context), trusting=trust, force=force)
+    written, test = list(map(os.path.relpath, kept.written)), os.path.relpath(kept.test)
+    if as_json:
+        files = {"recording": os.path.relpath(kept.recording), "test": test, "written": written}
+        terminal.print_json({"id": kept.id, **files, "warnings": kept.warnings})
+        return
+    terminal.say("\n  ".join([f"Kept run {kept.id[:12]}. Commit these files:", *written]))
+    for warning in kept.warnings:
+        terminal.say(f"warning: {warning}")
+    terminal.say(f"Run the test with: pytest {shlex.quote(test)}")

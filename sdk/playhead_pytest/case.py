@@ -1,0 +1,152 @@
+"""One test that runs against a recording. It is also the value of the fixture."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from playhead.envelope.recording import Recording
+from playhead.replay.report import Report
+from playhead.runtime.kept_options import KeptOptions, options_for, options_of
+from playhead.runtime.sources import load
+from playhead_exporter.errors import PlayheadError
+from playhead_pytest import locating
+from playhead_pytest.recorded_test import RecordedTest
+from playhead_pytest.replayed_test import ReplayedTest
+
+_RECORDED: pytest.StashKey[set[Path]] = pytest.StashKey()
+_WHAT_IF = ("live", "fallback", "override", "faults")
+
+
+class Case:
+    def __init__(self, item: pytest.Function) -> None:
+        self._item = item
+        self._test: ReplayedTest | RecordedTest | None = None
+        try:
+            self.records = self._is_to_record()
+        except PlayheadError:  # The test says so, once it is called.
+            self.records = False
+
+    def rerun(self) -> Any:
+        """Run the recorded program again, as `playhead replay` does, and give `result`.
+
+        A failure of the recorded kind is not raised. In an async test, await this.
+        """
+        return self._under_way.rerun()
+
+    def run(self, function: Callable[..., Any] | None = None) -> Any:
+        """Call the recorded agent, or `function`, with the recorded input. It gives its output."""
+        return self._under_way.run(function)
+
+    @property
+    def recording(self) -> Recording:
+        return self._under_way.recording
+
+    @property
+    def report(self) -> Report:
+        """Reading this ends the replay."""
+        return self._under_way.report
+
+    @property
+    def result(self) -> Recording:
+        """What the program did this time. Reading this ends the replay."""
+        return self._under_way.result
+
+    @contextlib.contextmanager
+    def around_the_test(self) -> Iterator[None]:
+        """The function itself is wrapped, since an async one runs in a context of its runner's."""
+        item, body = self._item, self._item.obj
+        test = self._test = self._begin()
+        item.obj = wrapped = _inside(test, body)
+        if item.instance is not None:  # That is where unittest looks for an async test.
+            setattr(item.instance, item.originalname, wrapped)
+        try:
+            yield
+        finally:
+            item.obj = body
+            if item.instance is not None:
+                vars(item.instance).pop(item.originalname, None)
+        if self.records:
+            item.config.stash.setdefault(_RECORDED, set()).add(self._path)
+
+    @property
+    def _under_way(self) -> ReplayedTest | RecordedTest:
+        if self._test is None:
+            raise PlayheadError("The replay begins with the test's body. Use it there.")
+        return self._test
+
+    @functools.cached_property
+    def _path(self) -> Path:
+        return locating.recording_of(self._item)
+
+    @functools.cached_property
+    def _kept(self) -> KeptOptions:
+        kept = options_for(self._path)
+        stated = {**kept.stated, **locating.keywords_of(self._item)}
+        return replace(kept, stated=stated, options=options_of(stated))
+
+    def _is_to_record(self) -> bool:
+        config = self._item.config
+        mode = config.getoption("playhead_record")
+        if mode == "none" or self._path in config.stash.get(_RECORDED, set()):
+            return False
+        # A test of a fix or a fault is about the very run that was kept.
+        what_if = any(map(self._kept.stated.get, _WHAT_IF)) or self._kept.options.match != "strict"
+        return not self._path.exists() or (mode == "all" and not what_if)
+
+    def _begin(self) -> ReplayedTest | RecordedTest:
+        path, kept, item = self._path, self._kept, self._item
+        if self.records:
+            return RecordedTest(item, path, kept, self._load)
+        recording = self._load()
+        try:
+            with kept.in_place():
+                return ReplayedTest(recording, kept)
+        except PlayheadError as error:
+            raise PlayheadError(f"{self._shown} cannot be replayed. {error}") from None
+
+    def _load(self) -> Recording:
+        if not self._path.exists():
+            test = shlex.quote(self._item.config.cwd_relative_nodeid(self._item.nodeid))
+            raise PlayheadError(
+                f"There is no recording {self._shown}. To record this test, live:\n"
+                f"  pytest --playhead-record=missing {test}\n"
+                f"To take a run from the log:\n  playhead export RUN -o {shlex.quote(self._shown)}"
+            )
+        try:
+            with self._kept.in_place():  # Its `playhead.keys` says whether it is trusted.
+                return load(self._path)
+        except (PlayheadError, OSError) as error:
+            raise PlayheadError(
+                f"The recording {self._shown} cannot be read. {error}\n"
+                "Restore it from version control, or keep or record it again."
+            ) from None
+
+    @property
+    def _shown(self) -> str:
+        here = self._item.config.invocation_params.dir
+        return str(self._path.relative_to(here) if self._path.is_relative_to(here) else self._path)
+
+
+def _inside(test: ReplayedTest | RecordedTest, body: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(body)
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with test:
+            return body(*args, **kwargs)
+
+    @functools.wraps(body)
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        async with test:
+            return await body(*args, **kwargs)
+
+    return awaited if inspect.iscoroutinefunction(body) else plain

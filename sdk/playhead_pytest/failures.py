@@ -1,0 +1,73 @@
+"""How a test that runs against a recording fails."""
+
+from __future__ import annotations
+
+import contextlib
+import sysconfig
+from types import FrameType, TracebackType
+
+import pytest
+
+from playhead.envelope.recording import Recording
+from playhead.replay.divergence import Divergence
+from playhead_exporter.errors import PlayheadError
+
+_NOT_THE_USERS = ("playhead", "playhead_exporter", "playhead_pytest", "_pytest", "pluggy")
+_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
+
+
+def require_no_new_failure(
+    recording: Recording, result: Recording, error: BaseException | None
+) -> Recording:
+    """`error` is what the program raised, if it ran in this process."""
+    if result.status != "error" or _failure(result) == _failure(recording):
+        return result
+    if error is not None:
+        raise error
+    failure = result.root.error_text or f"exit status {result.root.output_data}"
+    raise Divergence(f"{result.name} failed as it did not in the recording: {failure}")
+
+
+def _failure(recording: Recording) -> object:
+    root = recording.root
+    if recording.status != "error":
+        return None
+    return root.error_data.get("type") if root.error_data else (root.state, root.output_data)
+
+
+def as_the_tests_own(
+    failure: pytest.ExceptionInfo[BaseException], item: pytest.Item
+) -> pytest.ExceptionInfo[BaseException]:
+    """Leave a divergence, or an error of Playhead's, with the frames of the user's code alone."""
+    error = failure.value
+    if not isinstance(error, Divergence | PlayheadError) or item.config.getoption("fulltrace"):
+        return failure
+    entries, each = [], error.__traceback__
+    while each is not None:
+        if _is_the_users(each.tb_frame) and all(each.tb_frame is not e.tb_frame for e in entries):
+            entries.append(each)
+        each = each.tb_next
+    trace: TracebackType | None = None
+    for entry in reversed(entries or _at_the_test(item)):
+        trace = TracebackType(trace, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    error.__suppress_context__ = True
+    return pytest.ExceptionInfo.from_exception(error.with_traceback(trace)) if trace else failure
+
+
+def _is_the_users(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package not in _NOT_THE_USERS and not frame.f_code.co_filename.startswith(_LIBRARIES)
+
+
+def _at_the_test(item: pytest.Item) -> list[TracebackType]:
+    """A frame that stands on the test's first line, for a failure from before or after its body."""
+    path, line, _ = item.reportinfo()
+    code = compile("raise LookupError", str(path), "exec")
+    code = code.replace(co_name=item.name, co_firstlineno=(line or 0) + 1)
+    with contextlib.suppress(ValueError):
+        try:
+            exec(code, {})
+        except LookupError as error:
+            assert error.__traceback__ is not None
+            return list(filter(None, [error.__traceback__.tb_next]))
+    return []

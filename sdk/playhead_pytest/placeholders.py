@@ -1,0 +1,68 @@
+"""When missing API keys get placeholders: while a project with recordings imports its code.
+
+They never outlast that or a replayed test, since other tests skip, or go live, by the same keys.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pytest
+
+from playhead_pytest.users import names_the_plugin, recordings_above, text_of
+
+Held = contextlib.AbstractContextManager[None]
+
+_ROOTS: pytest.StashKey[list[Path]] = pytest.StashKey()
+
+
+def for_conftests(config: pytest.Config) -> Held:
+    here = config.invocation_params.dir
+    found = filter(None, map(recordings_above, {config.rootpath, here}))
+    roots = config.stash[_ROOTS] = [recordings.parents[1] for recordings in found]
+    if not roots:
+        return contextlib.nullcontext()
+    files = [root / folder / "conftest.py" for root in roots for folder in ("", "tests")]
+    return _while_importing(config, "\n".join(map(text_of, files)))
+
+
+def for_collecting(collector: pytest.Collector) -> Held:
+    config, in_use = collector.config, bool(collector.config.stash.get(_ROOTS, None))
+    if isinstance(collector, pytest.Module):
+        if names_the_plugin(source := text_of(collector.path)) or in_use:
+            return _while_importing(config, source)
+    elif isinstance(collector, pytest.Directory) and in_use:
+        return _while_importing(config, text_of(collector.path / "conftest.py"))
+    return contextlib.nullcontext()
+
+
+def _while_importing(config: pytest.Config, source: str) -> Held:
+    """A file that asks for a key gets the truth. `load_dotenv()` would not replace a placeholder."""
+    folders = {config.rootpath, *config.stash.get(_ROOTS, [])}
+    dotenv = "\n".join(text_of(folder / ".env") for folder in folders)
+    return held(
+        [
+            *re.findall(
+                r"""(?:getenv\(|environ\.get\(|environ\.setdefault\()\s*["'](\w+)""", source
+            ),
+            *re.findall(r"""["'](\w+)["']\s+(?:not\s+)?in\s+(?:os\.)?environ""", source),
+            *re.findall(r"^\s*(?:export\s+)?(\w+)\s*=[ \t]*[^\s#]", dotenv, re.M),
+        ]
+    )
+
+
+@contextlib.contextmanager
+def held(but_for: Iterable[str] = ()) -> Iterator[None]:
+    from playhead.runtime import environment
+
+    keys, holder = environment.placeholder_keys(None), object()
+    for name in but_for:
+        keys.pop(name, None)
+    environment.hold(holder, keys)
+    try:
+        yield
+    finally:
+        environment.release(holder)

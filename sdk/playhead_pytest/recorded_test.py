@@ -1,0 +1,179 @@
+"""A test that runs live. Its run replaces the recording only if the test passes."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import inspect
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import pytest
+
+from playhead.boundary import callers
+from playhead.boundary.block import run as run_block
+from playhead.boundary.lanes import running_loop
+from playhead.boundary.scope import NOTHING, inside
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+from playhead.record.shipping_sink import ShippingSink
+from playhead.replay.report import Report
+from playhead.runtime import entry_points, keeping
+from playhead.runtime import recording as process
+from playhead.runtime.kept_options import KeptOptions
+from playhead.runtime.record_command import record_command
+from playhead.runtime.settings import Settings
+from playhead.runtime.sources import load
+from playhead_exporter.errors import PlayheadError
+from playhead_pytest.failures import require_no_new_failure
+from playhead_pytest.replayed_test import command_of
+
+
+class _NotingSink(ShippingSink):
+    last_run: str | None = None
+
+    def add(self, run_id: str, node: Node, size: int) -> None:
+        if node.parent_id is None:
+            self.last_run = run_id
+        super().add(run_id, node, size)
+
+
+class RecordedTest:
+    """The body is the run, unless it takes its input from the old recording."""
+
+    def __init__(
+        self, item: pytest.Function, path: Path, kept: KeptOptions, old: Callable[[], Recording]
+    ) -> None:
+        self._item, self._path, self._kept, self._old = item, path, kept, old
+        self._scopes = contextlib.ExitStack()
+        self._body: run_block | None = None
+        self._run_id: str | None = None
+
+    @cached_property
+    def recording(self) -> Recording:
+        with inside(NOTHING):
+            return self._old()
+
+    @property
+    def report(self) -> Report:
+        return Report(self.result)
+
+    @cached_property
+    def result(self) -> Recording:
+        self._end_body()
+        with inside(NOTHING):
+            return load(self._run_id or self._sink.last_run or "", log=self._settings.log)
+
+    def run(self, function: Callable[..., Any] | None = None) -> Any:
+        self._end_body()
+        with inside(NOTHING), self._kept.in_place():
+            function = function or entry_points.find(self.recording)
+        given = entry_points.arguments(self.recording, function)
+        self._start_recorder()  # Anew, since the agent's module may have called init().
+        output = function(*given.args, **given.kwargs)
+        if inspect.isawaitable(output) or inspect.isasyncgen(output):
+            return _finished(output) if running_loop() else asyncio.run(_finished(output))
+        return list(output) if inspect.isgenerator(output) else output
+
+    def rerun(self) -> Any:
+        if command := command_of(self.recording, self._kept):
+            result = self._record_command(command)
+            return result if running_loop() is None else asyncio.sleep(0, result)
+        if running_loop() is not None:
+            return self._rerun_async()
+        try:
+            with self._kept.in_place():
+                self.run()
+        except Exception as error:
+            return self._after(error)
+        return self._after(None)
+
+    async def _rerun_async(self) -> Recording:
+        try:
+            with self._kept.in_place():
+                if inspect.isawaitable(output := self.run()):
+                    await output
+        except Exception as error:
+            return self._after(error)
+        return self._after(None)
+
+    def _after(self, error: Exception | None) -> Recording:
+        if error is not None and (isinstance(error, PlayheadError) or not self._has_run()):
+            raise error
+        return require_no_new_failure(self.recording, self.result, error)
+
+    def _has_run(self) -> bool:
+        return self._sink.last_run is not None
+
+    def _record_command(self, command: tuple[str, ...]) -> Recording:
+        self._end_body()
+        with inside(NOTHING), self._kept.in_place():
+            recorded = record_command(command, self._settings, per_agent=False)
+        if recorded.problem is not None:
+            raise PlayheadError(recorded.problem)
+        self._run_id = recorded.run_id
+        return require_no_new_failure(self.recording, self.result, None)
+
+    def _start_recorder(self) -> None:
+        with inside(NOTHING), self._kept.in_place():
+            settings = process.current_settings()
+            skip = (*settings.skip, *self._kept.options.skip)
+            self._settings: Settings = replace(settings, export=False, skip=skip)
+            recorder = process.recorder_for(self._settings)
+        recorder.sink = self._sink = _NotingSink(recorder.sink, None)
+        self._scopes.enter_context(inside(recorder))
+
+    def _end_body(self) -> None:
+        body, self._body = self._body, None
+        if body is not None:
+            body.__exit__(None, None, None)
+
+    def _save(self) -> None:
+        result = self.result
+        if result.digest is None:
+            cause = next(iter(result.gaps), "a call was still at work when the test ended")
+            raise PlayheadError(f"{self._path} is not written. The run is not whole: {cause}.")
+        with inside(NOTHING), self._kept.in_place():
+            for warning in keeping.keep_recording(result, self._settings.log, self._path):
+                warnings.warn(warning, stacklevel=1)
+
+    def __enter__(self) -> None:
+        callers.adopt(self._item.module.__name__)
+        self._start_recorder()
+        name = os.path.splitext(self._path.name)[0]
+        self._body = run_block(name, tags={"pytest": self._item.nodeid})
+        self._body.__enter__()
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        with self._scopes:
+            if error is None:
+                self._save()
+            elif self._body is not None:
+                self._body.__exit__(kind, error, traceback)
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+async def _finished(output: Any) -> Any:
+    output = await output if inspect.isawaitable(output) else output
+    return [item async for item in output] if inspect.isasyncgen(output) else output

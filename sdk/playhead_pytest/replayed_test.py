@@ -1,0 +1,126 @@
+"""A replay whose block is a test's body, and which can end before the body does."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary.lanes import running_loop
+from playhead.boundary.scope import NOTHING, inside
+from playhead.envelope.recording import Recording
+from playhead.record import facts
+from playhead.replay.divergence import Divergence
+from playhead.replay.report import Report
+from playhead.runtime import entry_points
+from playhead.runtime.kept_options import KeptOptions, local
+from playhead.runtime.replay_command import replay_command
+from playhead.runtime.replaying import Replay, is_unwinding
+from playhead_exporter.errors import PlayheadError
+from playhead_pytest.failures import require_no_new_failure
+
+
+class ReplayedTest(Replay):
+    """Once it has ended, the rest of the body still can neither go live nor run a tool."""
+
+    def __init__(self, recording: Recording, kept: KeptOptions) -> None:
+        super().__init__(recording, kept.options)
+        self._kept = kept
+        self._ended = False
+
+    @property
+    def report(self) -> Report:
+        self._end(None)
+        return super().report
+
+    def run(self, function: Callable[..., Any] | None = None) -> Any:
+        with self._kept.in_place():
+            function = function or entry_points.find(self.recording)
+        return super().run(function)
+
+    def rerun(self) -> Any:
+        if self._ended or len(self._replayer.matcher.used) > 1:
+            raise PlayheadError("rerun() is the whole replay. Call it once, and no agent before.")
+        stated = self.recording.root.attributes
+        command = command_of(self.recording, self._kept)
+        if command or stated.get(semconv.RUN_HASH_SEED) not in (None, facts.hash_seed()):
+            result = self._in_a_process(command)
+            return result if running_loop() is None else asyncio.sleep(0, result)
+        if running_loop() is not None:
+            return self._rerun_async()
+        try:
+            with self._kept.in_place():
+                self.run()
+        except BaseException as error:
+            return self._after(error)
+        return self._after(None)
+
+    async def _rerun_async(self) -> Recording:
+        try:
+            with self._kept.in_place():
+                if inspect.isawaitable(output := self.run()):
+                    await output
+        except BaseException as error:
+            return self._after(error)
+        return self._after(None)
+
+    def _after(self, error: BaseException | None) -> Recording:
+        stopped = isinstance(error, KeyboardInterrupt | PlayheadError)
+        if error is not None and stopped and not self.recording.root.failed:
+            raise error
+        self._end(error)
+        if error is not None and self.report.result is None:
+            raise error
+        return require_no_new_failure(self.recording, self.result, error)
+
+    def _in_a_process(self, command: tuple[str, ...]) -> Recording:
+        if self._replayer.finding is not None:
+            self._end(None)
+        self.close(None)  # It has served nothing, so its verdict says nothing.
+        with inside(NOTHING), self._kept.in_place():
+            replayed = replay_command(self.recording, self._kept.options, command)
+        self._report = replayed.report
+        if replayed.divergence is not None:
+            raise replayed.divergence
+        return require_no_new_failure(self.recording, self.result, None)
+
+    def _end(self, error: BaseException | None) -> None:
+        if (divergence := self.close(error)) is None:
+            return
+        if error is not None and is_unwinding(error):
+            raise divergence.with_traceback(error.__traceback__) from None
+        raise divergence from error
+
+    def close(self, error: BaseException | None) -> Divergence | None:
+        if self._ended:
+            return None
+        self._ended = True
+        return super().close(error)
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        __tracebackhide__ = True
+        diverged = self._replayer.finding is not None
+        try:
+            super().__exit__(kind, error, traceback)
+        except Divergence as divergence:
+            if error is None:
+                raise
+            if diverged:
+                raise divergence.with_traceback(traceback) from divergence.__cause__
+            # The test's own failure, or its skip, is why the recording was not played to its end.
+
+
+def command_of(recording: Recording, kept: KeptOptions) -> tuple[str, ...]:
+    """What to run in a process of its own. Empty for an agent that can be called."""
+    if kept.command or not (stored := recording.root.attributes.get(semconv.RUN_COMMAND)):
+        return kept.command
+    entry_points.require_trust(recording)
+    return local(stored)
