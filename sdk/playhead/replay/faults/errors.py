@@ -5,11 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from playhead import dialects
-from playhead.dialects.fields import as_object
+from playhead.replay.faults import mcp
 from playhead.replay.faults.kind import Injection, Kind, Target
-from playhead.replay.faults.substitutes import raising, responding, returning
-
-_MCP_MARK = "playhead/beside"
+from playhead.replay.faults.substitutes import raising, responding
 
 
 class ModelError(RuntimeError):
@@ -35,11 +33,8 @@ def _error(target: Target) -> Injection:
     if target.is_exchange:
         return responding(node, 500, [("content-type", "text/plain")], [b"Internal Server Error"])
     message = f"{node.name} failed (an injected fault)"
-    if _MCP_MARK in as_object(node.output_data):
-        # An MCP server catches what its tool raises, and answers with this.
-        content = [{"type": "text", "text": message}]
-        result = {k: v for k, v in node.output_data.items() if k != "structuredContent"}
-        return returning(node, result | {"content": content, "isError": True})
+    if mcp.is_tool(node):
+        return mcp.failed(node, message)
     return raising(node, RuntimeError(message))
 
 

@@ -6,7 +6,6 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, overload
 
@@ -100,8 +99,7 @@ def _result(node: Node, made: Any) -> Injection:
     data = values.encode(made)
     if values.opaque_types(data):
         raise TypeError("its result cannot be stored. Give the type to playhead.register_type")
-    # This value was made in this process, so it is no stranger's data.
-    return substitutes.returning(replace(node, trusted=True), data)
+    return substitutes.returning(node, data)
 
 
 def _response(target: Target, made: Any) -> Injection:

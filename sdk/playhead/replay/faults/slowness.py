@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from playhead.replay.faults import mcp
 from playhead.replay.faults.kind import Injection, Kind, Target
 from playhead.replay.faults.substitutes import raising
 
@@ -13,7 +14,9 @@ _USUAL_DELAY = 0.5
 def _timeout(target: Target) -> Injection:
     if target.transport is not None:
         return raising(target.node, target.transport.failure("timeout"))
-    return raising(target.node, TimeoutError(f"{target.node.name} timed out (an injected fault)"))
+    node = target.node
+    error = mcp.timeout(node) or TimeoutError(f"{node.name} timed out (an injected fault)")
+    return raising(node, error)
 
 
 def _delay(target: Target) -> Injection:
