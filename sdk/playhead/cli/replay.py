@@ -15,7 +15,8 @@ from playhead.cli.show import describe
 from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Logs, Run, Skip
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.recording import Recording
-from playhead.replay.options import Options
+from playhead.replay import given
+from playhead.replay.options import BadOption, Options
 from playhead.runtime import exporting
 from playhead.runtime.replay_command import Replayed, replay_command
 from playhead.runtime.sources import load
@@ -31,6 +32,26 @@ def replay(
     ] = None,
     live: Annotated[
         Strings, typer.Option(metavar="SELECTOR", help="Execute these nodes, as in tool:refund.")
+    ] = None,
+    fallback: Annotated[
+        Strings,
+        typer.Option(metavar="SELECTOR", help="Execute these only where nothing recorded matches."),
+    ] = None,
+    override: Annotated[
+        Strings,
+        typer.Option(
+            metavar="SELECTOR=VALUE",
+            help="Give this answer: JSON, text, @FILE, or raise:CLASS:MESSAGE.",
+        ),
+    ] = None,
+    fault: Annotated[
+        Strings,
+        typer.Option(
+            "--fault",
+            "--faults",
+            metavar="KIND[@SELECTOR]",
+            help="Inject a fault, as in timeout@llm#2.",
+        ),
     ] = None,
     match: Annotated[
         str,
@@ -61,10 +82,14 @@ def replay(
     """Run the program again, offline, against a recording.
 
     Model calls, tools and retrievals are served from the recording. The status is 0 if the
-    program does the same again, even if that is to fail, and 1 if it diverges.
+    program does the same again, even if that is to fail, and 1 if it diverges. With --fault it
+    is 0 only if the agent survives: no uncaught exception, and no failed check.
     """
     options = Options(
         live=tuple(live or ()),
+        fallback=tuple(fallback or ()),
+        override=given.from_flags(override or ()),
+        faults=tuple(fault or ()),
         match=match,
         ignore=tuple(ignore or ()),
         skip=tuple(skip or ()),
@@ -77,13 +102,42 @@ def replay(
     replayed = replay_command(
         recording, options, command or (), sys.stderr.fileno() if as_json else None
     )
+    outcome = _outcome(replayed) if options.faults else None
     if as_json:
-        terminal.print_json(_as_json(recording, replayed))
+        terminal.print_json(_as_json(recording, replayed, outcome))
     else:
-        terminal.say("\n".join(_summary(recording, replayed)))
+        terminal.say("\n".join([*_summary(recording, replayed), *_verdict(replayed, outcome)]))
     if save is not None and replayed.report.result is not None:
         exporting.save(replayed.report.result, save)
-    raise typer.Exit(HOLDS if replayed.divergence is None else DOES_NOT_HOLD)
+    if outcome == "not injected":
+        raise BadOption("No fault was injected, so none was survived. Name a call that is made.")
+    raise typer.Exit(HOLDS if _holds(replayed, outcome) else DOES_NOT_HOLD)
+
+
+def _outcome(replayed: Replayed) -> str:
+    """What became of an agent under faults."""
+    if replayed.divergence is not None:
+        return "inconclusive" if replayed.divergence.unrecorded else "failed"
+    if not replayed.report.injected:
+        return "not injected"
+    return "survived" if replayed.report.survived else "failed"
+
+
+def _holds(replayed: Replayed, outcome: str | None) -> bool:
+    return replayed.divergence is None and outcome in (None, "survived")
+
+
+def _verdict(replayed: Replayed, outcome: str | None) -> Iterator[str]:
+    injected = ", ".join(replayed.report.injected)
+    if not (outcome and injected):
+        return
+    if outcome == "survived":
+        yield f"The agent survived {injected}: no uncaught exception, and no failed check."
+    elif outcome == "inconclusive":
+        yield f"Inconclusive: after {injected}, the agent asked for something never recorded."
+    else:
+        yield f"The agent did not survive {injected}."
+        yield from (f"  {failure}" for failure in replayed.report.failures)
 
 
 def _summary(recording: Recording, replayed: Replayed) -> Iterator[str]:
@@ -110,11 +164,14 @@ def _summary(recording: Recording, replayed: Replayed) -> Iterator[str]:
     yield from (f"  Note: {note}" for note in report.notes)
 
 
-def _as_json(recording: Recording, replayed: Replayed) -> dict[str, Any]:
+def _as_json(recording: Recording, replayed: Replayed, outcome: str | None) -> dict[str, Any]:
     report, divergence = replayed.report, replayed.divergence
     return {
         "id": recording.id,
-        "holds": divergence is None,
+        "holds": _holds(replayed, outcome),
+        "outcome": outcome,
+        "injected": report.injected,
+        "failures": report.failures,
         "proven": report.proven,
         "recorded_digest": recording.digest,
         "digest": report.result.digest if report.result else None,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
@@ -17,6 +18,20 @@ from playhead.replay.divergence import Finding
 from playhead.replay.matching import Matcher
 from playhead.replay.options import Options
 from playhead.replay.placing import Placer
+from playhead.replay.plan import Plan
+
+
+class Substitute(NamedTuple):
+    """What a call is served in place of its recorded answer."""
+
+    node: Node
+    error: BaseException | None = None
+    """The very object to raise."""
+    values: Sequence[Any] | None = None
+    """The very objects to give: the result, or a generator's items."""
+    delay: float = 0.0
+    is_recorded: bool = False
+    """It is the recorded answer after all, only late."""
 
 
 class Choice(NamedTuple):
@@ -24,6 +39,7 @@ class Choice(NamedTuple):
     """The call's counterpart. Only a call that runs can do without one."""
     source: Source
     call: Intake
+    substitute: Substitute | None = None
 
 
 class Chooser:
@@ -33,6 +49,7 @@ class Chooser:
         self._options, self._matcher, self._comparison = options, matcher, comparison
         self._explain = comparison.explain
         self._placer = Placer(comparison.bindings, matcher, comparison.ignoring)
+        self.plan = Plan(recording, options)
         self._live = [Selector.parse(text) for text in options.live]
         self.live_ids = {
             node.id
@@ -41,7 +58,8 @@ class Chooser:
         }
 
     def executes(self, recorded: Node) -> bool:
-        return recorded.kind in EXECUTING_KINDS or recorded.id in self.live_ids
+        runs = recorded.kind in EXECUTING_KINDS or recorded.id in self.live_ids
+        return runs and recorded.id not in self.plan.overridden
 
     def choose(self, parent: Choice | None, call: Intake, lane: str) -> Choice | Finding:
         """`parent` is what was chosen for the node that the call is made in."""
@@ -63,9 +81,13 @@ class Chooser:
         )
         above = parent.recorded if parent else None
         if parent is not None and above is None:
-            if always_live or call.kind in EXECUTING_KINDS:
-                return Choice(None, "live" if always_live else "recorded", call)
-            line = "The live call around it was not recorded, so there is no answer to serve."
+            if self.plan.override_for(None, call.kind, call.name):
+                return Choice(None, "override", call)
+            if call.kind in EXECUTING_KINDS and not always_live:
+                return Choice(None, "recorded", call)
+            if always_live or self.plan.falls_back(None, call.kind, call.name):
+                return Choice(None, "live", call)
+            line = f"The {parent.call.kind} call around it was not recorded, so it has no answer."
             return self._explain.new_call(call, callers.call_site(), [line])
 
         if (match := self._matcher.equal(above, call, lane)) is not None:
@@ -74,22 +96,53 @@ class Chooser:
                 unknown = f"{node.selector}: a credential or an upload in its input"
                 self._comparison.unchecked[unknown] = None
                 call = replace(call, data=node.input_data, fingerprint=fingerprint(node.input_data))
+            if self._matcher.spare.pop(node.id, None) and self._options.faults:
+                self._comparison.changes.append(f"{node.selector} was called again.")
+            if node.id in self.plan.overridden:
+                return Choice(node, "override", call)
             return Choice(
                 node, "live" if inherits or node.id in self.live_ids else "recorded", call
             )
 
         expected, site = self._matcher.next(above, call, lane), callers.call_site()
-        changes = self._comparison.changes
         if expected is None:
-            if always_live and parent is not None:
-                changes.append(f"{series(call.kind, call.name)} ran live, and was not recorded.")
-                return Choice(None, "live", call)
-        elif inherits or expected.id in self.live_ids:
-            changes.append(self._explain.changed_input(expected, call, site).text())
-            return Choice(expected, "live", call)
+            choice = None if parent is None else self._beyond_the_recording(call, always_live)
+        else:
+            choice = self._in_place_of(expected, call, site, inherits)
+        return choice or self._explain.unmatched(above, call, lane, site)
+
+    def _beyond_the_recording(self, call: Intake, always_live: bool) -> Choice | None:
+        options, name = self._options, series(call.kind, call.name)
+        source: Source
+        if self.plan.override_for(None, call.kind, call.name):
+            source, what = "override", "was overridden"
+        elif always_live or self.plan.falls_back(None, call.kind, call.name):
+            source, what = "live", "ran live"
+        elif call.kind in EXECUTING_KINDS and (
+            options.substitutes or (options.fallback and not options.strict)
+        ):
+            source, what = "recorded", "ran"  # It needs no answer. The calls inside it do.
+        else:
+            return None
+        self._comparison.changes.append(f"{name} {what}, and was not recorded.")
+        return Choice(None, source, call)
+
+    def _in_place_of(self, expected: Node, call: Intake, site: str, live: bool) -> Choice | None:
+        """For a call whose input differs from that of the next recorded one."""
+        executes = call.kind in EXECUTING_KINDS
+        source: Source
+        if expected.id in self.plan.overridden:
+            source = "override"
+        elif live or expected.id in self.live_ids:
+            source = "live"
         elif expected.id in self._comparison.ignoring.left_out:
             return Choice(expected, "recorded", call)
-        elif self._options.match == "order":
-            changes.append(self._explain.changed_input(expected, call, site).text())
-            return Choice(expected, "recorded" if call.kind in EXECUTING_KINDS else "stale", call)
-        return self._explain.unmatched(above, call, lane, site)
+        elif self.plan.falls_back(expected, call.kind, call.name):
+            source = "live"
+            self._matcher.spare[expected.id] = expected  # This call may be an extra one.
+        elif self._options.match == "order" or (executes and not self._options.strict):
+            source = "recorded" if executes else "stale"
+        else:
+            return None
+        self._comparison.changes.append(self._explain.changed_input(expected, call, site).text())
+        return Choice(expected, source, call)

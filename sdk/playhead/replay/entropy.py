@@ -11,10 +11,10 @@ from playhead.record.locking import process_lock
 
 
 class ServedEntropy:
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, fresh: bool = False) -> None:
         self.ran_out: dict[tuple[str, str], None] = {}
         """The sources, and the functions, that were read more often than was recorded."""
-        self._recording = recording
+        self._recording, self._fresh = recording, fresh
         self._lock = process_lock()
         self.rewind()
 
@@ -40,6 +40,8 @@ class ServedEntropy:
         *,
         clock: bool,
     ) -> Json:
+        if self._fresh:
+            return real()
         with self._lock:
             lanes = self._values.get((node_id, source, function), {})
             # A lane that the recording does not know is doing the work of one that it does.

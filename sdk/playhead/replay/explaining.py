@@ -58,15 +58,28 @@ class Explainer:
 
     def new_call(self, call: Intake, site: str, lines: list[str], advice: bool = True) -> Finding:
         remedies = self._incidental(call.attributes) if advice and call.kind == "http" else []
+        name = series(call.kind, call.name)
         if advice:
             remedies.append("If the program is meant to make this call, record the run again.")
-        return Finding(series(call.kind, call.name), _called(call), (*lines,), (*remedies,), site)
+            remedies += self.ways_past(name, call.kind, call.name)
+        return Finding(name, _called(call), (*lines,), (*remedies,), site, unrecorded=True)
+
+    def ways_past(self, selector: str, kind: str, name: str) -> list[str]:
+        """For a call that has no answer."""
+        spell = self.options.spell
+        ways = [f"To run it where nothing matches, pass {spell('fallback', series(kind, name))}."]
+        known = any(series(n.kind, n.name) == series(kind, name) for n in self.recording.nodes)
+        if known and kind not in EXECUTING_KINDS:
+            ways.append(f"To give the answer yourself, pass {spell('override', selector)}.")
+        return ways
 
     def after_the_end(self, call: Intake, site: str) -> Finding:
         root = self.recording.root
         line = f"This call is outside the recorded run: {root.title} was already used."
         advice = "Make the call outside the replay, or inside the agent and record the run again."
-        return Finding(series(call.kind, call.name), _called(call), (line,), (advice,), site)
+        return Finding(
+            series(call.kind, call.name), _called(call), (line,), (advice,), site, unrecorded=True
+        )
 
     def changed_input(self, node: Node, call: Intake, site: str) -> Finding:
         difference = self.matcher.difference(node, call, masks=True)
@@ -78,10 +91,14 @@ class Explainer:
             advice.append(
                 f"To make this call for real, pass {self.options.spell('live', node.selector)}."
             )
+            advice += self.ways_past(node.selector, node.kind, node.name)
         if node.kind == "http":
             advice += self._incidental(call.attributes)
         lines = self.differs(difference, path or "The input")
-        return Finding(node.selector, node.title, (*lines,), (*advice,), site, path)
+        needs_answer = node.kind not in EXECUTING_KINDS
+        return Finding(
+            node.selector, node.title, (*lines,), (*advice,), site, path, unrecorded=needs_answer
+        )
 
     def changed_outcome(self, recorded: Node, now: Node, difference: Difference) -> Finding:
         path, site = path_text(difference.path), now.site
@@ -149,7 +166,10 @@ class Explainer:
 
     def cannot_serve(self, node: Node, site: str, *lines: str) -> Finding:
         advice = f"To make this call for real, pass {self.options.spell('live', node.selector)}."
-        return Finding(node.selector, node.title, lines, (advice,), site)
+        given = (
+            f"To give the answer yourself, pass {self.options.spell('override', node.selector)}."
+        )
+        return Finding(node.selector, node.title, lines, (advice, given), site)
 
     def connection(self, inside: Node, host: str, port: int | None, site: str) -> Finding:
         address = host if port is None else f"{host}:{port}"
@@ -161,7 +181,7 @@ class Explainer:
             "Move the call into a @playhead.tool and record again, or allow it with "
             f"{self.options.spell('allow_hosts', host)}."
         )
-        return Finding(inside.selector, inside.title, lines, (advice,), site)
+        return Finding(inside.selector, inside.title, lines, (advice,), site, unrecorded=True)
 
     def differs(self, difference: Difference, subject: str) -> list[str]:
         recorded, now = difference.lines()
@@ -192,7 +212,7 @@ class Explainer:
 
 def stopped_at(node: Node, site: str, where: str = "while this call was at work") -> Finding:
     line = f"The run is incomplete: its recording breaks off {where}. Replay stopped there."
-    finding = Finding(node.selector, node.title, (line,), site=site)
+    finding = Finding(node.selector, node.title, (line,), site=site, unrecorded=True)
     return replace(finding, heading="Replay of an incomplete run stopped at")
 
 
@@ -200,7 +220,7 @@ def opted_out(call: Call, site: str) -> Finding:
     name = series(call.kind, call.name)
     line = "This call is inside playhead.off(), so it has no recorded answer. It was not made."
     advice = "Put playhead.off() around the whole run, or inside a @playhead.tool."
-    return Finding(name, name, (line,), (advice,), site)
+    return Finding(name, name, (line,), (advice,), site, unrecorded=True)
 
 
 def _times(items: Sequence[object]) -> str:

@@ -76,9 +76,20 @@ def from_flags(flags: Iterable[str]) -> dict[str, Any]:
     return found
 
 
+def as_flag(value: Any) -> str:
+    """The inverse of `from_flags`, for a value that is JSON data or an exception."""
+    if isinstance(value, BaseException):
+        value = NamedError(_full_name(type(value)), str(value))
+    elif _is_error_class(value):
+        value = NamedError(_full_name(value))
+    if isinstance(value, NamedError):
+        return f"raise:{value.name}" + (f":{value.message}" if value.message else "")
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
 def as_text(value: Any) -> str:
     if _is_error_class(value):
-        value = NamedError(f"{value.__module__}.{value.__qualname__}")
+        value = NamedError(_full_name(value))
     if isinstance(value, NamedError):
         return json.dumps({"raise": [value.name, value.message]})
     return json.dumps({"value": values.encode(value)})
@@ -115,6 +126,10 @@ def _value(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
+
+
+def _full_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
 
 
 def _is_error_class(value: object) -> bool:

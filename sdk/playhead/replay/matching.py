@@ -53,6 +53,8 @@ class Matcher:
 
     def __init__(self, recording: Recording, ignoring: Ignoring) -> None:
         self.used: set[str] = set()
+        self.spare: dict[str, Node] = {}
+        """Used nodes whose answers are still good for a call with the very same input."""
         self._recording, self._ignoring = recording, ignoring
         self._indexes: dict[str | None, defaultdict[_Key, _Queue]] = {}
         self._masked: set[str] = set()
@@ -72,6 +74,10 @@ class Matcher:
                 return Match(node)
             if (given.masked or node.id in self._masked) and not self.difference(node, call, True):
                 return Match(node, masked=True)
+        place = parent.id if parent else None, call.kind, call.name
+        for node in self.spare.values():
+            if (node.parent_id, node.kind, node.name) == place and not self.difference(node, call):
+                return Match(node)
         return None
 
     def next(self, parent: Node | None, call: Intake, lane: str) -> Node | None:
@@ -88,6 +94,7 @@ class Matcher:
 
     def take_back(self, node: Node) -> None:
         self.used.discard(node.id)
+        self.spare.pop(node.id, None)
         self._indexes.pop(node.parent_id, None)
 
     def difference(self, node: Node, call: Intake, masks: bool = False) -> Difference | None:

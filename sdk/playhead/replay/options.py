@@ -49,6 +49,20 @@ class Options:
         """Whether an unused node, or a changed agent or step, is a divergence."""
         return self.match == "strict" and not self.substitutes
 
+    def flags(self) -> list[str]:
+        """The arguments that give `playhead replay` these options."""
+        stated = {
+            "--live": self.live,
+            "--fallback": self.fallback,
+            "--override": [f"{k}={given.as_flag(v)}" for k, v in self.override.items()],
+            "--match": () if self.match == "strict" else (self.match,),
+            "--ignore": self.ignore,
+            "--skip": self.skip,
+            "--allow-host": self.allow_hosts,
+            "--fault": self.faults,
+        }
+        return [word for flag, items in stated.items() for each in items for word in (flag, each)]
+
     def as_data(self) -> dict[str, Any]:
         """As JSON data, for another process."""
         stated = {each.name: getattr(self, each.name) for each in fields(self)}

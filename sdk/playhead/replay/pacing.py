@@ -42,8 +42,11 @@ class PacedTimer:
         self._backoff = lane.backoff in ("", self._site)
         self._waiter = waiter = Waiter(lane, key=key, due=monotonic() + delay)
         waiter.early = self._early
+        # The back-off after a fault has no recorded place, even if the next one at its site has.
+        self._free = self._schedule.disturbed and sleep and self._backoff and not others_live()
         with self._schedule.lock:
-            self._recorded = self._schedule.next_slot(key) is not None and delay != float("inf")
+            expected = self._schedule.next_slot(key) is not None
+            self._recorded = expected and delay != float("inf") and not self._free
             if self._recorded:
                 self._schedule.timers[key] = waiter
 
@@ -65,7 +68,7 @@ class PacedTimer:
     def _unrecorded_is_due(self, blocking_loop: bool = False) -> bool:
         overdue = monotonic() - self._waiter.due
         if overdue < 0:
-            return False
+            return self._free
         if self._sleep or blocking_loop or overdue > _LONGEST_HOLD:
             return True
         return self._others_live() or not self._schedule.holds_timeouts()
@@ -90,7 +93,7 @@ class PacedTimer:
                 loop.call_later(max(waiter.due - monotonic(), POLL), look)
 
         if not self._recorded:
-            context.run(loop.call_later, waiter.due - monotonic(), look)
+            context.run(loop.call_later, 0 if self._free else waiter.due - monotonic(), look)
             return
         pump = self._pumps.of(loop)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary.http import HttpHead, header
@@ -38,3 +40,29 @@ def as_served(node: Node, bindings: Bindings) -> tuple[HttpHead, list[bytes]]:
     length = len(new) if header(head.headers, "content-length") == str(len(old)) else None
     head = replace(head, headers=fitted(head.headers, length, decoded=False))
     return head, [new[start:stop] for start, stop in pairwise(ends)]
+
+
+def answered(
+    node: Node, status: int, content_type: str, chunks: list[bytes], more: Any = ()
+) -> Node:
+    """The node with this response. `more` are headers, as pairs."""
+    headers = {"content-type": content_type, **{name.lower(): each for name, each in more}}
+    whole = b"".join(chunks)
+    if "stream" not in content_type:
+        headers["content-length"] = str(len(whole))
+    try:
+        content = {"body": whole.decode()}
+    except UnicodeDecodeError:
+        content = {"base64": base64.b64encode(whole).decode()}
+    head = {
+        semconv.HTTP_RESPONSE_STATUS_CODE: status,
+        semconv.HTTP_RESPONSE_HEAD: values.dumps({"headers": list(map(list, headers.items()))}),
+    }
+    return replace(
+        node,
+        state="returned",
+        error_data=None,
+        output_data={"status": status, **content},
+        stream={"sizes": list(map(len, chunks))},
+        attributes={**node.attributes, **head},
+    )

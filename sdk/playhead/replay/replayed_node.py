@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from playhead.boundary import callers
@@ -18,6 +19,8 @@ from playhead.replay.choosing import Choice
 from playhead.replay.explaining import opted_out
 from playhead.replay.pacing import PacedJob, PacedTimer, paced_point
 from playhead.replay.stub import RecordedStub
+from playhead.replay.substitute import SubstituteStub
+from playhead.replay.waiting import Delay
 
 if TYPE_CHECKING:
     from playhead.replay.replayer import Replayer
@@ -33,7 +36,7 @@ class ReplayedNode(OpenNode):
         call: Call,
         choice: Choice,
     ) -> None:
-        self.choice = recorded, source, intake = choice
+        self.choice = recorded, source, intake, substitute = choice
         super().__init__(replayer, replayer.run, parent, call, intake)
         self.replayer, self.recorded, self.source = replayer, recorded, source
         self.live_above: frozenset[str] = parent.live_above if parent else frozenset()
@@ -41,12 +44,17 @@ class ReplayedNode(OpenNode):
         self._stub: RecordedStub | None = None
         if source == "live":
             self.live_above |= {self.id}
+        elif substitute is not None:
+            self._serve_from(SubstituteStub(self, substitute))
         elif intake.kind not in EXECUTING_KINDS:
             assert recorded is not None
-            self.stub = self.gatherer = self._stub = RecordedStub(self, recorded)
-            self.shape = self._stub.shape
-            answered = {k: v for k, v in recorded.attributes.items() if ".run." not in k}
-            self.attributes = answered | self.attributes
+            self._serve_from(RecordedStub(self, recorded))
+
+    def _serve_from(self, stub: RecordedStub) -> None:
+        self.stub = self.gatherer = self._stub = stub
+        self.shape = stub.shape
+        answered = {k: v for k, v in stub.played.attributes.items() if ".run." not in k}
+        self.attributes = answered | self.attributes
 
     def enter(self, call: Call) -> Crossing | None:
         if self.node is None:
@@ -75,6 +83,8 @@ class ReplayedNode(OpenNode):
         if recorded is None or self.ended:
             return None
         if event is Event.START:
+            if self.source == "live" and (late := self.choice.substitute) and not self.start:
+                return Delay.until(self.replayer.schedule, monotonic() + late.delay)
             return None if self.start else self.replayer.turn(recorded.start)
         if event is Event.CHUNK:
             marks = recorded.chunk_marks[len(self.chunk_marks) : len(self.chunk_marks) + 1]
@@ -95,7 +105,7 @@ class ReplayedNode(OpenNode):
             return
         with self.run.lock:
             super().begin()
-            if self._stub is not None and self.recorded is not None:
+            if self._stub and self.recorded is not None and self.choice.substitute is None:
                 self._bring_subtree(self.recorded)
             if self.recorded is not None and self.recorded.late:
                 self.run.leave_behind(self)
@@ -113,6 +123,8 @@ class ReplayedNode(OpenNode):
 
     def _bring_subtree(self, recorded: Node) -> None:
         below = list(self.replayer.recording.subtree(recorded))[1:]
+        if below and below[0].id in self.replayer.counterparts:
+            return  # It is served a second time, and a node has only one parent.
         marks = [mark for node in below for mark in (node.start, *node.chunk_marks, node.end)]
         marks += [moment.mark for node in below for moment in node.moments]
         fresh = {mark: self.run.clock.stamp() for mark in sorted(filter(None, marks))}
@@ -135,13 +147,13 @@ class ReplayedNode(OpenNode):
 
     def as_ended(self, state: State, result: object, error: BaseException | None) -> Node:
         stub, recorded = self._stub, self.recorded
-        if stub is not None and recorded is not None and stub.ended_as_recorded:
+        if stub is not None and stub.ended_as_recorded:
             output = stub.output(state, None, self.run.redactor)
             node = self.draft(
                 state,
                 output,
-                error_data=recorded.error_data,
-                absorbed_cancel=recorded.absorbed_cancel,
+                error_data=stub.played.error_data,
+                absorbed_cancel=stub.played.absorbed_cancel,
             )
         else:
             node = super().as_ended(state, result, error)
@@ -149,12 +161,18 @@ class ReplayedNode(OpenNode):
             self.replayer.live_nodes.discard(self.id)
             if recorded is not None:
                 self.replayer.schedule.drop(recorded)
+            if self.replayer.schedule.disturbed:
+                self.replayer.substituter.ended(self, node)
         if state in ("cancelled", "closed"):
             self.replayer.pumps.counted()  # An event like any other, though nothing waited for it.
         if node.parent_id is None and not all(n.was_cancelled for n in self.replayer.unanswered):
             self.replayer.fail(self.replayer.unanswered[0].finding)
         if node.kind not in EXECUTING_KINDS:
-            self._set_backoff(node.failed and stub is not None)
+            made = self.choice.substitute
+            spoilt = self.source == "fault" and made is not None and not made.is_recorded
+            self._set_backoff(stub is not None and (node.failed or spoilt))
+        if stub is not None and self.choice.substitute is not None:
+            return node
         if recorded is None or (stub and stub.ended_as_recorded) or self.replayer.finding:
             return node
         node = self.replayer.comparison.unmasked(node, recorded)
@@ -164,7 +182,7 @@ class ReplayedNode(OpenNode):
         return node
 
     def remarks(self) -> tuple[Remark, ...]:
-        return self.recorded.remarks if self._stub and self.recorded else super().remarks()
+        return self._stub.played.remarks if self._stub else super().remarks()
 
     def _set_backoff(self, failed: bool) -> None:
         # The lane that sleeps may be the one that started the lane that called.

@@ -9,15 +9,18 @@ from typing import NoReturn
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
+from playhead.boundary.http import HttpRequest
 from playhead.boundary.lanes import Lane, current_lane, running_task
 from playhead.boundary.scope import Call, Crossing, Passport, Scope, Turn, Unwind
 from playhead.envelope.node import Mark, Node
 from playhead.envelope.recording import Recording
+from playhead.envelope.selectors import series
 from playhead.record import facts, skipping
 from playhead.record.intake import Intake, take_in
 from playhead.record.open_node import Home, OpenNode, RunHasEnded
 from playhead.record.run import Run
 from playhead.record.sink import MemorySink
+from playhead.replay import placeholders
 from playhead.replay.aligning import outline
 from playhead.replay.choosing import Choice, Chooser
 from playhead.replay.comparing import Comparison
@@ -27,13 +30,14 @@ from playhead.replay.explaining import Explainer
 from playhead.replay.hosts import AllowedHosts, Unreachable
 from playhead.replay.ignoring import Ignoring
 from playhead.replay.matching import Matcher
-from playhead.replay.options import Options
+from playhead.replay.options import BadOption, Options
 from playhead.replay.outsiders import Outsiders
 from playhead.replay.privacy import Privacy
 from playhead.replay.replayed_node import ReplayedNode
 from playhead.replay.rescue import Rescue
 from playhead.replay.schedule import Schedule
 from playhead.replay.slots import expected_slots
+from playhead.replay.substituting import Substituter
 from playhead.replay.unanswered import LeftBehind, Unanswered
 from playhead.replay.waiting import Pumps, SlotTurn, Until
 
@@ -51,24 +55,24 @@ class Replayer(Home):
         self.explain = Explainer(recording, options, self.matcher)
         self.privacy = Privacy(recording)
         self.comparison = Comparison(
-            self.ignoring, self.explain, self.privacy.bindings, options.match == "strict"
+            self.ignoring, self.explain, self.privacy.bindings, options.strict
         )
         self.chooser = Chooser(recording, options, self.matcher, self.comparison)
-        self.entropy = ServedEntropy(recording)
+        self.plan = self.chooser.plan
+        self.substituter = Substituter(self)
+        self.entropy = ServedEntropy(recording, options.fresh_entropy)
         slots = expected_slots(recording, self.chooser.executes, self.ignoring.left_out)
         self.schedule = Schedule(recording, slots)
         self.pumps = Pumps(self.schedule)
         self.recorded_seconds = sum(slot.gap for slot in slots)
-        self.sink = MemorySink()
-        self.run = Run(
-            self.sink, lambda: facts.of_process(facts.git_build_id()), self.privacy.redaction
-        )
-        self.root: ReplayedNode | None = None
+        self._begin_run()
         self.counterparts: dict[str, Node] = {}
         """The recorded node for each node of the result."""
         self.live_nodes: set[str] = set()
         self.unanswered: list[Unanswered] = []
         self.finding: Finding | None = None
+        self.bad_option: BadOption | None = None
+        """What proved wrong only at a call. It stops the replay as a divergence does."""
         self.notes = dict.fromkeys(f"The recording has a gap: {gap}." for gap in recording.gaps)
         self.closed = False
         self.on_divergence: Callable[[Divergence], None] | None = None
@@ -84,6 +88,13 @@ class Replayer(Home):
         }
         self._hosts = AllowedHosts(options.allow_hosts)
         self._block_root_free = self.root_form == "block"
+
+    def _begin_run(self) -> None:
+        self.sink = MemorySink()
+        self.run = Run(
+            self.sink, lambda: facts.of_process(facts.git_build_id()), self.privacy.redaction
+        )
+        self.root: ReplayedNode | None = None
 
     @property
     def root_form(self) -> str:
@@ -102,6 +113,14 @@ class Replayer(Home):
     # As a scope.
 
     def enter(self, call: Call) -> Crossing | None:
+        root = self.root
+        if (
+            root
+            and root.ended
+            and root.source == "fault"
+            and not (self.matcher.used or self.closed)
+        ):
+            self._begin_run()  # The run is one call, and this is its retry.
         if self.root is None and not self.closed and self.run.pid == os.getpid():
             return self.admit(None, call)
         return self.enter_after(call, self.run)
@@ -154,6 +173,13 @@ class Replayer(Home):
             choice = self.choose(parent, call, intake, lane)
             if isinstance(choice, Finding):
                 return self._unanswered(parent, call, intake, choice)
+            try:
+                choice = self.substituter.substituted(choice, call)
+                if choice.source == "live" and isinstance(call.input, HttpRequest):
+                    self._require_key(call.input, intake)
+            except BadOption as error:
+                self.bad_option = self.bad_option or (None if self.finding else error)
+                self.diverge(Finding(intake.kind, intake.kind, (str(error),)))
             if choice.source == "live" and (
                 note := self.privacy.live_note(intake, choice.recorded)
             ):
@@ -167,6 +193,7 @@ class Replayer(Home):
                 self.matcher.used.add(recorded.id)
                 self.counterparts[node.id] = recorded
                 self.comparison.note_opaque(recorded, intake.data, "input")
+                self.substituter.admitted(node)
             if parent is None:
                 self.root = node
                 self.rescue.lanes.append(node.lane)
@@ -174,6 +201,14 @@ class Replayer(Home):
         if call.at_hand is not None and recorded is not None:
             self.privacy.bind_result(call.at_hand, recorded, self.run.redactor)
         return node
+
+    def _require_key(self, request: HttpRequest, intake: Intake) -> None:
+        if (variable := placeholders.missing_key(request)) is None:
+            return
+        what = f"A call of {series(intake.kind, intake.name)} is to run live"
+        if not placeholders.is_local(request):
+            raise BadOption(f"{what}, but {variable} is not set. Set it: nothing was sent.")
+        self.notes[f"{what}, and {variable} is not set, so it carries a placeholder."] = None
 
     def passes(self, call: Call) -> bool:
         """Whether a call is to be no node, and run as unmarked code does."""
@@ -186,7 +221,7 @@ class Replayer(Home):
 
     def review(self, result: Recording) -> list[Node]:
         """Give the recorded nodes that were left unused, and fail if that is not allowed."""
-        recording, used = self.recording, self.matcher.used
+        recording, used = self.recording, self.matcher.used | self.substituter.given_back
         ran = {
             node.id for node in recording.nodes if node.id in used and self.chooser.executes(node)
         }
@@ -199,7 +234,7 @@ class Replayer(Home):
         ]
         # A new error explains the calls that did not follow, better than they explain it.
         crashed = result.root.state == "raised" and recording.root.state != "raised"
-        if unused and self.options.match == "strict" and not crashed:
+        if unused and self.options.strict and not crashed:
             self.fail(self.explain.unused(unused))
         return unused
 
@@ -214,7 +249,8 @@ class Replayer(Home):
             return LeftBehind(self, parent, call, intake, finding)
         racing = self.schedule.concurrent or self.schedule.timers
         # While it waits the other tasks go on, and a live one must not act on a failed replay.
-        if parent is None or running_task() is None or not racing or self.options.live:
+        acts = self.options.live or self.options.fallback
+        if parent is None or running_task() is None or not racing or acts:
             self.diverge(finding)
         self.unanswered.append(node := Unanswered(self, parent, call, intake, finding))
         return node

@@ -22,6 +22,7 @@ from playhead.replay.slots import MomentKey, Slot
 
 GRACE = 0.25
 _WORKING_THREAD_GRACE = 1.5
+_GRACE_OFF_THE_PATH = 0.03
 _HICCUP = 0.03
 _CLOSE_RACE = 3
 _THREAD_GAP = 0.003
@@ -61,6 +62,9 @@ class Schedule:
         self.concurrent = self.threaded = False
         self.abandoned = False
         """The replay has failed or ended. Nobody waits any more."""
+        self.disturbed = False
+        """An override or a fault has been served, so any later event may never come."""
+        self.delayed = 0
         self.out_of_order: Node | None = None
         self.awaiting_cancel = 0
         self.progress = monotonic()
@@ -105,7 +109,7 @@ class Schedule:
 
         A replay can be slower than its recording, as when it has a client to import.
         """
-        if self.abandoned or self.head is None:
+        if self.abandoned or self.delayed or self.head is None:
             return False
         if self._holding_since < self.progress:
             self._holding_since = monotonic()
@@ -243,6 +247,8 @@ class Schedule:
         patience = max(head.gap - head.delay, 0) + GRACE if self.concurrent else 0
         if self._is_on_its_way(head):
             patience += _WORKING_THREAD_GRACE
+        if self.disturbed:
+            patience = min(patience, _GRACE_OFF_THE_PATH)
         if now - self.progress < patience:
             return
         waiting = [(slot, waiter.since) for slot, waiter in self.waiters.items()]
@@ -272,5 +278,5 @@ class Schedule:
                 each.passed = each.skipped = True
 
     def _note_disorder(self, slot: Slot) -> None:
-        if self.out_of_order is None and not self.abandoned:
+        if self.out_of_order is None and not (self.abandoned or self.disturbed):
             self.out_of_order = slot.node

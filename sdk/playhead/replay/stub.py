@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable
+from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -43,6 +44,10 @@ class RecordedStub:
         self._settled = False
         self._absorbs = recorded.absorbed_cancel
         self.ended_as_recorded = False
+
+    @property
+    def played(self) -> Node:
+        return self._recorded
 
     @property
     def shape(self) -> Shape:
@@ -176,7 +181,9 @@ class RecordedStub:
             if recorded.state == "open" and not recorded.late and schedule.head is None:
                 return True
         waited = monotonic() - max(began, schedule.progress)
-        return waited > replayer.recorded_seconds + 1 and not replayer.live_nodes
+        return waited > replayer.recorded_seconds + 1 and not (
+            replayer.live_nodes or schedule.delayed
+        )
 
     def _no_answer(self) -> NoReturn:
         recorded, site, explain = self._recorded, self._node.site, self._replayer.explain
@@ -193,7 +200,8 @@ class RecordedStub:
             line = f"The program reads further into this stream than the {count} chunks recorded."
             if self._node.run.ended:
                 line += " A stream that is partly read when its run ends is recorded only that far."
-        self._replayer.refuse(explain.cannot_serve(recorded, site, line), current_lane())
+        finding = replace(explain.cannot_serve(recorded, site, line), unrecorded=True)
+        self._replayer.refuse(finding, current_lane())
 
     def _compare_sent(self, sent: object) -> None:
         recorded = self._recorded.stream.get("sent", {}).get(str(self._served))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.replay.divergence import Finding
@@ -26,14 +28,14 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
         replayer.run.id, map(replayer.privacy.finished, replayer.sink.nodes.values())
     )
     pairs = [(node, replayer.counterparts.get(node.id)) for node in result.nodes]
-    strict = replayer.options.match == "strict"
+    strict = replayer.options.strict
     if recording.root.state == "open":
         where = "before its end"
         replayer.fail(stopped_at(recording.unfinished[-1], "", where))
     unused = replayer.review(result)
     for node, recorded in pairs:
         judged = node.parent_id is not None and not node.late
-        if recorded is None or judged or replayer.finding:
+        if recorded is None or judged or replayer.finding or node.source in ("override", "fault"):
             continue
         if (finding := replayer.comparison.judge(node, recorded)) is not None:
             replayer.fail(finding)
@@ -43,16 +45,30 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
         line = "The digest of the replay differs from the recorded one."
         replayer.fail(Finding(recording.root.selector, recording.root.title, (line, *result.gaps)))
     stale = any(node.source not in ("recorded", "live") for node in result.nodes)
+    injected = tuple(replayer.substituter.injected)
     bindings = replayer.privacy.bindings
     doubtful = stale or replayer.finding or replayer.outsiders.ran_for_real or bindings.changed
     return Report(
         result,
-        proven=bool(equal) and not doubtful,
+        proven=bool(equal) and not (doubtful or injected),
         changes=(*replayer.comparison.changes, *bindings.changed),
         unused=tuple(node.selector for node in unused),
         unchecked=(*replayer.comparison.unchecked, *bindings.unchecked),
         notes=tuple(_notes(replayer)),
+        injected=injected,
+        failures=tuple(_failures(replayer, result)),
     )
+
+
+def _failures(replayer: Replayer, result: Recording) -> Iterator[str]:
+    root = result.root
+    exited = root.error_text in ("SystemExit", "SystemExit: 0", "SystemExit: None")
+    if root.failed and not exited and replayer.finding is None:
+        how = f"raised {root.error_text[:300]}" if root.error_text else "did not get to its result"
+        yield f"{root.title} {how}"
+    for node in result.nodes:
+        for name in dict.fromkeys(name for name, passed in node.checks if not passed):
+            yield f'The check "{name}" failed in {node.title}'
 
 
 def _end_root(replayer: Replayer, error: BaseException | None) -> None:
@@ -94,6 +110,7 @@ def _digests_agree(
 
 def _notes(replayer: Replayer) -> list[str]:
     recording, notes = replayer.recording, list(replayer.notes)
+    notes += [*replayer.substituter.notes(), *replayer.plan.notes()]
     if (node := replayer.schedule.out_of_order) is not None:
         notes.append(f"The recorded order of events could not be kept, first at {node.title}.")
     for entry in replayer.ignoring.idle_entries([*recording.nodes, *replayer.sink.nodes.values()]):
@@ -105,6 +122,6 @@ def _notes(replayer: Replayer) -> list[str]:
     for stub in recording.nodes:
         if stub.id in replayer.matcher.used and not replayer.chooser.executes(stub):
             for node in recording.subtree(stub):
-                if node.id in replayer.chooser.live_ids:
+                if node is not stub and node.id in replayer.chooser.live_ids:
                     notes.append(f"{node.title} did not run live: it is inside {stub.title}.")
     return notes

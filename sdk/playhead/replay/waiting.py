@@ -230,6 +230,19 @@ class Until:
             self.schedule.awaiting_cancel += change
 
 
+class Delay(Until):
+    """The wait for an answer that a fault makes late. Meanwhile timers go by the real clock."""
+
+    @classmethod
+    def until(cls, schedule: Schedule, due: float) -> Delay:
+        return cls(schedule, lambda: schedule.abandoned or monotonic() >= due)
+
+    def _count(self, change: int) -> None:
+        with self.schedule.lock:
+            self.schedule.delayed += change
+            self.schedule.progress = monotonic()
+
+
 def _settle(future: asyncio.Future[None]) -> None:
     if not future.done():
         future.set_result(None)

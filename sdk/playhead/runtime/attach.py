@@ -126,6 +126,8 @@ def _replay(handover: Handover, plan: dict[str, Any]) -> None:
         callers.adopt(package)
 
     def tell(divergence: Divergence) -> None:
+        if replay.bad_option is not None:
+            handover.put("cannot_run", str(replay.bad_option))
         # At once, since the program may never exit in good order.
         handover.put("divergence", {"message": str(divergence), **vars(divergence)})
 

@@ -98,7 +98,7 @@ def _finding(title: str, site: str) -> Finding:
         "What a child process does is recorded as a run of its own, so it has no answer here.",
     )
     advice = "Put the code that starts the processes in a @playhead.tool, and record again."
-    return Finding(title, title, lines, (advice,), site)
+    return Finding(title, title, lines, (advice,), site, unrecorded=True)
 
 
 # A child of a replay must refuse its calls even if all that it does is import Playhead.

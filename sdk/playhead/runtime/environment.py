@@ -6,8 +6,7 @@ import os
 from collections.abc import Mapping
 
 from playhead.record.locking import process_lock
-
-_PLACEHOLDER = "playhead-replay-placeholder"
+from playhead.replay.placeholders import PLACEHOLDER
 
 # Clients refuse to be built without these, though no request will reach a provider.
 _KEYS = (
@@ -24,9 +23,9 @@ _before: dict[str, str | None] = {}
 
 def placeholder_keys(aws_region: str | None) -> dict[str, str]:
     """Stand-ins for the API keys that are not set."""
-    keys = {names[0]: _PLACEHOLDER for names in _KEYS if not any(map(_is_set, names))}
+    keys = {names[0]: PLACEHOLDER for names in _KEYS if not any(map(_is_set, names))}
     if not any(map(_is_set, _AWS_CREDENTIALS)):
-        keys |= dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), _PLACEHOLDER)
+        keys |= dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), PLACEHOLDER)
     if not _is_set("AWS_DEFAULT_REGION"):
         keys["AWS_DEFAULT_REGION"] = aws_region or os.environ.get("AWS_REGION") or "us-east-1"
     return keys

@@ -31,14 +31,18 @@ class Replayed:
 
 
 def replay_command(
-    recording: Recording, options: Options, command: Sequence[str], stdout: int | None = None
+    recording: Recording,
+    options: Options,
+    command: Sequence[str],
+    stdout: int | None = None,
+    launch: launching.Launch = launching.launch,
 ) -> Replayed:
     """With no `command`, the stored command or entry point is run, if the recording is trusted."""
     Replay(recording, options)  # Bad options are reported before anything is started.
     require_hooks(recording, current_settings().disable)
     stated = recording.root.attributes
     application = launching.application_of(command) if command else []
-    command = command or _stored_command(recording)
+    command = command or stored_command(recording)
     seed = stated.get(semconv.RUN_HASH_SEED)
     with launching.new_handover() as files:
         skip = options.all_skipped(recording)
@@ -56,7 +60,7 @@ def replay_command(
         }
         files.put("replay", plan)
         variables = {} if seed is None else {"PYTHONHASHSEED": str(int(seed))}
-        status = launching.launch(command, files, variables, stdout)
+        status = launch(command, files, variables, stdout)
         if not files.get("attached"):
             raise PlayheadError(f"Nothing was replayed. {launching.not_attached(files)}")
         if (reason := files.get("cannot_run")) is not None:
@@ -65,7 +69,7 @@ def replay_command(
         return _outcome(recording, options, files, status, late.divergence() if late else None)
 
 
-def _stored_command(recording: Recording) -> Sequence[str]:
+def stored_command(recording: Recording) -> Sequence[str]:
     stored = recording.root.attributes.get(semconv.RUN_COMMAND)
     if not stored:
         entry_points.stored_entry_point(recording)
@@ -101,13 +105,15 @@ def _outcome(
     nodes = files.get_nodes("result", trusted=recording.trusted)
     result = Recording.of(fields.pop("result"), nodes) if nodes else fields.pop("result")
     report = Report(result, **fields)
+    is_command = root.attributes.get(semconv.RUN_ROOT) == "command"
+    if status and status != (root.output_data if is_command else 0) and not divergence:
+        report = replace(report, failures=report.failures or (f"The exit status is {status}",))
     if recording.foreign and status and not any(node.failed for node in recording.nodes):
         lines: tuple[str, ...] = (f"The exit status is {status}. In the recording nothing failed.",)
         finding = Finding(root.selector, root.title, lines, path="output")
-        if options.match == "strict":
+        if options.strict:
             return Replayed(report, divergence or finding.divergence())
         report = replace(report, changes=(*report.changes, finding.text()))
-    is_command = root.attributes.get(semconv.RUN_ROOT) == "command"
     if (
         result is None
         or not is_command
@@ -126,6 +132,6 @@ def _outcome(
     report = replace(
         report, result=Recording.of(result.id, [ended, *result.nodes[1:]]), proven=False
     )
-    if options.match == "strict":
+    if options.strict:
         return Replayed(report, divergence or finding.divergence())
     return Replayed(replace(report, changes=(*report.changes, finding.text())), divergence)

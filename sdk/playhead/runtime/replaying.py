@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from threading import get_ident
 from types import TracebackType
@@ -20,7 +20,7 @@ from playhead.envelope.node import GENERATOR_SHAPES
 from playhead.envelope.recording import Recording
 from playhead.record import facts
 from playhead.replay.divergence import Divergence
-from playhead.replay.options import Options, strings
+from playhead.replay.options import BadOption, Options, strings
 from playhead.replay.reader import require_content
 from playhead.replay.replayer import Replayer
 from playhead.replay.report import Report
@@ -40,8 +40,11 @@ def replay(
     ref: Ref,
     *,
     live: Strings = None,
+    fallback: Strings = None,
+    override: Mapping[str, Any] | None = None,
     match: Literal["strict", "order"] = "strict",
     ignore: Strings = None,
+    faults: Strings = None,
     skip: Strings = None,
     allow_hosts: Strings = None,
     log: Logs = None,
@@ -49,8 +52,11 @@ def replay(
     """Run a block against a recording, with `with` or `async with`. `ref` is as for `load()`.
 
     - `live`: selectors of nodes to execute. Their children are still stubbed unless named too.
+    - `fallback`: selectors of nodes to execute only where nothing recorded matches.
+    - `override`: by selector, a value to give or an exception to raise in place of the answer.
     - `match`: with `"order"`, a call whose input differs gets the next recorded answer.
     - `ignore`: selectors and paths to leave out of matching and of the digests compared.
+    - `faults`: `KIND[@SELECTOR]`. Each node gets it once, and a retry gets the recorded answer.
     - `skip`: URL patterns to leave out, beside those that the recording left out.
     - `allow_hosts`: hosts that the network guard lets through.
 
@@ -58,6 +64,9 @@ def replay(
     """
     options = Options(
         live=strings(live, "live"),
+        fallback=strings(fallback, "fallback"),
+        override={} if override is None else override,
+        faults=strings(faults, "faults"),
         match=match,
         ignore=strings(ignore, "ignore"),
         skip=strings(skip, "skip"),
@@ -76,6 +85,10 @@ class Replay:
             skip, options.allow_hosts, mailbox or children.unused_path()
         )
         require_content(recording)
+        if options.faults:
+            from playhead.runtime import own_faults
+
+            own_faults.load()
         self._replayer = _replayer_for(recording)(recording, options, self._passport)
         self._inside: inside | None = None
         self._outer_block: tuple[int, Scope | None] | None = None
@@ -96,6 +109,11 @@ class Replay:
                 f"The block never called {self.recording.name}, so there is no result."
             )
         return result
+
+    @property
+    def bad_option(self) -> BadOption | None:
+        """What stopped the replay, if an option proved wrong only at a call."""
+        return self._replayer.bad_option
 
     def run(self, function: Callable[..., Any] | None = None) -> Any:
         """Call the recorded agent, or `function`, with the recorded input.
@@ -209,6 +227,8 @@ class Replay:
             )
         failed_inside = self._replayer.finding is not None
         divergence = self.close(error)
+        if self.bad_option is not None:
+            raise self.bad_option
         # These say more than the calls that they left unmade.
         stopped = isinstance(error, KeyboardInterrupt) or (
             isinstance(error, PlayheadError | asyncio.CancelledError) and not failed_inside

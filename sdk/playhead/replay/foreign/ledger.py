@@ -14,12 +14,14 @@ from playhead.envelope.values import Json
 from playhead.record.intake import Intake
 from playhead.record.redaction import Redaction, RunRedactor
 from playhead.replay.binding import Bindings
+from playhead.replay.choosing import Choice
 from playhead.replay.divergence import Finding
 from playhead.replay.explaining import Explainer
 from playhead.replay.foreign.table import convention_of
 from playhead.replay.ignoring import Ignoring
 from playhead.replay.matching import Matcher, fits_mask
 from playhead.replay.options import Options
+from playhead.replay.plan import Plan
 from playhead_exporter.redact import Redactor
 
 _MOST_LISTED = 6
@@ -55,6 +57,23 @@ class Ledger:
             )
         }
         self._called_live: set[Selector] = set()
+        self.plan = Plan(recording, options)
+
+    def spare(self, spans: list[Node]) -> list[Node]:
+        return [span for span in spans if span.id in self.matcher.spare]
+
+    def overridden(self, span: Node | None, call: Intake) -> Choice | None:
+        if self.plan.override_for(span, call.kind, call.name) is None:
+            return None
+        if span is not None:
+            self.used.update(node.id for node in self.recording.subtree(span))
+        return Choice(span, "override", call)
+
+    def falls_back(self, span: Node | None, call: Intake) -> bool:
+        """For a call that matches nothing. `span` is the next, which a later call may yet match."""
+        if found := self.plan.falls_back(span, call.kind, call.name):
+            self.matcher.spare.update({span.id: span} if span else {})
+        return found
 
     def always_live(self, kind: str, name: str) -> bool:
         found = [each for each in self._live if not each.ordinal and each.covers(kind, name)]
@@ -91,17 +110,21 @@ class Ledger:
         advice = (
             f"To keep serving the recorded answers, pass {self.options.spell('match', 'order')}.",
             f"To make this call for real, pass {self.options.spell('live', span.selector)}.",
+            *self.explain.ways_past(span.selector, span.kind, span.name),
         )
         lines = self.explain.differs(difference, path or "The input")
-        return Finding(span.selector, span.title, (*lines,), advice, site, path)
+        return Finding(span.selector, span.title, (*lines,), advice, site, path, unrecorded=True)
 
     def without_content(self, span: Node, what: str, site: str) -> Finding:
-        return self.explain.cannot_serve(span, site, lack(span, what))
+        return replace(self.explain.cannot_serve(span, site, lack(span, what)), unrecorded=True)
 
     def without_span(self, call: Intake, site: str, line: str) -> Finding:
         finding = self.explain.new_call(call, site, [line], advice=False)
         advice = f"To make this call for real, pass {self.options.spell('live', finding.selector)}."
-        return replace(finding, advice=(advice,))
+        return replace(
+            finding,
+            advice=(advice, *self.explain.ways_past(finding.selector, call.kind, call.name)),
+        )
 
 
 def lack(span: Node, what: str) -> str:

@@ -33,6 +33,11 @@ class ModelCalls:
         """Raises `BadRecording` if the spans have no content."""
         self._ledger = ledger = ledger or Ledger(recording, options)
         self._stand_ins = twins.stand_ins(recording)
+        overridden = ledger.plan.overridden
+        for span in recording.nodes:
+            if span.id in overridden:
+                for twin in self._stand_ins.get(span.id, ()):
+                    overridden.setdefault(twin.id, overridden[span.id])
         for ids in (ledger.live_ids, ledger.ignoring.left_out):
             pending = list(ids)
             while pending:
@@ -74,11 +79,14 @@ class ModelCalls:
         unused = [span for span in alike if span.id not in ledger.used]
         always_live = ledger.always_live(call.kind, call.name)
         # Clients that take no hint try a failed call again, within what was one span.
-        for span in (*unused, *self._last_failed):
+        for span in (*unused, *self._last_failed, *ledger.spare(alike)):
             if _has_question(span) and self._compare(span, now)[0] is None:
+                ledger.matcher.spare.pop(span.id, None)
                 return self._serve(span, call, dialect, now, site, always_live, "recorded")
         if not unused:
-            if always_live:
+            if choice := ledger.overridden(None, call):
+                return choice
+            if always_live or ledger.falls_back(None, call):
                 ledger.changes.append(f"{call.kind} ran live, and was not recorded.")
                 return Choice(None, "live", call)
             line = (
@@ -91,7 +99,9 @@ class ModelCalls:
         live = always_live or span.id in ledger.live_ids
         if span.id in ledger.ignoring.left_out:
             return self._serve(span, call, dialect, now, site, live, "recorded")
-        if not live and ledger.options.match == "strict":
+        given = ledger.plan.override_for(span, call.kind, call.name) is not None
+        live = live or (not given and ledger.falls_back(span, call))
+        if not (live or given) and ledger.options.match == "strict":
             # Concurrent calls come in any order, so the next span may be another call's.
             span = min(unused, key=lambda each: self._distance(each, now))
         if not _has_question(span):
@@ -100,7 +110,7 @@ class ModelCalls:
             difference = self._compare(span, now)[0]
             assert difference is not None
             finding = ledger.changed(span, difference, site)
-        if not live and ledger.options.match != "order":
+        if not (live or given) and ledger.options.match != "order":
             return finding
         ledger.changes.append(finding.text())
         return self._serve(span, call, dialect, now, site, live, "stale")
@@ -116,6 +126,8 @@ class ModelCalls:
         source: Source,
     ) -> Choice | Finding:
         ledger = self._ledger
+        if choice := ledger.overridden(span, call):
+            return choice
         if live or span.id in ledger.live_ids:
             ledger.used.add(span.id)
             return Choice(None, "live", call)
@@ -166,7 +178,11 @@ class ModelCalls:
 
     def _require_content(self) -> None:
         ledger = self._ledger
-        left = [span for span in self.unused() if span.id not in ledger.live_ids]
+        left = [
+            span
+            for span in self.unused()
+            if span.id not in {*ledger.live_ids, *ledger.plan.overridden}
+        ]
         needed = [span for span in left if span.name != "embeddings"]
         by_order = ledger.options.match == "order"
         if needed and not any(

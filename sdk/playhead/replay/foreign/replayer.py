@@ -39,7 +39,7 @@ class ForeignReplayer(Replayer):
         super().__init__(recording, replace(options, live=()), children)
         self.options = options
         self._ledger = ledger = Ledger(recording, options, self.run.redactor, self.privacy.bindings)
-        self.matcher = ledger.matcher
+        self.matcher, self.plan = ledger.matcher, ledger.plan
         self.comparison = _InputsOnly(
             self.ignoring, self.explain, self.privacy.bindings, False, ledger.changes
         )
@@ -69,7 +69,9 @@ class ForeignReplayer(Replayer):
         if intake.kind in ("tool", "retrieval"):
             return self._tools.choose(call, intake, site)
         # No span could answer these, so they are part of whatever was asked to run live.
-        if self._ledger.always_live(intake.kind, intake.name) or (parent and parent.live_above):
+        ledger = self._ledger
+        named = ledger.always_live(intake.kind, intake.name) or ledger.falls_back(None, intake)
+        if named or (parent and parent.live_above):
             return Choice(None, "live", intake)
         what = "HTTP response" if intake.kind == "http" else "state"
         line = f"Spans of other instrumentation hold no {what} to serve. The call was not made."
@@ -87,10 +89,10 @@ class ForeignReplayer(Replayer):
         skipped, unhooked = self._tools.unused()
         unused = sorted([*self._models.unused(), *skipped], key=lambda node: node.start_ns)
         for finding in filter(None, [self._ending(result.root)]):
-            if self.options.match == "strict":
+            if self.options.strict:
                 self.fail(finding)
             ledger.changes.append(finding.text())
-        if unused and self.options.match == "strict":
+        if unused and self.options.strict:
             advice = (
                 f"To allow that, pass {self.options.spell('match', 'order')}, or "
                 f"{self.options.spell('ignore', unused[0].selector)}."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import base64
 import json
 import re
 import sys
@@ -18,6 +17,7 @@ from playhead.dialects.parsing import parse
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.record.intake import Intake
+from playhead.replay.recorded_reply import answered
 
 _METADATA = (
     semconv.GEN_AI_RESPONSE_ID,
@@ -71,7 +71,7 @@ def exchange(span: Node, call: Intake, dialect: dialects.Dialect) -> tuple[Node,
     exact = as_object(got.get("response"))
     key, mark = _WHOLE.get(dialect.name, ("", ""))
     if exact.get(key) == mark and not streamed:
-        return _answered(node, 200, "application/json", [json.dumps(exact).encode()]), []
+        return answered(node, 200, "application/json", [json.dumps(exact).encode()]), []
     reply = dialects.Reply(stated, as_objects(got.get("messages")), streamed, True)
     query = as_object(call.data.get("query"))
     try:
@@ -88,32 +88,7 @@ def exchange(span: Node, call: Intake, dialect: dialects.Dialect) -> tuple[Node,
         raise NoReply(f"Its reply cannot be rebuilt. {error}") from error
     lost = ["the chunks of the stream" if streamed else "the provider's own response"]
     lost += [f"a form for its {kind} part" for kind in written.left_out]
-    return _answered(node, 200, written.content_type, written.chunks), lost
-
-
-def _answered(
-    node: Node, status: int, content_type: str, chunks: list[bytes], more: Any = ()
-) -> Node:
-    headers = {"content-type": content_type, **{name.lower(): each for name, each in more}}
-    whole = b"".join(chunks)
-    if "stream" not in content_type:
-        headers["content-length"] = str(len(whole))
-    try:
-        content = {"body": whole.decode()}
-    except UnicodeDecodeError:
-        content = {"base64": base64.b64encode(whole).decode()}
-    head = {
-        semconv.HTTP_RESPONSE_STATUS_CODE: status,
-        semconv.HTTP_RESPONSE_HEAD: values.dumps({"headers": list(map(list, headers.items()))}),
-    }
-    return replace(
-        node,
-        state="returned",
-        error_data=None,
-        output_data={"status": status, **content},
-        stream={"sizes": list(map(len, chunks))},
-        attributes={**node.attributes, **head},
-    )
+    return answered(node, 200, written.content_type, written.chunks), lost
 
 
 def _failure(node: Node, span: Node, dialect: dialects.Dialect, path: str) -> Node:
@@ -130,7 +105,7 @@ def _failure(node: Node, span: Node, dialect: dialects.Dialect, path: str) -> No
     own = _body_in(message)
     body = json.dumps(own).encode() if "error" in own else written.body
     headers = [pair for pair in written.headers if pair[0].lower() != "content-length"]
-    return _answered(node, status, "application/json", [body], headers)
+    return answered(node, status, "application/json", [body], headers)
 
 
 def _status(span: Node, name: str, message: str) -> int | None:

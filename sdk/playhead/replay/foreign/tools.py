@@ -43,11 +43,14 @@ class ToolCalls:
         self._hooked.add(intake.name)
         unused = [span for span in alike if span.id not in ledger.used]
         live = ledger.always_live(intake.kind, intake.name)
-        for span in unused:
+        for span in (*unused, *ledger.spare(alike)):
             if self._compare(span, call, intake)[0] is None:
+                ledger.matcher.spare.pop(span.id, None)
                 return self._serve(span, call, intake, site, live, "recorded")
         if not unused:
-            if live:
+            if choice := ledger.overridden(None, intake):
+                return choice
+            if live or ledger.falls_back(None, intake):
                 ledger.changes.append(f"{intake.kind}:{intake.name} ran live, and has no span.")
                 return Choice(None, "live", intake)
             line = (
@@ -64,7 +67,9 @@ class ToolCalls:
         finding = ledger.changed(span, difference, site)
         if span.cut:
             finding = ledger.without_content(span, "the arguments", site)
-        if not (live or span.id in ledger.live_ids or ledger.options.match == "order"):
+        given = ledger.plan.override_for(span, intake.kind, intake.name) is not None
+        live = live or span.id in ledger.live_ids or (not given and ledger.falls_back(span, intake))
+        if not (live or given or ledger.options.match == "order"):
             return finding
         ledger.changes.append(finding.text())
         return self._serve(span, call, intake, site, live, "stale")
@@ -85,6 +90,8 @@ class ToolCalls:
         self, span: Node, call: Call, intake: Intake, site: str, live: bool, source: Source
     ) -> Choice | Finding:
         ledger = self._ledger
+        if choice := ledger.overridden(span, intake):
+            return choice
         if live or span.id in ledger.live_ids:
             ledger.used.add(span.id)
             # An inner span of the same call, as a framework's and a decorator's make, goes with it.

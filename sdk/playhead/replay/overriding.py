@@ -1,0 +1,73 @@
+"""Makes the answer of a call from the value that `override=` gives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary.scope import Call
+from playhead.envelope import values
+from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
+from playhead.envelope.selectors import series
+from playhead.record.intake import Intake
+from playhead.replay import given, given_replies
+from playhead.replay.choosing import Substitute
+from playhead.replay.options import BadOption
+from playhead_exporter.redact import Redactor
+
+
+def substitute(
+    value: Any, call: Call, intake: Intake, like: Node | None, redactor: Redactor
+) -> Substitute:
+    """`like` is a recorded call of the same function, which shows how it hands over its result."""
+    if intake.kind in EXECUTING_KINDS and call.function is None:
+        raise BadOption("A framework's own agents and steps always run. Name a call inside it.")
+    shape = call.shape if like is None or like.state == "open" else like.shape
+    node = Node(
+        id="",
+        parent_id=None,
+        kind=intake.kind,
+        name=intake.name,
+        state="returned",
+        selector=like.selector if like else series(intake.kind, intake.name),
+        shape=shape,
+        input_data=intake.data,
+    )
+    if given.is_error(value):
+        error = given.error_of(value)
+        node = replace(
+            node,
+            state="raised",
+            error_data=redactor.data(values.encode_error(error)),
+            attributes={semconv.ERROR_TYPE: type(error).__qualname__},
+        )
+        return Substitute(node, error)
+    if shape == "exchange":
+        return Substitute(given_replies.exchange(node, value, intake))
+    if shape in GENERATOR_SHAPES:
+        items = list(value) if isinstance(value, list | tuple | Iterator) else [value]
+        served, kept = (
+            zip(*(_fitted(item, call) for item in items), strict=True) if items else ((), ())
+        )
+        return Substitute(replace(node, output_data=redactor.data(list(kept))), values=served)
+    result, data = _fitted(value, call)
+    return Substitute(replace(node, output_data=redactor.data(data)), values=(result,))
+
+
+def _fitted(value: Any, call: Call) -> tuple[Any, values.Json]:
+    """The value as the caller expects it, and as it is recorded."""
+    if call.from_plain is None or not _is_plain(value):
+        return value, values.encode(call.store(value) if call.store else value)
+    if call.kind == "retrieval":
+        hits = value if isinstance(value, list) else [value]
+        value = [{"content": hit} if isinstance(hit, str) else hit for hit in hits]
+    data = values.encode(stored := call.from_plain(value))
+    return call.rebuild(stored) if call.rebuild else stored, data
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (list, dict):
+        return all(map(_is_plain, value.values() if type(value) is dict else value))
+    return value is None or type(value) in (str, int, float, bool)
