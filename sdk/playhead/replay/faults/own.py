@@ -75,7 +75,7 @@ def _ask(name: str, function: Callable[[Node], Any], node: Node) -> Any:
         return function(node)
     except Exception as error:
         raise BadFault(
-            f"The fault {name} raised {type(error).__name__}: {error} at {node.title}. "
+            f"The fault {name} raised {type(error).__name__}: {error}, given {node.title}. "
             "To have the call raise an exception, return it."
         ) from error
 
@@ -90,7 +90,7 @@ def _inject(name: str, make: Callable[[Node], Any], target: Target) -> Injection
     try:
         return _response(target, made) if target.is_exchange else _result(node, made)
     except (TypeError, ValueError) as error:
-        raise BadFault(f"The fault {name} cannot be served at {node.title}: {error}.") from error
+        raise BadFault(f"The fault {name} gave what cannot be served: {error}.") from error
 
 
 def _result(node: Node, made: Any) -> Injection:

@@ -1,0 +1,1 @@
+from tests.integrations.conftest import client, hold  # noqa: F401
