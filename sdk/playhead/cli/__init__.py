@@ -16,6 +16,7 @@ from playhead.cli import (
     doctor,
     erase,
     export,
+    gate,
     keep,
     keys,
     record,
@@ -44,6 +45,7 @@ app.command()(runs.runs)
 app.command()(show.show)
 app.command()(replay.replay)
 app.command(cls=TakesCommand)(serve.serve)
+app.command(cls=TakesCommand)(gate.gate)
 app.command()(export.export)
 app.command(cls=TakesCommand)(keep.keep)
 app.command(cls=TakesCommand)(verify.verify)

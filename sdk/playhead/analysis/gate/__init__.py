@@ -1,0 +1,1 @@
+"""The gate: replays kept recordings, injects faults, and scores what survives."""

@@ -1,0 +1,137 @@
+"""A verdict as JSON, JUnit XML and Markdown. Recorded text is escaped for each."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+from xml.etree import ElementTree
+
+from playhead.analysis.gate.results import Row, Scenario, Verdict
+from playhead.envelope.difference import printable
+
+MARKS = {"survived": "ok", "failed": "FAIL", "inconclusive": "?"}
+LEGEND = "ok survived, FAIL failed, ? inconclusive, blank not run"
+SECTIONS = {
+    "broken": "Recordings that do not replay",
+    "still_fails": "Recorded failures that still fail (not in the score)",
+    "skipped": "Skipped",
+}
+
+_ACTIVE_IN_MARKDOWN = re.compile(
+    r"[\\`*\[\]<|&~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.I
+)
+_NOT_IN_XML = re.compile("[\ufffe\uffff]")
+
+
+def as_json(verdict: Verdict) -> dict[str, Any]:
+    rules, counts = verdict.rules, verdict.counts
+    return {
+        "passed": verdict.passed,
+        "score": verdict.score,
+        "coverage": verdict.coverage,
+        "survived": counts["survived"],
+        "failed": counts["failed"],
+        "inconclusive": counts["inconclusive"],
+        "min_score": rules.min_score,
+        "min_coverage": rules.min_coverage,
+        "seed": rules.seed,
+        "limit": rules.limit,
+        "objections": verdict.objections,
+        "regressions": verdict.regressions,
+        "recordings": [asdict(row) for row in verdict.rows],
+    }
+
+
+def grid(row: Row) -> tuple[list[str], dict[str, list[str]]]:
+    """The faults that were run, and for each node its mark under each of them."""
+    faults = sorted({each.fault for each in row.scenarios})
+    marks: dict[str, list[str]] = {}
+    for each in row.scenarios:
+        line = marks.setdefault(each.node, [""] * len(faults))
+        line[faults.index(each.fault)] = MARKS[each.outcome]
+    return faults, marks
+
+
+def failures(row: Row) -> list[Scenario]:
+    return [each for each in row.scenarios if each.outcome == "failed" or each.regressed]
+
+
+def explained(found: Row | Scenario) -> str:
+    return ("It survived in the baseline. " if found.regressed else "") + found.reason
+
+
+def tally(row: Row) -> str:
+    counts = row.counts
+    return ", ".join(f"{counts[name]} {name}" for name in ("survived", "failed", "inconclusive"))
+
+
+def as_junit(verdict: Verdict) -> str:
+    """A suite for each recording, and one whose only test is the gate itself."""
+    top = ElementTree.Element("testsuites", name="playhead gate")
+    suite = ElementTree.SubElement(top, "testsuite", name="gate")
+    mark = None if verdict.passed else "failure"
+    _case(suite, "verdict", mark, " ".join(verdict.objections), verdict.summary)
+    for row in verdict.rows:
+        suite = ElementTree.SubElement(top, "testsuite", name=_xml(row.name))
+        mark = {"holds": None, "broken": "error"}.get(row.status, "skipped")
+        _case(suite, "replay", "failure" if row.regressed else mark, explained(row), row.command)
+        for each in row.scenarios:
+            mark = {"failed": "failure", "inconclusive": "skipped"}.get(each.outcome)
+            mark = "failure" if each.regressed else mark
+            _case(suite, each.name, mark, explained(each), each.command)
+    for element in (top, *top):
+        tags = Counter(each.tag for each in element.iter())
+        totals = {"tests": "testcase", "failures": "failure", "errors": "error"}
+        for attribute, tag in {**totals, "skipped": "skipped"}.items():
+            element.set(attribute, str(tags[tag]))
+    ElementTree.indent(top)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(top, "unicode")}\n'
+
+
+def _case(suite: ElementTree.Element, name: str, mark: str | None, why: str, text: str) -> None:
+    case = ElementTree.SubElement(
+        suite, "testcase", classname=suite.attrib["name"], name=_xml(name)
+    )
+    if mark is not None:
+        ElementTree.SubElement(case, mark, message=_xml(why)).text = _xml(text)
+
+
+def _xml(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", "\n".join(map(printable, text.split("\n"))))
+
+
+def as_markdown(verdict: Verdict) -> str:
+    return "\n".join(_markdown(verdict)) + "\n"
+
+
+def _markdown(verdict: Verdict) -> Iterator[str]:
+    yield f"## The gate {'passes' if verdict.passed else 'does not pass'}\n"
+    yield f"{verdict.summary}\n"
+    yield from (f"- {_text(objection)}" for objection in verdict.objections)
+    for status, heading in SECTIONS.items():
+        if rows := [row for row in verdict.rows if row.status == status]:
+            yield f"\n### {heading}\n"
+            yield from (_item(row.name, explained(row), row.command) for row in rows)
+    for row in verdict.rows:
+        if not row.scenarios:
+            continue
+        faults, marks = grid(row)
+        yield f"\n### {_text(row.name)}\n\n{tally(row)}\n"
+        yield f"| node | {' | '.join(map(_text, faults))} |\n{'|---' * (len(faults) + 1)}|"
+        yield from (f"| {_text(node)} | {' | '.join(line)} |" for node, line in marks.items())
+        yield ""
+        yield from (_item(each.name, explained(each), each.command) for each in failures(row))
+
+
+def _item(name: str, reason: str, command: str) -> str:
+    item = f"- **{_text(name)}**: " + "<br>".join(_text(line) for line in reason.split("\n"))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", command))])
+    return f"{item}\n  {fence}sh\n  {printable(command)}\n  {fence}" if command else item
+
+
+def _text(text: str) -> str:
+    escaped = _ACTIVE_IN_MARKDOWN.sub(r"\\\g<0>", printable(text))
+    return escaped.replace("\\<", "&lt;")  # Some renderers pass a tag on, backslash or not.

@@ -1,0 +1,130 @@
+"""What the gate found, and whether that is enough. Nothing here depends on timing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from playhead.analysis.gate.rules import Rules
+
+Outcome = Literal["survived", "failed", "inconclusive"]
+Status = Literal["holds", "still_fails", "broken", "skipped"]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """One fault at one node."""
+
+    node: str
+    fault: str
+    outcome: Outcome
+    reason: str
+    command: str
+    """The shell command that runs it again."""
+    scored: bool = True
+    """False if the limit left it out, and it was run only because the baseline has it."""
+    regressed: bool = False
+    """It survived in the baseline, and now does not."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.fault}@{self.node}"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One recording. Only one that holds has scenarios."""
+
+    name: str
+    status: Status
+    reason: str = ""
+    command: str = ""
+    scenarios: tuple[Scenario, ...] = ()
+    possible: int = 0
+    """How many scenarios there would be without a limit."""
+    regressed: bool = False
+    """It survived faults in the baseline, and now fails without one."""
+
+    @property
+    def counts(self) -> Counter[Outcome]:
+        return Counter(each.outcome for each in self.scenarios if each.scored)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    rules: Rules
+    rows: tuple[Row, ...]
+
+    @property
+    def counts(self) -> Counter[Outcome]:
+        return sum((row.counts for row in self.rows), Counter())
+
+    @property
+    def score(self) -> float | None:
+        """None if no scenario was conclusive."""
+        counts = self.counts
+        conclusive = counts["survived"] + counts["failed"]
+        return counts["survived"] / conclusive if conclusive else None
+
+    @property
+    def coverage(self) -> float:
+        counts = self.counts
+        return (counts["survived"] + counts["failed"]) / (counts.total() or 1)
+
+    @property
+    def regressions(self) -> list[str]:
+        rows = [row.name for row in self.rows if row.regressed]
+        return rows + [
+            f"{row.name} {each.name}"
+            for row in self.rows
+            for each in row.scenarios
+            if each.regressed
+        ]
+
+    @property
+    def objections(self) -> list[str]:
+        """Why the gate does not pass. Empty if it does."""
+        found, rules, score = [], self.rules, self.score
+        if broken := [row.name for row in self.rows if row.status == "broken"]:
+            found.append(f"These recordings do not replay: {_some(broken)}.")
+        if score is None:
+            found.append(f"There is nothing to judge: {self._why_nothing()}.")
+        elif score < rules.min_score:
+            found.append(f"The score is {share(score)}, and must be {rules.min_score:g}.")
+        if score is not None and self.coverage < rules.min_coverage:
+            found.append(f"Coverage is {share(self.coverage)}, and must be {rules.min_coverage:g}.")
+        if regressions := self.regressions:
+            found.append(f"These survived in the baseline, and now do not: {_some(regressions)}.")
+        return found
+
+    @property
+    def passed(self) -> bool:
+        return not self.objections
+
+    @property
+    def summary(self) -> str:
+        counts, possible = self.counts, sum(row.possible for row in self.rows)
+        return (
+            f"Score {share(self.score)}, coverage {share(self.coverage)}: {counts['survived']} "
+            f"survived, {counts['failed']} failed, {counts['inconclusive']} inconclusive "
+            f"({counts.total()} of {possible} scenarios, seed {self.rules.seed})."
+        )
+
+    def _why_nothing(self) -> str:
+        if self.counts.total():
+            return "every scenario was inconclusive"
+        if any(row.status == "holds" for row in self.rows):
+            return "no fault applies to any stubbed node"
+        if all(row.status == "skipped" for row in self.rows):
+            return "there is no recording to run. `playhead keep RUN NAME` makes one"
+        return "no recording replays without failing"
+
+
+def share(value: float | None) -> str:
+    """Rounded down, so that a share that is too low never reads as enough."""
+    return "none" if value is None else f"{int(value * 1000 + 1e-9) / 1000:.3f}"
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -1,0 +1,148 @@
+"""Takes each recording through the gate: three replays, then its scenarios."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from playhead.analysis.gate import baseline, judging, planning, subjects
+from playhead.analysis.gate.planning import Cell
+from playhead.analysis.gate.results import Row, Scenario, Verdict
+from playhead.analysis.gate.rules import Rules
+from playhead.analysis.gate.subjects import Subject
+from playhead.envelope.recording import Recording
+from playhead.replay.options import Options
+from playhead.runtime import own_faults
+from playhead.runtime.runner import Done, Job, Runner, usable_cores
+from playhead.runtime.sources import load
+from playhead_exporter.errors import PlayheadError
+
+REPLAYS = 3
+
+
+@dataclass(frozen=True)
+class Listener:
+    progress: Callable[[float], None] = lambda share: None
+    """Told the share of the work that is done."""
+    note: Callable[[str], None] = lambda text: None
+
+
+def run_gate(folder: Path, rules: Rules, command: Sequence[str], listener: Listener) -> Verdict:
+    """A `command` is run for every recording, in place of what it or its options name."""
+    survivors = baseline.survivors(rules.baseline) if rules.baseline else {}
+    found = list(subjects.find(folder, command))
+    rows = [each for each in found if isinstance(each, Row)]
+    # The current folder is the whole process's, so only those that share one run together.
+    groups: dict[object, list[Subject]] = {}
+    for each in found:
+        if isinstance(each, Subject):
+            groups.setdefault((each.kept.folder, each.kept.pythonpath), []).append(each)
+    meter = _Meter(len(found) - len(rows), listener.progress)
+    # Back-off and delays leave a core idle.
+    jobs = rules.jobs or min(usable_cores() + 1, 16)
+    for group in groups.values():
+        with group[0].kept.in_place():
+            own_faults.load()
+            with (
+                ThreadPoolExecutor(jobs) as threads,
+                Runner(jobs, rules.timeout, fork=rules.fork) as runner,
+            ):
+                trials = [
+                    _Trial(each, rules, runner, survivors.get(each.name, ()), meter)
+                    for each in group
+                ]
+                rows += threads.map(_Trial.row, trials)
+        for reason in sorted(set(runner.unforkable.values())):
+            listener.note(f"A program got a fresh process for each replay, because {reason}.")
+    if gone := sorted({name for name in survivors if survivors[name]} - {r.name for r in rows}):
+        listener.note(f"The baseline has recordings that are now gone: {', '.join(gone)}.")
+    return Verdict(rules, tuple(sorted(rows, key=lambda row: row.name)))
+
+
+class _Meter:
+    """Each recording is an equal part of the work."""
+
+    def __init__(self, parts: int, tell: Callable[[float], None]) -> None:
+        self._parts, self._tell = parts, tell
+        self._done: dict[Path, float] = {}
+        self._lock = threading.Lock()
+
+    def reached(self, subject: Subject, share: float) -> None:
+        with self._lock:
+            self._done[subject.path] = share
+            self._tell(sum(self._done.values()) / self._parts)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    subject: Subject
+    rules: Rules
+    runner: Runner
+    survivors: Collection[Cell]
+    meter: _Meter
+
+    @property
+    def options(self) -> Options:
+        return self.subject.kept.options
+
+    def row(self) -> Row:
+        row = Row(self.subject.name, "broken")
+        try:
+            row = replace(row, command=self.subject.shell_command(self.options))
+            return self._judged(row, load(self.subject.path))
+        except (PlayheadError, OSError) as error:
+            return replace(row, reason=str(error))
+        finally:
+            self.meter.reached(self.subject, 1)
+
+    def _judged(self, row: Row, recording: Recording) -> Row:
+        if "pytest" in recording.tags and not self.subject.kept.command:
+            return Row(row.name, "skipped", "It is the body of a test, which only pytest can run.")
+        # The first shows what to import for the others, and spares them if it hangs.
+        replays = [self.runner.submit(self._job(recording, self.options)).result()]
+        if (reason := judging.objection(first := replays[0])) is not None:
+            return replace(row, reason=reason)
+        later = [self._job(recording, self.options, turn) for turn in range(2, REPLAYS + 1)]
+        replays += [future.result() for future in list(map(self.runner.submit, later))]
+        for turn, done in enumerate(replays[1:], 2):
+            if (reason := judging.objection(done)) is not None:
+                return replace(row, reason=f"Replay 1 held, but not replay {turn}. {reason}")
+        if (reason := judging.disagreement(recording, self.options, replays)) is not None:
+            return replace(row, reason=reason)
+        if first.report.survived:
+            return self._with_faults(recording, first)
+        reason = judging.failure(first)
+        if not judging.failed_as_recorded(recording):
+            return replace(row, reason=f"It was recorded as a success, and now fails: {reason}")
+        if self.options.live or self.options.match == "order":
+            reason = f"Its options test a fix, and it fails even so: {reason}"
+        return replace(row, status="still_fails", reason=reason, regressed=bool(self.survivors))
+
+    def _with_faults(self, recording: Recording, plain: Done) -> Row:
+        subject, rules = self.subject, self.rules
+        cells = planning.possible(recording, self.options, plain.report.unused)
+        scored = planning.sample(cells, subject.name, rules.seed, rules.limit)
+        chosen = [cell for cell in cells if cell in scored or cell in self.survivors]
+        futures = [self.runner.submit(self._job(recording, self._faulted(c))) for c in chosen]
+        scenarios = []
+        for count, cell in enumerate(chosen, 1):
+            outcome, reason = judging.outcome(futures.pop(0).result(), f"{cell.fault}@{cell.node}")
+            command = subject.shell_command(self._faulted(cell))
+            regressed = cell in self.survivors and outcome != "survived"
+            scenarios.append(Scenario(*cell, outcome, reason, command, cell in scored, regressed))
+            self.meter.reached(subject, (REPLAYS + count) / (REPLAYS + len(chosen)))
+        command = subject.shell_command(self.options)
+        return Row(subject.name, "holds", "", command, tuple(scenarios), len(cells))
+
+    def _faulted(self, cell: Cell) -> Options:
+        faults = *self.options.faults, f"{cell.fault}@{cell.node}"
+        return replace(self.options, match="order", faults=faults)
+
+    def _job(self, recording: Recording, options: Options, turn: int = 1) -> Job:
+        """Where nothing fixes the hash seed, each turn has another, to expose the order of sets."""
+        seed = None if os.environ.get("PYTHONHASHSEED", "").isdigit() else turn
+        return Job(recording, options, self.subject.kept.command, seed)

@@ -1,0 +1,124 @@
+"""`playhead gate`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from playhead.cli import terminal
+from playhead.cli.commands import given_command
+from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Json
+from playhead_exporter.errors import PlayheadError
+
+if TYPE_CHECKING:
+    from playhead.analysis.gate.results import Verdict
+
+
+def _option(metavar: str, help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=help)
+    return option
+
+
+def gate(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of recordings, or one.")],
+    min_score: Annotated[
+        float | None, _option("SHARE", "The least score that passes. The default is 0.8.")
+    ] = None,
+    min_coverage: Annotated[
+        float | None, _option("SHARE", "The least conclusive share. The default is 0.5.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, _option("FILE", "An earlier JSON report. What survived there must survive.")
+    ] = None,
+    no_baseline: Annotated[
+        bool, typer.Option("--no-baseline", help="Leave out the baseline of the settings.")
+    ] = False,
+    seed: Annotated[
+        int | None, _option("N", "Picks the scenarios within the limit. The default is 0.")
+    ] = None,
+    limit: Annotated[
+        int | None, _option("N", "Scenarios for each recording, or 0 for all. The default is 24.")
+    ] = None,
+    timeout: Annotated[
+        float | None, _option("SECONDS", "The time limit of one replay. The default is 60.")
+    ] = None,
+    jobs: Annotated[
+        int | None, _option("N", "Replays at a time. The default is one more than the cores.")
+    ] = None,
+    fork: Annotated[
+        bool | None,
+        typer.Option("--fork/--no-fork", help="Import libraries once, or afresh for each replay."),
+    ] = None,
+    as_json: Json = False,
+    json_file: Annotated[Path | None, _option("FILE", "Write the report as JSON.")] = None,
+    junit: Annotated[Path | None, _option("FILE", "Write the report as JUnit XML.")] = None,
+    markdown: Annotated[Path | None, _option("FILE", "Write the report as Markdown.")] = None,
+) -> None:
+    """Replay each recording, inject faults, and score how many the agent survives.
+
+    The status is 0 if the gate passes, 1 if it does not, and 2 if it could not be run. Settings
+    can also be given under [tool.playhead.gate].
+    """
+    from playhead.analysis.gate import reports, rules, running
+    from playhead.cli import gate_table
+
+    chosen = rules.resolve(
+        folder,
+        min_score=min_score,
+        min_coverage=min_coverage,
+        baseline=baseline,
+        seed=seed,
+        limit=limit,
+        timeout=timeout,
+        jobs=jobs,
+        fork=fork,
+    )
+    chosen = replace(chosen, baseline=None) if no_baseline else chosen
+    files: list[tuple[Path | None, Callable[[Verdict], str]]] = [
+        (json_file, lambda verdict: json.dumps(reports.as_json(verdict), indent=2) + "\n"),
+        (junit, reports.as_junit),
+        (markdown, reports.as_markdown),
+    ]
+    for path in filter(None, (json_file, junit, markdown)):
+        _make_room(path)
+    with _progress_bar() as progress:
+        listener = running.Listener(progress, lambda text: terminal.say(f"note: {text}"))
+        verdict = running.run_gate(folder, chosen, given_command(context), listener)
+    if as_json:
+        terminal.print_json(reports.as_json(verdict))
+    else:
+        gate_table.show(verdict)
+    for target, render in files:
+        if target is not None:
+            target.write_text(render(verdict), encoding="utf-8")
+    raise typer.Exit(HOLDS if verdict.passed else DOES_NOT_HOLD)
+
+
+def _make_room(path: Path) -> None:
+    """So that a wrong path is found before the work, and not after it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writable = os.access(path if path.exists() else path.parent, os.W_OK)
+    if path.is_dir() or path.suffix == ".playhead" or not writable:
+        raise PlayheadError(f"A report cannot be written to {path}. Name another file.")
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[float], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    if not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    with Progress(console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("Replaying", total=1)
+        yield lambda share: bar.update(task, completed=share)

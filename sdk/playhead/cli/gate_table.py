@@ -1,0 +1,69 @@
+"""The gate's verdict, on a terminal."""
+
+from __future__ import annotations
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from playhead.analysis.gate import reports
+from playhead.analysis.gate.results import Row, Verdict
+from playhead.cli import terminal
+from playhead.envelope.difference import printable
+
+_STYLES = {"ok": "green", "FAIL": "red", "?": "yellow", "": ""}
+
+
+def show(verdict: Verdict) -> None:
+    console = terminal.console()
+    for row in verdict.rows:
+        if row.status == "holds":
+            console.print(f"{printable(row.name)}: {reports.tally(row)}", style="bold")
+            _tables(console, row)
+            for each in reports.failures(row):
+                _item(console, each.name, reports.explained(each), each.command)
+            console.print()
+    if any(row.scenarios for row in verdict.rows):
+        console.print(f"{reports.LEGEND}\n", style="dim")
+    for status, heading in reports.SECTIONS.items():
+        if rows := [row for row in verdict.rows if row.status == status]:
+            console.print(heading, style="bold")
+            for row in rows:
+                _item(console, row.name, reports.explained(row), row.command)
+            console.print()
+    console.print(verdict.summary, soft_wrap=True)
+    if verdict.passed:
+        console.print("The gate passes.", style="bold green")
+        return
+    console.print("The gate does not pass.", style="bold red")
+    for objection in verdict.objections:
+        console.print(f"  {printable(objection)}", soft_wrap=True)
+
+
+def _tables(console: Console, row: Row) -> None:
+    """Faults that do not fit the terminal's width go into a further table."""
+    faults, marks = reports.grid(row)
+    headings = [printable(fault).replace("_", "\n") for fault in faults]
+    margin = max((len(printable(node)) for node in marks), default=0) + 2
+    pages: list[list[int]] = []
+    room = 0
+    for column, heading in enumerate(headings):
+        if (width := max(4, *map(len, heading.split("\n"))) + 2) > room:
+            pages.append([])
+            room = console.width - margin
+        pages[-1].append(column)
+        room -= width
+    for page in pages:
+        table = Table("", *(Text(headings[column]) for column in page), box=None)
+        for node, line in marks.items():
+            if any(cells := [line[column] for column in page]):
+                table.add_row(Text(printable(node)), *(Text(m, _STYLES[m]) for m in cells))
+        console.print(table)
+
+
+def _item(console: Console, name: str, reason: str, command: str) -> None:
+    """A command is never wrapped, so that it can be copied."""
+    lines = "\n    ".join(map(printable, reason.split("\n")))
+    console.print(f"  {printable(name)}: {lines}", soft_wrap=True)
+    if command:
+        console.print(f"    {printable(command)}", style="cyan", soft_wrap=True)
