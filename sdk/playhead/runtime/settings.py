@@ -33,6 +33,7 @@ class Settings:
     skip: tuple[str, ...] = ()
     application: tuple[str, ...] = ()
     disable: tuple[str, ...] = ()
+    fault_modules: tuple[str, ...] = ()
     build_id: str | None = None
     checkpoints: Path | None = None
     export: bool = True
@@ -189,12 +190,13 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "skip": _texts,
     "application": _texts,
     "disable": lambda value, folder: _among(switches(), "hook")(value, folder),
+    "fault_modules": _texts,
     "build_id": _text,
     "checkpoints": _path,
     "export": _flag,
     "export_content": _flag,
     "tracer_provider": _provider,
 }
-_LISTS = frozenset({"redact", "skip", "application", "disable"})
+_LISTS = frozenset({"redact", "skip", "application", "disable", "fault_modules"})
 _TABLES = ("recordings", "gate")
 """These are no settings of a process. What uses them reads them."""
