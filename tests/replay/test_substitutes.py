@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
@@ -11,6 +12,9 @@ import openai
 import pytest
 
 import playhead
+from playhead.replay import given as flagged
+from playhead.replay.options import Options
+from playhead.runtime.replaying import Replay
 from playhead_exporter.errors import PlayheadError
 from tests.support.replays import divergence
 from tests.support.server import chat, chat_event, event_stream
@@ -391,10 +395,34 @@ def test_other_tasks_go_on_without_the_events_that_a_fault_removed(log):
 
 
 def test_an_override_reads_as_its_flag_again():
-    from playhead.replay import given
-    from playhead.replay.options import Options
 
     flags = ["llm=plain text", 'tool={"a": [1]}', "http=raise:OSError:no: more"]
-    options = Options(override=given.from_flags(flags))
+    options = Options(override=flagged.from_flags(flags))
     assert Options.from_data(json.loads(json.dumps(options.as_data()))) == options
-    assert given.from_flags(options.flags()[1::2]) == options.override
+    assert flagged.from_flags(options.flags()[1::2]) == options.override
+
+
+def test_an_ignored_call_may_be_made_more_often_than_it_was(log):
+    keys = ["a"]
+
+    @playhead.agent
+    def agent():
+        for key in keys:
+            lookup(key)
+
+    agent()
+    keys.append("b")
+    assert "one too many" in divergence(agent, ignore="tool:lookup#1")
+    with playhead.replay("last", ignore="tool:lookup") as replay:
+        agent()
+    assert replay.report.proven
+    assert replay.report.unchecked == ("tool:lookup#1: ignored, and served again",)
+
+
+def test_fresh_entropy_gives_new_values_in_place_of_the_recorded_ones(log):
+    agent = playhead.agent(lambda: str(uuid.uuid4()))
+    recorded = agent()
+    with Replay(playhead.load("last"), Options(match="order")):
+        assert agent() == recorded
+    with Replay(playhead.load("last"), Options(match="order", fresh_entropy=True)):
+        assert agent() != recorded

@@ -106,18 +106,22 @@ class Chooser:
 
         expected, site = self._matcher.next(above, call, lane), callers.call_site()
         if expected is None:
-            choice = None if parent is None else self._beyond_the_recording(call, always_live)
+            choice = (
+                None if parent is None else self._beyond_the_recording(above, call, always_live)
+            )
         else:
             choice = self._in_place_of(expected, call, site, inherits)
         return choice or self._explain.unmatched(above, call, lane, site)
 
-    def _beyond_the_recording(self, call: Intake, always_live: bool) -> Choice | None:
+    def _beyond_the_recording(self, above: Node | None, call: Intake, live: bool) -> Choice | None:
         options, name = self._options, series(call.kind, call.name)
         source: Source
         if self.plan.override_for(None, call.kind, call.name):
             source, what = "override", "was overridden"
-        elif always_live or self.plan.falls_back(None, call.kind, call.name):
+        elif live or self.plan.falls_back(None, call.kind, call.name):
             source, what = "live", "ran live"
+        elif self._comparison.ignoring.covers(call.kind, call.name):
+            return self._ignored_again(above, call)
         elif call.kind in EXECUTING_KINDS and (
             options.substitutes or (options.fallback and not options.strict)
         ):
@@ -126,6 +130,16 @@ class Chooser:
             return None
         self._comparison.changes.append(f"{name} {what}, and was not recorded.")
         return Choice(None, source, call)
+
+    def _ignored_again(self, above: Node | None, call: Intake) -> Choice | None:
+        """How often an ignored call is made does not count either."""
+        if call.kind in EXECUTING_KINDS:
+            return Choice(None, "recorded", call)
+        for node in reversed(self._matcher.siblings(above)):
+            if (node.kind, node.name) == (call.kind, call.name):
+                self._comparison.unchecked[f"{node.selector}: ignored, and served again"] = None
+                return Choice(node, "recorded", call)
+        return None
 
     def _in_place_of(self, expected: Node, call: Intake, site: str, live: bool) -> Choice | None:
         """For a call whose input differs from that of the next recorded one."""

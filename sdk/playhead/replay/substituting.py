@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from playhead.boundary.scope import Call
-from playhead.envelope.node import Node
+from playhead.envelope.node import Node, Source
 from playhead.envelope.selectors import series
 from playhead.replay.choosing import Choice, Substitute
 from playhead.replay.options import BadOption
@@ -104,7 +104,7 @@ class Substituter:
         # Those behind it overtake it. Its caller may ask again before it has given up on this one.
         self._replayer.schedule.drop(recorded)
         self._replayer.matcher.spare[recorded.id] = self._nodes[recorded.id]
-        source = "live" if choice.source == "live" else "fault"
+        source: Source = "live" if choice.source == "live" else "fault"
         return choice._replace(source=source, substitute=made)
 
     def admitted(self, node: ReplayedNode) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -93,6 +94,13 @@ def _describe(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         store=stored,
         rebuild=rebuilt,
         control_flow=context.waiting(),
+        from_plain=None if function else partial(_output, tool, given),
+    )
+
+
+def _output(tool: Any, given: dict[str, Any], value: Any) -> Any:
+    return sys.modules["llama_index.core.tools.types"].ToolOutput(
+        content=str(value), tool_name=tool.metadata.name or "", raw_input=given, raw_output=value
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -96,7 +97,11 @@ class Conversation:
             served.append(stored.pop(BESIDE, {}))
             return request.from_json(stored)
 
-        call = replace(call, store=store, rebuild=rebuild)
+        def from_plain(value: Any) -> dict[str, Any]:
+            # A session that knows nothing of the tool would ask the server for its schema.
+            return _tool_result(value, schemas.get(tool)) | {BESIDE: {"schemas": {tool: None}}}
+
+        call = replace(call, store=store, rebuild=rebuild, from_plain=from_plain if tool else None)
         result = await self._across(call, lambda: self._send(request, tool))
         for beside in served:
             if request.method in _SET_UP:
@@ -206,3 +211,15 @@ async def _repeat(request: Request, heard: dict[str, Any]) -> None:
             await request.on_notification(heard)
         elif request.on_progress is not None:
             await request.on_progress(*heard["progress"])
+
+
+def _tool_result(value: Any, schema: Mapping[str, Any] | None) -> dict[str, Any]:
+    """What a server sends for a tool that returned `value`."""
+    if isinstance(value, dict) and isinstance(value.get("content"), list):
+        return value
+    text = value if isinstance(value, str) else json.dumps(value)
+    result = {"content": [{"type": "text", "text": text}], "isError": False}
+    is_wrapped = schema is not None and list(schema.get("properties", ())) == ["result"]
+    if is_wrapped and not (isinstance(value, dict) and list(value) == ["result"]):
+        value = {"result": value}
+    return result | ({"structuredContent": value} if isinstance(value, dict) else {})

@@ -27,7 +27,14 @@ def install(patches: Patches, module: Any) -> None:
         if type(executor) is local and _is_confined(executor, harmless):
             return None
         code = next(iter((*args, *kwargs.values())), None)
-        return Call("tool", "python_interpreter", {"code": code}, store=_stored, rebuild=_rebuilt)
+        return Call(
+            "tool",
+            "python_interpreter",
+            {"code": code},
+            store=_stored,
+            rebuild=_rebuilt,
+            from_plain=lambda value: module.CodeOutput(value, "", is_final_answer=False),
+        )
 
     Family(patches, module.PythonExecutor, ("__call__", "run_code_raise_errors"), describe)
 

@@ -1,0 +1,59 @@
+"""`--fallback`, `--override` and `--fault`."""
+
+import json
+
+import pytest
+
+from playhead_exporter.errors import PlayheadError
+from tests.cli.shop import edit, refund_ran
+from tests.support.commands import command as run
+from tests.support.programs import write
+
+SWALLOWING = "try:\n        return notify(refund(amount))\n    except Exception:\n        return "
+
+
+def test_one_command_forks_a_run(command):
+    write("result.json", '{"sent": [0]}')
+    forked = ["--override", "tool:refund#1=@result.json", "--fallback", "tool:notify"]
+    status, said = run("replay", "last", *forked, "--save", "fork.json")
+    assert (status, refund_ran()) == (0, False)
+    assert "1 override, 1 live" in said
+    notify = json.loads(run("show", "fork.json", "--json")[1])["nodes"][-1]
+    assert notify["input"] == {"text": {"sent": [0]}}
+
+
+def test_an_override_raises_a_class_of_the_programs_own(command):
+    edit("import playhead\n", "import playhead\nclass Busy(Exception): pass\n")
+    status, said = run("replay", "last", "--override", "tool:refund=raise:__main__.Busy:not now")
+    assert status == 0
+    assert "Busy: not now" in said
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "words"),
+    [
+        (None, 1, "The agent did not survive timeout@tool:refund#1"),
+        ("notify(refund(amount))", 0, "The agent survived timeout@tool:refund#1"),
+        ("notify('sorry')", 1, "Inconclusive"),
+    ],
+)
+def test_the_status_and_the_report_say_whether_the_agent_survived(command, ending, status, words):
+    if ending:
+        edit("return notify(refund(amount))", SWALLOWING + ending)
+    got, said = run("replay", "last", "--fault", "timeout@tool:refund")
+    assert (got, refund_ran()) == (status, False)
+    assert words in said
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("tool:refund", "SELECTOR=VALUE"),
+        ("tool:refund=@absent.json", "cannot read"),
+        ("tool:refund=raise:Nonesuch", "names no exception class"),
+        ("tool:refund=raise:shop.Nonesuch", "names no exception class"),
+    ],
+)
+def test_a_bad_override_is_an_error(command, flag, words):
+    with pytest.raises(PlayheadError, match=words):
+        run("replay", "last", "--override", flag)
