@@ -54,7 +54,7 @@ def _tables(console: Console, row: Row) -> None:
         pages[-1].append(column)
         room -= width
     for page in pages:
-        table = Table("", *(Text(headings[column]) for column in page), box=None)
+        table = Table("", *(headings[column] for column in page), box=None)
         for node, line in marks.items():
             if any(cells := [line[column] for column in page]):
                 table.add_row(Text(printable(node)), *(Text(m, _STYLES[m]) for m in cells))

@@ -115,6 +115,5 @@ def _python() -> str:
 
 
 def _relative(path: Path, folder: Path) -> str:
-    text = os.path.relpath(os.path.realpath(path.parent), os.path.realpath(folder))
-    text = os.path.normpath(os.path.join(text, path.name))
+    text = os.path.relpath(os.path.realpath(path), os.path.realpath(folder))
     return f"./{text}" if text.startswith("-") else text
