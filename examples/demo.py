@@ -1,4 +1,4 @@
-"""Records a support agent's mistake, replays it, tests a fix, and catches an edit to the log.
+"""Records a support agent's mistake, replays it, keeps it as a test of the fix, and catches an edit to the log.
 
 The model is a stand-in, unless OPENAI_BASE_URL (with OPENAI_MODEL and OPENAI_API_KEY) names a
 real one. Everything happens in a temporary folder.
@@ -25,6 +25,13 @@ GUARDRAIL = """\
     if amount > ORDERS[order]["total_cents"] / 100:
         return f"Refund of {amount} EUR refused: that is more than was paid."
 """
+PYTEST = "pytest -q --tb=short"
+MARKER = '@pytest.mark.playhead("refund")'
+LIVE_MARKER = '@pytest.mark.playhead("refund", live="tool:refund", match="order")'
+ASSERTION = """\
+    for call in result.select("tool:refund"):
+        assert float(call.input["amount"]) <= 40 or "refused" in call.output
+"""
 
 
 def main() -> None:
@@ -34,7 +41,7 @@ def main() -> None:
         if any(amount > PRICE for amount in refunds(recording)):
             try_guardrail()
         else:
-            heading("3. Test a fix against the model's recorded decisions")
+            heading("3. Keep it as a test, and fix it")
             say("Skipped: this run has no mistake to fix. Unset OPENAI_BASE_URL to see one.")
         catch_edit()
     say("\nEvery claim above was checked. Start your own from examples/support_agent.py.", "bold")
@@ -84,24 +91,41 @@ def reproduce(recording: dict) -> None:
 
 
 def try_guardrail() -> None:
-    heading("3. Test a fix against the model's recorded decisions")
-    agent, paid = Path("support_agent.py"), payments()
-    agent.write_text(agent.read_text().replace(REFUND, REFUND + GUARDRAIL))
-    say(f" {REFUND.rstrip()}")
-    for line in GUARDRAIL.splitlines():
-        say(f"+{line}", "green")
+    heading("3. Keep it as a test, and fix it")
+    test = Path("tests/test_refund.py")
+    run("playhead keep last refund")
+    say(f"\n{test.read_text().rstrip()}")
+    say("\nDo as the comment says: run the tool for real, and assert on what it must do.")
+    add_assertion(test)
+    say(f"+{LIVE_MARKER}", "green")
+    show_added(ASSERTION)
+    run(PYTEST, status=1)
 
-    say("\nRun the new tool for real. A strict replay says what that changes.")
-    run("playhead replay last --live tool:refund", status=1)
-    say("\nNow keep the model's replies as they were. Its last one is stale, and marked so.")
-    run("playhead replay last --live tool:refund --match order --save fixed.json")
-    calls = read("show", "fixed.json", "tool:refund")["nodes"]
-    too_much = [call for call in calls if call["input"]["amount"] > PRICE]
+    say("\nNow fix the tool.")
+    add_guardrail(Path("support_agent.py"))
+    say(f" {REFUND.rstrip()}")
+    show_added(GUARDRAIL)
+    paid = payments()
+    run(PYTEST)
     claim(
-        all(call["source"] == "live" and "refused" in call["output"] for call in too_much)
-        and all(float(line.split()[1]) <= PRICE for line in payments()[len(paid) :]),
-        f"The model asked for {too_much[0]['input']['amount']} EUR again. The guardrail refused.",
+        all(float(line.split()[1]) <= PRICE for line in payments()[len(paid) :]),
+        f"The model asked for {max(refunds(read('show', 'last'))):g} EUR again. "
+        "The guardrail refused.",
     )
+
+
+def add_assertion(test: Path) -> None:
+    kept = test.read_text().partition("\n    # Next")[0]
+    test.write_text(kept.replace(MARKER, LIVE_MARKER) + ASSERTION)
+
+
+def add_guardrail(agent: Path) -> None:
+    agent.write_text(agent.read_text().replace(REFUND, REFUND + GUARDRAIL))
+
+
+def show_added(lines: str) -> None:
+    for line in lines.splitlines():
+        say(f"+{line}", "green")
 
 
 def catch_edit() -> None:
@@ -144,7 +168,7 @@ def stand_in() -> Iterator[None]:
 def scratch_folder() -> Iterator[None]:
     """Holds the agent, its log and the signing key, away from the user's own settings."""
     with tempfile.TemporaryDirectory(prefix="playhead-demo-") as folder, contextlib.chdir(folder):
-        for name in [name for name in os.environ if name.startswith("PLAYHEAD_")]:
+        for name in [name for name in os.environ if name.startswith(("PLAYHEAD_", "PYTEST_"))]:
             del os.environ[name]
         os.environ.update(
             PATH=sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", ""),

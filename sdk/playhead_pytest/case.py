@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import os
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -115,7 +116,8 @@ class Case:
 
     def _load(self) -> Recording:
         if not self._path.exists():
-            test = shlex.quote(self._item.config.cwd_relative_nodeid(self._item.nodeid))
+            file = os.path.relpath(self._item.path, self._item.config.invocation_params.dir)
+            test = shlex.quote(f"{file}::{self._item.nodeid.partition('::')[2]}")
             raise PlayheadError(
                 f"There is no recording {self._shown}. To record this test, live:\n"
                 f"  pytest --playhead-record=missing {test}\n"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import sysconfig
 from types import FrameType, TracebackType
 
@@ -42,7 +41,8 @@ def as_the_tests_own(
     error = failure.value
     if not isinstance(error, Divergence | PlayheadError) or item.config.getoption("fulltrace"):
         return failure
-    entries, each = [], error.__traceback__
+    entries: list[TracebackType] = []
+    each = error.__traceback__
     while each is not None:
         if _is_the_users(each.tb_frame) and all(each.tb_frame is not e.tb_frame for e in entries):
             entries.append(each)
@@ -64,10 +64,6 @@ def _at_the_test(item: pytest.Item) -> list[TracebackType]:
     path, line, _ = item.reportinfo()
     code = compile("raise LookupError", str(path), "exec")
     code = code.replace(co_name=item.name, co_firstlineno=(line or 0) + 1)
-    with contextlib.suppress(ValueError):
-        try:
-            exec(code, {})
-        except LookupError as error:
-            assert error.__traceback__ is not None
-            return list(filter(None, [error.__traceback__.tb_next]))
-    return []
+    with pytest.raises(LookupError) as raised:
+        exec(code, {})
+    return list(filter(None, [raised.tb.tb_next]))

@@ -40,7 +40,7 @@ def for_collecting(collector: pytest.Collector) -> Held:
 
 
 def _while_importing(config: pytest.Config, source: str) -> Held:
-    """A file that asks for a key gets the truth. `load_dotenv()` would not replace a placeholder."""
+    """A file that asks for a key gets the truth. `load_dotenv()` replaces no placeholder."""
     folders = {config.rootpath, *config.stash.get(_ROOTS, [])}
     dotenv = "\n".join(text_of(folder / ".env") for folder in folders)
     return held(

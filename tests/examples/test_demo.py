@@ -37,7 +37,9 @@ def test_the_demo_records_reproduces_fixes_and_verifies_and_leaves_nothing_behin
         "llm#1 (chat stand-in)",
         "✓ The agent refunded 4000 EUR",
         "✓ The same run again",
-        "--live tool:refund --match order",
+        "playhead keep last refund",
+        "1 failed",
+        "1 passed",
         "The guardrail refused.",
         "its body is not the one that was signed",
     ):

@@ -85,7 +85,12 @@ def options_for(recording: str | os.PathLike[str]) -> KeptOptions:
 
 def options_of(keywords: Mapping[str, Any]) -> Options:
     """The keywords of `replay()`, checked."""
-    return Options(**{k: strings(v, k) if k in _LISTS else v for k, v in keywords.items()})
+    given: dict[str, Any] = {
+        name: strings(value, name) if name in _LISTS else value
+        for name, value in keywords.items()
+        if value is not None
+    }
+    return Options(**given)
 
 
 def local(command: Sequence[str]) -> tuple[str, ...]:
