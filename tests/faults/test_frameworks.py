@@ -62,6 +62,33 @@ def test_the_frameworks_handler_gets_the_error(use):
     assert "find failed" in injected
 
 
+def test_pydantic_ai_makes_a_retry_prompt_of_a_timeout_if_the_tool_has_a_limit():
+    from pydantic_ai import Agent
+    from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.models.function import FunctionModel
+
+    def model(messages, _):
+        heard = messages[-1].parts[0].content
+        return ModelResponse([TextPart(heard) if messages[1:] else ToolCallPart("find", {}, "1")])
+
+    agent, broken = Agent(FunctionModel(model), name="support"), []
+
+    @agent.tool_plain(timeout=60)
+    async def find() -> str:
+        if broken:
+            raise TimeoutError
+        return "A-1042"
+
+    def program():
+        return asyncio.run(agent.run("Where is it?")).output
+
+    assert program() == "A-1042"
+    with playhead.replay("last", faults="timeout@tool", match="order"):
+        injected = program()
+    broken.append(True)
+    assert injected == program() == "Timed out after 60 seconds."
+
+
 def test_a_langchain_retriever_finds_nothing():
     from langchain_core.documents import Document
     from langchain_core.retrievers import BaseRetriever

@@ -11,7 +11,7 @@ from playhead.runtime import settings
 
 def load() -> None:
     """Import `fault_modules`, which may be in the current folder or beside `pyproject.toml`."""
-    for name in getattr(settings.resolve(), "fault_modules", ()):
+    for name in settings.resolve().fault_modules:
         if name not in sys.modules:
             _import(name)
 

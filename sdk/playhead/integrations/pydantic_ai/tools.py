@@ -123,12 +123,23 @@ def _hook_toolset(
             return await effects.across(
                 Call("tool", name, arguments, control_flow=steering), perform
             )
+        except TimeoutError:
+            # The library's own handler is inside the node, so only an injected one gets this far.
+            if module != _DOING_THE_WORK[0] or (seconds := _time_limit(self, tool)) is None:
+                raise
+            retry = sys.modules["pydantic_ai.exceptions"].ModelRetry
+            raise retry(f"Timed out after {seconds} seconds.") from None
         finally:
             _running.set(outer)
 
     functools.update_wrapper(call_tool, original)
     setattr(call_tool, _MARK, patches)
     patches.replace(cls, "call_tool", call_tool)
+
+
+def _time_limit(toolset: Any, tool: Any) -> float | None:
+    own: float | None = getattr(tool.tool_def, "timeout", None)
+    return getattr(toolset, "timeout", None) if own is None else own
 
 
 def _parameters(name: str, tool_args: Any, ctx: Any, tool: Any) -> tuple[str, Any, Any, Any]:
