@@ -49,7 +49,7 @@ demo: $(VENV)/.has-demo
 
 # The tests start hundreds of processes, each of which is slow without cached bytecode.
 test: export PYTHONDONTWRITEBYTECODE :=
-test: $(VENV)/.has-test
+test: $(VENV)/.has-test $(VENV)/peers/.ready
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 # mypy reads the types of the libraries that Playhead integrates with, which the tests bring.
@@ -85,6 +85,10 @@ test-collector test-fleet test-backends: test-%: $(VENV)/.has-components
 $(VENV)/.has-%: pyproject.toml
 	$(call environment,$(VENV))
 	$(BIN)/python -m pip install --quiet --editable . --group $*
+	@touch $@
+
+$(VENV)/peers/.ready: pyproject.toml | $(VENV)/.has-test
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(@D) --group peers
 	@touch $@
 
 $(VENV)-crewai/.crewai-ready: pyproject.toml

@@ -1,4 +1,4 @@
-"""Records a support agent's mistake, replays it, keeps it as a test of the fix, and catches an edit to the log.
+"""Records an agent's mistake, replays it, keeps it as a test, and catches an edit to the log.
 
 The model is a stand-in, unless OPENAI_BASE_URL (with OPENAI_MODEL and OPENAI_API_KEY) names a
 real one. Everything happens in a temporary folder.

@@ -1,4 +1,7 @@
-"""Signs OpenTelemetry spans into an append-only log. It knows spans, never agents."""
+"""Signs OpenTelemetry spans into an append-only log. It knows spans, never agents.
+
+PYTEST_DONT_REWRITE: pytest would warn if it found this package imported before its plugins.
+"""
 
 from typing import TYPE_CHECKING
 

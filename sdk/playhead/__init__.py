@@ -1,4 +1,7 @@
-"""Record an AI agent as signed OpenTelemetry spans, and replay it offline."""
+"""Record an AI agent as signed OpenTelemetry spans, and replay it offline.
+
+PYTEST_DONT_REWRITE: pytest would warn if it found this package imported before its plugins.
+"""
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 

@@ -19,7 +19,7 @@ from playhead.replay.report import Report
 from playhead.runtime.kept_options import KeptOptions, options_for, options_of
 from playhead.runtime.sources import load
 from playhead_exporter.errors import PlayheadError
-from playhead_pytest import locating
+from playhead_pytest import locating, placeholders
 from playhead_pytest.recorded_test import RecordedTest
 from playhead_pytest.replayed_test import ReplayedTest
 
@@ -60,6 +60,16 @@ class Case:
     def result(self) -> Recording:
         """What the program did this time. Reading this ends the replay."""
         return self._under_way.result
+
+    @contextlib.contextmanager
+    def environment(self) -> Iterator[None]:
+        """For the test's fixtures too, which may build a client."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(PlayheadError):
+                stack.enter_context(self._kept.with_env())
+            if not self.records:
+                stack.enter_context(placeholders.held())
+            yield
 
     @contextlib.contextmanager
     def around_the_test(self) -> Iterator[None]:

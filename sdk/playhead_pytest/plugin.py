@@ -32,8 +32,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
+    _spare_the_library(early_config)
     with placeholders.for_conftests(early_config):
         return (yield)
+
+
+def _spare_the_library(config: pytest.Config) -> None:
+    """pytest would recompile all that a plugin's wheel holds, and has no public way to stop it."""
+    marked = getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", None)
+    if isinstance(marked, set):
+        marked -= {"playhead", "playhead_exporter", "playhead_semconv"}
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -69,7 +77,7 @@ def _as_a_case(item: pytest.Item) -> Iterator[None]:
     assert isinstance(item, pytest.Function)
     case = item.stash[_CASE] = Case(item)
     try:
-        with contextlib.nullcontext() if case.records else placeholders.held():
+        with case.environment():
             yield
     finally:
         del item.stash[_CASE]  # It holds a whole recording, and the item lives on.

@@ -69,7 +69,8 @@ class ReplayedTest(Replay):
 
     def _after(self, error: BaseException | None) -> Recording:
         stopped = isinstance(error, KeyboardInterrupt | PlayheadError)
-        if error is not None and stopped and not self.recording.root.failed:
+        recorded = type(error).__name__ in self.recording.root.error_text.partition(":")[0]
+        if error is not None and stopped and not recorded:
             raise error
         self._end(error)
         if error is not None and self.report.result is None:

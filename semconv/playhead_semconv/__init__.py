@@ -1,6 +1,8 @@
 """Attribute names of Playhead's spans.
 
 `semconv/model/` describes the `playhead.*` names as a Weaver registry.
+
+PYTEST_DONT_REWRITE: pytest would warn if it found this package imported before its plugins.
 """
 
 from typing import Final

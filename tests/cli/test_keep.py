@@ -193,6 +193,18 @@ def test_a_credential_in_the_command_is_not_stored():
     assert "credential" in kept["warnings"][0]
 
 
+def test_only_variables_that_shaped_a_model_call_are_stored(server, monkeypatch):
+    stored = {"MY_MODEL": "small", "MY_BASE_URL": f"{server.url}/gateway/v1"}
+    others = {"OTHER_MODEL": "large", "PASSWORD": "small", "ODD_ENDPOINT": "http://["}
+    others["KEYED_BASE_URL"] = stored["MY_BASE_URL"].replace("//", "//me:secret@")
+    for name, value in (stored | others).items():
+        monkeypatch.setenv(name, value)
+    url, body = f"{stored['MY_BASE_URL']}/chat/completions", {"model": "small", "messages": []}
+    record(f"import httpx; httpx.post({url!r}, json={body})")
+
+    assert options_for(keep("last", "it", *CMD)["recording"]).env == stored
+
+
 def test_it_warns_of_personal_data_that_is_left_and_of_files_that_git_ignores():
     record("shop.support('someone@example.com')")
     (warning,) = keep("last", "plain")["warnings"]

@@ -98,6 +98,7 @@ def quick_pytest(*arguments):
                 [
                     "-p",
                     "playhead_pytest.plugin",
+                    "-pno:unraisableexception",  # It collects all of this process's garbage.
                     "--capture=sys",
                     "--junitxml=report.xml",
                     *arguments,

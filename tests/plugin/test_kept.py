@@ -203,7 +203,7 @@ def test_a_frameworks_agent_that_builds_its_client_at_import_passes_as_kept(serv
             main()
     """
     write("app.py", source)
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/gateway/v1")
     monkeypatch.setenv("OPENAI_API_KEY", "key")
     with own_imports():
         playhead.init()
@@ -228,6 +228,7 @@ def test_the_demos_incident_is_a_test_that_fails_on_the_bug_and_passes_on_the_fi
         try:
             monkeypatch.setenv("OPENAI_BASE_URL", model.stdout.readline().decode().strip())
             monkeypatch.setenv("OPENAI_API_KEY", "key")
+            monkeypatch.setenv("OPENAI_MODEL", "stand-in")
             with own_imports():
                 playhead.init()
                 __import__("support_agent").support_agent("Order A-1042 arrived broken.")

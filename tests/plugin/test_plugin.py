@@ -23,6 +23,7 @@ from tests.support.programs import write
 RECORDINGS = Path("tests/recordings")
 PEERS = Path(sys.prefix, "peers")
 HEAD = "import pytest\nimport playhead\nfrom shop import *\n"
+needs_peers = pytest.mark.skipif(not PEERS.exists(), reason="needs what `make test` installs")
 
 
 def write_tests(source, name="tests/test_shop.py"):
@@ -225,7 +226,12 @@ def test_each_case_of_a_parameter_gets_its_own_file_inside_the_folder():
     assert effects() == []
 
 
-def test_async_tests_record_and_replay_under_xdist(kept):
+@needs_peers
+def test_async_tests_record_and_replay_under_xdist(kept, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(PEERS))
+    monkeypatch.syspath_prepend(PEERS)
+    ini = "addopts = -pno:cassetter -pno:recording\nasyncio_default_fixture_loop_scope = function"
+    write("pytest.ini", f"[pytest]\n{ini}")
     write_tests("""
         import unittest
 
@@ -265,7 +271,7 @@ def test_async_tests_record_and_replay_under_xdist(kept):
     assert (session.status, effects()) == (0, []), session.output
 
 
-@pytest.mark.skipif(not PEERS.exists(), reason="needs the plugins that `make test` installs")
+@needs_peers
 @pytest.mark.parametrize(
     ("peer", "other"), [("recording", "cassetter"), ("cassetter", "recording")]
 )

@@ -14,6 +14,7 @@ import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.replay.reader import require_content
 from playhead.runtime import exporting, keeping_files, keeping_names, settings, sources
+from playhead.runtime.keeping_env import env_for
 from playhead.runtime.keeping_program import NeedsCommand, Program, program_for
 from playhead.runtime.keeping_source import identifier, source_of_test
 from playhead.runtime.kept_options import FOLDER, SUFFIX, options_for
@@ -68,7 +69,9 @@ def keep(
         if "command" not in before:
             raise
         program = Program(tuple(before["command"]))
-    changes = _changes(program, before, here.relative_to(root), force)
+    changes = _changes(
+        program, env_for(recording, os.environ), here.relative_to(root), before, force
+    )
 
     files = {path: copy.data, test: source_of_test(recording, stem).encode(), **(keys or {})}
     if path.is_file() and path.read_bytes() == copy.data:
@@ -163,11 +166,14 @@ def _require_trust(recording: Recording, copy: _Copy, signer_trusted: bool) -> N
         )
 
 
-def _changes(program: Program, before: dict[str, Any], folder: Path, force: bool) -> dict[str, Any]:
+def _changes(
+    program: Program, env: dict[str, str], folder: Path, before: dict[str, Any], force: bool
+) -> dict[str, Any]:
     wanted = {
         "command": list(program.command) or None,
         "cwd": folder.as_posix() if folder.parts else None,
         "pythonpath": list(program.pythonpath) or None,
+        "env": {**before.get("env", {}), **env} or None,
     }
     # What an earlier run of this name needed would mislead this one.
     return {k: v for k, v in wanted.items() if v != before.get(k) and (v is not None or force)}

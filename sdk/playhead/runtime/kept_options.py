@@ -25,7 +25,7 @@ PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
 
 REPLAY_OPTIONS = tuple(n for n in inspect.signature(replay).parameters if n not in ("ref", "log"))
 _LISTS = ("live", "fallback", "ignore", "faults", "skip", "allow_hosts")
-_KNOWN = (*REPLAY_OPTIONS, "command", "cwd", "pythonpath")
+_KNOWN = (*REPLAY_OPTIONS, "command", "cwd", "pythonpath", "env")
 
 
 @dataclass(frozen=True)
@@ -38,22 +38,29 @@ class KeptOptions:
     pythonpath: tuple[Path, ...] = ()
     stated: Mapping[str, Any] = field(default_factory=dict)
     """`options`, as keywords of `replay()`."""
+    env: Mapping[str, str] = field(default_factory=dict)
 
     @contextlib.contextmanager
-    def in_place(self) -> Iterator[None]:
-        """Be in `folder`, with `pythonpath` for this process and for those that it starts."""
-        paths, holder = list(map(str, self.pythonpath)), object()
+    def with_env(self) -> Iterator[None]:
+        """Have `env` and `pythonpath`, in this process and in those that it starts."""
+        paths, variables, holder = list(map(str, self.pythonpath)), dict(self.env), object()
         if paths:
-            joined = os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))
-            environment.hold(holder, {"PYTHONPATH": joined})
+            inherited = variables.get("PYTHONPATH") or os.environ.get("PYTHONPATH")
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*paths, inherited]))
+        environment.hold(holder, variables)
         sys.path[:0] = paths
         try:
-            with contextlib.chdir(self.folder):
-                yield
+            yield
         finally:
             for each in set(paths) & set(sys.path):
                 sys.path.remove(each)
             environment.release(holder)
+
+    @contextlib.contextmanager
+    def in_place(self) -> Iterator[None]:
+        """`with_env()`, in `folder`."""
+        with self.with_env(), contextlib.chdir(self.folder):
+            yield
 
 
 def options_for(recording: str | os.PathLike[str]) -> KeptOptions:
@@ -72,6 +79,7 @@ def options_for(recording: str | os.PathLike[str]) -> KeptOptions:
         paths = [
             file.parent / each for each in strings(given.pop("pythonpath", None), "pythonpath")
         ]
+        env = _env(given.pop("env", {}))
         options = options_of(given)
     except (TypeError, ValueError) as error:
         raise BadSetting(f"{origin} is wrong: {error}") from None
@@ -80,7 +88,7 @@ def options_for(recording: str | os.PathLike[str]) -> KeptOptions:
     if path.parent.parts[-2:] == FOLDER.parts:
         folders.append(path.parents[2])
     folder = next(iter(folders), file.parent.absolute())
-    return KeptOptions(options, local(command), folder, tuple(paths), given)
+    return KeptOptions(options, local(command), folder, tuple(paths), given, env)
 
 
 def options_of(keywords: Mapping[str, Any]) -> Options:
@@ -105,6 +113,15 @@ def local(command: Sequence[str]) -> tuple[str, ...]:
 def _table(value: Any, origin: str) -> Mapping[str, Any]:
     if not isinstance(value, dict):
         raise BadSetting(f"{origin} must be a table, not {value!r}.")
+    return value
+
+
+def _env(value: Any) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(
+        re.fullmatch(r"\w+", name) and isinstance(text, str) and "\0" not in text
+        for name, text in value.items()
+    ):
+        raise TypeError('env is a table of strings, as in { OPENAI_MODEL = "gpt-4o" }.')
     return value
 
 
