@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import os
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import anthropic
 import httpx
@@ -285,6 +287,17 @@ def test_a_live_call_is_not_sent_with_a_placeholder_for_its_key(log, server, mon
     assert [r.headers["authorization"] for r in server.requests] == ["Bearer the-users-own"] * 2
 
 
+def test_a_key_that_the_program_loads_from_dotenv_is_not_shadowed(log, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    Path(".env").write_text("export OPENAI_API_KEY='the-users-own'\n")
+    with playhead.run("empty"):
+        pass
+    with playhead.replay("last", fallback="llm"):
+        assert "OPENAI_API_KEY" not in os.environ
+    with playhead.replay("last"):
+        assert "placeholder" in os.environ["OPENAI_API_KEY"]
+
+
 def test_a_client_retries_past_a_fault_to_the_recorded_answer(desk, server):
     with playhead.replay("last", faults="rate_limit") as replay:
         assert desk.agent() == "Re: sent 40"
@@ -306,6 +319,12 @@ def test_a_run_of_one_call_is_retried_too(desk):
     with playhead.replay("last", faults="server_error") as replay:
         assert desk.ask("Alone").choices[0].message.content == "Re: Alone"
     assert (replay.report.survived, replay.report.proven) == (True, False)
+    with (
+        pytest.raises(json.JSONDecodeError),
+        playhead.replay("last", faults="invalid_json") as replay,
+    ):
+        desk.ask("Alone")
+    assert not replay.report.survived
 
 
 @playhead.tool

@@ -98,8 +98,10 @@ class Substituter:
         made = Substitute(injection.node, injection.error, None, injection.delay, injection.uses_up)
         if not made.is_recorded:
             # A client's error may hold the request's URL, with its credentials.
-            stored = self._replayer.run.redactor.data(made.node.error_data)
-            made = made._replace(node=replace(made.node, error_data=stored))
+            clean, node = self._replayer.run.redactor.data, made.node
+            output = node.output_data if node.shape == "exchange" else clean(node.output_data)
+            node = replace(node, error_data=clean(node.error_data), output_data=output)
+            made = made._replace(node=node)
             return choice._replace(source="fault", substitute=made)
         # Those behind it overtake it. Its caller may ask again before it has given up on this one.
         self._replayer.schedule.drop(recorded)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from playhead.envelope.node import Node
+from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
 from playhead.replay.divergence import Finding
 from playhead.replay.explaining import stopped_at
@@ -56,16 +56,19 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
         unchecked=(*replayer.comparison.unchecked, *bindings.unchecked),
         notes=tuple(_notes(replayer)),
         injected=injected,
-        failures=tuple(_failures(replayer, result)),
+        failures=tuple(_failures(replayer, result, error)),
     )
 
 
-def _failures(replayer: Replayer, result: Recording) -> Iterator[str]:
+def _failures(replayer: Replayer, result: Recording, error: BaseException | None) -> Iterator[str]:
     root = result.root
     exited = root.error_text in ("SystemExit", "SystemExit: 0", "SystemExit: None")
     if root.failed and not exited and replayer.finding is None:
         how = f"raised {root.error_text[:300]}" if root.error_text else "did not get to its result"
         yield f"{root.title} {how}"
+    elif root.kind not in EXECUTING_KINDS and isinstance(error, Exception):
+        # The run is one call, and its client raises only once it has read the reply.
+        yield f"The caller of {root.title} raised {type(error).__name__}"
     for node in result.nodes:
         for name in dict.fromkeys(name for name, passed in node.checks if not passed):
             yield f'The check "{name}" failed in {node.title}'

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from playhead.record.locking import process_lock
 from playhead.replay.placeholders import PLACEHOLDER
@@ -16,6 +19,7 @@ _KEYS = (
     ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI"),
 )
 _AWS_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_BEARER_TOKEN_BEDROCK")
+_ASSIGNED = re.compile(r"^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*[\"']?[^\s\"'#]", re.M)
 
 _holders: dict[str, list[tuple[object, str]]] = {}
 _before: dict[str, str | None] = {}
@@ -29,6 +33,15 @@ def placeholder_keys(aws_region: str | None) -> dict[str, str]:
     if not _is_set("AWS_DEFAULT_REGION"):
         keys["AWS_DEFAULT_REGION"] = aws_region or os.environ.get("AWS_REGION") or "us-east-1"
     return keys
+
+
+def in_dotenv() -> set[str]:
+    """The names that the nearest `.env` sets. Its loader would not replace a placeholder."""
+    with contextlib.suppress(OSError):
+        for folder in (here := Path.cwd(), *here.parents):
+            if (folder / ".env").is_file():
+                return set(_ASSIGNED.findall((folder / ".env").read_text(errors="replace")))
+    return set()
 
 
 def hold(holder: object, variables: Mapping[str, str]) -> None:

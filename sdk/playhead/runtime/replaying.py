@@ -18,6 +18,7 @@ from playhead.boundary.lanes import running_loop, running_task
 from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, inside
 from playhead.envelope.node import GENERATOR_SHAPES
 from playhead.envelope.recording import Recording
+from playhead.envelope.selectors import Selector
 from playhead.record import facts
 from playhead.replay.divergence import Divergence
 from playhead.replay.options import BadOption, Options, strings
@@ -176,6 +177,10 @@ class Replay:
         offer_rules(replayer, settings)
         facts.git_build_id()
         keys = environment.placeholder_keys(self._aws_region())
+        running = (*replayer.options.live, *replayer.options.fallback)
+        if any(Selector.parse(each).kind == "llm" for each in running):
+            loaded_later = environment.in_dotenv()
+            keys = {name: key for name, key in keys.items() if name not in loaded_later}
         environment.hold(self, {**keys, children.VARIABLE: self._passport.as_text()})
         with replayer.run.lock:
             Process.watchers += (replayer.outsiders.watch,)

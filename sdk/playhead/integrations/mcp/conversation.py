@@ -216,9 +216,9 @@ async def _repeat(request: Request, heard: dict[str, Any]) -> None:
 def _tool_result(value: Any, schema: Mapping[str, Any] | None) -> dict[str, Any]:
     """What a server sends for a tool that returned `value`."""
     if isinstance(value, dict) and isinstance(value.get("content"), list):
-        return value
+        return {"resultType": "complete", **value}
     text = value if isinstance(value, str) else json.dumps(value)
-    result = {"content": [{"type": "text", "text": text}], "isError": False}
+    result = {"content": [{"type": "text", "text": text}], "resultType": "complete"}
     is_wrapped = schema is not None and list(schema.get("properties", ())) == ["result"]
     if is_wrapped and not (isinstance(value, dict) and list(value) == ["result"]):
         value = {"result": value}
