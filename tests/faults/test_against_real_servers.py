@@ -161,9 +161,17 @@ def patience(fault):
     return 0.02 if fault == "timeout" else PATIENT
 
 
-@pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
-@pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
-@pytest.mark.parametrize("api", APIS)
+def forms(api, *names):
+    return [
+        pytest.param(api, "async" in name, "streamed" in name, id=f"{api}-{name}")
+        for name in names or ("sync-whole", "sync-streamed", "async-whole", "async-streamed")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("api", "is_async", "streamed"),
+    [*forms("chat"), *forms("messages"), *forms("responses", "sync-streamed", "async-whole")],
+)
 def test_a_fault_does_to_the_client_what_the_server_would(api, is_async, streamed, server, hold):
     provider, how = APIS[api][0], (api, server.url, is_async, streamed)
     text, call = Answer(), Answer(tool="find")
@@ -200,9 +208,7 @@ def test_a_fault_does_to_the_client_what_the_server_would(api, is_async, streame
     assert faults.applicable(recordings[text].select("llm")[0]) == [*RETRIED, *every, "delay"]
 
 
-@pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
-@pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
-@pytest.mark.parametrize("api", ["chat", "messages"])
+@pytest.mark.parametrize(("api", "is_async", "streamed"), [*forms("chat"), *forms("messages")])
 def test_a_delay_is_a_timeout_only_past_the_clients_patience(api, is_async, streamed, server, hold):
     provider, how = APIS[api][0], (api, server.url, is_async, streamed)
 

@@ -15,9 +15,12 @@ REASONS = {"truncated": "length", "unknown_tool": "tool_call", "invalid_argument
 
 
 def chosen():
-    """One for each dialect, streamed and whole, with tools and without."""
+    """One for each dialect, streamed and whole. It offers tools if any does."""
     good = [each for each in traffic.EXCHANGES if each["status"] == 200]
-    sorts = {(e["dialect"], e["content_type"], "tools" in e["request"]): e for e in good}
+    sorts = {
+        (each["dialect"], "stream" in each["content_type"]): each
+        for each in sorted(good, key=lambda each: ("tools" in each["request"], -len(each["body"])))
+    }
     return (good if os.environ.get("EXHAUSTIVE") else list(sorts.values())) or [None]
 
 

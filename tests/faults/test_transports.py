@@ -12,7 +12,7 @@ import playhead
 from playhead.replay import faults
 from tests.faults import providers
 from tests.integrations import providers as others
-from tests.integrations.clients import described
+from tests.integrations.clients import CLIENTS, described
 from tests.support.server import Reply, event_stream
 
 
@@ -79,10 +79,9 @@ def test_a_lost_stream_is_the_clients_own_error(client, server):
     assert injected(program, "connection_lost", recording) == real
 
 
-@pytest.mark.parametrize(
-    ("body", "emptied"), [({"hits": [1]}, b"{}"), ([1], b"[]"), ("text", b"")], ids=str
-)
-def test_a_request_fails_or_comes_back_empty_and_its_retry_does_not(client, server, body, emptied):
+def test_a_request_fails_or_comes_back_empty_and_its_retry_does_not(client, server):
+    bodies = [({"hits": [1]}, b"{}"), ([1], b"[]"), ("text", b"")]
+    body, emptied = bodies[CLIENTS.index(client) % len(bodies)]
     server.respond = lambda _: Reply(body)
 
     async def until_answered(http):

@@ -34,6 +34,8 @@ def _saying(node: Node, text: str) -> Injection:
 def _can_refuse(target: Target) -> bool:
     if target.model is not None:
         return target.model.generates
+    if target.is_span:
+        return "messages" in as_object(target.node.output_data)
     return target.is_model and bool(_text_of(target.node))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+import playhead_semconv as semconv
 from playhead.dialects import event_stream
 from playhead.envelope.node import GENERATOR_SHAPES
 from playhead.replay.faults.kind import Injection, Kind, Target
@@ -18,6 +19,8 @@ _DATA = re.compile(rb'^data: ?(?!\{"type": ?"ping")(\{[^\r\n]*)', re.M)
 def _is_stream(target: Target) -> bool:
     if target.model is not None:
         return target.model.streamed and bool(target.node.body)
+    if target.is_span:
+        return bool(target.node.attributes.get(semconv.GEN_AI_REQUEST_STREAM))
     return target.is_model and target.node.shape in GENERATOR_SHAPES
 
 
@@ -69,7 +72,7 @@ CONNECTION_LOST = Kind(
 INVALID_JSON = Kind(
     "invalid_json",
     "a model call over HTTP",
-    lambda target: target.model is not None,
+    lambda target: target.model is not None or target.is_span,
     _garble,
     ("malformed", "malformed_json", "malformed_response", "bad_json"),
 )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import playhead_semconv as semconv
 from playhead.envelope.node import Node
 from playhead_exporter.errors import PlayheadError
 
@@ -33,6 +34,13 @@ class Target:
     @property
     def is_model(self) -> bool:
         return self.model is not None or self.node.kind == "llm"
+
+    @property
+    def is_span(self) -> bool:
+        """Whether it is other instrumentation's model call, which is an exchange once served."""
+        return (
+            self.is_model and not self.is_exchange and semconv.FOREIGN_KEPT in self.node.attributes
+        )
 
     @property
     def is_exchange(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from typing import cast
 
 from playhead.dialects.fields import as_object
 from playhead.envelope.node import Node
@@ -30,10 +31,9 @@ def timeout(node: Node) -> Exception | None:
     if errors is None or types is None or method == node.name:
         return None
     message = f"Request {method!r} timed out"
-    error: Exception
     if hasattr(errors, "MCPError"):
         build = getattr(errors, "RequestTimeoutError", errors.MCPError)
         error = build(code=types.REQUEST_TIMEOUT, message=message)
     else:
         error = errors.McpError(types.ErrorData(code=408, message=message))
-    return error
+    return cast(Exception, error)

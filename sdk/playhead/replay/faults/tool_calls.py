@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from playhead.dialects.fields import Object
+from playhead.dialects.fields import Object, as_object
 from playhead.replay.faults.answers import unfinished
 from playhead.replay.faults.kind import Injection, Kind, Target
 from playhead.replay.faults.model import ModelCall
 
 
 def _offers_tools(target: Target) -> bool:
+    if target.is_span:
+        return bool(as_object(target.node.input_data).get("tools"))
     return target.model is not None and target.model.generates and bool(target.model.tools)
 
 
