@@ -1,12 +1,11 @@
 """The gate, on an agent that uses the real `openai` client."""
 
 import os
-import shlex
 import shutil
 
 import playhead
 from tests.gate.projects import gate, keep, module, outcomes, rows
-from tests.support.programs import cli, write
+from tests.support.programs import write
 
 FRAGILE = """
     import openai, playhead
@@ -56,7 +55,7 @@ def test_a_fragile_agent_fails_and_passes_with_retries_and_a_fallback(
     shutil.rmtree(config)
 
     status, report, output = gate()
-    fragile = outcomes(row := rows(report)["order"])
+    fragile = outcomes(rows(report)["order"])
     assert status == 1
     assert report["score"] < 0.5
     assert report["coverage"] == 1
@@ -64,12 +63,7 @@ def test_a_fragile_agent_fails_and_passes_with_retries_and_a_fallback(
     assert fragile["delay@llm#1"] == "survived"
     assert "fresh process" not in output
 
-    [limited] = [each for each in row["scenarios"] if each["fault"] == "rate_limit"]
-    assert "RateLimitError" in limited["reason"]
-    assert f"\n    {limited['command']}\n" in output
-    program, *arguments = shlex.split(limited["command"])
-    assert program == "playhead"
-    assert "RateLimitError" in cli(*arguments, status=1).stderr
+    assert "rate_limit@llm#1: agent:support#1 raised openai.RateLimitError" in output
 
     write("shop.py", STURDY)
     status, report, output = gate()

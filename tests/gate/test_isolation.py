@@ -1,5 +1,6 @@
 """A scenario harms no other, and a fork stands in for a fresh process only where it can."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -8,8 +9,11 @@ import pytest
 
 import playhead
 from playhead.replay.options import Options
+from playhead.runtime.fork_server import ForkServer
+from playhead.runtime.preloading import Unsafe
 from playhead.runtime.runner import Job, Runner
 from tests.gate.projects import gate, keep, module, rows
+from tests.support.commands import command
 from tests.support.programs import PYTHON, cli, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks and adopts.")
@@ -79,55 +83,71 @@ def test_unruly_scenarios_harm_no_other_and_leave_no_process(log):
 
 
 SCRIPT = """
-    import atexit, os, sys, playhead
-    {before}
-    import library
+    import atexit, os, sys, library, playhead
 
     @playhead.tool
     def echo(value):
         return value
 
+    os.environ["UNREAD"] = "x"
+    unclosed = open("unclosed", "a")
+    unclosed.write(".")
     atexit.register(echo, "at exit")
-    echo([__name__, sys.argv, list(set("abcdefgh")), library.MODE])
+    echo([__name__, sys.argv, list(set("abcdefgh"))])
     sys.exit(3)
 """
-LIBRARY = """
-    import os, threading
-    MODE = os.environ.get("MODE")
-    with open("imports", "a") as imports:
-        imports.write(".")
+
+
+@pytest.fixture
+def installed(monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
+    return lambda source: str(tmp_path / write("site-packages/library.py", source))
+
+
+def test_a_forked_command_does_as_a_fresh_one_and_imports_once(installed, monkeypatch):
+    installed("with open('imports', 'a') as imports: imports.write('.')")
+    monkeypatch.delenv("PYTHONHASHSEED")
+    cli("record", "--", PYTHON, write("app.py", SCRIPT), "word", status=3)
+    os.mkdir("kept")
+    command("export", "last", "-o", "kept/app.playhead")
+    os.remove("imports")
+    os.remove("unclosed")
+
+    status, report, _ = gate()
+    row = rows(report)["app"]
+    assert (status, row["status"], row["reason"]) == (1, "still_fails", "The exit status is 3")
+    assert Path("imports").read_text() == ".."
+    assert Path("unclosed").read_text() == "..."
+
+
+AGENT = """
+    import os, playhead
+
+    @playhead.agent
+    def agent():
+        if "PLAYHEAD_IN_REPLAY" not in os.environ:
+            return "set"
+        os.environ["MODE"] = "set"
+        import library
+        return library.MODE
 """
 
 
-@pytest.mark.parametrize(
-    ("before", "more", "refusal"),
-    [
-        ("os.environ['OTHER'] = 'x'", "", None),
-        ("os.environ['MODE'] = 'x'", "", "it sets MODE"),
-        (
-            "",
-            "    threading.Thread(target=os.read, args=(os.pipe()[0], 1), daemon=True).start()",
-            "thread",
-        ),
-    ],
-    ids=["safe", "variable", "thread"],
-)
-def test_a_command_is_forked_only_where_that_is_safe(before, more, refusal, monkeypatch, tmp_path):
-    write("app.py", SCRIPT.format(before=before))
-    write("site-packages/library.py", LIBRARY + more)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
-    monkeypatch.delenv("PYTHONHASHSEED")
-    cli("record", "--", PYTHON, "app.py", "word", status=3)
+def test_a_variable_that_a_library_reads_on_import_gets_fresh_processes(installed, log):
+    installed("import os; MODE = os.environ.get('MODE')")
+    module("app", AGENT).agent()
     recording = playhead.load("last")
-    os.remove("imports")
-
     with Runner(1, 60) as runner:
-        turns = range(2 if refusal else 4)
-        replays = [runner.submit(Job(recording, Options())).result() for _ in turns]
-    assert {done.report.result.digest for done in replays} == {recording.digest}
-    assert {done.ending.status for done in replays} == {3}
-    assert [done.ending.forked for done in replays] == [bool(t and not refusal) for t in turns]
-    if refusal:
-        assert refusal in next(iter(runner.unforkable.values()))
-    else:
-        assert Path("imports").read_text() == ".."
+        replays = [runner.submit(Job(recording, Options())).result() for _ in range(2)]
+    assert [done.report.result.digest for done in replays] == [recording.digest] * 2
+    assert not any(done.ending.forked for done in replays)
+    assert "it sets MODE" in next(iter(runner.unforkable.values()))
+
+
+def test_a_library_that_starts_a_thread_is_not_forked(installed):
+    file = installed("import threading; threading.Thread(target=threading.Event().wait).start()")
+    survey = {"modules": [("library", file)], "variables": {}}
+    server = ForkServer([PYTHON, "-c", "open('ran', 'w')"], {}, survey)
+    with contextlib.closing(server), pytest.raises(Unsafe, match="starts a thread"):
+        server.fork(None, None, 60)
+    assert not os.path.exists("ran")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from pathlib import Path
 
 import pytest
@@ -116,6 +117,13 @@ def test_each_recording_gets_its_own_row(log, monkeypatch, tmp_path):
     assert len(report["objections"]) == 1
     assert not os.path.exists("paged")
 
+    failure = found["mixed"]["scenarios"][1]
+    assert f"\n    {failure['command']}\n" in output
+    program, *arguments = shlex.split(failure["command"])
+    status, again = command(*arguments)
+    assert (program, status) == ("playhead", 1)
+    assert failure["reason"] in again
+
 
 STOCK = """
     import contextlib, os, playhead
@@ -137,7 +145,7 @@ def test_a_seed_gives_one_report_and_a_baseline_keeps_what_survived(log):
     write("pyproject.toml", "[tool.playhead.gate]\nlimit = 4\nmin-score = 0.25\nseed = 1")
     status, first, printed = gate("--jobs", "1", "--seed", "3")
     assert (status, first["seed"], first["limit"]) == (0, 3, 4)
-    assert gate("--jobs", "4", "--seed", "3") == (status, first, printed)
+    assert gate("--jobs", "3", "--seed", "3") == (status, first, printed)
     before = outcomes(rows(first)["stock"])
     assert (len(before), rows(first)["stock"]["possible"]) == (4, 8)
     timeouts = [f"stock {name}" for name in before if name.startswith("timeout")]

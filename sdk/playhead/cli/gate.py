@@ -46,7 +46,7 @@ def gate(
         int | None, _option("N", "Picks the scenarios within the limit. The default is 0.")
     ] = None,
     limit: Annotated[
-        int | None, _option("N", "Scenarios for each recording, or 0 for all. The default is 24.")
+        int | None, _option("N", "Scenarios for each recording, or 0 for all. The default is 20.")
     ] = None,
     timeout: Annotated[
         float | None, _option("SECONDS", "The time limit of one replay. The default is 60.")

@@ -6,6 +6,7 @@ exit handlers and exit status are those of a fresh process.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import gc
 import json
@@ -24,6 +25,7 @@ from playhead.runtime.handover import Handover
 from playhead.runtime.preloading import Unsafe
 
 _MESSAGE = 1 << 16
+_TORN_DOWN = frozenset({"__main__", "__mp_main__", "builtins", "sys"})
 
 
 class ForkServer:
@@ -92,6 +94,8 @@ def serve(folder: str) -> str:
     del os.environ[handover.VARIABLE]  # A library may start a Python of its own.
     control = socket.socket(fileno=plan["control"])
     control.set_inheritable(False)
+    held: list[Any] = []
+    atexit.register(_spare_from_teardown, held)  # It is to run after the libraries' own handlers.
     try:
         preloading.preload(plan["survey"])
     except Unsafe as reason:
@@ -99,6 +103,7 @@ def serve(folder: str) -> str:
         os._exit(0)
     sys.stdout.flush()
     sys.stderr.flush()
+    held += held, {name: each for name, each in sys.modules.items() if name not in _TORN_DOWN}
     gc.freeze()  # Or each copy's collector would touch, and so copy, every page.
     control.send(b"null")
     while True:
@@ -115,3 +120,13 @@ def serve(folder: str) -> str:
             os.environ[handover.VARIABLE] = folder
             return folder
         os.close(lines[0])
+
+
+def _spare_from_teardown(held: list[Any]) -> None:
+    """Freeing the libraries would take a third of a replay's time.
+
+    Python leaves a module alone if it is not in `sys.modules`, and never frees `held`, which is a
+    frozen cycle. The application's modules end as usual, so its files are flushed.
+    """
+    for name in held[1]:
+        sys.modules.pop(name, None)

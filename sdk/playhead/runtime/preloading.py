@@ -34,15 +34,13 @@ class Unsafe(Exception):
 def survey_at_exit(folder: str) -> None:
     """Have this process say, as it ends, what it imported and which variables it set."""
     files, pid, before = Handover(Path(folder)), os.getpid(), dict(os.environ)
-    loaded = set(sys.modules)
 
     def tell() -> None:
         if os.getpid() != pid:
             return
         names = [name for name in {*before, *os.environ} if before.get(name) != os.getenv(name)]
-        modules = [each for each in _library_modules() if each[0] not in loaded]
         variables = {name: _fingerprint(name) for name in names}
-        files.put("survey", {"modules": modules, "variables": variables})
+        files.put("survey", {"modules": list(_library_modules()), "variables": variables})
 
     if files.claim():
         atexit.register(tell)

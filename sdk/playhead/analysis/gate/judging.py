@@ -21,7 +21,7 @@ _LONGEST = 400
 def outcome(done: Done, scenario: str) -> tuple[Outcome, str]:
     """`scenario` is the fault that should have been injected, as `KIND@SELECTOR`."""
     report, divergence = done.report, done.divergence
-    if done.problem is not None:
+    if done.problem is not None and not done.ending.timed_out:
         return "failed", _line(done.problem)
     if divergence is not None and divergence.unrecorded:
         return "inconclusive", _line(f"It asked for what was never recorded: {_gist(done)}")
@@ -31,19 +31,22 @@ def outcome(done: Done, scenario: str) -> tuple[Outcome, str]:
         return "failed", _abrupt(done)
     if divergence is not None:
         return "failed", _line(_gist(done))
-    return ("survived", "") if report.survived else ("failed", failure(done))
+    return ("failed", reason) if (reason := failure(done)) else ("survived", "")
 
 
 def failure(done: Done) -> str:
-    return _line("; ".join(done.report.failures))
+    """How the agent failed, in a replay that came to its end. Empty if it did not."""
+    status = done.ending.status
+    exited = f"The exit status is {status}" if status else ""
+    return _line("; ".join(done.report.failures) or exited)
 
 
 def objection(done: Done) -> str | None:
     """Why a replay without faults does not hold, if it does not."""
+    if done.ending.timed_out:
+        return f"{_abrupt(done)} If it is only slow, raise --timeout."
     if done.problem is not None:
         return done.problem
-    if done.ending.timed_out:
-        return _abrupt(done)
     if done.divergence is not None:
         return _ADDRESS.sub("0x…", str(done.divergence)) + _last_words(done)
     if done.report.result is None:
@@ -61,7 +64,7 @@ def disagreement(recording: Recording, options: Options, replays: Sequence[Done]
         for done in replays
         if done.report.result is not None
     }
-    if len(digests) == 1 and len({done.report.survived for done in replays}) == 1:
+    if len(digests) == 1 and len({bool(failure(done)) for done in replays}) == 1:
         return None
     return (
         f"The {len(replays)} replays do not agree: the code, or a live node, does something else "

@@ -13,7 +13,7 @@ from playhead.analysis.gate.results import Row, Scenario, Verdict
 from playhead.envelope.difference import printable
 
 MARKS = {"survived": "ok", "failed": "FAIL", "inconclusive": "?"}
-LEGEND = "ok survived, FAIL failed, ? inconclusive, blank not run"
+LEGEND = "Key: ok is survived, ? inconclusive, and a blank was not run"
 SECTIONS = {
     "broken": "Recordings that do not replay",
     "still_fails": "Recorded failures that still fail (not in the score)",
@@ -119,7 +119,7 @@ def _markdown(verdict: Verdict) -> Iterator[str]:
         if not row.scenarios:
             continue
         faults, marks = grid(row)
-        yield f"\n### {_text(row.name)}\n\n{tally(row)}\n"
+        yield f"\n### {_text(row.name)}\n\n{tally(row)}. {LEGEND}.\n"
         yield f"| node | {' | '.join(map(_text, faults))} |\n{'|---' * (len(faults) + 1)}|"
         yield from (f"| {_text(node)} | {' | '.join(line)} |" for node, line in marks.items())
         yield ""

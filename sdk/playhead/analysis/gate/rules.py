@@ -18,7 +18,7 @@ class Rules:
     min_coverage: float = 0.5
     baseline: Path | None = None
     seed: int = 0
-    limit: int = 24
+    limit: int = 20
     """The most scenarios for one recording. 0 means all."""
     timeout: float = 60.0
     """Seconds for one replay."""

@@ -23,6 +23,11 @@ from playhead_exporter.errors import PlayheadError
 
 REPLAYS = 3
 
+_UNSTEADY = (
+    "It may depend on the order of a set, or on a file that a replay writes. If it prepares for an "
+    "import or acts at exit, try --no-fork."
+)
+
 
 @dataclass(frozen=True)
 class Listener:
@@ -96,6 +101,8 @@ class _Trial:
             return self._judged(row, load(self.subject.path))
         except (PlayheadError, OSError) as error:
             return replace(row, reason=str(error))
+        except Exception as error:  # Whatever one file holds, the others are still to be judged.
+            return replace(row, reason=f"Playhead could not judge it: {error!r}")
         finally:
             self.meter.reached(self.subject, 1)
 
@@ -110,12 +117,11 @@ class _Trial:
         replays += [future.result() for future in list(map(self.runner.submit, later))]
         for turn, done in enumerate(replays[1:], 2):
             if (reason := judging.objection(done)) is not None:
-                return replace(row, reason=f"Replay 1 held, but not replay {turn}. {reason}")
+                return replace(row, reason=f"Replay 1 held, but not {turn}. {reason}\n{_UNSTEADY}")
         if (reason := judging.disagreement(recording, self.options, replays)) is not None:
             return replace(row, reason=reason)
-        if first.report.survived:
+        if not (reason := judging.failure(first)):
             return self._with_faults(recording, first)
-        reason = judging.failure(first)
         if not judging.failed_as_recorded(recording):
             return replace(row, reason=f"It was recorded as a success, and now fails: {reason}")
         if self.options.live or self.options.match == "order":
