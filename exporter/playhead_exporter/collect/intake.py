@@ -19,6 +19,7 @@ from playhead_exporter.log.duplicates import Arrival, Fate
 from playhead_exporter.log.records import Busy
 from playhead_exporter.log.writer import Writer
 from playhead_exporter.otlp import SpanData, encode_data, spans_in_request
+from playhead_exporter.otlp.requests import RequestTooLarge
 
 _logger = logging.getLogger("playhead")
 
@@ -68,6 +69,8 @@ class Intake:
             with self._room(size=len(data)):
                 try:
                     spans = spans_in_request(data, encoding) if data else []
+                except RequestTooLarge as error:
+                    raise Refusal(413, str(error)) from error
                 except PlayheadError as error:
                     raise Refusal(400, str(error)) from error
                 return self._store(spans)

@@ -19,6 +19,8 @@ _TRACES = "opentelemetry.proto.collector.trace.v1.TraceService"
 _HEALTH = "grpc.health.v1.Health"
 # grpc.health.v1.HealthCheckResponse has one field, which is not worth a dependency.
 _SERVING, _NOT_SERVING = b"\x08\x01", b"\x08\x02"
+# Seconds. A sender gives up by its own clock, just before the server's copy of the deadline.
+_DEADLINE_SLACK = 0.05
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
@@ -81,7 +83,10 @@ class GrpcServer:
                 return next(requests)
             except (StopIteration, grpc.RpcError):
                 # gRPC has answered by itself: the message is over the limit, or the sender left.
-                raise Refusal(400, "The call brought no message.") from None
+                # It does not say which, so only a deadline that has passed tells them apart.
+                if context.time_remaining() < _DEADLINE_SLACK:
+                    raise Refusal(408, "The deadline passed before the message came.") from None
+                raise Refusal(413, f"No message of at most {limit} bytes came.") from None
 
         try:
             stated = dict(context.invocation_metadata())

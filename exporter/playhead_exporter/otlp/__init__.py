@@ -14,7 +14,7 @@ from playhead_exporter.otlp.spans import (
 )
 
 if TYPE_CHECKING:
-    from playhead_exporter.otlp.files import is_span_folder, read_spans, write_spans
+    from playhead_exporter.otlp.files import is_span_file, is_span_folder, read_spans, write_spans
     from playhead_exporter.otlp.protobuf import decode_span, encode_data, encode_span
     from playhead_exporter.otlp.requests import spans_in_request
 
@@ -27,6 +27,7 @@ __all__ = [
     "decode_span",
     "encode_data",
     "encode_span",
+    "is_span_file",
     "is_span_folder",
     "read_spans",
     "run_id_of",
@@ -40,6 +41,7 @@ _MODULE_OF = {
     "decode_span": "protobuf",
     "encode_data": "protobuf",
     "encode_span": "protobuf",
+    "is_span_file": "files",
     "is_span_folder": "files",
     "read_spans": "files",
     "spans_in_request": "requests",

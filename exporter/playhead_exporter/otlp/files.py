@@ -31,6 +31,11 @@ def write_spans(spans: Iterable[SpanData], path: str | os.PathLike[str], format:
             file.write(_WRITERS[format](span))
 
 
+def is_span_file(path: str | os.PathLike[str]) -> bool:
+    """Whether this is a file that starts as a span file does."""
+    return os.path.isfile(path) and folders.holds_spans(Path(path))
+
+
 def is_span_folder(path: str | os.PathLike[str]) -> bool:
     """Whether this is a folder with a span file directly in it."""
     try:

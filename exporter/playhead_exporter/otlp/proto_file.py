@@ -13,6 +13,7 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from playhead_exporter.log.records import MAX_BODY
+from playhead_exporter.otlp import bounded
 from playhead_exporter.otlp.hints import Hint
 from playhead_exporter.otlp.json_documents import starts_as_json
 from playhead_exporter.otlp.protobuf import encode_data, from_message
@@ -63,7 +64,7 @@ def messages(stream: BinaryIO, limit: int) -> Iterator[tuple[str, bytes]]:
 def read(data: bytes, hint: Hint) -> Iterator[SpanData]:
     """The spans of a protobuf message. One of metrics or logs has none."""
     try:
-        message = TracesData.FromString(data)
+        message = bounded.parse(TracesData, data)
     except DecodeError as error:
         if _is_metrics(data) or _is_logs(data):
             return
@@ -85,7 +86,7 @@ def read(data: bytes, hint: Hint) -> Iterator[SpanData]:
 
 def _is_metrics(data: bytes) -> bool:
     try:
-        batch = MetricsData.FromString(data).resource_metrics
+        batch = bounded.parse(MetricsData, data).resource_metrics
     except DecodeError:
         return False
     metrics = [each for by in batch for scope in by.scope_metrics for each in scope.metrics]
@@ -94,7 +95,7 @@ def _is_metrics(data: bytes) -> bool:
 
 def _is_logs(data: bytes) -> bool:
     try:
-        batch = LogsData.FromString(data).resource_logs
+        batch = bounded.parse(LogsData, data).resource_logs
     except DecodeError:
         return False
     records = [each for by in batch for scope in by.scope_logs for each in scope.log_records]

@@ -1,5 +1,6 @@
 import gzip
 import json
+import time
 import zlib
 
 import grpc
@@ -13,7 +14,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from playhead_exporter.log import Log, verify
-from playhead_exporter.otlp import SpanData, span_data
+from playhead_exporter.otlp import SpanData, bounded, span_data
 from tests.exporter.collect.sending import LOG, PROTOBUF, client, collecting, request, span, stored
 
 JSON = {"content-type": "application/json; charset=utf-8"}
@@ -121,6 +122,10 @@ def test_grpc_limits_the_size_after_decompression_and_refuses_what_is_not_otlp()
             with pytest.raises(grpc.RpcError) as refused:
                 server.call(large, compression=compression)
             assert refused.value.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+        # gRPC answers by itself, and so before the request is counted.
+        while sum(n for name, n in server.counters().items() if "requests_total" in name) < 2:
+            time.sleep(0.01)
+        assert server.counters()['requests_total{transport="grpc",status="413"}'] == 2
         with server.channel() as channel, pytest.raises(grpc.RpcError) as refused:
             channel.unary_unary("/opentelemetry.proto.collector.trace.v1.TraceService/Export")(
                 b"\xff\xff"
@@ -154,3 +159,13 @@ def test_health_counters_and_other_routes():
         "spans_duplicate_total": 1,
         "commits_total": 2,
     }
+
+
+def test_a_request_of_too_many_spans_is_too_large(monkeypatch):
+    monkeypatch.setattr(bounded, "MAX_SPANS", 10)
+    monkeypatch.setattr(bounded, "MAX_VALUES", 320)
+    empty = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [{}] * 11}]}]})
+    with collecting() as server:
+        assert server.post(empty, {"content-type": "application/json"}).status_code == 413
+        assert server.post(request(*map(span, range(1, 12)))).status_code == 413
+    assert stored() == []

@@ -7,7 +7,7 @@ import pytest
 import zstandard
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.otlp import json_documents, unpacking
+from playhead_exporter.otlp import bounded, json_documents, unpacking
 from tests.exporter.otlp.writers import FIRST, FRAMINGS, framed, lines
 
 UNDER_A_CAP = """
@@ -67,3 +67,35 @@ def test_values_are_counted_before_they_are_built_and_text_is_not(read, monkeypa
 def test_a_number_of_thousands_of_digits_is_refused(read):
     with pytest.raises(PlayheadError, match="line 1 has a number"):
         read(b'{"resourceSpans": ' + b"9" * 9000 + b"}")
+
+
+def nested(*tags, inner):
+    for tag in reversed(tags):
+        size, length = len(inner), b""
+        while size > 127:
+            size, length = size >> 7, length + bytes([size & 127 | 128])
+        inner = bytes([tag]) + length + bytes([size]) + inner
+    return inner
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        nested(0x0A, 0x12, inner=b"\x12\0" * 200),
+        nested(0x0A, 0x12, inner=b"\x92\0\0" * 200),
+        nested(0x0A, 0x12, 0x12, inner=b"\x5a\0" * 500),
+        nested(0x0A, 0x12, 0x12, inner=b"\x4a\0" * 4000),
+        nested(0x0A, 0x12, 0x12, 0x52, inner=b"\x0a\0" * 500),
+    ],
+    ids=["spans", "spans with padded tags", "events", "attributes", "points of a metric"],
+)
+def test_the_parts_of_protobuf_are_counted_before_they_are_built(read, monkeypatch, message):
+    monkeypatch.setattr(bounded, "MAX_VALUES", 3200)
+    with pytest.raises(PlayheadError, match="message 1, it holds over 500,000 spans"):
+        read(framed([message]))
+
+
+def test_text_in_protobuf_is_not_counted(read, monkeypatch):
+    monkeypatch.setattr(bounded, "MAX_VALUES", 3200)
+    sound = replace(FIRST, name="\x12\0" * 9000)
+    assert read(FRAMINGS["proto"]([sound])) == [sound]

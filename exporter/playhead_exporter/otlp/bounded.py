@@ -1,0 +1,107 @@
+"""Parses protobuf only if it will fit in memory.
+
+Two bytes make an empty span, which takes hundreds once it is parsed. The parser has no limit on
+that, so the parts of a message are counted first.
+"""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+from playhead_exporter.otlp.json_documents import MAX_VALUES
+
+MAX_SPANS = 500_000
+
+# As how many values an item of these lists counts. Any other nested message counts as one.
+_WEIGHTS = {
+    "spans": MAX_VALUES // MAX_SPANS,
+    **dict.fromkeys(("events", "links", "log_records", "metrics", "data_points", "exemplars"), 8),
+}
+_LENGTH_FOLLOWS = 2
+_FIXED_SIZES = {1: 8, 5: 4}
+_DEEPEST = 100
+
+_Parsed = TypeVar("_Parsed", bound=Message)
+
+
+class TooMany(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"it holds over {MAX_SPANS:,} spans, or as much in their parts")
+
+
+@dataclass(eq=False)
+class _Shape:
+    nested: dict[int, tuple[int, "_Shape"]] = field(default_factory=dict)
+    """By tag: the weight and the shape of each field that holds a message."""
+
+
+def parse(kind: type[_Parsed], data: bytes) -> _Parsed:
+    """Raises DecodeError and TooMany."""
+    shape, heavy = _layout(kind.DESCRIPTOR)
+    # Counting is slow, and the bytes that could begin a heavy part show that most need none.
+    most = len(data) // 2
+    if most * max(_WEIGHTS.values()) > MAX_VALUES:
+        most += sum(weight * (data.count(tag) + data.count(tag | 0x80)) for tag, weight in heavy)
+    if most > MAX_VALUES:
+        try:
+            _spend(data, 0, len(data), shape, MAX_VALUES, 0)
+        except IndexError:
+            raise DecodeError("a field is cut off") from None
+    return kind.FromString(data)
+
+
+@cache
+def _layout(outermost: Any) -> tuple[_Shape, set[tuple[int, int]]]:
+    """The shape, and the first byte and the weight of each heavy field anywhere in it."""
+    shapes: dict[str, _Shape] = {}
+    heavy = set()
+
+    def shape_of(descriptor: Any) -> _Shape:
+        if descriptor.full_name not in shapes:
+            shape = shapes[descriptor.full_name] = _Shape()
+            for each in (each for each in descriptor.fields if each.message_type):
+                tag, weight = each.number << 3 | _LENGTH_FOLLOWS, _WEIGHTS.get(each.name, 1)
+                shape.nested[tag] = weight, shape_of(each.message_type)
+                if weight > 1:
+                    heavy.add((tag & 0x7F, weight))
+        return shapes[descriptor.full_name]
+
+    return shape_of(outermost), heavy
+
+
+def _spend(data: bytes, at: int, end: int, shape: _Shape, left: int, depth: int) -> int:
+    """What is left of the allowance after the message between `at` and `end`."""
+    if depth > _DEEPEST:
+        raise DecodeError("it is nested too deeply")
+    while at < end:
+        tag, at = _varint(data, at)
+        if tag & 7 == _LENGTH_FOLLOWS:
+            size, at = _varint(data, at)
+            if nested := shape.nested.get(tag):
+                if (left := left - nested[0]) < 0:
+                    raise TooMany
+                if size:
+                    left = _spend(data, at, at + size, nested[1], left, depth + 1)
+            at += size
+        elif tag & 7 in _FIXED_SIZES:
+            at += _FIXED_SIZES[tag & 7]
+        elif tag & 7 == 0:
+            at = _varint(data, at)[1]
+        else:
+            raise DecodeError("a field is of a type that OTLP does not use")
+    if at > end:
+        raise DecodeError("a field is cut off")
+    return left
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    if (first := data[at]) < 0x80:
+        return first, at + 1
+    number = 0
+    for place in range(10):
+        number |= (data[at + place] & 0x7F) << 7 * place
+        if data[at + place] < 0x80:
+            return number, at + place + 1
+    raise DecodeError("a number is too long")
