@@ -176,3 +176,43 @@ def test_a_langchain_agent_replays_without_running_its_tools(server, with_client
     assert len(replay.recording.select("llm")) == (4 if with_client else 2)
     assert "{+repair+}" in divergence(lambda: program("repair"), replay.recording)
     assert sorted(ran) == ["bolt", "care", "screw"]
+
+
+def test_a_streamed_tool_call_keeps_the_text_of_its_arguments(server, client):
+    event = json.loads(chat_event("", "tool_calls").removeprefix(b"data: "))
+    event["choices"][0]["delta"]["tool_calls"] = [{"index": 0, **call("c1", "add", a=1.0, b="é")}]
+    server.respond = lambda request: event_stream([f"data: {json.dumps(event)}\n\n".encode()])
+
+    def program():
+        with client.chat.completions.stream(model="m", messages=HELLO) as stream:
+            return stream.get_final_completion().choices[0].message.tool_calls[0].function.arguments
+
+    assert again(server, program)[0] == '{"a": 1.0, "b": "\\u00e9"}'
+
+
+@pytest.mark.parametrize(
+    ("change", "path"),
+    [
+        ({"detail": "high"}, "image_detail"),
+        ({"strict": True}, "tools.add.strict"),
+        ({"more": True}, "tools.add.parameters.additionalProperties"),
+    ],
+)
+def test_the_particulars_of_a_kept_request_are_compared(server, client, change, path):
+    server.respond = lambda request: chat("Hi.")
+
+    def program(detail="low", strict=False, more=False):
+        image = {"type": "image_url", "image_url": {"url": "https://a.test/b", "detail": detail}}
+        schema = {"type": "object", "additionalProperties": more}
+        function = {"name": "add", "strict": strict, "parameters": schema}
+        return client.chat.completions.create(
+            model="m",
+            messages=[{"role": "user", "content": [image]}],
+            tools=[{"type": "function", "function": function}],
+        ).id
+
+    first, spans = traced(program, OpenAIInstrumentor())
+    with playhead.replay(spans):
+        assert program() == first
+    with pytest.raises(playhead.Divergence, match=path), playhead.replay(spans):
+        program(**change)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from itertools import zip_longest
+from typing import NamedTuple
 
 import playhead_semconv as semconv
 from playhead import dialects
@@ -15,13 +16,19 @@ from playhead.envelope.recording import Recording
 from playhead.record.intake import Intake
 from playhead.replay.choosing import Choice
 from playhead.replay.divergence import Finding
-from playhead.replay.foreign import call_ids, questions, replies, twins
+from playhead.replay.foreign import call_ids, particulars, questions, replies, twins
 from playhead.replay.foreign.ledger import Ledger, lack
 from playhead.replay.foreign.table import SCOPE, convention_of
 from playhead.replay.options import Options
 from playhead.replay.reader import BadRecording
 
 _ANSWERS = ("messages", "embeddings", "response")
+
+
+class _Request(NamedTuple):
+    question: Object
+    exact: Object
+    """The body, if it is OpenAI's and was kept."""
 
 
 class ModelCalls:
@@ -48,7 +55,7 @@ class ModelCalls:
             n for n in recording.nodes if n.kind == "llm" and n.id not in self._stand_ins
         ]
         self._conventions = {span.id: convention_of(span) for span in self._spans}
-        self._asked: dict[str, Object] = {}
+        self._asked: dict[str, _Request] = {}
         self._keeps: defaultdict[object, set[str]] = defaultdict(set)
         for span in self._spans:
             given = as_object(span.input_data)
@@ -73,7 +80,11 @@ class ModelCalls:
         ledger = self._ledger
         dialect = dialects.by_name(call.attributes[semconv.DIALECT])
         assert dialect is not None
-        now = questions.of_request(dialect, call.data["path"], values.plain(call.data["body"]))
+        body = values.plain(call.data["body"])
+        now = _Request(
+            questions.of_request(dialect, call.data["path"], body),
+            as_object(body) if dialect.provider == "openai" else {},
+        )
         embeds = dialect.operation == "embeddings"
         alike = [span for span in self._spans if (span.name == "embeddings") == embeds]
         unused = [span for span in alike if span.id not in ledger.used]
@@ -120,7 +131,7 @@ class ModelCalls:
         span: Node,
         call: Intake,
         dialect: dialects.Dialect,
-        now: Object,
+        now: _Request,
         site: str,
         live: bool,
         source: Source,
@@ -147,9 +158,10 @@ class ModelCalls:
             ledger.not_kept(span, ["how often the client tried"])
         return Choice(answer, source, call)
 
-    def _distance(self, span: Node, now: Object) -> int:
+    def _distance(self, span: Node, now: _Request) -> int:
         """In how many messages the two differ."""
-        sides = (as_list(each.get("messages")) for each in (self._asked.get(span.id, {}), now))
+        both = self._asked.get(span.id, _Request({}, {})), now
+        sides = (as_list(each.question.get("messages")) for each in both)
         return sum(old != new for old, new in zip_longest(*sides))
 
     def _lacking(self, span: Node, what: str, site: str) -> Finding:
@@ -158,13 +170,15 @@ class ModelCalls:
         line = "The span does not hold the vectors: only OpenInference keeps them."
         return self._ledger.explain.cannot_serve(span, site, line)
 
-    def _compare(self, span: Node, now: Object) -> tuple[Difference | None, list[str]]:
+    def _compare(self, span: Node, now: _Request) -> tuple[Difference | None, list[str]]:
         ledger = self._ledger
         if span.id not in self._asked:
-            given = ledger.redactor.data(span.input_data)
-            self._asked[span.id] = questions.of_span(as_object(values.plain(given)))
+            given = as_object(values.plain(ledger.redactor.data(span.input_data)))
+            self._asked[span.id] = _Request(
+                questions.of_span(given), as_object(given.get("request"))
+            )
         convention = self._conventions[span.id]
-        recorded, scope = self._asked[span.id], span.attributes.get(SCOPE)
+        (recorded, exact), scope = self._asked[span.id], span.attributes.get(SCOPE)
         keeps: set[str] | None = None
         implied: Object = {}
         if not at(span.input_data, "request"):
@@ -173,8 +187,10 @@ class ModelCalls:
                 keeps.update(names if str(scope).startswith(start) else ())
             implied = {k: v for k, v in convention.implied.items() if recorded.get(k) == v}
         served = as_text(span.attributes.get(semconv.GEN_AI_RESPONSE_MODEL))
-        *sides, unkept = questions.narrowed(recorded, implied | now, keeps, served)
-        return ledger.difference(span, *sides), unkept
+        old, new, unkept = questions.narrowed(recorded, implied | now.question, keeps, served)
+        if particulars.is_same_api(exact, now.exact):
+            old, new = particulars.added(old, exact), particulars.added(new, now.exact)
+        return ledger.difference(span, old, new), unkept
 
     def _require_content(self) -> None:
         ledger = self._ledger

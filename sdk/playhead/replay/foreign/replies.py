@@ -72,7 +72,9 @@ def exchange(span: Node, call: Intake, dialect: dialects.Dialect) -> tuple[Node,
     key, mark = _WHOLE.get(dialect.name, ("", ""))
     if exact.get(key) == mark and not streamed:
         return answered(node, 200, "application/json", [json.dumps(exact).encode()]), []
-    reply = dialects.Reply(stated, as_objects(got.get("messages")), streamed, True)
+    reply = dialects.Reply(
+        stated, _as_written(as_objects(got.get("messages")), exact), streamed, True
+    )
     query = as_object(call.data.get("query"))
     try:
         written = dialects.write_reply(
@@ -89,6 +91,25 @@ def exchange(span: Node, call: Intake, dialect: dialects.Dialect) -> tuple[Node,
     lost = ["the chunks of the stream" if streamed else "the provider's own response"]
     lost += [f"a form for its {kind} part" for kind in written.left_out]
     return answered(node, 200, written.content_type, written.chunks), lost
+
+
+def _as_written(messages: list[Object], response: Object) -> list[Object]:
+    """Tool calls get back the very text of their arguments, where the response has it."""
+    written = {
+        as_text(call.get("id")): at(call, "function", "arguments")
+        for choice in as_objects(response.get("choices"))
+        for call in as_objects(at(choice, "message", "tool_calls"))
+    }
+    for item in as_objects(response.get("output")):
+        written[as_text(item.get("call_id"))] = item.get("arguments")
+
+    def restored(part: Object) -> Object:
+        text = as_text(written.get(as_text(part.get("id"))))
+        # Some servers give every call the same id.
+        fits = text and part.get("type") == "tool_call" and parse(text) == part.get("arguments")
+        return part | {"arguments": text} if fits else part
+
+    return [each | {"parts": [*map(restored, as_objects(each.get("parts")))]} for each in messages]
 
 
 def _failure(node: Node, span: Node, dialect: dialects.Dialect, path: str) -> Node:
