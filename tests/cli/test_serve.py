@@ -194,3 +194,23 @@ def test_nodes_openai_package_replays_a_run_that_python_recorded(node_modules, l
     assert (status, report.count("Divergence at")) == (1, 1)
     refused = json.loads(capfd.readouterr().out)["refused"]
     assert refused == ["BadRequestError", "playhead_divergence"]
+
+
+def test_a_span_file_is_served_as_unsigned(recorded):
+    command("export", "last", "--format", "otlp-json", "-o", "spans.json")
+
+    assert "The recording is unsigned" in command("serve", "spans.json", "--", "true")[1]
+    assert "unsigned" not in command("serve", "last", "--", "true")[1]
+
+
+def test_no_real_key_of_a_provider_reaches_the_command(recorded, monkeypatch, capfd):
+    for name in ("GOOGLE_API_KEY", "ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"):
+        monkeypatch.setenv(name, "a real key")
+    monkeypatch.delenv("AZURE_OPENAI_AD_TOKEN", raising=False)
+
+    command("serve", "last", "--", "env")
+
+    seen = capfd.readouterr().out
+    assert "GOOGLE_API_KEY=playhead-replay-placeholder" in seen
+    assert "a real key" not in seen
+    assert "AZURE_OPENAI_AD_TOKEN" not in seen

@@ -30,6 +30,11 @@ def export(
 ) -> None:
     """Write one run to a file, with its content."""
     recording = exporting.export(run, log, output, format.value)
+    if recording.withheld:
+        terminal.say(
+            f"warning: Run {recording.id[:12]} was shipped without content, so the file has none "
+            "and cannot be replayed. Export it from the log where it was recorded."
+        )
     if as_json:
         terminal.print_json({"id": recording.id, "file": str(output), "format": format.value})
     else:

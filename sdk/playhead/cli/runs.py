@@ -15,6 +15,7 @@ from rich.text import Text
 from playhead.cli import terminal
 from playhead.cli.terminal import Json, Logs
 from playhead.envelope.difference import printable
+from playhead.runtime.places import unsigned
 from playhead.runtime.sources import list_runs
 from playhead_exporter.log import RunSummary
 
@@ -32,11 +33,14 @@ def runs(
     wants_json: Json = False,
 ) -> None:
     """List the runs in the log, newest first."""
-    found = list_runs([*(sources or ()), *(log or ())], limit, failed)
+    where = [*(sources or ()), *(log or ())]
+    found = list_runs(where, limit, failed)
     if wants_json:
         terminal.print_json([as_json(run) for run in found])
     elif found:
         print_table(found)
+        if files := unsigned(where):
+            terminal.say(f"The runs in {' and '.join(map(str, files))} are unsigned.")
     else:
         terminal.say("No run has failed." if failed else "The log has no runs yet.")
 

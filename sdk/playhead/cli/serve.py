@@ -82,7 +82,8 @@ def serve(
     # A command may fail where the recorded run failed too.
     holds = not report.divergences and (not status or recording.status == "error")
     if as_json:
-        print(json.dumps({"id": recording.id, "holds": holds, **_as_json(report, status)}))
+        stated = {"id": recording.id, "signer": recording.signer, "holds": holds}
+        print(json.dumps(stated | _as_json(report, status)))
     else:
         terminal.say("\n".join(_summary(recording, report, status)))
     raise typer.Exit(HOLDS if holds else DOES_NOT_HOLD)
@@ -108,6 +109,8 @@ def _summary(recording: Recording, report: ServingReport, status: int | None) ->
     sources = Counter(source for _, source in report.served)
     served = ", ".join(f"{count} {source}" for source, count in sources.items()) or "none"
     yield f"Served run {recording.id[:12]} ({recording.name}). Calls: {served}."
+    if recording.signer is None:
+        yield terminal.UNSIGNED
     if report.divergences:
         yield f"  Diverged: {', '.join(each.selector for each in report.divergences)}"
     if report.unused:

@@ -15,6 +15,7 @@ from playhead.envelope.difference import printable
 
 HOLDS, DOES_NOT_HOLD, COULD_NOT = 0, 1, 2
 
+UNSIGNED = "  The recording is unsigned: nothing shows that it is as it was made."
 STATUS_STYLES = {"ok": "green", "error": "red", "incomplete": "yellow", "erased": "dim"}
 
 Run = Annotated[

@@ -16,7 +16,7 @@ from playhead.cli import terminal
 from playhead.cli.commands import given_command
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, Json, Logs, counted
 from playhead.envelope.difference import printable
-from playhead.runtime.places import log_paths
+from playhead.runtime.places import log_paths, unsigned
 from playhead.runtime.recording import current_settings
 from playhead.runtime.settings import current_folder
 from playhead.runtime.sources import names_a_run
@@ -71,6 +71,11 @@ def verify(
             f"verify the whole log. `--run {target}` limits --replay and --links to one run."
         )
     targets = log_paths(given or log)
+    for target in unsigned(targets):
+        raise PlayheadError(
+            f"{target} holds spans, which are unsigned, so nothing about them can be verified. "
+            "Verify the log that they came from, or a bundle: `playhead export RUN -o FILE`."
+        )
     report = signed_log.verify(targets, key or (), checkpoints=checkpoint or (), signing_key=own)
     found = Audit()
     signed = report.intact and report.trusted

@@ -74,9 +74,23 @@ def _holds_spans(path: Path) -> bool:
     return path.exists()
 
 
-def from_signed(run: signed_log.SignedRun) -> Recording:
+def unsigned(logs: Logs) -> list[Path]:
+    """Those of the paths that are span files, or folders of them."""
+    return [
+        path
+        for path in log_paths(logs)
+        if not (signed_log.is_bundle(path) or signed_log.is_log(path))
+        and (otlp.is_span_file(path) or otlp.is_span_folder(path))
+    ]
+
+
+def is_trusted(signer: str) -> bool:
     own = process.current_settings().signing_key
-    trusted = run.origin == "recorded" and signed_log.is_trusted(run.signer, current_folder(), own)
+    return signed_log.is_trusted(signer, current_folder(), own)
+
+
+def from_signed(run: signed_log.SignedRun) -> Recording:
+    trusted = run.origin == "recorded" and is_trusted(run.signer)
     spans = map(otlp.decode_span, run.bodies)
     return read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
 

@@ -22,6 +22,7 @@ from playhead.replay.choosing import Choice, Chooser
 from playhead.replay.comparing import Comparison
 from playhead.replay.divergence import Finding
 from playhead.replay.explaining import Explainer
+from playhead.replay.foreign.questions import whole_numbers
 from playhead.replay.ignoring import Ignoring
 from playhead.replay.matching import Matcher
 from playhead.replay.options import Options
@@ -89,7 +90,8 @@ def _address(node: Node) -> tuple[object, object]:
 def _portable(name: str, data: Json, dialect_name: str | None) -> tuple[Kind, str, Json]:
     """A request's kind, name and input, less what depends on the client and on its base URL."""
     given = data if isinstance(data, dict) else {}
-    body, query = _whole_numbers(given.get("body")), given.get("query")
+    # JavaScript and Go cannot write 1.0.
+    body, query = whole_numbers(given.get("body")), given.get("query")
     if isinstance(query, dict):
         query = {key: value for key, value in query.items() if key != "key"}  # Gemini's API key
     common = {"method": given.get("method"), "query": query}
@@ -100,12 +102,3 @@ def _portable(name: str, data: Json, dialect_name: str | None) -> tuple[Kind, st
         return "llm", name, {**common, "path": path, "body": body}
     path = _BASE.sub("", urlsplit(str(given.get("url", ""))).path)
     return "http", f"{common['method']} {path}", {**common, "path": path, "body": body}
-
-
-def _whole_numbers(data: Json) -> Json:
-    """A copy with 1 for 1.0, which JavaScript and Go cannot write."""
-    if isinstance(data, dict):
-        return {key: _whole_numbers(value) for key, value in data.items()}
-    if isinstance(data, list):
-        return [_whole_numbers(item) for item in data]
-    return int(data) if isinstance(data, float) and data.is_integer() else data

@@ -15,6 +15,7 @@ import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.replay.divergence import Divergence
 from playhead.replay.options import Options
+from playhead.replay.placeholders import PLACEHOLDER
 from playhead.runtime import environment, launching
 from playhead.runtime.serving import Endpoint
 from playhead_exporter.http_server import Address, Server
@@ -33,7 +34,15 @@ _BASE_URLS = {
 }
 # They replace real keys too, so that a client which ignores its base URL is turned away.
 _KEYS = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
-_PLACEHOLDER = "playhead-replay-placeholder"
+# Clients prefer these, or send them too. Setting one that was unset would change how they sign in.
+_OTHER_KEYS = (
+    "GOOGLE_API_KEY",
+    "GOOGLE_GENERATIVE_AI_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "AZURE_API_KEY",
+    "AZURE_OPENAI_AD_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,7 @@ def listening(
 
 def _variables(recording: Recording, url: str, host: str) -> dict[str, str]:
     variables = {name: url + path for name, path in _BASE_URLS.items()}
-    variables |= dict.fromkeys(_KEYS, _PLACEHOLDER)
+    variables |= dict.fromkeys((*_KEYS, *filter(os.environ.get, _OTHER_KEYS)), PLACEHOLDER)
     # The agent's tools may need its AWS credentials, so those that are set stay.
     if any(
         n.attributes.get(semconv.GEN_AI_PROVIDER_NAME) == "aws.bedrock" for n in recording.nodes
