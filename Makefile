@@ -10,6 +10,7 @@
 #   make test-collector  the shipped configurations in the OpenTelemetry Collector; needs Go
 #   make test-fleet   the same with Kafka and two `collect` processes; needs Go, Java and Maven
 #   make test-backends   find a run in Jaeger and in Phoenix; needs Go
+#   make bench-gate   time the gate over 50 airline runs; needs ../shared/data
 #
 #   PYTHON=python3.13   use this interpreter, in an environment of its own
 #   MODEL_VENV=PATH     use an environment that already has the `model` dependency group
@@ -42,6 +43,7 @@ endef
 
 .PHONY: demo test lint test-crewai test-races test-durability test-model
 .PHONY: test-collector test-fleet test-backends
+.PHONY: bench-gate
 .NOTPARALLEL:
 
 demo: $(VENV)/.has-demo
@@ -74,6 +76,10 @@ test-durability: $(VENV)/.has-test
 
 test-model: $(VENV)/.has-test $(MODEL_READY)
 	MODEL_VENV="$(MODEL_VENV)" $(BIN)/python -m pytest -m model -s $(ARGS)
+
+bench-gate: export PYTHONDONTWRITEBYTECODE :=
+bench-gate: $(VENV)/.has-demo
+	$(BIN)/python benchmarks/gate.py $(ARGS)
 
 test-collector: $(COMPONENTS)/otelcol/otelcol
 test-fleet: $(COMPONENTS)/otelcol/otelcol $(COMPONENTS)/kafka/.ready
