@@ -7,7 +7,7 @@ import pytest
 from playhead_exporter.errors import PlayheadError
 from tests.cli.shop import edit, refund_ran
 from tests.support.commands import command as run
-from tests.support.programs import write
+from tests.support.programs import PYTHON, write
 
 SWALLOWING = "try:\n        return notify(refund(amount))\n    except Exception:\n        return "
 
@@ -20,6 +20,14 @@ def test_one_command_forks_a_run(command):
     assert "1 override, 1 live" in said
     notify = json.loads(run("show", "fork.json", "--json")[1])["nodes"][-1]
     assert notify["input"] == {"text": {"sent": [0]}}
+    assert "unsigned" not in said
+
+
+def test_the_replay_of_a_span_file_says_that_it_is_unsigned(command):
+    run("export", "last", "-o", "spans.json", "--format", "otlp-json")
+    status, said = run("replay", "spans.json", "--", PYTHON, "shop.py", "40")
+    assert status == 0
+    assert "unsigned" in said
 
 
 def test_an_override_raises_a_class_of_the_programs_own(command):

@@ -156,6 +156,8 @@ def _summary(recording: Recording, replayed: Replayed) -> Iterator[str]:
             yield f"  The recorded failure was reproduced: {failure}"
     else:
         yield f"  This is no proof of the recorded run. The replay's status is {result.status}."
+    if recording.signer is None:
+        yield terminal.UNSIGNED
     for change in report.changes:
         yield "  Changed: " + change.replace("\n", "\n  ")
     if report.unused:
@@ -168,6 +170,7 @@ def _as_json(recording: Recording, replayed: Replayed, outcome: str | None) -> d
     report, divergence = replayed.report, replayed.divergence
     return {
         "id": recording.id,
+        "signer": recording.signer,
         "holds": _holds(replayed, outcome),
         "outcome": outcome,
         "injected": report.injected,
