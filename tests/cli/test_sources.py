@@ -9,6 +9,7 @@ import playhead
 import playhead_semconv as semconv
 from playhead_exporter import otlp
 from playhead_exporter.errors import PlayheadError
+from tests.exporter.collect.sending import LOG, collecting
 from tests.support.commands import command
 
 
@@ -43,3 +44,11 @@ def test_export_says_when_it_has_no_content_to_write(spans):
 
     assert "shipped without content" in said("bare.json")
     assert "content" not in said("archive/spans.json")
+
+
+def test_a_received_run_gets_no_advice_to_trust_its_signer(spans):
+    with collecting() as server:
+        server.send(*spans)
+    with pytest.raises(PlayheadError, match="was received by `playhead collect`") as refused:
+        command("replay", "last", "--log", LOG)
+    assert "playhead.keys" not in str(refused.value)

@@ -18,6 +18,7 @@ from playhead.boundary.decorators import marked
 from playhead.envelope import values
 from playhead.envelope.recording import FOREIGN_ROOT, Recording
 from playhead.envelope.values.classes import importable_name
+from playhead.runtime.places import is_trusted
 from playhead_exporter.errors import PlayheadError
 
 _INSTEAD = (
@@ -41,6 +42,8 @@ def require_trust(recording: Recording) -> None:
         return
     if recording.signer is None:
         cause = "is unsigned"
+    elif is_trusted(recording.signer):  # Then only its origin stands in the way.
+        cause = "was received by `playhead collect`, which did not see it happen"
     else:
         cause = (
             f"was not recorded under a trusted key (to trust its signer, add {recording.signer} "
