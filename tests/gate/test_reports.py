@@ -63,11 +63,11 @@ def test_the_terminal_gets_no_control_character(capsys):
 
 
 def test_a_command_holds_the_folder_the_path_and_every_option(tmp_path):
-    kept = KeptOptions(command=("node", "a b"), folder=tmp_path / "app", pythonpath=(tmp_path,))
+    kept = KeptOptions(Options(), ("node", "a b"), tmp_path / "app", (tmp_path,), env={"A": "b c"})
     options = Options(override={"tool:x": "it's"}, ignore=("a[*]",), faults=("error@tool:y#1",))
     line = Subject("n", tmp_path / "n.playhead", kept, Path.cwd()).shell_command(options)
     assert shlex.split(line.strip("()")) == [
-        *("cd", "app", "&&", "PYTHONPATH=..", "playhead", "replay", "../n.playhead"),
+        *("cd", "app", "&&", "A=b c", "PYTHONPATH=..", "playhead", "replay", "../n.playhead"),
         *("--override", 'tool:x="it\'s"', "--ignore", "a[*]", "--fault", "error@tool:y#1"),
         *("--", "node", "a b"),
     ]

@@ -118,7 +118,7 @@ def serve(folder: str) -> str:
             folder, seconds = json.loads(request)
             minder.fork_minded(lines[0], seconds)
             os.environ[handover.VARIABLE] = folder
-            return folder
+            return str(folder)
         os.close(lines[0])
 
 
@@ -126,7 +126,8 @@ def _spare_from_teardown(held: list[Any]) -> None:
     """Freeing the libraries would take a third of a replay's time.
 
     Python leaves a module alone if it is not in `sys.modules`, and never frees `held`, which is a
-    frozen cycle. The application's modules end as usual, so its files are flushed.
+    frozen cycle. It empties one that is listed and still held, so the application's files close.
     """
+    held.append(list(sys.modules.values()))
     for name in held[1]:
         sys.modules.pop(name, None)

@@ -74,7 +74,7 @@ class Runner:
         self._fork = fork and sys.platform == "linux"
         self._threads = ThreadPoolExecutor(jobs, "playhead-runner")
         self._lock = threading.Lock()
-        self._surveys: dict[Hashable, Mapping[str, Any]] = {}
+        self._surveys: dict[tuple[str, ...], Mapping[str, Any]] = {}
         self._servers: dict[Hashable, ForkServer] = {}
         self._users: Counter[ForkServer] = Counter()
         self._lines: set[socket.socket] = set()

@@ -41,11 +41,12 @@ def run_gate(folder: Path, rules: Rules, command: Sequence[str], listener: Liste
     survivors = baseline.survivors(rules.baseline) if rules.baseline else {}
     found = list(subjects.find(folder, command))
     rows = [each for each in found if isinstance(each, Row)]
-    # The current folder is the whole process's, so only those that share one run together.
+    # The folder and the variables are the whole process's, so those that differ take turns.
     groups: dict[object, list[Subject]] = {}
     for each in found:
         if isinstance(each, Subject):
-            groups.setdefault((each.kept.folder, each.kept.pythonpath), []).append(each)
+            place = each.kept.folder, each.kept.pythonpath, frozenset(each.kept.env.items())
+            groups.setdefault(place, []).append(each)
     meter = _Meter(len(found) - len(rows), listener.progress)
     # Back-off and delays leave a core idle.
     jobs = rules.jobs or min(usable_cores() + 1, 16)

@@ -44,8 +44,11 @@ class Subject:
             command[0] = _python()
         words = ["playhead", "replay", _relative(self.path, folder), *_flags(options)]
         line = shlex.join([*words, "--", *command] if command else words)
+        variables = dict(self.kept.env)
         if paths := [_relative(each, folder) for each in self.kept.pythonpath]:
-            line = f"PYTHONPATH={shlex.quote(os.pathsep.join(paths))} {line}"
+            paths += filter(None, [variables.get("PYTHONPATH")])
+            variables["PYTHONPATH"] = os.pathsep.join(paths)
+        line = "".join(f"{name}={shlex.quote(text)} " for name, text in variables.items()) + line
         if folder != self.start:
             line = f"(cd {shlex.quote(_relative(folder, self.start))} && {line})"
         return line
