@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
@@ -214,3 +215,13 @@ def test_no_real_key_of_a_provider_reaches_the_command(recorded, monkeypatch, ca
     assert "GOOGLE_API_KEY=playhead-replay-placeholder" in seen
     assert "a real key" not in seen
     assert "AZURE_OPENAI_AD_TOKEN" not in seen
+
+
+def test_advice_names_only_flags_that_serve_has(recorded):
+    call = shlex.join(calling("Hi")[1:])
+
+    status, report = command("serve", "last", "--", "sh", "-c", f"{call}; {call}")
+
+    assert status == 1
+    assert "one too many" in report
+    assert set(re.findall(r"--\w+", report)) <= {"--match", "--ignore"}

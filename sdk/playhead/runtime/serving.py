@@ -37,6 +37,7 @@ from playhead_exporter.http_server import MAX_BODY, Refusal, Request, Response
 
 # Clients retry 408, 409, 429 and 5xx, and some send a request again with less in it after 422.
 _DIVERGED = 400
+_ONLY_OF_REPLAY = ("live", "skip", "fallback", "override")
 _GRACE, _LONGEST_HOLD = 5.0, 30.0
 # Node discards the chunks that its caller has yet to read when a connection drops.
 _BEFORE_A_DROP = 0.1
@@ -224,11 +225,8 @@ class Endpoint:
 
     def _divergence(self, finding: Finding) -> Divergence:
         spell = self._options.spell
-        advice = [
-            line
-            for line in finding.advice
-            if spell("live") not in line and spell("skip") not in line
-        ]
+        lacking = [spell(name) for name in _ONLY_OF_REPLAY]
+        advice = [line for line in finding.advice if not any(name in line for name in lacking)]
         if finding.path:
             advice.append(f"If the value is incidental, pass {spell('ignore', finding.path)}.")
         return replace(finding, advice=tuple(advice)).divergence(self._privacy.hints(finding))
