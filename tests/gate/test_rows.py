@@ -158,6 +158,14 @@ def test_a_seed_gives_one_report_and_a_baseline_keeps_what_survived(log):
     assert report["survived"] + report["failed"] == 1
 
 
+def test_without_a_hash_seed_the_order_of_a_set_is_exposed(log, monkeypatch):
+    source = "import playhead\n@playhead.agent\ndef letters(): return list(set('abcdefghijkl'))"
+    keep("letters", module("letters", source).letters)
+    write("pyproject.toml", "[tool.playhead.recordings.letters]\nmatch = 'order'")
+    monkeypatch.delenv("PYTHONHASHSEED")
+    assert "do not agree" in rows(gate("--no-fork")[1])["letters"]["reason"]
+
+
 def test_with_nothing_to_judge_it_does_not_pass():
     os.mkdir("kept")
     status, output = command("gate", "kept", "--min-score", "0", "--min-coverage", "0", "--json")

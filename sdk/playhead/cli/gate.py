@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -90,7 +91,7 @@ def gate(
     ]
     for path in filter(None, (json_file, junit, markdown)):
         _make_room(path)
-    with _progress_bar() as progress:
+    with _unwinding_on_sigterm(), _progress_bar() as progress:
         listener = running.Listener(progress, lambda text: terminal.say(f"note: {text}"))
         verdict = running.run_gate(folder, chosen, given_command(context), listener)
     if as_json:
@@ -109,6 +110,16 @@ def _make_room(path: Path) -> None:
     writable = os.access(path if path.exists() else path.parent, os.W_OK)
     if path.is_dir() or path.suffix == ".playhead" or not writable:
         raise PlayheadError(f"A report cannot be written to {path}. Name another file.")
+
+
+@contextlib.contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """A cancelled job is to leave no copy of a recording in the temporary folder."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import playhead_semconv as semconv
 from playhead.analysis.gate import baseline, judging, planning, subjects
 from playhead.analysis.gate.planning import Cell
 from playhead.analysis.gate.results import Row, Scenario, Verdict
@@ -16,7 +17,8 @@ from playhead.analysis.gate.rules import Rules
 from playhead.analysis.gate.subjects import Subject
 from playhead.envelope.recording import Recording
 from playhead.replay.options import Options
-from playhead.runtime import own_faults
+from playhead.runtime import kept_options, own_faults
+from playhead.runtime.replay_command import stored_command
 from playhead.runtime.runner import Done, Job, Runner, usable_cores
 from playhead.runtime.sources import load
 from playhead_exporter.errors import PlayheadError
@@ -152,4 +154,7 @@ class _Trial:
     def _job(self, recording: Recording, options: Options, turn: int = 1) -> Job:
         """Where nothing fixes the hash seed, each turn has another, to expose the order of sets."""
         seed = None if os.environ.get("PYTHONHASHSEED", "").isdigit() else turn
-        return Job(recording, options, self.subject.kept.command, seed)
+        command = self.subject.kept.command
+        if not command and semconv.RUN_COMMAND in recording.root.attributes:
+            command = kept_options.local(stored_command(recording))  # As its kept test runs it.
+        return Job(recording, options, command, seed)
