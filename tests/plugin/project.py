@@ -79,9 +79,12 @@ def stop_recording():
     Process.scope = recording._State.settings = None
 
 
-def plain_pytest(*arguments):
-    """The `pytest` command, with every plugin that is installed, and no environment activated."""
+def plain_pytest(*arguments, only=None):
+    """The `pytest` command, in no activated environment, with all plugins or `only` these."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+    if only is not None:
+        environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        arguments += tuple(f"-p{name}" for name in ["playhead", *only])
     command = [Path(sysconfig.get_path("scripts"), "pytest"), *arguments, "--junitxml=report.xml"]
     done = subprocess.run(
         command, env={**environment, "PATH": os.defpath}, capture_output=True, text=True

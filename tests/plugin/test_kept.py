@@ -189,33 +189,59 @@ def test_a_run_kept_in_a_subfolder_replays_there_and_fails_once_the_agent_change
     assert "amount differs" in quick_pytest().outcomes["test_refund"]
 
 
-def test_a_frameworks_agent_that_builds_its_client_at_import_passes_as_kept(server, monkeypatch):
+def test_a_frameworks_agent_passes_as_kept_with_a_command(monkeypatch):
     enter_project()
     source = """
-        from pydantic_ai import Agent
+        from langchain_core.runnables import RunnableLambda
+        from langchain_core.tools import tool
 
-        agent = Agent("openai-chat:gpt-4o", name="support")
+        @tool
+        def refund(amount: int) -> str:
+            "Send money back."
+            open("effects.txt", "w").close()
+            return "sent"
 
-        def main():
-            return agent.run_sync("Where is my order?").output
-
-        if __name__ == "__main__":
-            main()
+        (RunnableLambda(lambda amount: {"amount": amount}) | refund).invoke(40)
     """
     write("app.py", source)
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/gateway/v1")
-    monkeypatch.setenv("OPENAI_API_KEY", "key")
-    with own_imports():
-        playhead.init()
-        runpy.run_path("app.py", run_name="__main__")
-        stop_recording()
-    server.stop()
+    playhead.init()
+    runpy.run_path("app.py")
+    stop_recording()
+    os.remove("effects.txt")
     with pytest.raises(playhead.PlayheadError, match=re.escape("-- python app.py")):
         keep("last", "framework")
     keep("last", "framework", "--", "python", "app.py")
     enter_fresh_clone(monkeypatch)
 
     assert quick_pytest().outcomes == {"test_framework": ""}
+    assert not Path("effects.txt").exists()
+
+
+def test_a_client_that_is_built_at_import_needs_no_key_and_no_address(server, monkeypatch):
+    enter_project()
+    source = """
+        import openai
+        import playhead
+
+        client = openai.OpenAI()
+
+        @playhead.agent
+        def ask():
+            return client.chat.completions.create(model="m", messages=[]).id
+    """
+    write("app.py", source)
+    write("tests/test_before.py", "import app\ndef test_other(): ...")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "key")
+    with own_imports():
+        playhead.init()
+        __import__("app").ask()
+        stop_recording()
+    server.stop()
+    keep("last", "client")
+    enter_fresh_clone(monkeypatch)
+
+    assert quick_pytest().outcomes == {"test_other": "", "test_client": ""}
 
 
 def test_the_demos_incident_is_a_test_that_fails_on_the_bug_and_passes_on_the_fix(monkeypatch):

@@ -230,8 +230,7 @@ def test_each_case_of_a_parameter_gets_its_own_file_inside_the_folder():
 def test_async_tests_record_and_replay_under_xdist(kept, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(PEERS))
     monkeypatch.syspath_prepend(PEERS)
-    ini = "addopts = -pno:cassetter -pno:recording\nasyncio_default_fixture_loop_scope = function"
-    write("pytest.ini", f"[pytest]\n{ini}")
+    write("pytest.ini", "[pytest]\nasyncio_default_fixture_loop_scope = function")
     write_tests("""
         import unittest
 
@@ -262,7 +261,13 @@ def test_async_tests_record_and_replay_under_xdist(kept, monkeypatch):
     """)
     shutil.copy(RECORDINGS / "refund.playhead", RECORDINGS / "stray.playhead")
 
-    session = plain_pytest("-n2", "--playhead-record=missing", "--playhead-unused", "-Werror")
+    session = plain_pytest(
+        "-n2",
+        "--playhead-record=missing",
+        "--playhead-unused",
+        "-Werror",
+        only=["xdist", "asyncio", "anyio"],
+    )
     assert (session.status, len(session.outcomes)) == (0, 5), session.output
     assert sorted(effects()) == ["1", "2", "3"]
     assert unused(session) == ["tests/recordings/stray.playhead"]
@@ -272,10 +277,8 @@ def test_async_tests_record_and_replay_under_xdist(kept, monkeypatch):
 
 
 @needs_peers
-@pytest.mark.parametrize(
-    ("peer", "other"), [("recording", "cassetter"), ("cassetter", "recording")]
-)
-def test_a_peer_plugin_keeps_its_options_and_fixtures(kept, server, monkeypatch, peer, other):
+@pytest.mark.parametrize("peer", ["recording", "cassetter"])
+def test_a_peer_plugin_keeps_its_options_and_fixtures(kept, server, monkeypatch, peer):
     write_tests(f"""
         import requests
 
@@ -290,7 +293,7 @@ def test_a_peer_plugin_keeps_its_options_and_fixtures(kept, server, monkeypatch,
     """)
     monkeypatch.setenv("PYTHONPATH", str(PEERS))
 
-    session = plain_pytest(f"-pno:{other}", "--record-mode=once", "--playhead-record=missing")
+    session = plain_pytest("--record-mode=once", "--playhead-record=missing", only=[peer])
 
     assert (session.status, len(session.outcomes), effects()) == (0, 3, []), session.output
     assert len(list(Path("tests/cassettes").rglob("test_theirs.*"))) == 1
