@@ -74,7 +74,10 @@ class Chooser:
 
     def _choose(self, parent: Choice | None, call: Intake, lane: str) -> Choice | Finding:
         # A live `@llm` function is live only if its request is.
-        is_its_request = call.kind == "http" and semconv.DIALECT in call.attributes
+        # Where variation is measured, so is any other live node: a stub would hide it.
+        is_its_request = call.kind == "http" and (
+            semconv.DIALECT in call.attributes or self._options.varying
+        )
         inherits = is_its_request and parent is not None and parent.source == "live"
         always_live = inherits or any(
             each.ordinal is None and each.covers(call.kind, call.name) for each in self._live
@@ -123,7 +126,7 @@ class Chooser:
         elif self._comparison.ignoring.covers(call.kind, call.name):
             return self._ignored_again(above, call)
         elif call.kind in EXECUTING_KINDS and (
-            options.substitutes or (options.fallback and not options.strict)
+            options.substitutes or options.varying or (options.fallback and not options.strict)
         ):
             source, what = "recorded", "ran"  # It needs no answer. The calls inside it do.
         else:

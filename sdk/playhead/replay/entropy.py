@@ -40,7 +40,7 @@ class ServedEntropy:
         *,
         clock: bool,
     ) -> Json:
-        if self._fresh:
+        if self._fresh and source != "input":  # What a person typed is the input of the run.
             return real()
         with self._lock:
             lanes = self._values.get((node_id, source, function), {})

@@ -29,6 +29,11 @@ class Options:
     faults: tuple[str, ...] = ()
     fresh_entropy: bool = False
     """Whether clocks and random sources give new values, in place of the recorded ones."""
+    varying: bool = False
+    """For `playhead vary`: agents and steps may take another course, though no call gets a stale
+    answer; a live node's requests are live; and a live model's new ids match the recorded ones."""
+    most_live: int | None = None
+    """How many calls may run live. One more stops the replay."""
 
     def __post_init__(self) -> None:
         if self.match not in ("strict", "order"):
@@ -47,7 +52,7 @@ class Options:
     @property
     def strict(self) -> bool:
         """Whether an unused node, or a changed agent or step, is a divergence."""
-        return self.match == "strict" and not self.substitutes
+        return self.match == "strict" and not (self.substitutes or self.varying)
 
     def flags(self) -> list[str]:
         """The arguments that give `playhead replay` these options."""

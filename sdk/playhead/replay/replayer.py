@@ -22,11 +22,13 @@ from playhead.record.run import Run
 from playhead.record.sink import MemorySink
 from playhead.replay import placeholders
 from playhead.replay.aligning import outline
+from playhead.replay.allowance import Allowance
 from playhead.replay.choosing import Choice, Chooser
 from playhead.replay.comparing import Comparison
 from playhead.replay.divergence import Divergence, Finding
 from playhead.replay.entropy import ServedEntropy
 from playhead.replay.explaining import Explainer
+from playhead.replay.fresh_ids import FreshIds
 from playhead.replay.hosts import AllowedHosts, Unreachable
 from playhead.replay.ignoring import Ignoring
 from playhead.replay.matching import Matcher
@@ -61,6 +63,7 @@ class Replayer(Home):
         self.plan = self.chooser.plan
         self.substituter = Substituter(self)
         self.entropy = ServedEntropy(recording, options.fresh_entropy)
+        self.fresh_ids, self._allowance = FreshIds(), Allowance(options.most_live)
         slots = expected_slots(recording, self.chooser.executes, self.ignoring.left_out)
         self.schedule = Schedule(recording, slots)
         self.pumps = Pumps(self.schedule)
@@ -170,9 +173,11 @@ class Replayer(Home):
         intake = self._take_in(call, parent)
         lane = current_lane().path_in(parent.id) if parent else ""
         with self.run.lock:
-            choice = self.choose(parent, call, intake, lane)
+            choice = self.choose(parent, call, self.fresh_ids.as_recorded(intake), lane)
             if isinstance(choice, Finding):
                 return self._unanswered(parent, call, intake, choice)
+            if self.options.varying:
+                choice = self.fresh_ids.as_made(choice)
             try:
                 choice = self.substituter.substituted(choice, call)
                 if choice.source == "live" and isinstance(call.input, HttpRequest):
@@ -180,6 +185,8 @@ class Replayer(Home):
             except BadOption as error:
                 self.bad_option = self.bad_option or (None if self.finding else error)
                 self.diverge(Finding(intake.kind, intake.kind, (str(error),)))
+            if choice.source == "live":
+                self._count_live(parent, intake)
             if choice.source == "live" and (
                 note := self.privacy.live_note(intake, choice.recorded)
             ):
@@ -201,6 +208,11 @@ class Replayer(Home):
         if call.at_hand is not None and recorded is not None:
             self.privacy.bind_result(call.at_hand, recorded, self.run.redactor)
         return node
+
+    def _count_live(self, parent: ReplayedNode | None, intake: Intake) -> None:
+        is_model = parent is not None and (parent.source, parent.intake.kind) == ("live", "llm")
+        if finding := self._allowance.refusal(intake, parent.id if parent and is_model else None):
+            self.diverge(finding)
 
     def _require_key(self, request: HttpRequest, intake: Intake) -> None:
         if (variable := placeholders.missing_key(request)) is None:
