@@ -1,9 +1,10 @@
 """A real model that samples: no two runs are alike, yet each replays exactly.
 
-`make test-model` runs these. They start the model's server, and have stopped it before any replay.
+`make test-model` runs these. They start the model's server, and stop it before a plain replay.
 """
 
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -15,6 +16,7 @@ import openai
 import pytest
 
 import playhead
+from tests.support.programs import PYTHON, python
 from tests.support.replays import divergence, replayed
 from tests.support.shared import REPOSITORY
 
@@ -22,6 +24,7 @@ pytestmark = [pytest.mark.model, pytest.mark.timeout(1800)]
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Invent a name and a slogan for a lamp shop."
+VARIED_RUNS = 10
 # `transformers serve` decodes greedily unless it is sent this.
 SAMPLING = {"generation_config": '{"do_sample": true, "top_k": 0}'}
 # Taken before each test's own settings hide the proxy that the download may need.
@@ -35,15 +38,15 @@ class Live:
 
 
 @playhead.agent(exclude=["url"])
-def copywriter(url, prompt, stream):
+def copywriter(url, prompt, stream, sampling=True):
     with openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0) as client:
         answer = client.chat.completions.create(
             model=MODEL,
             messages=[{"role": "user", "content": prompt}],
             max_tokens=32,
-            temperature=1.0,
+            temperature=1.0 if sampling else 0.0,
             stream=stream,
-            extra_body=SAMPLING,
+            extra_body=SAMPLING if sampling else None,
         )
         if stream:
             return [chunk.choices[0].delta.content or "" for chunk in answer if chunk.choices]
@@ -102,3 +105,28 @@ def test_two_live_runs_differ_and_each_replays_with_the_server_stopped(log, tmp_
 
     changed = PROMPT.replace("lamp", "shoe")
     assert "shoe" in divergence(lambda: copywriter(url, changed, stream), first.id)
+
+
+def varied(url, sampling):
+    """What `playhead vary` finds in the model's layer of a new run."""
+    copywriter(url, PROMPT, False, sampling)
+    playhead.flush()
+    program = f"from {__name__} import *; copywriter({url!r}, PROMPT, False, {sampling})"
+    arguments = "vary", "last", "-n", VARIED_RUNS, "--json", "--", PYTHON, "-c", program
+    done = python("-m", "playhead", *arguments, env={"PYTHONPATH": str(REPOSITORY)}, timeout=900)
+    assert done.returncode in (0, 1), done.stderr
+    model = json.loads(done.stdout)["layers"][0]
+    print(f"\nsampling {sampling}: {model['outcome']}, parts at {model['parts_at']}", end=" ")
+    return model
+
+
+def test_vary_finds_the_variation_that_sampling_brings(log, tmp_path):
+    with model_server(tmp_path / "server.txt") as url:
+        sampled, greedy = varied(url, True), varied(url, False)
+
+    for model in (sampled, greedy):
+        assert model["live_calls"] == model["outcome"]["known"] == VARIED_RUNS
+    assert sampled["outcome"]["interval"][0] > 0.5
+    assert list(sampled["parts_at"]) == ["llm#1"]
+    # Greedy decoding need not repeat itself on every machine, so no count is required of it.
+    assert greedy["outcome"]["count"] < sampled["outcome"]["count"]

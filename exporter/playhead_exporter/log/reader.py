@@ -1,5 +1,6 @@
 """Reading a log: listing its runs, and reading one with its proofs checked."""
 
+import heapq
 import os
 import re
 import sqlite3
@@ -33,6 +34,8 @@ _FAILED = ("error", "incomplete")
 _READABLE = ("ok", *_FAILED)
 _STATUSES = (*_READABLE, "erased")
 _PREFIX = re.compile("[0-9a-f]{1,32}")
+_PAGE = 128
+_LARGEST = 2**63 - 1
 _HOW_TO_RECORD = "`playhead record -- COMMAND` records one"
 
 
@@ -97,6 +100,35 @@ class Log:
     def runs(self, limit: int | None = 50, failed: bool = False) -> list[RunSummary]:
         """The runs that started last, newest first. `failed` keeps errors and incomplete runs."""
         return self._newest(limit, _FAILED if failed else _STATUSES, links=(0, 1))
+
+    def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
+        """Like `runs`, but read as far as it is iterated. `started` is in nanoseconds."""
+        walks = [
+            self._walk(file, linked, status, started)
+            for file in self.files()
+            for linked in (0, 1)
+            for status in statuses
+        ]
+        merged = heapq.merge(*walks, key=lambda run: (run.row.started_ns, run.key), reverse=True)
+        return (summarise(run.id, run.row) for run in merged)
+
+    def _walk(
+        self, file: Path, linked: int, status: str, started: range
+    ) -> Iterator[store.StoredRun]:
+        """A page at a time, so that a slow reader holds no snapshot open."""
+        clauses = (
+            "WHERE linked = ? AND status = ? AND started_ns BETWEEN ? AND ? "
+            "AND (started_ns < ? OR run < ?) ORDER BY started_ns DESC, run DESC LIMIT ?"
+        )
+        latest, key = min(started.stop - 1, _LARGEST), _LARGEST
+        while started.start <= latest:
+            with self.reading(file) as database:
+                bounds = started.start, latest, latest, key, _PAGE
+                page = list(store.select_runs(database, clauses, linked, status, *bounds))
+            yield from page
+            if len(page) < _PAGE:
+                return
+            latest, key = page[-1].row.started_ns, page[-1].key
 
     def last(self) -> RunSummary | None:
         # A linked run is a side effect of another, such as the work of a child process.
@@ -210,7 +242,7 @@ class Log:
             raise PlayheadError(f"The limit {limit} is negative. Give a number of runs.")
         # A query for each pair walks the index in order, however many runs the log has.
         clauses = "WHERE linked = ? AND status = ? ORDER BY started_ns DESC, run DESC LIMIT ?"
-        most = -1 if limit is None else min(limit, 2**63 - 1)
+        most = -1 if limit is None else min(limit, _LARGEST)
         found: list[store.StoredRun] = []
         for file in self.files():
             with self.reading(file) as database:

@@ -24,6 +24,8 @@ from playhead.cli import (
     runs,
     serve,
     show,
+    stats,
+    vary,
     verify,
 )
 from playhead.cli.commands import TakesCommand
@@ -43,6 +45,8 @@ app = typer.Typer(
 app.command(context_settings={"allow_interspersed_args": False})(record.record)
 app.command()(runs.runs)
 app.command()(show.show)
+app.command()(stats.stats)
+app.command(cls=TakesCommand)(vary.vary)
 app.command()(replay.replay)
 app.command(cls=TakesCommand)(serve.serve)
 app.command(cls=TakesCommand)(gate.gate)

@@ -5,42 +5,56 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.table import Table
 from rich.text import Text
 
-from playhead.cli import terminal
+from playhead.cli import filters, terminal
 from playhead.cli.terminal import Json, Logs
 from playhead.envelope.difference import printable
+from playhead.runtime.conditions import Filter
 from playhead.runtime.places import unsigned
 from playhead.runtime.sources import list_runs
 from playhead_exporter.log import RunSummary
 
 
 def runs(
-    sources: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Logs, bundles or span files to list instead."),
-    ] = None,
-    failed: Annotated[
-        bool, typer.Option("--failed", help="Only runs with an error, and incomplete ones.")
-    ] = False,
+    sources: filters.Sources = None,
+    name: filters.Names = None,
+    tag: filters.Tags = None,
+    tool: filters.Tools = None,
+    status: filters.Statuses = None,
+    failed: filters.Failed = False,
+    since: filters.Since = None,
+    until: filters.Until = None,
+    text: filters.Texts = None,
     limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 50,
     log: Logs = None,
     wants_json: Json = False,
 ) -> None:
     """List the runs in the log, newest first."""
     where = [*(sources or ()), *(log or ())]
-    found = list_runs(where, limit, failed)
+    wanted = Filter.parse(
+        names=name,
+        tags=tag,
+        tools=tool,
+        statuses=status,
+        failed=failed,
+        since=since,
+        until=until,
+        texts=text,
+    )
+    found = list_runs(where, limit, wanted)
     if wants_json:
         terminal.print_json([as_json(run) for run in found])
     elif found:
         print_table(found)
         if files := unsigned(where):
             terminal.say(f"The runs in {' and '.join(map(str, files))} are unsigned.")
+    elif wanted != Filter.parse(failed=failed):
+        terminal.say("No run matches.")
     else:
         terminal.say("No run has failed." if failed else "The log has no runs yet.")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,8 +23,11 @@ Logs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
 
 class Place(Protocol):
-    def runs(self, limit: int | None, failed: bool) -> list[RunSummary]:
-        """Newest first."""
+    def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
+        """Newest first, and lazily. It may give more than the statuses and times ask for."""
+
+    def holds(self, run_id: str) -> bool:
+        """Whether it has some of the run, and not only the mark of its erasure."""
 
     def ids(self, prefix: str) -> list[str]:
         """The ids that begin so. Of many, it may give only a few."""
@@ -68,6 +71,17 @@ def places(logs: Logs) -> list[Place]:
     return [*found, SpanFiles(span_files)] if span_files else found
 
 
+def joined(run_id: str, holders: Sequence[Place]) -> tuple[Recording, Place | None]:
+    """A run and the place that holds it. One that was joined from several has none."""
+    copies = [(place.read(run_id), place) for place in holders]
+    if len(copies) == 1:
+        return copies[0]
+    if whole := next((copy for copy in copies if copy[0].digest), None):
+        return whole
+    # No one key signed all of it, so it counts as unsigned.
+    return read_run(run_id, [span for place in holders for span in place.spans(run_id)]), None
+
+
 def _holds_spans(path: Path) -> bool:
     if path.is_dir():
         return not signed_log.is_log(path) and otlp.is_span_folder(path)
@@ -99,8 +113,11 @@ def from_signed(run: signed_log.SignedRun) -> Recording:
 class SignedLog:
     log: signed_log.Log
 
-    def runs(self, limit: int | None, failed: bool) -> list[RunSummary]:
-        return self.log.runs(limit, failed)
+    def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
+        return self.log.newest(statuses, started)
+
+    def holds(self, run_id: str) -> bool:
+        return bool(self.log.ids(run_id)) and self.log.summary(run_id).status != "erased"
 
     def ids(self, prefix: str) -> list[str]:
         return self.log.ids(prefix)
@@ -133,8 +150,11 @@ class Bundle:
     def _recording(self) -> Recording:
         return from_signed(self._run)
 
-    def runs(self, limit: int | None, failed: bool) -> list[RunSummary]:
-        return [] if failed and self._recording.status == "ok" else [summary_of(self._recording)]
+    def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
+        yield summary_of(self._recording)
+
+    def holds(self, run_id: str) -> bool:
+        return self._run.id == run_id
 
     def ids(self, prefix: str) -> list[str]:
         return [self._run.id] if self._run.id.startswith(prefix) else []

@@ -7,9 +7,10 @@ import re
 from pathlib import Path
 
 from playhead.envelope.recording import Recording
-from playhead.replay.reader import read_run
 from playhead.runtime import recording as process
-from playhead.runtime.places import Logs, Place, SignedLog, log_paths, places
+from playhead.runtime.conditions import Filter
+from playhead.runtime.places import Logs, Place, SignedLog, joined, log_paths, places
+from playhead.runtime.searching import search
 from playhead.runtime.span_files import SpanFiles
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
@@ -44,24 +45,12 @@ def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, Place | N
     if not names_a_run(ref):
         return _only_run(Path(ref))
     process.flush_log()
-    run_id, holders = _find(str(ref).lower(), places(log), log)
-    copies = [(place.read(run_id), place) for place in holders]
-    if len(copies) == 1:
-        return copies[0]
-    if whole := next((copy for copy in copies if copy[0].digest), None):
-        return whole
-    # No one key signed all of it, so it counts as unsigned.
-    return read_run(run_id, [span for place in holders for span in place.spans(run_id)]), None
+    return joined(*_find(str(ref).lower(), places(log), log))
 
 
-def list_runs(log: Logs, limit: int | None, failed: bool = False) -> list[RunSummary]:
+def list_runs(log: Logs, limit: int | None, wanted: Filter | None = None) -> list[RunSummary]:
     """The newest runs of logs, bundles and span files. One that is in several is listed once."""
-    found: dict[str, RunSummary] = {}
-    for place in places(log):
-        for run in place.runs(limit, failed):
-            if run.id not in found or run.node_count > found[run.id].node_count:
-                found[run.id] = run
-    return sorted(found.values(), key=lambda run: run.started_ns, reverse=True)[:limit]
+    return [run.summary for run in search(log, wanted or Filter(), limit)]
 
 
 def resolve(ref: str, log: Logs) -> str:

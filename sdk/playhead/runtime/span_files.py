@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
 import playhead_semconv as semconv
@@ -56,10 +55,19 @@ class SpanFiles:
     paths: Sequence[Path]
     _held: dict[str, list[otlp.SpanData]] = field(default_factory=dict)
 
-    def runs(self, limit: int | None, failed: bool) -> list[RunSummary]:
-        ids = [id for id, tally in self._tallies.items() if not failed or tally.may_have_failed]
-        summaries = self._summaries(ids if failed else ids[:limit])
-        return list(islice((x for x in summaries if not failed or x.status != "ok"), limit))
+    def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
+        ids = [
+            run_id
+            for run_id, tally in self._tallies.items()
+            if tally.started_ns < started.stop and ("ok" in statuses or tally.may_have_failed)
+        ]
+        for run in self._summaries(ids):
+            if run.started_ns < started.start:
+                return
+            yield run
+
+    def holds(self, run_id: str) -> bool:
+        return run_id in self._tallies
 
     def ids(self, prefix: str) -> list[str]:
         found: dict[str, list[otlp.SpanData]] = {}

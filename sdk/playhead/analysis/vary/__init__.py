@@ -1,0 +1,1 @@
+"""Measures where variation comes from, by freeing one layer of a replay at a time."""

@@ -1,0 +1,61 @@
+"""The model requests that failed, which say nothing of how a model's answers vary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import playhead_semconv as semconv
+from playhead.envelope.digest import fingerprint
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+
+# A provider answers so to what a request holds, as when a longer path outgrows the context.
+_REFUSED_CONTENT = (400, 413, 422)
+
+
+def without_retries(run: Recording) -> Recording:
+    """Without the failed attempts at a request that then succeeded. Selectors stay as they were."""
+    succeeded: set[bytes] = set()
+    dropped: set[str] = set()
+    for node in reversed(list(_model_nodes(run))):
+        request = fingerprint([node.kind, node.input_data]).hash
+        if not _failed(node):
+            succeeded.add(request)
+        elif request in succeeded and node is not run.root:
+            dropped.update(each.id for each in run.subtree(node))
+    return replace(run, nodes=tuple(node for node in run.nodes if node.id not in dropped))
+
+
+def unreached(run: Recording, recorded: Recording) -> str:
+    """How a live model failed to answer, if it did. Both runs are without their retries."""
+    was_refused = {_status(node) for node in _model_nodes(recorded)}
+    has_answered = False
+    for node in _model_nodes(run):
+        if node.source != "live" or any(x.kind == "http" for x in run.children(node)):
+            continue
+        status = _status(node)
+        if not _failed(node):
+            has_answered = True
+        elif not (status in _REFUSED_CONTENT and (has_answered or status in was_refused)):
+            stated = node.attributes
+            at = f" at {host}" if (host := stated.get(semconv.SERVER_ADDRESS)) else ""
+            how = node.error_text[:300] or f"status {status}, {stated.get(semconv.ERROR_TYPE)}"
+            return f"The model{at} gave no answer to {node.title}: {how}"
+    return ""
+
+
+def _model_nodes(run: Recording) -> Iterator[Node]:
+    models = {node.id for node in run.nodes if node.kind == "llm"}
+    return (x for x in run.nodes if x.id in models or (x.kind == "http" and x.parent_id in models))
+
+
+def _failed(node: Node) -> bool:
+    """A call that lost a race did not, nor did one that the replay stopped."""
+    if node.state == "cancelled" or node.error_text.partition(":")[0].endswith("Unwind"):
+        return False
+    return node.failed or semconv.ERROR_TYPE in node.attributes
+
+
+def _status(node: Node) -> int | None:
+    return node.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE)

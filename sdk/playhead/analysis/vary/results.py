@@ -1,0 +1,127 @@
+"""What the runs of each layer came to."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import NormalDist
+
+from playhead.analysis.vary.planning import Layer, Plan
+
+CONFIDENCE = 0.95
+_Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run, set against the recording. None says that it stopped before that was known."""
+
+    live_calls: int
+    error: str = ""
+    """Why it measured nothing."""
+    parts_at: str | None = None
+    """The selector of the first node that differs in a way that matters."""
+    path_changed: bool | None = None
+    outcome_changed: bool | None = None
+    failed: bool | None = None
+    stopped: str = ""
+    """Why it did not come to its end."""
+    capped: bool = False
+
+    @property
+    def differs(self) -> bool | None:
+        return None if self.stopped and not self.parts_at else self.parts_at is not None
+
+
+@dataclass(frozen=True)
+class Share:
+    count: int
+    known: int
+    unknown: int
+
+    @classmethod
+    def of(cls, answers: Iterable[bool | None]) -> Share:
+        counts = Counter(answers)
+        return cls(counts[True], counts[True] + counts[False], counts[None])
+
+    @property
+    def rate(self) -> float | None:
+        return self.count / self.known if self.known else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Wilson's, which is still of use where none or all of a few runs changed."""
+        if not (runs := self.known):
+            return None
+        centre = self.count + _Z**2 / 2
+        spread = _Z * math.sqrt(self.count * (runs - self.count) / runs + _Z**2 / 4)
+        low, high = ((centre + side * spread) / (runs + _Z**2) for side in (-1, 1))
+        return low if self.count else 0.0, high if self.count < runs else 1.0
+
+
+@dataclass(frozen=True)
+class Measured:
+    layer: Layer
+    trials: tuple[Trial, ...]
+
+    @property
+    def counted(self) -> list[Trial]:
+        return [trial for trial in self.trials if not trial.error]
+
+    @property
+    def differs(self) -> Share:
+        return Share.of(trial.differs for trial in self.counted)
+
+    @property
+    def path(self) -> Share:
+        return Share.of(trial.path_changed for trial in self.counted)
+
+    @property
+    def outcome(self) -> Share:
+        return Share.of(trial.outcome_changed for trial in self.counted)
+
+    @property
+    def failed(self) -> Share:
+        return Share.of(trial.failed for trial in self.counted)
+
+    @property
+    def parts_at(self) -> list[tuple[str, int]]:
+        return Counter(each.parts_at for each in self.counted if each.parts_at).most_common()
+
+    @property
+    def stops(self) -> list[tuple[str, int]]:
+        return Counter(each.stopped for each in self.counted if each.stopped).most_common()
+
+    @property
+    def errors(self) -> list[tuple[str, int]]:
+        return Counter(each.error for each in self.trials if each.error).most_common()
+
+    @property
+    def live_calls(self) -> int:
+        return sum(trial.live_calls for trial in self.trials)
+
+
+@dataclass(frozen=True)
+class Variation:
+    plan: Plan
+    layers: tuple[Measured, ...]
+    recorded_failed: bool
+
+    @property
+    def live_calls(self) -> int:
+        return sum(layer.live_calls for layer in self.layers)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(layer.errors for layer in self.layers)
+
+    @property
+    def varies(self) -> bool:
+        """Whether some run is not known to have kept the tool path and the outcome."""
+        return any(
+            trial.path_changed is not False or trial.outcome_changed is not False
+            for layer in self.layers
+            for trial in layer.counted
+        )

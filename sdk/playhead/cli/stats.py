@@ -1,0 +1,60 @@
+"""`playhead stats`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from playhead.cli import filters, terminal
+from playhead.cli.terminal import Json, Logs
+from playhead.runtime.conditions import Filter
+from playhead.runtime.searching import search
+
+
+def stats(
+    sources: filters.Sources = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="TAG", help="Group runs by this tag, and give pass^k.")
+    ] = None,
+    name: filters.Names = None,
+    tag: filters.Tags = None,
+    tool: filters.Tools = None,
+    status: filters.Statuses = None,
+    failed: filters.Failed = False,
+    since: filters.Since = None,
+    until: filters.Until = None,
+    text: filters.Texts = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only so many of the newest.")] = None,
+    linked: Annotated[
+        bool,
+        typer.Option("--linked", help="Count linked runs, such as those of child processes, too."),
+    ] = False,
+    log: Logs = None,
+    wants_json: Json = False,
+) -> None:
+    """Say how often runs fail and how, and what they cost.
+
+    A run fails if it ends in an error or has a failed check.
+    """
+    from playhead.analysis.stats.counting import count
+    from playhead.cli import stats_report
+
+    wanted = Filter.parse(
+        names=name,
+        tags=tag,
+        tools=tool,
+        statuses=status,
+        failed=failed,
+        since=since,
+        until=until,
+        texts=text,
+    )
+    found = search([*(sources or ()), *(log or ())], wanted, limit)
+    counted = count(found, by, linked=linked)
+    if wants_json:
+        terminal.print_json(stats_report.as_json(counted))
+    elif counted.total.runs or counted.left_out:
+        stats_report.show(counted)
+    else:
+        terminal.say("The log has no runs yet." if wanted == Filter() else "No run matches.")

@@ -1,0 +1,85 @@
+"""Goes through the runs of logs, bundles and span files, newest first and one at a time."""
+
+from __future__ import annotations
+
+import heapq
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from playhead.envelope.recording import Recording
+from playhead.replay.reader import BadRecording
+from playhead.runtime.conditions import STATUSES, Filter
+from playhead.runtime.places import Logs, Place, joined, places
+from playhead.runtime.span_files import summary_of
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import Erased, RunSummary, Tampered
+
+
+@dataclass(frozen=True)
+class Found:
+    summary: RunSummary
+    holders: Sequence[Place]
+
+    @cached_property
+    def recording(self) -> Recording | None:
+        """None if it was erased or cannot be read. It is cheapest before the search moves on."""
+        if self.summary.status == "erased":
+            return None
+        try:
+            return joined(self.summary.id, self.holders)[0]
+        except Erased:
+            return None
+        except Tampered:
+            raise
+        except PlayheadError as error:
+            # A span file has warned of such a run as it listed it, without a name.
+            if self.summary.name or not isinstance(error, BadRecording):
+                warnings.warn(str(error), stacklevel=1)
+            return None
+
+
+def search(log: Logs, wanted: Filter, limit: int | None = None) -> Iterator[Found]:
+    """A run is read only if the filter asks about its content, or if it is in several places."""
+    found = (run for run in _candidates(places(log), wanted) if _fits(run, wanted))
+    return islice(found, limit and min(limit, sys.maxsize))
+
+
+def _fits(run: Found, wanted: Filter) -> bool:
+    if not wanted.admits(run.summary):
+        return False
+    if not wanted.needs_content:
+        return True
+    return run.recording is not None and wanted.admits_content(run.recording)
+
+
+def _candidates(where: Sequence[Place], wanted: Filter) -> Iterator[Found]:
+    # Each part of a run that is spread over several places is incomplete by itself.
+    spread = ("incomplete",) if len(where) > 1 else ()
+    statuses = [each for each in STATUSES if each in (*wanted.statuses, *spread)]
+
+    def runs_of(place: Place) -> Iterator[Found]:
+        return (Found(run, [place]) for run in place.newest(statuses, wanted.started))
+
+    seen: set[str] = set()
+    for run in heapq.merge(*map(runs_of, where), key=lambda run: -run.summary.started_ns):
+        if run.summary.id not in seen:
+            seen.add(run.summary.id)
+            yield _whole(run, where) if spread else run
+
+
+def _whole(run: Found, where: Sequence[Place]) -> Found:
+    if run.summary.digest:
+        return run
+    holders = [place for place in where if place.holds(run.summary.id)]
+    if not holders or holders == run.holders:
+        return run
+    try:
+        return Found(summary_of(joined(run.summary.id, holders)[0]), holders)
+    except Tampered:
+        raise
+    except PlayheadError:  # The part that is at hand is still worth listing.
+        return run
