@@ -13,6 +13,7 @@ import typer
 from playhead.cli import (
     checkpoint,
     collect,
+    diff,
     doctor,
     erase,
     export,
@@ -48,6 +49,7 @@ app.command()(show.show)
 app.command()(stats.stats)
 app.command(cls=TakesCommand)(vary.vary)
 app.command()(replay.replay)
+app.command()(diff.diff)
 app.command(cls=TakesCommand)(serve.serve)
 app.command(cls=TakesCommand)(gate.gate)
 app.command()(export.export)

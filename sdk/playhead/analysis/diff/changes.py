@@ -1,0 +1,96 @@
+"""Where two values differ, and in which words."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice, zip_longest
+from typing import NamedTuple
+
+from playhead.envelope import values
+from playhead.envelope.difference import ABSENT, Difference, Path, first_difference
+from playhead.envelope.values import Json
+
+_WORD = re.compile(r"\w+(?:[-.:/+]\w+)*")
+_MOST_MATCHED = 600
+"""The matcher is quadratic. Longer stretches are compared as bags of words."""
+
+
+class Edit(NamedTuple):
+    """Words that one run has where the other has others."""
+
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+
+
+def differences(path: Path, old: Json, new: Json, most: int) -> list[Difference]:
+    """The first places at which two stored values differ, given that they do."""
+    found = list(islice(_walk(path, values.plain(old), values.plain(new)), most))
+    if not found and (typed := first_difference(old, new)):
+        return [Difference((*path, *typed.path), typed.recorded, typed.now)]
+    return found
+
+
+def _walk(path: Path, old: Json, new: Json) -> Iterator[Difference]:
+    if old == new:
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from _walk((*path, key), old.get(key, ABSENT), new.get(key, ABSENT))
+    elif isinstance(old, list) and isinstance(new, list):
+        # An item put in the middle moves those after it, which have not changed for that.
+        start, stop = _shared_ends(old, new)
+        rest = (side[start : len(side) - stop] for side in (old, new))
+        for index, items in enumerate(zip_longest(*rest, fillvalue=ABSENT), start):
+            yield from _walk((*path, index), *items)
+    else:
+        yield Difference(path, old, new)
+
+
+def _shared_ends(old: list[Json], new: list[Json]) -> tuple[int, int]:
+    shorter = min(len(old), len(new))
+    start = next((i for i in range(shorter) if old[i] != new[i]), shorter)
+    stop = next((i for i in range(shorter - start) if old[~i] != new[~i]), shorter - start)
+    return start, stop
+
+
+def words(value: Json) -> list[str]:
+    """Those of plain data, or of text that may hold JSON with its escapes."""
+    if value is ABSENT:
+        return []
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return _WORD.findall(re.sub(r"\\+[nrt]", " ", text))
+
+
+def edits(found: Iterable[Difference]) -> list[Edit]:
+    return [edit for each in found for edit in _edits(words(each.recorded), words(each.now))]
+
+
+def _edits(old: list[str], new: list[str]) -> Iterator[Edit]:
+    start, stop = _shared_ends(old, new)
+    old, new = old[start : len(old) - stop], new[start : len(new) - stop]
+    if max(len(old), len(new)) > _MOST_MATCHED:
+        gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
+        yield Edit(tuple(gone or old), tuple(come or new))
+        return
+    for tag, i, next_i, j, next_j in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
+        if tag != "equal":
+            yield Edit(tuple(old[i:next_i]), tuple(new[j:next_j]))
+
+
+def sides(found: Iterable[Edit]) -> tuple[set[str], set[str]]:
+    """The changed words of each run, in lower case."""
+    old: set[str] = set()
+    new: set[str] = set()
+    for edit in found:
+        old.update(map(str.lower, edit.old))
+        new.update(map(str.lower, edit.new))
+    return old, new
+
+
+def only_reordered(found: list[Edit]) -> bool:
+    old, new = (Counter(word for edit in found for word in edit[side]) for side in (0, 1))
+    return bool(old) and old == new

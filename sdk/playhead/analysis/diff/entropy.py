@@ -1,0 +1,153 @@
+"""Whether the clock and random values that two runs read account for a change."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from playhead.analysis.diff import changes, traces
+from playhead.analysis.diff.calls import Call
+from playhead.analysis.diff.changes import Edit
+from playhead.analysis.diff.events import Event
+from playhead.envelope.values import Json
+
+_TOKEN = re.compile(r"(?=[\w+/-]*\d)(?=[\w+/-]*[A-Za-z])[\w+/-]{8,}")
+_LONG_FRACTION = re.compile(r"\d*\.\d{6,}")
+_WIDEST_PICK = 9
+_MOST_EDITS = 40
+_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Series:
+    """What one function read from one source, in each run."""
+
+    source: str
+    function: str
+    old: Sequence[Json]
+    new: Sequence[Json]
+
+    def __str__(self) -> str:
+        places = enumerate(zip(self.old, self.new, strict=False))
+        start = next((index for index, (a, b) in places if a != b), 0)
+        old, new = (self._listed(side[start:]) for side in (self.old, self.new))
+        return f"{self.source}, read in {self.function}, gave {old} in A and {new} in B"
+
+    def _listed(self, values: Sequence[Json]) -> str:
+        shown = ", ".join(traces.readable(self.source, value)[:80] for value in values[:_SHOWN])
+        return shown + (", …" if len(values) > _SHOWN else "")
+
+    @property
+    def picks(self) -> bool:
+        """Whether it is what `choice`, `randint`, `sample` or `shuffle` draw from a short range."""
+        if self.source != "random.getrandbits":
+            return self.source.startswith("numpy")
+        drawn = (*self.old, *self.new)
+        if not all(type(each) is int and 1 < each < 2 << _WIDEST_PICK for each in drawn):
+            return False
+        # A draw that is out of range is made again, so the runs may have picked alike.
+        ceiling = {}
+        for marked in set(self.old) & set(self.new) & {self.old[-1], self.new[-1]}:
+            ceiling[marked.bit_length()] = marked
+        kept = [
+            [each for each in side if each <= ceiling.get(each.bit_length(), each)]
+            for side in (self.old, self.new)
+        ]
+        return len(self.old) == len(self.new) == 1 or kept[0] != kept[1] or len(kept[0]) > 1
+
+
+def differing(old: Sequence[Call], new: Sequence[Call], event: Event | None = None) -> list[Series]:
+    """The series that differ, of those that the program may have read before an event."""
+    sides = [
+        _read(old, event.a if event else None, event),
+        _read(new, event.b if event else None, event),
+    ]
+    return [
+        Series(*key, read, sides[1][key])
+        for key, read in sides[0].items()
+        if read and sides[1].get(key) and read != sides[1][key]
+    ]
+
+
+def _read(
+    calls: Sequence[Call], own: Call | None, event: Event | None
+) -> dict[tuple[str, str], list[Json]]:
+    read: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
+    above = {call.sort for call in event.call.lineage()} if event else set()
+    hidden: set[Call] = set()
+    for call in calls:
+        if event:
+            # What a tool reads can reach the program only through its result.
+            inside = call.sort in above and call.sort != event.call.sort
+            if call.parent in hidden or not (call.executes or inside):
+                hidden.add(call)
+                continue
+            if own and call.started >= event.place(own):
+                continue
+        for draws in call.node.entropy:
+            read[draws.source, draws.function] += draws.values
+    return read
+
+
+def shown(series: Sequence[Series], edits: Sequence[Edit]) -> tuple[list[Series], bool]:
+    """The series that show in the edits, and whether they account for all of them."""
+    found: dict[int, Series] = {}
+    whole = True
+    pooled = [*series, *_pooled_clocks(series)]
+    for edit in edits[:_MOST_EDITS]:
+        hits = (i for i, s in enumerate(pooled) if traces.shows(s.source, s.old, s.new, edit))
+        if (hit := next(hits, None)) is None:
+            whole = False
+        else:
+            found[hit] = pooled[hit]
+    return list(found.values()), whole
+
+
+def _pooled_clocks(series: Sequence[Series]) -> Iterator[Series]:
+    """An interval may start in one function and end in another."""
+    for source in dict.fromkeys(each.source for each in series if traces.is_clock(each.source)):
+        if len(group := [each for each in series if each.source == source]) > 1:
+            old = [value for each in group for value in each.old]
+            new = [value for each in group for value in each.new]
+            yield Series(source, " and ".join(each.function for each in group[:_SHOWN]), old, new)
+
+
+def likely(series: Sequence[Series], edits: Sequence[Edit], shuffled_calls: bool) -> Series | None:
+    """A series that does not show as it was read, but fits the kind of change."""
+    reordered = changes.only_reordered(list(edits))
+    for each in series:
+        if each.picks and (reordered or not shuffled_calls) and _could_pick(each, edits):
+            return each
+    for edit in edits:
+        if len(edit.old) == len(edit.new) == 1:
+            fitting = (each for each in series if _could_make(each, edit.old[0], edit.new[0]))
+            if found := next(fitting, None):
+                return found
+    return None
+
+
+def _could_pick(series: Series, edits: Sequence[Edit]) -> bool:
+    """A pick can choose any word or branch. A number is its draw, times a step, plus a bound."""
+    if len(edits) != 1 or not series.source.startswith("random."):
+        return True
+    old, new = (traces.numbers(" ".join(side)) for side in edits[0])
+    if len(old) != 1 or len(new) != 1 or series.old[-1].bit_length() <= 4:
+        return True  # So few values may be places in a list of numbers.
+    moved = new[0].value - old[0].value
+    steps = {b - a for a in series.old[-20:] for b in series.new[-20:] if a != b}
+    return any(moved / step in (1, 2, 5, 10, 100, 1000) for step in steps)
+
+
+def _could_make(series: Series, old: str, new: str) -> bool:
+    """Whether two words look made from random values: hashed, encoded or drawn letter by letter."""
+    if _LONG_FRACTION.fullmatch(old) and _LONG_FRACTION.fullmatch(new):
+        return series.source.startswith("random.")
+    if len(old) != len(new) or sum(a != b for a, b in zip(old, new, strict=True)) < 6:
+        return False
+    if series.source.startswith("random.") and len(series.old) == len(series.new) >= 6:
+        return len(series.old) <= len(old)
+    scrambled = all(len(re.findall(r"\d+|[a-z]+|[A-Z]+", word)) >= 4 for word in (old, new))
+    dated = re.search(r"\d{4}-?\d\d-?\d\d", old) and re.search(r"\d{4}-?\d\d-?\d\d", new)
+    return scrambled and not dated and bool(_TOKEN.fullmatch(old) and _TOKEN.fullmatch(new))

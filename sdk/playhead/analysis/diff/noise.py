@@ -1,0 +1,117 @@
+"""Takes out of values what a provider issues afresh each time: ids, timestamps and usage."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+from playhead.dialects.parsing import parse
+from playhead.envelope.values import Json
+
+_ID_KEY = re.compile(
+    r"_?(?:(?:call|item|response|request|tool_?use|tool_?call)_?)?id"
+    r"|(?:thought_?)?signature|encrypted_\w+",
+    re.IGNORECASE,
+)
+_ARGUMENTS = frozenset({"arguments", "args", "input"})
+_LONG_WORD = re.compile(r"[\w-]{8,}")
+_SHORTEST_ID = 5
+
+_FRAMEWORK_METADATA = frozenset({"usage_metadata", "response_metadata", "system_fingerprint"})
+_REPLY_METADATA = re.compile(
+    r"created(?:_at)?|completed_at|create_?time|timestamp|\w*usage\w*|model(?:_?(?:name|version))?"
+    r"|\w*fingerprint|service_tier|\w*logprobs\w*|\w*(?:latency|elapsed|duration)\w*|\w*_tokens"
+    r"|timings|metrics|x_groq|\w*eval_count|\w*_?metadata|sdk_http_response|obfuscation",
+    re.IGNORECASE,
+)
+_BOOKKEEPING = re.compile(
+    r"(?:x[-_])?(?:request|req|response|trace|correlation)[-_]?id|timestamp|took|\w*_took"
+    r"|(?:served|fetched|generated|retrieved|responded)_?at|server_?time"
+    r"|(?:elapsed|latency|took|(?:response|query|processing|execution)_?time)(?:_?[mnu]?s)?"
+    r"|(?:duration|time)_?[mnu]s",
+    re.IGNORECASE,
+)
+ID = "<id>"
+
+
+def issued(reply: Json, call_ids: Iterable[object]) -> dict[str, str]:
+    """The ids in a model's reply, each with what stands for it.
+
+    A tool call is known by its place in the reply, so a result that is filed under the wrong
+    call still differs.
+    """
+    found: dict[str, str] = {}
+    pending = [reply]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, list):
+            pending += item
+        elif isinstance(item, dict):
+            for key, member in item.items():
+                if isinstance(member, str):
+                    if member and _ID_KEY.fullmatch(key):
+                        found[member] = ID
+                elif key not in _ARGUMENTS:
+                    pending.append(member)
+    for place, call_id in enumerate(call_ids, 1):
+        if isinstance(call_id, str) and call_id:
+            found[call_id] = f"<call {place}>"
+    return found
+
+
+class Scrubber:
+    """Replaces issued ids wherever they recur, and drops the metadata of a reply passed on."""
+
+    def __init__(self, ids: Mapping[str, str]) -> None:
+        self._ids = ids
+        self._texts: dict[str, str] = {}
+
+    def __call__(self, data: Json, key: str = "") -> Json:
+        if isinstance(data, str):
+            return self._string(data, key)
+        if isinstance(data, list):
+            return list(map(self, data))
+        if not isinstance(data, dict):
+            return data
+        own_id = data.get("id") or data.get("response_id") or data.get("responseId")
+        if isinstance(own_id, str) and self._ids.get(own_id) == ID:
+            data = without_metadata(data)
+        members = {}
+        for name, member in data.items():
+            if name not in _FRAMEWORK_METADATA:
+                members[self._text(name)] = self(member, name)
+        return members
+
+    def _string(self, text: str, key: str) -> Json:
+        if text in self._ids and _ID_KEY.fullmatch(key):
+            return self._ids[text]
+        # A model spells the same arguments with other spaces, or in another order.
+        if key == "arguments" and isinstance(parsed := parse(text), dict) and "$type" not in parsed:
+            return self(parsed)
+        return self._text(text)
+
+    def _text(self, text: str) -> str:
+        if (known := self._texts.get(text)) is None:
+            if len(text) >= _SHORTEST_ID and text in self._ids:
+                known = self._ids[text]
+            else:
+                known = _LONG_WORD.sub(lambda word: self._ids.get(word[0], word[0]), text)
+            self._texts[text] = known
+        return known
+
+
+def without_metadata(reply: dict[str, Json]) -> dict[str, Json]:
+    return {key: part for key, part in reply.items() if not _REPLY_METADATA.fullmatch(key)}
+
+
+def is_bookkeeping(key: str | int) -> bool:
+    """Whether a field of a result is, by its name, a response id or a timing."""
+    return isinstance(key, str) and bool(_BOOKKEEPING.fullmatch(key))
+
+
+def without_bookkeeping(data: Json) -> Json:
+    if isinstance(data, list):
+        return list(map(without_bookkeeping, data))
+    if not isinstance(data, dict):
+        return data
+    return {k: without_bookkeeping(v) for k, v in data.items() if not is_bookkeeping(k)}

@@ -1,0 +1,132 @@
+"""`playhead diff`."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from playhead.analysis import diff as analysis
+from playhead.analysis.diff import Diff, Pair, Parting
+from playhead.cli import terminal
+from playhead.cli.terminal import Json, Logs
+from playhead.envelope import values
+from playhead.envelope.difference import path_text, printable
+from playhead.runtime.sources import load
+
+_MOST_DIFFERENCES = 3
+_MOST_FOLLOWED = 12
+_REF = "A run id or its prefix, `last`, or the path of a bundle or of span files."
+
+
+def diff(
+    a: Annotated[str, typer.Argument(metavar="A", help=_REF)],
+    b: Annotated[str, typer.Argument(metavar="B", help="The run to compare it with.")],
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH|SELECTOR", help="Leave this out of both runs, as in replay."),
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Show every later difference, with its words.")
+    ] = False,
+    log: Logs = None,
+    as_json: Json = False,
+) -> None:
+    """Say where two runs first differ, and why. Exits with 1 if they do."""
+    found = analysis.compare(load(a, log=log), load(b, log=log), ignore or ())
+    if as_json:
+        terminal.print_json(analysis.as_json(found))
+    else:
+        console = terminal.console()
+        for line in _lines(found, everything):
+            console.print(_styled(line), soft_wrap=True)
+    raise typer.Exit(terminal.DOES_NOT_HOLD if found.cause else terminal.HOLDS)
+
+
+def _styled(line: str) -> Text:
+    text = Text(printable(line))
+    text.highlight_regex(r"\[-.*?-\]", "red")
+    text.highlight_regex(r"\{\+.*?\+\}", "green")
+    text.highlight_regex(r"^(Cause|First difference): .*", "bold")
+    return text
+
+
+def _lines(found: Diff, everything: bool) -> Iterator[str]:
+    for name, run in (("A", found.a), ("B", found.b)):
+        size = terminal.counted(len(run.nodes), "node")
+        yield f"{name}  {run.id[:12]}  {run.name}  {run.status}, {size}"
+    yield from (f"warning: {warning}" for warning in found.warnings)
+    yield ""
+    if found.first is None:
+        yield "No difference that matters."
+    else:
+        site = f", called from {found.first.node.site}" if found.first.node.site else ""
+        yield f"First difference: {_title(found.first)}{site}"
+        yield from _words(found.first, everything)
+        yield ""
+        yield f"Cause: {found.cause}"
+        yield from (f"  {line}" for line in found.evidence)
+        if found.parting:
+            yield from _parting(found.parting)
+        yield from (f"  It could also be {cause}. {reason}" for cause, reason in found.doubts)
+        yield from _followed(found, everything)
+    if found.harmless:
+        yield ""
+        yield "Without effect:"
+        yield from (f"  {line}" for line in found.harmless)
+
+
+def _title(pair: Pair) -> str:
+    if pair.a and pair.b:
+        renumbered = pair.a.selector != pair.b.selector
+        return pair.a.title + (f", which is {pair.b.selector} in B" if renumbered else "")
+    return f"{pair.node.title}, only in {'A' if pair.a else 'B'}"
+
+
+def _words(pair: Pair, everything: bool) -> Iterator[str]:
+    if not (pair.a and pair.b):
+        given = values.plain(pair.node.input_data)
+        if pair.node.kind == "llm" and isinstance(given, dict):
+            given = given.get("body", given)
+        text = json.dumps(given, ensure_ascii=False)
+        yield f"  input  {text if len(text) <= 200 else f'{text[:80]} … {text[-120:]}'}"
+    shown = pair.differences if everything else pair.differences[:_MOST_DIFFERENCES]
+    for difference in shown:
+        old, new = difference.lines()
+        yield from (f"  {path_text(difference.path)}", f"    A  {old}", f"    B  {new}")
+    if len(shown) < len(pair.differences):
+        yield "  … and more. --all shows them."
+
+
+def _parting(parting: Parting) -> Iterator[str]:
+    after = f', after "{"…" * (len(parting.before) > 40)}{parting.before[-40:]}"'
+    yield f"  The answers part at token {parting.position}{after if parting.before else ''}:"
+    for name, own, other in (("A", parting.a, parting.b), ("B", parting.b, parting.a)):
+        rival = "was not among the alternatives listed"
+        if own.other_logprob is not None:
+            rival = f"had {math.exp(own.other_logprob):.1%}"
+        taken = f'"{own.token}" at {math.exp(own.logprob):.1%}'
+        yield f'    {name} took {taken}; "{other.token}" {rival}'
+
+
+def _followed(found: Diff, everything: bool) -> Iterator[str]:
+    if not found.followed:
+        return
+    counts = Counter(pair.status for pair in found.followed)
+    yield ""
+    yield f"What followed ({', '.join(f'{n} {status}' for status, n in counts.items())}):"
+    shown = list(found.followed)
+    if not everything and len(shown) > _MOST_FOLLOWED:
+        del shown[_MOST_FOLLOWED - 1 : -1]
+    for pair in shown:
+        if pair is shown[-1] and (left_out := len(found.followed) - len(shown)):
+            yield f"  … {left_out} more. --all shows them."
+        where = f": {path_text(pair.differences[0].path)}" if pair.differences else ""
+        yield f"  {pair.status:<8} {_title(pair)}{where}"
+        if everything or pair.node.parent_id is None:
+            yield from (f"  {line}" for line in _words(pair, everything))
