@@ -174,6 +174,8 @@ def scratch_folder() -> Iterator[None]:
             PATH=sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", ""),
             XDG_CONFIG_HOME=os.path.join(folder, "config"),
             PYTHONUNBUFFERED="1",
+            PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",  # Other plugins only slow the demo down.
+            PYTEST_ADDOPTS="-p playhead",
         )
         shutil.copy(HERE / "support_agent.py", folder)
         yield
