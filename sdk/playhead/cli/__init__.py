@@ -28,6 +28,7 @@ from playhead.cli import (
     stats,
     vary,
     verify,
+    view,
 )
 from playhead.cli.commands import TakesCommand
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, say
@@ -46,6 +47,7 @@ app = typer.Typer(
 app.command(context_settings={"allow_interspersed_args": False})(record.record)
 app.command()(runs.runs)
 app.command()(show.show)
+app.command()(view.view)
 app.command()(stats.stats)
 app.command(cls=TakesCommand)(vary.vary)
 app.command()(replay.replay)

@@ -1,0 +1,112 @@
+"""`playhead view`."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from playhead.cli import terminal
+from playhead.cli.terminal import DOES_NOT_HOLD, Json, Logs
+from playhead.runtime import exporting
+from playhead.runtime.settings import current_folder
+from playhead_exporter import log as signed_log
+
+
+def view(
+    run: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[RUN]",
+            help="A run id or its prefix, `last`, or the path of a bundle or of span files.",
+        ),
+    ] = None,
+    other: Annotated[
+        str | None, typer.Argument(metavar="[OTHER]", help="A run to set beside it.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write one HTML file instead, with only the runs named, or else the last.",
+        ),
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 is any free port.")] = 0,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Start no browser.")] = False,
+    key: Annotated[
+        list[str] | None,
+        typer.Option(metavar="K", help="A verifier key, or a file of them. Only these then count."),
+    ] = None,
+    log: Logs = None,
+    as_json: Json = False,
+) -> None:
+    """Look at runs in a browser: the list, one on a timeline, or two side by side.
+
+    It serves on loopback until SIGINT or SIGTERM. The URL has a token that every request needs.
+    """
+    refs, logs, keys = [ref for ref in (run, other) if ref is not None], log or [], key or []
+    signed_log.trust_in(keys, current_folder())  # A bad key is refused before anything is shown.
+    if output is None:
+        _serve(refs, logs, keys, port, not no_open, as_json)
+    else:
+        _write(refs or ["last"], logs, keys, output, as_json)
+
+
+def _write(refs: list[str], logs: list[Path], keys: list[str], file: Path, as_json: bool) -> None:
+    from playhead.view.shelf import shelve
+    from playhead.view.static import html_file
+    from playhead_exporter.log.atomic import replacing
+
+    _, runs = shelve(refs, logs, keys)
+    for ref in refs:
+        exporting.check_target(file, ref, logs)
+    document = html_file(runs)
+    with replacing(file) as stream:
+        stream.write(document)
+    for problem in filter(None, (each.problem for each in runs)):
+        terminal.say(problem)
+    ids = [each.summary.id for each in runs]
+    if as_json:
+        terminal.print_json({"ids": ids, "file": str(file), "bytes": len(document)})
+    else:
+        named = " and ".join(f"run {id[:12] or ref}" for id, ref in zip(ids, refs, strict=True))
+        whole = " It holds every prompt and result." if any(x.recording for x in runs) else ""
+        terminal.say(f"Wrote {named} to {file} ({len(document) / 1000:,.0f} KB).{whole}")
+    if any(each.summary.status == "tampered" for each in runs):
+        raise typer.Exit(DOES_NOT_HOLD)
+
+
+def _serve(
+    refs: list[str], logs: list[Path], keys: list[str], port: int, opens: bool, as_json: bool
+) -> None:
+    import webbrowser
+
+    from playhead.runtime.serving_command import wait_for_signal
+    from playhead.view.serving import serving
+    from playhead.view.shelf import holds_many, shelve
+
+    if len(refs) == 1 and holds_many(refs[0]):
+        refs, logs = [], [Path(refs[0]), *logs]
+    shelf, runs = shelve(refs, logs, keys)
+
+    def announce() -> None:
+        print(json.dumps({"url": url}) if as_json else url, flush=True)
+        terminal.say("Whoever has this URL on this machine can read the runs. Ctrl-C stops it.")
+        if opens and _has_browser():
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+    with serving(shelf, [each.key for each in runs], port) as url:
+        wait_for_signal(announce)
+
+
+def _has_browser() -> bool:
+    """Without a display, `webbrowser` would take over the terminal with one that has no scripts."""
+    names = "BROWSER", "DISPLAY", "WAYLAND_DISPLAY"
+    return sys.platform == "darwin" or any(map(os.environ.get, names))

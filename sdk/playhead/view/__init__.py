@@ -1,0 +1,1 @@
+"""The page that shows runs: served on loopback, or written as one file."""

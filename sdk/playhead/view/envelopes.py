@@ -1,0 +1,87 @@
+"""All that the page shows of one node."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.analysis import conversation
+from playhead.dialects.fields import as_objects, at
+from playhead.envelope import values
+from playhead.envelope.node import Node
+from playhead.record.content import content
+
+_FACTS = {
+    "Model": semconv.GEN_AI_REQUEST_MODEL,
+    "Served by": semconv.GEN_AI_RESPONSE_MODEL,
+    "Tokens in": semconv.GEN_AI_USAGE_INPUT_TOKENS,
+    "Tokens out": semconv.GEN_AI_USAGE_OUTPUT_TOKENS,
+    "Temperature": semconv.GEN_AI_REQUEST_TEMPERATURE,
+    "Top p": semconv.GEN_AI_REQUEST_TOP_P,
+    "Top k": semconv.GEN_AI_REQUEST_TOP_K,
+    "Seed": semconv.GEN_AI_REQUEST_SEED,
+    "HTTP": semconv.HTTP_RESPONSE_STATUS_CODE,
+    "Data source": semconv.GEN_AI_DATA_SOURCE_ID,
+    "Version": semconv.RETRIEVAL_VERSION,
+}
+
+
+def envelope(node: Node, foreign: bool) -> dict[str, Any]:
+    stated, error = node.attributes, node.error_data
+    searched = content(node) if node.kind == "retrieval" else {}
+    return {
+        "site": node.site,
+        "state": node.state,
+        "withheld": semconv.CONTENT_WITHHELD in stated,
+        "cut": node.cut,
+        "facts": {name: stated[key] for name, key in _FACTS.items() if key in stated},
+        "input": values.plain(node.input_data),
+        "output": _output(node),
+        "error": error and {key: error.get(key) for key in ("type", "message", "traceback")},
+        "conversation": _conversation(node, foreign) if node.kind == "llm" else None,
+        "query": searched.get(semconv.GEN_AI_RETRIEVAL_QUERY_TEXT),
+        "chunks": searched.get(semconv.GEN_AI_RETRIEVAL_DOCUMENTS),
+        "remarks": [
+            {"kind": x.kind, "name": x.name, "value": values.plain(x.data), "site": x.site}
+            for x in node.remarks
+        ],
+        "entropy": [
+            {"source": each.source, "function": each.function, "values": each.values}
+            for each in node.entropy
+        ],
+        "attributes": {
+            name: _opened(value)
+            for name, value in sorted(values.plain(values.encode(dict(stated))).items())
+        },
+    }
+
+
+def _output(node: Node) -> Any:
+    # A reply is plain data already, so decoding it imports nothing.
+    data = values.encode(node.output) if node.shape == "exchange" else node.output_data
+    return values.plain(data)
+
+
+def _conversation(node: Node, foreign: bool) -> dict[str, Any] | None:
+    prompt, answers = conversation.prompt(node), conversation.reply(node).messages
+    asked, tools, system = prompt.messages, prompt.tool_definitions, prompt.system_instructions
+    if foreign:
+        given = values.plain(node.input_data)
+        asked = as_objects(at(given, "messages")) or asked
+        tools = as_objects(at(given, "tools")) or tools
+        system = as_objects(at(given, "instructions")) or system
+        answers = as_objects(at(values.plain(node.output_data), "messages")) or answers
+    instructions = [{"role": "system", "parts": system}] if system else []
+    if not (instructions or asked or answers):
+        return None
+    return {"asked": [*instructions, *asked], "answers": answers, "tools": tools}
+
+
+def _opened(value: Any) -> Any:
+    """An attribute cannot hold structure, so it has it as JSON text."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value

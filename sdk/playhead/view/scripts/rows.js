@@ -1,0 +1,85 @@
+// A list with one row chosen. Only the rows in sight are in the document.
+import { fill, h } from "./dom.js";
+
+const ROW_HEIGHT = 30;
+const SPARE_ROWS = 8;
+
+/** `draw(item)` makes a row, and `onChoose(item)` hears of each new choice. */
+export function rowList({ role, label, draw, onChoose }) {
+  const sheet = h(".sheet");
+  const element = h(".rows", { role, "aria-label": label, tabindex: 0, onscroll: paint }, sheet);
+  let items = [];
+  let chosen;
+  let unrevealed = false;
+
+  function paint() {
+    if (unrevealed && element.clientHeight) reveal(true);
+    const first = Math.max(Math.floor(element.scrollTop / ROW_HEIGHT) - SPARE_ROWS, 0);
+    const count = Math.ceil(element.clientHeight / ROW_HEIGHT) + 2 * SPARE_ROWS;
+    element.removeAttribute("aria-activedescendant");
+    fill(sheet, items.slice(first, first + count).map((item, offset) => place(item, first + offset)));
+  }
+
+  function place(item, index) {
+    const row = draw(item);
+    row.id = `row-${index}`;
+    row.style.top = `${index * ROW_HEIGHT}px`;
+    row.style.height = `${ROW_HEIGHT}px`;
+    row.setAttribute("aria-selected", item === chosen);
+    if (item === chosen) element.setAttribute("aria-activedescendant", row.id);
+    row.addEventListener("click", () => choose(item));
+    return row;
+  }
+
+  /** Scrolls the chosen row into sight: by the least amount if it is near, else to the middle. */
+  function reveal(far) {
+    unrevealed = !element.clientHeight;
+    const top = items.indexOf(chosen) * ROW_HEIGHT;
+    const lowest = top + ROW_HEIGHT - element.clientHeight;
+    const nearest = Math.min(Math.max(element.scrollTop, lowest), top);
+    if (top < 0 || unrevealed || nearest === element.scrollTop) return;
+    const jumps = far || Math.abs(nearest - element.scrollTop) > 3 * ROW_HEIGHT;
+    element.scrollTop = jumps ? (top + lowest) / 2 : nearest;
+  }
+
+  function choose(item) {
+    if (item === undefined) return;
+    const isNew = item !== chosen;
+    chosen = item;
+    reveal(false);
+    paint();
+    if (isNew) onChoose(item);
+  }
+
+  function show(shown) {
+    items = shown;
+    sheet.style.height = `${items.length * ROW_HEIGHT}px`;
+    paint();
+  }
+
+  const step = (by) =>
+    choose(items[Math.min(Math.max(items.indexOf(chosen) + by, 0), items.length - 1)]);
+  const pageful = () => Math.max(Math.floor(element.clientHeight / ROW_HEIGHT) - 1, 1);
+  const keys = {
+    ArrowDown: () => step(1),
+    ArrowUp: () => step(-1),
+    j: () => step(1),
+    k: () => step(-1),
+    PageDown: () => step(pageful()),
+    PageUp: () => step(-pageful()),
+    Home: () => step(-Infinity),
+    End: () => step(Infinity),
+  };
+
+  new ResizeObserver(paint).observe(element);
+  return { element, show, choose, keys, chosen: () => chosen };
+}
+
+/** The nearest item after `from` (or before it, if `by` is -1) that fits, going round. */
+export function nextFitting(items, from, by, fits) {
+  const start = items.indexOf(from) + items.length;
+  for (let count = 1; count <= items.length; count++) {
+    const item = items[(start + by * count) % items.length];
+    if (fits(item)) return item;
+  }
+}

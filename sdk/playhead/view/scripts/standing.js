@@ -1,0 +1,54 @@
+// What was checked about a signature, and what was not.
+import { h } from "./dom.js";
+import { icon } from "./icons.js";
+import { isFile } from "./source.js";
+import { moment } from "./words.js";
+
+const VERDICTS = {
+  verified: ["good", "Signature verified", "It is as a trusted key signed it."],
+  untrusted: [
+    "warn",
+    "Untrusted signer",
+    "The signature fits, but the key is not trusted. Get the verifier key from its owner, and " +
+      "pass it with --key or list it in playhead.keys.",
+  ],
+  revoked: ["bad", "Revoked signer", "The signer's key is revoked, so anyone may have signed this."],
+  unsigned: ["warn", "Unsigned", "Span files and the results of replays have no signature."],
+  tampered: ["bad", "Tampered", "It is not as it was signed. Restore it from a copy."],
+};
+
+export function standingButton({ standing, checked }) {
+  const [tone, title] = VERDICTS[standing.verdict];
+  const when = isFile
+    ? `As checked when this file was made, ${moment(checked)}, with its maker's keys. This file ` +
+      "is not signed, and checks nothing itself. For proof, ask for a bundle: playhead export."
+    : `Checked when the run was opened, ${moment(checked)}.`;
+  const report = h(".popover", { popover: "auto" }, standingReport(standing), h("p.muted", when));
+  const button = h(
+    "button.standing",
+    { "data-tone": tone },
+    icon(tone === "good" ? "verified" : "doubted"),
+    title,
+    isFile && standing.verdict !== "unsigned" && h("small", "as checked when this file was made"),
+  );
+  button.popoverTargetElement = report;
+  return [button, report];
+}
+
+export function standingReport({ verdict, signers, steps, proven, not_proven, where }) {
+  const [tone, title, meaning] = VERDICTS[verdict];
+  const listed = (heading, items) =>
+    items.length > 0 && [h("h3", heading), h("ul", items.map((item) => h("li", item)))];
+  const step = ({ name, ok, detail }) =>
+    h(".check", { "data-tone": ok ? "good" : "bad" }, icon(ok ? "passed" : "failed"), name, h("span.muted", detail));
+  return h(
+    ".report",
+    h("h2", { "data-tone": tone }, icon(tone === "good" ? "verified" : "doubted"), title),
+    where && h("code", where),
+    h("p", meaning),
+    steps.map(step),
+    listed("Proven", proven),
+    listed("Not proven", not_proven),
+    signers.length > 0 && [h("h3", "Signed by"), signers.map((key) => h("code", key))],
+  );
+}

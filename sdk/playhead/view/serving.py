@@ -1,0 +1,83 @@
+"""Answers the page's questions on loopback, for whoever has the token."""
+
+from __future__ import annotations
+
+import hmac
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import parse_qs, unquote
+
+from playhead.envelope.recording import Recording
+from playhead.view import page
+from playhead.view.comparison import comparison
+from playhead.view.envelopes import envelope
+from playhead.view.pool import Pool
+from playhead.view.shelf import Shelf
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.http_server import Address, Refusal, Request, Response, Server
+
+_FIRST_RUNS = 1000
+_PRIVATE = {
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+@contextmanager
+def serving(shelf: Shelf, keys: list[str], port: int = 0) -> Iterator[str]:
+    """Gives the URL, with its token, of a page that opens at the runs with these keys."""
+    token = secrets.token_urlsafe(24)
+    document = page.document({"start": page.opening_route(keys)}, served=True)
+    with Server(Address(port=port), partial(_handle, shelf, token, document)) as server:
+        yield f"{server.url}/?token={token}"
+
+
+def _handle(shelf: Shelf, token: str, document: bytes, request: Request) -> Response:
+    given = parse_qs(request.query).get("token", [""])[0]
+    if not hmac.compare_digest(given.encode(errors="replace"), token.encode()):
+        raise Refusal(403, "The token is missing or wrong. Open the URL that `view` printed.")
+    if request.method not in ("GET", "HEAD"):
+        raise Refusal(405, "This server only shows runs.", {"Allow": "GET, HEAD"})
+    if request.path == "/":
+        policy = {"Content-Security-Policy": f"{page.policy(served=True)}; frame-ancestors 'none'"}
+        return Response(200, document, "text/html; charset=utf-8", _PRIVATE | policy)
+    pool = Pool()
+    try:
+        answer = pool.add(_answer(shelf, list(map(unquote, request.path.split("/")[1:]))))
+    except (PlayheadError, OSError) as error:
+        status = 404 if isinstance(error, LookupError) else 409
+        raise Refusal(status, str(error), _PRIVATE) from error
+    body = json.dumps({"answer": answer, "pool": pool.entries}, separators=(",", ":"))
+    return Response(200, body.encode(), "application/json", _PRIVATE)
+
+
+def _answer(shelf: Shelf, path: list[str]) -> Any:
+    match path:
+        case ["runs"]:
+            return shelf.runs(_FIRST_RUNS)
+        case ["runs", limit] if limit.isdecimal() and len(limit) < 10:
+            return shelf.runs(int(limit))
+        case ["verify"]:
+            return shelf.verify()
+        case ["run", key]:
+            return shelf.open(key).as_json()
+        case ["node", key, node_id]:
+            recording = _recording(shelf, key)
+            for node in recording.nodes:
+                if node.id == node_id:
+                    return envelope(node, recording.foreign)
+        case ["diff", a, b]:
+            return comparison(_recording(shelf, a), _recording(shelf, b))
+    raise Refusal(404, "There is nothing at this address.", _PRIVATE)
+
+
+def _recording(shelf: Shelf, key: str) -> Recording:
+    if (opened := shelf.held(key)).recording is None:
+        raise PlayheadError(opened.problem)
+    return opened.recording

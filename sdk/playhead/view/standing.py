@@ -1,0 +1,82 @@
+"""What reading a run has shown about its signature, and what it has not.
+
+These words go into files that are sent to others, so they name no path and no other run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from playhead.envelope.recording import Recording
+from playhead.runtime.places import Bundle, Place, SignedLog
+from playhead.runtime.recording import current_settings
+from playhead.runtime.settings import current_folder
+from playhead_exporter import log as signed_log
+from playhead_exporter.log.notes import VerifierKey
+
+Verdict = Literal["verified", "untrusted", "revoked", "unsigned", "tampered"]
+
+
+@dataclass(frozen=True)
+class Standing:
+    verdict: Verdict
+    signers: tuple[str, ...] = ()
+    proven: tuple[str, ...] = ()
+    not_proven: tuple[str, ...] = ()
+    steps: tuple[signed_log.Step, ...] = ()
+
+
+UNSIGNED = Standing("unsigned", not_proven=("That it is as it was made, or who made it.",))
+TAMPERED = Standing("tampered", not_proven=("That the entries are those that were signed.",))
+
+
+def of_run(recording: Recording, place: Place | None, keys: Sequence[str]) -> Standing:
+    if recording.signer and isinstance(place, Bundle):
+        return of_whole([str(place.path)], keys)
+    if recording.signer and isinstance(place, SignedLog):
+        return _in_log(recording, recording.signer, place.log, keys)
+    return UNSIGNED
+
+
+def of_whole(paths: Sequence[str], keys: Sequence[str]) -> Standing:
+    """What `playhead verify` finds in logs, or in a bundle."""
+    report = signed_log.verify(paths, keys, signing_key=current_settings().signing_key)
+    revoked = bool(set(report.signers) & set(report.revoked_keys))
+    verdict = _verdict(report.trusted, revoked) if report.intact else "tampered"
+    return Standing(verdict, report.signers, report.proven, report.not_proven, report.steps)
+
+
+def _in_log(run: Recording, signer: str, log: signed_log.Log, keys: Sequence[str]) -> Standing:
+    """Reading the run checked its own entries. The whole log may be far too large to wait for."""
+    trust = signed_log.trust_in(keys, current_folder(), current_settings().signing_key)
+    earlier = next((head.retired_keys for head in log.heads() if head.key == signer), ())
+    lineage = tuple(map(VerifierKey.parse, (*earlier, signer)))
+    trusted = trust.accepts(lineage)
+    received = not run.trusted and log.read(run.id).origin != "recorded"
+    doubts = {
+        "Who signed: anyone can sign with a key of their own, and no trusted key did.": not trusted,
+        "That whoever had a revoked key changed nothing before it was rotated away.": (
+            trusted and not trust.revoked.isdisjoint(lineage)
+        ),
+        "That the rest of the log is intact, or that it hides no entry of this run. "
+        "`playhead verify` checks that.": True,
+        "That nothing later was cut off, or that the key's holder did not rewrite the log. "
+        "That takes a checkpoint kept elsewhere.": True,
+        "That the entries and their times are true to what happened.": True,
+        "Where the entries came from: the signer was only sent them.": received,
+        "What else happened in the run, which is incomplete.": run.status == "incomplete",
+        "What happened in the run's gaps.": bool(run.gaps),
+    }
+    who = "a trusted key" if trusted else "the key that comes with them"
+    return Standing(
+        _verdict(trusted, lineage[-1] in trust.revoked),
+        (signer,),
+        (f"The entries shown are unchanged since {who} signed them.",),
+        tuple(doubt for doubt, holds in doubts.items() if holds),
+    )
+
+
+def _verdict(trusted: bool, revoked: bool) -> Verdict:
+    return "revoked" if revoked else "verified" if trusted else "untrusted"
