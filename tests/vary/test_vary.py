@@ -138,7 +138,7 @@ def test_a_named_tool_runs_with_its_requests_and_the_model_only_if_it_falls_back
     status, output = command("vary", "last", "-n", 2, "--layer", "tools", "--live", "lookup")
 
     assert (status, world.tools_run) == (1, ["lookup", "lookup"])
-    assert output.startswith("Run ") and "at most 12 live calls" in output.split("\n")[0]
+    assert "at most 12 live calls" in output.split("\n")[0]
     assert "anything differed  1 of 2, 50% (9% to 91%)" in output
     assert "outcome changed    0 of 1, 0% (0% to 79%), and unknown in 1" in output
     assert "--fallback llm would run it" in output

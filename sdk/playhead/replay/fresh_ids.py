@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 
 import playhead_semconv as semconv
 from playhead import dialects
@@ -12,6 +14,7 @@ from playhead.dialects.fields import Object, as_object, as_objects, as_text
 from playhead.envelope import values
 from playhead.envelope.digest import fingerprint
 from playhead.envelope.node import GENERATOR_SHAPES, Node
+from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.record.intake import Intake
 from playhead.replay.choosing import Choice
@@ -20,20 +23,31 @@ from playhead.replay.recorded_reply import head_of
 # A shorter id, such as "0", could be any other value as well.
 _SHORTEST = 6
 
-RESPONSE = b""
+_RESPONSE = b""
 
 
 class FreshIds:
-    def __init__(self) -> None:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
         self._recorded: dict[str, str] = {}
         self._fresh: dict[str, str] = {}
 
-    def learn(self, live: Node, recorded: Node) -> None:
-        before = issued(recorded)
+    def learn(self, live: Node, counterpart: Node | None) -> None:
+        """After a retry the counterpart is a later call, so any reply may supply the old id."""
+        before = issued(counterpart) if counterpart else {}
         for what, ids in issued(live).items():
-            for new, old in zip(ids, before.get(what, ()), strict=False):
-                if new != old:
+            for new in (id for id in ids if id not in self._recorded):
+                candidates = chain(before.get(what, ()), self._all.get(what, ()))
+                if old := next((id for id in candidates if id not in self._fresh), None):
                     self._recorded[new], self._fresh[old] = old, new
+
+    @cached_property
+    def _all(self) -> dict[bytes, list[str]]:
+        found: dict[bytes, list[str]] = {}
+        for reply in map(issued, self._recording.nodes):
+            for what, ids in reply.items():
+                found.setdefault(what, []).extend(ids)
+        return found
 
     def as_recorded(self, call: Intake) -> Intake:
         return _with(call, self._recorded)
@@ -50,12 +64,12 @@ class FreshIds:
 
 
 def issued(node: Node) -> dict[bytes, list[str]]:
-    """The ids in a model's reply, under `RESPONSE` or under the tool and its arguments."""
+    """The ids in a model's reply, by what they name: the reply, or a tool and its arguments."""
     if not (node.kind == "llm" or semconv.DIALECT in node.attributes):
         return {}
     returned = as_object(values.plain(node.output_data))
     own = node.attributes.get(semconv.GEN_AI_RESPONSE_ID) or returned.get("id")
-    stated = [(RESPONSE, own)] + [
+    stated = [(_RESPONSE, own)] + [
         (values.canonical([part.get("name"), part.get("arguments")]), part.get("id"))
         for message in _messages(node)
         for part in as_objects(message.get("parts"))

@@ -161,8 +161,8 @@ class ReplayedNode(OpenNode):
             self.replayer.live_nodes.discard(self.id)
             if recorded is not None:
                 self.replayer.schedule.drop(recorded)
-                if self.source == "live" and self.replayer.options.varying:
-                    self.replayer.fresh_ids.learn(node, recorded)
+            if self.source == "live" and self.replayer.options.varying:
+                self.replayer.fresh_ids.learn(node, recorded)
             if self.replayer.schedule.disturbed:
                 self.replayer.substituter.ended(self, node)
         if state in ("cancelled", "closed"):

@@ -37,7 +37,7 @@ class Replayer(FailsClosed):
         super().__init__(recording, options, children)
         self.plan = self.chooser.plan
         self.substituter = Substituter(self)
-        self.fresh_ids = FreshIds()
+        self.fresh_ids = FreshIds(recording)
         self.pumps = Pumps(self.schedule)
         self.counterparts: dict[str, Node] = {}
         """The recorded node for each node of the result."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import playhead_semconv as semconv
 from playhead.analysis import conversation
-from playhead.analysis.calls import ended, started
+from playhead.analysis.calls import Turn, ended, key, started
 from playhead.analysis.diff import noise
 from playhead.envelope import digest, values
 from playhead.envelope.node import EXECUTING_KINDS, Node
@@ -49,8 +49,8 @@ class Course:
                 agents[node.id] = node.id if node.kind == "agent" else agent
             elif node.kind in PATH_KINDS and not self._is_ignored(node):
                 given = self.ignoring.input(node.input_data, node.kind, node.name, self._own(node))
-                key = digest.fingerprint([node.kind, node.name, self._masked(given)]).hash
-                found.append(Call(node, key, agent))
+                hash = digest.fingerprint([node.kind, node.name, self._masked(given)]).hash
+                found.append(Call(node, hash, agent))
         return found
 
     @cached_property
@@ -68,6 +68,21 @@ class Course:
         """Whether this path is another. One that is not `whole` may lack calls and be the same."""
         made, known = (Counter(call.key for call in each.calls) for each in (self, recorded))
         return bool(made - known or (whole and known - made)) or self._is_reordered(recorded)
+
+    def asks_for_more(self, recorded: Course) -> bool:
+        """Whether a model asked for a call that was not recorded, though the run stopped first.
+
+        A tool that was asked for and never run is how a framework takes a structured answer.
+        """
+        never_run = {name for name, _ in recorded._requests} - {
+            key(call.node.name) for call in recorded.calls
+        }
+        return any(name not in never_run for name, _ in self._requests - recorded._requests)
+
+    @cached_property
+    def _requests(self) -> Counter[tuple[str, str]]:
+        turns = map(Turn.of, conversation.model_calls(self.run))
+        return Counter(x.signature for turn in turns for x in turn.requests if not x.by_provider)
 
     def _is_reordered(self, recorded: Course) -> bool:
         """Calls that one reply asked for, or that different agents made, have no order."""

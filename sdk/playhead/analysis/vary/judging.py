@@ -39,10 +39,11 @@ def judge(done: Done, control: Course, layer: Layer) -> Trial:
 
     capped = str(divergence).startswith(CAPPED)
     asked = _unanswered_kind(divergence)
+    path_changed |= course.asks_for_more(control) or (asked in PATH_KINDS and not capped)
     return Trial(
         live_calls,
         parts_at=_before_the_stop(diff.first) or (None if capped else divergence.selector),
-        path_changed=True if path_changed or (asked in PATH_KINDS and not capped) else None,
+        path_changed=path_changed or None,
         stopped=_why(divergence, asked, capped),
         capped=capped,
     )
@@ -73,5 +74,7 @@ def _why(divergence: Divergence, asked: str | None, capped: bool) -> str:
         return "The cap on live calls stopped it. A higher --max-calls gives each run more."
     if asked is None or asked in EXECUTING_KINDS:
         return " ".join(line.strip() for line in str(divergence).split("\n")[:2])
-    how = f"with another {divergence.path}" if divergence.path else "where none was recorded"
+    # A model's id for a call differs wherever its arguments do, and may come first.
+    path = "input" if divergence.path.endswith(("call.id", "call_id")) else divergence.path
+    how = f"with another {path}" if path else "where none was recorded"
     return f"It called {series} {how}, which was not run. --fallback {series} would run it."
