@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 import playhead_semconv as semconv
 from playhead.analysis import conversation
 from playhead.dialects.fields import as_objects, at
 from playhead.envelope import values
-from playhead.envelope.node import Node
+from playhead.envelope.node import Draws, Node
 from playhead.record.content import content
 
 _FACTS = {
@@ -41,14 +42,13 @@ def envelope(node: Node, foreign: bool) -> dict[str, Any]:
         "output": _output(node),
         "error": error and {key: error.get(key) for key in ("type", "message", "traceback")},
         "conversation": _conversation(node, foreign) if node.kind == "llm" else None,
-        "query": searched.get(semconv.GEN_AI_RETRIEVAL_QUERY_TEXT),
         "chunks": searched.get(semconv.GEN_AI_RETRIEVAL_DOCUMENTS),
         "remarks": [
             {"kind": x.kind, "name": x.name, "value": values.plain(x.data), "site": x.site}
             for x in node.remarks
         ],
         "entropy": [
-            {"source": each.source, "function": each.function, "values": each.values}
+            {"source": each.source, "function": each.function, "values": _drawn(each)}
             for each in node.entropy
         ],
         "attributes": {
@@ -77,6 +77,14 @@ def _conversation(node: Node, foreign: bool) -> dict[str, Any] | None:
     if not (instructions or asked or answers):
         return None
     return {"asked": [*instructions, *asked], "answers": answers, "tools": tools}
+
+
+def _drawn(draws: Draws) -> list[Any]:
+    """A UUID is stored as a number, and would not be recognised so."""
+    if draws.source.startswith("uuid."):
+        with suppress(LookupError, TypeError, ValueError):
+            return [str(UUID(int=each[0])) for each in draws.values]
+    return list(draws.values)
 
 
 def _opened(value: Any) -> Any:

@@ -77,7 +77,7 @@ def _hint(node: Node) -> str:
     if node.kind == "llm":
         return str(node.attributes.get(semconv.GEN_AI_REQUEST_MODEL, ""))
     if node.shape == "exchange":
-        return str(node.attributes.get(semconv.URL_FULL, ""))
+        return str(node.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE, ""))
     given = values.plain(node.input_data)
     arguments = given.values() if isinstance(given, dict) else [given]
     brief = (each for each in arguments if isinstance(each, str | float) or _is_small(each))

@@ -20,7 +20,7 @@ from playhead.view.shelf import Shelf
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.http_server import Address, Refusal, Request, Response, Server
 
-_FIRST_RUNS = 1000
+_MOST_FOUND = 200
 _PRIVATE = {
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -59,10 +59,10 @@ def _handle(shelf: Shelf, token: str, document: bytes, request: Request) -> Resp
 
 def _answer(shelf: Shelf, path: list[str]) -> Any:
     match path:
-        case ["runs"]:
-            return shelf.runs(_FIRST_RUNS)
         case ["runs", limit] if limit.isdecimal() and len(limit) < 10:
             return shelf.runs(int(limit))
+        case ["search", text] if shelf.logs:
+            return shelf.search(text.removeprefix("="), _MOST_FOUND)
         case ["verify"]:
             return shelf.verify()
         case ["run", key]:

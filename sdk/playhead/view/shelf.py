@@ -11,6 +11,7 @@ from typing import Any
 
 from playhead.envelope.recording import Recording
 from playhead.runtime import sources
+from playhead.runtime.conditions import Filter
 from playhead.runtime.places import log_paths, unsigned
 from playhead.runtime.span_files import summary_of
 from playhead.view import standing
@@ -58,8 +59,13 @@ class Shelf:
             "runs": named + [listed(run.id, run) for run in found[:limit]],
             "more": len(found) > limit,
             "where": [*self.files.values(), *map(str, self.logs)],
-            "verifiable": bool(self.logs),
+            "inLogs": bool(self.logs),
         }
+
+    def search(self, text: str, limit: int) -> dict[str, Any]:
+        """The newest runs of the logs that have this text in their content."""
+        found = sources.list_runs(self.logs, limit + 1, Filter.parse(texts=[text]))
+        return {"runs": [listed(run.id, run) for run in found[:limit]], "more": len(found) > limit}
 
     def verify(self) -> list[dict[str, Any]]:
         """Each log and bundle as a whole."""

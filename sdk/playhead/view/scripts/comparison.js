@@ -2,7 +2,7 @@
 import { causeView, differenceView } from "./cause.js";
 import { fill, h } from "./dom.js";
 import { envelopePane } from "./envelope.js";
-import { badge, blank, nodeBadges, nodeLabel } from "./marks.js";
+import { badge, blank, nodeBadges, nodeLabel, runName } from "./marks.js";
 import { nextFitting, rowList } from "./rows.js";
 import { absence } from "./run.js";
 import { ask } from "./source.js";
@@ -88,7 +88,7 @@ function sideTitle(run, side) {
     h(
       ".title",
       h("span.side", "AB"[side]),
-      h("h1", h("a", { href: address("run", run.key) }, run.name || "No name")),
+      h("h1", h("a", { href: address("run", run.key) }, runName(run))),
       badge(run.status),
       run.standing && standingButton(run),
     ),

@@ -5,7 +5,7 @@ import { listOf } from "./pool.js";
 import { anyValue, longText, valueTree } from "./values.js";
 import { counted } from "./words.js";
 
-const LATEST = 4;
+const LONGEST_PROMPT = 700;
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 export function conversationView({ asked, answers, tools }) {
@@ -13,8 +13,10 @@ export function conversationView({ asked, answers, tools }) {
   for (const part of [...asked, ...answers].flatMap((each) => listOf(each.parts))) {
     if (part?.type === "tool_call" && part.id) toolNames.set(part.id, part.name);
   }
-  const show = (message) => messageView(message, toolNames);
-  const earlier = asked.length > LATEST + 1 ? asked.slice(0, -LATEST) : [];
+  const show = (message) => messageView(message, toolNames, LONGEST_PROMPT);
+  // What is new in this call begins at the model's previous answer.
+  const previous = asked.findLastIndex((message) => message.role === "assistant");
+  const earlier = asked.slice(0, Math.max(previous, asked.length - 12, 0));
   const offered = `${counted(tools.length, "tool")} offered`;
   return h(
     ".conversation",
@@ -23,7 +25,7 @@ export function conversationView({ asked, answers, tools }) {
       fold("aside", counted(earlier.length, "earlier message"), () => inBatches(earlier, 100, show)),
     asked.slice(earlier.length).map(show),
     answers.length > 0 && h("h3.divider", answers.length > 1 ? "Answers" : "Answer"),
-    answers.map(show),
+    answers.map((message) => messageView(message, toolNames)),
   );
 }
 
@@ -32,7 +34,7 @@ const toolView = (tool) =>
     valueTree(tool),
   );
 
-function messageView(message, toolNames) {
+function messageView(message, toolNames, longest) {
   return h(
     "article.message",
     { "data-role": message.role },
@@ -42,15 +44,15 @@ function messageView(message, toolNames) {
       message.name && h("span.muted", message.name),
       message.finish_reason && h("span.muted.last", `finish: ${message.finish_reason}`),
     ),
-    listOf(message.parts).map((part) => partView(part, toolNames)),
+    listOf(message.parts).map((part) => partView(part, toolNames, longest)),
   );
 }
 
-function partView(part, toolNames) {
+function partView(part, toolNames, longest) {
   const id = part?.id && h("span.muted.last", part.id);
   switch (part?.type) {
     case "text":
-      return anyValue(part.content);
+      return anyValue(part.content, longest);
     case "reasoning":
       return h(".reasoning", h("span.label", "Reasoning"), anyValue(part.content));
     case "tool_call":
@@ -64,7 +66,7 @@ function partView(part, toolNames) {
         ".result",
         h("header", h("span.muted", "Result of"), h("code", toolNames.get(part.id) ?? "a call"), id),
         typeof part.response === "string"
-          ? h(".value", longText(part.response, 800))
+          ? h(".value", longText(part.response, longest))
           : valueTree(part.response ?? null),
       );
     case "blob":

@@ -18,7 +18,7 @@ const TABS = { Overview: overviewTab, "Input and output": payloadTab, Attributes
 
 /** A pane with a `show(run, node)`. It keeps its tab from node to node. */
 export function envelopePane() {
-  const element = h("section.envelope", { "aria-label": "Envelope" });
+  const element = h("section.envelope", { "aria-label": "Envelope", tabindex: 0 });
   let tab = "Overview";
   let wanted;
 

@@ -9,6 +9,7 @@ import { openingRoute } from "./source.js";
 import { address } from "./words.js";
 
 const VIEWS = new Map([["runs", runsView], ["run", runView], ["diff", comparisonView]]);
+const SCROLLING = ["PageUp", "PageDown", "Home", "End"];
 const EVERYWHERE = {
   "/": () => document.querySelector("input[type=search]")?.select(),
   "?": () => shortcuts.togglePopover(),
@@ -53,6 +54,7 @@ function onKey(event) {
     if (!["Escape", "ArrowDown"].includes(event.key)) return;
     event.target.blur();
   }
+  if (event.target.closest(".envelope") && SCROLLING.includes(event.key)) return;
   const act = current.keys?.[event.key] ?? EVERYWHERE[event.key];
   if (act) {
     event.preventDefault();

@@ -32,6 +32,8 @@ export function nodeLabel(node) {
   ];
 }
 
+export const runName = (run) => run.name || (run.status === "erased" ? "Erased run" : "No name");
+
 export const notice = (tone, ...words) => h(".notice", { "data-tone": tone }, words);
 
 export const blank = (heading, ...words) => h(".blank", h("h2", heading), h("p", words));

@@ -1,24 +1,27 @@
 // The list of runs, with a search, and a way to pick two for comparing.
 import { fill, h, inBatches } from "./dom.js";
-import { badge, blank, notice, tagMarks, tagText } from "./marks.js";
+import { badge, blank, notice, runName, tagMarks, tagText } from "./marks.js";
 import { entriesOf } from "./pool.js";
-import { ask } from "./source.js";
+import { ask, isFile } from "./source.js";
 import { standingReport } from "./standing.js";
 import { address, counted, duration, moment, shortId } from "./words.js";
 
 // Kept for a return to the list.
-const listState = { search: "", limit: [] };
+const listState = { search: "", limit: 1000, inside: null };
 
 export async function runsView() {
-  let found = await ask("runs", ...listState.limit);
+  let found = await (isFile ? ask("runs") : ask("runs", listState.limit));
   let picked = [];
   const [table, tally, reports] = [h(".table"), h("span.muted.tally"), h(".reports")];
   const search = h("input", {
     type: "search",
     placeholder: "Search by name, id, status or tag",
     "aria-label": "Search runs",
-    oninput: refresh,
-    onkeydown: (event) => event.key === "Enter" && table.querySelector("a")?.click(),
+    oninput() {
+      listState.inside = null;
+      refresh();
+    },
+    onkeydown: (event) => event.key === "Enter" && table.querySelector("a, button")?.click(),
   });
   search.value = listState.search;
   const compare = h(
@@ -52,7 +55,7 @@ export async function runsView() {
     return h(
       ".line.listed",
       h("label", box),
-      h("span.what", h("a", { href: address("run", run.key) }, run.name || "No name"), tagMarks(run.tags)),
+      h("span.what", h("a", { href: address("run", run.key) }, runName(run)), tagMarks(run.tags)),
       h("span", badge(run.status)),
       h("code.muted.wide", shortId(run.id)),
       h("span.figure.wide", run.count > 0 && run.count.toLocaleString("en")),
@@ -63,22 +66,42 @@ export async function runsView() {
 
   function refresh() {
     const wanted = (listState.search = search.value).toLowerCase().split(/\s+/).filter(Boolean);
+    if (listState.inside) return showFoundInside(listState.inside);
     const shown = found.runs.filter((run) => wanted.every((word) => runFits(run, word)));
+    const deeper = wanted.length > 0 && found.inLogs &&
+      h("button.more", { onclick: searchInside }, "Search prompts and results");
     const all = `${found.more ? "the newest " : ""}${counted(found.runs.length, "run")}`;
     fill(
       tally,
       wanted.length || found.more ? `${shown.length.toLocaleString("en")} of ${all}` : all,
       found.more && h("button.more", { onclick: loadOlder }, "Load older runs"),
+      shown.length > 0 && deeper,
     );
     if (shown.length) fill(table, tableHeading(), inBatches(shown, 200, runRow));
-    else if (found.runs.length) fill(table, blank("No run matches", `The search covers ${all}.`));
+    else if (found.runs.length) fill(table, blank("No run matches", `The search covers ${all}.`, deeper));
     else fill(table, blank("No runs yet", "Record one with ", h("code", "playhead record -- python app.py"), "."));
   }
 
+  function showFoundInside({ runs, more }) {
+    fill(tally, `${more ? "The newest " : ""}${counted(runs.length, "run")} with this text`);
+    if (runs.length) fill(table, tableHeading(), inBatches(runs, 200, runRow));
+    else fill(table, blank("No run has this text"));
+  }
+
+  async function searchInside() {
+    const text = search.value;
+    fill(table, blank("Reading every run…"));
+    // Without the sign, a browser would take `..` for a step in the path.
+    const inside = await ask("search", `=${text.trim()}`).catch((error) => error);
+    if (search.value !== text) return;
+    if (inside instanceof Error) fill(table, blank("The search failed", inside.message));
+    else showFoundInside((listState.inside = inside));
+  }
+
   async function loadOlder() {
-    listState.limit = [found.runs.length * 5];
+    listState.limit *= 5;
     try {
-      found = await ask("runs", ...listState.limit);
+      found = await ask("runs", listState.limit);
       refresh();
     } catch (error) {
       fill(reports, notice("bad", error.message));
@@ -106,7 +129,7 @@ export async function runsView() {
       search,
       tally,
       h("span.last"),
-      found.verifiable && h("button", { onclick: verify }, "Verify the log"),
+      found.inLogs && h("button", { onclick: verify }, "Verify the log"),
       found.runs.length > 1 && compare,
     ),
     reports,

@@ -10,20 +10,22 @@ const VERDICTS = {
     "warn",
     "Untrusted signer",
     "The signature fits, but the key is not trusted. Get the verifier key from its owner, and " +
-      "pass it with --key or list it in playhead.keys.",
+      "pass it with `--key` or list it in `playhead.keys`.",
   ],
   revoked: ["bad", "Revoked signer", "The signer's key is revoked, so anyone may have signed this."],
   unsigned: ["warn", "Unsigned", "Span files and the results of replays have no signature."],
   tampered: ["bad", "Tampered", "It is not as it was signed. Restore it from a copy."],
 };
 
+const withCode = (text) => text.split("`").map((piece, at) => (at % 2 ? h("code", piece) : piece));
+
 export function standingButton({ standing, checked }) {
   const [tone, title] = VERDICTS[standing.verdict];
   const when = isFile
     ? `As checked when this file was made, ${moment(checked)}, with its maker's keys. This file ` +
-      "is not signed, and checks nothing itself. For proof, ask for a bundle: playhead export."
+      "is not signed, and checks nothing itself. For proof, ask for a bundle: `playhead export`."
     : `Checked when the run was opened, ${moment(checked)}.`;
-  const report = h(".popover", { popover: "auto" }, standingReport(standing), h("p.muted", when));
+  const report = h(".popover", { popover: "auto" }, standingReport(standing), h("p.muted", withCode(when)));
   const button = h(
     "button.standing",
     { "data-tone": tone },
@@ -38,14 +40,14 @@ export function standingButton({ standing, checked }) {
 export function standingReport({ verdict, signers, steps, proven, not_proven, where }) {
   const [tone, title, meaning] = VERDICTS[verdict];
   const listed = (heading, items) =>
-    items.length > 0 && [h("h3", heading), h("ul", items.map((item) => h("li", item)))];
+    items.length > 0 && [h("h3", heading), h("ul", items.map((item) => h("li", withCode(item))))];
   const step = ({ name, ok, detail }) =>
     h(".check", { "data-tone": ok ? "good" : "bad" }, icon(ok ? "passed" : "failed"), name, h("span.muted", detail));
   return h(
     ".report",
     h("h2", { "data-tone": tone }, icon(tone === "good" ? "verified" : "doubted"), title),
     where && h("code", where),
-    h("p", meaning),
+    h("p", withCode(meaning)),
     steps.map(step),
     listed("Proven", proven),
     listed("Not proven", not_proven),

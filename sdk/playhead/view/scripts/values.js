@@ -69,5 +69,5 @@ function leaf(value) {
 }
 
 /** Text as prose, and anything else as a tree. */
-export const anyValue = (value) =>
-  typeof value === "string" && value ? h(".prose", longText(value)) : valueTree(value);
+export const anyValue = (value, longest) =>
+  typeof value === "string" && value ? h(".prose", longText(value, longest)) : valueTree(value);
