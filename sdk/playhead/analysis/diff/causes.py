@@ -43,9 +43,9 @@ def judge(runs: Runs, events: Sequence[Event]) -> Verdict | None:
     received = [event for event in earlier if event.sort == "answer"]
     if not acts:
         retries = [event for event in events if event.sort == "retry" and event.call.retried]
-        if found := received or retries:
-            return _answer(runs, found[0], "Nothing that the program did changed with it.")
         broken = [event for event in events if event.sort == "broken off"]
+        if found := received or ([] if broken else retries):
+            return _answer(runs, found[0], "Nothing that the program did changed with it.")
         return _broken_off(runs, broken) if broken else None
     act = acts[0]
     if act.sort == "request" and act.call.parent is None:
@@ -197,9 +197,7 @@ def _guesses(
             else:
                 yield event, Finding("scheduling", (line,))
     reordered = changes.only_reordered(act.edits)
-    if reordered and swaps:
-        yield act, Finding("scheduling", (f"{swaps[0]}.", f"{name} has the same words, reordered."))
-    elif reordered and scheduling.lanes_woke_otherwise(runs.matches):
+    if reordered and not swaps and scheduling.lanes_woke_otherwise(runs.matches):
         line = f"Tasks or threads ended in another order, and {name} has the same words, reordered."
         yield act, Finding("scheduling", (line,))
     if likely := entropy.likely(series, act.edits, scheduling.started_otherwise(runs.matches)):

@@ -24,6 +24,8 @@ class Edit(NamedTuple):
 
     old: tuple[str, ...]
     new: tuple[str, ...]
+    beside: tuple[str, ...] = ()
+    """The unchanged word on either side, and the key that holds them."""
 
 
 def differences(path: Path, old: Json, new: Json, most: int) -> list[Difference]:
@@ -66,11 +68,16 @@ def words(value: Json) -> list[str]:
 
 
 def edits(found: Iterable[Difference]) -> list[Edit]:
-    return [edit for each in found for edit in _edits(words(each.recorded), words(each.now))]
+    return [
+        edit._replace(beside=(*edit.beside, *map(str, each.path[-1:])))
+        for each in found
+        for edit in _edits(words(each.recorded), words(each.now))
+    ]
 
 
 def _edits(old: list[str], new: list[str]) -> Iterator[Edit]:
     start, stop = _shared_ends(old, new)
+    start, stop = max(start - 1, 0), max(stop - 1, 0)
     old, new = old[start : len(old) - stop], new[start : len(new) - stop]
     if max(len(old), len(new)) > _MOST_MATCHED:
         gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
@@ -78,7 +85,8 @@ def _edits(old: list[str], new: list[str]) -> Iterator[Edit]:
         return
     for tag, i, next_i, j, next_j in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
         if tag != "equal":
-            yield Edit(tuple(old[i:next_i]), tuple(new[j:next_j]))
+            beside = (*old[max(i - 1, 0) : i], *old[next_i : next_i + 1])
+            yield Edit(tuple(old[i:next_i]), tuple(new[j:next_j]), beside)
 
 
 def sides(found: Iterable[Edit]) -> tuple[set[str], set[str]]:
@@ -92,5 +100,5 @@ def sides(found: Iterable[Edit]) -> tuple[set[str], set[str]]:
 
 
 def only_reordered(found: list[Edit]) -> bool:
-    old, new = (Counter(word for edit in found for word in edit[side]) for side in (0, 1))
+    old, new = (Counter(word for edit in found for word in edit[side]) for side in range(2))
     return bool(old) and old == new

@@ -132,7 +132,7 @@ def _could_pick(series: Series, edits: Sequence[Edit]) -> bool:
     """A pick can choose any word or branch. A number is its draw, times a step, plus a bound."""
     if len(edits) != 1 or not series.source.startswith("random."):
         return True
-    old, new = (traces.numbers(" ".join(side)) for side in edits[0])
+    old, new = (traces.numbers(" ".join(side)) for side in (edits[0].old, edits[0].new))
     if len(old) != 1 or len(new) != 1 or series.old[-1].bit_length() <= 4:
         return True  # So few values may be places in a list of numbers.
     moved = new[0].value - old[0].value

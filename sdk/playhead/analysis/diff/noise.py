@@ -104,14 +104,13 @@ def without_metadata(reply: dict[str, Json]) -> dict[str, Json]:
     return {key: part for key, part in reply.items() if not _REPLY_METADATA.fullmatch(key)}
 
 
-def is_bookkeeping(key: str | int) -> bool:
-    """Whether a field of a result is, by its name, a response id or a timing."""
-    return isinstance(key, str) and bool(_BOOKKEEPING.fullmatch(key))
-
-
 def without_bookkeeping(data: Json) -> Json:
+    """A result without the fields that are, by their names, response ids or timings."""
     if isinstance(data, list):
         return list(map(without_bookkeeping, data))
     if not isinstance(data, dict):
         return data
-    return {k: without_bookkeeping(v) for k, v in data.items() if not is_bookkeeping(k)}
+    # A result that holds nothing else was asked for.
+    return {
+        k: without_bookkeeping(v) for k, v in data.items() if not _BOOKKEEPING.fullmatch(k)
+    } or data

@@ -19,6 +19,9 @@ from playhead.envelope.values import Json
 _NUMBER = re.compile(r"\d{1,40}(?:\.\d{1,40})?(?:e-\d\d?)?")
 _PIECE = re.compile(r"\d+|[^\W\d_]+")
 _STAMP = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?")
+_OF_TIME = re.compile(
+    r"elapsed|took|latency|duration|second|time(?!out|s)|(?<![a-z])(?:[mnuµ]?s|secs?)\b", re.I
+)
 _EPOCH = datetime(1970, 1, 1)
 _SCALES = (1, 1e3, 1e6, 1e9)
 _FIELD_STARTS = (0, 2, 4, 6, 8, 10, 12, 14)
@@ -56,7 +59,7 @@ def shows(source: str, old: Sequence[Json], new: Sequence[Json], edit: Edit) -> 
         if source in ("random.random", "random.gauss"):
             return bool(set(_as_float(old, texts[0])) & set(_as_float(new, texts[1])))
         if is_clock(source):
-            return _clock_shows(source, old, new, texts)
+            return _clock_shows(source, old, new, edit)
     return False
 
 
@@ -123,11 +126,11 @@ def _as_float(values: Sequence[Json], text: str) -> Iterator[Hashable]:
                 yield low, high
 
 
-def _clock_shows(
-    source: str, old: Sequence[Json], new: Sequence[Json], texts: tuple[str, str]
-) -> bool:
+def _clock_shows(source: str, old: Sequence[Json], new: Sequence[Json], edit: Edit) -> bool:
+    texts = " ".join(edit.old), " ".join(edit.new)
     seconds = [[_seconds(source, value) for value in side] for side in (old, new)]
-    if set(_as_number(seconds[0], texts[0])) & set(_as_number(seconds[1], texts[1])):
+    timed = bool(_OF_TIME.search(" ".join((*edit.beside, *edit.old))))
+    if set(_as_number(seconds[0], texts[0], timed)) & set(_as_number(seconds[1], texts[1], timed)):
         return True
     if "monotonic" in source or "perf_counter" in source:
         return False
@@ -140,19 +143,22 @@ def _clock_shows(
     else:
         changed = [(a, b) for a in pieces[0] for b in pieces[1] if a != b]
     fields = _fields(source, old), _fields(source, new)
+    # A lone digit is some day, month or hour too often, unless more of a date stands beside it.
+    if len(pieces[0]) == 1 and not any(word in fields[0] for word in edit.beside):
+        changed = [(a, b) for a, b in changed if min(len(a), len(b)) > 1]
     return any(fields[0].get(a, set()) & fields[1].get(b, set()) for a, b in changed)
 
 
-def _as_number(seconds: Sequence[float], text: str) -> Iterator[Hashable]:
-    """A reading itself, or the time between two."""
+def _as_number(seconds: Sequence[float], text: str, timed: bool) -> Iterator[Hashable]:
+    """A reading itself, or the time between two. `timed` says that the text speaks of a time."""
     half = _MOST_FOR_INTERVALS // 2
     few = seconds if len(seconds) <= 2 * half else [*seconds[:half], *seconds[-half:]]
     for number in numbers(text):
         for scale in _SCALES:
             if number.digits >= 3 and any(number.is_about(each * scale) for each in seconds):
                 yield "reading", scale
-            # A whole number of one digit is the length of some interval too often.
-            if number.digits >= 2 or number.unit < 0.1:
+            # A short number is the length of some interval too often.
+            if timed or number.digits >= 5:
                 spans = (abs(late - early) * scale for early, late in combinations(few, 2))
                 if any(map(number.is_about, spans)):
                     yield "interval", scale
