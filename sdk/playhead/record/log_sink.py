@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import asyncio
 import contextlib
 import os
@@ -18,6 +17,7 @@ from playhead.boundary.scope import NOTHING, current, inside
 from playhead.envelope.node import Node
 from playhead.record import tracer
 from playhead.record.locking import process_lock
+from playhead.record.parked_thread import ParkedThread
 from playhead.record.sink import Sink, Unfinished
 from playhead.record.spans import to_span
 from playhead_exporter import SigningSpanExporter
@@ -130,7 +130,7 @@ class _Writer:
         self._lock = process_lock()
         self._committing = threading.Lock()
         self._urgent: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._running = False
+        self._thread = ParkedThread(self._work, _GATHER_SECONDS)
         self._open: dict[str, Unfinished] = {}
         self._nodes: list[tuple[str, Node, int]] = []
         self._bytes = 0
@@ -143,7 +143,7 @@ class _Writer:
     def opened(self, node: Unfinished) -> None:
         with self._lock:
             self._open[node.id] = node
-            self._keep_running()
+            self._thread.keep_running()
 
     def add(self, run_id: str, node: Node, size: int) -> None:
         with self._lock:
@@ -153,13 +153,13 @@ class _Writer:
                 return
             self._nodes.append((run_id, node, size))
             self._bytes += size
-            self._keep_running()
+            self._thread.keep_running()
 
     def gap(self, run_id: str, reason: str) -> None:
         with self._lock:
             room = len(self._gaps) < _MOST_GAPS
             self._gaps.setdefault(run_id if room else "0" * 32, reason)
-            self._keep_running()
+            self._thread.keep_running()
 
     def commit_now(self, report: Callable[[bool], None], is_flush: bool) -> None:
         with self._lock:
@@ -167,9 +167,9 @@ class _Writer:
                 report(True)
                 return
             self._waiting.append((report, is_flush))
-            self._keep_running()
+            self._thread.keep_running()
             self._urgent.put(None)
-            threadless = not self._running
+            threadless = not self._thread.running
         if threadless:
             self._commit()
 
@@ -182,21 +182,6 @@ class _Writer:
     def _has_work(self) -> bool:
         return bool(self._open or self._nodes or self._gaps or self._waiting)
 
-    def _keep_running(self) -> None:
-        # The thread looks for work by the clock, and is parked before this returns. Were it woken
-        # for each node, it would be after the interpreter's lock just as the program went on, and a
-        # fork that bypasses Python's hooks leaves such a child stuck for ever.
-        if self._running:
-            return
-        (parked := threading.Lock()).acquire()
-        try:
-            # `Thread.start` would wait without limit, and this is under the lock.
-            _thread.start_new_thread(self._work, (parked,))
-        except RuntimeError:  # The interpreter is shutting down, or out of threads.
-            return
-        self._running = True
-        parked.acquire(timeout=_GATHER_SECONDS)
-
     def _work(self, parked: threading.Lock) -> None:
         current.set(NOTHING)
         parked.release()
@@ -207,8 +192,8 @@ class _Writer:
                 self._urgent.get(timeout=pause)
             with self._lock:
                 if not self._has_work:
-                    self._running = monotonic() - worked < _IDLE_SECONDS
-                    if not self._running:
+                    self._thread.running = monotonic() - worked < _IDLE_SECONDS
+                    if not self._thread.running:
                         return
                     continue
             self._commit()
@@ -280,4 +265,4 @@ class _Writer:
                 self._bytes -= sum(size for _, _, size in nodes)
                 for run_id in {run_id for run_id, _, _ in nodes}:
                     self._lose(run_id, f"the log could not be written: {cause}")
-            self._keep_running()
+            self._thread.keep_running()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import asyncio
 import contextlib
 import queue
@@ -20,6 +19,7 @@ from playhead.boundary.logged import logger
 from playhead.boundary.scope import NOTHING, current, inside
 from playhead.envelope.node import Node
 from playhead.record.locking import process_lock
+from playhead.record.parked_thread import ParkedThread
 from playhead_exporter.ship.courier import Forms
 
 _GATHER_SECONDS = 0.2
@@ -64,7 +64,7 @@ class Outbox:
         self._lock = process_lock()
         self._sending = threading.Lock()
         self._urgent: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._running = False
+        self._thread = ParkedThread(self._work, _GATHER_SECONDS)
         self._nodes: deque[tuple[str, Node, int]] = deque()
         self._late: dict[str, tuple[str, Node, int, float]] = {}
         self._sent_open: set[str] = set()
@@ -92,7 +92,7 @@ class Outbox:
             else:
                 self._nodes.append((run_id, node, size))
                 self._queued += 1
-            self._keep_running()
+            self._thread.keep_running()
 
     def release(self, due_by: float = float("inf")) -> None:
         """Stop waiting for nodes to end, and queue them as they stand."""
@@ -116,7 +116,7 @@ class Outbox:
         if self._stuck and not last:
             patience = _PROMPT_SECONDS
         with self._lock:
-            self._keep_running()
+            self._thread.keep_running()
         self._urgent.put(None)
         while self._settled < target and timeout > 0:
             if self._settled > settled:
@@ -124,7 +124,7 @@ class Outbox:
             if stalled >= patience or self._failures - failures >= _FAILURES_WORTH_WAITING:
                 break
             pause = _POLL_SECONDS
-            if not self._running:  # The interpreter is shutting down, or out of threads.
+            if not self._thread.running:  # The interpreter is shutting down, or out of threads.
                 began = monotonic()
                 pause = min(self._step(min(patience, self._destination.timeout)), _PROMPT_SECONDS)
                 stalled, timeout = stalled + monotonic() - began, timeout - (monotonic() - began)
@@ -157,18 +157,6 @@ class Outbox:
             detail = detail and f" ({detail})"
             logger.warning("playhead: %s%s. The log is not affected.", problem, detail)
 
-    def _keep_running(self) -> None:
-        # As for the log's thread: it is parked before this returns, and goes by the clock.
-        if self._running:
-            return
-        (parked := threading.Lock()).acquire()
-        try:
-            _thread.start_new_thread(self._work, (parked,))
-        except RuntimeError:
-            return
-        self._running = True
-        parked.acquire(timeout=_GATHER_SECONDS)
-
     def _work(self, parked: threading.Lock) -> None:
         current.set(NOTHING)
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
@@ -183,7 +171,7 @@ class Outbox:
             with self._lock:
                 idle = 0.0 if self._late or self._settled < self._queued else idle + pause
                 if idle >= _IDLE_SECONDS:
-                    self._running = False
+                    self._thread.running = False
                     return
             pause, target = 0.0, self._queued
             while not pause and self._settled < target:
