@@ -33,6 +33,7 @@ from playhead.runtime.sources import load
 from playhead_exporter.errors import PlayheadError
 from playhead_pytest.failures import require_no_new_failure
 from playhead_pytest.replayed_test import command_of
+from playhead_pytest.rerunning import call_in_place
 
 
 class _NotingSink(ShippingSink):
@@ -85,26 +86,11 @@ class RecordedTest:
         if command := command_of(self.recording, self._kept):
             result = self._record_command(command)
             return result if running_loop() is None else asyncio.sleep(0, result)
-        if running_loop() is not None:
-            return self._rerun_async()
-        try:
-            with self._kept.in_place():
-                self.run()
-        except Exception as error:
-            return self._after(error)
-        return self._after(None)
+        return call_in_place(self._kept, self.run, self._after)
 
-    async def _rerun_async(self) -> Recording:
-        try:
-            with self._kept.in_place():
-                if inspect.isawaitable(output := self.run()):
-                    await output
-        except Exception as error:
-            return self._after(error)
-        return self._after(None)
-
-    def _after(self, error: Exception | None) -> Recording:
-        if error is not None and (isinstance(error, PlayheadError) or not self._has_run()):
+    def _after(self, error: BaseException | None) -> Recording:
+        stopped = isinstance(error, PlayheadError) or not isinstance(error, Exception | SystemExit)
+        if error is not None and (stopped or not self._has_run()):
             raise error
         return require_no_new_failure(self.recording, self.result, error)
 

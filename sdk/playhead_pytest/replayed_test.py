@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any
@@ -21,6 +20,7 @@ from playhead.runtime.replay_command import replay_command
 from playhead.runtime.replaying import Replay, is_unwinding
 from playhead_exporter.errors import PlayheadError
 from playhead_pytest.failures import require_no_new_failure
+from playhead_pytest.rerunning import call_in_place
 
 
 class ReplayedTest(Replay):
@@ -49,23 +49,7 @@ class ReplayedTest(Replay):
         if command or stated.get(semconv.RUN_HASH_SEED) not in (None, facts.hash_seed()):
             result = self._in_a_process(command)
             return result if running_loop() is None else asyncio.sleep(0, result)
-        if running_loop() is not None:
-            return self._rerun_async()
-        try:
-            with self._kept.in_place():
-                self.run()
-        except BaseException as error:
-            return self._after(error)
-        return self._after(None)
-
-    async def _rerun_async(self) -> Recording:
-        try:
-            with self._kept.in_place():
-                if inspect.isawaitable(output := self.run()):
-                    await output
-        except BaseException as error:
-            return self._after(error)
-        return self._after(None)
+        return call_in_place(self._kept, self.run, self._after)
 
     def _after(self, error: BaseException | None) -> Recording:
         stopped = isinstance(error, KeyboardInterrupt | PlayheadError)
