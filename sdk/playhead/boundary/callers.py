@@ -11,6 +11,8 @@ from types import FrameType
 from typing import Any
 
 _PLAYHEAD = frozenset({"playhead", "playhead_exporter"})
+# A module of Playhead's that is run as a program is called `__main__`.
+_OWN_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 _INSTALLED = ("site-packages", "dist-packages")
 _STANDARD_FOLDER = os.path.join(sysconfig.get_paths()["stdlib"], "")
 
@@ -44,7 +46,7 @@ def adopted() -> tuple[str, ...]:
 @lru_cache(maxsize=4096)
 def origin(module: str, filename: str) -> Origin:
     package = module.partition(".")[0]
-    if package in _PLAYHEAD:
+    if package in _PLAYHEAD or filename.startswith(_OWN_FOLDER):
         return Origin.PLAYHEAD
     installed = any(folder in filename for folder in _INSTALLED)
     if not installed and filename.startswith((_STANDARD_FOLDER, "<frozen ")):

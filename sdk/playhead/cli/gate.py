@@ -21,6 +21,7 @@ from playhead_exporter.errors import PlayheadError
 
 if TYPE_CHECKING:
     from playhead.analysis.gate.results import Verdict
+    from playhead.analysis.gate.rules import Rules
 
 
 def _option(metavar: str, help: str) -> typer.models.OptionInfo:
@@ -91,6 +92,8 @@ def gate(
     ]
     for path in filter(None, (json_file, junit, markdown)):
         _make_room(path)
+        if path in (junit, markdown) and _is_the_baseline(path, chosen):
+            raise PlayheadError(f"Writing {path} would destroy the baseline. Name another file.")
     with _unwinding_on_sigterm(), _progress_bar() as progress:
         listener = running.Listener(progress, lambda text: terminal.say(f"note: {text}"))
         verdict = running.run_gate(folder, chosen, given_command(context), listener)
@@ -99,16 +102,29 @@ def gate(
     else:
         gate_table.show(verdict)
     for target, render in files:
-        if target is not None:
+        if not verdict.passed and _is_the_baseline(target, chosen):
+            # It would forget what used to survive, and the next gate would pass.
+            terminal.say(
+                f"note: {target} is the baseline, and stays as it is while the gate does not pass. "
+                "To accept this result, add --no-baseline."
+            )
+        elif target is not None:
             target.write_text(render(verdict), encoding="utf-8")
     raise typer.Exit(HOLDS if verdict.passed else DOES_NOT_HOLD)
 
 
+def _is_the_baseline(path: Path | None, chosen: Rules) -> bool:
+    baseline = chosen.baseline
+    return bool(path and baseline and os.path.realpath(path) == os.path.realpath(baseline))
+
+
 def _make_room(path: Path) -> None:
     """So that a wrong path is found before the work, and not after it."""
+    from playhead.analysis.gate.subjects import is_recording
+
     path.parent.mkdir(parents=True, exist_ok=True)
     writable = os.access(path if path.exists() else path.parent, os.W_OK)
-    if path.is_dir() or path.suffix == ".playhead" or not writable:
+    if path.is_dir() or is_recording(path) or not writable:
         raise PlayheadError(f"A report cannot be written to {path}. Name another file.")
 
 

@@ -20,6 +20,7 @@ from playhead.replay.options import BadOption, Options
 from playhead.runtime import exporting
 from playhead.runtime.replay_command import Replayed, replay_command
 from playhead.runtime.sources import load
+from playhead_exporter.log import is_bundle
 
 Strings = list[str] | None
 
@@ -99,6 +100,8 @@ def replay(
     recording = load(run, log=log)
     if save is not None:
         exporting.check_target(save, run, log)
+        if is_bundle(save):
+            raise BadOption(f"{save} is a signed recording, and would be lost. Name another file.")
     replayed = replay_command(
         recording, options, command or (), sys.stderr.fileno() if as_json else None
     )

@@ -15,8 +15,10 @@ from playhead.analysis.gate.results import Row
 from playhead.replay.given import NamedError
 from playhead.replay.options import Options
 from playhead.runtime.kept_options import SUFFIX, KeptOptions, options_for
-from playhead.runtime.sources import NoRecording, load
+from playhead.runtime.sources import NoRecording
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import is_bundle
+from playhead_exporter.otlp import is_span_file
 
 _NO_SPANS = frozenset({".py", ".pyc", ".md", ".toml", ".keys", ".xml"})
 _LIST_FLAGS = {
@@ -64,8 +66,8 @@ def find(folder: Path, command: Sequence[str]) -> Iterator[Subject | Row]:
     start, top = Path.cwd(), Path(os.path.abspath(folder))
     for path in sorted(_files(top)) if top.is_dir() else [top]:
         name = (path.name if path == top else path.relative_to(top).as_posix()).removesuffix(SUFFIX)
-        if path != top and path.suffix != SUFFIX and not _holds_a_run(path):
-            yield Row(name, "skipped", f"It is not named *{SUFFIX}, and is no span file of a run.")
+        if path != top and not is_recording(path):
+            yield Row(name, "skipped", f"It is not named *{SUFFIX}, and is no bundle or span file.")
             continue
         try:
             kept = options_for(path)
@@ -89,11 +91,9 @@ def _files(top: Path) -> Iterator[Path]:
                 yield path
 
 
-def _holds_a_run(path: Path) -> bool:
-    try:
-        return path.is_file() and bool(load(path).nodes)
-    except (PlayheadError, OSError):
-        return False
+def is_recording(path: Path) -> bool:
+    """By its name, or by how it starts: a damaged one must get its row too."""
+    return path.suffix == SUFFIX or is_bundle(path) or is_span_file(path)
 
 
 def _flags(options: Options) -> Iterator[str]:
