@@ -307,6 +307,13 @@ def test_a_client_retries_past_a_fault_to_the_recorded_answer(desk, server):
     assert (replay.report.survived, replay.report.proven, server.requests) == (True, False, [])
 
 
+def test_a_change_is_reported_once_though_its_call_is_retried(desk):
+    desk.prompt = "Be quick."
+    with playhead.replay("last", faults="rate_limit@llm#1", match="order") as replay:
+        desk.agent()
+    assert [change.split()[0] for change in replay.report.changes] == ["llm#1"]
+
+
 def test_repeated_faults_exhaust_the_retries_and_a_later_one_is_noted(desk):
     faults = [*["timeout@llm#1"] * 3, "error@tool"]
     with pytest.raises(openai.APITimeoutError), playhead.replay("last", faults=faults) as replay:

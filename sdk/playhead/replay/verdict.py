@@ -47,11 +47,13 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
     stale = any(node.source not in ("recorded", "live") for node in result.nodes)
     injected = tuple(replayer.substituter.injected)
     bindings = replayer.privacy.bindings
+    changes = *replayer.comparison.changes, *bindings.changed
     doubtful = stale or replayer.finding or replayer.outsiders.ran_for_real or bindings.changed
     return Report(
         result,
         proven=bool(equal) and not (doubtful or injected),
-        changes=(*replayer.comparison.changes, *bindings.changed),
+        # A retry after a fault differs from the recording just as its first attempt did.
+        changes=tuple(dict.fromkeys(changes) if injected else changes),
         unused=tuple(node.selector for node in unused),
         unchecked=(*replayer.comparison.unchecked, *bindings.unchecked),
         notes=tuple(_notes(replayer)),
