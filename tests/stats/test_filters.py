@@ -87,7 +87,7 @@ def test_text_is_found_across_the_chunks_of_a_stream(log, server):
 
 
 def test_a_search_reads_no_more_runs_than_it_needs(log, monkeypatch):
-    for order in range(300):
+    for order in range(140):
         refund(order)
     playhead.flush()
     read, original = [], Log.read

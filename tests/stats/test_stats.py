@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 import playhead
+from playhead.analysis.stats.counting import Failure, Stats, Tally
 from playhead.analysis.stats.failures import normalised
 from playhead_exporter.errors import PlayheadError
 from tests.support.commands import command
@@ -58,7 +59,6 @@ def test_the_airline_runs_give_the_published_pass_k(log):
     chances = {k: round(chance, 3) for k, chance in found["pass_k"].items()}
     assert chances == {"1": 0.31, "2": 0.193, "3": 0.17, "4": 0.16}
     assert (found["runs"], found["failure_rate"], len(found["groups"])) == (100, 0.69, 25)
-    assert "pass^2   0.193  over 25 groups" in command("stats", "--by", "task")[1]
 
 
 def test_pass_k_is_the_share_of_subsets_that_pass_among_groups_large_enough(log):
@@ -77,6 +77,7 @@ def test_pass_k_is_the_share_of_subsets_that_pass_among_groups_large_enough(log)
         assert found["pass_k_groups"][str(k)] == len(shares)
     assert (found["runs"], found["untagged"]) == (11, 1)
     assert [group["value"] for group in found["groups"]] == ["b", "a", "c"]
+    assert "pass^3   0.700  over 2 groups" in command("stats", "--by", "task")[1]
 
 
 def test_a_tag_that_no_run_has_is_an_error_that_names_the_others(log):
@@ -88,17 +89,18 @@ def test_a_tag_that_no_run_has_is_an_error_that_names_the_others(log):
 def test_failures_are_grouped_without_their_ids_and_flagged_from_three_percent(log):
     for order in (17, "A-9", uuid.uuid4()):
         failing(order)
-    for number in range(97):
-        attempt(number >= 2)
+    for number in range(31):
+        attempt(number >= 1)
 
     found = stats()
 
-    assert (found["runs"], found["failed"], found["failure_rate"]) == (100, 5, 0.05)
+    assert (found["runs"], found["failed"], found["failure_rate"]) == (34, 4, 4 / 34)
     assert [(x["signature"], x["where"], x["runs"], x["flagged"]) for x in found["failures"]] == [
         ("LookupError: order * not found", "tool:lookup", 3, True),
-        ('The check "correct" failed', "agent:attempt", 2, False),
+        ('The check "correct" failed', "agent:attempt", 1, False),
     ]
     assert playhead.load(found["failures"][0]["examples"][-1]).input == {"order": 17}
+    assert Stats(None, Tally(runs=100)).is_flagged(Failure(None, runs=3))
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def ask(url, messages):
 
 
 @playhead.agent
-def support(url, whole=False, signed=False):
+def support(url, signed=False):
     random.random()
     messages = [{"role": "user", "content": "Where is order A1?"}]
     while True:
@@ -51,8 +51,7 @@ def support(url, whole=False, signed=False):
             )
         if not message.get("tool_calls") and message["content"] != "Thinking.":
             playhead.check("polite", "Go away" not in message["content"])
-            answer = [messages, reply] if whole else message["content"]
-            return f"{answer} {random.random()}" if signed else answer
+            return [messages, reply, random.random()] if signed else message["content"]
 
 
 if __name__ == "__main__":

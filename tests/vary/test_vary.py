@@ -78,57 +78,57 @@ def counts(layer, what):
     return layer[what]["count"], layer[what]["known"], layer[what]["unknown"]
 
 
-def test_new_ids_a_retry_and_an_idle_random_value_are_no_variation(world):
-    world.record(whole=True)
-    world.will_say(*usual(), Reply({"error": {}}, 429), *usual())
+def test_new_ids_and_a_retry_are_no_variation_and_a_random_value_that_shows_is(world):
+    world.record(signed=True)
+    world.will_say(Reply({"error": {}}, 429), *usual())
 
-    status, layers = vary("-n", 2)
+    status, layers = vary("-n", 1, "--no-fork")
 
-    assert (status, list(layers)) == (0, ["model", "entropy"])
-    for layer, what in itertools.product(layers.values(), ("differs", "path", "outcome")):
-        assert counts(layer, what) == (0, 2, 0)
-    assert layers["model"]["live_calls"] == len(world.server.requests) == 5
+    assert (status, list(layers)) == (1, ["model", "entropy"])
+    model, entropy = layers.values()
+    assert {counts(model, what) for what in ("differs", "path", "outcome")} == {(0, 1, 0)}
+    assert model["live_calls"] == len(world.server.requests) == 3
     _, asked, answered = world.server.requests[-1].json["messages"]
     assert answered["tool_call_id"] == asked["tool_calls"][0]["id"]
+    assert (counts(entropy, "path"), counts(entropy, "outcome")) == ((0, 1, 0), (1, 1, 0))
+    assert (entropy["parts_at"], entropy["live_calls"]) == ({"agent:support#1": 1}, 0)
     assert world.tools_run == []
 
 
 def test_each_way_in_which_a_model_varies_is_told_apart_and_no_tool_runs(world):
-    world.record()
+    def both():
+        return calls("lookup", "refund")
+
+    def second():
+        return calls("lookup", order="B2")
+
+    world.record(both(), second(), says("Done."))
     world.will_say(
-        *usual(),
-        *(calls("lookup"), says("Go away.")),
-        says("It has shipped."),
-        calls("refund"),
-        calls("lookup", order="B2"),
+        *(both(), second(), says("Go away.")),
+        *(calls("refund", "lookup"), second(), says("Done.")),
+        *(second(), both(), says("Done.")),
+        says("Done."),
+        *(both(), calls("refund", order="B2")),
+        *(says("Thinking.") for _ in range(99)),
     )
 
-    status, layers = vary("-n", 5, "--layer", "model")
+    status, layers = vary("-n", 6, "--layer", "model", "--max-calls", 29)
 
     trials = layers["model"]["trials"]
-    assert [(x["parts_at"], x["path_changed"], x["outcome_changed"]) for x in trials] == [
-        (None, False, False),
-        ("llm#2", False, True),
-        ("llm#1", True, False),
-        ("llm#1", True, None),
-        ("llm#1", True, None),
+    assert [(x["path_changed"], x["outcome_changed"], x["live_calls"]) for x in trials] == [
+        (False, True, 3),
+        (False, False, 3),
+        (True, False, 3),
+        (True, False, 1),
+        (True, None, 2),
+        (None, None, 4),
     ]
-    assert "tool:refund where none was recorded, which was not run" in trials[3]["stopped"]
-    assert counts(layers["model"], "path") == (3, 5, 0)
-    assert counts(layers["model"], "outcome") == counts(layers["model"], "failed") == (1, 3, 2)
-    assert (status, world.tools_run) == (1, [])
-
-
-def test_the_order_of_tools_counts_only_between_replies(world):
-    world.record(calls("lookup", "refund"), calls("lookup", order="B2"), says("Done."))
-    world.will_say(
-        *(calls("refund", "lookup"), calls("lookup", order="B2"), says("Done.")),
-        *(calls("lookup", order="B2"), calls("lookup", "refund"), says("Done.")),
-    )
-
-    trials = vary("-n", 2, "--layer", "model")[1]["model"]["trials"]
-
-    assert [trial["path_changed"] for trial in trials] == [False, True]
+    assert [trials[n]["parts_at"] for n in (0, 2, 3, 4)] == ["llm#3", "llm#1", "llm#1", "llm#2"]
+    assert "tool:refund where none was recorded, which was not run" in trials[4]["stopped"]
+    assert [trial["capped"] for trial in trials] == [False] * 5 + [True]
+    assert counts(layers["model"], "path") == (3, 5, 1)
+    assert counts(layers["model"], "outcome") == counts(layers["model"], "failed") == (1, 4, 2)
+    assert (status, world.tools_run, len(world.server.requests)) == (1, [], 16)
 
 
 def test_a_named_tool_runs_with_its_requests_and_the_model_only_if_it_falls_back(world):
@@ -144,31 +144,11 @@ def test_a_named_tool_runs_with_its_requests_and_the_model_only_if_it_falls_back
     assert "--fallback llm would run it" in output
     assert all("stock" in request.path for request in world.server.requests)
 
-    world.will_say(says("It is lost."))
-    tools = vary("-n", 1, "--layer", "tools", "--live", "lookup", "--fallback", "llm")[1]["tools"]
-    assert (counts(tools, "outcome"), counts(tools, "path")) == ((1, 1, 0), (0, 1, 0))
-    assert list(tools["parts_at"]) in (["tool:lookup#1"], ["http#1"])
-
-
-def test_fresh_entropy_changes_the_outcome_that_shows_it(world):
-    world.record(signed=True)
-
-    status, layers = vary("-n", 2, "--layer", "entropy", "--max-calls", 0)
-
-    assert (status, counts(layers["entropy"], "outcome")) == (1, (2, 2, 0))
-    assert layers["entropy"]["parts_at"] == {"agent:support#1": 2}
-    assert world.server.requests == []
-
-
-def test_the_cap_stops_an_agent_that_loops(world):
-    world.record()
-    world.will_say(*(says("Thinking.") for _ in range(99)))
-
-    _, layers = vary("-n", 2, "--layer", "model", "--max-calls", 7, "--jobs", 2)
-
-    assert layers["model"]["live_calls"] == len(world.server.requests) == 6
-    assert [trial["capped"] for trial in layers["model"]["trials"]] == [True, True]
-    assert counts(layers["model"], "outcome") == (0, 0, 2)
+    world.will_say(says("It has shipped."))
+    flags = "--layer", "tools", "--live", "lookup", "--fallback", "llm", "--no-fork"
+    status, layers = vary("-n", 1, *flags)
+    assert (counts(layers["tools"], "differs"), status) == ((1, 1, 0), 0)
+    assert layers["tools"]["live_calls"] == 3
 
 
 @pytest.mark.parametrize("trouble", ["stopped", "failing"])
@@ -178,7 +158,7 @@ def test_a_model_that_cannot_be_reached_is_an_error_and_retries_are_capped(world
     if trouble == "stopped":
         world.server.stop()
 
-    status, layers = vary("-n", 5, "--layer", "model", "--max-calls", 10)
+    status, layers = vary("-n", 5, "--layer", "model", "--max-calls", 10, "--no-fork")
 
     assert (status, layers["model"]["runs"], len(layers["model"]["trials"])) == (2, 0, 1)
     assert "gave no answer to llm#1" in layers["model"]["trials"][0]["error"]
@@ -191,7 +171,7 @@ def test_the_outcome_of_a_command_is_its_agents_answer(world):
     cli("record", "--", *program)
     world.will_say(*usual(), calls("lookup"), says("Tomorrow."))
 
-    trials = vary("-n", 2, "--layer", "model", "--", *program)[1]["model"]["trials"]
+    trials = vary("-n", 2, "--layer", "model", "--jobs", 2, "--", *program)[1]["model"]["trials"]
 
     assert [trial["outcome_changed"] for trial in trials] == [False, True]
 
