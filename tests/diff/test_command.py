@@ -8,7 +8,7 @@ import pytest
 import playhead
 from playhead_exporter.errors import PlayheadError
 from tests.support.commands import command
-from tests.support.programs import cli, write
+from tests.support.programs import PYTHON, cli, write
 from tests.support.server import chat
 from tests.support.shared import shared_file
 
@@ -83,14 +83,14 @@ def test_commands_compare_with_their_replays_and_by_their_arguments():
         print(playhead.tool(name="shout")(lambda text: text.upper())(sys.argv[1]))
     """
     write("app.py", source)
-    cli("record", "--", "python", "app.py", "hello")
+    cli("record", "--", PYTHON, "app.py", "hello")
     a = playhead.load("last").id
     cli("replay", "last", "--override", 'tool:shout="HI"', "--save", "fork.jsonl")
     assert verdict(a, "fork.jsonl") == (1, "environment", "tool:shout#1")
     assert "B is a replay, and this result is an override." in command("diff", a, "fork.jsonl")[1]
-    cli("record", "--", "python", "app.py", "goodbye")
+    cli("record", "--", PYTHON, "app.py", "goodbye")
     assert verdict(a, "last") == (1, "input", "tool:shout#1")
-    assert "no run" in cli("diff", a, "0000000", status=2).stderr
+    assert "0000000" in cli("diff", a, "0000000", status=2).stderr
 
 
 @pytest.mark.parametrize(

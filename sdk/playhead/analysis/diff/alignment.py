@@ -159,9 +159,10 @@ def _best_fit(old: Sequence[Call], new: Sequence[Call]) -> _Partners:
 def _likeness(a: Call, b: Call) -> int:
     if a.sort != b.sort:
         return 0
-    score = 1 + 3 * (a.answer == b.answer) + (a.lane == b.lane)
     if a.question == b.question:
-        return score + 8
+        # Whatever the answers: a poll that ended sooner got another result, and dropped no call.
+        return 12 + (a.lane == b.lane)
+    score = 1 + 3 * (a.answer == b.answer) + (a.lane == b.lane)
     newest = last_message(a.asked)
     return score + 2 * (newest is not None and newest == last_message(b.asked))
 

@@ -11,6 +11,7 @@ from playhead.analysis.diff.alignment import align
 from playhead.analysis.diff.calls import read_both
 from playhead.analysis.diff.events import Event
 from playhead.analysis.diff.result import Diff, Incomparable, Pair, Status
+from playhead.dialects.fields import as_object
 from playhead.envelope.difference import Difference
 from playhead.envelope.recording import Recording
 
@@ -57,7 +58,7 @@ def compare(a: Recording, b: Recording, ignore: Sequence[str] = ()) -> Diff:
 def _require_content(a: Recording, b: Recording) -> None:
     for name, run in (("A", a), ("B", b)):
         models = [node for node in run.nodes if node.kind == "llm" and not node.failed]
-        kept = any(node.attributes.get(semconv.FOREIGN_KEPT) for node in models)
+        kept = any(node.output_data or "messages" in as_object(node.input_data) for node in models)
         if run.withheld or (run.foreign and models and not kept):
             raise Incomparable(
                 f"Run {name} ({run.id[:12]}) has no prompts or results, so it cannot be compared. "
