@@ -31,6 +31,7 @@ MODEL_READY := $(MODEL_VENV)/.model-ready
 endif
 
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/python -m pip install
 COMPONENTS := .components
 
 # Dependency groups need pip 25.1.
@@ -90,7 +91,7 @@ test-collector test-fleet test-backends: test-%: $(VENV)/.has-components
 
 $(VENV)/.has-%: pyproject.toml
 	$(call environment,$(VENV))
-	$(BIN)/python -m pip install --quiet --editable . --group $*
+	$(INSTALL) --quiet --editable . --group $*
 	@touch $@
 
 $(VENV)/peers/.ready: pyproject.toml | $(VENV)/.has-test

@@ -5,63 +5,70 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from collections.abc import Iterable
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from playhead.cli import (
-    checkpoint,
-    collect,
-    diff,
-    doctor,
-    erase,
-    export,
-    gate,
-    keep,
-    keys,
-    record,
-    replay,
-    runs,
-    serve,
-    show,
-    stats,
-    vary,
-    verify,
-    view,
-)
 from playhead.cli.commands import TakesCommand
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, say
 from playhead.record.facts import VERSION
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Tampered
 
-app = typer.Typer(
-    help="Record an AI agent into a signed log, and replay it offline.",
-    epilog="Exit status: 0 it holds, 1 it does not (diverged, tampered), 2 it could not be done.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command(context_settings={"allow_interspersed_args": False})(record.record)
-app.command()(runs.runs)
-app.command()(show.show)
-app.command()(view.view)
-app.command()(stats.stats)
-app.command(cls=TakesCommand)(vary.vary)
-app.command()(replay.replay)
-app.command()(diff.diff)
-app.command(cls=TakesCommand)(serve.serve)
-app.command(cls=TakesCommand)(gate.gate)
-app.command()(export.export)
-app.command(cls=TakesCommand)(keep.keep)
-app.command(cls=TakesCommand)(verify.verify)
-app.command()(checkpoint.checkpoint)
-app.add_typer(keys.app, name="keys")
-app.command()(erase.erase)
-app.command()(collect.collect)
-app.command()(doctor.doctor)
+_WITH_COMMAND: dict[str, Any] = {"cls": TakesCommand}
+
+# Each is the function, or the group, of that name in the module of that name.
+_COMMANDS: dict[str, dict[str, Any]] = {
+    "record": {"context_settings": {"allow_interspersed_args": False}},
+    "runs": {},
+    "show": {},
+    "view": {},
+    "replay": {},
+    "diff": {},
+    "vary": _WITH_COMMAND,
+    "stats": {},
+    "keep": _WITH_COMMAND,
+    "gate": _WITH_COMMAND,
+    "export": {},
+    "serve": _WITH_COMMAND,
+    "collect": {},
+    "verify": _WITH_COMMAND,
+    "checkpoint": {},
+    "keys": {},
+    "erase": {},
+    "doctor": {},
+}
+
+
+def build(names: Iterable[str] = _COMMANDS) -> typer.Typer:
+    """The command line with these commands. Importing the others would slow every start."""
+    app = typer.Typer(
+        help="Record an AI agent into a signed log, and replay it offline.",
+        epilog=(
+            "Exit status: 0 it holds, 1 it does not (diverged, tampered), 2 it could not be done."
+        ),
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(_before_any_command)
+    for name in names:
+        module = import_module(f"{__name__}.{name}")
+        if isinstance(group := getattr(module, "app", None), typer.Typer):
+            app.add_typer(group, name=name)
+        else:
+            app.command(**_COMMANDS[name])(getattr(module, name))
+    return app
+
+
+def __getattr__(name: str) -> typer.Typer:
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return build()
 
 
 def _print_version(wanted: bool) -> None:
@@ -70,7 +77,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _before_any_command(
     log: Annotated[Path | None, typer.Option(help="The log, for any command.")] = None,
     version: Annotated[
@@ -91,7 +97,7 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="playhead")
+        build(_COMMANDS.keys() & sys.argv[1:2] or _COMMANDS)(prog_name="playhead")
     except PlayheadError as error:
         say(f"playhead: {error}")
         sys.exit(DOES_NOT_HOLD if isinstance(error, Tampered) else COULD_NOT)
