@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import io
 import json
 import os
@@ -14,7 +15,7 @@ import playhead
 from playhead.analysis.diff import compare
 from playhead.envelope.node import Mark, Node
 from playhead.envelope.recording import Recording
-from tests.support.server import Reply, chat
+from tests.support.server import Reply, Server, chat
 from tests.support.shared import shared_rows
 
 pytestmark = pytest.mark.usefixtures("log")
@@ -170,6 +171,19 @@ def test_the_same_question_in_a_row_is_compared_in_order():
 
     assert verdict(poll, ["wait", "wait", "go"], ["wait", "go"]) == ("environment", "tool:fetch#2")
     assert verdict(poll, ["yes", "no"], ["no", "yes"]) == ("environment", "tool:fetch#1")
+
+
+def test_a_changed_request_keeps_its_failed_attempts_and_a_changed_host_its_call(server):
+    def refund(amount):
+        with contextlib.suppress(TimeoutError):
+            giving(TimeoutError(), amount=amount)
+        giving("sent", amount=amount)
+
+    assert [pair.status for pair in diff_of(refund, 40, 4000).pairs[1:]] == ["changed"] * 2
+    with Server() as other, httpx.Client(verify=False) as client:
+        diff = diff_of(client.get, server.url, other.url)
+    assert diff.first.differences[0].path == ("input", "url")
+    assert compare(diff.a, diff.b, ["url"]).cause is None
 
 
 def test_calls_in_another_order_matter_only_by_their_effect():

@@ -126,7 +126,9 @@ def _followed(found: Diff, everything: bool) -> Iterator[str]:
     for pair in shown:
         if pair is shown[-1] and (left_out := len(found.followed) - len(shown)):
             yield f"  … {left_out} more. --all shows them."
-        where = f": {path_text(pair.differences[0].path)}" if pair.differences else ""
+        in_full = everything or pair.node.parent_id is None
+        brief = pair.differences and not in_full
+        where = f": {path_text(pair.differences[0].path)}" if brief else ""
         yield f"  {pair.status:<8} {_title(pair)}{where}"
-        if everything or pair.node.parent_id is None:
+        if in_full:
             yield from (f"  {line}" for line in _words(pair, everything))

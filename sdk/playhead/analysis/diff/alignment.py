@@ -39,6 +39,11 @@ def _siblings(old: Sequence[Call], new: Sequence[Call]) -> _Partners:
     partners = _pair([c for c in old if not c.retried], [c for c in new if not c.retried])
     _zip_by(lambda call: (call.question, call.answer), old, new, partners)
     _zip_by(lambda call: call.question, old, new, partners)
+    # Where the request changed, its failed attempts changed with it.
+    became = {call.question: partner.question for call, partner in partners.items()}
+    attempts = {call: became.get(call.question) for call in old if call.retried}
+    attempts |= {call: call.question for call in new if call.retried}
+    _zip_by(lambda call: attempts.get(call, call), old, new, partners)
     return partners
 
 

@@ -44,7 +44,8 @@ class Call:
 
     @property
     def sort(self) -> tuple[str, str]:
-        return self.node.kind, self.node.name
+        """What two calls must share to be the same call, changed."""
+        return self.node.kind, _name(self.node)
 
     @property
     def executes(self) -> bool:
@@ -130,7 +131,7 @@ def _read(
             started, ended = node.start_ns, node.end_ns or NEVER
         # A command or a block has a name that says nothing of what it did.
         labelled = node.attributes.get(semconv.RUN_ROOT) in ("command", "block", FOREIGN_ROOT)
-        name = "" if labelled else node.name
+        name = "" if labelled else _name(node)
         calls[node.id] = call = Call(
             node=node,
             asked=asked,
@@ -148,6 +149,11 @@ def _read(
     for call in calls.values():
         _mark_retries(call.children)
     return list(calls.values())
+
+
+def _name(node: Node) -> str:
+    """An exchange's name repeats its host, which is part of its input."""
+    return node.name.partition(" ")[0] if node.kind == "http" else node.name
 
 
 def _request(node: Node, asked: Json, foreign: bool) -> Json:
