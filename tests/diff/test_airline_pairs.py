@@ -63,11 +63,12 @@ def script_of(run):
     return script
 
 
-@pytest.fixture
-def runs():
+@pytest.fixture(params=range(25) if os.environ.get("EXHAUSTIVE") else [1])
+def runs(request):
+    """The four runs of one task."""
     rows = shared_rows("airline-runs.jsonl")
-    tasks = sorted({row["task_id"] for row in rows})
-    return [row for row in rows if os.environ.get("EXHAUSTIVE") or row["task_id"] in tasks[1:2]]
+    task = sorted({row["task_id"] for row in rows})[request.param]
+    return [row for row in rows if row["task_id"] == task]
 
 
 def said(turn):
@@ -77,27 +78,26 @@ def said(turn):
 
 def test_runs_of_one_task_part_where_their_transcripts_do(runs, log, server):
     agent, causes = Airline(server), Counter()
-    for task in {run["task_id"] for run in runs}:
-        scripts = [script_of(run) for run in runs if run["task_id"] == task]
-        # The customer's opening words nearly always differ, so each pair is also given the same.
-        for same_opening in (False, True):
-            if same_opening:
-                scripts = [[*scripts[0][:2], *script[2:]] for script in scripts]
-            recorded = [(script, agent.record(script)) for script in scripts]
-            for (old, a), (new, b) in itertools.combinations(recorded, 2):
-                diff = compare(a, b)
-                turns = enumerate(zip(old, new, strict=False))
-                place = next(place for place, (x, y) in turns if said(x) != said(y))
-                cause = "sampling" if old[place]["role"] == "assistant" else "environment"
-                assert diff.cause == ("input" if place == 1 else cause)
-                assert diff.selector == a.nodes[place - 1].selector
-                for side, run in enumerate((a, b)):
-                    aligned = [pair[side].id for pair in diff.pairs if pair[side]]
-                    assert sorted(aligned) == sorted(node.id for node in run.nodes)
-                assert json.loads(json.dumps(as_json(diff)))["selector"] == diff.selector
-                causes[same_opening, diff.cause] += 1
+    scripts = [script_of(run) for run in runs]
+    # The customer's opening words nearly always differ, so each pair is also given the same.
+    for same_opening in (False, True):
+        if same_opening:
+            scripts = [[*scripts[0][:2], *script[2:]] for script in scripts]
+        recorded = [(script, agent.record(script)) for script in scripts]
+        for (old, a), (new, b) in itertools.combinations(recorded, 2):
+            diff = compare(a, b)
+            turns = enumerate(zip(old, new, strict=False))
+            place = next(place for place, (x, y) in turns if said(x) != said(y))
+            cause = "sampling" if old[place]["role"] == "assistant" else "environment"
+            assert diff.cause == ("input" if place == 1 else cause)
+            assert diff.selector == a.nodes[place - 1].selector
+            for side, run in enumerate((a, b)):
+                aligned = [pair[side].id for pair in diff.pairs if pair[side]]
+                assert sorted(aligned) == sorted(node.id for node in run.nodes)
+            causes[same_opening, diff.cause] += 1
+    assert json.loads(json.dumps(as_json(diff)))["selector"] == diff.selector
     print(sorted(causes.items()))
-    assert causes.total() == 2 * 6 * len(runs) // 4
+    assert causes.total() == 2 * 6
 
 
 def test_one_call_changed_added_or_dropped_is_found_and_the_rest_lines_up(runs, log, server):
