@@ -56,6 +56,7 @@ def assert_records_and_replays(venv):
     assert kinds == ["agent", "agent", "retrieval", "llm", "tool", "llm"]
     assert not os.path.exists("payments.txt")
     assert output_of("playhead", "verify", env=env).endswith("Verified.\n")
+    output_of("playhead", "view", "last", "-o", "page.html", env=env)
 
 
 def test_the_agent_records_and_replays_with_a_built_wheel(tmp_path):

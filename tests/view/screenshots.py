@@ -20,7 +20,7 @@ def main():
             shop.record(server)  # The first run also pays for imports.
             run = shop.record(server, pace=0.1)
         with served(run.id) as url, chromium() as browser:
-            page = browser.new_page(viewport={"width": 1280, "height": 760})
+            page = browser.new_page(viewport={"width": 1400, "height": 820})
             page.goto(f"{url}#run/{run.id}/llm%232")
             page.wait_for_selector(".reasoning")
             page.screenshot(path=REPOSITORY / "docs/images/view.png")

@@ -146,6 +146,8 @@ def test_a_saved_replay_shows_the_source_of_each_node(page, log, server):
     assert set(sources) == {"recorded", "live", "override", "stale"}
     expect(page.locator(".row .badge:last-child")).to_have_text(sources)
     shows(page, ".standing", "Unsigned")
+    # The HTTP call below a stub has the recording's times, which must not stretch the timeline.
+    expect(page.locator(".bar").first).to_have_css("left", "0px")
 
 
 def test_the_verdict_claims_what_was_checked(page, log, monkeypatch, tmp_path):

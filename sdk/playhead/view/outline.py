@@ -31,7 +31,8 @@ def listed(key: str, run: RunSummary) -> dict[str, Any]:
 def outline(recording: Recording) -> dict[str, Any]:
     """Nodes are in order of starting. Their times are microseconds since the first began."""
     stated = recording.root.attributes
-    zero = min((node.start_ns for node in recording.nodes if node.start_ns), default=0)
+    bars = _bars(recording)
+    replayed = any(node.source != "recorded" for node in recording.nodes)
     used = [_tokens(node) for node in model_calls(recording)]
     return {
         "digest": recording.digest,
@@ -39,16 +40,37 @@ def outline(recording: Recording) -> dict[str, Any]:
         "link": recording.link,
         "gaps": recording.gaps,
         "foreign": recording.foreign,
-        "replayed": any(node.source != "recorded" for node in recording.nodes),
+        "replayed": replayed,
+        # The result of a strict replay is an unsigned run in which every source is `recorded`.
+        "sourced": replayed or not (recording.signer or recording.foreign),
         "redacted": recording.redacted_on_receipt,
         "withheld": len(recording.withheld),
         "unfinished": [node.selector for node in recording.unfinished],
         "tokens": sum(filter(None, used)),
-        "nodes": [_row(node, zero) for node in recording.nodes],
+        "nodes": [_row(node, *bars[node.id]) for node in recording.nodes],
     }
 
 
-def _row(node: Node, zero: int) -> dict[str, Any]:
+def _bars(recording: Recording) -> dict[str, tuple[int, int | None]]:
+    """When each node's bar begins, and its length, in nanoseconds. An open one has no length."""
+    # Spans of other instrumentation may come from several clocks.
+    first = recording.nodes if recording.foreign else [recording.root]
+    zero = min((node.start_ns for node in first if node.start_ns), default=0)
+    bars: dict[str, tuple[int, int | None]] = {}
+    for node in recording.nodes:
+        if node.start_ns >= zero:
+            bars[node.id] = node.start_ns - zero, _took(node)
+        else:
+            # In a replay, what is below a stub did not run, and keeps the recording's times.
+            bars[node.id] = bars.get(node.parent_id or "", (0, 0))
+    return bars
+
+
+def _took(node: Node) -> int | None:
+    return max(node.end_ns - node.start_ns, 0) if node.end_ns else None
+
+
+def _row(node: Node, start: int, length: int | None) -> dict[str, Any]:
     flags = {
         "unfinished": node.state == "open",
         "cancelled": node.state == "cancelled",
@@ -67,8 +89,9 @@ def _row(node: Node, zero: int) -> dict[str, Any]:
         "hint": _hint(node)[:_HINT],
         "source": node.source,
         "flags": [name for name, holds in flags.items() if holds],
-        "start": max(node.start_ns - zero, 0) // 1000,
-        "took": max(node.end_ns - node.start_ns, 0) // 1000 if node.end_ns else None,
+        "start": start // 1000,
+        "length": length and length // 1000,
+        "took": (took := _took(node)) and took // 1000,
     }
 
 
@@ -77,7 +100,7 @@ def _hint(node: Node) -> str:
     if node.kind == "llm":
         return str(node.attributes.get(semconv.GEN_AI_REQUEST_MODEL, ""))
     if node.shape == "exchange":
-        return str(node.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE, ""))
+        return ""  # Its name has the method and the URL.
     given = values.plain(node.input_data)
     arguments = given.values() if isinstance(given, dict) else [given]
     brief = (each for each in arguments if isinstance(each, str | float) or _is_small(each))

@@ -19,7 +19,7 @@ export const tagMarks = (tags) => entriesOf(tags).map((tag) => h("span.tag", tag
 
 /** A node's source says something only in the result of a replay. */
 export const nodeBadges = (node, run) =>
-  [...node.flags, ...(run.replayed ? [node.source] : [])].map((word) => badge(word));
+  [...node.flags, ...(run.sourced ? [node.source] : [])].map((word) => badge(word));
 
 /** `tool:refund#2` as `refund #2`, and `llm#3` as `chat #3`. */
 export function nodeLabel(node) {

@@ -35,6 +35,7 @@ export function unpacker(pool) {
     // With no prototype, `__proto__` is a key like any other.
     const object = Object.create(null);
     object[ORDER] = unpack(first);
+    object[Symbol.toPrimitive] = () => "{…}"; // For a span that has an object where text belongs.
     object[ORDER].forEach((key, index) => { object[key] = unpack(rest[index]); });
     return object;
   }

@@ -1,5 +1,5 @@
 // A list with one row chosen. Only the rows in sight are in the document.
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 
 const ROW_HEIGHT = 30;
 const SPARE_ROWS = 8;
@@ -8,6 +8,7 @@ const SPARE_ROWS = 8;
 export function rowList({ role, label, draw, onChoose }) {
   const sheet = h(".sheet");
   const element = h(".rows", { role, "aria-label": label, tabindex: 0, onscroll: paint }, sheet);
+  const drawn = new Map();
   let items = [];
   let chosen;
   let unrevealed = false;
@@ -16,8 +17,21 @@ export function rowList({ role, label, draw, onChoose }) {
     if (unrevealed && element.clientHeight) reveal(true);
     const first = Math.max(Math.floor(element.scrollTop / ROW_HEIGHT) - SPARE_ROWS, 0);
     const count = Math.ceil(element.clientHeight / ROW_HEIGHT) + 2 * SPARE_ROWS;
+    const end = Math.min(first + count, items.length);
+    for (const [index, row] of drawn) {
+      if (index >= first && index < end) continue;
+      row.remove();
+      drawn.delete(index);
+    }
     element.removeAttribute("aria-activedescendant");
-    fill(sheet, items.slice(first, first + count).map((item, offset) => place(item, first + offset)));
+    for (let index = end - 1; index >= first; index--) {
+      if (!drawn.has(index)) {
+        drawn.set(index, sheet.insertBefore(place(items[index], index), drawn.get(index + 1) ?? null));
+      }
+      const [row, isChosen] = [drawn.get(index), items[index] === chosen];
+      row.setAttribute("aria-selected", isChosen);
+      if (isChosen) element.setAttribute("aria-activedescendant", row.id);
+    }
   }
 
   function place(item, index) {
@@ -25,8 +39,6 @@ export function rowList({ role, label, draw, onChoose }) {
     row.id = `row-${index}`;
     row.style.top = `${index * ROW_HEIGHT}px`;
     row.style.height = `${ROW_HEIGHT}px`;
-    row.setAttribute("aria-selected", item === chosen);
-    if (item === chosen) element.setAttribute("aria-activedescendant", row.id);
     row.addEventListener("click", () => choose(item));
     return row;
   }
@@ -53,6 +65,8 @@ export function rowList({ role, label, draw, onChoose }) {
 
   function show(shown) {
     items = shown;
+    drawn.clear();
+    sheet.replaceChildren();
     sheet.style.height = `${items.length * ROW_HEIGHT}px`;
     paint();
   }

@@ -11,7 +11,7 @@ const hasProblem = ({ node }) => node.flags.some((flag) => PROBLEMS.includes(fla
 
 export function timeline(run, selector, onChoose) {
   const tree = treeOf(run);
-  const length = run.nodes.reduce((most, node) => Math.max(most, node.start + node.took), 1);
+  const length = run.nodes.reduce((most, node) => Math.max(most, node.start + node.length), 1);
   const share = (micros) => `${(100 * micros) / length}%`;
   const list = rowList({
     role: "tree",
@@ -32,7 +32,7 @@ export function timeline(run, selector, onChoose) {
     const { node, depth, children, closed } = branch;
     const open = children.length ? !closed : null;
     const toggle = () => setClosed(branch, !closed);
-    const width = share(node.took ?? length - node.start);
+    const width = share(node.length ?? length - node.start);
     return h(
       ".row",
       { role: "treeitem", "aria-level": depth + 1, "aria-expanded": open, "data-kind": node.kind },
