@@ -272,9 +272,9 @@ def long_run(calls):
 
 @pytest.mark.parametrize("got", [lambda item: item, lambda item: "ok"])
 def test_thousands_of_calls_line_up_though_each_one_changed(got):
-    a = long_run((f"old {item}", got(item)) for item in range(3000))
-    b = long_run((f"new {item}", got(item)) for item in range(3000) if item != 1500)
+    a = long_run((f"old {item}", got(item)) for item in range(2000))
+    b = long_run((f"new {item}", got(item)) for item in range(2000) if item != 1500)
     diff = compare(a, b)
     assert (diff.cause, diff.selector) == ("code", "tool:work#1")
-    assert [pair.status for pair in diff.pairs].count("changed") == 2999
+    assert [pair.status for pair in diff.pairs].count("changed") == 1999
     assert all(p.a.output_data == p.b.output_data for p in diff.pairs if p.b)

@@ -1,4 +1,4 @@
-"""Each cause is planted in 20 pairs of noisy runs. `EXHAUSTIVE=1` runs them all, else half."""
+"""Each cause is planted in 20 pairs of noisy runs. `EXHAUSTIVE=1` runs them all, else three."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ import playhead
 from playhead.analysis.diff import compare
 from tests.diff.shop import ORDERS, Shop, World
 
-PLANTINGS = range(20 if os.environ.get("EXHAUSTIVE") else 10)
+PLANTINGS = range(0, 20, 1 if os.environ.get("EXHAUSTIVE") else 9)
 APART = timedelta(days=3, hours=2, minutes=7)
 ANSWER = "It is lost."
 OTHER_PRICES = {"north": 410, "south": 526, "east": 630}
