@@ -15,17 +15,26 @@ def browser():
 
     expect.set_options(timeout=30_000)
     with chromium() as launched:
-        yield launched.new_context(viewport={"width": 1280, "height": 800})
+        yield launched.new_context()
+
+
+# A new tab costs a process, and with it more time than most tests take.
+@pytest.fixture(scope="module")
+def tab(browser):
+    page, faults = browser.new_page(), []
+    local = "file:", "data:", "http://127.0.0.1:"
+    page.on("pageerror", faults.append)
+    page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
+    page.on("request", lambda sent: sent.url.startswith(local) or faults.append(sent.url))
+    return page, faults
 
 
 @pytest.fixture
-def page(browser):
+def page(tab):
     """It fails the test if a script fails, the policy is breached, or anything else is fetched."""
-    page, faults, fetched = browser.new_page(), [], []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
-    page.on("request", lambda request: fetched.append(request.url))
+    page, faults = tab
+    faults.clear()
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.emulate_media(color_scheme="light")
     yield page
-    page.close()
     assert faults == []
-    assert [x for x in fetched if not x.startswith(("file:", "data:", "http://127.0.0.1:"))] == []

@@ -224,17 +224,12 @@ def test_incomplete_erased_and_foreign_runs_and_an_empty_log_say_what_they_are(p
         shows(page, ".table", "No runs yet")
 
 
-def test_a_run_of_5000_nodes_draws_only_the_rows_in_sight(page, log):
-    @playhead.tool(name="count")
-    def count(number):
-        return number
-
-    with playhead.run("long"):
-        for number in range(1, 5000):
-            count(number)
-    with served("last") as url:
+def test_a_run_of_5000_nodes_draws_only_the_rows_in_sight(page):
+    tool = {"openinference.span.kind": "TOOL", "tool.name": "count"}
+    spans = [span(1, name="long"), *(span(number, tool) for number in range(2, 5001))]
+    with served(str(span_file(spans))) as url:
         page.goto(url)
-        press(page, "", "agent:long#1")
+        shows(page, ".summary", "5,000")
         press(page, "End", "tool:count#4999")
         expect(page.locator(".row[aria-selected=true]")).to_be_in_viewport()
         assert page.get_by_role("treeitem").count() < 60
