@@ -26,7 +26,8 @@ def test_every_link_between_pages_leads_to_a_page_and_a_heading():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             file = page.parent / target if target else page
-            headings = re.findall(r"^#+ (.*)", file.read_text(), re.M) if file.is_file() else []
+            text = file.read_text() if anchor and file.is_file() else ""
+            headings = re.findall(r"^#+ (.*)", text, re.M)
             anchors = {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
             if not file.exists() or (anchor and anchor not in anchors):
                 broken.append(f"{page.name}: {target}#{anchor}")
