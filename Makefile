@@ -2,6 +2,7 @@
 #
 #   make demo         record, replay, fix and verify a support agent
 #   make test         the tests; ARGS="-k verify" goes to pytest
+#   make test-slow    the tests that `make test` leaves out, or shortens, for their time
 #   make lint         ruff, mypy and import-linter
 #   make test-crewai  the tests that need CrewAI, which has an environment of its own
 #   make test-races   100 recordings and replays of each race, in about six minutes
@@ -44,7 +45,7 @@ endef
 
 .PHONY: demo test lint test-crewai test-races test-durability test-model
 .PHONY: test-collector test-fleet test-backends
-.PHONY: bench-gate
+.PHONY: test-slow bench-gate
 .NOTPARALLEL:
 
 demo: $(VENV)/.has-demo
@@ -65,8 +66,13 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 # Only the files that hold such tests are named, since others import what this environment lacks.
 test-crewai: export PYTHONDONTWRITEBYTECODE :=
 test-crewai: $(VENV)-crewai/.crewai-ready
-	$(VENV)-crewai/bin/python -m pytest -m crewai \
+	EXHAUSTIVE=1 $(VENV)-crewai/bin/python -m pytest -m crewai \
 		tests/frameworks/test_crewai*.py tests/frameworks/test_mcp*.py $(ARGS)
+
+test-slow: export PYTHONDONTWRITEBYTECODE :=
+test-slow: $(VENV)/.has-test
+	$(BIN)/python -m pytest -n auto -m slow -rP $(ARGS)
+	EXHAUSTIVE=1 $(BIN)/python -m pytest -n auto -k 'test_the_example' tests/frameworks $(ARGS)
 
 test-races: $(VENV)/.has-test
 	RACES=100 $(BIN)/python -m pytest -n 2 tests/acceptance/test_races.py $(ARGS)

@@ -5,6 +5,7 @@ import json
 import re
 
 import openai
+import pytest
 
 import playhead
 from tests.support.replays import divergence
@@ -57,6 +58,7 @@ def with_a_word_changed(script, number):
     return script, place, call, word[0]
 
 
+@pytest.mark.slow
 def test_100_airline_runs_record_replay_and_diverge_on_one_word(log, server):
     runs = shared_rows("airline-runs.jsonl")
     agent = Airline(server.url)

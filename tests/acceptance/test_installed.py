@@ -78,5 +78,6 @@ def test_the_agent_records_and_replays_with_a_built_wheel(tmp_path):
     not ((REPOSITORY / ".git").exists() and shutil.which("git")),
     reason="needs git, and a git checkout to install from",
 )
+@pytest.mark.slow
 def test_the_agent_records_and_replays_with_the_last_commit_from_a_git_url(tmp_path):
     assert_records_and_replays(install(f"git+{REPOSITORY.as_uri()}", tmp_path / "venv"))

@@ -52,6 +52,7 @@ def test_the_demo_records_reproduces_fixes_and_verifies_and_leaves_nothing_behin
     ("amount", "said"),
     [(None, "made no refund"), (40, "no more than was paid"), (400, "asked for 400 EUR again")],
 )
+@pytest.mark.slow
 def test_with_another_model_the_demo_says_what_that_model_did(server, amount, said):
     server.respond = model_that_refunds(amount)
 

@@ -4,6 +4,7 @@ An example never imports Playhead. It reads OPENAI_BASE_URL, has the word "polit
 prompt, and has two tools, `find_order` and `refund`, that each add their name to `effects.txt`.
 """
 
+import os
 import runpy
 import sys
 from pathlib import Path
@@ -41,16 +42,21 @@ def check_example(name, server):
     assert playhead.load("again.json").digest == recording.digest is not None
     assert not effects.exists()
 
+    if os.environ.get("EXHAUSTIVE"):  # Each command costs seconds, for the framework's import.
+        _check_a_live_tool_and_a_changed_word(program, effects, url)
+    return recording
+
+
+def _check_a_live_tool_and_a_changed_word(program, effects, url):
     cli("replay", "last", "--live", "tool:refund", env=url)
     assert effects.read_text().split() == ["refund"]
     effects.unlink()
 
-    program.write_text(source.replace("polite", "brusque"))
+    program.write_text(program.read_text().replace("polite", "brusque"))
     diverged = cli("replay", "last", status=1, env=url)
     assert "[-polite-]" in diverged.stderr
     assert "{+brusque+}" in diverged.stderr
     assert not effects.exists()
-    return recording
 
 
 def _check_that_off_keeps_it_out(program, effects, url):

@@ -406,6 +406,7 @@ APPROVAL = """
 """
 
 
+@pytest.mark.slow
 def test_a_graph_is_resumed_in_a_new_process():
     write("app.py", APPROVAL)
     runs = []

@@ -152,6 +152,7 @@ def test_nodes_outwait_a_writer_that_holds_the_lock(log, monkeypatch):
     assert (recording.gaps, recording.nodes[1].output) == ((), "kept")
 
 
+@pytest.mark.slow
 def test_a_large_image_is_stored_once_through_ten_turns_and_replays(log, server):
     image = "data:image/png;base64," + base64.b64encode(os.urandom(20 << 20)).decode()
     report = os.urandom(3 << 20).hex()
@@ -183,6 +184,7 @@ def test_a_large_image_is_stored_once_through_ten_turns_and_replays(log, server)
     assert replayed(agent, recording) is True
 
 
+@pytest.mark.slow
 def test_memory_levels_off_over_2000_runs(log):
     @playhead.agent
     async def agent(number):
@@ -225,3 +227,16 @@ def test_recording_and_loading_outlive_the_current_folder(log, tmp_path):
     gone.rmdir()
     echo("still here")
     assert playhead.load("last").output == "still here"
+
+
+@pytest.mark.parametrize("error", ["KeyboardInterrupt", "ValueError"])
+def test_the_work_done_at_exit_leaves_the_exit_status_alone(error):
+    program = f"""
+        import atexit, dataclasses, playhead
+
+        playhead.init()
+        atexit.register(dataclasses.make_dataclass, "AsAnImportWould", ["field"])
+        raise {error}
+    """
+    status = python(write("app.py", program)).returncode
+    assert status == python("-c", f"raise {error}").returncode

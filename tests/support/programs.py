@@ -7,6 +7,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+from tests.support import warm_cli
+
 PYTHON = sys.executable
 
 
@@ -24,9 +26,23 @@ def python(*arguments, env=None, stdin="", timeout=120):
     )
 
 
+def _command(*arguments, env=None, stdin="", timeout=120):
+    # Python reads its own variables as it starts, so they take a new interpreter.
+    anew = any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in env or ())
+    if anew or not warm_cli.in_use.acquire(blocking=False):
+        return python("-m", "playhead", *arguments, env=env, stdin=stdin, timeout=timeout)
+    try:
+        environment = {
+            name: os.fspath(each) for name, each in {**os.environ, **(env or {})}.items()
+        }
+        return warm_cli.run(list(map(str, arguments)), environment, stdin, timeout)
+    finally:
+        warm_cli.in_use.release()
+
+
 def cli(*arguments, status=0, **options):
     """Run `playhead`, and require its exit status."""
-    done = python("-m", "playhead", *arguments, **options)
+    done = _command(*arguments, **options)
     assert done.returncode == status, f"{done.stdout}\n{done.stderr}"
     return done
 

@@ -25,6 +25,7 @@ from playhead.replay.options import Options
 from playhead.runtime import backends, children, recording
 from playhead.runtime.command_root import CommandSink
 from playhead.runtime.handover import RULES_VARIABLE, Handover
+from playhead.runtime.interrupted import keep_exit_status
 from playhead.runtime.replaying import Replay, is_unwinding
 from playhead.runtime.settings import Settings, resolve
 from playhead_exporter.redact import Rules
@@ -174,6 +175,7 @@ def _at_the_end(finish: Callable[[BaseException | None], object]) -> None:
             finish(_uncaught())
 
     sys.excepthook = excepthook
+    keep_exit_status()
     atexit.register(at_exit)
 
 

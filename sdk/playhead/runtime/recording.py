@@ -19,6 +19,7 @@ from playhead.record.redaction import Redaction, joined, rules_named
 from playhead.record.shipping_sink import ShippingSink
 from playhead.replay.replayer import Replayer
 from playhead.runtime import backends, hooks
+from playhead.runtime.interrupted import keep_exit_status
 from playhead.runtime.rules import PackedRules, existing_key, redaction_for
 from playhead.runtime.settings import Settings, resolve
 from playhead_exporter.errors import PlayheadError
@@ -239,6 +240,7 @@ def open_log(settings: Settings) -> LogSink:
     from playhead.record.log_sink import LogSink
     from playhead_exporter import SigningSpanExporter
 
+    keep_exit_status()
     exporter = SigningSpanExporter(
         settings.log, signing_key=settings.signing_key, checkpoints=settings.checkpoints
     )
