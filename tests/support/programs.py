@@ -27,14 +27,10 @@ def python(*arguments, env=None, stdin="", timeout=120):
 
 
 def _command(*arguments, env=None, stdin="", timeout=120):
-    # Python reads its own variables as it starts, so they take a new interpreter.
-    anew = any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in env or ())
-    if anew or not warm_cli.in_use.acquire(blocking=False):
+    environment = {name: os.fspath(each) for name, each in {**os.environ, **(env or {})}.items()}
+    if not (warm_cli.fits(environment) and warm_cli.in_use.acquire(blocking=False)):
         return python("-m", "playhead", *arguments, env=env, stdin=stdin, timeout=timeout)
     try:
-        environment = {
-            name: os.fspath(each) for name, each in {**os.environ, **(env or {})}.items()
-        }
         return warm_cli.run(list(map(str, arguments)), environment, stdin, timeout)
     finally:
         warm_cli.in_use.release()

@@ -22,13 +22,23 @@ _LOADED_ON_FIRST_USE = (
     "playhead_exporter.otlp.files",
 )
 
+_ENVIRONMENT = dict(os.environ)
+
 in_use = threading.Lock()
+
+
+def fits(environment):
+    """Python reads some variables as it starts, so other values take a new interpreter."""
+    changed = {name for name, _ in environment.items() ^ _ENVIRONMENT.items()}
+    return not any(name.startswith(("PYTHON", "LC_", "TZ")) or name == "LANG" for name in changed)
 
 
 @functools.cache
 def _server():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, "-P", __file__], cwd="/", text=True, **pipes)
+    return subprocess.Popen(
+        [sys.executable, "-P", __file__], cwd="/", env=_ENVIRONMENT, text=True, **pipes
+    )
 
 
 def run(arguments, environment, stdin, timeout):
