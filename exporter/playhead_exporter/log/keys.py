@@ -34,8 +34,7 @@ def explicit_key(source: KeySource = None) -> Ed25519PrivateKey | None:
     if not text:
         return None
     if "-----BEGIN" in text:
-        # Settings screens and .env files often turn line breaks into the two characters.
-        return _parse(text.replace("\\n", "\n").encode(errors="replace"), setting)
+        return _parse_text(text, setting)
     try:
         return _load(Path(text).expanduser())
     except (OSError, ValueError, RuntimeError) as error:
@@ -110,7 +109,7 @@ def new_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, s
         private = make_automatic_key()
         return private, str(_path_of(VerifierKey.of(private)))
     if _is_key_text(text := os.fspath(source)):
-        return _parse(text.replace("\\n", "\n").encode(errors="replace"), "The new key"), None
+        return _parse_text(text, "The new key"), None
     if not (path := Path(text).expanduser()).exists():
         _save(Ed25519PrivateKey.generate(), path)
     try:
@@ -156,6 +155,11 @@ def _path_of(public: VerifierKey) -> Path:
 def _load(path: Path) -> Ed25519PrivateKey:
     with path.open("rb") as file:
         return _parse(file.read(_MAX_PEM), str(path))
+
+
+def _parse_text(text: str, where: str) -> Ed25519PrivateKey:
+    # Settings screens and .env files often turn line breaks into the two characters.
+    return _parse(text.replace("\\n", "\n").encode(errors="replace"), where)
 
 
 def _parse(pem: bytes, where: str) -> Ed25519PrivateKey:

@@ -16,7 +16,7 @@ from typing import Annotated, Any
 
 import typer
 
-from playhead.cli.terminal import Log, counted, say
+from playhead.cli.terminal import Log, Redact, counted, say
 from playhead.record.mending import mended
 from playhead.record.redaction import joined
 from playhead.runtime.rules import redaction_for
@@ -40,15 +40,7 @@ def collect(
             metavar="HOST:PORT", help="Where to listen for OTLP over HTTP, /healthz and /metrics."
         ),
     ] = None,
-    redact: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--redact",
-            metavar="RULE",
-            help="Personal data to remove, beside credentials and what the settings name: email, "
-            "phone, card, iban, field:PATH or pattern:REGEX. Repeat it for more.",
-        ),
-    ] = None,
+    redact: Redact = None,
     token_file: Annotated[
         Path | None,
         _file(

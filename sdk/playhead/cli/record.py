@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from playhead.cli.terminal import Log, Skip, say
+from playhead.cli.terminal import Log, Redact, Skip, say
 from playhead.record.redaction import joined
 from playhead.runtime.record_command import record_command
 from playhead.runtime.settings import resolve, rules_in
@@ -19,15 +19,7 @@ def record(
     per_agent: Annotated[
         bool, typer.Option("--per-agent", help="Make each agent a run, as suits a server.")
     ] = False,
-    redact: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--redact",
-            metavar="RULE",
-            help="Personal data to remove, beside what the settings name: email, phone, card, "
-            "iban, field:PATH or pattern:REGEX. Repeat it for more.",
-        ),
-    ] = None,
+    redact: Redact = None,
     skip: Skip = None,
     log: Log = None,
     as_json: Annotated[

@@ -39,6 +39,15 @@ Logs = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Redact = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--redact",
+        metavar="RULE",
+        help="Personal data to remove, beside credentials and what the settings name: email, "
+        "phone, card, iban, field:PATH or pattern:REGEX. Repeat it for more.",
+    ),
+]
 Skip = Annotated[
     list[str] | None, typer.Option(metavar="PATTERN", help="Leave out requests to these URLs.")
 ]
