@@ -1,0 +1,1 @@
+"""What Playhead costs, beside its peers and as things grow. `make bench` runs this package."""
