@@ -11,6 +11,7 @@ import pytest
 import playhead
 from tests.frameworks.example_program import check_example
 from tests.frameworks.stand_in import calls, reply, script
+from tests.support.libraries import needs
 from tests.support.replays import divergence, replayed
 from tests.support.server import Request
 
@@ -442,6 +443,7 @@ def test_the_official_url_brings_no_invented_ids(log, tools, effects):
     assert len(round_trip(lambda: agent.invoke(QUESTION), effects)[1].select("llm")) == 2
 
 
+@needs("openinference-instrumentation-langchain")
 def test_openinference_traces_beside_playhead(log, server, model, tools, effects):
     from openinference.instrumentation.langchain import LangChainInstrumentor
     from opentelemetry.sdk.trace import TracerProvider

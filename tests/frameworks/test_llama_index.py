@@ -8,6 +8,7 @@ import pytest
 import playhead
 from tests.frameworks.example_program import check_example
 from tests.frameworks.stand_in import calls, reply, script
+from tests.support.libraries import needs
 from tests.support.replays import divergence, replayed
 
 FIND = ("find_order", {"order": 7})
@@ -430,6 +431,7 @@ def test_the_official_url_replays(log, shop, li):
     assert len(first.select("llm")) == 2
 
 
+@needs("openinference-instrumentation-llama-index")
 def test_openinference_sees_tools_and_retrievers_in_a_replay_too(shop, li, build_index):
     from openinference.instrumentation.llama_index import LlamaIndexInstrumentor
     from opentelemetry.sdk.trace import TracerProvider

@@ -12,6 +12,7 @@ import playhead
 from tests.frameworks.example_program import check_example
 from tests.frameworks.stand_in import calls, script
 from tests.frameworks.test_mcp_shop import effects, over_http, over_stdio, shop
+from tests.support.libraries import needs
 from tests.support.replays import divergence, replayed
 from tests.support.server import HangUp
 
@@ -325,6 +326,7 @@ def test_a_transport_used_without_a_session_is_refused_in_replay(log, http):
     assert "without a ClientSession" in divergence(support)
 
 
+@needs("openinference-instrumentation-mcp")
 def test_openinference_can_be_on_as_well(log, http):
     from openinference.instrumentation.mcp import MCPInstrumentor
     from opentelemetry.sdk.trace import TracerProvider

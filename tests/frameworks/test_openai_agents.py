@@ -15,6 +15,7 @@ from playhead.integrations import openai_agents
 from tests.frameworks.example_program import check_example
 from tests.frameworks.responses_stand_in import mock_client, script
 from tests.frameworks.stand_in import calls
+from tests.support.libraries import needs
 from tests.support.replays import divergence, replayed
 from tests.support.server import event_stream
 
@@ -567,6 +568,7 @@ def test_the_sdks_trace_upload_arrives_and_is_no_node(agents, shop, server, trac
     assert not select("http")
 
 
+@needs("openinference-instrumentation-openai-agents")
 def test_openinference_sees_the_same_spans_in_replay(shop, server, tracing):
     from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
     from opentelemetry.sdk.trace import TracerProvider

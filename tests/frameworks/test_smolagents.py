@@ -7,6 +7,7 @@ import pytest
 import playhead
 from tests.frameworks.example_program import check_example
 from tests.frameworks.stand_in import calls, reply, script
+from tests.support.libraries import needs
 from tests.support.replays import divergence, replayed
 
 FIND = ("find_order", {"order": 7})
@@ -297,6 +298,7 @@ def test_the_official_url_replays(log, shop, smol):
 
 
 @pytest.mark.parametrize("tracer_first", [True, False])
+@needs("openinference-instrumentation-smolagents")
 def test_openinference_works_too_and_can_be_switched_off(shop, smol, tracer_first):
     from openinference.instrumentation.smolagents import SmolagentsInstrumentor
     from opentelemetry.sdk.trace import TracerProvider

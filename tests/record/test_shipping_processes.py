@@ -12,6 +12,7 @@ import playhead
 import playhead_semconv as semconv
 from playhead_exporter import otlp
 from tests.record.receivers import HttpReceiver, dead_end
+from tests.support.libraries import needs
 from tests.support.programs import PYTHON, cli, python, write
 
 
@@ -164,6 +165,7 @@ def until(holds):
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
+@needs("rotel")
 def test_a_run_that_went_through_rotel_replays_to_its_digest(rotel, server, monkeypatch, protocol):
     import openai
 

@@ -14,11 +14,11 @@ from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from openinference.instrumentation import TraceConfig
-from openinference.instrumentation.langchain import LangChainInstrumentor
 from openinference.instrumentation.openai import OpenAIInstrumentor
 
 import playhead
 from playhead_exporter.errors import PlayheadError
+from tests.support.libraries import needs
 from tests.support.replays import divergence
 from tests.support.server import HangUp, Reply, chat, chat_event, event_stream
 from tests.support.traces import traced
@@ -145,7 +145,10 @@ def test_hidden_content_names_the_setting(server, client):
 
 
 @pytest.mark.parametrize("with_client", [False, True])
+@needs("openinference-instrumentation-langchain")
 def test_a_langchain_agent_replays_without_running_its_tools(server, with_client):
+    from openinference.instrumentation.langchain import LangChainInstrumentor
+
     ran = []
 
     @tool
