@@ -3,6 +3,7 @@
 #   make demo         record, replay, fix and verify a support agent
 #   make test         the tests; ARGS="-k verify" goes to pytest
 #   make test-slow    the tests that `make test` leaves out, or shortens, for their time
+#   make test-oldest  the tests, with each dependency at its lower bound; needs Python 3.11 or 3.12
 #   make lint         ruff, mypy and import-linter
 #   make test-crewai  the tests that need CrewAI, which has an environment of its own
 #   make test-races   100 recordings and replays of each race, in about six minutes
@@ -45,7 +46,7 @@ endef
 
 .PHONY: demo test lint test-crewai test-races test-durability test-model
 .PHONY: test-collector test-fleet test-backends
-.PHONY: test-slow bench-gate
+.PHONY: test-oldest test-slow bench-gate
 .NOTPARALLEL:
 
 demo: $(VENV)/.has-demo
@@ -55,6 +56,9 @@ demo: $(VENV)/.has-demo
 test: export PYTHONDONTWRITEBYTECODE :=
 test: $(VENV)/.has-test $(VENV)/peers/.ready
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+test-oldest: $(VENV)-oldest/.oldest-ready
+	$(MAKE) test VENV=$(<D)
 
 # mypy reads the types of the libraries that Playhead integrates with, which the tests bring.
 lint: $(VENV)/.has-test $(VENV)/.has-lint
@@ -102,6 +106,16 @@ $(VENV)/.has-%: pyproject.toml
 
 $(VENV)/peers/.ready: pyproject.toml | $(VENV)/.has-test
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(@D) --group peers
+	@touch $@
+
+# The bounds go in last, and over the objections of any test library that asks for something newer.
+# `opentelemetry-instrumentation` is named so that pip takes the release that fits the SDK.
+$(VENV)-oldest/.oldest-ready: pyproject.toml
+	$(MAKE) $(@D)/.has-test VENV=$(@D)
+	$(@D)/bin/python -c 'import tomllib; project = tomllib.load(open("$<", "rb"))["project"]; \
+		[print(each.replace(">=", "==", 1)) for each in project["dependencies"]]' > $(@D)/bounds.txt
+	$(@D)/bin/python -m pip install --quiet --no-warn-conflicts --only-binary :all: \
+		--requirement $(@D)/bounds.txt opentelemetry-instrumentation
 	@touch $@
 
 $(VENV)-crewai/.crewai-ready: pyproject.toml
