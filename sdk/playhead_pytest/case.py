@@ -28,6 +28,8 @@ _WHAT_IF = ("live", "fallback", "override", "faults")
 
 
 class Case:
+    """A test's replay, which the fixture `playhead_replay` gives."""
+
     def __init__(self, item: pytest.Function) -> None:
         self._item = item
         self._test: ReplayedTest | RecordedTest | None = None
@@ -49,11 +51,12 @@ class Case:
 
     @property
     def recording(self) -> Recording:
+        """The run that was kept."""
         return self._under_way.recording
 
     @property
     def report(self) -> Report:
-        """Reading this ends the replay."""
+        """What the replay found. Reading this ends the replay."""
         return self._under_way.report
 
     @property

@@ -50,6 +50,7 @@ class Patches:
         (active() or NOTHING).misfit(self._on_misfit(error, False))
 
     def replace(self, owner: Any, name: str, new: Any) -> None:
+        """Set an attribute until the hook is taken out."""
         old = vars(owner).get(name, _INHERITED)
 
         def restore() -> None:
@@ -88,6 +89,7 @@ class Patches:
                         self.replace(module, name, replacements[id(value)])
 
     def on_undo(self, restore: Callable[[], None]) -> None:
+        """Call `restore` when the hook is taken out."""
         self._undo.append(restore)
 
     def undo(self) -> None:

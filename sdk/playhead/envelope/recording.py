@@ -50,6 +50,7 @@ class Recording:
 
     @property
     def status(self) -> Status:
+        """A run is incomplete if it never ended, or if some of its nodes are missing."""
         stated = self.root.attributes.get(semconv.RUN_STATUS)
         whole = self.root.attributes.get(semconv.RUN_NODE_COUNT) == len(self.nodes)
         if not whole or self.unfinished or stated not in ("ok", "error"):
@@ -65,18 +66,22 @@ class Recording:
 
     @property
     def input(self) -> Any:
+        """The root's input: for an agent, its arguments by name."""
         return self.root.input
 
     @property
     def output(self) -> Any:
+        """What the root returned: for a command, its exit status."""
         return self.root.output
 
     @property
     def error(self) -> BaseException | None:
+        """The exception that the root raised, if any."""
         return self.root.error
 
     @property
     def tags(self) -> dict[str, Any]:
+        """What `playhead.run(tags=...)` was given."""
         return dict(values.loads(self.root.attributes.get(semconv.RUN_TAGS, "{}")))
 
     @property
@@ -117,6 +122,7 @@ class Recording:
         return Selector.parse(selector).pick(self.nodes)
 
     def children(self, node: Node) -> list[Node]:
+        """The nodes directly below a node, in order of starting."""
         return list(self._children.get(node.id, ()))
 
     def subtree(self, node: Node) -> Iterator[Node]:

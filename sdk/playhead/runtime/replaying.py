@@ -98,6 +98,7 @@ class Replay:
 
     @property
     def report(self) -> Report:
+        """What the replay found. Raises `PlayheadError` until its block has ended."""
         if self._report is None:
             raise PlayheadError("A replay has no result until its block has ended.")
         return self._report
