@@ -1,0 +1,77 @@
+"""One contender in a process of its own, since each hooks the client in its own way."""
+
+import multiprocessing
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.airline import Function
+from benchmarks.peers.contenders import CONTENDERS, Bare
+
+_contender: Bare
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What a few runs cost, in seconds."""
+
+    cpu: float
+    """Of every thread, user and system, with the flush."""
+    calls: list[float]
+    """How long each model call and tool call kept its caller, in order."""
+    ends: list[float]
+    """From each run's last call until the caller could go on."""
+    tool_bodies_run: int
+
+
+@contextmanager
+def started(name: str, url: str, folder: Path) -> Iterator[ProcessPoolExecutor]:
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as process:
+        process.submit(_start, name, url, folder).result()
+        yield process
+
+
+def take_turn(action: str, numbers: Sequence[int], round_number: int) -> Turn:
+    agent, act = _contender.agent, getattr(_contender, action)
+    calls: list[float] = []
+    ends, last = [], 0.0
+
+    def timed(function: Function) -> Function:
+        def call(**arguments: Any) -> Any:
+            nonlocal last
+            began = _now()
+            result = function(**arguments)
+            calls.append((last := _now()) - began)
+            return result
+
+        return call
+
+    ask, tools, agent.tool_bodies_run = agent.ask, agent.tools, 0
+    agent.ask, agent.tools = timed(ask), {name: timed(tool) for name, tool in tools.items()}
+    used = time.process_time()
+    for number in numbers:
+        act(number, f"{round_number}-{number}")
+        ends.append(_now() - last)
+    _contender.flush()
+    used = time.process_time() - used
+    agent.ask, agent.tools = ask, tools
+    return Turn(used, calls, ends, agent.tool_bodies_run)
+
+
+def model_calls_stored() -> int | None:
+    return _contender.model_calls_stored()
+
+
+def _start(name: str, url: str, folder: Path) -> None:
+    global _contender
+    _contender = CONTENDERS[name](url, folder)
+
+
+def _now() -> float:
+    # Playhead records the application's reads of `perf_counter`, which would be work added here.
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
