@@ -13,10 +13,19 @@ from typing import Annotated, Any
 import typer
 
 from playhead.cli.commands import TakesCommand
+from playhead.cli.help_pages import Command, Root
+from playhead.cli.options import DEFAULT_LOG
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, say
 from playhead.record.facts import VERSION
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Tampered
+
+_ABOUT = """Record an AI agent into a signed log, and replay it offline.
+
+A run is a tree of nodes: agents, model calls, tools. Its recording is kept in the log, and a bundle
+is one signed run in a file. A replay runs your code again against a recording, and any call that
+differs is a divergence.
+"""
 
 _WITH_COMMAND: dict[str, Any] = {"cls": TakesCommand}
 
@@ -46,10 +55,9 @@ _COMMANDS: dict[str, dict[str, Any]] = {
 def build(names: Iterable[str] = _COMMANDS) -> typer.Typer:
     """The command line with these commands. Importing the others would slow every start."""
     app = typer.Typer(
-        help="Record an AI agent into a signed log, and replay it offline.",
-        epilog=(
-            "Exit status: 0 it holds, 1 it does not (diverged, tampered), 2 it could not be done."
-        ),
+        cls=Root,
+        help=_ABOUT,
+        context_settings={"help_option_names": ["--help", "-h"]},
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -61,7 +69,7 @@ def build(names: Iterable[str] = _COMMANDS) -> typer.Typer:
         if isinstance(group := getattr(module, "app", None), typer.Typer):
             app.add_typer(group, name=name)
         else:
-            app.command(**_COMMANDS[name])(getattr(module, name))
+            app.command(**{"cls": Command, **_COMMANDS[name]})(getattr(module, name))
     return app
 
 
@@ -78,7 +86,10 @@ def _print_version(wanted: bool) -> None:
 
 
 def _before_any_command(
-    log: Annotated[Path | None, typer.Option(help="The log, for any command.")] = None,
+    log: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="The log, for any command.", show_default=DEFAULT_LOG),
+    ] = None,
     version: Annotated[
         bool, typer.Option("--version", help="Print the version.", callback=_print_version)
     ] = False,
@@ -96,8 +107,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    words = [*sys.argv[2:], "--help"] if sys.argv[1:2] == ["help"] else sys.argv[1:]
     try:
-        build(_COMMANDS.keys() & sys.argv[1:2] or _COMMANDS)(prog_name="playhead")
+        build(_COMMANDS.keys() & words[:1] or _COMMANDS)(words, prog_name="playhead")
     except PlayheadError as error:
         say(f"playhead: {error}")
         sys.exit(DOES_NOT_HOLD if isinstance(error, Tampered) else COULD_NOT)

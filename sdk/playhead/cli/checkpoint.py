@@ -6,12 +6,12 @@ import sys
 from dataclasses import asdict
 
 from playhead.cli import terminal
-from playhead.cli.terminal import Json, Logs
+from playhead.cli.options import Json, SignedLogs
 from playhead.runtime.places import log_paths
 from playhead_exporter import log as signed_log
 
 
-def checkpoint(log: Logs = None, as_json: Json = False) -> None:
+def checkpoint(log: SignedLogs = None, as_json: Json = False) -> None:
     """Print the log's signed checkpoint, which holds none of its content.
 
     Keep it where the log's writers cannot change it. `verify --checkpoint` then shows that

@@ -16,7 +16,8 @@ from typing import Annotated, Any
 
 import typer
 
-from playhead.cli.terminal import Log, Redact, counted, say
+from playhead.cli.options import Log, Redact
+from playhead.cli.terminal import counted, say
 from playhead.record.mending import mended
 from playhead.record.redaction import joined
 from playhead.runtime.rules import redaction_for
@@ -43,10 +44,7 @@ def collect(
     redact: Redact = None,
     token_file: Annotated[
         Path | None,
-        _file(
-            "Holds the bearer token that senders must give. The default is PLAYHEAD_COLLECT_TOKEN. "
-            "A token is required off loopback."
-        ),
+        _file("Holds the bearer token that senders must give. One is required off loopback."),
     ] = None,
     tls_cert: Annotated[Path | None, _file("Serve TLS with this PEM certificate chain.")] = None,
     tls_key: Annotated[Path | None, _file("The certificate's private key.")] = None,
@@ -55,10 +53,11 @@ def collect(
     ] = None,
     allow_host: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A name that Host may give on loopback, for a proxy."),
+        typer.Option(metavar="NAME", help="Also accept this Host header on loopback, for a proxy."),
     ] = None,
     max_size: Annotated[
-        str, typer.Option(metavar="SIZE", help="The largest request, after decompression.")
+        str,
+        typer.Option(metavar="SIZE", help="The largest request, after decompression, up to 1GiB."),
     ] = "64MiB",
     log: Log = None,
     as_json: Annotated[
@@ -67,8 +66,8 @@ def collect(
 ) -> None:
     """Receive spans over OTLP, and redact, sign and chain them into the log.
 
-    With neither --grpc nor --http, it listens on 127.0.0.1:4317 and 127.0.0.1:4318. It acknowledges
-    a span once that is durable, and on SIGTERM or SIGINT finishes the requests under way.
+    With neither --grpc nor --http, it listens on 127.0.0.1:4317 and 127.0.0.1:4318. A port alone is
+    on loopback, and 0 is any free one. A span is acknowledged once it is on disk.
     """
     # The other commands should not pay for the server.
     from playhead_exporter.collect import Access, Cleaner, Collector, Tls, read_token

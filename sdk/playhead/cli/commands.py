@@ -5,22 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 import typer
-from typer.core import TyperCommand
+
+from playhead.cli.help_pages import Command
 
 _KEY = "playhead.command"
 
 
-class TakesCommand(TyperCommand):
+class TakesCommand(Command):
     """Sets aside all that follows `--`, which would otherwise fill the command's own arguments."""
+
+    trailing_usage = ("[-- CMD...]",)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if "--" in args:
             split = args.index("--")
             args, ctx.meta[_KEY] = args[:split], tuple(args[split + 1 :])
         return super().parse_args(ctx, args)
-
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- CMD...]"]
 
 
 def given_command(context: typer.Context) -> tuple[str, ...]:

@@ -14,30 +14,30 @@ from rich.text import Text
 from playhead.analysis import diff as analysis
 from playhead.analysis.diff import Diff, Pair, Parting
 from playhead.cli import terminal
-from playhead.cli.terminal import Json, Logs
+from playhead.cli.options import RUN_HELP, Ignore, Json, Logs
 from playhead.envelope import values
 from playhead.envelope.difference import path_text, printable
 from playhead.runtime.sources import load
 
 _MOST_DIFFERENCES = 3
 _MOST_FOLLOWED = 12
-_REF = "A run id or its prefix, `last`, or the path of a bundle or of span files."
 
 
 def diff(
-    a: Annotated[str, typer.Argument(metavar="A", help=_REF)],
-    b: Annotated[str, typer.Argument(metavar="B", help="The run to compare it with.")],
-    ignore: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATH|SELECTOR", help="Leave this out of both runs, as in replay."),
-    ] = None,
+    a: Annotated[str, typer.Argument(metavar="A", help=RUN_HELP)],
+    b: Annotated[str, typer.Argument(metavar="B", help="The run to compare it with, likewise.")],
+    ignore: Ignore = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Show every later difference, with its words.")
     ] = False,
     log: Logs = None,
     as_json: Json = False,
 ) -> None:
-    """Say where two runs first differ, and why. Exits with 1 if they do."""
+    """Find where two runs first differ, and name the cause.
+
+    The cause is input, environment, entropy, sampling, infrastructure, scheduling or code. Response
+    ids, timings and values that had no effect do not count. Nothing is run.
+    """
     found = analysis.compare(load(a, log=log), load(b, log=log), ignore or ())
     if as_json:
         terminal.print_json(analysis.as_json(found))

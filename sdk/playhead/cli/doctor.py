@@ -7,17 +7,18 @@ from dataclasses import asdict
 import typer
 
 from playhead.cli import terminal
-from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Json, Log
+from playhead.cli.options import Json, Log
+from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
 from playhead.envelope.difference import printable
 from playhead.runtime.examining import examine
 from playhead.runtime.settings import resolve
 
 
 def doctor(log: Log = None, as_json: Json = False) -> None:
-    """List the libraries found and whether each is hooked, the log, and the key in use.
+    """Check that recording will work here.
 
-    It imports each library, which can take a while. The status is 1 if a hook does not fit, or
-    the log cannot be recorded to.
+    It lists the HTTP clients and frameworks that are installed and whether each is hooked, the log,
+    and the key. It imports each library, which can take a while, and changes nothing.
     """
     found = examine(resolve(log=log))
     if as_json:

@@ -9,9 +9,10 @@ from typing import Annotated
 import typer
 
 from playhead.cli import terminal
+from playhead.cli.options import Json, SignedLogs
 from playhead.cli.runs import as_json as run_as_json
 from playhead.cli.runs import print_table
-from playhead.cli.terminal import Json, Logs, counted, say
+from playhead.cli.terminal import counted, say
 from playhead.runtime import retention, upkeep
 from playhead_exporter.errors import PlayheadError
 
@@ -21,7 +22,7 @@ _MOST_LISTED = 50
 def erase(
     runs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RUN]...", help="A run id or its prefix, or `last`."),
+        typer.Argument(metavar="[RUN...]", help="A run id or its prefix, or `last`."),
     ] = None,
     older_than: Annotated[
         str | None,
@@ -32,11 +33,15 @@ def erase(
     ] = None,
     keep_linked: Annotated[
         bool,
-        typer.Option("--keep-linked", help="Spare the work that these runs left to other runs."),
+        typer.Option(
+            "--keep-linked", help="Spare their linked runs, such as those of child processes."
+        ),
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List, and erase nothing.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
-    log: Logs = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the runs, and erase nothing.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    log: SignedLogs = None,
     as_json: Json = False,
 ) -> None:
     """Erase runs for good. The log still verifies, and says which runs were erased.

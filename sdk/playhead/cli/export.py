@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from playhead.cli import terminal
-from playhead.cli.terminal import Json, Logs, Run
+from playhead.cli.options import Json, Logs, Run
 from playhead.runtime import exporting
 
 
@@ -21,14 +21,20 @@ class Format(StrEnum):
 
 def export(
     run: Run,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")
+    ],
     format: Annotated[
-        Format, typer.Option(help="A bundle verifies alone. A span file is unsigned.")
+        Format, typer.Option(metavar="FORMAT", help="bundle, otlp-json or otlp-proto.")
     ] = Format.BUNDLE,
     log: Logs = None,
     as_json: Json = False,
 ) -> None:
-    """Write one run to a file, with its content."""
+    """Write one run to a file, with every prompt and result.
+
+    A bundle is signed and verifies alone. Making one needs the log's private key. The OTLP formats
+    are span files, which are unsigned.
+    """
     recording = exporting.export(run, log, output, format.value)
     if recording.withheld:
         terminal.say(

@@ -7,35 +7,32 @@ from typing import Annotated
 
 import typer
 
+from playhead.cli.options import Strings
 
-def _option(flag: str, metavar: str, help: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(flag, metavar=metavar, help=help)
+
+def _option(flag: str, metavar: str | None, help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        flag, metavar=metavar, help=help, rich_help_panel="Only runs that"
+    )
     return option
 
 
-Strings = list[str] | None
-
 Sources = Annotated[
-    list[Path] | None,
-    typer.Argument(metavar="[PATH]...", help="Logs, bundles or span files to read instead."),
+    list[Path] | None, typer.Argument(metavar="[PATH...]", help="The same as --log PATH.")
 ]
-Failed = Annotated[
-    bool, typer.Option("--failed", help="Only runs with an error, and incomplete ones.")
-]
-Names = Annotated[Strings, _option("--name", "NAME", "Only runs of this name. * is a wildcard.")]
-Tags = Annotated[Strings, _option("--tag", "NAME=VALUE", "Only runs with this tag.")]
-Tools = Annotated[Strings, _option("--tool", "NAME", "Only runs that called this tool.")]
-Statuses = Annotated[
-    Strings, _option("--status", "STATUS", "Only runs that are ok, error, incomplete or erased.")
-]
+Failed = Annotated[bool, _option("--failed", None, "Have the status error or incomplete.")]
+Names = Annotated[Strings, _option("--name", "NAME", "Have this name. * is a wildcard.")]
+Tags = Annotated[Strings, _option("--tag", "NAME=VALUE", "Have this tag.")]
+Tools = Annotated[Strings, _option("--tool", "NAME", "Called this tool. * is a wildcard.")]
+Statuses = Annotated[Strings, _option("--status", "STATUS", "Are ok, error, incomplete or erased.")]
 Since = Annotated[
     str | None,
-    _option("--since", "TIME", "Only runs that started since an age (2h), an ISO date or time."),
+    _option("--since", "TIME", "Started since an age (30m, 2h, 7d), or an ISO date or time."),
 ]
 Until = Annotated[
-    str | None, _option("--until", "TIME", "Only runs that started before. A date is included.")
+    str | None, _option("--until", "TIME", "Started before then. A date includes that day.")
 ]
 Texts = Annotated[
     Strings,
-    _option("--text", "TEXT", "Only runs with this in an input, output, error, note or tag."),
+    _option("--text", "TEXT", "Have this in a name, input, output, error, note or tag."),
 ]

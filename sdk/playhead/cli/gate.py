@@ -16,7 +16,8 @@ import typer
 
 from playhead.cli import terminal
 from playhead.cli.commands import given_command
-from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Json
+from playhead.cli.options import Json
+from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
 from playhead_exporter.errors import PlayheadError
 
 if TYPE_CHECKING:
@@ -24,51 +25,56 @@ if TYPE_CHECKING:
     from playhead.analysis.gate.rules import Rules
 
 
-def _option(metavar: str, help: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=help)
+def _option(metavar: str, help: str, default: str | bool = False) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=help, show_default=default)
     return option
 
 
 def gate(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of recordings, or one.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A folder of kept recordings, or one of them.")
+    ],
     min_score: Annotated[
-        float | None, _option("SHARE", "The least score that passes. The default is 0.8.")
+        float | None, _option("SHARE", "The least share of conclusive scenarios to survive.", "0.8")
     ] = None,
     min_coverage: Annotated[
-        float | None, _option("SHARE", "The least conclusive share. The default is 0.5.")
+        float | None, _option("SHARE", "The least share of scenarios to be conclusive.", "0.5")
     ] = None,
     baseline: Annotated[
         Path | None, _option("FILE", "An earlier JSON report. What survived there must survive.")
     ] = None,
     no_baseline: Annotated[
-        bool, typer.Option("--no-baseline", help="Leave out the baseline of the settings.")
+        bool, typer.Option("--no-baseline", help="Use no baseline, even if the settings name one.")
     ] = False,
-    seed: Annotated[
-        int | None, _option("N", "Picks the scenarios within the limit. The default is 0.")
-    ] = None,
+    seed: Annotated[int | None, _option("N", "Picks the scenarios within the limit.", "0")] = None,
     limit: Annotated[
-        int | None, _option("N", "Scenarios for each recording, or 0 for all. The default is 20.")
+        int | None, _option("N", "The most scenarios for each recording, or 0 for all.", "20")
     ] = None,
     timeout: Annotated[
-        float | None, _option("SECONDS", "The time limit of one replay. The default is 60.")
+        float | None, _option("SECONDS", "The time limit of one replay.", "60")
     ] = None,
     jobs: Annotated[
-        int | None, _option("N", "Replays at a time. The default is one more than the cores.")
+        int | None, _option("N", "Replays at a time.", "one more than the cores, up to 16")
     ] = None,
     fork: Annotated[
         bool | None,
-        typer.Option("--fork/--no-fork", help="Import libraries once, or afresh for each replay."),
+        typer.Option(
+            "--fork/--no-fork",
+            help="Import libraries once, or afresh for each replay.",
+            show_default="--fork",
+        ),
     ] = None,
     as_json: Json = False,
     json_file: Annotated[Path | None, _option("FILE", "Write the report as JSON.")] = None,
     junit: Annotated[Path | None, _option("FILE", "Write the report as JUnit XML.")] = None,
     markdown: Annotated[Path | None, _option("FILE", "Write the report as Markdown.")] = None,
 ) -> None:
-    """Replay each recording, inject faults, and score how many the agent survives.
+    """Replay each kept recording under faults, and score how many the agent survives.
 
-    The status is 0 if the gate passes, 1 if it does not, and 2 if it could not be run. Settings
-    can also be given under [tool.playhead.gate].
+    A scenario is one fault at one node. The agent survives it if it ends with no uncaught exception
+    and no failed check. It is inconclusive if the agent asks for something never recorded. A flag
+    wins over [tool.playhead.gate] in pyproject.toml.
     """
     from playhead.analysis.gate import reports, rules, running
     from playhead.cli import gate_table

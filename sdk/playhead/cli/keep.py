@@ -10,17 +10,23 @@ import typer
 
 from playhead.cli import terminal
 from playhead.cli.commands import given_command
-from playhead.cli.terminal import Json, Logs, Run
+from playhead.cli.options import Json, Logs, Run
 from playhead.runtime import keeping
 
 
 def keep(
     context: typer.Context,
     run: Run,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="For the recording and its test.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A name for the recording and its test.")
+    ],
     trust: Annotated[
         bool,
-        typer.Option("--trust", help="List someone else's key, so that their runs may run code."),
+        typer.Option(
+            "--trust",
+            help="List someone else's key in playhead.keys. All that it signs may then run "
+            "commands in this project.",
+        ),
     ] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Overwrite a recording and a test of that name.")
@@ -31,7 +37,7 @@ def keep(
     """Make a run a pytest test that needs no log, no key and no network.
 
     It writes tests/recordings/NAME.playhead and tests/test_NAME.py, and lists the signer in
-    playhead.keys. A run with nothing to call, such as a run() block or a method, needs `-- CMD`.
+    playhead.keys. The recording holds every prompt and result, so read it before you commit it.
     """
     kept = keeping.keep(run, name, log, given_command(context), trusting=trust, force=force)
     written, test = list(map(os.path.relpath, kept.written)), os.path.relpath(kept.test)

@@ -9,20 +9,22 @@ from typing import Annotated
 import typer
 
 from playhead.cli import terminal
-from playhead.cli.terminal import COULD_NOT, HOLDS, Json, Log, Logs, say
+from playhead.cli.help_pages import Command, Group
+from playhead.cli.options import Json, Log, SignedLogs
+from playhead.cli.terminal import COULD_NOT, HOLDS, say
 from playhead.runtime import upkeep
 from playhead.runtime.recording import current_settings
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 
-app = typer.Typer(invoke_without_command=True, rich_markup_mode=None)
+app = typer.Typer(cls=Group, invoke_without_command=True, rich_markup_mode=None)
 
 
 @app.callback()
 def keys(
     context: typer.Context,
-    every: Annotated[bool, typer.Option("--all", help="The keys that it had before, too.")] = False,
-    log: Logs = None,
+    every: Annotated[bool, typer.Option("--all", help="Print the retired keys too.")] = False,
+    log: SignedLogs = None,
     as_json: Json = False,
 ) -> None:
     """Print the log's verifier key, or rotate it.
@@ -45,14 +47,14 @@ def keys(
         say(f"warning: others can read the private key {file}. Run `chmod 600` on it.")
 
 
-@app.command()
+@app.command(cls=Command)
 def rotate(
     to: Annotated[
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="The new private key, which is made if there is no such file. "
-            "By default it is made in your config folder.",
+            help="The new private key, which is made if there is no such file.",
+            show_default="a new one in your config folder",
         ),
     ] = None,
     log: Log = None,

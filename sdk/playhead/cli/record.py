@@ -8,16 +8,23 @@ from typing import Annotated
 
 import typer
 
-from playhead.cli.terminal import Log, Redact, Skip, say
+from playhead.cli.options import Log, Redact, Skip
+from playhead.cli.terminal import say
 from playhead.record.redaction import joined
 from playhead.runtime.record_command import record_command
 from playhead.runtime.settings import resolve, rules_in
 
 
 def record(
-    command: Annotated[list[str], typer.Argument(metavar="-- CMD...", help="A Python program.")],
+    command: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="-- CMD...", help="A command that starts Python, with Playhead installed."
+        ),
+    ],
     per_agent: Annotated[
-        bool, typer.Option("--per-agent", help="Make each agent a run, as suits a server.")
+        bool,
+        typer.Option("--per-agent", help="Make each outermost agent a run, as suits a server."),
     ] = False,
     redact: Redact = None,
     skip: Skip = None,
@@ -26,9 +33,10 @@ def record(
         bool, typer.Option("--json", help="Report as a line of JSON, on standard error.")
     ] = False,
 ) -> None:
-    """Run a command, and record its whole process as one run.
+    """Run a Python program, and record its whole process as one run.
 
-    The program need not import Playhead. This exits as the command did.
+    Model calls and HTTP requests are recorded with no change to the program, and so are a known
+    framework's tools. Mark other tools with @playhead.tool, or a replay runs them for real.
     """
     settings = resolve(log=log, skip=skip or None)
     settings = replace(settings, redact=joined(settings.redact, rules_in(redact or (), "--redact")))

@@ -11,8 +11,18 @@ from typing import Annotated, Any
 import typer
 
 from playhead.cli import terminal
+from playhead.cli.options import (
+    ALLOW_HOST_HELP,
+    Ignore,
+    JsonBesideProgram,
+    Logs,
+    Match,
+    Run,
+    Skip,
+    Strings,
+)
 from playhead.cli.show import describe
-from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Logs, Run, Skip
+from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.recording import Recording
 from playhead.replay import given
@@ -22,27 +32,30 @@ from playhead.runtime.replay_command import Replayed, replay_command
 from playhead.runtime.sources import load
 from playhead_exporter.log import is_bundle
 
-Strings = list[str] | None
-
 
 def replay(
     run: Run,
     command: Annotated[
         Strings,
-        typer.Argument(metavar="[-- CMD...]", help="What to run, in place of what was stored."),
+        typer.Argument(
+            metavar="[-- CMD...]",
+            help="The program to run. Without it, the stored command or entry point runs, if a "
+            "trusted key signed the recording.",
+        ),
     ] = None,
     live: Annotated[
-        Strings, typer.Option(metavar="SELECTOR", help="Execute these nodes, as in tool:refund.")
+        Strings,
+        typer.Option(metavar="SELECTOR", help="Run these nodes for real, with their real effects."),
     ] = None,
     fallback: Annotated[
         Strings,
-        typer.Option(metavar="SELECTOR", help="Execute these only where nothing recorded matches."),
+        typer.Option(metavar="SELECTOR", help="Run these for real where nothing recorded matches."),
     ] = None,
     override: Annotated[
         Strings,
         typer.Option(
             metavar="SELECTOR=VALUE",
-            help="Give this answer: JSON, text, @FILE, or raise:CLASS:MESSAGE.",
+            help="Give these nodes another answer: JSON, text, @FILE, or raise:CLASS[:MESSAGE].",
         ),
     ] = None,
     fault: Annotated[
@@ -51,40 +64,28 @@ def replay(
             "--fault",
             "--faults",
             metavar="KIND[@SELECTOR]",
-            help="Inject a fault, as in timeout@llm#2.",
+            help="Make these calls go wrong, once each. For a tool: timeout, error, empty or "
+            "delay[=2s]. For a model: timeout, rate_limit, server_error, connection_lost, "
+            "invalid_json, refusal, truncated, unknown_tool, invalid_arguments or delay.",
         ),
     ] = None,
-    match: Annotated[
-        str,
-        typer.Option(
-            metavar="strict|order",
-            help="With `order`, a call whose input differs gets the next recorded answer.",
-        ),
-    ] = "strict",
-    ignore: Annotated[
-        Strings, typer.Option(metavar="SELECTOR|PATH", help="Leave this out of the comparison.")
-    ] = None,
+    match: Match = "strict",
+    ignore: Ignore = None,
     skip: Skip = None,
     allow_host: Annotated[
-        Strings,
-        typer.Option(
-            "--allow-host", "--allow-hosts", metavar="HOST", help="Lift the guard for this host."
-        ),
+        Strings, typer.Option("--allow-host", "--allow-hosts", metavar="HOST", help=ALLOW_HOST_HELP)
     ] = None,
     save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the result, as a span file.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the result as a span file, for `diff` or `view`."),
     ] = None,
     log: Logs = None,
-    as_json: Annotated[
-        bool,
-        typer.Option("--json", help="Print JSON. The program's output goes to standard error."),
-    ] = False,
+    as_json: JsonBesideProgram = False,
 ) -> None:
     """Run the program again, offline, against a recording.
 
-    Model calls, tools and retrievals are served from the recording. The status is 0 if the
-    program does the same again, even if that is to fail, and 1 if it diverges. With --fault it
-    is 0 only if the agent survives: no uncaught exception, and no failed check.
+    Model calls, marked tools, retrievals and HTTP requests get their recorded answers, and a call
+    that has none is a divergence. All other code runs for real. The report goes to standard error.
     """
     options = Options(
         live=tuple(live or ()),

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from playhead.cli import filters, terminal
-from playhead.cli.terminal import Json, Logs
+from playhead.cli.options import Json, Logs
 from playhead.envelope.difference import printable
 from playhead.runtime.conditions import Filter
 from playhead.runtime.places import unsigned
@@ -30,11 +30,14 @@ def runs(
     since: filters.Since = None,
     until: filters.Until = None,
     text: filters.Texts = None,
-    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 50,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most runs to list.")] = 50,
     log: Logs = None,
     wants_json: Json = False,
 ) -> None:
-    """List the runs in the log, newest first."""
+    """List the runs in the log, newest first.
+
+    Other commands take a run's id, or as much of its start as is unique.
+    """
     where = [*(sources or ()), *(log or ())]
     wanted = Filter.parse(
         names=name,

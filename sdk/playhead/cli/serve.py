@@ -13,7 +13,8 @@ import typer
 
 from playhead.cli import terminal
 from playhead.cli.commands import given_command
-from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS, Logs, Run
+from playhead.cli.options import Ignore, JsonBesideProgram, Logs, Match, Run
+from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
 from playhead.envelope.difference import printable
 from playhead.envelope.recording import Recording
 from playhead.replay.divergence import Divergence
@@ -29,32 +30,29 @@ def serve(
     context: typer.Context,
     run: Run,
     port: Annotated[
-        int, typer.Option(min=0, max=65535, help="The default is any free one.", show_default=False)
+        int,
+        typer.Option(
+            min=0,
+            max=65535,
+            metavar="N",
+            help="The port to listen on.",
+            show_default="any free one",
+        ),
     ] = 0,
     host: Annotated[
-        str, typer.Option(help="Off loopback, the URL gets a secret path.")
-    ] = "127.0.0.1",
-    match: Annotated[
         str,
         typer.Option(
-            metavar="strict|order",
-            help="With `order`, a request that differs gets the next recorded answer.",
+            metavar="ADDRESS", help="Where to listen. Off loopback, the URL gets a secret path."
         ),
-    ] = "strict",
-    ignore: Annotated[
-        list[str] | None,
-        typer.Option(metavar="SELECTOR|PATH", help="Leave this out of the comparison."),
-    ] = None,
+    ] = "127.0.0.1",
+    match: Match = "strict",
+    ignore: Ignore = None,
     log: Logs = None,
-    as_json: Annotated[
-        bool,
-        typer.Option("--json", help="Print JSON. The command's output goes to standard error."),
-    ] = False,
+    as_json: JsonBesideProgram = False,
 ) -> None:
     """Serve a recording as a model endpoint, for an agent in any language.
 
-    It serves until SIGINT or SIGTERM, or while CMD runs with the base URLs set. The status is 0 if
-    the recorded model calls were made and no others, and otherwise 1. The agent's tools run.
+    The agent changes only its base URL, and nothing is forwarded. Its tools run for real.
     """
     from playhead.runtime import serving_command
     from playhead_exporter.http_server import Address

@@ -9,7 +9,7 @@ import typer
 from playhead.analysis.conversation import reasoning
 from playhead.analysis.provenance import trace
 from playhead.cli import provenance, terminal, tree
-from playhead.cli.terminal import Json, Logs, Run
+from playhead.cli.options import Json, Logs, Run
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
@@ -22,7 +22,7 @@ def show(
     run: Run,
     selector: Annotated[
         str | None,
-        typer.Argument(metavar="[SELECTOR]", help="Show these nodes in full, as in tool:refund#1."),
+        typer.Argument(metavar="[SELECTOR]", help="Print these nodes' envelopes, as JSON."),
     ] = None,
     with_provenance: Annotated[
         bool,
@@ -34,7 +34,10 @@ def show(
     log: Logs = None,
     as_json: Json = False,
 ) -> None:
-    """Show a run as a tree, or some of its nodes in full."""
+    """Print a run as a tree of nodes, or some nodes with their whole envelopes.
+
+    A node's envelope is its exact input, its output or error, and its attributes.
+    """
     try:
         recording = load(run, log=log)
     except Erased as erased:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from playhead.cli import filters, terminal
-from playhead.cli.terminal import Json, Logs
+from playhead.cli.options import Json, Logs
 from playhead.runtime.conditions import Filter
 from playhead.runtime.searching import search
 
@@ -15,7 +15,11 @@ from playhead.runtime.searching import search
 def stats(
     sources: filters.Sources = None,
     by: Annotated[
-        str | None, typer.Option(metavar="TAG", help="Group runs by this tag, and give pass^k.")
+        str | None,
+        typer.Option(
+            metavar="TAG",
+            help="Group runs by this tag, and give pass^k: the chance that k of a group all pass.",
+        ),
     ] = None,
     name: filters.Names = None,
     tag: filters.Tags = None,
@@ -25,7 +29,9 @@ def stats(
     since: filters.Since = None,
     until: filters.Until = None,
     text: filters.Texts = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Only so many of the newest.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Count only the newest N runs.")
+    ] = None,
     linked: Annotated[
         bool,
         typer.Option("--linked", help="Count linked runs, such as those of child processes, too."),
@@ -35,7 +41,7 @@ def stats(
 ) -> None:
     """Say how often runs fail and how, and what they cost.
 
-    A run fails if it ends in an error or has a failed check.
+    A run fails if it ends in an error or has a failed check. Failures are grouped by signature.
     """
     from playhead.analysis.stats.counting import count
     from playhead.cli import stats_report

@@ -1,14 +1,12 @@
-"""The options that commands share, and how they print."""
+"""How commands print, and their exit statuses."""
 
 from __future__ import annotations
 
 import json
 import sys
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
 from rich.console import Console
 
 from playhead.envelope.difference import printable
@@ -17,40 +15,6 @@ HOLDS, DOES_NOT_HOLD, COULD_NOT = 0, 1, 2
 
 UNSIGNED = "  The recording is unsigned: nothing shows that it is as it was made."
 STATUS_STYLES = {"ok": "green", "error": "red", "incomplete": "yellow", "erased": "dim"}
-
-Run = Annotated[
-    str,
-    typer.Argument(
-        metavar="RUN",
-        help="A run id or its prefix, `last`, or the path of a bundle or of span files.",
-    ),
-]
-Log = Annotated[
-    Path | None,
-    typer.Option(metavar="PATH", help="The log. The default is PLAYHEAD_LOG, else .playhead/."),
-]
-Logs = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--log",
-        metavar="PATH",
-        help="A log, a span file, or a folder of either. Repeat it to read several. "
-        "The default is PLAYHEAD_LOG, else .playhead/.",
-    ),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Redact = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--redact",
-        metavar="RULE",
-        help="Personal data to remove, beside credentials and what the settings name: email, "
-        "phone, card, iban, field:PATH or pattern:REGEX. Repeat it for more.",
-    ),
-]
-Skip = Annotated[
-    list[str] | None, typer.Option(metavar="PATTERN", help="Leave out requests to these URLs.")
-]
 
 
 def console() -> Console:

@@ -9,18 +9,17 @@ import typer
 
 from playhead.cli import terminal
 from playhead.cli.commands import given_command
-from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, Json, Logs, Run, Skip
+from playhead.cli.options import ALLOW_HOST_HELP, Ignore, Json, Logs, Run, Skip, Strings
+from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS
 from playhead.replay.options import BadOption, Options
 from playhead.runtime.sources import load
-
-Strings = list[str] | None
 
 
 def vary(
     context: typer.Context,
     run: Run,
     runs: Annotated[
-        int, typer.Option("-n", "--runs", min=1, metavar="N", help="Runs of each layer.")
+        int, typer.Option("-n", "--runs", min=1, metavar="N", help="Runs for each layer.")
     ] = 10,
     live: Annotated[
         Strings,
@@ -28,11 +27,17 @@ def vary(
             "--live",
             "--tool",
             metavar="SELECTOR",
-            help="A tool to run for real in the tools layer, as in tool:lookup.",
+            help="What the tools layer runs for real, as in tool:lookup. A model call, as in "
+            "llm#2, limits the model layer to it.",
         ),
     ] = None,
     layer: Annotated[
-        Strings, typer.Option(metavar="model|tools|entropy", help="Free only this layer.")
+        Strings,
+        typer.Option(
+            metavar="LAYER",
+            help="Free only this: model, tools or entropy.",
+            show_default="each that applies",
+        ),
     ] = None,
     fallback: Annotated[
         Strings,
@@ -43,34 +48,33 @@ def vary(
     ] = None,
     max_calls: Annotated[
         int | None,
-        typer.Option(min=0, metavar="N", help="The cap on live calls in all. The default is 200."),
+        typer.Option(min=0, metavar="N", help="The cap on live calls in all.", show_default="200"),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what it would run, and stop.")
+        bool, typer.Option("--dry-run", help="Print the plan, and run nothing.")
     ] = False,
-    ignore: Annotated[
-        Strings, typer.Option(metavar="SELECTOR|PATH", help="Leave this out of the comparison.")
-    ] = None,
+    ignore: Ignore = None,
     skip: Skip = None,
-    allow_host: Annotated[
-        Strings, typer.Option(metavar="HOST", help="Lift the guard for this host.")
-    ] = None,
+    allow_host: Annotated[Strings, typer.Option(metavar="HOST", help=ALLOW_HOST_HELP)] = None,
     jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs at a time.")] = 1,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="The time limit of one run.")
     ] = 300,
     fork: Annotated[
         bool,
-        typer.Option("--fork/--no-fork", help="Import libraries once, or afresh for each run."),
+        typer.Option(
+            "--fork/--no-fork",
+            help="Import libraries once, or afresh for each run.",
+            show_default="--fork",
+        ),
     ] = True,
     log: Logs = None,
     wants_json: Json = False,
 ) -> None:
     """Measure what makes a run vary: the model, the tools, or clocks and random values.
 
-    It frees one layer at a time and replays the rest. The model is called for real. A tool runs
-    only if you name it. The status is 0 if every run kept the tool path and the outcome, 1 if
-    not, and 2 if something could not be measured.
+    It runs the program N times for each of those layers, with that layer live and the rest
+    replayed. The model is called for real, with your API key. A tool runs only if you name it.
     """
     from rich.console import Console
     from rich.progress import Progress

@@ -14,7 +14,8 @@ from playhead.analysis.auditing import Audit, audit, execute_again
 from playhead.cli import links as links_report
 from playhead.cli import terminal
 from playhead.cli.commands import given_command
-from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, Json, Logs, counted
+from playhead.cli.options import Json, Keys, SignedLogs
+from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, counted
 from playhead.envelope.difference import printable
 from playhead.runtime.places import log_paths, unsigned
 from playhead.runtime.recording import current_settings
@@ -32,18 +33,15 @@ def verify(
     context: typer.Context,
     given: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[LOG...|BUNDLE]", help="The default is the log."),
+        typer.Argument(metavar="[LOG...|BUNDLE]", help="What to check, in place of --log."),
     ] = None,
-    key: Annotated[
-        list[str] | None,
-        typer.Option(metavar="K", help="A verifier key, or a file of them. Only these then count."),
-    ] = None,
+    key: Keys = None,
     checkpoint: Annotated[
         list[Path] | None,
-        typer.Option(metavar="F", help="Checkpoints kept elsewhere: a file, or a folder of them."),
+        typer.Option(metavar="FILE", help="A checkpoint kept elsewhere, or a folder of them."),
     ] = None,
     replay: Annotated[
-        bool, typer.Option("--replay", help="Execute each run again, and compare the digests.")
+        bool, typer.Option("--replay", help="Replay each run, and compare the digests.")
     ] = False,
     links: Annotated[
         bool, typer.Option("--links", help="Check that each action follows from what came before.")
@@ -52,13 +50,13 @@ def verify(
         list[str] | None,
         typer.Option("--run", metavar="RUN", help="Limit --replay and --links to this run."),
     ] = None,
-    log: Logs = None,
+    log: SignedLogs = None,
     as_json: Json = False,
 ) -> None:
     """Check that a log or a bundle is as it was signed, and say what that proves.
 
-    The status is 0 only if all that was asked for holds, and the signer is trusted or given with
-    --key. With --replay, CMD is run in place of what was stored.
+    It checks every entry against the signed checkpoint. A log alone cannot show that its newest
+    entries were cut off: that takes --checkpoint.
     """
     command, own = given_command(context), current_settings().signing_key
     if command and not replay:

@@ -12,7 +12,8 @@ from typing import Annotated
 import typer
 
 from playhead.cli import terminal
-from playhead.cli.terminal import DOES_NOT_HOLD, Json, Logs
+from playhead.cli.options import RUN_HELP, Json, Keys, Logs
+from playhead.cli.terminal import DOES_NOT_HOLD
 from playhead.runtime import exporting
 from playhead.runtime.settings import current_folder
 from playhead_exporter import log as signed_log
@@ -21,13 +22,10 @@ from playhead_exporter import log as signed_log
 def view(
     run: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[RUN]",
-            help="A run id or its prefix, `last`, or the path of a bundle or of span files.",
-        ),
+        typer.Argument(metavar="[RUN]", help=f"{RUN_HELP} Without it, the list of runs."),
     ] = None,
     other: Annotated[
-        str | None, typer.Argument(metavar="[OTHER]", help="A run to set beside it.")
+        str | None, typer.Argument(metavar="[OTHER]", help="A run to compare it with, likewise.")
     ] = None,
     output: Annotated[
         Path | None,
@@ -35,21 +33,30 @@ def view(
             "--output",
             "-o",
             metavar="FILE",
-            help="Write one HTML file instead, with only the runs named, or else the last.",
+            help="Write one HTML file instead of serving. It holds the runs named, or else the "
+            "last, with every prompt and result.",
         ),
     ] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 is any free port.")] = 0,
-    no_open: Annotated[bool, typer.Option("--no-open", help="Start no browser.")] = False,
-    key: Annotated[
-        list[str] | None,
-        typer.Option(metavar="K", help="A verifier key, or a file of them. Only these then count."),
-    ] = None,
+    port: Annotated[
+        int,
+        typer.Option(
+            min=0,
+            max=65535,
+            metavar="N",
+            help="The port to listen on.",
+            show_default="any free one",
+        ),
+    ] = 0,
+    no_open: Annotated[
+        bool, typer.Option("--no-open", help="Only print the URL, and start no browser.")
+    ] = False,
+    key: Keys = None,
     log: Logs = None,
     as_json: Json = False,
 ) -> None:
     """Look at runs in a browser: the list, one on a timeline, or two side by side.
 
-    It serves on loopback until SIGINT or SIGTERM. The URL has a token that every request needs.
+    It serves on 127.0.0.1 until Ctrl-C, to whoever has the URL that it prints.
     """
     refs, logs, keys = [ref for ref in (run, other) if ref is not None], log or [], key or []
     signed_log.trust_in(keys, current_folder())  # A bad key is refused before anything is shown.
