@@ -1,0 +1,145 @@
+"""What a released version wrote must always open. Mend the code, never these files."""
+
+import gzip
+import json
+import shutil
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import playhead
+from playhead_exporter.log import Erased, Gap, Log, verify
+from playhead_exporter.log.records import FORMAT_VERSION
+from playhead_exporter.log.writer import Writer
+from tests.compatibility.write import sample_key
+from tests.exporter.log.independent_verifier import verify_bundle, verify_log
+from tests.support.commands import command
+
+HERE = Path(__file__).parent
+# Each folder, and the number of the key that signs it last.
+SAMPLES = {"v1-first": 1, "v1-rotated": 2}
+
+
+@pytest.fixture(params=SAMPLES)
+def sample(request, tmp_path):
+    """The log as `.playhead`, beside its other files, with its key trusted."""
+    shutil.copytree(HERE / request.param, tmp_path, dirs_exist_ok=True)
+    (log := tmp_path / ".playhead").mkdir()
+    (log / "log.db").write_bytes(gzip.decompress(Path("log.db.gz").read_bytes()))
+    shutil.copy("key.pub", "playhead.keys")
+    return SimpleNamespace(
+        log=log,
+        key=Path("key.pub").read_text().strip(),
+        signing_key=sample_key(SAMPLES[request.param]),
+        **json.loads(Path("expected.json").read_text()),
+    )
+
+
+@pytest.fixture
+def agent(tmp_path, monkeypatch, server):
+    monkeypatch.setenv("DESK_MODEL", server.url)
+    monkeypatch.syspath_prepend(tmp_path)
+    shutil.copy(HERE / "returns_desk.py", tmp_path)
+    yield __import__("returns_desk")
+    del sys.modules["returns_desk"]
+
+
+def as_json(*arguments):
+    status, output = command(*arguments, "--json")
+    assert status == 0, output
+    return json.loads(output)
+
+
+def readable(sample):
+    return [run for run in sample.runs.values() if run["status"] != "erased"]
+
+
+def assert_shown_whole(run, *where):
+    shown = as_json("show", *where)
+    shown["nodes"] = [{key: node[key] for key in run["nodes"][0]} for node in shown["nodes"]]
+    assert {key: shown[key] for key in run} == run
+
+
+def test_the_present_format_has_a_sample():
+    assert any(name.startswith(f"v{FORMAT_VERSION}-") for name in SAMPLES)
+
+
+def test_the_log_and_the_bundle_verify_and_stay_as_they_are(sample):
+    before = (sample.log / "log.db").read_bytes()
+    report = as_json("verify", "--key", "key.pub")
+    assert (report["entries"], report["runs"]) == (sample.entries, len(sample.runs))
+    assert as_json("verify", "stream.playhead", "--key", "key.pub")["signers"] == [sample.key]
+    assert (sample.log / "log.db").read_bytes() == before
+
+
+def test_the_format_page_still_describes_them(sample):
+    key, bodies = verify_log(sample.log / "log.db")
+    assert (key, len(bodies)) == (sample.key, sample.entries)
+    stream = Log.open(sample.log).read(sample.runs["stream"]["id"])
+    assert verify_bundle(Path("stream.playhead").read_bytes()) == (key, list(stream.bodies))
+
+
+def test_every_run_is_listed_and_shown_as_it_was(sample):
+    keys = "id", "name", "status", "digest"
+    listed = [[run[key] for key in keys] for run in as_json("runs")]
+    assert listed[::-1] == [[run[key] for key in keys] for run in sample.runs.values()]
+    for run in readable(sample):
+        assert_shown_whole(run, run["id"])
+    assert_shown_whole(sample.runs["stream"], "stream.playhead")
+    assert "tool:track#1" in command("show", "last")[1]
+
+
+@pytest.mark.parametrize("form", ["bundle", "otlp-json", "otlp-proto"])
+def test_every_run_is_exported_whole(sample, form, monkeypatch):
+    monkeypatch.setenv("PLAYHEAD_SIGNING_KEY", sample.signing_key)
+    for run in readable(sample):
+        assert command("export", run["id"], "-o", "exported", "--format", form)[0] == 0
+        assert_shown_whole(run, "exported")
+
+
+def test_every_whole_run_replays_to_its_digest(sample, agent, server):
+    whole = [(run["id"], run) for run in sample.runs.values() if run["digest"]]
+    for ref, run in [*whole, ("stream.playhead", sample.runs["stream"])]:
+        with playhead.replay(ref) as replay:
+            if run["status"] == "error":
+                with pytest.raises(LookupError, match="no order -1"):
+                    replay.run()
+            else:
+                replay.run()
+        assert replay.result.digest == run["digest"]
+    assert (agent.performed, server.requests) == ([], [])
+
+
+def test_the_incomplete_run_replays_up_to_its_unfinished_node(sample, agent):
+    with (
+        pytest.raises(playhead.Divergence, match="tool:refund#1"),
+        playhead.replay(sample.runs["incomplete"]["id"]) as replay,
+    ):
+        replay.run()
+    assert agent.performed == []
+
+
+def test_the_log_takes_new_entries_and_still_verifies(sample, agent):
+    Path("before.txt").write_text(command("checkpoint")[1])
+    playhead.init(signing_key=sample.signing_key)
+    assert agent.desk(12)["answer"] == "Hello."
+    Writer(sample.log, sample.signing_key).append([], [Gap(sample.runs["incomplete"]["id"], "cut")])
+    report = as_json("verify", "--key", "key.pub", "--checkpoint", "before.txt")
+    assert (report["covered"], report["runs"]) == (sample.entries, len(sample.runs) + 1)
+    assert [file.name for file in Log.open(sample.log).files()] == ["log.db"]
+    assert len(verify_log(sample.log / "log.db")[1]) == report["entries"] > sample.entries
+    assert_shown_whole(sample.runs["plain"], sample.runs["plain"]["id"])
+
+
+@pytest.mark.parametrize("sample", ["v1-rotated"], indirect=True)
+def test_the_rotation_the_erasure_and_an_earlier_checkpoint_hold(sample):
+    first_key = HERE / "v1-first" / "key.pub"
+    report = verify(sample.log, [first_key], checkpoints=["checkpoint.txt"])
+    assert (report.intact, report.trusted) == (True, True)
+    assert report.covered == int(Path("checkpoint.txt").read_text().split("\n")[1])
+    assert report.retired_keys == (first_key.read_text().strip(),)
+    assert report.erased == (sample.runs["erased"]["id"],)
+    with pytest.raises(Erased):
+        playhead.load(sample.runs["erased"]["id"])
