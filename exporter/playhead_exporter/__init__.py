@@ -6,17 +6,12 @@ PYTEST_DONT_REWRITE: pytest would warn if it found this package imported before 
 from typing import TYPE_CHECKING
 
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.lazy import on_first_use
 
 if TYPE_CHECKING:
     from playhead_exporter.signing import SigningSpanExporter
+else:
+    # Importing an error or a redaction rule should not cost the OpenTelemetry SDK.
+    __getattr__ = on_first_use(globals(), {"SigningSpanExporter": "signing"})
 
 __all__ = ["PlayheadError", "SigningSpanExporter"]
-
-
-def __getattr__(name: str) -> object:
-    # Importing an error or a redaction rule should not cost the OpenTelemetry SDK.
-    if name == "SigningSpanExporter":
-        from playhead_exporter.signing import SigningSpanExporter
-
-        return SigningSpanExporter
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

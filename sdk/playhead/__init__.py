@@ -3,8 +3,10 @@
 PYTEST_DONT_REWRITE: pytest would warn if it found this package imported before its plugins.
 """
 
+import os as _os
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from playhead.boundary import real_time as _real_time  # noqa: F401 - before any fake clock
 from playhead.boundary.block import run
 from playhead.boundary.decorators import agent, llm, retrieval, step, tool
 from playhead.boundary.opting_out import off
@@ -13,18 +15,22 @@ from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import register_type
 from playhead.record.facts import VERSION as __version__
+
+# Python binds a subpackage to its name only when it first imports it. So `playhead.replay` has to
+# be imported before the function of that name is bound, and then no later import can displace that.
 from playhead.replay.divergence import Divergence
-from playhead.runtime.recording import aflush, flush, init
-from playhead.runtime.replaying import Replay, replay
-from playhead.runtime.sources import load
+from playhead.runtime.deferring import importing as _importing
+from playhead.runtime.public import aflush, flush, init, load, replay
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.lazy import on_first_use as _on_first_use
 
 if _TYPE_CHECKING:
     from playhead.replay.faults import register_fault
+    from playhead.runtime.replaying import Replay
 else:
-    # A program that only records never needs the catalogue of faults.
-    __getattr__ = _on_first_use(globals(), {"register_fault": "replay.faults"})
+    __getattr__ = _on_first_use(
+        globals(), {"Replay": "runtime.replaying", "register_fault": "replay.faults"}, _importing
+    )
 
 __all__ = [
     "Divergence",
@@ -51,3 +57,9 @@ __all__ = [
     "step",
     "tool",
 ]
+
+# A child of a replay must refuse its calls even if all that it does is import Playhead.
+if _os.environ.get("PLAYHEAD_IN_REPLAY"):
+    from playhead.runtime.children import join_parent as _join_parent
+
+    _join_parent()

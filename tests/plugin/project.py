@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+import playhead
 from playhead.boundary.scope import Process
 from playhead.runtime import recording
 
@@ -75,7 +76,7 @@ def enter_fresh_clone(monkeypatch):
 
 
 def stop_recording():
-    recording.flush()
+    playhead.flush()
     Process.scope = recording._State.settings = None
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Generator
 from types import GeneratorType
 from typing import Any
 
+from playhead.boundary.cancellation import cancelled
 from playhead.boundary.scope import Event, Passage, Scope, Stub, Thrown, current, inside
 from playhead.boundary.turns import advance, advance_async, await_turn, end, end_async, wait_turn
 
@@ -135,7 +135,7 @@ async def _observe_async(
                 crossing.closed()
             raise
         except BaseException as error:
-            if isinstance(error, asyncio.CancelledError):
+            if isinstance(error, cancelled()):
                 crossing.closed()  # A loop that shuts down may end a dropped generator this way.
             sent = Thrown(error)
         if sent is not None:
@@ -178,7 +178,7 @@ async def _serve_async(reader: Reader, stub: Stub) -> AsyncGenerator[Any, Any]:
             return
         try:
             sent = yield value
-        except (GeneratorExit, asyncio.CancelledError):
+        except (GeneratorExit, cancelled()):
             reader.crossing.closed()
             raise
         except BaseException as error:

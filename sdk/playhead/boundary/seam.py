@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import sys
 from collections.abc import Awaitable, Callable
@@ -10,6 +9,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from playhead.boundary import generators
+from playhead.boundary.cancellation import cancelled
 from playhead.boundary.opting_out import Off
 from playhead.boundary.scope import Call, Crossing, Event, Process, carried, inside
 from playhead.boundary.turns import advance, advance_async, await_turn, end, end_async, wait_turn
@@ -93,7 +93,7 @@ def start(crossing: Crossing) -> None:
 async def start_async(crossing: Crossing) -> None:
     try:
         await await_turn(crossing, crossing.turn(Event.START))
-    except asyncio.CancelledError as error:
+    except cancelled() as error:
         crossing.raised(error)
         raise
     crossing.begin()

@@ -6,12 +6,12 @@ import contextvars
 import math
 import threading
 from collections.abc import Callable
-from time import monotonic
 from types import ModuleType
 from typing import Any
 
 from playhead.boundary import callers, lanes
 from playhead.boundary.patching import Builtin, Patches
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Crossing, Timer, active_node
 
 _POLL = 0.001

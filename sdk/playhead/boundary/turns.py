@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 from typing import Any
 
+from playhead.boundary.cancellation import cancelled
 from playhead.boundary.scope import Event, Passage, Stub, Turn, Unwind
 
-# After these there is nothing to wait for, and in a generator or coroutine no way to.
-_ABRUPT = (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, Unwind)
 _MOST_CANCELLATIONS = 8
+
+
+def _is_abrupt(error: BaseException) -> bool:
+    """After these there is nothing to wait for, and in a generator or coroutine no way to."""
+    return isinstance(error, (cancelled(), GeneratorExit, KeyboardInterrupt, Unwind))
 
 
 def wait_turn(crossing: Passage, turn: Turn | None) -> None:
@@ -29,7 +32,7 @@ async def await_turn(crossing: Passage, turn: Turn | None) -> None:
         return
     try:
         await turn.await_()
-    except asyncio.CancelledError:
+    except cancelled():
         raise
     except BaseException as error:
         crossing.raised(error)
@@ -38,7 +41,7 @@ async def await_turn(crossing: Passage, turn: Turn | None) -> None:
 
 def end(crossing: Passage, result: object = None, error: BaseException | None = None) -> None:
     """End a node that was performed."""
-    abrupt = isinstance(error, _ABRUPT)
+    abrupt = error is not None and _is_abrupt(error)
     if not abrupt:
         wait_turn(crossing, crossing.turn(Event.END))
     afterwards = crossing.returned(result) if error is None else crossing.raised(error)
@@ -49,19 +52,19 @@ def end(crossing: Passage, result: object = None, error: BaseException | None = 
 async def end_async(
     crossing: Passage, result: object = None, error: BaseException | None = None
 ) -> None:
-    if isinstance(error, _ABRUPT):
+    if error is not None and _is_abrupt(error):
         crossing.raised(error)
         return
     try:
         await await_turn(crossing, crossing.turn(Event.END))
-    except asyncio.CancelledError as cancellation:
+    except cancelled() as cancellation:
         crossing.raised(cancellation)
         raise
     afterwards = crossing.returned(result) if error is None else crossing.raised(error)
     if afterwards is not None:
         try:
             await afterwards.await_()
-        except asyncio.CancelledError as cancellation:
+        except cancelled() as cancellation:
             # Without Playhead the result would have been in the caller's hands by now.
             _postpone(cancellation)
 
@@ -76,11 +79,11 @@ async def advance_async(
     crossing: Passage, stub: Stub, sent: object = None, *, resumable: bool = False
 ) -> tuple[bool, Any]:
     """A `resumable` stream can be read again after a cancelled read."""
-    early: asyncio.CancelledError | None = None
+    early: BaseException | None = None
     while True:
         try:
             await await_turn(crossing, stub.turn())
-        except asyncio.CancelledError as error:
+        except cancelled() as error:
             if resumable:
                 raise
             if stub.absorbs_cancel():
@@ -99,14 +102,16 @@ async def advance_async(
 
 async def _unwind(stub: Stub) -> None:
     for _ in range(_MOST_CANCELLATIONS):  # A cancel scope asks again on every turn.
-        with contextlib.suppress(asyncio.CancelledError):
+        with contextlib.suppress(cancelled()):
             if (turn := stub.unwinding()) is not None:
                 await turn.await_()
             return
 
 
-def _postpone(cancellation: asyncio.CancelledError) -> None:
+def _postpone(cancellation: BaseException) -> None:
     """Cancel this task again at its next wait, unless the request has been withdrawn by then."""
+    import asyncio
+
     task = asyncio.current_task()
     assert task is not None
     requests = task.cancelling()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextvars
 from asyncio import AbstractEventLoop
-from time import monotonic_ns
 
 from playhead.boundary.lanes import running_loop
+from playhead.boundary.real_time import monotonic_ns
 from playhead.envelope.node import Mark
 
 MOST_TURNS = 20

@@ -9,10 +9,10 @@ import queue
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from time import monotonic, thread_time
 
 from playhead.boundary.lanes import running_loop
 from playhead.boundary.logged import warn_once
+from playhead.boundary.real_time import monotonic, thread_time
 from playhead.boundary.scope import NOTHING, current, inside
 from playhead.envelope.node import Node
 from playhead.record import tracer

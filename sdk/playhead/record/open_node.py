@@ -6,12 +6,12 @@ import asyncio
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from time import time_ns
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.lanes import current_lane, running_task
+from playhead.boundary.real_time import time_ns
 from playhead.boundary.scope import Call, Crossing, Event, Passport, Scope, Turn
 from playhead.envelope import digest, values
 from playhead.envelope.node import (

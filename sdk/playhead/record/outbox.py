@@ -9,13 +9,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from time import monotonic
 from typing import Protocol
 
 from opentelemetry import context
 
 from playhead.boundary.lanes import running_loop
 from playhead.boundary.logged import logger
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import NOTHING, current, inside
 from playhead.envelope.node import Node
 from playhead.record.locking import process_lock

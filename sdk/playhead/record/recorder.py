@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping
-from time import monotonic
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary.logged import warn_once
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call, Crossing, Passport, Turn
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import series

@@ -6,12 +6,12 @@ import base64
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from time import monotonic
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead import dialects
 from playhead.boundary.http import HttpHead, header
+from playhead.boundary.real_time import monotonic
 from playhead.envelope import values
 from playhead.envelope.node import State
 from playhead.record.compression import MOST_BYTES, TooLarge, compress, decompress

@@ -6,11 +6,11 @@ from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
-from time import time_ns
 from typing import Any
 
 from playhead.boundary import callers
 from playhead.boundary.lanes import Lane, current_lane, running_task
+from playhead.boundary.real_time import time_ns
 from playhead.boundary.scope import Crossing, Job, Timer
 from playhead.envelope import values
 from playhead.envelope.node import EXECUTING_KINDS, Node

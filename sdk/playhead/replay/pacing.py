@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
-from time import monotonic
 
 from playhead.boundary.lanes import Lane
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Job, Timer, Turn
 from playhead.replay.schedule import GRACE, Waiter
 from playhead.replay.slots import MomentKey

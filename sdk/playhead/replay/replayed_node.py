@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from time import monotonic
 from typing import TYPE_CHECKING
 
 from playhead.boundary import callers
 from playhead.boundary.lanes import Lane, current_lane
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call, Crossing, Event, Job, Scope, Timer, Turn
 from playhead.envelope import digest
 from playhead.envelope.node import EXECUTING_KINDS, Node, State

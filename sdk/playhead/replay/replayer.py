@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from time import monotonic
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.http import HttpRequest
 from playhead.boundary.lanes import current_lane, running_task
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call, Crossing, Passport, Scope, Turn
 from playhead.envelope.node import Mark, Node
 from playhead.envelope.recording import Recording

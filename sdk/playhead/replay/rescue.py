@@ -11,11 +11,11 @@ import asyncio
 import contextlib
 import signal
 import threading
-from time import monotonic
 from typing import Any
 
 from playhead.boundary import lanes
 from playhead.boundary.lanes import Lane, running_loop, running_task
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Unwind
 from playhead.replay.schedule import Schedule
 from playhead.replay.waiting import unobserved

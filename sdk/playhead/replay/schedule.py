@@ -12,9 +12,9 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
-from time import monotonic
 
 from playhead.boundary.lanes import Lane
+from playhead.boundary.real_time import monotonic
 from playhead.envelope.node import Mark, Node
 from playhead.envelope.recording import Recording
 from playhead.record.locking import process_lock

@@ -5,10 +5,10 @@ from __future__ import annotations
 import base64
 from collections.abc import Callable
 from dataclasses import replace
-from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from playhead.boundary.lanes import current_lane
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Thrown, Turn, Unwind
 from playhead.envelope import values
 from playhead.envelope.difference import first_difference

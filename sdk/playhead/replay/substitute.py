@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Turn
 from playhead.envelope.values import Json
 from playhead.replay.choosing import Substitute

@@ -7,10 +7,10 @@ moment for the same cancellation before it counts as a divergence.
 
 from __future__ import annotations
 
-from time import monotonic
 from typing import TYPE_CHECKING
 
 from playhead.boundary.lanes import running_task
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call, Event, Turn, Unwind
 from playhead.envelope.node import State
 from playhead.record.intake import Intake

@@ -7,9 +7,9 @@ import contextvars
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from time import monotonic
 
 from playhead.boundary.lanes import current_lane, running_loop
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import NOTHING, current, inside
 from playhead.record.clock import MOST_TURNS
 from playhead.replay.schedule import LoopClock, Schedule, Waiter

@@ -20,6 +20,7 @@ from playhead.replay.hosts import AllowedHosts, Unreachable
 from playhead.runtime import hooks
 
 VARIABLE = "PLAYHEAD_IN_REPLAY"
+"""`playhead/__init__.py` knows this name too."""
 
 
 def unused_path() -> str:
@@ -99,7 +100,3 @@ def _finding(title: str, site: str) -> Finding:
     )
     advice = "Put the code that starts the processes in a @playhead.tool, and record again."
     return Finding(title, title, lines, (advice,), site, unrecorded=True)
-
-
-# A child of a replay must refuse its calls even if all that it does is import Playhead.
-join_parent()

@@ -12,8 +12,9 @@ import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.record import facts, outbound
 from playhead.runtime import sources
-from playhead.runtime.places import Bundle, Logs, SignedLog, log_paths
+from playhead.runtime.places import Bundle, SignedLog, log_paths
 from playhead.runtime.recording import current_settings
+from playhead.runtime.refs import Logs
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
 from playhead_exporter.errors import PlayheadError

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from playhead.runtime.recording import init
+from playhead.runtime.public import init
 
 
 class Instrumentor:

@@ -18,8 +18,9 @@ from playhead.runtime.keeping_env import env_for
 from playhead.runtime.keeping_program import NeedsCommand, Program, program_for
 from playhead.runtime.keeping_source import identifier, source_of_test
 from playhead.runtime.kept_options import FOLDER, SUFFIX, options_for
-from playhead.runtime.places import Bundle, Logs, Place, SignedLog
+from playhead.runtime.places import Bundle, Place, SignedLog
 from playhead.runtime.recording import current_settings
+from playhead.runtime.refs import Logs
 from playhead.runtime.replaying import require_hooks
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError

@@ -16,7 +16,7 @@ from typing import Any
 
 from playhead.replay.options import Options, strings
 from playhead.runtime import environment, settings
-from playhead.runtime.replaying import replay
+from playhead.runtime.public import replay
 from playhead.runtime.settings import BadSetting
 
 FOLDER = Path("tests", "recordings")

@@ -12,14 +12,13 @@ from typing import Protocol
 from playhead.envelope.recording import Recording
 from playhead.replay.reader import read_run
 from playhead.runtime import recording as process
+from playhead.runtime.refs import Logs
 from playhead.runtime.settings import current_folder
 from playhead.runtime.span_files import SpanFiles, summary_of
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import RunSummary
-
-Logs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
 
 class Place(Protocol):

@@ -1,14 +1,13 @@
-"""`init()` and `flush()`: recording for the whole process."""
+"""Recording for the whole process: what `init()` and `flush()` do."""
 
 from __future__ import annotations
 
 import atexit
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from playhead.boundary import callers
 from playhead.boundary.logged import warn_once
@@ -17,18 +16,16 @@ from playhead.record import facts, run
 from playhead.record.recorder import Recorder
 from playhead.record.redaction import Redaction, joined, rules_named
 from playhead.record.shipping_sink import ShippingSink
-from playhead.replay.replayer import Replayer
 from playhead.runtime import backends, hooks
 from playhead.runtime.interrupted import keep_exit_status
 from playhead.runtime.rules import PackedRules, existing_key, redaction_for
 from playhead.runtime.settings import Settings, resolve
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.redact import RuleItem, Rules
+from playhead_exporter.redact import Rules
 
 if TYPE_CHECKING:
-    from opentelemetry.trace import TracerProvider
-
     from playhead.record.log_sink import LogSink
+    from playhead.replay.replayer import Replayer
 
 _EXIT_SECONDS = 10.0
 
@@ -42,58 +39,10 @@ class _State:
     on_redirect: Callable[[Settings], None] | None = None
 
 
-def init(
-    log: str | os.PathLike[str] | None = None,
-    *,
-    signing_key: str | os.PathLike[str] | None = None,
-    redact: RuleItem | Iterable[RuleItem] | None = None,
-    pseudonym_key: str | bytes | os.PathLike[str] | None = None,
-    skip: Iterable[str] | None = None,
-    application: Iterable[str] | None = None,
-    disable: Iterable[str] | None = None,
-    build_id: str | None = None,
-    checkpoints: str | os.PathLike[str] | None = None,
-    export: bool | None = None,
-    export_content: bool | None = None,
-    tracer_provider: TracerProvider | Literal["global"] | None = None,
-) -> None:
-    """Record from now on. Each outermost agent is a run, as is any call outside of one.
-
-    Each setting may also be given as `PLAYHEAD_<NAME>`, or under `[tool.playhead]`:
-
-    - `log`: the log's folder. The default is `.playhead`.
-    - `signing_key`: an Ed25519 key, as a path or PEM text. By default one is made for the log.
-    - `redact`: personal data to remove: `"email"`, `"phone"`, `"card"`, `"iban"`, `"field:a.b"`,
-      patterns, and functions from text to text. Credentials are always removed.
-    - `pseudonym_key`: the key for pseudonyms, as a path or text. By default one is made.
-    - `skip`: URL patterns to leave out.
-    - `application`: installed packages whose clock and random reads are to be recorded.
-    - `disable`: hooks to leave out.
-    - `build_id`: what to call this build. The default is the git commit.
-    - `checkpoints`: a folder, best on other storage, that gets checkpoints as the log grows.
-    - `export`: False sends no spans, even if `OTEL_EXPORTER_OTLP_ENDPOINT` is set.
-    - `export_content`: send prompts, arguments and results too, and not only metadata.
-    - `tracer_provider`: hand the spans to this provider, or the `"global"` one, and not to that
-      endpoint.
-
-    Raises `PlayheadError` if a setting is wrong or the log cannot be written. Calling it again
-    changes the settings for the runs that begin afterwards. In a replay it records nothing.
-    """
-    settings = resolve(
-        log=log,
-        signing_key=signing_key,
-        redact=redact,
-        pseudonym_key=pseudonym_key,
-        skip=skip,
-        application=application,
-        disable=disable,
-        build_id=build_id,
-        checkpoints=checkpoints,
-        export=export,
-        export_content=export_content,
-        tracer_provider=tracer_provider,
-    )
+def start(settings: Settings) -> None:
     if offline := [each for each in (active(), Process.scope) if each and each.offline]:
+        from playhead.replay.replayer import Replayer
+
         prepare(settings, replaying=True)
         for scope in offline:
             if isinstance(replayer := getattr(scope, "home", scope), Replayer):
@@ -150,11 +99,7 @@ def _redirect(recorder: Recorder, given: Settings) -> None:
             _State.on_redirect(settings)
 
 
-def flush(timeout: float = 30.0) -> bool:
-    """Wait until all that has been recorded is in the log. False if something is not.
-
-    It waits for a backend too, while that keeps answering. The result is about the log alone.
-    """
+def flush(timeout: float) -> bool:
     stored = flush_log(timeout)
     for shipper in backends.shippers():
         shipper.flush(timeout).wait()
@@ -170,8 +115,7 @@ def flush_log(timeout: float = 30.0) -> bool:
     return all(commit.succeeded for commit in commits)
 
 
-async def aflush(timeout: float = 30.0) -> bool:
-    """`flush()`, without blocking the event loop."""
+async def aflush(timeout: float) -> bool:
     run.release_dropped_streams()
     commits = [sink.commit(timeout) for sink in list(_State.sinks.values())]
     for commit in commits:

@@ -1,4 +1,4 @@
-"""`replay()`: runs a block against a recording."""
+"""What `replay()` gives: it runs a block against a recording."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import asyncio
 import contextlib
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from itertools import islice
 from threading import get_ident
 from types import TracebackType
-from typing import Any, Literal
+from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
@@ -21,59 +21,16 @@ from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
 from playhead.record import facts
 from playhead.replay.divergence import Divergence
-from playhead.replay.options import BadOption, Options, strings
+from playhead.replay.options import BadOption, Options
 from playhead.replay.reader import require_content
 from playhead.replay.replayer import Replayer
 from playhead.replay.report import Report
 from playhead.replay.verdict import conclude
 from playhead.runtime import children, entry_points, environment
-from playhead.runtime.places import Logs
 from playhead.runtime.recording import current_settings, offer_rules, prepare
-from playhead.runtime.sources import Ref, load
 from playhead_exporter.errors import PlayheadError
 
-Strings = str | Iterable[str] | None
-
 _AWS_HOST = re.compile(r"\.([a-z]{2}(?:-[a-z]+)+-\d)\.amazonaws\.com$")
-
-
-def replay(
-    ref: Ref,
-    *,
-    live: Strings = None,
-    fallback: Strings = None,
-    override: Mapping[str, Any] | None = None,
-    match: Literal["strict", "order"] = "strict",
-    ignore: Strings = None,
-    faults: Strings = None,
-    skip: Strings = None,
-    allow_hosts: Strings = None,
-    log: Logs = None,
-) -> Replay:
-    """Run a block against a recording, with `with` or `async with`. `ref` is as for `load()`.
-
-    - `live`: selectors of nodes to execute. Their children are still stubbed unless named too.
-    - `fallback`: selectors of nodes to execute only where nothing recorded matches.
-    - `override`: by selector, a value to give or an exception to raise in place of the answer.
-    - `match`: with `"order"`, a call whose input differs gets the next recorded answer.
-    - `ignore`: selectors and paths to leave out of matching and of the digests compared.
-    - `faults`: `KIND[@SELECTOR]`. Each node gets it once, and a retry gets the recorded answer.
-    - `skip`: URL patterns to leave out, beside those that the recording left out.
-    - `allow_hosts`: hosts that the network guard lets through.
-
-    Leaving the block raises `Divergence` if the program did something other than it did.
-    """
-    options = Options(
-        live=strings(live, "live"),
-        fallback=strings(fallback, "fallback"),
-        override={} if override is None else override,
-        faults=strings(faults, "faults"),
-        match=match,
-        ignore=strings(ignore, "ignore"),
-        skip=strings(skip, "skip"),
-        allow_hosts=strings(allow_hosts, "allow_hosts"),
-    )
-    return Replay(load(ref, log=log), options)
 
 
 class Replay:

@@ -7,7 +7,8 @@ import time
 from collections.abc import Sequence
 
 from playhead.runtime.conditions import Tag, age_in_ns
-from playhead.runtime.places import Logs, log_paths
+from playhead.runtime.places import log_paths
+from playhead.runtime.refs import Logs
 from playhead.runtime.sources import resolve
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError

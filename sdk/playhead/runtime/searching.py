@@ -13,7 +13,8 @@ from itertools import islice
 from playhead.envelope.recording import Recording
 from playhead.replay.reader import BadRecording
 from playhead.runtime.conditions import STATUSES, Filter
-from playhead.runtime.places import Logs, Place, joined, places
+from playhead.runtime.places import Place, joined, places
+from playhead.runtime.refs import Logs
 from playhead.runtime.span_files import summary_of
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Erased, RunSummary, Tampered

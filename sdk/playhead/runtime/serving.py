@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from time import monotonic
 from urllib.parse import unquote
 
 from playhead import dialects
 from playhead.boundary.http import HttpRequest
+from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call
 from playhead.envelope.node import Node, Source
 from playhead.envelope.recording import Recording

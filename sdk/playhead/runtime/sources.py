@@ -9,14 +9,13 @@ from pathlib import Path
 from playhead.envelope.recording import Recording
 from playhead.runtime import recording as process
 from playhead.runtime.conditions import Filter
-from playhead.runtime.places import Logs, Place, SignedLog, joined, log_paths, places
+from playhead.runtime.places import Place, SignedLog, joined, log_paths, places
+from playhead.runtime.refs import Logs, Ref
 from playhead.runtime.searching import search
 from playhead.runtime.span_files import SpanFiles
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import RunSummary
-
-Ref = str | os.PathLike[str] | Recording
 
 _RUN_ID = re.compile(r"[0-9a-fA-F]{1,32}")
 
@@ -26,12 +25,6 @@ class NoRecording(PlayheadError, LookupError):
 
 
 def load(ref: Ref, *, log: Logs = None) -> Recording:
-    """Read a recording. This imports nothing and runs nothing.
-
-    `ref` is a run id or its prefix, `"last"`, the path of a bundle or of span files that hold one
-    run, or a `Recording`. A run is looked for in `log`: a log, a span file, a folder of either,
-    or a list of them. The default is the log of the settings.
-    """
     return ref if isinstance(ref, Recording) else locate(ref, log)[0]
 
 

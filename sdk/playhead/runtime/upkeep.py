@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from playhead.runtime.places import Logs, log_path, log_paths
+from playhead.runtime.places import log_path, log_paths
 from playhead.runtime.recording import current_settings
+from playhead.runtime.refs import Logs
 from playhead.runtime.settings import current_folder
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
