@@ -1,11 +1,27 @@
-"""Checks that a library still calls what is hooked, since a hook that it passes by is silent."""
+"""Checks that a hook still fits its library, since one that the library passes by is silent."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
 from types import CodeType
-from typing import Any
+from typing import Any, TypeVar
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.seam import is_wanted
+
+T = TypeVar("T")
+
+
+def if_wanted(patches: Patches, describe: Callable[..., T], *args: Any) -> T | None:
+    """A call's description, or None if nothing listens. If describing raises, the hook misfits."""
+    if not (patches.active and is_wanted()):
+        return None
+    try:
+        return describe(*args)
+    except Exception as error:
+        patches.misfit(error)
+        return None
 
 
 def require_use(function: Callable[..., Any], *names: str) -> None:

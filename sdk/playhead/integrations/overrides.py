@@ -12,7 +12,9 @@ import wrapt
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import NOTHING, Call
-from playhead.boundary.seam import across, cross, is_wanted
+from playhead.boundary.seam import across, cross
+from playhead.integrations.fitting import if_wanted
+from playhead.integrations.subclasses import for_each_subclass
 
 Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], Call | None]
 """Is given the object, and the arguments of its method."""
@@ -24,13 +26,7 @@ _within: ContextVar[object] = ContextVar("playhead.within", default=NOTHING)
 
 def described(patches: Patches, owner: object, describe: Callable[[], Call | None]) -> Call | None:
     """None inside the object's own node: `super()`, or one method calling another, is one call."""
-    if not (patches.active and is_wanted()) or _within.get() is owner:
-        return None
-    try:
-        return describe()
-    except Exception as error:
-        patches.misfit(error)
-        return None
+    return None if _within.get() is owner else if_wanted(patches, describe)
 
 
 def cross_once(owner: object, call: Call, perform: Callable[[], Any]) -> Any:
@@ -74,18 +70,8 @@ class Family:
         """
         self._patches, self._names, self._describe = patches, names, describe
         self._passing, self._tracer = passing, tracer
-        own = vars(base).get("__init_subclass__")
-
-        def init_subclass(cls: Any, /, **kwargs: Any) -> None:
-            inherited = own.__get__(None, cls) if own else super(base, cls).__init_subclass__
-            inherited(**kwargs)
-            self.cover(cls)
-
-        patches.replace(base, "__init_subclass__", classmethod(init_subclass))
-        pending = [base]
-        while pending:
-            self.cover(cls := pending.pop())
-            pending.extend(type.__subclasses__(cls))
+        self.cover(base)
+        for_each_subclass(patches, base, self.cover)
 
     def cover(self, cls: type) -> None:
         """Hook what is not yet hooked in this class."""

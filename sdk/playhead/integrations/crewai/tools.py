@@ -12,7 +12,9 @@ from typing import Any
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, Scope, Unwind, active
-from playhead.boundary.seam import across, cross, is_wanted
+from playhead.boundary.seam import across, cross
+from playhead.integrations.fitting import if_wanted
+from playhead.integrations.subclasses import for_each_subclass
 
 _WAYS_IN = ("run", "arun", "invoke", "ainvoke", "_run", "_arun")
 
@@ -32,25 +34,8 @@ def hook(patches: Patches, module: ModuleType) -> None:
     ):
         if missing := [name for name in names if not hasattr(owner, name)]:
             raise AttributeError(f"{owner.__name__} no longer has {', '.join(missing)}")
-        _hook_family(patches, owner)
-
-
-def _hook_family(patches: Patches, root: Any) -> None:
-    before = vars(root).get("__init_subclass__")
-
-    def __init_subclass__(cls: Any, /, **kwargs: Any) -> None:
-        if before is None:
-            super(root, cls).__init_subclass__(**kwargs)
-        else:
-            before.__get__(None, cls)(**kwargs)
-        if patches.active:
-            _hook_class(patches, cls)
-
-    patches.replace(root, "__init_subclass__", classmethod(__init_subclass__))
-    waiting = [root]
-    for each in waiting:
-        _hook_class(patches, each)
-        waiting += each.__subclasses__()
+        _hook_class(patches, owner)
+        for_each_subclass(patches, owner, functools.partial(_hook_class, patches))
 
 
 def _hook_class(patches: Patches, owner: type) -> None:
@@ -63,13 +48,10 @@ def _hook_class(patches: Patches, owner: type) -> None:
 
 def _wrap(patches: Patches, way: str, method: Callable[..., Any]) -> Callable[..., Any]:
     def described(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        if not (patches.active and is_wanted()) or _running.get() == _place(tool):
-            return None
-        try:
-            return _describe(tool, way, args, kwargs)
-        except Exception as error:
-            patches.misfit(error)
-            return None
+        def describe() -> Call | None:
+            return None if _running.get() == _place(tool) else _describe(tool, way, args, kwargs)
+
+        return if_wanted(patches, describe)
 
     def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (call := described(self, args, kwargs)) is None:

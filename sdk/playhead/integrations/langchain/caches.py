@@ -8,6 +8,7 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, active_node
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.subclasses import for_each_subclass
 
 
 def install(patches: Patches, module: ModuleType) -> None:
@@ -22,4 +23,4 @@ def install(patches: Patches, module: ModuleType) -> None:
     def visit(cls: type) -> None:
         methods.hook(patches, cls, methods.with_async("lookup", "update"), describe)
 
-    methods.for_each_subclass(patches, module.BaseCache, visit)
+    for_each_subclass(patches, module.BaseCache, visit)

@@ -12,8 +12,9 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, Scope, active
-from playhead.boundary.seam import across, cross, is_wanted
+from playhead.boundary.seam import across, cross
 from playhead.envelope.node import Kind
+from playhead.integrations.fitting import if_wanted
 
 Function = Callable[..., Any]
 
@@ -103,23 +104,16 @@ def is_running(scope: Scope, kind: Kind) -> bool:
 
 
 def hook(patches: Patches, cls: type, names: Iterable[str], describe: Describe) -> None:
-    def plan_for(invocation: Invocation) -> Plan | None:
-        try:
-            return describe(invocation) if is_wanted() else None
-        except Exception as error:
-            patches.misfit(error)
-            return None
-
     def call(invocation: Invocation) -> Any:
         if (outer := enclosing_plan(invocation)) is not None:
             return outer.inner(invocation.perform())
-        plan = plan_for(invocation)
+        plan = if_wanted(patches, describe, invocation)
         return invocation.perform() if plan is None else plan.cross(invocation)
 
     async def acall(invocation: Invocation) -> Any:
         if (outer := enclosing_plan(invocation)) is not None:
             return outer.inner(await invocation.perform())
-        plan = plan_for(invocation)
+        plan = if_wanted(patches, describe, invocation)
         return await (invocation.perform() if plan is None else plan.across(invocation))
 
     for name in names:
@@ -191,28 +185,6 @@ def _as_method(found: Any) -> Function:
     return method
 
 
-def for_each_subclass(patches: Patches, base: type, visit: Callable[[type], None]) -> None:
-    """Visit the subclasses that there are, and each one that is defined later."""
-    own = vars(base).get("__init_subclass__")
-
-    def __init_subclass__(cls: type, /, **kwargs: Any) -> None:
-        if own is None:
-            super(base, cls).__init_subclass__(**kwargs)  # type: ignore[arg-type]
-        else:
-            own.__get__(None, cls)(**kwargs)
-        try:
-            if patches.active:
-                visit(cls)
-        except Exception as error:
-            patches.misfit(error)
-
-    patches.replace(base, "__init_subclass__", classmethod(__init_subclass__))
-    pending: list[type] = type.__subclasses__(base)
-    for cls in pending:
-        visit(cls)
-        pending.extend(type.__subclasses__(cls))
-
-
 def overridden(cls: type, base: type, names: Iterable[str]) -> list[str]:
     return [
         name
@@ -224,10 +196,3 @@ def overridden(cls: type, base: type, names: Iterable[str]) -> list[str]:
 def with_async(*names: str) -> tuple[str, ...]:
     """`get` and `aget`, `_run` and `_arun`."""
     return (*names, *(f"_a{name[1:]}" if name[0] == "_" else f"a{name}" for name in names))
-
-
-def require(function: Any, *names: str) -> None:
-    """Raise unless the function takes or uses each name: a hook relies on it to."""
-    code = inspect.unwrap(function).__code__
-    if missing := set(names) - {*code.co_names, *code.co_varnames, *code.co_cellvars}:
-        raise TypeError(f"{code.co_qualname} no longer uses {', '.join(sorted(missing))}")

@@ -13,8 +13,10 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call
+from playhead.integrations.fitting import require_use
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.subclasses import for_each_subclass
 
 _BODIES = methods.with_async("_get_relevant_documents")
 _ENTRANCES = methods.with_async("invoke")
@@ -24,8 +26,8 @@ _SOURCE_NAMES = ("collection_name", "_collection_name", "index_name", "_index_na
 
 def install_for_retrievers(patches: Patches, module: ModuleType) -> None:
     base = module.BaseRetriever
-    methods.require(base.invoke, "_get_relevant_documents")
-    methods.require(base.ainvoke, "_aget_relevant_documents")
+    require_use(base.invoke, "_get_relevant_documents")
+    require_use(base.ainvoke, "_aget_relevant_documents")
 
     def describe(invocation: Invocation) -> Plan:
         retriever, given = invocation.owner, invocation.arguments()
@@ -47,7 +49,7 @@ def install_for_retrievers(patches: Patches, module: ModuleType) -> None:
     def visit(cls: type) -> None:
         methods.hook(patches, cls, methods.overridden(cls, base, _BODIES + _ENTRANCES), describe)
 
-    methods.for_each_subclass(patches, base, visit)
+    for_each_subclass(patches, base, visit)
 
 
 def install_for_stores(patches: Patches, module: ModuleType) -> None:
@@ -67,7 +69,7 @@ def install_for_stores(patches: Patches, module: ModuleType) -> None:
         ]
         methods.hook(patches, cls, names, describe)
 
-    methods.for_each_subclass(patches, base, visit)
+    for_each_subclass(patches, base, visit)
 
 
 def _source(store: Any) -> str | None:

@@ -13,8 +13,10 @@ from typing import Any
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call
+from playhead.integrations.fitting import require_use
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.subclasses import for_each_subclass
 
 _BODIES = methods.with_async("_run")
 _ENTRANCES = methods.with_async("run", "invoke")
@@ -26,8 +28,8 @@ planners: list[Callable[[Call], Plan]] = [Plan]
 
 def install(patches: Patches, module: ModuleType) -> None:
     base = module.BaseTool
-    methods.require(base.run, "_run", "_filter_injected_args")
-    methods.require(base.arun, "_arun")
+    require_use(base.run, "_run", "_filter_injected_args")
+    require_use(base.arun, "_arun")
     config_parameter = module._get_runnable_config_param
 
     def describe(invocation: Invocation) -> Plan:
@@ -51,7 +53,7 @@ def install(patches: Patches, module: ModuleType) -> None:
         ]
         methods.hook(patches, cls, names, describe)
 
-    methods.for_each_subclass(patches, base, visit)
+    for_each_subclass(patches, base, visit)
 
 
 def control_flow() -> tuple[type[BaseException], ...]:

@@ -18,10 +18,12 @@ import playhead_semconv as semconv
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import NOTHING, Call, Muted, Scope, active, active_node, inside
 from playhead.envelope.values.incidental import UUID
+from playhead.integrations.fitting import require_parameters
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.ids import Uncounted
 from playhead.integrations.langchain.methods import Invocation, Plan
 from playhead.integrations.langgraph.held_back import HeldBack
+from playhead.integrations.subclasses import for_each_subclass
 
 _RUN_KEY = "playhead_run"
 """In a checkpoint's metadata, the run that wrote it. It is taken out again on reading."""
@@ -34,7 +36,7 @@ _WRITES = methods.with_async(
 
 def install_for_savers(patches: Patches, module: ModuleType) -> None:
     base = module.BaseCheckpointSaver
-    methods.require(base.put, "config", "checkpoint", "metadata")
+    require_parameters(base.put, "config", "checkpoint", "metadata")
 
     def visit(cls: type) -> None:
         for name in methods.overridden(cls, base, _READS):
@@ -42,7 +44,7 @@ def install_for_savers(patches: Patches, module: ModuleType) -> None:
         for name in methods.overridden(cls, base, _WRITES):
             methods.wrap(patches, cls, name, _write, _awrite)
 
-    methods.for_each_subclass(patches, base, visit)
+    for_each_subclass(patches, base, visit)
 
 
 def install_for_loops(patches: Patches, module: ModuleType) -> None:

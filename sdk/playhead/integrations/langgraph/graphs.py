@@ -11,6 +11,7 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, active_node
+from playhead.integrations.fitting import require_parameters, require_use
 from playhead.integrations.intercepting import intercept
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.ids import Uncounted
@@ -22,8 +23,9 @@ _RESULTS = ("__root__", "__end__", "__return__", "__previous__")
 
 
 def install(patches: Patches, module: ModuleType) -> None:
-    methods.require(module.Pregel.invoke, "input", "config", "stream")
-    methods.require(module.Pregel.ainvoke, "input", "config", "astream")
+    for invoke, stream in ((module.Pregel.invoke, "stream"), (module.Pregel.ainvoke, "astream")):
+        require_parameters(invoke, "input", "config")
+        require_use(invoke, stream)
 
     def describe(invocation: Invocation) -> Plan:
         graph, given = invocation.owner, invocation.arguments()
@@ -61,8 +63,8 @@ def _without_interrupt_ids(given: Any, command: type[Any]) -> Any:
 
 
 def install_for_steps(patches: Patches, module: ModuleType) -> None:
-    methods.require(module.PregelRunner.tick, "run_with_retry")
-    methods.require(module.PregelRunner.atick, "arun_with_retry")
+    require_use(module.PregelRunner.tick, "run_with_retry")
+    require_use(module.PregelRunner.atick, "arun_with_retry")
     start = sys.modules["langgraph.constants"].START
 
     def describe(task: Any) -> Call | None:

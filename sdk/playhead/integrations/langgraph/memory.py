@@ -9,6 +9,7 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import NOTHING, Call, active, active_node
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.subclasses import for_each_subclass
 
 _STORE = methods.with_async("get", "search", "put", "delete", "list_namespaces", "batch")
 
@@ -26,7 +27,7 @@ def install_for_stores(patches: Patches, module: ModuleType) -> None:
         names = [name for name in _STORE if not (is_batching and name == "abatch")]
         methods.hook(patches, cls, names, describe)
 
-    methods.for_each_subclass(patches, module.BaseStore, visit)
+    for_each_subclass(patches, module.BaseStore, visit)
 
 
 def install_for_caches(patches: Patches, module: ModuleType) -> None:
@@ -53,7 +54,7 @@ def install_for_caches(patches: Patches, module: ModuleType) -> None:
         for name in methods.with_async("set"):
             methods.wrap(patches, cls, name, _set, _aset)
 
-    methods.for_each_subclass(patches, module.BaseCache, visit)
+    for_each_subclass(patches, module.BaseCache, visit)
 
 
 def _set(invocation: Invocation) -> Any:

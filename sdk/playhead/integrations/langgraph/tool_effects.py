@@ -18,7 +18,8 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, Crossing, Unwind, active, inside
 from playhead.boundary.seam import enter, start, start_async
 from playhead.boundary.turns import advance, advance_async, end, end_async
-from playhead.integrations.langchain import methods, tools
+from playhead.integrations.fitting import require_parameters
+from playhead.integrations.langchain import tools
 from playhead.integrations.langchain.ids import Uncounted
 from playhead.integrations.langchain.methods import Invocation, Plan
 
@@ -154,7 +155,7 @@ def install(patches: Patches, module: ModuleType) -> None:
     _tap_handler(patches, module.StreamMessagesHandler, "messages")
     _tap_handler(patches, module.StreamToolCallHandler, "tools")
     loop = sys.modules["langgraph.pregel._loop"].PregelLoop
-    methods.require(loop.__init__, "stream", "config")
+    require_parameters(loop.__init__, "stream", "config")
 
     @patches.around(loop, "__init__")
     def __init__(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
@@ -177,7 +178,7 @@ def install(patches: Patches, module: ModuleType) -> None:
 
 
 def _tap_handler(patches: Patches, handler: Any, kind: str) -> None:
-    methods.require(handler.__init__, "stream")
+    require_parameters(handler.__init__, "stream")
 
     @patches.around(handler, "__init__")
     def __init__(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:

@@ -17,7 +17,8 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, active_node
 from playhead.boundary.seam import across
 from playhead.envelope.values import canonical, encode
-from playhead.integrations.llama_index.forms import is_machinery, lineage, shown
+from playhead.integrations.llama_index.forms import full_name, is_machinery, lineage, shown
+from playhead.integrations.subclasses import subclasses
 
 Path = tuple[Any, ...]
 Perform = Callable[[], Awaitable[Any]]
@@ -53,7 +54,7 @@ def install(patches: Patches, module: Any) -> None:
             return None  # The library is about to refuse the same call.
         del given["self"]
         if "event_type" in given:
-            given["event_type"] = _name(given["event_type"])
+            given["event_type"] = full_name(given["event_type"])
         journal.calls.append({method.__name__: given})
         return journal
 
@@ -214,11 +215,5 @@ async def _call_again(ctx: Any, calls: list[dict[str, Any]]) -> list[Any]:
 
 def _event_class(name: str) -> type:
     """Among those that are loaded: a recording imports nothing. The newest of a name wins."""
-    pending = [sys.modules["workflows.events"].Event]
-    for cls in pending:
-        pending.extend(cls.__subclasses__())
-    return {_name(cls): cls for cls in pending}[name]  # type: ignore[no-any-return]
-
-
-def _name(cls: Any) -> str:
-    return f"{cls.__module__}.{cls.__qualname__}"
+    event = sys.modules["workflows.events"].Event
+    return {full_name(cls): cls for cls in (event, *subclasses(event))}[name]

@@ -29,6 +29,10 @@ def lineage(value: object) -> frozenset[str]:
     return frozenset(cls.__name__ for cls in classes if str(cls.__module__).startswith(_PACKAGES))
 
 
+def full_name(thing: object) -> str:
+    return f"{getattr(thing, '__module__', '')}.{getattr(thing, '__qualname__', '')}"
+
+
 def is_machinery(value: object) -> bool:
     return not _MACHINERY.isdisjoint(lineage(value))
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call
+from playhead.integrations.fitting import require_use
 from playhead.integrations.llama_index import context
-from playhead.integrations.llama_index.forms import lineage, rebuilt, shown, stored
+from playhead.integrations.llama_index.forms import full_name, lineage, rebuilt, shown, stored
 from playhead.integrations.overrides import Family, across_once, cross_once, described
 
 TRACER = "llama_index_instrumentation"
@@ -29,7 +30,7 @@ def install(patches: Patches, module: Any) -> None:
         raise TypeError("a tool no longer implements call and acall")
 
     def passing(owner: type, name: str) -> bool:
-        return _full_name(owner) in _PASSING
+        return full_name(owner) in _PASSING
 
     names = ("__call__", "call", "acall")
     Family(patches, module.BaseTool, names, _describe, passing=passing, tracer=TRACER)
@@ -37,9 +38,8 @@ def install(patches: Patches, module: Any) -> None:
 
 def install_for_functions(patches: Patches, module: Any) -> None:
     cls = module.FunctionTool
-    for method, name in ((cls.call, "_fn"), (cls.acall, "_async_fn")):
-        if name not in inspect.unwrap(method).__code__.co_names:
-            raise TypeError(f"FunctionTool no longer calls {name}")
+    require_use(cls.call, "_fn")
+    require_use(cls.acall, "_async_fn")
 
     def call(tool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         perform = partial(function, *args, **kwargs)
@@ -88,7 +88,7 @@ def _describe(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
     given = {**_named(function, args), **kwargs}
     return Call(
         # A handoff does nothing but steer the workflow, so it runs in a replay.
-        "step" if _full_name(function) == _HANDOFF else "tool",
+        "step" if full_name(function) == _HANDOFF else "tool",
         tool.metadata.name or type(tool).__name__,
         {name: shown(value) for name, value in given.items() if "Context" not in lineage(value)},
         store=stored,
@@ -113,7 +113,3 @@ def _named(function: Any, args: tuple[Any, ...]) -> dict[str, Any]:
         return inspect.signature(function).bind_partial(*args).arguments
     except (TypeError, ValueError):
         return {"args": list(args)}
-
-
-def _full_name(thing: object) -> str:
-    return f"{getattr(thing, '__module__', '')}.{getattr(thing, '__qualname__', '')}"

@@ -5,7 +5,6 @@ A run is taken in its own task, at the control loop, so the program gets the han
 
 from __future__ import annotations
 
-import inspect
 import sys
 from functools import partial
 from typing import Any
@@ -13,14 +12,14 @@ from typing import Any
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, Unwind
 from playhead.boundary.seam import across
+from playhead.integrations.fitting import require_parameters
 from playhead.integrations.llama_index.forms import lineage, shown
 from playhead.integrations.overrides import described
 
 
 def install(patches: Patches, module: Any) -> None:
     cls = module._ControlLoopRunner
-    if "start_event" not in inspect.signature(cls.run).parameters:
-        raise TypeError("the control loop no longer takes start_event")
+    require_parameters(cls.run, "start_event")
 
     @patches.around(cls, "run")
     async def run(original: Any, runner: Any, start_event: Any = None, **kwargs: Any) -> Any:

@@ -9,9 +9,8 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.seam import is_wanted
 from playhead.integrations import Block, Call, Patches, intercept
-from playhead.integrations.fitting import require_use
+from playhead.integrations.fitting import if_wanted, require_use
 from playhead.integrations.uncompared import uncompared
 
 
@@ -78,13 +77,7 @@ def _as_block(
     @functools.wraps(original)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
         opened = original(self, *args, **kwargs)
-        if not (patches.active and is_wanted()):
-            return opened
-        try:
-            call = describe(self)
-        except Exception as error:
-            patches.misfit(error)
-            return opened
+        call = if_wanted(patches, describe, self)
         return opened if call is None else _within(call, opened)
 
     patches.replace(owner, name, wrapper)

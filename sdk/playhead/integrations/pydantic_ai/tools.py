@@ -6,7 +6,7 @@ import copy
 import functools
 import inspect
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from playhead.boundary.seam import is_wanted
 from playhead.integrations import Call, Patches
 from playhead.integrations.fitting import require_parameters, require_use
 from playhead.integrations.pydantic_ai.tool_effects import effects_on
+from playhead.integrations.subclasses import for_each_subclass
 
 _MARK = "_playhead_patches"
 _CONTROL_FLOW = ("ModelRetry", "CallDeferred", "ApprovalRequired", "SkipToolExecution")
@@ -46,20 +47,7 @@ def install(patches: Patches, pydantic_ai: ModuleType) -> None:
     if pydantic_ai.FunctionToolset.call_tool.__module__ not in _DOING_THE_WORK:
         raise TypeError("FunctionToolset no longer calls its own tools")
 
-    for each in _subclasses(base):
-        _hook_toolset(patches, each, steering)
-
-    inherited = vars(base).get("__init_subclass__")
-
-    def __init_subclass__(cls: type[Any], /, **options: Any) -> None:
-        if inherited is None:
-            super(base, cls).__init_subclass__(**options)
-        else:
-            inherited.__func__(cls, **options)
-        if patches.active:
-            _hook_toolset(patches, cls, steering)
-
-    patches.replace(base, "__init_subclass__", classmethod(__init_subclass__))
+    for_each_subclass(patches, base, lambda cls: _hook_toolset(patches, cls, steering))
 
     require_parameters(output.execute_output_function, "function_schema")
     require_use(output.execute_output_function, "call")
@@ -81,12 +69,6 @@ def install(patches: Patches, pydantic_ai: ModuleType) -> None:
         stand_in = copy.copy(function_schema)
         stand_in.call = call
         return original(stand_in, **given)
-
-
-def _subclasses(cls: type[Any]) -> Iterator[type[Any]]:
-    for each in cls.__subclasses__():
-        yield each
-        yield from _subclasses(each)
 
 
 def _hook_toolset(

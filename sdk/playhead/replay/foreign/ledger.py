@@ -75,6 +75,15 @@ class Ledger:
             self.matcher.spare.update({span.id: span} if span else {})
         return found
 
+    def beyond_the_spans(self, call: Intake, live: bool, change: str) -> Choice | None:
+        """For a call with no span left, if an option answers it. `change` reports a live one."""
+        if choice := self.overridden(None, call):
+            return choice
+        if not (live or self.falls_back(None, call)):
+            return None
+        self.changes.append(change)
+        return Choice(None, "live", call)
+
     def always_live(self, kind: str, name: str) -> bool:
         found = [each for each in self._live if not each.ordinal and each.covers(kind, name)]
         self._called_live.update(found)
@@ -125,6 +134,10 @@ class Ledger:
             finding,
             advice=(advice, *self.explain.ways_past(finding.selector, call.kind, call.name)),
         )
+
+
+def one_too_many(used: list[Node]) -> str:
+    return f"This call is one too many: {used[-1].title} was already used." if used else ""
 
 
 def lack(span: Node, what: str) -> str:

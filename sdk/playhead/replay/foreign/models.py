@@ -17,7 +17,7 @@ from playhead.record.intake import Intake
 from playhead.replay.choosing import Choice
 from playhead.replay.divergence import Finding
 from playhead.replay.foreign import call_ids, particulars, questions, replies, twins
-from playhead.replay.foreign.ledger import Ledger, lack
+from playhead.replay.foreign.ledger import Ledger, lack, one_too_many
 from playhead.replay.foreign.table import SCOPE, convention_of
 from playhead.replay.options import Options
 from playhead.replay.reader import BadRecording
@@ -95,16 +95,10 @@ class ModelCalls:
                 ledger.matcher.spare.pop(span.id, None)
                 return self._serve(span, call, dialect, now, site, always_live, "recorded")
         if not unused:
-            if choice := ledger.overridden(None, call):
+            change = f"{call.kind} ran live, and was not recorded."
+            if choice := ledger.beyond_the_spans(call, always_live, change):
                 return choice
-            if always_live or ledger.falls_back(None, call):
-                ledger.changes.append(f"{call.kind} ran live, and was not recorded.")
-                return Choice(None, "live", call)
-            line = (
-                f"This call is one too many: {alike[-1].title} was already used."
-                if alike
-                else "The spans hold no such model call."
-            )
+            line = one_too_many(alike) or "The spans hold no such model call."
             return ledger.explain.new_call(call, site, [line])
         span = unused[0]
         live = always_live or span.id in ledger.live_ids

@@ -14,7 +14,7 @@ from playhead.record.intake import Intake
 from playhead.replay.choosing import Choice
 from playhead.replay.divergence import Finding
 from playhead.replay.foreign import arguments
-from playhead.replay.foreign.ledger import Ledger
+from playhead.replay.foreign.ledger import Ledger, one_too_many
 
 
 class ToolCalls:
@@ -48,17 +48,11 @@ class ToolCalls:
                 ledger.matcher.spare.pop(span.id, None)
                 return self._serve(span, call, intake, site, live, "recorded")
         if not unused:
-            if choice := ledger.overridden(None, intake):
+            change = f"{intake.kind}:{intake.name} ran live, and has no span."
+            if choice := ledger.beyond_the_spans(intake, live, change):
                 return choice
-            if live or ledger.falls_back(None, intake):
-                ledger.changes.append(f"{intake.kind}:{intake.name} ran live, and has no span.")
-                return Choice(None, "live", intake)
-            line = (
-                f"This call is one too many: {alike[-1].title} was already used."
-                if alike
-                else "It has no span, so there is no result to serve. It was not run."
-            )
-            return ledger.without_span(intake, site, line)
+            never = "It has no span, so there is no result to serve. It was not run."
+            return ledger.without_span(intake, site, one_too_many(alike) or never)
         span = unused[0]
         if span.id in ledger.ignoring.left_out:
             return self._serve(span, call, intake, site, live, "recorded")
