@@ -3,7 +3,7 @@ import json
 import pytest
 
 import playhead
-from playhead.analysis.provenance import trace
+from playhead.analysis.provenance import provenance_of
 from playhead.cli import provenance as report
 from tests.analysis.scripted import Chat, recorded, tool
 
@@ -29,7 +29,7 @@ def program():
 
 
 def test_the_output_leads_to_what_fed_it_and_to_nothing_else():
-    found = trace(recorded(program))
+    found = provenance_of(recorded(program))
     assert list(report.lines(found)) == [
         "agent:agent#1",
         "  ← llm#3: its text was found there",
@@ -45,7 +45,7 @@ def test_the_output_leads_to_what_fed_it_and_to_nothing_else():
 
 def test_a_node_is_fed_only_by_what_came_before_it():
     recording = recorded(program)
-    found = trace(recording, recording.select("tool:find")[0])
+    found = provenance_of(recording, recording.select("tool:find")[0])
     assert [feed.selector for feed in found.feeds] == ["llm#2", "retrieval:search#1"]
 
 
@@ -57,5 +57,5 @@ def test_a_guess_and_an_altered_result_are_marked():
         chat.told("paid")
         return len(chat.says())
 
-    last, result, _ = trace(recorded(altering)).feeds
+    last, result, _ = provenance_of(recorded(altering)).feeds
     assert (last.how, result.altered) == ("last_call", True)

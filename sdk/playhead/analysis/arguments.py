@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 import playhead_semconv as semconv
 from playhead.analysis import forms
-from playhead.analysis.calls import Execution, Request
+from playhead.analysis.calls import Request, ToolUse
 from playhead.analysis.forms import Form, Record, Unread
 from playhead.analysis.likeness import ABSENT, Mismatch, best, compare, worst
 from playhead.dialects.fields import Object, as_list, as_object, as_text
@@ -16,9 +16,9 @@ _CALL_IDS = ("tool_call_id", "call_id", "tool_use_id")
 _JSON_TYPES = {"string": str, "array": list, "object": dict}
 
 
-def differences(request: Request, run: Execution, ever_asked: Collection[str]) -> Mismatch | None:
+def differences(request: Request, use: ToolUse, ever_asked: Collection[str]) -> Mismatch | None:
     """`ever_asked` has the arguments that the model gave this tool anywhere in the run."""
-    asked, given = request.arguments, run.arguments
+    asked, given = request.arguments, use.arguments
     if not isinstance(given, dict):
         return compare(asked, given, asked=True)
     if not isinstance(asked, dict):
@@ -28,7 +28,7 @@ def differences(request: Request, run: Execution, ever_asked: Collection[str]) -
         is_free_text = len(given) == 1 and not as_text(asked).lstrip().startswith("{")
         doubt = "" if is_free_text else "the model's arguments are not a JSON object"
         return Mismatch((), asked, next(iter(given.values())) if is_free_text else given, doubt)
-    direct = worst(_by_name(asked, given, request, run, ever_asked))
+    direct = worst(_by_name(asked, given, request, use, ever_asked))
     if direct is None or (asked.keys() & given.keys()):
         return direct
     # One parameter may take them all, as a model, a dict or their JSON.
@@ -37,7 +37,7 @@ def differences(request: Request, run: Execution, ever_asked: Collection[str]) -
         whole = forms.of_text(value) if isinstance(value, str) else value
         if isinstance(whole, dict) and (whole.keys() & asked.keys() or not asked):
             rest = {other: each for other, each in given.items() if other != name}
-            beside = _by_name({}, rest, request, run, ever_asked)
+            beside = _by_name({}, rest, request, use, ever_asked)
             outcomes.append(worst([compare(asked, whole, asked=True), *beside]))
     if outcomes:
         return best(outcomes)
@@ -48,9 +48,9 @@ def differences(request: Request, run: Execution, ever_asked: Collection[str]) -
 
 
 def _by_name(
-    asked: Object, given: Object, request: Request, run: Execution, ever_asked: Collection[str]
+    asked: Object, given: Object, request: Request, use: ToolUse, ever_asked: Collection[str]
 ) -> Iterator[Mismatch | None]:
-    stated = run.node.attributes.get(semconv.TOOL_SIGNATURE)
+    stated = use.node.attributes.get(semconv.TOOL_SIGNATURE)
     roles = as_object(parse(as_text(stated)))
     properties = as_object(request.schema.get("properties"))
     for name, value in asked.items():

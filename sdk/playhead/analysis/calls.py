@@ -99,7 +99,7 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False)
-class Execution:
+class ToolUse:
     """A node that ran one of the model's tools."""
 
     node: Node
@@ -110,10 +110,10 @@ class Execution:
     """The node is a function that runs whichever tool it is told to."""
 
 
-def execution_of(node: Node, known: Collection[str]) -> Execution | None:
+def use_of(node: Node, known: Collection[str]) -> ToolUse | None:
     """None unless the node is, or is told to run, a tool with one of these keys."""
     if key(node.name) in known:
-        return Execution(node, key(node.name), forms.of_stored(node.input_data))
+        return ToolUse(node, key(node.name), forms.of_stored(node.input_data))
     if node.kind != "tool":
         return None
     given = as_object(forms.of_stored(node.input_data))
@@ -123,7 +123,7 @@ def execution_of(node: Node, known: Collection[str]) -> Execution | None:
             is_name = label in _NAMES or label.endswith("_name")
             if is_name and isinstance(value, str) and key(value) in known:
                 rest = {name: each for name, each in holder.items() if name != label}
-                return Execution(node, key(value), _passed_on(rest, holder is given), True)
+                return ToolUse(node, key(value), _passed_on(rest, holder is given), True)
     return None
 
 

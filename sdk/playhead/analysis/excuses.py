@@ -8,7 +8,7 @@ from functools import cached_property
 
 import playhead_semconv as semconv
 from playhead.analysis import arguments, calls, conversation, forms
-from playhead.analysis.calls import Execution, Request, Turn, ended, started
+from playhead.analysis.calls import Request, ToolUse, Turn, ended, started
 from playhead.analysis.forms import Form
 from playhead.analysis.pairing import Pairing
 from playhead.analysis.quotes import Quote
@@ -28,7 +28,7 @@ _CHOICES = ("toolChoice", "functionCallingConfig")
 class Excuses:
     def __init__(self, recording: Recording, pairing: Pairing, quotes: list[Quote]) -> None:
         self._recording, self._turns, self._quotes = recording, pairing.turns, quotes
-        self._ever_ran = {request.signature[0] for request in pairing.runs}
+        self._ever_ran = {request.signature[0] for request in pairing.uses}
         self._first_reply = min((ended(turn.node) for turn in self._turns), default=0)
 
     @cached_property
@@ -65,16 +65,16 @@ class Excuses:
             return "the same prompt was sent again"
         return self._stopped_after(turn)
 
-    def for_running(self, run: Execution) -> str:
-        start = started(run.node)
+    def for_running(self, use: ToolUse) -> str:
+        start = started(use.node)
         if self.missing_nodes:
             return self.missing_nodes
-        if start < self._first_reply and (self._inherited[run.tool] or self._resumes):
-            self._inherited[run.tool] -= 1
+        if start < self._first_reply and (self._inherited[use.tool] or self._resumes):
+            self._inherited[use.tool] -= 1
             return "it continues a conversation from before this run"
         if self._unreadable and ended(self._unreadable.node) < start:
             return f"the reply of {self._unreadable.node.selector} cannot be read in full"
-        if (turn := self._named_in_text.get(run.tool)) and ended(turn.node) < start:
+        if (turn := self._named_in_text.get(use.tool)) and ended(turn.node) < start:
             return f"{turn.node.selector} may have asked for it in its text"
         return ""
 

@@ -8,11 +8,12 @@ from itertools import islice
 from typing import Literal
 
 from playhead.analysis import forms, results
-from playhead.analysis.calls import Execution, Request, ended, started
+from playhead.analysis.calls import Request, ToolUse, ended, started
 from playhead.analysis.excuses import Excuses
 from playhead.analysis.likeness import Mismatch, best
 from playhead.analysis.pairing import Pairing, pair
 from playhead.analysis.quotes import Quote, quotes
+from playhead.envelope.brevity import shortened
 from playhead.envelope.difference import printable
 from playhead.envelope.recording import Recording
 
@@ -68,38 +69,38 @@ class _Audit:
         self.unchecked: list[Unchecked] = []
         self.checked = 0
         self._pairing, self._excuses = pairing, excuses
-        self._runs = dict(pairing.runs)
-        self._outcomes: dict[tuple[Execution, str], Mismatch | None] = {}
-        self._held: dict[Execution, bool] = {}
+        self._uses = dict(pairing.uses)
+        self._outcomes: dict[tuple[ToolUse, str], Mismatch | None] = {}
+        self._held: dict[ToolUse, bool] = {}
         self._reported: set[object] = set()
         self._unquoted: defaultdict[tuple[str, str], dict[Request, None]] = defaultdict(dict)
-        for request in pairing.runs:
+        for request in pairing.uses:
             self._unquoted[request.signature][request] = None
 
     def check_calls(self) -> None:
-        for request, runs in self._pairing.runs.items():
+        for request, uses in self._pairing.uses.items():
             asker = request.turn.node.selector
-            for run in runs:
-                if (mismatch := self._pairing.mismatches.get(run)) is None:
+            for use in uses:
+                if (mismatch := self._pairing.mismatches.get(use)) is None:
                     self.checked += 1
                     continue
                 words = mismatch.words("the model asked for", "the tool got")
                 if mismatch.doubt:
-                    self._leave(run.node.selector, f"its arguments from {asker}: {words}")
+                    self._leave(use.node.selector, f"its arguments from {asker}: {words}")
                 else:
                     message = f"its arguments differ from the request of {asker}: {words}"
-                    self._fault("arguments", run.node.selector, message)
-        for run, outer in self._pairing.inner.items():
-            self._leave(run.node.selector, f"the code of {outer.node.selector} called it")
-        for run, repeated in self._pairing.unasked.items():
-            message = f"no earlier model reply asked for this call, with {_brief(run.arguments)}"
+                    self._fault("arguments", use.node.selector, message)
+        for use, outer in self._pairing.inner.items():
+            self._leave(use.node.selector, f"the code of {outer.node.selector} called it")
+        for use, repeated in self._pairing.unasked.items():
+            message = f"no earlier model reply asked for this call, with {_brief(use.arguments)}"
             if repeated is not None:
-                first = self._pairing.runs[repeated][0].node.selector
+                first = self._pairing.uses[repeated][0].node.selector
                 message = f"{repeated.turn.node.selector} asked for it once, and {first} did that"
-            if excuse := self._excuses.for_running(run):
-                self._leave(run.node.selector, f"no request for it was found, but {excuse}")
+            if excuse := self._excuses.for_running(use):
+                self._leave(use.node.selector, f"no request for it was found, but {excuse}")
             else:
-                self._fault("unrequested", run.node.selector, message)
+                self._fault("unrequested", use.node.selector, message)
 
     def check_requests(self, found: list[Quote]) -> None:
         first: dict[Request, Quote] = {}
@@ -109,9 +110,9 @@ class _Audit:
         last_prompt = max((started(turn.node) for turn in self._pairing.turns), default=0)
         for request in self._pairing.requests:
             asker, told = request.turn.node.selector, first.get(request)
-            if request in self._runs:
-                node = (run := self._runs[request][-1]).node
-                if told is None and run not in self._held and ended(node) < last_prompt:
+            if request in self._uses:
+                node = (use := self._uses[request][-1]).node
+                if told is None and use not in self._held and ended(node) < last_prompt:
                     self._leave(node.selector, "no later prompt has its result as a tool result")
             elif excuse := self._excuses.for_not_running(request, told):
                 self._leave(asker, f"no node ran its call of {request.title}, but {excuse}")
@@ -122,63 +123,63 @@ class _Audit:
                     self._invented(told, "that never ran")
 
     def check_results(self, found: list[Quote]) -> None:
-        strays: defaultdict[str, list[Execution]] = defaultdict(list)
-        for run in self._pairing.unasked:
-            strays[run.tool].append(run)
+        strays: defaultdict[str, list[ToolUse]] = defaultdict(list)
+        for use in self._pairing.unasked:
+            strays[use.tool].append(use)
         for quote in found:
             text = forms.as_written(quote.told)
-            if runs := [self._runs[each][-1] for each in quote.requests if each in self._runs]:
-                self._check_result(quote, text, runs)
+            if uses := [self._uses[each][-1] for each in quote.requests if each in self._uses]:
+                self._check_result(quote, text, uses)
             elif not quote.requests and self._is_new((quote.label, text)):
                 self._check_unasked(quote, text, strays[quote.label[1]][-_TWINS:])
         self.checked += sum(self._held.values())
 
-    def _check_result(self, quote: Quote, text: str, runs: list[Execution]) -> None:
-        request = next(each for each in quote.requests if each in self._runs)
-        done = [run for run in runs if _had_ended(run, quote)]
-        run = next((run for run in done if not self._compare(run, quote, text)), None)
-        run = run or self._twin(request, quote, text)
-        if run is not None:
+    def _check_result(self, quote: Quote, text: str, uses: list[ToolUse]) -> None:
+        request = next(each for each in quote.requests if each in self._uses)
+        done = [use for use in uses if _had_ended(use, quote)]
+        use = next((use for use in done if not self._compare(use, quote, text)), None)
+        use = use or self._twin(request, quote, text)
+        if use is not None:
             self._unquoted[request.signature].pop(request, None)
-            self._held.setdefault(run, True)
+            self._held.setdefault(use, True)
             return
         if request is not quote.requests[0]:
             return  # The likeliest request never ran, which `check_requests` reports.
-        run = runs[0]
-        was_held, self._held[run] = self._held.get(run), False
-        if not self._is_new((run, text)):
+        use = uses[0]
+        was_held, self._held[use] = self._held.get(use), False
+        if not self._is_new((use, text)):
             return
-        where = f"the result of {run.node.selector} in message {quote.place + 1}"
-        mismatch = self._compare(run, quote, text)
-        if mismatch is None or (run not in done and run.node.state == "returned"):
+        where = f"the result of {use.node.selector} in message {quote.place + 1}"
+        mismatch = self._compare(use, quote, text)
+        if mismatch is None or (use not in done and use.node.state == "returned"):
             message = f"{where} was in the prompt before the tool had returned: {_brief(text)}"
             self._fault("result", quote.turn.node.selector, message)
         elif mismatch.doubt and not was_held:
             self._leave(quote.turn.node.selector, f"{where}: {mismatch.words('', '')}")
         else:
-            verb = "returned" if run.node.state == "returned" else "raised"
+            verb = "returned" if use.node.state == "returned" else "raised"
             certain = Mismatch(mismatch.path, mismatch.said, mismatch.actual)
             words = certain.words("the prompt has", f"the tool {verb}")
             self._fault("result", quote.turn.node.selector, f"{where} differs: {words}")
 
-    def _twin(self, request: Request, quote: Quote, text: str) -> Execution | None:
+    def _twin(self, request: Request, quote: Quote, text: str) -> ToolUse | None:
         """Identical requests that waited together may have been run in either order."""
         waiting = self._unquoted[request.signature]
         if request not in waiting:
             return None
-        own = self._runs[request]
+        own = self._uses[request]
         for other in islice(waiting, _TWINS):
-            runs = self._runs[other]
+            uses = self._uses[other]
             last_asked = max(ended(request.turn.node), ended(other.turn.node))
-            together = last_asked < min(started(own[0].node), started(runs[0].node))
-            run = runs[-1]
-            if together and _had_ended(run, quote) and not self._compare(run, quote, text):
-                self._runs[request], self._runs[other] = runs, own
-                return run
+            together = last_asked < min(started(own[0].node), started(uses[0].node))
+            use = uses[-1]
+            if together and _had_ended(use, quote) and not self._compare(use, quote, text):
+                self._uses[request], self._uses[other] = uses, own
+                return use
         return None
 
-    def _check_unasked(self, quote: Quote, text: str, strays: list[Execution]) -> None:
-        if any(_had_ended(run, quote) and not self._compare(run, quote, text) for run in strays):
+    def _check_unasked(self, quote: Quote, text: str, strays: list[ToolUse]) -> None:
+        if any(_had_ended(use, quote) and not self._compare(use, quote, text) for use in strays):
             return  # It is true to a call that is reported already.
         excuse = self._excuses.for_result(quote)
         if quote.label[1] and quote.label[1] not in self._pairing.known:
@@ -189,17 +190,17 @@ class _Audit:
         else:
             self._invented(quote, "that no model reply asked for")
 
-    def _compare(self, run: Execution, quote: Quote, text: str) -> Mismatch | None:
+    def _compare(self, use: ToolUse, quote: Quote, text: str) -> Mismatch | None:
         """Every later prompt repeats a result, so each wording is compared once."""
-        if (run, text) not in self._outcomes:
-            nodes = filter(None, [run.node, self._pairing.dispatchers.get(run)])
+        if (use, text) not in self._outcomes:
+            nodes = filter(None, [use.node, self._pairing.dispatchers.get(use)])
             outcomes = [results.difference(quote.told, node) for node in nodes]
             # A dispatcher may word a failure, but it may not change a result.
-            outcome = best(outcomes) if run.node.state != "returned" else outcomes[0]
-            if outcome and not outcome.doubt and run.node.kind not in ("tool", "retrieval"):
+            outcome = best(outcomes) if use.node.state != "returned" else outcomes[0]
+            if outcome and not outcome.doubt and use.node.kind not in ("tool", "retrieval"):
                 outcome = Mismatch((), text, None, "its framework words an agent's result")
-            self._outcomes[run, text] = outcome
-        return self._outcomes[run, text]
+            self._outcomes[use, text] = outcome
+        return self._outcomes[use, text]
 
     def _invented(self, quote: Quote, why: str) -> None:
         message = f"{_result_in(quote)} is for a call {why}: {_brief(quote.told)}"
@@ -217,8 +218,8 @@ class _Audit:
         self.unchecked.append(Unchecked(selector, printable(reason)))
 
 
-def _had_ended(run: Execution, quote: Quote) -> bool:
-    return ended(run.node) < started(quote.turn.node)
+def _had_ended(use: ToolUse, quote: Quote) -> bool:
+    return ended(use.node) < started(quote.turn.node)
 
 
 def _result_in(quote: Quote) -> str:
@@ -226,5 +227,4 @@ def _result_in(quote: Quote) -> str:
 
 
 def _brief(value: forms.Form) -> str:
-    text = forms.as_written(value)
-    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}…"
+    return shortened(forms.as_written(value), _SHOWN)

@@ -55,10 +55,10 @@ class Provenance:
     """Tool calls and retrievals from which no link was found."""
 
 
-def trace(recording: Recording, node: Node | None = None) -> Provenance:
+def provenance_of(recording: Recording, node: Node | None = None) -> Provenance:
     target = node or recording.root
     walk = _Walk(recording, target)
-    walk.run()
+    walk.follow()
     untraced = tuple(
         each.selector
         for each in recording.nodes
@@ -73,8 +73,8 @@ class _Walk:
         self._recording, self._target = recording, target
         pairing = pair(recording)
         self._turns = {turn.node.id: turn for turn in pairing.turns}
-        self._runs = {request: runs[-1].node for request, runs in pairing.runs.items()}
-        self._askers = {run.node.id: each for each, runs in pairing.runs.items() for run in runs}
+        self._uses = {request: uses[-1].node for request, uses in pairing.uses.items()}
+        self._askers = {use.node.id: each for each, uses in pairing.uses.items() for use in uses}
         self._quotes: defaultdict[str, list[Quote]] = defaultdict(list)
         for quote in quotes(pairing.turns):
             self._quotes[quote.turn.node.id].append(quote)
@@ -91,7 +91,7 @@ class _Walk:
         self._searched: set[str] = set()
         self._waiting: list[tuple[int, str, Node]] = []
 
-    def run(self) -> None:
+    def follow(self) -> None:
         self._visit(self._target)
         # The latest first: what it was given includes what an earlier call in its chat was.
         while self._waiting:
@@ -148,7 +148,7 @@ class _Walk:
             self._add(last[-1], node, "last_call")
 
     def _follow_result(self, quote: Quote, into: Node) -> None:
-        ran = [(each, self._runs[each]) for each in quote.requests if each in self._runs]
+        ran = [(each, self._uses[each]) for each in quote.requests if each in self._uses]
         ran = [(request, node) for request, node in ran if ended(node) < started(into)]
         if not ran or ran[0][1].id in self.feeds:
             return

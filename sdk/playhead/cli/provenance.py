@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from playhead.analysis.provenance import Feed, Provenance
+from playhead.envelope.brevity import shortened
 from playhead.envelope.difference import printable
 
 _HOW = {
@@ -49,7 +50,7 @@ def _feed(feed: Feed) -> Iterator[str]:
         yield f"    {len(feed.chunks)} of {feed.retrieved} chunks{source}{version}"
     for chunk in feed.chunks:
         score = "" if chunk.score is None else f", score {chunk.score}"
-        text = chunk.text if len(chunk.text) <= _SHOWN else f"{chunk.text[:_SHOWN]}…"
+        text = shortened(chunk.text, _SHOWN)
         yield f"    chunk {chunk.id or f'#{chunk.place}'}{score}: {text}"
 
 

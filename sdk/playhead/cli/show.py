@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from playhead.analysis.conversation import reasoning
-from playhead.analysis.provenance import trace
+from playhead.analysis.provenance import provenance_of
 from playhead.cli import provenance, terminal, tree
 from playhead.cli.options import Json, Logs, Run
 from playhead.envelope import values
@@ -68,7 +68,7 @@ def _show_erased(erased: Erased, as_json: bool) -> None:
 
 
 def _show_provenance(recording: Recording, nodes: list[Node] | None, as_json: bool) -> None:
-    traced = [trace(recording, node) for node in nodes or [recording.root]]
+    traced = [provenance_of(recording, node) for node in nodes or [recording.root]]
     if as_json:
         found = [provenance.as_json(each) for each in traced]
         terminal.print_json({**describe(recording, nodes), "provenance": found})

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from playhead.envelope import values
+from playhead.envelope.brevity import shortened
 from playhead.envelope.values import Json
 
 Path = tuple[str | int, ...]
@@ -120,7 +121,7 @@ def _shared_length(old: str, new: str) -> int:
 
 
 def _clip(text: str) -> str:
-    return text if len(text) <= _LONGEST_CHANGE else text[:_LONGEST_CHANGE] + "…"
+    return shortened(text, _LONGEST_CHANGE)
 
 
 def _mark_changes(old: list[str], new: list[str]) -> tuple[str, str]:

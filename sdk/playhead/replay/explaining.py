@@ -8,6 +8,7 @@ from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary.scope import Call
+from playhead.envelope.brevity import first_few
 from playhead.envelope.difference import Difference, path_text
 from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
@@ -154,9 +155,7 @@ class Explainer:
         first, rest = nodes[0], [node.selector for node in nodes[1:]]
         lines = ["This recorded node was left unused: the program did not make the call."]
         if rest:
-            more = len(rest) - _MOST_LISTED
-            listed = ", ".join(rest[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
-            lines.append(f"Also unused: {listed}.")
+            lines.append(f"Also unused: {first_few(rest, _MOST_LISTED)}.")
         advice = [f"To allow that, pass {self.options.spell('match', 'order')}."]
         if first.parent_id is None:
             advice = ["Call it inside the replay, or use replay.run()."]

@@ -2,6 +2,6 @@
 
 from playhead.analysis.diff.as_data import as_json
 from playhead.analysis.diff.comparing import compare
-from playhead.analysis.diff.result import Cause, Diff, Incomparable, Pair, Parting, build_id
+from playhead.analysis.diff.result import Diff, Incomparable, Pair, Parting
 
-__all__ = ["Cause", "Diff", "Incomparable", "Pair", "Parting", "as_json", "build_id", "compare"]
+__all__ = ["Diff", "Incomparable", "Pair", "Parting", "as_json", "compare"]

@@ -83,13 +83,13 @@ def _model(a: Call, b: Call) -> Finding:
         doubts = (("sampling", "Sampling was on too, and could have changed the answer alone."),)
     else:
         cause = "sampling"
-        evidence.append(_sampling(a, stated))
+        evidence.append(_sampling(stated))
         evidence += [f"The {k} was {v} in both." for k, v in served[0].items() if k in served[1]]
         doubts = _doubts_of_sampling(a, stated)
     return Finding(cause, tuple(evidence), doubts, replies.parting(a.raw, b.raw))
 
 
-def _sampling(call: Call, stated: dict[str, float]) -> str:
+def _sampling(stated: dict[str, float]) -> str:
     if "temperature" in stated:
         return f"Sampling was on: temperature {stated['temperature']:g}."
     return "The request sets no temperature, and providers sample by default."

@@ -46,7 +46,7 @@ def judge(runs: Runs, events: Sequence[Event]) -> Verdict | None:
         broken = [event for event in events if event.sort == "broken off"]
         if found := received or ([] if broken else retries):
             return _answer(runs, found[0], "Nothing that the program did changed with it.")
-        return _broken_off(runs, broken) if broken else None
+        return _broken_off(broken) if broken else None
     act = acts[0]
     if act.sort == "request" and act.call.parent is None:
         return act, _began_otherwise(act)
@@ -80,7 +80,7 @@ def _began_otherwise(act: Event) -> Finding:
     return Finding("input", ("The runs began with different input.",))
 
 
-def _broken_off(runs: Runs, events: Sequence[Event]) -> Verdict:
+def _broken_off(events: Sequence[Event]) -> Verdict:
     paired = [event for event in events if event.a and event.b and not event.call.executes]
     single = [event for event in events if not (event.a and event.b)]
     event = (paired or single or events)[0]

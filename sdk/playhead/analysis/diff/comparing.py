@@ -12,6 +12,7 @@ from playhead.analysis.diff.calls import read_both
 from playhead.analysis.diff.events import Event
 from playhead.analysis.diff.result import Diff, Incomparable, Pair, Status
 from playhead.dialects.fields import as_object
+from playhead.envelope.brevity import first_few
 from playhead.envelope.difference import Difference
 from playhead.envelope.recording import Recording
 
@@ -119,6 +120,4 @@ def _noise(runs: causes.Runs) -> Iterator[str]:
 
 
 def _named(names: Sequence[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = len(distinct) - _MOST_NAMED
-    return ", ".join(distinct[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return first_few(list(dict.fromkeys(names)), _MOST_NAMED)

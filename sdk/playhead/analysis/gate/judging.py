@@ -7,6 +7,7 @@ import signal
 from collections.abc import Sequence
 
 from playhead.analysis.gate.results import Outcome
+from playhead.envelope.brevity import shortened
 from playhead.envelope.difference import printable
 from playhead.envelope.recording import Recording
 from playhead.replay.ignoring import Ignoring
@@ -106,4 +107,4 @@ def _last_words(done: Done) -> str:
 
 def _line(text: str) -> str:
     text = printable(_ADDRESS.sub("0x…", text))
-    return text if len(text) <= _LONGEST else text[:_LONGEST] + "…"
+    return shortened(text, _LONGEST)

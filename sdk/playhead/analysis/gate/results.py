@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from playhead.analysis.gate.rules import Rules
+from playhead.envelope.brevity import first_few
 
 Outcome = Literal["survived", "failed", "inconclusive"]
 Status = Literal["holds", "still_fails", "broken", "skipped"]
@@ -127,4 +128,4 @@ def share(value: float | None) -> str:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    return first_few(names, 5)

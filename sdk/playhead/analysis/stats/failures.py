@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import playhead_semconv as semconv
+from playhead.envelope.brevity import shortened
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import series
@@ -34,7 +35,7 @@ def normalised(text: str) -> str:
     text = PSEUDONYM.sub("*", " ".join(text[: 10 * _LONGEST].split()))
     text = _WORD.sub(lambda word: "*" if _PARTICULAR.search(word[0]) else word[0], text)
     text = _SEVERAL.sub(r"\1*\1", text)
-    return text if len(text) <= _LONGEST else text[:_LONGEST] + "…"
+    return shortened(text, _LONGEST)
 
 
 def _checks(recording: Recording) -> Iterator[Signature]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from playhead.envelope.brevity import first_few
 from playhead.envelope.difference import Difference, first_difference, path_text
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
@@ -156,5 +157,4 @@ def lack(span: Node, what: str) -> str:
 
 
 def listed(names: list[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+    return first_few(names, _MOST_LISTED)
