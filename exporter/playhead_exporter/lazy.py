@@ -11,7 +11,7 @@ def on_first_use(
     module_of: Mapping[str, str],
     within: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Callable[[str], object]:
-    """A `__getattr__` for the package with these globals. Its `dir()` gets the names too."""
+    """A `__getattr__` for the package with these globals."""
 
     def load(name: str) -> object:
         if name not in module_of:
@@ -21,5 +21,4 @@ def on_first_use(
         package[name] = getattr(module, name)
         return package[name]
 
-    package["__dir__"] = lambda: sorted({*package, *module_of})
     return load

@@ -14,7 +14,7 @@ from playhead.boundary.reasoning import check, note, state
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import register_type
-from playhead.record.facts import VERSION as __version__
+from playhead.record.constants import VERSION as __version__
 
 # Python binds a subpackage to its name only when it first imports it. So `playhead.replay` has to
 # be imported before the function of that name is bound, and then no later import can displace that.
@@ -31,6 +31,10 @@ else:
     __getattr__ = _on_first_use(
         globals(), {"Replay": "runtime.replaying", "register_fault": "replay.faults"}, _importing
     )
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Divergence",

@@ -9,7 +9,7 @@ from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary.lanes import running_loop
-from playhead.boundary.scope import NOTHING, inside
+from playhead.boundary.scope import NOTHING, inside, is_unwinding
 from playhead.envelope.recording import Recording
 from playhead.record import facts
 from playhead.replay.divergence import Divergence
@@ -17,7 +17,7 @@ from playhead.replay.report import Report
 from playhead.runtime import entry_points
 from playhead.runtime.kept_options import KeptOptions, local
 from playhead.runtime.replay_command import replay_command
-from playhead.runtime.replaying import Replay, is_unwinding
+from playhead.runtime.replaying import Replay
 from playhead_exporter.errors import PlayheadError
 from playhead_pytest.failures import require_no_new_failure
 from playhead_pytest.rerunning import call_in_place

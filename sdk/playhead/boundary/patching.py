@@ -84,6 +84,9 @@ class Patches:
         """
         for module_name, module in list(sys.modules.items()):
             if type(module) is type(sys) and where(module_name):
+                # Nearly every module holds none, and this finds that out at the speed of C.
+                if replacements.keys().isdisjoint(map(id, list(vars(module).values()))):
+                    continue
                 for name, value in list(vars(module).items()):
                     if id(value) in replacements:
                         self.replace(module, name, replacements[id(value)])

@@ -54,6 +54,12 @@ class Unwind(BaseException):
     """Takes the program out of a replay that cannot go on, past retries and `except Exception`."""
 
 
+def is_unwinding(error: BaseException | None) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(Unwind) is not None
+    return isinstance(error, Unwind)
+
+
 class Event(enum.Enum):
     START = enum.auto()
     CHUNK = enum.auto()

@@ -16,7 +16,7 @@ from playhead.cli.commands import TakesCommand
 from playhead.cli.help_pages import Command, Root
 from playhead.cli.options import DEFAULT_LOG
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, say
-from playhead.record.facts import VERSION
+from playhead.record.constants import VERSION
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Tampered
 
@@ -102,6 +102,12 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     say(f"warning: {message}")
 
 
+def _needed_for(words: list[str]) -> Iterable[str]:
+    if words in ([], ["--help"], ["-h"], ["--version"]):
+        return ()  # The first page of help is written from `topics.py`.
+    return _COMMANDS.keys() & words[:1] or _COMMANDS
+
+
 def main() -> None:
     warnings.showwarning = _show_warning
     for stream in (sys.stdout, sys.stderr):
@@ -109,7 +115,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     words = [*sys.argv[2:], "--help"] if sys.argv[1:2] == ["help"] else sys.argv[1:]
     try:
-        build(_COMMANDS.keys() & words[:1] or _COMMANDS)(words, prog_name="playhead")
+        build(_needed_for(words))(words, prog_name="playhead")
     except PlayheadError as error:
         say(f"playhead: {error}")
         sys.exit(DOES_NOT_HOLD if isinstance(error, Tampered) else COULD_NOT)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import sys
 from datetime import UTC, datetime
-from typing import Any
-
-from rich.console import Console
+from typing import TYPE_CHECKING, Any
 
 from playhead.envelope.difference import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 HOLDS, DOES_NOT_HOLD, COULD_NOT = 0, 1, 2
 
@@ -18,6 +19,8 @@ STATUS_STYLES = {"ok": "green", "error": "red", "incomplete": "yellow", "erased"
 
 
 def console() -> Console:
+    from rich.console import Console
+
     # Recorded text is never markup. A pipe has no width to fit.
     width = None if sys.stdout.isatty() else 200
     return Console(markup=False, emoji=False, highlight=False, width=width)

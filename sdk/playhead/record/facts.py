@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import platform
 import subprocess
 import sys
@@ -15,8 +14,7 @@ from playhead.boundary import callers
 from playhead.boundary.decorators import entry_point
 from playhead.boundary.scope import NOTHING, Call, Process, inside
 from playhead.envelope import values
-
-VERSION = "0.1.0"
+from playhead.record.constants import HASH_SEED, VERSION
 
 _LIBRARIES = (
     "aiohttp",
@@ -59,7 +57,7 @@ def hash_seed() -> int | None:
     """The seed of this process's string hashes, if it was fixed."""
     if not sys.flags.hash_randomization:
         return 0
-    return None if sys.flags.ignore_environment else _SEED_AT_START
+    return None if sys.flags.ignore_environment else HASH_SEED
 
 
 @cache
@@ -87,7 +85,3 @@ def _entry_point(function: Callable[..., Any] | None) -> dict[str, str]:
         if script.get("__spec__") is None and (file := script.get("__file__")):
             facts[semconv.RUN_ENTRY_FILE] = callers.short_path(file)
     return facts
-
-
-_seed = os.environ.get("PYTHONHASHSEED", "")
-_SEED_AT_START = int(_seed) if _seed.isascii() and _seed.isdigit() else None

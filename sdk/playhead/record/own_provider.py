@@ -8,7 +8,7 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor
 
-from playhead.record.facts import VERSION
+from playhead.record.constants import VERSION
 from playhead.record.outbox import Lose
 from playhead.record.spans import SCOPE
 from playhead.record.tracer import SpanMaker

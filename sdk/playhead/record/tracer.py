@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, Tra
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from playhead.record.facts import VERSION
+from playhead.record.constants import VERSION
 from playhead.record.spans import SCOPE
 from playhead_exporter.otlp import SpanData, StatusCode
 from playhead_exporter.redact import Redactor

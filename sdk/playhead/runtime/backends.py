@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from playhead.record import facts, outbound
+from playhead.record import outbound
+from playhead.record.constants import VERSION
 from playhead.record.redaction import Redaction, RunRedactor
 from playhead.record.spans import SCOPE
 from playhead.runtime.settings import Settings
@@ -64,10 +65,8 @@ def _to_endpoint(endpoint: Endpoint, content: bool, resource: Mapping[str, Any])
     from playhead.record.shipping import Shipper
     from playhead_exporter.ship.courier import Courier, transport_to
 
-    transport = transport_to(endpoint, f"OTel-OTLP-Exporter-Playhead/{facts.VERSION}")
-    origin = SpanData(
-        "", "", resource=dict(resource), scope_name=SCOPE, scope_version=facts.VERSION
-    )
+    transport = transport_to(endpoint, f"OTel-OTLP-Exporter-Playhead/{VERSION}")
+    origin = SpanData("", "", resource=dict(resource), scope_name=SCOPE, scope_version=VERSION)
     destination = Destination(
         str(endpoint),
         lambda lose: Courier(transport(), origin, lose),

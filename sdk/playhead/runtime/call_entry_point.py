@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 
 from playhead.runtime import entry_points
-from playhead.runtime.attach import Attached
+from playhead.runtime.attach_replay import Attached
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import playhead_exporter.otlp.files  # noqa: F401 - for `seal`, when it is too late to import
 import playhead_semconv as semconv
 from playhead.boundary.logged import warn_once
 from playhead.boundary.scope import Turn

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
-from playhead.record import facts, outbound
+from playhead.record import outbound
+from playhead.record.constants import VERSION
 from playhead.runtime import sources
 from playhead.runtime.places import Bundle, SignedLog, log_paths
 from playhead.runtime.recording import current_settings
@@ -63,4 +64,4 @@ def with_content(recording: Recording) -> Iterator[otlp.SpanData]:
         if node is recording.root and recording.gaps:
             attributes[semconv.RUN_GAP] = recording.gaps[0]
             attributes.pop(semconv.RUN_DIGEST, None)
-        yield replace(span, attributes=attributes, resource=resource, scope_version=facts.VERSION)
+        yield replace(span, attributes=attributes, resource=resource, scope_version=VERSION)

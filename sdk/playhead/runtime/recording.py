@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from playhead.boundary import callers
 from playhead.boundary.logged import warn_once
 from playhead.boundary.scope import NOTHING, Passport, Process, Scope, active, inside
+from playhead.envelope.values import comparison, display, text  # noqa: F401 - not during a run
 from playhead.record import facts, run
 from playhead.record.recorder import Recorder
 from playhead.record.redaction import Redaction, joined, rules_named

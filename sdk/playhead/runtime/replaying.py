@@ -15,7 +15,7 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.lanes import running_loop, running_task
-from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, inside
+from playhead.boundary.scope import NOTHING, Process, Scope, inside, is_unwinding
 from playhead.envelope.node import GENERATOR_SHAPES
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
@@ -238,9 +238,3 @@ def require_hooks(recording: Recording, disabled: Iterable[str]) -> None:
             f"Run {recording.id} was recorded with the {switch} hook, which is now disabled, so "
             "its tools would run for real. Take it out of the disable setting."
         )
-
-
-def is_unwinding(error: BaseException | None) -> bool:
-    if isinstance(error, BaseExceptionGroup):
-        return error.subgroup(Unwind) is not None
-    return isinstance(error, Unwind)

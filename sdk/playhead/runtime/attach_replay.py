@@ -1,0 +1,66 @@
+"""Puts a process that `playhead replay` has started inside its replay."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary import callers
+from playhead.boundary.scope import NOTHING, Process, current
+from playhead.envelope.recording import Recording
+from playhead.record.open_node import OpenNode
+from playhead.replay.divergence import Divergence
+from playhead.replay.options import Options
+from playhead.runtime import children
+from playhead.runtime.handover import Handover
+from playhead.runtime.program import at_the_end, learn_from_arguments
+from playhead.runtime.replaying import Replay
+
+
+class Attached:
+    replay: Replay | None = None
+    handover: Handover | None = None
+
+
+def attach_replay(handover: Handover, plan: dict[str, Any]) -> None:
+    Attached.handover = handover
+    if not handover.claim():
+        Process.scope = children.ReplayPassport(
+            plan["skip"], plan["options"]["allow_hosts"], plan["mailbox"]
+        ).scope()
+        return
+    nodes = handover.get_nodes("recording", trusted=plan["trusted"])
+    recorded = Recording.of(plan["run"], nodes, plan["gaps"], plan["signer"])
+    options = Options.from_data(plan["options"])
+    replay = Attached.replay = Replay(recorded, options, plan["mailbox"])
+    for package in plan["application"]:
+        callers.adopt(package)
+
+    def tell(divergence: Divergence) -> None:
+        if replay.bad_option is not None:
+            handover.put("cannot_run", str(replay.bad_option))
+        # At once, since the program may never exit in good order.
+        handover.put("divergence", {"message": str(divergence), **vars(divergence)})
+
+    is_command = recorded.root.attributes.get(semconv.RUN_ROOT) == "command"
+    Process.scope = scope = replay.open(tell)
+    if is_command and isinstance(scope, OpenNode):
+        learn_from_arguments(scope)
+    Process.watchers = ()  # Every thread is inside this replay.
+
+    def conclude(error: BaseException | None) -> None:
+        if error is None and is_command:
+            # The parent compares the real exit status.
+            error = SystemExit(recorded.root.output_data or 0)
+        if (divergence := replay.close(error)) is not None:
+            tell(divergence)
+        report = replay.report
+        current.set(NOTHING)
+        if report.result is not None:
+            handover.put_nodes("result", report.result.id, report.result.nodes)
+        fields = asdict(replace(report, result=None))
+        handover.put("report", {**fields, "result": report.result and report.result.id})
+        current.set(None)
+
+    at_the_end(conclude)

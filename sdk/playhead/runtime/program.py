@@ -1,0 +1,47 @@
+"""The program that a command runs, seen from inside its process: its arguments and its end."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from collections.abc import Callable
+from types import TracebackType
+
+from playhead.boundary.scope import is_unwinding
+from playhead.record.open_node import OpenNode
+from playhead.runtime.interrupted import keep_exit_status
+
+_OUTERMOST = ("<module>", "_run_module_as_main")
+
+
+def learn_from_arguments(root: OpenNode) -> None:
+    """A value that only its flag gives away must also go wherever the program passes it."""
+    root.run.redactor.command(sys.orig_argv)
+
+
+def at_the_end(finish: Callable[[BaseException | None], object]) -> None:
+    """Call `finish` with the uncaught exception, after the program's own exit handlers."""
+    pid, show = os.getpid(), sys.excepthook
+
+    def excepthook(
+        kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    ) -> None:
+        if not is_unwinding(error):
+            show(kind, error, trace)
+
+    def at_exit() -> None:
+        if os.getpid() == pid:
+            finish(_uncaught())
+
+    sys.excepthook = excepthook
+    keep_exit_status()
+    atexit.register(at_exit)
+
+
+def _uncaught() -> BaseException | None:
+    """The interpreter keeps it here, whatever the program has done with `sys.excepthook`."""
+    error: BaseException | None = getattr(sys, "last_value", None)
+    trace = getattr(sys, "last_traceback", None)
+    # A test runner or a debugger sets these too, for an exception that it has caught.
+    return error if trace is not None and trace.tb_frame.f_code.co_name in _OUTERMOST else None
