@@ -2,6 +2,7 @@ import json
 import math
 import re
 
+import httpx
 import openai
 import pytest
 
@@ -9,7 +10,7 @@ import playhead
 from playhead_exporter.errors import PlayheadError
 from tests.support.commands import command
 from tests.support.programs import PYTHON, cli, write
-from tests.support.server import chat
+from tests.support.server import Reply, chat
 from tests.support.shared import shared_file
 
 world = {}
@@ -53,6 +54,40 @@ def test_it_shows_the_changed_words_the_cause_and_what_followed(log):
     assert "Cause: environment\n" in output
     assert "changed  tool:notify#1: input.text" in output
     assert "You have {+4000+} EUR left" in command("diff", a, "last", "--all")[1]
+
+
+def test_a_tool_call_a_text_and_an_error_are_set_against_each_other_whole(log, server):
+    call = {"id": "c1", "function": {"name": "refund", "arguments": '{"order": 7}'}}
+    calling = {"choices": [{"message": {"role": "assistant", "tool_calls": [call]}}]}
+    ids = []
+    for reply in calling, chat("No refund."), Reply({}, 500):
+        server.respond = lambda _, reply=reply: reply
+        with playhead.run("ask") as run:
+            httpx.post(f"{server.url}/v1/chat/completions", json={"messages": []}, verify=False)
+        ids.append(run.id)
+    against_text, against_error = (command("diff", ids[0], other)[1] for other in ids[1:])
+    assert "  output\n    A  [-refund(order=7)-]\n    B  {+No refund.+}\n\n" in against_text
+    assert "  outcome\n    A  [-refund(order=7)-]\n    B  {+failed with HTTP 500+}" in against_error
+
+
+def test_an_agent_is_compared_with_the_same_agent_inside_a_block(log):
+    alone = recorded()
+    with playhead.run("batch") as same:
+        teller(8)
+        teller(7)
+    with playhead.run("batch") as other:
+        world["balance"] = "0 EUR"
+        teller(7)
+    assert verdict(alone, same.id) == (0, None, None)
+    assert "Only agent:teller#2 of B is compared" in command("diff", alone, same.id)[1]
+    assert verdict(other.id, alone) == (1, "environment", "tool:balance#1")
+
+
+def test_it_warns_that_what_is_ignored_may_be_the_cause(log):
+    a, b = recorded(), recorded(balance="0 EUR")
+    output = command("diff", a, b, "--ignore", "tool:balance")[1]
+    assert "Cause: code" in output
+    assert "warning: What --ignore leaves out counts as equal" in output
 
 
 def test_equal_runs_exit_with_0(log):

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
+import playhead_semconv as semconv
 from playhead.analysis import diff as analysis
 from playhead.analysis.diff import Diff, Pair, Parting
 from playhead.cli import terminal
@@ -114,19 +115,28 @@ def _parting(parting: Parting) -> Iterator[str]:
         yield f'    {name} took {taken}; "{other.token}" {rival}'
 
 
+def _outermost(found: Diff) -> Pair:
+    """The pair with the run's result. A command has only an exit status, so its agent counts."""
+    top = found.pairs[0]
+    if top.node.attributes.get(semconv.RUN_ROOT) not in ("command", "block"):
+        return top
+    agents = [x for x in found.pairs if x.node.parent_id == top.node.id and x.node.kind == "agent"]
+    return agents[0] if len(agents) == 1 and agents[0].differences else top
+
+
 def _followed(found: Diff, everything: bool) -> Iterator[str]:
     if not found.followed:
         return
     counts = Counter(pair.status for pair in found.followed)
     yield ""
     yield f"What followed ({', '.join(f'{n} {status}' for status, n in counts.items())}):"
-    shown = list(found.followed)
+    shown, outermost = list(found.followed), _outermost(found)
     if not everything and len(shown) > _MOST_FOLLOWED:
         del shown[_MOST_FOLLOWED - 1 : -1]
     for pair in shown:
         if pair is shown[-1] and (left_out := len(found.followed) - len(shown)):
             yield f"  … {left_out} more. --all shows them."
-        in_full = everything or pair.node.parent_id is None
+        in_full = everything or pair is outermost
         brief = pair.differences and not in_full
         where = f": {path_text(pair.differences[0].path)}" if brief else ""
         yield f"  {pair.status:<8} {_title(pair)}{where}"

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from rich.text import Text
 
 import playhead_semconv as semconv
+from playhead.analysis import briefs
 from playhead.analysis.conversation import reasoning
 from playhead.cli import terminal
 from playhead.dialects.fields import as_objects, at
@@ -18,7 +18,6 @@ from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.record.content import content
 
-_LONGEST = 400
 _MOST_DETAILS = 20
 _SAMPLING = {
     "temperature": semconv.GEN_AI_REQUEST_TEMPERATURE,
@@ -41,7 +40,7 @@ def lines(recording: Recording) -> Iterator[Text]:
         "digest": recording.digest,
         "build": recording.root.attributes.get(semconv.RUN_BUILD_ID),
         "hash seed": recording.root.attributes.get(semconv.RUN_HASH_SEED),
-        "tags": _brief(recording.tags) if recording.tags else None,
+        "tags": briefs.value(recording.tags) if recording.tags else None,
         "linked to": recording.link,
         "gap": "; ".join(recording.gaps),
         "recorded by": "other instrumentation, so it has no digest" if recording.foreign else None,
@@ -59,7 +58,9 @@ def lines(recording: Recording) -> Iterator[Text]:
         yield Text.assemble((branch, "dim"), _headline(node))
         for mark, detail, style in _details(node, recording.foreign):
             gutter = indent + ("│ " if children else "  ")
-            yield Text.assemble((f"{gutter}{mark} ", "dim"), (printable(detail[:_LONGEST]), style))
+            yield Text.assemble(
+                (f"{gutter}{mark} ", "dim"), (printable(detail[: briefs.LONGEST]), style)
+            )
         for child in reversed(children):
             last = child is children[-1]
             pending.append(
@@ -118,32 +119,32 @@ def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
     elif node.shape == "exchange":
         sent = {name: node.input_data.get(name) for name in ("query", "body")}
         if sent := {name: part for name, part in sent.items() if part}:
-            yield "→", _arguments(values.plain(sent)), ""
+            yield "→", briefs.arguments(values.plain(sent)), ""
     elif node.input_data:
-        yield "→", _arguments(values.plain(node.input_data)), ""
+        yield "→", briefs.arguments(values.plain(node.input_data)), ""
     yield from _reasoning_record(node)
     if answers := said.get(semconv.GEN_AI_OUTPUT_MESSAGES):
         yield "←", _message(answers[0]), ""
     elif node.shape == "exchange" and node.output_data is not None:
         reply = plain_output(node)
-        yield "←", f"{reply['status']} {_brief(reply['body'])}", "red" if node.failed else ""
+        yield "←", f"{reply['status']} {briefs.value(reply['body'])}", "red" if node.failed else ""
     elif node.output_data is not None:
-        yield "←", _brief(plain_output(node)), ""
+        yield "←", briefs.value(plain_output(node)), ""
     if node.error_text:
         yield "✗", node.error_text, "red"
 
 
 def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
     for text in reasoning(node):
-        yield "reasoning", " ".join(text[: 2 * _LONGEST].split()), "italic"
+        yield "reasoning", " ".join(text[: 2 * briefs.LONGEST].split()), "italic"
     for draws in node.entropy[:_MOST_DETAILS]:
-        read = ", ".join(map(_brief, draws.values[:_MOST_DETAILS]))
+        read = ", ".join(map(briefs.value, draws.values[:_MOST_DETAILS]))
         yield "read", f"{draws.source} in {draws.function}: {read}", "dim"
     # However many there are, a failed check is never among those left out.
     shown = [r for i, r in enumerate(node.remarks) if i < _MOST_DETAILS or r.data is False]
     for remark in shown:
         if remark.kind == "note":
-            yield "note", f"{remark.name}: {_brief(values.plain(remark.data))}", ""
+            yield "note", f"{remark.name}: {briefs.value(values.plain(remark.data))}", ""
         else:
             outcome, style = ("passed", "green") if remark.data else ("FAILED", "red")
             yield "check", f"{remark.name}: {outcome}", style
@@ -152,28 +153,4 @@ def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
 
 
 def _message(message: dict[str, Any]) -> str:
-    parts = (part for part in message.get("parts", ()) if part.get("type") != "reasoning")
-    return f"{message.get('role')}: " + " ".join(map(_part, parts))
-
-
-def _part(part: dict[str, Any]) -> str:
-    match part.get("type"):
-        case "text":
-            return " ".join(str(part.get("content"))[: 2 * _LONGEST].split())
-        case "tool_call":
-            return f"{part.get('name')}({_arguments(part.get('arguments'))})"
-        case "tool_call_response":
-            response = part.get("response")
-            return response if isinstance(response, str) else _brief(response)
-        case other:
-            return f"<{other}>"
-
-
-def _arguments(given: Any) -> str:
-    if not isinstance(given, dict):
-        return _brief(given)
-    return ", ".join(f"{name}={_brief(value)}" for name, value in given.items())
-
-
-def _brief(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)[:_LONGEST]
+    return f"{message.get('role')}: {briefs.said(message)}"

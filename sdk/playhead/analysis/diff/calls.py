@@ -73,9 +73,9 @@ class Call:
 
 
 def read_both(
-    a: Recording, b: Recording, ignore: Sequence[str]
+    a: Recording, b: Recording, tops: tuple[Node, Node], ignore: Sequence[str]
 ) -> tuple[list[Call], list[Call], list[str]]:
-    """The calls of each run, parents first, and the entries of `ignore` that lead to nothing."""
+    """The calls from each top down, and the entries of `ignore` that lead to nothing."""
     runs = (a, b)
     said = [
         {node.id: replies.read(node, run.foreign) for node in run.nodes if node.kind == "llm"}
@@ -84,8 +84,8 @@ def read_both(
     ids = [{k: v for reply in each.values() for k, v in reply.ids.items()} for each in said]
     rules = _rules(runs, ignore)
     # An id of one run may be a constant in the other, and must then read the same in both.
-    first = _read(a, said[0], noise.Scrubber(ids[1] | ids[0]), rules[0])
-    second = _read(b, said[1], noise.Scrubber(ids[0] | ids[1]), rules[1])
+    first = _read(a, tops[0], said[0], noise.Scrubber(ids[1] | ids[0]), rules[0])
+    second = _read(b, tops[1], said[1], noise.Scrubber(ids[0] | ids[1]), rules[1])
     nodes = [_with_output(node, {}) for run in runs for node in run.nodes] if ignore else []
     return first, second, list(dict.fromkeys(e for r in rules for e in r.idle_entries(nodes)))
 
@@ -110,13 +110,17 @@ def _rules(runs: Sequence[Recording], ignore: Sequence[str]) -> list[Ignoring]:
 
 
 def _read(
-    run: Recording, said: Mapping[str, replies.Reply], scrub: noise.Scrubber, rules: Ignoring
+    run: Recording,
+    top: Node,
+    said: Mapping[str, replies.Reply],
+    scrub: noise.Scrubber,
+    rules: Ignoring,
 ) -> list[Call]:
     calls: dict[str, Call] = {}
     timed = all(node.start for node in run.nodes)
-    for node in run.subtree(run.root):
+    for node in run.subtree(top):
         parent = calls.get(node.parent_id or "")
-        if node is not run.root and (parent is None or node.id in rules.left_out):
+        if node is not top and (parent is None or node.id in rules.left_out):
             continue
         asked = values.comparable(rules.input(node.input_data, node.kind, node.name, node))
         asked = with_headroom(scrub, _request(node, asked, run.foreign))

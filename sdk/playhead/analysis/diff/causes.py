@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -112,7 +113,10 @@ def _unprompted(
         rest: tuple[Cause, str] = ("code", "Other words changed too, in which no such value shows.")
         return act, Finding("entropy", lines, () if whole else (rest,))
     swaps = scheduling.swaps(runs.matches, act)
-    maybe_code: tuple[Cause, str] = ("code", f"That fits, but does not prove it. {_builds(runs)}")
+    maybe_code: tuple[Cause, str] = (
+        "code",
+        f"A change to the code would look the same. {_builds(runs)}",
+    )
     if swap := scheduling.shown(swaps, act):
         lines = (f"{swap}.", f"Their results are the same, and have changed places in {name}.")
         return act, Finding("scheduling", lines, (maybe_code,) if runs.rebuilt else ())
@@ -142,6 +146,8 @@ def _deed(act: Event) -> str:
 
 
 def _builds(runs: Runs) -> str:
+    if not (build_id(runs.a) or build_id(runs.b)):
+        return "Neither run has a build id."
     a, b = (build_id(run) or "not recorded" for run in (runs.a, runs.b))
     return f"Build id of A: {a}. Build id of B: {b}."
 
@@ -214,11 +220,11 @@ def _other_arguments(runs: Runs, act: Event) -> str | None:
     if isinstance(old, tuple | list) and isinstance(new, tuple | list):
         arguments = {*old[1:]} ^ {*new[1:]}
         if arguments and not any(str(each).endswith(".py") for each in arguments):
-            return f"The command was `{' '.join(old)}` in A, and `{' '.join(new)}` in B."
+            return f"The command was `{shlex.join(old)}` in A, and `{shlex.join(new)}` in B."
     root = runs.calls_a[0]
     if act.sort != "request" or not (act.a and act.b) or root.asked:
         return None
-    wrapped = runs.a.root.attributes.get(semconv.RUN_ROOT) != "function"
+    wrapped = root.node is runs.a.root and root.node.attributes.get(semconv.RUN_ROOT) != "function"
     if wrapped and act.a.node.kind == "agent" and act.a.parent is root:
         return f"{act.a.node.selector}, an outermost agent, was given other input."
     first = next((call for call in runs.calls_a if call.node.kind == "llm"), None)
@@ -261,7 +267,7 @@ def _faint_doubts(
         yield (
             "input",
             (
-                "The build ids do not differ, so the program may have read something that is not "
-                "recorded, such as a file or a variable. playhead.state() records one."
+                "Nothing shows that the code changed. It may have read something that is not "
+                "recorded, such as a file or a variable, which playhead.state() would record."
             ),
         )

@@ -6,14 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import playhead_semconv as semconv
-from playhead.analysis.diff import answers, causes, entropy, events, replies, scheduling
+from playhead.analysis.diff import answers, causes, entropy, events, replies, scheduling, wording
 from playhead.analysis.diff.alignment import align
 from playhead.analysis.diff.calls import read_both
 from playhead.analysis.diff.events import Event
-from playhead.analysis.diff.result import Diff, Incomparable, Pair, Status
+from playhead.analysis.diff.result import Diff, Finding, Incomparable, Pair, Status
 from playhead.dialects.fields import as_object
 from playhead.envelope.brevity import first_few
 from playhead.envelope.difference import Difference
+from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 
 _MOST_DIFFERENCES = 12
@@ -26,7 +27,8 @@ def compare(a: Recording, b: Recording, ignore: Sequence[str] = ()) -> Diff:
     `ignore` holds selectors and paths, as for a replay.
     """
     _require_content(a, b)
-    calls_a, calls_b, idle = read_both(a, b, ignore)
+    tops = _agent_within(a, b) or a.root, _agent_within(b, a) or b.root
+    calls_a, calls_b, idle = read_both(a, b, tops, ignore)
     matches = align(calls_a[0], calls_b[0])
     found = events.find(matches, (a.status == "incomplete", b.status == "incomplete"))
     runs = causes.Runs(a, b, matches, calls_a, calls_b)
@@ -35,7 +37,7 @@ def compare(a: Recording, b: Recording, ignore: Sequence[str] = ()) -> Diff:
         found.insert(0, first)
     differences: defaultdict[int, list[Difference]] = defaultdict(list)
     for event in found:
-        differences[event.index] += event.differences[:_MOST_DIFFERENCES]
+        differences[event.index] += wording.differences(event)[:_MOST_DIFFERENCES]
     pairs = []
     for index, (old, new) in enumerate(matches):
         status: Status = "changed" if index in differences else "same"
@@ -52,8 +54,27 @@ def compare(a: Recording, b: Recording, ignore: Sequence[str] = ()) -> Diff:
         finding=finding,
         followed=tuple(pairs[index] for index in later)[1:],
         harmless=(*_passed_over(found[:split]), *(() if first else _noise(runs))),
-        warnings=(*_limits(a, b), *(f"--ignore {each} matches nothing." for each in idle)),
+        warnings=(*_limits(a, b, tops), *_of_ignoring(ignore, idle, finding)),
     )
+
+
+def _agent_within(run: Recording, other: Recording) -> Node | None:
+    """The other run's agent, in a run that is a whole command or block.
+
+    Production records an agent under `init()`, and a laptop the same agent under `playhead record`.
+    """
+    around, alone = (each.root.attributes.get(semconv.RUN_ROOT) for each in (run, other))
+    if around not in ("command", "block") or alone != "function":
+        return None
+    wanted = other.root
+    named = [x for x in run.children(run.root) if (x.kind, x.name) == (wanted.kind, wanted.name)]
+    return next((x for x in named if x.input_data == wanted.input_data), next(iter(named), None))
+
+
+def _of_ignoring(ignore: Sequence[str], idle: list[str], finding: Finding | None) -> Iterator[str]:
+    yield from (f"--ignore {each} matches nothing." for each in idle)
+    if finding and finding.cause == "code" and set(ignore) - set(idle):
+        yield "What --ignore leaves out counts as equal, though it may be the cause."
 
 
 def _require_content(a: Recording, b: Recording) -> None:
@@ -74,8 +95,10 @@ def _require_content(a: Recording, b: Recording) -> None:
         )
 
 
-def _limits(a: Recording, b: Recording) -> Iterator[str]:
-    for name, run in (("A", a), ("B", b)):
+def _limits(a: Recording, b: Recording, tops: tuple[Node, Node]) -> Iterator[str]:
+    for name, run, top in zip("AB", (a, b), tops, strict=True):
+        if top is not run.root:
+            yield f"Only {top.selector} of {name} is compared, since the other run is that alone."
         if run.status == "incomplete":
             yield f"{name} is incomplete, and is compared only as far as it goes."
         for gap in run.gaps:

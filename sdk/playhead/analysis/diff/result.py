@@ -28,7 +28,8 @@ class Pair(NamedTuple):
     b: Node | None
     status: Status
     differences: tuple[Difference, ...] = ()
-    """The first few. A path starts with `input`, `output`, `error`, `checks` or `notes`.
+    """The first few. A path starts with `input`, `output`, `error`, `checks` or `notes`, or is
+    `outcome` where either call gave no result.
 
     `recorded` is A's side, and `now` is B's.
     """
@@ -76,7 +77,7 @@ class Diff:
     a: Recording
     b: Recording
     pairs: tuple[Pair, ...]
-    """Every node of both runs that is not ignored, in tree order."""
+    """Every node of both runs that is compared, in tree order."""
     first: Pair | None = None
     """The first difference that matters."""
     finding: Finding | None = None
