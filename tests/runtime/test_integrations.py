@@ -189,6 +189,7 @@ def test_doctor_lists_libraries_the_log_and_the_key_and_changes_nothing(tmp_path
         "hooked",
         "disabled",
     )
+    assert all(each["version"] for each in found["libraries"] if each["name"] == "urllib3")
     assert (found["log"]["exists"], found["log"]["key"]) == (False, None)
     assert not {".playhead", "config"} & {path.name for path in tmp_path.iterdir()}
 

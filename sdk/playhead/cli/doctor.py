@@ -18,7 +18,7 @@ def doctor(log: Log = None, as_json: Json = False) -> None:
     """Check that recording will work here.
 
     It lists the HTTP clients and frameworks that are installed and whether each is hooked, the log,
-    and the key. It imports each library, which can take a while, and changes nothing.
+    the key and any backend. It imports each library, which can take a while, and changes nothing.
     """
     found = examine(resolve(log=log))
     if as_json:
@@ -28,13 +28,15 @@ def doctor(log: Log = None, as_json: Json = False) -> None:
     for each in found.libraries:
         detail = f": {each.detail}" if each.detail else ""
         lines.append(f"  {each.name:<15}{each.version:<11}{each.status}{detail}")
+    place = found.log
     lines += [
-        f"Log  {found.log.path}" + ("" if found.log.exists else " (not made yet)"),
-        f"Key  {found.log.key or 'one will be made for the log'}",
+        f"Log      {place.path}" + ("" if place.exists or place.problem else " (not made yet)"),
+        f"Key      {place.key or ('none' if place.problem else 'one will be made for the log')}",
     ]
-    if found.log.key_source:
-        lines.append(f"     from {found.log.key_source}")
-    if found.log.problem:
-        lines.append(f"Problem: {found.log.problem}")
+    if place.key_source:
+        lines.append(f"         from {place.key_source}")
+    if found.backend:
+        lines.append(f"Backend  {found.backend} (not contacted)")
+    lines += (f"Problem: {problem}" for problem in found.problems)
     print("\n".join(map(printable, lines)))
     raise typer.Exit(HOLDS if found.healthy else DOES_NOT_HOLD)

@@ -109,7 +109,8 @@ TOPICS = {
         "Check that recording will work here",
         {"Before the first recording, or after an upgrade": "playhead doctor"},
         _statuses(
-            "Recording will work.", "A library cannot be hooked, or the log cannot be written."
+            "Recording will work.",
+            "A library cannot be hooked, or the log, a key or an OTEL_* value cannot be used.",
         ),
         "More: docs/debugging.md",
         ("PLAYHEAD_SIGNING_KEY",),

@@ -1,9 +1,10 @@
-"""What `playhead doctor` reports: the libraries found, the log and the key."""
+"""What `playhead doctor` reports: the libraries found, the log, the key and the backend."""
 
 from __future__ import annotations
 
 import importlib.util
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,9 @@ from playhead.runtime import hooks
 from playhead.runtime.hook_table import Hook, all_hooks
 from playhead.runtime.settings import Settings
 from playhead_exporter import log as signed_log
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import pseudonym_key
+from playhead_exporter.ship.endpoint import endpoint_in
 
 _HTTP_CLIENTS = ("httpx", "httpx2", "urllib3", "botocore", "aiohttp")
 _IMPORT_SECONDS = 120
@@ -31,10 +35,14 @@ class Library:
 class Examination:
     libraries: tuple[Library, ...]
     log: signed_log.Readiness
+    backend: str | None
+    """Where spans are sent, beside the log. It is not contacted."""
+    problems: tuple[str, ...]
+    """All that would stop `init()`, the log's problem included."""
 
     @property
     def healthy(self) -> bool:
-        return self.log.problem is None and all(x.status != "not hooked" for x in self.libraries)
+        return not self.problems and all(x.status != "not hooked" for x in self.libraries)
 
 
 def examine(settings: Settings) -> Examination:
@@ -43,7 +51,18 @@ def examine(settings: Settings) -> Examination:
     with ThreadPoolExecutor(4) as pool:
         libraries = pool.map(lambda hook: _library(hook, settings), found)
     readiness = signed_log.readiness(settings.log, settings.signing_key)
-    return Examination(tuple(filter(None, libraries)), readiness)
+    backend, problems = None, [readiness.problem] if readiness.problem else []
+    try:
+        if settings.export and settings.tracer_provider is None:
+            backend = str(endpoint_in(os.environ) or "") or None
+    except PlayheadError as error:
+        problems.append(str(error))
+    try:
+        if settings.pseudonym_key:
+            pseudonym_key(settings.pseudonym_key)
+    except PlayheadError as error:
+        problems.append(str(error))
+    return Examination(tuple(filter(None, libraries)), readiness, backend, tuple(problems))
 
 
 def _is_installed(hook: Hook) -> bool:
@@ -51,7 +70,7 @@ def _is_installed(hook: Hook) -> bool:
 
 
 def _library(hook: Hook, settings: Settings) -> Library | None:
-    version = hooks.version_of(hook.module)
+    version = hooks.version_of(hook.module) or hooks.version_of(hook.module.partition(".")[0])
     if hook.switch in settings.disable:
         return Library(hook.switch, version, "disabled")
     # In a process of its own, since importing one library can break or change another.
