@@ -31,6 +31,7 @@ def lookup(order):
 def where(request, log, tmp_path):
     with playhead.run("shop [eu]", tags={"customer": 42, "plan": "pro"}):
         refund(9137)
+        playhead.check("refunded", True)
     with (
         contextlib.suppress(KeyError),
         playhead.run("shop us", tags={"customer": 7, "plan": "pro"}),
@@ -39,6 +40,7 @@ def where(request, log, tmp_path):
         lookup(1)
     with playhead.run("nightly"):
         playhead.note("why", "stock was low")
+        playhead.check("restocked", False)
     playhead.flush()
     (tmp_path / "spans").mkdir()
     for run in Log.open(log).runs():
@@ -63,6 +65,8 @@ def test_each_filter_chooses_its_runs_before_the_limit(where):
         ("--tool", "refund", "--status", "ok"): [eu],
         ("--status", "error,erased"): [us],
         ("--status", "ok", "--failed"): [],
+        ("--failed-check", "re*"): [nightly],
+        ("--failed-check", "refunded"): [],
         ("--text", "ÜBERWIESEN"): [us, eu],
         ("--text", "9137", "--limit", 1): [eu],
         ("--text", "lost parcel"): [us],

@@ -21,6 +21,9 @@ Sources = Annotated[
     list[Path] | None, typer.Argument(metavar="[PATH...]", help="The same as --log PATH.")
 ]
 Failed = Annotated[bool, _option("--failed", None, "Have the status error or incomplete.")]
+FailedChecks = Annotated[
+    Strings, _option("--failed-check", "NAME", "Failed this check. * is a wildcard.")
+]
 Names = Annotated[Strings, _option("--name", "NAME", "Have this name. * is a wildcard.")]
 Tags = Annotated[Strings, _option("--tag", "NAME=VALUE", "Have this tag.")]
 Tools = Annotated[Strings, _option("--tool", "NAME", "Called this tool. * is a wildcard.")]

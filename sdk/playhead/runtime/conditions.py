@@ -30,7 +30,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 *
 
 @dataclass(frozen=True)
 class Filter:
-    """A run must have one of the names and statuses, and all of the tags, tools and texts."""
+    """A run must have one of the names and statuses, and all of everything else."""
 
     names: tuple[str, ...] = ()
     statuses: tuple[str, ...] = STATUSES
@@ -39,6 +39,7 @@ class Filter:
     texts: tuple[str, ...] = ()
     started: range = range(2**63)
     """In nanoseconds."""
+    failed_checks: tuple[str, ...] = ()
 
     @classmethod
     def parse(
@@ -52,6 +53,7 @@ class Filter:
         since: str | None = None,
         until: str | None = None,
         failed: bool = False,
+        failed_checks: Sequence[str] | None = None,
     ) -> Filter:
         """From the values of the flags of the same names."""
         stated = [word.strip().lower() for each in statuses or () for word in each.split(",")]
@@ -71,11 +73,12 @@ class Filter:
             tuple(tool.removeprefix("tool:") for tool in tools or ()),
             tuple(text.casefold() for text in texts or ()),
             range(first, end),
+            tuple(failed_checks or ()),
         )
 
     @property
     def needs_content(self) -> bool:
-        return bool(self.tools or self.texts)
+        return bool(self.tools or self.texts or self.failed_checks)
 
     def admits(self, run: RunSummary) -> bool:
         """As far as a summary can say."""
@@ -88,8 +91,11 @@ class Filter:
 
     def admits_content(self, recording: Recording) -> bool:
         called = {node.name for node in recording.nodes if node.kind == "tool"}
-        return all(any(_fits(tool, name) for name in called) for tool in self.tools) and all(
-            any(wanted in text.casefold() for text in _texts(recording)) for wanted in self.texts
+        failed = {name for node in recording.nodes for name, passed in node.checks if not passed}
+        return (
+            all(any(_fits(tool, name) for name in called) for tool in self.tools)
+            and all(any(_fits(check, name) for name in failed) for check in self.failed_checks)
+            and all(any(x in text.casefold() for text in _texts(recording)) for x in self.texts)
         )
 
 
