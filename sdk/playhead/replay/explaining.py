@@ -157,7 +157,9 @@ class Explainer:
         if rest:
             lines.append(f"Also unused: {first_few(rest, _MOST_LISTED)}.")
         advice = [f"To allow that, pass {self.options.spell('match', 'order')}."]
-        if first.parent_id is None:
+        if first.parent_id is None and self.options.as_flags:
+            advice = ["After `--`, give a command that gets as far as calling it."]
+        elif first.parent_id is None:
             advice = ["Call it inside the replay, or use replay.run()."]
         elif first.kind == "http":
             advice += self._incidental(first.attributes, first.selector)
