@@ -11,10 +11,13 @@ from playhead_exporter.log.entries import NO_PREVIOUS, ORIGINS, Kind, Leaf, rest
 from playhead_exporter.log.erasures import check_erasure, wipe_mark
 from playhead_exporter.log.findings import Findings
 from playhead_exporter.log.lineage import lineage_of, stored_rotations
+from playhead_exporter.log.metering import Meter
 from playhead_exporter.log.notes import Checkpoint, VerifierKey, unverified_text
 from playhead_exporter.log.records import NewerFormat
 
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# About how the time is shared, for a progress bar.
+_SCHEMA_SHARE, _TREE_SHARE, _RUNS_SHARE = 0.02, 0.10, 0.88
 
 
 @dataclass
@@ -30,12 +33,14 @@ class _Walk:
 def audit_database(file: Path, findings: Findings) -> None:
     with store.snapshot(file) as database:
         try:
+            findings.meter.begin(_SCHEMA_SHARE)
             if not _check_schema(database, findings):
                 findings.cut_short = True
                 return
             checkpoint, key = _check_signature(database, findings)
             kept = findings.kept.pop(checkpoint.origin, []) if checkpoint else []
             walk = _Walk(roots=dict.fromkeys((x.checkpoint.size for x in kept), merkle.EMPTY_ROOT))
+            findings.meter.begin(_TREE_SHARE, checkpoint.size if checkpoint else 0)
             _check_tree(database, checkpoint, walk, findings)
             if findings.unknown_entries and not findings.problems:
                 raise NewerFormat(file, "a kind of entry")
@@ -47,6 +52,7 @@ def audit_database(file: Path, findings: Findings) -> None:
                     findings.fail("index", f"it is no sibling, but a second copy of {first}")
                 _check_rotations(database, checkpoint, key, walk, findings)
                 findings.covered += findings.compare(kept, walk.size, walk.roots)
+            findings.meter.begin(_RUNS_SHARE, walk.size)
             _check_runs(database, findings)
             _check_strays(database, findings)
             findings.unwiped |= wipe_mark(file).exists()
@@ -106,6 +112,7 @@ def _follow_chain(database: sqlite3.Connection, walk: _Walk, findings: Findings)
     previous, expected, run_before, broken = NO_PREVIOUS, 0, None, False
     for number, stored in database.execute("SELECT number, leaf FROM entries ORDER BY number"):
         findings.entries += 1
+        findings.meter.step()
         if number != expected:
             findings.fail("chain", f"entry {expected} is missing or out of place", expected)
             broken = True
@@ -166,18 +173,22 @@ def _check_runs(database: sqlite3.Connection, findings: Findings) -> None:
         run_id = run_id if isinstance(run_id, bytes) else None
         try:
             (run,) = store.select_runs(database, "WHERE run = ?", key)
-            check_run(database, run)
+            check_run(database, run, findings.meter)
             findings.count_run(run.id, run.row)
         except store.Damage as damage:
             findings.fail(damage.step, str(damage), damage.entry, run_id)
 
 
-def check_run(database: sqlite3.Connection, run: store.StoredRun) -> list[int]:
+def check_run(
+    database: sqlite3.Connection, run: store.StoredRun, meter: Meter | None = None
+) -> list[int]:
     """The numbers of a run's entries. Raises `Damage` unless they fit leaves and index."""
     row, numbers = index.RunRow(), []
     span_ids: set[bytes] = set()
     for entry in store.run_entries(database, run):
         numbers.append(entry.number)
+        if meter:
+            meter.step()
         try:
             if row.status == "erased":
                 raise ValueError("it follows the erasure of its run")

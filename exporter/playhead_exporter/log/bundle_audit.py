@@ -55,9 +55,11 @@ def audit_bundle(
         outside = _Outside(checkpoint, findings)
         leaves, row, span_ids = sha256(), index.RunRow(), set[bytes]()
         before = None
+        findings.meter.begin(1, contents.count)
         for position, (entry, proof) in enumerate(
             chain(contents.rotations, contents.entries), -rotations
         ):
+            findings.meter.step()
             leaves.update(bytes(entry.leaf))
             findings.unknown_entries += not entry.leaf.understood
             findings.received_entries += entry.leaf.origin == ORIGINS["received"]

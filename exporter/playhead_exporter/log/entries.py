@@ -2,9 +2,9 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from hashlib import sha256
+from typing import NamedTuple
 
 from playhead_exporter.log.records import FORMAT_VERSION, Origin, SignedRun
 
@@ -15,6 +15,7 @@ ORIGINS: dict[Origin, int] = {"recorded": 1, "received": 2}
 
 _LAYOUT = struct.Struct(">BBBQ16sI32s32s")
 LEAF_SIZE = _LAYOUT.size
+_SHORT_LEAF_SIZE = LEAF_SIZE - 28
 
 
 class Kind(IntEnum):
@@ -24,8 +25,8 @@ class Kind(IntEnum):
     ROTATION = 4
 
 
-@dataclass(frozen=True, slots=True)
-class Leaf:
+# Named tuples, which are several times cheaper to make than frozen dataclasses.
+class Leaf(NamedTuple):
     version: int
     kind: int
     origin: int
@@ -38,19 +39,10 @@ class Leaf:
 
     @classmethod
     def parse(cls, data: bytes) -> "Leaf":
-        return cls(*_LAYOUT.unpack(data))
+        return cls._make(_LAYOUT.unpack(data))
 
     def __bytes__(self) -> bytes:
-        return _LAYOUT.pack(
-            self.version,
-            self.kind,
-            self.origin,
-            self.time_ns,
-            self.run_id,
-            self.position,
-            self.body_hash,
-            self.previous,
-        )
+        return _LAYOUT.pack(*self)
 
     @property
     def understood(self) -> bool:
@@ -61,8 +53,7 @@ class Leaf:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     number: int
     leaf: Leaf
     salt: bytes
@@ -82,14 +73,17 @@ def shorten(number: int, leaf: bytes) -> bytes:
     `previous` follows from the leaf before, so only the first of a block keeps it whole. The
     rest keep four bytes, which is enough to find the entry where a chain was broken.
     """
-    return leaf[: LEAF_SIZE - 28] if number % BLOCK else leaf
+    return leaf[:_SHORT_LEAF_SIZE] if number % BLOCK else leaf
 
 
 def restore(number: int, stored: object, previous: bytes) -> bytes:
     """The inverse of `shorten`, given the hash of the leaf before. Raises ValueError."""
-    if not isinstance(stored, bytes) or len(stored) != len(shorten(number, bytes(LEAF_SIZE))):
+    is_short = number % BLOCK
+    if not isinstance(stored, bytes) or len(stored) != (
+        _SHORT_LEAF_SIZE if is_short else LEAF_SIZE
+    ):
         raise ValueError("its leaf is malformed")
-    return stored + previous[4:] if number % BLOCK else stored
+    return stored + previous[4:] if is_short else stored
 
 
 def hash_body(salt: bytes, body: bytes) -> bytes:

@@ -33,7 +33,7 @@ def erase(
     erasure that was interrupted is finished.
     """
     opened, explicit, wanted = Log.open(log), keys.explicit_key(signing_key), list(run_ids)
-    held = {file: _held(opened, file, wanted) for file in opened.files()}
+    held = {file: _held(file, wanted) for file in opened.files()}
     if unknown := set(map(str.lower, wanted)).difference(*held.values()):
         raise opened.unknown(min(unknown))
     erased: list[str] = []
@@ -58,8 +58,8 @@ def erase(
     return list(dict.fromkeys(erased))
 
 
-def _held(log: Log, file: Path, run_ids: Sequence[str]) -> dict[str, str]:
-    with log.reading(file) as database:
+def _held(file: Path, run_ids: Sequence[str]) -> dict[str, str]:
+    with store.reading(file) as database:
         runs = (store.find_run(database, bytes.fromhex(x)) for x in run_ids if is_run_id(x))
         return {run.id.hex(): run.row.status for run in runs if run}
 

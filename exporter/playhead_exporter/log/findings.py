@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from playhead_exporter.log.index import RunRow
 from playhead_exporter.log.kept import Kept
 from playhead_exporter.log.lineage import Lineage
+from playhead_exporter.log.metering import Meter
 
 _MAX_RUNS_NAMED = 1000
 
@@ -38,6 +39,7 @@ class Findings:
     cut_short: bool = False
     # Starts each message, where there are sibling logs to tell apart.
     where: str = ""
+    meter: Meter = field(default_factory=Meter)
 
     def fail(
         self, step: str, problem: str, entry: int | None = None, run_id: bytes | None = None

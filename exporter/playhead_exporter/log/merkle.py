@@ -2,8 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from hashlib import sha256
+from typing import NamedTuple
 
 EMPTY_ROOT = sha256().digest()
 
@@ -19,8 +19,7 @@ def hash_children(left: bytes, right: bytes) -> bytes:
     return sha256(b"\x01" + left + right).digest()
 
 
-@dataclass(frozen=True, slots=True)
-class Frontier:
+class Frontier(NamedTuple):
     """All that appending needs: the complete subtrees that make up a tree, largest first."""
 
     size: int = 0
@@ -37,10 +36,12 @@ class Frontier:
 
     def append(self, leaf_hash: bytes) -> tuple["Frontier", list[bytes]]:
         """The longer tree, and the hashes of the subtrees that the leaf completes, by level."""
-        hashes, completed = list(self.hashes), [leaf_hash]
-        while self.size >> (len(completed) - 1) & 1:
-            completed.append(hash_children(hashes.pop(), completed[-1]))
-        return Frontier(self.size + 1, (*hashes, completed[-1])), completed
+        size, hashes = self
+        kept, completed = len(hashes), [leaf_hash]
+        while size & 1:
+            size, kept = size >> 1, kept - 1
+            completed.append(hash_children(hashes[kept], completed[-1]))
+        return Frontier(self.size + 1, (*hashes[:kept], completed[-1])), completed
 
     def root(self) -> bytes:
         root = self.hashes[-1] if self.hashes else EMPTY_ROOT

@@ -22,7 +22,7 @@ from playhead_exporter.log.entries import (
 )
 from playhead_exporter.log.index import RunRow
 from playhead_exporter.log.notes import Checkpoint, VerifierKey, open_note
-from playhead_exporter.log.records import FORMAT_VERSION, MAX_RUN_BYTES, NewerFormat
+from playhead_exporter.log.records import FORMAT_VERSION, MAX_RUN_BYTES, NewerFormat, Tampered
 
 APPLICATION_ID = int.from_bytes(b"PLHD")
 # Lower levels are hashed again from at most 16 leaves, which saves 60 bytes an entry.
@@ -89,6 +89,19 @@ def snapshot(file: Path) -> Iterator[sqlite3.Connection]:
             f"Cannot read the log {file}: {error}. Check its permissions; "
             "if it is damaged or cut off, restore it from a copy."
         ) from error
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[sqlite3.Connection]:
+    """A snapshot for a reader, to whom any damage is `Tampered`."""
+    try:
+        with snapshot(file) as database:
+            yield database
+    except Damage as damage:
+        raise Tampered(
+            f"The log {file} was changed after it was signed: {damage}. "
+            "`playhead verify` shows how far that reaches; restore the log from a copy."
+        ) from damage
 
 
 def check_format(database: sqlite3.Connection, file: Path) -> None:

@@ -10,6 +10,7 @@ from playhead_exporter.log.audit import audit_database
 from playhead_exporter.log.bundle_audit import audit_bundle
 from playhead_exporter.log.findings import Findings
 from playhead_exporter.log.kept import read_kept
+from playhead_exporter.log.metering import Meter, Progress, meters_by_size
 from playhead_exporter.log.notes import VerifierKey
 from playhead_exporter.log.reader import Log
 from playhead_exporter.log.records import Report, Step
@@ -44,15 +45,17 @@ def verify(
     checkpoints: Sequence[str | os.PathLike[str]] = (),
     start: Path | None = None,
     signing_key: str | None = None,
+    progress: Progress | None = None,
 ) -> Report:
     """Check a bundle, or one or more logs. Damage is a failed step; what cannot be read raises.
 
     `keys` are verifier keys, or files of them. Without any, the keys trusted at `start` count.
     That is the current folder by default, never the target's, whose sender could put keys there.
     `checkpoints` are files of checkpoints that were kept elsewhere, or folders of them.
+    `progress` is called now and then with the part that is done, from 0 to 1.
     """
     trust = trust_in(keys, start or Path.cwd(), signing_key)
-    findings = Findings()
+    findings = Findings(meter=Meter(progress))
     # Before the log, which may grow meanwhile: a later checkpoint would pass for a cut tail.
     for kept in read_kept(checkpoints):
         findings.kept.setdefault(kept.checkpoint.origin, []).append(kept)
@@ -65,9 +68,12 @@ def verify(
             pass
     else:
         files = [file for each in paths for file in Log.open(each).files()]
-        for file in files:
+        for file, meter in zip(files, meters_by_size(files, progress), strict=True):
+            findings.meter = meter
             findings.where = f"{file if paths[1:] else file.name}: " if files[1:] else ""
             audit_database(file, findings)
+    if progress:
+        progress(1)
     steps = [_step(name, shown[in_bundle], findings) for name, shown in _SHOWN.items()]
     if checkpoints:
         steps.append(_checkpoint_step(findings))

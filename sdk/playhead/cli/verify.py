@@ -12,7 +12,7 @@ import typer
 
 from playhead.analysis.auditing import Audit, audit, execute_again
 from playhead.cli import links as links_report
-from playhead.cli import terminal
+from playhead.cli import progress, terminal
 from playhead.cli.commands import given_command
 from playhead.cli.options import Json, Keys, SignedLogs
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, counted
@@ -74,7 +74,10 @@ def verify(
             f"{target} holds spans, which are unsigned, so nothing about them can be verified. "
             "Verify the log that they came from, or a bundle: `playhead export RUN -o FILE`."
         )
-    report = signed_log.verify(targets, key or (), checkpoints=checkpoint or (), signing_key=own)
+    with progress.bar("Verifying", wanted=not as_json) as show:
+        report = signed_log.verify(
+            targets, key or (), checkpoints=checkpoint or (), signing_key=own, progress=show
+        )
     found = Audit()
     signed = report.intact and report.trusted
     if signed and (replay or links):

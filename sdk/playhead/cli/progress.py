@@ -1,0 +1,39 @@
+"""A progress bar on standard error, for work that turns out to take a while."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_QUIET_SECONDS = 0.5
+
+
+@contextmanager
+def bar(label: str, *, wanted: bool = True) -> Iterator[Callable[[float], None] | None]:
+    """Gives a function to call with the part that is done, or None where there is no terminal."""
+    if not (wanted and sys.stderr and sys.stderr.isatty()):
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    if not console.is_interactive:
+        yield None
+        return
+    progress = Progress(
+        console=console, transient=True, refresh_per_second=4, redirect_stdout=False
+    )
+    task = progress.add_task(label, total=1)
+    # A timer shows it, since the work may be long in its first step.
+    showing = threading.Timer(_QUIET_SECONDS, progress.start)
+    showing.start()
+    try:
+        yield lambda done: progress.update(task, completed=done)
+    finally:
+        showing.cancel()
+        showing.join()
+        if progress.live.is_started:
+            progress.stop()
