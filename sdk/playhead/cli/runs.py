@@ -15,8 +15,9 @@ from playhead.cli import filters, terminal
 from playhead.cli.options import Json, Logs
 from playhead.envelope.difference import printable
 from playhead.runtime.conditions import Filter
-from playhead.runtime.places import unsigned
-from playhead.runtime.sources import list_runs
+from playhead.runtime.places import places
+from playhead.runtime.searching import search_in
+from playhead.runtime.span_files import SpanFiles
 from playhead_exporter.log import RunSummary
 
 
@@ -39,7 +40,6 @@ def runs(
 
     Other commands take a run's id, or as much of its start as is unique.
     """
-    where = [*(sources or ()), *(log or ())]
     wanted = Filter.parse(
         names=name,
         tags=tag,
@@ -51,12 +51,13 @@ def runs(
         until=until,
         texts=text,
     )
-    found = list_runs(where, limit, wanted)
+    where = places([*(sources or ()), *(log or ())])
+    found = [run.summary for run in search_in(where, wanted, limit)]
     if wants_json:
         terminal.print_json([as_json(run) for run in found])
     elif found:
         print_table(found)
-        if files := unsigned(where):
+        for files in (place.paths for place in where if isinstance(place, SpanFiles)):
             terminal.say(f"The runs in {' and '.join(map(str, files))} are unsigned.")
     elif wanted != Filter.parse(failed=failed):
         terminal.say("No run matches.")

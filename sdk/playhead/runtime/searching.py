@@ -45,7 +45,11 @@ class Found:
 
 def search(log: Logs, wanted: Filter, limit: int | None = None) -> Iterator[Found]:
     """A run is read only if the filter asks about its content, or if it is in several places."""
-    found = (run for run in _candidates(places(log), wanted) if _fits(run, wanted))
+    return search_in(places(log), wanted, limit)
+
+
+def search_in(where: Sequence[Place], wanted: Filter, limit: int | None) -> Iterator[Found]:
+    found = (run for run in _candidates(where, wanted) if _fits(run, wanted))
     return islice(found, limit and min(limit, sys.maxsize))
 
 
