@@ -13,6 +13,7 @@ import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.scope import Call, Process, active
 from playhead.boundary.seam import across, cross
+from playhead.boundary.signatures import signature_of, wraps
 from playhead.envelope.node import EXECUTING_KINDS, Kind
 from playhead.envelope.values.classes import importable_name
 
@@ -142,7 +143,7 @@ def _wrap(function: Any, describe: Describe) -> Any:
     is_generator = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
     if inspect.iscoroutinefunction(function) and inspect.isroutine(function):
 
-        @functools.wraps(function)
+        @wraps(function)
         async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
             if (call := describe(args, kwargs)) is None:
                 return await function(*args, **kwargs)
@@ -152,7 +153,7 @@ def _wrap(function: Any, describe: Describe) -> Any:
 
     if (inspect.isfunction(function) or inspect.ismethod(function)) and not is_generator:
 
-        @functools.wraps(function)
+        @wraps(function)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if (call := describe(args, kwargs)) is None:
                 return function(*args, **kwargs)
@@ -189,8 +190,8 @@ class _Arguments:
 
     def __init__(self, function: Any, excluded: frozenset[str]) -> None:
         try:
-            self._signature: inspect.Signature | None = inspect.signature(function)
-        except (TypeError, ValueError, NameError):
+            self._signature: inspect.Signature | None = signature_of(function)
+        except (TypeError, ValueError):
             self._signature = None
         parameters = self._signature.parameters if self._signature else {}
         self._rest = next((n for n, p in parameters.items() if p.kind is p.VAR_KEYWORD), None)

@@ -103,7 +103,7 @@ def install_for_threads(patches: Patches, threading: ModuleType) -> None:
 def install_for_executors(patches: Patches, module: ModuleType) -> None:
     @patches.around(module.ThreadPoolExecutor, "submit")
     def submit(original: Any, self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if (scope := _scope_to_carry()) is None:
+        if (scope := _scope_to_carry()) is None or _has_other_interpreters(self):
             return original(self, function, *args, **kwargs)
         carried = _Carried(scope, function, _target(function, args))
         # A worker that starts now outlives the run, and must not belong to it.
@@ -173,6 +173,12 @@ def _is_pool_worker(starter: Any) -> bool:
     """A pool's own threads outlive the run. Each job brings its scope with it."""
     module = str(starter.f_globals.get("__name__"))
     return module.startswith(("anyio.", "concurrent.futures.", "multiprocessing."))
+
+
+def _has_other_interpreters(executor: object) -> bool:
+    """Such an executor is a thread pool by its class, but no scope can travel with its jobs."""
+    module = sys.modules.get("concurrent.futures.interpreter")
+    return isinstance(executor, getattr(module, "InterpreterPoolExecutor", ()))
 
 
 def _target(function: Any, args: tuple[Any, ...]) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from types import ModuleType, SimpleNamespace
@@ -15,6 +14,7 @@ import wrapt
 from playhead.boundary.http import Failure, HttpHead, header
 from playhead.boundary.patching import Patches
 from playhead.boundary.seam import is_wanted
+from playhead.boundary.signatures import signature_of
 from playhead.integrations.exchange import Body, Observer, exchange_async, unobserved
 from playhead.integrations.uploads import Tee
 
@@ -25,7 +25,7 @@ def install(patches: Patches, aiohttp: ModuleType) -> None:
     from playhead.integrations.aiohttp_content import ObservedContent
 
     original = aiohttp.ClientSession._request
-    if "middlewares" not in inspect.signature(original).parameters:
+    if "middlewares" not in signature_of(original).parameters:
         raise TypeError("aiohttp 3.12 or later is needed")
 
     @functools.wraps(original)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.seam import is_wanted
+from playhead.boundary.signatures import signature_of
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ def require_use(function: Callable[..., Any], *names: str) -> None:
 
 
 def require_parameters(function: Callable[..., Any], *names: str) -> None:
-    taken = inspect.signature(function).parameters
+    taken = signature_of(function).parameters
     if missing := [name for name in names if name not in taken]:
         raise TypeError(f"{function.__qualname__} no longer takes {', '.join(missing)}")
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call
 from playhead.boundary.seam import across, cross, is_wanted
+from playhead.boundary.signatures import signature_of
 
 D = TypeVar("D", bound=Callable[..., Call | None])
 
@@ -22,10 +23,10 @@ def intercept(patches: Patches, owner: Any, name: str) -> Callable[[D], D]:
     marked, and a replay refuses to go on.
     """
     original = getattr(owner, name)
-    signature = inspect.signature(original)
+    signature = signature_of(original)
 
     def attach(describe: D) -> D:
-        needed = tuple(inspect.signature(describe).parameters)
+        needed = tuple(signature_of(describe).parameters)
         if missing := [each for each in needed if each not in signature.parameters]:
             raise TypeError(f"{name} no longer takes {', '.join(missing)}")
 

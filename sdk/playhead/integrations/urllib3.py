@@ -7,7 +7,6 @@ so each library does those itself, in replay too.
 from __future__ import annotations
 
 import http.client
-import inspect
 import weakref
 from collections.abc import Callable, Generator, Iterable
 from types import ModuleType
@@ -16,6 +15,7 @@ from typing import Any
 from playhead.boundary.http import Failure, HttpHead
 from playhead.boundary.patching import Patches
 from playhead.boundary.seam import is_wanted
+from playhead.boundary.signatures import signature_of
 from playhead.integrations import urllib3_proxies, wire
 from playhead.integrations.exchange import Body, Observer, exchange
 from playhead.integrations.uploads import Tee
@@ -27,7 +27,7 @@ _observers: weakref.WeakKeyDictionary[Any, Observer] = weakref.WeakKeyDictionary
 
 
 def install(patches: Patches, pools: ModuleType) -> None:
-    parameters = list(inspect.signature(pools.HTTPConnectionPool._make_request).parameters)[1:]
+    parameters = list(signature_of(pools.HTTPConnectionPool._make_request).parameters)[1:]
     if not _NEEDED.issubset(parameters):
         raise TypeError("urllib3 2.0 or later is needed")
 

@@ -104,6 +104,15 @@ def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
         return original(self, host, port, **rest)
 
 
+def install_for_interpreters(patches: Patches, module: ModuleType) -> None:
+    """No hook can be loaded in another interpreter, so one is treated as another host."""
+
+    @patches.around(module.InterpreterPoolExecutor, "submit")
+    def submit(original: Any, self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        _check_address(("subinterpreter", None))
+        return original(self, *args, **kwargs)
+
+
 def _check_before(patches: Patches, owner: type, name: str) -> None:
     @patches.around(owner, name)
     def checked(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:

@@ -15,6 +15,7 @@ from typing import Any, cast
 
 import playhead_semconv as semconv
 from playhead.boundary.decorators import marked
+from playhead.boundary.signatures import signature_of
 from playhead.envelope import values
 from playhead.envelope.recording import FOREIGN_ROOT, Recording
 from playhead.envelope.values.classes import importable_name
@@ -93,7 +94,7 @@ def find(recording: Recording) -> Callable[..., Any]:
 
 
 def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.BoundArguments:
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     stored = recording.root.input_data
     if "$type" in stored:
         stored = {name: values.encode(value) for name, value in recording.input.items()}

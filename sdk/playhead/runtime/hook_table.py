@@ -66,6 +66,12 @@ BUILT_IN = (
     Hook("processes", "multiprocessing.process", ".boundary.processes:install_for_processes"),
     Hook("processes", "multiprocessing.pool", ".boundary.processes:install_for_pools"),
     Hook("processes", "concurrent.futures.process", ".boundary.processes:install_for_executors"),
+    Hook(
+        "guard",
+        "concurrent.futures.interpreter",
+        ".replay.guard:install_for_interpreters",
+        replay_only=True,
+    ),
     Hook("guard", "socket", ".replay.guard:install", replay_only=True),
     Hook("guard", "ssl", ".replay.guard:install_for_ssl", replay_only=True),
     Hook("guard", "asyncio", ".replay.guard:install_for_asyncio", replay_only=True),

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Any
 
 from .form import MAX_NESTING, Undecodable
-from .introspection import class_attribute, get_state, inherits, is_class, loaded
+from .introspection import FROZENDICT, class_attribute, get_state, inherits, is_class, loaded
 from .opaque import Opaque
 
 MAX_STEPS = 2_000_000
@@ -114,6 +114,8 @@ def _members(value: Any, hashing: bool) -> Iterable[object]:
     parts += [base.__iter__(value) for base in _COLLECTIONS if inherits(cls, base)]
     if inherits(cls, dict):
         parts += [dict.keys(value), dict.values(value)]
+    elif (frozen := loaded(FROZENDICT)) and inherits(cls, frozen):
+        parts += [vars(frozen)["keys"](value), vars(frozen)["values"](value)]
     elif inherits(cls, BaseException):
         # Its arguments and fields, wherever the interpreter keeps them.
         parts.append(each for each in gc.get_referents(value) if not is_class(each))

@@ -79,6 +79,10 @@ def class_in(module: str, name: str) -> Class | None:
     return found
 
 
+FROZENDICT = "builtins:frozendict"
+"""New in Python 3.15."""
+
+
 def loaded(path: str) -> Class | None:
     """The class at `module:name`, if its module is loaded."""
     module, _, name = path.partition(":")

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary, WeakSet
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, Scope, active
 from playhead.boundary.seam import across, cross
+from playhead.boundary.signatures import annotated_signature, signature_of, wraps
 from playhead.envelope.node import Kind
 from playhead.integrations.fitting import if_wanted
 
@@ -34,7 +35,7 @@ class Invocation:
 
     def arguments(self) -> dict[str, Any]:
         """Those that were given, by name. Any without a name are under `args`."""
-        parameters = list(inspect.signature(self.function).parameters.values())[1:]
+        parameters = list(signature_of(self.function).parameters.values())[1:]
         names = [
             each.name
             for each in parameters
@@ -146,7 +147,7 @@ def wrap(
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
         getattr(found, "__func__", found)
     )
-    chosen = functools.wraps(function)(async_wrapper if is_async else wrapper)
+    chosen = wraps(function)(async_wrapper if is_async else wrapper)
     _wrappers.add(chosen)
     patches.on_undo(lambda: _wrappers.discard(chosen))
     patches.replace(cls, name, chosen if function is found else _OnInstances(chosen, found))
@@ -172,12 +173,12 @@ def _as_method(found: Any) -> Function:
     def bound(self: Any) -> Any:
         return found.__get__(self, type(self)) if hasattr(found, "__get__") else found
 
-    @functools.wraps(getattr(found, "__func__", found))
+    @wraps(getattr(found, "__func__", found))
     def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return bound(self)(*args, **kwargs)
 
     if isinstance(found, staticmethod):
-        signature = inspect.signature(found.__func__)
+        signature = annotated_signature(found.__func__)
         first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
         vars(method)["__signature__"] = signature.replace(
             parameters=[first, *signature.parameters.values()]

@@ -6,7 +6,6 @@ Later prompts and the program's result depend on it, so where the tool did not r
 from __future__ import annotations
 
 import asyncio
-import inspect
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
@@ -16,6 +15,7 @@ from typing import Any
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, active_node
 from playhead.boundary.seam import across
+from playhead.boundary.signatures import signature_of
 from playhead.envelope.values import canonical, encode
 from playhead.integrations.llama_index.forms import full_name, is_machinery, lineage, shown
 from playhead.integrations.subclasses import subclasses
@@ -49,7 +49,7 @@ def install(patches: Patches, module: Any) -> None:
         if journal is None or journal.ctx is not ctx:
             return None
         try:
-            given = inspect.signature(method).bind(ctx, *args, **kwargs).arguments
+            given = signature_of(method).bind(ctx, *args, **kwargs).arguments
         except TypeError:
             return None  # The library is about to refuse the same call.
         del given["self"]

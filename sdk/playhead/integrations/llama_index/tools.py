@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call
+from playhead.boundary.signatures import signature_of
 from playhead.integrations.fitting import require_use
 from playhead.integrations.llama_index import context
 from playhead.integrations.llama_index.forms import full_name, lineage, rebuilt, shown, stored
@@ -110,6 +110,6 @@ def _named(function: Any, args: tuple[Any, ...]) -> dict[str, Any]:
     if function is None:
         return {"input": args[0]} if len(args) == 1 else {"args": list(args)}
     try:
-        return inspect.signature(function).bind_partial(*args).arguments
+        return signature_of(function).bind_partial(*args).arguments
     except (TypeError, ValueError):
         return {"args": list(args)}

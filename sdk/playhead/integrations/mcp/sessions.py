@@ -10,6 +10,7 @@ from typing import Any
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import current, inside
+from playhead.boundary.signatures import signature_of
 from playhead.integrations.mcp.conversation import Conversation, Request, validating
 from playhead.integrations.mcp.wire import Wire
 
@@ -68,7 +69,7 @@ def hook_version_1(patches: Patches, owner: Any) -> None:
     async def ask(
         original: Hook, self: Any, request: Any, result_type: Any, *args: Any, **kwargs: Any
     ) -> Any:
-        given = inspect.signature(original).bind(self, request, result_type, *args, **kwargs)
+        given = signature_of(original).bind(self, request, result_type, *args, **kwargs)
 
         def send(on_progress: Any) -> Awaitable[Any]:
             if on_progress:
@@ -130,9 +131,9 @@ def _around(patches: Patches, owner: Any, name: str) -> Callable[[Hook], Hook]:
     original = getattr(owner, name)
 
     def attach(hook: Hook) -> Hook:
-        wanted = list(inspect.signature(hook).parameters.values())[1:]
+        wanted = list(signature_of(hook).parameters.values())[1:]
         names = [each.name for each in wanted if each.kind is each.POSITIONAL_OR_KEYWORD]
-        found = list(inspect.signature(original).parameters)
+        found = list(signature_of(original).parameters)
         if names != (found if len(names) == len(wanted) else found[: len(names)]):
             raise TypeError(f"{name} no longer takes {', '.join(names)}")
 

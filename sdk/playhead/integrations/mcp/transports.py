@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 from collections.abc import AsyncIterator, Callable
 from types import ModuleType
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, inside
 from playhead.boundary.seam import across, is_wanted
+from playhead.boundary.signatures import signature_of
 from playhead.integrations.mcp.breaking import Line, innermost_scope, known_by
 from playhead.integrations.mcp.on_demand import on_demand
 from playhead.integrations.mcp.wire import Wire, is_outside_any_run
@@ -34,7 +34,7 @@ def hook(patches: Patches, *, gives_session_id: bool) -> None:
 
 def _replace(patches: Patches, function: Any, transport: str, with_id: bool = False) -> None:
     address = "server" if transport == "stdio" else "url"
-    if next(iter(inspect.signature(function).parameters)) != address:
+    if next(iter(signature_of(function).parameters)) != address:
         raise TypeError(f"{function.__name__} no longer takes {address}")
 
     def wrap(original: Any) -> Any:
@@ -44,7 +44,7 @@ def _replace(patches: Patches, function: Any, transport: str, with_id: bool = Fa
             unchanged = original(*args, **kwargs)
             if not patches.active:
                 return unchanged
-            given = inspect.signature(original).bind(*args, **kwargs)
+            given = signature_of(original).bind(*args, **kwargs)
             where = given.arguments[address]
 
             def real(wire: Wire) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from playhead.boundary import seam
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, inside
+from playhead.boundary.signatures import signature_of
 from playhead.boundary.turns import end
 from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
 from playhead.integrations.library_uuids import ServedUuids
@@ -21,7 +21,7 @@ Items = Generator[Any, None, None]
 
 def install(patches: Patches, module: Any) -> None:
     base = module.MultiStepAgent
-    signature = inspect.signature(base.run)
+    signature = signature_of(base.run)
     if not {"task", "stream", "images", "additional_args"} <= signature.parameters.keys():
         raise TypeError(f"run now takes {signature}")
 

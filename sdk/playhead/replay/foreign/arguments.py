@@ -11,6 +11,7 @@ import typing
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from playhead.boundary.signatures import signature_of, type_hints
 from playhead.dialects.fields import Object, as_list, as_object
 from playhead.dialects.parsing import parse
 from playhead.envelope import values
@@ -54,7 +55,7 @@ def paired(recorded: Any, now: Object, function: Function) -> tuple[Object, Obje
 
 def _parameters(function: Function) -> Mapping[str, inspect.Parameter]:
     with contextlib.suppress(TypeError, ValueError):
-        return inspect.signature(function).parameters if function else {}
+        return signature_of(function).parameters if function else {}
     return {}
 
 
@@ -123,7 +124,7 @@ def result(span: Node, function: Function) -> Any:
 
 def _return_type(function: Function) -> Any:
     try:
-        return typing.get_type_hints(function).get("return") if function else None
+        return type_hints(function).get("return") if function else None
     except Exception:  # Evaluating an annotation can raise anything.
         return None
 

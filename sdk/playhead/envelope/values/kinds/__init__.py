@@ -2,7 +2,18 @@
 
 from ..introspection import Class, PerClass
 from ..registry import registration_for
-from . import arrays, containers, enums, exceptions, http, models, records, scalars, times
+from . import (
+    arrays,
+    containers,
+    enums,
+    exceptions,
+    http,
+    models,
+    records,
+    scalars,
+    templates,
+    times,
+)
 from .incidentals import INCIDENTAL
 from .kind import Kind
 from .registered import REGISTERED
@@ -18,6 +29,7 @@ _KINDS = (
     *records.TUPLES,
     *containers.KINDS,
     *scalars.KINDS,
+    *templates.KINDS,
     *times.KINDS,
     *records.KINDS,
 )

@@ -18,7 +18,7 @@ from ..form import (
     is_plain_key,
     set_aside,
 )
-from ..introspection import Class
+from ..introspection import FROZENDICT, Class, loaded
 from ..opaque import Opaque
 from .kind import Kind, standard
 
@@ -117,6 +117,17 @@ def _read_proxy(decoder: Decoder, node: Tagged) -> object:
     return MappingProxyType(mapping)
 
 
+def _write_frozendict(encoder: Encoder, value: object) -> Tagged:
+    # As a dict inside the tag, so that it is ordered, redacted and shown as any dict is.
+    base: Any = loaded(FROZENDICT)
+    return {"value": encoder.value(dict(base.items(value)))}
+
+
+def _build_frozendict(decoder: Decoder, node: Tagged, cls: Class) -> object:
+    base: Any = loaded(FROZENDICT)
+    return base.__new__(cls, expect(decoder.value(node["value"]), dict))
+
+
 def _write_deque(encoder: Encoder, value: deque[Any]) -> Tagged:
     node = {"items": encoder.items(deque.__iter__(value))}
     maxlen = vars(deque)["maxlen"].__get__(value)
@@ -162,6 +173,7 @@ KINDS = (
     standard("defaultdict", defaultdict, _write_defaultdict, _build_defaultdict),
     standard("counter", Counter, _write_dict, _build_dict),
     standard("dict", dict, _write_dict, _build_dict),
+    standard("frozendict", FROZENDICT, _write_frozendict, _build_frozendict),
     standard("deque", deque, _write_deque, _build_deque),
     Kind("mappingproxy", lambda cls: cls is MappingProxyType, _write_proxy, _read_proxy),
     _collection(list, mutable=True),
