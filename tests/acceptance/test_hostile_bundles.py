@@ -23,6 +23,7 @@ from playhead_exporter.log import Log, verify
 from playhead_exporter.otlp import SpanData, decode_span, encode_data
 from tests.exporter.log.forging import STRANGERS_KEY, Parts
 from tests.support.commands import command
+from tests.support.damage import places
 from tests.support.programs import PYTHON, cli, python, write
 
 RUN = "ab" * 16
@@ -175,13 +176,6 @@ def test_a_strangers_list_of_skipped_urls_lets_no_request_out(server):
 
 JUNK = (None, True, -1, 2**62, 1.5, "", "x", b"\xff", (), ("x", 1), {"x": 1})
 JUNK_JSON = (None, True, -1, 10**400, 1e300, "x", [], [[]], [1], {}, {"$type": "x"}, {"$type": []})
-
-
-def places(data):
-    if isinstance(data, dict | list):
-        for place in list(data) if isinstance(data, dict) else range(len(data)):
-            yield data, place
-            yield from places(data[place])
 
 
 def mangled(attributes, draw):

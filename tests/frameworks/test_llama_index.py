@@ -1,5 +1,6 @@
 import asyncio
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import pydantic
@@ -7,6 +8,7 @@ import pytest
 
 import playhead
 from tests.frameworks.example_program import check_example
+from tests.frameworks.shop import replay_scripted
 from tests.frameworks.stand_in import calls, reply, script
 from tests.support.libraries import needs
 from tests.support.replays import divergence, replayed
@@ -77,16 +79,7 @@ def shop(li, server):
 
         return program
 
-    def round_trip(program, *turns):
-        """Gives what the program returned, both times, and the recording."""
-        server.respond = script(*turns)
-        first = program()
-        requests = len(server.requests)
-        effects.clear()
-        assert replayed(program) == first
-        assert (effects, len(server.requests)) == ([], requests)
-        return first, playhead.load("last")
-
+    round_trip = partial(replay_scripted, server, effects)
     return SimpleNamespace(
         effects=effects, llm=llm, agent=agent, asking=asking, refund=refund, round_trip=round_trip
     )

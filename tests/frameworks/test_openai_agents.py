@@ -4,6 +4,7 @@ import itertools
 import json
 import threading
 import uuid
+from functools import partial
 from types import SimpleNamespace
 
 import pydantic
@@ -14,23 +15,11 @@ from playhead.boundary.patching import Patches
 from playhead.integrations import openai_agents
 from tests.frameworks.example_program import check_example
 from tests.frameworks.responses_stand_in import mock_client, script
+from tests.frameworks.shop import FIND, REFUND, Declined, Order, replay_alone, select, tree
 from tests.frameworks.stand_in import calls
 from tests.support.libraries import needs
 from tests.support.replays import divergence, replayed
 from tests.support.server import event_stream
-
-FIND, REFUND = ("find_order", {"order_id": 7}), ("refund", {"order_id": 7, "amount": 40})
-
-
-class Order(pydantic.BaseModel):
-    id: int
-    total: int
-
-
-class Declined(Exception):
-    def __init__(self, code):
-        super().__init__(f"declined with {code}")
-        self.code = code
 
 
 @pytest.fixture(scope="module")
@@ -65,33 +54,10 @@ def shop(agents, log, server, monkeypatch):
     def run(agent, text="Order 7?", **options):
         return asyncio.run(agents.Runner.run(agent, text, **options))
 
-    def round_trip(program):
-        """Record, then require an equal result from a replay in which no tool runs."""
-        recorded = program()
-        server.stop()
-        before = list(effects)
-        assert replayed(program) == recorded
-        assert effects == before
-        return recorded
-
+    round_trip = partial(replay_alone, server, effects)
     return SimpleNamespace(
         effects=effects, refund=refund, agent=agent, run=run, round_trip=round_trip
     )
-
-
-def tree():
-    recording = playhead.load("last")
-    depths = {None: -1}
-    for node in recording.nodes:
-        depths[node.id] = depths[node.parent_id] + 1
-    return [
-        " " * depths[node.id] + (node.kind if node.kind == "llm" else f"{node.kind}:{node.name}")
-        for node in recording.nodes
-    ]
-
-
-def select(selector):
-    return playhead.load("last").select(selector)
 
 
 def test_the_example_records_and_replays_under_the_commands(agents, server):

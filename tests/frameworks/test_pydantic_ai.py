@@ -2,6 +2,7 @@ import asyncio
 import dataclasses
 import json
 import uuid
+from functools import partial
 from types import SimpleNamespace
 
 import pydantic
@@ -10,22 +11,10 @@ import pytest
 import playhead
 from tests.frameworks.example_program import check_example
 from tests.frameworks.responses_stand_in import mock_client, script
+from tests.frameworks.shop import FIND, REFUND, Declined, Order, replay_alone, select, tree
 from tests.frameworks.stand_in import calls
 from tests.support.replays import divergence, replayed
 from tests.support.server import Reply
-
-FIND, REFUND = ("find_order", {"order_id": 7}), ("refund", {"order_id": 7, "amount": 40})
-
-
-class Order(pydantic.BaseModel):
-    id: int
-    total: int
-
-
-class Declined(Exception):
-    def __init__(self, code):
-        super().__init__(f"declined with {code}")
-        self.code = code
 
 
 @pytest.fixture(scope="module")
@@ -56,31 +45,8 @@ def shop(ai, log, server, monkeypatch):
         model = kind("gpt-4o", provider=OpenAIProvider(http_client=http_client))
         return ai.Agent(model, name=name, **{"tools": [find_order, refund], **options})
 
-    def round_trip(program):
-        """Record, then require an equal result from a replay in which no tool runs."""
-        recorded = program()
-        server.stop()
-        before = list(effects)
-        assert replayed(program) == recorded
-        assert effects == before
-        return recorded
-
+    round_trip = partial(replay_alone, server, effects)
     return SimpleNamespace(effects=effects, refund=refund, agent=agent, round_trip=round_trip)
-
-
-def select(selector):
-    return playhead.load("last").select(selector)
-
-
-def tree():
-    recording = playhead.load("last")
-    depths = {None: -1}
-    for node in recording.nodes:
-        depths[node.id] = depths[node.parent_id] + 1
-    return [
-        " " * depths[node.id] + (node.kind if node.kind == "llm" else f"{node.kind}:{node.name}")
-        for node in recording.nodes
-    ]
 
 
 def returns(result):

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -6,6 +7,7 @@ import pytest
 
 import playhead
 from tests.frameworks.example_program import check_example
+from tests.frameworks.shop import replay_scripted
 from tests.frameworks.stand_in import calls, reply, script
 from tests.support.libraries import needs
 from tests.support.replays import divergence, replayed
@@ -69,16 +71,7 @@ def shop(smol, server):
         options.setdefault("model", smol.OpenAIModel("gpt-4o", f"{server.url}/v1", "unused"))
         return kind(verbosity_level=smol.LogLevel.OFF, **options)
 
-    def round_trip(program, *turns):
-        """Gives what the program returned, both times, and the recording."""
-        server.respond = script(*turns)
-        first = program()
-        requests = len(server.requests)
-        effects.clear()
-        assert replayed(program) == first
-        assert (effects, len(server.requests)) == ([], requests)
-        return first, playhead.load("last")
-
+    round_trip = partial(replay_scripted, server, effects)
     return SimpleNamespace(effects=effects, agent=agent, refund=refund, round_trip=round_trip)
 
 

@@ -1,20 +1,16 @@
 """The `OTEL_EXPORTER_OTLP_*` variables, TLS, proxies, and receivers that hang up."""
 
-import datetime
-import ipaddress
 import ssl
 from pathlib import Path
 
 import grpc
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 import playhead
 import playhead_semconv as semconv
 from playhead_exporter.ship.endpoint import PREFIX, endpoint_in
 from tests.record.receivers import GrpcReceiver, HttpReceiver
+from tests.support.certificates import self_signed
 from tests.support.server import HangUp
 
 echo = playhead.tool(lambda text: text, name="echo")
@@ -93,17 +89,10 @@ def test_a_wrong_setting_is_named(name):
 @pytest.fixture
 def pem():
     """A certificate for 127.0.0.1 and its key, which both ends use."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(1)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    signed = builder.add_extension(address, False).sign(key, hashes.SHA256())
-    encoding, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    Path("cert.pem").write_bytes(signed.public_bytes(encoding))
-    Path("key.pem").write_bytes(
-        key.private_bytes(encoding, serialization.PrivateFormat.PKCS8, plain)
-    )
-    return Path("cert.pem").read_bytes(), Path("key.pem").read_bytes()
+    certificate, key = self_signed()
+    Path("cert.pem").write_bytes(certificate)
+    Path("key.pem").write_bytes(key)
+    return certificate, key
 
 
 def secure_receiver(protocol, pem):

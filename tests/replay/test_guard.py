@@ -1,7 +1,6 @@
 """Every connection here is to a server that the test itself has started on loopback."""
 
 import asyncio
-import datetime
 import http.client
 import socket
 import ssl
@@ -12,11 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import anyio
 import pytest
 import uvloop
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 import playhead
+from tests.support.certificates import self_signed
 from tests.support.replays import divergence, replayed
 
 REQUEST = b"GET / HTTP/1.1\r\nHost: x\r\n\r\n"
@@ -109,14 +106,7 @@ def test_a_stream_that_was_already_open_is_refused(empty_run, server, loop):
 
 
 def test_a_tls_connection_that_was_already_open_is_refused(empty_run, tmp_path):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    today, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, today - day, today + day)
-    pem = serialization.Encoding.PEM
-    (tmp_path / "tls.pem").write_bytes(
-        builder.sign(key, hashes.SHA256()).public_bytes(pem)
-        + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
+    (tmp_path / "tls.pem").write_bytes(b"".join(self_signed()))
     serving, trusting = (
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
         ssl.create_default_context(cafile="tls.pem"),

@@ -13,6 +13,7 @@ import wrapt
 from playhead.envelope.values import Opaque, Undecodable, decode, encode, opaque_types, plain
 from tests.envelope.values.samples import Box, Colour, Refused, matches, round_trip
 from tests.envelope.values.test_round_trip import VALUES
+from tests.support.damage import places
 
 SPIED = (
     *("__getattribute__", "__repr__", "__str__", "__eq__", "__hash__", "__iter__", "__len__"),
@@ -150,13 +151,6 @@ def test_redacted_data_still_decodes():
 def test_a_name_stays_a_key_where_the_redactor_can_see_it():
     assert {"api_key": "sk-1"} in encode({1: 2, "api_key": "sk-1"})["items"]
     assert encode({"$type": 2, "api_key": "sk-1"})["fields"]["api_key"] == "sk-1"
-
-
-def places(data):
-    if isinstance(data, dict | list):
-        for place in list(data) if isinstance(data, dict) else range(len(data)):
-            yield data, place
-            yield from places(data[place])
 
 
 def test_damaged_data_raises_undecodable_and_nothing_else():

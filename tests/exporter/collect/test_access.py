@@ -1,5 +1,3 @@
-import datetime
-import ipaddress
 import socket
 import ssl
 from pathlib import Path
@@ -7,30 +5,23 @@ from pathlib import Path
 import grpc
 import httpx
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
 
 from playhead_exporter import PlayheadError
 from playhead_exporter.collect import Access, Tls, read_token
 from tests.exporter.collect.sending import LOG, PROTOBUF, client, collecting, request, span, stored
+from tests.support.certificates import self_signed
 from tests.support.commands import command
 
 TOKEN = "f3a9c1d27be64058a1c7"
 
 
 def certificate(name):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    day, here = datetime.timedelta(1), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    made = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
-    made = made.add_extension(x509.SubjectAlternativeName([here]), False).sign(key, hashes.SHA256())
-    pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    Path(f"{name}.pem").write_bytes(made.public_bytes(pem))
-    Path(f"{name}.key").write_bytes(key.private_bytes(pem, form, serialization.NoEncryption()))
-    return Path(f"{name}.pem"), Path(f"{name}.key")
+    files = Path(f"{name}.pem"), Path(f"{name}.key")
+    for file, content in zip(files, self_signed(name), strict=True):
+        file.write_bytes(content)
+    return files
 
 
 def test_only_the_right_token_gets_in():
