@@ -14,6 +14,7 @@ from playhead_exporter.log.records import Gap
 from playhead_exporter.otlp.spans import SpanData, run_id_of, span_data
 
 if TYPE_CHECKING:
+    from playhead_exporter.log.index import Encoded
     from playhead_exporter.redact import Redactor
 
 _logger = logging.getLogger("playhead")
@@ -41,12 +42,12 @@ class SigningSpanExporter(SpanExporter):
         # These bring in SQLite, cryptography, protobuf and zstd, which a program that never
         # records should not pay for.
         from playhead_exporter.log.writer import Writer
-        from playhead_exporter.otlp.protobuf import encode_data
+        from playhead_exporter.otlp.protobuf import encode_entry
         from playhead_exporter.redact import Redactor
 
         kept_in = Path(checkpoints).expanduser().absolute() if checkpoints else None
         self._writer = Writer(Path(log), signing_key, kept_in)
-        self._encode = encode_data
+        self._encode = encode_entry
         self._redactor = Redactor()
         self._owed: dict[int, dict[str, Gap]] = {}
 
@@ -60,14 +61,15 @@ class SigningSpanExporter(SpanExporter):
         """The public key that checks this log's signatures."""
         return self._writer.verifier_key
 
-    def write(self, spans: Sequence[ReadableSpan], gaps: Sequence[Gap] = ()) -> None:
+    def write(self, spans: Sequence[ReadableSpan | SpanData], gaps: Sequence[Gap] = ()) -> None:
         """Commit spans that are already redacted, all or none. A failed call can be retried."""
-        self._commit([self._encode(span_data(span)) for span in spans], gaps)
+        given = (span if isinstance(span, SpanData) else span_data(span) for span in spans)
+        self._commit([self._encode(span) for span in given], gaps)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         """Redact credentials and commit. What is lost becomes a gap at the next commit."""
         result = SpanExportResult.SUCCESS
-        bodies: list[bytes] = []
+        bodies: list[Encoded | bytes] = []
         run_ids: list[str] = []
         for span in spans:
             run_id = _OTHER_RUNS
@@ -111,7 +113,7 @@ class SigningSpanExporter(SpanExporter):
             key = run_id if len(owed) < _MAX_OWED_GAPS or run_id in owed else _OTHER_RUNS
             owed.setdefault(key, Gap(key, reason))
 
-    def _commit(self, bodies: Sequence[bytes], gaps: Sequence[Gap]) -> None:
+    def _commit(self, bodies: Sequence["Encoded | bytes"], gaps: Sequence[Gap]) -> None:
         owed = self._owed_here()
         paying = owed.copy()
         self._writer.append(bodies, [*paying.values(), *gaps])

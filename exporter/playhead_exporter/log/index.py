@@ -4,11 +4,13 @@ The writer and `verify` share these functions, so an edited index cannot agree w
 """
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
-from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 import playhead_semconv as semconv
 from playhead_exporter.log.entries import Entry, Kind
@@ -49,6 +51,13 @@ class SpanFacts:
         return self.is_root and not self.is_open
 
 
+class Encoded(NamedTuple):
+    """A span's body, with what `read_facts` would find in it."""
+
+    body: bytes
+    facts: SpanFacts
+
+
 class RunRow(NamedTuple):
     """The columns of `runs` that follow from the entries."""
 
@@ -74,7 +83,17 @@ def read_facts(body: bytes) -> SpanFacts:
         (span,) = by_scope.spans
     except (DecodeError, ValueError) as error:
         raise ValueError("its body is not one span in OTLP protobuf") from error
-    values = {key: pair.value for pair in span.attributes if (key := pair.key) in _READ}
+    return _facts(span, {key: pair.value for pair in span.attributes if (key := pair.key) in _READ})
+
+
+def facts_in(message: TracesData, keys: Iterable[str]) -> SpanFacts:
+    """`read_facts`, for whoever has just made the message. `keys` are its attributes, in order."""
+    span = message.resource_spans[0].scope_spans[0].spans[0]
+    pairs = span.attributes
+    return _facts(span, {key: pairs[at].value for at, key in enumerate(keys) if key in _READ})
+
+
+def _facts(span: Span, values: dict[str, AnyValue]) -> SpanFacts:
     texts = {key: text for key, value in values.items() if (text := value.string_value)}
     run_id = choose_run_id(texts.get(semconv.RUN_ID), span.trace_id.hex())
     if not is_run_id(run_id):
@@ -99,11 +118,10 @@ def read_facts(body: bytes) -> SpanFacts:
 
 
 def with_span(row: RunRow, span: SpanFacts, is_new_node: bool) -> RunRow:
-    row = row._replace(
-        entries=row.entries + 1,
-        nodes=row.nodes + is_new_node,
-        name=row.name or span.name,
-        started_ns=min(row.started_ns, span.start_ns),
+    entries, nodes, name, status, started_ns, *rest = row
+    started_ns = min(started_ns, span.start_ns)
+    row = RunRow._make(
+        (entries + 1, nodes + is_new_node, name or span.name, status, started_ns, *rest)
     )
     # An opening entry that arrives after the final one must not undo it.
     if span.ends_run or (span.is_root and row.root_status is None):

@@ -26,12 +26,11 @@ _MAX_WINDOW_LOG = 30
 # Past this many bytes, the ordinary match finder forgets the start of the prefix.
 _LONG = 128 << 10
 _Parameter = zstd.CompressionParameter
-# What is new in a body is mostly short text, where a lazy search for short matches saves a tenth.
+# Most of the time goes to indexing the prefix. A lazy search saves a tenth, in four times as long.
 _SHORT_OPTIONS: dict[int, int] = {
-    _Parameter.strategy: zstd.Strategy.lazy2,
-    _Parameter.search_log: 3,
-    _Parameter.min_match: 4,
-    _Parameter.hash_log: 16,
+    _Parameter.strategy: zstd.Strategy.fast,
+    _Parameter.min_match: 5,
+    _Parameter.hash_log: 15,
     _Parameter.content_size_flag: 0,
 }
 
@@ -43,8 +42,10 @@ def remember(recent: Recent, number: int, body: bytes) -> Recent:
     than a few times the largest body.
     """
     size_class = len(body).bit_length()
-    peers = [other for other, kept in recent if len(kept).bit_length() == size_class]
-    return (*(held for held in recent if held[0] not in peers[:-1]), (number, body))
+    peers = [at for at, (_, kept) in enumerate(recent) if len(kept).bit_length() == size_class]
+    if len(peers) > 1:
+        recent = recent[: peers[0]] + recent[peers[0] + 1 :]
+    return (*recent, (number, body))
 
 
 def choose_bases(recent: Recent, size: int) -> Recent:

@@ -6,8 +6,8 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import appending, connections, index, merkle, packing, store
@@ -27,8 +27,7 @@ from playhead_exporter.log.records import MAX_BODY, Gap, Origin, is_run_id
 _logger = logging.getLogger("playhead")
 
 
-@dataclass(frozen=True, slots=True)
-class _Draft:
+class _Draft(NamedTuple):
     """An entry that has no place yet. A gap has no facts."""
 
     run_id: bytes
@@ -70,7 +69,10 @@ class Writer:
         return str(VerifierKey.of(self._key))
 
     def append(
-        self, bodies: Sequence[bytes], gaps: Sequence[Gap] = (), origin: Origin = "recorded"
+        self,
+        bodies: Sequence[bytes | index.Encoded],
+        gaps: Sequence[Gap] = (),
+        origin: Origin = "recorded",
     ) -> None:
         """Commit encoded spans and then gaps, all or none. They are durable on return.
 
@@ -127,7 +129,8 @@ class Writer:
             tip = appending.add_entry(
                 database, tip, run, kind, draft.body, time_ns=now, origin=origin, earlier=earlier
             )
-            runs[run.id] = replace(run, row=_indexed(database, run, draft, now))
+            row = _indexed(database, run, draft, now)
+            runs[run.id] = store.StoredRun(run.key, run.id, run.seed, row)
             return tip
 
         with appending.transaction(self._file) as database:
@@ -202,9 +205,9 @@ def _extends(tip: Tip, earlier: Tip, subtrees: merkle.Subtrees) -> bool:
     return size <= tip.frontier.size and merkle.Frontier.of(size, subtrees) == earlier.frontier
 
 
-def _span_draft(body: bytes) -> _Draft:
+def _span_draft(span: bytes | index.Encoded) -> _Draft:
     try:
-        facts = index.read_facts(body)
+        body, facts = span if isinstance(span, index.Encoded) else (span, index.read_facts(span))
     except ValueError as error:
         raise PlayheadError(f"An entry was refused: {error}. Use `encode_span`.") from error
     if len(body) > MAX_BODY:

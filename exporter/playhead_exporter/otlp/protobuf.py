@@ -13,6 +13,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import index
 from playhead_exporter.otlp.spans import EventData, LinkData, SpanData, span_data
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 # A level of a map is three levels of messages, and protobuf parsers stop at 100.
 MAX_DEPTH = 30
+
+_last_source: tuple[object, object, bytes] = (None, None, b"")
 
 
 def encode_span(span: "ReadableSpan") -> bytes:
@@ -30,6 +33,16 @@ def encode_span(span: "ReadableSpan") -> bytes:
 def encode_data(span: SpanData) -> bytes:
     """The same as `encode_span`, for a span that is plain data."""
     return to_message(span).SerializeToString()
+
+
+def encode_entry(span: SpanData) -> index.Encoded | bytes:
+    """The same again, saving the log from parsing it. One that the log will refuse is bytes."""
+    message = to_message(span)
+    body = message.SerializeToString()
+    try:
+        return index.Encoded(body, index.facts_in(message, span.attributes))
+    except ValueError:
+        return body
 
 
 def decode_span(body: bytes) -> SpanData:
@@ -44,13 +57,8 @@ def decode_span(body: bytes) -> SpanData:
 
 
 def to_message(span: SpanData) -> TracesData:
-    message = TracesData()
-    by_resource = message.resource_spans.add()
-    _fill_pairs(by_resource.resource.attributes, span.resource)
-    by_scope = by_resource.scope_spans.add()
-    by_scope.scope.name = _text(span.scope_name)
-    by_scope.scope.version = _text(span.scope_version)
-    target = by_scope.spans.add()
+    message = TracesData.FromString(_source_of(span))
+    target = message.resource_spans[0].scope_spans[0].spans.add()
     target.trace_id = bytes.fromhex(span.trace_id)
     target.span_id = bytes.fromhex(span.span_id)
     target.parent_span_id = bytes.fromhex(span.parent_span_id or "")
@@ -71,6 +79,22 @@ def to_message(span: SpanData) -> TracesData:
         target.status.code = cast("Status.StatusCode.ValueType", span.status_code)
         target.status.message = _text(span.status_message)
     return message
+
+
+def _source_of(span: SpanData) -> bytes:
+    """A message with the span's resource and scope, which it mostly shares with the one before."""
+    global _last_source
+    resource, scope, encoded = _last_source
+    if span.resource is not resource or (span.scope_name, span.scope_version) != scope:
+        message = TracesData()
+        by_resource = message.resource_spans.add()
+        _fill_pairs(by_resource.resource.attributes, span.resource)
+        by_scope = by_resource.scope_spans.add()
+        by_scope.scope.name = _text(span.scope_name)
+        by_scope.scope.version = _text(span.scope_version)
+        encoded = message.SerializeToString()
+        _last_source = span.resource, (span.scope_name, span.scope_version), encoded
+    return encoded
 
 
 def from_message(message: TracesData) -> Iterator[SpanData]:
@@ -117,10 +141,14 @@ def _fill_pairs(
     pairs: Mapping[Any, object],
     inside: tuple[int, ...] = (),
 ) -> None:
+    add = target.add
     for key, value in pairs.items():
-        pair = target.add()
-        pair.key = _text(str(key))
-        _fill_value(pair.value, value, inside)
+        pair = add()
+        pair.key = key if type(key) is str and key.isascii() else _text(str(key))
+        if type(value) is str and value.isascii():
+            pair.value.string_value = value
+        else:
+            _fill_value(pair.value, value, inside)
 
 
 def _fill_value(target: AnyValue, value: object, inside: tuple[int, ...]) -> None:

@@ -8,12 +8,13 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
-from playhead.envelope import remarks, values
+from playhead.envelope import remarks
 from playhead.envelope.node import UNFINISHED_UPLOAD, Node
-from playhead.envelope.values import Json
+from playhead.envelope.values import Json, canonical
 
 VERSION = "v1"
 
@@ -39,7 +40,7 @@ class Leaf(NamedTuple):
 
 def fingerprint(data: Json) -> Fingerprint:
     """Hash data in its canonical form. Two values match if their hashes do."""
-    text = values.canonical(data)
+    text = canonical(data)
     if masked := b"[REDACTED:" in text:
         text = _MARKER.sub(b"[REDACTED]", text)
     return Fingerprint(sha256(text).digest(), len(text), masked or _UPLOAD in text)
@@ -64,7 +65,12 @@ def outcome(node: Node) -> dict[str, Json]:
 
 
 def own_hash(kind: str, name: str, input_hash: bytes, outcome_hash: bytes) -> bytes:
-    return sha256(fingerprint([kind, name]).hash + input_hash + outcome_hash).digest()
+    return sha256(_label_hash(kind, name) + input_hash + outcome_hash).digest()
+
+
+@lru_cache(maxsize=256)
+def _label_hash(kind: str, name: str) -> bytes:
+    return fingerprint([kind, name]).hash
 
 
 def leaf(node: Node) -> Leaf:

@@ -208,5 +208,12 @@ class Node:
         return reply
 
 
+def revised(node: Node, **changes: Any) -> Node:
+    """`dataclasses.replace` in a tenth of the time, which matters on every call's path."""
+    copy = object.__new__(Node)
+    vars(copy).update(vars(node), **changes)
+    return copy
+
+
 class RecordedError(Exception):
     """Stands for a recorded exception whose class cannot be found."""

@@ -8,6 +8,8 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import parse_qsl
 
+import msgspec.json
+
 from playhead.boundary.http import Headers, header
 from playhead.envelope import values
 from playhead.envelope.node import UNFINISHED_UPLOAD
@@ -70,7 +72,12 @@ def as_json(headers: Headers, body: bytes) -> Any:
     """The body if it is a JSON object or array, else None."""
     try:
         text = _decoded(headers, body)
-        return json.loads(text) if text[:64].lstrip().startswith((b"{", b"[")) else None
+        if not text[:64].lstrip().startswith((b"{", b"[")):
+            return None
+        try:
+            return msgspec.json.decode(text)
+        except (ValueError, msgspec.DecodeError):  # Clients also send NaN and lone surrogates.
+            return json.loads(text)
     except (ValueError, RecursionError):
         return None
 

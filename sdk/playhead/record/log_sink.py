@@ -9,6 +9,7 @@ import queue
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from playhead.boundary.lanes import running_loop
 from playhead.boundary.logged import warn_once
@@ -23,6 +24,7 @@ from playhead.record.spans import to_span
 from playhead_exporter import SigningSpanExporter
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Busy, Gap
+from playhead_exporter.redact import Redactor
 
 _GATHER_SECONDS = 0.1
 _RETRY_SECONDS = 1.0
@@ -38,7 +40,7 @@ _IDLE_SECONDS = 2.0
 class LogSink(Sink):
     def __init__(self, exporter: SigningSpanExporter) -> None:
         self.exporter = exporter
-        self._maker = tracer.SpanMaker()
+        self._resource = _resource()
         self._writers: dict[int, _Writer] = {}
 
     @property
@@ -47,7 +49,7 @@ class LogSink(Sink):
         # must leave its parent's queue alone.
         pid = os.getpid()
         return self._writers.get(pid) or self._writers.setdefault(
-            pid, _Writer(self, tracer.SpanMaker() if self._writers else self._maker)
+            pid, _Writer(self, _resource() if self._writers else self._resource)
         )
 
     def outer_span(self) -> tuple[str, str] | None:
@@ -67,6 +69,10 @@ class LogSink(Sink):
 
     def commit(self, timeout: float) -> Commit:
         return Commit(self._writer, timeout, is_flush=True)
+
+
+def _resource() -> dict[str, Any]:
+    return dict(tracer.resource(Redactor()).attributes)
 
 
 @dataclass
@@ -124,9 +130,9 @@ class Commit:
 class _Writer:
     """One process's queue. Its methods may be called from a finalizer, at any point."""
 
-    def __init__(self, sink: LogSink, maker: tracer.SpanMaker) -> None:
+    def __init__(self, sink: LogSink, resource: dict[str, Any]) -> None:
         self.slow = False
-        self._sink, self._maker = sink, maker
+        self._sink, self._resource = sink, resource
         self._lock = process_lock()
         self._committing = threading.Lock()
         self._urgent: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -220,7 +226,7 @@ class _Writer:
         for run_id, entry in [*entries, *(item[:2] for item in nodes)]:
             try:
                 node = entry if isinstance(entry, Node) else entry.snapshot()
-                spans.append(self._maker.make(to_span(run_id, node)))
+                spans.append(to_span(run_id, node, self._resource))
             except Exception as error:
                 self._lose(run_id, f"a node could not be made a span ({type(error).__name__})")
         with self._lock:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import playhead_semconv as semconv
@@ -22,6 +21,7 @@ from playhead.envelope.node import (
     Shape,
     Source,
     State,
+    revised,
 )
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
@@ -35,6 +35,7 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Redactor
 
 _MOST_CHUNKS = 1_000_000
+_BLANK = Node(id="", parent_id=None, kind="step", name="", state="open")
 
 
 class Home(Scope):
@@ -296,7 +297,7 @@ class OpenNode(Witness):
         with self.run.lock:
             moments, entropy = self.observations.close()
             end = self.run.clock.stamp()
-            node = replace(
+            node = revised(
                 node, end=end, end_ns=time_ns(), late=self.late, moments=moments, entropy=entropy
             )
             self.holds_run = False
@@ -305,7 +306,8 @@ class OpenNode(Witness):
 
     def draft(self, state: State, output: Output, **more: Any) -> Node:
         parent = self.parent
-        return Node(
+        return revised(
+            _BLANK,
             id=self.id,
             parent_id=parent.id if parent else None,
             kind=self.intake.kind,
@@ -338,7 +340,7 @@ class OpenNode(Witness):
             moments, entropy = self.observations.so_far()
             node = self.draft("open", Output(), moments=moments, entropy=entropy)
         attributes = self.run.root_attributes() if self.parent is None else {}
-        return replace(node, chunk_marks=(), attributes={**node.attributes, **attributes})
+        return revised(node, chunk_marks=(), attributes={**node.attributes, **attributes})
 
 
 def _stored_error(error: BaseException, redactor: Redactor) -> Json:

@@ -6,14 +6,13 @@ import gc
 import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import playhead_semconv as semconv
 from playhead.boundary.logged import warn_once
 from playhead.envelope import digest, values
 from playhead.envelope.digest import Leaf
-from playhead.envelope.node import Node
+from playhead.envelope.node import Node, revised
 from playhead.record.clock import EventClock
 from playhead.record.locking import process_lock
 from playhead.record.observations import RecordedJob
@@ -167,7 +166,7 @@ class Run:
         _held_open.discard(self)
         attributes = {**root.attributes, **self.root_attributes()}
         leaves, self.leaves = self.leaves, []
-        self.sink.seal(self.id, replace(root, attributes=attributes), leaves, self.gap_reason, size)
+        self.sink.seal(self.id, revised(root, attributes=attributes), leaves, self.gap_reason, size)
 
 
 def release_dropped_streams() -> None:

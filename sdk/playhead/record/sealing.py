@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import playhead_semconv as semconv
 from playhead.envelope import digest
 from playhead.envelope.digest import Leaf
-from playhead.envelope.node import Node
+from playhead.envelope.node import Node, revised
 
 
 def seal(root: Node, leaves: Sequence[Leaf], gap: str | None) -> Node:
@@ -20,11 +19,11 @@ def seal(root: Node, leaves: Sequence[Leaf], gap: str | None) -> Node:
         semconv.RUN_NODE_COUNT: len(leaves),
         **({semconv.RUN_GAP: gap} if gap else {semconv.RUN_DIGEST: digest.run_digest(leaves)}),
     }
-    return replace(root, attributes={**root.attributes, **facts})
+    return revised(root, attributes={**root.attributes, **facts})
 
 
 def seal_command(root: Node, leaves: Sequence[Leaf], gap: str | None, exit_status: int) -> Node:
     """Seal the run of a whole process. Only its parent can know how it exited."""
     if root.error_data is None:
-        root = replace(root, output_data=exit_status)
+        root = revised(root, output_data=exit_status)
     return seal(root, [digest.leaf(root), *(leaf for leaf in leaves if leaf.id != root.id)], gap)

@@ -8,7 +8,9 @@ import playhead_semconv as semconv
 from playhead.envelope import values
 from playhead.envelope.node import KINDS, Draws, Mark, Moment, Node, Shape, Source, State
 from playhead.envelope.remarks import Remark, RemarkKind
+from playhead.envelope.values import dumps
 from playhead.record import content
+from playhead.record.constants import VERSION
 from playhead.record.intake import storable
 from playhead_exporter.otlp import EventData, SpanData, SpanKind, StatusCode
 from playhead_exporter.ship import checks
@@ -54,7 +56,7 @@ class Withheld(ValueError):
     """The span was sent with its metadata alone."""
 
 
-def to_span(run_id: str, node: Node) -> SpanData:
+def to_span(run_id: str, node: Node, resource: dict[str, Any] | None = None) -> SpanData:
     attributes: dict[str, Any] = {
         semconv.RUN_ID: run_id,
         semconv.NODE_KIND: node.kind,
@@ -71,10 +73,12 @@ def to_span(run_id: str, node: Node) -> SpanData:
         semconv.ENTROPY: node.entropy,
         semconv.STREAM: node.stream,
     }
-    attributes.update({key: values.dumps(data) for key, data in structured.items() if data})
+    for key, data in structured.items():
+        if data:
+            attributes[key] = dumps(data)
     for key, name in _PAYLOADS.items():
         if (data := getattr(node, name)) is not None or key == semconv.INPUT:
-            attributes[key] = values.dumps(data)
+            attributes[key] = dumps(data)
     return SpanData(
         trace_id=node.trace_id,
         span_id=node.id,
@@ -87,7 +91,9 @@ def to_span(run_id: str, node: Node) -> SpanData:
         events=tuple(map(_event, node.remarks)),
         status_code=StatusCode.ERROR if node.failed else StatusCode.UNSET,
         status_message=storable(node.error_text[:500]),
+        resource=resource or {},
         scope_name=SCOPE,
+        scope_version=VERSION,
     )
 
 
@@ -169,7 +175,7 @@ def _span_name(node: Node) -> str:
 def _event(remark: Remark) -> EventData:
     attributes = {
         semconv.REMARK_NAME: remark.name,
-        semconv.REMARK_VALUE: values.dumps(remark.data),
+        semconv.REMARK_VALUE: dumps(remark.data),
         semconv.NODE_LANE: remark.lane,
         semconv.NODE_SITE: remark.site,
     }

@@ -4,6 +4,8 @@ from collections import OrderedDict
 from datetime import date
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from playhead.envelope.values import (
     Undecodable,
@@ -91,3 +93,29 @@ def test_plain_reads_like_the_value():
         "<object>",
         {"type": "Refused", "args": ["refused 7"], "order": 7, "api_key": None},
     ]
+
+
+_any_text = st.text(st.characters(exclude_categories=()) | st.sampled_from('\x7f\\"\u2028é😀'))
+_any_json = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.integers(-(2**70), 2**70)
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.floats(1e-5, 1e17)
+    | _any_text,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(_any_text, inner, max_size=4),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=150, derandomize=True, database=None, deadline=None)
+@given(_any_json)
+@example([1e-4, 9.9e-5, 1e16, 9999999999999998.0, -0.0, 5e-324])
+@example([1e-4, 9999999999999998.0, -0.0, 2**64, -(2**63) - 1])
+@example({"\uffff": "\x7f\x1f", "😀": "\x80", "z": "/"})
+def test_data_is_spelt_as_the_standard_library_spells_it_and_reads_back(value):
+    data = encode(value)
+    spelt = json.dumps(comparable(data), sort_keys=True, separators=(",", ":"))
+    assert canonical(data) == spelt.encode()
+    assert repr(loads(dumps(data))) == repr(json.loads(dumps(data))) == repr(data)

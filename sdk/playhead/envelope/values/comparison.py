@@ -1,9 +1,12 @@
 """The part of encoded data that counts, and its one spelling. Digests depend on these bytes."""
 
+import codecs
 import json
 import re
 
-from .form import ASIDE, TYPE, Json
+import msgspec.json
+
+from .form import ASIDE, MAX_DEPTH, TYPE, Json
 from .stack import with_headroom
 
 _UNORDERED = ("set", "frozenset", "dict", "defaultdict", "counter")
@@ -11,6 +14,8 @@ _EXCEPTIONS = ("exception", "validation_error")
 _ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
 
 _spell = json.JSONEncoder(separators=(",", ":"), sort_keys=True, allow_nan=False).encode
+_spell_quickly = msgspec.json.Encoder(order="sorted").encode
+_ESCAPE = "playhead.json"
 
 
 def comparable(data: Json) -> Json:
@@ -20,7 +25,53 @@ def comparable(data: Json) -> Json:
 
 def canonical(data: Json) -> bytes:
     """Bytes that are equal for equal values, in any process."""
+    if _is_simple(data):
+        try:
+            return _escaped(_spell_quickly(data))
+        except (ValueError, TypeError, RecursionError):
+            pass  # A lone surrogate, or a deep stack.
     return with_headroom(_canonical, data)
+
+
+def _is_simple(data: Json) -> bool:
+    """Whether nothing is to be stripped, and no number is one that libraries spell differently."""
+    level = [data]
+    for _ in range(MAX_DEPTH):
+        below: list[Json] = []
+        for item in level:
+            cls = type(item)
+            if cls is str:
+                continue
+            if cls is dict:
+                if TYPE in item or ASIDE in item:
+                    return False
+                below += item.values()
+            elif cls is list:
+                below += item
+            elif cls is float:
+                if item and not 1e-4 <= abs(item) < 1e16:  # Python would write an exponent.
+                    return False
+            elif not (cls is int or item is None or cls is bool):
+                return False
+        if not below:
+            return True
+        level = below
+    return False
+
+
+def _escaped(text: bytes) -> bytes:
+    """JSON in UTF-8, with the escapes that `json` would have used."""
+    if not text.isascii():
+        text = text.decode().encode("ascii", _ESCAPE)
+    return text.replace(b"\x7f", b"\\u007f") if b"\x7f" in text else text
+
+
+def _escape(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+
+codecs.register_error(_ESCAPE, _escape)
 
 
 def _canonical(data: Json) -> bytes:

@@ -4,6 +4,8 @@ import json
 from itertools import accumulate
 from math import isfinite
 
+import msgspec.json
+
 from .form import MAX_NESTING, Json, Undecodable
 from .stack import with_headroom
 
@@ -15,7 +17,11 @@ _NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in _STEPS)
 
 
 def dumps(data: Json) -> str:
-    """Compact, strict JSON that always encodes as UTF-8."""
+    """Compact, strict JSON that always encodes as UTF-8. Data holds no NaN or infinity."""
+    try:
+        return msgspec.json.encode(data).decode()
+    except (ValueError, TypeError, RecursionError):
+        pass  # A lone surrogate, a subclass of `str`, or a deep stack.
     text = with_headroom(_readable, data)
     if not text.isascii():
         try:
@@ -36,7 +42,10 @@ def loads(text: str | bytes) -> Json:
 def _parse(text: str) -> Json:
     if _nests_too_deeply(text):
         raise ValueError(f"it nests more than {MAX_NESTING} levels deep")
-    return _decoder.decode(text)
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, msgspec.DecodeError):  # It refuses the lone surrogates of `dumps`.
+        return _decoder.decode(text)
 
 
 def _nests_too_deeply(text: str) -> bool:
