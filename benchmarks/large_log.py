@@ -1,6 +1,6 @@
 """What a log of 1,000,000 entries costs, beside one of 100,000.
 
-The two logs take turns, with their files in the page cache. A ratio is of median CPU times, and
+The two logs take turns, with their files in the page cache. A ratio is of least CPU times, and
 of the worst of the cases that its row names. Each command is also called in this process, where
 the interpreter's start cannot hide a scan. Whatever writes is given a copy of the log.
 """
@@ -106,7 +106,9 @@ def _reading(logs: list[Path], bundle: Path) -> Iterator[Row]:
     yield _compared("`runs`, in-process", logs, runs)
     others = {
         "checkpoint": [Case(("checkpoint",), f"\n{size}\n") for size in SIZES],
-        "stats --limit 10": both("stats", "--limit", 10, "--json", prints="look_up"),
+        "stats --limit 10": both(
+            "stats", "--limit", 10, "--status", "error", prints="TimeoutError"
+        ),
         "erase --keep-linked --dry-run": both(
             "erase", run_id(0), "--keep-linked", "--dry-run", prints="Would erase 1 run."
         ),
@@ -139,11 +141,11 @@ def _appending(copies: list[Path]) -> Iterator[Row]:
 
     rounds = [[_timed(append, log) for log in copies] for _ in range(5 * ROUNDS)]
     _require([_size(log) - len(rounds) for log in copies] == before, "an append was lost")
-    for clock, words in ("cpu", "CPU"), ("wall", "elapsed, with fsync"):
+    for clock, words in ("cpu", "CPU"), ("wall", "wait"):
         small, large = (
             median(getattr(x, clock) for x in each) for each in zip(*rounds, strict=True)
         )
-        title = f"Opening a writer and one append, in-process, {words}"
+        title = f"Opening a writer and one append, in-process, median {words}"
         yield Row(title, large / small, UNIT, AT_MOST, _against(large, small))
 
 
@@ -213,7 +215,7 @@ def _compared(
             [_run(case, log, runner).cpu for case, log in zip(pair, logs, strict=True)]
             for _ in range(rounds)
         ]
-        times[name] = [median(each) for each in zip(*turns, strict=True)]
+        times[name] = [min(each) for each in zip(*turns, strict=True)]
     worst = max(times, key=lambda name: times[name][1] / times[name][0])
     small, large = times[worst]
     others = f"; also {', '.join(x for x in cases if x != worst)}" if len(cases) > 1 else ""
