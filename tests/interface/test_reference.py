@@ -85,7 +85,7 @@ def test_the_example_of_the_settings_page_is_read():
     Path("pyproject.toml").write_text(example)
     found = resolve()
     assert (found.log, found.skip) == (Path.cwd() / "var/runs", ("*/oauth/token",))
-    assert set(found.redact.names) == {"email", "card"}
+    assert set(found.redact.names) == {"credentials", "email", "card"}
 
 
 def test_init_takes_and_explains_each_setting_but_the_faults():
