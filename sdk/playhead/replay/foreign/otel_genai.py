@@ -51,7 +51,10 @@ def _read(span: Span) -> Reading:
         given = span.loose(semconv.GEN_AI_TOOL_CALL_ARGUMENTS)
         return Reading(kind, name, value(given), value(span.loose(semconv.GEN_AI_TOOL_CALL_RESULT)))
     if kind == "retrieval":
-        query, found = span.text("gen_ai.retrieval.query.text"), "gen_ai.retrieval.documents"
+        query, found = (
+            span.text(semconv.GEN_AI_RETRIEVAL_QUERY_TEXT),
+            semconv.GEN_AI_RETRIEVAL_DOCUMENTS,
+        )
         return Reading(kind, name, value(kept(query=query) or None), value(span.json(found)))
     sides = semconv.GEN_AI_INPUT_MESSAGES, semconv.GEN_AI_OUTPUT_MESSAGES
     return Reading(kind, name, *(value(span.loose(side)) for side in sides))
