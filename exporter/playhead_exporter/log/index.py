@@ -5,7 +5,6 @@ The writer and `verify` share these functions, so an edited index cannot agree w
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -17,6 +16,7 @@ from playhead_exporter.log.entries import Entry, Kind
 from playhead_exporter.log.records import RunSummary, choose_run_id, is_run_id
 
 _MAX_INTEGER = 2**63 - 1
+_ERROR = Status.STATUS_CODE_ERROR
 _READ = frozenset(
     {
         semconv.RUN_ID,
@@ -33,8 +33,7 @@ _READ = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class SpanFacts:
+class SpanFacts(NamedTuple):
     run_id: bytes
     span_id: bytes
     name: str
@@ -78,12 +77,14 @@ class RunRow(NamedTuple):
 def read_facts(body: bytes) -> SpanFacts:
     """Raises ValueError unless the body is one span."""
     try:
-        (by_resource,) = TracesData.FromString(body).resource_spans
-        (by_scope,) = by_resource.scope_spans
-        (span,) = by_scope.spans
+        # Protobuf's containers have no iterator of their own, and a slice is far quicker.
+        (by_resource,) = TracesData.FromString(body).resource_spans[:2]
+        (by_scope,) = by_resource.scope_spans[:2]
+        (span,) = by_scope.spans[:2]
     except (DecodeError, ValueError) as error:
         raise ValueError("its body is not one span in OTLP protobuf") from error
-    return _facts(span, {key: pair.value for pair in span.attributes if (key := pair.key) in _READ})
+    pairs = span.attributes[:]
+    return _facts(span, {key: pair.value for pair in pairs if (key := pair.key) in _READ})
 
 
 def facts_in(message: TracesData, keys: Iterable[str]) -> SpanFacts:
@@ -101,12 +102,12 @@ def _facts(span: Span, values: dict[str, AnyValue]) -> SpanFacts:
     is_node = is_run_id(texts.get(semconv.RUN_ID))
     status = texts.get(semconv.RUN_STATUS, "")
     if status not in ("ok", "error", "incomplete"):
-        status = "error" if span.status.code == Status.STATUS_CODE_ERROR else "ok"
+        status = "error" if span.status.code == _ERROR else "ok"
     count = values.get(semconv.RUN_NODE_COUNT)
     return SpanFacts(
         run_id=bytes.fromhex(run_id),
         span_id=span.span_id,
-        name=texts.get(semconv.NODE_NAME, span.name),
+        name=texts.get(semconv.NODE_NAME) or span.name,
         is_root=semconv.NODE_PARENT not in texts if is_node else not any(span.parent_span_id),
         is_open=texts.get(semconv.NODE_STATE) == "open",
         status=status,

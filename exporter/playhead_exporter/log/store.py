@@ -218,9 +218,9 @@ def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]
                 raise Damage("an earlier entry of its run is missing", number, "completeness")
             if not isinstance(packed, bytes):
                 raise Damage("its body is missing", number, "completeness")
-            if not all(base in held for base in bases):
-                raise ValueError("its body depends on one that is missing")
             body = packing.decompress(packed, [held[base] for base in bases])
+        except KeyError:
+            raise Damage("its body depends on one that is missing", number) from None
         except ValueError as error:
             raise Damage(str(error), number) from error
         entry = Entry(number, parsed, run.salt(number), body)
