@@ -162,6 +162,7 @@ def test_a_model_that_cannot_be_reached_is_an_error_and_retries_are_capped(world
 
     assert (status, layers["model"]["runs"], len(layers["model"]["trials"])) == (2, 0, 1)
     assert "gave no answer to llm#1" in layers["model"]["trials"][0]["error"]
+    assert "503, 503" not in layers["model"]["trials"][0]["error"]
     assert len(world.server.requests) == (0 if trouble == "stopped" else 2)
 
 
@@ -180,8 +181,10 @@ def test_code_that_no_longer_replays_is_refused_before_any_live_call(world):
     world.record()
     changed = f"from tests.vary.agent import support; support({world.server.url!r}, True)"
 
-    with pytest.raises(PlayheadError, match="does not replay with nothing freed"):
+    with pytest.raises(PlayheadError, match="does not replay with nothing freed") as refusal:
         vary("--", sys.executable, "-c", changed)
+    assert "Divergence at" in str(refusal.value)
+    assert "--match" not in str(refusal.value)
     assert world.server.requests == []
 
 

@@ -180,7 +180,7 @@ TOPICS = {
         },
         _statuses(
             "Every run kept the tool path and the outcome.",
-            "At least one did not.",
+            "At least one did not, or was stopped at a call that was never recorded.",
             "A run measured nothing, the plan is over the cap, or the code no longer replays.",
         ),
         "More: docs/debugging.md",

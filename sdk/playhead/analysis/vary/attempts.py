@@ -40,8 +40,11 @@ def unreached(run: Recording, recorded: Recording) -> str:
         elif not (status in _REFUSED_CONTENT and (has_answered or status in was_refused)):
             stated = node.attributes
             at = f" at {host}" if (host := stated.get(semconv.SERVER_ADDRESS)) else ""
-            how = node.error_text[:300] or f"status {status}, {stated.get(semconv.ERROR_TYPE)}"
-            return f"The model{at} gave no answer to {node.title}: {how}"
+            kind = stated.get(semconv.ERROR_TYPE)
+            named = f" ({kind})" if kind and kind != str(status) else ""
+            how = node.error_text[:300] or f"status {status}{named}"
+            advice = ". Check the API key." if status in (401, 403) else ""
+            return f"The model{at} gave no answer to {node.title}: {how}{advice}"
     return ""
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from playhead.runtime.runner import Job, Runner
 from playhead_exporter.errors import PlayheadError
 
 _MOST_ERRORS = 3
+_OTHERS_ADVICE = re.compile(r"\n  To .*--(?:match|override|live|fallback)\b.*")
+"""What gets a replay past a divergence, but would not get `vary` past this one."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ class _Experiment:
         if (reason := objection(done)) is not None or (result := done.report.result) is None:
             raise PlayheadError(
                 f"Run {recording.id[:12]} does not replay with nothing freed, so no change could "
-                f"be put down to a layer. No live call was made.\n{reason}"
+                "be put down to a layer. No live call was made. Go back to the code and settings "
+                f"that made it, or record it again.\n{_OTHERS_ADVICE.sub('', reason or '')}"
             )
         if recording.foreign and recording.select("tool") and not result.select("tool"):
             raise PlayheadError(

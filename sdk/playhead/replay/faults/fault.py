@@ -35,14 +35,15 @@ class Fault:
             return found
         others = dict.fromkeys(name for node in picked for name in table.applicable(node))
         advice = (
-            f"These apply: {', '.join(others)}."
+            f"It needs {_kind(self.kind).needs}. These apply: {', '.join(others)}."
             if others
-            else "No fault does: one needs a model call, tool, retrieval or request that succeeded."
+            else "No fault does: they strike only a model call, tool, retrieval or request that "
+            "succeeded in the recording."
         )
         where = picked[0].title if len(picked) == 1 else "any node that it names"
         raise BadFault(
             f"The fault {self} does not apply to {where if self.selector else 'this recording'}. "
-            f"It needs {_kind(self.kind).needs}. {advice}"
+            + advice
         )
 
     def inject(self, recorded: Node, call: Call, request: Json) -> Injection:
