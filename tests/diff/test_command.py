@@ -120,6 +120,7 @@ def test_commands_compare_with_their_replays_and_by_their_arguments():
     write("app.py", source)
     cli("record", "--", PYTHON, "app.py", "hello")
     a = playhead.load("last").id
+    assert f"\ncommand {PYTHON} app.py hello\n" in command("show", a)[1]
     cli("replay", "last", "--override", 'tool:shout="HI"', "--save", "fork.jsonl")
     assert verdict(a, "fork.jsonl") == (1, "environment", "tool:shout#1")
     assert "B is a replay, and this result is an override." in command("diff", a, "fork.jsonl")[1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,6 +39,7 @@ def lines(recording: Recording) -> Iterator[Text]:
     )
     facts = {
         "digest": recording.digest,
+        "command": shlex.join(recording.root.attributes.get(semconv.RUN_COMMAND, ())),
         "build": recording.root.attributes.get(semconv.RUN_BUILD_ID),
         "hash seed": recording.root.attributes.get(semconv.RUN_HASH_SEED),
         "tags": briefs.value(recording.tags) if recording.tags else None,

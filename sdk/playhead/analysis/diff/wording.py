@@ -56,5 +56,7 @@ def _parts(call: Call) -> list[tuple[object, object]]:
 def _whole(call: Call) -> str:
     if stop := _stop(call):
         return stop
-    output = values.plain(call.got.get("output"))
+    if "output" not in call.got:
+        return "(no error)"
+    output = values.plain(call.got["output"])
     return briefs.said(output) if _parts(call) else briefs.value(output)

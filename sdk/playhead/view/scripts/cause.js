@@ -19,10 +19,10 @@ export function causeView(diff, goToFirst) {
     lines([
       ...diff.evidence,
       ...(diff.parting ? [partingText(diff.parting)] : []),
-      ...diff.doubts.map(({ cause, reason }) => [h("strong", `It may be ${cause} instead. `), reason]),
+      ...diff.doubts.map(({ cause, reason }) => [h("strong", `It could also be ${cause}. `), reason]),
       ...diff.warnings,
     ]),
-    diff.harmless.length > 0 && fold("branch", "What differs to no effect", () => lines(diff.harmless)),
+    diff.harmless.length > 0 && fold("branch", "Without effect", () => lines(diff.harmless)),
   );
 }
 
