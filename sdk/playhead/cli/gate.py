@@ -17,6 +17,7 @@ import typer
 from playhead.cli import terminal
 from playhead.cli.commands import given_command
 from playhead.cli.options import Json
+from playhead.cli.progress import bar
 from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
 from playhead_exporter.errors import PlayheadError
 
@@ -100,7 +101,7 @@ def gate(
         _make_room(path)
         if path in (junit, markdown) and _is_the_baseline(path, chosen):
             raise PlayheadError(f"Writing {path} would destroy the baseline. Name another file.")
-    with _unwinding_on_sigterm(), _progress_bar() as progress:
+    with _unwinding_on_sigterm(), bar("Replaying") as progress:
         listener = running.Listener(progress, lambda text: terminal.say(f"note: {text}"))
         verdict = running.run_gate(folder, chosen, given_command(context), listener)
     if as_json:
@@ -142,16 +143,3 @@ def _unwinding_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
-
-
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[float], None]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    if not sys.stderr.isatty():
-        yield lambda share: None
-        return
-    with Progress(console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task("Replaying", total=1)
-        yield lambda share: bar.update(task, completed=share)

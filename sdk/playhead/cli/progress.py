@@ -11,17 +11,17 @@ _QUIET_SECONDS = 0.5
 
 
 @contextmanager
-def bar(label: str, *, wanted: bool = True) -> Iterator[Callable[[float], None] | None]:
-    """Gives a function to call with the part that is done, or None where there is no terminal."""
+def bar(label: str, *, wanted: bool = True) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call with the part that is done. Only a terminal shows it."""
     if not (wanted and sys.stderr and sys.stderr.isatty()):
-        yield None
+        yield lambda done: None
         return
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
     if not console.is_interactive:
-        yield None
+        yield lambda done: None
         return
     progress = Progress(
         console=console, transient=True, refresh_per_second=4, redirect_stdout=False

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
+from itertools import count
 from typing import Annotated
 
 import typer
 
-from playhead.cli import terminal
+from playhead.cli import progress, terminal
 from playhead.cli.commands import given_command
 from playhead.cli.options import ALLOW_HOST_HELP, Ignore, Json, Logs, Run, Skip, Strings
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS
@@ -76,9 +76,6 @@ def vary(
     It runs the program N times for each of those layers, with that layer live and the rest
     replayed. The model is called for real, with your API key. A tool runs only if you name it.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from playhead.analysis.vary import planning, running
     from playhead.cli import vary_report
 
@@ -101,11 +98,9 @@ def vary(
         return
 
     conditions = running.Conditions(given_command(context), jobs, timeout, fork)
-    with Progress(
-        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    ) as bar:
-        task = bar.add_task("Running", total=runs * len(plan.layers))
-        found = running.measure(plan, conditions, lambda: bar.advance(task))
+    finished, total = count(1), runs * len(plan.layers)
+    with progress.bar("Running") as show:
+        found = running.measure(plan, conditions, lambda: show(next(finished) / total))
     if wants_json:
         terminal.print_json(vary_report.as_json(found))
     else:
