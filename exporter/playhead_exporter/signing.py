@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -61,7 +61,7 @@ class SigningSpanExporter(SpanExporter):
         """The public key that checks this log's signatures."""
         return self._writer.verifier_key
 
-    def write(self, spans: Sequence[ReadableSpan | SpanData], gaps: Sequence[Gap] = ()) -> None:
+    def write(self, spans: Iterable[ReadableSpan | SpanData], gaps: Sequence[Gap] = ()) -> None:
         """Commit spans that are already redacted, all or none. A failed call can be retried."""
         given = (span if isinstance(span, SpanData) else span_data(span) for span in spans)
         self._commit([self._encode(span) for span in given], gaps)

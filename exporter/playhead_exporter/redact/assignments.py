@@ -53,14 +53,15 @@ _LINE_START = Pattern(r"(?:\A|[\r\n]|\\n)[ \t]*(?:- |export )?\Z")
 _LOOK_BACK = 80
 _WRITTEN_FREELY = (Secrecy.PASSWORD, Secrecy.ALWAYS, Secrecy.WORD)
 
+ASSIGNMENT_CUES = ("--", "=", ":", ">", "(")
+
 
 def find_assignments(text: str) -> Iterator[_Found]:
-    has_flags = "--" in text
-    if not (has_flags or "=" in text or ":" in text or ">" in text or "(" in text):
+    if not any(map(text.__contains__, ASSIGNMENT_CUES)):
         return
     # Unlike str.lower(), this keeps every position.
     lower = text.encode("ascii", "replace").lower().decode("ascii")
-    for stem, pattern in _NAME_ENDS[has_flags]:
+    for stem, pattern in _NAME_ENDS["--" in text]:
         if stem not in lower:
             continue
         position = 0

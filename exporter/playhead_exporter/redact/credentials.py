@@ -1,20 +1,32 @@
 """The credentials rule: shapes, names and known values together."""
 
+import re
 from collections.abc import Iterator
+from hashlib import sha256
 
-from playhead_exporter.redact.assignments import find_assignments
+from playhead_exporter.redact.assignments import ASSIGNMENT_CUES, find_assignments
 from playhead_exporter.redact.blobs import without_blobs
 from playhead_exporter.redact.edits import Edit, applied
 from playhead_exporter.redact.known import KnownSecrets
 from playhead_exporter.redact.markers import CREDENTIAL, ENCODED_MARKER
 from playhead_exporter.redact.names import Secrecy
-from playhead_exporter.redact.schemes import basic_password, find_schemes
-from playhead_exporter.redact.shapes import find_shapes
+from playhead_exporter.redact.patterns import Pattern
+from playhead_exporter.redact.schemes import SCHEME_CUES, basic_password, find_schemes
+from playhead_exporter.redact.shapes import SHAPE_CUES, find_shapes
 from playhead_exporter.redact.values import is_opaque, secret_parts
 
 _SHORTEST_FIND = len("pwd=x")
 # A cookie may be a time zone, and `?key=` a row's id. Those must not be hunted in prose.
 _OFTEN_HARMLESS = (Secrecy.COOKIE, Secrecy.SET_COOKIE, Secrecy.PARAMETER)
+
+# Text without any of these holds no credential, unless it is one that is known.
+_CUE = Pattern("|".join(map(re.escape, ("REDACTED", *SHAPE_CUES, *SCHEME_CUES, *ASSIGNMENT_CUES))))
+# In longer text, that pattern takes more time than the search that it would spare.
+_LONGEST_GLANCE = 100
+
+# Instructions and tool descriptions come again in every run. Only their hashes are kept.
+_searched_in_vain: set[bytes] = set()
+_WORTH_HASHING, _MOST_HASHES = range(400, 1 << 18), 4096
 
 
 class Credentials:
@@ -23,9 +35,29 @@ class Credentials:
     def __init__(self, known: KnownSecrets) -> None:
         self._known = known
 
-    def find(self, text: str) -> Iterator[Edit]:
+    def is_clean_at_a_glance(self, text: str) -> bool:
+        """True only if `find` would find nothing. Most keys, ids and names are settled by this."""
+        if len(text) > _LONGEST_GLANCE or _CUE.re.search(text):
+            return False
+        return not self._known.is_in(text)
+
+    def find(self, text: str) -> list[Edit]:
         if len(text) < _SHORTEST_FIND:
-            return
+            return []
+        hashed = b""
+        if len(text) in _WORTH_HASHING:
+            hashed = sha256(text.encode("utf-8", "surrogatepass")).digest()
+        edits = [] if hashed in _searched_in_vain else list(self._search(text))
+        if hashed and not edits:
+            if len(_searched_in_vain) >= _MOST_HASHES:
+                _searched_in_vain.clear()
+            _searched_in_vain.add(hashed)
+        if self._known.is_in(text):
+            edits += (Edit(start, end, CREDENTIAL) for start, end in self._known.find(text))
+        return edits
+
+    def _search(self, text: str) -> Iterator[Edit]:
+        """What the text itself gives away, whichever secrets are known."""
         if "REDACTED" in text:
             for match in ENCODED_MARKER.re.finditer(text):
                 yield Edit(*match.span(), f"[REDACTED:{match[1] or match[2]}]")
@@ -36,8 +68,6 @@ class Credentials:
             yield self._removed(text, original(start), original(end), Secrecy.ALWAYS)
         for start, end, secrecy in find_assignments(shortened):
             yield self._removed(text, original(start), original(end), secrecy)
-        for start, end in self._known.find(text):
-            yield Edit(start, end, CREDENTIAL)
 
     def under_name(self, value: str, secrecy: Secrecy) -> str:
         """Removes what a name gives away of its value."""

@@ -17,12 +17,13 @@ _LEADING_SPACE = Pattern(r"[\s\ufeff]*")
 _BETWEEN_VALUES = Pattern(r"[\s,\x1e]*")
 _EVENT_STREAM = Pattern(r"(?:data|event|id|retry)?:")
 _DATA_LINE = Pattern(r"data:(?<![^\r\n\ufeff]data:) ?([^\r\n]*)")
-_FIRST_CHARACTERS = frozenset('{[" \t\r\n\ufeffdeir:')
+BEGINNINGS = (*'{[" \t\r\n\ufeff:', "data:", "event:", "id:", "retry:")
+"""Text that begins in any other way is free text."""
 
 
 def find_documents(text: str) -> list[Document]:
     """The documents in order; none if this is free text."""
-    if text[:1] not in _FIRST_CHARACTERS:
+    if not text.startswith(BEGINNINGS):
         return []
     start = _skip(_LEADING_SPACE, text, 0)
     if _EVENT_STREAM.re.match(text, start):

@@ -11,18 +11,29 @@ from playhead_exporter.redact.urls import redact_url
 _URL_HEADERS = frozenset({"location", "content-location", "referer", "operation-location"})
 
 
-def learn_headers(pairs: Iterable[tuple[str, str]], credentials: Credentials) -> None:
+def learn_headers(scanner: Scanner, pairs: Iterable[tuple[str, str]]) -> None:
+    learnt_from = scanner.clean.learnt_from
     for name, value in pairs:
-        _by_name(name, value, credentials)
+        if secrecy_in_header(name) and (name, value) not in learnt_from:
+            _by_name(name, value, scanner.credentials)
+            scanner.clean.add(learnt_from, (name, value))
 
 
 def redact_headers(scanner: Scanner, pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    result = []
-    for name, value in pairs:
-        value = scanner.under(name, _by_name(name, value, scanner.credentials))
-        is_url = name.lower() in _URL_HEADERS
-        result.append((name, redact_url(scanner, value) if is_url else scanner.text(value)))
+    clean = scanner.clean.headers
+    result = [pair if pair in clean else _redacted(scanner, pair, clean) for pair in pairs]
     return pairs if result == pairs else result
+
+
+def _redacted(
+    scanner: Scanner, pair: tuple[str, str], clean: set[tuple[str, str]]
+) -> tuple[str, str]:
+    name, value = pair
+    value = scanner.under(name, _by_name(name, value, scanner.credentials))
+    value = redact_url(scanner, value) if name.lower() in _URL_HEADERS else scanner.text(value)
+    if value == pair[1]:
+        scanner.clean.add(clean, pair)
+    return name, value
 
 
 def _by_name(name: str, value: str, credentials: Credentials) -> str:

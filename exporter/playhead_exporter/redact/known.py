@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
 
 from playhead_exporter.redact.environment import environment_secrets
@@ -46,6 +47,9 @@ class KnownSecrets:
                 del self._learnt[next(iter(self._learnt))]
             self._publish()
 
+    def is_in(self, text: str) -> bool:
+        return any(map(text.__contains__, self._spellings))
+
     def find(self, text: str) -> Iterator[tuple[int, int]]:
         for spelling in self._spellings:
             if spelling in text:
@@ -60,6 +64,7 @@ class KnownSecrets:
         self._on_change()
 
 
+@lru_cache(maxsize=_MOST_VALUES)  # Each run learns the same few again.
 def _spellings(value: str) -> tuple[str, ...]:
     """The value as it is, and as a URL, a form and JSON write it."""
     raw = value.encode("utf-8", "replace")

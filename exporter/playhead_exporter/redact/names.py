@@ -82,6 +82,7 @@ def secrecy_in_query(name: str, *, certain: bool) -> Secrecy | None:
     return Secrecy.ALWAYS if certain and lower == "token" else secrecy_of(name)
 
 
+@lru_cache(maxsize=512)
 def secrecy_in_header(name: str) -> Secrecy | None:
     """Headers hold no prose, so a doubtful name is enough."""
     secrecy = secrecy_of(name)

@@ -80,7 +80,7 @@ class Redactor:
 
     def learn_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Learns the secrets of headers that are not themselves stored."""
-        learn_headers(pairs, self._credentials)
+        learn_headers(self._scanner, pairs)
 
     def url(self, url: str) -> str:
         return self._settled(url, redact_url)

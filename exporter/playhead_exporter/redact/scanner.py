@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from playhead_exporter.redact.clean import CleanStrings
 from playhead_exporter.redact.credentials import Credentials
-from playhead_exporter.redact.documents import Document, find_documents
+from playhead_exporter.redact.documents import BEGINNINGS, Document, find_documents
 from playhead_exporter.redact.edits import Edit, Rule, applied, difference, merged, shifted
 from playhead_exporter.redact.fields import Fields
 from playhead_exporter.redact.jsontext import rewritten
@@ -20,6 +21,7 @@ _DEEPEST = 6
 @dataclass(frozen=True)
 class Scanner:
     rules: Sequence[Rule]
+    """The first is `credentials`."""
     credentials: Credentials
     clean: CleanStrings
     fields: Fields | None = None
@@ -29,7 +31,12 @@ class Scanner:
         clean = self.clean.strings
         if text in clean:
             return text
-        result = applied(text, self.find(text))
+        at_a_glance = (
+            len(self.rules) == 1
+            and self.credentials.is_clean_at_a_glance(text)
+            and not text.startswith(BEGINNINGS)
+        )
+        result = text if at_a_glance else applied(text, self.find(text))
         if result is text and self.depth < _DEEPEST:
             self.clean.add(clean, text)
         return result
@@ -80,13 +87,19 @@ class Scanner:
         return replace(self, fields=replace(self.fields, in_text=True)) if self.fields else self
 
     def find_plain(self, text: str) -> list[Edit]:
-        edits = [edit for rule in self.rules for edit in rule.find(text)]
+        edits: list[Edit] = []
+        for rule in self.rules:
+            edits += rule.find(text)
         return merged(edits) if edits else edits
+
+    @cached_property
+    def _inner(self) -> "Scanner":
+        return replace(self.in_text(), depth=self.depth + 1)
 
     def _find_in_documents(
         self, text: str, documents: list[Document], array_is_stream: bool
     ) -> list[Edit]:
-        inner = replace(self.in_text(), depth=self.depth + 1)
+        inner = self._inner
         values = [document.value for document in documents]
         if array_is_stream and len(values) == 1 and _is_array_of_objects(values[0]):
             values = [inner.events(values[0])]
@@ -96,7 +109,7 @@ class Scanner:
         position = 0
         for (start, end, old, is_json), new in zip(documents, values, strict=True):
             edits += self._find_between(text, position, start)
-            if is_json:
+            if new is not old and is_json:
                 edits += rewritten(text, start, old, new)
             elif new is not old:
                 edits.append(difference(old, new, start))
@@ -105,7 +118,7 @@ class Scanner:
 
     def _find_between(self, text: str, start: int, end: int) -> list[Edit]:
         between, clean = text[start:end], self.clean.strings
-        if between in clean:
+        if not between or between in clean:
             return []
         edits = self.find_plain(between)
         # Only framing is remembered: other text may yet be met alone, and read as JSON.

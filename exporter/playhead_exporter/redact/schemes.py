@@ -11,6 +11,8 @@ _BASIC = Pattern(r"Basic +([A-Za-z0-9+/]{6,}={0,2})")
 _HYPHENATED_PAIR = Pattern(r"[A-Za-z]+(?:[-/][a-z]+)?|[A-Z_]+")
 _USERINFO = Pattern(r"://([^\s/:@\"'<>\\?#\[]*+)(?::(?!\d+[?#,])([^\s/\"'<>\\]*))?@")
 
+SCHEME_CUES = ("earer", "EARER", "Basic ", "://")
+
 
 def find_schemes(text: str) -> Iterator[tuple[int, int]]:
     if "earer" in text or "EARER" in text:

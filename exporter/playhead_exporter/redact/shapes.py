@@ -88,6 +88,8 @@ _IN_CONTEXT = (
     _within("/bot", r"(\d{5,12}(?::|%3[Aa])[\w-]{16,})"),  # Telegram
 )
 
+SHAPE_CUES = tuple(literal for literal, _ in (*_KEYS, *_IN_CONTEXT))
+
 _SHORTEST_KEY = 12
 _KEY_CHARACTERS = bytes(
     ord("a") if chr(code).isalnum() or chr(code) in "_-~" else ord(" ") for code in range(256)

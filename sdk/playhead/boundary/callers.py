@@ -74,12 +74,15 @@ def function_of(frame: FrameType) -> str:
 
 def call_site() -> str:
     """The file and line of the application's innermost frame in this task or thread."""
+    application, standard = Origin.APPLICATION, Origin.STANDARD
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        where = origin_of(frame)
-        if where is Origin.APPLICATION:
-            return f"{short_path(frame.f_code.co_filename)}:{frame.f_lineno}"
-        if where is Origin.STANDARD and frame.f_code.co_qualname in _LANE_FLOORS:
+        code = frame.f_code
+        # Not `origin_of`, since this is a dozen frames on every call's path.
+        where = origin(str(frame.f_globals.get("__name__")), code.co_filename)
+        if where is application:
+            return f"{short_path(code.co_filename)}:{frame.f_lineno}"
+        if where is standard and code.co_qualname in _LANE_FLOORS:
             break
         frame = frame.f_back
     return ""

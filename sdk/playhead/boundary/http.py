@@ -47,4 +47,4 @@ class HttpHead:
 
 def header(headers: Headers, name: str) -> str:
     """A header's values, joined. `name` is in lower case."""
-    return ", ".join(value for key, value in headers if key.lower() == name)
+    return ", ".join([value for key, value in headers if key.lower() == name])

@@ -3,6 +3,6 @@
 Most of its modules load later, when `time` may hold a hook or a test's fake.
 """
 
-from time import monotonic, monotonic_ns, thread_time, time_ns
+from time import monotonic, monotonic_ns, sleep, thread_time, time_ns
 
-__all__ = ["monotonic", "monotonic_ns", "thread_time", "time_ns"]
+__all__ = ["monotonic", "monotonic_ns", "sleep", "thread_time", "time_ns"]

@@ -40,7 +40,8 @@ def install_for_sleep(patches: Patches, time: ModuleType) -> None:
             raise
         return timer.fired()
 
-    patches.rebind({id(original): Builtin(original, sleep)}, lambda name: True)
+    hooked = {id(original): Builtin(original, sleep)}
+    patches.rebind(hooked, lambda name: not name.startswith("playhead."))
 
 
 def install_for_conditions(patches: Patches, module: ModuleType) -> None:

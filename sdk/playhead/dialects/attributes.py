@@ -12,8 +12,11 @@ _INT64 = range(-(2**63), 2**63)
 
 def valid(stated: Stated) -> dict[str, AttributeValue]:
     """Keep the values that have their attribute's type."""
-    checked = ((name, _TYPES[name](value)) for name, value in stated.items() if value is not None)
-    return {name: value for name, value in checked if value is not None}
+    return {
+        name: checked
+        for name, value in stated.items()
+        if value is not None and (checked := _TYPES[name](value)) is not None
+    }
 
 
 def _string(value: object) -> str | None:

@@ -33,13 +33,18 @@ def as_count(value: object) -> int | None:
 def at(value: object, *keys: str) -> object:
     """Return what lies at a path of keys, or None."""
     for key in keys:
-        value = as_object(value).get(key)
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 
 def first(*values: object) -> object:
     """Return the first value that is present. Unlike with `or`, zero is present."""
-    return next((value for value in values if value is not None), None)
+    for value in values:
+        if value is not None:
+            return value
+    return None
 
 
 def total(*values: object) -> int | None:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec.json
+
 from playhead.dialects import event_stream
 from playhead.dialects.fields import Object, as_objects
 from playhead.dialects.parsing import parse, parse_start
@@ -21,6 +23,11 @@ class Frames(NamedTuple):
 
 def split(content_type: str, body: bytes) -> Frames:
     """Find the objects in a body. Proxies mislabel bodies, so its first bytes count for more."""
+    if body.startswith(b"{"):
+        try:
+            return Frames([msgspec.json.decode(body)], streamed=False, ended=True)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            pass  # What follows reads as much of it as it can.
     if event_stream.starts(body):
         return Frames(list(event_stream.events(body)), streamed=True, ended=False)
     text = body.decode("utf-8", "replace").removeprefix("\ufeff")

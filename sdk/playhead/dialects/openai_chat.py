@@ -35,11 +35,14 @@ def _parts(message: Object) -> list[Object]:
     found = parts.reasoning(message.get("reasoning_content") or message.get("reasoning"))
     found += openai_shapes.content(message.get("content"))
     found += parts.text(message.get("refusal"))
-    found += openai_shapes.content(message.get("images"))
-    found += parts.text(at(message, "audio", "transcript"))
-    found += parts.blob(at(message, "audio", "data"), None, "audio")
+    if images := message.get("images"):
+        found += openai_shapes.content(images)
+    if audio := message.get("audio"):
+        found += parts.text(at(audio, "transcript")) + parts.blob(at(audio, "data"), None, "audio")
     calls = as_objects(message.get("tool_calls"))
-    for call in calls or [{"function": message.get("function_call")}]:
+    if not calls and (function := message.get("function_call")):
+        calls = [{"function": function}]
+    for call in calls:
         found += parts.tool_call(
             call.get("id"),
             at(call, "function", "name") or at(call, "custom", "name"),

@@ -15,7 +15,8 @@ from playhead.boundary.http import Failure, HttpHead, header
 from playhead.boundary.patching import Patches
 from playhead.boundary.seam import is_wanted
 from playhead.boundary.signatures import signature_of
-from playhead.integrations.exchange import Body, Observer, exchange_async, unobserved
+from playhead.integrations.exchange import exchange_async, unobserved
+from playhead.integrations.responses import Body, Observer
 from playhead.integrations.uploads import Tee
 
 _DECODED = ("gzip", "deflate", "br", "zstd")

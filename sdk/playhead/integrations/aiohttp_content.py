@@ -18,7 +18,7 @@ from aiohttp import EMPTY_PAYLOAD, HttpVersion10, HttpVersion11, StreamReader
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from playhead.boundary.http import HttpHead, header
-from playhead.integrations.exchange import Body, Observer
+from playhead.integrations.responses import Body, Observer
 
 
 class _Reads:

@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 from types import FrameType
 from urllib.parse import parse_qsl
 
-_PLACEHOLDER = "playhead-replay-placeholder"
+from playhead.replay.placeholders import PLACEHOLDER
 
 StandIn = Callable[[str, str, bytes], bytes | None]
 """Takes a request's method, URL and body. Gives an answer that holds placeholders, if it has one.
@@ -26,13 +26,13 @@ Each is due for renewal at once, so that a client which outlives the replay sign
 def _google(method: str, url: str, body: bytes) -> bytes | None:
     if method != "POST":
         return None
-    oauth = {"access_token": _PLACEHOLDER, "token_type": "Bearer", "expires_in": 1}
-    impersonated = {"accessToken": _PLACEHOLDER, "expireTime": _text(_soon())}
+    oauth = {"access_token": PLACEHOLDER, "token_type": "Bearer", "expires_in": 1}
+    impersonated = {"accessToken": PLACEHOLDER, "expireTime": _text(_soon())}
     return json.dumps(oauth | impersonated).encode()
 
 
 def _aws(method: str, url: str, body: bytes) -> bytes | None:
-    keys = dict.fromkeys(("AccessKeyId", "SecretAccessKey", "SessionToken"), _PLACEHOLDER)
+    keys = dict.fromkeys(("AccessKeyId", "SecretAccessKey", "SessionToken"), PLACEHOLDER)
     action = dict(parse_qsl(body.decode("latin-1"))).get("Action")
     if action in ("AssumeRole", "AssumeRoleWithWebIdentity"):
         stated = {**keys, "Expiration": _text(_soon())}
@@ -48,7 +48,7 @@ def _aws(method: str, url: str, body: bytes) -> bytes | None:
 
 
 def _aws_container(method: str, url: str, body: bytes) -> bytes | None:
-    keys = dict.fromkeys(("AccessKeyId", "SecretAccessKey", "Token"), _PLACEHOLDER)
+    keys = dict.fromkeys(("AccessKeyId", "SecretAccessKey", "Token"), PLACEHOLDER)
     return json.dumps({**keys, "Expiration": _text(_soon())}).encode()
 
 
@@ -75,6 +75,8 @@ _BOTOCORE_UTILS: dict[str, StandIn] = {
 
 def fetcher() -> StandIn | None:
     """If the request being made now is a library's signing in, that library's stand-in."""
+    if "botocore" not in sys.modules and "google.auth" not in sys.modules:
+        return None
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         module = frame.f_globals.get("__name__")

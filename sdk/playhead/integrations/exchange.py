@@ -7,14 +7,13 @@ or `exchange_async`. Each attempt and each redirect is an exchange of its own.
 from __future__ import annotations
 
 import asyncio
-import sys
 from collections.abc import Callable
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic
 from urllib.parse import unquote, urlsplit
 
 from playhead import dialects
 from playhead.boundary import seam
-from playhead.boundary.http import Headers, HttpHead, HttpRequest, Transport, header
+from playhead.boundary.http import HttpRequest
 from playhead.boundary.scope import (
     NOTHING,
     Call,
@@ -26,155 +25,12 @@ from playhead.boundary.scope import (
 )
 from playhead.boundary.turns import advance, advance_async
 from playhead.envelope import values
-from playhead.integrations import bodies, credentials
+from playhead.integrations import bodies
 from playhead.integrations.bodies import Upload
+from playhead.integrations.leaving_out import left_out
+from playhead.integrations.responses import Observer, ServedBody
+from playhead.integrations.senders import AsyncSender, R, Request, Sender
 from playhead.integrations.uploads import Tee
-from playhead.record import skipping
-from playhead.record.response import Verbatim
-
-R = TypeVar("R")
-
-
-class _Request(Transport, Protocol[R]):
-    """`R` is the client's own type of response."""
-
-    method: str
-    url: str
-    headers: Headers
-    body: bytes | None
-    """None if it is streamed."""
-
-    def tee(self, tee: Tee) -> None:
-        """Arrange for a streamed body to pass through `tee` as it is sent."""
-
-    def head(self, response: R) -> HttpHead: ...
-
-    def observe(self, response: R, observer: Observer) -> R:
-        """Arrange for the body to pass through `observer` as the caller reads it."""
-
-    def rebuild(self, head: HttpHead, body: Body) -> R:
-        """Make the response that the client would have made."""
-
-
-class Sender(_Request[R], Protocol):
-    def drain(self) -> bytes:
-        """Read a streamed body whole, leaving the request fit to be sent."""
-
-    def send(self) -> R:
-        """Send the request, and return once the head of the response is in."""
-
-
-class AsyncSender(_Request[R], Protocol):
-    async def drain(self) -> bytes: ...
-
-    async def send(self) -> R: ...
-
-
-class Observer:
-    """Is told of a response's body. `fail`, `close` or being dropped ends the node."""
-
-    __slots__ = ("_at_end", "_crossing", "_muted", "verbatim")
-
-    def __init__(self, crossing: Crossing) -> None:
-        self._crossing, self._muted, self._at_end = crossing, Muted(crossing), False
-        self.verbatim = False
-        """Set while the caller reads without having the `Content-Encoding` undone."""
-
-    def quietly(self) -> inside:
-        """Read and close in this, so that the client's own timers and tasks are not recorded."""
-        return inside(self._muted)
-
-    def chunk(self, data: bytes) -> None:
-        if data:
-            self._crossing.chunk(Verbatim(data) if self.verbatim else data)
-
-    def nothing_yet(self) -> None:
-        """A read that does not wait has found nothing."""
-        self._crossing.chunk(b"")
-
-    def reached_end(self) -> None:
-        self._at_end = True
-
-    def finish(self) -> None:
-        """For a client that closes a body by itself at its end."""
-        self.reached_end()
-        self.close()
-
-    def fail(self, error: BaseException) -> None:
-        self._crossing.raised(error)
-
-    def close(self) -> None:
-        """Call this as late as can be: it gives the exchange its place among concurrent ones."""
-        if not self._at_end:
-            self._crossing.closed()
-        elif (afterwards := self._crossing.returned(None)) is not None:
-            afterwards.wait()
-
-    def __del__(self) -> None:
-        if not sys.is_finalizing():
-            self._crossing.returned(None) if self._at_end else self._crossing.closed()
-
-
-class Body(Protocol):
-    """Reading gives each chunk, then `b""` or the client's recorded error."""
-
-    def read(self) -> bytes: ...
-
-    def poll(self) -> bytes | None:
-        """`read`, for a caller that does not wait. None if it found nothing at this point."""
-
-    async def read_async(self, *, resumable: bool = False) -> bytes:
-        """`resumable` is for a client whose stream survives a cancelled read."""
-
-    def fail(self, error: BaseException) -> None:
-        """End the node after a cancelled read that is not to be resumed."""
-
-    def close(self) -> None: ...
-
-
-class ServedBody:
-    """A recorded `Body`."""
-
-    __slots__ = ("_crossing",)
-
-    def __init__(self, crossing: Crossing) -> None:
-        self._crossing: Crossing | None = crossing
-
-    def read(self) -> bytes:
-        while (chunk := self.poll()) is None:
-            pass
-        return chunk
-
-    def poll(self) -> bytes | None:
-        if (crossing := self._crossing) is None or crossing.stub is None:
-            return b""
-        more, chunk = advance(crossing, crossing.stub)
-        return (chunk or None) if more else self._took(more, chunk)
-
-    async def read_async(self, *, resumable: bool = False) -> bytes:
-        while (crossing := self._crossing) is not None and crossing.stub is not None:
-            if chunk := self._took(
-                *await advance_async(crossing, crossing.stub, resumable=resumable)
-            ):
-                return chunk
-        return b""
-
-    def fail(self, error: BaseException) -> None:
-        if self._crossing is not None:
-            self._crossing.raised(error)
-
-    def close(self) -> None:
-        if self._crossing is not None:
-            self._crossing.closed()
-
-    def __del__(self) -> None:
-        if not sys.is_finalizing():
-            self.close()
-
-    def _took(self, more: bool, chunk: bytes) -> bytes:
-        if not more:
-            self._crossing = None
-        return chunk if more else b""
 
 
 def unobserved() -> inside:
@@ -184,7 +40,7 @@ def unobserved() -> inside:
 
 def exchange(request: Sender[R]) -> R:
     scope = active() or NOTHING
-    if (aside := _left_out(request, scope)) is not None:
+    if (aside := left_out(request, scope)) is not None:
         return _send(request, aside) if isinstance(aside, Scope) else aside.give(request)
     plan = _Plan(request, scope)
     if plan.must_drain:
@@ -209,7 +65,7 @@ def exchange(request: Sender[R]) -> R:
 
 async def exchange_async(request: AsyncSender[R]) -> R:
     scope = active() or NOTHING
-    if (aside := _left_out(request, scope)) is not None:
+    if (aside := left_out(request, scope)) is not None:
         return (
             await _send_async(request, aside) if isinstance(aside, Scope) else aside.give(request)
         )
@@ -245,64 +101,10 @@ async def _send_async(request: AsyncSender[R], scope: Scope) -> R:
         return await request.send()
 
 
-def _left_out(request: _Request[R], scope: Scope) -> Scope | _Answer | None:
-    """For a request that is to be no node: the scope to send it in, or what to answer instead."""
-    if header(request.headers, "upgrade"):
-        return Muted(scope)  # What follows is not HTTP. In replay the guard refuses it.
-    if skipping.is_tracer_upload(request.method, request.url, request.headers):
-        # A replay writes to no exporter, and a tracer that met an error would only retry.
-        return _Answer(b"") if scope.offline else Muted(scope)
-    if (stand_in := credentials.fetcher()) is not None:
-        aside = scope.aside(request.url)
-        if _can_reach(aside, request.url):
-            return aside
-        answer = stand_in(request.method, request.url, request.body or b"")
-        return aside if answer is None else _Answer(answer)
-    if scope.skips(request.url) or skipping.is_own_download(request.method, request.url):
-        return scope.aside(request.url)
-    return None
-
-
-def _can_reach(scope: Scope, url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        port = parts.port or (443 if parts.scheme == "https" else 80)
-        scope.check_network(parts.hostname or "", port)
-    except (OSError, ValueError):
-        return False
-    return True
-
-
-class _Answer:
-    """A body of Playhead's own making."""
-
-    def __init__(self, content: bytes) -> None:
-        self._content = content
-
-    def give(self, request: _Request[R]) -> R:
-        headers = [("content-length", str(len(self._content)))]
-        return request.rebuild(HttpHead(200, headers, "OK"), self)
-
-    def read(self) -> bytes:
-        content, self._content = self._content, b""
-        return content
-
-    poll = read
-
-    async def read_async(self, *, resumable: bool = False) -> bytes:
-        return self.read()
-
-    def fail(self, error: BaseException) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
-
-
 class _Plan(Generic[R]):
     """What the sync and the async exchange have in common."""
 
-    def __init__(self, request: _Request[R], scope: Scope) -> None:
+    def __init__(self, request: Request[R], scope: Scope) -> None:
         self._request = request
         self.upload = Upload(request.headers) if request.body is None else None
         self._tee = not scope.offline

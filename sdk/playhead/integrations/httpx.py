@@ -16,12 +16,8 @@ import wrapt
 from playhead.boundary.http import Failure, HttpHead
 from playhead.boundary.patching import Patches
 from playhead.boundary.seam import is_wanted
-from playhead.integrations.exchange import (
-    Body,
-    Observer,
-    exchange,
-    exchange_async,
-)
+from playhead.integrations.exchange import exchange, exchange_async
+from playhead.integrations.responses import Body, Observer
 from playhead.integrations.uploads import Tee
 
 _BROKE_OFF = (

@@ -17,7 +17,8 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.seam import is_wanted
 from playhead.boundary.signatures import signature_of
 from playhead.integrations import urllib3_proxies, wire
-from playhead.integrations.exchange import Body, Observer, exchange
+from playhead.integrations.exchange import exchange
+from playhead.integrations.responses import Body, Observer
 from playhead.integrations.uploads import Tee
 
 _NEEDED = {"conn", "method", "url", "body", "retries", "response_conn", "preload_content"}

@@ -6,7 +6,7 @@ import http.client
 from typing import Any, Self
 
 from playhead.boundary.http import HttpHead
-from playhead.integrations.exchange import Body
+from playhead.integrations.responses import Body
 
 
 def response(method: str, head: HttpHead, body: Body) -> http.client.HTTPResponse:

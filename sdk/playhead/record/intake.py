@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
@@ -66,29 +67,32 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
-def _port(redacted: SplitResult, url: str) -> int | None:
+@lru_cache(maxsize=64)
+def _split(redacted: str, url: str) -> tuple[SplitResult, str, int | None]:
+    """The parts of a redacted URL, with its host and port."""
+    # A marker in the user's place would be read as an IPv6 address.
+    scheme, _, rest = redacted.partition("://")
+    authority, slash, tail = rest.partition("/")
+    parts = urlsplit(f"{scheme}://{authority.rpartition('@')[2]}{slash}{tail}")
     try:
-        return redacted.port or _DEFAULT_PORTS.get(redacted.scheme)
+        port = parts.port or _DEFAULT_PORTS.get(parts.scheme)
     except ValueError:  # A user's pattern for digits has taken it for personal data.
-        return urlsplit(url).port
+        port = urlsplit(url).port
+    return parts, parts.hostname or "", port
 
 
 def _request(request: HttpRequest, redactor: Redactor) -> tuple[str, Json, dict[str, Any]]:
     redactor.learn_headers(request.headers)
     url = redactor.url(request.url)
-    # A marker in the user's place would be read as an IPv6 address.
-    scheme, _, rest = url.partition("://")
-    authority, slash, tail = rest.partition("/")
-    parts = urlsplit(f"{scheme}://{authority.rpartition('@')[2]}{slash}{tail}")
-    host, port = parts.hostname or "", _port(parts, request.url)
+    parts, host, port = _split(url, request.url)
     path = parts.path or "/"
     body = redactor.data(request.body())
-    headers = [[k.lower(), v] for k, v in request.headers if k.lower() in _HARMLESS_HEADERS]
+    headers = [(name, v) for k, v in request.headers if (name := k.lower()) in _HARMLESS_HEADERS]
     attributes: dict[str, Any] = {
         semconv.HTTP_REQUEST_METHOD: request.method,
         semconv.URL_FULL: url,
         semconv.SERVER_ADDRESS: host,
-        semconv.HTTP_REQUEST_HEADERS: values.dumps(redactor.data(headers)),
+        semconv.HTTP_REQUEST_HEADERS: values.dumps(redactor.headers(headers)),
     }
     if port is not None:
         attributes[semconv.SERVER_PORT] = port
@@ -103,9 +107,8 @@ def _request(request: HttpRequest, redactor: Redactor) -> tuple[str, Json, dict[
         if port != _DEFAULT_PORTS.get(parts.scheme):
             place += f":{port}"
         name, data["url"] = f"{request.method} {place}{path}", f"{parts.scheme}://{place}{path}"
-    data["query"] = values.encode(
-        by_name(parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape"))
-    )
+    query = parts.query and parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape")
+    data["query"] = values.encode(by_name(query)) if query else {}
     data["body"] = body
     return name, data, attributes
 

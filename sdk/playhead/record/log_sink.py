@@ -7,13 +7,13 @@ import contextlib
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from playhead.boundary.lanes import running_loop
 from playhead.boundary.logged import warn_once
-from playhead.boundary.real_time import monotonic, thread_time
+from playhead.boundary.real_time import monotonic, sleep, thread_time
 from playhead.boundary.scope import NOTHING, current, inside
 from playhead.envelope.node import Node
 from playhead.record import tracer
@@ -35,6 +35,9 @@ _BYTES_PER_NODE = 2_000
 _MOST_GAPS = 10_000
 _RUN_END_SECONDS = 5.0
 _IDLE_SECONDS = 2.0
+_STINT_SECONDS = 0.0002
+
+T = TypeVar("T")
 
 
 class LogSink(Sink):
@@ -73,6 +76,16 @@ class LogSink(Sink):
 
 def _resource() -> dict[str, Any]:
     return dict(tracer.resource(Redactor()).attributes)
+
+
+def _giving_way(items: Iterable[T]) -> Iterator[T]:
+    """Let go of the interpreter's lock between items, or the program may wait 5 ms for it."""
+    since = monotonic()
+    for item in items:
+        if monotonic() - since > _STINT_SECONDS:
+            sleep(0)
+            since = monotonic()
+        yield item
 
 
 @dataclass
@@ -210,20 +223,21 @@ class _Writer:
             with self._lock:
                 waiting, self._waiting = self._waiting, []
             flushed = any(is_flush for _, is_flush in waiting)
-            succeeded = (flushed or monotonic() >= self._resting_until) and self._write()
+            due = flushed or monotonic() >= self._resting_until
+            succeeded = due and self._write(iter if waiting else _giving_way)
             if flushed:
                 succeeded, self._lost = succeeded and not self._lost, False
             self.slow = False
         for report, _ in waiting:
             report(succeeded)
 
-    def _write(self) -> bool:
+    def _write(self, through: Callable[[Iterable[Any]], Iterator[Any]]) -> bool:
         with self._lock:
             unfinished, self._open = list(self._open.values()), {}
             nodes, self._nodes = self._nodes, []
         spans, began = [], thread_time()
         entries: list[tuple[str, Node | Unfinished]] = [(each.run_id, each) for each in unfinished]
-        for run_id, entry in [*entries, *(item[:2] for item in nodes)]:
+        for run_id, entry in through([*entries, *(item[:2] for item in nodes)]):
             try:
                 node = entry if isinstance(entry, Node) else entry.snapshot()
                 spans.append(to_span(run_id, node, self._resource))
@@ -233,7 +247,7 @@ class _Writer:
             gaps = dict(self._gaps)
         try:
             if spans or gaps:
-                self._sink.exporter.write(spans, [Gap(*gap) for gap in gaps.items()])
+                self._sink.exporter.write(through(spans), [Gap(*gap) for gap in gaps.items()])
         except Exception as error:
             if isinstance(error, Busy):
                 # Each try encodes the whole queue, which the end of every run must not pay for.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -121,8 +120,10 @@ class RunRedactor(Redactor):
             self._on_failure(f"this process lacks the redaction rule {', '.join(missing)}")
             return withheld
         try:
+            if not (self._later or self.redaction.rules.functions):
+                return method(self, value)
             # A rule is the user's code, but no part of the run: it may well call a service.
-            with inside(NOTHING) if self.redaction.rules.functions else nullcontext():
+            with inside(NOTHING):
                 for redactor in (self, *self._later):
                     value = method(redactor, value)
         except RuleFailed as failure:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from playhead.boundary.http import Headers, header
 
@@ -30,8 +31,10 @@ _OWN_DOWNLOADS = (
 )
 
 
-def matches(patterns: Iterable[str], url: str) -> bool:
+def matches(patterns: Sequence[str], url: str) -> bool:
     """A pattern with `*` is matched against the whole URL; one without is looked for in it."""
+    if not patterns:
+        return False
     bare = url.partition("?")[0]
     forms = url, bare, bare.partition("://")[2]
     return any(
@@ -49,5 +52,9 @@ def is_own_download(method: str, url: str) -> bool:
 def is_tracer_upload(method: str, url: str, headers: Headers) -> bool:
     if header(headers, "user-agent").lower().startswith(_TRACER_AGENTS):
         return True
-    bare = url.partition("?")[0]
-    return method in ("POST", "PATCH") and any(fnmatchcase(bare, each) for each in _TRACER_URLS)
+    return method in ("POST", "PATCH") and _is_tracer_url(url.partition("?")[0])
+
+
+@lru_cache(maxsize=64)
+def _is_tracer_url(bare: str) -> bool:
+    return any(fnmatchcase(bare, each) for each in _TRACER_URLS)

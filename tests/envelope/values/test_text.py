@@ -70,7 +70,7 @@ def test_brackets_in_strings_are_not_nesting():
 def test_a_plain_body_is_returned_untouched():
     text = '{"a": [1.5, {"$ref": "NaN $type"}], "b": null}'
     parsed = json.loads(text)
-    assert from_json(parsed, text) is parsed
+    assert from_json(parsed) is parsed
 
 
 @pytest.mark.parametrize(
@@ -80,8 +80,8 @@ def test_a_plain_body_is_returned_untouched():
 )
 def test_any_other_body_is_encoded(text):
     parsed = json.loads(text)
-    assert dumps(from_json(parsed, text)) == dumps(encode(parsed)) != json.dumps(parsed)
-    assert from_json(parsed, text) is not parsed
+    assert dumps(from_json(parsed)) == dumps(encode(parsed)) != json.dumps(parsed)
+    assert from_json(parsed) is not parsed
 
 
 def test_plain_reads_like_the_value():

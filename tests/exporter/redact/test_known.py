@@ -119,3 +119,32 @@ def test_memory_for_clean_text_is_bounded(redactor):
     finally:
         tracemalloc.stop()
     assert held < 10_000_000
+
+
+@pytest.mark.parametrize("words", [1, 200], ids=["short", "long"])
+def test_text_that_one_redactor_found_clean_is_searched_for_what_another_knows(redactor, words):
+    text = "word " * words + SHAPELESS
+    assert Redactor().text(text) is text
+    redactor.learn_headers([("X-Api-Key", SHAPELESS)])
+    assert redactor.text(text) == "word " * words + GONE
+
+
+def test_a_secret_in_long_text_is_removed_each_time_that_it_comes():
+    text = "word " * 200 + KEY
+    assert Redactor().text(text) == Redactor().text(text) == "word " * 200 + GONE
+
+
+def test_a_header_once_found_clean_is_read_again_when_a_secret_is_learnt(redactor):
+    echoed = [("X-Echo", SHAPELESS)]
+    assert redactor.headers(echoed) == echoed
+    redactor.learn_headers([("X-Api-Key", SHAPELESS)])
+    assert redactor.headers(echoed) == [("X-Echo", GONE)]
+
+
+def test_a_header_teaches_its_secret_again_after_many_others_have_displaced_it(redactor):
+    for _ in range(2):
+        redactor.learn_headers([("X-Api-Key", SHAPELESS)])
+    redactor.data([{"password": f"hunter2-{number:04}"} for number in range(300)])
+    assert redactor.text(SHAPELESS) == SHAPELESS
+    redactor.learn_headers([("X-Api-Key", SHAPELESS)])
+    assert redactor.text(SHAPELESS) == GONE

@@ -36,6 +36,7 @@ SHAPES = {
 @pytest.mark.parametrize("secret", SHAPES.values(), ids=SHAPES)
 def test_a_key_is_known_by_its_shape(redactor, secret):
     assert redactor.text(f"I tried {secret}, twice") == f"I tried {GONE}, twice"
+    assert Redactor().text(secret) == GONE
 
 
 @pytest.mark.parametrize("before", ["\\n", "%20", "=", "my_", "https://example.com/v1/keys/", "鍵"])

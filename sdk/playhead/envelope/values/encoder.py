@@ -52,10 +52,10 @@ def encode(value: object) -> Json:
         return _opaque(type(value))
 
 
-def from_json(parsed: Json, text: str | bytes | None = None) -> Json:
-    """What `json.loads(text)` returned, in codec form. Plain data is returned as it is.
+def from_json(parsed: Json) -> Json:
+    """What `json.loads` returned, in codec form. Plain data is returned as it is.
 
-    Only `parsed` is looked at. That costs a step for each value rather than each character, and
+    Looking at what was parsed costs a step for each value rather than each character, and
     finds a reserved key or an infinity however the text spelled it.
     """
     level = [parsed]
