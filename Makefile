@@ -12,7 +12,7 @@
 #   make test-collector  the shipped configurations in the OpenTelemetry Collector; needs Go
 #   make test-fleet   the same with Kafka and two `collect` processes; needs Go, Java and Maven
 #   make test-backends   find a run in Jaeger and in Phoenix; needs Go
-#   make bench-gate   time the gate over 50 airline runs; needs ../shared/data
+#   make bench        the benchmarks of docs/performance.md; ARGS=peers runs one
 #
 #   PYTHON=python3.13   use this interpreter, in an environment of its own
 #   MODEL_VENV=PATH     use an environment that already has the `model` dependency group
@@ -46,7 +46,7 @@ endef
 
 .PHONY: demo test lint test-crewai test-races test-durability test-model
 .PHONY: test-collector test-fleet test-backends
-.PHONY: test-oldest test-slow bench-gate
+.PHONY: test-oldest test-slow bench bench-gate
 .NOTPARALLEL:
 
 demo: $(VENV)/.has-demo
@@ -88,9 +88,14 @@ test-durability: $(VENV)/.has-test
 test-model: $(VENV)/.has-test $(MODEL_READY)
 	MODEL_VENV="$(MODEL_VENV)" $(BIN)/python -m pytest -m model -s $(ARGS)
 
-bench-gate: export PYTHONDONTWRITEBYTECODE :=
-bench-gate: $(VENV)/.has-demo
-	$(BIN)/python benchmarks/gate.py $(ARGS)
+# The peers patch what they find installed, so they are kept away from the tests.
+bench: export PYTHONDONTWRITEBYTECODE :=
+bench:
+	@$(MAKE) --silent $(VENV)-bench/.has-bench VENV=$(VENV)-bench
+	$(VENV)-bench/bin/python -m benchmarks $(ARGS)
+
+bench-gate:
+	@$(MAKE) bench ARGS=gate
 
 test-collector: $(COMPONENTS)/otelcol/otelcol
 test-fleet: $(COMPONENTS)/otelcol/otelcol $(COMPONENTS)/kafka/.ready

@@ -9,7 +9,7 @@ import time
 
 from benchmarks.rows import Unavailable
 
-DEFAULT = ("peers", "importing", "large_log", "long_run", "many_runs", "collect")
+DEFAULT = ("peers", "slow_model", "importing", "large_log", "long_run", "many_runs", "collect")
 ON_REQUEST = ("gate", "redaction", "entropy")
 
 

@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,14 +55,14 @@ class Agent:
         client = openai.OpenAI(base_url=url, api_key="sk-" + "0aZ" * 16, max_retries=0)
         self.ask: Function = client.chat.completions.create
         self.scripts = scripts()
-        self.tool_bodies_run, self._result = 0, ""
+        self.tool_bodies_run, self._next = 0, threading.local()
         used = {each["name"] for script in self.scripts for each in script if "name" in each}
         self.tools = {name: as_tool(name, self._new_tool()) for name in used}
 
     def _new_tool(self) -> Function:
         def tool(**arguments: Any) -> str:
             self.tool_bodies_run += 1
-            return self._result
+            return str(self._next.result)
 
         return tool
 
@@ -76,7 +77,7 @@ class Agent:
                 messages.append(said.model_dump(exclude_none=True))
             elif scripted["role"] == "tool":
                 [call] = messages[-1]["tool_calls"]
-                self._result, function = scripted["content"], call["function"]
+                self._next.result, function = scripted["content"], call["function"]
                 result = self.tools[function["name"]](**json.loads(function["arguments"]))
                 messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
             else:

@@ -33,8 +33,8 @@ def measure() -> Iterator[Row]:
     scripts = airline.scripts()[:RUNS]
     calls, tool_calls = airline.turns(scripts, "assistant"), airline.turns(scripts, "tool")
     batches = [range(at, min(at + BATCH, len(scripts))) for at in range(0, len(scripts), BATCH)]
-    labels = _labels(["playhead", *PEERS])
-    with tempfile.TemporaryDirectory(dir=_scratch()) as top, ExitStack() as stack:
+    labels = labelled(["playhead", *PEERS])
+    with tempfile.TemporaryDirectory(dir=scratch()) as top, ExitStack() as stack:
         with airline.model_server() as url:
             workers = {
                 name: stack.enter_context(worker.started(name, url, Path(top, name)))
@@ -75,7 +75,7 @@ def measure() -> Iterator[Row]:
     yield from _delays(recorded["playhead"], recorded["bare"])
 
 
-def _labels(names: Sequence[str]) -> dict[str, str]:
+def labelled(names: Sequence[str]) -> dict[str, str]:
     if unknown := set(names) - set(CONTENDERS):
         raise Unavailable(f"There is no peer called {unknown.pop()}.")
     try:
@@ -137,7 +137,7 @@ def _percentile_ms(seconds: Sequence[float], percent: int) -> float:
     return statistics.quantiles(seconds, n=100)[percent - 1] * 1e3
 
 
-def _scratch() -> Path:
+def scratch() -> Path:
     """Not the temporary folder, which may be in memory, where fsync is free."""
     folder = airline.REPOSITORY / ".components" / "bench"
     folder.mkdir(parents=True, exist_ok=True)

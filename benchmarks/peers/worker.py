@@ -2,8 +2,9 @@
 
 import multiprocessing
 import time
+import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,6 +62,15 @@ def take_turn(action: str, numbers: Sequence[int], round_number: int) -> Turn:
     used = time.process_time() - used
     agent.ask, agent.tools = ask, tools
     return Turn(used, calls, ends, agent.tool_bodies_run)
+
+
+def record_at_once(numbers: Sequence[int], threads: int) -> float:
+    """The CPU seconds that these runs take, this many at a time."""
+    used = time.process_time()
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda number: _contender.record(number, uuid.uuid4().hex), numbers))
+    _contender.flush()
+    return time.process_time() - used
 
 
 def model_calls_stored() -> int | None:
