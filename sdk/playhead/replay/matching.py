@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from playhead.envelope.difference import Difference, first_difference
-from playhead.envelope.digest import fingerprint
+from playhead.envelope.digest import Fingerprint, fingerprint
 from playhead.envelope.node import UNFINISHED_UPLOAD, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.record.intake import Intake
 from playhead.replay.aligning import outline
+from playhead.replay.candidates import Queue, Spare
 from playhead.replay.ignoring import Ignoring
 from playhead_exporter.redact import MARKER
 
@@ -29,21 +29,6 @@ class Match:
     """It differs only where one side is unknown, as a credential is."""
 
 
-class _Queue:
-    """Nodes in order of starting. Used ones drop out when they reach the front."""
-
-    def __init__(self) -> None:
-        self._nodes: deque[Node] = deque()
-
-    def add(self, node: Node) -> None:
-        self._nodes.append(node)
-
-    def unused(self, used: set[str]) -> Iterator[Node]:
-        while self._nodes and self._nodes[0].id in used:
-            self._nodes.popleft()
-        return (node for node in self._nodes if node.id not in used)
-
-
 _Key = tuple[str, str, bytes | None, str | None]
 """Kind, name, hash of the input and lane. None stands for any."""
 
@@ -53,10 +38,11 @@ class Matcher:
 
     def __init__(self, recording: Recording, ignoring: Ignoring) -> None:
         self.used: set[str] = set()
-        self.spare: dict[str, Node] = {}
+        self.spare = Spare(self._spare_key)
         """Used nodes whose answers are still good for a call with the very same input."""
         self._recording, self._ignoring = recording, ignoring
-        self._indexes: dict[str | None, defaultdict[_Key, _Queue]] = {}
+        self._indexes: dict[str | None, dict[_Key, Queue]] = {}
+        self._queued: dict[str, tuple[int, list[Queue]]] = {}
         self._masked: set[str] = set()
 
     def siblings(self, parent: Node | None) -> list[Node]:
@@ -74,9 +60,9 @@ class Matcher:
                 return Match(node)
             if (given.masked or node.id in self._masked) and not self.difference(node, call, True):
                 return Match(node, masked=True)
-        place = parent.id if parent else None, call.kind, call.name
-        for node in self.spare.values():
-            if (node.parent_id, node.kind, node.name) == place and not self.difference(node, call):
+        key = parent.id if parent else None, call.kind, call.name, None if loose else given.hash
+        for node in self.spare.with_key(key):
+            if not self.difference(node, call):
                 return Match(node)
         return None
 
@@ -95,7 +81,9 @@ class Matcher:
     def take_back(self, node: Node) -> None:
         self.used.discard(node.id)
         self.spare.pop(node.id, None)
-        self._indexes.pop(node.parent_id, None)
+        place, queues = self._queued.get(node.id, (0, []))
+        for queue in queues:
+            queue.put_back(place)
 
     def difference(self, node: Node, call: Intake, masks: bool = False) -> Difference | None:
         recorded, now = (
@@ -117,19 +105,29 @@ class Matcher:
             if (queue := index.get((call.kind, call.name, hash, wanted))) is not None:
                 yield from queue.unused(self.used)
 
-    def _index(self, parent: Node | None) -> defaultdict[_Key, _Queue]:
+    def _fingerprint(self, node: Node) -> Fingerprint:
+        return fingerprint(self._ignoring.input(node.input_data, node.kind, node.name, None))
+
+    def _spare_key(self, node: Node) -> tuple[str | None, str, str, bytes | None]:
+        hash = None if self._ignoring.counts_places else self._fingerprint(node).hash
+        return node.parent_id, node.kind, node.name, hash
+
+    def _index(self, parent: Node | None) -> dict[_Key, Queue]:
         key = parent.id if parent else None
         if key not in self._indexes:
-            index = self._indexes[key] = defaultdict(_Queue)
-            for node in self.siblings(parent):
-                given = fingerprint(
-                    self._ignoring.input(node.input_data, node.kind, node.name, None)
-                )
+            index: dict[_Key, Queue] = {}
+            for place, node in enumerate(siblings := self.siblings(parent)):
+                given, queues = self._fingerprint(node), []
                 if given.masked:
                     self._masked.add(node.id)
                 for hash in (given.hash, None):
                     for lane in (node.lane, None):
-                        index[node.kind, node.name, hash, lane].add(node)
+                        if (wanted := (node.kind, node.name, hash, lane)) not in index:
+                            index[wanted] = Queue(siblings)
+                        index[wanted].append(place)
+                        queues.append(index[wanted])
+                self._queued[node.id] = place, queues
+            self._indexes[key] = index
         return self._indexes[key]
 
 

@@ -129,9 +129,9 @@ class Schedule:
         return True
 
     def release(self, clock: LoopClock, parked: list[Waiter]) -> list[Waiter]:
-        """The waiters on a loop whose turn has come, in order."""
+        """Those of `parked` that have no turn to wait for, then all whose turn has come."""
         self._unstick(None)
-        woken = [waiter for waiter in parked if self._is_free(waiter)]
+        woken = dict.fromkeys(waiter for waiter in parked if self._is_free(waiter))
         for index in range(self._next, len(self._slots)):
             slot = self._slots[index]
             if slot.passed:
@@ -145,8 +145,8 @@ class Schedule:
                 break
             waiter.slot, slot.released = slot, True
             self._last_clock, clock.turns = clock, 0
-            woken.append(waiter)
-        return woken
+            woken[waiter] = None
+        return list(woken)
 
     def go(self, waiter: Waiter) -> None:
         """The waiter's event is happening."""

@@ -17,6 +17,7 @@ from playhead.replay.slots import MomentKey, Slot
 
 POLL = 0.001
 _LONGEST_IN_LOOP = 0.25
+_CHECKED_PER_TURN = 32
 
 
 def pause(seconds: float) -> None:
@@ -41,6 +42,7 @@ class Pump:
         self._schedule = schedule
         self._context = unobserved()
         self._next: asyncio.Handle | None = None
+        self._credit = 0
 
     def restart(self) -> None:
         """An event is happening. Count from here, in step with what it sets off."""
@@ -60,9 +62,8 @@ class Pump:
     def _wake_and_go_on(self) -> None:
         schedule, loop = self._schedule, self.clock.loop
         with schedule.lock:
-            for waiter in [each for each in self.parked if each.cancelled()]:
-                self.forget(waiter)
-            woken = schedule.release(self.clock, list(self.parked)) if self.parked else []
+            checked = self._due_a_check()
+            woken = schedule.release(self.clock, checked) if self.parked else []
             for waiter in woken:
                 del self.parked[waiter]
         for waiter in woken:
@@ -74,6 +75,20 @@ class Pump:
         elif self.parked:
             with inside(NOTHING):
                 self._next = loop.call_later(POLL, self._turn, context=self._context)
+
+    def _due_a_check(self) -> list[Waiter]:
+        """The waiters to ask whether they still have a turn to wait for.
+
+        That is all of them at every turn, unless they are so many that a large `gather` would
+        take quadratic time. One whose turn comes is found without this.
+        """
+        self._credit += _CHECKED_PER_TURN
+        if self._credit < len(self.parked):
+            return []
+        self._credit = 0
+        for waiter in [each for each in self.parked if each.cancelled()]:
+            self.forget(waiter)
+        return list(self.parked)
 
     def forget(self, waiter: Waiter) -> None:
         self.parked.pop(waiter, None)
