@@ -161,8 +161,11 @@ class Log:
         return min(found, key=lambda run: run.status == "erased")
 
     def _file_of(self, run_id: str) -> Path:
-        holders = []
-        for file in self.files() if is_run_id(run_id) else ():
+        """The database that holds the run, if any does."""
+        files, holders = self.files() if is_run_id(run_id) else [], []
+        if len(files) == 1:
+            return files[0]
+        for file in files:
             with store.reading(file) as database:
                 if store.find_run(database, bytes.fromhex(run_id)):
                     holders.append(file)

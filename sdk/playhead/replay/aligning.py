@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
-from playhead.envelope.node import Node
-from playhead.envelope.values import Json
+from playhead.envelope.node import Node, revised
+from playhead.envelope.values import Json, dumps
 from playhead.envelope.values.form import ASIDE
 from playhead_exporter.redact import PSEUDONYM
 
@@ -23,7 +23,8 @@ def rule_of(pseudonym: str) -> str:
 
 
 def pseudonyms_in(data: Any) -> Iterator[str]:
-    return (stem(found[0]) for text in texts_in(data) for found in PSEUDONYM.finditer(text))
+    # No pseudonym has a line break, and one search is quicker than many.
+    return (stem(found[0]) for found in PSEUDONYM.finditer("\n".join(texts_in(data))))
 
 
 def texts_in(data: Any) -> Iterator[str]:
@@ -32,16 +33,23 @@ def texts_in(data: Any) -> Iterator[str]:
         item = pending.pop()
         if isinstance(item, str):
             yield item
-        elif isinstance(item, Mapping):
-            pending += [*item, *item.values()]
-        elif isinstance(item, list | tuple):
+        elif isinstance(item, (list, tuple)):
             pending += item
+        elif isinstance(item, (dict, Mapping)):
+            pending += [*item, *item.values()]
 
 
 def stored_in(node: Node) -> list[Any]:
     """Not the root's list of pseudonyms alone, which a killed run may not have finished."""
     data = node.input_data, node.output_data, node.error_data, node.stream
     return [node.name, data, node.attributes, node.remarks, node.entropy]
+
+
+def pseudonyms_of(node: Node) -> Iterator[str]:
+    # Inputs repeat the chat history, and one search of their text is quicker than a walk.
+    if not PSEUDONYM.search(dumps(node.input_data)):
+        node = revised(node, input_data=None)
+    return pseudonyms_in(stored_in(node))
 
 
 def swapped(data: Any, table: Mapping[str, str]) -> Any:

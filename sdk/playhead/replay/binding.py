@@ -18,7 +18,7 @@ from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.record.locking import process_lock
 from playhead.record.redaction import Pseudonym
-from playhead.replay.aligning import aligned, pseudonyms_in, rule_of, stem, stored_in, swapped
+from playhead.replay.aligning import aligned, pseudonyms_in, pseudonyms_of, rule_of, stem, swapped
 from playhead.replay.covering import covered, was_learnt_late
 from playhead_exporter.redact import PSEUDONYM, Pseudonyms
 
@@ -37,7 +37,7 @@ class _Supplied(NamedTuple):
 
 class Bindings:
     def __init__(self, recording: Recording) -> None:
-        self.recorded = frozenset(pseudonyms_in([*map(stored_in, recording.nodes)]))
+        self.recorded = frozenset(each for node in recording.nodes for each in pseudonyms_of(node))
         self.may_be_plain = any(rule_of(each) not in _KNOWN_BY_LOOK for each in self.recorded)
         """Whether the recording hides a value that replay's own rules may not find."""
         self._recording = recording
