@@ -11,6 +11,7 @@ from playhead_exporter.otlp.spans import (
     StatusCode,
     run_id_of,
     span_data,
+    storable,
 )
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ __all__ = [
     "run_id_of",
     "span_data",
     "spans_in_request",
+    "storable",
     "write_spans",
 ]
 

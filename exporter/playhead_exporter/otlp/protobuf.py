@@ -14,7 +14,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import index
-from playhead_exporter.otlp.spans import EventData, LinkData, SpanData, span_data
+from playhead_exporter.otlp.spans import EventData, LinkData, SpanData, span_data, storable
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
@@ -62,13 +62,13 @@ def to_message(span: SpanData) -> TracesData:
     target.trace_id = bytes.fromhex(span.trace_id)
     target.span_id = bytes.fromhex(span.span_id)
     target.parent_span_id = bytes.fromhex(span.parent_span_id or "")
-    target.name = _text(span.name)
+    target.name = storable(span.name)
     target.kind = cast("Span.SpanKind.ValueType", span.kind)
     target.start_time_unix_nano = _time(span.start_ns)
     target.end_time_unix_nano = _time(span.end_ns)
     _fill_pairs(target.attributes, span.attributes)
     for event in span.events:
-        added = target.events.add(name=_text(event.name), time_unix_nano=_time(event.time_ns))
+        added = target.events.add(name=storable(event.name), time_unix_nano=_time(event.time_ns))
         _fill_pairs(added.attributes, event.attributes)
     for link in span.links:
         linked = target.links.add(
@@ -77,7 +77,7 @@ def to_message(span: SpanData) -> TracesData:
         _fill_pairs(linked.attributes, link.attributes)
     if span.status_code or span.status_message:
         target.status.code = cast("Status.StatusCode.ValueType", span.status_code)
-        target.status.message = _text(span.status_message)
+        target.status.message = storable(span.status_message)
     return message
 
 
@@ -90,8 +90,8 @@ def _source_of(span: SpanData) -> bytes:
         by_resource = message.resource_spans.add()
         _fill_pairs(by_resource.resource.attributes, span.resource)
         by_scope = by_resource.scope_spans.add()
-        by_scope.scope.name = _text(span.scope_name)
-        by_scope.scope.version = _text(span.scope_version)
+        by_scope.scope.name = storable(span.scope_name)
+        by_scope.scope.version = storable(span.scope_version)
         encoded = message.SerializeToString()
         _last_source = span.resource, (span.scope_name, span.scope_version), encoded
     return encoded
@@ -131,11 +131,6 @@ def _time(nanoseconds: int) -> int:
     return min(max(nanoseconds, 0), 2**64 - 1)
 
 
-def _text(text: str) -> str:
-    # `\ud800` is also JSON's spelling of that surrogate, so a JSON payload loses nothing.
-    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
-
-
 def _fill_pairs(
     target: RepeatedCompositeFieldContainer[KeyValue],
     pairs: Mapping[Any, object],
@@ -144,7 +139,7 @@ def _fill_pairs(
     add = target.add
     for key, value in pairs.items():
         pair = add()
-        pair.key = key if type(key) is str and key.isascii() else _text(str(key))
+        pair.key = key if type(key) is str and key.isascii() else storable(str(key))
         if type(value) is str and value.isascii():
             pair.value.string_value = value
         else:
@@ -153,7 +148,7 @@ def _fill_pairs(
 
 def _fill_value(target: AnyValue, value: object, inside: tuple[int, ...]) -> None:
     if isinstance(value, str):
-        target.string_value = _text(value)
+        target.string_value = storable(value)
     elif isinstance(value, bool):
         target.bool_value = value
     elif isinstance(value, int):
@@ -179,11 +174,11 @@ def _fill_value(target: AnyValue, value: object, inside: tuple[int, ...]) -> Non
             _fill_value(target.array_value.values.add(), item, (*inside, id(value)))
     else:
         # Not its repr, which could run a query, or hold a secret that redaction never saw.
-        target.string_value = f"<{_text(type(value).__qualname__)}>"
+        target.string_value = f"<{storable(type(value).__qualname__)}>"
 
 
 def _pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {pair.key: _value(pair.value) for pair in pairs}
+    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
 
 
 def _value(value: AnyValue) -> object:

@@ -98,3 +98,9 @@ def span_data(span: "ReadableSpan") -> SpanData:
         scope_name=scope.name if scope else "",
         scope_version=(scope.version or "") if scope else "",
     )
+
+
+def storable(text: str) -> str:
+    """Text without lone surrogates, which protobuf refuses."""
+    # `\ud800` is also JSON's spelling of that surrogate, so a JSON payload loses nothing.
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()

@@ -15,6 +15,7 @@ from playhead.envelope import values
 from playhead.envelope.digest import Fingerprint, fingerprint
 from playhead.envelope.node import Kind
 from playhead.envelope.values import Json
+from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
 
 # Replay needs no request header, and any header may hold a secret under a name of its own. So
@@ -60,11 +61,6 @@ def take_in(call: Call, redactor: Redactor, parent_kind: Kind | None) -> Intake:
             attributes[_NAME_KEYS[kind]] = storable(name)
     data = values.set_incidentals_aside(data)
     return Intake(kind, storable(name), data, fingerprint(data), attributes)
-
-
-def storable(text: str) -> str:
-    """Text without lone surrogates, which protobuf refuses."""
-    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
 @lru_cache(maxsize=64)

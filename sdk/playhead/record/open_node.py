@@ -25,13 +25,14 @@ from playhead.envelope.node import (
 )
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
-from playhead.record.intake import Intake, storable, take_in
+from playhead.record.intake import Intake, take_in
 from playhead.record.outputs import Gatherer, Items, Output, Value
 from playhead.record.redaction import WITHHELD
 from playhead.record.response import Response
 from playhead.record.run import Run
 from playhead.record.witness import Witness
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
 
 _MOST_CHUNKS = 1_000_000

@@ -14,11 +14,12 @@ from playhead.boundary.scope import Call, Crossing, Passport, Turn
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import series
 from playhead.record import facts, skipping
-from playhead.record.intake import storable, take_in
+from playhead.record.intake import take_in
 from playhead.record.open_node import Home, OpenNode
 from playhead.record.redaction import Redaction
 from playhead.record.run import Run
 from playhead.record.sink import Sink
+from playhead_exporter.otlp import storable
 
 _MOST_STRAYS = 64
 

@@ -11,8 +11,7 @@ from playhead.envelope.remarks import Remark, RemarkKind
 from playhead.envelope.values import dumps
 from playhead.record import content
 from playhead.record.constants import VERSION
-from playhead.record.intake import storable
-from playhead_exporter.otlp import EventData, SpanData, SpanKind, StatusCode
+from playhead_exporter.otlp import EventData, SpanData, SpanKind, StatusCode, storable
 from playhead_exporter.ship import checks
 
 _PAYLOADS = {

@@ -16,9 +16,10 @@ from playhead.envelope import values
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.remarks import Remark, RemarkKind
 from playhead.envelope.values import Json
-from playhead.record.intake import Intake, storable
+from playhead.record.intake import Intake
 from playhead.record.observations import Observations, RecordedJob, RecordedTimer
 from playhead.record.run import Run
+from playhead_exporter.otlp import storable
 
 _LONGEST_LANE = 200
 

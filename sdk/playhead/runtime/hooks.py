@@ -12,9 +12,9 @@ from types import ModuleType
 from playhead.boundary.logged import warn_once
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import NOTHING, Process, active
-from playhead.record.intake import storable
 from playhead.record.locking import process_lock
 from playhead.runtime.hook_table import Hook, all_hooks
+from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
 
 _installed: dict[Hook, Patches] = {}

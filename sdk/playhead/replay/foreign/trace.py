@@ -11,11 +11,10 @@ from playhead.dialects.fields import Object
 from playhead.envelope import values
 from playhead.envelope.node import Kind, Node
 from playhead.envelope.recording import FOREIGN_ROOT, Recording
-from playhead.record.intake import storable
 from playhead.replay.foreign.failures import error_of
 from playhead.replay.foreign.span import Span, number
 from playhead.replay.foreign.table import CONVENTIONS, SCOPE
-from playhead_exporter.otlp import SpanData, SpanKind
+from playhead_exporter.otlp import SpanData, SpanKind, storable
 
 _TEXTS = (semconv.URL_FULL, semconv.SERVER_ADDRESS)
 
