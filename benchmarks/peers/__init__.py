@@ -48,7 +48,8 @@ def measure() -> Iterator[Row]:
             stored = process.submit(worker.model_calls_stored).result()
             if stored not in (None, calls * (ROUNDS + 1)):
                 raise AssertionError(f"{name} stored {stored} model calls.")
-        disk = {name: _size(Path(top, name)) / len(scripts) / (ROUNDS + 1) for name in labels}
+        runs = len(scripts) * (ROUNDS + 1)
+        disk = {name: workers[name].submit(worker.bytes_stored).result() / runs for name in labels}
     if any(turn.tool_bodies_run for batch in replayed["playhead"] for turn in batch):
         raise AssertionError("A tool ran in a replay.")
 
@@ -102,10 +103,6 @@ def _rounds(
 
 def _cpu(rounds: Rounds) -> float:
     return sum(statistics.median(turn.cpu for turn in batch) for batch in rounds)
-
-
-def _size(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
 def _delays(recorded: Rounds, bare: Rounds) -> Iterator[Row]:

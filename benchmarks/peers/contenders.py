@@ -37,6 +37,9 @@ class Bare:
         """For a tool that cannot show by a replay that it kept them."""
         return None
 
+    def bytes_stored(self) -> int:
+        return sum(file.stat().st_size for file in self.folder.rglob("*") if file.is_file())
+
 
 class Playhead(Bare):
     def install(self) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from benchmarks.airline import Function
 from benchmarks.peers.contenders import CONTENDERS, Bare
 
-_contender: Bare
+contender: Bare
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def started(name: str, url: str, folder: Path) -> Iterator[ProcessPoolExecutor]:
 
 
 def take_turn(action: str, numbers: Sequence[int], round_number: int) -> Turn:
-    agent, act = _contender.agent, getattr(_contender, action)
+    agent, act = contender.agent, getattr(contender, action)
     calls: list[float] = []
     ends, last = [], 0.0
 
@@ -58,7 +58,7 @@ def take_turn(action: str, numbers: Sequence[int], round_number: int) -> Turn:
     for number in numbers:
         act(number, f"{round_number}-{number}")
         ends.append(_now() - last)
-    _contender.flush()
+    contender.flush()
     used = time.process_time() - used
     agent.ask, agent.tools = ask, tools
     return Turn(used, calls, ends, agent.tool_bodies_run)
@@ -68,18 +68,22 @@ def record_at_once(numbers: Sequence[int], threads: int) -> float:
     """The CPU seconds that these runs take, this many at a time."""
     used = time.process_time()
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda number: _contender.record(number, uuid.uuid4().hex), numbers))
-    _contender.flush()
+        list(pool.map(lambda number: contender.record(number, uuid.uuid4().hex), numbers))
+    contender.flush()
     return time.process_time() - used
 
 
 def model_calls_stored() -> int | None:
-    return _contender.model_calls_stored()
+    return contender.model_calls_stored()
+
+
+def bytes_stored() -> int:
+    return contender.bytes_stored()
 
 
 def _start(name: str, url: str, folder: Path) -> None:
-    global _contender
-    _contender = CONTENDERS[name](url, folder)
+    global contender
+    contender = CONTENDERS[name](url, folder)
 
 
 def _now() -> float:
