@@ -3,10 +3,9 @@
 import ast
 import inspect
 import re
-from pathlib import Path
 
 import playhead
-from playhead.runtime.settings import Settings, resolve
+from playhead.runtime.settings import Settings
 from playhead_exporter.ship.endpoint import endpoint_in
 from tests.interface import surface
 from tests.support.shared import REPOSITORY
@@ -76,16 +75,6 @@ def test_the_settings_page_has_each_other_variable_that_is_read():
     read = variables_in_the_source() | variables_of_an_endpoint() | READ_BY_OPENTELEMETRY
     named = names_in(tables("settings.md")["Other variables"])
     assert set(filter(VARIABLE.fullmatch, named)) == read - of_settings
-
-
-def test_the_example_of_the_settings_page_is_read():
-    (example,) = re.findall(
-        r"```toml\n(.*?)```", (REPOSITORY / "docs/settings.md").read_text(), re.S
-    )
-    Path("pyproject.toml").write_text(example)
-    found = resolve()
-    assert (found.log, found.skip) == (Path.cwd() / "var/runs", ("*/oauth/token",))
-    assert set(found.redact.names) == {"credentials", "email", "card"}
 
 
 def test_init_takes_and_explains_each_setting_but_the_faults():

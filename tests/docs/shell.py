@@ -1,0 +1,123 @@
+"""Runs the commands of a block, and compares their output with what the block shows.
+
+A real shell would start an interpreter for each `playhead`, at several times the cost. So this
+knows the little that the manual uses: comments, `export`, variables before a command, `>>` and `&`.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import urllib.request
+from dataclasses import dataclass, field
+
+from tests.support.programs import PYTHON, cli
+
+_ASSIGNMENT = re.compile(r"[A-Z_]+=")
+_URL = re.compile(r"http://127\.0\.0\.1:\d+[^\s'\"]*")
+_INCIDENTAL = re.compile(r"\b[0-9a-f]{12,}\b|\S+\.py:\d+|(?<!\S)/\S+|\d+(\.\d+)*( m?s\b)?")
+
+
+def commands(text):
+    """Each command, with the lines that are shown as its output."""
+    lines = text.replace("\\\n", " ").splitlines()
+    if not text.startswith("$ "):
+        return [(line, []) for line in lines if line.strip() and line[0] != "#"]
+    found = []
+    for line in lines:
+        if line.startswith("$ "):
+            found.append((line[2:], []))
+        elif line.strip() not in ("", "…"):
+            found[-1][1].append(line)
+    return found
+
+
+def not_printed(shown, output):
+    """The first line that the output lacks, in order, whatever its ids, numbers and paths."""
+
+    def form(line):
+        return _INCIDENTAL.sub("*", line).split()
+
+    printed = map(form, output.splitlines())
+    return next((line for line in shown if form(line) not in printed), None)
+
+
+@dataclass
+class Shell:
+    status: int = 0
+    """What each command must exit with."""
+    stdin: str = ""
+    visit: object = None
+    """Called with the URL of each server in the foreground, which is then stopped."""
+    variables: dict = field(default_factory=dict)
+    _background: list = field(default_factory=list)
+
+    def run(self, text):
+        """Gives each command's output."""
+        try:
+            return [self._line(line, shown) for line, shown in commands(text)]
+        finally:
+            for server in self._background:
+                _stop(server)
+
+    def _line(self, line, shown):
+        # A `#` inside a word, as in `llm#2`, begins no comment.
+        line = re.sub(r"\s+#\s.*", "", line)
+        words = shlex.split(re.sub(r"\$(\w+)", lambda found: self.variables[found[1]], line))
+        exported = words[0] == "export" and words.pop(0)
+        variables = self.variables if exported else dict(self.variables)
+        while words and _ASSIGNMENT.match(words[0]):
+            variables.update([words.pop(0).split("=", 1)])
+        output = self._command(words, variables) if words else ""
+        missing = not_printed(shown, output)
+        assert missing is None, f"`{line}` did not print\n{missing}\nbut\n{output}"
+        return output
+
+    def _command(self, words, variables):
+        if words[0] != "playhead":
+            environment = os.environ | variables
+            return subprocess.check_output(words, env=environment, text=True)
+        if words[-1] == "&":
+            return self._collect(words[1:-1], variables)
+        if words[1] in ("view", "serve") and not {"-o", "--"} & set(words):
+            return self._serve(words[1:], variables)
+        if words[-2] == ">>":
+            with open(words[-1], "a") as file:
+                file.write(cli(*words[1:-2], env=variables).stdout)
+            return ""
+        done = cli(*words[1:], env=variables, status=self.status, stdin=self.stdin)
+        return done.stderr + done.stdout
+
+    def _collect(self, arguments, variables):
+        """Its usual ports may be taken, so it gets a free one, and `$COLLECT` is its URL."""
+        self._background.append(_start([*arguments, "--http", "0", "--json"], variables))
+        line = self._background[-1].stdout.readline()
+        self.variables["COLLECT"] = json.loads(line)["http"]
+        return line
+
+    def _serve(self, arguments, variables):
+        server = _start(arguments, variables | {"BROWSER": "true"})
+        try:
+            url = next(filter(None, map(_URL.search, server.stdout)), None)
+            assert url, f"playhead {shlex.join(arguments)} ended, and gave no URL."
+            return self.visit(url[0])
+        finally:
+            _stop(server)
+
+
+def _start(arguments, variables):
+    command = [PYTHON, "-m", "playhead", *arguments]
+    return subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE, text=True)
+
+
+def _stop(server):
+    server.terminate()
+    server.communicate(timeout=60)
+    assert server.returncode == 0, server.args
+
+
+def page_at(url):
+    """A `visit` that fetches the URL. An error status raises."""
+    with urllib.request.urlopen(url) as reply:
+        return reply.read().decode()

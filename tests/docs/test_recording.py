@@ -1,0 +1,107 @@
+"""The examples of recording.md, settings.md, values.md, redaction.md and integrations.md."""
+
+import ast
+import os
+import re
+import tomllib
+from pathlib import Path
+
+import playhead
+from playhead.runtime import settings
+from playhead_exporter.redact import personal_data_in
+from tests.docs.examples import examples
+from tests.support.programs import cli, write
+
+
+@playhead.tool
+def echo(value):
+    return value
+
+
+def stored(value):
+    echo(value)
+    return playhead.load("last").output
+
+
+@examples("docs/recording.md", block='playhead.run("nightly"')
+def test_a_block_is_a_run_in_the_log_that_init_names(block):
+    block.run_alone()
+    assert playhead.load("last", log="runs").name == "nightly"
+
+
+@examples("docs/recording.md", reasoning="playhead.note(")
+def test_state_notes_and_checks_are_recorded(reasoning):
+    reasoning.run_alone()
+    recording = playhead.load("last")
+    assert recording.select("state:memory")[0].output == {"refunded": []}
+    assert [name for name, _ in recording.root.notes] == ["plan"]
+
+
+@examples("docs/settings.md", table="[tool.playhead]")
+def test_the_settings_are_read(table):
+    table.save("pyproject.toml")
+    found = settings.resolve()
+    assert (found.log, found.skip) == (Path.cwd() / "var/runs", ("*/oauth/token",))
+    assert set(found.redact.names) == {"credentials", "email", "card"}
+
+
+class Money:
+    def __init__(self, cents, currency):
+        self.cents, self.currency = cents, currency
+
+
+@examples("docs/values.md", registration="playhead.register_type(")
+def test_a_registered_type_comes_back(registration, log):
+    registration.run_with(playhead=playhead, Money=Money)
+    assert vars(stored(Money(4000, "EUR"))) == {"cents": 4000, "currency": "EUR"}
+
+
+@examples("docs/redaction.md", rules='"field:customer.address"')
+def test_the_rules_remove_personal_data(rules):
+    rules.run_with(playhead=playhead)
+    customer = {"address": "12 High Street", "says": "I am ann@shop.com, on +44 20 7946 0958"}
+    found = stored({"customer": customer})["customer"]
+    assert found["address"].startswith("redacted-")
+    assert personal_data_in(found) == {}
+
+
+@examples("docs/redaction.md", function="def without_staff")
+def test_what_a_function_changes_becomes_a_pseudonym(function):
+    function.run_with(playhead=playhead, STAFF_NAMES=re.compile("Ann|Bob"))
+    assert re.fullmatch(r"Ask redacted-\S+ today", stored("Ask Ann today"))
+
+
+@examples("docs/redaction.md", count="personal_data_in(")
+def test_personal_data_is_counted_as_the_comment_says(count):
+    *_, call, comment = count.block.text.splitlines()
+    assert eval(call, count.run_with()) == ast.literal_eval(comment.removeprefix("# "))
+
+
+KIT = """
+    class Pause(Exception):
+        pass
+
+    class Tool:
+        name = "refund"
+
+        def use(self, arguments):
+            print("It ran.")
+            return "sent"
+"""
+
+
+@examples("docs/integrations.md", project="entry-points", hook="def install(")
+def test_an_integration_makes_a_library_s_tool_a_stub(project, hook):
+    # What an installer makes of the table.
+    table = tomllib.loads(Path(project.save("site/pyproject.toml")).read_text())
+    [(group, entries)] = table["project"]["entry-points"].items()
+    lines = [f"[{group}]", *(f"{name} = {target}" for name, target in entries.items())]
+    write("site/playhead_kit-1.dist-info/entry_points.txt", "\n".join(lines))
+    write("site/playhead_kit-1.dist-info/METADATA", "Name: playhead-kit\nVersion: 1\n")
+    hook.save("site/playhead_kit.py")
+    write("site/kit.py", KIT)
+    write("app.py", "import kit; print(kit.Tool().use({'order': 7}))")
+    installed = {"PYTHONPATH": os.path.abspath("site")}
+
+    assert cli("record", "--", "python", "app.py", env=installed).stdout == "It ran.\nsent\n"
+    assert cli("replay", "last", env=installed).stdout == "sent\n"

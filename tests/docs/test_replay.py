@@ -1,0 +1,64 @@
+"""The examples of replay.md and faults.md."""
+
+import playhead
+from tests.docs.examples import examples
+from tests.support.programs import cli
+
+
+@examples("docs/replay.md", fix='live="tool:refund"')
+def test_a_fixed_tool_runs_against_the_recorded_model(fix, app, recording, server):
+    server.stop()
+    app.LIMIT = 40
+    result = fix.run_with(playhead=playhead, support_agent=app.support)["replay"].result
+    assert [each.source for each in result.nodes[1:]] == ["recorded", "live", "stale"]
+
+
+@examples("docs/replay.md", fork="--save fork.json")
+def test_a_fork_asks_the_real_model_from_the_override_on(fork, recording):
+    fork.run_in_shell()
+    result = playhead.load("fork.json")
+    assert [each.source for each in result.nodes[1:]] == ["recorded", "override", "live"]
+    assert result.output == "I could not."
+
+
+@examples("docs/faults.md", limited="rate_limit@llm#2")
+def test_an_agent_that_retries_survives_a_rate_limit(limited, app, recording):
+    report = limited.run_with(playhead=playhead, support_agent=app.support)["replay"].report
+    assert (report.injected, report.survived) == (("rate_limit@llm#2",), True)
+
+
+@examples("docs/faults.md", timeout="--fault timeout@tool:refund")
+def test_an_agent_with_no_handler_does_not_survive_a_timeout(timeout, recording):
+    [printed] = timeout.run_in_shell(status=1)
+    assert "did not survive timeout@tool:refund#1" in printed
+
+
+STOCK = """
+    import playhead
+    from app import ask
+
+    @playhead.tool
+    def stock():
+        return {"left": 3}
+
+    @playhead.agent
+    def buy():
+        try:
+            ask([{"role": "user", "content": "Hi"}])
+        except KeyError:
+            print("No answer.")
+        try:
+            stock()
+        except PermissionError:
+            print("Locked out.")
+        print(stock())
+"""
+
+
+@examples("docs/faults.md", own="register_fault(", setting="fault_modules")
+def test_faults_of_your_own_are_found_through_the_setting(own, setting, module, app, log):
+    module("stock", STOCK).buy()
+    own.save("shop_faults.py")
+    setting.save("pyproject.toml")
+    faults = ["--fault", "overloaded", "--fault", "locked", "--fault", "sold_out"]
+    assert cli("replay", "last", *faults).stdout == "No answer.\nLocked out.\n{'left': 0}\n"
