@@ -14,7 +14,7 @@ from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.record.intake import Intake
 from playhead.replay.aligning import outline
-from playhead.replay.candidates import Queue, Spare
+from playhead.replay.candidates import Siblings, Spare
 from playhead.replay.ignoring import Ignoring
 from playhead_exporter.redact import MARKER
 
@@ -29,10 +29,6 @@ class Match:
     """It differs only where one side is unknown, as a credential is."""
 
 
-_Key = tuple[str, str, bytes | None, str | None]
-"""Kind, name, hash of the input and lane. None stands for any."""
-
-
 class Matcher:
     """`parent` is a recorded node, or None where the root itself is to be called."""
 
@@ -41,8 +37,7 @@ class Matcher:
         self.spare = Spare(self._spare_key)
         """Used nodes whose answers are still good for a call with the very same input."""
         self._recording, self._ignoring = recording, ignoring
-        self._indexes: dict[str | None, dict[_Key, Queue]] = {}
-        self._queued: dict[str, tuple[int, list[Queue]]] = {}
+        self._indexes: dict[str | None, Siblings] = {}
         self._masked: set[str] = set()
 
     def siblings(self, parent: Node | None) -> list[Node]:
@@ -81,9 +76,8 @@ class Matcher:
     def take_back(self, node: Node) -> None:
         self.used.discard(node.id)
         self.spare.pop(node.id, None)
-        place, queues = self._queued.get(node.id, (0, []))
-        for queue in queues:
-            queue.put_back(place)
+        if (index := self._indexes.get(node.parent_id)) is not None:
+            index.put_back(node)
 
     def difference(self, node: Node, call: Intake, masks: bool = False) -> Difference | None:
         recorded, now = (
@@ -102,8 +96,7 @@ class Matcher:
     ) -> Iterator[Node]:
         index = self._index(parent)
         for wanted in (lane, None):
-            if (queue := index.get((call.kind, call.name, hash, wanted))) is not None:
-                yield from queue.unused(self.used)
+            yield from index.unused((call.kind, call.name, hash, wanted), self.used)
 
     def _fingerprint(self, node: Node) -> Fingerprint:
         return fingerprint(self._ignoring.input(node.input_data, node.kind, node.name, None))
@@ -112,22 +105,15 @@ class Matcher:
         hash = None if self._ignoring.counts_places else self._fingerprint(node).hash
         return node.parent_id, node.kind, node.name, hash
 
-    def _index(self, parent: Node | None) -> dict[_Key, Queue]:
+    def _index(self, parent: Node | None) -> Siblings:
         key = parent.id if parent else None
         if key not in self._indexes:
-            index: dict[_Key, Queue] = {}
-            for place, node in enumerate(siblings := self.siblings(parent)):
-                given, queues = self._fingerprint(node), []
+            hashes = []
+            for node in (siblings := self.siblings(parent)):
+                hashes.append((given := self._fingerprint(node)).hash)
                 if given.masked:
                     self._masked.add(node.id)
-                for hash in (given.hash, None):
-                    for lane in (node.lane, None):
-                        if (wanted := (node.kind, node.name, hash, lane)) not in index:
-                            index[wanted] = Queue(siblings)
-                        index[wanted].append(place)
-                        queues.append(index[wanted])
-                self._queued[node.id] = place, queues
-            self._indexes[key] = index
+            self._indexes[key] = Siblings(siblings, hashes)
         return self._indexes[key]
 
 
