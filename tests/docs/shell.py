@@ -4,6 +4,7 @@ A real shell would start an interpreter for each `playhead`, at several times th
 knows the little that the manual uses: comments, `export`, variables before a command, `>>` and `&`.
 """
 
+import io
 import json
 import os
 import re
@@ -11,9 +12,12 @@ import shlex
 import subprocess
 import urllib.request
 from dataclasses import dataclass, field
+from unittest import mock
 
+from tests.support.commands import command
 from tests.support.programs import PYTHON, cli
 
+_START_A_PROGRAM = {"--", "replay", "--replay", "gate", "vary"}
 _ASSIGNMENT = re.compile(r"[A-Z_]+=")
 _URL = re.compile(r"http://127\.0\.0\.1:\d+[^\s'\"]*")
 _INCIDENTAL = re.compile(r"\b[0-9a-f]{12,}\b|\S+\.py:\d+|(?<!\S)/\S+|\d+(\.\d+)*( m?s\b)?")
@@ -41,6 +45,14 @@ def not_printed(shown, output):
 
     printed = map(form, output.splitlines())
     return next((line for line in shown if form(line) not in printed), None)
+
+
+def quick(*arguments, status=0, stdin=""):
+    """Runs in this process a `playhead` command that starts no program. Gives its output."""
+    with mock.patch("sys.stdin", io.StringIO(stdin)):
+        actual, output = command(*arguments)
+    assert actual == status, output
+    return output
 
 
 @dataclass
@@ -84,8 +96,10 @@ class Shell:
             return self._serve(words[1:], variables)
         if words[-2] == ">>":
             with open(words[-1], "a") as file:
-                file.write(cli(*words[1:-2], env=variables).stdout)
+                file.write(quick(*words[1:-2]))
             return ""
+        if not variables and not _START_A_PROGRAM & set(words):
+            return quick(*words[1:], status=self.status, stdin=self.stdin)
         done = cli(*words[1:], env=variables, status=self.status, stdin=self.stdin)
         return done.stderr + done.stdout
 
@@ -107,8 +121,8 @@ class Shell:
 
 
 def _start(arguments, variables):
-    command = [PYTHON, "-m", "playhead", *arguments]
-    return subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE, text=True)
+    words = [PYTHON, "-m", "playhead", *arguments]
+    return subprocess.Popen(words, env=os.environ | variables, stdout=subprocess.PIPE, text=True)
 
 
 def _stop(server):

@@ -9,8 +9,7 @@ import playhead
 from playhead.runtime.hook_table import switches
 from tests.docs.examples import examples
 from tests.docs.model import calling
-from tests.docs.shell import page_at
-from tests.support.programs import cli
+from tests.docs.shell import page_at, quick
 from tests.support.server import chat
 
 PAGE = "docs/debugging.md"
@@ -25,7 +24,7 @@ def test_show_prints_the_tree(show, app, log):
 
 @examples(PAGE, view="-o ticket.html")
 def test_view_serves_runs_and_writes_one_to_a_file(view, app, recording):
-    cli("export", "last", "--format", "otlp-json", "-o", "result.jsonl")
+    quick("export", "last", "--format", "otlp-json", "-o", "result.jsonl")
     app.support("Hi")
     last = playhead.load("last")
     *served, _ = view.run_in_shell({"3f2a 9c41": f"{recording.id} {last.id}"}, visit=page_at)

@@ -12,6 +12,7 @@ from tests.docs import pages
 from tests.support.programs import write
 from tests.support.shared import REPOSITORY
 
+PLAYHEAD = typer.main.get_command(app)
 # The formats' first lines end in their version, and `help` is another spelling of `--help`.
 COMMAND = re.compile(r"playhead (?!help |.* v\d+$)")
 
@@ -33,7 +34,7 @@ def broken_links(page):
 
 def unknown_words(line):
     """The command or the flags that `playhead` does not have, in a line that begins with it."""
-    command, words = typer.main.get_command(app), line.split(" -- ")[0].split()[1:]
+    command, words = PLAYHEAD, line.split(" -- ")[0].split()[1:]
     while words and hasattr(command, "commands") and re.fullmatch(r"[a-z]+", words[0]):
         if words[0] not in command.commands:
             return words[:1]

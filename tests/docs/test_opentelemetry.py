@@ -10,7 +10,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 import playhead
 from tests.docs.examples import examples
-from tests.support.programs import cli, write
+from tests.docs.shell import quick
+from tests.support.programs import write
 from tests.support.server import Server
 from tests.support.traces import traced
 
@@ -39,7 +40,7 @@ def test_several_logs_are_listed_and_verified_at_once(several, app):
         playhead.init(log=log)
         app.support("Hi")
         runs.append(playhead.load("last", log=log).id[:12])
-        write(f"kept/{runs[-1]}", cli("checkpoint", "--log", log).stdout)
+        write(f"kept/{runs[-1]}", quick("checkpoint", "--log", log))
     listed, verified = several.run_in_shell()
     assert all(each in listed for each in runs)
     assert verified.splitlines()[-1] == "Verified."
@@ -50,7 +51,7 @@ def test_a_run_in_a_folder_of_span_files_is_listed_and_replayed(archive, app, lo
     app.support("Refund order 7")
     run = playhead.load("last")
     write("archive/.keep", "")
-    cli("export", "last", "--format", "otlp-proto", "-o", "archive/spans.otlp")
+    quick("export", "last", "--format", "otlp-proto", "-o", "archive/spans.otlp")
     listed, replayed = archive.run_in_shell({"/var/otel/": "", "4bf92f35": run.id[:8]})
     assert run.id[:12] in listed
     assert f"The digests are equal: {run.digest}" in replayed
@@ -87,7 +88,7 @@ def test_a_run_is_served_to_another_language(serve, app, log, server):
     server.stop()
     [asked] = server.requests
     write("agent.mjs", AGENT % asked.body.decode())
-    cli("export", "last", "--format", "otlp-json", "-o", "spans.jsonl")
+    quick("export", "last", "--format", "otlp-json", "-o", "spans.jsonl")
 
     def ask(url):
         headers = {"Content-Type": "application/json"}

@@ -1,19 +1,21 @@
 """The examples of security.md and format.md."""
 
+import json
 import os
 import stat
 from pathlib import Path
 
 import playhead
 from tests.docs.examples import examples
-from tests.support.programs import cli, cli_json
+from tests.docs.shell import quick
+from tests.support.programs import cli
 
 
 @examples("docs/security.md", audit="--key KEY")
 def test_an_auditor_needs_only_a_bundle_and_a_key(audit, app, log, server, monkeypatch, tmp_path):
     app.support("Refund order 7")
-    cli("export", "last", "-o", "run.playhead")
-    key = cli("keys").stdout.strip()
+    quick("export", "last", "-o", "run.playhead")
+    key = quick("keys").strip()
     server.stop()
     Path(".playhead").rename("out of reach")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "auditor"))
@@ -42,13 +44,13 @@ def test_only_the_run_that_is_named_and_confirmed_is_erased(erase, recording):
         pass
     _, listed, _ = erase.run_in_shell({"3f2a9c": recording.id[:6]}, stdin="y\n")
     assert tagged.id[:12] in listed
-    statuses = {each["id"]: each["status"] for each in cli_json("runs")}
+    statuses = {each["id"]: each["status"] for each in json.loads(quick("runs", "--json"))}
     assert statuses == {recording.id: "erased", tagged.id: "ok"}
 
 
 @examples("docs/format.md", keys="revoked playhead-")
 def test_the_list_of_keys_is_read(keys, recording):
     keys.save("playhead.keys")
-    assert cli_json("verify")["holds"]
+    assert json.loads(quick("verify", "--json"))["holds"]
     keys.save("playhead.keys", before="No key\n")
     assert "playhead.keys" in cli("verify", status=2).stderr

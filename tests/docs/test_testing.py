@@ -7,7 +7,8 @@ from playhead.analysis.gate import rules
 from playhead.runtime.kept_options import options_for
 from playhead.runtime.settings import project_table
 from tests.docs.examples import examples
-from tests.support.programs import cli, python, write
+from tests.docs.shell import quick
+from tests.support.programs import python, write
 
 
 def outcomes(*arguments):
@@ -70,7 +71,7 @@ BUY = """
 @examples("docs/gate.md", failing="The gate does not pass.")
 def test_the_gate_fails_an_agent_that_survives_half_of_its_faults(failing, module, log):
     module("buying", BUY).buy()
-    cli("keep", "last", "buy")
+    quick("keep", "last", "buy")
     [printed] = failing.run_in_shell(status=1)
     assert "The score is 0.500, and must be 0.8." in printed
 
@@ -79,7 +80,7 @@ def test_the_gate_fails_an_agent_that_survives_half_of_its_faults(failing, modul
 def test_a_report_serves_as_the_baseline_of_the_next_gate(baseline, module, log):
     module("buying", BUY.replace("TimeoutError", "Exception")).buy()
     write("pyproject.toml", "[tool.playhead.gate]\nlimit = 1\n")
-    cli("keep", "last", "buy")
+    quick("keep", "last", "buy")
     baseline.run_in_shell()
     assert json.loads(Path("tests/gate.json").read_text())["survived"] == 1
 
