@@ -278,3 +278,44 @@ def test_thousands_of_calls_line_up_though_each_one_changed(got):
     assert (diff.cause, diff.selector) == ("code", "tool:work#1")
     assert [pair.status for pair in diff.pairs].count("changed") == 1999
     assert all(p.a.output_data == p.b.output_data for p in diff.pairs if p.b)
+
+
+@pytest.mark.parametrize(
+    ("use", "stock", "expected"),
+    [
+        (sorted, "plenty", (None, None)),
+        (sorted, "none", ("environment", "tool:stock#1")),
+        (list, "plenty", ("scheduling", "step:gather#1")),
+        (lambda found: found[0], "plenty", ("scheduling", "step:gather#1")),
+        (lambda found: found[0] == "oak", "plenty", ("scheduling", "step:gather#1")),
+    ],
+)
+def test_a_step_that_returns_its_items_in_another_order_counts_only_if_that_is_used(
+    use, stock, expected
+):
+    def program(case):
+        slow, left = case
+
+        @playhead.tool
+        async def find(wood):
+            for _ in range(9 if wood == slow else 1):
+                await asyncio.sleep(0)
+            return wood
+
+        @playhead.step
+        async def gather():
+            tasks = [asyncio.create_task(find(wood)) for wood in ("oak", "elm")]
+            return [await each for each in asyncio.as_completed(tasks)]
+
+        @playhead.agent
+        async def buyer():
+            used = use(await gather())
+            return [used, giving({"left": left, "request_id": slow * 3}, "stock")["left"]]
+
+        asyncio.run(buyer())
+
+    diff = diff_of(program, ("oak", "plenty"), ("elm", stock))
+    assert (diff.cause, diff.selector) == expected
+    assert "tool:stock#1" not in [pair.node.selector for pair in diff.followed]
+    if diff.cause != "scheduling":
+        assert "step:gather#1 gave the same items in another order." in diff.harmless

@@ -6,7 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import playhead_semconv as semconv
-from playhead.analysis.diff import answers, causes, entropy, events, replies, scheduling, wording
+from playhead.analysis.diff import (
+    answers,
+    causes,
+    entropy,
+    events,
+    replies,
+    scheduling,
+    shuffles,
+    wording,
+)
 from playhead.analysis.diff.alignment import align
 from playhead.analysis.diff.calls import read_both
 from playhead.analysis.diff.events import Event
@@ -32,7 +41,7 @@ def compare(a: Recording, b: Recording, ignore: Sequence[str] = ()) -> Diff:
     matches = align(calls_a[0], calls_b[0])
     found = events.find(matches, (a.status == "incomplete", b.status == "incomplete"))
     runs = causes.Runs(a, b, matches, calls_a, calls_b)
-    first, finding = causes.judge(runs, found) or (None, None)
+    first, finding = shuffles.looked_past(causes.judge(runs, found), runs, found) or (None, None)
     if first and first not in found:
         found.insert(0, first)
     differences: defaultdict[int, list[Difference]] = defaultdict(list)
@@ -45,7 +54,7 @@ def compare(a: Recording, b: Recording, ignore: Sequence[str] = ()) -> Diff:
         nodes = old.node if old else None, new.node if new else None
         pairs.append(Pair(*nodes, status, tuple(differences.get(index, ()))))
     split = found.index(first) if first else len(found)
-    later = dict.fromkeys(event.index for event in found[split:])
+    later = dict.fromkeys(x.index for x in found[split:] if x is first or x.sort != "bookkeeping")
     return Diff(
         a,
         b,
@@ -114,6 +123,7 @@ def _limits(a: Recording, b: Recording, tops: tuple[Node, Node]) -> Iterator[str
 def _passed_over(found: Sequence[Event]) -> Iterator[str]:
     phrases = {
         "answer": "had another result, which shows in nothing that followed",
+        "result": "gave the same items in another order",
         "abandoned": "was cut short in one run",
         "bookkeeping": "had other ids or timings in its result",
     }
