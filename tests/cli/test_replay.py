@@ -75,6 +75,28 @@ def test_an_entry_point_that_is_gone_cannot_be_replayed(runs):
     assert "Change to the folder" in said
 
 
+def test_a_script_that_calls_its_agent_on_import_needs_a_command_and_is_no_divergence():
+    program = """
+        import playhead
+
+        @playhead.agent
+        def ask(number): ...
+
+        playhead.init()
+        ask(2)
+    """
+    python(write("app.py", program))
+
+    said = cli("replay", "last", status=2).stderr
+    assert "app:ask is called as its module is imported" in said
+    assert "Divergence" not in said
+    assert "is called as its module is imported" in cli("verify", "--replay", status=2).stdout
+    done = python("-c", "import playhead; playhead.replay('last').run()")
+    assert "is called as its module is imported" in done.stderr.splitlines()[-1]
+
+    assert EQUAL in cli("replay", "last", "--", PYTHON, "app.py").stderr
+
+
 def test_a_run_block_needs_a_command(runs):
     assert "-- python app.py" in cli("replay", runs.block, status=2).stderr
 

@@ -41,7 +41,7 @@ TYPES = {
         playhead.Node,
         "absorbed_cancel chunk_marks end entropy moments remarks start stream trusted",
     ),
-    "Replay": (playhead.Replay, "bad_option close open"),
+    "Replay": (playhead.Replay, "bad_option close entry_point open"),
     "Report": (Report, ""),
     "Divergence": (playhead.Divergence, ""),
     "playhead_replay": (Case, "around_the_test environment records"),

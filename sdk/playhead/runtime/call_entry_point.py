@@ -14,7 +14,7 @@ def main() -> None:
     if replay is None or handover is None:
         raise SystemExit("This is run by `playhead replay`.")
     try:
-        function = entry_points.find(replay.recording)
+        function = replay.entry_point()
         entry_points.arguments(replay.recording, function)
     except entry_points.CannotRun as error:
         handover.put("cannot_run", str(error))

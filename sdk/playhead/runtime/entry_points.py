@@ -93,6 +93,14 @@ def find(recording: Recording) -> Callable[..., Any]:
     return function
 
 
+def called_on_import(recording: Recording) -> CannotRun:
+    return CannotRun(
+        f"The entry point {stored_entry_point(recording)} is called as its module is imported. Put "
+        'that call under `if __name__ == "__main__"`, or name the command: '
+        "`playhead replay RUN -- python app.py`."
+    )
+
+
 def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.BoundArguments:
     signature = signature_of(function)
     stored = recording.root.input_data

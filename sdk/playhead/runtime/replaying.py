@@ -85,13 +85,21 @@ class Replay:
                 return self._run_alone(function)
             with self:
                 return self.run(function)
-        function = function or entry_points.find(self.recording)
+        function = function or self.entry_point()
         given = entry_points.arguments(self.recording, function)
         result = function(*given.args, **given.kwargs)
         if inspect.isawaitable(result) or inspect.isasyncgen(result):
             finished = self._finish_async(result)
             return finished if running_loop() is not None else asyncio.run(finished)
         return self._finish(result)
+
+    def entry_point(self) -> Callable[..., Any]:
+        """Import the recorded agent, which must leave the recorded call still to be made."""
+        before = self._replayer.root
+        function = entry_points.find(self.recording)
+        if self._replayer.root is not before:
+            raise entry_points.called_on_import(self.recording)
+        return function
 
     async def _run_alone(self, function: Callable[..., Any] | None) -> Any:
         async with self:
