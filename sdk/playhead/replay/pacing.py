@@ -76,33 +76,33 @@ class PacedTimer:
     def arm(
         self, loop: AbstractEventLoop, fire: Callable[[], None], cancelled: Callable[[], bool]
     ) -> None:
-        context, waiter = unobserved(), self._waiter
-
-        def run() -> None:
-            if cancelled():
-                self.drop()
-            else:
-                fire()
-
-        def look() -> None:
-            with self._schedule.lock:
-                due = cancelled() or self._unrecorded_is_due()
-            if due:
-                run()
-            else:
-                loop.call_later(max(waiter.due - monotonic(), POLL), look)
-
+        # Not closures: thousands may wait at once, and the garbage collector visits every cell.
+        waiter, self._loop, self._fire, self._cancelled = self._waiter, loop, fire, cancelled
         if not self._recorded:
-            context.run(loop.call_later, 0 if self._free else waiter.due - monotonic(), look)
+            delay = 0 if self._free else waiter.due - monotonic()
+            unobserved().run(loop.call_later, delay, self._look)
             return
         pump = self._pumps.of(loop)
-
-        def wake() -> None:
-            loop.call_soon(run)
-
         with self._schedule.lock:
-            waiter.clock, waiter.wake, waiter.cancelled = pump.clock, wake, cancelled
+            waiter.clock, waiter.wake, waiter.cancelled = pump.clock, self._wake, cancelled
             pump.park(waiter)
+
+    def _wake(self) -> None:
+        self._loop.call_soon(self._run)
+
+    def _look(self) -> None:
+        with self._schedule.lock:
+            due = self._cancelled() or self._unrecorded_is_due()
+        if due:
+            self._run()
+        else:
+            self._loop.call_later(max(self._waiter.due - monotonic(), POLL), self._look)
+
+    def _run(self) -> None:
+        if self._cancelled():
+            self.drop()
+        else:
+            self._fire()
 
     def fired(self) -> None:
         with self._schedule.lock:
