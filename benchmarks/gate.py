@@ -1,23 +1,32 @@
-"""How long `playhead gate` takes, at its defaults, over 50 of tau-bench's airline runs.
+"""How long `playhead gate` takes, at its defaults, over 50 of the airline runs.
 
-Each run is recorded from loopback through the `openai` client, with its default retries, and kept
-as a bundle. The customer's turns and the tools' results are scripted. Recording is not timed.
-
-    python benchmarks/gate.py [RUNS] [FLAGS OF THE GATE...]
+Each is recorded from loopback through the `openai` client, with its default retries, and kept as a
+bundle. Recording is not timed. `RUNS` gives another number, and `GATE_FLAGS` flags for the gate.
 """
 
 import json
+import multiprocessing
 import os
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-REPOSITORY = Path(__file__).resolve().parents[1]
-DATA = REPOSITORY.parent / "shared" / "data" / "airline-runs.jsonl"
+import playhead
+from benchmarks import airline
+from benchmarks.peers import scratch
+from benchmarks.rows import Row
+from playhead.runtime.exporting import export
 
+RUNS = int(os.environ.get("RUNS", 50))
+FLAGS = shlex.split(os.environ.get("GATE_FLAGS", ""))
+
+# Unlike `airline.Agent`, it is handed its script, so that no replay pays for reading them all.
 AGENT = """
 import json
 
@@ -29,11 +38,11 @@ client = openai.OpenAI()
 
 
 @playhead.agent
-def converse(script):
+def converse(user, script):
     messages = []
     for scripted in script:
         if scripted["role"] == "assistant":
-            reply = client.chat.completions.create(model="gpt-4o", messages=messages)
+            reply = client.chat.completions.create(model="gpt-4o", messages=messages, user=user)
             messages.append(reply.choices[0].message.model_dump(exclude_none=True))
         elif scripted["role"] == "tool":
             [call] = messages[-1]["tool_calls"]
@@ -46,58 +55,56 @@ def converse(script):
 """
 
 
-def record(runs: list[dict]) -> None:
-    import playhead
-    from playhead.runtime.exporting import export
-    from tests.support.server import Server, chat
-
-    with Server() as server:
-        os.environ.update(OPENAI_BASE_URL=f"{server.url}/v1", OPENAI_API_KEY="unused")
-        playhead.init()
-        from airline import converse
-
-        for number, run in enumerate(runs):
-            script = run["messages"]
-            server.respond = lambda request, s=script: chat(**s[len(request.json["messages"])])
-            converse(script)
-            export("last", None, Path(f"recordings/run{number:02}.playhead"), "bundle")
-    del os.environ["OPENAI_BASE_URL"], os.environ["OPENAI_API_KEY"]
-
-
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def main(count: str = "50", *flags: str) -> None:
-    if not DATA.exists():
-        sys.exit(f"This needs {DATA}, which is not in the repository.")
-    runs = [json.loads(line) for line in DATA.read_text().splitlines()[: int(count)]]
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        os.environ["XDG_CONFIG_HOME"] = str(Path(folder, "config"))
-        sys.path[:0] = [folder, str(REPOSITORY)]
-        Path("airline.py").write_text(AGENT)
-        Path("recordings").mkdir()
-        record(runs)
-        command = [sys.executable, "-m", "playhead", "gate", "recordings", "--json", *flags]
-        began, used = time.monotonic(), cpu_seconds()
-        done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-        wall, cpu = time.monotonic() - began, cpu_seconds() - used
+def measure() -> Iterator[Row]:
+    scripts = airline.scripts()[:RUNS]
+    with tempfile.TemporaryDirectory(dir=scratch()) as name:
+        folder = Path(name)
+        (folder / "airline_agent.py").write_text(AGENT)
+        (folder / "pyproject.toml").touch()  # Or the gate would take the repository's settings.
+        with (
+            airline.model_server() as url,
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+        ):
+            process.submit(_record, scripts, url, folder).result()
+        command = [sys.executable, "-m", "playhead", "gate", "recordings", "--json", *FLAGS]
+        environment = {**os.environ, "XDG_CONFIG_HOME": str(folder / "config")}
+        began, used = time.monotonic(), _children_seconds()
+        done = subprocess.run(
+            command, cwd=folder, env=environment, stdout=subprocess.PIPE, check=False
+        )
+        wall, cpu = time.monotonic() - began, _children_seconds() - used
     if not done.stdout:
-        sys.exit(done.returncode)
+        raise AssertionError(f"The gate gave no report, and the status {done.returncode}.")
     report = json.loads(done.stdout)
     rows = report["recordings"]
     for row in rows:
         if row["status"] != "holds":
-            sys.exit(f"{row['name']} did not hold, so the time means nothing: {row['reason']}")
-    print(
-        f"{len(rows)} recordings, {sum(len(row['scenarios']) for row in rows)} of "
-        f"{sum(row['possible'] for row in rows)} scenarios: {report['survived']} survived, "
-        f"{report['failed']} failed, {report['inconclusive']} inconclusive"
+            raise AssertionError(f"{row['name']} did not hold: {row['reason']}")
+    yield Row(
+        f"`playhead gate` over {len(rows)} recordings",
+        wall,
+        "s",
+        detail=f"{cpu:.0f} s of CPU; {sum(len(row['scenarios']) for row in rows):,} of "
+        f"{sum(row['possible'] for row in rows):,} scenarios: {report['survived']} survived, "
+        f"{report['failed']} failed, {report['inconclusive']} inconclusive",
     )
-    print(f"{wall:.0f} s of wall time and {cpu:.0f} s of CPU time, on {os.cpu_count()} cores")
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def _record(scripts: list[airline.Script], url: str, folder: Path) -> None:
+    os.chdir(folder)
+    sys.path.insert(0, str(folder))
+    os.environ.update(
+        XDG_CONFIG_HOME=str(folder / "config"), OPENAI_BASE_URL=url, OPENAI_API_KEY="unused"
+    )
+    playhead.init(log=folder / "log")
+    from airline_agent import converse
+
+    Path("recordings").mkdir()
+    for number, script in enumerate(scripts):
+        converse(f"customer-{number}", script)
+        export("last", None, Path(f"recordings/run{number:02}.playhead"), "bundle")
+
+
+def _children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
