@@ -17,7 +17,6 @@ NOT_RUN = {
         "collector-config/README.md",
         "go run",
     ): "It needs a Collector. See `make test-collector`.",
-    ("docs/redaction.md", "timeit"): "It is a measurement.",
 }
 
 

@@ -6,6 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 import typer.main
+import yaml
 
 from playhead.cli import app
 from tests.docs import pages
@@ -61,6 +62,12 @@ def test_a_missing_file_image_or_heading_is_noticed():
 def test_a_command_in_running_text_has_only_real_flags(page):
     lines = filter(COMMAND.match, pages.code_spans(page))
     assert {line: unknown for line in lines if (unknown := unknown_words(line))} == {}
+
+
+def test_the_workflow_for_github_parses_and_has_only_real_flags():
+    workflow = yaml.safe_load((REPOSITORY / "examples/github/gate.yml").read_text())
+    [line] = filter(COMMAND.match, (x.get("run", "") for x in workflow["jobs"]["gate"]["steps"]))
+    assert unknown_words(line) == []
 
 
 def test_an_unknown_command_or_flag_is_noticed():

@@ -1,4 +1,4 @@
-"""The examples of recording.md, settings.md, values.md, redaction.md and integrations.md."""
+"""The examples of the pages on what is recorded, and how."""
 
 import ast
 import os
@@ -29,12 +29,26 @@ def test_a_block_is_a_run_in_the_log_that_init_names(block):
     assert playhead.load("last", log="runs").name == "nightly"
 
 
+@examples("docs/recording.md", marked='exclude=["db"]')
+def test_a_tool_with_an_excluded_argument_replays_from_its_script(marked):
+    marked.run_alone()
+    assert "The digests are equal" in cli("replay", "last").stderr
+
+
 @examples("docs/recording.md", reasoning="playhead.note(")
 def test_state_notes_and_checks_are_recorded(reasoning):
     reasoning.run_alone()
     recording = playhead.load("last")
     assert recording.select("state:memory")[0].output == {"refunded": []}
     assert [name for name, _ in recording.root.notes] == ["plan"]
+
+
+@examples("docs/recording.md", exporter="SigningSpanExporter(")
+def test_any_provider_s_trace_becomes_a_signed_run(exporter):
+    exporter.run_with()
+    recording = playhead.load("last")
+    assert (recording.name, recording.foreign, recording.digest) == ("checkout", True, None)
+    assert recording.signer
 
 
 @examples("docs/settings.md", table="[tool.playhead]")
@@ -45,20 +59,28 @@ def test_the_settings_are_read(table):
     assert set(found.redact.names) == {"credentials", "email", "card"}
 
 
-class Money:
-    def __init__(self, cents, currency):
-        self.cents, self.currency = cents, currency
-
-
 @examples("docs/values.md", registration="playhead.register_type(")
 def test_a_registered_type_comes_back(registration, log):
-    registration.run_with(playhead=playhead, Money=Money)
-    assert vars(stored(Money(4000, "EUR"))) == {"cents": 4000, "currency": "EUR"}
+    money = registration.run_with()["Money"](4000, "EUR")
+    assert vars(stored(money)) == {"cents": 4000, "currency": "EUR"}
+
+
+@examples("docs/entropy.md", ticket="def open_ticket")
+def test_a_uuid_and_the_time_are_served_again(ticket):
+    ticket.run_alone()
+    assert ", opened at " in playhead.load("last").output
+
+
+@examples("docs/models.md", reading='call.input["body"]')
+def test_a_model_call_has_its_bodies_and_its_tokens(reading, recording):
+    found = reading.run_with(playhead=playhead)
+    assert found["asked"][0] == {"role": "user", "content": "Where is my money?"}
+    assert (found["answer"], found["tokens"]) == ("I refunded 4000 EUR.", 11)
 
 
 @examples("docs/redaction.md", rules='"field:customer.address"')
 def test_the_rules_remove_personal_data(rules):
-    rules.run_with(playhead=playhead)
+    rules.run_with()
     customer = {"address": "12 High Street", "says": "I am ann@shop.com, on +44 20 7946 0958"}
     found = stored({"customer": customer})["customer"]
     assert found["address"].startswith("redacted-")
@@ -67,7 +89,7 @@ def test_the_rules_remove_personal_data(rules):
 
 @examples("docs/redaction.md", function="def without_staff")
 def test_what_a_function_changes_becomes_a_pseudonym(function):
-    function.run_with(playhead=playhead, STAFF_NAMES=re.compile("Ann|Bob"))
+    function.run_with()
     assert re.fullmatch(r"Ask redacted-\S+ today", stored("Ask Ann today"))
 
 

@@ -5,11 +5,18 @@ from tests.docs.examples import examples
 from tests.support.programs import cli
 
 
+@examples("docs/replay.md", plain="replay.report.proven")
+def test_the_same_call_replays_without_the_model(plain, app, recording, server):
+    server.stop()
+    replay = plain.run_with(playhead=playhead, support=app.support)["replay"]
+    assert replay.result.digest == recording.digest
+
+
 @examples("docs/replay.md", fix='live="tool:refund"')
 def test_a_fixed_tool_runs_against_the_recorded_model(fix, app, recording, server):
     server.stop()
     app.LIMIT = 40
-    result = fix.run_with(playhead=playhead, support_agent=app.support)["replay"].result
+    result = fix.run_with(playhead=playhead, support=app.support)["replay"].result
     assert [each.source for each in result.nodes[1:]] == ["recorded", "live", "stale"]
 
 
@@ -23,7 +30,7 @@ def test_a_fork_asks_the_real_model_from_the_override_on(fork, recording):
 
 @examples("docs/faults.md", limited="rate_limit@llm#2")
 def test_an_agent_that_retries_survives_a_rate_limit(limited, app, recording):
-    report = limited.run_with(playhead=playhead, support_agent=app.support)["replay"].report
+    report = limited.run_with(playhead=playhead, support=app.support)["replay"].report
     assert (report.injected, report.survived) == (("rate_limit@llm#2",), True)
 
 

@@ -1,4 +1,4 @@
-"""The examples of security.md and format.md."""
+"""The examples of security.md, format.md and links.md."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import stat
 from pathlib import Path
 
 import playhead
+from tests.analysis.scripted import Chat, recorded, tool
 from tests.docs.examples import examples
 from tests.docs.shell import quick
 from tests.support.programs import cli
@@ -54,3 +55,38 @@ def test_the_list_of_keys_is_read(keys, recording):
     assert json.loads(quick("verify", "--json"))["holds"]
     keys.save("playhead.keys", before="No key\n")
     assert "playhead.keys" in cli("verify", status=2).stderr
+
+
+@examples("docs/links.md", broken="$ playhead verify --links")
+def test_a_result_that_was_changed_on_its_way_to_the_model_is_a_fault(broken, log):
+    def program():
+        chat = Chat()
+        chat.asks("refund", {})
+        tool("refund", {"refunded": 40})()
+        chat.told('{"refunded": 49}')
+        return chat.says()
+
+    recorded(program)
+    [printed] = broken.run_in_shell(status=1)
+    assert "the tool returned [-40-], but the prompt has {+49+}" in printed
+
+
+@playhead.retrieval(source="policies", version="v7")
+def search(query):
+    texts = ["Refunds take five days.", "Pets travel in the hold."]
+    return [{"id": f"p{n}", "score": 0.9 / n, "text": text} for n, text in enumerate(texts, 1)]
+
+
+@examples("docs/links.md", provenance="--provenance")
+def test_provenance_leads_from_the_output_to_a_tool_and_a_chunk(provenance, log):
+    def program():
+        chat = Chat(history=[{"role": "system", "content": search("refund")[0]["text"]}])
+        tool("audit", "Written to the audit trail.")()
+        Chat().says("An aside that nobody reads.")
+        chat.asks("find", {"order": 7})
+        chat.told(tool("find", "paid")(order=7))
+        return chat.says("Yes.")
+
+    recorded(program)
+    [printed] = provenance.run_in_shell()
+    assert printed.splitlines() == provenance.block.text.splitlines()[1:]

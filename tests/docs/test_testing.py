@@ -38,7 +38,7 @@ def test_an_incident_becomes_a_test_that_fails_until_the_fix(keep, kept, wanted,
 
 @examples("docs/testing.md", marked="def test_a_greeting")
 def test_a_marked_test_is_recorded_once_and_then_needs_no_model(marked, app, server):
-    imports = "import pytest\nfrom app import support as support_agent\n"
+    imports = "import pytest\nfrom app import support\n"
     marked.save("tests/test_hello.py", before=imports)
     assert outcomes("--playhead-record=missing") == {"test_hello.py": "PASSED"}
     server.stop()
