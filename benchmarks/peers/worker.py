@@ -1,6 +1,7 @@
 """One contender in a process of its own, since each hooks the client in its own way."""
 
 import multiprocessing
+import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,10 @@ from typing import Any
 
 from benchmarks.airline import Function
 from benchmarks.peers.contenders import CONTENDERS, Bare
+
+# The first call after any wait is slower, recorded or not. Without a rest before each run, that
+# would count against the one contender that waits for its disk, though a real agent always waits.
+REST = float(os.environ.get("REST", 0.01))
 
 contender: Bare
 
@@ -56,6 +61,8 @@ def take_turn(action: str, numbers: Sequence[int], round_number: int) -> Turn:
     agent.ask, agent.tools = timed(ask), {name: timed(tool) for name, tool in tools.items()}
     used = time.process_time()
     for number in numbers:
+        if action == "record":
+            time.sleep(REST)
         act(number, f"{round_number}-{number}")
         ends.append(_now() - last)
     contender.flush()
