@@ -61,10 +61,18 @@ class SigningSpanExporter(SpanExporter):
         """The public key that checks this log's signatures."""
         return self._writer.verifier_key
 
-    def write(self, spans: Iterable[ReadableSpan | SpanData], gaps: Sequence[Gap] = ()) -> None:
-        """Commit spans that are already redacted, all or none. A failed call can be retried."""
-        given = (span if isinstance(span, SpanData) else span_data(span) for span in spans)
-        self._commit([self._encode(span) for span in given], gaps)
+    def write(
+        self, spans: Iterable["ReadableSpan | Encoded | bytes"], gaps: Sequence[Gap] = ()
+    ) -> None:
+        """Commit spans that are already redacted, all or none. A failed call can be retried.
+
+        A span may be encoded already, by a caller that wants to lose only the one that cannot be.
+        """
+        bodies = [
+            span if isinstance(span, tuple | bytes) else self._encode(span_data(span))
+            for span in spans
+        ]
+        self._commit(bodies, gaps)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         """Redact credentials and commit. What is lost becomes a gap at the next commit."""

@@ -12,6 +12,7 @@ import openai
 import pytest
 
 import playhead
+from playhead.integrations import Block, Call
 from playhead_exporter.log import verify
 from tests.support.programs import cli, cli_json, python, write
 from tests.support.replays import divergence, replayed
@@ -110,6 +111,21 @@ def test_a_fault_in_the_recorder_is_logged_once_and_marks_a_gap(log, monkeypatch
     assert recording.nodes[-1].output == "fine"
     monkeypatch.undo()
     assert "gap" in divergence(lambda: speak(), recording)
+
+
+def test_a_node_that_cannot_be_encoded_costs_no_other_node(log):
+    class Unprintable:
+        def __str__(self):
+            raise ValueError
+
+    call = Call("step", "odd", {}, attributes={"table": {Unprintable(): 1}})
+    with playhead.run("odd") as odd, Block(call):
+        echo("inside")
+    with playhead.run("later") as later:
+        echo("kept")
+    assert not playhead.flush()
+    assert playhead.load(later.id).nodes[1].output == "kept"
+    assert playhead.load(odd.id).gaps == ("a node could not be made a span (ValueError)",)
 
 
 def test_a_full_disk_does_not_stop_the_agent_and_is_reported():

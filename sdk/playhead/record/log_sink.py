@@ -24,6 +24,7 @@ from playhead.record.spans import to_span
 from playhead_exporter import SigningSpanExporter
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Busy, Gap
+from playhead_exporter.otlp.protobuf import encode_entry
 from playhead_exporter.redact import Redactor
 
 _GATHER_SECONDS = 0.1
@@ -240,14 +241,14 @@ class _Writer:
         for run_id, entry in through([*entries, *(item[:2] for item in nodes)]):
             try:
                 node = entry if isinstance(entry, Node) else entry.snapshot()
-                spans.append(to_span(run_id, node, self._resource))
+                spans.append(encode_entry(to_span(run_id, node, self._resource)))
             except Exception as error:
                 self._lose(run_id, f"a node could not be made a span ({type(error).__name__})")
         with self._lock:
             gaps = dict(self._gaps)
         try:
             if spans or gaps:
-                self._sink.exporter.write(through(spans), [Gap(*gap) for gap in gaps.items()])
+                self._sink.exporter.write(spans, [Gap(*gap) for gap in gaps.items()])
         except Exception as error:
             if isinstance(error, Busy):
                 # Each try encodes the whole queue, which the end of every run must not pay for.
