@@ -1,3 +1,4 @@
+import enum
 import json
 import random
 import subprocess
@@ -92,6 +93,14 @@ def test_one_bad_span_does_not_cost_its_batch(exporter):
     good = finished()
     assert exporter.export([None, good]) is SpanExportResult.FAILURE
     assert decode_span(Log.open(exporter.path).read(trace_of(good)).bodies[0]).name == "work"
+
+
+def test_the_index_reads_an_attributes_name_as_it_is_stored(exporter):
+    names = enum.Enum("Names", {"TAGS": "playhead.run.tags"}, type=str)
+    span = TracerProvider().get_tracer("test").start_span("work", attributes={names.TAGS: "{}"})
+    span.end()
+    assert exporter.export([span]) is SpanExportResult.SUCCESS
+    assert verify(exporter.path).intact
 
 
 def test_importing_loads_nothing_heavy():

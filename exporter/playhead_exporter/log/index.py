@@ -87,11 +87,13 @@ def read_facts(body: bytes) -> SpanFacts:
     return _facts(span, {key: pair.value for pair in pairs if (key := pair.key) in _READ})
 
 
-def facts_in(message: TracesData, keys: Iterable[str]) -> SpanFacts:
+def facts_in(message: TracesData, keys: Iterable[object]) -> SpanFacts:
     """`read_facts`, for whoever has just made the message. `keys` are its attributes, in order."""
     span = message.resource_spans[0].scope_spans[0].spans[0]
     pairs = span.attributes
-    return _facts(span, {key: pairs[at].value for at, key in enumerate(keys) if key in _READ})
+    # What is not plain text, such as an enum's member, may be stored under another name.
+    likely = [pairs[at] for at, key in enumerate(keys) if type(key) is not str or key in _READ]
+    return _facts(span, {key: pair.value for pair in likely if (key := pair.key) in _READ})
 
 
 def _facts(span: Span, values: dict[str, AnyValue]) -> SpanFacts:
