@@ -1,7 +1,8 @@
 """Regular expressions that cost nothing until they are used."""
 
 import re
-from functools import cached_property
+
+from playhead_exporter.redact.caching import Cached
 
 
 class Pattern:
@@ -10,6 +11,6 @@ class Pattern:
     def __init__(self, source: str) -> None:
         self._source = source
 
-    @cached_property
+    @Cached
     def re(self) -> re.Pattern[str]:
         return re.compile(self._source, re.ASCII)

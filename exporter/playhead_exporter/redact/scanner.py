@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
+from playhead_exporter.redact.caching import Cached
 from playhead_exporter.redact.clean import CleanStrings
 from playhead_exporter.redact.credentials import Credentials
 from playhead_exporter.redact.documents import BEGINNINGS, Document, find_documents
@@ -92,7 +92,7 @@ class Scanner:
             edits += rule.find(text)
         return merged(edits) if edits else edits
 
-    @cached_property
+    @Cached
     def _inner(self) -> "Scanner":
         return replace(self.in_text(), depth=self.depth + 1)
 
