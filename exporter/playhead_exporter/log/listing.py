@@ -57,7 +57,8 @@ def _page(
 ) -> list[store.StoredRun]:
     """SQLite merges the stretches, and stops reading them at the limit."""
     bounds = wanted.started.start, after[0], *after
-    stretches = [(link, status, *bounds) for link in wanted.linked for status in wanted.statuses]
+    statuses = dict.fromkeys(wanted.statuses)  # A run met twice would make a page seem the last.
+    stretches = [(link, status, *bounds) for link in wanted.linked for status in statuses]
     merged = " UNION ALL ".join([_STRETCH] * len(stretches))
     clauses = f"WHERE run IN (SELECT run FROM ({merged} {_ORDER} LIMIT ?)) {_ORDER}"
     values = [value for stretch in stretches for value in stretch]

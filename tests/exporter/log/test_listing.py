@@ -48,6 +48,7 @@ def test_pages_lose_no_run_among_those_that_started_together(folder, small_pages
     log = Log.open(folder)
     assert [int(run.id, 16) for run in log.runs(None)] == list(range(19, 0, -1))
     assert [int(run.id, 16) for run in log.newest(["error"], range(1, 3))] == [14, 11, 8, 5]
+    assert list(log.newest(STATUSES * 2, range(9))) == log.runs(None)
     assert log.runs(0) == list(log.newest([], range(9))) == list(log.newest(["ok"], range(0))) == []
 
 
