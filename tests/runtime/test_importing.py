@@ -186,6 +186,20 @@ def test_a_fork_waits_for_another_threads_import():
     """)
 
 
+def test_an_import_that_ends_after_a_fork_has_begun_prints_nothing():
+    printed("""
+        import logging, os
+
+        def meanwhile():
+            import playhead, playhead_exporter.log.connections
+
+        os.register_at_fork(before=meanwhile)
+        if (child := os.fork()) == 0:
+            os._exit(0)
+        os.waitpid(child, 0)
+    """)
+
+
 def test_replay_stays_the_function_whatever_is_imported_later():
     printed("""
         import inspect

@@ -1,6 +1,6 @@
 """SQLite connections that each last for one operation.
 
-A connection that stays open is cheaper by a millisecond a commit, and unsafe in a library. A
+A connection that stays open saves most of the cost of a commit, and is unsafe in a library. A
 forked child inherits SQLite's belief that it holds locks. And any code that opens and closes the
 file, such as an agent searching its working folder, drops the locks of the whole process. Either
 way another process may then delete the WAL under the writer, whose commits are silently lost.
@@ -12,7 +12,7 @@ import sqlite3
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -109,4 +109,9 @@ def _pause_for_fork() -> None:
     used.changed.wait_for(lambda: not used.files, _FORK_WAIT_SECONDS)
 
 
-os.register_at_fork(before=_pause_for_fork, after_in_parent=lambda: _in_use().changed.release())
+def _resume_after_fork() -> None:
+    with suppress(RuntimeError):  # Another thread imported this module once the fork had begun.
+        _in_use().changed.release()
+
+
+os.register_at_fork(before=_pause_for_fork, after_in_parent=_resume_after_fork)

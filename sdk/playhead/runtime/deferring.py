@@ -5,18 +5,22 @@ import logging  # noqa: F401
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from playhead.boundary.scope import NOTHING, inside
 
 _importing = threading.RLock()
 
+
+def _after_fork() -> None:
+    with suppress(RuntimeError):  # Another thread imported this module once the fork had begun.
+        _importing.release()
+
+
 if hasattr(os, "register_at_fork"):
     # A child would wait for ever on a module that another thread was importing.
     os.register_at_fork(
-        before=_importing.acquire,
-        after_in_parent=_importing.release,
-        after_in_child=_importing.release,
+        before=_importing.acquire, after_in_parent=_after_fork, after_in_child=_after_fork
     )
 
 
