@@ -120,6 +120,9 @@ class Timer(Protocol):
 
     def fired(self) -> None: ...
 
+    def woke(self) -> None:
+        """The task that slept is about to go on, a turn of its loop after the timer fired."""
+
     def drop(self) -> None:
         """The wait ended without the timer firing."""
 

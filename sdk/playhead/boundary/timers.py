@@ -172,10 +172,13 @@ def _schedule(
     if not delay < threading.TIMEOUT_MAX:
         return set_timer(callback, *args, context=context)
     site = callers.timer_site()
-    timer = node.timer(node.numbered(site), max(delay, 0.0), sleep=site.endswith(">sleep"))
+    sleep = site.endswith(">sleep")
+    timer = node.timer(node.numbered(site), max(delay, 0.0), sleep=sleep)
 
     def fire() -> None:
         timer.fired()
+        if sleep:
+            loop.call_soon(timer.woke)  # Just ahead of the step that the callback queues.
         callback(*args)
 
     if not timer.paced:

@@ -25,6 +25,9 @@ GENERATOR_SHAPES = frozenset({"generator", "async_generator"})
 UNFINISHED_UPLOAD = "[upload not finished]"
 """Stands for a streamed request body that the client never sent to its end."""
 
+WOKE = ":woke"
+"""After a sleep's site, it names the point at which the task went on, if events came between."""
+
 
 class Mark(NamedTuple):
     """The place of one event in its run's order of events."""

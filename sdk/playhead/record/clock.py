@@ -20,20 +20,21 @@ class EventClock:
         self.concurrent = False
         """Until a run starts a task or a thread, there is no race, and turns are not counted."""
         self._began = monotonic_ns()
-        self._places = 0
+        self.places = 0
+        """How many events there have been."""
         self._turns = 0
 
     def stamp(self) -> Mark:
-        mark = Mark(self._places, (monotonic_ns() - self._began) // 1000, self._turns)
-        self._places += 1
+        mark = Mark(self.places, (monotonic_ns() - self._began) // 1000, self._turns)
+        self.places += 1
         self._turns = 0
         if self.concurrent and (loop := running_loop()) is not None:
             # Queued now, the count runs just ahead of each step that this event sets off.
-            loop.call_soon(self._count, loop, self._places, context=contextvars.Context())
+            loop.call_soon(self._count, loop, self.places, context=contextvars.Context())
         return mark
 
     def _count(self, loop: AbstractEventLoop, places: int) -> None:
-        if places == self._places:
+        if places == self.places:
             self._turns += 1
             if self._turns < MOST_TURNS:
                 loop.call_soon(self._count, loop, places)

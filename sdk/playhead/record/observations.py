@@ -9,7 +9,7 @@ from typing import Any
 
 from playhead.boundary.lanes import Lane
 from playhead.boundary.logged import warn_once
-from playhead.envelope.node import Draws, Moment
+from playhead.envelope.node import WOKE, Draws, Moment
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 from playhead.record.clock import EventClock
@@ -80,6 +80,8 @@ class RecordedTimer:
     lane: Lane
     site: str
     delay: float
+    clock: EventClock
+    _places: int = 0
 
     @property
     def paced(self) -> bool:
@@ -95,6 +97,11 @@ class RecordedTimer:
 
     def fired(self) -> None:
         self.note("timer", self.lane, self.site, self.delay)
+        self._places = self.clock.places
+
+    def woke(self) -> None:
+        if self.clock.places != self._places:
+            self.note("point", self.lane, self.site + WOKE)
 
     def drop(self) -> None:
         pass

@@ -129,4 +129,4 @@ class Witness(Crossing):
         return job
 
     def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
-        return RecordedTimer(self.note_moment, current_lane(), site, delay)
+        return RecordedTimer(self.note_moment, current_lane(), site, delay, self.run.clock)

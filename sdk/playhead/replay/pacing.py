@@ -87,8 +87,16 @@ class PacedTimer:
             waiter.clock, waiter.wake, waiter.cancelled = pump.clock, self._wake, cancelled
             pump.park(waiter)
 
+    @property
+    def _is_waking(self) -> bool:
+        """Then the event is the task's next step, as for a call that gets its answer."""
+        return self._waiter.slot is not None and self._waiter.slot.is_waking
+
     def _wake(self) -> None:
-        self._loop.call_soon(self._run)
+        if self._is_waking:
+            self._run()
+        else:
+            self._loop.call_soon(self._run)
 
     def _look(self) -> None:
         with self._schedule.lock:
@@ -109,15 +117,21 @@ class PacedTimer:
             if self._waiter.slot is None and self._recorded and self._waiter.key:
                 # It went out of turn, and must not leave its place to be waited for.
                 self._waiter.slot = self._schedule.next_slot(self._waiter.key)
-        if self._recorded:
+        if self._recorded and not self._is_waking:
             self._pumps.go(self._waiter)
         self._lane.skew += max(self._waiter.due - monotonic(), 0)
         if self._lane.backoff is not None and self._sleep:
             self._lane.backoff = self._site if self._backoff else None
         self._again.fired()
 
+    def woke(self) -> None:
+        if self._is_waking:
+            self._pumps.go(self._waiter)
+        self._again.woke()
+
     def drop(self) -> None:
         with self._schedule.lock:
+            self._schedule.cancel(self._waiter)
             withdraw(self._schedule, self._waiter)
 
 

@@ -190,6 +190,11 @@ class Schedule:
             (due := self.next_slot(key)) is not None and due.rank < slot.rank for key in self.timers
         )
 
+    def cancel(self, timer: Waiter) -> None:
+        """In the recording a task may have been cancelled between its timer and its waking."""
+        if timer.key and (slot := self.next_slot(timer.key)) is not None and slot.is_waking:
+            slot.passed = True
+
     def drop(self, node: Node, role: str | None = None) -> None:
         """A node's remaining events, or those of one role, will not come."""
         for slot in self._by_node.get(node.id, ()):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from playhead.envelope.node import EXECUTING_KINDS, Mark, Moment, Node
+from playhead.envelope.node import EXECUTING_KINDS, WOKE, Mark, Moment, Node
 from playhead.envelope.recording import Recording
 from playhead.record.clock import MOST_TURNS
 
@@ -24,6 +24,8 @@ class Slot:
     """`start`, `chunk`, `end`, or the kind of a moment."""
     key: MomentKey | None = None
     delay: float = 0.0
+    is_waking: bool = False
+    """A sleep's slot stands where its task went on, and not where its timer fired."""
     rank: int = 0
     """Where it comes in the replay."""
     gap: float = 0.0
@@ -55,6 +57,7 @@ def expected_slots(
         for moment in node.moments:
             if (owner := moment.owner or node.id) in running and moment.kind != "left":
                 slots[moment.mark.place] = _moment_slot(node, owner, moment)
+    _sleeps_to_their_waking(slots)
 
     marks = [mark for node in recording.nodes for _, mark in _own_marks(node)]
     marks += [moment.mark for node in recording.nodes for moment in node.moments]
@@ -66,6 +69,18 @@ def expected_slots(
             micros, turns = mark.micros, 0
             ordered.append(slot)
     return _answers_next_to_exits(ordered)
+
+
+def _sleeps_to_their_waking(slots: dict[int, Slot]) -> None:
+    """A task goes on a turn after its timer fires, and other tasks may act in between."""
+    timers = {slot.key: slot for slot in slots.values() if slot.role == "timer"}
+    for point in [slot for slot in slots.values() if slot.role == "point"]:
+        if point.key and point.key[3].endswith(WOKE):
+            _, owner, lane, site = point.key
+            del slots[point.place]
+            if timer := timers.pop(("timer", owner, lane, site.removesuffix(WOKE)), None):
+                slots[point.place] = slots.pop(timer.place)
+                timer.place, timer.is_waking = point.place, True
 
 
 def _answers_next_to_exits(slots: list[Slot]) -> list[Slot]:

@@ -87,6 +87,7 @@ class Pump:
             return []
         self._credit = 0
         for waiter in [each for each in self.parked if each.cancelled()]:
+            self._schedule.cancel(waiter)
             self.forget(waiter)
         return list(self.parked)
 

@@ -86,7 +86,7 @@ groups:
         examples: ['[[0,0,0],[5,1200,0]]']
       - id: playhead.node.moments
         stability: development
-        brief: "JSON: the timers that fired and the thread jobs that began and ended in the node."
+        brief: "JSON: the timers that fired, the tasks that then woke, and the thread jobs that began and ended in the node."
         type: string
         examples: ['[["timer","","","agent.py:ask>sleep",0.5,[3,900,0]]]']
       - id: playhead.node.absorbed_cancel
