@@ -30,15 +30,22 @@ def replays_alike(run, agent):
     return recorded
 
 
+async def wait_in_vain(seconds):
+    await asyncio.wait([asyncio.Future()], timeout=seconds)
+
+
+WAITS = {"sleep": asyncio.sleep, "answer": answer, "wait": wait_in_vain}
+
+
 @loops
-@pytest.mark.parametrize("waits", [*itertools.product(["sleep", "answer"], repeat=3)], ids="-".join)
+@pytest.mark.parametrize("waits", [*itertools.product(WAITS, repeat=3)], ids="-".join)
 def test_sleepers_and_callers_that_wake_in_one_turn_go_on_in_the_recorded_order(log, run, waits):
     @playhead.agent
     async def agent():
         woken = []
 
         async def wait(number, how):
-            await (answer if how == "answer" else asyncio.sleep)(0.01 * (number + 1))
+            await WAITS[how](0.01 * (number + 1))
             woken.append(number)
 
         await asyncio.gather(*itertools.starmap(wait, enumerate(waits)), stall())
@@ -63,3 +70,24 @@ def test_a_sleeper_that_was_cancelled_once_its_timer_had_fired_is_cancelled_agai
         return sleeper.cancelled()
 
     replays_alike(run, agent)
+
+
+def test_callers_that_go_straight_on_to_another_call_stay_ahead_of_what_the_first_set_off(log):
+    @playhead.agent
+    async def agent():
+        happened, queue = [], asyncio.Queue()
+
+        async def call_twice(number):
+            await answer(0.01)
+            happened.append(number)
+            queue.put_nowait(number)
+            await answer(0.001)
+
+        async def listen():
+            await queue.get()
+            happened.append("heard")
+
+        await asyncio.gather(listen(), *map(call_twice, range(5)), stall())
+        return happened
+
+    replays_alike(asyncio.run, agent)

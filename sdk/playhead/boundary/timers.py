@@ -16,6 +16,8 @@ from playhead.boundary.scope import Crossing, Timer, active_node
 
 _POLL = 0.001
 _IDLE_POLL = 0.05
+# `asyncio.sleep` and `asyncio.wait`. Any other timer does something as it fires, such as cancel.
+_ONLY_WAKING = (">sleep", ">wait")
 
 
 def _is_delay(value: Any) -> bool:
@@ -172,12 +174,11 @@ def _schedule(
     if not delay < threading.TIMEOUT_MAX:
         return set_timer(callback, *args, context=context)
     site = callers.timer_site()
-    sleep = site.endswith(">sleep")
-    timer = node.timer(node.numbered(site), max(delay, 0.0), sleep=sleep)
+    timer = node.timer(node.numbered(site), max(delay, 0.0), sleep=site.endswith(">sleep"))
 
     def fire() -> None:
         timer.fired()
-        if sleep:
+        if site.endswith(_ONLY_WAKING):
             loop.call_soon(timer.woke)  # Just ahead of the step that the callback queues.
         callback(*args)
 

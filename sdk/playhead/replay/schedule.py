@@ -132,11 +132,14 @@ class Schedule:
         """Those of `parked` that have no turn to wait for, then all whose turn has come."""
         self._unstick(None)
         woken = dict.fromkeys(waiter for waiter in parked if self._is_free(waiter))
+        running = clock is self._last_clock and not clock.turns
         for index in range(self._next, len(self._slots)):
             slot = self._slots[index]
             if slot.passed:
                 continue
             waiter = self._waiter_at(slot)
+            if waiter is None and slot.follows_on and not self.threaded and (running or woken):
+                continue  # Its task will get there unaided, ahead of those that are woken now.
             if slot.released or waiter is None or waiter.clock is not clock or not waiter.wake:
                 break
             if waiter in woken or not self._claims(waiter, slot):
@@ -272,7 +275,7 @@ class Schedule:
 
     def _is_on_its_way(self, slot: Slot) -> bool:
         """Whether the event's own thread is at work, perhaps on an import that it did not need."""
-        lane = self.jobs.get(slot.key[1:3] if slot.key else (slot.node.parent_id, slot.node.lane))
+        lane = self.jobs.get(slot.lane)
         return lane is not None and not any(each.lane is lane for each in self.waiters.values())
 
     def _skip(self, slot: Slot) -> None:

@@ -26,6 +26,8 @@ class Slot:
     delay: float = 0.0
     is_waking: bool = False
     """A sleep's slot stands where its task went on, and not where its timer fired."""
+    follows_on: bool = False
+    """It came in the same step of the same task as the slot before."""
     rank: int = 0
     """Where it comes in the replay."""
     gap: float = 0.0
@@ -35,6 +37,11 @@ class Slot:
     """Its waiter has been woken, and has yet to run."""
     passed: bool = False
     skipped: bool = False
+
+    @property
+    def lane(self) -> tuple[str | None, str]:
+        """The recorded node that it happened in, and the lane there."""
+        return self.key[1:3] if self.key else (self.node.parent_id, self.node.lane)
 
 
 def expected_slots(
@@ -61,12 +68,14 @@ def expected_slots(
 
     marks = [mark for node in recording.nodes for _, mark in _own_marks(node)]
     marks += [moment.mark for node in recording.nodes for moment in node.moments]
-    ordered, micros, turns = [], 0, 0
+    ordered: list[Slot] = []
+    micros = turns = 0
     for mark in sorted(marks):
         turns += mark.turns
         if (slot := slots.pop(mark.place, None)) is not None:
             slot.gap, slot.turns = max(mark.micros - micros, 0) / 1e6, min(turns, MOST_TURNS)
             micros, turns = mark.micros, 0
+            slot.follows_on = bool(ordered) and _in_one_step(ordered[-1], slot)
             ordered.append(slot)
     return _answers_next_to_exits(ordered)
 
@@ -106,6 +115,11 @@ def _answers_next_to_exits(slots: list[Slot]) -> list[Slot]:
     for rank, slot in enumerate(slots):
         slot.rank = rank
     return slots
+
+
+def _in_one_step(first: Slot, second: Slot) -> bool:
+    in_tasks = second.role != "timer" and (first.role != "timer" or first.is_waking)
+    return in_tasks and not second.turns and first.lane == second.lane
 
 
 def _own_marks(node: Node) -> Iterator[tuple[str, Mark]]:
