@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Mapping
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 from playhead.boundary.scope import NOTHING, active
@@ -63,10 +63,11 @@ class Patches:
 
     def around(self, owner: Any, name: str) -> Callable[[H], H]:
         """Wrap a function or method. The hook is given the original, then the arguments."""
-        original = getattr(owner, name)
+        found = getattr(owner, name)
+        original = _through_binding(owner, name) or found
 
         def attach(hook: H) -> H:
-            @functools.wraps(original)
+            @functools.wraps(found)
             def wrapper(*args: Any, **kwargs: Any) -> Any:
                 if self.active:
                     return hook(original, *args, **kwargs)
@@ -99,6 +100,24 @@ class Patches:
         self.active = False
         while self._undo:
             self._undo.pop()()
+
+
+def _through_binding(owner: Any, name: str) -> Callable[..., Any] | None:
+    """For a method under a wrapt proxy, as tracers put there, a call as its instance would make.
+
+    Called on its class, wrapt 1 hands the tracer a function whose signature still has `self`.
+    """
+    classes = owner.__mro__ if isinstance(owner, type) else ()
+    method = next((vars(each)[name] for each in classes if name in vars(each)), None)
+    if type(method) is FunctionType or not isinstance(method, FunctionType):
+        return None
+
+    @functools.wraps(method)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        bound = method.__get__(args[0] if args else None, owner)
+        return bound(*args[1:], **kwargs)
+
+    return call
 
 
 def _is_in_its_package(name: str) -> bool:
