@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import textwrap
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast, get_type_hints
 
 from typer.core import TyperCommand, TyperGroup
 
@@ -31,7 +31,13 @@ class _LaidOut:
 
 
 class Command(_LaidOut, TyperCommand):
-    pass
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Click 8.5 blanks the help that Typer before 0.26 gives an argument.
+        for each in cast("list[Any]", self.params):
+            if each.help is None:
+                annotation = get_type_hints(self.callback, include_extras=True)[each.name]
+                each.help = annotation.__metadata__[0].help
 
 
 class Root(_LaidOut, TyperGroup):
