@@ -10,7 +10,7 @@ import time
 from benchmarks.rows import Unavailable
 
 DEFAULT = ("peers", "slow_model", "importing", "large_log", "long_run", "many_runs", "collect")
-ON_REQUEST = ("behaviour", "gate", "redaction", "entropy")
+ON_REQUEST = ("parts", "behaviour", "gate", "redaction", "entropy")
 
 
 def main() -> int:

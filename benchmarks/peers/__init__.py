@@ -32,7 +32,6 @@ Rounds = list[list[Turn]]
 def measure() -> Iterator[Row]:
     scripts = airline.scripts()[:RUNS]
     calls, tool_calls = airline.turns(scripts, "assistant"), airline.turns(scripts, "tool")
-    batches = [range(at, min(at + BATCH, len(scripts))) for at in range(0, len(scripts), BATCH)]
     labels = labelled(["playhead", *PEERS])
     with tempfile.TemporaryDirectory(dir=scratch()) as top, ExitStack() as stack:
         with airline.model_server() as url:
@@ -40,10 +39,10 @@ def measure() -> Iterator[Row]:
                 name: stack.enter_context(worker.started(name, url, Path(top, name)))
                 for name in ["bare", *labels]
             }
-            recorded = _rounds(workers, "record", batches)
+            recorded = in_turns(workers, "record", len(scripts))
         # The server is gone, so no replay can go live.
         replaying = {name: workers[name] for name in labels if name != OPENINFERENCE}
-        replayed = _rounds(replaying, "replay", batches)
+        replayed = in_turns(replaying, "replay", len(scripts))
         for name, process in workers.items():
             stored = process.submit(worker.model_calls_stored).result()
             if stored not in (None, calls * (ROUNDS + 1)):
@@ -53,9 +52,9 @@ def measure() -> Iterator[Row]:
     if any(turn.tool_bodies_run for batch in replayed["playhead"] for turn in batch):
         raise AssertionError("A tool ran in a replay.")
 
-    bare = _cpu(recorded["bare"]) / calls
-    added = {name: _cpu(recorded[name]) / calls - bare for name in labels}
-    replay = {name: _cpu(rounds) / calls for name, rounds in replayed.items()}
+    bare = cpu_of(recorded["bare"]) / calls
+    added = {name: cpu_of(recorded[name]) / calls - bare for name in labels}
+    replay = {name: cpu_of(rounds) / calls for name, rounds in replayed.items()}
     load = f"{len(scripts)} runs, {calls:,} model calls, {tool_calls} tool calls, {ROUNDS} rounds"
     yield Row("CPU of a model call with no recorder", bare * 1e3, "ms", detail=load)
     for name, label in labels.items():
@@ -85,10 +84,9 @@ def labelled(names: Sequence[str]) -> dict[str, str]:
         raise Unavailable(f"{error.name} is not installed. `make bench` installs it.") from None
 
 
-def _rounds(
-    workers: Mapping[str, Executor], action: str, batches: Sequence[range]
-) -> dict[str, Rounds]:
+def in_turns(workers: Mapping[str, Executor], action: str, runs: int) -> dict[str, Rounds]:
     """The first round only warms up."""
+    batches = [range(at, min(at + BATCH, runs)) for at in range(0, runs, BATCH)]
     names = list(workers)
     turns: dict[str, Rounds] = {name: [[] for _ in batches] for name in names}
     for round_number in range(ROUNDS + 1):
@@ -101,7 +99,7 @@ def _rounds(
     return turns
 
 
-def _cpu(rounds: Rounds) -> float:
+def cpu_of(rounds: Rounds) -> float:
     return sum(statistics.median(turn.cpu for turn in batch) for batch in rounds)
 
 

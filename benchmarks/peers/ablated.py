@@ -1,0 +1,72 @@
+"""Playhead with parts of its work taken out. None of these is safe, or can be had as a setting."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from benchmarks.peers.contenders import Bare, Playhead
+
+
+def _replace(target: str, new: Any) -> None:
+    mock.patch(target, new).start()  # It raises if the target has gone.
+
+
+class Unlogged(Playhead):
+    def install(self) -> None:
+        super().install()
+        _replace("playhead_exporter.log.writer.Writer._write", lambda *_: [])
+
+
+class Unencoded(Playhead):
+    def install(self) -> None:
+        super().install()
+        for method in "add", "opened":
+            _replace(f"playhead.record.log_sink.LogSink.{method}", lambda *_: None)
+
+
+class Unredacted(Unencoded):
+    def install(self) -> None:
+        super().install()
+        redactor = "playhead.record.redaction.RunRedactor"
+        _replace(f"{redactor}._guarded", lambda self, method, value, withheld: value)
+        _replace(f"{redactor}.learn_headers", lambda *_: None)
+
+
+class Off(Playhead):
+    def record(self, number: int, name: str) -> None:
+        with self._playhead.off():
+            self.agent.converse(number)
+
+
+class Connected(Playhead):
+    def install(self) -> None:
+        super().install()
+        _replace("playhead_exporter.log.connections.writing", _writing)
+
+
+@contextmanager
+def _writing(file: Path) -> Iterator[sqlite3.Connection]:
+    yield _connection(file)
+
+
+@cache
+def _connection(file: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(file, isolation_level=None, check_same_thread=False)
+    connection.execute("PRAGMA synchronous=FULL")
+    connection.execute("PRAGMA secure_delete=ON")
+    return connection
+
+
+STAGES: dict[str, type[Bare]] = {
+    "Hooks and decorators, with recording off": Off,
+    "Copying, parsing, hashing and ordering": Unredacted,
+    "Redacting credentials": Unencoded,
+    "Encoding spans, on the log's thread": Unlogged,
+    "Compressing, signing and committing": Connected,
+    "Opening and closing the database for each commit": Playhead,
+}
+"""Each does the work of those before it, and what its name says."""
