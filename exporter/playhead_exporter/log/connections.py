@@ -1,9 +1,9 @@
 """SQLite connections that each last for one operation.
 
-A connection that stays open saves most of the cost of a commit, and is unsafe in a library. A
-forked child inherits SQLite's belief that it holds locks. And any code that opens and closes the
-file, such as an agent searching its working folder, drops the locks of the whole process. Either
-way another process may then delete the WAL under the writer, whose commits are silently lost.
+A connection that stays open makes a commit cheaper, and is unsafe in a library. A forked child
+inherits SQLite's belief that it holds locks. And any code that opens and closes the file, such as
+an agent searching its working folder, drops the locks of the whole process. Either way another
+process may then delete the WAL under the writer, whose commits are silently lost.
 """
 
 import os
