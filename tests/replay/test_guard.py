@@ -14,6 +14,7 @@ import uvloop
 
 import playhead
 from tests.support.certificates import self_signed
+from tests.support.programs import python, write
 from tests.support.replays import divergence, replayed
 
 REQUEST = b"GET / HTTP/1.1\r\nHost: x\r\n\r\n"
@@ -156,3 +157,21 @@ def test_a_live_node_may_connect_and_the_guard_is_gone_afterwards(log, server):
     assert replayed(lambda: status(server.port), live="tool") == 200
     assert with_urllib(server.port) == 200
     assert len(server.requests) == 3
+
+
+def test_the_guard_is_silent_while_python_takes_its_modules_apart(empty_run):
+    source = """
+        import os, sys, playhead
+
+        class Late:
+            def __del__(self, audit=sys.audit, write=os.write):
+                audit("shop.closed")
+                write(1, b"closed")
+
+        with playhead.replay("last"):
+            pass
+        # Modules that are still held are emptied newest first, so the guard goes before `os`.
+        sys.held, os.late = list(sys.modules.values()), Late()
+    """
+    done = python(write("late.py", source))
+    assert (done.returncode, done.stdout, done.stderr) == (0, "closed", "")

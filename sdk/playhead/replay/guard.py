@@ -24,7 +24,8 @@ _listening_ports: weakref.WeakKeyDictionary[socket.socket, Any] = weakref.WeakKe
 
 def install(patches: Patches, _: ModuleType) -> None:
     def audit(event: str, args: tuple[Any, ...]) -> None:
-        if event in _WATCHED and patches.active:
+        # The hook outlives this module, whose names are None at the very end of the process.
+        if _WATCHED and event in _WATCHED and patches.active:
             if event in _LOOK_UPS:
                 _check_name(args[0], args[1] if len(args) > 1 else None)
             elif args[1] is None:
