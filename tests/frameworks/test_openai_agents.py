@@ -1,8 +1,10 @@
 import asyncio
+import contextlib
 import dataclasses
 import itertools
 import json
 import threading
+import time
 import uuid
 from functools import partial
 from types import SimpleNamespace
@@ -13,6 +15,7 @@ import pytest
 import playhead
 from playhead.boundary.patching import Patches
 from playhead.integrations import openai_agents
+from playhead.integrations.openai_agents import runs
 from tests.frameworks.example_program import check_example
 from tests.frameworks.responses_stand_in import mock_client, script
 from tests.frameworks.shop import FIND, REFUND, Declined, Order, replay_alone, select, tree
@@ -144,6 +147,42 @@ def test_a_tool_that_timed_out_times_out_again(agents, shop, server):
     assert "timed out" in outputs[2]["output"]
 
 
+@pytest.mark.parametrize("kind", ["blocking", "stubborn", "hand-built", "hand-built and quick"])
+def test_a_tool_with_a_deadline_ends_as_it_did(agents, shop, server, kind):
+    server.respond = script(calls(("slow", {})), "Done.")
+
+    def blocking() -> str:
+        shop.effects.append(kind)
+        time.sleep(0.2)
+        return "late"
+
+    async def stubborn() -> str:
+        shop.effects.append(kind)
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        return "late"
+
+    async def by_hand(context, arguments):
+        shop.effects.append(kind)
+        if kind == "hand-built":
+            await asyncio.Event().wait()
+        return "in time"
+
+    if kind == "blocking":
+        tool = agents.function_tool(blocking, name_override="slow")
+    elif kind == "stubborn":
+        tool = agents.function_tool(stubborn, name_override="slow")
+    else:
+        tool = agents.FunctionTool("slow", "", {"type": "object", "properties": {}}, by_hand)
+    tool.timeout_seconds = 0.05
+
+    def program():
+        return shop.run(shop.agent(tools=[tool])).new_items[1].output
+
+    output = shop.round_trip(program)
+    assert {"stubborn": "late", "hand-built and quick": "in time"}.get(kind, "timed out") in output
+
+
 @pytest.mark.parametrize("api", ["responses", "chat"])
 def test_a_streamed_run_gives_the_same_events(agents, shop, server, api):
     server.respond = script(calls(FIND, REFUND), "Refund sent.")
@@ -183,6 +222,26 @@ def test_a_streamed_run_that_is_cancelled_replays(agents, shop, server, held):
 
     assert shop.round_trip(lambda: asyncio.run(program())) == ["Refund"]
     release.set()
+
+
+@pytest.mark.parametrize("how", ["add_input", "steer"])
+def test_a_message_that_is_sent_during_a_run_replays(agents, shop, server, how):
+    if not hasattr(agents, "RunInputQueue"):
+        pytest.skip("this version of the SDK takes no message during a run")
+    server.respond = script("Refund sent.", "Order 8 too.")
+
+    async def program():
+        queue, waiting = agents.RunInputQueue(), ["And order 8?"]
+        config = agents.RunConfig(input_queue=queue)
+        result = agents.Runner.run_streamed(shop.agent(), "Order 7?", run_config=config)
+        async for event in result.stream_events():
+            if waiting and event.type == "raw_response_event":
+                getattr(queue, how)(waiting.pop())
+        return result.final_output, result.to_input_list(), queue.pending_input
+
+    _, history, pending = shop.round_trip(lambda: asyncio.run(program()))
+    assert "And order 8?" in json.dumps(history)
+    assert not pending
 
 
 def test_a_divergence_gets_out_of_the_background_task(agents, shop, server):
@@ -578,6 +637,14 @@ def test_the_hook_does_not_fit_if_the_sdk_calls_tools_another_way(agents, monkey
     monkeypatch.setattr(batch, "_invoke_tool_and_run_post_invoke", lambda self: None)
     with pytest.raises(TypeError, match="no longer uses _invoke_function_tool"):
         openai_agents.install(Patches(lambda *_: ""), agents)
+
+
+def test_the_hook_does_not_fit_if_the_sdk_streams_another_way(agents, monkeypatch):
+    runner = agents.run.AgentRunner
+    monkeypatch.setattr(runner, "run_streamed", lambda self: self._elsewhere())
+    monkeypatch.setattr(runner, "_elsewhere", lambda self: self._elsewhere(), raising=False)
+    with pytest.raises(TypeError, match="run_streamed no longer uses start_streaming"):
+        runs.install(Patches(lambda *_: ""), agents)
 
 
 class Ticket(pydantic.BaseModel):

@@ -32,6 +32,19 @@ def require_use(function: Callable[..., Any], *names: str) -> None:
         raise TypeError(f"{function.__qualname__} no longer uses {', '.join(missing)}")
 
 
+def require_reach(owner: type, method: str, name: str) -> None:
+    """Like `require_use`, but the method may leave the work to private methods of its class."""
+    waiting, seen = [method], {method}
+    while waiting:
+        found = getattr(owner, waiting.pop(), None)
+        used = _names_in(inspect.unwrap(found).__code__) if inspect.isfunction(found) else set()
+        if name in used:
+            return
+        waiting += [each for each in used - seen if each.startswith("_")]
+        seen |= used
+    raise TypeError(f"{owner.__qualname__}.{method} no longer uses {name}")
+
+
 def require_parameters(function: Callable[..., Any], *names: str) -> None:
     taken = signature_of(function).parameters
     if missing := [name for name in names if name not in taken]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches, intercept
-from playhead.integrations.fitting import require_parameters, require_use
+from playhead.integrations.fitting import require_parameters, require_reach, require_use
 from playhead.integrations.uncompared import uncompared
 
 _STREAMING_PARAMETERS = (
@@ -25,7 +25,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
     run, loop = agents.run, agents.run_internal.run_loop
     require_use(run.AgentRunner._run_sync_impl, "run")
     require_use(run.AgentRunner._run_impl, "run_single_turn")
-    require_use(run.AgentRunner.run_streamed, "start_streaming")
+    require_reach(run.AgentRunner, "run_streamed", "start_streaming")
     require_use(loop.start_streaming, "run_single_turn_streamed")
 
     @intercept(patches, run.AgentRunner, "run")
