@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -59,6 +60,14 @@ def log(tmp_path):
     """Records into `.playhead` in the test's folder."""
     playhead.init()
     return tmp_path / ".playhead"
+
+
+@pytest.fixture
+def full_stack():
+    """For tests that reach the recursion limit, where collecting garbage breaks its finalizers."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture

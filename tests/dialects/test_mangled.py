@@ -136,6 +136,7 @@ def test_mangled_real_bodies_are_read_without_raising():
     [b"[" * 50_000, b'{"id":' * 50_000, b'{"id":' + b"9" * 50_000 + b"}", bytes(64), b"data:"],
     ids=["deep array", "deep object", "long number", "zeros", "empty event"],
 )
+@pytest.mark.usefixtures("full_stack")
 def test_a_body_past_the_parsers_limits_states_nothing(body):
     for dialect in DIALECTS:
         reply = read_reply(dialect, 200, "application/json", body)

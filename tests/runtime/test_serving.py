@@ -409,6 +409,7 @@ def test_each_providers_client_gets_its_stream_and_its_own_error(
         assert raised.value.body["type"] == "error"
 
 
+@pytest.mark.usefixtures("full_stack")
 def test_other_requests_to_the_provider_are_served_or_refused(record, server):
     server.respond = lambda request: chat() if request.method == "POST" else {"data": ["m"]}
     record(lambda url: [ask(url, "Hi"), httpx.get(f"{url}/api/v1/models", verify=PLAIN)])

@@ -119,6 +119,7 @@ def test_what_lies_beyond_the_depth_limit_is_opaque(wrap):
 
 
 @pytest.mark.parametrize("wrap", WRAPPERS)
+@pytest.mark.usefixtures("full_stack")
 def test_a_caller_that_is_short_of_stack_gets_the_same_results(wrap):
     value = nested(90, wrap)
     expected = canonical(encode(value)), plain(encode(value))

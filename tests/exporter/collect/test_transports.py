@@ -103,6 +103,7 @@ def test_spans_that_can_never_be_stored_are_a_partial_success():
     ],
     ids=range(12),
 )
+@pytest.mark.usefixtures("full_stack")
 def test_a_bad_request_gets_a_status_in_its_own_content_type(body, headers, status):
     with collecting(max_size=10_000) as server:
         answer = server.post(body, headers)

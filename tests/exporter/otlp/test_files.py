@@ -62,6 +62,7 @@ def test_a_cut_off_end_gives_the_rest_and_a_warning(file, format, place):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.usefixtures("full_stack")
 def test_a_bad_file_is_refused_with_the_cause(file, content, cause):
     file.write_bytes(content)
     with pytest.raises(PlayheadError, match=cause):

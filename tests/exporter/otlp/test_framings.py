@@ -148,6 +148,7 @@ def test_a_request_with_a_bad_id_leaves_the_refusal_to_the_server():
 
 @pytest.mark.parametrize("encoding", ["json", "protobuf"])
 @pytest.mark.parametrize("body", [b"[]", b"\xff", b"[" * 9999, b'{"resourceSpans": 5}'], ids=len)
+@pytest.mark.usefixtures("full_stack")
 def test_a_malformed_request_is_refused(body, encoding):
     with pytest.raises(PlayheadError, match="not OTLP"):
         spans_in_request(body, encoding)

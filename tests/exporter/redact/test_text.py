@@ -165,6 +165,7 @@ def test_a_repeated_json_key_does_not_hide_a_value(redactor):
 
 
 @pytest.mark.parametrize("depth", [600, 5000])
+@pytest.mark.usefixtures("full_stack")
 def test_json_too_deep_to_walk_is_read_as_text(redactor, depth):
     text = "[" * depth + '{"password": "@@"}' + "]" * depth
     assert redactor.text(text.replace("@@", "abc")) == text.replace("@@", GONE)
