@@ -67,8 +67,13 @@ def all_changed(size):
 
 
 def gathered(size):
+    async def flush():
+        # Each call that a commit finds open has one more entry to read. Without this, how many
+        # do would depend on the clock.
+        assert playhead.flush()
+
     async def main():
-        return await asyncio.gather(*map(fetch, range(size)))
+        return await asyncio.gather(*map(fetch, range(size)), flush())
 
     asyncio.run(main())
 
