@@ -14,7 +14,7 @@ import uvloop
 
 import playhead
 from tests.support.certificates import self_signed
-from tests.support.programs import python, write
+from tests.support.programs import PYTHON, cli, python, write
 from tests.support.replays import divergence, replayed
 
 REQUEST = b"GET / HTTP/1.1\r\nHost: x\r\n\r\n"
@@ -175,3 +175,37 @@ def test_the_guard_is_silent_while_python_takes_its_modules_apart(empty_run):
     """
     done = python(write("late.py", source))
     assert (done.returncode, done.stdout, done.stderr) == (0, "closed", "")
+
+
+CONNECTS_LAST = """
+    import _socket, os, sys, playhead
+
+    class Late:
+        def __del__(self, new=_socket.socket, port=int(sys.argv[1]), write=os.write):
+            sock = new()
+            try:
+                sock.connect(("127.0.0.1", port))
+                write(1, b"connected")
+            except ConnectionRefusedError:
+                write(1, b"refused")
+            sock.close()
+
+    if sys.argv[2:]:
+        with playhead.replay("last"):
+            pass
+        playhead.init()
+    sys.held, os.late = list(sys.modules.values()), Late()
+"""
+
+
+def test_the_guard_holds_while_python_takes_its_modules_apart(log, server):
+    program = write("late.py", CONNECTS_LAST)
+    assert cli("record", "--", PYTHON, program, server.port).stdout == "connected"
+    replay = cli("replay", "last").stdout
+    assert "refused" in replay
+    assert "connected" not in replay
+
+
+def test_a_replay_that_has_ended_does_not_stop_the_last_connection(empty_run, server):
+    done = python(write("late.py", CONNECTS_LAST), server.port, "after a replay")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "connected", "")

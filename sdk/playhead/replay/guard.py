@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import active
+from playhead.boundary.scope import Process, active, current
 from playhead.replay.hosts import is_address
 
 _ADDRESSED = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg"})
@@ -23,10 +23,16 @@ _listening_ports: weakref.WeakKeyDictionary[socket.socket, Any] = weakref.WeakKe
 
 
 def install(patches: Patches, _: ModuleType) -> None:
+    # The hook outlives this module, whose names are None at the very end of the process.
+    watched, context, process = _WATCHED, current, Process
+
     def audit(event: str, args: tuple[Any, ...]) -> None:
-        # The hook outlives this module, whose names are None at the very end of the process.
-        if _WATCHED and event in _WATCHED and patches.active:
-            if event in _LOOK_UPS:
+        if event in watched and patches.active:
+            if not _WATCHED:
+                # No scope can be asked any more, so a replay allows nothing.
+                if (scope := context.get() or process.scope) and scope.offline:
+                    raise ConnectionRefusedError("replay has no network while Python shuts down")
+            elif event in _LOOK_UPS:
                 _check_name(args[0], args[1] if len(args) > 1 else None)
             elif args[1] is None:
                 _check_peer(args[0])
