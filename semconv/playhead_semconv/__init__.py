@@ -28,6 +28,9 @@ OUTPUT: Final = "playhead.output"
 ERROR: Final = "playhead.error"
 STREAM: Final = "playhead.stream"
 ENTROPY: Final = "playhead.entropy"
+FILES: Final = "playhead.files"
+VARIABLES: Final = "playhead.variables"
+PRINTED: Final = "playhead.printed"
 
 # Some kinds of node.
 DIALECT: Final = "playhead.dialect"
@@ -72,6 +75,13 @@ RUN_INTEGRATIONS: Final = "playhead.run.integrations"
 RUN_MISFITS: Final = "playhead.run.misfits"
 RUN_SKIP: Final = "playhead.run.skip"
 RUN_STRAYS: Final = "playhead.run.strays"
+RUN_FORMAT: Final = "playhead.run.format"
+RUN_UNSUPPORTED: Final = "playhead.run.unsupported"
+RUN_CHANGED_FIELDS: Final = "playhead.run.changed_fields"
+RUN_CHANGED_FILES: Final = "playhead.run.changed_files"
+RUN_FOLDERS: Final = "playhead.run.folders"
+RUN_HAS_CHILDREN: Final = "playhead.run.has_children"
+RUN_STARTED_BY: Final = "playhead.run.started_by"
 
 # GenAI conventions. Python's own constants lag behind them.
 GEN_AI_OPERATION_NAME: Final = "gen_ai.operation.name"

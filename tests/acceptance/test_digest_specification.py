@@ -54,4 +54,4 @@ def test_the_digest_is_as_specified(log):
         for span in scope["spans"]
     }
     recording = playhead.load("last")
-    assert recording.digest == f"v1:{tree_hash(recording.root.id, spans).hex()}"
+    assert recording.digest == f"v2:{tree_hash(recording.root.id, spans).hex()}"

@@ -62,8 +62,8 @@ class Off(Passage):
     def leave_out(self, call: Call) -> None:
         self._outer.leave_out(call)
 
-    def check_network(self, host: str, port: int | None) -> None:
-        self._outer.check_network(host, port)
+    def check_network(self, host: str, port: int | None, client: str = "") -> None:
+        self._outer.check_network(host, port, client)
 
     def skips(self, url: str) -> bool:
         return self._outer.skips(url)

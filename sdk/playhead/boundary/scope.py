@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from playhead.envelope.node import Kind, Shape
+from playhead.envelope.node import FORMAT, Kind, Shape
 from playhead.envelope.remarks import RemarkKind
 from playhead.envelope.values import Json
 
@@ -48,6 +48,12 @@ class Call:
     """The result, if the program has it already. Replay binds the personal data in it."""
     from_plain: Callable[[Any], Any] | None = None
     """Makes what `store` would give from the JSON that other instrumentation kept of a result."""
+    body: Callable[..., Any] | None = None
+    """The application's own function behind a tool. The simple fields of its `self`, and the
+    closure variables, that its code reads are part of the input."""
+    context: Mapping[str, Any] | None = None
+    """By name, what a framework gives the call besides its arguments, such as per-run settings.
+    Their plain data is part of the input, and a stub repeats its tool's changes to them."""
 
 
 class Unwind(BaseException):
@@ -157,6 +163,8 @@ class Scope:
     """Whether calls are answered from here, so that their input must be known in advance."""
     private = False
     """Whether what begins here has to stay unrecorded, wherever it goes on."""
+    format = FORMAT
+    """The version of the recording. An older one has no node for a call that was hooked later."""
 
     @property
     def node(self) -> Crossing | None:
@@ -177,8 +185,14 @@ class Scope:
         if self.offline:
             self.enter(call)  # Where it has no answer either, so it is refused.
 
-    def check_network(self, host: str, port: int | None) -> None:
-        """Raise if the program may not reach this address from here."""
+    def check_network(self, host: str, port: int | None, client: str = "") -> None:
+        """Raise if the program may not reach this address from here. `client` names a driver."""
+
+    def unsupported(self, what: str) -> None:
+        """The program uses something that a replay would refuse: "psycopg, to reach db:5432"."""
+
+    def unchecked(self, what: str) -> None:
+        """Something that reaches a call cannot be compared, so a replay proves nothing."""
 
     def skips(self, url: str) -> bool:
         """Whether `skip=` leaves this URL out."""
@@ -201,8 +215,8 @@ class Muted(Scope):
     def __init__(self, outer: Scope) -> None:
         self._outer = outer
 
-    def check_network(self, host: str, port: int | None) -> None:
-        self._outer.check_network(host, port)
+    def check_network(self, host: str, port: int | None, client: str = "") -> None:
+        self._outer.check_network(host, port, client)
 
 
 class Passage(Scope):

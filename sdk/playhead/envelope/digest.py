@@ -16,8 +16,6 @@ from playhead.envelope import remarks
 from playhead.envelope.node import UNFINISHED_UPLOAD, Node
 from playhead.envelope.values import Json, canonical
 
-VERSION = "v1"
-
 # Which rule caught a credential depends on the environment, so it does not count.
 _MARKER = re.compile(rb"\[REDACTED:[\w.-]+\]")
 _UPLOAD = UNFINISHED_UPLOAD.encode()
@@ -54,6 +52,7 @@ def outcome(node: Node) -> dict[str, Json]:
         "output": node.output_data,
         "returned": node.stream.get("returned"),
         "sent": node.stream.get("sent"),
+        "changed": node.stream.get("changed"),
         "error": node.error_data and node.error_data.get("value"),
         "cancelled": node.state == "cancelled" or None,
     }
@@ -78,7 +77,7 @@ def leaf(node: Node) -> Leaf:
     return Leaf(node.id, node.parent_id, own_hash(node.kind, node.name, *hashes))
 
 
-def run_digest(leaves: Iterable[Leaf]) -> str:
+def run_digest(leaves: Iterable[Leaf], format: int) -> str:
     """Hash the tree from its leaves up, with siblings sorted by their hashes."""
     children: defaultdict[str | None, list[Leaf]] = defaultdict(list)
     for item in leaves:
@@ -91,4 +90,4 @@ def run_digest(leaves: Iterable[Leaf]) -> str:
         below = sorted(hashes[child.id] for child in children.get(item.id, ()))
         hashes[item.id] = sha256(item.hash + b"".join(below)).digest()
     (root,) = children[None]
-    return f"{VERSION}:{hashes[root.id].hex()}"
+    return f"v{format}:{hashes[root.id].hex()}"

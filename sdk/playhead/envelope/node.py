@@ -6,21 +6,27 @@ import base64
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import playhead_semconv as semconv
 from playhead.envelope import values
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 
-Kind = Literal["agent", "step", "llm", "tool", "retrieval", "http", "state"]
+Kind = Literal["agent", "step", "llm", "tool", "retrieval", "http", "state", "process"]
 State = Literal["open", "returned", "raised", "cancelled", "closed"]
-Shape = Literal["value", "coroutine", "generator", "async_generator", "exchange"]
+Shape = Literal["value", "coroutine", "generator", "async_generator", "exchange", "process"]
 Source = Literal["recorded", "live", "stale", "override", "fault"]
 
-KINDS: tuple[Kind, ...] = ("agent", "step", "llm", "tool", "retrieval", "http", "state")
+KINDS: tuple[Kind, ...] = get_args(Kind)
 EXECUTING_KINDS = frozenset({"agent", "step"})
 GENERATOR_SHAPES = frozenset({"generator", "async_generator"})
+
+FORMAT = 2
+"""The version of what a recording holds, and of its digest. `docs/format.md` lists the versions."""
+
+CONTEXT = "$context"
+"""The key of a stored input that holds what tells one call from another besides its arguments."""
 
 UNFINISHED_UPLOAD = "[upload not finished]"
 """Stands for a streamed request body that the client never sent to its end."""
@@ -106,7 +112,12 @@ class Node:
     @property
     def input(self) -> Any:
         """A function's arguments by name; an exchange's method, path or URL, query and body."""
-        return self._decode(self.input_data)
+        return self._decode(self.arguments_data)
+
+    @property
+    def arguments_data(self) -> Json:
+        """The stored input without its context."""
+        return without_context(self.input_data)
 
     @property
     def output(self) -> Any:
@@ -209,6 +220,13 @@ class Node:
         if messages := self.attributes.get(semconv.GEN_AI_OUTPUT_MESSAGES):
             reply["messages"] = values.loads(messages)
         return reply
+
+
+def without_context(data: Json) -> Json:
+    """A stored input, less the fields, closure variables and headers that were kept with it."""
+    if type(data) is dict and CONTEXT in data:
+        return {key: value for key, value in data.items() if key != CONTEXT}
+    return data
 
 
 def revised(node: Node, **changes: Any) -> Node:

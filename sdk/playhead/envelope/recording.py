@@ -29,6 +29,8 @@ class Recording:
     """Why parts of the run are missing."""
     signer: str | None = None
     """The verifier key that signed it. A span file and the result of a replay have none."""
+    linked: tuple[Recording, ...] = ()
+    """The runs that its child processes recorded, and theirs. A replay answers from them."""
 
     @classmethod
     def of(
@@ -91,6 +93,16 @@ class Recording:
         return stated.get(semconv.RUN_LINK) or stated.get(semconv.RUN_RESUMES)
 
     @property
+    def format(self) -> int:
+        """The version of what it holds. Version 1 has no files, variables or child programs."""
+        return format_of(self.root)
+
+    @property
+    def unsupported(self) -> tuple[str, ...]:
+        """What the run used that will not replay."""
+        return tuple(self.root.attributes.get(semconv.RUN_UNSUPPORTED, ()))
+
+    @property
     def trusted(self) -> bool:
         """Whether the stored command or entry point may be run."""
         return self.root.trusted
@@ -141,6 +153,10 @@ class Recording:
 
     def __repr__(self) -> str:
         return f"<Recording {self.id[:12]} {self.name!r} {self.status}, {len(self.nodes)} nodes>"
+
+
+def format_of(root: Node) -> int:
+    return int(root.attributes.get(semconv.RUN_FORMAT, 1))
 
 
 def _starting_order(node: Node) -> tuple[bool, int, int]:

@@ -63,6 +63,9 @@ class OpenNode(Witness):
         super().__init__()
         self.id = os.urandom(8).hex()
         self.home, self.run, self.parent, self.intake = home, run, parent, intake
+        self.format = run.format
+        self.executes: bool = intake.kind in EXECUTING_KINDS and (parent is None or parent.executes)
+        """Whether what happens here will happen again in a replay, since no stub stands for it."""
         self.lane = current_lane()
         self.lane.made_nodes = True
         self.site = storable(callers.call_site() or self.lane.site)
@@ -140,6 +143,10 @@ class OpenNode(Witness):
 
     def misfit(self, reason: str) -> None:
         self.run.gap(PlayheadError(reason), logged=True)
+
+    def unsupported(self, what: str) -> None:
+        if self.executes and self.node is not None:
+            self.run.note_unsupported(what)
 
     def leave_out(self, call: Call) -> None:
         if self.node is not None and call.kind not in EXECUTING_KINDS:

@@ -12,13 +12,14 @@ import playhead_semconv as semconv
 from playhead.boundary.logged import warn_once
 from playhead.envelope import digest, values
 from playhead.envelope.digest import Leaf
-from playhead.envelope.node import Node, revised
+from playhead.envelope.node import FORMAT, Node, revised
 from playhead.record.clock import EventClock
 from playhead.record.locking import process_lock
 from playhead.record.observations import RecordedJob
 from playhead.record.redaction import WITHHELD, Redaction, RunRedactor, key_id
 from playhead.record.sink import Sink
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.otlp import storable
 from playhead_exporter.redact import PSEUDONYM
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ _held_open: weakref.WeakSet[Run] = weakref.WeakSet()
 
 # Each opening entry repeats the whole list, so past this many it is written only as it doubles.
 _ALWAYS_RELISTED = 64
+_MOST_UNSUPPORTED = 32
 
 
 class Run:
@@ -42,7 +44,10 @@ class Run:
         facts: Callable[[], Mapping[str, Any]],
         redaction: Redaction,
         id: str | None = None,
+        format: int = FORMAT,
     ) -> None:
+        """`format` is an older one only in a replay of an older recording."""
+        self.format = format
         # Not `random` or `uuid`: the application's seeded sequence must not move.
         self.id = id or os.urandom(16).hex()
         self.sink = sink
@@ -59,6 +64,7 @@ class Run:
         self.gap_reason: str | None = None
         self._root: tuple[Node, int] | None = None
         self._listed = 0
+        self.unsupported: dict[str, None] = {}
 
     def add_tags(self, tags: Mapping[str, Any]) -> None:
         named = {str(name): value for name, value in tags.items()}
@@ -79,10 +85,20 @@ class Run:
             warn_once(f"a run will have a gap, because {self.gap_reason}", error)
         self.sink.gap(self.id, self.gap_reason)
 
+    def note_unsupported(self, what: str) -> None:
+        """The run uses something that will not replay. Say so now, while it can be mended."""
+        what = storable(self.redactor.text(what))
+        if what not in self.unsupported and len(self.unsupported) < _MOST_UNSUPPORTED:
+            self.unsupported[what] = None
+            warn_once(f"this run will not replay, because it uses {what}")
+
     def root_attributes(self, command: Sequence[str] = ()) -> dict[str, Any]:
         """`command` is the stored one, which another process may have redacted."""
         redactor, redaction = self.redactor, self.redactor.redaction
         attributes = {**self.facts(), semconv.RUN_REDACTION: redactor.rules}
+        attributes[semconv.RUN_FORMAT] = self.format
+        if self.unsupported:
+            attributes[semconv.RUN_UNSUPPORTED] = tuple(self.unsupported)
         if strays := attributes.get(semconv.RUN_STRAYS):
             attributes[semconv.RUN_STRAYS] = tuple(map(redactor.text, strays))
         if redaction.rules and redaction.pseudonym:

@@ -8,17 +8,18 @@ import playhead_semconv as semconv
 from playhead.envelope import digest
 from playhead.envelope.digest import Leaf
 from playhead.envelope.node import Node, revised
+from playhead.envelope.recording import format_of
 
 
 def seal(root: Node, leaves: Sequence[Leaf], gap: str | None) -> Node:
     """`leaves` has one for each node, the root included."""
     is_command = root.attributes.get(semconv.RUN_ROOT) == "command"
     failed = root.failed or (is_command and bool(root.output_data))
-    facts = {
-        semconv.RUN_STATUS: "error" if failed else "ok",
-        semconv.RUN_NODE_COUNT: len(leaves),
-        **({semconv.RUN_GAP: gap} if gap else {semconv.RUN_DIGEST: digest.run_digest(leaves)}),
-    }
+    facts = {semconv.RUN_STATUS: "error" if failed else "ok", semconv.RUN_NODE_COUNT: len(leaves)}
+    if gap:
+        facts[semconv.RUN_GAP] = gap
+    else:
+        facts[semconv.RUN_DIGEST] = digest.run_digest(leaves, format_of(root))
     return revised(root, attributes={**root.attributes, **facts})
 
 

@@ -172,11 +172,14 @@ class Explainer:
         )
         return Finding(node.selector, node.title, lines, (advice, given), site)
 
-    def connection(self, inside: Node, host: str, port: int | None, site: str) -> Finding:
+    def connection(
+        self, inside: Node, host: str, port: int | None, site: str, client: str = ""
+    ) -> Finding:
         address = host if port is None else f"{host}:{port}"
         lines = (
             f"The program tried to reach {address}, and the network guard refused it.",
-            "No recorded node stands for that: Playhead does not intercept the client in use.",
+            "No recorded node stands for that: Playhead does not record "
+            f"{client or 'the client in use'}.",
         )
         advice = (
             "Move the call into a @playhead.tool and record again, or allow it with "

@@ -40,6 +40,7 @@ class FailsClosed(Home):
     def __init__(self, recording: Recording, options: Options, children: Passport) -> None:
         """`children` says how calls are treated in the processes that the program starts."""
         self.recording, self.options, self._children = recording, options, children
+        self.format = recording.format
         self.ignoring = Ignoring(recording, options)
         self.matcher = Matcher(recording, self.ignoring)
         self.explain = Explainer(recording, options, self.matcher)
@@ -66,7 +67,10 @@ class FailsClosed(Home):
     def _begin_run(self) -> None:
         self.sink = MemorySink()
         self.run = Run(
-            self.sink, lambda: facts.of_process(facts.git_build_id()), self.privacy.redaction
+            self.sink,
+            lambda: facts.of_process(facts.git_build_id()),
+            self.privacy.redaction,
+            format=self.recording.format,
         )
         self.root: ReplayedNode | None = None
 
@@ -84,8 +88,11 @@ class FailsClosed(Home):
 
         return Unreachable(self._hosts, note)
 
-    def check_network(self, host: str, port: int | None) -> None:
-        self.guard(host, port, None)
+    def check_network(self, host: str, port: int | None, client: str = "") -> None:
+        self.guard(host, port, None, client)
+
+    def unchecked(self, what: str) -> None:
+        self.comparison.unchecked[what] = None
 
     def misfit(self, reason: str) -> None:
         root = self.recording.root
@@ -93,13 +100,14 @@ class FailsClosed(Home):
         advice = "Install a version that docs/integrations.md lists, or upgrade Playhead."
         self.refuse(Finding(root.selector, root.title, lines, (advice,)), current_lane())
 
-    def guard(self, host: str, port: int | None, inside: Node | None) -> None:
+    def guard(self, host: str, port: int | None, inside: Node | None, client: str) -> None:
         if self._hosts.allow(host, port):
             return
         if self.run.pid != os.getpid():
             self._children.scope().check_network(host, port)
         where = inside or self.recording.root
-        self.refuse(self.explain.connection(where, host, port, callers.call_site()), current_lane())
+        finding = self.explain.connection(where, host, port, callers.call_site(), client)
+        self.refuse(finding, current_lane())
 
     def is_foreground(self, lane: Lane) -> bool:
         return lane is self.block_lane or (self.root is not None and lane is self.root.lane)

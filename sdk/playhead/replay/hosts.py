@@ -46,7 +46,7 @@ class Unreachable(Scope):
     def __init__(self, hosts: AllowedHosts, on_refusal: Callable[[str], None]) -> None:
         self._hosts, self._on_refusal = hosts, on_refusal
 
-    def check_network(self, host: str, port: int | None) -> None:
+    def check_network(self, host: str, port: int | None, client: str = "") -> None:
         if not self._hosts.allow(host, port):
             self._on_refusal(host)
             raise ConnectionRefusedError(errno.ECONNREFUSED, f"replay has no network for {host}")

@@ -40,6 +40,7 @@ class Ignoring:
     """An entry of `ignore=` is a selector, a path, or `PATH@SELECTOR`."""
 
     def __init__(self, recording: Recording, options: Options) -> None:
+        self._format = recording.format
         self._rules: list[_Rule] = []
         self._whole: list[Selector] = []
         self.left_out: set[str] = set()
@@ -110,7 +111,7 @@ class Ignoring:
             ended = digest.fingerprint(self.outcome(node, recorded))
             own = digest.own_hash(node.kind, node.name, given.hash, ended.hash)
             leaves.append(digest.Leaf(node.id, node.parent_id, own))
-        return digest.run_digest(leaves)
+        return digest.run_digest(leaves, self._format)
 
 
 def _steps(path: str, option: str) -> tuple[str, ...]:

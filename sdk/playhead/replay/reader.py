@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import playhead_semconv as semconv
 from playhead.envelope import digest
-from playhead.envelope.node import Node
+from playhead.envelope.node import FORMAT, Node
 from playhead.envelope.recording import Recording
 from playhead.record import spans
 from playhead.replay import wellformed
@@ -57,6 +57,11 @@ def read_run(
             f"Run {run_id} has no spans. Record it with playhead.init() or `playhead record`."
         )
     recording = Recording.of(run_id, _as_tree(run_id, nodes), gaps, signer)
+    if recording.format > FORMAT:
+        raise BadRecording(
+            f"Run {run_id} has format version {recording.format}, and this Playhead reads up to "
+            f"{FORMAT}. Upgrade Playhead."
+        )
     if recording.redacted_on_receipt and not (recording.gaps or recording.foreign):
         recording = replace(recording, gaps=("`playhead collect` redacted some of its content",))
     if signer is None and not recording.withheld:
@@ -121,9 +126,9 @@ def _as_tree(run_id: str, nodes: dict[str, Node]) -> list[Node]:
 def _check_digest(recording: Recording) -> None:
     """Nothing else vouches for unsigned spans, and a changed one would be served as recorded."""
     stated = recording.digest
-    if stated is None or not stated.startswith(f"{digest.VERSION}:"):
+    if stated is None or not stated.startswith(f"v{recording.format}:"):
         return
-    if digest.run_digest(map(digest.leaf, recording.nodes)) != stated:
+    if digest.run_digest(map(digest.leaf, recording.nodes), recording.format) != stated:
         raise BadRecording(
             f"The spans of run {recording.id} do not give its {semconv.RUN_DIGEST}: something has "
             "changed them since they were recorded. Export the run from its log again."

@@ -71,9 +71,15 @@ class ReplayedNode(OpenNode):
     def misfit(self, reason: str) -> None:
         self.replayer.misfit(reason)
 
-    def check_network(self, host: str, port: int | None) -> None:
+    def check_network(self, host: str, port: int | None, client: str = "") -> None:
         if not self.live_above:
-            self.replayer.guard(host, port, self.recorded)
+            self.replayer.guard(host, port, self.recorded, client)
+
+    def unsupported(self, what: str) -> None:
+        """A replay refuses such a thing, or lets it through and says so."""
+
+    def unchecked(self, what: str) -> None:
+        self.replayer.comparison.unchecked[what] = None
 
     def aside(self, url: str) -> Scope:
         return super().aside(url) if self.live_above else self.replayer.aside(url)

@@ -72,7 +72,7 @@ class _InChild(Scope):
             return None
         self._refuse(series(call.kind, call.name))
 
-    def check_network(self, host: str, port: int | None) -> None:
+    def check_network(self, host: str, port: int | None, client: str = "") -> None:
         if not self._hosts.allow(host, port):
             self._refuse(f"a connection to {host}")
 

@@ -21,6 +21,7 @@ groups:
             - { id: retrieval, value: retrieval, stability: development }
             - { id: http, value: http, stability: development }
             - { id: state, value: state, stability: development }
+            - { id: process, value: process, stability: development }
       - id: playhead.node.name
         stability: development
         brief: "The name that selectors use."
@@ -59,6 +60,7 @@ groups:
             - { id: generator, value: generator, stability: development }
             - { id: async_generator, value: async_generator, stability: development }
             - { id: exchange, value: exchange, stability: development }
+            - { id: process, value: process, stability: development }
       - id: playhead.node.source
         stability: development
         brief: "Where the node's result came from, in the result of a replay."
@@ -296,6 +298,55 @@ groups:
         brief: "The URL patterns that were left out of the recording."
         type: string[]
         examples: [["*/oauth/token"]]
+      - id: playhead.files
+        stability: development
+        brief: "JSON: the state of each file and folder that the node read, or that it changed if it is a stub."
+        type: string
+        examples: ['[{"path":"/app/notes.txt","kind":"absent"}]']
+      - id: playhead.variables
+        stability: development
+        brief: "JSON: the environment variables that the application read in the node. An unset one is null."
+        type: string
+        examples: ['{"SHOP":"eu"}']
+      - id: playhead.printed
+        stability: development
+        brief: "JSON: what the node wrote to the standard output of a recorded command, as pairs of a place in the order of events and a text."
+        type: string
+        examples: ['[[3,"Refunded."]]']
+      - id: playhead.run.format
+        stability: development
+        brief: "The version of what the run holds, and of its digest. A run without it has version 1."
+        type: int
+        examples: [2]
+      - id: playhead.run.unsupported
+        stability: development
+        brief: "What the run used that will not replay."
+        type: string[]
+        examples: [['psycopg, to reach db:5432']]
+      - id: playhead.run.changed_fields
+        stability: development
+        brief: "The fields and closure variables that changed during the run, and so are not compared."
+        type: string[]
+        examples: [['Account.calls']]
+      - id: playhead.run.changed_files
+        stability: development
+        brief: "The files that the run changed, which a replay shows as they were then."
+        type: string[]
+        examples: [['/app/notes.txt']]
+      - id: playhead.run.folders
+        stability: development
+        brief: "The current, home and temporary folders as the run began."
+        type: string[]
+        examples: [['/app', '/home/app', '/tmp']]
+      - id: playhead.run.has_children
+        stability: development
+        brief: "The run started a process that may have recorded linked runs."
+        type: boolean
+      - id: playhead.run.started_by
+        stability: development
+        brief: "For a run of a child process: the span id of the node that started that process or job, and its count there."
+        type: string
+        examples: ['00f067aa0ba902b7/job#2']
       - id: playhead.run.strays
         stability: development
         brief: "Calls that threads and tasks outside any run made while this run was open."

@@ -25,6 +25,9 @@ groups:
       - { ref: playhead.error, requirement_level: recommended }
       - { ref: playhead.stream, requirement_level: recommended }
       - { ref: playhead.entropy, requirement_level: recommended }
+      - { ref: playhead.files, requirement_level: recommended }
+      - { ref: playhead.variables, requirement_level: recommended }
+      - { ref: playhead.printed, requirement_level: recommended }
       - { ref: playhead.content.checks, requirement_level: recommended }
       - { ref: playhead.content.withheld, requirement_level: recommended }
       - { ref: playhead.redacted, requirement_level: recommended }
@@ -64,3 +67,10 @@ groups:
       - { ref: playhead.run.misfits, requirement_level: recommended }
       - { ref: playhead.run.skip, requirement_level: recommended }
       - { ref: playhead.run.strays, requirement_level: recommended }
+      - { ref: playhead.run.format, requirement_level: recommended }
+      - { ref: playhead.run.unsupported, requirement_level: recommended }
+      - { ref: playhead.run.changed_fields, requirement_level: recommended }
+      - { ref: playhead.run.changed_files, requirement_level: recommended }
+      - { ref: playhead.run.folders, requirement_level: recommended }
+      - { ref: playhead.run.has_children, requirement_level: recommended }
+      - { ref: playhead.run.started_by, requirement_level: recommended }
