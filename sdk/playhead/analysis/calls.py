@@ -113,10 +113,10 @@ class ToolUse:
 def use_of(node: Node, known: Collection[str]) -> ToolUse | None:
     """None unless the node is, or is told to run, a tool with one of these keys."""
     if key(node.name) in known:
-        return ToolUse(node, key(node.name), forms.of_stored(node.input_data))
+        return ToolUse(node, key(node.name), forms.of_stored(node.arguments_data))
     if node.kind != "tool":
         return None
-    given = as_object(forms.of_stored(node.input_data))
+    given = as_object(forms.of_stored(node.arguments_data))
     # The name is an argument, or is in one that holds the model's whole call.
     for holder in [given, *(each for each in _objects(given) if each.keys() & _ARGUMENTS)]:
         for label, value in holder.items():

@@ -222,7 +222,7 @@ def _pair_with_other_nodes(recording: Recording, found: Pairing) -> None:
     for node in recording.nodes:
         own = calls.key(node.name)
         if node.kind in EXECUTING_KINDS and own in unmet:
-            use = ToolUse(node, own, forms.of_stored(node.input_data))
+            use = ToolUse(node, own, forms.of_stored(node.arguments_data))
             if not groups[own].take(use, found):
                 groups[own].take_nearest(use, found)
                 found.unasked.pop(use, None)
@@ -231,7 +231,7 @@ def _pair_with_other_nodes(recording: Recording, found: Pairing) -> None:
                 found.mismatches[use] = Mismatch((), None, None, doubt)
         elif node.id in plain:
             for name in aliases[own]:
-                use = ToolUse(node, name, forms.of_stored(node.input_data))
+                use = ToolUse(node, name, forms.of_stored(node.arguments_data))
                 if groups[name].take(use, found):
                     doubt = "it has the arguments of that request, but not the tool's name"
                     found.mismatches[use] = Mismatch((), None, None, doubt)

@@ -109,7 +109,7 @@ class _Walk:
         elif node.kind == "tool" and node.state == "returned":
             output = next(results.returned(node))
             # What a tool only repeats of its arguments came from elsewhere.
-            given = set(_texts(forms.of_stored(node.input_data)))
+            given = set(_texts(forms.of_stored(node.arguments_data)))
             said = [(text, None) for text in _texts(output) if text not in given]
             flat = (each for each in forms.within(output) if isinstance(each, dict))
             said += [(_spelled(each), None) for each in flat if len(each) > 1 or each is output]
@@ -131,7 +131,7 @@ class _Walk:
         if request := self._askers.get(node.id):
             self._add(request.turn.node, node, "request", request.id or None)
         elif node.kind not in EXECUTING_KINDS:
-            self._search(forms.of_stored(node.input_data), node, started(node))
+            self._search(forms.of_stored(node.arguments_data), node, started(node))
         below = list(self._recording.subtree(node))[1:]
         if node.kind in EXECUTING_KINDS or below:
             self._follow_output(node, below)

@@ -7,6 +7,7 @@ import inspect
 import json
 import weakref
 from collections.abc import Callable, Iterable, Mapping
+from types import FunctionType, MethodType
 from typing import Any, Protocol, TypeVar, overload
 
 import playhead_semconv as semconv
@@ -55,8 +56,8 @@ def _decorator(kind: Kind, doc: str) -> Decorator:
 
     decorator.__name__ = decorator.__qualname__ = kind
     decorator.__doc__ = (
-        f"{doc}\n\nUse it bare, or with `name=` and `exclude=`. `self`, `cls` and the excluded "
-        "arguments are neither stored nor matched."
+        f"{doc}\n\nUse it bare, or with `name=` and `exclude=`. That names arguments, fields "
+        "and closure variables, which are then neither stored nor matched."
     )
     return decorator
 
@@ -131,9 +132,14 @@ def _decorate(
         stated = attributes
         if kind in ("tool", "retrieval"):
             stated = {**attributes, semconv.TOOL_SIGNATURE: arguments.roles(given)}
-        return Call(kind, label, given, attributes=stated, function=wrapper)
+        body = None if kind in EXECUTING_KINDS else arguments.bound(function, args)
+        return Call(
+            kind, label, given, attributes=stated, function=wrapper, body=body, exclude=excluded
+        )
 
     wrapper = _wrap(function, describe)
+    if excluded and type(wrapper) is FunctionType:
+        vars(wrapper)["_playhead_excluded"] = excluded  # For a framework that makes it a tool.
     if (entry := entry_point(function)) is not None:
         marked[entry] = wrapper
     return wrapper
@@ -178,6 +184,16 @@ def _name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def _names_in(function: Any) -> set[str]:
+    """The closure variables and the attributes that a function's code mentions."""
+    codes, names = [getattr(inspect.unwrap(function), "__code__", None)], set()
+    for code in codes:
+        if inspect.iscode(code):
+            names.update(code.co_freevars, code.co_names)
+            codes += code.co_consts
+    return names
+
+
 def _is_same(value: object, default: object) -> bool:
     # Only a builtin is compared, since any other `==` is the user's code.
     kind = type(value)
@@ -196,18 +212,26 @@ class _Arguments:
         parameters = self._signature.parameters if self._signature else {}
         self._rest = next((n for n, p in parameters.items() if p.kind is p.VAR_KEYWORD), None)
         self._extra = next((n for n, p in parameters.items() if p.kind is p.VAR_POSITIONAL), None)
-        if self._signature and not self._rest and (unknown := excluded - parameters.keys()):
+        unknown = excluded - parameters.keys()
+        unknown = unknown and unknown - _names_in(function) - {n for n in unknown if "." in n}
+        if self._signature and not self._rest and unknown:
             raise ValueError(
                 f"exclude= names {', '.join(sorted(unknown))}, but the arguments of "
                 f"{_name_of(function)} are: {', '.join(parameters) or 'none'}."
             )
-        self._excluded = excluded | ({next(iter(parameters), "")} & {"self", "cls"})
+        receiver = {next(iter(parameters), "")} & {"self", "cls"}
+        self._is_method, self._excluded = bool(receiver), excluded | receiver
         named = {n: p for n, p in parameters.items() if n not in (self._rest, self._extra)}
         self._defaults = {n: p.default for n, p in named.items() if p.default is not p.empty}
         self._roles = {
             "required": sorted(named.keys() - self._defaults),
             "excluded": sorted(excluded),
         }
+
+    def bound(self, function: Any, args: tuple[Any, ...]) -> Any:
+        """The function with its `self`, if it is a method."""
+        is_bound = self._is_method and args and args[0] is not None
+        return MethodType(function, args[0]) if is_bound else function
 
     def roles(self, given: Mapping[str, Any]) -> str:
         """What tells a default, or the program's own context, from an argument that was added."""

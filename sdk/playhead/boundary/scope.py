@@ -54,6 +54,8 @@ class Call:
     context: Mapping[str, Any] | None = None
     """By name, what a framework gives the call besides its arguments, such as per-run settings.
     Their plain data is part of the input, and a stub repeats its tool's changes to them."""
+    exclude: frozenset[str] = frozenset()
+    """The fields and closure variables to leave out of the input."""
 
 
 class Unwind(BaseException):

@@ -10,8 +10,9 @@ from playhead.analysis.conversation import reasoning
 from playhead.analysis.provenance import provenance_of
 from playhead.cli import provenance, terminal, tree
 from playhead.cli.options import Json, Logs, Run
+from playhead.dialects.fields import as_object
 from playhead.envelope import values
-from playhead.envelope.node import Node
+from playhead.envelope.node import CONTEXT, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
 from playhead.runtime.sources import load
@@ -109,7 +110,8 @@ def _node(node: Node, selectors: dict[str, str]) -> dict[str, Any]:
         "site": node.site,
         "started": terminal.timestamp(node.start_ns),
         "ended": terminal.timestamp(node.end_ns),
-        "input": values.plain(node.input_data),
+        "input": values.plain(node.arguments_data),
+        "context": values.plain(as_object(node.input_data).get(CONTEXT, {})),
         "output": tree.plain_output(node),
         "error": error and {key: error.get(key) for key in ("type", "message", "traceback")},
         "reasoning": reasoning(node),

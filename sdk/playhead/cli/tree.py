@@ -12,10 +12,10 @@ import playhead_semconv as semconv
 from playhead.analysis import briefs
 from playhead.analysis.conversation import reasoning
 from playhead.cli import terminal
-from playhead.dialects.fields import as_objects, at
+from playhead.dialects.fields import as_object, as_objects, at
 from playhead.envelope import values
 from playhead.envelope.difference import printable
-from playhead.envelope.node import Node
+from playhead.envelope.node import CONTEXT, Node
 from playhead.envelope.recording import Recording
 from playhead.record.content import content
 
@@ -122,8 +122,10 @@ def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
         sent = {name: node.input_data.get(name) for name in ("query", "body")}
         if sent := {name: part for name, part in sent.items() if part}:
             yield "→", briefs.arguments(values.plain(sent)), ""
-    elif node.input_data:
-        yield "→", briefs.arguments(values.plain(node.input_data)), ""
+    elif node.arguments_data:
+        yield "→", briefs.arguments(values.plain(node.arguments_data)), ""
+    if context := as_object(node.input_data).get(CONTEXT):
+        yield "→", briefs.arguments(values.plain(context)), "dim"
     yield from _reasoning_record(node)
     if answers := said.get(semconv.GEN_AI_OUTPUT_MESSAGES):
         yield "←", _message(answers[0]), ""

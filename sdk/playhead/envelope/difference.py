@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from playhead.envelope import values
 from playhead.envelope.brevity import shortened
+from playhead.envelope.node import CONTEXT
 from playhead.envelope.values import Json
 
 Path = tuple[str | int, ...]
@@ -76,7 +77,9 @@ def first_difference(
 
 def path_text(path: Path) -> str:
     """Spell a path as `messages[3].content`."""
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    steps = (
+        f"[{step}]" if isinstance(step, int) else f".{step}" for step in path if step != CONTEXT
+    )
     return printable("".join(steps).removeprefix("."))
 
 

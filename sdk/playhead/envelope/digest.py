@@ -52,7 +52,6 @@ def outcome(node: Node) -> dict[str, Json]:
         "output": node.output_data,
         "returned": node.stream.get("returned"),
         "sent": node.stream.get("sent"),
-        "changed": node.stream.get("changed"),
         "error": node.error_data and node.error_data.get("value"),
         "cancelled": node.state == "cancelled" or None,
     }

@@ -30,10 +30,10 @@ _QUERIES = ("query", "query_str", "question", "q", "text", "input", "queries")
 def content(node: Node) -> dict[str, Any]:
     derived: dict[str, Any] = {}
     if node.kind == "tool":
-        derived[semconv.GEN_AI_TOOL_CALL_ARGUMENTS] = values.plain(node.input_data)
+        derived[semconv.GEN_AI_TOOL_CALL_ARGUMENTS] = values.plain(node.arguments_data)
         derived[semconv.GEN_AI_TOOL_CALL_RESULT] = values.plain(node.output_data)
     elif node.kind == "retrieval":
-        derived[semconv.GEN_AI_RETRIEVAL_QUERY_TEXT] = _query(values.plain(node.input_data))
+        derived[semconv.GEN_AI_RETRIEVAL_QUERY_TEXT] = _query(values.plain(node.arguments_data))
         derived[semconv.GEN_AI_RETRIEVAL_DOCUMENTS] = _documents(values.plain(node.output_data))
     elif (dialect := dialects.by_name(node.attributes.get(semconv.DIALECT, ""))) is not None:
         prompt = dialects.read_prompt(dialect, values.plain(node.input_data.get("body")))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,13 +14,16 @@ from playhead.boundary.http import HttpRequest
 from playhead.boundary.scope import Call
 from playhead.envelope import values
 from playhead.envelope.digest import Fingerprint, fingerprint
-from playhead.envelope.node import Kind
+from playhead.envelope.node import CONTEXT, Kind
 from playhead.envelope.values import Json
+from playhead.envelope.values.form import TYPE
+from playhead.record import call_context
+from playhead.record.code_reads import Body
+from playhead.record.plain_data import PlainData
 from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
 
-# Replay needs no request header, and any header may hold a secret under a name of its own. So
-# only these are kept, for whoever reads the recording.
+# These are not compared, and are kept only for whoever reads the recording.
 _HARMLESS_HEADERS = frozenset(
     {
         "accept",
@@ -32,6 +36,7 @@ _HARMLESS_HEADERS = frozenset(
         "x-stainless-retry-count",
     }
 )
+_KEY, _PLAIN_KEY = re.compile(r"(?<=[?&])key=([^&#]*)"), "playhead.name="
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _OPERATIONS = {"agent": "invoke_agent", "tool": "execute_tool", "retrieval": "retrieval"}
 _NAME_KEYS = {"agent": semconv.GEN_AI_AGENT_NAME, "tool": semconv.GEN_AI_TOOL_NAME}
@@ -44,23 +49,53 @@ class Intake:
     data: Json
     fingerprint: Fingerprint
     attributes: dict[str, Any]
+    subjects: tuple[Any, ...] = ()
+    """The objects, and the function's `Body`, whose fields are in the input."""
 
 
-def take_in(call: Call, redactor: Redactor, parent_kind: Kind | None) -> Intake:
-    kind = call.kind
+def take_in(call: Call, redactor: Redactor, parent_kind: Kind | None, format: int) -> Intake:
+    """An input of format 1 is the arguments alone."""
+    kind, subjects = call.kind, list[Any]()
     if isinstance(call.input, HttpRequest):
-        name, data, attributes = _request(call.input, redactor)
+        name, data, attributes = _request(call.input, redactor, format)
         if parent_kind == "llm":
             kind = "http"  # The function around it already stands for this model call.
     else:
-        name, data = redactor.text(call.name), redactor.data(values.encode(call.input))
+        data = values.encode(call.input) if format == 1 else _with_context(call, subjects)
+        name, data = redactor.text(call.name), redactor.data(data)
         attributes = redactor.attributes(call.attributes) if call.attributes else {}
         if kind in _OPERATIONS:
             attributes[semconv.GEN_AI_OPERATION_NAME] = _OPERATIONS[kind]
         if kind in _NAME_KEYS:
             attributes[_NAME_KEYS[kind]] = storable(name)
     data = values.set_incidentals_aside(data)
-    return Intake(kind, storable(name), data, fingerprint(data), attributes)
+    return Intake(kind, storable(name), data, fingerprint(data), attributes, tuple(subjects))
+
+
+def _with_context(call: Call, subjects: list[Any]) -> Json:
+    body = Body.of(call.body) if call.body is not None else None
+    excluded = call.exclude | body.excluded if body else call.exclude
+    plain = PlainData(frozenset(name.rpartition(".")[2] for name in excluded))
+    data = plain.encode(call.input)
+    context = call_context.of_call(call, plain, body, excluded)
+    subjects += plain.objects
+    if body is not None:
+        subjects += [body] if body.function.__closure__ else []
+        subjects += [] if body.owner is None else [body.owner]
+    return {**data, CONTEXT: context} if context and _is_plain_dict(data) else data
+
+
+def _is_plain_dict(data: Json) -> bool:
+    return type(data) is dict and TYPE not in data
+
+
+def _redacted_url(request: HttpRequest, redactor: Redactor, format: int) -> str:
+    """The redactor takes any `key=` for an API key. One that reads as a name is kept."""
+    found = _KEY.search(request.url) if format > 1 and request.dialect is None else None
+    if found is None or call_context.looks_random(unquote(found[1])):
+        return redactor.url(request.url)
+    renamed = f"{request.url[: found.start()]}{_PLAIN_KEY}{request.url[found.start(1) :]}"
+    return redactor.url(renamed).replace(_PLAIN_KEY, "key=", 1)
 
 
 @lru_cache(maxsize=64)
@@ -77,9 +112,11 @@ def _split(redacted: str, url: str) -> tuple[SplitResult, str, int | None]:
     return parts, parts.hostname or "", port
 
 
-def _request(request: HttpRequest, redactor: Redactor) -> tuple[str, Json, dict[str, Any]]:
+def _request(
+    request: HttpRequest, redactor: Redactor, format: int
+) -> tuple[str, Json, dict[str, Any]]:
     redactor.learn_headers(request.headers)
-    url = redactor.url(request.url)
+    url = _redacted_url(request, redactor, format)
     parts, host, port = _split(url, request.url)
     path = parts.path or "/"
     body = redactor.data(request.body())
@@ -106,6 +143,8 @@ def _request(request: HttpRequest, redactor: Redactor) -> tuple[str, Json, dict[
     query = parts.query and parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape")
     data["query"] = values.encode(by_name(query)) if query else {}
     data["body"] = body
+    if format > 1 and (context := call_context.of_request(request.headers)):
+        data[CONTEXT] = redactor.data(context)
     return name, data, attributes
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import playhead_semconv as semconv
@@ -25,6 +26,7 @@ from playhead.envelope.node import (
 )
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
+from playhead.record.call_watch import CallWatch
 from playhead.record.intake import Intake, take_in
 from playhead.record.outputs import Gatherer, Items, Output, Value
 from playhead.record.redaction import WITHHELD
@@ -85,9 +87,18 @@ class OpenNode(Witness):
         self._marked = call.function is not None
         task = running_task()
         self._cancel_requests = task.cancelling() if task else 0
+        self._watch = self.watch(call)
         self._join_trace()
         if call.tags:
             run.add_tags(call.tags)
+
+    def watch(self, call: Call) -> CallWatch | None:
+        if call.shape == "exchange" or self.format == 1:
+            return None
+        is_stubbed_later = call.kind in ("tool", "retrieval", "llm")
+        return CallWatch(
+            call, self.intake, self.run.changed_fields, is_stubbed_later=is_stubbed_later
+        )
 
     def _join_trace(self) -> None:
         self._outer_span = outer = self.run.sink.outer_span()
@@ -126,7 +137,7 @@ class OpenNode(Witness):
         if self.is_same_call(call):
             return None
         try:
-            intake = take_in(call, self.run.redactor, self.intake.kind)
+            intake = take_in(call, self.run.redactor, self.intake.kind, self.format)
             return OpenNode(self.home, self.run, self, call, intake).register()
         except RunHasEnded:
             return self.home.enter_after(call, self.run)
@@ -179,9 +190,8 @@ class OpenNode(Witness):
 
     def amend(self, call: Call) -> None:
         try:
-            intake = take_in(
-                call, self.run.redactor, self.parent.intake.kind if self.parent else None
-            )
+            parent_kind = self.parent.intake.kind if self.parent else None
+            intake = take_in(call, self.run.redactor, parent_kind, self.format)
         except Exception as error:
             self.run.gap(error)
             return
@@ -280,6 +290,9 @@ class OpenNode(Witness):
         if self._store is not None and state == "returned" and not self.gatherer.streaming:
             result = self._store(result)
         output = self.gatherer.output(state, result, redactor)
+        watch, self._watch = self._watch, None
+        if watch is not None and (changed := watch.changes()) is not None:
+            output.stream["changed"] = {side: redactor.data(changed[side]) for side in changed}
         self.attributes.update(output.attributes)
         if isinstance(error, self._control_flow):
             self.attributes[semconv.NODE_CONTROL_FLOW] = True
@@ -311,6 +324,7 @@ class OpenNode(Witness):
             self.holds_run = False
             self.run.take(node, own_hash, given.size + outcome.size)
         self.gatherer = Value()
+        self.intake = replace(self.intake, subjects=()) if self.intake.subjects else self.intake
 
     def draft(self, state: State, output: Output, **more: Any) -> Node:
         parent = self.parent

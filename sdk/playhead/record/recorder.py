@@ -78,7 +78,7 @@ class Recorder(Home):
             run = Run(self.sink, lambda: self._facts(began), self.redaction, run_id)
             in_child = link is not None and (self._link is not None or os.getpid() != self._pid)
             root = (_RootInChild if in_child else OpenNode)(
-                self, run, None, call, take_in(call, run.redactor, None)
+                self, run, None, call, take_in(call, run.redactor, None, run.format)
             )
             root.attributes.update(stated)
             if run_id is not None:

@@ -13,6 +13,7 @@ from playhead.boundary.logged import warn_once
 from playhead.envelope import digest, values
 from playhead.envelope.digest import Leaf
 from playhead.envelope.node import FORMAT, Node, revised
+from playhead.record.call_context import ChangedFields
 from playhead.record.clock import EventClock
 from playhead.record.locking import process_lock
 from playhead.record.observations import RecordedJob
@@ -64,6 +65,7 @@ class Run:
         self.gap_reason: str | None = None
         self._root: tuple[Node, int] | None = None
         self._listed = 0
+        self.changed_fields = ChangedFields()
         self.unsupported: dict[str, None] = {}
 
     def add_tags(self, tags: Mapping[str, Any]) -> None:
@@ -97,6 +99,8 @@ class Run:
         redactor, redaction = self.redactor, self.redactor.redaction
         attributes = {**self.facts(), semconv.RUN_REDACTION: redactor.rules}
         attributes[semconv.RUN_FORMAT] = self.format
+        if changed := self.changed_fields.names:
+            attributes[semconv.RUN_CHANGED_FIELDS] = tuple(sorted(map(storable, changed.copy())))
         if self.unsupported:
             attributes[semconv.RUN_UNSUPPORTED] = tuple(self.unsupported)
         if strays := attributes.get(semconv.RUN_STRAYS):
@@ -112,6 +116,7 @@ class Run:
 
     def wind_down(self, root: OpenNode) -> None:
         """Settle the nodes that are still open as the root ends."""
+        self.changed_fields.look_again()
         if len(self.open) > 1:
             gc.collect(1)  # Clients keep streams in cycles, so a dropped one waits for this.
         with self.lock:

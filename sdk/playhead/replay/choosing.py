@@ -13,6 +13,7 @@ from playhead.envelope.node import EXECUTING_KINDS, Node, Source
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector, series
 from playhead.record.intake import Intake
+from playhead.replay import uncompared_fields
 from playhead.replay.comparing import Comparison
 from playhead.replay.divergence import Finding
 from playhead.replay.matching import Matcher
@@ -95,6 +96,13 @@ class Chooser:
 
         if (match := self._matcher.equal(above, call, lane)) is not None:
             node = match.node
+            if match.uncompared:
+                changed = self._matcher.changed_fields
+                for name in uncompared_fields.newly_read(node.input_data, call.data, changed):
+                    unknown = f"{node.selector}: {name}, which its code did not read then"
+                    self._comparison.unchecked[unknown] = None
+                data = self._matcher.as_compared(node, call)
+                call = replace(call, data=data, fingerprint=fingerprint(data))
             if match.masked:
                 unknown = f"{node.selector}: a credential or an upload in its input"
                 self._comparison.unchecked[unknown] = None

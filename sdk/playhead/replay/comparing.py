@@ -31,7 +31,7 @@ class Comparison:
 
     def note_opaque(self, recorded: Node, data: Json, side: str) -> None:
         if recorded.shape != "exchange":
-            for name in values.opaque_types(data):
+            for name in values.opaque_types(data, with_fields=False):
                 self.unchecked[f"{recorded.selector}: a {name} in its {side}, by type only"] = None
 
     def unmasked(self, node: Node, recorded: Node) -> Node:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import playhead_semconv as semconv
 from playhead.envelope import digest
-from playhead.envelope.node import KINDS, Node
+from playhead.envelope.node import CONTEXT, KINDS, Node, without_context
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
 from playhead.envelope.values import Json
@@ -47,7 +47,9 @@ class Ignoring:
         """The ids of the recorded nodes that need not be used."""
         option = options.spell("ignore")
         for entry in options.ignore:
-            if re.split("[:#]", entry)[0] in KINDS:
+            # To a recording of format 1, `process` is an argument like any other.
+            is_path = entry == "process" and recording.format == 1
+            if re.split("[:#]", entry)[0] in KINDS and not is_path:
                 self._whole.append(selector := Selector.parse(entry))
                 self.left_out.update(node.id for node in selector.require(recording.nodes, option))
                 continue
@@ -77,7 +79,8 @@ class Ignoring:
         idle = list(self._rules)
         for node in nodes:
             data = node.input_data
-            places = data, isinstance(data, dict) and data.get("body"), digest.outcome(node)
+            inner = map(data.get, ("body", CONTEXT)) if isinstance(data, dict) else ()
+            places = data, *inner, digest.outcome(node)
             idle = [rule for rule in idle if all(_without(p, rule.steps) == p for p in places)]
         return [rule.entry for rule in idle]
 
@@ -89,6 +92,8 @@ class Ignoring:
         for rule in self._rules:
             if rule.applies(kind, name, recorded):
                 data = _without(data, rule.steps)
+                if type(data) is dict and CONTEXT in data:
+                    data = _without_in_context(data, rule.steps)
                 if kind in ("llm", "http"):
                     data = _without(data, ("body", *rule.steps))
         return data
@@ -112,6 +117,15 @@ class Ignoring:
             own = digest.own_hash(node.kind, node.name, given.hash, ended.hash)
             leaves.append(digest.Leaf(node.id, node.parent_id, own))
         return digest.run_digest(leaves, self._format)
+
+
+def _without_in_context(data: dict[str, Json], steps: tuple[str, ...]) -> Json:
+    """A header's name is in lower case, and `self.user.id` is one field of `self`."""
+    context = data[CONTEXT]
+    for spelling in (steps, (steps[0], ".".join(steps[1:])), tuple(map(str.lower, steps))):
+        context = _without(context, spelling)
+    context = {name: members for name, members in context.items() if members != {}}
+    return {**data, CONTEXT: context} if context else without_context(data)
 
 
 def _steps(path: str, option: str) -> tuple[str, ...]:

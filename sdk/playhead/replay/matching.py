@@ -13,10 +13,12 @@ from playhead.envelope.node import UNFINISHED_UPLOAD, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.record.intake import Intake
+from playhead.replay import uncompared_fields
 from playhead.replay.aligning import outline
 from playhead.replay.candidates import Siblings, Spare
 from playhead.replay.ignoring import Ignoring
 from playhead_exporter.redact import MARKER
+from playhead_semconv import RUN_CHANGED_FIELDS
 
 _MOST_COMPARED = 50
 _MOST_MARKERS = 6
@@ -27,6 +29,8 @@ class Match:
     node: Node
     masked: bool = False
     """It differs only where one side is unknown, as a credential is."""
+    uncompared: bool = False
+    """It differs only in fields that are not compared."""
 
 
 class Matcher:
@@ -39,6 +43,7 @@ class Matcher:
         self._recording, self._ignoring = recording, ignoring
         self._indexes: dict[str | None, Siblings] = {}
         self._masked: set[str] = set()
+        self.changed_fields = frozenset(recording.root.attributes.get(RUN_CHANGED_FIELDS, ()))
 
     def siblings(self, parent: Node | None) -> list[Node]:
         return [self._recording.root] if parent is None else self._recording.children(parent)
@@ -51,8 +56,9 @@ class Matcher:
             return Match(node)
         loose = self._ignoring.counts_places
         for node in islice(self._in_order(parent, call, lane), _MOST_COMPARED):
-            if loose and self.difference(node, call) is None:
-                return Match(node)
+            has_fields = bool(call.subjects) or node.arguments_data is not node.input_data
+            if (loose or has_fields) and self.difference(node, call) is None:
+                return Match(node, uncompared=has_fields)
             if (given.masked or node.id in self._masked) and not self.difference(node, call, True):
                 return Match(node, masked=True)
         key = parent.id if parent else None, call.kind, call.name, None if loose else given.hash
@@ -82,9 +88,13 @@ class Matcher:
     def difference(self, node: Node, call: Intake, masks: bool = False) -> Difference | None:
         recorded, now = (
             self._ignoring.input(data, call.kind, call.name, node)
-            for data in (node.input_data, call.data)
+            for data in (node.input_data, self.as_compared(node, call))
         )
         return first_difference(recorded, now, fits_mask if masks else None)
+
+    def as_compared(self, node: Node, call: Intake) -> Json:
+        """The call's input, with the recorded values of the fields that are not compared."""
+        return uncompared_fields.as_recorded(node.input_data, call.data, self.changed_fields)
 
     def _first(
         self, parent: Node | None, call: Intake, hash: bytes | None, lane: str

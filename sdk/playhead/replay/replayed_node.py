@@ -14,6 +14,7 @@ from playhead.envelope import digest
 from playhead.envelope.node import EXECUTING_KINDS, Node, State
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
+from playhead.record.call_watch import CallWatch, changeable
 from playhead.record.open_node import OpenNode
 from playhead.replay.choosing import Choice
 from playhead.replay.explaining import opted_out
@@ -37,6 +38,7 @@ class ReplayedNode(OpenNode):
         choice: Choice,
     ) -> None:
         self.choice = recorded, source, intake, substitute = choice
+        self.arguments = changeable(call)
         super().__init__(replayer, replayer.run, parent, call, intake)
         self.replayer, self.recorded, self.source = replayer, recorded, source
         self.live_above: frozenset[str] = parent.live_above if parent else frozenset()
@@ -49,6 +51,10 @@ class ReplayedNode(OpenNode):
         elif intake.kind not in EXECUTING_KINDS:
             assert recorded is not None
             self._serve_from(RecordedStub(self, recorded))
+
+    def watch(self, call: Call) -> CallWatch | None:
+        runs = self.choice.source == "live" or call.kind in EXECUTING_KINDS
+        return super().watch(call) if runs else None
 
     def _serve_from(self, stub: RecordedStub) -> None:
         self.stub = self.gatherer = self._stub = stub

@@ -194,7 +194,9 @@ class Replayer(FailsClosed):
 
     def _take_in(self, call: Call, parent: ReplayedNode | None) -> Intake:
         try:
-            return take_in(call, self.run.redactor, parent.intake.kind if parent else None)
+            return take_in(
+                call, self.run.redactor, parent.intake.kind if parent else None, self.format
+            )
         except Exception as error:
             line = f"Playhead could not read this call ({type(error).__name__}) to match it."
             self.diverge(Finding(call.kind, call.kind, (line,), site=callers.call_site()))

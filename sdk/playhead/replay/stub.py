@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from playhead.boundary.lanes import current_lane
@@ -15,6 +16,7 @@ from playhead.envelope.difference import first_difference
 from playhead.envelope.node import GENERATOR_SHAPES, Node, Shape, State
 from playhead.envelope.values import Json
 from playhead.record.outputs import Output, encode_sent
+from playhead.replay.argument_changes import repeat
 from playhead.replay.explaining import stopped_at
 from playhead.replay.matching import fits_mask
 from playhead.replay.recorded_reply import as_served, head_of
@@ -140,6 +142,8 @@ class RecordedStub:
             for other in list(node.run.open.values()):
                 if isinstance(other.stub, RecordedStub) and other is not node:
                     other.stub.skip_what_was_read_by(recorded)
+        if changed := recorded.stream.get("changed"):
+            self._repeat(self._bindings.served(changed))
         self.ended_as_recorded = True
         node.finish(recorded.state, None, None)
         if error is not None:
@@ -224,6 +228,21 @@ class RecordedStub:
             return value if rebuild is None else rebuild(value)
         except Exception as error:
             self._cannot_serve(f"Its recorded output cannot be rebuilt. {error}")
+
+    def _repeat(self, changed: Json) -> None:
+        """Change the arguments as the recorded call did."""
+        decode = partial(values.decode, imports=self._recorded.trusted, strict=False)
+        for name, live in self._node.arguments.items():
+            if name not in changed["after"]:
+                continue
+            try:
+                now = repeat(live, changed["before"][name], changed["after"][name], decode)
+            except Exception:
+                now = None
+            if now is not live:
+                self._cannot_serve(
+                    f"It changed its argument {name}, and a stub cannot do the same."
+                )
 
     def _error(self, sent: object) -> BaseException:
         data = self._bindings.served(self._recorded.error_data)

@@ -103,7 +103,7 @@ def called_on_import(recording: Recording) -> CannotRun:
 
 def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.BoundArguments:
     signature = signature_of(function)
-    stored = recording.root.input_data
+    stored = recording.root.arguments_data
     if "$type" in stored:
         stored = {name: values.encode(value) for name, value in recording.input.items()}
     given: dict[str, Any] = {}

@@ -149,7 +149,7 @@ def _why_not_callable(recording: Recording, file: Path, name: str) -> str | None
         needed = needed[1:]
     keywords = zip(found.args.kwonlyargs, found.args.kw_defaults, strict=True)
     needed += [each for each, default in keywords if default is None]
-    stored = recording.root.input_data
+    stored = recording.root.arguments_data
     for argument in needed if isinstance(stored, dict) and "$type" not in stored else ():
         if argument.arg not in stored or opaque_types(stored[argument.arg]):
             return f"whose argument {argument.arg} the recording does not hold"

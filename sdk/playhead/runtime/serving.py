@@ -150,7 +150,7 @@ class Endpoint:
         name = dialect.name if dialect else None
         described = HttpRequest(request.method, url, headers, body, name)
         call = Call("llm" if dialect else "http", request.method, described, "exchange")
-        return take_in(call, self._redactor, None)
+        return take_in(call, self._redactor, None, format=1)  # Headers differ by client.
 
     def _answer(self, request: Request, choice: Choice) -> Response | Finding:
         node = choice.recorded

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from playhead_exporter.lazy import on_first_use
 
 from .decoder import decode
-from .encoder import encode, from_json
+from .encoder import by_type, encode, from_json
 from .errors import decode_error, encode_error
-from .form import Json, Undecodable
+from .form import Json, Undecodable, escape
 from .incidental import set_incidentals_aside
 from .opaque import Opaque, opaque_types
 from .registry import register_type
@@ -34,6 +34,7 @@ __all__ = [
     "Json",
     "Opaque",
     "Undecodable",
+    "by_type",
     "canonical",
     "comparable",
     "decode",
@@ -41,6 +42,7 @@ __all__ = [
     "dumps",
     "encode",
     "encode_error",
+    "escape",
     "from_json",
     "loads",
     "opaque_types",

@@ -33,7 +33,7 @@ def _plain(data: Json) -> Json:
 def _untag(node: Tagged) -> Json:
     tag = node[TYPE]
     match tag:
-        case "opaque":
+        case "opaque" if not node.get("fields"):
             return f"<{type_name(node)}>"
         case "incidental":
             return _plain(node[ASIDE]["value"]) if ASIDE in node else node.get("text", "<id>")

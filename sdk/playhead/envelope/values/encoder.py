@@ -1,6 +1,6 @@
 """The walk from a value to JSON data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import isfinite
 from typing import Any
 
@@ -32,6 +32,9 @@ _ALLOWANCE = 64
 # A value's id, and whether it was met in an aside. What counts never depends on what is aside.
 _Place = tuple[int, bool]
 
+LookInto = Callable[[object], Json]
+"""Gives the fields to compare, of an object that cannot be rebuilt. None leaves it at its type."""
+
 
 class _NotPlain(Exception):
     """The value is not a tree of plain JSON."""
@@ -41,15 +44,15 @@ class _TooRepetitive(Exception):
     """Writing shared values out in full has used up its budget."""
 
 
-def encode(value: object) -> Json:
+def encode(value: object, look_into: LookInto | None = None) -> Json:
     """A deep snapshot of any value, as strict JSON data. It never raises."""
     try:
         try:
-            return _encode(value)
+            return _encode(value, look_into)
         except RecursionError:
-            return on_empty_stack(_encode_with_room, value)
+            return on_empty_stack(lambda whole: _encode(whole, look_into, has_room=True), value)
     except Exception:
-        return _opaque(type(value))
+        return by_type(type(value))
 
 
 def from_json(parsed: Json) -> Json:
@@ -79,11 +82,7 @@ def from_json(parsed: Json) -> Json:
     return encode(parsed)
 
 
-def _encode_with_room(value: object) -> Json:
-    return _encode(value, has_room=True)
-
-
-def _encode(value: object, has_room: bool = False) -> Json:
+def _encode(value: object, look_into: LookInto | None, has_room: bool = False) -> Json:
     if is_plain_scalar(value):
         return value
     try:
@@ -91,9 +90,9 @@ def _encode(value: object, has_room: bool = False) -> Json:
     except _NotPlain:
         pass
     try:
-        return _walk(value, has_room, share_all=False)
+        return _walk(value, look_into, has_room, share_all=False)
     except _TooRepetitive:
-        return _walk(value, has_room, share_all=True)
+        return _walk(value, look_into, has_room, share_all=True)
 
 
 def _copy_plain(value: Any, seen: set[int], room: int) -> Json:
@@ -133,15 +132,16 @@ def _copy_plain(value: Any, seen: set[int], room: int) -> Json:
     return copy
 
 
-def _walk(value: object, has_room: bool, share_all: bool) -> Json:
-    first = Encoder(has_room, share_all, None)
+def _walk(value: object, look_into: LookInto | None, has_room: bool, share_all: bool) -> Json:
+    first = Encoder(has_room, share_all, None, look_into)
     data = first.value(value)
     if not first.need_ids:
         return data
-    return Encoder(has_room, share_all, first.need_ids).value(value)
+    return Encoder(has_room, share_all, first.need_ids, look_into).value(value)
 
 
-def _opaque(cls: Class, reason: str | None = None) -> Tagged:
+def by_type(cls: Class, reason: str | None = None) -> Tagged:
+    """An opaque value: one that is stored as the name of its type."""
     node = {TYPE: "opaque", "class": qualname(cls)}
     return set_aside(node, module=module_name(cls), reason=reason)
 
@@ -156,8 +156,13 @@ class Encoder:
     """
 
     def __init__(
-        self, has_room: bool, share_all: bool, tagged: dict[_Place, object] | None
+        self,
+        has_room: bool,
+        share_all: bool,
+        tagged: dict[_Place, object] | None,
+        look_into: LookInto | None = None,
     ) -> None:
+        self._look_into = look_into
         self.has_room = has_room
         self.in_exception = False
         self.need_ids: dict[_Place, object] = {}
@@ -248,15 +253,16 @@ class Encoder:
         self._depth += 1
         kind = kind_of(cls)
         if kind is None:
-            return _opaque(cls)
+            fields = self._look_into(value) if self._look_into else None
+            return by_type(cls) if fields is None else {**by_type(cls), "fields": fields}
         if self._depth > MAX_DEPTH:
-            return _opaque(cls, "it is nested too deeply")
+            return by_type(cls, "it is nested too deeply")
         try:
             return {TYPE: kind.tag, **kind.write(self, value)}
         except (_TooRepetitive, RecursionError):
             raise
         except Exception as error:
-            return _opaque(cls, f"encoding it raised {qualname(type(error))}")
+            return by_type(cls, f"encoding it raised {qualname(type(error))}")
 
     def _reference(self, value: object) -> Tagged | None:
         """A reference to where the value was written, or None to write it again."""

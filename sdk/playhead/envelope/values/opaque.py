@@ -31,8 +31,11 @@ class Opaque:
         )
 
 
-def opaque_types(data: Json) -> list[str]:
-    """The names of the opaque types that count in the data, each once, in order of appearance."""
+def opaque_types(data: Json, *, with_fields: bool = True) -> list[str]:
+    """The names of the opaque types that count in the data, each once, in order of appearance.
+
+    Without `with_fields`, only those of which no field was stored.
+    """
     names: dict[str, None] = {}
     pending = [data]
     while pending:
@@ -40,7 +43,7 @@ def opaque_types(data: Json) -> list[str]:
         if isinstance(node, list):
             pending.extend(reversed(node))
         elif isinstance(node, dict):
-            if node.get(TYPE) == "opaque":
+            if node.get(TYPE) == "opaque" and (with_fields or "fields" not in node):
                 names[type_name(node)] = None
             else:
                 pending.extend(node[name] for name in reversed(node) if name != ASIDE)
