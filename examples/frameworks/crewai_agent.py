@@ -4,13 +4,14 @@ playhead record -- python crewai_agent.py
 playhead replay last
 """
 
+import sys
+
 from crewai import Agent, Crew, Task
 from crewai.tools import tool
 
 
 def note(effect: str) -> None:
-    with open("effects.txt", "a") as effects:
-        print(effect, file=effects)
+    print(f"Running {effect}.", file=sys.stderr)
 
 
 @tool

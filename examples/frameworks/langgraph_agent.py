@@ -4,6 +4,8 @@ playhead record -- python langgraph_agent.py
 playhead replay last
 """
 
+import sys
+
 from langchain.agents import create_agent
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
@@ -11,8 +13,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 
 def side_effect(name: str) -> None:
-    with open("effects.txt", "a") as effects:
-        print(name, file=effects)
+    print(f"Running {name}.", file=sys.stderr)
 
 
 @tool

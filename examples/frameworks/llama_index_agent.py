@@ -2,14 +2,14 @@
 
 import asyncio
 import os
+import sys
 
 from llama_index.core.agent.workflow import FunctionAgent, ToolCallResult
 from llama_index.llms.openai import OpenAI
 
 
 def leave_a_trace(name: str) -> None:
-    with open("effects.txt", "a") as effects:
-        print(name, file=effects)
+    print(f"Running {name}.", file=sys.stderr)
 
 
 def find_order(order: int) -> dict:

@@ -16,8 +16,7 @@ def serve() -> None:
     server = MCPServer("shop")
 
     def note(effect: str) -> None:
-        with open("effects.txt", "a") as effects:
-            print(effect, file=effects)
+        print(f"Running {effect}.", file=sys.stderr)
 
     @server.tool()
     def find_order(order: str) -> str:

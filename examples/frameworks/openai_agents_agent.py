@@ -4,12 +4,13 @@ playhead record -- python openai_agents_agent.py
 playhead replay last
 """
 
+import sys
+
 from agents import Agent, Runner, function_tool
 
 
 def log_effect(name: str) -> None:
-    with open("effects.txt", "a") as effects:
-        print(name, file=effects)
+    print(f"Running {name}.", file=sys.stderr)
 
 
 @function_tool

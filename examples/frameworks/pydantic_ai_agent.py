@@ -4,6 +4,8 @@ playhead record -- python pydantic_ai_agent.py
 playhead replay last
 """
 
+import sys
+
 from pydantic_ai import Agent
 
 support = Agent(
@@ -13,8 +15,7 @@ support = Agent(
 
 
 def log_effect(name: str) -> None:
-    with open("effects.txt", "a") as effects:
-        print(name, file=effects)
+    print(f"Running {name}.", file=sys.stderr)
 
 
 @support.tool_plain

@@ -1,11 +1,12 @@
 """A smolagents agent. It needs no change: `playhead record -- python smolagents_agent.py`."""
 
+import sys
+
 from smolagents import CodeAgent, LogLevel, OpenAIModel, tool
 
 
 def leave_a_trace(name: str) -> None:
-    with open("effects.txt", "a") as effects:
-        print(name, file=effects)
+    print(f"Running {name}.", file=sys.stderr)
 
 
 @tool

@@ -5,7 +5,6 @@
 import asyncio
 import operator
 import uuid
-from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
@@ -365,7 +364,7 @@ APPROVAL = """
 
     class FileSaver(InMemorySaver):
         def _open(self):
-            print("opened", file=open("database.log", "a"))
+            print("database opened", file=sys.stderr)
             return open("database", "ab+")
 
         def get_tuple(self, config):
@@ -393,7 +392,7 @@ APPROVAL = """
     def refund(order: str) -> str:
         "Send money back."
         answer = interrupt("Refund?")
-        print("refund", file=open("effects.txt", "a"))
+        print("money sent", file=sys.stderr)
         return f"{order}: {answer}"
 
     @entrypoint(checkpointer=FileSaver())
@@ -411,17 +410,18 @@ def test_a_graph_is_resumed_in_a_new_process():
     write("app.py", APPROVAL)
     runs = []
     for part in ("ask", "resume"):
-        runs.append((cli("record", "--", PYTHON, "app.py", part).stdout, playhead.load("last")))
+        recorded = cli("record", "--", PYTHON, "app.py", part)
+        runs.append((recorded.stdout, playhead.load("last")))
     (_, first), (printed, second) = runs
     assert printed.startswith("A-17: yes")
     assert (first.status, first.link, second.status, second.link) == ("ok", None, "ok", first.id)
-    for name in ("database.log", "effects.txt"):
-        Path(name).unlink()
+    effects = {"database opened", "money sent"}
+    assert effects <= set(recorded.stderr.splitlines())
     for printed, recording in runs:
         assert recording.root.attributes["gen_ai.conversation.id"] == "ticket-1"
-        assert cli("replay", recording.id).stdout == printed
-    assert not Path("database.log").exists()
-    assert not Path("effects.txt").exists()
+        again = cli("replay", recording.id)
+        assert again.stdout == printed
+        assert effects.isdisjoint(again.stderr.splitlines())
 
 
 @FORMS

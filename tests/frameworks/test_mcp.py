@@ -22,6 +22,11 @@ both_versions = pytest.mark.parametrize(
 )
 
 
+@pytest.fixture(autouse=True)
+def _no_earlier_effects(config):
+    effects()
+
+
 def program(function):
     """Makes a coroutine function into a program that is one run."""
 

@@ -7,8 +7,14 @@ import sys
 import threading
 from pathlib import Path
 
+_in_this_process = []
+
 
 def note(effect):
+    """A replay diverts its own process's writes, so only a server of its own uses a file."""
+    if __name__ != "__main__":
+        _in_this_process.append(effect)
+        return
     with open("effects.txt", "a") as file:
         print(effect, file=file)
 
@@ -18,6 +24,8 @@ def effects():
     path = Path("effects.txt")
     done = path.read_text().split() if path.exists() else []
     path.unlink(missing_ok=True)
+    done += _in_this_process
+    _in_this_process.clear()
     return done
 
 

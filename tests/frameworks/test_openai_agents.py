@@ -406,13 +406,18 @@ def test_a_compaction_is_stubbed_and_its_usage_still_counts(agents, shop, server
     assert select("state:session.run_compaction")
 
 
-def test_a_sandboxs_command_does_not_run_again(agents, shop, server, tmp_path):
+def test_a_sandboxs_command_does_not_run_again(agents, shop, server, monkeypatch):
     from agents.sandbox import SandboxAgent, SandboxRunConfig
     from agents.sandbox.capabilities import Shell
+    from agents.sandbox.capabilities.tools.shell_tool import ExecCommandTool
     from agents.sandbox.sandboxes.unix_local import UnixLocalSandboxClient
 
-    trace = tmp_path / "trace.txt"
-    server.respond = script(calls(("exec_command", {"cmd": f"echo ran >> {trace}"})), "Done.")
+    def run(self, args, original=ExecCommandTool.run):
+        shop.effects.append(args.cmd)
+        return original(self, args)
+
+    monkeypatch.setattr(ExecCommandTool, "run", run)
+    server.respond = script(calls(("exec_command", {"cmd": "echo ran"})), "Done.")
 
     def program():
         agent = SandboxAgent(name="coder", model=shop.agent().model, capabilities=[Shell()])
@@ -420,7 +425,7 @@ def test_a_sandboxs_command_does_not_run_again(agents, shop, server, tmp_path):
         return shop.run(agent, run_config=config).final_output
 
     assert shop.round_trip(program) == "Done."
-    assert trace.read_text() == "ran\n"
+    assert shop.effects == ["echo ran"]
 
 
 def test_a_session_in_memory_is_filled_in_replay_too(agents, shop, server):

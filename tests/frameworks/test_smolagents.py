@@ -1,6 +1,5 @@
 import json
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -195,18 +194,18 @@ def test_structured_code_and_a_structured_answer_replay(log, shop, smol):
     assert (answer, recording.select("tool")[0].input) == ({"paid": 40}, {"order": 7})
 
 
-def test_code_that_may_reach_the_world_is_a_tool_itself(log, shop, smol, server):
+def test_code_that_may_reach_the_world_is_a_tool_itself(log, shop, smol, server, capfd):
     def program():
-        agent = shop.agent(smol.CodeAgent, additional_authorized_imports=["pathlib"])
+        agent = shop.agent(smol.CodeAgent, additional_authorized_imports=["sys"])
         return agent.run("Note it.")
 
-    write = "import pathlib\npathlib.Path('note').write_text('x')\nprint('noted')\nfind_order(0)"
+    write = "import sys\nsys.stderr.write('code ran')\nprint('noted')\nfind_order(0)"
     server.respond = script(code(write), code("range(3).__iter__"), code("final_answer(3)"))
     assert program() == 3
-    Path("note").unlink()
+    assert "code ran" in capfd.readouterr().err
     assert b"Execution logs:\\nnoted" in server.requests[-1].body
     assert replayed(program) == 3
-    assert not Path("note").exists()
+    assert "code ran" not in capfd.readouterr().err
     assert len(playhead.load("last").select("tool:python_interpreter")) == 3
 
 
