@@ -62,7 +62,7 @@ class Unwind(BaseException):
     """Takes the program out of a replay that cannot go on, past retries and `except Exception`."""
 
 
-def is_unwinding(error: BaseException | None) -> bool:
+def is_unwinding(error: object) -> bool:
     if isinstance(error, BaseExceptionGroup):
         return error.subgroup(Unwind) is not None
     return isinstance(error, Unwind)
@@ -178,6 +178,11 @@ class Scope:
         """The recorder or the replayer behind this scope."""
         return self
 
+    @property
+    def unwinding(self) -> bool:
+        """Whether this is a replay that has diverged, and has begun to take the program out."""
+        return False
+
     def enter(self, call: Call) -> Crossing | None:
         """Begin a node for a call, or give None to let the call pass."""
         return None
@@ -261,6 +266,10 @@ class Crossing(Passage, ABC):
     @property
     @abstractmethod
     def run_id(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def kind(self) -> Kind: ...
 
     @abstractmethod
     def begin(self) -> None: ...

@@ -16,6 +16,7 @@ from typing import Any
 
 from playhead.boundary import callers, lanes
 from playhead.boundary import scope as scopes
+from playhead.boundary.crash_reports import is_consequence
 from playhead.boundary.lanes import Lane
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, inside
@@ -86,8 +87,10 @@ def install_for_threads(patches: Patches, threading: ModuleType) -> None:
             restore()
             try:
                 carried()
-            except Unwind:
-                pass  # The replay reports it.
+            except BaseException as error:
+                with inside(scope):
+                    if not is_consequence(error):  # Otherwise the replay reports it.
+                        raise
             finally:
                 carried.done()
 

@@ -17,6 +17,7 @@ from playhead.envelope import digest, values
 from playhead.envelope.node import (
     EXECUTING_KINDS,
     GENERATOR_SHAPES,
+    Kind,
     Mark,
     Node,
     Shape,
@@ -115,6 +116,10 @@ class OpenNode(Witness):
     @property
     def run_id(self) -> str:
         return self.run.id
+
+    @property
+    def kind(self) -> Kind:
+        return self.intake.kind
 
     @property
     def owner(self) -> object:

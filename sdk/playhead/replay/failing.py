@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import NoReturn
 
-from playhead.boundary import callers
+from playhead.boundary import callers, crash_reports
 from playhead.boundary.lanes import Lane, current_lane
 from playhead.boundary.scope import Passport, Scope, Unwind
 from playhead.envelope.node import Node
@@ -57,7 +57,7 @@ class FailsClosed(Home):
         self.unanswered: list[Unanswered] = []
         self.finding: Finding | None = None
         self.notes = dict.fromkeys(f"The recording has a gap: {gap}." for gap in recording.gaps)
-        self.closed = False
+        self.closed = self._unwound = False
         self.on_divergence: Callable[[Divergence], None] | None = None
         self.block_lane = current_lane()
         self.rescue = Rescue(self.block_lane)
@@ -118,17 +118,27 @@ class FailsClosed(Home):
             raise finding.divergence(["The replay that this thread or task began in has ended."])
         if self.run.ended and not self.is_foreground(lane) and lane.node_id and not self.finding:
             self.notes[f"{finding.title} came after the run had ended, and was stopped."] = None
+            crash_reports.filter_interpreter_hooks()
             raise Unwind
         self.diverge(finding)
 
     def diverge(self, finding: Finding) -> NoReturn:
         self.fail(finding)
-        raise Unwind(finding.title)
+        self._unwind(finding)
 
     def check(self) -> None:
         """Nothing more is served, and nothing more runs, once the replay has failed."""
         if self.finding is not None:
-            raise Unwind(self.finding.title)
+            self._unwind(self.finding)
+
+    def _unwind(self, finding: Finding) -> NoReturn:
+        self._unwound = True
+        crash_reports.filter_interpreter_hooks()
+        raise Unwind(finding.title)
+
+    @property
+    def unwinding(self) -> bool:
+        return self._unwound or self.rescue.under_way
 
     def check_stuck(self) -> None:
         if self.rescue.under_way:

@@ -13,7 +13,7 @@ import signal
 import threading
 from typing import Any
 
-from playhead.boundary import lanes
+from playhead.boundary import crash_reports, lanes
 from playhead.boundary.lanes import Lane, running_loop, running_task
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Unwind
@@ -69,6 +69,7 @@ class Rescue:
 
     def _watch(self) -> None:
         while not self._running.acquire(timeout=_GRACE):
+            crash_reports.filter_interpreter_hooks()
             if self.under_way and self._on_main_thread and not self._block_task:
                 # Nothing gentler has worked, so it waits on a bare lock or in native code.
                 _interrupting.add(self)

@@ -82,6 +82,9 @@ BUILT_IN = (
         replay_only=True,
     ),
     Hook("guard", "uvloop", ".replay.guard:install_for_uvloop", replay_only=True),
+    Hook("guard", "logging", ".boundary.crash_reports:install_for_logging", replay_only=True),
+    Hook("tasks", "asyncio", ".boundary.crash_reports:install_for_asyncio", replay_only=True),
+    Hook("tasks", "uvloop", ".boundary.crash_reports:install_for_uvloop", replay_only=True),
     *FRAMEWORKS,
 )
 

@@ -6,9 +6,7 @@ import atexit
 import os
 import sys
 from collections.abc import Callable
-from types import TracebackType
 
-from playhead.boundary.scope import is_unwinding
 from playhead.record.open_node import OpenNode
 from playhead.runtime.interrupted import keep_exit_status
 
@@ -22,19 +20,12 @@ def learn_from_arguments(root: OpenNode) -> None:
 
 def at_the_end(finish: Callable[[BaseException | None], object]) -> None:
     """Call `finish` with the uncaught exception, after the program's own exit handlers."""
-    pid, show = os.getpid(), sys.excepthook
-
-    def excepthook(
-        kind: type[BaseException], error: BaseException, trace: TracebackType | None
-    ) -> None:
-        if not is_unwinding(error):
-            show(kind, error, trace)
+    pid = os.getpid()
 
     def at_exit() -> None:
         if os.getpid() == pid:
             finish(_uncaught())
 
-    sys.excepthook = excepthook
     keep_exit_status()
     atexit.register(at_exit)
 

@@ -197,6 +197,7 @@ class Replay:
                 {thread: outer}
             )
         failed_inside = self._replayer.finding is not None
+        cause = None if self._replayer.unwinding or is_unwinding(error) else error
         divergence = self.close(error)
         if self.bad_option is not None:
             raise self.bad_option
@@ -205,7 +206,7 @@ class Replay:
             isinstance(error, PlayheadError | asyncio.CancelledError) and not failed_inside
         )
         if divergence is not None and not stopped:
-            raise divergence from None if is_unwinding(error) else error
+            raise divergence from cause
 
     async def __aenter__(self) -> Replay:
         return self.__enter__()

@@ -1,0 +1,88 @@
+"""Keeps a divergence from being reported as a crash of the program.
+
+A replay reports its own divergence. `Unwind` only takes the program out, and what else breaks on
+the way is its consequence. So neither may reach an exception hook, an event loop's handler or a
+log. These hooks go in only for a replay.
+"""
+
+from __future__ import annotations
+
+import functools
+import logging
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Process, Scope, carried, is_unwinding
+
+
+def is_consequence(error: object) -> bool:
+    """Whether this is an `Unwind`, or any error of a program that a replay is unwinding."""
+    return is_unwinding(error) or _is_unwinding(carried()) or _is_unwinding(Process.scope)
+
+
+def _is_unwinding(scope: Scope | None) -> bool:
+    return scope is not None and isinstance(owner := scope.owner, Scope) and owner.unwinding
+
+
+def filter_interpreter_hooks() -> None:
+    """Call this before raising `Unwind`, so as to cover the hooks that the program has set."""
+    for module, name in ((threading, "excepthook"), (sys, "unraisablehook")):
+        if not isinstance(hook := getattr(module, name), _Filtered):
+            setattr(module, name, _Filtered(hook))
+    if Process.scope is not None and Process.scope.offline:  # Otherwise a block catches it.
+        _filter_excepthook()
+
+
+@dataclass(frozen=True)
+class _Filtered:
+    hook: Callable[[Any], object]
+
+    def __call__(self, report: Any) -> None:
+        if not is_consequence(report.exc_value):
+            self.hook(report)
+
+
+@functools.cache
+def _filter_excepthook() -> None:
+    """An audit hook also covers a `sys.excepthook` that the program sets on its way out."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "sys.excepthook" and is_consequence(arguments[2]):
+            raise RuntimeError  # This tells the interpreter to skip the hook.
+
+    sys.addaudithook(audit)
+
+
+def install_for_logging(patches: Patches, module: ModuleType) -> None:
+    @patches.around(module.Logger, "handle")
+    def handle(original: Any, logger: logging.Logger, record: logging.LogRecord) -> None:
+        is_complaint = record.levelno >= logging.WARNING and not logger.name.startswith("playhead")
+        if not (is_complaint and is_consequence(record.exc_info and record.exc_info[1])):
+            original(logger, record)
+
+
+def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
+    patches.around(asyncio.BaseEventLoop, "call_exception_handler")(_call_exception_handler)
+
+    # `gather(return_exceptions=True)` would hand an `Unwind` to its caller as a result.
+    @patches.around(asyncio.tasks._GatheringFuture, "set_result")
+    def set_result(original: Any, future: Any, results: Any) -> None:
+        unwind = next(filter(is_unwinding, results), None)
+        if unwind is not None and is_consequence(None):
+            future.set_exception(unwind)
+        else:
+            original(future, results)
+
+
+def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
+    patches.around(uvloop.Loop, "call_exception_handler")(_call_exception_handler)
+
+
+def _call_exception_handler(original: Any, loop: Any, context: dict[str, Any]) -> None:
+    if not is_consequence(context.get("exception")):
+        original(loop, context)
