@@ -1,7 +1,8 @@
-"""Searches of knowledge and memory are retrievals. A replay writes to neither."""
+"""Knowledge and memory. A search is a retrieval, and any other use is a `state` node."""
 
 from __future__ import annotations
 
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +11,12 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call
 from playhead.envelope.values.incidental import UUID, incidental_member
 from playhead.integrations.intercepting import intercept
+from playhead.integrations.overrides import Family
+from playhead.integrations.stores import arguments_by_name, own_call
+
+_MEMORY_READS = ("list_scopes", "list_records", "list_categories", "info", "tree", "update")
+_MEMORY_WRITES = ("reset", "reset_all")
+_WHICH_STORE = ("collection_name", "root_scope")
 
 
 def hook_knowledge(patches: Patches, module: ModuleType) -> None:
@@ -29,6 +36,10 @@ def hook_knowledge_storage(patches: Patches, module: ModuleType) -> None:
     def save(self: Any, documents: Any) -> Call:
         stated = {"collection": self.collection_name, "documents": documents}
         return Call("state", "knowledge.save", stated)
+
+    storage = module.KnowledgeStorage
+    _hook_own_calls(patches, storage, "knowledge.search", ("search", "asearch"), reads=True)
+    _hook_own_calls(patches, storage, "knowledge.reset", ("reset", "areset"), reads=False)
 
 
 def hook_memory(patches: Patches, module: ModuleType) -> None:
@@ -54,3 +65,19 @@ def hook_memory(patches: Patches, module: ModuleType) -> None:
     def forget(scope: Any, categories: Any, record_ids: Any) -> Call:
         stated = {"scope": scope, "categories": categories, "record_ids": record_ids}
         return Call("state", "memory.forget", stated)
+
+    for name in _MEMORY_READS + _MEMORY_WRITES:
+        reads = name in _MEMORY_READS
+        _hook_own_calls(patches, module.Memory, f"memory.{name}", (name,), reads=reads)
+
+
+def _hook_own_calls(
+    patches: Patches, cls: type, name: str, methods: tuple[str, ...], *, reads: bool
+) -> None:
+    def describe(method: str, self: Any, args: Any, kwargs: Any) -> Call | None:
+        given = {key: getattr(self, key) for key in _WHICH_STORE if getattr(self, key, None)}
+        given |= arguments_by_name(getattr(self, method), args, kwargs)
+        return own_call(Call("state", name, given), reads=reads)
+
+    for method in methods:
+        Family(patches, cls, (method,), partial(describe, method))

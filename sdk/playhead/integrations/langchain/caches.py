@@ -8,6 +8,7 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, active_node
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.stores import own_call
 from playhead.integrations.subclasses import for_each_subclass
 
 
@@ -20,7 +21,12 @@ def install(patches: Patches, module: ModuleType) -> None:
         given = {"method": invocation.method.removeprefix("a"), "prompt": prompt}
         return Plan(Call("state", "model_cache", given))
 
+    def describe_clear(invocation: Invocation) -> Plan | None:
+        call = own_call(Call("state", "model_cache", {"method": "clear"}), reads=False)
+        return call and Plan(call)
+
     def visit(cls: type) -> None:
+        methods.hook(patches, cls, methods.with_async("clear"), describe_clear)
         methods.hook(patches, cls, methods.with_async("lookup", "update"), describe)
 
     for_each_subclass(patches, module.BaseCache, visit)

@@ -9,6 +9,7 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import NOTHING, Call, active, active_node
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.stores import note_real_read
 from playhead.integrations.subclasses import for_each_subclass
 
 _STORE = methods.with_async("get", "search", "put", "delete", "list_namespaces", "batch")
@@ -16,10 +17,13 @@ _STORE = methods.with_async("get", "search", "put", "delete", "list_namespaces",
 
 def install_for_stores(patches: Patches, module: ModuleType) -> None:
     def describe(invocation: Invocation) -> Plan | None:
-        if active_node() is None:
-            return None
-        given = {"method": invocation.method.removeprefix("a"), **invocation.arguments()}
-        return Plan(Call("state", "store", given))
+        method = invocation.method.removeprefix("a")
+        call = Call("state", "store", {"method": method, **invocation.arguments()})
+        if active_node() is not None:
+            return Plan(call)
+        if method not in ("put", "delete", "batch"):  # The first two come to the third.
+            note_real_read(call)
+        return None
 
     def visit(cls: type) -> None:
         # A batching store calls `abatch` from a task of its own, for calls that are nodes already.

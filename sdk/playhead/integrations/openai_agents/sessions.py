@@ -12,17 +12,18 @@ from playhead.boundary.seam import is_wanted
 from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.fitting import require_parameters, require_use
 from playhead.integrations.openai_agents.function_tools import effects_on
+from playhead.integrations.openai_agents.session_methods import SessionMethods
 
 
 def install(patches: Patches, agents: ModuleType) -> None:
     persistence = agents.run_internal.session_persistence
     require_use(persistence.prepare_input_with_session, "_session_get_items")
 
-    def dies_with_the_process(session: Any) -> bool:
-        # Writing to it is harmless, and the program may read it back for itself.
-        return type(session) is agents.SQLiteSession and bool(session._is_memory_db)
+    methods = SessionMethods(patches, agents)
 
-    def read(limit: Any, history_window: Any) -> Call:
+    def read(session: Any, limit: Any, history_window: Any) -> Call:
+        methods.used_by_runner(session)
+
         def store(items: Any) -> dict[str, Any]:
             # The session reports here that it cut the history short, which changes the prompt.
             return {"items": items, "cut_to": history_window and history_window.limit}
@@ -40,13 +41,18 @@ def install(patches: Patches, agents: ModuleType) -> None:
 
     @intercept(patches, persistence, "_session_add_items")
     def add(session: Any, items: Any) -> Call | None:
-        if dies_with_the_process(session):
+        methods.used_by_runner(session)
+        if methods.dies_with_the_process(session):
             return None
         return Call("state", "session.add_items", {"items": items})
 
     @intercept(patches, persistence, "_session_pop_item")
     def pop(session: Any) -> Call | None:
-        return None if dies_with_the_process(session) else Call("state", "session.pop_item", {})
+        return (
+            None
+            if methods.dies_with_the_process(session)
+            else Call("state", "session.pop_item", {})
+        )
 
     require_parameters(persistence._call_session_method, "method", "wrapper")
 
