@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Awaitable, Callable, Collection
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import NOTHING, Call
 from playhead.boundary.seam import across, cross
 from playhead.integrations.fitting import if_wanted
+from playhead.integrations.own_code import own_function
 from playhead.integrations.subclasses import for_each_subclass
 
 Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], Call | None]
@@ -107,14 +109,25 @@ class Family:
             method = method.__wrapped__
         return False
 
+    def _as_call(self, method: Any, instance: Any, args: Any, kwargs: Any) -> Call | None:
+        """Unless the description names a tool's or a retriever's body, it is this method."""
+        call = self._describe(instance, args, kwargs)
+        if call is None or call.body is not None or call.kind not in ("tool", "retrieval"):
+            return call
+        return replace(call, body=own_function(method))
+
     def _call(self, method: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        call = described(self._patches, instance, partial(self._describe, instance, args, kwargs))
+        call = described(
+            self._patches, instance, partial(self._as_call, method, instance, args, kwargs)
+        )
         if call is None:
             return method(*args, **kwargs)
         return cross_once(instance, call, partial(method, *args, **kwargs))
 
     async def _call_async(self, method: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        call = described(self._patches, instance, partial(self._describe, instance, args, kwargs))
+        call = described(
+            self._patches, instance, partial(self._as_call, method, instance, args, kwargs)
+        )
         if call is None:
             return await method(*args, **kwargs)
         return await across_once(instance, call, partial(method, *args, **kwargs))

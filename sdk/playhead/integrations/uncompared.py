@@ -1,16 +1,17 @@
-"""The object that a program gives a framework for its tools to use, as `context=` or `deps=`."""
+"""What a recording of format 1 holds in place of a run's `context=` or `deps=`."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from playhead.boundary.scope import NOTHING, active
+
 
 class Dependencies:
-    """Stands in its place, so that a replay lists it as unchecked.
-
-    Comparing the real one would fail on unchanged code: tools change it, and stubs do not.
-    """
+    """A replay lists it as unchecked. Those recordings store this class's module and name."""
 
 
 def uncompared(name: str, value: Any) -> dict[str, Dependencies]:
-    return {} if value is None else {name: Dependencies()}
+    """Later formats compare the real object, in the input of each tool that is given it."""
+    is_format_1 = (active() or NOTHING).format == 1
+    return {name: Dependencies()} if is_format_1 and value is not None else {}

@@ -49,9 +49,10 @@ def hook_memory(patches: Patches, module: ModuleType) -> None:
 
     # Each async form calls the plain one.
     @intercept(patches, module.Memory, "recall")
-    def recall(query: Any, scope: Any, categories: Any, limit: Any) -> Call:
+    def recall(self: Any, query: Any, scope: Any, categories: Any, limit: Any, source: Any) -> Call:
         stated = {"query": query, "scope": scope, "categories": categories, "limit": limit}
-        return Call("retrieval", "memory", stated)
+        whose = {"source": source, "root_scope": self.root_scope}
+        return Call("retrieval", "memory", stated, context=whose)
 
     @intercept(patches, module.Memory, "remember")
     def remember(content: Any, scope: Any) -> Call:

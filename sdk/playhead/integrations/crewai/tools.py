@@ -13,7 +13,9 @@ from typing import Any
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, Scope, Unwind, active
 from playhead.boundary.seam import across, cross
+from playhead.envelope.node import Kind
 from playhead.integrations.fitting import if_wanted
+from playhead.integrations.own_code import own_function
 from playhead.integrations.subclasses import for_each_subclass
 
 _WAYS_IN = ("run", "arun", "invoke", "ainvoke", "_run", "_arun")
@@ -104,7 +106,14 @@ def _describe(tool: Any, way: str, args: tuple[Any, ...], kwargs: dict[str, Any]
         arguments = dict(zip(names, args, strict=False)) | kwargs
         if args[len(names) :]:
             arguments["*"] = args[len(names) :]
-    return Call("step" if _DELEGATION in modules else "tool", tool.name, arguments)
+    kind: Kind = "step" if _DELEGATION in modules else "tool"
+    return Call(kind, tool.name, arguments, body=_body(_underlying(tool), way))
+
+
+def _body(tool: Any, way: str) -> Any:
+    """The function that a tool was made from, or else the method of the program's own class."""
+    awaited = ("_arun",) if way in ("arun", "_arun") else ()
+    return own_function(*(getattr(tool, name, None) for name in ("func", *awaited, "_run", way)))
 
 
 def _is_invoked(tool: Any, way: str) -> bool:

@@ -33,6 +33,9 @@ class Invocation:
     def perform(self) -> Any:
         return self.function(self.owner, *self.args, **self.kwargs)
 
+    def bound(self) -> Function:
+        return MethodType(self.function, self.owner)
+
     def arguments(self) -> dict[str, Any]:
         """Those that were given, by name. Any without a name are under `args`."""
         parameters = list(signature_of(self.function).parameters.values())[1:]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import re
@@ -16,6 +17,8 @@ from playhead.boundary.scope import Call
 from playhead.integrations.fitting import require_use
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.langchain.settings import run_settings
+from playhead.integrations.own_code import own_function
 from playhead.integrations.subclasses import for_each_subclass
 
 _BODIES = methods.with_async("_get_relevant_documents")
@@ -44,7 +47,11 @@ def install_for_retrievers(patches: Patches, module: ModuleType) -> None:
             semconv.GEN_AI_DATA_SOURCE_ID: stated.get("source") or _source(store),
             semconv.RETRIEVAL_VERSION: stated.get("version"),
         }
-        return _plan(retriever.get_name(), given, attributes, store)
+        plan = _plan(retriever.get_name(), given, attributes, store)
+        if (body := own_function(invocation.bound())) is not None:
+            settings = run_settings(invocation.arguments().get("config"))
+            plan.call = dataclasses.replace(plan.call, body=body, context=settings)
+        return plan
 
     def visit(cls: type) -> None:
         methods.hook(patches, cls, methods.overridden(cls, base, _BODIES + _ENTRANCES), describe)
@@ -59,7 +66,9 @@ def install_for_stores(patches: Patches, module: ModuleType) -> None:
         store = invocation.owner
         given = {"method": invocation.method.removeprefix("a"), **invocation.arguments()}
         source = {semconv.GEN_AI_DATA_SOURCE_ID: _source(store)}
-        return _plan(type(store).__name__, given, source, None)
+        plan = _plan(type(store).__name__, given, source, None)
+        plan.call = dataclasses.replace(plan.call, body=own_function(invocation.bound()))
+        return plan
 
     def visit(cls: type) -> None:
         names = [

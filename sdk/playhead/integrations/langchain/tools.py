@@ -16,6 +16,8 @@ from playhead.boundary.scope import Call
 from playhead.integrations.fitting import require_use
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.langchain.settings import run_settings
+from playhead.integrations.own_code import own_function
 from playhead.integrations.subclasses import for_each_subclass
 
 _BODIES = methods.with_async("_run")
@@ -35,12 +37,20 @@ def install(patches: Patches, module: ModuleType) -> None:
     def describe(invocation: Invocation) -> Plan:
         tool, given = invocation.owner, invocation.arguments()
         if invocation.method in _BODIES:
-            given.pop(config_parameter(invocation.function), None)
+            config = given.pop(config_parameter(invocation.function), None)
             unnamed = given.pop("args") if "args" in given.keys() - invocation.kwargs else []
             given |= _named(tool, unnamed)
         else:
+            config = given.get("config")
             given = _from_entrance(tool, next(iter(given.values()), {}))
-        call = Call("tool", tool.name, _own_arguments(tool, given), control_flow=control_flow())
+        call = Call(
+            "tool",
+            tool.name,
+            _own_arguments(tool, given),
+            control_flow=control_flow(),
+            body=_body(invocation),
+            context=run_settings(config),
+        )
         return planners[-1](call)
 
     def visit(cls: type) -> None:
@@ -60,6 +70,13 @@ def control_flow() -> tuple[type[BaseException], ...]:
     """Interrupts, and commands to a parent graph."""
     bubble = getattr(sys.modules.get("langgraph.errors"), "GraphBubbleUp", None)
     return () if bubble is None else (bubble,)
+
+
+def _body(invocation: Invocation) -> Any:
+    """The function that a tool was made from, or else the method of the program's own class."""
+    fields = vars(invocation.owner)
+    coroutine = fields.get("coroutine") if invocation.method.lstrip("_")[0] == "a" else None
+    return own_function(coroutine, fields.get("func"), invocation.bound())
 
 
 def _from_entrance(tool: Any, given: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
+from uuid import UUID
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, active_node
@@ -26,6 +27,24 @@ Perform = Callable[[], Awaitable[Any]]
 # An agent's own history. It is long, and does not change while tools are at work.
 _HISTORY = frozenset({"scratchpad", "current_tool_calls", "current_reasoning"})
 _DEEPEST = 8
+# The rest of what an agent keeps for itself.
+_AGENTS_OWN = frozenset(
+    {
+        "agents",
+        "can_handoff_to",
+        "current_agent_name",
+        "early_stopping_method",
+        "formatted_input_with_state",
+        "handoff_output_prompt",
+        "max_iterations",
+        "memory",
+        "next_agent",
+        "num_iterations",
+        "num_tool_calls",
+        "user_msg_str",
+    }
+)
+_SCALARS = (str, int, float, bool, UUID)
 
 
 @dataclass
@@ -39,6 +58,11 @@ class _Journal:
 
 
 _journal: ContextVar[_Journal | None] = ContextVar("playhead.llama_index.journal", default=None)
+
+settings_of_run: ContextVar[list[dict[str, Any]] | None] = ContextVar(
+    "playhead.llama_index.settings", default=None
+)
+"""Set as each workflow begins. It holds what `settings` found, once a tool has asked."""
 
 
 def install(patches: Patches, module: Any) -> None:
@@ -90,6 +114,28 @@ def waiting() -> tuple[type[BaseException], ...]:
 def is_of_a_step(ctx: Any) -> bool:
     is_internal = "InternalContext" in lineage(getattr(ctx, "_face", None))
     return is_internal and active_node() is not None
+
+
+async def settings(patches: Patches, ctx: Any) -> dict[str, Any]:
+    """The simple values in the state, as the first tool of this workflow's run found them.
+
+    Later ones would depend on how far each parallel tool has got, which a stub does not repeat.
+    """
+    if (known := settings_of_run.get()) is None:
+        return {}
+    if not known:
+        try:
+            leaves = await _leaves(ctx)
+        except Exception as error:
+            patches.misfit(error)
+            return {}
+        found = {
+            ".".join(map(str, path)): value
+            for path, value in leaves.items()
+            if path[0] not in _AGENTS_OWN and isinstance(value, _SCALARS)
+        }
+        known.append(found)
+    return known[0]
 
 
 async def with_effects(

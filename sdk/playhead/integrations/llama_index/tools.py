@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from playhead.integrations.fitting import require_use
 from playhead.integrations.llama_index import context
 from playhead.integrations.llama_index.forms import full_name, lineage, rebuilt, shown, stored
 from playhead.integrations.overrides import Family, across_once, cross_once, described
+from playhead.integrations.own_code import own_function
 
 TRACER = "llama_index_instrumentation"
 
@@ -43,16 +45,17 @@ def install_for_functions(patches: Patches, module: Any) -> None:
 
     def call(tool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         perform = partial(function, *args, **kwargs)
-        node = described(patches, tool, partial(_describe, tool, args, kwargs))
+        node = described(patches, tool, partial(_describe, tool, args, kwargs, function))
         return perform() if node is None else cross_once(tool, node, perform)
 
     async def acall(tool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         perform = partial(function, *args, **kwargs)
-        node = described(patches, tool, partial(_describe, tool, args, kwargs))
+        node = described(patches, tool, partial(_describe, tool, args, kwargs, function))
         if node is None:
             return await perform()
         ctx = kwargs.get(tool.ctx_param_name)
         if node.kind == "tool" and context.is_of_a_step(ctx):
+            node = replace(node, context={"state": await context.settings(patches, ctx)})
             cross = partial(across_once, tool, node)
             return await context.with_effects(patches, ctx, node, perform, cross)
         return await across_once(tool, node, perform)
@@ -83,7 +86,7 @@ def _own(name: str, tool: Any) -> Any:
         raise AttributeError(name) from None
 
 
-def _describe(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+def _describe(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any], called: Any = None) -> Call:
     function = vars(tool).get("_real_fn")
     given = {**_named(function, args), **kwargs}
     return Call(
@@ -95,6 +98,7 @@ def _describe(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         rebuild=rebuilt,
         control_flow=context.waiting(),
         from_plain=None if function else partial(_output, tool, given),
+        body=own_function(called, function),
     )
 
 

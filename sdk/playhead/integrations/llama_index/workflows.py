@@ -13,6 +13,7 @@ from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, Unwind
 from playhead.boundary.seam import across
 from playhead.integrations.fitting import require_parameters
+from playhead.integrations.llama_index.context import settings_of_run
 from playhead.integrations.llama_index.forms import lineage, shown
 from playhead.integrations.overrides import described
 
@@ -38,6 +39,7 @@ def install(patches: Patches, module: Any) -> None:
         perform = partial(original, runner, start_event, **kwargs)
         if (call := described(patches, runner, describe)) is None:
             return await perform()
+        settings_of_run.set([])  # The loop has a task of its own, whose steps inherit this.
         try:
             return await across(call, perform)
         except Unwind:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import json
 import sys
 from collections.abc import Awaitable, Callable
@@ -16,6 +17,7 @@ from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches
 from playhead.integrations.effects import Effects, note, set_effects_aside
 from playhead.integrations.fitting import require_parameters, require_use
+from playhead.integrations.own_code import own_function
 
 _INVOKE = "_invoke_function_tool_with_metadata"
 
@@ -37,7 +39,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
         tool: Any, context: Any, arguments: str, perform: Callable[[], Awaitable[Any]]
     ) -> Any:
         try:
-            call = _describe(tool, arguments)
+            call = _describe(tool, context, arguments)
             effects = effects_on(context)
         except Exception as error:
             patches.misfit(error)
@@ -97,12 +99,29 @@ def install(patches: Patches, agents: ModuleType) -> None:
         note(self, "usage", lambda: (copy.deepcopy(other),))
 
 
-def _describe(tool: Any, arguments: str) -> Call | None:
+def _describe(tool: Any, context: Any, arguments: str) -> Call | None:
     if _goes_through_a_client_session(tool):
         return None
     # A paused inner run is resumed from live objects, which no stub can give back.
     kind: Any = "step" if _may_pause(tool._agent_instance, set()) else "tool"
-    return Call(kind, tool.qualified_name, _by_name(arguments))
+    body = own_function(getattr(tool, "__wrapped__", None), tool.on_invoke_tool)
+    given = run_context(context) if kind == "tool" and _takes_context(tool) else None
+    return Call(kind, tool.qualified_name, _by_name(arguments), body=body, context=given)
+
+
+def run_context(wrapper: Any) -> dict[str, Any]:
+    """What the program gave the runner as `context=`."""
+    return {"context": getattr(wrapper, "context", None)}
+
+
+def _takes_context(tool: Any) -> bool:
+    """Only a decorated function can do without. Its schema is kept in the SDK's closure."""
+    invoke = getattr(tool.on_invoke_tool, "_invoke_tool_impl", None)
+    if not inspect.isfunction(invoke) or "schema" not in (names := invoke.__code__.co_freevars):
+        return True
+    assert invoke.__closure__ is not None
+    schema = invoke.__closure__[names.index("schema")].cell_contents
+    return bool(getattr(schema, "takes_context", True))
 
 
 def effects_on(context: Any) -> Effects:

@@ -11,6 +11,8 @@ from typing import Any
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.fitting import require_use
+from playhead.integrations.openai_agents.function_tools import run_context
+from playhead.integrations.own_code import own_function
 
 _EDITS = ("create_file", "update_file", "delete_file")
 
@@ -48,11 +50,13 @@ def install(patches: Patches, agents: ModuleType) -> None:
 
 
 def _shell(name: str, executor: Any) -> Callable[[Any], Awaitable[Any]]:
-    return lambda request: _call(name, {"action": request.data.action}, executor, request)
+    return lambda request: _call(
+        name, {"action": request.data.action}, request.ctx_wrapper, executor, request
+    )
 
 
 def _custom(name: str, invoke: Any) -> Callable[[Any, str], Awaitable[Any]]:
-    return lambda context, text: _call(name, {"input": text}, invoke, context, text)
+    return lambda context, text: _call(name, {"input": text}, context, invoke, context, text)
 
 
 class _Editor:
@@ -66,14 +70,17 @@ class _Editor:
 
         def edit(operation: Any) -> Awaitable[Any]:
             given = {key: getattr(operation, key) for key in ("type", "path", "diff", "move_to")}
-            return _call(self._name, given, found, operation)
+            return _call(self._name, given, operation.ctx_wrapper, found, operation)
 
         return edit
 
 
-async def _call(name: str, given: dict[str, Any], handler: Any, *arguments: Any) -> Any:
+async def _call(
+    name: str, given: dict[str, Any], wrapper: Any, handler: Any, *arguments: Any
+) -> Any:
     async def perform() -> Any:
         result = handler(*arguments)
         return await result if inspect.isawaitable(result) else result
 
-    return await across(Call("tool", name, given), perform)
+    call = Call("tool", name, given, body=own_function(handler), context=run_context(wrapper))
+    return await across(call, perform)

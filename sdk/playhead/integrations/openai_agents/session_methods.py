@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections import OrderedDict
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 import wrapt
 
-from playhead.boundary.scope import active_node
+from playhead.boundary.scope import NOTHING, active, active_node
 from playhead.boundary.seam import across, cross
 from playhead.integrations import Call, Patches
 from playhead.integrations.fitting import if_wanted
@@ -19,6 +20,7 @@ from playhead.integrations.subclasses import for_each_subclass
 
 _WRITES = ("add_items", "clear_session", "run_compaction", "store_run_usage")
 _CLOSING = ("close", "aclose")
+_CONVERSATION = "_session_id"
 _MOST_RUNS = 4096
 
 
@@ -83,7 +85,7 @@ class SessionMethods:
         given.pop("wrapper", None)
         if name == "store_run_usage":
             given = {"usage": given["result"].context_wrapper.usage}
-        call = Call("state", f"session.{name}", given, context=which_session(session))
+        call = on_session(session, Call("state", f"session.{name}", given))
         return own_call(call, reads=name not in _WRITES)
 
     def _is_a_node(self, name: str, method: Any, session: Any) -> bool:
@@ -101,5 +103,20 @@ class _Hooked(wrapt.FunctionWrapper):  # type: ignore[type-arg]
     pass
 
 
-def which_session(session: Any) -> dict[str, Any]:
-    return {"session": session}
+def on_session(session: Any, call: Call) -> Call:
+    """Add which session the call is made on, since that says whose history it is."""
+    fields = getattr(session, "__dict__", {})
+    call = replace(call, context={"session_id": fields.get("session_id")})
+    if type(session).__name__ != "OpenAIConversationsSession" or (active() or NOTHING).format == 1:
+        return call
+
+    # A hosted conversation gets its id at its first call, and the program may then read it.
+    def store(result: Any) -> dict[str, Any]:
+        kept = call.store(result) if call.store else result
+        return {"result": kept, "conversation": fields[_CONVERSATION]}
+
+    def rebuild(kept: dict[str, Any]) -> Any:
+        fields[_CONVERSATION] = kept["conversation"]
+        return call.rebuild(kept["result"]) if call.rebuild else kept["result"]
+
+    return replace(call, store=store, rebuild=rebuild)

@@ -12,7 +12,7 @@ from playhead.boundary.seam import is_wanted
 from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.fitting import require_parameters, require_use
 from playhead.integrations.openai_agents.function_tools import effects_on
-from playhead.integrations.openai_agents.session_methods import SessionMethods
+from playhead.integrations.openai_agents.session_methods import SessionMethods, on_session
 
 
 def install(patches: Patches, agents: ModuleType) -> None:
@@ -34,7 +34,9 @@ def install(patches: Patches, agents: ModuleType) -> None:
             return kept["items"]
 
         given = {"limit": limit if isinstance(limit, int) else None}
-        return Call("state", "session.get_items", given, store=store, rebuild=rebuild)
+        return on_session(
+            session, Call("state", "session.get_items", given, store=store, rebuild=rebuild)
+        )
 
     for module in (persistence, agents.run, agents.run_internal.run_loop):
         intercept(patches, module, "_session_get_items")(read)
@@ -44,7 +46,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
         methods.used_by_runner(session)
         if methods.dies_with_the_process(session):
             return None
-        return Call("state", "session.add_items", {"items": items})
+        return on_session(session, Call("state", "session.add_items", {"items": items}))
 
     @intercept(patches, persistence, "_session_pop_item")
     def pop(session: Any) -> Call | None:

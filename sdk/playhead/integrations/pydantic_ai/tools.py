@@ -8,6 +8,7 @@ import inspect
 import sys
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from dataclasses import replace
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from playhead.boundary.scope import Process
 from playhead.boundary.seam import is_wanted
 from playhead.integrations import Call, Patches
 from playhead.integrations.fitting import require_parameters, require_use
+from playhead.integrations.own_code import own_function
 from playhead.integrations.pydantic_ai.tool_effects import effects_on
 from playhead.integrations.subclasses import for_each_subclass
 
@@ -60,8 +62,16 @@ def install(patches: Patches, pydantic_ai: ModuleType) -> None:
 
         async def call(arguments: dict[str, Any], ctx: Any) -> Any:
             stated = {**arguments, "partial_output": True} if ctx.partial_output else arguments
+            described = Call(
+                "tool",
+                function_schema.name,
+                stated,
+                control_flow=steering,
+                body=own_function(function_schema.function),
+                context={"deps": ctx.deps} if function_schema.takes_ctx else None,
+            )
             return await effects_on(ctx).across(
-                Call("tool", function_schema.name, stated, control_flow=steering),
+                described,
                 lambda: function_schema.call(arguments, ctx),
             )
 
@@ -95,6 +105,7 @@ def _hook_toolset(
             )
             passes = this.continues(outer) or _goes_through_a_client_session(self, tool)
             effects = effects_on(ctx)
+            call = _toolset_call(original.__get__(self, type(self)), name, arguments, ctx, tool)
         except Exception as error:
             patches.misfit(error)
             passes = True
@@ -102,9 +113,7 @@ def _hook_toolset(
             return await perform()
         _running.set(this)
         try:
-            return await effects.across(
-                Call("tool", name, arguments, control_flow=steering), perform
-            )
+            return await effects.across(replace(call, control_flow=steering), perform)
         except TimeoutError:
             # The library's own handler is inside the node, so only an injected one gets this far.
             if module != _DOING_THE_WORK[0] or (seconds := _time_limit(self, tool)) is None:
@@ -117,6 +126,20 @@ def _hook_toolset(
     functools.update_wrapper(call_tool, original)
     setattr(call_tool, _MARK, patches)
     patches.replace(cls, "call_tool", call_tool)
+
+
+def _toolset_call(method: Any, name: str, arguments: Any, ctx: Any, tool: Any) -> Call:
+    """The body is the tool's function if it has one, and otherwise the toolset's own method."""
+    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
+    own_method = own_function(method)
+    takes_deps = own_method is not None or getattr(schema, "takes_ctx", True)
+    return Call(
+        "tool",
+        name,
+        arguments,
+        body=own_function(getattr(schema, "function", None), own_method),
+        context={"deps": ctx.deps} if takes_deps else None,
+    )
 
 
 def _time_limit(toolset: Any, tool: Any) -> float | None:

@@ -10,6 +10,7 @@ from typing import Any
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call
 from playhead.integrations.overrides import Family
+from playhead.integrations.own_code import own_function
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,8 @@ def install(patches: Patches, module: Any) -> None:
         if type(tool) is module.FinalAnswerTool:
             return None
         given = _arguments(list(getattr(tool, "inputs", ())), args, kwargs)
-        return Call("tool", tool.name, given, store=stored, rebuild=rebuilt)
+        body = own_function(getattr(tool, "forward", None))
+        return Call("tool", tool.name, given, store=stored, rebuild=rebuilt, body=body)
 
     family = Family(patches, module.BaseTool, ("__call__",), describe)
 

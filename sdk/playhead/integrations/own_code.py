@@ -1,0 +1,37 @@
+"""Finds the application's own function behind a framework's tool, for `Call.body`."""
+
+from __future__ import annotations
+
+import inspect
+from functools import partial
+from typing import Any
+
+import wrapt
+
+from playhead.boundary import callers
+
+_PROXIES = (wrapt.FunctionWrapper, wrapt.BoundFunctionWrapper)
+
+
+def own_function(*candidates: Any) -> Any:
+    """The first of these callables that the application wrote, or None.
+
+    A library's function is left out, since what it reads changes with the library's version.
+    """
+    for candidate in candidates:
+        while isinstance(candidate, _PROXIES):
+            candidate = candidate.__wrapped__
+        if callable(candidate) and _is_own(candidate):
+            return candidate
+    return None
+
+
+def _is_own(function: Any) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    if not inspect.isroutine(function):
+        function = type(function).__call__
+    function = inspect.unwrap(function)
+    if (code := getattr(function, "__code__", None)) is None:
+        return False
+    return callers.origin(str(function.__module__), code.co_filename) is callers.Origin.APPLICATION
