@@ -357,6 +357,30 @@ def test_memory_is_neither_read_nor_written_in_replay(log, server, tmp_path):
     assert memory.list_records() == []
 
 
+def test_a_program_reads_back_what_it_put_in_memory(log, server, tmp_path):
+    from crewai.memory.unified_memory import Memory
+
+    memory = Memory(storage=str(tmp_path / "memory"))
+
+    @one_run
+    def support():
+        memory.reset()
+        kept = memory.remember("It broke.", scope="/lamps", categories=["orders"], importance=0.5)
+        memory.update(kept.id, importance=0.9)
+        found = [(each.content, each.importance) for each in memory.list_records()]
+        count = memory.scope("/lamps").info().record_count
+        return found, count, memory.list_scopes(), memory.list_categories(), memory.tree()
+
+    server.respond = with_embeddings("{}")
+    recorded = support()
+    assert recorded[:2] == ([("It broke.", 0.9)], 1)
+    run = playhead.load("last")
+    memory.reset()
+    memory.remember("Later.", scope="/", categories=["orders"], importance=0.5)
+    assert replayed(support, run.id) == recorded
+    assert [each.content for each in memory.list_records()] == ["Later."]
+
+
 def test_a_flows_steps_hold_its_state(log, refund, effects):
     from crewai.flow.flow import Flow, listen, start
 

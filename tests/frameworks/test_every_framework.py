@@ -1,7 +1,6 @@
 """What holds on each framework, whether it is called plainly, awaited or streamed."""
 
 import gc
-import logging
 import os
 import sys
 import threading
@@ -72,7 +71,8 @@ def test_a_changed_input_is_a_divergence_and_nothing_else(
     reports = []
     monkeypatch.setattr(threading, "excepthook", reports.append)
     monkeypatch.setattr(sys, "unraisablehook", reports.append)
-    capfd.readouterr(), caplog.clear()
+    usual = set(caplog.messages)
+    capfd.readouterr()
     for change in CHANGES:
         with pytest.raises(playhead.Divergence) as raised, playhead.replay("last"):
             program(**change)
@@ -81,7 +81,7 @@ def test_a_changed_input_is_a_divergence_and_nothing_else(
         del raised
         gc.collect()
     assert bank.ran == reports == []
-    assert [each for each in caplog.records if each.levelno >= logging.WARNING] == []
+    assert set(caplog.messages) <= usual
     assert capfd.readouterr() == ("", "")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import Call, active_node
+from playhead.boundary.scope import NOTHING, Call, active, active_node
 from playhead.integrations.fitting import require_parameters, require_use
 from playhead.integrations.intercepting import intercept
 from playhead.integrations.langchain import methods
@@ -39,11 +39,14 @@ def install(patches: Patches, module: ModuleType) -> None:
         # Only whole states come in a fixed order: parallel steps race to send anything else, and
         # it is full of ids and times. What the steps did is compared in their own nodes.
         is_ordered = mode == "values" and not given.get("subgraphs")
+        context = {} if given.get("context") is None else {"context": given["context"]}
+        is_format_1 = (active() or NOTHING).format == 1
         call = Call(
             "agent",
             graph.get_name(),
             {"input": _without_interrupt_ids(given.get("input"), module.Command)}
-            | ({} if given.get("context") is None else {"context": given["context"]}),
+            | (context if is_format_1 else {}),
+            context=context,
             attributes=stated,
             store=None if is_ordered else Uncounted,
             control_flow=control_flow(),
