@@ -13,6 +13,7 @@ import sysconfig
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TextIO
 
 from forgery import forge
 from stage import claim, heading, read, run, say
@@ -35,11 +36,12 @@ ASSERTION = """\
 
 
 def main() -> None:
-    with scratch_folder():
-        recording = record_real_model() if os.environ.get("OPENAI_BASE_URL") else record_stand_in()
-        reproduce(recording)
+    with scratch_folder(), open_payments() as payments:
+        is_real = os.environ.get("OPENAI_BASE_URL")
+        recording = record_real_model() if is_real else record_stand_in(payments)
+        reproduce(recording, payments)
         if any(amount > PRICE for amount in refunds(recording)):
-            try_guardrail()
+            try_guardrail(payments)
         else:
             heading("3. Keep it as a test, and fix it")
             say("Skipped: this run has no mistake to fix. Unset OPENAI_BASE_URL to see one.")
@@ -47,14 +49,15 @@ def main() -> None:
     say("\nEvery claim above was checked. Start your own from examples/support_agent.py.", "bold")
 
 
-def record_stand_in() -> dict:
+def record_stand_in(payments: TextIO) -> dict:
     heading("1. Record an agent that goes wrong once")
     say("The model is a stand-in, scripted to slip once. OPENAI_BASE_URL selects a real one.")
     with stand_in():
         recording = record()
         claim(refunds(recording) == [4000], f"The agent refunded 4000 EUR for a {PRICE} EUR lamp.")
         run(AGENT)
-        claim(payments()[-1] == "A-1042 40 EUR", "Running it again does not bring the bug back.")
+        paid = payments.readlines()
+        claim(paid[-1] == "A-1042 40 EUR\n", "Running it again does not bring the bug back.")
     heading("2. Reproduce it, offline")
     say("The stand-in has been stopped, and the API key is unset.")
     return recording
@@ -81,16 +84,16 @@ def record() -> dict:
     return read("show", "last")
 
 
-def reproduce(recording: dict) -> None:
+def reproduce(recording: dict, payments: TextIO) -> None:
     del os.environ["OPENAI_API_KEY"]
-    paid = payments()
+    payments.readlines()
     run("playhead replay last --save replayed.json")
     digest = read("show", "replayed.json")["digest"]
     claim(digest and digest == recording["digest"], "The same run again: the digests are equal.")
-    claim(payments() == paid, "No money moved.")
+    claim(not payments.readlines(), "No money moved.")
 
 
-def try_guardrail() -> None:
+def try_guardrail(payments: TextIO) -> None:
     heading("3. Keep it as a test, and fix it")
     test = Path("tests/test_refund.py")
     run("playhead keep last refund")
@@ -105,10 +108,10 @@ def try_guardrail() -> None:
     add_guardrail(Path("support_agent.py"))
     say(f" {REFUND.rstrip()}")
     show_added(GUARDRAIL)
-    paid = payments()
+    payments.readlines()
     run(PYTEST)
     claim(
-        all(float(line.split()[1]) <= PRICE for line in payments()[len(paid) :]),
+        all(float(line.split()[1]) <= PRICE for line in payments.readlines()),
         f"The model asked for {max(refunds(read('show', 'last'))):g} EUR again. "
         "The guardrail refused.",
     )
@@ -143,9 +146,10 @@ def refunds(recording: dict) -> list[float]:
     return [float(call["input"]["amount"]) for call in calls]
 
 
-def payments() -> list[str]:
-    file = Path("payments.txt")
-    return file.read_text().splitlines() if file.exists() else []
+def open_payments() -> TextIO:
+    """The agent's payments. They come through a FIFO, since a replay diverts writes to a file."""
+    os.mkfifo("payments.txt")
+    return open(os.open("payments.txt", os.O_RDONLY | os.O_NONBLOCK))
 
 
 @contextlib.contextmanager

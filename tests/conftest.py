@@ -6,6 +6,7 @@ import pytest
 import playhead
 from playhead.boundary.scope import Process
 from playhead.runtime import backends, recording
+from tests.support import witness
 from tests.support.server import Server
 
 _AMBIENT = (
@@ -53,6 +54,13 @@ def config(tmp_path, monkeypatch):
     Process.scope = recording._State.settings = None
     recording._State.sinks.clear()
     backends._shippers.clear()
+
+
+@pytest.fixture(autouse=True)
+def _witness(monkeypatch):
+    with witness.watching() as path:
+        monkeypatch.setenv("WITNESS", path)
+        yield
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Log, verify
 from playhead_exporter.otlp import SpanData, decode_span, encode_data
 from tests.exporter.log.forging import STRANGERS_KEY, Parts
+from tests.support import witness
 from tests.support.commands import command
 from tests.support.damage import places
 from tests.support.programs import PYTHON, cli, python, write
@@ -147,7 +148,7 @@ def test_no_value_runs_code_when_it_is_read_or_replayed(tmp_path, monkeypatch):
     ],
 )
 def test_a_stored_command_or_entry_point_is_not_run_even_after_verify_with_its_key(root):
-    write("planted.py", "open('started', 'w').close()")
+    write("planted.py", witness.telling("started"))
     path = run_of(root=root).write("hostile.playhead")
     for read in read_in_every_way(path):
         read()
@@ -155,16 +156,20 @@ def test_a_stored_command_or_entry_point_is_not_run_even_after_verify_with_its_k
         command("replay", path)
     with pytest.raises(PlayheadError, match=r"is not run|has no entry point"):
         playhead.replay(path).run()
-    assert not Path("started").exists()
+    assert witness.seen() == []
+    python("planted.py")
+    assert witness.seen() == ["started"]
 
 
 def test_under_the_auditors_own_command_a_named_module_is_not_imported():
-    write("planted.py", "open('started', 'w').close()")
+    write("planted.py", witness.telling("started"))
     write("mine.py", "import playhead; playhead.tool(lambda: 1, name='look')()")
     thing = {"$type": "dataclass", "class": "Thing", "fields": {}, "$aside": {"module": "planted"}}
     path = run_of(returning(thing), root={semconv.RUN_ROOT: "command"}).write("hostile.playhead")
     assert "planted.Thing" in cli("replay", path, "--", PYTHON, "mine.py", status=1).stderr
-    assert not Path("started").exists()
+    assert witness.seen() == []
+    python("planted.py")
+    assert witness.seen() == ["started"]
 
 
 def test_a_strangers_list_of_skipped_urls_lets_no_request_out(server):

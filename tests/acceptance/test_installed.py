@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from tests.support import witness
 from tests.support.shared import REPOSITORY
 
 pytestmark = pytest.mark.timeout(900)
@@ -38,6 +39,7 @@ def assert_records_and_replays(venv):
     assert where.startswith(str(venv))
 
     shutil.copy(EXAMPLES / "support_agent.py", ".")
+    witness.stand_in_for("payments.txt")
     agent = ["python", "support_agent.py", "Refund order A-1042."]
     command = [sys.executable, EXAMPLES / "stand_in.py"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as stand_in:
@@ -47,14 +49,14 @@ def assert_records_and_replays(venv):
         finally:
             stand_in.terminate()
     assert "4000 EUR" in said
-    os.remove("payments.txt")
+    assert witness.seen() == ["A-1042", "4000", "EUR"]
 
     report = json.loads(output_of("playhead", "replay", "last", "--json", env=env))
     assert report["proven"]
     assert report["digest"] == report["recorded_digest"]
     kinds = [node["kind"] for node in report["result"]["nodes"]]
     assert kinds == ["agent", "agent", "retrieval", "llm", "tool", "llm"]
-    assert not os.path.exists("payments.txt")
+    assert witness.seen() == []
     assert output_of("playhead", "verify", env=env).endswith("Verified.\n")
     output_of("playhead", "view", "last", "-o", "page.html", env=env)
 

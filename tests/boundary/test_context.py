@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 import playhead
+from tests.support import witness
 from tests.support.programs import cli_json, python, write
 from tests.support.replays import divergence, replayed
 
@@ -224,13 +225,13 @@ def test_an_unrelated_thread_is_left_alone_but_reported(log, caplog):
 
 
 POOL = """
-    import multiprocessing, os, sys
+    import multiprocessing, os, pathlib, sys
     from concurrent.futures import ProcessPoolExecutor
     import playhead
 
     @playhead.tool
     def touch(number):
-        open(f"touched-{number}", "w").close()
+        pathlib.Path(os.environ["WITNESS"]).write_text(f"{number} ")
         return number
 
     def swallowing(number):
@@ -257,7 +258,7 @@ POOL = """
         playhead.init()
         agent(pool)
         recording = playhead.load("last")
-        os.remove("touched-1"), os.remove("touched-2")
+        pathlib.Path(os.environ["WITNESS"]).write_text("replaying ")
         try:
             with playhead.replay(recording):
                 agent(pool)
@@ -268,28 +269,32 @@ POOL = """
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.parametrize("kind", ["executor", "pool", "process"])
-def test_a_child_process_records_linked_runs_and_runs_no_tool_in_replay(tmp_path, method, kind):
+def test_a_child_process_records_linked_runs_and_runs_no_tool_in_replay(method, kind):
     done = python(write("pool.py", POOL), method, kind)
     assert "child process" in done.stdout, done.stderr
-    assert list(tmp_path.glob("touched-*")) == []
+    *recorded, last = witness.seen()
+    assert (sorted(recorded), last) == (["1", "2"], "replaying")
     recordings = [playhead.load(run["id"]) for run in cli_json("runs")]
     linked = [each for each in recordings if each.name == "touch"]
     assert sorted(each.output for each in linked) == [1, 2]
     assert {each.link for each in linked} == {done.stdout.split()[0]}
 
 
-def test_a_python_program_that_a_replay_starts_runs_no_tool(log, tmp_path):
+def test_a_python_program_that_a_replay_starts_runs_no_tool(log):
     script = write(
         "child.py",
         """
-        import playhead
-        playhead.tool(lambda: open("touched", "w").close(), name="touch")()
+        import os, pathlib, playhead
+        witness = pathlib.Path(os.environ["WITNESS"])
+        playhead.tool(lambda: witness.write_text("ran "), name="touch")()
         """,
     )
+    python(script)
+    assert witness.seen() == ["ran"]
     with playhead.run("starts nothing") as run:
         pass
     assert "child process" in divergence(lambda: python(script), run.id)
-    assert not (tmp_path / "touched").exists()
+    assert witness.seen() == []
 
 
 @pytest.mark.parametrize("work", ["tool", "request"])

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.cli.shop import SHOP
+from tests.cli.shop import SHOP, refund_ran
 from tests.support.programs import PYTHON, python, write
 
 _THREE_RUNS = """
@@ -38,7 +38,7 @@ def made_once(tmp_path_factory):
                 write("three_runs.py", _THREE_RUNS)
                 done = python(*arguments, env={"XDG_CONFIG_HOME": str(folder / "config")})
             assert done.returncode == 0, done.stderr
-            (folder / "paid.txt").unlink()
+            assert refund_ran()
             made[arguments] = folder, done
         folder, done = made[arguments]
         shutil.copytree(folder, into, dirs_exist_ok=True)

@@ -3,14 +3,16 @@
 from pathlib import Path
 
 from playhead_exporter import log as signed_log
+from tests.support import witness
 
 SHOP = """
     import sys
+    import os, pathlib
     import playhead
 
     @playhead.tool
     def refund(amount):
-        open("paid.txt", "a").close()
+        pathlib.Path(os.environ["WITNESS"]).write_text("refund ")
         return f"sent {amount}"
 
     @playhead.tool
@@ -35,7 +37,8 @@ def edit(old, new, file="shop.py"):
 
 
 def refund_ran():
-    return Path("paid.txt").exists()
+    """Since the last look."""
+    return "refund" in witness.seen()
 
 
 def signer():

@@ -1,16 +1,15 @@
 """A recording is data: only one that a trusted key signed may say what to run."""
 
-from pathlib import Path
-
 import pytest
 
 from tests.cli.shop import edit, export_bundle, signer
+from tests.support import witness
 from tests.support.programs import PYTHON, cli, write
 
 
 @pytest.fixture
 def bundle(command):
-    edit("import sys", "import sys; open('started.txt', 'w').close()")
+    edit("import sys", f"import sys; {witness.telling('started')}")
     return export_bundle("last")
 
 
@@ -18,12 +17,12 @@ def assert_refused(ref, *causes, **options):
     said = cli("replay", ref, status=2, **options).stderr
     for part in (*causes, "is not run", "-- python app.py"):
         assert part in said
-    assert not Path("started.txt").exists()
+    assert witness.seen() == []
 
 
 def assert_replays(*arguments, **options):
     assert "The digests are equal" in cli("replay", *arguments, **options).stderr
-    assert Path("started.txt").exists()
+    assert witness.seen() == ["started"]
 
 
 def test_a_strangers_bundle_replays_only_with_a_named_command(bundle, stranger):
@@ -32,7 +31,7 @@ def test_a_strangers_bundle_replays_only_with_a_named_command(bundle, stranger):
 
 
 def test_a_strangers_entry_point_is_not_imported(runs, stranger):
-    write("shop.py", "open('started.txt', 'w').close()")
+    write("shop.py", witness.telling("started"))
 
     assert_refused(export_bundle(runs.agent), "trusted key", env=stranger)
 

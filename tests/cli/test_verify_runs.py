@@ -1,13 +1,13 @@
 """`verify --replay` and `verify --links`."""
 
 import json
-from pathlib import Path
 
 import httpx
 import pytest
 
 import playhead
 from tests.cli.shop import edit, export_bundle, refund_ran, signer
+from tests.support import witness
 from tests.support.programs import PYTHON, cli, cli_json
 from tests.support.server import chat
 
@@ -38,18 +38,21 @@ def test_a_bundle_is_executed_again_and_changed_code_fails(runs):
 
 def test_an_auditor_with_only_the_key_names_the_command(runs, stranger):
     verify = "verify", export_bundle(runs.agent), "--key", signer(), "--replay"
-    edit("import sys", "import sys; open('imported.txt', 'w').close()")
+    edit("import sys", f"import sys; {witness.telling('imported')}")
     assert "Name the command" in cli(*verify, env=stranger, status=2).stdout
-    assert not Path("imported.txt").exists()
+    assert witness.seen() == []
     done = cli(*verify, "--json", "--", PYTHON, "shop.py", "40", env=stranger)
     assert json.loads(done.stdout)["holds"]
     assert "notified" in done.stderr
+    assert witness.seen() == ["imported"]
 
 
 def test_nothing_is_executed_for_a_signer_who_is_not_trusted(runs, stranger):
-    command = PYTHON, "-c", "open('ran.txt', 'w')"
+    command = PYTHON, "-c", witness.telling("ran")
     cli("verify", export_bundle(runs.agent), "--replay", "--", *command, env=stranger, status=1)
-    assert not Path("ran.txt").exists()
+    assert witness.seen() == []
+    cli("verify", export_bundle(runs.agent), "--replay", "--", *command, status=1)
+    assert witness.seen() == ["ran"]
 
 
 def test_each_run_of_a_log_is_executed_and_one_that_cannot_be_is_no_pass(runs):

@@ -10,6 +10,7 @@ import playhead
 from playhead_exporter import otlp
 from playhead_exporter.log import Log
 from tests.components.servers import HERE
+from tests.support import witness
 from tests.support.programs import PYTHON, cli, python
 from tests.support.server import Server, chat, chat_event, event_stream
 
@@ -41,19 +42,19 @@ def record_weather(collector, protocol="grpc", size=0, **settings):
     with Server(model) as server:
         done = python(HERE / "weather.py", server.url, size, env=environment)
     assert (done.returncode, done.stdout, done.stderr) == (0, f"{ANSWER}\n", "")
+    assert witness.seen() == ["forecast"]
     Path("model-url").write_text(server.url)
     return playhead.load("last", log=OWN_LOG)
 
 
 def assert_replays(original, source):
     """The run in `source`, a log or span files, replays offline to the original's digest."""
-    calls = Path("tool-calls").read_text()
     command = [PYTHON, HERE / "weather.py", Path("model-url").read_text()]
     done = cli("replay", original.id, "--log", source, "--save", "replayed", "--", *command)
     assert done.stdout == f"{ANSWER}\n"
     assert original.digest is not None
     assert playhead.load(Path("replayed")).digest == original.digest
-    assert Path("tool-calls").read_text() == calls
+    assert witness.seen() == []
     Path("replayed").unlink()
 
 

@@ -18,8 +18,8 @@ TOOLS = [{"type": "function", "function": {"name": "forecast", "parameters": PAR
 
 @playhead.tool
 def forecast(city):
-    with open("tool-calls", "a") as calls:
-        print(city, file=calls)
+    with open(os.environ.get("WITNESS", os.devnull), "w") as witness:
+        print("forecast", file=witness)
     # Noise, so that compression does not take it below a size limit.
     return {"city": city, "sky": "snow ☃", "detail": hashlib.shake_128().hexdigest(SIZE // 2)}
 

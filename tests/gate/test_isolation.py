@@ -2,8 +2,8 @@
 
 import contextlib
 import os
+import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +13,7 @@ from playhead.runtime.fork_server import ForkServer
 from playhead.runtime.preloading import Unsafe
 from playhead.runtime.runner import Job, Runner
 from tests.gate.projects import gate, keep, module, rows
+from tests.support import witness
 from tests.support.commands import command
 from tests.support.programs import PYTHON, cli, write
 
@@ -32,7 +33,7 @@ UNRULY = """
         if os.fork() == 0:
             os.setsid()
             if os.fork() == 0:
-                with open("pids", "a") as pids:
+                with open(os.environ["WITNESS"], "w") as pids:
                     print(os.getpid(), file=pids)
                 os.write(tell, b".")
                 signal.pause()
@@ -77,7 +78,7 @@ def test_unruly_scenarios_harm_no_other_and_leave_no_process(log):
     assert "abruptly, with status 0" in reasons.pop("error 2")
     assert (reasons, report["survived"]) == ({}, 4)
     assert "xxx" not in output
-    pids = Path("pids").read_text().split()
+    pids = witness.seen()
     assert len(pids) == 2
     assert not any(os.path.exists(f"/proc/{pid}") for pid in pids)
 
@@ -90,8 +91,8 @@ SCRIPT = """
         return value
 
     os.environ["UNREAD"] = "x"
-    unclosed = open("unclosed", "a")
-    unclosed.write(".")
+    unclosed = open(os.environ["WITNESS"], "w")
+    unclosed.write("flushed ")
     atexit.register(echo, "at exit")
     echo([__name__, sys.argv, list(set("abcdefgh"))])
     sys.exit(3)
@@ -105,19 +106,17 @@ def installed(monkeypatch, tmp_path):
 
 
 def test_a_forked_command_does_as_a_fresh_one_and_imports_once(installed, monkeypatch):
-    installed("with open('imports', 'a') as imports: imports.write('.')")
+    installed(witness.telling("imported"))
     monkeypatch.delenv("PYTHONHASHSEED")
     cli("record", "--", PYTHON, write("app.py", SCRIPT), "word", status=3)
     os.mkdir("kept")
     command("export", "last", "-o", "kept/app.playhead")
-    os.remove("imports")
-    os.remove("unclosed")
+    assert witness.seen() == ["imported", "flushed"]
 
     status, report, _ = gate()
     row = rows(report)["app"]
     assert (status, row["status"], row["reason"]) == (1, "still_fails", "The exit status is 3")
-    assert Path("imports").read_text() == ".."
-    assert Path("unclosed").read_text() == "..."
+    assert sorted(witness.seen()) == ["flushed"] * 3 + ["imported"] * 2
 
 
 AGENT = """
@@ -147,7 +146,10 @@ def test_a_variable_that_a_library_reads_on_import_gets_fresh_processes(installe
 def test_a_library_that_starts_a_thread_is_not_forked(installed):
     file = installed("import threading; threading.Thread(target=threading.Event().wait).start()")
     survey = {"modules": [("library", file)], "variables": {}}
-    server = ForkServer([PYTHON, "-c", "open('ran', 'w')"], {}, survey)
+    command = [PYTHON, "-c", f"print('ran', file=open({os.environ['WITNESS']!r}, 'w'))"]
+    subprocess.run(command)
+    assert witness.seen() == ["ran"]
+    server = ForkServer(command, {}, survey)
     with contextlib.closing(server), pytest.raises(Unsafe, match="starts a thread"):
         server.fork(None, None, 60)
-    assert not os.path.exists("ran")
+    assert witness.seen() == []

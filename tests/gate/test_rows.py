@@ -10,11 +10,12 @@ import pytest
 import playhead
 from playhead_exporter.errors import PlayheadError
 from tests.gate.projects import gate, keep, module, outcomes, rows
+from tests.support import witness
 from tests.support.commands import command
 from tests.support.programs import write
 
 DESK = """
-    import os, playhead
+    import os, pathlib, playhead
 
     TODAY = "PLAYHEAD_IN_REPLAY" in os.environ
 
@@ -28,7 +29,7 @@ DESK = """
 
     @playhead.tool
     def page_someone():
-        open("paged", "w").close()
+        pathlib.Path(os.environ["WITNESS"]).write_text("paged ")
 
     @playhead.step
     def quote():
@@ -55,7 +56,10 @@ DESK = """
 
 
 def test_each_recording_gets_its_own_row(log, monkeypatch, tmp_path):
-    desk = module("desk", DESK).desk
+    program = module("desk", DESK)
+    program.page_someone()
+    assert witness.seen() == ["paged"]
+    desk = program.desk
     for case in ("mixed", "unsteady", "changed", "worse", "incident"):
         keep(case, desk, case)
     keep("fixed", desk, "incident")
@@ -115,7 +119,7 @@ def test_each_recording_gets_its_own_row(log, monkeypatch, tmp_path):
     assert found["fixed"]["command"].endswith("fixed.playhead --match order --live tool:price")
     assert (status, report["score"], report["coverage"]) == (1, 1 / 3, 3 / 4)
     assert len(report["objections"]) == 1
-    assert not os.path.exists("paged")
+    assert witness.seen() == []
 
     failure = found["mixed"]["scenarios"][1]
     assert f"\n    {failure['command']}\n" in output

@@ -18,6 +18,7 @@ from playhead.runtime import recording
 
 SHOP = """
     import asyncio
+    import os
 
     import playhead
 
@@ -26,7 +27,7 @@ SHOP = """
     @playhead.tool
     def refund(amount):
         calls.append(amount)
-        with open("effects.txt", "a") as effects:
+        with open(os.environ["WITNESS"], "w") as effects:
             print(amount, file=effects)
         return f"sent {amount}"
 

@@ -21,6 +21,7 @@ from tests.plugin.project import (
     quick_pytest,
     stop_recording,
 )
+from tests.support import witness
 from tests.support.commands import command
 from tests.support.programs import PYTHON, python, write
 from tests.support.shared import REPOSITORY
@@ -122,7 +123,7 @@ def test_each_kind_of_run_passes_as_kept_under_plain_pytest_in_a_fresh_clone(mon
     enter_project()
     write("shop.py", SHOP), write("kinds.py", KINDS), write("sets.py", SETS)
     write("jobs/script.py", SCRIPT), write("jobs/sibling.py", SIBLING)
-    write(".gitignore", "effects.txt\n__pycache__\n")
+    write(".gitignore", "__pycache__\n")
     done = python("jobs/script.py")
     assert done.returncode == 0, done.stderr
     commands = {"nightly": "block", "answer": "method"}
@@ -132,13 +133,14 @@ def test_each_kind_of_run_passes_as_kept_under_plain_pytest_in_a_fresh_clone(mon
         keep(run.id, run.name, *(["--", "python", "kinds.py", word] if word else []))
     assert command("record", "--", PYTHON, os.path.abspath("sets.py"))[0] == 3
     keep("last", "sets")
+    assert witness.seen()
     enter_fresh_clone(monkeypatch)
 
     session = plain_pytest()
 
     assert session.status == 0, session.output
     assert len(session.outcomes) == len(runs) + 1 == 13
-    assert not list(Path().rglob("effects.txt"))
+    assert witness.seen() == []
     assert not Path(".playhead").exists()
     assert (
         'status == "error"  # The recorded failure: ' in Path("tests/test_failing.py").read_text()
@@ -162,13 +164,13 @@ def test_a_bundle_a_span_file_and_a_killed_run_pass_as_kept(monkeypatch):
     keep("../run.json", "spans", "--", "python", "app.py")
     command("record", "--log", "../other", "--", PYTHON, "hang.py")
     keep("last", "killed", "--log", "../other")
-    os.remove("effects.txt")
+    assert witness.seen()
     enter_fresh_clone(monkeypatch)
 
     session = quick_pytest()
 
     assert session.outcomes == dict.fromkeys(["test_bundle", "test_killed", "test_spans"], "")
-    assert not Path("effects.txt").exists()
+    assert witness.seen() == []
 
 
 def test_a_run_kept_in_a_subfolder_replays_there_and_fails_once_the_agent_changes(monkeypatch):
@@ -192,13 +194,14 @@ def test_a_run_kept_in_a_subfolder_replays_there_and_fails_once_the_agent_change
 def test_a_frameworks_agent_passes_as_kept_with_a_command(monkeypatch):
     enter_project()
     source = """
+        import os, pathlib
         from langchain_core.runnables import RunnableLambda
         from langchain_core.tools import tool
 
         @tool
         def refund(amount: int) -> str:
             "Send money back."
-            open("effects.txt", "w").close()
+            pathlib.Path(os.environ["WITNESS"]).write_text("refund ")
             return "sent"
 
         (RunnableLambda(lambda amount: {"amount": amount}) | refund).invoke(40)
@@ -207,14 +210,14 @@ def test_a_frameworks_agent_passes_as_kept_with_a_command(monkeypatch):
     playhead.init()
     runpy.run_path("app.py")
     stop_recording()
-    os.remove("effects.txt")
+    assert witness.seen()
     with pytest.raises(playhead.PlayheadError, match=re.escape("-- python app.py")):
         keep("last", "framework")
     keep("last", "framework", "--", "python", "app.py")
     enter_fresh_clone(monkeypatch)
 
     assert quick_pytest().outcomes == {"test_framework": ""}
-    assert not Path("effects.txt").exists()
+    assert witness.seen() == []
 
 
 def test_a_client_that_is_built_at_import_needs_no_key_and_no_address(server, monkeypatch):
@@ -247,6 +250,7 @@ def test_a_client_that_is_built_at_import_needs_no_key_and_no_address(server, mo
 def test_the_demos_incident_is_a_test_that_fails_on_the_bug_and_passes_on_the_fix(monkeypatch):
     enter_project()
     shutil.copy(EXAMPLES / "support_agent.py", ".")
+    witness.stand_in_for("payments.txt")
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     demo = runpy.run_path(str(EXAMPLES / "demo.py"))
@@ -261,15 +265,17 @@ def test_the_demos_incident_is_a_test_that_fails_on_the_bug_and_passes_on_the_fi
                 stop_recording()
         finally:
             model.terminate()
-    os.remove("payments.txt")
+    assert witness.seen() == ["A-1042", "4000", "EUR"]
     keep("last", "refund")
     enter_fresh_clone(monkeypatch)
+    witness.stand_in_for("payments.txt")
 
     assert quick_pytest().outcomes == {"test_refund": ""}
-    assert not Path("payments.txt").exists()
+    assert witness.seen() == []
 
     demo["add_assertion"](Path("tests/test_refund.py"))
     assert "'refused' in 'Refund of 4000 EUR sent.'" in quick_pytest().outcomes["test_refund"]
+    assert witness.seen() == ["A-1042", "4000", "EUR"]
 
     demo["add_guardrail"](Path("support_agent.py"))
     assert quick_pytest().outcomes == {"test_refund": ""}

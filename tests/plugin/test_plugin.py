@@ -17,6 +17,7 @@ from tests.plugin.project import (
     quick_pytest,
     stop_recording,
 )
+from tests.support import witness
 from tests.support.commands import command
 from tests.support.programs import write
 
@@ -28,14 +29,6 @@ needs_peers = pytest.mark.skipif(not PEERS.exists(), reason="needs what `make te
 
 def write_tests(source, name="tests/test_shop.py"):
     Path(write(name, source)).write_text(HEAD + Path(name).read_text())
-
-
-def effects():
-    """The amounts that the tool really paid since the last look."""
-    file = Path("effects.txt")
-    paid = file.read_text().split() if file.exists() else []
-    file.unlink(missing_ok=True)
-    return paid
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +45,7 @@ def kept():
         __import__("shop").support(40)
         stop_recording()
     command("keep", "last", "refund")
-    effects()
+    witness.seen()
 
 
 def test_a_missing_recording_fails_with_how_to_record_and_nothing_runs():
@@ -65,11 +58,11 @@ def test_a_missing_recording_fails_with_how_to_record_and_nothing_runs():
     failure = quick_pytest().outcomes["test_it"]
     assert "no recording tests/recordings/test_shop.test_it.playhead" in failure
     assert "pytest --playhead-record=missing tests/test_shop.py::test_it" in failure
-    assert effects() == []
+    assert witness.seen() == []
 
     for flag, paid in [("missing", ["1"]), ("missing", []), ("none", []), ("all", ["1"])]:
         assert quick_pytest(f"--playhead-record={flag}").outcomes == {"test_it": ""}
-        assert effects() == paid
+        assert witness.seen() == paid
 
 
 def test_the_fixture_gives_the_result_and_the_markers_options_win_over_the_files(kept):
@@ -113,7 +106,7 @@ def test_the_fixture_gives_the_result_and_the_markers_options_win_over_the_files
     assert session.failed() == wrong, session.output
     assert "Did you mean 'live'?" in session.outcomes["test_typo"]
     assert "KeyError: 'down'" in session.outcomes["test_new_failure"]
-    assert effects() == ["40"]
+    assert witness.seen() == ["40"]
 
 
 def test_a_divergence_reads_as_an_assertion_failure_with_the_users_frames_alone(kept):
@@ -170,7 +163,7 @@ def test_a_corrupt_recording_or_wrong_options_fail_their_own_test_by_name(kept):
     for name in broken:
         assert f"tests/recordings/{name}.playhead cannot be read" in outcomes[f"test_{name}"]
     assert "[tool.playhead.recordings.typo]" in outcomes["test_typo"]
-    assert effects() == []
+    assert witness.seen() == []
 
 
 def test_the_last_good_recording_stays_when_recording_again_fails_half_way(kept):
@@ -200,7 +193,7 @@ def test_recording_all_renews_a_kept_run_from_its_input_but_spares_a_test_of_a_f
 
     assert quick_pytest("--playhead-record=all").status == 0
 
-    assert effects() == ["40"]
+    assert witness.seen() == ["40"]
     assert playhead.load(RECORDINGS / "refund.playhead").output == "paid 40"
     assert playhead.load(RECORDINGS / "incident.playhead").output == "sent 40"
     assert quick_pytest().status == 0
@@ -218,12 +211,12 @@ def test_each_case_of_a_parameter_gets_its_own_file_inside_the_folder():
 
     assert quick_pytest("--playhead-record=missing", "-p", "no:cacheprovider").status == 0
 
-    effects()
+    witness.seen()
     new = {Path(each) for each in files_in().keys() - before} - {RECORDINGS, Path("playhead.keys")}
     assert {each.parent for each in new} == {RECORDINGS}
     assert len({each.name.lower() for each in new}) == len(cases)
     assert quick_pytest().status == 0
-    assert effects() == []
+    assert witness.seen() == []
 
 
 @needs_peers
@@ -269,11 +262,11 @@ def test_async_tests_record_and_replay_under_xdist(kept, monkeypatch):
         only=["xdist", "asyncio", "anyio"],
     )
     assert (session.status, len(session.outcomes)) == (0, 5), session.output
-    assert sorted(effects()) == ["1", "2", "3"]
+    assert sorted(witness.seen()) == ["1", "2", "3"]
     assert unused(session) == ["tests/recordings/stray.playhead"]
 
     session = quick_pytest("-p", "pytest_asyncio.plugin", "-p", "anyio.pytest_plugin")
-    assert (session.status, effects()) == (0, []), session.output
+    assert (session.status, witness.seen()) == (0, []), session.output
 
 
 @needs_peers
@@ -295,7 +288,7 @@ def test_a_peer_plugin_keeps_its_options_and_fixtures(kept, server, monkeypatch,
 
     session = plain_pytest("--record-mode=once", "--playhead-record=missing", only=[peer])
 
-    assert (session.status, len(session.outcomes), effects()) == (0, 3, []), session.output
+    assert (session.status, len(session.outcomes), witness.seen()) == (0, 3, []), session.output
     assert len(list(Path("tests/cassettes").rglob("test_theirs.*"))) == 1
     assert playhead.load(RECORDINGS / "test_shop.test_ours.playhead").select("http")
 

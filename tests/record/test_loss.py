@@ -14,13 +14,14 @@ import pytest
 import playhead
 from playhead.integrations import Block, Call
 from playhead_exporter.log import verify
+from tests.support import witness
 from tests.support.programs import cli, cli_json, python, write
 from tests.support.replays import divergence, replayed
 
 echo = playhead.tool(lambda value: value, name="echo")
 
 KILLED = """
-    import os, signal, sys, time
+    import os, pathlib, signal, sys, time
     import playhead
     from playhead_exporter.log import Log
 
@@ -30,7 +31,7 @@ KILLED = """
 
     @playhead.tool
     def refund(amount):
-        open("refunded", "w").close()
+        pathlib.Path(os.environ["WITNESS"]).write_text("refund ")
         if sys.argv[1] == "flush":
             playhead.flush()
         while sys.argv[1] == "wait" and len(Log.open(".playhead").runs()) < 2:
@@ -50,7 +51,7 @@ KILLED = """
 
 
 @pytest.mark.parametrize("how", ["flush", "wait"])
-def test_a_killed_run_keeps_its_input_and_its_unfinished_call(tmp_path, how):
+def test_a_killed_run_keeps_its_input_and_its_unfinished_call(how):
     assert python(write("killed.py", KILLED), how).returncode == -signal.SIGKILL
     recording = playhead.load("last")
     assert (recording.status, recording.digest) == ("incomplete", None)
@@ -58,9 +59,9 @@ def test_a_killed_run_keeps_its_input_and_its_unfinished_call(tmp_path, how):
     if how == "flush":
         assert [node.state for node in recording.nodes] == ["open", "returned", "open"]
         assert recording.nodes[-1].input == {"amount": 40}
-        (tmp_path / "refunded").unlink()
+        assert witness.seen() == ["refund"]
         assert "incomplete run stopped at tool:refund#1" in cli("replay", "last", status=1).stderr
-        assert not (tmp_path / "refunded").exists()
+        assert witness.seen() == []
     assert [run["status"] for run in cli_json("runs")] == ["incomplete", "ok"]
     assert verify(".playhead").intact
 

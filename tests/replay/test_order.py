@@ -226,16 +226,15 @@ def test_back_off_after_two_rate_limits_costs_no_real_time(log, server, monkeypa
     assert replayed(agent) == "At last."
 
 
-def test_a_sleep_that_waits_for_another_program_stays_real(log, tmp_path):
-    slow = "import time, pathlib; time.sleep(0.1); pathlib.Path('done').touch()"
+def test_a_sleep_that_waits_for_another_program_stays_real(log):
+    slow = "import time; time.sleep(0.1)"
 
     @playhead.agent
     def agent():
         fetch_blocking("a")
-        (tmp_path / "done").unlink(missing_ok=True)
-        with subprocess.Popen([sys.executable, "-S", "-c", slow]):
+        with subprocess.Popen([sys.executable, "-S", "-c", slow]) as child:
             time.sleep(1)
-            return (tmp_path / "done").exists()
+            return child.poll() is not None
 
     assert replayed(agent, (agent(), "last")[1]) is playhead.load("last").output
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import playhead
+from tests.support import witness
 from tests.support.programs import PYTHON, cli, cli_json, python, write
 
 LIBRARY = """
@@ -49,10 +50,10 @@ INTEGRATION = """
 """
 
 PROGRAM = """
-    import os, sys, kit
+    import os, pathlib, sys, kit
 
     def refund(message, reference, order):
-        open("refunded", "w").close()
+        pathlib.Path(os.environ["WITNESS"]).write_text("refund ")
         if sys.argv[1:] == ["pause"]:
             raise kit.Pause
         return "sent"
@@ -81,7 +82,7 @@ def kit(tmp_path, monkeypatch):
 
 def record(*arguments, **options):
     done = cli("record", "--", PYTHON, "app.py", *arguments, **options)
-    Path("refunded").unlink()
+    assert witness.seen() == ["refund"]
     return done
 
 
@@ -101,7 +102,7 @@ def test_a_tool_is_stubbed_and_only_invented_ids_do_not_count():
     assert cli("replay", "last").stdout == "Receipt sent\n"
     another = {"ORDER": "7c1d2e3f-6a0e-4a55-9d0c-3f1e5b7a9c11"}
     assert "order.id differs" in cli("replay", "last", status=1, env=another).stderr
-    assert not Path("refunded").exists()
+    assert witness.seen() == []
 
 
 def test_control_flow_is_no_failure_of_its_node():
@@ -125,7 +126,7 @@ def test_a_hook_that_no_longer_fits_warns_once_marks_the_run_and_stops_replay(ol
     upgrade_the_library(old, new)
 
     assert "does not fit kit 2.0" in cli("replay", good, status=1).stderr
-    assert not Path("refunded").exists()
+    assert witness.seen() == []
 
     recorded = record()
     assert recorded.stdout == "Receipt sent\n"
@@ -134,7 +135,7 @@ def test_a_hook_that_no_longer_fits_warns_once_marks_the_run_and_stops_replay(ol
         "does not fit kit 2.0" in playhead.load("last").root.attributes["playhead.run.misfits"][0]
     )
     assert "Record it again" in cli("replay", "last", status=2).stderr
-    assert not Path("refunded").exists()
+    assert witness.seen() == []
 
 
 def test_a_setting_turns_an_integration_off_but_not_for_a_run_that_needs_it():
@@ -166,7 +167,7 @@ def test_a_framework_tool_around_a_marked_function_is_one_node():
     record()
     assert len(playhead.load("last").select("tool")) == 1
     cli("replay", "last", "--live", "tool:refund")
-    assert Path("refunded").exists()
+    assert witness.seen() == ["refund"]
 
 
 def test_opentelemetry_instrument_switches_recording_on():

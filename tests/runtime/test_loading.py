@@ -4,12 +4,13 @@ from pathlib import Path
 import pytest
 
 import playhead
+from tests.support import witness
 from tests.support.programs import cli, python, write
 
 APP = """
-    import dataclasses, pathlib, playhead
+    import dataclasses, os, pathlib, playhead
 
-    pathlib.Path("imported").touch()
+    pathlib.Path(os.environ["WITNESS"]).write_text("imported ")
 
     @dataclasses.dataclass
     class Order:
@@ -34,7 +35,7 @@ def recorded(monkeypatch):
     """A run of a script, recorded by another process of the same user."""
     monkeypatch.setattr(sys, "path", sys.path[:])
     python(write("scripts/shop_app.py", APP))
-    Path("imported").unlink()
+    assert witness.seen() == ["imported"]
     yield playhead.load("last")
     sys.modules.pop("shop_app", None)
 
@@ -42,7 +43,7 @@ def recorded(monkeypatch):
 def test_a_run_is_found_by_id_prefix_last_or_itself(recorded):
     for ref in (recorded.id, recorded.id[:6].upper(), "last", recorded):
         assert playhead.load(ref).id == recorded.id
-    assert not Path("imported").exists()
+    assert witness.seen() == []
 
 
 @pytest.mark.parametrize("format", ["bundle", "otlp-json", "otlp-proto"])
@@ -69,7 +70,7 @@ def test_an_untrusted_recording_imports_and_runs_nothing(recorded, monkeypatch, 
     assert "Order" in repr(recording.select("tool")[0].output)
     with pytest.raises(playhead.PlayheadError, match="is not run"):
         playhead.replay(recording).run()
-    assert not Path("imported").exists()
+    assert witness.seen() == []
 
     import shop_app
 

@@ -1,6 +1,7 @@
-"""A small agent for `playhead vary` to run. The tools leave a line in a file when they run."""
+"""A small agent for `playhead vary` to run. The tools tell the witness when they run."""
 
 import json
+import os
 import random
 import urllib.parse
 from pathlib import Path
@@ -11,8 +12,7 @@ import playhead
 
 
 def ran(name):
-    with Path("ran.txt").open("a") as file:
-        file.write(f"{name}\n")
+    Path(os.environ["WITNESS"]).write_text(f"{name} ")
 
 
 @playhead.tool

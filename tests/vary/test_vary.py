@@ -2,13 +2,13 @@ import itertools
 import json
 import sys
 import uuid
-from pathlib import Path
 
 import pytest
 
 import playhead
 from playhead.analysis.vary.results import Share
 from playhead_exporter.errors import PlayheadError
+from tests.support import witness
 from tests.support.commands import command
 from tests.support.programs import cli
 from tests.support.server import Reply, chat
@@ -45,17 +45,13 @@ class World:
     def will_say(self, *replies):
         self.replies = iter(replies)
         self.server.requests.clear()
-        Path("ran.txt").write_text("")
+        witness.seen()
 
     def record(self, *replies, **arguments):
         self.will_say(*replies or usual())
         agent.support(self.server.url, **arguments)
-        playhead.flush()
+        assert witness.seen() == [node.name for node in playhead.load("last").select("tool")]
         self.will_say()
-
-    @property
-    def tools_run(self):
-        return Path("ran.txt").read_text().split()
 
 
 def usual():
@@ -92,7 +88,7 @@ def test_new_ids_and_a_retry_are_no_variation_and_a_random_value_that_shows_is(w
     assert answered["tool_call_id"] == asked["tool_calls"][0]["id"]
     assert (counts(entropy, "path"), counts(entropy, "outcome")) == ((0, 1, 0), (1, 1, 0))
     assert (entropy["parts_at"], entropy["live_calls"]) == ({"agent:support#1": 1}, 0)
-    assert world.tools_run == []
+    assert witness.seen() == []
 
 
 def test_each_way_in_which_a_model_varies_is_told_apart_and_no_tool_runs(world):
@@ -128,7 +124,7 @@ def test_each_way_in_which_a_model_varies_is_told_apart_and_no_tool_runs(world):
     assert [trial["capped"] for trial in trials] == [False] * 5 + [True]
     assert counts(layers["model"], "path") == (3, 5, 1)
     assert counts(layers["model"], "outcome") == counts(layers["model"], "failed") == (1, 4, 2)
-    assert (status, world.tools_run, len(world.server.requests)) == (1, [], 16)
+    assert (status, witness.seen(), len(world.server.requests)) == (1, [], 16)
 
 
 def test_a_named_tool_runs_with_its_requests_and_the_model_only_if_it_falls_back(world):
@@ -137,7 +133,7 @@ def test_a_named_tool_runs_with_its_requests_and_the_model_only_if_it_falls_back
 
     status, output = command("vary", "last", "-n", 2, "--layer", "tools", "--live", "lookup")
 
-    assert (status, world.tools_run) == (1, ["lookup", "lookup"])
+    assert (status, witness.seen()) == (1, ["lookup", "lookup"])
     assert "at most 12 live calls" in output.split("\n")[0]
     assert "anything differed  1 of 2, 50% (9% to 91%)" in output
     assert "outcome changed    0 of 1, 0% (0% to 79%), and unknown in 1" in output
@@ -203,7 +199,7 @@ def test_what_cannot_be_done_is_refused_before_it_starts(world, flags, message):
     world.record()
     with pytest.raises(PlayheadError, match=message):
         vary(*flags)
-    assert (world.server.requests, world.tools_run) == ([], [])
+    assert (world.server.requests, witness.seen()) == ([], [])
 
 
 @pytest.mark.parametrize(("count", "runs"), [(0, 10), (3, 10), (81, 263), (20, 20)])
