@@ -412,11 +412,11 @@ def test_a_sandboxs_command_does_not_run_again(agents, shop, server, monkeypatch
     from agents.sandbox.capabilities.tools.shell_tool import ExecCommandTool
     from agents.sandbox.sandboxes.unix_local import UnixLocalSandboxClient
 
-    def run(self, args, original=ExecCommandTool.run):
+    def run(self, args, command, original=ExecCommandTool._run):
         shop.effects.append(args.cmd)
-        return original(self, args)
+        return original(self, args, command)
 
-    monkeypatch.setattr(ExecCommandTool, "run", run)
+    monkeypatch.setattr(ExecCommandTool, "_run", run)
     server.respond = script(calls(("exec_command", {"cmd": "echo ran"})), "Done.")
 
     def program():

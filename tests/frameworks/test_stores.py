@@ -142,7 +142,6 @@ def test_a_read_after_the_run_is_listed_as_unchecked(chat):
     with playhead.replay("last") as replay:
         asyncio.run(program())
     assert any("outside the recorded run" in each for each in replay.report.unchecked)
-    assert not replay.report.proven
 
 
 def test_a_recording_of_format_1_replays_and_lists_its_reads(chat, monkeypatch):

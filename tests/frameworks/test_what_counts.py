@@ -1,13 +1,17 @@
 """With several frameworks loaded at once, the program's own ids and context still count."""
 
+import asyncio
 import dataclasses
 import uuid
+from functools import partial
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
 
 import playhead
-from tests.frameworks.stand_in import script
+from playhead.record.run import Run
+from tests.frameworks.stand_in import calls, script
 from tests.support.replays import divergence, replayed
 
 
@@ -81,7 +85,9 @@ def test_ids_in_the_history_of_a_thread_do_not_change_the_digest():
 
 
 @pytest.mark.parametrize("framework", ["agents", "pydantic_ai"])
-def test_dependencies_that_are_not_compared_are_listed(server, monkeypatch, framework):
+def test_a_recording_of_format_1_lists_its_dependencies_as_unchecked(
+    server, monkeypatch, framework
+):
     import agents
     import openai
     import pydantic_ai
@@ -98,7 +104,88 @@ def test_dependencies_that_are_not_compared_are_listed(server, monkeypatch, fram
         agent = agents.Agent("greeter", model=model)
         return agents.Runner.run_sync(agent, "Hi", context=Customer("1")).final_output
 
-    program()
+    with monkeypatch.context() as patch:
+        patch.setattr(Run.__init__, "__defaults__", (None, 1))
+        playhead.agent(program)()
     with playhead.replay("last") as replay:
-        assert program() == "Hello."
+        assert playhead.agent(program)() == "Hello."
     assert any("Dependencies in its input" in line for line in replay.report.unchecked)
+
+
+@pytest.mark.parametrize("make", [dict, SimpleNamespace])
+def test_dependencies_that_parallel_tools_change_do_not_diverge(server, monkeypatch, make):
+    from pydantic_ai import Agent, RunContext
+
+    server.respond = script(calls(("add", {"item": "a"}), ("add", {"item": "b"})), "Added.")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    agent = Agent("openai-chat:gpt-4o")
+
+    @agent.tool
+    async def add(ctx: RunContext[object], item: str) -> None:
+        cart = ctx.deps["cart"] if make is dict else ctx.deps.cart
+        cart.append(item)
+        await asyncio.sleep(0.01)
+        cart.append(item.upper())
+
+    def program(user):
+        deps = make(user=user, cart=(cart := []), key=uuid.uuid4().hex)
+        agent.run_sync("Add both.", deps=deps)
+        return cart
+
+    recorded = program("alice")
+    assert replayed(lambda: program("alice")) == recorded
+    assert "bob" in divergence(lambda: program("bob"))
+
+
+def test_the_fields_of_a_programs_own_retrievers_count():
+    from langchain_core.retrievers import BaseRetriever
+    from llama_index.core.retrievers import BaseRetriever as IndexRetriever
+
+    class Files(BaseRetriever):
+        tenant: str
+
+        def _get_relevant_documents(self, query):
+            return [] if self.tenant else None
+
+    class Nodes(IndexRetriever):
+        def __init__(self, tenant):
+            super().__init__()
+            self.tenant = tenant
+
+        def _retrieve(self, query):
+            return [] if self.tenant else None
+
+        async def _aretrieve(self, query):
+            return self._retrieve(query)
+
+    for search in (
+        lambda tenant: Files(tenant=tenant).invoke("lamp"),
+        lambda tenant: asyncio.run(Files(tenant=tenant).ainvoke("lamp")),
+        lambda tenant: Nodes(tenant).retrieve("lamp"),
+        lambda tenant: asyncio.run(Nodes(tenant).aretrieve("lamp")),
+    ):
+        search("alice")
+        replayed(partial(search, "alice"))
+        assert "bob" in divergence(partial(search, "bob"))
+
+
+@pytest.mark.parametrize("framework", ["langchain", "llama_index", "smolagents"])
+def test_the_closure_of_a_function_that_is_made_into_a_tool_counts(framework):
+    import smolagents
+    from langchain_core.tools import tool
+    from llama_index.core.tools import FunctionTool
+
+    def ask(user):
+        def balance() -> str:
+            """Read the balance."""
+            return f"{user} has 40"
+
+        if framework == "langchain":
+            return asyncio.run(tool(balance).ainvoke({}))
+        make = smolagents.tool if framework == "smolagents" else FunctionTool.from_defaults
+        return make(balance)()
+
+    ask("alice")
+    replayed(lambda: ask("alice"))
+    assert "bob" in divergence(lambda: ask("bob"))

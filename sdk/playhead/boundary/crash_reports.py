@@ -22,11 +22,13 @@ from playhead.boundary.scope import Process, Scope, carried, is_unwinding
 
 def is_consequence(error: object) -> bool:
     """Whether this is an `Unwind`, or any error of a program that a replay is unwinding."""
-    return is_unwinding(error) or _is_unwinding(carried()) or _is_unwinding(Process.scope)
+    return is_unwinding(error) or has_diverged()
 
 
-def _is_unwinding(scope: Scope | None) -> bool:
-    return scope is not None and isinstance(owner := scope.owner, Scope) and owner.unwinding
+def has_diverged() -> bool:
+    """Whether this code is in a replay that has diverged, and is taking the program out."""
+    owners = (scope.owner for scope in (carried(), Process.scope) if scope is not None)
+    return any(isinstance(owner, Scope) and owner.unwinding for owner in owners)
 
 
 def filter_interpreter_hooks() -> None:
@@ -73,7 +75,7 @@ def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
     @patches.around(asyncio.tasks._GatheringFuture, "set_result")
     def set_result(original: Any, future: Any, results: Any) -> None:
         unwind = next(filter(is_unwinding, results), None)
-        if unwind is not None and is_consequence(None):
+        if unwind is not None and has_diverged():
             future.set_exception(unwind)
         else:
             original(future, results)

@@ -5,7 +5,15 @@ from __future__ import annotations
 from types import ModuleType
 
 from playhead.boundary.patching import Patches
-from playhead.integrations.langchain import caches, chains, ids, retrieval, tools, unwalked
+from playhead.integrations.langchain import (
+    caches,
+    callbacks,
+    chains,
+    ids,
+    retrieval,
+    tools,
+    unwalked,
+)
 
 
 def install(patches: Patches, module: ModuleType) -> bool:
@@ -22,4 +30,7 @@ def install(patches: Patches, module: ModuleType) -> bool:
         "langchain_core.vectorstores.base", lambda it: retrieval.install_for_stores(patches, it)
     )
     patches.when_imported("langchain_core.caches", lambda it: caches.install(patches, it))
+    patches.when_imported(
+        "langchain_core.callbacks.manager", lambda it: callbacks.install(patches, it)
+    )
     return True
