@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from playhead.boundary.http import HttpRequest
 from playhead.boundary.scope import (
     NOTHING,
     Call,
@@ -53,7 +54,7 @@ class Off(Passage):
 
     def __init__(self, outer: Scope) -> None:
         self._outer = outer
-        self.offline = outer.offline
+        self.offline, self.format = outer.offline, outer.format
 
     def enter(self, call: Call) -> Crossing | None:
         self._outer.leave_out(call)
@@ -64,6 +65,9 @@ class Off(Passage):
 
     def check_network(self, host: str, port: int | None, client: str = "") -> None:
         self._outer.check_network(host, port, client)
+
+    def check_credentials(self, request: HttpRequest) -> None:
+        self._outer.check_credentials(request)
 
     def skips(self, url: str) -> bool:
         return self._outer.skips(url)

@@ -21,6 +21,7 @@ from playhead.envelope.values import Json
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+    from playhead.boundary.http import HttpRequest
     from playhead.boundary.lanes import Lane
 
 
@@ -93,6 +94,9 @@ class Stub(Protocol):
 
     def advance(self, sent: object = None) -> tuple[bool, Any]:
         """Give `(True, chunk)` or `(False, result)`, or raise the recorded error."""
+
+    def early_error(self) -> BaseException | None:
+        """The error that the first `advance` is going to raise, if it is going to raise one."""
 
     def absorbs_cancel(self) -> bool:
         """Whether the recorded call carried on after being asked to cancel."""
@@ -200,6 +204,16 @@ class Scope:
 
     def unchecked(self, what: str) -> None:
         """Something that reaches a call cannot be compared, so a replay proves nothing."""
+
+    def check(self) -> None:
+        """Raise `Unwind` if the replay has failed. For use after code that may swallow one."""
+
+    def check_credentials(self, request: HttpRequest) -> None:
+        """Raise if a request that is no node would carry a stand-in for a secret to its server."""
+
+    def failed_next(self, call: Call) -> bool:
+        """Whether this is the exchange that comes next in the recording, and it failed there."""
+        return False
 
     def skips(self, url: str) -> bool:
         """Whether `skip=` leaves this URL out."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from playhead.boundary import callers
+from playhead.boundary.http import HttpRequest
 from playhead.boundary.lanes import Lane, current_lane
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call, Crossing, Event, Job, Scope, Timer, Turn
@@ -86,6 +87,15 @@ class ReplayedNode(OpenNode):
 
     def unchecked(self, what: str) -> None:
         self.replayer.comparison.unchecked[what] = None
+
+    def check(self) -> None:
+        self.replayer.check()
+
+    def check_credentials(self, request: HttpRequest) -> None:
+        self.replayer.check_credentials(request)
+
+    def failed_next(self, call: Call) -> bool:
+        return self.replayer.failed_next_in(self, call)
 
     def aside(self, url: str) -> Scope:
         return super().aside(url) if self.live_above else self.replayer.aside(url)

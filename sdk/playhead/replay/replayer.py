@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import NoReturn
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
@@ -89,6 +90,12 @@ class Replayer(FailsClosed):
         finding = self.explain.after_the_end(self._take_in(call, None), callers.call_site())
         self.refuse(finding, lane)
 
+    def check_credentials(self, request: HttpRequest) -> None:
+        try:
+            self._live_calls.require_credentials(request, None)
+        except BadOption as error:
+            self._stop_for(error, "http")
+
     def passport(self) -> Passport:
         return self._children
 
@@ -112,10 +119,9 @@ class Replayer(FailsClosed):
             try:
                 choice = self.substituter.substituted(choice, call)
                 if choice.source == "live" and isinstance(call.input, HttpRequest):
-                    self._live_calls.require_key(call.input, intake)
+                    self._live_calls.require_credentials(call.input, intake)
             except BadOption as error:
-                self.bad_option = self.bad_option or (None if self.finding else error)
-                self.diverge(Finding(intake.kind, intake.kind, (str(error),)))
+                self._stop_for(error, intake.kind)
             if choice.source == "live":
                 self._live_calls.let_through(parent, intake, choice.recorded)
             node = ReplayedNode(self, parent, call, choice)
@@ -135,6 +141,22 @@ class Replayer(FailsClosed):
         if call.at_hand is not None and recorded is not None:
             self.privacy.bind_result(call.at_hand, recorded, self.run.redactor)
         return node
+
+    def _stop_for(self, error: BadOption, kind: str) -> NoReturn:
+        self.bad_option = self.bad_option or (None if self.finding else error)
+        self.diverge(Finding(kind, kind, (str(error),)))
+
+    def failed_next_in(self, parent: ReplayedNode, call: Call) -> bool:
+        if parent.recorded is None:
+            return False
+        intake, lane = self._take_in(call, parent), current_lane().path_in(parent.id)
+        with self.run.lock:
+            match = self.matcher.equal(parent.recorded, intake, lane)
+            if match is None or match.node.state != "raised":
+                return False
+            siblings, used = self.matcher.siblings(parent.recorded), self.matcher.used
+            due = (n for n in siblings if (n.shape, n.lane) == ("exchange", lane))
+            return next((node for node in due if node.id not in used), None) is match.node
 
     def passes(self, call: Call) -> bool:
         """Whether a call is to be no node, and run as unmarked code does."""

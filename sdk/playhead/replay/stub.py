@@ -64,6 +64,9 @@ class RecordedStub:
     def unread(self) -> bool:
         return self.streaming and self._served == (1 if self.shape == "exchange" else 0)
 
+    def early_error(self) -> BaseException | None:
+        return self._error(None) if self._recorded.state == "raised" and not self._chunks else None
+
     def absorbs_cancel(self) -> bool:
         absorbs, self._absorbs = self._absorbs, False
         return absorbs
