@@ -1,14 +1,15 @@
-"""The last checks on a call that the options send live."""
+"""The last checks on a call that the options send live, or let through."""
 
 from __future__ import annotations
 
+import json
 from typing import TYPE_CHECKING
 
 from playhead.boundary.http import HttpRequest
-from playhead.envelope.node import Node
+from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.selectors import series
 from playhead.record.intake import Intake
-from playhead.replay import placeholders
+from playhead.replay import placeholders, stand_ins
 from playhead.replay.allowance import Allowance
 from playhead.replay.options import BadOption
 from playhead.replay.replayed_node import ReplayedNode
@@ -30,11 +31,57 @@ class LiveCalls:
         if note := self._replayer.privacy.live_note(intake, recorded):
             self._replayer.notes[note] = None
 
-    def require_key(self, request: HttpRequest, intake: Intake) -> None:
-        if (variable := placeholders.missing_key(request)) is None:
+    def require_credentials(self, request: HttpRequest, intake: Intake | None) -> None:
+        """Raise if the request carries a stand-in for a secret. Without `intake` it is no node."""
+        if intake is not None:
+            what = f"A call of {series(intake.kind, intake.name)} is to run live"
+        else:
+            url = self._replayer.run.redactor.url(request.url).partition("?")[0]
+            what = f"A request to {url} is to be sent"
+        if (place := stand_ins.marker_in(request)) is not None:
+            problem = f"{what}, but {place} holds a redaction marker in place of a credential."
+            raise BadOption(f"{problem} Nothing was sent. {self._remedy(place)}")
+        if (variable := stand_ins.missing_variable(request)) is None:
             return
-        what = f"A call of {series(intake.kind, intake.name)} is to run live"
         if not placeholders.is_local(request):
             raise BadOption(f"{what}, but {variable} is not set. Set it: nothing was sent.")
         note = f"{what}, and {variable} is not set, so it carries a placeholder."
         self._replayer.notes[note] = None
+
+    def _remedy(self, place: str) -> str:
+        replayer, options = self._replayer, self._replayer.options
+        givers = stand_ins.givers(self._served(), place)
+        if not givers:
+            return (
+                "No recorded call gave it, so it comes from the run's input or a stored file, "
+                "where secrets are not kept. Give the program the real credential."
+            )
+        # The calls inside a live node stay stubbed, and one of them may be where the token is from.
+        inner = list(replayer.recording.subtree(giver := givers[0]))
+        needed = {giver.id, *(node.id for node in stand_ins.givers(inner, place))}
+        for node in reversed(inner[1:]):
+            if node.id in needed and node.parent_id is not None:
+                needed.add(node.parent_id)
+        more = [n.selector for n in inner if n.id in needed and n.kind not in EXECUTING_KINDS]
+        if options.as_flags:
+            option = "add " + " ".join(options.spell("live", each) for each in more)
+        else:
+            option = f"pass live={json.dumps([*options.live, *more])}"
+        remedy = f"It is from the recorded answer of {giver.title}. Run that live too: {option}."
+        if others := ", ".join(node.selector for node in givers[1:6]):
+            remedy += f" If it is not from there, these gave a marker as well: {others}."
+        return remedy
+
+    def _served(self) -> list[Node]:
+        """The recorded nodes whose answers the program has had so far, in order."""
+        replayer = self._replayer
+        with replayer.run.lock:
+            live = {id for id, node in replayer.sink.nodes.items() if node.source == "live"}
+            live |= replayer.live_nodes
+            return [
+                recorded
+                for id, recorded in replayer.counterparts.items()
+                if recorded.id in replayer.matcher.used
+                and recorded.kind not in EXECUTING_KINDS
+                and id not in live
+            ]

@@ -5,27 +5,10 @@ from __future__ import annotations
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from playhead.boundary.http import HttpRequest, header
+from playhead.boundary.http import HttpRequest
 
 PLACEHOLDER = "playhead-replay-placeholder"
-
-_VARIABLES = {
-    "api-key": "AZURE_OPENAI_API_KEY",
-    "x-api-key": "ANTHROPIC_API_KEY",
-    "x-goog-api-key": "GEMINI_API_KEY",
-    "authorization": "OPENAI_API_KEY",
-}
-
-
-def missing_key(request: HttpRequest) -> str | None:
-    """The variable for which this request carries the placeholder."""
-    if header(request.headers, "authorization").startswith("AWS4"):
-        signed = PLACEHOLDER in header(request.headers, "authorization")
-        return "AWS_ACCESS_KEY_ID" if signed else None
-    for name, variable in _VARIABLES.items():
-        if PLACEHOLDER in header(request.headers, name):
-            return variable
-    return "GEMINI_API_KEY" if PLACEHOLDER in request.url else None
+"""Alone it stands for an API key. Followed by `-NAME`, it stands for that variable."""
 
 
 def is_local(request: HttpRequest) -> bool:
