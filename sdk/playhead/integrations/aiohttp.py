@@ -15,6 +15,7 @@ from playhead.boundary.http import Failure, HttpHead, header
 from playhead.boundary.patching import Patches
 from playhead.boundary.seam import is_wanted
 from playhead.boundary.signatures import signature_of
+from playhead.integrations import aiohttp_test_server
 from playhead.integrations.exchange import exchange_async, unobserved
 from playhead.integrations.responses import Body, Observer
 from playhead.integrations.uploads import Tee
@@ -57,6 +58,8 @@ async def _cross(
 ) -> Any:
     if not is_wanted():
         return await handler(request)
+    if aiohttp_test_server.runs_application(request):
+        return await aiohttp_test_server.send(request, handler)
     # The total timeout cancels the task. It is to do that only around the real request, where it
     # becomes the exchange's `TimeoutError`, and so replays like any other error.
     task, timed = asyncio.current_task(), getattr(request._timer, "_tasks", [])

@@ -50,6 +50,14 @@ class Upload:
     def finish(self) -> None:
         self._finished = True
 
+    @property
+    def size(self) -> int:
+        return self._size
+
+    def whole(self) -> bytes | None:
+        """The body, if all of it is here."""
+        return b"".join(self._chunks) if self._finished and self._size <= LARGEST_UPLOAD else None
+
     def content(self) -> Json:
         # A client that knows the length need not ask its source for the end.
         if not (self._finished or header(self._headers, "content-length") == str(self._size)):

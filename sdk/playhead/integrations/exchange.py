@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, Generic
 from urllib.parse import unquote, urlsplit
 
@@ -20,6 +22,7 @@ from playhead.boundary.scope import (
     Crossing,
     Muted,
     Scope,
+    Stub,
     active,
     inside,
 )
@@ -27,7 +30,7 @@ from playhead.boundary.turns import advance, advance_async
 from playhead.envelope import values
 from playhead.integrations import bodies
 from playhead.integrations.bodies import Upload
-from playhead.integrations.leaving_out import left_out
+from playhead.integrations.leaving_out import Answer, left_out
 from playhead.integrations.responses import Observer, ServedBody
 from playhead.integrations.senders import AsyncSender, R, Request, Sender
 from playhead.integrations.uploads import Tee
@@ -39,101 +42,123 @@ def unobserved() -> inside:
 
 
 def exchange(request: Sender[R]) -> R:
-    scope = active() or NOTHING
-    if (aside := left_out(request, scope)) is not None:
-        return _send(request, aside) if isinstance(aside, Scope) else aside.give(request)
-    plan = _Plan(request, scope)
-    if plan.must_drain:
+    state = Exchange(request)
+    if state.must_drain:
         try:
-            plan.drained(request.drain())
+            state.drained(request.drain())
         except Exception as error:
-            plan.source_error = error
-    if (crossing := plan.enter()) is None:
-        plan.check_source()
-        return request.send()
-    seam.start(crossing)
-    if crossing.stub is not None:
-        return request.rebuild(advance(crossing, crossing.stub)[1], ServedBody(crossing))
-    try:
-        plan.check_source()
-        response = _send(request, Muted(crossing))
-    except BaseException as error:
-        plan.failed(crossing, error)
-        raise
-    return plan.observed(crossing, response)
+            state.source_error = error
+    state.begin()
+    return state.response(request.send)
 
 
 async def exchange_async(request: AsyncSender[R]) -> R:
-    scope = active() or NOTHING
-    if (aside := left_out(request, scope)) is not None:
-        return (
-            await _send_async(request, aside) if isinstance(aside, Scope) else aside.give(request)
-        )
-    plan = _Plan(request, scope)
-    if plan.must_drain:
+    state = Exchange(request)
+    if state.must_drain:
         try:
-            plan.drained(await request.drain())
+            state.drained(await request.drain())
         except Exception as error:
-            plan.source_error = error
-    if (crossing := plan.enter()) is None:
-        plan.check_source()
-        return await request.send()
-    await seam.start_async(crossing)
-    if crossing.stub is not None:
-        _, head = await advance_async(crossing, crossing.stub)
-        return request.rebuild(head, ServedBody(crossing))
+            state.source_error = error
+    if (crossing := state.enter()) is not None:
+        await seam.start_async(crossing)
+        if crossing.stub is not None:
+            _, head = await advance_async(crossing, crossing.stub)
+            return request.rebuild(head, ServedBody(crossing))
+    if isinstance(state.aside, Answer):
+        return state.aside.give(request)
     try:
-        plan.check_source()
-        response = await _send_async(request, Muted(crossing))
+        with state.for_real():
+            response = await request.send()
     except BaseException as error:
-        plan.failed(crossing, error)
+        state.failed(error)
         raise
-    return plan.observed(crossing, response)
+    return state.observed(response)
 
 
-def _send(request: Sender[R], scope: Scope) -> R:
-    with inside(scope):
-        return request.send()
+class Exchange(Generic[R]):
+    """The steps of one exchange.
 
+    A client that sends a request in one call and gets the response in another takes them itself.
+    If it gathers a streamed body by itself, it passes that as `upload`.
+    """
 
-async def _send_async(request: AsyncSender[R], scope: Scope) -> R:
-    with inside(scope):
-        return await request.send()
-
-
-class _Plan(Generic[R]):
-    """What the sync and the async exchange have in common."""
-
-    def __init__(self, request: Request[R], scope: Scope) -> None:
-        self._request = request
-        self.upload = Upload(request.headers) if request.body is None else None
-        self._tee = not scope.offline
-        self.must_drain = self.upload is not None and scope.offline
+    def __init__(self, request: Request[R], upload: Upload | None = None) -> None:
+        self._request, self._scope = request, active() or NOTHING
+        self.aside = left_out(request, self._scope)
+        self.crossing: Crossing | None = None
+        streamed, offline = request.body is None and self.aside is None, self._scope.offline
+        self.upload = (upload or Upload(request.headers)) if streamed else None
+        self._tee = streamed and upload is None and not offline
+        self.must_drain = streamed and upload is None and offline
         self.source_error: Exception | None = None
         """Why draining failed. The recorded exchange failed too, with the client's own error."""
-
-    def check_source(self) -> None:
-        if self.source_error is not None:
-            raise self.source_error
 
     def drained(self, body: bytes) -> None:
         assert self.upload is not None
         self.upload.add(body)
         self.upload.finish()
 
-    def enter(self) -> Crossing | None:
-        crossing = seam.enter(self._describe())
-        if crossing is not None and self.upload is not None and self._tee:
-            self._request.tee(Tee(self.upload))
-        return crossing
+    def failed_when_recorded(self) -> bool:
+        return self.aside is None and self._scope.failed_next(self._describe())
 
-    def failed(self, crossing: Crossing, error: BaseException) -> None:
+    def enter(self) -> Crossing | None:
+        if self.aside is None:
+            self.crossing = seam.enter(self._describe())
+        if self.crossing is not None and self.upload is not None and self._tee:
+            self._request.tee(Tee(self.upload))
+        return self.crossing
+
+    def begin(self) -> None:
+        if (crossing := self.enter()) is not None:
+            seam.start(crossing)
+
+    @property
+    def stub(self) -> Stub | None:
+        return None if self.crossing is None else self.crossing.stub
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether the response comes from Playhead, so that nothing may be sent."""
+        return self.stub is not None or isinstance(self.aside, Answer)
+
+    def for_real(self) -> AbstractContextManager[None]:
+        """The block in which the client talks to the server."""
+        if self.source_error is not None:
+            raise self.source_error
+        if self.crossing is not None:
+            return inside(Muted(self.crossing))
+        if not self._scope.offline:
+            return inside(self.aside) if isinstance(self.aside, Scope) else nullcontext()
+        below = self.aside if isinstance(self.aside, Scope) else self._scope
+        check = partial(self._scope.check_credentials, self._describe().input)
+        return inside(_LetThrough(below, check))
+
+    def response(self, fetch: Callable[[], R]) -> R:
+        """The response, from `fetch` unless Playhead has the answer."""
+        if isinstance(self.aside, Answer):
+            return self.aside.give(self._request)
+        if (crossing := self.crossing) is not None and crossing.stub is not None:
+            head = advance(crossing, crossing.stub)[1]
+            return self._request.rebuild(head, ServedBody(crossing))
+        try:
+            with self.for_real():
+                response = fetch()
+        except BaseException as error:
+            self.failed(error)
+            raise
+        return self.observed(response)
+
+    def failed(self, error: BaseException) -> None:
+        if (crossing := self.crossing) is None:
+            return
         self._sent(crossing)
         afterwards = crossing.raised(error)
         if afterwards is not None and not isinstance(error, asyncio.CancelledError):
             afterwards.wait()
 
-    def observed(self, crossing: Crossing, response: R) -> R:
+    def observed(self, response: R) -> R:
+        if (crossing := self.crossing) is None:
+            return response
         self._sent(crossing)
         try:
             crossing.chunk(self._request.head(response))
@@ -168,3 +193,19 @@ class _Plan(Generic[R]):
         if parsed is not None:
             return lambda: values.from_json(parsed)
         return lambda: bodies.parse(self._request.headers, self._request.body or b"")
+
+
+class _LetThrough(Muted):
+    """Where a replay makes a request that is no node.
+
+    Its credentials are checked once it is allowed to reach an address, which may be a proxy's.
+    """
+
+    def __init__(self, outer: Scope, check: Callable[[], None]) -> None:
+        super().__init__(outer)
+        self._check = check
+
+    def check_network(self, host: str, port: int | None, client: str = "") -> None:
+        super().check_network(host, port, client)
+        self._check()
+        self._check = lambda: None

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -15,7 +17,9 @@ import wrapt
 
 from playhead.boundary.http import Failure, HttpHead
 from playhead.boundary.patching import Patches
+from playhead.boundary.scope import NOTHING, Scope, Unwind, active
 from playhead.boundary.seam import is_wanted
+from playhead.integrations.applications import applications_run, holds_application, is_stock
 from playhead.integrations.exchange import exchange, exchange_async
 from playhead.integrations.responses import Body, Observer
 from playhead.integrations.uploads import Tee
@@ -30,7 +34,7 @@ def install(patches: Patches, httpx: ModuleType) -> None:
         # The client checks which of these a stream is.
         return type(methods.__name__, (methods, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
-    library = _Library(httpx, stream_type(_Sent), stream_type(_Observed), stream_type(_Served))
+    library = _Library(patches, httpx, *map(stream_type, (_Sent, _Observed, _Served, _Checked)))
 
     def transport_for_url(original: Any, client: Any, url: Any) -> Any:
         transport = original(client, url)
@@ -41,8 +45,55 @@ def install(patches: Patches, httpx: ModuleType) -> None:
 
 
 class _Library:
-    def __init__(self, module: ModuleType, sent: type, observed: type, served: type) -> None:
-        self.module, self.sent, self.observed, self.served = module, sent, observed, served
+    def __init__(self, patches: Patches, module: ModuleType, *stream_types: type) -> None:
+        self._patches, self.module = patches, module
+        self.sent, self.observed, self.served, self.checked = stream_types
+        self._own = module.HTTPTransport, module.AsyncHTTPTransport, module.MockTransport
+        self._own_are_hooked = False
+
+    def runs_application(self, transport: Any, request: Any) -> bool:
+        """Whether the request is no node, because it goes to an application in this process."""
+        if not holds_application(transport, self._own):
+            return False
+        if not applications_run(f"{request.method} {request.url.path}"):
+            return False
+        if not (self._own_are_hooked or is_stock(transport)):
+            self._own_are_hooked = True
+            self._hook_own_transports()
+        return True
+
+    def _hook_own_transports(self) -> None:
+        """A transport that has an application may pass other requests on. Those are nodes."""
+
+        def handle(original: Any, transport: Any, request: Any) -> Any:
+            if not is_wanted():
+                return original(transport, request)
+            return exchange(_Sender(self, partial(original, transport), request))
+
+        async def handle_async(original: Any, transport: Any, request: Any) -> Any:
+            if not is_wanted():
+                return await original(transport, request)
+            return await exchange_async(_AsyncSender(self, partial(original, transport), request))
+
+        for own in self._own:
+            for name, hook in ("handle_request", handle), ("handle_async_request", handle_async):
+                if hasattr(own, name):
+                    self._patches.around(own, name)(hook)
+
+    @contextmanager
+    def checking(self) -> Iterator[Callable[[Any], Any]]:
+        """Let a divergence out of an application, which may have turned it into a status of 500."""
+        scope = active() or NOTHING
+
+        def checked(response: Any) -> Any:
+            if scope.offline:
+                response.stream = self.checked(response.stream, scope)
+            return response
+
+        try:
+            yield checked
+        finally:
+            scope.check()
 
 
 class _Transport(wrapt.ObjectProxy):  # type: ignore[type-arg]
@@ -51,21 +102,29 @@ class _Transport(wrapt.ObjectProxy):  # type: ignore[type-arg]
         self._self_library = library
 
     def handle_request(self, request: Any) -> Any:
+        library, handle = self._self_library, self.__wrapped__.handle_request
         if not is_wanted():
-            return self.__wrapped__.handle_request(request)
-        return exchange(_Sender(self._self_library, self.__wrapped__, request))
+            return handle(request)
+        if not library.runs_application(self.__wrapped__, request):
+            return exchange(_Sender(library, handle, request))
+        with library.checking() as checked:
+            return checked(handle(request))
 
     async def handle_async_request(self, request: Any) -> Any:
+        library, handle = self._self_library, self.__wrapped__.handle_async_request
         if not is_wanted():
-            return await self.__wrapped__.handle_async_request(request)
-        return await exchange_async(_AsyncSender(self._self_library, self.__wrapped__, request))
+            return await handle(request)
+        if not library.runs_application(self.__wrapped__, request):
+            return await exchange_async(_AsyncSender(library, handle, request))
+        with library.checking() as checked:
+            return checked(await handle(request))
 
 
 class _Request:
     _timed_out = "timed out"
 
-    def __init__(self, library: _Library, transport: Any, request: Any) -> None:
-        self._library, self._transport, self._request = library, transport, request
+    def __init__(self, library: _Library, handle: Callable[[Any], Any], request: Any) -> None:
+        self._library, self._handle, self._request = library, handle, request
         self._stream = request.stream
         self.method: str = request.method
         self.url = str(request.url)
@@ -124,7 +183,7 @@ class _Sender(_Request):
 
     def send(self) -> Any:
         try:
-            return self._transport.handle_request(self._request)
+            return self._handle(self._request)
         finally:
             self._untee()
 
@@ -137,7 +196,7 @@ class _AsyncSender(_Request):
 
     async def send(self) -> Any:
         try:
-            return await self._transport.handle_async_request(self._request)
+            return await self._handle(self._request)
         finally:
             self._untee()
 
@@ -227,6 +286,36 @@ class _Served:
 
     async def aclose(self) -> None:
         self._body.close()
+
+
+class _Checked:
+    """The body from an application that a replay runs, and which may diverge while it is read."""
+
+    def __init__(self, stream: Any, scope: Scope) -> None:
+        self._stream, self._scope = stream, scope
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            yield from self._stream
+        except (Exception, Unwind):
+            self._scope.check()
+            raise
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        chunks: AsyncIterator[bytes] = aiter(self._stream)
+        return chunks
+
+    def close(self) -> None:
+        try:
+            self._stream.close()
+        finally:
+            self._scope.check()
+
+    async def aclose(self) -> None:
+        try:
+            await self._stream.aclose()
+        finally:
+            self._scope.check()
 
 
 def _pairs(headers: Any) -> list[tuple[str, str]]:

@@ -44,3 +44,12 @@ class AsyncSender(Request[R], Protocol):
     async def drain(self) -> bytes: ...
 
     async def send(self) -> R: ...
+
+
+def absolute_url(scheme: str, host: str, port: int | None, target: str) -> str:
+    """The URL of a request, from its connection's address and its request line's target."""
+    if "://" in target and not target.startswith("/"):  # As a proxy is asked.
+        return target
+    host = f"[{host}]" if ":" in host and not host.startswith("[") else host
+    suffix = "" if port in (None, 443 if scheme == "https" else 80) else f":{port}"
+    return f"{scheme}://{host}{suffix}{target}"

@@ -6,7 +6,6 @@ so each library does those itself, in replay too.
 
 from __future__ import annotations
 
-import http.client
 import weakref
 from collections.abc import Callable, Generator, Iterable
 from types import ModuleType
@@ -19,6 +18,7 @@ from playhead.boundary.signatures import signature_of
 from playhead.integrations import urllib3_proxies, wire
 from playhead.integrations.exchange import exchange
 from playhead.integrations.responses import Body, Observer
+from playhead.integrations.senders import absolute_url
 from playhead.integrations.uploads import Tee
 
 _NEEDED = {"conn", "method", "url", "body", "retries", "response_conn", "preload_content"}
@@ -55,7 +55,7 @@ class _Sender:
     def __init__(self, make_request: Callable[..., Any], pool: Any, given: dict[str, Any]) -> None:
         self._make_request, self._pool, self._given = make_request, pool, given
         self.method = _text(given["method"])
-        self.url = _absolute(pool, _text(given["url"]))
+        self.url = absolute_url(pool.scheme, pool.host, pool.port, _text(given["url"]))
         headers = given.get("headers") or {}
         self.headers: Any = [(_text(name), _text(value)) for name, value in headers.items()]
         self.body = _whole(given.get("body"))
@@ -233,15 +233,6 @@ def _observed(
             chunks.close()  # urllib3 then closes the connection.
             observer.close()
             raise
-
-
-def _absolute(pool: Any, target: str) -> str:
-    if "://" in target and not target.startswith("/"):  # As a proxy is asked.
-        return target
-    host = f"[{pool.host}]" if ":" in pool.host and not pool.host.startswith("[") else pool.host
-    usual = http.client.HTTPS_PORT if pool.scheme == "https" else http.client.HTTP_PORT
-    port = "" if pool.port in (None, usual) else f":{pool.port}"
-    return f"{pool.scheme}://{host}{port}{target}"
 
 
 def _whole(body: Any) -> bytes | None:

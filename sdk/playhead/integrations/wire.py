@@ -10,14 +10,14 @@ from playhead.integrations.responses import Body
 
 
 def response(method: str, head: HttpHead, body: Body) -> http.client.HTTPResponse:
-    wire: Any = _Wire(head, body)
+    wire: Any = Wire(head, body)
     made = http.client.HTTPResponse(wire, method=method)
     made.begin()
     wire.begin_body(made.length, chunked=bool(made.chunked))
     return made
 
 
-class _Wire:
+class Wire:
     """Both the socket and its file. It takes a recorded chunk only when a read needs one."""
 
     def __init__(self, head: HttpHead, body: Body) -> None:
@@ -59,6 +59,17 @@ class _Wire:
         size = self._buffer.find(b"\n") + 1 or len(self._buffer)
         return self._take(size if limit < 0 else min(size, limit))
 
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        data = self.read(len(view))
+        view[: len(data)] = data
+        return len(data)
+
+    def peek(self, size: int = 0) -> bytes:
+        if not self._buffer:
+            self._fill()
+        return bytes(self._buffer)
+
     def close(self) -> None:
         # A reader that has had the promised length never asks for the end.
         if self._left == 0:
@@ -72,7 +83,13 @@ class _Wire:
         if self._ended:
             return False
         self._ended = True  # It stays so if the read raises.
-        chunk = self._body.read()
+        try:
+            chunk = self._body.read()
+        except http.client.IncompleteRead as cut:
+            # The connection ended here, perhaps within a chunk. What that means is up to the read.
+            if self._chunked and cut.expected:
+                self._buffer += b"%x\r\n" % cut.expected
+            return False
         self._ended = not chunk
         if self._left is not None:
             self._left -= len(chunk)

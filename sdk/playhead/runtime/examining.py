@@ -19,7 +19,7 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import pseudonym_key
 from playhead_exporter.ship.endpoint import endpoint_in
 
-_HTTP_CLIENTS = ("httpx", "httpx2", "urllib3", "botocore", "aiohttp")
+_HTTP_CLIENTS = ("httpx", "httpx2", "urllib3", "botocore", "aiohttp", "http.client")
 _IMPORT_SECONDS = 120
 
 
@@ -47,9 +47,12 @@ class Examination:
 
 def examine(settings: Settings) -> Examination:
     """This changes nothing: it makes neither a log nor a key."""
-    found = [h for h in all_hooks() if (h.stubs or h.switch in _HTTP_CLIENTS) and _is_installed(h)]
+    found: dict[str, Hook] = {}
+    for hook in all_hooks():
+        if (hook.stubs or hook.switch in _HTTP_CLIENTS) and _is_installed(hook):
+            found.setdefault(hook.switch, hook)
     with ThreadPoolExecutor(4) as pool:
-        libraries = pool.map(lambda hook: _library(hook, settings), found)
+        libraries = pool.map(lambda hook: _library(hook, settings), found.values())
     readiness = signed_log.readiness(settings.log, settings.signing_key)
     backend, problems = None, [readiness.problem] if readiness.problem else []
     try:

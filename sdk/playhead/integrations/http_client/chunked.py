@@ -1,0 +1,38 @@
+"""Undoes HTTP's chunked transfer coding, as the bytes come."""
+
+from __future__ import annotations
+
+
+class Unchunker:
+    def __init__(self) -> None:
+        self.left = 0
+        """The bytes that the current chunk still owes."""
+        self.ended = False
+        """Whether the last chunk, which is empty, has come."""
+        self.complete = False
+        """Whether the blank line after that chunk and its trailers has come too."""
+        self._line = b""
+
+    def feed(self, data: bytes) -> bytes:
+        """The content in `data`. Raises `ValueError` at a malformed size."""
+        content, place = [], 0
+        while place < len(data):
+            if self.left:
+                content.append(piece := data[place : place + self.left])
+                self.left -= len(piece)
+            else:
+                piece = data[place : data.find(b"\n", place) + 1 or len(data)]
+                self._line += piece
+                if piece.endswith(b"\n"):
+                    self._take_line()
+            place += len(piece)
+        return b"".join(content)
+
+    def _take_line(self) -> None:
+        line, self._line = self._line.strip(), b""
+        if self.ended:
+            self.complete = self.complete or not line
+        elif line:
+            if (size := int(line.partition(b";")[0], 16)) < 0:
+                raise ValueError("a chunk's size is negative")
+            self.left, self.ended = size, not size
