@@ -1,11 +1,9 @@
 """Every connection here is to a server that the test itself has started on loopback."""
 
 import asyncio
-import http.client
 import socket
 import ssl
 import threading
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import anyio
@@ -26,20 +24,21 @@ def empty_run(log):
         pass
 
 
-def with_urllib(port):
-    with urllib.request.urlopen(f"http://127.0.0.1:{port}") as response:
-        return response.status
+def with_a_socket(port):
+    with socket.create_connection(("127.0.0.1", port)) as sock:
+        sock.sendall(REQUEST)
+        return int(sock.recv(99).split()[1])
 
 
 def in_a_thread(port):
-    thread = threading.Thread(target=with_urllib, args=(port,))
+    thread = threading.Thread(target=with_a_socket, args=(port,))
     thread.start()
     thread.join()
 
 
 def in_a_pool(port):
     with ThreadPoolExecutor() as pool:
-        pool.submit(with_urllib, port)
+        pool.submit(with_a_socket, port)
 
 
 async def with_streams(port):
@@ -69,7 +68,7 @@ def with_a_datagram(port):
 
 
 ROUTES = {
-    **{each.__name__: each for each in (with_urllib, in_a_thread, in_a_pool, with_a_datagram)},
+    **{each.__name__: each for each in (with_a_socket, in_a_thread, in_a_pool, with_a_datagram)},
     **{
         f"{each.__name__}-{loop.__name__}": lambda port, each=each, loop=loop: loop.run(each(port))
         for each in (with_streams, with_anyio, with_sock_connect)
@@ -87,10 +86,8 @@ def test_a_client_that_is_not_hooked_is_refused_loudly(empty_run, server, route)
 
 
 def test_a_connection_that_was_already_open_is_refused(empty_run, server):
-    connection = http.client.HTTPConnection("127.0.0.1", server.port)
-    connection.connect()
-    assert "network guard" in divergence(lambda: connection.request("GET", "/"))
-    connection.close()
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        assert "network guard" in divergence(lambda: connection.sendall(REQUEST))
     assert server.requests == []
 
 
@@ -143,19 +140,19 @@ def test_a_unix_socket_is_refused_unless_it_is_allowed(empty_run):
 @pytest.mark.parametrize("allowed", ["127.0.0.1", "localhost", "127.0.0.*", "127.0.0.1:{port}"])
 def test_allow_hosts_lifts_the_guard(empty_run, server, allowed):
     hosts = [allowed.format(port=server.port)]
-    assert replayed(lambda: with_urllib(server.port), allow_hosts=hosts) == 200
+    assert replayed(lambda: with_a_socket(server.port), allow_hosts=hosts) == 200
 
 
 def test_allowing_one_port_does_not_allow_another(empty_run, server):
-    divergence(lambda: with_urllib(server.port), allow_hosts=f"127.0.0.1:{server.port + 1}")
+    divergence(lambda: with_a_socket(server.port), allow_hosts=f"127.0.0.1:{server.port + 1}")
     assert server.requests == []
 
 
 def test_a_live_node_may_connect_and_the_guard_is_gone_afterwards(log, server):
-    status = playhead.tool(with_urllib)
+    status = playhead.tool(with_a_socket)
     status(server.port)
     assert replayed(lambda: status(server.port), live="tool") == 200
-    assert with_urllib(server.port) == 200
+    assert with_a_socket(server.port) == 200
     assert len(server.requests) == 3
 
 

@@ -1,4 +1,4 @@
-"""OTLP over HTTP. `http.client` is below what hooks, instrumentation and test mocks patch."""
+"""OTLP over HTTP. `http.client` is below what most instrumentation and test mocks patch."""
 
 import base64
 import contextlib
@@ -35,6 +35,7 @@ class HttpTransport:
         elif self._endpoint.compression == "deflate":
             request = zlib.compress(request, 1)
         connection, target, headers = self._connection(timeout)
+        vars(connection)["_playhead_own"] = True  # The SDK's hook leaves such a connection alone.
         with contextlib.closing(connection):
             try:
                 connection.connect()

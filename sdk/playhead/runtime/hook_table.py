@@ -40,6 +40,8 @@ BUILT_IN = (
     Hook("urllib3", "urllib3.connectionpool", ".integrations.urllib3:install"),
     Hook("botocore", "botocore.httpsession", ".integrations.botocore:install"),
     Hook("aiohttp", "aiohttp", ".integrations.aiohttp:install"),
+    Hook("http.client", "http.client", ".integrations.http_client:install"),
+    Hook("aiohttp", "aiohttp.test_utils", ".integrations.aiohttp_test_server:install"),
     Hook("clock", "time", ".boundary.entropy.clock:install"),
     Hook("clock", "asyncio", ".boundary.entropy.clock:install_for_asyncio"),
     Hook("clock", "uvloop", ".boundary.entropy.clock:install_for_uvloop"),
@@ -55,6 +57,7 @@ BUILT_IN = (
     Hook("threads", "multiprocessing.pool", ".boundary.threads:install_for_pools"),
     Hook("threads", "queue", ".boundary.queues:install"),
     Hook("threads", "anyio._backends._asyncio", ".boundary.threads:install_for_anyio"),
+    Hook("threads", "anyio.from_thread", ".integrations.anyio_portal:install"),
     Hook("tasks", "asyncio", ".boundary.tasks:install_for_asyncio"),
     Hook("tasks", "uvloop", ".boundary.tasks:install_for_uvloop"),
     Hook("timers", "time", ".boundary.timers:install_for_sleep"),
@@ -85,6 +88,9 @@ BUILT_IN = (
     Hook("guard", "logging", ".boundary.crash_reports:install_for_logging", replay_only=True),
     Hook("tasks", "asyncio", ".boundary.crash_reports:install_for_asyncio", replay_only=True),
     Hook("tasks", "uvloop", ".boundary.crash_reports:install_for_uvloop", replay_only=True),
+    Hook("guard", "socket", ".replay.raw_requests:install", replay_only=True),
+    Hook("guard", "ssl", ".replay.raw_requests:install_for_ssl", replay_only=True),
+    Hook("guard", "botocore.auth", ".replay.stand_ins:install_for_botocore", replay_only=True),
     *FRAMEWORKS,
 )
 
