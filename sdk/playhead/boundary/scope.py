@@ -199,6 +199,9 @@ class Scope:
     def check_network(self, host: str, port: int | None, client: str = "") -> None:
         """Raise if the program may not reach this address from here. `client` names a driver."""
 
+    def check_write(self, path: str, client: str) -> None:
+        """Raise if native code, which cannot be diverted, may not write to this path from here."""
+
     def unsupported(self, what: str) -> None:
         """The program uses something that a replay would refuse: "psycopg, to reach db:5432"."""
 
