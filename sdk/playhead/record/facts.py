@@ -45,7 +45,8 @@ def of_process(build_id: str | None) -> dict[str, Any]:
     facts = {
         semconv.RUN_VERSIONS: values.dumps(versions | Process.integrations),
         semconv.RUN_INTEGRATIONS: tuple(Process.integrations) or None,
-        semconv.RUN_MISFITS: tuple(Process.misfits.values()) or None,
+        semconv.RUN_MISFITS: tuple(why for hook, why in Process.misfits.items() if hook != "guard")
+        or None,
         semconv.RUN_BUILD_ID: build_id,
         semconv.RUN_HASH_SEED: hash_seed(),
         semconv.RUN_APPLICATION: callers.adopted() or None,

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from playhead.boundary.logged import warn_once
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import NOTHING, Process, active
+from playhead.boundary.scope import Process, active
 from playhead.record.locking import process_lock
 from playhead.runtime.hook_table import Hook, all_hooks
 from playhead_exporter.otlp import storable
@@ -51,8 +51,8 @@ def import_all_that_is_awaited(switch: str) -> None:
 
 
 def _put_in(hook: Hook, patches: Patches, module: ModuleType) -> None:
-    # `httpx2` can stand in for `httpx`, and must not be hooked twice.
-    if module.__name__ == hook.module:
+    # `httpx2` can stand in for `httpx`, and must not be hooked twice. A mock has no name.
+    if getattr(module, "__name__", None) == hook.module:
         path, _, name = hook.installer.partition(":")
         if getattr(importlib.import_module(path, "playhead"), name)(patches, module) is False:
             return  # It is some other module of that name.
@@ -65,14 +65,17 @@ def _misfit(hook: Hook, error: Exception, installing: bool) -> str:
     library = f"{hook.module} {version_of(hook.module)}".strip()
     cause = storable(Redactor().text(f"{type(error).__name__}: {error}")[:200])
     reason = f"the {hook.switch} hook does not fit {library} ({cause})"
+    is_guard = hook.switch == "guard"
     if hook.switch not in reasons:
         reasons[hook.switch] = reason
-        warn_once(f"{reason}, so some of its calls are not recorded", error)
+        effect = "a replay will refuse to run" if is_guard else "some of its calls are not recorded"
+        warn_once(f"{reason}, so {effect}", error)
     # Where an HTTP client's hook is missing, the guard stops a replay.
-    if hook.stubs or hook.switch == "guard":
+    if hook.stubs or is_guard:
         Process.misfits.setdefault(hook.switch, reason)
-        if installing:
-            (active() or NOTHING).misfit(reason)
+        # The guard records nothing, so a recording is whole without it.
+        if installing and (scope := active()) and (scope.offline or not is_guard):
+            scope.misfit(reason)
     return reason
 
 

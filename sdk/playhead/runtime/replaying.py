@@ -238,9 +238,10 @@ def require_hooks(recording: Recording, disabled: Iterable[str]) -> None:
             "not be in the recording. Record it again, with a version that Playhead fits."
         )
     for switch, reason in Process.misfits.items():
+        other = f" or, if the run does not use it, set PLAYHEAD_DISABLE={switch}"
         raise PlayheadError(
             f"Nothing is replayed, because {reason}: a tool might run for real. Install a version "
-            f"that Playhead fits or, if the run does not use it, set PLAYHEAD_DISABLE={switch}."
+            f"that Playhead fits{'' if switch == 'guard' else other}."
         )
     for switch in set(disabled) & set(stated.get(semconv.RUN_INTEGRATIONS, ())):
         raise PlayheadError(
