@@ -69,6 +69,9 @@ class Off(Passage):
     def check_credentials(self, request: HttpRequest) -> None:
         self._outer.check_credentials(request)
 
+    def unsupported(self, what: str) -> None:
+        self._outer.unsupported("a connection or a driver inside playhead.off()")
+
     def skips(self, url: str) -> bool:
         return self._outer.skips(url)
 
