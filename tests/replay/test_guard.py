@@ -1,5 +1,6 @@
 """Every connection here is to a server that the test itself has started on loopback."""
 
+import _socket
 import asyncio
 import socket
 import ssl
@@ -25,9 +26,9 @@ def empty_run(log):
 
 
 def with_a_socket(port):
-    with socket.create_connection(("127.0.0.1", port)) as sock:
+    with socket.create_connection(("127.0.0.1", port)) as sock, sock.makefile("rb") as reply:
         sock.sendall(REQUEST)
-        return int(sock.recv(99).split()[1])
+        return int(reply.readline().split()[1])
 
 
 def in_a_thread(port):
@@ -62,13 +63,24 @@ async def with_sock_connect(port):
         await loop.sock_recv(sock, 1)
 
 
+def with_the_native_class(port):
+    sock = _socket.socket()
+    try:
+        sock.connect(("127.0.0.1", port))
+    finally:
+        sock.close()
+
+
 def with_a_datagram(port):
     with socket.socket(type=socket.SOCK_DGRAM) as sock:
         sock.sendto(b"x", ("127.0.0.1", port))
 
 
 ROUTES = {
-    **{each.__name__: each for each in (with_a_socket, in_a_thread, in_a_pool, with_a_datagram)},
+    **{
+        each.__name__: each
+        for each in (with_a_socket, in_a_thread, in_a_pool, with_the_native_class, with_a_datagram)
+    },
     **{
         f"{each.__name__}-{loop.__name__}": lambda port, each=each, loop=loop: loop.run(each(port))
         for each in (with_streams, with_anyio, with_sock_connect)

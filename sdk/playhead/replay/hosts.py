@@ -7,6 +7,7 @@ import socket
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
+from playhead.boundary.connections import is_address
 from playhead.boundary.scope import NOTHING, Scope, inside
 
 
@@ -50,16 +51,6 @@ class Unreachable(Scope):
         if not self._hosts.allow(host, port):
             self._on_refusal(host)
             raise ConnectionRefusedError(errno.ECONNREFUSED, f"replay has no network for {host}")
-
-
-def is_address(host: str) -> bool:
-    for family in (socket.AF_INET, socket.AF_INET6):
-        try:
-            socket.inet_pton(family, host.partition("%")[0])
-        except (OSError, ValueError):
-            continue
-        return True
-    return False
 
 
 def _split(pattern: str) -> tuple[str, int | None]:

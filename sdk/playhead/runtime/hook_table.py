@@ -34,6 +34,33 @@ FRAMEWORKS = (
     _framework("mcp", "mcp"),
 )
 
+# The modules that have a row in `integrations/drivers/table.py`.
+DRIVERS = (
+    "psycopg",
+    "psycopg_pool",
+    "psycopg2",
+    "MySQLdb._mysql",
+    "pyodbc",
+    "pymssql",
+    "oracledb",
+    "cx_Oracle",
+    "confluent_kafka",
+    "zmq",
+    "pycurl",
+    "curl_cffi",
+    "primp",
+    "duckdb",
+    "lancedb._lancedb",
+    "polars",
+    "pyarrow",
+    "pyarrow.csv",
+    "pyarrow.dataset",
+    "pyarrow.feather",
+    "pyarrow.fs",
+    "pyarrow.orc",
+    "pyarrow.parquet",
+)
+
 BUILT_IN = (
     Hook("httpx", "httpx", ".integrations.httpx:install"),
     Hook("httpx2", "httpx2", ".integrations.httpx:install"),
@@ -76,21 +103,25 @@ BUILT_IN = (
         replay_only=True,
     ),
     Hook("guard", "socket", ".replay.guard:install", replay_only=True),
-    Hook("guard", "ssl", ".replay.guard:install_for_ssl", replay_only=True),
-    Hook("guard", "asyncio", ".replay.guard:install_for_asyncio", replay_only=True),
+    Hook("guard", "socket", ".integrations.drivers.sockets:install"),
+    Hook("guard", "ssl", ".integrations.drivers.sockets:install_for_ssl"),
+    Hook("guard", "asyncio", ".integrations.drivers.sockets:install_for_asyncio"),
+    Hook("guard", "uvloop", ".integrations.drivers.sockets:install_for_uvloop"),
     Hook(
         "guard",
         "litellm.rust_bridge.runtime",
         ".integrations.litellm:install_for_native_calls",
         replay_only=True,
     ),
-    Hook("guard", "uvloop", ".replay.guard:install_for_uvloop", replay_only=True),
     Hook("guard", "logging", ".boundary.crash_reports:install_for_logging", replay_only=True),
     Hook("tasks", "asyncio", ".boundary.crash_reports:install_for_asyncio", replay_only=True),
     Hook("tasks", "uvloop", ".boundary.crash_reports:install_for_uvloop", replay_only=True),
     Hook("guard", "socket", ".replay.raw_requests:install", replay_only=True),
     Hook("guard", "ssl", ".replay.raw_requests:install_for_ssl", replay_only=True),
     Hook("guard", "botocore.auth", ".replay.stand_ins:install_for_botocore", replay_only=True),
+    Hook("guard", "grpc._channel", ".integrations.drivers.grpc:install"),
+    Hook("guard", "grpc.aio._channel", ".integrations.drivers.grpc:install_for_asyncio"),
+    *(Hook("guard", module, ".integrations.drivers.table:install") for module in DRIVERS),
     *FRAMEWORKS,
 )
 

@@ -1,0 +1,258 @@
+"""The native drivers that Playhead knows, and the calls through which each leaves the process.
+
+Python's sockets and files never see these calls. To add a driver, give it a row here and name its
+module in `runtime/hook_table.py`. gRPC has a file of its own, for the sake of tracers.
+"""
+
+from __future__ import annotations
+
+from types import ModuleType
+
+from playhead.boundary.patching import Patches
+from playhead.integrations.drivers import duckdb, files, servers
+from playhead.integrations.drivers.exits import Exit, watch
+from playhead.integrations.drivers.files import argument, arrow, arrow_argument
+from playhead.integrations.drivers.servers import oracle, postgres_connection
+from playhead.integrations.drivers.targets import remembered, web, written
+
+_HTTP_METHODS = "get head options delete post put patch"
+_DUCKDB_SQL = "execute executemany sql query from_query"
+
+DRIVERS: dict[str, tuple[Exit, ...]] = {
+    "psycopg": (
+        # `psycopg.connect` is a bound method that programs hold, so its first step is hooked.
+        Exit(
+            "Connection AsyncConnection",
+            "_get_connection_params",
+            lambda call: servers.psycopg(call.get(1, "conninfo"), call.kwargs),
+        ),
+        Exit(
+            "Connection AsyncConnection",
+            "wait cancel*",
+            lambda call: postgres_connection(call.self),
+        ),
+    ),
+    # A pool's workers connect for it, and they may be older than the replay.
+    "psycopg_pool": (
+        Exit("ConnectionPool AsyncConnectionPool", "getconn", servers.psycopg_pool),
+        Exit(
+            "ConnectionPool AsyncConnectionPool",
+            "_open",
+            lambda call: (
+                servers.psycopg_pool(call) if call.self.closed and call.self.min_size else ()
+            ),
+        ),
+    ),
+    "psycopg2": (
+        Exit("", "_connect", servers.psycopg2),
+        Exit(
+            "extensions.connection",
+            "commit rollback reset cancel lobject tpc_*",
+            lambda call: postgres_connection(call.self),
+        ),
+        Exit(
+            "extensions.cursor",
+            "execute executemany callproc copy_*",
+            lambda call: postgres_connection(call.self.connection),
+        ),
+        # Only a named cursor leaves its rows on the server.
+        Exit(
+            "extensions.cursor",
+            "fetch* scroll",
+            lambda call: postgres_connection(call.self.connection) if call.self.name else (),
+        ),
+    ),
+    "MySQLdb._mysql": (
+        Exit("connection", "__init__", servers.mysql, remember=True),
+        Exit(
+            "connection",
+            "query send_query commit rollback autocommit ping select_db change_user "
+            "kill* shutdown*",
+            servers.mysql_connection,
+        ),
+    ),
+    "pyodbc": (
+        Exit("", "connect", servers.odbc, remember=True),
+        Exit("Connection", "execute commit rollback __exit__", lambda call: remembered(call.self)),
+        Exit(
+            "Cursor",
+            "execute executemany commit rollback __exit__ tables columns statistics *Keys",
+            lambda call: remembered(call.self.connection),
+        ),
+    ),
+    "pymssql": (
+        Exit("", "connect", servers.mssql, remember=True),
+        Exit("_mssql", "connect", servers.mssql, remember=True),
+        Exit("Connection", "commit rollback bulk_copy*", lambda call: remembered(call.self)),
+        Exit(
+            "Cursor", "execute executemany callproc", lambda call: remembered(call.self.connection)
+        ),
+        Exit(
+            "_mssql.MSSQLConnection", "execute_* init_procedure", lambda call: remembered(call.self)
+        ),
+    ),
+    # Its asyncio side uses Python's sockets, as its thin mode does.
+    "oracledb": (
+        Exit("Connection ConnectionPool", "__init__", servers.oracledb),
+        Exit(
+            "Connection",
+            "commit rollback ping tpc_* direct_* fetch_*",
+            lambda call: oracle(call.self.dsn),
+        ),
+        Exit(
+            "Cursor",
+            "execute executemany callproc callfunc",
+            lambda call: oracle(call.self.connection.dsn),
+        ),
+    ),
+    "cx_Oracle": (
+        Exit("Connection", "commit rollback ping", lambda call: oracle(call.self.dsn)),
+        Exit(
+            "Cursor",
+            "execute executemany callproc callfunc",
+            lambda call: oracle(call.self.connection.dsn),
+        ),
+        Exit("", "Connection SessionPool", lambda call: oracle(call.get(2, "dsn") or call.get(0))),
+    ),
+    "confluent_kafka": (
+        Exit("Producer Consumer cimpl._AdminClientImpl", "__init__", servers.kafka, remember=True),
+        Exit(
+            "Producer",
+            "produce produce_* list_topics *_transaction*",
+            lambda call: remembered(call.self),
+        ),
+        Exit(
+            "Consumer",
+            "subscribe assign poll consume commit store_offsets seek list_topics *_offsets",
+            lambda call: remembered(call.self),
+        ),
+        Exit(
+            "cimpl._AdminClientImpl",
+            "create_topics create_* delete_* *alter_* describe_* list_* elect_*",
+            lambda call: remembered(call.self),
+        ),
+        Exit("", "Producer Consumer", servers.kafka, remember=True),
+    ),
+    "zmq": (
+        Exit("Socket", "connect", lambda call: servers.zmq(call.get(1, "addr"))),
+        Exit("Socket", "send", servers.zmq_socket),
+    ),
+    "pycurl": (
+        Exit("Curl", "perform perform_* send* ws_send*", lambda call: servers.pycurl(call.self)),
+        Exit("CurlMulti", "add_handle", lambda call: servers.pycurl(call.get(1))),
+    ),
+    "curl_cffi": (
+        Exit("Curl", "perform ws_send*", lambda call: servers.curl_cffi(call.self)),
+        Exit("AsyncCurl", "add_handle", lambda call: servers.curl_cffi(call.get(1, "curl"))),
+    ),
+    "primp": (
+        Exit("", "request", lambda call: web(call.get(1, "url"))),
+        Exit("", _HTTP_METHODS, lambda call: web(call.get(0, "url"))),
+        Exit(
+            "Client AsyncClient",
+            "request",
+            lambda call: servers.primp(call.self, call.get(2, "url")),
+        ),
+        Exit(
+            "Client AsyncClient",
+            _HTTP_METHODS,
+            lambda call: servers.primp(call.self, call.get(1, "url")),
+        ),
+    ),
+    "duckdb": (
+        Exit("", "connect", duckdb.connect),
+        Exit(
+            "",
+            _DUCKDB_SQL,
+            lambda call: duckdb.sql(call.get(None, "connection"), call.get(0, "query")),
+        ),
+        Exit(
+            "",
+            "append commit checkpoint",
+            lambda call: duckdb.databases(call.get(None, "connection")),
+        ),
+        Exit("", "write_csv*", argument(1, "filename")),
+        Exit(
+            "DuckDBPyConnection",
+            _DUCKDB_SQL,
+            lambda call: duckdb.sql(call.self, call.get(1, "query")),
+        ),
+        Exit(
+            "DuckDBPyConnection",
+            "append commit checkpoint *appender",
+            lambda call: duckdb.databases(call.self),
+        ),
+        Exit(
+            "DuckDBPyRelation",
+            "to_csv write_csv to_parquet write_parquet",
+            argument(1, "file_name"),
+        ),
+        Exit("DuckDBPyRelation", "create to_table insert insert_into update*", duckdb.relation),
+    ),
+    "lancedb._lancedb": (
+        Exit("", "connect", files.lance_connect),
+        Exit(
+            "Connection",
+            "create_table create_* drop_* rename_* clone_*",
+            lambda call: written(call.self.uri),
+        ),
+        Exit(
+            "Table",
+            "add add_* delete update* execute_merge_insert create_* drop_* alter_* replace_* "
+            "restore optimize compact_* cleanup_* migrate_* refresh_* set_*",
+            files.lance_table,
+        ),
+    ),
+    "polars": (
+        Exit(
+            "DataFrame",
+            "write_csv write_parquet write_ipc* write_*json write_avro* write_delta* serialize*",
+            argument(1, "file", "target"),
+        ),
+        Exit(
+            "LazyFrame",
+            "sink_csv sink_parquet sink_ipc sink_ndjson* sink_delta*",
+            files.polars_sink,
+        ),
+        Exit("LazyFrame", "serialize*", argument(1, "file")),
+    ),
+    "pyarrow": (
+        Exit(
+            "",
+            "output_stream create_memory_map CompressedOutputStream",
+            argument(0, "source", "path", "stream"),
+        ),
+        Exit("", "OSFile memory_map", files.arrow_opened),
+        Exit("RecordBatchFileWriter RecordBatchStreamWriter", "__init__", argument(1, "sink")),
+    ),
+    "pyarrow.csv": (
+        Exit("", "write_csv", argument(1, "output_file")),
+        Exit("", "CSVWriter", argument(0, "sink")),
+    ),
+    "pyarrow.dataset": (Exit("", "write_dataset", arrow_argument(1, "base_dir")),),
+    "pyarrow.feather": (Exit("", "write_feather", argument(1, "dest")),),
+    "pyarrow.fs": (
+        Exit(
+            "FileSystem",
+            "open_output_stream open_append_stream create_dir delete_*",
+            lambda call: arrow(call.self, call.get(1, "path")),
+        ),
+        Exit("FileSystem", "copy_file", lambda call: arrow(call.self, call.get(2, "dest"))),
+        Exit(
+            "FileSystem",
+            "move",
+            lambda call: arrow(call.self, call.get(1, "src"), call.get(2, "dest")),
+        ),
+        Exit("", "copy_files", arrow_argument(1, "destination", "destination_filesystem")),
+    ),
+    "pyarrow.orc": (Exit("ORCWriter", "__init__", argument(1, "where")),),
+    "pyarrow.parquet": (
+        # It opens its file through `pyarrow.fs`, but `write_table` deletes the file on an error.
+        Exit("", "write_table", arrow_argument(1, "where")),
+    ),
+}
+
+
+def install(patches: Patches, module: ModuleType) -> None:
+    client = module.__name__.partition(".")[0].removesuffix("_pool")
+    watch(patches, module, client, DRIVERS[module.__name__])
