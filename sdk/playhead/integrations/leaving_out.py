@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from urllib.parse import urlsplit
 
+from playhead.boundary.connections import check_address
 from playhead.boundary.http import HttpHead, header
 from playhead.boundary.scope import (
     Muted,
@@ -17,7 +19,10 @@ from playhead.record import skipping
 def left_out(request: Request[R], scope: Scope) -> Scope | Answer | None:
     """For a request that is to be no node: the scope to send it in, or what to answer instead."""
     if header(request.headers, "upgrade"):
-        return Muted(scope)  # What follows is not HTTP. In replay the guard refuses it.
+        # What follows is not HTTP, so a recording warns of it and a replay refuses it.
+        with suppress(ValueError):
+            check_address(_address(request.url))
+        return Muted(scope)
     if skipping.is_tracer_upload(request.method, request.url, request.headers):
         # A replay writes to no exporter, and a tracer that met an error would only retry.
         return Answer(b"") if scope.offline else Muted(scope)
@@ -34,12 +39,15 @@ def left_out(request: Request[R], scope: Scope) -> Scope | Answer | None:
 
 def _can_reach(scope: Scope, url: str) -> bool:
     try:
-        parts = urlsplit(url)
-        port = parts.port or (443 if parts.scheme == "https" else 80)
-        scope.check_network(parts.hostname or "", port)
+        scope.check_network(*_address(url))
     except (OSError, ValueError):
         return False
     return True
+
+
+def _address(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or (443 if parts.scheme in ("https", "wss") else 80)
 
 
 class Answer:
