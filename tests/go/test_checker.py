@@ -12,7 +12,7 @@ import pytest
 from playhead_exporter.log import Log, merkle, write_bundle
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.forging import Parts
-from tests.exporter.log.making import new_pem, run_id, whole_run
+from tests.exporter.log.making import child_of, new_pem, run_id, whole_run
 
 # Taken before each test gets a config folder of its own: Go finds its settings in the user's.
 ENVIRONMENT = dict(os.environ)
@@ -34,7 +34,8 @@ def honest_claims(folder):
     """Every checkpoint of a growing log, every pair of them, and every entry of its bundles."""
     writer, log, notes = Writer(folder), Log.open(folder), {}
     key = writer.verifier_key
-    for bodies in zip(*(whole_run(run, 6) for run in (1, 2, 3)), strict=True):
+    runs = whole_run(1, 6), whole_run(2, 6), whole_run(3, 6, extra=child_of(2))
+    for bodies in zip(*runs, strict=True):
         for body in bodies:
             writer.append([body])
             with log.checked(run_id(1)) as run:
@@ -44,10 +45,11 @@ def honest_claims(folder):
                 for old, earlier in notes.items():
                     proof = merkle.prove_consistency(old, size, run.subtrees)
                     yield {"key": key, "checkpoint": run.note, "earlier": earlier, "proof": proof}
-    for run in 1, 2, 3:
-        write_bundle(log, run_id(run), "run.playhead")
-        parts = Parts.read("run.playhead")
-        signed = {"key": parts.texts[0], "checkpoint": parts.texts[1]}
+    write_bundle(log, run_id(1), "alone.playhead")
+    write_bundle(log, run_id(2), "linked.playhead", linked=[(log, run_id(3))])
+    parent = Parts.read("linked.playhead")
+    for parts in Parts.read("alone.playhead"), parent, *parent.linked:
+        signed = {"key": parent.texts[0], "checkpoint": parts.texts[1]}
         for entry in parts.entries:
             yield signed | {"leaf": entry.leaf, "number": entry.number, "proof": entry.proof}
 

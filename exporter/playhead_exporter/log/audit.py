@@ -51,7 +51,9 @@ def audit_database(file: Path, findings: Findings) -> None:
                 ) != file.name:
                     findings.fail("index", f"it is no sibling, but a second copy of {first}")
                 _check_rotations(database, checkpoint, key, walk, findings)
-                findings.covered += findings.compare(kept, walk.size, walk.roots)
+                findings.covered += findings.compare(
+                    kept, walk.size, walk.roots, findings.lineages[-1]
+                )
             findings.meter.begin(_RUNS_SHARE, walk.size)
             _check_runs(database, findings)
             _check_strays(database, findings)

@@ -1,4 +1,4 @@
-"""The layout of a bundle: one run with its proofs, in a file that verifies alone."""
+"""The layout of a bundle: a run and its linked runs, with proofs, in a file that verifies alone."""
 
 import os
 import re
@@ -6,7 +6,9 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from hashlib import sha256
 from io import BufferedIOBase
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,10 +18,11 @@ from playhead_exporter.log.entries import LEAF_SIZE, SALT_SIZE, Entry, Kind, Lea
 from playhead_exporter.log.lineage import MAX_ROTATION_BODY
 from playhead_exporter.log.notes import Checkpoint
 from playhead_exporter.log.packing import zstd
-from playhead_exporter.log.records import FORMAT_VERSION, MAX_BODY, MAX_RUN_BYTES, NewerFormat
+from playhead_exporter.log.records import MAX_BODY, MAX_RUN_BYTES, NewerFormat
 
 MAX_ENTRIES = 1_000_000
 
+_ONE_RUN, _LINKED_RUNS = 1, 2  # The versions.
 _MAGIC = b"playhead bundle v"
 _FIRST_LINE = re.compile(re.escape(_MAGIC) + rb"([1-9][0-9]{0,8})\n")
 _MAX_NOTE = 64 << 10
@@ -33,18 +36,27 @@ Proven = tuple[Entry, list[bytes]]
 
 
 @dataclass(frozen=True, slots=True)
+class Section:
+    """One run of a bundle, under the signed checkpoint `note` of its log."""
+
+    note: str
+    run_id: bytes
+    count: int
+    size: int
+    """Of the bodies. Like `count`, it includes the rotations."""
+    rotations: list[Proven]
+    entries: Iterator[Proven]
+    """Those of the run. No body is decompressed before it is asked for."""
+
+
+@dataclass(frozen=True, slots=True)
 class Contents:
     """A bundle that is being read. Nothing in it has been checked."""
 
     key: str
-    note: str
     signed_list: str
-    run_id: bytes
-    count: int
-    size: int
-    rotations: list[Proven]
-    entries: Iterator[Proven]
-    """Those of the run. No body is decompressed before it is asked for."""
+    sections: Iterator[Section]
+    """Read all the entries of one before taking the next."""
 
 
 def is_bundle(path: str | os.PathLike[str]) -> bool:
@@ -65,29 +77,38 @@ def list_text(checkpoint: Checkpoint, run_id: bytes, count: int, leaves_hash: by
     return "".join(f"{line}\n" for line in lines)
 
 
-def dump(
-    file: BinaryIO,
-    texts: tuple[str, str, str],
-    entries: Sequence[Entry],
-    proofs: Iterator[list[bytes]],
-) -> None:
-    """Write a bundle. `texts` are the verifier key, the signed checkpoint and the signed list."""
-    size = sum(len(entry.body) for entry in entries)
+def joined_list(texts: Sequence[str]) -> str:
+    """What is signed for a whole bundle, given the `list_text` of each of its runs."""
+    if len(texts) == 1:
+        return texts[0]
+    joined = notes.encode(sha256("".join(texts).encode()).digest())
+    return f"playhead run list v2\n{len(texts)}\n{joined}\n"
+
+
+def counted_size(section: Section, place: int) -> int:
+    """What a run adds to the size that is limited. A linked run's checkpoint counts too."""
+    return section.size + (len(section.note.encode()) if place else 0)
+
+
+def dump(file: BinaryIO, key: str, signed_list: str, sections: Sequence[Section]) -> None:
+    size = sum(section.size for section in sections)
     parameter = zstd.CompressionParameter
     options: dict[int, int] = {
         parameter.window_log: min(max(size.bit_length(), 20), _MAX_WINDOW_LOG),
         parameter.enable_long_distance_matching: 1,
         parameter.checksum_flag: 1,
     }
-    file.write(b"%s%d\n" % (_MAGIC, FORMAT_VERSION))
+    file.write(b"%s%d\n" % (_MAGIC, _LINKED_RUNS if sections[1:] else _ONE_RUN))
     with zstd.ZstdFile(file, "w", options=options) as stream:
-        for text in map(str.encode, texts):
-            stream.write(len(text).to_bytes(4) + text)
-        stream.write(_COUNTS.pack(entries[-1].leaf.run_id, len(entries), size))
-        for entry, proof in zip(entries, proofs, strict=True):
-            fields = (entry.number, bytes(entry.leaf), entry.salt, len(proof), len(entry.body))
-            stream.write(_ENTRY.pack(*fields) + b"".join(proof))
-            stream.write(entry.body)
+        for place, section in enumerate(sections):
+            texts = [section.note] if place else [key, section.note, signed_list]
+            for text in map(str.encode, texts):
+                stream.write(len(text).to_bytes(4) + text)
+            stream.write(_COUNTS.pack(section.run_id, section.count, section.size))
+            for entry, proof in chain(section.rotations, section.entries):
+                fields = (entry.number, bytes(entry.leaf), entry.salt, len(proof), len(entry.body))
+                stream.write(_ENTRY.pack(*fields) + b"".join(proof))
+                stream.write(entry.body)
 
 
 @contextmanager
@@ -101,11 +122,11 @@ def opened(path: Path) -> Iterator[Contents]:
                 raise PlayheadError(
                     f"{path} is not a Playhead bundle. `playhead export RUN -o FILE` writes one."
                 )
-            if (version := int(first_line[1])) != FORMAT_VERSION:
+            if (version := int(first_line[1])) > _LINKED_RUNS:
                 raise NewerFormat(path, f"format version {version}")
             limit: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG}
             with zstd.ZstdFile(file, options=limit) as stream:
-                yield _contents(stream)
+                yield _contents(stream, version)
     except OSError as error:
         raise PlayheadError(
             f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions."
@@ -117,10 +138,31 @@ def opened(path: Path) -> Iterator[Contents]:
         ) from error
 
 
-def _contents(stream: BufferedIOBase) -> Contents:
+def _contents(stream: zstd.ZstdFile, version: int) -> Contents:
     key, note, signed_list = (_read_text(stream) for _ in range(3))
+    return Contents(key, signed_list, _sections(stream, version, note))
+
+
+def _sections(stream: zstd.ZstdFile, version: int, note: str) -> Iterator[Section]:
+    """The limits hold for all the runs together."""
+    entries_left, bytes_left = MAX_ENTRIES, MAX_RUN_BYTES
+    yield (section := _section(stream, note, entries_left, bytes_left))
+    if version == _ONE_RUN:
+        if stream.read(1):
+            raise ValueError("its length is not the one that it states")
+        return
+    while True:
+        note = _read_text(stream)
+        entries_left -= section.count
+        bytes_left -= section.size + len(note.encode())
+        yield (section := _section(stream, note, entries_left, bytes_left))
+        if not stream.peek(1):
+            return
+
+
+def _section(stream: BufferedIOBase, note: str, entries_left: int, bytes_left: int) -> Section:
     run_id, count, size = _COUNTS.unpack(_read(stream, _COUNTS.size))
-    if not 0 < count <= MAX_ENTRIES or size > MAX_RUN_BYTES:
+    if not 0 < count <= entries_left or size > bytes_left:
         raise ValueError(
             f"it must hold 1 to {MAX_ENTRIES} entries and at most {MAX_RUN_BYTES >> 30} GiB"
         )
@@ -133,7 +175,7 @@ def _contents(stream: BufferedIOBase) -> Contents:
         fields = _read(stream, _ENTRY.size)
     room = size - sum(len(entry.body) for entry, _ in rotations)
     entries = _read_entries(stream, fields, count - len(rotations), room)
-    return Contents(key, note, signed_list, run_id, count, size, rotations, entries)
+    return Section(note, run_id, count, size, rotations, entries)
 
 
 def _read_entries(stream: BufferedIOBase, first: bytes, count: int, room: int) -> Iterator[Proven]:
@@ -142,7 +184,7 @@ def _read_entries(stream: BufferedIOBase, first: bytes, count: int, room: int) -
         entry, proof = _read_entry(stream, fields, min(room, MAX_BODY))
         room -= len(entry.body)
         yield entry, proof
-    if room or stream.read(1):
+    if room:
         raise ValueError("its length is not the one that it states")
 
 

@@ -2,17 +2,21 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 
+import playhead_semconv as semconv
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import bundle, index, merkle, notes, store
-from playhead_exporter.log.entries import ORIGINS, Entry, signed_run
+from playhead_exporter.log.entries import ORIGINS, Entry, Kind, signed_run
 from playhead_exporter.log.findings import Findings
 from playhead_exporter.log.keys import KeySource
-from playhead_exporter.log.lineage import lineage_of
+from playhead_exporter.log.lineage import Lineage, lineage_of
 from playhead_exporter.log.notes import Checkpoint, VerifierKey
 from playhead_exporter.log.records import NewerFormat, SignedRun, Tampered
 from playhead_exporter.log.trust import Trust, project_trust
@@ -26,100 +30,176 @@ _UNTRUSTED_MIB, _UNTRUSTED_RATIO = 32, 500
 def read_bundle(
     path: str | os.PathLike[str], *, trust: Trust | None = None, signing_key: KeySource = None
 ) -> SignedRun:
-    """The run in a bundle, checked against the key that the bundle carries.
+    """The run in a bundle, with its linked runs, checked against the key that the bundle carries.
 
-    Trust, by default that of the current folder, only decides how large the run may be.
+    Trust, by default that of the current folder, only decides how large the runs may be.
     """
-    findings, entries = Findings(), []
+    findings = Findings()
+    entries: defaultdict[bytes, list[Entry]] = defaultdict(list)
     for entry in audit_bundle(Path(path), findings, trust, signing_key):
         if findings.problems:
             break
-        entries.append(entry)
+        if entry.leaf.kind != Kind.ROTATION:
+            entries[entry.leaf.run_id].append(entry)
     for problem, _ in findings.problems.values():
         raise Tampered(
             f"The bundle {path} was changed after it was signed: {problem}. "
             "Export it again from its log."
         )
-    return signed_run(entries[-1].leaf.run_id.hex(), entries, str(findings.lineages[0][-1]))
+    signer = str(findings.lineages[0][-1])
+    first, *linked = (signed_run(id.hex(), each, signer) for id, each in entries.items())
+    return replace(first, linked=tuple(linked))
 
 
 def audit_bundle(
     path: Path, findings: Findings, trust: Trust | None, signing_key: KeySource = None
 ) -> Iterator[Entry]:
     """Stream a bundle's entries. They hold only if `findings` has no problem at the end."""
+    logs: dict[Checkpoint | None, _Outside] = {}
+    parents: dict[bytes, str | None] = {}
+    listed: list[str] = []
+    size, room = 0, _Room(path, findings, trust, signing_key)
     with bundle.opened(path) as contents:
-        run_id, rotations = contents.run_id, len(contents.rotations)
-        checkpoint, signed_list = _check_signatures(contents, findings)
-        _require_room(path, contents.size, findings, trust, signing_key)
-        findings.runs, findings.entries = 1, contents.count
-        outside = _Outside(checkpoint, findings)
-        leaves, row, span_ids = sha256(), index.RunRow(), set[bytes]()
-        before = None
-        findings.meter.begin(1, contents.count)
-        for position, (entry, proof) in enumerate(
-            chain(contents.rotations, contents.entries), -rotations
-        ):
-            findings.meter.step()
-            leaves.update(bytes(entry.leaf))
-            findings.unknown_entries += not entry.leaf.understood
-            findings.received_entries += entry.leaf.origin == ORIGINS["received"]
-            problems = list(_problems(entry, proof, checkpoint, before if position else None))
-            if position >= 0 and entry.leaf.understood:
-                if (entry.leaf.run_id, entry.leaf.position) != (run_id, position):
-                    problems.append(("completeness", "it is not the next entry of the run"))
-                # Only what is known to be signed is parsed.
-                try:
-                    row = row if problems else index.with_entry(row, entry, span_ids)
-                except ValueError as error:
-                    problems.append(("chain", str(error)))
-            for step, problem in problems:
-                findings.fail(step, f"entry {entry.number}: {problem}", entry.number, run_id)
-            if not problems:
-                outside.learn(entry, proof)
-            before = entry.number, merkle.hash_leaf(bytes(entry.leaf))
-            yield entry
-    findings.count_run(run_id, row)
-    if signed_list is None or checkpoint is None:
+        for place, section in enumerate(contents.sections):
+            checkpoint, lineage = _check_checkpoint(contents.key, section, findings)
+            if not place:
+                signed_list = _open_list(contents, section, findings) if lineage else None
+                lineage = lineage if signed_list else ()
+                findings.meter.begin(1, section.count)
+            if checkpoint not in logs:
+                logs[checkpoint] = _Outside(checkpoint, lineage, findings)
+                findings.lineages += [lineage] if lineage else []
+            room.require(size := size + bundle.counted_size(section, place))
+            if section.run_id in parents:
+                findings.fail("completeness", "a run is there twice", None, section.run_id)
+            leaves, parent = yield from _audit_run(section, checkpoint, logs[checkpoint], findings)
+            parents[section.run_id] = parent
+            if checkpoint:
+                listed.append(bundle.list_text(checkpoint, section.run_id, section.count, leaves))
+    first = next(iter(parents))
+    if signed_list is None:
         findings.fail("index", "there is no signed list to compare the entries with")
-    elif signed_list != bundle.list_text(checkpoint, run_id, contents.count, leaves.digest()):
-        findings.fail("index", "the entries are not those in the signed list", None, run_id)
+    elif signed_list != bundle.joined_list(listed):
+        findings.fail("index", "the entries are not those in the signed list", None, first)
     if findings.unknown_entries and not findings.problems:
         raise NewerFormat(path, "a kind of entry")
-    if not findings.problems:
+    # The root of a run with a bad entry may not have been read.
+    for stray in () if findings.problems else _not_linked_to(first, parents):
+        findings.fail("completeness", f"run {stray.hex()} is not linked to the first", None, stray)
+    for outside in () if findings.problems else logs.values():
         outside.compare()
 
 
-def _check_signatures(
-    contents: bundle.Contents, findings: Findings
-) -> tuple[Checkpoint | None, str | None]:
+def _audit_run(
+    section: bundle.Section, checkpoint: Checkpoint | None, outside: "_Outside", findings: Findings
+) -> Generator[Entry, None, tuple[bytes, str | None]]:
+    """Gives the hash of the leaves, and the run whose child process recorded this one, if any."""
+    run_id, rotations = section.run_id, len(section.rotations)
+    findings.runs += 1
+    findings.entries += section.count
+    leaves, row, span_ids = sha256(), index.RunRow(), set[bytes]()
+    before = parent = None
+    for position, (entry, proof) in enumerate(
+        chain(section.rotations, section.entries), -rotations
+    ):
+        findings.meter.step()
+        leaves.update(bytes(entry.leaf))
+        findings.unknown_entries += not entry.leaf.understood
+        findings.received_entries += entry.leaf.origin == ORIGINS["received"]
+        problems = list(_problems(entry, proof, checkpoint, before if position else None))
+        if position >= 0 and entry.leaf.understood:
+            if (entry.leaf.run_id, entry.leaf.position) != (run_id, position):
+                problems.append(("completeness", "it is not the next entry of the run"))
+            # Only what is known to be signed is parsed.
+            try:
+                row = row if problems else index.with_entry(row, entry, span_ids)
+            except ValueError as error:
+                problems.append(("chain", str(error)))
+        for step, problem in problems:
+            findings.fail(step, f"entry {entry.number}: {problem}", entry.number, run_id)
+        if not problems:
+            outside.learn(entry, proof)
+            parent = parent or _parent_named_by(entry)
+        before = entry.number, merkle.hash_leaf(bytes(entry.leaf))
+        yield entry
+    findings.count_run(run_id, row)
+    return leaves.digest(), parent
+
+
+def _parent_named_by(entry: Entry) -> str | None:
+    is_span = entry.leaf.understood and entry.leaf.kind == Kind.SPAN
+    # Few spans hold the attribute's name, and looking for it is far cheaper than parsing.
+    if not is_span or semconv.RUN_STARTED_BY.encode() not in entry.body:
+        return None
+    span = index.read_facts(entry.body)
+    in_child = span.is_root and semconv.RUN_STARTED_BY in span.texts
+    return span.texts.get(semconv.RUN_LINK) if in_child else None
+
+
+def _not_linked_to(first: bytes, parents: Mapping[bytes, str | None]) -> list[bytes]:
+    children: defaultdict[str | None, list[bytes]] = defaultdict(list)
+    for run_id, parent in parents.items():
+        if run_id != first:
+            children[parent].append(run_id)
+    ahead = [first]
+    while ahead:
+        ahead += children.pop(ahead.pop().hex(), ())
+    return list(chain.from_iterable(children.values()))
+
+
+def _check_checkpoint(
+    key_text: str, section: bundle.Section, findings: Findings
+) -> tuple[Checkpoint | None, Lineage]:
+    """The lineage is empty unless the bundle's one key signed the checkpoint."""
     checkpoint = None
     try:
-        checkpoint = Checkpoint.parse(notes.unverified_text(contents.note))
-        key = VerifierKey.parse(contents.key)
-        notes.open_note(contents.note, key)
-        signed_list = notes.open_note(contents.signed_list, key)
-        rotations = [entry for entry, _ in contents.rotations]
-        findings.lineages.append(lineage_of(rotations, checkpoint.origin, key))
+        checkpoint = Checkpoint.parse(notes.unverified_text(section.note))
+        key = VerifierKey.parse(key_text)
+        notes.open_note(section.note, key)
+        rotations = [entry for entry, _ in section.rotations]
+        return checkpoint, lineage_of(rotations, checkpoint.origin, key)
     except (ValueError, store.Damage) as error:
-        findings.fail("signatures", str(error), None, contents.run_id)
-        return checkpoint, None
-    return checkpoint, signed_list
+        findings.fail("signatures", str(error), None, section.run_id)
+        return checkpoint, ()
 
 
-def _require_room(
-    path: Path, size: int, findings: Findings, trust: Trust | None, signing_key: KeySource
-) -> None:
-    setting = os.environ.get(LIMIT_VARIABLE) or str(_UNTRUSTED_MIB)
-    if not (setting.isascii() and setting.isdigit()):
-        raise PlayheadError(f"{LIMIT_VARIABLE} must be a whole number of MiB, not {setting!r}.")
-    if size <= (int(setting) << 20) + _UNTRUSTED_RATIO * path.stat().st_size:
-        return
-    if not any(map((trust or project_trust(Path.cwd(), signing_key)).accepts, findings.lineages)):
-        mebibytes = -(-size >> 20)
-        raise PlayheadError(
-            f"The bundle {path} expands to {mebibytes} MiB, far more than its size, and its signer "
-            f"is not trusted. To read it all the same, set {LIMIT_VARIABLE}={mebibytes}."
-        )
+def _open_list(contents: bundle.Contents, first: bundle.Section, findings: Findings) -> str | None:
+    try:
+        return notes.open_note(contents.signed_list, VerifierKey.parse(contents.key))
+    except ValueError as error:
+        findings.fail("signatures", str(error), None, first.run_id)
+        return None
+
+
+@dataclass
+class _Room:
+    """How far a bundle may expand."""
+
+    path: Path
+    findings: Findings
+    trust: Trust | None
+    signing_key: KeySource
+
+    def require(self, size: int) -> None:
+        if size > self._untrusted_limit and not self._is_trusted:
+            mebibytes = -(-size >> 20)
+            raise PlayheadError(
+                f"The bundle {self.path} expands to {mebibytes} MiB, far more than its size, and "
+                f"its signer is not trusted. To read it all the same, set "
+                f"{LIMIT_VARIABLE}={mebibytes}."
+            )
+
+    @cached_property
+    def _untrusted_limit(self) -> int:
+        setting = os.environ.get(LIMIT_VARIABLE) or str(_UNTRUSTED_MIB)
+        if not (setting.isascii() and setting.isdigit()):
+            raise PlayheadError(f"{LIMIT_VARIABLE} must be a whole number of MiB, not {setting!r}.")
+        return (int(setting) << 20) + _UNTRUSTED_RATIO * self.path.stat().st_size
+
+    @cached_property
+    def _is_trusted(self) -> bool:
+        trust = self.trust or project_trust(Path.cwd(), self.signing_key)
+        return any(map(trust.accepts, self.findings.lineages))
 
 
 def _problems(
@@ -144,20 +224,20 @@ def _problems(
 class _Outside:
     """Compares checkpoints kept elsewhere with as much of the tree as the bundle's proofs show."""
 
-    def __init__(self, checkpoint: Checkpoint | None, findings: Findings) -> None:
-        self._checkpoint, self._findings = checkpoint, findings
+    def __init__(self, checkpoint: Checkpoint | None, lineage: Lineage, findings: Findings) -> None:
+        self._checkpoint, self._lineage, self._findings = checkpoint, lineage, findings
         self._kept = findings.kept.get(checkpoint.origin, []) if checkpoint else []
         sizes = {each.checkpoint.size for each in self._kept}
         self._wanted = {place for size in sizes for place in merkle.Frontier.places(size)}
         self._known: dict[tuple[int, int], bytes] = {}
         self._numbers: list[int] = []
-        self._first = 0
+        self._first = checkpoint.size if checkpoint else 0
 
     def learn(self, entry: Entry, proof: list[bytes]) -> None:
         if self._kept and self._checkpoint:
             self._numbers.append(entry.number)
-            if not entry.leaf.position:  # Rotations come first, so the run's first entry stays.
-                self._first = entry.number
+            if entry.leaf.kind != Kind.ROTATION:
+                self._first = min(self._first, entry.number)
             leaf_hash = merkle.hash_leaf(bytes(entry.leaf))
             shown = merkle.subtrees_shown(entry.number, self._checkpoint.size, leaf_hash, proof)
             self._known.update((place, shown[place]) for place in shown.keys() & self._wanted)
@@ -172,8 +252,9 @@ class _Outside:
         findings, numbers = self._findings, sorted(self._numbers)
         usable = [each for each in self._kept if each.checkpoint.size in roots]
         left_out = [each for each in self._kept if each.checkpoint.size not in roots]
-        covered = findings.compare(usable, self._checkpoint.size, roots)
-        findings.covered, findings.left_out = bisect_left(numbers, covered), len(left_out)
+        covered = findings.compare(usable, self._checkpoint.size, roots, self._lineage)
+        findings.covered += bisect_left(numbers, covered)
+        findings.left_out += len(left_out)
         # Agreeing with those from before the run must not stand in for those that cover it.
         missed = [each for each in left_out if not usable or each.checkpoint.size > self._first]
         if missed and covered <= self._first and not findings.problems:

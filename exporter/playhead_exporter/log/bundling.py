@@ -1,16 +1,18 @@
 """Making a bundle from a log."""
 
 import os
+from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
-
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import bundle, keys, merkle
 from playhead_exporter.log.atomic import replacing
+from playhead_exporter.log.entries import Entry
 from playhead_exporter.log.notes import sign_note
-from playhead_exporter.log.reader import Log
+from playhead_exporter.log.proving import CheckedRun
+from playhead_exporter.log.reader import Log, checked_together
+from playhead_exporter.log.records import MAX_RUN_BYTES
 
 
 def write_bundle(
@@ -19,31 +21,54 @@ def write_bundle(
     path: str | os.PathLike[str],
     *,
     signing_key: keys.KeySource = None,
+    linked: Sequence[tuple[Log, str]] = (),
 ) -> None:
-    """Write one run of a log to `path`. On failure, an earlier file stays as it was."""
-    log = log if isinstance(log, Log) else Log.open(log)
-    _write(log, run_id, Path(path), keys.explicit_key(signing_key))
+    """Write one run of a log to `path`. On failure, an earlier file stays as it was.
 
-
-def _write(log: Log, run_id: str, path: Path, explicit: Ed25519PrivateKey | None) -> None:
-    if Path(os.path.realpath(path)) in log.files():
+    `linked` are the runs that its child processes recorded, each with its log.
+    """
+    wanted = [(log if isinstance(log, Log) else Log.open(log), run_id), *linked]
+    explicit = keys.explicit_key(signing_key)
+    if any(Path(os.path.realpath(path)) in each.files() for each in {log for log, _ in wanted}):
         raise PlayheadError(f"{path} is the log itself. Choose another file for the bundle.")
-    with log.checked(run_id) as run:
-        if (private := keys.private_half(run.key, explicit)) is None:
+    with checked_together(wanted) as runs:
+        key = runs[0].key
+        if (private := keys.private_half(key, explicit)) is None:
             other_way = "Or export unsigned spans, with --format otlp-json."
-            raise keys.not_at_hand("A bundle is signed by its log's key", run.key, other_way)
-        entries = [*run.rotations, *run.entries]
-        if len(entries) > bundle.MAX_ENTRIES:
+            raise keys.not_at_hand("A bundle is signed by its log's key", key, other_way)
+        for stranger in (run for run in runs if run.key != key):
             raise PlayheadError(
-                f"Run {run_id} has over {bundle.MAX_ENTRIES} entries, too many for a bundle. "
-                "Export it with --format otlp-proto."
+                f"Run {run_id} is signed by {key}, and one of its linked runs by {stranger.key}, "
+                "but a bundle has one signer. Export them with --format otlp-json, and give "
+                f"those logs one key from now on, with {keys.KEY_VARIABLE}."
             )
-        leaves = sha256(b"".join(bytes(entry.leaf) for entry in entries)).digest()
-        listed = bundle.list_text(run.checkpoint, bytes.fromhex(run_id), len(entries), leaves)
-        proofs = (
-            merkle.prove_inclusion(entry.number, run.checkpoint.size, run.subtrees)
-            for entry in entries
+        sections = list(map(_section, runs))
+        _require_within_limits(run_id, sections)
+        listed = sign_note(bundle.joined_list(list(map(_list_text, runs))), private)
+        with replacing(Path(path)) as file:
+            bundle.dump(file, str(key), listed, sections)
+
+
+def _section(run: CheckedRun) -> bundle.Section:
+    def proven(entry: Entry) -> bundle.Proven:
+        return entry, merkle.prove_inclusion(entry.number, run.checkpoint.size, run.subtrees)
+
+    entries = [*run.rotations, *run.entries]
+    counts = len(entries), sum(len(entry.body) for entry in entries)
+    proofs = list(map(proven, run.rotations)), map(proven, run.entries)
+    return bundle.Section(run.note, entries[-1].leaf.run_id, *counts, *proofs)
+
+
+def _list_text(run: CheckedRun) -> str:
+    leaves = [entry.leaf for entry in (*run.rotations, *run.entries)]
+    joined = sha256(b"".join(map(bytes, leaves))).digest()
+    return bundle.list_text(run.checkpoint, leaves[-1].run_id, len(leaves), joined)
+
+
+def _require_within_limits(run_id: str, sections: Sequence[bundle.Section]) -> None:
+    size = sum(bundle.counted_size(section, place) for place, section in enumerate(sections))
+    if sum(section.count for section in sections) > bundle.MAX_ENTRIES or size > MAX_RUN_BYTES:
+        raise PlayheadError(
+            f"Run {run_id} has over {bundle.MAX_ENTRIES} entries or {MAX_RUN_BYTES >> 30} GiB, "
+            "too many for a bundle. Export it with --format otlp-proto."
         )
-        with replacing(path) as file:
-            texts = str(run.key), run.note, sign_note(listed, private)
-            bundle.dump(file, texts, entries, proofs)

@@ -51,11 +51,13 @@ class Findings:
         if run_id and len(self.runs_affected) < _MAX_RUNS_NAMED:
             self.runs_affected[run_id.hex()] = None
 
-    def compare(self, kept: Sequence[Kept], size: int, roots: Mapping[int, bytes]) -> int:
-        """How many entries of the log that was signed last the checkpoints show to be unchanged."""
+    def compare(
+        self, kept: Sequence[Kept], size: int, roots: Mapping[int, bytes], lineage: Lineage
+    ) -> int:
+        """How many entries of a log, whose keys are `lineage`, the checkpoints show unchanged."""
         covered = 0
         for each in kept:
-            if problem := each.problem(size, roots, self.lineages[-1]):
+            if problem := each.problem(size, roots, lineage):
                 self.fail("checkpoint", problem, size if each.checkpoint.size > size else None)
             else:
                 self.agreeing += 1

@@ -29,6 +29,7 @@ _READ = frozenset(
         semconv.RUN_GAP,
         semconv.RUN_TAGS,
         semconv.RUN_LINK,
+        semconv.RUN_STARTED_BY,
     }
 )
 

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -127,12 +127,8 @@ class Log:
     @contextmanager
     def checked(self, run_id: str) -> Iterator[CheckedRun]:
         """The same check as `read`, giving what it takes to prove the run to someone else."""
-        file = self._file_of(run_id)
-        with store.reading(file) as database:
-            run = store.find_run(database, bytes.fromhex(run_id))
-            if run is None:
-                raise self.unknown(run_id)
-            yield prove_run(database, run)
+        with checked_together([(self, run_id)]) as (run,):
+            yield run
 
     def heads(self) -> list[Head]:
         """The latest checkpoint of each database. Raises `Tampered` unless it fits the tree."""
@@ -148,6 +144,10 @@ class Log:
     def linked_to(self, run_ids: Collection[str], *others: "Log") -> list[RunSummary]:
         """The runs, here or in `others`, that carry on the work of these, however indirectly."""
         return following.linked_to(run_ids, [x for log in (self, *others) for x in log.files()])
+
+    def links(self, started: range) -> Iterator[tuple[str, str]]:
+        """Each linked run that started in these nanoseconds, with the run that it links to."""
+        return following.links(self.files(), started)
 
     def summary(self, run_id: str) -> RunSummary:
         """A run that is in several siblings counts as erased only if it is so in each."""
@@ -183,6 +183,21 @@ class Log:
         return PlayheadError(
             f"There is no run {ref!r} in the log {self.path}. `playhead runs` lists its runs."
         )
+
+
+@contextmanager
+def checked_together(wanted: Sequence[tuple[Log, str]]) -> Iterator[list[CheckedRun]]:
+    """`Log.checked` for several runs. Those of one database are under one checkpoint."""
+    files = [log._file_of(run_id) for log, run_id in wanted]
+    with ExitStack() as stack:
+        databases, runs = {}, []
+        for file, (log, run_id) in zip(files, wanted, strict=True):
+            if file not in databases:
+                databases[file] = stack.enter_context(store.reading(file))
+            if (run := store.find_run(databases[file], bytes.fromhex(run_id))) is None:
+                raise log.unknown(run_id)
+            runs.append(prove_run(databases[file], run))
+        yield runs
 
 
 def is_log(folder: str | os.PathLike[str]) -> bool:

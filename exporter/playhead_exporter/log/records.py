@@ -77,6 +77,8 @@ class SignedRun:
     gaps: tuple[str, ...]
     origin: Origin
     signer: str
+    linked: tuple["SignedRun", ...] = ()
+    """In a bundle, the runs that its child processes recorded, and theirs."""
 
 
 @dataclass(frozen=True, slots=True)

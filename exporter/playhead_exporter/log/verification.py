@@ -147,6 +147,8 @@ class _Claims:
         yield f"The entries ({findings.entries}) are unchanged since {signer} signed them."
         if self.in_bundle:
             yield "The signer listed them as all that the run had when the bundle was made."
+            if count := findings.runs - 1:
+                yield f"The signer listed the linked runs ({count}) with it, and each leads to it."
         else:
             yield "None was removed, inserted or moved before the last, and the index hides none."
         if count := findings.covered:
@@ -187,6 +189,8 @@ class _Claims:
         covered = 0 if self.findings.problems else self.findings.covered
         if self.in_bundle:
             yield "That the run got no more entries later, or that the log holds it still."
+            if self.findings.runs > 1:
+                yield "That its child processes recorded no runs but those in the bundle."
         elif covered:
             yield "That nothing was cut off that came after the newest checkpoint given."
         else:

@@ -10,9 +10,9 @@ from typing import Literal
 from playhead.analysis.links import Links, check_links
 from playhead.envelope.recording import Recording
 from playhead.replay.options import Options
-from playhead.replay.reader import BadRecording
 from playhead.runtime.entry_points import CannotRun
-from playhead.runtime.places import from_signed
+from playhead.runtime.linked_runs import with_linked
+from playhead.runtime.places import from_signed, places
 from playhead.runtime.replay_command import replay_command
 from playhead.runtime.sources import NoRecording, resolve
 from playhead_exporter import log as signed_log
@@ -105,28 +105,40 @@ def audit(
     """Go through the runs of what was verified, or those that `refs` name."""
     linked: dict[str, Links] = {}
     executions, unread = [], []
+    logs = places(targets) if report.kind == "log" else []
     for run in _signed_runs(report.kind, targets, refs, trust):
         if isinstance(run, str):
             unread.append(run)
             continue
-        # The file is read a second time here, and may have been swapped since.
-        if run.signer not in report.signers:
-            raise signed_log.Tampered(f"{report.target} changed while it was verified. Try again.")
+        _require_verified(run.signer, report)
         try:
             recording = from_signed(run)
-        except BadRecording as error:
+            replayed = with_linked(recording, logs) if execute else recording
+        except signed_log.Tampered:
+            raise
+        except PlayheadError as error:
             unread.append(str(error))
             continue
+        for each in replayed.linked:
+            # One that was joined from several of the logs has no signer.
+            if each.signer is not None:
+                _require_verified(each.signer, report)
         if links:
-            linked[run.id] = check_links(recording)
+            linked |= {each.id: check_links(each) for each in (recording, *recording.linked)}
         if execute is not None:
-            executions.append(execute(recording))
+            executions.append(execute(replayed))
     return Audit(
         linked if links else None,
         tuple(executions) if execute else None,
         tuple(unread),
         partial=bool(refs) and report.kind == "log",
     )
+
+
+def _require_verified(signer: str, report: signed_log.Report) -> None:
+    """The files are read a second time here, and may have been swapped since."""
+    if signer not in report.signers:
+        raise signed_log.Tampered(f"{report.target} changed while it was verified. Try again.")
 
 
 def _runs(count: int) -> str:

@@ -36,12 +36,14 @@ def export(
     are span files, which are unsigned.
     """
     recording = exporting.export(run, log, output, format.value)
-    if recording.withheld:
+    for bare in (each for each in (recording, *recording.linked) if each.withheld):
         terminal.say(
-            f"warning: Run {recording.id[:12]} was shipped without content, so the file has none "
+            f"warning: Run {bare.id[:12]} was shipped without content, so the file has none "
             "and cannot be replayed. Export it from the log where it was recorded."
         )
     if as_json:
         terminal.print_json({"id": recording.id, "file": str(output), "format": format.value})
     else:
-        terminal.say(f"Wrote run {recording.id[:12]} to {output} ({format.value}).")
+        linked = recording.linked
+        more = f" and {terminal.counted(len(linked), 'linked run')}" if linked else ""
+        terminal.say(f"Wrote run {recording.id[:12]}{more} to {output} ({format.value}).")

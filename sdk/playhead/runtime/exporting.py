@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from playhead.envelope.recording import Recording
 from playhead.record import outbound
 from playhead.record.constants import VERSION
 from playhead.runtime import sources
-from playhead.runtime.places import Bundle, SignedLog, log_paths
+from playhead.runtime.places import Bundle, Place, SignedLog, holders_of, joined, log_paths, places
 from playhead.runtime.recording import current_settings
 from playhead.runtime.refs import Logs
 from playhead_exporter import log as signed_log
@@ -26,17 +26,41 @@ def export(ref: str, log: Logs, target: Path, format: str) -> Recording:
     check_target(target, ref, log)
     if format != "bundle":
         otlp.write_spans(with_content(recording), target, format)
-    elif isinstance(place, SignedLog):
-        key = current_settings().signing_key
-        signed_log.write_bundle(place.log, recording.id, target, signing_key=key)
-    elif isinstance(place, Bundle):
-        shutil.copyfile(place.path, target)
     else:
+        write_bundle(recording, place, log, target)
+    return recording
+
+
+def write_bundle(recording: Recording, place: Place | None, log: Logs, target: Path) -> None:
+    """`place` is where the recording was found in `log`. Its linked runs go with it."""
+    if isinstance(place, Bundle):
+        if recording.id not in place.main_ids():
+            raise PlayheadError(
+                f"Run {recording.id[:12]} is a linked run in {place.path}, which was signed as a "
+                "whole. Export it from its log, or with --format otlp-json."
+            )
+        shutil.copyfile(place.path, target)
+        return
+    if not isinstance(place, SignedLog):
         raise PlayheadError(
             f"Run {recording.id[:12]} is unsigned here, and a bundle would vouch for it. Export it "
             "from a log that holds all of it, or choose --format otlp-json."
         )
-    return recording
+    where = places(log)
+    linked = [(_log_of(run, where), run.id) for run in recording.linked]
+    key = current_settings().signing_key
+    signed_log.write_bundle(place.log, recording.id, target, signing_key=key, linked=linked)
+
+
+def _log_of(linked: Recording, where: Sequence[Place]) -> signed_log.Log:
+    holders = holders_of(linked.id, where)
+    place = joined(linked.id, holders)[1] if holders[1:] else holders[0]
+    if not isinstance(place, SignedLog):
+        raise PlayheadError(
+            f"The linked run {linked.id[:12]} is not whole in any of these logs, so no bundle can "
+            "vouch for it. Name its log too, or export with --format otlp-json."
+        )
+    return place.log
 
 
 def check_target(target: Path, ref: str, log: Logs) -> None:
@@ -56,7 +80,12 @@ def save(result: Recording, target: Path) -> None:
 
 
 def with_content(recording: Recording) -> Iterator[otlp.SpanData]:
-    """The spans, with the GenAI conventions' content attributes derived from the payloads."""
+    """The spans of a run and of its linked runs, with the GenAI conventions' content attributes."""
+    for run in (recording, *recording.linked):
+        yield from _spans(run)
+
+
+def _spans(recording: Recording) -> Iterator[otlp.SpanData]:
     resource = {"service.name": os.environ.get("OTEL_SERVICE_NAME", recording.name)}
     for node in recording.nodes:
         span = outbound.with_content(recording.id, node)

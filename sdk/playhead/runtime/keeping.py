@@ -55,8 +55,9 @@ def keep(
     stem = keeping_names.file_stem(name)
     path, test = root / FOLDER / (stem + SUFFIX), _test_file(root, stem)
     recording, place = sources.locate(ref, log)
-    _require_replayable(recording)
-    copy = _copy_of(recording, place)
+    for run in (recording, *recording.linked):
+        _require_replayable(run)
+    copy = _copy_of(recording, place, log)
     keys = _listing(copy, here, root, trusting)
 
     project, tables = settings.project_table(path.parent)
@@ -96,7 +97,7 @@ def keep(
 
 def keep_recording(recording: Recording, log: Path, path: Path) -> list[str]:
     """Write a run that this user has just recorded to `path`. Gives the warnings."""
-    copy, here = _copy_of(*sources.locate(recording.id, log)), Path.cwd()
+    copy, here = _copy_of(*sources.locate(recording.id, log), log), Path.cwd()
     keys = _listing(copy, here, keeping_names.project_root(here) or here, trusting=False)
     keeping_files.write_all({**(keys or {}), path: copy.data})
     return list(_warnings(recording, path))
@@ -121,16 +122,15 @@ def _require_replayable(recording: Recording) -> None:
         )
 
 
-def _copy_of(recording: Recording, place: Place | None) -> _Copy:
+def _copy_of(recording: Recording, place: Place | None, log: Logs) -> _Copy:
     """A bundle, unless the run is unsigned here: one would vouch for it."""
     own = current_settings().signing_key
     with tempfile.TemporaryDirectory(prefix="playhead-") as folder:
-        file = place.path if isinstance(place, Bundle) else Path(folder, "copy")
-        if isinstance(place, SignedLog):
-            signed_log.write_bundle(place.log, recording.id, file, signing_key=own)
-        elif not isinstance(place, Bundle):
+        file = Path(folder, "copy")
+        if not isinstance(place, SignedLog | Bundle):
             exporting.save(recording, file)
             return _Copy(file.read_bytes(), None, received=False)
+        exporting.write_bundle(recording, place, log, file)
         run = signed_log.read_bundle(file, signing_key=own)
         return _Copy(file.read_bytes(), run.signer, received=run.origin != "recorded")
 
@@ -181,21 +181,25 @@ def _changes(
 
 
 def _warnings(recording: Recording, path: Path) -> Iterator[str]:
-    stated = recording.root.attributes
-    content = [recording.tags, list(stated.get(semconv.RUN_COMMAND, ()))] + [
-        [node.name, node.input_data, node.output_data, node.error_data]
-        + [each.data for each in node.remarks]
-        + [value for draws in node.entropy if draws.source == "input" for value in draws.values]
-        for node in recording.nodes
-    ]
-    if found := personal_data_in(content):
+    runs = (recording, *recording.linked)
+    if found := personal_data_in(list(map(_content, runs))):
         listed = ", ".join(f"{kind} ({count})" for kind, count in found.items())
         yield (
             f"{path.name} holds personal data: {listed}. Look at it with `playhead show` before "
             f"you commit it, or record again with redact={list(found)}."
         )
-    for gap in recording.gaps:
+    for gap in dict.fromkeys(gap for run in runs for gap in run.gaps):
         yield f"The recording has a gap, so its replay may diverge: {gap}."
+
+
+def _content(recording: Recording) -> list[Any]:
+    stated = recording.root.attributes
+    return [recording.tags, list(stated.get(semconv.RUN_COMMAND, ()))] + [
+        [node.name, node.input_data, node.output_data, node.error_data]
+        + [each.data for each in node.remarks]
+        + [value for draws in node.entropy if draws.source == "input" for value in draws.values]
+        for node in recording.nodes
+    ]
 
 
 def _ignored_by_git(files: Iterable[Path], root: Path) -> Iterator[str]:

@@ -12,9 +12,10 @@ from playhead_exporter.redact import Redactor
 
 def env_for(recording: Recording, variables: Mapping[str, str]) -> dict[str, str]:
     """Only values that the recording holds already, so that nothing more is given away."""
-    calls = [node.attributes for node in recording.nodes if node.kind == "llm"]
+    nodes = [node for run in (recording, *recording.linked) for node in run.nodes]
+    calls = [node.attributes for node in nodes if node.kind == "llm"]
     models = {each.get(semconv.GEN_AI_REQUEST_MODEL) for each in calls}
-    inputs = [node.input_data for node in recording.nodes if node.kind == "llm"]
+    inputs = [node.input_data for node in nodes if node.kind == "llm"]
     requests = [each for each in inputs if isinstance(each, dict)]
     hosts = {each.get(semconv.SERVER_ADDRESS) for each in calls}
 

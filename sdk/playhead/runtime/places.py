@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -38,6 +38,9 @@ class Place(Protocol):
 
     def spans(self, run_id: str) -> Sequence[otlp.SpanData]: ...
 
+    def links(self, started: range) -> Iterable[tuple[str, str]]:
+        """The linked runs that started then, each with the run it links to. A file gives all."""
+
 
 def log_path(log: str | os.PathLike[str] | None) -> Path:
     return Path(log) if log is not None else process.current_settings().log
@@ -68,6 +71,11 @@ def places(logs: Logs) -> list[Place]:
         else:
             found.append(SignedLog(signed_log.Log.open(path)))
     return [*found, SpanFiles(span_files)] if span_files else found
+
+
+def holders_of(run_id: str, where: Sequence[Place]) -> Sequence[Place]:
+    """The places that have some of a run that is known to be in one of them."""
+    return where if len(where) == 1 else [place for place in where if place.holds(run_id)]
 
 
 def joined(run_id: str, holders: Sequence[Place]) -> tuple[Recording, Place | None]:
@@ -105,7 +113,12 @@ def is_trusted(signer: str) -> bool:
 def from_signed(run: signed_log.SignedRun) -> Recording:
     trusted = run.origin == "recorded" and is_trusted(run.signer)
     spans = map(otlp.decode_span, run.bodies)
-    return read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
+    recording = read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
+    return replace(recording, linked=in_starting_order(map(from_signed, run.linked)))
+
+
+def in_starting_order(runs: Iterable[Recording]) -> tuple[Recording, ...]:
+    return tuple(sorted(runs, key=lambda run: (run.root.start_ns, run.id)))
 
 
 @dataclass(frozen=True)
@@ -135,6 +148,9 @@ class SignedLog:
             )
         return list(map(otlp.decode_span, run.bodies))
 
+    def links(self, started: range) -> Iterable[tuple[str, str]]:
+        return self.log.links(started)
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -146,23 +162,35 @@ class Bundle:
         return signed_log.read_bundle(self.path, signing_key=own)
 
     @cached_property
-    def _recording(self) -> Recording:
-        return from_signed(self._run)
+    def _signed(self) -> dict[str, signed_log.SignedRun]:
+        return {run.id: run for run in (self._run, *self._run.linked)}
+
+    @cached_property
+    def _recordings(self) -> dict[str, Recording]:
+        first = from_signed(self._run)
+        return {run.id: run for run in (first, *first.linked)}
+
+    def main_ids(self) -> list[str]:
+        """The run that it was made of. Any others are linked to that one."""
+        return [self._run.id]
 
     def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
-        yield summary_of(self._recording)
+        return map(summary_of, reversed(in_starting_order(self._recordings.values())))
 
     def holds(self, run_id: str) -> bool:
-        return self._run.id == run_id
+        return run_id in self._signed
 
     def ids(self, prefix: str) -> list[str]:
-        return [self._run.id] if self._run.id.startswith(prefix) else []
+        return [run_id for run_id in self._signed if run_id.startswith(prefix)]
 
     def last(self) -> RunSummary | None:
-        return summary_of(self._recording)
+        return summary_of(self.read(self._run.id))
 
     def read(self, run_id: str) -> Recording:
-        return self._recording
+        return self._recordings[run_id]
 
     def spans(self, run_id: str) -> Sequence[otlp.SpanData]:
-        return list(map(otlp.decode_span, self._run.bodies))
+        return list(map(otlp.decode_span, self._signed[run_id].bodies))
+
+    def links(self, started: range) -> Iterable[tuple[str, str]]:
+        return [(run.id, run.link) for run in self.read(self._run.id).linked if run.link]

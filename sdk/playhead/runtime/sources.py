@@ -9,7 +9,8 @@ from pathlib import Path
 from playhead.envelope.recording import Recording
 from playhead.runtime import recording as process
 from playhead.runtime.conditions import Filter
-from playhead.runtime.places import Place, SignedLog, joined, log_paths, places
+from playhead.runtime.linked_runs import with_linked
+from playhead.runtime.places import Bundle, Place, SignedLog, joined, log_paths, places
 from playhead.runtime.refs import Logs, Ref
 from playhead.runtime.searching import search
 from playhead.runtime.span_files import SpanFiles
@@ -29,16 +30,21 @@ def load(ref: Ref, *, log: Logs = None) -> Recording:
 
 
 def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, Place | None]:
-    """A recording and the place that holds it. One that was joined from several has none."""
+    """A recording, with its linked runs, and its place. One joined from several has none."""
     if not isinstance(ref, str | os.PathLike):
         raise NoRecording(
             f'{ref!r} names no recording. Give a run id, "last", or the path of a bundle or a '
             "span file. A run has an id only after playhead.init()."
         )
-    if not names_a_run(ref):
-        return _only_run(Path(ref))
-    process.flush_log()
-    return joined(*_find(str(ref).lower(), places(log), log))
+    if names_a_run(ref):
+        process.flush_log()
+        where = places(log)
+        recording, place = joined(*_find(str(ref).lower(), where, log))
+    else:
+        recording, place = _only_run(Path(ref))
+        where = [place]
+    # A bundle is whole: nothing from elsewhere is added to what its signer listed.
+    return with_linked(recording, [place] if isinstance(place, Bundle) else where), place
 
 
 def list_runs(log: Logs, limit: int | None, wanted: Filter | None = None) -> list[RunSummary]:
@@ -94,7 +100,7 @@ def _only_run(path: Path) -> tuple[Recording, Place]:
             f"`last --log {path}`."
         )
     (place,) = places(path)
-    ids = place.main_ids() if isinstance(place, SpanFiles) else place.ids("")
+    ids = place.main_ids() if isinstance(place, SpanFiles | Bundle) else place.ids("")
     if not ids:
         raise NoRecording(f"{path} holds no spans. Name a span file or a bundle that has a run.")
     if len(ids) > 1:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -28,7 +28,8 @@ class _Tally:
     started_ns: int
     spans: int = 0
     is_playheads: bool = False
-    linked: bool = False
+    link: str | None = None
+    in_child: bool = False
     has_error: bool = False
     stated_nodes: int | None = None
     characters: int = 0
@@ -38,7 +39,9 @@ class _Tally:
         self.started_ns = min(self.started_ns, span.start_ns)
         self.spans += stated.get(semconv.NODE_STATE) != "open"
         self.is_playheads |= semconv.NODE_KIND in stated
-        self.linked |= semconv.RUN_LINK in stated
+        if semconv.RUN_LINK in stated:
+            self.link = str(stated[semconv.RUN_LINK])
+        self.in_child |= semconv.RUN_STARTED_BY in stated
         self.has_error |= span.status_code == otlp.StatusCode.ERROR
         self.has_error |= stated.get(semconv.RUN_STATUS, "ok") != "ok"
         self.stated_nodes = stated.get(semconv.RUN_NODE_COUNT, self.stated_nodes)
@@ -81,20 +84,31 @@ class SpanFiles:
         return list(found)
 
     def last(self) -> RunSummary | None:
-        tallies = self._tallies
-        unlinked = (id for id in self.main_ids() if not tallies[id].linked)
-        return next(self._summaries([*unlinked, *tallies][:1]), None)
+        main = self.main_ids()
+        unlinked = (id for id in main if self._tallies[id].link is None)
+        return next(self._summaries([*unlinked, *main][:1]), None)
 
     def main_ids(self) -> list[str]:
-        """Newest first. Where there are runs that Playhead recorded, other spans are context."""
-        own = [run_id for run_id, tally in self._tallies.items() if tally.is_playheads]
-        return own or list(self._tallies)
+        """Newest first. Where there are runs that Playhead recorded, other spans are context.
+
+        The run of a child process is a part of its parent, if that is here.
+        """
+        tallies = self._tallies
+        own = [
+            run_id
+            for run_id, tally in tallies.items()
+            if tally.is_playheads and not (tally.in_child and tally.link in tallies)
+        ]
+        return own or list(tallies)
+
+    def links(self, started: range) -> Iterable[tuple[str, str]]:
+        return [(id, each.link) for id, each in self._tallies.items() if each.link is not None]
 
     def read(self, run_id: str) -> Recording:
         return read_run(run_id, self.spans(run_id))
 
     def spans(self, run_id: str) -> Sequence[otlp.SpanData]:
-        self._hold([run_id])
+        self.hold([run_id])
         return self._held[run_id]
 
     @cached_property
@@ -118,7 +132,7 @@ class SpanFiles:
     def _summaries(self, run_ids: Sequence[str]) -> Iterator[RunSummary]:
         for place, run_id in enumerate(run_ids):
             if run_id not in self._held:
-                self._hold(set(self._fitting(run_ids[place:])))
+                self.hold(set(self._fitting(run_ids[place:])))
             try:
                 yield summary_of(self.read(run_id))
             except BadRecording as error:
@@ -135,7 +149,8 @@ class SpanFiles:
             if (characters := characters + self._tallies[run_id].characters) > _HELD_CHARACTERS:
                 return
 
-    def _hold(self, run_ids: Collection[str]) -> None:
+    def hold(self, run_ids: Collection[str]) -> None:
+        """Read the spans of these runs in one pass, and keep them in place of any others."""
         if self._held.keys() >= set(run_ids):
             return
         self._held = {run_id: [] for run_id in run_ids}

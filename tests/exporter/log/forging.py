@@ -1,7 +1,7 @@
 """Takes bundles apart and makes them, as someone who has only `docs/format.md` would."""
 
 from base64 import b64encode
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
@@ -13,7 +13,6 @@ from playhead_exporter.log.notes import VerifierKey, sign_note
 from playhead_exporter.log.packing import zstd
 from tests.exporter.log.independent_verifier import root_of
 
-FIRST_LINE = b"playhead bundle v1\n"
 STRANGER = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))
 STRANGERS_KEY = str(VerifierKey.of(STRANGER))
 
@@ -33,6 +32,8 @@ class Parts:
     """The key, the checkpoint and the signed list."""
     run_id: bytes
     entries: list[Part]
+    linked: list["Parts"] = field(default_factory=list)
+    """The further runs of a bundle of version 2. Of their texts, only the checkpoint is written."""
 
     @classmethod
     def read(cls, path):
@@ -41,19 +42,19 @@ class Parts:
         def integer(size):
             return int.from_bytes(read(size))
 
-        texts = [read(integer(4)).decode() for _ in range(3)]
-        run_id, count, _ = read(16), integer(4), integer(8)
-        entries = []
-        for _ in range(count):
-            number, leaf, salt, hashes, size = (
-                integer(8),
-                read(95),
-                read(32),
-                integer(1),
-                integer(4),
-            )
-            entries.append(Part(number, leaf, salt, [read(32) for _ in range(hashes)], read(size)))
-        return cls(texts, run_id, entries)
+        def entry():
+            number, leaf, salt = integer(8), read(95), read(32)
+            hashes, size = integer(1), integer(4)
+            return Part(number, leaf, salt, [read(32) for _ in range(hashes)], read(size))
+
+        def run(texts):
+            run_id, count, _ = read(16), integer(4), integer(8)
+            return cls(texts, run_id, [entry() for _ in range(count)])
+
+        first = run([read(integer(4)).decode() for _ in range(3)])
+        while size := integer(4):
+            first.linked.append(run(["", read(size).decode(), ""]))
+        return first
 
     @classmethod
     def signed(cls, run_id, bodies):
@@ -78,27 +79,42 @@ class Parts:
         ]
         return cls(texts, run_id, entries)
 
+    def with_linked(self, linked):
+        """Runs that `signed` made, as one flawless bundle."""
+        lists = "".join(run.texts[2].rpartition("\n\n")[0] + "\n" for run in (self, *linked))
+        joined = b64encode(sha256(lists.encode()).digest()).decode()
+        listed = sign_note(f"playhead run list v2\n{len(linked) + 1}\n{joined}\n", STRANGER)
+        return Parts([*self.texts[:2], listed], self.run_id, self.entries, linked)
+
     def write(self, path, *, count=None, size=None):
-        """`count` and `size` are stated in place of the true ones."""
+        """`count` and `size` are stated in place of the true ones, for the last run."""
+        *earlier, last = self, *self.linked
+        with open(path, "wb") as file:
+            file.write(b"playhead bundle v%d\n" % (2 if self.linked else 1))
+            with zstd.ZstdFile(file, "w") as stream:
+                for run in earlier:
+                    run._write_run(stream, run is self, None, None)
+                last._write_run(stream, not earlier, count, size)
+        return str(path)
+
+    def _write_run(self, stream, is_first, count, size):
         count = len(self.entries) if count is None else count
         size = sum(len(entry.body) for entry in self.entries) if size is None else size
-        with open(path, "wb") as file:
-            file.write(FIRST_LINE)
-            with zstd.ZstdFile(file, "w") as stream:
-                for text in map(str.encode, self.texts):
-                    stream.write(len(text).to_bytes(4) + text)
-                stream.write(self.run_id + count.to_bytes(4) + size.to_bytes(8))
-                for entry in self.entries:
-                    stream.write(entry.number.to_bytes(8) + entry.leaf + entry.salt)
-                    stream.write(bytes([len(entry.proof)]) + len(entry.body).to_bytes(4))
-                    stream.write(b"".join(entry.proof))
-                    stream.write(entry.body)
-        return str(path)
+        for text in map(str.encode, self.texts if is_first else self.texts[1:2]):
+            stream.write(len(text).to_bytes(4) + text)
+        stream.write(self.run_id + count.to_bytes(4) + size.to_bytes(8))
+        for entry in self.entries:
+            stream.write(entry.number.to_bytes(8) + entry.leaf + entry.salt)
+            stream.write(bytes([len(entry.proof)]) + len(entry.body).to_bytes(4))
+            stream.write(b"".join(entry.proof))
+            stream.write(entry.body)
 
 
 def unpacked(path):
-    return bytearray(zstd.decompress(Path(path).read_bytes().removeprefix(FIRST_LINE)))
+    return bytearray(zstd.decompress(Path(path).read_bytes().partition(b"\n")[2]))
 
 
 def repack(path, data):
-    Path(path).write_bytes(FIRST_LINE + zstd.compress(data))
+    """Replace the content of a bundle, under the first line that it has."""
+    first_line = Path(path).read_bytes().partition(b"\n")[0]
+    Path(path).write_bytes(first_line + b"\n" + zstd.compress(data))

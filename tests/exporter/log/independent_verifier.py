@@ -126,20 +126,44 @@ def verify_log(file):
     return key, bodies
 
 
-def verify_bundle(data):
-    """The verifier key, and the bodies of the run's entries."""
-    first_line, _, frame = data.partition(b"\n")
-    require(first_line == b"playhead bundle v1", "format")
-    read = BytesIO(zstd.decompress(frame)).read
+def fields_of(message, wanted):
+    """The values of a protobuf field that has a length."""
+    stream = BytesIO(message)
+
+    def varint():
+        return next(varints(byte[0] for byte in iter(lambda: stream.read(1), b"")), None)
+
+    while (tag := varint()) is not None:
+        number, kind = divmod(tag, 8)
+        size = {1: 8, 5: 4}.get(kind) or varint()
+        value = stream.read(size) if kind else None
+        if number == wanted:
+            yield value
+
+
+def parent_in(body):
+    """The run that a root names as the one whose child process recorded it."""
+    ((span,),) = (fields_of(scope, 2) for x in fields_of(body, 1) for scope in fields_of(x, 2))
+    texts = {
+        next(fields_of(pair, 1)).decode(): text.decode()
+        for pair in fields_of(span, 9)
+        for value in fields_of(pair, 2)
+        for text in fields_of(value, 1)
+    }
+    if "playhead.run.started_by" in texts and "playhead.node.parent" not in texts:
+        return texts.get("playhead.run.link")
+
+
+def read_run(read, key, checkpoint):
+    """The run's id, the text of its list, its parent and its bodies."""
 
     def integer(size):
         return int.from_bytes(read(size))
 
-    key, checkpoint, signed_list = (read(integer(4)).decode() for _ in range(3))
     run_id, count, total = read(16), integer(4), integer(8)
     text = signed_text(checkpoint, key)
     log_name, size, root = text.splitlines()
-    leaves, bodies, rotations, last = [], [], [], -1
+    leaves, bodies, rotations, parent, last = [], [], [], None, -1
     for _ in range(count):
         number, leaf, salt, hashes, length = integer(8), read(95), read(32), integer(1), integer(4)
         proof, body = [read(32) for _ in range(hashes)], read(length)
@@ -155,9 +179,29 @@ def verify_bundle(data):
             require(leaf[63:] == digest(b"\0", leaves[-2]), "chain")
         require(leaf[11:31] == run_id + len(bodies).to_bytes(4), "completeness")
         bodies.append(body)
+        parent = parent or (parent_in(body) if leaf[1] == 1 else None)
         last = number
     check_rotations(rotations, log_name, key)
-    require(not total and not read(1), "format")
+    require(not total, "format")
     listed = f"{run_id.hex()}\n{count}\n{b64encode(digest(*leaves)).decode()}\n"
-    require(signed_text(signed_list, key) == f"playhead run list v1\n{text}{listed}", "index")
-    return key, bodies
+    return run_id.hex(), f"playhead run list v1\n{text}{listed}", parent, bodies
+
+
+def verify_bundle(data):
+    """The verifier key, and the bodies of the entries of all its runs."""
+    first_line, _, frame = data.partition(b"\n")
+    read = BytesIO(zstd.decompress(frame)).read
+    key, checkpoint, signed_list = (read(int.from_bytes(read(4))).decode() for _ in range(3))
+    runs = [read_run(read, key, checkpoint)]
+    while length := read(4):
+        runs.append(read_run(read, key, read(int.from_bytes(length)).decode()))
+    require(first_line == b"playhead bundle v%d" % min(len(runs), 2), "format")
+    ids, lists, parents, bodies = zip(*runs, strict=True)
+    joined = b64encode(digest("".join(lists).encode())).decode()
+    whole = f"playhead run list v2\n{len(runs)}\n{joined}\n" if runs[1:] else lists[0]
+    require(signed_text(signed_list, key) == whole, "index")
+    linked = {ids[0]}
+    for _ in runs:
+        linked |= {id for id, parent in zip(ids, parents, strict=True) if parent in linked}
+    require(len(linked) == len(runs), "completeness")
+    return key, [body for each in bodies for body in each]

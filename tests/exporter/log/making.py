@@ -51,6 +51,11 @@ def whole_run(run, nodes=4, status="ok", extra=None):
     return [node(run, 0, state="open"), *children, root(run, nodes, status, extra)]
 
 
+def child_of(parent):
+    """What the root of a run says if a child process of run `parent` recorded it."""
+    return {semconv.RUN_LINK: run_id(parent), semconv.RUN_STARTED_BY: f"{1:016x}/job#1"}
+
+
 def interleaved_log(folder, signing_key=None):
     """Runs 1 to 4 with nine entries each: entry n belongs to run n % 4 + 1."""
     writer = Writer(folder, signing_key)
