@@ -14,6 +14,7 @@ from playhead_exporter.redact.names import secrecy_of
 _STRUCTURE = frozenset(
     {
         *(semconv.RUN_ID, semconv.RUN_DIGEST, semconv.RUN_LINK, semconv.RUN_RESUMES),
+        semconv.RUN_STARTED_BY,
         *(semconv.RUN_STATUS, semconv.RUN_ROOT, semconv.RUN_HASH_SEED, semconv.RUN_VERSIONS),
         *(semconv.RUN_REDACTION, semconv.RUN_PSEUDONYMS, semconv.RUN_PSEUDONYM_KEY_ID),
         *(semconv.RUN_BUILD_ID, semconv.RUN_ENTRY_POINT, semconv.RUN_ENTRY_FILE),
