@@ -7,7 +7,7 @@ import functools
 import inspect
 import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,12 @@ class Case:
     def result(self) -> Recording:
         """What the program did this time. Reading this ends the replay."""
         return self._under_way.result
+
+    @property
+    def files(self) -> Mapping[str, bytes | None]:
+        """The content of each file whose writes were diverted, by path. A removed one is None."""
+        test = self._under_way
+        return test.files if isinstance(test, ReplayedTest) else {}
 
     @contextlib.contextmanager
     def environment(self) -> Iterator[None]:
@@ -121,6 +127,10 @@ class Case:
         if self.records:
             return RecordedTest(item, path, kept, self._load)
         recording = self._load()
+        factory = getattr(item.config, "_tmp_path_factory", None)
+        if factory is not None:
+            options = replace(kept.options, temporary=(str(factory.getbasetemp()),))
+            kept = replace(kept, options=options)
         try:
             with kept.in_place():
                 return ReplayedTest(recording, kept)

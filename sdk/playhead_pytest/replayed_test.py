@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary.lanes import running_loop
 from playhead.boundary.scope import NOTHING, inside, is_unwinding
+from playhead.envelope.brevity import first_few
 from playhead.envelope.recording import Recording
 from playhead.record import facts
 from playhead.replay.divergence import Divergence
@@ -19,6 +21,7 @@ from playhead.runtime.kept_options import KeptOptions, local
 from playhead.runtime.replay_command import replay_command
 from playhead.runtime.replaying import Replay
 from playhead_exporter.errors import PlayheadError
+from playhead_pytest import fakes
 from playhead_pytest.failures import require_no_new_failure
 from playhead_pytest.rerunning import call_in_place
 
@@ -30,6 +33,9 @@ class ReplayedTest(Replay):
         super().__init__(recording, kept.options)
         self._kept = kept
         self._ended = False
+        self._files: Mapping[str, bytes | None] | None = None
+        is_a_command = kept.command or semconv.RUN_COMMAND in recording.root.attributes
+        self._fixtures_fakes = fakes.in_place() if is_a_command else {}
 
     @property
     def report(self) -> Report:
@@ -44,12 +50,41 @@ class ReplayedTest(Replay):
     def rerun(self) -> Any:
         if self._ended or len(self._replayer.matcher.used) > 1:
             raise PlayheadError("rerun() is the whole replay. Call it once, and no agent before.")
-        stated = self.recording.root.attributes
         command = command_of(self.recording, self._kept)
-        if command or stated.get(semconv.RUN_HASH_SEED) not in (None, facts.hash_seed()):
-            result = self._in_a_process(command)
-            return result if running_loop() is None else asyncio.sleep(0, result)
-        return call_in_place(self._kept, self.run, self._after)
+        if command:
+            self._require_no_fakes()
+        elif not self._needs_its_hash_seed():
+            return call_in_place(self._kept, self.run, self._after)
+        result = self._in_a_process(command)
+        return result if running_loop() is None else asyncio.sleep(0, result)
+
+    def _needs_its_hash_seed(self) -> bool:
+        """Another process can have the recorded seed, but not the test's fakes. Those come first."""
+        stated = self.recording.root.attributes
+        if stated.get(semconv.RUN_HASH_SEED) in (None, facts.hash_seed()) or self._may_go_live:
+            return False
+        module = str(stated.get(semconv.RUN_ENTRY_POINT)).partition(":")[0]
+        return module not in sys.modules and not fakes.in_place()
+
+    def _require_no_fakes(self) -> None:
+        """Those of a fixture matter only if something is to run live without them."""
+        spared = {} if self._may_go_live else self._fixtures_fakes
+        if labels := [label for key, label in fakes.in_place().items() if key not in spared]:
+            raise PlayheadError(
+                f"This test replaces {first_few(labels, 3)}, but its recording is a whole command, "
+                "which runs in a process of its own and would use the real thing. Nothing was run. "
+                "Call the program's main function in the test in place of rerun(), or record it "
+                "with `playhead record --per-agent`."
+            )
+
+    @property
+    def _may_go_live(self) -> bool:
+        options = self._kept.options
+        return bool(options.live or options.fallback or options.allow_hosts)
+
+    @property
+    def files(self) -> Mapping[str, bytes | None]:
+        return super().files if self._files is None else self._files
 
     def _after(self, error: BaseException | None) -> Recording:
         stopped = isinstance(error, KeyboardInterrupt | PlayheadError)
@@ -66,8 +101,8 @@ class ReplayedTest(Replay):
             self._end(None)
         self.close(None)  # It has served nothing, so its verdict says nothing.
         with inside(NOTHING), self._kept.in_place():
-            replayed = replay_command(self.recording, self._kept.options, command)
-        self._report = replayed.report
+            replayed = replay_command(self.recording, self._kept.options, command, with_files=True)
+        self._report, self._files = replayed.report, replayed.files
         if replayed.divergence is not None:
             raise replayed.divergence
         return require_no_new_failure(self.recording, self.result, None)

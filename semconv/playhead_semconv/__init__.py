@@ -36,6 +36,7 @@ PRINTED: Final = "playhead.printed"
 DIALECT: Final = "playhead.dialect"
 HTTP_REQUEST_HEADERS: Final = "playhead.http.request.headers"
 HTTP_RESPONSE_HEAD: Final = "playhead.http.response.head"
+PROCESS_PYTHON: Final = "playhead.process.python"
 RETRIEVAL_VERSION: Final = "playhead.retrieval.version"
 TOOL_SIGNATURE: Final = "playhead.tool.signature"
 

@@ -190,7 +190,7 @@ def execute_again(recording: Recording, command: Sequence[str], stdout: int) -> 
     if replayed.divergence is not None:
         return Execution(recording.id, "diverged", str(replayed.divergence), *digests)
     if not report.proven:
-        detail = " ".join(("The replay is no proof.", *report.notes))
+        detail = " ".join(("The replay is no proof.", *report.doubts, *report.notes))
         return Execution(recording.id, "diverged", detail, *digests)
     return Execution(recording.id, "equal", "The digests are equal.", *digests, report.unchecked)
 

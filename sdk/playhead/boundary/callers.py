@@ -72,6 +72,23 @@ def function_of(frame: FrameType) -> str:
     return f"{os.path.basename(code.co_filename)}:{name}"
 
 
+def outside_the_standard_library(frame: FrameType | None) -> str:
+    """The first function from this frame up that is the application's or a library's."""
+    while frame is not None and origin_of(frame) in (Origin.STANDARD, Origin.PLAYHEAD):
+        frame = frame.f_back
+    return "" if frame is None else function_of(frame)
+
+
+def is_called_by_the_application() -> bool:
+    """Whether nothing but the standard library lies between the application and this call."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and origin_of(frame) in (Origin.STANDARD, Origin.PLAYHEAD):
+        if str(frame.f_globals.get("__name__")).startswith(("concurrent.", "multiprocessing.")):
+            return False  # Their jobs are carried as jobs.
+        frame = frame.f_back
+    return frame is not None and origin_of(frame) is Origin.APPLICATION
+
+
 def call_site() -> str:
     """The file and line of the application's innermost frame in this task or thread."""
     application, standard = Origin.APPLICATION, Origin.STANDARD

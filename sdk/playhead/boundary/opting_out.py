@@ -10,6 +10,7 @@ from playhead.boundary.scope import (
     NOTHING,
     Call,
     Crossing,
+    Guarded,
     Passage,
     Passport,
     Scope,
@@ -47,13 +48,13 @@ class off:
         self.__exit__()
 
 
-class Off(Passage):
+class Off(Guarded, Passage):
     """It has no node. The scope around it still learns that something was left out."""
 
     listening = private = True
 
     def __init__(self, outer: Scope) -> None:
-        self._outer = outer
+        super().__init__(outer)
         self.offline, self.format = outer.offline, outer.format
 
     def enter(self, call: Call) -> Crossing | None:
@@ -63,8 +64,9 @@ class Off(Passage):
     def leave_out(self, call: Call) -> None:
         self._outer.leave_out(call)
 
-    def check_network(self, host: str, port: int | None, client: str = "") -> None:
-        self._outer.check_network(host, port, client)
+    def read_variable(self, name: str) -> None:
+        if self.offline:
+            self._outer.read_variable(name)
 
     def check_credentials(self, request: HttpRequest) -> None:
         self._outer.check_credentials(request)

@@ -19,7 +19,7 @@ _INHERITED = object()
 class Patches:
     """The patches of one hook."""
 
-    def __init__(self, on_misfit: Callable[[Exception, bool], str]) -> None:
+    def __init__(self, on_misfit: Callable[[Exception, bool], str] = lambda *_: "") -> None:
         self._on_misfit = on_misfit
         self.active = True
         """False once the hook is switched off. A wrapper still in use must then do nothing."""

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import Passport, Process, active, current, inside
+from playhead.boundary.scope import Passport, Process, active, active_node, current, inside
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,11 @@ def _passport() -> Passport | None:
 def _in_child(function: Any) -> Any:
     passport = _passport()
     return function if passport is None else _InChild(passport, function)
+
+
+def install_for_forks(patches: Patches, os: ModuleType) -> None:
+    """So that the run says that it may have linked runs."""
+    os.register_at_fork(before=lambda: patches.active and (node := active_node()) and node.forks())
 
 
 def install_for_processes(patches: Patches, module: ModuleType) -> None:

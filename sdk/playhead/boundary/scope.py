@@ -160,6 +160,31 @@ class Passport(Protocol):
     def scope(self) -> Scope: ...
 
 
+class Files:
+    """Takes the calls of `open` and of the functions of `os` that are made in a scope."""
+
+    def call(self, name: str, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        return real(*args, **kwargs)
+
+    def temporary_folder(self, folder: str) -> str | None:
+        """Where a temporary file is to be made, if not in `folder`."""
+        return None
+
+    def is_written(self, path: str) -> bool:
+        """Whether a file is as the program itself has written it, in this run."""
+        return False
+
+    def hand_over(self) -> None:
+        """A child program is about to get input, and may then change files."""
+
+    def take_back(self) -> None:
+        """It has answered."""
+
+    def copy_of(self, path: str) -> str | None:
+        """Where the scratch area has this file or folder, if it does."""
+        return None
+
+
 class Scope:
     """Where the program stands. This base records nothing and allows everything."""
 
@@ -175,6 +200,10 @@ class Scope:
     @property
     def node(self) -> Crossing | None:
         """The node that the program is in, while that node's run takes new work."""
+        return None
+
+    @property
+    def files(self) -> Files | None:
         return None
 
     @property
@@ -200,7 +229,27 @@ class Scope:
         """Raise if the program may not reach this address from here. `client` names a driver."""
 
     def check_write(self, path: str, client: str) -> None:
-        """Raise if native code, which cannot be diverted, may not write to this path from here."""
+        """Raise if a write that cannot be diverted, such as a native library's, may not be made."""
+
+    def check_program(self, program: str, client: str) -> None:
+        """Raise if a program that is no node may not be started from here."""
+
+    def diverts(self, path: str) -> bool:
+        """Whether a write to this path goes to the scratch area."""
+        return False
+
+    def read_variable(self, name: str) -> None:
+        """The application is about to read an environment variable. A replay may now set it."""
+
+    def printed(self, data: bytes, how: str) -> None:
+        """This has been written to standard output. `how` is as in `Printed`."""
+
+    def let_through(self, what: str) -> None:
+        """Something leaves the process for real, so a replay proves nothing."""
+
+    def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
+        """The variables to set, or with None to unset, for a program that is started from here."""
+        return {}
 
     def unsupported(self, what: str) -> None:
         """The program uses something that a replay would refuse: "psycopg, to reach db:5432"."""
@@ -233,14 +282,38 @@ class Scope:
         """A hook does not fit its library, so a call may be about to pass unseen."""
 
 
-class Muted(Scope):
-    """Below an exchange, and in Playhead's own work: nothing is observed, but the guard holds."""
+class Guarded(Scope):
+    """A scope that observes nothing, but in which the guards of the one around it hold."""
 
     def __init__(self, outer: Scope) -> None:
         self._outer = outer
 
+    @property
+    def files(self) -> Files | None:
+        outer = self._outer
+        return outer.files if outer.offline or isinstance(outer, Guarded) else None
+
     def check_network(self, host: str, port: int | None, client: str = "") -> None:
         self._outer.check_network(host, port, client)
+
+    def check_write(self, path: str, client: str) -> None:
+        self._outer.check_write(path, client)
+
+    def check_program(self, program: str, client: str) -> None:
+        self._outer.check_program(program, client)
+
+    def diverts(self, path: str) -> bool:
+        return self._outer.diverts(path)
+
+    def let_through(self, what: str) -> None:
+        self._outer.let_through(what)
+
+    def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
+        return self._outer.child_environment(is_python=False)
+
+
+class Muted(Guarded):
+    """Below an exchange, and in a client's own work."""
 
 
 class Passage(Scope):
@@ -277,8 +350,11 @@ class Crossing(Passage, ABC):
     """
 
     listening = True
+    id: str
     stub: Stub | None = None
     """Set if the call must not be performed."""
+    executes = False
+    """Whether what happens here will happen again in a replay, since no stub stands for it."""
 
     @property
     @abstractmethod
@@ -310,6 +386,20 @@ class Crossing(Passage, ABC):
     @abstractmethod
     def remark(self, kind: RemarkKind, name: str, value: object) -> None:
         """The program makes a note or a check."""
+
+    at_run_end: Callable[[], None] | None = None
+    """Called if the node is still open as its run ends, for it to end in its own way."""
+
+    @abstractmethod
+    def keep_variable(self, name: str, value: str | None) -> None:
+        """Store what the environment or the system answered."""
+
+    def forks(self) -> None:
+        """The process is about to fork."""
+
+    def recorded_variable(self, name: str) -> str | None:
+        """In a replay, what was stored by `keep_variable`."""
+        return None
 
     @abstractmethod
     def numbered(self, name: str) -> str:

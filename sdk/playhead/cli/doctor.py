@@ -18,7 +18,8 @@ def doctor(log: Log = None, as_json: Json = False) -> None:
     """Check that recording will work here.
 
     It lists the HTTP clients and frameworks that are installed and whether each is hooked, the log,
-    the key and any backend. It imports each library, which can take a while, and changes nothing.
+    the key, any backend, and what the newest runs used that will not replay. It imports each library,
+    which can take a while, and changes nothing.
     """
     found = examine(resolve(log=log))
     if as_json:
@@ -37,6 +38,10 @@ def doctor(log: Log = None, as_json: Json = False) -> None:
         lines.append(f"         from {place.key_source}")
     if found.backend:
         lines.append(f"Backend  {found.backend} (not contacted)")
+    for what, runs in found.unsupported.items():
+        lines.append(
+            f"Unsupported: {what} ({terminal.counted(len(runs), 'run')}, last {runs[0][:12]})"
+        )
     lines += (f"Problem: {problem}" for problem in found.problems)
     print("\n".join(map(printable, lines)))
     raise typer.Exit(HOLDS if found.healthy else DOES_NOT_HOLD)

@@ -35,8 +35,9 @@ def record(
 ) -> None:
     """Run a Python program, and record its whole process as one run.
 
-    Model calls and HTTP requests are recorded with no change to the program, and so are a known
-    framework's tools. Mark other tools with @playhead.tool, or a replay runs them for real.
+    Model calls, HTTP requests, child programs and a known framework's tools are recorded with no
+    change to the program. A warning names anything that will not replay, such as a database driver:
+    put that into a function marked @playhead.tool.
     """
     settings = resolve(log=log, skip=skip or None)
     settings = replace(settings, redact=joined(settings.redact, rules_in(redact or (), "--redact")))

@@ -75,6 +75,23 @@ def replay(
     allow_host: Annotated[
         Strings, typer.Option("--allow-host", "--allow-hosts", metavar="HOST", help=ALLOW_HOST_HELP)
     ] = None,
+    allow_write: Annotated[
+        Strings,
+        typer.Option(
+            "--allow-write",
+            "--allow-writes",
+            metavar="PATH",
+            help="Write this file or folder for real. Other writes go to a scratch area.",
+        ),
+    ] = None,
+    compare_stdout: Annotated[
+        bool,
+        typer.Option(
+            " /--no-compare-stdout",
+            help="Do not compare what a recorded command prints.",
+            show_default=False,
+        ),
+    ] = True,
     save: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write the result as a span file, for `diff` or `view`."),
@@ -84,8 +101,9 @@ def replay(
 ) -> None:
     """Run the program again, offline, against a recording.
 
-    Model calls, marked tools, retrievals and HTTP requests get their recorded answers, and a call
-    that has none is a divergence. All other code runs for real. The report goes to standard error.
+    Model calls, tools, HTTP requests and child programs get their recorded answers, and a call that
+    has none is a divergence. Writes to files are diverted, and any other way out of the process is
+    refused. The report goes to standard error.
     """
     options = Options(
         live=tuple(live or ()),
@@ -96,6 +114,8 @@ def replay(
         ignore=tuple(ignore or ()),
         skip=tuple(skip or ()),
         allow_hosts=tuple(allow_host or ()),
+        allow_writes=tuple(allow_write or ()),
+        compare_stdout=compare_stdout,
         as_flags=True,
     )
     recording = load(run, log=log)
@@ -104,7 +124,11 @@ def replay(
         if is_bundle(save):
             raise BadOption(f"{save} is a signed recording, and would be lost. Name another file.")
     replayed = replay_command(
-        recording, options, command or (), sys.stderr.fileno() if as_json else None
+        recording,
+        options,
+        command or (),
+        sys.stderr.fileno() if as_json else None,
+        with_files=as_json,
     )
     outcome = _outcome(replayed) if options.faults else None
     if as_json:
@@ -160,6 +184,7 @@ def _summary(recording: Recording, replayed: Replayed) -> Iterator[str]:
             yield f"  The recorded failure was reproduced: {failure}"
     else:
         yield f"  This is no proof of the recorded run. The replay's status is {result.status}."
+        yield from (f"    {doubt}" for doubt in report.doubts)
     if recording.signer is None:
         yield terminal.UNSIGNED
     for change in report.changes:
@@ -180,6 +205,10 @@ def _as_json(recording: Recording, replayed: Replayed, outcome: str | None) -> d
         "injected": report.injected,
         "failures": report.failures,
         "proven": report.proven,
+        "doubts": report.doubts,
+        "let_through": report.let_through,
+        "isolation": report.isolation,
+        "files": list(replayed.files),
         "recorded_digest": recording.digest,
         "digest": report.result.digest if report.result else None,
         "divergence": divergence and {"message": str(divergence), **vars(divergence)},

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from playhead.runtime.serving import ServingReport
     from playhead.runtime.serving_command import Listening
 
+_NO_ISOLATION = (
+    "Only model calls are served. The agent's tools run for real, and `serve` cannot stop them."
+)
+
 
 def serve(
     context: typer.Context,
@@ -68,6 +72,7 @@ def serve(
 
     address = Address(host.strip("[]") or "127.0.0.1", port)
     with serving_command.listening(recording, options, address, tell) as server:
+        terminal.say(_NO_ISOLATION)
         if command:
             terminal.say(_banner(recording, server))
             stdout = sys.stderr.fileno() if as_json else None

@@ -12,6 +12,7 @@ from playhead.cli import provenance, terminal, tree
 from playhead.cli.options import Json, Logs, Run
 from playhead.dialects.fields import as_object
 from playhead.envelope import values
+from playhead.envelope.files import FileState
 from playhead.envelope.node import CONTEXT, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
@@ -87,12 +88,22 @@ def describe(recording: Recording, nodes: list[Node] | None = None) -> dict[str,
         "tags": recording.tags,
         "link": recording.link,
         "gaps": recording.gaps,
+        "unsupported": recording.unsupported,
         "signer": recording.signer,
         "trusted": recording.trusted,
         "foreign": recording.foreign,
         "redacted": recording.redacted_on_receipt,
         "without_content": [node.selector for node in recording.withheld],
         "nodes": [_node(node, selectors) for node in nodes or recording.nodes],
+    }
+
+
+def _file(state: FileState) -> dict[str, Any]:
+    stated = state.as_data()
+    return {
+        key: stated[key]
+        for key in ("size", "text", "sha256", "withheld", "entries")
+        if key in stated
     }
 
 
@@ -125,6 +136,9 @@ def _node(node: Node, selectors: dict[str, str]) -> dict[str, Any]:
             for each in node.remarks
             if each.kind == "check"
         ],
+        "files": [{"path": each.path, "kind": each.kind} | _file(each) for each in node.files],
+        "variables": dict(node.variables),
+        "printed": "".join(each.text for each in node.printed),
         "entropy": [
             {"source": draws.source, "function": draws.function, "values": draws.values}
             for draws in node.entropy

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,7 @@ from playhead.analysis.conversation import reasoning
 from playhead.cli import terminal
 from playhead.dialects.fields import as_object, as_objects, at
 from playhead.envelope import values
+from playhead.envelope.brevity import first_few
 from playhead.envelope.difference import printable
 from playhead.envelope.node import CONTEXT, Node
 from playhead.envelope.recording import Recording
@@ -26,7 +28,13 @@ _SAMPLING = {
     "top_k": semconv.GEN_AI_REQUEST_TOP_K,
     "seed": semconv.GEN_AI_REQUEST_SEED,
 }
-_KIND_STYLES = {"llm": "magenta", "tool": "cyan", "retrieval": "blue", "http": "yellow"}
+_KIND_STYLES = {
+    "llm": "magenta",
+    "tool": "cyan",
+    "retrieval": "blue",
+    "http": "yellow",
+    "process": "yellow",
+}
 
 
 def lines(recording: Recording) -> Iterator[Text]:
@@ -52,6 +60,8 @@ def lines(recording: Recording) -> Iterator[Text]:
     for name, value in facts.items():
         if value:
             yield Text(printable(f"{name} {value}"), "dim")
+    for what in recording.unsupported:
+        yield Text(printable(f"unsupported: {what}"), "yellow")
     yield Text()
     pending = [(recording.root, "", "")]
     while pending:
@@ -144,6 +154,12 @@ def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
     for draws in node.entropy[:_MOST_DETAILS]:
         read = ", ".join(map(briefs.value, draws.values[:_MOST_DETAILS]))
         yield "read", f"{draws.source} in {draws.function}: {read}", "dim"
+    if names := [name for name in node.variables if not name.startswith("$(")]:
+        yield "variables", first_few(names, _MOST_DETAILS), "dim"
+    if read := [os.path.basename(x.path) for x in node.files if x.content is not None or x.sha256]:
+        yield "files", first_few(list(dict.fromkeys(read)), _MOST_DETAILS), "dim"
+    if printed := "".join(each.text[: briefs.LONGEST] for each in node.printed[:100]).strip():
+        yield "printed", " ".join(printed.split()), "dim"
     # However many there are, a failed check is never among those left out.
     shown = [r for i, r in enumerate(node.remarks) if i < _MOST_DETAILS or r.data is False]
     for remark in shown:

@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import playhead_semconv as semconv
 from playhead.envelope import values
+from playhead.envelope.files import FileState
+from playhead.envelope.process import events_of
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 
@@ -68,6 +70,19 @@ class Draws(NamedTuple):
     values: tuple[Json, ...]
 
 
+class Printed(NamedTuple):
+    """Text that a node wrote to the standard output of a recorded command."""
+
+    order: int
+    """Its place among all that the run printed."""
+    place: int
+    """How many events the run had had."""
+    lane: str
+    text: str
+    how: Literal["buffered", "flushed", "direct"]
+    """`direct` is to the descriptor, past Python's buffer."""
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Node:
     """One call in a run.
@@ -100,6 +115,10 @@ class Node:
     moments: tuple[Moment, ...] = ()
     entropy: tuple[Draws, ...] = ()
     remarks: tuple[Remark, ...] = ()
+    files: tuple[FileState, ...] = ()
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+    """The environment variables that the application read here. An unset one is None."""
+    printed: tuple[Printed, ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)
     trace_id: str = ""
     span_parent_id: str | None = None
@@ -159,6 +178,8 @@ class Node:
     @property
     def chunks(self) -> list[Any]:
         """The pieces of a stream as the caller got them: a generator's items, or bytes."""
+        if self.shape == "process":
+            return list(events_of(self.output_data, self.stream))
         if self.shape in GENERATOR_SHAPES:
             return list(self.output)
         if self.shape != "exchange" or self.output_data is None:
@@ -180,7 +201,9 @@ class Node:
 
     @property
     def failed(self) -> bool:
-        """Whether the call raised, was cancelled, or got an HTTP error status."""
+        """Whether the call raised, was cancelled, got an HTTP error status or exited with one."""
+        if self.shape == "process" and self.output_data and self.output_data.get("status"):
+            return True
         status = self.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE, 0)
         if self.attributes.get(semconv.NODE_CONTROL_FLOW):
             return False

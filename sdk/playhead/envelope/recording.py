@@ -98,6 +98,11 @@ class Recording:
         return format_of(self.root)
 
     @property
+    def has_stdout(self) -> bool:
+        """Whether its nodes hold what they printed, as those of a whole command do."""
+        return self.format > 1 and self.root.attributes.get(semconv.RUN_ROOT) == "command"
+
+    @property
     def unsupported(self) -> tuple[str, ...]:
         """What the run used that will not replay."""
         return tuple(self.root.attributes.get(semconv.RUN_UNSUPPORTED, ()))

@@ -1,4 +1,4 @@
-"""What happens in a node besides calls: remarks, reads of entropy, timers and threads' jobs."""
+"""What happens in a node besides calls: remarks, files, variables, output, entropy, timers and jobs."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ from typing import Any
 
 from playhead.boundary.lanes import Lane
 from playhead.boundary.logged import warn_once
+from playhead.envelope.files import FileState
 from playhead.envelope.node import WOKE, Draws, Moment
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 from playhead.record.clock import EventClock
+from playhead.record.printing import Piece
 from playhead_exporter.errors import PlayheadError
 
 MOST_DRAWS = 100_000
@@ -30,7 +32,16 @@ NoteMoment = Callable[..., None]
 class Observations:
     """Use it under the run's lock."""
 
-    __slots__ = ("_count", "_draws", "_moments", "closed", "remarks")
+    __slots__ = (
+        "_count",
+        "_draws",
+        "_moments",
+        "closed",
+        "files",
+        "printed",
+        "remarks",
+        "variables",
+    )
 
     def __init__(self) -> None:
         self.closed = False
@@ -38,6 +49,9 @@ class Observations:
         self._moments: list[Moment] = []
         self._count = 0
         self.remarks: list[Remark] = []
+        self.files: dict[tuple[str, int, bool], FileState] = {}
+        self.variables: dict[str, str | None] = {}
+        self.printed: list[Piece] = []
 
     def draw(self, source: str, function: str, owner: str, lane: str, value: Json) -> bool:
         """Keep a value, and say whether the open node is worth writing again."""

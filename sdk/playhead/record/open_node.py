@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary import callers
+from playhead.boundary import callers, stdout
 from playhead.boundary.lanes import current_lane, running_task
 from playhead.boundary.real_time import time_ns
-from playhead.boundary.scope import Call, Crossing, Event, Passport, Scope, Turn
+from playhead.boundary.scope import Call, Crossing, Event, Files, Passport, Scope, Turn, inside
 from playhead.envelope import digest, values
 from playhead.envelope.node import (
     EXECUTING_KINDS,
@@ -26,10 +26,14 @@ from playhead.envelope.node import (
     revised,
 )
 from playhead.envelope.remarks import Remark
+from playhead.envelope.selectors import series
 from playhead.envelope.values import Json
+from playhead.record import printing
 from playhead.record.call_watch import CallWatch
 from playhead.record.intake import Intake, take_in
+from playhead.record.node_files import NodeFiles
 from playhead.record.outputs import Gatherer, Items, Output, Value
+from playhead.record.process_output import ProcessOutput
 from playhead.record.redaction import WITHHELD
 from playhead.record.response import Response
 from playhead.record.run import Run
@@ -38,6 +42,13 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
 
+PARENT_VARIABLE = "PLAYHEAD_PARENT"
+"""Tells a Python child which run and node started it."""
+NO_CALLS = "no call at all"
+_NO_CALLS_WARNING = (
+    "this run made no call that Playhead records, so a replay of it checks little. If it calls a "
+    "model or a tool, run `playhead doctor`, or mark them with @playhead.llm and @playhead.tool."
+)
 _MOST_CHUNKS = 1_000_000
 _BLANK = Node(id="", parent_id=None, kind="step", name="", state="open")
 
@@ -47,10 +58,11 @@ class Home(Scope):
 
     listening = True
 
-    def enter_after(self, call: Call, run: Run) -> Crossing | None:
+    def enter_after(self, call: Call, node: OpenNode) -> Crossing | None:
+        """Take a call that was made in a node whose run has ended, or is another process's."""
         raise NotImplementedError
 
-    def passport_from(self, run: Run) -> Passport | None:
+    def passport_from(self, node: OpenNode) -> Passport | None:
         return None
 
 
@@ -67,18 +79,19 @@ class OpenNode(Witness):
         self.id = os.urandom(8).hex()
         self.home, self.run, self.parent, self.intake = home, run, parent, intake
         self.format = run.format
-        self.executes: bool = intake.kind in EXECUTING_KINDS and (parent is None or parent.executes)
-        """Whether what happens here will happen again in a replay, since no stub stands for it."""
+        self.executes = intake.kind in EXECUTING_KINDS and (parent is None or parent.executes)
         self.lane = current_lane()
         self.lane.made_nodes = True
         self.site = storable(callers.call_site() or self.lane.site)
         self.shape: Shape = call.shape
         self.rebuild, self._store, self._control_flow = call.rebuild, call.store, call.control_flow
-        self.gatherer: Gatherer = (
-            Response(intake.attributes.get(semconv.DIALECT))
-            if call.shape == "exchange"
-            else Value()
-        )
+        self.gatherer: Gatherer = Value()
+        if call.shape == "exchange":
+            self.gatherer = Response(intake.attributes.get(semconv.DIALECT))
+        elif call.shape == "process":
+            self.gatherer = ProcessOutput(intake.data.get("args"))
+        self._files: NodeFiles | None = None
+        run.has_calls = run.has_calls or not self.executes
         self.attributes = dict(intake.attributes)
         self.start: Mark | None = None
         self.chunk_marks: list[Mark] = []
@@ -94,7 +107,7 @@ class OpenNode(Witness):
             run.add_tags(call.tags)
 
     def watch(self, call: Call) -> CallWatch | None:
-        if call.shape == "exchange" or self.format == 1:
+        if call.shape in ("exchange", "process") or self.format == 1:
             return None
         is_stubbed_later = call.kind in ("tool", "retrieval", "llm")
         return CallWatch(
@@ -138,14 +151,14 @@ class OpenNode(Witness):
 
     def enter(self, call: Call) -> Crossing | None:
         if self.node is None:
-            return self.home.enter_after(call, self.run)
+            return self.home.enter_after(call, self)
         if self.is_same_call(call):
             return None
         try:
             intake = take_in(call, self.run.redactor, self.intake.kind, self.format)
             return OpenNode(self.home, self.run, self, call, intake).register()
         except RunHasEnded:
-            return self.home.enter_after(call, self.run)
+            return self.home.enter_after(call, self)
         except Exception as error:
             self.run.gap(error)
             return None
@@ -179,7 +192,20 @@ class OpenNode(Witness):
         return self.home.skips(url)
 
     def passport(self) -> Passport | None:
-        return self.home.passport_from(self.run)
+        self.run.has_children = True
+        return self.home.passport_from(self)
+
+    def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
+        self.run.has_children = True
+        return {PARENT_VARIABLE: f"{self.run.id} {self.id}/program"} if is_python else {}
+
+    @property
+    def files(self) -> Files | None:
+        if self.node is None or not self.run.file_history.is_on:
+            return None
+        if self._files is None:
+            self._files = NodeFiles(self)
+        return self._files
 
     # As a crossing.
 
@@ -187,6 +213,13 @@ class OpenNode(Witness):
         return None
 
     def begin(self) -> None:
+        if self.start is None and not self.executes and self.shape != "exchange":
+            with inside(self.parent):
+                stdout.settle()
+            if isinstance(files := self.files, NodeFiles):
+                files.hand_over()
+                if self.shape == "process":
+                    files.start_child()
         with self.run.lock:
             if self.start is None:
                 self.start_ns, self.start = time_ns(), self.run.clock.stamp()
@@ -268,13 +301,24 @@ class OpenNode(Witness):
             self.ended = True
         try:
             self.begin()
-            if self.parent is None:
-                run.wind_down(self)
+            self._wind_down()
             self._hand_over(self._ended_or_blank(state, result, error))
             return self.afterwards()
         except Exception as fault:
             run.gap(fault)
             return None
+
+    def _wind_down(self) -> None:
+        run = self.run
+        if self.shape != "exchange":
+            with inside(self):
+                stdout.settle()
+            if isinstance(files := self.files, NodeFiles):
+                files.finish()
+        if self.parent is None:
+            run.wind_down(self)
+            if not (run.has_calls or run.has_children or run.unsupported or self.offline):
+                run.note_unsupported(NO_CALLS, _NO_CALLS_WARNING)
 
     def afterwards(self) -> Turn | None:
         """The end of a run waits for the log, unless the run is one bare call."""
@@ -299,6 +343,10 @@ class OpenNode(Witness):
         if watch is not None and (changed := watch.changes()) is not None:
             output.stream["changed"] = {side: redactor.data(changed[side]) for side in changed}
         self.attributes.update(output.attributes)
+        if not self.executes and self.parent and self.shape != "exchange":
+            for name in values.opaque_types(output.data)[:1]:
+                what = series(self.intake.kind, self.intake.name)
+                self.parent.unsupported(f"{what}, whose result, a {name}, cannot be rebuilt")
         if isinstance(error, self._control_flow):
             self.attributes[semconv.NODE_CONTROL_FLOW] = True
         elif error is not None:
@@ -319,12 +367,19 @@ class OpenNode(Witness):
         outcome = digest.fingerprint(digest.outcome(node))
         given = self.intake.fingerprint
         own_hash = digest.own_hash(node.kind, node.name, given.hash, outcome.hash)
+        printed = printing.redacted(self.observations.printed, self.run.redactor)
         # The stamp comes last, so that little time passes before the caller has its result.
         with self.run.lock:
             moments, entropy = self.observations.close()
             end = self.run.clock.stamp()
             node = revised(
-                node, end=end, end_ns=time_ns(), late=self.late, moments=moments, entropy=entropy
+                node,
+                end=end,
+                end_ns=time_ns(),
+                late=self.late,
+                moments=moments,
+                entropy=entropy,
+                printed=printed,
             )
             self.holds_run = False
             self.run.take(node, own_hash, given.size + outcome.size)
@@ -352,6 +407,8 @@ class OpenNode(Witness):
             start=self.start,
             chunk_marks=tuple(self.chunk_marks),
             remarks=self.remarks(),
+            files=tuple(self.observations.files.copy().values()),
+            variables=self.observations.variables.copy(),
             attributes=dict(self.attributes),
             trace_id=self.trace_id,
             span_parent_id=self.span_parent_id,

@@ -71,6 +71,9 @@ def stripped(node: Node) -> Node:
         end=None,
         moments=(),
         entropy=(),
+        files=(),
+        variables={},
+        printed=(),
         remarks=tuple(
             each._replace(name="", data=bool(each.data) if each.kind == "check" else None)
             for each in node.remarks

@@ -6,6 +6,8 @@ import _thread
 import threading
 from collections.abc import Callable
 
+from playhead.boundary.scope import NOTHING, current
+
 
 class ParkedThread:
     """Its owner's lock guards it. The work releases the lock that it is given, once it is parked.
@@ -25,8 +27,12 @@ class ParkedThread:
         (parked := threading.Lock()).acquire()
         try:
             # `Thread.start` would wait without limit, and this is under a lock.
-            _thread.start_new_thread(self._work, (parked,))
+            _thread.start_new_thread(self._unobserved, (parked,))
         except RuntimeError:  # The interpreter is shutting down, or out of threads.
             return
         self.running = True
         parked.acquire(timeout=self._seconds_to_park)
+
+    def _unobserved(self, parked: threading.Lock) -> None:
+        current.set(NOTHING)
+        self._work(parked)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import playhead_semconv as semconv
+from playhead.boundary import callers
 from playhead.boundary.logged import warn_once
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call, Crossing, Passport, Turn
@@ -24,6 +25,12 @@ from playhead_exporter.otlp import storable
 _MOST_STRAYS = 64
 
 
+class Link(NamedTuple):
+    run_id: str
+    started_by: str = ""
+    """For a child process: the node that started it or gave it its job, and the count of that."""
+
+
 class Recorder(Home):
     def __init__(
         self,
@@ -32,10 +39,10 @@ class Recorder(Home):
         skip: tuple[str, ...],
         build_id: str | None,
         redaction: Redaction,
-        passport_for: Callable[[str], Passport],
-        link: str | None = None,
+        passport_for: Callable[[Link], Passport],
+        link: Link | None = None,
     ) -> None:
-        """`link` is the run that started this process, if one did."""
+        """`link` is what started this process, if a run did."""
         self.sink = sink
         self.skip = skip
         self.build_id = build_id
@@ -50,31 +57,36 @@ class Recorder(Home):
         self._note_stray(call)
         return self.start(call, self._link)
 
-    def enter_after(self, call: Call, run: Run) -> Crossing | None:
+    def enter_after(self, call: Call, node: OpenNode) -> Crossing | None:
         self._note_stray(call)
-        return self.start(call, run.id)
+        is_forked = node.run.pid != os.getpid()
+        return self.start(call, Link(node.run.id, f"{node.id}/fork" if is_forked else ""))
 
     def skips(self, url: str) -> bool:
         return skipping.matches(self.skip, url)
 
-    def passport_from(self, run: Run) -> Passport:
-        return self.passport_for(run.id)
+    def passport_from(self, node: OpenNode) -> Passport:
+        return self.passport_for(Link(node.run.id, f"{node.id}/{node.numbered('job')}"))
 
     def start(
         self,
         call: Call,
-        link: str | None,
+        link: Link | None,
         *,
         run_id: str | None = None,
         root_facts: Mapping[str, Any] | None = None,
     ) -> OpenNode | None:
-        if call.kind == "http":
+        # In a child, a replay will need them. But `pip` and its like are no part of the agent.
+        is_needed = link and link.started_by and _is_the_applications(callers.call_site())
+        if call.kind in ("http", "process") and not is_needed:
             return None
         self.has_started = True
         try:
             began, stated = monotonic(), {**(root_facts or facts.of_root(call))}
             if link is not None:
-                stated[semconv.RUN_LINK] = link
+                stated[semconv.RUN_LINK] = link.run_id
+                if link.started_by:
+                    stated[semconv.RUN_STARTED_BY] = link.started_by
             run = Run(self.sink, lambda: self._facts(began), self.redaction, run_id)
             in_child = link is not None and (self._link is not None or os.getpid() != self._pid)
             root = (_RootInChild if in_child else OpenNode)(
@@ -107,6 +119,10 @@ class Recorder(Home):
         if self.skip:
             stated[semconv.RUN_SKIP] = self.skip
         return stated
+
+
+def _is_the_applications(site: str) -> bool:
+    return bool(site) and "-packages/" not in site
 
 
 def stray_name(call: Call) -> str:

@@ -15,8 +15,10 @@ from playhead.envelope.digest import Leaf
 from playhead.envelope.node import FORMAT, Node, revised
 from playhead.record.call_context import ChangedFields
 from playhead.record.clock import EventClock
+from playhead.record.file_history import FileHistory
 from playhead.record.locking import process_lock
 from playhead.record.observations import RecordedJob
+from playhead.record.printing import Printing
 from playhead.record.redaction import WITHHELD, Redaction, RunRedactor, key_id
 from playhead.record.sink import Sink
 from playhead_exporter.errors import PlayheadError
@@ -54,7 +56,7 @@ class Run:
         self.sink = sink
         self.facts = facts
         self.redactor = RunRedactor(redaction, self._withheld)
-        self.clock = EventClock()
+        self.clock = clock = EventClock()
         self.lock = process_lock()
         self.pid = os.getpid()
         self.tags: dict[str, Any] = {}
@@ -66,6 +68,12 @@ class Run:
         self._root: tuple[Node, int] | None = None
         self._listed = 0
         self.changed_fields = ChangedFields()
+        self.file_history = FileHistory(self.redactor, lambda: clock.places)
+        self.variables: set[str] = set()
+        """The environment variables that are stored."""
+        self.printing: Printing | None = None
+        """Set if the run is a whole command, whose standard output is kept."""
+        self.has_calls = self.has_children = False
         self.unsupported: dict[str, None] = {}
 
     def add_tags(self, tags: Mapping[str, Any]) -> None:
@@ -87,12 +95,13 @@ class Run:
             warn_once(f"a run will have a gap, because {self.gap_reason}", error)
         self.sink.gap(self.id, self.gap_reason)
 
-    def note_unsupported(self, what: str) -> None:
+    def note_unsupported(self, what: str, warning: str = "") -> None:
         """The run uses something that will not replay. Say so now, while it can be mended."""
         what = storable(self.redactor.text(what))
         if what not in self.unsupported and len(self.unsupported) < _MOST_UNSUPPORTED:
             self.unsupported[what] = None
-            warn_once(f"this run will not replay, because it uses {what}")
+            if len(self.unsupported) == 1:
+                warn_once(warning or f"this run will not replay, because it uses {what}")
 
     def root_attributes(self, command: Sequence[str] = ()) -> dict[str, Any]:
         """`command` is the stored one, which another process may have redacted."""
@@ -101,6 +110,9 @@ class Run:
         attributes[semconv.RUN_FORMAT] = self.format
         if changed := self.changed_fields.names:
             attributes[semconv.RUN_CHANGED_FIELDS] = tuple(sorted(map(storable, changed.copy())))
+        attributes |= self.file_history.root_attributes()
+        if self.has_children:
+            attributes[semconv.RUN_HAS_CHILDREN] = True
         if self.unsupported:
             attributes[semconv.RUN_UNSUPPORTED] = tuple(self.unsupported)
         if strays := attributes.get(semconv.RUN_STRAYS):
@@ -117,6 +129,9 @@ class Run:
     def wind_down(self, root: OpenNode) -> None:
         """Settle the nodes that are still open as the root ends."""
         self.changed_fields.look_again()
+        for node in list(self.open.values()):
+            if node.at_run_end is not None:
+                node.at_run_end()
         if len(self.open) > 1:
             gc.collect(1)  # Clients keep streams in cycles, so a dropped one waits for this.
         with self.lock:

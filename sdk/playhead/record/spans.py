@@ -6,7 +6,8 @@ from typing import Any, get_args
 
 import playhead_semconv as semconv
 from playhead.envelope import values
-from playhead.envelope.node import KINDS, Draws, Mark, Moment, Node, Shape, Source, State
+from playhead.envelope.files import FileState
+from playhead.envelope.node import KINDS, Draws, Mark, Moment, Node, Printed, Shape, Source, State
 from playhead.envelope.remarks import Remark, RemarkKind
 from playhead.envelope.values import dumps
 from playhead.record import content
@@ -47,6 +48,7 @@ PAYLOAD_NAMES = (
     *_PAYLOADS,
     *(semconv.STREAM, semconv.ENTROPY, semconv.NODE_ORDER, semconv.NODE_MOMENTS),
     *(semconv.HTTP_RESPONSE_HEAD, semconv.RUN_TAGS),
+    *(semconv.FILES, semconv.VARIABLES, semconv.PRINTED),
 )
 """The stored attributes that can be long, and that a reader relies on."""
 
@@ -71,6 +73,9 @@ def to_span(run_id: str, node: Node, resource: dict[str, Any] | None = None) -> 
         semconv.NODE_MOMENTS: node.moments,
         semconv.ENTROPY: node.entropy,
         semconv.STREAM: node.stream,
+        semconv.FILES: [state.as_data() for state in node.files],
+        semconv.VARIABLES: node.variables,
+        semconv.PRINTED: node.printed,
     }
     for key, data in structured.items():
         if data:
@@ -135,6 +140,9 @@ def from_span(span: SpanData, *, trusted: bool) -> Node:
         end=marks[-1] if ended and len(marks) > 1 else None,
         moments=take(semconv.NODE_MOMENTS, lambda data: tuple(map(_moment, data)), "[]"),
         entropy=take(semconv.ENTROPY, lambda data: tuple(map(_draws, data)), "[]"),
+        files=take(semconv.FILES, lambda data: tuple(map(FileState.from_data, data)), "[]"),
+        variables=take(semconv.VARIABLES, _variables, "{}"),
+        printed=take(semconv.PRINTED, lambda data: tuple(map(_printed, data)), "[]"),
         remarks=tuple(_remark(event) for event in span.events if event.name in _EVENTS),
         attributes=attributes,
         trace_id=span.trace_id,
@@ -211,6 +219,15 @@ def _mark(data: Any) -> Mark:
 def _moment(data: Any) -> Moment:
     kind, owner, lane, site, delay, mark = data
     return Moment(kind, str(owner), str(lane), str(site), float(delay), _mark(mark))
+
+
+def _variables(data: Any) -> dict[str, str | None]:
+    return {name: None if value is None else str(value) for name, value in dict(data).items()}
+
+
+def _printed(data: Any) -> Printed:
+    order, place, lane, text, how = data
+    return Printed(int(order), int(place), str(lane), str(text), how)
 
 
 def _draws(data: Any) -> Draws:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -11,8 +13,9 @@ from typing import Any
 from playhead.boundary import callers
 from playhead.boundary.lanes import Lane, current_lane, running_task
 from playhead.boundary.real_time import time_ns
-from playhead.boundary.scope import Crossing, Job, Timer
+from playhead.boundary.scope import NOTHING, Crossing, Job, Timer, inside
 from playhead.envelope import values
+from playhead.envelope.files import FileState
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.remarks import Remark, RemarkKind
 from playhead.envelope.values import Json
@@ -87,6 +90,52 @@ class Witness(Crossing):
                     self.run.sink.opened(holder)
         except Exception as error:
             self.run.gap(error)
+
+    def keep_file(self, state: FileState) -> None:
+        """A later state at the same place replaces an earlier one, to which it adds the content."""
+        redactor = self.run.redactor
+        names = state.entries and {redactor.text(k): kind for k, kind in state.entries.items()}
+        if (path := redactor.text(state.path)).startswith("/"):
+            self._keep(
+                "files",
+                (path, state.place, names is None),
+                replace(state, path=path, entries=names),
+            )
+
+    def read_variable(self, name: str) -> None:
+        if self.executes and self.node is not None and name not in self.run.variables:
+            with inside(NOTHING):
+                self.keep_variable(name, os.environ.get(name))
+
+    def keep_variable(self, name: str, value: str | None) -> None:
+        try:
+            self.run.variables.add(name)
+            self._keep("variables", *self.run.redactor.data({name: value}).popitem())
+        except Exception as error:
+            self.run.gap(error)
+
+    def _keep(self, what: str, key: Any, value: Any) -> None:
+        with self.run.lock:
+            if (holder := self._holder()[0]) is not None:
+                kept = getattr(holder.observations, what)
+                kept[key] = value
+                # So that a killed run has them. Each write repeats the earlier ones.
+                if holder.executes and len(kept) & (len(kept) - 1) == 0:
+                    self.run.sink.opened(holder)
+
+    def printed(self, data: bytes, how: str) -> None:
+        if (printing := self.run.printing) is None or self.node is None:
+            return
+        lane = current_lane().path_in(self.id)
+        with self.run.lock:
+            # What a tool's thread prints after the tool has returned, its stub could not.
+            holder = self._holder()[0] if self.executes else self
+            if holder is not None and not holder.observations.closed:
+                place = 0 if self.executes else self.run.clock.places
+                printing.add(holder.observations.printed, place, lane, data, how)
+
+    def forks(self) -> None:
+        self.run.has_children = True
 
     def note_moment(self, kind: Any, lane: Lane, site: str = "", delay: float = 0.0) -> None:
         if self.node is None:

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.envelope.digest import fingerprint
-from playhead.envelope.node import EXECUTING_KINDS, Node, Source
+from playhead.envelope.node import EXECUTING_KINDS, UNFINISHED_UPLOAD, Node, Source
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector, series
 from playhead.record.intake import Intake
 from playhead.replay import uncompared_fields
+from playhead.replay.aligning import texts_in
 from playhead.replay.comparing import Comparison
 from playhead.replay.divergence import Finding
+from playhead.replay.linked_runs import starter_of
 from playhead.replay.matching import Matcher
 from playhead.replay.options import Options
 from playhead.replay.placing import Placer
@@ -55,11 +57,22 @@ class Chooser:
         self.live_ids = {
             node.id
             for selector in self._live
+            if selector.kind != "process" or recording.format > 1
             for node in selector.require(recording.nodes, options.spell("live"))
         }
+        starters = set(map(starter_of, recording.linked))
+        self.with_linked_runs = {node.id: node for node in recording.nodes if node.id in starters}
+        """The nodes that started a child process which recorded calls of its own."""
+        self.restarted = {
+            id
+            for id, node in self.with_linked_runs.items()
+            if semconv.PROCESS_PYTHON in node.attributes
+        }
+        """The child programs that are started again, since stubbing them would skip that code."""
 
     def executes(self, recorded: Node) -> bool:
-        runs = recorded.kind in EXECUTING_KINDS or recorded.id in self.live_ids
+        is_started = recorded.id in self.live_ids or recorded.id in self.restarted
+        runs = recorded.kind in EXECUTING_KINDS or is_started
         return runs and recorded.id not in self.plan.overridden
 
     def choose(self, parent: Choice | None, call: Intake, lane: str) -> Choice | Finding:
@@ -99,13 +112,15 @@ class Chooser:
             if match.uncompared:
                 changed = self._matcher.changed_fields
                 for name in uncompared_fields.newly_read(node.input_data, call.data, changed):
-                    unknown = f"{node.selector}: {name}, which its code did not read then"
+                    unknown = f"{node.selector}: {name}, which the recording does not hold"
                     self._comparison.unchecked[unknown] = None
-                data = self._matcher.as_compared(node, call)
+                data = self._matcher.as_compared(node, call, self._matcher.renamed)
                 call = replace(call, data=data, fingerprint=fingerprint(data))
             if match.masked:
                 unknown = f"{node.selector}: a credential or an upload in its input"
                 self._comparison.unchecked[unknown] = None
+                if UNFINISHED_UPLOAD not in texts_in(node.input_data):
+                    self._comparison.never_compared.add(unknown)
                 call = replace(call, data=node.input_data, fingerprint=fingerprint(node.input_data))
             if self._matcher.spare.pop(node.id, None) and self._options.faults:
                 self._comparison.changes.append(f"{node.selector} was called again.")
@@ -148,7 +163,7 @@ class Chooser:
             return Choice(None, "recorded", call)
         for node in reversed(self._matcher.siblings(above)):
             if (node.kind, node.name) == (call.kind, call.name):
-                self._comparison.unchecked[f"{node.selector}: ignored, and served again"] = None
+                self._comparison.leave_out(f"{node.selector}: ignored, and served again")
                 return Choice(node, "recorded", call)
         return None
 

@@ -9,6 +9,7 @@ from playhead.envelope.difference import first_difference
 from playhead.envelope.digest import fingerprint
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.values import Json
+from playhead.replay import printed_output
 from playhead.replay.aligning import pseudonyms_in
 from playhead.replay.binding import Bindings, Table
 from playhead.replay.divergence import Finding
@@ -28,9 +29,19 @@ class Comparison:
     causes: list[str] = field(default_factory=list)
     """What may explain a later divergence."""
     unchecked: dict[str, None] = field(default_factory=dict)
+    never_compared: set[str] = field(default_factory=set)
+    """Those of `unchecked` that are left out by design, as credentials are, and so spoil no proof."""
+    excused: list[str] = field(default_factory=list)
+    """Differences in what was printed that do not count."""
+
+    def leave_out(self, what: str) -> None:
+        self.unchecked[what] = None
+        self.never_compared.add(what)
 
     def note_opaque(self, recorded: Node, data: Json, side: str) -> None:
-        if recorded.shape != "exchange":
+        if recorded.shape != "exchange" and recorded.id not in self.ignoring.left_out:
+            if side == "input":
+                data = self.ignoring.input(data, recorded.kind, recorded.name, recorded)
             for name in values.opaque_types(data, with_fields=False):
                 self.unchecked[f"{recorded.selector}: a {name} in its {side}, by type only"] = None
 
@@ -39,15 +50,29 @@ class Comparison:
         if not self.counts(recorded):
             return node
         node = self._under_recorded_pseudonyms(node, recorded)
-        self.note_opaque(recorded, node.output_data, "output")
+        if node.shape == "process":
+            node = self._with_recorded_streams(node, recorded)
         before, now = self._outcomes(recorded, node)
+        self.note_opaque(recorded, now.get("output"), "output")
         old, new = fingerprint(before), fingerprint(now)
         if old.hash == new.hash or not (old.masked or new.masked):
             return node
         if first_difference(before, now, fits_mask) is not None:
             return node
-        self.unchecked[f"{recorded.selector}: a credential in its output"] = None
+        self.leave_out(f"{recorded.selector}: a credential in its output")
         return replace(node, output_data=recorded.output_data, error_data=recorded.error_data)
+
+    def _with_recorded_streams(self, node: Node, recorded: Node) -> Node:
+        """A child that really ran is judged as a command is: by its status and standard output."""
+        old, new = recorded.output_data, node.output_data
+        if old is None or new is None or old["status"] != new["status"]:
+            return node
+        if isinstance(old["stdout"], str) and isinstance(new["stdout"], str):
+            verdict = printed_output.compare(old["stdout"], new["stdout"], lambda _: False)
+            if verdict.difference is None and old.get("stdin") == new.get("stdin"):
+                self.excused += filter(None, [verdict.excused])
+                return replace(node, output_data=old, stream=recorded.stream)
+        return node
 
     def _under_recorded_pseudonyms(self, node: Node, recorded: Node) -> Node:
         bindings = self.bindings

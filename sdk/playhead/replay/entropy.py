@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable
 
+from playhead.boundary.files import TEMPORARY_NAMES
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.record.locking import process_lock
@@ -40,7 +41,8 @@ class ServedEntropy:
         *,
         clock: bool,
     ) -> Json:
-        if self._fresh and source != "input":  # What a person typed is the input of the run.
+        # What a person typed is the input of the run, and a file's name says which file it is.
+        if self._fresh and source not in ("input", TEMPORARY_NAMES):
             return real()
         with self._lock:
             lanes = self._values.get((node_id, source, function), {})
@@ -51,7 +53,8 @@ class ServedEntropy:
                 if clock:
                     self._offsets[source] = value - real()
                 return value
-            self.ran_out[source, function] = None
+            if source != TEMPORARY_NAMES:
+                self.ran_out[source, function] = None
         value = real()
         if not clock or source not in self._first:
             return value

@@ -172,21 +172,6 @@ class Explainer:
         )
         return Finding(node.selector, node.title, lines, (advice, given), site)
 
-    def connection(
-        self, inside: Node, host: str, port: int | None, site: str, client: str = ""
-    ) -> Finding:
-        address = host if port is None else f"{host}:{port}"
-        lines = (
-            f"The program tried to reach {address}, and the network guard refused it.",
-            "No recorded node stands for that: Playhead does not record "
-            f"{client or 'the client in use'}.",
-        )
-        advice = (
-            "Move the call into a @playhead.tool and record again, or allow it with "
-            f"{self.options.spell('allow_hosts', host)}."
-        )
-        return Finding(inside.selector, inside.title, lines, (advice,), site, unrecorded=True)
-
     def differs(self, difference: Difference, subject: str) -> list[str]:
         recorded, now = difference.lines()
         lines = [

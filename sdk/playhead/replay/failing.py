@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 from playhead.boundary import callers, crash_reports
 from playhead.boundary.lanes import Lane, current_lane
-from playhead.boundary.scope import Passport, Scope, Unwind
-from playhead.envelope.node import Node
+from playhead.boundary.scope import Files, Scope, Unwind, active_node
 from playhead.envelope.recording import Recording
+from playhead.isolation.overlay import Overlay
 from playhead.record import facts, skipping
 from playhead.record.open_node import Home
+from playhead.record.printing import Printing
 from playhead.record.run import Run
 from playhead.record.sink import MemorySink
 from playhead.replay.choosing import Chooser
@@ -20,15 +21,19 @@ from playhead.replay.comparing import Comparison
 from playhead.replay.divergence import Divergence, Finding
 from playhead.replay.entropy import ServedEntropy
 from playhead.replay.explaining import Explainer
-from playhead.replay.hosts import AllowedHosts, Unreachable
+from playhead.replay.hosts import Unreachable
 from playhead.replay.ignoring import Ignoring
+from playhead.replay.isolation import Children, Isolation, findings_in
 from playhead.replay.matching import Matcher
 from playhead.replay.options import Options
 from playhead.replay.privacy import Privacy
+from playhead.replay.recorded_files import RecordedFiles
+from playhead.replay.recorded_variables import RecordedVariables
 from playhead.replay.replayed_node import ReplayedNode
 from playhead.replay.rescue import Rescue
 from playhead.replay.schedule import Schedule
 from playhead.replay.slots import expected_slots
+from playhead.replay.stub_effects import StubEffects
 from playhead.replay.unanswered import Unanswered
 
 
@@ -36,10 +41,11 @@ class FailsClosed(Home):
     """The first finding stands, and nothing is served or run after it."""
 
     offline = True
+    is_in_a_child = False
 
-    def __init__(self, recording: Recording, options: Options, children: Passport) -> None:
+    def __init__(self, recording: Recording, options: Options, children: Children) -> None:
         """`children` says how calls are treated in the processes that the program starts."""
-        self.recording, self.options, self._children = recording, options, children
+        self.recording, self.options, self.children = recording, options, children
         self.format = recording.format
         self.ignoring = Ignoring(recording, options)
         self.matcher = Matcher(recording, self.ignoring)
@@ -62,7 +68,13 @@ class FailsClosed(Home):
         self.block_lane = current_lane()
         self.rescue = Rescue(self.block_lane)
         self._skip = options.all_skipped(recording)
-        self._hosts = AllowedHosts(options.allow_hosts)
+        overlay, bindings = Overlay(children.folder), self.privacy.bindings
+        self.disk = RecordedFiles(recording, overlay, children.allow_writes, bindings, self._stop)
+        self.isolation = Isolation(
+            children, options, self.disk, overlay, self._stop, is_child=self.is_in_a_child
+        )
+        self.variables = RecordedVariables(recording, bindings)
+        self.effects = StubEffects(recording, self.disk, bindings)
 
     def _begin_run(self) -> None:
         self.sink = MemorySink()
@@ -73,6 +85,8 @@ class FailsClosed(Home):
             format=self.recording.format,
         )
         self.root: ReplayedNode | None = None
+        if self.recording.has_stdout:
+            self.run.printing = Printing()
 
     def skips(self, url: str) -> bool:
         return skipping.matches(self._skip, url)
@@ -86,10 +100,33 @@ class FailsClosed(Home):
                 f"{self.options.spell('allow_hosts', host)} would let it through."
             ] = None
 
-        return Unreachable(self._hosts, note)
+        return Unreachable(self, self.isolation.hosts, note)
+
+    @property
+    def files(self) -> Files:
+        return self.isolation.diverted
 
     def check_network(self, host: str, port: int | None, client: str = "") -> None:
-        self.guard(host, port, None, client)
+        self.guard(host, port, client, is_live=False)
+
+    def check_write(self, path: str, client: str) -> None:
+        self.isolation.check_write(path, client, is_live=False)
+
+    def check_program(self, program: str, client: str) -> None:
+        self.isolation.check_program(program, client, is_live=False, has_nodes=self.format > 1)
+
+    def diverts(self, path: str) -> bool:
+        return self.isolation.diverts(path, is_live=False)
+
+    def read_variable(self, name: str) -> None:
+        if not self.closed:
+            self.variables.read(name, self.run.redactor)
+
+    def let_through(self, what: str) -> None:
+        self.isolation.let_through(what)
+
+    def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
+        return {**self.children.environment(joins=False), **dict.fromkeys(self.variables.served)}
 
     def unchecked(self, what: str) -> None:
         self.comparison.unchecked[what] = None
@@ -100,13 +137,25 @@ class FailsClosed(Home):
         advice = "Install a version that docs/integrations.md lists, or upgrade Playhead."
         self.refuse(Finding(root.selector, root.title, lines, (advice,)), current_lane())
 
-    def guard(self, host: str, port: int | None, inside: Node | None, client: str) -> None:
-        if self._hosts.allow(host, port):
-            return
-        if self.run.pid != os.getpid():
-            self._children.scope().check_network(host, port)
-        where = inside or self.recording.root
-        finding = self.explain.connection(where, host, port, callers.call_site(), client)
+    def guard(self, host: str, port: int | None, client: str, *, is_live: bool) -> None:
+        if is_live or self.isolation.hosts.allow(host, port):
+            self.require_no_served_address(self.variables.source_of(host, port))
+        self.isolation.check_network(host, port, client, is_live=is_live)
+
+    def require_no_served_address(self, variable: str | None) -> None:
+        if variable is not None:
+            line = (
+                f"The program is about to connect for real to an address from {variable}, which is "
+                "not set here and was served from the recording. That may be production."
+            )
+            self._stop((line, "Nothing was sent."), f"Set {variable} to the address that you mean.")
+
+    def _stop(self, lines: tuple[str, ...], advice: str) -> NoReturn:
+        """Refuse something that is no call, in whichever node the program is."""
+        node = active_node()
+        where = (isinstance(node, ReplayedNode) and node.recorded) or self.recording.root
+        site = callers.call_site()
+        finding = Finding(where.selector, where.title, lines, (advice,), site, unrecorded=True)
         self.refuse(finding, current_lane())
 
     def is_foreground(self, lane: Lane) -> bool:
@@ -114,6 +163,8 @@ class FailsClosed(Home):
 
     def refuse(self, finding: Finding, lane: Lane) -> NoReturn:
         """Stop a call. Background work that outlives the run was no part of its recording."""
+        if self.run.pid != os.getpid():
+            self.isolation.refuse_in_child(finding)
         if self.closed:
             raise finding.divergence(["The replay that this thread or task began in has ended."])
         if self.run.ended and not self.is_foreground(lane) and lane.node_id and not self.finding:
@@ -144,13 +195,27 @@ class FailsClosed(Home):
         if self.rescue.under_way:
             self.check()
 
+    def differences(self) -> list[str]:
+        """The files and variables that the program has read, and that are not as recorded."""
+        found = [*self.variables.differences, *self.disk.differences(self.run.redactor)]
+        more = [f"{len(found) - 20} more files differ."] if len(found) > 20 else []
+        return [*found[:20], *more]
+
+    def found_elsewhere(self) -> Finding | None:
+        """What the kernel has refused, or a child process has found."""
+        if self.is_in_a_child:
+            return None  # That is for the parent to collect.
+        root = self.recording.root
+        return next(findings_in(self.isolation.mailbox, self.options, root), None)
+
     def divergence(self) -> Divergence:
         assert self.finding is not None
         ran_out = [
             f"{function} read {source} more often than was recorded."
             for source, function in self.entropy.ran_out
         ]
-        hints = [*self.comparison.causes[-3:], *ran_out[:3], *list(self.notes)[:3]]
+        hints = [*self.comparison.causes[-3:], *self.differences(), *ran_out[:3]]
+        hints += list(self.notes)[:3]
         hints += self.privacy.hints(self.finding)
         root = self.recording.root
         if root.state == "cancelled" or root.error_text.startswith("KeyboardInterrupt"):
@@ -162,7 +227,8 @@ class FailsClosed(Home):
             if self.finding is not None:
                 return
             # A call that found no answer is the likeliest cause of whatever went wrong after it.
-            self.finding = self.unanswered[0].finding if self.unanswered else finding
+            unanswered = self.unanswered[0].finding if self.unanswered else None
+            self.finding = self.found_elsewhere() or unanswered or finding
             self.schedule.abandoned = True
         if self.on_divergence is not None:
             self.on_divergence(self.divergence())

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
 from playhead.boundary.connections import is_address
-from playhead.boundary.scope import NOTHING, Scope, inside
+from playhead.boundary.scope import NOTHING, Guarded, Scope, inside
 
 
 class AllowedHosts:
@@ -41,16 +41,20 @@ class AllowedHosts:
             self._addresses.update((str(address[0]), port) for *_, address in found)
 
 
-class Unreachable(Scope):
+class Unreachable(Guarded):
     """Where a skipped request is made in replay: it fails as it would with no network."""
 
-    def __init__(self, hosts: AllowedHosts, on_refusal: Callable[[str], None]) -> None:
+    def __init__(
+        self, outer: Scope, hosts: AllowedHosts, on_refusal: Callable[[str], None]
+    ) -> None:
+        super().__init__(outer)
         self._hosts, self._on_refusal = hosts, on_refusal
 
     def check_network(self, host: str, port: int | None, client: str = "") -> None:
         if not self._hosts.allow(host, port):
             self._on_refusal(host)
             raise ConnectionRefusedError(errno.ECONNREFUSED, f"replay has no network for {host}")
+        super().check_network(host, port, client)
 
 
 def _split(pattern: str) -> tuple[str, int | None]:

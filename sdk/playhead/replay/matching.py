@@ -13,7 +13,7 @@ from playhead.envelope.node import UNFINISHED_UPLOAD, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.record.intake import Intake
-from playhead.replay import uncompared_fields
+from playhead.replay import fresh_values, uncompared_fields
 from playhead.replay.aligning import outline
 from playhead.replay.candidates import Siblings, Spare
 from playhead.replay.ignoring import Ignoring
@@ -43,6 +43,8 @@ class Matcher:
         self._recording, self._ignoring = recording, ignoring
         self._indexes: dict[str | None, Siblings] = {}
         self._masked: set[str] = set()
+        self.renamed: dict[str, str] = {}
+        """By recorded id, the one that a library has made up in its place."""
         self.changed_fields = frozenset(recording.root.attributes.get(RUN_CHANGED_FIELDS, ()))
 
     def siblings(self, parent: Node | None) -> list[Node]:
@@ -56,7 +58,8 @@ class Matcher:
             return Match(node)
         loose = self._ignoring.counts_places
         for node in islice(self._in_order(parent, call, lane), _MOST_COMPARED):
-            has_fields = bool(call.subjects) or node.arguments_data is not node.input_data
+            has_context = node.arguments_data is not node.input_data
+            has_fields = has_context or bool(call.subjects) or call.kind == "process"
             if (loose or has_fields) and self.difference(node, call) is None:
                 return Match(node, uncompared=has_fields)
             if (given.masked or node.id in self._masked) and not self.difference(node, call, True):
@@ -92,9 +95,13 @@ class Matcher:
         )
         return first_difference(recorded, now, fits_mask if masks else None)
 
-    def as_compared(self, node: Node, call: Intake) -> Json:
-        """The call's input, with the recorded values of the fields that are not compared."""
-        return uncompared_fields.as_recorded(node.input_data, call.data, self.changed_fields)
+    def as_compared(self, node: Node, call: Intake, renamed: dict[str, str] | None = None) -> Json:
+        """The call's input, with the recorded values of whatever is not compared."""
+        data = uncompared_fields.as_recorded(node.input_data, call.data, self.changed_fields)
+        if call.kind != "process":
+            return data
+        known = dict(self.renamed) if renamed is None else renamed
+        return fresh_values.as_recorded(node.input_data, data, known)
 
     def _first(
         self, parent: Node | None, call: Intake, hash: bytes | None, lane: str

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
+from playhead.envelope.selectors import BadSelector, Selector
 from playhead.replay import given
 from playhead.replay.given import BadOption
 
@@ -21,6 +23,10 @@ class Options:
     ignore: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     allow_hosts: tuple[str, ...] = ()
+    allow_writes: tuple[str, ...] = ()
+    compare_stdout: bool = True
+    temporary: tuple[str, ...] = ()
+    """A test's own folders. They are written for real, and that lets nothing through."""
     as_flags: bool = False
     """Whether they were given on the command line, which advice should then speak of."""
     fallback: tuple[str, ...] = ()
@@ -38,6 +44,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.match not in ("strict", "order"):
             raise BadOption(f'{self.spell("match")} is "strict" or "order", not {self.match!r}.')
+        if not isinstance(self.compare_stdout, bool):
+            raise BadOption(f"compare_stdout= is True or False, not {self.compare_stdout!r}.")
         if not isinstance(self.override, Mapping):
             raise BadOption(
                 'override= takes a dict by selector, as in {"tool:refund": "refused"}, '
@@ -64,9 +72,11 @@ class Options:
             "--ignore": self.ignore,
             "--skip": self.skip,
             "--allow-host": self.allow_hosts,
+            "--allow-write": self.allow_writes,
             "--fault": self.faults,
         }
-        return [word for flag, items in stated.items() for each in items for word in (flag, each)]
+        words = [word for flag, items in stated.items() for each in items for word in (flag, each)]
+        return words if self.compare_stdout else [*words, "--no-compare-stdout"]
 
     def as_data(self) -> dict[str, Any]:
         """As JSON data, for another process."""
@@ -81,6 +91,23 @@ class Options:
         stated["override"] = {k: given.from_text(v) for k, v in data["override"].items()}
         return cls(**stated)
 
+    def without_selectors(self, drops: Callable[[Selector], bool]) -> Options:
+        """For one of several runs, of which each has only some of the nodes that are named."""
+
+        def kept(text: str) -> bool:
+            try:
+                return not drops(Selector.parse(text.rpartition("@")[2]))
+            except BadSelector:
+                return True  # It is a path.
+
+        return replace(
+            self,
+            live=tuple(filter(kept, self.live)),
+            fallback=tuple(each for each in self.fallback if "#" not in each or kept(each)),
+            ignore=tuple(filter(kept, self.ignore)),
+            override={text: value for text, value in self.override.items() if kept(text)},
+        )
+
     def all_skipped(self, recording: Recording) -> tuple[str, ...]:
         """The URL patterns that the recording left out, and those of `skip`."""
         return (*recording.root.attributes.get(semconv.RUN_SKIP, ()), *self.skip)
@@ -91,6 +118,8 @@ class Options:
             if self.as_flags:
                 return f"--override '{value}=VALUE'"
             return f'override={{"{value}": value}}'
+        if option == "compare_stdout":
+            return "--no-compare-stdout" if self.as_flags else "compare_stdout=False"
         if not self.as_flags:
             return f"{option}=" if value is None else f'{option}="{value}"'
         flag = "--" + option.replace("_", "-").removesuffix("s")
@@ -100,11 +129,12 @@ class Options:
         return f"{flag} {value}" if bare else f"{flag} '{value}'"
 
 
-def strings(value: str | Iterable[str] | None, option: str) -> tuple[str, ...]:
-    """An option that takes one string or several."""
+def strings(value: object, option: str) -> tuple[str, ...]:
+    """An option that takes one string or path, or several."""
     if value is None:
         return ()
     items = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    items = tuple(os.fspath(each) if isinstance(each, os.PathLike) else each for each in items)
     if not all(isinstance(item, str) and item for item in items):
         raise BadOption(f"{option}= takes a string or a list of strings, none empty: {value!r}")
     return items

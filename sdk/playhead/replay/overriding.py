@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -46,6 +47,8 @@ def substitute(
         return Substitute(node, error)
     if shape == "exchange":
         return Substitute(given_replies.exchange(node, value, intake))
+    if shape == "process":
+        return Substitute(replace(node, output_data=redactor.data(_process_output(value))))
     if shape in GENERATOR_SHAPES:
         items = list(value) if isinstance(value, list | tuple | Iterator) else [value]
         served, kept = (
@@ -54,6 +57,17 @@ def substitute(
         return Substitute(replace(node, output_data=redactor.data(list(kept))), values=served)
     result, data = _fitted(value, call)
     return Substitute(replace(node, output_data=redactor.data(data)), values=(result,))
+
+
+def _process_output(value: Any) -> values.Json:
+    given = {"status": value} if type(value) is int else value
+    if not (type(given) is dict and given and given.keys() <= {"status", "stdout", "stderr"}):
+        given = {"stdout": value}
+    streams = {name: given.get(name, "") for name in ("stdout", "stderr")}
+    if type(status := given.get("status", 0)) is not int or not -64 <= status <= 255:
+        raise BadOption(f"An exit status is a whole number up to 255, not {status!r}.")
+    texts = {k: v if isinstance(v, str | bytes) else json.dumps(v) for k, v in streams.items()}
+    return values.encode({"status": status, **texts})
 
 
 def _fitted(value: Any, call: Call) -> tuple[Any, values.Json]:

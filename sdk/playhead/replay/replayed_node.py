@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,16 +11,19 @@ from playhead.boundary import callers
 from playhead.boundary.http import HttpRequest
 from playhead.boundary.lanes import Lane, current_lane
 from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import Call, Crossing, Event, Job, Scope, Timer, Turn
+from playhead.boundary.scope import Call, Crossing, Event, Files, Job, Passport, Scope, Timer, Turn
 from playhead.envelope import digest
-from playhead.envelope.node import EXECUTING_KINDS, Node, State
+from playhead.envelope.node import EXECUTING_KINDS, Node, State, revised
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
+from playhead.isolation.kernel import passes
 from playhead.record.call_watch import CallWatch, changeable
 from playhead.record.open_node import OpenNode
 from playhead.replay.choosing import Choice
 from playhead.replay.explaining import opted_out
+from playhead.replay.isolation import Children
 from playhead.replay.pacing import PacedJob, PacedTimer, paced_point
+from playhead.replay.process_stub import ProcessStub
 from playhead.replay.stub import RecordedStub
 from playhead.replay.substitute import SubstituteStub
 from playhead.replay.waiting import Delay
@@ -45,8 +49,15 @@ class ReplayedNode(OpenNode):
         self.live_above: frozenset[str] = parent.live_above if parent else frozenset()
         """The ids of the live nodes that this one is in, itself included."""
         self._stub: RecordedStub | None = None
+        self.writes_for_real: bool = parent is not None and parent.writes_for_real
+        self._passes: list[str | None] = []
         if source == "live":
             self.live_above |= {self.id}
+            # A live model needs the network, but not the disk.
+            self.writes_for_real |= intake.kind not in ("llm", "http")
+        elif call.shape == "process":
+            if substitute or not (recorded and replayer.chooser.executes(recorded)):
+                self._serve_from(ProcessStub(self, recorded, substitute))
         elif substitute is not None:
             self._serve_from(SubstituteStub(self, substitute))
         elif intake.kind not in EXECUTING_KINDS:
@@ -65,7 +76,7 @@ class ReplayedNode(OpenNode):
 
     def enter(self, call: Call) -> Crossing | None:
         if self.node is None:
-            return self.replayer.enter_after(call, self.run)
+            return self.replayer.enter_after(call, self)
         if self.is_same_call(call) or self.replayer.passes(call):
             return None
         return self.replayer.admit(self, call)
@@ -78,9 +89,51 @@ class ReplayedNode(OpenNode):
     def misfit(self, reason: str) -> None:
         self.replayer.misfit(reason)
 
+    @property
+    def files(self) -> Files:
+        return self.replayer.isolation.live if self.writes_for_real else self.replayer.files
+
     def check_network(self, host: str, port: int | None, client: str = "") -> None:
-        if not self.live_above:
-            self.replayer.guard(host, port, self.recorded, client)
+        self.replayer.guard(host, port, client, is_live=bool(self.live_above))
+
+    def check_write(self, path: str, client: str) -> None:
+        self.replayer.isolation.check_write(path, client, is_live=self.writes_for_real)
+
+    def check_program(self, program: str, client: str) -> None:
+        replayer = self.replayer
+        has_nodes = self.format > 1
+        is_live = bool(self.live_above) or (not has_nodes and replayer.starts_programs)
+        if is_live and not (has_nodes or self.live_above):
+            passes.give("network"), passes.give("disk")  # Nothing says when such a program ends.
+        replayer.isolation.check_program(program, client, is_live=is_live, has_nodes=has_nodes)
+
+    def diverts(self, path: str) -> bool:
+        return self.replayer.isolation.diverts(path, is_live=self.writes_for_real)
+
+    def read_variable(self, name: str) -> None:
+        self.replayer.read_variable(name)
+
+    def recorded_variable(self, name: str) -> str | None:
+        return self.replayer.variables.recorded.get(name)
+
+    def let_through(self, what: str) -> None:
+        self.replayer.let_through(what)
+
+    def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
+        free = self.replayer.child_environment(is_python=is_python)
+        is_restarted = (
+            self.recorded is not None and self.recorded.id in self.replayer.chooser.restarted
+        )
+        if not (is_python and (is_restarted or self.format == 1)):
+            return free
+        return self._for_a_child("program").environment(joins=True)
+
+    def passport(self) -> Passport:
+        return self._for_a_child(self.numbered("job"))
+
+    def _for_a_child(self, what: str) -> Children:
+        origin = f"{self.recorded.id if self.recorded else ''}/{what}"
+        return self.replayer.children.started_by(origin, is_live=self.writes_for_real)
 
     def unsupported(self, what: str) -> None:
         """A replay refuses such a thing, or lets it through and says so."""
@@ -133,6 +186,12 @@ class ReplayedNode(OpenNode):
                 self.run.leave_behind(self)
             if self.source == "live" and not self.ended:
                 self.replayer.live_nodes.add(self.id)
+                needed = ("network", "disk", "program") if self.writes_for_real else ("network",)
+                self._passes += map(passes.give, needed)
+            if self.shape == "process" and self.recorded is not None and not self._stub:
+                self.replayer.schedule.drop(self.recorded)  # A real child keeps to no schedule.
+        if (played := self._as_recorded) is not None and not self.ended:
+            self.replayer.effects.begin(self, played)
         if not self.ended:
             self.replayer.check()  # It may have failed while this call waited for its turn.
 
@@ -141,7 +200,28 @@ class ReplayedNode(OpenNode):
             # Cancelled before its turn: in the recording this call never got as far as a node.
             self.ended = True
             self.replayer.take_back(self)
+        if not self.ended and self.run.pid == os.getpid():
+            self._leave_effects(state)
         return super().finish(state, result, error)
+
+    @property
+    def _as_recorded(self) -> Node | None:
+        """The recorded node, if this is its stub and no override or fault."""
+        given = self.choice.substitute
+        return self.recorded if self._stub and (given is None or given.is_recorded) else None
+
+    def _leave_effects(self, state: State) -> None:
+        while self._passes:
+            passes.take_back(self._passes.pop())
+        if (played := self._as_recorded) is not None and played.state == state:
+            self.replayer.effects.end(played)
+        elif self.recorded is not None and not (self._stub or self.kind in EXECUTING_KINDS):
+            self.replayer.disk.forget_changes_of(self.recorded, shows_disk=self.writes_for_real)
+
+    def afterwards(self) -> Turn | None:
+        if self.parent is None:
+            self.replayer.root_has_ended()
+        return None
 
     def _bring_subtree(self, recorded: Node) -> None:
         below = list(self.replayer.recording.subtree(recorded))[1:]
@@ -158,6 +238,7 @@ class ReplayedNode(OpenNode):
                 span_parent_id=parent_id,
                 trace_id=self.trace_id,
                 source=self.source,
+                printed=(),  # The stub prints that again, as its own.
                 start=node.start and fresh[node.start],
                 chunk_marks=tuple(fresh[mark] for mark in node.chunk_marks),
                 end=node.end and fresh[node.end],
@@ -179,6 +260,8 @@ class ReplayedNode(OpenNode):
             )
         else:
             node = super().as_ended(state, result, error)
+            if not self.replayer.isolation.overlay.is_empty:
+                node = revised(node, output_data=self.replayer.without_scratch(node.output_data))
         with self.run.lock:
             self.replayer.live_nodes.discard(self.id)
             if recorded is not None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+from dataclasses import replace
 from typing import NoReturn
 
 import playhead_semconv as semconv
@@ -11,17 +13,21 @@ from playhead.boundary.http import HttpRequest
 from playhead.boundary.lanes import current_lane, running_task
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call, Crossing, Passport, Scope, Turn
+from playhead.envelope.digest import fingerprint
 from playhead.envelope.node import Mark, Node
 from playhead.envelope.recording import Recording
+from playhead.envelope.selectors import Selector
+from playhead.envelope.values import Json
+from playhead.isolation import audit
 from playhead.record import facts
 from playhead.record.intake import Intake, take_in
 from playhead.record.open_node import OpenNode, RunHasEnded
-from playhead.record.run import Run
 from playhead.replay.block_root import BlockRoot
 from playhead.replay.choosing import Choice
 from playhead.replay.divergence import Finding
 from playhead.replay.failing import FailsClosed
-from playhead.replay.fresh_ids import FreshIds
+from playhead.replay.fresh_ids import FreshIds, renamed
+from playhead.replay.isolation import Children
 from playhead.replay.live_calls import LiveCalls
 from playhead.replay.options import BadOption, Options
 from playhead.replay.outsiders import Outsiders
@@ -34,7 +40,7 @@ from playhead.replay.waiting import Pumps, SlotTurn, Until
 class Replayer(FailsClosed):
     """It is also the scope of the replay's block, outside the root."""
 
-    def __init__(self, recording: Recording, options: Options, children: Passport) -> None:
+    def __init__(self, recording: Recording, options: Options, children: Children) -> None:
         super().__init__(recording, options, children)
         self.plan = self.chooser.plan
         self.substituter = Substituter(self)
@@ -52,6 +58,9 @@ class Replayer(FailsClosed):
             for moment in node.moments
             if moment.kind == "left"
         }
+        named = map(Selector.parse, (*options.live, *options.fallback))
+        self.starts_programs = any(each.kind == "process" for each in named)
+        """For an older recording, which has no nodes to name: whether its programs are to run."""
         self._live_calls, self._block_root = LiveCalls(self), BlockRoot(self)
 
     @property
@@ -80,14 +89,16 @@ class Replayer(FailsClosed):
         ):
             self._begin_run()  # The run is one call, and this is its retry.
         if self.root is None and not self.closed and self.run.pid == os.getpid():
-            return self.admit(None, call)
-        return self.enter_after(call, self.run)
+            return None if self.passes(call) else self.admit(None, call)
+        return self.enter_after(call, None)
 
-    def enter_after(self, call: Call, run: Run) -> Crossing | None:
-        if run.pid != os.getpid():
-            return self._children.scope().enter(call)
+    def enter_after(self, call: Call, node: OpenNode | None) -> Crossing | None:
+        if self.run.pid != os.getpid():
+            recorded = node and self.counterparts.get(node.id)
+            origin = f"{recorded.id if recorded else ''}/fork"
+            return self.children.started_by(origin, is_live=False).scope().enter(call)
         lane = current_lane()
-        finding = self.explain.after_the_end(self._take_in(call, None), callers.call_site())
+        finding = self.explain.after_the_end(self.take_in(call, None), callers.call_site())
         self.refuse(finding, lane)
 
     def check_credentials(self, request: HttpRequest) -> None:
@@ -97,10 +108,14 @@ class Replayer(FailsClosed):
             self._stop_for(error, "http")
 
     def passport(self) -> Passport:
-        return self._children
+        return self.children
 
-    def passport_from(self, run: Run) -> Passport:
-        return self._children
+    def root_has_ended(self) -> None:
+        """For a replay that has no block to end it."""
+
+    @property
+    def is_being_debugged(self) -> bool:
+        return audit.Debugger.was_started or "pydevd" in sys.modules
 
     # Calls.
 
@@ -108,7 +123,7 @@ class Replayer(FailsClosed):
         self.check()
         if parent is not None and parent is self.root and self._block_root.is_entered_by(call):
             return parent
-        intake = self._take_in(call, parent)
+        intake = self.take_in(call, parent)
         lane = current_lane().path_in(parent.id) if parent else ""
         with self.run.lock:
             choice = self.choose(parent, call, self.fresh_ids.as_recorded(intake), lane)
@@ -123,12 +138,13 @@ class Replayer(FailsClosed):
             except BadOption as error:
                 self._stop_for(error, intake.kind)
             if choice.source == "live":
+                self._check_live(call)
                 self._live_calls.let_through(parent, intake, choice.recorded)
             node = ReplayedNode(self, parent, call, choice)
             try:
                 node.register()
             except RunHasEnded:
-                self.enter_after(call, self.run)
+                self.enter_after(call, parent)
             if (recorded := choice.recorded) is not None:
                 self.matcher.used.add(recorded.id)
                 self.counterparts[node.id] = recorded
@@ -136,11 +152,23 @@ class Replayer(FailsClosed):
                 self.substituter.admitted(node)
             if parent is None:
                 self.root = node
+                self.disk.start()
                 self.rescue.lanes.append(node.lane)
                 node.attributes.update(self.root_facts(call))
         if call.at_hand is not None and recorded is not None:
             self.privacy.bind_result(call.at_hand, recorded, self.run.redactor)
         return node
+
+    def _check_live(self, call: Call) -> None:
+        if (finding := self.found_elsewhere()) is not None:
+            self.diverge(finding)
+        if isinstance(call.input, HttpRequest):
+            self.require_no_served_address(self.variables.source_in(call.input.url.split("/")[2]))
+        elif call.shape == "process":
+            self.require_no_served_address(
+                self.variables.source_in(repr([call.input, call.context]))
+            )
+            self.let_through(f"the program {call.name}")
 
     def _stop_for(self, error: BadOption, kind: str) -> NoReturn:
         self.bad_option = self.bad_option or (None if self.finding else error)
@@ -149,7 +177,7 @@ class Replayer(FailsClosed):
     def failed_next_in(self, parent: ReplayedNode, call: Call) -> bool:
         if parent.recorded is None:
             return False
-        intake, lane = self._take_in(call, parent), current_lane().path_in(parent.id)
+        intake, lane = self.take_in(call, parent), current_lane().path_in(parent.id)
         with self.run.lock:
             match = self.matcher.equal(parent.recorded, intake, lane)
             if match is None or match.node.state != "raised":
@@ -160,7 +188,7 @@ class Replayer(FailsClosed):
 
     def passes(self, call: Call) -> bool:
         """Whether a call is to be no node, and run as unmarked code does."""
-        return False
+        return call.shape == "process" and self.format == 1
 
     def choose(
         self, parent: ReplayedNode | None, call: Call, intake: Intake, lane: str
@@ -214,14 +242,25 @@ class Replayer(FailsClosed):
         kept = {key: stated[key] for key in (semconv.RUN_ROOT, semconv.RUN_SKIP) if key in stated}
         return {**facts.of_root(call), **kept}
 
-    def _take_in(self, call: Call, parent: ReplayedNode | None) -> Intake:
+    def take_in(self, call: Call, parent: ReplayedNode | None) -> Intake:
         try:
-            return take_in(
-                call, self.run.redactor, parent.intake.kind if parent else None, self.format
+            parent_kind = parent.intake.kind if parent else None
+            intake = take_in(call, self.run.redactor, parent_kind, self.format)
+            if self.isolation.overlay.is_empty:
+                return intake
+            data = self.without_scratch(intake.data)
+            return (
+                intake
+                if data == intake.data
+                else replace(intake, data=data, fingerprint=fingerprint(data))
             )
         except Exception as error:
             line = f"Playhead could not read this call ({type(error).__name__}) to match it."
             self.diverge(Finding(call.kind, call.kind, (line,), site=callers.call_site()))
+
+    def without_scratch(self, data: Json) -> Json:
+        """A temporary file is in the scratch area. In the recording it was in the folder itself."""
+        return renamed(data, {self.isolation.overlay.root: ""})
 
     def run_end(self) -> Until:
         """A wait for the root to end, which gives up once nothing has happened for too long."""

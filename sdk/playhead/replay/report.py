@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from playhead.envelope.recording import Recording
+
+NOT_THE_SAME = "It did not do just what was recorded, or the recording has no digest."
 
 
 @dataclass(frozen=True)
@@ -12,7 +15,8 @@ class Report:
     result: Recording | None
     """The replay, as it was recorded in memory. None if the program never reached the root."""
     proven: bool = False
-    """The digests are equal, less what was ignored, and no answer was stale, given or a fault."""
+    """The digests are equal, less what was ignored. No answer was stale, given or a fault, nothing
+    was let through, and nothing was left unchecked but credentials and what the options name."""
     changes: tuple[str, ...] = ()
     """What differs from the recording, where the options allow it to."""
     unused: tuple[str, ...] = ()
@@ -24,6 +28,12 @@ class Report:
     """The faults that were served, each as `KIND@SELECTOR` of its node."""
     failures: tuple[str, ...] = ()
     """The agent's uncaught exception, and its checks that failed."""
+    let_through: tuple[str, ...] = ()
+    """What left the process for real: connections, writes and programs."""
+    isolation: Literal["kernel", "python"] = "python"
+    """Whether the kernel held native code back too, or only Python's own functions were hooked."""
+    doubts: tuple[str, ...] = ()
+    """Why the replay is not proven, in sentences."""
 
     @property
     def survived(self) -> bool:

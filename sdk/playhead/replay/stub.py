@@ -125,6 +125,8 @@ class RecordedStub:
                 chunk = self._reply[self._served]
             else:
                 chunk = self._decode(self._chunks[self._served], node.rebuild)
+            if marks := recorded.chunk_marks[self._served : self._served + 1]:
+                self._replayer.effects.reach(marks[0])
             self._served += 1
             node.mark_chunk()
             return True, chunk

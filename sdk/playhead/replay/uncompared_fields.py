@@ -9,6 +9,9 @@ from playhead.envelope.values import Json
 from playhead.envelope.values.form import TYPE
 from playhead.record.call_context import CLOSURE, SELF
 
+# A child is given a variable of its own only if the program's environment lacks it.
+_READ_IF_AT_ALL = (SELF, CLOSURE, "env")
+
 
 def as_recorded(recorded: Json, now: Json, changed: Collection[str]) -> Json:
     """The input `now`, with the recorded values of whatever is not compared.
@@ -21,7 +24,7 @@ def as_recorded(recorded: Json, now: Json, changed: Collection[str]) -> Json:
     if type(recorded) is not dict or type(now) is not dict:
         return now
     old, new = recorded.get(CONTEXT, {}), dict(now.get(CONTEXT, {}))
-    for owner in (SELF, CLOSURE):
+    for owner in _READ_IF_AT_ALL:
         before, after = _members(old.get(owner, {})), _members(new.pop(owner, {}))
         members = {
             name: data
@@ -42,7 +45,7 @@ def newly_read(recorded: Json, now: Json, changed: Collection[str]) -> list[str]
     old, new = recorded.get(CONTEXT, {}), now.get(CONTEXT, {})
     return [
         f"{owner}.{name}"
-        for owner in (SELF, CLOSURE)
+        for owner in _READ_IF_AT_ALL
         for name in _members(new.get(owner, {})).keys() - _members(old.get(owner, {})).keys()
         if not _is_in(changed, new[owner]["class"] if owner == SELF else owner, name)
     ]

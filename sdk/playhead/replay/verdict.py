@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
+import playhead_semconv as semconv
+from playhead.envelope.brevity import first_few
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
+from playhead.record.printing import CUT
+from playhead.replay import linked_runs, printed_output
 from playhead.replay.divergence import Finding
 from playhead.replay.explaining import stopped_at
 from playhead.replay.replayer import Replayer
-from playhead.replay.report import Report
+from playhead.replay.report import NOT_THE_SAME, Report
 from playhead.replay.stub import RecordedStub
 
 
@@ -19,6 +25,8 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
     replayer.closed = replayer.schedule.abandoned = True
     replayer.rescue.stop()
     recording, root = replayer.recording, replayer.root
+    if (finding := replayer.found_elsewhere()) is not None:
+        replayer.fail(finding)
     if root is None:
         if error is None:
             replayer.fail(replayer.explain.unused([recording.root]))
@@ -40,6 +48,8 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
         if (finding := replayer.comparison.judge(node, recorded)) is not None:
             replayer.fail(finding)
 
+    stdout_differs = _judge_stdout(replayer, result)
+    linked = linked_runs.review(replayer)
     equal = _digests_agree(replayer, result, pairs)
     if equal is False and strict and not (replayer.comparison.changes or unused):
         line = "The digest of the replay differs from the recorded one."
@@ -47,19 +57,94 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
     stale = any(node.source not in ("recorded", "live") for node in result.nodes)
     injected = tuple(replayer.substituter.injected)
     bindings = replayer.privacy.bindings
-    changes = *replayer.comparison.changes, *bindings.changed
-    doubtful = stale or replayer.finding or replayer.outsiders.ran_for_real or bindings.changed
+    changes = *replayer.comparison.changes, *bindings.changed, *linked.changes
+    comparison = replayer.comparison
+    unchecked = (
+        *comparison.unchecked,
+        *bindings.unchecked,
+        *replayer.disk.unchecked,
+        *linked.unchecked,
+    )
+    let_through = replayer.isolation.all_let_through()
+    is_same = equal and not (stale or replayer.finding or bindings.changed or injected)
+    doubts = _doubts(
+        is_same=bool(is_same) and not (stdout_differs or linked.differs),
+        let_through=let_through,
+        uncompared=[each for each in unchecked if each not in comparison.never_compared],
+    )
     return Report(
         result,
-        proven=bool(equal) and not (doubtful or injected),
+        proven=not doubts,
         # A retry after a fault differs from the recording just as its first attempt did.
         changes=tuple(dict.fromkeys(changes) if injected else changes),
         unused=tuple(node.selector for node in unused),
-        unchecked=(*replayer.comparison.unchecked, *bindings.unchecked),
+        unchecked=unchecked,
         notes=tuple(_notes(replayer)),
         injected=injected,
         failures=tuple(_failures(replayer, result, error)),
+        let_through=let_through,
+        doubts=doubts,
     )
+
+
+def _doubts(
+    *, is_same: bool, let_through: Sequence[str], uncompared: Sequence[str]
+) -> tuple[str, ...]:
+    doubts = [] if is_same else [NOT_THE_SAME]
+    if let_through:
+        doubts.append(f"Something was let through: {first_few(let_through, 5)}.")
+    if uncompared:
+        doubts.append(f"Something was left uncompared: {first_few(uncompared, 3)}.")
+    return tuple(doubts)
+
+
+def _judge_stdout(replayer: Replayer, result: Recording) -> bool:
+    """Whether it differs. It is judged last, since any other divergence says more."""
+    recording, options = replayer.recording, replayer.options
+    if not recording.has_stdout or replayer.finding is not None:
+        return False
+    if not options.compare_stdout or replayer.is_being_debugged:
+        replayer.notes["Standard output was not compared."] = None
+        return False
+    left_out = [n for id in replayer.ignoring.left_out for n in recording.nodes if n.id == id]
+    ignored = {below.id for node in left_out for below in recording.subtree(node)}
+    before = [node for node in recording.nodes if node.id not in ignored]
+    counterparts = replayer.counterparts
+    after = [
+        n for n in result.nodes if n.id not in counterparts or counterparts[n.id].id not in ignored
+    ]
+    answers = cache(lambda: repr([n.output_data for n in before if n.kind not in EXECUTING_KINDS]))
+    bindings = replayer.privacy.bindings
+
+    def compared(text_of: Callable[[list[Node]], str]) -> printed_output.Verdict:
+        old, new = text_of(before), replayer.without_scratch(text_of(after))
+        new = bindings.applied(new := bindings.applied(new), bindings.by_place(old, new))
+        if folders := recording.root.attributes.get(semconv.RUN_FOLDERS):
+            old = (
+                old.replace(folders[0], os.getcwd())
+                if folders[0] not in (*new.split(), "/")
+                else old
+            )
+        return printed_output.compare(old, new, lambda text: text in answers())
+
+    verdict = compared(printed_output.text_of)
+    if verdict.difference is not None and replayer.schedule.concurrent:
+        if (unordered := compared(printed_output.lines_by_writer)).difference is None:
+            replayer.notes["Tasks or threads printed the same lines in another order."] = None
+            verdict = unordered
+    replayer.comparison.excused += filter(None, [verdict.excused])
+    if any(CUT in each.text for node in before for each in node.printed):
+        replayer.unchecked("standard output: there was too much of it to store")
+    if verdict.difference is None:
+        return False
+    root, lines = recording.root, replayer.explain.differs(verdict.difference, "Standard output")
+    advice = (
+        f"To have this reported, and not fail the replay, pass {options.spell('match', 'order')}.",
+        f"To leave it uncompared, pass {options.spell('compare_stdout')}.",
+    )
+    finding = Finding(root.selector, root.title, (*lines,), advice, path="stdout")
+    replayer.fail(finding) if options.strict else replayer.comparison.changes.append(finding.text())
+    return True
 
 
 def _failures(replayer: Replayer, result: Recording, error: BaseException | None) -> Iterator[str]:
@@ -116,6 +201,10 @@ def _digests_agree(
 def _notes(replayer: Replayer) -> list[str]:
     recording, notes = replayer.recording, list(replayer.notes)
     notes += [*replayer.substituter.notes(), *replayer.plan.notes()]
+    notes += [*replayer.disk.notes, *replayer.differences()]
+    if served := list(replayer.variables.served):
+        notes.append(f"Not set here, and so served from the recording: {first_few(served, 10)}.")
+    notes += [f"Standard output differs only by chance: {x}." for x in replayer.comparison.excused]
     if (node := replayer.schedule.out_of_order) is not None:
         notes.append(f"The recorded order of events could not be kept, first at {node.title}.")
     for entry in replayer.ignoring.idle_entries([*recording.nodes, *replayer.sink.nodes.values()]):

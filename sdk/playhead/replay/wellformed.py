@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import playhead_semconv as semconv
 from playhead.envelope import values
 from playhead.envelope.node import GENERATOR_SHAPES, Node
+from playhead.envelope.process import EventName
 
 _Fits = Callable[[Any], bool]
 
@@ -25,7 +26,7 @@ def check(node: Node) -> None:
 def _require(key: str, fits: _Fits, value: object) -> None:
     try:
         holds = fits(value)
-    except (values.Undecodable, ValueError):
+    except (values.Undecodable, ValueError, TypeError, AttributeError):
         holds = False
     if not holds:
         raise ValueError(f"{key} is malformed")
@@ -59,6 +60,12 @@ def _is_head(head: Any) -> bool:
 def _has_sound_output(node: Node) -> bool:
     if node.output_data is None:
         return True
+    if node.shape == "process":
+        status = node.output_data.get("status")
+        return isinstance(status, int | None) and all(
+            each.name in get_args(EventName) and isinstance(each.number, int)
+            for each in node.chunks
+        )
     if node.shape == "exchange" and "base64" in node.output_data:
         text = node.output_data["base64"]
         return _is_text(text) and base64.b64decode(text) is not None
@@ -100,5 +107,8 @@ _FIELDS: dict[str, Callable[[Node], bool]] = {
     semconv.INPUT: lambda node: node.shape != "exchange" or isinstance(node.input_data, dict),
     semconv.OUTPUT: _has_sound_output,
     semconv.ERROR: lambda node: isinstance(node.error_data, dict | None),
-    semconv.STREAM: lambda node: _list_of(_of(int))(node.stream.get("sizes", ())),
+    semconv.STREAM: lambda node: (
+        _list_of(_of(int))(node.stream.get("sizes", ()))
+        and all(isinstance(side, dict) for side in node.stream.get("changed", {}).values())
+    ),
 }

@@ -9,9 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary import callers
+from playhead.boundary import callers, stdout
 from playhead.boundary.logged import warn_once
-from playhead.boundary.scope import Call, Process
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import NOTHING, Call, Process, inside
+from playhead.record import file_rules
+from playhead.record.printing import Printing
+from playhead.record.recorder import Link
 from playhead.record.redaction import Redaction, RunRedactor, rules_named
 from playhead.runtime import backends, recording
 from playhead.runtime.command_root import CommandSink
@@ -23,13 +27,15 @@ from playhead_exporter.redact import Rules
 
 def attach(folder: str) -> None:
     handover = Handover(Path(folder))
+    file_rules.add_own(folder)
     if (plan := handover.get("replay")) is not None:
         from playhead.runtime.attach_replay import attach_replay
 
         attach_replay(handover, plan)
     elif not (Process.scope and Process.scope.offline):
         _record(handover, handover.get("record"))
-    handover.put("attached", True)
+    with inside(NOTHING):
+        handover.put("attached", True)
 
 
 def _record(handover: Handover, plan: dict[str, Any]) -> None:
@@ -41,7 +47,9 @@ def _record(handover: Handover, plan: dict[str, Any]) -> None:
     for package in plan["application"]:
         callers.adopt(package)
     first = handover.claim()
-    link = None if first or plan["per_agent"] else plan["run"]
+    link = None if first else recording.parent_link()
+    if link is None and not (first or plan["per_agent"]):
+        link = Link(plan["run"])
     recorder = recording.recorder_for(settings, link, missing)
     pid = os.getpid()
     sink: CommandSink | None = None
@@ -93,6 +101,8 @@ def _record(handover: Handover, plan: dict[str, Any]) -> None:
         return
     root.run.sink = sink = CommandSink(recorder.sink, handover, root, plan["command"])
     learn_from_arguments(root)
+    root.run.printing = Printing()
+    stdout.watch(Patches())
     root.begin()
     Process.scope = root
     at_the_end(lambda error: root.returned(None) if error is None else root.raised(error))

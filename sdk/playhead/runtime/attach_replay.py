@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import asdict, replace
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.scope import NOTHING, Process, current
-from playhead.envelope.recording import Recording
+from playhead.isolation.kernel import filter as kernel_filter
+from playhead.record import facts
 from playhead.record.open_node import OpenNode
 from playhead.replay.divergence import Divergence
 from playhead.replay.options import Options
@@ -25,15 +27,15 @@ class Attached:
 
 def attach_replay(handover: Handover, plan: dict[str, Any]) -> None:
     Attached.handover = handover
+    passport = children.ReplayPassport.from_text(
+        os.environ.get(children.VARIABLE) or plan["passport"]
+    )
     if not handover.claim():
-        Process.scope = children.ReplayPassport(
-            plan["skip"], plan["options"]["allow_hosts"], plan["mailbox"]
-        ).scope()
+        Process.scope = passport.scope()
         return
-    nodes = handover.get_nodes("recording", trusted=plan["trusted"])
-    recorded = Recording.of(plan["run"], nodes, plan["gaps"], plan["signer"])
-    options = Options.from_data(plan["options"])
-    replay = Attached.replay = Replay(recorded, options, plan["mailbox"])
+    recorded, *linked = handover.get_recordings("recording")
+    recorded = replace(recorded, linked=tuple(linked))
+    replay = Attached.replay = Replay(recorded, Options.from_data(plan["options"]), passport)
     for package in plan["application"]:
         callers.adopt(package)
 
@@ -44,6 +46,8 @@ def attach_replay(handover: Handover, plan: dict[str, Any]) -> None:
         handover.put("divergence", {"message": str(divergence), **vars(divergence)})
 
     is_command = recorded.root.attributes.get(semconv.RUN_ROOT) == "command"
+    facts.git_build_id()  # While it may still start a program.
+    unconfined = plan["unconfined"] or kernel_filter.confine(plan["supervisor"], passport.folder)
     Process.scope = scope = replay.open(tell)
     if is_command and isinstance(scope, OpenNode):
         learn_from_arguments(scope)
@@ -55,7 +59,10 @@ def attach_replay(handover: Handover, plan: dict[str, Any]) -> None:
             error = SystemExit(recorded.root.output_data or 0)
         if (divergence := replay.close(error)) is not None:
             tell(divergence)
-        report = replay.report
+        report = replace(replay.report, isolation="python" if unconfined else "kernel")
+        if unconfined:
+            note = f"Native code was not held back by the kernel, because {unconfined}."
+            report = replace(report, notes=(*report.notes, note))
         current.set(NOTHING)
         if report.result is not None:
             handover.put_nodes("result", report.result.id, report.result.nodes)

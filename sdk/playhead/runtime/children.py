@@ -1,102 +1,160 @@
-"""The child processes of a replay. A call there that would be stubbed is a divergence."""
+"""The child processes of a replay: they share its isolation, and get answers from its linked runs."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import tempfile
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import NoReturn
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import NoReturn, Self
 
 from playhead.boundary import callers
-from playhead.boundary.scope import Call, Crossing, Passport, Process, Scope
+from playhead.boundary.http import HttpRequest
+from playhead.boundary.scope import NOTHING, Call, Crossing, Files, Passport, Process, Scope, inside
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import series
+from playhead.isolation.kernel import filter as kernel_filter
+from playhead.isolation.overlay import Overlay
+from playhead.isolation.policy import FilePolicy
 from playhead.record import skipping
+from playhead.replay import stand_ins
 from playhead.replay.divergence import Finding
-from playhead.replay.hosts import AllowedHosts, Unreachable
-from playhead.runtime import hooks
+from playhead.replay.hosts import Unreachable
+from playhead.replay.isolation import Isolation
+from playhead.replay.options import Options
+from playhead.runtime import handover, hooks
 
 VARIABLE = "PLAYHEAD_IN_REPLAY"
-"""`playhead/__init__.py` knows this name too."""
+"""`playhead/__init__.py` and `startup/sitecustomize.py` know this name too."""
 
 
 def unused_path() -> str:
-    return os.path.join(tempfile.gettempdir(), f"playhead-{os.urandom(16).hex()}")
+    folder = os.path.realpath(tempfile.gettempdir())
+    return os.path.join(folder, f"playhead-{os.urandom(12).hex()}")
 
 
 @dataclass(frozen=True)
 class ReplayPassport:
-    skip: tuple[str, ...]
-    allow_hosts: tuple[str, ...]
-    mailbox: str
-    """A file that a child makes to tell of its divergence, in case the program swallows it."""
+    folder: str
+    skip: tuple[str, ...] = ()
+    allow_hosts: tuple[str, ...] = ()
+    allow_writes: tuple[str, ...] = ()
+    own_paths: tuple[str, ...] = ()
+    origin: str = ""
+    """The recorded node that starts the child, as in `playhead.run.started_by`."""
+    is_live: bool = False
+    """Whether that node is live, so that what is no node happens for real."""
 
-    def scope(self) -> Scope:
-        hooks.install((), replaying=True)
-        return _InChild(self)
+    @classmethod
+    def of(cls, folder: str, options: Options, skip: tuple[str, ...]) -> ReplayPassport:
+        """Relative paths are taken from the current folder."""
+        own = tuple(map(os.path.realpath, options.temporary))
+        given = (os.path.expanduser(each) for each in options.allow_writes)
+        allowed = [form(each) for each in given for form in (os.path.abspath, os.path.realpath)]
+        return cls(folder, skip, options.allow_hosts, tuple(dict.fromkeys([*allowed, *own])), own)
+
+    @classmethod
+    def from_text(cls, text: str) -> ReplayPassport:
+        stated = json.loads(text).items()
+        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in stated})
 
     def as_text(self) -> str:
         return json.dumps(asdict(self))
 
-    def collect(self) -> Finding | None:
-        path = Path(self.mailbox)
-        try:
-            title, site = json.loads(path.read_text())
-        except FileNotFoundError:
-            return None
-        except (OSError, ValueError):
-            title, site = "a call", ""
-        path.unlink(missing_ok=True)
-        return _finding(title, site)
+    def scope(self) -> Scope:
+        with inside(NOTHING):
+            hooks.install((), replaying=True)
+            kernel_filter.join(self.folder)
+        return _InChild(self)
+
+    def started_by(self, origin: str, *, is_live: bool) -> Self:
+        return replace(self, origin=origin, is_live=is_live or self.is_live)
+
+    def environment(self, *, joins: bool) -> Mapping[str, str | None]:
+        if joins:
+            return {VARIABLE: self.as_text(), "PYTHONPATH": handover.STARTUP}
+        return {VARIABLE: None, handover.VARIABLE: None}
 
 
 def join_parent() -> None:
     """Come under the replay that started this process, if one did."""
     if (text := os.environ.get(VARIABLE)) and not (Process.scope and Process.scope.offline):
-        fields = json.loads(text)
-        skip, hosts = tuple(fields["skip"]), tuple(fields["allow_hosts"])
-        Process.scope = ReplayPassport(skip, hosts, fields["mailbox"]).scope()
+        Process.scope = ReplayPassport.from_text(text).scope()
 
 
 class _InChild(Scope):
+    """Outside the child's calls, each of which is a replay of its own."""
+
     listening = offline = True
 
     def __init__(self, passport: ReplayPassport) -> None:
-        self._passport, self._hosts = passport, AllowedHosts(passport.allow_hosts)
+        self._passport, self._is_live = passport, passport.is_live
+        self._isolation = Isolation(
+            passport,
+            Options(allow_hosts=passport.allow_hosts),
+            FilePolicy(passport.allow_writes),
+            Overlay(passport.folder),
+            self._refuse,
+            is_child=True,
+        )
 
     def enter(self, call: Call) -> Crossing | None:
-        if call.kind in EXECUTING_KINDS:
+        from playhead.runtime import linked_replay
+
+        if (replayer := linked_replay.replayer_for(call, self._passport)) is not None:
+            return replayer.enter(call)
+        if call.kind in EXECUTING_KINDS or (self._is_live and call.kind in ("http", "process")):
             return None
-        self._refuse(series(call.kind, call.name))
+        lines = (
+            f"A call of {series(call.kind, call.name)} was made in a child process, and was refused.",
+            "No linked run of the recording answers it.",
+        )
+        advice = (
+            "Record the run again, or put the code that starts the process in a @playhead.tool."
+        )
+        self._refuse(lines, advice, series(call.kind, call.name))
+
+    @property
+    def files(self) -> Files:
+        return self._isolation.live if self._is_live else self._isolation.diverted
 
     def check_network(self, host: str, port: int | None, client: str = "") -> None:
-        if not self._hosts.allow(host, port):
-            self._refuse(f"a connection to {host}")
+        self._isolation.check_network(host, port, client, is_live=self._is_live)
+
+    def check_credentials(self, request: HttpRequest) -> None:
+        if (place := stand_ins.marker_in(request)) is not None:
+            line = (
+                f"A request is to be sent, but {place} holds a redaction marker. Nothing was sent."
+            )
+            self._refuse((line,), "Run the call that gave the credential live too.")
+
+    def check_write(self, path: str, client: str) -> None:
+        self._isolation.check_write(path, client, is_live=self._is_live)
+
+    def check_program(self, program: str, client: str) -> None:
+        self._isolation.check_program(program, client, is_live=self._is_live, has_nodes=True)
+
+    def diverts(self, path: str) -> bool:
+        return self._isolation.diverts(path, is_live=self._is_live)
+
+    def let_through(self, what: str) -> None:
+        self._isolation.let_through(what)
+
+    def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
+        return self._passport.environment(joins=is_python)
 
     def skips(self, url: str) -> bool:
         return skipping.matches(self._passport.skip, url)
 
     def aside(self, url: str) -> Scope:
-        return Unreachable(self._hosts, lambda host: None)
+        return Unreachable(self, self._isolation.hosts, lambda host: None)
 
     def passport(self) -> Passport:
         return self._passport
 
-    def _refuse(self, title: str) -> NoReturn:
-        site = callers.call_site()
-        with contextlib.suppress(OSError), open(self._passport.mailbox, "x") as mailbox:
-            json.dump([title, site], mailbox)
-        # An ordinary exception: a pool's worker dies of any other, and the pool then hangs.
-        raise _finding(title, site).divergence()
-
-
-def _finding(title: str, site: str) -> Finding:
-    lines = (
-        "This call was made in a child process, and was refused: it would have run for real.",
-        "What a child process does is recorded as a run of its own, so it has no answer here.",
-    )
-    advice = "Put the code that starts the processes in a @playhead.tool, and record again."
-    return Finding(title, title, lines, (advice,), site, unrecorded=True)
+    def _refuse(
+        self, lines: tuple[str, ...], advice: str, title: str = "a child process"
+    ) -> NoReturn:
+        finding = Finding(title, title, lines, (advice,), callers.call_site(), unrecorded=True)
+        self._isolation.refuse_in_child(finding)

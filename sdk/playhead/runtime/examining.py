@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import json
 import os
@@ -13,6 +14,7 @@ from typing import Literal
 
 from playhead.runtime import hooks
 from playhead.runtime.hook_table import Hook, all_hooks
+from playhead.runtime.places import SignedLog
 from playhead.runtime.settings import Settings
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
@@ -21,6 +23,7 @@ from playhead_exporter.ship.endpoint import endpoint_in
 
 _HTTP_CLIENTS = ("httpx", "httpx2", "urllib3", "botocore", "aiohttp", "http.client")
 _IMPORT_SECONDS = 120
+_RUNS_EXAMINED = 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Examination:
     """Where spans are sent, beside the log. It is not contacted."""
     problems: tuple[str, ...]
     """All that would stop `init()`, the log's problem included."""
+    unsupported: dict[str, list[str]]
+    """What the newest runs used that will not replay, each with the ids of those runs."""
 
     @property
     def healthy(self) -> bool:
@@ -65,7 +70,19 @@ def examine(settings: Settings) -> Examination:
             pseudonym_key(settings.pseudonym_key)
     except PlayheadError as error:
         problems.append(str(error))
-    return Examination(tuple(filter(None, libraries)), readiness, backend, tuple(problems))
+    return Examination(
+        tuple(filter(None, libraries)), readiness, backend, tuple(problems), _unsupported(settings)
+    )
+
+
+def _unsupported(settings: Settings) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    with contextlib.suppress(PlayheadError):  # There is no log yet, or its trouble is reported.
+        log = SignedLog(signed_log.Log.open(settings.log))
+        for run in log.log.runs(_RUNS_EXAMINED):
+            for what in () if run.status == "erased" else log.read(run.id).unsupported:
+                found.setdefault(what, []).append(run.id)
+    return found
 
 
 def _is_installed(hook: Hook) -> bool:

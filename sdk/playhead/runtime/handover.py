@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from playhead.boundary.scope import NOTHING, inside
 from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
 from playhead.record import spans
 from playhead_exporter import otlp
 
 VARIABLE = "PLAYHEAD_COMMAND"
+STARTUP = str(Path(__file__).with_name("startup"))
+"""On `PYTHONPATH`, this folder has Python load Playhead as it starts."""
 RULES_VARIABLE = "PLAYHEAD_COMMAND_RULES"
 """The redaction rules, as JSON. A pattern may spell out personal data, so they are in no file."""
 
@@ -26,8 +30,9 @@ class Handover:
 
     def put(self, name: str, data: Any) -> None:
         draft = self.folder / f"{name}.{os.getpid()}"
-        draft.write_text(json.dumps(data))
-        draft.replace(self.folder / name)
+        with inside(NOTHING):  # Or a replay would divert it.
+            draft.write_text(json.dumps(data))
+            draft.replace(self.folder / name)
 
     def get(self, name: str) -> Any:
         """None if it has not been put. An object's lists come back as tuples."""
@@ -37,14 +42,25 @@ class Handover:
             return None
 
     def put_nodes(self, name: str, run_id: str, nodes: Iterable[Node]) -> None:
-        otlp.write_spans(
-            (spans.to_span(run_id, node) for node in nodes), self.folder / name, "otlp-proto"
-        )
+        with inside(NOTHING):
+            made = (spans.to_span(run_id, node) for node in nodes)
+            otlp.write_spans(made, self.folder / name, "otlp-proto")
 
     def get_nodes(self, name: str, *, trusted: bool = False) -> list[Node]:
         path = self.folder / name
         found = otlp.read_spans(path) if path.exists() else ()
         return [spans.from_span(span, trusted=trusted) for span in found]
+
+    def put_recordings(self, name: str, recordings: Sequence[Recording]) -> None:
+        for place, each in enumerate(recordings):
+            self.put_nodes(f"{name}-{place}", each.id, each.nodes)
+        self.put(name, [[each.id, each.gaps, each.signer, each.trusted] for each in recordings])
+
+    def get_recordings(self, name: str) -> list[Recording]:
+        return [
+            Recording.of(id, self.get_nodes(f"{name}-{place}", trusted=trusted), gaps, signer)
+            for place, (id, gaps, signer, trusted) in enumerate(self.get(name))
+        ]
 
     def claim(self) -> bool:
         """Whether this is the first Python process. One that replaces it by `exec` is too."""

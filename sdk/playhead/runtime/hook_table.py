@@ -15,6 +15,8 @@ class Hook(NamedTuple):
     installer: str
     """A function that takes `Patches` and the module, as `module:name`. Ours begin with a dot."""
     replay_only: bool = False
+    guards: bool = False
+    """A replay needs it to stay isolated, so there it is put in even if it is disabled."""
     stubs: bool = False
     """It stubs code that is not HTTP, so without it the guard would not keep a replay offline."""
 
@@ -93,6 +95,20 @@ BUILT_IN = (
     Hook("timers", "asyncio", ".boundary.timers:install_for_asyncio"),
     Hook("timers", "uvloop", ".boundary.timers:install_for_uvloop"),
     Hook("timers", "queue", ".boundary.timers:install_skew", replay_only=True),
+    Hook("files", "tempfile", ".boundary.files:install_for_tempfile", guards=True),
+    Hook("files", "os", ".boundary.files:install", guards=True),
+    Hook("files", "sqlite3.dbapi2", ".boundary.files:install_for_sqlite", guards=True),
+    Hook("environment", "os", ".boundary.variables:install"),
+    Hook("environment", "pydantic_settings", ".boundary.variables:install_for_pydantic_settings"),
+    Hook("programs", "subprocess", ".integrations.programs.hooks:install", guards=True),
+    Hook("programs", "uvloop", ".integrations.programs.uvloop:install", guards=True),
+    Hook("guard", "os", ".isolation.audit:install", replay_only=True),
+    Hook("guard", "os", ".replay.fresh_values:install", replay_only=True),
+    Hook("guard", "importlib._bootstrap_external", ".isolation.imports:install", replay_only=True),
+    Hook("guard", "queue", ".replay.handed_over:install_for_queues", replay_only=True),
+    Hook("guard", "asyncio", ".replay.handed_over:install_for_queues", replay_only=True),
+    Hook("guard", "threading", ".replay.handed_over:install_for_conditions", replay_only=True),
+    Hook("processes", "os", ".boundary.processes:install_for_forks"),
     Hook("processes", "multiprocessing.process", ".boundary.processes:install_for_processes"),
     Hook("processes", "multiprocessing.pool", ".boundary.processes:install_for_pools"),
     Hook("processes", "concurrent.futures.process", ".boundary.processes:install_for_executors"),

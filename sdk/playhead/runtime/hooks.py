@@ -28,7 +28,7 @@ def install(disable: Collection[str], *, replaying: bool = False) -> None:
     """Put in the hooks that are not yet in, and take out those that are now disabled."""
     for hook in all_hooks():
         with process_lock():
-            if hook.switch in disable:
+            if hook.switch in disable and not (replaying and hook.guards):
                 if hook in _installed:
                     _installed.pop(hook).undo()
                     for table in (reasons, Process.misfits, Process.integrations):
@@ -65,14 +65,14 @@ def _misfit(hook: Hook, error: Exception, installing: bool) -> str:
     library = f"{hook.module} {version_of(hook.module)}".strip()
     cause = storable(Redactor().text(f"{type(error).__name__}: {error}")[:200])
     reason = f"the {hook.switch} hook does not fit {library} ({cause})"
-    is_guard = hook.switch == "guard"
+    is_guard = hook.switch == "guard" or hook.guards
     if hook.switch not in reasons:
         reasons[hook.switch] = reason
         effect = "a replay will refuse to run" if is_guard else "some of its calls are not recorded"
         warn_once(f"{reason}, so {effect}", error)
     # Where an HTTP client's hook is missing, the guard stops a replay.
     if hook.stubs or is_guard:
-        Process.misfits.setdefault(hook.switch, reason)
+        Process.misfits.setdefault("guard" if is_guard else hook.switch, reason)
         # The guard records nothing, so a recording is whole without it.
         if installing and (scope := active()) and (scope.offline or not is_guard):
             scope.misfit(reason)

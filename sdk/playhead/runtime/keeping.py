@@ -197,6 +197,8 @@ def _content(recording: Recording) -> list[Any]:
     return [recording.tags, list(stated.get(semconv.RUN_COMMAND, ()))] + [
         [node.name, node.input_data, node.output_data, node.error_data]
         + [each.data for each in node.remarks]
+        + [[each.path, each.text, each.entries] for each in node.files]
+        + [dict(node.variables), node.stream.get("changed"), [each.text for each in node.printed]]
         + [value for draws in node.entropy if draws.source == "input" for value in draws.values]
         for node in recording.nodes
     ]

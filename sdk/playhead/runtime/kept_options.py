@@ -24,7 +24,7 @@ SUFFIX = ".playhead"
 PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
 
 REPLAY_OPTIONS = tuple(n for n in inspect.signature(replay).parameters if n not in ("ref", "log"))
-_LISTS = ("live", "fallback", "ignore", "faults", "skip", "allow_hosts")
+_LISTS = ("live", "fallback", "ignore", "faults", "skip", "allow_hosts", "allow_writes")
 _KNOWN = (*REPLAY_OPTIONS, "command", "cwd", "pythonpath", "env")
 
 

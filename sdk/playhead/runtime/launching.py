@@ -13,11 +13,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from playhead.record.open_node import PARENT_VARIABLE
 from playhead.runtime import handover
 from playhead.runtime.handover import Handover
 from playhead_exporter.errors import PlayheadError
 
-_STARTUP = str(Path(__file__).with_name("startup"))
 _PYTHON = re.compile(r"python[\d.]*t?w?(\.exe)?")
 
 Launch = Callable[[Sequence[str], Handover, Mapping[str, str], int | None], int]
@@ -42,9 +42,10 @@ def environment_for(
 ) -> dict[str, str]:
     """The environment in which the command's Python loads Playhead as it starts."""
     _refuse_isolation(command)
-    path = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [handover.STARTUP, os.environ.get("PYTHONPATH")]))
     return {
-        **os.environ,
+        # It is a run of its own, even if a run or a replay has started it.
+        **{k: v for k, v in os.environ.items() if k not in (PARENT_VARIABLE, "PLAYHEAD_IN_REPLAY")},
         **variables,
         handover.VARIABLE: str(files.folder),
         "PYTHONPATH": path,

@@ -10,6 +10,7 @@ import contextlib
 import hashlib
 import importlib
 import os
+import shutil
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -52,7 +53,7 @@ def preload(survey: Mapping[str, Any]) -> None:
         raise Unsafe(f"it uses {min(patching)}")
     prepare(current_settings(), replaying=True)
     facts.git_build_id()
-    passport = children.ReplayPassport((), (), children.unused_path())
+    passport = children.ReplayPassport(children.unused_path())
     environment.hold(passport, environment.placeholder_keys(None))
     try:
         with inside(passport.scope()), _variables_read() as read:
@@ -60,9 +61,10 @@ def preload(survey: Mapping[str, Any]) -> None:
                 _import(name, file)
     finally:
         environment.release(passport)
-        refused = passport.collect()
-    if refused is not None:
-        raise Unsafe(f"a library attempts {refused.title} as it is imported")
+        is_clean = not os.path.exists(passport.folder)
+        shutil.rmtree(passport.folder, ignore_errors=True)
+    if not is_clean:
+        raise Unsafe("a library writes a file or makes a call as it is imported")
     if threading.active_count() > 1:
         raise Unsafe("a library starts a thread as it is imported")
     for name, fingerprint in survey["variables"].items():

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import playhead
+from playhead.boundary.scope import NOTHING, inside
 from playhead.envelope.recording import Recording
 from playhead.runtime.deferring import importing
 from playhead.runtime.refs import Logs, Ref
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from playhead_exporter.redact import RuleItem
 
 Strings = str | Iterable[str] | None
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
 
 def init(
@@ -109,7 +111,8 @@ def load(ref: Ref, *, log: Logs = None) -> Recording:
     with importing():
         from playhead.runtime import sources
 
-    return sources.load(ref, log=log)
+    with inside(NOTHING):  # A log is Playhead's own, and no file of a run.
+        return sources.load(ref, log=log)
 
 
 def replay(
@@ -123,6 +126,8 @@ def replay(
     faults: Strings = None,
     skip: Strings = None,
     allow_hosts: Strings = None,
+    allow_writes: Paths = None,
+    compare_stdout: bool = True,
     log: Logs = None,
 ) -> playhead.Replay:
     """Run a block against a recording, with `with` or `async with`. `ref` is as for `load()`.
@@ -135,6 +140,8 @@ def replay(
     - `faults`: `KIND[@SELECTOR]`. Each node gets it once, and a retry gets the recorded answer.
     - `skip`: URL patterns to leave out, beside those that the recording left out.
     - `allow_hosts`: hosts that the network guard lets through.
+    - `allow_writes`: files and folders that are written for real. Other writes are diverted.
+    - `compare_stdout`: False leaves the standard output of a recorded command uncompared.
 
     Leaving the block raises `Divergence` if the program did something other than it did.
     """
@@ -151,5 +158,7 @@ def replay(
         ignore=strings(ignore, "ignore"),
         skip=strings(skip, "skip"),
         allow_hosts=strings(allow_hosts, "allow_hosts"),
+        allow_writes=strings(allow_writes, "allow_writes"),
+        compare_stdout=compare_stdout,
     )
     return Replay(load(ref, log=log), options)

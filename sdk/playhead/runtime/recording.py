@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import atexit
+import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,8 +15,10 @@ from playhead.boundary import callers
 from playhead.boundary.logged import warn_once
 from playhead.boundary.scope import NOTHING, Passport, Process, Scope, active, inside
 from playhead.envelope.values import comparison, display, text  # noqa: F401 - not during a run
-from playhead.record import facts, run
-from playhead.record.recorder import Recorder
+from playhead.record import facts, file_rules, run
+from playhead.record.file_history import FileHistory
+from playhead.record.open_node import PARENT_VARIABLE
+from playhead.record.recorder import Link, Recorder
 from playhead.record.redaction import Redaction, joined, rules_named
 from playhead.record.shipping_sink import ShippingSink
 from playhead.runtime import backends, hooks
@@ -55,8 +59,14 @@ def start(settings: Settings) -> None:
         pinned.skip = tuple(dict.fromkeys(pinned.skip + settings.skip))
         pinned.build_id = settings.build_id or pinned.build_id
     else:
-        Process.scope = recorder_for(settings)
+        Process.scope = recorder_for(settings, parent_link())
         _State.settings = settings
+
+
+def parent_link() -> Link | None:
+    """What started this process, if a run did."""
+    run_id, _, started_by = os.environ.get(PARENT_VARIABLE, "").partition(" ")
+    return Link(run_id, started_by) if re.fullmatch(r"[0-9a-f]{32}", run_id) else None
 
 
 def offer_rules(replayer: Replayer, settings: Settings) -> None:
@@ -143,12 +153,17 @@ def pin(
 def prepare(settings: Settings, *, replaying: bool = False) -> None:
     for package in settings.application:
         callers.adopt(package)
+    FileHistory.is_on = "files" not in settings.disable
+    keys = (
+        each for each in (settings.signing_key, settings.pseudonym_key) if "\n" not in (each or "")
+    )
+    file_rules.add_own(settings.log, settings.checkpoints, *keys)
     with inside(NOTHING):
         hooks.install(settings.disable, replaying=replaying)
 
 
 def recorder_for(
-    settings: Settings, link: str | None = None, missing: tuple[str, ...] = ()
+    settings: Settings, link: Link | None = None, missing: tuple[str, ...] = ()
 ) -> Recorder:
     """`missing` names the rules that a parent process has, and this one lacks."""
     with inside(NOTHING):
@@ -170,7 +185,7 @@ def recorder_for(
     )
 
 
-def _passports(settings: Settings, redaction: Redaction) -> Callable[[str], Passport]:
+def _passports(settings: Settings, redaction: Redaction) -> Callable[[Link], Passport]:
     @cache
     def packed() -> PackedRules:
         with inside(NOTHING):
@@ -211,7 +226,7 @@ class RecordingPassport:
 
     settings: Settings
     rules: PackedRules
-    link: str
+    link: Link
 
     def scope(self) -> Scope:
         rules, missing = self.rules.unpacked(_State.settings.redact if _State.settings else Rules())

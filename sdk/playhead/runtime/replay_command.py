@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import shutil
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.envelope import digest
 from playhead.envelope.recording import Recording
+from playhead.isolation.diverted_files import DivertedFiles
+from playhead.isolation.kernel.supervisor import supervising
+from playhead.isolation.mailbox import Mailbox
+from playhead.isolation.overlay import Overlay
 from playhead.record import sealing
 from playhead.replay.divergence import Divergence, Finding
 from playhead.replay.explaining import stopped_at
+from playhead.replay.hosts import AllowedHosts
+from playhead.replay.isolation import findings_in
 from playhead.replay.options import Options
-from playhead.replay.report import Report
+from playhead.replay.report import NOT_THE_SAME, Report
 from playhead.runtime import children, entry_points, launching
 from playhead.runtime.handover import Handover
 from playhead.runtime.recording import current_settings
@@ -28,6 +36,8 @@ from playhead_exporter.errors import PlayheadError
 class Replayed:
     report: Report
     divergence: Divergence | None
+    files: Mapping[str, bytes | None] = field(default_factory=dict)
+    """What the program wrote, if that was asked for."""
 
 
 def replay_command(
@@ -36,6 +46,8 @@ def replay_command(
     command: Sequence[str],
     stdout: int | None = None,
     launch: launching.Launch = launching.launch,
+    *,
+    with_files: bool = False,
 ) -> Replayed:
     """With no `command`, the stored command or entry point is run, if the recording is trusted."""
     Replay(recording, options)  # Bad options are reported before anything is started.
@@ -44,19 +56,22 @@ def replay_command(
     application = launching.application_of(command) if command else []
     command = command or stored_command(recording)
     seed = stated.get(semconv.RUN_HASH_SEED)
-    with launching.new_handover() as files:
-        skip = options.all_skipped(recording)
-        passport = children.ReplayPassport(skip, options.allow_hosts, str(files.folder / "mailbox"))
-        files.put_nodes("recording", recording.id, recording.nodes)
+    with launching.new_handover() as files, contextlib.ExitStack() as stack:
+        scratch = os.path.join(os.path.realpath(files.folder), "scratch")
+        passport = children.ReplayPassport.of(scratch, options, options.all_skipped(recording))
+        unconfined, supervisor = _why_not_confined(command), None
+        if unconfined is None:
+            hosts = AllowedHosts(options.allow_hosts).allow if options.allow_hosts else None
+            supervisor = stack.enter_context(
+                supervising(str(files.folder), scratch, passport.allow_writes, hosts)
+            )
+        files.put_recordings("recording", [recording, *recording.linked])
         plan = {
-            "run": recording.id,
-            "gaps": recording.gaps,
-            "signer": recording.signer,
-            "trusted": recording.trusted,
             "options": options.as_data(),
             "application": application,
-            "skip": skip,
-            "mailbox": passport.mailbox,
+            "passport": passport.as_text(),
+            "supervisor": supervisor,
+            "unconfined": unconfined,
         }
         files.put("replay", plan)
         variables = {} if seed is None else {"PYTHONHASHSEED": str(int(seed))}
@@ -65,8 +80,22 @@ def replay_command(
             raise PlayheadError(f"Nothing was replayed. {launching.not_attached(files)}")
         if (reason := files.get("cannot_run")) is not None:
             raise entry_points.CannotRun(reason)
-        late = passport.collect()
-        return _outcome(recording, options, files, status, late.divergence() if late else None)
+        late = next(findings_in(Mailbox(scratch), options, recording.root), None)
+        replayed = _outcome(recording, options, files, status, late.divergence() if late else None)
+        if replayed.divergence is not None:
+            replayed = replace(replayed, report=_not_the_same(replayed.report))
+        return replace(replayed, files=DivertedFiles.of(Overlay(scratch)) if with_files else {})
+
+
+def _why_not_confined(command: Sequence[str]) -> str | None:
+    if sys.platform != "linux":
+        return "that takes Linux"
+    return "a debugger has to reach its editor" if "debugpy" in command else None
+
+
+def _not_the_same(report: Report) -> Report:
+    doubts = tuple(dict.fromkeys([NOT_THE_SAME, *report.doubts]))
+    return replace(report, proven=False, doubts=doubts)
 
 
 def stored_command(recording: Recording) -> Sequence[str]:
@@ -130,8 +159,8 @@ def _outcome(
     )
     finding = Finding(root.selector, root.title, lines, (advice,), path="output")
     report = replace(
-        report, result=Recording.of(result.id, [ended, *result.nodes[1:]]), proven=False
+        _not_the_same(report), result=Recording.of(result.id, [ended, *result.nodes[1:]])
     )
     if options.strict:
-        return Replayed(report, divergence or finding.divergence())
+        return Replayed(report, divergence or finding.divergence(report.notes))
     return Replayed(replace(report, changes=(*report.changes, finding.text())), divergence)

@@ -5,20 +5,25 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import inspect
+import os
 import re
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from threading import get_ident
 from types import TracebackType
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary import callers
+from playhead.boundary import callers, stdout
 from playhead.boundary.lanes import running_loop, running_task
+from playhead.boundary.patching import Patches
 from playhead.boundary.scope import NOTHING, Process, Scope, inside, is_unwinding
 from playhead.envelope.node import GENERATOR_SHAPES
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
+from playhead.isolation import audit, older_files, overlay
+from playhead.isolation.diverted_files import DivertedFiles
 from playhead.record import facts
 from playhead.replay.divergence import Divergence
 from playhead.replay.options import BadOption, Options
@@ -26,7 +31,7 @@ from playhead.replay.reader import require_content
 from playhead.replay.replayer import Replayer
 from playhead.replay.report import Report
 from playhead.replay.verdict import conclude
-from playhead.runtime import children, entry_points, environment
+from playhead.runtime import children, entry_points, environment, linked_replay
 from playhead.runtime.recording import current_settings, offer_rules, prepare
 from playhead_exporter.errors import PlayheadError
 
@@ -36,18 +41,29 @@ _AWS_HOST = re.compile(r"\.([a-z]{2}(?:-[a-z]+)+-\d)\.amazonaws\.com$")
 class Replay:
     """One replay of `recording`. After its block, `result` and `report` say what happened."""
 
-    def __init__(self, recording: Recording, options: Options, mailbox: str | None = None) -> None:
-        self.recording = recording
-        skip = options.all_skipped(recording)
-        self._passport = children.ReplayPassport(
-            skip, options.allow_hosts, mailbox or children.unused_path()
+    def __init__(
+        self,
+        recording: Recording,
+        options: Options,
+        passport: children.ReplayPassport | None = None,
+    ) -> None:
+        """A `passport` is given by the process that started this one, and owns the scratch folder."""
+        self.recording, self._options = recording, options
+        self._passport = passport or children.ReplayPassport.of(
+            children.unused_path(), options, options.all_skipped(recording)
         )
         require_content(recording)
         if options.faults:
             from playhead.runtime import own_faults
 
             own_faults.load()
-        self._replayer = _replayer_for(recording)(recording, options, self._passport)
+        self._replayer = _replayer_for(recording)(
+            recording, linked_replay.parents_options(recording, options), self._passport
+        )
+        self._scratch = self._replayer.isolation.overlay
+        if passport is None:
+            weakref.finalize(self._scratch, _remove, self._scratch.folder, os.getpid())
+        self._while_open = contextlib.ExitStack()
         self._inside: inside | None = None
         self._outer_block: tuple[int, Scope | None] | None = None
         self._opened = False
@@ -68,6 +84,11 @@ class Replay:
                 f"The block never called {self.recording.name}, so there is no result."
             )
         return result
+
+    @property
+    def files(self) -> Mapping[str, bytes | None]:
+        """The content of each file whose writes were diverted, by path. A removed one is None."""
+        return DivertedFiles.of(self._scratch)
 
     @property
     def bad_option(self) -> BadOption | None:
@@ -142,6 +163,12 @@ class Replay:
         require_hooks(self.recording, settings.disable)
         offer_rules(replayer, settings)
         facts.git_build_id()
+        linked_replay.share(self.recording, self._options, self._passport.folder)
+        with inside(NOTHING):
+            older_files.guard(self._while_open, self._passport.own_paths)
+        if self.recording.has_stdout:
+            stdout.watch(patches := Patches())
+            self._while_open.callback(patches.undo)
         keys = environment.placeholder_keys(self._aws_region())
         running = (*replayer.options.live, *replayer.options.fallback)
         if any(Selector.parse(each).kind == "llm" for each in running):
@@ -158,16 +185,16 @@ class Replay:
         replayer = self._replayer
         try:
             with inside(NOTHING):
-                if (finding := self._passport.collect()) is not None:
-                    replayer.fail(finding)
                 self._report = conclude(replayer, error)
+                return replayer.divergence() if replayer.finding else None
         finally:
+            self._while_open.close()
+            replayer.variables.release()
             environment.release(self)
             with replayer.run.lock:
                 Process.watchers = tuple(
                     w for w in Process.watchers if w != replayer.outsiders.watch
                 )
-        return replayer.divergence() if replayer.finding else None
 
     def _aws_region(self) -> str | None:
         hosts = (str(node.attributes.get(semconv.SERVER_ADDRESS)) for node in self.recording.nodes)
@@ -219,6 +246,13 @@ class Replay:
     ) -> None:
         __tracebackhide__ = True
         self.__exit__(kind, error, traceback)
+
+
+def _remove(scratch: str, owner: int) -> None:
+    """Once nothing can use it any more: a thread may stay in a replay after its block."""
+    if os.getpid() == owner:
+        with contextlib.suppress(OSError), audit.trusted():
+            overlay.remove_tree(scratch)
 
 
 def _replayer_for(recording: Recording) -> type[Replayer]:

@@ -298,6 +298,10 @@ groups:
         brief: "The URL patterns that were left out of the recording."
         type: string[]
         examples: [["*/oauth/token"]]
+      - id: playhead.process.python
+        stability: development
+        brief: "The child program is a Python interpreter, which a replay can start under its own isolation."
+        type: boolean
       - id: playhead.files
         stability: development
         brief: "JSON: the state of each file and folder that the node read, or that it changed if it is a stub."
@@ -310,9 +314,9 @@ groups:
         examples: ['{"SHOP":"eu"}']
       - id: playhead.printed
         stability: development
-        brief: "JSON: what the node wrote to the standard output of a recorded command, as pairs of a place in the order of events and a text."
+        brief: "JSON: what the node wrote to the standard output of a recorded command, each piece as its order, its place among the events, its lane, its text and how it was written."
         type: string
-        examples: ['[[3,"Refunded."]]']
+        examples: ['[[0,3,"","Refunded.","buffered"]]']
       - id: playhead.run.format
         stability: development
         brief: "The version of what the run holds, and of its digest. A run without it has version 1."

@@ -25,6 +25,7 @@ groups:
       - { ref: playhead.error, requirement_level: recommended }
       - { ref: playhead.stream, requirement_level: recommended }
       - { ref: playhead.entropy, requirement_level: recommended }
+      - { ref: playhead.process.python, requirement_level: recommended }
       - { ref: playhead.files, requirement_level: recommended }
       - { ref: playhead.variables, requirement_level: recommended }
       - { ref: playhead.printed, requirement_level: recommended }

@@ -27,6 +27,7 @@ _LIST_FLAGS = {
     "ignore": "--ignore",
     "skip": "--skip",
     "allow_hosts": "--allow-host",
+    "allow_writes": "--allow-write",
     "faults": "--fault",
 }
 

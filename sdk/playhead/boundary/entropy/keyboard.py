@@ -12,6 +12,7 @@ from playhead.boundary.entropy.lasting import lasting
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
 from playhead.boundary.entropy.stand_ins import StandIn
 from playhead.boundary.patching import Patches
+from playhead.boundary.scope import Muted, inside
 
 _END = {"raised": "EOFError"}
 _INTERRUPTED = {"raised": "KeyboardInterrupt"}
@@ -33,7 +34,10 @@ def _stand_in(builtins: ModuleType) -> StandIn:
         if found[0].offline:
             print(*args, end="", flush=True)
             return _served(found)
-        return _recorded(found, functools.partial(original, *args))
+        # On a terminal the prompt does not pass through `sys.stdout`.
+        found[0].printed("".join(map(str, args)).encode("utf-8", "replace"), "flushed")
+        with inside(Muted(found[0])):
+            return _recorded(found, functools.partial(original, *args))
 
     return StandIn(original, lasting(hook))
 

@@ -53,6 +53,8 @@ def _member(data: Json) -> Json:
 def _result(node: Node) -> Json:
     if node.shape in GENERATOR_SHAPES:
         return []
+    if node.shape == "process":
+        return node.output_data | {"stdout": ""}
     # A search that finds nothing still has its columns: `{"documents": [], "scores": []}`.
     return _emptied(node.output_data, keeps_keys=node.kind == "retrieval")
 
@@ -79,7 +81,7 @@ def _empty(target: Target) -> Injection:
 
 EMPTY = Kind(
     "empty",
-    "a tool, a retrieval or an HTTP request whose result can be emptied",
+    "a tool, a retrieval, a program or an HTTP request whose result can be emptied",
     _has_content,
     _empty,
     ("empty_result", "empty_response", "no_results"),

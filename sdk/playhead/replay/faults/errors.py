@@ -7,7 +7,7 @@ from functools import partial
 from playhead import dialects
 from playhead.replay.faults import mcp
 from playhead.replay.faults.kind import Injection, Kind, Target
-from playhead.replay.faults.substitutes import raising, responding
+from playhead.replay.faults.substitutes import raising, responding, returning
 
 
 class ModelError(RuntimeError):
@@ -33,6 +33,8 @@ def _error(target: Target) -> Injection:
     if target.is_exchange:
         return responding(node, 500, [("content-type", "text/plain")], [b"Internal Server Error"])
     message = f"{node.name} failed (an injected fault)"
+    if node.shape == "process":
+        return returning(node, {"status": 1, "stdout": "", "stderr": f"{message}\n"})
     if mcp.is_tool(node):
         return mcp.failed(node, message)
     return raising(node, RuntimeError(message))
@@ -54,7 +56,7 @@ SERVER_ERROR = Kind(
 )
 ERROR = Kind(
     "error",
-    "a tool, a retrieval or an HTTP request",
+    "a tool, a retrieval, a program or an HTTP request",
     lambda target: not target.is_model,
     _error,
     ("exception", "failure", "tool_error"),

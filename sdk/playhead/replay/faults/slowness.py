@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import subprocess
 from dataclasses import replace
 
 from playhead.replay.faults import mcp
@@ -15,6 +16,8 @@ def _timeout(target: Target) -> Injection:
     if target.transport is not None:
         return raising(target.node, target.transport.failure("timeout"))
     node = target.node
+    if node.shape == "process":
+        return raising(node, subprocess.TimeoutExpired(node.input_data["args"], 0))
     error = mcp.timeout(node) or TimeoutError(f"{node.name} timed out (an injected fault)")
     return raising(node, error)
 

@@ -103,6 +103,8 @@ def _blank(node: Node) -> Node:
         end=None,
         moments=(),
         entropy=(),
+        files=(),
+        printed=(),
         remarks=(),
         attributes={k: v for k, v in node.attributes.items() if not k.startswith(_OF_THE_ANSWER)},
     )

@@ -31,7 +31,7 @@ BUILT_IN = (
 registered: dict[str, Kind] = {}
 """The user's own, by their folded names."""
 
-_STUBBED = ("llm", "tool", "retrieval", "http")
+_STUBBED = ("llm", "tool", "retrieval", "http", "process")
 
 
 def kinds() -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
-from playhead.boundary.scope import Call, Passport
+from playhead.boundary.scope import Call
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
 from playhead.record.intake import Intake
@@ -17,6 +17,7 @@ from playhead.replay.divergence import Divergence, Finding
 from playhead.replay.foreign.ledger import Ledger, listed
 from playhead.replay.foreign.models import ModelCalls
 from playhead.replay.foreign.tools import ToolCalls
+from playhead.replay.isolation import Children
 from playhead.replay.options import Options
 from playhead.replay.replayed_node import ReplayedNode
 from playhead.replay.replayer import Replayer
@@ -35,7 +36,7 @@ class _InputsOnly(Comparison):
 
 
 class ForeignReplayer(Replayer):
-    def __init__(self, recording: Recording, options: Options, children: Passport) -> None:
+    def __init__(self, recording: Recording, options: Options, children: Children) -> None:
         super().__init__(recording, replace(options, live=()), children)
         self.options = options
         self._ledger = ledger = Ledger(recording, options, self.run.redactor, self.privacy.bindings)
@@ -53,7 +54,7 @@ class ForeignReplayer(Replayer):
         ):
             note = f"state:{call.name} was taken as it is now: spans hold no state."
         else:
-            return False
+            return super().passes(call)
         self.check()
         self.notes[note] = None
         return True

@@ -22,7 +22,8 @@ def _start() -> None:
 def _attach() -> None:
     folder = os.environ.get("PLAYHEAD_COMMAND", "")
     if not os.path.isdir(folder):
-        return  # This process has outlived the command.
+        _join_a_replay()
+        return  # Otherwise this process has outlived the command.
     if os.path.exists(os.path.join(folder, "serve")):
         folder = _in_a_fork(folder)
     try:
@@ -39,6 +40,15 @@ def _attach() -> None:
         with open(os.path.join(folder, "failure"), "w", errors="replace") as failure:
             failure.write(sys.executable + " could not start Playhead: " + repr(error))
         if os.path.exists(os.path.join(folder, "replay")):
+            os._exit(2)  # Going on would be going live.
+
+
+def _join_a_replay() -> None:
+    if os.environ.get("PLAYHEAD_IN_REPLAY"):
+        try:
+            importlib.import_module("playhead")
+        except Exception as error:
+            print(sys.executable, "could not start Playhead:", repr(error), file=sys.stderr)
             os._exit(2)  # Going on would be going live.
 
 

@@ -1,0 +1,27 @@
+"""What this process's file descriptors refer to."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import posix
+from collections.abc import Iterator
+
+
+def path_of(descriptor: int) -> str:
+    if hasattr(fcntl, "F_GETPATH"):
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return posix.readlink(f"/proc/self/fd/{descriptor}")
+
+
+def all_open() -> Iterator[tuple[int, os.stat_result]]:
+    for name in posix.listdir("/dev/fd"):
+        try:
+            yield int(name), posix.fstat(int(name))
+        except OSError:
+            continue  # It was the listing's own.
+
+
+def is_open(file: os.stat_result) -> bool:
+    """Whether the program may hold a lock on a file, which closing any descriptor would drop."""
+    return any(os.path.samestat(file, each) for _, each in all_open())

@@ -1,0 +1,50 @@
+"""What passes between a program and its child: the events of a `process` node.
+
+The node's output has each stream whole, and the exit status. `stream["events"]` gives their order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from playhead.envelope import values
+from playhead.envelope.values import Json
+
+STREAMS = ("stdin", "stdout", "stderr")
+CLOSED = -1
+EventName = Literal["stdin", "stdout", "stderr", "signal", "timeout", "exit"]
+
+
+class ProcessEvent(NamedTuple):
+    name: EventName
+    data: bytes = b""
+    """For a stream, the bytes that passed."""
+    number: int = 0
+    """A signal's number, or the exit status, or `CLOSED` for the end of a stream."""
+    tool: str = ""
+    """The id of the stubbed node that was talking to the child, if the program itself was not."""
+
+
+def stream_bytes(output: Json, name: str) -> bytes:
+    content = values.decode(output.get(name, ""), imports=False, strict=False)
+    return content if type(content) is bytes else str(content).encode("utf-8", "surrogateescape")
+
+
+def events_of(output: Json, stream: Mapping[str, Any]) -> Iterator[ProcessEvent]:
+    """An output that has no events, such as an override, is one that comes all at once."""
+    if output is None:
+        return
+    left = {name: memoryview(stream_bytes(output, name)) for name in STREAMS}
+    if "events" not in stream:
+        yield from (
+            ProcessEvent(name, bytes(left[name])) for name in ("stdout", "stderr") if left[name]
+        )
+        yield ProcessEvent("exit", number=output.get("status") or 0)
+    for name, number, *tool in stream.get("events", ()):
+        if name in STREAMS:
+            # Redaction may have emptied a piece. Only a size of None is the end of a stream.
+            data, left[name] = bytes(left[name][: number or 0]), left[name][number or 0 :]
+            yield ProcessEvent(name, data, CLOSED if number is None else 0, *tool)
+        else:
+            yield ProcessEvent(name, b"", number, *tool)

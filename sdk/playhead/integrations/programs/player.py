@@ -1,0 +1,254 @@
+"""Acts the part of a child program that is stubbed: on real pipes, from a thread, as recorded."""
+
+from __future__ import annotations
+
+import _thread
+import errno
+import itertools
+import os
+import posix
+import select
+import signal
+from _queue import SimpleQueue
+from collections.abc import Callable
+
+from playhead.boundary import lanes, stdout
+from playhead.boundary.lanes import Lane
+from playhead.boundary.programs import Script
+from playhead.boundary.real_time import monotonic, sleep
+from playhead.boundary.scope import NOTHING, Passage, current
+from playhead.envelope.process import CLOSED, ProcessEvent
+from playhead.integrations.programs import children, relay
+from playhead.integrations.programs.children import hold, release
+
+_TICK = 0.002
+_FATAL = frozenset({signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP})
+# No system gives out an id this large, so a signal that gets past the hooks reaches nobody.
+_pids = itertools.count(2**30)
+
+
+class Player:
+    def __init__(self, node: Passage, script: Script, lane: Lane, ends: list[int]) -> None:
+        """`ends` are the descriptors that the child was to get, or -1 for one that it would inherit."""
+        stdin, out, err = ends
+        self.pid = next(_pids)
+        self.status: int | None = None
+        self.is_timeout_due = False
+        self._node, self._script, self._lane = node, script, lane
+        self._stdin = hold(os.dup(stdin)) if relay.is_fed_by_the_program(stdin) else None
+        self._outputs = {"stdout": _Output(out, 1), "stderr": _Output(err, 2)}
+        self._received, self._is_input_closed = bytearray(), self._stdin is None
+        self._signals: list[int] = []
+        self._polls = 0
+        self._needs_the_program = self._is_run_over = self._is_done = False
+        self.exited, self._exiting = map(hold, os.pipe())
+        """A descriptor that becomes readable at the exit."""
+        children.running[self.pid] = self
+        _thread.start_new_thread(self._run, ())
+
+    def _run(self) -> None:
+        current.set(NOTHING)
+        lanes.thread.lane = self._lane
+        status = None
+        try:
+            status = self._play()
+        except BaseException:  # The replay has failed, and says so itself.
+            status = -signal.SIGKILL
+        self._is_done = True
+        while status is None and self.pid in children.running and not self._script.is_over():
+            # It was still running when the recorded run ended.
+            status = next((-each for each in self._signals if each in _FATAL), None)
+            sleep(10 * _TICK)
+        for output in self._outputs.values():
+            output.close()
+        if self._stdin is not None:
+            release(self._stdin)
+        self._exit(status or 0)
+
+    def _play(self) -> int | None:
+        script, status = self._script, None
+        while (event := script.peek()) is not None:
+            if event.name == "stdin":
+                self._await(lambda: script.has_input(self._received, self._is_input_closed), event)
+            if (killed := self._await_turn(event)) is not None:
+                script.abandon()
+                return killed
+            if event.name == "signal":
+                self._await(lambda: bool(self._signals), event)
+                del self._signals[:1]
+            elif event.name == "timeout":
+                self.is_timeout_due = True
+                self._await(lambda: not self.is_timeout_due or bool(self._signals), event)
+                self.is_timeout_due = False
+            elif event.name == "exit":
+                self._receive(0)
+                status = event.number
+            event = script.take(self._received)
+            if event.name in self._outputs:
+                self._give(event)
+            elif event.name == "exit" and script.peek() is not None:
+                self._exit(event.number)  # Its own child still has its output open.
+        self._receive(0)
+        script.end(self._received)
+        return status
+
+    def _await_turn(self, event: ProcessEvent) -> int | None:
+        """Gives an exit status, if the program kills the child while a fault holds it back."""
+        while self._script.is_held_back() and not self._is_run_over:
+            if killed := next((each for each in self._signals if each in _FATAL), None):
+                return -killed
+            self._needs_the_program = True
+            sleep(_TICK)
+        self._needs_the_program = False
+        self._script.wait_turn()
+        return None
+
+    def _await(self, has_happened: Callable[[], bool], event: ProcessEvent) -> None:
+        """Wait for the program to do what it did in the recording."""
+        began = monotonic()
+        while True:
+            is_last_look = self._is_run_over or (
+                event.name == "stdin" and not _FATAL.isdisjoint(self._signals)
+            )
+            self._receive(0)
+            if has_happened():
+                break
+            self._needs_the_program = True
+            if is_last_look or self._script.has_waited_in_vain(began):
+                if event.name == "stdin" or not self._is_run_over:
+                    self._script.missed(self._received)
+                break
+            self._receive(_TICK)
+        self._needs_the_program = False
+
+    def _receive(self, seconds: float) -> None:
+        if self._stdin is None or self._is_input_closed:
+            sleep(seconds)
+            return
+        while children.wait_for({self._stdin: select.POLLIN}, seconds):
+            data, seconds = posix.read(self._stdin, 1 << 16), 0
+            self._received += data
+            if not data:
+                self._is_input_closed = True
+            if not data or len(self._received) > 1 << 28:
+                return
+
+    def _give(self, event: ProcessEvent) -> None:
+        output = self._outputs[event.name]
+        if event.number == CLOSED:
+            output.close()
+            return
+        if output.is_stdout and event.name == "stdout":
+            self._node.printed(event.data, "direct")
+        output.write(event.data)
+
+    def _exit(self, status: int) -> None:
+        if self.status is None:
+            for output in self._outputs.values():
+                output.catch_up()
+            self.status = status
+            release(self._exiting)
+
+    def end_with_the_run(self) -> None:
+        self._is_run_over = True
+        self._script.hurry()
+        while not self._is_done:
+            sleep(_TICK / 4)
+
+    def wait(self, timeout: float | None) -> bool:
+        """Whether it has exited. A wait that timed out in the recording does so again, at once."""
+        deadline = None if timeout is None else monotonic() + timeout
+        while self.status is None:
+            if deadline is not None and self.gives_up(deadline):
+                return False
+            children.wait_for({self.exited: select.POLLIN}, _TICK)
+        return True
+
+    def gives_up(self, deadline: float) -> bool:
+        """The clock counts only while the child cannot go on, so a slow replay has no timeouts."""
+        return self.is_timeout_due or (self._needs_the_program and monotonic() > deadline)
+
+    def is_still_writing(self) -> bool:
+        return any(output.is_behind for output in self._outputs.values())
+
+    # As a `Child`.
+
+    def waitpid(self, options: int) -> tuple[int, int]:
+        if options & os.WNOHANG and self.status is None:
+            return 0, 0
+        self.wait(None)
+        if children.running.pop(self.pid, None) is None:
+            raise ChildProcessError(errno.ECHILD, os.strerror(errno.ECHILD))
+        release(self.exited)
+        self._script.check()
+        return self.pid, children.wait_status(self.status or 0)
+
+    def signal(self, number: int) -> bool:
+        if number:
+            self._signals.append(number)
+        return False
+
+    def poll(self) -> bool:
+        """The program is told no as often as it was in the recording."""
+        if (recorded := self._script.polls) is None:
+            return True
+        self._polls += 1
+        if self._polls == recorded + 1:
+            deadline = monotonic() + 0.5
+            while self.status is None and not self._needs_the_program and monotonic() < deadline:
+                sleep(_TICK / 4)
+        return self._polls > recorded
+
+    def polled(self, has_exited: bool) -> None:
+        pass
+
+    def timed_out(self) -> None:
+        self.is_timeout_due = False
+
+    def written_by(self, tool: str) -> None:
+        pass
+
+
+class _Output:
+    """A pipe that is full must not hold up the rest, so it is written by a thread of its own."""
+
+    def __init__(self, given: int, inherited: int) -> None:
+        target = inherited if given == -1 else given
+        self.is_stdout = stdout.is_stdout(target)
+        self._descriptor: int | None = hold(os.dup(target))
+        self._is_shared = target <= 2
+        self._queue: SimpleQueue[bytes | None] | None = None
+        self._given = self._written = 0
+
+    @property
+    def is_behind(self) -> bool:
+        return self._written < self._given
+
+    def write(self, data: bytes) -> None:
+        if self._descriptor is None:
+            return
+        if self._is_shared:
+            children.write_all(self._descriptor, data)
+            return
+        if self._queue is None:
+            self._queue = SimpleQueue()
+            _thread.start_new_thread(self._run, (self._descriptor, self._queue))
+        self._given += 1
+        self._queue.put(data)
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        deadline = monotonic() + 5 * _TICK
+        while self.is_behind and monotonic() < deadline:
+            sleep(0.0001)
+
+    def _run(self, descriptor: int, queue: SimpleQueue[bytes | None]) -> None:
+        while (data := queue.get()) is not None:
+            children.write_all(descriptor, data)
+            self._written += 1
+        release(descriptor)
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            release(descriptor) if self._queue is None else self._queue.put(None)

@@ -1,0 +1,311 @@
+"""Stands between a program and a child that really runs, and reports what passes to its node."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import fcntl
+import os
+import posix
+import select
+import stat
+import termios
+import threading
+import weakref
+from collections import deque
+from typing import Any
+
+from playhead.boundary import stdout
+from playhead.boundary.real_time import monotonic, sleep
+from playhead.boundary.scope import NOTHING, Passage, current
+from playhead.envelope.process import CLOSED, EventName, ProcessEvent
+from playhead.integrations.programs import children
+from playhead.integrations.programs.children import hold, release
+
+_TICK = 0.05
+_BROKEN = select.POLLERR | select.POLLHUP | select.POLLNVAL
+
+_streams: set[_Stream] = set()
+_outputs_read_by_a_child: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+class Relay:
+    def __init__(self, node: Passage, stdin: int, out: int, err: int) -> None:
+        """Takes the descriptors that the child was to get, or -1 for one that it would inherit.
+
+        `given` are those to give it in their place.
+        """
+        self.pid = 0
+        self.node, self.lock = node, threading.RLock()
+        self.tool = ""
+        self._streams: list[_Stream] = []
+        self._childs_ends: list[int] = []
+        self._has_exited, self._polls, self._is_polling = False, 0, False
+        self.given = [self._input(stdin), self._output("stdout", out, 1), err]
+        if is_merged(out, err):
+            self.given[2] = self.given[1] if self.given[1] != out else err
+        elif not os.isatty(2 if err == -1 else err):  # A pager reads its keys from that.
+            self.given[2] = self._output("stderr", err, 2)
+
+    def _input(self, given: int) -> int:
+        if not is_fed_by_the_program(given):
+            return given
+        for_child, ours = os.pipe()
+        self._childs_ends.append(for_child)
+        self._streams.append(_Stream(self, "stdin", hold(os.dup(given)), hold(ours)))
+        return for_child
+
+    def _output(self, name: EventName, given: int, inherited: int) -> int:
+        target = inherited if given == -1 else given
+        try:
+            mode, is_terminal = os.fstat(target).st_mode, os.isatty(target)
+        except OSError:
+            return given
+        if stat.S_ISCHR(mode) and not is_terminal and given > 2:
+            return given  # It is thrown away.
+        if stat.S_ISREG(mode) and target > 2:
+            # The child keeps the file itself, and may outlive the program.
+            with contextlib.suppress(OSError):
+                source = hold(posix.open(f"/dev/fd/{target}", os.O_RDONLY))
+                self._streams.append(_Stream(self, name, source, None, os.fstat(target).st_size))
+            return given
+        ours, for_child = os.openpty() if is_terminal else os.pipe()
+        self._childs_ends.append(for_child)
+        stream = _Stream(self, name, hold(ours), hold(os.dup(target)))
+        stream.is_shared, stream.is_stdout = (
+            target <= 2,
+            name == "stdout" and stdout.is_stdout(target),
+        )
+        stream.terminal = _Terminal(ours, stream.target) if is_terminal else None
+        self._streams.append(stream)
+        return for_child
+
+    def started(self, pid: int | None) -> None:
+        """`pid` is None if the child could not be started."""
+        for descriptor in self._childs_ends:
+            os.close(descriptor)
+        for stream in self._streams:
+            stream.close() if pid is None else stream.start()
+        if pid is not None:
+            self.pid, children.running[pid] = pid, self
+
+    def report(self, event: ProcessEvent) -> None:
+        """Under `lock`."""
+        if (files := self.node.files) is not None:
+            files.hand_over() if event.name == "stdin" else files.take_back()
+        self.node.chunk(event._replace(tool=self.tool) if event.name != "exit" else event)
+
+    def end_if_done(self) -> None:
+        if self._has_exited and all(each.is_at_end for each in self._streams if each.is_an_output):
+            self.node.returned(self._polls if self._is_polling or self._polls else None)
+
+    def end_with_the_run(self) -> None:
+        with self.lock:
+            for stream in self._streams:
+                stream.take()
+            self.node.closed()
+
+    # As a `Child`.
+
+    def waitpid(self, options: int) -> tuple[int, int]:
+        pid, status = posix.waitpid(self.pid, options)
+        if pid and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
+            children.running.pop(pid, None)
+            with self.lock:
+                for stream in self._streams:
+                    stream.take(is_last=True)
+                self.report(ProcessEvent("exit", number=os.waitstatus_to_exitcode(status)))
+                self._has_exited = True
+                self.end_if_done()
+            for stream in self._streams:
+                stream.catch_up()
+        return pid, status
+
+    def signal(self, number: int) -> bool:
+        if number:
+            with self.lock:
+                self.report(ProcessEvent("signal", number=int(number)))
+        return True
+
+    def poll(self) -> bool:
+        self._is_polling = True
+        return True
+
+    def polled(self, has_exited: bool) -> None:
+        self._is_polling, self._polls = False, self._polls + (not has_exited)
+
+    def timed_out(self) -> None:
+        with self.lock:
+            self.report(ProcessEvent("timeout"))
+
+    def written_by(self, tool: str) -> None:
+        if tool != self.tool:
+            with self.lock:
+                for stream in self._streams:
+                    stream.take()
+                self.tool = tool
+
+
+class _Stream:
+    """Copies one stream, on a thread of its own. A file is only followed, and has no `target`."""
+
+    is_shared = is_stdout = False
+    """Whether the program writes to the same target, and whether that is its standard output."""
+    terminal: _Terminal | None = None
+
+    def __init__(
+        self, relay: Relay, name: EventName, source: int, target: Any, offset: int = 0
+    ) -> None:
+        self.source, self.target, self._offset = source, target, offset
+        self._relay, self._name = relay, name
+        self.is_an_output, self.is_at_end = name != "stdin", False
+        self._taken: deque[bytes] = deque()
+        self._writing, self._is_closed = threading.Lock(), False
+
+    def start(self) -> None:
+        _streams.add(self)
+        _thread.start_new_thread(self._run, ())
+
+    def _run(self) -> None:
+        current.set(NOTHING)
+        try:
+            while self in _streams and not (self.is_at_end and not self._taken):
+                if self.target is None:
+                    sleep(_TICK)
+                elif not self._taken:
+                    ready = children.wait_for({self.source: select.POLLIN, self.target: 0}, _TICK)
+                    if ready.get(self.target, 0) & _BROKEN:
+                        break
+                with self._relay.lock:
+                    self.take(most=1)
+                if not self.write():
+                    break
+        finally:
+            if self in _streams:
+                with self._relay.lock:
+                    if not self.is_an_output:
+                        self.take(most=4)
+                    self.is_at_end = True
+                    self._relay.end_if_done()
+                    self.close()
+
+    def take(self, most: int = 64, *, is_last: bool = False) -> None:
+        """Report what there is to read now, under the relay's lock."""
+        while not self.is_at_end and (most := most - 1) >= 0:
+            if (data := self._read()) is None and not (is_last and self.target is None):
+                return
+            if data and self.target is not None:
+                self._taken.append(data)
+            if data and self.is_stdout:
+                self._relay.node.printed(data, "direct")
+            self.is_at_end = not data
+            self._relay.report(ProcessEvent(self._name, data or b"", 0 if data else CLOSED))
+
+    def _read(self) -> bytes | None:
+        """None if there is nothing yet."""
+        try:
+            if self.target is None:
+                data = posix.pread(self.source, 1 << 20, self._offset)
+                self._offset += len(data)
+                return data or None
+            if children.wait_for({self.source: select.POLLIN}, 0):
+                return posix.read(self.source, 1 << 16)
+        except BlockingIOError:
+            pass
+        except OSError:
+            return b""  # So a terminal says that its other end is closed.
+        return None
+
+    def write(self) -> bool:
+        with self._writing:
+            if self.terminal is not None and not self._is_closed:
+                self.terminal.mirror()
+            while self._taken and not self._is_closed:
+                if not children.write_all(self.target, self._taken.popleft()):
+                    return False
+        return True
+
+    def catch_up(self) -> None:
+        """The child has exited. The program must find what it would without a relay."""
+        if self.is_shared:
+            self.write()
+        elif self.target is not None:
+            # A pipe takes the rest at once, unless the program is yet to read much of it.
+            deadline = monotonic() + _TICK
+            while not self._is_closed and monotonic() < deadline:
+                sleep(0.0002)
+
+    def close(self) -> None:
+        _streams.discard(self)
+        with self._writing:
+            self._is_closed = self.is_at_end = True
+            release(self.source)
+            release(self.target)
+
+
+class _Terminal:
+    """A child gets a terminal of ours. What it does to that must reach the real one."""
+
+    def __init__(self, ours: int, real: int) -> None:
+        self._ours, self._real = ours, real
+        settings = termios.tcgetattr(real)
+        self._processes_output = settings[1] & termios.OPOST
+        settings[1] &= ~termios.OPOST  # The real one does that.
+        termios.tcsetattr(ours, termios.TCSANOW, settings)
+        self._settings = termios.tcgetattr(ours)
+        self.mirror()
+
+    def mirror(self) -> None:
+        with contextlib.suppress(OSError, termios.error):
+            size = fcntl.ioctl(self._real, termios.TIOCGWINSZ, bytes(8))
+            fcntl.ioctl(self._ours, termios.TIOCSWINSZ, size)
+            if (settings := termios.tcgetattr(self._ours)) != self._settings:
+                self._settings = list(settings)
+                settings[1] |= self._processes_output
+                termios.tcsetattr(self._real, termios.TCSANOW, settings)
+
+
+def is_merged(out: int, err: int) -> bool:
+    """Whether both outputs go to one place, where only one pipe keeps their order."""
+    try:
+        first, second = os.fstat(1 if out == -1 else out), os.fstat(2 if err == -1 else err)
+    except OSError:
+        return False
+    return os.path.samestat(first, second) and not (err == -1 and os.isatty(2))
+
+
+def is_fed_by_the_program(stdin: int) -> bool:
+    """Whether a child's input is a pipe that the program writes to, and no other child."""
+    if stdin <= 0:
+        return False
+    status = os.fstat(stdin)
+    is_pipe = stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)
+    return is_pipe and status.st_ino not in _outputs_read_by_a_child
+
+
+def note_output(pipe: Any) -> None:
+    """The program's end of a child's output, which it may pass on to another child."""
+    if pipe is not None:
+        _outputs_read_by_a_child[os.fstat(pipe.fileno()).st_ino] = pipe
+
+
+def hand_over_at_exit() -> None:
+    """A child may outlive the program. `cat` then takes the place of each thread."""
+    for stream in list(_streams):
+        if stream.is_shared or not stream.is_an_output:
+            _streams.discard(stream)
+            stream.write()
+            ends = [
+                (os.POSIX_SPAWN_DUP2, stream.source, 0),
+                (os.POSIX_SPAWN_DUP2, stream.target, 1),
+            ]
+            quiet = os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0
+            with contextlib.suppress(OSError):
+                posix.posix_spawnp(
+                    "cat", ["cat"], {"PATH": os.defpath}, file_actions=[*ends, quiet]
+                )
+
+
+def forget_after_fork() -> None:
+    _streams.clear()
+    children.forget_after_fork()

@@ -1,0 +1,93 @@
+"""Children that are no part of what a program does, and so are no nodes.
+
+The standard library asks the system about itself, once in a process, and some libraries look for a
+tool as they are imported. Whether that falls inside a run is chance. The answer is kept like an
+environment variable. A replay serves it if it has it, and otherwise asks again.
+"""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections import deque
+from collections.abc import Callable
+from types import FrameType
+from typing import Literal
+
+from playhead.boundary import callers
+from playhead.boundary.callers import Origin
+from playhead.boundary.scope import Crossing, Passage
+from playhead.envelope import values
+from playhead.envelope.process import ProcessEvent, events_of
+
+_ASK_THE_SYSTEM = frozenset(
+    {"platform", "ctypes", "uuid", "sysconfig", "_osx_support", "distro", "cpuinfo", "joblib"}
+)
+# What these start prints a credential, which is never stored.
+_SIGN_IN = ("botocore.credentials", "google.auth.", "azure.identity.")
+_DEBUGGERS = frozenset({"debugpy", "pydevd", "_pydevd_bundle"})
+_MAX_BYTES = 256 << 10
+
+
+def purpose() -> Literal["query", "unrecorded"] | None:
+    """Why the child that is being started is no node, if it is none."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        module, where = str(frame.f_globals.get("__name__")), callers.origin_of(frame)
+        package = module.partition(".")[0]
+        if where is Origin.APPLICATION:
+            break
+        if module.startswith(_SIGN_IN) or package in _DEBUGGERS:
+            return "unrecorded"
+        if package in _ASK_THE_SYSTEM or (
+            where is Origin.LIBRARY and frame.f_code.co_name == "<module>"
+        ):
+            return "query"
+        frame = frame.f_back
+    return None
+
+
+def name_of(args: list[str]) -> str:
+    return f"$({shlex.join(args)})"
+
+
+class Query(Passage):
+    """Takes the place of a node, for a relay."""
+
+    def __init__(self, node: Crossing, name: str) -> None:
+        self._node, self._name = node, name
+        self._events: list[ProcessEvent] = []
+
+    def chunk(self, value: object) -> None:
+        assert isinstance(value, ProcessEvent)
+        self._events.append(value)
+
+    def returned(self, value: object) -> None:
+        events, self._events = self._events, []
+        if events and sum(len(each.data) for each in events) <= _MAX_BYTES:
+            answer: dict[str, values.Json] = {
+                name: b"".join(each.data for each in events if each.name == name).decode(
+                    errors="replace"
+                )
+                for name in ("stdout", "stderr")
+            }
+            answer["status"] = next(each.number for each in events if each.name == "exit")
+            self._node.keep_variable(self._name, values.dumps(answer))
+
+
+class Answer:
+    """The `Script` of a query that was recorded. It asks nothing of the program."""
+
+    polls = None
+
+    def __init__(self, recorded: str) -> None:
+        self._events = deque(events_of(values.loads(recorded), {}))
+
+    def peek(self) -> ProcessEvent | None:
+        return self._events[0] if self._events else None
+
+    def take(self, received: bytearray) -> ProcessEvent:
+        return self._events.popleft()
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        return lambda *_: None

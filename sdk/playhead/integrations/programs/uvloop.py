@@ -1,0 +1,51 @@
+"""uvloop starts its children in C. Inside a run they are started as asyncio's own loop does it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import NOTHING, active, inside
+
+
+def install(patches: Patches, uvloop: ModuleType) -> None:
+    for name in ("subprocess_exec", "subprocess_shell"):
+        patches.around(uvloop.Loop, name)(_hook(getattr(asyncio.BaseEventLoop, name)))
+
+
+def _hook(in_asyncio: Any) -> Any:
+    def start(original: Any, loop: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (scope := active()) is None or not (scope.node or scope.files):
+            return original(loop, *args, **kwargs)
+        maker = SimpleNamespace(_debug=False)
+        maker._make_subprocess_transport = lambda *args, **kwargs: _transport(loop, *args, **kwargs)
+        return in_asyncio(maker, *args, **kwargs)
+
+    return start
+
+
+async def _transport(loop: Any, /, *args: Any, **kwargs: Any) -> Any:
+    connected = loop.create_future()
+    make: Any = asyncio.unix_events._UnixSubprocessTransport  # type: ignore[attr-defined]
+    transport = make(loop, *args, waiter=connected, **kwargs)
+
+    def wait() -> None:
+        try:
+            status = os.waitstatus_to_exitcode(os.waitpid(transport.get_pid(), 0)[1])
+        except BaseException:  # Someone else has waited for it, or the replay has failed.
+            status = 255
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(transport._process_exited, status)
+
+    with inside(NOTHING):
+        threading.Thread(target=wait, daemon=True).start()
+    try:
+        await connected
+    except BaseException:
+        transport.close()
+        raise
+    return transport

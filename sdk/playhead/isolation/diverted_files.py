@@ -1,0 +1,64 @@
+"""What a replayed program wrote: `replay.files`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import posix
+import stat
+from collections.abc import Iterator, Mapping
+from typing import Self
+
+from playhead.isolation import overlay as scratch
+from playhead.isolation.overlay import Entry, Overlay
+
+
+class DivertedFiles(Mapping[str, bytes | None]):
+    """The keys are absolute. A file is also found by a `Path`, or from the current folder."""
+
+    def __init__(self, contents: dict[str, bytes | None]) -> None:
+        self._contents = contents
+
+    @classmethod
+    def of(cls, overlay: Overlay) -> Self:
+        contents: dict[str, bytes | None] = {}
+        for path in overlay.written():
+            entry = None
+            with contextlib.suppress(OSError):
+                entry = overlay.find(path, follow=False)
+            if entry is not None and entry.status is not None:
+                contents |= _files_in(overlay, entry)
+            elif _is_a_file(path):  # What came and went again has changed nothing.
+                contents[path] = None
+        return cls(contents)
+
+    def __getitem__(self, path: str | os.PathLike[str]) -> bytes | None:
+        absolute = os.path.abspath(path)
+        found = (each for each in (absolute, os.path.realpath(path)) if each in self._contents)
+        return self._contents[next(found, absolute)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._contents)
+
+    def __len__(self) -> int:
+        return len(self._contents)
+
+    def __repr__(self) -> str:
+        return repr(self._contents)
+
+
+def _files_in(overlay: Overlay, entry: Entry) -> Iterator[tuple[str, bytes]]:
+    """A folder that is not on the disk was made by the program, or moved there with its files."""
+    if entry.is_on_disk or entry.status is None:
+        return
+    if stat.S_ISREG(entry.status.st_mode):
+        yield entry.path, scratch.read(entry.location)
+    for name in overlay.names_in(entry) if entry.is_folder else ():
+        yield from _files_in(overlay, overlay.find(f"{entry.path}/{name}", follow=False))
+
+
+def _is_a_file(path: str) -> bool:
+    try:
+        return not stat.S_ISDIR(posix.lstat(path).st_mode)
+    except OSError:
+        return False

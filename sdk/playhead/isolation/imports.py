@@ -1,0 +1,57 @@
+"""Lets `import` see the scratch area, for a program that writes a module and then imports it."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import posix
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary.patching import Patches
+from playhead.boundary.scope import active
+from playhead.record import file_rules
+
+
+class _InReplay:
+    """Stands in for a module that the import system uses. In a replay some functions are others."""
+
+    def __init__(self, module: ModuleType, **others: Callable[..., Any]) -> None:
+        vars(self).update(vars(module))
+        for name, other in others.items():
+            setattr(self, name, _choosing(getattr(module, name), other))
+
+
+def _choosing(real: Callable[..., Any], other: Callable[..., Any]) -> Callable[..., Any]:
+    in_scope, is_installed = active, file_rules.is_installed
+
+    def function(path: Any, *args: Any) -> Any:
+        scope = in_scope()
+        if scope is None or not scope.diverts("/") or (not args and is_installed(os.fspath(path))):
+            return real(path, *args)
+        return other(path, *args)
+
+    return function
+
+
+def _no_bytecode(path: Any, *_: Any) -> None:
+    raise PermissionError(errno.EACCES, "a replay writes no bytecode", path)
+
+
+def _stat(path: Any) -> os.stat_result:
+    """The import system lists a folder again only if its time has changed."""
+    status, scope = os.stat(path), active()
+    copy = scope and scope.files and scope.files.copy_of(os.path.abspath(path))
+    return posix.stat(copy) if copy else status
+
+
+def install(patches: Patches, importer: ModuleType) -> None:
+    listdir = lambda path: os.listdir(path)  # noqa: E731 - the hooked one, when it is called
+    system = _InReplay(posix, stat=_stat, listdir=listdir, open=_no_bytecode)
+    system.mkdir = lambda path: _choosing(posix.mkdir, _no_bytecode)(path, 0o777)  # type: ignore[attr-defined]
+    patches.replace(importer, "_os", system)
+    patches.replace(
+        importer, "_io", _InReplay(importer._io, open_code=lambda path: io.open_code(path))
+    )

@@ -1,0 +1,105 @@
+"""Reads a stopped system call's arguments out of the thread that made it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import posix
+import socket
+import struct
+from collections.abc import Sequence
+
+from playhead.isolation.kernel.calls import SystemCall
+from playhead.isolation.policy import is_harmless_device
+
+_CURRENT_FOLDER = -100
+_LONGEST_PATH = 4096
+_LISTENING = "0A"
+
+Address = tuple[str, int | None]
+
+
+class Caller:
+    """Its methods raise `OSError` if the thread is gone, or has given a bad pointer."""
+
+    def __init__(
+        self, thread: int, call: SystemCall | None = None, args: Sequence[int] = ()
+    ) -> None:
+        self._folder, self._call, self._args = f"/proc/{thread}", call, args
+
+    def memory(self, address: int, size: int) -> bytes:
+        descriptor = posix.open(f"{self._folder}/mem", os.O_RDONLY)
+        try:
+            return posix.pread(descriptor, size, address)
+        except OverflowError:
+            raise OSError from None
+        finally:
+            posix.close(descriptor)
+
+    def program(self) -> str:
+        return posix.readlink(f"{self._folder}/exe")
+
+    def flags(self) -> int:
+        """Of an `open`."""
+        call = self._call
+        assert call is not None
+        if call.name == "openat2":
+            return int.from_bytes(self.memory(self._args[2], 8), "little")
+        return os.O_CREAT | os.O_WRONLY if call.argument is None else self._args[call.argument]
+
+    def paths(self, *, follow: bool) -> list[str]:
+        assert self._call is not None
+        return [self._path(*places, follow) for places in self._call.paths]
+
+    def _path(self, folder_at: int | None, text_at: int | None, follow: bool) -> str:
+        pointer = 0 if text_at is None else self._args[text_at]
+        path = (
+            os.fsdecode(self.memory(pointer, _LONGEST_PATH).partition(b"\0")[0]) if pointer else ""
+        )
+        if not path.startswith("/"):
+            (folder,) = (
+                (_CURRENT_FOLDER,)
+                if folder_at is None
+                else struct.unpack("i", struct.pack("I", self._args[folder_at] & 0xFFFFFFFF))
+            )
+            link = "cwd" if folder == _CURRENT_FOLDER else f"fd/{folder}"
+            path = os.path.join(posix.readlink(f"{self._folder}/{link}"), path)
+        path = os.path.normpath(path)
+        if is_harmless_device(path) or not path.startswith("/"):  # Or it is a pipe or a socket.
+            return path if path.startswith("/") else os.devnull
+        above, name = os.path.split(path)
+        return os.path.realpath(path) if follow else os.path.join(os.path.realpath(above), name)
+
+    def address(self) -> Address | None:
+        """None if there is none, or it is the kernel's own. A Unix socket's is its path."""
+        call = self._call
+        assert call is not None
+        assert call.argument is not None
+        pointer, size = self._args[call.argument : call.argument + 2]
+        if call.effect == "message":
+            pointer, size = struct.unpack("QI", self.memory(pointer, 12))
+        data = self.memory(pointer, min(size & 0xFFFF, 128)) if pointer else b""
+        family, port = int.from_bytes(data[:2], "little"), int.from_bytes(data[2:4], "big")
+        if family == socket.AF_INET and len(data) >= 8:
+            return socket.inet_ntop(family, data[4:8]), port
+        if family == socket.AF_INET6 and len(data) >= 24:
+            return socket.inet_ntop(family, data[8:24]).removeprefix("::ffff:"), port
+        if family != socket.AF_UNIX:
+            return None
+        if data[2:3] == b"\0":
+            return "@" + os.fsdecode(data[3:].rstrip(b"\0")), None
+        path = os.fsdecode(data[2:].partition(b"\0")[0])
+        return os.path.join(posix.readlink(f"{self._folder}/cwd"), path), None
+
+    def listens_on(self, port: int) -> bool:
+        sockets = set()
+        for name in posix.listdir(f"{self._folder}/fd"):
+            with contextlib.suppress(OSError):
+                sockets.add(posix.readlink(f"{self._folder}/fd/{name}"))
+        for table in ("tcp", "tcp6"):
+            with contextlib.suppress(OSError), open(f"{self._folder}/net/{table}") as rows:
+                for row in map(str.split, rows):
+                    is_it = row[1].endswith(f":{port:04X}") and row[3] == _LISTENING
+                    if is_it and f"socket:[{row[9]}]" in sockets:
+                        return True
+        return False

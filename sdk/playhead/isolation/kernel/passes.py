@@ -1,0 +1,48 @@
+"""Tells the supervisor what the replay allows at this moment. Each pass is an empty file."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import posix
+from collections.abc import Iterator
+
+from playhead.isolation import audit
+
+
+class Passes:
+    folder: str | None = None
+    """Set in a process that is under the kernel's filter."""
+
+
+def folder_in(scratch: str) -> str:
+    return f"{scratch}/passes"
+
+
+def give(what: str) -> str | None:
+    """`what` is `network`, `disk`, `program`, `lookup` or `host=NAME`."""
+    if Passes.folder is None:
+        return None
+    path = f"{Passes.folder}/{os.urandom(8).hex()} {what}"
+    with contextlib.suppress(OSError), audit.trusted():
+        posix.close(posix.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+    return path
+
+
+def take_back(given: str | None) -> None:
+    if given is not None:
+        with contextlib.suppress(OSError), audit.trusted():
+            posix.unlink(given)
+
+
+@contextlib.contextmanager
+def granted(what: str) -> Iterator[None]:
+    given = give(what)
+    try:
+        yield
+    finally:
+        take_back(given)
+
+
+def held(scratch: str) -> set[str]:
+    return {name.partition(" ")[2] for name in posix.listdir(folder_in(scratch))}

@@ -1,0 +1,44 @@
+"""A child program that is older than the run, such as a shell that stays open, is no node of it.
+
+So a recording cannot hold what it is told, and a replay must not tell it anything.
+"""
+
+from __future__ import annotations
+
+import os
+import posix
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from playhead.boundary.scope import active
+
+
+def watch(process: Any, run_id: str | None, written_by: Callable[[str], None] | None) -> None:
+    """Watch a `Popen`'s input. `run_id` is the run in which it is a node."""
+    if process.stdin is None or "write" in vars(process.stdin):
+        return
+    pipe, args = weakref.ref(process.stdin), process.args
+    name = str(args if isinstance(args, str | bytes | os.PathLike) else args[0]).partition(" ")[0]
+
+    def write(data: Any) -> Any:
+        scope = active()
+        if scope is not None and (node := scope.node) is not None:
+            if node.run_id != run_id:
+                node.unsupported(f"{name}, a program that was started before the run")
+                node.check_program(name, "the input of a program that is older than the replay")
+            elif written_by is not None:
+                written_by("" if node.executes else node.id)
+        file = pipe()
+        return type(file).write(file, data)  # type: ignore[union-attr]
+
+    process.stdin.write = write
+
+
+def is_a_child(pid: int | None) -> bool:
+    """With None, whether this process has any child."""
+    try:
+        posix.waitid(os.P_PID if pid else os.P_ALL, pid or 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except (OSError, AttributeError):
+        return False
+    return True

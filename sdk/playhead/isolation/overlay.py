@@ -1,0 +1,251 @@
+"""A scratch area that lies over the disk, and takes every change in its place.
+
+`files/` mirrors the disk's paths, and holds what was written. `hidden/` has a mark for each path
+on the disk that is to look removed, with all below it. All of it is on disk, so that child processes
+share it. A *path* is what the program means; a *location* is where that file really is.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import posix
+import stat
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import NamedTuple
+
+from playhead.boundary import descriptors
+
+_MAX_LINKS = 40
+_KERNELS_OWN = ("/dev/", "/proc/", "/sys/")
+
+_never_closed: list[int] = []
+
+
+class Entry(NamedTuple):
+    path: str
+    """With links followed."""
+    location: str
+    status: os.stat_result | None
+    """None if there is no such file."""
+    shows_disk: bool
+    """Whether the disk's own file at this path, or below it, is visible."""
+
+    @property
+    def is_folder(self) -> bool:
+        return self.status is not None and stat.S_ISDIR(self.status.st_mode)
+
+    @property
+    def is_on_disk(self) -> bool:
+        return self.status is not None and self.location == self.path
+
+
+class Overlay:
+    def __init__(self, folder: str) -> None:
+        """`folder` is made once there is something to put into it."""
+        self.folder = folder
+        self.root = f"{folder}/files"
+        self._written: set[str] = set()
+
+    @property
+    def is_empty(self) -> bool:
+        return not posix.access(self.root, os.F_OK)
+
+    def path_of(self, location: str) -> str:
+        """A location in the scratch area stands for its path, wherever the program gives one."""
+        if location.startswith(self.root) and location[len(self.root) :][:1] in ("", "/"):
+            return location[len(self.root) :] or "/"
+        return location
+
+    def find(self, path: str, *, follow: bool = True) -> Entry:
+        """Raises as the system would if a folder on the way is missing. `path` is absolute."""
+        top = Entry("/", "/", posix.lstat("/"), True)
+        trail, pending, links = [top], self.path_of(path).split("/")[::-1], 0
+        while pending:
+            name, above = pending.pop(), trail[-1]
+            if above.status is None or not above.is_folder:
+                if name or any(pending) or above.status is not None:
+                    raise error(errno.ENOENT if above.status is None else errno.ENOTDIR)
+            elif name == "..":
+                trail = trail[:-1] or [top]
+            elif name not in ("", "."):
+                entry = self._child(above, name)
+                if entry.path.startswith(_KERNELS_OWN):  # Their links lead to pipes and terminals.
+                    whole = "/".join([entry.path, *reversed(pending)])
+                    return Entry(whole, whole, _status(whole), True)
+                if entry.status and stat.S_ISLNK(entry.status.st_mode) and (pending or follow):
+                    if (links := links + 1) > _MAX_LINKS:
+                        raise error(errno.ELOOP)
+                    target = self.path_of(posix.readlink(entry.location))
+                    trail = [top] if target.startswith("/") else trail
+                    pending += target.split("/")[::-1]
+                else:
+                    trail.append(entry)
+        return trail[-1]
+
+    def _child(self, above: Entry, name: str) -> Entry:
+        path = f"{above.path.rstrip('/')}/{name}"
+        shows_disk = above.shows_disk and not posix.access(self._mark(path), os.F_OK)
+        own, real = _status(self.root + path), _status(path) if shows_disk else None
+        # A folder here may be no more than the way to something below it.
+        both_folders = own and real and stat.S_ISDIR(own.st_mode) and stat.S_ISDIR(real.st_mode)
+        if real is not None and (own is None or both_folders):
+            return Entry(path, path, real, True)
+        return Entry(path, self.root + path, own, shows_disk and real is None)
+
+    def names_in(self, folder: Entry) -> dict[str, os.DirEntry[str]]:
+        found: dict[str, os.DirEntry[str]] = {}
+        if folder.is_on_disk:
+            with posix.scandir(folder.path) as entries:
+                found = {each.name: each for each in entries}
+        with contextlib.suppress(FileNotFoundError), posix.scandir(self.root + folder.path) as own:
+            found = {
+                name: each
+                for name, each in found.items()
+                if not posix.access(self._mark(each.path), os.F_OK)
+            }
+            found |= {each.name: each for each in own}
+        return found
+
+    def make_way(self, path: str) -> str:
+        """Gives the location for a path in the scratch area, with the folders above it."""
+        _make_folders(self.folder, 0o700)
+        _make_folders(os.path.dirname(location := self.root + path))
+        return location
+
+    def copy_up(self, entry: Entry, *, content: bool = True) -> str:
+        """Gives the location at which a file can be changed. A folder comes without its files."""
+        location = self.make_way(entry.path)
+        if not entry.is_on_disk or entry.status is None:
+            return location
+        if entry.is_folder:
+            _make_folders(location)
+        elif stat.S_ISLNK(entry.status.st_mode):
+            posix.symlink(posix.readlink(entry.path), location)
+        else:
+            copy(entry.path if content else None, location, entry.status)
+        return location
+
+    def copy_tree_up(self, entry: Entry) -> str:
+        location = self.copy_up(entry)
+        if entry.is_folder:
+            for name in self.names_in(entry):
+                self.copy_tree_up(self._child(entry, name))
+        return location
+
+    def remove(self, path: str) -> None:
+        """Make a path look removed, with all below it."""
+        remove_tree(self.root + path)
+        if _status(path) is not None:
+            with contextlib.suppress(NotADirectoryError, FileExistsError):
+                if not self._is_below_a_mark(path):
+                    self.make_way(path)
+            _make_folders(f"{self.folder}/hidden")
+            posix.close(posix.open(self._mark(path), os.O_WRONLY | os.O_CREAT, 0o600))
+
+    def show_disk(self, path: str) -> None:
+        """Make a path, and the folders above it, look as they do on the disk."""
+        if (status := _status(path)) is None or not stat.S_ISDIR(status.st_mode):
+            remove_tree(self.root + path)
+        while path != "/":
+            with contextlib.suppress(FileNotFoundError):
+                posix.unlink(self._mark(path))
+            path = os.path.dirname(path)
+
+    def _is_below_a_mark(self, path: str) -> bool:
+        while (path := os.path.dirname(path)) != "/":
+            if posix.access(self._mark(path), os.F_OK):
+                return True
+        return False
+
+    def _mark(self, path: str) -> str:
+        return f"{self.folder}/hidden/{sha256(os.fsencode(path)).hexdigest()[:32]}"
+
+    def note_written(self, path: str) -> None:
+        """The program itself has changed this path."""
+        if path not in self._written:
+            self._written.add(path)
+            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+            descriptor = posix.open(f"{self.folder}/written", flags, 0o600)
+            posix.write(descriptor, os.fsencode(path) + b"\0")
+            posix.close(descriptor)
+
+    def written(self) -> list[str]:
+        """The paths that the program and its children have changed, in that order."""
+        try:
+            listed = read(f"{self.folder}/written")
+        except FileNotFoundError:
+            return []
+        return list(dict.fromkeys(map(os.fsdecode, listed.split(b"\0")[:-1])))
+
+    def note_restored(self, path: str) -> None:
+        """Someone else has changed it since."""
+        self._written.discard(path)
+
+    def is_written(self, path: str) -> bool:
+        """By this process."""
+        return path in self._written
+
+
+def error(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+def read(location: str) -> bytes:
+    with reading(location) as descriptor:
+        return b"".join(iter(lambda: posix.read(descriptor, 1 << 20), b""))
+
+
+def copy(source: str | None, target: str, like: os.stat_result) -> None:
+    """With no `source`, an empty file."""
+    into = posix.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    try:
+        if source is not None:
+            with reading(source) as descriptor:
+                while piece := posix.read(descriptor, 1 << 20):
+                    posix.write(into, piece)
+        posix.fchmod(into, stat.S_IMODE(like.st_mode))
+        posix.utime(into, ns=(like.st_atime_ns, like.st_mtime_ns))
+    finally:
+        posix.close(into)
+
+
+@contextlib.contextmanager
+def reading(location: str) -> Iterator[int]:
+    may_be_locked = descriptors.is_open(posix.stat(location))
+    descriptor = posix.open(location, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        _never_closed.append(descriptor) if may_be_locked else posix.close(descriptor)
+
+
+def remove_tree(location: str) -> None:
+    if (status := _status(location)) is None:
+        return
+    if not stat.S_ISDIR(status.st_mode):
+        posix.unlink(location)
+        return
+    posix.chmod(location, 0o700)
+    for name in posix.listdir(location):
+        remove_tree(f"{location}/{name}")
+    posix.rmdir(location)
+
+
+def _make_folders(location: str, mode: int = 0o777) -> None:
+    try:
+        posix.mkdir(location, mode)
+    except FileExistsError:
+        pass
+    except FileNotFoundError:
+        _make_folders(os.path.dirname(location))
+        _make_folders(location, mode)
+
+
+def _status(location: str) -> os.stat_result | None:
+    try:
+        return posix.lstat(location)
+    except (FileNotFoundError, NotADirectoryError):
+        return None

@@ -1,0 +1,151 @@
+"""In a child process of a replay: finds the linked run that a call began, and replays it."""
+
+from __future__ import annotations
+
+import os
+import posix
+from collections import defaultdict
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NoReturn
+
+import playhead_semconv as semconv
+from playhead.boundary.scope import NOTHING, Call, inside
+from playhead.envelope.digest import fingerprint
+from playhead.envelope.recording import Recording
+from playhead.isolation import audit
+from playhead.replay.choosing import Choice
+from playhead.replay.divergence import Finding
+from playhead.replay.isolation import Children
+from playhead.replay.options import Options
+from playhead.replay.replayer import Replayer
+from playhead.replay.report import NOT_THE_SAME
+from playhead.replay.verdict import conclude
+from playhead.runtime.handover import Handover
+from playhead.runtime.recording import current_settings, offer_rules
+
+_MAX_TRIED = 50
+
+
+def share(recording: Recording, options: Options, folder: str) -> None:
+    """Put a recording's linked runs where its children will look for them."""
+    if not recording.linked:
+        return
+    with inside(NOTHING):
+        os.makedirs(folder, 0o700, exist_ok=True)
+        os.makedirs(files := Path(folder, "linked"), exist_ok=True)
+    nodes = [node for run in recording.linked for node in run.nodes]
+    # A selector that counts, counts in the parent's run.
+    theirs = options.without_selectors(lambda each: bool(each.ordinal) or not each.pick(nodes))
+    Handover(files).put("options", replace(theirs, faults=()).as_data())
+    Handover(files).put_recordings("runs", recording.linked)
+
+
+def parents_options(recording: Recording, options: Options) -> Options:
+    """Without the selectors that name only nodes of the linked runs."""
+    nodes = [node for run in recording.linked for node in run.nodes]
+    return options.without_selectors(
+        lambda each: not (each.ordinal or each.pick(recording.nodes)) and bool(each.pick(nodes))
+    )
+
+
+def replayer_for(call: Call, children: Children) -> Replayer | None:
+    """For the unused run that matches a call or, failing that, for the next of its kind and name."""
+    with inside(NOTHING):
+        if (shared := _shared(children.folder)) is None:
+            return None
+        return shared.replayer_for(call, children)
+
+
+@lru_cache(maxsize=4)
+def _shared(folder: str) -> _Shared | None:
+    files = Handover(Path(folder, "linked"))
+    options = files.get("options")
+    return None if options is None else _Shared(files, Options.from_data(options))
+
+
+class _Shared:
+    def __init__(self, files: Handover, options: Options) -> None:
+        self._folder, self._options = files.folder, options
+        self._runs = files.get_recordings("runs")
+        self._by_input: defaultdict[bytes, list[Recording]] = defaultdict(list)
+        for run in self._runs:
+            self._by_input[fingerprint(run.root.input_data).hash].append(run)
+        self._taken: set[str] = set()
+
+    def replayer_for(self, call: Call, children: Children) -> Replayer | None:
+        if not self._runs:
+            return None
+        intake = self._replayer(self._runs[0], children).take_in(call, None)
+
+        def candidates(runs: list[Recording]) -> list[Recording]:
+            alike = (run for run in runs if (run.root.kind, run.name) == (intake.kind, intake.name))
+            return sorted(
+                (run for run in alike if run.id not in self._taken),
+                key=lambda run: run.root.attributes[semconv.RUN_STARTED_BY] != children.origin,
+            )
+
+        for run in candidates(self._by_input[intake.fingerprint.hash]):
+            if self._claim(run):
+                return self._replayer(run, children)
+        others = [run for run in candidates(self._runs) if not self._is_claimed(run)]
+        for run in others[:_MAX_TRIED]:
+            trial = self._replayer(run, children)
+            choice = trial.chooser.choose(None, trial.take_in(call, None), "")
+            if isinstance(choice, Choice) and not trial.comparison.changes and self._claim(run):
+                return self._replayer(run, children)
+        return next((self._replayer(run, children) for run in others if self._claim(run)), None)
+
+    def _replayer(self, run: Recording, children: Children) -> _LinkedReplayer:
+        options = self._options.without_selectors(lambda each: not each.pick(run.nodes))
+        below = tuple(each for each in self._runs if each.link == run.id)
+        replayer = _LinkedReplayer(replace(run, linked=below), options, children)
+        offer_rules(replayer, current_settings())
+        return replayer
+
+    def _is_claimed(self, run: Recording) -> bool:
+        return posix.access(self._folder / run.id, os.F_OK)
+
+    def _claim(self, run: Recording) -> bool:
+        """Several processes may want the same run, and one gets it."""
+        self._taken.add(run.id)
+        try:
+            with audit.trusted():
+                posix.close(posix.open(self._folder / run.id, os.O_CREAT | os.O_EXCL, 0o600))
+        except FileExistsError:
+            return False
+        return True
+
+
+class _LinkedReplayer(Replayer):
+    """It ends with its root, and posts what it found."""
+
+    is_in_a_child = True
+
+    def root_has_ended(self) -> None:
+        with inside(NOTHING):
+            report = conclude(self, None)
+        self.variables.release()
+        ran = (node for node in self.recording.nodes if node.id in self.matcher.used)
+        self.isolation.mailbox.post(
+            replayed={
+                "run": self.recording.id,
+                "is_same": NOT_THE_SAME not in report.doubts,
+                "changes": report.changes,
+                "uncompared": [
+                    x for x in report.unchecked if x not in self.comparison.never_compared
+                ],
+                "ran": [node.id for node in ran if self.chooser.executes(node)],
+            }
+        )
+
+    def fail(self, finding: Finding) -> None:
+        if self.finding is None:
+            line = "This was in a child process, which is answered from a linked run."
+            self.finding = replace(finding, lines=(*finding.lines, line, *self.differences()))
+            self.schedule.abandoned = True
+            self.isolation.post(self.finding)
+
+    def _unwind(self, finding: Finding) -> NoReturn:
+        raise finding.divergence()  # A pool's worker dies of anything but an ordinary exception.
