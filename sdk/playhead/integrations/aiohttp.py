@@ -212,4 +212,5 @@ class _Writer(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
     async def write(self, chunk: Any, **options: Any) -> None:
         self._self_tee.add(chunk)
-        await self.__wrapped__.write(chunk, **options)
+        with unobserved():  # The body's source is the program's code, but the sending is not.
+            await self.__wrapped__.write(chunk, **options)

@@ -7,6 +7,7 @@ import smtplib
 import socket
 import ssl
 import threading
+import urllib.request
 
 import aiohttp
 import httpx
@@ -137,6 +138,18 @@ def test_http_over_tls_is_not_listed_whether_recorded_or_skipped(tmp_path, loop,
         requests.get(url, verify="tls.pem")
         loop.run(main(url))
     assert playhead.load("last").unsupported == ()
+
+
+def test_a_streamed_upload_and_urllib_are_not_listed(server, listed):
+    async def parts():
+        yield b"part"
+
+    async def upload():
+        async with aiohttp.ClientSession() as session, session.post(server.url, data=parts()):
+            pass
+
+    assert listed(lambda: asyncio.run(upload())) == []
+    assert listed(lambda: urllib.request.urlopen(server.url).read()) == []
 
 
 @pytest.mark.parametrize("loop", [asyncio, uvloop])
