@@ -1,7 +1,7 @@
 """The network guard's last line in Python: an audit hook, which no reference to a socket avoids.
 
-An audit hook slows every `open`, so only a replay has one. The hooks on sockets and on native
-drivers, which a recording has too, are in `integrations/drivers/`.
+An audit hook slows every `open`, so only a replay has one. The hooks that a recording has too
+are in `boundary/sockets.py` and `integrations/drivers/`.
 """
 
 from __future__ import annotations

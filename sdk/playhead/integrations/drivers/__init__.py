@@ -1,1 +1,1 @@
-"""Ways out of the process that no node records: a replay refuses them, and a recording warns."""
+"""Native drivers, which no node records: a replay refuses them, and a recording warns."""

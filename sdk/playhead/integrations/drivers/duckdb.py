@@ -10,8 +10,8 @@ from itertools import groupby
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from playhead.boundary.wrapping import Arguments
 from playhead.integrations.drivers.targets import Target, written
-from playhead.integrations.drivers.wrapping import Arguments
 
 _SQL_TOKEN = re.compile(
     r"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*'|"(?:[^"]|"")*"|\$\$.*?\$\$|[\w./]+|\S)""", re.DOTALL

@@ -10,8 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patching import Patches
+from playhead.boundary.wrapping import check_class, check_function, check_method
 from playhead.integrations.drivers.targets import Locate, checking
-from playhead.integrations.drivers.wrapping import check_class, check_function, check_method
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from playhead.boundary.wrapping import Arguments
 from playhead.integrations.drivers.targets import Locate, Server, Target, written
-from playhead.integrations.drivers.wrapping import Arguments
 
 
 def argument(position: int, *names: str) -> Locate:

@@ -12,9 +12,9 @@ from typing import Any
 
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import NOTHING, Muted, active, inside
+from playhead.boundary.wrapping import Arguments
 from playhead.integrations.drivers.exits import Exit, watch
 from playhead.integrations.drivers.targets import Server, Target, remember, remembered, server
-from playhead.integrations.drivers.wrapping import Arguments
 from playhead.integrations.fitting import require_reach
 
 _OTLP = b"/opentelemetry.proto.collector."

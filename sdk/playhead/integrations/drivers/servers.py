@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from itertools import cycle
 from typing import Any
 
+from playhead.boundary.wrapping import Arguments
 from playhead.integrations.drivers.targets import Server, Target, remembered, server, web
-from playhead.integrations.drivers.wrapping import Arguments
 
 _POSTGRES_SOCKETS = "/var/run/postgresql" if sys.platform == "linux" else "/tmp"
 _ZMQ_REPLYING = (4, 6)  # REP and ROUTER answer the clients of the program's own server.

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from playhead.boundary.connections import reach
 from playhead.boundary.scope import NOTHING, Scope, active, inside
-from playhead.integrations.drivers.wrapping import Afterwards, Arguments, Check
+from playhead.boundary.wrapping import Afterwards, Arguments, Check
 
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 _MOST_REMEMBERED = 10_000

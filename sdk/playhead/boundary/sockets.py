@@ -12,7 +12,7 @@ from playhead.boundary import connections
 from playhead.boundary.connections import check_address, check_name, check_peer
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import active
-from playhead.integrations.drivers.wrapping import (
+from playhead.boundary.wrapping import (
     Afterwards,
     Arguments,
     Check,
