@@ -2,10 +2,12 @@
 #
 #   make demo         record, replay, fix and verify a support agent
 #   make test         the tests; ARGS="-k verify" goes to pytest
+#   make test-latest  the same with the newest release of each dependency, installed afresh
 #   make test-slow    the tests that `make test` leaves out, or shortens, for their time
 #   make test-oldest  the tests, with each dependency at its lower bound; needs Python 3.11 or 3.12
 #   make lint         ruff, mypy and import-linter
 #   make test-crewai  the tests that need CrewAI, which has an environment of its own
+#   make test-agents  record and replay aider, mini-swe-agent and the Claude Agent SDK
 #   make test-races   100 recordings and replays of each race, in about six minutes
 #   make test-durability  200 kills, and the long versions of the tests of tampering
 #   make test-model   record and replay a real model, which is a download of several GB
@@ -13,6 +15,7 @@
 #   make test-fleet   the same with Kafka and two `collect` processes; needs Go, Java and Maven
 #   make test-backends   find a run in Jaeger and in Phoenix; needs Go
 #   make bench        the benchmarks of docs/performance.md, in about 20 minutes; ARGS=peers runs one
+#   make constraints  rewrite constraints/ after a change of dependencies; ARGS=--upgrade moves all
 #
 #   PYTHON=python3.13   use this interpreter, in an environment of its own
 #   MODEL_VENV=PATH     use an environment that already has the `model` dependency group
@@ -35,18 +38,23 @@ endif
 BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/python -m pip install
 COMPONENTS := .components
+AGENTS := aider mini-swe-agent claude-agent-sdk
 
-# Dependency groups need pip 25.1.
+# The versions to install. With no file, each is the newest.
+CONSTRAINTS := constraints/main.txt
+PINNED = $(foreach file,$(CONSTRAINTS),--constraint $(file) --build-constraint $(file))
+
+# Build constraints need pip 25.3. $(2) is the file of constraints, if any.
 define environment
 @$(or $(PYTHON),false) $(RECENT) || \
 	{ echo "Python 3.11 or later is needed. Name one with PYTHON=." >&2; exit 1; }
 test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
-$(1)/bin/python -m pip install --quiet 'pip>=25.1'
+$(1)/bin/python -m pip install --quiet 'pip>=25.3' $(addprefix --constraint ,$(2))
 endef
 
-.PHONY: demo test lint test-crewai test-races test-durability test-model
+.PHONY: demo test lint test-crewai crewai-environment test-races test-durability test-model
 .PHONY: test-collector test-fleet test-backends
-.PHONY: test-oldest test-slow bench bench-gate
+.PHONY: test-oldest test-latest test-slow test-agents bench bench-gate constraints
 .NOTPARALLEL:
 
 demo: $(VENV)/.has-demo
@@ -55,10 +63,14 @@ demo: $(VENV)/.has-demo
 # The tests start hundreds of processes, each of which is slow without cached bytecode.
 test: export PYTHONDONTWRITEBYTECODE :=
 test: $(VENV)/.has-test $(VENV)/peers/.ready
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+	CONSTRAINTS=$(CONSTRAINTS) $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 test-oldest: $(VENV)-oldest/.oldest-ready
 	$(MAKE) test VENV=$(<D)
+
+test-latest:
+	rm -rf $(VENV)-latest
+	$(MAKE) test VENV=$(VENV)-latest CONSTRAINTS=
 
 # mypy reads the types of the libraries that Playhead integrates with, which the tests bring.
 lint: $(VENV)/.has-test $(VENV)/.has-lint
@@ -69,9 +81,17 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 
 # Only the files that hold such tests are named, since others import what this environment lacks.
 test-crewai: export PYTHONDONTWRITEBYTECODE :=
-test-crewai: $(VENV)-crewai/.crewai-ready
+test-crewai: crewai-environment
 	EXHAUSTIVE=1 $(VENV)-crewai/bin/python -m pytest -m crewai \
 		tests/frameworks/test_crewai*.py tests/frameworks/test_mcp*.py $(ARGS)
+
+crewai-environment:
+	@$(MAKE) --silent $(VENV)-crewai/.has-crewai VENV=$(VENV)-crewai \
+		CONSTRAINTS=$(if $(CONSTRAINTS),constraints/crewai.txt)
+
+test-agents: export PYTHONDONTWRITEBYTECODE :=
+test-agents: $(VENV)/.has-test $(AGENTS:%=$(COMPONENTS)/agents/%/.ready)
+	$(BIN)/python -m pytest -m agents tests/agents $(ARGS)
 
 test-slow: export PYTHONDONTWRITEBYTECODE :=
 test-slow: $(VENV)/.has-test
@@ -91,7 +111,7 @@ test-model: $(VENV)/.has-test $(MODEL_READY)
 # The peers patch what they find installed, so they are kept away from the tests.
 bench: export PYTHONDONTWRITEBYTECODE :=
 bench:
-	@$(MAKE) --silent $(VENV)-bench/.has-bench VENV=$(VENV)-bench
+	@$(MAKE) --silent $(VENV)-bench/.has-bench VENV=$(VENV)-bench CONSTRAINTS=
 	$(VENV)-bench/bin/python -m benchmarks $(ARGS)
 
 bench-gate:
@@ -104,18 +124,29 @@ test-collector test-fleet test-backends: export PYTHONDONTWRITEBYTECODE :=
 test-collector test-fleet test-backends: test-%: $(VENV)/.has-components
 	$(BIN)/python -m pytest -m components -s tests/components/test_$*.py $(ARGS)
 
-$(VENV)/.has-%: pyproject.toml
+# One resolution holds for every platform and supported Python. It keeps the versions that it can.
+constraints: COMPILE = $(BIN)/uv pip compile pyproject.toml --quiet --system-certs --universal \
+	--python-version 3.11 --no-annotate --custom-compile-command 'make constraints' \
+	--group installers $(ARGS)
+constraints:
 	$(call environment,$(VENV))
-	$(INSTALL) --quiet --editable . --group $*
+	$(BIN)/python -m pip install --quiet uv
+	$(COMPILE) $(addprefix --group ,test peers lint demo components resolver) -o constraints/main.txt
+	$(COMPILE) --group crewai -o constraints/crewai.txt
+
+$(VENV)/.has-%: pyproject.toml $(CONSTRAINTS)
+	$(call environment,$(VENV),$(CONSTRAINTS))
+	$(INSTALL) --quiet $(PINNED) --editable . --group $*
 	@touch $@
 
-$(VENV)/peers/.ready: pyproject.toml | $(VENV)/.has-test
-	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(@D) --group peers
+$(VENV)/peers/.ready: pyproject.toml $(CONSTRAINTS) | $(VENV)/.has-test
+	rm -rf $(@D)
+	$(BIN)/python -m pip install --quiet $(PINNED) --no-deps --target $(@D) --group peers
 	@touch $@
 
 # The bounds go in last, and over the objections of any test library that asks for something newer.
 # `opentelemetry-instrumentation` is named so that pip takes the release that fits the SDK.
-$(VENV)-oldest/.oldest-ready: pyproject.toml
+$(VENV)-oldest/.oldest-ready: pyproject.toml $(CONSTRAINTS)
 	$(MAKE) $(@D)/.has-test VENV=$(@D)
 	$(@D)/bin/python -c 'import tomllib; project = tomllib.load(open("$<", "rb"))["project"]; \
 		[print(each.replace(">=", "==", 1)) for each in project["dependencies"]]' > $(@D)/bounds.txt
@@ -123,9 +154,9 @@ $(VENV)-oldest/.oldest-ready: pyproject.toml
 		--requirement $(@D)/bounds.txt opentelemetry-instrumentation
 	@touch $@
 
-$(VENV)-crewai/.crewai-ready: pyproject.toml
+$(COMPONENTS)/agents/%/.ready: tests/agents/%.txt pyproject.toml
 	$(call environment,$(@D))
-	$(@D)/bin/python -m pip install --quiet --editable . --group crewai
+	$(@D)/bin/python -m pip install --quiet --editable . --requirement $<
 	@touch $@
 
 $(VENV)-model/.model-ready: pyproject.toml

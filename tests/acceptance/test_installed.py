@@ -17,6 +17,9 @@ pytestmark = pytest.mark.timeout(900)
 EXAMPLES = REPOSITORY / "examples"
 # Taken before each test's own settings hide pip's configuration and proxy.
 ENVIRONMENT = dict(os.environ)
+if constraints := os.environ.get("CONSTRAINTS"):  # As `make test` sets it.
+    pinned = (REPOSITORY / constraints).as_uri()
+    ENVIRONMENT |= {"PIP_CONSTRAINT": pinned, "PIP_BUILD_CONSTRAINT": pinned}
 
 
 def output_of(*command, env=None):
