@@ -101,7 +101,7 @@ def _chains_of_self(code: CodeType, cls: type, seen: set[CodeType]) -> Iterator[
             continue
         member = class_attribute(cls, attributes[0])
         member = member.fget if type(member) is property else member
-        if type(member) is not FunctionType:
+        if not isinstance(member, FunctionType):  # A hook's or a tracer's proxy passes too.
             yield tuple(attributes)
         elif (inner := getattr(inspect.unwrap(member), "__code__", code)) not in seen:
             yield from _chains_of_self(inner, cls, seen)

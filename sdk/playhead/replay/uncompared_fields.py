@@ -24,6 +24,8 @@ def as_recorded(recorded: Json, now: Json, changed: Collection[str]) -> Json:
     if type(recorded) is not dict or type(now) is not dict:
         return now
     old, new = recorded.get(CONTEXT, {}), dict(now.get(CONTEXT, {}))
+    if changed:
+        new = _with_recorded_members(CONTEXT, old, new, changed)
     for owner in _READ_IF_AT_ALL:
         before, after = _members(old.get(owner, {})), _members(new.pop(owner, {}))
         members = {
@@ -58,6 +60,20 @@ def _members(data: Json) -> dict[str, Json]:
 
 def _is_in(changed: Collection[str], owner: str, name: str) -> bool:
     return f"{owner}.{name}" in changed
+
+
+def _with_recorded_members(path: str, recorded: Json, now: Json, changed: Collection[str]) -> Json:
+    """For the members of plain dicts in a call's context, which are known by their path."""
+    if type(recorded) is not dict or type(now) is not dict or TYPE in recorded or TYPE in now:
+        return now
+    data = {}
+    for key in now | recorded:
+        if (inner := f"{path}.{key}") in changed:
+            if key in recorded:
+                data[key] = recorded[key]
+        elif key in now:
+            data[key] = _with_recorded_members(inner, recorded.get(key), now[key], changed)
+    return data
 
 
 def _with_recorded_fields(recorded: Json, now: Json, changed: Collection[str]) -> Json:
