@@ -116,17 +116,18 @@ def test_a_recording_of_format_1_lists_its_dependencies_as_unchecked(
 def test_dependencies_that_parallel_tools_change_do_not_diverge(server, monkeypatch, make):
     from pydantic_ai import Agent, RunContext
 
-    server.respond = script(calls(("add", {"item": "a"}), ("add", {"item": "b"})), "Added.")
+    server.respond = script(calls(("add", {"deps": "a"}), ("add", {"deps": "b"})), "Added.")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     agent = Agent("openai-chat:gpt-4o")
 
+    # Its argument has the name under which the dependencies are recorded.
     @agent.tool
-    async def add(ctx: RunContext[object], item: str) -> None:
+    async def add(ctx: RunContext[object], deps: str) -> None:
         cart = ctx.deps["cart"] if make is dict else ctx.deps.cart
-        cart.append(item)
+        cart.append(deps)
         await asyncio.sleep(0.01)
-        cart.append(item.upper())
+        cart.append(deps.upper())
 
     def program(user):
         deps = make(user=user, cart=(cart := []), key=uuid.uuid4().hex)
@@ -153,11 +154,11 @@ def test_the_fields_of_a_programs_own_retrievers_count():
             super().__init__()
             self.tenant = tenant
 
-        def _retrieve(self, query):
+        def _retrieve(self, query_bundle):
             return [] if self.tenant else None
 
-        async def _aretrieve(self, query):
-            return self._retrieve(query)
+        async def _aretrieve(self, query_bundle):
+            return self._retrieve(query_bundle)
 
     for search in (
         lambda tenant: Files(tenant=tenant).invoke("lamp"),

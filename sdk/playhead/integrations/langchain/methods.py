@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from types import MethodType
@@ -16,6 +17,7 @@ from playhead.boundary.seam import across, cross
 from playhead.boundary.signatures import annotated_signature, signature_of, wraps
 from playhead.envelope.node import Kind
 from playhead.integrations.fitting import if_wanted
+from playhead.integrations.own_code import own_function
 
 Function = Callable[..., Any]
 
@@ -33,8 +35,10 @@ class Invocation:
     def perform(self) -> Any:
         return self.function(self.owner, *self.args, **self.kwargs)
 
-    def bound(self) -> Function:
-        return MethodType(self.function, self.owner)
+    def own_method(self) -> Any:
+        """This method if the program wrote it, or else the plain one that an async one calls."""
+        plain = getattr(self.owner, re.sub("^(_?)a", r"\1", self.method), None)
+        return own_function(MethodType(self.function, self.owner), plain)
 
     def arguments(self) -> dict[str, Any]:
         """Those that were given, by name. Any without a name are under `args`."""

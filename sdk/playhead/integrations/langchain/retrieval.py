@@ -18,7 +18,6 @@ from playhead.integrations.fitting import require_use
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
 from playhead.integrations.langchain.settings import run_settings
-from playhead.integrations.own_code import own_function
 from playhead.integrations.subclasses import for_each_subclass
 
 _BODIES = methods.with_async("_get_relevant_documents")
@@ -48,7 +47,7 @@ def install_for_retrievers(patches: Patches, module: ModuleType) -> None:
             semconv.RETRIEVAL_VERSION: stated.get("version"),
         }
         plan = _plan(retriever.get_name(), given, attributes, store)
-        if (body := own_function(invocation.bound())) is not None:
+        if (body := invocation.own_method()) is not None:
             settings = run_settings(invocation.arguments().get("config"))
             plan.call = dataclasses.replace(plan.call, body=body, context=settings)
         return plan
@@ -67,7 +66,7 @@ def install_for_stores(patches: Patches, module: ModuleType) -> None:
         given = {"method": invocation.method.removeprefix("a"), **invocation.arguments()}
         source = {semconv.GEN_AI_DATA_SOURCE_ID: _source(store)}
         plan = _plan(type(store).__name__, given, source, None)
-        plan.call = dataclasses.replace(plan.call, body=own_function(invocation.bound()))
+        plan.call = dataclasses.replace(plan.call, body=invocation.own_method())
         return plan
 
     def visit(cls: type) -> None:

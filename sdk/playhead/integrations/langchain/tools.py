@@ -76,7 +76,7 @@ def _body(invocation: Invocation) -> Any:
     """The function that a tool was made from, or else the method of the program's own class."""
     fields = vars(invocation.owner)
     coroutine = fields.get("coroutine") if invocation.method.lstrip("_")[0] == "a" else None
-    return own_function(coroutine, fields.get("func"), invocation.bound())
+    return own_function(coroutine, fields.get("func")) or invocation.own_method()
 
 
 def _from_entrance(tool: Any, given: Any) -> dict[str, Any]:
