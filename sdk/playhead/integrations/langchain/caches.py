@@ -23,7 +23,7 @@ def install(patches: Patches, module: ModuleType) -> None:
 
     def describe_clear(invocation: Invocation) -> Plan | None:
         call = own_call(Call("state", "model_cache", {"method": "clear"}), reads=False)
-        return call and Plan(call)
+        return None if call is None else Plan(call)
 
     def visit(cls: type) -> None:
         methods.hook(patches, cls, methods.with_async("clear"), describe_clear)
