@@ -205,6 +205,8 @@ class Diverted(Files):
             return
         if target.path.startswith(f"{source.path}/"):
             raise error(errno.EINVAL)
+        if source.path.startswith(f"{target.path}/"):
+            raise error(errno.ENOTEMPTY)
         if target.status is not None and source.is_folder != target.is_folder:
             raise error(errno.EISDIR if target.is_folder else errno.ENOTDIR)
         if target.is_folder and self._names(target):

@@ -22,6 +22,7 @@ from playhead.boundary import descriptors
 from playhead.boundary.scope import Unwind, active
 from playhead.isolation import older_children
 from playhead.isolation.policy import is_within
+from playhead.record import file_rules
 
 real_open = _io.open
 
@@ -35,17 +36,30 @@ _CHANGES = frozenset({1, 2, 7, 8, 9, 10, 11, 16, 17, 18, 23, 26, 27, 28, 29, 30}
 def guard(stack: contextlib.ExitStack, spared: Sequence[str]) -> None:
     """Watch what is open for writing now, outside the `spared` folders, until `stack` is closed."""
     writable = {fd: path for fd, path in _writable_files().items() if not is_within(path, spared)}
-    if not (writable or older_children.is_a_child(None)):
-        return  # Which spares nearly every replay a look at all objects.
-    connection = getattr(sys.modules.get("_sqlite3"), "Connection", ())
-    for each in gc.get_objects():
+    # Later children are watched as they start. So nearly no replay has to look at all objects.
+    has_children = not _Seen.children and older_children.is_a_child(None)
+    _Seen.children = True
+    if not (writable or has_children):
+        return
+    connection = getattr(sys.modules.get("_sqlite3"), "Connection", subprocess.Popen)
+    kinds = {*_FILE_TYPES, *_with_subclasses(connection), *_with_subclasses(subprocess.Popen)}
+    ids = set(map(id, kinds))  # Hashing a class may run its metaclass's code.
+    for each in [each for each in gc.get_objects() if id(type(each)) in ids]:
         with contextlib.suppress(Exception):  # It is closed, or belongs to another thread.
-            if type(each) in _FILE_TYPES and each.writable() and each.fileno() in writable:
-                _divert(each, writable[each.fileno()], stack)
-            elif issubclass(type(each), connection):
-                _refuse_changes(each, stack)
-            elif issubclass(type(each), subprocess.Popen):
+            if isinstance(each, subprocess.Popen):
                 older_children.watch(each, None, None)
+            elif isinstance(each, connection):
+                _refuse_changes(each, stack)
+            elif each.writable() and each.fileno() in writable:
+                _divert(each, writable[each.fileno()], stack)
+
+
+class _Seen:
+    children = False
+
+
+def _with_subclasses(cls: type) -> list[type]:
+    return [cls, *(each for below in cls.__subclasses__() for each in _with_subclasses(below))]
 
 
 def guard_attachments(connection: Any) -> None:
@@ -60,7 +74,7 @@ def _writable_files() -> dict[int, str]:
             with contextlib.suppress(OSError):
                 if fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR):
                     found[descriptor] = descriptors.path_of(descriptor)
-    return found
+    return {fd: path for fd, path in found.items() if not file_rules.is_playheads(path)}
 
 
 def _divert(file: Any, path: str, stack: contextlib.ExitStack) -> None:

@@ -58,6 +58,10 @@ def is_installed(path: str) -> bool:
     return path.startswith(_PYTHON) or "-packages/" in path
 
 
+def is_playheads(path: str) -> bool:
+    return f"{path}/".startswith(_own) or "/.playhead/" in path
+
+
 def is_left_out(path: str, project: str) -> bool:
     """Whether a path is Python's, the system's or Playhead's. `project` is the run's folder."""
     path += "/"

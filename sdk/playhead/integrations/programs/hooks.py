@@ -67,7 +67,6 @@ class _Start:
         if command is None:
             with passes.granted("program"):
                 self._execute(**given)
-            older_children.watch(self._process, None, None)
         elif (purpose := system_queries.purpose()) is not None:
             self._without_a_node(command, purpose)
         elif (crossing := self._enter(command)) is not None:
@@ -75,6 +74,8 @@ class _Start:
         else:
             scope.check_program(command.words[0], "subprocess")
             self._for_real(command, scope)
+        if scope is not NOTHING or active() is None:
+            older_children.watch(self._process, None, None)
 
     def _enter(self, command: Command) -> Crossing | None:
         if not seam.is_wanted():
