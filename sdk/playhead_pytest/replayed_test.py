@@ -59,7 +59,7 @@ class ReplayedTest(Replay):
         return result if running_loop() is None else asyncio.sleep(0, result)
 
     def _needs_its_hash_seed(self) -> bool:
-        """Another process can have the recorded seed, but not the test's fakes. Those come first."""
+        """Another process can have the recorded seed, but not the test's fakes."""
         stated = self.recording.root.attributes
         if stated.get(semconv.RUN_HASH_SEED) in (None, facts.hash_seed()) or self._may_go_live:
             return False

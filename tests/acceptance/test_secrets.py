@@ -235,8 +235,12 @@ def test_a_recorded_command_keeps_nothing_planted_and_replays(model, lose_key):
     stated = playhead.load("last").root.attributes
     assert stated["playhead.run.command"][2] in stated["playhead.run.pseudonyms"]
     lose_key()
+    allow = "--allow-write", "out"
     for given in (), command:
-        assert "The digests are equal" in cli("replay", "last", *given, env=env).stderr
+        assert (
+            "Something was let through: a write to out"
+            in cli("replay", "last", *allow, *given, env=env).stderr
+        )
     assert not leaks("out")
 
 

@@ -33,9 +33,9 @@ def install(patches: Patches, _: ModuleType) -> None:
     get, keys = kind.__getitem__, kind.keys
 
     def getitem(self: Any, name: Any) -> Any:
-        if self is environ and (scope := in_scope()) is not None and scope.listening:
-            if type(name) is str and _is_the_application(sys._getframe().f_back):
-                scope.read_variable(name)
+        scope = in_scope() if self is environ and type(name) is str else None
+        if scope is not None and scope.listening and _is_the_application(sys._getframe().f_back):
+            scope.read_variable(name)
         return get(self, name)
 
     def all_keys(self: Any) -> Any:

@@ -18,8 +18,8 @@ def doctor(log: Log = None, as_json: Json = False) -> None:
     """Check that recording will work here.
 
     It lists the HTTP clients and frameworks that are installed and whether each is hooked, the log,
-    the key, any backend, and what the newest runs used that will not replay. It imports each library,
-    which can take a while, and changes nothing.
+    the key, any backend, and what the newest runs used that will not replay. It imports each
+    library, which can take a while, and changes nothing.
     """
     found = examine(resolve(log=log))
     if as_json:

@@ -23,6 +23,8 @@ Real = Callable[..., Any]
 _NOT_FOLLOWED = frozenset({"lstat", "readlink", "lchown"})
 _UNNAMED = getattr(os, "O_TMPFILE", -1)
 _SIDE_FILES = ("-wal", "-journal")
+_DISK = Overlay(os.devnull)
+"""An overlay that is always empty."""
 
 
 class Diverted(Files):
@@ -74,9 +76,8 @@ class Diverted(Files):
         if (self.is_live or self.policy.allows(lexical)) and not given.startswith(
             self.overlay.root
         ):
-            on_disk = Overlay("/nonexistent")
             if posix.access(given, os.F_OK) and not self.overlay.is_written(lexical):
-                return on_disk.find(given, follow=follow)
+                return _DISK.find(given, follow=follow)
         self.policy.before_use(lexical)
         return self.overlay.find(given, follow=follow)
 
@@ -247,8 +248,11 @@ class Diverted(Files):
 
     def _names(self, folder: Entry) -> dict[str, os.DirEntry[str]]:
         if self.is_live or self.policy.allows(folder.path):
-            found = Overlay("/nonexistent").names_in(folder) if folder.is_on_disk else {}
-            return self.overlay.names_in(folder) | found
+            found = _DISK.names_in(folder) if folder.is_on_disk else {}
+            on_disk = {
+                name: each for name, each in found.items() if each.path != self.overlay.folder
+            }
+            return self.overlay.names_in(folder) | on_disk
         order = {name: place for place, name in enumerate(self.policy.before_listing(folder.path))}
         found = self.overlay.names_in(folder)
         return {name: found[name] for name in sorted(found, key=lambda n: order.get(n, len(order)))}

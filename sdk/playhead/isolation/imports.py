@@ -48,10 +48,8 @@ def _stat(path: Any) -> os.stat_result:
 
 
 def install(patches: Patches, importer: ModuleType) -> None:
-    listdir = lambda path: os.listdir(path)  # noqa: E731 - the hooked one, when it is called
-    system = _InReplay(posix, stat=_stat, listdir=listdir, open=_no_bytecode)
+    """It goes in after the hooks on files, and uses them."""
+    system = _InReplay(posix, stat=_stat, listdir=os.listdir, open=_no_bytecode)
     system.mkdir = lambda path: _choosing(posix.mkdir, _no_bytecode)(path, 0o777)  # type: ignore[attr-defined]
     patches.replace(importer, "_os", system)
-    patches.replace(
-        importer, "_io", _InReplay(importer._io, open_code=lambda path: io.open_code(path))
-    )
+    patches.replace(importer, "_io", _InReplay(importer._io, open_code=io.open_code))

@@ -15,8 +15,9 @@ import os
 import stat
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 from playhead.boundary import descriptors
 from playhead.boundary.scope import Unwind, active
@@ -25,6 +26,9 @@ from playhead.isolation.policy import is_within
 from playhead.record import file_rules
 
 real_open = _io.open
+
+_Key = tuple[int, int]
+"""A descriptor and its inode."""
 
 _FILE_TYPES = (_io.TextIOWrapper, _io.BufferedWriter, _io.BufferedRandom, _io.FileIO)
 _METHODS = ("write", "writelines", "truncate")
@@ -35,31 +39,44 @@ _CHANGES = frozenset({1, 2, 7, 8, 9, 10, 11, 16, 17, 18, 23, 26, 27, 28, 29, 30}
 
 def guard(stack: contextlib.ExitStack, spared: Sequence[str]) -> None:
     """Watch what is open for writing now, outside the `spared` folders, until `stack` is closed."""
-    writable = {fd: path for fd, path in _writable_files().items() if not is_within(path, spared)}
-    # Later children are watched as they start. So nearly no replay has to look at all objects.
-    has_children = not _Seen.children and older_children.is_a_child(None)
-    _Seen.children = True
-    if not (writable or has_children):
-        return
+    writable = {key: path for key, path in _writable_files().items() if not is_within(path, spared)}
+    # A look at all objects takes a while, so what it found is remembered.
+    has_children = not _Found.has_looked and older_children.is_a_child(None)
+    if has_children or not all(map(_Found.is_known, writable)):
+        _look_at_all_objects(writable, stack)
+    _Found.has_looked = True
+    for key, path in writable.items():
+        for file in filter(None, (reference() for reference in _Found.files.get(key, ()))):
+            with contextlib.suppress(OSError, ValueError):  # It has been closed meanwhile.
+                _divert(file, path, stack)
+
+
+class _Found:
+    has_looked = False
+    """Children that start later are watched as they start."""
+    files: ClassVar[dict[_Key, list[weakref.ref[Any]]]] = {}
+
+    @classmethod
+    def is_known(cls, key: _Key) -> bool:
+        found = (reference() for reference in cls.files.get(key, ()))
+        return key in cls.files and all(each is not None and not each.closed for each in found)
+
+
+def _look_at_all_objects(writable: Mapping[_Key, str], stack: contextlib.ExitStack) -> None:
     connection = getattr(sys.modules.get("_sqlite3"), "Connection", subprocess.Popen)
-    kinds = {*_FILE_TYPES, *_with_subclasses(connection), *_with_subclasses(subprocess.Popen)}
-    ids = set(map(id, kinds))  # Hashing a class may run its metaclass's code.
-    for each in [each for each in gc.get_objects() if id(type(each)) in ids]:
+    kinds = (*_FILE_TYPES, connection, subprocess.Popen)
+    found: dict[_Key, list[weakref.ref[Any]]] = {key: [] for key in writable}
+    by_descriptor, databases = {key[0]: found[key] for key in found}, set[str]()
+    for each in [each for each in gc.get_objects() if issubclass(type(each), kinds)]:
         with contextlib.suppress(Exception):  # It is closed, or belongs to another thread.
             if isinstance(each, subprocess.Popen):
                 older_children.watch(each, None, None)
             elif isinstance(each, connection):
-                _refuse_changes(each, stack)
-            elif each.writable() and each.fileno() in writable:
-                _divert(each, writable[each.fileno()], stack)
-
-
-class _Seen:
-    children = False
-
-
-def _with_subclasses(cls: type) -> list[type]:
-    return [cls, *(each for below in cls.__subclasses__() for each in _with_subclasses(below))]
+                databases.add(_refuse_changes(each, stack))
+            elif each.writable():
+                by_descriptor.get(each.fileno(), []).append(weakref.ref(each))
+    # A connection takes no weak reference, so it has to be looked for each time.
+    _Found.files = {key: each for key, each in found.items() if writable[key] not in databases}
 
 
 def guard_attachments(connection: Any) -> None:
@@ -67,14 +84,14 @@ def guard_attachments(connection: Any) -> None:
     connection.set_authorizer(functools.partial(_authorize, ""))
 
 
-def _writable_files() -> dict[int, str]:
+def _writable_files() -> dict[_Key, str]:
     found = {}
     for descriptor, status in descriptors.all_open():
         if descriptor > 2 and stat.S_ISREG(status.st_mode) and status.st_nlink:
             with contextlib.suppress(OSError):
                 if fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR):
-                    found[descriptor] = descriptors.path_of(descriptor)
-    return {fd: path for fd, path in found.items() if not file_rules.is_playheads(path)}
+                    found[descriptor, status.st_ino] = descriptors.path_of(descriptor)
+    return {key: path for key, path in found.items() if not file_rules.is_playheads(path)}
 
 
 def _divert(file: Any, path: str, stack: contextlib.ExitStack) -> None:
@@ -104,14 +121,18 @@ def _divert(file: Any, path: str, stack: contextlib.ExitStack) -> None:
         stack.callback(vars(file).pop, name, None)
 
 
-def _refuse_changes(connection: Any, stack: contextlib.ExitStack) -> None:
+def _refuse_changes(connection: Any, stack: contextlib.ExitStack) -> str:
+    """Gives the connection's file."""
+
     def release() -> None:
         with contextlib.suppress(Exception):
             connection.set_authorizer(None)
 
-    path = connection.execute("PRAGMA database_list").fetchone()[2]
-    connection.set_authorizer(functools.partial(_authorize, path))
-    stack.callback(release)
+    path: str = connection.execute("PRAGMA database_list").fetchone()[2]
+    if not file_rules.is_playheads(path):
+        connection.set_authorizer(functools.partial(_authorize, path))
+        stack.callback(release)
+    return path
 
 
 def _authorize(path: str, action: int, first: str | None, _: Any, schema: Any, __: Any) -> int:

@@ -1,7 +1,7 @@
 """A scratch area that lies over the disk, and takes every change in its place.
 
 `files/` mirrors the disk's paths, and holds what was written. `hidden/` has a mark for each path
-on the disk that is to look removed, with all below it. All of it is on disk, so that child processes
+on the disk that is to look removed, with all below it. All of it is on disk, so that children
 share it. A *path* is what the program means; a *location* is where that file really is.
 """
 
@@ -99,7 +99,8 @@ class Overlay:
         found: dict[str, os.DirEntry[str]] = {}
         if folder.is_on_disk:
             with posix.scandir(folder.path) as entries:
-                found = {each.name: each for each in entries}
+                # The scratch area leads back to the root, so a walk through it would never end.
+                found = {each.name: each for each in entries if each.path != self.folder}
         with contextlib.suppress(FileNotFoundError), posix.scandir(self.root + folder.path) as own:
             found = {
                 name: each

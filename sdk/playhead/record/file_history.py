@@ -1,7 +1,7 @@
 """What a run has seen of each file, and which files it has changed.
 
 A state is stored whenever a replay could not work it out: the first time the program looks at a
-file, and when it finds that someone else has changed it, such as a tool or a child program. What the
+file, and when it finds that someone else has changed it, such as a tool or a child. What the
 program writes itself is never stored, since it writes that again in a replay.
 """
 
@@ -214,7 +214,7 @@ class FileHistory:
             known.state = replace(known.state, place=self._places() + 1)
 
     def finish(self, holder: Holder) -> None:
-        """Find what has changed since the program last looked, and which it saw as it was before."""
+        """Find what has changed since the program last looked at it."""
         for path, known in list(self._known.items()):
             if path not in self.changed and known.signature != signature(status_of(path)):
                 self.changed.add(path)

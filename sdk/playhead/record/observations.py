@@ -1,4 +1,4 @@
-"""What happens in a node besides calls: remarks, files, variables, output, entropy, timers and jobs."""
+"""What happens in a node besides calls: remarks, files, output, entropy, timers and jobs."""
 
 from __future__ import annotations
 

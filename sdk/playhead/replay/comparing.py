@@ -30,7 +30,7 @@ class Comparison:
     """What may explain a later divergence."""
     unchecked: dict[str, None] = field(default_factory=dict)
     never_compared: set[str] = field(default_factory=set)
-    """Those of `unchecked` that are left out by design, as credentials are, and so spoil no proof."""
+    """Those of `unchecked` that are left out by design, as credentials are. They spoil no proof."""
     excused: list[str] = field(default_factory=list)
     """Differences in what was printed that do not count."""
 

@@ -15,9 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 from playhead.boundary import callers
 from playhead.boundary.entropy import type_dict
+from playhead.boundary.lanes import current_lane, running_task
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Call, Crossing, Guarded, Process, carried, current
 from playhead.envelope.values.introspection import get_state
+from playhead.record.plain_data import has_fields
 
 if TYPE_CHECKING:
     from playhead.replay.outsiders import Outsiders
@@ -31,7 +33,13 @@ class HandedOver(Guarded):
     def __init__(self, replayer: Any, through: object = None) -> None:
         super().__init__(replayer)
         self.through, self.format = through, replayer.format
+        self._block_lane = replayer.block_lane
         self._outsiders: Outsiders = replayer.outsiders
+
+    def is_for_a_worker(self) -> bool:
+        """Whoever ran the replay may look into a queue afterwards, and is no worker."""
+        is_main = threading.current_thread() is threading.main_thread() and running_task() is None
+        return not (is_main or current_lane() is self._block_lane)
 
     def enter(self, call: Call) -> Crossing | None:
         return self._outsiders.watch(call, is_handed_over=True)
@@ -50,9 +58,17 @@ def install_for_queues(patches: Patches, module: ModuleType) -> None:
         found = next((place for place, each in enumerate(held or ()) if each[0] is item), None)
         work = held.pop(found)[1] if held and found is not None else None
         scope = carried()
+        if work is not None and not work.is_for_a_worker():
+            work = None
         if isinstance(scope, HandedOver) or (work and not (scope and scope.offline)):
             current.set(work)
         return item
+
+    @patches.around(module.Queue, "task_done")
+    def task_done(original: Any, queue: Any) -> Any:
+        if isinstance(current.get(), HandedOver):
+            current.set(None)
+        return original(queue)
 
     for kind in (module.Queue, module.LifoQueue, module.PriorityQueue):
         patches.around(kind, "_put")(put)
@@ -70,6 +86,12 @@ def install_for_conditions(patches: Patches, module: ModuleType) -> None:
         (module.Condition, "notify_all"),
     ):
         patches.replace(owner, name, _waking(getattr(owner, name)))
+
+    @patches.around(module.Thread, "_delete")
+    def end(original: Any, thread: Any) -> Any:
+        if isinstance(Process.blocks.get(thread.ident), HandedOver):
+            del Process.blocks[thread.ident]  # Another thread is about to get its id.
+        return original(thread)
 
 
 def _waking(original: Any) -> Any:
@@ -106,7 +128,7 @@ def _held(frame: FrameType | None) -> Iterator[object]:
             named = (frame.f_globals.get(name) for name in frame.f_code.co_names)
             for value in (*named, *list(frame.f_locals.values())):
                 yield value
-                yield from get_state(value).values()
+                yield from get_state(value).values() if has_fields(type(value)) else ()
         frame = frame.f_back
 
 

@@ -81,6 +81,7 @@ class Ignoring:
             data = node.input_data
             inner = map(data.get, ("body", CONTEXT)) if isinstance(data, dict) else ()
             places = data, *inner, digest.outcome(node)
+            places += ({"stdin": ""},) if node.shape == "process" else ()
             idle = [rule for rule in idle if all(_without(p, rule.steps) == p for p in places)]
         return [rule.entry for rule in idle]
 

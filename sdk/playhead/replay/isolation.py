@@ -52,7 +52,7 @@ class Children(Protocol):
     def started_by(self, origin: str, *, is_live: bool) -> Self: ...
 
     def environment(self, *, joins: bool) -> Mapping[str, str | None]:
-        """The variables for a program that is to come under the replay, or else to be free of it."""
+        """The variables for a program that is to come under the replay, or be free of it."""
 
 
 class Isolation:
@@ -113,9 +113,8 @@ class Isolation:
         elif is_live:
             self.overlay.show_disk(path)
             self.policy.wrote_for_real(path)
-        elif not is_harmless_device(real := os.path.realpath(path)):
-            if not self.policy.allows(real):
-                self._refuse(*_write(path, f" through {client}", self._options))
+        elif self.diverts(os.path.realpath(path), is_live=False):
+            self._refuse(*_write(path, f" through {client}", self._options))
 
     def diverts(self, path: str, *, is_live: bool) -> bool:
         is_own = is_within(path, [self.overlay.folder]) or is_harmless_device(path)
@@ -131,7 +130,7 @@ class Isolation:
         self.let_through(f"the program {program}")
 
     def refuse_in_child(self, finding: Finding) -> NoReturn:
-        """With an ordinary exception: a pool's worker dies of any other, and the pool then hangs."""
+        """With an ordinary exception: a pool's worker dies of any other, and the pool hangs."""
         self.post(finding)
         raise finding.divergence()
 
@@ -162,7 +161,8 @@ def _connection(
 ) -> tuple[tuple[str, ...], str]:
     lines = (
         f"The program tried to reach {address}, and the network guard refused it.",
-        f"No recorded node stands for that: Playhead does not record {client or 'the client in use'}.",
+        "No recorded node stands for that: Playhead does not record "
+        f"{client or 'the client in use'}.",
     )
     allow = options.spell("allow_hosts", host)
     return lines, f"Move the call into a @playhead.tool and record again, or allow it with {allow}."
@@ -182,7 +182,7 @@ def _program(
         line = f"The program tried to start {program}, and this recording holds no child programs."
         run = options.spell("fallback", "process")
         return (line,), f"Record the run again or, to start its programs for real, pass {run}."
-    line = f"The program tried to reach {program} through {client}, which is not recorded. It was refused."
+    line = f"The program tried to reach {program} through {client}, and was refused."
     return (
         line,
     ), "Use `subprocess` inside the run, or move that into a @playhead.tool, and record again."

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from playhead.envelope import generated
+from playhead.envelope.brevity import first_few
 from playhead.envelope.difference import Difference
 from playhead.envelope.node import Node
 from playhead.record.printing import CUT
@@ -69,11 +70,12 @@ def compare(recorded: str, now: str, was_served: Callable[[str], bool]) -> Verdi
     is_aligned = len(before) == len(after)
     pairs = [(a, b) for a, b in zip(before, after, strict=False) if is_aligned and a[0] != b[0]]
     excused = {a[0]: b[0] for a, b in pairs if _is_chance(a, b, was_served)}
-    if len(excused) == len({a[0] for a, _ in pairs}) and is_aligned:
-        if _same_but_for_wrapping(_VARYING.sub(_HOLE, old), _VARYING.sub(_HOLE, new)):
-            listed = [f"{a} is now {b}" for a, b in list(excused.items())[:_MAX_LISTED]]
-            more = f", and {len(excused) - _MAX_LISTED} more" if len(excused) > _MAX_LISTED else ""
-            return Verdict(excused=f"{'; '.join(listed)}{more}")
+    is_all_excused = is_aligned and all(_is_chance(a, b, was_served) for a, b in pairs)
+    if is_all_excused and _same_but_for_wrapping(
+        _VARYING.sub(_HOLE, old), _VARYING.sub(_HOLE, new)
+    ):
+        listed = [f"{a} is now {b}" for a, b in excused.items()]
+        return Verdict(excused=first_few(listed, _MAX_LISTED))
     # So that the report leads with what counts.
     for a, b in reversed(pairs):
         if a[0] in excused:
@@ -120,9 +122,9 @@ def _with_markers(old: str, new: str) -> str:
     markers = {}
     for before, after in zip(old.split(), new.split(), strict=False):
         parts = MARKER.split(before)
-        if len(parts) == 2 and len(after) >= len("".join(parts)) + 8:
-            if after.startswith(parts[0]) and after.endswith(parts[1]):
-                markers[after] = before
+        has_room = len(parts) == 2 and len(after) >= len("".join(parts)) + 8
+        if has_room and after.startswith(parts[0]) and after.endswith(parts[1]):
+            markers[after] = before
     return re.sub(r"\S+", lambda word: markers.get(word[0], word[0]), new)
 
 

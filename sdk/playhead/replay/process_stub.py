@@ -1,4 +1,4 @@
-"""The stub of a child program: it gives the recorded events, and compares what the child is sent."""
+"""The stub of a child program: it gives the recorded events, and compares the child's input."""
 
 from __future__ import annotations
 
@@ -40,12 +40,11 @@ class ProcessStub(SubstituteStub):
         marks = played.chunk_marks or [None] * len(played.chunks)
         self._events = list(zip(played.chunks, marks, strict=False))
         # What a stubbed tool said to this child, and heard back, does not pass again.
+        stubbed = {event.tool for event, _ in self._events} - replayer.chooser.live_ids - {""}
         for event, mark in self._events:
-            if event.tool and event.tool not in replayer.chooser.live_ids:
-                if (slot := replayer.schedule.slot(mark)) is not None:
-                    slot.passed = True
-        live = replayer.chooser.live_ids
-        self._events = [each for each in self._events if not each[0].tool or each[0].tool in live]
+            if event.tool in stubbed and (slot := replayer.schedule.slot(mark)) is not None:
+                slot.passed = True
+        self._events = [each for each in self._events if each[0].tool not in stubbed]
         self._expected = b""
         """The recorded input that has yet to be compared."""
         self._is_closed = False
@@ -190,9 +189,10 @@ class ProcessStub(SubstituteStub):
 
     def _differs(self, difference: Difference) -> None:
         replayer, recorded = self._replayer, self._recorded
-        if replayer.ignoring.outcome(recorded, recorded).get("output", {}).get("stdin") is None:
-            if "stdin" in recorded.output_data or recorded.id in replayer.ignoring.left_out:
-                return
+        ignoring, sent = replayer.ignoring, {"stdin": ""}
+        is_compared = ignoring.input(sent, recorded.kind, recorded.name, recorded) == sent
+        if not is_compared or recorded.id in ignoring.left_out:
+            return
         spell, lines = replayer.options.spell, replayer.explain.differs(difference, "stdin")
         advice = (
             f"To keep serving the recorded answers, pass {spell('match', 'order')}.",

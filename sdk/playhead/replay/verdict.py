@@ -128,10 +128,10 @@ def _judge_stdout(replayer: Replayer, result: Recording) -> bool:
         return printed_output.compare(old, new, lambda text: text in answers())
 
     verdict = compared(printed_output.text_of)
-    if verdict.difference is not None and replayer.schedule.concurrent:
-        if (unordered := compared(printed_output.lines_by_writer)).difference is None:
-            replayer.notes["Tasks or threads printed the same lines in another order."] = None
-            verdict = unordered
+    may_be_a_race = verdict.difference is not None and replayer.schedule.concurrent
+    if may_be_a_race and not (unordered := compared(printed_output.lines_by_writer)).difference:
+        replayer.notes["Tasks or threads printed the same lines in another order."] = None
+        verdict = unordered
     replayer.comparison.excused += filter(None, [verdict.excused])
     if any(CUT in each.text for node in before for each in node.printed):
         replayer.unchecked("standard output: there was too much of it to store")

@@ -1,4 +1,4 @@
-"""The child processes of a replay: they share its isolation, and get answers from its linked runs."""
+"""The child processes of a replay: they share its isolation, and its linked runs answer them."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ class _InChild(Scope):
         if call.kind in EXECUTING_KINDS or (self._is_live and call.kind in ("http", "process")):
             return None
         lines = (
-            f"A call of {series(call.kind, call.name)} was made in a child process, and was refused.",
+            "This call was made in a child process, and was refused.",
             "No linked run of the recording answers it.",
         )
         advice = (

@@ -51,7 +51,7 @@ def parents_options(recording: Recording, options: Options) -> Options:
 
 
 def replayer_for(call: Call, children: Children) -> Replayer | None:
-    """For the unused run that matches a call or, failing that, for the next of its kind and name."""
+    """For the unused run that matches a call or, failing that, the next of its kind and name."""
     with inside(NOTHING):
         if (shared := _shared(children.folder)) is None:
             return None

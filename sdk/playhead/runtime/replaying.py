@@ -47,7 +47,7 @@ class Replay:
         options: Options,
         passport: children.ReplayPassport | None = None,
     ) -> None:
-        """A `passport` is given by the process that started this one, and owns the scratch folder."""
+        """A `passport` comes from the process that started this one, and owns the scratch."""
         self.recording, self._options = recording, options
         self._passport = passport or children.ReplayPassport.of(
             children.unused_path(), options, options.all_skipped(recording)

@@ -109,9 +109,9 @@ class Command:
 
     def _files(self, files: Files | None, stdin: int) -> Iterator[tuple[str, str]]:
         """What the program has written and now names, such as a script, is part of the input."""
-        if stdin > 2 and stat.S_ISREG((status := os.fstat(stdin)).st_mode):
-            if not file_rules.withheld(descriptors.path_of(stdin)):
-                yield from _text("<stdin>", stdin, status.st_size)
+        is_a_file = stdin > 2 and stat.S_ISREG(os.fstat(stdin).st_mode)
+        if is_a_file and not file_rules.withheld(descriptors.path_of(stdin)):
+            yield from _text("<stdin>", stdin, os.fstat(stdin).st_size)
         names = dict.fromkeys(
             word for each in self.args for word in (each, *_SHELL_WORD.findall(each))
         )

@@ -135,7 +135,7 @@ class _Start:
         ends = [given[name] for name in _ALL_ENDS]
         child = Relay(node, *(given[name] for name in _CHILDS_ENDS))
         given.update(zip(_CHILDS_ENDS, child.given, strict=True))
-        # `Popen` closes the child's ends of the pipes that it made, and must be told the right ones.
+        # `Popen` closes the child's ends of its own pipes, and must be told the right ones.
         close = process._close_pipe_fds
         process._close_pipe_fds = lambda *_: close(*ends)
         try:

@@ -29,7 +29,7 @@ _pids = itertools.count(2**30)
 
 class Player:
     def __init__(self, node: Passage, script: Script, lane: Lane, ends: list[int]) -> None:
-        """`ends` are the descriptors that the child was to get, or -1 for one that it would inherit."""
+        """`ends` are the descriptors that the child was to get. It would inherit one of -1."""
         stdin, out, err = ends
         self.pid = next(_pids)
         self.status: int | None = None

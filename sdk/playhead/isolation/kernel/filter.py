@@ -23,7 +23,7 @@ _ALLOW, _ASK, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
 _ALL_THREADS, _NEW_LISTENER, _WAIT_KILLABLE = 1 | 16, 8, 32
 
-# The one `sendmsg` that is not stopped, since it is the one that brings the supervisor its listener.
+# The one `sendmsg` that is not stopped, since it brings the supervisor its listener.
 _HANDING_OVER = 0x4000 | 0x80 | 0x4
 
 _LOOK_UPS = ("getaddrinfo", "gethostbyname", "gethostbyname_ex", "gethostbyaddr", "getnameinfo")

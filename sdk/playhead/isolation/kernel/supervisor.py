@@ -34,7 +34,7 @@ AllowHost = Callable[[str, int | None], bool]
 def supervising(
     own_folder: str, scratch: str, writes: Sequence[str], allow_host: AllowHost | None
 ) -> Iterator[str]:
-    """Gives the address that `filter.confine` takes. Once the block ends, each stopped call fails."""
+    """Gives the address that `filter.confine` takes. After the block, each stopped call fails."""
     address = f"\0playhead-{os.urandom(16).hex()}"
     judge = _Judge(os.path.realpath(own_folder), scratch, writes, allow_host)
     stopped, stop = socket.socketpair()
@@ -134,9 +134,9 @@ class _Judge:
         """A temporary file of a native library's own is no effect."""
         if flags & _UNNAMED == _UNNAMED or not flags & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC):
             return False
-        if flags & os.O_EXCL and os.path.dirname(path) in (tempfile.gettempdir(), "/var/tmp"):
-            if not os.path.lexists(path):
-                self._temporary.add(path)
+        is_new = flags & os.O_EXCL and not os.path.lexists(path)
+        if is_new and os.path.dirname(path) in (tempfile.gettempdir(), "/var/tmp"):
+            self._temporary.add(path)
         return True
 
     def _disk(self, path: str) -> int:

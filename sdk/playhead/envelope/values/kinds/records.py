@@ -67,7 +67,8 @@ def _has_computed_field(cls: Class, names: Collection[str]) -> bool:
 
 
 def _is_namespace(cls: Class) -> bool:
-    return inherits(cls, SimpleNamespace) or cls is class_in("argparse", "Namespace")
+    others = class_in("argparse", "Namespace"), class_in("subprocess", "CompletedProcess")
+    return inherits(cls, SimpleNamespace) or any(cls is each for each in others)
 
 
 def _write_namespace(encoder: Encoder, value: object) -> Tagged:
