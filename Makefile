@@ -83,7 +83,8 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 test-crewai: export PYTHONDONTWRITEBYTECODE :=
 test-crewai: crewai-environment
 	EXHAUSTIVE=1 $(VENV)-crewai/bin/python -m pytest -m crewai \
-		tests/frameworks/test_crewai*.py tests/frameworks/test_mcp*.py $(ARGS)
+		tests/frameworks/test_crewai*.py tests/frameworks/test_mcp*.py \
+		tests/frameworks/test_every_framework.py $(ARGS)
 
 crewai-environment:
 	@$(MAKE) --silent $(VENV)-crewai/.has-crewai VENV=$(VENV)-crewai \

@@ -9,7 +9,16 @@ import time
 
 from benchmarks.rows import Unavailable
 
-DEFAULT = ("peers", "slow_model", "importing", "large_log", "long_run", "many_runs", "collect")
+DEFAULT = (
+    "peers",
+    "slow_model",
+    "hooks",
+    "importing",
+    "large_log",
+    "long_run",
+    "many_runs",
+    "collect",
+)
 ON_REQUEST = ("parts", "behaviour", "gate", "redaction", "entropy")
 
 

@@ -1,5 +1,6 @@
-"""Playhead with parts of its work taken out. None of these is safe, or can be had as a setting."""
+"""Playhead with parts of its work taken out. None of these is safe to use."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -70,3 +71,15 @@ STAGES: dict[str, type[Bare]] = {
     "Opening and closing the database for each commit": Playhead,
 }
 """Each does the work of those before it, and what its name says."""
+
+ISOLATION_HOOKS = ("files", "environment", "programs", "http.client")
+WITHOUT_ISOLATION = "without isolation"
+
+
+class WithoutIsolation(Playhead):
+    def install(self) -> None:
+        os.environ["PLAYHEAD_DISABLE"] = ",".join(ISOLATION_HOOKS)
+        super().install()
+
+
+ABLATED = STAGES | {WITHOUT_ISOLATION: WithoutIsolation}

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.airline import Function
-from benchmarks.peers.ablated import STAGES
+from benchmarks.peers.ablated import ABLATED
 from benchmarks.peers.contenders import CONTENDERS, Bare
 
 # The first call after any wait is slower, recorded or not. Without a rest before each run, that
@@ -91,7 +91,7 @@ def bytes_stored() -> int:
 
 def _start(name: str, url: str, folder: Path) -> None:
     global contender
-    contender = (CONTENDERS | STAGES)[name](url, folder)
+    contender = (CONTENDERS | ABLATED)[name](url, folder)
 
 
 def _now() -> float:

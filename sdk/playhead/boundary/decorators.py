@@ -186,7 +186,7 @@ def _name_of(function: Any) -> str:
 
 def _names_in(function: Any) -> set[str]:
     """The closure variables and the attributes that a function's code mentions."""
-    codes, names = [getattr(inspect.unwrap(function), "__code__", None)], set()
+    codes, names = [getattr(inspect.unwrap(function), "__code__", None)], set[str]()
     for code in codes:
         if inspect.iscode(code):
             names.update(code.co_freevars, code.co_names)

@@ -30,11 +30,11 @@ def absolute(path: Any, dir_fd: int | None = None) -> str:
     """A path, or what a descriptor refers to, from the root. Links are not followed."""
     if isinstance(path, int):
         return descriptors.path_of(path)
-    path = os.fsdecode(path)
-    if not path.startswith("/"):
+    text: str = os.fsdecode(path)
+    if not text.startswith("/"):
         base = posix.getcwd() if dir_fd is None else descriptors.path_of(dir_fd)
-        path = f"{base}/{path}"
-    return "/" + os.path.normpath(path).lstrip("/")
+        text = f"{base}/{text}"
+    return "/" + os.path.normpath(text).lstrip("/")
 
 
 def temporary_folder() -> str:

@@ -52,7 +52,12 @@ def _in_child(function: Any) -> Any:
 
 def install_for_forks(patches: Patches, os: ModuleType) -> None:
     """So that the run says that it may have linked runs."""
-    os.register_at_fork(before=lambda: patches.active and (node := active_node()) and node.forks())
+
+    def before() -> None:
+        if patches.active and (node := active_node()) is not None:
+            node.forks()
+
+    os.register_at_fork(before=before)
 
 
 def install_for_processes(patches: Patches, module: ModuleType) -> None:

@@ -156,8 +156,8 @@ def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
         yield "read", f"{draws.source} in {draws.function}: {read}", "dim"
     if names := [name for name in node.variables if not name.startswith("$(")]:
         yield "variables", first_few(names, _MOST_DETAILS), "dim"
-    if read := [os.path.basename(x.path) for x in node.files if x.content is not None or x.sha256]:
-        yield "files", first_few(list(dict.fromkeys(read)), _MOST_DETAILS), "dim"
+    if files := [os.path.basename(x.path) for x in node.files if x.content is not None or x.sha256]:
+        yield "files", first_few(list(dict.fromkeys(files)), _MOST_DETAILS), "dim"
     if printed := "".join(each.text[: briefs.LONGEST] for each in node.printed[:100]).strip():
         yield "printed", " ".join(printed.split()), "dim"
     # However many there are, a failed check is never among those left out.

@@ -73,11 +73,13 @@ class Diverted(Files):
         if not given.startswith("/"):
             given = f"{posix.getcwd() if dir_fd is None else descriptors.path_of(dir_fd)}/{given}"
         lexical = paths.absolute(self.overlay.path_of(given))
-        if (self.is_live or self.policy.allows(lexical)) and not given.startswith(
-            self.overlay.root
+        if (
+            (self.is_live or self.policy.allows(lexical))
+            and not given.startswith(self.overlay.root)
+            and posix.access(given, os.F_OK)
+            and not self.overlay.is_written(lexical)
         ):
-            if posix.access(given, os.F_OK) and not self.overlay.is_written(lexical):
-                return _DISK.find(given, follow=follow)
+            return _DISK.find(given, follow=follow)
         self.policy.before_use(lexical)
         return self.overlay.find(given, follow=follow)
 
@@ -108,7 +110,7 @@ class Diverted(Files):
         return location
 
     def _io_open(self, real: Real, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        file = args[0] if args else kwargs.get("file", kwargs.get("path"))
+        file: Any = args[0] if args else kwargs.get("file", kwargs.get("path"))
         if name == "open_code":
             self.policy.before_running(paths.absolute(self.overlay.path_of(file)))
             real, args, kwargs = older_files.real_open, (file, "rb"), {}

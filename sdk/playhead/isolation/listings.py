@@ -21,8 +21,8 @@ class _Entry:
     def __init__(self, name: Any, path: Any, real: os.DirEntry[str]) -> None:
         self.name, self.path, self._real = name, path, real
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         return os.DirEntry
 
     def __fspath__(self) -> Any:

@@ -11,6 +11,11 @@ from typing import Any
 from playhead.isolation import audit, overlay
 
 
+def with_tuples(stated: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a dataclass that has been through JSON, which makes lists of tuples."""
+    return {k: tuple(v) if isinstance(v, list) else v for k, v in stated.items()}
+
+
 class Mailbox:
     """A file of lines of JSON, in the replay's scratch folder. It is made by the first message."""
 

@@ -86,7 +86,7 @@ def _without(read: dict[str, Any], excluded: frozenset[str]) -> dict[str, Any]:
 
 
 def _class_of(owner: Any) -> type:
-    return owner if is_class(owner) else type(owner)  # type: ignore[no-any-return]
+    return owner if is_class(owner) else type(owner)
 
 
 class ChangedFields:

@@ -32,7 +32,7 @@ class Body:
     excluded: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, body: Callable[..., Any]) -> Body | None:
+    def of(cls, body: Any) -> Body | None:
         """None for a function that is not written in Python."""
         owner, given, excluded = None, (), frozenset[str]()
         for _ in range(20):

@@ -97,7 +97,12 @@ class NodeFiles(Files):
             return None
         if use.source is not None:
             moved = history.before_moving(self, use.source, path)
-            return lambda _: [history.wrote(each, replaced=True) for each in moved]  # type: ignore[return-value]
+
+            def note_moved(_: object) -> None:
+                for each in moved:
+                    history.wrote(each, replaced=True)
+
+            return note_moved
         if use.writes:
             history.look(self, os.path.dirname(path))
         known = history.look(self, path, links=0 if name in _OF_THE_ENTRY else 8)

@@ -14,7 +14,7 @@ from playhead.boundary.scope import Scope
 from playhead.envelope.node import Node
 from playhead.isolation.diverted import Diverted
 from playhead.isolation.kernel import passes
-from playhead.isolation.mailbox import Mailbox
+from playhead.isolation.mailbox import Mailbox, with_tuples
 from playhead.isolation.overlay import Overlay
 from playhead.isolation.policy import FilePolicy, is_harmless_device, is_within
 from playhead.replay.divergence import Finding
@@ -141,7 +141,7 @@ class Isolation:
 def findings_in(mailbox: Mailbox, options: Options, root: Node) -> Iterator[Finding]:
     """What has diverged in a child process, and what the kernel has refused."""
     for stated in mailbox.all("finding"):
-        yield Finding(**{k: tuple(v) if isinstance(v, list) else v for k, v in stated.items()})
+        yield Finding(**with_tuples(stated))
     for what, subject in mailbox.all("refused"):
         if what == "write":
             lines, advice = _write(subject, " from native code", options)

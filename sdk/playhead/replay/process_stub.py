@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from playhead.boundary.real_time import monotonic
 from playhead.envelope.difference import Difference, first_difference
@@ -38,7 +38,7 @@ class ProcessStub(SubstituteStub):
         super().__init__(node, given or Substitute(recorded, is_recorded=True))  # type: ignore[arg-type]
         played, replayer = self._recorded, self._replayer
         marks = played.chunk_marks or [None] * len(played.chunks)
-        self._events = list(zip(played.chunks, marks, strict=False))
+        self._events: list[tuple[ProcessEvent, Any]] = list(zip(played.chunks, marks, strict=False))
         # What a stubbed tool said to this child, and heard back, does not pass again.
         stubbed = {event.tool for event, _ in self._events} - replayer.chooser.live_ids - {""}
         for event, mark in self._events:

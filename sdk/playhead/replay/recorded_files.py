@@ -144,7 +144,7 @@ class RecordedFiles(FilePolicy):
             self.notes[f"{shown} is not on the disk, so it was read from the recording."] = None
 
     def before_running(self, path: str) -> None:
-        if not (self._recording.trusted or self._placed == self._only_read == self._coming == {}):
+        if not self._recording.trusted and (self._placed or self._only_read or self._coming):
             with contextlib.suppress(OSError):
                 self.before_use(path)
                 entry = self._overlay.find(path)

@@ -15,6 +15,7 @@ from playhead.boundary.scope import NOTHING, Call, Crossing, Files, Passport, Pr
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import series
 from playhead.isolation.kernel import filter as kernel_filter
+from playhead.isolation.mailbox import with_tuples
 from playhead.isolation.overlay import Overlay
 from playhead.isolation.policy import FilePolicy
 from playhead.record import skipping
@@ -56,8 +57,7 @@ class ReplayPassport:
 
     @classmethod
     def from_text(cls, text: str) -> ReplayPassport:
-        stated = json.loads(text).items()
-        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in stated})
+        return cls(**with_tuples(json.loads(text)))
 
     def as_text(self) -> str:
         return json.dumps(asdict(self))
