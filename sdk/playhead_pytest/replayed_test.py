@@ -15,6 +15,7 @@ from playhead.envelope.brevity import first_few
 from playhead.envelope.recording import Recording
 from playhead.record import facts
 from playhead.replay.divergence import Divergence
+from playhead.replay.explaining import ONLY_REORDERED
 from playhead.replay.report import Report
 from playhead.runtime import entry_points
 from playhead.runtime.kept_options import KeptOptions, local
@@ -35,7 +36,8 @@ class ReplayedTest(Replay):
         self._ended = False
         self._files: Mapping[str, bytes | None] | None = None
         is_a_command = kept.command or semconv.RUN_COMMAND in recording.root.attributes
-        self._fixtures_fakes = fakes.in_place() if is_a_command else {}
+        may_move = is_a_command or self._may_move_for_its_hash_seed
+        self._fixtures_fakes = fakes.in_place() if may_move else {}
 
     @property
     def report(self) -> Report:
@@ -53,23 +55,36 @@ class ReplayedTest(Replay):
         command = command_of(self.recording, self._kept)
         if command:
             self._require_no_fakes()
-        elif not self._needs_its_hash_seed():
+        elif not self._may_move_for_its_hash_seed or self._may_be_faked():
             return call_in_place(self._kept, self.run, self._after)
+        if self._replayer.finding is not None:
+            self._end(None)
         result = self._in_a_process(command)
         return result if running_loop() is None else asyncio.sleep(0, result)
 
-    def _needs_its_hash_seed(self) -> bool:
+    @property
+    def _may_move_for_its_hash_seed(self) -> bool:
         """Another process can have the recorded seed, but not the test's fakes."""
-        stated = self.recording.root.attributes
-        if stated.get(semconv.RUN_HASH_SEED) in (None, facts.hash_seed()) or self._may_go_live:
-            return False
-        module = str(stated.get(semconv.RUN_ENTRY_POINT)).partition(":")[0]
-        return module not in sys.modules and not fakes.in_place()
+        seed = self.recording.root.attributes.get(semconv.RUN_HASH_SEED)
+        return seed not in (None, facts.hash_seed()) and not self._may_go_live
 
-    def _require_no_fakes(self) -> None:
+    def _may_be_faked(self) -> bool:
+        """A test can change a module that it has imported in ways that leave no trace."""
+        module = str(self.recording.root.attributes.get(semconv.RUN_ENTRY_POINT)).partition(":")[0]
+        return module in sys.modules or bool(self._fixtures_fakes or fakes.in_place())
+
+    def _lacked_only_its_hash_seed(self) -> bool:
+        finding = self._replayer.finding
+        is_reordered = finding is not None and ONLY_REORDERED in finding.text()
+        return is_reordered and self._may_move_for_its_hash_seed and not self._fakes_left_behind()
+
+    def _fakes_left_behind(self) -> list[str]:
         """Those of a fixture matter only if something is to run live without them."""
         spared = {} if self._may_go_live else self._fixtures_fakes
-        if labels := [label for key, label in fakes.in_place().items() if key not in spared]:
+        return [label for key, label in fakes.in_place().items() if key not in spared]
+
+    def _require_no_fakes(self) -> None:
+        if labels := self._fakes_left_behind():
             raise PlayheadError(
                 f"This test replaces {first_few(labels, 3)}, but its recording is a whole command, "
                 "which runs in a process of its own and would use the real thing. Nothing was run. "
@@ -91,15 +106,16 @@ class ReplayedTest(Replay):
         recorded = type(error).__name__ in self.recording.root.error_text.partition(":")[0]
         if error is not None and stopped and not recorded:
             raise error
-        self._end(error)
+        divergence = self.close(error)
+        if divergence is not None and self._lacked_only_its_hash_seed():
+            return self._in_a_process(())
+        _raise(divergence, error)
         if error is not None and self.report.result is None:
             raise error
         return require_no_new_failure(self.recording, self.result, error)
 
     def _in_a_process(self, command: tuple[str, ...]) -> Recording:
-        if self._replayer.finding is not None:
-            self._end(None)
-        self.close(None)  # It has served nothing, so its verdict says nothing.
+        self.close(None)  # The other process gives the verdict.
         with inside(NOTHING), self._kept.in_place():
             replayed = replay_command(self.recording, self._kept.options, command, with_files=True)
         self._report, self._files = replayed.report, replayed.files
@@ -108,11 +124,7 @@ class ReplayedTest(Replay):
         return require_no_new_failure(self.recording, self.result, None)
 
     def _end(self, error: BaseException | None) -> None:
-        if (divergence := self.close(error)) is None:
-            return
-        if error is not None and is_unwinding(error):
-            raise divergence.with_traceback(error.__traceback__) from None
-        raise divergence from error
+        _raise(self.close(error), error)
 
     def close(self, error: BaseException | None) -> Divergence | None:
         if self._ended:
@@ -136,6 +148,14 @@ class ReplayedTest(Replay):
             if diverged:
                 raise divergence.with_traceback(traceback) from divergence.__cause__
             # The test's own failure, or its skip, is why the recording was not played to its end.
+
+
+def _raise(divergence: Divergence | None, error: BaseException | None) -> None:
+    if divergence is None:
+        return
+    if error is not None and is_unwinding(error):
+        raise divergence.with_traceback(error.__traceback__) from None
+    raise divergence from error
 
 
 def command_of(recording: Recording, kept: KeptOptions) -> tuple[str, ...]:

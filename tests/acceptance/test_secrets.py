@@ -352,3 +352,59 @@ def test_airline_runs_replay_with_rules_on(server, lose_key):
     for run, recording in zip(runs, recordings, strict=True):
         agent.script = run["messages"]
         replayed(lambda run=run: agent.converse(run["task_id"]), recording)
+
+
+SURROUNDED = """
+    import os, pathlib, subprocess, sys
+
+    def read(name, encoding="utf-8"):
+        return pathlib.Path(name).read_text(encoding)
+
+    sizes = [len(read(name)) > 0 for name in ("notes.txt", "settings.json", "config.yaml", ".env")]
+    read("export.txt", "utf-16"), pathlib.Path("blob.bin").read_bytes(), os.listdir("inbox")
+    for name in "CUSTOMER", "SHOP_API_KEY", "DB_PASSWORD", "DATABASE_URL", "GREETING":
+        os.environ[name]
+    print(read("notes.txt"))
+    for piece in (os.environ["CUSTOMER"][:5], os.environ["CUSTOMER"][5:]):
+        print(piece, end="", flush=True)
+    subprocess.run(["sh", "-c", "cat; cat notes.txt >&2; echo $DB_PASSWORD", os.environ["CUSTOMER"]],
+                   input=read("notes.txt"), text=True, capture_output=True)
+    subprocess.run("cat notes.txt > copy.txt; cat notes.txt", shell=True)
+    read("copy.txt")
+"""
+
+
+@pytest.mark.parametrize("rules", [RULES, []], ids=["personal data", "credentials alone"])
+def test_nothing_planted_is_stored_of_files_variables_programs_and_output(rules):
+    files = {
+        "notes.txt": QUESTION,
+        "settings.json": f'{{"password": "{PASSWORD}", "owner": "{DESK}"}}',
+        "config.yaml": f"db:\n  password: {PASSWORD}\nkey: {KEY}\n",
+        ".env": f"SESSION={COOKIE}\n",
+        f"inbox/{ANN}.eml": "",
+    }
+    for name, text in files.items():
+        write(name, text)
+    Path("export.txt").write_text(QUESTION, "utf-16")
+    Path("blob.bin").write_bytes(b"\xff\x00 " + KEY.encode() + b" \x00")
+    variables = {
+        "CUSTOMER": ANN,
+        "SHOP_API_KEY": COOKIE,
+        "DB_PASSWORD": PASSWORD,
+        "DATABASE_URL": f"postgres://shop:{PASSWORD}@db/shop",
+        "GREETING": f"Ring {PHONE}, with {KEY}",
+    }
+    flags = [f"--redact={rule}" for rule in rules]
+
+    done = cli("record", *flags, "--", PYTHON, write("shop.py", SURROUNDED), env=variables)
+
+    assert done.stdout.count(QUESTION) == 2
+    root = playhead.load("last").root
+    assert {*variables} <= {*root.variables}
+    assert any(each.content and b"My key is" in each.content for each in root.files)
+    planted = PLANTED if rules else [KEY[8:30], COOKIE, PASSWORD]
+    wide = [each.encode("utf-16-le") for each in planted]
+    stored = b"".join(each.content or b"" for each in root.files)
+    assert not [each for each in [*map(str.encode, planted), *wide] if each in stored]
+    assert not leaks(".playhead", exported(), planted=planted)
+    cli("replay", "last", env=variables)

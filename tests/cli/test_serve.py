@@ -62,6 +62,7 @@ def test_a_command_gets_the_base_urls_and_no_real_key(recorded, capfd, monkeypat
 
     assert (status, capfd.readouterr().out.split()) == (0, ["200", "playhead-replay-placeholder"])
     assert "Calls: 1 recorded." in report
+    assert report.index("tools run for real, and `serve` cannot stop them") < report.index("Calls")
 
 
 @pytest.mark.parametrize(

@@ -36,10 +36,11 @@ MODULES = {
 
 # Each type that users are handed, and those of its members that only Playhead itself uses.
 TYPES = {
-    "Recording": (playhead.Recording, "of"),
+    "Recording": (playhead.Recording, "has_stdout of"),
     "Node": (
         playhead.Node,
-        "absorbed_cancel chunk_marks end entropy moments remarks start stream trusted",
+        "absorbed_cancel arguments_data chunk_marks end entropy files moments printed remarks "
+        "start stream trusted",
     ),
     "Replay": (playhead.Replay, "bad_option close entry_point open"),
     "Report": (Report, ""),

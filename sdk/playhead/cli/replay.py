@@ -87,9 +87,8 @@ def replay(
     compare_stdout: Annotated[
         bool,
         typer.Option(
-            " /--no-compare-stdout",
-            help="Do not compare what a recorded command prints.",
-            show_default=False,
+            "--compare-stdout/--no-compare-stdout",
+            help="Whether to compare what a recorded command prints.",
         ),
     ] = True,
     save: Annotated[

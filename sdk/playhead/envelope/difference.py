@@ -6,7 +6,7 @@ import difflib
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from playhead.envelope import values
 from playhead.envelope.brevity import shortened
@@ -37,10 +37,15 @@ class Difference:
     path: Path
     recorded: Json
     now: Json
+    lists: tuple[tuple[list[Json], list[Json]], ...] = field(default=(), compare=False, repr=False)
+    """Both sides of each list that the path leads through."""
 
     @property
     def only_reordered(self) -> bool:
-        """Whether both sides have the same words, as when a set was read in another order."""
+        """Whether both sides have the same words or items, as when a set is in another order."""
+        for then, now in self.lists:
+            if len(then) == len(now) and sorted(map(repr, then)) == sorted(map(repr, now)):
+                return True
         old_text, new_text = _text(self.recorded), _text(self.now)
         if len(old_text) != len(new_text) or len(old_text) > _LONGEST_REORDERED:
             return False
@@ -100,7 +105,7 @@ def _walk(
         for index in range(max(len(old), len(new))):
             pair = (side[index] if index < len(side) else ABSENT for side in (old, new))
             if found := _walk((*path, index), next(pair), next(pair), alike):
-                return found
+                return replace(found, lists=(*found.lists, (old, new)))
         return None
     if isinstance(old, str):
         same = old == new or (alike is not None and new is not ABSENT and alike(old, new))

@@ -23,6 +23,8 @@ from playhead.replay.options import Options
 _MOST_LISTED = 4
 _REMARKS: dict[str | int, RemarkKind] = {"checks": "check", "notes": "note"}
 
+ONLY_REORDERED = "Only the order differs."
+
 
 @dataclass(frozen=True)
 class Explainer:
@@ -183,7 +185,7 @@ class Explainer:
         if difference.only_reordered and (seed is None or seed != facts.hash_seed()):
             remedy = "Sort it" if seed is None else f"Run with PYTHONHASHSEED={seed}, or sort it"
             lines.append(
-                "Only the order differs. If it comes from a set, it depends on PYTHONHASHSEED, "
+                f"{ONLY_REORDERED} If it comes from a set, it depends on PYTHONHASHSEED, "
                 f"which `playhead record` and `playhead replay` keep the same. {remedy}."
             )
         return lines
