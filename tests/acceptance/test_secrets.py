@@ -367,8 +367,8 @@ SURROUNDED = """
     print(read("notes.txt"))
     for piece in (os.environ["CUSTOMER"][:5], os.environ["CUSTOMER"][5:]):
         print(piece, end="", flush=True)
-    subprocess.run(["sh", "-c", "cat; cat notes.txt >&2; echo $DB_PASSWORD", os.environ["CUSTOMER"]],
-                   input=read("notes.txt"), text=True, capture_output=True)
+    command = ["sh", "-c", "cat; cat notes.txt >&2; echo $DB_PASSWORD", os.environ["CUSTOMER"]]
+    subprocess.run(command, input=read("notes.txt"), text=True, capture_output=True)
     subprocess.run("cat notes.txt > copy.txt; cat notes.txt", shell=True)
     read("copy.txt")
 """

@@ -1,4 +1,4 @@
-"""A hand-written tool loop, with no decorator and no import of Playhead, has no effect in replay."""
+"""A hand-written tool loop, which does not import Playhead, has no effect in replay."""
 
 import json
 import os
@@ -37,7 +37,8 @@ LOOP = """
         if not said.get("tool_calls"):
             break
         for call in said["tool_calls"]:
-            result = globals()[call["function"]["name"]](**json.loads(call["function"]["arguments"]))
+            function = call["function"]
+            result = globals()[function["name"]](**json.loads(function["arguments"]))
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": repr(result)})
             print(result)
     print(said["content"])
