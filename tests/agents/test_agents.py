@@ -40,6 +40,4 @@ def test_a_replay_prints_the_same_and_touches_nothing(recorded, removed):
     assert len(space.model.requests) == requests
     assert space.proxy.asked == []
     assert space.disk() == disk
-    printed, summary, _ = replay.stdout.rpartition("Replayed run ")
-    assert summary
-    assert printed == recorded.stdout
+    assert replay.stdout == recorded.stdout, replay.stderr
