@@ -1,11 +1,16 @@
 """The agent whose runs the committed logs hold. A change to what it does fails their replays."""
 
 import datetime
+import multiprocessing
 import os
 import random
+import sqlite3
+import subprocess
 import uuid
+from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 
 import httpx
 
@@ -72,3 +77,41 @@ def checked_desk(number):
     limit = playhead.state("limit", 100)
     playhead.check("within the limit", order.total < limit)
     return refund(order.total)
+
+
+class Parcel:
+    def __init__(self, weight):
+        self.weight = weight
+
+
+class Carrier:
+    def __init__(self, name):
+        self.name = name
+
+    @playhead.tool
+    def label(self, parcel):
+        performed.append("label")
+        return subprocess.check_output(["echo", self.name, str(parcel.weight)], text=True)
+
+
+@playhead.agent
+def filing_desk(number):
+    label = Carrier("post").label(Parcel(2))
+    with httpx.Client(trust_env=False, headers={"X-Tenant-Id": "north"}) as client:
+        body = {"model": "gpt-4o", "messages": [{"role": "user", "content": label}]}
+        url = os.environ["DESK_MODEL"] + "/v1/chat/completions"
+        reply = client.post(url, params={"key": "returns"}, json=body)
+    Path("label.txt").write_text(label)
+    with closing(sqlite3.connect("returns.db")) as db, db:
+        db.execute("CREATE TABLE IF NOT EXISTS returns (number)")
+        db.execute("INSERT INTO returns VALUES (?)", (number,))
+    return Path("label.txt").read_text(), reply.status_code
+
+
+@playhead.agent
+def shipping_desk(number):
+    subprocess.run(f"echo shipped {number} > shipped.txt", shell=True, check=True)
+    child = multiprocessing.get_context("fork").Process(target=refund, args=(number,))
+    child.start()
+    child.join()
+    return Path("shipped.txt").read_text(), child.exitcode

@@ -11,15 +11,15 @@ import pytest
 
 import playhead
 from playhead_exporter.log import Erased, Gap, Log, verify
-from playhead_exporter.log.records import FORMAT_VERSION
 from playhead_exporter.log.writer import Writer
 from tests.compatibility.write import sample_key
 from tests.exporter.log.independent_verifier import verify_bundle, verify_log
 from tests.support.commands import command
+from tests.support.disk import snapshot
 
 HERE = Path(__file__).parent
 # Each folder, and the number of the key that signs it last.
-SAMPLES = {"v1-first": 1, "v1-rotated": 2}
+SAMPLES = {"v1-first": 1, "v1-rotated": 2, "v1-effects": 2, "v2-effects": 2}
 
 
 @pytest.fixture(params=SAMPLES)
@@ -62,8 +62,9 @@ def assert_shown_whole(run, *where):
     assert {key: shown[key] for key in run} == run
 
 
-def test_the_present_format_has_a_sample():
-    assert any(name.startswith(f"v{FORMAT_VERSION}-") for name in SAMPLES)
+def test_the_present_format_has_a_sample(log):
+    playhead.tool(name="ping")(lambda: None)()
+    assert any(name.startswith(f"v{playhead.load('last').format}-") for name in SAMPLES)
 
 
 def test_the_log_and_the_bundle_verify_and_stay_as_they_are(sample):
@@ -100,7 +101,9 @@ def test_every_run_is_exported_whole(sample, form, monkeypatch):
 
 
 def test_every_whole_run_replays_to_its_digest(sample, agent, server):
-    whole = [(run["id"], run) for run in sample.runs.values() if run["digest"]]
+    runs = [run for label, run in sample.runs.items() if label != "linked"]
+    whole = [(run["id"], run) for run in runs if run["digest"]]
+    before = snapshot()
     for ref, run in [*whole, ("stream.playhead", sample.runs["stream"])]:
         with playhead.replay(ref) as replay:
             if run["status"] == "error":
@@ -109,7 +112,17 @@ def test_every_whole_run_replays_to_its_digest(sample, agent, server):
             else:
                 replay.run()
         assert replay.result.digest == run["digest"]
-    assert (agent.performed, server.requests) == ([], [])
+    assert (agent.performed, server.requests, snapshot()) == ([], [], before)
+
+
+@pytest.mark.parametrize("sample", ["v2-effects"], indirect=True)
+def test_a_bundle_with_a_linked_run_verifies_and_replays_alone(sample, agent):
+    shutil.rmtree(sample.log)
+    assert as_json("verify", "children.playhead", "--key", "key.pub")["runs"] == 2
+    with playhead.replay("children.playhead") as replay:
+        assert replay.run() == ("shipped 13\n", 0)
+    assert replay.result.digest == sample.runs["children"]["digest"]
+    assert replay.report.proven
 
 
 def test_the_incomplete_run_replays_up_to_its_unfinished_node(sample, agent):

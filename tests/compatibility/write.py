@@ -46,7 +46,7 @@ def cli(*arguments):
 def record(call, **variables):
     code = f"import playhead, returns_desk; playhead.init(); returns_desk.{call}"
     subprocess.run([sys.executable, "-c", code], env=os.environ | variables)
-    return json.loads(cli("runs", "--json"))[0]["id"]
+    return json.loads(cli("show", "last", "--json"))["id"]
 
 
 def write(folder):
@@ -63,6 +63,10 @@ def write(folder):
         os.environ["PLAYHEAD_SIGNING_KEY"] = sample_key(2)
         cli("erase", runs["erased"], "--yes")
         runs["remarks"] = record("checked_desk(10)")
+    runs["effects"] = record("filing_desk(12)")
+    if hasattr(playhead.Recording, "unsupported"):  # From version 2 of a recording.
+        runs["children"] = record("shipping_desk(13)")
+        cli("export", runs["children"], "-o", folder / "children.playhead")
     runs["stream"] = record("desk(11, stream=True)")
     cli("export", runs["stream"], "-o", folder / "stream.playhead")
     report = json.loads(cli("verify", "--json"))
@@ -72,6 +76,8 @@ def write(folder):
     )
     listed = {run["id"]: run for run in json.loads(cli("runs", "--json"))}
     expected = {"entries": report["entries"], "runs": {}}
+    labels = {run_id: label for label, run_id in runs.items()}
+    runs = {labels.get(run_id, "linked"): run_id for run_id in reversed(listed)}
     for label, run_id in runs.items():
         run = {key: listed[run_id][key] for key in ("id", "name", "status", "digest")}
         shown = [] if label == "erased" else json.loads(cli("show", run_id, "--json"))["nodes"]

@@ -1,4 +1,4 @@
-"""The examples of replay.md and faults.md."""
+"""The examples of replay.md, isolation.md and faults.md."""
 
 import playhead
 from tests.docs.examples import examples
@@ -26,6 +26,12 @@ def test_a_fork_asks_the_real_model_from_the_override_on(fork, recording):
     result = playhead.load("fork.json")
     assert [each.source for each in result.nodes[1:]] == ["recorded", "override", "live"]
     assert result.output == "I could not."
+
+
+@examples("docs/isolation.md", tidy="def tidy")
+def test_unmarked_files_and_programs_replay_with_no_effect(tidy):
+    tidy.run_alone()
+    assert playhead.load("last").select("process:mv")
 
 
 @examples("docs/faults.md", limited="rate_limit@llm#2")

@@ -102,7 +102,7 @@ TOPICS = {
             "survived, with no uncaught exception and no failed check.",
             "It diverged or did not survive, or the recording has been tampered with.",
         ),
-        "More: docs/replay.md and docs/faults.md",
+        "More: docs/replay.md, docs/isolation.md and docs/faults.md",
         ("PLAYHEAD_FAULT_MODULES",),
     ),
     "doctor": Topic(
