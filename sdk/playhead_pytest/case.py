@@ -128,7 +128,8 @@ class Case:
             return RecordedTest(item, path, kept, self._load)
         recording = self._load()
         factory = getattr(item.config, "_tmp_path_factory", None)
-        if factory is not None:
+        # Fixtures have been set up by now, so a test that has a temporary folder has made it.
+        if factory is not None and factory._basetemp is not None:
             options = replace(kept.options, temporary=(str(factory.getbasetemp()),))
             kept = replace(kept, options=options)
         try:

@@ -5,8 +5,12 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from types import ModuleType
 
 import pytest
+
+# pytest and its plugins patch these for their own needs.
+_TEST_TOOLS = frozenset({"_pytest", "pytest", "unittest", "mock"})
 
 
 def in_place() -> dict[tuple[int, str], str]:
@@ -21,5 +25,12 @@ def in_place() -> dict[tuple[int, str], str]:
     return {
         (id(owner), str(name)): f"{getattr(owner, '__name__', type(owner).__name__)}.{name}"
         for owner, name in found
-        if owner is not os.environ  # Another process does inherit that.
+        # Another process does inherit the environment.
+        if owner is not os.environ and _package_of(owner) not in _TEST_TOOLS
     }
+
+
+def _package_of(owner: object) -> str:
+    kind = owner if isinstance(owner, type) else type(owner)
+    name = owner.__name__ if isinstance(owner, ModuleType) else kind.__module__
+    return name.partition(".")[0]

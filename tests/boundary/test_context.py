@@ -212,11 +212,11 @@ def test_a_worker_older_than_the_run_is_refused_in_replay(log):
 def test_an_unrelated_thread_is_left_alone_but_reported(log, caplog):
     with playhead.run("quiet") as run:
         pass
-    go = threading.Event()
-    thread = threading.Thread(target=lambda: (go.wait(), double(1)))
+    (go := threading.Lock()).acquire()  # Unlike a queue or an event, it hands over no work.
+    thread = threading.Thread(target=lambda: (go.acquire(), double(1)))
     thread.start()
     with playhead.replay(run.id) as replay:
-        go.set()
+        go.release()
         thread.join()
     assert ran == [1]
     assert "ran for real" in replay.report.notes[0]
@@ -259,11 +259,9 @@ POOL = """
         agent(pool)
         recording = playhead.load("last")
         pathlib.Path(os.environ["WITNESS"]).write_text("replaying ")
-        try:
-            with playhead.replay(recording):
-                agent(pool)
-        except playhead.Divergence as divergence:
-            print(recording.id, divergence)
+        with playhead.replay(recording) as replay:
+            agent(pool)
+        print(recording.id, replay.result.digest == recording.digest)
 """
 
 
@@ -271,7 +269,7 @@ POOL = """
 @pytest.mark.parametrize("kind", ["executor", "pool", "process"])
 def test_a_child_process_records_linked_runs_and_runs_no_tool_in_replay(method, kind):
     done = python(write("pool.py", POOL), method, kind)
-    assert "child process" in done.stdout, done.stderr
+    assert done.stdout.endswith(" True\n"), done.stderr
     *recorded, last = witness.seen()
     assert (sorted(recorded), last) == (["1", "2"], "replaying")
     recordings = [playhead.load(run["id"]) for run in cli_json("runs")]
@@ -293,7 +291,7 @@ def test_a_python_program_that_a_replay_starts_runs_no_tool(log):
     assert witness.seen() == ["ran"]
     with playhead.run("starts nothing") as run:
         pass
-    assert "child process" in divergence(lambda: python(script), run.id)
+    assert "Divergence at process:python" in divergence(lambda: python(script), run.id)
     assert witness.seen() == []
 
 

@@ -149,7 +149,7 @@ def test_a_program_that_calls_init_is_still_one_run_in_the_commands_log():
     assert not Path("own").exists()
 
 
-def test_a_python_child_process_is_a_linked_run_whose_calls_a_replay_refuses(server):
+def test_a_python_child_process_is_a_linked_run_that_answers_it_in_a_replay(server):
     write("child.py", ASKS)
     code = "import subprocess, sys; subprocess.run([sys.executable, 'child.py', sys.argv[1]])"
 
@@ -158,7 +158,7 @@ def test_a_python_child_process_is_a_linked_run_whose_calls_a_replay_refuses(ser
     child, parent = logged()
     assert (child.root.kind, child.link) == ("llm", parent.id)
     assert playhead.load("last").id == parent.id
-    assert "child process" in cli("replay", "last", status=1).stderr
+    assert cli("replay", "last").stdout == "chatcmpl-1\n"
     assert len(server.requests) == 1
 
 

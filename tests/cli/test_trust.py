@@ -21,7 +21,7 @@ def assert_refused(ref, *causes, **options):
 
 
 def assert_replays(*arguments, **options):
-    assert "The digests are equal" in cli("replay", *arguments, **options).stderr
+    assert "The replay holds" in cli("replay", *arguments, **options).stderr
     assert witness.seen() == ["started"]
 
 

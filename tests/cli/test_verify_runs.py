@@ -41,10 +41,29 @@ def test_an_auditor_with_only_the_key_names_the_command(runs, stranger):
     edit("import sys", f"import sys; {witness.telling('imported')}")
     assert "Name the command" in cli(*verify, env=stranger, status=2).stdout
     assert witness.seen() == []
+    edit(f"; {witness.telling('imported')}", "")
     done = cli(*verify, "--json", "--", PYTHON, "shop.py", "40", env=stranger)
     assert json.loads(done.stdout)["holds"]
     assert "notified" in done.stderr
+
+
+def test_a_replay_that_lets_something_through_is_no_pass(runs):
+    edit("import sys", f"import sys; {witness.telling('imported')}")
+    report = cli_json("verify", "--replay", "--run", runs.agent, status=1)
+    assert [each["verdict"] for each in report["replays"]] == ["unproven"]
     assert witness.seen() == ["imported"]
+
+
+def test_a_replay_that_leaves_a_value_uncompared_holds_and_is_not_proven():
+    program = "import playhead, threading; playhead.tool(lambda x: 1, name='t')(threading.Lock())"
+    cli("record", "--", PYTHON, "-c", program)
+    report = cli_json("verify", "--replay")
+    [replay] = report["replays"]
+    assert (replay["verdict"], "left uncompared" in replay["detail"]) == ("unproven", True)
+    assert ["does the same again" in "".join(report[key]) for key in ("proven", "not_proven")] == [
+        False,
+        True,
+    ]
 
 
 def test_nothing_is_executed_for_a_signer_who_is_not_trusted(runs, stranger):

@@ -4,9 +4,11 @@ import io
 import json
 import os
 import re
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
+from pathlib import Path
 
 import httpx
 import pytest
@@ -157,6 +159,20 @@ def test_a_result_that_had_no_effect_gives_way_to_one_that_had():
     assert (diff.cause, diff.selector) == ("environment", "tool:price#1")
     assert "tool:load#1 had another result" in diff.harmless[0]
     assert verdict(program, ("idle", 40), ("busy", 40)) == ("environment", "tool:load#1")
+
+
+def test_what_a_tool_reads_from_its_closure_is_named_beside_the_cause():
+    diff = diff_of(giving, "north", "south")
+    assert diff.cause == "environment"
+    assert "closure.result of tool:fetch#1" in diff.warnings[0]
+
+
+def test_a_child_program_that_answers_otherwise_is_the_environment():
+    def program(text):
+        Path("stock").write_text(text)
+        giving(None, "report", stock=subprocess.check_output("cat st*", shell=True))
+
+    assert verdict(program, "3", "0") == ("environment", "process:cat#1")
 
 
 def test_values_of_another_type_differ():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.docs import pages
 from tests.docs.shell import Shell
-from tests.support.programs import python
+from tests.support.programs import complaints, python
 
 
 class Example:
@@ -28,7 +28,7 @@ class Example:
     def run_alone(self):
         """For a whole program. Gives what it printed."""
         done = python(self.save("example.py"))
-        assert (done.returncode, done.stderr) == (0, "")
+        assert (done.returncode, complaints(done)) == (0, "")
         return done.stdout
 
     def run_with(self, **names):

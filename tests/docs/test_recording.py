@@ -126,4 +126,4 @@ def test_an_integration_makes_a_library_s_tool_a_stub(project, hook):
     installed = {"PYTHONPATH": os.path.abspath("site")}
 
     assert cli("record", "--", "python", "app.py", env=installed).stdout == "It ran.\nsent\n"
-    assert cli("replay", "last", env=installed).stdout == "sent\n"
+    assert cli("replay", "last", env=installed).stderr.count("Calls: 1 recorded") == 1

@@ -106,17 +106,22 @@ def installed(monkeypatch, tmp_path):
 
 
 def test_a_forked_command_does_as_a_fresh_one_and_imports_once(installed, monkeypatch):
-    installed(witness.telling("imported"))
+    # A library that writes as it is imported is not forked, so each import takes a byte instead.
+    os.mkfifo("imports")
+    os.write(imports := os.open("imports", os.O_RDWR), b"1234567")
+    installed(f"import os; os.read(os.open({os.path.abspath('imports')!r}, os.O_RDONLY), 1)")
     monkeypatch.delenv("PYTHONHASHSEED")
     cli("record", "--", PYTHON, write("app.py", SCRIPT), "word", status=3)
     os.mkdir("kept")
     command("export", "last", "-o", "kept/app.playhead")
-    assert witness.seen() == ["imported", "flushed"]
+    assert witness.seen() == ["flushed"]
 
     status, report, _ = gate()
     row = rows(report)["app"]
     assert (status, row["status"], row["reason"]) == (1, "still_fails", "The exit status is 3")
-    assert sorted(witness.seen()) == ["flushed"] * 3 + ["imported"] * 2
+    assert witness.seen() == ["flushed"] * 3
+    assert os.read(imports, 7) == b"4567"  # The recording, the first replay, and all the forks.
+    os.close(imports)
 
 
 AGENT = """

@@ -81,7 +81,7 @@ def test_the_fixture_gives_the_result_and_the_markers_options_win_over_the_files
         @pytest.mark.playhead(live="tool:refund")
         def test_live(playhead_replay):
             assert playhead_replay.run() == "sent 40"
-            assert playhead_replay.report.proven
+            assert playhead_replay.report.let_through
 
         @pytest.mark.playhead(override={"tool:refund": "refused"})
         def test_override(playhead_replay):

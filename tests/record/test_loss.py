@@ -15,7 +15,7 @@ import playhead
 from playhead.integrations import Block, Call
 from playhead_exporter.log import verify
 from tests.support import witness
-from tests.support.programs import cli, cli_json, python, write
+from tests.support.programs import cli, cli_json, complaints, python, write
 from tests.support.replays import divergence, replayed
 
 echo = playhead.tool(lambda value: value, name="echo")
@@ -83,7 +83,7 @@ def test_workers_forked_without_pythons_hooks_write_one_valid_log():
         work("parent again")
     """
     done = python(write("forks.py", script))
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, complaints(done)) == (0, "")
     runs = cli_json("runs")
     assert sorted(run["name"] for run in runs) == ["queued", *["work"] * 5]
     assert {run["status"] for run in runs} == {"ok"}

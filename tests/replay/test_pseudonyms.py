@@ -41,7 +41,7 @@ def test_a_value_binds_without_the_key_and_is_listed_but_not_shown(lose_key, con
     lose_key()
     with playhead.replay("last") as replay:
         assert desk(ANN) == f"sent to {ANN}"
-    assert replay.report.proven
+    assert not replay.report.proven
     assert replay.result.digest == replay.recording.digest
     first, second = replay.report.unchecked
     assert first.startswith("agent:desk#1: a value in its input (email) was bound")
@@ -291,7 +291,7 @@ def test_an_ignored_path_binds_nothing(lose_key):
     lose_key()
     with playhead.replay("last", ignore="to@tool:send#1") as replay:
         program(BOB)
-    assert replay.report.proven
+    assert [each.partition(": ")[0] for each in replay.report.unchecked] == ["tool:send#2"]
 
 
 def without_names(text):
@@ -338,7 +338,7 @@ def test_a_name_that_the_run_learnt_late_binds_in_its_history(lose_key, with_key
     with_key or lose_key()
     with playhead.replay("last") as replay:
         replay.run(desk)
-    assert replay.report.proven
+    assert replay.report.proven == with_key
     assert len(replay.report.unchecked) == (0 if with_key else 2)
 
 

@@ -1,6 +1,7 @@
 """Integrations as another package would add one: through an entry point."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -155,7 +156,7 @@ def test_an_integration_costs_nothing_until_its_library_is_imported():
         print("playhead_kit" in sys.modules)
     """
     before, after = python(write("lazy.py", script)).stdout.splitlines()
-    assert [name for name in before.split() if "kit" in name or ".integrations." in name] == []
+    assert [name for name in before.split() if re.search("kit|httpx|langchain|drivers", name)] == []
     assert after == "True"
 
 

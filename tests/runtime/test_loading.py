@@ -57,7 +57,7 @@ def test_a_file_is_known_by_what_it_holds(recorded, format):
 def test_run_imports_a_script_under_its_own_name_and_gives_it_the_recorded_input(recorded):
     with playhead.replay(recorded) as replay:
         assert replay.run() == [40, ("a", "b"), "warm", {"language": "en"}]
-    assert replay.report.proven
+    assert replay.result.digest == recorded.digest
     assert sys.modules["shop_app"].__name__ == "shop_app"
 
 

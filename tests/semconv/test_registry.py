@@ -165,8 +165,17 @@ def spans(server):
         tour(server.url)
     with playhead.run("block", tags={"task": 7, "for": "ann@example.com"}):
         search()
+    with playhead.run("no call"):
+        pass
     program = """
-        import playhead, subprocess, sys
+        import os, pathlib, playhead, subprocess, sys
+
+        class Till:
+            count = 0
+
+            @playhead.tool
+            def ring(self):
+                self.count += 1
 
         @playhead.tool
         def clock():
@@ -179,6 +188,9 @@ def spans(server):
 
         clock()
         spawn()
+        (till := Till()).ring(), till.ring()
+        pathlib.Path("copy.txt").write_text(pathlib.Path("app.py").read_text())
+        print(os.environ["WITNESS"])
     """
     cli("record", "--per-agent", "--", PYTHON, write("app.py", program))
     cli("record", "--", PYTHON, "app.py")

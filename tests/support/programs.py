@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -24,6 +25,11 @@ def python(*arguments, env=None, stdin="", timeout=120):
     return subprocess.run(
         command, env=environment, input=stdin, capture_output=True, text=True, timeout=timeout
     )
+
+
+def complaints(done):
+    """Its standard error, less the warning that a run made no call."""
+    return re.sub(r"playhead: this run made no call.*\n", "", done.stderr)
 
 
 def _command(*arguments, env=None, stdin="", timeout=120):

@@ -10,6 +10,7 @@ from typing import Literal
 from playhead.analysis.links import Links, check_links
 from playhead.envelope.recording import Recording
 from playhead.replay.options import Options
+from playhead.replay.report import NOT_THE_SAME
 from playhead.runtime.entry_points import CannotRun
 from playhead.runtime.linked_runs import with_linked
 from playhead.runtime.places import from_signed, places
@@ -24,12 +25,14 @@ class Execution:
     """The outcome of executing one run again."""
 
     run_id: str
-    verdict: Literal["equal", "diverged", "not_replayable", "not_run"]
-    """`not_replayable`: there is nothing to prove. `not_run`: there is, and it was not done."""
+    verdict: Literal["equal", "unproven", "diverged", "not_replayable", "not_run"]
+    """`unproven`: the digests are equal, but something was let through or left uncompared.
+    `not_replayable`: there is nothing to prove. `not_run`: there is, and it was not done."""
     detail: str
     recorded_digest: str | None = None
     digest: str | None = None
     unchecked: tuple[str, ...] = ()
+    let_through: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -47,17 +50,26 @@ class Audit:
         return sum(each.verdict == verdict for each in self.executions or ())
 
     @property
+    def holding(self) -> int:
+        """How many runs reached their digests, proven or not."""
+        return self.count("equal") + self.count("unproven")
+
+    @property
     def faults(self) -> int:
         return sum(len(links.faults) for links in (self.links or {}).values())
 
     @property
     def failed(self) -> bool:
-        return bool(self.faults or self.count("diverged"))
+        return bool(self.faults or self.count("diverged") or self.let_through)
+
+    @property
+    def let_through(self) -> bool:
+        return any(each.let_through for each in self.executions or ())
 
     @property
     def done(self) -> bool:
         """Whether all that was asked for was carried out, and on at least one run."""
-        if self.executions is not None and (self.count("not_run") or not self.count("equal")):
+        if self.executions is not None and (self.count("not_run") or not self.holding):
             return False
         return not self.unread and (self.links is None or bool(self.links))
 
@@ -80,7 +92,7 @@ class Audit:
             yield f"That the code does the same again in {_runs(left)}."
         if any(each.unchecked for each in self.executions or ()):
             yield "That the values listed as unchecked are the recorded ones."
-        if self.count("equal"):
+        if self.holding:
             yield "That a model or a tool would give the recorded answer again: each was stubbed."
         if self.links is None:
             yield "That each action follows from what a model asked for. --links checks that."
@@ -190,8 +202,12 @@ def execute_again(recording: Recording, command: Sequence[str], stdout: int) -> 
     if replayed.divergence is not None:
         return Execution(recording.id, "diverged", str(replayed.divergence), *digests)
     if not report.proven:
-        detail = " ".join(("The replay is no proof.", *report.doubts, *report.notes))
-        return Execution(recording.id, "diverged", detail, *digests)
+        if NOT_THE_SAME in report.doubts:
+            detail = " ".join(("The replay is no proof.", *report.doubts, *report.notes))
+            return Execution(recording.id, "diverged", detail, *digests)
+        detail = " ".join(("The digests are equal, but that is no proof.", *report.doubts))
+        found = report.unchecked, report.let_through
+        return Execution(recording.id, "unproven", detail, *digests, *found)
     return Execution(recording.id, "equal", "The digests are equal.", *digests, report.unchecked)
 
 

@@ -38,21 +38,22 @@ def watch(patches: Patches) -> None:
 
         patches.on_undo(restore)
     _Watched.stream, _Watched.buffer = sys.stdout, stream
-    write, flush, os_write = stream.write, stream.flush, os.write
+    # The hooks may be called as Python exits, when this module's names are gone.
+    write, flush, os_write, tell = stream.write, stream.flush, os.write, _tell
 
     def written(data: Any) -> Any:
         count = write(data)
-        _tell(data.encode("utf-8", "replace") if isinstance(data, str) else data, "buffered")
+        tell(data.encode("utf-8", "replace") if isinstance(data, str) else data, "buffered")
         return count
 
     def flushed() -> None:
         flush()
-        _tell(b"", "flushed")
+        tell(b"", "flushed")
 
     def written_directly(descriptor: int, data: Any, /) -> int:
         count = os_write(descriptor, data)
         if descriptor == 1:
-            _tell(bytes(data)[:count], "direct")
+            tell(bytes(data)[:count], "direct")
         return count
 
     with contextlib.suppress(AttributeError, TypeError):  # It takes no attributes.
@@ -90,6 +91,6 @@ def write_again(data: bytes, how: str) -> None:
             buffer.flush()
 
 
-def _tell(data: Any, how: str, in_scope: Any = active) -> None:
-    if (scope := in_scope()) is not None:
+def _tell(data: Any, how: str, in_scope: Any = active, is_ending: Any = sys.is_finalizing) -> None:
+    if not is_ending() and (scope := in_scope()) is not None:
         scope.printed(bytes(data), how)

@@ -27,6 +27,7 @@ from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.recording import Recording
 from playhead.replay import given
 from playhead.replay.options import BadOption, Options
+from playhead.replay.report import NOT_THE_SAME
 from playhead.runtime import exporting
 from playhead.runtime.replay_command import Replayed, replay_command
 from playhead.runtime.sources import load
@@ -181,6 +182,9 @@ def _summary(recording: Recording, replayed: Replayed) -> Iterator[str]:
         if recording.status == "error":
             failure = recording.root.error_text or f"exit status {recording.root.output_data}"
             yield f"  The recorded failure was reproduced: {failure}"
+    elif NOT_THE_SAME not in report.doubts:
+        yield "  The replay holds, but is not proven."
+        yield from (f"    {doubt}" for doubt in report.doubts)
     else:
         yield f"  This is no proof of the recorded run. The replay's status is {result.status}."
         yield from (f"    {doubt}" for doubt in report.doubts)

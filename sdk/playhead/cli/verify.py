@@ -116,8 +116,8 @@ def _steps(found: Audit, links: bool, replay: bool) -> Iterator[Step]:
     elif links:
         yield Step("links", False, skipped)
     if found.executions is not None:
-        equal, total = found.count("equal"), len(found.executions) + len(found.unread)
-        ok = found.done and not found.count("diverged")
+        equal, total = found.holding, len(found.executions) + len(found.unread)
+        ok = found.done and not (found.count("diverged") or found.let_through)
         yield Step("replay", ok, f"{equal} of {counted(total, 'run')} gave the recorded digest")
     elif replay:
         yield Step("replay", False, skipped)
@@ -191,10 +191,15 @@ def _verdict(report: Report, found: Audit) -> str:
             "with --key or list it in playhead.keys."
         )
     if found.failed:
-        what = "the code does something else" if found.count("diverged") else "a link does not hold"
+        what = "a replay let something through" if found.let_through else "a link does not hold"
+        what = "the code does something else" if found.count("diverged") else what
         return f"FAILED: the {report.kind} is as it was signed, but {what}."
     if not found.done:
         return (
             f"NOT DONE: the {report.kind} is as it was signed, but not all else could be checked."
         )
-    return "Verified."
+    return (
+        "Verified, except for what is listed as not proven."
+        if found.count("unproven")
+        else "Verified."
+    )

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.support.programs import PYTHON, cli, cli_json, python, write
+from tests.support.programs import PYTHON, cli, cli_json, complaints, python, write
 
 EARLY_REFERENCES = """
     import collections, dataclasses, functools, random as random_module, time as time_module
@@ -103,7 +103,7 @@ PROMPT = """
 
 def succeeds(*arguments, **options):
     done = python(*arguments, **options)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, complaints(done)) == (0, "")
     return done.stdout
 
 

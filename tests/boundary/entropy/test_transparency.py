@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import playhead
-from tests.support.programs import python, write
+from tests.support.programs import complaints, python, write
 from tests.support.replays import replayed
 
 READS = {
@@ -199,4 +199,4 @@ def test_a_fake_clock_works_whichever_came_first(library, order):
 
     done = python(write("app.py", program))
 
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, complaints(done)) == (0, "")

@@ -16,6 +16,6 @@ def listed(log):
     def record(program):
         with playhead.run("program"):
             program()
-        return list(playhead.load("last").unsupported)
+        return [each for each in playhead.load("last").unsupported if each != "no call at all"]
 
     return record

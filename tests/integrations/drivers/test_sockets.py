@@ -137,7 +137,7 @@ def test_http_over_tls_is_not_listed_whether_recorded_or_skipped(tmp_path, loop,
         httpx.get(url := f"https://127.0.0.1:{port}", verify=trusting)
         requests.get(url, verify="tls.pem")
         loop.run(main(url))
-    assert playhead.load("last").unsupported == ()
+    assert {*playhead.load("last").unsupported} <= {"no call at all"}
 
 
 def test_a_streamed_upload_and_urllib_are_not_listed(server, listed):

@@ -12,6 +12,7 @@ from playhead_exporter.otlp.sources.fields import Object, plain
 
 _ARRAYS = re.compile(
     r"playhead\.run\.(command|redaction|pseudonyms|application|integrations|misfits|skip|strays)"
+    r"|playhead\.run\.(folders|unsupported|changed_(fields|files))"
     r"|playhead\.(redacted|foreign\.(kept|cut))"
     r"|gen_ai\.(response\.finish_reasons|request\.(stop_sequences|encoding_formats))"
     r"|http\.(request|response)\.header\..+|process\.command_args|tag\.tags"
@@ -19,10 +20,11 @@ _ARRAYS = re.compile(
 )
 _FLAGS = re.compile(
     r"playhead\.node\.(late|partial|absorbed_cancel|control_flow)"
+    r"|playhead\.(process\.python|run\.has_children)"
     r"|gen_ai\.request\.stream|(gen_ai|llm)\.is_streaming"
 )
 _INTEGERS = re.compile(
-    r"playhead\.run\.(node_count|hash_seed)|server\.port|http\.(response\.)?status_code"
+    r"playhead\.run\.(node_count|hash_seed|format)|server\.port|http\.(response\.)?status_code"
     r"|gen_ai\.request\.(max_tokens|seed|choice\.count)|(gen_ai|llm)\.usage\..+_tokens"
     r"|llm\.token_count\..+"
 )

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import playhead_semconv as semconv
 from playhead.analysis.diff import noise, replies
 from playhead.dialects.parsing import parse
 from playhead.envelope import digest, values
-from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
+from playhead.envelope.node import CONTEXT, EXECUTING_KINDS, GENERATOR_SHAPES, Node, without_context
 from playhead.envelope.recording import FOREIGN_ROOT, Recording
 from playhead.envelope.selectors import BadSelector
 from playhead.envelope.values import Json
 from playhead.envelope.values.stack import with_headroom
+from playhead.record.call_context import CLOSURE, SELF
 from playhead.replay.ignoring import Ignoring
 from playhead.replay.options import Options
 
@@ -25,6 +27,8 @@ _NO_REPLY = replies.Reply(None, None, {})
 class Call:
     node: Node
     asked: Json
+    state: Json
+    """The fields of `self` and the closure variables that it read."""
     got: dict[str, Json]
     raw: Json
     """A model's whole reply, with its metadata."""
@@ -84,8 +88,9 @@ def read_both(
     ids = [{k: v for reply in each.values() for k, v in reply.ids.items()} for each in said]
     rules = _rules(runs, ignore)
     # An id of one run may be a constant in the other, and must then read the same in both.
-    first = _read(a, tops[0], said[0], noise.Scrubber(ids[1] | ids[0]), rules[0])
-    second = _read(b, tops[1], said[1], noise.Scrubber(ids[0] | ids[1]), rules[1])
+    read = partial(_read, has_context=min(a.format, b.format) > 1)
+    first = read(a, tops[0], said[0], noise.Scrubber(ids[1] | ids[0]), rules[0])
+    second = read(b, tops[1], said[1], noise.Scrubber(ids[0] | ids[1]), rules[1])
     nodes = [_with_output(node, {}) for run in runs for node in run.nodes] if ignore else []
     return first, second, list(dict.fromkeys(e for r in rules for e in r.idle_entries(nodes)))
 
@@ -115,6 +120,8 @@ def _read(
     said: Mapping[str, replies.Reply],
     scrub: noise.Scrubber,
     rules: Ignoring,
+    *,
+    has_context: bool,
 ) -> list[Call]:
     calls: dict[str, Call] = {}
     timed = all(node.start for node in run.nodes)
@@ -122,12 +129,14 @@ def _read(
         parent = calls.get(node.parent_id or "")
         if node is not top and (parent is None or node.id in rules.left_out):
             continue
-        asked = values.comparable(rules.input(node.input_data, node.kind, node.name, node))
+        given = rules.input(node.input_data, node.kind, node.name, node)
+        given, state = _apart(given) if has_context else (without_context(given), None)
+        asked = values.comparable(given)
         asked = with_headroom(scrub, _request(node, asked, run.foreign))
         got = with_headroom(scrub, values.comparable(rules.outcome(_with_output(node, said), node)))
         if node.state == "open" and not node.late:
             got = {"unfinished": True}
-        outside = node.kind in ("tool", "retrieval", "http")
+        outside = node.kind in ("tool", "retrieval", "http", "process")
         counted = with_headroom(noise.without_bookkeeping, got) if outside else got
         if timed and node.start:
             started, ended = node.start.place, node.end.place if node.end else NEVER
@@ -139,6 +148,7 @@ def _read(
         calls[node.id] = call = Call(
             node=node,
             asked=asked,
+            state=state,
             got=got,
             raw=said.get(node.id, _NO_REPLY).raw,
             question=digest.fingerprint([node.kind, name, asked]).hash,
@@ -153,6 +163,15 @@ def _read(
     for call in calls.values():
         _mark_retries(call.children)
     return list(calls.values())
+
+
+def _apart(given: Json) -> tuple[Json, Json]:
+    """What the program asked for, and the fields of `self` and the closure that the tool read."""
+    if type(given) is not dict or type(context := given.get(CONTEXT)) is not dict:
+        return given, None
+    state = {name: context[name] for name in (SELF, CLOSURE) if name in context}
+    rest = {name: part for name, part in context.items() if name not in state}
+    return without_context(given) | ({CONTEXT: rest} if rest else {}), state
 
 
 def _name(node: Node) -> str:

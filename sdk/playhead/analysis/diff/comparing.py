@@ -17,12 +17,12 @@ from playhead.analysis.diff import (
     wording,
 )
 from playhead.analysis.diff.alignment import align
-from playhead.analysis.diff.calls import read_both
+from playhead.analysis.diff.calls import Call, read_both
 from playhead.analysis.diff.events import Event
 from playhead.analysis.diff.result import Diff, Finding, Incomparable, Pair, Status
 from playhead.dialects.fields import as_object
 from playhead.envelope.brevity import first_few
-from playhead.envelope.difference import Difference
+from playhead.envelope.difference import Difference, first_difference, path_text
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 
@@ -63,7 +63,7 @@ def compare(a: Recording, b: Recording, ignore: Sequence[str] = ()) -> Diff:
         finding=finding,
         followed=tuple(pairs[index] for index in later)[1:],
         harmless=(*_passed_over(found[:split]), *(() if first else _noise(runs))),
-        warnings=(*_limits(a, b, tops), *_of_ignoring(ignore, idle, finding)),
+        warnings=(*_limits(a, b, tops), *_of_state(matches), *_of_ignoring(ignore, idle, finding)),
     )
 
 
@@ -77,7 +77,20 @@ def _agent_within(run: Recording, other: Recording) -> Node | None:
         return None
     wanted = other.root
     named = [x for x in run.children(run.root) if (x.kind, x.name) == (wanted.kind, wanted.name)]
-    return next((x for x in named if x.input_data == wanted.input_data), next(iter(named), None))
+    return next(
+        (x for x in named if x.arguments_data == wanted.arguments_data), next(iter(named), None)
+    )
+
+
+def _of_state(matches: Sequence[tuple[Call | None, Call | None]]) -> Iterator[str]:
+    """A tool's own state is no request of the program's, but a replay would diverge on it."""
+    differing = [
+        f"{path_text(found.path)} of {new.node.selector}"
+        for old, new in matches
+        if old and new and (found := first_difference(old.state or {}, new.state or {}))
+    ]
+    if differing:
+        yield f"What a call read besides its arguments differs: {_named(differing)}."
 
 
 def _of_ignoring(ignore: Sequence[str], idle: list[str], finding: Finding | None) -> Iterator[str]:

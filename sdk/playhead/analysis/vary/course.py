@@ -21,7 +21,7 @@ from playhead.envelope.values import Json
 from playhead.replay import fresh_ids
 from playhead.replay.ignoring import Ignoring
 
-PATH_KINDS = ("tool", "retrieval", "http")
+PATH_KINDS = ("tool", "retrieval", "http", "process")
 
 
 class Call(NamedTuple):

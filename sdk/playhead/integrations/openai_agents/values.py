@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
+from playhead.boundary.scope import active_node
 from playhead.envelope.values.registry import register_type, registration_for
 from playhead.integrations import Patches, incidental_member, incidental_text
 
@@ -16,6 +18,9 @@ def install(patches: Patches, agents: ModuleType) -> None:
         patches.on_undo(incidental_text(f"agents-sdk:{grouping}:", "[0-9a-f]{32}"))
     # A local sandbox's temporary folder is named in the prompt.
     patches.on_undo(incidental_text("/sandbox-local-", "[a-z0-9_]{8}"))
+    patches.when_imported(
+        "agents.sandbox.session.snapshot_lifecycle", partial(_serve_manifest_digest, patches)
+    )
     patches.on_undo(incidental_member("input_id", module="agents"))
 
     _keep_only(agents.RunErrorDetails, lambda _: None)
@@ -27,6 +32,16 @@ def install(patches: Patches, agents: ModuleType) -> None:
         agents.result.RunResultBase,
         lambda result: {"final_output": result.final_output, "rest": object()},
     )
+
+
+def _serve_manifest_digest(patches: Patches, lifecycle: ModuleType) -> None:
+    """It is a hash of that folder's path, among other things, and a child program is given it."""
+
+    @patches.around(lifecycle, "resume_manifest_digest")
+    def digest(original: Any, session: Any) -> Any:
+        if (node := active_node()) is None or not node.executes:
+            return original(session)
+        return node.read("tempfile", lifecycle.__name__, partial(original, session), clock=False)
 
 
 def _keep_only(cls: type[Any], encode: Callable[[Any], object]) -> None:

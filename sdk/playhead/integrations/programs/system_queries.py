@@ -1,8 +1,8 @@
 """Children that are no part of what a program does, and so are no nodes.
 
-The standard library asks the system about itself, once in a process, and some libraries look for a
-tool as they are imported. Whether that falls inside a run is chance. The answer is kept like an
-environment variable. A replay serves it if it has it, and otherwise asks again.
+The standard library or a tracer asks the system about itself, once in a process, and some libraries
+look for a tool as they are imported. Whether that falls inside a run is chance. The answer is kept
+like an environment variable. A replay serves it if it has it, and otherwise asks again.
 """
 
 from __future__ import annotations
@@ -20,8 +20,11 @@ from playhead.boundary.scope import Crossing, Passage
 from playhead.envelope import values
 from playhead.envelope.process import ProcessEvent, events_of
 
-_ASK_THE_SYSTEM = frozenset(
-    {"platform", "ctypes", "uuid", "sysconfig", "_osx_support", "distro", "cpuinfo", "joblib"}
+# How the names of the functions that ask begin. None of them calls back into a program's work.
+_ASK_THE_SYSTEM = (
+    *("platform.", "ctypes.", "uuid.", "sysconfig.", "_osx_support.", "distro.", "cpuinfo."),
+    *("joblib.externals.loky.backend.context.", "langsmith.env."),
+    "sentry_sdk.utils.get_git_revision",
 )
 # What these start prints a credential, which is never stored.
 _SIGN_IN = ("botocore.credentials", "google.auth.", "azure.identity.")
@@ -39,9 +42,9 @@ def purpose() -> Literal["query", "unrecorded"] | None:
             break
         if module.startswith(_SIGN_IN) or package in _DEBUGGERS:
             return "unrecorded"
-        if package in _ASK_THE_SYSTEM or (
-            where is Origin.LIBRARY and frame.f_code.co_name == "<module>"
-        ):
+        function = frame.f_code.co_name
+        is_importing = where is Origin.LIBRARY and function == "<module>"
+        if is_importing or f"{module}.{function}".startswith(_ASK_THE_SYSTEM):
             return "query"
         frame = frame.f_back
     return None
