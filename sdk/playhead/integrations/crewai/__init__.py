@@ -23,4 +23,7 @@ def install(patches: Patches, module: ModuleType) -> bool:
         lambda m: stores.hook_knowledge_storage(patches, m),
     )
     patches.when_imported("crewai.memory.unified_memory", lambda m: stores.hook_memory(patches, m))
+    patches.when_imported(
+        "crewai.memory.storage.lancedb_storage", lambda m: stores.hook_memory_storage(patches, m)
+    )
     return True

@@ -8,7 +8,7 @@ from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary.patching import Patches
-from playhead.boundary.scope import Call
+from playhead.boundary.scope import NOTHING, Call, active, inside
 from playhead.envelope.values.incidental import UUID, incidental_member
 from playhead.integrations.intercepting import intercept
 from playhead.integrations.overrides import Family
@@ -70,6 +70,18 @@ def hook_memory(patches: Patches, module: ModuleType) -> None:
     for name in _MEMORY_READS + _MEMORY_WRITES:
         reads = name in _MEMORY_READS
         _hook_own_calls(patches, module.Memory, f"memory.{name}", (name,), reads=reads)
+
+
+def hook_memory_storage(patches: Patches, module: ModuleType) -> None:
+    """Opening a memory indexes and compacts its table. That changes no answer, but writes."""
+
+    def unless_replaying(upkeep: Any, self: Any) -> None:
+        if not (active() or NOTHING).offline:
+            with inside(NOTHING):  # Or the run would count as one that cannot replay.
+                upkeep(self)
+
+    for name in ("_ensure_scope_index", "_compact_if_needed"):
+        patches.around(module.LanceDBStorage, name)(unless_replaying)
 
 
 def _hook_own_calls(
