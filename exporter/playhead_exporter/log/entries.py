@@ -11,7 +11,8 @@ from playhead_exporter.log.records import FORMAT_VERSION, Origin, SignedRun
 NO_PREVIOUS = bytes(32)
 SALT_SIZE = 32
 BLOCK = 16
-ORIGINS: dict[Origin, int] = {"recorded": 1, "received": 2}
+ORIGINS: dict[Origin, int] = {"recorded": 1, "recovered": 3, "derived": 4, "received": 2}
+"""The number of each in a leaf, the best first."""
 
 _LAYOUT = struct.Struct(">BBBQ16sI32s32s")
 LEAF_SIZE = _LAYOUT.size
@@ -100,13 +101,13 @@ def derive_salt(seed: bytes, number: int) -> bytes:
 def signed_run(run_id: str, entries: Sequence[Entry], signer: str) -> SignedRun:
     """Put together entries that have been checked."""
     entries = [entry for entry in entries if entry.leaf.kind != Kind.ROTATION]
-    recorded = all(entry.leaf.origin == ORIGINS["recorded"] for entry in entries)
+    present = {entry.leaf.origin for entry in entries}
     return SignedRun(
         id=run_id,
         bodies=tuple(entry.body for entry in entries if entry.leaf.kind == Kind.SPAN),
         gaps=tuple(
             entry.body.decode(errors="replace") for entry in entries if entry.leaf.kind == Kind.GAP
         ),
-        origin="recorded" if recorded else "received",
+        origin=[name for name, number in ORIGINS.items() if number in present][-1],
         signer=signer,
     )

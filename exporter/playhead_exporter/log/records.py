@@ -11,7 +11,13 @@ FORMAT_VERSION = 1
 MAX_BODY = 256 << 20
 MAX_RUN_BYTES = 4 << 30
 
-Origin = Literal["recorded", "received"]
+Origin = Literal["recorded", "recovered", "derived", "received"]
+"""How an entry came to its signer, the best first.
+
+`recorded`: the signer saw it happen. `recovered`: a process with the signer's key saw it happen,
+and left it in a journal. `derived`: the signer made it from another recording. `received`: it was
+sent to the signer.
+"""
 
 _RUN_ID = re.compile("[0-9a-fA-F]{32}")
 
@@ -69,7 +75,7 @@ class RunSummary:
 class SignedRun:
     """A run whose every entry `signer` signed. Whether to trust that key is a separate matter.
 
-    The origin is `recorded` only if that of every entry is.
+    Its origin is the worst that any of its entries has.
     """
 
     id: str

@@ -14,6 +14,7 @@ from playhead.envelope.node import Node
 from playhead.envelope.selectors import Selector, with_selectors
 
 Status = Literal["ok", "error", "incomplete"]
+Origin = Literal["recorded", "recovered", "derived", "received", "unsealed"]
 
 FOREIGN_ROOT = "trace"
 """The form of the root, in a run that other instrumentation recorded."""
@@ -31,6 +32,8 @@ class Recording:
     """The verifier key that signed it. A span file and the result of a replay have none."""
     linked: tuple[Recording, ...] = ()
     """The runs that its child processes recorded, and theirs. A replay answers from them."""
+    origin: Origin | None = None
+    """How it came to its signer. It is `unsealed` while some of it is only in a journal."""
 
     @classmethod
     def of(

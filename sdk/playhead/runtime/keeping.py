@@ -132,7 +132,7 @@ def _copy_of(recording: Recording, place: Place | None, log: Logs) -> _Copy:
             return _Copy(file.read_bytes(), None, received=False)
         exporting.write_bundle(recording, place, log, file)
         run = signed_log.read_bundle(file, signing_key=own)
-        return _Copy(file.read_bytes(), run.signer, received=run.origin != "recorded")
+        return _Copy(file.read_bytes(), run.signer, received=run.origin == "received")
 
 
 def _listing(copy: _Copy, here: Path, root: Path, trusting: bool) -> dict[Path, bytes] | None:

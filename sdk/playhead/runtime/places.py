@@ -111,10 +111,11 @@ def is_trusted(signer: str) -> bool:
 
 
 def from_signed(run: signed_log.SignedRun) -> Recording:
-    trusted = run.origin == "recorded" and is_trusted(run.signer)
+    trusted = run.origin in ("recorded", "recovered") and is_trusted(run.signer)
     spans = map(otlp.decode_span, run.bodies)
     recording = read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
-    return replace(recording, linked=in_starting_order(map(from_signed, run.linked)))
+    linked = in_starting_order(map(from_signed, run.linked))
+    return replace(recording, linked=linked, origin=run.origin)
 
 
 def in_starting_order(runs: Iterable[Recording]) -> tuple[Recording, ...]:

@@ -39,6 +39,7 @@ def init(
     export: bool | None = None,
     export_content: bool | None = None,
     tracer_provider: TracerProvider | Literal["global"] | None = None,
+    strict: bool | None = None,
 ) -> None:
     """Record from now on. Each outermost agent is a run, as is any call outside of one.
 
@@ -58,9 +59,11 @@ def init(
     - `export_content`: send prompts, arguments and results too, and not only metadata.
     - `tracer_provider`: hand the spans to this provider, or the `"global"` one, and not to that
       endpoint.
+    - `strict`: raise `PlayheadError` where recording is in trouble, as on a full disk. By default
+      that gives one warning, and the program goes on.
 
-    Raises `PlayheadError` if a setting is wrong or the log cannot be written. Calling it again
-    changes the settings for the runs that begin afterwards. In a replay it records nothing.
+    Raises `PlayheadError` if a setting is wrong. Calling it again changes the settings for the
+    runs that begin afterwards. In a replay it records nothing.
     """
     with importing():
         from playhead.runtime.recording import start
@@ -79,6 +82,7 @@ def init(
         export=export,
         export_content=export_content,
         tracer_provider=tracer_provider,
+        strict=strict,
     )
     start(settings)
 

@@ -39,6 +39,7 @@ class Settings:
     export: bool = True
     export_content: bool = False
     tracer_provider: Any = None
+    strict: bool = False
 
 
 def resolve(**given: Any) -> Settings:
@@ -196,6 +197,7 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "export": _flag,
     "export_content": _flag,
     "tracer_provider": _provider,
+    "strict": _flag,
 }
 _LISTS = frozenset({"redact", "skip", "application", "disable", "fault_modules"})
 _TABLES = ("recordings", "gate")

@@ -54,7 +54,7 @@ def _in_log(run: Recording, signer: str, log: signed_log.Log, keys: Sequence[str
     earlier = next((head.retired_keys for head in log.heads() if head.key == signer), ())
     lineage = tuple(map(VerifierKey.parse, (*earlier, signer)))
     trusted = trust.accepts(lineage)
-    received = not run.trusted and log.read(run.id).origin != "recorded"
+    received = run.origin == "received"
     doubts = {
         "Who signed: anyone can sign with a key of their own, and no trusted key did.": not trusted,
         "That whoever had a revoked key changed nothing before it was rotated away.": (
