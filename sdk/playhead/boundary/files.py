@@ -37,6 +37,27 @@ TEMPORARY_NAMES = "tempfile"
 # The real functions stay in these.
 _UNPATCHED = frozenset({"posix", "_io", "_sqlite3"})
 
+_hooks: list[tuple[StandIn, Callable[..., Any]]] = []
+_users: set[object] = set()
+
+
+def switch_on(user: object) -> None:
+    """Send file calls through the hooks until `user` switches off. Hold the process's lock.
+
+    While there is no user, each call goes straight to the real function, at next to no cost.
+    """
+    _users.add(user)
+    if len(_users) == 1:
+        for stand_in, hook in _hooks:
+            stand_in.__call__ = hook
+
+
+def switch_off(user: object) -> None:
+    _users.discard(user)
+    if not _users:
+        for stand_in, _ in _hooks:
+            stand_in.__call__ = stand_in.__wrapped__
+
 
 def install(patches: Patches, _: ModuleType) -> None:
     names = *READS, *LISTS, *CHANGES, *CHANGES_BY_DESCRIPTOR, *CREATES, *REMOVES, *TWO_PATHS
@@ -75,6 +96,7 @@ def install_for_tempfile(patches: Patches, tempfile: ModuleType) -> None:
 def _replace_everywhere(patches: Patches, functions: Mapping[str, Callable[..., Any]]) -> None:
     keep_originals_picklable()
     stand_ins = {id(real): StandIn(real, _hook(name, real)) for name, real in functions.items()}
+    _hooks.extend((each, each.__call__) for each in stand_ins.values())
     patches.rebind(stand_ins, lambda module: module not in _UNPATCHED)
     # The standard library also holds some of them in a default argument, or in a class.
     closer = getattr(sys.modules.get("tempfile"), "_TemporaryFileCloser", object)

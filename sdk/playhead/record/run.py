@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import playhead_semconv as semconv
+from playhead.boundary import files
 from playhead.boundary.logged import warn_once
 from playhead.envelope import digest, values
 from playhead.envelope.digest import Leaf
@@ -75,6 +76,8 @@ class Run:
         """Set if the run is a whole command, whose standard output is kept."""
         self.has_calls = self.has_children = False
         self.unsupported: dict[str, None] = {}
+        with self.lock:
+            files.switch_on(self.id)
 
     def add_tags(self, tags: Mapping[str, Any]) -> None:
         named = {str(name): value for name, value in tags.items()}
@@ -200,6 +203,7 @@ class Run:
         for node in list(self.open.values()):
             self.leave_behind(node)
         _held_open.discard(self)
+        files.switch_off(self.id)
         attributes = {**root.attributes, **self.root_attributes()}
         leaves, self.leaves = self.leaves, []
         self.sink.seal(self.id, revised(root, attributes=attributes), leaves, self.gap_reason, size)

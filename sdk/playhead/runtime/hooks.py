@@ -9,6 +9,7 @@ from collections.abc import Collection
 from functools import partial
 from types import ModuleType
 
+from playhead.boundary import files
 from playhead.boundary.logged import warn_once
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Process, active
@@ -38,6 +39,11 @@ def install(disable: Collection[str], *, replaying: bool = False) -> None:
                 continue
             patches = _installed[hook] = Patches(partial(_misfit, hook))
         patches.when_imported(hook.module, partial(_put_in, hook, patches))
+    with process_lock():
+        if replaying:  # For good, since a replay's work may outlast its run.
+            files.switch_on("replay")
+        else:
+            files.switch_off(None)  # A new hook begins switched on.
 
 
 def import_all_that_is_awaited(switch: str) -> None:
