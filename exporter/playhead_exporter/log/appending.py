@@ -12,7 +12,7 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import connections, index, merkle, packing, store
 from playhead_exporter.log.entries import NO_PREVIOUS, ORIGINS, Kind, Leaf, hash_body, shorten
 from playhead_exporter.log.notes import Checkpoint, VerifierKey, sign_note
-from playhead_exporter.log.records import FORMAT_VERSION, Origin, Tampered
+from playhead_exporter.log.records import FORMAT_VERSION, Busy, Origin, Tampered
 
 _SAVE_RUN = (
     f"UPDATE runs SET (seed, {store.RUN_COLUMNS}) = (?{', ?' * len(index.RunRow())}) WHERE run = ?"
@@ -111,6 +111,10 @@ def explained(folder: Path) -> Iterator[None]:
             "added to it. Run `playhead verify` on it, and record to another log."
         ) from error
     except (OSError, sqlite3.Error) as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
+            raise Busy(
+                f"Another program is writing to the log {folder}. End it, or use another log."
+            ) from error
         cause = getattr(error, "strerror", None) or error
         if isinstance(error, FileExistsError):
             cause = "it is a file, not a folder"

@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,7 +25,7 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
+                sync_file(file.fileno())
             os.replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
@@ -34,6 +35,17 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
             f"Cannot write {path}: {error.strerror or error}. "
             "Choose a file in a folder that exists, is writable and has free space."
         ) from error
+
+
+def sync_file(descriptor: int) -> None:
+    """Make what was written to a file durable."""
+    if sys.platform == "darwin":  # There a plain sync leaves the data in the drive's cache.
+        import fcntl
+
+        with suppress(OSError):  # Not every file system can do better.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    getattr(os, "fdatasync", os.fsync)(descriptor)
 
 
 def sync_folder(folder: Path) -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from playhead_exporter.log import index, merkle, store
 from playhead_exporter.log.entries import NO_PREVIOUS, ORIGINS, Kind, Leaf, restore
-from playhead_exporter.log.erasures import check_erasure, wipe_mark
+from playhead_exporter.log.erasures import check_erasure, check_gone, wipe_mark
 from playhead_exporter.log.findings import Findings
 from playhead_exporter.log.lineage import lineage_of, stored_rotations
 from playhead_exporter.log.metering import Meter
 from playhead_exporter.log.notes import Checkpoint, VerifierKey, unverified_text
 from playhead_exporter.log.records import NewerFormat
+from playhead_exporter.log.sibling_erasures import SiblingErasure, SiblingErasures, signed_erasures
 
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 # About how the time is shared, for a progress bar.
@@ -55,7 +56,8 @@ def audit_database(file: Path, findings: Findings) -> None:
                     kept, walk.size, walk.roots, findings.lineages[-1]
                 )
             findings.meter.begin(_RUNS_SHARE, walk.size)
-            _check_runs(database, findings)
+            _check_runs(database, SiblingErasures(file, database), findings)
+            _check_sibling_erasures(database, findings)
             _check_strays(database, findings)
             findings.unwiped |= wipe_mark(file).exists()
         except sqlite3.DatabaseError as error:
@@ -135,6 +137,7 @@ def _follow_chain(database: sqlite3.Connection, walk: _Walk, findings: Findings)
         broken = leaf.previous != previous
         findings.unknown_entries += not leaf.understood
         findings.received_entries += leaf.origin == ORIGINS["received"]
+        findings.recovered_entries += leaf.origin == ORIGINS["recovered"]
         if leaf.kind == Kind.ROTATION:
             walk.rotations.append(number)
         previous, run_before = merkle.hash_leaf(data), leaf.run_id
@@ -169,16 +172,44 @@ def _check_tree(
         findings.fail("tree", "the tree has hashes that belong to no entries")
 
 
-def _check_runs(database: sqlite3.Connection, findings: Findings) -> None:
+def _check_runs(
+    database: sqlite3.Connection, siblings: SiblingErasures, findings: Findings
+) -> None:
     for key, run_id in database.execute("SELECT run, id FROM runs ORDER BY run"):
         findings.runs += 1
         run_id = run_id if isinstance(run_id, bytes) else None
         try:
             (run,) = store.select_runs(database, "WHERE run = ?", key)
-            check_run(database, run, findings.meter)
+            if erasure := siblings.of(run):
+                _check_erased_by_sibling(database, run, erasure, findings)
+            else:
+                check_run(database, run, findings.meter)
             findings.count_run(run.id, run.row)
         except store.Damage as damage:
             findings.fail(damage.step, str(damage), damage.entry, run_id)
+
+
+def _check_erased_by_sibling(
+    database: sqlite3.Connection, run: store.StoredRun, erasure: SiblingErasure, findings: Findings
+) -> None:
+    nodes = database.execute("SELECT 1 FROM nodes WHERE run = ?", (run.key,)).fetchall()
+    if nodes or check_gone(database, run.id, erasure.listed) != run.row:
+        raise _not_as_indexed(run)
+    findings.erased_by_siblings += 1
+    if erasure.signers not in findings.erasers:
+        findings.erasers.append(erasure.signers)
+
+
+def _check_sibling_erasures(database: sqlite3.Connection, findings: Findings) -> None:
+    try:
+        signed_erasures(database)
+    except store.Damage as damage:
+        findings.fail(damage.step, str(damage), damage.entry)
+
+
+def _not_as_indexed(run: store.StoredRun) -> store.Damage:
+    problem = f"what the index says of run {run.id.hex()} is not what its entries say"
+    return store.Damage(problem, step="index")
 
 
 def check_run(
@@ -202,8 +233,7 @@ def check_run(
             raise store.Damage(str(error), entry.number) from error
     nodes = database.execute("SELECT span FROM nodes WHERE run = ?", (run.key,))
     if {span_id for (span_id,) in nodes} != span_ids or row != run.row:
-        problem = f"what the index says of run {run.id.hex()} is not what its entries say"
-        raise store.Damage(problem, step="index")
+        raise _not_as_indexed(run)
     return numbers
 
 
@@ -211,10 +241,13 @@ def _check_strays(database: sqlite3.Connection, findings: Findings) -> None:
     unlisted = "WHERE run IS NULL OR run NOT IN (SELECT run FROM runs)"
     query = f"SELECT number, leaf, run, body IS NULL FROM entries {unlisted}"
     for number, data, run, has_no_body in database.execute(query):
-        run_id = None
+        leaf = None
         with suppress(ValueError):
-            run_id = Leaf.parse(restore(number, data, NO_PREVIOUS)).run_id
-        if run == store.ROTATIONS.key or (has_no_body and _is_erased(database, run_id)):
+            leaf = Leaf.parse(restore(number, data, NO_PREVIOUS))
+        run_id = leaf.run_id if leaf else None
+        if run in (store.ROTATIONS.key, store.SIBLING_ERASURES.key):
+            continue
+        if has_no_body and leaf and _is_erased(database, leaf):
             continue
         if has_no_body:
             problem = f"entry {number} has no body, and no erasure lists it"
@@ -225,7 +258,7 @@ def _check_strays(database: sqlite3.Connection, findings: Findings) -> None:
         findings.fail("index", "the index has nodes of a run that it does not list")
 
 
-def _is_erased(database: sqlite3.Connection, run_id: bytes | None) -> bool:
-    # That the index is right to say so, and that the erasure lists the entry, is checked by run.
-    query = "SELECT 1 FROM runs WHERE id = ? AND status = 'erased'"
-    return bool(database.execute(query, (run_id,)).fetchall())
+def _is_erased(database: sqlite3.Connection, leaf: Leaf) -> bool:
+    # That the index is right to say so, and that the erasure lists that many, is checked by run.
+    query = "SELECT 1 FROM runs WHERE id = ? AND status = 'erased' AND entries - 1 > ?"
+    return bool(database.execute(query, (leaf.run_id, leaf.position)).fetchall())

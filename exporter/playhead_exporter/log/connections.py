@@ -1,15 +1,12 @@
-"""SQLite connections that each last for one operation.
+"""SQLite connections that each last for one operation, under the lock of the log's folder.
 
-A connection that stays open makes a commit cheaper, and is unsafe in a library. A forked child
-inherits SQLite's belief that it holds locks. And any code that opens and closes the file, such as
-an agent searching its working folder, drops the locks of the whole process. Either way another
-process may then delete the WAL under the writer, whose commits are silently lost.
+A connection that stays open makes a commit cheaper, and is unsafe in a library: a forked child
+inherits SQLite's belief that it holds locks, and so does a program that has dropped them.
 """
 
 import os
 import shutil
 import sqlite3
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -17,8 +14,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import side_files
+from playhead_exporter.log.folder_lock import folder_lock, letting_others_in
+from playhead_exporter.log.records import Busy
+from playhead_exporter.log.scratch import scratch_folder
 
 _BUSY_SECONDS = 5.0
+_READER_SECONDS = 2.0
 _FORK_WAIT_SECONDS = 2.0
 
 
@@ -34,37 +36,68 @@ _by_process: dict[int, _InUse] = {}
 @contextmanager
 def writing(file: Path) -> Iterator[sqlite3.Connection]:
     """A connection outside any transaction. Closing it undoes what was not committed."""
-    with _connect(file, "mode=rw") as connection:
+    with folder_lock(file.parent, _BUSY_SECONDS), _connect(file, "mode=rw") as connection:
         connection.execute("PRAGMA synchronous=FULL")
+        # On macOS a plain sync leaves the data in the drive's cache. Other systems ignore this.
+        connection.execute("PRAGMA fullfsync=ON")
         connection.execute("PRAGMA secure_delete=ON")
-        # Closing folds the WAL in. These keep it small while a reader prevents that.
-        connection.execute("PRAGMA wal_autocheckpoint=16")
-        connection.execute("PRAGMA journal_size_limit=262144")
+        connection.execute("PRAGMA wal_autocheckpoint=0")
+        if file.suffix == ".db":
+            side_files.keep_if_wanted(file)
         yield connection
+        side_files.empty_wal(connection, file)
 
 
 @contextmanager
 def reading(file: Path) -> Iterator[sqlite3.Connection]:
     """One consistent view of a database, which leaves its folder as it was."""
-    wal, shm = Path(f"{file}-wal"), Path(f"{file}-shm")
-    writable = os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
     with ExitStack() as stack:
-        if not wal.exists():
+        try:
+            stack.enter_context(folder_lock(file.parent, _READER_SECONDS))
+        except Busy:  # Its holder may be stopped, as in a debugger.
+            yield _open_copy(file, stack)
+            return
+        writable = os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
+        if not Path(f"{file}-wal").exists():
             # With `mode=ro`, SQLite would create side files and be unable to remove them.
-            mode = "mode=rw" if writable else "immutable=1"
             if not writable:
-                stack.callback(_require_unchanged, file, file.stat().st_mtime_ns)
-        elif writable or shm.exists():
-            mode = "mode=ro"
-        else:
-            # Reading a WAL takes an index, for which there is no room here.
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            shutil.copyfile(wal, scratch / wal.name)
-            file, mode = shutil.copyfile(file, scratch / file.name), "mode=ro"
-        connection = stack.enter_context(_connect(file, mode))
-        connection.execute("PRAGMA query_only=ON")
-        connection.execute("BEGIN")
-        yield connection
+                stack.callback(_require_unchanged, [file], _versions([file]))
+            connection = _begin_reading(file, "mode=rw" if writable else "immutable=1", stack)
+        elif writable or Path(f"{file}-shm").exists():
+            connection = _begin_reading(file, "mode=ro", stack)
+        else:  # Reading a WAL takes an index, for which there is no room here.
+            connection = _open_copy(file, stack)
+        with letting_others_in(file.parent):
+            yield connection
+
+
+def remove_side_files(file: Path) -> bool:
+    """Have SQLite remove its side files. False if another process keeps them."""
+    wal = Path(f"{file}-wal")
+    with folder_lock(file.parent, _READER_SECONDS):
+        side_files.release(file.parent)
+        if wal.exists() and not open_at_fork(file):
+            with _connect(file, "mode=rw") as connection:
+                connection.execute("PRAGMA user_version").fetchall()
+        return not wal.exists()
+
+
+def _begin_reading(file: Path, mode: str, stack: ExitStack) -> sqlite3.Connection:
+    connection = stack.enter_context(_connect(file, mode))
+    connection.execute("PRAGMA query_only=ON")
+    connection.execute("BEGIN")
+    connection.execute("PRAGMA user_version").fetchall()  # SQLite takes its locks only now.
+    return connection
+
+
+def _open_copy(file: Path, stack: ExitStack) -> sqlite3.Connection:
+    """The copy has no name once it is open, so a reader that is killed leaves nothing behind."""
+    parts = [each for each in (file, Path(f"{file}-wal")) if each.exists()]
+    before = _versions(parts)
+    with scratch_folder() as scratch:
+        copies = [shutil.copyfile(each, scratch / each.name) for each in parts]
+        _require_unchanged(parts, before)
+        return _begin_reading(copies[0], "mode=ro", stack)
 
 
 def open_at_fork(file: Path) -> bool:
@@ -90,11 +123,15 @@ def _connect(file: Path, mode: str) -> Iterator[sqlite3.Connection]:
             used.changed.notify_all()
 
 
-def _require_unchanged(file: Path, modified_ns: int) -> None:
-    # A reader without write access takes no locks, and must not mistake a commit for tampering.
-    if file.stat().st_mtime_ns != modified_ns:
+def _versions(files: list[Path]) -> list[int | None]:
+    return [each.stat().st_mtime_ns if each.exists() else None for each in files]
+
+
+def _require_unchanged(files: list[Path], versions: list[int | None]) -> None:
+    # A reader that holds no lock must not mistake a commit for tampering.
+    if _versions(files) != versions:
         raise PlayheadError(
-            f"The log {file} was written to while it was being read without write access. "
+            f"The log {files[0]} was written to while it was being read without a lock. "
             "Try again, or read a copy of it."
         )
 
@@ -114,4 +151,5 @@ def _resume_after_fork() -> None:
         _in_use().changed.release()
 
 
-os.register_at_fork(before=_pause_for_fork, after_in_parent=_resume_after_fork)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_pause_for_fork, after_in_parent=_resume_after_fork)

@@ -1,4 +1,4 @@
-"""Tells whether a received span is in the log already. Call it inside the transaction.
+"""Tells whether a received or recovered span is in the log already. Call it inside the transaction.
 
 The index knows each run's span ids, which settles almost every span. Only when an id comes again
 are the run's entries read, to tell a repeat from a node's next state.
@@ -16,7 +16,7 @@ from playhead_exporter.log.entries import ORIGINS, Kind
 from playhead_exporter.log.records import MAX_BODY
 
 _MOST_REMEMBERED = 200_000
-_ORIGIN, _RECORDED = slice(2, 3), bytes([ORIGINS["recorded"]])
+_ORIGIN, _RECORDED = 2, (ORIGINS["recorded"], ORIGINS["recovered"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +61,6 @@ class Seen:
     ) -> bool:
         if not run.row.entries:
             return False
-        if semconv.RUN_ID in span.texts and _is_recorded_here(database, run):
-            return True
         query = "SELECT 1 FROM nodes WHERE run = ? AND span = ?"
         if not database.execute(query, (run.key, span.span_id)).fetchall():
             return False
@@ -89,11 +87,15 @@ class Seen:
         return self._by_seed[run.seed]
 
 
-def _is_recorded_here(database: sqlite3.Connection, run: store.StoredRun) -> bool:
-    """Whether a recorder writes this run to this log itself, so that a copy can add nothing."""
+def is_recorded_here(
+    database: sqlite3.Connection, run: store.StoredRun, span: index.SpanFacts
+) -> bool:
+    """Whether a recorder writes this node's run to this log itself, so a copy can add nothing."""
+    if semconv.RUN_ID not in span.texts:
+        return False
     query = "SELECT leaf FROM entries WHERE run = ? ORDER BY number LIMIT 1"
     rows = database.execute(query, (run.key,)).fetchall()
-    return any(leaf[_ORIGIN] == _RECORDED for (leaf,) in rows)
+    return any(leaf[_ORIGIN] in _RECORDED for (leaf,) in rows)
 
 
 def _identity(span: index.SpanFacts, body: bytes) -> Hashable:

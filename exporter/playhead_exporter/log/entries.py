@@ -24,6 +24,7 @@ class Kind(IntEnum):
     GAP = 2
     ERASURE = 3
     ROTATION = 4
+    SIBLING_ERASURE = 5
 
 
 # Named tuples, which are several times cheaper to make than frozen dataclasses.
@@ -49,7 +50,7 @@ class Leaf(NamedTuple):
     def understood(self) -> bool:
         return (
             self.version == FORMAT_VERSION
-            and Kind.SPAN <= self.kind <= Kind.ROTATION
+            and Kind.SPAN <= self.kind <= Kind.SIBLING_ERASURE
             and self.origin in ORIGINS.values()
         )
 

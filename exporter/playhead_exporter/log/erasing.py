@@ -4,38 +4,56 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import appending, connections, erasures, keys, merkle, store
+from playhead_exporter.log import appending, connections, erasures, keys, merkle, restored, store
 from playhead_exporter.log.atomic import sync_folder
 from playhead_exporter.log.audit import check_run
 from playhead_exporter.log.entries import Kind, Leaf
 from playhead_exporter.log.erasures import wipe_mark
+from playhead_exporter.log.folder import choose_database, given_key_mark
+from playhead_exporter.log.folder_lock import letting_others_in
+from playhead_exporter.log.journal.reading import erase_from_journals, unsealed_runs
 from playhead_exporter.log.locking import writers_lock
 from playhead_exporter.log.reader import Log
-from playhead_exporter.log.records import is_run_id
+from playhead_exporter.log.records import Gap, is_run_id
+from playhead_exporter.log.sibling_erasures import sibling_erasure_body
+from playhead_exporter.log.writer import Writer
 
 # Writers get a turn this often.
 _HOLD_SECONDS = 0.5
 _READER_SECONDS = 30.0
 
 
+@dataclass(frozen=True, slots=True)
+class _Signer:
+    """The database that records an erasure, and its key."""
+
+    file: Path
+    key: Ed25519PrivateKey
+
+
 def erase(
-    log: str | os.PathLike[str], run_ids: Iterable[str], *, signing_key: keys.KeySource = None
+    log: str | os.PathLike[str],
+    run_ids: Iterable[str],
+    *,
+    signing_key: keys.KeySource = None,
+    checkpoints: Path | None = None,
 ) -> list[str]:
     """Erase runs, and leave none of their bytes in the log's files. Returns those it erased.
 
     Each database's runs go in the order given. What is already erased is passed over, and an
-    erasure that was interrupted is finished.
+    erasure that was interrupted is finished. `checkpoints` is the folder of the log's checkpoints.
     """
-    opened, explicit, wanted = Log.open(log), keys.explicit_key(signing_key), list(run_ids)
+    opened, explicit = Log.open(log), keys.explicit_key(signing_key)
+    wanted = list(map(str.lower, run_ids))
+    _enter_unsealed(opened, wanted, explicit, checkpoints)
     held = {file: _held(file, wanted) for file in opened.files()}
-    if unknown := set(map(str.lower, wanted)).difference(*held.values()):
-        raise opened.unknown(min(unknown))
     erased: list[str] = []
     refusals: list[PlayheadError] = []
     for file, statuses in held.items():
@@ -43,19 +61,39 @@ def erase(
         # What stops one database, or its later runs, must not keep the rest from being wiped.
         try:
             with appending.explained(opened.path):
+                if left:
+                    restored.close_if_behind(file, checkpoints)
                 while left:
-                    erased += _erase_some(file, left, explicit)
+                    erased += _erase_some(file, left, explicit, checkpoints)
         except PlayheadError as error:
             refusals.append(error)
         try:
             _wipe(file)
         except PlayheadError as error:
             refusals.append(error)
+    if gone := {bytes.fromhex(run_id) for run_id in wanted if opened.is_erased(run_id)}:
+        with appending.explained(opened.path), writers_lock(opened.path):
+            erase_from_journals(opened.path, gone)
     for refusal in refusals[:1]:
         if erased:
             refusal.args = (f"{len(set(erased))} of the runs are erased. {refusal}",)
         raise refusal
     return list(dict.fromkeys(erased))
+
+
+def _enter_unsealed(
+    log: Log, run_ids: Sequence[str], explicit: Ed25519PrivateKey | None, checkpoints: Path | None
+) -> None:
+    """Give an entry to each run that is only in a journal, so that its erasure is on record."""
+    in_journals = unsealed_runs(log.path)
+    missing = set(run_ids).difference(*(_held(file, run_ids) for file in log.files()))
+    if unknown := missing.difference(in_journals):
+        raise log.unknown(min(unknown))
+    if missing:
+        with appending.explained(log.path), writers_lock(log.path):
+            signer = _signer_for(log.files()[-1], len(missing), explicit, checkpoints)
+            gaps = [Gap(run_id, "it was erased before it was sealed") for run_id in missing]
+            Writer.of_database(signer.file, signer.key, checkpoints).append([], gaps)
 
 
 def _held(file: Path, run_ids: Sequence[str]) -> dict[str, str]:
@@ -64,28 +102,61 @@ def _held(file: Path, run_ids: Sequence[str]) -> dict[str, str]:
         return {run.id.hex(): run.row.status for run in runs if run}
 
 
-def _erase_some(file: Path, left: list[str], explicit: Ed25519PrivateKey | None) -> list[str]:
-    erased = []
-    with writers_lock(file.parent), appending.transaction(file) as database:
+def _signer_for(
+    file: Path, count: int, explicit: Ed25519PrivateKey | None, checkpoints: Path | None
+) -> _Signer:
+    """A database signs its own erasures if it can. Otherwise a sibling does, which may be new."""
+    with store.snapshot(file) as database:
         key, _ = store.read_head(database)
-        if (private := keys.private_half(key, explicit)) is None:
-            what = f"{len(left)} of the runs are in {file.name}, and an erasure must be signed"
-            raise keys.not_at_hand(what, key, "If it is lost, delete that whole file.")
-        tip, deadline = appending.checked_tip(database, key), time.monotonic() + _HOLD_SECONDS
+    private = keys.private_half(key, explicit)
+    if private is not None and not restored.close_if_behind(file, checkpoints):
+        return _Signer(file, private)
+    if private is None and (mark := given_key_mark(file)).exists():
+        what = f"{count} of the runs are in {file.name}, and an erasure must be signed"
+        other_way = f"If that key is lost, delete {mark}, and another key will sign the erasure."
+        raise keys.not_at_hand(what, key, other_way)
+    while True:
+        signer = _Signer(*choose_database(file.parent, explicit))
+        if not restored.close_if_behind(signer.file, checkpoints):
+            return signer
+
+
+def _erase_some(
+    file: Path, left: list[str], explicit: Ed25519PrivateKey | None, checkpoints: Path | None
+) -> list[str]:
+    erased = []
+    with writers_lock(file.parent), ExitStack() as stack:
+        signer = _signer_for(file, len(left), explicit, checkpoints)
+        database = record = stack.enter_context(appending.transaction(file))
+        own = tip = appending.checked_tip(database, store.read_head(database)[0])
+        if signer.file != file:  # It commits first, so nothing is removed that is not on record.
+            record = stack.enter_context(appending.transaction(signer.file))
+            tip = appending.checked_tip(record, store.read_head(record)[0])
+        deadline = time.monotonic() + _HOLD_SECONDS
         while left and time.monotonic() < deadline:
             run = store.find_run(database, bytes.fromhex(left.pop()))
-            if run and run.row.status != "erased":
-                tip = _erase_run(database, tip, run)
-                erased.append(run.id.hex())
+            if run is None or run.row.status == "erased":
+                continue
+            numbers, emptied = _remove_run(database, tip if record is database else own, run)
+            if record is database:
+                subject, kind = replace(run, seed=emptied.seed), Kind.ERASURE
+                body = erasures.erasure_body(numbers)
+            else:
+                subject, kind = store.SIBLING_ERASURES, Kind.SIBLING_ERASURE
+                body = sibling_erasure_body(own.origin, run.id, numbers)
+            tip = appending.add_entry(record, tip, subject, kind, body, time_ns=time.time_ns())
+            appending.save_run(database, emptied)
+            erased.append(run.id.hex())
         wipe_mark(file).touch()
         sync_folder(file.parent)
-        appending.sign(database, tip, private)
+        appending.sign(record, tip, signer.key)
     return erased
 
 
-def _erase_run(
+def _remove_run(
     database: sqlite3.Connection, tip: appending.Tip, run: store.StoredRun
-) -> appending.Tip:
+) -> tuple[list[int], store.StoredRun]:
+    """Gives the numbers of the run's entries, and what the index is to say of it."""
     # Erasing a run that was changed would put a signature on the loss of the evidence.
     numbers, tree = check_run(database, run), store.Tree(database)
     hashes = {number: tree.subtree(0, number) for number in numbers}
@@ -96,11 +167,7 @@ def _erase_run(
         "UPDATE entries SET run = NULL, bases = NULL, body = NULL WHERE run = ?", (run.key,)
     )
     database.execute("DELETE FROM nodes WHERE run = ?", (run.key,))
-    run = replace(run, seed=os.urandom(32))
-    body = erasures.erasure_body(numbers)
-    tip = appending.add_entry(database, tip, run, Kind.ERASURE, body, time_ns=time.time_ns())
-    appending.save_run(database, replace(run, row=row))
-    return tip
+    return numbers, replace(run, seed=os.urandom(32), row=row)
 
 
 def _wipe(file: Path) -> None:
@@ -109,7 +176,8 @@ def _wipe(file: Path) -> None:
         return
     try:
         with writers_lock(file.parent), connections.writing(file) as database:
-            database.execute("VACUUM")
+            with letting_others_in(file.parent):
+                database.execute("VACUUM")
             owed = wipe_mark(file).stat().st_mtime_ns
         deadline = time.monotonic() + _READER_SECONDS
         while not _empty_wal(file, owed):

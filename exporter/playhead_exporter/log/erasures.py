@@ -26,19 +26,27 @@ def erased_row(count: int, first: Leaf) -> RunRow:
 
 def check_erasure(database: sqlite3.Connection, erasure: Entry) -> RunRow:
     """The run's index row. Raises `Damage` unless all its earlier entries are listed and gone."""
-    count, leaves = erasure.leaf.position, []
-    if not count or len(erasure.body) != 8 * count:
+    if not erasure.leaf.position or len(erasure.body) != 8 * erasure.leaf.position:
         raise store.Damage("it does not list its run's entries", erasure.number, "completeness")
-    for position, (number,) in enumerate(struct.iter_unpack(">Q", erasure.body)):
+    return check_gone(database, erasure.leaf.run_id, erasure.body, erasure.number)
+
+
+def check_gone(
+    database: sqlite3.Connection, run_id: bytes, listed: bytes, erasure: int | None = None
+) -> RunRow:
+    """The same for the entries that an erasure lists. `erasure` is its number, if it is here."""
+    leaves = []
+    for position, (number,) in enumerate(struct.iter_unpack(">Q", listed)):
         query = "SELECT leaf, coalesce(run, bases, body) IS NULL FROM entries WHERE number = ?"
-        rows = database.execute(query, (min(number, erasure.number),)).fetchall()
+        last = 2**63 - 1 if erasure is None else erasure
+        rows = database.execute(query, (min(number, last),)).fetchall()
         try:
             ((stored, is_gone),) = rows
             leaves.append(leaf := Leaf.parse(restore(number, stored, NO_PREVIOUS)))
         except ValueError as error:
             raise store.Damage("its leaf is missing or malformed", number) from error
-        if (leaf.run_id, leaf.position) != (erasure.leaf.run_id, position):
-            raise store.Damage("it lists an entry out of place", erasure.number, "completeness")
+        if (leaf.run_id, leaf.position) != (run_id, position):
+            raise store.Damage("it lists an entry out of place", erasure, "completeness")
         if not is_gone:
             raise store.Damage("it was erased, and holds data again", number, "completeness")
-    return erased_row(count, leaves[0])
+    return erased_row(len(leaves), leaves[0])

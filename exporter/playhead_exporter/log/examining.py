@@ -1,13 +1,21 @@
-"""Says which key a writer would use for a log, without making either."""
+"""Says which key a writer would use for a log, and what would stop it, without making either."""
 
 import os
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import keys, store
-from playhead_exporter.log.folder import key_for
+from playhead_exporter.log import appending, connections, keys, store
+from playhead_exporter.log.folder import find_database
+from playhead_exporter.log.journal.files import REJECTED, journal_files
+from playhead_exporter.log.locking import writers_lock
 from playhead_exporter.log.notes import VerifierKey
+from playhead_exporter.log.permissions import can_write_in, nearest_existing
+from playhead_exporter.log.storage_checks import network_warning
+
+_LOCK_SECONDS = 5.0
+_ROOM_BYTES = 64 << 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,33 +28,53 @@ class Readiness:
     problem: str | None = None
 
 
-def readiness(folder: Path, signing_key: keys.KeySource = None) -> Readiness:
+def readiness(
+    folder: Path, signing_key: keys.KeySource = None, *, try_writing: bool = True
+) -> Readiness:
     found = Readiness(str(folder), os.path.isdir(folder))
     try:
-        found = _with_key(found, folder, signing_key)
-    except (PlayheadError, OSError, store.Damage) as error:
+        with appending.explained(folder):
+            explicit, file, private = keys.explicit_key(signing_key), None, None
+            if found.exists:
+                found = replace(found, exists=bool(store.databases(folder)))
+                file, private, _ = find_database(folder, explicit)
+            if (private := private or explicit) is not None:
+                source = "the signing_key setting" if private is explicit else keys.keys_folder()
+                found = replace(found, key=str(VerifierKey.of(private)), key_source=str(source))
+            if not try_writing:
+                return found
+            require_room(folder, "Choose another log.")
+            if private is None:
+                require_room(keys.keys_folder(), "Set XDG_CONFIG_HOME to a writable folder.")
+            if file is not None:
+                _try_a_commit(file)
+    except PlayheadError as error:
         return replace(found, problem=str(error))
-    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        return replace(found, problem=f"{nearest} is not a writable folder. Choose another log.")
-    return found
+    public = None if private is None else VerifierKey.of(private)
+    problems = [None if explicit else keys.temporary_key_warning(public), network_warning(folder)]
+    problems += (
+        f"The journal {each} was edited or planted, and was not signed. Examine and delete it."
+        for each in journal_files(folder, REJECTED)
+    )
+    return replace(found, problem=next(filter(None, problems), None))
 
 
-def _with_key(found: Readiness, folder: Path, signing_key: keys.KeySource) -> Readiness:
-    signers, usable = [], []
-    explicit = keys.explicit_key(signing_key)
-    for file in store.databases(folder) if found.exists else ():
-        with store.snapshot(file) as database:
-            signers.append(store.read_head(database)[0])
-            if key_for(database, explicit):
-                usable.append(signers[-1])
-    found = replace(found, exists=bool(signers))
-    given = explicit and VerifierKey.of(explicit)
-    if usable and usable[0] != given:
-        return replace(found, key=str(usable[0]), key_source=str(keys.keys_folder()))
-    if given is None:
-        return found
-    found = replace(found, key=str(given), key_source="the signing_key setting")
-    if signers and given not in signers:
-        return replace(found, problem=f"The log is signed with {signers[0]}. Give that key.")
-    return found
+def require_room(folder: Path, remedy: str) -> None:
+    """Raise unless a file can be written in a folder, or in the one where it would be made."""
+    nearest = nearest_existing(folder)
+    if not can_write_in(folder):
+        raise PlayheadError(f"{nearest} is not a writable folder. {remedy}")
+    try:
+        with tempfile.TemporaryFile(dir=nearest) as file:
+            file.write(os.urandom(_ROOM_BYTES))
+    except OSError as error:
+        raise PlayheadError(f"Cannot write in {nearest}: {error.strerror}. {remedy}") from error
+
+
+def _try_a_commit(file: Path) -> None:
+    with writers_lock(file.parent, _LOCK_SECONDS), connections.writing(file) as database:
+        database.execute("BEGIN IMMEDIATE")
+        key, note = store.read_head(database)
+        appending.checked_tip(database, key)
+        database.execute("UPDATE head SET checkpoint = ?", (note,))  # It may be read-only.
+        database.execute("ROLLBACK")

@@ -20,10 +20,16 @@ class Findings:
     incomplete_runs: int = 0
     runs_with_gaps: int = 0
     received_entries: int = 0
+    recovered_entries: int = 0
     unknown_entries: int = 0
     erased_runs: int = 0
     erased: list[str] = field(default_factory=list)
+    erased_by_siblings: int = 0
+    # The keys of the siblings that signed those erasures.
+    erasers: list[Lineage] = field(default_factory=list)
     unwiped: bool = False
+    unsealed_runs: int = 0
+    rejected_journals: list[str] = field(default_factory=list)
     # The file of each log's name.
     origins: dict[str, str] = field(default_factory=dict)
     # Only keys whose signatures were checked.

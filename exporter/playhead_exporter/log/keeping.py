@@ -19,13 +19,16 @@ _EXIT_SECONDS = 5.0
 
 def keep_checkpoint(folder: Path, note: str) -> None:
     """No file is ever replaced: a log that was rewritten must not overwrite the evidence."""
-    checkpoint = Checkpoint.parse(unverified_text(note))
-    log_name = "".join(filter(str.isalnum, checkpoint.origin.rpartition("/")[2]))
-    path = folder / f"{log_name}-{checkpoint.size:012d}-{checkpoint.root.hex()[:16]}{SUFFIX}"
+    path = folder / file_name(Checkpoint.parse(unverified_text(note)))
     prepare_folder(folder)
     if not path.exists():
         with replacing(path) as file:
             file.write(note.encode())
+
+
+def file_name(checkpoint: Checkpoint) -> str:
+    log_name = "".join(filter(str.isalnum, checkpoint.origin.rpartition("/")[2]))
+    return f"{log_name}-{checkpoint.size:012d}-{checkpoint.root.hex()[:16]}{SUFFIX}"
 
 
 def prepare_folder(folder: Path) -> None:

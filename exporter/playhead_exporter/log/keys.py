@@ -1,6 +1,8 @@
 """Private keys: the one that the user names, and those made for logs on first use."""
 
+import errno
 import os
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.atomic import replacing
 from playhead_exporter.log.notes import VerifierKey
+from playhead_exporter.log.permissions import can_write_in
 
 KEY_VARIABLE = "PLAYHEAD_SIGNING_KEY"
 
@@ -22,7 +25,64 @@ _HOW = "`openssl genpkey -algorithm ed25519` makes one"
 
 
 def keys_folder() -> Path:
-    return platformdirs.user_config_path("playhead", appauthor=False) / "keys"
+    """Where new keys go: the user's config folder, or a temporary one if that is not writable."""
+    own = config_keys_folder()
+    return own if own.is_absolute() and can_write_in(own) else _temporary_keys_folder()
+
+
+def config_keys_folder() -> Path:
+    try:
+        return platformdirs.user_config_path("playhead", appauthor=False) / "keys"
+    except RuntimeError:  # The user has no home.
+        return Path("~/.config/playhead/keys")
+
+
+def make_keys_folder() -> Path:
+    (folder := keys_folder()).mkdir(0o700, parents=True, exist_ok=True)
+    if folder not in _keys_folders():
+        raise PermissionError(errno.EACCES, "others could change that folder")
+    return folder
+
+
+def key_file(name: str) -> Path:
+    """The file of that name among the user's keys, or where to make it."""
+    own, folder = config_keys_folder() / name, keys_folder()
+    is_strangers = os.path.lexists(folder) and folder not in _keys_folders()
+    return own if os.path.exists(own) or is_strangers else folder / name
+
+
+def temporary_key_warning(public: VerifierKey | None) -> str | None:
+    """What to tell the user, if an automatic key, or the next one, is outside the config folder."""
+    own = config_keys_folder()
+    if keys_folder() == own or (public is not None and os.path.exists(own / _name_of(public))):
+        return None
+    return (
+        f"{own} cannot be written, so the signing key is kept in {keys_folder()}, where it may be "
+        f"lost. Set XDG_CONFIG_HOME to a writable folder, or {KEY_VARIABLE} to a key; {_HOW}."
+    )
+
+
+def _temporary_keys_folder() -> Path:
+    user = os.getuid() if hasattr(os, "getuid") else "own"
+    return Path(os.environ.get("TMPDIR") or "/tmp", f"playhead-keys-{user}").absolute()
+
+
+def _keys_folders() -> list[Path]:
+    """Anyone can make a temporary folder of that name, so it counts only if it is private."""
+    folders = [config_keys_folder()]
+    with suppress(OSError, AttributeError):
+        found = (temporary := _temporary_keys_folder()).lstat()
+        if found.st_uid == os.getuid() and found.st_mode & ~0o2700 == stat.S_IFDIR:
+            folders.append(temporary)
+    return folders
+
+
+def _key_files(pattern: str) -> list[Path]:
+    found = []
+    for folder in _keys_folders():
+        with suppress(OSError):
+            found += sorted(folder.glob(pattern))
+    return found
 
 
 def explicit_key(source: KeySource = None) -> Ed25519PrivateKey | None:
@@ -48,19 +108,19 @@ def explicit_key(source: KeySource = None) -> Ed25519PrivateKey | None:
 
 def automatic_key(public: VerifierKey) -> Ed25519PrivateKey | None:
     """The private half of `public`, if the config folder has it."""
-    with suppress(OSError, PlayheadError):
-        private = _load(_path_of(public))
-        if VerifierKey.of(private) == public:
-            return private
+    for folder in _keys_folders():
+        with suppress(OSError, PlayheadError):
+            private = _load(folder / _name_of(public))
+            if VerifierKey.of(private) == public:
+                return private
     return None
 
 
 def automatic_keys() -> list[Ed25519PrivateKey]:
     found = []
-    with suppress(OSError):
-        for path in sorted(keys_folder().glob("*.pem")):
-            with suppress(OSError, PlayheadError):
-                found.append(_load(path))
+    for path in _key_files("*.pem"):
+        with suppress(OSError, PlayheadError):
+            found.append(_load(path))
     return found
 
 
@@ -82,24 +142,22 @@ def not_at_hand(why_needed: str, public: VerifierKey, other_way: str = "") -> Pl
 def remember(public: VerifierKey) -> None:
     """Keep a retired key among the user's own, so that its private half can be destroyed."""
     with suppress(OSError, PlayheadError):
-        keys_folder().mkdir(0o700, parents=True, exist_ok=True)
-        with replacing(_path_of(public).with_suffix(".pub"), 0o600) as file:
+        with replacing((make_keys_folder() / _name_of(public)).with_suffix(".pub"), 0o600) as file:
             file.write(f"{public}\n".encode())
 
 
 def remembered_keys() -> list[VerifierKey]:
     found = []
-    with suppress(OSError):
-        for path in keys_folder().glob("*.pub"):
-            with suppress(OSError, ValueError):
-                found.append(VerifierKey.parse(path.read_text().strip()))
+    for path in _key_files("*.pub"):
+        with suppress(OSError, ValueError):
+            found.append(VerifierKey.parse(path.read_text().strip()))
     return found
 
 
 def exposed_key_files(signing_key: str | None) -> list[str]:
     """The private keys that someone other than their owner may read."""
     named = os.path.expanduser(signing_key or os.environ.get(KEY_VARIABLE, ""))
-    files = filter(os.path.isfile, [named, *map(str, sorted(keys_folder().glob("*.pem")))])
+    files = filter(os.path.isfile, [named, *map(str, _key_files("*.pem"))])
     return [file for file in files if os.stat(file).st_mode & 0o077]
 
 
@@ -107,7 +165,7 @@ def new_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, s
     """The key in `source`, which is made if need be, and its file. By default it is automatic."""
     if source is None:
         private = make_automatic_key()
-        return private, str(_path_of(VerifierKey.of(private)))
+        return private, str(keys_folder() / _name_of(VerifierKey.of(private)))
     if _is_key_text(text := os.fspath(source)):
         return _parse_text(text, "The new key"), None
     if not (path := Path(text).expanduser()).exists():
@@ -123,8 +181,7 @@ def new_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, s
 def make_automatic_key() -> Ed25519PrivateKey:
     private = Ed25519PrivateKey.generate()
     try:
-        keys_folder().mkdir(0o700, parents=True, exist_ok=True)
-        _save(private, _path_of(VerifierKey.of(private)))
+        _save(private, make_keys_folder() / _name_of(VerifierKey.of(private)))
     except (OSError, PlayheadError) as error:
         cause = error.__cause__ or error
         raise PlayheadError(
@@ -147,9 +204,9 @@ def _save(private: Ed25519PrivateKey, path: Path) -> None:
         file.write(pem)
 
 
-def _path_of(public: VerifierKey) -> Path:
+def _name_of(public: VerifierKey) -> str:
     # Not by the key's name, which comes from the log and could lead anywhere.
-    return keys_folder() / f"{public.material.hex()}.pem"
+    return f"{public.material.hex()}.pem"
 
 
 def _load(path: Path) -> Ed25519PrivateKey:

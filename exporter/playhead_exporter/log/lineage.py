@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from playhead_exporter.log import packing, store
-from playhead_exporter.log.entries import Entry, Kind, Leaf
+from playhead_exporter.log import store
+from playhead_exporter.log.entries import Entry, Kind
 from playhead_exporter.log.notes import VerifierKey, open_note, sign_note, unverified_text
 
 MAX_ROTATION_BODY = 4096
@@ -41,23 +41,7 @@ def read_lineage(database: sqlite3.Connection) -> Lineage:
 
 
 def stored_rotations(database: sqlite3.Connection) -> Iterator[Entry]:
-    tree = store.Tree(database)
-    query = "SELECT number, bases, body FROM entries WHERE run = ? ORDER BY number"
-    for number, bases, packed in database.execute(query, (store.ROTATIONS.key,)).fetchall():
-        leaf = Leaf.parse(tree.leaf(number))
-        if leaf.kind != Kind.ROTATION:
-            raise store.Damage("it is filed as a key rotation", number, "index")
-        if bases != b"" or not isinstance(packed, bytes):
-            raise store.Damage("its body is missing", number, "completeness")
-        try:
-            entry = Entry(
-                number, leaf, store.ROTATIONS.salt(number), packing.decompress(packed, [])
-            )
-        except ValueError as error:
-            raise store.Damage(str(error), number) from error
-        if not entry.matches_leaf:
-            raise store.Damage("its body is not the one that was signed", number)
-        yield entry
+    return store.entries_of_no_run(database, store.ROTATIONS, Kind.ROTATION)
 
 
 def _key_before(entry: Entry, origin: str, new: VerifierKey) -> VerifierKey:

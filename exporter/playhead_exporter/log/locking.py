@@ -1,10 +1,9 @@
 """The queue of writers. SQLite's own lock polls, which starves some of them for seconds.
 
-It is a POSIX record lock rather than `flock`, since a forked child would inherit that, and keep
-it if the parent died.
+It is a POSIX record lock, for which the kernel keeps a queue. A program can drop it by reading the
+file, so the writer at the head of the queue takes the folder's lock too.
 """
 
-import fcntl
 import os
 import threading
 import time
@@ -13,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from playhead_exporter.log.folder_lock import folder_lock
 from playhead_exporter.log.permissions import create_file
 from playhead_exporter.log.records import Busy
 
@@ -26,6 +26,8 @@ class _Turn:
 
     mutex: threading.Lock = field(default_factory=threading.Lock)
     overdue: bool = False
+    holder: int | None = None
+    """The thread that has the lock, and may take it again."""
 
     def end(self, descriptor: int) -> None:
         os.close(descriptor)
@@ -38,33 +40,42 @@ _turns: dict[tuple[int, Path], _Turn] = {}
 
 
 @contextmanager
-def writers_lock(folder: Path) -> Iterator[None]:
+def writers_lock(folder: Path, timeout: float | None = None) -> Iterator[None]:
     """Hold the log's lock. After one wait in vain, calls fail at once until it comes free."""
+    timeout = PATIENCE_SECONDS if timeout is None else timeout
     turn = _turns.setdefault((os.getpid(), folder), _Turn())
-    if turn.overdue or not turn.mutex.acquire(timeout=PATIENCE_SECONDS):
+    if turn.holder == threading.get_ident():
+        yield
+        return
+    if turn.overdue or not turn.mutex.acquire(timeout=timeout):
         raise _busy(folder)
     try:
         descriptor = create_file(folder / LOCK_FILE)
     except BaseException:
         turn.mutex.release()
         raise
-    if not _try_lock(descriptor) and not _wait(descriptor, turn):
+    if not _lock(descriptor, wait=False) and not _wait(descriptor, turn, timeout):
         raise _busy(folder)
     try:
-        yield
+        turn.holder = threading.get_ident()
+        with folder_lock(folder, timeout):
+            yield
     finally:
+        turn.holder = None
         turn.end(descriptor)
 
 
-def _try_lock(descriptor: int) -> bool:
+def _lock(descriptor: int, *, wait: bool) -> bool:
+    import fcntl
+
     try:
-        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
     except OSError:
         return False
     return True
 
 
-def _wait(descriptor: int, turn: _Turn) -> bool:
+def _wait(descriptor: int, turn: _Turn, timeout: float) -> bool:
     """Queue for the lock. Unless this returns True, the turn is ended for the caller.
 
     A blocking wait has no time limit, so a daemon thread does it, and can be left behind.
@@ -76,12 +87,8 @@ def _wait(descriptor: int, turn: _Turn) -> bool:
 
     def queue() -> None:
         nonlocal locked
-        try:
-            fcntl.lockf(descriptor, fcntl.LOCK_EX)
-            locked = True
-        except OSError:
-            # The kernel sees processes, not threads, and may report a deadlock that is none.
-            locked = _poll(descriptor)
+        # The kernel sees processes, not threads, and may report a deadlock that is none.
+        locked = _lock(descriptor, wait=True) or _poll(descriptor, timeout)
         if decision.acquire(blocking=False):
             finished.set()
         else:
@@ -91,11 +98,11 @@ def _wait(descriptor: int, turn: _Turn) -> bool:
         threading.Thread(target=queue, name="playhead-lock", daemon=True).start()
     except RuntimeError:
         # No thread can start while the interpreter exits.
-        if not (locked := _poll(descriptor)):
+        if not (locked := _poll(descriptor, timeout)):
             turn.end(descriptor)
         return locked
     try:
-        finished.wait(PATIENCE_SECONDS)
+        finished.wait(timeout)
     except BaseException:
         if not decision.acquire(blocking=False):
             turn.end(descriptor)
@@ -109,9 +116,9 @@ def _wait(descriptor: int, turn: _Turn) -> bool:
     return locked
 
 
-def _poll(descriptor: int) -> bool:
-    for _ in range(int(PATIENCE_SECONDS / 0.005)):
-        if _try_lock(descriptor):
+def _poll(descriptor: int, timeout: float) -> bool:
+    for _ in range(int(timeout / 0.005)):
+        if _lock(descriptor, wait=False):
             return True
         time.sleep(0.005)
     return False
@@ -119,6 +126,6 @@ def _poll(descriptor: int) -> bool:
 
 def _busy(folder: Path) -> Busy:
     return Busy(
-        f"Another writer has held {folder / LOCK_FILE} for over {PATIENCE_SECONDS:g} seconds. "
+        f"Another writer has held {folder / LOCK_FILE} for too long. "
         "Resume or end that process, or use another log."
     )

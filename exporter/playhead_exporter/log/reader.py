@@ -17,7 +17,8 @@ from playhead_exporter.log.entries import signed_run
 from playhead_exporter.log.index import summarise
 from playhead_exporter.log.lineage import read_lineage
 from playhead_exporter.log.proving import CheckedRun, prove_run
-from playhead_exporter.log.records import Head, RunSummary, SignedRun, is_run_id
+from playhead_exporter.log.records import Erased, Head, RunSummary, SignedRun, is_run_id
+from playhead_exporter.log.sibling_erasures import SiblingErasures
 
 _FAILED = ("error", "incomplete")
 _READABLE = ("ok", *_FAILED)
@@ -160,6 +161,9 @@ class Log:
             raise self.unknown(run_id)
         return min(found, key=lambda run: run.status == "erased")
 
+    def is_erased(self, run_id: str) -> bool:
+        return bool(self.ids(run_id)) and self.summary(run_id).status == "erased"
+
     def _file_of(self, run_id: str) -> Path:
         """The database that holds the run, if any does."""
         files, holders = self.files() if is_run_id(run_id) else [], []
@@ -196,6 +200,8 @@ def checked_together(wanted: Sequence[tuple[Log, str]]) -> Iterator[list[Checked
                 databases[file] = stack.enter_context(store.reading(file))
             if (run := store.find_run(databases[file], bytes.fromhex(run_id))) is None:
                 raise log.unknown(run_id)
+            if erasure := SiblingErasures(file, databases[file]).of(run):
+                raise Erased(run.id.hex(), erasure.time_ns)
             runs.append(prove_run(databases[file], run))
         yield runs
 

@@ -40,6 +40,10 @@ class Busy(PlayheadError):
     """Another process holds the log. Trying again later may succeed."""
 
 
+class WrongKeyError(PlayheadError):
+    """The signing key that was given is not the log's."""
+
+
 class Erased(PlayheadError):
     """The run was erased, and the log has a signed entry that says so."""
 
@@ -69,6 +73,8 @@ class RunSummary:
     ended_ns: int | None
     node_count: int
     tags: dict[str, Any]
+    sealed: bool = True
+    """False while some of it is only in a journal."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +124,9 @@ class Report:
     """The ids of the first thousand erased runs."""
     covered: int | None = None
     """How many of the entries a checkpoint kept elsewhere covers, if any was given."""
+    unsealed_runs: int = 0
+    """How many runs have records in journals, which are not signed yet."""
+    rejected_journals: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,11 +8,13 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import appending, keys, store
+from playhead_exporter.log import appending, keys, restored, store
 from playhead_exporter.log.entries import Kind
+from playhead_exporter.log.folder import choose_database, given_key_mark
 from playhead_exporter.log.lineage import read_lineage, rotation_body
 from playhead_exporter.log.locking import writers_lock
 from playhead_exporter.log.notes import VerifierKey
+from playhead_exporter.log.permissions import create_file
 from playhead_exporter.log.reader import Log
 
 
@@ -23,7 +25,7 @@ class Rotation:
     private_key_file: str | None
     retired: tuple[str, ...]
     left: tuple[str, ...]
-    """The databases that keep their key, because its private half is not at hand."""
+    """The databases that keep their key, because they are closed or it is not at hand."""
 
 
 def rotate(
@@ -31,6 +33,7 @@ def rotate(
     *,
     signing_key: keys.KeySource = None,
     to: str | os.PathLike[str] | None = None,
+    checkpoints: Path | None = None,
 ) -> Rotation:
     """Add an entry, signed by both keys, that makes a new key the log's signer.
 
@@ -40,12 +43,15 @@ def rotate(
     opened, explicit = Log.open(log), keys.explicit_key(signing_key)
     with appending.explained(opened.path), writers_lock(opened.path):
         holders, left, used = {}, [], set[VerifierKey]()
+        closed = [file for file in opened.files() if restored.close_if_behind(file, checkpoints)]
+        if closed == opened.files():
+            choose_database(opened.path, explicit)
         for file in opened.files():
             with store.snapshot(file) as database:
                 lineage = read_lineage(database)
                 appending.checked_tip(database, lineage[-1])
             used.update(lineage)
-            if old := keys.private_half(lineage[-1], explicit):
+            if file not in closed and (old := keys.private_half(lineage[-1], explicit)):
                 holders[file] = old
             else:
                 left.append(file.name)
@@ -58,6 +64,10 @@ def rotate(
         for file, old in holders.items():
             keys.remember(VerifierKey.of(old))
             _hand_over(file, old, new)
+            if to is None:
+                given_key_mark(file).unlink(missing_ok=True)
+            else:
+                os.close(create_file(given_key_mark(file)))
     retired = dict.fromkeys(str(VerifierKey.of(old)) for old in holders.values())
     return Rotation(str(VerifierKey.of(new)), key_file, tuple(retired), tuple(left))
 

@@ -43,6 +43,10 @@ SCHEMA = (
     "CREATE TABLE nodes (run INTEGER, span BLOB, PRIMARY KEY (run, span)) WITHOUT ROWID",
 )
 
+HOW_TO_RESTORE = (
+    "restore it from a copy, and record to another log from then on, or set `checkpoints`."
+)
+
 _DATABASE = re.compile(r"log(?:-([1-9][0-9]*))?\.db")
 _ROW_TYPES = tuple(RunRow.__annotations__.values())
 
@@ -64,11 +68,12 @@ class StoredRun:
     row: RunRow
 
     def salt(self, number: int) -> bytes:
-        return derive_salt(self.seed, max(number, 0)) if self.key else bytes(SALT_SIZE)
+        return derive_salt(self.seed, max(number, 0)) if self.key > 0 else bytes(SALT_SIZE)
 
 
-# Key rotations belong to no run, and hide nothing. No row of `runs` has this key.
+# These entries belong to no run, and hide nothing. No row of `runs` has these keys.
 ROTATIONS = StoredRun(0, bytes(16), b"", RunRow())
+SIBLING_ERASURES = StoredRun(-1, bytes(16), b"", RunRow())
 
 
 def databases(folder: Path) -> list[Path]:
@@ -87,7 +92,7 @@ def snapshot(file: Path) -> Iterator[sqlite3.Connection]:
     except (sqlite3.Error, OSError) as error:
         raise PlayheadError(
             f"Cannot read the log {file}: {error}. Check its permissions; "
-            "if it is damaged or cut off, restore it from a copy."
+            "if it is damaged or cut off, " + HOW_TO_RESTORE
         ) from error
 
 
@@ -100,7 +105,7 @@ def reading(file: Path) -> Iterator[sqlite3.Connection]:
     except Damage as damage:
         raise Tampered(
             f"The log {file} was changed after it was signed: {damage}. "
-            "`playhead verify` shows how far that reaches; restore the log from a copy."
+            "`playhead verify` shows how far that reaches. To mend it, " + HOW_TO_RESTORE
         ) from damage
 
 
@@ -127,6 +132,12 @@ def open_checkpoint(note: str, key: VerifierKey) -> Checkpoint:
         return Checkpoint.parse(open_note(note, key))
     except ValueError as error:
         raise Damage(f"the checkpoint does not hold: {error}", step="signatures") from error
+
+
+def read_checkpoint(database: sqlite3.Connection) -> Checkpoint:
+    """The checkpoint, checked against the key that the log names."""
+    key, note = read_head(database)
+    return open_checkpoint(note, key)
 
 
 def place_of(level: int, index: int) -> int:
@@ -186,6 +197,30 @@ def find_run(database: sqlite3.Connection, run_id: bytes) -> StoredRun | None:
     # Listed to the end, since a statement left unfinished would keep the connection open.
     found = list(select_runs(database, "WHERE id = ?", run_id))
     return found[0] if found else None
+
+
+def entries_of_no_run(database: sqlite3.Connection, run: StoredRun, kind: Kind) -> Iterator[Entry]:
+    """The entries of `ROTATIONS` or `SIBLING_ERASURES`, each checked against its leaf."""
+    tree = Tree(database)
+    query = "SELECT number, bases, body FROM entries WHERE run = ? ORDER BY number"
+    for number, bases, packed in database.execute(query, (run.key,)).fetchall():
+        leaf = Leaf.parse(tree.leaf(number))
+        if leaf.kind != kind:
+            raise Damage("it is filed as another kind of entry", number, "index")
+        if bases != b"" or not isinstance(packed, bytes):
+            raise Damage("its body is missing", number, "completeness")
+        try:
+            entry = Entry(number, leaf, run.salt(number), packing.decompress(packed, []))
+        except ValueError as error:
+            raise Damage(str(error), number) from error
+        if not entry.matches_leaf:
+            raise Damage("its body is not the one that was signed", number)
+        yield entry
+
+
+def has_entries(database: sqlite3.Connection, run: StoredRun) -> bool:
+    query = "SELECT 1 FROM entries WHERE run = ? LIMIT 1"
+    return bool(database.execute(query, (run.key,)).fetchall())
 
 
 def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]:

@@ -9,6 +9,8 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.audit import audit_database
 from playhead_exporter.log.bundle_audit import audit_bundle
 from playhead_exporter.log.findings import Findings
+from playhead_exporter.log.journal.files import REJECTED, journal_files
+from playhead_exporter.log.journal.reading import unsealed_runs
 from playhead_exporter.log.kept import read_kept
 from playhead_exporter.log.metering import Meter, Progress, meters_by_size
 from playhead_exporter.log.notes import VerifierKey
@@ -67,7 +69,11 @@ def verify(
         for _ in audit_bundle(Path(paths[0]), findings, trust):
             pass
     else:
-        files = [file for each in paths for file in Log.open(each).files()]
+        logs = list(map(Log.open, paths))
+        for log in logs:
+            findings.unsealed_runs += len(unsealed_runs(log.path))
+            findings.rejected_journals += map(str, journal_files(log.path, REJECTED))
+        files = [file for log in logs for file in log.files()]
         for file, meter in zip(files, meters_by_size(files, progress), strict=True):
             findings.meter = meter
             findings.where = f"{file if paths[1:] else file.name}: " if files[1:] else ""
@@ -79,7 +85,7 @@ def verify(
         steps.append(_checkpoint_step(findings))
     intact = not findings.problems
     signed = "signatures" not in findings.problems and not findings.cut_short
-    trusted = signed and all(map(trust.accepts, findings.lineages))
+    trusted = signed and all(map(trust.accepts, (*findings.lineages, *findings.erasers)))
     revoked = [key for lineage in findings.lineages for key in lineage if key in trust.revoked]
     claims = _Claims(findings, in_bundle, trusted, bool(revoked))
     return Report(
@@ -90,6 +96,8 @@ def verify(
         steps=tuple(steps),
         first_bad_entry=findings.first_bad_entry,
         runs_affected=tuple(findings.runs_affected),
+        unsealed_runs=findings.unsealed_runs,
+        rejected_journals=tuple(findings.rejected_journals),
         signers=_texts(lineage[-1] for lineage in findings.lineages),
         intact=intact,
         trusted=trusted,
@@ -159,7 +167,7 @@ class _Claims:
         if count := sum(len(lineage) - 1 for lineage in findings.lineages):
             yield f"At each key rotation ({count}), the old key and the new one both signed."
         if count := findings.erased_runs:
-            yield f"The signer recorded each erasure ({count}), and no other body is missing."
+            yield f"A signed entry records each erasure ({count}), and no other body is missing."
 
     def not_proven(self) -> Iterator[str]:
         findings = self.findings
@@ -173,6 +181,17 @@ class _Claims:
         yield "That the entries and their times are true to what happened."
         if count := findings.received_entries:
             yield f"Where the received entries ({count}) came from: the signer was only sent them."
+        if count := findings.recovered_entries:
+            yield (
+                f"That the journals of the recovered entries ({count}) were whole: their writers "
+                "died, and a journal's last records can be cut off unseen."
+            )
+        if count := findings.unsealed_runs:
+            yield f"Anything that is not sealed yet: runs ({count}) have records in journals."
+        for name in map(os.path.basename, findings.rejected_journals):
+            yield f"What the journal {name} holds. It was edited or planted, and was rejected."
+        if count := findings.erased_by_siblings:
+            yield f"That their own signer agreed to the erasures that a sibling records ({count})."
         if count := findings.incomplete_runs:
             yield f"What else happened in the runs that are incomplete ({count})."
         if count := findings.runs_with_gaps:

@@ -7,20 +7,30 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import appending, connections, index, merkle, packing, store
+from playhead_exporter.log import appending, connections, index, packing, restored, store
 from playhead_exporter.log.appending import Tip
-from playhead_exporter.log.duplicates import Arrival, Fate, Seen
+from playhead_exporter.log.duplicates import Arrival, Fate, Seen, is_recorded_here
 from playhead_exporter.log.entries import Kind
-from playhead_exporter.log.folder import choose_database, database_for
+from playhead_exporter.log.folder import (
+    choose_database,
+    database_for,
+    find_database,
+    given_key_mark,
+    ignore_in_git,
+)
+from playhead_exporter.log.journal.files import remove_empty
+from playhead_exporter.log.journal.writing import Journal
 from playhead_exporter.log.keeping import Keeper, prepare_folder
-from playhead_exporter.log.keys import KeySource, explicit_key, private_half
+from playhead_exporter.log.keys import KeySource, automatic_key, explicit_key, private_half
 from playhead_exporter.log.lineage import read_lineage
 from playhead_exporter.log.locking import writers_lock
-from playhead_exporter.log.notes import VerifierKey
-from playhead_exporter.log.permissions import create_folder
+from playhead_exporter.log.notes import Checkpoint, VerifierKey
+from playhead_exporter.log.permissions import create_file, create_folder
 from playhead_exporter.log.recent import RecentBodies
 from playhead_exporter.log.records import MAX_BODY, Gap, Origin, is_run_id
 
@@ -39,70 +49,169 @@ class _Draft(NamedTuple):
     """A gap that follows it, unless it is dropped or the run has one."""
 
 
+class _Target(NamedTuple):
+    """The database that a writer adds to."""
+
+    file: Path
+    key: Ed25519PrivateKey
+    name: str
+
+    @classmethod
+    def of(cls, file: Path, key: Ed25519PrivateKey) -> "_Target":
+        with store.snapshot(file) as database:
+            return cls(file, key, store.read_checkpoint(database).origin)
+
+
 class _KeyLost(Exception):
     """The database was handed over to a key that this process does not have."""
 
 
+class _Replaced(Exception):
+    """The database was deleted, and another writer has made one with a key of its own."""
+
+
+class _Restored(Exception):
+    """The database lacks entries that this writer has signed."""
+
+
 class Writer:
-    """Appends to the log in a folder, from any number of threads and processes."""
+    """Appends to the log in a folder, from any number of threads and processes.
+
+    A `timeout` is the seconds to wait for other writers, after which `Busy` is raised.
+    """
 
     def __init__(
-        self, folder: Path, signing_key: KeySource = None, checkpoints: Path | None = None
+        self,
+        folder: Path,
+        signing_key: KeySource = None,
+        checkpoints: Path | None = None,
+        *,
+        lazy: bool = False,
     ) -> None:
+        """Open the log, and check that it takes writes. If `lazy`, only the key is checked."""
         self.folder = Path(os.path.realpath(os.path.expanduser(folder)))
-        self._key_source, self._checkpoints = signing_key, checkpoints
+        self.key_source, self.checkpoints = signing_key, checkpoints
+        self._explicit = explicit_key(signing_key)
+        self._target: _Target | None = None
         self._tip: Tip | None = None
+        self._is_compared = False
         self._left_behind: list[Path] = []
-        explicit = explicit_key(signing_key)
-        if checkpoints:
-            prepare_folder(checkpoints)
         self._begin_in_this_process()
-        with appending.explained(self.folder):
-            create_folder(self.folder)
-            with writers_lock(self.folder):
-                self._file, self._key = choose_database(self.folder, explicit)
-                # An empty commit shows now, not at the first span, that the log takes writes.
-                self._commit([], "recorded")
+        if not lazy:
+            self.check()
+
+    @classmethod
+    def of_database(cls, file: Path, private: Ed25519PrivateKey, checkpoints: Path | None) -> Self:
+        """A writer for one of a folder's databases."""
+        writer = cls(file.parent, private, checkpoints, lazy=True)
+        writer._target = _Target.of(file, private)
+        return writer
 
     @property
     def verifier_key(self) -> str:
-        return str(VerifierKey.of(self._key))
+        return str(VerifierKey.of(self.open().key))
+
+    def open(self, timeout: float | None = None) -> "_Target":
+        """Find the database, or make it. Only making one waits for other writers."""
+        if self._target is None or not self._target.file.exists():
+            with appending.explained(self.folder):
+                self._target = self._find_target(timeout)
+        return self._target
+
+    def check(self, timeout: float | None = None) -> None:
+        """Show now, not at the first span, that the log and its checkpoints can be written."""
+        if self.checkpoints:
+            prepare_folder(self.checkpoints)
+        self.open(timeout)
+        with appending.explained(self.folder), writers_lock(self.folder, timeout):
+            self._commit_somewhere([], "recorded")
+
+    def new_journal(self) -> Journal | None:
+        """A journal for the database that is open, if one is. Raises `OSError`."""
+        target = self._target
+        if target is None or not target.file.exists():
+            return None
+        return Journal(self.folder, target.key, target.name)
 
     def append(
         self,
         bodies: Sequence[bytes | index.Encoded],
         gaps: Sequence[Gap] = (),
         origin: Origin = "recorded",
-    ) -> None:
+        timeout: float | None = None,
+    ) -> list[Fate]:
         """Commit encoded spans and then gaps, all or none. They are durable on return.
 
         What comes for a run that was erased is dropped, or it would bring that run's data back.
         """
-        self._write([*map(_span_draft, bodies), *map(_gap_draft, gaps)], origin)
+        return self._write([*map(_span_draft, bodies), *map(_gap_draft, gaps)], origin, timeout)
 
     def receive(self, arrivals: Sequence[Arrival]) -> list[Fate]:
         """Commit the spans that the log lacks, as `received`, and say what became of each."""
         return self._write(list(map(_arrival_draft, arrivals)), "received")
 
-    def _write(self, drafts: Sequence[_Draft], origin: Origin) -> list[Fate]:
+    def recover(self, spans: Sequence[index.Encoded], gaps: Sequence[Gap]) -> None:
+        """Commit what the log lacks of a journal, as `recovered`."""
+        drafts = [*map(_span_draft, spans), *map(_gap_draft, gaps)]
+        self._write([draft._replace(once=True) for draft in drafts], "recovered")
+
+    def _find_target(self, timeout: float | None) -> "_Target":
+        create_folder(self.folder)
+        if self._target is not None:  # Its database was deleted.
+            with writers_lock(self.folder, timeout):
+                return _Target.of(database_for(self.folder, self._target.key), self._target.key)
+        file, private, _ = find_database(self.folder, self._explicit)
+        if file is None or private is None:
+            with writers_lock(self.folder, timeout):
+                file, private = choose_database(self.folder, self._explicit)
+        ignore_in_git(self.folder)
+        if private is self._explicit and not automatic_key(VerifierKey.of(private)):
+            os.close(create_file(given_key_mark(file)))
+        return _Target.of(file, private)
+
+    def _write(
+        self, drafts: Sequence[_Draft], origin: Origin, timeout: float | None = None
+    ) -> list[Fate]:
         if not drafts:
             return []
+        file = self.open(timeout).file
         with appending.explained(self.folder):
-            if not self.folder.is_dir():
-                create_folder(self.folder)
-            with writers_lock(self.folder):
-                if self._pid != os.getpid():
-                    self._begin_in_this_process()
-                if not self._file.exists() or connections.open_at_fork(self._file):
-                    self._file = database_for(self.folder, self._key)
-                try:
-                    tip, fates = self._commit(drafts, origin)
-                except _KeyLost:
-                    self._move_to_sibling()
-                    tip, fates = self._commit(drafts, origin)
+            if not self._is_compared and not connections.open_at_fork(file):
+                restored.close_if_behind(file, self.checkpoints)
+                self._is_compared = True
+            with writers_lock(self.folder, timeout):
+                tip, fates = self._commit_somewhere(drafts, origin)
                 if self._keeper:
                     self._keeper.offer(tip.note)
         return fates
+
+    def _commit_somewhere(self, drafts: Sequence[_Draft], origin: Origin) -> tuple[Tip, list[Fate]]:
+        """Commit to this writer's database, or to a sibling if that cannot be signed any more."""
+        if self._pid != os.getpid():
+            self._begin_in_this_process()
+        file = self.open().file
+        try:
+            if not (connections.open_at_fork(file) or restored.is_closed(file)):
+                return self._commit(drafts, origin)
+            self._move_to_sibling()
+        except _Replaced:
+            self._move_to_sibling()
+        except _Restored:
+            restored.close(file)
+            self._move_to_sibling()
+        except _KeyLost:
+            _logger.warning(
+                "The log %s was rotated to a key that this process lacks, so its runs go to the "
+                "sibling %s under the old key. Restart it with the new key.",
+                *(self.folder, self._move_to_sibling().name),
+            )
+        return self._commit(drafts, origin)
+
+    def tidy(self) -> None:
+        """Remove side files and empty journals, unless another recorder needs them to stay."""
+        with suppress(OSError, sqlite3.Error, PlayheadError):
+            if self._target is not None and connections.remove_side_files(self._target.file):
+                remove_empty(self.folder)
 
     def keep_checkpoint(self) -> bool:
         """Write the newest checkpoint to its folder now, if there is such a folder."""
@@ -112,7 +221,7 @@ class Writer:
         # After a fork, another thread of the parent may have been half-way through changing these.
         self._pid, self._recent = os.getpid(), RecentBodies()
         self._seen = Seen()
-        self._keeper = Keeper(self._checkpoints) if self._checkpoints else None
+        self._keeper = Keeper(self.checkpoints) if self.checkpoints else None
 
     def _commit(self, drafts: Sequence[_Draft], origin: Origin) -> tuple[Tip, list[Fate]]:
         runs: dict[bytes, store.StoredRun] = {}
@@ -133,8 +242,15 @@ class Writer:
             runs[run.id] = store.StoredRun(run.key, run.id, run.seed, row)
             return tip
 
-        with appending.transaction(self._file) as database:
-            tip = self._checked_tip(database, seen)
+        def is_there(run: store.StoredRun, draft: _Draft) -> bool:
+            if draft.facts is None:
+                return bool(run.row.has_gap)
+            if origin == "received" and is_recorded_here(database, run, draft.facts):
+                return True
+            return seen.has(database, run, draft.facts, draft.body)
+
+        with appending.transaction(self.open().file) as database:
+            tip = self._checked_tip(database)
             for draft in drafts:
                 if draft.run_id in erased:
                     fates.append(Fate.ERASED)
@@ -142,9 +258,7 @@ class Writer:
                 run = runs.get(draft.run_id) or _find_or_add_run(database, draft.run_id)
                 if run.row.status == "erased":
                     fates.append(Fate.ERASED)
-                elif (
-                    draft.once and draft.facts and seen.has(database, run, draft.facts, draft.body)
-                ):
+                elif draft.once and is_there(run, draft):
                     fates.append(Fate.DUPLICATE)
                 else:
                     fates.append(Fate.STORED)
@@ -153,56 +267,55 @@ class Writer:
                         tip = add(tip, runs[run.id], draft.then)
             for run in runs.values():
                 appending.save_run(database, run)
-            tip = appending.sign(database, tip, self._key)
+            tip = appending.sign(database, tip, self.open().key)
         self._tip, self._seen = tip, seen
         for run in runs.values():
             self._recent.put(run.seed, recent[run.seed] if run.row.status == "incomplete" else ())
         return tip, fates
 
-    def _checked_tip(self, database: sqlite3.Connection, seen: Seen) -> Tip:
+    def _checked_tip(self, database: sqlite3.Connection) -> Tip:
         key, note = store.read_head(database)
         if self._tip and self._tip.note == note:
             return self._tip
-        if key != (own := VerifierKey.of(self._key)) and own in read_lineage(database):
-            self._take_up(key)
-        tip = appending.checked_tip(database, VerifierKey.of(self._key))
-        if self._tip and not _extends(tip, self._tip, store.Tree(database).subtree):
-            # The log was restored from a copy, so the bases remembered may no longer be in it.
-            self._recent = RecentBodies()
-            seen.forget()
+        target = self.open()
+        if key != (own := VerifierKey.of(target.key)):
+            if own in read_lineage(database):
+                target = target._replace(key=self._successor(key))
+            elif store.read_checkpoint(database).origin != target.name:
+                raise _Replaced
+        tip = appending.checked_tip(database, VerifierKey.of(target.key))
+        self._target = target._replace(name=tip.origin)
+        if (last := self._tip) and last.origin == tip.origin:
+            signed = Checkpoint(last.origin, last.frontier.size, last.frontier.root())
+            if not restored.extends(database, signed):
+                raise _Restored
         return tip
 
-    def _take_up(self, successor: VerifierKey) -> None:
+    def _successor(self, public: VerifierKey) -> Ed25519PrivateKey:
         explicit = None
         with suppress(PlayheadError):
-            explicit = explicit_key(self._key_source)  # Its file may have been replaced.
-        if (private := private_half(successor, explicit)) is None:
+            explicit = explicit_key(self.key_source)  # Its file may have been replaced.
+        if (private := private_half(public, explicit)) is None:
             raise _KeyLost
-        self._key = private
+        return private
 
     def _erased_before(self, drafts: Sequence[_Draft]) -> set[bytes]:
-        """A run that began in another database may have been erased there."""
-        erased = set()
-        for file in self._left_behind:
-            if file != self._file and file.exists() and not connections.open_at_fork(file):
+        """A run may have been erased in a database that it began in, or in a later sibling."""
+        own, siblings, erased = self.open().file, store.databases(self.folder), set()
+        for file in {*self._left_behind, *siblings[siblings.index(own) + 1 :]} - {own}:
+            if file.exists() and not connections.open_at_fork(file):
                 with store.snapshot(file) as database:
                     runs = [store.find_run(database, x) for x in {x.run_id for x in drafts}]
                 erased |= {run.id for run in runs if run and run.row.status == "erased"}
         return erased
 
-    def _move_to_sibling(self) -> None:
-        self._left_behind.append(self._file)
-        self._file = database_for(self.folder, self._key)
-        _logger.warning(
-            "The log %s was rotated to a key that this process lacks, so its runs go to the "
-            "sibling %s under the old key. Restart it with the new key.",
-            *(self.folder, self._file.name),
-        )
-
-
-def _extends(tip: Tip, earlier: Tip, subtrees: merkle.Subtrees) -> bool:
-    size = earlier.frontier.size
-    return size <= tip.frontier.size and merkle.Frontier.of(size, subtrees) == earlier.frontier
+    def _move_to_sibling(self) -> Path:
+        file, key, _ = self.open()
+        self._left_behind.append(file)
+        self._target = _Target.of(database_for(self.folder, key), key)
+        if given_key_mark(file).exists():
+            os.close(create_file(given_key_mark(self._target.file)))
+        return self._target.file
 
 
 def _span_draft(span: bytes | index.Encoded) -> _Draft:

@@ -60,14 +60,14 @@ def pseudonym_key(configured: str | None = None) -> bytes:
 def _automatic_key() -> bytes:
     # These cost the cryptography package, which a rule's importer should not pay for.
     from playhead_exporter.log.atomic import replacing, sync_folder
-    from playhead_exporter.log.keys import keys_folder
+    from playhead_exporter.log.keys import key_file, make_keys_folder
 
-    path = keys_folder() / "pseudonym.key"
+    path = key_file("pseudonym.key")
     if os.path.exists(path):
         return _read(path)
     draft = path.with_name(f".playhead-{os.urandom(8).hex()}.key")
     try:
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        make_keys_folder()
         with replacing(draft, 0o600) as file:
             file.write(os.urandom(32).hex().encode() + b"\n")
         # Unlike a rename, a link fails if another process came first. Its key then counts.

@@ -19,6 +19,7 @@ from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, say
 from playhead.record.constants import VERSION
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Tampered
+from playhead_exporter.log.folder_lock import without_user_code
 
 _ABOUT = """Record an AI agent into a signed log, and replay it offline.
 
@@ -115,7 +116,8 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     words = [*sys.argv[2:], "--help"] if sys.argv[1:2] == ["help"] else sys.argv[1:]
     try:
-        build(_needed_for(words))(words, prog_name="playhead")
+        with without_user_code():
+            build(_needed_for(words))(words, prog_name="playhead")
     except PlayheadError as error:
         say(f"playhead: {error}")
         sys.exit(DOES_NOT_HOLD if isinstance(error, Tampered) else COULD_NOT)

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from playhead.cli import terminal
 from playhead.cli.options import Json, SignedLogs
-from playhead.runtime.places import log_paths
+from playhead.runtime.places import caught_up
 from playhead_exporter import log as signed_log
 
 
@@ -17,7 +17,7 @@ def checkpoint(log: SignedLogs = None, as_json: Json = False) -> None:
     Keep it where the log's writers cannot change it. `verify --checkpoint` then shows that
     nothing up to here was cut off or rewritten. A log with siblings has one for each.
     """
-    heads = [head for path in log_paths(log) for head in signed_log.Log.open(path).heads()]
+    heads = [head for path in caught_up(log) for head in signed_log.Log.open(path).heads()]
     if as_json:
         terminal.print_json([asdict(head) for head in heads])
         return

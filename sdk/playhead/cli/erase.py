@@ -13,6 +13,7 @@ from playhead.cli.options import Json, SignedLogs
 from playhead.cli.runs import as_json as run_as_json
 from playhead.cli.runs import print_table
 from playhead.cli.terminal import counted, say
+from playhead.envelope.difference import printable
 from playhead.runtime import retention, upkeep
 from playhead_exporter.errors import PlayheadError
 
@@ -31,6 +32,10 @@ def erase(
     tag: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Runs with this tag.")
     ] = None,
+    text: Annotated[
+        list[str] | None,
+        typer.Option("--text", metavar="TEXT", help="Runs that hold this text, in any case."),
+    ] = None,
     keep_linked: Annotated[
         bool,
         typer.Option(
@@ -47,9 +52,12 @@ def erase(
     """Erase runs for good. The log still verifies, and says which runs were erased.
 
     A run is erased only if it meets every condition given. Bundles, span files and backups are
-    not touched.
+    not touched, but the project's kept copies of the runs are named.
     """
-    chosen = retention.choose(log, runs or (), older_than, tag or (), linked=not keep_linked)
+    chosen = retention.choose(
+        log, runs or (), older_than, tag or (), text or (), linked=not keep_linked
+    )
+    copies = retention.kept_copies(log, runs or (), chosen)
     if chosen and not as_json:
         print_table(chosen if dry_run else chosen[:_MOST_LISTED])
     if chosen and not (dry_run or yes):
@@ -57,13 +65,21 @@ def erase(
     erased = [] if dry_run else _erase(log, [run.id for run in chosen])
     if as_json:
         listed = [run_as_json(run) for run in chosen]
-        terminal.print_json({"dry_run": dry_run, "runs": listed, "erased": erased})
-    elif not chosen:
+        kept = [str(file) for file in copies]
+        terminal.print_json(
+            {"dry_run": dry_run, "runs": listed, "erased": erased, "kept_copies": kept}
+        )
+        return
+    if not chosen:
         print("There is nothing to erase: no run matches, or it is already erased.")
     elif dry_run:
         print(f"Would erase {counted(len(chosen), 'run')}. Nothing was changed.")
     else:
         print(f"Erased {counted(len(erased), 'run')}.")
+    for file in copies:
+        print(
+            f"A copy is kept in {printable(str(file))}. Delete it, and remove it from git's history."
+        )
 
 
 def _erase(log: list[Path] | None, run_ids: list[str]) -> list[str]:

@@ -26,6 +26,10 @@ def record(
         bool,
         typer.Option("--per-agent", help="Make each outermost agent a run, as suits a server."),
     ] = False,
+    strict: Annotated[
+        bool,
+        typer.Option("--strict", help="Stop if recording is in trouble, as on a full disk."),
+    ] = False,
     redact: Redact = None,
     skip: Skip = None,
     log: Log = None,
@@ -39,7 +43,7 @@ def record(
     change to the program. A warning names anything that will not replay, such as a database driver:
     put that into a function marked @playhead.tool.
     """
-    settings = resolve(log=log, skip=skip or None)
+    settings = resolve(log=log, skip=skip or None, strict=strict or None)
     settings = replace(settings, redact=joined(settings.redact, rules_in(redact or (), "--redact")))
     recorded = record_command(command, settings, per_agent=per_agent)
     if as_json:

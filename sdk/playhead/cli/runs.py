@@ -75,6 +75,7 @@ def as_json(run: RunSummary) -> dict[str, Any]:
         "ended": terminal.timestamp(run.ended_ns),
         "node_count": run.node_count,
         "tags": run.tags,
+        "sealed": run.sealed,
     }
 
 
@@ -89,7 +90,8 @@ def print_table(found: Sequence[RunSummary]) -> None:
         table.add_row(
             run.id[:12],
             f"{datetime.fromtimestamp(run.started_ns / 1e9):%Y-%m-%d %H:%M:%S}",
-            Text(run.status, terminal.STATUS_STYLES.get(run.status, "")),
+            Text(run.status, terminal.STATUS_STYLES.get(run.status, ""))
+            + ("" if run.sealed else ", unsealed"),
             str(run.node_count),
             terminal.duration(run.started_ns, run.ended_ns),
             printable(run.name),

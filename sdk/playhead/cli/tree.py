@@ -35,6 +35,7 @@ _KIND_STYLES = {
     "http": "yellow",
     "process": "yellow",
 }
+_UNSEALED = "some of it is only in a journal, which is not signed and proves nothing"
 
 
 def lines(recording: Recording) -> Iterator[Text]:
@@ -52,6 +53,8 @@ def lines(recording: Recording) -> Iterator[Text]:
         "hash seed": recording.root.attributes.get(semconv.RUN_HASH_SEED),
         "tags": briefs.value(recording.tags) if recording.tags else None,
         "linked to": recording.link,
+        "recovered": "from the journal of a process that died" * (recording.origin == "recovered"),
+        "unsealed:": _UNSEALED * (recording.origin == "unsealed"),
         "gap": "; ".join(recording.gaps),
         "recorded by": "other instrumentation, so it has no digest" if recording.foreign else None,
         "redacted by playhead collect:": ", ".join(recording.redacted_on_receipt),

@@ -17,13 +17,14 @@ from playhead.cli.commands import given_command
 from playhead.cli.options import Json, Keys, SignedLogs
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, counted
 from playhead.envelope.difference import printable
-from playhead.runtime.places import log_paths, unsigned
+from playhead.runtime.places import caught_up, unsigned
 from playhead.runtime.recording import current_settings
 from playhead.runtime.settings import current_folder
 from playhead.runtime.sources import names_a_run
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Report, Step
+from playhead_exporter.log.store import HOW_TO_RESTORE
 
 _MOST_RUNS_NAMED = 10
 _STDERR = 2
@@ -68,7 +69,7 @@ def verify(
             f"`verify` takes a log or a bundle, and there is none at {target}. Leave that out to "
             f"verify the whole log. `--run {target}` limits --replay and --links to one run."
         )
-    targets = log_paths(given or log)
+    targets = caught_up(given or log)
     for target in unsigned(targets):
         raise PlayheadError(
             f"{target} holds spans, which are unsigned, so nothing about them can be verified. "
@@ -144,6 +145,8 @@ def _summary(report: Report) -> Iterator[str]:
             yield f"  {words} {key}" + (" (revoked)" if key in report.revoked_keys else "")
     if report.erased:
         yield f"Erased: {_named(report.erased, report.erased_runs)}"
+    for path in report.rejected_journals:
+        yield f"Rejected, as edited or planted: the journal {path}"
     if report.first_bad_entry is not None:
         yield f"First bad entry: {report.first_bad_entry}"
     if affected := report.runs_affected:
@@ -182,7 +185,8 @@ def _verdict(report: Report, found: Audit) -> str:
     if not report.intact:
         if next(step.name for step in report.steps if not step.ok) == "checkpoint":
             return f"FAILED: this {report.kind} does not agree with a checkpoint kept elsewhere."
-        return f"FAILED: this {report.kind} is not as it was signed. Restore it from a copy."
+        remedy = HOW_TO_RESTORE if report.kind == "log" else "restore it from a copy."
+        return f"FAILED: this {report.kind} is not as it was signed. {remedy.capitalize()}"
     if set(report.signers) & set(report.revoked_keys):
         return "FAILED: the signer's key is revoked, so anyone may have signed this."
     if not report.trusted:
@@ -200,6 +204,6 @@ def _verdict(report: Report, found: Audit) -> str:
         )
     return (
         "Verified, except for what is listed as not proven."
-        if found.count("unproven")
+        if found.count("unproven") or report.rejected_journals or report.unsealed_runs
         else "Verified."
     )

@@ -221,10 +221,16 @@ class OpenNode(Witness):
                 if self.shape == "process":
                     files.start_child()
         with self.run.lock:
-            if self.start is None:
-                self.start_ns, self.start = time_ns(), self.run.clock.stamp()
-                if not self.late:
-                    self.run.sink.opened(self)
+            if self.start is not None:
+                return
+            self.start_ns, self.start = time_ns(), self.run.clock.stamp()
+            if self.late or self.ended:
+                return
+            self.run.sink.opened(self)
+            refusal = self.run.sink.refusal()
+        if refusal is not None:
+            self.raised(error := PlayheadError(f"{refusal}. With `strict` set, no call is made."))
+            raise error
 
     def amend(self, call: Call) -> None:
         try:
@@ -321,10 +327,7 @@ class OpenNode(Witness):
                 run.note_unsupported(NO_CALLS, _NO_CALLS_WARNING)
 
     def afterwards(self) -> Turn | None:
-        """The end of a run waits for the log, unless the run is one bare call."""
-        if self.parent is None and self.intake.kind in ("agent", "step"):
-            return self.run.sink.durable()
-        return None
+        return self.run.sink.durable() if self.parent is None else None
 
     def _ended_or_blank(self, state: State, result: object, error: BaseException | None) -> Node:
         try:

@@ -10,8 +10,8 @@ from opentelemetry.sdk.trace import SpanProcessor
 
 from playhead.record.constants import VERSION
 from playhead.record.outbox import Lose
+from playhead.record.span_maker import SpanMaker
 from playhead.record.spans import SCOPE
-from playhead.record.tracer import SpanMaker
 from playhead_exporter.ship.courier import Forms
 
 

@@ -11,7 +11,7 @@ import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.logged import warn_once
 from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import Call, Crossing, Passport, Turn
+from playhead.boundary.scope import Call, Crossing, Passport
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import series
 from playhead.record import facts, skipping
@@ -50,7 +50,6 @@ class Recorder(Home):
         self.passport_for = passport_for
         self.has_started = False
         self._link = link
-        self._pid = os.getpid()
         self._strays: dict[str, float] = {}
 
     def enter(self, call: Call) -> Crossing | None:
@@ -88,10 +87,7 @@ class Recorder(Home):
                 if link.started_by:
                     stated[semconv.RUN_STARTED_BY] = link.started_by
             run = Run(self.sink, lambda: self._facts(began), self.redaction, run_id)
-            in_child = link is not None and (self._link is not None or os.getpid() != self._pid)
-            root = (_RootInChild if in_child else OpenNode)(
-                self, run, None, call, take_in(call, run.redactor, None, run.format)
-            )
+            root = OpenNode(self, run, None, call, take_in(call, run.redactor, None, run.format))
             root.attributes.update(stated)
             if run_id is not None:
                 root.site = ""
@@ -130,10 +126,3 @@ def stray_name(call: Call) -> str:
         return storable(series(call.kind, call.name))
     host = re.split("[/?#]", call.input.url.partition("://")[2], maxsplit=1)[0].rpartition("@")[2]
     return storable(f"http:{host}")
-
-
-class _RootInChild(OpenNode):
-    """A pool ends its workers without warning, so there even a single call waits for the log."""
-
-    def afterwards(self) -> Turn | None:
-        return self.run.sink.durable()

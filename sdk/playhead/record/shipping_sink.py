@@ -44,22 +44,25 @@ class ShippingSink(Sink):
     def gap(self, run_id: str, reason: str) -> None:
         self._log.gap(run_id, reason)  # A backend learns of it from the root.
 
+    def refusal(self) -> str | None:
+        return self._log.refusal()
+
     def durable(self) -> Turn | None:
         logged = self._log.durable()
         shipped = self.shipper.before_sudden_end() if self.shipper else None
-        return _Both(logged, shipped) if logged and shipped else logged
+        return _InTurn(logged, shipped) if logged or shipped else None
 
 
 @dataclass(frozen=True)
-class _Both:
-    logged: Turn
-    shipped: Turn
+class _InTurn:
+    logged: Turn | None
+    shipped: Turn | None
 
     def wait(self) -> None:
-        self.logged.wait()
         if running_loop() is None:
-            self.shipped.wait()
+            for each in filter(None, (self.logged, self.shipped)):
+                each.wait()
 
     async def await_(self) -> None:
-        await self.logged.await_()
-        await self.shipped.await_()
+        for each in filter(None, (self.logged, self.shipped)):
+            await each.await_()

@@ -22,7 +22,7 @@ class Unfinished(Protocol):
 
 
 class Sink:
-    """This base keeps nothing. No method may block or raise."""
+    """This base keeps nothing. No method may raise, or wait for another process."""
 
     def outer_span(self) -> tuple[str, str] | None:
         """The trace id and span id of the application's current span."""
@@ -43,8 +43,12 @@ class Sink:
     def gap(self, run_id: str, reason: str) -> None:
         """Part of a run could not be recorded."""
 
+    def refusal(self) -> str | None:
+        """Why the node that has just begun must not go on, under the `strict` setting."""
+        return None
+
     def durable(self) -> Turn | None:
-        """What to wait for until all that was added is safe."""
+        """What the end of a run is to wait for, where no exit handler will do so."""
         return None
 
 

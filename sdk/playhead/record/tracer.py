@@ -1,75 +1,36 @@
-"""Playhead's own tracer provider, which no `OTEL_*` setting of the application can thin out."""
+"""What Playhead takes from the application's OpenTelemetry: its resource and its current span."""
 
 from __future__ import annotations
 
-from opentelemetry import trace
-from opentelemetry.context import Context
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
-from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from typing import Any
 
-from playhead.record.constants import VERSION
-from playhead.record.spans import SCOPE
-from playhead_exporter.otlp import SpanData, StatusCode
+from opentelemetry import trace
+from opentelemetry.sdk.resources import Resource
+
+from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Redactor
 
 
-class SpanMaker(IdGenerator, SpanProcessor):
-    """Makes SDK spans with the ids and times that their nodes already have. One thread uses it."""
-
-    def __init__(self, of: Resource | None = None, also_to: SpanProcessor | None = None) -> None:
-        unset = SpanLimits.UNSET  # `None` would mean "as the environment says".
-        provider = TracerProvider(
-            sampler=ALWAYS_ON,
-            resource=of or resource(Redactor()),
-            shutdown_on_exit=False,
-            id_generator=self,
-            span_limits=SpanLimits(unset, unset, unset, unset, unset, unset, unset, unset),
-        )
-        provider._disabled = False  # OTEL_SDK_DISABLED is meant for the application's telemetry.
-        if also_to is not None:
-            provider.add_span_processor(also_to)
-        provider.add_span_processor(self)
-        self._tracer = provider.get_tracer(SCOPE, VERSION)
-        self._making = SpanData("", "")
-        self._made: list[ReadableSpan] = []
-
-    def make(self, data: SpanData) -> ReadableSpan:
-        self._making = data
-        context = Context()
-        if data.parent_span_id:
-            parent = trace.SpanContext(int(data.trace_id, 16), int(data.parent_span_id, 16), False)
-            context = trace.set_span_in_context(trace.NonRecordingSpan(parent), context)
-        kind = trace.SpanKind(data.kind - 1)
-        span = self._tracer.start_span(
-            data.name, context, kind, data.attributes, start_time=data.start_ns
-        )
-        for event in data.events:
-            span.add_event(event.name, event.attributes, event.time_ns)
-        if data.status_code == StatusCode.ERROR:
-            span.set_status(trace.StatusCode.ERROR, data.status_message or None)
-        span.end(data.end_ns)
-        self._making = SpanData("", "")
-        return self._made.pop()
-
-    def on_end(self, span: ReadableSpan) -> None:
-        self._made.append(span)
-
-    def generate_trace_id(self) -> int:
-        return int(self._making.trace_id, 16)
-
-    def generate_span_id(self) -> int:
-        return int(self._making.span_id, 16)
-
-
-def resource(redactor: Redactor) -> Resource:
+def resource(redactor: Redactor) -> dict[str, Any]:
     """What `OTEL_SERVICE_NAME`, `OTEL_RESOURCE_ATTRIBUTES` and the SDK's detectors say."""
-    stated = dict(Resource.create().attributes)
+    try:
+        stated = detected_resource()
+    except PlayheadError:  # It was reported as recording began.
+        return {}
     if isinstance(words := stated.get("process.command_args"), list | tuple):
-        stated["process.command_args"] = command = redactor.command(map(str, words))
+        stated["process.command_args"] = command = tuple(redactor.command(map(str, words)))
         stated["process.command_line"] = " ".join(command)
-    return Resource(redactor.attributes(stated))
+    return dict(redactor.attributes(stated))
+
+
+def detected_resource() -> dict[str, Any]:
+    try:
+        return dict(Resource.create().attributes)
+    except Exception as error:
+        raise PlayheadError(
+            f"OpenTelemetry cannot describe this process ({type(error).__name__}). Check "
+            "OTEL_RESOURCE_ATTRIBUTES and OTEL_EXPERIMENTAL_RESOURCE_DETECTORS."
+        ) from error
 
 
 def outer_span() -> tuple[str, str] | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary import callers, stdout
-from playhead.boundary.logged import warn_once
+from playhead.boundary.logged import count_as_warned, warn_once
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import NOTHING, Call, Process, inside
 from playhead.record import file_rules
@@ -42,8 +42,13 @@ def _record(handover: Handover, plan: dict[str, Any]) -> None:
     given = Rules.parse(json.loads(os.environ.get(RULES_VARIABLE, "[]")))
     rules, missing = rules_named(plan["redact"], given)
     settings = resolve(
-        log=plan["log"], skip=plan["skip"], redact=rules, **handover.get("shipping")["settings"]
+        log=plan["log"],
+        skip=plan["skip"],
+        redact=rules,
+        strict=plan["strict"],
+        **handover.get("shipping")["settings"],
     )
+    count_as_warned(plan["warned"])
     for package in plan["application"]:
         callers.adopt(package)
     first = handover.claim()

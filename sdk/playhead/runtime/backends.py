@@ -12,6 +12,8 @@ from playhead.record.constants import VERSION
 from playhead.record.redaction import Redaction, RunRedactor
 from playhead.record.spans import SCOPE
 from playhead.runtime.settings import Settings
+from playhead.runtime.trouble import report_trouble
+from playhead_exporter.errors import PlayheadError
 from playhead_exporter.otlp import SpanData
 from playhead_exporter.ship.endpoint import Endpoint, endpoint_in
 
@@ -33,7 +35,7 @@ def shipper_for(
     environment: Mapping[str, str] | None = None,
     resource: Mapping[str, Any] | None = None,
 ) -> Shipper | None:
-    """Raises `PlayheadError` if a variable is wrong. The last two default to this process's."""
+    """A wrong variable is trouble, and gives None. The last two default to this process's."""
     if not settings.export:
         return None
     environment = variables() if environment is None else environment
@@ -44,8 +46,14 @@ def shipper_for(
     shipper = None
     if provider is not None:  # It is likely to send to the same endpoint.
         shipper = _to_provider(provider, content)
-    elif (endpoint := endpoint_in(environment)) is not None:
-        shipper = _to_endpoint(endpoint, content, resource or own_resource(redaction, content))
+    else:
+        try:
+            if (endpoint := endpoint_in(environment)) is not None:
+                resource = resource or own_resource(redaction, content)
+                shipper = _to_endpoint(endpoint, content, resource)
+        except PlayheadError as error:
+            report_trouble(settings, error, "No spans are sent, and the log is not affected.")
+            return None
     return _shippers.setdefault(key, shipper)
 
 
@@ -56,7 +64,7 @@ def shippers() -> list[Shipper]:
 def own_resource(redaction: Redaction, content: bool) -> dict[str, Any]:
     from playhead.record import tracer
 
-    stated = tracer.resource(RunRedactor(redaction, lambda cause: None)).attributes
+    stated = tracer.resource(RunRedactor(redaction, lambda cause: None))
     return {k: v for k, v in stated.items() if content or not k.startswith("process.command")}
 
 

@@ -64,6 +64,9 @@ class CommandSink(Sink):
     def gap(self, run_id: str, reason: str) -> None:
         self._sink.gap(run_id, reason)
 
+    def refusal(self) -> str | None:
+        return self._sink.refusal()
+
     def durable(self) -> Turn | None:
         return self._sink.durable()
 

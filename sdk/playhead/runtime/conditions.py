@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
+import playhead_semconv as semconv
 from playhead.envelope import values
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
@@ -40,6 +41,8 @@ class Filter:
     started: range = range(2**63)
     """In nanoseconds."""
     failed_checks: tuple[str, ...] = ()
+    thorough: bool = False
+    """Find `texts` in the names of fields too, and by their pseudonyms, as erasure must."""
 
     @classmethod
     def parse(
@@ -71,7 +74,7 @@ class Filter:
             tuple(x for x in (FAILED if failed else STATUSES) if x in stated or not stated),
             tuple(map(Tag, tags or ())),
             tuple(tool.removeprefix("tool:") for tool in tools or ()),
-            tuple(text.casefold() for text in texts or ()),
+            tuple(texts or ()),
             range(first, end),
             tuple(failed_checks or ()),
         )
@@ -95,8 +98,17 @@ class Filter:
         return (
             all(any(_fits(tool, name) for name in called) for tool in self.tools)
             and all(any(_fits(check, name) for name in failed) for check in self.failed_checks)
-            and all(any(x in text.casefold() for text in _texts(recording)) for x in self.texts)
+            and all(self._has_text(recording, text) for text in self.texts)
         )
+
+    def _has_text(self, recording: Recording, wanted: str) -> bool:
+        forms = [wanted.casefold()]
+        stated = recording.root.attributes.get(semconv.RUN_PSEUDONYMS, ()) if self.thorough else ()
+        if stated and (pseudonym := existing_key(current_settings())):
+            rules = {found["rule"] for found in map(PSEUDONYM.match, stated) if found}
+            forms += (pseudonym(rule, wanted) for rule in rules)
+        texts = _leaves(list(_contents(recording)), with_keys=self.thorough)
+        return any(form in text for text in map(str.casefold, texts) for form in forms)
 
 
 def _fits(pattern: str, name: str) -> bool:
@@ -104,14 +116,19 @@ def _fits(pattern: str, name: str) -> bool:
     return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.DOTALL))
 
 
-def _texts(recording: Recording) -> Iterator[str]:
-    yield from _leaves(values.plain(recording.tags))
+def _contents(recording: Recording) -> Iterator[Json]:
+    yield values.plain(recording.tags)
+    yield " ".join(recording.root.attributes.get(semconv.RUN_COMMAND, ()))
     for node in recording.nodes:
-        yield from (node.name, node.error_text)
-        yield from _leaves([values.plain(node.input_data), _output(node)])
+        yield from (node.name, node.error_text, values.plain(node.input_data), _output(node))
+        yield node.error_data and node.error_data.get("traceback")
+        yield "".join(each.text for each in node.printed)
+        yield list(node.variables.values())
+        yield [[each.path, each.as_data().get("text"), each.entries] for each in node.files]
+        # Of the values that it read, only those that were typed in are text.
+        yield [each for draws in node.entropy for each in draws.values if isinstance(each, str)]
         for remark in node.remarks:
-            yield remark.name
-            yield from _leaves(values.plain(remark.data) if remark.kind == "note" else None)
+            yield [remark.name, values.plain(remark.data) if remark.kind == "note" else None]
 
 
 def _output(node: Node) -> Json:
@@ -124,12 +141,12 @@ def _output(node: Node) -> Json:
     return given
 
 
-def _leaves(data: Json) -> Iterator[str]:
+def _leaves(data: Json, *, with_keys: bool) -> Iterator[str]:
     ahead = [data]
     while ahead:
         item = ahead.pop()
         if isinstance(item, dict):
-            ahead += item.values()
+            ahead += [*item, *item.values()] if with_keys else item.values()
         elif isinstance(item, list):
             ahead += item
         elif isinstance(item, str | int | float):

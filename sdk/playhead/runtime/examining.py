@@ -8,16 +8,22 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
+from playhead.record.tracer import detected_resource
 from playhead.runtime import hooks
 from playhead.runtime.hook_table import Hook, all_hooks
 from playhead.runtime.places import SignedLog
 from playhead.runtime.settings import Settings
+from playhead.runtime.trouble import UNSUPPORTED, require_temporary_room
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log.examining import require_room
+from playhead_exporter.log.folder_lock import HAS_LOCKS
+from playhead_exporter.log.keys import key_file, keys_folder
 from playhead_exporter.redact import pseudonym_key
 from playhead_exporter.ship.endpoint import endpoint_in
 
@@ -41,7 +47,7 @@ class Examination:
     backend: str | None
     """Where spans are sent, beside the log. It is not contacted."""
     problems: tuple[str, ...]
-    """All that would stop `init()`, the log's problem included."""
+    """All that recording would warn of or raise, the log's problem included."""
     unsupported: dict[str, list[str]]
     """What the newest runs used that will not replay, each with the ids of those runs."""
 
@@ -58,21 +64,35 @@ def examine(settings: Settings) -> Examination:
             found.setdefault(hook.switch, hook)
     with ThreadPoolExecutor(4) as pool:
         libraries = pool.map(lambda hook: _library(hook, settings), found.values())
-    readiness = signed_log.readiness(settings.log, settings.signing_key)
+    readiness = signed_log.Readiness(str(settings.log), exists=False, problem=UNSUPPORTED)
+    if HAS_LOCKS:
+        readiness = signed_log.readiness(settings.log, settings.signing_key)
     backend, problems = None, [readiness.problem] if readiness.problem else []
-    try:
+    with _noting(problems):
         if settings.export and settings.tracer_provider is None:
             backend = str(endpoint_in(os.environ) or "") or None
-    except PlayheadError as error:
-        problems.append(str(error))
-    try:
+    with _noting(problems):
         if settings.pseudonym_key:
             pseudonym_key(settings.pseudonym_key)
-    except PlayheadError as error:
-        problems.append(str(error))
+        elif settings.redact and not key_file("pseudonym.key").exists():
+            require_room(keys_folder(), "Set XDG_CONFIG_HOME to a writable folder.")
+    with _noting(problems):
+        if settings.checkpoints:
+            require_room(settings.checkpoints, "Give `checkpoints` a writable folder.")
+    for check in detected_resource, require_temporary_room:
+        with _noting(problems):
+            check()
     return Examination(
         tuple(filter(None, libraries)), readiness, backend, tuple(problems), _unsupported(settings)
     )
+
+
+@contextlib.contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except PlayheadError as error:
+        problems.append(str(error))
 
 
 def _unsupported(settings: Settings) -> dict[str, list[str]]:

@@ -7,16 +7,15 @@ import os
 import re
 import signal
 import subprocess
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from playhead.record.open_node import PARENT_VARIABLE
 from playhead.runtime import handover
 from playhead.runtime.handover import Handover
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log.scratch import scratch_folder
 
 _PYTHON = re.compile(r"python[\d.]*t?w?(\.exe)?")
 
@@ -26,8 +25,8 @@ Launch = Callable[[Sequence[str], Handover, Mapping[str, str], int | None], int]
 
 @contextlib.contextmanager
 def new_handover() -> Iterator[Handover]:
-    with tempfile.TemporaryDirectory(prefix="playhead-", ignore_cleanup_errors=True) as folder:
-        yield Handover(Path(folder))
+    with scratch_folder() as folder:
+        yield Handover(folder)
 
 
 def launch(

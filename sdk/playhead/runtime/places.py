@@ -12,12 +12,12 @@ from typing import Protocol
 from playhead.envelope.recording import Recording
 from playhead.replay.reader import read_run
 from playhead.runtime import recording as process
+from playhead.runtime.journals import Journals, catch_up
 from playhead.runtime.refs import Logs
 from playhead.runtime.settings import current_folder
 from playhead.runtime.span_files import SpanFiles, summary_of
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
-from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import RunSummary
 
 
@@ -53,6 +53,13 @@ def log_paths(logs: Logs) -> list[Path]:
     return list({os.path.realpath(path): path for path in found}.values())
 
 
+def caught_up(logs: Logs) -> list[Path]:
+    """`log_paths`, with the runs that have ended sealed, as far as that can be done."""
+    for path in (paths := log_paths(logs)):
+        catch_up(path)
+    return paths
+
+
 def _logs_in(folder: Path) -> list[Path]:
     if signed_log.is_log(folder) or not (folder.is_dir() and os.access(folder, os.R_OK)):
         return [folder]
@@ -69,7 +76,10 @@ def places(logs: Logs) -> list[Place]:
         elif _holds_spans(path):
             span_files.append(path)
         else:
-            found.append(SignedLog(signed_log.Log.open(path)))
+            catch_up(path)
+            found.append(SignedLog(opened := signed_log.Log.open(path)))
+            if (journals := Journals(opened)).runs:
+                found.append(journals)
     return [*found, SpanFiles(span_files)] if span_files else found
 
 
@@ -86,7 +96,10 @@ def joined(run_id: str, holders: Sequence[Place]) -> tuple[Recording, Place | No
     if whole := next((copy for copy in copies if copy[0].digest), None):
         return whole
     # No one key signed all of it, so it counts as unsigned.
-    return read_run(run_id, [span for place in holders for span in place.spans(run_id)]), None
+    spans = [span for place in holders for span in place.spans(run_id)]
+    recording = read_run(run_id, spans, gaps=[gap for copy, _ in copies for gap in copy.gaps])
+    is_unsealed = any(isinstance(place, Journals) for place in holders)
+    return replace(recording, origin="unsealed" if is_unsealed else None), None
 
 
 def _holds_spans(path: Path) -> bool:
@@ -138,16 +151,14 @@ class SignedLog:
     def last(self) -> RunSummary | None:
         return self.log.last()
 
+    def summary(self, run_id: str) -> RunSummary:
+        return self.log.summary(run_id)
+
     def read(self, run_id: str) -> Recording:
         return from_signed(self.log.read(run_id))
 
     def spans(self, run_id: str) -> Sequence[otlp.SpanData]:
-        if (run := self.log.read(run_id)).gaps:
-            raise PlayheadError(
-                f"Run {run_id} is spread over several logs, and has a gap in {self.log.path}: "
-                f"{run.gaps[0]}. Read it from one of them."
-            )
-        return list(map(otlp.decode_span, run.bodies))
+        return list(map(otlp.decode_span, self.log.read(run_id).bodies))
 
     def links(self, started: range) -> Iterable[tuple[str, str]]:
         return self.log.links(started)

@@ -10,14 +10,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from playhead.boundary.logged import warn_once
+from playhead.boundary.logged import count_as_warned, warned
 from playhead.envelope.digest import Leaf
 from playhead.record import sealing
 from playhead.record.redaction import Redaction
+from playhead.record.sealer import trouble_topic
 from playhead.record.shipping_sink import ShippingSink
 from playhead.runtime import backends, handover, launching, recording, sources
+from playhead.runtime.handover import Handover
+from playhead.runtime.journals import catch_up
 from playhead.runtime.rules import redaction_for
 from playhead.runtime.settings import Settings
+from playhead.runtime.trouble import can_record, report_trouble, require_temporary_room
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Redactor
 
@@ -33,8 +37,27 @@ class Recorded:
 
 
 def record_command(command: Sequence[str], settings: Settings, *, per_agent: bool) -> Recorded:
-    redaction = redaction_for(settings)  # Wrong settings stop this before the command starts.
+    """A wrong setting raises before the command starts. So does any trouble, if `strict`."""
     settings = replace(settings, tracer_provider=None)  # That is in the command's process.
+    with contextlib.ExitStack() as stack:
+        if can_record(settings) and (files := _handover(settings, stack)):
+            return _record(command, settings, files, per_agent=per_agent)
+    return Recorded(launching.run(command, os.environ), problem="Nothing was recorded.")
+
+
+def _handover(settings: Settings, stack: contextlib.ExitStack) -> Handover | None:
+    try:
+        require_temporary_room()
+        return stack.enter_context(launching.new_handover())
+    except PlayheadError as error:
+        report_trouble(settings, error, "The program runs unrecorded.")
+        return None
+
+
+def _record(
+    command: Sequence[str], settings: Settings, files: Handover, *, per_agent: bool
+) -> Recorded:
+    redaction = redaction_for(settings)
     backends.shipper_for(settings, redaction)
     sink = recording.open_log(settings)
     run_id = secrets.token_hex(16)
@@ -58,43 +81,52 @@ def record_command(command: Sequence[str], settings: Settings, *, per_agent: boo
         "skip": settings.skip,
         "redact": redaction.rules.names,
         "per_agent": per_agent,
+        "strict": settings.strict,
+        "warned": warned(),
     }
-    with launching.new_handover() as files:
-        files.put("record", plan)
-        sending = {"export": settings.export, "export_content": settings.export_content}
-        files.put("shipping", {"settings": sending, "resource": None, "variables": {}})
-        status = launching.launch(command, files, variables)
-        if not files.get("attached"):
-            return Recorded(
-                status, problem=f"Nothing was recorded. {launching.not_attached(files)}"
-            )
-        if per_agent:
-            return Recorded(status)
-        shipper = _shipper(settings, redaction, files.get("shipping"))
-        if (ended := files.get("ended")) is None:
-            if shipper is not None:
-                _ship_unfinished(shipper, run_id, settings)
-            return Recorded(
-                status, run_id, "The run is incomplete: its process did not exit in good order."
-            )
-        (root,) = files.get_nodes("root")
+    files.put("record", plan)
+    sending = {"export": settings.export, "export_content": settings.export_content}
+    files.put("shipping", {"settings": sending, "resource": None, "variables": {}})
+    if settings.strict:
+        files.put("strict", True)
+    if not per_agent:
+        sink.keep_alive(run_id)
+    status = launching.launch(command, files, variables)
+    if not files.get("attached"):
+        cause = launching.not_attached(files)
+        if settings.strict:
+            raise PlayheadError(f"Nothing was recorded. {cause}")
+        return Recorded(status, problem=f"Nothing was recorded. {cause}")
+    if per_agent:
+        sink.close()  # This seals what its processes left in their journals.
+        return Recorded(status)
+    # The command has warned of the log's trouble, and this function's result says the rest.
+    count_as_warned([trouble_topic(sink.writer)])
+    shipper = _shipper(settings, redaction, files.get("shipping"))
+    catch_up(settings.log)
+    if (ended := files.get("ended")) is None:
+        if shipper is not None:
+            _ship_unfinished(shipper, run_id, settings)
+        return Recorded(
+            status, run_id, "The run is incomplete: its process did not exit in good order."
+        )
+    (root,) = files.get_nodes("root")
     leaves = [Leaf(id, parent, bytes.fromhex(hash)) for id, parent, hash in ended["leaves"]]
     ShippingSink(sink, shipper).add(
         run_id, sealing.seal_command(root, leaves, ended["gap"], status), 0
     )
-    stored = recording.flush_log()  # The exit handler waits for the backend.
-    return Recorded(status, run_id, None if stored else "The end of the run did not reach the log.")
+    if sink.close():  # The exit handler waits for the backend.
+        return Recorded(status, run_id)
+    if settings.strict:
+        raise PlayheadError(f"The end of run {run_id} did not reach the log {settings.log}.")
+    return Recorded(status, run_id, "The end of the run did not reach the log.")
 
 
 def _shipper(settings: Settings, redaction: Redaction, asked: dict[str, Any]) -> Shipper | None:
     """`asked` is what the program's own `init()` made of the settings."""
     environment = backends.variables() | asked["variables"]
-    settings = replace(settings, **asked["settings"])
-    try:
-        return backends.shipper_for(settings, redaction, environment, asked["resource"])
-    except PlayheadError as error:
-        warn_once(f"the root of the run is not sent: {error}")
-        return None
+    settings = replace(settings, **asked["settings"], strict=False)
+    return backends.shipper_for(settings, redaction, environment, asked["resource"])
 
 
 def _ship_unfinished(shipper: Shipper, run_id: str, settings: Settings) -> None:

@@ -25,14 +25,13 @@ from playhead.runtime import backends, hooks
 from playhead.runtime.interrupted import keep_exit_status
 from playhead.runtime.rules import PackedRules, existing_key, redaction_for
 from playhead.runtime.settings import Settings, resolve
+from playhead.runtime.trouble import can_record, check_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Rules
 
 if TYPE_CHECKING:
-    from playhead.record.log_sink import LogSink
+    from playhead.record.log_sink import Flush, LogSink
     from playhead.replay.replayer import Replayer
-
-_EXIT_SECONDS = 10.0
 
 
 class _State:
@@ -58,7 +57,10 @@ def start(settings: Settings) -> None:
         prepare(settings)
         pinned.skip = tuple(dict.fromkeys(pinned.skip + settings.skip))
         pinned.build_id = settings.build_id or pinned.build_id
-    else:
+        if settings.strict:
+            with inside(NOTHING):
+                open_log(current_settings())
+    elif can_record(settings):
         Process.scope = recorder_for(settings, parent_link())
         _State.settings = settings
 
@@ -101,6 +103,7 @@ def _redirect(recorder: Recorder, given: Settings) -> None:
         export=given.export,
         export_content=given.export_content,
         tracer_provider=given.tracer_provider,
+        strict=given.strict or current_settings().strict,
     )
     assert isinstance(recorder.sink, ShippingSink)
     with inside(NOTHING):
@@ -119,21 +122,30 @@ def flush(timeout: float) -> bool:
 
 def flush_log(timeout: float = 30.0) -> bool:
     """`flush()`, without waiting for a backend."""
-    run.release_dropped_streams()
-    commits = [sink.commit(timeout) for sink in list(_State.sinks.values())]
-    for commit in commits:
-        commit.wait()
-    return all(commit.succeeded for commit in commits)
+    flushes = _flushes(timeout)
+    for each in flushes:
+        each.wait()
+    return all(each.succeeded for each in flushes)
 
 
 async def aflush(timeout: float) -> bool:
-    run.release_dropped_streams()
-    commits = [sink.commit(timeout) for sink in list(_State.sinks.values())]
-    for commit in commits:
-        await commit.await_()
+    flushes = _flushes(timeout)
+    for each in flushes:
+        await each.await_()
     for shipper in backends.shippers():
         await shipper.flush(timeout).await_()
-    return all(commit.succeeded for commit in commits)
+    return all(each.succeeded for each in flushes)
+
+
+def _flushes(timeout: float) -> list[Flush]:
+    run.release_dropped_streams()
+    return [sink.flush(timeout) for sink in list(_State.sinks.values())]
+
+
+def checkpoints_of(log: Path) -> Path | None:
+    """The folder of checkpoints is that of the settings' log. Another's would fail that one."""
+    settings = current_settings()
+    return settings.checkpoints if log.resolve() == settings.log.resolve() else None
 
 
 def current_settings() -> Settings:
@@ -197,24 +209,28 @@ def _passports(settings: Settings, redaction: Redaction) -> Callable[[Link], Pas
 
 
 def open_log(settings: Settings) -> LogSink:
+    """Raises for a wrong setting. A log that cannot be written is tried again at each commit."""
     from playhead.record.log_sink import LogSink
-    from playhead_exporter import SigningSpanExporter
+    from playhead_exporter.log import side_files
+    from playhead_exporter.log.writer import Writer
 
     keep_exit_status()
-    exporter = SigningSpanExporter(
-        settings.log, signing_key=settings.signing_key, checkpoints=settings.checkpoints
-    )
+    writer = Writer(settings.log, settings.signing_key, settings.checkpoints, lazy=True)
+    side_files.keep_in(writer.folder)
+    check_log(writer, settings)
     if not _State.sinks:
         atexit.register(_at_exit)
-    sink = _State.sinks.setdefault((settings.log, settings.signing_key), LogSink(exporter))
-    sink.exporter = exporter  # The folder may have been removed, and made anew just now.
+    key = settings.log, settings.signing_key
+    sink = _State.sinks.get(key) or _State.sinks.setdefault(key, LogSink(writer))
+    sink.use(writer, strict=settings.strict)  # The folder may have been made anew just now.
     return sink
 
 
 def _at_exit() -> None:
     run.close_all_streams()
-    if not flush_log(_EXIT_SECONDS):
-        warn_once("some of what was recorded did not reach the log")
+    run.release_dropped_streams()
+    for sink in list(_State.sinks.values()):
+        sink.close()
     with inside(NOTHING):
         for shipper in backends.shippers():
             shipper.close()
@@ -233,5 +249,7 @@ class RecordingPassport:
         try:
             return recorder_for(replace(self.settings, redact=rules), self.link, missing)
         except PlayheadError as error:
+            if self.settings.strict:
+                raise
             warn_once(f"a child process is not recorded: {error}")
             return NOTHING

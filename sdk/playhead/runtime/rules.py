@@ -9,8 +9,11 @@ from dataclasses import dataclass, field
 
 from playhead.record.redaction import Pseudonym, Redaction, joined, rules_named
 from playhead.runtime.settings import Settings
+from playhead.runtime.trouble import report_trouble
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Pseudonyms, Rules, pseudonym_key
+
+_PASSING_KEY = os.urandom(32)
 
 _sent: dict[str, Rules] = {}
 """A forked worker finds here what could not be pickled."""
@@ -20,17 +23,22 @@ def redaction_for(settings: Settings, missing: tuple[str, ...] = ()) -> Redactio
     """This makes the user's key, if one is needed and there is none yet."""
     if not (settings.redact or settings.pseudonym_key):
         return Redaction(missing=missing)
-    return Redaction(settings.redact, Pseudonyms(pseudonym_key(settings.pseudonym_key)), missing)
+    try:
+        key = pseudonym_key(settings.pseudonym_key)
+    except PlayheadError as error:
+        if settings.pseudonym_key:
+            raise
+        report_trouble(settings, error, "This process makes pseudonyms with a key of its own.")
+        key = _PASSING_KEY
+    return Redaction(settings.redact, Pseudonyms(key), missing)
 
 
 def existing_key(settings: Settings) -> Pseudonym | None:
     """For a replay, which needs no key and makes none."""
-    from playhead_exporter.log.keys import keys_folder
+    from playhead_exporter.log.keys import key_file
 
     try:
-        return Pseudonyms(
-            pseudonym_key(settings.pseudonym_key or str(keys_folder() / "pseudonym.key"))
-        )
+        return Pseudonyms(pseudonym_key(settings.pseudonym_key or str(key_file("pseudonym.key"))))
     except PlayheadError:
         return None
 

@@ -13,7 +13,8 @@ from itertools import islice
 from playhead.envelope.recording import Recording
 from playhead.replay.reader import BadRecording
 from playhead.runtime.conditions import STATUSES, Filter
-from playhead.runtime.places import Place, joined, places
+from playhead.runtime.journals import Journals
+from playhead.runtime.places import Place, SignedLog, joined, places
 from playhead.runtime.refs import Logs
 from playhead.runtime.span_files import summary_of
 from playhead_exporter.errors import PlayheadError
@@ -24,6 +25,13 @@ from playhead_exporter.log import Erased, RunSummary, Tampered
 class Found:
     summary: RunSummary
     holders: Sequence[Place]
+
+    def fits(self, wanted: Filter) -> bool:
+        if not wanted.admits(self.summary):
+            return False
+        if not wanted.needs_content:
+            return True
+        return self.recording is not None and wanted.admits_content(self.recording)
 
     @cached_property
     def recording(self) -> Recording | None:
@@ -49,16 +57,16 @@ def search(log: Logs, wanted: Filter, limit: int | None = None) -> Iterator[Foun
 
 
 def search_in(where: Sequence[Place], wanted: Filter, limit: int | None) -> Iterator[Found]:
-    found = (run for run in _candidates(where, wanted) if _fits(run, wanted))
+    found = (run for run in _candidates(where, wanted) if run.fits(wanted))
     return islice(found, limit and min(limit, sys.maxsize))
 
 
-def _fits(run: Found, wanted: Filter) -> bool:
-    if not wanted.admits(run.summary):
-        return False
-    if not wanted.needs_content:
-        return True
-    return run.recording is not None and wanted.admits_content(run.recording)
+def found_by_id(run_id: str, where: Sequence[Place]) -> Found:
+    """A run that is known to be in one of these logs, or their journals."""
+    places = [each for each in where if isinstance(each, SignedLog | Journals) and each.ids(run_id)]
+    summaries = (place.summary(run_id) for place in places)
+    summary = min(summaries, key=lambda run: run.status == "erased")
+    return _whole(Found(summary, places[:1]), where)
 
 
 def _candidates(where: Sequence[Place], wanted: Filter) -> Iterator[Found]:

@@ -18,6 +18,7 @@ from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import RunSummary
 
+_FLUSH_SECONDS = 10.0
 _RUN_ID = re.compile(r"[0-9a-fA-F]{1,32}")
 
 
@@ -37,7 +38,7 @@ def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, Place | N
             "span file. A run has an id only after playhead.init()."
         )
     if names_a_run(ref):
-        process.flush_log()
+        process.flush_log(_FLUSH_SECONDS)
         where = places(log)
         recording, place = joined(*_find(str(ref).lower(), where, log))
     else:

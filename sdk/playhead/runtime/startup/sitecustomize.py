@@ -37,10 +37,12 @@ def _attach() -> None:
     except Exception as error:
         if os.path.exists(os.path.join(folder, "attached")):
             return  # Some other Python, which the program itself has started.
-        with open(os.path.join(folder, "failure"), "w", errors="replace") as failure:
-            failure.write(sys.executable + " could not start Playhead: " + repr(error))
-        if os.path.exists(os.path.join(folder, "replay")):
-            os._exit(2)  # Going on would be going live.
+        try:
+            with open(os.path.join(folder, "failure"), "w", errors="replace") as failure:
+                failure.write(sys.executable + " could not start Playhead: " + repr(error))
+        finally:
+            if any(os.path.exists(os.path.join(folder, name)) for name in ("replay", "strict")):
+                os._exit(2)  # Going on would be going live, or going unrecorded.
 
 
 def _join_a_replay() -> None:

@@ -1,0 +1,57 @@
+"""A file that stays open inside someone else's program."""
+
+import os
+import weakref
+from contextlib import suppress
+
+
+class HeldFile:
+    """An open descriptor that is safe to keep.
+
+    A program that turns itself into a daemon closes every descriptor, and may then get the same
+    number for a file of its own. That file must be neither written nor closed. And a forked child
+    gives up its copy, or a lock on the file would outlive the process that took it.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._opened = os.fstat(descriptor)
+        _held.add(self)
+
+    def fileno(self) -> int:
+        """Raises `OSError` if the descriptor was closed, or the file deleted."""
+        found = os.fstat(self._descriptor)
+        if not (os.path.samestat(found, self._opened) and found.st_nlink):
+            raise FileNotFoundError("it was closed or deleted")
+        return self._descriptor
+
+    def is_at(self, path: str | os.PathLike[str]) -> bool:
+        """Whether it is still open, and is the file that has this path now."""
+        try:
+            return os.path.samestat(os.fstat(self.fileno()), os.stat(path))
+        except OSError:
+            return False
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), self._opened):
+                os.close(descriptor)
+
+    def __del__(self) -> None:
+        try:
+            self.close()
+        except Exception:
+            pass
+
+
+_held: weakref.WeakSet[HeldFile] = weakref.WeakSet()
+
+
+def _close_all() -> None:
+    for each in list(_held):
+        each.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_all)

@@ -1,0 +1,106 @@
+"""The journal files in a log's folder: finding, locking, wiping and removing them.
+
+A file is wiped and used again, and is removed only when no program is being recorded. One that
+vanished or shrank would fail a program that is copying or archiving its folder.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from playhead_exporter.log.folder_lock import try_lock, unlock
+from playhead_exporter.log.held_file import HeldFile
+from playhead_exporter.log.journal.layout import HEADER_SIZE, WIPING
+from playhead_exporter.log.permissions import create_file
+
+REJECTED = ".rejected"
+"""The suffix that a journal gets once it is found to be edited or planted."""
+
+_NAME = re.compile(r"playhead-.*\.journal")
+_ZEROS = memoryview(bytes(1 << 18))
+
+
+def journal_files(folder: Path, suffix: str = "") -> list[Path]:
+    try:
+        names = [name for name in os.listdir(folder) if name.endswith(suffix)]
+    except OSError:
+        return []
+    return [folder / x for x in sorted(names) if _NAME.fullmatch(x.removesuffix(suffix))]
+
+
+def claim(folder: Path) -> tuple[HeldFile, Path, int]:
+    """Lock an empty file, making one if need be. Also gives how many dead journals it passed."""
+    dead = 0
+    for number in count():
+        path = folder / f"playhead-{number}.journal"
+        try:
+            file = HeldFile(create_file(path))
+        except OSError:
+            if os.path.lexists(path):  # It is another user's, or is no plain file.
+                continue
+            raise
+        if try_lock(file) and file.is_at(path):
+            if is_empty(file):
+                return file, path, dead
+            dead += 1
+        file.close()
+    raise AssertionError
+
+
+@contextmanager
+def opened(path: Path, flags: int) -> Iterator[HeldFile]:
+    """Open a journal, for a block in which it may be locked. It follows no link."""
+    with closing(HeldFile(os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK))) as file:
+        try:
+            yield file
+        finally:
+            unlock(file)
+
+
+def read_header(file: HeldFile) -> bytes:
+    return os.pread(file.fileno(), HEADER_SIZE, 0)
+
+
+def read_all(file: HeldFile) -> bytes:
+    with open(file.fileno(), "rb", closefd=False) as stream:
+        stream.seek(0)
+        return stream.read()
+
+
+def is_empty(file: HeldFile) -> bool:
+    return not any(read_header(file))
+
+
+def write_at(file: HeldFile, data: bytes | memoryview, offset: int) -> None:
+    while (written := os.pwrite(file.fileno(), data, offset)) < len(data):
+        data, offset = data[written:], offset + written
+
+
+def write_zeros(file: HeldFile, place: range) -> None:
+    for start in place[:: len(_ZEROS)]:
+        write_at(file, _ZEROS[: place.stop - start], start)
+
+
+def wipe(file: HeldFile, used: int | None = None) -> None:
+    """Make a file empty again. Hold the folder's lock, since `erase` writes to journals too."""
+    size = os.fstat(file.fileno()).st_size
+    write_at(file, WIPING, 0)
+    write_zeros(file, range(HEADER_SIZE, size if used is None else min(used, size)))
+    write_zeros(file, range(HEADER_SIZE))
+
+
+def remove_empty(folder: Path) -> None:
+    """Remove the empty files, unless a process is using any journal."""
+    empty = []
+    for path in journal_files(folder):
+        with suppress(OSError), opened(path, os.O_RDONLY) as file:
+            if not try_lock(file, shared=True):
+                return
+            empty += [path] * is_empty(file)
+    for path in empty:
+        with suppress(OSError), opened(path, os.O_RDWR) as file:
+            if try_lock(file) and is_empty(file):
+                path.unlink()

@@ -1,0 +1,145 @@
+"""The bytes of a journal: a header, and records that are chained by a MAC. There is no I/O here."""
+
+import hmac
+import os
+import struct
+import time
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from hashlib import blake2b, sha256
+from typing import NamedTuple, Self
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+_VERSION = b"playhead journal v1\n"
+_HEADER = struct.Struct(f">{len(_VERSION)}s32s16sQ32s")
+HEADER_SIZE = _HEADER.size
+WIPING = b"playhead journal being wiped\n".ljust(HEADER_SIZE, b"\0")
+"""Takes the header's place while the rest is overwritten with zeros."""
+
+_FIELDS = struct.Struct(">B16sI")
+_FRAME_SIZE = _FIELDS.size + 4
+_TRAILER_SIZE = 32 + 32 + 1
+
+
+class Kind(IntEnum):
+    SPAN = 1
+    GAP = 2
+    OPEN_RUN = 3
+    """The run is still going on. It has no body."""
+
+
+class Record(NamedTuple):
+    kind: int
+    run_id: bytes
+    body: bytes
+
+
+class Stored(NamedTuple):
+    """A record as it was read. One that was erased has no body."""
+
+    kind: int
+    run_id: bytes
+    body: bytes | None
+    place: range
+    """Where its body is in the file."""
+
+
+class DamagedJournalError(Exception):
+    """A journal is not what a writer leaves, even one that dies in mid-record."""
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    key: bytes
+    """The public key of the log."""
+    log_id: bytes
+    """The random part of the log's name."""
+    time_ns: int
+    nonce: bytes
+
+    @classmethod
+    def new(cls, private: Ed25519PrivateKey, log_name: str) -> Self:
+        key = private.public_key().public_bytes_raw()
+        return cls(key, log_id(log_name), time.time_ns(), os.urandom(32))
+
+    @classmethod
+    def parse(cls, data: bytes) -> Self:
+        if len(data) < HEADER_SIZE or not data.startswith(_VERSION):
+            raise DamagedJournalError("it does not begin as a journal does")
+        return cls(*_HEADER.unpack_from(data)[1:])
+
+    def __bytes__(self) -> bytes:
+        return _HEADER.pack(_VERSION, self.key, self.log_id, self.time_ns, self.nonce)
+
+
+def log_id(log_name: str) -> bytes:
+    return sha256(log_name.encode()).digest()[:16]
+
+
+class Codec:
+    """Encodes and decodes the records of one journal. Without the key it checks no MAC.
+
+    Bodies are encrypted under the nonce in the header. That keeps no secret: it keeps an agent
+    that searches its own folder from finding its own prompts.
+    """
+
+    def __init__(self, header: Header, private: Ed25519PrivateKey | None) -> None:
+        self._cipher = AESGCM(header.nonce)
+        self._key = private and hmac.digest(private.private_bytes_raw(), bytes(header), "sha256")
+
+    def encode(self, record: Record, offset: int, previous_mac: bytes) -> tuple[bytes, bytes]:
+        """The bytes of a record that is to begin at `offset`, and its MAC."""
+        body = self._cipher.encrypt(offset.to_bytes(12), record.body, None)
+        frame = _frame(_FIELDS.pack(record.kind, record.run_id, len(body)))
+        digest = sha256(body).digest()
+        mac = self._mac(previous_mac, frame, digest)
+        return b"".join((frame, body, digest, mac, b"\n")), mac
+
+    def decode(self, data: bytes) -> Iterator[Stored]:
+        """The records of a whole file, as far as they hold. Then raises `DamagedJournalError`."""
+        written = len(data.rstrip(b"\0"))
+        offset, mac = HEADER_SIZE, b""
+        # A record ends in a newline. One that does not was cut short by the writer's death.
+        while offset + _FRAME_SIZE < written:
+            frame = data[offset : offset + _FRAME_SIZE]
+            if frame != _frame(frame[: _FIELDS.size]):
+                raise _damaged(offset)
+            kind, run_id, size = _FIELDS.unpack_from(frame)
+            place = range(offset + _FRAME_SIZE, offset + _FRAME_SIZE + size)
+            if (end := place.stop + _TRAILER_SIZE) > written:
+                return
+            digest, trailer = data[place.stop : place.stop + 32], data[place.stop + 32 : end]
+            mac = self._mac(mac, frame, digest) if self._key else trailer[:32]
+            if not hmac.compare_digest(trailer, mac + b"\n"):
+                raise _damaged(offset)
+            body = self._open(data[place.start : place.stop], digest, offset)
+            yield Stored(kind, run_id, body, place)
+            offset = end
+
+    def _open(self, body: bytes, digest: bytes, offset: int) -> bytes | None:
+        if sha256(body).digest() != digest:
+            if any(body):
+                raise _damaged(offset)
+            return None
+        try:
+            return self._cipher.decrypt(offset.to_bytes(12), body, None)
+        except InvalidTag:
+            raise _damaged(offset) from None
+
+    def _mac(self, previous: bytes, frame: bytes, digest: bytes) -> bytes:
+        assert self._key is not None
+        return blake2b(previous + frame + digest, key=self._key, digest_size=32).digest()
+
+
+def _frame(fields: bytes) -> bytes:
+    # With a checksum, a length that was changed does not pass for a record that was cut short.
+    return fields + zlib.crc32(fields).to_bytes(4)
+
+
+def _damaged(offset: int) -> DamagedJournalError:
+    return DamagedJournalError(f"the record at byte {offset} is not as it was written")

@@ -1,0 +1,133 @@
+"""Sealing what dead processes left in their journals."""
+
+import logging
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import connections, keys, store
+from playhead_exporter.log.atomic import sync_file
+from playhead_exporter.log.folder import key_for
+from playhead_exporter.log.folder_lock import try_lock
+from playhead_exporter.log.held_file import HeldFile
+from playhead_exporter.log.journal import files, layout
+from playhead_exporter.log.journal.layout import Codec, DamagedJournalError, Header, Stored
+from playhead_exporter.log.journal.reading import runs_in
+from playhead_exporter.log.lineage import Lineage, read_lineage
+from playhead_exporter.log.locking import writers_lock
+from playhead_exporter.log.reader import Log
+from playhead_exporter.log.records import Gap
+from playhead_exporter.log.writer import Writer
+
+_logger = logging.getLogger("playhead")
+
+
+@dataclass(frozen=True, slots=True)
+class _Database:
+    file: Path
+    lineage: Lineage
+    private: Ed25519PrivateKey | None
+
+
+def recover(
+    folder: Path,
+    signing_key: keys.KeySource = None,
+    checkpoints: Path | None = None,
+    timeout: float | None = None,
+) -> bool:
+    """Seal each dead journal whose key is at hand. False if one has to wait for a later try.
+
+    It can be interrupted anywhere, since what the log has already is not added again.
+    """
+    try:
+        if dead := _dead_journals(folder):
+            if any(map(connections.open_at_fork, store.databases(folder))):
+                return False
+            with writers_lock(folder, timeout):
+                databases = _databases(folder, signing_key)
+                for path in dead if any(each.private for each in databases.values()) else ():
+                    with suppress(FileNotFoundError), files.opened(path, os.O_RDWR) as file:
+                        if try_lock(file) and not files.is_empty(file):
+                            _recover(file, path, databases, checkpoints)
+    except (PlayheadError, OSError, store.Damage):
+        return False
+    return True
+
+
+def _dead_journals(folder: Path) -> list[Path]:
+    """Oldest first, so that a node's later state comes later in the log."""
+    found = {}
+    for path in files.journal_files(folder):
+        with suppress(OSError), files.opened(path, os.O_RDWR) as file:
+            if not files.is_empty(file) and try_lock(file, shared=True):
+                found[path] = 0
+                with suppress(DamagedJournalError):
+                    found[path] = Header.parse(files.read_header(file)).time_ns
+    return sorted(found, key=found.__getitem__)
+
+
+def _databases(folder: Path, signing_key: keys.KeySource) -> dict[bytes, _Database]:
+    explicit, found = None, {}
+    with suppress(PlayheadError):  # A reader needs no key, so a wrong one is no error here.
+        explicit = keys.explicit_key(signing_key)
+    for file in store.databases(folder):
+        with store.snapshot(file) as database:
+            name = store.read_checkpoint(database).origin
+            private = key_for(database, explicit) or key_for(database, None)
+            found[layout.log_id(name)] = _Database(file, read_lineage(database), private)
+    return found
+
+
+def _recover(
+    file: HeldFile, path: Path, databases: dict[bytes, _Database], checkpoints: Path | None
+) -> None:
+    data = files.read_all(file)
+    try:
+        if not data.startswith(layout.WIPING):
+            header = Header.parse(data)
+            target = databases.get(header.log_id)
+            if target is None or header.key not in (key.material for key in target.lineage):
+                raise DamagedJournalError("it is not of this log")
+            # A key that was rotated away may have leaked, so its journals are never signed.
+            if target.private is None or header.key != target.lineage[-1].material:
+                return
+            writer = Writer.of_database(target.file, target.private, checkpoints)
+            _seal(Codec(header, target.private), data, writer)
+    except DamagedJournalError as damage:
+        rejected = path.with_name(f"{path.stem}-{os.urandom(4).hex()}{path.suffix}{files.REJECTED}")
+        path.rename(rejected)
+        _logger.warning(
+            "playhead: the journal %s was edited or planted, or cut by a power failure: %s. "
+            "Nothing from there on is signed. It is kept as %s.",
+            *(path, damage, rejected.name),
+        )
+        return
+    files.wipe(file)
+    sync_file(file.fileno())
+
+
+def _seal(codec: Codec, data: bytes, writer: Writer) -> None:
+    """Seal the records that hold. Then raises `DamagedJournalError`, if any does not."""
+    log = Log(writer.folder)
+    records: list[Stored] = []
+    damage = None
+    try:
+        for record in codec.decode(data):
+            if record.body is None and not log.is_erased(record.run_id.hex()):
+                raise DamagedJournalError(f"the record at byte {record.place.start} was blanked")
+            records.append(record)
+    except DamagedJournalError as error:
+        damage = error
+    runs = runs_in(records)
+    gaps = [Gap(run_id, reason) for run_id, run in runs.items() for reason in run.gaps]
+    if damage is not None:
+        reason = "the rest of its journal was not as it was written"
+        gaps += [Gap(run_id, reason) for run_id, run in runs.items() if not run.has_ended]
+    writer.recover([span for run in runs.values() for span in run.spans.values()], gaps)
+    writer.keep_checkpoint()
+    if damage is not None:
+        raise damage

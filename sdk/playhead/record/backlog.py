@@ -1,0 +1,202 @@
+"""What one process has recorded, and not yet sealed into the log. It is in memory and a journal."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from playhead.boundary.real_time import monotonic
+from playhead.boundary.scope import NOTHING, inside
+from playhead.envelope.node import Node
+from playhead.record.sink import Unfinished
+from playhead.record.spans import to_span
+from playhead_exporter.log.journal.layout import Kind, Record
+from playhead_exporter.log.journal.writing import Journal
+from playhead_exporter.otlp.protobuf import encode_data
+
+_LONGEST_UNSEALED_SECONDS = 29.0
+_SEALED_AT_BYTES = 16 << 20
+_ALWAYS_REWRITTEN_BYTES = 16 << 10
+_MOST_GAPS = 10_000
+_OTHER_RUNS = "0" * 32
+
+
+@dataclass
+class Batch:
+    """What one commit seals."""
+
+    spans: dict[str, bytes] = field(default_factory=dict)
+    """The latest state of each node, by its id."""
+    gaps: dict[str, str] = field(default_factory=dict)
+    journals: list[Journal] = field(default_factory=list)
+    unjournaled: set[str] = field(default_factory=set)
+    """The runs of which some record is only in memory."""
+    size: int = 0
+    due: float | None = None
+    """When to seal it. None while it holds nothing."""
+
+    def seal_by(self, moment: float) -> None:
+        self.due = moment if self.due is None else min(self.due, moment)
+
+
+@dataclass(slots=True)
+class _OpenNode:
+    run_id: str
+    size: int = 0
+    written_at: int = 0
+    """How many bytes had been recorded when it was last written."""
+
+
+class Backlog:
+    """Use it under the process's lock. Its methods may be called from a finalizer, at any point."""
+
+    def __init__(
+        self,
+        resource: dict[str, Any],
+        new_journal: Callable[[], Journal | None],
+        on_journal_error: Callable[[Exception], None],
+        on_loss: Callable[[str], None],
+    ) -> None:
+        """`new_journal` gives None if there is to be none for now."""
+        self.batch = Batch()
+        self.journal: Journal | None = None
+        self._resource, self._new_journal = resource, new_journal
+        self._on_journal_error, self._on_loss = on_journal_error, on_loss
+        self._open: dict[str, _OpenNode] = {}
+        self._changed: dict[str, Unfinished] = {}
+        self._waiting: deque[tuple[str, Node | Unfinished | str]] = deque()
+        self._is_writing = False
+        self._written = 0
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.batch.due is not None or self._changed or self._waiting)
+
+    @property
+    def has_open_nodes(self) -> bool:
+        return bool(self._open)
+
+    def opened(self, node: Unfinished) -> None:
+        if node.id in self._open:
+            self._changed[node.id] = node  # It may change a thousand times before the next call.
+        else:
+            self._open[node.id] = _OpenNode(node.run_id)
+            self._put(node.run_id, node)
+
+    def add(self, run_id: str, node: Node) -> None:
+        self._changed.pop(node.id, None)
+        self._put(run_id, node)
+        self._open.pop(node.id, None)
+
+    def gap(self, run_id: str, reason: str) -> None:
+        run_id = run_id if len(self.batch.gaps) < _MOST_GAPS else _OTHER_RUNS
+        if run_id not in self.batch.gaps:
+            self._put(run_id, reason)
+
+    def keep_alive(self, run_id: str) -> None:
+        """Show other processes that a run goes on, though none of its nodes is open here."""
+        self._open[run_id] = _OpenNode(run_id)
+        self._append(None)
+
+    def forget_open_nodes(self) -> None:
+        """They will not end, or not in this process."""
+        self._open.clear()
+        if self.journal is not None:
+            self.batch.seal_by(0)
+
+    def catch_up(self) -> None:
+        """Write every open node that has changed."""
+        self._queue_changed(everything=True)
+        self._write_waiting()
+
+    def take_batch(self) -> Batch:
+        """Give up what there is, and begin another batch, with another journal."""
+        self._is_writing = True
+        try:
+            batch, self.batch, self.journal = self.batch, Batch(), None
+            if self._open:
+                self._append(None)
+        finally:
+            self._is_writing = False
+        return batch
+
+    def _put(self, run_id: str, item: Node | Unfinished | str) -> None:
+        if self._changed:
+            self._queue_changed(everything=False)
+        self._waiting.append((run_id, item))
+        self._write_waiting()
+
+    def _queue_changed(self, *, everything: bool) -> None:
+        """A killed run replays up to a call only with what its parents had read by then.
+
+        A large node waits until as much else has been written, or the work would be quadratic.
+        """
+        for id, node in list(self._changed.items()):
+            last = self._open.get(id) or _OpenNode(node.run_id)
+            cheap = max(_ALWAYS_REWRITTEN_BYTES, self._written - last.written_at)
+            if (everything or last.size <= cheap) and self._changed.pop(id, None):
+                self._waiting.append((node.run_id, node))
+
+    def _write_waiting(self) -> None:
+        """An item stays in the queue until it is written, so an interruption loses nothing."""
+        if self._is_writing:
+            return  # This is a finalizer or a signal handler, in the middle of another record.
+        self._is_writing = True
+        try:
+            with inside(NOTHING):
+                while self._waiting:
+                    self._write(*self._waiting[0])
+                    self._waiting.popleft()
+        except RecursionError:
+            pass  # The program has used up its stack. The next record or the thread goes on.
+        finally:
+            self._is_writing = False
+
+    def _write(self, run_id: str, item: Node | Unfinished | str) -> None:
+        batch = self.batch
+        batch.seal_by(monotonic() + _LONGEST_UNSEALED_SECONDS)
+        if isinstance(item, str):
+            batch.gaps.setdefault(run_id, item)
+            reason = item.encode(errors="backslashreplace")
+            self._append(Record(Kind.GAP, bytes.fromhex(run_id), reason))
+            return
+        try:
+            node = item if isinstance(item, Node) else item.snapshot()
+            body = encode_data(to_span(run_id, node, self._resource))
+        except RecursionError:
+            raise
+        except Exception as error:
+            self._on_loss(why := f"a node could not be made a span ({type(error).__name__})")
+            self._write(run_id, why)
+            return
+        batch.spans.pop(node.id, None)
+        batch.spans[node.id] = body
+        batch.size += len(body)
+        self._written += len(body)
+        if (last := self._open.get(node.id)) is not None:
+            last.size, last.written_at = len(body), self._written
+        if batch.size > _SEALED_AT_BYTES or (node.parent_id is None and node.state != "open"):
+            batch.seal_by(0)
+        self._append(Record(Kind.SPAN, bytes.fromhex(run_id), body))
+
+    def _append(self, record: Record | None) -> None:
+        """Append to the journal. A new one begins with the other runs that are open."""
+        try:
+            if self.journal is None and (journal := self._new_journal()) is not None:
+                self.batch.journals.append(journal)
+                self.journal = journal
+                for run_id in {bytes.fromhex(each.run_id) for each in list(self._open.values())}:
+                    if record is None or run_id != record.run_id:
+                        journal.append(Record(Kind.OPEN_RUN, run_id, b""))
+            if self.journal is not None and record is not None:
+                self.journal.append(record)
+        except RecursionError:
+            raise
+        except Exception as error:
+            self.journal = None
+            self._on_journal_error(error)
+        if self.journal is None and record is not None:
+            self.batch.unjournaled.add(record.run_id.hex())
+            self.batch.seal_by(0)

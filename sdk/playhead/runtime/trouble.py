@@ -1,0 +1,80 @@
+"""Trouble outside the program, such as a full disk. It gives one warning, or raises if `strict`."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from playhead.boundary.logged import warn_once
+from playhead.runtime.settings import Settings
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log.folder_lock import HAS_LOCKS
+from playhead_exporter.log.records import Busy, WrongKeyError
+
+if TYPE_CHECKING:
+    from playhead_exporter.log.writer import Writer
+
+UNSUPPORTED = (
+    "Recording is unsupported on Windows, and on any system without POSIX file locks. Record "
+    "under Linux, macOS or WSL. Bundles can still be read and verified here."
+)
+
+_OPEN_SECONDS = 2.0
+
+
+def report_trouble(settings: Settings, error: Exception, effect: str, topic: str = "") -> None:
+    """`effect` says how recording goes on."""
+    if settings.strict:
+        raise error
+    warn_once(f"{error} {effect}".strip(), error, topic=topic)
+
+
+def can_record(settings: Settings) -> bool:
+    if not HAS_LOCKS:
+        report_trouble(settings, PlayheadError(UNSUPPORTED), "The program runs unrecorded.")
+    return HAS_LOCKS
+
+
+def require_temporary_room() -> None:
+    """`playhead record` talks to its command through a temporary folder."""
+    from playhead_exporter.log.examining import require_room
+
+    remedy = "Set TMPDIR to a writable folder."
+    try:
+        require_room(Path(tempfile.gettempdir()), remedy)
+    except FileNotFoundError:
+        raise PlayheadError(f"No temporary folder can be written. {remedy}") from None
+
+
+def check_log(writer: Writer, settings: Settings) -> None:
+    """Open a log for recording, and report what is wrong with it."""
+    from playhead.record import tracer
+    from playhead.record.sealer import trouble_topic
+    from playhead_exporter.log import keys
+    from playhead_exporter.log.examining import require_room
+    from playhead_exporter.log.notes import VerifierKey
+    from playhead_exporter.log.storage_checks import network_warning
+
+    try:
+        if settings.strict:
+            require_room(writer.folder, "Choose another log.")
+            writer.check()
+        key = VerifierKey.of(writer.open(_OPEN_SECONDS).key)
+    except WrongKeyError:
+        raise
+    except PlayheadError as error:
+        if settings.strict or not isinstance(error, Busy):  # A commit warns if it stays busy.
+            effect = "The program goes on, and the log is tried again."
+            report_trouble(settings, error, effect, trouble_topic(writer))
+    else:
+        if not settings.signing_key and (warning := keys.temporary_key_warning(key)):
+            report_trouble(settings, PlayheadError(warning), "")
+    try:
+        if any(name.startswith("OTEL_") and "RESOURCE" in name for name in os.environ):
+            tracer.detected_resource()
+    except PlayheadError as error:
+        report_trouble(settings, error, "Spans name no service.")
+    if warning := network_warning(writer.folder):
+        warn_once(warning)
