@@ -84,6 +84,12 @@ RUN_FOLDERS: Final = "playhead.run.folders"
 RUN_HAS_CHILDREN: Final = "playhead.run.has_children"
 RUN_STARTED_BY: Final = "playhead.run.started_by"
 
+# The root of a derived recording.
+RUN_DERIVED_FROM: Final = "playhead.run.derived_from"
+RUN_SOURCE_DIGEST: Final = "playhead.run.source_digest"
+RUN_SOURCE_SIGNER: Final = "playhead.run.source_signer"
+RUN_SOURCE_TRUST: Final = "playhead.run.source_trust"
+
 # GenAI conventions. Python's own constants lag behind them.
 GEN_AI_OPERATION_NAME: Final = "gen_ai.operation.name"
 GEN_AI_PROVIDER_NAME: Final = "gen_ai.provider.name"

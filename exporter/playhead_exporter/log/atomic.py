@@ -13,9 +13,9 @@ from playhead_exporter.errors import PlayheadError
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path`, durably, if the block succeeds."""
     try:
-        if path.exists() and not path.is_file():
+        if is_stream(path):
             # Renaming over /dev/stdout or a pipe would destroy it. A folder fails to open.
-            with path.open("wb") as stream:
+            with path.open("ab") as stream:
                 yield stream
             return
         target = Path(os.path.realpath(path))
@@ -34,6 +34,13 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
             f"Cannot write {path}: {error.strerror or error}. "
             "Choose a file in a folder that exists, is writable and has free space."
         ) from error
+
+
+def is_stream(path: Path) -> bool:
+    """Whether this is a pipe, a device or a descriptor's name, which is written to in place."""
+    name = os.path.abspath(path)
+    is_descriptor = name.startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"))
+    return path.exists() and (is_descriptor or not path.is_file())
 
 
 def sync_folder(folder: Path) -> None:

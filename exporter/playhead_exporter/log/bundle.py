@@ -22,7 +22,7 @@ from playhead_exporter.log.records import MAX_BODY, MAX_RUN_BYTES, NewerFormat
 
 MAX_ENTRIES = 1_000_000
 
-_ONE_RUN, _LINKED_RUNS = 1, 2  # The versions.
+_ONE_RUN, _LINKED_RUNS, _NO_LIST = 1, 2, 3  # The versions.
 _MAGIC = b"playhead bundle v"
 _FIRST_LINE = re.compile(re.escape(_MAGIC) + rb"([1-9][0-9]{0,8})\n")
 _MAX_NOTE = 64 << 10
@@ -54,7 +54,8 @@ class Contents:
     """A bundle that is being read. Nothing in it has been checked."""
 
     key: str
-    signed_list: str
+    signed_list: str | None
+    """None in a bundle that was made without the private key."""
     sections: Iterator[Section]
     """Read all the entries of one before taking the next."""
 
@@ -90,7 +91,7 @@ def counted_size(section: Section, place: int) -> int:
     return section.size + (len(section.note.encode()) if place else 0)
 
 
-def dump(file: BinaryIO, key: str, signed_list: str, sections: Sequence[Section]) -> None:
+def dump(file: BinaryIO, key: str, signed_list: str | None, sections: Sequence[Section]) -> None:
     size = sum(section.size for section in sections)
     parameter = zstd.CompressionParameter
     options: dict[int, int] = {
@@ -98,11 +99,12 @@ def dump(file: BinaryIO, key: str, signed_list: str, sections: Sequence[Section]
         parameter.enable_long_distance_matching: 1,
         parameter.checksum_flag: 1,
     }
-    file.write(b"%s%d\n" % (_MAGIC, _LINKED_RUNS if sections[1:] else _ONE_RUN))
+    version = _NO_LIST if signed_list is None else _LINKED_RUNS if sections[1:] else _ONE_RUN
+    file.write(b"%s%d\n" % (_MAGIC, version))
     with zstd.ZstdFile(file, "w", options=options) as stream:
         for place, section in enumerate(sections):
             texts = [section.note] if place else [key, section.note, signed_list]
-            for text in map(str.encode, texts):
+            for text in (each.encode() for each in texts if each is not None):
                 stream.write(len(text).to_bytes(4) + text)
             stream.write(_COUNTS.pack(section.run_id, section.count, section.size))
             for entry, proof in chain(section.rotations, section.entries):
@@ -122,7 +124,7 @@ def opened(path: Path) -> Iterator[Contents]:
                 raise PlayheadError(
                     f"{path} is not a Playhead bundle. `playhead export RUN -o FILE` writes one."
                 )
-            if (version := int(first_line[1])) > _LINKED_RUNS:
+            if (version := int(first_line[1])) > _NO_LIST:
                 raise NewerFormat(path, f"format version {version}")
             limit: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG}
             with zstd.ZstdFile(file, options=limit) as stream:
@@ -139,7 +141,8 @@ def opened(path: Path) -> Iterator[Contents]:
 
 
 def _contents(stream: zstd.ZstdFile, version: int) -> Contents:
-    key, note, signed_list = (_read_text(stream) for _ in range(3))
+    key, note = _read_text(stream), _read_text(stream)
+    signed_list = None if version == _NO_LIST else _read_text(stream)
     return Contents(key, signed_list, _sections(stream, version, note))
 
 
@@ -150,6 +153,8 @@ def _sections(stream: zstd.ZstdFile, version: int, note: str) -> Iterator[Sectio
     if version == _ONE_RUN:
         if stream.read(1):
             raise ValueError("its length is not the one that it states")
+        return
+    if version == _NO_LIST and not stream.peek(1):
         return
     while True:
         note = _read_text(stream)

@@ -13,12 +13,13 @@ from pathlib import Path
 import playhead_semconv as semconv
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import bundle, index, merkle, notes, store
+from playhead_exporter.log.endings import Ending, attribute
 from playhead_exporter.log.entries import ORIGINS, Entry, Kind, signed_run
 from playhead_exporter.log.findings import Findings
 from playhead_exporter.log.keys import KeySource
 from playhead_exporter.log.lineage import Lineage, lineage_of
 from playhead_exporter.log.notes import Checkpoint, VerifierKey
-from playhead_exporter.log.records import NewerFormat, SignedRun, Tampered
+from playhead_exporter.log.records import NewerFormat, SignedRun, Tampered, is_run_id
 from playhead_exporter.log.trust import Trust, project_trust
 
 LIMIT_VARIABLE = "PLAYHEAD_UNTRUSTED_MIB"
@@ -59,25 +60,35 @@ def audit_bundle(
     parents: dict[bytes, str | None] = {}
     listed: list[str] = []
     size, room = 0, _Room(path, findings, trust, signing_key)
+    claims, signed_list = findings.bundle, None
     with bundle.opened(path) as contents:
+        claims.has_list = contents.signed_list is not None
         for place, section in enumerate(contents.sections):
             checkpoint, lineage = _check_checkpoint(contents.key, section, findings)
             if not place:
-                signed_list = _open_list(contents, section, findings) if lineage else None
-                lineage = lineage if signed_list else ()
                 findings.meter.begin(1, section.count)
+            if not place and contents.signed_list is not None and lineage:
+                signed_list = _open_list(contents.signed_list, lineage[-1], section, findings)
+                lineage = lineage if signed_list else ()
             if checkpoint not in logs:
                 logs[checkpoint] = _Outside(checkpoint, lineage, findings)
                 findings.lineages += [lineage] if lineage else []
             room.require(size := size + bundle.counted_size(section, place))
             if section.run_id in parents:
                 findings.fail("completeness", "a run is there twice", None, section.run_id)
+            elif not claims.has_list and place > 1 and section.run_id < next(reversed(parents)):
+                findings.fail("completeness", "the runs are out of order", None, section.run_id)
             leaves, parent = yield from _audit_run(section, checkpoint, logs[checkpoint], findings)
             parents[section.run_id] = parent
             if checkpoint:
                 listed.append(bundle.list_text(checkpoint, section.run_id, section.count, leaves))
-    first = next(iter(parents))
-    if signed_list is None:
+    first, claims.linked_runs = next(iter(parents)), len(parents) - 1
+    if claims.ending is not None:
+        # Only the run's own end can show that nothing was cut off before it.
+        if not (findings.problems or findings.unknown_entries) and (lack := claims.ending.lack):
+            problem = f"there is no signed list, and the run is not finished: {lack}"
+            findings.fail("completeness", problem, None, first)
+    elif signed_list is None:
         findings.fail("index", "there is no signed list to compare the entries with")
     elif signed_list != bundle.joined_list(listed):
         findings.fail("index", "the entries are not those in the signed list", None, first)
@@ -95,6 +106,9 @@ def _audit_run(
 ) -> Generator[Entry, None, tuple[bytes, str | None]]:
     """Gives the hash of the leaves, and the run whose child process recorded this one, if any."""
     run_id, rotations = section.run_id, len(section.rotations)
+    claims, ending = findings.bundle, None
+    if not (claims.has_list or findings.runs):
+        claims.ending = ending = Ending()
     findings.runs += 1
     findings.entries += section.count
     leaves, row, span_ids = sha256(), index.RunRow(), set[bytes]()
@@ -120,6 +134,10 @@ def _audit_run(
         if not problems:
             outside.learn(entry, proof)
             parent = parent or _parent_named_by(entry)
+            if ending and entry.leaf.understood:
+                ending.add(entry)
+            if entry.leaf.origin == ORIGINS["derived"]:
+                claims.is_derived, claims.source = True, claims.source or _source_named_by(entry)
         before = entry.number, merkle.hash_leaf(bytes(entry.leaf))
         yield entry
     findings.count_run(run_id, row)
@@ -134,6 +152,13 @@ def _parent_named_by(entry: Entry) -> str | None:
     span = index.read_facts(entry.body)
     in_child = span.is_root and semconv.RUN_STARTED_BY in span.texts
     return span.texts.get(semconv.RUN_LINK) if in_child else None
+
+
+def _source_named_by(entry: Entry) -> str | None:
+    if not (entry.leaf.understood and entry.leaf.kind == Kind.SPAN):
+        return None
+    source = attribute(entry.body, semconv.RUN_DERIVED_FROM).string_value
+    return source if is_run_id(source) else None
 
 
 def _not_linked_to(first: bytes, parents: Mapping[bytes, str | None]) -> list[bytes]:
@@ -163,9 +188,11 @@ def _check_checkpoint(
         return checkpoint, ()
 
 
-def _open_list(contents: bundle.Contents, first: bundle.Section, findings: Findings) -> str | None:
+def _open_list(
+    note: str, key: VerifierKey, first: bundle.Section, findings: Findings
+) -> str | None:
     try:
-        return notes.open_note(contents.signed_list, VerifierKey.parse(contents.key))
+        return notes.open_note(note, key)
     except ValueError as error:
         findings.fail("signatures", str(error), None, first.run_id)
         return None

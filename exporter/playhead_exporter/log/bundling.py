@@ -2,14 +2,19 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import BinaryIO
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import bundle, keys, merkle
 from playhead_exporter.log.atomic import replacing
+from playhead_exporter.log.endings import Ending
 from playhead_exporter.log.entries import Entry
-from playhead_exporter.log.notes import sign_note
+from playhead_exporter.log.notes import VerifierKey, sign_note
 from playhead_exporter.log.proving import CheckedRun
 from playhead_exporter.log.reader import Log, checked_together
 from playhead_exporter.log.records import MAX_RUN_BYTES
@@ -22,31 +27,57 @@ def write_bundle(
     *,
     signing_key: keys.KeySource = None,
     linked: Sequence[tuple[Log, str]] = (),
-) -> None:
+) -> bool:
     """Write one run of a log to `path`. On failure, an earlier file stays as it was.
 
-    `linked` are the runs that its child processes recorded, each with its log.
+    `linked` are the runs that its child processes recorded, each with its log. Returns whether
+    the bundle has a signed list, which takes the log's private key. Without that key, the run
+    must be finished.
     """
     wanted = [(log if isinstance(log, Log) else Log.open(log), run_id), *linked]
-    explicit = keys.explicit_key(signing_key)
     if any(Path(os.path.realpath(path)) in each.files() for each in {log for log, _ in wanted}):
         raise PlayheadError(f"{path} is the log itself. Choose another file for the bundle.")
     with checked_together(wanted) as runs:
         key = runs[0].key
-        if (private := keys.private_half(key, explicit)) is None:
-            other_way = "Or export unsigned spans, with --format otlp-json."
-            raise keys.not_at_hand("A bundle is signed by its log's key", key, other_way)
         for stranger in (run for run in runs if run.key != key):
             raise PlayheadError(
                 f"Run {run_id} is signed by {key}, and one of its linked runs by {stranger.key}, "
                 "but a bundle has one signer. Export them with --format otlp-json, and give "
                 f"those logs one key from now on, with {keys.KEY_VARIABLE}."
             )
-        sections = list(map(_section, runs))
-        _require_within_limits(run_id, sections)
-        listed = sign_note(bundle.joined_list(list(map(_list_text, runs))), private)
+        private = _private_half(key, signing_key)
+        if private is None and (lack := Ending.of(runs[0].entries).lack):
+            raise keys.not_at_hand(
+                f"Run {run_id[:12]} is not finished: {lack}. Only its log's key can say that a "
+                "bundle has all of such a run",
+                key,
+                "Or wait for the run to end, or export unsigned spans, with --format otlp-json.",
+            )
         with replacing(Path(path)) as file:
-            bundle.dump(file, str(key), listed, sections)
+            dump_runs(file, runs, private)
+    return private is not None
+
+
+def dump_runs(
+    file: BinaryIO, runs: Sequence[CheckedRun], private: Ed25519PrivateKey | None
+) -> None:
+    """Write a run and its linked runs as a bundle, with a signed list if there is a private key."""
+    signed_list = None
+    if private is None:
+        runs = [runs[0], *sorted(runs[1:], key=lambda run: run.entries[0].leaf.run_id)]
+    else:
+        signed_list = sign_note(bundle.joined_list(list(map(_list_text, runs))), private)
+    sections = list(map(_section, runs))
+    _require_within_limits(sections)
+    bundle.dump(file, str(runs[0].key), signed_list, sections)
+
+
+def _private_half(key: VerifierKey, signing_key: keys.KeySource) -> Ed25519PrivateKey | None:
+    explicit = None
+    # A reader may share the writer's settings, which name a key that only the writer can read.
+    with suppress(PlayheadError):
+        explicit = keys.explicit_key(signing_key)
+    return keys.private_half(key, explicit)
 
 
 def _section(run: CheckedRun) -> bundle.Section:
@@ -65,10 +96,10 @@ def _list_text(run: CheckedRun) -> str:
     return bundle.list_text(run.checkpoint, leaves[-1].run_id, len(leaves), joined)
 
 
-def _require_within_limits(run_id: str, sections: Sequence[bundle.Section]) -> None:
+def _require_within_limits(sections: Sequence[bundle.Section]) -> None:
     size = sum(bundle.counted_size(section, place) for place, section in enumerate(sections))
     if sum(section.count for section in sections) > bundle.MAX_ENTRIES or size > MAX_RUN_BYTES:
         raise PlayheadError(
-            f"Run {run_id} has over {bundle.MAX_ENTRIES} entries or {MAX_RUN_BYTES >> 30} GiB, "
-            "too many for a bundle. Export it with --format otlp-proto."
+            f"Run {sections[0].run_id.hex()} has over {bundle.MAX_ENTRIES} entries or "
+            f"{MAX_RUN_BYTES >> 30} GiB, too many for a bundle. Export it with --format otlp-proto."
         )

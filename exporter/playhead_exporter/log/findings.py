@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from playhead_exporter.log.bundle_claims import BundleClaims
 from playhead_exporter.log.index import RunRow
 from playhead_exporter.log.kept import Kept
 from playhead_exporter.log.lineage import Lineage
@@ -40,6 +41,7 @@ class Findings:
     # Starts each message, where there are sibling logs to tell apart.
     where: str = ""
     meter: Meter = field(default_factory=Meter)
+    bundle: BundleClaims = field(default_factory=BundleClaims)
 
     def fail(
         self, step: str, problem: str, entry: int | None = None, run_id: bytes | None = None

@@ -69,6 +69,8 @@ class RunSummary:
     ended_ns: int | None
     node_count: int
     tags: dict[str, Any]
+    derived_from: str | None = None
+    """For a derived recording, the id of the run that it was made from."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +120,8 @@ class Report:
     """The ids of the first thousand erased runs."""
     covered: int | None = None
     """How many of the entries a checkpoint kept elsewhere covers, if any was given."""
+    derived: bool = False
+    """Whether the bundle was made from another recording, and so is no run that happened."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -88,17 +88,17 @@ def standing(
     return "trusted" if key in trust.listed else "unknown"
 
 
-def with_key(file: Path, key: str) -> bytes:
-    """What a keys file holds once it lists `key` too."""
+def with_keys(file: Path, keys: Sequence[str]) -> bytes:
+    """What a keys file holds once it lists `keys` too."""
     if not os.path.lexists(file):
         # It hides any file above it, whose revocations must go on holding.
         revoked = sorted(f"revoked {each}\n" for each in _nearest_keys(file.parent)[1])
-        return "".join([_HEADING, *revoked, f"{key}\n"]).encode()
+        return "".join([_HEADING, *revoked, *(f"{key}\n" for key in keys)]).encode()
     data = file.read_bytes()
     encoding = encoding_of(data)
     text = data.decode(encoding, "replace")
     newline = "\r\n" if "\r\n" in text else "\n"
-    line = (newline if text and not text.endswith("\n") else "") + key + newline
+    line = (newline if text and not text.endswith("\n") else "") + newline.join(keys) + newline
     if encoding == "utf-16":  # The byte order mark is there already.
         encoding = "utf-16-le" if data.startswith(b"\xff") else "utf-16-be"
     return data + line.encode(encoding.removesuffix("-sig"))

@@ -74,7 +74,8 @@ def verify(
             audit_database(file, findings)
     if progress:
         progress(1)
-    steps = [_step(name, shown[in_bundle], findings) for name, shown in _SHOWN.items()]
+    shown = {name: words[in_bundle] for name, words in _SHOWN.items()} | findings.bundle.shown
+    steps = [_step(name, words, findings) for name, words in shown.items()]
     if checkpoints:
         steps.append(_checkpoint_step(findings))
     intact = not findings.problems
@@ -100,6 +101,7 @@ def verify(
         erased_runs=findings.erased_runs,
         erased=tuple(findings.erased),
         covered=(findings.covered if intact else 0) if checkpoints else None,
+        derived=findings.bundle.is_derived,
     )
 
 
@@ -146,9 +148,7 @@ class _Claims:
         signer = "a trusted key" if self.trusted else "the key that comes with them"
         yield f"The entries ({findings.entries}) are unchanged since {signer} signed them."
         if self.in_bundle:
-            yield "The signer listed them as all that the run had when the bundle was made."
-            if count := findings.runs - 1:
-                yield f"The signer listed the linked runs ({count}) with it, and each leads to it."
+            yield from findings.bundle.proven()
         else:
             yield "None was removed, inserted or moved before the last, and the index hides none."
         if count := findings.covered:
@@ -188,9 +188,7 @@ class _Claims:
     def _beyond_checkpoints(self) -> Iterator[str]:
         covered = 0 if self.findings.problems else self.findings.covered
         if self.in_bundle:
-            yield "That the run got no more entries later, or that the log holds it still."
-            if self.findings.runs > 1:
-                yield "That its child processes recorded no runs but those in the bundle."
+            yield from self.findings.bundle.not_proven()
         elif covered:
             yield "That nothing was cut off that came after the newest checkpoint given."
         else:

@@ -9,8 +9,10 @@ from typing import Annotated
 import typer
 
 from playhead.cli import terminal
-from playhead.cli.options import Json, Logs, Run
+from playhead.cli.options import Force, Json, Logs, Redact, Run
+from playhead.envelope.brevity import with_counts
 from playhead.runtime import exporting
+from playhead.runtime.settings import rules_in
 
 
 class Format(StrEnum):
@@ -27,23 +29,41 @@ def export(
     format: Annotated[
         Format, typer.Option(metavar="FORMAT", help="bundle, otlp-json or otlp-proto.")
     ] = Format.BUNDLE,
+    redact: Redact = None,
+    force: Force = False,
     log: Logs = None,
     as_json: Json = False,
 ) -> None:
     """Write one run to a file, with every prompt and result.
 
-    A bundle is signed and verifies alone. Making one needs the log's private key. The OTLP formats
-    are span files, which are unsigned.
+    A bundle is signed and verifies alone. Whoever can read a finished run can make one, with no
+    private key. The OTLP formats are span files, which are unsigned. With --redact, the file is a
+    derived recording, and you are its signer.
     """
-    recording = exporting.export(run, log, output, format.value)
+    rules = rules_in(redact, "--redact") if redact else None
+    exported = exporting.export(run, log, output, format.value, redact=rules, force=force)
+    recording = exported.recording
     for bare in (each for each in (recording, *recording.linked) if each.withheld):
         terminal.say(
             f"warning: Run {bare.id[:12]} was shipped without content, so the file has none "
             "and cannot be replayed. Export it from the log where it was recorded."
         )
     if as_json:
-        terminal.print_json({"id": recording.id, "file": str(output), "format": format.value})
-    else:
-        linked = recording.linked
-        more = f" and {terminal.counted(len(linked), 'linked run')}" if linked else ""
-        terminal.say(f"Wrote run {recording.id[:12]}{more} to {output} ({format.value}).")
+        origin = {"derived_from": recording.derived_from, "replaced": exported.replaced}
+        terminal.print_json(
+            {"id": recording.id, "file": str(output), "format": format.value, **origin}
+        )
+        return
+    linked = recording.linked
+    more = f" and {terminal.counted(len(linked), 'linked run')}" if linked else ""
+    terminal.say(f"Wrote run {recording.id[:12]}{more} to {output} ({format.value}).")
+    if recording.derived_from:
+        terminal.say(f"It is {terminal.derived(recording.derived_from)}.")
+    if rules is not None:
+        replaced = with_counts(exported.replaced)
+        terminal.say(f"Pseudonyms replace: {replaced}." if replaced else "No rule found anything.")
+    if exported.lacks_list:
+        terminal.say(
+            "The log's private key is not at hand, so the bundle has no signed list. It verifies, "
+            "and `playhead verify` says what that leaves unproven."
+        )

@@ -16,14 +16,19 @@ import typer
 
 from playhead.cli import terminal
 from playhead.cli.commands import given_command
-from playhead.cli.options import Json
+from playhead.cli.options import Force, Json
 from playhead.cli.progress import bar
 from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
+from playhead.runtime.output_files import FileKind, require_same_kind
 from playhead_exporter.errors import PlayheadError
 
 if TYPE_CHECKING:
     from playhead.analysis.gate.results import Verdict
     from playhead.analysis.gate.rules import Rules
+
+_JSON = FileKind.starting_with("a JSON report of the gate", rb'\s*\{.*"min_coverage"')
+_JUNIT = FileKind.starting_with("a JUnit report", rb"(<\?xml[^>]*>)?\s*<testsuite")
+_MARKDOWN = FileKind.starting_with("a Markdown report of the gate", rb"## The gate (pass|does not)")
 
 
 def _option(metavar: str, help: str, default: str | bool = False) -> typer.models.OptionInfo:
@@ -70,6 +75,7 @@ def gate(
     json_file: Annotated[Path | None, _option("FILE", "Write the report as JSON.")] = None,
     junit: Annotated[Path | None, _option("FILE", "Write the report as JUnit XML.")] = None,
     markdown: Annotated[Path | None, _option("FILE", "Write the report as Markdown.")] = None,
+    force: Force = False,
 ) -> None:
     """Replay each kept recording under faults, and score how many the agent survives.
 
@@ -101,6 +107,9 @@ def gate(
         _make_room(path)
         if path in (junit, markdown) and _is_the_baseline(path, chosen):
             raise PlayheadError(f"Writing {path} would destroy the baseline. Name another file.")
+    for target, kind in (json_file, _JSON), (junit, _JUNIT), (markdown, _MARKDOWN):
+        if target is not None:
+            require_same_kind(target, kind, force=force)
     with _unwinding_on_sigterm(), bar("Replaying") as progress:
         listener = running.Listener(progress, lambda text: terminal.say(f"note: {text}"))
         verdict = running.run_gate(folder, chosen, given_command(context), listener)

@@ -10,8 +10,11 @@ import typer
 
 from playhead.cli import terminal
 from playhead.cli.commands import given_command
-from playhead.cli.options import Json, Logs, Run
+from playhead.cli.options import Json, Logs, Run, Strings
+from playhead.envelope.brevity import with_counts
 from playhead.runtime import keeping
+from playhead.runtime.settings import rules_in
+from playhead_exporter.errors import PlayheadError
 
 
 def keep(
@@ -20,6 +23,17 @@ def keep(
     name: Annotated[
         str, typer.Argument(metavar="NAME", help="A name for the recording and its test.")
     ],
+    as_is: Annotated[
+        bool, typer.Option("--as-is", help="Keep the original, even if it holds personal data.")
+    ] = False,
+    redact: Annotated[
+        Strings,
+        typer.Option(
+            "--redact",
+            metavar="RULE",
+            help="More to replace, beside the built-in kinds: field:PATH or pattern:REGEX.",
+        ),
+    ] = None,
     trust: Annotated[
         bool,
         typer.Option(
@@ -37,15 +51,29 @@ def keep(
     """Make a run a pytest test that needs no log, no key and no network.
 
     It writes tests/recordings/NAME.playhead and tests/test_NAME.py, and lists the signer in
-    playhead.keys. The recording holds every prompt and result, so read it before you commit it.
+    playhead.keys. Personal data such as email addresses and card numbers becomes pseudonyms, and
+    the run is then replayed once to check that it still holds. Names are not found, so read the
+    recording before you commit it.
     """
-    kept = keeping.keep(run, name, log, given_command(context), trusting=trust, force=force)
+    if as_is and redact:
+        raise PlayheadError("--as-is changes nothing, and --redact does. Leave one of them out.")
+    rules = None if as_is else rules_in(redact or (), "--redact")
+    command = given_command(context)
+    kept = keeping.keep(run, name, log, command, redact=rules, trusting=trust, force=force)
     written, test = list(map(os.path.relpath, kept.written)), os.path.relpath(kept.test)
     if as_json:
         files = {"recording": os.path.relpath(kept.recording), "test": test, "written": written}
-        terminal.print_json({"id": kept.id, **files, "warnings": kept.warnings})
+        origin = {"derived_from": kept.derived_from, "replaced": kept.replaced}
+        terminal.print_json({"id": kept.id, **origin, **files, "warnings": kept.warnings})
         return
     terminal.say("\n  ".join([f"Kept run {kept.id[:12]}. Commit these files:", *written]))
+    if kept.derived_from:
+        terminal.say(f"It is {terminal.derived(kept.derived_from)}.")
+    if kept.replaced:
+        terminal.say(
+            f"Pseudonyms replace its personal data: {with_counts(kept.replaced)}. "
+            "--as-is keeps the original."
+        )
     for warning in kept.warnings:
         terminal.say(f"warning: {warning}")
     terminal.say(f"Run the test with: pytest {shlex.quote(test)}")

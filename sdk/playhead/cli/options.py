@@ -53,6 +53,9 @@ Redact = Annotated[
         "pattern:REGEX. Credentials are always removed.",
     ),
 ]
+Force = Annotated[
+    bool, typer.Option("--force", help="Overwrite FILE even if it is a file of another kind.")
+]
 Skip = Annotated[
     Strings,
     typer.Option(

@@ -13,6 +13,7 @@ import typer
 from playhead.cli import terminal
 from playhead.cli.options import (
     ALLOW_HOST_HELP,
+    Force,
     Ignore,
     JsonBesideProgram,
     Logs,
@@ -28,10 +29,9 @@ from playhead.envelope.recording import Recording
 from playhead.replay import given
 from playhead.replay.options import BadOption, Options
 from playhead.replay.report import NOT_THE_SAME
-from playhead.runtime import exporting
+from playhead.runtime import exporting, output_files
 from playhead.runtime.replay_command import Replayed, replay_command
 from playhead.runtime.sources import load
-from playhead_exporter.log import is_bundle
 
 
 def replay(
@@ -96,6 +96,7 @@ def replay(
         Path | None,
         typer.Option(metavar="FILE", help="Write the result as a span file, for `diff` or `view`."),
     ] = None,
+    force: Force = False,
     log: Logs = None,
     as_json: JsonBesideProgram = False,
 ) -> None:
@@ -120,9 +121,7 @@ def replay(
     )
     recording = load(run, log=log)
     if save is not None:
-        exporting.check_target(save, run, log)
-        if is_bundle(save):
-            raise BadOption(f"{save} is a signed recording, and would be lost. Name another file.")
+        exporting.check_target(save, run, log, output_files.SPANS, force=force)
     replayed = replay_command(
         recording,
         options,
@@ -134,7 +133,8 @@ def replay(
     if as_json:
         terminal.print_json(_as_json(recording, replayed, outcome))
     else:
-        terminal.say("\n".join([*_summary(recording, replayed), *_verdict(replayed, outcome)]))
+        lines = *_summary(recording, replayed), *_origin(recording), *_verdict(replayed, outcome)
+        terminal.say("\n".join(lines))
     if save is not None and replayed.report.result is not None:
         exporting.save(replayed.report.result, save)
     if outcome == "not injected":
@@ -166,6 +166,11 @@ def _verdict(replayed: Replayed, outcome: str | None) -> Iterator[str]:
     else:
         yield f"The agent did not survive {injected}."
         yield from (f"  {failure}" for failure in replayed.report.failures)
+
+
+def _origin(recording: Recording) -> Iterator[str]:
+    if recording.derived_from:
+        yield f"  The recording is {terminal.derived(recording.derived_from)}."
 
 
 def _summary(recording: Recording, replayed: Replayed) -> Iterator[str]:
@@ -203,6 +208,8 @@ def _as_json(recording: Recording, replayed: Replayed, outcome: str | None) -> d
     return {
         "id": recording.id,
         "signer": recording.signer,
+        "origin": recording.origin,
+        "derived_from": recording.derived_from,
         "holds": _holds(replayed, outcome),
         "outcome": outcome,
         "injected": report.injected,

@@ -75,6 +75,7 @@ def as_json(run: RunSummary) -> dict[str, Any]:
         "ended": terminal.timestamp(run.ended_ns),
         "node_count": run.node_count,
         "tags": run.tags,
+        "derived_from": run.derived_from,
     }
 
 
@@ -92,7 +93,7 @@ def print_table(found: Sequence[RunSummary]) -> None:
             Text(run.status, terminal.STATUS_STYLES.get(run.status, "")),
             str(run.node_count),
             terminal.duration(run.started_ns, run.ended_ns),
-            printable(run.name),
+            printable(run.name) + (" (derived)" if run.derived_from else ""),
             printable(tags),
         )
     terminal.console().print(table)

@@ -48,5 +48,10 @@ def duration(start_ns: int, end_ns: int | None) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
+def derived(source: str) -> str:
+    """What to say of a derived recording, given the id of its source."""
+    return f"derived from run {source[:12]}, and is not a run that happened"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" + ("" if count == 1 else "s")

@@ -198,6 +198,8 @@ def _verdict(report: Report, found: Audit) -> str:
         return (
             f"NOT DONE: the {report.kind} is as it was signed, but not all else could be checked."
         )
+    if report.derived:
+        return "Verified as a derived recording: it is as its maker signed it, and did not happen."
     return (
         "Verified, except for what is listed as not proven."
         if found.count("unproven")

@@ -12,11 +12,16 @@ from typing import Annotated
 import typer
 
 from playhead.cli import terminal
-from playhead.cli.options import RUN_HELP, Json, Keys, Logs
+from playhead.cli.options import RUN_HELP, Force, Json, Keys, Logs
 from playhead.cli.terminal import DOES_NOT_HOLD
 from playhead.runtime import exporting
+from playhead.runtime.output_files import FileKind
 from playhead.runtime.settings import current_folder
 from playhead_exporter import log as signed_log
+
+_PAGE = FileKind.starting_with(
+    "a page that `view` wrote", rb'<!doctype html>.*<title>Playhead</title>\s*<link rel="icon"'
+)
 
 
 def view(
@@ -50,6 +55,7 @@ def view(
     no_open: Annotated[
         bool, typer.Option("--no-open", help="Only print the URL, and start no browser.")
     ] = False,
+    force: Force = False,
     key: Keys = None,
     log: Logs = None,
     as_json: Json = False,
@@ -63,17 +69,19 @@ def view(
     if output is None:
         _serve(refs, logs, keys, port, not no_open, as_json)
     else:
-        _write(refs or ["last"], logs, keys, output, as_json)
+        _write(refs or ["last"], logs, keys, output, force, as_json)
 
 
-def _write(refs: list[str], logs: list[Path], keys: list[str], file: Path, as_json: bool) -> None:
+def _write(
+    refs: list[str], logs: list[Path], keys: list[str], file: Path, force: bool, as_json: bool
+) -> None:
     from playhead.view.shelf import shelve
     from playhead.view.static import html_file
     from playhead_exporter.log.atomic import replacing
 
     _, runs = shelve(refs, logs, keys)
     for ref in refs:
-        exporting.check_target(file, ref, logs)
+        exporting.check_target(file, ref, logs, _PAGE, force=force)
     document = html_file(runs)
     with replacing(file) as stream:
         stream.write(document)

@@ -96,6 +96,11 @@ class Recording:
         return stated.get(semconv.RUN_LINK) or stated.get(semconv.RUN_RESUMES)
 
     @property
+    def derived_from(self) -> str | None:
+        """For a derived recording, which never happened as such, the id of its source."""
+        return self.root.attributes.get(semconv.RUN_DERIVED_FROM)
+
+    @property
     def format(self) -> int:
         """The version of what it holds. Version 1 has no files, variables or child programs."""
         return format_of(self.root)

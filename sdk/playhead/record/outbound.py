@@ -25,6 +25,7 @@ _METADATA = frozenset(
         *(semconv.RUN_BUILD_ID, semconv.RUN_VERSIONS, semconv.RUN_REDACTION),
         *(semconv.RUN_APPLICATION, semconv.RUN_INTEGRATIONS, semconv.RUN_MISFITS),
         *(semconv.RUN_FORMAT, semconv.RUN_HAS_CHILDREN, semconv.RUN_STARTED_BY),
+        semconv.RUN_DERIVED_FROM,
         *(semconv.DIALECT, semconv.RETRIEVAL_VERSION, semconv.OPENAI_RESPONSE_SYSTEM_FINGERPRINT),
         *(semconv.GEN_AI_OPERATION_NAME, semconv.GEN_AI_PROVIDER_NAME, semconv.GEN_AI_AGENT_NAME),
         *(semconv.GEN_AI_CONVERSATION_ID, semconv.GEN_AI_TOOL_NAME, semconv.GEN_AI_DATA_SOURCE_ID),

@@ -64,6 +64,8 @@ def read_run(
         )
     if recording.redacted_on_receipt and not (recording.gaps or recording.foreign):
         recording = replace(recording, gaps=("`playhead collect` redacted some of its content",))
+    if recording.derived_from:
+        recording = replace(recording, origin="derived")
     if signer is None and not recording.withheld:
         _check_digest(recording)
     return recording

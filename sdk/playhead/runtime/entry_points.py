@@ -20,6 +20,7 @@ from playhead.envelope import values
 from playhead.envelope.recording import FOREIGN_ROOT, Recording
 from playhead.envelope.values.classes import importable_name
 from playhead.runtime.places import is_trusted
+from playhead.runtime.required_keys import required_keys
 from playhead_exporter.errors import PlayheadError
 
 _INSTEAD = (
@@ -43,6 +44,8 @@ def require_trust(recording: Recording) -> None:
         return
     if recording.signer is None:
         cause = "is unsigned"
+    elif recording.origin == "derived":
+        cause = _why_derived_is_untrusted(recording)
     elif is_trusted(recording.signer):  # Then only its origin stands in the way.
         cause = "was received by `playhead collect`, which did not see it happen"
     else:
@@ -52,6 +55,16 @@ def require_trust(recording: Recording) -> None:
         )
     raise CannotRun(
         f"Run {recording.id} {cause}, so its stored command or entry point is not run. {_INSTEAD}"
+    )
+
+
+def _why_derived_is_untrusted(recording: Recording) -> str:
+    if not (keys := required_keys(recording)):
+        return "was derived from a run that no key saw happen"
+    strangers = " and ".join(key for key in keys if not is_trusted(key))
+    return (
+        "is derived, and is trusted only if both its signer and its source's are (to trust them, "
+        f"add {strangers} to playhead.keys)"
     )
 
 

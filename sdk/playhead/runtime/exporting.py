@@ -3,44 +3,84 @@
 from __future__ import annotations
 
 import os
-import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.record import outbound
 from playhead.record.constants import VERSION
-from playhead.runtime import sources
+from playhead.runtime import output_files, sources
+from playhead.runtime.derived import recordings
 from playhead.runtime.places import Bundle, Place, SignedLog, holders_of, joined, log_paths, places
 from playhead.runtime.recording import current_settings
 from playhead.runtime.refs import Logs
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log.atomic import replacing
+from playhead_exporter.redact import Rules
 
 
-def export(ref: str, log: Logs, target: Path, format: str) -> Recording:
+@dataclass(frozen=True)
+class Exported:
+    recording: Recording
+    replaced: Mapping[str, int] = field(default_factory=dict)
+    """How many values of each kind of personal data became pseudonyms."""
+    lacks_list: bool = False
+    """Whether a bundle was made without the log's private key, and so has no signed list."""
+
+
+def export(
+    ref: str,
+    log: Logs,
+    target: Path,
+    format: str,
+    *,
+    redact: Rules | None = None,
+    force: bool = False,
+) -> Exported:
+    """With `redact`, what is written is a derived recording."""
     recording, place = sources.locate(ref, log)
-    check_target(target, ref, log)
+    kind = output_files.BUNDLE if format == "bundle" else output_files.SPANS
+    check_target(target, ref, log, kind, force=force)
+    exported = Exported(recording) if redact is None else _redacted(recording, redact)
     if format != "bundle":
-        otlp.write_spans(with_content(recording), target, format)
+        otlp.write_spans(with_content(exported.recording), target, format)
+    elif redact is not None:
+        _write(target, recordings.sign(exported.recording)[0])
     else:
-        write_bundle(recording, place, log, target)
-    return recording
+        return replace(exported, lacks_list=not write_bundle(recording, place, log, target))
+    return exported
 
 
-def write_bundle(recording: Recording, place: Place | None, log: Logs, target: Path) -> None:
-    """`place` is where the recording was found in `log`. Its linked runs go with it."""
+def _redacted(recording: Recording, rules: Rules) -> Exported:
+    from playhead.runtime.derived.pseudonymiser import Pseudonymiser
+
+    pseudonymiser = Pseudonymiser.for_user(rules, current_settings().pseudonym_key, recording)
+    derived = recordings.derive(recording, pseudonymiser.recording(recording))
+    return Exported(derived, pseudonymiser.found)
+
+
+def _write(target: Path, data: bytes) -> None:
+    with replacing(target) as file:
+        file.write(data)
+
+
+def write_bundle(recording: Recording, place: Place | None, log: Logs, target: Path) -> bool:
+    """`place` is where the recording was found in `log`. Its linked runs go with it.
+
+    Returns False if the log's private key was not at hand to sign the list of entries.
+    """
     if isinstance(place, Bundle):
         if recording.id not in place.main_ids():
             raise PlayheadError(
                 f"Run {recording.id[:12]} is a linked run in {place.path}, which was signed as a "
                 "whole. Export it from its log, or with --format otlp-json."
             )
-        shutil.copyfile(place.path, target)
-        return
+        _write(target, place.path.read_bytes())
+        return True
     if not isinstance(place, SignedLog):
         raise PlayheadError(
             f"Run {recording.id[:12]} is unsigned here, and a bundle would vouch for it. Export it "
@@ -49,7 +89,7 @@ def write_bundle(recording: Recording, place: Place | None, log: Logs, target: P
     where = places(log)
     linked = [(_log_of(run, where), run.id) for run in recording.linked]
     key = current_settings().signing_key
-    signed_log.write_bundle(place.log, recording.id, target, signing_key=key, linked=linked)
+    return signed_log.write_bundle(place.log, recording.id, target, signing_key=key, linked=linked)
 
 
 def _log_of(linked: Recording, where: Sequence[Place]) -> signed_log.Log:
@@ -63,8 +103,10 @@ def _log_of(linked: Recording, where: Sequence[Place]) -> signed_log.Log:
     return place.log
 
 
-def check_target(target: Path, ref: str, log: Logs) -> None:
-    """Make sure that writing `target` can work, and spares what is read."""
+def check_target(
+    target: Path, ref: str, log: Logs, kind: output_files.FileKind, *, force: bool
+) -> None:
+    """Make sure that writing `target` can work, and spares what is read even with `force`."""
     for source in log_paths(log if sources.names_a_run(ref) else ref):
         is_in_a_log = signed_log.is_log(source) and source.resolve() == target.resolve().parent
         if is_in_a_log or source.resolve() == target.resolve():
@@ -72,6 +114,7 @@ def check_target(target: Path, ref: str, log: Logs) -> None:
     if target.is_dir() or not target.parent.is_dir():
         cause = "is a folder" if target.is_dir() else "is in a folder that does not exist"
         raise PlayheadError(f"{target} {cause}. Name a file in a folder that exists.")
+    output_files.require_same_kind(target, kind, force=force)
 
 
 def save(result: Recording, target: Path) -> None:

@@ -15,8 +15,9 @@ def identifier(stem: str) -> str:
 def source_of_test(recording: Recording, stem: str) -> str:
     imports = "import pytest\n" + ("\nimport playhead\n" if recording.unfinished else "")
     body = "".join(f"    {line}\n" if line else "\n" for line in _body(recording, stem))
+    what = f"{'derived ' if recording.derived_from else ''}run {recording.id[:12]}"
     return (
-        f'"""Replays run {recording.id[:12]}, offline, from recordings/{stem}.playhead."""\n\n'
+        f'"""Replays {what}, offline, from recordings/{stem}.playhead."""\n\n'
         f'{imports}\n\n@pytest.mark.playhead("{stem}")\n'
         f"def {identifier(stem)}(playhead_replay):\n{body}"
     )

@@ -13,6 +13,7 @@ from playhead.envelope.recording import Recording
 from playhead.replay.reader import read_run
 from playhead.runtime import recording as process
 from playhead.runtime.refs import Logs
+from playhead.runtime.required_keys import required_keys
 from playhead.runtime.settings import current_folder
 from playhead.runtime.span_files import SpanFiles, summary_of
 from playhead_exporter import log as signed_log
@@ -115,7 +116,14 @@ def from_signed(run: signed_log.SignedRun) -> Recording:
     spans = map(otlp.decode_span, run.bodies)
     recording = read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
     linked = in_starting_order(map(from_signed, run.linked))
-    return replace(recording, linked=linked, origin=run.origin)
+    recording = replace(recording, linked=linked, origin=run.origin)
+    if (
+        run.origin == "derived"
+        and (keys := required_keys(recording))
+        and all(map(is_trusted, keys))
+    ):
+        return replace(recording, nodes=tuple(replace(x, trusted=True) for x in recording.nodes))
+    return recording
 
 
 def in_starting_order(runs: Iterable[Recording]) -> tuple[Recording, ...]:

@@ -166,4 +166,6 @@ class SpanFiles:
 
 def summary_of(run: Recording) -> RunSummary:
     times = run.root.start_ns, run.root.end_ns
-    return RunSummary(run.id, run.name, run.status, run.digest, *times, len(run.nodes), run.tags)
+    return RunSummary(
+        run.id, run.name, run.status, run.digest, *times, len(run.nodes), run.tags, run.derived_from
+    )

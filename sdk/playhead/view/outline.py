@@ -19,7 +19,7 @@ def listed(key: str, run: RunSummary) -> dict[str, Any]:
     return {
         "key": key,
         "id": run.id,
-        "name": run.name,
+        "name": f"{run.name} (derived)" if run.derived_from else run.name,
         "status": run.status,
         "started": run.started_ns // 10**6,
         "took": (run.ended_ns - run.started_ns) // 1000 if run.ended_ns else None,

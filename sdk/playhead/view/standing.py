@@ -6,7 +6,7 @@ These words go into files that are sent to others, so they name no path and no o
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from playhead.envelope.recording import Recording
@@ -26,6 +26,8 @@ class Standing:
     proven: tuple[str, ...] = ()
     not_proven: tuple[str, ...] = ()
     steps: tuple[signed_log.Step, ...] = ()
+    derived: bool = False
+    """Whether it was made from another recording, and so is no run that happened."""
 
 
 UNSIGNED = Standing("unsigned", not_proven=("That it is as it was made, or who made it.",))
@@ -33,11 +35,12 @@ TAMPERED = Standing("tampered", not_proven=("That the entries are those that wer
 
 
 def of_run(recording: Recording, place: Place | None, keys: Sequence[str]) -> Standing:
+    standing = UNSIGNED
     if recording.signer and isinstance(place, Bundle):
-        return of_whole([str(place.path)], keys)
-    if recording.signer and isinstance(place, SignedLog):
-        return _in_log(recording, recording.signer, place.log, keys)
-    return UNSIGNED
+        standing = of_whole([str(place.path)], keys)
+    elif recording.signer and isinstance(place, SignedLog):
+        standing = _in_log(recording, recording.signer, place.log, keys)
+    return replace(standing, derived=standing.derived or bool(recording.derived_from))
 
 
 def of_whole(paths: Sequence[str], keys: Sequence[str]) -> Standing:
@@ -45,7 +48,8 @@ def of_whole(paths: Sequence[str], keys: Sequence[str]) -> Standing:
     report = signed_log.verify(paths, keys, signing_key=current_settings().signing_key)
     revoked = bool(set(report.signers) & set(report.revoked_keys))
     verdict = _verdict(report.trusted, revoked) if report.intact else "tampered"
-    return Standing(verdict, report.signers, report.proven, report.not_proven, report.steps)
+    claims = report.proven, report.not_proven
+    return Standing(verdict, report.signers, *claims, report.steps, report.derived)
 
 
 def _in_log(run: Recording, signer: str, log: signed_log.Log, keys: Sequence[str]) -> Standing:

@@ -351,6 +351,26 @@ groups:
         brief: "For a run of a child process: the span id of the node that started that process or job, and its count there."
         type: string
         examples: ['00f067aa0ba902b7/job#2']
+      - id: playhead.run.derived_from
+        stability: development
+        brief: "For a derived recording: the id of the run that it was made from."
+        type: string
+        examples: ['4bf92f3577b34da6a3ce929d0e0e4736']
+      - id: playhead.run.source_digest
+        stability: development
+        brief: "For a derived recording: the digest of its source, if that has one."
+        type: string
+        examples: ['v2:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08']
+      - id: playhead.run.source_signer
+        stability: development
+        brief: "For a derived recording: the verifier key that signed its source, if one did."
+        type: string
+        examples: ['playhead-bc1d5bc1041e4d8b+42c1403c+AQ/fbVKxMrKoF6enriZ1z/BQ3FWwFGdpWKre6hJj/2w8']
+      - id: playhead.run.source_trust
+        stability: development
+        brief: "For a derived recording: the verifier keys that must all be trusted for its source to run a stored command. It is absent if the source never could."
+        type: string[]
+        examples: [['playhead-bc1d5bc1041e4d8b+42c1403c+AQ/fbVKxMrKoF6enriZ1z/BQ3FWwFGdpWKre6hJj/2w8']]
       - id: playhead.run.strays
         stability: development
         brief: "Calls that threads and tasks outside any run made while this run was open."

@@ -17,10 +17,21 @@ const VERDICTS = {
   tampered: ["bad", "Tampered", "It is not as it was signed. Restore it from a copy."],
 };
 
+// A derived recording never gets the look of a run that was seen to happen.
+function wordsFor({ verdict, derived }) {
+  const [tone, title, meaning] = VERDICTS[verdict];
+  if (!derived) return [tone, title, meaning];
+  return [
+    tone === "good" ? "warn" : tone,
+    `Derived recording: ${title.toLowerCase()}`,
+    `It was made from another recording, and is not a run that happened. ${meaning}`,
+  ];
+}
+
 const withCode = (text) => text.split("`").map((piece, at) => (at % 2 ? h("code", piece) : piece));
 
 export function standingButton({ standing, checked }) {
-  const [tone, title] = VERDICTS[standing.verdict];
+  const [tone, title] = wordsFor(standing);
   const when = isFile
     ? `As checked when this file was made, ${moment(checked)}, with its maker's keys. This file ` +
       "is not signed, and checks nothing itself. For proof, ask for a bundle: `playhead export`."
@@ -37,8 +48,8 @@ export function standingButton({ standing, checked }) {
   return [button, report];
 }
 
-export function standingReport({ verdict, signers, steps, proven, not_proven, where }) {
-  const [tone, title, meaning] = VERDICTS[verdict];
+export function standingReport({ verdict, signers, steps, proven, not_proven, where, derived }) {
+  const [tone, title, meaning] = wordsFor({ verdict, derived });
   const listed = (heading, items) =>
     items.length > 0 && [h("h3", heading), h("ul", items.map((item) => h("li", withCode(item))))];
   const step = ({ name, ok, detail }) =>

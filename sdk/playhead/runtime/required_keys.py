@@ -1,0 +1,21 @@
+"""Which keys must be trusted before a recording may run its stored command."""
+
+from __future__ import annotations
+
+import playhead_semconv as semconv
+from playhead.envelope.recording import Recording
+
+
+def required_keys(recording: Recording) -> tuple[str, ...]:
+    """All of these must be trusted. There are none for a recording that may never run one.
+
+    A derived recording needs the keys that its source needed, beside its own signer's.
+    """
+    if recording.signer is None:
+        return ()
+    if recording.origin in ("recorded", "recovered"):
+        return (recording.signer,)
+    inherited = recording.root.attributes.get(semconv.RUN_SOURCE_TRUST)
+    if recording.origin == "derived" and inherited:
+        return tuple(dict.fromkeys([recording.signer, *inherited]))
+    return ()
