@@ -69,7 +69,7 @@ def choose_database(
 
 
 def given_key_mark(file: Path) -> Path:
-    """It exists if a database's key is one that the user manages, and so is not lost when absent."""
+    """It exists if a database's key is one that the user manages, so it is not taken for lost."""
     return Path(f"{file}-given-key")
 
 

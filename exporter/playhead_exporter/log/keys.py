@@ -142,7 +142,8 @@ def not_at_hand(why_needed: str, public: VerifierKey, other_way: str = "") -> Pl
 def remember(public: VerifierKey) -> None:
     """Keep a retired key among the user's own, so that its private half can be destroyed."""
     with suppress(OSError, PlayheadError):
-        with replacing((make_keys_folder() / _name_of(public)).with_suffix(".pub"), 0o600) as file:
+        path = make_keys_folder() / _name_of(public)
+        with replacing(path.with_suffix(".pub"), 0o600) as file:
             file.write(f"{public}\n".encode())
 
 

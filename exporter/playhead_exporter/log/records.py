@@ -75,6 +75,8 @@ class RunSummary:
     tags: dict[str, Any]
     sealed: bool = True
     """False while some of it is only in a journal."""
+    derived_from: str | None = None
+    """For a derived recording, the id of the run that it was made from."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +129,8 @@ class Report:
     unsealed_runs: int = 0
     """How many runs have records in journals, which are not signed yet."""
     rejected_journals: tuple[str, ...] = ()
+    derived: bool = False
+    """Whether the bundle was made from another recording, and so is no run that happened."""
 
 
 @dataclass(frozen=True, slots=True)

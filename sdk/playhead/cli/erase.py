@@ -77,9 +77,7 @@ def erase(
     else:
         print(f"Erased {counted(len(erased), 'run')}.")
     for file in copies:
-        print(
-            f"A copy is kept in {printable(str(file))}. Delete it, and remove it from git's history."
-        )
+        print(printable(f"A copy is kept in {file}. Delete it, also from git's history."))
 
 
 def _erase(log: list[Path] | None, run_ids: list[str]) -> list[str]:

@@ -76,6 +76,7 @@ def as_json(run: RunSummary) -> dict[str, Any]:
         "node_count": run.node_count,
         "tags": run.tags,
         "sealed": run.sealed,
+        "derived_from": run.derived_from,
     }
 
 
@@ -94,7 +95,7 @@ def print_table(found: Sequence[RunSummary]) -> None:
             + ("" if run.sealed else ", unsealed"),
             str(run.node_count),
             terminal.duration(run.started_ns, run.ended_ns),
-            printable(run.name),
+            printable(run.name) + (" (derived)" if run.derived_from else ""),
             printable(tags),
         )
     terminal.console().print(table)

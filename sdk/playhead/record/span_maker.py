@@ -1,4 +1,4 @@
-"""Makes SDK spans through a tracer provider that no `OTEL_*` setting of the application can thin out."""
+"""Makes SDK spans, through a provider that no `OTEL_*` setting can thin out."""
 
 from __future__ import annotations
 

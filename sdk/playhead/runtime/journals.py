@@ -26,7 +26,7 @@ _waited_in_vain: set[bytes] = set()
 
 
 def catch_up(folder: Path) -> None:
-    """Have the runs that have ended sealed: recover dead journals, and wait briefly for the rest."""
+    """Have ended runs sealed: wait briefly for live journals, and recover dead ones."""
     if not (HAS_LOCKS and journal_files(folder)):
         return
     from playhead_exporter.log.journal.recovery import recover

@@ -165,6 +165,10 @@ class SpanFiles:
 
 
 def summary_of(run: Recording) -> RunSummary:
-    times = run.root.start_ns, run.root.end_ns
-    rest = len(run.nodes), run.tags, run.origin != "unsealed"
-    return RunSummary(run.id, run.name, run.status, run.digest, *times, *rest)
+    return RunSummary(
+        *(run.id, run.name, run.status, run.digest, run.root.start_ns, run.root.end_ns),
+        node_count=len(run.nodes),
+        tags=run.tags,
+        sealed=run.origin != "unsealed",
+        derived_from=run.derived_from,
+    )
