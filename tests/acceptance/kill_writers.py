@@ -2,9 +2,11 @@
 
     python kill_writers.py WRITERS KILLS SEED
 
-Each writer notes in `promises` what `flush()` has told it is on disk. The figures go to stdout.
+Each writer notes in `promises` every call that has returned to it. Few of them are flushed.
+The figures go to stdout.
 """
 
+import contextlib
 import fcntl
 import importlib
 import json
@@ -15,9 +17,12 @@ import struct
 import sys
 import time
 import traceback
+from collections import Counter
 
 import playhead
 from playhead_exporter.log import verify
+from playhead_exporter.log.journal import files, recovery, writing
+from playhead_exporter.log.writer import Writer
 
 STEPS = 3
 LOG = ".playhead"
@@ -26,15 +31,32 @@ LOG = ".playhead"
 turns, give_turns = os.pipe()
 promises = os.open("promises", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
+# Moments that are too short to hit by chance. Whoever comes to one that is armed is killed there.
+TRAPS = {
+    "sealed, not wiped": (writing.Journal, "discard"),
+    "half wiped": (files, "write_zeros"),
+    "recovering": (Writer, "recover"),
+    "recovered, not wiped": (recovery.Writer, "keep_checkpoint"),
+}
+
+
+def set_trap(owner, name):
+    armed, arm = os.pipe()
+    os.set_blocking(armed, False)
+    original = getattr(owner, name)
+
+    def trapped(*arguments):
+        with contextlib.suppress(BlockingIOError):
+            os.read(armed, 1)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return original(*arguments)
+
+    setattr(owner, name, trapped)
+    return arm
+
 
 def promise(ticket, what):
     os.write(promises, f"{ticket} {what}\n".encode())
-
-
-def flush(ticket, what):
-    if not playhead.flush(120):
-        raise RuntimeError("flush() failed")
-    promise(ticket, what)
 
 
 @playhead.tool
@@ -47,7 +69,9 @@ def work(ticket, step):
 def agent(ticket):
     for step in range(STEPS):
         more = work(ticket, step)["more"]
-        flush(ticket, step)
+        promise(ticket, step)
+        if random.Random(f"{ticket} {step}").random() < 0.2:
+            assert playhead.flush(120)
     promise(ticket, "returning")
     return more
 
@@ -60,7 +84,7 @@ def start_writer(number):
         playhead.init()
         for run in range(sys.maxsize):
             more = agent(ticket := f"{number}.{run}")
-            flush(ticket, "ended")
+            promise(ticket, "ended")
             if not more:
                 os._exit(0)
     except BaseException:
@@ -78,38 +102,75 @@ def committing():
     return None if kind == fcntl.F_UNLCK else pid
 
 
+class Fleet:
+    def __init__(self, count, seed):
+        self.draw, self.figures = random.Random(seed), Counter()
+        self.writers = [start_writer(number) for number in range(count)]
+
+    def work(self):
+        os.write(give_turns, b"." * len(self.writers))
+
+    def kill(self, victim, how):
+        os.kill(victim, signal.SIGKILL)
+        self.replace(*os.waitpid(victim, 0), how)
+
+    def replace(self, victim, status, how):
+        assert status == signal.SIGKILL, "a writer ended by itself"
+        self.writers.remove(victim)
+        self.figures.update(["kills", how])
+        self.writers.append(start_writer(f"k{self.figures['kills']}"))
+        report = verify(LOG)
+        assert report.intact, report
+        self.figures["verified"] += report.trusted
+
+    def kill_at_random(self):
+        self.work()
+        time.sleep(self.draw.uniform(0, 0.05))
+        self.kill(self.draw.choice(self.writers), "at random")
+
+    def kill_in_a_commit(self):
+        self.work()
+        for _ in range(2000):
+            if (holder := committing()) in self.writers:
+                return self.kill(holder, "holding the lock")
+            time.sleep(0.0005)
+        return None
+
+    def kill_in_a_trap(self, how, arm):
+        os.write(arm, b".")
+        for turn in range(sys.maxsize):
+            if how.startswith("recover") and turn % 20 == 0:
+                # There has to be a journal to recover.
+                os.kill(self.draw.choice(self.writers), signal.SIGKILL)
+                self.replace(*os.waitpid(-1, 0), "at random")
+            self.work()
+            time.sleep(0.1)
+            if (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                return self.replace(*ended, how)
+        return None
+
+
 def main(count, kills, seed):
     # Loaded once here, and not in each child.
-    for module in "playhead.record.log_sink", "playhead_exporter.log.writer", "wrapt":
+    for module in "playhead.record.log_sink", "wrapt":
         importlib.import_module(module)
-    draw = random.Random(seed)
-    writers = [start_writer(number) for number in range(count)]
-    figures = {"kills": 0, "in_commits": 0, "verified": 0}
+    traps = {how: set_trap(*place) for how, place in TRAPS.items()}
+    fleet = Fleet(count, seed)
     try:
         while not os.path.getsize("promises"):
             os.write(give_turns, b".")
             time.sleep(0.1)
             assert os.waitpid(-1, os.WNOHANG) == (0, 0), "a writer ended by itself"
-        for kill in range(kills):
-            os.write(give_turns, b"." * count)
-            time.sleep(draw.uniform(0, 0.05))
-            # Every other kill is for whoever is in the middle of a commit.
-            holder = committing()
-            victim = holder if kill % 2 and holder in writers else draw.choice(writers)
-            os.kill(victim, signal.SIGKILL)
-            writers.remove(victim)
-            assert os.waitpid(victim, 0)[1] == signal.SIGKILL, "a writer ended by itself"
-            writers.append(start_writer(count + kill))
-            report = verify(LOG)
-            assert report.intact, report
-            figures["kills"] += 1
-            figures["in_commits"] += victim == holder
-            figures["verified"] += report.trusted
+        while fleet.figures["kills"] < kills:
+            for how, arm in traps.items():
+                fleet.kill_at_random()
+                fleet.kill_in_a_commit()
+                fleet.kill_in_a_trap(how, arm)
     finally:
         os.close(give_turns)
-        statuses = [os.waitpid(pid, 0)[1] for pid in writers]
+        statuses = [os.waitpid(pid, 0)[1] for pid in fleet.writers]
     assert statuses == [0] * count
-    print(json.dumps(figures))
+    print(json.dumps(fleet.figures))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from time import sleep
 
 from playhead_exporter.log.held_file import HeldFile
 from playhead_exporter.log.records import Busy
@@ -106,11 +105,12 @@ def _key(folder: Path) -> tuple[int, int, Path]:
 
 def _take(file: HeldFile, folder: Path, timeout: float) -> bool:
     """After one wait in vain, waits are short until the lock comes free."""
-    # It reads no clock, which the program's tests may have frozen.
+    # The program's tests may have frozen the clock, or replaced `time.sleep`.
+    (never := threading.Lock()).acquire()
     for _ in range(int((min(timeout, 0.1) if folder in _overdue else timeout) / _POLL_SECONDS)):
         if try_lock(file):
             break
-        sleep(_POLL_SECONDS)
+        never.acquire(timeout=_POLL_SECONDS)
     taken = try_lock(file)
     (_overdue.discard if taken else _overdue.add)(folder)
     return taken

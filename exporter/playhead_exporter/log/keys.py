@@ -71,9 +71,10 @@ def _keys_folders() -> list[Path]:
     """Anyone can make a temporary folder of that name, so it counts only if it is private."""
     folders = [config_keys_folder()]
     with suppress(OSError, AttributeError):
-        found = (temporary := _temporary_keys_folder()).lstat()
-        if found.st_uid == os.getuid() and found.st_mode & ~0o2700 == stat.S_IFDIR:
-            folders.append(temporary)
+        found = (present := keys_folder()).lstat()
+        is_private = found.st_uid == os.getuid() and found.st_mode & ~0o2700 == stat.S_IFDIR
+        if present not in folders and is_private:
+            folders.append(present)
     return folders
 
 

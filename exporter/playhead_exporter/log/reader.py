@@ -2,6 +2,7 @@
 
 import os
 import re
+import sqlite3
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -122,8 +123,14 @@ class Log:
 
     def read(self, run_id: str) -> SignedRun:
         """A run, checked against the log's signed checkpoint. Raises `Tampered` or `Erased`."""
-        with self.checked(run_id) as run:
-            return signed_run(run_id.lower(), run.entries, str(run.key))
+        parts = []
+        for file in self._files_of(run_id):
+            with store.reading(file) as database:
+                parts.append(_prove(self, file, database, run_id))
+        # Joining those of two keys would put one signer's name to another's entries.
+        if any(part.key != parts[0].key for part in parts):
+            raise self._split(run_id)
+        return signed_run(run_id.lower(), [x for p in parts for x in p.entries], str(parts[0].key))
 
     @contextmanager
     def checked(self, run_id: str) -> Iterator[CheckedRun]:
@@ -165,23 +172,30 @@ class Log:
         return bool(self.ids(run_id)) and self.summary(run_id).status == "erased"
 
     def _file_of(self, run_id: str) -> Path:
-        """The database that holds the run, if any does."""
+        file, *others = self._files_of(run_id)
+        if others:
+            raise self._split(run_id)
+        return file
+
+    def _files_of(self, run_id: str) -> list[Path]:
+        """The databases that hold some of a run. It goes on in a sibling after a restore."""
         files, holders = self.files() if is_run_id(run_id) else [], []
         if len(files) == 1:
-            return files[0]
+            return files
         for file in files:
             with store.reading(file) as database:
                 if store.find_run(database, bytes.fromhex(run_id)):
                     holders.append(file)
-        if len(holders) > 1:
-            # Joining them would put one signer's name to another's entries.
-            raise PlayheadError(
-                f"Run {run_id} is in {' and '.join(file.name for file in holders)} of {self.path}, "
-                "which are signed separately. Copy one to a folder of its own and read it there."
-            )
         if not holders:
             raise self.unknown(run_id)
-        return holders[0]
+        return holders
+
+    def _split(self, run_id: str) -> PlayheadError:
+        names = " and ".join(file.name for file in self._files_of(run_id))
+        return PlayheadError(
+            f"Run {run_id} is in {names} of {self.path}, which are signed separately. "
+            "Copy one to a folder of its own and read it there."
+        )
 
     def unknown(self, ref: str) -> PlayheadError:
         return PlayheadError(
@@ -198,12 +212,16 @@ def checked_together(wanted: Sequence[tuple[Log, str]]) -> Iterator[list[Checked
         for file, (log, run_id) in zip(files, wanted, strict=True):
             if file not in databases:
                 databases[file] = stack.enter_context(store.reading(file))
-            if (run := store.find_run(databases[file], bytes.fromhex(run_id))) is None:
-                raise log.unknown(run_id)
-            if erasure := SiblingErasures(file, databases[file]).of(run):
-                raise Erased(run.id.hex(), erasure.time_ns)
-            runs.append(prove_run(databases[file], run))
+            runs.append(_prove(log, file, databases[file], run_id))
         yield runs
+
+
+def _prove(log: Log, file: Path, database: sqlite3.Connection, run_id: str) -> CheckedRun:
+    if (run := store.find_run(database, bytes.fromhex(run_id))) is None:
+        raise log.unknown(run_id)
+    if erasure := SiblingErasures(file, database).of(run):
+        raise Erased(run.id.hex(), erasure.time_ns)
+    return prove_run(database, run)
 
 
 def is_log(folder: str | os.PathLike[str]) -> bool:

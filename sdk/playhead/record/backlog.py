@@ -136,7 +136,8 @@ class Backlog:
         for id, node in list(self._changed.items()):
             last = self._open.get(id) or _OpenNode(node.run_id)
             cheap = max(_ALWAYS_REWRITTEN_BYTES, self._written - last.written_at)
-            if (everything or last.size <= cheap) and self._changed.pop(id, None):
+            if everything or last.size <= cheap:
+                self._changed.pop(id, None)
                 self._waiting.append((node.run_id, node))
 
     def _write_waiting(self) -> None:

@@ -66,7 +66,7 @@ def check_log(writer: Writer, settings: Settings) -> None:
         raise
     except PlayheadError as error:
         if settings.strict or not isinstance(error, Busy):  # A commit warns if it stays busy.
-            effect = "The program goes on, and the log is tried again."
+            effect = "The program goes on."
             report_trouble(settings, error, effect, trouble_topic(writer))
     else:
         if not settings.signing_key and (warning := keys.temporary_key_warning(key)):

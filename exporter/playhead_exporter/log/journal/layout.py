@@ -90,7 +90,8 @@ class Codec:
 
     def __init__(self, header: Header, private: Ed25519PrivateKey | None) -> None:
         self._cipher = AESGCM(header.nonce)
-        self._key = private and hmac.digest(private.private_bytes_raw(), bytes(header), "sha256")
+        secret = None if private is None else private.private_bytes_raw()
+        self._key = secret and hmac.digest(secret, bytes(header), "sha256")
 
     def encode(self, record: Record, offset: int, previous_mac: bytes) -> tuple[bytes, bytes]:
         """The bytes of a record that is to begin at `offset`, and its MAC."""
