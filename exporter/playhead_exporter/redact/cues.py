@@ -15,12 +15,14 @@ _PHONE_WORDS = (
     r"(?:tele|cell|mobile|home|work)?phone|tel|mobile?|cell|fax|whatsapp|sms|msisdn"
     r"|t[eé]l[eé](?:fono?|phone)|telefone|handy"
 )
+_SSN_WORDS = r"ssn|ss(?= ?#)|itin|soc(?:ial)?[_. -]{0,2}sec(?:urity)?"
 _CUES = {
     "phone": Pattern(
         rf"(?i)(?<![a-z])(?:(?:{_PHONE_WORDS}|dial){_FILLER}"
         rf"|(?:call|ring|text|reach(?:ed)?|contact) (?:me|us|him|her|them|at|on)\b{_FILLER}){_GAP}"
     ),
     "card": Pattern(rf"(?i)(?<![a-z])(?:(?:master)?card|visa|maestro|pan|cc){_FILLER}{_GAP}"),
+    "ssn": Pattern(rf"(?i)(?<![a-z])(?:{_SSN_WORDS}){_FILLER}{_GAP}"),
     "other": Pattern(
         r"(?i)(?<![a-z])(?:order|invoice|flight|ticket|booking|reservation|tracking|confirmation"
         r"|ref|reference|id|sku|serial|part|model|version|build|isbn|case|account|transaction)"
@@ -33,11 +35,12 @@ _ENDING = r"(?:[_. -]?(?:number|num|no|nr))?s?[_. -]?\d?\]?$"
 _NAMES = {
     "phone": Pattern(rf"(?<![a-z])(?:{_PHONE_WORDS}){_ENDING}"),
     "card": Pattern(rf"(?<![a-z])(?:(?:credit|debit)?card|pan|cc){_ENDING}"),
+    "ssn": Pattern(rf"(?<![a-z])(?:{_SSN_WORDS}){_ENDING}"),
 }
 
 
 def is_announced(kind: str, text: str, start: int) -> bool:
-    """Whether the words just before `start` name a "phone", a "card" or some "other" number."""
+    """Whether the words just before `start` name a "phone", "card", "ssn" or "other" number."""
     if not _LETTER.re.search(text, max(0, start - 7), start):  # a table of numbers has no words
         return False
     return bool(_CUES[kind].re.search(text, max(0, start - _REACH), start))

@@ -16,14 +16,16 @@ from playhead_exporter.redact.paths import Paths
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.phones import find_phones, is_named_phone
 from playhead_exporter.redact.rules import Rules
+from playhead_exporter.redact.ssns import find_ssns, is_named_ssn
 
 _FINDERS: dict[str, Callable[[str], Iterable[tuple[int, int]]]] = {
     "email": find_emails,
     "iban": find_ibans,
     "card": find_cards,
+    "ssn": find_ssns,
     "phone": find_phones,
 }
-_NAMED = {"card": is_named_card, "phone": is_named_phone}
+_NAMED = {"card": is_named_card, "phone": is_named_phone, "ssn": is_named_ssn}
 _DIGITS = Pattern(r"\d\d")
 _ENCODED_AT = Pattern(r"%(?:25)?40")
 _MOST_LISTED = 10_000

@@ -40,6 +40,8 @@ def normalised(rule: str, value: str) -> str:
         # North America is the one region whose national form tells the country.
         is_chinese = re.fullmatch(r"1\d\d\D\d{4}\D\d{4}", value)
         return digits.removeprefix("1") if len(digits) == 11 and not is_chinese else digits
+    if rule == "ssn":
+        return re.sub(r"\D", "", value).zfill(9)
     if rule in ("card", "iban"):
         return "".join(filter(str.isalnum, value)).upper()
     return value.lower() if rule == "email" else value

@@ -12,16 +12,17 @@ from playhead_exporter.redact.regexes import is_cheap, source_of, spells_out
 Function = Callable[[str], str]
 RuleItem = str | re.Pattern[str] | Function
 
-KINDS = ("email", "iban", "card", "phone")  # in the order in which they are looked for
+KINDS = ("email", "iban", "card", "ssn", "phone")  # in the order in which they are looked for
 _SPELLINGS = {
     "credentials": ("credential", "secret"),
     "email": ("email", "mail", "emailaddress", "emailaddresse"),
     "phone": ("phone", "phonenumber", "telephone", "telephonenumber", "tel"),
     "card": ("card", "cardnumber", "creditcard", "creditcardnumber", "paymentcard"),
     "iban": ("iban",),
+    "ssn": ("ssn", "socialsecurity", "socialsecuritynumber"),
 }
 _CHOICES = (
-    'Give "credentials", "email", "phone", "card", "iban", "field:customer.address", '
+    'Give "credentials", "email", "phone", "card", "iban", "ssn", "field:customer.address", '
     '"pattern:REGEX", a compiled pattern, or a function from text to text.'
 )
 _MOST_RECORDED = 256

@@ -49,8 +49,8 @@ Redact = Annotated[
     typer.Option(
         "--redact",
         metavar="RULE",
-        help="Personal data to replace with pseudonyms: email, phone, card, iban, field:PATH or "
-        "pattern:REGEX. Credentials are always removed.",
+        help="Personal data to replace with pseudonyms: email, phone, card, iban, ssn, field:PATH "
+        "or pattern:REGEX. Credentials are always removed.",
     ),
 ]
 Skip = Annotated[

@@ -47,8 +47,8 @@ def init(
 
     - `log`: the log's folder. The default is `.playhead`.
     - `signing_key`: an Ed25519 key, as a path or PEM text. By default one is made for the log.
-    - `redact`: personal data to remove: `"email"`, `"phone"`, `"card"`, `"iban"`, `"field:a.b"`,
-      patterns, and functions from text to text. Credentials are always removed.
+    - `redact`: personal data to remove: `"email"`, `"phone"`, `"card"`, `"iban"`, `"ssn"`,
+      `"field:a.b"`, patterns, and functions from text to text. Credentials are always removed.
     - `pseudonym_key`: the key for pseudonyms, as a path or text. By default one is made.
     - `skip`: URL patterns to leave out.
     - `application`: installed packages whose clock and random reads are to be recorded.

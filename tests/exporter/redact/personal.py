@@ -2,7 +2,7 @@
 
 from playhead_exporter.redact import PSEUDONYM, Pseudonyms, Redactor, Rules
 
-KINDS = ["email", "phone", "card", "iban"]
+KINDS = ["email", "phone", "card", "iban", "ssn"]
 VALUES = {
     "email": "ann.lee+shop@fastmail.com",
     "phone": "+44 20 7946 0958",

@@ -21,6 +21,7 @@ FOUND = {
     "iban": "DE89370400440532013000|de89 3704 0044 0532 0130 00|GB82 WEST 1234 5698 7654 32"
     "|FR14 2004 1010 0505 0001 3M02 606|NO9386011117947|NL91-ABNA-0417-1643-00"
     "|BE68 5390 0754 7034|MT84MALT011000012345MTLCAST001S",
+    "ssn": "078-05-1120|219\u201109\u20119999",
 }
 HARMLESS = (
     "2024-05-15T15:00:00.123456+02:00|2024-05-15 15:00:00 +0200|01.02.2024 10|05/06/2024 12:30"
@@ -35,6 +36,7 @@ HARMLESS = (
     "|XX89370400440532013000|2021 2022 2023 2024|01 02 03 04 05|12+34567890123|call 2024-05-15"
     "|phone: 192.168.100.200|mobile 12345678.5|tool call 1234567890|iPhone 15128256"
     "|prompt_tokens=1234567 total_tokens=2345678|react@18.2.0|logo@2x.png|3704 0044 0532 0130 00"
+    "|order 219-09-9999|A-219-09-9999|219-09-9999-1|000-12-3456|219-00-9999|219099999|219 09 9999"
 )
 
 
@@ -139,3 +141,16 @@ def test_a_survey_counts_without_changing_and_without_a_key(config):
     assert personal_data_in(f"Ring {VALUES['phone']}") == {"phone": 1}
     assert personal_data_in(redacting().data(data)) == {}
     assert not list(config.rglob("pseudonym.key"))
+
+
+def test_a_social_security_number_has_one_pseudonym_however_it_is_written():
+    data = [
+        "078-05-1120",
+        {"ssn": "078051120"},
+        {"customerSSN": 78051120},
+        {"social_security_number": "078 05 1120"},
+    ]
+    name = name_of("ssn", "078-05-1120")
+    assert redacting().data(data) == [name, *(dict.fromkeys(each, name) for each in data[1:])]
+    assert redacting().text("My SSN is 078 05 1120.") == f"My SSN is {name}."
+    assert personal_data_in(data) == {"ssn": 4}
