@@ -56,11 +56,10 @@ _WRITTEN_FREELY = (Secrecy.PASSWORD, Secrecy.ALWAYS, Secrecy.WORD)
 ASSIGNMENT_CUES = ("--", "=", ":", ">", "(")
 
 
-def find_assignments(text: str) -> Iterator[_Found]:
+def find_assignments(text: str, lower: str) -> Iterator[_Found]:
+    """`lower` is the text in lower case, at the same length."""
     if not any(map(text.__contains__, ASSIGNMENT_CUES)):
         return
-    # Unlike str.lower(), this keeps every position.
-    lower = text.encode("ascii", "replace").lower().decode("ascii")
     for stem, pattern in _NAME_ENDS["--" in text]:
         if stem not in lower:
             continue

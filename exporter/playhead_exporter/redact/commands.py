@@ -13,9 +13,10 @@ _SWITCH_PREFIXES = ("--no-", "--ask-", "--with-", "--skip-", "--prompt-")
 
 
 def redact_command(scanner: Scanner, argv: list[str]) -> list[str]:
+    words = scanner.credentials.in_argv(argv)
     result = [
         _argument(argument, previous, scanner)
-        for previous, argument in zip(["", *argv], argv, strict=False)
+        for previous, argument in zip(["", *words], words, strict=False)
     ]
     return argv if result == argv else result
 

@@ -1,26 +1,32 @@
-"""The credentials rule: shapes, names and known values together."""
+"""The credentials rule: shapes, names, syntaxes and known values together."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
+from typing import Any
 
+from playhead_exporter.redact.argv import find_in_argv, find_in_input
 from playhead_exporter.redact.assignments import ASSIGNMENT_CUES, find_assignments
 from playhead_exporter.redact.blobs import without_blobs
-from playhead_exporter.redact.edits import Edit, applied
+from playhead_exporter.redact.editions import Edition
+from playhead_exporter.redact.edits import Edit, applied, merged
 from playhead_exporter.redact.known import KnownSecrets
 from playhead_exporter.redact.markers import CREDENTIAL, ENCODED_MARKER
-from playhead_exporter.redact.names import Secrecy
+from playhead_exporter.redact.names import Secrecy, secrecy_of, secrecy_since_second_edition
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.schemes import SCHEME_CUES, basic_password, find_schemes
 from playhead_exporter.redact.shapes import SHAPE_CUES, find_shapes
+from playhead_exporter.redact.shell import SHELL_CUES, find_in_shell
+from playhead_exporter.redact.syntaxes import SYNTAX_CUES, find_in_syntaxes
 from playhead_exporter.redact.values import is_opaque, secret_parts
 
-_SHORTEST_FIND = len("pwd=x")
+_SHORTEST_FIND = len("4821")  # a PIN that was typed
 # A cookie may be a time zone, and `?key=` a row's id. Those must not be hunted in prose.
 _OFTEN_HARMLESS = (Secrecy.COOKIE, Secrecy.SET_COOKIE, Secrecy.PARAMETER)
 
 # Text without any of these holds no credential, unless it is one that is known.
-_CUE = Pattern("|".join(map(re.escape, ("REDACTED", *SHAPE_CUES, *SCHEME_CUES, *ASSIGNMENT_CUES))))
+_CUES = "REDACTED", *SHAPE_CUES, *SCHEME_CUES, *ASSIGNMENT_CUES, *SHELL_CUES, *SYNTAX_CUES
+_CUE = Pattern("|".join(map(re.escape, _CUES)))
 # In longer text, that pattern takes more time than the search that it would spare.
 _LONGEST_GLANCE = 100
 
@@ -32,8 +38,10 @@ _WORTH_HASHING, _MOST_HASHES = range(400, 1 << 18), 4096
 class Credentials:
     name = "credentials"
 
-    def __init__(self, known: KnownSecrets) -> None:
-        self._known = known
+    def __init__(self, known: KnownSecrets, edition: Edition) -> None:
+        self._known, self._edition = known, edition
+        self._is_first = edition is Edition.FIRST
+        self.secrecy_of = secrecy_of if self._is_first else secrecy_since_second_edition
 
     def is_clean_at_a_glance(self, text: str) -> bool:
         """True only if `find` would find nothing. Most keys, ids and names are settled by this."""
@@ -46,7 +54,7 @@ class Credentials:
             return []
         hashed = b""
         if len(text) in _WORTH_HASHING:
-            hashed = sha256(text.encode("utf-8", "surrogatepass")).digest()
+            hashed = sha256(text.encode("utf-8", "surrogatepass")).digest() + bytes([self._edition])
         edits = [] if hashed in _searched_in_vain else list(self._search(text))
         if hashed and not edits:
             if len(_searched_in_vain) >= _MOST_HASHES:
@@ -66,8 +74,32 @@ class Credentials:
             yield Edit(original(start), original(end), CREDENTIAL)
         for start, end in find_schemes(shortened):
             yield self._removed(text, original(start), original(end), Secrecy.ALWAYS)
-        for start, end, secrecy in find_assignments(shortened):
+        # Unlike str.lower(), this keeps every position.
+        lower = shortened.encode("ascii", "replace").lower().decode("ascii")
+        for start, end, secrecy in find_assignments(shortened, lower):
             yield self._removed(text, original(start), original(end), secrecy)
+        if not self._is_first:
+            for start, end in (*find_in_shell(shortened), *find_in_syntaxes(shortened, lower)):
+                yield self._removed(text, original(start), original(end), Secrecy.PASSWORD)
+
+    def in_argv(self, argv: Sequence[Any]) -> Any:
+        """Removes clients' passwords from a list that may be a command. It is copied if need be."""
+        spans: dict[int, list[tuple[int, int]]] = {}
+        for number, start, end in () if self._is_first else find_in_argv(argv):
+            spans.setdefault(number, []).append((start, end))
+        if not spans:
+            return argv
+        items = [
+            self._without(each, spans[n]) if n in spans else each for n, each in enumerate(argv)
+        ]
+        return tuple(items) if isinstance(argv, tuple) else items
+
+    def in_input(self, argv: Sequence[Any], text: str) -> str:
+        """Removes the passwords from what a command was given on its standard input."""
+        return text if self._is_first else self._without(text, find_in_input(argv, text))
+
+    def _without(self, text: str, spans: Iterable[tuple[int, int]]) -> str:
+        return applied(text, merged(self._removed(text, *span, Secrecy.PASSWORD) for span in spans))
 
     def under_name(self, value: str, secrecy: Secrecy) -> str:
         """Removes what a name gives away of its value."""

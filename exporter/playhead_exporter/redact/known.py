@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
 
+from playhead_exporter.redact.editions import Edition
 from playhead_exporter.redact.environment import environment_secrets
+from playhead_exporter.redact.learnt import whole_words
+from playhead_exporter.redact.typed import typed_secrets
 from playhead_exporter.redact.values import is_unusual
 
 _MOST_VALUES = 256
@@ -16,15 +19,32 @@ _LONGEST_VALUE = 8192
 class KnownSecrets:
     """Writers take a lock and publish a new tuple, so readers need none."""
 
-    def __init__(self, on_change: Callable[[], None]) -> None:
+    def __init__(self, on_change: Callable[[], None], edition: Edition) -> None:
         self._on_change = on_change
+        self._reads_typed = edition >= Edition.SECOND
+        self._typed: tuple[str, ...] = ()
+        self._from_typed: tuple[str, ...] = ()
+        self._words: frozenset[str] = frozenset()
+        """Typed secrets so plain that they may be part of another word, where they stay."""
         self._lock = threading.Lock()
         self._environment: tuple[str, ...] = ()
         self._from_environment: tuple[str, ...] = ()
         self._learnt: dict[str, tuple[str, ...]] = {}
         self._spellings: tuple[str, ...] = ()
 
-    def read_environment(self) -> None:
+    def refresh(self) -> None:
+        """Takes in what the whole process knows: its environment, and what has been typed."""
+        self._read_environment()
+        if self._reads_typed and (typed := typed_secrets()) is not self._typed:
+            with self._lock:
+                self._words = frozenset(each for each in typed if not is_unusual(each))
+                # The last is how `shlex.quote` writes it.
+                spelt = ((*_spellings(each), each.replace("'", "'\"'\"'")) for each in typed)
+                self._from_typed = tuple(dict.fromkeys(one for each in spelt for one in each))
+                self._publish()
+                self._typed = typed
+
+    def _read_environment(self) -> None:
         values = environment_secrets()
         if values is self._environment:
             return
@@ -52,7 +72,9 @@ class KnownSecrets:
 
     def find(self, text: str) -> Iterator[tuple[int, int]]:
         for spelling in self._spellings:
-            if spelling in text:
+            if spelling in self._words:
+                yield from whole_words(spelling, text)
+            elif spelling in text:
                 end = 0
                 while (start := text.find(spelling, end)) >= 0:
                     end = start + len(spelling)
@@ -60,7 +82,7 @@ class KnownSecrets:
 
     def _publish(self) -> None:
         learnt = (spelling for spellings in self._learnt.values() for spelling in spellings)
-        self._spellings = (*self._from_environment, *learnt)
+        self._spellings = (*self._from_environment, *self._from_typed, *learnt)
         self._on_change()
 
 

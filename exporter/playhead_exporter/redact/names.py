@@ -16,6 +16,7 @@ class Secrecy(Enum):
     LIKELY = auto()  # text that does not read as a word: "token" has other meanings
     OPAQUE = auto()  # long and random text only
     PIN = auto()
+    CARD_CODE = auto()  # three or four digits
     AUTHORIZATION = auto()  # what follows the scheme
     COOKIE = auto()  # the value of each pair
     SET_COOKIE = auto()  # the value of the first pair
@@ -63,6 +64,11 @@ _LAST_WORDS = {
     "credential": Secrecy.LIKELY,
     "jwt": Secrecy.LIKELY,
 }
+_CARD_CODE = Pattern(
+    r"(?i)(?:cv[vcn]2?(?:[_ -]?(?:code|number))?|(?:security|card)[_ -]?code"
+    r"|card[_ -]?verification[_ -]?(?:code|value))\Z"
+)
+_MORE_SECRETS = Pattern(r"(?i)(?:client[_-]?key[_-]?data|dockerconfigjson|sshpass|requirepass)\Z")
 _QUERY_NAMES = _set("key sig signature x-amz-signature x-goog-signature")
 _OPAQUE_QUERY_NAMES = _set("code jsessionid phpsessid")
 
@@ -70,6 +76,18 @@ _OPAQUE_QUERY_NAMES = _set("code jsessionid phpsessid")
 def secrecy_of(name: str) -> Secrecy | None:
     """Judges a key, an argument, a header or a variable, in any style of writing."""
     return _secrecy_of(name[-_LONGEST_NAME:])
+
+
+def secrecy_since_second_edition(name: str) -> Secrecy | None:
+    """As `secrecy_of`, with the names that the second edition of the rules added."""
+    return _secrecy_since_second_edition(name[-_LONGEST_NAME:])
+
+
+@lru_cache(maxsize=4096)
+def _secrecy_since_second_edition(name: str) -> Secrecy | None:
+    if _CARD_CODE.re.search(name):
+        return Secrecy.CARD_CODE
+    return Secrecy.ALWAYS if _MORE_SECRETS.re.search(name) else _secrecy_of(name)
 
 
 def secrecy_in_query(name: str, *, certain: bool) -> Secrecy | None:

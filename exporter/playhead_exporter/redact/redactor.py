@@ -7,6 +7,7 @@ from playhead_exporter.redact.binary import redact_binary
 from playhead_exporter.redact.clean import CleanStrings
 from playhead_exporter.redact.commands import redact_command
 from playhead_exporter.redact.credentials import Credentials
+from playhead_exporter.redact.editions import LATEST, Edition
 from playhead_exporter.redact.fields import Fields
 from playhead_exporter.redact.headers import learn_headers, redact_headers
 from playhead_exporter.redact.known import KnownSecrets
@@ -29,12 +30,18 @@ class Redactor:
     """
 
     def __init__(
-        self, rules: Rules | None = None, pseudonym: Callable[[str, str], str] | None = None
+        self,
+        rules: Rules | None = None,
+        pseudonym: Callable[[str, str], str] | None = None,
+        edition: Edition = LATEST,
     ) -> None:
-        """`pseudonym(rule, value)` replaces personal data; by default with the user's own key."""
+        """`pseudonym(rule, value)` replaces personal data; by default with the user's own key.
+
+        An older `edition` is for the replay of a recording that was made with it.
+        """
         clean = CleanStrings()
-        self._known = KnownSecrets(on_change=clean.forget)
-        self._credentials = Credentials(self._known)
+        self._known = KnownSecrets(clean.forget, edition)
+        self._credentials = Credentials(self._known, edition)
         self._rules = rules
         self._personal = fields = None
         if rules:
@@ -43,7 +50,7 @@ class Redactor:
                 fields = Fields(self._personal, self._credentials)
         found = (self._credentials, self._personal) if self._personal else (self._credentials,)
         self._scanner = Scanner(found, self._credentials, clean, fields)
-        self._known.read_environment()
+        self._known.refresh()
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -92,6 +99,10 @@ class Redactor:
     def command(self, argv: Iterable[str]) -> list[str]:
         return self._settled(list(argv), redact_command)
 
+    def passwords_sent(self, argv: Sequence[Any], text: str) -> str:
+        """A command's standard input, less the passwords that it reads there, as `sudo -S` does."""
+        return self._credentials.in_input(argv, text)
+
     def attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes of any span, event or resource."""
         prepared = {key: self._attribute(key, value) for key, value in attributes.items()}
@@ -119,7 +130,7 @@ class Redactor:
     def _settled(self, value: _T, redact: Callable[[Scanner, _T], _T]) -> _T:
         """Repeats until nothing changes: a secret learnt late may also have come earlier."""
         # A run may be a whole process, which loads its .env file after the run has begun.
-        self._known.read_environment()
+        self._known.refresh()
         for _ in range(_MOST_PASSES):
             redacted = redact(self._scanner, value)
             if redacted is value:

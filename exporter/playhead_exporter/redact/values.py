@@ -19,6 +19,13 @@ _LONG_RUN = Pattern(r"[A-Za-z0-9]{8}")
 _SCHEME = Pattern(r"(?i:bearer|basic|token|digest|negotiate|ntlm|api-?key|key|bot|aws4-\S+) +")
 _COOKIE_PAIR = Pattern(r"(?:^|;)\s*[^\s=;]+=\"?([^;\"]*)")
 
+_COMMON = (
+    "a an the and or but so then if else not is are was be to of for with in on from as by you "
+    "your it its this that which when will can must should option flag argument await lambda"
+)
+COMMON_WORDS = frozenset(_COMMON.split())
+"""Unquoted, these show that a sentence or source code goes on where a password could be."""
+
 
 def is_stand_in(value: str) -> bool:
     """Whether this only marks where a secret would go, as `${API_KEY}` and `***` do."""
@@ -75,6 +82,8 @@ def _is_secret(value: str, secrecy: Secrecy) -> bool:
             return not (_SPACE.re.search(value) or _PATH.re.fullmatch(value))
         case Secrecy.PIN:
             return value.isdigit() and 4 <= len(value) <= 8
+        case Secrecy.CARD_CODE:
+            return value.isdigit() and 3 <= len(value) <= 4
         case Secrecy.OPAQUE:
             return is_opaque(value)
         case _:

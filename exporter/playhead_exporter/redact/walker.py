@@ -7,14 +7,17 @@ from typing import Any
 from playhead_exporter.redact.clean import CleanStrings
 from playhead_exporter.redact.credentials import Credentials
 from playhead_exporter.redact.markers import CREDENTIAL
-from playhead_exporter.redact.names import Secrecy, secrecy_of
+from playhead_exporter.redact.names import Secrecy
 from playhead_exporter.redact.patterns import Pattern
 
 # The value codec's own keys: a type's name, and bytes that are not text. Neither is a piece.
 VERBATIM_KEYS = frozenset({"$type", "base64"})
 # In a JSON schema these list names, so ["password", "user"] is no key with its value.
 _NAME_LISTS = frozenset({"required", "enum", "propertyOrdering", "property_ordering"})
-_SPECIAL_KEYS = VERBATIM_KEYS | _NAME_LISTS | {"value", "Value", "class"}
+# {"command": "mysql", "args": ["-psecret"]}
+_ARGUMENT_LISTS = frozenset({"args", "argv", "arguments"})
+_PROGRAM_KEYS = ("command", "cmd", "program", "executable")
+_SPECIAL_KEYS = VERBATIM_KEYS | _NAME_LISTS | _ARGUMENT_LISTS | {"value", "Value", "class"}
 # A broad pattern of the user's must not make a value impossible to rebuild.
 _CODEC_KEYS = frozenset({"$type", "$aside", "class", "module", "fields", "items", "value", "args"})
 _CLASS = Pattern(r"[A-Za-z_][\w.<>]*")
@@ -43,6 +46,7 @@ class Walker:
     ) -> None:
         self._text, self._binary = text, binary
         self._credentials = credentials
+        self._secrecy_of = credentials.secrecy_of
         self._clean = clean
         self._strings = clean.strings
         self._keys = clean.keys
@@ -77,7 +81,12 @@ class Walker:
 
     def _key(self, key: Any) -> Any:
         new = key if key in _CODEC_KEYS else self.walk(key)
-        if new is key and isinstance(key, str) and key not in _SPECIAL_KEYS and not secrecy_of(key):
+        if (
+            new is key
+            and isinstance(key, str)
+            and key not in _SPECIAL_KEYS
+            and not self._secrecy_of(key)
+        ):
             self._clean.add(self._keys, key)
         return new
 
@@ -90,12 +99,16 @@ class Walker:
             return value
         if key in _NAME_LISTS and isinstance(value, list | tuple):
             return changed_array(value, [self.walk(item) for item in value])
+        if key in _ARGUMENT_LISTS and isinstance(value, list):
+            program = next(filter(None, map(siblings.get, _PROGRAM_KEYS)), None)
+            if program is not None:
+                value = changed_array(value, self._credentials.in_argv([program, *value])[1:])
         if key in ("value", "Value"):  # {"name": "DB_PASSWORD", "value": ...}
             label = siblings.get("name") or siblings.get("key") or siblings.get("Name")
             key = label if isinstance(label, str) else key
         if key == "token" and _is_logprob(siblings):
             return self.walk(value)
-        return self._under(value, secrecy_of(key))
+        return self._under(value, self._secrecy_of(key))
 
     def _encoded(self, text: str) -> str:
         """Bytes that the value codec has written as base64."""
@@ -107,6 +120,8 @@ class Walker:
         return text if clean is data else b64encode(clean).decode()
 
     def _array(self, items: Sequence[Any]) -> Any:
+        if len(items) > 1 and type(items[0]) is str:
+            items = self._credentials.in_argv(items)
         if len(items) == 2 and isinstance(name := items[0], str) and " " not in name:
             return changed_array(items, [self.walk(name), self._member(name, items[1], {})])
         result = []
@@ -118,7 +133,7 @@ class Walker:
                 is_flag = item.startswith("--")
                 result.append(self._under(item, None if is_flag else flag))
                 if is_flag:  # a command line: ["login", "--password", "..."]
-                    flag = None if "=" in item else secrecy_of(item)
+                    flag = None if "=" in item else self._secrecy_of(item)
                     continue
             else:
                 result.append(item if type(item) is float else self.walk(item))
@@ -133,7 +148,8 @@ class Walker:
             return self.walk(self._credentials.under_name(value, secrecy))
         if type(value) is int:
             is_secret = secrecy in (Secrecy.PASSWORD, Secrecy.PIN) and 1000 <= value < 10**20
-            return CREDENTIAL if is_secret else value
+            is_code = secrecy is Secrecy.CARD_CODE and 0 < value < 10_000
+            return CREDENTIAL if is_secret or is_code else value
         if isinstance(value, list | tuple):
             return changed_array(value, [self._item_under(item, secrecy) for item in value])
         if isinstance(value, dict) and not _is_schema(value):
@@ -161,7 +177,7 @@ class Walker:
         if "$type" in siblings:  # the codec's other members say how to rebuild the value
             return self._member(key, value, siblings)
         if isinstance(key, str) and (
-            key in _SPECIAL_KEYS or secrecy_of(key) or _LABEL.re.fullmatch(key)
+            key in _SPECIAL_KEYS or self._secrecy_of(key) or _LABEL.re.fullmatch(key)
         ):
             return self._member(key, value, siblings)
         return self._under(value, _weakened(secrecy))

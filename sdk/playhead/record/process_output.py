@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from os.path import commonpath
 from typing import Any
@@ -26,6 +27,7 @@ class ProcessOutput:
     unread, streaming = False, True
 
     def __init__(self, args: Json) -> None:
+        self._args = list(args or ())
         self._command = " ".join(map(str, args or ()))
         self._events: list[ProcessEvent] = []
         self._size = 0
@@ -48,7 +50,7 @@ class ProcessOutput:
         for name in STREAMS:
             pieces = [each.data for each in events if each.name == name and each.number != CLOSED]
             whole = b"".join(pieces)
-            clean = redacted(whole, redactor)
+            clean = redacted(whole, redactor, self._args if name == "stdin" else ())
             if name == "stdout" and self._is_a_secret(whole):
                 word = whole.decode().strip()
                 clean = whole.decode().replace(word, redactor.data({"secret": word})["secret"])
@@ -72,10 +74,10 @@ class ProcessOutput:
         return bool(is_one_word and _ASKS_FOR_A_SECRET.search(self._command))
 
 
-def redacted(data: bytes, redactor: Redactor) -> str | bytes:
-    """As text, if it is text."""
+def redacted(data: bytes, redactor: Redactor, sent_to: Sequence[Json] = ()) -> str | bytes:
+    """As text, if it is text. `sent_to` is the command that has the data as its standard input."""
     try:
-        return redactor.body(data.decode())
+        return redactor.body(redactor.passwords_sent(sent_to, data.decode()))
     except UnicodeDecodeError:
         return redactor.binary(data)
 

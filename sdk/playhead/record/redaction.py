@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playhead.boundary.scope import NOTHING, inside
-from playhead_exporter.redact import Redactor, RuleFailed, Rules
+from playhead_exporter.redact import Edition, Redactor, RuleFailed, Rules
+from playhead_exporter.redact.editions import LATEST
 
 WITHHELD = "[REDACTED:withheld]"
 
@@ -22,6 +23,8 @@ class Redaction:
     pseudonym: Pseudonym | None = None
     missing: tuple[str, ...] = ()
     """Rules that were asked for and that this process lacks. It then withholds every value."""
+    edition: Edition = LATEST
+    """An older one only in the replay of an older recording."""
 
 
 def key_id(pseudonym: Pseudonym) -> str:
@@ -53,14 +56,14 @@ class RunRedactor(Redactor):
     """Never raises `RuleFailed`: it tells `on_failure` why, and gives a marker."""
 
     def __init__(self, redaction: Redaction, on_failure: Callable[[str], None]) -> None:
-        super().__init__(redaction.rules, redaction.pseudonym)
+        super().__init__(redaction.rules, redaction.pseudonym, redaction.edition)
         self.redaction, self._on_failure = redaction, on_failure
         self._later: tuple[Redactor, ...] = ()
 
     def add(self, redaction: Redaction) -> None:
         """Take rules that include the present ones. The secrets learnt so far stay known."""
         if redaction.rules != self.redaction.rules:
-            self._later += (Redactor(redaction.rules, redaction.pseudonym),)
+            self._later += (Redactor(redaction.rules, redaction.pseudonym, redaction.edition),)
         self.redaction = redaction
 
     @property

@@ -22,6 +22,8 @@ from playhead_semconv import RUN_CHANGED_FIELDS
 
 _MOST_COMPARED = 50
 _MOST_MARKERS = 6
+# What a marker may stand for. A card's code has three digits; `None` is a credential gone missing.
+_HIDDEN = r"""(?!(?:None|null|[Tt]rue|[Ff]alse)\b)[^\s"']{3,512}"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,10 +147,13 @@ def fits_mask(recorded: str, now: Json) -> bool:
         return False
     level = "[REDACTED:x]"
     recorded, now = MARKER.sub(level, recorded), MARKER.sub(level, now)
+    # `shlex.quote` puts a marker in quotes, but a password only if that has special characters.
+    if recorded.replace(f"'{level}'", level) == now.replace(f"'{level}'", level):
+        return True
     for masked, other in ((recorded, now), (now, recorded)):
         parts = masked.split(level)
         if 1 < len(parts) <= _MOST_MARKERS + 1:
-            pattern = r"""[^\s"']{8,512}""".join(map(re.escape, parts))
+            pattern = _HIDDEN.join(map(re.escape, parts))
             if re.fullmatch(pattern, other):
                 return True
-    return bool(recorded == now)
+    return False

@@ -17,9 +17,15 @@ from playhead.replay.aligning import pseudonyms_in, texts_in
 from playhead.replay.binding import Bindings
 from playhead.replay.divergence import Finding
 from playhead.replay.matching import fits_mask
-from playhead_exporter.redact import Redactor, Rules
+from playhead_exporter.redact import Edition, Redactor, Rules
 
 _WITHHELD = WITHHELD, b64encode(WITHHELD.encode()).decode()
+
+
+def _edition_of(recording: Recording) -> Edition:
+    """The rules for credentials that the recording was last redacted with."""
+    is_as_made = not recording.foreign and recording.origin != "derived"
+    return Edition.FIRST if recording.format == 1 and is_as_made else Edition.SECOND
 
 
 class Privacy:
@@ -28,6 +34,7 @@ class Privacy:
     def __init__(self, recording: Recording) -> None:
         stated = recording.root.attributes
         self.bindings = Bindings(recording)
+        self._edition = _edition_of(recording)
         self._has_gaps = recording.digest is None
         self._listed = stated.get(semconv.RUN_PSEUDONYMS)
         names = *map(str, stated.get(semconv.RUN_REDACTION, ())), *recording.redacted_on_receipt
@@ -37,7 +44,7 @@ class Privacy:
 
     @property
     def redaction(self) -> Redaction:
-        return Redaction(self._rules, self.bindings.pseudonym)
+        return Redaction(self._rules, self.bindings.pseudonym, edition=self._edition)
 
     def offer(self, rules: Rules, key: Pseudonym | None) -> None:
         if self._missing:

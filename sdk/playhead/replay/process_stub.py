@@ -20,7 +20,7 @@ from playhead.replay.explaining import stopped_at
 from playhead.replay.fresh_ids import renamed
 from playhead.replay.matching import fits_mask
 from playhead.replay.substitute import SubstituteStub
-from playhead_exporter.redact import Redactor
+from playhead_exporter.redact import MARKER, Redactor
 
 if TYPE_CHECKING:
     from playhead.replay.replayed_node import ReplayedNode
@@ -178,7 +178,9 @@ class ProcessStub(SubstituteStub):
         replayer = self._replayer
         old = expected.decode("utf-8", "surrogateescape")
         sent = sent.replace(replayer.isolation.overlay.root.encode(), b"")
-        new = process_output.redacted(sent, replayer.run.redactor)
+        # Only where a password was removed: these may be later lines, which are for the command.
+        command = self._recorded.input_data.get("args") if MARKER.search(old) else None
+        new = process_output.redacted(sent, replayer.run.redactor, command or ())
         new = new if isinstance(new, str) else new.decode("utf-8", "surrogateescape")
         new = self._bindings.applied(
             new := self._bindings.applied(new), self._bindings.by_place(old, new)

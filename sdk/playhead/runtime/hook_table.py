@@ -80,6 +80,7 @@ BUILT_IN = (
     Hook("random", "random", ".boundary.entropy.randomness:install"),
     Hook("numpy", "numpy.random", ".boundary.entropy.numpy_random:install"),
     Hook("input", "builtins", ".boundary.entropy.keyboard:install"),
+    Hook("input", "getpass", ".boundary.entropy.keyboard:install_for_getpass"),
     Hook("threads", "threading", ".boundary.threads:install_for_threads"),
     Hook("threads", "concurrent.futures.thread", ".boundary.threads:install_for_executors"),
     Hook("threads", "concurrent.futures", ".boundary.futures:install"),

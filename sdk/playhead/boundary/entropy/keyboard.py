@@ -1,10 +1,14 @@
-"""`input()`. A replay shows the prompt, and never reads standard input."""
+"""`input()` and `getpass()`. A replay shows the prompt, and never reads standard input.
+
+A password or key that is typed is stored as a marker, and redacted wherever it turns up later.
+"""
 
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import fakes, references
@@ -13,9 +17,17 @@ from playhead.boundary.entropy.readers import Reader, reader, switch_on
 from playhead.boundary.entropy.stand_ins import StandIn
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import Muted, inside
+from playhead_exporter.redact.markers import CREDENTIAL
+from playhead_exporter.redact.typed import is_secret_answer, remember_typed
 
 _END = {"raised": "EOFError"}
 _INTERRUPTED = {"raised": "KeyboardInterrupt"}
+# These print a prompt themselves, and keep it in a variable of this name.
+_PROMPT_VARIABLES = {
+    "click.termui": "text",
+    "typer._click.termui": "text",
+    "rich.console": "prompt",
+}
 
 
 def install(patches: Patches, builtins: ModuleType) -> None:
@@ -23,36 +35,75 @@ def install(patches: Patches, builtins: ModuleType) -> None:
     references.substitute(patches, builtins, [_stand_in(builtins)])
 
 
+def install_for_getpass(patches: Patches, getpass: ModuleType) -> None:
+    switch_on(patches, "input")
+    references.substitute(patches, getpass, [_getpass_stand_in(getpass.getpass)])
+
+
 @functools.cache
 def _stand_in(builtins: ModuleType) -> StandIn:
     original = fakes.real_functions(builtins, ["input"])["input"]
 
     def hook(*args: Any) -> str:
+        ask = functools.partial(original, *args)
+        is_secret = functools.partial(_is_secret, args, sys._getframe().f_back)
         if len(args) > 1 or (found := reader("input")) is None:
-            line: str = original(*args)
-            return line
+            return _asked(ask, is_secret)[0]
         if found[0].offline:
             print(*args, end="", flush=True)
             return _served(found)
         # On a terminal the prompt does not pass through `sys.stdout`.
         found[0].printed("".join(map(str, args)).encode("utf-8", "replace"), "flushed")
         with inside(Muted(found[0])):
-            return _recorded(found, functools.partial(original, *args))
+            return _recorded(found, ask, is_secret)
 
     return StandIn(original, lasting(hook))
+
+
+@functools.cache
+def _getpass_stand_in(original: Callable[..., str]) -> Any:
+    @functools.wraps(original)
+    def hook(*args: Any, **kwargs: Any) -> str:
+        ask = functools.partial(original, *args, **kwargs)
+        # A recording of format 1 has no answers to it.
+        if (found := reader("input")) is None or found[0].format == 1:
+            return _asked(ask, lambda _: True)[0]
+        if found[0].offline:
+            print(args[0] if args else kwargs.get("prompt", "Password: "), file=sys.stderr)
+            return _served(found)
+        with inside(Muted(found[0])):
+            return _recorded(found, ask, lambda _: True)
+
+    return lasting(hook)
+
+
+def _is_secret(args: tuple[Any, ...], caller: FrameType | None, line: str) -> bool:
+    prompt = args[0] if args else ""
+    if caller and (variable := _PROMPT_VARIABLES.get(str(caller.f_globals.get("__name__")))):
+        prompt = caller.f_locals.get(variable, prompt)
+    return is_secret_answer(str(prompt), line)
+
+
+def _asked(ask: Callable[[], str], is_secret: Callable[[str], bool]) -> tuple[str, str]:
+    """The answer, and what may be stored of it."""
+    line = ask()
+    if isinstance(line, str) and line.strip() and is_secret(line):
+        remember_typed(line)
+        return line, CREDENTIAL
+    return line, line
 
 
 def _read(found: Reader, outcome: Any) -> Any:
     return found[0].read("input", found[1], lambda: outcome, clock=False)
 
 
-def _recorded(found: Reader, ask: Callable[[], str]) -> str:
+def _recorded(found: Reader, ask: Callable[[], str], is_secret: Callable[[str], bool]) -> str:
     try:
-        line = ask()
+        line, stored = _asked(ask, is_secret)
     except (EOFError, KeyboardInterrupt) as error:  # Either is how a user leaves a chat.
         _read(found, _END if isinstance(error, EOFError) else _INTERRUPTED)
         raise
-    _read(found, line)
+    _read(found, stored)
     return line
 
 
