@@ -127,7 +127,7 @@ _TABLE = {
     "useradd usermod": Client([_short("-p"), _PASSWORD]),
     "sudo": Client(reads=Pattern("-[A-Za-z]*S[A-Za-z]*|--stdin"), until=Pattern("[a-z/].*")),
     "chpasswd": Client(reads=_ALWAYS, line=_AFTER_COLON),
-    "passwd smbpasswd kinit": Client(reads=_ALWAYS),
+    "passwd smbpasswd": Client(reads=_ALWAYS),
 }
 CLIENTS = {name: client for names, client in _TABLE.items() for name in names.split()}
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
+from itertools import groupby
 from typing import Any
 
 from playhead_exporter.redact.argv import find_in_argv, find_in_input
@@ -26,7 +27,13 @@ _OFTEN_HARMLESS = (Secrecy.COOKIE, Secrecy.SET_COOKIE, Secrecy.PARAMETER)
 
 # Text without any of these holds no credential, unless it is one that is known.
 _CUES = "REDACTED", *SHAPE_CUES, *SCHEME_CUES, *ASSIGNMENT_CUES, *SHELL_CUES, *SYNTAX_CUES
-_CUE = Pattern("|".join(map(re.escape, _CUES)))
+# Grouped by their first character, which the engine then tries once and not for each cue.
+_CUE = Pattern(
+    "|".join(
+        f"{re.escape(first)}(?:{'|'.join(re.escape(cue[1:]) for cue in cues)})"
+        for first, cues in groupby(sorted(_CUES), key=lambda cue: cue[0])
+    )
+)
 # In longer text, that pattern takes more time than the search that it would spare.
 _LONGEST_GLANCE = 100
 
@@ -79,7 +86,10 @@ class Credentials:
         for start, end, secrecy in find_assignments(shortened, lower):
             yield self._removed(text, original(start), original(end), secrecy)
         if not self._is_first:
-            for start, end in (*find_in_shell(shortened), *find_in_syntaxes(shortened, lower)):
+            for start, end in (
+                *find_in_shell(shortened, lower),
+                *find_in_syntaxes(shortened, lower),
+            ):
                 yield self._removed(text, original(start), original(end), Secrecy.PASSWORD)
 
     def in_argv(self, argv: Sequence[Any]) -> Any:

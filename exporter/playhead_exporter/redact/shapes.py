@@ -91,6 +91,8 @@ _IN_CONTEXT = (
 SHAPE_CUES = tuple(literal for literal, _ in (*_KEYS, *_IN_CONTEXT))
 
 _SHORTEST_KEY = 12
+_LONG_RUN = b"a" * _SHORTEST_KEY
+_NO_SPACES = bytes(ord(" ") if chr(code).isspace() else ord("a") for code in range(256))
 _KEY_CHARACTERS = bytes(
     ord("a") if chr(code).isalnum() or chr(code) in "_-~" else ord(" ") for code in range(256)
 )
@@ -102,13 +104,23 @@ def find_shapes(text: str) -> Iterator[tuple[int, int]]:
         if literal in text:
             for match in pattern.re.finditer(text):
                 yield match.span(match.lastindex or 0)
-    if b"a" * _SHORTEST_KEY not in text.encode("ascii", "replace").translate(_KEY_CHARACTERS):
+    data = text.encode("ascii", "replace")
+    if _LONG_RUN not in data.translate(_KEY_CHARACTERS):
         return
+    words = " ".join(text[start:end] for start, end in _long_words(data))
     for literal, pattern in _KEYS:
-        if literal in text:
+        if literal in words:
             for match in pattern.re.finditer(text):
                 if not _is_inside_base64(text, *match.span()):
                     yield match.span()
+
+
+def _long_words(data: bytes) -> Iterator[tuple[int, int]]:
+    """No key has a space in it, so the search for prefixes can skip most of a text."""
+    mask, end = data.translate(_NO_SPACES) + b" ", 0
+    while (start := mask.find(_LONG_RUN, end)) >= 0:
+        end = mask.find(b" ", start)
+        yield start, end
 
 
 def _is_inside_base64(text: str, start: int, end: int) -> bool:

@@ -22,7 +22,7 @@ from playhead_exporter.redact.values import COMMON_WORDS
 _Span = tuple[int, int]
 
 _OPTION = Pattern(r"-(?<=[\s'\"]-)[-A-Za-z]")
-_WITHOUT_OPTIONS = ("passwd", "rabbitmqctl", "mysqladmin", "kinit", "xfreerdp")
+_WITHOUT_OPTIONS = ("passwd", "rabbitmqctl", "xfreerdp")
 SHELL_CUES = (" -", "\t-", "'-", '"-', *_WITHOUT_OPTIONS)
 
 _NAME_CHARACTERS = bytes(
@@ -73,13 +73,13 @@ class _Word(NamedTuple):
         return start + index
 
 
-def find_in_shell(text: str) -> Iterator[_Span]:
-    if not (_OPTION.re.search(text) or any(map(text.__contains__, _WITHOUT_OPTIONS))):
+def find_in_shell(text: str, lower: str) -> Iterator[_Span]:
+    """`lower` is the text in lower case."""
+    if not (present := _clients_named(text, lower)):
         return
-    # The same length as the text, with a space for all that is no part of a name.
-    names = text.replace("\\n", "  ").encode("ascii", "replace").translate(_NAME_CHARACTERS)
+    names = _only_names(text)
     readers: list[tuple[int, Client]] = []
-    for name in sorted(_NAMES.intersection(names.split())):
+    for name in sorted(present):
         client, seen = CLIENTS[name.decode()], set[int]()
         for start, end in _places(name, names):
             if (words := _arguments(text, start, end, seen)) is None:
@@ -93,6 +93,24 @@ def find_in_shell(text: str) -> Iterator[_Span]:
                 yield from _here_string(text, words[-1].end if words else end, client)
     for start, client in readers:
         yield from _piped(text, start, client)
+
+
+def _clients_named(text: str, lower: str) -> set[bytes]:
+    """Only the text around options is split into words, since most text has few or none."""
+    present = {name.encode() for name in _WITHOUT_OPTIONS if name in lower}
+    if b"passwd" in present:
+        present.update(name for name in _NAMES if name.endswith(b"passwd"))
+    position = 0
+    while "-" in text and (option := _OPTION.re.search(text, position)):
+        position = option.start() + _LOOK_BACK
+        around = text[max(0, option.start() - _LOOK_BACK) : position]
+        present |= _NAMES.intersection(_only_names(around).split())
+    return present
+
+
+def _only_names(text: str) -> bytes:
+    """The same length as the text, with a space for all that is no part of a name."""
+    return text.replace("\\n", "  ").encode("ascii", "replace").translate(_NAME_CHARACTERS)
 
 
 def _places(name: bytes, names: bytes) -> Iterator[_Span]:
@@ -138,7 +156,8 @@ def _ends_command(word: str) -> bool:
 
 
 def _word(text: str, position: int) -> _Word | None:
-    parts, is_quoted, start = [], False, position
+    parts: list[_Span] = []
+    is_quoted, start = False, position
     while len(parts) < _MOST_WORDS:
         if bare := _BARE.re.match(text, position):
             parts.append(bare.span())

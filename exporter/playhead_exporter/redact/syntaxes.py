@@ -144,10 +144,20 @@ _SYNTAXES = (
         for name in ("cvv", "cvc")
     ),
 )
-_BY_CUE = {
-    cue: [syntax for syntax in _SYNTAXES if syntax.cue == cue]
-    for cue in dict.fromkeys(syntax.cue for syntax in _SYNTAXES)
-}
+# Each search for a cue reads the whole text. One search for a part that cues share spares several,
+# and one for a single character takes next to no time.
+_SHARED_PARTS = ("pass", "auth", "cv", "$", "@", "}", "=", "q", "j", "-key", "cr")
+
+
+def _by_part_and_cue() -> dict[str, dict[str, list[_Syntax]]]:
+    grouped: dict[str, dict[str, list[_Syntax]]] = {}
+    for syntax in _SYNTAXES:
+        part = next((each for each in _SHARED_PARTS if each in syntax.cue), "")
+        grouped.setdefault(part, {}).setdefault(syntax.cue, []).append(syntax)
+    return grouped
+
+
+_GROUPED = _by_part_and_cue()
 _LOOK_BACK = 160
 
 _WORDS = ("password", "identified", "crypt", "sqlplus", "requirepass", "masterauth", "cvv", "cvc")
@@ -157,14 +167,21 @@ SYNTAX_CUES = (*_WORDS, *map(str.upper, _WORDS), *map(str.title, _WORDS))
 
 def find_in_syntaxes(text: str, lower: str) -> Iterator[tuple[int, int]]:
     """`lower` is the text in lower case, at the same length."""
-    for cue, syntaxes in _BY_CUE.items():
-        for _, pattern, before in syntaxes if cue in lower else ():
-            for match in pattern.re.finditer(lower):
-                context = lower[max(0, match.start() - _LOOK_BACK) : match.start()]
-                if before is None or before.re.search(context):
-                    start, end = match.span(match.lastindex or 0)
-                    if _may_be_secret(text, start, end):
-                        yield start, end
+    for part, by_cue in _GROUPED.items():
+        if part in lower:
+            for cue, syntaxes in by_cue.items():
+                if cue in lower:
+                    for syntax in syntaxes:
+                        yield from _find(syntax, text, lower)
+
+
+def _find(syntax: _Syntax, text: str, lower: str) -> Iterator[tuple[int, int]]:
+    for match in syntax.pattern.re.finditer(lower):
+        context = lower[max(0, match.start() - _LOOK_BACK) : match.start()]
+        if syntax.before is None or syntax.before.re.search(context):
+            start, end = match.span(match.lastindex or 0)
+            if _may_be_secret(text, start, end):
+                yield start, end
 
 
 def _may_be_secret(text: str, start: int, end: int) -> bool:

@@ -15,7 +15,7 @@ VERBATIM_KEYS = frozenset({"$type", "base64"})
 # In a JSON schema these list names, so ["password", "user"] is no key with its value.
 _NAME_LISTS = frozenset({"required", "enum", "propertyOrdering", "property_ordering"})
 # {"command": "mysql", "args": ["-psecret"]}
-_ARGUMENT_LISTS = frozenset({"args", "argv", "arguments"})
+_ARGUMENT_LISTS = frozenset({"args", "argv"})
 _PROGRAM_KEYS = ("command", "cmd", "program", "executable")
 _SPECIAL_KEYS = VERBATIM_KEYS | _NAME_LISTS | _ARGUMENT_LISTS | {"value", "Value", "class"}
 # A broad pattern of the user's must not make a value impossible to rebuild.

@@ -34,7 +34,7 @@ from playhead.record.intake import Intake, take_in
 from playhead.record.node_files import NodeFiles
 from playhead.record.outputs import Gatherer, Items, Output, Value
 from playhead.record.process_output import ProcessOutput
-from playhead.record.redaction import WITHHELD
+from playhead.record.redaction import WITHHELD, variables_for_child
 from playhead.record.response import Response
 from playhead.record.run import Run
 from playhead.record.witness import Witness
@@ -197,7 +197,8 @@ class OpenNode(Witness):
 
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
         self.run.has_children = True
-        return {PARENT_VARIABLE: f"{self.run.id} {self.id}/program"} if is_python else {}
+        link = {PARENT_VARIABLE: f"{self.run.id} {self.id}/program"} if is_python else {}
+        return link | variables_for_child(self.run.redactor.redaction.rules)
 
     @property
     def files(self) -> Files | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +15,9 @@ from playhead_exporter.redact.editions import LATEST
 WITHHELD = "[REDACTED:withheld]"
 
 Pseudonym = Callable[[str, str], str]
+
+PARENT_RULES_VARIABLE = "PLAYHEAD_PARENT_RULES"
+"""Tells a child program the rules of the run that started it."""
 
 _SCRIPTS = ("function:__main__.", "function:__mp_main__.")
 
@@ -40,6 +45,24 @@ def rules_named(names: Iterable[str], at_hand: Rules) -> tuple[Rules, tuple[str,
     """The rules of these names, and the names of those that cannot be had."""
     # A script's functions have another module when it is imported, by a replay or a child.
     return Rules.from_names([_name_here(name, at_hand.names) for name in names], at_hand)
+
+
+def variables_for_child(rules: Rules) -> dict[str, str]:
+    """A function cannot be handed over, so the child gets only its name."""
+    if not rules:
+        return {}
+    texts = [item for item in rules.items if isinstance(item, str)]
+    functions = [name for name in rules.names if name.startswith("function:")]
+    return {PARENT_RULES_VARIABLE: json.dumps([texts, functions])}
+
+
+def inherited_rules(at_hand: Rules) -> tuple[Rules, tuple[str, ...]]:
+    """The rules of the run that started this process, and the names of those that it lacks."""
+    try:
+        texts, functions = json.loads(os.environ.get(PARENT_RULES_VARIABLE) or "[[], []]")
+        return Rules.parse(texts), rules_named(functions, at_hand)[1]
+    except (ValueError, TypeError):
+        return Rules(), (f"in {PARENT_RULES_VARIABLE}",)
 
 
 def _name_here(name: str, here: tuple[str, ...]) -> str:

@@ -23,7 +23,7 @@ from playhead.record.redaction import Redaction, joined, rules_named
 from playhead.record.shipping_sink import ShippingSink
 from playhead.runtime import backends, hooks
 from playhead.runtime.interrupted import keep_exit_status
-from playhead.runtime.rules import PackedRules, existing_key, redaction_for
+from playhead.runtime.rules import PackedRules, existing_key, redaction_for, with_earlier_rules
 from playhead.runtime.settings import Settings, resolve
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Rules
@@ -59,6 +59,7 @@ def start(settings: Settings) -> None:
         pinned.skip = tuple(dict.fromkeys(pinned.skip + settings.skip))
         pinned.build_id = settings.build_id or pinned.build_id
     else:
+        settings = with_earlier_rules(settings, _State.settings)
         Process.scope = recorder_for(settings, parent_link())
         _State.settings = settings
 

@@ -5,8 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from playhead.boundary.logged import warn_once
+from playhead.boundary.scope import NOTHING, active, active_node, inside
+from playhead.record.open_node import OpenNode
+from playhead.record.recorder import Recorder
 from playhead.record.redaction import Pseudonym, Redaction, joined, rules_named
 from playhead.runtime.settings import Settings
 from playhead_exporter.errors import PlayheadError
@@ -21,6 +26,40 @@ def redaction_for(settings: Settings, missing: tuple[str, ...] = ()) -> Redactio
     if not (settings.redact or settings.pseudonym_key):
         return Redaction(missing=missing)
     return Redaction(settings.redact, Pseudonyms(pseudonym_key(settings.pseudonym_key)), missing)
+
+
+def with_earlier_rules(settings: Settings, earlier: Settings | None) -> Settings:
+    """A later `init()` can add rules but take none away. They reach the run that it is in, too."""
+    if earlier is not None and earlier.redact:
+        key = settings.pseudonym_key or earlier.pseudonym_key
+        settings = replace(
+            settings, redact=joined(earlier.redact, settings.redact), pseudonym_key=key
+        )
+    scope = active()
+    recorder = getattr(scope, "home", scope)
+    if isinstance(recorder, Recorder):  # It may outlast this call, as the pytest plugin's does.
+        _add_to_recorder(recorder, settings)
+    if isinstance(node := active_node(), OpenNode) and isinstance(recorder, Recorder):
+        redactor = node.run.redactor
+        if redactor.redaction.rules != recorder.redaction.rules:
+            redactor.add(recorder.redaction)
+            warn_once(
+                "init(redact=...) came during a run, and its rules do not reach what was stored "
+                "before. Call it earlier, or put them in [tool.playhead]."
+            )
+    return settings
+
+
+def _add_to_recorder(recorder: Recorder, settings: Settings) -> None:
+    before = recorder.redaction
+    if (rules := joined(before.rules, settings.redact)) == before.rules:
+        return
+    with inside(NOTHING):
+        pseudonym = before.pseudonym or redaction_for(settings).pseudonym
+        recorder.redaction = replace(before, rules=rules, pseudonym=pseudonym)
+        packed = PackedRules.of(recorder.redaction)
+    passport_for: Any = recorder.passport_for
+    recorder.passport_for = lambda link: replace(passport_for(link), rules=packed)
 
 
 def existing_key(settings: Settings) -> Pseudonym | None:

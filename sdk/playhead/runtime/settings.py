@@ -1,20 +1,29 @@
-"""Settings: an argument of `init()`, else `PLAYHEAD_*`, else `[tool.playhead]`."""
+"""Settings: an argument of `init()`, else `PLAYHEAD_*`, else `[tool.playhead]`.
+
+`redact` is the exception: its rules add up across all of those.
+"""
 
 from __future__ import annotations
 
 import difflib
+import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from playhead.boundary.logged import warn_once
+from playhead.record.redaction import inherited_rules, joined
+from playhead.runtime import handover
 from playhead.runtime.hook_table import switches
+from playhead.runtime.project_files import pairs_in, project_files
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Rules
 
 DEFAULT_LOG = ".playhead"
+_REDACT_VARIABLE = "PLAYHEAD_REDACT"
 
 # A pattern keeps the commas that it has in brackets or braces, or after a backslash.
 _RULE = re.compile(r"(?:\\.|\[[^\]]*\]|\{[^}]*\}|[^,])+")
@@ -44,24 +53,58 @@ class Settings:
 
 def resolve(**given: Any) -> Settings:
     """An argument that is None counts as not given."""
-    project_file, table = project_table(current_folder())
+    unreadable: list[str] = []
+    tables = list(_tables(current_folder(), unreadable.append))
     found: dict[str, Any] = {"log": current_folder() / DEFAULT_LOG}
-    for name, read in _READERS.items():
+    for name in _READERS:
         variable = f"PLAYHEAD_{name.upper()}"
-        folder = Path()
-        if given.get(name) is not None:
-            value, origin = given[name], f"{name}="
+        if name == "redact":
+            found[name] = _all_rules(given.get(name), tables)
+        elif given.get(name) is not None:
+            found[name] = _read(name, given[name], f"{name}=")
         elif text := os.environ.get(variable):
-            value, origin = _listed(text, name) if name in _LISTS else text, variable
-        elif name in table:
-            value, origin, folder = table[name], f"{name} in {project_file}", project_file.parent
-        else:
-            continue
-        try:
-            found[name] = read(value, folder)
-        except (TypeError, ValueError) as error:
-            raise BadSetting(f"{origin} {error}.") from None
+            found[name] = _read(name, _listed(text, name) if name in _LISTS else text, variable)
+        elif nearest := next((each for each in tables if name in each[1]), None):
+            file, table = nearest
+            found[name] = _read(name, table[name], f"{name} in {file}", file.parent)
+    for problem in unreadable:
+        if found.get("strict"):
+            raise BadSetting(f"{problem}.")
+        warn_once(problem)
     return Settings(**found)
+
+
+def _read(name: str, value: Any, origin: str, folder: Path | None = None) -> Any:
+    try:
+        return _READERS[name](value, folder or Path())
+    except (TypeError, ValueError) as error:
+        raise BadSetting(f"{origin} {error}.") from None
+
+
+def _all_rules(given: Any, tables: Iterable[tuple[Path, Mapping[str, Any]]]) -> Rules:
+    """No place overrides another, since a rule that is dropped lets personal data into the log."""
+    found = [_read("redact", given, "redact=")]
+    for variable in sorted(name for name in os.environ if name[:1] in "Pp"):
+        if variable.upper() == _REDACT_VARIABLE:
+            found.append(rules_in([os.environ[variable]], variable))
+        elif _is_misspelt(variable.upper()):
+            warn_once(f"{variable} is no setting, and is ignored. Did you mean {_REDACT_VARIABLE}?")
+    found += (_read("redact", table.get("redact"), f"redact in {file}") for file, table in tables)
+    rules = functools.reduce(joined, found)
+    inherited, missing = inherited_rules(rules)
+    # Under `playhead record`, the run has a gap that says so.
+    if missing and handover.RULES_VARIABLE not in os.environ:
+        warn_once(
+            f"this process lacks its parent's redaction rule {', '.join(missing)}. "
+            "Pass that to init(redact=...) here too."
+        )
+    return joined(rules, inherited)
+
+
+def _is_misspelt(variable: str) -> bool:
+    if variable.startswith("PLAYHEAD") and "REDACT" in variable:
+        return True
+    return bool(difflib.get_close_matches(variable, [_REDACT_VARIABLE], 1, 0.85))
 
 
 def rules_in(texts: Iterable[str], origin: str) -> Rules:
@@ -84,29 +127,39 @@ def current_folder() -> Path:
         return Path(os.devnull)
 
 
-def project_table(here: Path) -> tuple[Path, Mapping[str, Any]]:
-    """The nearest `pyproject.toml`, and its `[tool.playhead]`."""
-    files = (folder / "pyproject.toml" for folder in (here, *here.parents))
-    file = next(filter(os.path.isfile, files), None)
-    if file is None:
-        return Path(), {}
-    try:
-        data = file.read_bytes()
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        if "playhead" not in text:  # Someone else's file is not ours to judge.
-            return file, {}
-        import tomllib
+def project_table(here: Path, having: str | None = None) -> tuple[Path, Mapping[str, Any]]:
+    """The nearest `pyproject.toml`, or the nearest `having` a key, and its `[tool.playhead]`."""
+    tables = dict(_tables(here, warn_once))
+    files = (file for file in project_files(here) if not having or having in tables.get(file, ()))
+    file = next(files, Path())
+    return file, tables.get(file, {})
 
-        table = dict(tomllib.loads(text).get("tool", {}).get("playhead", {}))
-    except PermissionError:
-        return file, {}
-    except (OSError, ValueError, TypeError, AttributeError) as error:
-        raise BadSetting(f"{file} cannot be read: {error}. Correct that file.") from None
-    table = {name.replace("-", "_"): value for name, value in table.items()}
-    for name in table.keys() - {*_READERS, *_TABLES}:
-        problem = unknown(name, [*_READERS, *_TABLES], "setting")
-        raise BadSetting(f"[tool.playhead] in {file} {problem}.")
-    return file, table
+
+def _tables(here: Path, warn: Callable[[str], None]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Each `[tool.playhead]` at or above a folder with its file, the nearest first."""
+    for file in project_files(here):
+        try:
+            pairs = pairs_in(file)
+        except OSError as error:
+            warn(f"{file} cannot be read ({error.strerror}), so any `redact` in it is not applied")
+        except ValueError as error:
+            raise BadSetting(f"{file} {error}.") from None
+        else:
+            if pairs is not None:
+                yield file, _checked(pairs, f"[tool.playhead] in {file}")
+
+
+def _checked(pairs: Iterable[tuple[str, Any]], origin: str) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for name, value in pairs:
+        if name not in _READERS and name not in _TABLES:
+            raise BadSetting(f"{origin} {unknown(name, [*_READERS, *_TABLES], 'setting')}.")
+        if name == "redact" and name in table:
+            value = joined(*(_read(name, each, origin) for each in (table[name], value)))
+        elif name in table:
+            raise BadSetting(f"{origin} has {name!r} twice, in two spellings. Remove one.")
+        table[name] = value
+    return table
 
 
 def unknown(name: str, known: Iterable[str], what: str) -> str:
@@ -199,6 +252,6 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "tracer_provider": _provider,
     "strict": _flag,
 }
-_LISTS = frozenset({"redact", "skip", "application", "disable", "fault_modules"})
+_LISTS = frozenset({"skip", "application", "disable", "fault_modules"})
 _TABLES = ("recordings", "gate")
 """These are no settings of a process. What uses them reads them."""

@@ -27,8 +27,8 @@ class Rules:
 
 
 def resolve(folder: Path, **flags: Any) -> Rules:
-    """The table is in the nearest `pyproject.toml` above `folder`. None counts as not given."""
-    file, tables = settings.project_table(Path(os.path.abspath(folder)))
+    """The table is the nearest one above `folder`. None counts as not given."""
+    file, tables = settings.project_table(Path(os.path.abspath(folder)), having="gate")
     origin = f"[tool.playhead.gate] in {file}"
     if not isinstance(table := tables.get("gate", {}), dict):
         raise BadSetting(f"{origin} must be a table, not {table!r}.")

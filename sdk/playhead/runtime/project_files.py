@@ -1,0 +1,73 @@
+"""Reads `[tool.playhead]` from the `pyproject.toml` files at and above a folder."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+_OUR_TABLE = ("tool", "playhead")
+_OUR_WORDS = re.compile("playhead|redact", re.IGNORECASE)
+_DEEPEST = 5
+
+
+def project_files(here: Path) -> Iterator[Path]:
+    """The nearest comes first. A link to a missing file counts, as a file that cannot be read."""
+    for folder in (here, *here.parents):
+        file = folder / "pyproject.toml"
+        if os.path.isfile(file) or (os.path.islink(file) and not os.path.exists(file)):
+            yield file
+
+
+def pairs_in(file: Path) -> list[tuple[str, Any]] | None:
+    """The keys and values of our table, or None if the file has none.
+
+    Letter case does not count, so a key may come twice. Raises ValueError if the file is
+    malformed, or has `redact` in a place that was meant to be our table.
+    """
+    data = file.read_bytes()
+    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    words = {word.lower() for word in _OUR_WORDS.findall(data.decode(encoding, "replace"))}
+    if not words:
+        return None
+    import tomllib
+
+    try:
+        document = tomllib.loads(data.decode(encoding))
+    except ValueError as error:
+        if "playhead" not in words:  # Someone else's file is not ours to judge.
+            return None
+        raise ValueError(f"cannot be read: {error}. Correct that file") from None
+    pairs: list[tuple[str, Any]] | None = None
+    for path, value in _members(document, ()):
+        if tuple(map(str.lower, path)) == _OUR_TABLE:
+            if not isinstance(value, dict):
+                raise ValueError("cannot be read: tool.playhead is no table. Write [tool.playhead]")
+            pairs = [*(pairs or ()), *((k.lower().replace("-", "_"), v) for k, v in value.items())]
+        elif path[-1].lower() == "redact" and _is_misplaced(path[:-1], value):
+            place = ".".join(path[:-1])
+            raise ValueError(f"has `redact` under [{place}]. Move it to [tool.playhead]")
+    return pairs
+
+
+def _members(
+    table: Mapping[str, Any], path: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in table.items():
+        yield (*path, key), value
+        if isinstance(value, dict) and len(path) < _DEEPEST:
+            yield from _members(value, (*path, key))
+
+
+def _is_misplaced(table: tuple[str, ...], value: Any) -> bool:
+    """Whether `redact` is in a misspelt table such as `[tool.playhed]`, or in one below ours."""
+    names = tuple(map(str.lower, table))
+    if names == _OUR_TABLE or isinstance(value, dict):  # A kept recording may have that name.
+        return False
+    return any(
+        "playhead" in name or difflib.get_close_matches(name, ["playhead"], 1, 0.8)
+        for name in names[:2]
+    )
