@@ -100,11 +100,12 @@ def test_a_misspelt_variable_is_a_warning(monkeypatch, caplog, name):
     assert rules() == {"card"}
 
 
-def test_a_second_init_takes_no_rule_away():
-    playhead.init(redact=["email"])
+def test_a_second_init_takes_no_rule_away_in_silence(caplog):
+    playhead.init(redact=["email", str.strip])
     playhead.init(redact=["card"])
     playhead.init()
     assert rules() == {"email", "card"}
+    assert "without the redaction rule function:builtins.str.strip" in caplog.text
 
 
 def test_an_init_during_a_run_reaches_the_rest_of_it(caplog):

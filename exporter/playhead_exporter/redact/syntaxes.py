@@ -79,7 +79,7 @@ _SYNTAXES = (
         rf"{_SPACE}by{_SPACE}(?!password\b|random\b|values\b)([\w#$!@%^*+-]{{1,200}}+)(?!['\"]\w)",
         r"\b(?:(?:create|alter) (?:user|role)\s+\S+|grant\b.*\bto \S+|connect to \S+)\s+\Z",
     ),
-    _syntax("replace", rf" {_STRING}", r"identified .*by \S+ \Z"),
+    _syntax("replace", rf" {_STRING}", r"identified .*by \S+ \Z")._replace(cue="identified"),
     _syntax("crypt", rf"\({_STRING}(?=, ?gen_salt)"),
     # Connection strings: Oracle's, Go's for MySQL, and ODBC's.
     _syntax("sqlplus", rf"(?: -\w+){{0,4}} [\"']?\w{{1,40}}/(?:{_STRING}|([^\s@\"'\\]{{1,200}}+))"),

@@ -63,7 +63,8 @@ def init(
       that gives one warning, and the program goes on.
 
     Raises `PlayheadError` if a setting is wrong. Calling it again changes the settings for the
-    runs that begin afterwards, but takes no `redact` rule away. In a replay it records nothing.
+    runs that begin afterwards. The `redact` rules add up, but a function has to be given again.
+    In a replay it records nothing.
     """
     with importing():
         from playhead.runtime.recording import start

@@ -19,22 +19,42 @@ from playhead_exporter.redact import Pseudonyms, Rules, pseudonym_key
 
 _sent: dict[str, Rules] = {}
 """A forked worker finds here what could not be pickled."""
+_own_keys: dict[str, Pseudonym] = {}
 
 
 def redaction_for(settings: Settings, missing: tuple[str, ...] = ()) -> Redaction:
     """This makes the user's key, if one is needed and there is none yet."""
     if not (settings.redact or settings.pseudonym_key):
         return Redaction(missing=missing)
-    return Redaction(settings.redact, Pseudonyms(pseudonym_key(settings.pseudonym_key)), missing)
+    return Redaction(settings.redact, _pseudonyms(settings.pseudonym_key), missing)
+
+
+def _pseudonyms(configured: str | None) -> Pseudonym:
+    """If the user's key is removed meanwhile, a process goes on giving the same pseudonyms."""
+    if configured:
+        return Pseudonyms(pseudonym_key(configured))
+    path = _own_key_file()
+    if path not in _own_keys or os.path.exists(path):
+        _own_keys[path] = Pseudonyms(pseudonym_key())
+    return _own_keys[path]
+
+
+def _own_key_file() -> str:
+    from playhead_exporter.log.keys import keys_folder
+
+    return str(keys_folder() / "pseudonym.key")
 
 
 def with_earlier_rules(settings: Settings, earlier: Settings | None) -> Settings:
-    """A later `init()` can add rules but take none away. They reach the run that it is in, too."""
+    """A later `init()` adds to the rules. They reach the run that it is called in, too."""
     if earlier is not None and earlier.redact:
+        # A function is not carried over: a notebook or a reload would pile up its old versions.
+        rules = joined(replace(earlier.redact, functions=()), settings.redact)
         key = settings.pseudonym_key or earlier.pseudonym_key
-        settings = replace(
-            settings, redact=joined(earlier.redact, settings.redact), pseudonym_key=key
-        )
+        settings = replace(settings, redact=rules, pseudonym_key=key)
+        for name in earlier.redact.names:
+            if name.startswith("function:") and name not in rules.names:
+                warn_once(f"init() was called again without the redaction rule {name}, which ends")
     scope = active()
     recorder = getattr(scope, "home", scope)
     if isinstance(recorder, Recorder):  # It may outlast this call, as the pytest plugin's does.
@@ -64,12 +84,8 @@ def _add_to_recorder(recorder: Recorder, settings: Settings) -> None:
 
 def existing_key(settings: Settings) -> Pseudonym | None:
     """For a replay, which needs no key and makes none."""
-    from playhead_exporter.log.keys import keys_folder
-
     try:
-        return Pseudonyms(
-            pseudonym_key(settings.pseudonym_key or str(keys_folder() / "pseudonym.key"))
-        )
+        return Pseudonyms(pseudonym_key(settings.pseudonym_key or _own_key_file()))
     except PlayheadError:
         return None
 
