@@ -105,6 +105,7 @@ _TABLE = {
     ),
     "helm skopeo": Client([_P, _PASSWORD, _CREDENTIALS], reads=_STDIN),
     "az": Client([_P, _PASSWORD], needs=_LOGIN),
+    "aws gcloud npm": Client([_PASSWORD]),
     "gh": Client(needs=_LOGIN, reads=_STDIN),
     "twine": Client([_P, _PASSWORD]),
     "smbclient smbget smbmap smbcacls rpcclient net": Client(

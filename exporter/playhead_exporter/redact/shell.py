@@ -32,9 +32,12 @@ _NAMES = frozenset(name.encode() for name in CLIENTS)
 _PATH_BEFORE = Pattern(r"(?:[\w.-]*[/\\])?\Z")
 _NAME_END = Pattern(r"(?:\.exe)?(?:(?P<listed>\\*['\"](?=,))|(?![\w./:=@-]))")
 
-_GAP = Pattern(r"(?:[ \t]|\\\r?\n|\\\\\\n)++")
+# Between two words: spaces, continued lines, and redirections such as `2>/dev/null`.
+_GAP = Pattern(
+    r"(?:[ \t]|\\\r?\n|\\\\\\n|(?<=[ \t])(?:\d?>>?&?|<(?= )) ?[\w./~-]{1,200}+(?=[ \t]))++"
+)
 _BARE = Pattern(
-    r"(?:[^\s'\"`;&|<>()\\$]++|\$\([^()\n]{0,200}+\)|\$|\\[^nrt'\"\\\r\n]|\\\\(?![\\'\"]))++"
+    r"(?:[^\s'\"`;&|<>()\\$]++|\$\([^()\n]{0,200}+\)|\$|&(?=\w{1,40}=)|\\[^nrt'\"\\\r\n]|\\\\(?![\\'\"]))++"
 )
 _QUOTE = Pattern(r"(\\{0,7})(['\"])")
 # A quotation, by its mark and by how many backslashes that has.
@@ -45,6 +48,9 @@ _QUOTED = {
 }
 _ITEM_GAP = Pattern(r",(?:\s|\\n)*+")
 _REDIRECTION = Pattern(r"[ \t]*+<<<[ \t]*+")
+_HERE_DOCUMENT = Pattern(
+    r"(?s)[ \t]*+<<-? ?['\"]?(\w{1,20})['\"]?\r?\n(.{1,2000}?)\r?\n\s{0,20}\1\b"
+)
 _PIPE = Pattern(r"[ \t]*+\|(?!\|)")
 _PRINTER = Pattern(r"(?:echo|printf)(?= )")
 _PRINTED_LINE = Pattern(r"(?:(?!\\+n)[^\n])++")
@@ -141,8 +147,8 @@ def _words(text: str, position: int, gap: Pattern, seen: set[int]) -> list[_Word
         read = _item if gap is _ITEM_GAP else _word
         if space.end() in seen or not (word := read(text, space.end())):
             break
-        follows_option = bool(words) and words[-1].text.startswith("-")
-        if not (word.is_quoted or follows_option) and _ends_command(word.text):
+        is_value = words[-1].text.startswith("-") if words else word.text == "a"  # 7z a
+        if not (word.is_quoted or is_value) and _ends_command(word.text):
             break
         seen.add(space.end())
         words.append(word)
@@ -192,9 +198,11 @@ def _closes(text: str, position: int, mark: str) -> bool:
 
 
 def _here_string(text: str, end: int, client: Client) -> Iterator[_Span]:
-    """As in `sudo -S true <<< secret`."""
+    """As in `sudo -S true <<< secret`, or a here-document."""
     if (arrow := _REDIRECTION.re.match(text, end)) and (word := _word(text, arrow.end())):
         yield from _in_lines(word, client)
+    elif client.reads_all and (lines := _HERE_DOCUMENT.re.match(text, end)):
+        yield from _in_lines(_Word(lines[2], [lines.span(2)], lines.end(), True), client)
 
 
 def _piped(text: str, start: int, client: Client) -> Iterator[_Span]:

@@ -37,6 +37,7 @@ _STRING = (
     r"|\\{1,7}[\"'](?![\s,)])([^\"'\\\n]{1,200}+)\\{1,7}[\"']|\$\$([^$\n]{1,200}+)\$\$)"
 )
 _VALUE = rf"(?:{_STRING}|{_WORD})"
+_ARGUMENT = rf"(?:{_STRING}|([^\s\"'`\\;&|<>]{{1,1000}}+))"
 _ACCOUNT = r"\b(?:create|alter|grant)\b"
 _KEY = rf"{_LINE_START}(?:- )?[\w.-]*\Z"
 _IN_TAG = r"<[\w:.-]*\Z"
@@ -90,6 +91,12 @@ _SYNTAXES = (
         for name in ("password", "pwd")
         for before in [r"\b(?:server|source|host|uid|id|database|catalog)=[^;\n]*; ?\Z"]
     ),
+    # Secrets that a command takes with no option before them.
+    _syntax(
+        "auth", rf" (?:[\w-]{{1,40}} (?=[^\s&|;>]))?{_ARGUMENT}", r"redis-cli [^\n;|&]*(?<= )\Z"
+    ),
+    _syntax("_authtoken", rf" {_ARGUMENT}", r"config set \S*\Z"),
+    _syntax("secret_access_key", rf" {_ARGUMENT}", r"configure set \S*\Z"),
     # .netrc
     _syntax(
         "password",
@@ -130,8 +137,8 @@ _SYNTAXES = (
     _syntax("password", r": +(?!str\b|bytes\b|secretstr\b)([\w!@-]{4,100}+)(?= +#)", _KEY),
     # One plain word after ` = ` is a variable if the line is indented, as source code is.
     _syntax(
-        "password",
-        rf" += +(?!\w*(?:pass|pw|secret))([a-z]{{4,100}}+){_LINE_END}",
+        "passw",
+        rf"(?:or)?d += +(?!\w*(?:pass|pw|secret))([a-z]{{4,100}}+){_LINE_END}",
         r"(?:\A|\n|\\n)[\w.-]*\Z|(?:\A|\n)\[[\w .-]+\]\r?\n(?:.*\n)*[ \t]+[\w-]*\Z",
     ),
     # A card's security code.
@@ -160,7 +167,18 @@ def _by_part_and_cue() -> dict[str, dict[str, list[_Syntax]]]:
 _GROUPED = _by_part_and_cue()
 _LOOK_BACK = 160
 
-_WORDS = ("password", "identified", "crypt", "sqlplus", "requirepass", "masterauth", "cvv", "cvc")
+_WORDS = (
+    "auth",
+    "access_key",
+    "password",
+    "identified",
+    "crypt",
+    "sqlplus",
+    "requirepass",
+    "masterauth",
+    "cvv",
+    "cvc",
+)
 SYNTAX_CUES = (*_WORDS, *map(str.upper, _WORDS), *map(str.title, _WORDS))
 """A syntax that has none of these has a colon, an equals sign or an angle bracket."""
 

@@ -37,7 +37,8 @@ openssl rsa -in k.pem -passin pass:§ -passout pass:§
 keytool -list -storepass § -keystore k.jks
 zip -r -P § a.zip a
 unzip -P § a.zip
-7z x -p§ a.7z
+7z a -p§ a.7z
+aws rds create-db-instance --master-user-password § --engine mysql
 gpg --batch --passphrase § -d a.gpg
 htpasswd -bc .htpasswd ann §
 rabbitmqctl add_user ann §
@@ -54,6 +55,12 @@ TEXTS = [
     "printf '%s\\n' '§' | docker login -u ann --password-stdin",
     "echo 'ann:§' | sudo chpasswd",
     'echo -e "§\\n§" | passwd ann',
+    "curl -s localhost?a=1&b=2 2>/dev/null -u ann:§",
+    "mysql shop < dump.sql -p§",
+    "chpasswd <<EOF\nann:§\nbob:§\nEOF",
+    "redis-cli -h db AUTH ann §; ls",
+    "npm config set //registry.example/:_authToken §",
+    "aws configure set aws_secret_access_key §",
     "sudo -S true <<< '§'",
     "SSHPASS=§ sshpass -e ssh -p 22 db",
     "ALTER USER ann WITH PASSWORD '§'",
