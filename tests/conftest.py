@@ -2,6 +2,8 @@ import gc
 import os
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 import playhead
 from playhead.boundary.scope import Process
@@ -68,6 +70,13 @@ def log(tmp_path):
     """Records into `.playhead` in the test's folder."""
     playhead.init()
     return tmp_path / ".playhead"
+
+
+@pytest.fixture
+def signing_key():
+    """A private key that the user manages, as PEM text."""
+    form = Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()
+    return Ed25519PrivateKey.generate().private_bytes(*form).decode()
 
 
 @pytest.fixture

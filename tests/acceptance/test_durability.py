@@ -10,17 +10,20 @@ import pytest
 
 import playhead
 from playhead_exporter.log import Log, verify
-from tests.support.programs import python, write
+from playhead_exporter.log.index import read_facts
+from tests.support.programs import cli, python, write
 
 KILLS = 200 if os.environ.get("EXHAUSTIVE") else 10
 
 
 @pytest.mark.timeout(1800)
-def test_sixteen_writers_lose_nothing_flushed_to_kills_at_random_moments():
+def test_sixteen_writers_lose_no_finished_call_to_kills():
     done = python(Path(__file__).with_name("kill_writers.py"), 16, KILLS, 0, timeout=1700)
     assert (done.returncode, done.stderr) == (0, "")
     figures = json.loads(done.stdout)
-    assert figures["verified"] == KILLS
+    assert figures["verified"] == figures["kills"] >= KILLS
+    assert figures.keys() >= {"sealed, not wiped", "recovering", "recovered, not wiped"}
+    assert cli("runs").stderr == ""  # This recovers the last journals, and rejects none.
 
     promised = defaultdict(set)
     for ticket, what in map(str.split, Path("promises").read_text().splitlines()):
@@ -29,6 +32,10 @@ def test_sixteen_writers_lose_nothing_flushed_to_kills_at_random_moments():
     runs = {run.input["ticket"]: run for run in (playhead.load(each.id) for each in listed)}
     assert [run.status for run in runs.values()] == [each.status for each in listed]
     assert promised.keys() <= runs.keys()
+    for each in listed:
+        bodies = Log.open(".playhead").read(each.id).bodies
+        ended = [span.span_id for span in map(read_facts, bodies) if not span.is_open]
+        assert (len(set(bodies)), len(set(ended))) == (len(bodies), len(ended))
     for ticket, run in runs.items():
         assert run.gaps == ()
         for step in (int(what) for what in promised[ticket] if what.isdigit()):
@@ -40,14 +47,12 @@ def test_sixteen_writers_lose_nothing_flushed_to_kills_at_random_moments():
             assert (run.status, run.digest) == ("incomplete", None)
 
     killed = sum(run.status == "incomplete" for run in runs.values())
-    assert 0 < killed <= KILLS
+    assert 0 < killed <= figures["kills"]
     report = verify(".playhead")
-    assert report.intact
+    assert (report.intact, report.unsealed_runs, report.rejected_journals) == (True, 0, ())
     assert [file.name for file in Log.open(".playhead").files()] == ["log.db"]
-    flushes = sum(len(each - {"returning"}) for each in promised.values())
-    print(
-        figures, f"{report.entries} entries, {len(runs)} runs, {killed} killed, {flushes} flushes"
-    )
+    calls = sum(what.isdigit() for each in promised.values() for what in each)
+    print(figures, f"{report.entries} entries, {len(runs)} runs, {killed} killed, {calls} calls")
 
 
 # No file of the process can be written past the limit, which is how a full disk looks to it.
@@ -65,63 +70,39 @@ LIMITED = """
 """
 
 FULL = """
-    import logging, threading
     import playhead
-    from playhead.boundary import logged
-    from playhead.record import log_sink
+    from playhead.record import sealer
 
-    log_sink._RETRY_SECONDS = 0.02
+    sealer._MOST_BYTES_WHILE_FAILING = 10_000
     double = playhead.tool(lambda number: number * 2, name="double")
-    given_up = threading.Event()
-
-    def notice(record):
-        if "will have a gap" in record.getMessage():
-            given_up.set()
-        return True
-
-    @contextlib.contextmanager
-    def full_disk():
-        logged._logged.clear()
-        given_up.clear()
-        with room_for(0):
-            yield
-            assert given_up.wait(60)
-
-    logging.getLogger("playhead").addFilter(notice)
     playhead.init()
     with playhead.run("before"):
         results = [double(1)]
     with playhead.run("across"):
-        results.append(double(2))
         flushed = [playhead.flush()]
-        with full_disk():
-            results.append(double(3))
+        with room_for(0):
+            results.append(double(2))
             flushed.append(playhead.flush())
-        results.append(double(4))
-    with full_disk(), playhead.run("during"):
-        results.append(double(5))
+            results += map(double, range(3, 100))
     with playhead.run("after"):
-        results.append(double(6))
+        results.append(double(100))
     flushed += [playhead.flush(), playhead.flush()]
     print(json.dumps([results, flushed]))
 """
 
 
-def test_what_a_full_disk_cost_is_a_gap_once_there_is_room():
+def test_what_a_full_disk_and_full_memory_cost_is_a_gap_once_there_is_room():
     done = python(write("full.py", LIMITED + FULL))
     assert done.returncode == 0, done.stderr
     # The first flush after a loss reports it, though a run has ended well in between.
-    assert json.loads(done.stdout) == [[2, 4, 6, 8, 10, 12], [True, False, False, True]]
+    assert json.loads(done.stdout) == [list(range(2, 202, 2)), [True, False, False, True]]
     assert "cannot be written" in done.stderr
     assert verify(".playhead").intact
     runs = {run.name: playhead.load(run.id) for run in Log.open(".playhead").runs()}
-    across, before, after = map(runs.pop, ("across", "before", "after"))
-    (during,) = runs.values()
+    across, before, after = map(runs.get, ("across", "before", "after"))
     assert [(run.status, run.gaps) for run in (before, after)] == [("ok", ())] * 2
-    assert [node.output for node in across.nodes if node.state == "returned"][1:] == [4, 8]
-    for run in across, during:
-        assert (run.status, run.digest) == ("incomplete", None)
-        assert "could not be written" in run.gaps[0]
+    assert (across.status, across.digest, across.nodes[1].output) == ("incomplete", None, 4)
+    assert "could not be written" in across.gaps[0]
 
 
 FILLING = """

@@ -216,8 +216,8 @@ def test_a_run_that_no_sibling_accounts_for_is_tampered_with(orphaned, forgery):
     cli("show", bob if forgery == "another run" else ann, status=1)
 
 
-def test_a_key_that_was_given_is_not_taken_for_lost(pem):
-    playhead.init(signing_key=pem)
+def test_a_key_that_was_given_is_not_taken_for_lost(signing_key):
+    playhead.init(signing_key=signing_key)
     look("Ann Lee")
     playhead.flush()
 

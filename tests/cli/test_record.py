@@ -198,6 +198,6 @@ def test_the_root_of_a_command_has_no_call_site_inside_playhead(command):
 def test_a_refused_record_writes_no_gitignore_into_the_folder():
     write("other/log.db", "Some other program wrote this.")
 
-    cli("record", "--log", "other", "--", PYTHON, "-c", "pass", status=2)
+    cli("record", "--log", "other", "--strict", "--", PYTHON, "-c", "pass", status=2)
 
     assert ".gitignore" not in os.listdir("other")

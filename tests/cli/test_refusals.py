@@ -9,7 +9,7 @@ import pytest
 from tests.cli.shop import export_bundle
 from tests.support.programs import PYTHON, cli, write
 
-RECORD = f"record --log {{}} -- {shlex.quote(PYTHON)} shop.py 40"
+RECORD = f"record --strict --log {{}} -- {shlex.quote(PYTHON)} shop.py 40"
 
 
 def files():

@@ -161,8 +161,8 @@ def test_an_erase_by_tag_that_was_interrupted_still_finds_the_linked_runs(log, m
     playhead.flush()
     erase_some = erasing._erase_some
 
-    def only_one(file, left, key):
-        erase_some(file, left[-1:], key)
+    def only_one(file, left, *rest):
+        erase_some(file, left[-1:], *rest)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import playhead
 from playhead_exporter.log import Log, verify
@@ -276,8 +277,6 @@ def test_no_change_to_a_journal_is_signed(caplog):
 
 def forged(content, change):
     """The journal with other records, as anyone without the log's key can encode them."""
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
     header = layout.Header.parse(content)
     codec, data, mac = layout.Codec(header, Ed25519PrivateKey.generate()), bytes(header), b""
     for kind, run_id, body, _ in layout.Codec(header, None).decode(content):
@@ -287,8 +286,8 @@ def forged(content, change):
 
 
 @pytest.mark.parametrize("how", ["rewritten", "blanked", "another log's", "no journal"])
-def test_a_planted_journal_is_reported_by_each_command_that_checks(how, pem):
-    key = {"PLAYHEAD_SIGNING_KEY": pem}
+def test_a_planted_journal_is_reported_by_each_command_that_checks(how, signing_key):
+    key = {"PLAYHEAD_SIGNING_KEY": signing_key}
     content = (journal := die("later", env=key)).read_bytes()
     if how == "rewritten":
         content = forged(content, lambda body: body.replace(b"A-1", b"Z-9"))

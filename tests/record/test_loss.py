@@ -21,9 +21,8 @@ from tests.support.replays import divergence, replayed
 echo = playhead.tool(lambda value: value, name="echo")
 
 KILLED = """
-    import os, pathlib, signal, sys, time
+    import os, pathlib, signal, sys
     import playhead
-    from playhead_exporter.log import Log
 
     @playhead.tool
     def look(key):
@@ -34,8 +33,6 @@ KILLED = """
         pathlib.Path(os.environ["WITNESS"]).write_text("refund ")
         if sys.argv[1] == "flush":
             playhead.flush()
-        while sys.argv[1] == "wait" and len(Log.open(".playhead").runs()) < 2:
-            time.sleep(0.02)
         os.kill(os.getpid(), signal.SIGKILL)
 
     @playhead.agent
@@ -50,18 +47,17 @@ KILLED = """
 """
 
 
-@pytest.mark.parametrize("how", ["flush", "wait"])
+@pytest.mark.parametrize("how", ["flush", "no flush"])
 def test_a_killed_run_keeps_its_input_and_its_unfinished_call(how):
     assert python(write("killed.py", KILLED), how).returncode == -signal.SIGKILL
     recording = playhead.load("last")
     assert (recording.status, recording.digest) == ("incomplete", None)
     assert recording.input == {"question": "Where is my money?"}
-    if how == "flush":
-        assert [node.state for node in recording.nodes] == ["open", "returned", "open"]
-        assert recording.nodes[-1].input == {"amount": 40}
-        assert witness.seen() == ["refund"]
-        assert "incomplete run stopped at tool:refund#1" in cli("replay", "last", status=1).stderr
-        assert witness.seen() == []
+    assert [node.state for node in recording.nodes] == ["open", "returned", "open"]
+    assert recording.nodes[-1].input == {"amount": 40}
+    assert witness.seen() == ["refund"]
+    assert "incomplete run stopped at tool:refund#1" in cli("replay", "last", status=1).stderr
+    assert witness.seen() == []
     assert [run["status"] for run in cli_json("runs")] == ["incomplete", "ok"]
     assert verify(".playhead").intact
 
@@ -131,7 +127,7 @@ def test_a_node_that_cannot_be_encoded_costs_no_other_node(log):
 
 def test_a_full_disk_does_not_stop_the_agent_and_is_reported():
     script = """
-        import os, resource, signal, time, playhead
+        import os, resource, signal, playhead
         playhead.init()
         blob = playhead.tool(lambda: os.urandom(300_000).hex(), name="blob")
         with playhead.run("before"):
@@ -142,31 +138,15 @@ def test_a_full_disk_does_not_stop_the_agent_and_is_reported():
         with playhead.run("during") as run:
             print(len(blob()))
         print(playhead.flush())
-        while not playhead.flush():  # The nodes are tried for a while, and then given up.
-            time.sleep(0.2)
-        print(playhead.load(run.id).gaps)
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        print(playhead.flush(), len(playhead.load(run.id).nodes[1].output))
     """
     done = python(write("full.py", script))
-    assert done.stdout.splitlines()[:2] == ["600000", "False"], done.stderr
-    assert "could not be written" in done.stdout
-    assert "cannot be written" in done.stderr
-    assert [run["status"] for run in cli_json("runs")] == ["incomplete", "ok"]
+    assert done.stdout.splitlines() == ["600000", "False", "True 600000"], done.stderr
+    (warning,) = complaints(done).splitlines()
+    assert "cannot be written" in warning
+    assert [run["status"] for run in cli_json("runs")] == ["ok", "ok"]
     assert verify(".playhead").intact
-
-
-def test_nodes_outwait_a_writer_that_holds_the_lock(log, monkeypatch):
-    from playhead.record import log_sink
-    from playhead_exporter.log import locking
-
-    monkeypatch.setattr(locking, "PATIENCE_SECONDS", 0.01)
-    monkeypatch.setattr(log_sink, "_MOST_TRIES", 0)
-    with locking.writers_lock(log):
-        with playhead.run("during") as run:
-            echo("kept")
-        assert not playhead.flush()
-    assert playhead.flush()
-    recording = playhead.load(run.id)
-    assert (recording.gaps, recording.nodes[1].output) == ((), "kept")
 
 
 @pytest.mark.slow

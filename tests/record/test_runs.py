@@ -181,15 +181,13 @@ def test_a_key_inside_binary_data_is_not_stored(log):
 def test_a_run_that_has_ended_can_be_read_at_once_by_another_process(log):
     with playhead.run("blocking") as run:
         note("x")
-    with Log.open(log) as opened:
-        assert opened.runs()[0].status == "ok"
-    assert cli_json("show", run.id)["status"] == "ok"
+    shown = cli_json("show", run.id)
+    assert (shown["status"], shown["origin"]) == ("ok", "recorded")
 
     async def main():
         async with playhead.run("awaited"):
             note("x")
-        with Log.open(log) as opened:
-            assert opened.runs()[0].status == "ok"
+        assert cli_json("runs")[0]["status"] == "ok"
         note("a run of one node")
         assert await playhead.aflush()
         with Log.open(log) as opened:

@@ -76,7 +76,7 @@ def test_a_timeout_is_in_milliseconds_unless_it_is_small(text, seconds):
 def test_a_wrong_variable_is_named_by_init_and_no_key_is_quoted(setting, backend, name, value):
     setting(**{"ENDPOINT": backend.url.replace("http", "https"), name: value})
     with pytest.raises(playhead.PlayheadError, match=PREFIX + name) as raised:
-        playhead.init()
+        playhead.init(strict=True)
     assert "SECRET" not in str(raised.value)
 
 

@@ -1,6 +1,7 @@
 """Trouble outside the program gives one warning, or stops it if `strict`, and fails `doctor`."""
 
 import contextlib
+import fcntl
 import os
 import sqlite3
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 import playhead
 from playhead_exporter.log import Log, connections, storage_checks
 from playhead_exporter.log.atomic import sync_file
+from tests.support.commands import command
 from tests.support.logs import lock_held_elsewhere
 from tests.support.programs import PYTHON, cli, cli_json, python, write
 
@@ -78,7 +80,6 @@ def test_strict_stops_the_program_and_doctor_fails(kind, named, monkeypatch):
     monkeypatch.setattr("playhead_exporter.log.locking.PATIENCE_SECONDS", 0.1)
     monkeypatch.setattr("playhead_exporter.log.examining._LOCK_SECONDS", 0.1)
     monkeypatch.setattr("playhead.runtime.examining._is_installed", lambda hook: False)
-    from tests.support.commands import command
 
     with trouble(kind) as env:
         for name, value in env.items():
@@ -131,9 +132,9 @@ def test_no_wrong_opentelemetry_variable_stops_recording(variable):
     assert playhead.load("last").output == "served"
 
 
-def test_a_wrong_key_is_a_wrong_setting(log, pem):
+def test_a_wrong_key_is_a_wrong_setting(log, signing_key):
     with pytest.raises(playhead.PlayheadError, match="the signing key given"):
-        playhead.init(signing_key=pem)
+        playhead.init(signing_key=signing_key)
 
 
 def test_under_strict_no_call_is_made_once_the_disk_is_full():
@@ -184,8 +185,6 @@ def test_a_log_on_a_network_file_system_gives_a_warning(tmp_path, monkeypatch, c
 
 
 def test_macos_is_asked_for_a_full_sync(log, monkeypatch):
-    import fcntl
-
     with connections.writing(Log.open(log).files()[0]) as database:
         assert database.execute("PRAGMA fullfsync").fetchall() == [(1,)]
     asked = []

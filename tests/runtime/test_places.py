@@ -27,6 +27,7 @@ def record(log, *numbers):
             agent(number)
         except ZeroDivisionError:
             pass
+    playhead.flush()
     return [run.id for run in reversed(Log.open(log).runs())]
 
 

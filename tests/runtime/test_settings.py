@@ -41,7 +41,6 @@ def test_a_projects_log_is_found_from_any_folder_below_it(tmp_path, monkeypatch,
     ("settings", "message"),
     [
         ({"log": 3}, "log= must be a path"),
-        ({"log": "file/log"}, "file"),
         ({"skip": [3]}, "skip= must be a list of strings"),
         ({"disable": ["thread"]}, "Did you mean 'threads'"),
         ({"disable": ["guard"]}, "unknown hook"),
@@ -57,7 +56,6 @@ def test_a_projects_log_is_found_from_any_folder_below_it(tmp_path, monkeypatch,
     ],
 )
 def test_a_wrong_setting_raises_at_init_and_records_nothing(settings, message):
-    write("file", "")
     with pytest.raises(playhead.PlayheadError, match=message):
         playhead.init(**settings)
     with playhead.run("idle") as run:

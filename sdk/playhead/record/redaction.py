@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from playhead.boundary.scope import NOTHING, inside
-from playhead_exporter.redact import Redactor, RuleFailed, Rules
+from playhead_exporter.redact import Edition, Redactor, RuleFailed, Rules
+from playhead_exporter.redact.editions import LATEST
 
 WITHHELD = "[REDACTED:withheld]"
 
 Pseudonym = Callable[[str, str], str]
+
+PARENT_RULES_VARIABLE = "PLAYHEAD_PARENT_RULES"
+"""Tells a child program the rules of the run that started it."""
 
 _SCRIPTS = ("function:__main__.", "function:__mp_main__.")
 
@@ -22,6 +28,8 @@ class Redaction:
     pseudonym: Pseudonym | None = None
     missing: tuple[str, ...] = ()
     """Rules that were asked for and that this process lacks. It then withholds every value."""
+    edition: Edition = LATEST
+    """An older one only in the replay of an older recording."""
 
 
 def key_id(pseudonym: Pseudonym) -> str:
@@ -39,6 +47,24 @@ def rules_named(names: Iterable[str], at_hand: Rules) -> tuple[Rules, tuple[str,
     return Rules.from_names([_name_here(name, at_hand.names) for name in names], at_hand)
 
 
+def variables_for_child(rules: Rules) -> dict[str, str]:
+    """A function cannot be handed over, so the child gets only its name."""
+    if not rules:
+        return {}
+    texts = [item for item in rules.items if isinstance(item, str)]
+    functions = [name for name in rules.names if name.startswith("function:")]
+    return {PARENT_RULES_VARIABLE: json.dumps([texts, functions])}
+
+
+def inherited_rules(at_hand: Rules) -> tuple[Rules, tuple[str, ...]]:
+    """The rules of the run that started this process, and the names of those that it lacks."""
+    try:
+        texts, functions = json.loads(os.environ.get(PARENT_RULES_VARIABLE) or "[[], []]")
+        return Rules.parse(texts), rules_named(functions, at_hand)[1]
+    except (ValueError, TypeError):
+        return Rules(), (f"in {PARENT_RULES_VARIABLE}",)
+
+
 def _name_here(name: str, here: tuple[str, ...]) -> str:
     for other in () if name in here else here:
         for script in _SCRIPTS:
@@ -53,14 +79,14 @@ class RunRedactor(Redactor):
     """Never raises `RuleFailed`: it tells `on_failure` why, and gives a marker."""
 
     def __init__(self, redaction: Redaction, on_failure: Callable[[str], None]) -> None:
-        super().__init__(redaction.rules, redaction.pseudonym)
+        super().__init__(redaction.rules, redaction.pseudonym, redaction.edition)
         self.redaction, self._on_failure = redaction, on_failure
         self._later: tuple[Redactor, ...] = ()
 
     def add(self, redaction: Redaction) -> None:
         """Take rules that include the present ones. The secrets learnt so far stay known."""
         if redaction.rules != self.redaction.rules:
-            self._later += (Redactor(redaction.rules, redaction.pseudonym),)
+            self._later += (Redactor(redaction.rules, redaction.pseudonym, redaction.edition),)
         self.redaction = redaction
 
     @property

@@ -42,7 +42,9 @@ def require_trust(recording: Recording) -> None:
     """A recording is data. Only one that a trusted key saw happen may say what to run."""
     if recording.trusted:
         return
-    if recording.signer is None:
+    if recording.origin == "unsealed":
+        cause = "is not sealed yet, and so is unsigned"
+    elif recording.signer is None:
         cause = "is unsigned"
     elif recording.origin == "derived":
         cause = _why_derived_is_untrusted(recording)

@@ -23,7 +23,7 @@ from playhead.record.redaction import Redaction, joined, rules_named
 from playhead.record.shipping_sink import ShippingSink
 from playhead.runtime import backends, hooks
 from playhead.runtime.interrupted import keep_exit_status
-from playhead.runtime.rules import PackedRules, existing_key, redaction_for
+from playhead.runtime.rules import PackedRules, existing_key, redaction_for, with_earlier_rules
 from playhead.runtime.settings import Settings, resolve
 from playhead.runtime.trouble import can_record, check_log
 from playhead_exporter.errors import PlayheadError
@@ -61,6 +61,7 @@ def start(settings: Settings) -> None:
             with inside(NOTHING):
                 open_log(current_settings())
     elif can_record(settings):
+        settings = with_earlier_rules(settings, _State.settings)
         Process.scope = recorder_for(settings, parent_link())
         _State.settings = settings
 

@@ -2,6 +2,7 @@ import random
 import sqlite3
 from contextlib import closing
 
+import os
 import pytest
 
 import playhead_semconv as semconv
@@ -149,11 +150,12 @@ def test_a_reader_that_keeps_old_pages_is_reported_and_the_next_erase_finishes(f
     assert contents(folder).keys() == {".gitignore", "log.db", "log.lock"}
 
 
-def test_runs_in_a_sibling_whose_key_is_lost_are_named_and_the_rest_erased(folder, config):
+def test_runs_whose_given_key_is_absent_are_named_and_the_rest_erased(folder, config):
     interleaved_log(folder)
-    next(config.rglob("*.pem")).unlink()
+    os.rename(next(config.rglob("*.pem")), "given.pem")
+    Writer(folder, "given.pem")
     Writer(folder).append(whole_run(5))
-    with pytest.raises(PlayheadError, match=r"1 of the runs are erased.*in log\.db.*delete that"):
+    with pytest.raises(PlayheadError, match=r"1 of the runs are erased.*in log\.db.*is lost"):
         erase(folder, [run_id(1), run_id(5)])
     assert verify(folder).erased == (run_id(5),)
 

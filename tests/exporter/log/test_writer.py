@@ -16,6 +16,7 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Log, Tampered, connections, locking, verify
 from playhead_exporter.log import writer as writer_module
 from playhead_exporter.log.writer import Writer
+from tests.support.logs import lock_held_elsewhere
 from tests.exporter.log.making import (
     contents,
     interleaved_log,
@@ -42,18 +43,6 @@ def in_child(work, fork=os.fork):
 
 def exit_code(pid):
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-
-
-@contextmanager
-def lock_held_elsewhere(folder):
-    script = "import fcntl, sys; fcntl.lockf(f := open(sys.argv[1], 'w'), 2); print(); input()"
-    command = [sys.executable, "-uc", script, folder / "log.lock"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
-        try:
-            yield
-        finally:
-            holder.kill()
 
 
 def test_the_automatic_key_is_private_kept_apart_and_used_again(folder, config):
@@ -118,11 +107,12 @@ def test_a_bad_key_is_refused_without_being_shown(folder):
     assert not folder.exists()
 
 
-def test_an_unwritable_log_or_config_folder_is_refused_at_once(folder, config):
+def test_an_unwritable_log_or_config_folder_is_refused_at_once(folder, config, monkeypatch):
     config.touch()
     for path in (config, config / "below"):
         with pytest.raises(PlayheadError, match="Cannot write the log"):
             Writer(path)
+    monkeypatch.setenv("TMPDIR", str(config))
     with pytest.raises(PlayheadError, match="XDG_CONFIG_HOME"):
         Writer(folder)
 
