@@ -39,3 +39,19 @@ def test_a_span_file_has_content_and_cannot_become_a_bundle(runs):
     assert {"key": "gen_ai.tool.call.result", "value": {"stringValue": '"sent 40"'}} in stated
     assert "unsigned" in cli("export", "spans.json", "-o", "run.playhead", status=2).stderr
     assert not Path("run.playhead").exists()
+
+
+def test_a_reader_exports_and_keeps_a_finished_run_with_no_private_key(runs, stranger):
+    signer, before = playhead.load("last").signer, Path(".playhead/log.db").read_bytes()
+
+    assert "no signed list" in cli("export", "last", "-o", "run.playhead", env=stranger).stderr
+
+    assert cli_json("verify", "run.playhead", "--key", signer, env=stranger)["holds"]
+    assert (
+        "not recorded under a trusted key"
+        in cli("replay", "run.playhead", env=stranger, status=2).stderr
+    )
+    cli("keep", "last", "incident", "--trust", env=stranger)
+    assert cli_json("replay", "tests/recordings/incident.playhead", env=stranger)["proven"]
+    assert Path(".playhead/log.db").read_bytes() == before
+    assert not list(Path(stranger["XDG_CONFIG_HOME"]).rglob("*.pem"))

@@ -207,7 +207,7 @@ def test_only_variables_that_shaped_a_model_call_are_stored(server, monkeypatch)
 
 def test_it_warns_of_personal_data_that_is_left_and_of_files_that_git_ignores():
     record("shop.support('someone@example.com')")
-    (warning,) = keep("last", "plain")["warnings"]
+    (warning,) = keep("last", "plain", "--as-is")["warnings"]
     assert "personal data: email" in warning
     assert "someone@" not in warning
 

@@ -100,6 +100,18 @@ def test_every_run_is_exported_whole(sample, form, monkeypatch):
         assert_shown_whole(run, "exported")
 
 
+def test_a_reader_exports_every_finished_run_and_derives_from_any(sample):
+    for run in readable(sample):
+        if run["status"] != "incomplete":
+            command("export", run["id"], "-o", "exported")
+            assert as_json("verify", "exported", "--key", "key.pub")["holds"]
+            assert verify_bundle(Path("exported").read_bytes())[0] == sample.key
+            assert_shown_whole(run, "exported")
+        assert not as_json("export", run["id"], "-o", "derived", "--redact", "iban")["replaced"]
+        derived = playhead.load("derived")
+        assert (derived.digest, derived.trusted) == (run["digest"], True)
+
+
 def test_every_whole_run_replays_to_its_digest(sample, agent, server):
     runs = [run for label, run in sample.runs.items() if label != "linked"]
     whole = [(run["id"], run) for run in runs if run["digest"]]

@@ -154,7 +154,7 @@ def tour(url):
 
 @pytest.fixture
 def spans(server):
-    """What a log holds after runs of every form, and what a saved replay does."""
+    """What a log holds after runs of every form, and what a saved replay and a derived run do."""
     playhead.init(skip=["*/token"], application=["shop"], build_id="7", redact="email")
     server.respond = lambda request: (
         event_stream([chat_event("Hi"), b"data: [DONE]\n\n"])
@@ -195,10 +195,12 @@ def spans(server):
     cli("record", "--per-agent", "--", PYTHON, write("app.py", program))
     cli("record", "--", PYTHON, "app.py")
     cli("replay", "last", "--live", "tool:clock", "--save", "replayed.json")
+    cli("export", "last", "--redact", "card", "--format", "otlp-json", "-o", "derived.json")
     playhead.flush()
     with signed_log.Log.open(".playhead") as log:
         bodies = [body for run in log.runs(50, False) for body in log.read(run.id).bodies]
-    return [*map(otlp.decode_span, bodies), *otlp.read_spans("replayed.json")]
+    files = [span for name in ("replayed.json", "derived.json") for span in otlp.read_spans(name)]
+    return [*map(otlp.decode_span, bodies), *files]
 
 
 def test_real_spans_hold_what_the_registry_says(spans):

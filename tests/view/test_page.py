@@ -25,6 +25,15 @@ def press(page, keys, arrives_at):
     expect(page.locator(".envelope h2").first).to_have_text(arrives_at)
 
 
+def test_a_derived_recording_does_not_look_like_a_run_that_happened(page, log, server):
+    shop.record(server, total=4000)
+    command("export", "last", "-o", "derived.playhead", "--redact", "email")
+    with served("derived.playhead") as url:
+        page.goto(url)
+        shows(page, "button.standing", "Derived recording")
+        expect(page.locator("button.standing")).to_have_attribute("data-tone", "warn")
+
+
 def test_the_keyboard_steps_through_every_kind_of_envelope(page, log, server):
     run = shop.record(server, total=4000)
     with served("last") as url:

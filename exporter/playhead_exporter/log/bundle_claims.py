@@ -59,5 +59,9 @@ class BundleClaims:
             "That no entry from after a run's end was left out, such as a late result or a gap: "
             "the bundle has no signed list, so anyone may have put it together."
         )
-        yield "That no linked run, no end of one, and no earlier key of the log was left out."
+        yield (
+            "That no linked run, or the end of one, was left out. A replay does not check the "
+            "code of a child program whose linked run is missing."
+        )
+        yield "That the log had no earlier keys than those shown."
         yield "That the log holds the run still."

@@ -49,10 +49,9 @@ def export(
             "and cannot be replayed. Export it from the log where it was recorded."
         )
     if as_json:
+        written = {"id": recording.id, "file": str(output), "format": format.value}
         origin = {"derived_from": recording.derived_from, "replaced": exported.replaced}
-        terminal.print_json(
-            {"id": recording.id, "file": str(output), "format": format.value, **origin}
-        )
+        terminal.print_json(written if rules is None else {**written, **origin})
         return
     linked = recording.linked
     more = f" and {terminal.counted(len(linked), 'linked run')}" if linked else ""

@@ -191,6 +191,7 @@ TOPICS = {
         {
             "The newest run, as tests/test_refund.py": "playhead keep last refund",
             "A bundle from production": "playhead keep incident.playhead refund --trust",
+            "With its personal data": "playhead keep last refund --as-is",
         },
         _statuses("The files were written."),
         "More: docs/testing.md",
@@ -216,6 +217,7 @@ TOPICS = {
         "Write a run to a bundle or a span file",
         {
             "A bundle, to send to someone": "playhead export last -o incident.playhead",
+            "Without email addresses": "playhead export last -o incident.playhead --redact email",
             "Spans, for another tool": "playhead export last -o spans.jsonl --format otlp-json",
         },
         _statuses("The file was written."),

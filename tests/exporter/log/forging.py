@@ -29,7 +29,7 @@ class Part:
 @dataclass
 class Parts:
     texts: list[str]
-    """The key, the checkpoint and the signed list."""
+    """The key, the checkpoint and, unless the bundle is of version 3, the signed list."""
     run_id: bytes
     entries: list[Part]
     linked: list["Parts"] = field(default_factory=list)
@@ -51,7 +51,8 @@ class Parts:
             run_id, count, _ = read(16), integer(4), integer(8)
             return cls(texts, run_id, [entry() for _ in range(count)])
 
-        first = run([read(integer(4)).decode() for _ in range(3)])
+        has_list = not Path(path).read_bytes().startswith(b"playhead bundle v3")
+        first = run([read(integer(4)).decode() for _ in range(2 + has_list)])
         while size := integer(4):
             first.linked.append(run(["", read(size).decode(), ""]))
         return first
@@ -90,7 +91,8 @@ class Parts:
         """`count` and `size` are stated in place of the true ones, for the last run."""
         *earlier, last = self, *self.linked
         with open(path, "wb") as file:
-            file.write(b"playhead bundle v%d\n" % (2 if self.linked else 1))
+            version = 3 if len(self.texts) == 2 else 2 if self.linked else 1
+            file.write(b"playhead bundle v%d\n" % version)
             with zstd.ZstdFile(file, "w") as stream:
                 for run in earlier:
                     run._write_run(stream, run is self, None, None)

@@ -141,21 +141,41 @@ def fields_of(message, wanted):
             yield value
 
 
+def span_in(body):
+    """The span's message, and its attributes that are text, a truth value or an integer."""
+    ((span,),) = (fields_of(scope, 2) for x in fields_of(body, 1) for scope in fields_of(x, 2))
+    stated = {}
+    for pair in fields_of(span, 9):
+        for value in fields_of(pair, 2):
+            is_number = value[:1] in (b"\x10", b"\x18")
+            found = varints(value[1:]) if is_number else map(bytes.decode, fields_of(value, 1))
+            stated[next(fields_of(pair, 1)).decode()] = next(found, None)
+    return span, stated
+
+
+def is_finished(spans):
+    seen, ended, counts = set(), set(), []
+    for span, stated in map(span_in, spans):
+        seen.add(span_id := next(fields_of(span, 2)))
+        is_final = stated.get("playhead.node.state") != "open"
+        if is_final or stated.get("playhead.node.late"):
+            ended.add(span_id)
+        has_parent = any(next(fields_of(span, 4), b""))
+        is_below = "playhead.node.parent" in stated if "playhead.run.id" in stated else has_parent
+        if is_final and not is_below:
+            counts.append(stated.get("playhead.run.node_count") or 0)
+    return bool(counts) and len(seen) >= counts[-1] and seen == ended
+
+
 def parent_in(body):
     """The run that a root names as the one whose child process recorded it."""
-    ((span,),) = (fields_of(scope, 2) for x in fields_of(body, 1) for scope in fields_of(x, 2))
-    texts = {
-        next(fields_of(pair, 1)).decode(): text.decode()
-        for pair in fields_of(span, 9)
-        for value in fields_of(pair, 2)
-        for text in fields_of(value, 1)
-    }
+    _, texts = span_in(body)
     if "playhead.run.started_by" in texts and "playhead.node.parent" not in texts:
         return texts.get("playhead.run.link")
 
 
 def read_run(read, key, checkpoint):
-    """The run's id, the text of its list, its parent and its bodies."""
+    """The run's id, the text of its list, its parent, its bodies, and those that are spans."""
 
     def integer(size):
         return int.from_bytes(read(size))
@@ -163,7 +183,7 @@ def read_run(read, key, checkpoint):
     run_id, count, total = read(16), integer(4), integer(8)
     text = signed_text(checkpoint, key)
     log_name, size, root = text.splitlines()
-    leaves, bodies, rotations, parent, last = [], [], [], None, -1
+    leaves, bodies, spans, rotations, parent, last = [], [], [], [], None, -1
     for _ in range(count):
         number, leaf, salt, hashes, length = integer(8), read(95), read(32), integer(1), integer(4)
         proof, body = [read(32) for _ in range(hashes)], read(length)
@@ -179,27 +199,32 @@ def read_run(read, key, checkpoint):
             require(leaf[63:] == digest(b"\0", leaves[-2]), "chain")
         require(leaf[11:31] == run_id + len(bodies).to_bytes(4), "completeness")
         bodies.append(body)
+        spans += [body] * (leaf[1] == 1)
         parent = parent or (parent_in(body) if leaf[1] == 1 else None)
         last = number
     check_rotations(rotations, log_name, key)
     require(not total, "format")
     listed = f"{run_id.hex()}\n{count}\n{b64encode(digest(*leaves)).decode()}\n"
-    return run_id.hex(), f"playhead run list v1\n{text}{listed}", parent, bodies
+    return run_id.hex(), f"playhead run list v1\n{text}{listed}", parent, bodies, spans
 
 
 def verify_bundle(data):
     """The verifier key, and the bodies of the entries of all its runs."""
     first_line, _, frame = data.partition(b"\n")
     read = BytesIO(zstd.decompress(frame)).read
-    key, checkpoint, signed_list = (read(int.from_bytes(read(4))).decode() for _ in range(3))
+    has_list = first_line != b"playhead bundle v3"
+    key, checkpoint, *signed = (read(int.from_bytes(read(4))).decode() for _ in range(2 + has_list))
     runs = [read_run(read, key, checkpoint)]
     while length := read(4):
         runs.append(read_run(read, key, read(int.from_bytes(length)).decode()))
-    require(first_line == b"playhead bundle v%d" % min(len(runs), 2), "format")
-    ids, lists, parents, bodies = zip(*runs, strict=True)
-    joined = b64encode(digest("".join(lists).encode())).decode()
-    whole = f"playhead run list v2\n{len(runs)}\n{joined}\n" if runs[1:] else lists[0]
-    require(signed_text(signed_list, key) == whole, "index")
+    ids, lists, parents, bodies, spans = zip(*runs, strict=True)
+    if has_list:
+        require(first_line == b"playhead bundle v%d" % min(len(runs), 2), "format")
+        joined = b64encode(digest("".join(lists).encode())).decode()
+        whole = f"playhead run list v2\n{len(runs)}\n{joined}\n" if runs[1:] else lists[0]
+        require(signed_text(signed[0], key) == whole, "index")
+    else:
+        require(is_finished(spans[0]) and list(ids[1:]) == sorted(ids[1:]), "completeness")
     linked = {ids[0]}
     for _ in runs:
         linked |= {id for id, parent in zip(ids, parents, strict=True) if parent in linked}

@@ -13,7 +13,8 @@ from playhead_exporter.log import (
     write_bundle,
 )
 from playhead_exporter.log.packing import zstd
-from tests.exporter.log.making import failed_steps, interleaved_log, run_id
+from playhead_exporter.log.writer import Writer
+from tests.exporter.log.making import failed_steps, interleaved_log, node, run_id
 
 FIRST_LINE = b"playhead bundle v1\n"
 
@@ -102,7 +103,7 @@ def test_a_bundle_past_the_limits_or_from_a_later_version_is_refused(bundle):
     repack(bundle, data)
     with pytest.raises(PlayheadError, match="at most 4 GiB"):
         read_bundle(bundle)
-    bundle.write_bytes(b"playhead bundle v3\n")
+    bundle.write_bytes(b"playhead bundle v4\n")
     with pytest.raises(PlayheadError, match="Upgrade"):
         read_bundle(bundle)
 
@@ -113,7 +114,8 @@ def test_a_failed_export_says_why_and_keeps_the_earlier_file(bundle, folder, con
         write_bundle(folder, run_id(1), bundle / "below")
     with pytest.raises(PlayheadError, match="the log itself"):
         write_bundle(folder, run_id(1), folder / "log.db")
+    Writer(folder).append([node(7, 0, state="open")])
     shutil.rmtree(config)
     with pytest.raises(PlayheadError, match="private key"):
-        write_bundle(folder, run_id(1), bundle)
+        write_bundle(folder, run_id(7), bundle)
     assert bundle.read_bytes() == before
