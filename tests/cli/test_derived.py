@@ -121,7 +121,7 @@ def test_no_part_keeps_personal_data_and_a_clone_passes_the_test(server, monkeyp
     assert plain_pytest().outcomes == {"test_bug": ""}
     enter_fresh_clone(monkeypatch)
     assert plain_pytest().outcomes == {"test_bug": ""}
-    gate = cli_json("gate", "tests/recordings", "--limit", "2", "--min-score", "0")
+    gate = cli_json("gate", "tests/recordings", "--limit", "1", "--min-score", "0", "--no-fork")
     assert [row["status"] for row in gate["recordings"]] == ["holds"]
 
 
@@ -147,6 +147,7 @@ def test_it_never_passes_for_a_run_that_happened():
         done = cli(*words)
         assert "derived" in done.stdout + done.stderr, words
     assert cli_json("replay", KEPT)["proven"]
+    assert cli_json("gate", KEPT, "--min-score", "0")["recordings"][0]["scenarios"]
     report = cli_json("verify", KEPT)
     assert (report["holds"], report["derived"]) == (True, True)
     assert source.id in " ".join(report["not_proven"])

@@ -199,6 +199,10 @@ def test_keep_carries_them_and_warns_of_their_personal_data(source):
     parent = add("parent", 0)
     add("ann@example.org", 1, of=parent)
     command("export", parent, "-o", "spans", "--format", "otlp-json")
-    status, said = command("keep", parent, "case", "--log", source, "--", "python", "app.py")
+    keep = "keep", parent, "case", "--log", source, "--force"
+    status, said = command(*keep, "--as-is", "--", "python", "app.py")
     assert (status, "holds personal data: email" in said) == (0, True)
     assert linked("tests/recordings/case.playhead") == ["ann@example.org"]
+
+    command(*keep, "--", "python", "app.py")
+    assert [name[:15] for name in linked("tests/recordings/case.playhead")] == ["redacted-email-"]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from playhead.analysis.gate.results import Verdict
     from playhead.analysis.gate.rules import Rules
 
-_JSON = FileKind.starting_with("a JSON report of the gate", rb'\s*\{.*"min_coverage"')
+_JSON = FileKind.starting_with("a JSON report of the gate", rb'\s*\{.*"(min_coverage|recordings)"')
 _JUNIT = FileKind.starting_with("a JUnit report", rb"(<\?xml[^>]*>)?\s*<testsuite")
 _MARKDOWN = FileKind.starting_with("a Markdown report of the gate", rb"## The gate (pass|does not)")
 
