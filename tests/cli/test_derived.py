@@ -266,6 +266,7 @@ def test_someone_elses_run_is_not_laundered(monkeypatch):
     keys = Path("playhead.keys")
     keys.write_text(keys.read_text().replace(source.signer, f"revoked {source.signer}"))
     assert not playhead.load(KEPT).trusted
+    assert "revokes" in refusal("last", "again", "--trust", *CMD)
 
 
 def test_a_received_run_and_a_span_file_never_come_to_run_a_command():

@@ -128,10 +128,11 @@ def test_every_whole_run_replays_to_its_digest(sample, agent, server):
 
 
 @pytest.mark.parametrize("sample", ["v2-effects"], indirect=True)
-def test_a_bundle_with_a_linked_run_verifies_and_replays_alone(sample, agent):
+@pytest.mark.parametrize("name", ["children", "children-without-list", "children-derived"])
+def test_a_bundle_with_a_linked_run_verifies_and_replays_alone(sample, agent, name):
     shutil.rmtree(sample.log)
-    assert as_json("verify", "children.playhead", "--key", "key.pub")["runs"] == 2
-    with playhead.replay("children.playhead") as replay:
+    assert as_json("verify", f"{name}.playhead", "--key", "key.pub")["runs"] == 2
+    with playhead.replay(f"{name}.playhead") as replay:
         assert replay.run() == ("shipped 13\n", 0)
     assert replay.result.digest == sample.runs["children"]["digest"]
     assert replay.report.proven

@@ -67,7 +67,7 @@ def keep(
     else:
         copy = keeping_copy.without_personal_data(source, place, log, command, redact)
     recording = copy.recording
-    listing = listing_for(recording, here, root, trusting=trusting)
+    listing = listing_for(source, recording, here, root, trusting=trusting)
 
     project, tables = settings.project_table(path.parent)
     options = options_for(path)  # A wrong table would fail the test.
@@ -120,7 +120,7 @@ def keep_recording(recording: Recording, log: Path, path: Path) -> list[str]:
     """Write a run that this user has just recorded to `path`, as it is. Gives the warnings."""
     copy, here = keeping_copy.as_it_is(*sources.locate(recording.id, log), log), Path.cwd()
     root = keeping_names.project_root(here) or here
-    listing = listing_for(copy.recording, here, root, trusting=False)
+    listing = listing_for(copy.recording, copy.recording, here, root, trusting=False)
     keeping_files.write_all({**listing.files, path: copy.data})
     return list(_warnings(copy, path))
 

@@ -22,17 +22,20 @@ class Listing:
     warnings: tuple[str, ...]
 
 
-def listing_for(kept: Recording, here: Path, root: Path, *, trusting: bool) -> Listing:
+def listing_for(
+    source: Recording, kept: Recording, here: Path, root: Path, *, trusting: bool
+) -> Listing:
     """The user's own keys are listed unasked, and anyone else's only if `trusting`."""
     runs = kept, *kept.linked
     needed = [key for run in runs for key in (run.signer, *required_keys(run)) if key]
     own = current_settings().signing_key
     standings = {key: trust.standing(key, here, root, own) for key in dict.fromkeys(needed)}
-    for key in (key for key, standing in standings.items() if standing == "revoked"):
-        raise PlayheadError(
-            f"The run was signed by {key}, which {trust.KEYS_FILE} revokes. Export it again under "
-            "a newer key."
-        )
+    for key in filter(None, [source.signer, *standings]):
+        if trust.standing(key, here, root, own) == "revoked":
+            raise PlayheadError(
+                f"The run was signed by {key}, which {trust.KEYS_FILE} revokes. Export it again "
+                "under a newer key."
+            )
     unknown = tuple(key for key, standing in standings.items() if standing == "unknown")
     strangers = () if trusting else unknown
     new = [key for key, each in standings.items() if each != "listed" and key not in strangers]
