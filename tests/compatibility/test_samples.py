@@ -100,6 +100,18 @@ def test_every_run_is_exported_whole(sample, form, monkeypatch):
         assert_shown_whole(run, "exported")
 
 
+def test_a_reader_exports_every_finished_run_and_derives_from_any(sample):
+    for run in readable(sample):
+        if run["status"] != "incomplete":
+            command("export", run["id"], "-o", "exported")
+            assert as_json("verify", "exported", "--key", "key.pub")["holds"]
+            assert verify_bundle(Path("exported").read_bytes())[0] == sample.key
+            assert_shown_whole(run, "exported")
+        assert not as_json("export", run["id"], "-o", "derived", "--redact", "iban")["replaced"]
+        derived = playhead.load("derived")
+        assert (derived.digest, derived.trusted) == (run["digest"], True)
+
+
 def test_every_whole_run_replays_to_its_digest(sample, agent, server):
     runs = [run for label, run in sample.runs.items() if label != "linked"]
     whole = [(run["id"], run) for run in runs if run["digest"]]
@@ -116,10 +128,11 @@ def test_every_whole_run_replays_to_its_digest(sample, agent, server):
 
 
 @pytest.mark.parametrize("sample", ["v2-effects"], indirect=True)
-def test_a_bundle_with_a_linked_run_verifies_and_replays_alone(sample, agent):
+@pytest.mark.parametrize("name", ["children", "children-without-list", "children-derived"])
+def test_a_bundle_with_a_linked_run_verifies_and_replays_alone(sample, agent, name):
     shutil.rmtree(sample.log)
-    assert as_json("verify", "children.playhead", "--key", "key.pub")["runs"] == 2
-    with playhead.replay("children.playhead") as replay:
+    assert as_json("verify", f"{name}.playhead", "--key", "key.pub")["runs"] == 2
+    with playhead.replay(f"{name}.playhead") as replay:
         assert replay.run() == ("shipped 13\n", 0)
     assert replay.result.digest == sample.runs["children"]["digest"]
     assert replay.report.proven
