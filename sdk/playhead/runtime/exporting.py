@@ -81,6 +81,11 @@ def write_bundle(recording: Recording, place: Place | None, log: Logs, target: P
             )
         _write(target, place.path.read_bytes())
         return True
+    for run in (each for each in (recording, *recording.linked) if each.origin == "unsealed"):
+        raise PlayheadError(
+            f"Run {run.id[:12]} is not sealed yet, and a bundle holds only what is signed. A run "
+            "that goes on is sealed every 30 seconds. Try again, or choose --format otlp-json."
+        )
     if not isinstance(place, SignedLog):
         raise PlayheadError(
             f"Run {recording.id[:12]} is unsigned here, and a bundle would vouch for it. Export it "

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
@@ -18,6 +16,7 @@ from playhead.runtime.recording import current_settings
 from playhead.runtime.refs import Logs
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
+from playhead_exporter.log.scratch import scratch_folder
 from playhead_exporter.redact import Rules
 from playhead_exporter.redact.rules import KINDS
 
@@ -88,8 +87,8 @@ def _as_it_is(
     if not isinstance(place, SignedLog | Bundle):
         unsigned = replace(recording, signer=None)
         return Copy(unsigned, _span_file(recording), tuple(command), left=survey.found)
-    with tempfile.TemporaryDirectory(prefix="playhead-") as folder:
-        exporting.write_bundle(recording, place, log, file := Path(folder, "copy"))
+    with scratch_folder() as folder:
+        exporting.write_bundle(recording, place, log, file := folder / "copy")
         first = signed_log.read_bundle(file, signing_key=current_settings().signing_key)
         data = file.read_bytes()
     # A bundle holds more than its nodes: opening entries, resources and other people's spans.
@@ -99,6 +98,6 @@ def _as_it_is(
 
 
 def _span_file(recording: Recording) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="playhead-") as folder:
-        exporting.save(recording, file := Path(folder, "copy"))
+    with scratch_folder() as folder:
+        exporting.save(recording, file := folder / "copy")
         return file.read_bytes()

@@ -1,8 +1,8 @@
+import os
 import random
 import sqlite3
 from contextlib import closing
 
-import os
 import pytest
 
 import playhead_semconv as semconv

@@ -5,10 +5,8 @@ import shutil
 import signal
 import stat
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
@@ -16,7 +14,6 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Log, Tampered, connections, locking, verify
 from playhead_exporter.log import writer as writer_module
 from playhead_exporter.log.writer import Writer
-from tests.support.logs import lock_held_elsewhere
 from tests.exporter.log.making import (
     contents,
     interleaved_log,
@@ -26,6 +23,7 @@ from tests.exporter.log.making import (
     sql,
     whole_run,
 )
+from tests.support.logs import lock_held_elsewhere
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 FORKS = {"with hooks": os.fork, "without hooks": ctypes.PyDLL(None).fork}
