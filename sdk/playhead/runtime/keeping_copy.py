@@ -92,9 +92,8 @@ def _as_it_is(
         exporting.write_bundle(recording, place, log, file := Path(folder, "copy"))
         first = signed_log.read_bundle(file, signing_key=current_settings().signing_key)
         data = file.read_bytes()
-    # A bundle holds more than its nodes: opening entries, resources and other people's spans.
     for run in (first, *first.linked):
-        survey.look_at_spans(map(otlp.decode_span, run.bodies))
+        survey.look_beside_nodes(list(map(otlp.decode_span, run.bodies)))
     return Copy(replace(recording, signer=first.signer), data, tuple(command), left=survey.found)
 
 

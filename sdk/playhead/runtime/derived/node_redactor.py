@@ -57,13 +57,17 @@ class NodeRedactor:
             attributes=self._attributes(node.attributes) | output.attributes,
         )
 
-    def span(self, span: SpanData) -> SpanData:
-        """Any span of a log: it may be no node, and it has a resource, which a node has not."""
+    def look_at_span(self, span: SpanData, final: SpanData | None) -> None:
+        """Show the redactor a stored span, less what its node's `final` span has shown it."""
         if not spans.is_node(span) or semconv.CONTENT_WITHHELD in span.attributes:
-            return self._scrubber.span(span)
-        node = self.node(spans.from_span(span, trusted=False))
-        resource = self._scrubber.span(SpanData("", "", resource=span.resource)).resource
-        return spans.to_span(span.attributes.get(semconv.RUN_ID, span.trace_id), node, resource)
+            self._scrubber.span(span)
+            return
+        self._scrubber.span(SpanData("", "", resource=span.resource))
+        if span is final:
+            return
+        node = spans.from_span(span, trusted=False)
+        is_shown = final and final.attributes.get(semconv.INPUT) == span.attributes[semconv.INPUT]
+        self.node(replace(node, input_data=None) if is_shown else node)
 
     def _call(self, node: Node) -> tuple[str, Json]:
         redactor, data = self._redactor, node.input_data

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.record.redaction import Pseudonym, key_id
+from playhead.record.spans import is_node
 from playhead.runtime.derived.node_redactor import NodeRedactor
 from playhead_exporter.otlp import SpanData
 from playhead_exporter.redact import Pseudonyms, Redactor, Rules, pseudonym_key
@@ -57,10 +58,15 @@ class Pseudonymiser:
         for run in (recording, *recording.linked):
             self._run(run)
 
-    def look_at_spans(self, spans: Iterable[SpanData]) -> None:
-        """Add what these spans hold to `found`."""
+    def look_beside_nodes(self, spans: Sequence[SpanData]) -> None:
+        """Add to `found` what a run's spans hold and its recording does not.
+
+        That is resources, opening entries, and other people's spans.
+        """
+        ended = (x for x in spans if is_node(x) and x.attributes.get(semconv.NODE_STATE) != "open")
+        finals = {span.span_id: span for span in ended}
         for span in spans:
-            self._nodes.span(span)
+            self._nodes.look_at_span(span, finals.get(span.span_id))
 
     def _run(self, run: Recording) -> Recording:
         self._in_this_run = set()
