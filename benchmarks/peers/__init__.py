@@ -121,7 +121,7 @@ def _delays(recorded: Rounds, bare: Rounds) -> Iterator[Row]:
         f"same difference is {_percentile_ms(noise, 99):.2f} ms",
     )
     yield Row(
-        "Wait for the log at a run's end, median",
+        "Wait at a run's end, median",
         _percentile_ms(ends, 50),
         "ms",
         detail=f"99th percentile {_percentile_ms(ends, 99):.1f} ms",

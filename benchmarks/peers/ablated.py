@@ -1,11 +1,6 @@
 """Playhead with parts of its work taken out. None of these is safe to use."""
 
 import os
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -43,32 +38,12 @@ class Off(Playhead):
             self.agent.converse(number)
 
 
-class Connected(Playhead):
-    def install(self) -> None:
-        super().install()
-        _replace("playhead_exporter.log.connections.writing", _writing)
-
-
-@contextmanager
-def _writing(file: Path) -> Iterator[sqlite3.Connection]:
-    yield _connection(file)
-
-
-@cache
-def _connection(file: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(file, isolation_level=None, check_same_thread=False)
-    connection.execute("PRAGMA synchronous=FULL")
-    connection.execute("PRAGMA secure_delete=ON")
-    return connection
-
-
 STAGES: dict[str, type[Bare]] = {
     "Hooks and decorators, with recording off": Off,
     "Copying, parsing, hashing and ordering": Unredacted,
     "Redacting credentials": Unencoded,
-    "Encoding spans, on the log's thread": Unlogged,
-    "Compressing, signing and committing": Connected,
-    "Opening and closing the database for each commit": Playhead,
+    "Encoding spans, and writing the journal": Unlogged,
+    "Compressing, signing and committing": Playhead,
 }
 """Each does the work of those before it, and what its name says."""
 

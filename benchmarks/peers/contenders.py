@@ -3,11 +3,15 @@
 import json
 import logging
 import os
+import subprocess
+import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from benchmarks.airline import Agent, Function
+from benchmarks.airline import REPOSITORY, Agent, Function
+
+RELEASE = "4bc369f"
 
 
 class Bare:
@@ -67,6 +71,20 @@ class Playhead(Bare):
             self.agent.converse(number)
         if replay.result.digest is None or replay.result.digest != replay.recording.digest:
             raise AssertionError(f"Run {number} did not replay to its digest.")
+
+
+class Release(Playhead):
+    """Playhead as it was at an earlier commit, taken from git's history."""
+
+    def install(self) -> None:
+        packages, source = ("sdk", "exporter", "semconv"), self.folder.with_name("source")
+        source.mkdir(parents=True)
+        archive = subprocess.check_output(["git", "archive", RELEASE, *packages], cwd=REPOSITORY)
+        subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
+        sys.path[:0] = (str(source / each) for each in packages)
+        super().install()
+        if not Path(self._playhead.__file__).is_relative_to(source):
+            raise AssertionError("This process had imported today's Playhead.")
 
 
 class OpenInference(Bare):
@@ -160,6 +178,7 @@ class Vcr(_Cassettes):
 CONTENDERS: dict[str, type[Bare]] = {
     "bare": Bare,
     "playhead": Playhead,
+    RELEASE: Release,
     "openinference-instrumentation-openai": OpenInference,
     "agent-rewind": Rewind,
     "cassetter": Cassetter,

@@ -86,7 +86,6 @@ RUN_STARTED_BY: Final = "playhead.run.started_by"
 
 # The root of a derived recording.
 RUN_DERIVED_FROM: Final = "playhead.run.derived_from"
-RUN_SOURCE_DIGEST: Final = "playhead.run.source_digest"
 RUN_SOURCE_SIGNER: Final = "playhead.run.source_signer"
 RUN_SOURCE_TRUST: Final = "playhead.run.source_trust"
 

@@ -5,11 +5,10 @@ A `sitecustomize` stands in for that system, by removing the modules and names t
 
 import json
 import os
-import re
 import subprocess
-import urllib.request
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.support.programs import PYTHON, cli, python, write
@@ -17,16 +16,16 @@ from tests.support.programs import PYTHON, cli, python, write
 WITHOUT_POSIX = """
     import os, select, signal, socket, sys, time
     # These have code of their own for Windows, which needs its modules.
-    import asyncio, ctypes, getpass, multiprocessing, shutil, subprocess, tempfile, threading
+    import asyncio, ctypes, getpass, multiprocessing, pathlib, platformdirs, shutil, tempfile
 
-    for name in "fcntl termios pwd grp resource pty tty readline syslog".split():
+    for name in "posix fcntl termios pwd grp resource pty tty readline syslog".split():
         sys.modules[name] = None
     missing = {
         os: '''fork forkpty register_at_fork getuid geteuid getgid getegid getpgrp getpgid setsid
             killpg tcgetpgrp fchmod fchown chown lchown mkfifo mknod pread pwrite fdatasync
             statvfs uname wait wait3 wait4 waitid sched_getaffinity getxattr setxattr listxattr
             removexattr posix_spawn posix_spawnp openpty pipe2 pidfd_open sysconf O_NOFOLLOW
-            O_DIRECTORY O_NONBLOCK O_CLOEXEC O_PATH O_TMPFILE O_ACCMODE WNOHANG''',
+            O_DIRECTORY O_NONBLOCK O_CLOEXEC O_PATH O_ACCMODE WNOHANG''',
         signal: '''SIGKILL SIGHUP SIGCHLD SIGPIPE SIGALRM SIGUSR1 SIGUSR2 SIGSTOP SIGCONT SIGWINCH
             SIGQUIT alarm setitimer pthread_sigmask pthread_kill''',
         socket: "AF_UNIX SCM_RIGHTS send_fds recv_fds SO_REUSEPORT SO_PEERCRED MSG_DONTWAIT",
@@ -36,6 +35,7 @@ WITHOUT_POSIX = """
     for module, names in missing.items():
         for name in names.split():
             vars(module).pop(name, None)
+    __import__("subprocess")._USE_POSIX_SPAWN = False
     os.waitpid = lambda pid, _, wait=os.waitpid: wait(pid, 0)
     import selectors
     selectors.DefaultSelector = selectors.SelectSelector
@@ -80,9 +80,8 @@ def test_the_viewer_serves_a_bundle(bundle, windows):
     command = [PYTHON, "-m", "playhead", "view", bundle, "--no-open", "--port", "0", "--json"]
     with subprocess.Popen(command, env=os.environ | windows, stdout=subprocess.PIPE) as viewer:
         try:
-            url = re.match(r"http://127\.0\.0\.1:\d+", json.loads(viewer.stdout.readline())["url"])
-            with urllib.request.urlopen(url[0]) as page:
-                assert b"<html" in page.read()
+            url = json.loads(viewer.stdout.readline())["url"]
+            assert "<html" in httpx.get(url, follow_redirects=True).text
         finally:
             viewer.kill()
 

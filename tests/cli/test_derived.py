@@ -137,7 +137,7 @@ def test_it_never_passes_for_a_run_that_happened():
     assert (derived.origin, derived.derived_from, derived.trusted) == ("derived", source.id, True)
     assert derived.digest not in (None, source.digest)
     stated = derived.root.attributes
-    assert stated["playhead.run.source_digest"] == source.digest
+    assert source.digest.encode() not in stored(KEPT)  # It would confirm a guess at the address.
     assert (
         stated["playhead.run.source_signer"]
         == source.signer

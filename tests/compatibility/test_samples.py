@@ -138,6 +138,15 @@ def test_a_bundle_with_a_linked_run_verifies_and_replays_alone(sample, agent, na
     assert replay.report.proven
 
 
+@pytest.mark.parametrize("sample", ["v2-effects"], indirect=True)
+def test_a_dead_journal_is_recovered(sample, monkeypatch):
+    shutil.copy("playhead-0.journal", sample.log)
+    monkeypatch.setenv("PLAYHEAD_SIGNING_KEY", sample.signing_key)
+    recording = playhead.load("last")
+    assert (recording.origin, recording.output) == ("recovered", 14)
+    assert as_json("verify", "--key", "key.pub")["entries"] == sample.entries + 1
+
+
 def test_the_incomplete_run_replays_up_to_its_unfinished_node(sample, agent):
     with (
         pytest.raises(playhead.Divergence, match="tool:refund#1"),

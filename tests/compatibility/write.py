@@ -67,6 +67,11 @@ def write(folder):
     if hasattr(playhead.Recording, "unsupported"):  # From version 2 of a recording.
         runs["children"] = record("shipping_desk(13)")
         cli("export", runs["children"], "-o", folder / "children.playhead")
+        derived = folder / "children-derived.playhead"
+        cli("export", runs["children"], "-o", derived, "--redact", "iban")
+        key = os.environ.pop("PLAYHEAD_SIGNING_KEY")
+        cli("export", runs["children"], "-o", folder / "children-without-list.playhead")
+        os.environ["PLAYHEAD_SIGNING_KEY"] = key
     runs["stream"] = record("desk(11, stream=True)")
     cli("export", runs["stream"], "-o", folder / "stream.playhead")
     report = json.loads(cli("verify", "--json"))
@@ -84,6 +89,10 @@ def write(folder):
         keys = "selector", "input", "output", "error"
         run["nodes"] = [{key: node[key] for key in keys} for node in shown]
         expected["runs"][label] = run
+    if hasattr(playhead.Recording, "origin"):  # A journal that no one has recovered yet.
+        code = "import os, playhead; playhead.init(); playhead.tool(abs)(-14); os._exit(0)"
+        subprocess.run([sys.executable, "-c", code], check=True)
+        shutil.copy(".playhead/playhead-0.journal", folder)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 

@@ -124,6 +124,18 @@ def test_a_forked_command_does_as_a_fresh_one_and_imports_once(installed, monkey
     os.close(imports)
 
 
+def test_a_fork_has_the_hook_of_a_client_in_the_standard_library(server):
+    program = (
+        f"import urllib.request; urllib.request.urlopen('{server.url}/orders', b'{{}}').read()"
+    )
+    cli("record", "--", PYTHON, write("app.py", program))
+    recording = playhead.load("last")
+    with Runner(1, 60) as runner:
+        replays = [runner.submit(Job(recording, Options())).result() for _ in range(2)]
+    assert [done.report.result.digest for done in replays] == [recording.digest] * 2
+    assert replays[1].ending.forked
+
+
 AGENT = """
     import os, playhead
 

@@ -1,5 +1,6 @@
 """A finished call survives its process, and nothing is signed that a stranger wrote."""
 
+import contextvars
 import os
 import shutil
 import signal
@@ -184,15 +185,16 @@ def test_a_journal_is_synced_and_sealed_while_its_run_goes_on(log, monkeypatch):
 
 
 def test_a_run_in_progress_is_shown_as_unsealed_and_proves_nothing(log):
+    def read(run_id):
+        refused = cli("export", run_id, "-o", "busy.playhead", status=2).stderr
+        return *cli_json("runs"), cli_json("show", run_id), cli_json("verify"), refused
+
     with playhead.run("busy") as run:
         refund("A-1")
         playhead.flush()
         refund("A-2")
 
-        (listed,) = cli_json("runs")
-        shown = cli_json("show", run.id)
-        report = cli_json("verify")
-        refused = cli("export", run.id, "-o", "busy.playhead", status=2).stderr
+        listed, shown, report, refused = contextvars.Context().run(read, run.id)
 
     assert (listed["sealed"], listed["node_count"]) == (False, 3)
     assert (shown["origin"], shown["signer"], shown["trusted"]) == ("unsealed", None, False)

@@ -45,7 +45,7 @@ AGENT = """
 
     playhead.init()
     with playhead.run("waiting"):
-        playhead.flush()
+        playhead.tool(playhead.flush)()
         print(flush=True)
         sys.stdin.readline()
     for _ in range(int(sys.argv[1])):

@@ -63,7 +63,7 @@ def require_room(folder: Path, remedy: str) -> None:
     """Raise unless a file can be written in a folder, or in the one where it would be made."""
     nearest = nearest_existing(folder)
     if not can_write_in(folder):
-        raise PlayheadError(f"{nearest} is not a writable folder. {remedy}")
+        raise PlayheadError(f"Cannot write {folder}: {nearest} is not a writable folder. {remedy}")
     try:
         with tempfile.TemporaryFile(dir=nearest) as file:
             file.write(os.urandom(_ROOM_BYTES))

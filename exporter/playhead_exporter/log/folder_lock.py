@@ -9,7 +9,6 @@ descriptor releases. A process that runs no user's code keeps SQLite's locks, an
 one during a long operation.
 """
 
-import importlib.util
 import os
 import threading
 from collections.abc import Iterator
@@ -18,9 +17,7 @@ from pathlib import Path
 
 from playhead_exporter.log.held_file import HeldFile
 from playhead_exporter.log.records import Busy
-
-HAS_LOCKS = hasattr(os, "fork") and importlib.util.find_spec("fcntl") is not None
-"""False on Windows, where no log is written."""
+from playhead_exporter.system import IS_POSIX
 
 _POLL_SECONDS = 0.002
 _RETURN_SECONDS = 10.0
@@ -45,7 +42,7 @@ def without_user_code() -> Iterator[None]:
 @contextmanager
 def folder_lock(folder: Path, timeout: float) -> Iterator[None]:
     """Hold the lock, which this thread may have already. Raises `Busy`."""
-    if (key := _key(folder)) in _held or not HAS_LOCKS:
+    if (key := _key(folder)) in _held or not IS_POSIX:
         yield
         return
     file = HeldFile(os.open(folder, os.O_RDONLY))

@@ -25,7 +25,7 @@ class Rotation:
     private_key_file: str | None
     retired: tuple[str, ...]
     left: tuple[str, ...]
-    """The databases that keep their key, because they are closed or it is not at hand."""
+    """The databases that keep their key, because its private half is not at hand."""
 
 
 def rotate(
@@ -51,7 +51,9 @@ def rotate(
                 lineage = read_lineage(database)
                 appending.checked_tip(database, lineage[-1])
             used.update(lineage)
-            if file not in closed and (old := keys.private_half(lineage[-1], explicit)):
+            if file in closed:
+                continue
+            if old := keys.private_half(lineage[-1], explicit):
                 holders[file] = old
             else:
                 left.append(file.name)

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from playhead_exporter.log.folder_lock import HAS_LOCKS, try_lock
+from playhead_exporter.log.folder_lock import try_lock
 from playhead_exporter.log.held_file import HeldFile
+from playhead_exporter.system import IS_POSIX
 
 _PREFIX = "playhead.tmp-"
 
@@ -19,7 +20,7 @@ def scratch_folder() -> Iterator[Path]:
     with ExitStack() as stack:
         made = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
         folder = Path(stack.enter_context(made))
-        if HAS_LOCKS:
+        if IS_POSIX:
             try_lock(stack.enter_context(closing(HeldFile(os.open(folder, os.O_RDONLY)))))
         yield folder
 

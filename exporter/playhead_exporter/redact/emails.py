@@ -14,6 +14,7 @@ _DOMAIN = Pattern(
     rf"(?:[{_LETTERS}][{_LETTERS}-]{{0,62}}+\.){{1,8}}"
     r"(xn--[a-z0-9]{2,20}|[A-Z]?[a-z]{2,24}|[A-Z]{2,24}|[\u0430-\u044f]{2,6})(?![a-z])"
 )
+_STRING_PREFIX = Pattern(r"^[bfru]{1,2}'")
 _AUTHORITY = Pattern(r"://(?:[^\s/@:]*:)?$")
 _REMOTE_PATH = Pattern(r":(?:[/~]|[\w.-]+/|[\w-]+\.git)")
 _SCALE = Pattern(r"\d(?:(?:\.\d+)?x)?\.")
@@ -34,6 +35,8 @@ def find_emails(text: str) -> Iterator[tuple[int, int]]:
         if not domain or not local:
             continue
         name = local[0].partition("..")[0].rstrip(".+-")[::-1]
+        if text.startswith("'", domain.end()):  # b'ann@shop.com'
+            name = _STRING_PREFIX.re.sub("", name)
         start, end = at - len(name), domain.end()
         if name and _FILE.re.fullmatch(domain[1]):  # ann@shop.com.pdf
             domain = _DOMAIN.re.match(text, at + 1, domain.start(1) - 1)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
-import posix
 from collections.abc import Iterator
+
+from playhead.boundary.native import fcntl, posix
 
 
 def path_of(descriptor: int) -> str:

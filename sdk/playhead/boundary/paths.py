@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import posix
 import tempfile
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from playhead.boundary import descriptors
 from playhead.boundary import files as hooked
+from playhead.boundary.native import posix
 
 _WRITERS = frozenset({*hooked.CHANGES, *hooked.CREATES, *hooked.REMOVES})
 

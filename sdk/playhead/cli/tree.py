@@ -50,7 +50,6 @@ def lines(recording: Recording) -> Iterator[Text]:
         yield Text(printable(f"It is {terminal.derived(recording.derived_from)}."), "yellow")
     facts = {
         "digest": recording.digest,
-        "source digest": recording.root.attributes.get(semconv.RUN_SOURCE_DIGEST),
         "source signer": recording.root.attributes.get(semconv.RUN_SOURCE_SIGNER),
         "command": shlex.join(recording.root.attributes.get(semconv.RUN_COMMAND, ())),
         "build": recording.root.attributes.get(semconv.RUN_BUILD_ID),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import posix
 import stat
 import tempfile
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from urllib.parse import quote, urlsplit
 
 from playhead.boundary import descriptors, paths
 from playhead.boundary import files as hooked
+from playhead.boundary.native import posix
 from playhead.boundary.scope import NOTHING, Files, active
 from playhead.isolation import audit, listings, older_files
 from playhead.isolation.overlay import Entry, Overlay, copy, error, remove_tree

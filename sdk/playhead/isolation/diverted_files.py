@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-import posix
 import stat
 from collections.abc import Iterator, Mapping
 from typing import Self
 
+from playhead.boundary.native import posix
 from playhead.isolation import overlay as scratch
 from playhead.isolation.overlay import Entry, Overlay
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import errno
 import io
 import os
-import posix
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from playhead.boundary.native import posix
 from playhead.boundary.patching import Patches
 from playhead.boundary.scope import active
 from playhead.record import file_rules

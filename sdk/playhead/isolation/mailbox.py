@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import posix
 from typing import Any
 
+from playhead.boundary.native import posix
 from playhead.isolation import audit, overlay
 
 

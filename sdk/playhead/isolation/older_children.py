@@ -6,11 +6,11 @@ So a recording cannot hold what it is told, and a replay must not tell it anythi
 from __future__ import annotations
 
 import os
-import posix
 import weakref
 from collections.abc import Callable
 from typing import Any
 
+from playhead.boundary.native import posix
 from playhead.boundary.scope import active
 
 

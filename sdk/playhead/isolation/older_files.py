@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import _io
 import contextlib
-import fcntl
 import functools
 import gc
 import os
@@ -20,6 +19,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from playhead.boundary import descriptors
+from playhead.boundary.native import fcntl
 from playhead.boundary.scope import Unwind, active
 from playhead.isolation import older_children
 from playhead.isolation.policy import is_within

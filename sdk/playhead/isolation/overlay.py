@@ -10,13 +10,13 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import posix
 import stat
 from collections.abc import Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
 from playhead.boundary import descriptors
+from playhead.boundary.native import posix
 
 _MAX_LINKS = 40
 _KERNELS_OWN = ("/dev/", "/proc/", "/sys/")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import base64
 import os
-import posix
 import stat
 from dataclasses import replace
 from hashlib import sha256
 
 from playhead.boundary import descriptors
+from playhead.boundary.native import posix
 from playhead.envelope.files import FileState
 from playhead.record import file_rules
 from playhead_exporter.redact import Redactor

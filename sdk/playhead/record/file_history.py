@@ -8,7 +8,6 @@ program writes itself is never stored, since it writes that again in a replay.
 from __future__ import annotations
 
 import os
-import posix
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from typing import Protocol
 
 import playhead_semconv as semconv
 from playhead.boundary.logged import warn_once
+from playhead.boundary.native import posix
 from playhead.boundary.paths import temporary_folder
 from playhead.boundary.real_time import time_ns
 from playhead.envelope.files import AT_THE_END, FROM_THE_START, OWN, FileState

@@ -87,6 +87,7 @@ class LogSink(Sink):
             sealer.backlog.forget_open_nodes()
         flush = Flush(sealer, _EXIT_SECONDS if sealer.is_journaled else _UNJOURNALED_EXIT_SECONDS)
         flush.wait()
+        self.writer.keep_checkpoint()
         if not flush.succeeded and (sealer.log_trouble or not flush.is_answered):
             fate = "waits in a journal for the next writer" if sealer.is_journaled else "is lost"
             warn_once(

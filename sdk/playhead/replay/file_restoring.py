@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import posix
 import stat
 from typing import Literal
 
+from playhead.boundary.native import posix
 from playhead.envelope.files import FileState
 from playhead.isolation import overlay as scratch
 from playhead.isolation.overlay import Entry, Overlay

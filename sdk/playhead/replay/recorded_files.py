@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import posix
 import subprocess
 from bisect import bisect_left
 from collections import defaultdict, deque
@@ -17,6 +16,7 @@ from dataclasses import replace
 
 import playhead_semconv as semconv
 from playhead.boundary import callers, paths
+from playhead.boundary.native import posix
 from playhead.boundary.scope import NOTHING, inside
 from playhead.envelope.files import AT_THE_END, FROM_THE_START, FileState
 from playhead.envelope.node import EXECUTING_KINDS, Node

@@ -79,7 +79,7 @@ _ATTRIBUTES: dict[str, _Fits] = {
             *(semconv.RUN_DIGEST, semconv.RUN_GAP, semconv.RUN_LINK, semconv.RUN_RESUMES),
             *(semconv.RUN_ROOT, semconv.RUN_ENTRY_POINT, semconv.RUN_ENTRY_FILE),
             *(semconv.RUN_STARTED_BY, semconv.RUN_DERIVED_FROM),
-            *(semconv.RUN_SOURCE_DIGEST, semconv.RUN_SOURCE_SIGNER),
+            semconv.RUN_SOURCE_SIGNER,
         ),
         _is_text,
     ),

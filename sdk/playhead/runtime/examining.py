@@ -22,10 +22,10 @@ from playhead.runtime.trouble import UNSUPPORTED, require_temporary_room
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.examining import require_room
-from playhead_exporter.log.folder_lock import HAS_LOCKS
 from playhead_exporter.log.keys import key_file, keys_folder
 from playhead_exporter.redact import pseudonym_key
 from playhead_exporter.ship.endpoint import endpoint_in
+from playhead_exporter.system import IS_POSIX
 
 _HTTP_CLIENTS = ("httpx", "httpx2", "urllib3", "botocore", "aiohttp", "http.client")
 _IMPORT_SECONDS = 120
@@ -65,7 +65,7 @@ def examine(settings: Settings) -> Examination:
     with ThreadPoolExecutor(4) as pool:
         libraries = pool.map(lambda hook: _library(hook, settings), found.values())
     readiness = signed_log.Readiness(str(settings.log), exists=False, problem=UNSUPPORTED)
-    if HAS_LOCKS:
+    if IS_POSIX:
         readiness = signed_log.readiness(settings.log, settings.signing_key)
     backend, problems = None, [readiness.problem] if readiness.problem else []
     with _noting(problems):

@@ -15,9 +15,9 @@ from playhead.replay.reader import read_run
 from playhead.runtime.recording import checkpoints_of, current_settings
 from playhead_exporter import otlp
 from playhead_exporter.log import Log, RunSummary, index
-from playhead_exporter.log.folder_lock import HAS_LOCKS
 from playhead_exporter.log.journal.files import journal_files
 from playhead_exporter.log.journal.reading import UnsealedRun, read_journals, runs_in, unsealed_runs
+from playhead_exporter.system import IS_POSIX
 
 _SEAL_SECONDS = 2.0
 _POLL_SECONDS = 0.05
@@ -27,7 +27,7 @@ _waited_in_vain: set[bytes] = set()
 
 def catch_up(folder: Path) -> None:
     """Have ended runs sealed: wait briefly for live journals, and recover dead ones."""
-    if not (HAS_LOCKS and journal_files(folder)):
+    if not (IS_POSIX and journal_files(folder)):
         return
     from playhead_exporter.log.journal.recovery import recover
 
@@ -52,7 +52,7 @@ class Journals:
     """The runs in a log's journals, as they were when this was made. Nothing vouches for them."""
 
     def __init__(self, log: Log) -> None:
-        found = unsealed_runs(log.path) if HAS_LOCKS else {}
+        found = unsealed_runs(log.path) if IS_POSIX else {}
         # The log is read second, so a run that is sealed meanwhile is in one of the two.
         self.runs = {id: run for id, run in found.items() if _adds_to(log, id, run)}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import posix
 from collections import defaultdict
 from dataclasses import replace
 from functools import lru_cache
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import playhead_semconv as semconv
+from playhead.boundary.native import posix
 from playhead.boundary.scope import NOTHING, Call, inside
 from playhead.envelope.digest import fingerprint
 from playhead.envelope.recording import Recording

@@ -57,7 +57,8 @@ def preload(survey: Mapping[str, Any]) -> None:
     environment.hold(passport, environment.placeholder_keys(None))
     try:
         with inside(passport.scope()), _variables_read() as read:
-            for name, file in survey["modules"]:
+            # Playhead's come last. A hook cannot go in while its own module imports the library.
+            for name, file in sorted(survey["modules"], key=lambda x: x[0].startswith("playhead")):
                 _import(name, file)
     finally:
         environment.release(passport)

@@ -28,6 +28,7 @@ from playhead.runtime.settings import Settings, resolve
 from playhead.runtime.trouble import can_record, check_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Rules
+from playhead_exporter.system import IS_POSIX
 
 if TYPE_CHECKING:
     from playhead.record.log_sink import Flush, LogSink
@@ -126,7 +127,7 @@ def flush_log(timeout: float = 30.0) -> bool:
     flushes = _flushes(timeout)
     for each in flushes:
         each.wait()
-    return all(each.succeeded for each in flushes)
+    return IS_POSIX and all(each.succeeded for each in flushes)
 
 
 async def aflush(timeout: float) -> bool:
@@ -135,7 +136,7 @@ async def aflush(timeout: float) -> bool:
         await each.await_()
     for shipper in backends.shippers():
         await shipper.flush(timeout).await_()
-    return all(each.succeeded for each in flushes)
+    return IS_POSIX and all(each.succeeded for each in flushes)
 
 
 def _flushes(timeout: float) -> list[Flush]:

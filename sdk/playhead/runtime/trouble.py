@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from playhead.boundary.logged import warn_once
 from playhead.runtime.settings import Settings
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log.folder_lock import HAS_LOCKS
 from playhead_exporter.log.records import Busy, WrongKeyError
+from playhead_exporter.system import IS_POSIX
 
 if TYPE_CHECKING:
     from playhead_exporter.log.writer import Writer
@@ -32,9 +32,9 @@ def report_trouble(settings: Settings, error: Exception, effect: str, topic: str
 
 
 def can_record(settings: Settings) -> bool:
-    if not HAS_LOCKS:
+    if not IS_POSIX:
         report_trouble(settings, PlayheadError(UNSUPPORTED), "The program runs unrecorded.")
-    return HAS_LOCKS
+    return IS_POSIX
 
 
 def require_temporary_room() -> None:

@@ -356,11 +356,6 @@ groups:
         brief: "For a derived recording: the id of the run that it was made from."
         type: string
         examples: ['4bf92f3577b34da6a3ce929d0e0e4736']
-      - id: playhead.run.source_digest
-        stability: development
-        brief: "For a derived recording: the digest of its source, if that has one."
-        type: string
-        examples: ['v2:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08']
       - id: playhead.run.source_signer
         stability: development
         brief: "For a derived recording: the verifier key that signed its source, if one did."

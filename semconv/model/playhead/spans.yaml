@@ -76,6 +76,5 @@ groups:
       - { ref: playhead.run.has_children, requirement_level: recommended }
       - { ref: playhead.run.started_by, requirement_level: recommended }
       - { ref: playhead.run.derived_from, requirement_level: recommended }
-      - { ref: playhead.run.source_digest, requirement_level: recommended }
       - { ref: playhead.run.source_signer, requirement_level: recommended }
       - { ref: playhead.run.source_trust, requirement_level: recommended }

@@ -3,15 +3,18 @@
 It checks all that is signed, but not the derived columns of the index. A failed check raises.
 """
 
+import hmac
 import sqlite3
 import sys
+import zlib
 from base64 import b64decode, b64encode
 from collections import Counter, defaultdict
 from contextlib import closing
-from hashlib import sha256
+from hashlib import blake2b, sha256
 from io import BytesIO
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -81,7 +84,7 @@ def check_rotations(rotations, log_name, key):
         require(signed_text(body.decode(), key := old) == text, "keys")
 
 
-def verify_log(file):
+def verify_log(file, erased_by_siblings=()):
     """The verifier key, and the bodies of all entries. An erased one is None."""
     with closing(sqlite3.connect(file)) as database:
         require(database.execute("PRAGMA application_id").fetchone() == (0x504C4844,), "format")
@@ -98,7 +101,7 @@ def verify_log(file):
         leaf += previous[4:] if number % 16 else b""
         require(number == len(hashes) and leaf[0] == 1 and leaf[63:] == previous, "chain")
         hashes.append(previous := digest(b"\0", leaf))
-        if leaf[1] != 4:
+        if leaf[1] not in (4, 5):
             require(int.from_bytes(leaf[27:31]) == positions[leaf[11:27]], "completeness")
             positions[leaf[11:27]] += 1
         if packed is None:
@@ -108,22 +111,40 @@ def verify_log(file):
         prefix = b"".join(bodies[number - back] for back in varints(bases))
         dictionary = zstd.ZstdDict(prefix, is_raw=True).as_prefix if prefix else None
         bodies.append(body := zstd.decompress(bytes.fromhex("28b52ffd") + packed, dictionary))
-        if leaf[1] == 4:
+        if leaf[1] in (4, 5):
             salt = bytes(32)
-            rotations.append((number, body))
+            rotations += [(number, body)] * (leaf[1] == 4)
         else:
             salt = digest(seed, number.to_bytes(8))
             require(leaf[11:27] == run_id, "index")
         require(digest(salt, body) == leaf[31:63], "chain")
         require(leaf[1] != 3 or body == gone.pop(run_id, None), "completeness")
-    require(not gone, "completeness")
     for place, stored in tree.items():
         end, level = divmod(place, 64)
         require(stored == root_of(hashes[end - 2**level : end]), "tree")
     log_name, size, root = signed_text(checkpoint, key).splitlines()
+    for run_id, numbers in gone.items():
+        require(f"{log_name}\n".encode() + run_id + numbers in erased_by_siblings, "completeness")
     check_rotations(rotations, log_name, key)
     require((int(size), b64decode(root)) == (len(hashes), root_of(hashes)), "tree")
     return key, bodies
+
+
+def read_journal(data, private_key):
+    """The kind, run id and body of each record. `private_key` is the log's 32 raw bytes."""
+    header, at, mac, records = data[:108], 108, b"", []
+    require(header.startswith(b"playhead journal v1\n"), "format")
+    mac_key = hmac.digest(private_key, header, "sha256")
+    while any(frame := data[at : at + 25]):
+        require(zlib.crc32(frame[:21]).to_bytes(4) == frame[21:], "frame")
+        end = at + 25 + int.from_bytes(frame[17:21])
+        body = data[at + 25 : end]
+        mac = blake2b(mac + frame + digest(body), key=mac_key, digest_size=32).digest()
+        require(data[end : end + 65] == digest(body) + mac + b"\n", "chain")
+        opened = AESGCM(header[76:]).decrypt(at.to_bytes(12), body, None)
+        records.append((frame[0], frame[1:17], opened))
+        at = end + 65
+    return records
 
 
 def fields_of(message, wanted):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import posix
 import select
 from typing import Protocol
+
+from playhead.boundary.native import posix
 
 
 class Child(Protocol):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import posix
 import re
 import shlex
 import shutil
@@ -15,6 +14,7 @@ from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary import descriptors, paths
+from playhead.boundary.native import posix
 from playhead.boundary.scope import NOTHING, Call, Files, inside
 from playhead.record import file_rules
 from playhead.record.file_contents import MAX_FILE_BYTES

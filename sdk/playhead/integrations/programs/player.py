@@ -6,7 +6,6 @@ import _thread
 import errno
 import itertools
 import os
-import posix
 import select
 import signal
 from _queue import SimpleQueue
@@ -14,6 +13,7 @@ from collections.abc import Callable
 
 from playhead.boundary import lanes, stdout
 from playhead.boundary.lanes import Lane
+from playhead.boundary.native import posix
 from playhead.boundary.programs import Script
 from playhead.boundary.real_time import monotonic, sleep
 from playhead.boundary.scope import NOTHING, Passage, current

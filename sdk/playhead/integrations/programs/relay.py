@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import _thread
 import contextlib
-import fcntl
 import os
-import posix
 import select
 import stat
-import termios
 import threading
 import weakref
 from collections import deque
 from typing import Any
 
 from playhead.boundary import stdout
+from playhead.boundary.native import fcntl, posix, termios
 from playhead.boundary.real_time import monotonic, sleep
 from playhead.boundary.scope import NOTHING, Passage, current
 from playhead.envelope.process import CLOSED, EventName, ProcessEvent

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-import posix
 import socket
 import struct
 from collections.abc import Sequence
 
+from playhead.boundary.native import posix
 from playhead.isolation.kernel.calls import SystemCall
 from playhead.isolation.policy import is_harmless_device
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-import posix
 from collections.abc import Iterator
 
+from playhead.boundary.native import posix
 from playhead.isolation import audit
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import os
 import select
 import socket
@@ -14,6 +13,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from playhead.boundary.native import fcntl
 from playhead.boundary.scope import NOTHING, inside
 from playhead.isolation.kernel import calls, passes
 from playhead.isolation.kernel.caller import Caller

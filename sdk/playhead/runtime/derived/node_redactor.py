@@ -27,7 +27,7 @@ from playhead_exporter.redact import Redactor
 
 # Keys and hashes, whose digits a rule could mistake for personal data.
 _NAMES_A_SOURCE = (
-    *(semconv.RUN_DERIVED_FROM, semconv.RUN_SOURCE_DIGEST),
+    semconv.RUN_DERIVED_FROM,
     *(semconv.RUN_SOURCE_SIGNER, semconv.RUN_SOURCE_TRUST),
 )
 

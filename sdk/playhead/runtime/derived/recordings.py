@@ -48,7 +48,6 @@ def _derived(source: Recording, changed: Recording, ids: Mapping[str, str]) -> R
     link = stated.get(semconv.RUN_LINK, "")
     facts = {
         semconv.RUN_DERIVED_FROM: source.id,
-        semconv.RUN_SOURCE_DIGEST: source.digest,
         semconv.RUN_SOURCE_SIGNER: source.signer,
         semconv.RUN_SOURCE_TRUST: required_keys(source),
         semconv.RUN_LINK: ids.get(link, link),
