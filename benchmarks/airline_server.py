@@ -50,6 +50,7 @@ class Handler(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     Handler.latency = float(sys.argv[1])
+    ThreadingHTTPServer.request_queue_size = 128  # Every contender may connect at once.
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         print(server.server_port, flush=True)
         server.serve_forever()

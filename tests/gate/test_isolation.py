@@ -125,9 +125,7 @@ def test_a_forked_command_does_as_a_fresh_one_and_imports_once(installed, monkey
 
 
 def test_a_fork_has_the_hook_of_a_client_in_the_standard_library(server):
-    program = (
-        f"import urllib.request; urllib.request.urlopen('{server.url}/orders', b'{{}}').read()"
-    )
+    program = f"from urllib.request import urlopen; urlopen('{server.url}/orders', b'{{}}').read()"
     cli("record", "--", PYTHON, write("app.py", program))
     recording = playhead.load("last")
     with Runner(1, 60) as runner:

@@ -37,9 +37,9 @@ _MOST_UNSUPPORTED = 32
 
 
 class Run:
-    """A run *ends* when its root does, and is *sealed* once no unread stream holds it open.
+    """A run *ends* when its root does, and is *completed* once no unread stream holds it open.
 
-    Sealing gives the root its digest and hands it to the sink.
+    Completing it gives the root its digest, and hands that to the sink.
     """
 
     def __init__(
@@ -170,7 +170,7 @@ class Run:
             self.sink.add(self.id, node, size)
             self._relist()
         if self._root and not any(each.holds_run for each in list(self.open.values())):
-            self._seal()
+            self._complete()
 
     def _relist(self) -> None:
         """Have the open root written again, so that a killed run lists its pseudonyms."""
@@ -197,7 +197,7 @@ class Run:
             self.leaves.append(digest.leaf(snapshot))
             self.sink.add(self.id, snapshot, node.intake.fingerprint.size)
 
-    def _seal(self) -> None:
+    def _complete(self) -> None:
         assert self._root is not None
         (root, size), self._root = self._root, None
         for node in list(self.open.values()):
@@ -206,7 +206,9 @@ class Run:
         files.switch_off(self.id)
         attributes = {**root.attributes, **self.root_attributes()}
         leaves, self.leaves = self.leaves, []
-        self.sink.seal(self.id, revised(root, attributes=attributes), leaves, self.gap_reason, size)
+        self.sink.complete(
+            self.id, revised(root, attributes=attributes), leaves, self.gap_reason, size
+        )
 
 
 def release_dropped_streams() -> None:

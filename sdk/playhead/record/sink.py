@@ -8,7 +8,7 @@ from typing import Protocol
 from playhead.boundary.scope import Turn
 from playhead.envelope.digest import Leaf
 from playhead.envelope.node import Node
-from playhead.record import sealing
+from playhead.record import completion
 
 
 class Unfinished(Protocol):
@@ -34,11 +34,11 @@ class Sink:
     def add(self, run_id: str, node: Node, size: int) -> None:
         """Take a node of about `size` bytes. It replaces what came before under its id."""
 
-    def seal(
+    def complete(
         self, run_id: str, root: Node, leaves: Sequence[Leaf], gap: str | None, size: int
     ) -> None:
         """Take the root, which comes last."""
-        self.add(run_id, sealing.seal(root, leaves, gap), size)
+        self.add(run_id, completion.complete(root, leaves, gap), size)
 
     def gap(self, run_id: str, reason: str) -> None:
         """Part of a run could not be recorded."""

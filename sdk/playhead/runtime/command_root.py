@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-import playhead_exporter.otlp.files  # noqa: F401 - for `seal`, when it is too late to import
+import playhead_exporter.otlp.files  # noqa: F401 - for `complete`, when it is too late to import
 import playhead_semconv as semconv
 from playhead.boundary.logged import warn_once
 from playhead.boundary.scope import Turn
@@ -70,7 +70,7 @@ class CommandSink(Sink):
     def durable(self) -> Turn | None:
         return self._sink.durable()
 
-    def seal(
+    def complete(
         self, run_id: str, root: Node, leaves: Sequence[Leaf], gap: str | None, size: int
     ) -> None:
         stated = self._root.run.root_attributes(self._command)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from playhead.boundary.logged import count_as_warned, warned
 from playhead.envelope.digest import Leaf
-from playhead.record import sealing
+from playhead.record import completion
 from playhead.record.redaction import Redaction
 from playhead.record.sealer import trouble_topic
 from playhead.record.shipping_sink import ShippingSink
@@ -113,7 +113,7 @@ def _record(
     (root,) = files.get_nodes("root")
     leaves = [Leaf(id, parent, bytes.fromhex(hash)) for id, parent, hash in ended["leaves"]]
     ShippingSink(sink, shipper).add(
-        run_id, sealing.seal_command(root, leaves, ended["gap"], status), 0
+        run_id, completion.complete_command(root, leaves, ended["gap"], status), 0
     )
     if sink.close():  # The exit handler waits for the backend.
         return Recorded(status, run_id)

@@ -18,7 +18,7 @@ from playhead.isolation.diverted_files import DivertedFiles
 from playhead.isolation.kernel.supervisor import supervising
 from playhead.isolation.mailbox import Mailbox
 from playhead.isolation.overlay import Overlay
-from playhead.record import sealing
+from playhead.record import completion
 from playhead.replay.divergence import Divergence, Finding
 from playhead.replay.explaining import stopped_at
 from playhead.replay.hosts import AllowedHosts
@@ -152,7 +152,7 @@ def _outcome(
         return Replayed(report, divergence)
 
     leaves = [digest.leaf(node) for node in result.nodes]
-    ended = sealing.seal_command(result.root, leaves, next(iter(result.gaps), None), status)
+    ended = completion.complete_command(result.root, leaves, next(iter(result.gaps), None), status)
     lines = (f"The exit status is {status}. In the recording it was {root.output_data}.",)
     advice = (
         f"To have this reported, and not fail the replay, pass {options.spell('match', 'order')}."

@@ -74,6 +74,7 @@ def forms(kind):
         ("Card number: 4222222222222", "Card number: <card>"),
         ("BE68 5390 0754 7034 from Ann", "<iban> from Ann"),
         ("4155550132@sms.carrier.com", "<email>"),
+        ("b'ann@shop.com' from o'neil@shop.com", "b'<email>' from <email>"),
         (r"'to\nann@shop.com\t4111111111111111'", r"'to\n<email>\t<card>'"),
         ("tel 4155550132, so use 4155550132", "tel <phone>, so use <phone>"),
     ],

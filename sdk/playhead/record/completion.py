@@ -1,4 +1,4 @@
-"""Sealing gives a root the status, node count and digest of its run."""
+"""Completing a run gives its root the status, node count and digest."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from playhead.envelope.node import Node, revised
 from playhead.envelope.recording import format_of
 
 
-def seal(root: Node, leaves: Sequence[Leaf], gap: str | None) -> Node:
+def complete(root: Node, leaves: Sequence[Leaf], gap: str | None) -> Node:
     """`leaves` has one for each node, the root included."""
     is_command = root.attributes.get(semconv.RUN_ROOT) == "command"
     failed = root.failed or (is_command and bool(root.output_data))
@@ -23,8 +23,10 @@ def seal(root: Node, leaves: Sequence[Leaf], gap: str | None) -> Node:
     return revised(root, attributes={**root.attributes, **facts})
 
 
-def seal_command(root: Node, leaves: Sequence[Leaf], gap: str | None, exit_status: int) -> Node:
-    """Seal the run of a whole process. Only its parent can know how it exited."""
+def complete_command(root: Node, leaves: Sequence[Leaf], gap: str | None, exit_status: int) -> Node:
+    """Complete the run of a whole process. Only its parent can know how it exited."""
     if root.error_data is None:
         root = revised(root, output_data=exit_status)
-    return seal(root, [digest.leaf(root), *(leaf for leaf in leaves if leaf.id != root.id)], gap)
+    return complete(
+        root, [digest.leaf(root), *(leaf for leaf in leaves if leaf.id != root.id)], gap
+    )
