@@ -42,7 +42,7 @@ STAGES: dict[str, type[Bare]] = {
     "Hooks and decorators, with recording off": Off,
     "Copying, parsing, hashing and ordering": Unredacted,
     "Redacting credentials": Unencoded,
-    "Encoding spans, and writing the journal": Unlogged,
+    "Writing the journal, and encoding spans": Unlogged,
     "Compressing, signing and committing": Playhead,
 }
 """Each does the work of those before it, and what its name says."""

@@ -1,5 +1,6 @@
 """A finished call survives its process, and nothing is signed that a stranger wrote."""
 
+import asyncio
 import contextvars
 import os
 import shutil
@@ -8,10 +9,12 @@ import subprocess
 import time
 from pathlib import Path
 
+import httpx
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import playhead
+from playhead.record.journal_records import RecordReader
 from playhead_exporter.log import Log, verify
 from playhead_exporter.log.journal import layout, reading, writing
 from playhead_exporter.log.journal.recovery import recover
@@ -20,6 +23,12 @@ from tests.support.logs import all_content, journaled, lock_held_elsewhere
 from tests.support.programs import PYTHON, cli, cli_json, complaints, python, write
 
 refund = playhead.tool(lambda order: f"refunded {order}", name="refund")
+
+
+@playhead.tool
+def count():
+    yield from range(3)
+
 
 DIES = """
     import os, signal, sys, uuid, playhead
@@ -83,6 +92,31 @@ def test_a_killed_run_has_what_its_agent_read_between_calls():
     (draws,) = playhead.load("last").root.entropy
 
     assert len(draws.values) == 3
+
+
+def test_a_recovered_run_is_the_run_that_its_own_process_seals(monkeypatch, server):
+    monkeypatch.setattr("playhead.record.sealer._TICK_SECONDS", 600)
+    playhead.init(log := Path(".playhead"))
+    look = playhead.tool(lambda value: value, name="look")
+    write("notes.txt", "Be kind.")
+
+    async def main():
+        await asyncio.gather(asyncio.sleep(0.001), asyncio.to_thread(look, {1, 2}))
+
+    with playhead.run("rich", tags={"customer": 7}) as run:
+        playhead.note("read", [Path("notes.txt").read_text(), os.environ["WITNESS"], time.time()])
+        look(10**30), look("\udc00"), look(float("nan")), look(b"\xff"), list(count())
+        httpx.post(f"{server.url}/v1/chat/completions", json={"model": "m", "messages": []})
+        subprocess.run(["echo", "hello"], capture_output=True)
+        asyncio.run(main())
+        with pytest.raises(ZeroDivisionError):
+            playhead.tool(lambda: 1 / 0, name="divide")()
+    shutil.copytree(log, "copy")
+
+    sealed, recovered = playhead.load(run.id), playhead.load(run.id, log="copy")
+
+    assert (sealed.origin, recovered.origin) == ("recorded", "recovered")
+    assert Log.open("copy").read(run.id).bodies == Log.open(log).read(run.id).bodies
 
 
 def test_the_next_writer_recovers_even_if_it_records_nothing():
@@ -257,7 +291,8 @@ def test_a_record_that_was_cut_short_is_no_edit():
 def test_no_change_to_a_journal_is_signed(caplog):
     content = (journal := die("later")).read_bytes()
     (whole,) = reading.read_journals(journal.parent)
-    genuine = {record.body for record in whole.records}
+    span_in = RecordReader().span_in
+    genuine = {span_in(x.run_id, x.body) if x.kind == 4 else x.body for x in whole.records}
     shutil.copytree(".playhead", "pristine")
     step = 1 if os.environ.get("EXHAUSTIVE") else 97
     for at in [*range(0, len(content), step), len(content) - 1]:
@@ -266,7 +301,7 @@ def test_no_change_to_a_journal_is_signed(caplog):
         edited[at] ^= 1
         (folder / journal.name).write_bytes(edited)
 
-        assert recover(folder)
+        assert recover(folder, span_in)
 
         log, report = Log.open(folder), verify(folder)
         assert (report.intact, len(report.rejected_journals)) == (True, 1), at
@@ -282,7 +317,7 @@ def forged(content, change):
     header = layout.Header.parse(content)
     codec, data, mac = layout.Codec(header, Ed25519PrivateKey.generate()), bytes(header), b""
     for kind, run_id, body, _ in layout.Codec(header, None).decode(content):
-        record, mac = codec.encode(layout.Record(kind, run_id, change(body)), len(data), mac)
+        record, mac = codec.encode(layout.Record(kind, run_id, change(body)), mac)
         data += record
     return data
 

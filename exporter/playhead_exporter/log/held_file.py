@@ -21,7 +21,7 @@ class HeldFile:
     def fileno(self) -> int:
         """Raises `OSError` if the descriptor was closed, or the file deleted."""
         found = os.fstat(self._descriptor)
-        if not (os.path.samestat(found, self._opened) and found.st_nlink):
+        if found[1:3] != self._opened[1:3] or not found.st_nlink:  # The inode and the device.
             raise FileNotFoundError("it was closed or deleted")
         return self._descriptor
 

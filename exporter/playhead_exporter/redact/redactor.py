@@ -125,7 +125,9 @@ class Redactor:
         if isinstance(value, Sequence):
             items = [self._attribute(key, item) for item in value]
             return items if isinstance(value, list) else tuple(items)
-        return value
+        # Whatever serialises another object might write out a secret that was never searched.
+        is_scalar = value is None or isinstance(value, int | float)
+        return value if is_scalar else f"<{type(value).__qualname__}>"
 
     def _settled(self, value: _T, redact: Callable[[Scanner, _T], _T]) -> _T:
         """Repeats until nothing changes: a secret learnt late may also have come earlier."""

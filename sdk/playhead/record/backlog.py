@@ -10,11 +10,12 @@ from typing import Any
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import NOTHING, inside
 from playhead.envelope.node import Node
+from playhead.envelope.values import Json
+from playhead.record.journal_records import to_record
 from playhead.record.sink import Unfinished
-from playhead.record.spans import to_span
+from playhead_exporter.log.index import Encoded
 from playhead_exporter.log.journal.layout import Kind, Record
 from playhead_exporter.log.journal.writing import Journal
-from playhead_exporter.otlp.protobuf import encode_data
 
 _LONGEST_UNSEALED_SECONDS = 29.0
 _SEALED_AT_BYTES = 16 << 20
@@ -27,8 +28,10 @@ _OTHER_RUNS = "0" * 32
 class Batch:
     """What one commit seals."""
 
-    spans: dict[str, bytes] = field(default_factory=dict)
-    """The latest state of each node, by its id."""
+    nodes: dict[str, tuple[str, Node]] = field(default_factory=dict)
+    """The run and the latest state of each node, by its id."""
+    spans: list[Encoded | bytes] = field(default_factory=list)
+    """What the nodes become as the batch is sealed."""
     gaps: dict[str, str] = field(default_factory=dict)
     journals: list[Journal] = field(default_factory=list)
     unjournaled: set[str] = field(default_factory=set)
@@ -47,6 +50,9 @@ class _OpenNode:
     size: int = 0
     written_at: int = 0
     """How many bytes had been recorded when it was last written."""
+    input_data: Json = None
+    input_in: Journal | None = None
+    """The journal that has `input_data`, and need not be given it again."""
 
 
 class Backlog:
@@ -57,9 +63,9 @@ class Backlog:
         resource: dict[str, Any],
         new_journal: Callable[[], Journal | None],
         on_journal_error: Callable[[Exception], None],
-        on_loss: Callable[[str], None],
+        on_loss: Callable[[Exception], str],
     ) -> None:
-        """`new_journal` gives None if there is to be none for now."""
+        """`new_journal` may give None for now. `on_loss` gives the reason for a node's gap."""
         self.batch = Batch()
         self.journal: Journal | None = None
         self._resource, self._new_journal = resource, new_journal
@@ -165,22 +171,24 @@ class Backlog:
             return
         try:
             node = item if isinstance(item, Node) else item.snapshot()
-            body = encode_data(to_span(run_id, node, self._resource))
+            last = self._open.get(node.id) or _OpenNode(run_id)
+            has_it = self.journal is not None and self.journal is last.input_in
+            repeats_input = has_it and node.input_data is last.input_data
+            record = to_record(run_id, node, self._resource, repeats_input=repeats_input)
         except RecursionError:
             raise
         except Exception as error:
-            self._on_loss(why := f"a node could not be made a span ({type(error).__name__})")
-            self._write(run_id, why)
+            self._write(run_id, self._on_loss(error))
             return
-        batch.spans.pop(node.id, None)
-        batch.spans[node.id] = body
-        batch.size += len(body)
-        self._written += len(body)
-        if (last := self._open.get(node.id)) is not None:
-            last.size, last.written_at = len(body), self._written
+        batch.nodes.pop(node.id, None)
+        batch.nodes[node.id] = run_id, node
+        batch.size += (size := len(record.body))
+        self._written += size
         if batch.size > _SEALED_AT_BYTES or (node.parent_id is None and node.state != "open"):
             batch.seal_by(0)
-        self._append(Record(Kind.SPAN, bytes.fromhex(run_id), body))
+        self._append(record)
+        last.size, last.written_at, last.input_data = size, self._written, node.input_data
+        last.input_in = self.journal if record.kind == Kind.NODE else None
 
     def _append(self, record: Record | None) -> None:
         """Append to the journal. A new one begins with the other runs that are open."""

@@ -10,6 +10,7 @@ import re
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from playhead.boundary.http import Headers
@@ -50,7 +51,7 @@ def of_call(
 ) -> dict[str, Json]:
     context = {}
     if body is not None:
-        if excluded.isdisjoint((SELF, "cls")):
+        if body.owner is not None and excluded.isdisjoint((SELF, "cls")):
             read = _without(body.fields_read(), excluded)
             if fields := plain.fields(_class_of(body.owner).__name__, read):
                 context[SELF] = {**values.by_type(_class_of(body.owner)), "fields": fields}
@@ -64,11 +65,18 @@ def of_request(headers: Headers) -> dict[str, Json]:
     chosen = {
         name: value
         for key, value in headers
-        if not _TRANSPORT_HEADER.fullmatch(name := key.lower())
-        and not (secrecy_in_header(name) or is_incidental("", name, value))
+        if (name := _chosen_name(key))
+        and not is_incidental("", name, value)
         and (names_a_party(name) or not looks_random(value))  # Any header may hold a secret.
     }
     return {HEADERS: values.encode(chosen)} if chosen else {}
+
+
+@lru_cache(maxsize=256)
+def _chosen_name(key: str) -> str | None:
+    """A header's name in lower case, unless it is one of transport or holds a credential."""
+    name = key.lower()
+    return None if _TRANSPORT_HEADER.fullmatch(name) or secrecy_in_header(name) else name
 
 
 def looks_random(text: str) -> bool:

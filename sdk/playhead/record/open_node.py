@@ -427,6 +427,8 @@ class OpenNode(Witness):
         with self.run.lock:
             moments, entropy = self.observations.so_far()
             node = self.draft("open", Output(), moments=moments, entropy=entropy)
+        if self.parent is not None and not node.chunk_marks:
+            return node
         attributes = self.run.root_attributes() if self.parent is None else {}
         return revised(node, chunk_marks=(), attributes={**node.attributes, **attributes})
 

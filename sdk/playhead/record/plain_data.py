@@ -12,6 +12,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from itertools import repeat
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
@@ -88,9 +89,12 @@ class _TooLarge(Exception):
 
 def is_simple(value: object) -> bool:
     """Whether the value is a scalar, or a tuple of them."""
-    if type(value) in (tuple, frozenset):
+    cls = type(value)
+    if cls is str or cls is int:
+        return True
+    if cls is tuple or cls is frozenset:
         return all(map(is_simple, value))  # type: ignore[call-overload]
-    return any(inherits(type(value), each) for each in _SCALARS)
+    return any(map(type.__subclasscheck__, _SCALARS, repeat(cls)))
 
 
 def is_ordinary(cls: Class) -> bool:

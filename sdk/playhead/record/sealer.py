@@ -12,17 +12,20 @@ from playhead.boundary.logged import warn_once
 from playhead.boundary.real_time import monotonic, sleep, thread_time
 from playhead.boundary.scope import NOTHING, inside
 from playhead.record.backlog import Backlog, Batch
+from playhead.record.journal_records import RecordReader
 from playhead.record.locking import process_lock
 from playhead.record.parked_thread import ParkedThread
+from playhead.record.spans import to_span
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Busy, Gap
 from playhead_exporter.log.duplicates import Fate
 from playhead_exporter.log.journal.recovery import recover
 from playhead_exporter.log.journal.writing import Journal
 from playhead_exporter.log.writer import Writer
+from playhead_exporter.otlp.protobuf import encode_entry
 
-# A run is sealed at the first tick after its end, and a journal is synced at every other tick.
-_TICK_SECONDS = 0.45
+# A run is sealed at the first tick after its end, and a journal is synced at every tick.
+_TICK_SECONDS = 0.8
 _PARK_SECONDS = 0.1
 _IDLE_SECONDS = 2.0
 _LOCK_SECONDS = 0.5
@@ -45,7 +48,7 @@ class Sealer:
     """One for each process and log. Use `backlog` under `lock`, and then call `wake`."""
 
     def __init__(self, writer: Writer, resource: dict[str, Any], *, strict: bool) -> None:
-        self.writer, self.strict = writer, strict
+        self.writer, self.strict, self._resource = writer, strict, resource
         self.lock = process_lock()
         self.backlog = Backlog(resource, self._new_journal, self._journal_failed, self._lose)
         self.journal_trouble: str | None = None
@@ -58,13 +61,13 @@ class Sealer:
         self._pending: Batch | None = None
         self._flushes: list[tuple[Report, float]] = []
         self._failing_since: float | None = None
-        self._resting_until = self._next_journal_at = self._synced_at = 0.0
+        self._resting_until = self._next_journal_at = 0.0
         self._left_for_recovery = 0
         self._has_lost = self._has_recovered = self._needs_tidying = False
 
     def wake(self) -> None:
         limit = _MOST_BYTES if self._failing_since is None else _MOST_BYTES_WHILE_FAILING
-        if self.backlog.batch.size > limit and len(self.backlog.batch.spans) > 1:
+        if self.backlog.batch.size > limit and len(self.backlog.batch.nodes) > 1:
             self._leave_for_recovery(self.backlog.take_batch())
         self._thread.keep_running()
 
@@ -112,9 +115,11 @@ class Sealer:
             self._next_journal_at = monotonic() + _RETRY_SECONDS
             self._warn(self.journal_trouble, error)
 
-    def _lose(self, reason: str) -> None:
-        warn_once(f"the log {self.writer.folder} will have a gap, because {reason}")
+    def _lose(self, error: Exception) -> str:
+        reason = f"a node could not be made a span ({type(error).__name__})"
+        warn_once(f"the log {self.writer.folder} will have a gap, because {reason}", error)
         self._has_lost = True
+        return reason
 
     def _warn(self, cause: str, error: Exception) -> None:
         message = f"the log {self.writer.folder} cannot be written: {cause}"
@@ -157,7 +162,7 @@ class Sealer:
             error = None
             if flushes or (is_due and now >= self._resting_until):
                 error = self._seal(is_flush=bool(flushes))
-            if error is not None or monotonic() - self._synced_at > 1.5 * _TICK_SECONDS:
+            if error is not None or not flushes:
                 self._sync()
             holds = error is None and not (self._has_lost or self._left_for_recovery)
             with self.lock:
@@ -169,7 +174,6 @@ class Sealer:
             report(holds)
 
     def _sync(self) -> None:
-        self._synced_at = monotonic()
         for batch in filter(None, (self._pending, self.backlog.batch)):
             for journal in batch.journals:
                 with contextlib.suppress(OSError):  # An append or a commit will show the cause.
@@ -197,8 +201,14 @@ class Sealer:
 
     def _commit(self, batch: Batch) -> None:
         before = self.writer.open(_LOCK_SECONDS)
+        nodes, batch.nodes = batch.nodes, {}  # A commit that is tried again finds this done.
+        for run_id, node in nodes.values():
+            try:
+                batch.spans.append(encode_entry(to_span(run_id, node, self._resource)))
+            except Exception as error:
+                batch.gaps.setdefault(run_id, self._lose(error))
         gaps = [Gap(*each) for each in batch.gaps.items()]
-        fates = self.writer.append(list(batch.spans.values()), gaps, timeout=_LOCK_SECONDS)
+        fates = self.writer.append(batch.spans, gaps, timeout=_LOCK_SECONDS)
         self._pending, self._needs_tidying = None, True
         for journal in batch.journals:
             with contextlib.suppress(OSError, Busy):  # Recovery adds nothing twice.
@@ -222,7 +232,9 @@ class Sealer:
     def _recover(self, timeout: float) -> None:
         self._has_recovered, left = True, self._left_for_recovery
         writer = self.writer
-        if recover(writer.folder, writer.key_source, writer.checkpoints, timeout):
+        if recover(
+            writer.folder, RecordReader().span_in, writer.key_source, writer.checkpoints, timeout
+        ):
             self._left_for_recovery -= left
 
     def _tidy(self) -> None:

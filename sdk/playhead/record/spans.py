@@ -21,6 +21,15 @@ _PAYLOADS = {
     semconv.ERROR: "error_data",
 }
 
+_STRUCTURED = {
+    semconv.NODE_MOMENTS: "moments",
+    semconv.ENTROPY: "entropy",
+    semconv.STREAM: "stream",
+    semconv.FILES: "files",
+    semconv.VARIABLES: "variables",
+    semconv.PRINTED: "printed",
+}
+
 # Each is left out of a span while it has its default, given here.
 _SIMPLE: dict[str, tuple[str, Any]] = {
     semconv.NODE_PARENT: ("parent_id", None),
@@ -65,23 +74,17 @@ def to_span(run_id: str, node: Node, resource: dict[str, Any] | None = None) -> 
         semconv.NODE_STATE: node.state,
         **node.attributes,
     }
+    fields = vars(node)
     for key, (name, default) in _SIMPLE.items():
-        if (value := getattr(node, name)) != default:
-            attributes[key] = value
-    structured = {
-        semconv.NODE_ORDER: [mark for mark in (node.start, *node.chunk_marks, node.end) if mark],
-        semconv.NODE_MOMENTS: node.moments,
-        semconv.ENTROPY: node.entropy,
-        semconv.STREAM: node.stream,
-        semconv.FILES: [state.as_data() for state in node.files],
-        semconv.VARIABLES: node.variables,
-        semconv.PRINTED: node.printed,
-    }
-    for key, data in structured.items():
-        if data:
-            attributes[key] = dumps(data)
+        if fields[name] != default:
+            attributes[key] = fields[name]
+    if marks := [*filter(None, (node.start, *node.chunk_marks, node.end))]:
+        attributes[semconv.NODE_ORDER] = dumps(marks)
+    for key, name in _STRUCTURED.items():
+        if data := fields[name]:
+            attributes[key] = dumps([x.as_data() for x in data] if name == "files" else data)
     for key, name in _PAYLOADS.items():
-        if (data := getattr(node, name)) is not None or key == semconv.INPUT:
+        if (data := fields[name]) is not None or key == semconv.INPUT:
             attributes[key] = dumps(data)
     return SpanData(
         trace_id=node.trace_id,

@@ -11,12 +11,13 @@ import playhead_semconv as semconv
 from playhead.boundary.real_time import monotonic, sleep
 from playhead.boundary.scope import NOTHING, Process, active
 from playhead.envelope.recording import Recording
+from playhead.record.journal_records import RecordReader
 from playhead.replay.reader import read_run
 from playhead.runtime.recording import checkpoints_of, current_settings
 from playhead_exporter import otlp
 from playhead_exporter.log import Log, RunSummary, index
 from playhead_exporter.log.journal.files import journal_files
-from playhead_exporter.log.journal.reading import UnsealedRun, read_journals, runs_in, unsealed_runs
+from playhead_exporter.log.journal.reading import UnsealedRun, read_journals, runs_in
 from playhead_exporter.system import IS_POSIX
 
 _SEAL_SECONDS = 2.0
@@ -36,7 +37,8 @@ def catch_up(folder: Path) -> None:
     awaited = {
         each.header.nonce
         for each in journals
-        if each.is_locked and any(run.has_ended for run in runs_in(each.records).values())
+        if each.is_locked
+        and any(run.has_ended for run in runs_in(each.records, RecordReader().span_in).values())
     }
     while awaited and monotonic() < deadline:
         sleep(_POLL_SECONDS)
@@ -44,7 +46,9 @@ def catch_up(folder: Path) -> None:
     _waited_in_vain.update(awaited)
     is_replay = (active() or NOTHING).offline or (Process.scope or NOTHING).offline
     key, timeout = current_settings().signing_key, _SEAL_SECONDS if journals else _POLL_SECONDS
-    if not (is_replay or recover(folder, key, checkpoints_of(folder), timeout)):
+    if not (
+        is_replay or recover(folder, RecordReader().span_in, key, checkpoints_of(folder), timeout)
+    ):
         _waited_in_vain.update(each.header.nonce for each in journals)
 
 
@@ -52,7 +56,10 @@ class Journals:
     """The runs in a log's journals, as they were when this was made. Nothing vouches for them."""
 
     def __init__(self, log: Log) -> None:
-        found = unsealed_runs(log.path) if IS_POSIX else {}
+        journals = read_journals(log.path) if IS_POSIX else []
+        found = runs_in(
+            (record for each in journals for record in each.records), RecordReader().span_in
+        )
         # The log is read second, so a run that is sealed meanwhile is in one of the two.
         self.runs = {id: run for id, run in found.items() if _adds_to(log, id, run)}
 

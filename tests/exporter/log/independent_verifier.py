@@ -14,7 +14,6 @@ from hashlib import blake2b, sha256
 from io import BytesIO
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -141,7 +140,7 @@ def read_journal(data, private_key):
         body = data[at + 25 : end]
         mac = blake2b(mac + frame + digest(body), key=mac_key, digest_size=32).digest()
         require(data[end : end + 65] == digest(body) + mac + b"\n", "chain")
-        opened = AESGCM(header[76:]).decrypt(at.to_bytes(12), body, None)
+        opened = bytes(byte ^ 128 for byte in body)
         records.append((frame[0], frame[1:17], opened))
         at = end + 65
     return records

@@ -1,4 +1,4 @@
-"""Journals: files that take each span at once, and hold it until it is sealed into the log.
+"""Journals: files that take each record at once, and hold it until it is sealed into the log.
 
 A recording process appends to a journal of its own, and holds a lock on it for as long as it lives.
 One that nobody has locked was left by a process that died, and any holder of the key recovers it.

@@ -11,9 +11,7 @@ from enum import IntEnum
 from hashlib import blake2b, sha256
 from typing import NamedTuple, Self
 
-from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 _VERSION = b"playhead journal v1\n"
 _HEADER = struct.Struct(f">{len(_VERSION)}s32s16sQ32s")
@@ -24,6 +22,7 @@ WIPING = b"playhead journal being wiped\n".ljust(HEADER_SIZE, b"\0")
 _FIELDS = struct.Struct(">B16sI")
 _FRAME_SIZE = _FIELDS.size + 4
 _TRAILER_SIZE = 32 + 32 + 1
+_FLIPPED = bytes(byte ^ 0x80 for byte in range(256))
 
 
 class Kind(IntEnum):
@@ -31,6 +30,8 @@ class Kind(IntEnum):
     GAP = 2
     OPEN_RUN = 3
     """The run is still going on. It has no body."""
+    NODE = 4
+    """A span in a form that is cheaper to write, and that only the SDK can read."""
 
 
 class Record(NamedTuple):
@@ -84,18 +85,17 @@ def log_id(log_name: str) -> bytes:
 class Codec:
     """Encodes and decodes the records of one journal. Without the key it checks no MAC.
 
-    Bodies are encrypted under the nonce in the header. That keeps no secret: it keeps an agent
+    Each byte of a body is stored with its top bit flipped. That keeps no secret: it keeps an agent
     that searches its own folder from finding its own prompts.
     """
 
     def __init__(self, header: Header, private: Ed25519PrivateKey | None) -> None:
-        self._cipher = AESGCM(header.nonce)
         secret = None if private is None else private.private_bytes_raw()
         self._key = secret and hmac.digest(secret, bytes(header), "sha256")
 
-    def encode(self, record: Record, offset: int, previous_mac: bytes) -> tuple[bytes, bytes]:
-        """The bytes of a record that is to begin at `offset`, and its MAC."""
-        body = self._cipher.encrypt(offset.to_bytes(12), record.body, None)
+    def encode(self, record: Record, previous_mac: bytes) -> tuple[bytes, bytes]:
+        """The bytes of a record, and its MAC."""
+        body = record.body.translate(_FLIPPED)
         frame = _frame(_FIELDS.pack(record.kind, record.run_id, len(body)))
         digest = sha256(body).digest()
         mac = self._mac(previous_mac, frame, digest)
@@ -118,19 +118,12 @@ class Codec:
             mac = self._mac(mac, frame, digest) if self._key else trailer[:32]
             if not hmac.compare_digest(trailer, mac + b"\n"):
                 raise _damaged(offset)
-            body = self._open(data[place.start : place.stop], digest, offset)
-            yield Stored(kind, run_id, body, place)
-            offset = end
-
-    def _open(self, body: bytes, digest: bytes, offset: int) -> bytes | None:
-        if sha256(body).digest() != digest:
-            if any(body):
+            body = data[place.start : place.stop]
+            if (is_whole := sha256(body).digest() == digest) or not any(body):
+                yield Stored(kind, run_id, body.translate(_FLIPPED) if is_whole else None, place)
+            else:
                 raise _damaged(offset)
-            return None
-        try:
-            return self._cipher.decrypt(offset.to_bytes(12), body, None)
-        except InvalidTag:
-            raise _damaged(offset) from None
+            offset = end
 
     def _mac(self, previous: bytes, frame: bytes, digest: bytes) -> bytes:
         assert self._key is not None

@@ -1,7 +1,7 @@
 """What the journals of a log hold. Nothing read here has been signed, or checked with a key."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,9 @@ from playhead_exporter.log.folder_lock import try_lock, unlock
 from playhead_exporter.log.held_file import HeldFile
 from playhead_exporter.log.journal import files
 from playhead_exporter.log.journal.layout import Codec, DamagedJournalError, Header, Kind, Stored
+
+SpanIn = Callable[[bytes, bytes], bytes]
+"""Gives the span of a `NODE` record, from its run id and its body. It raises `ValueError`."""
 
 
 @dataclass(slots=True)
@@ -47,7 +50,7 @@ def read_journals(folder: Path, *, headers_only: bool = False) -> list[Contents]
     return sorted(found, key=lambda each: each.header.time_ns)
 
 
-def runs_in(records: Iterable[Stored]) -> dict[str, UnsealedRun]:
+def runs_in(records: Iterable[Stored], span_in: SpanIn) -> dict[str, UnsealedRun]:
     runs: dict[str, UnsealedRun] = {}
     for kind, run_id, body, _ in records:
         if body is None or kind == Kind.OPEN_RUN:
@@ -56,6 +59,7 @@ def runs_in(records: Iterable[Stored]) -> dict[str, UnsealedRun]:
             runs.setdefault(run_id.hex(), UnsealedRun()).gaps.append(body.decode(errors="replace"))
             continue
         with suppress(ValueError):
+            body = span_in(run_id, body) if kind == Kind.NODE else body
             facts = index.read_facts(body)
             spans = runs.setdefault(facts.run_id.hex(), UnsealedRun()).spans
             earlier = spans.get(facts.span_id)
@@ -65,8 +69,9 @@ def runs_in(records: Iterable[Stored]) -> dict[str, UnsealedRun]:
     return runs
 
 
-def unsealed_runs(folder: Path) -> dict[str, UnsealedRun]:
-    return runs_in(record for each in read_journals(folder) for record in each.records)
+def unsealed_runs(folder: Path) -> set[str]:
+    records = (record for each in read_journals(folder) for record in each.records)
+    return {record.run_id.hex() for record in records if record.body}
 
 
 def live_runs(folder: Path) -> set[str]:

@@ -16,7 +16,7 @@ from playhead_exporter.log.folder_lock import try_lock
 from playhead_exporter.log.held_file import HeldFile
 from playhead_exporter.log.journal import files, layout
 from playhead_exporter.log.journal.layout import Codec, DamagedJournalError, Header, Stored
-from playhead_exporter.log.journal.reading import runs_in
+from playhead_exporter.log.journal.reading import SpanIn, runs_in
 from playhead_exporter.log.lineage import Lineage, read_lineage
 from playhead_exporter.log.locking import writers_lock
 from playhead_exporter.log.reader import Log
@@ -35,6 +35,7 @@ class _Database:
 
 def recover(
     folder: Path,
+    span_in: SpanIn,
     signing_key: keys.KeySource = None,
     checkpoints: Path | None = None,
     timeout: float | None = None,
@@ -52,7 +53,7 @@ def recover(
                 for path in dead if any(each.private for each in databases.values()) else ():
                     with suppress(FileNotFoundError), files.opened(path, os.O_RDWR) as file:
                         if try_lock(file) and not files.is_empty(file):
-                            _recover(file, path, databases, checkpoints)
+                            _recover(file, path, databases, span_in, checkpoints)
     except (PlayheadError, OSError, store.Damage):
         return False
     return True
@@ -83,7 +84,11 @@ def _databases(folder: Path, signing_key: keys.KeySource) -> dict[bytes, _Databa
 
 
 def _recover(
-    file: HeldFile, path: Path, databases: dict[bytes, _Database], checkpoints: Path | None
+    file: HeldFile,
+    path: Path,
+    databases: dict[bytes, _Database],
+    span_in: SpanIn,
+    checkpoints: Path | None,
 ) -> None:
     data = files.read_all(file)
     try:
@@ -96,7 +101,7 @@ def _recover(
             if target.private is None or header.key != target.lineage[-1].material:
                 return
             writer = Writer.of_database(target.file, target.private, checkpoints)
-            _seal(Codec(header, target.private), data, writer)
+            _seal(Codec(header, target.private), data, span_in, writer)
     except DamagedJournalError as damage:
         rejected = path.with_name(f"{path.stem}-{os.urandom(4).hex()}{path.suffix}{files.REJECTED}")
         path.rename(rejected)
@@ -110,7 +115,7 @@ def _recover(
     sync_file(file.fileno())
 
 
-def _seal(codec: Codec, data: bytes, writer: Writer) -> None:
+def _seal(codec: Codec, data: bytes, span_in: SpanIn, writer: Writer) -> None:
     """Seal the records that hold. Then raises `DamagedJournalError`, if any does not."""
     log = Log(writer.folder)
     records: list[Stored] = []
@@ -122,7 +127,7 @@ def _seal(codec: Codec, data: bytes, writer: Writer) -> None:
             records.append(record)
     except DamagedJournalError as error:
         damage = error
-    runs = runs_in(records)
+    runs = runs_in(records, span_in)
     gaps = [Gap(run_id, reason) for run_id, run in runs.items() for reason in run.gaps]
     if damage is not None:
         reason = "the rest of its journal was not as it was written"

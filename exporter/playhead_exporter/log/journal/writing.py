@@ -31,7 +31,7 @@ class Journal:
     def append(self, record: Record) -> None:
         """Once this returns, the record survives any death of the process."""
         offset, mac = self._end
-        data, mac = self._codec.encode(record, offset, mac)
+        data, mac = self._codec.encode(record, mac)
         self._used = offset + len(data)
         files.write_at(self._file, data, offset)
         self._end = self._used, mac
