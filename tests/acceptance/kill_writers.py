@@ -35,8 +35,8 @@ promises = os.open("promises", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 TRAPS = {
     "sealed, not wiped": (writing.Journal, "discard"),
     "half wiped": (files, "write_zeros"),
-    "recovering": (Writer, "recover"),
-    "recovered, not wiped": (recovery.Writer, "keep_checkpoint"),
+    "recovering": (recovery, "runs_in"),
+    "recovered, not wiped": (Writer, "keep_checkpoint"),
 }
 
 

@@ -154,6 +154,95 @@ def test_a_worker_that_forks_for_each_job_loses_none_and_piles_up_no_journals():
     assert sorted(playhead.load(run["id"]).output for run in runs) == list(range(80))
 
 
+@pytest.mark.parametrize("change", ["deleted", "made anew", "rotated"])
+def test_a_worker_that_never_commits_follows_what_happens_to_its_log(change):
+    script = """
+        import os, subprocess, sys, playhead
+        playhead.init()
+        subprocess.run(sys.argv[1], shell=True, check=True, capture_output=True)
+        if (pid := os.fork()) == 0:
+            playhead.tool(abs)(-7)
+            os._exit(0)
+        os.waitpid(pid, 0)
+        os._exit(0)
+    """
+    commands = {
+        "deleted": "rm -r .playhead",
+        "made anew": f"rm -r .playhead; {PYTHON} -c 'import playhead; playhead.init()'",
+        "rotated": f"{PYTHON} -m playhead keys rotate",
+    }
+    assert python(write("worker.py", script), commands[change]).stderr == ""
+
+    shown = cli_json("show", "last")
+
+    assert (shown["origin"], shown["nodes"][0]["output"]) == ("recovered", 7)
+
+
+def test_a_call_survives_though_it_has_deleted_the_log():
+    script = """
+        import os, shutil, playhead
+        playhead.init()
+        with playhead.run("tidy"):
+            playhead.tool(abs)(-1)
+            playhead.tool(lambda: shutil.rmtree(".playhead"), name="clean")()
+            os._exit(0)
+    """
+    assert python(write("clean.py", script)).stderr == ""
+
+    assert [node.state for node in playhead.load("last").nodes] == ["open", *["returned"] * 2]
+
+
+def test_a_copy_of_a_live_log_is_never_forked(log):
+    with playhead.run("live") as run:
+        refund("A-1")
+        playhead.flush()
+        refund("A-2")
+        with playhead.off():
+            shutil.copytree(log, "backup")
+    before = Log.open("backup").heads()
+
+    assert refunds(playhead.load(run.id, log="backup")) == ["A-1", "A-2"]
+    assert Log.open("backup").heads()[:1] == before
+    assert verify("backup").entries == 3
+
+
+INTERRUPTED = """
+    import os, signal, sys, playhead
+    from playhead_exporter.log.journal import files
+
+    def write_at(*arguments, real=files.write_at):
+        if b"\\n" == arguments[1][-1:] and signal.getsignal(signal.SIGUSR1):
+            files.write_at = real
+            signal.raise_signal(signal.SIGUSR1)
+        real(*arguments)
+
+    def handle(*_):
+        if sys.argv[1] == "raise":
+            raise TimeoutError("the job took too long")
+        playhead.tool(lambda: "released", name="release")()
+        print(playhead.flush(), flush=True)
+        os._exit(0)
+
+    playhead.init()
+    signal.signal(signal.SIGUSR1, handle)
+    files.write_at = write_at
+    playhead.tool(abs)(-1)
+"""
+
+
+def test_a_call_that_a_signal_handler_makes_in_the_middle_of_a_record_survives():
+    done = python(write("handler.py", INTERRUPTED), "call", timeout=25)
+
+    assert (done.stdout, playhead.load("last").output) == ("False\n", "released")
+
+
+def test_what_a_signal_handler_raises_reaches_the_program():
+    done = python(write("handler.py", INTERRUPTED), "raise")
+
+    assert done.stderr.endswith("TimeoutError: the job took too long\n")
+    assert "cannot be written" not in done.stderr
+
+
 def test_a_child_that_outlives_its_parent_does_not_keep_the_journal_locked():
     script = """
         import os, signal, sys, playhead
@@ -175,7 +264,7 @@ def test_a_child_that_outlives_its_parent_does_not_keep_the_journal_locked():
 
 def test_a_program_that_closes_every_descriptor_keeps_its_own_files():
     script = """
-        import os, playhead
+        import contextvars, os, subprocess, sys, playhead
         playhead.init()
         look = playhead.tool(lambda number: number, name="look")
         with playhead.run("daemon"):
@@ -183,6 +272,8 @@ def test_a_program_that_closes_every_descriptor_keeps_its_own_files():
             os.closerange(3, 256)
             own = [open(f"own-{number}", "w") for number in range(8)]
             look(2)
+            other = [sys.executable, "-m", "playhead", "runs"]  # It recovers the first journal.
+            contextvars.Context().run(subprocess.run, other, capture_output=True)
         assert playhead.flush()
         for file in own:
             file.write("mine")
@@ -193,6 +284,8 @@ def test_a_program_that_closes_every_descriptor_keeps_its_own_files():
     assert (done.returncode, done.stderr) == (0, "")
     assert {path.read_text() for path in Path().glob("own-*")} == {"mine"}
     assert [node.output for node in playhead.load("last").select("tool:look")] == [1, 2]
+    bodies = Log.open(".playhead").read(playhead.load("last").id).bodies
+    assert len(bodies) == len(set(bodies))
 
 
 def test_a_run_is_sealed_soon_after_its_end_with_no_flush(log):

@@ -20,7 +20,7 @@ from playhead_exporter.log.records import Busy
 from playhead_exporter.log.scratch import scratch_folder
 
 _BUSY_SECONDS = 5.0
-_READER_SECONDS = 2.0
+_READER_SECONDS = 0.75
 _FORK_WAIT_SECONDS = 2.0
 
 

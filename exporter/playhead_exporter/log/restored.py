@@ -30,14 +30,17 @@ def is_closed(file: Path) -> bool:
 
 
 def close(file: Path) -> None:
-    if not is_closed(file):
-        os.close(create_file(Path(f"{file}-closed")))
-        sync_folder(file.parent)
-        _logger.warning(
-            "playhead: %s lacks entries that were signed before, as after a restore from a backup. "
-            "It can still be read, and new entries go to a sibling.",
-            file,
-        )
+    os.close(create_file(Path(f"{file}-closed")))
+    sync_folder(file.parent)
+
+
+def close_as_behind(file: Path) -> None:
+    close(file)
+    _logger.warning(
+        "playhead: %s lacks entries that were signed before, as after a restore from a backup. "
+        "It can still be read, and new entries go to a sibling.",
+        file,
+    )
 
 
 def close_if_behind(file: Path, checkpoints: Path | None) -> bool:
@@ -51,7 +54,7 @@ def close_if_behind(file: Path, checkpoints: Path | None) -> bool:
     if newest is not None:
         with store.snapshot(file) as database:
             if not extends(database, newest):
-                close(file)
+                close_as_behind(file)
     return is_closed(file)
 
 

@@ -47,6 +47,7 @@ HOW_TO_RESTORE = (
     "restore it from a copy, and record to another log from then on, or set `checkpoints`."
 )
 
+_NO_ROOM = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL)
 _DATABASE = re.compile(r"log(?:-([1-9][0-9]*))?\.db")
 _ROW_TYPES = tuple(RunRow.__annotations__.values())
 
@@ -90,10 +91,10 @@ def snapshot(file: Path) -> Iterator[sqlite3.Connection]:
             check_format(database, file)
             yield database
     except (sqlite3.Error, OSError) as error:
-        raise PlayheadError(
-            f"Cannot read the log {file}: {error}. Check its permissions; "
-            "if it is damaged or cut off, " + HOW_TO_RESTORE
-        ) from error
+        remedy = f"Check its permissions; if it is damaged or cut off, {HOW_TO_RESTORE}"
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_ROOM:
+            remedy = "Check that its disk has free space."
+        raise PlayheadError(f"Cannot read the log {file}: {error}. {remedy}") from error
 
 
 @contextmanager

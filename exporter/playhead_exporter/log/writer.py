@@ -23,6 +23,7 @@ from playhead_exporter.log.folder import (
     given_key_mark,
     ignore_in_git,
 )
+from playhead_exporter.log.folder_lock import folder_lock
 from playhead_exporter.log.journal.files import remove_empty
 from playhead_exporter.log.journal.writing import Journal
 from playhead_exporter.log.keeping import Keeper, prepare_folder
@@ -32,7 +33,7 @@ from playhead_exporter.log.locking import writers_lock
 from playhead_exporter.log.notes import Checkpoint, VerifierKey
 from playhead_exporter.log.permissions import create_file, create_folder
 from playhead_exporter.log.recent import RecentBodies
-from playhead_exporter.log.records import MAX_BODY, Gap, Origin, is_run_id
+from playhead_exporter.log.records import MAX_BODY, Busy, Gap, Origin, is_run_id
 
 _logger = logging.getLogger("playhead")
 
@@ -94,6 +95,7 @@ class Writer:
         self._explicit = explicit_key(signing_key)
         self._target: _Target | None = None
         self._tip: Tip | None = None
+        self._version: tuple[int, int] | None = None
         self._is_compared = False
         self._left_behind: list[Path] = []
         self._begin_in_this_process()
@@ -116,6 +118,7 @@ class Writer:
         if self._target is None or not self._target.file.exists():
             with appending.explained(self.folder):
                 self._target = self._find_target(timeout)
+                self._version = _version(self._target.file)
         return self._target
 
     def check(self, timeout: float | None = None) -> None:
@@ -126,12 +129,28 @@ class Writer:
         with appending.explained(self.folder), writers_lock(self.folder, timeout):
             self._commit_somewhere([], "recorded")
 
-    def new_journal(self) -> Journal | None:
-        """A journal for the database that is open, if one is. Raises `OSError`."""
-        target = self._target
-        if target is None or not target.file.exists():
-            return None
+    def new_journal(self, timeout: float) -> Journal:
+        """A journal for the database and the key that the log has now. May raise `OSError`.
+
+        A process that only forks workers never commits, and so would not notice that the log was
+        deleted or given a new key.
+        """
+        target = self.open(timeout)
+        if _version(target.file) != self._version and not connections.open_at_fork(target.file):
+            with suppress(Busy), appending.explained(self.folder):
+                target = self._look_again(timeout)
         return Journal(self.folder, target.key, target.name)
+
+    def _look_again(self, timeout: float) -> _Target:
+        with folder_lock(self.folder, timeout):
+            try:
+                with store.snapshot(self.open().file) as database:
+                    self._follow_key(database)
+            except (_KeyLost, _Replaced):
+                with writers_lock(self.folder, timeout):
+                    self._commit_somewhere([], "recorded")
+            self._version = _version(self.open().file)
+        return self.open()
 
     def append(
         self,
@@ -139,21 +158,22 @@ class Writer:
         gaps: Sequence[Gap] = (),
         origin: Origin = "recorded",
         timeout: float | None = None,
+        *,
+        once: bool = False,
     ) -> list[Fate]:
         """Commit encoded spans and then gaps, all or none. They are durable on return.
 
         What comes for a run that was erased is dropped, or it would bring that run's data back.
+        With `once`, so is what the log has already.
         """
-        return self._write([*map(_span_draft, bodies), *map(_gap_draft, gaps)], origin, timeout)
+        drafts = [*map(_span_draft, bodies), *map(_gap_draft, gaps)]
+        if once:
+            drafts = [draft._replace(once=True) for draft in drafts]
+        return self._write(drafts, origin, timeout)
 
     def receive(self, arrivals: Sequence[Arrival]) -> list[Fate]:
         """Commit the spans that the log lacks, as `received`, and say what became of each."""
         return self._write(list(map(_arrival_draft, arrivals)), "received")
-
-    def recover(self, spans: Sequence[index.Encoded], gaps: Sequence[Gap]) -> None:
-        """Commit what the log lacks of a journal, as `recovered`."""
-        drafts = [*map(_span_draft, spans), *map(_gap_draft, gaps)]
-        self._write([draft._replace(once=True) for draft in drafts], "recovered")
 
     def _find_target(self, timeout: float | None) -> "_Target":
         create_folder(self.folder)
@@ -183,6 +203,7 @@ class Writer:
                 tip, fates = self._commit_somewhere(drafts, origin)
                 if self._keeper:
                     self._keeper.offer(tip.note)
+                self._version = _version(self.open().file)
         return fates
 
     def _commit_somewhere(self, drafts: Sequence[_Draft], origin: Origin) -> tuple[Tip, list[Fate]]:
@@ -197,7 +218,7 @@ class Writer:
         except _Replaced:
             self._move_to_sibling()
         except _Restored:
-            restored.close(file)
+            restored.close_as_behind(file)
             self._move_to_sibling()
         except _KeyLost:
             _logger.warning(
@@ -273,18 +294,22 @@ class Writer:
             self._recent.put(run.seed, recent[run.seed] if run.row.status == "incomplete" else ())
         return tip, fates
 
-    def _checked_tip(self, database: sqlite3.Connection) -> Tip:
-        key, note = store.read_head(database)
-        if self._tip and self._tip.note == note:
-            return self._tip
-        target = self.open()
+    def _follow_key(self, database: sqlite3.Connection) -> _Target:
+        """Take up the key that the database was rotated to, if it was."""
+        target, (key, _) = self.open(), store.read_head(database)
+        name = store.read_checkpoint(database).origin
         if key != (own := VerifierKey.of(target.key)):
             if own in read_lineage(database):
                 target = target._replace(key=self._successor(key))
-            elif store.read_checkpoint(database).origin != target.name:
+            elif name != target.name:
                 raise _Replaced
-        tip = appending.checked_tip(database, VerifierKey.of(target.key))
-        self._target = target._replace(name=tip.origin)
+        self._target = target._replace(name=name)
+        return self._target
+
+    def _checked_tip(self, database: sqlite3.Connection) -> Tip:
+        if self._tip and self._tip.note == store.read_head(database)[1]:
+            return self._tip
+        tip = appending.checked_tip(database, VerifierKey.of(self._follow_key(database).key))
         if (last := self._tip) and last.origin == tip.origin:
             signed = Checkpoint(last.origin, last.frontier.size, last.frontier.root())
             if not restored.extends(database, signed):
@@ -316,6 +341,11 @@ class Writer:
         if given_key_mark(file).exists():
             os.close(create_file(given_key_mark(self._target.file)))
         return self._target.file
+
+
+def _version(file: Path) -> tuple[int, int]:
+    found = file.stat()
+    return found.st_ino, found.st_mtime_ns
 
 
 def _span_draft(span: bytes | index.Encoded) -> _Draft:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import NOTHING, inside
+from playhead.boundary.signals import reraise_if_from_a_handler
 from playhead.envelope.node import Node
 from playhead.envelope.values import Json
 from playhead.record.journal_records import to_record
 from playhead.record.sink import Unfinished
+from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.index import Encoded
 from playhead_exporter.log.journal.layout import Kind, Record
 from playhead_exporter.log.journal.writing import Journal
@@ -132,7 +135,16 @@ class Backlog:
         if self._changed:
             self._queue_changed(everything=False)
         self._waiting.append((run_id, item))
+        if self._is_writing and isinstance(item, Node):
+            self._write_aside(run_id, item)
         self._write_waiting()
+
+    def _write_aside(self, run_id: str, node: Node) -> None:
+        """A signal handler has made a call in the middle of a record, and may never return."""
+        with inside(NOTHING), suppress(OSError, ValueError, PlayheadError):
+            if (journal := self._new_journal()) is not None:
+                self.batch.journals.append(journal)
+                journal.append(to_record(run_id, node, self._resource, repeats_input=False))
 
     def _queue_changed(self, *, everything: bool) -> None:
         """A killed run replays up to a call only with what its parents had read by then.
@@ -178,6 +190,7 @@ class Backlog:
         except RecursionError:
             raise
         except Exception as error:
+            reraise_if_from_a_handler(error)
             self._write(run_id, self._on_loss(error))
             return
         batch.nodes.pop(node.id, None)
@@ -204,7 +217,12 @@ class Backlog:
         except RecursionError:
             raise
         except Exception as error:
-            self.journal = None
+            reraise_if_from_a_handler(error)
+            journal, self.journal = self.journal, None
+            if journal is not None and journal.has_records and not journal.is_held:
+                # The program has deleted or closed it, so the next one gets all that it had.
+                self._waiting += (*self.batch.nodes.values(), *self.batch.gaps.items())
+                return
             self._on_journal_error(error)
         if self.journal is None and record is not None:
             self.batch.unjournaled.add(record.run_id.hex())

@@ -16,3 +16,7 @@ def process_lock() -> threading.RLock:
     # By process id: a child may be forked while another thread holds its parent's.
     pid = os.getpid()
     return _locks.get(pid) or _locks.setdefault(pid, threading.RLock())
+
+
+def is_held_by_this_thread() -> bool:
+    return bool(process_lock()._is_owned())  # type: ignore[attr-defined]

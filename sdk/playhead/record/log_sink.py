@@ -18,6 +18,7 @@ from playhead.record.sink import Sink, Unfinished
 from playhead_exporter.log.writer import Writer
 from playhead_exporter.redact import Redactor
 
+_GLANCE_SECONDS = 0.5
 _EXIT_SECONDS = 4.0
 _UNJOURNALED_EXIT_SECONDS = 10.0
 
@@ -26,7 +27,7 @@ class LogSink(Sink):
     def __init__(self, writer: Writer) -> None:
         self.writer, self.strict = writer, False
         self._sealers: dict[int, Sealer] = {}
-        self._is_exiting = False
+        self._is_exiting = self._has_given_up = False
 
     def use(self, writer: Writer, *, strict: bool) -> None:
         """Take the settings of an `init()`, which may be a later one for the same log."""
@@ -76,17 +77,19 @@ class LogSink(Sink):
     def flush(self, timeout: float) -> Flush:
         return Flush(self._sealer, timeout)
 
-    def close(self) -> bool:
+    def close(self, *, wait: bool = True) -> bool:
         """Seal what is left as the process ends. What is safe in a journal gets little time."""
         sealer = self._sealer
-        if self._is_exiting and sealer.log_trouble:
+        if self._has_given_up:
             return False  # It has had its time.
         self._is_exiting = True
         with sealer.lock:
             sealer.backlog.catch_up()
             sealer.backlog.forget_open_nodes()
-        flush = Flush(sealer, _EXIT_SECONDS if sealer.is_journaled else _UNJOURNALED_EXIT_SECONDS)
+        timeout = _EXIT_SECONDS if wait else _GLANCE_SECONDS
+        flush = Flush(sealer, timeout if sealer.is_journaled else _UNJOURNALED_EXIT_SECONDS)
         flush.wait()
+        self._has_given_up = not flush.succeeded
         self.writer.keep_checkpoint()
         if not flush.succeeded and (sealer.log_trouble or not flush.is_answered):
             fate = "waits in a journal for the next writer" if sealer.is_journaled else "is lost"

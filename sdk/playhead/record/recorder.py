@@ -12,6 +12,7 @@ from playhead.boundary import callers
 from playhead.boundary.logged import warn_once
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call, Crossing, Passport
+from playhead.boundary.signals import reraise_if_from_a_handler
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import series
 from playhead.record import facts, skipping
@@ -94,6 +95,7 @@ class Recorder(Home):
                 root.id = run_id[:16]  # The same again, should the process `exec` another Python.
             return root.register()
         except Exception as error:
+            reraise_if_from_a_handler(error)
             reason = f"a run could not be started ({type(error).__name__})"
             warn_once(reason, error)
             self.sink.gap(os.urandom(16).hex(), reason)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import playhead_semconv as semconv
 from playhead.boundary import files
 from playhead.boundary.logged import warn_once
+from playhead.boundary.signals import reraise_if_from_a_handler
 from playhead.envelope import digest, values
 from playhead.envelope.digest import Leaf
 from playhead.envelope.node import FORMAT, Node, revised
@@ -89,8 +90,11 @@ class Run:
 
     def gap(self, error: BaseException, *, logged: bool = False) -> None:
         """Note a fault of Playhead's own. The run will have no digest."""
-        if self.gap_reason is not None:
-            return
+        if self.gap_reason is None:
+            self._note_gap(error, logged=logged)
+        reraise_if_from_a_handler(error)
+
+    def _note_gap(self, error: BaseException, *, logged: bool) -> None:
         # The message of a foreign error could quote what has not been redacted.
         ours = type(error).__module__.startswith("playhead")
         self.gap_reason = str(error) if ours else f"the recorder failed ({type(error).__name__})"

@@ -13,7 +13,7 @@ from playhead.boundary.real_time import monotonic, sleep, thread_time
 from playhead.boundary.scope import NOTHING, inside
 from playhead.record.backlog import Backlog, Batch
 from playhead.record.journal_records import RecordReader
-from playhead.record.locking import process_lock
+from playhead.record.locking import is_held_by_this_thread, process_lock
 from playhead.record.parked_thread import ParkedThread
 from playhead.record.spans import to_span
 from playhead_exporter.errors import PlayheadError
@@ -29,6 +29,7 @@ _TICK_SECONDS = 0.8
 _PARK_SECONDS = 0.1
 _IDLE_SECONDS = 2.0
 _LOCK_SECONDS = 0.5
+_CALLER_SECONDS = 0.05
 _BUSY_WITHOUT_A_WORD_SECONDS = 10.0
 _RETRY_SECONDS = 1.0
 _REST_PER_WORK = 10
@@ -73,6 +74,9 @@ class Sealer:
 
     def flush(self, report: Report, timeout: float) -> None:
         """Seal now, and report whether all is in the log. A busy log is tried until `timeout`."""
+        if is_held_by_this_thread():  # This is a signal handler, for which the thread would wait.
+            report(False)
+            return
         with self.lock:
             unfinished = self._has_lost or self._needs_tidying or not self._has_recovered
             if not (self._has_work or unfinished or self._sealing.locked()):
@@ -96,23 +100,21 @@ class Sealer:
         return bool(self.backlog.has_work or self._pending or self._flushes)
 
     def _new_journal(self) -> Journal | None:
-        if self.strict:
-            self.writer.open()
-        elif monotonic() < self._next_journal_at:
+        if not self.strict and monotonic() < self._next_journal_at:
             return None
         if self._left_for_recovery >= _MOST_LEFT_FOR_RECOVERY:
             raise PlayheadError(f"Its journals are full. {self.log_trouble}")
-        journal = self.writer.new_journal()
+        journal = self.writer.new_journal(_LOCK_SECONDS if self.strict else _CALLER_SECONDS)
         self._needs_tidying, self.journal_trouble = True, None
-        if journal and journal.dead_neighbours >= _MOST_DEAD_NEIGHBOURS and not self._has_recovered:
+        if journal.dead_neighbours >= _MOST_DEAD_NEIGHBOURS and not self._has_recovered:
             # A worker that forks for each job leaves one each time, and never lives to seal.
-            self._recover(timeout=0.05)
+            self._recover(_CALLER_SECONDS)
         return journal
 
     def _journal_failed(self, error: Exception) -> None:
         self.journal_trouble = _cause(error)
-        if not isinstance(error, FileNotFoundError):  # The next commit makes the folder again.
-            self._next_journal_at = monotonic() + _RETRY_SECONDS
+        self._next_journal_at = monotonic() + _RETRY_SECONDS
+        if not isinstance(error, Busy):  # A commit warns if the log stays busy.
             self._warn(self.journal_trouble, error)
 
     def _lose(self, error: Exception) -> str:
@@ -208,7 +210,8 @@ class Sealer:
             except Exception as error:
                 batch.gaps.setdefault(run_id, self._lose(error))
         gaps = [Gap(*each) for each in batch.gaps.items()]
-        fates = self.writer.append(batch.spans, gaps, timeout=_LOCK_SECONDS)
+        may_be_recovered = not all(journal.is_held for journal in batch.journals)
+        fates = self.writer.append(batch.spans, gaps, timeout=_LOCK_SECONDS, once=may_be_recovered)
         self._pending, self._needs_tidying = None, True
         for journal in batch.journals:
             with contextlib.suppress(OSError, Busy):  # Recovery adds nothing twice.

@@ -26,10 +26,13 @@ _POLL_SECONDS = 0.05
 _waited_in_vain: set[bytes] = set()
 
 
-def catch_up(folder: Path) -> None:
-    """Have ended runs sealed: wait briefly for live journals, and recover dead ones."""
+def catch_up(folder: Path) -> bool:
+    """Have ended runs sealed: wait briefly for live journals, and recover dead ones.
+
+    Returns False if the log is busy, or cannot be written.
+    """
     if not (IS_POSIX and journal_files(folder)):
-        return
+        return True
     from playhead_exporter.log.journal.recovery import recover
 
     folder, deadline = Path(os.path.realpath(folder)), monotonic() + _SEAL_SECONDS
@@ -50,6 +53,8 @@ def catch_up(folder: Path) -> None:
         is_replay or recover(folder, RecordReader().span_in, key, checkpoints_of(folder), timeout)
     ):
         _waited_in_vain.update(each.header.nonce for each in journals)
+        return False
+    return True
 
 
 class Journals:

@@ -103,7 +103,7 @@ def _record(
     # The command has warned of the log's trouble, and this function's result says the rest.
     count_as_warned([trouble_topic(sink.writer)])
     shipper = _shipper(settings, redaction, files.get("shipping"))
-    catch_up(settings.log)
+    is_free = catch_up(settings.log)
     if (ended := files.get("ended")) is None:
         if shipper is not None:
             _ship_unfinished(shipper, run_id, settings)
@@ -115,7 +115,7 @@ def _record(
     ShippingSink(sink, shipper).add(
         run_id, completion.complete_command(root, leaves, ended["gap"], status), 0
     )
-    if sink.close():  # The exit handler waits for the backend.
+    if sink.close(wait=is_free):  # The exit handler waits for the backend.
         return Recorded(status, run_id)
     if settings.strict:
         raise PlayheadError(f"The end of run {run_id} did not reach the log {settings.log}.")

@@ -131,7 +131,7 @@ def verify_log(file, erased_by_siblings=()):
 
 def read_journal(data, private_key):
     """The kind, run id and body of each record. `private_key` is the log's 32 raw bytes."""
-    header, at, mac, records = data[:108], 108, b"", []
+    header, at, mac, records = data[:116], 116, b"", []
     require(header.startswith(b"playhead journal v1\n"), "format")
     mac_key = hmac.digest(private_key, header, "sha256")
     while any(frame := data[at : at + 25]):

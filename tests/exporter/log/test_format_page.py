@@ -47,7 +47,7 @@ def test_the_page_is_enough_for_an_erasure_that_a_sibling_records(folder, config
 def test_the_page_is_enough_to_read_a_journal(folder):
     writer = interleaved_log(folder)
     records = [Record(1, bytes([7] * 16), node(7, 1)), Record(3, bytes([8] * 16), b"")]
-    journal = writer.new_journal()
+    journal = writer.new_journal(timeout=1)
     for record in records:
         journal.append(record)
     private = writer.open().key.private_bytes_raw()

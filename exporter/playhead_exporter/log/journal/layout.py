@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 _VERSION = b"playhead journal v1\n"
-_HEADER = struct.Struct(f">{len(_VERSION)}s32s16sQ32s")
+_HEADER = struct.Struct(f">{len(_VERSION)}s32s16sQQ32s")
 HEADER_SIZE = _HEADER.size
 WIPING = b"playhead journal being wiped\n".ljust(HEADER_SIZE, b"\0")
 """Takes the header's place while the rest is overwritten with zeros."""
@@ -59,14 +59,16 @@ class Header:
     key: bytes
     """The public key of the log."""
     log_id: bytes
-    """The random part of the log's name."""
+    """The start of the hash of the log's name."""
+    folder: int
+    """The inode of the log's folder. It is another in a copy of the log."""
     time_ns: int
     nonce: bytes
 
     @classmethod
-    def new(cls, private: Ed25519PrivateKey, log_name: str) -> Self:
+    def new(cls, private: Ed25519PrivateKey, log_name: str, folder: int) -> Self:
         key = private.public_key().public_bytes_raw()
-        return cls(key, log_id(log_name), time.time_ns(), os.urandom(32))
+        return cls(key, log_id(log_name), folder, time.time_ns(), os.urandom(32))
 
     @classmethod
     def parse(cls, data: bytes) -> Self:
@@ -75,7 +77,7 @@ class Header:
         return cls(*_HEADER.unpack_from(data)[1:])
 
     def __bytes__(self) -> bytes:
-        return _HEADER.pack(_VERSION, self.key, self.log_id, self.time_ns, self.nonce)
+        return _HEADER.pack(_VERSION, self.key, self.log_id, self.folder, self.time_ns, self.nonce)
 
 
 def log_id(log_name: str) -> bytes:

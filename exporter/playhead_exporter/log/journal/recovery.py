@@ -9,7 +9,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import connections, keys, store
+from playhead_exporter.log import connections, keys, restored, store
 from playhead_exporter.log.atomic import sync_file
 from playhead_exporter.log.folder import key_for
 from playhead_exporter.log.folder_lock import try_lock
@@ -100,6 +100,8 @@ def _recover(
             # A key that was rotated away may have leaked, so its journals are never signed.
             if target.private is None or header.key != target.lineage[-1].material:
                 return
+            if header.folder != path.parent.stat().st_ino:
+                restored.close(target.file)  # The original may go on, and must not be forked.
             writer = Writer.of_database(target.file, target.private, checkpoints)
             _seal(Codec(header, target.private), data, span_in, writer)
     except DamagedJournalError as damage:
@@ -132,7 +134,18 @@ def _seal(codec: Codec, data: bytes, span_in: SpanIn, writer: Writer) -> None:
     if damage is not None:
         reason = "the rest of its journal was not as it was written"
         gaps += [Gap(run_id, reason) for run_id, run in runs.items() if not run.has_ended]
-    writer.recover([span for run in runs.values() for span in run.spans.values()], gaps)
+    spans = [span for run in runs.values() for span in run.spans.values()]
+    if any(map(restored.is_closed, log.files())):  # A writer knows only its own database.
+        sealed = {body for run_id in runs for body in _sealed_bodies(log, run_id)}
+        spans = [span for span in spans if span.body not in sealed]
+    writer.append(spans, gaps, "recovered", once=True)
     writer.keep_checkpoint()
     if damage is not None:
         raise damage
+
+
+def _sealed_bodies(log: Log, run_id: str) -> tuple[bytes, ...]:
+    try:
+        return log.read(run_id).bodies
+    except PlayheadError:  # The log lacks the run, or has erased it.
+        return ()

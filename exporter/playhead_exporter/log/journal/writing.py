@@ -16,7 +16,7 @@ class Journal:
     """One thread at a time may append to it. Its methods raise `OSError`."""
 
     def __init__(self, folder: Path, private: Ed25519PrivateKey, log_name: str) -> None:
-        header = Header.new(private, log_name)
+        header = Header.new(private, log_name, folder.stat().st_ino)
         self._codec = Codec(header, private)
         self._file, self.path, self.dead_neighbours = files.claim(folder)
         # The offset and the MAC change together, so an append that is interrupted can be repeated.
@@ -27,6 +27,15 @@ class Journal:
         except OSError:
             self.close()
             raise
+
+    @property
+    def is_held(self) -> bool:
+        """False if the program has closed or deleted it. Someone else may then recover it."""
+        return self._file.is_at(self.path)
+
+    @property
+    def has_records(self) -> bool:
+        return self._end[0] > HEADER_SIZE
 
     def append(self, record: Record) -> None:
         """Once this returns, the record survives any death of the process."""

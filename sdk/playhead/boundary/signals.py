@@ -1,0 +1,24 @@
+"""Tells the program's own exceptions from Playhead's faults, where a signal brings one in."""
+
+from __future__ import annotations
+
+import signal
+import traceback
+from typing import Any
+
+
+def reraise_if_from_a_handler(error: BaseException) -> None:
+    """Call this before swallowing an exception.
+
+    A signal handler runs wherever the main thread happens to be. What it raises, such as the
+    timeout of a job, is the program's, even if that was in Playhead's code.
+    """
+    handlers = {_code_of(signal.getsignal(number)) for number in signal.valid_signals()}
+    if any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__)):
+        raise error
+
+
+def _code_of(handler: Any) -> object:
+    handler = getattr(handler, "func", handler)  # A partial.
+    is_an_object = callable(handler) and not hasattr(handler, "__code__")
+    return getattr(handler.__call__ if is_an_object else handler, "__code__", None)
