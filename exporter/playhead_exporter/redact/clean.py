@@ -1,6 +1,6 @@
 """Strings already found clean. A chat request repeats its whole history on every turn."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _T = TypeVar("_T", str, tuple[str, str])
 
@@ -24,6 +24,7 @@ class CleanStrings:
         # Headers with nothing more to teach, and of those the ones that are clean too.
         self.learnt_from: set[tuple[str, str]] = set()
         self.headers: set[tuple[str, str]] = set()
+        self.results: dict[object, Any] = {}  # see `Redactor.remembered`
         self._size = 0
 
     def add(self, to: set[_T], member: _T) -> None:

@@ -19,6 +19,7 @@ from playhead_exporter.redact.urls import redact_query, redact_url
 
 _T = TypeVar("_T")
 _MOST_PASSES = 6
+_MOST_REMEMBERED = 64
 _URL_ATTRIBUTES = frozenset({"url.full", "url.original", "http.url", "http.target"})
 
 
@@ -68,6 +69,37 @@ class Redactor:
     def data(self, data: Any) -> Any:
         """JSON data. Whatever holds no secret is returned as the same object."""
         return self._settled(data, Scanner.data)
+
+    def request(self, data: Any) -> Any:
+        """`data` for the body of a request, which no one will change afterwards.
+
+        A chat sends its history again on every turn. What was clean last time is passed over.
+        """
+        if self._personal is not None or type(data) is not dict:
+            return self.data(data)  # A rule may name a message by its place.
+        self._known.refresh()
+        results, unseen = self._scanner.clean.results, data.copy()
+        histories = [key for key, value in data.items() if type(value) is list]
+        for key in histories:
+            if (seen := results.get(key)) and data[key][: len(seen)] == seen:
+                # One stays, so that what follows is not read as a name and its value.
+                unseen[key] = data[key][len(seen) - 1 :]
+        if self.data(unseen) is not unseen or results is not self._scanner.clean.results:
+            return self.data(data)
+        for key in histories if len(results) < _MOST_REMEMBERED else ():
+            if set(map(type, data[key])) == {dict}:
+                results[key] = data[key]
+        return data
+
+    def remembered(self, key: tuple[Any, ...], redact: Callable[[], _T]) -> _T:
+        """What `redact` gave for this key before, unless a secret has been learnt since."""
+        self._known.refresh()
+        results = self._scanner.clean.results
+        if (result := results.get(key)) is None:
+            if len(results) > _MOST_REMEMBERED:
+                results.clear()
+            result = results[key] = redact()
+        return result
 
     def body(self, text: str) -> str:
         """A response body, with secrets that are streamed in pieces joined first."""

@@ -109,7 +109,8 @@ def parse(headers: Headers, body: bytes) -> Json:
 
 
 def _decoded(headers: Headers, body: bytes) -> bytes:
-    encoding = header(headers, "content-encoding")
+    if not (encoding := header(headers, "content-encoding")):
+        return body
     if encoding.endswith("aws-chunked"):
         encoding, body = encoding.removesuffix("aws-chunked"), _unframed(body)
     try:

@@ -6,7 +6,6 @@ import dis
 import functools
 import inspect
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType, MethodType
 from typing import Any
@@ -57,8 +56,10 @@ class Body:
         found = dict(self.bound)
         cells = self.function.__closure__ or ()
         for name, cell in zip(self.function.__code__.co_freevars, cells, strict=True):
-            with suppress(ValueError):  # It has not been assigned yet.
+            try:
                 found[name] = cell.cell_contents
+            except ValueError:  # It has not been assigned yet.
+                continue
         return found
 
     def variables_read(self) -> dict[str, Any]:

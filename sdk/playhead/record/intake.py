@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 import playhead_semconv as semconv
@@ -37,6 +37,7 @@ _HARMLESS_HEADERS = frozenset(
     }
 )
 _KEY, _PLAIN_KEY = re.compile(r"(?<=[?&])key=([^&#]*)"), "playhead.name="
+_LENGTH = ("Content-Length", "content-length")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _OPERATIONS = {"agent": "invoke_agent", "tool": "execute_tool", "retrieval": "retrieval"}
 _NAME_KEYS = {"agent": semconv.GEN_AI_AGENT_NAME, "tool": semconv.GEN_AI_TOOL_NAME}
@@ -98,7 +99,6 @@ def _redacted_url(request: HttpRequest, redactor: Redactor, format: int) -> str:
     return redactor.url(renamed).replace(_PLAIN_KEY, "key=", 1)
 
 
-@lru_cache(maxsize=64)
 def _split(redacted: str, url: str) -> tuple[SplitResult, str, int | None]:
     """The parts of a redacted URL, with its host and port."""
     # A marker in the user's place would be read as an IPv6 address.
@@ -112,23 +112,45 @@ def _split(redacted: str, url: str) -> tuple[SplitResult, str, int | None]:
     return parts, parts.hostname or "", port
 
 
-def _request(
-    request: HttpRequest, redactor: Redactor, format: int
-) -> tuple[str, Json, dict[str, Any]]:
+class _Head(NamedTuple):
+    """What is stored of a request's URL and headers."""
+
+    parts: SplitResult
+    host: str
+    port: int | None
+    url_attributes: dict[str, Any]
+    headers: str
+    context: Json
+
+
+def _head(request: HttpRequest, redactor: Redactor, format: int) -> _Head:
     redactor.learn_headers(request.headers)
     url = _redacted_url(request, redactor, format)
     parts, host, port = _split(url, request.url)
-    path = parts.path or "/"
-    body = redactor.data(request.body())
-    headers = [(name, v) for k, v in request.headers if (name := k.lower()) in _HARMLESS_HEADERS]
     attributes: dict[str, Any] = {
         semconv.HTTP_REQUEST_METHOD: request.method,
         semconv.URL_FULL: url,
         semconv.SERVER_ADDRESS: host,
-        semconv.HTTP_REQUEST_HEADERS: values.dumps(redactor.headers(headers)),
     }
     if port is not None:
         attributes[semconv.SERVER_PORT] = port
+    headers = [(name, v) for k, v in request.headers if (name := k.lower()) in _HARMLESS_HEADERS]
+    context = redactor.data(call_context.of_request(request.headers)) if format > 1 else {}
+    return _Head(parts, host, port, attributes, values.dumps(redactor.headers(headers)), context)
+
+
+def _request(
+    request: HttpRequest, redactor: Redactor, format: int
+) -> tuple[str, Json, dict[str, Any]]:
+    # A client sends the same head on every turn, but for its length.
+    lines = (pair for pair in request.headers if pair[0] not in _LENGTH)
+    key = request.method, request.url, request.dialect, *map(tuple, lines)
+    read_head = partial(_head, request, redactor, format)
+    parts, host, port, attributes, *_ = redactor.remembered(key, read_head)
+    body = redactor.request(request.body())
+    *_, headers, context = redactor.remembered(key, read_head)  # The body may have taught a secret.
+    attributes = {**attributes, semconv.HTTP_REQUEST_HEADERS: headers}
+    path = parts.path or "/"
     data: dict[str, Json] = {"method": request.method}
     if request.dialect is not None and (dialect := dialects.by_name(request.dialect)):
         stated = dialects.read_request(dialect, unquote(path), body, host)
@@ -143,8 +165,8 @@ def _request(
     query = parts.query and parse_qsl(parts.query, keep_blank_values=True, errors="surrogateescape")
     data["query"] = values.encode(by_name(query)) if query else {}
     data["body"] = body
-    if format > 1 and (context := call_context.of_request(request.headers)):
-        data[CONTEXT] = redactor.data(context)
+    if context:
+        data[CONTEXT] = context
     return name, data, attributes
 
 

@@ -371,13 +371,13 @@ class OpenNode(Witness):
         outcome = digest.fingerprint(digest.outcome(node))
         given = self.intake.fingerprint
         own_hash = digest.own_hash(node.kind, node.name, given.hash, outcome.hash)
-        printed = printing.redacted(self.observations.printed, self.run.redactor)
+        pieces = self.observations.printed
+        printed = printing.redacted(pieces, self.run.redactor) if pieces else ()
         # The stamp comes last, so that little time passes before the caller has its result.
         with self.run.lock:
             moments, entropy = self.observations.close()
             end = self.run.clock.stamp()
-            node = revised(
-                node,
+            vars(node).update(  # No one else has it yet.
                 end=end,
                 end_ns=time_ns(),
                 late=self.late,

@@ -88,6 +88,7 @@ class RunRedactor(Redactor):
         if redaction.rules != self.redaction.rules:
             self._later += (Redactor(redaction.rules, redaction.pseudonym, redaction.edition),)
         self.redaction = redaction
+        self._scanner.clean.forget()
 
     @property
     def rules(self) -> tuple[str, ...]:
