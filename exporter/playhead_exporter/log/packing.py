@@ -50,8 +50,8 @@ def remember(recent: Recent, number: int, body: bytes) -> Recent:
 
 def choose_bases(recent: Recent, size: int) -> Recent:
     """The newest bodies that fit a budget in proportion to `size`, which keeps the cost linear."""
-    # A large body gets room for one predecessor; a second would double the time for nothing.
-    room = min(size + size // 2 + min(size, _LONG) + (8 << 10), MAX_BODY)
+    # A body gets room for one predecessor; a second would double the time for next to nothing.
+    room = min(size + size // 2 + (8 << 10), MAX_BODY)
     chosen = []
     for number, body in reversed(recent):
         if _MIN_PREFIX <= len(body) <= room:
