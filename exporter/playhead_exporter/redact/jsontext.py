@@ -8,6 +8,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec.json
+
 from playhead_exporter.redact.edits import Edit, difference
 from playhead_exporter.redact.patterns import Pattern
 
@@ -35,6 +37,18 @@ def parse_at(text: str, start: int) -> tuple[Any, int] | None:
     try:
         return _DECODER.raw_decode(text, start)
     except (ValueError, RecursionError):
+        return None
+
+
+def plain_object(text: str) -> dict[str, Any] | None:
+    """The object that a whole text is, if it is strict JSON in which no key comes twice."""
+    if not text.startswith("{") or "\\u003" in text:
+        return None
+    try:
+        members: dict[str, Any] = msgspec.json.decode(text)
+        # A member that was dropped as a duplicate took a colon with it.
+        return members if msgspec.json.encode(members).count(b":") == text.count(":") else None
+    except (ValueError, msgspec.MsgspecError):
         return None
 
 

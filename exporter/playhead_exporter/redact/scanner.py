@@ -1,6 +1,7 @@
 """Applies the rules to text and data, reading through JSON and streams nested in either."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from playhead_exporter.redact.credentials import Credentials
 from playhead_exporter.redact.documents import BEGINNINGS, Document, find_documents
 from playhead_exporter.redact.edits import Edit, Rule, applied, difference, merged, shifted
 from playhead_exporter.redact.fields import Fields
-from playhead_exporter.redact.jsontext import rewritten
+from playhead_exporter.redact.jsontext import plain_object, rewritten
 from playhead_exporter.redact.pieces import across_events
 from playhead_exporter.redact.walker import Walker
 
@@ -42,6 +43,11 @@ class Scanner:
         return result
 
     def body(self, text: str) -> str:
+        # Most bodies are one clean object, which takes no search for documents or for edits.
+        with suppress(RecursionError):
+            members = plain_object(text) if len(self.rules) == 1 else None
+            if members is not None and self._inner.data(members) is members:
+                return text
         return applied(text, self.find(text, array_is_stream=True))
 
     def under(self, name: str, value: str) -> str:

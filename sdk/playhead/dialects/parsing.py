@@ -4,6 +4,8 @@ import json
 import math
 import re
 
+import msgspec.json
+
 
 def _finite(literal: str) -> float | None:
     # NaN and infinity could not be written out as JSON again.
@@ -11,7 +13,17 @@ def _finite(literal: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
-_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=False).decode
+_decode_leniently = json.JSONDecoder(
+    parse_float=_finite, parse_constant=_finite, strict=False
+).decode
+
+
+def _decode(text: str) -> object:
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, msgspec.DecodeError):  # Servers also send NaN, and line breaks in strings.
+        return _decode_leniently(text)
+
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{},:"]', re.DOTALL)
 # Half a sentence is worth keeping. Half a model name, an id or a number would be a wrong one.
