@@ -138,6 +138,7 @@ def _record_templates(folder: Path) -> Iterator[_Template]:
         tags = {"customer": _NO_CUSTOMER, "region": ("eu", "us")[number % 2]}
         with contextlib.suppress(TimeoutError), playhead.run("support", tags=tags) as run:
             support(number)
+        playhead.flush()
         bodies = list(Log.open(folder).read(run.id).bodies)
         *_, root = spans = list(map(otlp.decode_span, bodies))
         linked = replace(root, attributes={**root.attributes, semconv.RUN_LINK: _NO_LINK})

@@ -84,9 +84,10 @@ FULL = """
             results.append(double(2))
             flushed.append(playhead.flush())
             results += map(double, range(3, 100))
+    flushed.append(playhead.flush())
     with playhead.run("after"):
         results.append(double(100))
-    flushed += [playhead.flush(), playhead.flush()]
+    flushed.append(playhead.flush())
     print(json.dumps([results, flushed]))
 """
 
@@ -94,7 +95,7 @@ FULL = """
 def test_what_a_full_disk_and_full_memory_cost_is_a_gap_once_there_is_room():
     done = python(write("full.py", LIMITED + FULL))
     assert done.returncode == 0, done.stderr
-    # The first flush after a loss reports it, though a run has ended well in between.
+    # The first flush after a loss reports it, though it seals all that is left.
     assert json.loads(done.stdout) == [list(range(2, 202, 2)), [True, False, False, True]]
     assert "cannot be written" in done.stderr
     assert verify(".playhead").intact

@@ -205,6 +205,7 @@ def test_a_signed_run_with_any_attribute_mangled_is_read_or_refused(log, server)
         httpx.get(f"{server.url}/orders", params={"id": 7})
         with contextlib.suppress(ValueError):
             list(count())
+    playhead.flush()
     spans = list(map(decode_span, Log.open(log).read(run.id).bodies))
     spans = list({each.span_id: each for each in spans}.values())
     draw, refused, faults = random.Random(0), 0, {}

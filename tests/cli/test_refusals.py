@@ -88,7 +88,7 @@ def test_a_selector_that_matches_nothing_is_refused(runs, line):
 
 
 def test_a_log_below_a_file_stops_record_before_its_command_starts(runs):
-    assert_refused(RECORD.format("shop.py/log"), "Not a directory", "PLAYHEAD_LOG")
+    assert_refused(RECORD.format("shop.py/log"), "shop.py is not a writable folder", "another log")
 
 
 def test_a_read_only_log_stops_record_before_its_command_starts(runs):
@@ -97,7 +97,7 @@ def test_a_read_only_log_stops_record_before_its_command_starts(runs):
     if os.access(".playhead", os.W_OK):
         pytest.skip("this user can write anywhere")
 
-    assert_refused(RECORD.format(".playhead"), "Permission denied", "PLAYHEAD_LOG")
+    assert_refused(RECORD.format(".playhead"), "not a writable folder", "another log")
 
 
 @pytest.mark.parametrize("line", ["export last -o {}", "replay last --save {}"])

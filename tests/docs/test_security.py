@@ -43,7 +43,7 @@ def test_a_checkpoint_kept_elsewhere_covers_the_log(checkpoint, recording):
 def test_only_the_run_that_is_named_and_confirmed_is_erased(erase, recording):
     with playhead.run("support", tags={"customer": 42}) as tagged:
         pass
-    _, listed, _ = erase.run_in_shell({"3f2a9c": recording.id[:6]}, stdin="y\n")
+    _, listed, *_ = erase.run_in_shell({"3f2a9c": recording.id[:6]}, stdin="y\n")
     assert tagged.id[:12] in listed
     statuses = {each["id"]: each["status"] for each in json.loads(quick("runs", "--json"))}
     assert statuses == {recording.id: "erased", tagged.id: "ok"}

@@ -72,6 +72,7 @@ def _check_that_off_keeps_it_out(program, server, url):
     assert len(server.requests) > 1
     with playhead.run("afterwards"):
         pass
+    playhead.flush()
     with Log.open("kept-out") as log:
         assert [run.name for run in log.runs(50, False)] == ["afterwards"]
     playhead.init()

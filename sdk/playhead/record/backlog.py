@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import NOTHING, inside
-from playhead.boundary.signals import reraise_if_from_a_handler
 from playhead.envelope.node import Node
+from playhead.envelope.signals import reraise_if_from_a_handler
 from playhead.envelope.values import Json
 from playhead.record.journal_records import to_record
 from playhead.record.sink import Unfinished
@@ -141,7 +140,7 @@ class Backlog:
 
     def _write_aside(self, run_id: str, node: Node) -> None:
         """A signal handler has made a call in the middle of a record, and may never return."""
-        with inside(NOTHING), suppress(OSError, ValueError, PlayheadError):
+        with suppress(OSError, ValueError, PlayheadError):
             if (journal := self._new_journal()) is not None:
                 self.batch.journals.append(journal)
                 journal.append(to_record(run_id, node, self._resource, repeats_input=False))
@@ -164,10 +163,9 @@ class Backlog:
             return  # This is a finalizer or a signal handler, in the middle of another record.
         self._is_writing = True
         try:
-            with inside(NOTHING):
-                while self._waiting:
-                    self._write(*self._waiting[0])
-                    self._waiting.popleft()
+            while self._waiting:
+                self._write(*self._waiting[0])
+                self._waiting.popleft()
         except RecursionError:
             pass  # The program has used up its stack. The next record or the thread goes on.
         finally:

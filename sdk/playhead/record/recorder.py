@@ -12,9 +12,9 @@ from playhead.boundary import callers
 from playhead.boundary.logged import warn_once
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call, Crossing, Passport
-from playhead.boundary.signals import reraise_if_from_a_handler
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import series
+from playhead.envelope.signals import reraise_if_from_a_handler
 from playhead.record import facts, skipping
 from playhead.record.intake import take_in
 from playhead.record.open_node import Home, OpenNode

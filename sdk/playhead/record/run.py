@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import playhead_semconv as semconv
 from playhead.boundary import files
 from playhead.boundary.logged import warn_once
-from playhead.boundary.signals import reraise_if_from_a_handler
 from playhead.envelope import digest, values
 from playhead.envelope.digest import Leaf
 from playhead.envelope.node import FORMAT, Node, revised
+from playhead.envelope.signals import reraise_if_from_a_handler
 from playhead.record.call_context import ChangedFields
 from playhead.record.clock import EventClock
 from playhead.record.file_history import FileHistory

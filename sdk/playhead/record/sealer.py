@@ -104,11 +104,12 @@ class Sealer:
             return None
         if self._left_for_recovery >= _MOST_LEFT_FOR_RECOVERY:
             raise PlayheadError(f"Its journals are full. {self.log_trouble}")
-        journal = self.writer.new_journal(_LOCK_SECONDS if self.strict else _CALLER_SECONDS)
-        self._needs_tidying, self.journal_trouble = True, None
-        if journal.dead_neighbours >= _MOST_DEAD_NEIGHBOURS and not self._has_recovered:
-            # A worker that forks for each job leaves one each time, and never lives to seal.
-            self._recover(_CALLER_SECONDS)
+        with inside(NOTHING):
+            journal = self.writer.new_journal(_LOCK_SECONDS if self.strict else _CALLER_SECONDS)
+            self._needs_tidying, self.journal_trouble = True, None
+            if journal.dead_neighbours >= _MOST_DEAD_NEIGHBOURS and not self._has_recovered:
+                # A worker that forks for each job leaves one each time, and never lives to seal.
+                self._recover(_CALLER_SECONDS)
         return journal
 
     def _journal_failed(self, error: Exception) -> None:
@@ -130,7 +131,7 @@ class Sealer:
     def _leave_for_recovery(self, batch: Batch) -> None:
         """Free a batch's memory. Its journals are then like those of a process that has died."""
         for journal in batch.journals:
-            with contextlib.suppress(OSError):
+            with inside(NOTHING), contextlib.suppress(OSError):
                 journal.sync()
             journal.close()
         self._left_for_recovery += bool(batch.journals)

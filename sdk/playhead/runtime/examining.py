@@ -60,7 +60,7 @@ def examine(settings: Settings) -> Examination:
     """This changes nothing: it makes neither a log nor a key."""
     found: dict[str, Hook] = {}
     for hook in all_hooks():
-        if (hook.stubs or hook.switch in _HTTP_CLIENTS) and _is_installed(hook):
+        if (hook.stubs or hook.switch in _HTTP_CLIENTS) and IS_POSIX and _is_installed(hook):
             found.setdefault(hook.switch, hook)
     with ThreadPoolExecutor(4) as pool:
         libraries = pool.map(lambda hook: _library(hook, settings), found.values())

@@ -81,3 +81,34 @@ def test_a_command_line_loses_its_secrets_and_nothing_else(redactor):
         ]
 
     assert redactor.command(command("abc")) == command(GONE)
+
+
+def test_a_history_that_was_clean_is_searched_again_for_a_secret_learnt_since():
+    redactor = Redactor()
+    history = [{"content": f"It is {SHAPELESS}."}, {"content": "Noted."}, {"content": "Go on."}]
+    assert redactor.request(first := {"messages": history}) is first
+
+    later = redactor.request({"messages": [*history, {"password": SHAPELESS}]})
+
+    assert later["messages"][0] == {"content": f"It is {GONE}."}
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_a_secret_is_found_wherever_a_history_is_new_or_edited(place):
+    redactor, history = Redactor(), [{"content": f"Turn {number}"} for number in range(3)]
+    redactor.request({"messages": history})
+
+    edited = [*history[:place], {"content": KEY}, *history[place + 1 :]]
+
+    assert redactor.request({"messages": edited})["messages"][place] == {"content": GONE}
+
+
+@pytest.mark.parametrize("later", ['"clean"', r'"\u003a"'])
+def test_a_reply_hides_no_secret_behind_a_key_that_comes_twice(later):
+    assert KEY not in Redactor().body(f'{{"text": "{KEY}", "text": {later}}}')
+
+
+@pytest.mark.parametrize("prefix", ["1:", "/home/ann/.pgpass:", ".pgpass:12:"])
+def test_a_line_of_pgpass_loses_its_password_as_grep_shows_it(prefix):
+    line = f"{prefix}db:5432:shop:ann:"
+    assert Redactor().text(f"{line}Tr0ub4dor\n") == f"{line}{GONE}\n"

@@ -31,7 +31,10 @@ class Journal:
     @property
     def is_held(self) -> bool:
         """False if the program has closed or deleted it. Someone else may then recover it."""
-        return self._file.is_at(self.path)
+        try:
+            return self._file.fileno() >= 0
+        except OSError:
+            return False
 
     @property
     def has_records(self) -> bool:

@@ -12,7 +12,7 @@ from playhead_exporter.otlp.sources.fields import Object, plain
 
 _ARRAYS = re.compile(
     r"playhead\.run\.(command|redaction|pseudonyms|application|integrations|misfits|skip|strays)"
-    r"|playhead\.run\.(folders|unsupported|changed_(fields|files))"
+    r"|playhead\.run\.(folders|unsupported|source_trust|changed_(fields|files))"
     r"|playhead\.(redacted|foreign\.(kept|cut))"
     r"|gen_ai\.(response\.finish_reasons|request\.(stop_sequences|encoding_formats))"
     r"|http\.(request|response)\.header\..+|process\.command_args|tag\.tags"

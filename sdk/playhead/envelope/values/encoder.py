@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from math import isfinite
 from typing import Any
 
+from playhead.envelope.signals import reraise_if_from_a_handler
+
 from .classes import ClassName, module_name, remember
 from .form import (
     ASIDE,
@@ -51,7 +53,8 @@ def encode(value: object, look_into: LookInto | None = None) -> Json:
             return _encode(value, look_into)
         except RecursionError:
             return on_empty_stack(lambda whole: _encode(whole, look_into, has_room=True), value)
-    except Exception:
+    except Exception as error:
+        reraise_if_from_a_handler(error)
         return by_type(type(value))
 
 
@@ -262,6 +265,7 @@ class Encoder:
         except (_TooRepetitive, RecursionError):
             raise
         except Exception as error:
+            reraise_if_from_a_handler(error)
             return by_type(cls, f"encoding it raised {qualname(type(error))}")
 
     def _reference(self, value: object) -> Tagged | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-import traceback
 from typing import Any
 
 
@@ -13,9 +12,14 @@ def reraise_if_from_a_handler(error: BaseException) -> None:
     A signal handler runs wherever the main thread happens to be. What it raises, such as the
     timeout of a job, is the program's, even if that was in Playhead's code.
     """
+    if isinstance(error, RecursionError):
+        return  # There is no stack left for this.
     handlers = {_code_of(signal.getsignal(number)) for number in signal.valid_signals()}
-    if any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__)):
-        raise error
+    trace = error.__traceback__
+    while trace is not None:
+        if trace.tb_frame.f_code in handlers:
+            raise error
+        trace = trace.tb_next
 
 
 def _code_of(handler: Any) -> object:
