@@ -35,7 +35,7 @@ MAX_VALUES = 2000
 """For each field. A larger one is known by its type alone."""
 _MAX_DEPTH = 8
 
-_SCALARS = (
+_SCALARS: tuple[Any, ...] = (
     str,
     int,
     float,
