@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
+import playhead
 from playhead_exporter.log import Log, connections, locking, verify
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import whole_run
-from tests.support.programs import PYTHON, cli, cli_json, write
+from tests.support.programs import PYTHON, cli, cli_json, python, write
 
 ROUNDS = 400 if os.environ.get("EXHAUSTIVE") else 40
 
@@ -112,3 +113,29 @@ def test_a_writer_that_is_stopped_in_a_debugger_stops_no_reader(tmp_path):
 
     assert "Verified." in cli("verify", env={"TMPDIR": temporary}).stdout
     assert list(temporary.iterdir()) == []
+
+
+def test_a_program_that_starts_beside_busy_writers_loses_no_call_to_a_kill():
+    busy = """
+        import itertools, os, pathlib, time
+        from playhead_exporter.log.folder_lock import folder_lock
+        with folder_lock(pathlib.Path(".playhead").absolute(), 5):
+            print(flush=True)
+            for moment in itertools.count():
+                os.utime(".playhead/log.db", ns=(moment, moment))
+                if os.path.exists("starting") and time.time() > os.path.getmtime("starting") + 3:
+                    break
+    """
+    program = """
+        import os, pathlib, playhead
+        pathlib.Path("starting").touch()
+        playhead.init()
+        look_up = playhead.tool(lambda: "found")
+        playhead.agent(lambda: (look_up(), os._exit(0)))()
+    """
+    Writer(Path(".playhead")).append(whole_run(1))
+    with subprocess.Popen([PYTHON, write("busy.py", busy)], stdout=subprocess.PIPE) as writers:
+        writers.stdout.readline()
+        assert python(write("program.py", program)).stderr == ""
+
+    assert playhead.load(cli_json("runs")[0]["id"]).nodes[1].output == "found"

@@ -13,7 +13,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import side_files
 from playhead_exporter.log.folder_lock import folder_lock, letting_others_in
 from playhead_exporter.log.records import Busy
@@ -21,6 +20,8 @@ from playhead_exporter.log.scratch import scratch_folder
 
 _BUSY_SECONDS = 5.0
 _READER_SECONDS = 0.75
+_READER_TRIES = 100
+"""Each after the first takes a tenth of a second."""
 _FORK_WAIT_SECONDS = 2.0
 
 
@@ -52,10 +53,8 @@ def writing(file: Path) -> Iterator[sqlite3.Connection]:
 def reading(file: Path) -> Iterator[sqlite3.Connection]:
     """One consistent view of a database, which leaves its folder as it was."""
     with ExitStack() as stack:
-        try:
-            stack.enter_context(folder_lock(file.parent, _READER_SECONDS))
-        except Busy:  # Its holder may be stopped, as in a debugger.
-            yield _open_copy(file, stack)
+        if (copy := _lock_or_copy(file, stack)) is not None:
+            yield copy
             return
         writable = os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
         if not Path(f"{file}-wal").exists():
@@ -82,6 +81,26 @@ def remove_side_files(file: Path) -> bool:
         return not wal.exists()
 
 
+def _lock_or_copy(file: Path, stack: ExitStack) -> sqlite3.Connection | None:
+    """Take the lock, or open a copy if its holder has stopped, as in a debugger.
+
+    While the log changes, writers are at work: a turn will come, and a copy would be torn.
+    """
+    for _ in range(_READER_TRIES):
+        before = _versions(_parts(file))
+        with suppress(Busy):
+            stack.enter_context(folder_lock(file.parent, _READER_SECONDS))
+            return None
+        if _versions(_parts(file)) == before:
+            with suppress(Busy):
+                return _open_copy(file, stack)
+    raise Busy(f"Writers leave no turn to read the log {file}. Try again.")
+
+
+def _parts(file: Path) -> list[Path]:
+    return [each for each in (file, Path(f"{file}-wal")) if each.exists()]
+
+
 def _begin_reading(file: Path, mode: str, stack: ExitStack) -> sqlite3.Connection:
     connection = stack.enter_context(_connect(file, mode))
     connection.execute("PRAGMA query_only=ON")
@@ -92,8 +111,7 @@ def _begin_reading(file: Path, mode: str, stack: ExitStack) -> sqlite3.Connectio
 
 def _open_copy(file: Path, stack: ExitStack) -> sqlite3.Connection:
     """The copy has no name once it is open, so a reader that is killed leaves nothing behind."""
-    parts = [each for each in (file, Path(f"{file}-wal")) if each.exists()]
-    before = _versions(parts)
+    before = _versions(parts := _parts(file))
     with scratch_folder() as scratch:
         copies = [shutil.copyfile(each, scratch / each.name) for each in parts]
         _require_unchanged(parts, before)
@@ -130,7 +148,7 @@ def _versions(files: list[Path]) -> list[int | None]:
 def _require_unchanged(files: list[Path], versions: list[int | None]) -> None:
     # A reader that holds no lock must not mistake a commit for tampering.
     if _versions(files) != versions:
-        raise PlayheadError(
+        raise Busy(
             f"The log {files[0]} was written to while it was being read without a lock. "
             "Try again, or read a copy of it."
         )
