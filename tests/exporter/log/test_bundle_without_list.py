@@ -10,10 +10,10 @@ import playhead_semconv as semconv
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Gap, Log, read_bundle, rotate, verify, write_bundle
 from playhead_exporter.log.writer import Writer
-from tests.exporter.log.forging import Parts, repack, unpacked
+from tests.exporter.log.forging import Parts
 from tests.exporter.log.independent_verifier import verify_bundle
 from tests.exporter.log.making import child_of, node, root, run_id, whole_run
-from tests.exporter.log.test_linked_bundle import FILE, assert_refused, export
+from tests.exporter.log.test_linked_bundle import FILE, assert_flips_refused, assert_refused, export
 
 LATE = {semconv.NODE_LATE: True}
 UNFINISHED = {
@@ -65,13 +65,7 @@ def test_it_verifies_under_the_logs_key_and_holds_the_logs_runs(as_reader, folde
 
 def test_no_byte_can_change_unnoticed(as_reader):
     as_reader(1, 2)
-    data = unpacked(FILE)
-    for offset in range(0, len(data), 13):
-        data[offset] ^= 1
-        repack(FILE, data)
-        data[offset] ^= 1
-        with pytest.raises(PlayheadError):
-            read_bundle(FILE)
+    assert_flips_refused(every=13)
 
 
 @pytest.mark.parametrize(

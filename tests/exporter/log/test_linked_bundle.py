@@ -35,6 +35,16 @@ def parts(log):
     return export(log, 1, 2, 3, 4)
 
 
+def assert_flips_refused(every):
+    data = unpacked(FILE)
+    for offset in range(0, len(data), every):
+        data[offset] ^= 1
+        repack(FILE, data)
+        data[offset] ^= 1
+        with pytest.raises(PlayheadError):
+            read_bundle(FILE)
+
+
 def assert_refused(words=None):
     with pytest.raises(PlayheadError, match=words):
         read_bundle(FILE)
@@ -62,13 +72,7 @@ def test_a_run_with_no_linked_runs_stays_at_version_1(log):
 
 
 def test_no_byte_of_any_run_can_change_unnoticed(parts):
-    data = unpacked(FILE)
-    for offset in range(0, len(data), 11):
-        data[offset] ^= 1
-        repack(FILE, data)
-        data[offset] ^= 1
-        with pytest.raises(PlayheadError):
-            read_bundle(FILE)
+    assert_flips_refused(every=11)
 
 
 @pytest.mark.parametrize("place", range(4))
