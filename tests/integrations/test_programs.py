@@ -1,6 +1,7 @@
 """Child programs are `process` nodes: a replay starts none, and the program sees no difference."""
 
 import asyncio
+import contextlib
 import ctypes.util
 import json
 import os
@@ -77,6 +78,16 @@ def killed(stop):
     return line, is_running, process.returncode
 
 
+def written_to_too_late():
+    with Popen(sh("exec <&-; echo $$; exec sleep 30"), stdin=PIPE, stdout=PIPE, bufsize=0) as child:
+        line = child.stdout.readline()
+        time.sleep(0.2)
+        with contextlib.suppress(BrokenPipeError):
+            child.stdin.write(b"never read")
+        child.kill()
+    return line
+
+
 def polled():
     process, polls = Popen(sh("sleep 0.1")), 0
     while process.poll() is None:
@@ -147,7 +158,7 @@ PROGRAMS = {
     "kill": lambda: killed(Popen.kill),
     "killpg": lambda: killed(lambda p: os.killpg(os.getpgid(p.pid), signal.SIGTERM)),
     **{each.__name__: each for each in (conversation, pipeline, timed_out, polled, waited_twice)},
-    **{each.__name__: each for each in (into_a_file, missing, left_running)},
+    **{each.__name__: each for each in (into_a_file, missing, left_running, written_to_too_late)},
     **{
         f"{each.__name__} on {loop.__name__}": lambda each=each, loop=loop: loop.run(each())
         for each in (awaited, awaited_too_long, gathered)

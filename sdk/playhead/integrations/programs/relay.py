@@ -158,6 +158,7 @@ class _Stream:
         self._relay, self._name = relay, name
         self.is_an_output, self.is_at_end = name != "stdin", False
         self._taken: deque[bytes] = deque()
+        self._has_reported = False
         self._writing, self._is_closed = threading.Lock(), False
 
     def start(self) -> None:
@@ -182,7 +183,7 @@ class _Stream:
             if self in _streams:
                 with self._relay.lock:
                     if not self.is_an_output:
-                        self.take(most=4)
+                        self.take(most=4, is_last=True)
                     self.is_at_end = True
                     self._relay.end_if_done()
                     self.close()
@@ -191,13 +192,18 @@ class _Stream:
         """Report what there is to read now, under the relay's lock."""
         while not self.is_at_end and (most := most - 1) >= 0:
             if (data := self._read()) is None and not (is_last and self.target is None):
-                return
+                break
             if data and self.target is not None:
                 self._taken.append(data)
             if data and self.is_stdout:
                 self._relay.node.printed(data, "direct")
-            self.is_at_end = not data
+            self.is_at_end, self._has_reported = not data, True
             self._relay.report(ProcessEvent(self._name, data or b"", 0 if data else CLOSED))
+        if is_last and not self.is_an_output and not self._has_reported:
+            # The child stopped reading before the program wrote. An empty piece tells a replay
+            # that there was an input, so that what the program sends too late is no divergence.
+            self._has_reported = True
+            self._relay.report(ProcessEvent("stdin"))
 
     def _read(self) -> bytes | None:
         """None if there is nothing yet."""
