@@ -83,8 +83,8 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 test-crewai: export PYTHONDONTWRITEBYTECODE :=
 test-crewai: crewai-environment
 	EXHAUSTIVE=1 $(VENV)-crewai/bin/python -m pytest -m crewai \
-		tests/frameworks/test_crewai*.py tests/frameworks/test_mcp*.py \
-		tests/frameworks/test_every_framework.py $(ARGS)
+		tests/integrations/frameworks/test_crewai*.py tests/integrations/frameworks/test_mcp*.py \
+		tests/integrations/frameworks/test_every_framework.py $(ARGS)
 
 crewai-environment:
 	@$(MAKE) --silent $(VENV)-crewai/.has-crewai VENV=$(VENV)-crewai \
@@ -97,7 +97,7 @@ test-agents: $(VENV)/.has-test $(AGENTS:%=$(COMPONENTS)/agents/%/.ready)
 test-slow: export PYTHONDONTWRITEBYTECODE :=
 test-slow: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto -m slow -rP $(ARGS)
-	EXHAUSTIVE=1 $(BIN)/python -m pytest -n auto -k 'test_the_example' tests/frameworks $(ARGS)
+	EXHAUSTIVE=1 $(BIN)/python -m pytest -n auto -k 'test_the_example' tests/integrations/frameworks $(ARGS)
 
 test-races: $(VENV)/.has-test
 	RACES=100 $(BIN)/python -m pytest -n 2 tests/acceptance/test_races.py $(ARGS)

@@ -21,7 +21,7 @@ import playhead
 from benchmarks import airline
 from benchmarks.peers import scratch
 from benchmarks.rows import Row
-from playhead.runtime.exporting import export
+from playhead.admin.export import export_run
 
 RUNS = int(os.environ.get("RUNS", 50))
 FLAGS = shlex.split(os.environ.get("GATE_FLAGS", ""))
@@ -102,7 +102,7 @@ def _record(scripts: list[airline.Script], url: str, folder: Path) -> None:
     Path("recordings").mkdir()
     for number, script in enumerate(scripts):
         converse(f"customer-{number}", script)
-        export("last", None, Path(f"recordings/run{number:02}.playhead"), "bundle")
+        export_run("last", None, Path(f"recordings/run{number:02}.playhead"), "bundle")
 
 
 def _children_seconds() -> float:

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.rows import Row
-from playhead.runtime.sources import list_runs
+from playhead.runtime.sources.load import list_runs
 
 ROUNDS = 12
 SLOW_ROUNDS = 4

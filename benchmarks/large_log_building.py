@@ -21,8 +21,9 @@ from pathlib import Path
 import playhead
 import playhead_semconv as semconv
 from playhead_exporter import otlp
-from playhead_exporter.log import Log, store
-from playhead_exporter.log.records import FORMAT_VERSION
+from playhead_exporter.log import Log
+from playhead_exporter.log.storage import store
+from playhead_exporter.log.types import FORMAT_VERSION
 from playhead_exporter.log.writer import Writer
 
 SIZES = (100_000, 1_000_000)

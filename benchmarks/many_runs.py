@@ -23,7 +23,7 @@ import playhead
 from benchmarks.airline import REPOSITORY
 from benchmarks.peers import scratch
 from benchmarks.rows import Row
-from playhead.runtime.sources import list_runs
+from playhead.runtime.sources.load import list_runs
 
 FEW, MANY, AT_MOST = 2_000, 20_000, 1.2
 THREADS = 8

@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 
-from playhead_exporter.log import packing
+from playhead_exporter.log.format import compression
 
 
 def forge(file: str, old: bytes, new: bytes) -> None:
@@ -11,8 +11,8 @@ def forge(file: str, old: bytes, new: bytes) -> None:
     with contextlib.closing(sqlite3.connect(file)) as database, database:
         rows = database.execute("SELECT number, bases, body FROM entries ORDER BY number")
         for number, listed, packed in rows.fetchall():
-            bases = packing.decode_bases(number, listed)
-            true[number] = packing.decompress(packed, [true[base] for base in bases])
+            bases = compression.decode_bases(number, listed)
+            true[number] = compression.decompress(packed, [true[base] for base in bases])
             forged[number] = true[number].replace(old, new)
-            packed = packing.compress(forged[number], [forged[base] for base in bases])
+            packed = compression.compress(forged[number], [forged[base] for base in bases])
             database.execute("UPDATE entries SET body = ? WHERE number = ?", (packed, number))

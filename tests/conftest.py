@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 import playhead
 from playhead.boundary.scope import Process
-from playhead.runtime import backends, recording
+from playhead.runtime import backends, record_session
 from tests.support import witness
 from tests.support.server import Server
 
@@ -53,8 +53,8 @@ def config(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield tmp_path / "config"
     playhead.flush()
-    Process.scope = recording._State.settings = None
-    recording._State.sinks.clear()
+    Process.scope = record_session._State.settings = None
+    record_session._State.sinks.clear()
     backends._shippers.clear()
 
 

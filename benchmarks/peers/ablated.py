@@ -21,13 +21,13 @@ class Unencoded(Playhead):
     def install(self) -> None:
         super().install()
         for method in "add", "opened":
-            _replace(f"playhead.record.log_sink.LogSink.{method}", lambda *_: None)
+            _replace(f"playhead.recorder.sinks.log.LogSink.{method}", lambda *_: None)
 
 
 class Unredacted(Unencoded):
     def install(self) -> None:
         super().install()
-        redactor = "playhead.record.redaction.RunRedactor"
+        redactor = "playhead.recorder.redaction.RunRedactor"
         _replace(f"{redactor}._guarded", lambda self, method, value, withheld: value)
         _replace(f"{redactor}.learn_headers", lambda *_: None)
 

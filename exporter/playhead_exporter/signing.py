@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from playhead_exporter.log.records import Gap
+from playhead_exporter.log.types import Gap
 from playhead_exporter.otlp.spans import SpanData, run_id_of, span_data
 
 if TYPE_CHECKING:
-    from playhead_exporter.log.index import Encoded
+    from playhead_exporter.log.format.index import Encoded
     from playhead_exporter.redact import Redactor
 
 _logger = logging.getLogger("playhead")

@@ -9,27 +9,26 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from playhead.boundary import real_time as _real_time  # noqa: F401 - before any fake clock
 from playhead.boundary.block import run
 from playhead.boundary.decorators import agent, llm, retrieval, step, tool
-from playhead.boundary.opting_out import off
+from playhead.boundary.opt_out import off
 from playhead.boundary.reasoning import check, note, state
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import register_type
-from playhead.record.constants import VERSION as __version__
-
-# Python binds a subpackage to its name only when it first imports it. So `playhead.replay` has to
-# be imported before the function of that name is bound, and then no later import can displace that.
-from playhead.replay.divergence import Divergence
-from playhead.runtime.deferring import importing as _importing
-from playhead.runtime.public import aflush, flush, init, load, replay
+from playhead.recorder.constants import VERSION as __version__
+from playhead.replayer.divergence import Divergence
+from playhead.runtime.api import aflush, flush, init, load, replay
+from playhead.runtime.lazy_imports import importing as _importing
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.lazy import on_first_use as _on_first_use
 
 if _TYPE_CHECKING:
-    from playhead.replay.faults import register_fault
-    from playhead.runtime.replaying import Replay
+    from playhead.replayer.faults import register_fault
+    from playhead.runtime.replay_session import Replay
 else:
     __getattr__ = _on_first_use(
-        globals(), {"Replay": "runtime.replaying", "register_fault": "replay.faults"}, _importing
+        globals(),
+        {"Replay": "runtime.replay_session", "register_fault": "replayer.faults"},
+        _importing,
     )
 
     def __dir__() -> list[str]:

@@ -15,11 +15,11 @@ from typing import Any
 import pytest
 
 from playhead.envelope.recording import Recording
-from playhead.replay.report import Report
-from playhead.runtime.kept_options import KeptOptions, options_for, options_of
-from playhead.runtime.sources import load
+from playhead.replayer.report import Report
+from playhead.runtime.kept_recordings import KeptOptions, options_for, options_of
+from playhead.runtime.sources.load import load
 from playhead_exporter.errors import PlayheadError
-from playhead_pytest import locating, placeholders
+from playhead_pytest import placeholders, recordings
 from playhead_pytest.recorded_test import RecordedTest
 from playhead_pytest.replayed_test import ReplayedTest
 
@@ -105,12 +105,12 @@ class Case:
 
     @functools.cached_property
     def _path(self) -> Path:
-        return locating.recording_of(self._item)
+        return recordings.recording_of(self._item)
 
     @functools.cached_property
     def _kept(self) -> KeptOptions:
         kept = options_for(self._path)
-        stated = {**kept.stated, **locating.keywords_of(self._item)}
+        stated = {**kept.stated, **recordings.keywords_of(self._item)}
         return replace(kept, stated=stated, options=options_of(stated))
 
     def _is_to_record(self) -> bool:

@@ -8,7 +8,7 @@ from types import FrameType, TracebackType
 import pytest
 
 from playhead.envelope.recording import Recording
-from playhead.replay.divergence import Divergence
+from playhead.replayer.divergence import Divergence
 from playhead_exporter.errors import PlayheadError
 
 _NOT_THE_USERS = ("playhead", "playhead_exporter", "playhead_pytest", "_pytest", "pluggy")

@@ -56,13 +56,13 @@ def _while_importing(config: pytest.Config, source: str) -> Held:
 
 @contextlib.contextmanager
 def held(but_for: Iterable[str] = ()) -> Iterator[None]:
-    from playhead.runtime import environment
+    from playhead.runtime import placeholder_env
 
-    keys, holder = environment.placeholder_keys(None), object()
+    keys, holder = placeholder_env.placeholder_keys(None), object()
     for name in but_for:
         keys.pop(name, None)
-    environment.hold(holder, keys)
+    placeholder_env.hold(holder, keys)
     try:
         yield
     finally:
-        environment.release(holder)
+        placeholder_env.release(holder)

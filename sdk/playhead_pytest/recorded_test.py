@@ -22,18 +22,19 @@ from playhead.boundary.lanes import running_loop
 from playhead.boundary.scope import NOTHING, inside
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
-from playhead.record.shipping_sink import ShippingSink
-from playhead.replay.report import Report
-from playhead.runtime import entry_points, keeping
-from playhead.runtime import recording as process
-from playhead.runtime.kept_options import KeptOptions
-from playhead.runtime.record_command import record_command
+from playhead.keep import keep
+from playhead.process.record_command import record_command
+from playhead.recorder.sinks.backend import ShippingSink
+from playhead.replayer.report import Report
+from playhead.runtime import entry_points
+from playhead.runtime import record_session as process
+from playhead.runtime.kept_recordings import KeptOptions
 from playhead.runtime.settings import Settings
-from playhead.runtime.sources import load
+from playhead.runtime.sources.load import load
 from playhead_exporter.errors import PlayheadError
 from playhead_pytest.failures import require_no_new_failure
 from playhead_pytest.replayed_test import command_of
-from playhead_pytest.rerunning import call_in_place
+from playhead_pytest.rerun import call_in_place
 
 
 class _NotingSink(ShippingSink):
@@ -126,7 +127,7 @@ class RecordedTest:
             cause = next(iter(result.gaps), "a call was still at work when the test ended")
             raise PlayheadError(f"{self._path} is not written. The run is not whole: {cause}.")
         with inside(NOTHING), self._kept.in_place():
-            for warning in keeping.keep_recording(result, self._settings.log, self._path):
+            for warning in keep.keep_recording(result, self._settings.log, self._path):
                 warnings.warn(warning, stacklevel=1)
 
     def __enter__(self) -> None:

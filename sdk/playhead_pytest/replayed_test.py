@@ -11,20 +11,20 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.boundary.lanes import running_loop
 from playhead.boundary.scope import NOTHING, inside, is_unwinding
-from playhead.envelope.brevity import first_few
 from playhead.envelope.recording import Recording
-from playhead.record import facts
-from playhead.replay.divergence import Divergence
-from playhead.replay.explaining import ONLY_REORDERED
-from playhead.replay.report import Report
+from playhead.envelope.truncate import first_few
+from playhead.process.replay_command import replay_command
+from playhead.recorder import run_metadata
+from playhead.replayer.divergence import Divergence
+from playhead.replayer.messages import ONLY_REORDERED
+from playhead.replayer.report import Report
 from playhead.runtime import entry_points
-from playhead.runtime.kept_options import KeptOptions, local
-from playhead.runtime.replay_command import replay_command
-from playhead.runtime.replaying import Replay
+from playhead.runtime.kept_recordings import KeptOptions, local
+from playhead.runtime.replay_session import Replay
 from playhead_exporter.errors import PlayheadError
 from playhead_pytest import fakes
 from playhead_pytest.failures import require_no_new_failure
-from playhead_pytest.rerunning import call_in_place
+from playhead_pytest.rerun import call_in_place
 
 
 class ReplayedTest(Replay):
@@ -66,7 +66,7 @@ class ReplayedTest(Replay):
     def _may_move_for_its_hash_seed(self) -> bool:
         """Another process can have the recorded seed, but not the test's fakes."""
         seed = self.recording.root.attributes.get(semconv.RUN_HASH_SEED)
-        return seed not in (None, facts.hash_seed()) and not self._may_go_live
+        return seed not in (None, run_metadata.hash_seed()) and not self._may_go_live
 
     def _may_be_faked(self) -> bool:
         """A test can change a module that it has imported in ways that leave no trace."""

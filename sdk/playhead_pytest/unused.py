@@ -9,9 +9,9 @@ from typing import Any
 
 import pytest
 
-from playhead.runtime.kept_options import SUFFIX
+from playhead.runtime.kept_recordings import SUFFIX
 from playhead_exporter.errors import PlayheadError
-from playhead_pytest import locating
+from playhead_pytest import recordings
 from playhead_pytest.users import recordings_above, text_of, uses_playhead
 
 _KEY = "playhead_unused"
@@ -32,7 +32,7 @@ class Unused:
         self._modules.add(str(item.path))
         if isinstance(item, pytest.Function) and uses_playhead(item):
             with contextlib.suppress(PlayheadError):  # That test fails, and says why.
-                self._used.add(os.path.realpath(locating.recording_of(item)))
+                self._used.add(os.path.realpath(recordings.recording_of(item)))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:

@@ -21,7 +21,7 @@ from collections import Counter
 
 import playhead
 from playhead_exporter.log import verify
-from playhead_exporter.log.journal import files, recovery, writing
+from playhead_exporter.log.journal import files, recovery, writer
 from playhead_exporter.log.writer import Writer
 
 STEPS = 3
@@ -33,7 +33,7 @@ promises = os.open("promises", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
 # Moments that are too short to hit by chance. Whoever comes to one that is armed is killed there.
 TRAPS = {
-    "sealed, not wiped": (writing.Journal, "discard"),
+    "sealed, not wiped": (writer.Journal, "discard"),
     "half wiped": (files, "write_zeros"),
     "recovering": (recovery, "runs_in"),
     "recovered, not wiped": (Writer, "keep_checkpoint"),
@@ -152,7 +152,7 @@ class Fleet:
 
 def main(count, kills, seed):
     # Loaded once here, and not in each child.
-    for module in "playhead.record.log_sink", "wrapt":
+    for module in "playhead.recorder.sinks.log", "wrapt":
         importlib.import_module(module)
     traps = {how: set_trap(*place) for how, place in TRAPS.items()}
     fleet = Fleet(count, seed)

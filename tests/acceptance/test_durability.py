@@ -10,7 +10,7 @@ import pytest
 
 import playhead
 from playhead_exporter.log import Log, verify
-from playhead_exporter.log.index import read_facts
+from playhead_exporter.log.format.index import read_facts
 from tests.support.programs import cli, python, write
 
 KILLS = 200 if os.environ.get("EXHAUSTIVE") else 10
@@ -71,9 +71,9 @@ LIMITED = """
 
 FULL = """
     import playhead
-    from playhead.record import sealer
+    from playhead.recorder.sinks import sealer
 
-    sealer._MOST_BYTES_WHILE_FAILING = 10_000
+    sealer._MAX_BYTES_WHILE_FAILING = 10_000
     double = playhead.tool(lambda number: number * 2, name="double")
     playhead.init()
     with playhead.run("before"):

@@ -12,11 +12,11 @@ import openai
 import pytest
 
 import playhead
-from playhead.runtime import exporting
+from playhead.admin import export
 from playhead_exporter.log import Log
 from playhead_exporter.redact import PSEUDONYM
 from tests.acceptance.test_airline_runs import Airline
-from tests.frameworks.stand_in import calls, script
+from tests.integrations.frameworks.stand_in import calls, script
 from tests.support.programs import PYTHON, cli, python, write
 from tests.support.replays import divergence, replayed
 from tests.support.server import Reply, chat, chat_event, event_stream
@@ -60,7 +60,7 @@ def leaks(*folders, planted=PLANTED):
 def exported():
     Path("out").mkdir(exist_ok=True)
     for format, name in ("bundle", "a.playhead"), ("otlp-json", "a.json"), ("otlp-proto", "a.pb"):
-        exporting.export("last", None, Path("out", name), format)
+        export.export_run("last", None, Path("out", name), format)
     return "out"
 
 
@@ -145,7 +145,7 @@ def test_nothing_planted_is_stored_and_the_run_replays(model, lose_key, streamed
     with playhead.replay("last") as replay:
         replay.run()
     assert replay.result.digest == replay.recording.digest
-    exporting.save(replay.result, Path("out/result.json"))
+    export.save(replay.result, Path("out/result.json"))
     assert not leaks("out")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.frameworks.stand_in import calls, script
+from tests.integrations.frameworks.stand_in import calls, script
 from tests.support import witness
 from tests.support.disk import snapshot
 from tests.support.programs import PYTHON, cli, cli_json, write

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 import playhead
-from playhead.envelope.values import Undecodable, canonical, decode, encode
+from playhead.envelope.values import DecodeError, canonical, decode, encode
 from tests.support.programs import python, write
 from tests.support.replays import divergence, replayed
 
@@ -100,7 +100,7 @@ def test_a_frozendict_is_compared_and_rebuilt(log):
 
 @pytest.mark.skipif(sys.version_info >= (3, 15), reason="this Python has frozendict")
 def test_a_type_that_this_python_lacks_is_named():
-    with pytest.raises(Undecodable, match=r"frozendict.*this version of Python"):
+    with pytest.raises(DecodeError, match=r"frozendict.*this version of Python"):
         decode({"$type": "frozendict", "value": {}}, imports=False)
 
 

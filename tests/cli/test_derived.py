@@ -15,7 +15,7 @@ from playhead_exporter.log.writer import Writer
 from tests.cli.test_keep import CMD, keep, receive, record, refusal
 from tests.exporter.log.forging import unpacked
 from tests.exporter.log.independent_verifier import verify_bundle
-from tests.plugin.project import enter_fresh_clone, enter_project, files_in, plain_pytest
+from tests.pytest_plugin.project import enter_fresh_clone, enter_project, files_in, plain_pytest
 from tests.support.commands import command
 from tests.support.programs import PYTHON, cli, cli_json, write
 from tests.support.server import Reply, chat_event, event_stream

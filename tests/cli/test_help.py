@@ -7,7 +7,7 @@ import pytest
 import typer.main
 
 from playhead.cli import app
-from playhead.replay.faults.table import BUILT_IN
+from playhead.replayer.faults.table import BUILT_IN
 from tests.support.commands import command
 from tests.support.programs import cli
 from tests.support.shared import REPOSITORY

@@ -1,4 +1,4 @@
-"""`playhead keep`: what it writes, and what it refuses. tests/plugin/ runs what it wrote."""
+"""`playhead keep`: what it writes, and what it refuses. tests/pytest_plugin/ runs what it wrote."""
 
 import ast
 import json
@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import playhead
-from playhead.runtime import keeping_files
-from playhead.runtime.kept_options import options_for
+from playhead.keep import files
+from playhead.runtime.kept_recordings import options_for
 from playhead_exporter import otlp
 from playhead_exporter.log.writer import Writer
-from tests.plugin.project import SHOP, enter_project, files_in, own_imports, stop_recording
+from tests.pytest_plugin.project import SHOP, enter_project, files_in, own_imports, stop_recording
 from tests.support.commands import command
 from tests.support.programs import write
 
@@ -221,14 +221,14 @@ def test_it_warns_of_personal_data_that_is_left_and_of_files_that_git_ignores():
 def test_nothing_changes_if_any_write_fails(monkeypatch, nth):
     record()
     write("pyproject.toml", "# Mine\n"), write("playhead.keys", "# Mine\n")
-    replacing, count = keeping_files.replacing, iter(range(99))
+    replacing, count = files.replacing, iter(range(99))
 
     def failing(*arguments):
         if next(count) == nth:
             raise playhead.PlayheadError("The disk is full.")
         return replacing(*arguments)
 
-    monkeypatch.setattr(keeping_files, "replacing", failing)
+    monkeypatch.setattr(files, "replacing", failing)
 
     assert "full" in refusal("last", "refund", *CMD)
 

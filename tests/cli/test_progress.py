@@ -78,7 +78,7 @@ def test_an_interrupted_bar_gives_the_cursor_back(verify, slow, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("playhead_exporter.log.verification.audit_database", interrupt)
+    monkeypatch.setattr("playhead_exporter.log.verification.verifier.audit_database", interrupt)
     status, _, screen = verify()
     assert status == 130
     assert screen.index(HIDE_CURSOR) < screen.rindex(SHOW_CURSOR)

@@ -7,7 +7,7 @@ import pytest
 
 import playhead
 from playhead.analysis.gate.rules import Rules
-from playhead.analysis.vary.planning import DEFAULT_CAP
+from playhead.analysis.vary.plan import DEFAULT_CAP
 from playhead.runtime.hook_table import switches
 from tests.cli.test_help import COMMANDS, flags_of, help_of
 from tests.support.commands import command

@@ -8,7 +8,7 @@ import pytest
 
 import playhead
 from playhead_exporter.log import Log, verify
-from playhead_exporter.log.kept import read_kept
+from playhead_exporter.log.checkpoints import read_kept
 from tests.support.programs import cli, cli_json, python
 
 RECORD = "import playhead; playhead.init(); playhead.tool(abs)(-1)"

@@ -18,7 +18,7 @@ import pytest
 
 import playhead
 from playhead.boundary.scope import Process
-from playhead.runtime import serving_command
+from playhead.serve import server as serving_command
 from tests.support.commands import command
 from tests.support.programs import PYTHON, write
 from tests.support.server import chat, chat_event, event_stream

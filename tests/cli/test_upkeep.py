@@ -10,7 +10,7 @@ import pytest
 
 import playhead
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import erasing
+from playhead_exporter.log import erasure
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import new_pem, run_id, whole_run
 from tests.support.commands import command
@@ -159,14 +159,14 @@ def test_an_erase_by_tag_that_was_interrupted_still_finds_the_linked_runs(log, m
         context = contextvars.copy_context()
     context.run(look, "ann")
     playhead.flush()
-    erase_some = erasing._erase_some
+    erase_some = erasure._erase_some
 
     def only_one(file, left, *rest):
         erase_some(file, left[-1:], *rest)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(erasing, "_erase_some", only_one)
+        patch.setattr(erasure, "_erase_some", only_one)
         with pytest.raises(PlayheadError, match="Interrupted"):
             command("erase", "--tag", "customer=7", "--yes")
     command("erase", "--tag", "customer=7", "--yes")

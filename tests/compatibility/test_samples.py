@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import playhead
-from playhead_exporter.log import Erased, Gap, Log, verify
+from playhead_exporter.log import ErasedRunError, Gap, Log, verify
 from playhead_exporter.log.writer import Writer
 from tests.compatibility.write import sample_key
 from tests.exporter.log.independent_verifier import verify_bundle, verify_log
@@ -176,5 +176,5 @@ def test_the_rotation_the_erasure_and_an_earlier_checkpoint_hold(sample):
     assert report.covered == int(Path("checkpoint.txt").read_text().split("\n")[1])
     assert report.retired_keys == (first_key.read_text().strip(),)
     assert report.erased == (sample.runs["erased"]["id"],)
-    with pytest.raises(Erased):
+    with pytest.raises(ErasedRunError):
         playhead.load(sample.runs["erased"]["id"])

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 import playhead
-from tests.analysis.scripted import Chat, recorded, tool
+from tests.analysis.links.scripted import Chat, recorded, tool
 from tests.docs.examples import examples
 from tests.docs.shell import quick
 from tests.support.programs import cli

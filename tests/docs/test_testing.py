@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from playhead.analysis.gate import rules
-from playhead.runtime.kept_options import options_for
+from playhead.runtime.kept_recordings import options_for
 from playhead.runtime.settings import project_table
 from tests.docs.examples import examples
 from tests.docs.shell import quick

@@ -108,7 +108,7 @@ def test_a_fault_is_a_500_that_quotes_nothing_and_a_broken_stream_is_not_ended()
 
 
 def test_idle_connections_make_way_for_new_ones(monkeypatch):
-    monkeypatch.setattr(server_module, "_MOST_CONNECTIONS", 2)
+    monkeypatch.setattr(server_module, "_MAX_CONNECTIONS", 2)
     with Server(Address(), echo) as server, connect(server) as oldest, connect(server):
         assert client.post(server.url, content=b"in").text == "in"
         assert oldest.recv(1) == b""

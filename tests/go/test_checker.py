@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from playhead_exporter.log import Log, merkle, write_bundle
+from playhead_exporter.log import Log, write_bundle
+from playhead_exporter.log.format import merkle
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.forging import Parts
 from tests.exporter.log.making import child_of, new_pem, run_id, whole_run

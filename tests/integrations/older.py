@@ -5,7 +5,7 @@ import functools
 
 import pytest
 
-from playhead.record import recorder
+from playhead.recorder import recorder
 
 
 @contextlib.contextmanager

@@ -17,9 +17,9 @@ import playhead_exporter.redact
 import playhead_semconv
 from playhead import cli
 from playhead.analysis.gate.rules import Rules as GateRules
-from playhead.replay.faults.table import BUILT_IN as FAULTS
-from playhead.replay.report import Report
-from playhead.runtime import hook_table, kept_options
+from playhead.replayer.faults.table import BUILT_IN as FAULTS
+from playhead.replayer.report import Report
+from playhead.runtime import hook_table, kept_recordings
 from playhead.runtime.settings import Settings
 from playhead_pytest import plugin, users
 from playhead_pytest.case import Case
@@ -48,7 +48,7 @@ TYPES = {
     "playhead_replay": (Case, "around_the_test environment records"),
     "SigningSpanExporter": (playhead_exporter.SigningSpanExporter, "write"),
     "Block": (playhead.integrations.Block, ""),
-    "Patches": (playhead.integrations.Patches, "active awaited misfit rebind undo"),
+    "Patches": (playhead.integrations.Patches, "active awaited incompatible rebind undo"),
 }
 _NOT_CONSTRUCTED = (
     playhead.Recording,
@@ -100,7 +100,7 @@ def settings():
     return {
         "[tool.playhead]": sorted(each.name for each in dataclasses.fields(Settings)),
         "[tool.playhead.gate]": sorted(each.name for each in dataclasses.fields(GateRules)),
-        "[tool.playhead.recordings.NAME]": sorted(kept_options._KNOWN),
+        "[tool.playhead.recordings.NAME]": sorted(kept_recordings._KNOWN),
     }
 
 

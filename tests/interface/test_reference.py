@@ -6,7 +6,7 @@ import re
 
 import playhead
 from playhead.runtime.settings import Settings
-from playhead_exporter.ship.endpoint import endpoint_in
+from playhead_exporter.client.endpoint import endpoint_in
 from tests.interface import surface
 from tests.support.shared import REPOSITORY
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import playhead
-from playhead.record.file_contents import MAX_FILE_BYTES
+from playhead.recorder.files.file_contents import MAX_FILE_BYTES
 from tests.support.commands import command
 from tests.support.disk import snapshot
 from tests.support.programs import write

@@ -64,14 +64,15 @@ def test_until_init_only_the_boundary_and_the_envelope_are_imported():
     assert {name for name in others if not name.startswith("_")} == {
         "shop",
         "playhead",
-        "playhead.record",
-        "playhead.record.constants",
-        "playhead.replay",
-        "playhead.replay.divergence",
+        "playhead.recorder",
+        "playhead.recorder.constants",
+        "playhead.replayer",
+        "playhead.replayer.divergence",
         "playhead.runtime",
-        "playhead.runtime.deferring",
-        "playhead.runtime.public",
-        "playhead.runtime.refs",
+        "playhead.runtime.lazy_imports",
+        "playhead.runtime.api",
+        "playhead.runtime.sources",
+        "playhead.runtime.sources.refs",
         "playhead_exporter",
         "playhead_exporter.errors",
         "playhead_exporter.lazy",
@@ -107,8 +108,16 @@ def test_init_and_replay_import_all_that_they_need_and_recording_needs_no_replay
             assert shop.answer() == 42
         assert shop.calls == [21]
     """)
-    assert below(recording, "playhead.replay") == {"playhead.replay", "playhead.replay.divergence"}
-    unused = "playhead_exporter.log.verification", "playhead_exporter.otlp.sources", "grpc", "rich"
+    assert below(recording, "playhead.replayer") == {
+        "playhead.replayer",
+        "playhead.replayer.divergence",
+    }
+    unused = (
+        "playhead_exporter.log.verification.verifier",
+        "playhead_exporter.otlp.sources",
+        "grpc",
+        "rich",
+    )
     assert not below(recording, *unused)
 
 
@@ -120,7 +129,9 @@ def test_a_recorded_command_imports_no_replayer_and_nothing_as_it_exits():
     """
     done = cli("record", "--", sys.executable, write("script.py", script))
     assert "imported" not in done.stderr
-    assert not below(done.stdout.split(), "playhead.replay.replayer", "playhead.runtime.replaying")
+    assert not below(
+        done.stdout.split(), "playhead.replayer.replayer", "playhead.runtime.replay_session"
+    )
 
 
 def test_fakes_and_changes_between_import_and_first_use_leave_nothing_behind():
@@ -169,7 +180,7 @@ def test_a_fork_waits_for_another_threads_import():
         importing, forking = threading.Event(), threading.Event()
 
         def hold(event, given):
-            if event == "import" and given[0] == "playhead.runtime.replaying":
+            if event == "import" and given[0] == "playhead.runtime.replay_session":
                 importing.set()
             if event == "exec" and importing.is_set():
                 forking.wait()
@@ -191,7 +202,7 @@ def test_an_import_that_ends_after_a_fork_has_begun_prints_nothing():
         import logging, os
 
         def meanwhile():
-            import playhead, playhead_exporter.log.connections
+            import playhead, playhead_exporter.log.storage.connections
 
         os.register_at_fork(before=meanwhile)
         if (child := os.fork()) == 0:
@@ -203,8 +214,8 @@ def test_an_import_that_ends_after_a_fork_has_begun_prints_nothing():
 def test_replay_stays_the_function_whatever_is_imported_later():
     printed("""
         import inspect
-        import playhead.replay.faults
-        from playhead.replay import options
+        import playhead.replayer.faults
+        import playhead.replayer.options as options
         from playhead import *
 
         assert inspect.isfunction(playhead.replay) and replay is playhead.replay

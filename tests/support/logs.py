@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from playhead_exporter.log import Log
-from playhead_exporter.log.journal.reading import read_journals
+from playhead_exporter.log.journal.reader import read_journals
 
 
 @contextlib.contextmanager

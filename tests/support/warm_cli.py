@@ -15,9 +15,9 @@ import threading
 from pathlib import Path
 
 _LOADED_ON_FIRST_USE = (
-    "playhead.record.log_sink",
-    "playhead_exporter.log.bundling",
-    "playhead_exporter.log.verification",
+    "playhead.recorder.sinks.log",
+    "playhead_exporter.log.bundles.writer",
+    "playhead_exporter.log.verification.verifier",
     "playhead_exporter.log.writer",
     "playhead_exporter.otlp.files",
 )

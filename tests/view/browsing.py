@@ -5,8 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
-from playhead.view.serving import serving
-from playhead.view.shelf import shelve
+from playhead.view.catalog import shelve
+from playhead.view.server import serving
 from tests.support.commands import command
 
 _NAMES = "chromium", "chromium-browser", "google-chrome"

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 import playhead
 from examples.forgery import forge
-from playhead.runtime import exporting
+from playhead.admin import export
 from playhead_exporter import SigningSpanExporter
 from tests.support.commands import command
 from tests.support.traces import span, span_file
@@ -149,7 +149,7 @@ def test_a_saved_replay_shows_the_source_of_each_node(page, log, server):
     options = {"override": {"tool:refund#2": "Declined."}, "live": "retrieval", "match": "order"}
     with playhead.replay(run, **options) as replay:
         agent.support_agent(shop.QUESTION)
-    exporting.save(replay.result, Path("result.jsonl"))
+    export.save(replay.result, Path("result.jsonl"))
     page.goto(saved("result.jsonl"))
     sources = [node.source for node in replay.result.nodes]
     assert set(sources) == {"recorded", "live", "override", "stale"}

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.http_server import Address, Refusal
-from playhead_exporter.log.text import encoding_of
+from playhead_exporter.files import encoding_of
+from playhead_exporter.http_server import Address, RequestRefusedError
 
 TOKEN_VARIABLE = "PLAYHEAD_COLLECT_TOKEN"
 
@@ -71,7 +71,7 @@ class Access:
         # Hashes have one length, so the time taken does not give away the token's either.
         matches = hmac.compare_digest(_hashed(given.strip()), _hashed(self.token))
         if not matches or scheme.lower() != "bearer":
-            raise Refusal(
+            raise RequestRefusedError(
                 401,
                 "The bearer token is missing or wrong. Send `Authorization: Bearer TOKEN`.",
                 {"WWW-Authenticate": "Bearer"},

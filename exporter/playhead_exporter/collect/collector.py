@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol, Self
 
 from playhead_exporter.collect.access import Access
-from playhead_exporter.collect.cleaning import Cleaner
-from playhead_exporter.collect.intake import Intake
-from playhead_exporter.collect.over_http import http_server
+from playhead_exporter.collect.http import http_server
+from playhead_exporter.collect.receiver import Receiver
+from playhead_exporter.collect.redaction import Cleaner
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.http_server import MAX_BODY, Address
 from playhead_exporter.log.writer import Writer
@@ -45,14 +45,14 @@ class Collector:
         if grpc and http and grpc.port and grpc.resolved() == http.resolved():
             raise PlayheadError(f"gRPC and HTTP cannot share {grpc}. Give each a port of its own.")
         self._writer = writer
-        self._intake = Intake(writer, cleaner or Cleaner(), max_size)
+        self._intake = Receiver(writer, cleaner or Cleaner(), max_size)
         self.counters = self._intake.counters
         self.listeners: dict[str, _Listener] = {}
         try:
             if http:
                 self.listeners["http"] = http_server(http, self._intake, access)
             if grpc:
-                from playhead_exporter.collect.over_grpc import GrpcServer
+                from playhead_exporter.collect.grpc import GrpcServer
 
                 self.listeners["grpc"] = GrpcServer(grpc, self._intake, access)
         except BaseException:

@@ -7,8 +7,8 @@ from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untype
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from playhead_exporter.collect.intake import RETRY_SECONDS, Receipt
-from playhead_exporter.http_server import Refusal
+from playhead_exporter.collect.receiver import RETRY_SECONDS, Receipt
+from playhead_exporter.http_server import RequestRefusedError
 
 RETRY_INFO = RetryInfo(retry_delay=Duration(seconds=RETRY_SECONDS))
 
@@ -33,7 +33,7 @@ def success(receipt: Receipt) -> ExportTraceServiceResponse:
     return response
 
 
-def failure(refusal: Refusal) -> Status:
+def failure(refusal: RequestRefusedError) -> Status:
     message = str(refusal)[:1000].encode(errors="backslashreplace").decode()
     status = Status(code=_CODES.get(refusal.status, code_pb2.INVALID_ARGUMENT), message=message)
     if refusal.status == 503:

@@ -2,7 +2,15 @@
 
 from playhead_exporter.http_server.addresses import Address, listening_socket
 from playhead_exporter.http_server.bodies import MAX_BODY
-from playhead_exporter.http_server.messages import Refusal, Request, Response
+from playhead_exporter.http_server.messages import Request, RequestRefusedError, Response
 from playhead_exporter.http_server.server import Server
 
-__all__ = ["MAX_BODY", "Address", "Refusal", "Request", "Response", "Server", "listening_socket"]
+__all__ = [
+    "MAX_BODY",
+    "Address",
+    "Request",
+    "RequestRefusedError",
+    "Response",
+    "Server",
+    "listening_socket",
+]

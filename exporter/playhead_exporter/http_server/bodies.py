@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from email.message import Message
 from io import BufferedIOBase
 
-from playhead_exporter.http_server.messages import Refusal
+from playhead_exporter.http_server.messages import RequestRefusedError
 
 MAX_BODY = 64 << 20
 
 _PIECE = 256 << 10
 _LONGEST_LINE = 4096
-_MOST_TRAILERS = 100
+_MAX_TRAILERS = 100
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*(?:;[^\r\n]*)?\r\n")
 _WINDOWS = {"gzip": 31, "x-gzip": 31, "deflate": 15, "zlib": 15}
 
@@ -24,7 +24,7 @@ def has_body(headers: Message) -> bool:
 def read_body(stream: BufferedIOBase, headers: Message, limit: int) -> bytes:
     coding = _header(headers, "content-encoding") or "identity"
     if coding != "identity" and coding not in _WINDOWS:
-        raise Refusal(
+        raise RequestRefusedError(
             415,
             f"The content encoding {coding[:40]!r} is not supported. Send gzip, or none.",
             {"Accept-Encoding": "gzip, deflate"},
@@ -37,15 +37,19 @@ def read_body(stream: BufferedIOBase, headers: Message, limit: int) -> bytes:
     try:
         return b"".join(pieces)
     except TimeoutError:
-        raise Refusal(408, "The rest of the body did not come. Send the request again.") from None
+        raise RequestRefusedError(
+            408, "The rest of the body did not come. Send the request again."
+        ) from None
 
 
 def _header(headers: Message, name: str) -> str:
     return ",".join(str(value).strip() for value in headers.get_all(name, ())).lower()
 
 
-def _too_large(limit: int) -> Refusal:
-    return Refusal(413, f"The body, decompressed, is over the limit of {limit} bytes. Send less.")
+def _too_large(limit: int) -> RequestRefusedError:
+    return RequestRefusedError(
+        413, f"The body, decompressed, is over the limit of {limit} bytes. Send less."
+    )
 
 
 def _bounded(pieces: Iterator[bytes], most: int, limit: int) -> Iterator[bytes]:
@@ -60,10 +64,14 @@ def _framed(stream: BufferedIOBase, headers: Message, most: int, limit: int) -> 
     framing, length = _header(headers, "transfer-encoding"), _header(headers, "content-length")
     if framing:
         if framing != "chunked" or length:
-            raise Refusal(400, "Send either Content-Length, or Transfer-Encoding: chunked.")
+            raise RequestRefusedError(
+                400, "Send either Content-Length, or Transfer-Encoding: chunked."
+            )
         return _chunks(stream)
     if not re.fullmatch("[0-9]{0,18}", length):
-        raise Refusal(400, "Content-Length is not one whole number. Send the body's size in bytes.")
+        raise RequestRefusedError(
+            400, "Content-Length is not one whole number. Send the body's size in bytes."
+        )
     if int(length or 0) > most:
         raise _too_large(limit)
     return _exactly(stream, int(length or 0))
@@ -72,7 +80,9 @@ def _framed(stream: BufferedIOBase, headers: Message, most: int, limit: int) -> 
 def _exactly(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
     while size:
         if not (piece := stream.read(min(size, _PIECE))):
-            raise Refusal(400, "The body ended before its stated length. Send it again.")
+            raise RequestRefusedError(
+                400, "The body ended before its stated length. Send it again."
+            )
         size -= len(piece)
         yield piece
 
@@ -80,13 +90,13 @@ def _exactly(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
 def _chunks(stream: BufferedIOBase) -> Iterator[bytes]:
     while match := _CHUNK_SIZE.fullmatch(stream.readline(_LONGEST_LINE)):
         if not (size := int(match[1], 16)):
-            if any(stream.readline(_LONGEST_LINE) == b"\r\n" for _ in range(_MOST_TRAILERS)):
+            if any(stream.readline(_LONGEST_LINE) == b"\r\n" for _ in range(_MAX_TRAILERS)):
                 return
             break
         yield from _exactly(stream, size)
         if stream.read(2) != b"\r\n":
             break
-    raise Refusal(400, "The chunked body is malformed or cut off. Send it again.")
+    raise RequestRefusedError(400, "The chunked body is malformed or cut off. Send it again.")
 
 
 def _inflated(pieces: Iterator[bytes], coding: str) -> Iterator[bytes]:
@@ -101,6 +111,8 @@ def _inflated(pieces: Iterator[bytes], coding: str) -> Iterator[bytes]:
         if inflater and not inflater.eof:
             yield inflater.flush()
     except zlib.error as error:
-        raise Refusal(400, f"The body is not {coding}, as Content-Encoding says.") from error
+        raise RequestRefusedError(
+            400, f"The body is not {coding}, as Content-Encoding says."
+        ) from error
     if inflater and not inflater.eof:
-        raise Refusal(400, f"The {coding} body is cut off. Send it again.")
+        raise RequestRefusedError(400, f"The {coding} body is cut off. Send it again.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from email.message import Message
 
 
-class Refusal(Exception):
+class RequestRefusedError(Exception):
     """Raise it in a handler to answer with this status."""
 
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:

@@ -14,17 +14,17 @@ from typing import Any, Self
 
 from playhead_exporter.http_server import bodies
 from playhead_exporter.http_server.addresses import Address, is_for_loopback, listening_socket
-from playhead_exporter.http_server.messages import Refusal, Request, Response
+from playhead_exporter.http_server.messages import Request, RequestRefusedError, Response
 
 _logger = logging.getLogger("playhead")
 
-_MOST_CONNECTIONS = 512
+_MAX_CONNECTIONS = 512
 # Longer than clients keep an idle connection (Go: 90 s), so that they are the ones to close it.
 _SILENCE_SECONDS = 120.0
 _LINGER_SECONDS = 5.0
 
 
-def _as_text(request: Request, refusal: Refusal) -> Response:
+def _as_text(request: Request, refusal: RequestRefusedError) -> Response:
     body = f"{refusal}\n".encode(errors="backslashreplace")
     return Response(refusal.status, body, headers=refusal.headers)
 
@@ -43,7 +43,7 @@ class Server:
         address: Address,
         handle: Callable[[Request], Response],
         *,
-        refuse: Callable[[Request, Refusal], Response] = _as_text,
+        refuse: Callable[[Request, RequestRefusedError], Response] = _as_text,
         tls: ssl.SSLContext | None = None,
         hosts: Collection[str] = (),
     ) -> None:
@@ -101,7 +101,7 @@ class Server:
 
     def _make_room(self) -> bool:
         with self._changed:
-            while len(self._busy) >= _MOST_CONNECTIONS and not self._stopping:
+            while len(self._busy) >= _MAX_CONNECTIONS and not self._stopping:
                 if idle := next((each for each, busy in self._busy.items() if not busy), None):
                     _hang_up(idle)
                 self._changed.wait()
@@ -146,7 +146,7 @@ class Server:
         try:
             self._check_sender(request)
             return self._handle(request)
-        except Refusal as refusal:
+        except RequestRefusedError as refusal:
             return self._refuse(request, refusal)
         except (ConnectionError, ssl.SSLError):
             raise
@@ -154,15 +154,19 @@ class Server:
             # The message could quote the request.
             fault = f"Playhead failed on a request ({type(error).__name__}). Please report this."
             _logger.error(fault, exc_info=_logger.isEnabledFor(logging.DEBUG))
-            return self._refuse(request, Refusal(500, fault))
+            return self._refuse(request, RequestRefusedError(500, fault))
 
     def _check_sender(self, request: Request) -> None:
         host = ",".join(map(str, request.headers.get_all("host", ()))).strip().lower()
         if self._checks_host and not is_for_loopback(host, self._hosts):
-            raise Refusal(403, f"The Host {host[:100]!r} is not this server. Use {self.url}.")
+            raise RequestRefusedError(
+                403, f"The Host {host[:100]!r} is not this server. Use {self.url}."
+            )
         for origin in request.headers.get_all("origin", ()):
             if str(origin).strip().lower() not in (f"http://{host}", f"https://{host}"):
-                raise Refusal(403, "This server takes no requests from web pages of other origins.")
+                raise RequestRefusedError(
+                    403, "This server takes no requests from web pages of other origins."
+                )
 
 
 def _hang_up(connection: socket.socket) -> None:

@@ -3,44 +3,44 @@
 from typing import TYPE_CHECKING
 
 from playhead_exporter.lazy import on_first_use
-from playhead_exporter.log.records import (
-    Busy,
-    Erased,
+from playhead_exporter.log.types import (
+    ErasedRunError,
     Gap,
     Head,
+    LogBusyError,
     Report,
     RunSummary,
     SignedRun,
     Step,
-    Tampered,
+    TamperedError,
 )
 
 if TYPE_CHECKING:
-    from playhead_exporter.log.bundle import is_bundle
-    from playhead_exporter.log.bundle_audit import read_bundle
-    from playhead_exporter.log.bundling import write_bundle
-    from playhead_exporter.log.erasing import erase
-    from playhead_exporter.log.examining import Readiness, readiness
-    from playhead_exporter.log.keeping import keep_checkpoint
+    from playhead_exporter.log.bundles.layout import is_bundle
+    from playhead_exporter.log.bundles.writer import write_bundle
+    from playhead_exporter.log.checkpoints import keep_checkpoint
+    from playhead_exporter.log.erasure import erase
+    from playhead_exporter.log.folder import Readiness, readiness
     from playhead_exporter.log.keys import exposed_key_files
     from playhead_exporter.log.reader import Log, is_log
-    from playhead_exporter.log.rotating import Rotation, rotate
+    from playhead_exporter.log.rotation import Rotation, rotate
     from playhead_exporter.log.trust import Trust, is_trusted, trust_in, trusted_keys
-    from playhead_exporter.log.verification import verify
+    from playhead_exporter.log.verification.bundle import read_bundle
+    from playhead_exporter.log.verification.verifier import verify
 
 __all__ = [
-    "Busy",
-    "Erased",
+    "ErasedRunError",
     "Gap",
     "Head",
     "Log",
+    "LogBusyError",
     "Readiness",
     "Report",
     "Rotation",
     "RunSummary",
     "SignedRun",
     "Step",
-    "Tampered",
+    "TamperedError",
     "Trust",
     "erase",
     "exposed_key_files",
@@ -60,22 +60,22 @@ __all__ = [
 # These need SQLite, cryptography, protobuf or zstd.
 _MODULE_OF = {
     "Log": "reader",
-    "Readiness": "examining",
-    "Rotation": "rotating",
+    "Readiness": "folder",
+    "Rotation": "rotation",
     "Trust": "trust",
-    "erase": "erasing",
+    "erase": "erasure",
     "exposed_key_files": "keys",
-    "is_bundle": "bundle",
+    "is_bundle": "bundles.layout",
     "is_log": "reader",
     "is_trusted": "trust",
-    "keep_checkpoint": "keeping",
-    "read_bundle": "bundle_audit",
-    "readiness": "examining",
-    "rotate": "rotating",
+    "keep_checkpoint": "checkpoints",
+    "read_bundle": "verification.bundle",
+    "readiness": "folder",
+    "rotate": "rotation",
     "trust_in": "trust",
     "trusted_keys": "trust",
-    "verify": "verification",
-    "write_bundle": "bundling",
+    "verify": "verification.verifier",
+    "write_bundle": "bundles.writer",
 }
 
 if not TYPE_CHECKING:

@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log.atomic import replacing
-from playhead_exporter.log.notes import VerifierKey
-from playhead_exporter.log.permissions import can_write_in
+from playhead_exporter.files import replacing
+from playhead_exporter.log.format.notes import VerifierKey
+from playhead_exporter.log.storage.permissions import can_write_in
 
 KEY_VARIABLE = "PLAYHEAD_SIGNING_KEY"
 

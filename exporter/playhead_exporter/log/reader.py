@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Self
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import following, listing, store
-from playhead_exporter.log.appending import checked_tip
-from playhead_exporter.log.entries import signed_run
-from playhead_exporter.log.index import summarise
-from playhead_exporter.log.lineage import read_lineage
-from playhead_exporter.log.proving import CheckedRun, prove_run
-from playhead_exporter.log.records import Erased, Head, RunSummary, SignedRun, is_run_id
-from playhead_exporter.log.sibling_erasures import SiblingErasures
+from playhead_exporter.log.format.entries import signed_run
+from playhead_exporter.log.format.index import summarise
+from playhead_exporter.log.storage import queries, store
+from playhead_exporter.log.storage.append import checked_tip
+from playhead_exporter.log.storage.key_history import read_lineage
+from playhead_exporter.log.storage.proofs import CheckedRun, prove_run
+from playhead_exporter.log.storage.sibling_erasures import SiblingErasures
+from playhead_exporter.log.types import ErasedRunError, Head, RunSummary, SignedRun, is_run_id
 
 _FAILED = ("error", "incomplete")
 _READABLE = ("ok", *_FAILED)
@@ -78,17 +78,17 @@ class Log:
         """The runs that started last, newest first. `failed` keeps errors and incomplete runs."""
         if limit is not None and limit < 0:
             raise PlayheadError(f"The limit {limit} is negative. Give a number of runs.")
-        found = listing.newest(self.files(), listing.Wanted(_FAILED if failed else _STATUSES))
+        found = queries.newest(self.files(), queries.Wanted(_FAILED if failed else _STATUSES))
         return list(islice(found, limit and min(limit, sys.maxsize)))
 
     def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
         """Like `runs`, but read as far as it is iterated. `started` is in nanoseconds."""
-        return listing.newest(self.files(), listing.Wanted(statuses, started))
+        return queries.newest(self.files(), queries.Wanted(statuses, started))
 
     def last(self) -> RunSummary | None:
         # A linked run is a side effect of another, such as the work of a child process.
         for linked in (0, 1):
-            for run in listing.newest(self.files(), listing.Wanted(_READABLE, linked=[linked])):
+            for run in queries.newest(self.files(), queries.Wanted(_READABLE, linked=[linked])):
                 return run
         return None
 
@@ -122,7 +122,7 @@ class Log:
         return found.pop()
 
     def read(self, run_id: str) -> SignedRun:
-        """A run, checked against the log's signed checkpoint. Raises `Tampered` or `Erased`."""
+        """Read a run and check its proofs. Raises `TamperedError` or `ErasedRunError`."""
         parts = []
         for file in self._files_of(run_id):
             with store.reading(file) as database:
@@ -151,11 +151,11 @@ class Log:
 
     def linked_to(self, run_ids: Collection[str], *others: "Log") -> list[RunSummary]:
         """The runs, here or in `others`, that carry on the work of these, however indirectly."""
-        return following.linked_to(run_ids, [x for log in (self, *others) for x in log.files()])
+        return queries.linked_to(run_ids, [x for log in (self, *others) for x in log.files()])
 
     def links(self, started: range) -> Iterator[tuple[str, str]]:
         """Each linked run that started in these nanoseconds, with the run that it links to."""
-        return following.links(self.files(), started)
+        return queries.links(self.files(), started)
 
     def summary(self, run_id: str) -> RunSummary:
         """A run that is in several siblings counts as erased only if it is so in each."""
@@ -220,7 +220,7 @@ def _prove(log: Log, file: Path, database: sqlite3.Connection, run_id: str) -> C
     if (run := store.find_run(database, bytes.fromhex(run_id))) is None:
         raise log.unknown(run_id)
     if erasure := SiblingErasures(file, database).of(run):
-        raise Erased(run.id.hex(), erasure.time_ns)
+        raise ErasedRunError(run.id.hex(), erasure.time_ns)
     return prove_run(database, run)
 
 

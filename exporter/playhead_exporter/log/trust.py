@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.files import encoding_of
+from playhead_exporter.log.format.notes import VerifierKey
 from playhead_exporter.log.keys import KeySource, automatic_keys, explicit_key, remembered_keys
-from playhead_exporter.log.lineage import Lineage
-from playhead_exporter.log.notes import VerifierKey
-from playhead_exporter.log.text import encoding_of
+from playhead_exporter.log.storage.key_history import Lineage
 
 KEYS_FILE = "playhead.keys"
 

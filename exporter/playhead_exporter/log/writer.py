@@ -12,10 +12,8 @@ from typing import NamedTuple, Self
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import appending, connections, index, packing, restored, store
-from playhead_exporter.log.appending import Tip
-from playhead_exporter.log.duplicates import Arrival, Fate, Seen, is_recorded_here
-from playhead_exporter.log.entries import Kind
+from playhead_exporter.log import backups
+from playhead_exporter.log.checkpoints import Keeper, prepare_folder
 from playhead_exporter.log.folder import (
     choose_database,
     database_for,
@@ -23,17 +21,29 @@ from playhead_exporter.log.folder import (
     given_key_mark,
     ignore_in_git,
 )
-from playhead_exporter.log.folder_lock import folder_lock
+from playhead_exporter.log.format import compression, index
+from playhead_exporter.log.format.compression import RecentBodies
+from playhead_exporter.log.format.entries import Kind
+from playhead_exporter.log.format.notes import Checkpoint, VerifierKey
 from playhead_exporter.log.journal.files import remove_empty
-from playhead_exporter.log.journal.writing import Journal
-from playhead_exporter.log.keeping import Keeper, prepare_folder
+from playhead_exporter.log.journal.writer import Journal
 from playhead_exporter.log.keys import KeySource, automatic_key, explicit_key, private_half
-from playhead_exporter.log.lineage import read_lineage
-from playhead_exporter.log.locking import writers_lock
-from playhead_exporter.log.notes import Checkpoint, VerifierKey
-from playhead_exporter.log.permissions import create_file, create_folder
-from playhead_exporter.log.recent import RecentBodies
-from playhead_exporter.log.records import MAX_BODY, Busy, Gap, Origin, is_run_id
+from playhead_exporter.log.storage import connections, store
+from playhead_exporter.log.storage.append import (
+    Tip,
+    add_entry,
+    checked_tip,
+    explained,
+    save_run,
+    sign,
+    transaction,
+)
+from playhead_exporter.log.storage.duplicates import Arrival, Fate, Seen, is_recorded_here
+from playhead_exporter.log.storage.folder_lock import folder_lock
+from playhead_exporter.log.storage.key_history import read_lineage
+from playhead_exporter.log.storage.lock import writers_lock
+from playhead_exporter.log.storage.permissions import create_file, create_folder
+from playhead_exporter.log.types import MAX_BODY, Gap, LogBusyError, Origin, is_run_id
 
 _logger = logging.getLogger("playhead")
 
@@ -63,22 +73,22 @@ class _Target(NamedTuple):
             return cls(file, key, store.read_checkpoint(database).origin)
 
 
-class _KeyLost(Exception):
+class _KeyLostError(Exception):
     """The database was handed over to a key that this process does not have."""
 
 
-class _Replaced(Exception):
+class _LogReplacedError(Exception):
     """The database was deleted, and another writer has made one with a key of its own."""
 
 
-class _Restored(Exception):
+class _LogRestoredError(Exception):
     """The database lacks entries that this writer has signed."""
 
 
 class Writer:
     """Appends to the log in a folder, from any number of threads and processes.
 
-    A `timeout` is the seconds to wait for other writers, after which `Busy` is raised.
+    A `timeout` is the seconds to wait for other writers, after which `LogBusyError` is raised.
     """
 
     def __init__(
@@ -116,7 +126,7 @@ class Writer:
     def open(self, timeout: float | None = None) -> "_Target":
         """Find the database, or make it. Only making one waits for other writers."""
         if self._target is None or not self._target.file.exists():
-            with appending.explained(self.folder):
+            with explained(self.folder):
                 self._target = self._find_target(timeout)
                 self._version = _version(self._target.file)
         return self._target
@@ -126,7 +136,7 @@ class Writer:
         if self.checkpoints:
             prepare_folder(self.checkpoints)
         self.open(timeout)
-        with appending.explained(self.folder), writers_lock(self.folder, timeout):
+        with explained(self.folder), writers_lock(self.folder, timeout):
             self._commit_somewhere([], "recorded")
 
     def new_journal(self, timeout: float) -> Journal:
@@ -137,7 +147,7 @@ class Writer:
         """
         target = self.open(timeout)
         if _version(target.file) != self._version and not connections.open_at_fork(target.file):
-            with suppress(Busy), appending.explained(self.folder):
+            with suppress(LogBusyError), explained(self.folder):
                 target = self._look_again(timeout)
         return Journal(self.folder, target.key, target.name)
 
@@ -146,7 +156,7 @@ class Writer:
             try:
                 with store.snapshot(self.open().file) as database:
                     self._follow_key(database)
-            except (_KeyLost, _Replaced):
+            except (_KeyLostError, _LogReplacedError):
                 with writers_lock(self.folder, timeout):
                     self._commit_somewhere([], "recorded")
             self._version = _version(self.open().file)
@@ -195,9 +205,9 @@ class Writer:
         if not drafts:
             return []
         file = self.open(timeout).file
-        with appending.explained(self.folder):
+        with explained(self.folder):
             if not self._is_compared and not connections.open_at_fork(file):
-                restored.close_if_behind(file, self.checkpoints)
+                backups.close_if_behind(file, self.checkpoints)
                 self._is_compared = True
             with writers_lock(self.folder, timeout):
                 tip, fates = self._commit_somewhere(drafts, origin)
@@ -212,15 +222,15 @@ class Writer:
             self._begin_in_this_process()
         file = self.open().file
         try:
-            if not (connections.open_at_fork(file) or restored.is_closed(file)):
+            if not (connections.open_at_fork(file) or backups.is_closed(file)):
                 return self._commit(drafts, origin)
             self._move_to_sibling()
-        except _Replaced:
+        except _LogReplacedError:
             self._move_to_sibling()
-        except _Restored:
-            restored.close_as_behind(file)
+        except _LogRestoredError:
+            backups.close_as_behind(file)
             self._move_to_sibling()
-        except _KeyLost:
+        except _KeyLostError:
             _logger.warning(
                 "The log %s was rotated to a key that this process lacks, so its runs go to the "
                 "sibling %s under the old key. Restart it with the new key.",
@@ -246,17 +256,17 @@ class Writer:
 
     def _commit(self, drafts: Sequence[_Draft], origin: Origin) -> tuple[Tip, list[Fate]]:
         runs: dict[bytes, store.StoredRun] = {}
-        recent: dict[bytes, packing.Recent] = {}
+        recent: dict[bytes, compression.Recent] = {}
         erased, fates = self._erased_before(drafts), []
         # It learns of entries before they are committed, so it is kept only if they are.
         seen, self._seen = self._seen, Seen()
 
         def add(tip: Tip, run: store.StoredRun, draft: _Draft) -> Tip:
             earlier = recent.get(run.seed) or self._recent.get(run.seed)
-            recent[run.seed] = packing.remember(earlier, tip.frontier.size, draft.body)
+            recent[run.seed] = compression.remember(earlier, tip.frontier.size, draft.body)
             kind, now = Kind.SPAN if draft.facts else Kind.GAP, time.time_ns()
             seen.add(run, draft.facts, draft.body)
-            tip = appending.add_entry(
+            tip = add_entry(
                 database, tip, run, kind, draft.body, time_ns=now, origin=origin, earlier=earlier
             )
             row = _indexed(database, run, draft, now)
@@ -270,7 +280,7 @@ class Writer:
                 return True
             return seen.has(database, run, draft.facts, draft.body)
 
-        with appending.transaction(self.open().file) as database:
+        with transaction(self.open().file) as database:
             tip = self._checked_tip(database)
             for draft in drafts:
                 if draft.run_id in erased:
@@ -287,8 +297,8 @@ class Writer:
                     if draft.then and not run.row.has_gap:
                         tip = add(tip, runs[run.id], draft.then)
             for run in runs.values():
-                appending.save_run(database, run)
-            tip = appending.sign(database, tip, self.open().key)
+                save_run(database, run)
+            tip = sign(database, tip, self.open().key)
         self._tip, self._seen = tip, seen
         for run in runs.values():
             self._recent.put(run.seed, recent[run.seed] if run.row.status == "incomplete" else ())
@@ -302,18 +312,18 @@ class Writer:
             if own in read_lineage(database):
                 target = target._replace(key=self._successor(key))
             elif name != target.name:
-                raise _Replaced
+                raise _LogReplacedError
         self._target = target._replace(name=name)
         return self._target
 
     def _checked_tip(self, database: sqlite3.Connection) -> Tip:
         if self._tip and self._tip.note == store.read_head(database)[1]:
             return self._tip
-        tip = appending.checked_tip(database, VerifierKey.of(self._follow_key(database).key))
+        tip = checked_tip(database, VerifierKey.of(self._follow_key(database).key))
         if (last := self._tip) and last.origin == tip.origin:
             signed = Checkpoint(last.origin, last.frontier.size, last.frontier.root())
-            if not restored.extends(database, signed):
-                raise _Restored
+            if not backups.extends(database, signed):
+                raise _LogRestoredError
         return tip
 
     def _successor(self, public: VerifierKey) -> Ed25519PrivateKey:
@@ -321,7 +331,7 @@ class Writer:
         with suppress(PlayheadError):
             explicit = explicit_key(self.key_source)  # Its file may have been replaced.
         if (private := private_half(public, explicit)) is None:
-            raise _KeyLost
+            raise _KeyLostError
         return private
 
     def _erased_before(self, drafts: Sequence[_Draft]) -> set[bytes]:

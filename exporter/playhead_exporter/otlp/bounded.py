@@ -26,7 +26,7 @@ _DEEPEST = 100
 _Parsed = TypeVar("_Parsed", bound=Message)
 
 
-class TooMany(ValueError):
+class TooManyMessagesError(ValueError):
     def __init__(self) -> None:
         super().__init__(f"it holds over {MAX_SPANS:,} spans, or as much in their parts")
 
@@ -81,7 +81,7 @@ def _spend(data: bytes, at: int, end: int, shape: _Shape, left: int, depth: int)
             size, at = _varint(data, at)
             if nested := shape.nested.get(tag):
                 if (left := left - nested[0]) < 0:
-                    raise TooMany
+                    raise TooManyMessagesError
                 if size:
                     left = _spend(data, at, at + size, nested[1], left, depth + 1)
             at += size

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log.atomic import replacing
+from playhead_exporter.files import replacing
 from playhead_exporter.otlp import folders, json_file, proto_file, sources
+from playhead_exporter.otlp.decompression import TruncatedFileError
 from playhead_exporter.otlp.hints import Hint
-from playhead_exporter.otlp.reading import NotSpans, Reading
+from playhead_exporter.otlp.span_file import NotASpanFileError, Reading
 from playhead_exporter.otlp.spans import SpanData
-from playhead_exporter.otlp.unpacking import CutOff
 
 _WRITERS: dict[str, Callable[[SpanData], bytes]] = {
     "otlp-json": json_file.write,
@@ -59,7 +59,7 @@ def read_spans(
             yield from _read_folder(Path(path), hint)
         else:
             yield from _read_file(Reading(path, hint), alone=True)
-    except NotSpans as error:
+    except NotASpanFileError as error:
         raise PlayheadError(f"{path} is {error}. {_ADVICE}") from error
     except OSError as error:
         raise PlayheadError(
@@ -72,7 +72,7 @@ def _read_folder(folder: Path, hint: Hint) -> Iterator[SpanData]:
     files = folders.visible_files(folder)
     known = set(filter(folders.holds_spans, files))
     if not known:
-        raise NotSpans("a folder with no span file directly in it")
+        raise NotASpanFileError("a folder with no span file directly in it")
     series = set(map(folders.series_of, known))
     for path in files:
         # A file that is named like the others but does not start like them may be damaged.
@@ -81,7 +81,7 @@ def _read_folder(folder: Path, hint: Hint) -> Iterator[SpanData]:
             reading = Reading(path, hint)
             try:
                 yield from _read_file(reading, alone=False)
-            except NotSpans as error:
+            except NotASpanFileError as error:
                 if path not in known:
                     reading.warn(f"it is {error}, and was skipped.")
 
@@ -89,10 +89,10 @@ def _read_folder(folder: Path, hint: Hint) -> Iterator[SpanData]:
 def _read_file(reading: Reading, *, alone: bool) -> Iterator[SpanData]:
     try:
         yield from reading.spans()
-    except NotSpans:
+    except NotASpanFileError:
         raise
     except (ValueError, MemoryError) as error:
-        if isinstance(error, CutOff) and (reading.whole or not alone):
+        if isinstance(error, TruncatedFileError) and (reading.whole or not alone):
             reading.warn(f"{error} and was skipped.")
             return
         cause = "a batch does not fit in memory" if isinstance(error, MemoryError) else error

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from playhead_exporter.otlp.reading import recognises
+from playhead_exporter.otlp.span_file import recognises
 
 # The Collector puts the time, and lately the reason, before the extension.
 _STAMP = re.compile(r"-(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3})(?:-[a-z]+)?")

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, BinaryIO
 
-from playhead_exporter.log.text import encoding_of
+from playhead_exporter.files import encoding_of
+from playhead_exporter.otlp.decompression import CHUNK, TruncatedFileError, chunks_of, stream_of
 from playhead_exporter.otlp.hints import Hint
-from playhead_exporter.otlp.unpacking import CHUNK, CutOff, chunks_of, stream_of
 
 # Parsed, a value takes about 70 bytes, however short its text is.
 MAX_VALUES = 16_000_000
@@ -115,7 +115,7 @@ class Documents:
             or any(chunk.strip(_PADDING.encode()) for chunk in chunks_of(self._stream))
         ):
             return ValueError(f"{place} is not JSON ({error.msg})")
-        return CutOff(f"{place} is cut off")
+        return TruncatedFileError(f"{place} is cut off")
 
     def _line_end(self, position: int) -> int:
         return self._text.find("\n", position) + 1 or len(self._text)

@@ -12,13 +12,13 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from playhead_exporter.log.records import MAX_BODY
+from playhead_exporter.log.types import MAX_BODY
 from playhead_exporter.otlp import bounded
+from playhead_exporter.otlp.decompression import TruncatedFileError, chunks_of, is_compressed
 from playhead_exporter.otlp.hints import Hint
 from playhead_exporter.otlp.json_documents import starts_as_json
 from playhead_exporter.otlp.protobuf import encode_data, from_message
 from playhead_exporter.otlp.spans import SpanData
-from playhead_exporter.otlp.unpacking import CutOff, chunks_of, is_compressed
 
 _RESOURCE_SPANS_TAG = b"\x0a"
 
@@ -53,11 +53,11 @@ def messages(stream: BinaryIO, limit: int) -> Iterator[tuple[str, bytes]]:
             # After a crash, a file system may leave zeros where a write was to go.
             if any(chunk.strip(b"\0") for chunk in chunks_of(stream)):
                 raise ValueError(f"message {number - 1} is overwritten with zeros")
-            raise CutOff(f"message {number - 1} is cut off")
+            raise TruncatedFileError(f"message {number - 1} is cut off")
         after_empty = not size
         data = stream.read(size)
         if len(length) < 4 or len(data) < size:
-            raise CutOff(f"message {number} is cut off")
+            raise TruncatedFileError(f"message {number} is cut off")
         yield f"message {number}", data
 
 

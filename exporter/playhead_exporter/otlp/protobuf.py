@@ -13,7 +13,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import index
+from playhead_exporter.log.format import index
 from playhead_exporter.otlp.spans import EventData, LinkData, SpanData, span_data, storable
 
 if TYPE_CHECKING:

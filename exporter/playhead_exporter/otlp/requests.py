@@ -15,7 +15,7 @@ from playhead_exporter.otlp.spans import SpanData
 _JSON = Source("OTLP", otlp_json.MARK, otlp_json.holds, otlp_json.read_request)
 
 
-class RequestTooLarge(PlayheadError):
+class RequestTooLargeError(PlayheadError):
     """Parsed, it would take too much memory, though its bytes are few enough."""
 
 
@@ -26,9 +26,9 @@ def spans_in_request(data: bytes, encoding: Literal["protobuf", "json"]) -> list
             return list(from_message(bounded.parse(TracesData, data)))
         found = _JSON.spans(json_documents.parse(data), lambda remark: None)
         if len(spans := list(islice(found, bounded.MAX_SPANS + 1))) > bounded.MAX_SPANS:
-            raise bounded.TooMany
+            raise bounded.TooManyMessagesError
         return spans
-    except bounded.TooMany as error:
-        raise RequestTooLarge(f"The request is too large: {error}. Send fewer.") from error
+    except bounded.TooManyMessagesError as error:
+        raise RequestTooLargeError(f"The request is too large: {error}. Send fewer.") from error
     except (DecodeError, ValueError) as error:
         raise PlayheadError(f"The request is not OTLP {encoding}: {error}.") from error

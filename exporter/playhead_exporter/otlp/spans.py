@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
-from playhead_exporter.log.records import choose_run_id
+from playhead_exporter.log.types import choose_run_id
 from playhead_semconv import RUN_ID
 
 if TYPE_CHECKING:

@@ -3,9 +3,8 @@
 from playhead_exporter.redact.editions import Edition
 from playhead_exporter.redact.markers import MARKER
 from playhead_exporter.redact.pseudonyms import PSEUDONYM, Pseudonyms, normalised, pseudonym_key
-from playhead_exporter.redact.redactor import Redactor
-from playhead_exporter.redact.rules import RuleFailed, RuleItem, Rules
-from playhead_exporter.redact.survey import personal_data_in
+from playhead_exporter.redact.redactor import Redactor, personal_data_in
+from playhead_exporter.redact.rules import RuleFailedError, RuleItem, Rules
 
 __all__ = [
     "MARKER",
@@ -13,7 +12,7 @@ __all__ = [
     "Edition",
     "Pseudonyms",
     "Redactor",
-    "RuleFailed",
+    "RuleFailedError",
     "RuleItem",
     "Rules",
     "normalised",

@@ -9,8 +9,8 @@ Progress = frozenset[tuple[str, ...]]
 
 START: Progress = frozenset()
 
-_MOST_STEPS = 32
-_MOST_REMEMBERED = 4096
+_MAX_STEPS = 32
+_MAX_REMEMBERED = 4096
 
 
 def parse_path(path: str) -> tuple[str, ...]:
@@ -18,7 +18,7 @@ def parse_path(path: str) -> tuple[str, ...]:
     steps = tuple(map(_folded, dotted.split(".")))
     if re.search(r"[\[\]]", dotted) or any(step.isdigit() for step in steps):
         problem = "has an index, but a path covers every item of a list"
-    elif not all(steps) or len(steps) > _MOST_STEPS or not "".join(steps).strip("*"):
+    elif not all(steps) or len(steps) > _MAX_STEPS or not "".join(steps).strip("*"):
         problem = "is not a path"
     else:
         return steps
@@ -49,7 +49,7 @@ class Paths:
         if result is None:
             result = self._step(progress, key)
             if len(key) < 100:
-                if len(self._steps) >= _MOST_REMEMBERED:
+                if len(self._steps) >= _MAX_REMEMBERED:
                     self._steps = {}
                 self._steps[progress, key] = result
         return result

@@ -61,7 +61,7 @@ def pseudonym_key(configured: str | None = None) -> bytes:
 
 def _automatic_key() -> bytes:
     # These cost the cryptography package, which a rule's importer should not pay for.
-    from playhead_exporter.log.atomic import replacing, sync_folder
+    from playhead_exporter.files import replacing, sync_folder
     from playhead_exporter.log.keys import key_file, make_keys_folder
 
     path = key_file("pseudonym.key")

@@ -1,25 +1,32 @@
 """The one entry point to redaction."""
 
+import json
+import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from playhead_exporter.redact.binary import redact_binary
-from playhead_exporter.redact.clean import CleanStrings
-from playhead_exporter.redact.commands import redact_command
-from playhead_exporter.redact.credentials import Credentials
+from playhead_exporter.redact.content.binary import redact_binary
+from playhead_exporter.redact.content.commands import redact_command
+from playhead_exporter.redact.content.fields import Fields
+from playhead_exporter.redact.content.http import (
+    learn_headers,
+    redact_headers,
+    redact_query,
+    redact_url,
+)
+from playhead_exporter.redact.content.scanner import Scanner
 from playhead_exporter.redact.editions import LATEST, Edition
-from playhead_exporter.redact.fields import Fields
-from playhead_exporter.redact.headers import learn_headers, redact_headers
-from playhead_exporter.redact.known import KnownSecrets
-from playhead_exporter.redact.personal import Personal
-from playhead_exporter.redact.pseudonyms import Pseudonyms, pseudonym_key
-from playhead_exporter.redact.rules import Rules
-from playhead_exporter.redact.scanner import Scanner
-from playhead_exporter.redact.urls import redact_query, redact_url
+from playhead_exporter.redact.personal.detector import Personal
+from playhead_exporter.redact.pseudonyms import PSEUDONYM, Pseudonyms, pseudonym_key
+from playhead_exporter.redact.rules import KINDS, Rules
+from playhead_exporter.redact.secrets.cache import CleanStrings
+from playhead_exporter.redact.secrets.detector import Credentials
+from playhead_exporter.redact.secrets.known_values import KnownSecrets
 
 _T = TypeVar("_T")
-_MOST_PASSES = 6
-_MOST_REMEMBERED = 64
+_MAX_PASSES = 6
+_MAX_REMEMBERED = 64
 _URL_ATTRIBUTES = frozenset({"url.full", "url.original", "http.url", "http.target"})
 
 
@@ -86,7 +93,7 @@ class Redactor:
                 unseen[key] = data[key][len(seen) - 1 :]
         if self.data(unseen) is not unseen or results is not self._scanner.clean.results:
             return self.data(data)
-        for key in histories if len(results) < _MOST_REMEMBERED else ():
+        for key in histories if len(results) < _MAX_REMEMBERED else ():
             if set(map(type, data[key])) == {dict}:
                 results[key] = data[key]
         return data
@@ -96,7 +103,7 @@ class Redactor:
         self._known.refresh()
         results = self._scanner.clean.results
         if (result := results.get(key)) is None:
-            if len(results) > _MOST_REMEMBERED:
+            if len(results) > _MAX_REMEMBERED:
                 results.clear()
             result = results[key] = redact()
         return result
@@ -165,9 +172,33 @@ class Redactor:
         """Repeats until nothing changes: a secret learnt late may also have come earlier."""
         # A run may be a whole process, which loads its .env file after the run has begun.
         self._known.refresh()
-        for _ in range(_MOST_PASSES):
+        for _ in range(_MAX_PASSES):
             redacted = redact(self._scanner, value)
             if redacted is value:
                 break
             value = redacted
         return value
+
+
+def personal_data_in(value: Any) -> dict[str, int]:
+    """How often each built-in kind occurs in text or JSON data: `{"email": 2, "card": 1}`.
+
+    It counts what the rules would replace, so pseudonyms do not count. It needs no key.
+    """
+    throwaway, issued = Pseudonyms(os.urandom(32)), set()
+
+    def pseudonym(rule: str, found: str) -> str:
+        name = throwaway(rule, found)
+        issued.add(name.partition("@")[0])
+        return name
+
+    redactor = Redactor(Rules(KINDS), pseudonym)
+    redacted = redactor.body(value) if isinstance(value, str) else redactor.data(value)
+    if not issued:
+        return {}
+    counts = Counter(
+        found["rule"]
+        for found in PSEUDONYM.finditer(json.dumps(redacted, default=repr))
+        if f"redacted-{found['rule']}-{found['tag']}" in issued
+    )
+    return {kind: counts[kind] for kind in KINDS if counts[kind]}

@@ -7,7 +7,7 @@ from typing import Any
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact.paths import parse_path
-from playhead_exporter.redact.regexes import is_cheap, source_of, spells_out
+from playhead_exporter.redact.regex_analysis import is_cheap, source_of, spells_out
 
 Function = Callable[[str], str]
 RuleItem = str | re.Pattern[str] | Function
@@ -25,10 +25,10 @@ _CHOICES = (
     'Give "credentials", "email", "phone", "card", "iban", "ssn", "field:customer.address", '
     '"pattern:REGEX", a compiled pattern, or a function from text to text.'
 )
-_MOST_RECORDED = 256
+_MAX_RECORDED = 256
 
 
-class RuleFailed(PlayheadError):
+class RuleFailedError(PlayheadError):
     """A rule raised, so the value that it was reading must be withheld."""
 
 
@@ -75,7 +75,7 @@ class Rules:
         for position, name in enumerate(dict.fromkeys(names)):
             if mine := [item for known, item in own if known == name]:
                 items += mine
-            elif position < _MOST_RECORDED and _is_safe(name):
+            elif position < _MAX_RECORDED and _is_safe(name):
                 items.append(name)
             else:
                 missing.append(str(name))

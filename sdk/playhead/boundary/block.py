@@ -8,8 +8,8 @@ from types import TracebackType
 from typing import Any, Self
 
 from playhead.boundary import callers, seam
-from playhead.boundary.scope import Call, Crossing, inside
-from playhead.boundary.turns import end, end_async
+from playhead.boundary.scope import Call, CallScope, inside
+from playhead.boundary.waits import end, end_async
 from playhead.envelope.node import EXECUTING_KINDS
 
 
@@ -23,45 +23,45 @@ class Block:
         if call.kind not in EXECUTING_KINDS:
             raise ValueError(f"A block always runs, so it cannot be a {call.kind} node.")
         self._call = call
-        self._crossing: Crossing | None = None
+        self._call_scope: CallScope | None = None
         self.result: object = None
         self.id: str | None = None
         """The run's id, once the block is entered. None while nothing is recording."""
 
     def __enter__(self) -> Self:
-        if (crossing := seam.enter(self._call)) is not None:
-            seam.start(crossing)
-            self._step_in(crossing)
+        if (call_scope := seam.enter(self._call)) is not None:
+            seam.start(call_scope)
+            self._step_in(call_scope)
         return self
 
     async def __aenter__(self) -> Self:
-        if (crossing := seam.enter(self._call)) is not None:
-            await seam.start_async(crossing)
-            self._step_in(crossing)
+        if (call_scope := seam.enter(self._call)) is not None:
+            await seam.start_async(call_scope)
+            self._step_in(call_scope)
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        if (crossing := self._step_out()) is not None:
-            end(crossing, self.result, error)
+        if (call_scope := self._step_out()) is not None:
+            end(call_scope, self.result, error)
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        if (crossing := self._step_out()) is not None:
-            await end_async(crossing, self.result, error)
+        if (call_scope := self._step_out()) is not None:
+            await end_async(call_scope, self.result, error)
 
-    def _step_in(self, crossing: Crossing) -> None:
-        self._crossing, self._inside = crossing, inside(crossing)
-        self.id = crossing.run_id
+    def _step_in(self, call_scope: CallScope) -> None:
+        self._call_scope, self._inside = call_scope, inside(call_scope)
+        self.id = call_scope.run_id
         self._inside.__enter__()
 
-    def _step_out(self) -> Crossing | None:
-        crossing, self._crossing = self._crossing, None
-        if crossing is not None:
+    def _step_out(self) -> CallScope | None:
+        call_scope, self._call_scope = self._call_scope, None
+        if call_scope is not None:
             self._inside.__exit__()
-        return crossing
+        return call_scope
 
 
 class run(Block):

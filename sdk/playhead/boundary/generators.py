@@ -8,8 +8,8 @@ from types import GeneratorType
 from typing import Any
 
 from playhead.boundary.cancellation import cancelled
-from playhead.boundary.scope import Event, Passage, Scope, Stub, Thrown, current, inside
-from playhead.boundary.turns import advance, advance_async, await_turn, end, end_async, wait_turn
+from playhead.boundary.scope import CallObserver, Event, Scope, Stub, Thrown, current, inside
+from playhead.boundary.waits import advance, advance_async, await_turn, end, end_async, wait_turn
 
 
 class Reader:
@@ -18,32 +18,32 @@ class Reader:
     A generator that never starts runs no `finally`, but it does let go of its arguments.
     """
 
-    __slots__ = ("crossing",)
+    __slots__ = ("call_scope",)
 
-    def __init__(self, crossing: Passage) -> None:
-        self.crossing = crossing
+    def __init__(self, call_scope: CallObserver) -> None:
+        self.call_scope = call_scope
 
     def __del__(self) -> None:
         if not sys.is_finalizing():
-            self.crossing.closed()
+            self.call_scope.closed()
 
 
-def observed(crossing: Passage, inner: Any) -> Any:
+def observed(call_scope: CallObserver, inner: Any) -> Any:
     """A generator of the same kind as `inner` that reports what passes through it."""
     outer: Any
     if type(inner) is GeneratorType:
-        crossing.reshape("generator")
-        outer = _observe(Reader(crossing), inner)
+        call_scope.reshape("generator")
+        outer = _observe(Reader(call_scope), inner)
     else:
-        crossing.reshape("async_generator")
-        outer = _observe_async(Reader(crossing), inner)
+        call_scope.reshape("async_generator")
+        outer = _observe_async(Reader(call_scope), inner)
     outer.__name__, outer.__qualname__ = inner.__name__, inner.__qualname__
     return outer
 
 
-def stubbed(crossing: Passage, stub: Stub, name: str) -> Any:
+def stubbed(call_scope: CallObserver, stub: Stub, name: str) -> Any:
     serve: Any = _serve if stub.shape == "generator" else _serve_async
-    outer = serve(Reader(crossing), stub)
+    outer = serve(Reader(call_scope), stub)
     outer.__name__ = outer.__qualname__ = name
     return outer
 
@@ -78,7 +78,7 @@ class _Body:
 
 
 def _observe(reader: Reader, inner: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    crossing, body = reader.crossing, _Body(reader.crossing)
+    call_scope, body = reader.call_scope, _Body(reader.call_scope)
     sent: Any = None
     while True:
         try:
@@ -88,10 +88,10 @@ def _observe(reader: Reader, inner: Generator[Any, Any, Any]) -> Generator[Any, 
             result = stop.value
             break
         except BaseException as error:
-            end(crossing, error=error)
+            end(call_scope, error=error)
             raise
-        wait_turn(crossing, crossing.turn(Event.CHUNK))
-        crossing.chunk(item)
+        wait_turn(call_scope, call_scope.turn(Event.CHUNK))
+        call_scope.chunk(item)
         try:
             sent = yield item
         except GeneratorExit:
@@ -99,32 +99,32 @@ def _observe(reader: Reader, inner: Generator[Any, Any, Any]) -> Generator[Any, 
                 with body:
                     inner.close()
             finally:
-                crossing.closed()
+                call_scope.closed()
             raise
         except BaseException as error:
             sent = Thrown(error)
         if sent is not None:
-            crossing.sent(sent)
-    end(crossing, result)
+            call_scope.sent(sent)
+    end(call_scope, result)
     return result
 
 
 async def _observe_async(
     reader: Reader, inner: AsyncGenerator[Any, Any]
 ) -> AsyncGenerator[Any, Any]:
-    crossing, body = reader.crossing, _Body(reader.crossing)
+    call_scope, body = reader.call_scope, _Body(reader.call_scope)
     step = _first_step(inner)
     while True:
         try:
             with body:
                 item = await step
-            await await_turn(crossing, crossing.turn(Event.CHUNK))
+            await await_turn(call_scope, call_scope.turn(Event.CHUNK))
         except StopAsyncIteration:
             break
         except BaseException as error:
-            await end_async(crossing, error=error)
+            await end_async(call_scope, error=error)
             raise
-        crossing.chunk(item)
+        call_scope.chunk(item)
         try:
             sent = yield item
         except GeneratorExit:
@@ -132,16 +132,16 @@ async def _observe_async(
                 with body:
                     await inner.aclose()
             finally:
-                crossing.closed()
+                call_scope.closed()
             raise
         except BaseException as error:
             if isinstance(error, cancelled()):
-                crossing.closed()  # A loop that shuts down may end a dropped generator this way.
+                call_scope.closed()  # A loop that shuts down may end a dropped generator this way.
             sent = Thrown(error)
         if sent is not None:
-            crossing.sent(sent)
+            call_scope.sent(sent)
         step = inner.athrow(sent.error) if type(sent) is Thrown else inner.asend(sent)
-    await end_async(crossing)
+    await end_async(call_scope)
 
 
 def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
@@ -158,13 +158,13 @@ def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
 def _serve(reader: Reader, stub: Stub) -> Generator[Any, Any, Any]:
     sent: Any = None
     while True:
-        more, value = advance(reader.crossing, stub, sent)
+        more, value = advance(reader.call_scope, stub, sent)
         if not more:
             return value
         try:
             sent = yield value
         except GeneratorExit:
-            reader.crossing.closed()
+            reader.call_scope.closed()
             raise
         except BaseException as error:
             sent = Thrown(error)
@@ -173,13 +173,13 @@ def _serve(reader: Reader, stub: Stub) -> Generator[Any, Any, Any]:
 async def _serve_async(reader: Reader, stub: Stub) -> AsyncGenerator[Any, Any]:
     sent: Any = None
     while True:
-        more, value = await advance_async(reader.crossing, stub, sent)
+        more, value = await advance_async(reader.call_scope, stub, sent)
         if not more:
             return
         try:
             sent = yield value
         except (GeneratorExit, cancelled()):
-            reader.crossing.closed()
+            reader.call_scope.closed()
             raise
         except BaseException as error:
             sent = Thrown(error)

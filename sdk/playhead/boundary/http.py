@@ -16,7 +16,7 @@ class Transport(Protocol):
     def failure(self, how: Failure) -> Exception:
         """Its error when no reply comes in time, or when a chunked body breaks off."""
 
-    def patience(self) -> float | None:
+    def read_timeout(self) -> float | None:
         """The seconds that it waits for a reply."""
 
 

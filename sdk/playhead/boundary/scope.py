@@ -75,7 +75,7 @@ class Event(enum.Enum):
     END = enum.auto()
 
 
-class Turn(Protocol):
+class Waitable(Protocol):
     """Something to wait for, in a thread or in a task."""
 
     def wait(self) -> None: ...
@@ -89,7 +89,7 @@ class Stub(Protocol):
     @property
     def shape(self) -> Shape: ...
 
-    def turn(self) -> Turn | None:
+    def turn(self) -> Waitable | None:
         """What to wait for before `advance`."""
 
     def advance(self, sent: object = None) -> tuple[bool, Any]:
@@ -101,7 +101,7 @@ class Stub(Protocol):
     def absorbs_cancel(self) -> bool:
         """Whether the recorded call carried on after being asked to cancel."""
 
-    def unwinding(self) -> Turn | None:
+    def unwinding(self) -> Waitable | None:
         """What to wait for once cancelled, since the recorded call took a few turns to unwind."""
 
     def is_about_to_end(self) -> bool:
@@ -154,7 +154,7 @@ class Job(Protocol):
         """The result has been handed over."""
 
 
-class Passport(Protocol):
+class ChildContext(Protocol):
     """Travels to a child process, by pickle, and says how to treat calls there."""
 
     def scope(self) -> Scope: ...
@@ -198,7 +198,7 @@ class Scope:
     """The version of the recording. An older one has no node for a call that was hooked later."""
 
     @property
-    def node(self) -> Crossing | None:
+    def node(self) -> CallScope | None:
         """The node that the program is in, while that node's run takes new work."""
         return None
 
@@ -216,7 +216,7 @@ class Scope:
         """Whether this is a replay that has diverged, and has begun to take the program out."""
         return False
 
-    def enter(self, call: Call) -> Crossing | None:
+    def enter(self, call: Call) -> CallScope | None:
         """Begin a node for a call, or give None to let the call pass."""
         return None
 
@@ -271,14 +271,14 @@ class Scope:
         """Whether `skip=` leaves this URL out."""
         return False
 
-    def aside(self, url: str) -> Scope:
+    def skipped_scope(self, url: str) -> Scope:
         """The scope in which to make a request that is left out."""
         return Muted(self)
 
-    def passport(self) -> Passport | None:
+    def child_context(self) -> ChildContext | None:
         return None
 
-    def misfit(self, reason: str) -> None:
+    def incompatible(self, reason: str) -> None:
         """A hook does not fit its library, so a call may be about to pass unseen."""
 
 
@@ -316,10 +316,10 @@ class Muted(Guarded):
     """Below an exchange, and in a client's own work."""
 
 
-class Passage(Scope):
+class CallObserver(Scope):
     """The scope of a call's body, which is told what the call hands over. This base drops that."""
 
-    def turn(self, event: Event) -> Turn | None:
+    def turn(self, event: Event) -> Waitable | None:
         """What to wait for before reporting the event."""
         return None
 
@@ -332,18 +332,18 @@ class Passage(Scope):
     def sent(self, value: object) -> None:
         """The caller sent a value, or a `Thrown`, into the generator."""
 
-    def returned(self, value: object) -> Turn | None:
+    def returned(self, value: object) -> Waitable | None:
         """End the node. Like `raised`, this gives what to wait for before going on."""
         return None
 
-    def raised(self, error: BaseException) -> Turn | None:
+    def raised(self, error: BaseException) -> Waitable | None:
         return None
 
     def closed(self) -> None:
         """The reader has left the stream. Ending a node that has ended does nothing."""
 
 
-class Crossing(Passage, ABC):
+class CallScope(CallObserver, ABC):
     """A call on its way across the boundary, and the scope of whatever that call does.
 
     While recording, no method raises. In replay, any may raise `Unwind`.
@@ -376,7 +376,7 @@ class Crossing(Passage, ABC):
         """State facts on the run's root. The first value for a key stays."""
 
     @abstractmethod
-    def fault(self, error: Exception) -> None:
+    def internal_error(self, error: Exception) -> None:
         """The integration itself has failed. The node ends, and the run has a gap."""
 
     @abstractmethod
@@ -406,7 +406,7 @@ class Crossing(Passage, ABC):
         """The name with its count in this node and lane: `fetch#1`, then `fetch#2`."""
 
     @abstractmethod
-    def approach(self, site: str, *, yields: bool = False) -> Callable[[], None]:
+    def sync_point(self, site: str, *, yields: bool = False) -> Callable[[], None]:
         """This thread is about to act on what threads share. Call the result as it does.
 
         That gives the act a place in the order. One that `yields` lets recorded ones go first.
@@ -434,9 +434,9 @@ class Process:
     scope: Scope | None = None
     integrations: ClassVar[dict[str, str]] = {}
     """The frameworks that are hooked, and their versions."""
-    misfits: ClassVar[dict[str, str]] = {}
+    incompatible_hooks: ClassVar[dict[str, str]] = {}
     """The hooks that do not fit their library, and why."""
-    watchers: tuple[Callable[[Call], Crossing | None], ...] = ()
+    watchers: tuple[Callable[[Call], CallScope | None], ...] = ()
     """Told of each call that is outside any run. A replay has to know when one slips past it."""
     blocks: ClassVar[dict[int, Scope]] = {}
     """The replay that each thread is inside, for its code that runs in an older context."""
@@ -451,7 +451,7 @@ def active() -> Scope | None:
     return carried() or Process.scope
 
 
-def active_node() -> Crossing | None:
+def active_node() -> CallScope | None:
     scope = current.get() or (Process.blocks and Process.blocks.get(get_ident())) or Process.scope
     return scope.node if scope else None
 

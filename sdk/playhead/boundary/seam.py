@@ -10,9 +10,9 @@ from typing import Any
 
 from playhead.boundary import generators
 from playhead.boundary.cancellation import cancelled
-from playhead.boundary.opting_out import Off
-from playhead.boundary.scope import Call, Crossing, Event, Process, carried, inside
-from playhead.boundary.turns import advance, advance_async, await_turn, end, end_async, wait_turn
+from playhead.boundary.opt_out import Off
+from playhead.boundary.scope import Call, CallScope, Event, Process, carried, inside
+from playhead.boundary.waits import advance, advance_async, await_turn, end, end_async, wait_turn
 from playhead.envelope.node import GENERATOR_SHAPES
 
 
@@ -24,7 +24,7 @@ def is_wanted() -> bool:
     return scope.listening
 
 
-def enter(call: Call) -> Crossing | None:
+def enter(call: Call) -> CallScope | None:
     """Hand a call to whatever is active. None means that it simply passes."""
     scope = carried()
     if Process.watchers and (
@@ -39,43 +39,43 @@ def enter(call: Call) -> Crossing | None:
 
 def cross(call: Call, perform: Callable[[], Any]) -> Any:
     """Make a call, or get its recorded result."""
-    crossing = enter(call)
-    if crossing is None:
+    call_scope = enter(call)
+    if call_scope is None:
         return _passed(perform())
-    start(crossing)
-    if (stub := crossing.stub) is not None:
+    start(call_scope)
+    if (stub := call_scope.stub) is not None:
         if stub.shape in GENERATOR_SHAPES:
-            return generators.stubbed(crossing, stub, call.name)
+            return generators.stubbed(call_scope, stub, call.name)
         if stub.shape == "coroutine":
-            return _stubbed_coroutine(_Unawaited(crossing, None))
-        return advance(crossing, stub)[1]
+            return _stubbed_coroutine(_Unawaited(call_scope, None))
+        return advance(call_scope, stub)[1]
     try:
-        with inside(crossing):
+        with inside(call_scope):
             result = perform()
     except BaseException as error:
-        end(crossing, error=error)
+        end(call_scope, error=error)
         raise
     if _is_fresh_generator(result):
-        return generators.observed(crossing, result)
+        return generators.observed(call_scope, result)
     if type(result) is CoroutineType:
         # A plain function in front of an `async def`, as many decorators leave.
-        crossing.reshape("coroutine")
-        return _named_like(result, _perform_async(crossing, _Unawaited(crossing, result)))
-    end(crossing, result)
+        call_scope.reshape("coroutine")
+        return _named_like(result, _perform_async(call_scope, _Unawaited(call_scope, result)))
+    end(call_scope, result)
     return result
 
 
 async def across(call: Call, perform: Callable[[], Awaitable[Any]]) -> Any:
     """`cross`, for a call that is awaited."""
-    crossing = enter(call)
-    if crossing is None:
+    call_scope = enter(call)
+    if call_scope is None:
         return _passed(await perform())
-    await start_async(crossing)
-    if (stub := crossing.stub) is None:
-        return await _perform_async(crossing, perform)
+    await start_async(call_scope)
+    if (stub := call_scope.stub) is None:
+        return await _perform_async(call_scope, perform)
     if stub.shape in GENERATOR_SHAPES:
-        return generators.stubbed(crossing, stub, call.name)
-    return (await advance_async(crossing, stub))[1]
+        return generators.stubbed(call_scope, stub, call.name)
+    return (await advance_async(call_scope, stub))[1]
 
 
 def _passed(result: Any) -> Any:
@@ -85,38 +85,38 @@ def _passed(result: Any) -> Any:
     return result
 
 
-def start(crossing: Crossing) -> None:
-    wait_turn(crossing, crossing.turn(Event.START))
-    crossing.begin()
+def start(call_scope: CallScope) -> None:
+    wait_turn(call_scope, call_scope.turn(Event.START))
+    call_scope.begin()
 
 
-async def start_async(crossing: Crossing) -> None:
+async def start_async(call_scope: CallScope) -> None:
     try:
-        await await_turn(crossing, crossing.turn(Event.START))
+        await await_turn(call_scope, call_scope.turn(Event.START))
     except cancelled() as error:
-        crossing.raised(error)
+        call_scope.raised(error)
         raise
-    crossing.begin()
+    call_scope.begin()
 
 
-async def _perform_async(crossing: Crossing, perform: Callable[[], Awaitable[Any]]) -> Any:
+async def _perform_async(call_scope: CallScope, perform: Callable[[], Awaitable[Any]]) -> Any:
     try:
-        with inside(crossing):
+        with inside(call_scope):
             result = await perform()
     except BaseException as error:
-        await end_async(crossing, error=error)
+        await end_async(call_scope, error=error)
         raise
     if _is_fresh_generator(result):
-        return generators.observed(crossing, result)
-    await end_async(crossing, result)
+        return generators.observed(call_scope, result)
+    await end_async(call_scope, result)
     return result
 
 
 class _Unawaited:
     """Ends the node of a coroutine that is cancelled or dropped before its first step."""
 
-    def __init__(self, crossing: Crossing, coroutine: Any) -> None:
-        self.crossing, self._coroutine, self._started = crossing, coroutine, False
+    def __init__(self, call_scope: CallScope, coroutine: Any) -> None:
+        self.call_scope, self._coroutine, self._started = call_scope, coroutine, False
 
     def __call__(self) -> Any:
         self._started = True
@@ -124,16 +124,16 @@ class _Unawaited:
 
     def __del__(self) -> None:
         if not (self._started or sys.is_finalizing()):
-            self.crossing.raised(GeneratorExit())
+            self.call_scope.raised(GeneratorExit())
             if self._coroutine is not None:
                 self._coroutine.close()  # The outer one has given any warning that is due.
 
 
 async def _stubbed_coroutine(waiting: _Unawaited) -> Any:
     waiting()
-    crossing = waiting.crossing
-    assert crossing.stub is not None
-    return (await advance_async(crossing, crossing.stub))[1]
+    call_scope = waiting.call_scope
+    assert call_scope.stub is not None
+    return (await advance_async(call_scope, call_scope.stub))[1]
 
 
 def _named_like(original: Any, wrapper: Any) -> Any:

@@ -16,10 +16,10 @@ from playhead.cli.commands import TakesCommand
 from playhead.cli.help_pages import Command, Root
 from playhead.cli.options import DEFAULT_LOG
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, say
-from playhead.record.constants import VERSION
+from playhead.recorder.constants import VERSION
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import Tampered
-from playhead_exporter.log.folder_lock import without_user_code
+from playhead_exporter.log import TamperedError
+from playhead_exporter.log.storage.folder_lock import without_user_code
 
 _ABOUT = """Record an AI agent into a signed log, and replay it offline.
 
@@ -120,7 +120,7 @@ def main() -> None:
             build(_needed_for(words))(words, prog_name="playhead")
     except PlayheadError as error:
         say(f"playhead: {error}")
-        sys.exit(DOES_NOT_HOLD if isinstance(error, Tampered) else COULD_NOT)
+        sys.exit(DOES_NOT_HOLD if isinstance(error, TamperedError) else COULD_NOT)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         say(f"playhead: {where}{error.strerror or error}. Check the path and its permissions.")

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from playhead.cli import terminal
 from playhead.cli.options import Json, SignedLogs
-from playhead.runtime.places import caught_up
+from playhead.runtime.sources.locations import caught_up
 from playhead_exporter import log as signed_log
 
 

@@ -18,9 +18,9 @@ import typer
 
 from playhead.cli.options import Log, Redact
 from playhead.cli.terminal import counted, say
-from playhead.record.mending import mended
-from playhead.record.redaction import joined
-from playhead.runtime.rules import redaction_for
+from playhead.recorder.redaction import joined
+from playhead.recorder.spans.repair import mended
+from playhead.runtime.redaction_rules import redaction_for
 from playhead.runtime.settings import resolve, rules_in
 from playhead_exporter.errors import PlayheadError
 

@@ -18,10 +18,10 @@ from playhead.cli import terminal
 from playhead.cli.options import RUN_HELP, Ignore, Json, Logs
 from playhead.envelope import values
 from playhead.envelope.difference import path_text, printable
-from playhead.runtime.sources import load
+from playhead.runtime.sources.load import load
 
-_MOST_DIFFERENCES = 3
-_MOST_FOLLOWED = 12
+_MAX_DIFFERENCES = 3
+_MAX_FOLLOWED = 12
 
 
 def diff(
@@ -96,7 +96,7 @@ def _words(pair: Pair, everything: bool) -> Iterator[str]:
             given = given.get("body", given)
         text = json.dumps(given, ensure_ascii=False)
         yield f"  input  {text if len(text) <= 200 else f'{text[:80]} … {text[-120:]}'}"
-    shown = pair.differences if everything else pair.differences[:_MOST_DIFFERENCES]
+    shown = pair.differences if everything else pair.differences[:_MAX_DIFFERENCES]
     for difference in shown:
         old, new = difference.lines()
         yield from (f"  {path_text(difference.path)}", f"    A  {old}", f"    B  {new}")
@@ -131,8 +131,8 @@ def _followed(found: Diff, everything: bool) -> Iterator[str]:
     yield ""
     yield f"What followed ({', '.join(f'{n} {status}' for status, n in counts.items())}):"
     shown, outermost = list(found.followed), _outermost(found)
-    if not everything and len(shown) > _MOST_FOLLOWED:
-        del shown[_MOST_FOLLOWED - 1 : -1]
+    if not everything and len(shown) > _MAX_FOLLOWED:
+        del shown[_MAX_FOLLOWED - 1 : -1]
     for pair in shown:
         if pair is shown[-1] and (left_out := len(found.followed) - len(shown)):
             yield f"  … {left_out} more. --all shows them."

@@ -6,11 +6,11 @@ from dataclasses import asdict
 
 import typer
 
+from playhead.admin.doctor import examine
 from playhead.cli import terminal
 from playhead.cli.options import Json, Log
 from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
 from playhead.envelope.difference import printable
-from playhead.runtime.examining import examine
 from playhead.runtime.settings import resolve
 
 

@@ -8,16 +8,16 @@ from typing import Annotated
 
 import typer
 
+from playhead.admin import maintenance
 from playhead.cli import terminal
 from playhead.cli.options import Json, SignedLogs
 from playhead.cli.runs import as_json as run_as_json
 from playhead.cli.runs import print_table
 from playhead.cli.terminal import counted, say
 from playhead.envelope.difference import printable
-from playhead.runtime import retention, upkeep
 from playhead_exporter.errors import PlayheadError
 
-_MOST_LISTED = 50
+_MAX_LISTED = 50
 
 
 def erase(
@@ -54,12 +54,12 @@ def erase(
     A run is erased only if it meets every condition given. Bundles, span files and backups are
     not touched, but the project's kept copies of the runs are named.
     """
-    chosen = retention.choose(
+    chosen = maintenance.choose(
         log, runs or (), older_than, tag or (), text or (), linked=not keep_linked
     )
-    copies = retention.kept_copies(log, runs or (), chosen)
+    copies = maintenance.kept_copies(log, runs or (), chosen)
     if chosen and not as_json:
-        print_table(chosen if dry_run else chosen[:_MOST_LISTED])
+        print_table(chosen if dry_run else chosen[:_MAX_LISTED])
     if chosen and not (dry_run or yes):
         _confirm(f"Erase {counted(len(chosen), 'run')} for good?")
     erased = [] if dry_run else _erase(log, [run.id for run in chosen])
@@ -83,7 +83,7 @@ def erase(
 def _erase(log: list[Path] | None, run_ids: list[str]) -> list[str]:
     try:
         # Linked runs are listed last and go first: once a tag is erased, it leads to none of them.
-        return upkeep.erase(log, run_ids[::-1])[::-1]
+        return maintenance.erase(log, run_ids[::-1])[::-1]
     except KeyboardInterrupt:
         raise PlayheadError(
             "Interrupted: some of the runs, or their bytes, may be left. To finish, erase them "

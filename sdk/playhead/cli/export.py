@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
+from playhead.admin.export import export_run
 from playhead.cli import terminal
 from playhead.cli.options import Force, Json, Logs, Redact, Run
-from playhead.envelope.brevity import with_counts
-from playhead.runtime import exporting
+from playhead.envelope.truncate import with_counts
 from playhead.runtime.settings import rules_in
 
 
@@ -41,7 +41,7 @@ def export(
     derived recording, and you are its signer.
     """
     rules = rules_in(redact, "--redact") if redact else None
-    exported = exporting.export(run, log, output, format.value, redact=rules, force=force)
+    exported = export_run(run, log, output, format.value, redact=rules, force=force)
     recording = exported.recording
     for bare in (each for each in (recording, *recording.linked) if each.withheld):
         terminal.say(

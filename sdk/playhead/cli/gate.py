@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from playhead.admin.output_files import FileKind, require_same_kind
 from playhead.cli import terminal
 from playhead.cli.commands import given_command
 from playhead.cli.options import Force, Json
 from playhead.cli.progress import bar
 from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
-from playhead.runtime.output_files import FileKind, require_same_kind
 from playhead_exporter.errors import PlayheadError
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def gate(
     and no failed check. It is inconclusive if the agent asks for something never recorded. A flag
     wins over [tool.playhead.gate] in pyproject.toml.
     """
-    from playhead.analysis.gate import reports, rules, running
+    from playhead.analysis.gate import reports, rules, runner
     from playhead.cli import gate_table
 
     chosen = rules.resolve(
@@ -111,8 +111,8 @@ def gate(
         if target is not None:
             require_same_kind(target, kind, force=force)
     with _unwinding_on_sigterm(), bar("Replaying") as progress:
-        listener = running.Listener(progress, lambda text: terminal.say(f"note: {text}"))
-        verdict = running.run_gate(folder, chosen, given_command(context), listener)
+        listener = runner.Listener(progress, lambda text: terminal.say(f"note: {text}"))
+        verdict = runner.run_gate(folder, chosen, given_command(context), listener)
     if as_json:
         terminal.print_json(reports.as_json(verdict))
     else:
@@ -136,7 +136,7 @@ def _is_the_baseline(path: Path | None, chosen: Rules) -> bool:
 
 def _make_room(path: Path) -> None:
     """So that a wrong path is found before the work, and not after it."""
-    from playhead.analysis.gate.subjects import is_recording
+    from playhead.analysis.gate.recordings import is_recording
 
     path.parent.mkdir(parents=True, exist_ok=True)
     writable = os.access(path if path.exists() else path.parent, os.W_OK)

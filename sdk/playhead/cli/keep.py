@@ -11,8 +11,8 @@ import typer
 from playhead.cli import terminal
 from playhead.cli.commands import given_command
 from playhead.cli.options import Json, Logs, Run, Strings
-from playhead.envelope.brevity import with_counts
-from playhead.runtime import keeping
+from playhead.envelope.truncate import with_counts
+from playhead.keep.keep import keep_run
 from playhead.runtime.settings import rules_in
 from playhead_exporter.errors import PlayheadError
 
@@ -59,7 +59,7 @@ def keep(
         raise PlayheadError("--as-is changes nothing, and --redact does. Leave one of them out.")
     rules = None if as_is else rules_in(redact or (), "--redact")
     command = given_command(context)
-    kept = keeping.keep(run, name, log, command, redact=rules, trusting=trust, force=force)
+    kept = keep_run(run, name, log, command, redact=rules, trusting=trust, force=force)
     written, test = list(map(os.path.relpath, kept.written)), os.path.relpath(kept.test)
     if as_json:
         files = {"recording": os.path.relpath(kept.recording), "test": test, "written": written}

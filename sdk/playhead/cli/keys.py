@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
+from playhead.admin import maintenance
 from playhead.cli import terminal
 from playhead.cli.help_pages import Command, Group
 from playhead.cli.options import Json, Log, SignedLogs
 from playhead.cli.terminal import COULD_NOT, HOLDS, say
-from playhead.runtime import upkeep
-from playhead.runtime.recording import current_settings
+from playhead.runtime.record_session import current_settings
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 
@@ -36,7 +36,7 @@ def keys(
             raise PlayheadError("Each log is rotated by itself. Name one.")
         context.default_map = {"rotate": {"as_json": as_json, "log": log[0] if log else None}}
         return
-    found = upkeep.keys_of(log)
+    found = maintenance.keys_of(log)
     if as_json:
         terminal.print_json({"key": found.keys[0], **asdict(found)})
     else:
@@ -65,7 +65,7 @@ def rotate(
     Both keys sign an entry that says so. What was signed before still verifies, and whoever
     trusts the old key trusts the new, unless playhead.keys revokes the old one.
     """
-    done = upkeep.rotate(log, to)
+    done = maintenance.rotate(log, to)
     if as_json:
         terminal.print_json(asdict(done))
     else:

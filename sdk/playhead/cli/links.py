@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from playhead.analysis.links import Links
+from playhead.analysis.links.check import Links
 from playhead.cli.terminal import counted
 from playhead.envelope.difference import printable
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from playhead.analysis.provenance import Feed, Provenance
-from playhead.envelope.brevity import shortened
+from playhead.analysis.links.provenance import Feed, Provenance
 from playhead.envelope.difference import printable
+from playhead.envelope.truncate import shortened
 
 _HOW = {
     "call_id": "its result is in the prompt, by tool-call id {id}",

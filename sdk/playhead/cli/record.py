@@ -10,8 +10,8 @@ import typer
 
 from playhead.cli.options import Log, Redact, Skip
 from playhead.cli.terminal import say
-from playhead.record.redaction import joined
-from playhead.runtime.record_command import record_command
+from playhead.process.record_command import record_command
+from playhead.recorder.redaction import joined
 from playhead.runtime.settings import resolve, rules_in
 
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from playhead.admin import export, output_files
 from playhead.cli import terminal
 from playhead.cli.options import (
     ALLOW_HOST_HELP,
@@ -26,12 +27,11 @@ from playhead.cli.show import describe
 from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.recording import Recording
-from playhead.replay import given
-from playhead.replay.options import BadOption, Options
-from playhead.replay.report import NOT_THE_SAME
-from playhead.runtime import exporting, output_files
-from playhead.runtime.replay_command import Replayed, replay_command
-from playhead.runtime.sources import load
+from playhead.process.replay_command import Replayed, replay_command
+from playhead.replayer import override_args
+from playhead.replayer.options import InvalidOptionError, Options
+from playhead.replayer.report import NOT_THE_SAME
+from playhead.runtime.sources.load import load
 
 
 def replay(
@@ -109,7 +109,7 @@ def replay(
     options = Options(
         live=tuple(live or ()),
         fallback=tuple(fallback or ()),
-        override=given.from_flags(override or ()),
+        override=override_args.from_flags(override or ()),
         faults=tuple(fault or ()),
         match=match,
         ignore=tuple(ignore or ()),
@@ -121,7 +121,7 @@ def replay(
     )
     recording = load(run, log=log)
     if save is not None:
-        exporting.check_target(save, run, log, output_files.SPANS, force=force)
+        export.check_target(save, run, log, output_files.SPANS, force=force)
     replayed = replay_command(
         recording,
         options,
@@ -136,9 +136,11 @@ def replay(
         lines = *_summary(recording, replayed), *_origin(recording), *_verdict(replayed, outcome)
         terminal.say("\n".join(lines))
     if save is not None and replayed.report.result is not None:
-        exporting.save(replayed.report.result, save)
+        export.save(replayed.report.result, save)
     if outcome == "not injected":
-        raise BadOption("No fault was injected, so none was survived. Name a call that is made.")
+        raise InvalidOptionError(
+            "No fault was injected, so none was survived. Name a call that is made."
+        )
     raise typer.Exit(HOLDS if _holds(replayed, outcome) else DOES_NOT_HOLD)
 
 

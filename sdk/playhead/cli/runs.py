@@ -14,10 +14,10 @@ from rich.text import Text
 from playhead.cli import filters, terminal
 from playhead.cli.options import Json, Logs
 from playhead.envelope.difference import printable
-from playhead.runtime.conditions import Filter
-from playhead.runtime.places import places
-from playhead.runtime.searching import search_in
-from playhead.runtime.span_files import SpanFiles
+from playhead.runtime.sources.filters import Filter
+from playhead.runtime.sources.locations import places
+from playhead.runtime.sources.search import search_in
+from playhead.runtime.sources.span_files import SpanFiles
 from playhead_exporter.log import RunSummary
 
 

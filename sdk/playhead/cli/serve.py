@@ -17,13 +17,13 @@ from playhead.cli.options import Ignore, JsonBesideProgram, Logs, Match, Run
 from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
 from playhead.envelope.difference import printable
 from playhead.envelope.recording import Recording
-from playhead.replay.divergence import Divergence
-from playhead.replay.options import Options
-from playhead.runtime.sources import load
+from playhead.replayer.divergence import Divergence
+from playhead.replayer.options import Options
+from playhead.runtime.sources.load import load
 
 if TYPE_CHECKING:
-    from playhead.runtime.serving import ServingReport
-    from playhead.runtime.serving_command import Listening
+    from playhead.serve.endpoint import ServingReport
+    from playhead.serve.server import Listening
 
 _NO_ISOLATION = (
     "Only model calls are served. The agent's tools run for real, and `serve` cannot stop them."
@@ -58,7 +58,7 @@ def serve(
 
     The agent changes only its base URL, and nothing is forwarded. Its tools run for real.
     """
-    from playhead.runtime import serving_command
+    from playhead.serve.server import listening, run_command, wait_for_signal
     from playhead_exporter.http_server import Address
 
     options = Options(match=match, ignore=tuple(ignore or ()), as_flags=True)
@@ -71,14 +71,14 @@ def serve(
             terminal.say(str(divergence))
 
     address = Address(host.strip("[]") or "127.0.0.1", port)
-    with serving_command.listening(recording, options, address, tell) as server:
+    with listening(recording, options, address, tell) as server:
         terminal.say(_NO_ISOLATION)
         if command:
             terminal.say(_banner(recording, server))
             stdout = sys.stderr.fileno() if as_json else None
-            status = serving_command.run_command(command, server.variables, stdout)
+            status = run_command(command, server.variables, stdout)
         else:
-            serving_command.wait_for_signal(lambda: _announce(recording, server, as_json))
+            wait_for_signal(lambda: _announce(recording, server, as_json))
     report = server.endpoint.report()
     for divergence in report.divergences[len(said) :]:
         tell(divergence)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from playhead.analysis.conversation import reasoning
-from playhead.analysis.provenance import provenance_of
+from playhead.analysis.links.provenance import provenance_of
 from playhead.cli import provenance, terminal, tree
 from playhead.cli.options import Json, Logs, Run
 from playhead.dialects.fields import as_object
@@ -16,8 +16,8 @@ from playhead.envelope.files import FileState
 from playhead.envelope.node import CONTEXT, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector
-from playhead.runtime.sources import load
-from playhead_exporter.log import Erased
+from playhead.runtime.sources.load import load
+from playhead_exporter.log import ErasedRunError
 
 
 def show(
@@ -42,7 +42,7 @@ def show(
     """
     try:
         recording = load(run, log=log)
-    except Erased as erased:
+    except ErasedRunError as erased:
         if selector or with_provenance:
             raise
         _show_erased(erased, as_json)
@@ -59,7 +59,7 @@ def show(
             console.print(line, no_wrap=True, overflow="ellipsis")
 
 
-def _show_erased(erased: Erased, as_json: bool) -> None:
+def _show_erased(erased: ErasedRunError, as_json: bool) -> None:
     if as_json:
         described = {"id": erased.run_id, "name": "", "status": "erased", "digest": None}
         terminal.print_json(

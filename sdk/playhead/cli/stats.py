@@ -8,8 +8,8 @@ import typer
 
 from playhead.cli import filters, terminal
 from playhead.cli.options import Json, Logs
-from playhead.runtime.conditions import Filter
-from playhead.runtime.searching import search
+from playhead.runtime.sources.filters import Filter
+from playhead.runtime.sources.search import search
 
 
 def stats(
@@ -44,7 +44,7 @@ def stats(
 
     A run fails if it ends in an error or has a failed check. Failures are grouped by signature.
     """
-    from playhead.analysis.stats.counting import count
+    from playhead.analysis.stats.totals import count
     from playhead.cli import stats_report
 
     wanted = Filter.parse(

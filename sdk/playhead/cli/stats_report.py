@@ -9,15 +9,15 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from playhead.analysis.stats.counting import FLAG_PERCENT, Stats, Tally
 from playhead.analysis.stats.tokens import Tokens
+from playhead.analysis.stats.totals import FLAG_PERCENT, Stats, Tally
 from playhead.cli import terminal
 from playhead.cli.terminal import counted
 from playhead.envelope.difference import printable
 
 _LEFT_OUT = ("incomplete", "erased", "linked", "unreadable")
 _LATENCIES = {"p50": 50, "p95": 95, "max": 100}
-_MOST_ROWS = 20
+_MAX_ROWS = 20
 
 
 def as_json(stats: Stats) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def show(stats: Stats) -> None:
         console.print(f"{label:<9}{printable(line)}", soft_wrap=True)
     if stats.groups:
         console.print("", _groups(stats))
-        if (more := len(stats.groups) - _MOST_ROWS) > 0:
+        if (more := len(stats.groups) - _MAX_ROWS) > 0:
             console.print(f"and {more} more, which --json lists")
     if stats.failures:
         table = _failures(stats)
@@ -112,7 +112,7 @@ def _groups(stats: Stats) -> Table:
     table.add_column(Text(printable(str(stats.by)).upper()), overflow="fold")
     for heading in ("RUNS", "FAILED", "TOKENS/RUN", "P50", "P95"):
         table.add_column(heading, justify="right", no_wrap=True)
-    for label, group in _worst_first(stats)[:_MOST_ROWS]:
+    for label, group in _worst_first(stats)[:_MAX_ROWS]:
         tokens = (group.tokens.input + group.tokens.output) / group.runs
         table.add_row(
             printable(label),
@@ -130,7 +130,7 @@ def _failures(stats: Stats) -> Table:
     for column in table.columns[:4]:
         column.no_wrap = True
     for place, failure in enumerate(stats.commonest()):
-        if (flagged := stats.is_flagged(failure)) or place < _MOST_ROWS:
+        if (flagged := stats.is_flagged(failure)) or place < _MAX_ROWS:
             table.add_row(
                 Text("!" if flagged else "", "bold red"),
                 str(failure.runs),

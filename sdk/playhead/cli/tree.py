@@ -10,18 +10,18 @@ from typing import Any
 from rich.text import Text
 
 import playhead_semconv as semconv
-from playhead.analysis import briefs
+from playhead.analysis import summaries
 from playhead.analysis.conversation import reasoning
 from playhead.cli import terminal
 from playhead.dialects.fields import as_object, as_objects, at
 from playhead.envelope import values
-from playhead.envelope.brevity import first_few
 from playhead.envelope.difference import printable
 from playhead.envelope.node import CONTEXT, Node
 from playhead.envelope.recording import Recording
-from playhead.record.content import content
+from playhead.envelope.truncate import first_few
+from playhead.recorder.spans.genai_content import content
 
-_MOST_DETAILS = 20
+_MAX_DETAILS = 20
 _SAMPLING = {
     "temperature": semconv.GEN_AI_REQUEST_TEMPERATURE,
     "top_p": semconv.GEN_AI_REQUEST_TOP_P,
@@ -54,7 +54,7 @@ def lines(recording: Recording) -> Iterator[Text]:
         "command": shlex.join(recording.root.attributes.get(semconv.RUN_COMMAND, ())),
         "build": recording.root.attributes.get(semconv.RUN_BUILD_ID),
         "hash seed": recording.root.attributes.get(semconv.RUN_HASH_SEED),
-        "tags": briefs.value(recording.tags) if recording.tags else None,
+        "tags": summaries.value(recording.tags) if recording.tags else None,
         "linked to": recording.link,
         "recovered": "from the journal of a process that died" * (recording.origin == "recovered"),
         "unsealed:": _UNSEALED * (recording.origin == "unsealed"),
@@ -77,7 +77,7 @@ def lines(recording: Recording) -> Iterator[Text]:
         for mark, detail, style in _details(node, recording.foreign):
             gutter = indent + ("│ " if children else "  ")
             yield Text.assemble(
-                (f"{gutter}{mark} ", "dim"), (printable(detail[: briefs.LONGEST]), style)
+                (f"{gutter}{mark} ", "dim"), (printable(detail[: summaries.LONGEST]), style)
             )
         for child in reversed(children):
             last = child is children[-1]
@@ -137,46 +137,50 @@ def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
     elif node.shape == "exchange":
         sent = {name: node.input_data.get(name) for name in ("query", "body")}
         if sent := {name: part for name, part in sent.items() if part}:
-            yield "→", briefs.arguments(values.plain(sent)), ""
+            yield "→", summaries.arguments(values.plain(sent)), ""
     elif node.arguments_data:
-        yield "→", briefs.arguments(values.plain(node.arguments_data)), ""
+        yield "→", summaries.arguments(values.plain(node.arguments_data)), ""
     if context := as_object(node.input_data).get(CONTEXT):
-        yield "→", briefs.arguments(values.plain(context)), "dim"
+        yield "→", summaries.arguments(values.plain(context)), "dim"
     yield from _reasoning_record(node)
     if answers := said.get(semconv.GEN_AI_OUTPUT_MESSAGES):
         yield "←", _message(answers[0]), ""
     elif node.shape == "exchange" and node.output_data is not None:
         reply = plain_output(node)
-        yield "←", f"{reply['status']} {briefs.value(reply['body'])}", "red" if node.failed else ""
+        yield (
+            "←",
+            f"{reply['status']} {summaries.value(reply['body'])}",
+            "red" if node.failed else "",
+        )
     elif node.output_data is not None:
-        yield "←", briefs.value(plain_output(node)), ""
+        yield "←", summaries.value(plain_output(node)), ""
     if node.error_text:
         yield "✗", node.error_text, "red"
 
 
 def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
     for text in reasoning(node):
-        yield "reasoning", " ".join(text[: 2 * briefs.LONGEST].split()), "italic"
-    for draws in node.entropy[:_MOST_DETAILS]:
-        read = ", ".join(map(briefs.value, draws.values[:_MOST_DETAILS]))
+        yield "reasoning", " ".join(text[: 2 * summaries.LONGEST].split()), "italic"
+    for draws in node.entropy[:_MAX_DETAILS]:
+        read = ", ".join(map(summaries.value, draws.values[:_MAX_DETAILS]))
         yield "read", f"{draws.source} in {draws.function}: {read}", "dim"
     if names := [name for name in node.variables if not name.startswith("$(")]:
-        yield "variables", first_few(names, _MOST_DETAILS), "dim"
+        yield "variables", first_few(names, _MAX_DETAILS), "dim"
     if files := [os.path.basename(x.path) for x in node.files if x.content is not None or x.sha256]:
-        yield "files", first_few(list(dict.fromkeys(files)), _MOST_DETAILS), "dim"
-    if printed := "".join(each.text[: briefs.LONGEST] for each in node.printed[:100]).strip():
+        yield "files", first_few(list(dict.fromkeys(files)), _MAX_DETAILS), "dim"
+    if printed := "".join(each.text[: summaries.LONGEST] for each in node.printed[:100]).strip():
         yield "printed", " ".join(printed.split()), "dim"
     # However many there are, a failed check is never among those left out.
-    shown = [r for i, r in enumerate(node.remarks) if i < _MOST_DETAILS or r.data is False]
+    shown = [r for i, r in enumerate(node.remarks) if i < _MAX_DETAILS or r.data is False]
     for remark in shown:
         if remark.kind == "note":
-            yield "note", f"{remark.name}: {briefs.value(values.plain(remark.data))}", ""
+            yield "note", f"{remark.name}: {summaries.value(values.plain(remark.data))}", ""
         else:
             outcome, style = ("passed", "green") if remark.data else ("FAILED", "red")
             yield "check", f"{remark.name}: {outcome}", style
-    if more := len(node.remarks) - len(shown) + max(len(node.entropy) - _MOST_DETAILS, 0):
+    if more := len(node.remarks) - len(shown) + max(len(node.entropy) - _MAX_DETAILS, 0):
         yield "…", f"{more} more, in `playhead show RUN {node.selector}`", "dim"
 
 
 def _message(message: dict[str, Any]) -> str:
-    return f"{message.get('role')}: {briefs.said(message)}"
+    return f"{message.get('role')}: {summaries.said(message)}"

@@ -11,8 +11,8 @@ from playhead.cli import progress, terminal
 from playhead.cli.commands import given_command
 from playhead.cli.options import ALLOW_HOST_HELP, Ignore, Json, Logs, Run, Skip, Strings
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS
-from playhead.replay.options import BadOption, Options
-from playhead.runtime.sources import load
+from playhead.replayer.options import InvalidOptionError, Options
+from playhead.runtime.sources.load import load
 
 
 def vary(
@@ -76,11 +76,14 @@ def vary(
     It runs the program N times for each of those layers, with that layer live and the rest
     replayed. The model is called for real, with your API key. A tool runs only if you name it.
     """
-    from playhead.analysis.vary import planning, running
+    from playhead.analysis.vary import runner
+    from playhead.analysis.vary.plan import make_plan
     from playhead.cli import vary_report
 
     if not 0 < timeout <= 1e6:
-        raise BadOption(f"--timeout takes seconds, above 0 and up to a million, not {timeout:g}.")
+        raise InvalidOptionError(
+            f"--timeout takes seconds, above 0 and up to a million, not {timeout:g}."
+        )
     given = Options(
         live=tuple(live or ()),
         fallback=tuple(fallback or ()),
@@ -90,17 +93,17 @@ def vary(
         as_flags=True,
     )
     layers = [name for each in layer or () for name in each.split(",")]
-    plan = planning.plan(load(run, log=log), runs, given, layers, max_calls)
+    plan = make_plan(load(run, log=log), runs, given, layers, max_calls)
     terminal.say("\n".join(vary_report.announcement(plan)))
     if dry_run:
         if wants_json:
             terminal.print_json(vary_report.plan_as_json(plan))
         return
 
-    conditions = running.Conditions(given_command(context), jobs, timeout, fork)
+    conditions = runner.Conditions(given_command(context), jobs, timeout, fork)
     finished, total = count(1), runs * len(plan.layers)
     with progress.bar("Running") as show:
-        found = running.measure(plan, conditions, lambda: show(next(finished) / total))
+        found = runner.measure(plan, conditions, lambda: show(next(finished) / total))
     if wants_json:
         terminal.print_json(vary_report.as_json(found))
     else:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from playhead.analysis.vary.planning import Layer, Plan
+from playhead.analysis.vary.plan import Layer, Plan
 from playhead.analysis.vary.results import CONFIDENCE, Measured, Share, Variation
 from playhead.cli.terminal import counted
 from playhead.envelope.difference import printable

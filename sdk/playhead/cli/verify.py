@@ -10,23 +10,23 @@ from typing import Annotated, Any
 
 import typer
 
-from playhead.analysis.auditing import Audit, audit, execute_again
+from playhead.analysis.audit import Audit, audit, execute_again
 from playhead.cli import links as links_report
 from playhead.cli import progress, terminal
 from playhead.cli.commands import given_command
 from playhead.cli.options import Json, Keys, SignedLogs
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, counted
 from playhead.envelope.difference import printable
-from playhead.runtime.places import caught_up, unsigned
-from playhead.runtime.recording import current_settings
+from playhead.runtime.record_session import current_settings
 from playhead.runtime.settings import current_folder
-from playhead.runtime.sources import names_a_run
+from playhead.runtime.sources.load import names_a_run
+from playhead.runtime.sources.locations import caught_up, unsigned
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Report, Step
-from playhead_exporter.log.store import HOW_TO_RESTORE
+from playhead_exporter.log.storage.store import HOW_TO_RESTORE
 
-_MOST_RUNS_NAMED = 10
+_MAX_RUNS_NAMED = 10
 _STDERR = 2
 
 
@@ -154,12 +154,12 @@ def _summary(report: Report) -> Iterator[str]:
 
 
 def _named(run_ids: tuple[str, ...], count: int) -> str:
-    more = ", and more" if count > _MOST_RUNS_NAMED else ""
-    return ", ".join(run_ids[:_MOST_RUNS_NAMED]) + more
+    more = ", and more" if count > _MAX_RUNS_NAMED else ""
+    return ", ".join(run_ids[:_MAX_RUNS_NAMED]) + more
 
 
 def _details(found: Audit) -> Iterator[str]:
-    few = len(found.links or ()) <= _MOST_RUNS_NAMED
+    few = len(found.links or ()) <= _MAX_RUNS_NAMED
     for run_id, links in (found.links or {}).items():
         if links.faults or (few and (links.unchecked or links.plain)):
             summary, *rest = links_report.lines(links)

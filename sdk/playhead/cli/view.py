@@ -11,11 +11,11 @@ from typing import Annotated
 
 import typer
 
+from playhead.admin import export
+from playhead.admin.output_files import FileKind
 from playhead.cli import terminal
 from playhead.cli.options import RUN_HELP, Force, Json, Keys, Logs
 from playhead.cli.terminal import DOES_NOT_HOLD
-from playhead.runtime import exporting
-from playhead.runtime.output_files import FileKind
 from playhead.runtime.settings import current_folder
 from playhead_exporter import log as signed_log
 
@@ -75,13 +75,13 @@ def view(
 def _write(
     refs: list[str], logs: list[Path], keys: list[str], file: Path, force: bool, as_json: bool
 ) -> None:
-    from playhead.view.shelf import shelve
+    from playhead.view.catalog import shelve
     from playhead.view.static import html_file
-    from playhead_exporter.log.atomic import replacing
+    from playhead_exporter.files import replacing
 
     _, runs = shelve(refs, logs, keys)
     for ref in refs:
-        exporting.check_target(file, ref, logs, _PAGE, force=force)
+        export.check_target(file, ref, logs, _PAGE, force=force)
     document = html_file(runs)
     with replacing(file) as stream:
         stream.write(document)
@@ -103,9 +103,9 @@ def _serve(
 ) -> None:
     import webbrowser
 
-    from playhead.runtime.serving_command import wait_for_signal
-    from playhead.view.serving import serving
-    from playhead.view.shelf import holds_many, shelve
+    from playhead.serve.server import wait_for_signal
+    from playhead.view.catalog import holds_many, shelve
+    from playhead.view.server import serving
 
     if len(refs) == 1 and holds_many(refs[0]):
         refs, logs = [], [Path(refs[0]), *logs]

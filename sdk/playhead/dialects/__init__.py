@@ -7,13 +7,13 @@ or states with a wrong type, is left out.
 from typing import TYPE_CHECKING
 
 from playhead.dialects.dialect import AttributeValue, Dialect, Prompt, Reply, Request
-from playhead.dialects.guessing import guess_prompt, guess_reply, guess_stream
-from playhead.dialects.reading import read_prompt, read_reply, read_request
+from playhead.dialects.guess import guess_prompt, guess_reply, guess_stream
+from playhead.dialects.read import read_prompt, read_reply, read_request
 from playhead.dialects.table import DIALECTS, by_name, recognise, without_base
 from playhead_exporter.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from playhead.dialects.writing import (
+    from playhead.dialects.writers import (
         UnwritableError,
         Written,
         WrittenError,
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 else:
     # A program that only records never writes a reply.
     _WRITING = ("UnwritableError", "Written", "WrittenError", "write_error", "write_reply")
-    __getattr__ = on_first_use(globals(), dict.fromkeys(_WRITING, "writing"))
+    __getattr__ = on_first_use(globals(), dict.fromkeys(_WRITING, "writers"))
 
 __all__ = [
     "DIALECTS",

@@ -8,7 +8,7 @@ import binascii
 from collections.abc import Iterator
 
 from playhead.dialects.fields import Object, as_object, as_text
-from playhead.dialects.parsing import parse
+from playhead.dialects.partial_json import parse
 
 _PRELUDE = 12
 _CRC = 4

@@ -8,7 +8,7 @@ import msgspec.json
 
 from playhead.dialects import event_stream
 from playhead.dialects.fields import Object, as_objects
-from playhead.dialects.parsing import parse, parse_start
+from playhead.dialects.partial_json import parse, parse_start
 
 _EVENT_START = re.compile(r"\s*(?:data|event|id|retry)?:")
 _JSON_START = re.compile(r"\s*[\[{]")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from playhead.dialects.dialect import Prompt
 from playhead.dialects.fields import Object, as_text, present
-from playhead.dialects.parsing import parse
+from playhead.dialects.partial_json import parse
 
 _MODALITIES = ("image", "audio", "video")
 _PART_TYPES = ("text", "reasoning", "tool_call", "tool_call_response", "blob", "uri", "file")

@@ -1,6 +1,8 @@
 """Every dialect, and how a call finds its own."""
 
-from playhead.dialects import (
+from playhead.dialects.dialect import Dialect
+from playhead.dialects.fields import as_object
+from playhead.dialects.readers import (
     anthropic_messages,
     bedrock_converse,
     bedrock_embeddings,
@@ -13,8 +15,6 @@ from playhead.dialects import (
     openai_responses,
     openai_shapes,
 )
-from playhead.dialects.dialect import Dialect
-from playhead.dialects.fields import as_object
 
 # The first that matches is taken.
 DIALECTS: tuple[Dialect, ...] = (

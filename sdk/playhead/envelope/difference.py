@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from playhead.envelope import values
-from playhead.envelope.brevity import shortened
 from playhead.envelope.node import CONTEXT
+from playhead.envelope.truncate import shortened
 from playhead.envelope.values import Json
 
 Path = tuple[str | int, ...]
@@ -19,8 +19,8 @@ _WORD = re.compile(r"\w+(?:[-.'@/]\w+)*|\s+|.", re.S)
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CONTEXT = 36
 _LONGEST_CHANGE = 160
-_MOST_CHANGES = 4
-_MOST_WORDS = 400
+_MAX_CHANGES = 4
+_MAX_WORDS = 400
 _WINDOW = 1_000
 _LONGEST_REORDERED = 1_000_000
 
@@ -138,13 +138,13 @@ def _mark_changes(old: list[str], new: list[str]) -> tuple[str, str]:
     lead = "".join(old[:same])
     lead = "… " + lead[-_CONTEXT:].lstrip() if len(lead) > _CONTEXT else lead
     # The matcher is quadratic, and only the first few changes are shown.
-    cut = max(len(old), len(new)) > same + _MOST_WORDS
-    old, new = old[same : same + _MOST_WORDS], new[same : same + _MOST_WORDS]
+    cut = max(len(old), len(new)) > same + _MAX_WORDS
+    old, new = old[same : same + _MAX_WORDS], new[same : same + _MAX_WORDS]
     steps = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     if cut and len(steps) > 2 and steps[-1][0] != "equal":
         steps.pop()  # An artefact of the cut.
     left, right = [lead], [lead]
-    shown = steps[: 2 * _MOST_CHANGES]
+    shown = steps[: 2 * _MAX_CHANGES]
     for index, (tag, old_from, old_to, new_from, new_to) in enumerate(shown, 1):
         removed, added = "".join(old[old_from:old_to]), "".join(new[new_from:new_to])
         if tag != "equal":

@@ -154,7 +154,7 @@ class Node:
             return None
         try:
             return values.decode_error(self.error_data, imports=self.trusted)
-        except values.Undecodable:
+        except values.DecodeError:
             return RecordedError(self.error_text)
 
     @property

@@ -16,7 +16,7 @@ _SELECTOR = re.compile(r"(?P<kind>[a-z]+)(?::(?P<name>.+?))?(?:#(?P<ordinal>[0-9
 _COUNTED_BY_KIND = frozenset({"llm", "http"})
 
 
-class BadSelector(PlayheadError, ValueError):
+class InvalidSelectorError(PlayheadError, ValueError):
     """A selector is malformed, or names no node."""
 
 
@@ -30,7 +30,7 @@ class Selector:
     def parse(cls, text: str) -> Selector:
         found = _SELECTOR.fullmatch(text.strip()) if isinstance(text, str) else None
         if found is None or found["kind"] not in KINDS or int(found["ordinal"] or 1) < 1:
-            raise BadSelector(
+            raise InvalidSelectorError(
                 f"{text!r} is not a selector. Write KIND, KIND:NAME, KIND#N or KIND:NAME#N, as in "
                 f"tool:refund#2. N counts from 1, and the kinds are {', '.join(KINDS)}."
             )
@@ -51,7 +51,7 @@ class Selector:
             return found
         counts = Counter(node.selector.rpartition("#")[0] for node in nodes)
         known = ", ".join(f"{name} ({count})" for name, count in list(counts.items())[:30])
-        raise BadSelector(
+        raise InvalidSelectorError(
             f"The selector {str(self)!r} of {option} matches no node in the recording. "
             f"Use one of these: {known}."
         )

@@ -4,9 +4,9 @@ The names here are for whoever writes an integration: see `docs/integrations.md`
 """
 
 from playhead.boundary.block import Block
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call
 from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
-from playhead.integrations.intercepting import intercept
+from playhead.integrations.base.intercept import intercept
 
 __all__ = ["UUID", "Block", "Call", "Patches", "incidental_member", "incidental_text", "intercept"]

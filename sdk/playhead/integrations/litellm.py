@@ -6,9 +6,9 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.entropy.readers import litellm_reader
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active
-from playhead.integrations.library_uuids import ServedUuids
+from playhead.integrations.base.library_uuids import ServedUuids
 
 # The Rust side works out the real host, so `allow_hosts=` knows all such calls by this name.
 _HOST = "litellm-native"

@@ -12,10 +12,10 @@ import threading
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary import paths
-from playhead.boundary.files import WRITE_FLAGS
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active
+from playhead.boundary.system import paths
+from playhead.boundary.system.files import WRITE_FLAGS
 from playhead.isolation import older_children
 
 # For each event, where its arguments have a path, and the descriptor that it is relative to.

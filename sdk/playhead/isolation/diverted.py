@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from playhead.boundary import descriptors, paths
-from playhead.boundary import files as hooked
 from playhead.boundary.native import posix
 from playhead.boundary.scope import NOTHING, Files, active
+from playhead.boundary.system import descriptors, paths
+from playhead.boundary.system import files as hooked
 from playhead.isolation import audit, listings, older_files
 from playhead.isolation.overlay import Entry, Overlay, copy, error, remove_tree
 from playhead.isolation.policy import FilePolicy, is_harmless_device

@@ -10,9 +10,9 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.native import posix
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active
-from playhead.record import file_rules
+from playhead.recorder.files import file_rules
 
 
 class _InReplay:

@@ -18,12 +18,12 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from playhead.boundary import descriptors
 from playhead.boundary.native import fcntl
 from playhead.boundary.scope import Unwind, active
+from playhead.boundary.system import descriptors
 from playhead.isolation import older_children
 from playhead.isolation.policy import is_within
-from playhead.record import file_rules
+from playhead.recorder.files import file_rules
 
 real_open = _io.open
 

@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
-from playhead.boundary import descriptors
 from playhead.boundary.native import posix
+from playhead.boundary.system import descriptors
 
 _MAX_LINKS = 40
 _KERNELS_OWN = ("/dev/", "/proc/", "/sys/")

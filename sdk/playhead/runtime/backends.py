@@ -7,20 +7,20 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from playhead.record import outbound
-from playhead.record.constants import VERSION
-from playhead.record.redaction import Redaction, RunRedactor
-from playhead.record.spans import SCOPE
+from playhead.recorder.constants import VERSION
+from playhead.recorder.redaction import Redaction, RunRedactor
+from playhead.recorder.spans import export_filter
+from playhead.recorder.spans.codec import SCOPE
 from playhead.runtime.settings import Settings
-from playhead.runtime.trouble import report_trouble
+from playhead.runtime.setup_errors import report_trouble
+from playhead_exporter.client.endpoint import Endpoint, endpoint_in
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.otlp import SpanData
-from playhead_exporter.ship.endpoint import Endpoint, endpoint_in
 
 if TYPE_CHECKING:
     from playhead.envelope.node import Node
-    from playhead.record.shipping import Shipper
-    from playhead_exporter.ship.courier import Forms
+    from playhead.recorder.sinks.backend import Shipper
+    from playhead_exporter.client.batcher import Forms
 
 _shippers: dict[object, Shipper | None] = {}
 
@@ -62,16 +62,16 @@ def shippers() -> list[Shipper]:
 
 
 def own_resource(redaction: Redaction, content: bool) -> dict[str, Any]:
-    from playhead.record import tracer
+    from playhead.recorder.spans import tracer
 
     stated = tracer.resource(RunRedactor(redaction, lambda cause: None))
     return {k: v for k, v in stated.items() if content or not k.startswith("process.command")}
 
 
 def _to_endpoint(endpoint: Endpoint, content: bool, resource: Mapping[str, Any]) -> Shipper:
-    from playhead.record.outbox import Destination
-    from playhead.record.shipping import Shipper
-    from playhead_exporter.ship.courier import Courier, transport_to
+    from playhead.recorder.sinks.backend import Shipper
+    from playhead.recorder.sinks.export_queue import Destination
+    from playhead_exporter.client.batcher import Courier, transport_to
 
     transport = transport_to(endpoint, f"OTel-OTLP-Exporter-Playhead/{VERSION}")
     origin = SpanData("", "", resource=dict(resource), scope_name=SCOPE, scope_version=VERSION)
@@ -85,9 +85,9 @@ def _to_endpoint(endpoint: Endpoint, content: bool, resource: Mapping[str, Any])
 
 
 def _to_provider(provider: Any, content: bool) -> Shipper:
-    from playhead.record.outbox import Destination
-    from playhead.record.own_provider import OwnProvider, ProviderCarrier
-    from playhead.record.shipping import Shipper
+    from playhead.recorder.sinks.backend import Shipper
+    from playhead.recorder.sinks.export_queue import Destination
+    from playhead.recorder.sinks.tracer_provider import OwnProvider, ProviderCarrier
 
     own = OwnProvider(provider, lambda: shipper.flush().wait())
     destination = Destination(
@@ -99,9 +99,9 @@ def _to_provider(provider: Any, content: bool) -> Shipper:
 
 def _forms(content: bool, run_id: str, node: Node) -> Forms:
     if not content:
-        return [partial(outbound.without_content, run_id, node, "setting")]
+        return [partial(export_filter.without_content, run_id, node, "setting")]
     return [
-        partial(outbound.with_content, run_id, node),
-        partial(outbound.with_content, run_id, node, derived=False),
-        partial(outbound.without_content, run_id, node, "size"),
+        partial(export_filter.with_content, run_id, node),
+        partial(export_filter.with_content, run_id, node, derived=False),
+        partial(export_filter.without_content, run_id, node, "size"),
     ]

@@ -11,20 +11,29 @@ from typing import NoReturn, Self
 
 from playhead.boundary import callers
 from playhead.boundary.http import HttpRequest
-from playhead.boundary.scope import NOTHING, Call, Crossing, Files, Passport, Process, Scope, inside
+from playhead.boundary.scope import (
+    NOTHING,
+    Call,
+    CallScope,
+    ChildContext,
+    Files,
+    Process,
+    Scope,
+    inside,
+)
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import series
 from playhead.isolation.kernel import filter as kernel_filter
 from playhead.isolation.mailbox import with_tuples
 from playhead.isolation.overlay import Overlay
 from playhead.isolation.policy import FilePolicy
-from playhead.record import skipping
-from playhead.replay import stand_ins
-from playhead.replay.divergence import Finding
-from playhead.replay.hosts import Unreachable
-from playhead.replay.isolation import Isolation
-from playhead.replay.options import Options
-from playhead.runtime import handover, hooks
+from playhead.recorder import skip_rules
+from playhead.replayer.divergence import Finding
+from playhead.replayer.isolation import Isolation
+from playhead.replayer.network import fake_secrets
+from playhead.replayer.network.hosts import Unreachable
+from playhead.replayer.options import Options
+from playhead.runtime import hooks, ipc
 
 VARIABLE = "PLAYHEAD_IN_REPLAY"
 """`playhead/__init__.py` and `startup/sitecustomize.py` know this name too."""
@@ -36,7 +45,7 @@ def unused_path() -> str:
 
 
 @dataclass(frozen=True)
-class ReplayPassport:
+class ReplayChildContext:
     folder: str
     skip: tuple[str, ...] = ()
     allow_hosts: tuple[str, ...] = ()
@@ -48,7 +57,7 @@ class ReplayPassport:
     """Whether that node is live, so that what is no node happens for real."""
 
     @classmethod
-    def of(cls, folder: str, options: Options, skip: tuple[str, ...]) -> ReplayPassport:
+    def of(cls, folder: str, options: Options, skip: tuple[str, ...]) -> ReplayChildContext:
         """Relative paths are taken from the current folder."""
         own = tuple(map(os.path.realpath, options.temporary))
         given = (os.path.expanduser(each) for each in options.allow_writes)
@@ -56,7 +65,7 @@ class ReplayPassport:
         return cls(folder, skip, options.allow_hosts, tuple(dict.fromkeys([*allowed, *own])), own)
 
     @classmethod
-    def from_text(cls, text: str) -> ReplayPassport:
+    def from_text(cls, text: str) -> ReplayChildContext:
         return cls(**with_tuples(json.loads(text)))
 
     def as_text(self) -> str:
@@ -73,14 +82,14 @@ class ReplayPassport:
 
     def environment(self, *, joins: bool) -> Mapping[str, str | None]:
         if joins:
-            return {VARIABLE: self.as_text(), "PYTHONPATH": handover.STARTUP}
-        return {VARIABLE: None, handover.VARIABLE: None}
+            return {VARIABLE: self.as_text(), "PYTHONPATH": ipc.STARTUP}
+        return {VARIABLE: None, ipc.VARIABLE: None}
 
 
 def join_parent() -> None:
     """Come under the replay that started this process, if one did."""
     if (text := os.environ.get(VARIABLE)) and not (Process.scope and Process.scope.offline):
-        Process.scope = ReplayPassport.from_text(text).scope()
+        Process.scope = ReplayChildContext.from_text(text).scope()
 
 
 class _InChild(Scope):
@@ -88,21 +97,21 @@ class _InChild(Scope):
 
     listening = offline = True
 
-    def __init__(self, passport: ReplayPassport) -> None:
-        self._passport, self._is_live = passport, passport.is_live
+    def __init__(self, child_context: ReplayChildContext) -> None:
+        self._child_context, self._is_live = child_context, child_context.is_live
         self._isolation = Isolation(
-            passport,
-            Options(allow_hosts=passport.allow_hosts),
-            FilePolicy(passport.allow_writes),
-            Overlay(passport.folder),
+            child_context,
+            Options(allow_hosts=child_context.allow_hosts),
+            FilePolicy(child_context.allow_writes),
+            Overlay(child_context.folder),
             self._refuse,
             is_child=True,
         )
 
-    def enter(self, call: Call) -> Crossing | None:
+    def enter(self, call: Call) -> CallScope | None:
         from playhead.runtime import linked_replay
 
-        if (replayer := linked_replay.replayer_for(call, self._passport)) is not None:
+        if (replayer := linked_replay.replayer_for(call, self._child_context)) is not None:
             return replayer.enter(call)
         if call.kind in EXECUTING_KINDS or (self._is_live and call.kind in ("http", "process")):
             return None
@@ -123,7 +132,7 @@ class _InChild(Scope):
         self._isolation.check_network(host, port, client, is_live=self._is_live)
 
     def check_credentials(self, request: HttpRequest) -> None:
-        if (place := stand_ins.marker_in(request)) is not None:
+        if (place := fake_secrets.marker_in(request)) is not None:
             line = (
                 f"A request is to be sent, but {place} holds a redaction marker. Nothing was sent."
             )
@@ -142,16 +151,16 @@ class _InChild(Scope):
         self._isolation.let_through(what)
 
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
-        return self._passport.environment(joins=is_python)
+        return self._child_context.environment(joins=is_python)
 
     def skips(self, url: str) -> bool:
-        return skipping.matches(self._passport.skip, url)
+        return skip_rules.matches(self._child_context.skip, url)
 
-    def aside(self, url: str) -> Scope:
+    def skipped_scope(self, url: str) -> Scope:
         return Unreachable(self, self._isolation.hosts, lambda host: None)
 
-    def passport(self) -> Passport:
-        return self._passport
+    def child_context(self) -> ChildContext:
+        return self._child_context
 
     def _refuse(
         self, lines: tuple[str, ...], advice: str, title: str = "a child process"

@@ -19,8 +19,8 @@ from playhead.boundary.signatures import signature_of
 from playhead.envelope import values
 from playhead.envelope.recording import FOREIGN_ROOT, Recording
 from playhead.envelope.values.classes import importable_name
-from playhead.runtime.places import is_trusted
-from playhead.runtime.required_keys import required_keys
+from playhead.runtime.sources.locations import is_trusted
+from playhead.runtime.sources.required_keys import required_keys
 from playhead_exporter.errors import PlayheadError
 
 _INSTEAD = (
@@ -34,7 +34,7 @@ _FORMS = {
 }
 
 
-class CannotRun(PlayheadError):
+class CannotRunError(PlayheadError):
     """The stored entry point or command cannot be run."""
 
 
@@ -55,7 +55,7 @@ def require_trust(recording: Recording) -> None:
             f"was not recorded under a trusted key (to trust its signer, add {recording.signer} "
             "to playhead.keys, unless `playhead collect` received it: such a run is never trusted)"
         )
-    raise CannotRun(
+    raise CannotRunError(
         f"Run {recording.id} {cause}, so its stored command or entry point is not run. {_INSTEAD}"
     )
 
@@ -75,7 +75,7 @@ def stored_entry_point(recording: Recording) -> str:
     if not isinstance(entry, str):
         form = recording.root.attributes.get(semconv.RUN_ROOT)
         what = _FORMS.get(str(form), "one call")
-        raise CannotRun(f"Run {recording.id} is {what}, and has no entry point. {_INSTEAD}")
+        raise CannotRunError(f"Run {recording.id} is {what}, and has no entry point. {_INSTEAD}")
     require_trust(recording)
     return entry
 
@@ -86,11 +86,13 @@ def find(recording: Recording) -> Callable[..., Any]:
         return function
     module_name, _, name = entry.partition(":")
     if "<" in name:
-        raise CannotRun(f"{entry} is defined inside a function, and cannot be imported. {_INSTEAD}")
+        raise CannotRunError(
+            f"{entry} is defined inside a function, and cannot be imported. {_INSTEAD}"
+        )
     try:
         module = _import(module_name, recording.root.attributes.get(semconv.RUN_ENTRY_FILE))
     except Exception as error:
-        raise CannotRun(
+        raise CannotRunError(
             f"The entry point {entry} cannot be imported from {os.getcwd()} ({error!r}). Change to "
             f"the folder that it was recorded in. Or: {_INSTEAD}"
         ) from error
@@ -104,12 +106,12 @@ def find(recording: Recording) -> Callable[..., Any]:
         "Callable[..., Any] | None", next((c for c in candidates if _is_marked(c, entry)), None)
     )
     if function is None:
-        raise CannotRun(f"{entry} is gone, or is no longer marked for Playhead. {_INSTEAD}")
+        raise CannotRunError(f"{entry} is gone, or is no longer marked for Playhead. {_INSTEAD}")
     return function
 
 
-def called_on_import(recording: Recording) -> CannotRun:
-    return CannotRun(
+def called_on_import(recording: Recording) -> CannotRunError:
+    return CannotRunError(
         f"The entry point {stored_entry_point(recording)} is called as its module is imported. Put "
         'that call under `if __name__ == "__main__"`, or name the command: '
         "`playhead replay RUN -- python app.py`."
@@ -125,10 +127,10 @@ def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.Bou
     for name, data in stored.items():
         try:
             given[name] = values.decode(data, imports=recording.trusted)
-        except values.Undecodable as error:
+        except values.DecodeError as error:
             parameter = signature.parameters.get(name)
             if parameter is None or parameter.default is parameter.empty:
-                raise CannotRun(
+                raise CannotRunError(
                     f"The argument {name} cannot be rebuilt. {error} {_INSTEAD}"
                 ) from None
     args, kwargs = [], {}
@@ -138,7 +140,7 @@ def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.Bou
         elif parameter.kind is parameter.VAR_KEYWORD:
             continue
         elif name not in given and parameter.default is parameter.empty:
-            raise CannotRun(
+            raise CannotRunError(
                 f"{recording.name} needs the argument {name}, which the recording does not hold: "
                 f"self, cls and excluded arguments are not stored. {_INSTEAD}"
             )
@@ -149,7 +151,7 @@ def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.Bou
     try:
         return signature.bind(*args, **kwargs, **given)
     except TypeError as error:
-        raise CannotRun(
+        raise CannotRunError(
             f"The recorded input no longer fits {recording.name}: {error}. {_INSTEAD}"
         ) from None
 

@@ -9,11 +9,11 @@ from collections.abc import Collection
 from functools import partial
 from types import ModuleType
 
-from playhead.boundary import files
-from playhead.boundary.logged import warn_once
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Process, active
-from playhead.record.locking import process_lock
+from playhead.boundary.system import files
+from playhead.boundary.warnings import warn_once
+from playhead.recorder.lock import process_lock
 from playhead.runtime.hook_table import Hook, all_hooks
 from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
@@ -32,7 +32,7 @@ def install(disable: Collection[str], *, replaying: bool = False) -> None:
             if hook.switch in disable and not (replaying and hook.guards):
                 if hook in _installed:
                     _installed.pop(hook).undo()
-                    for table in (reasons, Process.misfits, Process.integrations):
+                    for table in (reasons, Process.incompatible_hooks, Process.integrations):
                         table.pop(hook.switch, None)
                 continue
             if hook in _installed or (hook.replay_only and not replaying):
@@ -78,10 +78,10 @@ def _misfit(hook: Hook, error: Exception, installing: bool) -> str:
         warn_once(f"{reason}, so {effect}", error)
     # Where an HTTP client's hook is missing, the guard stops a replay.
     if hook.stubs or is_guard:
-        Process.misfits.setdefault("guard" if is_guard else hook.switch, reason)
+        Process.incompatible_hooks.setdefault("guard" if is_guard else hook.switch, reason)
         # The guard records nothing, so a recording is whole without it.
         if installing and (scope := active()) and (scope.offline or not is_guard):
-            scope.misfit(reason)
+            scope.incompatible(reason)
     return reason
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from playhead.runtime.public import init
+from playhead.runtime.api import init
 
 
 class Instrumentor:

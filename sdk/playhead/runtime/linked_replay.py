@@ -15,15 +15,15 @@ from playhead.boundary.scope import NOTHING, Call, inside
 from playhead.envelope.digest import fingerprint
 from playhead.envelope.recording import Recording
 from playhead.isolation import audit
-from playhead.replay.choosing import Choice
-from playhead.replay.divergence import Finding
-from playhead.replay.isolation import Children
-from playhead.replay.options import Options
-from playhead.replay.replayer import Replayer
-from playhead.replay.report import NOT_THE_SAME
-from playhead.replay.verdict import conclude
-from playhead.runtime.handover import Handover
-from playhead.runtime.recording import current_settings, offer_rules
+from playhead.replayer.divergence import Finding
+from playhead.replayer.isolation import Children
+from playhead.replayer.matching.policy import Choice
+from playhead.replayer.options import Options
+from playhead.replayer.replayer import Replayer
+from playhead.replayer.report import NOT_THE_SAME
+from playhead.replayer.verdict import conclude
+from playhead.runtime.ipc import IpcDirectory
+from playhead.runtime.record_session import current_settings, offer_rules
 
 _MAX_TRIED = 50
 
@@ -38,8 +38,8 @@ def share(recording: Recording, options: Options, folder: str) -> None:
     nodes = [node for run in recording.linked for node in run.nodes]
     # A selector that counts, counts in the parent's run.
     theirs = options.without_selectors(lambda each: bool(each.ordinal) or not each.pick(nodes))
-    Handover(files).put("options", replace(theirs, faults=()).as_data())
-    Handover(files).put_recordings("runs", recording.linked)
+    IpcDirectory(files).put("options", replace(theirs, faults=()).as_data())
+    IpcDirectory(files).put_recordings("runs", recording.linked)
 
 
 def parents_options(recording: Recording, options: Options) -> Options:
@@ -60,13 +60,13 @@ def replayer_for(call: Call, children: Children) -> Replayer | None:
 
 @lru_cache(maxsize=4)
 def _shared(folder: str) -> _Shared | None:
-    files = Handover(Path(folder, "linked"))
+    files = IpcDirectory(Path(folder, "linked"))
     options = files.get("options")
     return None if options is None else _Shared(files, Options.from_data(options))
 
 
 class _Shared:
-    def __init__(self, files: Handover, options: Options) -> None:
+    def __init__(self, files: IpcDirectory, options: Options) -> None:
         self._folder, self._options = files.folder, options
         self._runs = files.get_recordings("runs")
         self._by_input: defaultdict[bytes, list[Recording]] = defaultdict(list)
@@ -77,22 +77,24 @@ class _Shared:
     def replayer_for(self, call: Call, children: Children) -> Replayer | None:
         if not self._runs:
             return None
-        intake = self._replayer(self._runs[0], children).take_in(call, None)
+        captured = self._replayer(self._runs[0], children).capture_call(call, None)
 
         def candidates(runs: list[Recording]) -> list[Recording]:
-            alike = (run for run in runs if (run.root.kind, run.name) == (intake.kind, intake.name))
+            alike = (
+                run for run in runs if (run.root.kind, run.name) == (captured.kind, captured.name)
+            )
             return sorted(
                 (run for run in alike if run.id not in self._taken),
                 key=lambda run: run.root.attributes[semconv.RUN_STARTED_BY] != children.origin,
             )
 
-        for run in candidates(self._by_input[intake.fingerprint.hash]):
+        for run in candidates(self._by_input[captured.fingerprint.hash]):
             if self._claim(run):
                 return self._replayer(run, children)
         others = [run for run in candidates(self._runs) if not self._is_claimed(run)]
         for run in others[:_MAX_TRIED]:
             trial = self._replayer(run, children)
-            choice = trial.chooser.choose(None, trial.take_in(call, None), "")
+            choice = trial.chooser.choose(None, trial.capture_call(call, None), "")
             if isinstance(choice, Choice) and not trial.comparison.changes and self._claim(run):
                 return self._replayer(run, children)
         return next((self._replayer(run, children) for run in others if self._claim(run)), None)

@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from playhead.boundary.logged import warn_once
-from playhead.record.redaction import inherited_rules, joined
-from playhead.runtime import handover
+from playhead.boundary.warnings import warn_once
+from playhead.recorder.redaction import inherited_rules, joined
+from playhead.runtime import ipc
 from playhead.runtime.hook_table import switches
-from playhead.runtime.project_files import pairs_in, project_files
+from playhead.runtime.pyproject import pairs_in, project_files
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Rules
 
@@ -29,7 +29,7 @@ _REDACT_VARIABLE = "PLAYHEAD_REDACT"
 _RULE = re.compile(r"(?:\\.|\[[^\]]*\]|\{[^}]*\}|[^,])+")
 
 
-class BadSetting(PlayheadError, ValueError):
+class InvalidSettingError(PlayheadError, ValueError):
     """A setting has a value that it cannot take."""
 
 
@@ -69,7 +69,7 @@ def resolve(**given: Any) -> Settings:
             found[name] = _read(name, table[name], f"{name} in {file}", file.parent)
     for problem in unreadable:
         if found.get("strict"):
-            raise BadSetting(f"{problem}.")
+            raise InvalidSettingError(f"{problem}.")
         warn_once(problem)
     return Settings(**found)
 
@@ -78,7 +78,7 @@ def _read(name: str, value: Any, origin: str, folder: Path | None = None) -> Any
     try:
         return _READERS[name](value, folder or Path())
     except (TypeError, ValueError) as error:
-        raise BadSetting(f"{origin} {error}.") from None
+        raise InvalidSettingError(f"{origin} {error}.") from None
 
 
 def _all_rules(given: Any, tables: Iterable[tuple[Path, Mapping[str, Any]]]) -> Rules:
@@ -93,7 +93,7 @@ def _all_rules(given: Any, tables: Iterable[tuple[Path, Mapping[str, Any]]]) -> 
     rules = functools.reduce(joined, found)
     inherited, missing = inherited_rules(rules)
     # Under `playhead record`, the run has a gap that says so.
-    if missing and handover.RULES_VARIABLE not in os.environ:
+    if missing and ipc.RULES_VARIABLE not in os.environ:
         warn_once(
             f"this process lacks its parent's redaction rule {', '.join(missing)}. "
             "Pass that to init(redact=...) here too."
@@ -112,7 +112,7 @@ def rules_in(texts: Iterable[str], origin: str) -> Rules:
     try:
         return _rules([item for text in texts for item in _listed(text, "redact")], Path())
     except ValueError as error:
-        raise BadSetting(f"{origin} {error}.") from None
+        raise InvalidSettingError(f"{origin} {error}.") from None
 
 
 def _listed(text: str, name: str) -> list[str]:
@@ -143,7 +143,7 @@ def _tables(here: Path, warn: Callable[[str], None]) -> Iterator[tuple[Path, dic
         except OSError as error:
             warn(f"{file} cannot be read ({error.strerror}), so any `redact` in it is not applied")
         except ValueError as error:
-            raise BadSetting(f"{file} {error}.") from None
+            raise InvalidSettingError(f"{file} {error}.") from None
         else:
             if pairs is not None:
                 yield file, _checked(pairs, f"[tool.playhead] in {file}")
@@ -153,11 +153,13 @@ def _checked(pairs: Iterable[tuple[str, Any]], origin: str) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for name, value in pairs:
         if name not in _READERS and name not in _TABLES:
-            raise BadSetting(f"{origin} {unknown(name, [*_READERS, *_TABLES], 'setting')}.")
+            raise InvalidSettingError(
+                f"{origin} {unknown(name, [*_READERS, *_TABLES], 'setting')}."
+            )
         if name == "redact" and name in table:
             value = joined(*(_read(name, each, origin) for each in (table[name], value)))
         elif name in table:
-            raise BadSetting(f"{origin} has {name!r} twice, in two spellings. Remove one.")
+            raise InvalidSettingError(f"{origin} has {name!r} twice, in two spellings. Remove one.")
         table[name] = value
     return table
 

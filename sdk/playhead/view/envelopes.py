@@ -12,7 +12,7 @@ from playhead.analysis import conversation
 from playhead.dialects.fields import as_objects, at
 from playhead.envelope import values
 from playhead.envelope.node import Draws, Node
-from playhead.record.content import content
+from playhead.recorder.spans.genai_content import content
 
 _FACTS = {
     "Model": semconv.GEN_AI_REQUEST_MODEL,

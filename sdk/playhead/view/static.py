@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from playhead.view import page
+from playhead.view.catalog import Opened
 from playhead.view.comparison import comparison
 from playhead.view.envelopes import envelope
 from playhead.view.outline import listed
 from playhead.view.pool import Pool
-from playhead.view.shelf import Opened
 
 
 def html_file(runs: Sequence[Opened]) -> bytes:

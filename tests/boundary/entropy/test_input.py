@@ -111,7 +111,7 @@ def type_in(monkeypatch):
     monkeypatch.setattr(os, "open", no_terminal)
 
     def as_in_a_new_process(text):
-        monkeypatch.setattr("playhead_exporter.redact.typed._Typed.secrets", ())
+        monkeypatch.setattr("playhead_exporter.redact.secrets.typed._Typed.secrets", ())
         monkeypatch.setattr("sys.stdin", io.StringIO(text))
 
     return as_in_a_new_process

@@ -8,7 +8,7 @@ from types import ModuleType
 
 import pytest
 
-from playhead.envelope.values import Undecodable, canonical, decode, encode
+from playhead.envelope.values import DecodeError, canonical, decode, encode
 from tests.envelope.values.samples import round_trip
 
 SCRIPT = """
@@ -48,7 +48,7 @@ def naming(module):
 def test_nothing_is_imported_without_leave(tmp_path, monkeypatch):
     (tmp_path / "unloaded_shop.py").write_text(SCRIPT)
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(Undecodable, match="Import unloaded_shop"):
+    with pytest.raises(DecodeError, match="Import unloaded_shop"):
         decode(naming("unloaded_shop"), imports=False)
     assert "unloaded_shop" not in sys.modules
 
@@ -56,7 +56,7 @@ def test_nothing_is_imported_without_leave(tmp_path, monkeypatch):
 def test_a_module_that_exits_on_import_is_reported(tmp_path, monkeypatch):
     (tmp_path / "exiting_shop.py").write_text("raise SystemExit(3)")
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(Undecodable, match="importing exiting_shop failed"):
+    with pytest.raises(DecodeError, match="importing exiting_shop failed"):
         decode(naming("exiting_shop"), imports=True)
 
 

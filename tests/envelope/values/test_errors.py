@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from playhead.envelope.values import Opaque, Undecodable, decode_error, encode_error
+from playhead.envelope.values import DecodeError, Opaque, decode_error, encode_error
 from tests.envelope.values.samples import Refused, matches, raise_again
 
 
@@ -95,11 +95,11 @@ def test_an_error_that_cannot_be_printed_is_still_encoded():
 def test_an_error_of_an_unknown_class_is_undecodable():
     data = encode_error(Refused(1))
     data["value"]["class"] = "Gone"
-    with pytest.raises(Undecodable, match="Gone"):
+    with pytest.raises(DecodeError, match="Gone"):
         decode_error(data, imports=False)
 
 
 @pytest.mark.parametrize("data", [None, {}, {"value": 1}])
 def test_what_is_not_an_error_is_undecodable(data):
-    with pytest.raises(Undecodable):
+    with pytest.raises(DecodeError):
         decode_error(data, imports=False)

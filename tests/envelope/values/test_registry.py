@@ -1,6 +1,6 @@
 import pytest
 
-from playhead.envelope.values import Undecodable, decode, encode, opaque_types, register_type
+from playhead.envelope.values import DecodeError, decode, encode, opaque_types, register_type
 from tests.envelope.values.samples import Box, round_trip
 
 
@@ -56,18 +56,18 @@ def test_a_failing_encode_makes_the_value_opaque_and_is_logged_once(money, broke
 
 def test_a_failing_decode_is_reported(money):
     register_type(money, lambda value: 0, lambda zero: 1 / zero)
-    with pytest.raises(Undecodable, match="ZeroDivisionError"):
+    with pytest.raises(DecodeError, match="ZeroDivisionError"):
         decode(encode(money(1)), imports=False)
 
 
 def test_a_cycle_through_a_registered_type_is_refused(money):
     register_type(money, lambda value: [value], money)
-    with pytest.raises(Undecodable, match="closes a loop"):
+    with pytest.raises(DecodeError, match="closes a loop"):
         decode(encode(money(1)), imports=False)
 
 
 def test_a_missing_registration_names_the_remedy():
-    with pytest.raises(Undecodable, match=r"nowhere.*register_type"):
+    with pytest.raises(DecodeError, match=r"nowhere.*register_type"):
         decode({"$type": "registered", "class": "nowhere", "value": 1}, imports=False)
 
 

@@ -22,7 +22,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from playhead.envelope.values import Undecodable, decode, dumps, encode
+from playhead.envelope.values import DecodeError, decode, dumps, encode
 from tests.envelope.values.samples import Access, Box, Colour, Point, Sealed, matches, round_trip
 
 PARIS = ZoneInfo("Europe/Paris")
@@ -160,7 +160,7 @@ def test_a_member_that_an_open_enum_made_up_comes_back():
 def test_a_defaultdict_with_a_function_for_a_factory_fails_only_on_a_missing_key():
     back = round_trip(defaultdict(lambda: 5, a=1))
     assert back == {"a": 1}
-    with pytest.raises(Undecodable, match="default_factory"):
+    with pytest.raises(DecodeError, match="default_factory"):
         back["b"]
 
 

@@ -10,7 +10,7 @@ from unittest.mock import MagicMock
 import pytest
 import wrapt
 
-from playhead.envelope.values import Opaque, Undecodable, decode, encode, opaque_types, plain
+from playhead.envelope.values import DecodeError, Opaque, decode, encode, opaque_types, plain
 from tests.envelope.values.samples import Box, Colour, Refused, matches, round_trip
 from tests.envelope.values.test_round_trip import VALUES
 from tests.support.damage import places
@@ -72,7 +72,7 @@ def test_an_opaque_value_matches_by_type():
 
 def test_strict_decoding_names_the_type_the_path_and_the_remedy():
     data = encode({"rows": [1, Box(threading.Lock())]})
-    with pytest.raises(Undecodable, match=r"_thread.lock at value.rows\[1\].item.*register_type"):
+    with pytest.raises(DecodeError, match=r"_thread.lock at value.rows\[1\].item.*register_type"):
         decode(data, imports=False)
 
 
@@ -98,7 +98,7 @@ def test_an_opaque_value_in_an_aside_is_neither_listed_nor_fatal():
 )
 def test_a_class_of_another_family_is_refused(tag):
     data = {"$type": tag, "class": "Thread", "fields": {}, "$aside": {"module": "threading"}}
-    with pytest.raises(Undecodable, match="not the kind of class recorded"):
+    with pytest.raises(DecodeError, match="not the kind of class recorded"):
         decode(data, imports=True)
 
 
@@ -113,7 +113,7 @@ def test_a_class_with_a_finaliser_is_never_built():
             finalised.append(self.path)
 
     original = Scratch("a")
-    with pytest.raises(Undecodable, match="__del__"):
+    with pytest.raises(DecodeError, match="__del__"):
         decode(encode(original), imports=True)
     assert finalised == []
 
@@ -134,7 +134,7 @@ def test_an_enum_is_not_asked_about_an_unknown_value():
 
 
 def test_a_member_that_was_removed_is_named():
-    with pytest.raises(Undecodable, match="no member BLUE"):
+    with pytest.raises(DecodeError, match="no member BLUE"):
         decode({**encode(Colour.RED), "name": "BLUE"}, imports=False)
 
 
@@ -165,6 +165,6 @@ def test_damaged_data_raises_undecodable_and_nothing_else():
         opaque_types(data)
         try:
             decode(data, imports=False, strict=draw.random() < 0.5)
-        except Undecodable:
+        except DecodeError:
             refused += 1
     assert refused > 100

@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from playhead.envelope.values import (
-    Undecodable,
+    DecodeError,
     canonical,
     comparable,
     dumps,
@@ -58,7 +58,7 @@ def test_text_is_escaped_only_for_a_lone_surrogate():
     "text", ["", "{", "NaN", "1e999", "9" * 5000, b"\xff", "[" * 600 + "]" * 600], ids=range(7)
 )
 def test_text_that_is_not_strict_and_bounded_is_refused(text):
-    with pytest.raises(Undecodable):
+    with pytest.raises(DecodeError):
         loads(text)
 
 

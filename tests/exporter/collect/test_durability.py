@@ -14,8 +14,9 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
 import playhead_semconv as semconv
-from playhead_exporter.collect import intake
-from playhead_exporter.log import Busy, Log, appending, erase, verify
+from playhead_exporter.collect import receiver
+from playhead_exporter.log import Log, LogBusyError, erase, verify
+from playhead_exporter.log.storage import append
 from playhead_exporter.log.writer import Writer
 from playhead_exporter.otlp import encode_data
 from tests.exporter.collect.sending import (
@@ -111,7 +112,9 @@ def test_spans_of_an_erased_run_are_rejected():
     assert stored() == [span(3, trace=2)]
 
 
-@pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "No space left"), Busy("It is held.")])
+@pytest.mark.parametrize(
+    "fault", [OSError(errno.ENOSPC, "No space left"), LogBusyError("It is held.")]
+)
 def test_a_failed_commit_is_retryable_and_its_spans_are_no_duplicates_later(fault, monkeypatch):
     def fail(*_):
         raise fault
@@ -119,7 +122,7 @@ def test_a_failed_commit_is_retryable_and_its_spans_are_no_duplicates_later(faul
     with collecting() as server:
         server.send(node(1, "open"), node(1, "open"))
         with monkeypatch.context() as patch:
-            patch.setattr(appending, "sign", fail)
+            patch.setattr(append, "sign", fail)
             answer = server.post(request(node(1)))
             with pytest.raises(grpc.RpcError) as refused:
                 server.call(node(1))
@@ -135,7 +138,7 @@ def test_a_failed_commit_is_retryable_and_its_spans_are_no_duplicates_later(faul
 
 
 def test_a_full_queue_pushes_back_and_those_waiting_share_a_commit(monkeypatch):
-    monkeypatch.setattr(intake, "MOST_REQUESTS", 4)
+    monkeypatch.setattr(receiver, "MAX_REQUESTS", 4)
     writer = Held()
     with collecting(writer) as server, ThreadPoolExecutor(4) as threads:
         sends = [threads.submit(server.send, span(1))]

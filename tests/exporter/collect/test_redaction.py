@@ -11,14 +11,14 @@ import pytest
 
 import playhead
 import playhead_semconv as semconv
-from playhead.record import outbound
-from playhead.record.mending import mended
+from playhead.recorder.spans import export_filter
+from playhead.recorder.spans.repair import mended
 from playhead_exporter import PlayheadError
+from playhead_exporter.client.integrity import damage
 from playhead_exporter.collect import Cleaner
 from playhead_exporter.log import verify
 from playhead_exporter.otlp import EventData, LinkData
 from playhead_exporter.redact import Pseudonyms, Rules
-from playhead_exporter.ship.checks import damage
 from tests.exporter.collect.sending import LOG, PROTOBUF, Process, collecting, request, span, stored
 from tests.exporter.redact.planted import GONE, KEY, SHAPELESS
 from tests.support.commands import command
@@ -34,7 +34,7 @@ def cleaner(*rules):
 
 
 def shipped(recording):
-    return [outbound.with_content(recording.id, node) for node in recording.nodes]
+    return [export_filter.with_content(recording.id, node) for node in recording.nodes]
 
 
 @playhead.tool
@@ -153,7 +153,7 @@ def test_it_warns_once_of_spans_without_content(record, caplog):
         collect.send(span())
         assert not caplog.messages
         for node in original.nodes:
-            collect.send(outbound.without_content(original.id, node, "setting"))
+            collect.send(export_filter.without_content(original.id, node, "setting"))
     [warning] = caplog.messages
     assert "PLAYHEAD_EXPORT_CONTENT=true" in warning
 

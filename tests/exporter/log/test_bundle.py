@@ -6,13 +6,13 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import (
     Gap,
     Log,
-    Tampered,
+    TamperedError,
     is_bundle,
     read_bundle,
     verify,
     write_bundle,
 )
-from playhead_exporter.log.packing import zstd
+from playhead_exporter.log.format.compression import zstd
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import failed_steps, interleaved_log, node, run_id
 
@@ -75,7 +75,7 @@ def test_an_edited_body_is_a_failed_step_that_names_its_entry(bundle):
     repack(bundle, unpacked(bundle).replace(b"node3", b"nodeX"))
     report = verify(bundle)
     assert (failed_steps(report), report.first_bad_entry) == ({"chain"}, 13)
-    with pytest.raises(Tampered, match="entry 13"):
+    with pytest.raises(TamperedError, match="entry 13"):
         read_bundle(bundle)
 
 

@@ -8,11 +8,11 @@ import pytest
 import playhead_semconv as semconv
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import (
-    Erased,
+    ErasedRunError,
     Log,
-    Tampered,
+    TamperedError,
     erase,
-    erasing,
+    erasure,
     rotate,
     verify,
     write_bundle,
@@ -91,7 +91,7 @@ def test_the_other_runs_and_their_earlier_bundles_are_unharmed(folder, tmp_path)
     assert log.resolve("last") == run_id(3)
     erased = log.summary(run_id(4))
     assert (erased.status, erased.name, erased.digest, erased.tags) == ("erased", "", None, {})
-    with pytest.raises(Erased, match="was erased on 20"):
+    with pytest.raises(ErasedRunError, match="was erased on 20"):
         log.read(run_id(4))
 
 
@@ -132,7 +132,7 @@ def test_removing_a_run_in_the_way_of_an_erasure_without_its_entry_is_tampering(
 def test_an_erasure_does_not_cover_up_tampering(folder, change):
     interleaved_log(folder)
     sql(folder, f"UPDATE {change}")
-    with pytest.raises(Tampered):
+    with pytest.raises(TamperedError):
         erase(folder, [run_id(2)])
     assert not verify(folder).intact
 
@@ -140,7 +140,7 @@ def test_an_erasure_does_not_cover_up_tampering(folder, change):
 def test_a_reader_that_keeps_old_pages_is_reported_and_the_next_erase_finishes(folder, monkeypatch):
     busy_log(folder, [1, 2])
     traces = traces_of(folder, 1)
-    monkeypatch.setattr(erasing, "_READER_SECONDS", 0)
+    monkeypatch.setattr(erasure, "_READER_SECONDS", 0)
     with Log.open(folder).checked(run_id(2)), pytest.raises(PlayheadError, match="may still be"):
         erase(folder, [run_id(1)])
     assert f"`playhead erase {run_id(1)}` finishes" in " ".join(verify(folder).not_proven)

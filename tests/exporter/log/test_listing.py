@@ -3,7 +3,8 @@ import sqlite3
 import pytest
 
 import playhead_semconv as semconv
-from playhead_exporter.log import Log, following, listing, write_bundle
+from playhead_exporter.log import Log, write_bundle
+from playhead_exporter.log.storage import queries
 from playhead_exporter.log.writer import Writer
 from playhead_exporter.otlp import SpanData, encode_data
 from tests.exporter.log.making import node, root, run_id, whole_run
@@ -13,8 +14,8 @@ STATUSES = "ok", "error", "incomplete", "erased"
 
 @pytest.fixture
 def small_pages(monkeypatch):
-    monkeypatch.setattr(listing, "_FIRST_PAGE", 2)
-    monkeypatch.setattr(listing, "_LARGEST_PAGE", 3)
+    monkeypatch.setattr(queries, "_FIRST_PAGE", 2)
+    monkeypatch.setattr(queries, "_LARGEST_PAGE", 3)
 
 
 def span(run, start_ns, number=1, **attributes):
@@ -90,8 +91,8 @@ def test_links_are_followed_across_logs_and_each_linked_run_is_read_once(tmp_pat
     writers = Writer(tmp_path / "a"), Writer(tmp_path / "b")
     for run, parent in (2, 1), (3, 2), (4, 3), (5, 9):
         writers[run % 2].append(whole_run(run, extra={semconv.RUN_LINK: run_id(parent)}))
-    read, real = [], following.read_facts
-    monkeypatch.setattr(following, "read_facts", lambda body: read.append(body) or real(body))
+    read, real = [], queries.read_facts
+    monkeypatch.setattr(queries, "read_facts", lambda body: read.append(body) or real(body))
     found = Log.open(tmp_path / "a").linked_to({run_id(1)}, Log.open(tmp_path / "b"))
     assert [run.id for run in found] == [run_id(2), run_id(3), run_id(4)]
     assert len(read) == 4

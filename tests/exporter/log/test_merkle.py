@@ -1,6 +1,6 @@
 import pytest
 
-from playhead_exporter.log import merkle
+from playhead_exporter.log.format import merkle
 from tests.exporter.log.independent_verifier import root_of
 
 LEAVES = [merkle.hash_leaf(bytes([number])) for number in range(20)]

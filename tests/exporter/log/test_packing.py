@@ -3,8 +3,9 @@ import random
 
 import pytest
 
-from playhead_exporter.log import Log, packing, verify
-from playhead_exporter.log import recent as recent_module
+from playhead_exporter.log import Log, verify
+from playhead_exporter.log.format import compression
+from playhead_exporter.log.format import compression as recent_module
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import contents, node, run_id
 
@@ -29,9 +30,9 @@ def test_a_growing_conversation_costs_about_its_last_turn(turns):
     generator, history, recent, stored = random.Random(0), b"", (), 0
     for number in range(turns):
         history += generator.randbytes(1000).hex().encode()
-        bases = [body for _, body in packing.choose_bases(recent, len(history))]
-        stored += len(packing.compress(history, bases))
-        recent = packing.remember(recent, number, history)
+        bases = [body for _, body in compression.choose_bases(recent, len(history))]
+        stored += len(compression.compress(history, bases))
+        recent = compression.remember(recent, number, history)
     assert stored < 1.4 * turns * 1000
 
 
@@ -39,8 +40,10 @@ def test_the_work_and_memory_for_a_body_do_not_grow_with_its_run():
     generator, recent = random.Random(0), ()
     for number in range(2000):
         size = generator.choice([200, 3000, 1 << 20]) + generator.randrange(100)
-        assert sum(len(body) for _, body in packing.choose_bases(recent, size)) < 3 * size + 9000
-        recent = packing.remember(recent, number, bytes(size))
+        assert (
+            sum(len(body) for _, body in compression.choose_bases(recent, size)) < 3 * size + 9000
+        )
+        recent = compression.remember(recent, number, bytes(size))
         assert len(recent) <= 8
 
 

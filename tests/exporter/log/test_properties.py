@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import merkle, read_bundle, verify
+from playhead_exporter.log import read_bundle, verify
+from playhead_exporter.log.format import merkle
 from tests.exporter.log.forging import STRANGERS_KEY, Parts, repack, unpacked
 from tests.exporter.log.independent_verifier import root_of, verify_bundle
 from tests.exporter.log.making import node, run_id

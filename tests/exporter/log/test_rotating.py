@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import Log, Tampered, read_bundle, rotate, verify, write_bundle
+from playhead_exporter.log import Log, TamperedError, read_bundle, rotate, verify, write_bundle
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.forging import Parts
 from tests.exporter.log.making import interleaved_log, new_pem, run_id, sql, whole_run
@@ -102,7 +102,7 @@ def test_only_the_holder_of_an_unchanged_log_rotates_and_only_to_a_new_key(folde
     with pytest.raises(PlayheadError, match="has had that key"):
         rotate(folder, signing_key=key, to=key)
     sql(folder, "DELETE FROM entries WHERE number = 35")
-    with pytest.raises(Tampered):
+    with pytest.raises(TamperedError):
         rotate(folder, signing_key=key)
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import is_trusted, trusted_keys
-from playhead_exporter.log.notes import VerifierKey
+from playhead_exporter.log.format.notes import VerifierKey
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import new_pem
 

@@ -3,8 +3,8 @@ from base64 import b64decode
 
 import pytest
 
-from playhead_exporter.log import merkle
-from playhead_exporter.log.notes import Checkpoint, VerifierKey, open_note, unverified_text
+from playhead_exporter.log.format import merkle
+from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, open_note, unverified_text
 from tests.exporter.log.making import SHARED
 
 VECTORS = SHARED / "log-vectors"

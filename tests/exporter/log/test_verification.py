@@ -5,7 +5,8 @@ from dataclasses import asdict
 import pytest
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import Log, Tampered, appending, verify
+from playhead_exporter.log import Log, TamperedError, verify
+from playhead_exporter.log.storage import append
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import failed_steps, interleaved_log, new_pem, node, run_id, sql
 
@@ -55,7 +56,7 @@ def test_a_changed_entry_is_named_and_cannot_be_read(folder, column, offset, num
     report = verify(folder)
     assert (report.intact, report.proven, report.first_bad_entry) == (False, (), number)
     assert report.runs_affected == (run_id(number % 4 + 1),)
-    with pytest.raises(Tampered, match="playhead verify"):
+    with pytest.raises(TamperedError, match="playhead verify"):
         Log.open(folder).read(run_id(number % 4 + 1))
 
 
@@ -102,14 +103,14 @@ def test_a_log_cannot_borrow_the_name_of_a_trusted_key(folder, tmp_path):
     sql(folder, "UPDATE head SET key = ?", Writer(tmp_path / "mine").verifier_key)
     report = verify(folder)
     assert (report.trusted, report.signers, failed_steps(report)) == (False, (), {"signatures"})
-    with pytest.raises(Tampered, match="no signature"):
+    with pytest.raises(TamperedError, match="no signature"):
         Log.open(folder).read(run_id(1))
 
 
 def test_a_received_run_cannot_be_passed_off_as_recorded(folder):
     Writer(folder).append([node(1, 0)], origin="received")
     flip(folder, "leaf", 0, 2)
-    with pytest.raises(Tampered, match="not in the signed tree"):
+    with pytest.raises(TamperedError, match="not in the signed tree"):
         Log.open(folder).read(run_id(1))
 
 
@@ -133,7 +134,7 @@ def test_a_flipped_byte_in_the_file_is_caught_or_changes_nothing(folder, tmp_pat
 
 
 def test_a_signed_entry_of_a_later_format_asks_for_an_upgrade(folder, monkeypatch):
-    monkeypatch.setattr(appending, "FORMAT_VERSION", 2)
+    monkeypatch.setattr(append, "FORMAT_VERSION", 2)
     interleaved_log(folder)
     with pytest.raises(PlayheadError, match="Upgrade"):
         verify(folder)

@@ -11,8 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import Log, Tampered, connections, locking, verify
+from playhead_exporter.log import Log, TamperedError, verify
 from playhead_exporter.log import writer as writer_module
+from playhead_exporter.log.storage import connections, lock
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import (
     contents,
@@ -127,7 +128,7 @@ def test_an_unwritable_log_or_config_folder_is_refused_at_once(folder, config, m
 def test_a_writer_never_signs_on_top_of_a_forgery(folder, forgery):
     interleaved_log(folder)
     sql(folder, forgery)
-    with pytest.raises(Tampered, match="nothing is added"):
+    with pytest.raises(TamperedError, match="nothing is added"):
         Writer(folder)
 
 
@@ -189,7 +190,7 @@ def test_forked_workers_and_threads_write_one_valid_log(folder, fork):
 
 def test_a_child_forked_in_mid_commit_loses_nothing(folder):
     writer = Writer(folder)
-    with locking.writers_lock(folder), connections.writing(folder / "log.db") as database:
+    with lock.writers_lock(folder), connections.writing(folder / "log.db") as database:
         database.execute("BEGIN IMMEDIATE")
         child = in_child(lambda: writer.append(whole_run(2)), FORKS["without hooks"])
     writer.append(whole_run(1))
@@ -200,7 +201,7 @@ def test_a_child_forked_in_mid_commit_loses_nothing(folder):
 def test_what_was_committed_survives_a_kill(folder):
     def write_and_die():
         Writer(folder).append(whole_run(1))
-        with locking.writers_lock(folder), connections.writing(folder / "log.db") as database:
+        with lock.writers_lock(folder), connections.writing(folder / "log.db") as database:
             database.execute("BEGIN IMMEDIATE")
             database.execute("DELETE FROM entries")
             os.kill(os.getpid(), signal.SIGKILL)
@@ -212,7 +213,7 @@ def test_what_was_committed_survives_a_kill(folder):
 
 def test_a_stuck_lock_fails_the_commit_and_writing_resumes_once_it_is_free(folder, monkeypatch):
     writer = Writer(folder)
-    monkeypatch.setattr(locking, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(lock, "PATIENCE_SECONDS", 0.05)
     with lock_held_elsewhere(folder):
         for _ in range(2):
             with pytest.raises(PlayheadError, match="Another writer has held"):

@@ -3,11 +3,7 @@ import json
 import pytest
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.otlp import (
-    read_spans,
-    unpacking,
-    write_spans,
-)
+from playhead_exporter.otlp import decompression, read_spans, write_spans
 from tests.exporter.otlp.writers import FIRST, SPANS
 
 
@@ -70,7 +66,7 @@ def test_a_bad_file_is_refused_with_the_cause(file, content, cause):
 
 
 def test_a_line_over_the_limit_is_refused(file, monkeypatch):
-    monkeypatch.setattr(unpacking, "MAX_BATCH", 100)
+    monkeypatch.setattr(decompression, "MAX_BATCH", 100)
     with pytest.raises(PlayheadError, match="line 1 is longer"):
         list(read_spans(file))
 

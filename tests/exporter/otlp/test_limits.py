@@ -7,7 +7,7 @@ import pytest
 import zstandard
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.otlp import bounded, json_documents, unpacking
+from playhead_exporter.otlp import bounded, decompression, json_documents
 from tests.exporter.otlp.writers import FIRST, FRAMINGS, framed, lines
 
 UNDER_A_CAP = """
@@ -50,8 +50,8 @@ def test_a_file_of_three_times_the_memory_is_searched_and_read(tmp_path):
     ],
 )
 def test_a_small_file_cannot_expand_without_limit(read, monkeypatch, bomb, cause):
-    monkeypatch.setattr(unpacking, "SMALL_FILE_BATCH", 1 << 20)
-    monkeypatch.setattr(unpacking, "SMALL_FILE_TOTAL", 4 << 20)
+    monkeypatch.setattr(decompression, "SMALL_FILE_BATCH", 1 << 20)
+    monkeypatch.setattr(decompression, "SMALL_FILE_TOTAL", 4 << 20)
     with pytest.raises(PlayheadError, match=cause):
         read(bomb())
 

@@ -5,7 +5,7 @@ import traceback
 
 import pytest
 
-from playhead_exporter.redact import RuleFailed
+from playhead_exporter.redact import RuleFailedError
 from tests.exporter.redact.personal import name_of, outline, redacting
 
 
@@ -64,7 +64,7 @@ async def is_async(text):
 def test_a_failing_function_is_named_and_the_text_is_not(function, problem):
     redactor, data = redacting(function), ["Ann Lee"]
     for _ in range(2):
-        with pytest.raises(RuleFailed, match=problem) as failure:
+        with pytest.raises(RuleFailedError, match=problem) as failure:
             redactor.data(data)
     assert failure.value.__context__ is None
     assert "Ann Lee" not in "".join(traceback.format_exception(failure.value))

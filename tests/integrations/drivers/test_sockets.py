@@ -195,7 +195,7 @@ def test_a_recorded_command_has_no_audit_hook_and_sends_as_python_shuts_down(ser
                 self.sock.sendall(b"x")
                 write(1, b"sent")
 
-        print("playhead.replay.guard" in sys.modules, flush=True)
+        print("playhead.replayer.network.guard" in sys.modules, flush=True)
         sys.held, os.late = list(sys.modules.values()), Late()
     """
     assert cli("record", "--", PYTHON, write("late.py", source)).stdout == "False\nsent"

@@ -9,18 +9,19 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import connections, keys, restored, store
-from playhead_exporter.log.atomic import sync_file
+from playhead_exporter.files import sync_file
+from playhead_exporter.log import backups, keys
 from playhead_exporter.log.folder import key_for
-from playhead_exporter.log.folder_lock import try_lock
-from playhead_exporter.log.held_file import HeldFile
 from playhead_exporter.log.journal import files, layout
 from playhead_exporter.log.journal.layout import Codec, DamagedJournalError, Header, Stored
-from playhead_exporter.log.journal.reading import SpanIn, runs_in
-from playhead_exporter.log.lineage import Lineage, read_lineage
-from playhead_exporter.log.locking import writers_lock
+from playhead_exporter.log.journal.reader import SpanIn, runs_in
 from playhead_exporter.log.reader import Log
-from playhead_exporter.log.records import Gap
+from playhead_exporter.log.storage import connections, store
+from playhead_exporter.log.storage.folder_lock import try_lock
+from playhead_exporter.log.storage.held_file import HeldFile
+from playhead_exporter.log.storage.key_history import Lineage, read_lineage
+from playhead_exporter.log.storage.lock import writers_lock
+from playhead_exporter.log.types import Gap
 from playhead_exporter.log.writer import Writer
 
 _logger = logging.getLogger("playhead")
@@ -54,7 +55,7 @@ def recover(
                     with suppress(FileNotFoundError), files.opened(path, os.O_RDWR) as file:
                         if try_lock(file) and not files.is_empty(file):
                             _recover(file, path, databases, span_in, checkpoints)
-    except (PlayheadError, OSError, store.Damage):
+    except (PlayheadError, OSError, store.DamagedLogError):
         return False
     return True
 
@@ -101,7 +102,7 @@ def _recover(
             if target.private is None or header.key != target.lineage[-1].material:
                 return
             if header.folder != path.parent.stat().st_ino:
-                restored.close(target.file)  # The original may go on, and must not be forked.
+                backups.close(target.file)  # The original may go on, and must not be forked.
             writer = Writer.of_database(target.file, target.private, checkpoints)
             _seal(Codec(header, target.private), data, span_in, writer)
     except DamagedJournalError as damage:
@@ -135,7 +136,7 @@ def _seal(codec: Codec, data: bytes, span_in: SpanIn, writer: Writer) -> None:
         reason = "the rest of its journal was not as it was written"
         gaps += [Gap(run_id, reason) for run_id, run in runs.items() if not run.has_ended]
     spans = [span for run in runs.values() for span in run.spans.values()]
-    if any(map(restored.is_closed, log.files())):  # A writer knows only its own database.
+    if any(map(backups.is_closed, log.files())):  # A writer knows only its own database.
         sealed = {body for run_id in runs for body in _sealed_bodies(log, run_id)}
         spans = [span for span in spans if span.body not in sealed]
     writer.append(spans, gaps, "recovered", once=True)

@@ -1,7 +1,7 @@
 """Says where two runs first differ, and why."""
 
-from playhead.analysis.diff.as_data import as_json
-from playhead.analysis.diff.comparing import compare
-from playhead.analysis.diff.result import Diff, Incomparable, Pair, Parting
+from playhead.analysis.diff.compare import compare
+from playhead.analysis.diff.json_report import as_json
+from playhead.analysis.diff.result import Diff, IncomparableError, Pair, Parting
 
-__all__ = ["Diff", "Incomparable", "Pair", "Parting", "as_json", "compare"]
+__all__ = ["Diff", "IncomparableError", "Pair", "Parting", "as_json", "compare"]

@@ -19,7 +19,7 @@ _Partners = dict[Call, Call]
 
 _SLACK = 8
 """By how many calls a stretch may drift, beyond the difference in length."""
-_MOST_CELLS = 200_000
+_MAX_CELLS = 200_000
 
 
 def align(root_a: Call, root_b: Call) -> list[Match]:
@@ -136,7 +136,7 @@ def _best_fit(old: Sequence[Call], new: Sequence[Call]) -> _Partners:
     """The pairing in order that has most in common. Of equal ones, it takes the earliest."""
     partners: _Partners = {}
     low, high = min(len(new) - len(old), 0) - _SLACK, max(len(new) - len(old), 0) + _SLACK
-    if len(old) * min(high - low, len(new)) > _MOST_CELLS:
+    if len(old) * min(high - low, len(new)) > _MAX_CELLS:
         _zip_by(lambda call: call.question, old, new, partners)
         _zip_by(lambda call: call.sort, old, new, partners)
         return partners

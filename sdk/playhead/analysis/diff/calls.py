@@ -8,16 +8,16 @@ from functools import partial
 
 import playhead_semconv as semconv
 from playhead.analysis.diff import noise, replies
-from playhead.dialects.parsing import parse
+from playhead.dialects.partial_json import parse
 from playhead.envelope import digest, values
 from playhead.envelope.node import CONTEXT, EXECUTING_KINDS, GENERATOR_SHAPES, Node, without_context
 from playhead.envelope.recording import FOREIGN_ROOT, Recording
-from playhead.envelope.selectors import BadSelector
+from playhead.envelope.selectors import InvalidSelectorError
 from playhead.envelope.values import Json
 from playhead.envelope.values.stack import with_headroom
-from playhead.record.call_context import CLOSURE, SELF
-from playhead.replay.ignoring import Ignoring
-from playhead.replay.options import Options
+from playhead.recorder.capture.call_context import CLOSURE, SELF
+from playhead.replayer.matching.ignore import Ignoring
+from playhead.replayer.options import Options
 
 NEVER = float("inf")
 _NO_REPLY = replies.Reply(None, None, {})
@@ -104,7 +104,7 @@ def _rules(runs: Sequence[Recording], ignore: Sequence[str]) -> list[Ignoring]:
             try:
                 Ignoring(run, Options(ignore=(entry,), as_flags=True))
                 entries.append(entry)
-            except BadSelector as refusal:
+            except InvalidSelectorError as refusal:
                 refusals.append(refusal)
         if len(refusals) == len(runs):
             raise refusals[0]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import playhead_semconv as semconv
-from playhead.analysis.diff import answers, changes, entropy, scheduling
+from playhead.analysis.diff import answers, arrival_order, changes, entropy
 from playhead.analysis.diff.alignment import Match
 from playhead.analysis.diff.calls import Call
 from playhead.analysis.diff.events import Event
@@ -16,7 +16,7 @@ from playhead.envelope.recording import Recording
 
 Verdict = tuple[Event, Finding]
 
-_MOST_LOOKED_AT = 50
+_MAX_LOOKED_AT = 50
 _SHORT = 4
 
 
@@ -51,7 +51,7 @@ def judge(runs: Runs, events: Sequence[Event]) -> Verdict | None:
     act = acts[0]
     if act.sort == "request" and act.call.parent is None:
         return act, _began_otherwise(act)
-    effects = changes.sides(edit for each in acts[:_MOST_LOOKED_AT] for edit in each.edits)
+    effects = changes.sides(edit for each in acts[:_MAX_LOOKED_AT] for edit in each.edits)
     for event in received:
         old, new = changes.sides(event.edits)
         failed = any(call and call.failed for call in (event.a, event.b))
@@ -112,12 +112,12 @@ def _unprompted(
         lines = tuple(f"{each}. That shows in {name}." for each in shown)
         rest: tuple[Cause, str] = ("code", "Other words changed too, in which no such value shows.")
         return act, Finding("entropy", lines, () if whole else (rest,))
-    swaps = scheduling.swaps(runs.matches, act)
+    swaps = arrival_order.swaps(runs.matches, act)
     maybe_code: tuple[Cause, str] = (
         "code",
         f"A change to the code would look the same. {_builds(runs)}",
     )
-    if swap := scheduling.shown(swaps, act):
+    if swap := arrival_order.shown(swaps, act):
         lines = (f"{swap}.", f"Their results are the same, and have changed places in {name}.")
         return act, Finding("scheduling", lines, (maybe_code,) if runs.rebuilt else ())
     if passed_on := _passed_on(runs, act, earlier):
@@ -161,7 +161,7 @@ def _passed_on(runs: Runs, act: Event, earlier: Sequence[Event]) -> Verdict | No
         if a and b and a.node.kind in ("llm", "http") and act.follows(a, b)
     ]
     quiet = [event for event in earlier if event.sort == "bookkeeping"]
-    for event in (*quiet, *exchanges[-_MOST_LOOKED_AT:]):
+    for event in (*quiet, *exchanges[-_MAX_LOOKED_AT:]):
         for difference in event.differences:
             gone, come = changes.sides(changes.edits([difference]))
             used = [*(gone & old), *(come & new)]
@@ -185,13 +185,13 @@ def _guesses(
     act: Event,
     earlier: Sequence[Event],
     series: Sequence[entropy.Series],
-    swaps: Sequence[scheduling.Swap],
+    swaps: Sequence[arrival_order.Swap],
 ) -> Iterator[Verdict]:
     """Causes that fit the change without showing in it, the likeliest first."""
     name = act.call.node.selector
     if line := _other_arguments(runs, act):
         yield act, Finding("input", (line,))
-    if race := scheduling.won(swaps, act):
+    if race := arrival_order.won(swaps, act):
         yield act, Finding("scheduling", (f"{race}. The program went on with the first.",))
     for event in earlier:
         if event.sort == "abandoned" and event.a and event.b and not event.call.executes:
@@ -203,10 +203,10 @@ def _guesses(
             else:
                 yield event, Finding("scheduling", (line,))
     reordered = changes.only_reordered(act.edits)
-    if reordered and not swaps and scheduling.lanes_woke_otherwise(runs.matches):
+    if reordered and not swaps and arrival_order.lanes_woke_otherwise(runs.matches):
         line = f"Tasks or threads ended in another order, and {name} has the same words, reordered."
         yield act, Finding("scheduling", (line,))
-    if likely := entropy.likely(series, act.edits, scheduling.started_otherwise(runs.matches)):
+    if likely := entropy.likely(series, act.edits, arrival_order.started_otherwise(runs.matches)):
         yield act, Finding("entropy", (f"{likely}, which can have decided the change in {name}.",))
     seeds = runs.stated(semconv.RUN_HASH_SEED)
     if reordered and None not in seeds and seeds[0] != seeds[1]:
@@ -248,7 +248,7 @@ def _faint_doubts(
     runs: Runs,
     earlier: Sequence[Event],
     series: Sequence[entropy.Series],
-    swaps: Sequence[scheduling.Swap],
+    swaps: Sequence[arrival_order.Swap],
 ) -> Iterator[tuple[Cause, str]]:
     """What differed before a change, without any sign that it led to it."""
     if series:

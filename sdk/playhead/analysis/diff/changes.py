@@ -15,7 +15,7 @@ from playhead.envelope.difference import ABSENT, Difference, Path, first_differe
 from playhead.envelope.values import Json
 
 _WORD = re.compile(r"\w+(?:[-.:/+]\w+)*")
-_MOST_MATCHED = 600
+_MAX_MATCHED = 600
 """The matcher is quadratic. Longer stretches are compared as bags of words."""
 
 
@@ -79,7 +79,7 @@ def _edits(old: list[str], new: list[str]) -> Iterator[Edit]:
     start, stop = _shared_ends(old, new)
     start, stop = max(start - 1, 0), max(stop - 1, 0)
     old, new = old[start : len(old) - stop], new[start : len(new) - stop]
-    if max(len(old), len(new)) > _MOST_MATCHED:
+    if max(len(old), len(new)) > _MAX_MATCHED:
         gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
         yield Edit(tuple(gone or old), tuple(come or new))
         return

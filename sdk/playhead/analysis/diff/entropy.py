@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from playhead.analysis.diff import changes, signs
+from playhead.analysis.diff import changes, entropy_forms
 from playhead.analysis.diff.calls import Call
 from playhead.analysis.diff.changes import Edit
 from playhead.analysis.diff.events import Event
@@ -16,7 +16,7 @@ from playhead.envelope.values import Json
 _TOKEN = re.compile(r"(?=[\w+/-]*\d)(?=[\w+/-]*[A-Za-z])[\w+/-]{8,}")
 _LONG_FRACTION = re.compile(r"\d*\.\d{6,}")
 _WIDEST_PICK = 9
-_MOST_EDITS = 40
+_MAX_EDITS = 40
 _SHOWN = 3
 
 
@@ -36,7 +36,9 @@ class Series:
         return f"{self.source}, read in {self.function}, gave {old} in A and {new} in B"
 
     def _listed(self, values: Sequence[Json]) -> str:
-        shown = ", ".join(signs.readable(self.source, value)[:80] for value in values[:_SHOWN])
+        shown = ", ".join(
+            entropy_forms.readable(self.source, value)[:80] for value in values[:_SHOWN]
+        )
         return shown + (", …" if len(values) > _SHOWN else "")
 
     @property
@@ -96,8 +98,10 @@ def shown(series: Sequence[Series], edits: Sequence[Edit]) -> tuple[list[Series]
     found: dict[int, Series] = {}
     whole = True
     pooled = [*series, *_pooled_clocks(series)]
-    for edit in edits[:_MOST_EDITS]:
-        hits = (i for i, s in enumerate(pooled) if signs.shows(s.source, s.old, s.new, edit))
+    for edit in edits[:_MAX_EDITS]:
+        hits = (
+            i for i, s in enumerate(pooled) if entropy_forms.shows(s.source, s.old, s.new, edit)
+        )
         if (hit := next(hits, None)) is None:
             whole = False
         else:
@@ -107,7 +111,9 @@ def shown(series: Sequence[Series], edits: Sequence[Edit]) -> tuple[list[Series]
 
 def _pooled_clocks(series: Sequence[Series]) -> Iterator[Series]:
     """An interval may start in one function and end in another."""
-    for source in dict.fromkeys(each.source for each in series if signs.is_clock(each.source)):
+    for source in dict.fromkeys(
+        each.source for each in series if entropy_forms.is_clock(each.source)
+    ):
         if len(group := [each for each in series if each.source == source]) > 1:
             old = [value for each in group for value in each.old]
             new = [value for each in group for value in each.new]
@@ -132,7 +138,7 @@ def _could_pick(series: Series, edits: Sequence[Edit]) -> bool:
     """A pick can choose any word or branch. A number is its draw, times a step, plus a bound."""
     if len(edits) != 1 or not series.source.startswith("random."):
         return True
-    old, new = (signs.numbers(" ".join(side)) for side in (edits[0].old, edits[0].new))
+    old, new = (entropy_forms.numbers(" ".join(side)) for side in (edits[0].old, edits[0].new))
     if len(old) != 1 or len(new) != 1 or series.old[-1].bit_length() <= 4:
         return True  # So few values may be places in a list of numbers.
     moved = new[0].value - old[0].value

@@ -23,7 +23,7 @@ Sort = Literal[
 ]
 """A `request` and a `result` are the program's doing. An `answer` came from outside it."""
 
-_MOST_DIFFERENCES = 60
+_MAX_DIFFERENCES = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +57,10 @@ class Event:
         if self.a is None or self.b is None:
             return []
         if self.sort == "metadata":
-            return changes.differences((), _metadata(self.a), _metadata(self.b), _MOST_DIFFERENCES)
+            return changes.differences((), _metadata(self.a), _metadata(self.b), _MAX_DIFFERENCES)
         if self.sort != "request":
-            return changes.differences((), self.a.got, self.b.got, _MOST_DIFFERENCES)
-        found = changes.differences(("input",), self.a.asked, self.b.asked, _MOST_DIFFERENCES)
+            return changes.differences((), self.a.got, self.b.got, _MAX_DIFFERENCES)
+        found = changes.differences(("input",), self.a.asked, self.b.asked, _MAX_DIFFERENCES)
         return found or [Difference(("name",), ":".join(self.a.sort), ":".join(self.b.sort))]
 
     @cached_property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from playhead.dialects.parsing import parse
+from playhead.dialects.partial_json import parse
 from playhead.envelope.values import Json
 
 _ID_KEY = re.compile(

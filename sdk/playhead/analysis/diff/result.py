@@ -17,7 +17,7 @@ Cause = Literal[
 Status = Literal["same", "changed", "added", "dropped"]
 
 
-class Incomparable(PlayheadError):
+class IncomparableError(PlayheadError):
     """The recordings do not hold what a comparison needs."""
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from playhead.analysis.gate.planning import Cell
+from playhead.analysis.gate.plan import Cell
 from playhead_exporter.errors import PlayheadError
 
 

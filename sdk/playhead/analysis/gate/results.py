@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from playhead.analysis.gate.rules import Rules
-from playhead.envelope.brevity import first_few
+from playhead.envelope.truncate import first_few
 
 Outcome = Literal["survived", "failed", "inconclusive"]
 Status = Literal["holds", "still_fails", "broken", "skipped"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from playhead.runtime import settings
-from playhead.runtime.settings import BadSetting
+from playhead.runtime.settings import InvalidSettingError
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ def resolve(folder: Path, **flags: Any) -> Rules:
     file, tables = settings.project_table(Path(os.path.abspath(folder)), having="gate")
     origin = f"[tool.playhead.gate] in {file}"
     if not isinstance(table := tables.get("gate", {}), dict):
-        raise BadSetting(f"{origin} must be a table, not {table!r}.")
+        raise InvalidSettingError(f"{origin} must be a table, not {table!r}.")
     found = {}
     for key, value in table.items():
         if (name := key.replace("-", "_")) not in _ALLOWED:
-            raise BadSetting(f"{origin} {settings.unknown(name, _ALLOWED, 'option')}.")
+            raise InvalidSettingError(f"{origin} {settings.unknown(name, _ALLOWED, 'option')}.")
         found[name] = _checked(name, value, f"{key} in {origin}")
     if "baseline" in found:
         found["baseline"] = file.parent / found["baseline"]
@@ -48,7 +48,7 @@ def resolve(folder: Path, **flags: Any) -> Rules:
 def _checked(name: str, value: Any, origin: str) -> Any:
     wanted, fits = _ALLOWED[name]
     if not fits(value):
-        raise BadSetting(f"{origin} must be {wanted}, not {value!r}.")
+        raise InvalidSettingError(f"{origin} must be {wanted}, not {value!r}.")
     return value
 
 

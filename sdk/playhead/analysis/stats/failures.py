@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import playhead_semconv as semconv
-from playhead.envelope.brevity import shortened
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import series
+from playhead.envelope.truncate import shortened
 from playhead_exporter.redact import PSEUDONYM
 
 _LONGEST = 200

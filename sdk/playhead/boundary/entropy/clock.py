@@ -9,13 +9,10 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import fakes, references
-from playhead.boundary.entropy.lasting import lasting
-from playhead.boundary.entropy.loop_time import install_for_asyncio, install_for_uvloop
+from playhead.boundary.entropy.builtin_hooks import StandIn
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
-from playhead.boundary.entropy.stand_ins import StandIn
-from playhead.boundary.patching import Patches
-
-__all__ = ["install", "install_for_asyncio", "install_for_uvloop"]
+from playhead.boundary.entropy.shutdown import lasting
+from playhead.boundary.patches import Patches
 
 _WALL = ("time", "time_ns")
 _MONOTONIC = ("monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")

@@ -11,9 +11,9 @@ from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import fakes, references, type_dict
-from playhead.boundary.entropy.lasting import lasting
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
-from playhead.boundary.patching import Patches
+from playhead.boundary.entropy.shutdown import lasting
+from playhead.boundary.patches import Patches
 
 _IMMUTABLE = 1 << 8
 _MICROSECOND = timedelta(microseconds=1)

@@ -11,8 +11,8 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from playhead.boundary.entropy.stand_ins import StandIn
-from playhead.boundary.patching import Patches
+from playhead.boundary.entropy.builtin_hooks import StandIn
+from playhead.boundary.patches import Patches
 
 _PATCHERS = frozenset(
     {

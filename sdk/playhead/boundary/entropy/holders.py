@@ -20,7 +20,7 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-_MOST_OBJECTS = 30_000
+_MAX_OBJECTS = 30_000
 _DEEPEST_TUPLE = 3
 _LARGEST_CONTAINER = 200
 """A larger one holds data, rather than settings."""
@@ -69,7 +69,7 @@ class Search:
         for namespace in roots:
             self._seen[id(namespace)] = namespace
             self._items(namespace, namespace.copy().items())
-        while self._queue and len(self._seen) < _MOST_OBJECTS:
+        while self._queue and len(self._seen) < _MAX_OBJECTS:
             value = self._queue.popleft()
             if id(value) not in self._seen:
                 self._seen[id(value)] = value

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from playhead.boundary.entropy.lasting import lasting
-from playhead.boundary.patching import Patches
+from playhead.boundary.entropy.shutdown import lasting
+from playhead.boundary.patches import Patches
 
 CALLER_DEPTH = 2
 """The relay's frame sits between such a hook and its caller."""

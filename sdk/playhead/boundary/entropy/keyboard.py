@@ -12,13 +12,13 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import fakes, references
-from playhead.boundary.entropy.lasting import lasting
+from playhead.boundary.entropy.builtin_hooks import StandIn
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
-from playhead.boundary.entropy.stand_ins import StandIn
-from playhead.boundary.patching import Patches
+from playhead.boundary.entropy.shutdown import lasting
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Muted, inside
 from playhead_exporter.redact.markers import CREDENTIAL
-from playhead_exporter.redact.typed import is_secret_answer, remember_typed
+from playhead_exporter.redact.secrets.typed import is_secret_answer, remember_typed
 
 _END = {"raised": "EOFError"}
 _INTERRUPTED = {"raised": "KeyboardInterrupt"}

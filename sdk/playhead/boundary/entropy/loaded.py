@@ -8,7 +8,7 @@ from typing import Any
 
 from playhead.boundary import callers
 from playhead.boundary.callers import Origin
-from playhead.boundary.entropy.stand_ins import StandIn
+from playhead.boundary.entropy.builtin_hooks import StandIn
 
 Namespace = dict[str, Any]
 

@@ -13,9 +13,9 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.entropy.readers import reader
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 
-_MOST_REPLAYS = 256
+_MAX_REPLAYS = 256
 
 
 def _ordering(compare: Callable[[float, Any], bool]) -> Callable[[Moved, Any], bool]:
@@ -58,7 +58,7 @@ def _moved(value: float, recorded: float) -> Moved:
     return moved
 
 
-@functools.lru_cache(maxsize=_MOST_REPLAYS)
+@functools.lru_cache(maxsize=_MAX_REPLAYS)
 def _shift_of(run_id: str) -> list[float]:
     return [float("-inf")]
 

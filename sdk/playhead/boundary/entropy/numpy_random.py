@@ -14,10 +14,10 @@ from types import MethodType, ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import bulk, numpy_states, references, type_dict
-from playhead.boundary.entropy.lasting import lasting
+from playhead.boundary.entropy.builtin_hooks import StandIn
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
-from playhead.boundary.entropy.stand_ins import StandIn
-from playhead.boundary.patching import Patches
+from playhead.boundary.entropy.shutdown import lasting
+from playhead.boundary.patches import Patches
 
 _NOT_DRAWS = frozenset({"seed", "get_state", "set_state", "spawn"})
 _LOCKS = 61

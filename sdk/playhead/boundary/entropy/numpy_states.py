@@ -11,8 +11,8 @@ from typing import Any
 from playhead.boundary.entropy import bulk
 from playhead.boundary.entropy.readers import Reader
 from playhead.boundary.lanes import Lane, current_lane
-from playhead.boundary.logged import warn_once
-from playhead.boundary.scope import Crossing
+from playhead.boundary.scope import CallScope
+from playhead.boundary.warnings import warn_once
 
 _SMALL_ARRAY = 64
 
@@ -25,7 +25,7 @@ class _Tables:
     served: dict[int, list[int]] = field(default_factory=dict)
 
 
-_tables: weakref.WeakKeyDictionary[Crossing, _Tables] = weakref.WeakKeyDictionary()
+_tables: weakref.WeakKeyDictionary[CallScope, _Tables] = weakref.WeakKeyDictionary()
 
 
 def to_draw_from(found: Reader, owner: Any, generator: Any) -> Any:

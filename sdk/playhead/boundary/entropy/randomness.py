@@ -14,12 +14,12 @@ from types import BuiltinFunctionType, MethodType, ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import bulk, in_place, references
-from playhead.boundary.entropy.lasting import lasting
+from playhead.boundary.entropy.builtin_hooks import StandIn
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
-from playhead.boundary.entropy.stand_ins import StandIn
-from playhead.boundary.patching import Patches
+from playhead.boundary.entropy.shutdown import lasting
+from playhead.boundary.patches import Patches
 
-_MOST_BITS_IN_A_NUMBER = 256
+_MAX_BITS_IN_A_NUMBER = 256
 
 _real_random = _random.Random.random
 _real_getrandbits = _random.Random.getrandbits
@@ -39,7 +39,7 @@ def _getrandbits(self: Random, count: int, /) -> int:
     if (found := reader("random")) is None:
         return value
     count = count.__index__()
-    if count > _MOST_BITS_IN_A_NUMBER:
+    if count > _MAX_BITS_IN_A_NUMBER:
         return _many_bits(found, count, value)
     # A leading bit marks the width. A value recorded for another width would be out of range.
     mark = 1 << count

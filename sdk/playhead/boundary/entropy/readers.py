@@ -9,10 +9,10 @@ from types import CodeType, FrameType
 
 from playhead.boundary import callers
 from playhead.boundary.lanes import current_lane
-from playhead.boundary.patching import Patches
-from playhead.boundary.scope import Crossing, active_node
+from playhead.boundary.patches import Patches
+from playhead.boundary.scope import CallScope, active_node
 
-Reader = tuple[Crossing, str]
+Reader = tuple[CallScope, str]
 """The node that keeps the value, and the function that it is kept for."""
 
 

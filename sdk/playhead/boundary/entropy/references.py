@@ -14,10 +14,10 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import fakes, holders, pydantic_defaults
+from playhead.boundary.entropy.builtin_hooks import StandIn, keep_originals_picklable
 from playhead.boundary.entropy.loaded import Loaded
-from playhead.boundary.entropy.stand_ins import StandIn, keep_originals_picklable
-from playhead.boundary.logged import warn_once
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
+from playhead.boundary.warnings import warn_once
 
 Replacement = Callable[[Any], Any]
 """Gives what is to replace a C function or a bound method, or else the same object."""

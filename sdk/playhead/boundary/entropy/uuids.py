@@ -10,7 +10,7 @@ from uuid import UUID, SafeUUID
 
 from playhead.boundary.entropy import fakes, in_place
 from playhead.boundary.entropy.readers import reader, switch_on
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 
 _NAMES = ("uuid1", "uuid4", "uuid6", "uuid7", "uuid8")
 

@@ -7,7 +7,7 @@ from playhead_exporter.lazy import on_first_use
 from .decoder import decode
 from .encoder import by_type, encode, from_json
 from .errors import decode_error, encode_error
-from .form import Json, Undecodable, escape
+from .form import DecodeError, Json, escape
 from .incidental import set_incidentals_aside
 from .opaque import Opaque, opaque_types
 from .registry import register_type
@@ -31,9 +31,9 @@ else:
     )
 
 __all__ = [
+    "DecodeError",
     "Json",
     "Opaque",
-    "Undecodable",
     "by_type",
     "canonical",
     "comparable",

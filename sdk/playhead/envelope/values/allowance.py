@@ -8,7 +8,7 @@ from itertools import chain
 from types import MappingProxyType
 from typing import Any
 
-from .form import MAX_NESTING, Undecodable
+from .form import MAX_NESTING, DecodeError
 from .introspection import FROZENDICT, class_attribute, get_state, inherits, is_class, loaded
 from .opaque import Opaque
 
@@ -21,7 +21,7 @@ _BYTES_PER_STEP = 256
 _COLLECTIONS = (tuple, list, set, frozenset, deque)
 
 
-class Allowance:
+class DecodeBudget:
     """One for each value that is decoded. Trusted data is never refused."""
 
     def __init__(self, *, trusted: bool) -> None:
@@ -79,8 +79,8 @@ class Allowance:
             self.spend(measure(value)[0] - _STEPS_PER_VALUE, "references that expand too far")
 
 
-def _refusal(what: str) -> Undecodable:
-    return Undecodable(
+def _refusal(what: str) -> DecodeError:
+    return DecodeError(
         f"A recorded value has {what}, which is past the limit for a recording that is not "
         "trusted. If you trust its signer, add the key to playhead.keys."
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import ref
 
-from .form import ASIDE, Tagged, Unavailable, aside_of, expect, set_aside
+from .form import ASIDE, Tagged, UnavailableError, aside_of, expect, set_aside
 from .introspection import (
     Class,
     class_in,
@@ -87,7 +87,7 @@ def import_module(name: str) -> None:
     except RecursionError:
         raise
     except (Exception, SystemExit) as error:
-        raise Unavailable(
+        raise UnavailableError(
             f"importing {name} failed ({type(error).__name__}: {error}). Make it importable, or "
             "give the type to playhead.register_type"
         ) from error

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .allowance import Allowance
+from .allowance import DecodeBudget
 from .classes import ClassName, candidates, import_module
 from .form import (
     ASIDE,
     MAX_NESTING,
     TYPE,
+    DecodeError,
     Json,
     Tagged,
-    Unavailable,
-    Undecodable,
+    UnavailableError,
     aside_of,
     expect,
     unescape,
@@ -36,9 +36,9 @@ _STEPS_PER_SEARCH = 20_000
 def decode(data: Json, *, imports: bool, strict: bool = True) -> object:
     """Fresh objects for encoded data.
 
-    With `imports` the data is trusted: a type's module may be imported, and no `Allowance` limits
-    it. What cannot be rebuilt raises `Undecodable` if `strict`, and otherwise becomes an `Opaque`.
-    Malformed data always raises `Undecodable`.
+    With `imports` the data is trusted: modules may be imported, and no `DecodeBudget` limits
+    it. What cannot be rebuilt raises `DecodeError` if `strict`, and otherwise becomes an `Opaque`.
+    Malformed data always raises `DecodeError`.
     """
     return run_decoder(lambda: Decoder(imports, strict).value(data))
 
@@ -47,7 +47,7 @@ def run_decoder(walk: Callable[[], T]) -> T:
     try:
         return with_headroom(lambda _: walk(), None)
     except RuntimeError as error:  # RecursionError, or no thread to be had.
-        raise Undecodable("A recorded value is nested too deeply to decode.") from error
+        raise DecodeError("A recorded value is nested too deeply to decode.") from error
 
 
 class _Frame:
@@ -61,7 +61,7 @@ class _Frame:
         self.waiting: list[list[_Frame]] = []
 
 
-class _NotYetBuilt(Exception):
+class _NotYetBuiltError(Exception):
     """A cycle leads to an immutable value, which cannot exist before its members do."""
 
     def __init__(self, target: _Frame) -> None:
@@ -73,7 +73,7 @@ class Decoder:
 
     def __init__(self, imports: bool, strict: bool, *, strict_root: bool = False) -> None:
         self.imports = imports
-        self.allowance = Allowance(trusted=imports)
+        self.allowance = DecodeBudget(trusted=imports)
         self._strict = strict
         self._strict_root = strict_root
         self._frames: list[_Frame] = []
@@ -145,13 +145,13 @@ class Decoder:
         if cls is None and fallback is not None:
             cls = self._classes[key] = fallback(wanted.name)
         if cls is None:
-            raise Unavailable(
+            raise UnavailableError(
                 f"no such class is loaded, or it is not the kind of class recorded. Import "
                 f"{wanted.module} and define the class before replaying, or give it to "
                 "playhead.register_type"
             )
         if class_attribute(cls, "__del__") is not None:
-            raise Unavailable(
+            raise UnavailableError(
                 "its __del__ would act on recorded state. Give the type to "
                 "playhead.register_type, and record again"
             )
@@ -163,7 +163,7 @@ class Decoder:
         if loaded(path) is None and self.imports:
             import_module(module)
         if (cls := loaded(path)) is None:
-            raise Unavailable(f"{module} is not loaded. Import it before replaying")
+            raise UnavailableError(f"{module} is not loaded. Import it before replaying")
         return cls
 
     def _choose(
@@ -196,7 +196,7 @@ class Decoder:
             else:
                 frame.built = self._reader(data[TYPE])(self, data)
                 self._note_ids(frame)
-        except _NotYetBuilt as pending:
+        except _NotYetBuiltError as pending:
             if pending.target is frame:
                 raise self._malformed("it contains itself") from None
             if frame.built is _UNBUILT:
@@ -204,15 +204,15 @@ class Decoder:
             self._note_ids(frame)
             self._linked[id(data)] = frame
             pending.target.waiting.append(frames.copy())
-        except Unavailable as error:
+        except UnavailableError as error:
             if self._strict or (self._strict_root and len(frames) == 1):
-                raise Undecodable(
+                raise DecodeError(
                     f"Cannot rebuild the {type_name(data)} at {self._path()}: {error}."
                 ) from error.__cause__
             frame.built = Opaque(data)
             self._note_ids(frame)
             return frame.built
-        except (Undecodable, RecursionError):
+        except (DecodeError, RecursionError):
             raise
         except Exception as error:
             if (marker := _redaction_in(data)) is None:
@@ -236,7 +236,7 @@ class Decoder:
         if expect(tag, str) in BY_TAG:
             return BY_TAG[tag].read
         if tag not in _LINKS:
-            raise Unavailable("this version of Playhead does not know that tag. Upgrade it")
+            raise UnavailableError("this version of Playhead does not know that tag. Upgrade it")
         return _LINKS[tag]
 
     def _note_ids(self, frame: _Frame) -> None:
@@ -254,32 +254,32 @@ class Decoder:
         for frame in self._frames[-1 - node["up"] :]:
             # Waiting would hand the application's decode a value that is still empty.
             if type(frame.data) is dict and frame.data.get(TYPE) == "registered":
-                raise Unavailable(
+                raise UnavailableError(
                     f"it closes a loop through a {type_name(frame.data)}. Leave that reference out "
                     "in the encode function given to playhead.register_type"
                 )
-        raise _NotYetBuilt(target)
+        raise _NotYetBuiltError(target)
 
     def _ref(self, node: Tagged) -> object:
         if expect(node["to"], int) not in self._by_id:
             # The target may lie in a part that is waiting for a tuple.
             for frame in self._frames:
                 if frame.waiting and frame.built is _UNBUILT:
-                    raise _NotYetBuilt(frame)
-            raise Unavailable("it refers to a value that was not rebuilt")
+                    raise _NotYetBuiltError(frame)
+            raise UnavailableError("it refers to a value that was not rebuilt")
         return self._by_id[node["to"]]
 
     def _opaque(self, node: Tagged) -> object:
         expect(node["class"], str)
         reason = aside_of(node).get("reason")
         because = f", because {reason}" if type(reason) is str else ""
-        raise Unavailable(
+        raise UnavailableError(
             f"only the name of its type was recorded{because}. Give the type to "
             "playhead.register_type or return plain data, and record again"
         )
 
-    def _malformed(self, problem: str) -> Undecodable:
-        return Undecodable(
+    def _malformed(self, problem: str) -> DecodeError:
+        return DecodeError(
             f"The recorded data at {self._path()} is malformed, or no longer fits its type "
             f"({problem}). Record the run again."
         )

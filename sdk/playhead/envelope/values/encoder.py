@@ -38,11 +38,11 @@ LookInto = Callable[[object], Json]
 """Gives the fields to compare, of an object that cannot be rebuilt. None leaves it at its type."""
 
 
-class _NotPlain(Exception):
+class _NotPlainError(Exception):
     """The value is not a tree of plain JSON."""
 
 
-class _TooRepetitive(Exception):
+class _TooRepetitiveError(Exception):
     """Writing shared values out in full has used up its budget."""
 
 
@@ -90,11 +90,11 @@ def _encode(value: object, look_into: LookInto | None, has_room: bool = False) -
         return value
     try:
         return _copy_plain(value, set(), MAX_DEPTH)
-    except _NotPlain:
+    except _NotPlainError:
         pass
     try:
         return _walk(value, look_into, has_room, share_all=False)
-    except _TooRepetitive:
+    except _TooRepetitiveError:
         return _walk(value, look_into, has_room, share_all=True)
 
 
@@ -102,22 +102,22 @@ def _copy_plain(value: Any, seen: set[int], room: int) -> Json:
     """The fast path: a list or dict of plain JSON, in which nothing is shared."""
     key = id(value)
     if not room or key in seen:
-        raise _NotPlain
+        raise _NotPlainError
     seen.add(key)
     if type(value) is dict:
         # The copy is atomic, so another thread cannot resize what is being iterated.
         copy: Any = value.copy()
         for name in copy:
             if type(name) is not str or not (name.isascii() or is_plain_scalar(name)):
-                raise _NotPlain
+                raise _NotPlainError
         if TYPE in copy or ASIDE in copy:
-            raise _NotPlain
+            raise _NotPlainError
         places = copy.items()
     elif type(value) is list:
         copy = value.copy()
         places = enumerate(copy)
     else:
-        raise _NotPlain
+        raise _NotPlainError
     for place, item in places:
         cls = type(item)
         if cls is str:
@@ -131,7 +131,7 @@ def _copy_plain(value: Any, seen: set[int], room: int) -> Json:
         ):
             continue
         if not is_plain_scalar(item):
-            raise _NotPlain
+            raise _NotPlainError
     return copy
 
 
@@ -201,7 +201,7 @@ class Encoder:
         depth, links, repeating = self._depth, self._links, self._repeating
         self._budget += -_CONTAINER_COST if repeating else _ALLOWANCE
         if self._budget < 0:
-            raise _TooRepetitive
+            raise _TooRepetitiveError
         self._repeating = repeating or key in self._seen
         self._seen[key] = value
         self._open[key] = len(self._open)
@@ -262,7 +262,7 @@ class Encoder:
             return by_type(cls, "it is nested too deeply")
         try:
             return {TYPE: kind.tag, **kind.write(self, value)}
-        except (_TooRepetitive, RecursionError):
+        except (_TooRepetitiveError, RecursionError):
             raise
         except Exception as error:
             reraise_if_from_a_handler(error)

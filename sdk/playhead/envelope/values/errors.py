@@ -4,11 +4,11 @@ from collections import deque
 from contextlib import suppress
 from types import WrapperDescriptorType
 
-from .allowance import Allowance
+from .allowance import DecodeBudget
 from .classes import full_name
 from .decoder import Decoder, run_decoder
 from .encoder import encode
-from .form import Json, Undecodable
+from .form import DecodeError, Json
 from .introspection import class_attribute, inherits
 from .opaque import Opaque
 
@@ -29,14 +29,14 @@ def encode_error(error: BaseException) -> Json:
 def decode_error(data: Json, *, imports: bool) -> BaseException:
     """The exception again, with placeholders for the attributes that cannot be rebuilt."""
     if type(data) is not dict or "value" not in data:
-        raise Undecodable("A recorded error is malformed: it has no value. Record the run again.")
+        raise DecodeError("A recorded error is malformed: it has no value. Record the run again.")
     error: BaseException = run_decoder(
         lambda: Decoder(imports, strict=False, strict_root=True).value(data["value"])
     )
     if not inherits(type(error), BaseException):
-        raise Undecodable("A recorded error does not decode to an exception. Record the run again.")
+        raise DecodeError("A recorded error does not decode to an exception. Record the run again.")
     if type(message := data.get("message")) is str:
-        _restore_message(error, message, Allowance(trusted=imports))
+        _restore_message(error, message, DecodeBudget(trusted=imports))
     return error
 
 
@@ -60,7 +60,7 @@ def _traceback(error: BaseException) -> str:
     return "\n".join([*skipped, *places])
 
 
-def _restore_message(error: BaseException, message: str, allowance: Allowance) -> None:
+def _restore_message(error: BaseException, message: str, allowance: DecodeBudget) -> None:
     """Have each placeholder among the arguments print as its original did in the message.
 
     Agents put `str(error)` into prompts, so it has to be the same to the character.

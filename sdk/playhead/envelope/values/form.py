@@ -31,11 +31,11 @@ SURROGATE_SEAM: Final = re.compile("[\ud800-\udbff](?=[\udc00-\udfff])")
 _RESERVED = re.compile(r"\$+(?:type|aside)")
 
 
-class Undecodable(PlayheadError):
+class DecodeError(PlayheadError):
     """Recorded data cannot be turned back into a value."""
 
 
-class Unavailable(Exception):
+class UnavailableError(Exception):
     """The data is sound, but this process cannot build it. A placeholder may stand in."""
 
 

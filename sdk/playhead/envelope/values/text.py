@@ -6,7 +6,7 @@ from math import isfinite
 
 import msgspec.json
 
-from .form import MAX_NESTING, Json, Undecodable
+from .form import MAX_NESTING, DecodeError, Json
 from .stack import with_headroom
 
 _readable = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
@@ -32,11 +32,11 @@ def dumps(data: Json) -> str:
 
 
 def loads(text: str | bytes) -> Json:
-    """Parse strict JSON of bounded nesting, or raise `Undecodable`."""
+    """Parse strict JSON of bounded nesting, or raise `DecodeError`."""
     try:
         return with_headroom(_parse, text if isinstance(text, str) else str(text, "utf-8"))
     except (ValueError, TypeError, RecursionError) as error:
-        raise Undecodable(f"A recorded value is not valid JSON: {error}.") from None
+        raise DecodeError(f"A recorded value is not valid JSON: {error}.") from None
 
 
 def _parse(text: str) -> Json:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call
-from playhead.integrations.intercepting import intercept
+from playhead.integrations.base.intercept import intercept
 
 _OUTPUTS = ("CrewOutput", "TaskOutput", "LiteAgentOutput")
 

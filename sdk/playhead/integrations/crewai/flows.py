@@ -6,11 +6,11 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call
 from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
+from playhead.integrations.base.intercept import intercept
 from playhead.integrations.crewai.crews import answer
-from playhead.integrations.intercepting import intercept
 
 # These are how CrewAI itself runs an agent and its memory.
 _MACHINERY = ("crewai.agents.", "crewai.memory.")

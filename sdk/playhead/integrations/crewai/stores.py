@@ -7,12 +7,12 @@ from types import ModuleType
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NOTHING, Call, active, inside
 from playhead.envelope.values.incidental import UUID, incidental_member
-from playhead.integrations.intercepting import intercept
-from playhead.integrations.overrides import Family
-from playhead.integrations.stores import arguments_by_name, own_call
+from playhead.integrations.base.intercept import intercept
+from playhead.integrations.base.stores import arguments_by_name, own_call
+from playhead.integrations.base.subclasses import Family
 
 _MEMORY_READS = ("list_scopes", "list_records", "list_categories", "info", "tree", "update")
 _MEMORY_WRITES = ("reset", "reset_all")

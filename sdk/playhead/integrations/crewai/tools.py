@@ -10,13 +10,13 @@ from contextvars import ContextVar
 from types import FunctionType, ModuleType
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call, Scope, Unwind, active
 from playhead.boundary.seam import across, cross
 from playhead.envelope.node import Kind
-from playhead.integrations.fitting import if_wanted
-from playhead.integrations.own_code import own_function
-from playhead.integrations.subclasses import for_each_subclass
+from playhead.integrations.base.compatibility import if_wanted
+from playhead.integrations.base.subclasses import for_each_subclass
+from playhead.integrations.base.user_code import own_function
 
 _WAYS_IN = ("run", "arun", "invoke", "ainvoke", "_run", "_arun")
 

@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from playhead.boundary.wrapping import Arguments
+from playhead.boundary.call_checks import Arguments
 from playhead.integrations.drivers.targets import Target, written
 
 _SQL_TOKEN = re.compile(

@@ -9,8 +9,8 @@ from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patching import Patches
-from playhead.boundary.wrapping import check_class, check_function, check_method
+from playhead.boundary.call_checks import check_class, check_function, check_method
+from playhead.boundary.patches import Patches
 from playhead.integrations.drivers.targets import Locate, checking
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from playhead.boundary.wrapping import Arguments
+from playhead.boundary.call_checks import Arguments
 from playhead.integrations.drivers.targets import Locate, Server, Target, written
 
 

@@ -10,12 +10,12 @@ from collections.abc import Callable, Generator
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.call_checks import Arguments
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NOTHING, Muted, active, inside
-from playhead.boundary.wrapping import Arguments
+from playhead.integrations.base.compatibility import require_reach
 from playhead.integrations.drivers.exits import Exit, watch
 from playhead.integrations.drivers.targets import Server, Target, remember, remembered, server
-from playhead.integrations.fitting import require_reach
 
 _OTLP = b"/opentelemetry.proto.collector."
 

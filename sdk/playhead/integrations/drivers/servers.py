@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from itertools import cycle
 from typing import Any
 
-from playhead.boundary.wrapping import Arguments
+from playhead.boundary.call_checks import Arguments
 from playhead.integrations.drivers.targets import Server, Target, remembered, server, web
 
 _POSTGRES_SOCKETS = "/var/run/postgresql" if sys.platform == "linux" else "/tmp"

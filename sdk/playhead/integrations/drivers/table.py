@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.integrations.drivers import duckdb, files, servers
 from playhead.integrations.drivers.exits import Exit, watch
 from playhead.integrations.drivers.files import argument, arrow, arrow_argument

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from playhead.boundary.connections import reach
+from playhead.boundary.call_checks import Afterwards, Arguments, Check
 from playhead.boundary.scope import NOTHING, Scope, active, inside
-from playhead.boundary.wrapping import Afterwards, Arguments, Check
+from playhead.boundary.system.connections import reach
 
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
-_MOST_REMEMBERED = 10_000
+_MAX_REMEMBERED = 10_000
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def checking(client: str, locate: Locate, *, keep: bool = False) -> Check:
 
 
 def remember(connection: object, targets: list[Target]) -> None:
-    if len(_remembered) >= _MOST_REMEMBERED:
+    if len(_remembered) >= _MAX_REMEMBERED:
         _remembered.clear()
     _remembered[id(connection)] = targets
 
@@ -104,7 +104,7 @@ def written(path: Any) -> list[Target]:
 def _tell(scope: Scope, client: str, target: Target) -> None:
     if isinstance(target, Server):
         if target.url and scope.skips(target.url):
-            scope = scope.aside(target.url)
+            scope = scope.skipped_scope(target.url)
         reach(scope, target.host, target.port, client)
         return
     scope.check_write(target.path, client)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call, active_node
+from playhead.integrations.base.stores import own_call
+from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
-from playhead.integrations.stores import own_call
-from playhead.integrations.subclasses import for_each_subclass
 
 
 def install(patches: Patches, module: ModuleType) -> None:

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.crash_reports import has_diverged
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 
 
 def install(patches: Patches, module: ModuleType) -> None:

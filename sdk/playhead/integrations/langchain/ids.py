@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active_node
 from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
-from playhead.integrations.library_uuids import ServedUuids
+from playhead.integrations.base.library_uuids import ServedUuids
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from types import MethodType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call, Scope, active
 from playhead.boundary.seam import across, cross
 from playhead.boundary.signatures import annotated_signature, signature_of, wraps
 from playhead.envelope.node import Kind
-from playhead.integrations.fitting import if_wanted
-from playhead.integrations.own_code import own_function
+from playhead.integrations.base.compatibility import if_wanted
+from playhead.integrations.base.user_code import own_function
 
 Function = Callable[..., Any]
 

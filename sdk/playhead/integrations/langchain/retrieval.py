@@ -12,13 +12,13 @@ from types import ModuleType
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call
-from playhead.integrations.fitting import require_use
+from playhead.integrations.base.compatibility import require_use
+from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
 from playhead.integrations.langchain.settings import run_settings
-from playhead.integrations.subclasses import for_each_subclass
 
 _BODIES = methods.with_async("_get_relevant_documents")
 _ENTRANCES = methods.with_async("invoke")

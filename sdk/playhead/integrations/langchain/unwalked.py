@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.envelope.values.registry import register_type
 
 

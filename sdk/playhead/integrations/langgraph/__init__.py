@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from types import ModuleType
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.integrations.langgraph import checkpoints, graphs, memory, tool_effects, values
 
 

@@ -15,15 +15,15 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import playhead_semconv as semconv
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NOTHING, Call, Muted, Scope, active, active_node, inside
 from playhead.envelope.values.incidental import UUID
-from playhead.integrations.fitting import require_parameters
+from playhead.integrations.base.compatibility import require_parameters
+from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.ids import Uncounted
 from playhead.integrations.langchain.methods import Invocation, Plan
 from playhead.integrations.langgraph.held_back import HeldBack
-from playhead.integrations.subclasses import for_each_subclass
 
 _RUN_KEY = "playhead_run"
 """In a checkpoint's metadata, the run that wrote it. It is taken out again on reading."""

@@ -9,10 +9,10 @@ from types import ModuleType
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NOTHING, Call, active, active_node
-from playhead.integrations.fitting import require_parameters, require_use
-from playhead.integrations.intercepting import intercept
+from playhead.integrations.base.compatibility import require_parameters, require_use
+from playhead.integrations.base.intercept import intercept
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.ids import Uncounted
 from playhead.integrations.langchain.methods import Invocation, Plan

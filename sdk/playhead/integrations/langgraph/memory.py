@@ -5,12 +5,12 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NOTHING, Call, active, active_node
+from playhead.integrations.base.stores import note_real_read
+from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import Invocation, Plan
-from playhead.integrations.stores import note_real_read
-from playhead.integrations.subclasses import for_each_subclass
 
 _STORE = methods.with_async("get", "search", "put", "delete", "list_namespaces", "batch")
 

@@ -14,11 +14,11 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patching import Patches
-from playhead.boundary.scope import Call, Crossing, Unwind, active, inside
+from playhead.boundary.patches import Patches
+from playhead.boundary.scope import Call, CallScope, Unwind, active, inside
 from playhead.boundary.seam import enter, start, start_async
-from playhead.boundary.turns import advance, advance_async, end, end_async
-from playhead.integrations.fitting import require_parameters
+from playhead.boundary.waits import advance, advance_async, end, end_async
+from playhead.integrations.base.compatibility import require_parameters
 from playhead.integrations.langchain import tools
 from playhead.integrations.langchain.ids import Uncounted
 from playhead.integrations.langchain.methods import Invocation, Plan
@@ -46,7 +46,7 @@ class _ToolPlan(Plan):
     """The effects begin before the tool and end before it, so that each keeps its place in time."""
 
     taps: dict[str, _Tap] = dataclasses.field(default_factory=dict)
-    _effects: Crossing | None = None
+    _effects: CallScope | None = None
 
     def cross(self, invocation: Invocation) -> Any:
         outer = active()
@@ -102,14 +102,14 @@ class _ToolPlan(Plan):
         if self._effects is not None and self._effects.stub is None:
             self._effects.chunk(Uncounted((kind, args)))
 
-    def _enter_effects(self) -> Crossing | None:
+    def _enter_effects(self) -> CallScope | None:
         self._effects = effects = enter(Call("state", "tool_effects", {"tool": self.call.name}))
         if effects is not None and effects.stub is None:
             effects.reshape("generator")
         return effects
 
     @staticmethod
-    def _abandon(effects: Crossing) -> None:
+    def _abandon(effects: CallScope) -> None:
         """However the tool ends, its effects are whole. A stub's are skipped, without waiting."""
         if effects.stub is None:
             effects.returned(None)
@@ -119,7 +119,7 @@ class _ToolPlan(Plan):
                 pass
 
     @contextmanager
-    def _watching(self, tool: Crossing) -> Iterator[None]:
+    def _watching(self, tool: CallScope) -> Iterator[None]:
         token = _under_way.set((*_under_way.get(), self))
         try:
             with inside(tool):

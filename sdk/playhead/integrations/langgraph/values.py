@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
 from playhead.envelope.values.registry import register_type
 from playhead.integrations.langchain import unwalked

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from types import ModuleType
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.integrations.llama_index import context, ids, races, retrieval, tools, workflows
 
 _INSTALLERS = (

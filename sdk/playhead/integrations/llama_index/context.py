@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call, active_node
 from playhead.boundary.seam import across
 from playhead.boundary.signatures import signature_of
 from playhead.envelope.values import canonical, encode
+from playhead.integrations.base.subclasses import subclasses
 from playhead.integrations.llama_index.forms import full_name, is_machinery, lineage, shown
-from playhead.integrations.subclasses import subclasses
 
 Path = tuple[Any, ...]
 Perform = Callable[[], Awaitable[Any]]
@@ -127,7 +127,7 @@ async def settings(patches: Patches, ctx: Any) -> dict[str, Any]:
         try:
             leaves = await _leaves(ctx)
         except Exception as error:
-            patches.misfit(error)
+            patches.incompatible(error)
             return {}
         found = {
             ".".join(map(str, path)): value
@@ -153,7 +153,7 @@ async def with_effects(
             journal.store = ctx.store
             return (leaves := await _leaves(ctx)), _fingerprints(leaves)
         except Exception as error:
-            patches.misfit(error)
+            patches.incompatible(error)
             return {}, {}
 
     async def watched() -> Any:

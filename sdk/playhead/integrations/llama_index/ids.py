@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from playhead.boundary.lanes import current_lane
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.envelope.values.incidental import UUID, incidental_member
-from playhead.integrations.library_uuids import ServedUuids
+from playhead.integrations.base.library_uuids import ServedUuids
 
 # With hyphens only, as it writes them: 32 bare digits are someone's hash.
 _INVENTED = UUID.replace("-?", "-")

@@ -11,7 +11,7 @@ import dataclasses
 from contextvars import ContextVar
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active_node
 
 # Seconds. A step ends unless the code has changed; an event may simply not be sent this time.
@@ -35,7 +35,7 @@ def install(patches: Patches, module: Any) -> None:
             tasks = {each.key: each for each in (*running, *result.started)}
             taken = next(key for key, each in tasks.items() if each.task is result.completed)
         except Exception as error:
-            patches.misfit(error)
+            patches.incompatible(error)
             return result
         key = node.read("workflow.next_task", module.__name__, lambda: taken, clock=False)
         # A step's own failure is a result. What a task raises, such as a divergence, cannot wait.

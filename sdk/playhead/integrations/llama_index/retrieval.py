@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call
+from playhead.integrations.base.subclasses import Family
 from playhead.integrations.llama_index import ids
 from playhead.integrations.llama_index.forms import lineage, shown
 from playhead.integrations.llama_index.tools import TRACER
-from playhead.integrations.overrides import Family
 
 _SETTINGS = ("similarity_top_k", "filters")
 _MODES = ("text", "text_to_image", "image_to_image")

@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call
 from playhead.boundary.signatures import signature_of
-from playhead.integrations.fitting import require_use
+from playhead.integrations.base.compatibility import require_use
+from playhead.integrations.base.subclasses import Family, across_once, cross_once, described
+from playhead.integrations.base.user_code import own_function
 from playhead.integrations.llama_index import context
 from playhead.integrations.llama_index.forms import full_name, lineage, rebuilt, shown, stored
-from playhead.integrations.overrides import Family, across_once, cross_once, described
-from playhead.integrations.own_code import own_function
 
 TRACER = "llama_index_instrumentation"
 

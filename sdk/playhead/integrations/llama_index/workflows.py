@@ -9,13 +9,13 @@ import sys
 from functools import partial
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call, Unwind
 from playhead.boundary.seam import across
-from playhead.integrations.fitting import require_parameters
+from playhead.integrations.base.compatibility import require_parameters
+from playhead.integrations.base.subclasses import described
 from playhead.integrations.llama_index.context import settings_of_run
 from playhead.integrations.llama_index.forms import lineage, shown
-from playhead.integrations.overrides import described
 
 
 def install(patches: Patches, module: Any) -> None:

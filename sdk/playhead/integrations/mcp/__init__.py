@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.envelope.values.incidental import incidental_member
 from playhead.integrations.mcp import conversation, sessions, transports
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 
-class ConnectionBroke(Exception):
+class BrokenConnectionError(Exception):
     """Stands in the recording for how a request ended. The program never sees it."""
 
     def __init__(self, error: Exception | None) -> None:
@@ -29,7 +29,7 @@ class Line:
     scope: Any
     """The cancel scope of its tasks, if that is known."""
     reported: bool = False
-    """Whether a request has ended in `ConnectionBroke`."""
+    """Whether a request has ended in `BrokenConnectionError`."""
 
     @property
     def is_broken(self) -> bool:

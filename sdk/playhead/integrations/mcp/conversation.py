@@ -11,7 +11,7 @@ from typing import Any
 
 from playhead.boundary.scope import NOTHING, Call, Scope, active, inside
 from playhead.boundary.seam import across, is_wanted
-from playhead.integrations.mcp.breaking import ConnectionBroke, line_of
+from playhead.integrations.mcp.breaking import BrokenConnectionError, line_of
 from playhead.integrations.mcp.requests import describe
 from playhead.integrations.mcp.wire import Wire, is_outside_any_run
 
@@ -80,7 +80,7 @@ class Conversation:
     async def ask(self, request: Request) -> Any:
         call = describe(request.method, request.params)
         if request.method == "subscriptions/listen":
-            (active() or NOTHING).misfit("the mcp hook does not record subscriptions/listen")
+            (active() or NOTHING).incompatible("the mcp hook does not record subscriptions/listen")
         if not is_wanted() or request.method == "subscriptions/listen" or is_outside_any_run(call):
             return await self._send(request, None)
         tool = str((request.params or {}).get("name")) if call.kind == "tool" else None
@@ -145,11 +145,13 @@ class Conversation:
                 if not self._line.is_broken:
                     raise
                 real.append(error)
-                raise ConnectionBroke(error if isinstance(error, Exception) else None) from None
+                raise BrokenConnectionError(
+                    error if isinstance(error, Exception) else None
+                ) from None
 
         try:
             return await across(call, perform)
-        except ConnectionBroke as broke:
+        except BrokenConnectionError as broke:
             self._line.cut()
             error = real[0] if real else broke.error
         if error is None and self._line.is_broken:

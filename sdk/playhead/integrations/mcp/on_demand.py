@@ -41,7 +41,7 @@ class _Outgoing:
         if not self._streams:
             if not isinstance(wire := active() or NOTHING, Wire):
                 reason = "a message is being sent to an MCP server without a ClientSession"
-                wire.misfit(reason)
+                wire.incompatible(reason)
                 raise RuntimeError(reason)
             async with self._connecting:
                 self._streams = self._streams or await self._tasks.start(self._hold_open, wire)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import current, inside
 from playhead.boundary.signatures import signature_of
 from playhead.integrations.mcp.conversation import Conversation, Request, validating

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call, inside
 from playhead.boundary.seam import across, is_wanted
 from playhead.boundary.signatures import signature_of

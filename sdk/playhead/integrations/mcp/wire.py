@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from playhead.boundary.logged import warn_once
 from playhead.boundary.scope import NOTHING, Call, Muted, active
+from playhead.boundary.warnings import warn_once
 
 
 class Wire(Muted):

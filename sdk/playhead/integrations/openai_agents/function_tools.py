@@ -15,9 +15,9 @@ from typing import Any
 from playhead.boundary.scope import Process
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches
-from playhead.integrations.effects import Effects, note, set_effects_aside
-from playhead.integrations.fitting import require_parameters, require_use
-from playhead.integrations.own_code import own_function
+from playhead.integrations.base.compatibility import require_parameters, require_use
+from playhead.integrations.base.side_effects import Effects, note, set_effects_aside
+from playhead.integrations.base.user_code import own_function
 
 _INVOKE = "_invoke_function_tool_with_metadata"
 
@@ -42,7 +42,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
             call = _describe(tool, context, arguments)
             effects = effects_on(context)
         except Exception as error:
-            patches.misfit(error)
+            patches.incompatible(error)
             call = None
         if call is None:
             return await perform()

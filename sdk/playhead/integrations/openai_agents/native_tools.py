@@ -10,9 +10,9 @@ from typing import Any
 
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches, intercept
-from playhead.integrations.fitting import require_use
+from playhead.integrations.base.compatibility import require_use
+from playhead.integrations.base.user_code import own_function
 from playhead.integrations.openai_agents.function_tools import run_context
-from playhead.integrations.own_code import own_function
 
 _EDITS = ("create_file", "update_file", "delete_file")
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches, intercept
-from playhead.integrations.fitting import require_parameters, require_reach, require_use
-from playhead.integrations.uncompared import uncompared
+from playhead.integrations.base.compatibility import require_parameters, require_reach, require_use
+from playhead.integrations.base.side_effects import uncompared
 
 _STREAMING_PARAMETERS = (
     "starting_agent",
@@ -69,7 +69,7 @@ def _hook_streaming(patches: Patches, agents: ModuleType) -> None:
                 store=lambda _: _outcome(result),
             )
         except Exception as error:
-            patches.misfit(error)
+            patches.incompatible(error)
             return await original(*args, **given)
 
         left: list[Exception] = []

@@ -14,14 +14,14 @@ import wrapt
 from playhead.boundary.scope import NOTHING, active, active_node
 from playhead.boundary.seam import across, cross
 from playhead.integrations import Call, Patches
-from playhead.integrations.fitting import if_wanted
-from playhead.integrations.stores import arguments_by_name, own_call
-from playhead.integrations.subclasses import for_each_subclass
+from playhead.integrations.base.compatibility import if_wanted
+from playhead.integrations.base.stores import arguments_by_name, own_call
+from playhead.integrations.base.subclasses import for_each_subclass
 
 _WRITES = ("add_items", "clear_session", "run_compaction", "store_run_usage")
 _CLOSING = ("close", "aclose")
 _CONVERSATION = "_session_id"
-_MOST_RUNS = 4096
+_MAX_RUNS = 4096
 
 
 class SessionMethods:
@@ -45,7 +45,7 @@ class SessionMethods:
         if (key := (node.run_id, type(session))) not in self._used:
             self._hook(type(session))
             self._used[key] = None
-            if len(self._used) > _MOST_RUNS:
+            if len(self._used) > _MAX_RUNS:
                 self._used.popitem(last=False)
 
     def dies_with_the_process(self, session: Any) -> bool:

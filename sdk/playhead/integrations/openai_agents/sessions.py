@@ -10,7 +10,7 @@ from typing import Any
 
 from playhead.boundary.seam import is_wanted
 from playhead.integrations import Call, Patches, intercept
-from playhead.integrations.fitting import require_parameters, require_use
+from playhead.integrations.base.compatibility import require_parameters, require_use
 from playhead.integrations.openai_agents.function_tools import effects_on
 from playhead.integrations.openai_agents.session_methods import SessionMethods, on_session
 

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary import descriptors, paths
 from playhead.boundary.native import posix
 from playhead.boundary.scope import NOTHING, Call, Files, inside
-from playhead.record import file_rules
-from playhead.record.file_contents import MAX_FILE_BYTES
+from playhead.boundary.system import descriptors, paths
+from playhead.recorder.files import file_rules
+from playhead.recorder.files.file_contents import MAX_FILE_BYTES
 
 _PYTHON = re.compile(r"python[\d.]*t?")
 _IGNORES_ENVIRONMENT = re.compile(r"-[a-zA-Z]*[IES][a-zA-Z]*")

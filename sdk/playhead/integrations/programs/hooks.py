@@ -13,11 +13,11 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary import seam
-from playhead.boundary.entropy.stand_ins import StandIn
+from playhead.boundary.entropy.builtin_hooks import StandIn
 from playhead.boundary.lanes import Lane
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import NOTHING, Crossing, Muted, Passage, Scope, active, inside
+from playhead.boundary.scope import NOTHING, CallObserver, CallScope, Muted, Scope, active, inside
 from playhead.boundary.signatures import signature_of
 from playhead.integrations.programs import children, relay, system_queries
 from playhead.integrations.programs.commands import Command
@@ -69,15 +69,15 @@ class _Start:
                 self._execute(**given)
         elif (purpose := system_queries.purpose()) is not None:
             self._without_a_node(command, purpose)
-        elif (crossing := self._enter(command)) is not None:
-            self._as_a_node(command, crossing)
+        elif (call_scope := self._enter(command)) is not None:
+            self._as_a_node(command, call_scope)
         else:
             scope.check_program(command.words[0], "subprocess")
             self._for_real(command, scope)
         if scope is not NOTHING or active() is None:
             older_children.watch(self._process, None, None)
 
-    def _enter(self, command: Command) -> Crossing | None:
+    def _enter(self, command: Command) -> CallScope | None:
         if not seam.is_wanted():
             return None
         files = self._scope.files
@@ -87,27 +87,27 @@ class _Start:
             call = Command(command.args, None, None).call(None, -1)
         return seam.enter(call)
 
-    def _as_a_node(self, command: Command, crossing: Crossing) -> None:
-        seam.start(crossing)
+    def _as_a_node(self, command: Command, call_scope: CallScope) -> None:
+        seam.start(call_scope)
         stdin = self._given["p2cread"]
         if self._given["pass_fds"] or (stdin > 2 and os.isatty(stdin)):
             what = f"a descriptor or a terminal that it shares with {command.words[0]}"
             self._scope.unsupported(what)
             self._scope.unchecked(f"What the program sent through {what}")
-        script: Any = crossing.stub
+        script: Any = call_scope.stub
         child: Player | Relay
         if script is not None:
             script.start()
-            child = self._played(crossing, script, crossing.spawn("program"))
+            child = self._played(call_scope, script, call_scope.spawn("program"))
         else:
-            crossing.spawn("program")
+            call_scope.spawn("program")
             try:
-                child = self._relayed(command, crossing, crossing)
+                child = self._relayed(command, call_scope, call_scope)
             except BaseException as error:
-                crossing.raised(error)
+                call_scope.raised(error)
                 raise
-        crossing.at_run_end = child.end_with_the_run
-        older_children.watch(self._process, crossing.run_id, child.written_by)
+        call_scope.at_run_end = child.end_with_the_run
+        older_children.watch(self._process, call_scope.run_id, child.written_by)
         for pipe in (self._process.stdout, self._process.stderr):
             relay.note_output(pipe)
 
@@ -115,7 +115,7 @@ class _Start:
         scope, name = self._scope, system_queries.name_of(command.args)
         node = scope.node if purpose == "query" else None
         if node is not None and (answer := node.recorded_variable(name)) is not None:
-            self._played(Passage(), system_queries.Answer(answer), Lane())
+            self._played(CallObserver(), system_queries.Answer(answer), Lane())
         elif node is not None and not node.offline and node.executes:
             self._relayed(command, system_queries.Query(node, name), Muted(scope))
         else:
@@ -123,14 +123,14 @@ class _Start:
                 scope.let_through(f"{command.words[0]} was started")
             self._for_real(command, Muted(scope))
 
-    def _played(self, node: Passage, script: Any, lane: Lane) -> Player:
+    def _played(self, node: CallObserver, script: Any, lane: Lane) -> Player:
         process, given = self._process, self._given
         player = Player(node, script, lane, [given[name] for name in _CHILDS_ENDS])
         process.pid, process._child_created = player.pid, True
         process._close_pipe_fds(*(given[name] for name in _ALL_ENDS))
         return player
 
-    def _relayed(self, command: Command, node: Passage, scope: Scope) -> Relay:
+    def _relayed(self, command: Command, node: CallObserver, scope: Scope) -> Relay:
         process, given = self._process, self._given
         ends = [given[name] for name in _ALL_ENDS]
         child = Relay(node, *(given[name] for name in _CHILDS_ENDS))

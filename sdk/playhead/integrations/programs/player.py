@@ -11,12 +11,13 @@ import signal
 from _queue import SimpleQueue
 from collections.abc import Callable
 
-from playhead.boundary import lanes, stdout
+from playhead.boundary import lanes
 from playhead.boundary.lanes import Lane
 from playhead.boundary.native import posix
-from playhead.boundary.programs import Script
 from playhead.boundary.real_time import monotonic, sleep
-from playhead.boundary.scope import NOTHING, Passage, current
+from playhead.boundary.scope import NOTHING, CallObserver, current
+from playhead.boundary.system import stdout
+from playhead.boundary.system.programs import Script
 from playhead.envelope.process import CLOSED, ProcessEvent
 from playhead.integrations.programs import children, relay
 from playhead.integrations.programs.children import hold, release
@@ -28,7 +29,7 @@ _pids = itertools.count(2**30)
 
 
 class Player:
-    def __init__(self, node: Passage, script: Script, lane: Lane, ends: list[int]) -> None:
+    def __init__(self, node: CallObserver, script: Script, lane: Lane, ends: list[int]) -> None:
         """`ends` are the descriptors that the child was to get. It would inherit one of -1."""
         stdin, out, err = ends
         self.pid = next(_pids)

@@ -12,10 +12,10 @@ import weakref
 from collections import deque
 from typing import Any
 
-from playhead.boundary import stdout
 from playhead.boundary.native import fcntl, posix, termios
 from playhead.boundary.real_time import monotonic, sleep
-from playhead.boundary.scope import NOTHING, Passage, current
+from playhead.boundary.scope import NOTHING, CallObserver, current
+from playhead.boundary.system import stdout
 from playhead.envelope.process import CLOSED, EventName, ProcessEvent
 from playhead.integrations.programs import children
 from playhead.integrations.programs.children import hold, release
@@ -28,7 +28,7 @@ _outputs_read_by_a_child: weakref.WeakValueDictionary[int, Any] = weakref.WeakVa
 
 
 class Relay:
-    def __init__(self, node: Passage, stdin: int, out: int, err: int) -> None:
+    def __init__(self, node: CallObserver, stdin: int, out: int, err: int) -> None:
         """Takes the descriptors that the child was to get, or -1 for one that it would inherit.
 
         `given` are those to give it in their place.

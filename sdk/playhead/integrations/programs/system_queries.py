@@ -16,7 +16,7 @@ from typing import Literal
 
 from playhead.boundary import callers
 from playhead.boundary.callers import Origin
-from playhead.boundary.scope import Crossing, Passage
+from playhead.boundary.scope import CallObserver, CallScope
 from playhead.envelope import values
 from playhead.envelope.process import ProcessEvent, events_of
 
@@ -54,10 +54,10 @@ def name_of(args: list[str]) -> str:
     return f"$({shlex.join(args)})"
 
 
-class Query(Passage):
+class Query(CallObserver):
     """Takes the place of a node, for a relay."""
 
-    def __init__(self, node: Crossing, name: str) -> None:
+    def __init__(self, node: CallScope, name: str) -> None:
         self._node, self._name = node, name
         self._events: list[ProcessEvent] = []
 

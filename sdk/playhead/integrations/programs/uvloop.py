@@ -8,7 +8,7 @@ import threading
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NOTHING, active, inside
 
 

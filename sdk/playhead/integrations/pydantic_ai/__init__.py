@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 
 
 def install(patches: Patches, module: ModuleType) -> bool:

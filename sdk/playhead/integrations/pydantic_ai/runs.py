@@ -10,8 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from playhead.integrations import Block, Call, Patches, intercept
-from playhead.integrations.fitting import if_wanted, require_use
-from playhead.integrations.uncompared import uncompared
+from playhead.integrations.base.compatibility import if_wanted, require_use
+from playhead.integrations.base.side_effects import uncompared
 
 
 def install(patches: Patches, pydantic_ai: ModuleType) -> None:

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.integrations import Patches
-from playhead.integrations.effects import Effects, note, set_effects_aside
+from playhead.integrations.base.side_effects import Effects, note, set_effects_aside
 
 _METHODS = ("enqueue", "emit", "load_capability", "request_compaction", "cancel")
 _AWAITED = ("emit",)

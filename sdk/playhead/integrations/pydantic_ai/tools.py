@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 from playhead.boundary.scope import Process
 from playhead.boundary.seam import is_wanted
 from playhead.integrations import Call, Patches
-from playhead.integrations.fitting import require_parameters, require_use
-from playhead.integrations.own_code import own_function
+from playhead.integrations.base.compatibility import require_parameters, require_use
+from playhead.integrations.base.subclasses import for_each_subclass
+from playhead.integrations.base.user_code import own_function
 from playhead.integrations.pydantic_ai.tool_effects import effects_on
-from playhead.integrations.subclasses import for_each_subclass
 
 _MARK = "_playhead_patches"
 _CONTROL_FLOW = ("ModelRetry", "CallDeferred", "ApprovalRequired", "SkipToolExecution")
@@ -107,7 +107,7 @@ def _hook_toolset(
             effects = effects_on(ctx)
             call = _toolset_call(original.__get__(self, type(self)), name, arguments, ctx, tool)
         except Exception as error:
-            patches.misfit(error)
+            patches.incompatible(error)
             passes = True
         if passes:
             return await perform()

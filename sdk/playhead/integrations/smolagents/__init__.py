@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from types import ModuleType
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.integrations.smolagents import agents, interpreter, tools
 
 

@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any
 
 from playhead.boundary import seam
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call, inside
 from playhead.boundary.signatures import signature_of
-from playhead.boundary.turns import end
+from playhead.boundary.waits import end
 from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
-from playhead.integrations.library_uuids import ServedUuids
-from playhead.integrations.overrides import described
+from playhead.integrations.base.library_uuids import ServedUuids
+from playhead.integrations.base.subclasses import described
 from playhead.integrations.smolagents.tools import stored
 
 Items = Generator[Any, None, None]
@@ -90,31 +90,31 @@ def _spanning(call: Call, items: Items) -> Items:
 
     The items are no chunks: parallel tools report in any order, and each has a node of its own.
     """
-    if (crossing := seam.enter(call)) is None:
+    if (call_scope := seam.enter(call)) is None:
         yield from items
         return
-    seam.start(crossing)
+    seam.start(call_scope)
     item: Any = None
     thrown: BaseException | None = None
     while True:
         try:
-            with inside(crossing):
+            with inside(call_scope):
                 item = next(items) if thrown is None else items.throw(thrown)
         except StopIteration:
             break
         except BaseException as error:
-            end(crossing, error=error)
+            end(call_scope, error=error)
             raise
         try:
             thrown = None
             yield item
         except GeneratorExit:
             try:
-                with inside(crossing):
+                with inside(call_scope):
                     items.close()
             finally:
-                crossing.closed()
+                call_scope.closed()
             raise
         except BaseException as error:
             thrown = error
-    end(crossing, item)
+    end(call_scope, item)

@@ -10,11 +10,11 @@ import dataclasses
 from functools import partial
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call
 from playhead.boundary.seam import cross
 from playhead.envelope.values import encode, opaque_types
-from playhead.integrations.overrides import Family, described
+from playhead.integrations.base.subclasses import Family, described
 from playhead.integrations.smolagents import tools
 
 _PRINTS = "_print_outputs"

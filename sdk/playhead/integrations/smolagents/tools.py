@@ -7,10 +7,10 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call
-from playhead.integrations.overrides import Family
-from playhead.integrations.own_code import own_function
+from playhead.integrations.base.subclasses import Family
+from playhead.integrations.base.user_code import own_function
 
 
 @dataclass(frozen=True)

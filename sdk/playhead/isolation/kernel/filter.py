@@ -10,8 +10,8 @@ import struct
 import sys
 from typing import Any
 
-from playhead.boundary.files import WRITE_FLAGS
-from playhead.boundary.patching import Patches
+from playhead.boundary.patches import Patches
+from playhead.boundary.system.files import WRITE_FLAGS
 from playhead.isolation.kernel import calls, passes
 from playhead.isolation.kernel.passes import Passes
 

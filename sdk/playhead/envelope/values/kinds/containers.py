@@ -9,10 +9,10 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..form import (
+    DecodeError,
     Json,
     Tagged,
-    Unavailable,
-    Undecodable,
+    UnavailableError,
     aside_of,
     expect,
     is_plain_key,
@@ -84,7 +84,7 @@ def _build_ordered(decoder: Decoder, node: Tagged, cls: Class) -> object:
 
 
 def _unrecorded_factory() -> NoReturn:
-    raise Undecodable(
+    raise DecodeError(
         "A key is missing from a recorded defaultdict whose default_factory was not recorded. "
         "Use a builtin type as the factory, or give the class to playhead.register_type."
     )
@@ -113,7 +113,7 @@ def _write_proxy(encoder: Encoder, value: object) -> Tagged:
 def _read_proxy(decoder: Decoder, node: Tagged) -> object:
     mapping = decoder.value(node["value"])
     if type(mapping) is Opaque:
-        raise Unavailable("the mapping behind it cannot be rebuilt")
+        raise UnavailableError("the mapping behind it cannot be rebuilt")
     return MappingProxyType(mapping)
 
 

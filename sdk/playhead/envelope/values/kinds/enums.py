@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum, Flag
 from typing import TYPE_CHECKING, Any
 
-from ..form import Tagged, Unavailable, aside_of, expect, set_aside
+from ..form import Tagged, UnavailableError, aside_of, expect, set_aside
 from ..introspection import Class, class_attribute, get_state, inherits, set_state
 from .kind import Kind
 
@@ -34,14 +34,14 @@ def _read(decoder: Decoder, node: Tagged) -> object:
     if "name" in node:
         members = class_attribute(cls, "_member_map_")
         if expect(node["name"], str) not in members:
-            raise Unavailable(f"it has no member {node['name']}. Record the run again")
+            raise UnavailableError(f"it has no member {node['name']}. Record the run again")
         return members[node["name"]]
     [value] = decoder.keys([node["value"]])
     if (known := class_attribute(cls, "_value2member_map_").get(value)) is not None:
         return known
     mixin: Any = class_attribute(cls, "_member_type_")
     if not any(mixin is builtin for builtin in (object, int, str)):
-        raise Unavailable("only its own code can make that member. Use playhead.register_type")
+        raise UnavailableError("only its own code can make that member. Use playhead.register_type")
     if inherits(cls, Flag):
         decoder.allowance.check_division(expect(value, int))
         # The standard library's own method, whatever the class has put in its place.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ..form import Tagged, Unavailable, aside_of, expect, set_aside
+from ..form import Tagged, UnavailableError, aside_of, expect, set_aside
 from ..introspection import (
     Class,
     class_attribute,
@@ -122,7 +122,7 @@ def _allocate(cls: Class, *arguments: object) -> BaseException:
     try:
         error: BaseException = class_attribute(base, "__new__")(cls, *arguments)
     except TypeError as cause:
-        raise Unavailable(
+        raise UnavailableError(
             "only its own constructor can make one. Give the type to playhead.register_type, and "
             "record again"
         ) from cause
@@ -135,7 +135,9 @@ def _read(decoder: Decoder, node: Tagged) -> object:
         message = expect(decoder.fields(node["fields"])["message"], str)
         grouped = decoder.items(node["exceptions"])
         if not all(_is_exception(type(member)) for member in grouped):
-            raise Unavailable("the class of an exception in it is not loaded. Import its module")
+            raise UnavailableError(
+                "the class of an exception in it is not loaded. Import its module"
+            )
         error, fields = decoder.shell(_allocate(cls, message, grouped)), {}
         args = decoder.items(node["args"]) if "args" in node else [message, grouped]
     else:

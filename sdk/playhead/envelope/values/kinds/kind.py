@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..form import ASIDE, Tagged, Unavailable
+from ..form import ASIDE, Tagged, UnavailableError
 from ..introspection import Class, get_state, inherits, loaded, set_state, slot_names
 
 if TYPE_CHECKING:
@@ -82,5 +82,5 @@ def _import(path: str) -> Class:
     try:
         cls: Class = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError):
-        raise Unavailable("this version of Python does not have that type") from None
+        raise UnavailableError("this version of Python does not have that type") from None
     return cls

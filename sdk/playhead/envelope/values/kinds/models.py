@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ..form import ASIDE, REDACTED, Tagged, Unavailable, aside_of, expect, set_aside
+from ..form import ASIDE, REDACTED, Tagged, UnavailableError, aside_of, expect, set_aside
 from ..introspection import (
     Class,
     class_attribute,
@@ -81,7 +81,7 @@ def _write_model(encoder: Encoder, model: object) -> Tagged:
 def _model_class(decoder: Decoder, node: Tagged) -> Class:
     cls = decoder.find_class(node, _is_model, lambda cls: {*_declared(cls)} == {*node["fields"]})
     if "generic" in aside_of(node):
-        with suppress(Unavailable):
+        with suppress(UnavailableError):
             return decoder.find_class(aside_of(node)["generic"], _is_model)
     return cls
 

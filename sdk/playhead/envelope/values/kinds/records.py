@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from types import BuiltinFunctionType, MemberDescriptorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from ..form import Tagged, Unavailable, aside_of, set_aside
+from ..form import Tagged, UnavailableError, aside_of, set_aside
 from ..introspection import (
     Class,
     class_attribute,
@@ -102,7 +102,7 @@ def _read_named_tuple(decoder: Decoder, node: Tagged) -> object:
 
     cls = decoder.find_class(node, _is_named_tuple, fits)
     if not fits(cls):
-        raise Unavailable("its fields are not the ones recorded. Record the run again")
+        raise UnavailableError("its fields are not the ones recorded. Record the run again")
     fields = decoder.fields(node["fields"])
     items = [fields[name] for name in class_attribute(cls, "_fields")]
     value = decoder.shell(tuple.__new__(cls, items))

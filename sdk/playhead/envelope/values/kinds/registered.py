@@ -6,7 +6,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from ..classes import full_name, import_module
-from ..form import ASIDE, Tagged, Unavailable, aside_of, expect
+from ..form import ASIDE, Tagged, UnavailableError, aside_of, expect
 from ..registry import Registration, registration_for, registrations_named
 from .kind import Kind
 
@@ -52,7 +52,7 @@ def _read(decoder: Decoder, node: Tagged) -> object:
     except RecursionError:
         raise
     except Exception as error:
-        raise Unavailable(
+        raise UnavailableError(
             f"the decode function given to playhead.register_type raised {error!r}"
         ) from error
 
@@ -62,7 +62,7 @@ def _find(decoder: Decoder, name: str, module: str | None) -> Registration:
         import_module(expect(module, str))  # A module often registers its own types.
     named = registrations_named(name)
     if not named:
-        raise Unavailable("it is not registered. Call playhead.register_type before replaying")
+        raise UnavailableError("it is not registered. Call playhead.register_type before replaying")
     return next((found for found in named if found.module == module), named[0])
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import TYPE_CHECKING, Any
 
-from ..form import Tagged, Unavailable, aside_of, expect, set_aside
+from ..form import Tagged, UnavailableError, aside_of, expect, set_aside
 from ..introspection import Class, inherits, loaded
 from .kind import Kind, is_one_of, standard
 
@@ -27,7 +27,7 @@ def _zone(key: str) -> tzinfo:
     try:
         return ZoneInfo(expect(key, str))
     except ZoneInfoNotFoundError:
-        raise Unavailable(f"the time zone {key} is not installed. Install tzdata") from None
+        raise UnavailableError(f"the time zone {key} is not installed. Install tzdata") from None
 
 
 def _given_name(zone: Any) -> str | None:

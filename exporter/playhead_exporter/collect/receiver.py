@@ -1,0 +1,190 @@
+"""An export request, whichever transport brought it: checked, redacted and committed."""
+
+import logging
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import playhead_semconv as semconv
+from playhead_exporter.collect.group_commit import Committer
+from playhead_exporter.collect.metrics import Counters
+from playhead_exporter.collect.redaction import Cleaner
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.http_server import MAX_BODY, RequestRefusedError
+from playhead_exporter.log.storage.duplicates import Arrival, Fate
+from playhead_exporter.log.types import LogBusyError
+from playhead_exporter.log.writer import Writer
+from playhead_exporter.otlp import SpanData, encode_data, spans_in_request
+from playhead_exporter.otlp.requests import RequestTooLargeError
+
+_logger = logging.getLogger("playhead")
+
+Encoding = Literal["protobuf", "json"]
+
+RETRY_SECONDS = 1
+MAX_REQUESTS = 64
+
+_TRACE_ID, _SPAN_ID = re.compile("(?!0+$)[0-9a-f]{32}"), re.compile("(?!0+$)[0-9a-f]{16}")
+_GAP = "`playhead collect` redacted some of its content, so it is not as it was recorded"
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """All but the rejected spans are durable."""
+
+    rejected: int = 0
+    message: str = ""
+
+
+class Receiver:
+    def __init__(self, writer: Writer, cleaner: Cleaner, max_size: int) -> None:
+        self.max_size, self.counters = max_size, Counters()
+        self._cleaner, self._committer = cleaner, Committer(writer, self.counters)
+        self._most_bytes = 2 * max(max_size, MAX_BODY)
+        self._lock = threading.Lock()
+        self._requests = self._bytes = 0
+        self._warned: set[str] = set()
+        self.draining = False
+
+    @property
+    def trouble(self) -> str | None:
+        if self.draining:
+            return "This server is shutting down."
+        return "The log cannot be written." if self._committer.is_failing else None
+
+    def metrics(self) -> str:
+        return self.counters.text({"queue_requests": self._requests, "queue_bytes": self._bytes})
+
+    def export(self, read: Callable[[int], bytes], encoding: Encoding) -> Receipt:
+        """`read` gives the request, given the size limit. Raises Refusal."""
+        if self.draining:
+            raise _later("This server is shutting down.")
+        # The place comes first, so that a request that has none is never held in memory.
+        with self._room(requests=1):
+            data = read(self.max_size)
+            with self._room(size=len(data)):
+                try:
+                    spans = spans_in_request(data, encoding) if data else []
+                except RequestTooLargeError as error:
+                    raise RequestRefusedError(413, str(error)) from error
+                except PlayheadError as error:
+                    raise RequestRefusedError(400, str(error)) from error
+                return self._store(spans)
+
+    @contextmanager
+    def _room(self, requests: int = 0, size: int = 0) -> Iterator[None]:
+        with self._lock:
+            if self._requests + requests > MAX_REQUESTS or self._bytes + size > self._most_bytes:
+                raise _later("The queue is full.")
+            self._requests, self._bytes = self._requests + requests, self._bytes + size
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._requests, self._bytes = self._requests - requests, self._bytes - size
+
+    def _store(self, spans: Sequence[SpanData]) -> Receipt:
+        rejected: Counter[str] = Counter()
+        sound = []
+        for span in spans:
+            if fault := _fault_of(span):
+                rejected[fault] += 1
+            else:
+                sound.append(span)
+        taken, arrivals, room = [], [], 2 * self._most_bytes
+        for before, span in zip(sound, self._cleaner.clean(sound), strict=True):
+            try:
+                arrival = Arrival.of(
+                    encode_data(span), _GAP if _breaks_digest(before, span) else None
+                )
+            except ValueError:
+                rejected["is larger than the log allows, or has a value that it cannot hold"] += 1
+                continue
+            if (
+                room := room - len(arrival.body)
+            ) < 0:  # Each entry has its own copy of the resource.
+                raise RequestRefusedError(
+                    413, "The resource is too large for so many spans. Send fewer."
+                )
+            taken.append((span, span is not before))
+            arrivals.append(arrival)
+        for (span, redacted), fate in zip(taken, self._commit(arrivals), strict=True):
+            if fate is Fate.ERASED:
+                rejected["belongs to a run that was erased"] += 1
+            else:
+                self._count(span, redacted, fate)
+        return self._receipt(rejected)
+
+    def _commit(self, arrivals: Sequence[Arrival]) -> list[Fate]:
+        try:
+            return self._committer.commit(arrivals) if arrivals else []
+        except LogBusyError as error:
+            raise _later("The log is busy.") from error
+        except Exception as error:
+            # The cause names this machine's paths, so it goes to standard error alone.
+            raise _later("The log cannot be written.") from error
+
+    def _count(self, span: SpanData, redacted: bool, fate: Fate) -> None:
+        if fate is Fate.DUPLICATE:
+            self.counters.add("spans_duplicate_total")
+            return
+        self.counters.add("spans_stored_total")
+        if redacted:
+            self.counters.add("spans_redacted_total")
+        if _is_node(span) and semconv.INPUT not in span.attributes:
+            self.counters.add("spans_without_content_total")
+            remedy = "Set PLAYHEAD_EXPORT_CONTENT=true where they are recorded."
+            if span.attributes.get(semconv.CONTENT_WITHHELD) == "size":
+                remedy = "They were too large: raise --max-size, and the limit of any Collector."
+            self._warn_once(
+                "Playhead spans are arriving without their content, so their runs cannot be "
+                f"replayed. {remedy}"
+            )
+
+    def _receipt(self, rejected: Counter[str]) -> Receipt:
+        self.counters.add("spans_rejected_total", rejected.total())
+        for fault in rejected:
+            self._warn_once(f"A span was rejected, since it {fault}. Later ones are only counted.")
+        message = " ".join(f"{count} rejected: the span {why}." for why, count in rejected.items())
+        return Receipt(rejected.total(), message)
+
+    def _warn_once(self, message: str) -> None:
+        with self._lock:
+            if message in self._warned:
+                return
+            self._warned.add(message)
+        _logger.warning(message)
+
+
+def _later(reason: str) -> RequestRefusedError:
+    return RequestRefusedError(
+        503, f"{reason} Send the spans again.", {"Retry-After": str(RETRY_SECONDS)}
+    )
+
+
+def _fault_of(span: SpanData) -> str | None:
+    if not _TRACE_ID.fullmatch(span.trace_id):
+        return "has no valid trace id"
+    if not _SPAN_ID.fullmatch(span.span_id):
+        return "has no valid span id"
+    if span.parent_span_id is not None and not _SPAN_ID.fullmatch(span.parent_span_id):
+        return "has a parent whose id is not valid"
+    return None
+
+
+def _is_node(span: SpanData) -> bool:
+    return semconv.NODE_KIND in span.attributes
+
+
+def _breaks_digest(before: SpanData, after: SpanData) -> bool:
+    """Whether redaction changed what the digest that the run states was made from."""
+    if after is before or not _is_node(before):
+        return False
+    hashed = (semconv.NODE_NAME, semconv.INPUT, semconv.OUTPUT, semconv.ERROR, semconv.STREAM)
+    return before.events != after.events or any(
+        before.attributes.get(key) != after.attributes.get(key) for key in hashed
+    )

@@ -1,0 +1,202 @@
+"""Redacts received spans, and marks those that it changed."""
+
+import json
+import re
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead_exporter.client.integrity import checked, damage, with_checks
+from playhead_exporter.otlp import SpanData, run_id_of
+from playhead_exporter.redact import Redactor, Rules
+from playhead_exporter.redact.secrets.names import secrecy_of
+
+Mend = Callable[[SpanData, SpanData], SpanData]
+
+_MAX_RUNS = 64
+
+
+class Scrubber:
+    """Whatever needs no change is returned as the same object."""
+
+    def __init__(self, redactor: Redactor, fields: tuple[str, ...]) -> None:
+        """`fields` are the paths of the redactor's field rules."""
+        self.rules, self._redactor, self._fields = redactor.rules, redactor, fields
+        self._credentials = Redactor() if len(redactor.rules) > 1 else redactor
+        # The spans of a request share these, and so do most requests of a sender.
+        self._clean_source: tuple[object, ...] = ()
+
+    def span(self, span: SpanData) -> SpanData:
+        text, clean = self._redactor.text, self._attributes
+        parts: dict[str, Any] = {"name": text(span.name), "attributes": clean(span.attributes)}
+        if span.events:
+            parts["events"] = tuple(
+                replace(event, name=text(event.name), attributes=clean(event.attributes))
+                for event in span.events
+            )
+        if span.links:
+            parts["links"] = tuple(replace(x, attributes=clean(x.attributes)) for x in span.links)
+        if span.status_message:
+            parts["status_message"] = text(span.status_message)
+        if (source := (span.resource, span.scope_name, span.scope_version)) != self._clean_source:
+            parts["resource"], parts["scope_name"] = clean(span.resource), text(span.scope_name)
+            parts["scope_version"] = self._credentials.text(span.scope_version)
+        if all(value == getattr(span, name) for name, value in parts.items()):
+            self._clean_source = source
+            return span
+        self._clean_source = ()  # What was found here may be in the resource too.
+        return replace(span, **parts)
+
+    def _attributes(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        if not attributes:
+            return attributes
+        content, structure, unnamed, envelopes = {}, {}, {}, {}
+        is_exchange = attributes.get(semconv.NODE_SHAPE) == "exchange"
+        for key, value in attributes.items():
+            if key in _STRUCTURE and _is_structure(key, value):
+                structure[key] = value
+            elif not (self._fields and self._is_conventional(key) and _is_text(value)):
+                content[key] = value
+            elif is_exchange and key in (semconv.INPUT, semconv.OUTPUT):
+                envelopes[key] = self._envelope(value)
+            else:
+                unnamed[key] = value
+        cleaned = self._redactor.attributes(content) | _by_value(structure, self._credentials)
+        cleaned |= _by_value(unnamed, self._redactor) | envelopes
+        return attributes if cleaned == attributes else cleaned
+
+    def _is_conventional(self, key: str) -> bool:
+        return (
+            bool(_CONVENTIONAL.fullmatch(key)) and key not in self._fields and not secrecy_of(key)
+        )
+
+    def _envelope(self, text: Any) -> Any:
+        """An exchange's `status`, `path` and `body` are Playhead's names too."""
+        try:
+            members = json.loads(text)
+            if isinstance(members, dict) and members.keys() <= _EXCHANGE:
+                coded = {key: members.pop(key) for key in members.keys() & {"base64"}}
+                if (cleaned := _by_value(members, self._redactor)) is members:
+                    return text
+                return json.dumps(cleaned | coded, separators=(",", ":"))
+        except (ValueError, TypeError, RecursionError):
+            pass
+        return self._redactor.data(text)
+
+
+class Cleaner:
+    """A secret that is learnt in one run is removed from the rest of that run, and from no other.
+
+    Otherwise one sender could have any word removed from everyone's runs, by calling it a password.
+    """
+
+    def __init__(
+        self,
+        rules: Rules | None = None,
+        pseudonym: Callable[[str, str], str] | None = None,
+        *,
+        mend: Mend = lambda before, after: after,
+        token: str | None = None,
+    ) -> None:
+        """`mend` makes what a span says of its content true again after redaction."""
+        self._rules, self._pseudonym, self._mend, self._token = rules, pseudonym, mend, token
+        self._lock = threading.Lock()
+        # Runs share this one, and what it knows to be clean, until it changes a span and so may
+        # have learnt something. Then it belongs to that span's run.
+        self._innocent = self._scrubber()
+        self._by_run: dict[str, Scrubber] = {}
+
+    def clean(self, spans: Sequence[SpanData]) -> list[SpanData]:
+        """A span that needs no change is returned as the same object."""
+        places: dict[str, list[int]] = {}
+        for place, span in enumerate(spans):
+            places.setdefault(run_id_of(span), []).append(place)
+        cleaned = list(spans)
+        for run_id, own in places.items():
+            with self._lock:
+                results = self._clean_run(run_id, [spans[place] for place in own])
+            for place, result in zip(own, results, strict=True):
+                cleaned[place] = result
+        return cleaned
+
+    def _scrubber(self) -> Scrubber:
+        redactor = Redactor(self._rules, self._pseudonym)
+        if self._token:
+            redactor.learn_headers([("authorization", f"Bearer {self._token}")])
+        return Scrubber(redactor, self._rules.fields if self._rules else ())
+
+    def _clean_run(self, run_id: str, spans: list[SpanData]) -> list[SpanData]:
+        scrubber = self._by_run.get(run_id, self._innocent)
+        first = [scrubber.span(span) for span in spans]
+        if all(new is old for new, old in zip(first, spans, strict=True)):
+            return spans
+        if scrubber is self._innocent:
+            self._innocent = self._scrubber()
+        self._by_run.pop(run_id, None)
+        self._by_run[run_id] = scrubber
+        if len(self._by_run) > _MAX_RUNS:
+            del self._by_run[next(iter(self._by_run))]
+        # A secret that one span gave away may be in an earlier one too.
+        second = [scrubber.span(span) for span in first]
+        return [
+            old if new is old else _marked(self._restated(old, new), scrubber.rules)
+            for new, old in zip(second, spans, strict=True)
+        ]
+
+    def _restated(self, before: SpanData, after: SpanData) -> SpanData:
+        after = self._mend(before, after)
+        # New checks on a payload that came cut would hide the cut.
+        if semconv.CONTENT_CHECKS in before.attributes and damage(before) is None:
+            return with_checks(after, checked(before))
+        return after
+
+
+def _marked(span: SpanData, rules: Sequence[str]) -> SpanData:
+    earlier = span.attributes.get(semconv.REDACTED)
+    names = dict.fromkeys(map(str, [*(earlier if isinstance(earlier, tuple) else ()), *rules]))
+    return replace(span, attributes={**span.attributes, semconv.REDACTED: tuple(names)})
+
+
+# These hold a run together, and a rule for personal data can mistake their digits for its own.
+_STRUCTURE = frozenset(
+    {
+        *(semconv.RUN_ID, semconv.RUN_DIGEST, semconv.RUN_LINK, semconv.RUN_RESUMES),
+        semconv.RUN_STARTED_BY,
+        *(semconv.RUN_STATUS, semconv.RUN_ROOT, semconv.RUN_HASH_SEED, semconv.RUN_VERSIONS),
+        *(semconv.RUN_REDACTION, semconv.RUN_PSEUDONYMS, semconv.RUN_PSEUDONYM_KEY_ID),
+        *(semconv.RUN_BUILD_ID, semconv.RUN_ENTRY_POINT, semconv.RUN_ENTRY_FILE),
+        *(semconv.NODE_PARENT, semconv.NODE_KIND, semconv.NODE_STATE, semconv.NODE_SHAPE),
+        *(semconv.NODE_SOURCE, semconv.NODE_SITE, semconv.NODE_LANE, semconv.NODE_ORDER),
+        *(semconv.NODE_MOMENTS, semconv.ENTROPY, semconv.DIALECT, semconv.CONTENT_CHECKS),
+    }
+)
+# These names are the conventions', not the user's: `field:name` does not mean `gen_ai.tool.name`.
+_CONVENTIONAL = re.compile(
+    r"playhead\..*|gen_ai\.(?:input|output)\.messages|gen_ai\.tool\..*"
+    r"|(?:gen_ai|llm|tool|service|telemetry|server|error|traceloop\.entity)\."
+    r"(?!.*user)(?:.*\.)?(?:name|id|type|version|address)"
+)
+_EXCHANGE = frozenset({"method", "url", "path", "query", "status", "body", "base64"})
+
+
+def _by_value(attributes: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
+    """Redacts values without regard to their names."""
+    if not attributes:
+        return attributes
+    alone = [[value] for value in attributes.values()]
+    if (cleaned := redactor.data(alone)) is alone:
+        return attributes
+    return {key: value for key, [value] in zip(attributes, cleaned, strict=True)}
+
+
+def _is_structure(key: str, value: object) -> bool:
+    # Entropy is clock and random values, unless the user typed something.
+    return _is_text(value) and not (key == semconv.ENTROPY and '"input"' in str(value))
+
+
+def _is_text(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(isinstance(item, str) for item in value)
+    return isinstance(value, str)

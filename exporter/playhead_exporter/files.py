@@ -1,0 +1,75 @@
+"""Files that appear whole or not at all."""
+
+import codecs
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from playhead_exporter.errors import PlayheadError
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Write a file that takes the place of `path`, durably, if the block succeeds."""
+    try:
+        if is_stream(path):
+            # Renaming over /dev/stdout or a pipe would destroy it. A folder fails to open.
+            with path.open("ab") as stream:
+                yield stream
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".playhead-{os.urandom(8).hex()}.tmp")
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                yield file
+                file.flush()
+                sync_file(file.fileno())
+            os.replace(draft, target)
+        finally:
+            draft.unlink(missing_ok=True)
+        sync_folder(target.parent)
+    except OSError as error:
+        raise PlayheadError(
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Choose a file in a folder that exists, is writable and has free space."
+        ) from error
+
+
+def sync_file(descriptor: int) -> None:
+    """Make what was written to a file durable."""
+    if sys.platform == "darwin":  # There a plain sync leaves the data in the drive's cache.
+        import fcntl
+
+        with suppress(OSError):  # Not every file system can do better.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    getattr(os, "fdatasync", os.fsync)(descriptor)
+
+
+def is_stream(path: Path) -> bool:
+    """Whether this is a pipe, a device or a descriptor's name, which is written to in place."""
+    name = os.path.abspath(path)
+    is_descriptor = name.startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"))
+    return path.exists() and (is_descriptor or not path.is_file())
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a new name durable, where the file system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def encoding_of(head: bytes) -> str:
+    """Tell UTF-8 from UTF-16 by the first bytes of a text that starts with an ASCII character."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if head[:1] == b"\0":
+        return "utf-16-be"
+    return "utf-16-le" if head[1:2] == b"\0" else "utf-8-sig"

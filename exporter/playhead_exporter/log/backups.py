@@ -1,0 +1,78 @@
+"""Noticing that a database was put back from a backup.
+
+A signer must never sign two checkpoints of one size with different roots. So a database that is
+behind a checkpoint of its own is closed: it can still be read, and new entries go to a sibling.
+"""
+
+import logging
+import os
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.files import sync_folder
+from playhead_exporter.log.checkpoints import SUFFIX, file_name, read_kept
+from playhead_exporter.log.format import merkle
+from playhead_exporter.log.format.notes import Checkpoint
+from playhead_exporter.log.storage import store
+from playhead_exporter.log.storage.permissions import create_file
+
+_logger = logging.getLogger("playhead")
+
+_NAMED_BY_A_WRITER = re.compile(rf"\w+-\d{{12}}-[0-9a-f]{{16}}{re.escape(SUFFIX)}")
+
+
+def is_closed(file: Path) -> bool:
+    return os.path.exists(f"{file}-closed")
+
+
+def close(file: Path) -> None:
+    os.close(create_file(Path(f"{file}-closed")))
+    sync_folder(file.parent)
+
+
+def close_as_behind(file: Path) -> None:
+    close(file)
+    _logger.warning(
+        "playhead: %s lacks entries that were signed before, as after a restore from a backup. "
+        "It can still be read, and new entries go to a sibling.",
+        file,
+    )
+
+
+def close_if_behind(file: Path, checkpoints: Path | None) -> bool:
+    """Compare a database with its newest checkpoint in a folder, and say whether it is closed."""
+    if checkpoints is None or is_closed(file):
+        return is_closed(file)
+    with store.snapshot(file) as database:
+        current = store.read_checkpoint(database)
+    # These are read first: one that is kept after the database is read may well be ahead of it.
+    newest = max(_kept_of(current, checkpoints), key=lambda each: each.size, default=None)
+    if newest is not None:
+        with store.snapshot(file) as database:
+            if not extends(database, newest):
+                close_as_behind(file)
+    return is_closed(file)
+
+
+def extends(database: sqlite3.Connection, earlier: Checkpoint) -> bool:
+    if earlier.size > store.read_checkpoint(database).size:
+        return False
+    return merkle.Frontier.of(earlier.size, store.Tree(database).subtree).root() == earlier.root
+
+
+def _kept_of(log: Checkpoint, folder: Path) -> Iterator[Checkpoint]:
+    """Of the files that writers have added, which may be very many, only the newest is read."""
+    try:
+        names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    except OSError:
+        return
+    prefix = file_name(log).partition("-")[0]
+    newest = [name for name in names if name.startswith(f"{prefix}-")][-1:]
+    for name in newest + [name for name in names if not _NAMED_BY_A_WRITER.fullmatch(name)]:
+        with suppress(PlayheadError):
+            found = (each.checkpoint for each in read_kept([folder / name]))
+            yield from (each for each in found if each.origin == log.origin)

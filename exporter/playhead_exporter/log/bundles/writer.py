@@ -1,0 +1,107 @@
+"""Making a bundle from a log."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import BinaryIO
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.files import replacing
+from playhead_exporter.log import keys
+from playhead_exporter.log.bundles import layout
+from playhead_exporter.log.format import merkle
+from playhead_exporter.log.format.endings import Ending
+from playhead_exporter.log.format.entries import Entry
+from playhead_exporter.log.format.notes import VerifierKey, sign_note
+from playhead_exporter.log.reader import Log, checked_together
+from playhead_exporter.log.storage.proofs import CheckedRun
+from playhead_exporter.log.types import MAX_RUN_BYTES
+
+
+def write_bundle(
+    log: Log | str | os.PathLike[str],
+    run_id: str,
+    path: str | os.PathLike[str],
+    *,
+    signing_key: keys.KeySource = None,
+    linked: Sequence[tuple[Log, str]] = (),
+) -> bool:
+    """Write one run of a log to `path`. On failure, an earlier file stays as it was.
+
+    `linked` are the runs that its child processes recorded, each with its log. Returns whether
+    the bundle has a signed list, which takes the log's private key. Without that key, the run
+    must be finished.
+    """
+    wanted = [(log if isinstance(log, Log) else Log.open(log), run_id), *linked]
+    if any(Path(os.path.realpath(path)) in each.files() for each in {log for log, _ in wanted}):
+        raise PlayheadError(f"{path} is the log itself. Choose another file for the bundle.")
+    with checked_together(wanted) as runs:
+        key = runs[0].key
+        for stranger in (run for run in runs if run.key != key):
+            raise PlayheadError(
+                f"Run {run_id} is signed by {key}, and one of its linked runs by {stranger.key}, "
+                "but a bundle has one signer. Export them with --format otlp-json, and give "
+                f"those logs one key from now on, with {keys.KEY_VARIABLE}."
+            )
+        private = _private_half(key, signing_key)
+        if private is None and (lack := Ending.of(runs[0].entries).lack):
+            raise keys.not_at_hand(
+                f"Run {run_id[:12]} is not finished: {lack}. Only its log's key can say that a "
+                "bundle has all of such a run",
+                key,
+                "Or wait for the run to end, or export unsigned spans, with --format otlp-json.",
+            )
+        with replacing(Path(path)) as file:
+            dump_runs(file, runs, private)
+    return private is not None
+
+
+def dump_runs(
+    file: BinaryIO, runs: Sequence[CheckedRun], private: Ed25519PrivateKey | None
+) -> None:
+    """Write a run and its linked runs as a bundle, with a signed list if there is a private key."""
+    signed_list = None
+    if private is None:
+        runs = [runs[0], *sorted(runs[1:], key=lambda run: run.entries[0].leaf.run_id)]
+    else:
+        signed_list = sign_note(layout.joined_list(list(map(_list_text, runs))), private)
+    sections = list(map(_section, runs))
+    _require_within_limits(sections)
+    layout.dump(file, str(runs[0].key), signed_list, sections)
+
+
+def _private_half(key: VerifierKey, signing_key: keys.KeySource) -> Ed25519PrivateKey | None:
+    explicit = None
+    # A reader may share the writer's settings, which name a key that only the writer can read.
+    with suppress(PlayheadError):
+        explicit = keys.explicit_key(signing_key)
+    return keys.private_half(key, explicit)
+
+
+def _section(run: CheckedRun) -> layout.Section:
+    def proven(entry: Entry) -> layout.Proven:
+        return entry, merkle.prove_inclusion(entry.number, run.checkpoint.size, run.subtrees)
+
+    entries = [*run.rotations, *run.entries]
+    counts = len(entries), sum(len(entry.body) for entry in entries)
+    proofs = list(map(proven, run.rotations)), map(proven, run.entries)
+    return layout.Section(run.note, entries[-1].leaf.run_id, *counts, *proofs)
+
+
+def _list_text(run: CheckedRun) -> str:
+    leaves = [entry.leaf for entry in (*run.rotations, *run.entries)]
+    joined = sha256(b"".join(map(bytes, leaves))).digest()
+    return layout.list_text(run.checkpoint, leaves[-1].run_id, len(leaves), joined)
+
+
+def _require_within_limits(sections: Sequence[layout.Section]) -> None:
+    size = sum(layout.counted_size(section, place) for place, section in enumerate(sections))
+    if sum(section.count for section in sections) > layout.MAX_ENTRIES or size > MAX_RUN_BYTES:
+        raise PlayheadError(
+            f"Run {sections[0].run_id.hex()} has over {layout.MAX_ENTRIES} entries or "
+            f"{MAX_RUN_BYTES >> 30} GiB, too many for a bundle. Export it with --format otlp-proto."
+        )

@@ -1,0 +1,207 @@
+"""Writes a log's checkpoints to a folder elsewhere, as the log grows."""
+
+import atexit
+import logging
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.files import encoding_of, replacing
+from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, open_note, unverified_text
+from playhead_exporter.log.storage.key_history import Lineage
+
+_logger = logging.getLogger("playhead")
+
+_INTERVAL_SECONDS = 60.0
+_EXIT_SECONDS = 5.0
+
+
+def keep_checkpoint(folder: Path, note: str) -> None:
+    """No file is ever replaced: a log that was rewritten must not overwrite the evidence."""
+    path = folder / file_name(Checkpoint.parse(unverified_text(note)))
+    prepare_folder(folder)
+    if not path.exists():
+        with replacing(path) as file:
+            file.write(note.encode())
+
+
+def file_name(checkpoint: Checkpoint) -> str:
+    log_name = "".join(filter(str.isalnum, checkpoint.origin.rpartition("/")[2]))
+    return f"{log_name}-{checkpoint.size:012d}-{checkpoint.root.hex()[:16]}{SUFFIX}"
+
+
+def prepare_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        problem = None if os.access(folder, os.W_OK) else "it is not writable"
+    except OSError as error:
+        problem = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+    if problem:
+        raise PlayheadError(
+            f"Cannot keep checkpoints in {folder}: {problem}. Give `checkpoints` a writable folder."
+        )
+
+
+class Keeper:
+    """Keeps the newest checkpoint at most once a minute, and the last one at exit.
+
+    It has a thread, so that slow storage holds up no commit. Make one for each process.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._pid = folder, os.getpid()
+        self._changed = threading.Condition()
+        self._newest: str | None = None
+        self._kept: str | None = None
+        self._running = self._hurry = self._exiting = self._warned = False
+
+    def offer(self, note: str) -> None:
+        with self._changed:
+            if self._newest is None:
+                atexit.register(self._at_exit)
+            self._newest = note
+            starting, self._running = not self._running, True
+        if starting:
+            try:
+                threading.Thread(
+                    target=self._work, name="playhead-checkpoints", daemon=True
+                ).start()
+            except RuntimeError:  # No thread can start while the interpreter exits.
+                self._running = False
+                self._keep(note)
+        if self._exiting:
+            self.flush()
+
+    def flush(self) -> bool:
+        """Keep the newest now, waiting for a bounded time."""
+        with self._changed:
+            if self._kept != self._newest and self._running:
+                self._hurry = True
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: not self._hurry, _EXIT_SECONDS)
+            return self._kept == self._newest
+
+    def _at_exit(self) -> None:
+        if self._pid == os.getpid():
+            self._exiting = True
+            self.flush()
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                note, hurried = self._newest, self._hurry
+                if note is None or note == self._kept:
+                    self._running = self._hurry = False
+                    self._changed.notify_all()
+                    return
+            self._keep(note)
+            with self._changed:
+                if hurried or self._kept == self._newest:
+                    self._hurry = False
+                    self._changed.notify_all()
+                self._changed.wait_for(lambda: self._hurry, _INTERVAL_SECONDS)
+
+    def _keep(self, note: str) -> None:
+        try:
+            keep_checkpoint(self._folder, note)
+            self._kept, self._warned = note, False
+        except PlayheadError as error:
+            if not self._warned:
+                _logger.warning("A checkpoint was not kept, and the log goes on: %s", error)
+            self._warned = True
+
+
+SUFFIX = ".checkpoint"
+
+_MAX_FILE = 64 << 20
+_HOW = "`playhead checkpoint > FILE` writes one"
+_NAMES_A_LOG = re.compile("playhead/[0-9a-f]{32}")
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    checkpoint: Checkpoint
+    note: str
+    source: str
+
+    def problem(self, size: int, roots: Mapping[int, bytes], keys: Lineage) -> str | None:
+        """Why a log of `size` entries, which has had `keys`, is not the one that this was of."""
+        covered = self.checkpoint.size
+        if covered > size:
+            return f"{self.source} covers {covered} entries, and {size} are here: the tail was cut"
+        if roots.get(covered) != self.checkpoint.root:
+            return f"the first {covered} entries are not those that {self.source} covers"
+        if not any(map(self._is_signed_by, reversed(keys))):
+            return f"{self.source} is not signed by any key that the log has had"
+        return None
+
+    def _is_signed_by(self, key: VerifierKey) -> bool:
+        try:
+            open_note(self.note, key)
+        except ValueError:
+            return False
+        return True
+
+
+def read_kept(paths: Sequence[str | os.PathLike[str]]) -> list[Kept]:
+    """The checkpoints in files, and in the files below folders. Each must give at least one."""
+    found: dict[str, Kept] = {}
+    for path in map(Path, paths):
+        try:
+            here = list(_in_folder(path) if path.is_dir() else _parse(_read(path), path))
+        except OSError as error:
+            raise PlayheadError(
+                f"Cannot read the checkpoint {error.filename or path}: {error.strerror}. {_HOW}."
+            ) from error
+        if not here:
+            raise PlayheadError(f"{path} holds no checkpoint. {_HOW}.")
+        for kept in here:
+            found.setdefault(kept.note, kept)
+    return list(found.values())
+
+
+def _in_folder(folder: Path) -> Iterator[Kept]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            yield from () if path.is_symlink() else _in_folder(path)
+            continue
+        # A damaged checkpoint is never passed over, but a README is.
+        text = _read(path)
+        if path.suffix == SUFFIX or _NAMES_A_LOG.search(text):
+            yield from _parse(text if text.strip() else "?", path)
+
+
+def _read(path: Path) -> str:
+    with path.open("rb") as file:
+        data = file.read(_MAX_FILE + 1)
+    if len(data) > _MAX_FILE:
+        raise PlayheadError(f"{path} is too large for a file of checkpoints. Split it.")
+    return data.decode(encoding_of(data), "replace")
+
+
+def _parse(text: str, path: Path) -> Iterator[Kept]:
+    """Any number of notes. What mail and editors do to white space is undone."""
+    lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
+    start = 0
+    while start < len(lines):
+        end = start + 3
+        while end < len(lines) and lines[end][1].startswith("—"):
+            end += 1
+        texts = [f"{line}\n" for _, line in lines[start:end]]
+        note = "".join([*texts[:3], "\n", *texts[3:]])
+        try:
+            checkpoint = Checkpoint.parse(unverified_text(note))
+        except ValueError:
+            raise PlayheadError(
+                f"{path}, line {lines[start][0]}: this is not a signed checkpoint, which is three "
+                f"lines, an empty one, and a signature that starts with an em dash. {_HOW}."
+            ) from None
+        alone = start == 0 and end == len(lines)
+        yield Kept(checkpoint, note, str(path) if alone else f"{path}, line {lines[start][0]},")
+        start = end

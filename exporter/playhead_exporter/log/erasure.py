@@ -1,0 +1,205 @@
+"""Removing runs from a log, so that it still verifies and says that they were removed."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.files import sync_folder
+from playhead_exporter.log import backups, keys
+from playhead_exporter.log.folder import choose_database, given_key_mark
+from playhead_exporter.log.format import merkle
+from playhead_exporter.log.format.entries import Kind, Leaf
+from playhead_exporter.log.journal.reader import erase_from_journals, unsealed_runs
+from playhead_exporter.log.reader import Log
+from playhead_exporter.log.storage import append, connections, erasure_entries, store
+from playhead_exporter.log.storage.erasure_entries import wipe_mark
+from playhead_exporter.log.storage.folder_lock import letting_others_in
+from playhead_exporter.log.storage.lock import writers_lock
+from playhead_exporter.log.storage.sibling_erasures import sibling_erasure_body
+from playhead_exporter.log.types import Gap, is_run_id
+from playhead_exporter.log.verification.database import check_run
+from playhead_exporter.log.writer import Writer
+
+# Writers get a turn this often.
+_HOLD_SECONDS = 0.5
+_READER_SECONDS = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Signer:
+    """The database that records an erasure, and its key."""
+
+    file: Path
+    key: Ed25519PrivateKey
+
+
+def erase(
+    log: str | os.PathLike[str],
+    run_ids: Iterable[str],
+    *,
+    signing_key: keys.KeySource = None,
+    checkpoints: Path | None = None,
+) -> list[str]:
+    """Erase runs, and leave none of their bytes in the log's files. Returns those it erased.
+
+    Each database's runs go in the order given. What is already erased is passed over, and an
+    erasure that was interrupted is finished. `checkpoints` is the folder of the log's checkpoints.
+    """
+    opened, explicit = Log.open(log), keys.explicit_key(signing_key)
+    wanted = list(map(str.lower, run_ids))
+    _enter_unsealed(opened, wanted, explicit, checkpoints)
+    held = {file: _held(file, wanted) for file in opened.files()}
+    erased: list[str] = []
+    refusals: list[PlayheadError] = []
+    for file, statuses in held.items():
+        left = [run_id for run_id, status in reversed(statuses.items()) if status != "erased"]
+        # What stops one database, or its later runs, must not keep the rest from being wiped.
+        try:
+            with append.explained(opened.path):
+                if left:
+                    backups.close_if_behind(file, checkpoints)
+                while left:
+                    erased += _erase_some(file, left, explicit, checkpoints)
+        except PlayheadError as error:
+            refusals.append(error)
+        try:
+            _wipe(file)
+        except PlayheadError as error:
+            refusals.append(error)
+    if gone := {bytes.fromhex(run_id) for run_id in wanted if opened.is_erased(run_id)}:
+        with append.explained(opened.path), writers_lock(opened.path):
+            erase_from_journals(opened.path, gone)
+    for refusal in refusals[:1]:
+        if erased:
+            refusal.args = (f"{len(set(erased))} of the runs are erased. {refusal}",)
+        raise refusal
+    return list(dict.fromkeys(erased))
+
+
+def _enter_unsealed(
+    log: Log, run_ids: Sequence[str], explicit: Ed25519PrivateKey | None, checkpoints: Path | None
+) -> None:
+    """Give an entry to each run that is only in a journal, so that its erasure is on record."""
+    in_journals = unsealed_runs(log.path)
+    missing = set(run_ids).difference(*(_held(file, run_ids) for file in log.files()))
+    if unknown := missing.difference(in_journals):
+        raise log.unknown(min(unknown))
+    if missing:
+        with append.explained(log.path), writers_lock(log.path):
+            signer = _signer_for(log.files()[-1], len(missing), explicit, checkpoints)
+            gaps = [Gap(run_id, "it was erased before it was sealed") for run_id in missing]
+            Writer.of_database(signer.file, signer.key, checkpoints).append([], gaps)
+
+
+def _held(file: Path, run_ids: Sequence[str]) -> dict[str, str]:
+    with store.reading(file) as database:
+        runs = (store.find_run(database, bytes.fromhex(x)) for x in run_ids if is_run_id(x))
+        return {run.id.hex(): run.row.status for run in runs if run}
+
+
+def _signer_for(
+    file: Path, count: int, explicit: Ed25519PrivateKey | None, checkpoints: Path | None
+) -> _Signer:
+    """A database signs its own erasures if it can. Otherwise a sibling does, which may be new."""
+    with store.snapshot(file) as database:
+        key, _ = store.read_head(database)
+    private = keys.private_half(key, explicit)
+    if private is not None and not backups.close_if_behind(file, checkpoints):
+        return _Signer(file, private)
+    if private is None and (mark := given_key_mark(file)).exists():
+        what = f"{count} of the runs are in {file.name}, and an erasure must be signed"
+        other_way = f"If that key is lost, delete {mark}, and another key will sign the erasure."
+        raise keys.not_at_hand(what, key, other_way)
+    while True:
+        signer = _Signer(*choose_database(file.parent, explicit))
+        if not backups.close_if_behind(signer.file, checkpoints):
+            return signer
+
+
+def _erase_some(
+    file: Path, left: list[str], explicit: Ed25519PrivateKey | None, checkpoints: Path | None
+) -> list[str]:
+    erased = []
+    with writers_lock(file.parent), ExitStack() as stack:
+        signer = _signer_for(file, len(left), explicit, checkpoints)
+        database = record = stack.enter_context(append.transaction(file))
+        own = tip = append.checked_tip(database, store.read_head(database)[0])
+        if signer.file != file:  # It commits first, so nothing is removed that is not on record.
+            record = stack.enter_context(append.transaction(signer.file))
+            tip = append.checked_tip(record, store.read_head(record)[0])
+        deadline = time.monotonic() + _HOLD_SECONDS
+        while left and time.monotonic() < deadline:
+            run = store.find_run(database, bytes.fromhex(left.pop()))
+            if run is None or run.row.status == "erased":
+                continue
+            numbers, emptied = _remove_run(database, tip if record is database else own, run)
+            if record is database:
+                subject, kind = replace(run, seed=emptied.seed), Kind.ERASURE
+                body = erasure_entries.erasure_body(numbers)
+            else:
+                subject, kind = store.SIBLING_ERASURES, Kind.SIBLING_ERASURE
+                body = sibling_erasure_body(own.origin, run.id, numbers)
+            tip = append.add_entry(record, tip, subject, kind, body, time_ns=time.time_ns())
+            append.save_run(database, emptied)
+            erased.append(run.id.hex())
+        wipe_mark(file).touch()
+        sync_folder(file.parent)
+        append.sign(record, tip, signer.key)
+    return erased
+
+
+def _remove_run(
+    database: sqlite3.Connection, tip: append.Tip, run: store.StoredRun
+) -> tuple[list[int], store.StoredRun]:
+    """Gives the numbers of the run's entries, and what the index is to say of it."""
+    # Erasing a run that was changed would put a signature on the loss of the evidence.
+    numbers, tree = check_run(database, run), store.Tree(database)
+    hashes = {number: tree.subtree(0, number) for number in numbers}
+    if not merkle.check_leaves(hashes, tip.frontier.size, tree.subtree, tip.frontier.root()):
+        raise store.DamagedLogError(f"the entries of run {run.id.hex()} are not in the signed tree")
+    row = erasure_entries.erased_row(len(numbers), Leaf.parse(tree.leaf(numbers[0])))
+    database.execute(
+        "UPDATE entries SET run = NULL, bases = NULL, body = NULL WHERE run = ?", (run.key,)
+    )
+    database.execute("DELETE FROM nodes WHERE run = ?", (run.key,))
+    return numbers, replace(run, seed=os.urandom(32), row=row)
+
+
+def _wipe(file: Path) -> None:
+    """Write the database anew, since SQLite leaves copies of rows in pages that it rebalances."""
+    if not wipe_mark(file).exists():
+        return
+    try:
+        with writers_lock(file.parent), connections.writing(file) as database:
+            with letting_others_in(file.parent):
+                database.execute("VACUUM")
+            owed = wipe_mark(file).stat().st_mtime_ns
+        deadline = time.monotonic() + _READER_SECONDS
+        while not _empty_wal(file, owed):
+            if time.monotonic() > deadline:
+                raise TimeoutError("another process is still reading the log as it was")
+            time.sleep(0.1)
+    except FileNotFoundError:
+        return  # Another process has wiped it.
+    except (OSError, sqlite3.Error, PlayheadError) as error:
+        raise PlayheadError(
+            f"Erased bytes may still be in {file} or its WAL: {error}. Wiping them takes free "
+            "space of twice that file's size, and no long reader. Then name one of the erased "
+            "runs to `playhead erase` again, by its id."
+        ) from error
+
+
+def _empty_wal(file: Path, owed: int) -> bool:
+    with writers_lock(file.parent), connections.writing(file) as database:
+        database.execute("PRAGMA busy_timeout=100")
+        ((busy, _, _),) = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        if not busy and wipe_mark(file).stat().st_mtime_ns == owed:
+            wipe_mark(file).unlink()
+    return not busy

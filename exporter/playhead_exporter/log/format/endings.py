@@ -1,0 +1,58 @@
+"""Whether a run's own entries show that it is finished, which a bundle with no list relies on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+import playhead_semconv as semconv
+from playhead_exporter.log.format import index
+from playhead_exporter.log.format.entries import Entry, Kind
+
+
+@dataclass
+class Ending:
+    """Takes the entries of one run. Each span must be one that `index.read_facts` accepts."""
+
+    has_root: bool = False
+    counted: int | None = None
+    """How many nodes the final root states. That of other instrumentation states none."""
+    _seen: set[bytes] = field(default_factory=set)
+    _settled: set[bytes] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> "Ending":
+        ending = cls()
+        for entry in entries:
+            ending.add(entry)
+        return ending
+
+    def add(self, entry: Entry) -> None:
+        if entry.leaf.kind != Kind.SPAN:
+            return
+        span = index.read_facts(entry.body)
+        self._seen.add(span.span_id)
+        if not span.is_open or attribute(entry.body, semconv.NODE_LATE).bool_value:
+            self._settled.add(span.span_id)
+        if span.ends_run:
+            self.has_root, self.counted = True, span.node_count
+
+    @property
+    def lack(self) -> str | None:
+        """Why the run is not finished. None if it is."""
+        if not self.has_root:
+            return "its root has not ended"
+        if len(self._seen) < (self.counted or 0):
+            return f"it has {len(self._seen)} of the {self.counted} nodes that its root counts"
+        if self._seen != self._settled:
+            return "one of its nodes has not ended"
+        return None
+
+
+def attribute(body: bytes, key: str) -> AnyValue:
+    """An attribute of the span in an entry's body. An absent one is an empty value."""
+    if key.encode() not in body:  # That is far cheaper than parsing.
+        return AnyValue()
+    span = TracesData.FromString(body).resource_spans[0].scope_spans[0].spans[0]
+    return next((pair.value for pair in span.attributes if pair.key == key), AnyValue())

@@ -1,0 +1,114 @@
+"""An entry: a leaf that is kept for ever, and the body that it commits to."""
+
+import struct
+from collections.abc import Sequence
+from enum import IntEnum
+from hashlib import sha256
+from typing import NamedTuple
+
+from playhead_exporter.log.types import FORMAT_VERSION, Origin, SignedRun
+
+NO_PREVIOUS = bytes(32)
+SALT_SIZE = 32
+BLOCK = 16
+ORIGINS: dict[Origin, int] = {"recorded": 1, "recovered": 3, "derived": 4, "received": 2}
+"""The number of each in a leaf, the best first."""
+
+_LAYOUT = struct.Struct(">BBBQ16sI32s32s")
+LEAF_SIZE = _LAYOUT.size
+_SHORT_LEAF_SIZE = LEAF_SIZE - 28
+
+
+class Kind(IntEnum):
+    SPAN = 1
+    GAP = 2
+    ERASURE = 3
+    ROTATION = 4
+    SIBLING_ERASURE = 5
+
+
+# Named tuples, which are several times cheaper to make than frozen dataclasses.
+class Leaf(NamedTuple):
+    version: int
+    kind: int
+    origin: int
+    time_ns: int
+    run_id: bytes
+    # Its place among the entries of its run, so that a run read alone shows any omission.
+    position: int
+    body_hash: bytes
+    previous: bytes
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Leaf":
+        return cls._make(_LAYOUT.unpack(data))
+
+    def __bytes__(self) -> bytes:
+        return _LAYOUT.pack(*self)
+
+    @property
+    def understood(self) -> bool:
+        return (
+            self.version == FORMAT_VERSION
+            and Kind.SPAN <= self.kind <= Kind.SIBLING_ERASURE
+            and self.origin in ORIGINS.values()
+        )
+
+
+class Entry(NamedTuple):
+    number: int
+    leaf: Leaf
+    salt: bytes
+    body: bytes
+
+    @property
+    def matches_leaf(self) -> bool:
+        # With a salt of any length, bytes could move between it and the body unnoticed.
+        return (
+            len(self.salt) == SALT_SIZE and hash_body(self.salt, self.body) == self.leaf.body_hash
+        )
+
+
+def shorten(number: int, leaf: bytes) -> bytes:
+    """A leaf as a log stores it.
+
+    `previous` follows from the leaf before, so only the first of a block keeps it whole. The
+    rest keep four bytes, which is enough to find the entry where a chain was broken.
+    """
+    return leaf[:_SHORT_LEAF_SIZE] if number % BLOCK else leaf
+
+
+def restore(number: int, stored: object, previous: bytes) -> bytes:
+    """The inverse of `shorten`, given the hash of the leaf before. Raises ValueError."""
+    is_short = number % BLOCK
+    if not isinstance(stored, bytes) or len(stored) != (
+        _SHORT_LEAF_SIZE if is_short else LEAF_SIZE
+    ):
+        raise ValueError("its leaf is malformed")
+    return stored + previous[4:] if is_short else stored
+
+
+def hash_body(salt: bytes, body: bytes) -> bytes:
+    digest = sha256(salt)
+    digest.update(body)
+    return digest.digest()
+
+
+def derive_salt(seed: bytes, number: int) -> bytes:
+    """A run's salts come from one random seed, since they are only ever erased together."""
+    return sha256(seed + number.to_bytes(8)).digest()
+
+
+def signed_run(run_id: str, entries: Sequence[Entry], signer: str) -> SignedRun:
+    """Put together entries that have been checked."""
+    entries = [entry for entry in entries if entry.leaf.kind != Kind.ROTATION]
+    present = {entry.leaf.origin for entry in entries}
+    return SignedRun(
+        id=run_id,
+        bodies=tuple(entry.body for entry in entries if entry.leaf.kind == Kind.SPAN),
+        gaps=tuple(
+            entry.body.decode(errors="replace") for entry in entries if entry.leaf.kind == Kind.GAP
+        ),
+        origin=[name for name, number in ORIGINS.items() if number in present][-1],
+        signer=signer,
+    )

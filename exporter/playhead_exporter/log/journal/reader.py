@@ -1,0 +1,104 @@
+"""What the journals of a log hold. Nothing read here has been signed, or checked with a key."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from playhead_exporter.files import sync_file
+from playhead_exporter.log.format import index
+from playhead_exporter.log.journal import files
+from playhead_exporter.log.journal.layout import Codec, DamagedJournalError, Header, Kind, Stored
+from playhead_exporter.log.storage.folder_lock import try_lock, unlock
+from playhead_exporter.log.storage.held_file import HeldFile
+
+SpanIn = Callable[[bytes, bytes], bytes]
+"""Gives the span of a `NODE` record, from its run id and its body. It raises `ValueError`."""
+
+
+@dataclass(slots=True)
+class UnsealedRun:
+    """The part of a run that is in journals."""
+
+    spans: dict[bytes, index.Encoded] = field(default_factory=dict)
+    """The latest state of each span, by its id, in the order of writing."""
+    gaps: list[str] = field(default_factory=list)
+
+    @property
+    def has_ended(self) -> bool:
+        return any(span.facts.ends_run for span in self.spans.values())
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    header: Header
+    is_locked: bool
+    """Its writer is alive, or someone is recovering it."""
+    records: list[Stored]
+
+
+def read_journals(folder: Path, *, headers_only: bool = False) -> list[Contents]:
+    """Each journal that can be read, as far as it holds, oldest first."""
+    found = []
+    for path in files.journal_files(folder):
+        with suppress(OSError, DamagedJournalError), files.opened(path, os.O_RDONLY) as file:
+            header = Header.parse(files.read_header(file))
+            is_locked = not try_lock(file, shared=True)
+            unlock(file)
+            found.append(Contents(header, is_locked, [] if headers_only else _records(file)))
+    return sorted(found, key=lambda each: each.header.time_ns)
+
+
+def runs_in(records: Iterable[Stored], span_in: SpanIn) -> dict[str, UnsealedRun]:
+    runs: dict[str, UnsealedRun] = {}
+    for kind, run_id, body, _ in records:
+        if body is None or kind == Kind.OPEN_RUN:
+            continue
+        if kind == Kind.GAP:
+            runs.setdefault(run_id.hex(), UnsealedRun()).gaps.append(body.decode(errors="replace"))
+            continue
+        with suppress(ValueError):
+            body = span_in(run_id, body) if kind == Kind.NODE else body
+            facts = index.read_facts(body)
+            spans = runs.setdefault(facts.run_id.hex(), UnsealedRun()).spans
+            earlier = spans.get(facts.span_id)
+            if earlier is None or earlier.facts.is_open:
+                spans.pop(facts.span_id, None)
+                spans[facts.span_id] = index.Encoded(body, facts)
+    return runs
+
+
+def unsealed_runs(folder: Path) -> set[str]:
+    records = (record for each in read_journals(folder) for record in each.records)
+    return {record.run_id.hex() for record in records if record.body}
+
+
+def live_runs(folder: Path) -> set[str]:
+    """The runs that a living process is recording, or has yet to seal."""
+    locked = (each for each in read_journals(folder) if each.is_locked)
+    return {record.run_id.hex() for each in locked for record in each.records}
+
+
+def erase_from_journals(folder: Path, run_ids: Collection[bytes]) -> None:
+    """Overwrite these runs' records, in living journals too. Hold the folder's lock."""
+    for path in files.journal_files(folder):
+        with suppress(FileNotFoundError), files.opened(path, os.O_RDWR) as file:
+            for record in _records(file):
+                if record.run_id in run_ids and record.kind != Kind.OPEN_RUN:
+                    files.write_zeros(file, record.place)
+            sync_file(file.fileno())  # Also for what its writer has wiped.
+    for path in files.journal_files(folder, files.REJECTED):
+        data = path.read_bytes()
+        if any(run_id in data for run_id in run_ids):
+            path.unlink()
+
+
+def _records(file: HeldFile) -> list[Stored]:
+    def as_far_as_they_hold() -> Iterator[Stored]:
+        # A living journal changes as it is read, so damage means nothing here.
+        with suppress(DamagedJournalError):
+            data = files.read_all(file)
+            yield from Codec(Header.parse(data), None).decode(data)
+
+    return [] if files.is_empty(file) else list(as_far_as_they_hold())

@@ -1,0 +1,108 @@
+"""Tells whether a received or recovered span is in the log already. Call it inside the transaction.
+
+The index knows each run's span ids, which settles almost every span. Only when an id comes again
+are the run's entries read, to tell a repeat from a node's next state.
+"""
+
+import sqlite3
+from collections.abc import Hashable
+from dataclasses import dataclass
+from enum import Enum, auto
+from hashlib import sha256
+
+import playhead_semconv as semconv
+from playhead_exporter.log.format import index
+from playhead_exporter.log.format.entries import ORIGINS, Kind
+from playhead_exporter.log.storage import store
+from playhead_exporter.log.types import MAX_BODY
+
+_MAX_REMEMBERED = 200_000
+_ORIGIN, _RECORDED = 2, (ORIGINS["recorded"], ORIGINS["recovered"])
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    body: bytes
+    facts: index.SpanFacts
+    gap: str | None
+    """Why its run has a gap, if this span is stored."""
+
+    @classmethod
+    def of(cls, body: bytes, gap: str | None = None) -> "Arrival":
+        """Raises ValueError for what the log can never take, before it can fail a transaction."""
+        if len(body) > MAX_BODY:
+            raise ValueError(f"it is over the limit of {MAX_BODY} bytes")
+        return cls(body, index.read_facts(body), gap)
+
+
+class Fate(Enum):
+    STORED = auto()
+    DUPLICATE = auto()
+    ERASED = auto()
+
+
+@dataclass(slots=True)
+class _Known:
+    entries: int
+    identities: set[Hashable]
+
+
+class Seen:
+    """Remembers the runs that it has read, for as long as no one else adds to them."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._by_seed: dict[bytes, _Known] = {}
+        self._size = 0
+
+    def has(
+        self, database: sqlite3.Connection, run: store.StoredRun, span: index.SpanFacts, body: bytes
+    ) -> bool:
+        if not run.row.entries:
+            return False
+        query = "SELECT 1 FROM nodes WHERE run = ? AND span = ?"
+        if not database.execute(query, (run.key, span.span_id)).fetchall():
+            return False
+        known = self._by_seed.get(run.seed)
+        if known is None or known.entries != run.row.entries:
+            known = self._read(database, run)
+        return _identity(span, body) in known.identities
+
+    def add(self, run: store.StoredRun, span: index.SpanFacts | None, body: bytes) -> None:
+        """Note the entry that follows those of `run`. A gap has no facts."""
+        if (known := self._by_seed.get(run.seed)) and known.entries == run.row.entries:
+            known.entries += 1
+            if span:
+                known.identities.add(_identity(span, body))
+                self._size += 1
+
+    def _read(self, database: sqlite3.Connection, run: store.StoredRun) -> _Known:
+        if self._size > _MAX_REMEMBERED:
+            self.forget()
+        bodies = (x.body for x in store.run_entries(database, run) if x.leaf.kind == Kind.SPAN)
+        identities = {_identity(index.read_facts(body), body) for body in bodies}
+        self._by_seed[run.seed] = _Known(run.row.entries, identities)
+        self._size += len(identities)
+        return self._by_seed[run.seed]
+
+
+def is_recorded_here(
+    database: sqlite3.Connection, run: store.StoredRun, span: index.SpanFacts
+) -> bool:
+    """Whether a recorder writes this node's run to this log itself, so a copy can add nothing."""
+    if semconv.RUN_ID not in span.texts:
+        return False
+    query = "SELECT leaf FROM entries WHERE run = ? ORDER BY number LIMIT 1"
+    rows = database.execute(query, (run.key,)).fetchall()
+    return any(leaf[_ORIGIN] in _RECORDED for (leaf,) in rows)
+
+
+def _identity(span: index.SpanFacts, body: bytes) -> Hashable:
+    if span.is_open:  # A node may be written several times before it ends, each time with more.
+        return sha256(body).digest()
+    if semconv.RUN_ID in span.texts:
+        return span.span_id
+    # Stock tracers draw ids from `random`, so a program that seeds it repeats them.
+    return span.span_id, span.start_ns, span.end_ns

@@ -1,0 +1,113 @@
+"""The lock that keeps a log safe from a program that reads its files.
+
+SQLite guards a database with POSIX record locks. A process loses all of those on a file when it
+closes any descriptor of that file, as an agent does when it searches its working folder. Another
+process may then delete the WAL, or truncate its index, in the middle of an operation.
+
+So every operation also takes this lock, an `flock` on the log's folder, which nothing but its own
+descriptor releases. A process that runs no user's code keeps SQLite's locks, and may let go of this
+one during a long operation.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from playhead_exporter.log.storage.held_file import HeldFile
+from playhead_exporter.log.types import LogBusyError
+from playhead_exporter.system import IS_POSIX
+
+_POLL_SECONDS = 0.002
+_RETURN_SECONDS = 10.0
+
+# By process id too, since a forked child holds none of its parent's.
+_held: dict[tuple[int, int, Path], HeldFile] = {}
+_overdue: set[Path] = set()
+_runs_user_code = True
+
+
+@contextmanager
+def without_user_code() -> Iterator[None]:
+    """Declare that nothing else in this process opens a log's files during this block."""
+    global _runs_user_code
+    before, _runs_user_code = _runs_user_code, False
+    try:
+        yield
+    finally:
+        _runs_user_code = before
+
+
+@contextmanager
+def folder_lock(folder: Path, timeout: float) -> Iterator[None]:
+    """Hold the lock, which this thread may have already. Raises `LogBusyError`."""
+    if (key := _key(folder)) in _held or not IS_POSIX:
+        yield
+        return
+    file = HeldFile(os.open(folder, os.O_RDONLY))
+    try:
+        if not _take(file, folder, timeout):
+            raise LogBusyError(
+                f"Another process has kept the log {folder} locked for over {timeout:g} seconds. "
+                "Resume or end that process, or use another log."
+            )
+        _held[key] = file
+        yield
+    finally:
+        _held.pop(key, None)
+        if key[0] == os.getpid():
+            unlock(file)
+        file.close()
+
+
+@contextmanager
+def letting_others_in(folder: Path) -> Iterator[None]:
+    """Let go of the lock for a block, if that is safe. The block must not checkpoint the WAL."""
+    if _runs_user_code or (file := _held.pop(key := _key(folder), None)) is None:
+        yield
+        return
+    unlock(file)
+    try:
+        yield
+    finally:
+        _take(file, folder, _RETURN_SECONDS)
+        _held[key] = file
+
+
+def try_lock(file: HeldFile, *, shared: bool = False) -> bool:
+    """Take an `flock` without waiting. On a file system that has none, it counts as taken."""
+    import fcntl
+
+    try:
+        fcntl.flock(file.fileno(), (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:
+        pass
+    return True
+
+
+def unlock(file: HeldFile) -> None:
+    """Closing is not enough if a child was forked without Python's hooks."""
+    import fcntl
+
+    with suppress(OSError):
+        fcntl.flock(file.fileno(), fcntl.LOCK_UN)
+
+
+def _key(folder: Path) -> tuple[int, int, Path]:
+    return os.getpid(), threading.get_ident(), folder
+
+
+def _take(file: HeldFile, folder: Path, timeout: float) -> bool:
+    """After one wait in vain, waits are short until the lock comes free."""
+    # The program's tests may have frozen the clock, or replaced `time.sleep`.
+    (never := threading.Lock()).acquire()
+    for _ in range(int((min(timeout, 0.1) if folder in _overdue else timeout) / _POLL_SECONDS)):
+        if try_lock(file):
+            break
+        never.acquire(timeout=_POLL_SECONDS)
+    taken = try_lock(file)
+    (_overdue.discard if taken else _overdue.add)(folder)
+    return taken

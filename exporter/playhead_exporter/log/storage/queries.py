@@ -1,0 +1,109 @@
+"""Going through the index of runs, newest first, at a cost that the log's size has no part in."""
+
+import heapq
+import sqlite3
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import playhead_semconv as semconv
+from playhead_exporter.log.format.entries import Kind
+from playhead_exporter.log.format.index import read_facts, summarise
+from playhead_exporter.log.storage import store
+from playhead_exporter.log.types import RunSummary
+
+_LARGEST = 2**63 - 1
+_FIRST_PAGE, _LARGEST_PAGE = 64, 2048
+
+# One stretch of `runs_by_start`, which is in the order wanted.
+_STRETCH = (
+    "SELECT started_ns, run FROM runs WHERE linked = ? AND status = ?"
+    " AND started_ns BETWEEN ? AND ? AND (started_ns < ? OR run < ?)"
+)
+_ORDER = "ORDER BY started_ns DESC, run DESC"
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    statuses: Sequence[str]
+    started: range = range(_LARGEST + 1)
+    linked: Sequence[int] = (0, 1)
+
+
+def newest(files: Sequence[Path], wanted: Wanted) -> Iterator[RunSummary]:
+    """It reads only as far as it is iterated."""
+    merged = heapq.merge(*(_walk(file, wanted) for file in files), key=_place, reverse=True)
+    return (summarise(run.id, run.row) for run in merged)
+
+
+def _walk(file: Path, wanted: Wanted) -> Iterator[store.StoredRun]:
+    """A page at a time, so that a slow reader holds no snapshot open.
+
+    Each page has all the statuses, so a run that ends meanwhile is still met.
+    """
+    after, size = (min(wanted.started.stop - 1, _LARGEST), _LARGEST), _FIRST_PAGE
+    # A run's start moves back when its root arrives, and it may then be met again.
+    unfinished: set[int] = set()
+    while wanted.statuses and wanted.started.start <= after[0]:
+        with store.reading(file) as database:
+            page = _page(database, wanted, after, size)
+        yield from (run for run in page if run.key not in unfinished)
+        if len(page) < size:
+            return
+        unfinished.update(run.key for run in page if run.row.status == "incomplete")
+        after, size = _place(page[-1]), min(2 * size, _LARGEST_PAGE)
+
+
+def _page(
+    database: sqlite3.Connection, wanted: Wanted, after: tuple[int, int], size: int
+) -> list[store.StoredRun]:
+    """SQLite merges the stretches, and stops reading them at the limit."""
+    bounds = wanted.started.start, after[0], *after
+    statuses = dict.fromkeys(wanted.statuses)  # A run met twice would make a page seem the last.
+    stretches = [(link, status, *bounds) for link in wanted.linked for status in statuses]
+    merged = " UNION ALL ".join([_STRETCH] * len(stretches))
+    clauses = f"WHERE run IN (SELECT run FROM ({merged} {_ORDER} LIMIT ?)) {_ORDER}"
+    values = [value for stretch in stretches for value in stretch]
+    return list(store.select_runs(database, clauses, *values, size))
+
+
+def _place(run: store.StoredRun) -> tuple[int, int]:
+    return run.row.started_ns, run.key
+
+
+def linked_to(run_ids: Collection[str], files: Sequence[Path]) -> list[RunSummary]:
+    """The index says that a run is linked, but not to which, so each such run is read once."""
+    followers: defaultdict[str | None, list[RunSummary]] = defaultdict(list)
+    for file in files if run_ids else ():
+        with store.reading(file) as database:
+            for run in list(store.select_runs(database, "WHERE linked = 1")):
+                followers[_link_of(database, run)].append(summarise(run.id, run.row))
+    found, ahead = {}, list(run_ids)
+    while ahead:
+        for each in followers.pop(ahead.pop(), ()):
+            found[each.id] = each
+            ahead.append(each.id)
+    return [each for each in found.values() if each.id not in run_ids]
+
+
+def links(files: Sequence[Path], started: range) -> Iterator[tuple[str, str]]:
+    """Only the runs that started in that time are read, each as far as its link."""
+    # With the statuses named, this is three stretches of `runs_by_start`.
+    clauses = (
+        "WHERE linked = 1 AND status IN ('ok', 'error', 'incomplete')"
+        " AND started_ns BETWEEN ? AND ?"
+    )
+    bounds = [min(max(each, 0), _LARGEST) for each in (started.start, started.stop - 1)]
+    for file in files:
+        with store.reading(file) as database:
+            runs = list(store.select_runs(database, clauses, *bounds))
+            found = [(run.id.hex(), link) for run in runs if (link := _link_of(database, run))]
+        yield from found
+
+
+def _link_of(database: sqlite3.Connection, run: store.StoredRun) -> str | None:
+    spans = (x.body for x in store.run_entries(database, run) if x.leaf.kind == Kind.SPAN)
+    # Few spans hold the attribute's name, and looking for it is far cheaper than parsing.
+    likely = (body for body in spans if semconv.RUN_LINK.encode() in body)
+    return next(filter(None, (read_facts(x).texts.get(semconv.RUN_LINK) for x in likely)), None)

@@ -1,0 +1,297 @@
+"""Checks a bundle as it is read."""
+
+import os
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+from itertools import chain
+from pathlib import Path
+
+import playhead_semconv as semconv
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log.bundles import layout
+from playhead_exporter.log.format import index, merkle, notes
+from playhead_exporter.log.format.endings import Ending, attribute
+from playhead_exporter.log.format.entries import ORIGINS, Entry, Kind, signed_run
+from playhead_exporter.log.format.notes import Checkpoint, VerifierKey
+from playhead_exporter.log.keys import KeySource
+from playhead_exporter.log.storage import store
+from playhead_exporter.log.storage.key_history import Lineage, lineage_of
+from playhead_exporter.log.trust import Trust, project_trust
+from playhead_exporter.log.types import NewerFormatError, SignedRun, TamperedError, is_run_id
+from playhead_exporter.log.verification.findings import Findings
+
+LIMIT_VARIABLE = "PLAYHEAD_UNTRUSTED_MIB"
+
+# A chat of 200 turns packs about 300 to 1.
+_UNTRUSTED_MIB, _UNTRUSTED_RATIO = 32, 500
+
+
+def read_bundle(
+    path: str | os.PathLike[str], *, trust: Trust | None = None, signing_key: KeySource = None
+) -> SignedRun:
+    """The run in a bundle, with its linked runs, checked against the key that the bundle carries.
+
+    Trust, by default that of the current folder, only decides how large the runs may be.
+    """
+    findings = Findings()
+    entries: defaultdict[bytes, list[Entry]] = defaultdict(list)
+    for entry in audit_bundle(Path(path), findings, trust, signing_key):
+        if findings.problems:
+            break
+        if entry.leaf.kind != Kind.ROTATION:
+            entries[entry.leaf.run_id].append(entry)
+    for problem, _ in findings.problems.values():
+        raise TamperedError(
+            f"The bundle {path} was changed after it was signed: {problem}. "
+            "Export it again from its log."
+        )
+    signer = str(findings.lineages[0][-1])
+    first, *linked = (signed_run(id.hex(), each, signer) for id, each in entries.items())
+    return replace(first, linked=tuple(linked))
+
+
+def audit_bundle(
+    path: Path, findings: Findings, trust: Trust | None, signing_key: KeySource = None
+) -> Iterator[Entry]:
+    """Stream a bundle's entries. They hold only if `findings` has no problem at the end."""
+    logs: dict[Checkpoint | None, _Outside] = {}
+    parents: dict[bytes, str | None] = {}
+    listed: list[str] = []
+    size, room = 0, _Room(path, findings, trust, signing_key)
+    claims, signed_list = findings.bundle, None
+    with layout.opened(path) as contents:
+        claims.has_list = contents.signed_list is not None
+        for place, section in enumerate(contents.sections):
+            checkpoint, lineage = _check_checkpoint(contents.key, section, findings)
+            if not place:
+                findings.meter.begin(1, section.count)
+            if not place and contents.signed_list is not None and lineage:
+                signed_list = _open_list(contents.signed_list, lineage[-1], section, findings)
+                lineage = lineage if signed_list else ()
+            if checkpoint not in logs:
+                logs[checkpoint] = _Outside(checkpoint, lineage, findings)
+                findings.lineages += [lineage] if lineage else []
+            room.require(size := size + layout.counted_size(section, place))
+            if section.run_id in parents:
+                findings.fail("completeness", "a run is there twice", None, section.run_id)
+            elif not claims.has_list and place > 1 and section.run_id < next(reversed(parents)):
+                findings.fail("completeness", "the runs are out of order", None, section.run_id)
+            leaves, parent = yield from _audit_run(section, checkpoint, logs[checkpoint], findings)
+            parents[section.run_id] = parent
+            if checkpoint:
+                listed.append(layout.list_text(checkpoint, section.run_id, section.count, leaves))
+    first, claims.linked_runs = next(iter(parents)), len(parents) - 1
+    if claims.ending is not None:
+        # Only the run's own end can show that nothing was cut off before it.
+        if not (findings.problems or findings.unknown_entries) and (lack := claims.ending.lack):
+            problem = f"there is no signed list, and the run is not finished: {lack}"
+            findings.fail("completeness", problem, None, first)
+    elif signed_list is None:
+        findings.fail("index", "there is no signed list to compare the entries with")
+    elif signed_list != layout.joined_list(listed):
+        findings.fail("index", "the entries are not those in the signed list", None, first)
+    if findings.unknown_entries and not findings.problems:
+        raise NewerFormatError(path, "a kind of entry")
+    # The root of a run with a bad entry may not have been read.
+    for stray in () if findings.problems else _not_linked_to(first, parents):
+        findings.fail("completeness", f"run {stray.hex()} is not linked to the first", None, stray)
+    for outside in () if findings.problems else logs.values():
+        outside.compare()
+
+
+def _audit_run(
+    section: layout.Section, checkpoint: Checkpoint | None, outside: "_Outside", findings: Findings
+) -> Generator[Entry, None, tuple[bytes, str | None]]:
+    """Gives the hash of the leaves, and the run whose child process recorded this one, if any."""
+    run_id, rotations = section.run_id, len(section.rotations)
+    claims, ending = findings.bundle, None
+    if not (claims.has_list or findings.runs):
+        claims.ending = ending = Ending()
+    findings.runs += 1
+    findings.entries += section.count
+    leaves, row, span_ids = sha256(), index.RunRow(), set[bytes]()
+    before = parent = None
+    for position, (entry, proof) in enumerate(
+        chain(section.rotations, section.entries), -rotations
+    ):
+        findings.meter.step()
+        leaves.update(bytes(entry.leaf))
+        findings.unknown_entries += not entry.leaf.understood
+        findings.received_entries += entry.leaf.origin == ORIGINS["received"]
+        problems = list(_problems(entry, proof, checkpoint, before if position else None))
+        if position >= 0 and entry.leaf.understood:
+            if (entry.leaf.run_id, entry.leaf.position) != (run_id, position):
+                problems.append(("completeness", "it is not the next entry of the run"))
+            # Only what is known to be signed is parsed.
+            try:
+                row = row if problems else index.with_entry(row, entry, span_ids)
+            except ValueError as error:
+                problems.append(("chain", str(error)))
+        for step, problem in problems:
+            findings.fail(step, f"entry {entry.number}: {problem}", entry.number, run_id)
+        if not problems:
+            outside.learn(entry, proof)
+            parent = parent or _parent_named_by(entry)
+            if ending and entry.leaf.understood:
+                ending.add(entry)
+            if entry.leaf.origin == ORIGINS["derived"]:
+                claims.is_derived, claims.source = True, claims.source or _source_named_by(entry)
+        before = entry.number, merkle.hash_leaf(bytes(entry.leaf))
+        yield entry
+    findings.count_run(run_id, row)
+    return leaves.digest(), parent
+
+
+def _parent_named_by(entry: Entry) -> str | None:
+    is_span = entry.leaf.understood and entry.leaf.kind == Kind.SPAN
+    # Few spans hold the attribute's name, and looking for it is far cheaper than parsing.
+    if not is_span or semconv.RUN_STARTED_BY.encode() not in entry.body:
+        return None
+    span = index.read_facts(entry.body)
+    in_child = span.is_root and semconv.RUN_STARTED_BY in span.texts
+    return span.texts.get(semconv.RUN_LINK) if in_child else None
+
+
+def _source_named_by(entry: Entry) -> str | None:
+    if not (entry.leaf.understood and entry.leaf.kind == Kind.SPAN):
+        return None
+    source = attribute(entry.body, semconv.RUN_DERIVED_FROM).string_value
+    return source if is_run_id(source) else None
+
+
+def _not_linked_to(first: bytes, parents: Mapping[bytes, str | None]) -> list[bytes]:
+    children: defaultdict[str | None, list[bytes]] = defaultdict(list)
+    for run_id, parent in parents.items():
+        if run_id != first:
+            children[parent].append(run_id)
+    ahead = [first]
+    while ahead:
+        ahead += children.pop(ahead.pop().hex(), ())
+    return list(chain.from_iterable(children.values()))
+
+
+def _check_checkpoint(
+    key_text: str, section: layout.Section, findings: Findings
+) -> tuple[Checkpoint | None, Lineage]:
+    """The lineage is empty unless the bundle's one key signed the checkpoint."""
+    checkpoint = None
+    try:
+        checkpoint = Checkpoint.parse(notes.unverified_text(section.note))
+        key = VerifierKey.parse(key_text)
+        notes.open_note(section.note, key)
+        rotations = [entry for entry, _ in section.rotations]
+        return checkpoint, lineage_of(rotations, checkpoint.origin, key)
+    except (ValueError, store.DamagedLogError) as error:
+        findings.fail("signatures", str(error), None, section.run_id)
+        return checkpoint, ()
+
+
+def _open_list(
+    note: str, key: VerifierKey, first: layout.Section, findings: Findings
+) -> str | None:
+    try:
+        return notes.open_note(note, key)
+    except ValueError as error:
+        findings.fail("signatures", str(error), None, first.run_id)
+        return None
+
+
+@dataclass
+class _Room:
+    """How far a bundle may expand."""
+
+    path: Path
+    findings: Findings
+    trust: Trust | None
+    signing_key: KeySource
+
+    def require(self, size: int) -> None:
+        if size > self._untrusted_limit and not self._is_trusted:
+            mebibytes = -(-size >> 20)
+            raise PlayheadError(
+                f"The bundle {self.path} expands to {mebibytes} MiB, far more than its size, and "
+                f"its signer is not trusted. To read it all the same, set "
+                f"{LIMIT_VARIABLE}={mebibytes}."
+            )
+
+    @cached_property
+    def _untrusted_limit(self) -> int:
+        setting = os.environ.get(LIMIT_VARIABLE) or str(_UNTRUSTED_MIB)
+        if not (setting.isascii() and setting.isdigit()):
+            raise PlayheadError(f"{LIMIT_VARIABLE} must be a whole number of MiB, not {setting!r}.")
+        return (int(setting) << 20) + _UNTRUSTED_RATIO * self.path.stat().st_size
+
+    @cached_property
+    def _is_trusted(self) -> bool:
+        trust = self.trust or project_trust(Path.cwd(), self.signing_key)
+        return any(map(trust.accepts, self.findings.lineages))
+
+
+def _problems(
+    entry: Entry,
+    proof: list[bytes],
+    checkpoint: Checkpoint | None,
+    before: tuple[int, bytes] | None,
+) -> Iterator[tuple[str, str]]:
+    if not entry.matches_leaf:
+        yield "chain", "its body is not the one that was signed"
+    if before and entry.number <= before[0]:
+        yield "chain", "it is out of order"
+    if before and entry.number == before[0] + 1 and entry.leaf.previous != before[1]:
+        yield "chain", "it does not follow the one before"
+    leaf_hash = merkle.hash_leaf(bytes(entry.leaf))
+    if checkpoint is None or not merkle.check_inclusion(
+        entry.number, checkpoint.size, leaf_hash, proof, checkpoint.root
+    ):
+        yield "tree", "it is not in the signed tree"
+
+
+class _Outside:
+    """Compares checkpoints kept elsewhere with as much of the tree as the bundle's proofs show."""
+
+    def __init__(self, checkpoint: Checkpoint | None, lineage: Lineage, findings: Findings) -> None:
+        self._checkpoint, self._lineage, self._findings = checkpoint, lineage, findings
+        self._kept = findings.kept.get(checkpoint.origin, []) if checkpoint else []
+        sizes = {each.checkpoint.size for each in self._kept}
+        self._wanted = {place for size in sizes for place in merkle.Frontier.places(size)}
+        self._known: dict[tuple[int, int], bytes] = {}
+        self._numbers: list[int] = []
+        self._first = checkpoint.size if checkpoint else 0
+
+    def learn(self, entry: Entry, proof: list[bytes]) -> None:
+        if self._kept and self._checkpoint:
+            self._numbers.append(entry.number)
+            if entry.leaf.kind != Kind.ROTATION:
+                self._first = min(self._first, entry.number)
+            leaf_hash = merkle.hash_leaf(bytes(entry.leaf))
+            shown = merkle.subtrees_shown(entry.number, self._checkpoint.size, leaf_hash, proof)
+            self._known.update((place, shown[place]) for place in shown.keys() & self._wanted)
+
+    def compare(self) -> None:
+        if not (self._kept and self._checkpoint):
+            return
+        roots = {self._checkpoint.size: self._checkpoint.root}
+        for size in (each.checkpoint.size for each in self._kept):
+            if size and self._known.keys() >= set(merkle.Frontier.places(size)):
+                roots[size] = merkle.Frontier.of(size, lambda *at: self._known[at]).root()
+        findings, numbers = self._findings, sorted(self._numbers)
+        usable = [each for each in self._kept if each.checkpoint.size in roots]
+        left_out = [each for each in self._kept if each.checkpoint.size not in roots]
+        covered = findings.compare(usable, self._checkpoint.size, roots, self._lineage)
+        findings.covered += bisect_left(numbers, covered)
+        findings.left_out += len(left_out)
+        # Agreeing with those from before the run must not stand in for those that cover it.
+        missed = [each for each in left_out if not usable or each.checkpoint.size > self._first]
+        if missed and covered <= self._first and not findings.problems:
+            raise PlayheadError(
+                f"The bundle was made when its log had {self._checkpoint.size} entries, and has "
+                f"none of the hashes that would link its run to {missed[0].source} or any other "
+                "checkpoint given. Give one from that time or from the run's end, or verify the "
+                "log itself against these."
+            )
+        # The rest may be of its siblings, of which a bundle knows nothing.
+        findings.kept.clear()

@@ -1,0 +1,270 @@
+"""Checks every row of one database: first its leaves in order, then its runs one by one."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from playhead_exporter.log.format import index, merkle
+from playhead_exporter.log.format.entries import NO_PREVIOUS, ORIGINS, Kind, Leaf, restore
+from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, unverified_text
+from playhead_exporter.log.storage import store
+from playhead_exporter.log.storage.erasure_entries import check_erasure, check_gone, wipe_mark
+from playhead_exporter.log.storage.key_history import lineage_of, stored_rotations
+from playhead_exporter.log.storage.sibling_erasures import (
+    SiblingErasure,
+    SiblingErasures,
+    signed_erasures,
+)
+from playhead_exporter.log.types import NewerFormatError
+from playhead_exporter.log.verification.findings import Findings, Meter
+
+_CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# About how the time is shared, for a progress bar.
+_SCHEMA_SHARE, _TREE_SHARE, _RUNS_SHARE = 0.02, 0.10, 0.88
+
+
+@dataclass
+class _Walk:
+    """What is noted on the way along the chain."""
+
+    roots: dict[int, bytes]
+    """The root at each size that is of interest."""
+    size: int = 0
+    rotations: list[int] = field(default_factory=list)
+
+
+def audit_database(file: Path, findings: Findings) -> None:
+    with store.snapshot(file) as database:
+        try:
+            findings.meter.begin(_SCHEMA_SHARE)
+            if not _check_schema(database, findings):
+                findings.cut_short = True
+                return
+            checkpoint, key = _check_signature(database, findings)
+            kept = findings.kept.pop(checkpoint.origin, []) if checkpoint else []
+            walk = _Walk(roots=dict.fromkeys((x.checkpoint.size for x in kept), merkle.EMPTY_ROOT))
+            findings.meter.begin(_TREE_SHARE, checkpoint.size if checkpoint else 0)
+            _check_tree(database, checkpoint, walk, findings)
+            if findings.unknown_entries and not findings.problems:
+                raise NewerFormatError(file, "a kind of entry")
+            if checkpoint and key:
+                # A copy from before an erasure would bring the erased runs back.
+                if (
+                    first := findings.origins.setdefault(checkpoint.origin, file.name)
+                ) != file.name:
+                    findings.fail("index", f"it is no sibling, but a second copy of {first}")
+                _check_rotations(database, checkpoint, key, walk, findings)
+                findings.covered += findings.compare(
+                    kept, walk.size, walk.roots, findings.lineages[-1]
+                )
+            findings.meter.begin(_RUNS_SHARE, walk.size)
+            _check_runs(database, SiblingErasures(file, database), findings)
+            _check_sibling_erasures(database, findings)
+            _check_strays(database, findings)
+            findings.unwiped |= wipe_mark(file).exists()
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _CORRUPT:
+                raise
+            findings.fail("index", f"the database is damaged ({error})")
+            findings.cut_short = True
+
+
+def _check_schema(database: sqlite3.Connection, findings: Findings) -> bool:
+    # A view in the place of a table could show this check one thing and a reader another.
+    found = {sql for (sql,) in database.execute("SELECT sql FROM sqlite_master") if sql}
+    if found != set(store.SCHEMA):
+        findings.fail("index", "the tables are not those of a log")
+        return False
+    # Only this compares SQLite's own indexes, which lookups go through, with the tables.
+    ((verdict,),) = database.execute("PRAGMA integrity_check(1)").fetchall()
+    if verdict != "ok":
+        findings.fail("index", f"the database is damaged ({' '.join(verdict.split())})")
+    return True
+
+
+def _check_signature(
+    database: sqlite3.Connection, findings: Findings
+) -> tuple[Checkpoint | None, VerifierKey | None]:
+    note = ""
+    try:
+        key, note = store.read_head(database)
+        return store.open_checkpoint(note, key), key
+    except store.DamagedLogError as damage:
+        findings.fail("signatures", str(damage))
+        with suppress(ValueError):
+            return Checkpoint.parse(unverified_text(note)), None
+        return None, None
+
+
+def _check_rotations(
+    database: sqlite3.Connection,
+    checkpoint: Checkpoint,
+    key: VerifierKey,
+    walk: _Walk,
+    findings: Findings,
+) -> None:
+    try:
+        rotations = list(stored_rotations(database))
+        for number in set(walk.rotations).difference(entry.number for entry in rotations):
+            raise store.DamagedLogError(
+                "the key rotation is hidden from the index", number, "index"
+            )
+        findings.lineages.append(lineage_of(rotations, checkpoint.origin, key))
+    except store.DamagedLogError as damage:
+        findings.fail(damage.step, str(damage), damage.entry)
+        findings.lineages.append((key,))
+
+
+def _follow_chain(database: sqlite3.Connection, walk: _Walk, findings: Findings) -> Iterator[bytes]:
+    """Yield the hash of each leaf, and zeros for a malformed one."""
+    previous, expected, run_before, broken = NO_PREVIOUS, 0, None, False
+    for number, stored in database.execute("SELECT number, leaf FROM entries ORDER BY number"):
+        findings.entries += 1
+        findings.meter.step()
+        if number != expected:
+            findings.fail("chain", f"entry {expected} is missing or out of place", expected)
+            broken = True
+        expected = number + 1
+        try:
+            data = restore(number, stored, previous)
+        except ValueError as error:
+            findings.fail("chain", f"entry {number}: {error}", number)
+            broken = True
+            yield NO_PREVIOUS
+            continue
+        leaf = Leaf.parse(data)
+        # One break spoils every link up to the next block, and is reported once.
+        if leaf.previous != previous and not broken:
+            before = max(number - 1, 0)
+            problem = f"entry {before} was changed, or the link to it in the next entry"
+            findings.fail("chain", problem, before, run_before or leaf.run_id)
+        broken = leaf.previous != previous
+        findings.unknown_entries += not leaf.understood
+        findings.received_entries += leaf.origin == ORIGINS["received"]
+        findings.recovered_entries += leaf.origin == ORIGINS["recovered"]
+        if leaf.kind == Kind.ROTATION:
+            walk.rotations.append(number)
+        previous, run_before = merkle.hash_leaf(data), leaf.run_id
+        yield previous
+
+
+def _check_tree(
+    database: sqlite3.Connection, checkpoint: Checkpoint | None, walk: _Walk, findings: Findings
+) -> None:
+    frontier, stored_hashes, holds = merkle.Frontier(), 0, True
+    for leaf_hash in _follow_chain(database, walk, findings):
+        frontier, completed = frontier.append(leaf_hash)
+        walk.size = frontier.size
+        if frontier.size in walk.roots:
+            walk.roots[frontier.size] = frontier.root()
+        for level in range(store.LOWEST_STORED_LEVEL, len(completed)):
+            stored_hashes += 1
+            place = store.place_of(level, (frontier.size >> level) - 1)
+            stored = database.execute("SELECT hash FROM tree WHERE place = ?", (place,)).fetchall()
+            if holds and stored != [(completed[level],)]:
+                holds = False
+                span = f"{frontier.size - (1 << level)} to {frontier.size - 1}"
+                findings.fail("tree", f"the stored hash of entries {span} does not match them")
+    if checkpoint is None:
+        findings.fail("tree", "there is no checkpoint to compare the tree with")
+    elif frontier.size != checkpoint.size:
+        problem = f"the checkpoint covers {checkpoint.size} entries, and {frontier.size} are here"
+        findings.fail("tree", problem, min(frontier.size, checkpoint.size))
+    elif frontier.root() != checkpoint.root:
+        findings.fail("tree", "the entries do not hash to the checkpoint's root")
+    elif database.execute("SELECT count(*) FROM tree").fetchall() != [(stored_hashes,)]:
+        findings.fail("tree", "the tree has hashes that belong to no entries")
+
+
+def _check_runs(
+    database: sqlite3.Connection, siblings: SiblingErasures, findings: Findings
+) -> None:
+    for key, run_id in database.execute("SELECT run, id FROM runs ORDER BY run"):
+        findings.runs += 1
+        run_id = run_id if isinstance(run_id, bytes) else None
+        try:
+            (run,) = store.select_runs(database, "WHERE run = ?", key)
+            if erasure := siblings.of(run):
+                _check_erased_by_sibling(database, run, erasure, findings)
+            else:
+                check_run(database, run, findings.meter)
+            findings.count_run(run.id, run.row)
+        except store.DamagedLogError as damage:
+            findings.fail(damage.step, str(damage), damage.entry, run_id)
+
+
+def _check_erased_by_sibling(
+    database: sqlite3.Connection, run: store.StoredRun, erasure: SiblingErasure, findings: Findings
+) -> None:
+    nodes = database.execute("SELECT 1 FROM nodes WHERE run = ?", (run.key,)).fetchall()
+    if nodes or check_gone(database, run.id, erasure.listed) != run.row:
+        raise _not_as_indexed(run)
+    findings.erased_by_siblings += 1
+    if erasure.signers not in findings.erasers:
+        findings.erasers.append(erasure.signers)
+
+
+def _check_sibling_erasures(database: sqlite3.Connection, findings: Findings) -> None:
+    try:
+        signed_erasures(database)
+    except store.DamagedLogError as damage:
+        findings.fail(damage.step, str(damage), damage.entry)
+
+
+def _not_as_indexed(run: store.StoredRun) -> store.DamagedLogError:
+    problem = f"what the index says of run {run.id.hex()} is not what its entries say"
+    return store.DamagedLogError(problem, step="index")
+
+
+def check_run(
+    database: sqlite3.Connection, run: store.StoredRun, meter: Meter | None = None
+) -> list[int]:
+    """The numbers of a run's entries. Raises `DamagedLogError` unless they fit leaves and index."""
+    row, numbers = index.RunRow(), []
+    span_ids: set[bytes] = set()
+    for entry in store.run_entries(database, run):
+        numbers.append(entry.number)
+        if meter:
+            meter.step()
+        try:
+            if row.status == "erased":
+                raise ValueError("it follows the erasure of its run")
+            if entry.leaf.kind == Kind.ERASURE:
+                row = check_erasure(database, entry)
+            else:
+                row = index.with_entry(row, entry, span_ids)
+        except ValueError as error:
+            raise store.DamagedLogError(str(error), entry.number) from error
+    nodes = database.execute("SELECT span FROM nodes WHERE run = ?", (run.key,))
+    if {span_id for (span_id,) in nodes} != span_ids or row != run.row:
+        raise _not_as_indexed(run)
+    return numbers
+
+
+def _check_strays(database: sqlite3.Connection, findings: Findings) -> None:
+    unlisted = "WHERE run IS NULL OR run NOT IN (SELECT run FROM runs)"
+    query = f"SELECT number, leaf, run, body IS NULL FROM entries {unlisted}"
+    for number, data, run, has_no_body in database.execute(query):
+        leaf = None
+        with suppress(ValueError):
+            leaf = Leaf.parse(restore(number, data, NO_PREVIOUS))
+        run_id = leaf.run_id if leaf else None
+        if run in (store.ROTATIONS.key, store.SIBLING_ERASURES.key):
+            continue
+        if has_no_body and leaf and _is_erased(database, leaf):
+            continue
+        if has_no_body:
+            problem = f"entry {number} has no body, and no erasure lists it"
+            findings.fail("completeness", problem, number, run_id)
+        else:
+            findings.fail("index", f"entry {number} is hidden from the index", number, run_id)
+    if database.execute(f"SELECT 1 FROM nodes {unlisted} LIMIT 1").fetchall():
+        findings.fail("index", "the index has nodes of a run that it does not list")
+
+
+def _is_erased(database: sqlite3.Connection, leaf: Leaf) -> bool:
+    # That the index is right to say so, and that the erasure lists that many, is checked by run.
+    query = "SELECT 1 FROM runs WHERE id = ? AND status = 'erased' AND entries - 1 > ?"
+    return bool(database.execute(query, (leaf.run_id, leaf.position)).fetchall())

@@ -1,0 +1,127 @@
+"""What the steps of a verification have found so far."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+from playhead_exporter.log.bundles.claims import BundleClaims
+from playhead_exporter.log.checkpoints import Kept
+from playhead_exporter.log.format.index import RunRow
+from playhead_exporter.log.storage.key_history import Lineage
+
+_MAX_RUNS_NAMED = 1000
+
+
+Progress = Callable[[float], object]
+"""It is given the part that is done, which rises from 0 to 1."""
+
+
+class Meter:
+    """The work is in stages, each with its share of the whole and its number of steps."""
+
+    def __init__(self, progress: Progress | None = None, start: float = 0, end: float = 1) -> None:
+        self._progress = progress
+        self._start, self._width = start, end - start
+        self._before = self._share = 0.0
+        self._steps, self._taken = 1, 0
+
+    def begin(self, share: float, steps: int = 1) -> None:
+        self._before += self._share
+        self._share, self._steps, self._taken = share, max(steps, 1), 0
+        self._report()
+
+    def step(self) -> None:
+        self._taken += 1
+        if not self._taken % _STEPS_A_REPORT:
+            self._report()
+
+    def _report(self) -> None:
+        if self._progress:
+            # A damaged log may have more steps than it says.
+            done = self._before + self._share * min(self._taken / self._steps, 1)
+            self._progress(min(self._start + self._width * done, 1))
+
+
+@dataclass
+class Findings:
+    """Counts, and the first problem of each step, so that memory does not grow with damage."""
+
+    entries: int = 0
+    runs: int = 0
+    incomplete_runs: int = 0
+    runs_with_gaps: int = 0
+    received_entries: int = 0
+    recovered_entries: int = 0
+    unknown_entries: int = 0
+    erased_runs: int = 0
+    erased: list[str] = field(default_factory=list)
+    erased_by_siblings: int = 0
+    # The keys of the siblings that signed those erasures.
+    erasers: list[Lineage] = field(default_factory=list)
+    unwiped: bool = False
+    unsealed_runs: int = 0
+    rejected_journals: list[str] = field(default_factory=list)
+    # The file of each log's name.
+    origins: dict[str, str] = field(default_factory=dict)
+    # Only keys whose signatures were checked.
+    lineages: list[Lineage] = field(default_factory=list)
+    # The checkpoints from elsewhere that are yet to be compared, by the name of their log.
+    kept: dict[str, list[Kept]] = field(default_factory=dict)
+    agreeing: int = 0
+    left_out: int = 0
+    covered: int = 0
+    problems: dict[str, tuple[str, int]] = field(default_factory=dict)
+    first_bad_entry: int | None = None
+    runs_affected: dict[str, None] = field(default_factory=dict)
+    cut_short: bool = False
+    # Starts each message, where there are sibling logs to tell apart.
+    where: str = ""
+    meter: Meter = field(default_factory=Meter)
+    bundle: BundleClaims = field(default_factory=BundleClaims)
+
+    def fail(
+        self, step: str, problem: str, entry: int | None = None, run_id: bytes | None = None
+    ) -> None:
+        first, count = self.problems.get(step, (self.where + problem, 0))
+        self.problems[step] = first, count + 1
+        if entry is not None and (self.first_bad_entry is None or entry < self.first_bad_entry):
+            self.first_bad_entry = entry
+        if run_id and len(self.runs_affected) < _MAX_RUNS_NAMED:
+            self.runs_affected[run_id.hex()] = None
+
+    def compare(
+        self, kept: Sequence[Kept], size: int, roots: Mapping[int, bytes], lineage: Lineage
+    ) -> int:
+        """How many entries of a log, whose keys are `lineage`, the checkpoints show unchanged."""
+        covered = 0
+        for each in kept:
+            if problem := each.problem(size, roots, lineage):
+                self.fail("checkpoint", problem, size if each.checkpoint.size > size else None)
+            else:
+                self.agreeing += 1
+                covered = max(covered, each.checkpoint.size)
+        return covered
+
+    def count_run(self, run_id: bytes, row: RunRow) -> None:
+        if row.status == "erased":
+            self.erased_runs += 1
+            self.erased += [run_id.hex()] * (len(self.erased) < _MAX_RUNS_NAMED)
+        self.incomplete_runs += row.status == "incomplete"
+        self.runs_with_gaps += row.has_gap
+
+
+_STEPS_A_REPORT = 256
+
+
+def meters_by_size(files: Sequence[Path], progress: Progress | None) -> list[Meter]:
+    """A meter for each file, which has a share of the whole in proportion to its size."""
+    ends = list(accumulate(map(_size, files), initial=0))
+    return [Meter(progress, start / ends[-1], end / ends[-1]) for start, end in pairwise(ends)]
+
+
+def _size(file: Path) -> int:
+    with suppress(OSError):  # Reading the file will say what is wrong.
+        return file.stat().st_size or 1
+    return 1

@@ -1,0 +1,223 @@
+"""Verifying a log or a bundle, and saying what that does and does not prove."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log.checkpoints import read_kept
+from playhead_exporter.log.format.notes import VerifierKey
+from playhead_exporter.log.journal.files import REJECTED, journal_files
+from playhead_exporter.log.journal.reader import unsealed_runs
+from playhead_exporter.log.reader import Log
+from playhead_exporter.log.trust import trust_in
+from playhead_exporter.log.types import Report, Step
+from playhead_exporter.log.verification.bundle import audit_bundle
+from playhead_exporter.log.verification.database import audit_database
+from playhead_exporter.log.verification.findings import Findings, Meter, Progress, meters_by_size
+
+# What a step that passed has shown, in a log and in a bundle.
+_SHOWN = {
+    "chain": (
+        "each entry follows the one before, and each body matches its hash",
+        "each body matches its hash, and neighbouring entries are linked",
+    ),
+    "tree": (
+        "the entries hash to the checkpoint's root",
+        "each entry has a proof that leads to the checkpoint's root",
+    ),
+    "signatures": ("the checkpoint is signed", "the checkpoint and the list of entries are signed"),
+    "index": (
+        "the index says what the entries say",
+        "the entries are those in the signed list",
+    ),
+    "completeness": (
+        "no run lacks an entry or a body",
+        "the run's entries are numbered without a break",
+    ),
+}
+
+
+def verify(
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    keys: Sequence[str | os.PathLike[str]] = (),
+    *,
+    checkpoints: Sequence[str | os.PathLike[str]] = (),
+    start: Path | None = None,
+    signing_key: str | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Check a bundle, or one or more logs. Damage is a failed step; what cannot be read raises.
+
+    `keys` are verifier keys, or files of them. Without any, the keys trusted at `start` count.
+    That is the current folder by default, never the target's, whose sender could put keys there.
+    `checkpoints` are files of checkpoints that were kept elsewhere, or folders of them.
+    `progress` is called now and then with the part that is done, from 0 to 1.
+    """
+    trust = trust_in(keys, start or Path.cwd(), signing_key)
+    findings = Findings(meter=Meter(progress))
+    # Before the log, which may grow meanwhile: a later checkpoint would pass for a cut tail.
+    for kept in read_kept(checkpoints):
+        findings.kept.setdefault(kept.checkpoint.origin, []).append(kept)
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    in_bundle = any(map(os.path.isfile, paths))
+    if not paths or (in_bundle and len(paths) > 1):
+        raise PlayheadError("Name one bundle, or any number of logs. Each bundle verifies alone.")
+    if in_bundle:
+        for _ in audit_bundle(Path(paths[0]), findings, trust):
+            pass
+    else:
+        logs = list(map(Log.open, paths))
+        for log in logs:
+            findings.unsealed_runs += len(unsealed_runs(log.path))
+            findings.rejected_journals += map(str, journal_files(log.path, REJECTED))
+        files = [file for log in logs for file in log.files()]
+        for file, meter in zip(files, meters_by_size(files, progress), strict=True):
+            findings.meter = meter
+            findings.where = f"{file if paths[1:] else file.name}: " if files[1:] else ""
+            audit_database(file, findings)
+    if progress:
+        progress(1)
+    shown = {name: words[in_bundle] for name, words in _SHOWN.items()} | findings.bundle.shown
+    steps = [_step(name, words, findings) for name, words in shown.items()]
+    if checkpoints:
+        steps.append(_checkpoint_step(findings))
+    intact = not findings.problems
+    signed = "signatures" not in findings.problems and not findings.cut_short
+    trusted = signed and all(map(trust.accepts, (*findings.lineages, *findings.erasers)))
+    revoked = [key for lineage in findings.lineages for key in lineage if key in trust.revoked]
+    claims = _Claims(findings, in_bundle, trusted, bool(revoked))
+    return Report(
+        target=", ".join(os.fspath(each) for each in paths),
+        kind="bundle" if in_bundle else "log",
+        entries=findings.entries,
+        runs=findings.runs,
+        steps=tuple(steps),
+        first_bad_entry=findings.first_bad_entry,
+        runs_affected=tuple(findings.runs_affected),
+        unsealed_runs=findings.unsealed_runs,
+        rejected_journals=tuple(findings.rejected_journals),
+        signers=_texts(lineage[-1] for lineage in findings.lineages),
+        intact=intact,
+        trusted=trusted,
+        proven=tuple(claims.proven()) if intact else (),
+        not_proven=tuple(claims.not_proven()),
+        retired_keys=_texts(key for lineage in findings.lineages for key in lineage[:-1]),
+        revoked_keys=_texts(revoked),
+        erased_runs=findings.erased_runs,
+        erased=tuple(findings.erased),
+        covered=(findings.covered if intact else 0) if checkpoints else None,
+        derived=findings.bundle.is_derived,
+    )
+
+
+def _texts(keys: Iterable[VerifierKey]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(str, keys)))
+
+
+def _step(name: str, shown: str, findings: Findings) -> Step:
+    if name in findings.problems:
+        first, count = findings.problems[name]
+        return Step(name, False, first if count == 1 else f"{first} (and {count - 1} more)")
+    if findings.cut_short:
+        return Step(name, False, "not checked, since the database is damaged")
+    if findings.problems.keys() - {"checkpoint"} and name in ("chain", "index", "completeness"):
+        # A run is read only as far as its first bad entry.
+        return Step(name, True, "no fault in the part that could be checked")
+    return Step(name, True, shown)
+
+
+def _checkpoint_step(findings: Findings) -> Step:
+    if findings.problems and "checkpoint" not in findings.problems:
+        return Step("checkpoint", False, "not relied on, since another step failed")
+    findings.where = ""
+    for origin, kept in findings.kept.items():
+        problem = f"{kept[0].source} is of the log {origin}, which is not here"
+        findings.fail("checkpoint", f"{problem}: it was removed or replaced, or is another log")
+    covered = f"{findings.covered} of the {findings.entries} entries are covered"
+    if count := findings.left_out:
+        covered += f"; {count} more could not be compared with a bundle"
+    return _step(
+        "checkpoint", f"{findings.agreeing} kept elsewhere, in agreement; {covered}", findings
+    )
+
+
+@dataclass(frozen=True)
+class _Claims:
+    findings: Findings
+    in_bundle: bool
+    trusted: bool
+    has_revoked_key: bool
+
+    def proven(self) -> Iterator[str]:
+        findings = self.findings
+        signer = "a trusted key" if self.trusted else "the key that comes with them"
+        yield f"The entries ({findings.entries}) are unchanged since {signer} signed them."
+        if self.in_bundle:
+            yield from findings.bundle.proven()
+        else:
+            yield "None was removed, inserted or moved before the last, and the index hides none."
+        if count := findings.covered:
+            yield (
+                f"Those that a checkpoint kept elsewhere covers ({count}) were neither rewritten "
+                "nor cut off since it was made, even by the key's holder."
+            )
+        if count := sum(len(lineage) - 1 for lineage in findings.lineages):
+            yield f"At each key rotation ({count}), the old key and the new one both signed."
+        if count := findings.erased_runs:
+            yield f"A signed entry records each erasure ({count}), and no other body is missing."
+
+    def not_proven(self) -> Iterator[str]:
+        findings = self.findings
+        if findings.problems:
+            yield "That the entries are those that were signed: a step failed."
+        if not self.trusted:
+            yield "Who signed: anyone can sign with a key of their own, and no trusted key did."
+        elif self.has_revoked_key:
+            yield "That whoever had the revoked key changed nothing before it was rotated away."
+        yield from self._beyond_checkpoints()
+        yield "That the entries and their times are true to what happened."
+        if count := findings.received_entries:
+            yield f"Where the received entries ({count}) came from: the signer was only sent them."
+        if count := findings.recovered_entries:
+            yield (
+                f"That the journals of the recovered entries ({count}) were whole: their writers "
+                "died, and a journal's last records can be cut off unseen."
+            )
+        if count := findings.unsealed_runs:
+            yield f"Anything that is not sealed yet: runs ({count}) have records in journals."
+        for name in map(os.path.basename, findings.rejected_journals):
+            yield f"What the journal {name} holds. It was edited or planted, and was rejected."
+        if count := findings.erased_by_siblings:
+            yield f"That their own signer agreed to the erasures that a sibling records ({count})."
+        if count := findings.incomplete_runs:
+            yield f"What else happened in the runs that are incomplete ({count})."
+        if count := findings.runs_with_gaps:
+            yield f"What happened in the gaps of the runs that have any ({count})."
+        if count := findings.erased_runs:
+            yield f"What the erased runs ({count}) held, or that no copy of them is left elsewhere."
+            if findings.unwiped:
+                yield (
+                    "That the erased bytes are gone from the log's files: an erasure is "
+                    f"unfinished. `playhead erase {findings.erased[-1]}` finishes it."
+                )
+
+    def _beyond_checkpoints(self) -> Iterator[str]:
+        covered = 0 if self.findings.problems else self.findings.covered
+        if self.in_bundle:
+            yield from self.findings.bundle.not_proven()
+        elif covered:
+            yield "That nothing was cut off that came after the newest checkpoint given."
+        else:
+            yield (
+                "That nothing later was cut off: an older copy, or one less a sibling, "
+                "verifies too."
+            )
+        if not covered:
+            yield (
+                "That the key's holder did not rewrite it. That takes --checkpoint, with one that "
+                "was kept elsewhere, covers its entries and agrees with them."
+            )
+        elif rest := self.findings.entries - covered:
+            yield f"That the key's holder did not rewrite the entries that none covers ({rest})."

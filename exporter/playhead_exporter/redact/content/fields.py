@@ -1,0 +1,165 @@
+"""Personal data that its place in JSON data gives away: a field's path, or a key such as `tel`."""
+
+import json
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from playhead_exporter.redact.content.json_data import changed_array, changed_object
+from playhead_exporter.redact.content.json_text import find_documents, rewritten
+from playhead_exporter.redact.edits import applied
+from playhead_exporter.redact.paths import START, Progress
+from playhead_exporter.redact.personal.context_words import kind_named
+from playhead_exporter.redact.personal.detector import Personal
+from playhead_exporter.redact.secrets.detector import Credentials
+from playhead_exporter.redact.secrets.names import secrecy_of
+
+# The value codec's members that hold a value's content. They are no step of a path.
+_CONTENT = frozenset({"fields", "items", "args", "value", "text", "attributes", "private", "extra"})
+_SCALARS = ("value", "text", "base64", "name")
+# Its other members say how to rebuild the value.
+_FORM = frozenset(
+    {
+        "$type",
+        "class",
+        "module",
+        "main",
+        "local",
+        "factory",
+        "fields_set",
+        "dtype",
+        "shape",
+        "id",
+        "maxlen",
+    }
+)
+_EMPTY = ("ref", "cycle", "opaque")
+_NAMED = ("enum", "flag", "timezone")  # whose `name` is no field
+_CONTAINERS = frozenset({"fields", "items", "args"})
+_MAPPINGS = ("dict", "ordereddict", "defaultdict", "counter")
+_LEAVES = frozenset({str, int, float, bool, type(None)})
+_MAX_REMEMBERED = 4096
+_NUMBER_KEYS = frozenset({"number", "value"})
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Copies only what changes. Containers keep their keys and their shape."""
+
+    personal: Personal
+    credentials: Credentials
+    in_text: bool = False
+    """Whether the data is to be written back into JSON text, scalar for scalar."""
+    _plain: set[str] = field(default_factory=set)
+    """Keys that begin no path and name no kind."""
+
+    def under(self, name: str, value: str) -> str:
+        """The value of a header, a query's parameter or a command's option."""
+        if self.personal.paths.covers(name):
+            return self.personal.field(value)
+        kind = kind_named(name)
+        return self.personal.named(kind, value) if kind else value
+
+    def walk(self, value: Any, progress: Progress = START, kind: str | None = None) -> Any:
+        if isinstance(value, dict):
+            if isinstance(tag := value.get("$type"), str) and tag.islower() and "." not in tag:
+                return self._tagged(value, progress, kind)
+            return self._object(value, progress, kind)
+        if isinstance(value, list | tuple):
+            if not (progress or kind) and set(map(type, value)) <= _LEAVES:
+                return value
+            inner = progress if () in progress else self.personal.paths.into_list(progress)
+            return changed_array(value, [self.walk(item, inner, kind) for item in value])
+        return self._scalar(value, progress, kind) if progress or kind else value
+
+    def _scalar(self, value: Any, progress: Progress, kind: str | None) -> Any:
+        if isinstance(value, bool) or not isinstance(value, str | int | float):
+            return value
+        text = str(value)
+        new = self.personal.named(kind, text) if kind else text
+        if () in progress:
+            new = self.personal.field(new)
+        elif progress and new is text and isinstance(value, str):
+            new = self._nested(text, progress)
+        return value if new is text else new
+
+    def _nested(self, text: str, progress: Progress) -> str:
+        """A path that has begun goes on into the JSON that a string holds."""
+        inner, edits = replace(self, in_text=True), []
+        for start, _, old, is_json in find_documents(text):
+            if is_json:
+                edits += rewritten(text, start, old, inner.walk(old, progress))
+        return applied(text, edits)
+
+    def _object(self, members: dict[Any, Any], progress: Progress, kind: str | None) -> Any:
+        changes = {}
+        plain = () if progress or kind else self._plain
+        for key, value in members.items():
+            if key in plain and type(value) in _LEAVES:
+                continue
+            if key == "properties" and () not in progress and _is_schema(members):
+                continue
+            if (new := self._member(key, value, progress, kind)) is not value:
+                changes[key] = key, new
+        return changed_object(members, changes) if changes else members
+
+    def _member(self, key: Any, value: Any, progress: Progress, kind: str | None) -> Any:
+        name, paths = key if isinstance(key, str) else "0", self.personal.paths
+        if paths and () not in progress:
+            progress = paths.into(progress, name)
+        if () in progress and isinstance(value, str) and (secrecy := secrecy_of(name)):
+            value = self.credentials.under_name(value, secrecy)
+        kind = kind if kind and name in _NUMBER_KEYS else kind_named(name)
+        if type(value) in _LEAVES and not (progress or kind):
+            if len(name) < 100 and len(self._plain) < _MAX_REMEMBERED:
+                self._plain.add(name)
+            return value
+        return self.walk(value, progress, kind)
+
+    def _tagged(self, members: dict[Any, Any], progress: Progress, kind: str | None) -> Any:
+        if members["$type"] in _EMPTY or (members["$type"] in _NAMED and () not in progress):
+            return members
+        is_scalar = "dtype" in members or _CONTAINERS.isdisjoint(members)
+        if () in progress and is_scalar and not self.in_text:
+            # A date that holds a pseudonym could not be rebuilt, so the pseudonym is all there is.
+            return self._scalar(_content(members), progress, kind)
+        return self._parts(members, progress, kind)
+
+    def _parts(self, members: dict[Any, Any], progress: Progress, kind: str | None) -> Any:
+        changes = {}
+        for key, value in members.items():
+            if key in _FORM:
+                continue
+            if key == "items" and members.get("$type") in _MAPPINGS and isinstance(value, list):
+                new = changed_array(value, [self._entry(item, progress) for item in value])
+            elif key == "$aside" and isinstance(value, dict):
+                new = self._parts(value, progress, None)
+            elif key in _CONTENT:
+                new = self.walk(value, progress, kind)
+            else:
+                new = self._member(key, value, progress, kind)
+            if new is not value:
+                changes[key] = key, new
+        return changed_object(members, changes) if changes else members
+
+    def _entry(self, entry: Any, progress: Progress) -> Any:
+        if isinstance(entry, list) and len(entry) == 2:
+            key, value = entry
+            return changed_array(entry, [key, self._member(key, value, progress, None)])
+        return self.walk(entry, progress)
+
+
+def _content(members: dict[Any, Any]) -> str:
+    text = next((members[key] for key in _SCALARS if key in members), None)
+    if isinstance(text, str):
+        return text
+    return json.dumps({key: members[key] for key in members if key != "$aside"}, default=repr)
+
+
+def _is_schema(members: dict[Any, Any]) -> bool:
+    """A tool's schema names the fields, and holds none of their values."""
+    properties = members["properties"]
+    return (
+        members.get("type") in ("object", "OBJECT")
+        and isinstance(properties, dict)
+        and all(isinstance(member, dict) for member in properties.values())
+    )

@@ -1,0 +1,142 @@
+"""Applies the rules to text and data, reading through JSON and streams nested in either."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from playhead_exporter.redact.content.fields import Fields
+from playhead_exporter.redact.content.json_data import Walker
+from playhead_exporter.redact.content.json_text import (
+    BEGINNINGS,
+    Document,
+    find_documents,
+    plain_object,
+    rewritten,
+)
+from playhead_exporter.redact.content.streams import across_events
+from playhead_exporter.redact.edits import Edit, Rule, applied, difference, merged, shifted
+from playhead_exporter.redact.patterns import Cached
+from playhead_exporter.redact.secrets.cache import CleanStrings
+from playhead_exporter.redact.secrets.detector import Credentials
+
+# Text inside this many layers of JSON strings is read as plain text, which bounds the work.
+_DEEPEST = 6
+
+
+@dataclass(frozen=True)
+class Scanner:
+    rules: Sequence[Rule]
+    """The first is `credentials`."""
+    credentials: Credentials
+    clean: CleanStrings
+    fields: Fields | None = None
+    depth: int = 0
+
+    def text(self, text: str) -> str:
+        clean = self.clean.strings
+        if text in clean:
+            return text
+        at_a_glance = (
+            len(self.rules) == 1
+            and self.credentials.is_clean_at_a_glance(text)
+            and not text.startswith(BEGINNINGS)
+        )
+        result = text if at_a_glance else applied(text, self.find(text))
+        if result is text and self.depth < _DEEPEST:
+            self.clean.add(clean, text)
+        return result
+
+    def body(self, text: str) -> str:
+        # Most bodies are one clean object, which takes no search for documents or for edits.
+        with suppress(RecursionError):
+            members = plain_object(text) if len(self.rules) == 1 else None
+            if members is not None and self._inner.data(members) is members:
+                return text
+        return applied(text, self.find(text, array_is_stream=True))
+
+    def under(self, name: str, value: str) -> str:
+        """Removes the personal data that a name gives away of its value."""
+        return self.fields.under(name, value) if self.fields else value
+
+    def data(self, value: Any) -> Any:
+        value = self.fields.walk(value) if self.fields else value
+        return Walker(self.text, self.overwritten, self.credentials, self.clean).walk(value)
+
+    def overwritten(self, data: bytes) -> bytes:
+        """Keeps every offset, since an unknown format may count on them."""
+        text = data.decode("latin-1")
+        edits = []
+        for start, end, replacement in self.find_plain(text):
+            fitting = replacement if len(replacement) <= end - start else ""
+            edits.append(Edit(start, end, fitting.ljust(end - start, "*")))
+        result = applied(text, edits)
+        return data if result is text else result.encode("latin-1")
+
+    def events(self, events: list[Any]) -> list[Any]:
+        # Joining comes first: a piece redacted alone would leave the rest unrecognisable.
+        joined = across_events(events, self.find)
+        if self.fields:
+            joined = self.fields.walk(joined)
+        walker = Walker(self.text, self.overwritten, self.credentials, self.clean)
+        result = [walker.walk(event) for event in joined]
+        return (
+            events if all(new is old for new, old in zip(result, events, strict=True)) else result
+        )
+
+    def find(self, text: str, *, array_is_stream: bool = False) -> list[Edit]:
+        """Sorted, disjoint edits that leave the text valid in its format."""
+        if self.depth < _DEEPEST and (documents := find_documents(text)):
+            try:
+                return self._find_in_documents(text, documents, array_is_stream)
+            except RecursionError:
+                pass  # too deep to walk, but it can still be read as plain text
+        return self.find_plain(text)
+
+    def in_text(self) -> "Scanner":
+        """For data that is to be written back into its JSON text."""
+        return replace(self, fields=replace(self.fields, in_text=True)) if self.fields else self
+
+    def find_plain(self, text: str) -> list[Edit]:
+        edits: list[Edit] = []
+        for rule in self.rules:
+            edits += rule.find(text)
+        return merged(edits) if edits else edits
+
+    @Cached
+    def _inner(self) -> "Scanner":
+        return replace(self.in_text(), depth=self.depth + 1)
+
+    def _find_in_documents(
+        self, text: str, documents: list[Document], array_is_stream: bool
+    ) -> list[Edit]:
+        inner = self._inner
+        values = [document.value for document in documents]
+        if array_is_stream and len(values) == 1 and _is_array_of_objects(values[0]):
+            values = [inner.events(values[0])]
+        else:
+            values = inner.events(values)
+        edits: list[Edit] = []
+        position = 0
+        for (start, end, old, is_json), new in zip(documents, values, strict=True):
+            edits += self._find_between(text, position, start)
+            if new is not old and is_json:
+                edits += rewritten(text, start, old, new)
+            elif new is not old:
+                edits.append(difference(old, new, start))
+            position = end
+        return edits + self._find_between(text, position, len(text))
+
+    def _find_between(self, text: str, start: int, end: int) -> list[Edit]:
+        between, clean = text[start:end], self.clean.strings
+        if not between or between in clean:
+            return []
+        edits = self.find_plain(between)
+        # Only framing is remembered: other text may yet be met alone, and read as JSON.
+        if not edits and between.endswith("data: "):
+            self.clean.add(clean, between)
+        return shifted(edits, start)
+
+
+def _is_array_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)

@@ -1,0 +1,149 @@
+"""The rules for personal data, applied to plain text and to single values."""
+
+from collections.abc import Callable, Iterable
+
+from playhead_exporter.redact.edits import Edit, applied, merged
+from playhead_exporter.redact.markers import MARKER
+from playhead_exporter.redact.paths import Paths
+from playhead_exporter.redact.patterns import Pattern
+from playhead_exporter.redact.personal.accounts import find_cards, find_ibans, is_named_card
+from playhead_exporter.redact.personal.custom import matched_by, removed_by
+from playhead_exporter.redact.personal.emails import find_emails
+from playhead_exporter.redact.personal.escapes import unescaped, with_form_spaces
+from playhead_exporter.redact.personal.field_text import find_fields
+from playhead_exporter.redact.personal.known_values import LearntValues, whole_words
+from playhead_exporter.redact.personal.phones import find_phones, is_named_phone
+from playhead_exporter.redact.personal.ssns import find_ssns, is_named_ssn
+from playhead_exporter.redact.pseudonyms import PSEUDONYM
+from playhead_exporter.redact.rules import Rules
+from playhead_exporter.redact.secrets.blobs import without_blobs
+
+_FINDERS: dict[str, Callable[[str], Iterable[tuple[int, int]]]] = {
+    "email": find_emails,
+    "iban": find_ibans,
+    "card": find_cards,
+    "ssn": find_ssns,
+    "phone": find_phones,
+}
+_NAMED = {"card": is_named_card, "phone": is_named_phone, "ssn": is_named_ssn}
+_DIGITS = Pattern(r"\d\d")
+_ENCODED_AT = Pattern(r"%(?:25)?40")
+_MAX_LISTED = 10_000
+
+
+class Finds:
+    def __init__(self, text: str) -> None:
+        self.found: list[tuple[str, str, int, int]] = []
+        self.rest = text
+        """The text with pseudonyms, markers and finds blanked out, at the same length."""
+        if "redacted-" in text or "[REDACTED:" in text:
+            self.rest = _REPLACEMENT.re.sub(lambda match: _TAKEN * len(match[0]), text)
+
+    def add(self, rule: str, spans: Iterable[tuple[int, int]]) -> None:
+        """Claims what is still free of each span, less the space around it."""
+        blanks: list[Edit] = []
+        for start, end, _ in merged(Edit(start, end, "") for start, end in spans):
+            is_cut = self.rest.find(_TAKEN, start, end) >= 0
+            for free in _FREE.re.finditer(self.rest, start, end):
+                if not is_cut or any(map(str.isalnum, free[0])):
+                    self.found.append((rule, free[0], *free.span()))
+                    blanks.append(Edit(*free.span(), _TAKEN * len(free[0])))
+        self.rest = applied(self.rest, blanks)
+
+
+class Personal:
+    name = "personal"
+
+    def __init__(
+        self, rules: Rules, pseudonym: Callable[[str, str], str], on_learning: Callable[[], None]
+    ) -> None:
+        self._rules, self._pseudonym = rules, pseudonym
+        self._learnt = LearntValues(on_learning)
+        self.paths = Paths(rules.fields)
+        self.reads_names = bool(self.paths) or not _NAMED.keys().isdisjoint(rules.kinds)
+        self.issued: set[str] = set()
+
+    def find(self, text: str) -> list[Edit]:
+        """The edits of one pass. Text that they change needs another."""
+        if not text or text.isspace():
+            return []
+        if self.paths and (edits := self._fields(text)):
+            return edits
+        meant, original = unescaped(with_form_spaces(text))
+        edits = self._edits(text, self._finds(meant, self._rules.kinds), original)
+        if not edits and meant != text:  # C:\\users\\nancy has no line break in it
+            edits = self._edits(text, self._finds(text, ()), int)
+        return edits
+
+    def field(self, value: str) -> str:
+        """What stands for the whole value of a field."""
+        if not value.strip() or is_replacement(value):
+            return value
+        # An address has one pseudonym, whether it is met in a field or in prose.
+        whole = [(0, len(value))]
+        rule = next((k for k in self._rules.kinds if list(_FINDERS[k](value)) == whole), "field")
+        self._learnt.learn(rule, value)
+        return self._issue(rule, value)
+
+    def named(self, kind: str, value: str) -> str:
+        """What stands for a value whose name says that it is of this kind, if it is."""
+        if kind not in self._rules.kinds or not _NAMED[kind](value):
+            return value
+        self._learnt.learn(kind, value)
+        return self._issue(kind, value)
+
+    def _fields(self, text: str) -> list[Edit]:
+        edits: list[Edit] = []
+        for start, end, value in sorted(find_fields(self.paths, text)):
+            if (not edits or start >= edits[-1].end) and (new := self.field(value)) is not value:
+                edits.append(Edit(start, end, _written_like(text[start:end], new)))
+        return edits
+
+    def _finds(self, text: str, kinds: Iterable[str]) -> Finds:
+        finds = Finds(text)
+        has_digits = _DIGITS.re.search(text)
+        for kind in kinds:
+            if "@" in text if kind == "email" else has_digits:
+                rest, original = without_blobs(finds.rest)
+                spans = [(original(start), original(end)) for start, end in _FINDERS[kind](rest)]
+                finds.add(kind, spans)
+                for start, end in spans if kind in _NAMED else ():
+                    value = text[start:end]
+                    if not any(_FINDERS[kind](value)):  # known only by the words before it
+                        self._learnt.learn(kind, value)
+        for rule, value in self._learnt.within(text):
+            finds.add(rule, whole_words(value, finds.rest))
+        for pattern in self._rules.patterns:
+            finds.add("pattern", matched_by(pattern, finds.rest))
+        for function in self._rules.functions:
+            finds.add("function", removed_by(function, text))
+        return finds
+
+    def _edits(self, text: str, finds: Finds, original: Callable[[int], int]) -> list[Edit]:
+        edits = []
+        for rule, value, start, end in finds.found:
+            start, end = original(start), original(end)
+            edits.append(Edit(start, end, _written_like(text[start:end], self._issue(rule, value))))
+        return edits
+
+    def _issue(self, rule: str, value: str) -> str:
+        pseudonym = self._pseudonym(rule, value)
+        if len(self.issued) < _MAX_LISTED:
+            self.issued.add(pseudonym)
+        return pseudonym
+
+
+def _written_like(original: str, pseudonym: str) -> str:
+    """With its @ encoded as the program did, which is how it will encode it in replay."""
+    at = _ENCODED_AT.re.search(original) if "@" not in original else None
+    return pseudonym.replace("@", at[0]) if at else pseudonym
+
+
+# A noncharacter, which Unicode keeps for a program's own use.
+_TAKEN = "\ufdd0"
+_REPLACEMENT = Pattern(f"{PSEUDONYM.pattern}|{MARKER.pattern}")
+_FREE = Pattern(rf"[^{_TAKEN}\s](?:[^{_TAKEN}]*[^{_TAKEN}\s])?")
+
+
+def is_replacement(text: str) -> bool:
+    return bool(_REPLACEMENT.re.fullmatch(text))

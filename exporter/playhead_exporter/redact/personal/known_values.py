@@ -1,0 +1,51 @@
+"""Personal values that only their place gave away, which are then removed from any text."""
+
+import threading
+from collections.abc import Callable, Iterator
+
+_MAX_VALUES = 512
+_SHORTEST, _SHORTEST_NUMBER, _LONGEST = 5, 7, 500
+
+
+class LearntValues:
+    """Writers take a lock and publish a new dict, so readers need none."""
+
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        self._lock = threading.Lock()
+        self._rules: dict[str, str] = {}
+
+    def learn(self, rule: str, value: str) -> None:
+        if value in self._rules or not _is_distinctive(value):
+            return
+        with self._lock:
+            rules = {**self._rules, value: rule}
+            if len(rules) > _MAX_VALUES:
+                del rules[next(iter(rules))]
+            self._rules = rules
+            self._on_change()
+
+    def within(self, text: str) -> list[tuple[str, str]]:
+        """The rules and values that may be in the text. A full name comes before its parts."""
+        found = [(rule, value) for value, rule in self._rules.items() if value in text]
+        return sorted(found, key=lambda pair: (-len(pair[1]), pair[1]))
+
+
+def whole_words(value: str, text: str) -> Iterator[tuple[int, int]]:
+    end = 0
+    while (start := text.find(value, end)) >= 0:
+        end = start + len(value)
+        if not _joins(text[start - 1 : start]) and not _joins(text[end : end + 1]):
+            yield start, end
+
+
+def _joins(character: str) -> bool:
+    return character.isalnum() and character < "\u0530"
+
+
+def _is_distinctive(value: str) -> bool:
+    """Whether this is unlikely to turn up with another meaning, as `gold` and `250` would."""
+    if not any(map(str.isalpha, value[:_LONGEST])):
+        return len(value) <= _LONGEST and sum(map(str.isdigit, value)) >= _SHORTEST_NUMBER
+    is_plain_word = value.islower() and value.replace("_", "").isalpha()
+    return _SHORTEST <= len(value) <= _LONGEST and not is_plain_word

@@ -1,0 +1,196 @@
+"""The command-line clients that take a password, and how. A new one is a line in a table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from playhead_exporter.redact.patterns import Pattern
+from playhead_exporter.redact.secrets.values import is_stand_in
+
+# What a value looks like. The group is the password.
+_WHOLE = Pattern(r"(?s)(.+)")
+_AFTER_COLON = Pattern(r"(?s)[^:]*:(?!//)(.+)")
+_AFTER_PERCENT = Pattern(r"(?s)[^%]*%(.+)")
+_USER_OR_KEY = Pattern(r"(?s)(?:[^:]*:(?!//)(?=.)|(?=[\w-]{16,}:\Z))(.+?):?")
+_OPENSSL_SOURCE = Pattern(r"(?s)pass:(.+)")
+_NO_PORT = Pattern(r"(?s)(?![\d.]+:[\d:]+\Z)(.+)")
+
+_LONG = r"--(?!no-|ask-|with-|skip-|prompt-)(?:[a-z]+-){0,3}(?:password|passwd|passphrase|pass|pw)"
+_EXPANSION = Pattern(r"\$(?:[A-Z_][A-Z\d_]*|[a-z_]+|\d|\{.*\}|\(.*\))|`.*`|-")
+
+
+@dataclass(frozen=True)
+class Option:
+    flag: Pattern
+    value: Pattern = _WHOLE
+    may_be_apart: bool = True
+    """Whether the value may be the next word. In `mysql -p shop` it is not."""
+
+
+def _option(flags: str, value: Pattern = _WHOLE, *, may_be_apart: bool = True) -> Option:
+    """A value follows these flags after `=` or as the next word."""
+    return Option(Pattern(rf"(?:{flags})(?:=|\Z)"), value, may_be_apart)
+
+
+def _short(flags: str, value: Pattern = _WHOLE, *, may_be_apart: bool = True) -> Option:
+    """A value may also be joined to these flags, as in `-psecret`."""
+    return Option(Pattern(rf"(?:{flags})=?"), value, may_be_apart)
+
+
+@dataclass(frozen=True)
+class Client:
+    options: Sequence[Option] = ()
+    needs: Pattern | None = None
+    """One of the arguments must be this, such as the subcommand `login`."""
+    last: int = 0
+    """The last argument is a password, if there are this many that are no options."""
+    reads: Pattern | None = None
+    """With such an argument it reads a password from standard input. The empty one always fits."""
+    line: Pattern = _WHOLE
+    """Where the password is in a line of that input."""
+    until: Pattern | None = None
+    """Such an argument begins another program's command."""
+
+    @property
+    def reads_all(self) -> bool:
+        """Whether each line of its input has a password, and not only the first."""
+        return self.reads is _ALWAYS
+
+
+_P = _short("-p", _NO_PORT)
+_PASSWORD = _option(_LONG)
+_LOGIN = Pattern("login")
+_STDIN = Pattern(r"--(?:password|passphrase)-stdin|--stdin|--with-token")
+_ALWAYS = Pattern("")
+_CREDENTIALS = _option("--(?:src-|dest-)?creds", _AFTER_COLON)
+
+_TABLE = {
+    "mysql mariadb mysqldump mysqlimport mysqlshow mysqlcheck mysqlpump mysqlbinlog mysqlslap "
+    "mysqlsh mysql_upgrade mariadb-dump mariadb-import mariadb-check mariadb-show mariabackup "
+    "xtrabackup": Client(
+        [_short("-p", _NO_PORT, may_be_apart=False), _option(_LONG, may_be_apart=False)]
+    ),
+    "mysqladmin mariadb-admin": Client(
+        [_short("-p", may_be_apart=False), _option(_LONG, may_be_apart=False), _option("password")]
+    ),
+    "mongo mongosh mongodump mongorestore mongoexport mongoimport mongostat mongotop mongofiles "
+    "cqlsh cypher-shell mycli mydumper myloader rabbitmqadmin evil-winrm": Client(
+        [_option("-password"), _P, _PASSWORD]
+    ),
+    "influx arangosh clickhouse clickhouse-client svn ansible-vault wget wget2 aria2c nats "
+    "kubectl": Client([_option("-password"), _PASSWORD]),
+    "redis-cli valkey-cli keydb-cli redis-benchmark": Client(
+        [_option("-a|requirepass"), _PASSWORD]
+    ),
+    "redis-server valkey-server": Client([_option("--requirepass|--masterauth")]),
+    "sqlcmd bcp osql isql tsql mssql-cli mosquitto_pub mosquitto_sub ipmitool": Client(
+        [_short("-P"), _short("-Z"), _PASSWORD]
+    ),
+    "curl": Client(
+        [
+            _short("-[sSLkvfiIgGN]*[uU]", _USER_OR_KEY),
+            _option("--user|--proxy-user", _USER_OR_KEY),
+            _option("-E|--cert|--proxy-cert", _AFTER_COLON),
+            _option("--oauth2-bearer|--tlspassword"),
+            _PASSWORD,
+        ]
+    ),
+    "http https xh": Client([_option("-a|--auth", _AFTER_COLON)]),
+    "ab": Client([_option("-A|-P", _AFTER_COLON)]),
+    "etcdctl": Client([_option("--user", _AFTER_COLON), _PASSWORD]),
+    "lftp": Client([_option("-u", Pattern(r"(?s)[^,]*,(.+)")), _PASSWORD]),
+    "sshpass": Client([_short("-p")], until=Pattern(r"(?:.*/)?(?:ssh.*|scp|sftp|rsync|git|sudo)")),
+    "plink pscp psftp putty": Client([_option("-pw")]),
+    "docker podman buildah nerdctl oras crane regctl oc cf fly argocd": Client(
+        [_P, _PASSWORD], needs=_LOGIN, reads=_STDIN, until=Pattern("run|create")
+    ),
+    "helm skopeo": Client([_P, _PASSWORD, _CREDENTIALS], reads=_STDIN),
+    "az": Client([_P, _PASSWORD], needs=_LOGIN),
+    "aws gcloud npm": Client([_PASSWORD]),
+    "gh": Client(needs=_LOGIN, reads=_STDIN),
+    "twine": Client([_P, _PASSWORD]),
+    "smbclient smbget smbmap smbcacls rpcclient net": Client(
+        [_short("-U", _AFTER_PERCENT), _option("--user", _AFTER_PERCENT), _PASSWORD]
+    ),
+    "xfreerdp": Client([_short("/p:")]),
+    "ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami ldapcompare ldapmodrdn": Client(
+        [_short("-[xLZv]*w")]
+    ),
+    "ldappasswd slappasswd": Client([_short("-[xZv]*w|-s|-a")]),
+    "openssl": Client([_option(r"-[a-z_]*pass[a-z]*", _OPENSSL_SOURCE), _option("-k")]),
+    "keytool jarsigner": Client([_option("-(?:src|dest)?(?:store|key)pass|-new")]),
+    "ssh-keygen": Client([_option("-N|-P")]),
+    "zip unzip": Client([_short("-[rqoej]*P"), _PASSWORD]),
+    "7z 7za 7zr 7zz rar unrar": Client([_short("-h?p", may_be_apart=False)]),
+    "gpg gpg2": Client([_PASSWORD], reads=Pattern("--passphrase-fd(?:=0)?")),
+    "htpasswd": Client(needs=Pattern("-[A-Za-z]*b[A-Za-z]*"), last=2),
+    "mosquitto_passwd": Client(needs=Pattern("-b"), last=3),
+    "rabbitmqctl": Client(needs=Pattern("add_user|change_password|authenticate_user"), last=3),
+    "useradd usermod": Client([_short("-p"), _PASSWORD]),
+    "sudo": Client(reads=Pattern("-[A-Za-z]*S[A-Za-z]*|--stdin"), until=Pattern("[a-z/].*")),
+    "chpasswd": Client(reads=_ALWAYS, line=_AFTER_COLON),
+    "passwd smbpasswd": Client(reads=_ALWAYS),
+}
+CLIENTS = {name: client for names, client in _TABLE.items() for name in names.split()}
+
+
+def program_name(word: str) -> str:
+    """`mysql` for `/usr/bin/mysql` or `mysql.exe`. The folder `/var/lib/mysql` is no program."""
+    folder, _, name = word.replace("\\", "/").rpartition("/")
+    if name.endswith(".exe") or not folder or folder.endswith(("bin", ".")):
+        return name.removesuffix(".exe")
+    return ""
+
+
+def passwords_in(client: Client, arguments: Sequence[str]) -> Iterator[tuple[int, int, int]]:
+    """For each password, the number of its argument, and where it starts and ends in that."""
+    arguments = _own(client, arguments)
+    plain = []
+    waiting: Option | None = None
+    for number, argument in enumerate(arguments):
+        if waiting and not _is_flag(argument):
+            yield from ((number, *span) for span in password_in(waiting.value, argument))
+            waiting = None
+            continue
+        waiting = None
+        for option in client.options:
+            if flag := option.flag.re.match(argument):
+                if flag.end() == len(argument) and option.may_be_apart and argument[-1] != "=":
+                    waiting = option
+                spans = password_in(option.value, argument, flag.end())
+                yield from ((number, *span) for span in spans)
+                break
+        if not argument.startswith("-"):
+            plain.append(number)
+    if 0 < client.last <= len(plain):
+        yield from ((plain[-1], *span) for span in password_in(_WHOLE, arguments[plain[-1]]))
+
+
+def password_in(form: Pattern, text: str, start: int = 0) -> Iterator[tuple[int, int]]:
+    """The password in a value of this form, unless a variable or a marker stands for it."""
+    found = form.re.fullmatch(text, start)
+    if found and not is_stand_in(found[1]) and not _EXPANSION.re.fullmatch(found[1]):
+        yield found.span(1)
+
+
+def reads_a_password(client: Client, arguments: Sequence[str]) -> bool:
+    """Whether the command reads a password from its standard input."""
+    if client.reads is None:
+        return False
+    return any(map(client.reads.re.fullmatch, ["", *_own(client, arguments)]))
+
+
+def _own(client: Client, arguments: Sequence[str]) -> Sequence[str]:
+    """The arguments that the client itself reads. None if the table is about another use of it."""
+    if client.until:
+        ends = (n for n, each in enumerate(arguments) if client.until.re.fullmatch(each))
+        # A password, or a user's name, may look like a program.
+        ends = (n for n in ends if n == 0 or arguments[n - 1] not in ("-p", "-u"))
+        arguments = arguments[: next(ends, None)]
+    if client.needs and not any(map(client.needs.re.fullmatch, arguments)):
+        return ()
+    return arguments
+
+
+def _is_flag(argument: str) -> bool:
+    """A password may begin with a hyphen too, but is then longer than a short option."""
+    return argument.startswith("--") or (argument.startswith("-") and len(argument) <= 3)

@@ -1,0 +1,131 @@
+"""The credentials rule: shapes, names, syntaxes and known values together."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import sha256
+from itertools import groupby
+from typing import Any
+
+from playhead_exporter.redact.editions import Edition
+from playhead_exporter.redact.edits import Edit, applied, merged
+from playhead_exporter.redact.markers import CREDENTIAL, ENCODED_MARKER
+from playhead_exporter.redact.patterns import Pattern
+from playhead_exporter.redact.secrets.argv import find_in_argv, find_in_input
+from playhead_exporter.redact.secrets.assignments import ASSIGNMENT_CUES, find_assignments
+from playhead_exporter.redact.secrets.blobs import without_blobs
+from playhead_exporter.redact.secrets.known_values import KnownSecrets
+from playhead_exporter.redact.secrets.names import Secrecy, secrecy_of, secrecy_since_second_edition
+from playhead_exporter.redact.secrets.shell import SHELL_CUES, find_in_shell
+from playhead_exporter.redact.secrets.syntaxes import SYNTAX_CUES, find_in_syntaxes
+from playhead_exporter.redact.secrets.token_patterns import (
+    SCHEME_CUES,
+    SHAPE_CUES,
+    basic_password,
+    find_schemes,
+    find_shapes,
+)
+from playhead_exporter.redact.secrets.values import is_opaque, secret_parts
+
+_SHORTEST_FIND = len("4821")  # a PIN that was typed
+# A cookie may be a time zone, and `?key=` a row's id. Those must not be hunted in prose.
+_OFTEN_HARMLESS = (Secrecy.COOKIE, Secrecy.SET_COOKIE, Secrecy.PARAMETER)
+
+# Text without any of these holds no credential, unless it is one that is known.
+_CUES = "REDACTED", *SHAPE_CUES, *SCHEME_CUES, *ASSIGNMENT_CUES, *SHELL_CUES, *SYNTAX_CUES
+# Grouped by their first character, which the engine then tries once and not for each cue.
+_CUE = Pattern(
+    "|".join(
+        f"{re.escape(first)}(?:{'|'.join(re.escape(cue[1:]) for cue in cues)})"
+        for first, cues in groupby(sorted(_CUES), key=lambda cue: cue[0])
+    )
+)
+# In longer text, that pattern takes more time than the search that it would spare.
+_LONGEST_GLANCE = 100
+
+# Instructions and tool descriptions come again in every run. Only their hashes are kept.
+_searched_in_vain: set[bytes] = set()
+_WORTH_HASHING, _MAX_HASHES = range(400, 1 << 18), 4096
+
+
+class Credentials:
+    name = "credentials"
+
+    def __init__(self, known: KnownSecrets, edition: Edition) -> None:
+        self._known, self._edition = known, edition
+        self._is_first = edition is Edition.FIRST
+        self.secrecy_of = secrecy_of if self._is_first else secrecy_since_second_edition
+
+    def is_clean_at_a_glance(self, text: str) -> bool:
+        """True only if `find` would find nothing. Most keys, ids and names are settled by this."""
+        if len(text) > _LONGEST_GLANCE or _CUE.re.search(text):
+            return False
+        return not self._known.is_in(text)
+
+    def find(self, text: str) -> list[Edit]:
+        if len(text) < _SHORTEST_FIND:
+            return []
+        hashed = b""
+        if len(text) in _WORTH_HASHING:
+            hashed = sha256(text.encode("utf-8", "surrogatepass")).digest() + bytes([self._edition])
+        edits = [] if hashed in _searched_in_vain else list(self._search(text))
+        if hashed and not edits:
+            if len(_searched_in_vain) >= _MAX_HASHES:
+                _searched_in_vain.clear()
+            _searched_in_vain.add(hashed)
+        if self._known.is_in(text):
+            edits += (Edit(start, end, CREDENTIAL) for start, end in self._known.find(text))
+        return edits
+
+    def _search(self, text: str) -> Iterator[Edit]:
+        """What the text itself gives away, whichever secrets are known."""
+        if "REDACTED" in text:
+            for match in ENCODED_MARKER.re.finditer(text):
+                yield Edit(*match.span(), f"[REDACTED:{match[1] or match[2]}]")
+        shortened, original = without_blobs(text)
+        for start, end in find_shapes(shortened):
+            yield Edit(original(start), original(end), CREDENTIAL)
+        for start, end in find_schemes(shortened):
+            yield self._removed(text, original(start), original(end), Secrecy.ALWAYS)
+        # Unlike str.lower(), this keeps every position.
+        lower = shortened.encode("ascii", "replace").lower().decode("ascii")
+        for start, end, secrecy in find_assignments(shortened, lower):
+            yield self._removed(text, original(start), original(end), secrecy)
+        if not self._is_first:
+            for start, end in (
+                *find_in_shell(shortened, lower),
+                *find_in_syntaxes(shortened, lower),
+            ):
+                yield self._removed(text, original(start), original(end), Secrecy.PASSWORD)
+
+    def in_argv(self, argv: Sequence[Any]) -> Any:
+        """Removes clients' passwords from a list that may be a command. It is copied if need be."""
+        spans: dict[int, list[tuple[int, int]]] = {}
+        for number, start, end in () if self._is_first else find_in_argv(argv):
+            spans.setdefault(number, []).append((start, end))
+        if not spans:
+            return argv
+        items = [
+            self._without(each, spans[n]) if n in spans else each for n, each in enumerate(argv)
+        ]
+        return tuple(items) if isinstance(argv, tuple) else items
+
+    def in_input(self, argv: Sequence[Any], text: str) -> str:
+        """Removes the passwords from what a command was given on its standard input."""
+        return text if self._is_first else self._without(text, find_in_input(argv, text))
+
+    def _without(self, text: str, spans: Iterable[tuple[int, int]]) -> str:
+        return applied(text, merged(self._removed(text, *span, Secrecy.PASSWORD) for span in spans))
+
+    def under_name(self, value: str, secrecy: Secrecy) -> str:
+        """Removes what a name gives away of its value."""
+        parts = secret_parts(value, secrecy)
+        return applied(value, [self._removed(value, start, end, secrecy) for start, end in parts])
+
+    def _removed(self, text: str, start: int, end: int, secrecy: Secrecy) -> Edit:
+        """The edit that removes a secret, which is known from now on."""
+        secret = text[start:end]
+        if secrecy not in _OFTEN_HARMLESS or is_opaque(secret):
+            self._known.learn(secret)
+        if text.endswith("Basic ", 0, start) and (password := basic_password(secret)):
+            self._known.learn(password)
+        return Edit(start, end, CREDENTIAL)

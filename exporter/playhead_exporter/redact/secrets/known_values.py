@@ -1,0 +1,123 @@
+"""Secret values met so far, which are then removed wherever they appear."""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from urllib.parse import quote, quote_plus, unquote
+
+from playhead_exporter.redact.editions import Edition
+from playhead_exporter.redact.personal.known_values import whole_words
+from playhead_exporter.redact.secrets.names import secrecy_of
+from playhead_exporter.redact.secrets.token_patterns import find_schemes
+from playhead_exporter.redact.secrets.typed import typed_secrets
+from playhead_exporter.redact.secrets.values import is_unusual, secret_parts
+
+_MAX_VALUES = 256
+_LONGEST_VALUE = 8192
+
+
+class KnownSecrets:
+    """Writers take a lock and publish a new tuple, so readers need none."""
+
+    def __init__(self, on_change: Callable[[], None], edition: Edition) -> None:
+        self._on_change = on_change
+        self._reads_typed = edition >= Edition.SECOND
+        self._typed: tuple[str, ...] = ()
+        self._from_typed: tuple[str, ...] = ()
+        self._words: frozenset[str] = frozenset()
+        """Typed secrets so plain that they may be part of another word, where they stay."""
+        self._lock = threading.Lock()
+        self._environment: tuple[str, ...] = ()
+        self._from_environment: tuple[str, ...] = ()
+        self._learnt: dict[str, tuple[str, ...]] = {}
+        self._spellings: tuple[str, ...] = ()
+
+    def refresh(self) -> None:
+        """Takes in what the whole process knows: its environment, and what has been typed."""
+        self._read_environment()
+        if self._reads_typed and (typed := typed_secrets()) is not self._typed:
+            with self._lock:
+                self._words = frozenset(each for each in typed if not is_unusual(each))
+                # The last is how `shlex.quote` writes it.
+                spelt = ((*_spellings(each), each.replace("'", "'\"'\"'")) for each in typed)
+                self._from_typed = tuple(dict.fromkeys(one for each in spelt for one in each))
+                self._publish()
+                self._typed = typed
+
+    def _read_environment(self) -> None:
+        values = environment_secrets()
+        if values is self._environment:
+            return
+        with self._lock:
+            # A variable that has been unset since is still a secret.
+            spellings = [spelling for value in values for spelling in _spellings(value)]
+            earlier = self._from_environment[:_MAX_VALUES]
+            self._from_environment = tuple(dict.fromkeys([*spellings, *earlier]))
+            self._publish()
+            self._environment = values
+
+    def learn(self, value: str) -> None:
+        if value in self._learnt or len(value) > _LONGEST_VALUE:
+            return
+        if "REDACTED" in value or not is_unusual(value):
+            return
+        with self._lock:
+            self._learnt[value] = _spellings(value)
+            if len(self._learnt) > _MAX_VALUES:
+                del self._learnt[next(iter(self._learnt))]
+            self._publish()
+
+    def is_in(self, text: str) -> bool:
+        return any(map(text.__contains__, self._spellings))
+
+    def find(self, text: str) -> Iterator[tuple[int, int]]:
+        for spelling in self._spellings:
+            if spelling in self._words:
+                yield from whole_words(spelling, text)
+            elif spelling in text:
+                end = 0
+                while (start := text.find(spelling, end)) >= 0:
+                    end = start + len(spelling)
+                    yield start, end
+
+    def _publish(self) -> None:
+        learnt = (spelling for spellings in self._learnt.values() for spelling in spellings)
+        self._spellings = (*self._from_environment, *self._from_typed, *learnt)
+        self._on_change()
+
+
+@lru_cache(maxsize=_MAX_VALUES)  # Each run learns the same few again.
+def _spellings(value: str) -> tuple[str, ...]:
+    """The value as it is, and as a URL, a form and JSON write it."""
+    raw = value.encode("utf-8", "replace")
+    spellings = [value, quote(raw), quote_plus(raw), json.dumps(value)[1:-1]]
+    if is_unusual(decoded := unquote(value)):
+        spellings.append(decoded)
+    return tuple(dict.fromkeys(spellings))
+
+
+_last_read: tuple[object, tuple[str, ...]] = (None, ())
+
+
+def environment_secrets() -> tuple[str, ...]:
+    """Returns the same tuple for as long as the environment stays the same."""
+    global _last_read
+    # Going through os.environ decodes every entry; comparing the dict behind it is far cheaper.
+    raw = getattr(os.environ, "_data", os.environ)
+    snapshot, secrets = _last_read
+    if raw != snapshot:
+        snapshot = dict(raw)
+        secrets = tuple(secret for secret in _read(snapshot) if is_unusual(secret))
+        _last_read = snapshot, secrets
+    return secrets
+
+
+def _read(variables: dict[str, str] | dict[bytes, bytes]) -> Iterator[str]:
+    for raw_name, raw_value in variables.items():
+        value = os.fsdecode(raw_value).strip()
+        secrecy = secrecy_of(os.fsdecode(raw_name))
+        # DATABASE_URL and its kin hold a password under a name that does not say so.
+        for start, end in secret_parts(value, secrecy) if secrecy else find_schemes(value):
+            yield value[start:end]

@@ -1,0 +1,158 @@
+"""Redacts a node that is already stored.
+
+Each part goes through the same method of the redactor as it does while recording. A replay redacts
+new calls in that way too, and they must come out equal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary.http import HttpHead
+from playhead.envelope import values
+from playhead.envelope.files import FileState
+from playhead.envelope.node import GENERATOR_SHAPES, Draws, Node, Printed
+from playhead.envelope.remarks import Remark
+from playhead.envelope.values import Json
+from playhead.recorder.capture.http_response import Response
+from playhead.recorder.capture.output import Output
+from playhead.recorder.capture.process_output import ProcessOutput
+from playhead.recorder.files import file_contents
+from playhead.recorder.spans import codec
+from playhead_exporter.collect.redaction import Scrubber
+from playhead_exporter.otlp import SpanData
+from playhead_exporter.redact import Redactor
+
+# Keys and hashes, whose digits a rule could mistake for personal data.
+_NAMES_A_SOURCE = (
+    semconv.RUN_DERIVED_FROM,
+    *(semconv.RUN_SOURCE_SIGNER, semconv.RUN_SOURCE_TRUST),
+)
+
+
+class NodeRedactor:
+    def __init__(self, redactor: Redactor, fields: tuple[str, ...]) -> None:
+        """`fields` are the paths of the redactor's field rules."""
+        self._redactor, self._scrubber = redactor, Scrubber(redactor, fields)
+
+    def node(self, node: Node) -> Node:
+        redactor = self._redactor
+        name, input_data = self._call(node)
+        output = self._output(node)
+        return replace(
+            node,
+            name=name,
+            input_data=input_data,
+            output_data=output.data,
+            stream=output.stream,
+            error_data=self._error(node.error_data),
+            site=redactor.text(node.site),
+            entropy=tuple(map(self._typed, node.entropy)),
+            remarks=tuple(map(self._remark, node.remarks)),
+            files=tuple(map(self._file, node.files)),
+            variables=redactor.data(dict(node.variables)),
+            printed=self._printed(node.printed),
+            attributes=self._attributes(node.attributes) | output.attributes,
+        )
+
+    def look_at_span(self, span: SpanData, final: SpanData | None) -> None:
+        """Show the redactor a stored span, less what its node's `final` span has shown it."""
+        if not codec.is_node(span) or semconv.CONTENT_WITHHELD in span.attributes:
+            self._scrubber.span(span)
+            return
+        self._scrubber.span(SpanData("", "", resource=span.resource))
+        if span is final:
+            return
+        node = codec.from_span(span, trusted=False)
+        is_shown = final and final.attributes.get(semconv.INPUT) == span.attributes[semconv.INPUT]
+        self.node(replace(node, input_data=None) if is_shown else node)
+
+    def _call(self, node: Node) -> tuple[str, Json]:
+        redactor, data = self._redactor, node.input_data
+        if node.shape != "exchange" or not isinstance(data, dict):
+            return redactor.text(node.name), redactor.data(data)
+        # One by one, since `path` and `body` are Playhead's names, which no field rule means.
+        clean = {
+            key: redactor.url(part) if key == "url" else redactor.data(part)
+            for key, part in data.items()
+        }
+        name = node.name
+        if "url" in data:
+            name = name.replace(data["url"].partition("://")[2], clean["url"].partition("://")[2])
+        return redactor.text(name), clean
+
+    def _output(self, node: Node) -> Output:
+        redactor, data, stream = self._redactor, node.output_data, dict(node.stream)
+        for key in stream.keys() & {"returned", "sent"}:
+            stream[key] = redactor.data(stream[key])
+        if changed := stream.get("changed"):
+            stream["changed"] = {side: redactor.data(part) for side, part in changed.items()}
+        if data is None:
+            return Output(None, stream)
+        if node.shape in GENERATOR_SHAPES:
+            return Output(redactor.events(data), stream)
+        if node.shape not in ("exchange", "process"):
+            return Output(redactor.data(data), stream)
+        again = self._response(node) if node.shape == "exchange" else self._process(node)
+        if again.data == data:
+            return Output(data, stream)
+        return replace(again, stream=stream | again.stream)
+
+    def _response(self, node: Node) -> Output:
+        """Gathering it again joins streamed pieces, and fits the chunks and the headers."""
+        head = values.loads(node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
+        headers = [(name, value) for name, value in head.get("headers", ())]
+        stated = {key: head[key] for key in ("reason", "version") if key in head}
+        response = Response(None)
+        response.add(HttpHead(node.output_data["status"], headers, coding="kept", **stated))
+        for chunk in node.chunks:
+            response.add(chunk)
+        output = response.output("closed" if node.partial else "returned", None, self._redactor)
+        fitted = output.attributes[semconv.HTTP_RESPONSE_HEAD]
+        return replace(output, attributes={semconv.HTTP_RESPONSE_HEAD: fitted})
+
+    def _process(self, node: Node) -> Output:
+        process = ProcessOutput(())
+        for event in node.chunks:
+            process.add(event)
+        return process.output("returned", node.stream.get("polls"), self._redactor)
+
+    def _error(self, error: Json) -> Json:
+        return error and self._redactor.data(error)
+
+    def _typed(self, draws: Draws) -> Draws:
+        """Entropy is clock and random values, unless the user typed something."""
+        if draws.source != "input":
+            return draws
+        return draws._replace(values=tuple(map(self._redactor.data, draws.values)))
+
+    def _remark(self, remark: Remark) -> Remark:
+        text, data = self._redactor.text, self._redactor.data(remark.data)
+        return remark._replace(name=text(remark.name), data=data, site=text(remark.site))
+
+    def _file(self, state: FileState) -> FileState:
+        text = self._redactor.text
+        names = state.entries and {text(name): kind for name, kind in state.entries.items()}
+        clean = replace(state, path=text(state.path), entries=names, text=None, base64=None)
+        if (content := state.content) is None:
+            return clean
+        return file_contents.with_redacted(clean, content, self._redactor)
+
+    def _printed(self, pieces: tuple[Printed, ...]) -> tuple[Printed, ...]:
+        texts = self._redactor.events([each.text for each in pieces]) if pieces else []
+        return tuple(each._replace(text=text) for each, text in zip(pieces, texts, strict=True))
+
+    def _attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        redactor, rest, apart = self._redactor, dict(attributes), {}
+        for key in rest.keys() & _NAMES_A_SOURCE:
+            apart[key] = rest.pop(key)
+        if command := rest.pop(semconv.RUN_COMMAND, None):
+            apart[semconv.RUN_COMMAND] = tuple(redactor.command(command))
+        if tags := rest.pop(semconv.RUN_TAGS, None):
+            apart[semconv.RUN_TAGS] = values.dumps(redactor.data(values.loads(tags)))
+        if script := rest.pop(semconv.RUN_ENTRY_FILE, None):
+            apart[semconv.RUN_ENTRY_FILE] = redactor.text(script)
+        return self._scrubber.span(SpanData("", "", attributes=rest)).attributes | apart

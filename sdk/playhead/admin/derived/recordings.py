@@ -1,0 +1,61 @@
+"""Makes a changed recording a derived one, and signs it."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
+
+import playhead_semconv as semconv
+from playhead.envelope import digest
+from playhead.envelope.recording import Recording
+from playhead.recorder.spans import codec
+from playhead.runtime.record_session import current_settings
+from playhead.runtime.settings import current_folder
+from playhead.runtime.sources.required_keys import required_keys
+from playhead_exporter import otlp
+
+
+def derive(source: Recording, changed: Recording) -> Recording:
+    """`changed`, as a derived recording: with new ids and digests, and the name of its source.
+
+    Each linked run of `changed` comes from the one of `source` that has its id, else from `source`
+    itself. The result has no signer, and is not trusted. `sign` makes it a bundle.
+    """
+    sources = {run.id: run for run in source.linked}
+    ids = {run.id: secrets.token_hex(16) for run in (changed, *changed.linked)}
+    linked = tuple(_derived(sources.get(run.id, source), run, ids) for run in changed.linked)
+    return replace(_derived(source, changed, ids), linked=linked)
+
+
+def sign(derived: Recording) -> tuple[bytes, str]:
+    """The bundle of a derived recording, and the verifier key of this user, who signed it."""
+    from playhead_exporter.log.bundles.derived import DerivedRun, derived_bundle, makers_key
+    from playhead_exporter.log.format.notes import VerifierKey
+
+    def stored(run: Recording) -> DerivedRun:
+        bodies = [otlp.encode_data(codec.to_span(run.id, node)) for node in run.nodes]
+        return DerivedRun(run.id, bodies, run.gaps)
+
+    like = derived.root.attributes.get(semconv.RUN_SOURCE_SIGNER)
+    private = makers_key(current_settings().signing_key, current_folder(), like)
+    runs = list(map(stored, (derived, *derived.linked)))
+    return derived_bundle(runs, private), str(VerifierKey.of(private))
+
+
+def _derived(source: Recording, changed: Recording, ids: Mapping[str, str]) -> Recording:
+    stated = changed.root.attributes
+    link = stated.get(semconv.RUN_LINK, "")
+    facts = {
+        semconv.RUN_DERIVED_FROM: source.id,
+        semconv.RUN_SOURCE_SIGNER: source.signer,
+        semconv.RUN_SOURCE_TRUST: required_keys(source),
+        semconv.RUN_LINK: ids.get(link, link),
+        semconv.RUN_DIGEST: changed.digest
+        and digest.run_digest(map(digest.leaf, changed.nodes), changed.format),
+    }
+    attributes = {key: value for key, value in stated.items() if key not in facts}
+    attributes |= {key: value for key, value in facts.items() if value}
+    nodes = replace(changed.root, attributes=attributes), *changed.nodes[1:]
+    untrusted = tuple(replace(node, trusted=False) for node in nodes)
+    return Recording(ids[changed.id], untrusted, changed.gaps, origin="derived")

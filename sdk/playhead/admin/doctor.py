@@ -1,0 +1,144 @@
+"""What `playhead doctor` reports: the libraries found, the log, the key and the backend."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal
+
+from playhead.recorder.spans.tracer import detected_resource
+from playhead.runtime import hooks
+from playhead.runtime.hook_table import Hook, all_hooks
+from playhead.runtime.settings import Settings
+from playhead.runtime.setup_errors import UNSUPPORTED, require_temporary_room
+from playhead.runtime.sources.locations import SignedLog
+from playhead_exporter import log as signed_log
+from playhead_exporter.client.endpoint import endpoint_in
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log.folder import require_room
+from playhead_exporter.log.keys import key_file, keys_folder
+from playhead_exporter.redact import pseudonym_key
+from playhead_exporter.system import IS_POSIX
+
+_HTTP_CLIENTS = ("httpx", "httpx2", "urllib3", "botocore", "aiohttp", "http.client")
+_IMPORT_SECONDS = 120
+_RUNS_EXAMINED = 20
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    version: str
+    status: Literal["hooked", "disabled", "not hooked"]
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Examination:
+    libraries: tuple[Library, ...]
+    log: signed_log.Readiness
+    backend: str | None
+    """Where spans are sent, beside the log. It is not contacted."""
+    problems: tuple[str, ...]
+    """All that recording would warn of or raise, the log's problem included."""
+    unsupported: dict[str, list[str]]
+    """What the newest runs used that will not replay, each with the ids of those runs."""
+
+    @property
+    def healthy(self) -> bool:
+        return not self.problems and all(x.status != "not hooked" for x in self.libraries)
+
+
+def examine(settings: Settings) -> Examination:
+    """This changes nothing: it makes neither a log nor a key."""
+    found: dict[str, Hook] = {}
+    for hook in all_hooks():
+        if (hook.stubs or hook.switch in _HTTP_CLIENTS) and IS_POSIX and _is_installed(hook):
+            found.setdefault(hook.switch, hook)
+    with ThreadPoolExecutor(4) as pool:
+        libraries = pool.map(lambda hook: _library(hook, settings), found.values())
+    readiness = signed_log.Readiness(str(settings.log), exists=False, problem=UNSUPPORTED)
+    if IS_POSIX:
+        readiness = signed_log.readiness(settings.log, settings.signing_key)
+    backend, problems = None, [readiness.problem] if readiness.problem else []
+    with _noting(problems):
+        if settings.export and settings.tracer_provider is None:
+            backend = str(endpoint_in(os.environ) or "") or None
+    with _noting(problems):
+        if settings.pseudonym_key:
+            pseudonym_key(settings.pseudonym_key)
+        elif settings.redact and not key_file("pseudonym.key").exists():
+            require_room(keys_folder(), "Set XDG_CONFIG_HOME to a writable folder.")
+    with _noting(problems):
+        if settings.checkpoints:
+            require_room(settings.checkpoints, "Give `checkpoints` a writable folder.")
+    for check in detected_resource, require_temporary_room:
+        with _noting(problems):
+            check()
+    return Examination(
+        tuple(filter(None, libraries)), readiness, backend, tuple(problems), _unsupported(settings)
+    )
+
+
+@contextlib.contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except PlayheadError as error:
+        problems.append(str(error))
+
+
+def _unsupported(settings: Settings) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    with contextlib.suppress(PlayheadError):  # There is no log yet, or its trouble is reported.
+        log = SignedLog(signed_log.Log.open(settings.log))
+        for run in log.log.runs(_RUNS_EXAMINED):
+            for what in () if run.status == "erased" else log.read(run.id).unsupported:
+                found.setdefault(what, []).append(run.id)
+    return found
+
+
+def _is_installed(hook: Hook) -> bool:
+    return importlib.util.find_spec(hook.module.partition(".")[0]) is not None
+
+
+def _library(hook: Hook, settings: Settings) -> Library | None:
+    version = hooks.version_of(hook.module) or hooks.version_of(hook.module.partition(".")[0])
+    if hook.switch in settings.disable:
+        return Library(hook.switch, version, "disabled")
+    # In a process of its own, since importing one library can break or change another.
+    command = [sys.executable, "-P", "-m", __name__, hook.switch]
+    try:
+        done = subprocess.run(
+            command,
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
+            timeout=_IMPORT_SECONDS,
+        )
+        is_that_library, problem = json.loads(done.stdout.splitlines()[-1])
+    except (subprocess.TimeoutExpired, ValueError, IndexError):
+        is_that_library, problem = True, "the process that imported it hung or crashed"
+    if not (is_that_library or problem):
+        return None
+    return Library(hook.switch, version, "not hooked" if problem else "hooked", problem)
+
+
+def _try_hooking(switch: str) -> tuple[bool, str]:
+    hooks.install([hook.switch for hook in all_hooks() if hook.switch != switch])
+    try:
+        hooks.import_all_that_is_awaited(switch)
+    except Exception as error:
+        return True, f"it cannot be imported ({type(error).__name__}: {error})"
+    return switch in hooks.fitted, hooks.reasons.get(switch, "")
+
+
+if __name__ == "__main__":
+    print(f"\n{json.dumps(_try_hooking(sys.argv[1]))}")

@@ -1,0 +1,153 @@
+"""Writes a recording to a bundle or a span file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import playhead_semconv as semconv
+from playhead.admin import output_files
+from playhead.admin.derived import recordings
+from playhead.envelope.recording import Recording
+from playhead.recorder.constants import VERSION
+from playhead.recorder.spans import export_filter
+from playhead.runtime.record_session import current_settings
+from playhead.runtime.sources import load
+from playhead.runtime.sources.locations import (
+    Bundle,
+    RunSource,
+    SignedLog,
+    holders_of,
+    joined,
+    log_paths,
+    places,
+)
+from playhead.runtime.sources.refs import Logs
+from playhead_exporter import log as signed_log
+from playhead_exporter import otlp
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.files import replacing
+from playhead_exporter.redact import Rules
+
+
+@dataclass(frozen=True)
+class Exported:
+    recording: Recording
+    replaced: Mapping[str, int] = field(default_factory=dict)
+    """How many values of each kind of personal data became pseudonyms."""
+    lacks_list: bool = False
+    """Whether a bundle was made without the log's private key, and so has no signed list."""
+
+
+def export_run(
+    ref: str,
+    log: Logs,
+    target: Path,
+    format: str,
+    *,
+    redact: Rules | None = None,
+    force: bool = False,
+) -> Exported:
+    """With `redact`, what is written is a derived recording."""
+    recording, place = load.locate(ref, log)
+    kind = output_files.BUNDLE if format == "bundle" else output_files.SPANS
+    check_target(target, ref, log, kind, force=force)
+    exported = Exported(recording) if redact is None else _redacted(recording, redact)
+    if format != "bundle":
+        otlp.write_spans(with_content(exported.recording), target, format)
+    elif redact is not None:
+        _write(target, recordings.sign(exported.recording)[0])
+    else:
+        return replace(exported, lacks_list=not write_bundle(recording, place, log, target))
+    return exported
+
+
+def _redacted(recording: Recording, rules: Rules) -> Exported:
+    from playhead.admin.derived.pseudonymiser import Pseudonymiser
+
+    pseudonymiser = Pseudonymiser.for_user(rules, current_settings().pseudonym_key, recording)
+    derived = recordings.derive(recording, pseudonymiser.recording(recording))
+    return Exported(derived, pseudonymiser.found)
+
+
+def _write(target: Path, data: bytes) -> None:
+    with replacing(target) as file:
+        file.write(data)
+
+
+def write_bundle(recording: Recording, place: RunSource | None, log: Logs, target: Path) -> bool:
+    """`place` is where the recording was found in `log`. Its linked runs go with it.
+
+    Returns False if the log's private key was not at hand to sign the list of entries.
+    """
+    if isinstance(place, Bundle):
+        if recording.id not in place.main_ids():
+            raise PlayheadError(
+                f"Run {recording.id[:12]} is a linked run in {place.path}, which was signed as a "
+                "whole. Export it from its log, or with --format otlp-json."
+            )
+        _write(target, place.path.read_bytes())
+        return True
+    for run in (each for each in (recording, *recording.linked) if each.origin == "unsealed"):
+        raise PlayheadError(
+            f"Run {run.id[:12]} is not sealed yet, and a bundle holds only what is signed. A run "
+            "that goes on is sealed every 30 seconds. Try again, or choose --format otlp-json."
+        )
+    if not isinstance(place, SignedLog):
+        raise PlayheadError(
+            f"Run {recording.id[:12]} is unsigned here, and a bundle would vouch for it. Export it "
+            "from a log that holds all of it, or choose --format otlp-json."
+        )
+    where = places(log)
+    linked = [(_log_of(run, where), run.id) for run in recording.linked]
+    key = current_settings().signing_key
+    return signed_log.write_bundle(place.log, recording.id, target, signing_key=key, linked=linked)
+
+
+def _log_of(linked: Recording, where: Sequence[RunSource]) -> signed_log.Log:
+    holders = holders_of(linked.id, where)
+    place = joined(linked.id, holders)[1] if holders[1:] else holders[0]
+    if not isinstance(place, SignedLog):
+        raise PlayheadError(
+            f"The linked run {linked.id[:12]} is not whole in any of these logs, so no bundle can "
+            "vouch for it. Name its log too, or export with --format otlp-json."
+        )
+    return place.log
+
+
+def check_target(
+    target: Path, ref: str, log: Logs, kind: output_files.FileKind, *, force: bool
+) -> None:
+    """Make sure that writing `target` can work, and spares what is read even with `force`."""
+    for source in log_paths(log if load.names_a_run(ref) else ref):
+        is_in_a_log = signed_log.is_log(source) and source.resolve() == target.resolve().parent
+        if is_in_a_log or source.resolve() == target.resolve():
+            raise PlayheadError(f"Writing {target} would change {source}. Name another file.")
+    if target.is_dir() or not target.parent.is_dir():
+        cause = "is a folder" if target.is_dir() else "is in a folder that does not exist"
+        raise PlayheadError(f"{target} {cause}. Name a file in a folder that exists.")
+    output_files.require_same_kind(target, kind, force=force)
+
+
+def save(result: Recording, target: Path) -> None:
+    """Write the result of a replay as a span file. It is unsigned: it did not really happen."""
+    otlp.write_spans(with_content(result), target, "otlp-json")
+
+
+def with_content(recording: Recording) -> Iterator[otlp.SpanData]:
+    """The spans of a run and of its linked runs, with the GenAI conventions' content attributes."""
+    for run in (recording, *recording.linked):
+        yield from _spans(run)
+
+
+def _spans(recording: Recording) -> Iterator[otlp.SpanData]:
+    resource = {"service.name": os.environ.get("OTEL_SERVICE_NAME", recording.name)}
+    for node in recording.nodes:
+        span = export_filter.with_content(recording.id, node)
+        attributes = dict(span.attributes)
+        if node is recording.root and recording.gaps:
+            attributes[semconv.RUN_GAP] = recording.gaps[0]
+            attributes.pop(semconv.RUN_DIGEST, None)
+        yield replace(span, attributes=attributes, resource=resource, scope_version=VERSION)

@@ -1,0 +1,181 @@
+"""Keys and erasure, for the log and with the key that the settings name."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from playhead.runtime.kept_recordings import SUFFIX, project_root
+from playhead.runtime.record_session import checkpoints_of, current_settings
+from playhead.runtime.settings import current_folder
+from playhead.runtime.sources.filters import STATUSES, Filter, age_in_ns
+from playhead.runtime.sources.journals import Journals, catch_up
+from playhead.runtime.sources.load import resolve
+from playhead.runtime.sources.locations import Bundle, RunSource, log_path, log_paths, places
+from playhead.runtime.sources.refs import Logs
+from playhead.runtime.sources.search import Found, found_by_id, search_in
+from playhead_exporter import log as signed_log
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import RunSummary
+from playhead_exporter.log.journal.reader import live_runs
+from playhead_exporter.log.storage.scratch import remove_abandoned_scratch
+
+
+@dataclass(frozen=True)
+class Keys:
+    keys: tuple[str, ...]
+    """One for the log, and one for each sibling that has another."""
+    retired: tuple[str, ...] = ()
+    untrusted: tuple[str, ...] = ()
+
+
+def keys_of(log: Logs) -> Keys:
+    folders, own = log_paths(log), current_settings().signing_key
+    if (
+        not folders[1:]
+        and not (ready := signed_log.readiness(folders[0], own, try_writing=False)).exists
+        and ready.key
+    ):
+        return Keys((ready.key,))
+    heads = [head for folder in folders for head in signed_log.Log.open(folder).heads()]
+    untrusted = (
+        head.key
+        for head in heads
+        if not signed_log.is_trusted(head.key, current_folder(), own, earlier=head.retired_keys)
+    )
+    return Keys(
+        tuple(dict.fromkeys(head.key for head in heads)),
+        tuple(dict.fromkeys(key for head in heads for key in head.retired_keys)),
+        tuple(dict.fromkeys(untrusted)),
+    )
+
+
+def rotate(log: Path | None, to: Path | None) -> signed_log.Rotation:
+    catch_up(path := log_path(log))  # A journal is recovered only under the log's present key.
+    key, checkpoints = current_settings().signing_key, checkpoints_of(path)
+    done = signed_log.rotate(path, signing_key=key, to=to, checkpoints=checkpoints)
+    _keep_checkpoints(path)
+    return done
+
+
+def erase(log: Logs, run_ids: Sequence[str]) -> list[str]:
+    erased: list[str] = []
+    key = current_settings().signing_key
+    remove_abandoned_scratch()
+    for each in map(signed_log.Log.open, paths := log_paths(log)):
+        held = run_ids
+        if paths[1:]:
+            unsealed = Journals(each)
+            held = [run_id for run_id in run_ids if each.ids(run_id) or unsealed.holds(run_id)]
+        erased += signed_log.erase(
+            each.path, held, signing_key=key, checkpoints=checkpoints_of(each.path)
+        )
+        _keep_checkpoints(each.path)
+    return list(dict.fromkeys(erased))
+
+
+def _keep_checkpoints(log: Path) -> None:
+    if folder := checkpoints_of(log):
+        try:
+            for head in signed_log.Log.open(log).heads():
+                signed_log.keep_checkpoint(folder, head.checkpoint)
+        except PlayheadError as error:
+            # The change is made, and its report must still be printed.
+            warnings.warn(f"No checkpoint of this change was kept. {error}", stacklevel=1)
+
+
+_KEPT = tuple(status for status in STATUSES if status != "erased")
+_NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
+
+
+def choose(
+    log: Logs,
+    refs: Sequence[str],
+    older_than: str | None,
+    tags: Sequence[str],
+    texts: Sequence[str],
+    *,
+    linked: bool,
+) -> list[RunSummary]:
+    """The runs that meet every condition and are not yet erased, newest first.
+
+    With `linked`, so are the runs that carry on their work, which hold the same data. An age
+    alone brings in none of those: they come of age by themselves.
+    """
+    if not (refs or tags or texts or older_than is not None):
+        raise PlayheadError(
+            "Name what to erase: a run, --older-than 90d, --tag NAME=VALUE or --text TEXT."
+        )
+    if not all(map(str.strip, texts)):
+        raise PlayheadError("--text is empty, which every run would match. Give the text to erase.")
+    before = None if older_than is None else time.time_ns() - age_in_ns(older_than, "--older-than")
+    wanted = replace(Filter.parse(tags=tags, texts=texts, statuses=_KEPT), thorough=True)
+    for ref in filter(os.path.isfile, refs):
+        raise PlayheadError(f"{ref} is a file, and only a log's runs can be erased. Delete it.")
+    logs = list(map(signed_log.Log.open, log_paths(log)))
+    where = places(log)
+    alive = {run_id for each in logs for run_id in live_runs(each.path)}
+    found = [
+        run.summary
+        for run in _candidates(where, [resolve(ref, log) for ref in refs], wanted, before)
+        if before is None or _ended_before(run, before, alive)
+    ]
+    if linked and (refs or tags or texts):
+        found += _linked_to({run.id for run in found}, logs, where)
+    # A run that has entries in two logs or siblings is listed by each.
+    return list({run.id: run for run in found if run.status != "erased"}.values())
+
+
+def kept_copies(log: Logs, refs: Sequence[str], chosen: Sequence[RunSummary]) -> list[Path]:
+    """The bundles in the project that hold one of these runs, or were derived from one."""
+    ids = {run.id for run in chosen} | {resolve(ref, log) for ref in refs}
+    here, found = current_folder(), []
+    for file in _bundles_below(project_root(here) or here) if ids else ():
+        with contextlib.suppress(PlayheadError):
+            bundle = Bundle(file)
+            held = [bundle.read(run_id) for run_id in bundle.ids("")]
+            if any(ids & {run.id, run.derived_from} for run in held):
+                found.append(Path(os.path.relpath(file, here)))
+    return found
+
+
+def _candidates(
+    where: Sequence[RunSource], named: Sequence[str], wanted: Filter, before: int | None
+) -> Iterator[Found]:
+    if not named:  # A run that ended before then had started by then.
+        return search_in(
+            where, replace(wanted, started=range(2**63 if before is None else before)), None
+        )
+    return (run for run_id in named if (run := found_by_id(run_id, where)).fits(wanted))
+
+
+def _ended_before(run: Found, before: int, alive: set[str]) -> bool:
+    """A run that never ended counts from its last event, unless its process is alive."""
+    if run.summary.id in alive or (run.summary.ended_ns or run.summary.started_ns) >= before:
+        return False
+    nodes = run.recording.nodes if run.summary.ended_ns is None and run.recording else ()
+    return all((node.end_ns or node.start_ns) < before for node in nodes)
+
+
+def _linked_to(
+    run_ids: set[str], logs: Sequence[signed_log.Log], where: Sequence[RunSource]
+) -> list[RunSummary]:
+    # The work of a child process has a trace of its own, so it may be in another log.
+    found = logs[0].linked_to(run_ids, *logs[1:])
+    family = run_ids | {run.id for run in found}
+    unsealed = (x for place in where if isinstance(place, Journals) for x in place.links(range(0)))
+    if more := {run_id for run_id, link in unsealed if link in family} - family:
+        found += (found_by_id(run_id, where).summary for run_id in more)
+        found += _linked_to(family | more, logs, where)
+    return found
+
+
+def _bundles_below(top: Path) -> Iterator[Path]:
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(x for x in folders if x[0] != "." and x not in _NOT_THE_PROJECTS)
+        yield from (Path(folder, name) for name in sorted(names) if name.endswith(SUFFIX))

@@ -1,0 +1,123 @@
+"""Finds the recordings in a folder, and says how each is to be run, by the gate or by hand."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from playhead.analysis.gate.results import Row
+from playhead.replayer.options import Options
+from playhead.replayer.override_args import NamedError
+from playhead.runtime.kept_recordings import SUFFIX, KeptOptions, options_for
+from playhead.runtime.sources.load import RecordingNotFoundError
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import is_bundle
+from playhead_exporter.otlp import is_span_file
+
+_NO_SPANS = frozenset({".py", ".pyc", ".md", ".toml", ".keys", ".xml"})
+_LIST_FLAGS = {
+    "live": "--live",
+    "fallback": "--fallback",
+    "ignore": "--ignore",
+    "skip": "--skip",
+    "allow_hosts": "--allow-host",
+    "allow_writes": "--allow-write",
+    "faults": "--fault",
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    path: Path
+    kept: KeptOptions
+    start: Path
+    """The folder that the gate was started in."""
+
+    def shell_command(self, options: Options) -> str:
+        """The `playhead replay` command that does what the gate did, when typed in `start`."""
+        folder, command = self.kept.folder, list(self.kept.command)
+        if command[:1] == [sys.executable]:
+            command[0] = _python()
+        words = ["playhead", "replay", _relative(self.path, folder), *_flags(options)]
+        line = shlex.join([*words, "--", *command] if command else words)
+        variables = dict(self.kept.env)
+        if paths := [_relative(each, folder) for each in self.kept.pythonpath]:
+            paths += filter(None, [variables.get("PYTHONPATH")])
+            variables["PYTHONPATH"] = os.pathsep.join(paths)
+        line = "".join(f"{name}={shlex.quote(text)} " for name, text in variables.items()) + line
+        if folder != self.start:
+            line = f"(cd {shlex.quote(_relative(folder, self.start))} && {line})"
+        return line
+
+
+def find(folder: Path, command: Sequence[str]) -> Iterator[Subject | Row]:
+    """In order of name. A file that cannot be run is already a row."""
+    if not folder.exists():
+        raise RecordingNotFoundError(
+            f"{folder} does not exist. Name the folder that `playhead keep` writes to, as in "
+            "`playhead gate tests/recordings`."
+        )
+    start, top = Path.cwd(), Path(os.path.abspath(folder))
+    for path in sorted(_files(top)) if top.is_dir() else [top]:
+        name = (path.name if path == top else path.relative_to(top).as_posix()).removesuffix(SUFFIX)
+        if path != top and not is_recording(path):
+            yield Row(name, "skipped", f"It is not named *{SUFFIX}, and is no bundle or span file.")
+            continue
+        try:
+            kept = options_for(path)
+        except PlayheadError as error:
+            yield Row(name, "broken", str(error))
+            continue
+        if command:  # Its paths were typed here.
+            kept = replace(kept, command=tuple(command), folder=start)
+        yield Subject(name, path, kept, start)
+
+
+def _files(top: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise error  # A folder that is passed over could hide a failure.
+
+    for folder, folders, names in os.walk(top, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for path in (Path(folder, name) for name in names):
+            hidden = path.name.startswith(".")
+            if path.suffix == SUFFIX or not (hidden or path.suffix in _NO_SPANS):
+                yield path
+
+
+def is_recording(path: Path) -> bool:
+    """By its name, or by how it starts: a damaged one must get its row too."""
+    return path.suffix == SUFFIX or is_bundle(path) or is_span_file(path)
+
+
+def _flags(options: Options) -> Iterator[str]:
+    if options.match != "strict":
+        yield from ("--match", options.match)
+    for selector, value in options.override.items():
+        if isinstance(value, NamedError):
+            text = f"raise:{value.name}:{value.message}".removesuffix(":")
+        else:
+            text = json.dumps(value, default=str)
+        yield from ("--override", f"{selector}={text}")
+    for name, flag in _LIST_FLAGS.items():
+        for value in getattr(options, name):
+            yield from (flag, value)
+
+
+def _python() -> str:
+    """A report is read on other machines, where only the short name means the same."""
+    on_path = shutil.which("python")
+    same = on_path is not None and Path(on_path).parent == Path(sys.executable).parent
+    return "python" if same else sys.executable
+
+
+def _relative(path: Path, folder: Path) -> str:
+    text = os.path.relpath(os.path.realpath(path), os.path.realpath(folder))
+    return f"./{text}" if text.startswith("-") else text

@@ -1,0 +1,110 @@
+"""Reads the end of a replay: did it hold, do several agree, did the agent survive."""
+
+from __future__ import annotations
+
+import re
+import signal
+from collections.abc import Sequence
+
+from playhead.analysis.gate.results import Outcome
+from playhead.envelope.difference import printable
+from playhead.envelope.recording import Recording
+from playhead.envelope.truncate import shortened
+from playhead.process.pool import Done
+from playhead.replayer.matching.ignore import Ignoring
+from playhead.replayer.options import Options
+from playhead_exporter.redact import Redactor
+
+_ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,}")
+_LONGEST = 400
+
+
+def outcome(done: Done, scenario: str) -> tuple[Outcome, str]:
+    """`scenario` is the fault that should have been injected, as `KIND@SELECTOR`."""
+    report, divergence = done.report, done.divergence
+    if done.problem is not None and not done.ending.timed_out:
+        return "failed", _line(done.problem)
+    if divergence is not None and divergence.unrecorded:
+        return "inconclusive", _line(f"It asked for what was never recorded: {_gist(done)}")
+    if report.result is not None and scenario not in report.injected:
+        return "inconclusive", "The fault was never reached."
+    if done.ending.timed_out or report.result is None:
+        return "failed", _abrupt(done)
+    if divergence is not None:
+        return "failed", _line(_gist(done))
+    return ("failed", reason) if (reason := failure(done)) else ("survived", "")
+
+
+def failure(done: Done) -> str:
+    """How the agent failed, in a replay that came to its end. Empty if it did not."""
+    status = done.ending.status
+    exited = f"The exit status is {status}" if status else ""
+    return _line("; ".join(done.report.failures) or exited)
+
+
+def objection(done: Done) -> str | None:
+    """Why a replay without faults does not hold, if it does not."""
+    if done.ending.timed_out:
+        return f"{_abrupt(done)} If it is only slow, raise --timeout."
+    if done.problem is not None:
+        return done.problem
+    if done.divergence is not None:
+        return _ADDRESS.sub("0x…", str(done.divergence)) + _last_words(done)
+    if done.report.result is None:
+        return "The program ended without calling the recorded agent." + _last_words(done)
+    return None
+
+
+def disagreement(recording: Recording, options: Options, replays: Sequence[Done]) -> str | None:
+    """Replays agree if their digests do, less what is ignored."""
+    if all(done.report.proven for done in replays):
+        return None
+    ignoring, recorded = Ignoring(recording, options), {n.selector: n for n in recording.nodes}
+    digests = {
+        ignoring.digest((node, recorded.get(node.selector)) for node in done.report.result.nodes)
+        for done in replays
+        if done.report.result is not None
+    }
+    if len(digests) == 1 and len({bool(failure(done)) for done in replays}) == 1:
+        return None
+    return (
+        f"The {len(replays)} replays do not agree: the code, or a live node, does something else "
+        "each time. Make it repeatable, or ignore= the value that varies."
+    )
+
+
+def failed_as_recorded(recording: Recording) -> bool:
+    checks = (passed for node in recording.nodes for _, passed in node.checks)
+    if recording.foreign:  # Its root stands for the trace, and has no end of its own.
+        return any(node.failed for node in recording.nodes)
+    return recording.status == "error" or recording.root.failed or not all(checks)
+
+
+def _abrupt(done: Done) -> str:
+    status = done.ending.status
+    if done.ending.timed_out:
+        return "It did not end within the time limit."
+    if status is not None and status < 0:
+        return f"Its process was ended by signal {-status} ({signal.strsignal(-status)})."
+    how = "" if status is None else f", with status {status}"
+    return f"Its process ended abruptly{how}, before the agent did."
+
+
+def _gist(done: Done) -> str:
+    """The later lines of a divergence are advice, and notes that depend on timing."""
+    first, _, rest = str(done.divergence).partition("\n")
+    second = rest.partition("\n")[0].strip()
+    return f"{first.removeprefix('Divergence at ')}. {second}"
+
+
+def _last_words(done: Done) -> str:
+    """If the agent never ran, only the program's output says why."""
+    if done.report.result is not None or not done.ending.status:
+        return ""
+    lines = Redactor().text(done.ending.output).strip().splitlines()
+    return f"\n  Its last line of output: {_line(lines[-1])}" if lines else ""
+
+
+def _line(text: str) -> str:
+    text = printable(_ADDRESS.sub("0x…", text))
+    return shortened(text, _LONGEST)

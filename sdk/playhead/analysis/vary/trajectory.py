@@ -1,0 +1,139 @@
+"""The course of a run: the tools that it called, and how it ended. Ids are no part of either."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import playhead_semconv as semconv
+from playhead.analysis import conversation
+from playhead.analysis.diff import noise
+from playhead.analysis.links.tool_calls import ModelTurn, ended, key, started
+from playhead.envelope import digest, values
+from playhead.envelope.node import EXECUTING_KINDS, Node
+from playhead.envelope.recording import Recording
+from playhead.envelope.values import Json
+from playhead.replayer.matching import id_map
+from playhead.replayer.matching.ignore import Ignoring
+
+PATH_KINDS = ("tool", "retrieval", "http", "process")
+
+
+class Call(NamedTuple):
+    node: Node
+    key: bytes
+    agent: str
+    """The id of the agent that made it."""
+
+
+@dataclass(frozen=True)
+class Course:
+    run: Recording
+    ignoring: Ignoring
+    recorded: Mapping[str, Node]
+    """By selector, the nodes that `ignoring` speaks of."""
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """The tool path, in order of starting. What a tool or a model calls is its own business."""
+        found, agents = [], {self.run.root.id: self.run.root.id}
+        for node in self.run.nodes:
+            if (agent := agents.get(node.parent_id or node.id)) is None:
+                continue
+            if node.kind in EXECUTING_KINDS:
+                agents[node.id] = node.id if node.kind == "agent" else agent
+            elif node.kind in PATH_KINDS and not self._is_ignored(node):
+                given = self.ignoring.input(node.input_data, node.kind, node.name, self._own(node))
+                hash = digest.fingerprint([node.kind, node.name, self._masked(given)]).hash
+                found.append(Call(node, hash, agent))
+        return found
+
+    @cached_property
+    def outcome(self) -> bytes:
+        """The result or the error, and the checks that failed."""
+        root = self.run.root
+        results = [self._result(node) for node in (root, *self._standing_for(root))]
+        return digest.fingerprint([self._masked(results), self._failed_checks]).hash
+
+    @property
+    def failed(self) -> bool:
+        return self.run.status == "error" or bool(self._failed_checks)
+
+    def leaves(self, recorded: Course, *, whole: bool) -> bool:
+        """Whether this path is another. One that is not `whole` may lack calls and be the same."""
+        made, known = (Counter(call.key for call in each.calls) for each in (self, recorded))
+        return bool(made - known or (whole and known - made)) or self._is_reordered(recorded)
+
+    def asks_for_more(self, recorded: Course) -> bool:
+        """Whether a model asked for a call that was not recorded, though the run stopped first.
+
+        A tool that was asked for and never run is how a framework takes a structured answer.
+        """
+        never_run = {name for name, _ in recorded._requests} - {
+            key(call.node.name) for call in recorded.calls
+        }
+        return any(name not in never_run for name, _ in self._requests - recorded._requests)
+
+    @cached_property
+    def _requests(self) -> Counter[tuple[str, str]]:
+        turns = map(ModelTurn.of, conversation.model_calls(self.run))
+        return Counter(x.signature for turn in turns for x in turn.requests if not x.by_provider)
+
+    def _is_reordered(self, recorded: Course) -> bool:
+        """Calls that one reply asked for, or that different agents made, have no order."""
+        replies = sorted(map(ended, conversation.model_calls(recorded.run)))
+        places: defaultdict[bytes, deque[Call]] = defaultdict(deque)
+        for call in recorded.calls:
+            places[call.key].append(call)
+        reached: dict[str, int] = {}
+        for call in self.calls:
+            before = places[call.key].popleft()
+            turn = bisect_left(replies, started(before.node))
+            if turn < reached.get(before.agent, 0):
+                return True
+            reached[before.agent] = turn
+        return False
+
+    def _standing_for(self, root: Node) -> Iterator[Node]:
+        """A command, a block and an agent that returns nothing have their answer inside them."""
+        if root.output_data is not None and root.attributes.get(semconv.RUN_ROOT) != "command":
+            return
+        agents = [node for node in self.run.children(root) if node.kind == "agent"]
+        answering = [node for node in agents if node.output_data is not None]
+        yield from answering or conversation.model_calls(self.run)[-1:]
+
+    def _result(self, node: Node) -> Json:
+        if node.kind == "llm" and (said := conversation.reply(node).messages):
+            return said
+        parts = self.ignoring.outcome(node, self._own(node))
+        return {name: each for name, each in parts.items() if name not in ("notes", "checks")}
+
+    @cached_property
+    def _failed_checks(self) -> list[str]:
+        return sorted({name for node in self.run.nodes for name, held in node.checks if not held})
+
+    def _is_ignored(self, node: Node) -> bool:
+        own = self._own(node)
+        return self.ignoring.covers(node.kind, node.name) or (
+            own is not None and own.id in self.ignoring.left_out
+        )
+
+    def _own(self, node: Node) -> Node | None:
+        return self.recorded.get(node.selector)
+
+    def _masked(self, data: Json) -> Json:
+        return self._scrubber(values.comparable(data))
+
+    @cached_property
+    def _scrubber(self) -> noise.Scrubber:
+        ids: list[str] = []
+        for node in self.run.nodes:
+            if node.kind == "llm" or semconv.DIALECT in node.attributes:
+                reply = node.output if node.shape == "exchange" else values.plain(node.output_data)
+                ids += chain(noise.issued(reply, ()), *id_map.issued(node).values())
+        return noise.Scrubber(dict.fromkeys(ids, noise.ID))

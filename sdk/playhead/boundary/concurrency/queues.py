@@ -1,0 +1,64 @@
+"""Gives the application's own `put` and `get` a place in the run's order.
+
+Which worker gets which job, and whose result comes first, is decided there.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType, ModuleType
+from typing import Any
+
+from playhead.boundary import callers
+from playhead.boundary.patches import Patches
+from playhead.boundary.scope import active_node
+
+
+class _Pending(threading.local):
+    happen: Callable[[], None] | None = None
+
+
+_pending = _Pending()
+
+
+def install(patches: Patches, queue: ModuleType) -> None:
+    def operation(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+        if (node := active_node()) is None or (caller := _application(sys._getframe(2))) is None:
+            return original(self, *args, **kwargs)
+        name = original.__name__
+        block = kwargs.get("block", next(iter(args[name == "put" :]), True))
+        point = node.sync_point(node.numbered(f"{caller}>{name}"), yields=name == "get" and block)
+        _pending.happen = point
+        try:
+            return original(self, *args, **kwargs)
+        except (queue.Empty, queue.Full):
+            if block:
+                _pending.happen = None  # Its timer has the place.
+            raise
+        finally:
+            _happen()
+
+    def change(original: Any, *args: Any) -> Any:
+        _happen()  # Under the queue's own lock, so the two orders agree.
+        return original(*args)
+
+    for name in ("put", "get"):
+        patches.around(queue.Queue, name)(operation)
+        for kind in (queue.Queue, queue.LifoQueue, queue.PriorityQueue):
+            patches.around(kind, f"_{name}")(change)
+
+
+def _happen() -> None:
+    if (happen := _pending.happen) is not None:
+        _pending.happen = None
+        happen()
+
+
+def _application(frame: FrameType | None) -> str | None:
+    if frame is not None and frame.f_code.co_name.endswith("_nowait"):
+        frame = frame.f_back
+    if frame is None or callers.origin_of(frame) is not callers.Origin.APPLICATION:
+        return None
+    return callers.function_of(frame)

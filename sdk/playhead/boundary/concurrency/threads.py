@@ -1,0 +1,210 @@
+"""Carries the scope into threads and executors, and gives each job a lane.
+
+Only Playhead's own context variable is carried: copying the whole context would change what the
+program sees.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from contextvars import Context
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary import callers, lanes
+from playhead.boundary import scope as scopes
+from playhead.boundary.crash_reports import is_consequence
+from playhead.boundary.lanes import Lane
+from playhead.boundary.patches import Patches
+from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, inside
+
+
+class _Carried:
+    """A function, to be run in another thread as part of the scope that it came from."""
+
+    def __init__(
+        self, scope: Scope, function: Callable[..., Any], named_after: Any, lane: Lane | None = None
+    ) -> None:
+        self._scope, self._function = scope, function
+        self._lane = self._job = None
+        self.future: Any = None
+        self._held: Any = None
+        if (node := scope.node) is not None:
+            self._lane = lane or node.spawn(_name(named_after))
+            self._job = node.job(self._lane, application=_is_application(named_after))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        job, before = self._job, lanes.thread.lane
+        lanes.thread.lane = self._lane
+        try:
+            if job is not None:
+                job.enter()
+            with inside(self._scope):
+                return self._function(*args, **kwargs)
+        finally:
+            if job is not None:
+                job.leave()
+                # So that nobody finds the future unfinished after the job has taken its place.
+                if (future := self.future) is not None:
+                    self._held, self.future = future._condition, None
+                    self._held.acquire()
+                job.exit()
+            lanes.thread.lane = before
+
+    def done(self, *_: Any) -> None:
+        self.future = None
+        if self._held is not None:
+            self._held.release()
+        if self._job is not None:
+            self._job.done()
+
+
+def _scope_to_carry() -> Scope | None:
+    scope = scopes.carried()
+    if scope is None and Process.scope is not None and Process.scope.node is not None:
+        return Process.scope
+    return None if scope is NOTHING else scope
+
+
+def install_for_threads(patches: Patches, threading: ModuleType) -> None:
+    @patches.around(threading.Thread, "start")
+    def start(original: Any, self: Any) -> Any:
+        scope = _scope_to_carry()
+        if scope is None or _is_pool_worker(sys._getframe(2)):
+            return original(self)
+        own = vars(self).get("run")
+        carried = _Carried(
+            scope, self.run, getattr(self, "_target", None) or getattr(self, "function", self.run)
+        )
+
+        def restore() -> None:
+            vars(self).pop("run", None) if own is None else vars(self).update(run=own)
+
+        def run() -> None:
+            restore()
+            try:
+                carried()
+            except BaseException as error:
+                with inside(scope):
+                    if not is_consequence(error):  # Otherwise the replay reports it.
+                        raise
+            finally:
+                carried.done()
+
+        vars(self)["run"] = run
+        try:
+            with inside(NOTHING):
+                return original(self)
+        except BaseException:
+            restore()
+            raise
+
+
+def install_for_executors(patches: Patches, module: ModuleType) -> None:
+    @patches.around(module.ThreadPoolExecutor, "submit")
+    def submit(original: Any, self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (scope := _scope_to_carry()) is None or _has_other_interpreters(self):
+            return original(self, function, *args, **kwargs)
+        carried = _Carried(scope, function, _target(function, args))
+        # A worker that starts now outlives the run, and must not belong to it.
+        with inside(NOTHING):
+            future = original(self, carried, *args, **kwargs)
+        future.add_done_callback(carried.done)
+        carried.future = None if future.done() else future
+        return future
+
+
+def install_for_anyio(patches: Patches, module: ModuleType) -> None:
+    original = module.AsyncIOBackend.run_sync_in_worker_thread.__func__
+
+    @functools.wraps(original)
+    def run_sync(cls: Any, func: Any, args: Any, *rest: Any, **kwargs: Any) -> Any:
+        if not patches.active or (scope := _scope_to_carry()) is None:
+            return original(cls, func, args, *rest, **kwargs)
+        carried = _Carried(scope, func, _target(func, args))
+
+        def job(*args: Any) -> Any:
+            try:
+                return carried(*args)
+            finally:
+                carried.done()
+
+        return original(cls, job, args, *rest, **kwargs)
+
+    patches.replace(module.AsyncIOBackend, "run_sync_in_worker_thread", classmethod(run_sync))
+
+
+def install_for_pools(patches: Patches, module: ModuleType) -> None:
+    @patches.around(module.ThreadPool, "apply_async")
+    def apply_async(original: Any, self: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
+        if (scope := _scope_to_carry()) is not None:
+            func = functools.partial(_in_pool, _Carried(scope, func, _target(func, ())))
+        return original(self, func, *args, **kwargs)
+
+    def each(original: Any, self: Any, func: Any, iterable: Any, *args: Any, **kwargs: Any) -> Any:
+        if (scope := _scope_to_carry()) is None:
+            return original(self, func, iterable, *args, **kwargs)
+        target, spread = _target(func, ()), module.starmapstar in args[:1]
+        base = scope.node.spawn(_name(target)) if scope.node else Lane()
+
+        def job(place: int, item: Any) -> Any:
+            lane = Lane(f"{base.path}/{place}", base.node_id, base.parent, base.site)
+            return _in_pool(_Carried(scope, func, target, lane), *(item if spread else [item]))
+
+        return original(
+            self, job if spread else lambda pair: job(*pair), enumerate(iterable), *args, **kwargs
+        )
+
+    for name in ("_map_async", "imap", "imap_unordered"):
+        patches.around(module.ThreadPool, name)(each)
+
+
+def _in_pool(carried: _Carried, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return carried(*args, **kwargs)
+    except Unwind as unwind:
+        # Its workers catch only `Exception`, and the pool would wait for this one for ever.
+        raise RuntimeError("the replay has diverged") from unwind
+    finally:
+        carried.done()
+
+
+def _is_pool_worker(starter: Any) -> bool:
+    """A pool's own threads outlive the run. Each job brings its scope with it."""
+    module = str(starter.f_globals.get("__name__"))
+    return module.startswith(("anyio.", "concurrent.futures.", "multiprocessing."))
+
+
+def _has_other_interpreters(executor: object) -> bool:
+    """Such an executor is a thread pool by its class, but no scope can travel with its jobs."""
+    module = sys.modules.get("concurrent.futures.interpreter")
+    return isinstance(executor, getattr(module, "InterpreterPoolExecutor", ()))
+
+
+def _target(function: Any, args: tuple[Any, ...]) -> Any:
+    """The function that a job is really about, behind `partial` and `Context.run`."""
+    while True:
+        if isinstance(function, functools.partial):
+            function, args = function.func, (*function.args, *args)
+        elif inspect.isbuiltin(function) and type(function.__self__) is Context and args:
+            function, args = args[0], args[1:]
+        else:
+            return function
+
+
+def _name(function: Any) -> str:
+    if not inspect.isroutine(function):
+        function = type(function)
+    # Without its enclosing scopes, which differ as the same code is moved or run from a test.
+    return str(getattr(function, "__qualname__", "")).rpartition("<locals>.")[2]
+
+
+def _is_application(function: Any) -> bool:
+    function = getattr(function, "__func__", function) if inspect.ismethod(function) else function
+    if not inspect.isfunction(function):
+        return False
+    code = getattr(inspect.unwrap(function), "__code__", function.__code__)
+    return callers.origin(str(function.__module__), code.co_filename) is callers.Origin.APPLICATION

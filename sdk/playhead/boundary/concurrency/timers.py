@@ -1,0 +1,194 @@
+"""Reports sleeps and timeouts to the current node. While recording, they run as they would."""
+
+from __future__ import annotations
+
+import contextvars
+import math
+import threading
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary import callers, lanes
+from playhead.boundary.patches import Builtin, Patches
+from playhead.boundary.real_time import monotonic
+from playhead.boundary.scope import CallScope, Timer, active_node
+
+_POLL = 0.001
+_IDLE_POLL = 0.05
+# `asyncio.sleep` and `asyncio.wait`. Any other timer does something as it fires, such as cancel.
+_ONLY_WAKING = (">sleep", ">wait")
+
+
+def _is_delay(value: Any) -> bool:
+    return isinstance(value, int | float) and 0 < value < threading.TIMEOUT_MAX
+
+
+def install_for_sleep(patches: Patches, time: ModuleType) -> None:
+    original = time.sleep
+
+    def sleep(*args: Any, **kwargs: Any) -> Any:
+        node = active_node() if patches.active else None
+        if node is None or kwargs or len(args) != 1 or not _is_delay(args[0]):
+            return original(*args, **kwargs)
+        timer = node.timer(node.numbered(callers.timer_site()), float(args[0]), sleep=True)
+        try:
+            if not timer.paced:
+                original(args[0])
+            while timer.paced and not timer.poll():
+                original(min(_POLL, args[0]))
+        except BaseException:
+            timer.drop()
+            raise
+        return timer.fired()
+
+    hooked = {id(original): Builtin(original, sleep)}
+    patches.rebind(hooked, lambda name: not name.startswith("playhead."))
+
+
+def install_for_conditions(patches: Patches, module: ModuleType) -> None:
+    """`Event`, `Queue`, `Semaphore` and `Future` all wait on a `Condition`."""
+
+    @patches.around(module.Condition, "wait")
+    def wait(original: Any, self: Any, timeout: Any = None) -> Any:
+        node = active_node()
+        if node is None or not (_is_delay(timeout) or (timeout is None and node.offline)):
+            return original(self, timeout)
+        # Not numbered: whether a thread has to wait at all depends on who gets there first.
+        delay = math.inf if timeout is None else float(timeout)
+        timer = node.timer(callers.timer_site(), delay, sleep=False)
+        try:
+            notified = _wait(self, timer, timeout, node)
+        except BaseException:
+            timer.drop()
+            raise
+        timer.drop() if notified else timer.fired()
+        return notified
+
+
+def _wait(condition: Any, timer: Timer, timeout: float | None, node: CallScope) -> bool:
+    """What `Condition.wait` does.
+
+    Its own cannot be ended early, and does not say if a notification came just as time ran out.
+    """
+    if not condition._is_owned():
+        raise RuntimeError("cannot wait on un-acquired lock")
+    waiter = threading.Lock()
+    waiter.acquire()
+    condition._waiters.append(waiter)
+    saved = condition._release_save()
+    try:
+        if timeout is not None and not timer.paced:
+            waiter.acquire(timeout=timeout)
+        else:
+            poll = _IDLE_POLL if timeout is None else _POLL
+            while not waiter.acquire(timeout=poll) and not timer.poll():
+                if timeout is None and node.node is None:  # An idle worker that outlives the run.
+                    waiter.acquire()
+                    break
+    finally:
+        condition._acquire_restore(saved)
+        if unnotified := waiter in condition._waiters:
+            condition._waiters.remove(waiter)
+    return not unnotified
+
+
+def install_for_joins(patches: Patches, module: ModuleType) -> None:
+    @patches.around(module.Thread, "join")
+    def join(original: Any, self: Any, timeout: Any = None) -> Any:
+        if (node := active_node()) is None or not _is_delay(timeout):
+            return original(self, timeout)
+        timer = node.timer(node.numbered(callers.timer_site()), float(timeout), sleep=False)
+        try:
+            original(self, _POLL if timer.paced else timeout)
+            while timer.paced and self.is_alive() and not timer.poll():
+                original(self, _POLL)
+        except BaseException:
+            timer.drop()
+            raise
+        return timer.fired() if self.is_alive() else timer.drop()
+
+
+def install_skew(patches: Patches, _: ModuleType) -> None:
+    """After a wait, these modules ask the clock if time is up. It must be, if it fired early."""
+    import concurrent.futures._base as futures
+    import queue
+
+    def skewed() -> float:
+        return monotonic() + lanes.current_lane().skew
+
+    class Clock:
+        monotonic = staticmethod(skewed)
+
+    patches.replace(queue, "time", skewed)
+    patches.replace(threading, "_time", skewed)
+    patches.replace(futures, "time", Clock)
+
+
+def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
+    @patches.around(asyncio.BaseEventLoop, "call_at")
+    def call_at(
+        original: Any, loop: Any, when: Any, callback: Any, *args: Any, context: Any = None
+    ) -> Any:
+        if (node := active_node()) is None or not isinstance(when, int | float):
+            return original(loop, when, callback, *args, context=context)
+        return _schedule(
+            node,
+            loop,
+            when - loop.time(),
+            lambda *a, **k: original(loop, when, *a, **k),
+            callback,
+            args,
+            context,
+        )
+
+
+def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
+    # Its `call_at` goes through `call_later`.
+    @patches.around(uvloop.Loop, "call_later")
+    def call_later(
+        original: Any, loop: Any, delay: Any, callback: Any, *args: Any, context: Any = None
+    ) -> Any:
+        if (node := active_node()) is None or not _is_delay(delay):
+            return original(loop, delay, callback, *args, context=context)
+        return _schedule(
+            node,
+            loop,
+            delay,
+            lambda *a, **k: original(loop, delay, *a, **k),
+            callback,
+            args,
+            context,
+        )
+
+
+def _schedule(
+    node: CallScope,
+    loop: Any,
+    delay: float,
+    set_timer: Callable[..., Any],
+    callback: Any,
+    args: tuple[Any, ...],
+    context: contextvars.Context | None,
+) -> Any:
+    if not delay < threading.TIMEOUT_MAX:
+        return set_timer(callback, *args, context=context)
+    site = callers.timer_site()
+    timer = node.timer(node.numbered(site), max(delay, 0.0), sleep=site.endswith(">sleep"))
+
+    def fire() -> None:
+        timer.fired()
+        if site.endswith(_ONLY_WAKING):
+            loop.call_soon(timer.woke)  # Just ahead of the step that the callback queues.
+        callback(*args)
+
+    if not timer.paced:
+        return set_timer(fire, context=context)
+    context = context or contextvars.copy_context()
+    handle = set_timer(_nothing)  # The program needs one to cancel.
+    timer.arm(loop, lambda: context.run(fire), handle.cancelled)
+    return handle
+
+
+def _nothing() -> None:
+    pass

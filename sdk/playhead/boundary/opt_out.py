@@ -1,0 +1,93 @@
+"""`playhead.off()`: a scope in which nothing is recorded."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from playhead.boundary.http import HttpRequest
+from playhead.boundary.scope import (
+    NOTHING,
+    Call,
+    CallObserver,
+    CallScope,
+    ChildContext,
+    Guarded,
+    Scope,
+    active,
+    current,
+)
+
+_outer_scopes: ContextVar[tuple[Scope | None, ...]] = ContextVar("playhead.off", default=())
+
+
+class off:
+    """Record nothing in this block, nor in the threads, tasks and processes that it starts.
+
+    Use it with `with` or `async with`, around the whole run. Inside a run, a call that it leaves
+    out gives that run a gap, and is refused in replay.
+    """
+
+    # The state is in the context, so that one instance can serve many tasks at once.
+    def __enter__(self) -> None:
+        outer = active() or NOTHING
+        _outer_scopes.set((*_outer_scopes.get(), current.get()))
+        # Around the agent of a replay it changes nothing, since a replay stores nothing anyway.
+        if not outer.offline or outer.node is not None:
+            current.set(Off(outer))
+
+    def __exit__(self, *_: object) -> None:
+        if scopes := _outer_scopes.get():  # A dropped coroutine is closed in another context.
+            _outer_scopes.set(scopes[:-1])
+            current.set(scopes[-1])
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.__exit__()
+
+
+class Off(Guarded, CallObserver):
+    """It has no node. The scope around it still learns that something was left out."""
+
+    listening = private = True
+
+    def __init__(self, outer: Scope) -> None:
+        super().__init__(outer)
+        self.offline, self.format = outer.offline, outer.format
+
+    def enter(self, call: Call) -> CallScope | None:
+        self._outer.leave_out(call)
+        return None
+
+    def leave_out(self, call: Call) -> None:
+        self._outer.leave_out(call)
+
+    def read_variable(self, name: str) -> None:
+        if self.offline:
+            self._outer.read_variable(name)
+
+    def check_credentials(self, request: HttpRequest) -> None:
+        self._outer.check_credentials(request)
+
+    def unsupported(self, what: str) -> None:
+        self._outer.unsupported("a connection or a driver inside playhead.off()")
+
+    def skips(self, url: str) -> bool:
+        return self._outer.skips(url)
+
+    def skipped_scope(self, url: str) -> Scope:
+        return self._outer.skipped_scope(url)
+
+    def child_context(self) -> ChildContext | None:
+        return self._outer.child_context() if self.offline else _OffPassport()
+
+    def incompatible(self, reason: str) -> None:
+        self._outer.incompatible(reason)
+
+
+@dataclass(frozen=True)
+class _OffPassport:
+    def scope(self) -> Scope:
+        return Off(NOTHING)

@@ -1,0 +1,160 @@
+"""Tells the current scope about a connection that no node records.
+
+A replay refuses such a connection, and a recording lists it as unsupported. Both go through
+`reach`, so a recording warns of just what its replay would refuse.
+"""
+
+from __future__ import annotations
+
+import socket
+import sys
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
+
+from playhead.boundary.scope import Muted, Scope, active, active_node
+
+_MAX_NAMES = 4096
+
+_names: dict[tuple[str, str, int | None], str] = {}
+"""By run, address and port, the name that the run looked up."""
+_listed: WeakKeyDictionary[Scope, set[tuple[str, int | None]]] = WeakKeyDictionary()
+_listeners: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()
+_accepted: WeakSet[Any] = WeakSet()
+_http_sockets: WeakSet[Any] = WeakSet()
+
+
+class Guard:
+    installed = False
+    """Whether this process has begun a replay. Until then, only a run has to be told anything."""
+
+
+def reach(scope: Scope, host: str, port: int | None, client: str = "") -> None:
+    """The program is about to use this address. `client` names a native driver.
+
+    A driver that does not reveal its server gives its own name as the host.
+    """
+    scope.check_network(host, port, client)
+    if scope.offline or not _is_in_a_run(scope):
+        return
+    if not client and (node := scope.node) is not None:
+        host = _names.get((node.run_id, host, port)) or _names.get((node.run_id, host, None), host)
+    # A driver may go on to use Python's own sockets, which is still the one connection.
+    listed = _listed.setdefault(scope, set())
+    if (host, port) not in listed:
+        listed.add((host, port))
+        scope.unsupported(_describe(host, port, client))
+
+
+def check_address(address: Any) -> None:
+    """Call before a socket connects or sends to `address`, which is as `socket` takes it."""
+    if (scope := _interested()) is None:
+        return
+    if isinstance(address, str | bytes | bytearray):
+        if not _between_own_processes():
+            reach(scope, _text(address), None)
+    elif isinstance(address, tuple) and len(address) > 1 and isinstance(address[0], str | bytes):
+        reach(scope, _text(address[0]), _port(address[1]))
+
+
+def check_name(host: Any, port: Any = None) -> None:
+    """Looking a name up already sends it out. Addresses and `localhost` need no resolver."""
+    name = _text(host or "")
+    if name and name != "localhost" and not is_address(name):
+        check_address((name, port))
+
+
+def check_peer(sock: Any) -> None:
+    """Call before a socket sends. It may have been connected before the run began."""
+    scope = active()
+    if isinstance(scope, Muted) and isinstance(sock, socket.socket):
+        _http_sockets.add(sock)
+    if scope is None or _interested() is None:
+        return
+    # An HTTP client also writes between requests, as when it closes TLS. A replay has no need to.
+    if _is_in_a_run(scope) and not scope.offline and _is_among(sock, _http_sockets):
+        return
+    try:
+        peer = sock.getpeername()
+        if not peer or _answers_a_client(sock):
+            return
+    except OSError:
+        return
+    check_address(peer)
+
+
+def note_name(host: Any, port: Any, addresses: Iterable[Any]) -> None:
+    """Remember what a name stands for, so that one server is not listed under each address."""
+    if host and (node := active_node()) is not None and not is_address(name := _text(host)):
+        if len(_names) > _MAX_NAMES:
+            _names.clear()
+        _names.update({(node.run_id, address, _port(port)): name for address in addresses})
+
+
+def note_server(server: Any, sockets: Iterable[Any]) -> None:
+    """The program listens on these sockets for as long as `server` lives."""
+    _listeners[server] = [sock.getsockname() for sock in sockets]
+
+
+def note_client(accepted: Any) -> None:
+    _accepted.add(accepted)
+
+
+def is_address(host: str) -> bool:
+    for family in (socket.AF_INET, socket.AF_INET6):
+        try:
+            socket.inet_pton(family, host.partition("%")[0])
+        except (OSError, ValueError):
+            continue
+        return True
+    return False
+
+
+def _interested() -> Scope | None:
+    scope = active()
+    return scope if scope and (Guard.installed or scope.offline or _is_in_a_run(scope)) else None
+
+
+def _is_in_a_run(scope: Scope) -> bool:
+    return scope.private or scope.node is not None
+
+
+def _is_among(sock: Any, sockets: WeakSet[Any]) -> bool:
+    return getattr(sock, "_sock", sock) in sockets  # asyncio hands out a wrapper.
+
+
+def _answers_a_client(sock: Any) -> bool:
+    """Answering a client of the program's own server is not going live."""
+    if _is_among(sock, _accepted):
+        return True
+    own = sock.getsockname()
+    names = (name for each in list(_listeners.values()) for name in each)
+    return isinstance(own, tuple) and any(
+        isinstance(name, tuple) and name[1] == own[1] for name in names
+    )
+
+
+def _between_own_processes() -> bool:
+    frame = sys._getframe(1)
+    while (module := str(frame.f_globals.get("__name__"))).startswith("playhead."):
+        if frame.f_back is None:
+            break
+        frame = frame.f_back
+    return module.startswith("multiprocessing.")
+
+
+def _describe(host: str, port: int | None, client: str) -> str:
+    address = host if port is None else f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    if not client:
+        return f"a connection to {address}"
+    return client if host == client else f"{client}, to reach {address}"
+
+
+def _port(port: Any) -> int | None:
+    if isinstance(port, str | bytes) and port.isascii() and port.isdigit():
+        port = int(port)
+    return port if isinstance(port, int) and port else None
+
+
+def _text(host: Any) -> str:
+    return host.decode(errors="replace") if isinstance(host, bytes | bytearray) else str(host)

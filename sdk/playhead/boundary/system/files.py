@@ -1,0 +1,122 @@
+"""Hooks on `open`, on the functions of `os` that take a path, and on `sqlite3.connect`.
+
+Each call goes to the `Files` of the current scope, if it has any: a recorder notes what the program
+sees, and a replay diverts what it writes. `shutil`, `pathlib` and `tempfile` are built on these.
+"""
+
+from __future__ import annotations
+
+import builtins
+import io
+import os
+import sys
+from collections.abc import Callable, Mapping
+from threading import get_ident
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary import callers
+from playhead.boundary.entropy.builtin_hooks import StandIn, keep_originals_picklable
+from playhead.boundary.patches import Patches
+from playhead.boundary.scope import NOTHING, Process, active, active_node, current, inside
+
+READS = ("stat", "lstat", "access", "readlink", "chdir", "statvfs", "listxattr", "getxattr")
+LISTS = ("listdir", "scandir")
+CHANGES = ("chmod", "chown", "lchown", "utime", "truncate", "setxattr", "removexattr")
+CHANGES_BY_DESCRIPTOR = ("fchmod", "fchown")
+CREATES = ("mkdir", "mkfifo", "mknod")
+REMOVES = ("remove", "unlink", "rmdir")
+TWO_PATHS = ("rename", "replace", "link", "symlink")
+_OTHERS = ("open", "getcwd", "getcwdb")
+
+WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+
+TEMPORARY_NAMES = "tempfile"
+"""The source of entropy that the names of temporary files are kept under."""
+
+# The real functions stay in these.
+_UNPATCHED = frozenset({"posix", "_io", "_sqlite3"})
+
+_hooks: list[tuple[StandIn, Callable[..., Any]]] = []
+_users: set[object] = set()
+
+
+def switch_on(user: object) -> None:
+    """Send file calls through the hooks until `user` switches off. Hold the process's lock.
+
+    While there is no user, each call goes straight to the real function, at next to no cost.
+    """
+    _users.add(user)
+    if len(_users) == 1:
+        for stand_in, hook in _hooks:
+            stand_in.__call__ = hook
+
+
+def switch_off(user: object) -> None:
+    _users.discard(user)
+    if not _users:
+        for stand_in, _ in _hooks:
+            stand_in.__call__ = stand_in.__wrapped__
+
+
+def install(patches: Patches, _: ModuleType) -> None:
+    names = *READS, *LISTS, *CHANGES, *CHANGES_BY_DESCRIPTOR, *CREATES, *REMOVES, *TWO_PATHS
+    functions = {name: getattr(os, name) for name in (*names, *_OTHERS) if hasattr(os, name)}
+    functions |= {"io_open": builtins.open, "open_code": io.open_code}
+    _replace_everywhere(patches, functions)
+
+
+def install_for_sqlite(patches: Patches, dbapi2: ModuleType) -> None:
+    _replace_everywhere(patches, {"connect": dbapi2.connect})
+
+
+def install_for_tempfile(patches: Patches, tempfile: ModuleType) -> None:
+    """A temporary file gets its recorded name, so that it is the same file in a replay."""
+
+    @patches.around(tempfile._RandomNameSequence, "__next__")
+    def next_name(original: Any, names: Any) -> Any:
+        if (node := active_node()) is None or not node.executes:
+            return original(names)
+        maker = callers.outside_the_standard_library(sys._getframe(2))
+        return node.read(TEMPORARY_NAMES, maker, lambda: original(names), clock=False)
+
+    @patches.around(tempfile, "_get_default_tempdir")
+    def find_folder(original: Any, *args: Any) -> Any:
+        with inside(NOTHING):  # It is done once in a process, by writing a file.
+            return original(*args)
+
+    @patches.around(tempfile, "_sanitize_params")
+    def parameters(original: Any, prefix: Any, suffix: Any, dir: Any) -> Any:
+        prefix, suffix, folder, kind = original(prefix, suffix, dir)
+        if (scope := active()) is not None and (files := scope.files) is not None:
+            folder = files.temporary_folder(os.fsdecode(folder)) or folder
+        return prefix, suffix, os.fsencode(folder) if kind is bytes else folder, kind
+
+
+def _replace_everywhere(patches: Patches, functions: Mapping[str, Callable[..., Any]]) -> None:
+    keep_originals_picklable()
+    stand_ins = {id(real): StandIn(real, _hook(name, real)) for name, real in functions.items()}
+    _hooks.extend((each, each.__call__) for each in stand_ins.values())
+    patches.rebind(stand_ins, lambda module: module not in _UNPATCHED)
+    # The standard library also holds some of them in a default argument, or in a class.
+    closer = getattr(sys.modules.get("tempfile"), "_TemporaryFileCloser", object)
+    for method in vars(closer).values():
+        if defaults := getattr(method, "__defaults__", None):
+            method.__defaults__ = tuple(stand_ins.get(id(each), each) for each in defaults)
+    globber = getattr(sys.modules.get("glob"), "_StringGlobber", object)
+    for name, member in list(vars(globber).items()):
+        if type(member) is staticmethod and id(member.__func__) in stand_ins:
+            patches.replace(globber, name, stand_ins[id(member.__func__)])
+
+
+def _hook(name: str, real: Callable[..., Any]) -> Callable[..., Any]:
+    # It outlives this module's names, and is on the path of every `open` and `stat`.
+    in_context, process, blocks, thread = current.get, Process, Process.blocks, get_ident
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        scope = in_context() or (blocks and blocks.get(thread())) or process.scope
+        if not scope or (files := scope.files) is None:
+            return real(*args, **kwargs)
+        return files.call(name, real, args, kwargs)
+
+    return hook

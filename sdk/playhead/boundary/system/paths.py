@@ -1,0 +1,102 @@
+"""Reads from the arguments of a hooked file function which path it uses, and how."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from playhead.boundary.native import posix
+from playhead.boundary.system import descriptors
+from playhead.boundary.system import files as hooked
+
+_WRITERS = frozenset({*hooked.CHANGES, *hooked.CREATES, *hooked.REMOVES})
+
+
+class Use(NamedTuple):
+    path: str
+    reads: bool = False
+    """Whether the call gives an open file that can be read."""
+    writes: bool = False
+    replaces: bool = False
+    """Whether nothing is left of what was there."""
+    appends: bool = False
+    source: str | None = None
+    """What is moved or linked to `path`."""
+
+
+def absolute(path: Any, dir_fd: int | None = None) -> str:
+    """A path, or what a descriptor refers to, from the root. Links are not followed."""
+    if isinstance(path, int):
+        return descriptors.path_of(path)
+    text: str = os.fsdecode(path)
+    if not text.startswith("/"):
+        base = posix.getcwd() if dir_fd is None else descriptors.path_of(dir_fd)
+        text = f"{base}/{text}"
+    return "/" + os.path.normpath(text).lstrip("/")
+
+
+def temporary_folder() -> str:
+    """As `tempfile.gettempdir`, but without writing a file to try the folder out."""
+    return tempfile.tempdir or os.environ.get("TMPDIR", "").rstrip("/") or "/tmp"
+
+
+def use_of(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Use | None:
+    """None if the call names no path. The real function says what is wrong with its arguments."""
+
+    def given(place: int, keyword: str, default: Any = None) -> Any:
+        return args[place] if len(args) > place else kwargs.get(keyword, default)
+
+    try:
+        if name in hooked.TWO_PATHS:
+            target = absolute(given(1, "dst"), kwargs.get("dst_dir_fd", kwargs.get("dir_fd")))
+            source = (
+                None if name == "symlink" else absolute(given(0, "src"), kwargs.get("src_dir_fd"))
+            )
+            return Use(target, writes=True, replaces=True, source=source)
+        if name == "connect":
+            file = database_file(given(0, "database"), bool(given(7, "uri")))
+            return None if file is None else Use(absolute(file), writes=True)
+        path = given(
+            0, "file" if name == "io_open" else "path", "." if name in hooked.LISTS else None
+        )
+        if name.startswith(("getcwd", "fch")) or (isinstance(path, int) and name != "scandir"):
+            return None
+        path = absolute(path, kwargs.get("dir_fd"))
+        if name in ("io_open", "open_code"):
+            return _opening(path, flags_of(given(1, "mode", "r")))
+        if name == "open":
+            return _opening(path, given(1, "flags"))
+    except (TypeError, ValueError):
+        return None
+    return Use(path, writes=name in _WRITERS, replaces=name in (*hooked.REMOVES, *hooked.CREATES))
+
+
+def flags_of(mode: str) -> int:
+    """The flags with which `open` opens a file in this mode."""
+    flags = os.O_RDWR if "+" in mode else os.O_RDONLY if "r" in mode else os.O_WRONLY
+    for letter, more in (("w", os.O_TRUNC), ("a", os.O_APPEND), ("x", os.O_EXCL)):
+        flags |= os.O_CREAT | more if letter in mode else 0
+    return flags
+
+
+def database_file(database: Any, is_uri: bool) -> str | None:
+    """The file that `sqlite3.connect` opens. None for a database in memory."""
+    name = os.fsdecode(database)
+    if name.startswith("file:") and (is_uri or "?" in name):
+        parts = urlsplit(name)
+        name = "" if parse_qs(parts.query).get("mode") == ["memory"] else unquote(parts.path)
+    return None if name in ("", ":memory:") else name
+
+
+def _opening(path: str, flags: int) -> Use | None:
+    if flags & os.O_DIRECTORY:  # Or O_TMPFILE, which makes a file with no name in that folder.
+        return Use(path)
+    return Use(
+        path,
+        reads=not flags & os.O_WRONLY,
+        writes=bool(flags & hooked.WRITE_FLAGS),
+        replaces=bool(flags & (os.O_TRUNC | os.O_EXCL)),
+        appends=bool(flags & os.O_APPEND),
+    )

@@ -1,0 +1,75 @@
+"""Tells the current scope which environment variables the application reads by name."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from types import FrameType, ModuleType
+from typing import Any
+
+from playhead.boundary import callers
+from playhead.boundary.patches import Patches
+from playhead.boundary.scope import active
+
+# These read one variable for whoever calls them. `copy` and `items` read all, which says nothing.
+_RELAYS = frozenset(
+    {"getenv", "expandvars", "Mapping.get", "Mapping.__contains__", "MutableMapping.pop"}
+    | {"_Environ.setdefault"}
+)
+_SETTINGS_LIBRARIES = frozenset({"decouple", "environ", "environs", "starlette"})
+
+
+class _Thread(threading.local):
+    copying: tuple[int, int] | None = None
+    """The frame and the instruction that last asked for all names, as `dict(os.environ)` does."""
+
+
+_thread = _Thread()
+
+
+def install(patches: Patches, _: ModuleType) -> None:
+    kind, environ, in_scope = type(os.environ), os.environ, active
+    get, keys = kind.__getitem__, kind.keys
+
+    def getitem(self: Any, name: Any) -> Any:
+        scope = in_scope() if self is environ and type(name) is str else None
+        if scope is not None and scope.listening and _is_the_application(sys._getframe().f_back):
+            scope.read_variable(name)
+        return get(self, name)
+
+    def all_keys(self: Any) -> Any:
+        if (caller := sys._getframe().f_back) is not None:
+            _thread.copying = id(caller), caller.f_lasti
+        return keys(self)
+
+    patches.replace(kind, "__getitem__", getitem)
+    patches.replace(kind, "keys", all_keys)
+
+
+def install_for_pydantic_settings(patches: Patches, module: ModuleType) -> None:
+    """It reads a copy of the whole environment, and looks for its fields in that."""
+
+    @patches.around(module.EnvSettingsSource, "get_field_value")
+    def get_field_value(original: Any, source: Any, field: Any, name: str) -> Any:
+        scope = active()
+        if scope is not None and scope.listening and type(source) is module.EnvSettingsSource:
+            for _, key, _ in source._extract_field_info(field, name):
+                spellings = [each for each in os.environ if each.lower() == key.lower()]
+                variable = key if source.case_sensitive else next(iter(spellings), key.upper())
+                scope.read_variable(variable)
+                if not spellings and (served := os.environ.get(variable)):
+                    source.env_vars = {**source.env_vars, key: served}
+        return original(source, field, name)
+
+
+def _is_the_application(frame: FrameType | None) -> bool:
+    while frame is not None:
+        where = callers.origin_of(frame)
+        if where is callers.Origin.APPLICATION:
+            return _thread.copying != (id(frame), frame.f_lasti)
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if frame.f_code.co_qualname not in _RELAYS and package not in _SETTINGS_LIBRARIES:
+            break
+        frame = frame.f_back
+    return False

@@ -1,0 +1,86 @@
+"""Writes Bedrock's Converse, and InvokeModel for models that speak its format or OpenAI's."""
+
+from collections.abc import Iterator
+
+from playhead.dialects.fields import Object, present
+from playhead.dialects.readers import bedrock_converse, bedrock_invoke
+from playhead.dialects.writers import openai_chat, wire
+from playhead.dialects.writers.draft import Asked, Draft, Part
+
+_WORDS = {
+    "stop": "end_turn",
+    "tool_call": "tool_use",
+    "length": "max_tokens",
+    "content_filter": "content_filtered",
+    "error": "malformed_model_output",
+}
+
+
+def write_converse(draft: Draft, asked: Asked) -> wire.Written:
+    if asked.streamed:
+        return wire.aws_events(_events(draft), draft.error)
+    return wire.whole(_body(draft))
+
+
+def write_invoke(draft: Draft, asked: Asked) -> wire.Written:
+    if "messages" not in asked.body:
+        raise wire.UnwritableError(
+            f"the format of {draft.model or 'this model'} on Bedrock's InvokeModel is its own, "
+            "and only Claude's, Nova's and OpenAI's can be written"
+        )
+    nova = bedrock_invoke.asked_in(asked.body) is bedrock_converse.DIALECT
+    if not asked.streamed:
+        return wire.whole(_body(draft) if nova else openai_chat.body(draft, asked))
+    return wire.aws_chunks(
+        _events(draft) if nova else openai_chat.events(draft, asked), draft.error
+    )
+
+
+def _body(draft: Draft) -> Object:
+    message = {"role": "assistant", "content": [_block(part) for part in draft.choices[0].parts]}
+    return {"output": {"message": message}, **_stop(draft), **_metadata(draft)}
+
+
+def _block(part: Part) -> Object:
+    if part.kind == "tool_call":
+        return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.arguments}}
+    if part.kind == "reasoning":
+        return {"reasoningContent": {"reasoningText": {"text": part.content}}}
+    return {"text": part.content}
+
+
+def _delta(part: Part, word: str) -> Object:
+    if part.kind == "tool_call":
+        return {"toolUse": {"input": word}}
+    return {"reasoningContent": {"text": word}} if part.kind == "reasoning" else {"text": word}
+
+
+def _events(draft: Draft) -> Iterator[Object]:
+    yield {"messageStart": {"role": "assistant"}}
+    for index, part in enumerate(draft.choices[0].parts):
+        place = {"contentBlockIndex": index}
+        if part.kind == "tool_call":
+            start = {"toolUse": {"toolUseId": part.id, "name": part.name}}
+            yield {"contentBlockStart": {"start": start, **place}}
+        for word in wire.words(part.content):
+            yield {"contentBlockDelta": {"delta": _delta(part, word), **place}}
+        yield {"contentBlockStop": place}
+    if draft.ends:
+        yield {"messageStop": _stop(draft)}
+        yield {"metadata": _metadata(draft)}
+
+
+def _stop(draft: Draft) -> Object:
+    return {"stopReason": draft.choices[0].finish.word(_WORDS, bedrock_converse.FINISH_REASONS)}
+
+
+def _metadata(draft: Draft) -> Object:
+    usage = draft.usage
+    counts = {
+        "inputTokens": usage.uncached,
+        "outputTokens": usage.output,
+        "totalTokens": usage.total,
+        "cacheReadInputTokens": usage.cache_read,
+        "cacheWriteInputTokens": usage.cache_creation,
+    }
+    return {"usage": present(counts), "metrics": {"latencyMs": 0}}

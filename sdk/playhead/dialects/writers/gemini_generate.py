@@ -1,0 +1,94 @@
+"""Writes Gemini's generateContent."""
+
+from collections.abc import Iterator
+from urllib.parse import parse_qs
+
+from playhead.dialects.fields import Object, present
+from playhead.dialects.readers.gemini_generate import FINISH_REASONS
+from playhead.dialects.writers import wire
+from playhead.dialects.writers.draft import Asked, Choice, Draft, Part, Usage
+
+_WORDS = {
+    "stop": "STOP",
+    "tool_call": "STOP",
+    "length": "MAX_TOKENS",
+    "content_filter": "SAFETY",
+    "error": "OTHER",
+}
+
+
+def write(draft: Draft, asked: Asked) -> wire.Written:
+    if not asked.streamed:
+        candidates = [
+            _candidate(index, [_part(part, part.content) for part in _sound(choice)])
+            | _ending(choice)
+            for index, choice in enumerate(draft.choices)
+        ]
+        return wire.whole(_response(draft, candidates) | _usage(draft.usage))
+    events = list(_events(draft))
+    if draft.error:
+        events.append({"error": {"code": 500, "message": draft.error, "status": draft.error}})
+    if asked.query is None or "sse" in parse_qs(asked.query).get("alt", ()):
+        return wire.server_sent(events)
+    return wire.json_array(events, closed=draft.ends or bool(draft.error))
+
+
+def _is_malformed(part: Part) -> bool:
+    return part.kind == "tool_call" and not isinstance(part.arguments, dict)
+
+
+def _sound(choice: Choice) -> list[Part]:
+    return [part for part in choice.parts if not _is_malformed(part)]
+
+
+def _ending(choice: Choice) -> Object:
+    # Arguments can only be an object here. Gemini reports any others in place of the call.
+    if bad := next(filter(_is_malformed, choice.parts), None):
+        said = f"Malformed function call: {bad.name}({bad.content})"
+        return {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": said}
+    return {"finishReason": choice.finish.word(_WORDS, FINISH_REASONS).upper()}
+
+
+def _part(part: Part, content: str) -> Object:
+    if part.kind == "tool_call":
+        call = {"id": part.id if part.has_own_id else None, "name": part.name}
+        return {"functionCall": present(call) | {"args": part.arguments}}
+    if part.kind == "blob":
+        return {"inlineData": {"mimeType": part.name, "data": content}}
+    return {"text": content, "thought": True} if part.kind == "reasoning" else {"text": content}
+
+
+def _candidate(index: int, parts: list[Object]) -> Object:
+    return {"content": {"parts": parts, "role": "model"}, "index": index}
+
+
+def _response(draft: Draft, candidates: list[Object]) -> Object:
+    identity = {"modelVersion": draft.model, "responseId": draft.id or draft.digest}
+    return {"candidates": candidates, **identity}
+
+
+def _events(draft: Draft) -> Iterator[Object]:
+    last = []
+    for index, choice in enumerate(draft.choices):
+        pieces = [
+            _part(part, piece)
+            for part in _sound(choice)
+            for piece in (
+                [part.content] if part.kind in ("tool_call", "blob") else wire.words(part.content)
+            )
+        ]
+        # The ending comes with the last piece, so that every chunk has something to read.
+        yield from (_response(draft, [_candidate(index, [piece])]) for piece in pieces[:-1])
+        last.append(_candidate(index, pieces[-1:]) | (_ending(choice) if draft.ends else {}))
+    yield _response(draft, last) | (_usage(draft.usage) if draft.ends else {})
+
+
+def _usage(usage: Usage) -> Object:
+    counts = {
+        "promptTokenCount": usage.input,
+        "candidatesTokenCount": max(0, usage.output - (usage.reasoning or 0)),
+        "totalTokenCount": usage.total,
+        "cachedContentTokenCount": usage.cache_read,
+        "thoughtsTokenCount": usage.reasoning,
+    }
+    return {"usageMetadata": present(counts)} if usage.stated else {}

@@ -1,0 +1,93 @@
+"""`aiohttp.test_utils`, whose client reaches an application in this process over loopback."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary import lanes
+from playhead.boundary.patches import Patches
+from playhead.boundary.scope import NOTHING, Scope, active, inside, is_unwinding
+from playhead.integrations.http.applications import applications_run
+
+
+@dataclass(eq=False)
+class _Caller:
+    """Whose request is on its way to a test server."""
+
+    request: tuple[int, str, str]
+    """The server's port, the method and the target."""
+    scope: Scope
+    lane: lanes.Lane | None
+
+
+_servers: weakref.WeakSet[Any] = weakref.WeakSet()
+_callers: list[_Caller] = []
+
+
+def install(patches: Patches, test_utils: ModuleType) -> None:
+    from aiohttp.web_protocol import RequestHandler
+
+    @patches.around(test_utils.BaseTestServer, "start_server")
+    async def start_server(original: Any, server: Any, *args: Any, **kwargs: Any) -> Any:
+        _servers.add(server)
+        return await original(server, *args, **kwargs)
+
+    @patches.around(RequestHandler, "_handle_request")
+    def handle_request(original: Any, handler: Any, request: Any, *args: Any) -> Any:
+        handle = partial(original, handler, request, *args)
+        caller = _take_caller(request)
+        return handle() if caller is None else _handle_for(caller, handler, handle)
+
+
+async def _handle_for(caller: _Caller, handler: Any, handle: Callable[[], Awaitable[Any]]) -> Any:
+    if caller.lane is not None and (task := lanes.running_task()) is not None:
+        lanes.tasks[task] = caller.lane
+    try:
+        with inside(caller.scope):
+            return await handle()
+    except BaseException as error:
+        if not is_unwinding(error):
+            raise
+        # The server then hangs up, and the caller finds out that the replay has failed.
+        handler.force_close()
+        raise ConnectionResetError from None
+
+
+def runs_application(request: Any) -> bool:
+    """Whether a client's request is no node, because it goes to a test server."""
+    url = request.url
+    if not any(
+        each.started and (each.host, each.port) == (url.host, url.port) for each in _servers
+    ):
+        return False
+    return applications_run(f"{request.method} {url.path}")
+
+
+async def send(request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
+    scope = active() or NOTHING
+    lane = scope.node.spawn("request") if scope.node else None
+    caller = _Caller((request.url.port, request.method, request.url.raw_path_qs), scope, lane)
+    _callers.append(caller)
+    try:
+        with inside(NOTHING):  # This connection does not leave the process.
+            return await handler(request)
+    finally:
+        if caller in _callers:
+            _callers.remove(caller)
+        scope.check()
+
+
+def _take_caller(request: Any) -> _Caller | None:
+    if not _callers or request.transport is None:
+        return None
+    wanted = request.transport.get_extra_info("sockname")[1], request.method, request.raw_path
+    for caller in list(_callers):
+        if caller.request == wanted:
+            _callers.remove(caller)
+            return caller
+    return None

@@ -1,0 +1,162 @@
+"""The requests that become no node: upgrades, tracers' uploads, signing in, and `skip=`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from types import FrameType
+from urllib.parse import parse_qsl, urlsplit
+
+from playhead.boundary.http import HttpHead, header
+from playhead.boundary.scope import (
+    Muted,
+    Scope,
+)
+from playhead.boundary.system.connections import check_address
+from playhead.integrations.http.senders import R, Request
+from playhead.recorder import skip_rules
+from playhead.replayer.network.api_keys import PLACEHOLDER
+
+
+def left_out(request: Request[R], scope: Scope) -> Scope | Answer | None:
+    """For a request that is to be no node: the scope to send it in, or what to answer instead."""
+    if header(request.headers, "upgrade"):
+        # What follows is not HTTP, so a recording warns of it and a replay refuses it.
+        with suppress(ValueError):
+            check_address(_address(request.url))
+        return Muted(scope)
+    if skip_rules.is_tracer_upload(request.method, request.url, request.headers):
+        # A replay writes to no exporter, and a tracer that met an error would only retry.
+        return Answer(b"") if scope.offline else Muted(scope)
+    if (stand_in := fetcher()) is not None:
+        skipped_scope = scope.skipped_scope(request.url)
+        if _can_reach(skipped_scope, request.url):
+            return skipped_scope
+        answer = stand_in(request.method, request.url, request.body or b"")
+        return skipped_scope if answer is None else Answer(answer)
+    if scope.skips(request.url) or skip_rules.is_own_download(request.method, request.url):
+        return scope.skipped_scope(request.url)
+    return None
+
+
+def _can_reach(scope: Scope, url: str) -> bool:
+    try:
+        scope.check_network(*_address(url))
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _address(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or (443 if parts.scheme in ("https", "wss") else 80)
+
+
+class Answer:
+    """A body of Playhead's own making."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+
+    def give(self, request: Request[R]) -> R:
+        headers = [("content-length", str(len(self._content)))]
+        return request.rebuild(HttpHead(200, headers, "OK"), self)
+
+    def read(self) -> bytes:
+        content, self._content = self._content, b""
+        return content
+
+    poll = read
+
+    async def read_async(self, *, resumable: bool = False) -> bytes:
+        return self.read()
+
+    def fail(self, error: BaseException) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+StandIn = Callable[[str, str, bytes], bytes | None]
+"""Takes a request's method, URL and body. Gives an answer that holds placeholders, if it has one.
+
+Each is due for renewal at once, so that a client which outlives the replay signs in for real.
+"""
+
+
+def _google(method: str, url: str, body: bytes) -> bytes | None:
+    if method != "POST":
+        return None
+    oauth = {"access_token": PLACEHOLDER, "token_type": "Bearer", "expires_in": 1}
+    impersonated = {"accessToken": PLACEHOLDER, "expireTime": _text(_soon())}
+    return json.dumps(oauth | impersonated).encode()
+
+
+def _aws(method: str, url: str, body: bytes) -> bytes | None:
+    keys = dict.fromkeys(("AccessKeyId", "SecretAccessKey", "SessionToken"), PLACEHOLDER)
+    action = dict(parse_qsl(body.decode("latin-1"))).get("Action")
+    if action in ("AssumeRole", "AssumeRoleWithWebIdentity"):
+        stated = {**keys, "Expiration": _text(_soon())}
+        xml = "".join(f"<{name}>{value}</{name}>" for name, value in stated.items())
+        result = f"<{action}Result><Credentials>{xml}</Credentials></{action}Result>"
+        return f"<{action}Response>{result}</{action}Response>".encode()
+    if "/federation/credentials" in url:
+        role = {name[0].lower() + name[1:]: value for name, value in keys.items()}
+        expiration = int(_soon().timestamp() * 1000)
+        return json.dumps({"roleCredentials": {**role, "expiration": expiration}}).encode()
+    # Not the renewal of a sign-in: botocore would write that over the user's own, on disk.
+    return None
+
+
+def _aws_container(method: str, url: str, body: bytes) -> bytes | None:
+    keys = dict.fromkeys(("AccessKeyId", "SecretAccessKey", "Token"), PLACEHOLDER)
+    return json.dumps({**keys, "Expiration": _text(_soon())}).encode()
+
+
+def _none(method: str, url: str, body: bytes) -> bytes | None:
+    return None
+
+
+_MODULES: dict[object, StandIn] = {
+    "botocore.credentials": _aws,
+    "botocore.tokens": _none,
+    "google.auth.aws": _none,
+    "google.auth.compute_engine._metadata": _none,
+    "google.auth.identity_pool": _none,
+    "google.auth.impersonated_credentials": _google,
+    "google.oauth2._client": _google,
+    "google.oauth2._client_async": _google,
+    "google.oauth2.sts": _google,
+}
+_BOTOCORE_UTILS: dict[str, StandIn] = {
+    "ContainerMetadataFetcher": _aws_container,
+    "IMDSFetcher": _none,
+}
+
+
+def fetcher() -> StandIn | None:
+    """If the request being made now is a library's signing in, that library's stand-in."""
+    if "botocore" not in sys.modules and "google.auth" not in sys.modules:
+        return None
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        module = frame.f_globals.get("__name__")
+        if module == "botocore.utils":
+            if found := _BOTOCORE_UTILS.get(frame.f_code.co_qualname.partition(".")[0]):
+                return found
+        elif module in _MODULES:
+            return _MODULES[module]
+        frame = frame.f_back
+    return None
+
+
+def _soon() -> datetime:
+    return datetime.now(UTC) + timedelta(minutes=1)
+
+
+def _text(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,261 @@
+"""Takes the requests of an `http.client` connection through the steps of an exchange."""
+
+from __future__ import annotations
+
+import socket
+import ssl
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from http.client import HTTPS_PORT, HTTPResponse, IncompleteRead
+from typing import Any
+
+from playhead.boundary.http import Failure, Headers, HttpHead, header
+from playhead.boundary.scope import NOTHING, active
+from playhead.integrations.http.exchange import Exchange, unobserved
+from playhead.integrations.http.http_client.body import ObservedFile
+from playhead.integrations.http.http_client.chunked import Unchunker
+from playhead.integrations.http.http_client.sockets import ServedSocket, UnopenedSocket, seconds_of
+from playhead.integrations.http.request_body import Tee, Upload
+from playhead.integrations.http.response_body import Body, Observer
+from playhead.integrations.http.senders import absolute_url
+from playhead.integrations.http.wire import Wire
+
+# Callers treat an error in sending unlike one in waiting: `urlopen` makes only the first a
+# `URLError`. So that fact is stored with the error, and taken off before the program sees it.
+_IN_SENDING = "_playhead_in_sending"
+_ONLY_IN_SENDING = (ConnectionRefusedError, socket.gaierror, ssl.SSLCertVerificationError)
+
+pending: weakref.WeakKeyDictionary[Any, Request] = weakref.WeakKeyDictionary()
+"""By connection, the request whose response has yet to be fetched."""
+
+
+class _OnConnection:
+    """What an exchange asks of any client's request."""
+
+    method: str
+    headers: Headers = ()
+    body: bytes | None = b""
+
+    def __init__(self, connection: Any, target: str) -> None:
+        self._connection = weakref.ref(connection)
+        host, port = connection.host, connection.port
+        if connection._tunnel_host:
+            host, port = connection._tunnel_host, connection._tunnel_port
+        scheme = "https" if connection.default_port == HTTPS_PORT else "http"
+        self.url = absolute_url(scheme, str(host), port, target)
+
+    @property
+    def connection(self) -> Any:
+        return self._connection()
+
+    def tee(self, tee: Tee) -> None:
+        """The body is gathered as the program sends it."""
+
+    def read_timeout(self) -> float | None:
+        sock = self.connection.sock
+        return seconds_of(self.connection.timeout if sock is None else sock.gettimeout())
+
+    def failure(self, how: Failure) -> Exception:
+        if how == "lost":
+            return IncompleteRead(b"")
+        secure = self.connection.default_port == HTTPS_PORT
+        return TimeoutError("The read operation timed out" if secure else "timed out")
+
+
+class Connecting(_OnConnection):
+    """Opening a connection, as an exchange with an empty response."""
+
+    method = "CONNECT"
+
+    def __init__(self, connection: Any) -> None:
+        super().__init__(connection, "/")
+
+    def head(self, response: None) -> HttpHead:
+        return HttpHead(200, (), "Connected")
+
+    def observe(self, response: None, observer: Observer) -> None:
+        observer.finish()
+
+    def rebuild(self, head: HttpHead, body: Body) -> None:
+        while body.read():
+            pass
+        self.connection.sock = self.connection.sock or UnopenedSocket(self.connection)
+
+
+class Request(_OnConnection):
+    """A request, from when its head is about to be sent until its response is fetched."""
+
+    def __init__(self, connection: Any) -> None:
+        first, *lines = (line.decode("latin-1") for line in connection._buffer or [b""])
+        self.method, _, rest = first.partition(" ")
+        target = rest.rpartition(" ")[0]
+        super().__init__(connection, target if "://" in target else "/" + target.removeprefix("/"))
+        self.headers = [(name, value) for name, _, value in (x.partition(": ") for x in lines)]
+        self.body = None
+        self.busy = False
+        self._upload = Upload(self.headers)
+        length = header(self.headers, "content-length").strip()
+        self._length = int(length) if length.isdecimal() else 0
+        is_chunked = "chunked" in header(self.headers, "transfer-encoding").lower()
+        self._chunks = Unchunker() if is_chunked else None
+        self._is_whole = self._head_is_out = False
+        self._offline = (active() or NOTHING).offline
+        self._held: list[Callable[[], None]] = []
+        self._exchange: Exchange[HTTPResponse] | None = None
+        self._fetch: Callable[[], HTTPResponse] | None = None
+
+    def expect(self, body: Any, *, is_content: bool) -> None:
+        """Take in the body that follows the head, if it is at hand. `is_content`: not in chunks."""
+        data = b"" if body is None else as_bytes(body)
+        if data is None:
+            return
+        if self._chunks is None:
+            self._is_whole = len(data) >= self._length
+        else:
+            self._is_whole = is_content and body is not None
+        if self._is_whole:
+            self.body = data
+
+    def write(self, data: bytes, send: Callable[[bytes], None]) -> None:
+        if self._head_is_out and not self._is_whole:
+            self._gather(data)
+        self._head_is_out = True
+        self._held.append(partial(send, data))
+        if self._exchange is None and (self._is_whole or self._failed_here_when_recorded()):
+            self._begin()
+        self._flush()
+
+    def response(self, fetch: Callable[[], HTTPResponse]) -> HTTPResponse:
+        if self._exchange is None:
+            self._is_whole = True  # As whole as it is going to be.
+            self._finish_upload()
+        exchange = self._exchange or self._begin()
+        self._flush()
+        connection, self._fetch = self.connection, fetch
+        del pending[connection]
+        self._exchange = None
+        try:
+            return exchange.response(fetch)
+        except ConnectionError:
+            connection.close()  # As `getresponse` does.
+            raise
+        finally:
+            self._fetch = None
+
+    def abandon(self) -> None:
+        """The program does not wait for the response."""
+        pending.pop(self.connection, None)
+        self.__del__()
+
+    def __del__(self) -> None:
+        exchange = vars(self).get("_exchange")
+        if exchange is not None and exchange.call_scope is not None:
+            exchange.call_scope.closed()
+
+    def _gather(self, data: bytes) -> None:
+        if self._chunks is None:
+            self._upload.add(data)
+            self._is_whole = 0 < self._length <= self._upload.size
+        else:
+            try:
+                self._upload.add(self._chunks.feed(data))
+                self._is_whole = self._chunks.complete
+            except ValueError:  # It is for the server to object.
+                self._chunks, self._length = None, 0
+                self._upload.add(data)
+        if self._is_whole:
+            self._finish_upload()
+
+    def _finish_upload(self) -> None:
+        self._upload.finish()
+        self.body = self._upload.whole()
+
+    def _failed_here_when_recorded(self) -> bool:
+        """A request that failed before it was whole must not wait to be whole in the replay."""
+        is_head = self._offline and len(self._held) == 1
+        return is_head and Exchange(self, self._upload).failed_when_recorded()
+
+    def _begin(self) -> Exchange[HTTPResponse]:
+        self._exchange = exchange = Exchange(self, self._upload)
+        exchange.begin()
+        error = None if exchange.stub is None else exchange.stub.early_error()
+        if error is not None and (
+            _IN_SENDING in vars(error) or isinstance(error, _ONLY_IN_SENDING)
+        ):
+            del pending[self.connection]
+            try:
+                exchange.response(_never)
+            except BaseException as served:
+                vars(served).pop(_IN_SENDING, None)
+                raise
+        if exchange.is_answered and self.connection.sock is None:
+            self.connection.sock = UnopenedSocket(self.connection)
+        return exchange
+
+    def _flush(self) -> None:
+        """Send the pieces that are held, or drop them, unless it is too soon to know which."""
+        exchange = self._exchange
+        if exchange is None and self._offline:
+            return
+        held, self._held = self._held, []
+        if exchange is not None and exchange.is_answered:
+            return
+        with self._sending(), unobserved() if exchange is None else exchange.for_real():
+            for send in held:
+                send()
+
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
+        self.busy = True
+        try:
+            yield
+        except BaseException as error:
+            if self._exchange is None:
+                self._exchange = Exchange(self, self._upload)
+                self._exchange.begin()
+            vars(error)[_IN_SENDING] = True
+            self._exchange.failed(error)
+            del vars(error)[_IN_SENDING]
+            pending.pop(self.connection, None)
+            raise
+        finally:
+            self.busy = False
+
+    def head(self, response: HTTPResponse) -> HttpHead:
+        version = "HTTP/1.0" if response.version == 10 else "HTTP/1.1"
+        return HttpHead(response.status, response.getheaders(), response.reason, version, "kept")
+
+    def observe(self, response: HTTPResponse, observer: Observer) -> HTTPResponse:
+        if response.length == 0:
+            observer.finish()
+        else:
+            vars(response)["fp"] = ObservedFile(response, observer)
+        return response
+
+    def rebuild(self, head: HttpHead, body: Body) -> HTTPResponse:
+        """The connection reads the response itself, so that its state is what it would be."""
+        assert self._fetch is not None
+        connection, wire = self.connection, Wire(head, body)
+        sock, connection.sock = connection.sock, ServedSocket(wire)
+        try:
+            response = self._fetch()
+        finally:
+            if connection.sock is not None:
+                connection.sock = sock
+            elif sock is not None:
+                sock.close()
+        wire.begin_body(response.length, chunked=bool(response.chunked))
+        return response
+
+
+def _never() -> HTTPResponse:
+    raise AssertionError("a stub needs no server")
+
+
+def as_bytes(data: Any) -> bytes | None:
+    try:
+        return data if type(data) is bytes else bytes(memoryview(data))
+    except TypeError:
+        return None

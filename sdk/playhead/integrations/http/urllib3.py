@@ -1,0 +1,253 @@
+"""`urllib3`, and with it `requests` and `botocore`.
+
+The hook is on a pool's single attempt. Retries, redirects and the mapping of errors sit above it,
+so each library does those itself, in replay too.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Generator, Iterable
+from types import ModuleType
+from typing import Any
+
+from playhead.boundary.http import Failure, HttpHead
+from playhead.boundary.patches import Patches
+from playhead.boundary.seam import is_wanted
+from playhead.boundary.signatures import signature_of
+from playhead.integrations.http import urllib3_proxies, wire
+from playhead.integrations.http.exchange import exchange
+from playhead.integrations.http.request_body import Tee
+from playhead.integrations.http.response_body import Body, Observer
+from playhead.integrations.http.senders import absolute_url
+
+_NEEDED = {"conn", "method", "url", "body", "retries", "response_conn", "preload_content"}
+
+# Kept beside the responses, so that they stay as they are and die when they would.
+_observers: weakref.WeakKeyDictionary[Any, Observer] = weakref.WeakKeyDictionary()
+
+
+def install(patches: Patches, pools: ModuleType) -> None:
+    parameters = list(signature_of(pools.HTTPConnectionPool._make_request).parameters)[1:]
+    if not _NEEDED.issubset(parameters):
+        raise TypeError("urllib3 2.0 or later is needed")
+
+    @patches.around(pools.HTTPConnectionPool, "_make_request")
+    def make_request(original: Any, pool: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_wanted():
+            return original(pool, *args, **kwargs)
+        arguments = dict(zip(parameters, args, strict=False), **kwargs)
+        sender = _Sender(original, pool, arguments)
+        try:
+            response = exchange(sender)
+        except Exception as error:
+            urllib3_proxies.restore_progress(arguments["conn"], error)
+            raise
+        if sender.preload_is_due:
+            _preload(response)
+        return response
+
+    urllib3_proxies.install(patches, pools)
+    _install_for_reads(patches)
+
+
+class _Sender:
+    def __init__(self, make_request: Callable[..., Any], pool: Any, given: dict[str, Any]) -> None:
+        self._make_request, self._pool, self._given = make_request, pool, given
+        self.method = _text(given["method"])
+        self.url = absolute_url(pool.scheme, pool.host, pool.port, _text(given["url"]))
+        headers = given.get("headers") or {}
+        self.headers: Any = [(_text(name), _text(value)) for name, value in headers.items()]
+        self.body = _whole(given.get("body"))
+        self.preload_is_due = bool(given.get("preload_content", True))
+
+    def tee(self, tee: Tee) -> None:
+        self._given["body"] = tee.through(self._chunks())
+
+    def drain(self) -> bytes:
+        chunks = (chunk for chunk in self._chunks() if chunk)
+        body = b"".join(chunk.encode() if isinstance(chunk, str) else chunk for chunk in chunks)
+        self._given["body"] = iter([body])  # Still a stream, so that it is framed as one.
+        return body
+
+    def _chunks(self) -> Iterable[Any]:
+        from urllib3.util.request import body_to_chunks
+
+        size = getattr(self._given["conn"], "blocksize", 16384)
+        return body_to_chunks(self._given["body"], self.method, size).chunks or ()
+
+    def send(self) -> Any:
+        with urllib3_proxies.attempt(self._pool, self._given["conn"]):
+            return self._make_request(self._pool, **{**self._given, "preload_content": False})
+
+    def read_timeout(self) -> float | None:
+        from urllib3 import Timeout
+
+        timeout = self._pool._get_timeout(self._given.get("timeout", Timeout.DEFAULT_TIMEOUT))
+        timeout.start_connect()
+        seconds: float | None = timeout.read_timeout
+        return seconds
+
+    def failure(self, how: Failure) -> Exception:
+        from urllib3.exceptions import ProtocolError, ReadTimeoutError
+
+        if how == "lost":
+            return ProtocolError("Response ended prematurely")
+        message = f"Read timed out. (read timeout={self.read_timeout()})"
+        error = ReadTimeoutError(self._pool, self._given["url"], message)
+        error.__cause__ = TimeoutError("timed out")
+        return error
+
+    def head(self, response: Any) -> HttpHead:
+        headers = [(_text(name), _text(value)) for name, value in response.headers.items()]
+        version = "HTTP/1.0" if response.version == 10 else "HTTP/1.1"
+        return HttpHead(response.status, headers, response.reason or "", version)
+
+    def observe(self, response: Any, observer: Observer) -> Any:
+        if not hasattr(response, "_raw_read"):  # An HTTP/2 response comes already read.
+            observer.chunk(response.data)
+        elif response.length_remaining != 0:
+            _observers[response] = observer
+            return response
+        observer.finish()
+        return response
+
+    def rebuild(self, head: HttpHead, body: Body) -> Any:
+        from urllib3 import HTTPHeaderDict, HTTPResponse
+
+        given, original = self._given, wire.response(self.method, head, body)
+        response = HTTPResponse(
+            body=original,
+            headers=HTTPHeaderDict(original.getheaders()),
+            status=original.status,
+            version=original.version,
+            reason=original.reason,
+            preload_content=False,
+            decode_content=given.get("decode_content", True),
+            original_response=original,
+            pool=self._pool,
+            connection=given.get("response_conn"),
+            enforce_content_length=given.get("enforce_content_length", True),
+            request_method=given["method"],
+            request_url=given["url"],
+        )
+        response.retries, response.version_string = given.get("retries"), "HTTP/1.1"
+        response._sock_shutdown = lambda how: None
+        return response
+
+
+def _preload(response: Any) -> None:
+    """Do what the response's constructor would have, before the pool had put itself into it."""
+    if not hasattr(response, "_raw_read"):
+        return
+    held = response._pool, response._connection
+    response._pool = response._connection = None
+    response._body = response.read()
+    response._pool, response._connection = held
+
+
+def _install_for_reads(patches: Patches) -> None:
+    from urllib3.response import HTTPResponse  # The package itself may be half loaded.
+
+    def read(original: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
+        if (observer := _observers.get(response)) is not None:
+            asked = args[1] if len(args) > 1 else kwargs.get("decode_content")
+            observer.verbatim = not (response.decode_content if asked is None else asked)
+        return original(response, *args, **kwargs)
+
+    for name in ("read", "read1"):
+        if name in vars(HTTPResponse):
+            patches.around(HTTPResponse, name)(read)
+
+    @patches.around(HTTPResponse, "_raw_read")
+    def raw_read(original: Any, response: Any, amt: int | None = None, **options: Any) -> Any:
+        if (observer := _observers.get(response)) is None:
+            return original(response, amt, **options)
+        try:
+            with observer.quietly():
+                data = original(response, amt, **options)
+        except BaseException as error:
+            observer.fail(error)
+            raise
+        observer.chunk(data)
+        # Where the connection's end is the body's, a short read has met it.
+        short = bool(amt and len(data or b"") < amt and not options.get("read1"))
+        if response.isclosed() or (short and response.length_remaining is None):
+            observer.finish()
+        return data
+
+    @patches.around(HTTPResponse, "read_chunked")
+    def read_chunked(original: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
+        chunks = original(response, *args, **kwargs)
+        if (observer := _observers.get(response)) is None or not response.chunked:
+            return chunks
+        observer.verbatim = not (args[1] if len(args) > 1 else kwargs.get("decode_content"))
+        return _observed(response, chunks, observer)
+
+    @patches.around(HTTPResponse, "_handle_chunk")
+    def handle_chunk(original: Any, response: Any, amt: int | None) -> Any:
+        data = original(response, amt)
+        if (observer := _observers.get(response)) is not None:
+            observer.chunk(data)
+        return data
+
+    @patches.around(HTTPResponse, "close")
+    def close(original: Any, response: Any) -> Any:
+        try:
+            return original(response)
+        finally:
+            # `read_chunked` closes the response on its way to an error, which is the real end.
+            observer = _observers.get(response)
+            if observer is not None and response not in _in_a_read:
+                observer.close()
+
+
+_in_a_read: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _observed(
+    response: Any, chunks: Generator[bytes, None, None], observer: Observer
+) -> Generator[bytes, None, None]:
+    from urllib3.exceptions import DecodeError
+
+    while True:
+        _in_a_read.add(response)
+        try:
+            with observer.quietly():
+                chunk = next(chunks)
+        except StopIteration:
+            if response.isclosed():
+                observer.finish()
+            return
+        except DecodeError:
+            observer.close()  # The bytes are recorded, and will give the same error again.
+            raise
+        except BaseException as error:
+            observer.fail(error)
+            raise
+        finally:
+            _in_a_read.discard(response)
+        try:
+            yield chunk
+        except BaseException:
+            chunks.close()  # urllib3 then closes the connection.
+            observer.close()
+            raise
+
+
+def _whole(body: Any) -> bytes | None:
+    """The body, or None if it is streamed."""
+    if isinstance(body, str):
+        return body.encode(errors="surrogatepass")
+    if isinstance(body, bytes):
+        return body
+    if hasattr(body, "read"):
+        return None
+    try:
+        return bytes(memoryview(body))
+    except TypeError:
+        return None if hasattr(body, "__iter__") or hasattr(body, "__getitem__") else b""
+
+
+def _text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)

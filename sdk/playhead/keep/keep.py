@@ -1,0 +1,180 @@
+"""`keep`: makes a run a recording in the project, with a test that replays it."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from playhead.envelope.recording import Recording
+from playhead.envelope.truncate import with_counts
+from playhead.keep import staged_recording
+from playhead.keep.files import with_options, write_all
+from playhead.keep.program import Program, env_for, program_for
+from playhead.keep.staged_recording import Copy
+from playhead.keep.template import identifier, source_of_test
+from playhead.keep.trial_replay import check_replays
+from playhead.keep.trusted_keys import listing_for, require_trust
+from playhead.replayer.reader import require_content
+from playhead.runtime import kept_recordings, settings
+from playhead.runtime.kept_recordings import FOLDER, SUFFIX, local, options_for
+from playhead.runtime.replay_session import require_hooks
+from playhead.runtime.sources import load
+from playhead.runtime.sources.refs import Logs
+from playhead.runtime.sources.required_keys import required_keys
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import Rules
+
+
+@dataclass(frozen=True)
+class Kept:
+    id: str
+    derived_from: str | None
+    replaced: Mapping[str, int]
+    """How many values of each kind of personal data became pseudonyms."""
+    recording: Path
+    test: Path
+    written: tuple[Path, ...]
+    warnings: tuple[str, ...]
+
+
+def keep_run(
+    ref: str,
+    name: str,
+    log: Logs,
+    command: Sequence[str],
+    *,
+    redact: Rules | None,
+    trusting: bool,
+    force: bool,
+) -> Kept:
+    """Nothing is written until all is known, and then all is or none.
+
+    `redact` adds to the built-in kinds of personal data. With None, the run is kept as it is.
+    """
+    if not name.strip():
+        raise PlayheadError("NAME is empty. Name the incident, as in `playhead keep last refund`.")
+    here = Path.cwd()
+    root = kept_recordings.project_root(here) or here
+    stem = kept_recordings.file_stem(name)
+    path, test = root / FOLDER / (stem + SUFFIX), _test_file(root, stem)
+    source, place = load.locate(ref, log)
+    for run in (source, *source.linked):
+        _require_replayable(run)
+    if redact is None:
+        copy = staged_recording.as_it_is(source, place, log, command)
+    else:
+        copy = staged_recording.without_personal_data(source, place, log, command, redact)
+    recording = copy.recording
+    listing = listing_for(source, recording, here, root, trusting=trusting)
+
+    project, tables = settings.project_table(path.parent)
+    options = options_for(path)  # A wrong table would fail the test.
+    before = tables.get("recordings", {}).get(stem, {})
+    try:
+        if not command:
+            require_trust(source, recording, listing)
+        program = program_for(recording, copy.command, root, here)
+    except PlayheadError:
+        if "command" not in before:
+            raise
+        program = Program(tuple(before["command"]))
+    env = env_for(recording, os.environ)
+    changes = _changes(program, env, here.relative_to(root), before, force)
+
+    files = {path: copy.data, test: source_of_test(recording, stem).encode(), **listing.files}
+    if path.is_file() and path.read_bytes() == copy.data:
+        del files[path]
+    taken = [str(each) for each in (path, test) if each in files and os.path.lexists(each)]
+    taken += [f"{key} for {stem} in {project}" for key in changes if key in before]
+    if taken and not force:
+        raise PlayheadError(
+            f"Nothing was kept, since there is already {' and '.join(taken)}. Choose another NAME, "
+            "or pass --force to overwrite."
+        )
+    if changes:
+        project = root / "pyproject.toml"
+        files[project] = with_options(project, stem, changes)
+    warnings = [*program.warnings, *listing.warnings, *_warnings(copy, path)]
+    if copy.replaced:
+        after = {**before, **changes}
+        options = replace(
+            options,
+            command=local(after.get("command") or ()),
+            pythonpath=tuple(root / each for each in program.pythonpath) or options.pythonpath,
+            env=after.get("env") or {},
+        )
+        trusted = bool(required_keys(recording)) and not listing.strangers
+        original = command or (() if trusted else options.command)
+        warnings += check_replays(recording, options, source, original, trusted=trusted)
+    write_all(files)
+    warnings += _ignored_by_git(files, root)
+    if recording.signer is None:
+        warnings.append(f"{path.name} is a span file. It is unsigned, so an edit would not show.")
+    written = path, test, tuple(files)
+    return Kept(recording.id, recording.derived_from, copy.replaced, *written, tuple(warnings))
+
+
+def keep_recording(recording: Recording, log: Path, path: Path) -> list[str]:
+    """Write a run that this user has just recorded to `path`, as it is. Gives the warnings."""
+    copy, here = staged_recording.as_it_is(*load.locate(recording.id, log), log), Path.cwd()
+    root = kept_recordings.project_root(here) or here
+    listing = listing_for(copy.recording, copy.recording, here, root, trusting=False)
+    write_all({**listing.files, path: copy.data})
+    return list(_warnings(copy, path))
+
+
+def _test_file(root: Path, stem: str) -> Path:
+    file = root / "tests" / f"{identifier(stem)}.py"
+    # Outside of packages, pytest refuses two test files of one name.
+    twins = [root / file.name, *file.parent.glob(f"*/**/{file.name}")]
+    if not file.exists() and any(map(os.path.exists, twins)):
+        return file.with_stem(f"{file.stem}_kept")
+    return file
+
+
+def _require_replayable(recording: Recording) -> None:
+    require_content(recording)
+    require_hooks(recording, ())
+    if recording.status == "incomplete" and not recording.unfinished:
+        raise PlayheadError(
+            f"Run {recording.id[:12]} lacks some of its nodes, so no test could replay it. "
+            "`playhead show` says what it has."
+        )
+
+
+def _changes(
+    program: Program, env: dict[str, str], folder: Path, before: dict[str, Any], force: bool
+) -> dict[str, Any]:
+    wanted = {
+        "command": list(program.command) or None,
+        "cwd": folder.as_posix() if folder.parts else None,
+        "pythonpath": list(program.pythonpath) or None,
+        "env": {**before.get("env", {}), **env} or None,
+    }
+    # What an earlier run of this name needed would mislead this one.
+    return {k: v for k, v in wanted.items() if v != before.get(k) and (v is not None or force)}
+
+
+def _warnings(copy: Copy, path: Path) -> Iterator[str]:
+    if copy.left:
+        yield (
+            f"{path.name} holds personal data: {with_counts(copy.left)}. Look at it with "
+            f"`playhead show` before you commit it, or record again with redact={list(copy.left)}."
+        )
+    runs = (copy.recording, *copy.recording.linked)
+    for gap in dict.fromkeys(gap for run in runs for gap in run.gaps):
+        yield f"The recording has a gap, so its replay may diverge: {gap}."
+
+
+def _ignored_by_git(files: Iterable[Path], root: Path) -> Iterator[str]:
+    command = ["git", "check-ignore", "--", *(os.path.relpath(each, root) for each in files)]
+    try:
+        done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=10)
+    except (OSError, subprocess.SubprocessError):
+        return
+    for line in done.stdout.splitlines():
+        yield f"git ignores {line}, and a clone needs it. Add it with `git add --force`."

@@ -1,0 +1,204 @@
+"""Works out how another clone of the project can run a recording's program. It runs nothing."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import playhead_semconv as semconv
+from playhead.envelope.recording import Recording
+from playhead.envelope.values.opaque import opaque_types
+from playhead.process import launch
+from playhead.runtime.kept_recordings import PYTHON
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import Redactor
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_NO_SOURCES = ("node_modules", "site-packages", "__pycache__", "build", "dist")
+
+
+class CommandRequiredError(PlayheadError):
+    def __init__(self, recording: Recording, cause: str) -> None:
+        super().__init__(
+            f"Run {recording.id[:12]} {cause}, so its test needs a command. Name the program that "
+            "made the run: `playhead keep RUN NAME -- python app.py`."
+        )
+
+
+@dataclass(frozen=True)
+class Program:
+    """What the recording's options must add to what it stores."""
+
+    command: tuple[str, ...] = ()
+    pythonpath: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def program_for(recording: Recording, given: Sequence[str], root: Path, here: Path) -> Program:
+    stored = tuple(recording.root.attributes.get(semconv.RUN_COMMAND, ()))
+    if not (given or stored):
+        return _entry_point(recording, root, here)
+    command = _portable(given or stored, root, here)
+    if (hidden := tuple(Redactor().command(command))) != command:
+        warnings = ["A credential in the command is stored as a marker."]
+    else:
+        warnings = []
+    script = launch.python_target(command)
+    if script.endswith(".py") and not _is_in(root, here / script):
+        warnings.append(f"{script} is no file of this project, so a clone cannot run the test.")
+    return Program(hidden if given or hidden != stored else (), _inherited(root), tuple(warnings))
+
+
+def _portable(command: Sequence[str], root: Path, here: Path) -> tuple[str, ...]:
+    """Without the paths of this machine's environment and checkout. Arguments stay as they are."""
+    program, script = Path(command[0]), launch.python_target(command)
+    words = list(command)
+    if PYTHON.fullmatch(program.name):
+        words[0] = program.name if program.name == command[0] else "python"
+    elif os.path.abspath(program.parent) == sysconfig.get_path("scripts"):
+        words[0] = program.name
+    elif program.is_absolute() and _is_in(root, program):
+        words[0] = os.path.join(".", os.path.relpath(program, here))
+    if os.path.isabs(script) and script in words and _is_in(root, Path(script)):
+        words[words.index(script)] = os.path.relpath(script, here)
+    return tuple(words)
+
+
+def _inherited(root: Path) -> tuple[str, ...]:
+    """The project's own folders on PYTHONPATH, which a clone would not have."""
+    folders = [
+        Path(each).resolve() for each in os.getenv("PYTHONPATH", "").split(os.pathsep) if each
+    ]
+    return tuple(str(each.relative_to(root)) for each in folders if each.is_relative_to(root))
+
+
+def _entry_point(recording: Recording, root: Path, here: Path) -> Program:
+    stated = recording.root.attributes
+    entry = stated.get(semconv.RUN_ENTRY_POINT)
+    if not isinstance(entry, str):
+        is_block = stated.get(semconv.RUN_ROOT) == "block"
+        raise CommandRequiredError(
+            recording, "is a run() block" if is_block else "has no entry point"
+        )
+    module, _, name = entry.partition(":")
+    if "<" in name:
+        raise CommandRequiredError(recording, f"began with {entry}, which cannot be imported")
+    pythonpath = _inherited(root)
+    if script := stated.get(semconv.RUN_ENTRY_FILE):
+        file = here / script if _is_in(root, here / script) else None
+        if file is not None and os.path.isabs(script):
+            raise CommandRequiredError(
+                recording, f"names its script by this machine's path, {script}"
+            )
+    else:
+        places = [here, *(root / each for each in pythonpath)]
+        installed = [Path(each) for each in sys.path[1:] if each]
+        file = next(_modules(module, [*places, *installed]), None)
+        # The folder of the script that was started is on the path too.
+        if file is None and len(found := _folders_with(module, root)) == 1:
+            file = next(_modules(module, found))
+            pythonpath += (str(found[0].relative_to(root)),)
+    if file is None:
+        warning = (
+            f"{script or module} was not found in this project. The test needs it for {entry}."
+        )
+        return Program((), pythonpath, (warning,))
+    if cause := _why_not_callable(recording, file, name):
+        raise CommandRequiredError(recording, f"began with {entry}, {cause}")
+    return Program((), pythonpath)
+
+
+def _is_in(root: Path, file: Path) -> bool:
+    return os.path.isfile(file) and file.resolve().is_relative_to(root)
+
+
+def _modules(name: str, folders: Sequence[Path]) -> Iterator[Path]:
+    stem = name.replace(".", "/")
+    files = (folder / each for folder in folders for each in (f"{stem}.py", f"{stem}/__init__.py"))
+    return filter(os.path.isfile, files)
+
+
+def _folders_with(module: str, root: Path) -> list[Path]:
+    found = []
+    for folder, below, files in os.walk(root):
+        below[:] = [each for each in below if each[0] != "." and each not in _NO_SOURCES]
+        if "pyvenv.cfg" in files:
+            below.clear()
+        elif any(_modules(module, [Path(folder)])):
+            found.append(Path(folder))
+    return found
+
+
+def _why_not_callable(recording: Recording, file: Path, name: str) -> str | None:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return None  # The test will say more.
+    found: ast.Module | ast.ClassDef | _Function | None = tree
+    for part in name.split("."):
+        named = (each for each in getattr(found, "body", ()) if getattr(each, "name", "") == part)
+        found = next(named, None)
+    if not isinstance(found, _Function):
+        return None
+    if _is_called_on_import(tree, found.name):
+        return 'which its module calls outside of `if __name__ == "__main__"`'
+    positional = [*found.args.posonlyargs, *found.args.args]
+    needed = positional[: len(positional) - len(found.args.defaults)]
+    if any(ast.unparse(each) == "classmethod" for each in found.decorator_list):
+        needed = needed[1:]
+    keywords = zip(found.args.kwonlyargs, found.args.kw_defaults, strict=True)
+    needed += [each for each, default in keywords if default is None]
+    stored = recording.root.arguments_data
+    for argument in needed if isinstance(stored, dict) and "$type" not in stored else ():
+        if argument.arg not in stored or opaque_types(stored[argument.arg]):
+            return f"whose argument {argument.arg} the recording does not hold"
+    return None
+
+
+def _is_called_on_import(node: ast.AST, name: str) -> bool:
+    if isinstance(node, _Function | ast.Lambda):
+        return False
+    if isinstance(node, ast.If) and "__name__" in ast.unparse(node.test):
+        return False
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == name:
+        return True
+    return any(_is_called_on_import(each, name) for each in ast.iter_child_nodes(node))
+
+
+def env_for(recording: Recording, variables: Mapping[str, str]) -> dict[str, str]:
+    """Only values that the recording holds already, so that nothing more is given away."""
+    nodes = [node for run in (recording, *recording.linked) for node in run.nodes]
+    calls = [node.attributes for node in nodes if node.kind == "llm"]
+    models = {each.get(semconv.GEN_AI_REQUEST_MODEL) for each in calls}
+    inputs = [node.input_data for node in nodes if node.kind == "llm"]
+    requests = [each for each in inputs if isinstance(each, dict)]
+    hosts = {each.get(semconv.SERVER_ADDRESS) for each in calls}
+
+    def counts(name: str, value: str) -> bool:
+        if "MODEL" in name or "DEPLOYMENT" in name:
+            return value in models
+        if name.endswith("_API_VERSION"):
+            return any(value in str(each.get("query")) for each in requests)
+        if not name.endswith(("_BASE_URL", "_API_BASE", "_ENDPOINT")):
+            return False
+        url = urlsplit(value)
+        path = url.path.rstrip("/")
+        # A model's host is not matched, so a usual path needs no setting. Azure has no default.
+        if path in ("", "/v1") and not name.startswith("AZURE_"):
+            return False
+        used = any(str(each.get("path")).startswith(path) for each in requests)
+        return used and url.hostname in hosts and not (url.query or url.fragment or "@" in value)
+
+    def is_kept(name: str, value: str) -> bool:
+        try:
+            return bool(value) and counts(name, value) and Redactor().text(value) == value
+        except ValueError:  # It is no URL.
+            return False
+
+    return {name: value for name, value in sorted(variables.items()) if is_kept(name, value)}

@@ -1,0 +1,102 @@
+"""The file that `keep` stages: the run as it is, or a derived recording with pseudonyms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import playhead_semconv as semconv
+from playhead.admin import export
+from playhead.admin.derived import recordings
+from playhead.admin.derived.pseudonymiser import Pseudonymiser
+from playhead.envelope.recording import Recording
+from playhead.recorder.redaction import joined
+from playhead.runtime.record_session import current_settings
+from playhead.runtime.sources.locations import Bundle, RunSource, SignedLog
+from playhead.runtime.sources.refs import Logs
+from playhead_exporter import log as signed_log
+from playhead_exporter import otlp
+from playhead_exporter.log.storage.scratch import scratch_folder
+from playhead_exporter.redact import Rules
+from playhead_exporter.redact.rules import KINDS
+
+
+@dataclass(frozen=True)
+class Copy:
+    recording: Recording
+    """What `data` holds. It has a signer if that is a bundle."""
+    data: bytes
+    command: tuple[str, ...] = ()
+    """The command that the user gave, with the same pseudonyms."""
+    replaced: Mapping[str, int] = field(default_factory=dict)
+    """How many values of each kind of personal data became pseudonyms."""
+    left: Mapping[str, int] = field(default_factory=dict)
+    """How many values of each kind are still in it."""
+
+
+def as_it_is(
+    recording: Recording, place: RunSource | None, log: Logs, command: Sequence[str] = ()
+) -> Copy:
+    return _as_it_is(recording, place, log, command, _survey(recording, command, Rules()))
+
+
+def without_personal_data(
+    recording: Recording, place: RunSource | None, log: Logs, command: Sequence[str], asked: Rules
+) -> Copy:
+    """The run as it is, if neither the built-in kinds nor `asked` nor the settings find any."""
+    settings = current_settings()
+    further = joined(asked, _not_applied(settings.redact, recording))
+    survey = _survey(recording, command, further)
+    if not survey.found and not (copy := _as_it_is(recording, place, log, command, survey)).left:
+        return copy
+    # A replay applies the rules to all that is new, so a kind that was not found is left out.
+    rules = replace(further, kinds=tuple(kind for kind in KINDS if kind in survey.found))
+    pseudonymiser = Pseudonymiser.for_user(rules, settings.pseudonym_key, recording)
+    pseudonymiser.command(command)  # It may be what tells the meaning of a value in the run.
+    derived = recordings.derive(recording, pseudonymiser.recording(recording))
+    if recording.signer is None:
+        data = _span_file(derived)
+    else:
+        data, signer = recordings.sign(derived)
+        linked = tuple(replace(run, signer=signer) for run in derived.linked)
+        derived = replace(derived, signer=signer, linked=linked)
+    return Copy(derived, data, pseudonymiser.command(command), replaced=survey.found)
+
+
+def _survey(recording: Recording, command: Sequence[str], further: Rules) -> Pseudonymiser:
+    survey = Pseudonymiser(joined(Rules(KINDS), further))
+    survey.look_at(recording)
+    survey.command(command)
+    return survey
+
+
+def _not_applied(rules: Rules, recording: Recording) -> Rules:
+    """Those of the rules that the run was not recorded under."""
+    applied = recording.root.attributes.get(semconv.RUN_REDACTION, ())
+    return Rules() if set(rules.names) <= set(applied) else rules
+
+
+def _as_it_is(
+    recording: Recording,
+    place: RunSource | None,
+    log: Logs,
+    command: Sequence[str],
+    survey: Pseudonymiser,
+) -> Copy:
+    """A bundle, unless the run is unsigned here: one would vouch for it."""
+    if not isinstance(place, SignedLog | Bundle):
+        unsigned = replace(recording, signer=None)
+        return Copy(unsigned, _span_file(recording), tuple(command), left=survey.found)
+    with scratch_folder() as folder:
+        export.write_bundle(recording, place, log, file := folder / "copy")
+        first = signed_log.read_bundle(file, signing_key=current_settings().signing_key)
+        data = file.read_bytes()
+    for run in (first, *first.linked):
+        survey.look_beside_nodes(list(map(otlp.decode_span, run.bodies)))
+    return Copy(replace(recording, signer=first.signer), data, tuple(command), left=survey.found)
+
+
+def _span_file(recording: Recording) -> bytes:
+    with scratch_folder() as folder:
+        export.save(recording, file := folder / "copy")
+        return file.read_bytes()

@@ -1,0 +1,67 @@
+"""What `keep` lists in `playhead.keys`, and whether the kept recording may then say what to run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from playhead.envelope.recording import Recording
+from playhead.keep.program import CommandRequiredError
+from playhead.runtime.record_session import current_settings
+from playhead.runtime.sources.required_keys import required_keys
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import trust
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: dict[Path, bytes]
+    """The change to `playhead.keys`, if it needs one."""
+    strangers: tuple[str, ...]
+    """The keys that the recording needs, and that are not to be trusted."""
+    warnings: tuple[str, ...]
+
+
+def listing_for(
+    source: Recording, kept: Recording, here: Path, root: Path, *, trusting: bool
+) -> Listing:
+    """The user's own keys are listed unasked, and anyone else's only if `trusting`."""
+    runs = kept, *kept.linked
+    needed = [key for run in runs for key in (run.signer, *required_keys(run)) if key]
+    own = current_settings().signing_key
+    standings = {key: trust.standing(key, here, root, own) for key in dict.fromkeys(needed)}
+    for key in filter(None, [source.signer, *standings]):
+        if trust.standing(key, here, root, own) == "revoked":
+            raise PlayheadError(
+                f"The run was signed by {key}, which {trust.KEYS_FILE} revokes. Export it again "
+                "under a newer key."
+            )
+    unknown = tuple(key for key, standing in standings.items() if standing == "unknown")
+    strangers = () if trusting else unknown
+    new = [key for key, each in standings.items() if each != "listed" and key not in strangers]
+    file = trust.keys_file(here, root)
+    warnings = [
+        f"{file.name} now lists {key}, which signed the run that this one was derived from."
+        for key in unknown
+        if trusting and key != kept.signer
+    ]
+    return Listing({file: trust.with_keys(file, new)} if new else {}, strangers, tuple(warnings))
+
+
+def require_trust(source: Recording, kept: Recording, listing: Listing) -> None:
+    """Only a run that a trusted key saw happen may say what to run."""
+    if kept.signer is None:
+        raise CommandRequiredError(source, "comes from a span file, which is unsigned")
+    if source.origin == "received":
+        raise CommandRequiredError(source, "was received by `playhead collect`, not seen to happen")
+    if not required_keys(kept):
+        raise CommandRequiredError(source, "was derived from a run that no key saw happen")
+    if listing.strangers:
+        either = ", or its source," if source.derived_from else ""
+        raise PlayheadError(
+            f"Run {source.id[:12]}{either} was signed by someone "
+            f"else: {' and '.join(listing.strangers)}. Pass --trust to list "
+            f"{'those keys' if listing.strangers[1:] else 'that key'} in {trust.KEYS_FILE}, which "
+            "lets all that it signs run commands here. Or name the program yourself: "
+            "`playhead keep RUN NAME -- python app.py`."
+        )

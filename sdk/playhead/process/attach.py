@@ -1,0 +1,114 @@
+"""Puts a process that `playhead record` or `replay` has started under Playhead, as it starts."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary import callers
+from playhead.boundary.patches import Patches
+from playhead.boundary.scope import NOTHING, Call, Process, inside
+from playhead.boundary.system import stdout
+from playhead.boundary.warnings import count_as_warned, warn_once
+from playhead.process.command_root import CommandSink
+from playhead.process.program import at_the_end, learn_from_arguments
+from playhead.recorder.files import file_rules
+from playhead.recorder.printed_text import Printing
+from playhead.recorder.recorder import Link
+from playhead.recorder.redaction import Redaction, RunRedactor, rules_named
+from playhead.runtime import backends, record_session
+from playhead.runtime.ipc import RULES_VARIABLE, IpcDirectory
+from playhead.runtime.settings import Settings, resolve
+from playhead_exporter.redact import Rules
+
+
+def attach(folder: str) -> None:
+    handover = IpcDirectory(Path(folder))
+    file_rules.add_own(folder)
+    if (plan := handover.get("replay")) is not None:
+        from playhead.process.attach_replay import attach_replay
+
+        attach_replay(handover, plan)
+    elif not (Process.scope and Process.scope.offline):
+        _record(handover, handover.get("record"))
+    with inside(NOTHING):
+        handover.put("attached", True)
+
+
+def _record(handover: IpcDirectory, plan: dict[str, Any]) -> None:
+    given = Rules.parse(json.loads(os.environ.get(RULES_VARIABLE, "[]")))
+    rules, missing = rules_named(plan["redact"], given)
+    settings = resolve(
+        log=plan["log"],
+        skip=plan["skip"],
+        redact=rules,
+        strict=plan["strict"],
+        **handover.get("shipping")["settings"],
+    )
+    count_as_warned(plan["warned"])
+    for package in plan["application"]:
+        callers.adopt(package)
+    first = handover.claim()
+    link = None if first else record_session.parent_link()
+    if link is None and not (first or plan["per_agent"]):
+        link = Link(plan["run"])
+    recorder = record_session.recorder_for(settings, link, missing)
+    pid = os.getpid()
+    sink: CommandSink | None = None
+
+    def more_rules(redaction: Redaction) -> None:
+        """The processes that the program starts from now on get them too."""
+        redactor = RunRedactor(redaction, lambda cause: None)
+        stated = {"name": redactor.text(plan["name"]), "command": redactor.command(plan["command"])}
+        missed = recorder.has_started
+        if sink is not None and os.getpid() == pid:
+            missed = sink.add_rules(redaction)
+        if missed:
+            warn_once(
+                "init(redact=...) came after some calls had been stored, which its rules do not "
+                "reach. Call it earlier, or pass them with `playhead record --redact`."
+            )
+        with contextlib.suppress(OSError):  # This process has outlived the command.
+            handover.put("record", {**plan, **stated, "redact": redactor.rules})
+
+    inherited = backends.variables()
+
+    def redirect(given: Settings) -> None:
+        """The parent sends the root as this process sends the other nodes."""
+        if not first or os.getpid() != pid:
+            return
+        now = backends.variables()
+        shipping = {
+            "settings": {"export": given.export, "export_content": given.export_content},
+            "resource": backends.own_resource(recorder.redaction, given.export_content),
+            # Only what the program changed, since headers hold keys.
+            "variables": {
+                name: now.get(name, "")
+                for name in now | inherited
+                if now.get(name) != inherited.get(name)
+            },
+        }
+        with contextlib.suppress(OSError):
+            handover.put("shipping", shipping)
+
+    record_session.pin(recorder, settings, more_rules, redirect)
+    Process.scope = recorder
+    if not first or plan["per_agent"]:
+        return
+    facts = {semconv.RUN_ROOT: "command"}
+    root = recorder.start(
+        Call("agent", plan["name"], {}), None, run_id=plan["run"], root_facts=facts
+    )
+    if root is None:
+        return
+    root.run.sink = sink = CommandSink(recorder.sink, handover, root, plan["command"])
+    learn_from_arguments(root)
+    root.run.printing = Printing()
+    stdout.watch(Patches())
+    root.begin()
+    Process.scope = root
+    at_the_end(lambda error: root.returned(None) if error is None else root.raised(error))

@@ -1,0 +1,75 @@
+"""Puts a process that `playhead replay` has started inside its replay."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary import callers
+from playhead.boundary.scope import NOTHING, Process, current
+from playhead.isolation.kernel import filter as kernel_filter
+from playhead.process.program import at_the_end, learn_from_arguments
+from playhead.recorder import run_metadata
+from playhead.recorder.open_node import OpenNode
+from playhead.replayer.divergence import Divergence
+from playhead.replayer.options import Options
+from playhead.runtime import children
+from playhead.runtime.ipc import IpcDirectory
+from playhead.runtime.replay_session import Replay
+
+
+class Attached:
+    replay: Replay | None = None
+    handover: IpcDirectory | None = None
+
+
+def attach_replay(handover: IpcDirectory, plan: dict[str, Any]) -> None:
+    Attached.handover = handover
+    child_context = children.ReplayChildContext.from_text(
+        os.environ.get(children.VARIABLE) or plan["child_context"]
+    )
+    if not handover.claim():
+        Process.scope = child_context.scope()
+        return
+    recorded, *linked = handover.get_recordings("recording")
+    recorded = replace(recorded, linked=tuple(linked))
+    replay = Attached.replay = Replay(recorded, Options.from_data(plan["options"]), child_context)
+    for package in plan["application"]:
+        callers.adopt(package)
+
+    def tell(divergence: Divergence) -> None:
+        if replay.bad_option is not None:
+            handover.put("cannot_run", str(replay.bad_option))
+        # At once, since the program may never exit in good order.
+        handover.put("divergence", {"message": str(divergence), **vars(divergence)})
+
+    is_command = recorded.root.attributes.get(semconv.RUN_ROOT) == "command"
+    run_metadata.git_build_id()  # While it may still start a program.
+    unconfined = plan["unconfined"] or kernel_filter.confine(
+        plan["supervisor"], child_context.folder
+    )
+    Process.scope = scope = replay.open(tell)
+    if is_command and isinstance(scope, OpenNode):
+        learn_from_arguments(scope)
+    Process.watchers = ()  # Every thread is inside this replay.
+
+    def conclude(error: BaseException | None) -> None:
+        if error is None and is_command:
+            # The parent compares the real exit status.
+            error = SystemExit(recorded.root.output_data or 0)
+        if (divergence := replay.close(error)) is not None:
+            tell(divergence)
+        report = replace(replay.report, isolation="python" if unconfined else "kernel")
+        if unconfined:
+            note = f"Native code was not held back by the kernel, because {unconfined}."
+            report = replace(report, notes=(*report.notes, note))
+        current.set(NOTHING)
+        if report.result is not None:
+            handover.put_nodes("result", report.result.id, report.result.nodes)
+        fields = asdict(replace(report, result=None))
+        handover.put("report", {**fields, "result": report.result and report.result.id})
+        current.set(None)
+
+    at_the_end(conclude)

@@ -1,0 +1,27 @@
+"""The program that `playhead replay` runs for a recording that has an entry point."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+
+from playhead.process.attach_replay import Attached
+from playhead.runtime import entry_points
+
+
+def main() -> None:
+    replay, handover = Attached.replay, Attached.handover
+    if replay is None or handover is None:
+        raise SystemExit("This is run by `playhead replay`.")
+    try:
+        function = replay.entry_point()
+        entry_points.arguments(replay.recording, function)
+    except entry_points.CannotRunError as error:
+        handover.put("cannot_run", str(error))
+        raise SystemExit(2) from None
+    with contextlib.suppress(asyncio.CancelledError):  # The report says so.
+        replay.run(function)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""The root of a run that is a whole command, in the process that `playhead record` has started."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import playhead_exporter.otlp.files  # noqa: F401 - for `complete`, when it is too late to import
+import playhead_semconv as semconv
+from playhead.boundary.scope import Waitable
+from playhead.boundary.warnings import warn_once
+from playhead.envelope.digest import Leaf
+from playhead.envelope.node import Node
+from playhead.recorder.open_node import OpenNode
+from playhead.recorder.redaction import Redaction
+from playhead.recorder.sinks.base import Sink, Unfinished
+from playhead.runtime.ipc import IpcDirectory
+from playhead_exporter.errors import PlayheadError
+
+
+class CommandSink(Sink):
+    """The root's output is the exit status, so it is the parent process that stores it.
+
+    The command line is held back until the first call, since the program's own `init()` may yet
+    bring rules for it.
+    """
+
+    def __init__(
+        self, sink: Sink, handover: IpcDirectory, root: OpenNode, command: Sequence[str]
+    ) -> None:
+        self._sink, self._handover, self._root = sink, handover, root
+        self._command = tuple(command)
+        self._has_calls = False
+
+    def add_rules(self, redaction: Redaction) -> bool:
+        """Redact by these rules too. Says whether they may have missed part of the run."""
+        root, redactor = self._root, self._root.run.redactor
+        redactor.add(redaction)
+        self._command = tuple(redactor.command(self._command))
+        stored = root.snapshot()
+        read = [value for draws in stored.entropy for value in draws.values]
+        early = [stored.name, [each[1:3] for each in stored.remarks], read]
+        with root.run.lock:
+            if self._has_calls:
+                root.attributes[semconv.RUN_COMMAND] = self._command
+            if not root.ended:
+                self._sink.opened(root)
+        return self._has_calls or redactor.data(early) is not early
+
+    def outer_span(self) -> tuple[str, str] | None:
+        return self._sink.outer_span()
+
+    def opened(self, node: Unfinished) -> None:
+        if node is not self._root and not self._has_calls:
+            self._has_calls = True
+            self._root.attributes[semconv.RUN_COMMAND] = self._command
+            if not self._root.ended:
+                self._sink.opened(self._root)
+        self._sink.opened(node)
+
+    def add(self, run_id: str, node: Node, size: int) -> None:
+        self._sink.add(run_id, node, size)
+
+    def gap(self, run_id: str, reason: str) -> None:
+        self._sink.gap(run_id, reason)
+
+    def refusal(self) -> str | None:
+        return self._sink.refusal()
+
+    def durable(self) -> Waitable | None:
+        return self._sink.durable()
+
+    def complete(
+        self, run_id: str, root: Node, leaves: Sequence[Leaf], gap: str | None, size: int
+    ) -> None:
+        stated = self._root.run.root_attributes(self._command)
+        attributes = {**root.attributes, **stated, semconv.RUN_COMMAND: self._command}
+        try:
+            self._handover.put_nodes("root", run_id, [replace(root, attributes=attributes)])
+            listed = [(leaf.id, leaf.parent_id, leaf.hash.hex()) for leaf in leaves]
+            self._handover.put("ended", {"leaves": listed, "gap": gap})
+        except (OSError, PlayheadError) as error:
+            warn_once(f"the run will stay incomplete, since `playhead record` is gone: {error}")

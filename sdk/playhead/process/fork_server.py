@@ -1,0 +1,134 @@
+"""A command that is held at Python's start, with its libraries imported, and forked on request.
+
+Each copy goes on from `sitecustomize` as if it had just started, so its arguments, `__main__`,
+exit handlers and exit status are those of a fresh process.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import gc
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from playhead.process import launch, preload, supervisor
+from playhead.process.preload import PreloadError
+from playhead.runtime import ipc
+from playhead.runtime.ipc import IpcDirectory
+
+_MESSAGE = 1 << 16
+_TORN_DOWN = frozenset({"__main__", "__mp_main__", "builtins", "sys"})
+
+
+class ForkServer:
+    """The caller's end. The process starts at the first `fork`."""
+
+    def __init__(
+        self, command: Sequence[str], variables: Mapping[str, str], survey: Mapping[str, Any]
+    ) -> None:
+        self._command, self._variables, self._survey = command, variables, survey
+        self._control, self._far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._refusal: str | None = None
+
+    def fork(self, line: socket.socket, files: IpcDirectory, seconds: float) -> None:
+        """Start a copy, whose supervisor reports on `line`. Raises `PreloadError` on failure."""
+        with self._lock:
+            if self._process is None and self._refusal is None:
+                self._refusal = self._start(seconds)
+            if self._refusal is not None:
+                raise PreloadError(self._refusal)
+            request = json.dumps([str(files.folder), seconds]).encode()
+            try:
+                socket.send_fds(self._control, [request], [line.fileno()])
+            except OSError:
+                raise PreloadError("the process that held its libraries has ended") from None
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+        with self._lock:
+            self._refusal = "the runner has been closed"
+            self._control.close()
+            self._far_end.close()
+            if self._process is not None:
+                self._process.wait()
+
+    def _start(self, seconds: float) -> str | None:
+        """Gives the reason if it cannot serve."""
+        with launch.new_ipc_directory() as files, self._far_end as far_end:
+            files.put("serve", {"control": far_end.fileno(), "survey": self._survey})
+            self._process = subprocess.Popen(
+                self._command,
+                env=launch.environment_for(self._command, files, self._variables),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[far_end.fileno()],
+                start_new_session=True,
+            )
+            far_end.close()
+            self._control.settimeout(seconds)
+            try:
+                refusal: str | None = json.loads(self._control.recv(_MESSAGE))
+            except (OSError, ValueError):
+                refusal = "its libraries could not be imported before the program"
+            if refusal is not None:
+                with contextlib.suppress(OSError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+            return refusal
+
+
+def serve(folder: str) -> str:
+    """The server's end. It returns only in a copy, with that copy's handover folder."""
+    plan = IpcDirectory(Path(folder)).get("serve")
+    del os.environ[ipc.VARIABLE]  # A library may start a Python of its own.
+    control = socket.socket(fileno=plan["control"])
+    control.set_inheritable(False)
+    held: list[Any] = []
+    atexit.register(_spare_from_teardown, held)  # It is to run after the libraries' own handlers.
+    try:
+        preload.preload(plan["survey"])
+    except PreloadError as reason:
+        control.send(json.dumps(str(reason)[:1000]).encode())
+        os._exit(0)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    held += held, {name: each for name, each in sys.modules.items() if name not in _TORN_DOWN}
+    gc.freeze()  # Or each copy's collector would touch, and so copy, every page.
+    control.send(b"null")
+    while True:
+        request, lines, _, _ = socket.recv_fds(control, _MESSAGE, 1)
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG if request else 0)[0]:
+                pass
+        if not request:
+            os._exit(0)
+        if os.fork() == 0:
+            control.close()
+            folder, seconds = json.loads(request)
+            supervisor.fork_minded(lines[0], seconds)
+            os.environ[ipc.VARIABLE] = folder
+            return str(folder)
+        os.close(lines[0])
+
+
+def _spare_from_teardown(held: list[Any]) -> None:
+    """Freeing the libraries would take a third of a replay's time.
+
+    Python leaves a module alone if it is not in `sys.modules`, and never frees `held`, which is a
+    frozen cycle. It empties one that is listed and still held, so the application's files close.
+    """
+    held.append(list(sys.modules.values()))
+    for name in held[1]:
+        sys.modules.pop(name, None)

@@ -1,0 +1,140 @@
+"""Starts a command with Playhead inside it, and waits for it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib import metadata
+from typing import Any
+
+from playhead.recorder.open_node import PARENT_VARIABLE
+from playhead.runtime import ipc
+from playhead.runtime.ipc import IpcDirectory
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log.storage.scratch import scratch_folder
+
+_PYTHON = re.compile(r"python[\d.]*t?w?(\.exe)?")
+
+Launch = Callable[[Sequence[str], IpcDirectory, Mapping[str, str], int | None], int]
+"""What `launch` does, for a caller that starts its commands in another way."""
+
+
+@contextlib.contextmanager
+def new_ipc_directory() -> Iterator[IpcDirectory]:
+    with scratch_folder() as folder:
+        yield IpcDirectory(folder)
+
+
+def launch(
+    command: Sequence[str],
+    files: IpcDirectory,
+    variables: Mapping[str, str],
+    stdout: int | None = None,
+) -> int:
+    """Gives the exit status, or minus the number of the signal that ended the command."""
+    return run(command, environment_for(command, files, variables), stdout)
+
+
+def environment_for(
+    command: Sequence[str], files: IpcDirectory, variables: Mapping[str, str]
+) -> dict[str, str]:
+    """The environment in which the command's Python loads Playhead as it starts."""
+    _refuse_isolation(command)
+    path = os.pathsep.join(filter(None, [ipc.STARTUP, os.environ.get("PYTHONPATH")]))
+    return {
+        # It is a run of its own, even if a run or a replay has started it.
+        **{k: v for k, v in os.environ.items() if k not in (PARENT_VARIABLE, "PLAYHEAD_IN_REPLAY")},
+        **variables,
+        ipc.VARIABLE: str(files.folder),
+        "PYTHONPATH": path,
+    }
+
+
+def run(command: Sequence[str], environment: Mapping[str, str], stdout: int | None = None) -> int:
+    """Run any command, and pass signals on to it. Gives what `launch` does."""
+    try:
+        process = subprocess.Popen(command, env=environment, stdout=stdout, close_fds=False)
+    except OSError as error:
+        raise not_started(command, error.strerror) from None
+
+    def forward(number: int, _: Any) -> None:
+        # A terminal has already sent its Ctrl-C to the whole group.
+        if number != signal.SIGINT or not _in_foreground():
+            process.send_signal(number)
+
+    numbers = [
+        getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+    ]
+    before = {number: signal.signal(number, forward) for number in numbers}
+    try:
+        return process.wait()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def not_started(command: Sequence[str], cause: str | None) -> PlayheadError:
+    return PlayheadError(
+        f"The command {command[0]!r} cannot be started: {cause}. Name a program after `--`, as in "
+        "`-- python app.py`."
+    )
+
+
+def python_target(command: Sequence[str]) -> str:
+    """The script, module or code that the command hands straight to Python. Else empty."""
+    return _python_arguments(command)[2]
+
+
+def program_name(command: Sequence[str]) -> str:
+    """What to call a run of this command: its script or its module."""
+    _, kind, target = _python_arguments(command)
+    return target if kind == "-m" else os.path.basename(target if kind == "script" else command[0])
+
+
+def application_of(command: Sequence[str]) -> list[str]:
+    """The package that the command runs, which is the application even if it is installed."""
+    _, kind, target = _python_arguments(command)
+    if kind == "-m":
+        return [target]
+    scripts = metadata.entry_points(group="console_scripts", name=os.path.basename(command[0]))
+    return [script.module for script in scripts]
+
+
+def not_attached(files: IpcDirectory) -> str:
+    cause = files.failure or "The command started no Python process that reads PYTHONPATH"
+    return f"{cause}. Install Playhead in the environment that the command runs in."
+
+
+def _python_arguments(command: Sequence[str]) -> tuple[str, str, str]:
+    """Python's one-letter flags, and what it is to run: `-m`, `-c` or `script`, and its name."""
+    flags, words = "", iter(command[1:])
+    if _PYTHON.fullmatch(os.path.basename(command[0])):
+        for word in words:
+            if not word.startswith("-"):
+                return flags, "script", word
+            if found := re.fullmatch(r"-([a-zA-Z]*?)([cmWX])(.*)", word, re.S):
+                flags, value = flags + found[1], found[3] or next(words, "")
+                if found[2] in "cm":
+                    return flags, f"-{found[2]}", value
+            elif not word.startswith("--"):
+                flags += word[1:]
+    return flags, "", ""
+
+
+def _refuse_isolation(command: Sequence[str]) -> None:
+    for flag in set(_python_arguments(command)[0]) & set("IES"):
+        raise PlayheadError(
+            f"With -{flag}, Python would not load Playhead as it starts. Leave that flag out."
+        )
+
+
+def _in_foreground() -> bool:
+    try:
+        with open("/dev/tty") as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except (OSError, AttributeError):
+        return False

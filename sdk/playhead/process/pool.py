@@ -1,0 +1,217 @@
+"""Runs many replays, in parallel, each in a process of its own and with a time limit.
+
+A program's first replay starts afresh, and shows which libraries it imports. Later ones are forks
+of a process that has imported them, one for each command and hash seed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.envelope.recording import Recording
+from playhead.process import supervisor
+from playhead.process.fork_server import ForkServer
+from playhead.process.launch import environment_for, not_started, python_target
+from playhead.process.preload import PreloadError
+from playhead.process.replay_command import replay_command
+from playhead.replayer.divergence import Divergence
+from playhead.replayer.options import Options
+from playhead.replayer.report import Report
+from playhead.runtime.ipc import IpcDirectory
+from playhead_exporter.errors import PlayheadError
+
+
+@dataclass(frozen=True)
+class Job:
+    recording: Recording
+    options: Options
+    command: tuple[str, ...] = ()
+    """With none, the stored command or entry point is run, if the recording is trusted."""
+    hash_seed: int | None = None
+    """For a recording that stores none. Without either, forks share one that Python picks."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a process ended."""
+
+    status: int | None = None
+    """Its exit status, or minus the number of its signal. None if that is not known."""
+    timed_out: bool = False
+    output: str = ""
+    """The last of what it wrote, to either stream."""
+    forked: bool = False
+
+
+@dataclass(frozen=True)
+class Done:
+    report: Report
+    """Its `result` is the replay as a `Recording`, unless the program ended abruptly."""
+    divergence: Divergence | None
+    ending: Ending
+    problem: str | None = None
+    """Why the job could not be run, if it could not."""
+
+
+class Runner:
+    """Use it in a `with` block, which ends every process that is left."""
+
+    def __init__(self, jobs: int, seconds: float, *, fork: bool = True) -> None:
+        self._jobs, self._seconds = jobs, seconds
+        # On macOS the system's own libraries, which Python loads, may crash after a fork.
+        self._fork = fork and sys.platform == "linux"
+        self._threads = ThreadPoolExecutor(jobs, "playhead-runner")
+        self._lock = threading.Lock()
+        self._surveys: dict[tuple[str, ...], Mapping[str, Any]] = {}
+        self._servers: dict[Hashable, ForkServer] = {}
+        self._users: Counter[ForkServer] = Counter()
+        self._lines: set[socket.socket] = set()
+        self._closed = False
+        self.unforkable: dict[tuple[str, ...], str] = {}
+        """The programs that get a fresh process each time, and why."""
+
+    def submit(self, job: Job) -> Future[Done]:
+        return self._threads.submit(self._run, job)
+
+    def __enter__(self) -> Runner:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        with self._lock:
+            self._closed = True
+            servers = list(self._servers.values())
+            for line in self._lines:
+                with contextlib.suppress(OSError):
+                    line.shutdown(socket.SHUT_WR)
+        for server in servers:
+            server.close()
+        self._threads.shutdown()
+
+    def _run(self, job: Job) -> Done:
+        ending, surveyed = Ending(), {}
+
+        def launch(
+            command: Sequence[str], files: IpcDirectory, variables: Mapping[str, str], _: int | None
+        ) -> int:
+            nonlocal ending
+            if job.hash_seed is not None:
+                variables = {"PYTHONHASHSEED": str(job.hash_seed), **variables}
+            program = _program(command, job.recording) if self._fork else None
+            ending = self._launch(program, command, files, variables)
+            if program is not None and (survey := files.get("survey")):
+                surveyed[program] = survey
+            return 1 if ending.status is None else ending.status
+
+        try:
+            replayed = replay_command(job.recording, job.options, job.command, launch=launch)
+        except (PlayheadError, OSError) as error:
+            return Done(Report(None), None, ending, str(error))
+        if replayed.divergence is None:  # One that stopped early has not imported everything.
+            self._surveys.update(surveyed)
+        return Done(replayed.report, replayed.divergence, ending)
+
+    def _launch(
+        self,
+        program: tuple[str, ...] | None,
+        command: Sequence[str],
+        files: IpcDirectory,
+        variables: Mapping[str, str],
+    ) -> Ending:
+        with self._line() as (line, far_end):
+            if program is not None and program not in self._surveys:
+                files.put("wants_survey", True)
+            elif program is not None and program not in self.unforkable:
+                try:
+                    with self._server(program, command, variables) as server:
+                        server.fork(far_end, files, self._seconds)
+                        return _ending(line, far_end, forked=True)
+                except PreloadError as reason:
+                    self.unforkable[program] = str(reason)
+            if shutil.which(command[0]) is None:
+                raise not_started(command, "there is no such program")
+            descriptor = far_end.fileno()
+            script = [sys.executable, "-I", "-S", supervisor.__file__]
+            with subprocess.Popen(
+                [*script, str(descriptor), str(self._seconds), *command],
+                env=environment_for(command, files, variables),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[descriptor],
+                start_new_session=True,
+            ):
+                return _ending(line, far_end, forked=False)
+
+    @contextlib.contextmanager
+    def _line(self) -> Iterator[tuple[socket.socket, socket.socket]]:
+        line, far_end = socket.socketpair()
+        with line, far_end:
+            with self._lock:
+                self._require_open()
+                self._lines.add(line)
+            try:
+                yield line, far_end
+            finally:
+                with self._lock:
+                    self._lines.remove(line)
+
+    @contextlib.contextmanager
+    def _server(
+        self, program: tuple[str, ...], command: Sequence[str], variables: Mapping[str, str]
+    ) -> Iterator[ForkServer]:
+        """Each holds its libraries in memory, so only the last few to be used are kept."""
+        key = program, tuple(command), tuple(variables.items())
+        with self._lock:
+            self._require_open()
+            server = self._servers.pop(key, None)
+            server = self._servers[key] = server or ForkServer(
+                command, variables, self._surveys[program]
+            )
+            self._users[server] += 1
+            old = list(self._servers.items())[: -(self._jobs + 3)]
+            idle = [self._servers.pop(name) for name, each in old if not self._users[each]]
+        try:
+            for each in idle:
+                each.close()
+            yield server
+        finally:
+            with self._lock:
+                self._users -= Counter([server])
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise PlayheadError("The runner has been closed.")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _program(command: Sequence[str], recording: Recording) -> tuple[str, ...] | None:
+    """What decides the imports. None for a wrapper, whose own work a fork would leave out."""
+    if not (target := python_target(command)):
+        return None
+    entry_point = str(recording.root.attributes.get(semconv.RUN_ENTRY_POINT, ""))
+    return command[0], target, entry_point.partition(":")[0]
+
+
+def _ending(line: socket.socket, far_end: socket.socket, *, forked: bool) -> Ending:
+    far_end.close()
+    told = b"".join(iter(lambda: line.recv(1 << 16), b""))
+    try:
+        return Ending(**json.loads(told), forked=forked)
+    except ValueError:  # The minder itself was killed.
+        return Ending(forked=forked)

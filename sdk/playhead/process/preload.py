@@ -1,0 +1,116 @@
+"""Which libraries a program imports, and whether they can be imported before it starts.
+
+The application's own modules never are: what they do on import is part of each replay.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import hashlib
+import importlib
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from playhead.boundary import callers
+from playhead.boundary.scope import inside
+from playhead.recorder import run_metadata
+from playhead.runtime import children, placeholder_env
+from playhead.runtime.ipc import IpcDirectory
+from playhead.runtime.record_session import current_settings, prepare
+
+# These have to be the first import, and patch the standard library for all that follow.
+_MUST_COME_FIRST = frozenset({"gevent", "eventlet"})
+
+
+class PreloadError(Exception):
+    """A forked copy would not behave as a fresh process does. The message says why."""
+
+
+def survey_at_exit(folder: str) -> None:
+    """Have this process say, as it ends, what it imported and which variables it set."""
+    files, pid, before = IpcDirectory(Path(folder)), os.getpid(), dict(os.environ)
+
+    def tell() -> None:
+        if os.getpid() != pid:
+            return
+        names = [name for name in {*before, *os.environ} if before.get(name) != os.getenv(name)]
+        variables = {name: _fingerprint(name) for name in names}
+        files.put("survey", {"modules": list(_library_modules()), "variables": variables})
+
+    if files.claim():
+        atexit.register(tell)
+
+
+def preload(survey: Mapping[str, Any]) -> None:
+    """Import what a survey found, with the hooks in and no network, as a replay would."""
+    if patching := _MUST_COME_FIRST.intersection(name for name, _ in survey["modules"]):
+        raise PreloadError(f"it uses {min(patching)}")
+    prepare(current_settings(), replaying=True)
+    run_metadata.git_build_id()
+    child_context = children.ReplayChildContext(children.unused_path())
+    placeholder_env.hold(child_context, placeholder_env.placeholder_keys(None))
+    try:
+        with inside(child_context.scope()), _variables_read() as read:
+            # Playhead's come last. A hook cannot go in while its own module imports the library.
+            for name, file in sorted(survey["modules"], key=lambda x: x[0].startswith("playhead")):
+                _import(name, file)
+    finally:
+        placeholder_env.release(child_context)
+        is_clean = not os.path.exists(child_context.folder)
+        shutil.rmtree(child_context.folder, ignore_errors=True)
+    if not is_clean:
+        raise PreloadError("a library writes a file or makes a call as it is imported")
+    if threading.active_count() > 1:
+        raise PreloadError("a library starts a thread as it is imported")
+    for name, fingerprint in survey["variables"].items():
+        if name in read and _fingerprint(name) != fingerprint:
+            raise PreloadError(f"it sets {name}, which a library reads as it is imported")
+
+
+def _library_modules() -> Iterator[tuple[str, str]]:
+    for name, module in list(sys.modules.items()):
+        stated = getattr(module, "__dict__", {})
+        file, spec = stated.get("__file__"), stated.get("__spec__")
+        if not isinstance(file, str) or name in ("__main__", "__mp_main__", "sitecustomize"):
+            continue
+        # A package under another's name is listed, so that the difference is found.
+        is_alias = getattr(spec, "name", None) != name and "." in name
+        if not is_alias and callers.origin(name, file) is not callers.Origin.APPLICATION:
+            yield name, file
+
+
+def _import(name: str, file: str) -> None:
+    try:
+        module = importlib.import_module(name)
+    except BaseException as error:
+        raise PreloadError(f"{name} cannot be imported before the program ({error!r})") from None
+    if getattr(module, "__dict__", {}).get("__file__") != file:
+        raise PreloadError(f"it replaces the module {name}")
+
+
+@contextlib.contextmanager
+def _variables_read() -> Iterator[set[str]]:
+    read: set[str] = set()
+    kind: Any = type(os.environ)
+    original = kind.__getitem__
+
+    def noting(self: Any, name: Any) -> Any:
+        read.add(os.fsdecode(name))
+        return original(self, name)
+
+    kind.__getitem__ = noting
+    try:
+        yield read
+    finally:
+        kind.__getitem__ = original
+
+
+def _fingerprint(name: str) -> str:
+    """A value may be a key, so it is in no file."""
+    return hashlib.sha256(ascii(os.getenv(name)).encode()).hexdigest()

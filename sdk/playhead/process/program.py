@@ -1,0 +1,38 @@
+"""The program that a command runs, seen from inside its process: its arguments and its end."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from collections.abc import Callable
+
+from playhead.recorder.open_node import OpenNode
+from playhead.runtime.keyboard_interrupt import keep_exit_status
+
+_OUTERMOST = ("<module>", "_run_module_as_main")
+
+
+def learn_from_arguments(root: OpenNode) -> None:
+    """A value that only its flag gives away must also go wherever the program passes it."""
+    root.run.redactor.command(sys.orig_argv)
+
+
+def at_the_end(finish: Callable[[BaseException | None], object]) -> None:
+    """Call `finish` with the uncaught exception, after the program's own exit handlers."""
+    pid = os.getpid()
+
+    def at_exit() -> None:
+        if os.getpid() == pid:
+            finish(_uncaught())
+
+    keep_exit_status()
+    atexit.register(at_exit)
+
+
+def _uncaught() -> BaseException | None:
+    """The interpreter keeps it here, whatever the program has done with `sys.excepthook`."""
+    error: BaseException | None = getattr(sys, "last_value", None)
+    trace = getattr(sys, "last_traceback", None)
+    # A test runner or a debugger sets these too, for an exception that it has caught.
+    return error if trace is not None and trace.tb_frame.f_code.co_name in _OUTERMOST else None

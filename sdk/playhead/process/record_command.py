@@ -1,0 +1,138 @@
+"""Records a command: its whole process as one run, or each of its agents as one."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from playhead.boundary.warnings import count_as_warned, warned
+from playhead.envelope.digest import Leaf
+from playhead.process import launch
+from playhead.recorder import completion
+from playhead.recorder.redaction import Redaction
+from playhead.recorder.sinks.backend import ShippingSink
+from playhead.recorder.sinks.sealer import trouble_topic
+from playhead.runtime import backends, ipc, record_session
+from playhead.runtime.ipc import IpcDirectory
+from playhead.runtime.redaction_rules import redaction_for
+from playhead.runtime.settings import Settings
+from playhead.runtime.setup_errors import can_record, report_trouble, require_temporary_room
+from playhead.runtime.sources import load
+from playhead.runtime.sources.journals import catch_up
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import Redactor
+
+if TYPE_CHECKING:
+    from playhead.recorder.sinks.backend import Shipper
+
+
+@dataclass(frozen=True)
+class Recorded:
+    exit_status: int
+    run_id: str | None = None
+    problem: str | None = None
+
+
+def record_command(command: Sequence[str], settings: Settings, *, per_agent: bool) -> Recorded:
+    """A wrong setting raises before the command starts. So does any trouble, if `strict`."""
+    settings = replace(settings, tracer_provider=None)  # That is in the command's process.
+    with contextlib.ExitStack() as stack:
+        if can_record(settings) and (files := _handover(settings, stack)):
+            return _record(command, settings, files, per_agent=per_agent)
+    return Recorded(launch.run(command, os.environ), problem="Nothing was recorded.")
+
+
+def _handover(settings: Settings, stack: contextlib.ExitStack) -> IpcDirectory | None:
+    try:
+        require_temporary_room()
+        return stack.enter_context(launch.new_ipc_directory())
+    except PlayheadError as error:
+        report_trouble(settings, error, "The program runs unrecorded.")
+        return None
+
+
+def _record(
+    command: Sequence[str], settings: Settings, files: IpcDirectory, *, per_agent: bool
+) -> Recorded:
+    redaction = redaction_for(settings)
+    backends.shipper_for(settings, redaction)
+    sink = record_session.open_log(settings)
+    run_id = secrets.token_hex(16)
+    seed = os.environ.get("PYTHONHASHSEED", "")
+    variables = {
+        "PYTHONHASHSEED": seed if seed.isdigit() else str(1 + secrets.randbelow(2**32 - 1)),
+        "PLAYHEAD_LOG": str(settings.log),
+        ipc.RULES_VARIABLE: json.dumps(redaction.rules.items),
+    }
+    if settings.pseudonym_key:
+        variables["PLAYHEAD_PSEUDONYM_KEY"] = settings.pseudonym_key
+    if settings.checkpoints:
+        variables["PLAYHEAD_CHECKPOINTS"] = str(settings.checkpoints)
+    redactor = Redactor(redaction.rules, redaction.pseudonym)
+    plan = {
+        "run": run_id,
+        "name": redactor.text(launch.program_name(command)),
+        "command": redactor.command(command),
+        "application": launch.application_of(command),
+        "log": str(settings.log),
+        "skip": settings.skip,
+        "redact": redaction.rules.names,
+        "per_agent": per_agent,
+        "strict": settings.strict,
+        "warned": warned(),
+    }
+    files.put("record", plan)
+    sending = {"export": settings.export, "export_content": settings.export_content}
+    files.put("shipping", {"settings": sending, "resource": None, "variables": {}})
+    if settings.strict:
+        files.put("strict", True)
+    if not per_agent:
+        sink.keep_alive(run_id)
+    status = launch.launch(command, files, variables)
+    if not files.get("attached"):
+        cause = launch.not_attached(files)
+        if settings.strict:
+            raise PlayheadError(f"Nothing was recorded. {cause}")
+        return Recorded(status, problem=f"Nothing was recorded. {cause}")
+    if per_agent:
+        sink.close()  # This seals what its processes left in their journals.
+        return Recorded(status)
+    # The command has warned of the log's trouble, and this function's result says the rest.
+    count_as_warned([trouble_topic(sink.writer)])
+    shipper = _shipper(settings, redaction, files.get("shipping"))
+    is_free = catch_up(settings.log)
+    if (ended := files.get("ended")) is None:
+        if shipper is not None:
+            _ship_unfinished(shipper, run_id, settings)
+        return Recorded(
+            status, run_id, "The run is incomplete: its process did not exit in good order."
+        )
+    (root,) = files.get_nodes("root")
+    leaves = [Leaf(id, parent, bytes.fromhex(hash)) for id, parent, hash in ended["leaves"]]
+    ShippingSink(sink, shipper).add(
+        run_id, completion.complete_command(root, leaves, ended["gap"], status), 0
+    )
+    if sink.close(wait=is_free):  # The exit handler waits for the backend.
+        return Recorded(status, run_id)
+    if settings.strict:
+        raise PlayheadError(f"The end of run {run_id} did not reach the log {settings.log}.")
+    return Recorded(status, run_id, "The end of the run did not reach the log.")
+
+
+def _shipper(settings: Settings, redaction: Redaction, asked: dict[str, Any]) -> Shipper | None:
+    """`asked` is what the program's own `init()` made of the settings."""
+    environment = backends.variables() | asked["variables"]
+    settings = replace(settings, **asked["settings"], strict=False)
+    return backends.shipper_for(settings, redaction, environment, asked["resource"])
+
+
+def _ship_unfinished(shipper: Shipper, run_id: str, settings: Settings) -> None:
+    """The command was killed, so the nodes that were open are in the log and nowhere else."""
+    with contextlib.suppress(PlayheadError):  # It died before its first commit.
+        for node in load.load(run_id, log=settings.log).unfinished:
+            shipper.add(run_id, node, 0)

@@ -1,0 +1,169 @@
+"""Replays a recording in a process of its own, with the recorded hash seed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.envelope import digest
+from playhead.envelope.recording import Recording
+from playhead.isolation.diverted_files import DivertedFiles
+from playhead.isolation.kernel.supervisor import supervising
+from playhead.isolation.mailbox import Mailbox
+from playhead.isolation.overlay import Overlay
+from playhead.process.launch import Launch, application_of, launch, new_ipc_directory, not_attached
+from playhead.recorder import completion
+from playhead.replayer.divergence import Divergence, Finding
+from playhead.replayer.isolation import findings_in
+from playhead.replayer.messages import stopped_at
+from playhead.replayer.network.hosts import AllowedHosts
+from playhead.replayer.options import Options
+from playhead.replayer.report import NOT_THE_SAME, Report
+from playhead.runtime import children, entry_points
+from playhead.runtime.ipc import IpcDirectory
+from playhead.runtime.record_session import current_settings
+from playhead.runtime.replay_session import Replay, require_hooks
+from playhead_exporter.errors import PlayheadError
+
+
+@dataclass(frozen=True)
+class Replayed:
+    report: Report
+    divergence: Divergence | None
+    files: Mapping[str, bytes | None] = field(default_factory=dict)
+    """What the program wrote, if that was asked for."""
+
+
+def replay_command(
+    recording: Recording,
+    options: Options,
+    command: Sequence[str],
+    stdout: int | None = None,
+    launch: Launch = launch,
+    *,
+    with_files: bool = False,
+) -> Replayed:
+    """With no `command`, the stored command or entry point is run, if the recording is trusted."""
+    Replay(recording, options)  # Bad options are reported before anything is started.
+    require_hooks(recording, current_settings().disable)
+    stated = recording.root.attributes
+    application = application_of(command) if command else []
+    command = command or stored_command(recording)
+    seed = stated.get(semconv.RUN_HASH_SEED)
+    with new_ipc_directory() as files, contextlib.ExitStack() as stack:
+        scratch = os.path.join(os.path.realpath(files.folder), "scratch")
+        child_context = children.ReplayChildContext.of(
+            scratch, options, options.all_skipped(recording)
+        )
+        unconfined, supervisor = _why_not_confined(command), None
+        if unconfined is None:
+            hosts = AllowedHosts(options.allow_hosts).allow if options.allow_hosts else None
+            supervisor = stack.enter_context(
+                supervising(str(files.folder), scratch, child_context.allow_writes, hosts)
+            )
+        files.put_recordings("recording", [recording, *recording.linked])
+        plan = {
+            "options": options.as_data(),
+            "application": application,
+            "child_context": child_context.as_text(),
+            "supervisor": supervisor,
+            "unconfined": unconfined,
+        }
+        files.put("replay", plan)
+        variables = {} if seed is None else {"PYTHONHASHSEED": str(int(seed))}
+        status = launch(command, files, variables, stdout)
+        if not files.get("attached"):
+            raise PlayheadError(f"Nothing was replayed. {not_attached(files)}")
+        if (reason := files.get("cannot_run")) is not None:
+            raise entry_points.CannotRunError(reason)
+        late = next(findings_in(Mailbox(scratch), options, recording.root), None)
+        replayed = _outcome(recording, options, files, status, late.divergence() if late else None)
+        if replayed.divergence is not None:
+            replayed = replace(replayed, report=_not_the_same(replayed.report))
+        return replace(replayed, files=DivertedFiles.of(Overlay(scratch)) if with_files else {})
+
+
+def _why_not_confined(command: Sequence[str]) -> str | None:
+    if sys.platform != "linux":
+        return "that takes Linux"
+    return "a debugger has to reach its editor" if "debugpy" in command else None
+
+
+def _not_the_same(report: Report) -> Report:
+    doubts = tuple(dict.fromkeys([NOT_THE_SAME, *report.doubts]))
+    return replace(report, proven=False, doubts=doubts)
+
+
+def stored_command(recording: Recording) -> Sequence[str]:
+    stored = recording.root.attributes.get(semconv.RUN_COMMAND)
+    if not stored:
+        entry_points.stored_entry_point(recording)
+        return [sys.executable, "-m", "playhead.process.call_entry_point"]
+    entry_points.require_trust(recording)
+    # A replay runs in the current environment, which may be on another machine.
+    if Path(stored[0]).name.startswith("python") and shutil.which(stored[0]) is None:
+        return [sys.executable, *stored[1:]]
+    return list(stored)
+
+
+def _outcome(
+    recording: Recording,
+    options: Options,
+    files: IpcDirectory,
+    status: int,
+    divergence: Divergence | None,
+) -> Replayed:
+    told = files.get("divergence")
+    divergence = Divergence(**told) if told else divergence
+    root = recording.root
+    fields: dict[str, Any] | None = files.get("report")
+    if fields is None and root.state == "open":
+        stopped = stopped_at(recording.unfinished[-1], "", "where the program has now ended too")
+        return Replayed(Report(None), divergence or stopped.divergence())
+    if fields is None:
+        line = (
+            f"The program ended abruptly, with status {status}, before the replay could be judged."
+        )
+        return Replayed(
+            Report(None), divergence or Finding(root.selector, root.title, (line,)).divergence()
+        )
+    nodes = files.get_nodes("result", trusted=recording.trusted)
+    result = Recording.of(fields.pop("result"), nodes) if nodes else fields.pop("result")
+    report = Report(result, **fields)
+    is_command = root.attributes.get(semconv.RUN_ROOT) == "command"
+    if status and status != (root.output_data if is_command else 0) and not divergence:
+        report = replace(report, failures=report.failures or (f"The exit status is {status}",))
+    if recording.foreign and status and not any(node.failed for node in recording.nodes):
+        lines: tuple[str, ...] = (f"The exit status is {status}. In the recording nothing failed.",)
+        finding = Finding(root.selector, root.title, lines, path="output")
+        if options.strict:
+            return Replayed(report, divergence or finding.divergence())
+        report = replace(report, changes=(*report.changes, finding.text()))
+    if (
+        result is None
+        or not is_command
+        or result.root.error_data
+        or result.root.output_data == status
+    ):
+        return Replayed(report, divergence)
+
+    leaves = [digest.leaf(node) for node in result.nodes]
+    ended = completion.complete_command(result.root, leaves, next(iter(result.gaps), None), status)
+    lines = (f"The exit status is {status}. In the recording it was {root.output_data}.",)
+    advice = (
+        f"To have this reported, and not fail the replay, pass {options.spell('match', 'order')}."
+    )
+    finding = Finding(root.selector, root.title, lines, (advice,), path="output")
+    report = replace(
+        _not_the_same(report), result=Recording.of(result.id, [ended, *result.nodes[1:]])
+    )
+    if options.strict:
+        return Replayed(report, divergence or finding.divergence(report.notes))
+    return Replayed(replace(report, changes=(*report.changes, finding.text())), divergence)

@@ -1,0 +1,106 @@
+"""Gathers the events of a child program into its node's output."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from os.path import commonpath
+from typing import Any
+
+from playhead.envelope import values
+from playhead.envelope.node import State
+from playhead.envelope.process import CLOSED, STREAMS, ProcessEvent
+from playhead.envelope.values import Json
+from playhead.recorder.capture.compression import MAX_BYTES
+from playhead.recorder.capture.output import Output
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import Redactor
+
+# Such a command prints a bare secret, which nothing else would give away.
+_ASKS_FOR_A_SECRET = re.compile(
+    r"token|secret|passw|credential|api[-_]?key|(^|[ /])(pass|gopass|op|keyring|vault|bw) ", re.I
+)
+
+
+class ProcessOutput:
+    unread, streaming = False, True
+
+    def __init__(self, args: Json) -> None:
+        self._args = list(args or ())
+        self._command = " ".join(map(str, args or ()))
+        self._events: list[ProcessEvent] = []
+        self._size = 0
+
+    def add(self, chunk: Any) -> None:
+        self._size += len(chunk.data)
+        if self._size > MAX_BYTES:
+            self._events.clear()
+            raise PlayheadError(f"a child program's streams are over {MAX_BYTES >> 20} MiB")
+        self._events.append(chunk)
+
+    def output(self, state: State, result: object, redactor: Redactor) -> Output:
+        """`result` is how often the program polled in vain before it saw the exit, if it polled."""
+        if state == "raised":
+            return Output()
+        events = self._events
+        status = next((each.number for each in events if each.name == "exit"), None)
+        data: dict[str, Json] = {"status": status}
+        sizes = {}
+        for name in STREAMS:
+            pieces = [each.data for each in events if each.name == name and each.number != CLOSED]
+            whole = b"".join(pieces)
+            clean = redacted(whole, redactor, self._args if name == "stdin" else ())
+            if name == "stdout" and self._is_a_secret(whole):
+                word = whole.decode().strip()
+                clean = whole.decode().replace(word, redactor.data({"secret": word})["secret"])
+            if pieces or name != "stdin":
+                data[name] = values.encode(clean)
+            sizes[name] = iter(_resized(list(map(len, pieces)), whole, _as_bytes(clean)))
+
+        def stored(event: ProcessEvent) -> list[Json]:
+            number: int | None = event.number
+            if event.name in STREAMS:
+                number = None if event.number == CLOSED else next(sizes[event.name])
+            return [event.name, number, *filter(None, [event.tool])]
+
+        stream: dict[str, Json] = {"events": list(map(stored, events))}
+        if result is not None:
+            stream["polls"] = result
+        return Output(data, stream, partial=status is None)
+
+    def _is_a_secret(self, output: bytes) -> bool:
+        is_one_word = re.fullmatch(rb"[!-~]{6,4096}\r?\n?", output) and b"/" not in output[:1]
+        return bool(is_one_word and _ASKS_FOR_A_SECRET.search(self._command))
+
+
+def redacted(data: bytes, redactor: Redactor, sent_to: Sequence[Json] = ()) -> str | bytes:
+    """As text, if it is text. `sent_to` is the command that has the data as its standard input."""
+    try:
+        return redactor.body(redactor.passwords_sent(sent_to, data.decode()))
+    except UnicodeDecodeError:
+        return redactor.binary(data)
+
+
+def _as_bytes(content: str | bytes) -> bytes:
+    return content if isinstance(content, bytes) else content.encode()
+
+
+def _resized(sizes: list[int], old: bytes, new: bytes) -> list[int]:
+    """Each piece ends as far from the end of its line as before, so a prompt is still its last."""
+    if old == new or not sizes:
+        return sizes
+    same = len(commonpath([old, new]))
+    old_ends, new_ends = (
+        [*accumulate(len(x) + 1 for x in each.split(b"\n"))] for each in (old, new)
+    )
+    ends, line = [0], 0
+    for end in accumulate(sizes[:-1]):
+        while old_ends[line] < end:
+            line += 1
+        # Counted from the last line, since a key of many lines becomes one.
+        twin = new_ends[max(line + len(new_ends) - len(old_ends), 0)]
+        ends.append(
+            min(max(end if end <= same else twin - (old_ends[line] - end), ends[-1]), len(new))
+        )
+    return [stop - start for start, stop in pairwise([*ends, len(new)])]

@@ -1,0 +1,181 @@
+"""The side of an open node that hooks talk to. It keeps what they see happen in the node."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+from playhead.boundary import callers
+from playhead.boundary.lanes import Lane, current_lane, running_task
+from playhead.boundary.real_time import time_ns
+from playhead.boundary.scope import NOTHING, CallScope, Job, Timer, inside
+from playhead.envelope import values
+from playhead.envelope.files import FileState
+from playhead.envelope.node import EXECUTING_KINDS, Node
+from playhead.envelope.remarks import Remark, RemarkKind
+from playhead.envelope.values import Json
+from playhead.recorder.capture.input import CapturedCall
+from playhead.recorder.observations import Observations, RecordedJob, RecordedTimer
+from playhead.recorder.run import Run
+from playhead_exporter.otlp import storable
+
+_LONGEST_LANE = 200
+
+
+class NodeEvents(CallScope):
+    id: str
+    run: Run
+    lane: Lane
+    captured: CapturedCall
+    ended: bool
+    parent: NodeEvents | None
+
+    def __init__(self) -> None:
+        self.observations = Observations()
+        self._counts: dict[str, int] = {}
+
+    @abstractmethod
+    def snapshot(self) -> Node:
+        """The node as it stands, still open."""
+
+    def remark(self, kind: RemarkKind, name: str, value: object) -> None:
+        lane, redactor = current_lane(), self.run.redactor
+        # It may race with the end of its node, and belongs to whichever is still open.
+        if lane is not self.lane and running_task() is None:
+            self.sync_point(self.numbered(kind))()
+        try:
+            data = value if kind == "check" else redactor.data(values.encode(value))
+            remark = Remark(
+                kind,
+                storable(redactor.text(name)),
+                values.set_incidentals_aside(data),
+                lane.path_in(self.id),
+                storable(callers.call_site()),
+                time_ns(),
+            )
+            with self.run.lock:
+                holder = self._remark_holder()
+                if holder is not None and holder.observations.remark(remark):
+                    self.run.sink.opened(holder)
+        except Exception as error:
+            self.run.gap(error)
+
+    def _remark_holder(self) -> NodeEvents | None:
+        """The nearest open node. What a stubbed node leaves behind, replay would not repeat."""
+        holder: NodeEvents | None = self
+        while holder is not None and holder.ended:
+            holder = holder.parent if holder.captured.kind in EXECUTING_KINDS else None
+        return holder
+
+    def read(self, source: str, function: str, real: Callable[[], Json], *, clock: bool) -> Json:
+        value = real()
+        self.remember(source, function, value)
+        return value
+
+    def remember(self, source: str, function: str, value: Json) -> None:
+        try:
+            if isinstance(value, str):
+                value = self.run.redactor.text(value)
+            lane = current_lane().path_in(self.id)
+            with self.run.lock:
+                holder, owner = self._holder()
+                if holder is not None and holder.observations.draw(
+                    source, function, owner, lane, value
+                ):
+                    self.run.sink.opened(holder)
+        except Exception as error:
+            self.run.gap(error)
+
+    def keep_file(self, state: FileState) -> None:
+        """A later state at the same place replaces an earlier one, to which it adds the content."""
+        redactor = self.run.redactor
+        names = state.entries and {redactor.text(k): kind for k, kind in state.entries.items()}
+        if (path := redactor.text(state.path)).startswith("/"):
+            self._keep(
+                "files",
+                (path, state.place, names is None),
+                replace(state, path=path, entries=names),
+            )
+
+    def read_variable(self, name: str) -> None:
+        if self.executes and self.node is not None and name not in self.run.variables:
+            with inside(NOTHING):
+                self.keep_variable(name, os.environ.get(name))
+
+    def keep_variable(self, name: str, value: str | None) -> None:
+        try:
+            self.run.variables.add(name)
+            self._keep("variables", *self.run.redactor.data({name: value}).popitem())
+        except Exception as error:
+            self.run.gap(error)
+
+    def _keep(self, what: str, key: Any, value: Any) -> None:
+        with self.run.lock:
+            if (holder := self._holder()[0]) is not None:
+                kept = getattr(holder.observations, what)
+                kept[key] = value
+                # So that a killed run has them. Each write repeats the earlier ones.
+                if holder.executes and len(kept) & (len(kept) - 1) == 0:
+                    self.run.sink.opened(holder)
+
+    def printed(self, data: bytes, how: str) -> None:
+        if (printing := self.run.printing) is None or self.node is None:
+            return
+        lane = current_lane().path_in(self.id)
+        with self.run.lock:
+            # What a tool's thread prints after the tool has returned, its stub could not.
+            holder = self._holder()[0] if self.executes else self
+            if holder is not None and not holder.observations.closed:
+                place = 0 if self.executes else self.run.clock.places
+                printing.add(holder.observations.printed, place, lane, data, how)
+
+    def forks(self) -> None:
+        self.run.has_children = True
+
+    def note_moment(self, kind: Any, lane: Lane, site: str = "", delay: float = 0.0) -> None:
+        if self.node is None:
+            return
+        with self.run.lock:
+            holder, owner = self._holder()
+            if holder is not None:
+                path = lane.path_in(self.id)
+                holder.observations.moment(kind, owner, path, site, delay, self.run.clock)
+
+    def _holder(self) -> tuple[NodeEvents | None, str]:
+        """The nearest node that can still store what happens here, and this one's id if not it."""
+        holder: NodeEvents | None = self
+        while holder is not None and holder.observations.closed:
+            holder = holder.parent
+        return holder, "" if holder is self else self.id
+
+    def numbered(self, name: str) -> str:
+        lane = current_lane()
+        # A task's counts go when the task does, so that a long run does not pile them up.
+        counts = lane.counts if lane.node_id == self.id else self._counts
+        counts[name] = count = counts.get(name, 0) + 1
+        return f"{storable(name)}#{count}"
+
+    def spawn(self, name: str) -> Lane:
+        parent = current_lane()
+        start = parent.path_in(self.id)
+        if len(start) > _LONGEST_LANE:
+            start = "/" + sha256(start.encode()).hexdigest()[:16]
+        self.run.clock.concurrent = True
+        # Counted by name, since a library may start a job of its own in one run only.
+        path = f"{start}/{self.numbered(name)}"
+        return Lane(path, self.id, parent, callers.call_site() or parent.site)
+
+    def sync_point(self, site: str, *, yields: bool = False) -> Callable[[], None]:
+        return partial(self.note_moment, "point", current_lane(), site)
+
+    def job(self, lane: Lane, *, application: bool) -> Job:
+        self.run.jobs.add(job := RecordedJob(self.note_moment, lane, application, self.run.jobs))
+        return job
+
+    def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
+        return RecordedTimer(self.note_moment, current_lane(), site, delay, self.run.clock)

@@ -1,0 +1,149 @@
+"""What happens in a node besides calls: remarks, files, output, entropy, timers and jobs."""
+
+from __future__ import annotations
+
+from asyncio import AbstractEventLoop
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from playhead.boundary.lanes import Lane
+from playhead.boundary.warnings import warn_once
+from playhead.envelope.files import FileState
+from playhead.envelope.node import WOKE, Draws, Moment
+from playhead.envelope.remarks import Remark
+from playhead.envelope.values import Json
+from playhead.recorder.event_clock import EventClock
+from playhead.recorder.printed_text import Piece
+from playhead_exporter.errors import PlayheadError
+
+MAX_DRAWS = 100_000
+"""For each node. One busy function may take a tenth, so that it does not crowd out the others."""
+MAX_MOMENTS = 100_000
+MAX_REMARKS = 100_000
+
+# An open node is written again as its observations grow, so that a killed run still replays. Each
+# write repeats the values before, so this stops while that is cheap.
+_REWRITTEN_UP_TO = 1_000
+
+NoteMoment = Callable[..., None]
+
+
+class Observations:
+    """Use it under the run's lock."""
+
+    __slots__ = (
+        "_count",
+        "_draws",
+        "_moments",
+        "closed",
+        "files",
+        "printed",
+        "remarks",
+        "variables",
+    )
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._draws: dict[tuple[str, str, str, str], list[Json]] = {}
+        self._moments: list[Moment] = []
+        self._count = 0
+        self.remarks: list[Remark] = []
+        self.files: dict[tuple[str, int, bool], FileState] = {}
+        self.variables: dict[str, str | None] = {}
+        self.printed: list[Piece] = []
+
+    def draw(self, source: str, function: str, owner: str, lane: str, value: Json) -> bool:
+        """Keep a value, and say whether the open node is worth writing again."""
+        key = source, function, owner, lane
+        if self._count >= MAX_DRAWS or len(self._draws.get(key, ())) >= MAX_DRAWS // 10:
+            warn_once(f"{function} reads {source} so often that its later values are not recorded")
+            return False
+        self._draws.setdefault(key, []).append(value)
+        self._count += 1
+        return self._count <= _REWRITTEN_UP_TO
+
+    def remark(self, remark: Remark) -> bool:
+        """Keep a note or a check, and say whether the open node is worth writing again."""
+        if len(self.remarks) >= MAX_REMARKS:
+            raise PlayheadError(f"a node has more than {MAX_REMARKS:,} notes and checks")
+        self.remarks.append(remark)
+        return len(self.remarks) <= _REWRITTEN_UP_TO
+
+    def moment(
+        self, kind: Any, owner: str, lane: str, site: str, delay: float, clock: EventClock
+    ) -> None:
+        if len(self._moments) < MAX_MOMENTS:
+            self._moments.append(Moment(kind, owner, lane, site, round(delay, 6), clock.stamp()))
+
+    def so_far(self) -> tuple[tuple[Moment, ...], tuple[Draws, ...]]:
+        draws = tuple(Draws(*key, tuple(read)) for key, read in self._draws.items())
+        return tuple(self._moments), draws
+
+    def close(self) -> tuple[tuple[Moment, ...], tuple[Draws, ...]]:
+        everything = self.so_far()
+        self.closed, self._draws, self._moments = True, {}, []
+        return everything
+
+
+@dataclass(slots=True)
+class RecordedTimer:
+    """Leaves a timer to the clock, and notes it if it fires."""
+
+    note: NoteMoment
+    lane: Lane
+    site: str
+    delay: float
+    clock: EventClock
+    _places: int = 0
+
+    @property
+    def paced(self) -> bool:
+        return False
+
+    def poll(self) -> bool:
+        raise NotImplementedError("only a paced timer is polled")
+
+    def arm(
+        self, loop: AbstractEventLoop, fire: Callable[[], None], cancelled: Callable[[], bool]
+    ) -> None:
+        raise NotImplementedError("only a paced timer is armed")
+
+    def fired(self) -> None:
+        self.note("timer", self.lane, self.site, self.delay)
+        self._places = self.clock.places
+
+    def woke(self) -> None:
+        if self.clock.places != self._places:
+            self.note("point", self.lane, self.site + WOKE)
+
+    def drop(self) -> None:
+        pass
+
+
+@dataclass(slots=True, eq=False)
+class RecordedJob:
+    """Notes a job only if it can matter. A library's chores differ from one run to the next."""
+
+    note: NoteMoment
+    lane: Lane
+    application: bool
+    running: set[RecordedJob]
+
+    def enter(self) -> None:
+        if self.application:
+            self.note("enter", self.lane)
+
+    def leave(self) -> None:
+        pass
+
+    def exit(self) -> None:
+        self.running.discard(self)
+        if self.application or self.lane.made_nodes:
+            self.note("exit", self.lane)
+
+    def done(self) -> None:
+        self.running.discard(self)  # It may have been cancelled before it began.
+
+    def outlives_run(self) -> None:
+        self.note("left", self.lane)

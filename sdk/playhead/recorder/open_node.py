@@ -1,0 +1,465 @@
+"""A node while its call is under way."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary import callers
+from playhead.boundary.lanes import current_lane, running_task
+from playhead.boundary.real_time import time_ns
+from playhead.boundary.scope import (
+    Call,
+    CallScope,
+    ChildContext,
+    Event,
+    Files,
+    Scope,
+    Waitable,
+    inside,
+)
+from playhead.boundary.system import stdout
+from playhead.envelope import digest, values
+from playhead.envelope.node import (
+    EXECUTING_KINDS,
+    GENERATOR_SHAPES,
+    Kind,
+    Mark,
+    Node,
+    Shape,
+    Source,
+    State,
+    revised,
+)
+from playhead.envelope.remarks import Remark
+from playhead.envelope.selectors import series
+from playhead.envelope.values import Json
+from playhead.recorder import printed_text
+from playhead.recorder.capture.call_watch import CallWatch
+from playhead.recorder.capture.http_response import Response
+from playhead.recorder.capture.input import CapturedCall, capture_call
+from playhead.recorder.capture.output import Gatherer, Items, Output, Value
+from playhead.recorder.capture.process_output import ProcessOutput
+from playhead.recorder.files.node_files import NodeFiles
+from playhead.recorder.node_events import NodeEvents
+from playhead.recorder.redaction import WITHHELD, variables_for_child
+from playhead.recorder.run import Run
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.otlp import storable
+from playhead_exporter.redact import Redactor
+
+PARENT_VARIABLE = "PLAYHEAD_PARENT"
+"""Tells a Python child which run and node started it."""
+NO_CALLS = "no call at all"
+_NO_CALLS_WARNING = (
+    "this run made no call that Playhead records, so a replay of it checks little. If it calls a "
+    "model or a tool, run `playhead doctor`, or mark them with @playhead.llm and @playhead.tool."
+)
+_MAX_CHUNKS = 1_000_000
+_BLANK = Node(id="", parent_id=None, kind="step", name="", state="open")
+
+
+class RunOwner(Scope):
+    """What a run belongs to. It takes the work that starts after the run has ended."""
+
+    listening = True
+
+    def enter_after(self, call: Call, node: OpenNode) -> CallScope | None:
+        """Take a call that was made in a node whose run has ended, or is another process's."""
+        raise NotImplementedError
+
+    def child_context_from(self, node: OpenNode) -> ChildContext | None:
+        return None
+
+
+class OpenNode(NodeEvents):
+    """Records one call. A fault in here marks the run as having a gap, and goes no further."""
+
+    source: Source = "recorded"
+    parent: OpenNode | None
+
+    def __init__(
+        self,
+        run_owner: RunOwner,
+        run: Run,
+        parent: OpenNode | None,
+        call: Call,
+        captured: CapturedCall,
+    ) -> None:
+        super().__init__()
+        self.id = os.urandom(8).hex()
+        self.run_owner, self.run, self.parent, self.captured = run_owner, run, parent, captured
+        self.format = run.format
+        self.executes = captured.kind in EXECUTING_KINDS and (parent is None or parent.executes)
+        self.lane = current_lane()
+        self.lane.made_nodes = True
+        self.site = storable(callers.call_site() or self.lane.site)
+        self.shape: Shape = call.shape
+        self.rebuild, self._store, self._control_flow = call.rebuild, call.store, call.control_flow
+        self.gatherer: Gatherer = Value()
+        if call.shape == "exchange":
+            self.gatherer = Response(captured.attributes.get(semconv.DIALECT))
+        elif call.shape == "process":
+            self.gatherer = ProcessOutput(captured.data.get("args"))
+        self._files: NodeFiles | None = None
+        run.has_calls = run.has_calls or not self.executes
+        self.attributes = dict(captured.attributes)
+        self.start: Mark | None = None
+        self.chunk_marks: list[Mark] = []
+        self.start_ns = 0
+        self.ended = self.late = self.holds_run = False
+        self._broken = self._merged = False
+        self._marked = call.function is not None
+        task = running_task()
+        self._cancel_requests = task.cancelling() if task else 0
+        self._watch = self.watch(call)
+        self._join_trace()
+        if call.tags:
+            run.add_tags(call.tags)
+
+    def watch(self, call: Call) -> CallWatch | None:
+        if call.shape in ("exchange", "process") or self.format == 1:
+            return None
+        is_stubbed_later = call.kind in ("tool", "retrieval", "llm")
+        return CallWatch(
+            call, self.captured, self.run.changed_fields, is_stubbed_later=is_stubbed_later
+        )
+
+    def _join_trace(self) -> None:
+        self._outer_span = outer = self.run.sink.outer_span()
+        self.span_parent_id: str | None
+        if (parent := self.parent) is None:
+            self.trace_id, self.span_parent_id = outer or (os.urandom(16).hex(), None)
+            return
+        self.trace_id, self.span_parent_id = parent.trace_id, parent.id
+        if outer and outer != parent._outer_span and outer[0] == self.trace_id:
+            self.span_parent_id = outer[1]
+
+    # As a scope.
+
+    @property
+    def run_id(self) -> str:
+        return self.run.id
+
+    @property
+    def kind(self) -> Kind:
+        return self.captured.kind
+
+    @property
+    def owner(self) -> object:
+        return self.run_owner
+
+    @property
+    def node(self) -> OpenNode | None:
+        if self.run.pid != os.getpid():
+            return None
+        if not self.run.ended:
+            return self
+        node: OpenNode | None = self
+        while node is not None and not (node.holds_run and not node.ended):
+            node = node.parent
+        return None if node is None else self
+
+    def enter(self, call: Call) -> CallScope | None:
+        if self.node is None:
+            return self.run_owner.enter_after(call, self)
+        if self.is_same_call(call):
+            return None
+        try:
+            captured = capture_call(call, self.run.redactor, self.captured.kind, self.format)
+            return OpenNode(self.run_owner, self.run, self, call, captured).register()
+        except RunEndedError:
+            return self.run_owner.enter_after(call, self)
+        except Exception as error:
+            self.run.gap(error)
+            return None
+
+    def is_same_call(self, call: Call) -> bool:
+        """Whether this is a framework's tool, and `call` is the marked function inside it."""
+        if self._marked or call.function is None or self._merged or self.ended:
+            return False
+        self._merged = (call.kind, call.name) == (self.captured.kind, self.captured.name)
+        return self._merged and call.kind not in EXECUTING_KINDS
+
+    def incompatible(self, reason: str) -> None:
+        self.run.gap(PlayheadError(reason), logged=True)
+
+    def unsupported(self, what: str) -> None:
+        if self.executes and self.node is not None:
+            self.run.note_unsupported(what)
+
+    def leave_out(self, call: Call) -> None:
+        if self.node is not None and call.kind not in EXECUTING_KINDS:
+            self.run.gap(PlayheadError("a call was made inside playhead.off()"), logged=True)
+
+    def register(self) -> OpenNode:
+        with self.run.lock:
+            if self.parent is not None and self.parent.node is None:
+                raise RunEndedError
+            self.run.open[self.id] = self
+        return self
+
+    def skips(self, url: str) -> bool:
+        return self.run_owner.skips(url)
+
+    def child_context(self) -> ChildContext | None:
+        self.run.has_children = True
+        return self.run_owner.child_context_from(self)
+
+    def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
+        self.run.has_children = True
+        link = {PARENT_VARIABLE: f"{self.run.id} {self.id}/program"} if is_python else {}
+        return link | variables_for_child(self.run.redactor.redaction.rules)
+
+    @property
+    def files(self) -> Files | None:
+        if self.node is None or not self.run.file_history.is_on:
+            return None
+        if self._files is None:
+            self._files = NodeFiles(self)
+        return self._files
+
+    # As a crossing.
+
+    def turn(self, event: Event) -> Waitable | None:
+        return None
+
+    def begin(self) -> None:
+        if self.start is None and not self.executes and self.shape != "exchange":
+            with inside(self.parent):
+                stdout.settle()
+            if isinstance(files := self.files, NodeFiles):
+                files.hand_over()
+                if self.shape == "process":
+                    files.start_child()
+        with self.run.lock:
+            if self.start is not None:
+                return
+            self.start_ns, self.start = time_ns(), self.run.clock.stamp()
+            if self.late or self.ended:
+                return
+            self.run.sink.opened(self)
+            refusal = self.run.sink.refusal()
+        if refusal is not None:
+            self.raised(error := PlayheadError(f"{refusal}. With `strict` set, no call is made."))
+            raise error
+
+    def amend(self, call: Call) -> None:
+        try:
+            parent_kind = self.parent.captured.kind if self.parent else None
+            captured = capture_call(call, self.run.redactor, parent_kind, self.format)
+        except Exception as error:
+            self.run.gap(error)
+            return
+        with self.run.lock:
+            if not self.late:  # The digest has counted its input as it was.
+                self.captured = captured
+                self.attributes.update(captured.attributes)
+
+    def describe_run(self, attributes: Mapping[str, str]) -> None:
+        root = self
+        while root.parent is not None:
+            root = root.parent
+        for key, value in self.run.redactor.attributes(attributes).items():
+            root.attributes.setdefault(key, value)
+
+    def reshape(self, shape: Shape) -> None:
+        self.shape = shape
+        if shape in GENERATOR_SHAPES:
+            self.gatherer = Items()
+
+    def chunk(self, value: object) -> None:
+        if self.ended or self._broken or self.run.pid != os.getpid():
+            return
+        try:
+            if len(self.chunk_marks) >= _MAX_CHUNKS:
+                raise PlayheadError(f"a stream has more than {_MAX_CHUNKS:,} chunks")
+            self.gatherer.add(value if self._store is None else self._store(value))
+        except Exception as error:
+            self._broken = True
+            self.run.gap(error)
+            return
+        self.mark_chunk()
+
+    def mark_chunk(self) -> None:
+        with self.run.lock:
+            self.chunk_marks.append(self.run.clock.stamp())
+
+    def sent(self, value: object) -> None:
+        if isinstance(self.gatherer, Items) and not (self.ended or self._broken):
+            self.gatherer.add_sent(value)
+
+    def returned(self, value: object) -> Waitable | None:
+        return self.finish("returned", value, None)
+
+    def raised(self, error: BaseException) -> Waitable | None:
+        if isinstance(error, GeneratorExit):
+            return self.finish("cancelled", None, None)
+        # Unless its task was asked to cancel, this came from something that the call waited for.
+        if isinstance(error, asyncio.CancelledError) and (
+            not (task := running_task()) or task.cancelling()
+        ):
+            return self.finish("cancelled", None, None)
+        return self.finish("raised", None, error)
+
+    def closed(self) -> None:
+        self.finish("closed", None, None)
+
+    def internal_error(self, error: Exception) -> None:
+        self.run.gap(error)
+        self.closed()
+
+    def finish(self, state: State, result: object, error: BaseException | None) -> Waitable | None:
+        run = self.run
+        if run.pid != os.getpid():
+            return None  # A forked child is on its way out through its parent's frames.
+        with run.lock:
+            if self.ended:
+                return None
+            self.ended = True
+        try:
+            self.begin()
+            self._wind_down()
+            self._hand_over(self._ended_or_blank(state, result, error))
+            return self.afterwards()
+        except Exception as fault:
+            run.gap(fault)
+            return None
+
+    def _wind_down(self) -> None:
+        run = self.run
+        if self.shape != "exchange":
+            with inside(self):
+                stdout.settle()
+            if isinstance(files := self.files, NodeFiles):
+                files.finish()
+        if self.parent is None:
+            run.wind_down(self)
+            if not (run.has_calls or run.has_children or run.unsupported or self.offline):
+                run.note_unsupported(NO_CALLS, _NO_CALLS_WARNING)
+
+    def afterwards(self) -> Waitable | None:
+        return self.run.sink.durable() if self.parent is None else None
+
+    def _ended_or_blank(self, state: State, result: object, error: BaseException | None) -> Node:
+        try:
+            if not self._broken:
+                return self.as_ended(state, result, error)
+        except Exception as fault:
+            self.run.gap(fault)
+        return self.draft(state, Output(partial=True))
+
+    def as_ended(self, state: State, result: object, error: BaseException | None) -> Node:
+        redactor = self.run.redactor
+        if self._store is not None and state == "returned" and not self.gatherer.streaming:
+            result = self._store(result)
+        output = self.gatherer.output(state, result, redactor)
+        watch, self._watch = self._watch, None
+        if watch is not None and (changed := watch.changes()) is not None:
+            output.stream["changed"] = {side: redactor.data(changed[side]) for side in changed}
+        self.attributes.update(output.attributes)
+        if not self.executes and self.parent and self.shape != "exchange":
+            for name in values.opaque_types(output.data)[:1]:
+                what = series(self.captured.kind, self.captured.name)
+                self.parent.unsupported(f"{what}, whose result, a {name}, cannot be rebuilt")
+        if isinstance(error, self._control_flow):
+            self.attributes[semconv.NODE_CONTROL_FLOW] = True
+        elif error is not None:
+            self.attributes[semconv.ERROR_TYPE] = storable(type(error).__qualname__)
+        if (
+            self.parent
+            and self.parent.captured.kind == "llm"
+            and semconv.DIALECT in self.attributes
+        ):
+            for key in [key for key in self.attributes if key.startswith("gen_ai.")]:
+                self.parent.attributes[key] = self.attributes.pop(key)
+        task = running_task() if self.lane is current_lane() else None
+        asked = task is not None and task.cancelling() > self._cancel_requests
+        return self.draft(
+            state,
+            output,
+            error_data=None if error is None else _stored_error(error, redactor),
+            absorbed_cancel=asked and state in ("returned", "raised"),
+        )
+
+    def _hand_over(self, node: Node) -> None:
+        outcome = digest.fingerprint(digest.outcome(node))
+        given = self.captured.fingerprint
+        own_hash = digest.own_hash(node.kind, node.name, given.hash, outcome.hash)
+        pieces = self.observations.printed
+        printed = printed_text.redacted(pieces, self.run.redactor) if pieces else ()
+        # The stamp comes last, so that little time passes before the caller has its result.
+        with self.run.lock:
+            moments, entropy = self.observations.close()
+            end = self.run.clock.stamp()
+            vars(node).update(  # No one else has it yet.
+                end=end,
+                end_ns=time_ns(),
+                late=self.late,
+                moments=moments,
+                entropy=entropy,
+                printed=printed,
+            )
+            self.holds_run = False
+            self.run.take(node, own_hash, given.size + outcome.size)
+        self.gatherer = Value()
+        self.captured = (
+            replace(self.captured, subjects=()) if self.captured.subjects else self.captured
+        )
+
+    def draft(self, state: State, output: Output, **more: Any) -> Node:
+        parent = self.parent
+        return revised(
+            _BLANK,
+            id=self.id,
+            parent_id=parent.id if parent else None,
+            kind=self.captured.kind,
+            name=self.captured.name,
+            state=state,
+            source=self.source,
+            shape=self.shape,
+            input_data=self.captured.data,
+            output_data=output.data,
+            stream=output.stream,
+            partial=output.partial,
+            late=self.late,
+            site=self.site,
+            lane=self.lane.path_in(parent.id) if parent else "",
+            start=self.start,
+            chunk_marks=tuple(self.chunk_marks),
+            remarks=self.remarks(),
+            files=tuple(self.observations.files.copy().values()),
+            variables=self.observations.variables.copy(),
+            attributes=dict(self.attributes),
+            trace_id=self.trace_id,
+            span_parent_id=self.span_parent_id,
+            start_ns=self.start_ns,
+            **more,
+        )
+
+    def remarks(self) -> tuple[Remark, ...]:
+        return tuple(self.observations.remarks)
+
+    def snapshot(self) -> Node:
+        with self.run.lock:
+            moments, entropy = self.observations.so_far()
+            node = self.draft("open", Output(), moments=moments, entropy=entropy)
+        if self.parent is not None and not node.chunk_marks:
+            return node
+        attributes = self.run.root_attributes() if self.parent is None else {}
+        return revised(node, chunk_marks=(), attributes={**node.attributes, **attributes})
+
+
+def _stored_error(error: BaseException, redactor: Redactor) -> Json:
+    data = redactor.data(values.encode_error(error))
+    if data == WITHHELD:
+        data = values.encode_error(Exception(WITHHELD))
+    return {**data, "value": values.set_incidentals_aside(data["value"])}
+
+
+class RunEndedError(Exception):
+    """The run ended while a call was being taken in."""

@@ -1,0 +1,132 @@
+"""Starts a run for each outermost call in a process."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import playhead_semconv as semconv
+from playhead.boundary import callers
+from playhead.boundary.real_time import monotonic
+from playhead.boundary.scope import Call, CallScope, ChildContext
+from playhead.boundary.warnings import warn_once
+from playhead.envelope.node import EXECUTING_KINDS
+from playhead.envelope.selectors import series
+from playhead.envelope.signals import reraise_if_from_a_handler
+from playhead.recorder import run_metadata, skip_rules
+from playhead.recorder.capture.input import capture_call
+from playhead.recorder.open_node import OpenNode, RunOwner
+from playhead.recorder.redaction import Redaction
+from playhead.recorder.run import Run
+from playhead.recorder.sinks.base import Sink
+from playhead_exporter.otlp import storable
+
+_MAX_STRAYS = 64
+
+
+class Link(NamedTuple):
+    run_id: str
+    started_by: str = ""
+    """For a child process: the node that started it or gave it its job, and the count of that."""
+
+
+class Recorder(RunOwner):
+    def __init__(
+        self,
+        sink: Sink,
+        *,
+        skip: tuple[str, ...],
+        build_id: str | None,
+        redaction: Redaction,
+        passport_for: Callable[[Link], ChildContext],
+        link: Link | None = None,
+    ) -> None:
+        """`link` is what started this process, if a run did."""
+        self.sink = sink
+        self.skip = skip
+        self.build_id = build_id
+        self.redaction = redaction
+        self.passport_for = passport_for
+        self.has_started = False
+        self._link = link
+        self._strays: dict[str, float] = {}
+
+    def enter(self, call: Call) -> CallScope | None:
+        self._note_stray(call)
+        return self.start(call, self._link)
+
+    def enter_after(self, call: Call, node: OpenNode) -> CallScope | None:
+        self._note_stray(call)
+        is_forked = node.run.pid != os.getpid()
+        return self.start(call, Link(node.run.id, f"{node.id}/fork" if is_forked else ""))
+
+    def skips(self, url: str) -> bool:
+        return skip_rules.matches(self.skip, url)
+
+    def child_context_from(self, node: OpenNode) -> ChildContext:
+        return self.passport_for(Link(node.run.id, f"{node.id}/{node.numbered('job')}"))
+
+    def start(
+        self,
+        call: Call,
+        link: Link | None,
+        *,
+        run_id: str | None = None,
+        root_facts: Mapping[str, Any] | None = None,
+    ) -> OpenNode | None:
+        # In a child, a replay will need them. But `pip` and its like are no part of the agent.
+        is_needed = link and link.started_by and _is_the_applications(callers.call_site())
+        if call.kind in ("http", "process") and not is_needed:
+            return None
+        self.has_started = True
+        try:
+            began, stated = monotonic(), {**(root_facts or run_metadata.of_root(call))}
+            if link is not None:
+                stated[semconv.RUN_LINK] = link.run_id
+                if link.started_by:
+                    stated[semconv.RUN_STARTED_BY] = link.started_by
+            run = Run(self.sink, lambda: self._facts(began), self.redaction, run_id)
+            root = OpenNode(
+                self, run, None, call, capture_call(call, run.redactor, None, run.format)
+            )
+            root.attributes.update(stated)
+            if run_id is not None:
+                root.site = ""
+                root.id = run_id[:16]  # The same again, should the process `exec` another Python.
+            return root.register()
+        except Exception as error:
+            reraise_if_from_a_handler(error)
+            reason = f"a run could not be started ({type(error).__name__})"
+            warn_once(reason, error)
+            self.sink.gap(os.urandom(16).hex(), reason)
+            return None
+
+    def _note_stray(self, call: Call) -> None:
+        """A call outside any run may be the work of a run that is open, done by an older thread."""
+        if call.kind in EXECUTING_KINDS:
+            return
+        self._strays.pop(name := stray_name(call), None)
+        self._strays[name] = monotonic()
+        for oldest in list(self._strays)[:-_MAX_STRAYS]:
+            self._strays.pop(oldest, None)
+
+    def _facts(self, began: float) -> dict[str, Any]:
+        stated = run_metadata.of_process(self.build_id)
+        if strays := sorted(name for name, when in self._strays.copy().items() if when > began):
+            stated[semconv.RUN_STRAYS] = tuple(strays)
+        if self.skip:
+            stated[semconv.RUN_SKIP] = self.skip
+        return stated
+
+
+def _is_the_applications(site: str) -> bool:
+    return bool(site) and "-packages/" not in site
+
+
+def stray_name(call: Call) -> str:
+    if call.kind != "http":
+        return storable(series(call.kind, call.name))
+    host = re.split("[/?#]", call.input.url.partition("://")[2], maxsplit=1)[0].rpartition("@")[2]
+    return storable(f"http:{host}")

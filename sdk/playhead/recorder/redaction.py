@@ -1,0 +1,159 @@
+"""The redaction of one run. A rule that fails costs the value that it was reading, and no more."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from playhead.boundary.scope import NOTHING, inside
+from playhead_exporter.redact import Edition, Redactor, RuleFailedError, Rules
+from playhead_exporter.redact.editions import LATEST
+
+WITHHELD = "[REDACTED:withheld]"
+
+Pseudonym = Callable[[str, str], str]
+
+PARENT_RULES_VARIABLE = "PLAYHEAD_PARENT_RULES"
+"""Tells a child program the rules of the run that started it."""
+
+_SCRIPTS = ("function:__main__.", "function:__mp_main__.")
+
+
+@dataclass(frozen=True)
+class Redaction:
+    rules: Rules = field(default_factory=Rules, repr=False)
+    pseudonym: Pseudonym | None = None
+    missing: tuple[str, ...] = ()
+    """Rules that were asked for and that this process lacks. It then withholds every value."""
+    edition: Edition = LATEST
+    """An older one only in the replay of an older recording."""
+
+
+def key_id(pseudonym: Pseudonym) -> str:
+    """Tells one pseudonym key from another, and gives neither away."""
+    return pseudonym("key", "").rpartition("-")[2]
+
+
+def joined(first: Rules, second: Rules) -> Rules:
+    return Rules.parse([*first.items, *second.items])
+
+
+def rules_named(names: Iterable[str], at_hand: Rules) -> tuple[Rules, tuple[str, ...]]:
+    """The rules of these names, and the names of those that cannot be had."""
+    # A script's functions have another module when it is imported, by a replay or a child.
+    return Rules.from_names([_name_here(name, at_hand.names) for name in names], at_hand)
+
+
+def variables_for_child(rules: Rules) -> dict[str, str]:
+    """A function cannot be handed over, so the child gets only its name."""
+    if not rules:
+        return {}
+    texts = [item for item in rules.items if isinstance(item, str)]
+    functions = [name for name in rules.names if name.startswith("function:")]
+    return {PARENT_RULES_VARIABLE: json.dumps([texts, functions])}
+
+
+def inherited_rules(at_hand: Rules) -> tuple[Rules, tuple[str, ...]]:
+    """The rules of the run that started this process, and the names of those that it lacks."""
+    try:
+        texts, functions = json.loads(os.environ.get(PARENT_RULES_VARIABLE) or "[[], []]")
+        return Rules.parse(texts), rules_named(functions, at_hand)[1]
+    except (ValueError, TypeError):
+        return Rules(), (f"in {PARENT_RULES_VARIABLE}",)
+
+
+def _name_here(name: str, here: tuple[str, ...]) -> str:
+    for other in () if name in here else here:
+        for script in _SCRIPTS:
+            for one, two in (name, other), (other, name):
+                in_script = one.startswith(script) and two.startswith("function:")
+                if in_script and two.endswith(f".{one.removeprefix(script)}"):
+                    return other
+    return name
+
+
+class RunRedactor(Redactor):
+    """Never raises `RuleFailedError`: it tells `on_failure` why, and gives a marker."""
+
+    def __init__(self, redaction: Redaction, on_failure: Callable[[str], None]) -> None:
+        super().__init__(redaction.rules, redaction.pseudonym, redaction.edition)
+        self.redaction, self._on_failure = redaction, on_failure
+        self._later: tuple[Redactor, ...] = ()
+
+    def add(self, redaction: Redaction) -> None:
+        """Take rules that include the present ones. The secrets learnt so far stay known."""
+        if redaction.rules != self.redaction.rules:
+            self._later += (Redactor(redaction.rules, redaction.pseudonym, redaction.edition),)
+        self.redaction = redaction
+        self._scanner.clean.forget()
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        return (*self.redaction.rules.names, *self.redaction.missing)
+
+    @property
+    def pseudonyms(self) -> frozenset[str]:
+        return super().pseudonyms.union(*(each.pseudonyms for each in self._later))
+
+    def text(self, text: str) -> str:
+        return str(self._guarded(Redactor.text, text, WITHHELD))
+
+    def data(self, data: Any) -> Any:
+        return self._piecemeal(Redactor.data, data, WITHHELD)
+
+    def body(self, text: str) -> str:
+        return str(self._guarded(Redactor.body, text, WITHHELD))
+
+    def events(self, events: Sequence[Any]) -> list[Any]:
+        # Not piecemeal: the other pieces of a text would be left without their context.
+        return list(self._guarded(Redactor.events, events, [WITHHELD] * len(events)))
+
+    def binary(self, data: bytes) -> bytes:
+        return bytes(self._guarded(Redactor.binary, data, WITHHELD.encode()))
+
+    def headers(self, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+        return list(self._piecemeal(Redactor.headers, list(pairs), []))
+
+    def url(self, url: str) -> str:
+        return str(self._guarded(Redactor.url, url, f"withheld:///{WITHHELD}"))
+
+    def command(self, argv: Iterable[str]) -> list[str]:
+        return list(self._guarded(Redactor.command, list(argv), [WITHHELD]))
+
+    def attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(self._guarded(Redactor.attributes, attributes, {}))
+
+    def _piecemeal(self, method: Callable[[Redactor, Any], Any], value: Any, withheld: Any) -> Any:
+        """Withhold only the strings that a rule fails on, if it then gets through the rest."""
+        result = self._guarded(method, value, withheld)
+        if result is withheld and not self.redaction.missing:
+            return self._guarded(method, self._without_failing(value), withheld)
+        return result
+
+    def _without_failing(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return WITHHELD if self._guarded(Redactor.text, value, None) is None else value
+        if isinstance(value, dict):
+            return {key: self._without_failing(member) for key, member in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._without_failing(item) for item in value]
+        return value
+
+    def _guarded(self, method: Callable[[Redactor, Any], Any], value: Any, withheld: Any) -> Any:
+        if missing := self.redaction.missing:
+            self._on_failure(f"this process lacks the redaction rule {', '.join(missing)}")
+            return withheld
+        try:
+            if not (self._later or self.redaction.rules.functions):
+                return method(self, value)
+            # A rule is the user's code, but no part of the run: it may well call a service.
+            with inside(NOTHING):
+                for redactor in (self, *self._later):
+                    value = method(redactor, value)
+        except RuleFailedError as failure:
+            self._on_failure(str(failure).rstrip("."))
+            return withheld
+        return value

@@ -1,0 +1,226 @@
+"""A run while it is being recorded: its open nodes, its order of events, and its end."""
+
+from __future__ import annotations
+
+import gc
+import os
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import playhead_semconv as semconv
+from playhead.boundary.system import files
+from playhead.boundary.warnings import warn_once
+from playhead.envelope import digest, values
+from playhead.envelope.digest import Leaf
+from playhead.envelope.node import FORMAT, Node, revised
+from playhead.envelope.signals import reraise_if_from_a_handler
+from playhead.recorder.capture.call_context import ChangedFields
+from playhead.recorder.event_clock import EventClock
+from playhead.recorder.files.file_history import FileHistory
+from playhead.recorder.lock import process_lock
+from playhead.recorder.observations import RecordedJob
+from playhead.recorder.printed_text import Printing
+from playhead.recorder.redaction import WITHHELD, Redaction, RunRedactor, key_id
+from playhead.recorder.sinks.base import Sink
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.otlp import storable
+from playhead_exporter.redact import PSEUDONYM
+
+if TYPE_CHECKING:
+    from playhead.recorder.open_node import OpenNode
+
+_held_open: weakref.WeakSet[Run] = weakref.WeakSet()
+
+# Each opening entry repeats the whole list, so past this many it is written only as it doubles.
+_ALWAYS_RELISTED = 64
+_MAX_UNSUPPORTED = 32
+
+
+class Run:
+    """A run *ends* when its root does, and is *completed* once no unread stream holds it open.
+
+    Completing it gives the root its digest, and hands that to the sink.
+    """
+
+    def __init__(
+        self,
+        sink: Sink,
+        facts: Callable[[], Mapping[str, Any]],
+        redaction: Redaction,
+        id: str | None = None,
+        format: int = FORMAT,
+    ) -> None:
+        """`format` is an older one only in a replay of an older recording."""
+        self.format = format
+        # Not `random` or `uuid`: the application's seeded sequence must not move.
+        self.id = id or os.urandom(16).hex()
+        self.sink = sink
+        self.facts = facts
+        self.redactor = RunRedactor(redaction, self._withheld)
+        self.clock = clock = EventClock()
+        self.lock = process_lock()
+        self.pid = os.getpid()
+        self.tags: dict[str, Any] = {}
+        self.open: dict[str, OpenNode] = {}
+        self.jobs: set[RecordedJob] = set()
+        self.leaves: list[Leaf] = []
+        self.ended = False
+        self.gap_reason: str | None = None
+        self._root: tuple[Node, int] | None = None
+        self._listed = 0
+        self.changed_fields = ChangedFields()
+        self.file_history = FileHistory(self.redactor, lambda: clock.places)
+        self.variables: set[str] = set()
+        """The environment variables that are stored."""
+        self.printing: Printing | None = None
+        """Set if the run is a whole command, whose standard output is kept."""
+        self.has_calls = self.has_children = False
+        self.unsupported: dict[str, None] = {}
+        with self.lock:
+            files.switch_on(self.id)
+
+    def add_tags(self, tags: Mapping[str, Any]) -> None:
+        named = {str(name): value for name, value in tags.items()}
+        redacted = self.redactor.data(values.encode(named))
+        self.tags |= {WITHHELD: WITHHELD} if redacted == WITHHELD else values.plain(redacted)
+
+    def _withheld(self, cause: str) -> None:
+        self.gap(PlayheadError(f"a value was withheld: {cause}"))
+
+    def gap(self, error: BaseException, *, logged: bool = False) -> None:
+        """Note a fault of Playhead's own. The run will have no digest."""
+        if self.gap_reason is None:
+            self._note_gap(error, logged=logged)
+        reraise_if_from_a_handler(error)
+
+    def _note_gap(self, error: BaseException, *, logged: bool) -> None:
+        # The message of a foreign error could quote what has not been redacted.
+        ours = type(error).__module__.startswith("playhead")
+        self.gap_reason = str(error) if ours else f"the recorder failed ({type(error).__name__})"
+        if not logged:
+            warn_once(f"a run will have a gap, because {self.gap_reason}", error)
+        self.sink.gap(self.id, self.gap_reason)
+
+    def note_unsupported(self, what: str, warning: str = "") -> None:
+        """The run uses something that will not replay. Say so now, while it can be mended."""
+        what = storable(self.redactor.text(what))
+        if what not in self.unsupported and len(self.unsupported) < _MAX_UNSUPPORTED:
+            self.unsupported[what] = None
+            if len(self.unsupported) == 1:
+                warn_once(warning or f"this run will not replay, because it uses {what}")
+
+    def root_attributes(self, command: Sequence[str] = ()) -> dict[str, Any]:
+        """`command` is the stored one, which another process may have redacted."""
+        redactor, redaction = self.redactor, self.redactor.redaction
+        attributes = {**self.facts(), semconv.RUN_REDACTION: redactor.rules}
+        attributes[semconv.RUN_FORMAT] = self.format
+        if changed := self.changed_fields.names:
+            attributes[semconv.RUN_CHANGED_FIELDS] = tuple(sorted(map(storable, changed.copy())))
+        attributes |= self.file_history.root_attributes()
+        if self.has_children:
+            attributes[semconv.RUN_HAS_CHILDREN] = True
+        if self.unsupported:
+            attributes[semconv.RUN_UNSUPPORTED] = tuple(self.unsupported)
+        if strays := attributes.get(semconv.RUN_STRAYS):
+            attributes[semconv.RUN_STRAYS] = tuple(map(redactor.text, strays))
+        if redaction.rules and redaction.pseudonym:
+            attributes[semconv.RUN_PSEUDONYM_KEY_ID] = key_id(redaction.pseudonym)
+            given = (found[0] for found in PSEUDONYM.finditer(" ".join(command)))
+            if pseudonyms := redactor.pseudonyms.union(given):
+                attributes[semconv.RUN_PSEUDONYMS] = tuple(sorted(pseudonyms))
+        if self.tags:
+            attributes[semconv.RUN_TAGS] = values.dumps(self.tags)
+        return attributes
+
+    def wind_down(self, root: OpenNode) -> None:
+        """Settle the nodes that are still open as the root ends."""
+        self.changed_fields.look_again()
+        for node in list(self.open.values()):
+            if node.at_run_end is not None:
+                node.at_run_end()
+        if len(self.open) > 1:
+            gc.collect(1)  # Clients keep streams in cycles, so a dropped one waits for this.
+        with self.lock:
+            others = [node for node in list(self.open.values()) if node is not root]
+            # A stream that another thread is still reading is late, like any call at work.
+            working = {job.lane for job in list(self.jobs)} - {root.lane}
+        for node in reversed(others):
+            if node.late or node.lane in working:
+                continue
+            if node.gatherer.streaming and not node.gatherer.unread:
+                node.closed()
+        with self.lock:
+            for job in list(self.jobs):
+                job.outlives_run()
+            self.ended = True
+            for node in list(self.open.values()):
+                if node is root:
+                    continue
+                if node.gatherer.unread and not (node.late or node.lane in working):
+                    node.holds_run = True
+                    _held_open.add(self)
+                else:
+                    self.leave_behind(node)
+
+    def take(self, node: Node, own_hash: bytes, size: int) -> None:
+        """Take a node that has ended. Call this under the lock."""
+        self.open.pop(node.id, None)
+        if not node.late:
+            self.leaves.append(Leaf(node.id, node.parent_id, own_hash))
+        if node.parent_id is None:
+            self._root = node, size
+        else:
+            self.sink.add(self.id, node, size)
+            self._relist()
+        if self._root and not any(each.holds_run for each in list(self.open.values())):
+            self._complete()
+
+    def _relist(self) -> None:
+        """Have the open root written again, so that a killed run lists its pseudonyms."""
+        if self.ended or not self.redactor.redaction.rules:
+            return
+        count, root = len(self.redactor.pseudonyms), next(iter(self.open.values()), None)
+        grown = count > self._listed and (count <= _ALWAYS_RELISTED or count >= 2 * self._listed)
+        if grown and root is not None and root.parent is None and not root.ended:
+            self._listed = count
+            self.sink.opened(root)
+
+    def close_streams(self) -> None:
+        """Stop waiting for streams to be read."""
+        with self.lock:
+            held = [node for node in list(self.open.values()) if node.holds_run]
+        for node in reversed(held):
+            node.closed()
+
+    def leave_behind(self, node: OpenNode) -> None:
+        """Count a node that is still at work as late. Its result is stored if it ever comes."""
+        if not node.late:
+            node.late = True
+            snapshot = node.snapshot()
+            self.leaves.append(digest.leaf(snapshot))
+            self.sink.add(self.id, snapshot, node.captured.fingerprint.size)
+
+    def _complete(self) -> None:
+        assert self._root is not None
+        (root, size), self._root = self._root, None
+        for node in list(self.open.values()):
+            self.leave_behind(node)
+        _held_open.discard(self)
+        files.switch_off(self.id)
+        attributes = {**root.attributes, **self.root_attributes()}
+        leaves, self.leaves = self.leaves, []
+        self.sink.complete(
+            self.id, revised(root, attributes=attributes), leaves, self.gap_reason, size
+        )
+
+
+def release_dropped_streams() -> None:
+    """Let the runs end whose unread streams nobody holds any more."""
+    if _held_open:
+        gc.collect()
+
+
+def close_all_streams() -> None:
+    for run in list(_held_open):
+        run.close_streams()

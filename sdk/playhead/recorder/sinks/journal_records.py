@@ -1,0 +1,56 @@
+"""A node as a journal holds it. That is far cheaper to write than its span, which sealing makes.
+
+The names of `Node`'s fields are part of that format, as `docs/format.md` says.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import msgspec.msgpack
+
+from playhead.envelope.node import Node, revised
+from playhead.envelope.values import Json
+from playhead.recorder.constants import VERSION
+from playhead.recorder.spans.codec import to_span
+from playhead_exporter.log.journal.layout import Kind, Record
+from playhead_exporter.otlp.protobuf import encode_data
+
+_Body = tuple[str, dict[str, Any], bool, Node]
+
+
+def to_record(run_id: str, node: Node, resource: dict[str, Any], *, repeats_input: bool) -> Record:
+    """With `repeats_input`, the input is left out: this journal has it in an earlier record."""
+    fields = {**vars(node), "input_data": None} if repeats_input else vars(node)
+    try:
+        body = msgspec.msgpack.encode((VERSION, resource, repeats_input, fields))
+    except (ValueError, TypeError, OverflowError):  # A lone surrogate, or a very large integer.
+        span = encode_data(to_span(run_id, node, resource))
+        return Record(Kind.SPAN, bytes.fromhex(run_id), span)
+    return Record(Kind.NODE, bytes.fromhex(run_id), body)
+
+
+class RecordReader:
+    """Makes the spans of `NODE` records. It must be given each journal's records in order."""
+
+    def __init__(self) -> None:
+        self._inputs: dict[str, Json] = {}
+
+    def span_in(self, run_id: bytes, body: bytes) -> bytes:
+        """Raises `ValueError` if the record holds no node."""
+        try:
+            version, resource, repeats_input, node = _decoder().decode(body)
+            if repeats_input:
+                node = revised(node, input_data=self._inputs[node.id])
+            self._inputs[node.id] = node.input_data
+            span = to_span(run_id.hex(), node, resource)
+            return encode_data(replace(span, scope_version=version))
+        except Exception as error:  # Anyone may have written it.
+            raise ValueError("it is no node") from error
+
+
+@cache
+def _decoder() -> msgspec.msgpack.Decoder[_Body]:
+    return msgspec.msgpack.Decoder(_Body)

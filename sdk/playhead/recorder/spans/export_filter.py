@@ -1,0 +1,97 @@
+"""A node as a span that leaves for a backend or a span file: with its content, or without."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Literal
+
+import playhead_semconv as semconv
+from playhead.envelope.node import Node
+from playhead.recorder.spans import genai_content
+from playhead.recorder.spans.codec import PAYLOAD_NAMES, to_span
+from playhead_exporter.client.integrity import with_checks
+from playhead_exporter.otlp import SpanData
+
+Withheld = Literal["setting", "size"]
+
+# What is not listed is content, so that a new attribute stays in until someone has judged it.
+_METADATA_FAMILIES = ("playhead.node.", "gen_ai.request.", "gen_ai.response.", "gen_ai.usage.")
+_METADATA = frozenset(
+    {
+        *(semconv.RUN_ID, semconv.RUN_STATUS, semconv.RUN_DIGEST, semconv.RUN_NODE_COUNT),
+        *(semconv.RUN_GAP, semconv.RUN_ROOT, semconv.RUN_TAGS, semconv.RUN_LINK),
+        *(semconv.RUN_RESUMES, semconv.RUN_ENTRY_POINT, semconv.RUN_ENTRY_FILE),
+        *(semconv.RUN_BUILD_ID, semconv.RUN_VERSIONS, semconv.RUN_REDACTION),
+        *(semconv.RUN_APPLICATION, semconv.RUN_INTEGRATIONS, semconv.RUN_MISFITS),
+        *(semconv.RUN_FORMAT, semconv.RUN_HAS_CHILDREN, semconv.RUN_STARTED_BY),
+        semconv.RUN_DERIVED_FROM,
+        *(semconv.DIALECT, semconv.RETRIEVAL_VERSION, semconv.OPENAI_RESPONSE_SYSTEM_FINGERPRINT),
+        *(semconv.GEN_AI_OPERATION_NAME, semconv.GEN_AI_PROVIDER_NAME, semconv.GEN_AI_AGENT_NAME),
+        *(semconv.GEN_AI_CONVERSATION_ID, semconv.GEN_AI_TOOL_NAME, semconv.GEN_AI_DATA_SOURCE_ID),
+        *(semconv.ERROR_TYPE, semconv.HTTP_REQUEST_METHOD, semconv.HTTP_RESPONSE_STATUS_CODE),
+        *(semconv.SERVER_ADDRESS, semconv.SERVER_PORT, semconv.URL_FULL),
+    }
+)
+_QUERY = re.compile(r"[?#].*", re.DOTALL)
+
+
+def with_content(run_id: str, node: Node, *, derived: bool = True) -> SpanData:
+    """All that the log has, and with `derived` the same again as the GenAI conventions spell it."""
+    if (reason := node.attributes.get(semconv.CONTENT_WITHHELD)) is not None:
+        return without_content(run_id, node, reason)
+    span = _with_error_type(to_span(run_id, node), node)
+    names = *PAYLOAD_NAMES, *sorted(genai_content.NAMES)
+    payloads = [name for name in names if name in span.attributes]
+    if derived:
+        span = replace(
+            span, attributes={**genai_content.content_attributes(node), **span.attributes}
+        )
+    return with_checks(span, payloads)
+
+
+def without_content(run_id: str, node: Node, reason: Withheld) -> SpanData:
+    span = to_span(run_id, stripped(node))
+    attributes = {key: value for key, value in span.attributes.items() if _is_metadata(key)}
+    attributes[semconv.CONTENT_WITHHELD] = reason
+    return _with_error_type(replace(span, attributes=attributes), node)
+
+
+def stripped(node: Node) -> Node:
+    """The node's metadata. Of a check that is its outcome, and of a note its place and time."""
+    attributes = {key: value for key, value in node.attributes.items() if _is_metadata(key)}
+    for key in (semconv.URL_FULL, semconv.GEN_AI_DATA_SOURCE_ID):
+        if "://" in (url := str(attributes.get(key))):
+            attributes[key] = _QUERY.sub("", url)
+    return replace(
+        node,
+        input_data=None,
+        output_data=None,
+        error_data=node.error_data and {"type": node.error_data.get("type")},
+        stream={},
+        start=None,
+        chunk_marks=(),
+        end=None,
+        moments=(),
+        entropy=(),
+        files=(),
+        variables={},
+        printed=(),
+        remarks=tuple(
+            each._replace(name="", data=bool(each.data) if each.kind == "check" else None)
+            for each in node.remarks
+        ),
+        attributes=attributes,
+    )
+
+
+def _is_metadata(key: str) -> bool:
+    return key in _METADATA or key.startswith(_METADATA_FAMILIES)
+
+
+def _with_error_type(span: SpanData, node: Node) -> SpanData:
+    """The conventions want the status there if an exchange failed and nothing else says how."""
+    status = span.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE, 0)
+    if not node.failed or status < 400:
+        return span
+    return replace(span, attributes={semconv.ERROR_TYPE: str(status), **span.attributes})

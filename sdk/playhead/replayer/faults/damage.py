@@ -1,0 +1,78 @@
+"""A reply that is damaged on its way: it breaks off, or is not JSON."""
+
+from __future__ import annotations
+
+import re
+
+import playhead_semconv as semconv
+from playhead.dialects import event_stream
+from playhead.envelope.node import GENERATOR_SHAPES
+from playhead.replayer.faults.kind import Injection, Kind, Target
+from playhead.replayer.faults.substitutes import returning, then_raising, with_body
+from playhead_exporter.redact.content.event_stream import Frame, read_frames, write_frame
+
+_EVENT_END = re.compile(rb"\r?\n\r?\n")
+# Clients skip a ping unread, so damage to one would go unnoticed.
+_DATA = re.compile(rb'^data: ?(?!\{"type": ?"ping")(\{[^\r\n]*)', re.M)
+
+
+def _is_stream(target: Target) -> bool:
+    if target.model is not None:
+        return target.model.streamed and bool(target.node.body)
+    if target.is_span:
+        return bool(target.node.attributes.get(semconv.GEN_AI_REQUEST_STREAM))
+    return target.is_model and target.node.shape in GENERATOR_SHAPES
+
+
+def _lose(target: Target) -> Injection:
+    node, error = target.node, ConnectionError("The connection was lost (an injected fault)")
+    if not target.is_exchange:
+        items = node.output_data or []
+        return then_raising(returning(node, items[: len(items) // 2]), error)
+    body = node.body
+    ends = [found.end() for found in _EVENT_END.finditer(body)]
+    if len(ends) > 1 and not event_stream.starts(body):
+        arrived = body[: ends[len(ends) // 2 - 1]]
+    else:
+        arrived = _half(body)
+    begun = with_body(node, [arrived], chunked=True)
+    return then_raising(begun, target.transport.failure("lost") if target.transport else error)
+
+
+def _garble(target: Target) -> Injection:
+    assert target.model is not None
+    node, body = target.node, target.node.body
+    if event_stream.starts(body) and (frames := read_frames(body)[0]):
+        middle = frames[len(frames) // 2]
+        frames[len(frames) // 2] = Frame(middle.headers, _half(middle.payload))
+        chunks = list(map(write_frame, frames))
+    elif lines := list(_DATA.finditer(body)):
+        start, end = lines[len(lines) // 2].span(1)
+        chunks = [body[:start], _half(body[start:end]) + body[end:]]
+    else:
+        chunks = [_half(body.strip()) or b"{"]
+    return with_body(node, chunks, chunked=target.model.streamed)
+
+
+def _half(data: bytes) -> bytes:
+    """The first half, ending between two characters if it is text."""
+    end = len(data) // 2
+    while end and data[end] & 0xC0 == 0x80:
+        end -= 1
+    return data[:end]
+
+
+CONNECTION_LOST = Kind(
+    "connection_lost",
+    "a model call that is streamed",
+    _is_stream,
+    _lose,
+    ("disconnect", "lost_connection", "connection_reset", "stream_cut", "broken_stream"),
+)
+INVALID_JSON = Kind(
+    "invalid_json",
+    "a model call over HTTP",
+    lambda target: target.model is not None or target.is_span,
+    _garble,
+    ("malformed", "malformed_json", "malformed_response", "bad_json"),
+)

@@ -1,0 +1,88 @@
+"""A result of the recorded type, with nothing in it."""
+
+from __future__ import annotations
+
+import re
+
+from playhead.envelope.node import GENERATOR_SHAPES, Node
+from playhead.envelope.values import Json
+from playhead.envelope.values.form import TYPE
+from playhead.replayer.faults.kind import Injection, Kind, Target
+from playhead.replayer.faults.substitutes import returning, with_body
+
+_EFFECTS = "playhead.effects"
+_COLLECTIONS = frozenset(
+    {"list", "tuple", "set", "frozenset", "deque", "dict", "ordereddict", "defaultdict", "counter"}
+)
+# These say what a record is, or which call it answers. Without them it would be no result at all.
+_LABEL = re.compile(r"(^|_)(type|kind|role|status|name|id)$|(Type|Id)$|^playhead[./]")
+
+
+def _emptied(data: Json, *, keeps_keys: bool = False) -> Json:
+    if type(data) is not dict:
+        return type(data)()
+    if (tag := data.get(TYPE)) is None:
+        if _EFFECTS in data:
+            return data | {"result": _emptied(data["result"], keeps_keys=keeps_keys)}
+        is_a_frameworks = any(key.startswith("playhead/") for key in data)
+        return _members(data) if keeps_keys or is_a_frameworks else {}
+    if tag == "tuple" and len({_type_of(item) for item in data["items"]}) > 1:
+        return data | {"items": list(map(_member, data["items"]))}  # Its caller unpacks it.
+    if tag in _COLLECTIONS:
+        return data | ({"fields": {}} if "fields" in data else {"items": []})
+    if tag in ("bytes", "bytearray"):
+        return {key: value for key, value in data.items() if key != "base64"} | {"text": ""}
+    if tag == "incidental":
+        return ""
+    return data | {"fields": _members(data["fields"])} if "fields" in data else data
+
+
+def _type_of(data: Json) -> object:
+    return data.get(TYPE) if type(data) is dict else type(data)
+
+
+def _members(record: dict[str, Json]) -> dict[str, Json]:
+    return {key: item if _LABEL.search(key) else _member(item) for key, item in record.items()}
+
+
+def _member(data: Json) -> Json:
+    """A record keeps its numbers and flags, which have no empty value to take."""
+    return _emptied(data, keeps_keys=True) if type(data) in (str, list, dict) else data
+
+
+def _result(node: Node) -> Json:
+    if node.shape in GENERATOR_SHAPES:
+        return []
+    if node.shape == "process":
+        return node.output_data | {"stdout": ""}
+    # A search that finds nothing still has its columns: `{"documents": [], "scores": []}`.
+    return _emptied(node.output_data, keeps_keys=node.kind == "retrieval")
+
+
+def _body(node: Node) -> bytes:
+    parsed = node.output["body"]
+    return b"{}" if type(parsed) is dict else b"[]" if type(parsed) is list else b""
+
+
+def _has_content(target: Target) -> bool:
+    node = target.node
+    if target.is_model:
+        return False
+    if target.is_exchange:
+        is_redirect = node.output_data["status"] >= 300
+        return not is_redirect and _body(node) != node.body.strip()
+    return bool(node.output_data) and _result(node) != node.output_data
+
+
+def _empty(target: Target) -> Injection:
+    node = target.node
+    return with_body(node, [_body(node)]) if target.is_exchange else returning(node, _result(node))
+
+
+EMPTY = Kind(
+    "empty",
+    "a tool, a retrieval, a program or an HTTP request whose result can be emptied",
+    _has_content,
+    _empty,
+    ("empty_result", "empty_response", "no_results"),
+)

@@ -1,0 +1,90 @@
+"""Langfuse's observations, from its SDK's spans or from a download."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead import dialects
+from playhead.dialects import parts
+from playhead.dialects.fields import Object, as_object, as_objects, at, first
+from playhead.envelope.node import Kind
+from playhead.replayer.foreign.conventions import messages
+from playhead.replayer.foreign.conventions.convention import (
+    DEFAULTS,
+    SETTINGS,
+    Convention,
+    Reading,
+    kept,
+    value,
+)
+from playhead.replayer.foreign.conventions.span import Span
+
+_PREFIX = "langfuse.observation."
+_KINDS: dict[str, Kind] = {"agent": "agent", "tool": "tool", "retriever": "retrieval"}
+
+
+def _read(span: Span) -> Reading:
+    if span.has("openinference.", "traceloop.entity."):
+        return Reading()  # Its input and output are then in that convention's shapes.
+    stated = span.text(f"{_PREFIX}type").lower()
+    given, got = span.loose(f"{_PREFIX}input"), span.loose(f"{_PREFIX}output")
+    if stated in ("generation", "embedding"):
+        return _model(span, "chat" if stated == "generation" else "embeddings", given, got)
+    kind = _KINDS.get(stated)
+    if kind == "retrieval" and isinstance(given, str):
+        given = {"query": given}
+    name = span.text(semconv.GEN_AI_TOOL_NAME) if kind == "tool" else ""
+    return Reading(kind, name, value(given), value(messages.tool_result(got)))
+
+
+def _model(span: Span, name: str, given: Any, got: Any) -> Reading:
+    listed = first(at(given, "messages"), at(given, "input"), given)
+    # LangChain's callback lists the tools among the messages.
+    offered = [each for each in as_objects(listed) if at(each, "content", "function")]
+    if offered:
+        listed = [each for each in as_objects(listed) if each not in offered]
+    asked = (
+        parts.plain_prompt(listed).messages if name == "embeddings" else messages.messages(listed)
+    )
+    stated = kept(
+        model=span.text(semconv.GEN_AI_REQUEST_MODEL),
+        messages=asked,
+        parameters=_parameters(span),
+        tools=messages.tools(at(given, "tools") or [each["content"] for each in offered]),
+    )
+    is_message = any(
+        each.keys() & {"role", "parts"} for each in as_objects([got]) + as_objects(got)
+    )
+    is_item = any(
+        each.get("type") == "function_call" for each in as_objects([got]) + as_objects(got)
+    )
+    if is_item or at(got, "choices") or at(got, "candidates"):
+        got = dialects.guess_reply(got)
+    elif not is_message:
+        got = span.get(f"{_PREFIX}output")
+    usage = as_object(span.json(f"{_PREFIX}usage_details"))
+    metadata = {
+        semconv.GEN_AI_RESPONSE_MODEL: span.text(f"{_PREFIX}model.name"),
+        semconv.GEN_AI_USAGE_INPUT_TOKENS: usage.get("input"),
+        semconv.GEN_AI_USAGE_OUTPUT_TOKENS: usage.get("output"),
+    }
+    said = messages.answers(got) if name == "chat" else []
+    return Reading("llm", name, stated, kept(messages=said), metadata)
+
+
+def _parameters(span: Span) -> Object:
+    stated = messages.settings(span.json(f"{_PREFIX}model.parameters"))
+    return stated | messages.settings({name: span.get(key) for name, key in SETTINGS.items()})
+
+
+CONVENTION = Convention(
+    name="Langfuse",
+    recognises=lambda span: span.has(_PREFIX),
+    read=_read,
+    capture=(
+        "A Langfuse download omits inputs and outputs from 350 observations up: fetch the trace "
+        "through its API. Otherwise set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true"
+    ),
+    implied=DEFAULTS,
+)

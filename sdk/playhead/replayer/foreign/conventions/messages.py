@@ -1,0 +1,180 @@
+"""Messages and tools, in whichever shape a span has them, in the GenAI conventions' form."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from playhead import dialects
+from playhead.dialects import parts
+from playhead.dialects.fields import Object, as_list, as_object, as_objects, as_text, at, first
+from playhead.dialects.readers import gemini_content, openai_shapes
+from playhead.replayer.foreign.conventions.convention import SETTINGS
+from playhead.replayer.foreign.conventions.span import number, unwrapped
+
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
+_REASONS = {
+    **openai_shapes.FINISH_REASONS,
+    "tool_use": "tool_call",
+    "end_turn": "stop",
+    "completed": "stop",
+    "max_tokens": "length",
+    "max_output_tokens": "length",
+}
+_SPELLINGS = {
+    "max_completion_tokens": "max_tokens",
+    "max_output_tokens": "max_tokens",
+    "maxtokens": "max_tokens",
+    "maxoutputtokens": "max_tokens",
+    "topp": "top_p",
+    "topk": "top_k",
+    "stop_sequences": "stop",
+    "stopsequences": "stop",
+    "candidate_count": "n",
+}
+_BLOCK_TYPES = {
+    "text",
+    "input_text",
+    "output_text",
+    "image",
+    "image_url",
+    "tool_use",
+    "tool_result",
+}
+
+
+def messages(data: object, role: str = "user") -> list[Object]:
+    """`role` is for those that state none."""
+    items = data if isinstance(data, list) else [data]
+    return [found for item in items for found in _message(item, role)]
+
+
+def answers(data: object, reasons: object = None) -> list[Object]:
+    """The model's messages, each with a finish reason if any is known."""
+    stated = as_list(unwrapped(reasons)) or [reasons]
+    found = []
+    for place, each in enumerate(messages(data, "assistant")):
+        reason = as_text(each.get("finish_reason")) or as_text(stated[min(place, len(stated) - 1)])
+        reason = reason.lower().removeprefix("finishreason.") or "stop"
+        found += parts.output(each["parts"], reason, _REASONS)
+    return found
+
+
+def instructions(data: object) -> list[Object]:
+    items = data if isinstance(data, list) else [data]
+    if any("role" in item for item in as_objects(items)):
+        return [part for each in messages(items) for part in each["parts"]]
+    return [part for item in items for part in _part(item)]
+
+
+def blocks_or_text(content: object) -> object:
+    """Content that is a list of blocks is kept as its JSON by flat conventions."""
+    blocks = as_list(unwrapped(content))
+    typed = blocks and all(as_text(at(block, "type")) in _BLOCK_TYPES for block in blocks)
+    return blocks if typed else content
+
+
+def tools(data: object) -> list[Object]:
+    found = []
+    for tool in map(as_object, map(unwrapped, as_list(data))):
+        if declared := tool.get("function_declarations") or tool.get("functionDeclarations"):
+            found += tools(declared)
+            continue
+        details = as_object(tool.get("function") or tool.get("toolSpec")) or tool
+        schema = first(
+            *map(details.get, ("parameters", "input_schema", "parameters_json_schema")),
+            at(details, "inputSchema", "json"),
+        )
+        name = details.get("name") or details.get("server_label")
+        kind = None if name and tool.get("type") == "custom" else tool.get("type")
+        found += parts.tool_definition(kind, name, details.get("description"), unwrapped(schema))
+    return found
+
+
+def settings(data: object) -> Object:
+    """The common parameters among a client's arguments."""
+    given = as_object(data)
+    nested = (as_object(given.get(key)) for key in ("config", "inferenceConfig"))
+    found = {}
+    for source in (given, *nested):
+        for key, stated in source.items():
+            name = _SPELLINGS.get(key.lower(), key)
+            if name not in SETTINGS:
+                continue
+            stated = unwrapped(stated) if name == "stop" else number(stated)
+            # A client's marker for an argument that was not given is kept as text.
+            if isinstance(stated, int | float) or (name == "stop" and _is_stop(stated)):
+                found[name] = stated
+    return found
+
+
+def _is_stop(stated: Any) -> bool:
+    return bool(stated) and stated != "NOT_GIVEN" and "Omit object" not in str(stated)
+
+
+def _message(item: object, role: str) -> list[Object]:
+    if isinstance(item, str):
+        return [parts.message(role, parts.text(item))]
+    if not (message := as_object(item)):
+        return []
+    stated = as_text(message.get("role")).lower()
+    role = _ROLES.get(stated, stated) or role
+    if "parts" in message:
+        found = [part for each in as_list(message["parts"]) for part in _part(each)]
+        read = [parts.message(role, found, message.get("name"))]
+    else:
+        shaped = message if "type" in message and not stated else {**message, "role": role}
+        read = dialects.guess_prompt({"given": [shaped]}).messages
+    reason = message.get("finish_reason")
+    return [{**each, "finish_reason": reason} if reason else each for each in read]
+
+
+def _part(item: object) -> list[Object]:
+    if isinstance(item, str):
+        return parts.text(item)
+    part = as_object(item)
+    match as_text(part.get("type")):
+        case "":
+            return gemini_content.read({"parts": [part]})
+        case "text" | "refusal":
+            return parts.text(part.get("content") or part.get("text"))
+        case "reasoning" | "thinking":
+            return parts.reasoning(part.get("content"))
+        case "tool_call" | "server_tool_call" as kind:
+            server = kind != "tool_call" or bool(part.get("builtin") or part.get("server"))
+            arguments = part.get("arguments")
+            return parts.tool_call(part.get("id"), part.get("name"), arguments, server=server)
+        case "tool_call_response":
+            if not part.keys() & {"response", "result"}:
+                return []
+            return parts.tool_response(part.get("id"), part.get("response", part.get("result")))
+        case "image-url" | "audio-url" | "video-url" | "document-url" as kind:
+            return parts.uri(part.get("url"), modality=kind.removesuffix("-url"))
+        case "binary":
+            return parts.blob(part.get("content"), part.get("media_type"))
+    return [part]
+
+
+def documents(data: object) -> list[Object]:
+    """What a search found, each with its `content` and perhaps `id`, `score` and `metadata`."""
+    found = []
+    for item in as_list(at(data, "documents") if isinstance(data, dict) else data):
+        hit = dict(item) if isinstance(item, dict) else {"content": item}
+        if "page_content" in hit:
+            hit["content"] = hit.pop("page_content")
+        if "metadata" in hit:
+            hit["metadata"] = unwrapped(hit["metadata"])
+        found.append(hit)
+    return found
+
+
+def tool_result(data: Any) -> Any:
+    """What a tool returned, without what LangChain or LlamaIndex puts around it."""
+    if as_object(data).keys() >= {"tool_name", "raw_input", "raw_output"}:
+        return data["raw_output"]
+    if at(data, "type") == "constructor" and as_list(at(data, "id"))[-1:] == ["ToolMessage"]:
+        data = {**as_object(data.get("kwargs")), "type": "tool"}
+    elif at(data, "type") == "tool" and at(data, "data", "tool_call_id"):
+        data = {**data["data"], "type": "tool"}
+    if at(data, "type") == "tool" and "tool_call_id" in data:
+        return data.get("content")
+    return data

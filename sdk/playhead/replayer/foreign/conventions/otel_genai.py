@@ -1,0 +1,140 @@
+"""OpenTelemetry's GenAI conventions: content in attributes, or in the older span events."""
+
+from __future__ import annotations
+
+import playhead_semconv as semconv
+from playhead.dialects.fields import Object, as_object, as_text
+from playhead.envelope.node import Kind
+from playhead.replayer.foreign import call_ids
+from playhead.replayer.foreign.conventions import messages
+from playhead.replayer.foreign.conventions.convention import (
+    PENALTIES,
+    SAMPLING,
+    SETTINGS,
+    Convention,
+    Reading,
+    kept,
+    value,
+)
+from playhead.replayer.foreign.conventions.span import Span, listed, unwrapped
+
+_KINDS: dict[str, Kind] = {
+    "chat": "llm",
+    "text_completion": "llm",
+    "generate_content": "llm",
+    "embeddings": "llm",
+    "execute_tool": "tool",
+    "retrieval": "retrieval",
+    "invoke_agent": "agent",
+    "invoke_workflow": "agent",
+}
+_NAME_KEYS = {
+    "tool": (semconv.GEN_AI_TOOL_NAME,),
+    "agent": (semconv.GEN_AI_AGENT_NAME, "gen_ai.workflow.name"),
+    "retrieval": (semconv.GEN_AI_DATA_SOURCE_ID,),
+}
+_MESSAGE_EVENTS = {
+    f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")
+}
+
+
+def _read(span: Span) -> Reading:
+    operation = span.text(semconv.GEN_AI_OPERATION_NAME)
+    if not operation and span.text(semconv.GEN_AI_REQUEST_MODEL):
+        operation = "chat"
+    kind = _KINDS.get(operation)
+    if kind == "llm":
+        return _model(span, "embeddings" if operation == "embeddings" else "chat")
+    if kind is None:
+        return Reading()
+    name = span.text(*_NAME_KEYS[kind]) or span.name.removeprefix(f"{operation} ")
+    if kind == "tool":
+        given = span.loose(semconv.GEN_AI_TOOL_CALL_ARGUMENTS)
+        return Reading(kind, name, value(given), value(span.loose(semconv.GEN_AI_TOOL_CALL_RESULT)))
+    if kind == "retrieval":
+        query, found = (
+            span.text(semconv.GEN_AI_RETRIEVAL_QUERY_TEXT),
+            semconv.GEN_AI_RETRIEVAL_DOCUMENTS,
+        )
+        return Reading(kind, name, value(kept(query=query) or None), value(span.json(found)))
+    sides = semconv.GEN_AI_INPUT_MESSAGES, semconv.GEN_AI_OUTPUT_MESSAGES
+    return Reading(kind, name, *(value(span.loose(side)) for side in sides))
+
+
+def _model(span: Span, name: str) -> Reading:
+    # The content may be on one event, under the same names.
+    for event in span.events:
+        if event.name == "gen_ai.client.inference.operation.details":
+            merged = {**event.attributes, **span.attributes}
+            span = Span(span.name, span.scope, merged, span.events, span.cut)
+    asked, answered = from_events(
+        [{**listed(event.attributes), "event.name": event.name} for event in span.events]
+    )
+    history = messages.messages(span.json(semconv.GEN_AI_INPUT_MESSAGES) or asked)
+    given = kept(
+        model=span.text(semconv.GEN_AI_REQUEST_MODEL),
+        instructions=messages.instructions(span.loose(semconv.GEN_AI_SYSTEM_INSTRUCTIONS)),
+        messages=call_ids.answered(history),
+        tools=messages.tools(span.json(semconv.GEN_AI_TOOL_DEFINITIONS)),
+        parameters=messages.settings({each: span.get(key) for each, key in SETTINGS.items()}),
+    )
+    reasons = span.get(semconv.GEN_AI_RESPONSE_FINISH_REASONS)
+    said = messages.answers(span.json(semconv.GEN_AI_OUTPUT_MESSAGES) or answered, reasons)
+    older = {
+        semconv.GEN_AI_USAGE_INPUT_TOKENS: span.get("gen_ai.usage.prompt_tokens"),
+        semconv.GEN_AI_USAGE_OUTPUT_TOKENS: span.get("gen_ai.usage.completion_tokens"),
+        semconv.OPENAI_RESPONSE_SYSTEM_FINGERPRINT: span.get(
+            "gen_ai.openai.response.system_fingerprint"
+        ),
+    }
+    return Reading("llm", name, given, kept(messages=said), older)
+
+
+def from_events(events: list[Object]) -> tuple[list[object], list[object]]:
+    """The messages that were sent and received, from an event each or one for each side."""
+    asked: list[object] = []
+    answered: list[object] = []
+    for event in events:
+        name = as_text(event.get("event.name"))
+        body = as_object(unwrapped(event.get("gen_ai.event.content") or event.get("body"))) or event
+        if name in _MESSAGE_EVENTS:
+            asked += _event_message(body, _MESSAGE_EVENTS[name])
+        elif name == "gen_ai.choice":
+            inner = unwrapped(body.get("message")) or body
+            said = inner if isinstance(inner, dict) else {"content": inner}
+            reason = {"finish_reason": body.get("finish_reason")}
+            answered += [each | reason for each in _event_message(said, "assistant")]
+        for side, found in (("prompt", asked), ("completion", answered)):
+            if name == f"gen_ai.content.{side}":
+                whole = unwrapped(event.get(f"gen_ai.{side}"))
+                found += whole if isinstance(whole, list) else [whole]
+    return asked, answered
+
+
+def _event_message(body: Object, role: str) -> list[Object]:
+    content, calls = body.get("content"), unwrapped(body.get("tool_calls"))
+    if content is None and not calls:
+        return []
+    message = {"role": body.get("role") or role, "tool_call_id": body.get("id")}
+    return [{**message, "content": messages.blocks_or_text(content), "tool_calls": calls}]
+
+
+CONVENTION = Convention(
+    name="OpenTelemetry GenAI",
+    recognises=lambda span: span.has("gen_ai."),
+    read=_read,
+    capture=(
+        "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY (older instrumentation "
+        "also needs OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental)"
+    ),
+    always_keeps={
+        "opentelemetry.instrumentation.": SAMPLING,
+        "opentelemetry.instrumentation.genai.openai": (
+            *PENALTIES,
+            "seed",
+            "max_tokens",
+            "stop",
+            "tools",
+        ),
+    },
+)

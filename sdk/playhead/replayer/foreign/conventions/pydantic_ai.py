@@ -1,0 +1,41 @@
+"""Pydantic AI: the GenAI conventions, with names of its own for runs and in older versions."""
+
+from __future__ import annotations
+
+import playhead_semconv as semconv
+from playhead.dialects.fields import as_objects
+from playhead.replayer.foreign.conventions import messages, otel_genai
+from playhead.replayer.foreign.conventions.convention import (
+    SAMPLING,
+    Convention,
+    Reading,
+    kept,
+    value,
+)
+from playhead.replayer.foreign.conventions.span import Span
+
+
+def _read(span: Span) -> Reading:
+    if span.has("final_result", "agent_name") and not span.has(semconv.GEN_AI_REQUEST_MODEL):
+        history = messages.messages(span.json("pydantic_ai.all_messages"))
+        asked = [part for each in history if each["role"] == "user" for part in each["parts"]]
+        prompt = kept(prompt=asked[-1].get("content")) if asked else None
+        name = span.text(semconv.GEN_AI_AGENT_NAME, "agent_name")
+        return Reading("agent", name, value(prompt), value(span.loose("final_result")))
+    if span.has("tool_arguments", "tool_response"):
+        given, got = value(span.loose("tool_arguments")), value(span.loose("tool_response"))
+        return Reading("tool", span.text(semconv.GEN_AI_TOOL_NAME), given, got)
+    asked_in_events, answered = otel_genai.from_events(as_objects(span.json("events")))
+    return Reading(
+        input=kept(messages=messages.messages(asked_in_events)),
+        output=kept(messages=messages.answers(answered)),
+    )
+
+
+CONVENTION = Convention(
+    name="Pydantic AI",
+    recognises=lambda span: span.scope == "pydantic-ai" or span.has("model_request_parameters"),
+    read=_read,
+    capture="Pass InstrumentationSettings(include_content=True)",
+    always_keeps={"pydantic-ai": (*SAMPLING, "seed")},
+)

@@ -1,0 +1,35 @@
+"""Every convention, and how a span finds its own."""
+
+from __future__ import annotations
+
+import playhead_semconv as semconv
+from playhead.envelope.node import Node
+from playhead.replayer.foreign.conventions import (
+    langfuse,
+    openinference,
+    openllmetry,
+    otel_genai,
+    pydantic_ai,
+)
+from playhead.replayer.foreign.conventions.convention import Convention
+from playhead.replayer.foreign.conventions.span import Span
+
+# Backends and libraries mix them, so all that recognise a span read it. The earlier one wins.
+CONVENTIONS: tuple[Convention, ...] = (
+    langfuse.CONVENTION,
+    openinference.CONVENTION,
+    pydantic_ai.CONVENTION,
+    openllmetry.CONVENTION,
+    otel_genai.CONVENTION,
+)
+
+SCOPE = "otel.scope.name"
+
+
+def convention_of(node: Node) -> Convention:
+    """The one that the span was written in."""
+    stated, scope = dict(node.attributes), str(node.attributes.get(SCOPE, ""))
+    if semconv.GEN_AI_OPERATION_NAME in stated and not scope.startswith("openinference."):
+        stated.pop(openinference.KIND, None)  # Phoenix adds it to every span.
+    span = Span(node.name, scope, stated)
+    return next((each for each in CONVENTIONS if each.recognises(span)), CONVENTIONS[-1])

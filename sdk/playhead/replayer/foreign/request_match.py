@@ -1,0 +1,213 @@
+"""Sets a request against what a model span kept of one, in a form that no dialect colours."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from playhead import dialects
+from playhead.dialects import parts
+from playhead.dialects.fields import Object, as_list, as_object, as_objects, as_text, present
+from playhead.dialects.partial_json import parse
+from playhead.replayer.foreign.conventions.convention import SETTINGS, kept
+from playhead.replayer.foreign.conventions.span import HIDDEN
+
+# These are compared in another form, or say only how the answer travels.
+_NO_PARAMETERS = frozenset(
+    {
+        *("model", "messages", "input", "prompt", "instructions", "system", "tools", "functions"),
+        *("contents", "systemInstruction", "generationConfig", "inferenceConfig", "toolConfig"),
+        *("stream", "stream_options", "encoding_format", "anthropic_version"),
+        *("max_completion_tokens", "max_output_tokens", "stop_sequences", *SETTINGS),
+    }
+)
+# Clients add and drop these as they fit a schema to a provider.
+_DECORATION = ("title", "additionalProperties", "strict", "$schema")
+_DATED = re.compile(r"[-@](\d{4}-?\d\d-?\d\d|\d{3,4})")
+_MEDIA = {"blob": "content", "uri": "uri", "file": "file_id"}
+
+
+def of_request(dialect: dialects.Dialect, path: str, body: object) -> Object:
+    stated = dialects.read_request(dialect, path, body, None)
+    prompt = dialects.read_prompt(dialect, body)
+    given = {
+        "model": stated.model,
+        "instructions": prompt.system_instructions,
+        "messages": prompt.messages,
+        "tools": prompt.tool_definitions,
+        "parameters": {name: stated.attributes.get(key) for name, key in SETTINGS.items()},
+        "request": body,
+    }
+    return of_span(given)
+
+
+def of_span(given: Object) -> Object:
+    """Paths in it read as they do in a chat request: `messages[1].content`, `temperature`."""
+    settings = present(given.get("parameters"))
+    if isinstance(stop := settings.get("stop"), str | tuple):
+        settings["stop"] = [stop] if isinstance(stop, str) else list(stop)
+    if settings.get("n") == 1:
+        del settings["n"]
+    request = present(given.get("request"))
+    others = {key: stated for key, stated in request.items() if key not in _NO_PARAMETERS}
+    if not (as_objects(request.get("input")) or given.get("messages")):
+        others |= kept(input=request.get("input"))  # Tokens to embed, which make no message.
+    tools = {
+        as_text(tool.get("name")): kept(
+            description=tool.get("description"), parameters=_schema(tool.get("parameters"))
+        )
+        for tool in as_objects(given.get("tools"))
+    }
+    said = kept(model=given.get("model"), messages=_messages(given), tools=tools)
+    return as_object(whole_numbers({**said, **settings, **others}))
+
+
+def narrowed(
+    recorded: Object, now: Object, keeps: Collection[str] | None, served_model: str
+) -> tuple[Object, Object, list[str]]:
+    """Both sides less what the span did not keep, and the names of that.
+
+    `keeps` is what the span would have had if it had been sent. None stands for everything.
+    """
+    if "model" in now and "model" not in recorded and served_model:
+        asked = as_text(now["model"])
+        recorded = {
+            "model": asked if _is_version(served_model, asked) else served_model,
+            **recorded,
+        }
+    unkept = [key for key in now if key not in recorded and keeps is not None and key not in keeps]
+    now = {key: now[key] for key in now if key not in unkept}
+    if _is_same_model(as_text(recorded.get("model")), as_text(now.get("model"))):
+        now["model"] = recorded["model"]
+    if "tools" in recorded and "tools" in now:
+        now["tools"] = tools = dict(now["tools"])
+        for name in recorded["tools"].keys() & tools.keys():
+            lost = tools[name].keys() - recorded["tools"][name].keys() if keeps is not None else ()
+            unkept += [f"the {key} of tools" for key in sorted(lost)]
+            tools[name] = {key: part for key, part in tools[name].items() if key not in lost}
+    before, after = list(as_list(recorded.get("messages"))), list(as_list(now.get("messages")))
+    for place, (old, new) in enumerate(zip(before, after, strict=False)):
+        if isinstance(old, dict) and isinstance(new, dict):
+            if "media" in new and "media" not in old and keeps is not None:
+                unkept.append("images and files")
+                new = _less(new, "media")
+            before[place], after[place] = _shared(old, new)
+    return recorded | kept(messages=before), now | kept(messages=after), unkept
+
+
+def _is_version(served: str, requested: str) -> bool:
+    """A provider answers a request for a model with a dated version of it."""
+    return served.startswith(requested) and bool(_DATED.fullmatch(served[len(requested) :]))
+
+
+def _is_same_model(recorded: str, now: str) -> bool:
+    # A framework may put the provider before the name, and Google puts `models/`.
+    return bool(recorded and now) and (recorded.endswith(f"/{now}") or now == f"models/{recorded}")
+
+
+def _shared(old: Object, new: Object) -> tuple[Object, Object]:
+    """Ids and names count where both sides have them: some dialects and some spans have none."""
+    for key in ("tool_call_id", "name") if "role" in old else ("id",):
+        if (key in old) != (key in new):
+            old, new = _less(old, key), _less(new, key)
+    if old.get("role") == "tool" and old.get("content") != new.get("content"):
+        # Gemini takes only objects, so frameworks wrap any other result in one.
+        wrapper = as_object(new.get("content"))
+        if len(wrapper) == 1 and wrapper.keys() <= {"result", "output", "return_value"}:
+            new = {**new, "content": _result(*wrapper.values())}
+    calls = as_objects(old.get("tool_calls")), as_objects(new.get("tool_calls"))
+    if calls[0] and len(calls[0]) == len(calls[1]):
+        pairs = [_shared(*pair) for pair in zip(*calls, strict=True)]
+        old = {**old, "tool_calls": [pair[0] for pair in pairs]}
+        new = {**new, "tool_calls": [pair[1] for pair in pairs]}
+    return old, new
+
+
+def _less(data: Object, key: str) -> Object:
+    return {name: part for name, part in data.items() if name != key}
+
+
+def _messages(given: Object) -> list[Object]:
+    history = [
+        {**each, "role": "system"} if each.get("role") == "developer" else each
+        for each in as_objects(given.get("messages"))
+    ]
+    # Instructions are a message in one dialect, and stand apart in the next.
+    lead = next((i for i, each in enumerate(history) if each.get("role") != "system"), len(history))
+    history.insert(lead, {"role": "system", "parts": given.get("instructions")})
+    found: list[Object] = []
+    for message in history:
+        for part in as_objects(message.get("parts")):
+            if part.get("type") == "tool_call_response":
+                result = kept(tool_call_id=part.get("id")) | {
+                    "content": _result(part.get("response"))
+                }
+                found.append({"role": "tool", **result})
+        said = _said(as_objects(message.get("parts")))
+        if not said:
+            continue
+        role = message.get("role")
+        if found and found[-1]["role"] == role and role in ("system", "assistant"):
+            for key, part in said.items():
+                gap = "\n\n" if key == "content" else []
+                found[-1][key] = found[-1][key] + gap + part if key in found[-1] else part
+        else:
+            found.append({"role": role, **said, **kept(name=message.get("name"))})
+    return found
+
+
+def _said(found: list[Object]) -> Object:
+    """Reasoning is left out, since few spans keep it and few programs send it back."""
+    texts = [as_text(part.get("content")) for part in found if part.get("type") == "text"]
+    calls = [
+        kept(id=part.get("id"), name=part.get("name"), arguments=part.get("arguments"))
+        for part in found
+        if part.get("type") == "tool_call"
+    ]
+    media = [
+        part.get(_MEDIA[kind]) for part in found if (kind := as_text(part.get("type"))) in _MEDIA
+    ]
+    shown = [each for each in media if each and each != HIDDEN]
+    return kept(content="\n\n".join(filter(None, texts)), tool_calls=calls, media=shown)
+
+
+def _result(response: object) -> Any:
+    """A tool's result is text on the wire, and often parsed in a span."""
+    if isinstance(response, str) and response.lstrip().startswith("["):
+        response = parse(response) or response
+    blocks = as_objects(response)
+    if blocks and len(blocks) == len(as_list(response)):
+        if all(block.keys() == {"json"} for block in blocks) and len(blocks) == 1:
+            return blocks[0]["json"]
+        if all(_is_text_block(block) for block in blocks):
+            response = "".join(as_text(each.get("text") or each.get("content")) for each in blocks)
+    if isinstance(response, str) and (parsed := parse(response)) is not None:
+        return parsed
+    return "" if response is None or response == "null" else response
+
+
+def _is_text_block(block: Object) -> bool:
+    said = parts.text(block.get("text") or block.get("content"))
+    return bool(said) and (block.get("type") in ("text", "input_text") or block.keys() == {"text"})
+
+
+def _schema(data: Any) -> Any:
+    if isinstance(data, list):
+        return [_schema(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    return {
+        key: part.lower() if key == "type" and isinstance(part, str) else _schema(part)
+        for key, part in data.items()
+        if part is not None and (key not in _DECORATION or isinstance(part, dict))
+    }
+
+
+def whole_numbers(data: Any) -> Any:
+    """Spans do not keep 1 and 1.0 apart."""
+    if isinstance(data, dict):
+        return {key: whole_numbers(part) for key, part in data.items()}
+    if isinstance(data, list):
+        return [whole_numbers(item) for item in data]
+    return int(data) if isinstance(data, float) and data.is_integer() else data

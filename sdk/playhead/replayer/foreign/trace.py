@@ -1,0 +1,156 @@
+"""Makes one recording of the spans of one trace, a node for each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.dialects.fields import Object
+from playhead.envelope import values
+from playhead.envelope.node import Kind, Node
+from playhead.envelope.recording import FOREIGN_ROOT, Recording
+from playhead.replayer.foreign.conventions.failures import error_of
+from playhead.replayer.foreign.conventions.span import Span, number
+from playhead.replayer.foreign.conventions.table import CONVENTIONS, SCOPE
+from playhead_exporter.otlp import SpanData, SpanKind, storable
+
+_TEXTS = (semconv.URL_FULL, semconv.SERVER_ADDRESS)
+
+
+def read_trace(
+    run_id: str, spans: Iterable[SpanData], gaps: Iterable[str], signer: str | None
+) -> Recording:
+    by_id = {span.span_id: span for span in spans}
+    tops = _tops(by_id)
+    # Where one span is above all others, it stands for the run.
+    made_up = len(tops) != 1
+    root_id = _unused_id(by_id) if made_up else next(iter(tops))
+    nodes = [
+        _node(span, root_id if span.span_id in tops else span.parent_span_id, root_id)
+        for span in by_id.values()
+    ]
+    if made_up:
+        failed = any(node.failed for node in nodes if node.id in tops)
+        root = _above(nodes, root_id)
+    else:
+        nodes.remove(root := next(node for node in nodes if node.id == root_id))
+        failed = root.failed
+    facts = {
+        semconv.RUN_ROOT: FOREIGN_ROOT,
+        semconv.RUN_STATUS: "error" if failed else "ok",
+        semconv.RUN_NODE_COUNT: len(nodes) + 1,
+    }
+    root = replace(root, parent_id=None, attributes={**root.attributes, **facts})
+    # A parent and its child may start on the same tick of a coarse clock.
+    tree = Recording(run_id, (root, *sorted(nodes, key=lambda node: node.start_ns)))
+    return Recording.of(run_id, tree.subtree(root), gaps, signer)
+
+
+def _tops(by_id: dict[str, SpanData]) -> set[str]:
+    """The spans whose parent is not here, and one of each ring of parents."""
+    tops: set[str] = set()
+    settled: set[str] = set()
+    for span in by_id.values():
+        climbed: set[str] = set()
+        while span.span_id not in settled:
+            climbed.add(span.span_id)
+            parent = by_id.get(span.parent_span_id or "")
+            if parent is None or parent.span_id in climbed:
+                tops.add(span.span_id)
+                break
+            span = parent
+        settled |= climbed
+    return tops
+
+
+def _unused_id(by_id: dict[str, SpanData]) -> str:
+    ids = (f"{2**64 - count:016x}" for count in range(1, len(by_id) + 2))
+    return next(each for each in ids if each not in by_id)
+
+
+def _above(nodes: list[Node], root_id: str) -> Node:
+    return Node(
+        id=root_id,
+        parent_id=None,
+        kind="agent",
+        name="(trace)",
+        state="returned",
+        input_data={},
+        trace_id=nodes[0].trace_id,
+        start_ns=min(node.start_ns for node in nodes),
+        end_ns=max(node.end_ns or 0 for node in nodes),
+    )
+
+
+def _node(data: SpanData, parent_id: str | None, root_id: str) -> Node:
+    # Playhead's own names would be believed, so other people's spans may not bring them.
+    stated = {
+        key: found
+        for key, found in data.attributes.items()
+        if not key.startswith("playhead.") or key == semconv.REDACTED
+    }
+    span = Span(data.name, data.scope_name, stated, data.events)
+    readings = [each.read(span) for each in CONVENTIONS if each.recognises(span)]
+    kind = next((each.kind for each in readings if each.kind), None)
+    kind = kind or _general_kind(data, data.span_id == root_id)
+    given: Object = {}
+    got: Object = {}
+    metadata: dict[str, Any] = {}
+    for reading in reversed([each for each in readings if each.kind in (kind, None)]):
+        given |= reading.input
+        got |= reading.output
+        metadata |= {k: v for k, v in reading.attributes.items() if v not in (None, "")}
+    name = next((each.name for each in readings if each.name and each.kind == kind), "")
+    facts = {
+        SCOPE: data.scope_name,
+        semconv.FOREIGN_CUT: tuple(dict.fromkeys(span.cut)),
+        semconv.FOREIGN_KEPT: tuple(
+            side for side, data in (("input", given), ("output", got)) if data
+        ),
+    }
+    if kind == "llm":
+        name, facts[semconv.GEN_AI_REQUEST_MODEL] = name or "chat", given.get("model", "")
+        payloads = _without_value(given), _without_value(got) or None
+    else:
+        payloads = given.get("value", {}), got.get("value")
+    error = error_of(data)
+    return Node(
+        id=data.span_id,
+        parent_id=parent_id,
+        kind=kind,
+        name=storable(name or data.name or "(unnamed)"),
+        state="raised" if error else "returned",
+        input_data=values.encode(payloads[0]),
+        output_data=values.encode(payloads[1]),
+        error_data=error,
+        attributes=_typed({**metadata, **stated, **{k: v for k, v in facts.items() if v}}),
+        trace_id=data.trace_id,
+        span_parent_id=data.parent_span_id,
+        start_ns=data.start_ns,
+        end_ns=max(data.end_ns, data.start_ns),
+    )
+
+
+def _without_value(payload: Object) -> Object:
+    return {key: part for key, part in payload.items() if key != "value"}
+
+
+def _general_kind(span: SpanData, is_root: bool) -> Kind:
+    is_request = span.attributes.keys() & {semconv.HTTP_REQUEST_METHOD, "http.method"}
+    if is_request and span.kind == SpanKind.CLIENT:
+        return "http"
+    return "agent" if is_root else "step"
+
+
+def _typed(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Give the attributes that Playhead computes with the types that it expects."""
+    for key in list(attributes):
+        if key == semconv.HTTP_RESPONSE_STATUS_CODE or key.startswith("gen_ai.usage."):
+            attributes[key] = number(attributes[key])
+            if key == semconv.HTTP_RESPONSE_STATUS_CODE and not isinstance(attributes[key], int):
+                del attributes[key]
+        elif key in _TEXTS:
+            attributes[key] = str(attributes[key])
+    return attributes

@@ -1,0 +1,289 @@
+"""Makes files look as they did in the recording, at each point of the run.
+
+A file that the run changed is put into the scratch area. One that it only read comes from the disk,
+and from the recording only if the disk lacks it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import playhead_semconv as semconv
+from playhead.boundary import callers
+from playhead.boundary.native import posix
+from playhead.boundary.scope import NOTHING, inside
+from playhead.boundary.system import paths
+from playhead.envelope.files import AT_THE_END, FROM_THE_START, FileState
+from playhead.envelope.node import EXECUTING_KINDS, Node
+from playhead.envelope.recording import Recording
+from playhead.isolation import audit
+from playhead.isolation.overlay import Entry, Overlay
+from playhead.isolation.policy import FilePolicy, is_within
+from playhead.recorder.files import file_contents, file_rules
+from playhead.recorder.lock import process_lock
+from playhead.replayer.inputs import file_restore
+from playhead.replayer.inputs.file_restore import is_as_on_disk
+from playhead.replayer.isolation import Refuse
+from playhead.replayer.matching.pseudonym_bindings import Bindings
+from playhead_exporter.redact import Redactor
+
+
+class RecordedFiles(FilePolicy):
+    def __init__(
+        self,
+        recording: Recording,
+        overlay: Overlay,
+        allowed: Iterable[str],
+        bindings: Bindings,
+        refuse: Refuse,
+    ) -> None:
+        super().__init__(allowed)
+        self.notes: dict[str, None] = {}
+        self.unchecked: dict[str, None] = {}
+        self._recording, self._overlay = recording, overlay
+        self._bindings, self._refuse = bindings, refuse
+        self._moves: list[tuple[str, str]] = []
+        self._changed: set[str] = set()
+        self._only_read: dict[str, FileState] = {}
+        self._used: dict[str, FileState] = {}
+        self._coming: defaultdict[str, deque[tuple[int, FileState]]] = defaultdict(deque)
+        """By path: each later state, and the place of the stub's event that brings it about."""
+        self._listings: defaultdict[str, list[tuple[int, FileState]]] = defaultdict(list)
+        self._inside: defaultdict[str, set[str]] = defaultdict(set)
+        self._placed: dict[int, tuple[FileState, str]] = {}
+        """By inode: what was put into the scratch area, and what is amiss with its content."""
+        self._settled: set[str] = set()
+        self._now = -1
+
+    def start(self) -> None:
+        """Call this as the run begins, from the folder that stands for the recorded one."""
+        stated, nodes = self._recording.root.attributes, self._recording.nodes
+        if self._inside or not any(node.files for node in nodes):
+            return
+        here = posix.getcwd(), os.path.expanduser("~"), paths.temporary_folder()
+        moves = zip(stated.get(semconv.RUN_FOLDERS, ()), here, strict=False)
+        self._moves = sorted((pair for pair in moves if "/" not in pair), key=lambda p: -len(p[0]))
+        changed = stated.get(semconv.RUN_CHANGED_FILES, ())
+        self._changed = {path for each in changed for path in self._paths_for(each)}
+        stubs = (node for node in nodes if node.kind not in EXECUTING_KINDS)
+        events = sorted(mark.place for n in stubs for mark in (*n.chunk_marks, n.end) if mark)
+        for state in _fullest(each for n in nodes for each in n.files if each.place != AT_THE_END):
+            index = bisect_left(events, state.place)
+            after = events[index - 1] if index else -1
+            for moved in self._here(state):
+                self._inside[os.path.dirname(moved.path)].add(moved.path)
+                if state.entries is not None:
+                    self._listings[moved.path].append((after, moved))
+                elif state.place != FROM_THE_START:
+                    self._coming[moved.path].append((after, moved))
+                elif moved.path not in self._changed:
+                    self._only_read[moved.path] = moved
+                elif not self._overlay.is_written(moved.path):
+                    self._put(moved)
+
+    def reach(self, place: int) -> None:
+        """A stub has got as far as this event."""
+        self._now = max(self._now, place)
+
+    def leave_as(self, nodes: Iterable[Node]) -> None:
+        """Make the changes that a stubbed call made."""
+        left = [
+            (n.end, each) for n in nodes for each in n.files if each.place == AT_THE_END and n.end
+        ]
+        for _, state in sorted(left, key=lambda pair: pair[0]):
+            for moved in self._here(state):
+                self._catch_up(moved.path)
+                self._put(moved)
+
+    def forget_changes_of(self, node: Node, *, shows_disk: bool) -> None:
+        """A call that really ran has made changes of its own, in place of the recorded ones."""
+        if node.kind in ("llm", "http"):
+            return
+        places = {mark.place for mark in (*node.chunk_marks, node.end) if mark}
+        for path, coming in self._coming.items():
+            if any(after in places for after, _ in coming):
+                self._coming[path] = deque(each for each in coming if each[0] not in places)
+                if shows_disk:
+                    with audit.trusted():
+                        self._overlay.show_disk(path)
+
+    # As a `FilePolicy`.
+
+    def before_use(self, path: str) -> None:
+        if self._inside:
+            self._catch_up(os.path.dirname(path))
+            self._catch_up(path)
+
+    def before_opening(self, entry: Entry, flags: int) -> None:
+        assert entry.status is not None
+        if entry.is_on_disk or (placed := self._placed.get(entry.status.st_ino)) is None:
+            return
+        (state, amiss), shown = placed, callers.short_path(entry.path)
+        if flags & os.O_TRUNC:
+            del self._placed[entry.status.st_ino]
+        elif flags & os.O_WRONLY:
+            pass
+        elif amiss == "missing":
+            why = "the recorded run did not read it then"
+            if state.withheld == "size":
+                why = f"at {state.size:,} bytes it is too large, so only its hash was stored"
+            elif state.content is not None:
+                why = "it is a pickle, in a recording that no trusted key signed"
+            self._refuse(
+                (f"The program reads {shown}, whose content the recording cannot give: {why}.",),
+                "Put the file back as it was, or read it inside a @playhead.tool and record again.",
+            )
+        elif amiss == "guessed":
+            self.unchecked[f"{shown}: it was changed, and its old content was not stored"] = None
+        elif state.path not in self._changed:
+            self.notes[f"{shown} is not on the disk, so it was read from the recording."] = None
+
+    def before_running(self, path: str) -> None:
+        if not self._recording.trusted and (self._placed or self._only_read or self._coming):
+            with contextlib.suppress(OSError):
+                self.before_use(path)
+                entry = self._overlay.find(path)
+                if entry.status and not entry.is_on_disk and entry.status.st_ino in self._placed:
+                    shown = callers.short_path(path)
+                    self._refuse(
+                        (f"The program would run {shown} from a recording that is not trusted.",),
+                        "Add its signer to playhead.keys, if you trust them to run code here.",
+                    )
+
+    def before_listing(self, path: str) -> Iterable[str]:
+        for each in list(self._inside.get(path, ())):
+            self._catch_up(each)
+        if not (listings := self._listings.get(path)):
+            return ()
+        due = [state for after, state in listings if after <= self._now] or [listings[0][1]]
+        entries = due[-1].entries or {}
+        self._used.setdefault(f"{path}/", listings[0][1])
+        for name, kind in entries.items():
+            each = os.path.join(path, name)
+            if kind in ("file", "folder") and not (
+                each in self._settled or self._overlay.is_written(each)
+            ):
+                self._put_if_missing(FileState(each, "file" if kind == "file" else "folder"))
+        return entries
+
+    def was_changed(self, path: str) -> bool:
+        return path in self._changed
+
+    # What differs.
+
+    def differences(self, redactor: Redactor) -> Iterator[str]:
+        """The files that the program has only read, and that are no longer as recorded."""
+        for key, state in list(self._used.items()):
+            with contextlib.suppress(OSError), inside(NOTHING):
+                if how := self._difference(state, redactor):
+                    name = callers.short_path(state.path) + key[len(state.path) :]
+                    yield f"The {'folder' if key.endswith('/') else 'file'} {name} {how}."
+
+    def _difference(self, state: FileState, redactor: Redactor) -> str | None:
+        if state.entries is not None:
+            now = file_contents.listing_of(state.path) or {}
+            added = (os.path.join(state.path, name) for name in now.keys() - state.entries.keys())
+            others = (each for each in added if each not in self._changed)
+            new = [each for each in others if not file_rules.is_left_out(each, posix.getcwd())]
+            return f"now also holds {os.path.basename(min(new))}" if new else None
+        status = file_contents.status_of(state.path)
+        if status is None or state.kind == "absent":
+            is_restored = self._overlay.find(state.path, follow=False).status is not None
+            if status is None:
+                return None if is_restored or state.kind == "absent" else "is gone"
+            return "was not there in the recording"
+        if state.kind != "file" or is_as_on_disk(state, status):
+            return None
+        now_state = file_contents.state_of(state.path, status, state.place)
+        if now_state is None or (state.content is None and state.sha256 is None):
+            return "differs from the recording" if status.st_size != state.size else None
+        now_state = file_contents.with_content_if_safe(now_state, redactor, 1 << 30)
+        now_text = self._bindings.applied(now_state.text)
+        same = (now_text, now_state.base64, now_state.sha256) == (
+            state.text,
+            state.base64,
+            state.sha256,
+        )
+        return None if same else "differs from the recording"
+
+    def _catch_up(self, path: str) -> None:
+        with process_lock():
+            state, coming, due = self._only_read.pop(path, None), self._coming.get(path), None
+            while coming and coming[0][0] <= self._now:
+                due = coming.popleft()[1]
+        if state is not None:
+            self._used[path] = state
+            if state.kind != "absent" and state.withheld not in ("credentials", "database"):
+                self._put_if_missing(state)
+            if state.kind == "link":
+                self.before_use(
+                    os.path.normpath(os.path.join(os.path.dirname(path), state.text or ""))
+                )
+        if due is not None:
+            self._put(due)
+
+    def _put_if_missing(self, state: FileState) -> None:
+        self._settled.add(state.path)
+        if file_contents.status_of(state.path) is not None or self._overlay.is_written(state.path):
+            return
+        if state.path in self._changed or not _was_deleted_from_git(state.path):
+            self._put(state)
+
+    def _put(self, state: FileState) -> None:
+        self._settled.add(state.path)
+        if state.text is not None:
+            state = replace(state, text=self._bindings.served(state.text))
+        with contextlib.suppress(OSError, OverflowError, ValueError), audit.trusted():
+            placed = file_restore.put(self._overlay, state, trusted=self._recording.trusted)
+            if placed is not None:
+                self._placed[placed[0]] = state, placed[1]
+
+    def _here(self, state: FileState) -> list[FileState]:
+        found = self._paths_for(self._bindings.served(state.path))
+        project = posix.getcwd()
+        return [
+            replace(state, path=each) for each in found if not file_rules.is_left_out(each, project)
+        ]
+
+    def _paths_for(self, path: str) -> list[str]:
+        """A path below the project moves with the checkout, unless the program spells it out."""
+        for old, new in self._moves:
+            if is_within(path, [old]):
+                return list(dict.fromkeys([new + path[len(old) :], path]))
+        return [path]
+
+
+def _fullest(states: Iterable[FileState]) -> list[FileState]:
+    """In order. A state may be stored twice, the second time with its content."""
+    found: dict[tuple[int, str, bool], FileState] = {}
+    for state in states:
+        key = state.place, state.path, state.entries is None
+        if key not in found or state.text is not None or state.base64 or state.withheld:
+            found[key] = state
+    return [found[key] for key in sorted(found)]
+
+
+def _was_deleted_from_git(path: str) -> bool:
+    folder = os.path.dirname(path)
+    while file_contents.status_of(folder) is None:
+        folder = os.path.dirname(folder)
+    top = folder
+    while file_contents.status_of(f"{top}/.git") is None:
+        if top == "/":
+            return False
+        top = os.path.dirname(top)
+    git = "git", "--no-optional-locks", "--literal-pathspecs", "-C", folder
+    for question in (("ls-files",), ("log", "-1", "--format=%h")):
+        with contextlib.suppress(OSError, subprocess.SubprocessError), inside(NOTHING):
+            command = [*git, *question, "--", path]
+            if subprocess.run(
+                command, capture_output=True, stdin=subprocess.DEVNULL, timeout=20
+            ).stdout:
+                return True
+    return False

@@ -1,0 +1,98 @@
+"""Serves the environment variables that the application read, where they are unset now."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from playhead.boundary.scope import NOTHING, inside
+from playhead.envelope.recording import Recording
+from playhead.replayer.matching.matcher import fits_mask
+from playhead.replayer.matching.pseudonym_bindings import Bindings
+from playhead.replayer.network.api_keys import PLACEHOLDER
+from playhead_exporter.redact import MARKER, Redactor
+
+_HOST = r"(?P<host>\[[0-9a-f:]+\]|[\w.-]+)"
+_ADDRESSES = (
+    re.compile(rf"(?:://(?:[^/@\s]*@)?|,){_HOST}(?::(?P<port>\d+))?", re.I),
+    re.compile(rf"^{_HOST}:(?P<port>\d+)(?:,|$)", re.I),
+    re.compile(rf"\b(?:host(?:addr)?|server)\s*=\s*(?:tcp:)?{_HOST}(?P<port>)", re.I),
+)
+_NAMES_A_HOST = re.compile(
+    r"(HOST(NAME|S)?|ADDR(ESS)?|SERVERS?|ENDPOINT|DOMAIN|SOCK(ET)?|IP)$", re.I
+)
+_LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
+
+
+class RecordedVariables:
+    def __init__(self, recording: Recording, bindings: Bindings) -> None:
+        self.recorded: dict[str, str | None] = {}
+        for node in reversed(recording.nodes):
+            self.recorded |= node.variables
+        self.served: dict[str, str] = {}
+        self.differences: list[str] = []
+        self._bindings, self._read = bindings, set[str]()
+        self._addresses: dict[tuple[str, int | None], str] = {}
+
+    def read(self, name: str, redactor: Redactor) -> None:
+        """The application is about to read a variable."""
+        if name in self._read or name not in self.recorded:
+            return
+        self._read.add(name)
+        with inside(NOTHING):
+            recorded, now = self.recorded[name], os.environ.get(name)
+        if now is None:
+            if recorded is not None:
+                self._serve(
+                    name, MARKER.sub(f"{PLACEHOLDER}-{name}", self._bindings.served(recorded))
+                )
+        elif now != PLACEHOLDER:
+            now = self._bindings.applied(redactor.data({name: now}).popitem()[1])
+            if recorded is None:
+                self.differences.append(f"The variable {name} was not set in the recording.")
+            elif not fits_mask(recorded, now):
+                self.differences.append(f"The variable {name} differs from the recording.")
+
+    def _serve(self, name: str, value: str) -> None:
+        # Not with `putenv`: native code and child programs must not find it.
+        _variables()[os.fsencode(name)] = os.fsencode(value)
+        self.served[name] = value
+        for found in (each for pattern in _ADDRESSES for each in pattern.finditer(value)):
+            self._addresses[_host(found["host"]), int(found["port"] or 0) or None] = name
+        if _NAMES_A_HOST.search(name) and ":" not in value:
+            self._addresses[_host(value), None] = name
+
+    def source_of(self, host: str, port: int | None) -> str | None:
+        """The served variable that gave this address."""
+        found = (
+            name
+            for (known, its_port), name in self._addresses.items()
+            if known == _host(host) and (None in (port, its_port) or port == its_port)
+        )
+        return next(found, None)
+
+    def source_in(self, text: str) -> str | None:
+        """The served variable that gave an address in a URL or a command."""
+        for (host, port), name in self._addresses.items():
+            spellings = _LOOPBACK if host == "localhost" else (host,)
+            has_host = any(
+                re.search(rf"(?<![\w.]){re.escape(x)}(?![\w.])", text, re.I) for x in spellings
+            )
+            if has_host and (port is None or str(port) in text):
+                return name
+        return None
+
+    def release(self) -> None:
+        for name, value in self.served.items():
+            if _variables().get(os.fsencode(name)) == os.fsencode(value):
+                del _variables()[os.fsencode(name)]
+
+
+def _variables() -> Any:
+    return os.environ._data  # type: ignore[attr-defined]
+
+
+def _host(name: str) -> str:
+    name = name.lower().strip("[]")
+    return "localhost" if name in _LOOPBACK else name

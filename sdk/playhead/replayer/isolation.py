@@ -1,0 +1,188 @@
+"""Decides on each way out of the process that no node stands for, in a replay or in its child."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
+from typing import NoReturn, Protocol, Self
+
+from playhead.boundary import callers
+from playhead.boundary.scope import Scope
+from playhead.boundary.system.connections import is_address
+from playhead.envelope.node import Node
+from playhead.isolation.diverted import Diverted
+from playhead.isolation.kernel import passes
+from playhead.isolation.mailbox import Mailbox, with_tuples
+from playhead.isolation.overlay import Overlay
+from playhead.isolation.policy import FilePolicy, is_harmless_device, is_within
+from playhead.replayer.divergence import Finding
+from playhead.replayer.network.hosts import AllowedHosts
+from playhead.replayer.options import Options
+
+_PYTHON = re.compile(r"python[\d.]*t?")
+_MAX_LISTED = 10
+
+Refuse = Callable[[tuple[str, ...], str], NoReturn]
+"""Takes the lines that say what happened, and what to do."""
+
+
+class Children(Protocol):
+    """Travels to a replay's child processes, and puts them under the same isolation."""
+
+    @property
+    def folder(self) -> str:
+        """The scratch folder, which all of them share."""
+
+    @property
+    def allow_writes(self) -> tuple[str, ...]:
+        """As absolute paths."""
+
+    @property
+    def own_paths(self) -> tuple[str, ...]:
+        """Those of them that are a test's temporary folder. Writing there lets nothing through."""
+
+    @property
+    def origin(self) -> str:
+        """The recorded node that starts the child, and its count there."""
+
+    def scope(self) -> Scope: ...
+
+    def started_by(self, origin: str, *, is_live: bool) -> Self: ...
+
+    def environment(self, *, joins: bool) -> Mapping[str, str | None]:
+        """The variables for a program that is to come under the replay, or be free of it."""
+
+
+class Isolation:
+    def __init__(
+        self,
+        children: Children,
+        options: Options,
+        policy: FilePolicy,
+        overlay: Overlay,
+        refuse: Refuse,
+        *,
+        is_child: bool = False,
+    ) -> None:
+        self.overlay, self.policy = overlay, policy
+        self.hosts, self.mailbox = AllowedHosts(options.allow_hosts), Mailbox(children.folder)
+        self.diverted = Diverted(overlay, policy)
+        self.live = Diverted(overlay, policy, is_live=True)
+        self._children, self._options, self._refuse = children, options, refuse
+        self._pid = None if is_child else os.getpid()
+        self._let_through: dict[str, None] = {}
+        policy.on_real_write = self._wrote
+
+    def _wrote(self, path: str) -> None:
+        if not is_within(path, self._children.own_paths):
+            self.let_through(f"a write to {callers.short_path(path)}")
+
+    def let_through(self, what: str) -> None:
+        if what not in self._let_through:
+            self._let_through[what] = None
+            if os.getpid() != self._pid:
+                self.mailbox.post(let_through=what)
+
+    def all_let_through(self) -> tuple[str, ...]:
+        for how, subject in self.mailbox.all("allowed"):
+            if how == "wrote":
+                self._wrote(subject)
+            elif not any(each.startswith("a connection") for each in self._let_through):
+                self.let_through(f"a connection to {subject}")
+        found = list(dict.fromkeys([*self._let_through, *self.mailbox.all("let_through")]))
+        more = [f"{len(found) - _MAX_LISTED} more"] if len(found) > _MAX_LISTED else []
+        return (*found[:_MAX_LISTED], *more)
+
+    def check_network(self, host: str, port: int | None, client: str, *, is_live: bool) -> None:
+        if not (is_live or self.hosts.allow(host, port)):
+            self._refuse(*_connection(_address(host, port), host, client, self._options))
+        what = f"a connection to {_address(host, port)}"
+        if not (is_live or is_address(host) or what in self._let_through):
+            # A driver that does not reveal its server goes by its own name.
+            passes.give("network" if host == client or "/" in host else f"host={host}")
+        self.let_through(what)
+
+    def check_write(self, path: str, client: str, *, is_live: bool) -> None:
+        if "/__pycache__/" in path and not is_live:
+            raise PermissionError(f"A replay writes no bytecode: {path}")
+        if not self.diverts(path, is_live=False):
+            if not is_within(path, [self.overlay.folder]) and not is_harmless_device(path):
+                self.policy.wrote_for_real(path)
+        elif is_live:
+            self.overlay.show_disk(path)
+            self.policy.wrote_for_real(path)
+        elif self.diverts(os.path.realpath(path), is_live=False):
+            self._refuse(*_write(path, f" through {client}", self._options))
+
+    def diverts(self, path: str, *, is_live: bool) -> bool:
+        is_own = is_within(path, [self.overlay.folder]) or is_harmless_device(path)
+        return not (is_live or is_own or self.policy.allows(path))
+
+    def check_program(self, program: str, client: str, *, is_live: bool, has_nodes: bool) -> None:
+        """`has_nodes` is false for a recording that is older than `process` nodes."""
+        replaces_itself = client == "os.exec" and _PYTHON.fullmatch(os.path.basename(program))
+        if replaces_itself and "PLAYHEAD_COMMAND" in os.environ:
+            return  # The replay begins again in the new Python.
+        if not is_live:
+            self._refuse(*_program(program, client, self._options, has_nodes=has_nodes))
+        self.let_through(f"the program {program}")
+
+    def refuse_in_child(self, finding: Finding) -> NoReturn:
+        """With an ordinary exception: a pool's worker dies of any other, and the pool hangs."""
+        self.post(finding)
+        raise finding.divergence()
+
+    def post(self, finding: Finding) -> None:
+        self.mailbox.post(finding=asdict(finding))
+
+
+def findings_in(mailbox: Mailbox, options: Options, root: Node) -> Iterator[Finding]:
+    """What has diverged in a child process, and what the kernel has refused."""
+    for stated in mailbox.all("finding"):
+        yield Finding(**with_tuples(stated))
+    for what, subject in mailbox.all("refused"):
+        if what == "write":
+            lines, advice = _write(subject, " from native code", options)
+        elif what == "run":
+            lines, advice = _program(subject, "native code", options, has_nodes=True)
+        else:
+            lines, advice = _connection(subject, subject, "native code", options)
+        yield Finding(root.selector, root.title, lines, (advice,), unrecorded=True)
+
+
+def _address(host: str, port: int | None) -> str:
+    return host if port is None else f"{host}:{port}"
+
+
+def _connection(
+    address: str, host: str, client: str, options: Options
+) -> tuple[tuple[str, ...], str]:
+    lines = (
+        f"The program tried to reach {address}, and the network guard refused it.",
+        "No recorded node stands for that: Playhead does not record "
+        f"{client or 'the client in use'}.",
+    )
+    allow = options.spell("allow_hosts", host)
+    return lines, f"Move the call into a @playhead.tool and record again, or allow it with {allow}."
+
+
+def _write(path: str, how: str, options: Options) -> tuple[tuple[str, ...], str]:
+    shown = callers.short_path(path)
+    line = f"The program tried to write to {shown}{how}, which cannot be diverted. It was refused."
+    allow = options.spell("allow_writes", shown)
+    return (line,), f"Move that into a @playhead.tool and record again, or allow it with {allow}."
+
+
+def _program(
+    program: str, client: str, options: Options, *, has_nodes: bool
+) -> tuple[tuple[str, ...], str]:
+    if not has_nodes and client == "subprocess":
+        line = f"The program tried to start {program}, and this recording holds no child programs."
+        run = options.spell("fallback", "process")
+        return (line,), f"Record the run again or, to start its programs for real, pass {run}."
+    line = f"The program tried to reach {program} through {client}, and was refused."
+    return (
+        line,
+    ), "Use `subprocess` inside the run, or move that into a @playhead.tool, and record again."

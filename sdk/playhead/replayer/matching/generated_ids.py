@@ -1,0 +1,64 @@
+"""Knows the ids that libraries have just made up, since those differ from the recorded ones.
+
+A library's random bytes are not served in a replay. It may put them into a child's arguments or
+input, as the id of a request. They are known for certain, by where they came from, so that a
+customer's id is never mistaken for one.
+"""
+
+from __future__ import annotations
+
+import base64
+import os
+import re
+from collections import deque
+from types import ModuleType
+
+from playhead.boundary.entropy.builtin_hooks import StandIn
+from playhead.boundary.patches import Patches
+from playhead.envelope.values import Json
+from playhead.envelope.values.incidental import UUID
+
+_CANDIDATES = re.compile(rf"{UUID}|[0-9a-f]{{6,}}"), re.compile(r"[\w-]{11,}", re.ASCII)
+_drawn: deque[bytes] = deque(maxlen=4096)
+
+
+def install(patches: Patches, _: ModuleType) -> None:
+    real, drawn = os.urandom, _drawn
+
+    def urandom(size: int, /) -> bytes:
+        made = real(size)
+        if 3 <= size <= 64:
+            drawn.append(made)
+        return made
+
+    patches.rebind({id(real): StandIn(real, urandom)}, lambda module: module != "posix")
+
+
+def as_recorded(recorded: Json, now: Json, renamed: dict[str, str]) -> Json:
+    """`now` with the recorded ids in place of fresh ones, which are added to `renamed` by old."""
+    if type(recorded) is type(now) is list and len(recorded) == len(now):
+        return [as_recorded(old, new, renamed) for old, new in zip(recorded, now, strict=True)]
+    if type(recorded) is type(now) is dict:
+        return {key: as_recorded(recorded.get(key), new, renamed) for key, new in now.items()}
+    if not (type(recorded) is type(now) is str) or recorded == now or len(recorded) != len(now):
+        return now
+    for pattern in _CANDIDATES:
+        for found in list(pattern.finditer(now)):
+            old, new = recorded[found.start() : found.end()], found[0]
+            if old != new and (renamed.get(old) == new or _is_fresh(new)):
+                renamed[old] = new
+                now = now[: found.start()] + old + now[found.end() :]
+    return now
+
+
+def _is_fresh(text: str) -> bool:
+    digits = text.replace("-", "")
+    # Later in a UUID, its version replaces some of the bits.
+    part = digits[:12] if len(digits) > 12 else digits[-6:]
+    return any(
+        part in each.hex() or (len(each) >= 8 and _url_safe(each) in text) for each in list(_drawn)
+    )
+
+
+def _url_safe(drawn: bytes) -> str:
+    return base64.urlsafe_b64encode(drawn).decode().rstrip("=")

@@ -1,0 +1,121 @@
+"""A live model gives its replies and tool calls new ids. A call with one is still the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+
+import playhead_semconv as semconv
+from playhead import dialects
+from playhead.boundary.http import header
+from playhead.dialects.fields import Object, as_object, as_objects, as_text
+from playhead.envelope import values
+from playhead.envelope.digest import fingerprint
+from playhead.envelope.node import GENERATOR_SHAPES, Node
+from playhead.envelope.recording import Recording
+from playhead.envelope.values import Json
+from playhead.recorder.capture.input import CapturedCall
+from playhead.replayer.matching.policy import Choice
+from playhead.replayer.stubs.http_response import head_of
+
+# A shorter id, such as "0", could be any other value as well.
+_SHORTEST = 6
+
+_RESPONSE = b""
+
+
+class FreshIds:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._recorded: dict[str, str] = {}
+        self._fresh: dict[str, str] = {}
+
+    def learn(self, live: Node, counterpart: Node | None) -> None:
+        """After a retry the counterpart is a later call, so any reply may supply the old id."""
+        before = issued(counterpart) if counterpart else {}
+        for what, ids in issued(live).items():
+            for new in (id for id in ids if id not in self._recorded):
+                candidates = chain(before.get(what, ()), self._all.get(what, ()))
+                if old := next((id for id in candidates if id not in self._fresh), None):
+                    self._recorded[new], self._fresh[old] = old, new
+
+    @cached_property
+    def _all(self) -> dict[bytes, list[str]]:
+        found: dict[bytes, list[str]] = {}
+        for reply in map(issued, self._recording.nodes):
+            for what, ids in reply.items():
+                found.setdefault(what, []).extend(ids)
+        return found
+
+    def as_recorded(self, call: CapturedCall) -> CapturedCall:
+        return _with(call, self._recorded)
+
+    def as_made(self, choice: Choice) -> Choice:
+        """The call as it was made, and an answer that names what the live model did."""
+        choice = choice._replace(call=_with(choice.call, self._fresh))
+        if (node := choice.recorded) is None or node.shape == "exchange":
+            return choice
+        output = renamed(node.output_data, self._fresh)
+        if output == node.output_data:
+            return choice
+        return choice._replace(recorded=replace(node, output_data=output))
+
+
+def issued(node: Node) -> dict[bytes, list[str]]:
+    """The ids in a model's reply, by what they name: the reply, or a tool and its arguments."""
+    if not (node.kind == "llm" or semconv.DIALECT in node.attributes):
+        return {}
+    returned = as_object(values.plain(node.output_data))
+    own = node.attributes.get(semconv.GEN_AI_RESPONSE_ID) or returned.get("id")
+    stated = [(_RESPONSE, own)] + [
+        (values.canonical([part.get("name"), part.get("arguments")]), part.get("id"))
+        for message in _messages(node)
+        for part in as_objects(message.get("parts"))
+        if part.get("type") == "tool_call"
+    ]
+    found: dict[bytes, list[str]] = {}
+    for what, id in stated:
+        if isinstance(id, str) and len(id) >= _SHORTEST:
+            found.setdefault(what, []).append(id)
+    return found
+
+
+def renamed(data: Json, names: Mapping[str, str]) -> Json:
+    """A copy with other ids, also where one stands inside a text."""
+    if isinstance(data, str):
+        held = sorted((name for name in names if name in data), key=len, reverse=True)
+        return _replaced(data, held, names)
+    if isinstance(data, list):
+        return [renamed(item, names) for item in data]
+    if isinstance(data, dict):
+        return {renamed(key, names): renamed(item, names) for key, item in data.items()}
+    return data
+
+
+def _replaced(text: str, held: list[str], names: Mapping[str, str]) -> str:
+    if not held:
+        return text
+    return names[held[0]].join(_replaced(part, held[1:], names) for part in text.split(held[0]))
+
+
+def _with(call: CapturedCall, names: Mapping[str, str]) -> CapturedCall:
+    if not names or (data := renamed(call.data, names)) == call.data:
+        return call
+    return replace(call, data=data, fingerprint=fingerprint(data))
+
+
+def _messages(node: Node) -> Iterable[Object]:
+    if node.output_data is None:
+        return ()
+    if node.shape == "exchange":
+        if not (dialect := dialects.by_name(as_text(node.attributes.get(semconv.DIALECT)))):
+            return ()
+        head = head_of(node)
+        content_type = header(head.headers, "content-type")
+        return dialects.read_reply(dialect, head.status, content_type, node.body).messages
+    returned = values.plain(node.output_data)
+    if node.shape in GENERATOR_SHAPES and isinstance(returned, list):
+        return dialects.guess_stream(returned)
+    return dialects.guess_reply(returned)

@@ -1,0 +1,90 @@
+"""The fields and closure variables in an input that a replay does not compare."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from playhead.envelope.node import CONTEXT
+from playhead.envelope.values import Json
+from playhead.envelope.values.form import TYPE
+from playhead.recorder.capture.call_context import CLOSURE, SELF
+
+# A child is given a variable of its own only if the program's environment lacks it.
+_READ_IF_AT_ALL = (SELF, CLOSURE, "env")
+
+
+def as_recorded(recorded: Json, now: Json, changed: Collection[str]) -> Json:
+    """The input `now`, with the recorded values of whatever is not compared.
+
+    That is each field that `changed` during the recorded run, and each that a tool's code reads
+    in only one of the two runs.
+    """
+    if changed:
+        now = _with_recorded_fields(recorded, now, changed)
+    if type(recorded) is not dict or type(now) is not dict:
+        return now
+    old, new = recorded.get(CONTEXT, {}), dict(now.get(CONTEXT, {}))
+    if changed:
+        new = _with_recorded_members(CONTEXT, old, new, changed)
+    for owner in _READ_IF_AT_ALL:
+        before, after = _members(old.get(owner, {})), _members(new.pop(owner, {}))
+        members = {
+            name: data
+            if owner == CLOSURE and _is_in(changed, owner, name)
+            else after.get(name, data)
+            for name, data in before.items()
+        }
+        if members:
+            new[owner] = {**old[owner], "fields": members} if owner == SELF else members
+    rest = {key: value for key, value in now.items() if key != CONTEXT}
+    return {**rest, CONTEXT: new} if new else rest
+
+
+def newly_read(recorded: Json, now: Json, changed: Collection[str]) -> list[str]:
+    """What a tool's code reads now, and the recording does not hold."""
+    if type(recorded) is not dict or type(now) is not dict:
+        return []
+    old, new = recorded.get(CONTEXT, {}), now.get(CONTEXT, {})
+    return [
+        f"{owner}.{name}"
+        for owner in _READ_IF_AT_ALL
+        for name in _members(new.get(owner, {})).keys() - _members(old.get(owner, {})).keys()
+        if not _is_in(changed, new[owner]["class"] if owner == SELF else owner, name)
+    ]
+
+
+def _members(data: Json) -> dict[str, Json]:
+    members = data.get("fields", {}) if type(data) is dict and TYPE in data else data
+    return members if type(members) is dict else {}
+
+
+def _is_in(changed: Collection[str], owner: str, name: str) -> bool:
+    return f"{owner}.{name}" in changed
+
+
+def _with_recorded_members(path: str, recorded: Json, now: Json, changed: Collection[str]) -> Json:
+    """For the members of plain dicts in a call's context, which are known by their path."""
+    if type(recorded) is not dict or type(now) is not dict or TYPE in recorded or TYPE in now:
+        return now
+    data = {}
+    for key in now | recorded:
+        if (inner := f"{path}.{key}") in changed:
+            if key in recorded:
+                data[key] = recorded[key]
+        elif key in now:
+            data[key] = _with_recorded_members(inner, recorded.get(key), now[key], changed)
+    return data
+
+
+def _with_recorded_fields(recorded: Json, now: Json, changed: Collection[str]) -> Json:
+    if type(recorded) is type(now) is list:
+        pairs = zip(recorded, now, strict=False)
+        return [*(_with_recorded_fields(a, b, changed) for a, b in pairs), *now[len(recorded) :]]
+    if type(recorded) is not dict or type(now) is not dict:
+        return now
+    data = {key: _with_recorded_fields(recorded.get(key), now[key], changed) for key in now}
+    if data.get(TYPE) == "opaque" and "fields" in data:
+        owner, before = data["class"], _members(recorded)
+        data["fields"] = {k: v for k, v in data["fields"].items() if not _is_in(changed, owner, k)}
+        data["fields"] |= {k: v for k, v in before.items() if _is_in(changed, owner, k)}
+    return data

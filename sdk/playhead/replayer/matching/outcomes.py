@@ -1,0 +1,159 @@
+"""Sets how a node ended against how it ended in the recording, and keeps what was found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from playhead.envelope import values
+from playhead.envelope.difference import first_difference
+from playhead.envelope.digest import fingerprint
+from playhead.envelope.node import GENERATOR_SHAPES, Node
+from playhead.envelope.values import Json
+from playhead.replayer.divergence import Finding
+from playhead.replayer.matching import printed_output
+from playhead.replayer.matching.ignore import Ignoring
+from playhead.replayer.matching.matcher import fits_mask
+from playhead.replayer.matching.pseudonym_alignment import pseudonyms_in
+from playhead.replayer.matching.pseudonym_bindings import Bindings, Table
+from playhead.replayer.messages import Explainer
+
+
+@dataclass
+class Comparison:
+    ignoring: Ignoring
+    explain: Explainer
+    bindings: Bindings
+    strict: bool
+    changes: list[str] = field(default_factory=list)
+    """The differences that the options allow."""
+    causes: list[str] = field(default_factory=list)
+    """What may explain a later divergence."""
+    unchecked: dict[str, None] = field(default_factory=dict)
+    never_compared: set[str] = field(default_factory=set)
+    """Those of `unchecked` that are left out by design, as credentials are. They spoil no proof."""
+    excused: list[str] = field(default_factory=list)
+    """Differences in what was printed that do not count."""
+
+    def leave_out(self, what: str) -> None:
+        self.unchecked[what] = None
+        self.never_compared.add(what)
+
+    def note_opaque(self, recorded: Node, data: Json, side: str) -> None:
+        if recorded.shape != "exchange" and recorded.id not in self.ignoring.left_out:
+            if side == "input":
+                data = self.ignoring.input(data, recorded.kind, recorded.name, recorded)
+            for name in values.opaque_types(data, with_fields=False):
+                self.unchecked[f"{recorded.selector}: a {name} in its {side}, by type only"] = None
+
+    def unmasked(self, node: Node, recorded: Node) -> Node:
+        """The node, with the recorded outcome if the two differ only in a hidden credential."""
+        if not self.counts(recorded):
+            return node
+        node = self._under_recorded_pseudonyms(node, recorded)
+        if node.shape == "process":
+            node = self._with_recorded_streams(node, recorded)
+        before, now = self._outcomes(recorded, node)
+        self.note_opaque(recorded, now.get("output"), "output")
+        old, new = fingerprint(before), fingerprint(now)
+        if old.hash == new.hash or not (old.masked or new.masked):
+            return node
+        if first_difference(before, now, fits_mask) is not None:
+            return node
+        self.leave_out(f"{recorded.selector}: a credential in its output")
+        return replace(node, output_data=recorded.output_data, error_data=recorded.error_data)
+
+    def _with_recorded_streams(self, node: Node, recorded: Node) -> Node:
+        """A child that really ran is judged as a command is: by its status and standard output."""
+        old, new = recorded.output_data, node.output_data
+        if old is None or new is None or old["status"] != new["status"]:
+            return node
+        if isinstance(old["stdout"], str) and isinstance(new["stdout"], str):
+            verdict = printed_output.compare(old["stdout"], new["stdout"], lambda _: False)
+            if verdict.difference is None and old.get("stdin") == new.get("stdin"):
+                self.excused += filter(None, [verdict.excused])
+                return replace(node, output_data=old, stream=recorded.stream)
+        return node
+
+    def _under_recorded_pseudonyms(self, node: Node, recorded: Node) -> Node:
+        bindings = self.bindings
+        if not bindings.recorded:
+            return node
+        node = self._covered(node, recorded)
+        proposal = bindings.by_place(
+            self._in_order(recorded, recorded), self._in_order(node, recorded)
+        )
+        node = self._renamed(node, proposal)
+        # An address that came in pieces is stored in the first, and a program may drop the rest.
+        items = _pieces(recorded)
+        was_split = items != recorded.output_data and any(pseudonyms_in(items))
+        if was_split and first_difference(items, _pieces(node)) is None:
+            node = replace(node, output_data=recorded.output_data)
+        # In an outcome that has changed, the same place need not mean the same thing.
+        if proposal and first_difference(*self._outcomes(recorded, node), fits_mask) is None:
+            bindings.bind(proposal, recorded, "output")
+        return node
+
+    def _covered(self, node: Node, recorded: Node) -> Node:
+        cover = self.bindings.covered
+        # One note may be from before a value was learnt, and the next from after.
+        remarks = map(cover, recorded.remarks, node.remarks)
+        return replace(
+            node,
+            output_data=cover(recorded.output_data, node.output_data),
+            error_data=cover(recorded.error_data, node.error_data),
+            stream=cover(recorded.stream, node.stream),
+            remarks=(*remarks, *node.remarks[len(recorded.remarks) :]),
+        )
+
+    def _in_order(self, node: Node, recorded: Node) -> Json:
+        """The outcome as it came about. Sorted notes, and empty pieces, would shift its places."""
+        outcome = self.ignoring.outcome(node, recorded)
+        if node.shape in GENERATOR_SHAPES:
+            outcome["output"] = [item for item in outcome.get("output") or () if item != ""]
+        return [{**outcome, "notes": None}, [remark[1:3] for remark in node.remarks]]
+
+    def _renamed(self, node: Node, proposal: Table) -> Node:
+        parts = node.output_data, node.error_data, node.stream, node.remarks, node.attributes
+        output, error, stream, remarks, attributes = self.bindings.applied(parts, proposal)
+        return replace(
+            node,
+            output_data=output,
+            error_data=error,
+            stream=stream,
+            remarks=remarks,
+            attributes=attributes,
+        )
+
+    def judge(self, node: Node, recorded: Node) -> Finding | None:
+        """The divergence, if the node ended in another way and the options do not allow that."""
+        if not self.counts(recorded):
+            return None
+        difference = first_difference(*self._outcomes(recorded, node), fits_mask)
+        if difference is None:
+            return None
+        finding = self.explain.changed_outcome(recorded, node, difference)
+        if node.source == "live":
+            how = (
+                f"raised {node.error_text[:200]}"
+                if node.error_text
+                else "returned a different value"
+            )
+            self.causes.append(f"{recorded.selector} ran live and {how}.")
+        elif self.strict:
+            return finding
+        self.changes.append(finding.text())
+        return None
+
+    def counts(self, recorded: Node) -> bool:
+        return not (
+            recorded.late or recorded.state == "open" or recorded.id in self.ignoring.left_out
+        )
+
+    def _outcomes(self, recorded: Node, node: Node) -> tuple[Json, Json]:
+        return self.ignoring.outcome(recorded, recorded), self.ignoring.outcome(node, recorded)
+
+
+def _pieces(node: Node) -> list[Json]:
+    """The items of a generator that are not empty text."""
+    items = node.output_data if node.shape in GENERATOR_SHAPES else None
+    return [item for item in items or () if item != ""]

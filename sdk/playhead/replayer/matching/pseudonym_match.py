@@ -1,0 +1,72 @@
+"""Finds the recorded call in whose place a call with unbound personal data stands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from playhead.envelope.digest import fingerprint
+from playhead.envelope.node import Node
+from playhead.recorder.capture.input import CapturedCall
+from playhead.replayer.matching.ignore import Ignoring
+from playhead.replayer.matching.matcher import Matcher
+from playhead.replayer.matching.pseudonym_bindings import Bindings, Table
+
+
+@dataclass(frozen=True)
+class PseudonymMatcher:
+    bindings: Bindings
+    matcher: Matcher
+    ignoring: Ignoring
+
+    def place(
+        self, parent: Node | None, call: CapturedCall, lane: str
+    ) -> tuple[CapturedCall, Table]:
+        """The call under recorded pseudonyms, and what has to be bound for that.
+
+        Where nothing fits, it is set against the next recorded call, so that the divergence shows
+        what has really changed.
+        """
+        self.bindings.note_held([call.name, call.data])
+        call = self._renamed(call, {})
+        unbound = self.bindings.unbound_in([call.name, call.data])
+        if not (unbound or (self.bindings.may_be_plain and not self._fits(parent, call, lane))):
+            return call, {}
+        by_key = self.bindings.by_key(sorted(unbound))
+        if by_key and self._fits(parent, trial := self._renamed(call, by_key), lane):
+            return trial, by_key
+        nearest: tuple[CapturedCall, Table] | None = None
+        for trial, proposal in self._trials(parent, call, lane):
+            if self._fits(parent, trial, lane):
+                return trial, proposal
+            nearest = nearest or (trial, proposal)
+        return nearest or (call, {})
+
+    def _fits(self, parent: Node | None, call: CapturedCall, lane: str) -> bool:
+        return self.matcher.equal(parent, call, lane) is not None
+
+    def _trials(
+        self, parent: Node | None, call: CapturedCall, lane: str
+    ) -> Iterator[tuple[CapturedCall, Table]]:
+        tried = set()
+        for node in self.matcher.alike(parent, call, lane):
+            trial, data = call, self.bindings.covered(node.input_data, call.data)
+            if data is not call.data:
+                trial = replace(call, data=data, fingerprint=fingerprint(data))
+            recorded, now = (
+                [each_name, self.ignoring.input(each, call.kind, node.name, node)]
+                for each_name, each in ((node.name, node.input_data), (call.name, data))
+            )
+            proposal = self.bindings.by_place(recorded, now)
+            if (key := (trial.fingerprint.hash, frozenset(proposal.items()))) not in tried:
+                tried.add(key)
+                yield self._renamed(trial, proposal), proposal
+
+    def _renamed(self, call: CapturedCall, proposal: Table) -> CapturedCall:
+        before = call.name, call.data, call.attributes
+        if (after := self.bindings.applied(before, proposal)) is before:
+            return call
+        name, data, attributes = after
+        return replace(
+            call, name=name, data=data, fingerprint=fingerprint(data), attributes=attributes
+        )

@@ -1,0 +1,252 @@
+"""Puts each kind of divergence into words: what happened, where, and what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary.scope import Call
+from playhead.envelope.difference import Difference, path_text
+from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
+from playhead.envelope.recording import Recording
+from playhead.envelope.remarks import RemarkKind, by_name
+from playhead.envelope.selectors import series
+from playhead.envelope.truncate import first_few
+from playhead.recorder import run_metadata
+from playhead.recorder.capture.input import CapturedCall
+from playhead.replayer.divergence import Finding
+from playhead.replayer.matching.matcher import Matcher
+from playhead.replayer.options import Options
+
+_MAX_LISTED = 4
+_REMARKS: dict[str | int, RemarkKind] = {"checks": "check", "notes": "note"}
+
+ONLY_REORDERED = "Only the order differs."
+
+
+@dataclass(frozen=True)
+class Explainer:
+    recording: Recording
+    options: Options
+    matcher: Matcher
+
+    def unmatched(self, parent: Node | None, call: CapturedCall, lane: str, site: str) -> Finding:
+        if (expected := self.matcher.next(parent, call, lane)) is not None:
+            return self.changed_input(expected, call, site)
+        siblings = self.matcher.siblings(parent)
+        unused = [node for node in siblings if node.id not in self.matcher.used]
+        namesakes = [node for node in siblings if (node.kind, node.name) == (call.kind, call.name)]
+        if parent is None:
+            root = self.recording.root
+            lines = [f"The recording is of {root.title}, so the block must call that first."]
+            return self.new_call(call, site, lines, advice=False)
+        if parent.state == "open" and not parent.late and not unused:
+            return stopped_at(parent, site, f"before this call of {_called(call)}")
+        if namesakes:
+            same = [node for node in namesakes if self.matcher.difference(node, call) is None]
+            lines = [
+                f"This call is one too many: it was recorded {_times(namesakes)}, and "
+                f"{(same or namesakes)[-1].title} was already used."
+            ]
+        else:
+            lines = [f"No such call was recorded in {parent.title}."]
+        if unused:
+            lines.append(f"The next recorded call there is {unused[0].title}.")
+            difference = self.matcher.difference(unused[0], call)
+            if unused[0].kind == call.kind == "http" and difference:
+                lines += self.differs(difference, _input_path(difference, call.kind))
+        return self.new_call(call, site, lines)
+
+    def new_call(
+        self, call: CapturedCall, site: str, lines: list[str], advice: bool = True
+    ) -> Finding:
+        remedies = self._incidental(call.attributes) if advice and call.kind == "http" else []
+        name = series(call.kind, call.name)
+        if advice:
+            remedies.append("If the program is meant to make this call, record the run again.")
+            remedies += self.ways_past(name, call.kind, call.name)
+        return Finding(name, _called(call), (*lines,), (*remedies,), site, unrecorded=True)
+
+    def ways_past(self, selector: str, kind: str, name: str) -> list[str]:
+        """For a call that has no answer."""
+        spell = self.options.spell
+        ways = [f"To run it where nothing matches, pass {spell('fallback', series(kind, name))}."]
+        known = any(series(n.kind, n.name) == series(kind, name) for n in self.recording.nodes)
+        if known and kind not in EXECUTING_KINDS:
+            ways.append(f"To give the answer yourself, pass {spell('override', selector)}.")
+        return ways
+
+    def after_the_end(self, call: CapturedCall, site: str) -> Finding:
+        root = self.recording.root
+        line = f"This call is outside the recorded run: {root.title} was already used."
+        advice = "Make the call outside the replay, or inside the agent and record the run again."
+        return Finding(
+            series(call.kind, call.name), _called(call), (line,), (advice,), site, unrecorded=True
+        )
+
+    def changed_input(self, node: Node, call: CapturedCall, site: str) -> Finding:
+        difference = self.matcher.difference(node, call, masks=True)
+        difference = difference or Difference((), node.input_data, call.data)
+        path = _input_path(difference, node.kind)
+        order = self.options.spell("match", "order")
+        advice = [f"To keep serving the recorded answers, pass {order}."]
+        if node.kind not in EXECUTING_KINDS:
+            advice.append(
+                f"To make this call for real, pass {self.options.spell('live', node.selector)}."
+            )
+            advice += self.ways_past(node.selector, node.kind, node.name)
+        if node.kind == "http":
+            advice += self._incidental(call.attributes)
+        lines = self.differs(difference, path or "The input")
+        needs_answer = node.kind not in EXECUTING_KINDS
+        return Finding(
+            node.selector, node.title, (*lines,), (*advice,), site, path, unrecorded=needs_answer
+        )
+
+    def changed_outcome(self, recorded: Node, now: Node, difference: Difference) -> Finding:
+        path, site = path_text(difference.path), now.site
+        kind = _REMARKS.get(difference.path[0])
+        if now.late:
+            lines = ["It was still at work when the run ended. In the recording it had finished."]
+        elif difference.path[0] in ("error", "cancelled") or recorded.failed != now.failed:
+            lines = [f"In the recording it {_ending(recorded)}.", f"Now it {_ending(now)}."]
+            if kind is not None:
+                lines += self._changed_remark(kind, recorded, now, difference)[0]
+            elif recorded.error_text == now.error_text:
+                lines += self.differs(difference, path)
+        elif kind is not None:
+            lines, site = self._changed_remark(kind, recorded, now, difference)
+        elif now.partial and len(now.chunk_marks) < len(recorded.chunk_marks):
+            read, all_of_it = (
+                len(node.chunk_marks) - (node.shape == "exchange") for node in (now, recorded)
+            )
+            lines = [f"The program read {read} chunks of it. In the recording it read {all_of_it}."]
+        else:
+            lines = self.differs(difference, path)
+        order = self.options.spell("match", "order")
+        advice = f"To have this reported, and not fail the replay, pass {order}."
+        return Finding(recorded.selector, recorded.title, (*lines,), (advice,), site, path)
+
+    def _changed_remark(
+        self, kind: RemarkKind, recorded: Node, now: Node, difference: Difference
+    ) -> tuple[list[str], str]:
+        """What became of a note or a check, and where it is made."""
+        before, after = by_name(recorded.remarks, kind), by_name(now.remarks, kind)
+        whole_side = (name for name in before | after if before.get(name) != after.get(name))
+        name = str(difference.path[1]) if len(difference.path) > 1 else next(whole_side)
+        old, new = before.get(name, []), after.get(name, [])
+        made = (r for r in (*now.remarks, *recorded.remarks) if (r.kind, r.name) == (kind, name))
+        site = next((remark.site for remark in made), now.site)
+        subject = f'The {kind} "{name}"'
+        if not new:
+            how = f"it {_outcomes(old)}" if kind == "check" else "it was made"
+            return [f"{subject} was skipped. In the recording {how}."], site
+        if not old:
+            return [f"{subject} is new: it is not in the recording."], site
+        if kind == "check":
+            return [f"{subject} {_outcomes(new)}. In the recording it {_outcomes(old)}."], site
+        if len(old) != len(new):
+            return [f"{subject} was made {_times(new)}. In the recording: {_times(old)}."], site
+        # Notes are compared in sorted order, so those that both sides have may be out of step.
+        gone, come = [n for n in old if n not in new], [n for n in new if n not in old]
+        if len(old) > 1 and gone and come:
+            difference = Difference((), gone[0], come[0])
+        return self.differs(difference, subject), site
+
+    def unused(self, nodes: list[Node]) -> Finding:
+        first, rest = nodes[0], [node.selector for node in nodes[1:]]
+        lines = ["This recorded node was left unused: the program did not make the call."]
+        if rest:
+            lines.append(f"Also unused: {first_few(rest, _MAX_LISTED)}.")
+        advice = [f"To allow that, pass {self.options.spell('match', 'order')}."]
+        if first.parent_id is None and self.options.as_flags:
+            advice = ["After `--`, give a command that gets as far as calling it."]
+        elif first.parent_id is None:
+            advice = ["Call it inside the replay, or use replay.run()."]
+        elif first.kind == "http":
+            advice += self._incidental(first.attributes, first.selector)
+        return Finding(first.selector, first.title, (*lines,), (*advice,), first.site)
+
+    def cannot_serve(self, node: Node, site: str, *lines: str) -> Finding:
+        advice = f"To make this call for real, pass {self.options.spell('live', node.selector)}."
+        given = (
+            f"To give the answer yourself, pass {self.options.spell('override', node.selector)}."
+        )
+        return Finding(node.selector, node.title, lines, (advice, given), site)
+
+    def differs(self, difference: Difference, subject: str) -> list[str]:
+        recorded, now = difference.lines()
+        lines = [
+            f"{subject} differs from the recording:",
+            f"  recorded  {recorded}",
+            f"  now       {now}",
+        ]
+        seed = self.recording.root.attributes.get(semconv.RUN_HASH_SEED)
+        if difference.only_reordered and (seed is None or seed != run_metadata.hash_seed()):
+            remedy = "Sort it" if seed is None else f"Run with PYTHONHASHSEED={seed}, or sort it"
+            lines.append(
+                f"{ONLY_REORDERED} If it comes from a set, it depends on PYTHONHASHSEED, "
+                f"which `playhead record` and `playhead replay` keep the same. {remedy}."
+            )
+        return lines
+
+    def _incidental(self, attributes: Mapping[str, Any], selector: str = "") -> list[str]:
+        url = str(attributes.get(semconv.URL_FULL, "")).partition("?")[0]
+        spell = self.options.spell
+        ignore = spell("ignore", selector) if selector else spell("ignore")
+        return [
+            "If the request is incidental, such as a download into a cold cache, leave it out "
+            f"with {spell('skip', url)}.",
+            f"To leave a recorded node or a path out of the comparison, pass {ignore}.",
+        ]
+
+
+def stopped_at(node: Node, site: str, where: str = "while this call was at work") -> Finding:
+    line = f"The run is incomplete: its recording breaks off {where}. Replay stopped there."
+    finding = Finding(node.selector, node.title, (line,), site=site, unrecorded=True)
+    return replace(finding, heading="Replay of an incomplete run stopped at")
+
+
+def opted_out(call: Call, site: str) -> Finding:
+    name = series(call.kind, call.name)
+    line = "This call is inside playhead.off(), so it has no recorded answer. It was not made."
+    advice = "Put playhead.off() around the whole run, or inside a @playhead.tool."
+    return Finding(name, name, (line,), (advice,), site, unrecorded=True)
+
+
+def _times(items: Sequence[object]) -> str:
+    return "once" if len(items) == 1 else f"{len(items)} times"
+
+
+def _outcomes(checks: Sequence[object]) -> str:
+    if len(checks) > _MAX_LISTED:
+        failed = [str(place) for place, passed in enumerate(checks, 1) if not passed]
+        places = f" (number {', '.join(failed[:_MAX_LISTED])})" if failed else ""
+        return f"failed {len(failed)} of {len(checks)} times{places}"
+    return ", then ".join("passed" if passed else "failed" for passed in checks)
+
+
+def _called(call: CapturedCall) -> str:
+    prefix = series(call.kind, call.name)
+    if ":" in prefix:
+        return prefix
+    model = call.attributes.get(semconv.GEN_AI_REQUEST_MODEL)
+    return f"{prefix} ({call.name} {model})" if model else f"{prefix} ({call.name})"
+
+
+def _input_path(difference: Difference, kind: str) -> str:
+    path = difference.path
+    in_body = kind == "llm" and len(path) > 1 and path[0] == "body"
+    return path_text(path[1:] if in_body else path)
+
+
+def _ending(node: Node) -> str:
+    if node.state == "raised":
+        return f"raised {node.error_text[:300]}"
+    if node.state == "cancelled":
+        return "was cancelled"
+    if node.state == "closed":
+        return "was left before its end"
+    return "ran to its end" if node.shape in GENERATOR_SHAPES else "returned"

@@ -1,0 +1,149 @@
+"""The options of a replay."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.envelope.recording import Recording
+from playhead.envelope.selectors import InvalidSelectorError, Selector
+from playhead.replayer import override_args
+from playhead.replayer.override_args import InvalidOptionError
+
+__all__ = ["InvalidOptionError", "Options", "strings"]
+
+
+@dataclass(frozen=True)
+class Options:
+    live: tuple[str, ...] = ()
+    match: str = "strict"
+    ignore: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    allow_hosts: tuple[str, ...] = ()
+    allow_writes: tuple[str, ...] = ()
+    compare_stdout: bool = True
+    temporary: tuple[str, ...] = ()
+    """A test's own folders. They are written for real, and that lets nothing through."""
+    as_flags: bool = False
+    """Whether they were given on the command line, which advice should then speak of."""
+    fallback: tuple[str, ...] = ()
+    override: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """By selector: a value, an exception, its class, or a `given.NamedError`."""
+    faults: tuple[str, ...] = ()
+    fresh_entropy: bool = False
+    """Whether clocks and random sources give new values, in place of the recorded ones."""
+    varying: bool = False
+    """For `playhead vary`: agents and steps may take another course, though no call gets a stale
+    answer; a live node's requests are live; and a live model's new ids match the recorded ones."""
+    most_live: int | None = None
+    """How many calls may run live. One more stops the replay."""
+
+    def __post_init__(self) -> None:
+        if self.match not in ("strict", "order"):
+            raise InvalidOptionError(
+                f'{self.spell("match")} is "strict" or "order", not {self.match!r}.'
+            )
+        if not isinstance(self.compare_stdout, bool):
+            raise InvalidOptionError(
+                f"compare_stdout= is True or False, not {self.compare_stdout!r}."
+            )
+        if not isinstance(self.override, Mapping):
+            raise InvalidOptionError(
+                'override= takes a dict by selector, as in {"tool:refund": "refused"}, '
+                f"not {self.override!r}."
+            )
+
+    @property
+    def substitutes(self) -> bool:
+        """Whether some calls are to get something other than their recorded answers."""
+        return bool(self.override or self.faults)
+
+    @property
+    def strict(self) -> bool:
+        """Whether an unused node, or a changed agent or step, is a divergence."""
+        return self.match == "strict" and not (self.substitutes or self.varying)
+
+    def flags(self) -> list[str]:
+        """The arguments that give `playhead replay` these options."""
+        stated = {
+            "--live": self.live,
+            "--fallback": self.fallback,
+            "--override": [f"{k}={override_args.as_flag(v)}" for k, v in self.override.items()],
+            "--match": () if self.match == "strict" else (self.match,),
+            "--ignore": self.ignore,
+            "--skip": self.skip,
+            "--allow-host": self.allow_hosts,
+            "--allow-write": self.allow_writes,
+            "--fault": self.faults,
+        }
+        words = [word for flag, items in stated.items() for each in items for word in (flag, each)]
+        return words if self.compare_stdout else [*words, "--no-compare-stdout"]
+
+    def as_data(self) -> dict[str, Any]:
+        """As JSON data, for another process."""
+        stated = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {
+            **stated,
+            "override": {k: override_args.as_text(v) for k, v in self.override.items()},
+        }
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Options:
+        stated: dict[str, Any] = {
+            name: tuple(each) if isinstance(each, list) else each for name, each in data.items()
+        }
+        stated["override"] = {k: override_args.from_text(v) for k, v in data["override"].items()}
+        return cls(**stated)
+
+    def without_selectors(self, drops: Callable[[Selector], bool]) -> Options:
+        """For one of several runs, of which each has only some of the nodes that are named."""
+
+        def kept(text: str) -> bool:
+            try:
+                return not drops(Selector.parse(text.rpartition("@")[2]))
+            except InvalidSelectorError:
+                return True  # It is a path.
+
+        return replace(
+            self,
+            live=tuple(filter(kept, self.live)),
+            fallback=tuple(each for each in self.fallback if "#" not in each or kept(each)),
+            ignore=tuple(filter(kept, self.ignore)),
+            override={text: value for text, value in self.override.items() if kept(text)},
+        )
+
+    def all_skipped(self, recording: Recording) -> tuple[str, ...]:
+        """The URL patterns that the recording left out, and those of `skip`."""
+        return (*recording.root.attributes.get(semconv.RUN_SKIP, ()), *self.skip)
+
+    def spell(self, option: str, value: str | None = None) -> str:
+        """An option as its user would write it."""
+        if option == "override" and value is not None:
+            if self.as_flags:
+                return f"--override '{value}=VALUE'"
+            return f'override={{"{value}": value}}'
+        if option == "compare_stdout":
+            return "--no-compare-stdout" if self.as_flags else "compare_stdout=False"
+        if not self.as_flags:
+            return f"{option}=" if value is None else f'{option}="{value}"'
+        flag = "--" + option.replace("_", "-").removesuffix("s")
+        if value is None:
+            return flag
+        bare = value.replace(":", "").replace("_", "").replace(".", "").isalnum()
+        return f"{flag} {value}" if bare else f"{flag} '{value}'"
+
+
+def strings(value: object, option: str) -> tuple[str, ...]:
+    """An option that takes one string or path, or several."""
+    if value is None:
+        return ()
+    items = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    items = tuple(os.fspath(each) if isinstance(each, os.PathLike) else each for each in items)
+    if not all(isinstance(item, str) and item for item in items):
+        raise InvalidOptionError(
+            f"{option}= takes a string or a list of strings, none empty: {value!r}"
+        )
+    return items

@@ -1,0 +1,123 @@
+"""The recording's redaction, as a replay applies it again."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from collections.abc import Iterator
+from dataclasses import replace
+
+import playhead_semconv as semconv
+from playhead.envelope import values
+from playhead.envelope.difference import first_difference
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+from playhead.recorder.capture.input import CapturedCall
+from playhead.recorder.redaction import WITHHELD, Pseudonym, Redaction, joined, key_id, rules_named
+from playhead.replayer.divergence import Finding
+from playhead.replayer.matching.matcher import fits_mask
+from playhead.replayer.matching.pseudonym_alignment import pseudonyms_in, texts_in
+from playhead.replayer.matching.pseudonym_bindings import Bindings
+from playhead_exporter.redact import Edition, Redactor, Rules
+
+_WITHHELD = WITHHELD, b64encode(WITHHELD.encode()).decode()
+
+
+def _edition_of(recording: Recording) -> Edition:
+    """The rules for credentials that the recording was last redacted with."""
+    is_as_made = not recording.foreign and recording.origin != "derived"
+    return Edition.FIRST if recording.format == 1 and is_as_made else Edition.SECOND
+
+
+class Privacy:
+    """The current settings add no rule and take none away. They only supply what is named."""
+
+    def __init__(self, recording: Recording) -> None:
+        stated = recording.root.attributes
+        self.bindings = Bindings(recording)
+        self._edition = _edition_of(recording)
+        self._has_gaps = recording.digest is None
+        self._listed = stated.get(semconv.RUN_PSEUDONYMS)
+        names = *map(str, stated.get(semconv.RUN_REDACTION, ())), *recording.redacted_on_receipt
+        self._names = tuple(dict.fromkeys(names))
+        self._key_id = stated.get(semconv.RUN_PSEUDONYM_KEY_ID)
+        self._rules, self._missing = rules_named(self._names, Rules())
+
+    @property
+    def redaction(self) -> Redaction:
+        return Redaction(self._rules, self.bindings.pseudonym, edition=self._edition)
+
+    def offer(self, rules: Rules, key: Pseudonym | None) -> None:
+        if self._missing:
+            found, self._missing = rules_named(self._missing, rules)
+            self._rules = joined(self._rules, found)
+        if key is not None and key_id(key) == self._key_id:
+            self.bindings.keyed = key
+
+    @property
+    def wants_key(self) -> bool:
+        return self._key_id is not None
+
+    def was_withheld(self, recorded: Node) -> bool:
+        """Whether a marker stands for any of its answer, because a rule failed."""
+        if not self._has_gaps:
+            return False
+        answer = recorded.output_data, recorded.error_data, recorded.stream
+        return any(text in _WITHHELD for text in texts_in(answer))
+
+    def bind_result(self, value: object, recorded: Node, redactor: Redactor) -> None:
+        """Bind what the program has at hand, so that the stub gives its own values back.
+
+        It may well have changed since the recording. Then only the key can say what is the same.
+        """
+        bindings, stored = self.bindings, recorded.output_data
+        if not (bindings.recorded and any(pseudonyms_in(stored))):
+            return
+        try:
+            now = bindings.applied(redactor.data(values.encode(value)))
+        except Exception:  # The recorded value is served whatever this one is.
+            return
+        if bindings.keyed is not None:
+            bindings.bind(bindings.by_key(bindings.unbound_in(now)), recorded, "output")
+            return
+        proposal = bindings.by_place(stored, now)
+        if first_difference(stored, bindings.applied(now, proposal), fits_mask) is None:
+            bindings.bind(proposal, recorded, "output")
+
+    def hints(self, finding: Finding) -> Iterator[str]:
+        """What may explain a divergence."""
+        if self._missing:
+            yield (
+                f"The run was redacted with {', '.join(self._missing)}, which is not at hand, so "
+                "new calls keep what it removed. Pass it to playhead.init(redact=[...]), before "
+                "the replay or inside it. A pattern can also be in PLAYHEAD_REDACT."
+            )
+        if "[-redacted-field-" in finding.text():
+            yield (
+                "A field rule removed that value. Without the pseudonym key, replay knows it only "
+                "once the program has passed it before. If the program has not changed, add a rule "
+                "for the argument that brings the value, and record again."
+            )
+        elif "redacted-" in finding.text() and self.bindings.recorded:
+            yield (
+                "Personal data is shown as pseudonyms. Each value stands for one recorded "
+                "pseudonym throughout a replay, and no two values for the same. Code that computes "
+                "with a value that a stub gave it now has the pseudonym: move it into a tool."
+            )
+
+    def finished(self, node: Node) -> Node:
+        """A node of the result. The root speaks of the recorded pseudonyms, and of their key."""
+        if node.parent_id is not None or not self.wants_key:
+            return node
+        attributes = {**self.bindings.applied(dict(node.attributes))}
+        made = attributes.get(semconv.RUN_PSEUDONYMS, ())
+        if listed := sorted({*made, *(self._listed or ())}):
+            attributes[semconv.RUN_PSEUDONYMS] = tuple(listed)
+        attributes[semconv.RUN_PSEUDONYM_KEY_ID] = self._key_id
+        return replace(node, attributes=attributes)
+
+    def live_note(self, call: CapturedCall, recorded: Node | None) -> str | None:
+        """`call` is as the program made it, before anything in it is bound."""
+        if self.bindings.recorded.isdisjoint(pseudonyms_in([call.name, call.data])):
+            return None
+        what = recorded.selector if recorded else f"A {call.kind} call"
+        return f"{what} ran live with a pseudonym in its input, and not the value that it hides."

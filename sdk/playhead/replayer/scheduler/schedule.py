@@ -1,0 +1,290 @@
+"""Lets events happen in their recorded order, so that races come out the same way.
+
+Each event waits for all before it, and then for what the last one set off to settle: in a loop,
+the recorded number of turns; between threads, a moment. An event that does not come is skipped,
+so changed code never hangs here. This module decides; `waiting` does the waiting.
+"""
+
+from __future__ import annotations
+
+from asyncio import AbstractEventLoop
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import islice
+
+from playhead.boundary.lanes import Lane
+from playhead.boundary.real_time import monotonic
+from playhead.envelope.node import Mark, Node
+from playhead.envelope.recording import Recording
+from playhead.recorder.lock import process_lock
+from playhead.replayer.scheduler.slots import MomentKey, Slot
+
+GRACE = 0.25
+_WORKING_THREAD_GRACE = 1.5
+_GRACE_OFF_THE_PATH = 0.03
+_HICCUP = 0.03
+_CLOSE_RACE = 3
+_THREAD_GAP = 0.003
+_BUSY_THREAD_GAP = 0.025
+
+
+@dataclass(slots=True, eq=False)
+class LoopClock:
+    """Counts the turns of one event loop."""
+
+    loop: AbstractEventLoop
+    turns: int = 0
+    """Since the last event on this loop."""
+
+
+@dataclass(slots=True, eq=False)
+class Waiter:
+    lane: Lane
+    slot: Slot | None = None
+    """A timer has none until it is let go: for a thread, the order tells which wait timed out."""
+    in_flight: bool = False
+    """It is a stub's caller, waiting for an answer."""
+    clock: LoopClock | None = None
+    wake: Callable[[], None] | None = None
+    key: MomentKey | None = None
+    due: float = 0.0
+    early: Callable[[], bool] = bool
+    cancelled: Callable[[], bool] = bool
+    since: float = field(default_factory=monotonic)
+
+
+class Schedule:
+    """Call everything but `slot` under `lock`."""
+
+    def __init__(self, recording: Recording, slots: list[Slot]) -> None:
+        self.lock = process_lock()
+        self.concurrent = self.threaded = False
+        self.abandoned = False
+        """The replay has failed or ended. Nobody waits any more."""
+        self.disturbed = False
+        """An override or a fault has been served, so any later event may never come."""
+        self.delayed = 0
+        self.out_of_order: Node | None = None
+        self.awaiting_cancel = 0
+        self.progress = monotonic()
+        self.waiters: dict[Slot, Waiter] = {}
+        self.jobs: dict[tuple[str | None, str], Lane] = {}
+        """The thread jobs that are running, by recorded node and lane."""
+        self.timers: dict[MomentKey, Waiter] = {}
+        self._recording, self._slots, self._next = recording, slots, 0
+        self._by_place = {slot.place: slot for slot in slots}
+        self._by_node: defaultdict[str, list[Slot]] = defaultdict(list)
+        self._by_key: defaultdict[MomentKey, deque[Slot]] = defaultdict(deque)
+        for slot in slots:
+            self._by_node[slot.node.id].append(slot)
+            if slot.key:
+                self._by_key[slot.key].append(slot)
+        self._last_lane: Lane | None = None
+        self._last_clock: LoopClock | None = None
+        self._last_was_exit = False
+        self._holding_since = self._looked = 0.0
+
+    def slot(self, mark: Mark | None) -> Slot | None:
+        return None if mark is None else self._by_place.get(mark.place)
+
+    def next_slot(self, key: MomentKey) -> Slot | None:
+        slots = self._by_key.get(key)
+        while slots and slots[0].passed:
+            slots.popleft()
+        return slots[0] if slots else None
+
+    @property
+    def head(self) -> Slot | None:
+        while self._next < len(self._slots) and self._slots[self._next].passed:
+            self._next += 1
+        return self._slots[self._next] if self._next < len(self._slots) else None
+
+    @property
+    def stub_in_flight(self) -> bool:
+        return self.awaiting_cancel > 0 or any(each.in_flight for each in self.waiters.values())
+
+    def holds_timeouts(self) -> bool:
+        """Whether to keep waiting for the next event, past a timeout that never fired before.
+
+        A replay can be slower than its recording, as when it has a client to import.
+        """
+        if self.abandoned or self.delayed or self.head is None:
+            return False
+        if self._holding_since < self.progress:
+            self._holding_since = monotonic()
+        return bool(self.waiters) or monotonic() - self._holding_since < GRACE
+
+    def may_go(self, waiter: Waiter) -> bool:
+        """Whether a waiter that is running may go on now. If so, call `go`."""
+        if self._is_free(waiter):
+            return True
+        self._unstick(waiter)
+        head = self.head
+        if head is None or head.released or not self._claims(waiter, head):
+            return self._is_free(waiter)
+        if not self._settled(head, waiter):
+            return False
+        waiter.slot = head
+        return True
+
+    def release(self, clock: LoopClock, parked: list[Waiter]) -> list[Waiter]:
+        """Those of `parked` that have no turn to wait for, then all whose turn has come."""
+        self._unstick(None)
+        woken = dict.fromkeys(waiter for waiter in parked if self._is_free(waiter))
+        running = clock is self._last_clock and not clock.turns
+        for index in range(self._next, len(self._slots)):
+            slot = self._slots[index]
+            if slot.passed:
+                continue
+            waiter = self._waiter_at(slot)
+            if waiter is None and slot.follows_on and not self.threaded and (running or woken):
+                continue  # Its task will get there unaided, ahead of those that are woken now.
+            if slot.released or waiter is None or waiter.clock is not clock or not waiter.wake:
+                break
+            if waiter in woken or not self._claims(waiter, slot):
+                break
+            if not self._settled(slot, waiter):
+                break
+            waiter.slot, slot.released = slot, True
+            self._last_clock, clock.turns = clock, 0
+            woken[waiter] = None
+        return list(woken)
+
+    def go(self, waiter: Waiter) -> None:
+        """The waiter's event is happening."""
+        slot = waiter.slot
+        if slot is None:
+            return
+        if slot.skipped or (not slot.passed and not slot.released and slot is not self.head):
+            self._note_disorder(slot)
+        if not slot.passed:
+            slot.passed, self.progress = True, monotonic()
+            self._last_lane, self._last_clock = waiter.lane, waiter.clock
+            self._last_was_exit = slot.role == "exit"
+
+    def is_imminent(self, slot: Slot) -> bool:
+        """Whether so few turns of the loop lie before a slot that its exact turn may be missed."""
+        turns = 0
+        for each in islice(self._slots, self._next, None):
+            turns += 0 if each.passed else each.turns
+            if each is slot or turns > _CLOSE_RACE:
+                break
+        return not (self.abandoned or slot.passed) and turns <= _CLOSE_RACE
+
+    def others_expect(self, point: MomentKey) -> bool:
+        """Whether other lanes, and not this one, have recorded events at the same site to come."""
+        _, node_id, lane, site = point
+        site = site.partition("#")[0]
+        left = [slot.key for slot in self._slots[self._next :] if slot.key and not slot.passed]
+        lanes = {key[2] for key in left if key[1] == node_id and key[3].startswith(site)}
+        return bool(lanes) and lane not in lanes and not self.abandoned
+
+    def timer_due_next(self, lane: Lane) -> Slot | None:
+        """The next slot, if it is another thread's timeout that was set before the last event."""
+        head = self.head
+        if head is None or head.role != "timer" or head.gap >= head.delay:
+            return None
+        timer = self._waiter_at(head)
+        return head if timer and timer.wake is None and timer.lane is not lane else None
+
+    def is_behind_a_timer(self, slot: Slot) -> bool:
+        return any(
+            (due := self.next_slot(key)) is not None and due.rank < slot.rank for key in self.timers
+        )
+
+    def cancel(self, timer: Waiter) -> None:
+        """In the recording a task may have been cancelled between its timer and its waking."""
+        if timer.key and (slot := self.next_slot(timer.key)) is not None and slot.is_waking:
+            slot.passed = True
+
+    def drop(self, node: Node, role: str | None = None) -> None:
+        """A node's remaining events, or those of one role, will not come."""
+        for slot in self._by_node.get(node.id, ()):
+            if role in (None, slot.role):
+                slot.passed = True
+
+    def _is_free(self, waiter: Waiter) -> bool:
+        if waiter.key is None:
+            return self.abandoned or waiter.slot is None or waiter.slot.passed
+        slot = None if self.abandoned else self.next_slot(waiter.key)
+        unrecorded = slot is None or self._waiter_at(slot) is not waiter
+        return unrecorded and monotonic() >= waiter.due
+
+    def _claims(self, waiter: Waiter, slot: Slot) -> bool:
+        if waiter.key is None:
+            return waiter.slot is slot
+        return self._waiter_at(slot) is waiter and (monotonic() >= waiter.due or waiter.early())
+
+    def _waiter_at(self, slot: Slot) -> Waiter | None:
+        if slot.role != "timer" or slot.key is None:
+            return self.waiters.get(slot)
+        timer = self.timers.get(slot.key)
+        return None if timer is None or timer.cancelled() else timer
+
+    def _settled(self, slot: Slot, waiter: Waiter) -> bool:
+        clock = waiter.clock
+        if clock is not None and clock is self._last_clock:
+            return waiter.wake is None or clock.turns >= slot.turns
+        same_lane = waiter.lane is self._last_lane
+        if not self.threaded or (same_lane and slot.role == "chunk"):
+            return True
+        parked = any(each.lane is self._last_lane for each in self.waiters.values())
+        if same_lane or parked or self._last_was_exit:
+            return monotonic() - self.progress >= min(slot.gap, _THREAD_GAP)
+        # The last thread is still acting on its event, or is waiting for something unseen.
+        return monotonic() - self.progress >= max(_THREAD_GAP, min(slot.gap, _BUSY_THREAD_GAP))
+
+    def _unstick(self, asking: Waiter | None) -> None:
+        """If the next event is overdue, skip to the earliest that somebody is waiting for."""
+        head, now = self.head, monotonic()
+        # While the whole process stood still, as for the collector, nothing could have come.
+        if (unwatched := now - max(self._looked, self.progress)) > _HICCUP:
+            self.progress += unwatched - _HICCUP
+        self._looked = now
+        if head is None or (asking is not None and asking.slot is head):
+            return
+        expected = self._waiter_at(head)
+        if (
+            expected
+            and expected.key
+            and now < min(expected.due, expected.since + head.delay) + GRACE
+        ):
+            return
+        # A timer that will fire in time has been set by now.
+        patience = max(head.gap - head.delay, 0) + GRACE if self.concurrent else 0
+        if self._is_on_its_way(head):
+            patience += _WORKING_THREAD_GRACE
+        if self.disturbed:
+            patience = min(patience, _GRACE_OFF_THE_PATH)
+        if now - self.progress < patience:
+            return
+        waiting = [(slot, waiter.since) for slot, waiter in self.waiters.items()]
+        if asking is not None and asking.key is None and asking.slot is not None:
+            waiting.append((asking.slot, asking.since))
+        for key, timer in self.timers.items():
+            if now >= timer.due and (slot := self.next_slot(key)) is not None:
+                waiting.append((slot, timer.due))
+        waiting = [(slot, since) for slot, since in waiting if not slot.passed and slot is not head]
+        if not waiting or now - min(since for _, since in waiting) < patience:
+            return
+        earliest = min(slot.rank for slot, _ in waiting)
+        while (head := self.head) is not None and head.rank < earliest:
+            self._skip(head)
+        self.progress = now
+
+    def _is_on_its_way(self, slot: Slot) -> bool:
+        """Whether the event's own thread is at work, perhaps on an import that it did not need."""
+        lane = self.jobs.get(slot.lane)
+        return lane is not None and not any(each.lane is lane for each in self.waiters.values())
+
+    def _skip(self, slot: Slot) -> None:
+        # Without its start, waiting for the rest of a node would only stall again.
+        nodes = self._recording.subtree(slot.node) if slot.role == "start" else ()
+        for each in [slot, *(own for node in nodes for own in self._by_node.get(node.id, ()))]:
+            if not each.passed:
+                each.passed = each.skipped = True
+
+    def _note_disorder(self, slot: Slot) -> None:
+        if self.out_of_order is None and not (self.abandoned or self.disturbed):
+            self.out_of_order = slot.node

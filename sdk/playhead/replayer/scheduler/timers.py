@@ -1,0 +1,189 @@
+"""Timers and thread jobs in replay.
+
+A timer that fired in the recording fires in its recorded place. It fires early only as the
+back-off after a stub failed, or while a stub is in flight; any other sleep stays real. A timeout
+that did not fire is held back while the replay itself is what takes the time.
+"""
+
+from __future__ import annotations
+
+from asyncio import AbstractEventLoop
+from collections.abc import Callable
+
+from playhead.boundary.lanes import Lane
+from playhead.boundary.real_time import monotonic
+from playhead.boundary.scope import Job, Timer, Waitable
+from playhead.replayer.scheduler.schedule import GRACE, Waiter
+from playhead.replayer.scheduler.slots import MomentKey
+from playhead.replayer.scheduler.waits import POLL, Pumps, pause, unobserved, withdraw
+
+_LONGEST_HOLD = 2.0
+
+
+class PacedTimer:
+    paced = True
+
+    def __init__(
+        self,
+        pumps: Pumps,
+        recorded_again: Timer,
+        key: MomentKey,
+        lane: Lane,
+        delay: float,
+        *,
+        sleep: bool,
+        others_live: Callable[[], bool],
+        check: Callable[[], None],
+    ) -> None:
+        """`check` raises once a failed replay has to get its threads out of their waits."""
+        self._pumps, self._schedule, self._again = pumps, pumps.schedule, recorded_again
+        self._sleep, self._others_live, self._check = sleep, others_live, check
+        self._lane, self._site = lane, key[3].partition("#")[0]
+        self._backoff = lane.backoff in ("", self._site)
+        self._waiter = waiter = Waiter(lane, key=key, due=monotonic() + delay)
+        waiter.early = self._early
+        # The back-off after a fault has no recorded place, even if the next one at its site has.
+        self._free = self._schedule.disturbed and sleep and self._backoff and not others_live()
+        with self._schedule.lock:
+            expected = self._schedule.next_slot(key) is not None
+            self._recorded = expected and delay != float("inf") and not self._free
+            if self._recorded:
+                self._schedule.timers[key] = waiter
+
+    def _early(self) -> bool:
+        return (self._backoff or self._schedule.stub_in_flight) and not self._others_live()
+
+    def poll(self) -> bool:
+        self._check()
+        pump = self._pumps.here()
+        with self._schedule.lock:
+            if not self._recorded:
+                return self._unrecorded_is_due(blocking_loop=pump is not None)
+            self._waiter.clock = pump.clock if pump else None
+            if self._schedule.may_go(self._waiter):
+                return True
+            # On a loop's thread, the events before it may be unable to happen meanwhile.
+            return pump is not None and monotonic() >= self._waiter.due
+
+    def _unrecorded_is_due(self, blocking_loop: bool = False) -> bool:
+        overdue = monotonic() - self._waiter.due
+        if overdue < 0:
+            return self._free
+        if self._sleep or blocking_loop or overdue > _LONGEST_HOLD:
+            return True
+        return self._others_live() or not self._schedule.holds_timeouts()
+
+    def arm(
+        self, loop: AbstractEventLoop, fire: Callable[[], None], cancelled: Callable[[], bool]
+    ) -> None:
+        # Not closures: thousands may wait at once, and the garbage collector visits every cell.
+        waiter, self._loop, self._fire, self._cancelled = self._waiter, loop, fire, cancelled
+        if not self._recorded:
+            delay = 0 if self._free else waiter.due - monotonic()
+            unobserved().run(loop.call_later, delay, self._look)
+            return
+        pump = self._pumps.of(loop)
+        with self._schedule.lock:
+            waiter.clock, waiter.wake, waiter.cancelled = pump.clock, self._wake, cancelled
+            pump.park(waiter)
+
+    @property
+    def _is_waking(self) -> bool:
+        """Then the event is the task's next step, as for a call that gets its answer."""
+        return self._waiter.slot is not None and self._waiter.slot.is_waking
+
+    def _wake(self) -> None:
+        if self._is_waking:
+            self._run()
+        else:
+            self._loop.call_soon(self._run)
+
+    def _look(self) -> None:
+        with self._schedule.lock:
+            due = self._cancelled() or self._unrecorded_is_due()
+        if due:
+            self._run()
+        else:
+            self._loop.call_later(max(self._waiter.due - monotonic(), POLL), self._look)
+
+    def _run(self) -> None:
+        if self._cancelled():
+            self.drop()
+        else:
+            self._fire()
+
+    def fired(self) -> None:
+        with self._schedule.lock:
+            if self._waiter.slot is None and self._recorded and self._waiter.key:
+                # It went out of turn, and must not leave its place to be waited for.
+                self._waiter.slot = self._schedule.next_slot(self._waiter.key)
+        if self._recorded and not self._is_waking:
+            self._pumps.go(self._waiter)
+        self._lane.skew += max(self._waiter.due - monotonic(), 0)
+        if self._lane.backoff is not None and self._sleep:
+            self._lane.backoff = self._site if self._backoff else None
+        self._again.fired()
+
+    def woke(self) -> None:
+        if self._is_waking:
+            self._pumps.go(self._waiter)
+        self._again.woke()
+
+    def drop(self) -> None:
+        with self._schedule.lock:
+            self._schedule.cancel(self._waiter)
+            withdraw(self._schedule, self._waiter)
+
+
+class PacedJob:
+    def __init__(
+        self, pumps: Pumps, recorded_again: Job, node_id: str, lane: Lane, run_end: Waitable | None
+    ) -> None:
+        """`run_end` is given for a job that outlived the recorded run, and must do so again."""
+        self._pumps, self._again, self._run_end = pumps, recorded_again, run_end
+        self._where, self._lane = (node_id, lane.path, ""), lane
+        self._leaving: Waiter | None = None
+
+    def enter(self) -> None:
+        self._pumps.schedule.jobs[self._where[:2]] = self._lane
+        if turn := self._pumps.turn_for(("enter", *self._where)):
+            turn.wait()
+        self._again.enter()
+
+    def leave(self) -> None:
+        # The next event waits until this job's result can be seen.
+        if turn := self._pumps.turn_for(("exit", *self._where)):
+            self._leaving = turn.reach()
+        elif self._run_end is not None:
+            self._run_end.wait()
+
+    def exit(self) -> None:
+        self._pumps.schedule.jobs.pop(self._where[:2], None)
+        self._again.exit()
+
+    def done(self) -> None:
+        if self._leaving is not None:
+            self._pumps.go(self._leaving)
+
+
+def paced_point(
+    pumps: Pumps, recorded_again: Callable[[], None], key: MomentKey, *, yields: bool
+) -> Callable[[], None]:
+    schedule = pumps.schedule
+    if (turn := pumps.turn_for(key)) is not None:
+        waiter = turn.reach()
+
+        def happen() -> None:
+            pumps.go(waiter)
+            recorded_again()
+
+        return happen
+    # A worker that got nothing more in the recording must not take another's job. One that
+    # timed out there has a timer to wait for instead.
+    began = monotonic()
+    while yields and monotonic() - max(began, schedule.progress) < GRACE:
+        with schedule.lock:
+            if not schedule.others_expect(key):
+                break
+        pause(5 * POLL)
+    return recorded_again

@@ -1,0 +1,264 @@
+"""Waits for the schedule, in a thread or in an event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from playhead.boundary.lanes import current_lane, running_loop
+from playhead.boundary.real_time import monotonic
+from playhead.boundary.scope import NOTHING, current, inside
+from playhead.recorder.event_clock import MAX_TURNS
+from playhead.replayer.scheduler.schedule import LoopClock, Schedule, Waiter
+from playhead.replayer.scheduler.slots import MomentKey, Slot
+
+POLL = 0.001
+_LONGEST_IN_LOOP = 0.25
+_CHECKED_PER_TURN = 32
+
+
+def pause(seconds: float) -> None:
+    """Sleep, without passing through the timer hooks."""
+    never = threading.Lock()
+    never.acquire()
+    never.acquire(timeout=seconds)
+
+
+def unobserved() -> contextvars.Context:
+    context = contextvars.Context()
+    context.run(current.set, NOTHING)
+    return context
+
+
+class Pump:
+    """Counts a loop's turns after each event, and wakes the tasks whose turn comes next."""
+
+    def __init__(self, schedule: Schedule, loop: asyncio.AbstractEventLoop) -> None:
+        self.clock = LoopClock(loop)
+        self.parked: dict[Waiter, None] = {}
+        self._schedule = schedule
+        self._context = unobserved()
+        self._next: asyncio.Handle | None = None
+        self._credit = 0
+
+    def restart(self) -> None:
+        """An event is happening. Count from here, in step with what it sets off."""
+        if self._next is not None:
+            self._next.cancel()
+        self._wake_and_go_on()
+
+    def park(self, waiter: Waiter) -> None:
+        self.parked[waiter] = None
+        if self._next is None:
+            self._next = self.clock.loop.call_soon(self._turn, context=self._context)
+
+    def _turn(self) -> None:
+        self.clock.turns += 1
+        self._wake_and_go_on()
+
+    def _wake_and_go_on(self) -> None:
+        schedule, loop = self._schedule, self.clock.loop
+        with schedule.lock:
+            checked = self._due_a_check()
+            woken = schedule.release(self.clock, checked) if self.parked else []
+            for waiter in woken:
+                del self.parked[waiter]
+        for waiter in woken:
+            assert waiter.wake is not None
+            waiter.wake()
+        self._next = None
+        if self.clock.turns < MAX_TURNS:
+            self._next = loop.call_soon(self._turn, context=self._context)
+        elif self.parked:
+            with inside(NOTHING):
+                self._next = loop.call_later(POLL, self._turn, context=self._context)
+
+    def _due_a_check(self) -> list[Waiter]:
+        """The waiters to ask whether they still have a turn to wait for.
+
+        That is all of them at every turn, unless they are so many that a large `gather` would
+        take quadratic time. One whose turn comes is found without this.
+        """
+        self._credit += _CHECKED_PER_TURN
+        if self._credit < len(self.parked):
+            return []
+        self._credit = 0
+        for waiter in [each for each in self.parked if each.cancelled()]:
+            self._schedule.cancel(waiter)
+            self.forget(waiter)
+        return list(self.parked)
+
+    def forget(self, waiter: Waiter) -> None:
+        self.parked.pop(waiter, None)
+        withdraw(self._schedule, waiter)
+
+
+def withdraw(schedule: Schedule, waiter: Waiter) -> None:
+    if waiter.slot is not None:
+        waiter.slot.released = False
+        if schedule.waiters.get(waiter.slot) is waiter:
+            del schedule.waiters[waiter.slot]
+    if waiter.key is not None and schedule.timers.get(waiter.key) is waiter:
+        del schedule.timers[waiter.key]
+
+
+class Pumps:
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self._pumps: dict[asyncio.AbstractEventLoop, Pump] = {}
+
+    def of(self, loop: asyncio.AbstractEventLoop) -> Pump:
+        return self._pumps.get(loop) or self._pumps.setdefault(loop, Pump(self.schedule, loop))
+
+    def here(self) -> Pump | None:
+        loop = running_loop()
+        return None if loop is None else self.of(loop)
+
+    def turn_for(self, key: MomentKey) -> SlotTurn | None:
+        with self.schedule.lock:
+            slot = self.schedule.next_slot(key)
+        return None if slot is None else SlotTurn(self, slot)
+
+    def go(self, waiter: Waiter) -> None:
+        """Let a waiter's event happen."""
+        with self.schedule.lock:
+            self.schedule.go(waiter)
+            withdraw(self.schedule, waiter)
+        self.counted()
+
+    def counted(self) -> None:
+        if self.schedule.concurrent and (pump := self.here()) is not None:
+            pump.clock.turns = 0
+            pump.restart()
+
+
+@dataclass(slots=True)
+class SlotTurn:
+    """The wait for one recorded event."""
+
+    pumps: Pumps
+    slot: Slot
+    in_flight: bool = False
+
+    def wait(self) -> None:
+        schedule, waiter = self.pumps.schedule, self.reach()
+        self.pumps.go(waiter)
+        with schedule.lock:
+            timer = (
+                schedule.timer_due_next(waiter.lane)
+                if self.in_flight and not waiter.clock
+                else None
+            )
+        if timer is not None:
+            # It fired before this thread had passed its answer on, or it would not have fired.
+            limit = monotonic() + _LONGEST_IN_LOOP
+            Until(
+                schedule, lambda: timer.passed or schedule.abandoned or monotonic() > limit
+            ).wait()
+
+    def reach(self) -> Waiter:
+        """Wait in a thread until the event is next. The caller must then let it `go`."""
+        schedule, pump = self.pumps.schedule, self.pumps.here()
+        waiter = Waiter(current_lane(), self.slot, self.in_flight, pump.clock if pump else None)
+        try:
+            while True:
+                with schedule.lock:
+                    if schedule.may_go(waiter) or (pump and self._blocks_loop(waiter, pump)):
+                        return waiter
+                    schedule.waiters[self.slot] = waiter
+                    near = (head := schedule.head) is None or self.slot.rank - head.rank < 16
+                pause(POLL / 2 if near else 4 * POLL)
+        finally:
+            with schedule.lock:
+                schedule.waiters.pop(self.slot, None)
+
+    def _blocks_loop(self, waiter: Waiter, pump: Pump) -> bool:
+        """While a blocking call waits, the other tasks of its loop cannot take their turns."""
+        schedule = self.pumps.schedule
+        head = schedule.head
+        ahead = schedule.waiters.get(head) if head is not None and head is not self.slot else None
+        if not schedule.threaded or (ahead is not None and ahead.clock is pump.clock):
+            return True
+        return monotonic() - waiter.since > _LONGEST_IN_LOOP
+
+    async def await_(self) -> None:
+        schedule, pump = self.pumps.schedule, self.pumps.here()
+        if pump is None:  # Not asyncio.
+            self.pumps.go(Waiter(current_lane(), self.slot))
+            return
+        woken: asyncio.Future[None] = pump.clock.loop.create_future()
+        waiter = Waiter(
+            current_lane(), self.slot, self.in_flight, pump.clock, lambda: _settle(woken)
+        )
+        with schedule.lock:
+            ready = schedule.may_go(waiter)
+            if not ready:
+                schedule.waiters[self.slot] = waiter
+                pump.park(waiter)
+        try:
+            if not ready:
+                await woken
+            self.pumps.go(waiter)
+        finally:
+            with schedule.lock:
+                pump.forget(waiter)
+
+
+@dataclass(slots=True)
+class Until:
+    """The wait of a call that has no recorded answer: for a cancellation, or until `over`."""
+
+    schedule: Schedule
+    over: Callable[[], bool]
+
+    def wait(self) -> None:
+        self._count(1)
+        try:
+            while not self.over():
+                pause(5 * POLL)
+        finally:
+            self._count(-1)
+
+    async def await_(self) -> None:
+        loop = running_loop()
+        if loop is None:
+            return
+        woken: asyncio.Future[None] = loop.create_future()
+
+        def look() -> None:
+            if woken.done() or self.over():
+                _settle(woken)
+            else:
+                loop.call_later(5 * POLL, look)
+
+        self._count(1)
+        try:
+            loop.call_soon(look, context=unobserved())
+            await woken
+        finally:
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        with self.schedule.lock:
+            self.schedule.awaiting_cancel += change
+
+
+class Delay(Until):
+    """The wait for an answer that a fault makes late. Meanwhile timers go by the real clock."""
+
+    @classmethod
+    def until(cls, schedule: Schedule, due: float) -> Delay:
+        return cls(schedule, lambda: schedule.abandoned or monotonic() >= due)
+
+    def _count(self, change: int) -> None:
+        with self.schedule.lock:
+            self.schedule.delayed += change
+            self.schedule.progress = monotonic()
+
+
+def _settle(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)

@@ -1,0 +1,148 @@
+"""Writes the value of an override as an HTTP response, in the form that the request asks for."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead import dialects
+from playhead.dialects import parts
+from playhead.dialects.fields import Object, as_list, as_object, as_objects
+from playhead.envelope import values
+from playhead.envelope.node import Node
+from playhead.recorder.capture.input import CapturedCall
+from playhead.replayer.options import InvalidOptionError
+from playhead.replayer.stubs.http_response import answered
+
+_JSON, _EVENTS = "application/json", "text/event-stream"
+_RESPONSE = {"status", "body", "headers", "messages"}
+_EVENT_LINE = re.compile(r"\s*(event: ?[\w.]+\r?\n)?data: ?\{")
+_MESSAGE = {"role", "content", "tool_calls", "refusal"}
+_REPLY_MARKS = {"choices", "candidates", "stopReason", "embedding", "embeddings"}
+
+
+def exchange(node: Node, value: Any, call: CapturedCall) -> Node:
+    """`{"status": ..., "body": ..., "headers": ...}` says all. Any other value is the body."""
+    value, status, headers = _as_json(value), 200, {}
+    if isinstance(value, dict) and _is_status(value.get("status")) and value.keys() <= _RESPONSE:
+        status = value["status"]
+        headers = {str(k): str(v) for k, v in as_object(value.get("headers")).items()}
+        value = value.get("body", "")
+    dialect = dialects.by_name(call.attributes.get(semconv.DIALECT, ""))
+    if dialect is not None and status < 300:
+        content_type, chunks = _model_reply(dialect, value, call)
+    else:
+        content_type, chunks = _body(value)
+    node = answered(node, status, content_type, [each for each in chunks if each], headers.items())
+    if dialect is None:
+        return node
+    reply = dialects.read_reply(dialect, status, content_type, node.body)
+    stated = {**node.attributes, **reply.attributes}
+    if reply.streamed and reply.messages:
+        stated[semconv.GEN_AI_OUTPUT_MESSAGES] = values.dumps(reply.messages)
+    return replace(node, attributes=stated)
+
+
+def _body(value: Any) -> tuple[str, list[bytes]]:
+    if isinstance(value, bytes):
+        return "application/octet-stream", [value]
+    if isinstance(value, str):
+        kind = _EVENTS if _EVENT_LINE.match(value) else "text/plain; charset=utf-8"
+        return kind, [value.encode()]
+    return _JSON, [json.dumps(value).encode()]
+
+
+def _model_reply(
+    dialect: dialects.Dialect, value: Any, call: CapturedCall
+) -> tuple[str, list[bytes]]:
+    streamed = bool(call.attributes.get(semconv.GEN_AI_REQUEST_STREAM))
+    if isinstance(value, bytes):
+        if not _EVENT_LINE.match(text := value.decode(errors="replace")):
+            return "application/vnd.amazon.eventstream" if streamed else _JSON, [value]
+        value = text
+    vectors: list[Any] = []
+    if isinstance(value, str) and _EVENT_LINE.match(value):
+        if streamed:
+            return _EVENTS, [each.encode() for each in re.split(r"(?<=\n\n)", value)]
+        reply = dialects.read_reply(dialect, 200, _EVENTS, value.encode())
+    elif _is_whole_reply(value):
+        reply = dialects.read_reply(dialect, 200, _JSON, json.dumps(value).encode())
+        if reply.messages or dialect.operation == "embeddings":
+            if not streamed:
+                return _body(value)
+        else:
+            reply = dialects.Reply({}, dialects.guess_reply(value))  # Another provider's.
+    elif dialect.operation == "embeddings":
+        rows = as_list(value)
+        vectors = rows if all(isinstance(row, list) for row in rows) else [rows]
+        reply = dialects.Reply({}, [])
+    else:
+        reply = dialects.Reply({}, _messages(dialect, value))
+    query = as_object(call.data.get("query"))
+    written = dialects.write_reply(
+        dialect,
+        reply,
+        values.plain(call.data["body"]),
+        streamed=streamed,
+        path=call.data["path"],
+        query="&".join(f"{name}={each}" for name, each in query.items()),
+        vectors=vectors,
+    )
+    if written.left_out:
+        raise InvalidOptionError(
+            f"A reply of {dialect.name} has no form for its {written.left_out[0]} part."
+        )
+    return written.content_type, written.chunks
+
+
+def _messages(dialect: dialects.Dialect, value: Any) -> list[Object]:
+    """A message, or a stream's events. Any other value is text, as structured output is."""
+    if isinstance(value, list) and value and (events := as_objects(value)) == value:
+        whole, complete = dialect.assemble(events)
+        if (complete or "choices" in events[0]) and (found := dialect.answer(whole).messages):
+            return found
+        if len(events) == 1 and "role" in events[0]:
+            value = events[0]
+    if isinstance(value, dict) and _is_message(value):
+        if any("type" in part for part in as_objects(value.get("parts"))):
+            return [value]  # The conventions' own form, as `node.output["messages"]` has it.
+        return dialects.guess_reply(value)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return [parts.message("assistant", parts.text(text))]
+
+
+def _is_message(value: Object) -> bool:
+    said = value.get("role") in ("assistant", "model") or "tool_calls" in value
+    return said or (bool(value) and value.keys() <= _MESSAGE and "role" not in value)
+
+
+def _is_whole_reply(value: Any) -> bool:
+    body = as_object(value)
+    if body.get("type") == "message" or body.get("object") in ("response", "list"):
+        return True
+    return any(
+        key == "stopReason" or as_objects(body[key]) or key.startswith("embedding")
+        for key in body.keys() & _REPLY_MARKS
+    )
+
+
+def _is_status(value: object) -> bool:
+    return type(value) is int and 200 <= value < 600
+
+
+def _as_json(value: Any) -> Any:
+    """A client's own objects, such as a `ChatCompletion`, as they were on the wire."""
+    if isinstance(value, bytes) or (isinstance(value, dict) and type(value.get("body")) is bytes):
+        return value
+    return json.loads(json.dumps(value, default=_dumped))
+
+
+def _dumped(value: Any) -> Any:
+    if not hasattr(value, "model_dump"):
+        raise InvalidOptionError(
+            f"An HTTP reply is text, bytes or JSON data, not {type(value).__name__}."
+        )
+    return value.model_dump(mode="json", by_alias=True, exclude_unset=True)

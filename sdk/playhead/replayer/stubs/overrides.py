@@ -1,0 +1,90 @@
+"""Makes the answer of a call from the value that `override=` gives."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import playhead_semconv as semconv
+from playhead.boundary.scope import Call
+from playhead.envelope import values
+from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
+from playhead.envelope.selectors import series
+from playhead.recorder.capture.input import CapturedCall
+from playhead.replayer import override_args
+from playhead.replayer.matching.policy import Substitute
+from playhead.replayer.options import InvalidOptionError
+from playhead.replayer.stubs import override_http
+from playhead_exporter.redact import Redactor
+
+
+def substitute(
+    value: Any, call: Call, captured: CapturedCall, like: Node | None, redactor: Redactor
+) -> Substitute:
+    """`like` is a recorded call of the same function, which shows how it hands over its result."""
+    if captured.kind in EXECUTING_KINDS and call.function is None:
+        raise InvalidOptionError(
+            "A framework's own agents and steps always run. Name a call inside it."
+        )
+    shape = call.shape if like is None or like.state == "open" else like.shape
+    node = Node(
+        id="",
+        parent_id=None,
+        kind=captured.kind,
+        name=captured.name,
+        state="returned",
+        selector=like.selector if like else series(captured.kind, captured.name),
+        shape=shape,
+        input_data=captured.data,
+    )
+    if override_args.is_error(value):
+        error = override_args.error_of(value)
+        node = replace(
+            node,
+            state="raised",
+            error_data=redactor.data(values.encode_error(error)),
+            attributes={semconv.ERROR_TYPE: type(error).__qualname__},
+        )
+        return Substitute(node, error)
+    if shape == "exchange":
+        return Substitute(override_http.exchange(node, value, captured))
+    if shape == "process":
+        return Substitute(replace(node, output_data=redactor.data(_process_output(value))))
+    if shape in GENERATOR_SHAPES:
+        items = list(value) if isinstance(value, list | tuple | Iterator) else [value]
+        served, kept = (
+            zip(*(_fitted(item, call) for item in items), strict=True) if items else ((), ())
+        )
+        return Substitute(replace(node, output_data=redactor.data(list(kept))), values=served)
+    result, data = _fitted(value, call)
+    return Substitute(replace(node, output_data=redactor.data(data)), values=(result,))
+
+
+def _process_output(value: Any) -> values.Json:
+    given = {"status": value} if type(value) is int else value
+    if not (type(given) is dict and given and given.keys() <= {"status", "stdout", "stderr"}):
+        given = {"stdout": value}
+    streams = {name: given.get(name, "") for name in ("stdout", "stderr")}
+    if type(status := given.get("status", 0)) is not int or not -64 <= status <= 255:
+        raise InvalidOptionError(f"An exit status is a whole number up to 255, not {status!r}.")
+    texts = {k: v if isinstance(v, str | bytes) else json.dumps(v) for k, v in streams.items()}
+    return values.encode({"status": status, **texts})
+
+
+def _fitted(value: Any, call: Call) -> tuple[Any, values.Json]:
+    """The value as the caller expects it, and as it is recorded."""
+    if call.from_plain is None or not _is_plain(value):
+        return value, values.encode(call.store(value) if call.store else value)
+    if call.kind == "retrieval":
+        hits = value if isinstance(value, list) else [value]
+        value = [{"content": hit} if isinstance(hit, str) else hit for hit in hits]
+    data = values.encode(stored := call.from_plain(value))
+    return call.rebuild(stored) if call.rebuild else stored, data
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (list, dict):
+        return all(map(_is_plain, value.values() if type(value) is dict else value))
+    return value is None or type(value) in (str, int, float, bool)

@@ -1,0 +1,211 @@
+"""The stub of a child program: it gives the recorded events, and compares the child's input."""
+
+from __future__ import annotations
+
+import sys
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from playhead.boundary.real_time import monotonic
+from playhead.envelope.difference import Difference, first_difference
+from playhead.envelope.node import Node, State
+from playhead.envelope.process import CLOSED, ProcessEvent
+from playhead.recorder.capture import process_output
+from playhead.recorder.capture.output import Output
+from playhead.replayer.divergence import Finding
+from playhead.replayer.matching import generated_ids
+from playhead.replayer.matching.id_map import renamed
+from playhead.replayer.matching.matcher import fits_mask
+from playhead.replayer.matching.policy import Substitute
+from playhead.replayer.messages import stopped_at
+from playhead.replayer.stubs.substitute import SubstituteStub
+from playhead_exporter.redact import MARKER, Redactor
+
+if TYPE_CHECKING:
+    from playhead.replayer.node import ReplayedNode
+
+_IDLE_SECONDS = 3.0
+
+
+class ProcessStub(SubstituteStub):
+    """It is a `Script`. An answer that is as recorded is a substitute that stands for itself."""
+
+    streaming, unread = True, False
+
+    def __init__(self, node: ReplayedNode, recorded: Node | None, given: Substitute | None) -> None:
+        assert given is not None or recorded is not None
+        super().__init__(node, given or Substitute(recorded, is_recorded=True))  # type: ignore[arg-type]
+        played, replayer = self._recorded, self._replayer
+        marks = played.chunk_marks or [None] * len(played.chunks)
+        self._events: list[tuple[ProcessEvent, Any]] = list(zip(played.chunks, marks, strict=False))
+        # What a stubbed tool said to this child, and heard back, does not pass again.
+        stubbed = {event.tool for event, _ in self._events} - replayer.chooser.live_ids - {""}
+        for event, mark in self._events:
+            if event.tool in stubbed and (slot := replayer.schedule.slot(mark)) is not None:
+                slot.passed = True
+        self._events = [each for each in self._events if each[0].tool not in stubbed]
+        self._expected = b""
+        """The recorded input that has yet to be compared."""
+        self._is_closed = False
+        self._due = monotonic() + self._substitute.delay
+        self._cpu = monotonic(), time.process_time()
+        self.polls: int | None = played.stream.get("polls")
+        replayer.schedule.threaded = True
+
+    def start(self) -> None:
+        if self._recorded.state == "raised":
+            if (turn := self.turn()) is not None:
+                turn.wait()
+            self.advance()
+        elif self._recorded.state == "open":
+            self._replayer.diverge(stopped_at(self._recorded, self._node.site))
+        elif self._replayer.privacy.was_withheld(self._recorded):
+            self._cannot_serve("Its answer was withheld, so there is none to serve.")
+
+    def peek(self) -> ProcessEvent | None:
+        return self._events[self._served][0] if self._served < len(self._events) else None
+
+    def has_input(self, received: bytearray, is_closed: bool) -> bool:
+        """Lines are counted, since redaction and fresh ids change the number of bytes."""
+        expected, ends = self._expected, False
+        for event, _ in self._events[self._served : self._served + 10_000]:
+            if event.name != "stdin":
+                break
+            expected, ends = expected + event.data, event.number == CLOSED
+        if is_closed or ends:
+            return is_closed
+        lines, rest = expected.count(b"\n"), expected.rpartition(b"\n")[2]
+        if received.count(b"\n") != lines:
+            return received.count(b"\n") > lines
+        return len(received.rpartition(b"\n")[2]) >= (1 if b"REDACTED" in rest else len(rest))
+
+    def is_held_back(self) -> bool:
+        return monotonic() < (self._due or 0) and not self.is_over()
+
+    def wait_turn(self) -> None:
+        if (turn := self._replayer.turn(self._events[self._served][1], in_flight=True)) is not None:
+            turn.wait()
+
+    def hurry(self) -> None:
+        with self._replayer.schedule.lock:
+            self._replayer.schedule.drop(self._recorded)
+
+    def take(self, received: bytearray) -> ProcessEvent:
+        self._replayer.check()
+        event, mark = self._events[self._served]
+        self._served += 1
+        if event.name == "stdin":
+            self._expected += event.data
+            self._is_closed = event.number == CLOSED
+            if (following := self.peek()) is None or following.name != "stdin":
+                self._compare(received, is_all=self._is_closed)
+        self._replayer.effects.reach(mark)
+        self._node.mark_chunk()
+        if event.name == "stdin" or not event.data:
+            return event
+        text = event.data.decode("utf-8", "surrogateescape")
+        text = renamed(self._bindings.served(text), self._replayer.matcher.renamed)
+        return event._replace(data=text.encode("utf-8", "surrogateescape"))
+
+    def has_waited_in_vain(self, since: float) -> bool:
+        """A program that is busy, or stands in a debugger, may yet get there."""
+        replayer, now = self._replayer, monotonic()
+        if replayer.finding is not None:
+            return True
+        waited = now - max(since, replayer.schedule.progress)
+        if now - self._cpu[0] < _IDLE_SECONDS:
+            return False
+        (began, cpu), self._cpu = self._cpu, (now, time.process_time())
+        is_idle = self._cpu[1] - cpu < 0.3 * (now - began) and sys.gettrace() is None
+        is_held = replayer.live_nodes or replayer.is_being_debugged
+        return is_idle and waited > replayer.recorded_seconds + _IDLE_SECONDS and not is_held
+
+    def missed(self, received: bytearray) -> None:
+        self._replayer.check()
+        event = self.peek()
+        assert event is not None
+        if event.name == "stdin" and event.number != CLOSED:
+            self._expected += event.data
+            self._events[self._served] = event._replace(data=b""), None
+            self._compare(received, is_all=True)
+        elif event.name != "stdin":
+            what = "stop it" if event.name == "signal" else "give up waiting for it"
+            self._cannot_serve(f"In the recording the program went on to {what}. Now it does not.")
+
+    def end(self, received: bytearray) -> None:
+        recorded = self._recorded
+        # A child that exits without reading all its input was sent more than was recorded.
+        if self._substitute.is_recorded and "stdin" in recorded.output_data:
+            self._compare(received, is_all=self._is_closed, is_last=True)
+        elif self._substitute.is_recorded and received:
+            self._compare(received, is_all=True)
+        if recorded.state == "returned" and (
+            turn := self._replayer.turn(recorded.end, in_flight=True)
+        ):
+            turn.wait()
+        self.ended_as_recorded = True
+        self._node.finish(recorded.state, None, None)
+
+    def abandon(self) -> None:
+        self._node.finish("cancelled", None, None)
+
+    def is_over(self) -> bool:
+        return self._replayer.schedule.abandoned
+
+    def check(self) -> None:
+        if not self._replayer.closed:
+            self._replayer.check()
+
+    def output(self, state: State, result: object, redactor: Redactor) -> Output:
+        recorded = self._recorded
+        if not self.ended_as_recorded:
+            return Output(partial=True)
+        return Output(recorded.output_data, dict(recorded.stream), recorded.partial)
+
+    def _compare(self, received: bytearray, *, is_all: bool, is_last: bool = False) -> None:
+        """Set what has come against what was recorded: whole lines, until there is no more."""
+        expected, sent = self._expected, bytes(received)
+        if not is_all:
+            *lines, rest = expected.split(b"\n")
+            sent = b"".join(each + b"\n" for each in sent.split(b"\n")[: len(lines)])
+            sent = bytes(received[: len(sent) + len(rest) * is_last])
+            expected = expected if is_last else expected[: len(expected) - len(rest)]
+        self._expected = self._expected[len(expected) :]
+        del received[: len(sent)]
+        if sent == expected:
+            return
+        replayer = self._replayer
+        old = expected.decode("utf-8", "surrogateescape")
+        sent = sent.replace(replayer.isolation.overlay.root.encode(), b"")
+        # Only where a password was removed: these may be later lines, which are for the command.
+        command = self._recorded.input_data.get("args") if MARKER.search(old) else None
+        new = process_output.redacted(sent, replayer.run.redactor, command or ())
+        new = new if isinstance(new, str) else new.decode("utf-8", "surrogateescape")
+        new = self._bindings.applied(
+            new := self._bindings.applied(new), self._bindings.by_place(old, new)
+        )
+        lines = generated_ids.as_recorded(
+            old.split("\n"), new.split("\n"), replayer.matcher.renamed
+        )
+        if first_difference(old.split("\n"), lines, fits_mask) is not None:
+            self._differs(Difference(("stdin",), old, "\n".join(lines)))
+
+    def _differs(self, difference: Difference) -> None:
+        replayer, recorded = self._replayer, self._recorded
+        ignoring, sent = replayer.ignoring, {"stdin": ""}
+        is_compared = ignoring.input(sent, recorded.kind, recorded.name, recorded) == sent
+        if not is_compared or recorded.id in ignoring.left_out:
+            return
+        spell, lines = replayer.options.spell, replayer.explain.differs(difference, "stdin")
+        advice = (
+            f"To keep serving the recorded answers, pass {spell('match', 'order')}.",
+            f"To start the program for real, pass {spell('live', recorded.selector)}.",
+        )
+        finding = Finding(
+            recorded.selector, recorded.title, (*lines,), advice, self._node.site, "stdin"
+        )
+        if replayer.options.match != "order":
+            replayer.diverge(replace(finding, unrecorded=True))
+        replayer.comparison.changes.append(finding.text())
+        self._node.source = "stale"

@@ -1,0 +1,169 @@
+"""`init()`, `replay()`, `load()` and `flush()`. Each imports what it needs as it is called.
+
+A program that only marks its functions pays for none of that.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import playhead
+from playhead.boundary.scope import NOTHING, inside
+from playhead.envelope.recording import Recording
+from playhead.runtime.lazy_imports import importing
+from playhead.runtime.sources.refs import Logs, Ref
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
+    from playhead_exporter.redact import RuleItem
+
+Strings = str | Iterable[str] | None
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+
+
+def init(
+    log: str | os.PathLike[str] | None = None,
+    *,
+    signing_key: str | os.PathLike[str] | None = None,
+    redact: RuleItem | Iterable[RuleItem] | None = None,
+    pseudonym_key: str | bytes | os.PathLike[str] | None = None,
+    skip: Iterable[str] | None = None,
+    application: Iterable[str] | None = None,
+    disable: Iterable[str] | None = None,
+    build_id: str | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
+    export: bool | None = None,
+    export_content: bool | None = None,
+    tracer_provider: TracerProvider | Literal["global"] | None = None,
+    strict: bool | None = None,
+) -> None:
+    """Record from now on. Each outermost agent is a run, as is any call outside of one.
+
+    Each setting may also be given as `PLAYHEAD_<NAME>`, or under `[tool.playhead]`:
+
+    - `log`: the log's folder. The default is `.playhead`.
+    - `signing_key`: an Ed25519 key, as a path or PEM text. By default one is made for the log.
+    - `redact`: personal data to remove: `"email"`, `"phone"`, `"card"`, `"iban"`, `"ssn"`,
+      `"field:a.b"`, patterns, and functions from text to text. Credentials are always removed.
+    - `pseudonym_key`: the key for pseudonyms, as a path or text. By default one is made.
+    - `skip`: URL patterns to leave out.
+    - `application`: installed packages whose clock and random reads are to be recorded.
+    - `disable`: hooks to leave out.
+    - `build_id`: what to call this build. The default is the git commit.
+    - `checkpoints`: a folder, best on other storage, that gets checkpoints as the log grows.
+    - `export`: False sends no spans, even if `OTEL_EXPORTER_OTLP_ENDPOINT` is set.
+    - `export_content`: send prompts, arguments and results too, and not only metadata.
+    - `tracer_provider`: hand the spans to this provider, or the `"global"` one, and not to that
+      endpoint.
+    - `strict`: raise `PlayheadError` where recording is in trouble, as on a full disk. By default
+      that gives one warning, and the program goes on.
+
+    Raises `PlayheadError` if a setting is wrong. Calling it again changes the settings for the
+    runs that begin afterwards. The `redact` rules add up, but a function has to be given again.
+    In a replay it records nothing.
+    """
+    with importing():
+        from playhead.runtime.record_session import start
+        from playhead.runtime.settings import resolve
+
+    settings = resolve(
+        log=log,
+        signing_key=signing_key,
+        redact=redact,
+        pseudonym_key=pseudonym_key,
+        skip=skip,
+        application=application,
+        disable=disable,
+        build_id=build_id,
+        checkpoints=checkpoints,
+        export=export,
+        export_content=export_content,
+        tracer_provider=tracer_provider,
+        strict=strict,
+    )
+    start(settings)
+
+
+def flush(timeout: float = 30.0) -> bool:
+    """Wait until all that has been recorded is in the log. False if something is not.
+
+    It waits for a backend too, while that keeps answering. The result is about the log alone.
+    """
+    return bool(real(timeout)) if (real := _if_recording("flush")) else True
+
+
+async def aflush(timeout: float = 30.0) -> bool:
+    """`flush()`, without blocking the event loop."""
+    return bool(await real(timeout)) if (real := _if_recording("aflush")) else True
+
+
+def _if_recording(name: str) -> Any:
+    """Nothing is imported just to find nothing to flush, since the interpreter may be exiting."""
+    return getattr(sys.modules.get("playhead.runtime.record_session"), name, None)
+
+
+def load(ref: Ref, *, log: Logs = None) -> Recording:
+    """Read a recording. This imports and runs nothing that the recording names.
+
+    `ref` is a run id or its prefix, `"last"`, the path of a bundle or of span files that hold one
+    run, or a `Recording`. A run is looked for in `log`: a log, a span file, a folder of either,
+    or a list of them. The default is the log of the settings.
+    """
+    with importing():
+        from playhead.runtime.sources.load import load as load_recording
+
+    with inside(NOTHING):  # A log is Playhead's own, and no file of a run.
+        return load_recording(ref, log=log)
+
+
+def replay(
+    ref: Ref,
+    *,
+    live: Strings = None,
+    fallback: Strings = None,
+    override: Mapping[str, Any] | None = None,
+    match: Literal["strict", "order"] = "strict",
+    ignore: Strings = None,
+    faults: Strings = None,
+    skip: Strings = None,
+    allow_hosts: Strings = None,
+    allow_writes: Paths = None,
+    compare_stdout: bool = True,
+    log: Logs = None,
+) -> playhead.Replay:
+    """Run a block against a recording, with `with` or `async with`. `ref` is as for `load()`.
+
+    - `live`: selectors of nodes to execute. Their children are still stubbed unless named too.
+    - `fallback`: selectors of nodes to execute only where nothing recorded matches.
+    - `override`: by selector, a value to give or an exception to raise in place of the answer.
+    - `match`: with `"order"`, a call whose input differs gets the next recorded answer.
+    - `ignore`: selectors and paths to leave out of matching and of the digests compared.
+    - `faults`: `KIND[@SELECTOR]`. Each node gets it once, and a retry gets the recorded answer.
+    - `skip`: URL patterns to leave out, beside those that the recording left out.
+    - `allow_hosts`: hosts that the network guard lets through.
+    - `allow_writes`: files and folders that are written for real. Other writes are diverted.
+    - `compare_stdout`: False leaves the standard output of a recorded command uncompared.
+
+    Leaving the block raises `Divergence` if the program did something other than it did.
+    """
+    with importing():
+        from playhead.replayer.options import Options, strings
+        from playhead.runtime.replay_session import Replay
+
+    options = Options(
+        live=strings(live, "live"),
+        fallback=strings(fallback, "fallback"),
+        override={} if override is None else override,
+        faults=strings(faults, "faults"),
+        match=match,
+        ignore=strings(ignore, "ignore"),
+        skip=strings(skip, "skip"),
+        allow_hosts=strings(allow_hosts, "allow_hosts"),
+        allow_writes=strings(allow_writes, "allow_writes"),
+        compare_stdout=compare_stdout,
+    )
+    return Replay(load(ref, log=log), options)

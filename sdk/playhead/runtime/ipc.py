@@ -1,0 +1,82 @@
+"""The files through which `record` and `replay` talk to the process that they start."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from playhead.boundary.scope import NOTHING, inside
+from playhead.envelope.node import Node
+from playhead.envelope.recording import Recording
+from playhead.recorder.spans import codec
+from playhead_exporter import otlp
+
+VARIABLE = "PLAYHEAD_COMMAND"
+STARTUP = str(Path(__file__).parents[1] / "process" / "startup")
+"""On `PYTHONPATH`, this folder has Python load Playhead as it starts."""
+RULES_VARIABLE = "PLAYHEAD_COMMAND_RULES"
+"""The redaction rules, as JSON. A pattern may spell out personal data, so they are in no file."""
+
+
+@dataclass(frozen=True)
+class IpcDirectory:
+    """A private temporary folder. `startup/sitecustomize.py` knows some of its names too."""
+
+    folder: Path
+
+    def put(self, name: str, data: Any) -> None:
+        draft = self.folder / f"{name}.{os.getpid()}"
+        with inside(NOTHING):  # Or a replay would divert it.
+            draft.write_text(json.dumps(data))
+            draft.replace(self.folder / name)
+
+    def get(self, name: str) -> Any:
+        """None if it has not been put. An object's lists come back as tuples."""
+        try:
+            return json.loads((self.folder / name).read_text(), object_hook=_with_tuples)
+        except FileNotFoundError:
+            return None
+
+    def put_nodes(self, name: str, run_id: str, nodes: Iterable[Node]) -> None:
+        with inside(NOTHING):
+            made = (codec.to_span(run_id, node) for node in nodes)
+            otlp.write_spans(made, self.folder / name, "otlp-proto")
+
+    def get_nodes(self, name: str, *, trusted: bool = False) -> list[Node]:
+        path = self.folder / name
+        found = otlp.read_spans(path) if path.exists() else ()
+        return [codec.from_span(span, trusted=trusted) for span in found]
+
+    def put_recordings(self, name: str, recordings: Sequence[Recording]) -> None:
+        for place, each in enumerate(recordings):
+            self.put_nodes(f"{name}-{place}", each.id, each.nodes)
+        self.put(name, [[each.id, each.gaps, each.signer, each.trusted] for each in recordings])
+
+    def get_recordings(self, name: str) -> list[Recording]:
+        return [
+            Recording.of(id, self.get_nodes(f"{name}-{place}", trusted=trusted), gaps, signer)
+            for place, (id, gaps, signer, trusted) in enumerate(self.get(name))
+        ]
+
+    def claim(self) -> bool:
+        """Whether this is the first Python process. One that replaces it by `exec` is too."""
+        path, pid = self.folder / "claim", str(os.getpid())
+        try:
+            with path.open("x") as file:
+                file.write(pid)
+        except FileExistsError:
+            return path.read_text() == pid
+        return True
+
+    @property
+    def failure(self) -> str | None:
+        path = self.folder / "failure"
+        return path.read_text() if path.exists() else None
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}

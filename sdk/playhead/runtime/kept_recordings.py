@@ -1,0 +1,160 @@
+"""What `[tool.playhead.recordings.NAME]` says about one kept recording."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import inspect
+import os
+import re
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from playhead.replayer.options import Options, strings
+from playhead.runtime import placeholder_env, settings
+from playhead.runtime.api import replay
+from playhead.runtime.settings import InvalidSettingError
+
+FOLDER = Path("tests", "recordings")
+SUFFIX = ".playhead"
+PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
+
+REPLAY_OPTIONS = tuple(n for n in inspect.signature(replay).parameters if n not in ("ref", "log"))
+_LISTS = ("live", "fallback", "ignore", "faults", "skip", "allow_hosts", "allow_writes")
+_KNOWN = (*REPLAY_OPTIONS, "command", "cwd", "pythonpath", "env")
+
+
+@dataclass(frozen=True)
+class KeptOptions:
+    options: Options = field(default_factory=Options)
+    command: tuple[str, ...] = ()
+    """What to run in place of what was stored. Its program is this environment's, if it has one."""
+    folder: Path = field(default_factory=Path)
+    """Where the program is to run: `cwd`, else the project's root."""
+    pythonpath: tuple[Path, ...] = ()
+    stated: Mapping[str, Any] = field(default_factory=dict)
+    """`options`, as keywords of `replay()`."""
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def with_env(self) -> Iterator[None]:
+        """Have `env` and `pythonpath`, in this process and in those that it starts."""
+        paths, variables, holder = list(map(str, self.pythonpath)), dict(self.env), object()
+        if paths:
+            inherited = variables.get("PYTHONPATH") or os.environ.get("PYTHONPATH")
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*paths, inherited]))
+        placeholder_env.hold(holder, variables)
+        sys.path[:0] = paths
+        try:
+            yield
+        finally:
+            for each in set(paths) & set(sys.path):
+                sys.path.remove(each)
+            placeholder_env.release(holder)
+
+    @contextlib.contextmanager
+    def in_place(self) -> Iterator[None]:
+        """`with_env()`, in `folder`."""
+        with self.with_env(), contextlib.chdir(self.folder):
+            yield
+
+
+def options_for(recording: str | os.PathLike[str]) -> KeptOptions:
+    """The options in the nearest `pyproject.toml` above a recording, under its file's name."""
+    path = Path(os.path.abspath(recording))
+    file, tables = settings.project_table(path.parent)
+    name = path.name.removesuffix(SUFFIX)
+    table = _table(tables.get("recordings", {}), f"[tool.playhead.recordings] in {file}")
+    origin = f"[tool.playhead.recordings.{name}] in {file}"
+    given = {key.replace("-", "_"): v for key, v in _table(table.get(name, {}), origin).items()}
+    for key in given.keys() - _KNOWN:
+        raise InvalidSettingError(f"{origin} {settings.unknown(key, _KNOWN, 'option')}.")
+    try:
+        command = _command(given.pop("command", None))
+        folders = [file.parent / each for each in strings(given.pop("cwd", None), "cwd")]
+        paths = [
+            file.parent / each for each in strings(given.pop("pythonpath", None), "pythonpath")
+        ]
+        env = _env(given.pop("env", {}))
+        options = options_of(given)
+    except (TypeError, ValueError) as error:
+        raise InvalidSettingError(f"{origin} is wrong: {error}") from None
+    if len(folders) > 1 or not all(map(os.path.isdir, folders)):
+        raise InvalidSettingError(
+            f"{origin} is wrong: cwd must name one folder, relative to that file."
+        )
+    if path.parent.parts[-2:] == FOLDER.parts:
+        folders.append(path.parents[2])
+    folder = next(iter(folders), file.parent.absolute())
+    return KeptOptions(options, local(command), folder, tuple(paths), given, env)
+
+
+def options_of(keywords: Mapping[str, Any]) -> Options:
+    """The keywords of `replay()`, checked."""
+    given: dict[str, Any] = {
+        name: strings(value, name) if name in _LISTS else value
+        for name, value in keywords.items()
+        if value is not None
+    }
+    return Options(**given)
+
+
+def local(command: Sequence[str]) -> tuple[str, ...]:
+    """`.venv/bin/pytest` activates nothing, so the `python` on PATH may be another one."""
+    if not command or os.path.dirname(command[0]):
+        return tuple(command)
+    if PYTHON.fullmatch(command[0]):
+        return sys.executable, *command[1:]
+    return shutil.which(command[0], path=sysconfig.get_path("scripts")) or command[0], *command[1:]
+
+
+def _table(value: Any, origin: str) -> Mapping[str, Any]:
+    if not isinstance(value, dict):
+        raise InvalidSettingError(f"{origin} must be a table, not {value!r}.")
+    return value
+
+
+def _env(value: Any) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(
+        re.fullmatch(r"\w+", name) and isinstance(text, str) and "\0" not in text
+        for name, text in value.items()
+    ):
+        raise TypeError('env is a table of strings, as in { OPENAI_MODEL = "gpt-4o" }.')
+    return value
+
+
+def _command(value: Any) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    if not (isinstance(value, list) and value and all(isinstance(word, str) for word in value)):
+        raise TypeError(f'command is a list of words, as in ["python", "app.py"], not {value!r}.')
+    return tuple(value)
+
+
+_PLAIN = re.compile(r"\w([\w.-]{0,118}\w)?", re.ASCII)
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+def project_root(start: Path) -> Path | None:
+    """The nearest folder with a `pyproject.toml` or a `.git`. A home folder is no project."""
+    for folder in (start, *start.parents):
+        if folder != start and str(folder) == os.path.expanduser("~"):
+            break
+        if os.path.isfile(folder / "pyproject.toml") or os.path.exists(folder / ".git"):
+            return folder
+    return None
+
+
+def file_stem(name: str) -> str:
+    """A name that any file system takes. An odd one gets a hash, so that no two become one."""
+    name = name.removesuffix(SUFFIX)
+    if _PLAIN.fullmatch(name) and not _RESERVED.fullmatch(name):
+        return name
+    readable = re.sub(r"[^\w.]+|\.\.+", "-", name, flags=re.ASCII)[:80].strip(".-")
+    mark = hashlib.sha256(name.encode("utf-8", "surrogatepass")).hexdigest()[:10]
+    return f"{readable}-{mark}" if readable and not _RESERVED.fullmatch(readable) else mark

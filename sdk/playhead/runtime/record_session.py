@@ -1,0 +1,263 @@
+"""Recording for the whole process: what `init()` and `flush()` do."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from playhead.boundary import callers
+from playhead.boundary.scope import NOTHING, ChildContext, Process, Scope, active, inside
+from playhead.boundary.warnings import warn_once
+from playhead.envelope.values import comparison, display, text  # noqa: F401 - not during a run
+from playhead.recorder import run, run_metadata
+from playhead.recorder.files import file_rules
+from playhead.recorder.files.file_history import FileHistory
+from playhead.recorder.open_node import PARENT_VARIABLE
+from playhead.recorder.recorder import Link, Recorder
+from playhead.recorder.redaction import Redaction, joined, rules_named
+from playhead.recorder.sinks.backend import ShippingSink
+from playhead.runtime import backends, hooks
+from playhead.runtime.keyboard_interrupt import keep_exit_status
+from playhead.runtime.redaction_rules import (
+    PackedRules,
+    existing_key,
+    redaction_for,
+    with_earlier_rules,
+)
+from playhead.runtime.settings import Settings, resolve
+from playhead.runtime.setup_errors import can_record, check_log
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import Rules
+from playhead_exporter.system import IS_POSIX
+
+if TYPE_CHECKING:
+    from playhead.recorder.sinks.log import Flush, LogSink
+    from playhead.replayer.replayer import Replayer
+
+
+class _State:
+    settings: Settings | None = None
+    sinks: dict[tuple[Path, str | None], LogSink] = {}  # noqa: RUF012 - one for the process
+    pinned: Recorder | None = None
+    """The recorder of `playhead record`, whose log wins over the program's own choice."""
+    on_more_rules: Callable[[Redaction], None] | None = None
+    on_redirect: Callable[[Settings], None] | None = None
+
+
+def start(settings: Settings) -> None:
+    if offline := [each for each in (active(), Process.scope) if each and each.offline]:
+        from playhead.replayer.replayer import Replayer
+
+        prepare(settings, replaying=True)
+        for scope in offline:
+            if isinstance(replayer := getattr(scope, "run_owner", scope), Replayer):
+                offer_rules(replayer, settings)
+    elif (pinned := _State.pinned) is not None:
+        _add_rules(pinned, settings)
+        _redirect(pinned, settings)
+        prepare(settings)
+        pinned.skip = tuple(dict.fromkeys(pinned.skip + settings.skip))
+        pinned.build_id = settings.build_id or pinned.build_id
+        if settings.strict:
+            with inside(NOTHING):
+                open_log(current_settings())
+    elif can_record(settings):
+        settings = with_earlier_rules(settings, _State.settings)
+        Process.scope = recorder_for(settings, parent_link())
+        _State.settings = settings
+
+
+def parent_link() -> Link | None:
+    """What started this process, if a run did."""
+    run_id, _, started_by = os.environ.get(PARENT_VARIABLE, "").partition(" ")
+    return Link(run_id, started_by) if re.fullmatch(r"[0-9a-f]{32}", run_id) else None
+
+
+def offer_rules(replayer: Replayer, settings: Settings) -> None:
+    """Let a replay have the functions and the key that its recording was redacted with."""
+    privacy = replayer.privacy
+    privacy.offer(settings.redact, existing_key(settings) if privacy.wants_key else None)
+    replayer.run.redactor.add(privacy.redaction)
+
+
+def _add_rules(recorder: Recorder, given: Settings) -> None:
+    """Under `playhead record`, a program can add rules but take none away."""
+    before, settings = recorder.redaction, current_settings()
+    redaction_for(replace(given, redact=Rules()))  # An unusable key raises, even if it is not used.
+    rules = joined(before.rules, given.redact)
+    if not before.rules:
+        settings = replace(settings, pseudonym_key=given.pseudonym_key or settings.pseudonym_key)
+    elif given.pseudonym_key not in (None, settings.pseudonym_key):
+        warn_once("pseudonym_key= is not used: `playhead record` began with another key")
+    _State.settings = settings = replace(settings, redact=rules)
+    if rules == before.rules:
+        return
+    recorder.redaction = redaction = redaction_for(settings, rules_named(before.missing, rules)[1])
+    recorder.passport_for = _passports(settings, redaction)
+    if _State.on_more_rules is not None:
+        _State.on_more_rules(redaction)
+
+
+def _redirect(recorder: Recorder, given: Settings) -> None:
+    """Under `playhead record`, the program says where spans go from now on, and with what."""
+    _State.settings = settings = replace(
+        current_settings(),
+        export=given.export,
+        export_content=given.export_content,
+        tracer_provider=given.tracer_provider,
+        strict=given.strict or current_settings().strict,
+    )
+    assert isinstance(recorder.sink, ShippingSink)
+    with inside(NOTHING):
+        recorder.sink.redirect(backends.shipper_for(settings, recorder.redaction))
+        recorder.passport_for = _passports(settings, recorder.redaction)
+        if _State.on_redirect is not None:
+            _State.on_redirect(settings)
+
+
+def flush(timeout: float) -> bool:
+    stored = flush_log(timeout)
+    for shipper in backends.shippers():
+        shipper.flush(timeout).wait()
+    return stored
+
+
+def flush_log(timeout: float = 30.0) -> bool:
+    """`flush()`, without waiting for a backend."""
+    flushes = _flushes(timeout)
+    for each in flushes:
+        each.wait()
+    return IS_POSIX and all(each.succeeded for each in flushes)
+
+
+async def aflush(timeout: float) -> bool:
+    flushes = _flushes(timeout)
+    for each in flushes:
+        await each.await_()
+    for shipper in backends.shippers():
+        await shipper.flush(timeout).await_()
+    return IS_POSIX and all(each.succeeded for each in flushes)
+
+
+def _flushes(timeout: float) -> list[Flush]:
+    run.release_dropped_streams()
+    return [sink.flush(timeout) for sink in list(_State.sinks.values())]
+
+
+def checkpoints_of(log: Path) -> Path | None:
+    """The folder of checkpoints is that of the settings' log. Another's would fail that one."""
+    settings = current_settings()
+    return settings.checkpoints if log.resolve() == settings.log.resolve() else None
+
+
+def current_settings() -> Settings:
+    return _State.settings or resolve()
+
+
+def pin(
+    recorder: Recorder,
+    settings: Settings,
+    on_more_rules: Callable[[Redaction], None],
+    on_redirect: Callable[[Settings], None],
+) -> None:
+    _State.pinned, _State.settings = recorder, settings
+    _State.on_more_rules, _State.on_redirect = on_more_rules, on_redirect
+
+
+def prepare(settings: Settings, *, replaying: bool = False) -> None:
+    for package in settings.application:
+        callers.adopt(package)
+    FileHistory.is_on = "files" not in settings.disable
+    keys = (
+        each for each in (settings.signing_key, settings.pseudonym_key) if "\n" not in (each or "")
+    )
+    file_rules.add_own(settings.log, settings.checkpoints, *keys)
+    with inside(NOTHING):
+        hooks.install(settings.disable, replaying=replaying)
+
+
+def recorder_for(
+    settings: Settings, link: Link | None = None, missing: tuple[str, ...] = ()
+) -> Recorder:
+    """`missing` names the rules that a parent process has, and this one lacks."""
+    with inside(NOTHING):
+        redaction = redaction_for(settings, missing)
+        shipper = backends.shipper_for(settings, redaction)
+    # A pool's worker comes here for each job, and need not open the log each time.
+    sink = _State.sinks.get((settings.log, settings.signing_key)) if link else None
+    if sink is None:
+        with inside(NOTHING):
+            sink = open_log(settings)
+    prepare(settings)
+    return Recorder(
+        ShippingSink(sink, shipper),
+        skip=settings.skip,
+        build_id=settings.build_id or run_metadata.git_build_id(),
+        redaction=redaction,
+        passport_for=_passports(settings, redaction),
+        link=link,
+    )
+
+
+def _passports(settings: Settings, redaction: Redaction) -> Callable[[Link], ChildContext]:
+    @cache
+    def packed() -> PackedRules:
+        with inside(NOTHING):
+            return PackedRules.of(redaction)
+
+    # A provider cannot be pickled, and a spawned child may never set a global one.
+    portable = replace(settings, redact=Rules(), tracer_provider=None)
+    return lambda link: RecordingPassport(portable, packed(), link)
+
+
+def open_log(settings: Settings) -> LogSink:
+    """Raises for a wrong setting. A log that cannot be written is tried again at each commit."""
+    from playhead.recorder.sinks.log import LogSink
+    from playhead_exporter.log.storage import side_files
+    from playhead_exporter.log.writer import Writer
+
+    keep_exit_status()
+    writer = Writer(settings.log, settings.signing_key, settings.checkpoints, lazy=True)
+    side_files.keep_in(writer.folder)
+    check_log(writer, settings)
+    if not _State.sinks:
+        atexit.register(_at_exit)
+    key = settings.log, settings.signing_key
+    sink = _State.sinks.get(key) or _State.sinks.setdefault(key, LogSink(writer))
+    sink.use(writer, strict=settings.strict)  # The folder may have been made anew just now.
+    return sink
+
+
+def _at_exit() -> None:
+    run.close_all_streams()
+    run.release_dropped_streams()
+    for sink in list(_State.sinks.values()):
+        sink.close()
+    with inside(NOTHING):
+        for shipper in backends.shippers():
+            shipper.close()
+
+
+@dataclass(frozen=True)
+class RecordingPassport:
+    """Has a child process record its calls as runs of their own, linked to the first."""
+
+    settings: Settings
+    rules: PackedRules
+    link: Link
+
+    def scope(self) -> Scope:
+        rules, missing = self.rules.unpacked(_State.settings.redact if _State.settings else Rules())
+        try:
+            return recorder_for(replace(self.settings, redact=rules), self.link, missing)
+        except PlayheadError as error:
+            if self.settings.strict:
+                raise
+            warn_once(f"a child process is not recorded: {error}")
+            return NOTHING

@@ -1,0 +1,127 @@
+"""Takes the redaction rules from the settings, and carries them to child processes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from playhead.boundary.scope import NOTHING, active, active_node, inside
+from playhead.boundary.warnings import warn_once
+from playhead.recorder.open_node import OpenNode
+from playhead.recorder.recorder import Recorder
+from playhead.recorder.redaction import Pseudonym, Redaction, joined, rules_named
+from playhead.runtime.settings import Settings
+from playhead.runtime.setup_errors import report_trouble
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.redact import Pseudonyms, Rules, pseudonym_key
+
+_sent: dict[str, Rules] = {}
+"""A forked worker finds here what could not be pickled."""
+_own_keys: dict[str, Pseudonym] = {}
+
+
+def redaction_for(settings: Settings, missing: tuple[str, ...] = ()) -> Redaction:
+    """This makes the user's key, if one is needed and there is none yet."""
+    if not (settings.redact or settings.pseudonym_key):
+        return Redaction(missing=missing)
+    return Redaction(settings.redact, _pseudonyms(settings), missing)
+
+
+def _pseudonyms(settings: Settings) -> Pseudonym:
+    """If the user's key is removed meanwhile, a process goes on giving the same pseudonyms."""
+    if settings.pseudonym_key:
+        return Pseudonyms(pseudonym_key(settings.pseudonym_key))
+    path = _own_key_file()
+    if path not in _own_keys or os.path.exists(path):
+        try:
+            _own_keys[path] = Pseudonyms(pseudonym_key())
+        except PlayheadError as error:
+            report_trouble(settings, error, "This process makes pseudonyms with a key of its own.")
+            _own_keys.setdefault(path, Pseudonyms(os.urandom(32)))
+    return _own_keys[path]
+
+
+def _own_key_file() -> str:
+    from playhead_exporter.log.keys import key_file
+
+    return str(key_file("pseudonym.key"))
+
+
+def with_earlier_rules(settings: Settings, earlier: Settings | None) -> Settings:
+    """A later `init()` adds to the rules. They reach the run that it is called in, too."""
+    if earlier is not None and earlier.redact:
+        # A function is not carried over: a notebook or a reload would pile up its old versions.
+        rules = joined(replace(earlier.redact, functions=()), settings.redact)
+        key = settings.pseudonym_key or earlier.pseudonym_key
+        settings = replace(settings, redact=rules, pseudonym_key=key)
+        for name in earlier.redact.names:
+            if name.startswith("function:") and name not in rules.names:
+                warn_once(f"init() was called again without the redaction rule {name}, which ends")
+    scope = active()
+    recorder = getattr(scope, "run_owner", scope)
+    if isinstance(recorder, Recorder):  # It may outlast this call, as the pytest plugin's does.
+        _add_to_recorder(recorder, settings)
+    if isinstance(node := active_node(), OpenNode) and isinstance(recorder, Recorder):
+        redactor = node.run.redactor
+        if redactor.redaction.rules != recorder.redaction.rules:
+            redactor.add(recorder.redaction)
+            warn_once(
+                "init(redact=...) came during a run, and its rules do not reach what was stored "
+                "before. Call it earlier, or put them in [tool.playhead]."
+            )
+    return settings
+
+
+def _add_to_recorder(recorder: Recorder, settings: Settings) -> None:
+    before = recorder.redaction
+    if (rules := joined(before.rules, settings.redact)) == before.rules:
+        return
+    with inside(NOTHING):
+        pseudonym = before.pseudonym or redaction_for(settings).pseudonym
+        recorder.redaction = replace(before, rules=rules, pseudonym=pseudonym)
+        packed = PackedRules.of(recorder.redaction)
+    passport_for: Any = recorder.passport_for
+    recorder.passport_for = lambda link: replace(passport_for(link), rules=packed)
+
+
+def existing_key(settings: Settings) -> Pseudonym | None:
+    """For a replay, which needs no key and makes none."""
+    try:
+        return Pseudonyms(pseudonym_key(settings.pseudonym_key or _own_key_file()))
+    except PlayheadError:
+        return None
+
+
+@dataclass(frozen=True)
+class PackedRules:
+    """Rules in a form that always pickles and unpickles, whatever functions they hold."""
+
+    names: tuple[str, ...]
+    texts: tuple[str, ...] = field(repr=False)
+    functions: tuple[bytes, ...] = field(repr=False)
+    token: str
+
+    @classmethod
+    def of(cls, redaction: Redaction) -> PackedRules:
+        rules, functions, token = redaction.rules, [], os.urandom(8).hex()
+        for function in rules.functions:
+            with contextlib.suppress(Exception):
+                functions.append(pickle.dumps(function))
+        if rules.functions:
+            _sent[token] = rules
+        texts = tuple(item for item in rules.items if isinstance(item, str))
+        return cls((*rules.names, *redaction.missing), texts, tuple(functions), token)
+
+    def unpacked(self, at_hand: Rules) -> tuple[Rules, tuple[str, ...]]:
+        """The rules, and the names of those that this process lacks."""
+        if self.token in _sent:
+            return rules_named(self.names, _sent[self.token])
+        functions = []
+        for pickled in self.functions:
+            with contextlib.suppress(Exception):
+                functions.append(pickle.loads(pickled))
+        arrived = Rules.parse([*self.texts, *functions])
+        return rules_named(self.names, joined(arrived, Rules(functions=at_hand.functions)))

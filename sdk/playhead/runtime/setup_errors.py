@@ -1,0 +1,82 @@
+"""Trouble outside the program, such as a full disk. It gives one warning, or raises if `strict`."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from playhead.boundary.warnings import warn_once
+from playhead.runtime.settings import Settings
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log.types import LogBusyError, WrongKeyError
+from playhead_exporter.system import IS_POSIX
+
+if TYPE_CHECKING:
+    from playhead_exporter.log.writer import Writer
+
+UNSUPPORTED = (
+    "Recording is unsupported on Windows, and on any system without POSIX file locks. Record "
+    "under Linux, macOS or WSL. Bundles can still be read and verified here."
+)
+
+_OPEN_SECONDS = 2.0
+
+
+def report_trouble(settings: Settings, error: Exception, effect: str, topic: str = "") -> None:
+    """`effect` says how recording goes on."""
+    if settings.strict:
+        raise error
+    warn_once(f"{error} {effect}".strip(), error, topic=topic)
+
+
+def can_record(settings: Settings) -> bool:
+    if not IS_POSIX:
+        report_trouble(settings, PlayheadError(UNSUPPORTED), "The program runs unrecorded.")
+    return IS_POSIX
+
+
+def require_temporary_room() -> None:
+    """`playhead record` talks to its command through a temporary folder."""
+    from playhead_exporter.log.folder import require_room
+
+    remedy = "Set TMPDIR to a writable folder."
+    try:
+        require_room(Path(tempfile.gettempdir()), remedy)
+    except FileNotFoundError:
+        raise PlayheadError(f"No temporary folder can be written. {remedy}") from None
+
+
+def check_log(writer: Writer, settings: Settings) -> None:
+    """Open a log for recording, and report what is wrong with it."""
+    from playhead.recorder.sinks.sealer import trouble_topic
+    from playhead.recorder.spans import tracer
+    from playhead_exporter.log import keys
+    from playhead_exporter.log.folder import require_room
+    from playhead_exporter.log.format.notes import VerifierKey
+    from playhead_exporter.log.storage.file_system import network_warning
+
+    try:
+        if settings.strict:
+            require_room(writer.folder, "Choose another log.")
+            writer.check()
+        key = VerifierKey.of(writer.open(_OPEN_SECONDS).key)
+    except WrongKeyError:
+        raise
+    except PlayheadError as error:
+        if settings.strict or not isinstance(
+            error, LogBusyError
+        ):  # A commit warns if it stays busy.
+            effect = "The program goes on."
+            report_trouble(settings, error, effect, trouble_topic(writer))
+    else:
+        if not settings.signing_key and (warning := keys.temporary_key_warning(key)):
+            report_trouble(settings, PlayheadError(warning), "")
+    try:
+        if any(name.startswith("OTEL_") and "RESOURCE" in name for name in os.environ):
+            tracer.detected_resource()
+    except PlayheadError as error:
+        report_trouble(settings, error, "Spans name no service.")
+    if warning := network_warning(writer.folder):
+        warn_once(warning)

@@ -1,0 +1,219 @@
+"""The conditions by which commands choose runs."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+import playhead_semconv as semconv
+from playhead.envelope import values
+from playhead.envelope.node import GENERATOR_SHAPES, Node
+from playhead.envelope.recording import Recording
+from playhead.envelope.values import Json
+from playhead.runtime.record_session import current_settings
+from playhead.runtime.redaction_rules import existing_key
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import RunSummary
+from playhead_exporter.redact import PSEUDONYM
+
+STATUSES = ("ok", "error", "incomplete", "erased")
+FAILED = ("error", "incomplete")
+
+_AGE = re.compile(
+    r"([0-9]{1,9}(?:\.[0-9]+)?) ?(s|m|h|d|w|y|seconds?|minutes?|hours?|days?|weeks?|years?)"
+)
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A run must have one of the names and statuses, and all of everything else."""
+
+    names: tuple[str, ...] = ()
+    statuses: tuple[str, ...] = STATUSES
+    tags: tuple[Tag, ...] = ()
+    tools: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+    started: range = range(2**63)
+    """In nanoseconds."""
+    failed_checks: tuple[str, ...] = ()
+    thorough: bool = False
+    """Find `texts` in the names of fields too, and by their pseudonyms, as erasure must."""
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        names: Sequence[str] | None = None,
+        statuses: Sequence[str] | None = None,
+        tags: Sequence[str] | None = None,
+        tools: Sequence[str] | None = None,
+        texts: Sequence[str] | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        failed: bool = False,
+        failed_checks: Sequence[str] | None = None,
+    ) -> Filter:
+        """From the values of the flags of the same names."""
+        stated = [word.strip().lower() for each in statuses or () for word in each.split(",")]
+        for unknown in (word for word in stated if word not in STATUSES):
+            raise PlayheadError(
+                f"--status takes ok, error, incomplete or erased, not {unknown!r}. "
+                "--failed stands for error and incomplete."
+            )
+        first = 0 if since is None else _moment(since, "--since", whole_day=False)
+        end = 2**63 if until is None else _moment(until, "--until", whole_day=True)
+        if since is not None and until is not None and first > end:
+            raise PlayheadError(f"--since {since} is later than --until {until}. Swap them.")
+        return cls(
+            tuple(names or ()),
+            tuple(x for x in (FAILED if failed else STATUSES) if x in stated or not stated),
+            tuple(map(Tag, tags or ())),
+            tuple(tool.removeprefix("tool:") for tool in tools or ()),
+            tuple(texts or ()),
+            range(first, end),
+            tuple(failed_checks or ()),
+        )
+
+    @property
+    def needs_content(self) -> bool:
+        return bool(self.tools or self.texts or self.failed_checks)
+
+    def admits(self, run: RunSummary) -> bool:
+        """As far as a summary can say."""
+        return (
+            run.status in self.statuses
+            and run.started_ns in self.started
+            and (not self.names or any(_fits(name, run.name) for name in self.names))
+            and all(tag.is_on(run) for tag in self.tags)
+        )
+
+    def admits_content(self, recording: Recording) -> bool:
+        called = {node.name for node in recording.nodes if node.kind == "tool"}
+        failed = {name for node in recording.nodes for name, passed in node.checks if not passed}
+        return (
+            all(any(_fits(tool, name) for name in called) for tool in self.tools)
+            and all(any(_fits(check, name) for name in failed) for check in self.failed_checks)
+            and all(self._has_text(recording, text) for text in self.texts)
+        )
+
+    def _has_text(self, recording: Recording, wanted: str) -> bool:
+        forms = [wanted.casefold()]
+        stated = recording.root.attributes.get(semconv.RUN_PSEUDONYMS, ()) if self.thorough else ()
+        if stated and (pseudonym := existing_key(current_settings())):
+            rules = {found["rule"] for found in map(PSEUDONYM.match, stated) if found}
+            forms += (pseudonym(rule, wanted) for rule in rules)
+        texts = _leaves(list(_contents(recording)), with_keys=self.thorough)
+        return any(form in text for text in map(str.casefold, texts) for form in forms)
+
+
+def _fits(pattern: str, name: str) -> bool:
+    """Only `*` is special, since names hold brackets and question marks."""
+    return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.DOTALL))
+
+
+def _contents(recording: Recording) -> Iterator[Json]:
+    yield values.plain(recording.tags)
+    yield " ".join(recording.root.attributes.get(semconv.RUN_COMMAND, ()))
+    for node in recording.nodes:
+        yield from (node.name, node.error_text, values.plain(node.input_data), _output(node))
+        yield node.error_data and node.error_data.get("traceback")
+        yield "".join(each.text for each in node.printed)
+        yield list(node.variables.values())
+        yield [[each.path, each.as_data().get("text"), each.entries] for each in node.files]
+        # Of the values that it read, only those that were typed in are text.
+        yield [each for draws in node.entropy for each in draws.values if isinstance(each, str)]
+        for remark in node.remarks:
+            yield [remark.name, values.plain(remark.data) if remark.kind == "note" else None]
+
+
+def _output(node: Node) -> Json:
+    """With streams put together, since a chunk may end in the middle of a word."""
+    if node.shape == "exchange":
+        return node.output
+    given = values.plain(node.output_data)
+    if node.shape in GENERATOR_SHAPES and isinstance(given, list):
+        return [given, "".join(item for item in given if isinstance(item, str))]
+    return given
+
+
+def _leaves(data: Json, *, with_keys: bool) -> Iterator[str]:
+    ahead = [data]
+    while ahead:
+        item = ahead.pop()
+        if isinstance(item, dict):
+            ahead += [*item, *item.values()] if with_keys else item.values()
+        elif isinstance(item, list):
+            ahead += item
+        elif isinstance(item, str | int | float):
+            yield str(item)
+
+
+def _moment(text: str, option: str, *, whole_day: bool) -> int:
+    """A time without a zone is local, as in the list of runs."""
+    if _AGE.fullmatch(text := text.strip()):
+        nanoseconds = time.time_ns() - age_in_ns(text, option)
+    else:
+        try:
+            moment = datetime.fromisoformat(text)
+            moment += timedelta(days=whole_day and _is_date(text) and moment.date() < date.max)
+            zoned = moment.astimezone() if 1 < moment.year < 9999 else None
+        except (ValueError, OverflowError, OSError):
+            raise PlayheadError(
+                f"{option} takes an age, as in 2h or 7d, or an ISO date or time, as in 2026-03-01 "
+                f"or 2026-03-01T14:30Z, not {text!r}."
+            ) from None
+        if zoned is None:  # The ends of the calendar have no local time.
+            return 0 if moment.year == 1 else 2**63
+        nanoseconds = round(zoned.timestamp() * 1e6) * 1000
+    return min(max(nanoseconds, 0), 2**63)
+
+
+def _is_date(text: str) -> bool:
+    try:
+        date.fromisoformat(text)
+    except ValueError:
+        return False
+    return True
+
+
+def age_in_ns(text: str, option: str) -> int:
+    if not (age := _AGE.fullmatch(text.strip())):
+        raise PlayheadError(
+            f"{option} takes a number and a unit, as in 90d, not {text!r}. The units are s, "
+            "m (minutes), h, d, w and y."
+        )
+    return int(float(age[1]) * _SECONDS[age[2][0]] * 1e9)
+
+
+class Tag:
+    """A condition `NAME=VALUE`. A value that was redacted is found through its pseudonym."""
+
+    def __init__(self, text: str) -> None:
+        self._name, equals, self._value = text.partition("=")
+        if not (self._name and equals):
+            raise PlayheadError(f"--tag takes NAME=VALUE, as in customer=42, not {text!r}.")
+        self._pseudonym = existing_key(current_settings())
+
+    def is_on(self, run: RunSummary) -> bool:
+        if self._name not in run.tags:
+            return False
+        value = values.plain(run.tags[self._name])
+        if not isinstance(value, str):
+            return self._value in (json.dumps(value), str(value))
+        if value == self._value or not (redacted := list(PSEUDONYM.finditer(value))):
+            return value == self._value
+        plain = PSEUDONYM.split(value)[:: PSEUDONYM.groups + 1]
+        if not (parts := re.fullmatch("(.+?)".join(map(re.escape, plain)), self._value, re.DOTALL)):
+            return False
+        if (pseudonym := self._pseudonym) is None:
+            raise PlayheadError(
+                f"The tag {self._name} of run {run.id[:12]} holds a pseudonym, which cannot be "
+                "compared without its key. Set PLAYHEAD_PSEUDONYM_KEY."
+            )
+        pairs = zip(redacted, parts.groups(), strict=True)
+        return all(each[0] == pseudonym(each["rule"], part) for each, part in pairs)

@@ -1,0 +1,109 @@
+"""What a reader does about a log's journals: it has them sealed if it can, and else reads them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import playhead_semconv as semconv
+from playhead.boundary.real_time import monotonic, sleep
+from playhead.boundary.scope import NOTHING, Process, active
+from playhead.envelope.recording import Recording
+from playhead.recorder.sinks.journal_records import RecordReader
+from playhead.replayer.reader import read_run
+from playhead.runtime.record_session import checkpoints_of, current_settings
+from playhead_exporter import otlp
+from playhead_exporter.log import Log, RunSummary
+from playhead_exporter.log.format import index
+from playhead_exporter.log.journal.files import journal_files
+from playhead_exporter.log.journal.reader import UnsealedRun, read_journals, runs_in
+from playhead_exporter.system import IS_POSIX
+
+_SEAL_SECONDS = 2.0
+_POLL_SECONDS = 0.05
+
+_waited_in_vain: set[bytes] = set()
+
+
+def catch_up(folder: Path) -> bool:
+    """Have ended runs sealed: wait briefly for live journals, and recover dead ones.
+
+    Returns False if the log is busy, or cannot be written.
+    """
+    if not (IS_POSIX and journal_files(folder)):
+        return True
+    from playhead_exporter.log.journal.recovery import recover
+
+    folder, deadline = Path(os.path.realpath(folder)), monotonic() + _SEAL_SECONDS
+    journals = [x for x in read_journals(folder) if x.header.nonce not in _waited_in_vain]
+    awaited = {
+        each.header.nonce
+        for each in journals
+        if each.is_locked
+        and any(run.has_ended for run in runs_in(each.records, RecordReader().span_in).values())
+    }
+    while awaited and monotonic() < deadline:
+        sleep(_POLL_SECONDS)
+        awaited &= {x.header.nonce for x in read_journals(folder, headers_only=True) if x.is_locked}
+    _waited_in_vain.update(awaited)
+    is_replay = (active() or NOTHING).offline or (Process.scope or NOTHING).offline
+    key, timeout = current_settings().signing_key, _SEAL_SECONDS if journals else _POLL_SECONDS
+    if not (
+        is_replay or recover(folder, RecordReader().span_in, key, checkpoints_of(folder), timeout)
+    ):
+        _waited_in_vain.update(each.header.nonce for each in journals)
+        return False
+    return True
+
+
+class Journals:
+    """The runs in a log's journals, as they were when this was made. Nothing vouches for them."""
+
+    def __init__(self, log: Log) -> None:
+        journals = read_journals(log.path) if IS_POSIX else []
+        found = runs_in(
+            (record for each in journals for record in each.records), RecordReader().span_in
+        )
+        # The log is read second, so a run that is sealed meanwhile is in one of the two.
+        self.runs = {id: run for id, run in found.items() if _adds_to(log, id, run)}
+
+    def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
+        return iter(sorted(map(self.summary, self.runs), key=lambda run: -run.started_ns))
+
+    def holds(self, run_id: str) -> bool:
+        return run_id in self.runs
+
+    def ids(self, prefix: str) -> list[str]:
+        return [run_id for run_id in self.runs if run_id.startswith(prefix)]
+
+    def last(self) -> RunSummary | None:
+        unlinked = (run for run in self.newest((), range(0)) if self._link(run.id) is None)
+        return next(unlinked, None)
+
+    def read(self, run_id: str) -> Recording:
+        recording = read_run(run_id, self.spans(run_id), gaps=self.runs[run_id].gaps)
+        return replace(recording, origin="unsealed")
+
+    def spans(self, run_id: str) -> Sequence[otlp.SpanData]:
+        return [otlp.decode_span(span.body) for span in self.runs[run_id].spans.values()]
+
+    def links(self, started: range) -> Iterable[tuple[str, str]]:
+        return [(run_id, link) for run_id in self.runs if (link := self._link(run_id))]
+
+    def _link(self, run_id: str) -> str | None:
+        stated = (x.facts.texts.get(semconv.RUN_LINK) for x in self.runs[run_id].spans.values())
+        return next(filter(None, stated), None)
+
+    def summary(self, run_id: str) -> RunSummary:
+        run, row = self.runs[run_id], index.RunRow()
+        for span in run.spans.values():
+            row = index.with_span(row, span.facts, is_new_node=True)
+        row = row._replace(has_gap=row.has_gap or bool(run.gaps))
+        return replace(index.summarise(bytes.fromhex(run_id), row), sealed=False)
+
+
+def _adds_to(log: Log, run_id: str, run: UnsealedRun) -> bool:
+    """A journal has no say in a run that the log has whole, or has erased."""
+    return bool(run.spans) and (not log.ids(run_id) or log.summary(run_id).status == "incomplete")

@@ -1,0 +1,77 @@
+"""Finds the runs that a run's child processes recorded, which a replay answers them from."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import playhead_semconv as semconv
+from playhead.envelope.recording import Recording
+from playhead.runtime.sources.locations import (
+    RunSource,
+    SignedLog,
+    holders_of,
+    in_starting_order,
+    joined,
+)
+from playhead.runtime.sources.span_files import SpanFiles
+
+# How long after its parent's last event a child may begin a run, and still be found in a log.
+_AFTER_THE_END_NS = 60 * 10**9
+# A run that broke off may have waited for its children long after its last event.
+_AFTER_BREAKING_OFF_NS = 3600 * 10**9
+# The clock may have been set back.
+_BEFORE_THE_START_NS = 60 * 10**9
+
+
+def with_linked(recording: Recording, where: Sequence[RunSource]) -> Recording:
+    """The recording, with `linked` filled from these places."""
+    if recording.linked or not _may_have_children(recording):
+        return recording
+    return replace(recording, linked=in_starting_order(_descendants(recording, where)))
+
+
+def _may_have_children(run: Recording) -> bool:
+    stated = run.root.attributes.get(semconv.RUN_HAS_CHILDREN)
+    return bool(stated) or (run.status == "incomplete" and not run.foreign)
+
+
+def _descendants(first: Recording, where: Sequence[RunSource]) -> Iterator[Recording]:
+    """One generation at a time. Each may widen the stretch of the logs that is searched."""
+    searched = _events(first)[0] - _BEFORE_THE_START_NS
+    unsearched = where
+    family, seen, generation = {first.id}, {first.id}, [first]
+    waiting: defaultdict[str, list[str]] = defaultdict(list)
+    while generation:
+        ids = [id for run in generation for id in waiting.pop(run.id, ())]
+        if (until := max(map(_latest_child, generation))) > searched:
+            for place in unsearched:
+                for id, link in place.links(range(searched, until)):
+                    (ids if link in family else waiting[link]).append(id)
+            # Files have no index of times, and have given all of their links.
+            unsearched = [place for place in where if isinstance(place, SignedLog)]
+            searched = until
+        ids = [id for id in dict.fromkeys(ids) if id not in seen]
+        seen.update(ids)
+        # A run that only a thread or a task carried on is linked too, but is no child's.
+        generation = [x for x in _read(ids, where) if semconv.RUN_STARTED_BY in x.root.attributes]
+        family.update(run.id for run in generation)
+        yield from generation
+
+
+def _read(ids: Sequence[str], where: Sequence[RunSource]) -> Iterator[Recording]:
+    for place in where:
+        if isinstance(place, SpanFiles):
+            place.hold(ids)  # Or a large file would be read again for each.
+    return (joined(id, holders_of(id, where))[0] for id in ids)
+
+
+def _latest_child(run: Recording) -> int:
+    broke_off = run.status == "incomplete"
+    return _events(run)[-1] + (_AFTER_BREAKING_OFF_NS if broke_off else _AFTER_THE_END_NS)
+
+
+def _events(run: Recording) -> list[int]:
+    """The times at which its nodes started and ended, in order."""
+    return sorted(t for node in run.nodes for t in (node.start_ns, node.end_ns) if t) or [0]

@@ -1,0 +1,121 @@
+"""`load()`: finds a recording in logs, a bundle or span files."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from playhead.envelope.recording import Recording
+from playhead.runtime import record_session as process
+from playhead.runtime.sources.filters import Filter
+from playhead.runtime.sources.linked_runs import with_linked
+from playhead.runtime.sources.locations import (
+    Bundle,
+    RunSource,
+    SignedLog,
+    joined,
+    log_paths,
+    places,
+)
+from playhead.runtime.sources.refs import Logs, Ref
+from playhead.runtime.sources.search import search
+from playhead.runtime.sources.span_files import SpanFiles
+from playhead_exporter import log as signed_log
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import RunSummary
+
+_FLUSH_SECONDS = 10.0
+_RUN_ID = re.compile(r"[0-9a-fA-F]{1,32}")
+
+
+class RecordingNotFoundError(PlayheadError, LookupError):
+    """A reference leads to no recording."""
+
+
+def load(ref: Ref, *, log: Logs = None) -> Recording:
+    return ref if isinstance(ref, Recording) else locate(ref, log)[0]
+
+
+def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, RunSource | None]:
+    """A recording, with its linked runs, and its place. One joined from several has none."""
+    if not isinstance(ref, str | os.PathLike):
+        raise RecordingNotFoundError(
+            f'{ref!r} names no recording. Give a run id, "last", or the path of a bundle or a '
+            "span file. A run has an id only after playhead.init()."
+        )
+    if names_a_run(ref):
+        process.flush_log(_FLUSH_SECONDS)
+        where = places(log)
+        recording, place = joined(*_find(str(ref).lower(), where, log))
+    else:
+        recording, place = _only_run(Path(ref))
+        where = [place]
+    # A bundle is whole: nothing from elsewhere is added to what its signer listed.
+    return with_linked(recording, [place] if isinstance(place, Bundle) else where), place
+
+
+def list_runs(log: Logs, limit: int | None, wanted: Filter | None = None) -> list[RunSummary]:
+    """The newest runs of logs, bundles and span files. One that is in several is listed once."""
+    return [run.summary for run in search(log, wanted or Filter(), limit)]
+
+
+def resolve(ref: str, log: Logs) -> str:
+    """The id of the run that an id, the start of one, or `last` stands for."""
+    return _find(ref.lower(), places(log), log)[0]
+
+
+def names_a_run(ref: str | os.PathLike[str]) -> bool:
+    """Whether a reference is to a run in a log, rather than to a file."""
+    if not isinstance(ref, str):
+        return False
+    return ref == "last" or (bool(_RUN_ID.fullmatch(ref)) and not os.path.isfile(ref))
+
+
+def _find(ref: str, where: list[RunSource], log: Logs) -> tuple[str, list[RunSource]]:
+    if len(where) == 1 and isinstance(where[0], SignedLog):
+        return where[0].log.resolve(ref), where
+    named = " and ".join(map(str, log_paths(log)))
+    if ref == "last":
+        if not (newest := [run for place in where if (run := place.last())]):
+            raise RecordingNotFoundError(f"There are no runs in {named}.")
+        ref = max(newest, key=lambda run: run.started_ns).id
+        if len(where) == 1:
+            return ref, where
+    ids = [place.ids(ref) for place in where]
+    if len(distinct := sorted(set().union(*ids))) > 1:
+        raise RecordingNotFoundError(
+            f"{ref!r} is ambiguous: it starts the ids of several runs in {named}, among them "
+            f"{' and '.join(distinct[:3])}. Give more of the id."
+        )
+    if not distinct:
+        raise RecordingNotFoundError(
+            f"There is no run {ref!r} in {named}. `playhead runs`, with the same --log, lists them."
+        )
+    return distinct[0], [place for place, found in zip(where, ids, strict=True) if found]
+
+
+def _only_run(path: Path) -> tuple[Recording, RunSource]:
+    if not path.exists():
+        raise RecordingNotFoundError(
+            f'{path} does not exist, and is neither a run id nor "last". To make that recording, '
+            f"run `playhead record -- python app.py`, then `playhead export last -o {path}`. "
+            "`playhead runs` lists the runs in the log."
+        )
+    if any(map(signed_log.is_log, log_paths(path))):
+        raise RecordingNotFoundError(
+            f'{path} is a folder. To read a log, name a run: load("last", log="{path}"), or '
+            f"`last --log {path}`."
+        )
+    (place,) = places(path)
+    ids = place.main_ids() if isinstance(place, SpanFiles | Bundle) else place.ids("")
+    if not ids:
+        raise RecordingNotFoundError(
+            f"{path} holds no spans. Name a span file or a bundle that has a run."
+        )
+    if len(ids) > 1:
+        raise RecordingNotFoundError(
+            f"{path} holds {len(ids)} runs. List them with `playhead runs --log {path}`, and name "
+            f'one: `RUN --log {path}`, or load(RUN, log="{path}").'
+        )
+    return place.read(ids[0]), place

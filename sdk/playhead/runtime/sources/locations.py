@@ -1,0 +1,216 @@
+"""Where runs are kept: a log, a bundle, or span files. Each answers the same few questions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from playhead.envelope.recording import Recording
+from playhead.replayer.reader import read_run
+from playhead.runtime import record_session as process
+from playhead.runtime.settings import current_folder
+from playhead.runtime.sources.journals import Journals, catch_up
+from playhead.runtime.sources.refs import Logs
+from playhead.runtime.sources.required_keys import required_keys
+from playhead.runtime.sources.span_files import SpanFiles, summary_of
+from playhead_exporter import log as signed_log
+from playhead_exporter import otlp
+from playhead_exporter.log import RunSummary
+
+
+class RunSource(Protocol):
+    def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
+        """Newest first, and lazily. It may give more than the statuses and times ask for."""
+
+    def holds(self, run_id: str) -> bool:
+        """Whether it has some of the run, and not only the mark of its erasure."""
+
+    def ids(self, prefix: str) -> list[str]:
+        """The ids that begin so. Of many, it may give only a few."""
+
+    def last(self) -> RunSummary | None:
+        """The newest run that is no side effect of another."""
+
+    def read(self, run_id: str) -> Recording: ...
+
+    def spans(self, run_id: str) -> Sequence[otlp.SpanData]: ...
+
+    def links(self, started: range) -> Iterable[tuple[str, str]]:
+        """The linked runs that started then, each with the run it links to. A file gives all."""
+
+
+def log_path(log: str | os.PathLike[str] | None) -> Path:
+    return Path(log) if log is not None else process.current_settings().log
+
+
+def log_paths(logs: Logs) -> list[Path]:
+    """A folder that only holds logs, as a fleet's does, stands for all of them."""
+    given = [logs] if logs is None or isinstance(logs, str | os.PathLike) else logs
+    found = [each for log in given or [None] for each in _logs_in(log_path(log))]
+    return list({os.path.realpath(path): path for path in found}.values())
+
+
+def caught_up(logs: Logs) -> list[Path]:
+    """`log_paths`, with the runs that have ended sealed, as far as that can be done."""
+    for path in (paths := log_paths(logs)):
+        catch_up(path)
+    return paths
+
+
+def _logs_in(folder: Path) -> list[Path]:
+    if signed_log.is_log(folder) or not (folder.is_dir() and os.access(folder, os.R_OK)):
+        return [folder]
+    return sorted(filter(signed_log.is_log, folder.iterdir())) or [folder]
+
+
+def places(logs: Logs) -> list[RunSource]:
+    """All span files count as one place, since a run may go on from one into the next."""
+    found: list[RunSource] = []
+    span_files = []
+    for path in log_paths(logs):
+        if signed_log.is_bundle(path):
+            found.append(Bundle(path))
+        elif _holds_spans(path):
+            span_files.append(path)
+        else:
+            catch_up(path)
+            found.append(SignedLog(opened := signed_log.Log.open(path)))
+            if (journals := Journals(opened)).runs:
+                found.append(journals)
+    return [*found, SpanFiles(span_files)] if span_files else found
+
+
+def holders_of(run_id: str, where: Sequence[RunSource]) -> Sequence[RunSource]:
+    """The places that have some of a run that is known to be in one of them."""
+    return where if len(where) == 1 else [place for place in where if place.holds(run_id)]
+
+
+def joined(run_id: str, holders: Sequence[RunSource]) -> tuple[Recording, RunSource | None]:
+    """A run and the place that holds it. One that was joined from several has none."""
+    copies = [(place.read(run_id), place) for place in holders]
+    if len(copies) == 1:
+        return copies[0]
+    if whole := next((copy for copy in copies if copy[0].digest), None):
+        return whole
+    # No one key signed all of it, so it counts as unsigned.
+    spans = [span for place in holders for span in place.spans(run_id)]
+    recording = read_run(run_id, spans, gaps=[gap for copy, _ in copies for gap in copy.gaps])
+    is_unsealed = any(isinstance(place, Journals) for place in holders)
+    return replace(recording, origin="unsealed" if is_unsealed else None), None
+
+
+def _holds_spans(path: Path) -> bool:
+    if path.is_dir():
+        return not signed_log.is_log(path) and otlp.is_span_folder(path)
+    return path.exists()
+
+
+def unsigned(logs: Logs) -> list[Path]:
+    """Those of the paths that are span files, or folders of them."""
+    return [
+        path
+        for path in log_paths(logs)
+        if not (signed_log.is_bundle(path) or signed_log.is_log(path))
+        and (otlp.is_span_file(path) or otlp.is_span_folder(path))
+    ]
+
+
+def is_trusted(signer: str) -> bool:
+    own = process.current_settings().signing_key
+    return signed_log.is_trusted(signer, current_folder(), own)
+
+
+def from_signed(run: signed_log.SignedRun) -> Recording:
+    trusted = run.origin in ("recorded", "recovered") and is_trusted(run.signer)
+    spans = map(otlp.decode_span, run.bodies)
+    recording = read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
+    linked = in_starting_order(map(from_signed, run.linked))
+    recording = replace(recording, linked=linked, origin=run.origin)
+    if (
+        run.origin == "derived"
+        and (keys := required_keys(recording))
+        and all(map(is_trusted, keys))
+    ):
+        return replace(recording, nodes=tuple(replace(x, trusted=True) for x in recording.nodes))
+    return recording
+
+
+def in_starting_order(runs: Iterable[Recording]) -> tuple[Recording, ...]:
+    return tuple(sorted(runs, key=lambda run: (run.root.start_ns, run.id)))
+
+
+@dataclass(frozen=True)
+class SignedLog:
+    log: signed_log.Log
+
+    def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
+        return self.log.newest(statuses, started)
+
+    def holds(self, run_id: str) -> bool:
+        return bool(self.log.ids(run_id)) and self.log.summary(run_id).status != "erased"
+
+    def ids(self, prefix: str) -> list[str]:
+        return self.log.ids(prefix)
+
+    def last(self) -> RunSummary | None:
+        return self.log.last()
+
+    def summary(self, run_id: str) -> RunSummary:
+        return self.log.summary(run_id)
+
+    def read(self, run_id: str) -> Recording:
+        return from_signed(self.log.read(run_id))
+
+    def spans(self, run_id: str) -> Sequence[otlp.SpanData]:
+        return list(map(otlp.decode_span, self.log.read(run_id).bodies))
+
+    def links(self, started: range) -> Iterable[tuple[str, str]]:
+        return self.log.links(started)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+
+    @cached_property
+    def _run(self) -> signed_log.SignedRun:
+        own = process.current_settings().signing_key
+        return signed_log.read_bundle(self.path, signing_key=own)
+
+    @cached_property
+    def _signed(self) -> dict[str, signed_log.SignedRun]:
+        return {run.id: run for run in (self._run, *self._run.linked)}
+
+    @cached_property
+    def _recordings(self) -> dict[str, Recording]:
+        first = from_signed(self._run)
+        return {run.id: run for run in (first, *first.linked)}
+
+    def main_ids(self) -> list[str]:
+        """The run that it was made of. Any others are linked to that one."""
+        return [self._run.id]
+
+    def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
+        return map(summary_of, reversed(in_starting_order(self._recordings.values())))
+
+    def holds(self, run_id: str) -> bool:
+        return run_id in self._signed
+
+    def ids(self, prefix: str) -> list[str]:
+        return [run_id for run_id in self._signed if run_id.startswith(prefix)]
+
+    def last(self) -> RunSummary | None:
+        return summary_of(self.read(self._run.id))
+
+    def read(self, run_id: str) -> Recording:
+        return self._recordings[run_id]
+
+    def spans(self, run_id: str) -> Sequence[otlp.SpanData]:
+        return list(map(otlp.decode_span, self._signed[run_id].bodies))
+
+    def links(self, started: range) -> Iterable[tuple[str, str]]:
+        return [(run.id, run.link) for run in self.read(self._run.id).linked if run.link]

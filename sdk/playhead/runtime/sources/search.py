@@ -1,0 +1,98 @@
+"""Goes through the runs of logs, bundles and span files, newest first and one at a time."""
+
+from __future__ import annotations
+
+import heapq
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from playhead.envelope.recording import Recording
+from playhead.replayer.reader import InvalidRecordingError
+from playhead.runtime.sources.filters import STATUSES, Filter
+from playhead.runtime.sources.journals import Journals
+from playhead.runtime.sources.locations import RunSource, SignedLog, joined, places
+from playhead.runtime.sources.refs import Logs
+from playhead.runtime.sources.span_files import summary_of
+from playhead_exporter.errors import PlayheadError
+from playhead_exporter.log import ErasedRunError, RunSummary, TamperedError
+
+
+@dataclass(frozen=True)
+class Found:
+    summary: RunSummary
+    holders: Sequence[RunSource]
+
+    def fits(self, wanted: Filter) -> bool:
+        if not wanted.admits(self.summary):
+            return False
+        if not wanted.needs_content:
+            return True
+        return self.recording is not None and wanted.admits_content(self.recording)
+
+    @cached_property
+    def recording(self) -> Recording | None:
+        """None if it was erased or cannot be read. It is cheapest before the search moves on."""
+        if self.summary.status == "erased":
+            return None
+        try:
+            return joined(self.summary.id, self.holders)[0]
+        except ErasedRunError:
+            return None
+        except TamperedError:
+            raise
+        except PlayheadError as error:
+            # A span file has warned of such a run as it listed it, without a name.
+            if self.summary.name or not isinstance(error, InvalidRecordingError):
+                warnings.warn(str(error), stacklevel=1)
+            return None
+
+
+def search(log: Logs, wanted: Filter, limit: int | None = None) -> Iterator[Found]:
+    """A run is read only if the filter asks about its content, or if it is in several places."""
+    return search_in(places(log), wanted, limit)
+
+
+def search_in(where: Sequence[RunSource], wanted: Filter, limit: int | None) -> Iterator[Found]:
+    found = (run for run in _candidates(where, wanted) if run.fits(wanted))
+    return islice(found, limit and min(limit, sys.maxsize))
+
+
+def found_by_id(run_id: str, where: Sequence[RunSource]) -> Found:
+    """A run that is known to be in one of these logs, or their journals."""
+    places = [each for each in where if isinstance(each, SignedLog | Journals) and each.ids(run_id)]
+    summaries = (place.summary(run_id) for place in places)
+    summary = min(summaries, key=lambda run: run.status == "erased")
+    return _whole(Found(summary, places[:1]), where)
+
+
+def _candidates(where: Sequence[RunSource], wanted: Filter) -> Iterator[Found]:
+    # Each part of a run that is spread over several places is incomplete by itself.
+    spread = ("incomplete",) if len(where) > 1 else ()
+    statuses = [each for each in STATUSES if each in (*wanted.statuses, *spread)]
+
+    def runs_of(place: RunSource) -> Iterator[Found]:
+        return (Found(run, [place]) for run in place.newest(statuses, wanted.started))
+
+    seen: set[str] = set()
+    for run in heapq.merge(*map(runs_of, where), key=lambda run: -run.summary.started_ns):
+        if run.summary.id not in seen:
+            seen.add(run.summary.id)
+            yield _whole(run, where) if spread else run
+
+
+def _whole(run: Found, where: Sequence[RunSource]) -> Found:
+    if run.summary.digest:
+        return run
+    holders = [place for place in where if place.holds(run.summary.id)]
+    if not holders or holders == run.holders:
+        return run
+    try:
+        return Found(summary_of(joined(run.summary.id, holders)[0]), holders)
+    except TamperedError:
+        raise
+    except PlayheadError:  # The part that is at hand is still worth listing.
+        return run

@@ -1,0 +1,174 @@
+"""Finds runs in span files of any size, holding only the spans of the runs that are wanted."""
+
+from __future__ import annotations
+
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import playhead_semconv as semconv
+from playhead.envelope.recording import Recording
+from playhead.replayer.reader import InvalidRecordingError, read_run
+from playhead_exporter import otlp
+from playhead_exporter.log import RunSummary
+
+# Files of up to about this many characters are read once. Larger ones are read again for spans.
+_HELD_CHARACTERS = 48 << 20
+_CHARACTERS_PER_SPAN = 2_000
+_MAX_IDS = 4
+
+
+@dataclass(slots=True)
+class _Tally:
+    """The little that is kept of every run."""
+
+    started_ns: int
+    spans: int = 0
+    is_playheads: bool = False
+    link: str | None = None
+    in_child: bool = False
+    has_error: bool = False
+    stated_nodes: int | None = None
+    characters: int = 0
+
+    def add(self, span: otlp.SpanData) -> None:
+        stated = span.attributes
+        self.started_ns = min(self.started_ns, span.start_ns)
+        self.spans += stated.get(semconv.NODE_STATE) != "open"
+        self.is_playheads |= semconv.NODE_KIND in stated
+        if semconv.RUN_LINK in stated:
+            self.link = str(stated[semconv.RUN_LINK])
+        self.in_child |= semconv.RUN_STARTED_BY in stated
+        self.has_error |= span.status_code == otlp.StatusCode.ERROR
+        self.has_error |= stated.get(semconv.RUN_STATUS, "ok") != "ok"
+        self.stated_nodes = stated.get(semconv.RUN_NODE_COUNT, self.stated_nodes)
+        texts = (value for value in stated.values() if isinstance(value, str))
+        self.characters += _CHARACTERS_PER_SPAN + sum(map(len, texts))
+
+    @property
+    def may_have_failed(self) -> bool:
+        return self.has_error or not self.is_playheads or self.stated_nodes != self.spans
+
+
+@dataclass
+class SpanFiles:
+    paths: Sequence[Path]
+    _held: dict[str, list[otlp.SpanData]] = field(default_factory=dict)
+
+    def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
+        ids = [
+            run_id
+            for run_id, tally in self._tallies.items()
+            if tally.started_ns < started.stop and ("ok" in statuses or tally.may_have_failed)
+        ]
+        for run in self._summaries(ids):
+            if run.started_ns < started.start:
+                return
+            yield run
+
+    def holds(self, run_id: str) -> bool:
+        return run_id in self._tallies
+
+    def ids(self, prefix: str) -> list[str]:
+        found: dict[str, list[otlp.SpanData]] = {}
+        self._held = found
+        for run_id, span in self._stream(prefix):
+            if run_id.startswith(prefix):
+                found.setdefault(run_id, []).append(span)
+                if len(found) == _MAX_IDS:
+                    self._held = {}
+                    break
+        return list(found)
+
+    def last(self) -> RunSummary | None:
+        main = self.main_ids()
+        unlinked = (id for id in main if self._tallies[id].link is None)
+        return next(self._summaries([*unlinked, *main][:1]), None)
+
+    def main_ids(self) -> list[str]:
+        """Newest first. Where there are runs that Playhead recorded, other spans are context.
+
+        The run of a child process is a part of its parent, if that is here.
+        """
+        tallies = self._tallies
+        own = [
+            run_id
+            for run_id, tally in tallies.items()
+            if tally.is_playheads and not (tally.in_child and tally.link in tallies)
+        ]
+        return own or list(tallies)
+
+    def links(self, started: range) -> Iterable[tuple[str, str]]:
+        return [(id, each.link) for id, each in self._tallies.items() if each.link is not None]
+
+    def read(self, run_id: str) -> Recording:
+        return read_run(run_id, self.spans(run_id))
+
+    def spans(self, run_id: str) -> Sequence[otlp.SpanData]:
+        self.hold([run_id])
+        return self._held[run_id]
+
+    @cached_property
+    def _tallies(self) -> dict[str, _Tally]:
+        """Newest first."""
+        tallies: dict[str, _Tally] = {}
+        held: defaultdict[str, list[otlp.SpanData]] = defaultdict(list)
+        characters = 0
+        for run_id, span in self._stream(None):
+            tally = tallies.get(run_id) or tallies.setdefault(run_id, _Tally(span.start_ns))
+            characters -= tally.characters
+            tally.add(span)
+            characters += tally.characters
+            if characters <= _HELD_CHARACTERS:
+                held[run_id].append(span)
+            else:
+                held.clear()
+        self._held = dict(held)
+        return dict(sorted(tallies.items(), key=lambda item: item[1].started_ns, reverse=True))
+
+    def _summaries(self, run_ids: Sequence[str]) -> Iterator[RunSummary]:
+        for place, run_id in enumerate(run_ids):
+            if run_id not in self._held:
+                self.hold(set(self._fitting(run_ids[place:])))
+            try:
+                yield summary_of(self.read(run_id))
+            except InvalidRecordingError as error:
+                warnings.warn(str(error), stacklevel=1)
+                tally = self._tallies[run_id]
+                yield RunSummary(
+                    run_id, "", "incomplete", None, tally.started_ns, None, tally.spans, {}
+                )
+
+    def _fitting(self, run_ids: Sequence[str]) -> Iterator[str]:
+        characters = 0
+        for run_id in run_ids:
+            yield run_id
+            if (characters := characters + self._tallies[run_id].characters) > _HELD_CHARACTERS:
+                return
+
+    def hold(self, run_ids: Collection[str]) -> None:
+        """Read the spans of these runs in one pass, and keep them in place of any others."""
+        if self._held.keys() >= set(run_ids):
+            return
+        self._held = {run_id: [] for run_id in run_ids}
+        for run_id, span in self._stream(min(run_ids) if len(run_ids) == 1 else None):
+            if run_id in self._held:
+                self._held[run_id].append(span)
+
+    def _stream(self, containing: str | None) -> Iterator[tuple[str, otlp.SpanData]]:
+        for path in self.paths:
+            for span in otlp.read_spans(path, containing=containing):
+                yield otlp.run_id_of(span), span
+
+
+def summary_of(run: Recording) -> RunSummary:
+    return RunSummary(
+        *(run.id, run.name, run.status, run.digest, run.root.start_ns, run.root.end_ns),
+        node_count=len(run.nodes),
+        tags=run.tags,
+        sealed=run.origin != "unsealed",
+        derived_from=run.derived_from,
+    )

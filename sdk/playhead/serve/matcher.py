@@ -1,0 +1,104 @@
+"""Matches requests that come over the network to a recording's calls of its model providers.
+
+A server sees no tree of calls and no provider's address. So the recorded calls are made siblings,
+both sides lose their base path, and replay's own matching does the rest.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+import playhead_semconv as semconv
+from playhead import dialects
+from playhead.envelope.digest import fingerprint
+from playhead.envelope.node import Kind, Node
+from playhead.envelope.recording import Recording
+from playhead.envelope.values import Json
+from playhead.recorder.capture.input import CapturedCall
+from playhead.replayer.divergence import Finding
+from playhead.replayer.foreign.request_match import whole_numbers
+from playhead.replayer.matching.ignore import Ignoring
+from playhead.replayer.matching.matcher import Matcher
+from playhead.replayer.matching.outcomes import Comparison
+from playhead.replayer.matching.policy import Choice, Chooser
+from playhead.replayer.matching.pseudonym_bindings import Bindings
+from playhead.replayer.messages import Explainer
+from playhead.replayer.options import Options
+from playhead_exporter.errors import PlayheadError
+
+_BASE = re.compile(r"^.*?(?:/v\d+(?:(?:alpha|beta)\d*)?)+(?=/)")
+# No recorded node is in this lane, so of equal calls the earliest is taken.
+_LANE = "network"
+
+
+class ProviderCalls:
+    """The model calls of a run that Playhead recorded, and its other requests to their hosts."""
+
+    def __init__(self, recording: Recording, options: Options, bindings: Bindings) -> None:
+        self._root = replace(recording.root, id="endpoint", kind="agent", shape="value")
+        self._nodes = [self._as_sibling(node) for node in _provider_calls(recording)]
+        flat = Recording(recording.id, (self._root, *self._nodes))
+        # Selectors count the nodes of the whole run.
+        self._ignoring = ignoring = Ignoring(recording, options)
+        named = [node for node in recording.nodes if node.id in ignoring.left_out]
+        ignoring.left_out.update(each.id for node in named for each in recording.subtree(node))
+        self._matcher = Matcher(flat, ignoring)
+        explain = Explainer(flat, options, self._matcher)
+        comparison = Comparison(ignoring, explain, bindings, options.match == "strict")
+        self._chooser = Chooser(flat, options, self._matcher, comparison)
+        self.changes, self.unchecked = comparison.changes, comparison.unchecked
+
+    def choose(self, call: CapturedCall, site: str) -> Choice | Finding:
+        kind, name, data = _portable(call.name, call.data, call.attributes.get(semconv.DIALECT))
+        call = CapturedCall(kind, name, data, fingerprint(data), call.attributes)
+        choice = self._chooser.choose(Choice(self._root, "recorded", call), call, _LANE)
+        if isinstance(choice, Finding):
+            return replace(choice, site=site)
+        if choice.recorded is not None:
+            self._matcher.used.add(choice.recorded.id)
+        return choice
+
+    def unused(self) -> list[Node]:
+        """Model calls only: any other request may have gone to the host by another client."""
+        done = self._matcher.used | self._ignoring.left_out
+        return [node for node in self._nodes if node.kind == "llm" and node.id not in done]
+
+    def _as_sibling(self, node: Node) -> Node:
+        kind, name, data = _portable(
+            node.name, node.input_data, node.attributes.get(semconv.DIALECT)
+        )
+        return replace(node, parent_id=self._root.id, kind=kind, name=name, input_data=data)
+
+
+def _provider_calls(recording: Recording) -> list[Node]:
+    exchanges = [node for node in recording.nodes if node.shape == "exchange"]
+    providers = {_address(node) for node in exchanges if semconv.DIALECT in node.attributes}
+    if not providers:
+        raise PlayheadError(
+            f"Run {recording.id[:12]} ({recording.name}) made no model call over HTTP, so there is "
+            "nothing to serve. `playhead show` lists its calls, and `playhead replay` replays them."
+        )
+    return [node for node in exchanges if _address(node) in providers]
+
+
+def _address(node: Node) -> tuple[object, object]:
+    return node.attributes.get(semconv.SERVER_ADDRESS), node.attributes.get(semconv.SERVER_PORT)
+
+
+def _portable(name: str, data: Json, dialect_name: str | None) -> tuple[Kind, str, Json]:
+    """A request's kind, name and input, less what depends on the client and on its base URL."""
+    given = data if isinstance(data, dict) else {}
+    # JavaScript and Go cannot write 1.0.
+    body, query = whole_numbers(given.get("body")), given.get("query")
+    if isinstance(query, dict):
+        query = {key: value for key, value in query.items() if key != "key"}  # Gemini's API key
+    common = {"method": given.get("method"), "query": query}
+    if dialect := dialects.by_name(dialect_name or ""):
+        path = dialects.without_base(dialect, str(given.get("path", "")), body)
+        if isinstance(body, dict) and body.get("stream") is False:
+            del body["stream"]
+        return "llm", name, {**common, "path": path, "body": body}
+    path = _BASE.sub("", urlsplit(str(given.get("url", ""))).path)
+    return "http", f"{common['method']} {path}", {**common, "path": path, "body": body}

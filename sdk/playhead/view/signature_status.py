@@ -1,0 +1,88 @@
+"""What reading a run has shown about its signature, and what it has not.
+
+These words go into files that are sent to others, so they name no path and no other run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from playhead.envelope.recording import Recording
+from playhead.runtime.record_session import current_settings
+from playhead.runtime.settings import current_folder
+from playhead.runtime.sources.locations import Bundle, RunSource, SignedLog
+from playhead_exporter import log as signed_log
+from playhead_exporter.log.format.notes import VerifierKey
+
+Verdict = Literal["verified", "untrusted", "revoked", "unsigned", "tampered"]
+
+
+@dataclass(frozen=True)
+class SignatureStatus:
+    verdict: Verdict
+    signers: tuple[str, ...] = ()
+    proven: tuple[str, ...] = ()
+    not_proven: tuple[str, ...] = ()
+    steps: tuple[signed_log.Step, ...] = ()
+    derived: bool = False
+    """Whether it was made from another recording, and so is no run that happened."""
+
+
+UNSIGNED = SignatureStatus("unsigned", not_proven=("That it is as it was made, or who made it.",))
+TAMPERED = SignatureStatus("tampered", not_proven=("That the entries are those that were signed.",))
+
+
+def of_run(recording: Recording, place: RunSource | None, keys: Sequence[str]) -> SignatureStatus:
+    standing = UNSIGNED
+    if recording.signer and isinstance(place, Bundle):
+        standing = of_whole([str(place.path)], keys)
+    elif recording.signer and isinstance(place, SignedLog):
+        standing = _in_log(recording, recording.signer, place.log, keys)
+    return replace(standing, derived=standing.derived or bool(recording.derived_from))
+
+
+def of_whole(paths: Sequence[str], keys: Sequence[str]) -> SignatureStatus:
+    """What `playhead verify` finds in logs, or in a bundle."""
+    report = signed_log.verify(paths, keys, signing_key=current_settings().signing_key)
+    revoked = bool(set(report.signers) & set(report.revoked_keys))
+    verdict = _verdict(report.trusted, revoked) if report.intact else "tampered"
+    claims = report.proven, report.not_proven
+    return SignatureStatus(verdict, report.signers, *claims, report.steps, report.derived)
+
+
+def _in_log(
+    run: Recording, signer: str, log: signed_log.Log, keys: Sequence[str]
+) -> SignatureStatus:
+    """Reading the run checked its own entries. The whole log may be far too large to wait for."""
+    trust = signed_log.trust_in(keys, current_folder(), current_settings().signing_key)
+    earlier = next((head.retired_keys for head in log.heads() if head.key == signer), ())
+    lineage = tuple(map(VerifierKey.parse, (*earlier, signer)))
+    trusted = trust.accepts(lineage)
+    received = run.origin == "received"
+    doubts = {
+        "Who signed: anyone can sign with a key of their own, and no trusted key did.": not trusted,
+        "That whoever had a revoked key changed nothing before it was rotated away.": (
+            trusted and not trust.revoked.isdisjoint(lineage)
+        ),
+        "That the rest of the log is intact, or that it hides no entry of this run. "
+        "`playhead verify` checks that.": True,
+        "That nothing later was cut off, or that the key's holder did not rewrite the log. "
+        "That takes a checkpoint kept elsewhere.": True,
+        "That the entries and their times are true to what happened.": True,
+        "Where the entries came from: the signer was only sent them.": received,
+        "What else happened in the run, which is incomplete.": run.status == "incomplete",
+        "What happened in the run's gaps.": bool(run.gaps),
+    }
+    who = "a trusted key" if trusted else "the key that comes with them"
+    return SignatureStatus(
+        _verdict(trusted, lineage[-1] in trust.revoked),
+        (signer,),
+        (f"The entries shown are unchanged since {who} signed them.",),
+        tuple(doubt for doubt, holds in doubts.items() if holds),
+    )
+
+
+def _verdict(trusted: bool, revoked: bool) -> Verdict:
+    return "revoked" if revoked else "verified" if trusted else "untrusted"

@@ -1,0 +1,69 @@
+"""Which file a test's recording is, and which options its markers give."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from playhead.replayer.options import InvalidOptionError
+from playhead.runtime import kept_recordings
+from playhead.runtime.kept_recordings import FOLDER, REPLAY_OPTIONS, SUFFIX
+from playhead.runtime.settings import unknown
+from playhead_pytest.users import MARKER
+
+
+def root_of(item: pytest.Item) -> Path:
+    """pytest's own root can change with the folder that it is started in."""
+    root = kept_recordings.project_root(item.path.parent)
+    for folder in item.path.parents:
+        if folder == root or (folder / FOLDER).is_dir():
+            return folder
+    return item.config.rootpath
+
+
+def recording_of(item: pytest.Function) -> Path:
+    root = root_of(item)
+    match _name_of(item):
+        case None:
+            stem = _own_stem(item, root)
+        case str() as name if name:
+            stem = kept_recordings.file_stem(name)
+        case os.PathLike() as path:
+            return root / os.fsdecode(path)
+        case other:
+            raise InvalidOptionError(f"The {MARKER} marker takes a name or a Path, not {other!r}.")
+    return root / FOLDER / (stem + SUFFIX)
+
+
+def keywords_of(item: pytest.Item) -> dict[str, Any]:
+    """A test's own marker wins over its class's, and that over its module's."""
+    keywords: dict[str, Any] = {}
+    for marker in item.iter_markers(MARKER):
+        keywords = {**marker.kwargs, **keywords}
+    keywords.pop("name", None)
+    for name in keywords.keys() - REPLAY_OPTIONS:
+        raise InvalidOptionError(f"The {MARKER} marker {unknown(name, REPLAY_OPTIONS, 'option')}.")
+    return keywords
+
+
+def _name_of(item: pytest.Item) -> object:
+    for marker in item.iter_markers(MARKER):
+        if len(marker.args) > 1:
+            raise InvalidOptionError(
+                f"The {MARKER} marker takes one name. Give options as keywords."
+            )
+        if marker.args or "name" in marker.kwargs:
+            return marker.args[0] if marker.args else marker.kwargs["name"]
+    return None
+
+
+def _own_stem(item: pytest.Function, root: Path) -> str:
+    module = item.path.with_suffix("")
+    base = next((b for b in (root / "tests", root) if module.is_relative_to(b)), module.parent)
+    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    return kept_recordings.file_stem(
+        ".".join([*module.relative_to(base).parts, *classes, item.name])
+    )

@@ -1,0 +1,35 @@
+"""`rerun()` of an agent that can be called, in a sync or an async test."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from playhead.boundary.lanes import running_loop
+from playhead.envelope.recording import Recording
+from playhead.runtime.kept_recordings import KeptOptions
+
+After = Callable[[BaseException | None], Recording]
+
+
+def call_in_place(kept: KeptOptions, run: Callable[[], Any], after: After) -> Any:
+    """Give what `after` makes of the error, or of None. In an async test, await this."""
+    if running_loop() is not None:
+        return _awaited(kept, run, after)
+    try:
+        with kept.in_place():
+            run()
+    except BaseException as error:
+        return after(error)
+    return after(None)
+
+
+async def _awaited(kept: KeptOptions, run: Callable[[], Any], after: After) -> Recording:
+    try:
+        with kept.in_place():
+            if inspect.isawaitable(output := run()):
+                await output
+    except BaseException as error:
+        return after(error)
+    return after(None)
