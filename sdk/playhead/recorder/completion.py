@@ -1,4 +1,4 @@
-"""Completing a run gives its root the status, node count and digest."""
+"""Completes a run, by giving its root the run's status, node count and digest."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from playhead.envelope.recording import format_of
 
 
 def complete(root: Node, leaves: Sequence[Leaf], gap: str | None) -> Node:
-    """`leaves` has one for each node, the root included."""
+    """Return the completed root. `leaves` has the hash of each node, the root included.
+
+    `gap` is the reason why part of the run is missing, if it is. Such a run gets no digest.
+    """
     is_command = root.attributes.get(semconv.RUN_ROOT) == "command"
     failed = root.failed or (is_command and bool(root.output_data))
     facts = {semconv.RUN_STATUS: "error" if failed else "ok", semconv.RUN_NODE_COUNT: len(leaves)}
@@ -24,7 +27,7 @@ def complete(root: Node, leaves: Sequence[Leaf], gap: str | None) -> Node:
 
 
 def complete_command(root: Node, leaves: Sequence[Leaf], gap: str | None, exit_status: int) -> Node:
-    """Complete the run of a whole process. Only its parent can know how it exited."""
+    """Complete the run of a whole process, with the exit status that only its parent knows."""
     if root.error_data is None:
         root = revised(root, output_data=exit_status)
     return complete(

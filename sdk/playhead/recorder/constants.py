@@ -1,4 +1,4 @@
-"""What is settled as Playhead is imported."""
+"""Values that are fixed when Playhead is imported."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Gives each event of a run its place in one order."""
+"""Numbers the events of a run, so that a replay can repeat their order."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from playhead.boundary.real_time import monotonic_ns
 from playhead.envelope.node import Mark
 
 MAX_TURNS = 20
-"""After this many turns of the loop, whatever an event set off is taken to have settled."""
+"""Iterations of the event loop after an event are counted only up to this many."""
 
 
 class EventClock:
-    """Call `stamp` under the run's lock."""
+    """Counts the events of one run. Call `stamp` under the run's lock."""
 
     def __init__(self) -> None:
         self.concurrent = False
@@ -25,6 +25,7 @@ class EventClock:
         self._turns = 0
 
     def stamp(self) -> Mark:
+        """Count one more event, and return its position and time."""
         mark = Mark(self.places, (monotonic_ns() - self._began) // 1000, self._turns)
         self.places += 1
         self._turns = 0

@@ -1,7 +1,7 @@
-"""The one lock that guards runs and the log's queue.
+"""The process-wide lock that guards all runs and the log's backlog. Hold it only briefly.
 
-The collector may close a dropped stream in any thread at any point, whatever that thread holds.
-With a lock for each run, that could deadlock. Little is done under this one.
+The garbage collector may close a dropped stream, and so end its node, in any thread at any point.
+With a lock for each run, that could deadlock.
 """
 
 from __future__ import annotations

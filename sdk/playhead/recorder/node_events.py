@@ -1,4 +1,4 @@
-"""The side of an open node that hooks talk to. It keeps what they see happen in the node."""
+"""Records what hooks report during a call: clock reads, notes, files, output and timers."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from playhead.boundary.real_time import time_ns
 from playhead.boundary.scope import NOTHING, CallScope, Job, Timer, inside
 from playhead.envelope import values
 from playhead.envelope.files import FileState
-from playhead.envelope.node import EXECUTING_KINDS, Node
+from playhead.envelope.node import EXECUTING_KINDS, Node, Shape
 from playhead.envelope.remarks import Remark, RemarkKind
 from playhead.envelope.values import Json
 from playhead.recorder.capture.input import CapturedCall
@@ -28,10 +28,13 @@ _LONGEST_LANE = 200
 
 
 class NodeEvents(CallScope):
+    """The base of `OpenNode` that receives the hooks' reports, and keeps them in `observations`."""
+
     id: str
     run: Run
     lane: Lane
     captured: CapturedCall
+    shape: Shape
     ended: bool
     parent: NodeEvents | None
 
@@ -41,11 +44,11 @@ class NodeEvents(CallScope):
 
     @abstractmethod
     def snapshot(self) -> Node:
-        """The node as it stands, still open."""
+        """Return the node as it is so far, in the state "open"."""
 
     def remark(self, kind: RemarkKind, name: str, value: object) -> None:
         lane, redactor = current_lane(), self.run.redactor
-        # It may race with the end of its node, and belongs to whichever is still open.
+        # Another thread's remark may race with the end of this node, so its order is recorded.
         if lane is not self.lane and running_task() is None:
             self.sync_point(self.numbered(kind))()
         try:
@@ -66,7 +69,10 @@ class NodeEvents(CallScope):
             self.run.gap(error)
 
     def _remark_holder(self) -> NodeEvents | None:
-        """The nearest open node. What a stubbed node leaves behind, replay would not repeat."""
+        """Return the nearest open node, to hold a note or a check.
+
+        It is None if a node on the way will be stubbed, since a replay would not repeat the remark.
+        """
         holder: NodeEvents | None = self
         while holder is not None and holder.ended:
             holder = holder.parent if holder.captured.kind in EXECUTING_KINDS else None
@@ -78,6 +84,7 @@ class NodeEvents(CallScope):
         return value
 
     def remember(self, source: str, function: str, value: Json) -> None:
+        """Record a clock or random value that `function` has read from `source`."""
         try:
             if isinstance(value, str):
                 value = self.run.redactor.text(value)
@@ -92,7 +99,7 @@ class NodeEvents(CallScope):
             self.run.gap(error)
 
     def keep_file(self, state: FileState) -> None:
-        """A later state at the same place replaces an earlier one, to which it adds the content."""
+        """Record a file's state. It replaces an earlier state at the same position in the run."""
         redactor = self.run.redactor
         names = state.entries and {redactor.text(k): kind for k, kind in state.entries.items()}
         if (path := redactor.text(state.path)).startswith("/"):
@@ -119,7 +126,8 @@ class NodeEvents(CallScope):
             if (holder := self._holder()[0]) is not None:
                 kept = getattr(holder.observations, what)
                 kept[key] = value
-                # So that a killed run has them. Each write repeats the earlier ones.
+                # Journal them in case of a kill, but only as their number doubles: each write
+                # repeats the earlier ones.
                 if holder.executes and len(kept) & (len(kept) - 1) == 0:
                     self.run.sink.opened(holder)
 
@@ -128,7 +136,7 @@ class NodeEvents(CallScope):
             return
         lane = current_lane().path_in(self.id)
         with self.run.lock:
-            # What a tool's thread prints after the tool has returned, its stub could not.
+            # A stub could not repeat what a tool's thread prints after the tool has returned.
             holder = self._holder()[0] if self.executes else self
             if holder is not None and not holder.observations.closed:
                 place = 0 if self.executes else self.run.clock.places
@@ -147,7 +155,7 @@ class NodeEvents(CallScope):
                 holder.observations.moment(kind, owner, path, site, delay, self.run.clock)
 
     def _holder(self) -> tuple[NodeEvents | None, str]:
-        """The nearest node that can still store what happens here, and this one's id if not it."""
+        """Return the nearest node that still takes events, and this node's id if it is another."""
         holder: NodeEvents | None = self
         while holder is not None and holder.observations.closed:
             holder = holder.parent

@@ -1,4 +1,4 @@
-"""What happens in a node besides calls: remarks, files, output, entropy, timers and jobs."""
+"""Holds what happens in a node besides calls: remarks, files, output, entropy, timers and jobs."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from playhead.recorder.printed_text import Piece
 from playhead_exporter.errors import PlayheadError
 
 MAX_DRAWS = 100_000
-"""For each node. One busy function may take a tenth, so that it does not crowd out the others."""
+"""The most clock and random values in one node. Each function may use a tenth of them."""
 MAX_MOMENTS = 100_000
 MAX_REMARKS = 100_000
 
@@ -30,7 +30,7 @@ NoteMoment = Callable[..., None]
 
 
 class Observations:
-    """Use it under the run's lock."""
+    """The events of one open node. Use it under the run's lock."""
 
     __slots__ = (
         "_count",
@@ -54,7 +54,7 @@ class Observations:
         self.printed: list[Piece] = []
 
     def draw(self, source: str, function: str, owner: str, lane: str, value: Json) -> bool:
-        """Keep a value, and say whether the open node is worth writing again."""
+        """Add a clock or random value. Return whether to journal the open node again."""
         key = source, function, owner, lane
         if self._count >= MAX_DRAWS or len(self._draws.get(key, ())) >= MAX_DRAWS // 10:
             warn_once(f"{function} reads {source} so often that its later values are not recorded")
@@ -64,7 +64,7 @@ class Observations:
         return self._count <= _REWRITTEN_UP_TO
 
     def remark(self, remark: Remark) -> bool:
-        """Keep a note or a check, and say whether the open node is worth writing again."""
+        """Add a note or a check. Return whether to journal the open node again."""
         if len(self.remarks) >= MAX_REMARKS:
             raise PlayheadError(f"a node has more than {MAX_REMARKS:,} notes and checks")
         self.remarks.append(remark)
@@ -88,7 +88,7 @@ class Observations:
 
 @dataclass(slots=True)
 class RecordedTimer:
-    """Leaves a timer to the clock, and notes it if it fires."""
+    """A `Timer` while recording: it runs on the real clock, and is noted if it fires."""
 
     note: NoteMoment
     lane: Lane
@@ -123,7 +123,11 @@ class RecordedTimer:
 
 @dataclass(slots=True, eq=False)
 class RecordedJob:
-    """Notes a job only if it can matter. A library's chores differ from one run to the next."""
+    """A `Job` while recording: a function that was handed to another thread.
+
+    It is noted only if it is the application's or makes calls. A library's background jobs differ
+    from one run to the next.
+    """
 
     note: NoteMoment
     lane: Lane

@@ -1,4 +1,4 @@
-"""A node while its call is under way."""
+"""Records one call, from its start until its node is handed to the run."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
 
 PARENT_VARIABLE = "PLAYHEAD_PARENT"
-"""Tells a Python child which run and node started it."""
+"""The environment variable that tells a Python child which run and node started it."""
 NO_CALLS = "no call at all"
 _NO_CALLS_WARNING = (
     "this run made no call that Playhead records, so a replay of it checks little. If it calls a "
@@ -64,12 +64,12 @@ _BLANK = Node(id="", parent_id=None, kind="step", name="", state="open")
 
 
 class RunOwner(Scope):
-    """What a run belongs to. It takes the work that starts after the run has ended."""
+    """The recorder or replayer that a run belongs to. It gets the calls made after the run ends."""
 
     listening = True
 
     def enter_after(self, call: Call, node: OpenNode) -> CallScope | None:
-        """Take a call that was made in a node whose run has ended, or is another process's."""
+        """Begin a call made inside `node`, whose run has ended or is another process's."""
         raise NotImplementedError
 
     def child_context_from(self, node: OpenNode) -> ChildContext | None:
@@ -77,7 +77,11 @@ class RunOwner(Scope):
 
 
 class OpenNode(NodeEvents):
-    """Records one call. A fault in here marks the run as having a gap, and goes no further."""
+    """A call that is in progress, and the scope of everything that the call does.
+
+    The boundary calls `begin`, then `chunk` for each item of a stream, then `returned`, `raised` or
+    `closed`. An internal error here gives the run a gap, and never reaches the program.
+    """
 
     source: Source = "recorded"
     parent: OpenNode | None
@@ -122,6 +126,7 @@ class OpenNode(NodeEvents):
             run.add_tags(call.tags)
 
     def watch(self, call: Call) -> CallWatch | None:
+        """Start to watch a function's arguments for changes, which its stub must repeat."""
         if call.shape in ("exchange", "process") or self.format == 1:
             return None
         is_stubbed_later = call.kind in ("tool", "retrieval", "llm")
@@ -130,6 +135,7 @@ class OpenNode(NodeEvents):
         )
 
     def _join_trace(self) -> None:
+        """Choose the trace and parent span, so that the node nests in the application's own spans."""
         self._outer_span = outer = self.run.sink.outer_span()
         self.span_parent_id: str | None
         if (parent := self.parent) is None:
@@ -139,7 +145,7 @@ class OpenNode(NodeEvents):
         if outer and outer != parent._outer_span and outer[0] == self.trace_id:
             self.span_parent_id = outer[1]
 
-    # As a scope.
+    # The methods of `Scope`.
 
     @property
     def run_id(self) -> str:
@@ -197,6 +203,7 @@ class OpenNode(NodeEvents):
             self.run.gap(PlayheadError("a call was made inside playhead.off()"), logged=True)
 
     def register(self) -> OpenNode:
+        """Add this node to the run's open nodes. Raises `RunEndedError` if it is too late."""
         with self.run.lock:
             if self.parent is not None and self.parent.node is None:
                 raise RunEndedError
@@ -223,7 +230,7 @@ class OpenNode(NodeEvents):
             self._files = NodeFiles(self)
         return self._files
 
-    # As a crossing.
+    # The methods of `CallScope`.
 
     def turn(self, event: Event) -> Waitable | None:
         return None
@@ -314,6 +321,7 @@ class OpenNode(NodeEvents):
         self.closed()
 
     def finish(self, state: State, result: object, error: BaseException | None) -> Waitable | None:
+        """End the node and hand it to the run. Return what the caller must wait for, if anything."""
         run = self.run
         if run.pid != os.getpid():
             return None  # A forked child is on its way out through its parent's frames.
@@ -326,8 +334,8 @@ class OpenNode(NodeEvents):
             self._wind_down()
             self._hand_over(self._ended_or_blank(state, result, error))
             return self.afterwards()
-        except Exception as fault:
-            run.gap(fault)
+        except Exception as internal:
+            run.gap(internal)
             return None
 
     def _wind_down(self) -> None:
@@ -349,11 +357,12 @@ class OpenNode(NodeEvents):
         try:
             if not self._broken:
                 return self.as_ended(state, result, error)
-        except Exception as fault:
-            self.run.gap(fault)
+        except Exception as internal:
+            self.run.gap(internal)
         return self.draft(state, Output(partial=True))
 
     def as_ended(self, state: State, result: object, error: BaseException | None) -> Node:
+        """Return the finished node, with its redacted output or error."""
         redactor = self.run.redactor
         if self._store is not None and state == "returned" and not self.gatherer.streaming:
             result = self._store(result)
@@ -392,7 +401,7 @@ class OpenNode(NodeEvents):
         own_hash = digest.own_hash(node.kind, node.name, given.hash, outcome.hash)
         pieces = self.observations.printed
         printed = printed_text.redacted(pieces, self.run.redactor) if pieces else ()
-        # The stamp comes last, so that little time passes before the caller has its result.
+        # The end is stamped last, as near as can be to when the caller gets its result.
         with self.run.lock:
             moments, entropy = self.observations.close()
             end = self.run.clock.stamp()
@@ -412,6 +421,7 @@ class OpenNode(NodeEvents):
         )
 
     def draft(self, state: State, output: Output, **more: Any) -> Node:
+        """Return a `Node` with what is known so far, and with the fields in `more`."""
         parent = self.parent
         return revised(
             _BLANK,
@@ -462,4 +472,4 @@ def _stored_error(error: BaseException, redactor: Redactor) -> Json:
 
 
 class RunEndedError(Exception):
-    """The run ended while a call was being taken in."""
+    """The run ended while a call's input was being captured."""

@@ -1,4 +1,4 @@
-"""Gathers what a run's nodes print."""
+"""Collects what the nodes of a run print to standard output."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from playhead.envelope.node import Printed
 from playhead_exporter.redact import Redactor
 
 MAX_BYTES = 16 << 20
-"""For each run. What it prints after that is not stored, and so not compared."""
+"""The limit for one run. What it prints after that is not stored, and so not compared."""
 CUT = "\n[the rest was not recorded]\n"
 
 
 @dataclass(slots=True)
 class Piece:
+    """Output that one node printed without interruption. The fields are those of `Printed`."""
+
     order: int
     place: int
     lane: str
@@ -22,14 +24,14 @@ class Piece:
 
 
 class Printing:
-    """Use it under the run's lock."""
+    """Orders the output of one run. Use it under the run's lock."""
 
     def __init__(self) -> None:
         self._last: Piece | None = None
         self._size = 0
 
     def add(self, pieces: list[Piece], place: int, lane: str, data: bytes, how: str) -> None:
-        """Add to a node's `pieces`. A text is kept whole for as long as nobody else prints."""
+        """Add output to a node's `pieces`. It extends the last piece, unless another node printed."""
         if self._size > MAX_BYTES:
             return
         self._size += len(data)

@@ -1,4 +1,4 @@
-"""Starts a run for each outermost call in a process."""
+"""The scope that is active while a process records. It starts a run for each outermost call."""
 
 from __future__ import annotations
 
@@ -27,9 +27,11 @@ _MAX_STRAYS = 64
 
 
 class Link(NamedTuple):
+    """The earlier run that a new run continues, or that started its process."""
+
     run_id: str
     started_by: str = ""
-    """For a child process: the node that started it or gave it its job, and the count of that."""
+    """For a child process: the parent's node, and which of its children this is."""
 
 
 class Recorder(RunOwner):
@@ -43,7 +45,7 @@ class Recorder(RunOwner):
         passport_for: Callable[[Link], ChildContext],
         link: Link | None = None,
     ) -> None:
-        """`link` is what started this process, if a run did."""
+        """`link` names the run that started this process, if one did."""
         self.sink = sink
         self.skip = skip
         self.build_id = build_id
@@ -76,7 +78,9 @@ class Recorder(RunOwner):
         run_id: str | None = None,
         root_facts: Mapping[str, Any] | None = None,
     ) -> OpenNode | None:
-        # In a child, a replay will need them. But `pip` and its like are no part of the agent.
+        """Start a run with `call` as its root. Return None if the call is not to be recorded."""
+        # A lone request or program starts a run only in a child process, whose replay needs it,
+        # and only if the application makes it: a child such as `pip` is no part of the agent.
         is_needed = link and link.started_by and _is_the_applications(callers.call_site())
         if call.kind in ("http", "process") and not is_needed:
             return None
@@ -104,7 +108,10 @@ class Recorder(RunOwner):
             return None
 
     def _note_stray(self, call: Call) -> None:
-        """A call outside any run may be the work of a run that is open, done by an older thread."""
+        """Remember a call made outside any run, to list it on the runs that are open now.
+
+        It may be work for one of them, done by a thread that is older than the run.
+        """
         if call.kind in EXECUTING_KINDS:
             return
         self._strays.pop(name := stray_name(call), None)
@@ -126,6 +133,7 @@ def _is_the_applications(site: str) -> bool:
 
 
 def stray_name(call: Call) -> str:
+    """Return the name under which a call outside any run is listed, such as `http:HOST`."""
     if call.kind != "http":
         return storable(series(call.kind, call.name))
     host = re.split("[/?#]", call.input.url.partition("://")[2], maxsplit=1)[0].rpartition("@")[2]

@@ -1,4 +1,4 @@
-"""The redaction of one run. A rule that fails costs the value that it was reading, and no more."""
+"""Applies the redaction rules in one run, and passes them on to child processes."""
 
 from __future__ import annotations
 
@@ -17,13 +17,15 @@ WITHHELD = "[REDACTED:withheld]"
 Pseudonym = Callable[[str, str], str]
 
 PARENT_RULES_VARIABLE = "PLAYHEAD_PARENT_RULES"
-"""Tells a child program the rules of the run that started it."""
+"""The environment variable that gives a child program the rules of its parent's run."""
 
 _SCRIPTS = ("function:__main__.", "function:__mp_main__.")
 
 
 @dataclass(frozen=True)
 class Redaction:
+    """The redaction settings of a run."""
+
     rules: Rules = field(default_factory=Rules, repr=False)
     pseudonym: Pseudonym | None = None
     missing: tuple[str, ...] = ()
@@ -33,7 +35,7 @@ class Redaction:
 
 
 def key_id(pseudonym: Pseudonym) -> str:
-    """Tells one pseudonym key from another, and gives neither away."""
+    """Return a fingerprint of a pseudonym key, which does not reveal the key."""
     return pseudonym("key", "").rpartition("-")[2]
 
 
@@ -42,13 +44,13 @@ def joined(first: Rules, second: Rules) -> Rules:
 
 
 def rules_named(names: Iterable[str], at_hand: Rules) -> tuple[Rules, tuple[str, ...]]:
-    """The rules of these names, and the names of those that cannot be had."""
+    """Return the rules with these names, and the names that `at_hand` cannot supply."""
     # A script's functions have another module when it is imported, by a replay or a child.
     return Rules.from_names([_name_here(name, at_hand.names) for name in names], at_hand)
 
 
 def variables_for_child(rules: Rules) -> dict[str, str]:
-    """A function cannot be handed over, so the child gets only its name."""
+    """Return the variables that pass rules to a child. Of a function, only the name is passed."""
     if not rules:
         return {}
     texts = [item for item in rules.items if isinstance(item, str)]
@@ -57,7 +59,7 @@ def variables_for_child(rules: Rules) -> dict[str, str]:
 
 
 def inherited_rules(at_hand: Rules) -> tuple[Rules, tuple[str, ...]]:
-    """The rules of the run that started this process, and the names of those that it lacks."""
+    """Return the rules of the parent process's run, and the names of those missing here."""
     try:
         texts, functions = json.loads(os.environ.get(PARENT_RULES_VARIABLE) or "[[], []]")
         return Rules.parse(texts), rules_named(functions, at_hand)[1]
@@ -76,7 +78,11 @@ def _name_here(name: str, here: tuple[str, ...]) -> str:
 
 
 class RunRedactor(Redactor):
-    """Never raises `RuleFailedError`: it tells `on_failure` why, and gives a marker."""
+    """A `Redactor` that never raises `RuleFailedError`.
+
+    If a user's rule fails, it calls `on_failure` with the reason, and replaces the value that the
+    rule was reading with `WITHHELD`.
+    """
 
     def __init__(self, redaction: Redaction, on_failure: Callable[[str], None]) -> None:
         super().__init__(redaction.rules, redaction.pseudonym, redaction.edition)
@@ -84,7 +90,7 @@ class RunRedactor(Redactor):
         self._later: tuple[Redactor, ...] = ()
 
     def add(self, redaction: Redaction) -> None:
-        """Take rules that include the present ones. The secrets learnt so far stay known."""
+        """Switch to rules that include the present ones. The secrets learnt so far stay known."""
         if redaction.rules != self.redaction.rules:
             self._later += (Redactor(redaction.rules, redaction.pseudonym, redaction.edition),)
         self.redaction = redaction
@@ -127,7 +133,7 @@ class RunRedactor(Redactor):
         return dict(self._guarded(Redactor.attributes, attributes, {}))
 
     def _piecemeal(self, method: Callable[[Redactor, Any], Any], value: Any, withheld: Any) -> Any:
-        """Withhold only the strings that a rule fails on, if it then gets through the rest."""
+        """Redact `value`. If a rule fails, try again without the strings that it fails on."""
         result = self._guarded(method, value, withheld)
         if result is withheld and not self.redaction.missing:
             return self._guarded(method, self._without_failing(value), withheld)

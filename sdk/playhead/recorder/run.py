@@ -6,9 +6,11 @@ import gc
 import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import playhead_semconv as semconv
+from playhead.boundary.lanes import Lane
+from playhead.boundary.scope import Stub
 from playhead.boundary.system import files
 from playhead.boundary.warnings import warn_once
 from playhead.envelope import digest, values
@@ -16,19 +18,18 @@ from playhead.envelope.digest import Leaf
 from playhead.envelope.node import FORMAT, Node, revised
 from playhead.envelope.signals import reraise_if_from_a_handler
 from playhead.recorder.capture.call_context import ChangedFields
+from playhead.recorder.capture.input import CapturedCall
+from playhead.recorder.capture.output import Gatherer
 from playhead.recorder.event_clock import EventClock
 from playhead.recorder.files.file_history import FileHistory
 from playhead.recorder.lock import process_lock
 from playhead.recorder.observations import RecordedJob
 from playhead.recorder.printed_text import Printing
 from playhead.recorder.redaction import WITHHELD, Redaction, RunRedactor, key_id
-from playhead.recorder.sinks.base import Sink
+from playhead.recorder.sinks.base import Sink, Unfinished
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.otlp import storable
 from playhead_exporter.redact import PSEUDONYM
-
-if TYPE_CHECKING:
-    from playhead.recorder.open_node import OpenNode
 
 _held_open: weakref.WeakSet[Run] = weakref.WeakSet()
 
@@ -37,10 +38,29 @@ _ALWAYS_RELISTED = 64
 _MAX_UNSUPPORTED = 32
 
 
-class Run:
-    """A run *ends* when its root does, and is *completed* once no unread stream holds it open.
+class RunningNode(Unfinished, Protocol):
+    """What a run needs of an `OpenNode`."""
 
-    Completing it gives the root its digest, and hands that to the sink.
+    lane: Lane
+    captured: CapturedCall
+    gatherer: Gatherer
+    at_run_end: Callable[[], None] | None
+    stub: Stub | None
+    ended: bool
+    late: bool
+    holds_run: bool
+
+    @property
+    def parent(self) -> object: ...
+
+    def closed(self) -> None: ...
+
+
+class Run:
+    """The state that all nodes of one run share.
+
+    A run *ends* when its root does. It is *completed* once no unread stream holds it open: the root
+    then gets the digest, and goes to the sink.
     """
 
     def __init__(
@@ -51,7 +71,7 @@ class Run:
         id: str | None = None,
         format: int = FORMAT,
     ) -> None:
-        """`format` is an older one only in a replay of an older recording."""
+        """`facts` returns the root's metadata. `format` is older only to replay an old recording."""
         self.format = format
         # Not `random` or `uuid`: the application's seeded sequence must not move.
         self.id = id or os.urandom(16).hex()
@@ -62,7 +82,7 @@ class Run:
         self.lock = process_lock()
         self.pid = os.getpid()
         self.tags: dict[str, Any] = {}
-        self.open: dict[str, OpenNode] = {}
+        self.open: dict[str, RunningNode] = {}
         self.jobs: set[RecordedJob] = set()
         self.leaves: list[Leaf] = []
         self.ended = False
@@ -89,7 +109,7 @@ class Run:
         self.gap(PlayheadError(f"a value was withheld: {cause}"))
 
     def gap(self, error: BaseException, *, logged: bool = False) -> None:
-        """Note a fault of Playhead's own. The run will have no digest."""
+        """Mark the run as incomplete because of an internal error. It will have no digest."""
         if self.gap_reason is None:
             self._note_gap(error, logged=logged)
         reraise_if_from_a_handler(error)
@@ -103,7 +123,7 @@ class Run:
         self.sink.gap(self.id, self.gap_reason)
 
     def note_unsupported(self, what: str, warning: str = "") -> None:
-        """The run uses something that will not replay. Say so now, while it can be mended."""
+        """List something that will not replay, and warn now, while the user can still fix it."""
         what = storable(self.redactor.text(what))
         if what not in self.unsupported and len(self.unsupported) < _MAX_UNSUPPORTED:
             self.unsupported[what] = None
@@ -111,7 +131,10 @@ class Run:
                 warn_once(warning or f"this run will not replay, because it uses {what}")
 
     def root_attributes(self, command: Sequence[str] = ()) -> dict[str, Any]:
-        """`command` is the stored one, which another process may have redacted."""
+        """Return the attributes that describe the whole run.
+
+        `command` is the stored command line, whose pseudonyms another process may have issued.
+        """
         redactor, redaction = self.redactor, self.redactor.redaction
         attributes = {**self.facts(), semconv.RUN_REDACTION: redactor.rules}
         attributes[semconv.RUN_FORMAT] = self.format
@@ -133,8 +156,12 @@ class Run:
             attributes[semconv.RUN_TAGS] = values.dumps(self.tags)
         return attributes
 
-    def wind_down(self, root: OpenNode) -> None:
-        """Settle the nodes that are still open as the root ends."""
+    def wind_down(self, root: RunningNode) -> None:
+        """Deal with the nodes that are still open as the root ends.
+
+        A stream that is partly read is closed, an unread one holds the run open, and any other call
+        is marked late.
+        """
         self.changed_fields.look_again()
         for node in list(self.open.values()):
             if node.at_run_end is not None:
@@ -164,7 +191,7 @@ class Run:
                     self.leave_behind(node)
 
     def take(self, node: Node, own_hash: bytes, size: int) -> None:
-        """Take a node that has ended. Call this under the lock."""
+        """Hand an ended node to the sink, or keep it if it is the root. Call this under the lock."""
         self.open.pop(node.id, None)
         if not node.late:
             self.leaves.append(Leaf(node.id, node.parent_id, own_hash))
@@ -193,8 +220,8 @@ class Run:
         for node in reversed(held):
             node.closed()
 
-    def leave_behind(self, node: OpenNode) -> None:
-        """Count a node that is still at work as late. Its result is stored if it ever comes."""
+    def leave_behind(self, node: RunningNode) -> None:
+        """Mark a call that is still running as late. Its result is stored if it ever comes."""
         if not node.late:
             node.late = True
             snapshot = node.snapshot()
@@ -216,7 +243,7 @@ class Run:
 
 
 def release_dropped_streams() -> None:
-    """Let the runs end whose unread streams nobody holds any more."""
+    """Collect garbage, so that runs held open by abandoned streams can complete."""
     if _held_open:
         gc.collect()
 

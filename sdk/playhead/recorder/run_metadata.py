@@ -1,4 +1,4 @@
-"""What the root of a run says about the program: its entry point, build and versions."""
+"""The attributes of a run's root that describe the program: its entry point, build and versions."""
 
 from __future__ import annotations
 
@@ -30,13 +30,14 @@ _LIBRARIES = (
 
 
 def of_root(call: Call) -> dict[str, Any]:
-    """How to start the run again."""
+    """Return the attributes that tell a replay how to start the run again."""
     if call.tags is not None:
         return {semconv.RUN_ROOT: "block"}
     return {semconv.RUN_ROOT: "function", **_entry_point(call.function)}
 
 
 def of_process(build_id: str | None) -> dict[str, Any]:
+    """Return the attributes that describe this process: its versions, hooks and hash seed."""
     versions = {"python": platform.python_version(), "playhead": VERSION}
     for name in _LIBRARIES:
         version = getattr(sys.modules.get(name), "__dict__", {}).get("__version__")
@@ -57,7 +58,7 @@ def of_process(build_id: str | None) -> dict[str, Any]:
 
 
 def hash_seed() -> int | None:
-    """The seed of this process's string hashes, if it was fixed."""
+    """Return this process's `PYTHONHASHSEED`, or None if string hashes are random."""
     if not sys.flags.hash_randomization:
         return 0
     return None if sys.flags.ignore_environment else HASH_SEED
@@ -65,7 +66,7 @@ def hash_seed() -> int | None:
 
 @cache
 def git_build_id() -> str | None:
-    """The commit in the current folder, with `-dirty` if tracked files have changed."""
+    """Return the current folder's git commit, with `-dirty` if tracked files have changed."""
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
     try:
         with inside(NOTHING):

@@ -1,4 +1,4 @@
-"""Which HTTP requests are left out of a recording."""
+"""Decides which HTTP requests are left out of a recording."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _OWN_DOWNLOADS = (
 
 
 def matches(patterns: Sequence[str], url: str) -> bool:
-    """A pattern with `*` is matched against the whole URL; one without is looked for in it."""
+    """Whether a URL matches a `skip=` pattern: as a glob if it has `*`, else as a substring."""
     if not patterns:
         return False
     bare = url.partition("?")[0]
@@ -46,10 +46,12 @@ def matches(patterns: Sequence[str], url: str) -> bool:
 
 
 def is_own_download(method: str, url: str) -> bool:
+    """Whether this is a library fetching its own data, such as litellm's price list."""
     return method == "GET" and any(fnmatchcase(url, each) for each in _OWN_DOWNLOADS)
 
 
 def is_tracer_upload(method: str, url: str, headers: Headers) -> bool:
+    """Whether this request sends traces or telemetry to a tracing service."""
     if header(headers, "user-agent").lower().startswith(_TRACER_AGENTS):
         return True
     return method in ("POST", "PATCH") and _is_tracer_url(url.partition("?")[0])

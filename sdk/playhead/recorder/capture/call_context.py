@@ -1,4 +1,4 @@
-"""The context of a call: what tells one customer's call from another's, besides its arguments.
+"""Captures a call's context: the data besides its arguments that decides its result.
 
 That is the fields of `self` and the closure variables that a tool reads, a framework's per-run
 settings, and the headers that the application set. It is stored in the input, under `CONTEXT`.
@@ -49,6 +49,7 @@ _RANDOM = re.compile(
 def of_call(
     call: Call, plain: PlainData, body: Body | None, excluded: frozenset[str]
 ) -> dict[str, Json]:
+    """Return the context of a function call, without the `excluded` names."""
     context = {}
     if body is not None:
         if body.owner is not None and excluded.isdisjoint((SELF, "cls")):
@@ -62,6 +63,7 @@ def of_call(
 
 
 def of_request(headers: Headers) -> dict[str, Json]:
+    """Return the context of an HTTP request: the headers that the application chose."""
     chosen = {
         name: value
         for key, value in headers
@@ -74,7 +76,7 @@ def of_request(headers: Headers) -> dict[str, Json]:
 
 @lru_cache(maxsize=256)
 def _chosen_name(key: str) -> str | None:
-    """A header's name in lower case, unless it is one of transport or holds a credential."""
+    """Return a header's name in lower case, or None for a transport header or a credential."""
     name = key.lower()
     return None if _TRANSPORT_HEADER.fullmatch(name) or secrecy_in_header(name) else name
 
@@ -84,7 +86,7 @@ def looks_random(text: str) -> bool:
 
 
 def _without(read: dict[str, Any], excluded: frozenset[str]) -> dict[str, Any]:
-    """`exclude=` may name a field as `user`, `user.id` or `self.user`."""
+    """Drop the excluded fields. `exclude=` may name one as `user`, `user.id` or `self.user`."""
     names = {each.removeprefix("self.") for each in excluded}
     return {
         name: value
@@ -98,9 +100,9 @@ def _class_of(owner: Any) -> type:
 
 
 class ChangedFields:
-    """Finds the fields and closure variables that change during a run, as `Account.calls`.
+    """Finds the fields and closure variables that change during a run, such as `Account.calls`.
 
-    They are not compared: a stub does not run the code that changes them.
+    A replay does not compare them, since a stub does not run the code that changes them.
     """
 
     def __init__(self) -> None:
@@ -108,7 +110,7 @@ class ChangedFields:
         self._seen: dict[int, tuple[weakref.ref[Any], dict[str, Any]]] = {}
 
     def look(self, subject: Any, before: dict[str, Any] | None = None) -> dict[str, Any]:
-        """Compare an object, or a `Body`, with the last look at it. Gives what it holds now."""
+        """Note what has changed in an object or a `Body` since the last look. Return its state."""
         now = dict(_state(subject))
         holder = subject.function if type(subject) is Body else subject
         reference, last = self._seen.get(id(holder), (None, None))
@@ -121,7 +123,7 @@ class ChangedFields:
         return now
 
     def look_again(self) -> None:
-        """As the run ends."""
+        """Check every object once more. Call this as the run ends."""
         for reference, _ in list(self._seen.values()):
             if (holder := reference()) is not None:
                 self.look(Body.of(holder) if hasattr(type(holder), "__closure__") else holder)
@@ -138,7 +140,7 @@ def _state(subject: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _fields(subject: Any, depth: int = 1) -> dict[str, Any]:
-    """A container counts by its size, since any `self` may hold a large one."""
+    """Return an object's simple fields. A container may be large, so only its length counts."""
     found: dict[str, Any] = {}
     for name, value in (vars(subject) if is_class(subject) else get_state(subject)).items():
         if is_simple(value):

@@ -1,4 +1,4 @@
-"""Watches what a call does to its arguments, so that its stub can do the same."""
+"""Detects the changes that a call makes to its arguments, so that its stub can repeat them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from playhead.recorder.capture.plain_data import PlainData, is_simple
 
 
 class CallWatch:
-    """Made as a call begins."""
+    """Copies a call's mutable arguments as it begins, to compare them when it ends."""
 
     def __init__(
         self, call: Call, captured: CapturedCall, changed: ChangedFields, *, is_stubbed_later: bool
@@ -27,7 +27,7 @@ class CallWatch:
         self._before = self._copies()
 
     def changes(self) -> Json:
-        """The arguments that the call changed, `before` and `after`. None if there are none."""
+        """Return the changed arguments, as `before` and `after`, or None if there are none."""
         for subject, before in self._subjects:
             self._changed.look(subject, before)
         after = {name: data for name, data in self._copies().items() if data != self._before[name]}
@@ -47,7 +47,7 @@ class CallWatch:
 
 
 def changeable(call: Call) -> dict[str, Any]:
-    """The arguments that a call could change, by name."""
+    """Return the mutable arguments of a call, by name."""
     named = {_key(call, name): value for name, value in (call.context or {}).items()}
     named |= _given(call)
     return {name: value for name, value in named.items() if not is_simple(value)}
@@ -58,12 +58,12 @@ def _given(call: Call) -> Mapping[str, Any]:
 
 
 def _key(call: Call, name: str) -> str:
-    """A tool may have an argument with the same name as a part of its context."""
+    """Return the key for a part of the context: its name, prefixed if an argument has that too."""
     return f"{CONTEXT}.{name}" if name in _given(call) else name
 
 
 def _changed_paths(path: str, before: Json, after: Json) -> Iterator[str]:
-    """The members of plain dicts that changed. `ChangedFields` finds those of objects."""
+    """Yield the paths of changed members of plain dicts. `ChangedFields` covers objects."""
     if before == after or (type(after) is dict and TYPE in after and "fields" in after):
         return
     if type(before) is type(after) is dict and TYPE not in before and TYPE not in after:

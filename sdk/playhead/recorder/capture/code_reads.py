@@ -1,4 +1,4 @@
-"""Which fields of `self`, and which closure variables, a function's own code reads."""
+"""Finds, from a function's bytecode, which fields of `self` and closure variables it reads."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _MISSING: Any = object()
 
 @dataclass(slots=True)
 class Body:
-    """The application's function behind a call, with what is bound to it."""
+    """The application's own function behind a call, with the values that are bound to it."""
 
     function: FunctionType
     owner: Any = None
@@ -32,7 +32,7 @@ class Body:
 
     @classmethod
     def of(cls, body: Any) -> Body | None:
-        """None for a function that is not written in Python."""
+        """Unwrap partials, methods and decorators. Return None if the function is not Python code."""
         owner, given, excluded = None, (), frozenset[str]()
         for _ in range(20):
             if type(body) is functools.partial:
@@ -52,7 +52,7 @@ class Body:
         return None
 
     def variables(self) -> dict[str, Any]:
-        """The closure's variables, as they are now."""
+        """Return the current values of the closure's variables and the bound arguments."""
         found = dict(self.bound)
         cells = self.function.__closure__ or ()
         for name, cell in zip(self.function.__code__.co_freevars, cells, strict=True):
@@ -63,13 +63,13 @@ class Body:
         return found
 
     def variables_read(self) -> dict[str, Any]:
-        """The simple values that the code reads from its closure, as `user` or `settings.shop`."""
+        """Return the simple values that the code reads from its closure, as `settings.shop`."""
         variables = self.variables()
         chains = (each for each in _chains(self.function.__code__) if each[0] in variables)
         return dict(_simple_ends((chain, variables[chain[0]]) for chain in chains))
 
     def fields_read(self) -> dict[str, Any]:
-        """The simple values that the code reads from `self`, also through its other methods."""
+        """Return the simple values that the code reads from `self`, also through other methods."""
         if self.owner is None:
             return {}
         cls = self.owner if is_class(self.owner) else type(self.owner)
@@ -78,6 +78,7 @@ class Body:
 
 
 def _simple_ends(chains: Iterator[tuple[Chain, Any]]) -> Iterator[tuple[str, Any]]:
+    """Follow each chain of attributes to its first simple value, and yield its path and value."""
     for chain, value in chains:
         for length in range(1, len(chain) + 1):
             if is_simple(value):

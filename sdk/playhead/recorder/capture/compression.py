@@ -1,4 +1,4 @@
-"""Undoes an HTTP `Content-Encoding`, chunk by chunk, and applies one again."""
+"""Decompresses an HTTP body chunk by chunk, by its `Content-Encoding`, and compresses it again."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ class BodyTooLargeError(Exception):
 
 
 def decompress(encoding: str, chunks: Sequence[bytes], *, whole: bool) -> list[bytes] | None:
-    """One decoded piece for each chunk. None if the encoding is unknown or the data is damaged."""
+    """Return one decoded piece for each chunk, or None for an unknown encoding or damaged data.
+
+    With `whole`, data that ends early counts as damaged.
+    """
     pieces = list(chunks)
     for name in reversed([part.strip().lower() for part in encoding.split(",")]):
         if name in ("", "identity") or not any(pieces):
@@ -37,7 +40,7 @@ def decompress(encoding: str, chunks: Sequence[bytes], *, whole: bool) -> list[b
 
 
 def compress(encoding: str, body: bytes) -> bytes:
-    """Only for an encoding that `decompress` has undone."""
+    """Compress a body again. The encoding must be one that `decompress` has accepted."""
     for name in (part.strip().lower() for part in encoding.split(",")):
         if name in ("gzip", "x-gzip", "deflate"):
             body = zlib.compress(body, wbits=zlib.MAX_WBITS | (0 if name == "deflate" else 16))

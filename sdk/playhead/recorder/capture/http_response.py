@@ -1,4 +1,4 @@
-"""Gathers an HTTP response: its head, then the chunks of its body."""
+"""Captures an HTTP response, and keeps its headers and chunks right after redaction."""
 
 from __future__ import annotations
 
@@ -23,10 +23,12 @@ _CHECKSUMS = ("content-md5", "content-digest", "x-amz-checksum-", "x-amz-crc32",
 
 
 class Verbatim(bytes):
-    """A chunk that the caller got with its `Content-Encoding` still on."""
+    """A chunk that the caller received still compressed, as its `Content-Encoding` says."""
 
 
 class Response:
+    """The `Gatherer` of an HTTP exchange. Its first chunk is the `HttpHead`, the rest are bytes."""
+
     def __init__(self, dialect: str | None) -> None:
         self._dialect = dialects.by_name(dialect) if dialect else None
         self._head: HttpHead | None = None
@@ -112,7 +114,7 @@ class Response:
 
 
 def _redacted(body: bytes, redactor: Redactor) -> tuple[bytes, str | None]:
-    """The body without secrets, and its text if it is text."""
+    """Return the body without secrets, and its text if it is text."""
     try:
         text = body.decode()
     except UnicodeDecodeError:
@@ -124,7 +126,7 @@ def _redacted(body: bytes, redactor: Redactor) -> tuple[bytes, str | None]:
 
 
 def resized(sizes: list[int], old: bytes, new: bytes) -> list[int]:
-    """As many chunks as before, each ending on the line that it ended on before."""
+    """Split `new` into as many chunks as `old` had, each ending on the same line as before."""
     line_ends = [0, *accumulate(len(line) + 1 for line in new.split(b"\n")[:-1])]
     ends, lines = [0], 0
     for start, stop in pairwise([0, *accumulate(sizes[:-1])]):
@@ -134,13 +136,13 @@ def resized(sizes: list[int], old: bytes, new: bytes) -> list[int]:
 
 
 def _cut(chunks: list[bytes], length: int) -> list[int]:
-    """The chunks' sizes, made to add up to `length`."""
+    """Return the sizes of the chunks, adjusted to add up to `length`."""
     ends = [min(end, length) for end in accumulate(map(len, chunks[:-1]))]
     return [stop - start for start, stop in pairwise([0, *ends, length])]
 
 
 def fitted(headers: Iterable[tuple[str, str]], length: int | None, decoded: bool) -> list[Any]:
-    """Make the headers true of the body as it is stored."""
+    """Return the headers with the stored body's length and encoding, and without checksums."""
     kept = []
     for name, value in headers:
         if name.lower() == "content-length":

@@ -1,4 +1,4 @@
-"""Takes in a call: its input as redacted data, and its metadata."""
+"""Captures the start of a call: its input as redacted data, and its span attributes."""
 
 from __future__ import annotations
 
@@ -45,19 +45,21 @@ _NAME_KEYS = {"agent": semconv.GEN_AI_AGENT_NAME, "tool": semconv.GEN_AI_TOOL_NA
 
 @dataclass(frozen=True, slots=True)
 class CapturedCall:
+    """A call's input as it is stored, with its hash."""
+
     kind: Kind
     name: str
     data: Json
     fingerprint: Fingerprint
     attributes: dict[str, Any]
     subjects: tuple[Any, ...] = ()
-    """The objects, and the function's `Body`, whose fields are in the input."""
+    """The objects, and the function's `Body`, whose fields were copied into the input."""
 
 
 def capture_call(
     call: Call, redactor: Redactor, parent_kind: Kind | None, format: int
 ) -> CapturedCall:
-    """An input of format 1 is the arguments alone."""
+    """Copy, redact and hash a call's input. In format 1, that is its arguments alone."""
     kind, subjects = call.kind, list[Any]()
     if isinstance(call.input, HttpRequest):
         name, data, attributes = _request(call.input, redactor, format)
@@ -93,7 +95,7 @@ def _is_plain_dict(data: Json) -> bool:
 
 
 def _redacted_url(request: HttpRequest, redactor: Redactor, format: int) -> str:
-    """The redactor takes any `key=` for an API key. One that reads as a name is kept."""
+    """Redact a URL, but keep a `key=` that looks like a name and not like an API key."""
     found = _KEY.search(request.url) if format > 1 and request.dialect is None else None
     if found is None or call_context.looks_random(unquote(found[1])):
         return redactor.url(request.url)
@@ -102,7 +104,7 @@ def _redacted_url(request: HttpRequest, redactor: Redactor, format: int) -> str:
 
 
 def _split(redacted: str, url: str) -> tuple[SplitResult, str, int | None]:
-    """The parts of a redacted URL, with its host and port."""
+    """Return the parts of a redacted URL, its host and its port."""
     # A marker in the user's place would be read as an IPv6 address.
     scheme, _, rest = redacted.partition("://")
     authority, slash, tail = rest.partition("/")
@@ -173,7 +175,7 @@ def _request(
 
 
 def by_name(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A query or a form as a mapping. A name that is repeated gets a list."""
+    """Turn the pairs of a query or a form into a dict. A repeated name gets a list."""
     grouped: dict[str, list[Any]] = {}
     for name, value in pairs:
         grouped.setdefault(name, []).append(value)

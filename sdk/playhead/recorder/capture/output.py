@@ -1,4 +1,4 @@
-"""Gathers what a function hands over: one value, or a generator's items."""
+"""Captures the output of a function: one value, or a generator's items."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from playhead_exporter.redact import Redactor
 
 @dataclass(frozen=True, slots=True)
 class Output:
+    """The redacted output of a call, as the fields of its `Node`."""
+
     data: Json = None
     stream: dict[str, Json] = field(default_factory=dict)
     partial: bool = False
@@ -21,6 +23,8 @@ class Output:
 
 
 class Gatherer(Protocol):
+    """Collects the output of one call: `add` takes each chunk, and `output` returns the whole."""
+
     @property
     def unread(self) -> bool:
         """Whether this is a stream of which nothing has been read yet."""
@@ -72,6 +76,7 @@ class Items:
 
 
 def encode_sent(value: object) -> Json:
+    """Encode what the caller passed into a generator with `send` or `throw`."""
     if type(value) is Thrown:
         return {"throw": type(value.error).__qualname__}
     return {"send": values.encode(value)}

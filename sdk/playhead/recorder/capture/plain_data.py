@@ -1,6 +1,7 @@
-"""The plain data in an object: what tells one customer's order, account or settings from another's.
+"""Copies the plain data out of the application's objects, without running any of their code.
 
-Nothing here runs the object's code.
+Plain data is scalars and containers of them. It tells one customer's order or settings from
+another's; locks, clients and the like are left out.
 """
 
 from __future__ import annotations
@@ -32,22 +33,12 @@ from playhead.envelope.values.introspection import (
 from playhead_exporter.redact.secrets.names import secrecy_of
 
 MAX_VALUES = 2000
-"""For each field. A larger one is known by its type alone."""
+"""The most values in one field. Of a larger field, only the type is recorded."""
 _MAX_DEPTH = 8
 
 _SCALARS: tuple[Any, ...] = (
-    str,
-    int,
-    float,
-    bytes,
-    type(None),
-    Decimal,
-    UUID,
-    Enum,
-    date,
-    time,
-    timedelta,
-    PurePath,
+    *(str, int, float, bytes, type(None)),
+    *(Decimal, UUID, Enum, date, time, timedelta, PurePath),
 )
 _GENERATED = re.compile(f"{generated.ID}|{generated.TOKEN}")
 _TIME = re.compile(generated.TIME)
@@ -60,26 +51,10 @@ _TIME_WORDS = frozenset(
     ["at", "ts", "time", "timestamp", "started", "start", "deadline", "now", "epoch"]
 )
 _ID_WORDS = frozenset(["request", "trace", "span", "correlation", "idempotency"])
-# An id of one of these was not made up for the run, however random it looks.
+# The id of a user, an account or the like is compared, however random it looks.
 _PARTY_WORDS = frozenset(
-    [
-        "user",
-        "customer",
-        "tenant",
-        "account",
-        "org",
-        "organization",
-        "organisation",
-        "owner",
-        "member",
-        "patient",
-        "workspace",
-        "team",
-        "project",
-        "company",
-        "merchant",
-        "employee",
-    ]
+    {"user", "customer", "account", "owner", "member", "patient", "merchant", "employee"}
+    | {"tenant", "org", "organization", "organisation", "workspace", "team", "project", "company"}
 )
 
 
@@ -98,13 +73,14 @@ def is_simple(value: object) -> bool:
 
 
 def is_ordinary(cls: Class) -> bool:
-    """Whether this is one of the application's own classes, which keep their data in fields."""
+    """Whether a class is the application's own, and not a library's."""
     module = declared_module(cls)
     file = module_namespace(module).get("__file__") or "<string>"
     return module != "builtins" and callers.origin(module, file) is callers.Origin.APPLICATION
 
 
 def has_fields(cls: Class) -> bool:
+    """Whether instances keep their data in attributes, as dataclasses and models do."""
     return (
         cls is SimpleNamespace
         or is_ordinary(cls)
@@ -114,11 +90,12 @@ def has_fields(cls: Class) -> bool:
 
 
 def names_a_party(name: str) -> bool:
+    """Whether a field's name refers to a user, customer, tenant or the like."""
     return not _PARTY_WORDS.isdisjoint(_words(name))
 
 
 def is_incidental(owner: str, name: str, value: Any) -> bool:
-    """Whether a field holds a credential, an address, a generated id or a time."""
+    """Whether a field differs between runs by itself: a credential, address, new id or time."""
     words, kind = _words(name), type(value)
     last = words[-1] if words else ""
     is_id = last in ("nonce", "pid") or (last in ("id", "key") and not _ID_WORDS.isdisjoint(words))
@@ -149,14 +126,15 @@ class PlainData:
         """The ordinary objects that were met."""
 
     def encode(self, value: object) -> Json:
-        """As `values.encode`, where an ordinary object has its fields beside its type's name."""
+        """Encode a value as `values.encode` does, but with the fields of the application's objects."""
         return values.encode(value, self._look_into)
 
     def of(self, name: str, value: object) -> Json:
-        """The plain data of one value, or None if it has none."""
+        """Return the plain data of one value, or None if it has none."""
         return self.fields(name, {name: value}).get(name)
 
     def fields(self, owner: str, members: Mapping[str, object]) -> dict[str, Json]:
+        """Return the plain data of each member. `owner` is the name of their class, if any."""
         found = {}
         for name, member in members.items():
             self._left = MAX_VALUES

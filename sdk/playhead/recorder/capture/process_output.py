@@ -1,4 +1,4 @@
-"""Gathers the events of a child program into its node's output."""
+"""Captures the streams and exit status of a child program as its node's output."""
 
 from __future__ import annotations
 
@@ -17,13 +17,15 @@ from playhead.recorder.capture.output import Output
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Redactor
 
-# Such a command prints a bare secret, which nothing else would give away.
+# A command with these words may print a bare secret, which no redaction rule would recognise.
 _ASKS_FOR_A_SECRET = re.compile(
     r"token|secret|passw|credential|api[-_]?key|(^|[ /])(pass|gopass|op|keyring|vault|bw) ", re.I
 )
 
 
 class ProcessOutput:
+    """The `Gatherer` of a child program. Its chunks are `ProcessEvent`s."""
+
     unread, streaming = False, True
 
     def __init__(self, args: Json) -> None:
@@ -40,7 +42,7 @@ class ProcessOutput:
         self._events.append(chunk)
 
     def output(self, state: State, result: object, redactor: Redactor) -> Output:
-        """`result` is how often the program polled in vain before it saw the exit, if it polled."""
+        """Return the redacted streams. `result` counts the program's polls before the exit, if any."""
         if state == "raised":
             return Output()
         events = self._events
@@ -75,7 +77,7 @@ class ProcessOutput:
 
 
 def redacted(data: bytes, redactor: Redactor, sent_to: Sequence[Json] = ()) -> str | bytes:
-    """As text, if it is text. `sent_to` is the command that has the data as its standard input."""
+    """Redact a stream, as text if it is UTF-8. For standard input, `sent_to` is the command."""
     try:
         return redactor.body(redactor.passwords_sent(sent_to, data.decode()))
     except UnicodeDecodeError:
@@ -87,7 +89,11 @@ def _as_bytes(content: str | bytes) -> bytes:
 
 
 def _resized(sizes: list[int], old: bytes, new: bytes) -> list[int]:
-    """Each piece ends as far from the end of its line as before, so a prompt is still its last."""
+    """Return the sizes of a stream's pieces after redaction has turned `old` into `new`.
+
+    Each piece ends as far from the end of its line as before, so one that ended in a prompt still
+    does.
+    """
     if old == new or not sizes:
         return sizes
     same = len(commonpath([old, new]))

@@ -1,4 +1,4 @@
-"""Reads a file's state and content for a recording, without disturbing the program's use of it."""
+"""Reads a file's metadata and content for a recording, without disturbing the program's use of it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ MAX_FILE_BYTES = 1 << 20
 _MAX_HASHED_BYTES = 256 << 20
 
 Signature = tuple[int, ...] | None
-"""Differs once a file has changed. None if there is no such file."""
+"""A few fields of `stat`, which differ once a file has changed. None if there is no such file."""
 
 _hashes: dict[Signature, str] = {}
 
@@ -40,7 +40,7 @@ def signature(status: os.stat_result | None) -> Signature:
 
 
 def state_of(path: str, status: os.stat_result | None, place: int) -> FileState | None:
-    """Without a file's content. None for a socket, a pipe or a device."""
+    """Return a path's state without its content, or None for a socket, a pipe or a device."""
     if status is None:
         return FileState(path, "absent", place)
     if stat.S_ISDIR(status.st_mode):
@@ -56,7 +56,7 @@ def state_of(path: str, status: os.stat_result | None, place: int) -> FileState 
 
 
 def with_content(state: FileState, descriptor: int, redactor: Redactor, room: int) -> FileState:
-    """Add the first `state.size` bytes of an open file, if they fit into `room`."""
+    """Add the redacted content of an open file to its state, or its hash if it exceeds `room`."""
     if state.withheld:
         return state
     if posix.pread(descriptor, 16, 0) == file_rules.SQLITE_HEADER:
@@ -67,7 +67,10 @@ def with_content(state: FileState, descriptor: int, redactor: Redactor, room: in
 
 
 def with_content_if_safe(state: FileState, redactor: Redactor, room: int) -> FileState:
-    """For a file that the program has not opened for us. One that it may have locked is spared."""
+    """Open a file and add its content, unless the program has it open.
+
+    Closing a second descriptor would drop the program's POSIX locks on the file.
+    """
     status = status_of(state.path)
     if state.kind != "file" or state.withheld or status is None or descriptors.is_open(status):
         return state
@@ -92,7 +95,7 @@ def with_redacted(state: FileState, content: bytes, redactor: Redactor) -> FileS
 
 
 def hash_of(descriptor: int, size: int) -> str | None:
-    """None if even hashing would hold the program up."""
+    """Return the SHA-256 of an open file, or None if hashing it would take too long."""
     if size > _MAX_HASHED_BYTES:
         return None
     key = (size, *(signature(posix.fstat(descriptor)) or ()))

@@ -1,8 +1,8 @@
-"""What a run has seen of each file, and which files it has changed.
+"""Tracks what a run has seen of each file, and which files it has changed.
 
-A state is stored whenever a replay could not work it out: the first time the program looks at a
-file, and when it finds that someone else has changed it, such as a tool or a child. What the
-program writes itself is never stored, since it writes that again in a replay.
+A file's state is stored whenever a replay could not work it out: when the program first looks at
+the file, and when it finds that a tool or a child program has changed it. What the program writes
+itself is never stored, since it writes that again in a replay.
 """
 
 from __future__ import annotations
@@ -26,20 +26,22 @@ from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
 
 MAX_RUN_BYTES = 32 << 20
-"""Of all the content that one run stores. Later files are stored as their hashes."""
+"""The most file content that one run stores. Later files are stored as their hashes."""
 MAX_PATHS = 50_000
 _MAX_COPIED_AT_ONCE = 200
 _BEING_WRITTEN: Signature = (0,)
 
 
 class Holder(Protocol):
-    """The node that a state is stored on."""
+    """The node on which a file's state is stored."""
 
     def keep_file(self, state: FileState) -> None: ...
 
 
 @dataclass(slots=True)
 class _Known:
+    """What the run knows of one path."""
+
     state: FileState
     """The last one that was stored."""
     signature: Signature
@@ -52,7 +54,7 @@ class _Known:
 
 
 class FileHistory:
-    """Call its methods under `lock`. Each path is absolute."""
+    """The files of one run. Call its methods under `lock`, with absolute paths."""
 
     is_on = True
     """False while the `files` hook is disabled. A replay needs that hook all the same."""
@@ -91,10 +93,13 @@ class FileHistory:
     def is_left_out(self, path: str) -> bool:
         return file_rules.is_left_out(path, self.project)
 
-    # The program's own doing, which a replay repeats.
+    # What the program itself does. A replay repeats that.
 
     def look(self, holder: Holder, path: str, links: int = 8) -> _Known | None:
-        """The program is about to look at a path. Gives what is known of the file behind it."""
+        """Store a path's state if it is new or has changed, and return what is known of it.
+
+        Call this before the program uses the path. Up to `links` symbolic links are followed.
+        """
         if self.is_left_out(path):
             return None
         known = self._known.get(path)
@@ -108,7 +113,10 @@ class FileHistory:
         return known
 
     def read(self, holder: Holder, known: _Known, descriptor: int) -> None:
-        """The program has opened a file to read it. After appends, its old part is the content."""
+        """Store the content of a file that the program has opened to read.
+
+        If the program has appended to it, only the older part is stored.
+        """
         if not known.is_whole and known.state.kind == "file":
             self._complete(
                 holder,
@@ -117,7 +125,7 @@ class FileHistory:
             )
 
     def listed(self, holder: Holder, known: _Known) -> None:
-        """The program has listed a folder."""
+        """Store the entries of a folder that the program has listed."""
         folder, before = known.state.path, known.entries
         if self._names > MAX_PATHS or (found := contents.listing_of(folder)) is None:
             return
@@ -140,14 +148,17 @@ class FileHistory:
             holder.keep_file(FileState(folder, "folder", self._places(), entries=entries))
 
     def wrote(self, known: _Known, *, replaced: bool) -> None:
-        """The program has changed a file. It is `replaced` if nothing of the old one is left."""
+        """Note that the program changed a file. `replaced` means that no old content is left."""
         known.is_own, known.is_whole = True, known.is_whole or replaced
         known.signature = _BEING_WRITTEN
         self.changed.add(known.state.path)
         self._own.add(known.state.path)
 
     def before_moving(self, holder: Holder, source: str, target: str) -> list[_Known]:
-        """A moved file is not where a replay would find it, so its content is stored first."""
+        """Store the content of what is about to be moved, since it will leave its path.
+
+        Return the files and folders that the move changes.
+        """
         moved, pending = list[_Known](), [(source, target)]
         while pending and len(moved) < 2 * _MAX_COPIED_AT_ONCE:
             paths = pending.pop()
@@ -164,12 +175,12 @@ class FileHistory:
     # What a tool or a child program does, which its stub does not.
 
     def hand_over(self) -> None:
-        """Someone else is about to work. What changes from here on is not the program's doing."""
+        """Note the state of the files that the program wrote, before a tool or child runs."""
         for path in self._own:
             self._known[path].signature = signature(status_of(path))
 
     def take_back(self) -> list[str]:
-        """Gives those of the program's own files that have changed since `hand_over`."""
+        """Return the files that the program wrote and that have changed since `hand_over`."""
         settled = (path for path in self._own if self._known[path].signature != _BEING_WRITTEN)
         paths = [
             path for path in settled if self._known[path].signature != signature(status_of(path))
@@ -180,7 +191,7 @@ class FileHistory:
         return paths
 
     def before_stub_writes(self, path: str) -> _Known | None:
-        """How a file is before a tool changes it. It is stored only if the change lasts."""
+        """Return a file's state before a tool changes it, for `after_stub` to store if need be."""
         if self.is_left_out(path):
             return None
         if (known := self._known.get(path)) is not None:
@@ -192,7 +203,10 @@ class FileHistory:
     def after_stub(
         self, holder: Holder, written: dict[str, tuple[_Known, bool]], *, is_child: bool
     ) -> None:
-        """Store what a call left behind. `written` says of each path if it was only appended to."""
+        """Store the files that a tool or child has changed, so that its stub can do the same.
+
+        `written` has, for each path, its earlier state and whether it was only appended to.
+        """
         paths = dict.fromkeys([*written, *self.take_back()])
         if is_child and len(self._known) <= _MAX_COPIED_AT_ONCE:
             paths |= {path: None for path, known in self._known.items() if not known.is_own}
@@ -214,7 +228,7 @@ class FileHistory:
             known.state = replace(known.state, place=self._places() + 1)
 
     def finish(self, holder: Holder) -> None:
-        """Find what has changed since the program last looked at it."""
+        """At the run's end, note the files that have changed since the program last saw them."""
         for path, known in list(self._known.items()):
             if path not in self.changed and known.signature != signature(status_of(path)):
                 self.changed.add(path)
@@ -243,6 +257,7 @@ class FileHistory:
             holder.keep_file(state)
 
     def _place_of(self, path: str, status: os.stat_result | None, known: _Known | None) -> int:
+        """Return the position in the run from which a file has had its present state."""
         if known is not None or self._is_new(status):
             return self._places()
         folder = os.path.dirname(path)
@@ -260,7 +275,7 @@ class FileHistory:
     def _note_other_names(
         self, holder: Holder, folder: str, before: Mapping[str, str], now: Mapping[str, str]
     ) -> list[str]:
-        """What someone else has added to a folder, or taken from it, between two listings."""
+        """Return the paths that others added to or removed from a folder between two listings."""
         paths = {os.path.join(folder, name): name for name in before.keys() ^ now.keys()}
         others = [path for path in paths if path not in self._own and not self.is_left_out(path)]
         for path in others:

@@ -1,4 +1,4 @@
-"""Which files a recording says nothing about, and which it never holds the content of."""
+"""Decides which files a recording ignores, and of which it stores no content."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ _own: tuple[str, ...] = ()
 
 
 def add_own(*paths: str | os.PathLike[str] | None) -> None:
-    """Name files and folders of Playhead's own, such as the log and the keys."""
+    """Register Playhead's own files and folders, such as the log and keys, to be ignored."""
     global _own
     named = (os.path.join(os.path.abspath(each), "") for each in paths if each)
     _own = tuple(dict.fromkeys((*_own[-60:], *named)))
@@ -73,7 +73,7 @@ def is_left_out(path: str, project: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def withheld(path: str) -> Withheld:
-    """Why a file's name rules out storing its content, if it does."""
+    """Return why a file's name rules out storing its content, or an empty string."""
     name = os.path.basename(path)
     stem = name.lstrip(".").partition(".")[0]
     is_named_as_a_secret = stem.lower() in _CREDENTIAL_STEMS or secrecy_of(stem) is not None

@@ -1,4 +1,4 @@
-"""Tells a run's `FileHistory` what each call of `open` or of `os` means, in one node."""
+"""Reports a node's calls of `open` and of the functions of `os` to the run's `FileHistory`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from playhead.boundary import callers
 from playhead.boundary.real_time import sleep, time_ns
@@ -14,9 +14,7 @@ from playhead.boundary.scope import NOTHING, Files, inside
 from playhead.boundary.system import files as hooked
 from playhead.boundary.system import paths
 from playhead.envelope.files import FileState
-
-if TYPE_CHECKING:
-    from playhead.recorder.open_node import OpenNode
+from playhead.recorder.node_events import NodeEvents
 
 # What these read is the program's source, to import it or to show it.
 _READERS_OF_SOURCE = frozenset(
@@ -30,9 +28,9 @@ After = Callable[[Any], None]
 
 
 class NodeFiles(Files):
-    """A fault in here gives the run a gap. The program's call is made all the same."""
+    """The file hooks of one node. An internal error gives the run a gap; the call is still made."""
 
-    def __init__(self, node: OpenNode) -> None:
+    def __init__(self, node: NodeEvents) -> None:
         self._node, self._history = node, node.run.file_history
         self._written: dict[str, tuple[Any, bool]] = {}
 
@@ -56,6 +54,7 @@ class NodeFiles(Files):
         self._guarded(self._history.take_back)
 
     def start_child(self) -> None:
+        """Note when the run's first child program starts, by the clock that stamps files."""
         history = self._history
         if history.first_child_ns is None:
             # A file's times come from a clock that lags by some milliseconds.
@@ -81,12 +80,13 @@ class NodeFiles(Files):
             with self._history.lock, inside(NOTHING):
                 return work(*args)
         except OSError:
-            return None  # The program's own call meets the same trouble, or the file is gone.
+            return None  # The program's own call meets the same error, or the file is gone.
         except Exception as error:
             self._node.run.gap(error)
             return None
 
     def _before(self, name: str, args: Any, kwargs: Any) -> After | None:
+        """Record what a file call is about to use. Return a callback for its result, if needed."""
         if (use := paths.use_of(name, args, kwargs)) is None:
             return None
         if not self._node.executes or self._node.ended:

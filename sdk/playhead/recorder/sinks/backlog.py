@@ -1,4 +1,4 @@
-"""What one process has recorded, and not yet sealed into the log. It is in memory and a journal."""
+"""The nodes that a process has recorded but not yet sealed. They are in memory and in a journal."""
 
 from __future__ import annotations
 
@@ -28,12 +28,12 @@ _OTHER_RUNS = "0" * 32
 
 @dataclass
 class Batch:
-    """What one commit seals."""
+    """The nodes and gaps that one commit seals into the log."""
 
     nodes: dict[str, tuple[str, Node]] = field(default_factory=dict)
     """The run and the latest state of each node, by its id."""
     spans: list[Encoded | bytes] = field(default_factory=list)
-    """What the nodes become as the batch is sealed."""
+    """The encoded spans of `nodes`, once sealing has begun."""
     gaps: dict[str, str] = field(default_factory=dict)
     journals: list[Journal] = field(default_factory=list)
     unjournaled: set[str] = field(default_factory=set)
@@ -58,7 +58,10 @@ class _OpenNode:
 
 
 class Backlog:
-    """Use it under the process's lock. Its methods may be called from a finalizer, at any point."""
+    """Writes each node to the journal, and adds it to the next batch. Use it under `process_lock`.
+
+    Its methods are re-entrant, since a finalizer or a signal handler may end a node at any point.
+    """
 
     def __init__(
         self,
@@ -67,7 +70,7 @@ class Backlog:
         on_journal_error: Callable[[Exception], None],
         on_loss: Callable[[Exception], str],
     ) -> None:
-        """`new_journal` may give None for now. `on_loss` gives the reason for a node's gap."""
+        """`new_journal` may return None for now. `on_loss` returns the reason to give for a gap."""
         self.batch = Batch()
         self.journal: Journal | None = None
         self._resource, self._new_journal = resource, new_journal
@@ -109,7 +112,7 @@ class Backlog:
         self._append(None)
 
     def forget_open_nodes(self) -> None:
-        """They will not end, or not in this process."""
+        """Stop tracking the open nodes, which will not end in this process."""
         self._open.clear()
         if self.journal is not None:
             self.batch.seal_by(0)
@@ -120,7 +123,7 @@ class Backlog:
         self._write_waiting()
 
     def take_batch(self) -> Batch:
-        """Give up what there is, and begin another batch, with another journal."""
+        """Return the current batch, and begin a new one with a new journal."""
         self._is_writing = True
         try:
             batch, self.batch, self.journal = self.batch, Batch(), None
@@ -139,16 +142,20 @@ class Backlog:
         self._write_waiting()
 
     def _write_aside(self, run_id: str, node: Node) -> None:
-        """A signal handler has made a call in the middle of a record, and may never return."""
+        """Write a node to a journal of its own, because the main one is in mid-write.
+
+        A signal handler that makes a call there may never return to finish that write.
+        """
         with suppress(OSError, ValueError, PlayheadError):
             if (journal := self._new_journal()) is not None:
                 self.batch.journals.append(journal)
                 journal.append(to_record(run_id, node, self._resource, repeats_input=False))
 
     def _queue_changed(self, *, everything: bool) -> None:
-        """A killed run replays up to a call only with what its parents had read by then.
+        """Queue the open nodes that have changed, since a killed run needs them to replay.
 
-        A large node waits until as much else has been written, or the work would be quadratic.
+        Unless `everything` is set, a large node waits until as many other bytes have been written.
+        Otherwise the work would be quadratic.
         """
         for id, node in list(self._changed.items()):
             last = self._open.get(id) or _OpenNode(node.run_id)
@@ -158,7 +165,7 @@ class Backlog:
                 self._waiting.append((node.run_id, node))
 
     def _write_waiting(self) -> None:
-        """An item stays in the queue until it is written, so an interruption loses nothing."""
+        """Write the queued items. Each stays queued until written, so an interruption loses none."""
         if self._is_writing:
             return  # This is a finalizer or a signal handler, in the middle of another record.
         self._is_writing = True
@@ -202,7 +209,7 @@ class Backlog:
         last.input_in = self.journal if record.kind == Kind.NODE else None
 
     def _append(self, record: Record | None) -> None:
-        """Append to the journal. A new one begins with the other runs that are open."""
+        """Append a record to the journal. A new journal first lists the other open runs."""
         try:
             if self.journal is None and (journal := self._new_journal()) is not None:
                 self.batch.journals.append(journal)

@@ -1,4 +1,4 @@
-"""Where a run's nodes go."""
+"""The interface of a sink, which receives the nodes of runs."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from playhead.recorder import completion
 
 
 class Unfinished(Protocol):
+    """An open node, of which a sink can take a snapshot."""
+
     @property
     def id(self) -> str: ...
 
@@ -22,33 +24,33 @@ class Unfinished(Protocol):
 
 
 class Sink:
-    """This base keeps nothing. No method may raise, or wait for another process."""
+    """Receives nodes. This base class discards them. No method may raise, or wait for a process."""
 
     def outer_span(self) -> tuple[str, str] | None:
-        """The trace id and span id of the application's current span."""
+        """Return the trace id and span id of the application's current span, if there is one."""
         return None
 
     def opened(self, node: Unfinished) -> None:
-        """A node has begun, or has more to show should the process die now."""
+        """Take note that a node has begun, or has new data that should survive a crash."""
 
     def add(self, run_id: str, node: Node, size: int) -> None:
-        """Take a node of about `size` bytes. It replaces what came before under its id."""
+        """Store a node of about `size` bytes. It replaces any earlier one with its id."""
 
     def complete(
         self, run_id: str, root: Node, leaves: Sequence[Leaf], gap: str | None, size: int
     ) -> None:
-        """Take the root, which comes last."""
+        """Store the root, which comes last, with the run's digest."""
         self.add(run_id, completion.complete(root, leaves, gap), size)
 
     def gap(self, run_id: str, reason: str) -> None:
-        """Part of a run could not be recorded."""
+        """Store that part of a run could not be recorded, and why."""
 
     def refusal(self) -> str | None:
-        """Why the node that has just begun must not go on, under the `strict` setting."""
+        """Return why nodes cannot be stored, if the `strict` setting is to stop the call."""
         return None
 
     def durable(self) -> Waitable | None:
-        """What the end of a run is to wait for, where no exit handler will do so."""
+        """Return what a run's end must wait for, if the exit handlers have already run."""
         return None
 
 

@@ -1,4 +1,4 @@
-"""A node as a journal holds it. That is far cheaper to write than its span, which sealing makes.
+"""Encodes a node as a journal record, which is far cheaper to write than its span.
 
 The names of `Node`'s fields are part of that format, as `docs/format.md` says.
 """
@@ -22,7 +22,7 @@ _Body = tuple[str, dict[str, Any], bool, Node]
 
 
 def to_record(run_id: str, node: Node, resource: dict[str, Any], *, repeats_input: bool) -> Record:
-    """With `repeats_input`, the input is left out: this journal has it in an earlier record."""
+    """Encode a node. With `repeats_input`, leave out the input, which an earlier record has."""
     fields = {**vars(node), "input_data": None} if repeats_input else vars(node)
     try:
         body = msgspec.msgpack.encode((VERSION, resource, repeats_input, fields))
@@ -33,13 +33,13 @@ def to_record(run_id: str, node: Node, resource: dict[str, Any], *, repeats_inpu
 
 
 class RecordReader:
-    """Makes the spans of `NODE` records. It must be given each journal's records in order."""
+    """Turns `NODE` records into spans. Give it each journal's records in order."""
 
     def __init__(self) -> None:
         self._inputs: dict[str, Json] = {}
 
     def span_in(self, run_id: bytes, body: bytes) -> bytes:
-        """Raises `ValueError` if the record holds no node."""
+        """Return the encoded span of a record. Raises `ValueError` if the record holds no node."""
         try:
             version, resource, repeats_input, node = _decoder().decode(body)
             if repeats_input:

@@ -1,4 +1,4 @@
-"""Takes nodes for the signed log: into a journal at once, and into the log in batches."""
+"""The sink for the signed log: nodes go into a journal at once, and into the log in batches."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class LogSink(Sink):
         self._is_exiting = self._has_given_up = False
 
     def use(self, writer: Writer, *, strict: bool) -> None:
-        """Take the settings of an `init()`, which may be a later one for the same log."""
+        """Apply the settings of a later `init()` that names the same log."""
         self.writer, self.strict = self._sealer.writer, self._sealer.strict = writer, strict
 
     @property
@@ -62,7 +62,7 @@ class LogSink(Sink):
             sealer.wake()
 
     def keep_alive(self, run_id: str) -> None:
-        """Keep retention from erasing a run of another process, until this one ends."""
+        """Mark another process's run as live until this process ends, so that retention spares it."""
         with (sealer := self._sealer).lock:
             sealer.backlog.keep_alive(run_id)
 
@@ -78,7 +78,11 @@ class LogSink(Sink):
         return Flush(self._sealer, timeout)
 
     def close(self, *, wait: bool = True) -> bool:
-        """Seal what is left as the process ends. What is safe in a journal gets little time."""
+        """Seal what is left as the process ends, and return whether all of it reached the log.
+
+        The wait is shorter if everything is in a journal, from which the next writer can recover
+        it.
+        """
         sealer = self._sealer
         if self._has_given_up:
             return False  # It has had its time.
@@ -103,7 +107,7 @@ class LogSink(Sink):
 
 @dataclass
 class Flush:
-    """A wait, for a bounded time, until all that has been recorded is in the log."""
+    """A wait, with a timeout, until everything that has been recorded is in the log."""
 
     sealer: Sealer
     timeout: float

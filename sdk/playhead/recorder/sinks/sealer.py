@@ -41,12 +41,12 @@ Report = Callable[[bool], None]
 
 
 def trouble_topic(writer: Writer) -> str:
-    """A log that cannot be written gives one warning, whatever else goes wrong with it."""
+    """Return the topic under which a log's write errors share one warning."""
     return f"the log {writer.folder}"
 
 
 class Sealer:
-    """One for each process and log. Use `backlog` under `lock`, and then call `wake`."""
+    """Seals one process's nodes into one log. Change `backlog` under `lock`, then call `wake`."""
 
     def __init__(self, writer: Writer, resource: dict[str, Any], *, strict: bool) -> None:
         self.writer, self.strict, self._resource = writer, strict, resource
@@ -67,13 +67,17 @@ class Sealer:
         self._has_lost = self._has_recovered = self._needs_tidying = False
 
     def wake(self) -> None:
+        """Make sure that the thread is running, and keep the backlog within its memory limit."""
         limit = _MAX_BYTES if self._failing_since is None else _MAX_BYTES_WHILE_FAILING
         if self.backlog.batch.size > limit and len(self.backlog.batch.nodes) > 1:
             self._leave_for_recovery(self.backlog.take_batch())
         self._thread.keep_running()
 
     def flush(self, report: Report, timeout: float) -> None:
-        """Seal now, and report whether all is in the log. A busy log is tried until `timeout`."""
+        """Seal now, and call `report` with whether everything is in the log.
+
+        A busy log is tried again until `timeout`.
+        """
         if is_held_by_this_thread():  # This is a signal handler, for which the thread would wait.
             report(False)
             return
@@ -129,7 +133,7 @@ class Sealer:
         warn_once(message, error, topic=trouble_topic(self.writer))
 
     def _leave_for_recovery(self, batch: Batch) -> None:
-        """Free a batch's memory. Its journals are then like those of a process that has died."""
+        """Drop a batch from memory. Its journals are recovered later, like a dead process's."""
         for journal in batch.journals:
             with inside(NOTHING), contextlib.suppress(OSError):
                 journal.sync()
@@ -156,6 +160,7 @@ class Sealer:
             worked = monotonic()
 
     def _tick(self) -> None:
+        """Seal the backlog if that is due or asked for, and otherwise sync the journal."""
         with self._sealing:
             with self.lock:
                 flushes, self._flushes = self._flushes, []
@@ -247,7 +252,10 @@ class Sealer:
             self._left_for_recovery -= left
 
     def _tidy(self) -> None:
-        """The program is waiting for its flush, so it is not copying the files that now go."""
+        """Remove SQLite's side files and empty journals, if no run is open.
+
+        This is safe only in a flush: the program is waiting, so it is not copying those files.
+        """
         if not (self.backlog.has_open_nodes or self.backlog.has_work):
             self._needs_tidying = False
             self.writer.tidy()

@@ -1,4 +1,4 @@
-"""A background thread that is started when there is work, and looks for more by the clock."""
+"""A background thread that starts when there is work, and then polls for more on a timer."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from playhead.boundary.scope import NOTHING, current
 
 
 class ParkedThread:
-    """Its owner's lock guards it. The work releases the lock that it is given, once it is parked.
+    """Runs `work` in a thread. Use it under its owner's lock.
 
-    Were the thread woken for each node, it would be after the interpreter's lock just as the
-    program went on, and a fork that bypasses Python's hooks leaves such a child stuck for ever.
+    `work` is given a lock, which it releases once it is about to sleep; `keep_running` waits for
+    that. The thread polls because, if it were woken for each node, it would compete for the GIL
+    just as the program goes on. A fork that bypasses Python's hooks then leaves its child stuck.
     """
 
     def __init__(self, work: Callable[[threading.Lock], None], seconds_to_park: float) -> None:

@@ -1,4 +1,4 @@
-"""A node as a span, and back."""
+"""Converts a node to the span that the log stores, and back."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ PAYLOAD_NAMES = (
 
 
 class WithheldContentError(ValueError):
-    """The span was sent with its metadata alone."""
+    """The span was exported with its metadata alone, so no node can be rebuilt from it."""
 
 
 def to_span(run_id: str, node: Node, resource: dict[str, Any] | None = None) -> SpanData:
@@ -109,7 +109,7 @@ def is_node(span: SpanData) -> bool:
 
 
 def from_span(span: SpanData, *, trusted: bool) -> Node:
-    """Raises `ValueError`, naming the attribute, if the span is not as `to_span` makes them."""
+    """Rebuild a node. Raises `ValueError`, naming the attribute, if the span is malformed."""
     attributes = _as_stored(span)
 
     def take(key: str, build: Any, default: str | None = "null") -> Any:
@@ -158,7 +158,7 @@ def from_span(span: SpanData, *, trusted: bool) -> Node:
 
 
 def _as_stored(span: SpanData) -> dict[str, Any]:
-    """The attributes without those that were added as the span left, which nothing vouches for."""
+    """Return a span's attributes without those added on export, which no checksum covers."""
     attributes = dict(span.attributes)
     if (reason := attributes.get(semconv.CONTENT_WITHHELD)) == "size":
         raise WithheldContentError(

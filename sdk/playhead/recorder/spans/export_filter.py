@@ -1,4 +1,4 @@
-"""A node as a span that leaves for a backend or a span file: with its content, or without."""
+"""Prepares a node's span for a backend or a span file, with its content or without."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from playhead_exporter.otlp import SpanData
 
 Withheld = Literal["setting", "size"]
 
-# What is not listed is content, so that a new attribute stays in until someone has judged it.
+# An attribute that is not listed counts as content, so a new one is never exported by mistake.
 _METADATA_FAMILIES = ("playhead.node.", "gen_ai.request.", "gen_ai.response.", "gen_ai.usage.")
 _METADATA = frozenset(
     {
@@ -37,7 +37,7 @@ _QUERY = re.compile(r"[?#].*", re.DOTALL)
 
 
 def with_content(run_id: str, node: Node, *, derived: bool = True) -> SpanData:
-    """All that the log has, and with `derived` the same again as the GenAI conventions spell it."""
+    """Return the span that the log has. With `derived`, add the GenAI conventions' content."""
     if (reason := node.attributes.get(semconv.CONTENT_WITHHELD)) is not None:
         return without_content(run_id, node, reason)
     span = _with_error_type(to_span(run_id, node), node)
@@ -51,6 +51,7 @@ def with_content(run_id: str, node: Node, *, derived: bool = True) -> SpanData:
 
 
 def without_content(run_id: str, node: Node, reason: Withheld) -> SpanData:
+    """Return a span with the node's metadata alone, marked with the reason."""
     span = to_span(run_id, stripped(node))
     attributes = {key: value for key, value in span.attributes.items() if _is_metadata(key)}
     attributes[semconv.CONTENT_WITHHELD] = reason
@@ -58,7 +59,7 @@ def without_content(run_id: str, node: Node, reason: Withheld) -> SpanData:
 
 
 def stripped(node: Node) -> Node:
-    """The node's metadata. Of a check that is its outcome, and of a note its place and time."""
+    """Return a node without its content. A check keeps its outcome, and a note its site and time."""
     attributes = {key: value for key, value in node.attributes.items() if _is_metadata(key)}
     for key in (semconv.URL_FULL, semconv.GEN_AI_DATA_SOURCE_ID):
         if "://" in (url := str(attributes.get(key))):
@@ -90,7 +91,7 @@ def _is_metadata(key: str) -> bool:
 
 
 def _with_error_type(span: SpanData, node: Node) -> SpanData:
-    """The conventions want the status there if an exchange failed and nothing else says how."""
+    """Use a failed HTTP status as `error.type` if none is set, as the conventions ask."""
     status = span.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE, 0)
     if not node.failed or status < 400:
         return span

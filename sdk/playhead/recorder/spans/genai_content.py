@@ -1,4 +1,4 @@
-"""What a model, a tool or a search was given and gave, under the GenAI conventions' names."""
+"""Derives the GenAI conventions' content attributes, such as messages, from a node."""
 
 from __future__ import annotations
 
@@ -26,9 +26,15 @@ NAMES = frozenset(
     }
 )
 _QUERIES = ("query", "query_str", "question", "q", "text", "input", "queries")
+_LISTS = ("documents", "chunks", "nodes", "results", "result", "hits", "matches", "contents")
+_HOLDERS = ("node", "document", "text_resource", "payload", "_source", "metadata")
+_TEXTS = ("text", "page_content", "content", "chunk", "document", "body")
+_IDS = ("id", "id_", "chunk_id", "doc_id", "_id", "uri")
+_SCORES = ("score", "_score", "similarity", "relevance_score", "distance")
 
 
 def content(node: Node) -> dict[str, Any]:
+    """Return the messages, tool arguments and results, or retrieved documents of a node."""
     derived: dict[str, Any] = {}
     if node.kind == "tool":
         derived[semconv.GEN_AI_TOOL_CALL_ARGUMENTS] = values.plain(node.arguments_data)
@@ -52,7 +58,7 @@ def content(node: Node) -> dict[str, Any]:
 
 
 def content_attributes(node: Node) -> dict[str, str]:
-    """As strings, since some backends discard a span with a structured attribute."""
+    """Return `content` as strings, since some backends drop a span with a structured attribute."""
     return {
         key: data
         if key == semconv.GEN_AI_RETRIEVAL_QUERY_TEXT
@@ -62,7 +68,7 @@ def content_attributes(node: Node) -> dict[str, str]:
 
 
 def _query(arguments: Any) -> str | None:
-    """The argument that is named like a query, else the only text among them."""
+    """Return the argument that is named like a query, or else the only string among them."""
     given = as_object(arguments)
     for name in _QUERIES:
         if texts := [each for each in _listed(given.get(name)) if isinstance(each, str)]:
@@ -84,24 +90,19 @@ def _documents(output: Any) -> list[dict[str, Any]] | None:
     return [{name: value for name, value in each.items() if value is not None} for each in found]
 
 
-_LISTS = ("documents", "chunks", "nodes", "results", "result", "hits", "matches", "contents")
-_HOLDERS = ("node", "document", "text_resource", "payload", "_source", "metadata")
-_TEXTS = ("text", "page_content", "content", "chunk", "document", "body")
-_IDS = ("id", "id_", "chunk_id", "doc_id", "_id", "uri")
-_SCORES = ("score", "_score", "similarity", "relevance_score", "distance")
-
-
 @dataclass(frozen=True)
 class Chunk:
+    """One document or passage that a retrieval returned."""
+
     place: int
-    """In the retrieval's output, from 1."""
+    """Its position in the retrieval's output, from 1."""
     id: str | None
     score: float | None
     text: str
 
 
 def chunks_in(output: Any) -> list[Chunk]:
-    """`output` has lists and dicts for all its containers."""
+    """Find the chunks in a retrieval's output, which is plain JSON data in any library's layout."""
     columns = as_object(output)
     listed = next((columns[name] for name in _LISTS if isinstance(columns.get(name), list)), output)
     hits = listed if isinstance(listed, list) else [] if listed is None else [listed]

@@ -1,4 +1,4 @@
-"""Makes what a node's span says of its response true again, after something else redacted it."""
+"""Repairs the span of an HTTP node after the collector has redacted its body."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from playhead_exporter.otlp import SpanData
 
 
 def mended(before: SpanData, after: SpanData) -> SpanData:
-    """Without this, a replay would cut the body at its old length, or the client would."""
+    """Return `after` with chunk sizes and headers that fit its new body.
+
+    Without this, a replay or the client would cut the body at its old length.
+    """
     if before.attributes.get(semconv.OUTPUT) == after.attributes.get(semconv.OUTPUT):
         return after
     try:
@@ -35,6 +38,6 @@ def mended(before: SpanData, after: SpanData) -> SpanData:
 
 
 def _node(span: SpanData) -> Node:
-    # The checks are restated once the span is mended.
+    # The checksums are computed again after the repair.
     attributes = {k: v for k, v in span.attributes.items() if k != semconv.CONTENT_CHECKS}
     return codec.from_span(replace(span, attributes=attributes), trusted=False)

@@ -1,4 +1,4 @@
-"""Makes SDK spans, through a provider that no `OTEL_*` setting can thin out."""
+"""Makes the OpenTelemetry SDK's span objects, unaffected by `OTEL_*` sampling and limits."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What Playhead takes from the application's OpenTelemetry: its resource and its current span."""
+"""Reads the resource and the current span from the application's OpenTelemetry."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from playhead_exporter.redact import Redactor
 
 
 def resource(redactor: Redactor) -> dict[str, Any]:
-    """What `OTEL_SERVICE_NAME`, `OTEL_RESOURCE_ATTRIBUTES` and the SDK's detectors say."""
+    """Return the redacted resource attributes, from `OTEL_*` variables and the SDK's detectors."""
     try:
         stated = detected_resource()
     except PlayheadError:  # It was reported as recording began.
@@ -34,6 +34,6 @@ def detected_resource() -> dict[str, Any]:
 
 
 def outer_span() -> tuple[str, str] | None:
-    """The application's current span."""
+    """Return the trace id and span id of the application's current span, if there is one."""
     context = trace.get_current_span().get_span_context()
     return (f"{context.trace_id:032x}", f"{context.span_id:016x}") if context.is_valid else None
