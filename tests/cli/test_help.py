@@ -76,7 +76,7 @@ def test_help_is_plain_text_of_80_columns_and_names_real_pages(name, monkeypatch
     text = help_of(name)
     assert text.isascii()
     assert all(len(line) <= 80 and line.isprintable() for line in text.splitlines())
-    assert all((REPOSITORY / page).is_file() for page in re.findall(r"docs/\w+\.md", text))
+    assert all((REPOSITORY / page).is_file() for page in re.findall(r"docs/[\w/-]+\.md", text))
 
 
 def test_the_first_page_lists_every_command_once():

@@ -1,4 +1,4 @@
-"""docs/commands.md has every command, flag and key, and nothing that is not real."""
+"""docs/reference/commands.md has every command, flag and key, and nothing that is not real."""
 
 import json
 import re
@@ -13,7 +13,8 @@ from tests.cli.test_help import COMMANDS, flags_of, help_of
 from tests.support.commands import command
 from tests.support.shared import REPOSITORY
 
-_, SHARED, *_PARTS = re.split(r"^## ", (REPOSITORY / "docs/commands.md").read_text(), flags=re.M)
+PAGE = REPOSITORY / "docs/reference/commands.md"
+_, SHARED, *_PARTS = re.split(r"^## ", PAGE.read_text(), flags=re.M)
 SECTIONS = dict(part.split("\n", 1) for part in _PARTS)
 
 

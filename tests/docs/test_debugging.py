@@ -12,7 +12,7 @@ from tests.docs.model import calling
 from tests.docs.shell import page_at, quick
 from tests.support.server import chat
 
-PAGE = "docs/debugging.md"
+PAGE = "docs/reference/analysis.md"
 
 
 @examples(PAGE, show="$ playhead show last")

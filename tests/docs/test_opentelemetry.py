@@ -15,7 +15,7 @@ from tests.support.programs import write
 from tests.support.server import Server
 from tests.support.traces import traced
 
-PAGE = "docs/opentelemetry.md"
+PAGE = "docs/reference/opentelemetry.md"
 
 
 @examples(PAGE, send="OTEL_SERVICE_NAME=support")

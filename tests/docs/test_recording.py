@@ -23,19 +23,19 @@ def stored(value):
     return playhead.load("last").output
 
 
-@examples("docs/recording.md", block='playhead.run("nightly"')
+@examples("docs/reference/recording.md", block='playhead.run("nightly"')
 def test_a_block_is_a_run_in_the_log_that_init_names(block):
     block.run_alone()
     assert playhead.load("last", log="runs").name == "nightly"
 
 
-@examples("docs/recording.md", marked='exclude=["db"]')
+@examples("docs/reference/recording.md", marked='exclude=["db"]')
 def test_a_tool_with_an_excluded_argument_replays_from_its_script(marked):
     marked.run_alone()
     assert "The digests are equal" in cli("replay", "last").stderr
 
 
-@examples("docs/recording.md", reasoning="playhead.note(")
+@examples("docs/reference/recording.md", reasoning="playhead.note(")
 def test_state_notes_and_checks_are_recorded(reasoning):
     reasoning.run_alone()
     recording = playhead.load("last")
@@ -43,7 +43,7 @@ def test_state_notes_and_checks_are_recorded(reasoning):
     assert [name for name, _ in recording.root.notes] == ["plan"]
 
 
-@examples("docs/recording.md", exporter="SigningSpanExporter(")
+@examples("docs/reference/recording.md", exporter="SigningSpanExporter(")
 def test_any_provider_s_trace_becomes_a_signed_run(exporter):
     exporter.run_with()
     recording = playhead.load("last")
@@ -51,7 +51,7 @@ def test_any_provider_s_trace_becomes_a_signed_run(exporter):
     assert recording.signer
 
 
-@examples("docs/settings.md", table="[tool.playhead]")
+@examples("docs/reference/settings.md", table="[tool.playhead]")
 def test_the_settings_are_read(table):
     table.save("pyproject.toml")
     found = settings.resolve()
@@ -59,26 +59,26 @@ def test_the_settings_are_read(table):
     assert set(found.redact.names) == {"credentials", "email", "card"}
 
 
-@examples("docs/values.md", registration="playhead.register_type(")
+@examples("docs/reference/values.md", registration="playhead.register_type(")
 def test_a_registered_type_comes_back(registration, log):
     money = registration.run_with()["Money"](4000, "EUR")
     assert vars(stored(money)) == {"cents": 4000, "currency": "EUR"}
 
 
-@examples("docs/entropy.md", ticket="def open_ticket")
+@examples("docs/reference/entropy.md", ticket="def open_ticket")
 def test_a_uuid_and_the_time_are_served_again(ticket):
     ticket.run_alone()
     assert ", opened at " in playhead.load("last").output
 
 
-@examples("docs/models.md", reading='call.input["body"]')
+@examples("docs/reference/models.md", reading='call.input["body"]')
 def test_a_model_call_has_its_bodies_and_its_tokens(reading, recording):
     found = reading.run_with(playhead=playhead)
     assert found["asked"][0] == {"role": "user", "content": "Where is my money?"}
     assert (found["answer"], found["tokens"]) == ("I refunded 4000 EUR.", 11)
 
 
-@examples("docs/redaction.md", rules='"field:customer.address"')
+@examples("docs/reference/redaction.md", rules='"field:customer.address"')
 def test_the_rules_remove_personal_data(rules):
     rules.run_with()
     customer = {"address": "12 High Street", "says": "I am ann@shop.com, on +44 20 7946 0958"}
@@ -87,13 +87,13 @@ def test_the_rules_remove_personal_data(rules):
     assert personal_data_in(found) == {}
 
 
-@examples("docs/redaction.md", function="def without_staff")
+@examples("docs/reference/redaction.md", function="def without_staff")
 def test_what_a_function_changes_becomes_a_pseudonym(function):
     function.run_with()
     assert re.fullmatch(r"Ask redacted-\S+ today", stored("Ask Ann today"))
 
 
-@examples("docs/redaction.md", count="personal_data_in(")
+@examples("docs/reference/redaction.md", count="personal_data_in(")
 def test_personal_data_is_counted_as_the_comment_says(count):
     *_, call, comment = count.block.text.splitlines()
     assert eval(call, count.run_with()) == ast.literal_eval(comment.removeprefix("# "))
@@ -112,7 +112,7 @@ KIT = """
 """
 
 
-@examples("docs/integrations.md", project="entry-points", hook="def install(")
+@examples("docs/reference/frameworks.md", project="entry-points", hook="def install(")
 def test_an_integration_makes_a_library_s_tool_a_stub(project, hook):
     # What an installer makes of the table.
     table = tomllib.loads(Path(project.save("site/pyproject.toml")).read_text())

@@ -5,14 +5,14 @@ from tests.docs.examples import examples
 from tests.support.programs import cli
 
 
-@examples("docs/replay.md", plain="replay.report.proven")
+@examples("docs/reference/replay.md", plain="replay.report.proven")
 def test_the_same_call_replays_without_the_model(plain, app, recording, server):
     server.stop()
     replay = plain.run_with(playhead=playhead, support=app.support)["replay"]
     assert replay.result.digest == recording.digest
 
 
-@examples("docs/replay.md", fix='live="tool:refund"')
+@examples("docs/reference/replay.md", fix='live="tool:refund"')
 def test_a_fixed_tool_runs_against_the_recorded_model(fix, app, recording, server):
     server.stop()
     app.LIMIT = 40
@@ -20,7 +20,7 @@ def test_a_fixed_tool_runs_against_the_recorded_model(fix, app, recording, serve
     assert [each.source for each in result.nodes[1:]] == ["recorded", "live", "stale"]
 
 
-@examples("docs/replay.md", fork="--save fork.json")
+@examples("docs/reference/replay.md", fork="--save fork.json")
 def test_a_fork_asks_the_real_model_from_the_override_on(fork, recording):
     fork.run_in_shell()
     result = playhead.load("fork.json")
@@ -28,19 +28,19 @@ def test_a_fork_asks_the_real_model_from_the_override_on(fork, recording):
     assert result.output == "I could not."
 
 
-@examples("docs/isolation.md", tidy="def tidy")
+@examples("docs/reference/isolation.md", tidy="def tidy")
 def test_unmarked_files_and_programs_replay_with_no_effect(tidy):
     tidy.run_alone()
     assert playhead.load("last").select("process:mv")
 
 
-@examples("docs/faults.md", limited="rate_limit@llm#2")
+@examples("docs/reference/faults.md", limited="rate_limit@llm#2")
 def test_an_agent_that_retries_survives_a_rate_limit(limited, app, recording):
     report = limited.run_with(playhead=playhead, support=app.support)["replay"].report
     assert (report.injected, report.survived) == (("rate_limit@llm#2",), True)
 
 
-@examples("docs/faults.md", timeout="--fault timeout@tool:refund")
+@examples("docs/reference/faults.md", timeout="--fault timeout@tool:refund")
 def test_an_agent_with_no_handler_does_not_survive_a_timeout(timeout, recording):
     [printed] = timeout.run_in_shell(status=1)
     assert "did not survive timeout@tool:refund#1" in printed
@@ -68,7 +68,7 @@ STOCK = """
 """
 
 
-@examples("docs/faults.md", own="register_fault(", setting="fault_modules")
+@examples("docs/reference/faults.md", own="register_fault(", setting="fault_modules")
 def test_faults_of_your_own_are_found_through_the_setting(own, setting, module, app, log):
     module("stock", STOCK).buy()
     own.save("shop_faults.py")

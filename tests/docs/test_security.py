@@ -12,7 +12,7 @@ from tests.docs.shell import quick
 from tests.support.programs import cli
 
 
-@examples("docs/security.md", audit="--key KEY")
+@examples("docs/reference/security.md", audit="--key KEY")
 def test_an_auditor_needs_only_a_bundle_and_a_key(audit, app, log, server, monkeypatch, tmp_path):
     app.support("Refund order 7")
     quick("export", "last", "-o", "run.playhead")
@@ -25,7 +25,7 @@ def test_an_auditor_needs_only_a_bundle_and_a_key(audit, app, log, server, monke
     assert [each.splitlines()[-1] for each in printed] == ["Verified."] * 3
 
 
-@examples("docs/security.md", share="install -d")
+@examples("docs/reference/security.md", share="install -d")
 def test_a_log_in_a_setgid_folder_is_readable_by_its_group(share, app):
     share.run_in_shell({"readers": os.getgid(), "/var/lib/agent/log": "shared"})
     playhead.init(log="shared")
@@ -33,13 +33,13 @@ def test_a_log_in_a_setgid_folder_is_readable_by_its_group(share, app):
     assert stat.filemode(os.stat("shared/log.db").st_mode) == "-rw-r-----"
 
 
-@examples("docs/security.md", checkpoint="playhead checkpoint")
+@examples("docs/reference/security.md", checkpoint="playhead checkpoint")
 def test_a_checkpoint_kept_elsewhere_covers_the_log(checkpoint, recording):
     _, verified = checkpoint.run_in_shell({"/mnt/audit/": ""})
     assert ["ok", "checkpoint"] in [line.split()[:2] for line in verified.splitlines()]
 
 
-@examples("docs/security.md", erase="playhead erase")
+@examples("docs/reference/security.md", erase="playhead erase")
 def test_only_the_run_that_is_named_and_confirmed_is_erased(erase, recording):
     with playhead.run("support", tags={"customer": 42}) as tagged:
         pass
@@ -49,7 +49,7 @@ def test_only_the_run_that_is_named_and_confirmed_is_erased(erase, recording):
     assert statuses == {recording.id: "erased", tagged.id: "ok"}
 
 
-@examples("docs/format.md", keys="revoked playhead-")
+@examples("docs/reference/format.md", keys="revoked playhead-")
 def test_the_list_of_keys_is_read(keys, recording):
     keys.save("playhead.keys")
     assert json.loads(quick("verify", "--json"))["holds"]
@@ -57,7 +57,7 @@ def test_the_list_of_keys_is_read(keys, recording):
     assert "playhead.keys" in cli("verify", status=2).stderr
 
 
-@examples("docs/links.md", broken="$ playhead verify --links")
+@examples("docs/reference/links.md", broken="$ playhead verify --links")
 def test_a_result_that_was_changed_on_its_way_to_the_model_is_a_fault(broken, log):
     def program():
         chat = Chat()
@@ -77,7 +77,7 @@ def search(query):
     return [{"id": f"p{n}", "score": 0.9 / n, "text": text} for n, text in enumerate(texts, 1)]
 
 
-@examples("docs/links.md", provenance="--provenance")
+@examples("docs/reference/links.md", provenance="--provenance")
 def test_provenance_leads_from_the_output_to_a_tool_and_a_chunk(provenance, log):
     def program():
         chat = Chat(history=[{"role": "system", "content": search("refund")[0]["text"]}])

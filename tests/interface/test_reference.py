@@ -17,7 +17,7 @@ READ_BY_OPENTELEMETRY = {"OTEL_RESOURCE_ATTRIBUTES", "OTEL_PYTHON_DISABLED_INSTR
 def tables(page):
     """By each section's heading, the rows of its tables as lists of cells."""
     found = {}
-    for section in (REPOSITORY / "docs" / page).read_text().split("\n## ")[1:]:
+    for section in (REPOSITORY / "docs/reference" / page).read_text().split("\n## ")[1:]:
         title, *lines = section.splitlines()
         rows = [re.split(r"(?<!\\)\|", line)[1:-1] for line in lines if line.startswith("| `")]
         found[title] = [[cell.strip().replace("\\|", "|") for cell in row] for row in rows]
