@@ -135,7 +135,7 @@ class OpenNode(NodeEvents):
         )
 
     def _join_trace(self) -> None:
-        """Choose the trace and parent span, so that the node nests in the application's own spans."""
+        """Choose the trace and parent span, so that the node nests in the application's spans."""
         self._outer_span = outer = self.run.sink.outer_span()
         self.span_parent_id: str | None
         if (parent := self.parent) is None:
@@ -321,7 +321,7 @@ class OpenNode(NodeEvents):
         self.closed()
 
     def finish(self, state: State, result: object, error: BaseException | None) -> Waitable | None:
-        """End the node and hand it to the run. Return what the caller must wait for, if anything."""
+        """End the node and hand it to the run. Return what the caller must wait for."""
         run = self.run
         if run.pid != os.getpid():
             return None  # A forked child is on its way out through its parent's frames.

@@ -31,7 +31,7 @@ class Printing:
         self._size = 0
 
     def add(self, pieces: list[Piece], place: int, lane: str, data: bytes, how: str) -> None:
-        """Add output to a node's `pieces`. It extends the last piece, unless another node printed."""
+        """Add output to a node's `pieces`. It extends the last one, unless another node printed."""
         if self._size > MAX_BYTES:
             return
         self._size += len(data)

@@ -71,7 +71,7 @@ class Run:
         id: str | None = None,
         format: int = FORMAT,
     ) -> None:
-        """`facts` returns the root's metadata. `format` is older only to replay an old recording."""
+        """`facts` returns the root's metadata. `format` is older only in an old run's replay."""
         self.format = format
         # Not `random` or `uuid`: the application's seeded sequence must not move.
         self.id = id or os.urandom(16).hex()
@@ -191,7 +191,7 @@ class Run:
                     self.leave_behind(node)
 
     def take(self, node: Node, own_hash: bytes, size: int) -> None:
-        """Hand an ended node to the sink, or keep it if it is the root. Call this under the lock."""
+        """Hand an ended node to the sink, or keep it if it is the root. Hold the lock."""
         self.open.pop(node.id, None)
         if not node.late:
             self.leaves.append(Leaf(node.id, node.parent_id, own_hash))

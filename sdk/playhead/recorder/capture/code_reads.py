@@ -32,7 +32,7 @@ class Body:
 
     @classmethod
     def of(cls, body: Any) -> Body | None:
-        """Unwrap partials, methods and decorators. Return None if the function is not Python code."""
+        """Unwrap partials, methods and decorators. Return None for a built-in function."""
         owner, given, excluded = None, (), frozenset[str]()
         for _ in range(20):
             if type(body) is functools.partial:

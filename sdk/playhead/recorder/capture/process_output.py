@@ -42,7 +42,7 @@ class ProcessOutput:
         self._events.append(chunk)
 
     def output(self, state: State, result: object, redactor: Redactor) -> Output:
-        """Return the redacted streams. `result` counts the program's polls before the exit, if any."""
+        """Return the redacted streams. `result` counts the polls before the exit, if any."""
         if state == "raised":
             return Output()
         events = self._events

@@ -1,4 +1,4 @@
-"""Reads a file's metadata and content for a recording, without disturbing the program's use of it."""
+"""Reads a file's metadata and content, without disturbing the program's use of the file."""
 
 from __future__ import annotations
 

@@ -165,7 +165,7 @@ class Backlog:
                 self._waiting.append((node.run_id, node))
 
     def _write_waiting(self) -> None:
-        """Write the queued items. Each stays queued until written, so an interruption loses none."""
+        """Write the queued items. Each stays queued until written, in case of an interruption."""
         if self._is_writing:
             return  # This is a finalizer or a signal handler, in the middle of another record.
         self._is_writing = True

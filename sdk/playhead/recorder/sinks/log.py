@@ -62,7 +62,7 @@ class LogSink(Sink):
             sealer.wake()
 
     def keep_alive(self, run_id: str) -> None:
-        """Mark another process's run as live until this process ends, so that retention spares it."""
+        """Mark another process's run as live until this one ends, so that retention spares it."""
         with (sealer := self._sealer).lock:
             sealer.backlog.keep_alive(run_id)
 

@@ -59,7 +59,7 @@ def without_content(run_id: str, node: Node, reason: Withheld) -> SpanData:
 
 
 def stripped(node: Node) -> Node:
-    """Return a node without its content. A check keeps its outcome, and a note its site and time."""
+    """Return a node without content. A check keeps its outcome, and a note its site and time."""
     attributes = {key: value for key, value in node.attributes.items() if _is_metadata(key)}
     for key in (semconv.URL_FULL, semconv.GEN_AI_DATA_SOURCE_ID):
         if "://" in (url := str(attributes.get(key))):
