@@ -126,7 +126,7 @@ class PlainData:
         """The ordinary objects that were met."""
 
     def encode(self, value: object) -> Json:
-        """Encode a value as `values.encode` does, adding the fields of the application's objects."""
+        """Like `values.encode`, but include the fields of the application's objects."""
         return values.encode(value, self._look_into)
 
     def of(self, name: str, value: object) -> Json:
