@@ -10,7 +10,7 @@ from tests.support.programs import complaints, python
 
 
 class Example:
-    """A block, and the ways to try it."""
+    """A fenced block of the manual, and the ways to run it."""
 
     def __init__(self, block):
         self.block, self.tried = block, False
@@ -20,25 +20,25 @@ class Example:
         return self.block.text
 
     def save(self, path, before=""):
-        """For a file that something else then reads."""
+        """Write the block to a file, after the text `before`."""
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_text(before + self._take())
         return path
 
     def run_alone(self):
-        """For a whole program. Gives what it printed."""
+        """Run the block as a whole program, and return what it printed."""
         done = python(self.save("example.py"))
         assert (done.returncode, complaints(done)) == (0, "")
         return done.stdout
 
     def run_with(self, **names):
-        """For Python that uses names which the page takes for granted. Gives its variables."""
+        """Run the block with names that the page assumes, and return its variables."""
         source = "\n" * self.block.line + self._take()  # So a traceback has the page's lines.
         exec(compile(source, self.block.page, "exec"), names)
         return names
 
     def run_in_shell(self, meaning=None, **options):
-        """For commands. `meaning` says what the page's ids, paths and ports stand for here."""
+        """Run the block's commands. `meaning` replaces the page's ids, paths and ports."""
         text = self._take()
         for written, meant in (meaning or {}).items():
             assert written in text, f"{self.block} no longer says {written!r}."
@@ -47,7 +47,7 @@ class Example:
 
 
 def examples(page, **words):
-    """Gives a test, under each name, the block of `page` that holds those words."""
+    """Pass a test, under each keyword, the block of `page` that holds those words."""
 
     def decorate(test):
         @functools.wraps(test)

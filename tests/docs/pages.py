@@ -9,6 +9,7 @@ from tests.support.shared import REPOSITORY
 
 PAGES = (
     "README.md",
+    "CHANGELOG.md",
     "CONTRIBUTING.md",
     "collector-config/README.md",
     *sorted(each.relative_to(REPOSITORY).as_posix() for each in REPOSITORY.glob("docs/**/*.md")),
@@ -59,7 +60,7 @@ def code_spans(page):
 
 
 def anchors(file):
-    """Those that GitHub gives to the headings. It numbers one that repeats."""
+    """Return the anchors that GitHub gives to the headings. It numbers one that repeats."""
     tokens, found = _tokens(file), []
     for place, token in enumerate(tokens):
         if token.type == "heading_open":

@@ -20,11 +20,16 @@ from tests.support.programs import PYTHON, cli
 _START_A_PROGRAM = {"--", "replay", "--replay", "gate", "vary"}
 _ASSIGNMENT = re.compile(r"[A-Z_]+=")
 _URL = re.compile(r"http://127\.0\.0\.1:\d+[^\s'\"]*")
-_INCIDENTAL = re.compile(r"\b[0-9a-f]{12,}\b|\S+\.py:\d+|(?<!\S)/\S+|\d+(\.\d+)*( m?s\b)?")
+_INCIDENTAL = re.compile(
+    r"\b[0-9a-f]{12,}\b"  # An id or a digest.
+    r"|(?<=-)[a-z]{14}\b"  # The letters of a pseudonym.
+    r"|\S+\.py:\d+|(?<!\S)/\S+"  # A call site or a path.
+    r"|\d+(\.\d+)*( m?s\b)?"  # A number or a duration.
+)
 
 
 def commands(text):
-    """Each command, with the lines that are shown as its output."""
+    """Return each command, with the lines that are shown as its output."""
     lines = text.replace("\\\n", " ").splitlines()
     if not text.startswith("$ "):
         return [(line, []) for line in lines if line.strip() and line[0] != "#"]
@@ -37,18 +42,23 @@ def commands(text):
     return found
 
 
-def not_printed(shown, output):
-    """The first line that the output lacks, in order, whatever its ids, numbers and paths."""
+def not_printed(shown, *streams):
+    """Return the first shown line that no stream has in order, ignoring ids, numbers and paths."""
 
     def form(line):
         return _INCIDENTAL.sub("*", line).split()
 
-    printed = map(form, output.splitlines())
-    return next((line for line in shown if form(line) not in printed), None)
+    unread = [[form(line) for line in each.splitlines()] for each in streams]
+    for line in shown:
+        stream = next((each for each in unread if form(line) in each), None)
+        if stream is None:
+            return line
+        del stream[: stream.index(form(line)) + 1]
+    return None
 
 
 def quick(*arguments, status=0, stdin=""):
-    """Runs in this process a `playhead` command that starts no program. Gives its output."""
+    """Run a `playhead` command that starts no program, in this process. Return its output."""
     with mock.patch("sys.stdin", io.StringIO(stdin)):
         actual, output = command(*arguments)
     assert actual == status, output
@@ -66,7 +76,7 @@ class Shell:
     _background: list = field(default_factory=list)
 
     def run(self, text):
-        """Gives each command's output."""
+        """Run the commands, and return the output of each."""
         try:
             return [self._line(line, shown) for line, shown in commands(text)]
         finally:
@@ -81,30 +91,31 @@ class Shell:
         variables = self.variables if exported else dict(self.variables)
         while words and _ASSIGNMENT.match(words[0]):
             variables.update([words.pop(0).split("=", 1)])
-        output = self._command(words, variables) if words else ""
-        missing = not_printed(shown, output)
+        streams = self._command(words, variables) if words else []
+        output, missing = "".join(streams), not_printed(shown, *streams)
         assert missing is None, f"`{line}` did not print\n{missing}\nbut\n{output}"
         return output
 
     def _command(self, words, variables):
+        """Run one command, and return what it printed: one text, or one for each stream."""
         if words[0] != "playhead":
             environment = os.environ | variables
-            return subprocess.check_output(words, env=environment, text=True)
+            return [subprocess.check_output(words, env=environment, text=True)]
         if words[-1] == "&":
-            return self._collect(words[1:-1], variables)
+            return [self._collect(words[1:-1], variables)]
         if words[1] in ("view", "serve") and not {"-o", "--"} & set(words):
-            return self._serve(words[1:], variables)
+            return [self._serve(words[1:], variables)]
         if words[-2] == ">>":
             with open(words[-1], "a") as file:
                 file.write(quick(*words[1:-2]))
-            return ""
+            return []
         if not variables and not _START_A_PROGRAM & set(words):
-            return quick(*words[1:], status=self.status, stdin=self.stdin)
+            return [quick(*words[1:], status=self.status, stdin=self.stdin)]
         done = cli(*words[1:], env=variables, status=self.status, stdin=self.stdin)
-        return done.stderr + done.stdout
+        return [done.stderr, done.stdout]
 
     def _collect(self, arguments, variables):
-        """Its usual ports may be taken, so it gets a free one, and `$COLLECT` is its URL."""
+        """Start `collect` on a free port, since its usual ones may be taken. Set `$COLLECT`."""
         self._background.append(_start([*arguments, "--http", "0", "--json"], variables))
         line = self._background[-1].stdout.readline()
         self.variables["COLLECT"] = json.loads(line)["http"]

@@ -1,4 +1,4 @@
-"""The examples of debugging.md."""
+"""The examples on finding, reading and comparing runs."""
 
 import contextlib
 import itertools
@@ -12,17 +12,15 @@ from tests.docs.model import calling
 from tests.docs.shell import page_at, quick
 from tests.support.server import chat
 
-PAGE = "docs/reference/analysis.md"
 
-
-@examples(PAGE, show="$ playhead show last")
+@examples("docs/guides/inspect.md", show="$ playhead show last")
 def test_show_prints_the_tree(show, app, log):
     app.support("Refund order 7")
     [printed] = show.run_in_shell()
     assert playhead.load("last").digest in printed
 
 
-@examples(PAGE, view="-o ticket.html")
+@examples("docs/guides/inspect.md", view="-o ticket.html")
 def test_view_serves_runs_and_writes_one_to_a_file(view, app, recording):
     quick("export", "last", "--format", "otlp-json", "-o", "result.jsonl")
     app.support("Hi")
@@ -40,7 +38,7 @@ def with_odds(reply, **odds):
     return reply
 
 
-@examples(PAGE, diff="Cause: sampling")
+@examples("docs/guides/compare.md", diff="Cause: sampling")
 def test_diff_names_sampling_and_the_token(diff, app, log, server):
     @playhead.agent
     def support():
@@ -58,7 +56,7 @@ def test_diff_names_sampling_and_the_token(diff, app, log, server):
     assert 'A took " approve" at 52.0%; " decline" had 46.0%' in printed
 
 
-@examples(PAGE, stats="$ playhead stats", runs="$ playhead runs")
+@examples("docs/guides/inspect.md", stats="$ playhead stats", runs="$ playhead runs")
 def test_stats_counts_failures_and_runs_lists_them(stats, runs, app, log):
     @playhead.llm
     def model():
@@ -78,7 +76,7 @@ def test_stats_counts_failures_and_runs_lists_them(stats, runs, app, log):
     assert printed.count('task="refund"') == 2
 
 
-@examples(PAGE, vary="$ playhead vary")
+@examples("docs/guides/compare.md", vary="$ playhead vary")
 def test_vary_counts_what_each_layer_changes(vary, app, log, server):
     conversations, answers = itertools.count(), itertools.count()
 
@@ -95,7 +93,7 @@ def test_vary_counts_what_each_layer_changes(vary, app, log, server):
     assert "anything differed  3 of 10, 30% (11% to 60%)" in printed
 
 
-@examples(PAGE, doctor="$ playhead doctor")
+@examples("docs/guides/record.md", doctor="$ playhead doctor")
 def test_doctor_lists_the_libraries_that_are_hooked(doctor, monkeypatch):
     # It would import each framework that the tests use.
     monkeypatch.setenv("PLAYHEAD_DISABLE", ",".join(set(switches()) - {"httpx2", "urllib3"}))

@@ -14,6 +14,14 @@ NOT_RUN = {
         "make test",
     ): "It runs this suite, in which test_demo.py runs the demo.",
     (
+        "docs/tutorial.md",
+        "pip install",
+    ): "It installs packages. test_tutorial.py starts the same script.",
+    (
+        "docs/guides/frameworks.md",
+        "langgraph_agent.py",
+    ): "It is slow, and tests/integrations/frameworks runs these commands on the same example.",
+    (
         "collector-config/README.md",
         "go run",
     ): "It needs a Collector. See `make test-collector`.",
@@ -46,3 +54,8 @@ def test_shown_output_may_differ_in_ids_and_numbers_but_not_in_words_or_order():
     assert not_printed(["Kept run dbe9e5f7770e in 40 ms.", "12 files"], output) is None
     assert not_printed(["Saved run dbe9e5f7770e in 40 ms."], output).startswith("Saved")
     assert not_printed(["3 files", "Another line"], output) == "Another line"
+
+
+def test_shown_output_may_interleave_the_two_streams():
+    assert not_printed(["Start", "Answer", "End"], "Start\nEnd\n", "Answer\n") is None
+    assert not_printed(["End", "Answer", "Start"], "Start\nEnd\n", "Answer\n") == "Start"

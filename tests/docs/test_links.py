@@ -49,6 +49,11 @@ def test_every_relative_link_leads_to_a_file_and_a_heading(page):
     assert broken_links(page) == []
 
 
+def test_the_index_links_to_every_page():
+    linked = {f"docs/{each}" for each in pages.links("docs/README.md")}
+    assert {each for each in pages.PAGES if each.startswith("docs/")} - linked == {"docs/README.md"}
+
+
 def test_a_missing_file_image_or_heading_is_noticed():
     write("other.md", "# The `one` thing, again\n\n## Twice\n\n## Twice\n\n```sh\n# Comment\n```\n")
     sound = ["other.md#the-one-thing-again", "other.md#twice-1", "#here", "https://example.com/#x"]

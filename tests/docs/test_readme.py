@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import playhead
+from tests.docs import pages
 from tests.docs.examples import examples
 from tests.docs.shell import page_at
 
@@ -14,7 +15,5 @@ def test_a_program_is_recorded_replayed_kept_and_verified(start, app, server):
     assert list(Path("tests").glob("test_*.py"))
 
 
-@examples("README.md", marked="@playhead.tool")
-def test_a_marked_tool_is_recorded_and_replays_to_the_same_digest(marked):
-    marked.run_alone()
-    assert [each.kind for each in playhead.load("last").nodes] == ["agent", "tool"]
+def test_the_readme_links_to_at_most_ten_pages():
+    assert len({each.partition("#")[0] for each in pages.links("README.md")}) <= 10

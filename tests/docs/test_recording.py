@@ -23,27 +23,31 @@ def stored(value):
     return playhead.load("last").output
 
 
-@examples("docs/reference/recording.md", block='playhead.run("nightly"')
-def test_a_block_is_a_run_in_the_log_that_init_names(block):
+@examples("docs/guides/record.md", block='playhead.run("nightly"')
+def test_a_block_is_a_run_with_its_tags_state_notes_and_checks(block):
     block.run_alone()
-    assert playhead.load("last", log="runs").name == "nightly"
+    recording = playhead.load("last", log="runs")
+    assert (recording.name, recording.status, recording.tags) == ("nightly", "ok", {"task": 7})
+    assert recording.select("state:memory")[0].output == {"refunded": []}
+    assert [name for name, _ in recording.root.notes] == ["plan"]
+    assert recording.root.checks == [("not refunded yet", True)]
 
 
-@examples("docs/reference/recording.md", marked='exclude=["db"]')
+@examples("docs/guides/record.md", command="$ playhead record")
+def test_a_command_is_one_run(command, app):
+    command.run_in_shell()
+    assert playhead.load("last").name == "app.py"
+
+
+@examples("docs/guides/record.md", marked='exclude=["db"]')
 def test_a_tool_with_an_excluded_argument_replays_from_its_script(marked):
     marked.run_alone()
+    [call] = playhead.load("last").select("tool:refund")
+    assert (call.input, call.output) == ({"order": "A-1042", "amount": 40}, "sent")
     assert "The digests are equal" in cli("replay", "last").stderr
 
 
-@examples("docs/reference/recording.md", reasoning="playhead.note(")
-def test_state_notes_and_checks_are_recorded(reasoning):
-    reasoning.run_alone()
-    recording = playhead.load("last")
-    assert recording.select("state:memory")[0].output == {"refunded": []}
-    assert [name for name, _ in recording.root.notes] == ["plan"]
-
-
-@examples("docs/reference/recording.md", exporter="SigningSpanExporter(")
+@examples("docs/guides/other-tracers.md", exporter="SigningSpanExporter(")
 def test_any_provider_s_trace_becomes_a_signed_run(exporter):
     exporter.run_with()
     recording = playhead.load("last")
@@ -51,7 +55,7 @@ def test_any_provider_s_trace_becomes_a_signed_run(exporter):
     assert recording.signer
 
 
-@examples("docs/reference/settings.md", table="[tool.playhead]")
+@examples("docs/guides/record.md", table="[tool.playhead]")
 def test_the_settings_are_read(table):
     table.save("pyproject.toml")
     found = settings.resolve()
@@ -71,16 +75,18 @@ def test_a_uuid_and_the_time_are_served_again(ticket):
     assert ", opened at " in playhead.load("last").output
 
 
-@examples("docs/reference/models.md", reading='call.input["body"]')
+@examples("docs/guides/inspect.md", reading='call.input["body"]')
 def test_a_model_call_has_its_bodies_and_its_tokens(reading, recording):
     found = reading.run_with(playhead=playhead)
     assert found["asked"][0] == {"role": "user", "content": "Where is my money?"}
     assert (found["answer"], found["tokens"]) == ("I refunded 4000 EUR.", 11)
 
 
-@examples("docs/reference/redaction.md", rules='"field:customer.address"')
-def test_the_rules_remove_personal_data(rules):
+@examples("docs/guides/redact.md", rules='"field:customer.address"', shown="$ playhead show")
+def test_the_rules_remove_personal_data(rules, shown):
     rules.run_with()
+    playhead.flush()
+    shown.run_in_shell()
     customer = {"address": "12 High Street", "says": "I am ann@shop.com, on +44 20 7946 0958"}
     found = stored({"customer": customer})["customer"]
     assert found["address"].startswith("redacted-")
@@ -112,7 +118,7 @@ KIT = """
 """
 
 
-@examples("docs/reference/frameworks.md", project="entry-points", hook="def install(")
+@examples("docs/guides/write-an-integration.md", project="entry-points", hook="def install(")
 def test_an_integration_makes_a_library_s_tool_a_stub(project, hook):
     # What an installer makes of the table.
     table = tomllib.loads(Path(project.save("site/pyproject.toml")).read_text())

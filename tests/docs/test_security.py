@@ -1,4 +1,4 @@
-"""The examples of security.md, format.md and links.md."""
+"""The examples on audits, keys, erasure and causal links."""
 
 import json
 import os
@@ -12,16 +12,17 @@ from tests.docs.shell import quick
 from tests.support.programs import cli
 
 
-@examples("docs/reference/security.md", audit="--key KEY")
-def test_an_auditor_needs_only_a_bundle_and_a_key(audit, app, log, server, monkeypatch, tmp_path):
+@examples("docs/guides/audit.md", export="playhead export", audit="--key KEY")
+def test_an_auditor_needs_only_a_bundle_and_a_key(
+    export, audit, app, log, server, monkeypatch, tmp_path
+):
     app.support("Refund order 7")
-    quick("export", "last", "-o", "run.playhead")
-    key = quick("keys").strip()
+    _, key = export.run_in_shell()
     server.stop()
     Path(".playhead").rename("out of reach")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "auditor"))
 
-    printed = audit.run_in_shell({"KEY": key})
+    printed = audit.run_in_shell({"KEY": key.strip()})
     assert [each.splitlines()[-1] for each in printed] == ["Verified."] * 3
 
 
@@ -33,13 +34,13 @@ def test_a_log_in_a_setgid_folder_is_readable_by_its_group(share, app):
     assert stat.filemode(os.stat("shared/log.db").st_mode) == "-rw-r-----"
 
 
-@examples("docs/reference/security.md", checkpoint="playhead checkpoint")
+@examples("docs/guides/audit.md", checkpoint="playhead checkpoint")
 def test_a_checkpoint_kept_elsewhere_covers_the_log(checkpoint, recording):
     _, verified = checkpoint.run_in_shell({"/mnt/audit/": ""})
     assert ["ok", "checkpoint"] in [line.split()[:2] for line in verified.splitlines()]
 
 
-@examples("docs/reference/security.md", erase="playhead erase")
+@examples("docs/guides/erase.md", erase="--older-than")
 def test_only_the_run_that_is_named_and_confirmed_is_erased(erase, recording):
     with playhead.run("support", tags={"customer": 42}) as tagged:
         pass
@@ -49,7 +50,24 @@ def test_only_the_run_that_is_named_and_confirmed_is_erased(erase, recording):
     assert statuses == {recording.id: "erased", tagged.id: "ok"}
 
 
-@examples("docs/reference/format.md", keys="revoked playhead-")
+@examples("docs/guides/erase.md", find="--text ann@shop.com")
+def test_a_run_is_found_by_the_real_text_of_a_redacted_value(find):
+    playhead.init(redact=["email"])
+    tool("notify", "Sent.")(to="ann@shop.com")
+    playhead.flush()
+    find.run_in_shell()
+    assert playhead.load("last").input["to"].startswith("redacted-email-")
+
+
+@examples("docs/guides/audit.md", rotate="keys rotate")
+def test_a_log_verifies_with_the_old_key_after_a_rotation(rotate, recording):
+    old = quick("keys").strip()
+    rotate.run_in_shell()
+    assert quick("keys").strip() != old
+    assert json.loads(quick("verify", "--key", old, "--json"))["holds"]
+
+
+@examples("docs/guides/audit.md", keys="revoked playhead-")
 def test_the_list_of_keys_is_read(keys, recording):
     keys.save("playhead.keys")
     assert json.loads(quick("verify", "--json"))["holds"]

@@ -1,4 +1,4 @@
-"""The examples of testing.md and gate.md."""
+"""The examples on kept tests and the gate."""
 
 import json
 from pathlib import Path
@@ -19,7 +19,7 @@ def outcomes(*arguments):
 
 
 @examples(
-    "docs/reference/testing.md",
+    "docs/guides/test.md",
     keep="playhead keep last refund",
     kept='result.status == "ok"',
     wanted='"refused" in call.output',
@@ -36,7 +36,7 @@ def test_an_incident_becomes_a_test_that_fails_until_the_fix(keep, kept, wanted,
     assert outcomes("tests/test_wanted.py") == {"test_wanted.py": "PASSED"}
 
 
-@examples("docs/reference/testing.md", marked="def test_a_greeting")
+@examples("docs/guides/test.md", marked="def test_a_greeting")
 def test_a_marked_test_is_recorded_once_and_then_needs_no_model(marked, app, server):
     imports = "import pytest\nfrom app import support\n"
     marked.save("tests/test_hello.py", before=imports)
@@ -45,7 +45,7 @@ def test_a_marked_test_is_recorded_once_and_then_needs_no_model(marked, app, ser
     assert outcomes() == {"test_hello.py": "PASSED"}
 
 
-@examples("docs/reference/testing.md", table="[tool.playhead.recordings.")
+@examples("docs/guides/test.md", table="[tool.playhead.recordings.")
 def test_the_options_of_a_recording_are_read(table):
     table.save("pyproject.toml")
     stated = options_for("tests/recordings/refund.playhead").stated
@@ -68,7 +68,7 @@ BUY = """
 """
 
 
-@examples("docs/reference/gate.md", failing="The gate does not pass.")
+@examples("docs/guides/faults.md", failing="The gate does not pass.")
 def test_the_gate_fails_an_agent_that_survives_half_of_its_faults(failing, module, log):
     module("buying", BUY).buy()
     quick("keep", "last", "buy")
@@ -76,7 +76,7 @@ def test_the_gate_fails_an_agent_that_survives_half_of_its_faults(failing, modul
     assert "The score is 0.500, and must be 0.8." in printed
 
 
-@examples("docs/reference/gate.md", baseline="--baseline")
+@examples("docs/guides/faults.md", baseline="--baseline")
 def test_a_report_serves_as_the_baseline_of_the_next_gate(baseline, module, log):
     module("buying", BUY.replace("TimeoutError", "Exception")).buy()
     write("pyproject.toml", "[tool.playhead.gate]\nlimit = 1\n")
