@@ -50,14 +50,14 @@ class ReplayedTest(Replay):
         return super().run(function)
 
     def rerun(self) -> Any:
-        if self._ended or len(self._replayer.matcher.used) > 1:
+        if self._ended or len(self._state.matching.index.used) > 1:
             raise PlayheadError("rerun() is the whole replay. Call it once, and no agent before.")
         command = command_of(self.recording, self._kept)
         if command:
             self._require_no_fakes()
         elif not self._may_move_for_its_hash_seed or self._may_be_faked():
             return call_in_place(self._kept, self.run, self._after)
-        if self._replayer.finding is not None:
+        if self._state.finding is not None:
             self._end(None)
         result = self._in_a_process(command)
         return result if running_loop() is None else asyncio.sleep(0, result)
@@ -74,7 +74,7 @@ class ReplayedTest(Replay):
         return module in sys.modules or bool(self._fixtures_fakes or fakes.in_place())
 
     def _lacked_only_its_hash_seed(self) -> bool:
-        finding = self._replayer.finding
+        finding = self._state.finding
         is_reordered = finding is not None and ONLY_REORDERED in finding.text()
         return is_reordered and self._may_move_for_its_hash_seed and not self._fakes_left_behind()
 
@@ -139,7 +139,7 @@ class ReplayedTest(Replay):
         traceback: TracebackType | None,
     ) -> None:
         __tracebackhide__ = True
-        diverged = self._replayer.finding is not None
+        diverged = self._state.finding is not None
         try:
             super().__exit__(kind, error, traceback)
         except Divergence as divergence:

@@ -28,8 +28,7 @@ from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.recording import Recording
 from playhead.process.replay_command import Replayed, replay_command
-from playhead.replayer import override_args
-from playhead.replayer.options import InvalidOptionError, Options
+from playhead.replayer.options import InvalidOptionError, Options, parse_override_flags
 from playhead.replayer.report import NOT_THE_SAME
 from playhead.runtime.sources.load import load
 
@@ -109,7 +108,7 @@ def replay(
     options = Options(
         live=tuple(live or ()),
         fallback=tuple(fallback or ()),
-        override=override_args.from_flags(override or ()),
+        override=parse_override_flags(override or ()),
         faults=tuple(fault or ()),
         match=match,
         ignore=tuple(ignore or ()),

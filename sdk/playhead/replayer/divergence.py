@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from playhead.envelope.difference import printable
 
@@ -43,6 +43,10 @@ class Finding:
     path: str = ""
     heading: str = "Divergence at"
     unrecorded: bool = False
+
+    def at(self, site: str) -> Finding:
+        """Return a copy that names the file and line of the call."""
+        return replace(self, site=site)
 
     def text(self) -> str:
         """What differs, without advice."""

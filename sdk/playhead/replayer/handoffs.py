@@ -22,7 +22,7 @@ from playhead.envelope.values.introspection import get_state
 from playhead.recorder.capture.plain_data import has_fields
 
 if TYPE_CHECKING:
-    from playhead.replayer.stray_calls import Outsiders
+    from playhead.replayer.replayer import Replayer
 
 _items: weakref.WeakKeyDictionary[Any, list[tuple[Any, HandedOver]]] = weakref.WeakKeyDictionary()
 
@@ -30,11 +30,11 @@ _items: weakref.WeakKeyDictionary[Any, list[tuple[Any, HandedOver]]] = weakref.W
 class HandedOver(Guarded):
     listening = offline = True
 
-    def __init__(self, replayer: Any, through: object = None) -> None:
+    def __init__(self, replayer: Replayer, through: object = None) -> None:
         super().__init__(replayer)
         self.through, self.format = through, replayer.format
-        self._block_lane = replayer.block_lane
-        self._outsiders: Outsiders = replayer.outsiders
+        self._block_lane = replayer.state.block_lane
+        self._stray_calls = replayer.stray_calls
 
     def is_for_a_worker(self) -> bool:
         """Whoever ran the replay may look into a queue afterwards, and is no worker."""
@@ -42,7 +42,7 @@ class HandedOver(Guarded):
         return not (is_main or current_lane() is self._block_lane)
 
     def enter(self, call: Call) -> CallScope | None:
-        return self._outsiders.watch(call, is_handed_over=True)
+        return self._stray_calls.on_call(call, is_handoff=True)
 
 
 def install_for_queues(patches: Patches, module: ModuleType) -> None:
@@ -115,9 +115,13 @@ def _hold_workers(through: object) -> None:
             if isinstance(scope, HandedOver) and scope.through is through and carried() is None:
                 Process.blocks.pop(thread, None)
         return
+    older = replayer.stray_calls.older_threads - {threading.main_thread().ident}
     for thread, frame in sys._current_frames().items():
-        is_older = thread in replayer.outsiders.threads and thread != threading.main_thread().ident
-        if is_older and thread not in Process.blocks and any(x is through for x in _held(frame)):
+        if (
+            thread in older
+            and thread not in Process.blocks
+            and any(x is through for x in _held(frame))
+        ):
             Process.blocks[thread] = HandedOver(replayer, through)
 
 
@@ -138,4 +142,4 @@ def _handing_over() -> Any:
     if scope is None or not scope.offline or not callers.is_called_by_the_application():
         return None
     replayer = scope._outer if isinstance(scope, HandedOver) else scope.owner
-    return replayer if hasattr(replayer, "outsiders") else None
+    return replayer if hasattr(replayer, "stray_calls") else None

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import NoReturn, Protocol, Self
 
 from playhead.boundary import callers
-from playhead.boundary.scope import Scope
+from playhead.boundary.scope import Files, Scope
 from playhead.boundary.system.connections import is_address
 from playhead.envelope.node import Node
 from playhead.isolation.diverted import Diverted
@@ -28,7 +28,7 @@ Refuse = Callable[[tuple[str, ...], str], NoReturn]
 """Takes the lines that say what happened, and what to do."""
 
 
-class Children(Protocol):
+class ChildSetup(Protocol):
     """Travels to a replay's child processes, and puts them under the same isolation."""
 
     @property
@@ -58,25 +58,24 @@ class Children(Protocol):
 class Isolation:
     def __init__(
         self,
-        children: Children,
+        child_setup: ChildSetup,
         options: Options,
         policy: FilePolicy,
         overlay: Overlay,
         refuse: Refuse,
-        *,
-        is_child: bool = False,
+        is_child: bool,
     ) -> None:
         self.overlay, self.policy = overlay, policy
-        self.hosts, self.mailbox = AllowedHosts(options.allow_hosts), Mailbox(children.folder)
+        self.hosts, self.mailbox = AllowedHosts(options.allow_hosts), Mailbox(child_setup.folder)
         self.diverted = Diverted(overlay, policy)
         self.live = Diverted(overlay, policy, is_live=True)
-        self._children, self._options, self._refuse = children, options, refuse
+        self._child_setup, self._options, self._refuse = child_setup, options, refuse
         self._pid = None if is_child else os.getpid()
         self._let_through: dict[str, None] = {}
         policy.on_real_write = self._wrote
 
     def _wrote(self, path: str) -> None:
-        if not is_within(path, self._children.own_paths):
+        if not is_within(path, self._child_setup.own_paths):
             self.let_through(f"a write to {callers.short_path(path)}")
 
     def let_through(self, what: str) -> None:
@@ -136,6 +135,36 @@ class Isolation:
 
     def post(self, finding: Finding) -> None:
         self.mailbox.post(finding=asdict(finding))
+
+
+class IsolatedScope(Scope):
+    """A scope of a replay, which passes the hooks' questions on to an `Isolation`."""
+
+    listening = offline = True
+    isolation: Isolation
+    is_live = False
+    """Whether the code here runs live, and so may use the network and start programs."""
+    writes_for_real = False
+
+    @property
+    def files(self) -> Files:
+        return self.isolation.live if self.writes_for_real else self.isolation.diverted
+
+    def check_network(self, host: str, port: int | None, client: str = "") -> None:
+        self.isolation.check_network(host, port, client, is_live=self.is_live)
+
+    def check_write(self, path: str, client: str) -> None:
+        self.isolation.check_write(path, client, is_live=self.writes_for_real)
+
+    def check_program(self, program: str, client: str) -> None:
+        has_nodes = self.format > 1
+        self.isolation.check_program(program, client, is_live=self.is_live, has_nodes=has_nodes)
+
+    def diverts(self, path: str) -> bool:
+        return self.isolation.diverts(path, is_live=self.writes_for_real)
+
+    def let_through(self, what: str) -> None:
+        self.isolation.let_through(what)
 
 
 def findings_in(mailbox: Mailbox, options: Options, root: Node) -> Iterator[Finding]:

@@ -1,110 +1,117 @@
-"""The last checks on a call that the options send live, or let through."""
+"""The last checks before a call runs live, or an allowed request is sent."""
 
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING
 
 from playhead.boundary.http import HttpRequest
+from playhead.boundary.scope import Call
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.selectors import series
 from playhead.recorder.capture.input import CapturedCall
+from playhead.recorder.open_node import OpenNode
 from playhead.replayer.divergence import Finding
 from playhead.replayer.network import api_keys, fake_secrets
-from playhead.replayer.node import ReplayedNode
 from playhead.replayer.options import InvalidOptionError
-
-if TYPE_CHECKING:
-    from playhead.replayer.replayer import Replayer
-
-
-class LiveCalls:
-    def __init__(self, replayer: Replayer) -> None:
-        self._replayer, self._allowance = replayer, LiveCallLimit(replayer.options.most_live)
-
-    def let_through(
-        self, parent: ReplayedNode | None, captured: CapturedCall, recorded: Node | None
-    ) -> None:
-        is_model = parent is not None and (parent.source, parent.captured.kind) == ("live", "llm")
-        if finding := self._allowance.refusal(captured, parent.id if parent and is_model else None):
-            self._replayer.diverge(finding)
-        if note := self._replayer.privacy.live_note(captured, recorded):
-            self._replayer.notes[note] = None
-
-    def require_credentials(self, request: HttpRequest, captured: CapturedCall | None) -> None:
-        """Raise if the request has a stand-in for a secret. Without `captured` it is no node."""
-        if captured is not None:
-            what = f"A call of {series(captured.kind, captured.name)} is to run live"
-        else:
-            url = self._replayer.run.redactor.url(request.url).partition("?")[0]
-            what = f"A request to {url} is to be sent"
-        if (place := fake_secrets.marker_in(request)) is not None:
-            problem = f"{what}, but {place} holds a redaction marker in place of a credential."
-            raise InvalidOptionError(f"{problem} Nothing was sent. {self._remedy(place)}")
-        if (variable := fake_secrets.missing_variable(request)) is None:
-            return
-        if not api_keys.is_local(request):
-            raise InvalidOptionError(
-                f"{what}, but {variable} is not set. Set it: nothing was sent."
-            )
-        note = f"{what}, and {variable} is not set, so it carries a placeholder."
-        self._replayer.notes[note] = None
-
-    def _remedy(self, place: str) -> str:
-        replayer, options = self._replayer, self._replayer.options
-        givers = fake_secrets.givers(self._served(), place)
-        if not givers:
-            return (
-                "No recorded call gave it, so it comes from the run's input or a stored file, "
-                "where secrets are not kept. Give the program the real credential."
-            )
-        # The calls inside a live node stay stubbed, and one of them may be where the token is from.
-        inner = list(replayer.recording.subtree(giver := givers[0]))
-        needed = {giver.id, *(node.id for node in fake_secrets.givers(inner, place))}
-        for node in reversed(inner[1:]):
-            if node.id in needed and node.parent_id is not None:
-                needed.add(node.parent_id)
-        more = [n.selector for n in inner if n.id in needed and n.kind not in EXECUTING_KINDS]
-        if options.as_flags:
-            option = "add " + " ".join(options.spell("live", each) for each in more)
-        else:
-            option = f"pass live={json.dumps([*options.live, *more])}"
-        remedy = f"It is from the recorded answer of {giver.title}. Run that live too: {option}."
-        if others := ", ".join(node.selector for node in givers[1:6]):
-            remedy += f" If it is not from there, these gave a marker as well: {others}."
-        return remedy
-
-    def _served(self) -> list[Node]:
-        """The recorded nodes whose answers the program has had so far, in order."""
-        replayer = self._replayer
-        with replayer.run.lock:
-            live = {id for id, node in replayer.sink.nodes.items() if node.source == "live"}
-            live |= replayer.live_nodes
-            return [
-                recorded
-                for id, recorded in replayer.counterparts.items()
-                if recorded.id in replayer.matcher.used
-                and recorded.kind not in EXECUTING_KINDS
-                and id not in live
-            ]
-
+from playhead.replayer.state import ReplayState
 
 CAPPED = "The cap on live calls stopped the replay at"
 
 
-class LiveCallLimit:
-    def __init__(self, most: int | None) -> None:
-        self._most, self._made = most, 0
-        self._have_asked: set[str] = set()
+class LiveCalls:
+    """Checks and counts the calls that a replay runs live."""
 
-    def refusal(self, call: CapturedCall, inside_model: str | None) -> Finding | None:
-        """Count a live call, unless it is one too many. `inside_model` is a live `@llm` node."""
-        if inside_model is not None and inside_model not in self._have_asked:
-            self._have_asked.add(inside_model)  # The function and its first request are one call.
-            return None
-        if self._most is None or self._made < self._most:
-            self._made += 1
-            return None
-        name = series(call.kind, call.name)
-        line = f"It was allowed {self._most}, and this call was not made."
-        return Finding(name, name, (line,), heading=CAPPED)
+    def __init__(self, state: ReplayState) -> None:
+        self._state, self._count = state, 0
+        self._models_with_a_request: set[str] = set()
+
+    def check(
+        self, call: Call, captured: CapturedCall, parent: OpenNode | None, recorded: Node | None
+    ) -> None:
+        """Stop the replay if the call has a fake credential or a served address, or is too many."""
+        state = self._state
+        if isinstance(call.input, HttpRequest):
+            require_credentials(state, call.input, captured)
+        if (finding := state.external_finding()) is not None:
+            state.diverge(finding)
+        if isinstance(call.input, HttpRequest):
+            state.refuse_served_address(state.variables.source_in(call.input.url.split("/")[2]))
+        elif call.shape == "process":
+            state.refuse_served_address(state.variables.source_in(repr([call.input, call.context])))
+            state.isolation.let_through(f"the program {call.name}")
+        self._count_call(captured, parent)
+        if note := state.privacy.live_note(captured, recorded):
+            state.note(note)
+
+    def _count_call(self, call: CapturedCall, parent: OpenNode | None) -> None:
+        is_in_model = parent is not None and (parent.source, parent.kind) == ("live", "llm")
+        if parent and is_in_model and parent.id not in self._models_with_a_request:
+            # A live `@llm` function and its first request count as one call.
+            self._models_with_a_request.add(parent.id)
+        elif (limit := self._state.options.most_live) is None or self._count < limit:
+            self._count += 1
+        else:
+            name = series(call.kind, call.name)
+            line = f"It was allowed {limit}, and this call was not made."
+            self._state.diverge(Finding(name, name, (line,), heading=CAPPED))
+
+
+def require_credentials(
+    state: ReplayState, request: HttpRequest, captured: CapturedCall | None
+) -> None:
+    """Stop the replay if a request has a redaction marker or a placeholder for a credential.
+
+    `captured` is the request's live call, or None for a request that is not a node.
+    """
+    if captured is not None:
+        what = f"A call of {series(captured.kind, captured.name)} is to run live"
+    else:
+        what = f"A request to {state.run.redactor.url(request.url).partition('?')[0]} is to be sent"
+    if (place := fake_secrets.marker_in(request)) is not None:
+        problem = f"{what}, but {place} holds a redaction marker in place of a credential."
+        problem += f" Nothing was sent. {_marker_advice(state, place)}"
+    elif (variable := fake_secrets.missing_variable(request)) is None:
+        return
+    elif api_keys.is_local(request):
+        state.note(f"{what}, and {variable} is not set, so it carries a placeholder.")
+        return
+    else:
+        problem = f"{what}, but {variable} is not set. Set it: nothing was sent."
+    state.reject_option(InvalidOptionError(problem), captured.kind if captured else "http")
+
+
+def _marker_advice(state: ReplayState, place: str) -> str:
+    """Say which calls must run live too, for the program to get the real credential."""
+    options, sources = state.options, fake_secrets.marker_sources(_served_nodes(state), place)
+    if not sources:
+        return (
+            "No recorded call gave it, so it comes from the run's input or a stored file, "
+            "where secrets are not kept. Give the program the real credential."
+        )
+    # The calls inside a live node stay stubbed, and one of them may be where the token is from.
+    inner = list(state.recording.subtree(source := sources[0]))
+    needed = {source.id, *(node.id for node in fake_secrets.marker_sources(inner, place))}
+    for node in reversed(inner[1:]):
+        if node.id in needed and node.parent_id is not None:
+            needed.add(node.parent_id)
+    more = [n.selector for n in inner if n.id in needed and n.kind not in EXECUTING_KINDS]
+    if options.as_flags:
+        option = "add " + " ".join(options.spell("live", each) for each in more)
+    else:
+        option = f"pass live={json.dumps([*options.live, *more])}"
+    advice = f"It is from the recorded answer of {source.title}. Run that live too: {option}."
+    if others := ", ".join(node.selector for node in sources[1:6]):
+        advice += f" If it is not from there, these gave a marker as well: {others}."
+    return advice
+
+
+def _served_nodes(state: ReplayState) -> list[Node]:
+    """Return the recorded nodes whose answers the program has had so far, in order."""
+    with state.run.lock:
+        live = {id for id, node in state.sink.nodes.items() if node.source == "live"}
+        live, used = live | state.live_nodes, state.matching.index.used
+        return [
+            recorded
+            for id, recorded in state.counterparts.items()
+            if recorded.id in used and recorded.kind not in EXECUTING_KINDS and id not in live
+        ]

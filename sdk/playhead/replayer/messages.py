@@ -17,35 +17,37 @@ from playhead.envelope.truncate import first_few
 from playhead.recorder import run_metadata
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.divergence import Finding
-from playhead.replayer.matching.matcher import Matcher
+from playhead.replayer.matching.node_index import NodeIndex
 from playhead.replayer.options import Options
 
 _MAX_LISTED = 4
 _REMARKS: dict[str | int, RemarkKind] = {"checks": "check", "notes": "note"}
 
 ONLY_REORDERED = "Only the order differs."
+CLEAN_EXITS = ("SystemExit", "SystemExit: 0", "SystemExit: None")
+"""The error texts of a program that exited with success."""
 
 
 @dataclass(frozen=True)
 class Explainer:
     recording: Recording
     options: Options
-    matcher: Matcher
+    index: NodeIndex
 
-    def unmatched(self, parent: Node | None, call: CapturedCall, lane: str, site: str) -> Finding:
-        if (expected := self.matcher.next(parent, call, lane)) is not None:
-            return self.changed_input(expected, call, site)
-        siblings = self.matcher.siblings(parent)
-        unused = [node for node in siblings if node.id not in self.matcher.used]
+    def unmatched(self, parent: Node | None, call: CapturedCall, lane: str) -> Finding:
+        if (expected := self.index.find_next(parent, call, lane)) is not None:
+            return self.changed_input(expected, call)
+        siblings = self.index.children(parent)
+        unused = [node for node in siblings if node.id not in self.index.used]
         namesakes = [node for node in siblings if (node.kind, node.name) == (call.kind, call.name)]
         if parent is None:
             root = self.recording.root
             lines = [f"The recording is of {root.title}, so the block must call that first."]
-            return self.new_call(call, site, lines, advice=False)
+            return self.new_call(call, lines, advice=False)
         if parent.state == "open" and not parent.late and not unused:
-            return stopped_at(parent, site, f"before this call of {_called(call)}")
+            return stopped_at(parent, "", f"before this call of {_called(call)}")
         if namesakes:
-            same = [node for node in namesakes if self.matcher.difference(node, call) is None]
+            same = [node for node in namesakes if self.index.difference(node, call) is None]
             lines = [
                 f"This call is one too many: it was recorded {_times(namesakes)}, and "
                 f"{(same or namesakes)[-1].title} was already used."
@@ -54,55 +56,41 @@ class Explainer:
             lines = [f"No such call was recorded in {parent.title}."]
         if unused:
             lines.append(f"The next recorded call there is {unused[0].title}.")
-            difference = self.matcher.difference(unused[0], call)
+            difference = self.index.difference(unused[0], call)
             if unused[0].kind == call.kind == "http" and difference:
                 lines += self.differs(difference, _input_path(difference, call.kind))
-        return self.new_call(call, site, lines)
+        return self.new_call(call, lines)
 
-    def new_call(
-        self, call: CapturedCall, site: str, lines: list[str], advice: bool = True
-    ) -> Finding:
-        remedies = self._incidental(call.attributes) if advice and call.kind == "http" else []
+    def new_call(self, call: CapturedCall, lines: list[str], advice: bool = True) -> Finding:
+        remedies = self._advise_skipping(call.attributes) if advice and call.kind == "http" else []
         name = series(call.kind, call.name)
         if advice:
             remedies.append("If the program is meant to make this call, record the run again.")
-            remedies += self.ways_past(name, call.kind, call.name)
-        return Finding(name, _called(call), (*lines,), (*remedies,), site, unrecorded=True)
+            remedies += self.advise_answering(name, call.kind, call.name)
+        return Finding(name, _called(call), (*lines,), (*remedies,), unrecorded=True)
 
-    def ways_past(self, selector: str, kind: str, name: str) -> list[str]:
-        """For a call that has no answer."""
-        spell = self.options.spell
-        ways = [f"To run it where nothing matches, pass {spell('fallback', series(kind, name))}."]
-        known = any(series(n.kind, n.name) == series(kind, name) for n in self.recording.nodes)
-        if known and kind not in EXECUTING_KINDS:
-            ways.append(f"To give the answer yourself, pass {spell('override', selector)}.")
-        return ways
-
-    def after_the_end(self, call: CapturedCall, site: str) -> Finding:
+    def after_the_end(self, call: CapturedCall) -> Finding:
         root = self.recording.root
         line = f"This call is outside the recorded run: {root.title} was already used."
         advice = "Make the call outside the replay, or inside the agent and record the run again."
         return Finding(
-            series(call.kind, call.name), _called(call), (line,), (advice,), site, unrecorded=True
+            series(call.kind, call.name), _called(call), (line,), (advice,), unrecorded=True
         )
 
-    def changed_input(self, node: Node, call: CapturedCall, site: str) -> Finding:
-        difference = self.matcher.difference(node, call, masks=True)
+    def changed_input(self, node: Node, call: CapturedCall) -> Finding:
+        difference = self.index.difference(node, call, masks=True)
         difference = difference or Difference((), node.input_data, call.data)
         path = _input_path(difference, node.kind)
-        order = self.options.spell("match", "order")
-        advice = [f"To keep serving the recorded answers, pass {order}."]
+        advice = [self.advise_serving()]
         if node.kind not in EXECUTING_KINDS:
-            advice.append(
-                f"To make this call for real, pass {self.options.spell('live', node.selector)}."
-            )
-            advice += self.ways_past(node.selector, node.kind, node.name)
+            advice.append(self.advise_live(node.selector))
+            advice += self.advise_answering(node.selector, node.kind, node.name)
         if node.kind == "http":
-            advice += self._incidental(call.attributes)
+            advice += self._advise_skipping(call.attributes)
         lines = self.differs(difference, path or "The input")
         needs_answer = node.kind not in EXECUTING_KINDS
         return Finding(
-            node.selector, node.title, (*lines,), (*advice,), site, path, unrecorded=needs_answer
+            node.selector, node.title, (*lines,), (*advice,), path=path, unrecorded=needs_answer
         )
 
     def changed_outcome(self, recorded: Node, now: Node, difference: Difference) -> Finding:
@@ -125,8 +113,7 @@ class Explainer:
             lines = [f"The program read {read} chunks of it. In the recording it read {all_of_it}."]
         else:
             lines = self.differs(difference, path)
-        order = self.options.spell("match", "order")
-        advice = f"To have this reported, and not fail the replay, pass {order}."
+        advice = self.advise_reporting()
         return Finding(recorded.selector, recorded.title, (*lines,), (advice,), site, path)
 
     def _changed_remark(
@@ -166,15 +153,13 @@ class Explainer:
         elif first.parent_id is None:
             advice = ["Call it inside the replay, or use replay.run()."]
         elif first.kind == "http":
-            advice += self._incidental(first.attributes, first.selector)
+            advice += self._advise_skipping(first.attributes, first.selector)
         return Finding(first.selector, first.title, (*lines,), (*advice,), first.site)
 
     def cannot_serve(self, node: Node, site: str, *lines: str) -> Finding:
-        advice = f"To make this call for real, pass {self.options.spell('live', node.selector)}."
-        given = (
-            f"To give the answer yourself, pass {self.options.spell('override', node.selector)}."
-        )
-        return Finding(node.selector, node.title, lines, (advice, given), site)
+        """Explain that a call matched `node`, whose answer cannot be served. `lines` say why."""
+        advice = self.advise_live(node.selector), self._advise_override(node.selector)
+        return Finding(node.selector, node.title, lines, advice, site)
 
     def differs(self, difference: Difference, subject: str) -> list[str]:
         recorded, now = difference.lines()
@@ -192,7 +177,29 @@ class Explainer:
             )
         return lines
 
-    def _incidental(self, attributes: Mapping[str, Any], selector: str = "") -> list[str]:
+    def advise_live(self, selector: str) -> str:
+        return f"To make this call for real, pass {self.options.spell('live', selector)}."
+
+    def advise_serving(self) -> str:
+        return f"To keep serving the recorded answers, pass {self.options.spell('match', 'order')}."
+
+    def advise_reporting(self) -> str:
+        order = self.options.spell("match", "order")
+        return f"To have this reported, and not fail the replay, pass {order}."
+
+    def advise_answering(self, selector: str, kind: str, name: str) -> list[str]:
+        """Suggest `fallback=` and, if it can apply, `override=` for a call that has no answer."""
+        fallback = self.options.spell("fallback", series(kind, name))
+        advice = [f"To run it where nothing matches, pass {fallback}."]
+        known = any(series(n.kind, n.name) == series(kind, name) for n in self.recording.nodes)
+        if known and kind not in EXECUTING_KINDS:
+            advice.append(self._advise_override(selector))
+        return advice
+
+    def _advise_override(self, selector: str) -> str:
+        return f"To give the answer yourself, pass {self.options.spell('override', selector)}."
+
+    def _advise_skipping(self, attributes: Mapping[str, Any], selector: str = "") -> list[str]:
         url = str(attributes.get(semconv.URL_FULL, "")).partition("?")[0]
         spell = self.options.spell
         ignore = spell("ignore", selector) if selector else spell("ignore")

@@ -1,14 +1,13 @@
-"""A node of a replay. It is recorded like any other, and set against its recorded counterpart."""
+"""A call in progress during a replay."""
 
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from playhead.boundary import callers
-from playhead.boundary.http import HttpRequest
 from playhead.boundary.lanes import Lane, current_lane
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import (
@@ -16,7 +15,6 @@ from playhead.boundary.scope import (
     CallScope,
     ChildContext,
     Event,
-    Files,
     Job,
     Scope,
     Timer,
@@ -28,162 +26,201 @@ from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 from playhead.isolation.kernel import passes
 from playhead.recorder.capture.call_watch import CallWatch, changeable
-from playhead.recorder.open_node import OpenNode
-from playhead.replayer.isolation import Children
-from playhead.replayer.matching.policy import Choice
+from playhead.recorder.open_node import OpenNode, RunOwner
+from playhead.replayer.isolation import ChildSetup
+from playhead.replayer.matching.call_matcher import Choice, Substitute
 from playhead.replayer.messages import opted_out
 from playhead.replayer.scheduler.timers import PacedJob, PacedTimer, paced_point
 from playhead.replayer.scheduler.waits import Delay
+from playhead.replayer.scope import ReplayScope
 from playhead.replayer.stubs.process import ProcessStub
 from playhead.replayer.stubs.recorded import RecordedStub
 from playhead.replayer.stubs.substitute import SubstituteStub
 
-if TYPE_CHECKING:
-    from playhead.replayer.replayer import Replayer
+
+class NodeOwner(ReplayScope, RunOwner, ABC):
+    """The callbacks that a node needs from its replayer, besides `RunOwner.enter_after`."""
+
+    @abstractmethod
+    def admit(self, parent: ReplayedNode | None, call: Call) -> OpenNode:
+        """Return the node for a call that is made inside `parent`."""
+
+    @abstractmethod
+    def passes(self, call: Call) -> bool:
+        """Whether a call gets no node, and runs as ordinary code does."""
+
+    @abstractmethod
+    def on_node_ended(self, node: ReplayedNode, ended: Node) -> None:
+        """Called under the run's lock when a node ends. `ended` is what is recorded of it."""
+
+    def on_root_ended(self) -> None:
+        """Called after the root node has ended and been recorded."""
 
 
-class ReplayedNode(OpenNode):
-    offline = True
+class ReplayedNode(ReplayScope, OpenNode):
+    """One call of a replay. It is recorded like any other, and compared with its counterpart.
+
+    `choice` is what the matcher chose for it. If `stub` is set, the call's own code does not run.
+    """
 
     def __init__(
-        self,
-        replayer: Replayer,
-        parent: ReplayedNode | None,
-        call: Call,
-        choice: Choice,
+        self, owner: NodeOwner, parent: ReplayedNode | None, call: Call, choice: Choice
     ) -> None:
         self.choice = recorded, source, captured, substitute = choice
-        self.arguments = changeable(call)
-        super().__init__(replayer, replayer.run, parent, call, captured)
-        self.replayer, self.recorded, self.source = replayer, recorded, source
-        self.live_above: frozenset[str] = parent.live_above if parent else frozenset()
-        """The ids of the live nodes that this one is in, itself included."""
+        self._owner, self.state, self.isolation = owner, owner.state, owner.isolation
+        state = self.state
+        super().__init__(owner, state.run, parent, call, captured)
+        self.recorded, self.source = recorded, source
+        self._live_ancestors: frozenset[str] = parent._live_ancestors if parent else frozenset()
+        """The ids of the live nodes that this one is inside, and its own if it is live."""
         self._stub: RecordedStub | None = None
-        self.writes_for_real: bool = parent is not None and parent.writes_for_real
-        self._passes: list[str | None] = []
+        self.writes_for_real = parent is not None and parent.writes_for_real
+        self._kernel_passes: list[str | None] = []
         if source == "live":
-            self.live_above |= {self.id}
+            self._live_ancestors |= {self.id}
             # A live model needs the network, but not the disk.
             self.writes_for_real |= captured.kind not in ("llm", "http")
         elif call.shape == "process":
-            if substitute or not (recorded and replayer.chooser.executes(recorded)):
-                self._serve_from(ProcessStub(self, recorded, substitute))
+            if substitute or not (recorded and state.matching.plan.executes(recorded)):
+                if substitute is None:
+                    assert recorded is not None
+                    substitute = Substitute(recorded, is_recorded=True)
+                self._set_stub(ProcessStub(state, self, substitute, changeable(call)))
         elif substitute is not None:
-            self._serve_from(SubstituteStub(self, substitute))
+            self._set_stub(SubstituteStub(state, self, substitute, changeable(call)))
         elif captured.kind not in EXECUTING_KINDS:
             assert recorded is not None
-            self._serve_from(RecordedStub(self, recorded))
+            self._set_stub(RecordedStub(state, self, recorded, changeable(call)))
+        self.is_live = bool(self._live_ancestors)
+
+    def _set_stub(self, stub: RecordedStub) -> None:
+        self.stub = self.gatherer = self._stub = stub
+        self.shape = stub.shape
+        answered = {k: v for k, v in stub.recorded.attributes.items() if ".run." not in k}
+        self.attributes = answered | self.attributes
 
     def watch(self, call: Call) -> CallWatch | None:
         runs = self.choice.source == "live" or call.kind in EXECUTING_KINDS
         return super().watch(call) if runs else None
 
-    def _serve_from(self, stub: RecordedStub) -> None:
-        self.stub = self.gatherer = self._stub = stub
-        self.shape = stub.shape
-        answered = {k: v for k, v in stub.played.attributes.items() if ".run." not in k}
-        self.attributes = answered | self.attributes
+    def lane_path(self) -> str:
+        """Return the name of the calling thread or task, relative to this node."""
+        return current_lane().path_in(self.id)
+
+    @property
+    def _recorded_id(self) -> str:
+        return self.recorded.id if self.recorded else ""
+
+    # What the program does inside this node.
 
     def enter(self, call: Call) -> CallScope | None:
         if self.node is None:
-            return self.replayer.enter_after(call, self)
-        if self.is_same_call(call) or self.replayer.passes(call):
+            return self._owner.enter_after(call, self)
+        if self.is_same_call(call) or self._owner.passes(call):
             return None
-        return self.replayer.admit(self, call)
+        return self._owner.admit(self, call)
 
     def leave_out(self, call: Call) -> None:
-        if call.kind not in EXECUTING_KINDS and not self.live_above:
-            finding = opted_out(call, callers.call_site())
-            self.replayer.refuse(finding, current_lane())
-
-    def incompatible(self, reason: str) -> None:
-        self.replayer.incompatible(reason)
-
-    @property
-    def files(self) -> Files:
-        return self.replayer.isolation.live if self.writes_for_real else self.replayer.files
-
-    def check_network(self, host: str, port: int | None, client: str = "") -> None:
-        self.replayer.guard(host, port, client, is_live=bool(self.live_above))
-
-    def check_write(self, path: str, client: str) -> None:
-        self.replayer.isolation.check_write(path, client, is_live=self.writes_for_real)
+        if call.kind not in EXECUTING_KINDS and not self.is_live:
+            self.state.refuse(opted_out(call, callers.call_site()), current_lane())
 
     def check_program(self, program: str, client: str) -> None:
-        replayer = self.replayer
-        has_nodes = self.format > 1
-        is_live = bool(self.live_above) or (not has_nodes and replayer.starts_programs)
-        if is_live and not (has_nodes or self.live_above):
+        if self.format == 1 and not self.is_live and self.state.matching.plan.starts_programs:
             passes.give("network"), passes.give("disk")  # Nothing says when such a program ends.
-        replayer.isolation.check_program(program, client, is_live=is_live, has_nodes=has_nodes)
-
-    def diverts(self, path: str) -> bool:
-        return self.replayer.isolation.diverts(path, is_live=self.writes_for_real)
-
-    def read_variable(self, name: str) -> None:
-        self.replayer.read_variable(name)
+            self.isolation.check_program(program, client, is_live=True, has_nodes=False)
+        else:
+            super().check_program(program, client)
 
     def recorded_variable(self, name: str) -> str | None:
-        return self.replayer.variables.recorded.get(name)
-
-    def let_through(self, what: str) -> None:
-        self.replayer.let_through(what)
+        return self.state.variables.recorded.get(name)
 
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
-        free = self.replayer.child_environment(is_python=is_python)
-        is_restarted = (
-            self.recorded is not None and self.recorded.id in self.replayer.chooser.restarted
-        )
-        if not (is_python and (is_restarted or self.format == 1)):
-            return free
-        return self._for_a_child("program").environment(joins=True)
+        is_restarted = self._recorded_id in self.state.matching.plan.restarted_ids
+        if is_python and (is_restarted or self.format == 1):
+            return self._child_setup("program").environment(joins=True)
+        return super().child_environment(is_python=is_python)
 
     def child_context(self) -> ChildContext:
-        return self._for_a_child(self.numbered("job"))
+        return self._child_setup(self.numbered("job"))
 
-    def _for_a_child(self, what: str) -> Children:
-        origin = f"{self.recorded.id if self.recorded else ''}/{what}"
-        return self.replayer.children.started_by(origin, is_live=self.writes_for_real)
+    def _child_setup(self, name: str) -> ChildSetup:
+        origin = f"{self._recorded_id}/{name}"
+        return self.state.child_setup.started_by(origin, is_live=self.writes_for_real)
 
     def unsupported(self, what: str) -> None:
-        """A replay refuses such a thing, or lets it through and says so."""
-
-    def unchecked(self, what: str) -> None:
-        self.replayer.comparison.unchecked[what] = None
-
-    def check(self) -> None:
-        self.replayer.check()
-
-    def check_credentials(self, request: HttpRequest) -> None:
-        self.replayer.check_credentials(request)
+        """Do nothing: a replay refuses such a thing, or lets it through and reports that."""
 
     def failed_next(self, call: Call) -> bool:
-        return self.replayer.failed_next_in(self, call)
+        if self.recorded is None:
+            return False
+        captured, index = self.state.capture(call, self), self.state.matching.index
+        with self.run.lock:
+            return index.is_next_and_failed(self.recorded, captured, self.lane_path())
 
     def skipped_scope(self, url: str) -> Scope:
-        return super().skipped_scope(url) if self.live_above else self.replayer.skipped_scope(url)
+        return super().skipped_scope(url) if self.is_live else self._owner.skipped_scope(url)
+
+    def read(self, source: str, function: str, real: Callable[[], Json], *, clock: bool) -> Json:
+        node_id, lane = self._recorded_id, self.lane_path()
+        value = self.state.entropy.read(node_id, lane, source, function, real, clock=clock)
+        self.remember(source, function, value)
+        return self.state.privacy.bindings.restore(value) if isinstance(value, str) else value
+
+    def spawn(self, name: str) -> Lane:
+        self.state.schedule.concurrent = True
+        return super().spawn(name)
+
+    def sync_point(self, site: str, *, yields: bool = False) -> Callable[[], None]:
+        record = super().sync_point(site)
+        if self.recorded is None:
+            return record
+        key = "point", self.recorded.id, self.lane_path(), site
+        return paced_point(self.state.pacer, record, key, yields=yields)
+
+    def job(self, lane: Lane, *, application: bool) -> Job:
+        job, state = super().job(lane, application=application), self.state
+        state.schedule.threaded = True
+        if self.recorded is None:
+            return job
+        is_late = (self.recorded.id, lane.path) in state.schedule.late_lanes
+        run_end = state.run_end() if is_late else None
+        return PacedJob(state.pacer, job, self.recorded.id, lane, run_end)
+
+    def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
+        state, lane = self.state, current_lane()
+        return PacedTimer(
+            state.pacer,
+            super().timer(site, delay, sleep=sleep),
+            ("timer", self._recorded_id, lane.path_in(self.id), site),
+            lane,
+            delay,
+            sleep=sleep,
+            others_live=lambda: bool(state.live_nodes - self._live_ancestors),
+            check=state.check_aborting,
+        )
+
+    # The node's own events, from its start to its end.
 
     def turn(self, event: Event) -> Waitable | None:
-        recorded = self.recorded
+        recorded, pacer, schedule = self.recorded, self.state.pacer, self.state.schedule
         if recorded is None or self.ended:
             return None
         if event is Event.START:
-            if self.source == "live" and (late := self.choice.substitute) and not self.start:
-                return Delay.until(self.replayer.schedule, monotonic() + late.delay)
-            return None if self.start else self.replayer.turn(recorded.start)
+            if self.source == "live" and (delayed := self.choice.substitute) and not self.start:
+                return Delay.until(schedule, monotonic() + delayed.delay)
+            return None if self.start else pacer.turn(recorded.start)
         if event is Event.CHUNK:
             marks = recorded.chunk_marks[len(self.chunk_marks) : len(self.chunk_marks) + 1]
-            return self.replayer.turn(marks[0]) if marks else None
-        schedule = self.replayer.schedule
+            return pacer.turn(marks[0]) if marks else None
         with self.run.lock:
             schedule.drop(recorded, "chunk")
             slot = schedule.slot(recorded.end)
             # Changed code that is now in time must not be made to miss its deadline again.
             if slot is None or recorded.state == "cancelled":
                 return None
-            if self.live_above and schedule.is_behind_a_timer(slot):
+            if self.is_live and schedule.is_behind_a_timer(slot):
                 return None
-        return self.replayer.turn(recorded.end)
+        return pacer.turn(recorded.end)
 
     def begin(self) -> None:
         if self.start is not None:
@@ -191,51 +228,24 @@ class ReplayedNode(OpenNode):
         with self.run.lock:
             super().begin()
             if self._stub and self.recorded is not None and self.choice.substitute is None:
-                self._bring_subtree(self.recorded)
+                self._copy_subtree(self.recorded)
             if self.recorded is not None and self.recorded.late:
                 self.run.leave_behind(self)
             if self.source == "live" and not self.ended:
-                self.replayer.live_nodes.add(self.id)
+                self.state.live_nodes.add(self.id)
                 needed = ("network", "disk", "program") if self.writes_for_real else ("network",)
-                self._passes += map(passes.give, needed)
+                self._kernel_passes += map(passes.give, needed)
             if self.shape == "process" and self.recorded is not None and not self._stub:
-                self.replayer.schedule.drop(self.recorded)  # A real child keeps to no schedule.
-        if (played := self._as_recorded) is not None and not self.ended:
-            self.replayer.effects.begin(self, played)
+                self.state.schedule.drop(self.recorded)  # A real child keeps to no schedule.
+        if (served := self._served_node) is not None and not self.ended:
+            self.state.effects.begin(self, served)
         if not self.ended:
-            self.replayer.check()  # It may have failed while this call waited for its turn.
+            self.state.check()  # The replay may have failed while this call waited for its turn.
 
-    def finish(self, state: State, result: object, error: BaseException | None) -> Waitable | None:
-        if state == "cancelled" and self.start is None and self.parent is not None:
-            # Cancelled before its turn: in the recording this call never got as far as a node.
-            self.ended = True
-            self.replayer.take_back(self)
-        if not self.ended and self.run.pid == os.getpid():
-            self._leave_effects(state)
-        return super().finish(state, result, error)
-
-    @property
-    def _as_recorded(self) -> Node | None:
-        """The recorded node, if this is its stub and no override or fault."""
-        given = self.choice.substitute
-        return self.recorded if self._stub and (given is None or given.is_recorded) else None
-
-    def _leave_effects(self, state: State) -> None:
-        while self._passes:
-            passes.take_back(self._passes.pop())
-        if (played := self._as_recorded) is not None and played.state == state:
-            self.replayer.effects.end(played)
-        elif self.recorded is not None and not (self._stub or self.kind in EXECUTING_KINDS):
-            self.replayer.disk.forget_changes_of(self.recorded, shows_disk=self.writes_for_real)
-
-    def afterwards(self) -> Waitable | None:
-        if self.parent is None:
-            self.replayer.root_has_ended()
-        return None
-
-    def _bring_subtree(self, recorded: Node) -> None:
-        below = list(self.replayer.recording.subtree(recorded))[1:]
-        if below and below[0].id in self.replayer.counterparts:
+    def _copy_subtree(self, recorded: Node) -> None:
+        """Copy the recorded nodes below a stubbed call into the result, since none of them runs."""
+        below = list(self.state.recording.subtree(recorded))[1:]
+        if below and below[0].id in self.state.counterparts:
             return  # It is served a second time, and a node has only one parent.
         marks = [mark for node in below for mark in (node.start, *node.chunk_marks, node.end)]
         marks += [moment.mark for node in below for moment in node.moments]
@@ -248,102 +258,84 @@ class ReplayedNode(OpenNode):
                 span_parent_id=parent_id,
                 trace_id=self.trace_id,
                 source=self.source,
-                printed=(),  # The stub prints that again, as its own.
+                printed=(),  # The stub prints that again, as its own output.
                 start=node.start and fresh[node.start],
                 chunk_marks=tuple(fresh[mark] for mark in node.chunk_marks),
                 end=node.end and fresh[node.end],
                 moments=tuple(each._replace(mark=fresh[each.mark]) for each in node.moments),
             )
-            self.replayer.counterparts[copy.id] = node
+            self.state.counterparts[copy.id] = node
             self.run.leaves.append(digest.leaf(copy))
             self.run.sink.add(self.run.id, copy, 0)
 
+    @property
+    def _served_node(self) -> Node | None:
+        """The recorded node, if the stub serves its answer, and not an override or a fault."""
+        given = self.choice.substitute
+        return self.recorded if self._stub and (given is None or given.is_recorded) else None
+
+    def finish(self, state: State, result: object, error: BaseException | None) -> Waitable | None:
+        if state == "cancelled" and self.start is None and self.parent is not None:
+            # Cancelled before its turn: in the recording this call never got as far as a node.
+            self.ended = True
+            with self.run.lock:
+                self.run.open.pop(self.id, None)
+                if (recorded := self.state.counterparts.pop(self.id, None)) is not None:
+                    self.state.matching.index.mark_unused(recorded)
+        if not self.ended and self.run.pid == os.getpid():
+            while self._kernel_passes:
+                passes.take_back(self._kernel_passes.pop())
+            if (served := self._served_node) is not None and served.state == state:
+                self.state.effects.end(served)
+            elif self.recorded is not None and not (self._stub or self.kind in EXECUTING_KINDS):
+                self.state.disk.forget_changes_of(self.recorded, shows_disk=self.writes_for_real)
+        return super().finish(state, result, error)
+
     def as_ended(self, state: State, result: object, error: BaseException | None) -> Node:
-        stub, recorded = self._stub, self.recorded
+        replay, stub, recorded = self.state, self._stub, self.recorded
         if stub is not None and stub.ended_as_recorded:
-            output = stub.output(state, None, self.run.redactor)
             node = self.draft(
                 state,
-                output,
-                error_data=stub.played.error_data,
-                absorbed_cancel=stub.played.absorbed_cancel,
+                stub.output(state, None, self.run.redactor),
+                error_data=stub.recorded.error_data,
+                absorbed_cancel=stub.recorded.absorbed_cancel,
             )
         else:
             node = super().as_ended(state, result, error)
-            if not self.replayer.isolation.overlay.is_empty:
-                node = revised(node, output_data=self.replayer.without_scratch(node.output_data))
+            if not self.isolation.overlay.is_empty:
+                node = revised(node, output_data=replay.without_scratch(node.output_data))
         with self.run.lock:
-            self.replayer.live_nodes.discard(self.id)
+            replay.live_nodes.discard(self.id)
             if recorded is not None:
-                self.replayer.schedule.drop(recorded)
-            if self.source == "live" and self.replayer.options.varying:
-                self.replayer.fresh_ids.learn(node, recorded)
-            if self.replayer.schedule.disturbed:
-                self.replayer.substituter.ended(self, node)
+                replay.schedule.drop(recorded)
+            self._owner.on_node_ended(self, node)
         if state in ("cancelled", "closed"):
-            self.replayer.pumps.counted()  # An event like any other, though nothing waited for it.
-        if node.parent_id is None and not all(n.was_cancelled for n in self.replayer.unanswered):
-            self.replayer.fail(self.replayer.unanswered[0].finding)
+            replay.pacer.on_event()  # An event like any other, though nothing waited for it.
+        if node.parent_id is None and not all(each.was_cancelled() for each in replay.unmatched):
+            replay.fail(replay.unmatched[0].finding)
         if node.kind not in EXECUTING_KINDS:
-            made = self.choice.substitute
-            spoilt = self.source == "fault" and made is not None and not made.is_recorded
-            self._set_backoff(stub is not None and (node.failed or spoilt))
-        if stub is not None and self.choice.substitute is not None:
+            self._set_backoff(stub is not None and (node.failed or self.choice.is_faulted))
+        is_served = stub is not None and (stub.ended_as_recorded or self.choice.substitute)
+        if recorded is None or is_served or replay.finding:
             return node
-        if recorded is None or (stub and stub.ended_as_recorded) or self.replayer.finding:
-            return node
-        node = self.replayer.comparison.unmasked(node, recorded)
-        # The root is judged at the close, once it is known what it left unused.
-        if self.parent is not None and (finding := self.replayer.comparison.judge(node, recorded)):
-            self.replayer.fail(finding)
+        comparison = replay.matching.comparison
+        node = comparison.normalize(node, recorded)
+        # The root is judged when the replay closes, once it is known what it left unused.
+        if self.parent is not None and (finding := comparison.judge(node, recorded)):
+            replay.fail(finding)
         return node
 
-    def remarks(self) -> tuple[Remark, ...]:
-        return self._stub.played.remarks if self._stub else super().remarks()
-
     def _set_backoff(self, failed: bool) -> None:
+        """Mark whether the caller's next sleep is a back-off before a retry, and can be skipped."""
         # The lane that sleeps may be the one that started the lane that called.
         lane: Lane | None = self.lane
         while lane is not None:
             lane.backoff, lane = "" if failed else None, lane.parent
 
-    def read(self, source: str, function: str, real: Callable[[], Json], *, clock: bool) -> Json:
-        node_id = self.recorded.id if self.recorded else ""
-        lane = current_lane().path_in(self.id)
-        value = self.replayer.entropy.read(node_id, lane, source, function, real, clock=clock)
-        self.remember(source, function, value)
-        return self.replayer.privacy.bindings.served(value) if isinstance(value, str) else value
+    def remarks(self) -> tuple[Remark, ...]:
+        return self._stub.recorded.remarks if self._stub else super().remarks()
 
-    def spawn(self, name: str) -> Lane:
-        self.replayer.schedule.concurrent = True
-        return super().spawn(name)
-
-    def sync_point(self, site: str, *, yields: bool = False) -> Callable[[], None]:
-        again = super().sync_point(site)
-        if self.recorded is None:
-            return again
-        key = "point", self.recorded.id, current_lane().path_in(self.id), site
-        return paced_point(self.replayer.pumps, again, key, yields=yields)
-
-    def job(self, lane: Lane, *, application: bool) -> Job:
-        again = super().job(lane, application=application)
-        self.replayer.schedule.threaded = True
-        if self.recorded is None:
-            return again
-        replayer, where = self.replayer, (self.recorded.id, lane.path)
-        run_end = replayer.run_end() if where in replayer.left_behind else None
-        return PacedJob(replayer.pumps, again, self.recorded.id, lane, run_end)
-
-    def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
-        replayer, lane = self.replayer, current_lane()
-        key = "timer", self.recorded.id if self.recorded else "", lane.path_in(self.id), site
-        return PacedTimer(
-            replayer.pumps,
-            super().timer(site, delay, sleep=sleep),
-            key,
-            lane,
-            delay,
-            sleep=sleep,
-            others_live=lambda: bool(replayer.live_nodes - self.live_above),
-            check=replayer.check_stuck,
-        )
+    def afterwards(self) -> Waitable | None:
+        if self.parent is None:
+            self._owner.on_root_ended()
+        return None

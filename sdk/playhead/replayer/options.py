@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import builtins
+import json
 import os
+import pkgutil
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import InvalidSelectorError, Selector
 from playhead.replayer import override_args
-from playhead.replayer.override_args import InvalidOptionError
+from playhead.replayer.override_args import NamedError, is_error_class
+from playhead_exporter.errors import PlayheadError
 
-__all__ = ["InvalidOptionError", "Options", "strings"]
+_RAISE = re.compile(r"raise:\s*(?P<name>[^\W\d]\w*(?:\.\w+)*)(?::\s*(?P<message>.*))?", re.S)
+
+
+class InvalidOptionError(PlayheadError, ValueError):
+    """An option of a replay has a value that it cannot take."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,7 @@ class Options:
     """Whether they were given on the command line, which advice should then speak of."""
     fallback: tuple[str, ...] = ()
     override: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """By selector: a value, an exception, its class, or a `given.NamedError`."""
+    """By selector: a value, an exception, its class, or a `NamedError`."""
     faults: tuple[str, ...] = ()
     fresh_entropy: bool = False
     """Whether clocks and random sources give new values, in place of the recorded ones."""
@@ -147,3 +157,60 @@ def strings(value: object, option: str) -> tuple[str, ...]:
             f"{option}= takes a string or a list of strings, none empty: {value!r}"
         )
     return items
+
+
+def parse_override_flags(flags: Iterable[str]) -> dict[str, Any]:
+    """Each is `SELECTOR=VALUE`. A value is JSON, text, `@FILE` or `raise:CLASS[:MESSAGE]`."""
+    found: dict[str, Any] = {}
+    for flag in flags:
+        selector, equals, text = flag.partition("=")
+        if not equals:
+            raise InvalidOptionError(
+                f"--override takes SELECTOR=VALUE, as in 'tool:refund=refused', not {flag!r}."
+            )
+        if selector in found:
+            raise InvalidOptionError(f"--override gives {selector} two values. Keep one.")
+        found[selector] = _parse_value(text)
+    return found
+
+
+def _parse_value(text: str) -> Any:
+    if text.startswith("raise:"):
+        if (found := _RAISE.fullmatch(text)) is None:
+            raise InvalidOptionError(
+                f"--override takes raise:CLASS or raise:CLASS:MESSAGE, not {text!r}."
+            )
+        error = NamedError(found["name"], found["message"] or "")
+        if "." not in error.name:
+            find_error_class(error.name)
+        return error
+    if text.startswith("@"):
+        try:
+            content = Path(text[1:]).expanduser().read_bytes()
+        except OSError as error:
+            raise InvalidOptionError(
+                f"--override cannot read {text[1:]!r}: {error.strerror}. For text that begins "
+                "with @, give a JSON string."
+            ) from None
+        try:
+            text = content.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            return content
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def find_error_class(name: str) -> type[BaseException]:
+    """Return the exception class that an override names, importing its module if need be."""
+    try:
+        found = pkgutil.resolve_name(name) if "." in name else getattr(builtins, name)
+    except (ImportError, AttributeError, ValueError):
+        found = None
+    if not is_error_class(found):
+        raise InvalidOptionError(
+            f"An override raises {name}, which names no exception class. Give a built-in "
+            "one, or one with its module, as in raise:httpx.ReadTimeout or raise:__main__.Busy."
+        )
+    return found  # type: ignore[no-any-return]

@@ -14,7 +14,7 @@ from playhead.envelope.recording import Recording
 from playhead.recorder.capture.input import CapturedCall
 from playhead.recorder.redaction import WITHHELD, Pseudonym, Redaction, joined, key_id, rules_named
 from playhead.replayer.divergence import Finding
-from playhead.replayer.matching.matcher import fits_mask
+from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_alignment import pseudonyms_in, texts_in
 from playhead.replayer.matching.pseudonym_bindings import Bindings
 from playhead_exporter.redact import Edition, Redactor, Rules
@@ -73,14 +73,14 @@ class Privacy:
         if not (bindings.recorded and any(pseudonyms_in(stored))):
             return
         try:
-            now = bindings.applied(redactor.data(values.encode(value)))
+            now = bindings.apply(redactor.data(values.encode(value)))
         except Exception:  # The recorded value is served whatever this one is.
             return
         if bindings.keyed is not None:
             bindings.bind(bindings.by_key(bindings.unbound_in(now)), recorded, "output")
             return
-        proposal = bindings.by_place(stored, now)
-        if first_difference(stored, bindings.applied(now, proposal), fits_mask) is None:
+        proposal = bindings.by_position(stored, now)
+        if first_difference(stored, bindings.apply(now, proposal), fits_mask) is None:
             bindings.bind(proposal, recorded, "output")
 
     def hints(self, finding: Finding) -> Iterator[str]:
@@ -104,11 +104,11 @@ class Privacy:
                 "with a value that a stub gave it now has the pseudonym: move it into a tool."
             )
 
-    def finished(self, node: Node) -> Node:
+    def finalize(self, node: Node) -> Node:
         """A node of the result. The root speaks of the recorded pseudonyms, and of their key."""
         if node.parent_id is not None or not self.wants_key:
             return node
-        attributes = {**self.bindings.applied(dict(node.attributes))}
+        attributes = {**self.bindings.apply(dict(node.attributes))}
         made = attributes.get(semconv.RUN_PSEUDONYMS, ())
         if listed := sorted({*made, *(self._listed or ())}):
             attributes[semconv.RUN_PSEUDONYMS] = tuple(listed)

@@ -1,306 +1,213 @@
-"""A replay under way: it takes in each call, and makes a node of it."""
+"""The front of the replayer: receives each call that the program makes, and decides its answer."""
 
 from __future__ import annotations
 
 import os
-import sys
-from dataclasses import replace
-from typing import TYPE_CHECKING, NoReturn
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
-from playhead.boundary.http import HttpRequest
 from playhead.boundary.lanes import current_lane, running_task
-from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import Call, CallScope, ChildContext, Scope, Waitable
-from playhead.envelope.digest import fingerprint
-from playhead.envelope.node import Mark, Node
+from playhead.boundary.scope import Call, CallScope, ChildContext, Scope
+from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
-from playhead.envelope.selectors import Selector
-from playhead.envelope.values import Json
-from playhead.isolation import audit
-from playhead.recorder import run_metadata
-from playhead.recorder.capture.input import CapturedCall, capture_call
+from playhead.recorder import run_metadata, skip_rules
+from playhead.recorder.capture.input import CapturedCall
 from playhead.recorder.open_node import OpenNode, RunEndedError
 from playhead.replayer.divergence import Finding
-from playhead.replayer.isolation import Children
 from playhead.replayer.live_calls import LiveCalls
-from playhead.replayer.matching.id_map import FreshIds, renamed
-from playhead.replayer.matching.policy import Choice
-from playhead.replayer.matching.pseudonym_alignment import outline
-from playhead.replayer.node import ReplayedNode
-from playhead.replayer.options import InvalidOptionError, Options
-from playhead.replayer.scheduler.waits import Pumps, SlotTurn, Until
-from playhead.replayer.state import FailsClosed
-from playhead.replayer.stray_calls import Outsiders
-from playhead.replayer.stubs.injection import Substituter
-from playhead.replayer.unmatched import LeftBehind, Unanswered
-
-if TYPE_CHECKING:
-    pass
+from playhead.replayer.matching.call_matcher import CallMatcher, IncomingCall
+from playhead.replayer.matching.id_map import IdMap
+from playhead.replayer.matching.pseudonym_alignment import without_pseudonyms
+from playhead.replayer.network.hosts import Unreachable
+from playhead.replayer.node import NodeOwner, ReplayedNode
+from playhead.replayer.options import InvalidOptionError
+from playhead.replayer.state import ReplayState
+from playhead.replayer.stray_calls import StrayCalls
+from playhead.replayer.stubs.injection import Injector
+from playhead.replayer.unmatched import LateCall, UnmatchedCall
 
 
-class Replayer(FailsClosed):
-    """It is also the scope of the replay's block, outside the root."""
+class Replayer(NodeOwner):
+    """Replays one recording. It is also the scope of the replay's block, outside the root node.
 
-    def __init__(self, recording: Recording, options: Options, children: Children) -> None:
-        super().__init__(recording, options, children)
-        self.plan = self.chooser.plan
-        self.substituter = Substituter(self)
-        self.fresh_ids = FreshIds(recording)
-        self.pumps = Pumps(self.schedule)
-        self.counterparts: dict[str, Node] = {}
-        """The recorded node for each node of the result."""
-        self.live_nodes: set[str] = set()
-        self.bad_option: InvalidOptionError | None = None
-        """What proved wrong only at a call. It stops the replay as a divergence does."""
-        self.outsiders = Outsiders(self)
-        self.left_behind = {
-            (moment.owner or node.id, moment.lane)
-            for node in recording.nodes
-            for moment in node.moments
-            if moment.kind == "left"
-        }
-        named = map(Selector.parse, (*options.live, *options.fallback))
-        self.starts_programs = any(each.kind == "process" for each in named)
-        """For an older recording, which has no nodes to name: whether its programs are to run."""
-        self._live_calls, self._block_root = LiveCalls(self), BlockRoot(self)
+    Args:
+        state: The recording, the options, and all that the replay has found so far.
+        matcher: Chooses the recorded node that answers each call.
 
-    @property
-    def root_form(self) -> str:
-        return str(self.recording.root.attributes.get(semconv.RUN_ROOT, "function"))
+    Run the program in the scope that `open` returns. Then `verdict.conclude` returns the `Report`,
+    and `state.finding` is the divergence, if there was one.
+
+    One call takes these steps, of which `admit` does the first five:
+
+    1. Capture: its input is encoded and redacted, as it was when recorded.
+    2. Match: `matcher` chooses a recorded node, or lets the call run live, or finds a divergence.
+    3. Inject: an override or a fault replaces the recorded answer, if the options ask for that.
+    4. Check: a call that is to run live must pass `LiveCalls`.
+    5. Register: the call becomes a `ReplayedNode`, with a stub unless its code has to run.
+    6. Serve: the hook waits for the node's turn, and takes the answer from the stub.
+    7. Compare: if its code ran, the node compares its outcome with the recorded one.
+    """
+
+    def __init__(self, state: ReplayState, matcher: CallMatcher) -> None:
+        self.state, self.isolation, self.matcher = state, state.isolation, matcher
+        self.format = state.recording.format
+        self.injector = Injector(state.matching, state.schedule)
+        self.stray_calls = StrayCalls(state, self)
+        self.root_form = str(state.recording.root.attributes.get(semconv.RUN_ROOT, "function"))
+        """What was recorded: a `function`, a `block`, a `command`, or foreign spans."""
+        self._id_map, self._live_calls = IdMap(state.recording), LiveCalls(state)
+        self._skipped_urls = state.options.all_skipped(state.recording)
+        self._expects_run_block = self.root_form == "block"
 
     def open(self) -> Scope:
-        """The scope for the block. Unless a function was recorded, the block is itself the root."""
+        """Return the scope for the block. Unless a function was recorded, that is the root node."""
         if self.root_form == "function":
             return self
-        root = self.admit(None, Call("agent", self.recording.name, {}, tags=self.recording.tags))
-        if (turn := self.turn(self.recording.root.start)) is not None:
+        recording = self.state.recording
+        root = self.admit(None, Call("agent", recording.name, {}, tags=recording.tags))
+        if (turn := self.state.pacer.turn(recording.root.start)) is not None:
             turn.wait()
         root.begin()
         return root
 
-    # As a scope.
-
-    def enter(self, call: Call) -> CallScope | None:
-        root = self.root
-        if (
-            root
-            and root.ended
-            and root.source == "fault"
-            and not (self.matcher.used or self.closed)
-        ):
-            self._begin_run()  # The run is one call, and this is its retry.
-        if self.root is None and not self.closed and self.run.pid == os.getpid():
-            return None if self.passes(call) else self.admit(None, call)
-        return self.enter_after(call, None)
-
-    def enter_after(self, call: Call, node: OpenNode | None) -> CallScope | None:
-        if self.run.pid != os.getpid():
-            recorded = node and self.counterparts.get(node.id)
-            origin = f"{recorded.id if recorded else ''}/fork"
-            return self.children.started_by(origin, is_live=False).scope().enter(call)
-        lane = current_lane()
-        finding = self.explain.after_the_end(self.capture_call(call, None), callers.call_site())
-        self.refuse(finding, lane)
-
-    def check_credentials(self, request: HttpRequest) -> None:
-        try:
-            self._live_calls.require_credentials(request, None)
-        except InvalidOptionError as error:
-            self._stop_for(error, "http")
-
-    def child_context(self) -> ChildContext:
-        return self.children
-
-    def root_has_ended(self) -> None:
-        """For a replay that has no block to end it."""
-
-    @property
-    def is_being_debugged(self) -> bool:
-        return audit.Debugger.was_started or "pydevd" in sys.modules
-
-    # Calls.
-
     def admit(self, parent: ReplayedNode | None, call: Call) -> OpenNode:
-        self.check()
-        if parent is not None and parent is self.root and self._block_root.is_entered_by(call):
+        """Return the node for a call that is made inside `parent`, or raise if it diverges."""
+        state = self.state
+        state.check()
+        if parent is not None and parent is state.root and self._claim_run_block(call):
             return parent
-        captured = self.capture_call(call, parent)
+        captured = state.capture(call, parent)  # Step 1.
         lane = current_lane().path_in(parent.id) if parent else ""
-        with self.run.lock:
-            choice = self.choose(parent, call, self.fresh_ids.as_recorded(captured), lane)
+        with state.run.lock:
+            above, is_inside_live = (parent.choice, parent.is_live) if parent else (None, False)
+            as_recorded = self._id_map.with_recorded_ids(captured)
+            incoming = IncomingCall(as_recorded, above, lane, is_inside_live, call)
+            choice = self.matcher.choose(incoming)  # Step 2.
             if isinstance(choice, Finding):
-                return self._unanswered(parent, call, captured, choice)
-            if self.options.varying:
-                choice = self.fresh_ids.as_made(choice)
+                return self._unmatched(parent, call, captured, choice.at(callers.call_site()))
+            if state.options.varying:
+                choice = self._id_map.with_live_ids(choice)
             try:
-                choice = self.substituter.substituted(choice, call)
-                if choice.source == "live" and isinstance(call.input, HttpRequest):
-                    self._live_calls.require_credentials(call.input, captured)
+                choice = self.injector.apply(choice, call, state.run.redactor)  # Step 3.
             except InvalidOptionError as error:
-                self._stop_for(error, captured.kind)
+                state.reject_option(error, captured.kind)
             if choice.source == "live":
-                self._check_live(call)
-                self._live_calls.let_through(parent, captured, choice.recorded)
-            node = ReplayedNode(self, parent, call, choice)
+                self._live_calls.check(call, captured, parent, choice.recorded)  # Step 4.
+            node = ReplayedNode(self, parent, call, choice)  # Step 5.
             try:
                 node.register()
             except RunEndedError:
                 self.enter_after(call, parent)
             if (recorded := choice.recorded) is not None:
-                self.matcher.used.add(recorded.id)
-                self.counterparts[node.id] = recorded
-                self.comparison.note_opaque(recorded, captured.data, "input")
-                self.substituter.admitted(node)
+                state.matching.index.used.add(recorded.id)
+                state.counterparts[node.id] = recorded
+                state.matching.comparison.note_opaque(recorded, captured.data, "input")
+                self.injector.on_admitted(choice)
             if parent is None:
-                self.root = node
-                self.disk.start()
-                self.rescue.lanes.append(node.lane)
-                node.attributes.update(self.root_facts(call))
+                state.set_root(node)
+                node.attributes.update(self._root_attributes(call))
         if call.at_hand is not None and recorded is not None:
-            self.privacy.bind_result(call.at_hand, recorded, self.run.redactor)
+            state.privacy.bind_result(call.at_hand, recorded, state.run.redactor)
         return node
-
-    def _check_live(self, call: Call) -> None:
-        if (finding := self.found_elsewhere()) is not None:
-            self.diverge(finding)
-        if isinstance(call.input, HttpRequest):
-            self.require_no_served_address(self.variables.source_in(call.input.url.split("/")[2]))
-        elif call.shape == "process":
-            self.require_no_served_address(
-                self.variables.source_in(repr([call.input, call.context]))
-            )
-            self.let_through(f"the program {call.name}")
-
-    def _stop_for(self, error: InvalidOptionError, kind: str) -> NoReturn:
-        self.bad_option = self.bad_option or (None if self.finding else error)
-        self.diverge(Finding(kind, kind, (str(error),)))
-
-    def failed_next_in(self, parent: ReplayedNode, call: Call) -> bool:
-        if parent.recorded is None:
-            return False
-        captured, lane = self.capture_call(call, parent), current_lane().path_in(parent.id)
-        with self.run.lock:
-            match = self.matcher.equal(parent.recorded, captured, lane)
-            if match is None or match.node.state != "raised":
-                return False
-            siblings, used = self.matcher.siblings(parent.recorded), self.matcher.used
-            due = (n for n in siblings if (n.shape, n.lane) == ("exchange", lane))
-            return next((node for node in due if node.id not in used), None) is match.node
-
-    def passes(self, call: Call) -> bool:
-        """Whether a call is to be no node, and run as unmarked code does."""
-        return call.shape == "process" and self.format == 1
-
-    def choose(
-        self, parent: ReplayedNode | None, call: Call, captured: CapturedCall, lane: str
-    ) -> Choice | Finding:
-        return self.chooser.choose(parent.choice if parent else None, captured, lane)
 
     def review(self, result: Recording) -> list[Node]:
-        """Give the recorded nodes that were left unused, and fail if that is not allowed."""
-        recording, used = self.recording, self.matcher.used | self.substituter.given_back
-        ran = {
-            node.id for node in recording.nodes if node.id in used and self.chooser.executes(node)
-        }
-        unused = [
-            node
-            for node in recording.nodes
-            if node.parent_id in ran
-            and node.id not in used
-            and node.id not in self.ignoring.left_out
-        ]
+        """Return the recorded nodes that were left unused, and fail if that is not allowed."""
+        state, unused = self.state, self.matcher.unused()
         # A new error explains the calls that did not follow, better than they explain it.
-        crashed = result.root.state == "raised" and recording.root.state != "raised"
-        if unused and self.options.strict and not crashed:
-            self.fail(self.explain.unused(unused))
+        crashed = result.root.state == "raised" and state.recording.root.state != "raised"
+        if unused and state.options.strict and not crashed:
+            state.fail(state.matching.explain.unused(unused))
         return unused
 
-    def _unanswered(
+    def _unmatched(
         self, parent: ReplayedNode | None, call: Call, captured: CapturedCall, finding: Finding
-    ) -> Unanswered:
-        if (
-            parent is not None
-            and parent.recorded
-            and (parent.recorded.id, current_lane().path_in(parent.id)) in self.left_behind
-        ):
-            return LeftBehind(self, parent, call, captured, finding)
-        racing = self.schedule.concurrent or self.schedule.timers
+    ) -> UnmatchedCall:
+        """Diverge, or return a node that first waits, since the call may yet be cancelled."""
+        state, schedule = self.state, self.state.schedule
+        where = parent and parent.recorded and (parent.recorded.id, parent.lane_path())
+        if parent is not None and where in schedule.late_lanes:
+            return LateCall(state, parent, call, captured, finding)
+        is_racing = running_task() is not None and (schedule.concurrent or schedule.timers)
         # While it waits the other tasks go on, and a live one must not act on a failed replay.
-        acts = self.options.live or self.options.fallback
-        if parent is None or running_task() is None or not racing or acts:
-            self.diverge(finding)
-        self.unanswered.append(node := Unanswered(self, parent, call, captured, finding))
+        if parent is None or not is_racing or state.options.live or state.options.fallback:
+            state.diverge(finding)
+        state.unmatched.append(node := UnmatchedCall(state, parent, call, captured, finding))
         return node
 
-    def take_back(self, node: ReplayedNode) -> None:
-        with self.run.lock:
-            self.run.open.pop(node.id, None)
-            if (recorded := self.counterparts.pop(node.id, None)) is not None:
-                self.matcher.take_back(recorded)
-
-    def root_facts(self, call: Call) -> dict[str, object]:
-        stated = self.recording.root.attributes
-        kept = {key: stated[key] for key in (semconv.RUN_ROOT, semconv.RUN_SKIP) if key in stated}
+    def _root_attributes(self, call: Call) -> dict[str, object]:
+        stored = self.state.recording.root.attributes
+        kept = {key: stored[key] for key in (semconv.RUN_ROOT, semconv.RUN_SKIP) if key in stored}
         return {**run_metadata.of_root(call), **kept}
 
-    def capture_call(self, call: Call, parent: ReplayedNode | None) -> CapturedCall:
-        try:
-            parent_kind = parent.captured.kind if parent else None
-            captured = capture_call(call, self.run.redactor, parent_kind, self.format)
-            if self.isolation.overlay.is_empty:
-                return captured
-            data = self.without_scratch(captured.data)
-            return (
-                captured
-                if data == captured.data
-                else replace(captured, data=data, fingerprint=fingerprint(data))
-            )
-        except Exception as error:
-            line = f"Playhead could not read this call ({type(error).__name__}) to match it."
-            self.diverge(Finding(call.kind, call.kind, (line,), site=callers.call_site()))
-
-    def without_scratch(self, data: Json) -> Json:
-        """A temporary file is in the scratch area. In the recording it was in the folder itself."""
-        return renamed(data, {self.isolation.overlay.root: ""})
-
-    def run_end(self) -> Until:
-        """A wait for the root to end, which gives up once nothing has happened for too long."""
-
-        def over() -> bool:
-            idle = monotonic() - self.schedule.progress
-            return self.run.ended or self.schedule.abandoned or idle > self.recorded_seconds + 1
-
-        return Until(self.schedule, over)
-
-    def turn(self, mark: Mark | None, *, in_flight: bool = False) -> Waitable | None:
-        slot = self.schedule.slot(mark)
-        return None if slot is None else SlotTurn(self.pumps, slot, in_flight)
-
-
-class BlockRoot:
-    def __init__(self, replayer: Replayer) -> None:
-        self._replayer, self._free = replayer, replayer.root_form == "block"
-
-    def is_entered_by(self, call: Call) -> bool:
-        """Whether this is the recorded `run()`, inside a block that already stands for it."""
-        replayer, root = self._replayer, self._replayer.recording.root
-        if not self._free or call.tags is None:
+    def _claim_run_block(self, call: Call) -> bool:
+        """Whether `call` is the recorded `run()` block, whose node `open` has already made."""
+        if not self._expects_run_block or call.tags is None:
             return False
-        if outline(name := replayer.run.redactor.text(call.name)) != outline(root.name):
+        state = self.state
+        root, index, bindings = state.recording.root, state.matching.index, state.privacy.bindings
+        name = state.run.redactor.text(call.name)
+        if without_pseudonyms(name) != without_pseudonyms(root.name):
             return False
-        if any(
-            (node.kind, node.name, node.input_data) == ("agent", root.name, {})
-            for node in replayer.matcher.siblings(root)
-        ):
+        inner = ((node.kind, node.name, node.input_data) for node in index.children(root))
+        if ("agent", root.name, {}) in inner:
             return False
-        bindings = replayer.privacy.bindings
-        proposal = bindings.by_place(root.name, name)
-        if bindings.applied(name, proposal) != root.name:
+        proposal = bindings.by_position(root.name, name)
+        if bindings.apply(name, proposal) != root.name:
             return False
         bindings.bind(proposal, root, "name")
-        self._free = False
-        if len(replayer.matcher.used) == 1:
-            replayer.entropy.rewind()  # What the block read before the run was not recorded.
+        self._expects_run_block = False
+        if len(index.used) == 1:
+            state.entropy.rewind()  # What the block read before the run was not recorded.
         return True
+
+    # The other callbacks of `NodeOwner`.
+
+    def passes(self, call: Call) -> bool:
+        return call.shape == "process" and self.format == 1
+
+    def enter_after(self, call: Call, node: OpenNode | None) -> CallScope | None:
+        state = self.state
+        if state.run.pid != os.getpid():
+            recorded = node and state.counterparts.get(node.id)
+            origin = f"{recorded.id if recorded else ''}/fork"
+            return state.child_setup.started_by(origin, is_live=False).scope().enter(call)
+        finding = state.matching.explain.after_the_end(state.capture(call, None))
+        state.refuse(finding.at(callers.call_site()), current_lane())
+
+    def on_node_ended(self, node: ReplayedNode, ended: Node) -> None:
+        if node.source == "live" and self.state.options.varying:
+            self._id_map.learn(ended, node.recorded)
+        if self.state.schedule.has_injections:
+            self.injector.on_ended(node.choice, node, ended)
+
+    # What a `Scope` does outside the root node.
+
+    def enter(self, call: Call) -> CallScope | None:
+        state, root = self.state, self.state.root
+        was_faulted = root is not None and root.ended and root.source == "fault"
+        if was_faulted and not (state.matching.index.used or state.closed):
+            state.begin_run()  # The run is one call, and this is its retry.
+        if state.root is None and not state.closed and state.run.pid == os.getpid():
+            return None if self.passes(call) else self.admit(None, call)
+        return self.enter_after(call, None)
+
+    @property
+    def unwinding(self) -> bool:
+        return self.state.unwinding
+
+    def child_context(self) -> ChildContext:
+        return self.state.child_setup
+
+    def skips(self, url: str) -> bool:
+        return skip_rules.matches(self._skipped_urls, url)
+
+    def skipped_scope(self, url: str) -> Scope:
+        shown = self.state.run.redactor.url(url).partition("?")[0]
+
+        def note(host: str) -> None:
+            self.state.note(
+                f"A request to {shown} is skipped, and found no network. "
+                f"{self.state.options.spell('allow_hosts', host)} would let it through."
+            )
+
+        return Unreachable(self, self.isolation.hosts, note)

@@ -1,18 +1,24 @@
-"""How a replay fails closed: what it refuses, and what it then says."""
+"""The state that the parts of one replay share, and how a replay fails closed."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
-from typing import NoReturn
+import sys
+from collections.abc import Callable
+from typing import NoReturn, Protocol
 
 from playhead.boundary import callers, crash_reports
 from playhead.boundary.lanes import Lane, current_lane
-from playhead.boundary.scope import Files, Scope, Unwind, active_node
+from playhead.boundary.real_time import monotonic
+from playhead.boundary.scope import Call, Unwind, active_node
+from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
+from playhead.envelope.values import Json
+from playhead.isolation import audit
 from playhead.isolation.overlay import Overlay
-from playhead.recorder import run_metadata, skip_rules
-from playhead.recorder.open_node import RunOwner
+from playhead.recorder import run_metadata
+from playhead.recorder.capture.input import CapturedCall, capture_call
+from playhead.recorder.open_node import OpenNode
 from playhead.recorder.printed_text import Printing
 from playhead.recorder.run import Run
 from playhead.recorder.sinks.base import MemorySink
@@ -20,63 +26,75 @@ from playhead.replayer.divergence import Divergence, Finding
 from playhead.replayer.inputs.entropy import ServedEntropy
 from playhead.replayer.inputs.recorded_files import RecordedFiles
 from playhead.replayer.inputs.recorded_variables import RecordedVariables
-from playhead.replayer.isolation import Children, Isolation, findings_in
-from playhead.replayer.matching.ignore import Ignoring
-from playhead.replayer.matching.matcher import Matcher
-from playhead.replayer.matching.outcomes import Comparison
-from playhead.replayer.matching.policy import Chooser
-from playhead.replayer.messages import Explainer
-from playhead.replayer.network.hosts import Unreachable
-from playhead.replayer.node import ReplayedNode
-from playhead.replayer.options import Options
+from playhead.replayer.isolation import ChildSetup, Isolation, findings_in
+from playhead.replayer.matching.call_matcher import with_input
+from playhead.replayer.matching.context import build_context
+from playhead.replayer.matching.id_map import replace_texts
+from playhead.replayer.options import InvalidOptionError, Options
 from playhead.replayer.redaction import Privacy
 from playhead.replayer.scheduler.abort import Aborter
 from playhead.replayer.scheduler.schedule import Schedule
 from playhead.replayer.scheduler.slots import expected_slots
+from playhead.replayer.scheduler.waits import Pacer, WaitUntil
 from playhead.replayer.stubs.side_effects import StubEffects
-from playhead.replayer.unmatched import Unanswered
 
 
-class FailsClosed(RunOwner):
-    """The first finding stands, and nothing is served or run after it."""
+class PendingCall(Protocol):
+    """A call that matched nothing, and counts as a divergence unless it is cancelled."""
 
-    offline = True
+    finding: Finding
+
+    def was_cancelled(self) -> bool: ...
+
+
+class ReplayState:
+    """What one replay has been given, has recorded and has found.
+
+    A replay fails closed: its first `finding` stands, and nothing is served or run after it.
+    `fail` stores a finding, `diverge` also unwinds the caller, and `check` unwinds anyone else.
+    """
+
     is_in_a_child = False
 
-    def __init__(self, recording: Recording, options: Options, children: Children) -> None:
-        """`children` says how calls are treated in the processes that the program starts."""
-        self.recording, self.options, self.children = recording, options, children
-        self.format = recording.format
-        self.ignoring = Ignoring(recording, options)
-        self.matcher = Matcher(recording, self.ignoring)
-        self.explain = Explainer(recording, options, self.matcher)
+    def __init__(self, recording: Recording, options: Options, child_setup: ChildSetup) -> None:
+        self.recording, self.options, self.child_setup = recording, options, child_setup
         self.privacy = Privacy(recording)
-        self.comparison = Comparison(
-            self.ignoring, self.explain, self.privacy.bindings, options.strict
-        )
-        self.chooser = Chooser(recording, options, self.matcher, self.comparison)
-        self.entropy = ServedEntropy(recording, options.fresh_entropy)
-        slots = expected_slots(recording, self.chooser.executes, self.ignoring.left_out)
+        bindings = self.privacy.bindings
+        self.matching = matching = build_context(recording, options, bindings)
+        slots = expected_slots(recording, matching.plan.executes, matching.ignore.left_out)
         self.schedule = Schedule(recording, slots)
-        self.recorded_seconds = sum(slot.gap for slot in slots)
-        self._begin_run()
-        self.unanswered: list[Unanswered] = []
-        self.finding: Finding | None = None
-        self.notes = dict.fromkeys(f"The recording has a gap: {gap}." for gap in recording.gaps)
-        self.closed = self._unwound = False
-        self.on_divergence: Callable[[Divergence], None] | None = None
-        self.block_lane = current_lane()
-        self.rescue = Aborter(self.block_lane)
-        self._skip = options.all_skipped(recording)
-        overlay, bindings = Overlay(children.folder), self.privacy.bindings
-        self.disk = RecordedFiles(recording, overlay, children.allow_writes, bindings, self._stop)
+        self.pacer = Pacer(self.schedule)
+
+        # The replay is itself recorded, in memory. That recording is its result.
+        self.begin_run()
+        self.counterparts: dict[str, Node] = {}
+        """The recorded node for each node of the result, by the id of the latter."""
+        self.live_nodes: set[str] = set()
+        """The ids of the nodes that are running live at this moment."""
+
+        # What the program finds outside itself.
+        overlay, allowed = Overlay(child_setup.folder), child_setup.allow_writes
+        self.disk = RecordedFiles(recording, overlay, allowed, bindings, self._refuse_access)
         self.isolation = Isolation(
-            children, options, self.disk, overlay, self._stop, is_child=self.is_in_a_child
+            child_setup, options, self.disk, overlay, self._refuse_access, self.is_in_a_child
         )
+        self.entropy = ServedEntropy(recording, options.fresh_entropy)
         self.variables = RecordedVariables(recording, bindings)
         self.effects = StubEffects(recording, self.disk, bindings)
 
-    def _begin_run(self) -> None:
+        # What has been found.
+        self.finding: Finding | None = None
+        self.bad_option: InvalidOptionError | None = None
+        """The error of an option that proved invalid only at a call, if that stopped the replay."""
+        self.unmatched: list[PendingCall] = []
+        self.notes = dict.fromkeys(f"The recording has a gap: {gap}." for gap in recording.gaps)
+        self.on_divergence: Callable[[Divergence], None] | None = None
+        self.closed = self._unwound = False
+        self.block_lane = current_lane()
+        self.aborter = Aborter(self.block_lane)
+
+    def begin_run(self) -> None:
+        """Start recording the result, and discard any earlier one."""
         self.sink = MemorySink()
         self.run = Run(
             self.sink,
@@ -84,103 +102,119 @@ class FailsClosed(RunOwner):
             self.privacy.redaction,
             format=self.recording.format,
         )
-        self.root: ReplayedNode | None = None
+        self.root: OpenNode | None = None
         if self.recording.has_stdout:
             self.run.printing = Printing()
 
-    def skips(self, url: str) -> bool:
-        return skip_rules.matches(self._skip, url)
+    def set_root(self, node: OpenNode) -> None:
+        self.root = node
+        self.disk.start()
+        self.aborter.lanes.append(node.lane)
 
-    def skipped_scope(self, url: str) -> Scope:
-        shown = self.run.redactor.url(url).partition("?")[0]
+    def capture(self, call: Call, parent: OpenNode | None) -> CapturedCall:
+        """Encode and redact a call's input as the recorder does. Diverge if that fails."""
+        try:
+            parent_kind = parent.captured.kind if parent else None
+            captured = capture_call(call, self.run.redactor, parent_kind, self.run.format)
+            if self.isolation.overlay.is_empty:
+                return captured
+            data = self.without_scratch(captured.data)
+            return captured if data == captured.data else with_input(captured, data)
+        except Exception as error:
+            line = f"Playhead could not read this call ({type(error).__name__}) to match it."
+            self.diverge(Finding(call.kind, call.kind, (line,), site=callers.call_site()))
 
-        def note(host: str) -> None:
-            self.notes[
-                f"A request to {shown} is skipped, and found no network. "
-                f"{self.options.spell('allow_hosts', host)} would let it through."
-            ] = None
-
-        return Unreachable(self, self.isolation.hosts, note)
-
-    @property
-    def files(self) -> Files:
-        return self.isolation.diverted
-
-    def check_network(self, host: str, port: int | None, client: str = "") -> None:
-        self.guard(host, port, client, is_live=False)
-
-    def check_write(self, path: str, client: str) -> None:
-        self.isolation.check_write(path, client, is_live=False)
-
-    def check_program(self, program: str, client: str) -> None:
-        self.isolation.check_program(program, client, is_live=False, has_nodes=self.format > 1)
-
-    def diverts(self, path: str) -> bool:
-        return self.isolation.diverts(path, is_live=False)
-
-    def read_variable(self, name: str) -> None:
-        if not self.closed:
-            self.variables.read(name, self.run.redactor)
-
-    def let_through(self, what: str) -> None:
-        self.isolation.let_through(what)
-
-    def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
-        return {**self.children.environment(joins=False), **dict.fromkeys(self.variables.served)}
-
-    def unchecked(self, what: str) -> None:
-        self.comparison.unchecked[what] = None
-
-    def incompatible(self, reason: str) -> None:
-        root = self.recording.root
-        lines = (f"Replay cannot go on, because {reason}.", "A tool might run for real.")
-        advice = "Install a version that docs/integrations.md lists, or upgrade Playhead."
-        self.refuse(Finding(root.selector, root.title, lines, (advice,)), current_lane())
-
-    def guard(self, host: str, port: int | None, client: str, *, is_live: bool) -> None:
-        if is_live or self.isolation.hosts.allow(host, port):
-            self.require_no_served_address(self.variables.source_of(host, port))
-        self.isolation.check_network(host, port, client, is_live=is_live)
-
-    def require_no_served_address(self, variable: str | None) -> None:
-        if variable is not None:
-            line = (
-                f"The program is about to connect for real to an address from {variable}, which is "
-                "not set here and was served from the recording. That may be production."
-            )
-            self._stop((line, "Nothing was sent."), f"Set {variable} to the address that you mean.")
-
-    def _stop(self, lines: tuple[str, ...], advice: str) -> NoReturn:
-        """Refuse something that is no call, in whichever node the program is."""
-        node = active_node()
-        where = (isinstance(node, ReplayedNode) and node.recorded) or self.recording.root
-        site = callers.call_site()
-        finding = Finding(where.selector, where.title, lines, (advice,), site, unrecorded=True)
-        self.refuse(finding, current_lane())
+    def without_scratch(self, data: Json) -> Json:
+        """Remove the scratch folder's prefix from paths, so that they equal the recorded ones."""
+        return replace_texts(data, {self.isolation.overlay.root: ""})
 
     def is_foreground(self, lane: Lane) -> bool:
+        """Whether this is the thread or task of the replay's block, or of the root node."""
         return lane is self.block_lane or (self.root is not None and lane is self.root.lane)
 
+    def run_end(self) -> WaitUntil:
+        """Return a wait for the root to end. It gives up once nothing has happened for too long."""
+        schedule = self.schedule
+
+        def is_over() -> bool:
+            idle = monotonic() - schedule.last_event_time
+            return self.run.ended or schedule.abandoned or idle > schedule.recorded_seconds + 1
+
+        return WaitUntil(schedule, is_over)
+
+    def note(self, text: str) -> None:
+        """Add a sentence to the report's notes, unless it is there already."""
+        self.notes[text] = None
+
+    # Failing closed.
+
+    def fail(self, finding: Finding) -> None:
+        """Mark the replay as failed, unless it has failed already. Returns to the caller."""
+        with self.run.lock:
+            if self.finding is not None:
+                return
+            # A call that found no answer is the likeliest cause of whatever went wrong after it.
+            unmatched = self.unmatched[0].finding if self.unmatched else None
+            self.finding = self.external_finding() or unmatched or finding
+            self.schedule.abandoned = True
+        if self.on_divergence is not None:
+            self.on_divergence(self.divergence())
+        if not self.closed:
+            self.aborter.start()
+
+    def fail_if_strict(self, finding: Finding) -> None:
+        """Fail a strict replay. In any other, report the finding as an allowed change."""
+        if self.options.strict:
+            self.fail(finding)
+        else:
+            self.matching.comparison.changes.append(finding.text())
+
+    def diverge(self, finding: Finding) -> NoReturn:
+        """Fail the replay, and raise `Unwind` to take the calling code out of it."""
+        self.fail(finding)
+        self._unwind(finding)
+
+    def check(self) -> None:
+        """Raise `Unwind` if the replay has failed."""
+        if self.finding is not None:
+            self._unwind(self.finding)
+
     def refuse(self, finding: Finding, lane: Lane) -> NoReturn:
-        """Stop a call. Background work that outlives the run was no part of its recording."""
+        """Stop a call that is made in `lane`, and diverge unless the replay is already over.
+
+        Background work that outlives the run is only stopped: it was no part of the recording.
+        """
         if self.run.pid != os.getpid():
             self.isolation.refuse_in_child(finding)
         if self.closed:
             raise finding.divergence(["The replay that this thread or task began in has ended."])
         if self.run.ended and not self.is_foreground(lane) and lane.node_id and not self.finding:
-            self.notes[f"{finding.title} came after the run had ended, and was stopped."] = None
+            self.note(f"{finding.title} came after the run had ended, and was stopped.")
             crash_reports.filter_interpreter_hooks()
             raise Unwind
         self.diverge(finding)
 
-    def diverge(self, finding: Finding) -> NoReturn:
-        self.fail(finding)
-        self._unwind(finding)
+    def reject_option(self, error: InvalidOptionError, kind: str) -> NoReturn:
+        """Stop the replay, because an option cannot be applied to a call of this `kind`."""
+        self.bad_option = self.bad_option or (None if self.finding else error)
+        self.diverge(Finding(kind, kind, (str(error),)))
 
-    def check(self) -> None:
-        """Nothing more is served, and nothing more runs, once the replay has failed."""
-        if self.finding is not None:
-            self._unwind(self.finding)
+    def refuse_served_address(self, variable: str | None) -> None:
+        """Refuse a real connection, if its address is from this recorded environment variable."""
+        if variable is not None:
+            line = (
+                f"The program is about to connect for real to an address from {variable}, which is "
+                "not set here and was served from the recording. That may be production."
+            )
+            advice = f"Set {variable} to the address that you mean."
+            self._refuse_access((line, "Nothing was sent."), advice)
+
+    def _refuse_access(self, lines: tuple[str, ...], advice: str) -> NoReturn:
+        """Refuse something that is not a call, such as a write, in the name of the current node."""
+        node, site = active_node(), callers.call_site()
+        where = (node and self.counterparts.get(node.id)) or self.recording.root
+        finding = Finding(where.selector, where.title, lines, (advice,), site, unrecorded=True)
+        self.refuse(finding, current_lane())
 
     def _unwind(self, finding: Finding) -> NoReturn:
         self._unwound = True
@@ -189,48 +223,40 @@ class FailsClosed(RunOwner):
 
     @property
     def unwinding(self) -> bool:
-        return self._unwound or self.rescue.under_way
+        """Whether the replay has failed, and has begun to take the program out."""
+        return self._unwound or self.aborter.is_aborting
 
-    def check_stuck(self) -> None:
-        if self.rescue.under_way:
+    def check_aborting(self) -> None:
+        """Raise `Unwind` if the failed replay is breaking off the program's waits."""
+        if self.aborter.is_aborting:
             self.check()
 
-    def differences(self) -> list[str]:
-        """The files and variables that the program has read, and that are not as recorded."""
+    def external_finding(self) -> Finding | None:
+        """Return the first thing that the kernel has refused, or that a child process has found."""
+        if self.is_in_a_child:
+            return None  # The parent collects them.
+        return next(findings_in(self.isolation.mailbox, self.options, self.recording.root), None)
+
+    def changed_inputs(self) -> list[str]:
+        """Describe the files and variables that the program read, and that are not as recorded."""
         found = [*self.variables.differences, *self.disk.differences(self.run.redactor)]
         more = [f"{len(found) - 20} more files differ."] if len(found) > 20 else []
         return [*found[:20], *more]
 
-    def found_elsewhere(self) -> Finding | None:
-        """What the kernel has refused, or a child process has found."""
-        if self.is_in_a_child:
-            return None  # That is for the parent to collect.
-        root = self.recording.root
-        return next(findings_in(self.isolation.mailbox, self.options, root), None)
-
     def divergence(self) -> Divergence:
+        """Return the exception for the replay's finding, with hints at its cause."""
         assert self.finding is not None
         ran_out = [
             f"{function} read {source} more often than was recorded."
             for source, function in self.entropy.ran_out
         ]
-        hints = [*self.comparison.causes[-3:], *self.differences(), *ran_out[:3]]
-        hints += list(self.notes)[:3]
-        hints += self.privacy.hints(self.finding)
+        hints = [*self.matching.comparison.causes[-3:], *self.changed_inputs(), *ran_out[:3]]
+        hints += [*list(self.notes)[:3], *self.privacy.hints(self.finding)]
         root = self.recording.root
         if root.state == "cancelled" or root.error_text.startswith("KeyboardInterrupt"):
             hints.append("The recorded run was cancelled or interrupted from outside.")
         return self.finding.divergence(hints)
 
-    def fail(self, finding: Finding) -> None:
-        with self.run.lock:
-            if self.finding is not None:
-                return
-            # A call that found no answer is the likeliest cause of whatever went wrong after it.
-            unanswered = self.unanswered[0].finding if self.unanswered else None
-            self.finding = self.found_elsewhere() or unanswered or finding
-            self.schedule.abandoned = True
-        if self.on_divergence is not None:
-            self.on_divergence(self.divergence())
-        if not self.closed:
-            self.rescue.start()
+
+def is_being_debugged() -> bool:
+    return audit.Debugger.was_started or "pydevd" in sys.modules

@@ -1,13 +1,6 @@
-"""A call that matches nothing, in a task that may be about to be cancelled.
-
-A client takes time to prepare a request, and a timeout or a rival can cancel it meanwhile. Such a
-call was never recorded. In replay it may get as far as the boundary first, so there it waits a
-moment for the same cancellation before it counts as a divergence.
-"""
+"""Calls that match no recorded node, but wait a moment before they count as a divergence."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from playhead.boundary.lanes import running_task
 from playhead.boundary.real_time import monotonic
@@ -17,27 +10,29 @@ from playhead.recorder.capture.input import CapturedCall
 from playhead.recorder.open_node import OpenNode
 from playhead.replayer.divergence import Finding
 from playhead.replayer.scheduler.schedule import GRACE
-from playhead.replayer.scheduler.waits import Until
-
-if TYPE_CHECKING:
-    from playhead.replayer.replayer import Replayer
+from playhead.replayer.scheduler.waits import WaitUntil
+from playhead.replayer.state import ReplayState
 
 
-class Unanswered(OpenNode):
-    """It is never registered with the run, and never gets past `begin`."""
+class UnmatchedCall(OpenNode):
+    """An unmatched call in a task that may be about to be cancelled. It never gets past `begin`.
+
+    A client takes time to prepare a request, and a timeout or another task can cancel it meanwhile.
+    Such a call was never recorded. In a replay it may reach the hook before it is cancelled, so it
+    waits there for the same cancellation. It is never registered with the run.
+    """
 
     def __init__(
         self,
-        replayer: Replayer,
+        state: ReplayState,
         parent: OpenNode,
         call: Call,
         captured: CapturedCall,
         finding: Finding,
     ) -> None:
-        super().__init__(replayer, replayer.run, parent, call, captured)
-        self._replayer, self.finding, self._task = replayer, finding, running_task()
+        super().__init__(parent.run_owner, state.run, parent, call, captured)
+        self._state, self.finding, self._task = state, finding, running_task()
 
-    @property
     def was_cancelled(self) -> bool:
         return self.ended or (self._task is not None and self._task.cancelling() > 0)
 
@@ -45,33 +40,33 @@ class Unanswered(OpenNode):
         return self
 
     def wait(self) -> None:
-        """A blocking call cannot be cancelled."""
+        """Return at once, since a blocking call cannot be cancelled."""
 
     async def await_(self) -> None:
-        schedule, began = self._replayer.schedule, monotonic()
+        schedule, began = self._state.schedule, monotonic()
 
-        def over() -> bool:
-            return schedule.abandoned or monotonic() - max(began, schedule.progress) > GRACE
+        def is_over() -> bool:
+            return schedule.abandoned or schedule.idle_seconds(began) > GRACE
 
-        await Until(schedule, over).await_()
+        await WaitUntil(schedule, is_over).await_()
 
     def begin(self) -> None:
-        self._replayer.diverge(self.finding)
+        self._state.diverge(self.finding)
 
     def finish(self, state: State, result: object, error: BaseException | None) -> None:
         self.ended = True
 
 
-class LeftBehind(Unanswered):
-    """A call of a thread that outlived the recorded run, and may have made it after the end.
+class LateCall(UnmatchedCall):
+    """An unmatched call of a thread that outlived the recorded run, and may have made it later.
 
-    It waits for this run to end too, and is then stopped as any such call is.
+    It waits for this run to end too, and is then stopped like any call after the end.
     """
 
     def wait(self) -> None:
-        self._replayer.run_end().wait()
+        self._state.run_end().wait()
 
     def begin(self) -> None:
-        if self._replayer.closed:
+        if self._state.closed:
             raise Unwind
-        self._replayer.refuse(self.finding, self.lane)
+        self._state.refuse(self.finding, self.lane)

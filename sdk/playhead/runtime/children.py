@@ -11,16 +11,7 @@ from typing import NoReturn, Self
 
 from playhead.boundary import callers
 from playhead.boundary.http import HttpRequest
-from playhead.boundary.scope import (
-    NOTHING,
-    Call,
-    CallScope,
-    ChildContext,
-    Files,
-    Process,
-    Scope,
-    inside,
-)
+from playhead.boundary.scope import NOTHING, Call, CallScope, ChildContext, Process, Scope, inside
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import series
 from playhead.isolation.kernel import filter as kernel_filter
@@ -29,7 +20,7 @@ from playhead.isolation.overlay import Overlay
 from playhead.isolation.policy import FilePolicy
 from playhead.recorder import skip_rules
 from playhead.replayer.divergence import Finding
-from playhead.replayer.isolation import Isolation
+from playhead.replayer.isolation import IsolatedScope, Isolation
 from playhead.replayer.network import fake_secrets
 from playhead.replayer.network.hosts import Unreachable
 from playhead.replayer.options import Options
@@ -92,14 +83,13 @@ def join_parent() -> None:
         Process.scope = ReplayChildContext.from_text(text).scope()
 
 
-class _InChild(Scope):
+class _InChild(IsolatedScope):
     """Outside the child's calls, each of which is a replay of its own."""
 
-    listening = offline = True
-
     def __init__(self, child_context: ReplayChildContext) -> None:
-        self._child_context, self._is_live = child_context, child_context.is_live
-        self._isolation = Isolation(
+        self._child_context = child_context
+        self.is_live = self.writes_for_real = child_context.is_live
+        self.isolation = Isolation(
             child_context,
             Options(allow_hosts=child_context.allow_hosts),
             FilePolicy(child_context.allow_writes),
@@ -113,7 +103,7 @@ class _InChild(Scope):
 
         if (replayer := linked_replay.replayer_for(call, self._child_context)) is not None:
             return replayer.enter(call)
-        if call.kind in EXECUTING_KINDS or (self._is_live and call.kind in ("http", "process")):
+        if call.kind in EXECUTING_KINDS or (self.is_live and call.kind in ("http", "process")):
             return None
         lines = (
             "This call was made in a child process, and was refused.",
@@ -124,31 +114,12 @@ class _InChild(Scope):
         )
         self._refuse(lines, advice, series(call.kind, call.name))
 
-    @property
-    def files(self) -> Files:
-        return self._isolation.live if self._is_live else self._isolation.diverted
-
-    def check_network(self, host: str, port: int | None, client: str = "") -> None:
-        self._isolation.check_network(host, port, client, is_live=self._is_live)
-
     def check_credentials(self, request: HttpRequest) -> None:
         if (place := fake_secrets.marker_in(request)) is not None:
             line = (
                 f"A request is to be sent, but {place} holds a redaction marker. Nothing was sent."
             )
             self._refuse((line,), "Run the call that gave the credential live too.")
-
-    def check_write(self, path: str, client: str) -> None:
-        self._isolation.check_write(path, client, is_live=self._is_live)
-
-    def check_program(self, program: str, client: str) -> None:
-        self._isolation.check_program(program, client, is_live=self._is_live, has_nodes=True)
-
-    def diverts(self, path: str) -> bool:
-        return self._isolation.diverts(path, is_live=self._is_live)
-
-    def let_through(self, what: str) -> None:
-        self._isolation.let_through(what)
 
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
         return self._child_context.environment(joins=is_python)
@@ -157,7 +128,7 @@ class _InChild(Scope):
         return skip_rules.matches(self._child_context.skip, url)
 
     def skipped_scope(self, url: str) -> Scope:
-        return Unreachable(self, self._isolation.hosts, lambda host: None)
+        return Unreachable(self, self.isolation.hosts, lambda host: None)
 
     def child_context(self) -> ChildContext:
         return self._child_context
@@ -166,4 +137,4 @@ class _InChild(Scope):
         self, lines: tuple[str, ...], advice: str, title: str = "a child process"
     ) -> NoReturn:
         finding = Finding(title, title, lines, (advice,), callers.call_site(), unrecorded=True)
-        self._isolation.refuse_in_child(finding)
+        self.isolation.refuse_in_child(finding)

@@ -16,11 +16,13 @@ from playhead.envelope.digest import fingerprint
 from playhead.envelope.recording import Recording
 from playhead.isolation import audit
 from playhead.replayer.divergence import Finding
-from playhead.replayer.isolation import Children
-from playhead.replayer.matching.policy import Choice
+from playhead.replayer.isolation import ChildSetup
+from playhead.replayer.matching.call_matcher import Choice, IncomingCall
+from playhead.replayer.matching.tree_matcher import TreeMatcher
 from playhead.replayer.options import Options
 from playhead.replayer.replayer import Replayer
 from playhead.replayer.report import NOT_THE_SAME
+from playhead.replayer.state import ReplayState
 from playhead.replayer.verdict import conclude
 from playhead.runtime.ipc import IpcDirectory
 from playhead.runtime.record_session import current_settings, offer_rules
@@ -50,12 +52,12 @@ def parents_options(recording: Recording, options: Options) -> Options:
     )
 
 
-def replayer_for(call: Call, children: Children) -> Replayer | None:
+def replayer_for(call: Call, child_setup: ChildSetup) -> Replayer | None:
     """For the unused run that matches a call or, failing that, the next of its kind and name."""
     with inside(NOTHING):
-        if (shared := _shared(children.folder)) is None:
+        if (shared := _shared(child_setup.folder)) is None:
             return None
-        return shared.replayer_for(call, children)
+        return shared.replayer_for(call, child_setup)
 
 
 @lru_cache(maxsize=4)
@@ -74,10 +76,10 @@ class _Shared:
             self._by_input[fingerprint(run.root.input_data).hash].append(run)
         self._taken: set[str] = set()
 
-    def replayer_for(self, call: Call, children: Children) -> Replayer | None:
+    def replayer_for(self, call: Call, child_setup: ChildSetup) -> Replayer | None:
         if not self._runs:
             return None
-        captured = self._replayer(self._runs[0], children).capture_call(call, None)
+        captured = self._replayer(self._runs[0], child_setup).state.capture(call, None)
 
         def candidates(runs: list[Recording]) -> list[Recording]:
             alike = (
@@ -85,24 +87,25 @@ class _Shared:
             )
             return sorted(
                 (run for run in alike if run.id not in self._taken),
-                key=lambda run: run.root.attributes[semconv.RUN_STARTED_BY] != children.origin,
+                key=lambda run: run.root.attributes[semconv.RUN_STARTED_BY] != child_setup.origin,
             )
 
         for run in candidates(self._by_input[captured.fingerprint.hash]):
             if self._claim(run):
-                return self._replayer(run, children)
+                return self._replayer(run, child_setup)
         others = [run for run in candidates(self._runs) if not self._is_claimed(run)]
         for run in others[:_MAX_TRIED]:
-            trial = self._replayer(run, children)
-            choice = trial.chooser.choose(None, trial.capture_call(call, None), "")
-            if isinstance(choice, Choice) and not trial.comparison.changes and self._claim(run):
-                return self._replayer(run, children)
-        return next((self._replayer(run, children) for run in others if self._claim(run)), None)
+            trial = self._replayer(run, child_setup)
+            choice = trial.matcher.choose(IncomingCall(trial.state.capture(call, None)))
+            if isinstance(choice, Choice) and not trial.matcher.changes and self._claim(run):
+                return self._replayer(run, child_setup)
+        return next((self._replayer(run, child_setup) for run in others if self._claim(run)), None)
 
-    def _replayer(self, run: Recording, children: Children) -> _LinkedReplayer:
+    def _replayer(self, run: Recording, child_setup: ChildSetup) -> _LinkedReplayer:
         options = self._options.without_selectors(lambda each: not each.pick(run.nodes))
         below = tuple(each for each in self._runs if each.link == run.id)
-        replayer = _LinkedReplayer(replace(run, linked=below), options, children)
+        state = _LinkedState(replace(run, linked=below), options, child_setup)
+        replayer = _LinkedReplayer(state, TreeMatcher(state.matching))
         offer_rules(replayer, current_settings())
         return replayer
 
@@ -121,31 +124,34 @@ class _Shared:
 
 
 class _LinkedReplayer(Replayer):
-    """It ends with its root, and posts what it found."""
+    """Replays one linked run. It closes when its root ends, and posts its report to the parent."""
 
-    is_in_a_child = True
-
-    def root_has_ended(self) -> None:
+    def on_root_ended(self) -> None:
         with inside(NOTHING):
             report = conclude(self, None)
-        self.variables.release()
-        ran = (node for node in self.recording.nodes if node.id in self.matcher.used)
+        state, matching = self.state, self.state.matching
+        state.variables.release()
+        used = (node for node in state.recording.nodes if node.id in matching.index.used)
         self.isolation.mailbox.post(
             replayed={
-                "run": self.recording.id,
+                "run": state.recording.id,
                 "is_same": NOT_THE_SAME not in report.doubts,
                 "changes": report.changes,
-                "uncompared": [
-                    x for x in report.unchecked if x not in self.comparison.never_compared
-                ],
-                "ran": [node.id for node in ran if self.chooser.executes(node)],
+                "uncompared": [x for x in report.unchecked if x not in matching.comparison.exempt],
+                "ran": [node.id for node in used if matching.plan.executes(node)],
             }
         )
+
+
+class _LinkedState(ReplayState):
+    """The state of a linked run's replay, which posts its divergence to the parent process."""
+
+    is_in_a_child = True
 
     def fail(self, finding: Finding) -> None:
         if self.finding is None:
             line = "This was in a child process, which is answered from a linked run."
-            self.finding = replace(finding, lines=(*finding.lines, line, *self.differences()))
+            self.finding = replace(finding, lines=(*finding.lines, line, *self.changed_inputs()))
             self.schedule.abandoned = True
             self.isolation.post(self.finding)
 

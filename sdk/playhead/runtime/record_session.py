@@ -81,9 +81,9 @@ def parent_link() -> Link | None:
 
 def offer_rules(replayer: Replayer, settings: Settings) -> None:
     """Let a replay have the functions and the key that its recording was redacted with."""
-    privacy = replayer.privacy
+    privacy = replayer.state.privacy
     privacy.offer(settings.redact, existing_key(settings) if privacy.wants_key else None)
-    replayer.run.redactor.add(privacy.redaction)
+    replayer.state.run.redactor.add(privacy.redaction)
 
 
 def _add_rules(recorder: Recorder, given: Settings) -> None:

@@ -30,10 +30,12 @@ from playhead.isolation.diverted_files import DivertedFiles
 from playhead.recorder import run_metadata
 from playhead.replayer.divergence import Divergence
 from playhead.replayer.faults import InvalidFaultError
+from playhead.replayer.matching.tree_matcher import TreeMatcher
 from playhead.replayer.options import InvalidOptionError, Options
 from playhead.replayer.reader import require_content
 from playhead.replayer.replayer import Replayer
 from playhead.replayer.report import Report
+from playhead.replayer.state import ReplayState
 from playhead.replayer.verdict import conclude
 from playhead.runtime import children, entry_points, linked_replay, placeholder_env, settings
 from playhead.runtime.record_session import current_settings, offer_rules, prepare
@@ -59,10 +61,10 @@ class Replay:
         require_content(recording)
         if options.faults:
             import_custom_faults()
-        self._replayer = _replayer_for(recording)(
-            recording, linked_replay.parents_options(recording, options), self._child_context
-        )
-        self._scratch = self._replayer.isolation.overlay
+        own_options = linked_replay.parents_options(recording, options)
+        self._state = ReplayState(recording, own_options, self._child_context)
+        self._replayer = _replayer_for(self._state)
+        self._scratch = self._state.isolation.overlay
         if child_context is None:
             weakref.finalize(self._scratch, _remove, self._scratch.folder, os.getpid())
         self._while_open = contextlib.ExitStack()
@@ -95,7 +97,7 @@ class Replay:
     @property
     def bad_option(self) -> InvalidOptionError | None:
         """What stopped the replay, if an option proved wrong only at a call."""
-        return self._replayer.bad_option
+        return self._state.bad_option
 
     def run(self, function: Callable[..., Any] | None = None) -> Any:
         """Call the recorded agent, or `function`, with the recorded input.
@@ -118,9 +120,9 @@ class Replay:
 
     def entry_point(self) -> Callable[..., Any]:
         """Import the recorded agent, which must leave the recorded call still to be made."""
-        before = self._replayer.root
+        before = self._state.root
         function = entry_points.find(self.recording)
-        if self._replayer.root is not before:
+        if self._state.root is not before:
             raise entry_points.called_on_import(self.recording)
         return function
 
@@ -142,7 +144,7 @@ class Replay:
 
     async def _finish_async(self, result: Any) -> Any:
         if self.recording.root.state == "cancelled":
-            self._replayer.rescue.cancel_as_recorded(self._replayer.schedule)
+            self._state.aborter.cancel_as_recorded(self._state.schedule)
         result = await result if inspect.isawaitable(result) else result
         if not inspect.isasyncgen(result):
             return self._finish(result)
@@ -158,7 +160,7 @@ class Replay:
         if self._opened:
             raise PlayheadError("A replay runs once. Call playhead.replay() again for another.")
         self._opened = True
-        replayer = self._replayer
+        replayer, state = self._replayer, self._state
         for package in self.recording.root.attributes.get(semconv.RUN_APPLICATION, ()):
             callers.adopt(package)
         prepare(settings := current_settings(), replaying=True)
@@ -172,30 +174,30 @@ class Replay:
             stdout.watch(patches := Patches())
             self._while_open.callback(patches.undo)
         keys = placeholder_env.placeholder_keys(self._aws_region())
-        running = (*replayer.options.live, *replayer.options.fallback)
+        running = (*state.options.live, *state.options.fallback)
         if any(Selector.parse(each).kind == "llm" for each in running):
             loaded_later = placeholder_env.in_dotenv()
             keys = {name: key for name, key in keys.items() if name not in loaded_later}
         placeholder_env.hold(self, {**keys, children.VARIABLE: self._child_context.as_text()})
-        with replayer.run.lock:
-            Process.watchers += (replayer.outsiders.watch,)
-        replayer.on_divergence = on_divergence
+        with state.run.lock:
+            Process.watchers += (replayer.stray_calls.on_call,)
+        state.on_divergence = on_divergence
         return replayer.open()
 
     def close(self, error: BaseException | None) -> Divergence | None:
         """End, and give the divergence if there was one. `error` is what the program raised."""
-        replayer = self._replayer
+        replayer, state = self._replayer, self._state
         try:
             with inside(NOTHING):
                 self._report = conclude(replayer, error)
-                return replayer.divergence() if replayer.finding else None
+                return state.divergence() if state.finding else None
         finally:
             self._while_open.close()
-            replayer.variables.release()
+            state.variables.release()
             placeholder_env.release(self)
-            with replayer.run.lock:
+            with state.run.lock:
                 Process.watchers = tuple(
-                    w for w in Process.watchers if w != replayer.outsiders.watch
+                    w for w in Process.watchers if w != replayer.stray_calls.on_call
                 )
 
     def _aws_region(self) -> str | None:
@@ -225,8 +227,8 @@ class Replay:
             Process.blocks.pop(thread, None) if outer is None else Process.blocks.update(
                 {thread: outer}
             )
-        failed_inside = self._replayer.finding is not None
-        cause = None if self._replayer.unwinding or is_unwinding(error) else error
+        failed_inside = self._state.finding is not None
+        cause = None if self._state.unwinding or is_unwinding(error) else error
         divergence = self.close(error)
         if self.bad_option is not None:
             raise self.bad_option
@@ -257,12 +259,12 @@ def _remove(scratch: str, owner: int) -> None:
             overlay.remove_tree(scratch)
 
 
-def _replayer_for(recording: Recording) -> type[Replayer]:
-    if not recording.foreign:
-        return Replayer
+def _replayer_for(state: ReplayState) -> Replayer:
+    if not state.recording.foreign:
+        return Replayer(state, TreeMatcher(state.matching))
     from playhead.replayer.foreign.replayer import ForeignReplayer
 
-    return ForeignReplayer
+    return ForeignReplayer(state)
 
 
 def require_hooks(recording: Recording, disabled: Iterable[str]) -> None:

@@ -21,10 +21,9 @@ from playhead.recorder.redaction import RunRedactor
 from playhead.replayer.divergence import Divergence, Finding
 from playhead.replayer.foreign.match_state import ForeignMatchState
 from playhead.replayer.foreign.models import ModelCalls
-from playhead.replayer.matching.ignore import Ignoring
-from playhead.replayer.matching.matcher import Matcher
-from playhead.replayer.matching.policy import Choice
-from playhead.replayer.messages import Explainer, stopped_at
+from playhead.replayer.matching.call_matcher import CallMatcher, Choice, IncomingCall
+from playhead.replayer.matching.context import build_context
+from playhead.replayer.messages import stopped_at
 from playhead.replayer.options import Options
 from playhead.replayer.reader import require_content
 from playhead.replayer.redaction import Privacy
@@ -72,12 +71,11 @@ class Endpoint:
         self._privacy.offer(settings.redact, key)
         self._notes = dict.fromkeys(f"The recording has a gap: {gap}." for gap in recording.gaps)
         self._redactor = RunRedactor(self._privacy.redaction, self._note)
-        self._ignoring = Ignoring(recording, options)
-        self._explain = Explainer(recording, options, Matcher(recording, self._ignoring))
-        self._calls: ModelCalls | ProviderCalls
+        context = build_context(recording, options, self._privacy.bindings)
+        self._ignoring, self._explain = context.ignore, context.explain
+        self._calls: CallMatcher
         if recording.foreign:
-            ledger = ForeignMatchState(recording, options, self._redactor, self._privacy.bindings)
-            self._calls = ModelCalls(recording, options, ledger)
+            self._calls = ModelCalls(ForeignMatchState(context, self._redactor))
         else:
             self._calls = ProviderCalls(recording, options, self._privacy.bindings)
         self._served: list[tuple[str, Source]] = []
@@ -93,9 +91,9 @@ class Endpoint:
         call = self._take_in(request, path)
         if self._recording.foreign and call.kind != "llm":
             line = "It is no model call, and only those can be answered from these spans."
-            return self._diverge(request, self._explain.new_call(call, "", [line], advice=False))
+            return self._diverge(request, self._explain.new_call(call, [line], advice=False))
         with self._lock:
-            choice = self._calls.choose(call, "")
+            choice = self._calls.choose(IncomingCall(call))
         if isinstance(choice, Finding):
             return self._diverge(request, choice)
         answer = self._answer(request, choice)

@@ -19,12 +19,10 @@ from playhead.envelope.values import Json
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.divergence import Finding
 from playhead.replayer.foreign.request_match import whole_numbers
-from playhead.replayer.matching.ignore import Ignoring
-from playhead.replayer.matching.matcher import Matcher
-from playhead.replayer.matching.outcomes import Comparison
-from playhead.replayer.matching.policy import Choice, Chooser
+from playhead.replayer.matching.call_matcher import Choice, IncomingCall
+from playhead.replayer.matching.context import build_context
 from playhead.replayer.matching.pseudonym_bindings import Bindings
-from playhead.replayer.messages import Explainer
+from playhead.replayer.matching.tree_matcher import TreeMatcher
 from playhead.replayer.options import Options
 from playhead_exporter.errors import PlayheadError
 
@@ -40,29 +38,26 @@ class ProviderCalls:
         self._root = replace(recording.root, id="endpoint", kind="agent", shape="value")
         self._nodes = [self._as_sibling(node) for node in _provider_calls(recording)]
         flat = Recording(recording.id, (self._root, *self._nodes))
-        # Selectors count the nodes of the whole run.
-        self._ignoring = ignoring = Ignoring(recording, options)
-        named = [node for node in recording.nodes if node.id in ignoring.left_out]
-        ignoring.left_out.update(each.id for node in named for each in recording.subtree(node))
-        self._matcher = Matcher(flat, ignoring)
-        explain = Explainer(flat, options, self._matcher)
-        comparison = Comparison(ignoring, explain, bindings, options.match == "strict")
-        self._chooser = Chooser(flat, options, self._matcher, comparison)
-        self.changes, self.unchecked = comparison.changes, comparison.unchecked
+        context = build_context(recording, options, bindings, flat)
+        self._used, self._ignored = context.index.used, context.ignore.left_out
+        tops = [node for node in recording.nodes if node.id in self._ignored]
+        self._ignored.update(each.id for node in tops for each in recording.subtree(node))
+        self._matcher = TreeMatcher(context)
+        self.changes, self.unchecked = self._matcher.changes, self._matcher.unchecked
 
-    def choose(self, call: CapturedCall, site: str) -> Choice | Finding:
+    def choose(self, incoming: IncomingCall) -> Choice | Finding:
+        call = incoming.captured
         kind, name, data = _portable(call.name, call.data, call.attributes.get(semconv.DIALECT))
         call = CapturedCall(kind, name, data, fingerprint(data), call.attributes)
-        choice = self._chooser.choose(Choice(self._root, "recorded", call), call, _LANE)
-        if isinstance(choice, Finding):
-            return replace(choice, site=site)
-        if choice.recorded is not None:
-            self._matcher.used.add(choice.recorded.id)
+        parent = Choice(self._root, "recorded", call)
+        choice = self._matcher.choose(IncomingCall(call, parent, _LANE))
+        if isinstance(choice, Choice) and choice.recorded is not None:
+            self._used.add(choice.recorded.id)
         return choice
 
     def unused(self) -> list[Node]:
         """Model calls only: any other request may have gone to the host by another client."""
-        done = self._matcher.used | self._ignoring.left_out
+        done = self._used | self._ignored
         return [node for node in self._nodes if node.kind == "llm" and node.id not in done]
 
     def _as_sibling(self, node: Node) -> Node:

@@ -14,8 +14,7 @@ import openai
 import pytest
 
 import playhead
-from playhead.replayer import override_args as flagged
-from playhead.replayer.options import Options
+from playhead.replayer.options import Options, parse_override_flags
 from playhead.runtime.replay_session import Replay
 from playhead_exporter.errors import PlayheadError
 from tests.support.replays import divergence
@@ -424,9 +423,9 @@ def test_other_tasks_go_on_without_the_events_that_a_fault_removed(log):
 def test_an_override_reads_as_its_flag_again():
 
     flags = ["llm=plain text", 'tool={"a": [1]}', "http=raise:OSError:no: more"]
-    options = Options(override=flagged.from_flags(flags))
+    options = Options(override=parse_override_flags(flags))
     assert Options.from_data(json.loads(json.dumps(options.as_data()))) == options
-    assert flagged.from_flags(options.flags()[1::2]) == options.override
+    assert parse_override_flags(options.flags()[1::2]) == options.override
 
 
 def test_an_ignored_call_may_be_made_more_often_than_it_was(log):

@@ -15,7 +15,7 @@ _SLACK_NS = 1_000_000
 """Some instrumentation keeps times to the millisecond."""
 
 
-def stand_ins(recording: Recording) -> dict[str, list[Node]]:
+def replacements(recording: Recording) -> dict[str, list[Node]]:
     """For each model span that is not to be served itself, those that are in its place."""
     models = [node for node in recording.nodes if node.kind == "llm"]
     by_id = {node.id: node for node in recording.nodes}

@@ -14,98 +14,91 @@ from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.divergence import Finding
 from playhead.replayer.foreign import arguments
 from playhead.replayer.foreign.match_state import ForeignMatchState, one_too_many
-from playhead.replayer.matching.policy import Choice
+from playhead.replayer.matching.call_matcher import Choice
 
 
 class ToolCalls:
-    def __init__(self, ledger: ForeignMatchState) -> None:
-        self._ledger = ledger
-        self._spans = [n for n in ledger.recording.nodes if n.kind in ("tool", "retrieval")]
+    def __init__(self, state: ForeignMatchState) -> None:
+        self._state = state
+        self._spans = [n for n in state.recording.nodes if n.kind in ("tool", "retrieval")]
         self._hooked: set[str] = set()
 
-    def unused(self) -> tuple[list[Node], list[Node]]:
-        """Those of a tool that the program did call through a hook, and the others."""
-        ledger = self._ledger
-        left = [
-            span
-            for span in self._spans
-            if span.id not in ledger.used and span.id not in ledger.ignoring.left_out
-        ]
-        skipped = [span for span in left if span.name in self._hooked]
-        return skipped, [span for span in left if span.name not in self._hooked]
+    def unused(self, *, was_hooked: bool) -> list[Node]:
+        """Return the unused spans of the tools that were, or were never, called through a hook."""
+        spans = self._state.unused(self._spans)
+        return [span for span in spans if (span.name in self._hooked) == was_hooked]
 
-    def choose(self, call: Call, captured: CapturedCall, site: str) -> Choice | Finding:
-        ledger = self._ledger
+    def choose(self, call: Call, captured: CapturedCall) -> Choice | Finding:
+        state = self._state
         # A search is seldom named alike by Playhead and by a span, so its query has to identify it.
-        alike = [span for span in self._spans if span.name == captured.name] or [
+        similar = [span for span in self._spans if span.name == captured.name] or [
             span for span in self._spans if span.kind == captured.kind == "retrieval"
         ]
         self._hooked.add(captured.name)
-        unused = [span for span in alike if span.id not in ledger.used]
-        live = ledger.always_live(captured.kind, captured.name)
-        for span in (*unused, *ledger.spare(alike)):
+        unused = [span for span in similar if span.id not in state.used]
+        reusable = [span for span in similar if span.id in state.reusable]
+        live = state.always_live(captured)
+        for span in (*unused, *reusable):
             if self._compare(span, call, captured)[0] is None:
-                ledger.matcher.spare.pop(span.id, None)
-                return self._serve(span, call, captured, site, live, "recorded")
+                state.reusable.pop(span.id, None)
+                return self._serve(span, call, captured, live, "recorded")
         if not unused:
             change = f"{captured.kind}:{captured.name} ran live, and has no span."
-            if choice := ledger.beyond_the_spans(captured, live, change):
+            if choice := state.choose_new(captured, live, change):
                 return choice
             never = "It has no span, so there is no result to serve. It was not run."
-            return ledger.without_span(captured, site, one_too_many(alike) or never)
+            return state.no_span(captured, one_too_many(similar) or never)
         span = unused[0]
-        if span.id in ledger.ignoring.left_out:
-            return self._serve(span, call, captured, site, live, "recorded")
+        if span.id in state.ignored_ids:
+            return self._serve(span, call, captured, live, "recorded")
         difference = self._compare(span, call, captured)[0]
         assert difference is not None
-        finding = ledger.changed(span, difference, site)
+        finding = state.changed_input(span, difference)
         if span.cut:
-            finding = ledger.without_content(span, "the arguments", site)
-        given = ledger.plan.override_for(span, captured.kind, captured.name) is not None
-        live = (
-            live or span.id in ledger.live_ids or (not given and ledger.falls_back(span, captured))
-        )
-        if not (live or given or ledger.options.match == "order"):
+            finding = state.no_content(span, "the arguments")
+        given = state.plan.override_for(span, captured.kind, captured.name) is not None
+        live = live or span.id in state.live_ids or (not given and state.falls_back(span, captured))
+        if not (live or given or state.options.match == "order"):
             return finding
-        ledger.changes.append(finding.text())
-        return self._serve(span, call, captured, site, live, "stale")
+        state.changes.append(finding.text())
+        return self._serve(span, call, captured, live, "stale")
 
     def _compare(
         self, span: Node, call: Call, captured: CapturedCall
     ) -> tuple[Difference | None, list[str]]:
-        ledger = self._ledger
+        state = self._state
         if "input" not in span.attributes.get(semconv.FOREIGN_KEPT, ()):
             return None, ["the arguments"]
-        recorded = arguments.as_json(ledger.redactor.data(span.input_data))
+        recorded = arguments.as_json(state.redactor.data(span.input_data))
         now = as_object(arguments.as_json(captured.data))
         *sides, unkept = arguments.paired(recorded, now, call.function)
-        difference = ledger.difference(span, *sides)
+        difference = state.difference(span, *sides)
         return difference, [f"the argument {name}" for name in unkept]
 
     def _serve(
-        self, span: Node, call: Call, captured: CapturedCall, site: str, live: bool, source: Source
+        self, span: Node, call: Call, captured: CapturedCall, live: bool, source: Source
     ) -> Choice | Finding:
-        ledger = self._ledger
-        if choice := ledger.overridden(span, captured):
+        state = self._state
+        if choice := state.override(span, captured):
             return choice
-        if live or span.id in ledger.live_ids:
-            ledger.used.add(span.id)
+        if live or span.id in state.live_ids:
+            state.used.add(span.id)
             # An inner span of the same call, as a framework's and a decorator's make, goes with it.
-            inner = ledger.recording.children(span)
-            ledger.used.update(n.id for n in inner if (n.kind, n.name) == (span.kind, span.name))
+            inner = state.recording.children(span)
+            state.used.update(n.id for n in inner if (n.kind, n.name) == (span.kind, span.name))
             return Choice(None, "live", captured)
         output = None
         if span.error_data is None:
             if span.cut or "output" not in span.attributes.get(semconv.FOREIGN_KEPT, ()):
-                return ledger.without_content(span, "the result", site)
+                return state.no_content(span, "the result")
             try:
                 output = self._output(span, call)
             except Exception as error:  # The program's own types may refuse it in any way.
                 line = f"Its result cannot be rebuilt from what the span kept. {error}"
-                return ledger.explain.cannot_serve(span, site, line)
-        ledger.used.update(node.id for node in ledger.recording.subtree(span))
+                return state.cannot_serve(span, line)
+        state.used.update(node.id for node in state.recording.subtree(span))
         lost = "the attributes of the error" if span.error_data else "the type of the result"
-        ledger.not_kept(span, [*self._compare(span, call, captured)[1], lost])
+        state.note_not_kept(span, [*self._compare(span, call, captured)[1], lost])
         answer = replace(span, shape=call.shape, output_data=output, attributes={})
         return Choice(answer, source, captured)
 

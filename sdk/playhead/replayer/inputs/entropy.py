@@ -53,7 +53,8 @@ class ServedEntropy:
                 if clock:
                     self._offsets[source] = value - real()
                 return value
-            if source != TEMPORARY_NAMES:
+            # Foreign spans hold no such values, so running out of them says nothing.
+            if source != TEMPORARY_NAMES and not self._recording.foreign:
                 self.ran_out[source, function] = None
         value = real()
         if not clock or source not in self._first:

@@ -204,7 +204,7 @@ class RecordedFiles(FilePolicy):
         if now_state is None or (state.content is None and state.sha256 is None):
             return "differs from the recording" if status.st_size != state.size else None
         now_state = file_contents.with_content_if_safe(now_state, redactor, 1 << 30)
-        now_text = self._bindings.applied(now_state.text)
+        now_text = self._bindings.apply(now_state.text)
         same = (now_text, now_state.base64, now_state.sha256) == (
             state.text,
             state.base64,
@@ -238,14 +238,14 @@ class RecordedFiles(FilePolicy):
     def _put(self, state: FileState) -> None:
         self._settled.add(state.path)
         if state.text is not None:
-            state = replace(state, text=self._bindings.served(state.text))
+            state = replace(state, text=self._bindings.restore(state.text))
         with contextlib.suppress(OSError, OverflowError, ValueError), audit.trusted():
             placed = file_restore.put(self._overlay, state, trusted=self._recording.trusted)
             if placed is not None:
                 self._placed[placed[0]] = state, placed[1]
 
     def _here(self, state: FileState) -> list[FileState]:
-        found = self._paths_for(self._bindings.served(state.path))
+        found = self._paths_for(self._bindings.restore(state.path))
         project = posix.getcwd()
         return [
             replace(state, path=each) for each in found if not file_rules.is_left_out(each, project)

@@ -8,7 +8,7 @@ from typing import Any
 
 from playhead.boundary.scope import NOTHING, inside
 from playhead.envelope.recording import Recording
-from playhead.replayer.matching.matcher import fits_mask
+from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_bindings import Bindings
 from playhead.replayer.network.api_keys import PLACEHOLDER
 from playhead_exporter.redact import MARKER, Redactor
@@ -45,10 +45,10 @@ class RecordedVariables:
         if now is None:
             if recorded is not None:
                 self._serve(
-                    name, MARKER.sub(f"{PLACEHOLDER}-{name}", self._bindings.served(recorded))
+                    name, MARKER.sub(f"{PLACEHOLDER}-{name}", self._bindings.restore(recorded))
                 )
         elif now != PLACEHOLDER:
-            now = self._bindings.applied(redactor.data({name: now}).popitem()[1])
+            now = self._bindings.apply(redactor.data({name: now}).popitem()[1])
             if recorded is None:
                 self.differences.append(f"The variable {name} was not set in the recording.")
             elif not fits_mask(recorded, now):

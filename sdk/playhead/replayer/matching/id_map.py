@@ -12,12 +12,11 @@ from playhead import dialects
 from playhead.boundary.http import header
 from playhead.dialects.fields import Object, as_object, as_objects, as_text
 from playhead.envelope import values
-from playhead.envelope.digest import fingerprint
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.recorder.capture.input import CapturedCall
-from playhead.replayer.matching.policy import Choice
+from playhead.replayer.matching.call_matcher import Choice, with_input
 from playhead.replayer.stubs.http_response import head_of
 
 # A shorter id, such as "0", could be any other value as well.
@@ -26,7 +25,7 @@ _SHORTEST = 6
 _RESPONSE = b""
 
 
-class FreshIds:
+class IdMap:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._recorded: dict[str, str] = {}
@@ -49,15 +48,15 @@ class FreshIds:
                 found.setdefault(what, []).extend(ids)
         return found
 
-    def as_recorded(self, call: CapturedCall) -> CapturedCall:
+    def with_recorded_ids(self, call: CapturedCall) -> CapturedCall:
         return _with(call, self._recorded)
 
-    def as_made(self, choice: Choice) -> Choice:
+    def with_live_ids(self, choice: Choice) -> Choice:
         """The call as it was made, and an answer that names what the live model did."""
         choice = choice._replace(call=_with(choice.call, self._fresh))
         if (node := choice.recorded) is None or node.shape == "exchange":
             return choice
-        output = renamed(node.output_data, self._fresh)
+        output = replace_texts(node.output_data, self._fresh)
         if output == node.output_data:
             return choice
         return choice._replace(recorded=replace(node, output_data=output))
@@ -82,15 +81,15 @@ def issued(node: Node) -> dict[bytes, list[str]]:
     return found
 
 
-def renamed(data: Json, names: Mapping[str, str]) -> Json:
+def replace_texts(data: Json, names: Mapping[str, str]) -> Json:
     """A copy with other ids, also where one stands inside a text."""
     if isinstance(data, str):
         held = sorted((name for name in names if name in data), key=len, reverse=True)
         return _replaced(data, held, names)
     if isinstance(data, list):
-        return [renamed(item, names) for item in data]
+        return [replace_texts(item, names) for item in data]
     if isinstance(data, dict):
-        return {renamed(key, names): renamed(item, names) for key, item in data.items()}
+        return {replace_texts(key, names): replace_texts(item, names) for key, item in data.items()}
     return data
 
 
@@ -101,9 +100,9 @@ def _replaced(text: str, held: list[str], names: Mapping[str, str]) -> str:
 
 
 def _with(call: CapturedCall, names: Mapping[str, str]) -> CapturedCall:
-    if not names or (data := renamed(call.data, names)) == call.data:
+    if not names or (data := replace_texts(call.data, names)) == call.data:
         return call
-    return replace(call, data=data, fingerprint=fingerprint(data))
+    return with_input(call, data)
 
 
 def _messages(node: Node) -> Iterable[Object]:

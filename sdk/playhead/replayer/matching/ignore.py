@@ -72,7 +72,7 @@ class Ignoring:
         return bool(self._rules or self.left_out)
 
     @property
-    def counts_places(self) -> bool:
+    def has_numbered_rules(self) -> bool:
         """Whether the paths to leave out depend on which recorded node a call is set against."""
         return any(rule.selector and rule.selector.ordinal for rule in self._rules)
 

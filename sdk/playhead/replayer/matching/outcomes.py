@@ -12,7 +12,7 @@ from playhead.envelope.values import Json
 from playhead.replayer.divergence import Finding
 from playhead.replayer.matching import printed_output
 from playhead.replayer.matching.ignore import Ignoring
-from playhead.replayer.matching.matcher import fits_mask
+from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_alignment import pseudonyms_in
 from playhead.replayer.matching.pseudonym_bindings import Bindings, Table
 from playhead.replayer.messages import Explainer
@@ -20,34 +20,36 @@ from playhead.replayer.messages import Explainer
 
 @dataclass
 class Comparison:
-    ignoring: Ignoring
+    ignore: Ignoring
     explain: Explainer
     bindings: Bindings
     strict: bool
+    inputs_only: bool
+    """Set for foreign spans, which do not say just what a call returned or how far it was read."""
     changes: list[str] = field(default_factory=list)
     """The differences that the options allow."""
     causes: list[str] = field(default_factory=list)
     """What may explain a later divergence."""
     unchecked: dict[str, None] = field(default_factory=dict)
-    never_compared: set[str] = field(default_factory=set)
+    exempt: set[str] = field(default_factory=set)
     """Those of `unchecked` that are left out by design, as credentials are. They spoil no proof."""
-    excused: list[str] = field(default_factory=list)
+    incidental: list[str] = field(default_factory=list)
     """Differences in what was printed that do not count."""
 
-    def leave_out(self, what: str) -> None:
+    def note_exempt(self, what: str) -> None:
         self.unchecked[what] = None
-        self.never_compared.add(what)
+        self.exempt.add(what)
 
     def note_opaque(self, recorded: Node, data: Json, side: str) -> None:
-        if recorded.shape != "exchange" and recorded.id not in self.ignoring.left_out:
+        if recorded.shape != "exchange" and recorded.id not in self.ignore.left_out:
             if side == "input":
-                data = self.ignoring.input(data, recorded.kind, recorded.name, recorded)
+                data = self.ignore.input(data, recorded.kind, recorded.name, recorded)
             for name in values.opaque_types(data, with_fields=False):
                 self.unchecked[f"{recorded.selector}: a {name} in its {side}, by type only"] = None
 
-    def unmasked(self, node: Node, recorded: Node) -> Node:
+    def normalize(self, node: Node, recorded: Node) -> Node:
         """The node, with the recorded outcome if the two differ only in a hidden credential."""
-        if not self.counts(recorded):
+        if not self._is_compared(recorded):
             return node
         node = self._under_recorded_pseudonyms(node, recorded)
         if node.shape == "process":
@@ -59,7 +61,7 @@ class Comparison:
             return node
         if first_difference(before, now, fits_mask) is not None:
             return node
-        self.leave_out(f"{recorded.selector}: a credential in its output")
+        self.note_exempt(f"{recorded.selector}: a credential in its output")
         return replace(node, output_data=recorded.output_data, error_data=recorded.error_data)
 
     def _with_recorded_streams(self, node: Node, recorded: Node) -> Node:
@@ -70,7 +72,7 @@ class Comparison:
         if isinstance(old["stdout"], str) and isinstance(new["stdout"], str):
             verdict = printed_output.compare(old["stdout"], new["stdout"], lambda _: False)
             if verdict.difference is None and old.get("stdin") == new.get("stdin"):
-                self.excused += filter(None, [verdict.excused])
+                self.incidental += filter(None, [verdict.incidental])
                 return replace(node, output_data=old, stream=recorded.stream)
         return node
 
@@ -79,7 +81,7 @@ class Comparison:
         if not bindings.recorded:
             return node
         node = self._covered(node, recorded)
-        proposal = bindings.by_place(
+        proposal = bindings.by_position(
             self._in_order(recorded, recorded), self._in_order(node, recorded)
         )
         node = self._renamed(node, proposal)
@@ -94,7 +96,7 @@ class Comparison:
         return node
 
     def _covered(self, node: Node, recorded: Node) -> Node:
-        cover = self.bindings.covered
+        cover = self.bindings.hide_plain_values
         # One note may be from before a value was learnt, and the next from after.
         remarks = map(cover, recorded.remarks, node.remarks)
         return replace(
@@ -107,14 +109,14 @@ class Comparison:
 
     def _in_order(self, node: Node, recorded: Node) -> Json:
         """The outcome as it came about. Sorted notes, and empty pieces, would shift its places."""
-        outcome = self.ignoring.outcome(node, recorded)
+        outcome = self.ignore.outcome(node, recorded)
         if node.shape in GENERATOR_SHAPES:
             outcome["output"] = [item for item in outcome.get("output") or () if item != ""]
         return [{**outcome, "notes": None}, [remark[1:3] for remark in node.remarks]]
 
     def _renamed(self, node: Node, proposal: Table) -> Node:
         parts = node.output_data, node.error_data, node.stream, node.remarks, node.attributes
-        output, error, stream, remarks, attributes = self.bindings.applied(parts, proposal)
+        output, error, stream, remarks, attributes = self.bindings.apply(parts, proposal)
         return replace(
             node,
             output_data=output,
@@ -126,7 +128,7 @@ class Comparison:
 
     def judge(self, node: Node, recorded: Node) -> Finding | None:
         """The divergence, if the node ended in another way and the options do not allow that."""
-        if not self.counts(recorded):
+        if not self._is_compared(recorded):
             return None
         difference = first_difference(*self._outcomes(recorded, node), fits_mask)
         if difference is None:
@@ -144,13 +146,12 @@ class Comparison:
         self.changes.append(finding.text())
         return None
 
-    def counts(self, recorded: Node) -> bool:
-        return not (
-            recorded.late or recorded.state == "open" or recorded.id in self.ignoring.left_out
-        )
+    def _is_compared(self, recorded: Node) -> bool:
+        is_unfinished = recorded.late or recorded.state == "open"
+        return not (self.inputs_only or is_unfinished or recorded.id in self.ignore.left_out)
 
     def _outcomes(self, recorded: Node, node: Node) -> tuple[Json, Json]:
-        return self.ignoring.outcome(recorded, recorded), self.ignoring.outcome(node, recorded)
+        return self.ignore.outcome(recorded, recorded), self.ignore.outcome(node, recorded)
 
 
 def _pieces(node: Node) -> list[Json]:

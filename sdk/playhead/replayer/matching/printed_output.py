@@ -35,9 +35,9 @@ _MAX_LISTED = 3
 
 
 @dataclass(frozen=True)
-class Verdict:
+class OutputDiff:
     difference: Difference | None = None
-    excused: str = ""
+    incidental: str = ""
     """A sentence on the differences that do not count, if there are any."""
 
 
@@ -46,7 +46,7 @@ def text_of(nodes: Iterable[Node]) -> str:
     return "".join(each.text for each in pieces)
 
 
-def lines_by_writer(nodes: Iterable[Node]) -> str:
+def sorted_lines(nodes: Iterable[Node]) -> str:
     """The output in a form that does not depend on which task or thread got to print first."""
     texts: defaultdict[tuple[str, str], str] = defaultdict(str)
     for node in nodes:
@@ -56,31 +56,31 @@ def lines_by_writer(nodes: Iterable[Node]) -> str:
     return "\n".join(sorted(lines, key=lambda line: _VARYING.sub("", line).split()))
 
 
-def compare(recorded: str, now: str, was_served: Callable[[str], bool]) -> Verdict:
+def compare(recorded: str, now: str, was_served: Callable[[str], bool]) -> OutputDiff:
     """`was_served` says of a recorded time or id that a call gave it, so that it is no chance."""
     if recorded == now:
-        return Verdict()
+        return OutputDiff()
     old, new = as_shown(recorded), as_shown(now)
     if CUT in recorded:
         old, new = old.rpartition(CUT.strip())[0], new.rpartition(CUT.strip())[0]
     new = _with_markers(old, new)
     if _same_but_for_wrapping(old, new):
-        return Verdict()
+        return OutputDiff()
     before, after = list(_VARYING.finditer(old)), list(_VARYING.finditer(new))
     is_aligned = len(before) == len(after)
     pairs = [(a, b) for a, b in zip(before, after, strict=False) if is_aligned and a[0] != b[0]]
-    excused = {a[0]: b[0] for a, b in pairs if _is_chance(a, b, was_served)}
+    incidental = {a[0]: b[0] for a, b in pairs if _is_chance(a, b, was_served)}
     is_all_excused = is_aligned and all(_is_chance(a, b, was_served) for a, b in pairs)
     if is_all_excused and _same_but_for_wrapping(
         _VARYING.sub(_HOLE, old), _VARYING.sub(_HOLE, new)
     ):
-        listed = [f"{a} is now {b}" for a, b in excused.items()]
-        return Verdict(excused=first_few(listed, _MAX_LISTED))
+        listed = [f"{a} is now {b}" for a, b in incidental.items()]
+        return OutputDiff(incidental=first_few(listed, _MAX_LISTED))
     # So that the report leads with what counts.
     for a, b in reversed(pairs):
-        if a[0] in excused:
+        if a[0] in incidental:
             new = new[: b.start()] + a[0] + new[b.end() :]
-    return Verdict(Difference(("stdout",), old, new))
+    return OutputDiff(Difference(("stdout",), old, new))
 
 
 def as_shown(text: str) -> str:

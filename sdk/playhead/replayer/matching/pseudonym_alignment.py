@@ -87,7 +87,7 @@ def _replacement(found: str, table: Mapping[str, str]) -> str:
     return new
 
 
-def outline(text: str) -> str:
+def without_pseudonyms(text: str) -> str:
     """What is the same in two texts that differ only in their pseudonyms."""
     return PSEUDONYM.sub("\0", text)
 
@@ -114,5 +114,7 @@ def aligned(recorded: Json, now: Json) -> Iterator[tuple[str, str]]:
 
 
 def _take_alike(keys: list[str], key: str) -> str | None:
-    wanted = outline(key)
-    return next((keys.pop(at) for at, each in enumerate(keys) if outline(each) == wanted), None)
+    wanted = without_pseudonyms(key)
+    return next(
+        (keys.pop(at) for at, each in enumerate(keys) if without_pseudonyms(each) == wanted), None
+    )

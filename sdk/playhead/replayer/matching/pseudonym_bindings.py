@@ -70,15 +70,20 @@ class Bindings:
         self._supplied.setdefault(stem(provisional), _Supplied(rule, value))
         return provisional
 
-    def applied(self, data: Any, proposal: Table | None = None) -> Any:
+    def apply(self, data: Any, proposal: Table | None = None) -> Any:
         """The data with what is bound, and what is proposed, under its recorded pseudonyms."""
         return swapped(swapped(data, self._bound), proposal or {})
 
-    def covered(self, recorded: Any, now: Any) -> Any:
+    def align(self, recorded: Json, now: Json) -> Any:
+        """Return `now` with the recorded pseudonyms in the same positions. Binds nothing."""
+        now = self.apply(now)
+        return self.apply(now, self.by_position(recorded, now))
+
+    def hide_plain_values(self, recorded: Any, now: Any) -> Any:
         """`now` with a pseudonym for each plain text that may be what `recorded` hides there."""
         if not self.may_be_plain:
             return now
-        return self.applied(covered(recorded, now, self._cover))
+        return self.apply(covered(recorded, now, self._cover))
 
     def _cover(self, old: str, text: str) -> str | None:
         """Any change of the code could put text in a pseudonym's place, so this wants evidence.
@@ -109,7 +114,7 @@ class Bindings:
     def _under_key(self, provisional: str) -> str | None:
         return stem(self.keyed(*self._supplied[provisional])) if self.keyed else None
 
-    def by_place(self, recorded: Json, now: Json) -> Table:
+    def by_position(self, recorded: Json, now: Json) -> Table:
         return self._one_to_one(aligned(recorded, now))
 
     def _one_to_one(self, pairs: Iterable[tuple[str, str]]) -> Table:
@@ -148,7 +153,7 @@ class Bindings:
         if self.recorded:
             self._held.update(pseudonyms_in(data))
 
-    def served(self, data: Any) -> Any:
+    def restore(self, data: Any) -> Any:
         """Recorded data as a stub hands it over: with the program's own values back in it.
 
         A program that has had a value as its pseudonym keeps getting that, so that what it is

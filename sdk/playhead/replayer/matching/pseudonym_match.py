@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from playhead.envelope.digest import fingerprint
 from playhead.envelope.node import Node
 from playhead.recorder.capture.input import CapturedCall
+from playhead.replayer.matching.call_matcher import with_input
 from playhead.replayer.matching.ignore import Ignoring
-from playhead.replayer.matching.matcher import Matcher
+from playhead.replayer.matching.node_index import NodeIndex
 from playhead.replayer.matching.pseudonym_bindings import Bindings, Table
 
 
 @dataclass(frozen=True)
 class PseudonymMatcher:
     bindings: Bindings
-    matcher: Matcher
-    ignoring: Ignoring
+    index: NodeIndex
+    ignore: Ignoring
 
-    def place(
+    def propose(
         self, parent: Node | None, call: CapturedCall, lane: str
     ) -> tuple[CapturedCall, Table]:
         """The call under recorded pseudonyms, and what has to be bound for that.
@@ -43,30 +43,28 @@ class PseudonymMatcher:
         return nearest or (call, {})
 
     def _fits(self, parent: Node | None, call: CapturedCall, lane: str) -> bool:
-        return self.matcher.equal(parent, call, lane) is not None
+        return self.index.find_equal(parent, call, lane) is not None
 
     def _trials(
         self, parent: Node | None, call: CapturedCall, lane: str
     ) -> Iterator[tuple[CapturedCall, Table]]:
         tried = set()
-        for node in self.matcher.alike(parent, call, lane):
-            trial, data = call, self.bindings.covered(node.input_data, call.data)
+        for node in self.index.find_similar(parent, call, lane):
+            trial, data = call, self.bindings.hide_plain_values(node.input_data, call.data)
             if data is not call.data:
-                trial = replace(call, data=data, fingerprint=fingerprint(data))
+                trial = with_input(call, data)
             recorded, now = (
-                [each_name, self.ignoring.input(each, call.kind, node.name, node)]
+                [each_name, self.ignore.input(each, call.kind, node.name, node)]
                 for each_name, each in ((node.name, node.input_data), (call.name, data))
             )
-            proposal = self.bindings.by_place(recorded, now)
+            proposal = self.bindings.by_position(recorded, now)
             if (key := (trial.fingerprint.hash, frozenset(proposal.items()))) not in tried:
                 tried.add(key)
                 yield self._renamed(trial, proposal), proposal
 
     def _renamed(self, call: CapturedCall, proposal: Table) -> CapturedCall:
         before = call.name, call.data, call.attributes
-        if (after := self.bindings.applied(before, proposal)) is before:
+        if (after := self.bindings.apply(before, proposal)) is before:
             return call
         name, data, attributes = after
-        return replace(
-            call, name=name, data=data, fingerprint=fingerprint(data), attributes=attributes
-        )
+        return replace(with_input(call, data), name=name, attributes=attributes)

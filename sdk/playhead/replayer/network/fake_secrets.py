@@ -64,7 +64,7 @@ def missing_variable(request: HttpRequest) -> str | None:
     return None
 
 
-def givers(nodes: Sequence[Node], place: str) -> list[Node]:
+def marker_sources(nodes: Sequence[Node], place: str) -> list[Node]:
     """The nodes whose answers may have given the marker in `place`, the likeliest first.
 
     All markers look alike. A cookie is likeliest to be from a response's head, anything else from

@@ -29,7 +29,7 @@ _interrupting: set[Aborter] = set()
 class Aborter:
     def __init__(self, block_lane: Lane) -> None:
         self.lanes = [block_lane]
-        self.under_way = False
+        self.is_aborting = False
         """Whether the timer hooks should break waits off."""
         self._block_task = running_task()
         self._block_cancellations = 0
@@ -49,7 +49,7 @@ class Aborter:
 
         def look() -> None:
             with schedule.lock:
-                head, quiet = schedule.head, monotonic() - schedule.progress > _SETTLED
+                head, quiet = schedule.head, monotonic() - schedule.last_event_time > _SETTLED
             if head is not None and head.role == "end" and head.node.state == "cancelled" and quiet:
                 task.cancel()
             elif not (self._stopped or head is None):
@@ -60,7 +60,7 @@ class Aborter:
     def stop(self) -> None:
         if self._stopped:
             return
-        self._stopped, self.under_way = True, False
+        self._stopped, self.is_aborting = True, False
         _interrupting.discard(self)
         self._running.release()
         for _ in range(self._block_cancellations):
@@ -70,11 +70,11 @@ class Aborter:
     def _watch(self) -> None:
         while not self._running.acquire(timeout=_GRACE):
             crash_reports.filter_interpreter_hooks()
-            if self.under_way and self._on_main_thread and not self._block_task:
+            if self.is_aborting and self._on_main_thread and not self._block_task:
                 # Nothing gentler has worked, so it waits on a bare lock or in native code.
                 _interrupting.add(self)
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
-            self.under_way = not self._stopped
+            self.is_aborting = not self._stopped
             for reference in lanes.tasks.keyrefs():
                 task = reference()
                 if task is not None and self._is_ours(lanes.tasks.get(task)):
@@ -103,5 +103,5 @@ def _listen_for_interrupts() -> bool:
 def _interrupt(*_: object) -> None:
     rescues = list(_interrupting)
     _interrupting.clear()
-    if any(each.under_way for each in rescues) and running_loop() is None:
+    if any(each.is_aborting for each in rescues) and running_loop() is None:
         raise Unwind

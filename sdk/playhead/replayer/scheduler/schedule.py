@@ -62,16 +62,24 @@ class Schedule:
         self.concurrent = self.threaded = False
         self.abandoned = False
         """The replay has failed or ended. Nobody waits any more."""
-        self.disturbed = False
+        self.has_injections = False
         """An override or a fault has been served, so any later event may never come."""
         self.delayed = 0
         self.out_of_order: Node | None = None
         self.awaiting_cancel = 0
-        self.progress = monotonic()
+        self.last_event_time = monotonic()
         self.waiters: dict[Slot, Waiter] = {}
         self.jobs: dict[tuple[str | None, str], Lane] = {}
         """The thread jobs that are running, by recorded node and lane."""
         self.timers: dict[MomentKey, Waiter] = {}
+        self.recorded_seconds = sum(slot.gap for slot in slots)
+        self.late_lanes = {
+            (moment.owner or node.id, moment.lane)
+            for node in recording.nodes
+            for moment in node.moments
+            if moment.kind == "left"
+        }
+        """The thread jobs that outlived the recorded run, by recorded node and lane."""
         self._recording, self._slots, self._next = recording, slots, 0
         self._by_place = {slot.place: slot for slot in slots}
         self._by_node: defaultdict[str, list[Slot]] = defaultdict(list)
@@ -87,6 +95,10 @@ class Schedule:
 
     def slot(self, mark: Mark | None) -> Slot | None:
         return None if mark is None else self._by_place.get(mark.place)
+
+    def idle_seconds(self, since: float) -> float:
+        """Return how long no event has happened, counting from `since` at the earliest."""
+        return monotonic() - max(since, self.last_event_time)
 
     def next_slot(self, key: MomentKey) -> Slot | None:
         slots = self._by_key.get(key)
@@ -111,7 +123,7 @@ class Schedule:
         """
         if self.abandoned or self.delayed or self.head is None:
             return False
-        if self._holding_since < self.progress:
+        if self._holding_since < self.last_event_time:
             self._holding_since = monotonic()
         return bool(self.waiters) or monotonic() - self._holding_since < GRACE
 
@@ -159,7 +171,7 @@ class Schedule:
         if slot.skipped or (not slot.passed and not slot.released and slot is not self.head):
             self._note_disorder(slot)
         if not slot.passed:
-            slot.passed, self.progress = True, monotonic()
+            slot.passed, self.last_event_time = True, monotonic()
             self._last_lane, self._last_clock = waiter.lane, waiter.clock
             self._last_was_exit = slot.role == "exit"
 
@@ -231,16 +243,18 @@ class Schedule:
             return True
         parked = any(each.lane is self._last_lane for each in self.waiters.values())
         if same_lane or parked or self._last_was_exit:
-            return monotonic() - self.progress >= min(slot.gap, _THREAD_GAP)
+            return monotonic() - self.last_event_time >= min(slot.gap, _THREAD_GAP)
         # The last thread is still acting on its event, or is waiting for something unseen.
-        return monotonic() - self.progress >= max(_THREAD_GAP, min(slot.gap, _BUSY_THREAD_GAP))
+        return monotonic() - self.last_event_time >= max(
+            _THREAD_GAP, min(slot.gap, _BUSY_THREAD_GAP)
+        )
 
     def _unstick(self, asking: Waiter | None) -> None:
         """If the next event is overdue, skip to the earliest that somebody is waiting for."""
         head, now = self.head, monotonic()
         # While the whole process stood still, as for the collector, nothing could have come.
-        if (unwatched := now - max(self._looked, self.progress)) > _HICCUP:
-            self.progress += unwatched - _HICCUP
+        if (unwatched := now - max(self._looked, self.last_event_time)) > _HICCUP:
+            self.last_event_time += unwatched - _HICCUP
         self._looked = now
         if head is None or (asking is not None and asking.slot is head):
             return
@@ -255,9 +269,9 @@ class Schedule:
         patience = max(head.gap - head.delay, 0) + GRACE if self.concurrent else 0
         if self._is_on_its_way(head):
             patience += _WORKING_THREAD_GRACE
-        if self.disturbed:
+        if self.has_injections:
             patience = min(patience, _GRACE_OFF_THE_PATH)
-        if now - self.progress < patience:
+        if now - self.last_event_time < patience:
             return
         waiting = [(slot, waiter.since) for slot, waiter in self.waiters.items()]
         if asking is not None and asking.key is None and asking.slot is not None:
@@ -271,7 +285,7 @@ class Schedule:
         earliest = min(slot.rank for slot, _ in waiting)
         while (head := self.head) is not None and head.rank < earliest:
             self._skip(head)
-        self.progress = now
+        self.last_event_time = now
 
     def _is_on_its_way(self, slot: Slot) -> bool:
         """Whether the event's own thread is at work, perhaps on an import that it did not need."""
@@ -286,5 +300,5 @@ class Schedule:
                 each.passed = each.skipped = True
 
     def _note_disorder(self, slot: Slot) -> None:
-        if self.out_of_order is None and not (self.abandoned or self.disturbed):
+        if self.out_of_order is None and not (self.abandoned or self.has_injections):
             self.out_of_order = slot.node

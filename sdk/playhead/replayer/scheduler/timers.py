@@ -15,7 +15,7 @@ from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Job, Timer, Waitable
 from playhead.replayer.scheduler.schedule import GRACE, Waiter
 from playhead.replayer.scheduler.slots import MomentKey
-from playhead.replayer.scheduler.waits import POLL, Pumps, pause, unobserved, withdraw
+from playhead.replayer.scheduler.waits import POLL, Pacer, pause, unobserved, withdraw
 
 _LONGEST_HOLD = 2.0
 
@@ -25,7 +25,7 @@ class PacedTimer:
 
     def __init__(
         self,
-        pumps: Pumps,
+        pacer: Pacer,
         recorded_again: Timer,
         key: MomentKey,
         lane: Lane,
@@ -36,14 +36,14 @@ class PacedTimer:
         check: Callable[[], None],
     ) -> None:
         """`check` raises once a failed replay has to get its threads out of their waits."""
-        self._pumps, self._schedule, self._again = pumps, pumps.schedule, recorded_again
+        self._pacer, self._schedule, self._again = pacer, pacer.schedule, recorded_again
         self._sleep, self._others_live, self._check = sleep, others_live, check
         self._lane, self._site = lane, key[3].partition("#")[0]
         self._backoff = lane.backoff in ("", self._site)
         self._waiter = waiter = Waiter(lane, key=key, due=monotonic() + delay)
         waiter.early = self._early
         # The back-off after a fault has no recorded place, even if the next one at its site has.
-        self._free = self._schedule.disturbed and sleep and self._backoff and not others_live()
+        self._free = self._schedule.has_injections and sleep and self._backoff and not others_live()
         with self._schedule.lock:
             expected = self._schedule.next_slot(key) is not None
             self._recorded = expected and delay != float("inf") and not self._free
@@ -55,7 +55,7 @@ class PacedTimer:
 
     def poll(self) -> bool:
         self._check()
-        pump = self._pumps.here()
+        pump = self._pacer.here()
         with self._schedule.lock:
             if not self._recorded:
                 return self._unrecorded_is_due(blocking_loop=pump is not None)
@@ -82,7 +82,7 @@ class PacedTimer:
             delay = 0 if self._free else waiter.due - monotonic()
             unobserved().run(loop.call_later, delay, self._look)
             return
-        pump = self._pumps.of(loop)
+        pump = self._pacer.of(loop)
         with self._schedule.lock:
             waiter.clock, waiter.wake, waiter.cancelled = pump.clock, self._wake, cancelled
             pump.park(waiter)
@@ -118,7 +118,7 @@ class PacedTimer:
                 # It went out of turn, and must not leave its place to be waited for.
                 self._waiter.slot = self._schedule.next_slot(self._waiter.key)
         if self._recorded and not self._is_waking:
-            self._pumps.go(self._waiter)
+            self._pacer.go(self._waiter)
         self._lane.skew += max(self._waiter.due - monotonic(), 0)
         if self._lane.backoff is not None and self._sleep:
             self._lane.backoff = self._site if self._backoff else None
@@ -126,7 +126,7 @@ class PacedTimer:
 
     def woke(self) -> None:
         if self._is_waking:
-            self._pumps.go(self._waiter)
+            self._pacer.go(self._waiter)
         self._again.woke()
 
     def drop(self) -> None:
@@ -137,51 +137,51 @@ class PacedTimer:
 
 class PacedJob:
     def __init__(
-        self, pumps: Pumps, recorded_again: Job, node_id: str, lane: Lane, run_end: Waitable | None
+        self, pacer: Pacer, recorded_again: Job, node_id: str, lane: Lane, run_end: Waitable | None
     ) -> None:
         """`run_end` is given for a job that outlived the recorded run, and must do so again."""
-        self._pumps, self._again, self._run_end = pumps, recorded_again, run_end
+        self._pacer, self._again, self._run_end = pacer, recorded_again, run_end
         self._where, self._lane = (node_id, lane.path, ""), lane
         self._leaving: Waiter | None = None
 
     def enter(self) -> None:
-        self._pumps.schedule.jobs[self._where[:2]] = self._lane
-        if turn := self._pumps.turn_for(("enter", *self._where)):
+        self._pacer.schedule.jobs[self._where[:2]] = self._lane
+        if turn := self._pacer.turn_for(("enter", *self._where)):
             turn.wait()
         self._again.enter()
 
     def leave(self) -> None:
         # The next event waits until this job's result can be seen.
-        if turn := self._pumps.turn_for(("exit", *self._where)):
+        if turn := self._pacer.turn_for(("exit", *self._where)):
             self._leaving = turn.reach()
         elif self._run_end is not None:
             self._run_end.wait()
 
     def exit(self) -> None:
-        self._pumps.schedule.jobs.pop(self._where[:2], None)
+        self._pacer.schedule.jobs.pop(self._where[:2], None)
         self._again.exit()
 
     def done(self) -> None:
         if self._leaving is not None:
-            self._pumps.go(self._leaving)
+            self._pacer.go(self._leaving)
 
 
 def paced_point(
-    pumps: Pumps, recorded_again: Callable[[], None], key: MomentKey, *, yields: bool
+    pacer: Pacer, recorded_again: Callable[[], None], key: MomentKey, *, yields: bool
 ) -> Callable[[], None]:
-    schedule = pumps.schedule
-    if (turn := pumps.turn_for(key)) is not None:
+    schedule = pacer.schedule
+    if (turn := pacer.turn_for(key)) is not None:
         waiter = turn.reach()
 
         def happen() -> None:
-            pumps.go(waiter)
+            pacer.go(waiter)
             recorded_again()
 
         return happen
     # A worker that got nothing more in the recording must not take another's job. One that
     # timed out there has a timer to wait for instead.
     began = monotonic()
-    while yields and monotonic() - max(began, schedule.progress) < GRACE:
+    while yields and schedule.idle_seconds(began) < GRACE:
         with schedule.lock:
             if not schedule.others_expect(key):
                 break

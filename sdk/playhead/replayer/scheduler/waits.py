@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from playhead.boundary.lanes import current_lane, running_loop
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import NOTHING, current, inside
+from playhead.envelope.node import Mark
 from playhead.recorder.event_clock import MAX_TURNS
 from playhead.replayer.scheduler.schedule import LoopClock, Schedule, Waiter
 from playhead.replayer.scheduler.slots import MomentKey, Slot
@@ -105,7 +106,7 @@ def withdraw(schedule: Schedule, waiter: Waiter) -> None:
         del schedule.timers[waiter.key]
 
 
-class Pumps:
+class Pacer:
     def __init__(self, schedule: Schedule) -> None:
         self.schedule = schedule
         self._pumps: dict[asyncio.AbstractEventLoop, Pump] = {}
@@ -117,6 +118,11 @@ class Pumps:
         loop = running_loop()
         return None if loop is None else self.of(loop)
 
+    def turn(self, mark: Mark | None, *, in_flight: bool = False) -> SlotTurn | None:
+        """Return the wait for a node's recorded event, or None if the schedule does not have it."""
+        slot = self.schedule.slot(mark)
+        return None if slot is None else SlotTurn(self, slot, in_flight)
+
     def turn_for(self, key: MomentKey) -> SlotTurn | None:
         with self.schedule.lock:
             slot = self.schedule.next_slot(key)
@@ -127,9 +133,9 @@ class Pumps:
         with self.schedule.lock:
             self.schedule.go(waiter)
             withdraw(self.schedule, waiter)
-        self.counted()
+        self.on_event()
 
-    def counted(self) -> None:
+    def on_event(self) -> None:
         if self.schedule.concurrent and (pump := self.here()) is not None:
             pump.clock.turns = 0
             pump.restart()
@@ -139,13 +145,13 @@ class Pumps:
 class SlotTurn:
     """The wait for one recorded event."""
 
-    pumps: Pumps
+    pacer: Pacer
     slot: Slot
     in_flight: bool = False
 
     def wait(self) -> None:
-        schedule, waiter = self.pumps.schedule, self.reach()
-        self.pumps.go(waiter)
+        schedule, waiter = self.pacer.schedule, self.reach()
+        self.pacer.go(waiter)
         with schedule.lock:
             timer = (
                 schedule.timer_due_next(waiter.lane)
@@ -155,13 +161,13 @@ class SlotTurn:
         if timer is not None:
             # It fired before this thread had passed its answer on, or it would not have fired.
             limit = monotonic() + _LONGEST_IN_LOOP
-            Until(
+            WaitUntil(
                 schedule, lambda: timer.passed or schedule.abandoned or monotonic() > limit
             ).wait()
 
     def reach(self) -> Waiter:
         """Wait in a thread until the event is next. The caller must then let it `go`."""
-        schedule, pump = self.pumps.schedule, self.pumps.here()
+        schedule, pump = self.pacer.schedule, self.pacer.here()
         waiter = Waiter(current_lane(), self.slot, self.in_flight, pump.clock if pump else None)
         try:
             while True:
@@ -177,7 +183,7 @@ class SlotTurn:
 
     def _blocks_loop(self, waiter: Waiter, pump: Pump) -> bool:
         """While a blocking call waits, the other tasks of its loop cannot take their turns."""
-        schedule = self.pumps.schedule
+        schedule = self.pacer.schedule
         head = schedule.head
         ahead = schedule.waiters.get(head) if head is not None and head is not self.slot else None
         if not schedule.threaded or (ahead is not None and ahead.clock is pump.clock):
@@ -185,9 +191,9 @@ class SlotTurn:
         return monotonic() - waiter.since > _LONGEST_IN_LOOP
 
     async def await_(self) -> None:
-        schedule, pump = self.pumps.schedule, self.pumps.here()
+        schedule, pump = self.pacer.schedule, self.pacer.here()
         if pump is None:  # Not asyncio.
-            self.pumps.go(Waiter(current_lane(), self.slot))
+            self.pacer.go(Waiter(current_lane(), self.slot))
             return
         woken: asyncio.Future[None] = pump.clock.loop.create_future()
         waiter = Waiter(
@@ -201,14 +207,14 @@ class SlotTurn:
         try:
             if not ready:
                 await woken
-            self.pumps.go(waiter)
+            self.pacer.go(waiter)
         finally:
             with schedule.lock:
                 pump.forget(waiter)
 
 
 @dataclass(slots=True)
-class Until:
+class WaitUntil:
     """The wait of a call that has no recorded answer: for a cancellation, or until `over`."""
 
     schedule: Schedule
@@ -246,7 +252,7 @@ class Until:
             self.schedule.awaiting_cancel += change
 
 
-class Delay(Until):
+class Delay(WaitUntil):
     """The wait for an answer that a fault makes late. Meanwhile timers go by the real clock."""
 
     @classmethod
@@ -256,7 +262,7 @@ class Delay(Until):
     def _count(self, change: int) -> None:
         with self.schedule.lock:
             self.schedule.delayed += change
-            self.schedule.progress = monotonic()
+            self.schedule.last_event_time = monotonic()
 
 
 def _settle(future: asyncio.Future[None]) -> None:

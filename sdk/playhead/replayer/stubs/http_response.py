@@ -28,7 +28,7 @@ def head_of(node: Node) -> HttpHead:
 def as_served(node: Node, bindings: Bindings) -> tuple[HttpHead, list[bytes]]:
     """The head and the chunks, with the program's own values in place of their pseudonyms."""
     head, chunks, text = head_of(node), node.chunks, node.output_data.get("body")
-    headers, served = bindings.served((head.headers, text))
+    headers, served = bindings.restore((head.headers, text))
     if headers is not head.headers:
         # Clients encode a header as they see fit, and only ASCII is safe in all of them.
         pairs = zip(headers, head.headers, strict=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,9 +14,9 @@ from playhead.envelope import values
 from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
 from playhead.envelope.selectors import series
 from playhead.recorder.capture.input import CapturedCall
-from playhead.replayer import override_args
-from playhead.replayer.matching.policy import Substitute
-from playhead.replayer.options import InvalidOptionError
+from playhead.replayer.matching.call_matcher import Substitute
+from playhead.replayer.options import InvalidOptionError, find_error_class
+from playhead.replayer.override_args import NamedError, is_error_class
 from playhead.replayer.stubs import override_http
 from playhead_exporter.redact import Redactor
 
@@ -39,8 +40,8 @@ def substitute(
         shape=shape,
         input_data=captured.data,
     )
-    if override_args.is_error(value):
-        error = override_args.error_of(value)
+    if isinstance(value, BaseException | NamedError) or is_error_class(value):
+        error = _exception(value)
         node = replace(
             node,
             state="raised",
@@ -60,6 +61,20 @@ def substitute(
         return Substitute(replace(node, output_data=redactor.data(list(kept))), values=served)
     result, data = _fitted(value, call)
     return Substitute(replace(node, output_data=redactor.data(data)), values=(result,))
+
+
+def _exception(value: Any) -> BaseException:
+    """The exception to raise, for a value that `is_error`."""
+    if isinstance(value, BaseException):
+        return value.with_traceback(None)
+    named = isinstance(value, NamedError)
+    cls: type[BaseException] = find_error_class(value.name) if named else value
+    arguments = (value.message,) if named and value.message else ()
+    for attempt in (arguments, arguments or (cls.__name__,)):
+        with contextlib.suppress(TypeError):
+            return cls(*attempt)
+    # A client's error wants its request and response, and a handler mostly needs only the class.
+    return cls.__new__(cls, *arguments)
 
 
 def _process_output(value: Any) -> values.Json:

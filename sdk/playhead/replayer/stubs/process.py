@@ -5,25 +5,24 @@ from __future__ import annotations
 import sys
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from playhead.boundary.real_time import monotonic
 from playhead.envelope.difference import Difference, first_difference
-from playhead.envelope.node import Node, State
+from playhead.envelope.node import State
 from playhead.envelope.process import CLOSED, ProcessEvent
 from playhead.recorder.capture import process_output
 from playhead.recorder.capture.output import Output
+from playhead.recorder.open_node import OpenNode
 from playhead.replayer.divergence import Finding
 from playhead.replayer.matching import generated_ids
-from playhead.replayer.matching.id_map import renamed
-from playhead.replayer.matching.matcher import fits_mask
-from playhead.replayer.matching.policy import Substitute
+from playhead.replayer.matching.call_matcher import Substitute
+from playhead.replayer.matching.id_map import replace_texts
+from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.messages import stopped_at
+from playhead.replayer.state import ReplayState, is_being_debugged
 from playhead.replayer.stubs.substitute import SubstituteStub
 from playhead_exporter.redact import MARKER, Redactor
-
-if TYPE_CHECKING:
-    from playhead.replayer.node import ReplayedNode
 
 _IDLE_SECONDS = 3.0
 
@@ -33,16 +32,17 @@ class ProcessStub(SubstituteStub):
 
     streaming, unread = True, False
 
-    def __init__(self, node: ReplayedNode, recorded: Node | None, given: Substitute | None) -> None:
-        assert given is not None or recorded is not None
-        super().__init__(node, given or Substitute(recorded, is_recorded=True))  # type: ignore[arg-type]
-        played, replayer = self._recorded, self._replayer
+    def __init__(
+        self, state: ReplayState, node: OpenNode, substitute: Substitute, arguments: dict[str, Any]
+    ) -> None:
+        super().__init__(state, node, substitute, arguments)
+        played = self.recorded
         marks = played.chunk_marks or [None] * len(played.chunks)
         self._events: list[tuple[ProcessEvent, Any]] = list(zip(played.chunks, marks, strict=False))
         # What a stubbed tool said to this child, and heard back, does not pass again.
-        stubbed = {event.tool for event, _ in self._events} - replayer.chooser.live_ids - {""}
+        stubbed = {event.tool for event, _ in self._events} - state.matching.plan.live_ids - {""}
         for event, mark in self._events:
-            if event.tool in stubbed and (slot := replayer.schedule.slot(mark)) is not None:
+            if event.tool in stubbed and (slot := state.schedule.slot(mark)) is not None:
                 slot.passed = True
         self._events = [each for each in self._events if each[0].tool not in stubbed]
         self._expected = b""
@@ -51,16 +51,16 @@ class ProcessStub(SubstituteStub):
         self._due = monotonic() + self._substitute.delay
         self._cpu = monotonic(), time.process_time()
         self.polls: int | None = played.stream.get("polls")
-        replayer.schedule.threaded = True
+        state.schedule.threaded = True
 
     def start(self) -> None:
-        if self._recorded.state == "raised":
+        if self.recorded.state == "raised":
             if (turn := self.turn()) is not None:
                 turn.wait()
             self.advance()
-        elif self._recorded.state == "open":
-            self._replayer.diverge(stopped_at(self._recorded, self._node.site))
-        elif self._replayer.privacy.was_withheld(self._recorded):
+        elif self.recorded.state == "open":
+            self._state.diverge(stopped_at(self.recorded, self._node.site))
+        elif self._state.privacy.was_withheld(self.recorded):
             self._cannot_serve("Its answer was withheld, so there is none to serve.")
 
     def peek(self) -> ProcessEvent | None:
@@ -84,15 +84,17 @@ class ProcessStub(SubstituteStub):
         return monotonic() < (self._due or 0) and not self.is_over()
 
     def wait_turn(self) -> None:
-        if (turn := self._replayer.turn(self._events[self._served][1], in_flight=True)) is not None:
+        if (
+            turn := self._state.pacer.turn(self._events[self._served][1], in_flight=True)
+        ) is not None:
             turn.wait()
 
     def hurry(self) -> None:
-        with self._replayer.schedule.lock:
-            self._replayer.schedule.drop(self._recorded)
+        with self._state.schedule.lock:
+            self._state.schedule.drop(self.recorded)
 
     def take(self, received: bytearray) -> ProcessEvent:
-        self._replayer.check()
+        self._state.check()
         event, mark = self._events[self._served]
         self._served += 1
         if event.name == "stdin":
@@ -100,29 +102,29 @@ class ProcessStub(SubstituteStub):
             self._is_closed = event.number == CLOSED
             if (following := self.peek()) is None or following.name != "stdin":
                 self._compare(received, is_all=self._is_closed)
-        self._replayer.effects.reach(mark)
+        self._state.effects.reach(mark)
         self._node.mark_chunk()
         if event.name == "stdin" or not event.data:
             return event
         text = event.data.decode("utf-8", "surrogateescape")
-        text = renamed(self._bindings.served(text), self._replayer.matcher.renamed)
+        text = replace_texts(self._bindings.restore(text), self._state.matching.index.generated_ids)
         return event._replace(data=text.encode("utf-8", "surrogateescape"))
 
     def has_waited_in_vain(self, since: float) -> bool:
         """A program that is busy, or stands in a debugger, may yet get there."""
-        replayer, now = self._replayer, monotonic()
-        if replayer.finding is not None:
+        state, now = self._state, monotonic()
+        if state.finding is not None:
             return True
-        waited = now - max(since, replayer.schedule.progress)
+        waited = state.schedule.idle_seconds(since)
         if now - self._cpu[0] < _IDLE_SECONDS:
             return False
         (began, cpu), self._cpu = self._cpu, (now, time.process_time())
         is_idle = self._cpu[1] - cpu < 0.3 * (now - began) and sys.gettrace() is None
-        is_held = replayer.live_nodes or replayer.is_being_debugged
-        return is_idle and waited > replayer.recorded_seconds + _IDLE_SECONDS and not is_held
+        is_held = state.live_nodes or is_being_debugged()
+        return is_idle and waited > state.schedule.recorded_seconds + _IDLE_SECONDS and not is_held
 
     def missed(self, received: bytearray) -> None:
-        self._replayer.check()
+        self._state.check()
         event = self.peek()
         assert event is not None
         if event.name == "stdin" and event.number != CLOSED:
@@ -134,14 +136,14 @@ class ProcessStub(SubstituteStub):
             self._cannot_serve(f"In the recording the program went on to {what}. Now it does not.")
 
     def end(self, received: bytearray) -> None:
-        recorded = self._recorded
+        recorded = self.recorded
         # A child that exits without reading all its input was sent more than was recorded.
         if self._substitute.is_recorded and "stdin" in recorded.output_data:
             self._compare(received, is_all=self._is_closed, is_last=True)
         elif self._substitute.is_recorded and received:
             self._compare(received, is_all=True)
         if recorded.state == "returned" and (
-            turn := self._replayer.turn(recorded.end, in_flight=True)
+            turn := self._state.pacer.turn(recorded.end, in_flight=True)
         ):
             turn.wait()
         self.ended_as_recorded = True
@@ -151,14 +153,14 @@ class ProcessStub(SubstituteStub):
         self._node.finish("cancelled", None, None)
 
     def is_over(self) -> bool:
-        return self._replayer.schedule.abandoned
+        return self._state.schedule.abandoned
 
     def check(self) -> None:
-        if not self._replayer.closed:
-            self._replayer.check()
+        if not self._state.closed:
+            self._state.check()
 
     def output(self, state: State, result: object, redactor: Redactor) -> Output:
-        recorded = self._recorded
+        recorded = self.recorded
         if not self.ended_as_recorded:
             return Output(partial=True)
         return Output(recorded.output_data, dict(recorded.stream), recorded.partial)
@@ -175,37 +177,35 @@ class ProcessStub(SubstituteStub):
         del received[: len(sent)]
         if sent == expected:
             return
-        replayer = self._replayer
+        state = self._state
         old = expected.decode("utf-8", "surrogateescape")
-        sent = sent.replace(replayer.isolation.overlay.root.encode(), b"")
+        sent = sent.replace(state.isolation.overlay.root.encode(), b"")
         # Only where a password was removed: these may be later lines, which are for the command.
-        command = self._recorded.input_data.get("args") if MARKER.search(old) else None
-        new = process_output.redacted(sent, replayer.run.redactor, command or ())
+        command = self.recorded.input_data.get("args") if MARKER.search(old) else None
+        new = process_output.redacted(sent, state.run.redactor, command or ())
         new = new if isinstance(new, str) else new.decode("utf-8", "surrogateescape")
-        new = self._bindings.applied(
-            new := self._bindings.applied(new), self._bindings.by_place(old, new)
-        )
+        new = self._bindings.align(old, new)
         lines = generated_ids.as_recorded(
-            old.split("\n"), new.split("\n"), replayer.matcher.renamed
+            old.split("\n"), new.split("\n"), state.matching.index.generated_ids
         )
         if first_difference(old.split("\n"), lines, fits_mask) is not None:
             self._differs(Difference(("stdin",), old, "\n".join(lines)))
 
     def _differs(self, difference: Difference) -> None:
-        replayer, recorded = self._replayer, self._recorded
-        ignoring, sent = replayer.ignoring, {"stdin": ""}
-        is_compared = ignoring.input(sent, recorded.kind, recorded.name, recorded) == sent
-        if not is_compared or recorded.id in ignoring.left_out:
+        state, recorded = self._state, self.recorded
+        ignore, sent = state.matching.ignore, {"stdin": ""}
+        is_compared = ignore.input(sent, recorded.kind, recorded.name, recorded) == sent
+        if not is_compared or recorded.id in ignore.left_out:
             return
-        spell, lines = replayer.options.spell, replayer.explain.differs(difference, "stdin")
+        spell, lines = state.options.spell, state.matching.explain.differs(difference, "stdin")
         advice = (
-            f"To keep serving the recorded answers, pass {spell('match', 'order')}.",
+            state.matching.explain.advise_serving(),
             f"To start the program for real, pass {spell('live', recorded.selector)}.",
         )
         finding = Finding(
             recorded.selector, recorded.title, (*lines,), advice, self._node.site, "stdin"
         )
-        if replayer.options.match != "order":
-            replayer.diverge(replace(finding, unrecorded=True))
-        replayer.comparison.changes.append(finding.text())
+        if state.options.match != "order":
+            state.diverge(replace(finding, unrecorded=True))
+        state.matching.comparison.changes.append(finding.text())
         self._node.source = "stale"

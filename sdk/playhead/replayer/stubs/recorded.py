@@ -6,7 +6,7 @@ import base64
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from playhead.boundary.lanes import current_lane
 from playhead.boundary.real_time import monotonic
@@ -16,23 +16,24 @@ from playhead.envelope.difference import first_difference
 from playhead.envelope.node import GENERATOR_SHAPES, Node, Shape, State
 from playhead.envelope.values import Json
 from playhead.recorder.capture.output import Output, encode_sent
-from playhead.replayer.matching.matcher import fits_mask
+from playhead.recorder.open_node import OpenNode
+from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.messages import stopped_at
-from playhead.replayer.scheduler.waits import Until
+from playhead.replayer.scheduler.waits import WaitUntil
+from playhead.replayer.state import ReplayState
 from playhead.replayer.stubs.argument_changes import repeat
 from playhead.replayer.stubs.http_response import as_served, head_of
 from playhead_exporter.redact import Redactor
-
-if TYPE_CHECKING:
-    from playhead.replayer.node import ReplayedNode
 
 
 class RecordedStub:
     """It is also its node's gatherer: the output is as much of the recorded one as was read."""
 
-    def __init__(self, node: ReplayedNode, recorded: Node) -> None:
-        self._node, self._recorded, self._replayer = node, recorded, node.replayer
-        self._bindings = self._replayer.privacy.bindings
+    def __init__(
+        self, state: ReplayState, node: OpenNode, recorded: Node, arguments: dict[str, Any]
+    ) -> None:
+        self._state, self._node, self.recorded, self._arguments = state, node, recorded, arguments
+        self._bindings = self._state.privacy.bindings
         self._chunks: list[Any] = []
         self._reply: list[Any] = []
         """An exchange's head and chunks as the caller gets them."""
@@ -43,18 +44,14 @@ class RecordedStub:
             head, chunks = as_served(recorded, self._bindings)
             self._reply = [head, *chunks]
         self._served = 0
-        self._settled = False
+        self._ended_early = False
         self._absorbs = recorded.absorbed_cancel
         self.ended_as_recorded = False
 
     @property
-    def played(self) -> Node:
-        return self._recorded
-
-    @property
     def shape(self) -> Shape:
         # A node that never ended may not have shown its shape either.
-        return self._node.shape if self._recorded.state == "open" else self._recorded.shape
+        return self._node.shape if self.recorded.state == "open" else self.recorded.shape
 
     @property
     def streaming(self) -> bool:
@@ -65,28 +62,28 @@ class RecordedStub:
         return self.streaming and self._served == (1 if self.shape == "exchange" else 0)
 
     def early_error(self) -> BaseException | None:
-        return self._error(None) if self._recorded.state == "raised" and not self._chunks else None
+        return self._error(None) if self.recorded.state == "raised" and not self._chunks else None
 
     def absorbs_cancel(self) -> bool:
         absorbs, self._absorbs = self._absorbs, False
         return absorbs
 
     def unwinding(self) -> Waitable | None:
-        on_time = self._recorded.state == "cancelled" and self._ends_soon()
-        return self._replayer.turn(self._recorded.end) if on_time else None
+        on_time = self.recorded.state == "cancelled" and self._ends_soon()
+        return self._state.pacer.turn(self.recorded.end) if on_time else None
 
     def is_about_to_end(self) -> bool:
         return self._has_an_end and self._ends_soon()
 
     def _ends_soon(self) -> bool:
-        schedule = self._replayer.schedule
+        schedule = self._state.schedule
         with schedule.lock:
-            slot = schedule.slot(self._recorded.end)
+            slot = schedule.slot(self.recorded.end)
             return slot is not None and schedule.is_imminent(slot)
 
     def skip_what_was_read_by(self, reader: Node) -> None:
         """This stream was handed to a tool, whose stub reads nothing."""
-        recorded, began, ended = self._recorded, reader.start, reader.end
+        recorded, began, ended = self.recorded, reader.start, reader.end
         if not (self.streaming and began and ended):
             return
         for mark in recorded.chunk_marks[self._served : len(self._chunks)]:
@@ -98,35 +95,35 @@ class RecordedStub:
             self.ended_as_recorded = True
             self._node.finish(recorded.state, None, None)
 
-    def settle(self) -> None:
+    def end_early(self) -> None:
         """End the node as recorded, for a reader in the background who has yet to get that far."""
-        self._settled = self.ended_as_recorded = True
-        self._node.finish(self._recorded.state, None, None)
+        self._ended_early = self.ended_as_recorded = True
+        self._node.finish(self.recorded.state, None, None)
 
     def turn(self) -> Waitable | None:
-        recorded = self._recorded
+        recorded = self.recorded
         if self._served < len(self._chunks):
             marks = recorded.chunk_marks[self._served : self._served + 1]
-            return self._replayer.turn(marks[0], in_flight=True) if marks else None
+            return self._state.pacer.turn(marks[0], in_flight=True) if marks else None
         if self._has_an_end:
-            return self._replayer.turn(recorded.end, in_flight=True)
+            return self._state.pacer.turn(recorded.end, in_flight=True)
         began = monotonic()
-        return Until(self._replayer.schedule, lambda: self._waited_enough(began))
+        return WaitUntil(self._state.schedule, lambda: self._waited_enough(began))
 
     def advance(self, sent: object = None) -> tuple[bool, Any]:
-        node, recorded = self._node, self._recorded
-        self._replayer.check()
-        if not self._served and self._replayer.privacy.was_withheld(recorded):
+        node, recorded = self._node, self.recorded
+        self._state.check()
+        if not self._served and self._state.privacy.was_withheld(recorded):
             self._cannot_serve("Its answer was withheld, so there is none to serve.")
         if recorded.shape in GENERATOR_SHAPES:
             self._compare_sent(sent)
-        if self._served < len(self._chunks) and (self._settled or not node.ended):
+        if self._served < len(self._chunks) and (self._ended_early or not node.ended):
             if recorded.shape == "exchange":
                 chunk = self._reply[self._served]
             else:
                 chunk = self._decode(self._chunks[self._served], node.rebuild)
             if marks := recorded.chunk_marks[self._served : self._served + 1]:
-                self._replayer.effects.reach(marks[0])
+                self._state.effects.reach(marks[0])
             self._served += 1
             node.mark_chunk()
             return True, chunk
@@ -148,7 +145,7 @@ class RecordedStub:
                 if isinstance(other.stub, RecordedStub) and other is not node:
                     other.stub.skip_what_was_read_by(recorded)
         if changed := recorded.stream.get("changed"):
-            self._repeat(self._bindings.served(changed))
+            self._repeat(self._bindings.restore(changed))
         self.ended_as_recorded = True
         node.finish(recorded.state, None, None)
         if error is not None:
@@ -159,7 +156,7 @@ class RecordedStub:
         raise TypeError("a stub is given no chunks")
 
     def output(self, state: State, result: object, redactor: Redactor) -> Output:
-        recorded = self._recorded
+        recorded = self.recorded
         if self.ended_as_recorded or (self._served == len(self._chunks) and self.streaming):
             whole = self.ended_as_recorded or state == recorded.state
             stream = {k: v for k, v in recorded.stream.items() if whole or k != "returned"}
@@ -175,30 +172,28 @@ class RecordedStub:
 
     @property
     def _has_an_end(self) -> bool:
-        state = self._recorded.state
-        return state in ("returned", "raised") or (state == "closed" and not self._recorded.partial)
+        state = self.recorded.state
+        return state in ("returned", "raised") or (state == "closed" and not self.recorded.partial)
 
     def _waited_enough(self, began: float) -> bool:
         """With no answer to give, the stub waits for its caller to give up, as it did before."""
-        replayer, recorded = self._replayer, self._recorded
-        schedule = replayer.schedule
+        state, recorded = self._state, self.recorded
+        schedule = state.schedule
         if schedule.abandoned:
             return True
-        if recorded.state == "closed" and replayer.is_foreground(self._node.lane):
+        if recorded.state == "closed" and state.is_foreground(self._node.lane):
             return True
         with schedule.lock:
             if recorded.state == "open" and not recorded.late and schedule.head is None:
                 return True
-        waited = monotonic() - max(began, schedule.progress)
-        return waited > replayer.recorded_seconds + 1 and not (
-            replayer.live_nodes or schedule.delayed
-        )
+        waited = schedule.idle_seconds(began)
+        return waited > schedule.recorded_seconds + 1 and not (state.live_nodes or schedule.delayed)
 
     def _no_answer(self) -> NoReturn:
-        recorded, site, explain = self._recorded, self._node.site, self._replayer.explain
+        recorded, site, explain = self.recorded, self._node.site, self._state.matching.explain
         if recorded.state == "open" and not recorded.late:
-            self._replayer.diverge(stopped_at(recorded, site))
-        if recorded.late and self._replayer.closed:
+            self._state.diverge(stopped_at(recorded, site))
+        if recorded.late and self._state.closed:
             raise Unwind  # It was left behind in the recording too.
         if recorded.state == "cancelled":
             line = "It was cancelled in the recording, so it has no result. Now nothing cancels it."
@@ -210,14 +205,14 @@ class RecordedStub:
             if self._node.run.ended:
                 line += " A stream that is partly read when its run ends is recorded only that far."
         finding = replace(explain.cannot_serve(recorded, site, line), unrecorded=True)
-        self._replayer.refuse(finding, current_lane())
+        self._state.refuse(finding, current_lane())
 
     def _compare_sent(self, sent: object) -> None:
-        recorded = self._recorded.stream.get("sent", {}).get(str(self._served))
+        recorded = self.recorded.stream.get("sent", {}).get(str(self._served))
         now = None if sent is None else self._node.run.redactor.data(encode_sent(sent))
-        proposal = self._bindings.by_place(recorded, now := self._bindings.applied(now))
-        self._bindings.bind(proposal, self._recorded, "input")
-        now = self._bindings.applied(now)
+        proposal = self._bindings.by_position(recorded, now := self._bindings.apply(now))
+        self._bindings.bind(proposal, self.recorded, "input")
+        now = self._bindings.apply(now)
         if (difference := first_difference(recorded, now, fits_mask)) is not None:
             before, after = difference.lines()
             lines = (
@@ -229,15 +224,15 @@ class RecordedStub:
 
     def _decode(self, data: Json, rebuild: Callable[[Any], Any] | None) -> Any:
         try:
-            value = values.decode(self._bindings.served(data), imports=self._recorded.trusted)
+            value = values.decode(self._bindings.restore(data), imports=self.recorded.trusted)
             return value if rebuild is None else rebuild(value)
         except Exception as error:
             self._cannot_serve(f"Its recorded output cannot be rebuilt. {error}")
 
     def _repeat(self, changed: Json) -> None:
         """Change the arguments as the recorded call did."""
-        decode = partial(values.decode, imports=self._recorded.trusted, strict=False)
-        for name, live in self._node.arguments.items():
+        decode = partial(values.decode, imports=self.recorded.trusted, strict=False)
+        for name, live in self._arguments.items():
             if name not in changed["after"]:
                 continue
             try:
@@ -250,14 +245,14 @@ class RecordedStub:
                 )
 
     def _error(self, sent: object) -> BaseException:
-        data = self._bindings.served(self._recorded.error_data)
+        data = self._bindings.restore(self.recorded.error_data)
         try:
-            error = values.decode_error(data, imports=self._recorded.trusted)
+            error = values.decode_error(data, imports=self.recorded.trusted)
         except values.DecodeError as fault:
             self._cannot_serve(f"Its recorded error cannot be rebuilt. {fault}")
         # `contextmanager` knows its own exception by identity.
         return sent.error if type(sent) is Thrown and type(sent.error) is type(error) else error
 
     def _cannot_serve(self, *lines: str) -> NoReturn:
-        replayer = self._replayer
-        replayer.diverge(replayer.explain.cannot_serve(self._recorded, self._node.site, *lines))
+        explain = self._state.matching.explain
+        self._state.diverge(explain.cannot_serve(self.recorded, self._node.site, *lines))

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import heapq
-from typing import TYPE_CHECKING
 
 from playhead.boundary.scope import inside
 from playhead.boundary.system import stdout
 from playhead.envelope.node import Mark, Node, Printed
 from playhead.envelope.recording import Recording
 from playhead.recorder.lock import process_lock
+from playhead.recorder.open_node import OpenNode
 from playhead.replayer.inputs.recorded_files import RecordedFiles
 from playhead.replayer.matching.pseudonym_bindings import Bindings
-
-if TYPE_CHECKING:
-    from playhead.replayer.node import ReplayedNode
 
 
 class StubEffects:
@@ -22,9 +19,9 @@ class StubEffects:
         self._recording, self._files, self._bindings = recording, files, bindings
         self._has_files = any(node.files for node in recording.nodes)
         self._has_output = any(node.printed for node in recording.nodes)
-        self._unprinted: list[tuple[Printed, str, ReplayedNode]] = []
+        self._unprinted: list[tuple[Printed, str, OpenNode]] = []
 
-    def begin(self, node: ReplayedNode, recorded: Node) -> None:
+    def begin(self, node: OpenNode, recorded: Node) -> None:
         if not self._has_output:
             return
         # A stubbed child program writes its own output, to wherever that goes now.
@@ -52,6 +49,6 @@ class StubEffects:
                 if not self._unprinted or self._unprinted[0][0].place > place:
                     return
                 piece, _, node = heapq.heappop(self._unprinted)
-            text = self._bindings.served(piece.text)
+            text = self._bindings.restore(piece.text)
             with inside(node):
                 stdout.write_again(text.encode("utf-8", "surrogateescape"), piece.how)

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Waitable
 from playhead.envelope.values import Json
-from playhead.replayer.matching.policy import Substitute
+from playhead.recorder.open_node import OpenNode
+from playhead.replayer.matching.call_matcher import Substitute
 from playhead.replayer.scheduler.waits import Delay
+from playhead.replayer.state import ReplayState
 from playhead.replayer.stubs.recorded import RecordedStub
-
-if TYPE_CHECKING:
-    from playhead.replayer.node import ReplayedNode
 
 
 class SubstituteStub(RecordedStub):
-    def __init__(self, node: ReplayedNode, substitute: Substitute) -> None:
-        super().__init__(node, substitute.node)
+    def __init__(
+        self, state: ReplayState, node: OpenNode, substitute: Substitute, arguments: dict[str, Any]
+    ) -> None:
+        super().__init__(state, node, substitute.node, arguments)
         self._substitute = substitute
         self._due: float | None = None
 
@@ -26,7 +27,7 @@ class SubstituteStub(RecordedStub):
         if self._due is None:
             self._due = monotonic() + self._substitute.delay
         if monotonic() < self._due:
-            return Delay.until(self._replayer.schedule, self._due)
+            return Delay.until(self._state.schedule, self._due)
         return super().turn()
 
     def _compare_sent(self, sent: object) -> None:

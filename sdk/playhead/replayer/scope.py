@@ -1,0 +1,46 @@
+"""How a replay answers the hooks, about everything that is not a call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from playhead.boundary.http import HttpRequest
+from playhead.boundary.lanes import current_lane
+from playhead.replayer.divergence import Finding
+from playhead.replayer.isolation import IsolatedScope
+from playhead.replayer.live_calls import require_credentials
+from playhead.replayer.state import ReplayState
+
+
+class ReplayScope(IsolatedScope):
+    """The `Scope` methods that are the same in a replay's block and in each of its nodes."""
+
+    state: ReplayState
+
+    def check(self) -> None:
+        self.state.check()
+
+    def check_network(self, host: str, port: int | None, client: str = "") -> None:
+        if self.is_live or self.isolation.hosts.allow(host, port):
+            self.state.refuse_served_address(self.state.variables.source_of(host, port))
+        super().check_network(host, port, client)
+
+    def check_credentials(self, request: HttpRequest) -> None:
+        require_credentials(self.state, request, None)
+
+    def read_variable(self, name: str) -> None:
+        if not self.state.closed:
+            self.state.variables.read(name, self.state.run.redactor)
+
+    def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
+        served = dict.fromkeys(self.state.variables.served)
+        return {**self.state.child_setup.environment(joins=False), **served}
+
+    def unchecked(self, what: str) -> None:
+        self.state.matching.comparison.unchecked[what] = None
+
+    def incompatible(self, reason: str) -> None:
+        root = self.state.recording.root
+        lines = (f"Replay cannot go on, because {reason}.", "A tool might run for real.")
+        advice = "Install a version that docs/integrations.md lists, or upgrade Playhead."
+        self.state.refuse(Finding(root.selector, root.title, lines, (advice,)), current_lane())
