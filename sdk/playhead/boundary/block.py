@@ -1,10 +1,9 @@
-"""A node that is a block of code rather than a call: `playhead.run`, and a framework's own."""
+"""Records a `with` block as a node: `playhead.run`, and the steps of frameworks."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from types import TracebackType
 from typing import Any, Self
 
 from playhead.boundary import callers, seam
@@ -14,7 +13,7 @@ from playhead.envelope.node import EXECUTING_KINDS
 
 
 class Block:
-    """An `agent` or `step` node for the length of a `with` or `async with`.
+    """Records a `with` or `async with` block as an `agent` or `step` node.
 
     Set `result` inside the block to give the node an output.
     """
@@ -31,33 +30,29 @@ class Block:
     def __enter__(self) -> Self:
         if (call_scope := seam.enter(self._call)) is not None:
             seam.start(call_scope)
-            self._step_in(call_scope)
+            self._make_current(call_scope)
         return self
 
     async def __aenter__(self) -> Self:
         if (call_scope := seam.enter(self._call)) is not None:
             await seam.start_async(call_scope)
-            self._step_in(call_scope)
+            self._make_current(call_scope)
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        if (call_scope := self._step_out()) is not None:
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        if (call_scope := self._restore_scope()) is not None:
             end(call_scope, self.result, error)
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        if (call_scope := self._step_out()) is not None:
+    async def __aexit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        if (call_scope := self._restore_scope()) is not None:
             await end_async(call_scope, self.result, error)
 
-    def _step_in(self, call_scope: CallScope) -> None:
+    def _make_current(self, call_scope: CallScope) -> None:
         self._call_scope, self._inside = call_scope, inside(call_scope)
         self.id = call_scope.run_id
         self._inside.__enter__()
 
-    def _step_out(self) -> CallScope | None:
+    def _restore_scope(self) -> CallScope | None:
         call_scope, self._call_scope = self._call_scope, None
         if call_scope is not None:
             self._inside.__exit__()

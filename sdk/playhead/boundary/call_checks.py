@@ -1,4 +1,4 @@
-"""Runs a check before a function, a method or a constructor, whether it is Python's or native."""
+"""Patches a function, method or constructor, Python or native, so that a check runs first."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _IMMUTABLE_TYPE = 1 << 8
 
 
 class Arguments(NamedTuple):
-    """What a call was given. For a method, `self` is at position 0."""
+    """The arguments of an intercepted call. For a method, `self` is at position 0."""
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -28,7 +28,7 @@ class Arguments(NamedTuple):
         return self.args[0]
 
     def get(self, position: int | None, *names: str) -> Any:
-        """The argument at this position or else under one of these names, or None."""
+        """Return the argument at `position`, else the first of these keywords, else None."""
         if position is not None and position < len(self.args):
             return self.args[position]
         return next((self.kwargs[name] for name in names if name in self.kwargs), None)
@@ -36,50 +36,52 @@ class Arguments(NamedTuple):
 
 Afterwards = Callable[[Any], object]
 Check = Callable[[Arguments], Afterwards | None]
-"""Raises to stop the call. It may give a function, which is then called with the result."""
+"""Runs before a call, and raises to stop it. It may return a callback for the call's result."""
 
 
 def check_method(patches: Patches, owner: type, name: str, check: Check) -> None:
+    """Run `check` before each call of `owner.name`, even if `owner` is a C type."""
     found = inspect.getattr_static(owner, name)
     if isinstance(found, classmethod):
-        patches.replace(owner, name, classmethod(_checked(patches, found.__func__, check)))
+        patches.replace(owner, name, classmethod(_with_check(patches, found.__func__, check)))
     elif owner.__flags__ & _IMMUTABLE_TYPE:
         from playhead.boundary.entropy import type_dict
 
-        type_dict.replace(patches, owner, name, _checked(patches, getattr(owner, name), check))
+        type_dict.replace(patches, owner, name, _with_check(patches, getattr(owner, name), check))
     else:
-        patches.replace(owner, name, _checked(patches, getattr(owner, name), check))
+        patches.replace(owner, name, _with_check(patches, getattr(owner, name), check))
 
 
 def check_function(patches: Patches, function: Any, check: Check) -> None:
-    """Replace a function in each module that holds it, so that `from x import f` is followed."""
-    checked = _checked(patches, function, check)
-    stand_in = checked if isinstance(function, FunctionType) else Builtin(function, checked)
-    patches.rebind({id(function): stand_in}, lambda name: True)
+    """Run `check` before each call of a function, in every loaded module that imported it."""
+    checked = _with_check(patches, function, check)
+    wrapper = checked if isinstance(function, FunctionType) else Builtin(function, checked)
+    patches.rebind({id(function): wrapper}, lambda name: True)
 
 
 def check_class(patches: Patches, module: ModuleType, cls: type, check: Check) -> None:
-    """Replace a native class, whose constructor cannot be wrapped, with one that stands for it.
+    """Run `check` before each construction of a native class, by replacing it with a subclass.
 
-    Instances are of the real class, and `isinstance` and subclassing work as before. Compiled
-    modules other than `module` keep the real class, since compiled code accepts nothing else.
+    A native constructor cannot be wrapped. Instances are still of the real class, and `isinstance`
+    and subclassing work as before. Compiled modules other than `module` keep the real class, since
+    compiled code accepts nothing else.
     """
-    construct = _checked(patches, type.__call__.__get__(cls), check)
+    construct = _with_check(patches, type.__call__.__get__(cls), check)
 
-    class StandingIn(ABCMeta):  # So that a subclass can have an abstract base too.
+    class ReplacementMeta(ABCMeta):  # So that a subclass can have an abstract base too.
         def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-            return (construct if self is stand_in else super().__call__)(*args, **kwargs)
+            return (construct if self is subclass else super().__call__)(*args, **kwargs)
 
         def __instancecheck__(self, other: Any) -> bool:
-            return isinstance(other, cls) if self is stand_in else super().__instancecheck__(other)
+            return isinstance(other, cls) if self is subclass else super().__instancecheck__(other)
 
         def __subclasscheck__(self, other: type) -> bool:
-            return issubclass(other, cls) if self is stand_in else super().__subclasscheck__(other)
+            return issubclass(other, cls) if self is subclass else super().__subclasscheck__(other)
 
     names = {"__module__": cls.__module__, "__doc__": cls.__doc__, "__slots__": ()}
-    stand_in = StandingIn(cls.__name__, (cls,), names)
+    subclass = ReplacementMeta(cls.__name__, (cls,), names)
     patches.rebind(
-        {id(cls): stand_in}, lambda name: name == module.__name__ or not _is_compiled(name)
+        {id(cls): subclass}, lambda name: name == module.__name__ or not _is_compiled(name)
     )
 
 
@@ -88,9 +90,9 @@ def _is_compiled(module: str) -> bool:
     return str(file).endswith(tuple(EXTENSION_SUFFIXES))
 
 
-def _checked(patches: Patches, original: Any, check: Check) -> Callable[..., Any]:
-    # The wrapper outlives the modules, whose names become None at the very end of the process.
-    # The check's own module is emptied first, since it was loaded after those that it uses.
+def _with_check(patches: Patches, original: Any, check: Check) -> Callable[..., Any]:
+    # The wrapper may be called during shutdown, when module globals are set to None. The check's
+    # module is cleared first, since it was loaded after the modules that it uses.
     context, process, names = current, Process, check.__globals__
 
     def before(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Afterwards | None:

@@ -1,4 +1,4 @@
-"""Tells the application's code from libraries', and names who is calling."""
+"""Inspects the stack to tell whether the application or a library is making a call, and where."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from typing import Any
 
 _PLAYHEAD = frozenset({"playhead", "playhead_exporter"})
 # A module of Playhead's that is run as a program is called `__main__`.
-_OWN_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
+_PLAYHEAD_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 _INSTALLED = ("site-packages", "dist-packages")
-_STANDARD_FOLDER = os.path.join(sysconfig.get_paths()["stdlib"], "")
+_STDLIB_FOLDER = os.path.join(sysconfig.get_paths()["stdlib"], "")
 
-# Whatever is above these belongs to the thread's or the loop's starter, not to the task.
-_LANE_FLOORS = frozenset(
+# A stack walk stops at these: frames above them started the thread or loop, not this task.
+_STACK_ROOTS = frozenset(
     {"Handle._run", "BaseEventLoop.run_forever", "Runner.run", "Thread._bootstrap_inner"}
 )
 
@@ -25,6 +25,8 @@ _application: set[str] = set()
 
 
 class Origin(enum.Enum):
+    """Whose code a module or stack frame is."""
+
     APPLICATION = enum.auto()
     LIBRARY = enum.auto()
     STANDARD = enum.auto()
@@ -32,7 +34,7 @@ class Origin(enum.Enum):
 
 
 def adopt(module: str | None) -> None:
-    """Count a module's package as the application, even though it is installed."""
+    """Treat a module's top-level package as application code, even if it is in site-packages."""
     package = (module or "").partition(".")[0]
     if package and package not in _application and package not in _PLAYHEAD:
         _application.add(package)
@@ -40,16 +42,17 @@ def adopt(module: str | None) -> None:
 
 
 def adopted() -> tuple[str, ...]:
+    """Return the packages that were given to `adopt`."""
     return tuple(sorted(_application - {"__main__", "__mp_main__"}))
 
 
 @lru_cache(maxsize=4096)
 def origin(module: str, filename: str) -> Origin:
     package = module.partition(".")[0]
-    if package in _PLAYHEAD or filename.startswith(_OWN_FOLDER):
+    if package in _PLAYHEAD or filename.startswith(_PLAYHEAD_FOLDER):
         return Origin.PLAYHEAD
     installed = any(folder in filename for folder in _INSTALLED)
-    if not installed and filename.startswith((_STANDARD_FOLDER, "<frozen ")):
+    if not installed and filename.startswith((_STDLIB_FOLDER, "<frozen ")):
         return Origin.STANDARD
     if package in _application or package in ("__main__", "__mp_main__"):
         return Origin.APPLICATION
@@ -62,8 +65,8 @@ def origin_of(frame: FrameType) -> Origin:
     return origin(str(frame.f_globals.get("__name__")), frame.f_code.co_filename)
 
 
-def function_of(frame: FrameType) -> str:
-    """Name a frame's function in a way that survives edits, moves and running as a script."""
+def function_name(frame: FrameType) -> str:
+    """Return `file.py:qualname` for a frame. It survives edits, moves and running as a script."""
     code = frame.f_code
     # Comprehensions have frames of their own only up to Python 3.11.
     name = code.co_qualname
@@ -72,58 +75,58 @@ def function_of(frame: FrameType) -> str:
     return f"{os.path.basename(code.co_filename)}:{name}"
 
 
-def outside_the_standard_library(frame: FrameType | None) -> str:
-    """The first function from this frame up that is the application's or a library's."""
+def nearest_non_stdlib_function(frame: FrameType | None) -> str:
+    """Return the name of the nearest application or library function, from `frame` upwards."""
     while frame is not None and origin_of(frame) in (Origin.STANDARD, Origin.PLAYHEAD):
         frame = frame.f_back
-    return "" if frame is None else function_of(frame)
+    return "" if frame is None else function_name(frame)
 
 
 def is_called_by_the_application() -> bool:
-    """Whether nothing but the standard library lies between the application and this call."""
+    """Return whether the application made this call, directly or through the standard library."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and origin_of(frame) in (Origin.STANDARD, Origin.PLAYHEAD):
         if str(frame.f_globals.get("__name__")).startswith(("concurrent.", "multiprocessing.")):
-            return False  # Their jobs are carried as jobs.
+            return False  # Pool jobs get their scope from the hooks on pools.
         frame = frame.f_back
     return frame is not None and origin_of(frame) is Origin.APPLICATION
 
 
 def call_site() -> str:
-    """The file and line of the application's innermost frame in this task or thread."""
+    """Return `file:line` of the innermost application frame in this task or thread, or ""."""
     application, standard = Origin.APPLICATION, Origin.STANDARD
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         code = frame.f_code
-        # Not `origin_of`, since this is a dozen frames on every call's path.
+        # `origin_of` is inlined, since this loop visits a dozen frames for every recorded call.
         where = origin(str(frame.f_globals.get("__name__")), code.co_filename)
         if where is application:
             return f"{short_path(code.co_filename)}:{frame.f_lineno}"
-        if where is standard and code.co_qualname in _LANE_FLOORS:
+        if where is standard and code.co_qualname in _STACK_ROOTS:
             break
         frame = frame.f_back
     return ""
 
 
 def timer_site() -> str:
-    """Who sets a timer, and through which function of the standard library."""
+    """Return a key for the code that starts a wait: `file.py:caller>stdlib_function`."""
     frame: FrameType | None = sys._getframe(1)
     through = ""
     while frame is not None:
         where = origin_of(frame)
         if where is Origin.STANDARD:
-            if frame.f_code.co_qualname in _LANE_FLOORS:
+            if frame.f_code.co_qualname in _STACK_ROOTS:
                 break
             through = frame.f_code.co_name
         elif where is not Origin.PLAYHEAD:
-            return f"{function_of(frame)}>{through}"
+            return f"{function_name(frame)}>{through}"
         frame = frame.f_back
     return ""
 
 
 @lru_cache(maxsize=1024)
 def short_path(filename: str) -> str:
-    """A path from the current folder, if the file is below it."""
+    """Return a path relative to the current folder if the file is below it, else unchanged."""
     try:
         return filename.removeprefix(os.path.join(os.getcwd(), ""))
     except OSError:

@@ -1,4 +1,4 @@
-"""Names a task's cancellation without importing asyncio, which is slow to import."""
+"""Lets code catch `asyncio.CancelledError` without importing asyncio, which is slow."""
 
 from __future__ import annotations
 
@@ -14,6 +14,6 @@ class _NeverRaised(BaseException):
 
 
 def cancelled() -> type[CancelledError]:
-    """`asyncio.CancelledError`. Nothing can raise that before asyncio is imported."""
+    """Return `asyncio.CancelledError`, or a class that is never raised if it is not loaded."""
     found = getattr(sys.modules.get("asyncio.exceptions"), "CancelledError", _NeverRaised)
     return cast("type[CancelledError]", found)

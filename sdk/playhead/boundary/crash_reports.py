@@ -1,8 +1,8 @@
-"""Keeps a divergence from being reported as a crash of the program.
+"""Keeps a replay's divergence from also being reported as a crash of the program.
 
-A replay reports its own divergence. `Unwind` only takes the program out, and what else breaks on
-the way is its consequence. So neither may reach an exception hook, an event loop's handler or a
-log. These hooks go in only for a replay.
+A replay reports its own divergence, and raises `Unwind` only to stop the program. Neither that nor
+the errors that it causes may reach an exception hook, an event loop's handler or a log. These hooks
+are installed only for a replay.
 """
 
 from __future__ import annotations
@@ -20,41 +20,41 @@ from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Process, Scope, carried, is_unwinding
 
 
-def is_consequence(error: object) -> bool:
-    """Whether this is an `Unwind`, or any error of a program that a replay is unwinding."""
+def is_caused_by_divergence(error: object) -> bool:
+    """Return whether an error is an `Unwind`, or was raised while a replay stops the program."""
     return is_unwinding(error) or has_diverged()
 
 
 def has_diverged() -> bool:
-    """Whether this code is in a replay that has diverged, and is taking the program out."""
+    """Return whether this code runs in a replay that has diverged and is stopping the program."""
     owners = (scope.owner for scope in (carried(), Process.scope) if scope is not None)
     return any(isinstance(owner, Scope) and owner.unwinding for owner in owners)
 
 
 def filter_interpreter_hooks() -> None:
-    """Call this before raising `Unwind`, so as to cover the hooks that the program has set."""
+    """Wrap the current exception hooks to ignore a divergence. Call it before raising `Unwind`."""
     for module, name in ((threading, "excepthook"), (sys, "unraisablehook")):
-        if not isinstance(hook := getattr(module, name), _Filtered):
-            setattr(module, name, _Filtered(hook))
+        if not isinstance(hook := getattr(module, name), _FilteredHook):
+            setattr(module, name, _FilteredHook(hook))
     if Process.scope is not None and Process.scope.offline:  # Otherwise a block catches it.
         _filter_excepthook()
 
 
 @dataclass(frozen=True)
-class _Filtered:
+class _FilteredHook:
     hook: Callable[[Any], object]
 
     def __call__(self, report: Any) -> None:
-        if not is_consequence(report.exc_value):
+        if not is_caused_by_divergence(report.exc_value):
             self.hook(report)
 
 
 @functools.cache
 def _filter_excepthook() -> None:
-    """An audit hook also covers a `sys.excepthook` that the program sets on its way out."""
+    """Filter `sys.excepthook` by an audit hook, which also covers one that is set later."""
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "sys.excepthook" and is_consequence(arguments[2]):
+        if event == "sys.excepthook" and is_caused_by_divergence(arguments[2]):
             raise RuntimeError  # This tells the interpreter to skip the hook.
 
     sys.addaudithook(audit)
@@ -63,8 +63,8 @@ def _filter_excepthook() -> None:
 def install_for_logging(patches: Patches, module: ModuleType) -> None:
     @patches.around(module.Logger, "handle")
     def handle(original: Any, logger: logging.Logger, record: logging.LogRecord) -> None:
-        is_complaint = record.levelno >= logging.WARNING and not logger.name.startswith("playhead")
-        if not (is_complaint and is_consequence(record.exc_info and record.exc_info[1])):
+        is_warning = record.levelno >= logging.WARNING and not logger.name.startswith("playhead")
+        if not (is_warning and is_caused_by_divergence(record.exc_info and record.exc_info[1])):
             original(logger, record)
 
 
@@ -86,5 +86,5 @@ def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
 
 
 def _call_exception_handler(original: Any, loop: Any, context: dict[str, Any]) -> None:
-    if not is_consequence(context.get("exception")):
+    if not is_caused_by_divergence(context.get("exception")):
         original(loop, context)

@@ -24,11 +24,11 @@ Describe = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
 
 
 marked: weakref.WeakValueDictionary[str, Callable[..., Any]] = weakref.WeakValueDictionary()
-"""The newest marked function under each entry point."""
+"""The most recently decorated function for each entry point (`module:name`)."""
 
 
 def entry_point(function: object) -> str | None:
-    """A function as `module:name`. A script goes by the name that it would be imported under."""
+    """Return a function's `module:name`. For a script, `module` is its importable name."""
     module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", None)
     if not (isinstance(module, str) and isinstance(name, str)):
         return None
@@ -123,23 +123,23 @@ def _decorate(
     if kind in EXECUTING_KINDS and inspect.isfunction(function):
         callers.adopt(function.__module__)
     label = name or _name_of(function)
-    arguments = _Arguments(function, excluded)
+    arguments = _ArgumentBinder(function, excluded)
 
     def describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
         if active() is None and not Process.watchers:
             return None
-        given = arguments.by_name(args, kwargs)
+        values = arguments.by_name(args, kwargs)
         stated = attributes
         if kind in ("tool", "retrieval"):
-            stated = {**attributes, semconv.TOOL_SIGNATURE: arguments.roles(given)}
+            stated = {**attributes, semconv.TOOL_SIGNATURE: arguments.roles(values)}
         body = None if kind in EXECUTING_KINDS else arguments.bound(function, args)
         return Call(
-            kind, label, given, attributes=stated, function=wrapper, body=body, exclude=excluded
+            kind, label, values, attributes=stated, function=wrapper, body=body, exclude=excluded
         )
 
     wrapper = _wrap(function, describe)
     if excluded and type(wrapper) is FunctionType:
-        vars(wrapper)["_playhead_excluded"] = excluded  # For a framework that makes it a tool.
+        vars(wrapper)["_playhead_excluded"] = excluded  # Read if a framework makes it a tool.
     if (entry := entry_point(function)) is not None:
         marked[entry] = wrapper
     return wrapper
@@ -185,7 +185,7 @@ def _name_of(function: Any) -> str:
 
 
 def _names_in(function: Any) -> set[str]:
-    """The closure variables and the attributes that a function's code mentions."""
+    """Return the closure variables, globals and attributes that a function's code mentions."""
     codes, names = [getattr(inspect.unwrap(function), "__code__", None)], set[str]()
     for code in codes:
         if inspect.iscode(code):
@@ -195,14 +195,14 @@ def _names_in(function: Any) -> set[str]:
 
 
 def _is_same(value: object, default: object) -> bool:
-    # Only a builtin is compared, since any other `==` is the user's code.
+    # Only builtin types are compared, since any other `==` would run the user's code.
     kind = type(value)
     is_builtin = kind is str or kind is int or kind is float
     return value is default or (is_builtin and kind is type(default) and value == default)
 
 
-class _Arguments:
-    """Names a call's arguments, so that `f(1)` and `f(x=1)` are the same call."""
+class _ArgumentBinder:
+    """Maps a call's arguments to parameter names, so that `f(1)` and `f(x=1)` are equal."""
 
     def __init__(self, function: Any, excluded: frozenset[str]) -> None:
         try:
@@ -210,18 +210,18 @@ class _Arguments:
         except (TypeError, ValueError):
             self._signature = None
         parameters = self._signature.parameters if self._signature else {}
-        self._rest = next((n for n, p in parameters.items() if p.kind is p.VAR_KEYWORD), None)
-        self._extra = next((n for n, p in parameters.items() if p.kind is p.VAR_POSITIONAL), None)
+        self._varkw = next((n for n, p in parameters.items() if p.kind is p.VAR_KEYWORD), None)
+        self._varargs = next((n for n, p in parameters.items() if p.kind is p.VAR_POSITIONAL), None)
         unknown = excluded - parameters.keys()
         unknown = unknown and unknown - _names_in(function) - {n for n in unknown if "." in n}
-        if self._signature and not self._rest and unknown:
+        if self._signature and not self._varkw and unknown:
             raise ValueError(
                 f"exclude= names {', '.join(sorted(unknown))}, but the arguments of "
                 f"{_name_of(function)} are: {', '.join(parameters) or 'none'}."
             )
         receiver = {next(iter(parameters), "")} & {"self", "cls"}
         self._is_method, self._excluded = bool(receiver), excluded | receiver
-        named = {n: p for n, p in parameters.items() if n not in (self._rest, self._extra)}
+        named = {n: p for n, p in parameters.items() if n not in (self._varkw, self._varargs)}
         self._defaults = {n: p.default for n, p in named.items() if p.default is not p.empty}
         self._roles = {
             "required": sorted(named.keys() - self._defaults),
@@ -229,24 +229,24 @@ class _Arguments:
         }
 
     def bound(self, function: Any, args: tuple[Any, ...]) -> Any:
-        """The function with its `self`, if it is a method."""
+        """Return the function bound to its `self` if it is a method, else the function."""
         is_bound = self._is_method and args and args[0] is not None
         return MethodType(function, args[0]) if is_bound else function
 
-    def roles(self, given: Mapping[str, Any]) -> str:
-        """What tells a default, or the program's own context, from an argument that was added."""
-        defaults = [n for n, d in self._defaults.items() if n in given and _is_same(given[n], d)]
+    def roles(self, values: Mapping[str, Any]) -> str:
+        """Return JSON that lists the required, excluded and defaulted parameters of this call."""
+        defaults = [n for n, d in self._defaults.items() if n in values and _is_same(values[n], d)]
         roles = {**self._roles, "defaults": defaults}
         return json.dumps({role: names for role, names in roles.items() if names})
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Mapping[str, Any]:
-        given = self._bind(args, kwargs)
-        if given is None:
-            # The function will complain, or its signature is not the real one. Either way
-            # the call is a node: passing it through would run it in replay. Without names
-            # there is no telling which argument is excluded.
-            given = {**({} if self._excluded else {"args": list(args)}), **kwargs}
-        return {name: value for name, value in given.items() if name not in self._excluded}
+        values = self._bind(args, kwargs)
+        if values is None:
+            # The arguments do not fit the signature, which may not be the real one. The call is
+            # still a node, or it would run for real in a replay. Positional arguments are dropped
+            # if any parameter is excluded, since there is no telling which one it is.
+            values = {**({} if self._excluded else {"args": list(args)}), **kwargs}
+        return {name: value for name, value in values.items() if name not in self._excluded}
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
         if self._signature is None:
@@ -256,12 +256,12 @@ class _Arguments:
         except TypeError:
             return None
         bound.apply_defaults()
-        given = dict(bound.arguments)
-        if self._extra:
-            given[self._extra] = list(given[self._extra])
-        if self._rest and self._rest not in self._excluded:
-            rest = given.pop(self._rest)
-            if rest.keys() & given.keys():
-                rest = {self._rest: {k: v for k, v in rest.items() if k not in self._excluded}}
-            given.update(rest)
-        return given
+        values = dict(bound.arguments)
+        if self._varargs:
+            values[self._varargs] = list(values[self._varargs])
+        if self._varkw and self._varkw not in self._excluded:
+            rest = values.pop(self._varkw)
+            if rest.keys() & values.keys():
+                rest = {self._varkw: {k: v for k, v in rest.items() if k not in self._excluded}}
+            values.update(rest)
+        return values

@@ -1,4 +1,4 @@
-"""Generators at the boundary: each item passes straight through, or comes from a stub."""
+"""Wraps generators, to report each item to the call's scope or to serve it from a stub."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ from playhead.boundary.scope import CallObserver, Event, Scope, Stub, Thrown, cu
 from playhead.boundary.waits import advance, advance_async, await_turn, end, end_async, wait_turn
 
 
-class Reader:
-    """Ends a stream's node when the last reference to this goes.
+class _NodeCloser:
+    """Ends a generator's node when the generator is garbage-collected.
 
-    A generator that never starts runs no `finally`, but it does let go of its arguments.
+    It is passed as an argument: a generator that never starts runs no `finally` block, but it does
+    release its arguments.
     """
 
     __slots__ = ("call_scope",)
@@ -28,28 +29,29 @@ class Reader:
             self.call_scope.closed()
 
 
-def observed(call_scope: CallObserver, inner: Any) -> Any:
-    """A generator of the same kind as `inner` that reports what passes through it."""
+def observe(call_scope: CallObserver, inner: Any) -> Any:
+    """Wrap a sync or async generator, so that its items and its end go to `call_scope`."""
     outer: Any
     if type(inner) is GeneratorType:
         call_scope.reshape("generator")
-        outer = _observe(Reader(call_scope), inner)
+        outer = _observe(_NodeCloser(call_scope), inner)
     else:
         call_scope.reshape("async_generator")
-        outer = _observe_async(Reader(call_scope), inner)
+        outer = _observe_async(_NodeCloser(call_scope), inner)
     outer.__name__, outer.__qualname__ = inner.__name__, inner.__qualname__
     return outer
 
 
-def stubbed(call_scope: CallObserver, stub: Stub, name: str) -> Any:
+def from_stub(call_scope: CallObserver, stub: Stub, name: str) -> Any:
+    """Return a sync or async generator that yields the stub's recorded items."""
     serve: Any = _serve if stub.shape == "generator" else _serve_async
-    outer = serve(Reader(call_scope), stub)
+    outer = serve(_NodeCloser(call_scope), stub)
     outer.__name__ = outer.__qualname__ = name
     return outer
 
 
 def is_unstarted(generator: Any) -> bool:
-    """Whether an async generator has yet to run. Python 3.11 has no public way to ask."""
+    """Return whether an async generator has yet to start. Python 3.11 has no public API for it."""
     frame = generator.ag_frame
     if frame is None or generator.ag_running:
         return False
@@ -60,8 +62,8 @@ def is_unstarted(generator: Any) -> bool:
     return bool(frame.f_code.co_code[frame.f_lasti] == dis.opmap["RETURN_GENERATOR"])
 
 
-class _Body:
-    """Keeps a generator's scope from leaking to its caller across a `yield`."""
+class _BodyScope:
+    """Makes a generator's scope current while its body runs, so that no `yield` leaks it."""
 
     __slots__ = ("_inside", "_scope")
 
@@ -77,8 +79,8 @@ class _Body:
         self._inside.__exit__()
 
 
-def _observe(reader: Reader, inner: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    call_scope, body = reader.call_scope, _Body(reader.call_scope)
+def _observe(closer: _NodeCloser, inner: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    call_scope, body = closer.call_scope, _BodyScope(closer.call_scope)
     sent: Any = None
     while True:
         try:
@@ -110,9 +112,9 @@ def _observe(reader: Reader, inner: Generator[Any, Any, Any]) -> Generator[Any, 
 
 
 async def _observe_async(
-    reader: Reader, inner: AsyncGenerator[Any, Any]
+    closer: _NodeCloser, inner: AsyncGenerator[Any, Any]
 ) -> AsyncGenerator[Any, Any]:
-    call_scope, body = reader.call_scope, _Body(reader.call_scope)
+    call_scope, body = closer.call_scope, _BodyScope(closer.call_scope)
     step = _first_step(inner)
     while True:
         try:
@@ -145,8 +147,8 @@ async def _observe_async(
 
 
 def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
-    # The loop closes each generator that it knows of when it shuts down. It must know only the
-    # outer one, or the two would be closed at once.
+    # At shutdown the event loop closes every async generator that its hooks have seen. Hide the
+    # inner one from them, or both generators would be closed concurrently.
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(None, lambda _: None)
     try:
@@ -155,31 +157,31 @@ def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
         sys.set_asyncgen_hooks(*hooks)
 
 
-def _serve(reader: Reader, stub: Stub) -> Generator[Any, Any, Any]:
+def _serve(closer: _NodeCloser, stub: Stub) -> Generator[Any, Any, Any]:
     sent: Any = None
     while True:
-        more, value = advance(reader.call_scope, stub, sent)
+        more, value = advance(closer.call_scope, stub, sent)
         if not more:
             return value
         try:
             sent = yield value
         except GeneratorExit:
-            reader.call_scope.closed()
+            closer.call_scope.closed()
             raise
         except BaseException as error:
             sent = Thrown(error)
 
 
-async def _serve_async(reader: Reader, stub: Stub) -> AsyncGenerator[Any, Any]:
+async def _serve_async(closer: _NodeCloser, stub: Stub) -> AsyncGenerator[Any, Any]:
     sent: Any = None
     while True:
-        more, value = await advance_async(reader.call_scope, stub, sent)
+        more, value = await advance_async(closer.call_scope, stub, sent)
         if not more:
             return
         try:
             sent = yield value
         except (GeneratorExit, cancelled()):
-            reader.call_scope.closed()
+            closer.call_scope.closed()
             raise
         except BaseException as error:
             sent = Thrown(error)

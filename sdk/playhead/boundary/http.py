@@ -1,4 +1,4 @@
-"""An HTTP exchange, as any client's integration describes it."""
+"""Descriptions of HTTP requests and responses that do not depend on the client library."""
 
 from __future__ import annotations
 
@@ -11,40 +11,40 @@ Failure = Literal["timeout", "lost"]
 
 
 class Transport(Protocol):
-    """How the client's connection fails, for a fault to do the same."""
+    """Describes how a client's connection fails, so that an injected fault can imitate it."""
 
     def failure(self, how: Failure) -> Exception:
-        """Its error when no reply comes in time, or when a chunked body breaks off."""
+        """Return the error that the client raises on a timeout, or when a chunked body is cut."""
 
     def read_timeout(self) -> float | None:
-        """The seconds that it waits for a reply."""
+        """Return the client's read timeout in seconds."""
 
 
 @dataclass(frozen=True, slots=True)
 class HttpRequest:
-    """The input of an exchange."""
+    """The request of an HTTP exchange, as the `input` of a `Call`."""
 
     method: str
     url: str
     headers: Headers
     body: Callable[[], Any]
-    """Gives the parsed content, as the value codec stores it."""
+    """Returns the parsed body, in the value codec's JSON form."""
     dialect: str | None = None
     transport: Transport | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class HttpHead:
-    """The first chunk of an exchange. The rest are the bytes of the body."""
+    """A response's status and headers. It is an exchange's first chunk; body bytes follow."""
 
     status: int
     headers: Headers
     reason: str = ""
     version: str = "HTTP/1.1"
     coding: Literal["wire", "decoded", "kept"] = "wire"
-    """Whether the client will undo the chunks' `Content-Encoding`, has done so, or never does."""
+    """Whether the client will decompress the chunks (`wire`), has (`decoded`), or never does."""
 
 
 def header(headers: Headers, name: str) -> str:
-    """A header's values, joined. `name` is in lower case."""
+    """Return a header's values, joined by commas. `name` must be in lower case."""
     return ", ".join([value for key, value in headers if key.lower() == name])

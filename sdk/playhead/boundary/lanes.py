@@ -1,8 +1,8 @@
-"""A lane is a task or a thread, named by how it was started.
+"""Lanes: names for tasks and threads that are the same in a recording and in its replay.
 
-Identical calls from different lanes must each get their own recorded answer. The lane is kept on
-the task or thread rather than in the context, because frameworks copy contexts before they know
-who will run in them.
+They let identical calls from different tasks each get their own recorded answer. A lane is stored
+on its task or thread, not in a context variable, because frameworks copy contexts before they know
+which task will run in them.
 """
 
 from __future__ import annotations
@@ -16,27 +16,29 @@ from typing import Any
 
 @dataclass(slots=True, eq=False)
 class Lane:
+    """A task or thread, named after the functions that were started to get to it."""
+
     path: str = ""
-    """How it was started, from the lane of the node that it was started in: `/fetch#2/retry#1`."""
+    """Such as `/fetch#2/retry#1`. It is relative to `node_id`, the node that started the lane."""
     node_id: str = ""
     parent: Lane | None = None
     site: str = ""
     made_nodes: bool = False
     counts: dict[str, int] = field(default_factory=dict)
     backoff: str | None = None
-    """In replay, after a stub failed: the site of the timer that follows, or "" before one has."""
+    """Replay only. Set to "" when a stub fails, then to the site of the back-off timer after it."""
     skew: float = 0.0
-    """In replay: by how much its timeouts have fired early, in all."""
+    """Replay only. The total seconds by which this lane's timeouts have fired early."""
 
     def path_in(self, node_id: str) -> str:
-        """The lane's name as a node sees it. The node's own lane has the empty name."""
+        """Return the lane's path relative to a node, or "" if that node did not start it."""
         return self.path if self.node_id == node_id else ""
 
 
 class _Thread(threading.local):
     lane: Lane | None = None
     starting: Lane | None = None
-    """The lane of a task that is being created. An eager task runs before it can be registered."""
+    """The lane of the task being created, for an eager task that runs before it is registered."""
 
 
 thread = _Thread()
@@ -44,8 +46,7 @@ tasks: weakref.WeakKeyDictionary[asyncio.Task[Any], Lane] = weakref.WeakKeyDicti
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
-    loop: asyncio.AbstractEventLoop | None = asyncio._get_running_loop()
-    return loop
+    return asyncio._get_running_loop()
 
 
 def running_task() -> asyncio.Task[Any] | None:

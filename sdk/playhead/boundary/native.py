@@ -1,6 +1,6 @@
-"""The modules that only a POSIX system has. The functions of `posix` are `os`'s, with no hook.
+"""Imports the POSIX-only modules. `posix` has the functions of `os` without Playhead's hooks.
 
-On Windows nothing is recorded or replayed, but reading a bundle imports modules that name these.
+On Windows nothing is recorded or replayed, but reading a bundle imports modules that use these.
 """
 
 from __future__ import annotations

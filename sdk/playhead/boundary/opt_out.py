@@ -24,8 +24,8 @@ _outer_scopes: ContextVar[tuple[Scope | None, ...]] = ContextVar("playhead.off",
 class off:
     """Record nothing in this block, nor in the threads, tasks and processes that it starts.
 
-    Use it with `with` or `async with`, around the whole run. Inside a run, a call that it leaves
-    out gives that run a gap, and is refused in replay.
+    Use it with `with` or `async with`, around the whole run. Inside a run, a call in this block
+    gives that run a gap, and is refused in replay.
     """
 
     # The state is in the context, so that one instance can serve many tasks at once.
@@ -49,7 +49,7 @@ class off:
 
 
 class Off(Guarded, CallObserver):
-    """It has no node. The scope around it still learns that something was left out."""
+    """The scope inside `off()`. It makes no nodes, but reports each call to the outer scope."""
 
     listening = private = True
 
@@ -81,13 +81,13 @@ class Off(Guarded, CallObserver):
         return self._outer.skipped_scope(url)
 
     def child_context(self) -> ChildContext | None:
-        return self._outer.child_context() if self.offline else _OffPassport()
+        return self._outer.child_context() if self.offline else _OffChildContext()
 
     def incompatible(self, reason: str) -> None:
         self._outer.incompatible(reason)
 
 
 @dataclass(frozen=True)
-class _OffPassport:
+class _OffChildContext:
     def scope(self) -> Scope:
         return Off(NOTHING)

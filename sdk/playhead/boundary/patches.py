@@ -1,4 +1,4 @@
-"""Puts hooks in place, and takes them out again."""
+"""Monkey-patching that can be undone. Each hook installs itself through a `Patches`."""
 
 from __future__ import annotations
 
@@ -17,19 +17,21 @@ _INHERITED = object()
 
 
 class Patches:
-    """The patches of one hook."""
+    """The patches that one hook has made, which `undo` removes together."""
 
-    def __init__(self, on_misfit: Callable[[Exception, bool], str] = lambda *_: "") -> None:
-        self._on_misfit = on_misfit
+    def __init__(self, on_incompatible: Callable[[Exception, bool], str] = lambda *_: "") -> None:
+        """`on_incompatible(error, installing)` reports an unsupported library, and returns why."""
+        self._on_incompatible = on_incompatible
         self.active = True
-        """False once the hook is switched off. A wrapper still in use must then do nothing."""
+        """False once the hook is removed. A wrapper that is still called must then pass through."""
         self.awaited: list[str] = []
         self._undo: list[Callable[[], None]] = []
 
     def when_imported(self, name: str, install: Callable[[ModuleType], object]) -> None:
-        """Call `install` with a module once that is imported, which it may already be.
+        """Call `install(module)` when the module is imported, or now if it already is.
 
-        If it raises, or a package that is loaded has no such module, the hook does not fit.
+        The library counts as unsupported if `install` raises, or if the module's package is loaded
+        and has no such module.
         """
         import wrapt
 
@@ -38,19 +40,19 @@ class Patches:
                 if self.active:
                     install(module)
             except Exception as error:
-                self._on_misfit(error, True)
+                self._on_incompatible(error, True)
 
-        if self.awaited and not _is_in_its_package(name):
+        if self.awaited and not _may_exist(name):
             raise ImportError(f"there is no module {name}")
         self.awaited.append(name)
         wrapt.register_post_import_hook(guarded, name)
 
     def incompatible(self, error: Exception) -> None:
-        """Report that the library did something unforeseen. In a replay this does not return."""
-        (active() or NOTHING).incompatible(self._on_misfit(error, False))
+        """Report that the library behaved in an unsupported way. In a replay this raises."""
+        (active() or NOTHING).incompatible(self._on_incompatible(error, False))
 
     def replace(self, owner: Any, name: str, new: Any) -> None:
-        """Set an attribute until the hook is taken out."""
+        """Set an attribute until the hook is removed."""
         old = vars(owner).get(name, _INHERITED)
 
         def restore() -> None:
@@ -62,9 +64,9 @@ class Patches:
         self.on_undo(restore)
 
     def around(self, owner: Any, name: str) -> Callable[[H], H]:
-        """Wrap a function or method. The hook is given the original, then the arguments."""
+        """Return a decorator that wraps `owner.name` in `hook(original, *args, **kwargs)`."""
         found = getattr(owner, name)
-        original = _through_binding(owner, name) or found
+        original = _binding_caller(owner, name) or found
 
         def attach(hook: H) -> H:
             @functools.wraps(found)
@@ -79,13 +81,13 @@ class Patches:
         return attach
 
     def rebind(self, replacements: Mapping[int, Any], where: Callable[[str], bool]) -> None:
-        """Follow `from time import sleep` and its like, in the modules that are already loaded.
+        """Replace objects in the globals of loaded modules, to catch `from time import sleep`.
 
-        `replacements` is keyed by the `id` of each original. `where` picks modules by name.
+        `replacements` is keyed by the `id` of each original. `where` selects modules by name.
         """
         for module_name, module in list(sys.modules.items()):
             if type(module) is type(sys) and where(module_name):
-                # Nearly every module holds none, and this finds that out at the speed of C.
+                # A fast check in C, since nearly every module holds none of them.
                 if replacements.keys().isdisjoint(map(id, list(vars(module).values()))):
                     continue
                 for name, value in list(vars(module).items()):
@@ -93,7 +95,7 @@ class Patches:
                         self.replace(module, name, replacements[id(value)])
 
     def on_undo(self, restore: Callable[[], None]) -> None:
-        """Call `restore` when the hook is taken out."""
+        """Call `restore` when the hook is removed."""
         self._undo.append(restore)
 
     def undo(self) -> None:
@@ -102,10 +104,10 @@ class Patches:
             self._undo.pop()()
 
 
-def _through_binding(owner: Any, name: str) -> Callable[..., Any] | None:
-    """For a method under a wrapt proxy, as tracers put there, a call as its instance would make.
+def _binding_caller(owner: Any, name: str) -> Callable[..., Any] | None:
+    """If a tracer has wrapped a method with wrapt, return a function that binds and calls it.
 
-    Called on its class, wrapt 1 hands the tracer a function whose signature still has `self`.
+    Called unbound, wrapt 1 would hand the tracer a function whose signature still has `self`.
     """
     classes = owner.__mro__ if isinstance(owner, type) else ()
     method = next((vars(each)[name] for each in classes if name in vars(each)), None)
@@ -120,8 +122,8 @@ def _through_binding(owner: Any, name: str) -> Callable[..., Any] | None:
     return call
 
 
-def _is_in_its_package(name: str) -> bool:
-    """Looks on disk, since `importlib` would import the packages above it."""
+def _may_exist(name: str) -> bool:
+    """Return False if a loaded package has no such module. Unlike `importlib`, import nothing."""
     if name in sys.modules:
         return True
     top, *rest = name.split(".")
@@ -131,9 +133,9 @@ def _is_in_its_package(name: str) -> bool:
 
 
 class Builtin:
-    """Stands in for a built-in function.
+    """Replaces a built-in function. Unlike a Python function, it does not bind as a method.
 
-    A Python function would not do: as a class attribute, it would bind as a method.
+    Do not rename it: a recording stores the class name if a call is given one as an argument.
     """
 
     def __init__(self, original: Callable[..., Any], hook: Callable[..., Any]) -> None:

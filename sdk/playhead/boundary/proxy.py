@@ -1,4 +1,4 @@
-"""The wrapper of a marked generator function, or of a callable that is no function."""
+"""The wrapper for a decorated generator function, or for a callable that is not a function."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ class _Bound(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
 
 
 class Marked(wrapt.FunctionWrapper):  # type: ignore[type-arg]
-    """Has the kind and the attributes of what it wraps, yet can act when it is called.
+    """A transparent proxy that runs Playhead's code as soon as the function is called.
 
-    A real generator function would run nothing before its first item is asked for, and by then
-    the run that called it may have ended.
+    A wrapper written as a generator function would run nothing until its first item is requested,
+    and by then the run that called it may have ended. Do not rename the class: a recording stores
+    its name if a call is given one as an argument.
     """
 
     __bound_function_wrapper__ = _Bound

@@ -1,4 +1,4 @@
-"""Playhead's own clocks, taken as it is imported.
+"""The real clock functions, captured at `import playhead` for Playhead's own use.
 
 Most of its modules load later, when `time` may hold a hook or a test's fake.
 """

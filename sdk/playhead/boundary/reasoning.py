@@ -1,6 +1,6 @@
-"""The reasoning record: what an agent knew, why it acted, and what it verified.
+"""`playhead.state`, `note` and `check`: record what an agent knew, planned and verified.
 
-Outside a run these record nothing, and behave the same.
+Outside a run they record nothing, and return the same values.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def state(name: str, value: T) -> T:
-    """Record a snapshot of memory or settings, and give it back. Replay gives the recorded one."""
+    """Record a snapshot of memory or settings, and return it. A replay returns the recorded one."""
     _require_name("state", name)
     if active_node() is None:
         return value
@@ -30,7 +30,7 @@ def note(name: str, value: object) -> None:
 
 
 def check(name: str, passed: object) -> bool:
-    """Record a verification step, and give its outcome. A failed check raises nothing.
+    """Record a verification step, and return `bool(passed)`. A failed check raises nothing.
 
     In replay, a check that is skipped or has another outcome is a divergence.
     """

@@ -1,7 +1,16 @@
-"""What is active in the current context: a recorder, a replayer or nothing.
+"""Scopes: the interface between a running program and the recorder or the replayer.
 
-The classes here are the whole contract between the boundary and the layers that record and
-replay. Integrations and hooks talk to a `Scope`, and never learn which kind it is.
+A *scope* is the object that decides what happens to the calls that code makes. The current one is
+held in a context variable, and `active()` returns it. Decorators, integrations and hooks call its
+methods. `playhead.recorder` and `playhead.replayer` implement them.
+
+- `Scope` is the base. Outside a run the scope is the recorder or the replayer itself.
+- `Scope.enter(Call)` opens a node and returns a `CallScope`, which is current while that call runs.
+  Nested calls enter through it, and so nodes form a tree.
+- In a replay a `CallScope` may have a `Stub`, which serves the recorded answer in its place.
+
+`seam.py` takes one call through these steps. A replay also repeats the recorded order of events
+across tasks and threads: an event's *turn* comes once all earlier events have happened.
 """
 
 from __future__ import annotations
@@ -27,7 +36,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """An integration's description of a call."""
+    """A call that is about to be made, as a decorator or an integration describes it."""
 
     kind: Kind
     name: str
@@ -36,47 +45,51 @@ class Call:
     shape: Shape = "value"
     attributes: Mapping[str, Any] = field(default_factory=dict)
     function: Callable[..., Any] | None = None
-    """What to call to start the run again, should this call be its root."""
+    """The function that a replay calls to rerun the run, if this call is the root."""
     tags: Mapping[str, Any] | None = None
     """Set for a `run()` block, and only for that."""
     store: Callable[[Any], Any] | None = None
-    """Turns the result, or each item of a stream, into what is recorded of it."""
+    """Converts the result, or each item of a stream, to the value that is recorded."""
     rebuild: Callable[[Any], Any] | None = None
-    """Makes a stub's result, or each of its items, from what was recorded."""
+    """The inverse of `store`: converts a recorded value to what a stub returns or yields."""
     control_flow: tuple[type[BaseException], ...] = ()
-    """Exceptions that steer the framework, as an interrupt does. They are no failure."""
+    """Exceptions that the framework uses for control flow. They do not count as failures."""
     at_hand: Any = None
-    """The result, if the program has it already. Replay binds the personal data in it."""
+    """The result, if known before the call. A replay matches its personal data to pseudonyms."""
     from_plain: Callable[[Any], Any] | None = None
-    """Makes what `store` would give from the JSON that other instrumentation kept of a result."""
+    """Converts a result that other instrumentation recorded as JSON to what `store` returns."""
     body: Callable[..., Any] | None = None
-    """The application's own function behind a tool. The simple fields of its `self`, and the
-    closure variables, that its code reads are part of the input."""
+    """A tool's own function. The closure variables and `self` fields that it reads are input."""
     context: Mapping[str, Any] | None = None
-    """By name, what a framework gives the call besides its arguments, such as per-run settings.
-    Their plain data is part of the input, and a stub repeats its tool's changes to them."""
+    """What a framework passes to the call besides its arguments, such as per-run settings.
+
+    Plain data in it is part of the input, and a stub repeats the changes that the tool made to it.
+    """
     exclude: frozenset[str] = frozenset()
     """The fields and closure variables to leave out of the input."""
 
 
 class Unwind(BaseException):
-    """Takes the program out of a replay that cannot go on, past retries and `except Exception`."""
+    """Stops the program when a replay cannot go on. `except Exception` does not catch it."""
 
 
 def is_unwinding(error: object) -> bool:
+    """Return whether an error is an `Unwind`, or an exception group that contains one."""
     if isinstance(error, BaseExceptionGroup):
         return error.subgroup(Unwind) is not None
     return isinstance(error, Unwind)
 
 
 class Event(enum.Enum):
+    """The points in a call's life at which a replay may make it wait for its turn."""
+
     START = enum.auto()
     CHUNK = enum.auto()
     END = enum.auto()
 
 
 class Waitable(Protocol):
-    """Something to wait for, in a thread or in a task."""
+    """Something to wait for: a thread calls `wait`, and a task awaits `await_`."""
 
     def wait(self) -> None: ...
 
@@ -84,206 +97,215 @@ class Waitable(Protocol):
 
 
 class Stub(Protocol):
-    """A recorded call, played one event at a time: its chunks if it has any, then its end."""
+    """Serves a recorded call in a replay: each of its chunks, if any, then its result or error."""
 
     @property
     def shape(self) -> Shape: ...
 
     def turn(self) -> Waitable | None:
-        """What to wait for before `advance`."""
+        """Return what to wait for before the next `advance`, or None if there is no need."""
 
     def advance(self, sent: object = None) -> tuple[bool, Any]:
-        """Give `(True, chunk)` or `(False, result)`, or raise the recorded error."""
+        """Return `(True, chunk)` or `(False, result)`, or raise the recorded error."""
 
     def early_error(self) -> BaseException | None:
-        """The error that the first `advance` is going to raise, if it is going to raise one."""
+        """Return the error that the first `advance` will raise, if it will raise one."""
 
     def absorbs_cancel(self) -> bool:
-        """Whether the recorded call carried on after being asked to cancel."""
+        """Return True, once, if the recorded call caught a cancellation and carried on."""
 
     def unwinding(self) -> Waitable | None:
-        """What to wait for once cancelled, since the recorded call took a few turns to unwind."""
+        """Return what to wait for after a cancellation, to take as long to end as was recorded."""
 
     def is_about_to_end(self) -> bool:
-        """Whether the recorded call ended within a few turns of the loop from now."""
+        """Return whether the recorded call ends within the next few event loop iterations."""
 
 
 @dataclass(frozen=True)
 class Thrown:
-    """What a generator is sent when its caller uses `throw`."""
+    """Marks an exception that the caller passed to a generator's `throw`, unlike a sent value."""
 
     error: BaseException
 
 
 class Timer(Protocol):
-    """A sleep or a timeout that has been set inside a run."""
+    """Tracks one sleep or timeout in a run. The hooks in `concurrency/timers.py` call it."""
 
     @property
     def paced(self) -> bool:
-        """Whether to ask `poll` or `arm` when to fire, instead of the clock."""
+        """True if a replay decides when it fires, through `poll` or `arm`, and not the clock."""
 
     def poll(self) -> bool:
-        """Whether to fire now. Only for a paced timer."""
+        """Return whether a paced timer should fire now."""
 
     def arm(
         self, loop: AbstractEventLoop, fire: Callable[[], None], cancelled: Callable[[], bool]
     ) -> None:
-        """Have `fire` called on the loop when the time comes. Only for a paced timer."""
+        """Schedule `fire` on the event loop for when a paced timer is due."""
 
-    def fired(self) -> None: ...
+    def fired(self) -> None:
+        """Report that the timer has fired."""
 
     def woke(self) -> None:
-        """The task that slept is about to go on, a turn of its loop after the timer fired."""
+        """Report that the sleeping task is about to resume, one loop iteration after `fired`."""
 
     def drop(self) -> None:
-        """The wait ended without the timer firing."""
+        """Report that the wait ended without the timer firing."""
 
 
 class Job(Protocol):
-    """A function that a run has handed to another thread."""
+    """Tracks a function that a run sends to another thread. Its methods are called in order."""
 
-    def enter(self) -> None: ...
+    def enter(self) -> None:
+        """Report that the function is about to start. A replay waits here for its turn."""
 
     def leave(self) -> None:
-        """The function has ended. This may wait."""
+        """Report that the function has ended. A replay waits here for its turn."""
 
     def exit(self) -> None:
-        """Its result is about to be handed over."""
+        """Report that the result is about to become visible to other threads."""
 
     def done(self) -> None:
-        """The result has been handed over."""
+        """Report that the result is visible, or that the job was cancelled before it started."""
 
 
 class ChildContext(Protocol):
-    """Travels to a child process, by pickle, and says how to treat calls there."""
+    """Pickled and sent to a child process, where `scope()` returns the scope to run in."""
 
     def scope(self) -> Scope: ...
 
 
 class Files:
-    """Takes the calls of `open` and of the functions of `os` that are made in a scope."""
+    """Handles a scope's file operations: a recorder stores reads, and a replay diverts writes."""
 
     def call(self, name: str, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Perform the file operation `name`, such as "stat". `real` is the unhooked function."""
         return real(*args, **kwargs)
 
     def temporary_folder(self, folder: str) -> str | None:
-        """Where a temporary file is to be made, if not in `folder`."""
+        """Return where to create a temporary file instead of in `folder`, or None."""
         return None
 
     def is_written(self, path: str) -> bool:
-        """Whether a file is as the program itself has written it, in this run."""
+        """Return whether the file's content was written by the program itself in this run."""
         return False
 
     def hand_over(self) -> None:
-        """A child program is about to get input, and may then change files."""
+        """Report that a child program is about to get input, and may then change files."""
 
     def take_back(self) -> None:
-        """It has answered."""
+        """Report that the child program has answered, so its changes to files can be collected."""
 
     def copy_of(self, path: str) -> str | None:
-        """Where the scratch area has this file or folder, if it does."""
+        """Return the location of this path's copy in a replay's scratch folder, or None."""
         return None
 
 
 class Scope:
-    """Where the program stands. This base records nothing and allows everything."""
+    """Decides what happens to the calls that a program makes while this scope is current.
+
+    This base class records nothing and allows everything. A replay overrides the `check*` methods
+    to raise for what it forbids.
+    """
 
     listening = False
-    """Whether a call is worth describing."""
+    """Whether `enter` has any use for calls. If not, integrations skip building a `Call`."""
     offline = False
-    """Whether calls are answered from here, so that their input must be known in advance."""
+    """True in a replay. A call's whole input is then needed up front, to find its answer."""
     private = False
-    """Whether what begins here has to stay unrecorded, wherever it goes on."""
+    """True inside `off()`: work that starts here stays unrecorded, even in a child process."""
     format = FORMAT
-    """The version of the recording. An older one has no node for a call that was hooked later."""
+    """The recording's format version. Older formats have no nodes for some kinds of call."""
 
     @property
     def node(self) -> CallScope | None:
-        """The node that the program is in, while that node's run takes new work."""
+        """The node that the program is in. None outside a run, or once that run has ended."""
         return None
 
     @property
     def files(self) -> Files | None:
+        """The handler of file operations, or None if they go straight to the disk."""
         return None
 
     @property
     def owner(self) -> object:
-        """The recorder or the replayer behind this scope."""
+        """The recorder or the replayer that this scope belongs to."""
         return self
 
     @property
     def unwinding(self) -> bool:
-        """Whether this is a replay that has diverged, and has begun to take the program out."""
+        """Whether this is a replay that has diverged and has begun to raise `Unwind`."""
         return False
 
     def enter(self, call: Call) -> CallScope | None:
-        """Begin a node for a call, or give None to let the call pass."""
+        """Open a node for a call and return its scope, or return None to run it unrecorded."""
         return None
 
     def leave_out(self, call: Call) -> None:
-        """A call is about to be made inside `off()`, and will be no node."""
+        """Report a call inside `off()`. A recording gets a gap, and a replay refuses the call."""
         if self.offline:
-            self.enter(call)  # Where it has no answer either, so it is refused.
+            self.enter(call)  # It has no recorded answer, so this raises.
 
     def check_network(self, host: str, port: int | None, client: str = "") -> None:
-        """Raise if the program may not reach this address from here. `client` names a driver."""
+        """Raise if the program may not connect to this address. `client` names a native driver."""
 
     def check_write(self, path: str, client: str) -> None:
-        """Raise if a write that cannot be diverted, such as a native library's, may not be made."""
+        """Raise if `client` may not write to this path. For writes that cannot be diverted."""
 
     def check_program(self, program: str, client: str) -> None:
-        """Raise if a program that is no node may not be started from here."""
+        """Raise if `client` may not start this program. For programs that get no node."""
 
     def diverts(self, path: str) -> bool:
-        """Whether a write to this path goes to the scratch area."""
+        """Return whether a write to this path goes to the replay's scratch folder."""
         return False
 
     def read_variable(self, name: str) -> None:
-        """The application is about to read an environment variable. A replay may now set it."""
+        """Report that an environment variable is about to be read. A replay may set it first."""
 
     def printed(self, data: bytes, how: str) -> None:
-        """This has been written to standard output. `how` is as in `Printed`."""
+        """Report bytes written to standard output. `how` is a value of `Printed.how`."""
 
     def let_through(self, what: str) -> None:
-        """Something leaves the process for real, so a replay proves nothing."""
+        """Report a real side effect, such as a connection. The replay is then not `proven`."""
 
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
-        """The variables to set, or with None to unset, for a program that is started from here."""
+        """Return the environment variables to set for a child program. None means unset."""
         return {}
 
     def unsupported(self, what: str) -> None:
-        """The program uses something that a replay would refuse: "psycopg, to reach db:5432"."""
+        """Report something that will not replay, such as "psycopg, to reach db:5432"."""
 
     def unchecked(self, what: str) -> None:
-        """Something that reaches a call cannot be compared, so a replay proves nothing."""
+        """Report an input that cannot be compared. The replay is then not `proven`."""
 
     def check(self) -> None:
-        """Raise `Unwind` if the replay has failed. For use after code that may swallow one."""
+        """Raise `Unwind` if the replay has failed. Call it after code that may swallow one."""
 
     def check_credentials(self, request: HttpRequest) -> None:
-        """Raise if a request that is no node would carry a stand-in for a secret to its server."""
+        """Raise if an unrecorded request would send a replay's placeholder secret to a server."""
 
     def failed_next(self, call: Call) -> bool:
-        """Whether this is the exchange that comes next in the recording, and it failed there."""
+        """Return whether `call` is the next HTTP exchange in the recording, and failed there."""
         return False
 
     def skips(self, url: str) -> bool:
-        """Whether `skip=` leaves this URL out."""
+        """Return whether the `skip` option excludes requests to this URL from the recording."""
         return False
 
     def skipped_scope(self, url: str) -> Scope:
-        """The scope in which to make a request that is left out."""
+        """Return the scope in which to send a request that `skips` excludes."""
         return Muted(self)
 
     def child_context(self) -> ChildContext | None:
+        """Return what to send to a `multiprocessing` child so that it joins this run, or None."""
         return None
 
     def incompatible(self, reason: str) -> None:
-        """A hook does not fit its library, so a call may be about to pass unseen."""
+        """Report that a hook does not support its library, so calls may go unrecorded."""
 
 
 class Guarded(Scope):
-    """A scope that observes nothing, but in which the guards of the one around it hold."""
+    """A scope that records nothing, but keeps the outer one's network, disk and program checks."""
 
     def __init__(self, outer: Scope) -> None:
         self._outer = outer
@@ -313,48 +335,52 @@ class Guarded(Scope):
 
 
 class Muted(Guarded):
-    """Below an exchange, and in a client's own work."""
+    """The scope for an HTTP client's own work, such as sending a request. Nothing is recorded."""
 
 
 class CallObserver(Scope):
-    """The scope of a call's body, which is told what the call hands over. This base drops that."""
+    """The scope of a running call, which is told of the call's output. This base ignores it."""
 
     def turn(self, event: Event) -> Waitable | None:
-        """What to wait for before reporting the event."""
+        """Return what to wait for before reporting the event, or None if there is no need."""
         return None
 
     def reshape(self, shape: Shape) -> None:
-        """The call turned out to hand over its result in this form."""
+        """Report that the call returned a generator or a coroutine, and not a plain value."""
 
     def chunk(self, value: object) -> None:
-        """The call hands over an item of its stream."""
+        """Report one item of the call's stream."""
 
     def sent(self, value: object) -> None:
-        """The caller sent a value, or a `Thrown`, into the generator."""
+        """Report a value, or a `Thrown`, that the caller sent into the generator."""
 
     def returned(self, value: object) -> Waitable | None:
-        """End the node. Like `raised`, this gives what to wait for before going on."""
+        """End the node with a result. Return what to wait for before the program continues."""
         return None
 
     def raised(self, error: BaseException) -> Waitable | None:
+        """End the node with an error. The return value is as for `returned`."""
         return None
 
     def closed(self) -> None:
-        """The reader has left the stream. Ending a node that has ended does nothing."""
+        """End the node because the caller abandoned its stream. Do nothing if it has ended."""
 
 
 class CallScope(CallObserver, ABC):
-    """A call on its way across the boundary, and the scope of whatever that call does.
+    """One open node: a call in progress, and the scope of everything that the call does.
 
-    While recording, no method raises. In replay, any may raise `Unwind`.
+    The recorder's `OpenNode` implements it, and the replayer's `ReplayedNode` extends that. While
+    recording, only `begin` raises, and only with `strict` set. In replay, any may raise `Unwind`.
     """
 
     listening = True
     id: str
     stub: Stub | None = None
-    """Set if the call must not be performed."""
+    """If set, the call must not be made: the stub serves its answer."""
     executes = False
-    """Whether what happens here will happen again in a replay, since no stub stands for it."""
+    """Whether this code runs again in a replay: it and all its ancestors are agents or steps."""
+    at_run_end: Callable[[], None] | None = None
+    """A callback for an integration to end the node itself, if it is open when its run ends."""
 
     @property
     @abstractmethod
@@ -365,99 +391,107 @@ class CallScope(CallObserver, ABC):
     def kind(self) -> Kind: ...
 
     @abstractmethod
-    def begin(self) -> None: ...
+    def begin(self) -> None:
+        """Record that the call starts now. `seam.start` calls this when its turn comes."""
 
     @abstractmethod
     def amend(self, call: Call) -> None:
-        """Replace the input, once a streamed request body is known."""
+        """Replace the node's input, once a streamed request body is complete."""
 
     @abstractmethod
     def describe_run(self, attributes: Mapping[str, str]) -> None:
-        """State facts on the run's root. The first value for a key stays."""
+        """Set attributes on the run's root node. The first value for a key is kept."""
 
     @abstractmethod
     def internal_error(self, error: Exception) -> None:
-        """The integration itself has failed. The node ends, and the run has a gap."""
+        """Report a failure in the integration itself. The node ends, and the run gets a gap."""
 
     @abstractmethod
     def read(self, source: str, function: str, real: Callable[[], Json], *, clock: bool) -> Json:
-        """A value from a source of entropy. A `clock` gives numbers that grow with time."""
+        """Return a clock or random value: `real()` while recording, the recorded one in replay.
+
+        `source` is what is read, such as "time.time", and `function` names the code that reads it.
+        `clock` says that the values are numbers that grow with time.
+        """
 
     @abstractmethod
     def remark(self, kind: RemarkKind, name: str, value: object) -> None:
-        """The program makes a note or a check."""
-
-    at_run_end: Callable[[], None] | None = None
-    """Called if the node is still open as its run ends, for it to end in its own way."""
+        """Record a `playhead.note` or a `playhead.check`."""
 
     @abstractmethod
     def keep_variable(self, name: str, value: str | None) -> None:
-        """Store what the environment or the system answered."""
+        """Store an environment variable, or the answer to a system query, in the node."""
 
     def forks(self) -> None:
-        """The process is about to fork."""
+        """Report that the process is about to fork."""
 
     def recorded_variable(self, name: str) -> str | None:
-        """In a replay, what was stored by `keep_variable`."""
+        """In a replay, return the value that `keep_variable` stored."""
         return None
 
     @abstractmethod
     def numbered(self, name: str) -> str:
-        """The name with its count in this node and lane: `fetch#1`, then `fetch#2`."""
+        """Return the name with its count in this node and lane: `fetch#1`, then `fetch#2`."""
 
     @abstractmethod
     def sync_point(self, site: str, *, yields: bool = False) -> Callable[[], None]:
-        """This thread is about to act on what threads share. Call the result as it does.
+        """Mark a point where threads synchronise, such as a queue operation at `site`.
 
-        That gives the act a place in the order. One that `yields` lets recorded ones go first.
+        Return a callback to call at the moment of the operation, which records its order. With
+        `yields`, an operation that is not in the recording lets the recorded ones go first.
         """
 
     @abstractmethod
     def spawn(self, name: str) -> Lane:
-        """Name a task or thread that is being started here."""
+        """Return a new lane for a task or thread that is being started in this node."""
 
     @abstractmethod
-    def job(self, lane: Lane, *, application: bool) -> Job: ...
+    def job(self, lane: Lane, *, application: bool) -> Job:
+        """Track a function sent to another thread. `application`: it is not a library's."""
 
     @abstractmethod
-    def timer(self, site: str, delay: float, *, sleep: bool) -> Timer: ...
+    def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
+        """Track a wait of `delay` seconds at `site`. `sleep` is False for a timeout."""
 
 
 NOTHING = Scope()
+"""The scope that records nothing and allows everything. It hides any outer scope."""
 
 current: ContextVar[Scope | None] = ContextVar("playhead.scope", default=None)
 
 
 class Process:
-    """What applies to code whose context holds no scope."""
+    """Process-wide state. `scope` applies to code that has none in its context or thread."""
 
     scope: Scope | None = None
     integrations: ClassVar[dict[str, str]] = {}
-    """The frameworks that are hooked, and their versions."""
+    """The version of each framework that is hooked."""
     incompatible_hooks: ClassVar[dict[str, str]] = {}
-    """The hooks that do not fit their library, and why."""
+    """The hooks that do not support the installed version of their library, with the reason."""
     watchers: tuple[Callable[[Call], CallScope | None], ...] = ()
-    """Told of each call that is outside any run. A replay has to know when one slips past it."""
+    """Callbacks for each call outside any run, by which a replay notices calls that escape it."""
     blocks: ClassVar[dict[int, Scope]] = {}
-    """The replay that each thread is inside, for its code that runs in an older context."""
+    """By thread id, the replay that a thread is in. For code whose context predates the replay."""
 
 
 def carried() -> Scope | None:
-    """The scope of this context or, failing that, of this thread."""
+    """Return the scope of this context, or else of this thread. Ignore `Process.scope`."""
     return current.get() or (Process.blocks.get(get_ident()) if Process.blocks else None)
 
 
 def active() -> Scope | None:
+    """Return the current scope: the context's, else the thread's, else the process's."""
     return carried() or Process.scope
 
 
 def active_node() -> CallScope | None:
+    """Return `active().node`, or None if no scope is active. It is inlined for speed."""
     scope = current.get() or (Process.blocks and Process.blocks.get(get_ident())) or Process.scope
     return scope.node if scope else None
 
 
 class inside:
-    """Make a scope the current one for a block that does not yield."""
+    """Make a scope current for a `with` block. The block must not contain a `yield`."""
 
     __slots__ = ("_scope", "_token")
     _token: Token[Scope | None]
@@ -472,5 +506,5 @@ class inside:
         try:
             current.reset(self._token)
         except ValueError:
-            # A coroutine that is collected unfinished is closed in another context.
+            # An unfinished coroutine that is garbage-collected is closed in another context.
             pass

@@ -1,4 +1,14 @@
-"""The one seam: every recorded or replayed call goes through `cross` or `across`."""
+"""Runs one call through the current scope, which records it or serves its recorded answer.
+
+Decorators and integrations call `cross`, or `across` for a call that is awaited. The steps are:
+
+1. `enter` asks the scope for a node. If there is none, the call just runs.
+2. `start` waits for the call's turn in a replay, and records its start.
+3. If the node has a stub, `waits.advance` serves the answer. Otherwise the call runs with the node
+   as the current scope, and `waits.end` reports its result or error.
+
+Code that cannot wrap a call in one function, such as `Block`, takes these steps itself.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +27,7 @@ from playhead.envelope.node import GENERATOR_SHAPES
 
 
 def is_wanted() -> bool:
-    """Whether anything is listening. If not, an integration should stay out of the way."""
+    """Return whether calls are being recorded or replayed. If not, skip building a `Call`."""
     scope = carried()
     if scope is None:
         return Process.scope is not None or bool(Process.watchers)
@@ -25,7 +35,7 @@ def is_wanted() -> bool:
 
 
 def enter(call: Call) -> CallScope | None:
-    """Hand a call to whatever is active. None means that it simply passes."""
+    """Open a node for a call in the current scope. Return None if the call gets no node."""
     scope = carried()
     if Process.watchers and (
         scope is None or (scope.listening and not (scope.offline or scope.node or scope.private))
@@ -38,14 +48,17 @@ def enter(call: Call) -> CallScope | None:
 
 
 def cross(call: Call, perform: Callable[[], Any]) -> Any:
-    """Make a call, or get its recorded result."""
+    """Record `perform()` as a node and return its result, or return a stub's answer instead.
+
+    If the result is a generator or a coroutine, it is wrapped, and the node ends when it does.
+    """
     call_scope = enter(call)
     if call_scope is None:
-        return _passed(perform())
+        return _unrecorded(perform())
     start(call_scope)
     if (stub := call_scope.stub) is not None:
         if stub.shape in GENERATOR_SHAPES:
-            return generators.stubbed(call_scope, stub, call.name)
+            return generators.from_stub(call_scope, stub, call.name)
         if stub.shape == "coroutine":
             return _stubbed_coroutine(_Unawaited(call_scope, None))
         return advance(call_scope, stub)[1]
@@ -56,7 +69,7 @@ def cross(call: Call, perform: Callable[[], Any]) -> Any:
         end(call_scope, error=error)
         raise
     if _is_fresh_generator(result):
-        return generators.observed(call_scope, result)
+        return generators.observe(call_scope, result)
     if type(result) is CoroutineType:
         # A plain function in front of an `async def`, as many decorators leave.
         call_scope.reshape("coroutine")
@@ -66,26 +79,30 @@ def cross(call: Call, perform: Callable[[], Any]) -> Any:
 
 
 async def across(call: Call, perform: Callable[[], Awaitable[Any]]) -> Any:
-    """`cross`, for a call that is awaited."""
+    """Like `cross`, for a call that is awaited. Do not rename it: recorded lanes hold its name."""
     call_scope = enter(call)
     if call_scope is None:
-        return _passed(await perform())
+        return _unrecorded(await perform())
     await start_async(call_scope)
     if (stub := call_scope.stub) is None:
         return await _perform_async(call_scope, perform)
     if stub.shape in GENERATOR_SHAPES:
-        return generators.stubbed(call_scope, stub, call.name)
+        return generators.from_stub(call_scope, stub, call.name)
     return (await advance_async(call_scope, stub))[1]
 
 
-def _passed(result: Any) -> Any:
-    """A generator's body runs in its reader's scope, which may record what `off()` keeps out."""
+def _unrecorded(result: Any) -> Any:
+    """Return an unrecorded call's result. Keep a generator made in `off()` in that scope.
+
+    Its body would otherwise run in the scope of whoever iterates it, and be recorded there.
+    """
     if _is_fresh_generator(result) and isinstance(scope := carried(), Off):
-        return generators.observed(scope, result)
+        return generators.observe(scope, result)
     return result
 
 
 def start(call_scope: CallScope) -> None:
+    """Wait for the call's turn, then record its start."""
     wait_turn(call_scope, call_scope.turn(Event.START))
     call_scope.begin()
 
@@ -107,7 +124,7 @@ async def _perform_async(call_scope: CallScope, perform: Callable[[], Awaitable[
         await end_async(call_scope, error=error)
         raise
     if _is_fresh_generator(result):
-        return generators.observed(call_scope, result)
+        return generators.observe(call_scope, result)
     await end_async(call_scope, result)
     return result
 
@@ -126,7 +143,7 @@ class _Unawaited:
         if not (self._started or sys.is_finalizing()):
             self.call_scope.raised(GeneratorExit())
             if self._coroutine is not None:
-                self._coroutine.close()  # The outer one has given any warning that is due.
+                self._coroutine.close()  # The outer one has given any "never awaited" warning.
 
 
 async def _stubbed_coroutine(waiting: _Unawaited) -> Any:

@@ -20,7 +20,7 @@ if sys.version_info >= (3, 14):
     from annotationlib import Format, get_annotations
 
     def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-        """For its parameters' names, kinds and defaults. It may lack their annotations."""
+        """Return a signature with parameter names, kinds and defaults, but maybe no annotations."""
         return annotated_signature(_unannotated(function))
 
     def annotated_signature(function: Callable[..., Any]) -> inspect.Signature:
@@ -41,7 +41,7 @@ if sys.version_info >= (3, 14):
         return typing.get_type_hints(function, format=Format.FORWARDREF)
 
     def wraps(function: Callable[..., Any]) -> Callable[[W], W]:
-        """`functools.wraps` alone loses annotations that were assigned rather than written."""
+        """Like `functools.wraps`, but also keep annotations that were assigned at run time."""
 
         def update(wrapper: W) -> W:
             functools.update_wrapper(wrapper, function)

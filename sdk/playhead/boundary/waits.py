@@ -1,4 +1,7 @@
-"""Waiting at the boundary. These are the few lines that sync and async code do not share."""
+"""Waits for a call's turn in a replay, then ends the call or advances its stub.
+
+Each step has a sync and an async form. Only the async one has to handle cancellation.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,12 @@ _MAX_CANCELLATIONS = 8
 
 
 def _is_abrupt(error: BaseException) -> bool:
-    """After these there is nothing to wait for, and in a generator or coroutine no way to."""
+    """Return whether an error must end a call at once. A closing generator cannot even wait."""
     return isinstance(error, (cancelled(), GeneratorExit, KeyboardInterrupt, Unwind))
 
 
 def wait_turn(call_scope: CallObserver, turn: Waitable | None) -> None:
+    """Block until `turn` comes. If the wait raises, end the node with that error."""
     if turn is None:
         return
     try:
@@ -27,7 +31,7 @@ def wait_turn(call_scope: CallObserver, turn: Waitable | None) -> None:
 
 
 async def await_turn(call_scope: CallObserver, turn: Waitable | None) -> None:
-    """Wait in a task. What a cancellation means for the node is left to the caller."""
+    """Like `wait_turn`, in a task. A cancellation is re-raised without ending the node."""
     if turn is None:
         return
     try:
@@ -42,7 +46,7 @@ async def await_turn(call_scope: CallObserver, turn: Waitable | None) -> None:
 def end(
     call_scope: CallObserver, result: object = None, error: BaseException | None = None
 ) -> None:
-    """End a node that was performed."""
+    """End the node of a call that really ran, with its result or error, when its turn comes."""
     abrupt = error is not None and _is_abrupt(error)
     if not abrupt:
         wait_turn(call_scope, call_scope.turn(Event.END))
@@ -67,12 +71,12 @@ async def end_async(
         try:
             await afterwards.await_()
         except cancelled() as cancellation:
-            # Without Playhead the result would have been in the caller's hands by now.
-            _postpone(cancellation)
+            # Without Playhead the caller would already have its result, so deliver that first.
+            _postpone_cancellation(cancellation)
 
 
 def advance(call_scope: CallObserver, stub: Stub, sent: object = None) -> tuple[bool, Any]:
-    """Take a stub's next event when its turn comes."""
+    """Wait for the stub's turn, then return `(True, chunk)` or `(False, result)`."""
     wait_turn(call_scope, stub.turn())
     return stub.advance(sent)
 
@@ -80,7 +84,7 @@ def advance(call_scope: CallObserver, stub: Stub, sent: object = None) -> tuple[
 async def advance_async(
     call_scope: CallObserver, stub: Stub, sent: object = None, *, resumable: bool = False
 ) -> tuple[bool, Any]:
-    """A `resumable` stream can be read again after a cancelled read."""
+    """Like `advance`, in a task. With `resumable`, a cancelled read leaves the node open."""
     early: BaseException | None = None
     while True:
         try:
@@ -90,7 +94,7 @@ async def advance_async(
                 raise
             if stub.absorbs_cancel():
                 continue
-            # In the recording the answer won a close race with this cancellation.
+            # If the stub is about to end, its answer narrowly beat this cancellation when recorded.
             if not stub.is_about_to_end():
                 await _unwind(stub)
                 call_scope.raised(error)
@@ -98,19 +102,19 @@ async def advance_async(
             early = error
         else:
             if early is not None:
-                _postpone(early)
+                _postpone_cancellation(early)
             return stub.advance(sent)
 
 
 async def _unwind(stub: Stub) -> None:
-    for _ in range(_MAX_CANCELLATIONS):  # A cancel scope asks again on every turn.
+    for _ in range(_MAX_CANCELLATIONS):  # An anyio cancel scope cancels again on each iteration.
         with contextlib.suppress(cancelled()):
             if (turn := stub.unwinding()) is not None:
                 await turn.await_()
             return
 
 
-def _postpone(cancellation: BaseException) -> None:
+def _postpone_cancellation(cancellation: BaseException) -> None:
     """Cancel this task again at its next wait, unless the request has been withdrawn by then."""
     import asyncio
 

@@ -1,4 +1,4 @@
-"""A fault inside Playhead is logged once, and the program goes on."""
+"""Logs each of Playhead's own warnings once, so that the program can carry on undisturbed."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ _logged: set[str] = set()
 
 
 def warn_once(message: str, error: BaseException | None = None, *, topic: str = "") -> None:
-    """Warnings that have the same `topic` count as one."""
+    """Log a warning, unless one with the same `topic`, or else the same text, was logged."""
     if (topic or message) in _logged or len(_logged) >= _MAX_REMEMBERED:
         return
     _logged.add(topic or message)
     logger.warning("playhead: %s", message)
     if error is not None:
-        logger.debug("playhead: the fault in full", exc_info=error)
+        logger.debug("playhead: the internal error in full", exc_info=error)
 
 
 def warned() -> list[str]:
-    """What has been said, for a child process that need not say it again."""
+    """Return the topics logged so far, for a child process to pass to `count_as_warned`."""
     return list(_logged)
 
 

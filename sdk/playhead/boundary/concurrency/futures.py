@@ -1,4 +1,4 @@
-"""Which futures a thread finds done, and in what order, depends on how soon it looks."""
+"""Hooks `concurrent.futures.wait` and `as_completed`, so that a replay sees the same order."""
 
 from __future__ import annotations
 
@@ -20,44 +20,44 @@ def install(patches: Patches, module: ModuleType) -> None:
         result = real_wait(fs, *args, **kwargs)
         if not patches.active or (node := active_node()) is None:
             return result
-        happen = node.sync_point(node.numbered(callers.timer_site()))
+        record_order = node.sync_point(node.numbered(callers.timer_site()))
         with module._base._AcquireFutures(result.not_done):  # None may finish in between.
-            since = {each for each in result.not_done if each.done() and not each.cancelled()}
-            happen()
-        return type(result)(result.done | since, result.not_done - since) if since else result
+            late = {each for each in result.not_done if each.done() and not each.cancelled()}
+            record_order()
+        return type(result)(result.done | late, result.not_done - late) if late else result
 
     @functools.wraps(real_as_completed)
     def as_completed(fs: Any, timeout: Any = None) -> Iterator[Any]:
         if not patches.active or (node := active_node()) is None:
             yield from real_as_completed(fs, timeout)
             return
-        places = {future: place for place, future in enumerate(dict.fromkeys(fs))}
-        yield from _as_recorded(node, places, real_as_completed(places, timeout))
+        indexes = {future: index for index, future in enumerate(dict.fromkeys(fs))}
+        yield from _in_recorded_order(node, indexes, real_as_completed(indexes, timeout))
 
     replacements = {id(real_wait): wait, id(real_as_completed): as_completed}
     patches.rebind(replacements, lambda name: True)
 
 
-def _as_recorded(
-    node: CallScope, places: dict[Any, int], completing: Iterator[Any]
+def _in_recorded_order(
+    node: CallScope, indexes: dict[Any, int], completing: Iterator[Any]
 ) -> Iterator[Any]:
-    """Futures that are already done come out of a set, so their order is a kind of entropy."""
-    site, left = callers.timer_site(), set(places.values())
+    """Yield futures in recorded order, since those already done come out of an unordered set."""
+    site, left = callers.timer_site(), set(indexes.values())
     done: dict[int, Any] = {}
 
     def take_one() -> None:
         future = next(completing)
-        done[places.pop(future)] = future
+        done[indexes.pop(future)] = future
 
-    def next_place() -> Any:
+    def next_index() -> Any:
         if not done:
             take_one()
         return next(iter(done))
 
     while left:
-        place = node.read("as_completed", site, next_place, clock=False)
-        place = place if place in left else next_place()
-        while place not in done:
+        index = node.read("as_completed", site, next_index, clock=False)
+        index = index if index in left else next_index()
+        while index not in done:
             take_one()
-        left.remove(place)
-        yield done.pop(place)
+        left.remove(index)
+        yield done.pop(index)

@@ -1,7 +1,7 @@
-"""Tells child processes which run they were started from.
+"""Hooks `multiprocessing` and `fork`, so that a child process knows which run started it.
 
-A forked child inherits the scope and notices its new process id. A spawned child, or the worker
-of a pool that is older than the run, has to be told.
+A forked child inherits the scope and notices its new process id. A spawned child, or the worker of
+a pool that is older than the run, is sent a `ChildContext`.
 """
 
 from __future__ import annotations
@@ -26,18 +26,18 @@ class _InChild:
 
 
 @dataclass(frozen=True)
-class _OnArrival:
-    """Takes effect when the `Process` that holds it is unpickled in the child."""
+class _ScopeOnUnpickle:
+    """Stored on a `multiprocessing.Process`. Unpickling it in the child sets the child's scope."""
 
     child_context: ChildContext
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (self.child_context,)
+        return _set_child_scope, (self.child_context,)
 
 
-def _arrive(child_context: ChildContext) -> None:
+def _set_child_scope(child_context: ChildContext) -> None:
     Process.scope = scope = child_context.scope()
-    current.set(scope if scope.private else None)  # It then outlasts the child's own `init()`.
+    current.set(scope if scope.private else None)  # So `off()` outlasts the child's `init()`.
 
 
 def _child_context() -> ChildContext | None:
@@ -51,7 +51,7 @@ def _in_child(function: Any) -> Any:
 
 
 def install_for_forks(patches: Patches, os: ModuleType) -> None:
-    """So that the run says that it may have linked runs."""
+    """Report each fork to the current node, so that its run is marked as having children."""
 
     def before() -> None:
         if patches.active and (node := active_node()) is not None:
@@ -65,7 +65,7 @@ def install_for_processes(patches: Patches, module: ModuleType) -> None:
     def start(original: Any, self: Any) -> Any:
         if (child_context := _child_context()) is None:
             return original(self)
-        vars(self)["_playhead"] = _OnArrival(child_context)
+        vars(self)["_playhead"] = _ScopeOnUnpickle(child_context)
         try:
             return original(self)
         finally:

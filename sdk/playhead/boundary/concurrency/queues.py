@@ -1,6 +1,6 @@
-"""Gives the application's own `put` and `get` a place in the run's order.
+"""Hooks `queue.Queue`, to record and replay the order of the application's `put` and `get`.
 
-Which worker gets which job, and whose result comes first, is decided there.
+That order decides which worker gets which job, and whose result comes first.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from playhead.boundary.scope import active_node
 
 
 class _Pending(threading.local):
-    happen: Callable[[], None] | None = None
+    callback: Callable[[], None] | None = None
 
 
 _pending = _Pending()
@@ -25,23 +25,23 @@ _pending = _Pending()
 
 def install(patches: Patches, queue: ModuleType) -> None:
     def operation(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
-        if (node := active_node()) is None or (caller := _application(sys._getframe(2))) is None:
+        if (node := active_node()) is None or (caller := _app_caller(sys._getframe(2))) is None:
             return original(self, *args, **kwargs)
         name = original.__name__
         block = kwargs.get("block", next(iter(args[name == "put" :]), True))
         point = node.sync_point(node.numbered(f"{caller}>{name}"), yields=name == "get" and block)
-        _pending.happen = point
+        _pending.callback = point
         try:
             return original(self, *args, **kwargs)
         except (queue.Empty, queue.Full):
             if block:
-                _pending.happen = None  # Its timer has the place.
+                _pending.callback = None  # The timeout's timer is the recorded event.
             raise
         finally:
-            _happen()
+            _record_order()
 
     def change(original: Any, *args: Any) -> Any:
-        _happen()  # Under the queue's own lock, so the two orders agree.
+        _record_order()  # Under the queue's lock, so the recorded order is the real one.
         return original(*args)
 
     for name in ("put", "get"):
@@ -50,15 +50,15 @@ def install(patches: Patches, queue: ModuleType) -> None:
             patches.around(kind, f"_{name}")(change)
 
 
-def _happen() -> None:
-    if (happen := _pending.happen) is not None:
-        _pending.happen = None
-        happen()
+def _record_order() -> None:
+    if (callback := _pending.callback) is not None:
+        _pending.callback = None
+        callback()
 
 
-def _application(frame: FrameType | None) -> str | None:
+def _app_caller(frame: FrameType | None) -> str | None:
     if frame is not None and frame.f_code.co_name.endswith("_nowait"):
         frame = frame.f_back
     if frame is None or callers.origin_of(frame) is not callers.Origin.APPLICATION:
         return None
-    return callers.function_of(frame)
+    return callers.function_name(frame)

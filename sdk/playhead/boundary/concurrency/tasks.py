@@ -1,4 +1,4 @@
-"""Gives each asyncio task a lane. The scope itself follows by the task's context."""
+"""Hooks asyncio to give each new task a lane. The scope follows by the task's own context."""
 
 from __future__ import annotations
 
@@ -13,19 +13,19 @@ from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active_node
 
 _COLLECTIONS = (list, tuple, dict, map, KeysView, ValuesView)
-_places: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+_indexes: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
 def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
     patches.around(asyncio.BaseEventLoop, "create_task")(_create_task)
     original = asyncio.as_completed
 
-    # It starts its coroutines in the order of a set, which changes from one run to the next.
+    # It starts coroutines in set order, which varies, so name each lane by its list position.
     @functools.wraps(original)
     def as_completed(fs: Any, **options: Any) -> Any:
         if patches.active and active_node() is not None and isinstance(fs, _COLLECTIONS):
             fs = list(fs)
-            _places.update((c, i) for i, c in enumerate(fs) if type(c) is CoroutineType)
+            _indexes.update((c, i) for i, c in enumerate(fs) if type(c) is CoroutineType)
         return original(fs, **options)
 
     patches.rebind({id(original): as_completed}, lambda name: True)
@@ -40,8 +40,8 @@ def _create_task(original: Any, loop: Any, coro: Any, *args: Any, **kwargs: Any)
         return original(loop, coro, *args, **kwargs)
     name = str(getattr(coro, "__qualname__", type(coro).__qualname__))
     name = name.rpartition("<locals>.")[2]
-    if type(coro) is CoroutineType and coro in _places:
-        name += f"@{_places.pop(coro)}"
+    if type(coro) is CoroutineType and coro in _indexes:
+        name += f"@{_indexes.pop(coro)}"
     lane, before = node.spawn(name), lanes.thread.starting
     lanes.thread.starting = lane
     try:

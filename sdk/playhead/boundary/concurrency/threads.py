@@ -1,6 +1,6 @@
-"""Carries the scope into threads and executors, and gives each job a lane.
+"""Hooks threads and thread pools, so that a job runs in its submitter's scope, in a new lane.
 
-Only Playhead's own context variable is carried: copying the whole context would change what the
+Only Playhead's own context variable is passed on: copying the whole context would change what the
 program sees.
 """
 
@@ -15,15 +15,14 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary import callers, lanes
-from playhead.boundary import scope as scopes
-from playhead.boundary.crash_reports import is_consequence
+from playhead.boundary.crash_reports import is_caused_by_divergence
 from playhead.boundary.lanes import Lane
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, inside
+from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, carried, inside
 
 
 class _Carried:
-    """A function, to be run in another thread as part of the scope that it came from."""
+    """Wraps a function to run in another thread, in the scope that submitted it."""
 
     def __init__(
         self, scope: Scope, function: Callable[..., Any], named_after: Any, lane: Lane | None = None
@@ -31,7 +30,7 @@ class _Carried:
         self._scope, self._function = scope, function
         self._lane = self._job = None
         self.future: Any = None
-        self._held: Any = None
+        self._held_lock: Any = None
         if (node := scope.node) is not None:
             self._lane = lane or node.spawn(_name(named_after))
             self._job = node.job(self._lane, application=_is_application(named_after))
@@ -47,23 +46,24 @@ class _Carried:
         finally:
             if job is not None:
                 job.leave()
-                # So that nobody finds the future unfinished after the job has taken its place.
+                # Hold the future's lock until `done`, so that no thread sees it unfinished after
+                # the job's end has been recorded.
                 if (future := self.future) is not None:
-                    self._held, self.future = future._condition, None
-                    self._held.acquire()
+                    self._held_lock, self.future = future._condition, None
+                    self._held_lock.acquire()
                 job.exit()
             lanes.thread.lane = before
 
     def done(self, *_: Any) -> None:
         self.future = None
-        if self._held is not None:
-            self._held.release()
+        if self._held_lock is not None:
+            self._held_lock.release()
         if self._job is not None:
             self._job.done()
 
 
 def _scope_to_carry() -> Scope | None:
-    scope = scopes.carried()
+    scope = carried()
     if scope is None and Process.scope is not None and Process.scope.node is not None:
         return Process.scope
     return None if scope is NOTHING else scope
@@ -76,9 +76,8 @@ def install_for_threads(patches: Patches, threading: ModuleType) -> None:
         if scope is None or _is_pool_worker(sys._getframe(2)):
             return original(self)
         own = vars(self).get("run")
-        carried = _Carried(
-            scope, self.run, getattr(self, "_target", None) or getattr(self, "function", self.run)
-        )
+        target = getattr(self, "_target", None) or getattr(self, "function", self.run)
+        job = _Carried(scope, self.run, target)
 
         def restore() -> None:
             vars(self).pop("run", None) if own is None else vars(self).update(run=own)
@@ -86,13 +85,13 @@ def install_for_threads(patches: Patches, threading: ModuleType) -> None:
         def run() -> None:
             restore()
             try:
-                carried()
+                job()
             except BaseException as error:
                 with inside(scope):
-                    if not is_consequence(error):  # Otherwise the replay reports it.
+                    if not is_caused_by_divergence(error):  # Otherwise the replay reports it.
                         raise
             finally:
-                carried.done()
+                job.done()
 
         vars(self)["run"] = run
         try:
@@ -108,12 +107,12 @@ def install_for_executors(patches: Patches, module: ModuleType) -> None:
     def submit(original: Any, self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (scope := _scope_to_carry()) is None or _has_other_interpreters(self):
             return original(self, function, *args, **kwargs)
-        carried = _Carried(scope, function, _target(function, args))
+        job = _Carried(scope, function, _target(function, args))
         # A worker that starts now outlives the run, and must not belong to it.
         with inside(NOTHING):
-            future = original(self, carried, *args, **kwargs)
-        future.add_done_callback(carried.done)
-        carried.future = None if future.done() else future
+            future = original(self, job, *args, **kwargs)
+        future.add_done_callback(job.done)
+        job.future = None if future.done() else future
         return future
 
 
@@ -124,13 +123,13 @@ def install_for_anyio(patches: Patches, module: ModuleType) -> None:
     def run_sync(cls: Any, func: Any, args: Any, *rest: Any, **kwargs: Any) -> Any:
         if not patches.active or (scope := _scope_to_carry()) is None:
             return original(cls, func, args, *rest, **kwargs)
-        carried = _Carried(scope, func, _target(func, args))
+        wrapped = _Carried(scope, func, _target(func, args))
 
         def job(*args: Any) -> Any:
             try:
-                return carried(*args)
+                return wrapped(*args)
             finally:
-                carried.done()
+                wrapped.done()
 
         return original(cls, job, args, *rest, **kwargs)
 
@@ -162,30 +161,30 @@ def install_for_pools(patches: Patches, module: ModuleType) -> None:
         patches.around(module.ThreadPool, name)(each)
 
 
-def _in_pool(carried: _Carried, /, *args: Any, **kwargs: Any) -> Any:
+def _in_pool(job: _Carried, /, *args: Any, **kwargs: Any) -> Any:
     try:
-        return carried(*args, **kwargs)
+        return job(*args, **kwargs)
     except Unwind as unwind:
-        # Its workers catch only `Exception`, and the pool would wait for this one for ever.
+        # Pool workers catch only `Exception`, so the pool would wait for this job for ever.
         raise RuntimeError("the replay has diverged") from unwind
     finally:
-        carried.done()
+        job.done()
 
 
 def _is_pool_worker(starter: Any) -> bool:
-    """A pool's own threads outlive the run. Each job brings its scope with it."""
+    """Return whether a pool is starting a worker, which outlives the run and so gets no scope."""
     module = str(starter.f_globals.get("__name__"))
     return module.startswith(("anyio.", "concurrent.futures.", "multiprocessing."))
 
 
 def _has_other_interpreters(executor: object) -> bool:
-    """Such an executor is a thread pool by its class, but no scope can travel with its jobs."""
+    """Return whether this is an `InterpreterPoolExecutor`, whose jobs cannot be sent a scope."""
     module = sys.modules.get("concurrent.futures.interpreter")
     return isinstance(executor, getattr(module, "InterpreterPoolExecutor", ()))
 
 
 def _target(function: Any, args: tuple[Any, ...]) -> Any:
-    """The function that a job is really about, behind `partial` and `Context.run`."""
+    """Return the function that a job really calls, looking through `partial` and `Context.run`."""
     while True:
         if isinstance(function, functools.partial):
             function, args = function.func, (*function.args, *args)
@@ -198,7 +197,7 @@ def _target(function: Any, args: tuple[Any, ...]) -> Any:
 def _name(function: Any) -> str:
     if not inspect.isroutine(function):
         function = type(function)
-    # Without its enclosing scopes, which differ as the same code is moved or run from a test.
+    # Drop the enclosing functions, which change when the code is moved or run from a test.
     return str(getattr(function, "__qualname__", "")).rpartition("<locals>.")[2]
 
 

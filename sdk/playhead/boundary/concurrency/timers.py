@@ -1,8 +1,9 @@
-"""Reports sleeps and timeouts to the current node. While recording, they run as they would."""
+"""Hooks sleeps and timeouts. A recording notes when they fire, and a replay keeps that order."""
 
 from __future__ import annotations
 
 import contextvars
+import functools
 import math
 import threading
 from collections.abc import Callable
@@ -16,7 +17,8 @@ from playhead.boundary.scope import CallScope, Timer, active_node
 
 _POLL = 0.001
 _IDLE_POLL = 0.05
-# `asyncio.sleep` and `asyncio.wait`. Any other timer does something as it fires, such as cancel.
+# `asyncio.sleep` and `asyncio.wait` only wake a task. Other timers act as they fire, as by
+# cancelling.
 _ONLY_WAKING = (">sleep", ">wait")
 
 
@@ -47,14 +49,14 @@ def install_for_sleep(patches: Patches, time: ModuleType) -> None:
 
 
 def install_for_conditions(patches: Patches, module: ModuleType) -> None:
-    """`Event`, `Queue`, `Semaphore` and `Future` all wait on a `Condition`."""
+    """Hook `Condition.wait`, which `Event`, `Queue`, `Semaphore` and `Future` all wait in."""
 
     @patches.around(module.Condition, "wait")
     def wait(original: Any, self: Any, timeout: Any = None) -> Any:
         node = active_node()
         if node is None or not (_is_delay(timeout) or (timeout is None and node.offline)):
             return original(self, timeout)
-        # Not numbered: whether a thread has to wait at all depends on who gets there first.
+        # The site is not numbered: whether a thread waits at all depends on thread timing.
         delay = math.inf if timeout is None else float(timeout)
         timer = node.timer(callers.timer_site(), delay, sleep=False)
         try:
@@ -67,9 +69,9 @@ def install_for_conditions(patches: Patches, module: ModuleType) -> None:
 
 
 def _wait(condition: Any, timer: Timer, timeout: float | None, node: CallScope) -> bool:
-    """What `Condition.wait` does.
+    """Do what `Condition.wait` does, and return whether the thread was notified.
 
-    Its own cannot be ended early, and does not say if a notification came just as time ran out.
+    The real method cannot be ended early, and misses a notification that comes as time runs out.
     """
     if not condition._is_owned():
         raise RuntimeError("cannot wait on un-acquired lock")
@@ -110,7 +112,10 @@ def install_for_joins(patches: Patches, module: ModuleType) -> None:
 
 
 def install_skew(patches: Patches, _: ModuleType) -> None:
-    """After a wait, these modules ask the clock if time is up. It must be, if it fired early."""
+    """Advance the clock of `queue`, `threading` and futures by the time that a replay skipped.
+
+    They check it after a wait, and would wait again if a timeout had fired early.
+    """
     import concurrent.futures._base as futures
     import queue
 
@@ -132,15 +137,8 @@ def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
     ) -> Any:
         if (node := active_node()) is None or not isinstance(when, int | float):
             return original(loop, when, callback, *args, context=context)
-        return _schedule(
-            node,
-            loop,
-            when - loop.time(),
-            lambda *a, **k: original(loop, when, *a, **k),
-            callback,
-            args,
-            context,
-        )
+        set_timer = functools.partial(original, loop, when)
+        return _schedule(node, loop, when - loop.time(), set_timer, callback, args, context)
 
 
 def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
@@ -151,15 +149,8 @@ def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
     ) -> Any:
         if (node := active_node()) is None or not _is_delay(delay):
             return original(loop, delay, callback, *args, context=context)
-        return _schedule(
-            node,
-            loop,
-            delay,
-            lambda *a, **k: original(loop, delay, *a, **k),
-            callback,
-            args,
-            context,
-        )
+        set_timer = functools.partial(original, loop, delay)
+        return _schedule(node, loop, delay, set_timer, callback, args, context)
 
 
 def _schedule(
@@ -179,16 +170,12 @@ def _schedule(
     def fire() -> None:
         timer.fired()
         if site.endswith(_ONLY_WAKING):
-            loop.call_soon(timer.woke)  # Just ahead of the step that the callback queues.
+            loop.call_soon(timer.woke)  # Queued just before the task that the callback wakes.
         callback(*args)
 
     if not timer.paced:
         return set_timer(fire, context=context)
     context = context or contextvars.copy_context()
-    handle = set_timer(_nothing)  # The program needs one to cancel.
+    handle = set_timer(lambda: None)  # The program needs a handle to cancel.
     timer.arm(loop, lambda: context.run(fire), handle.cancelled)
     return handle
-
-
-def _nothing() -> None:
-    pass

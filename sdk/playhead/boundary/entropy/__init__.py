@@ -1,1 +1,6 @@
-"""Records and serves the clock and random values that the application reads."""
+"""Records the clock, random and keyboard values that the application reads, and replays them.
+
+Read `readers.py`, which decides whose read it is, then `uuids.py`, the simplest hook, and
+`clock.py`. `references.py` finds functions that were imported before the hooks were installed.
+`builtin_hooks.py`, `in_place.py` and `type_dict.py` are the three ways in which a hook is attached.
+"""

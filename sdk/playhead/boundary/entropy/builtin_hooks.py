@@ -1,4 +1,4 @@
-"""What takes the place of a built-in function, and passes for it."""
+"""Tools for hooks that replace built-in functions, and must work wherever the original did."""
 
 from __future__ import annotations
 
@@ -6,14 +6,17 @@ import copyreg
 import functools
 import pkgutil
 from collections.abc import Callable
-from types import BuiltinFunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 
 class StandIn:
-    """Does not bind as a class attribute, and equals the original, which tables may be keyed by."""
+    """Replaces a built-in function. It equals the original, and does not bind as a method.
 
-    # With the hook in a slot, a call costs one frame, and the hook's caller is the program.
+    Do not rename it: a recording stores the class name if a call is given one as an argument.
+    """
+
+    # With the hook in a slot, a call adds no frame between the hook and the program.
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __call__: Callable[..., Any]
     __wrapped__: Any
@@ -44,8 +47,18 @@ class StandIn:
         return self
 
 
+def shutdown_safe(hook: Any) -> Any:
+    """Copy a function with its globals, which shutdown clears while `__del__` methods still run."""
+    copy = FunctionType(
+        hook.__code__, dict(hook.__globals__), None, hook.__defaults__, hook.__closure__
+    )
+    for name in (*functools.WRAPPER_ASSIGNMENTS, "__dict__"):
+        setattr(copy, name, getattr(hook, name))
+    return copy
+
+
 def keep_originals_picklable() -> None:
-    """Pickle refuses a function that its module no longer holds, and the program may have one."""
+    """Let pickle accept a replaced built-in function, which the program may still refer to."""
     if BuiltinFunctionType not in copyreg.dispatch_table:
         copyreg.pickle(BuiltinFunctionType, lambda function: _reduce(function, function))
 

@@ -1,4 +1,4 @@
-"""Stores random bytes, and limits how many of them one node may keep."""
+"""Packs random bytes for storage, and limits how many of them one node may store."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from playhead.boundary.warnings import warn_once
 
 MAX_BYTES = 4_000_000
 
-# As numbers, which the redactor leaves alone. These have 617 digits, and Python can be set to
-# refuse more than 640.
+# Bytes are stored as integers, which the redactor leaves alone. One of 256 bytes has 617 digits,
+# and Python can be set to refuse more than 640.
 _WORD = 256
 
 _spent: weakref.WeakKeyDictionary[CallScope, int] = weakref.WeakKeyDictionary()
@@ -25,8 +25,11 @@ def unpack(words: Sequence[int], size: int) -> bytes:
     return b"".join(word.to_bytes(_WORD, "little") for word in words)[:size]
 
 
-def affords(node: CallScope, function: str, size: int) -> bool:
-    """Once it says no, it always does: a value left out in the middle would shift the rest."""
+def charge(node: CallScope, function: str, size: int) -> bool:
+    """Charge `size` bytes to the node, and return whether it is still within its limit.
+
+    Once False, it stays False: a value missing from the middle would shift all later ones.
+    """
     spent = _spent[node] = _spent.get(node, 0) + size
     if spent > MAX_BYTES:
         warn_once(f"{function} draws so much random data that its later draws are not recorded")

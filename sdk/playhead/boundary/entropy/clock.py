@@ -1,4 +1,4 @@
-"""The clocks of the `time` module."""
+"""Hooks the clock functions of the `time` module."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import fakes, references
-from playhead.boundary.entropy.builtin_hooks import StandIn
+from playhead.boundary.entropy.builtin_hooks import StandIn, shutdown_safe
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
-from playhead.boundary.entropy.shutdown import lasting
 from playhead.boundary.patches import Patches
 
 _WALL = ("time", "time_ns")
@@ -20,23 +19,21 @@ _CALENDAR = ("localtime", "gmtime", "strftime", "asctime", "ctime")
 
 
 def install(patches: Patches, time: ModuleType) -> None:
-    stand_ins = _stand_ins(time)
+    wrappers = _wrappers(time)
 
-    def withdraw() -> Callable[[], None]:
-        held = {name: each for name, each in stand_ins.items() if vars(time)[name] is each}
+    def unhook() -> Callable[[], None]:
+        held = {name: each for name, each in wrappers.items() if vars(time)[name] is each}
         vars(time).update({name: each.__wrapped__ for name, each in held.items()})
         return lambda: vars(time).update(held)
 
     switch_on(patches, "clock")
-    fakes.hide_from_time_machine(patches, withdraw)
-    fakes.introduce_to_freezegun(
-        [*stand_ins.values(), *(v.__wrapped__ for v in stand_ins.values())]
-    )
-    references.substitute(patches, time, stand_ins.values())
+    fakes.hide_from_time_machine(patches, unhook)
+    fakes.register_with_freezegun([*wrappers.values(), *(v.__wrapped__ for v in wrappers.values())])
+    references.substitute(patches, time, wrappers.values())
 
 
 @functools.cache
-def _stand_ins(time: ModuleType) -> dict[str, StandIn]:
+def _wrappers(time: ModuleType) -> dict[str, StandIn]:
     real = fakes.real_functions(time, (*_WALL, *_MONOTONIC, *_CALENDAR))
     local, asctime, strftime = real["localtime"], real["asctime"], real["strftime"]
     hooks = {
@@ -47,7 +44,7 @@ def _stand_ins(time: ModuleType) -> dict[str, StandIn]:
         "asctime": _calendar(asctime, local, asctime, takes_none=False),
         "strftime": _strftime(strftime, local),
     }
-    return {name: StandIn(real[name], lasting(hook)) for name, hook in hooks.items()}
+    return {name: StandIn(real[name], shutdown_safe(hook)) for name, hook in hooks.items()}
 
 
 def _number(original: Callable[[], float], *, wall: bool) -> Callable[[], Any]:
@@ -57,7 +54,7 @@ def _number(original: Callable[[], float], *, wall: bool) -> Callable[[], Any]:
         if (found := reader("clock")) is None:
             return original()
         node, function = found
-        if wall and node.offline and fakes.travelling():
+        if wall and node.offline and fakes.is_time_machine_active():
             return original()
         return node.read(source, function, original, clock=True)
 
@@ -90,10 +87,10 @@ def _strftime(original: Callable[..., str], local: Callable[[], struct_time]) ->
 
 
 def _now(found: Reader, read: Callable[[], struct_time]) -> struct_time:
-    """Every field is kept, so that a replay in another time zone gives the recorded local time."""
+    """Record or replay the current `struct_time`, whole, so that the time zone does not matter."""
     node, function = found
     now = read()
-    if node.offline and fakes.travelling():
+    if node.offline and fakes.is_time_machine_active():
         return now
     fields: Any = [*now, now.tm_zone, now.tm_gmtoff]
     served: Any = node.read(f"time.{read.__name__}", function, lambda: fields, clock=False)

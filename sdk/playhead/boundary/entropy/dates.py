@@ -1,4 +1,4 @@
-"""`datetime.now`, `utcnow` and `today`, and `date.today`, on the real types."""
+"""Hooks `datetime.now`, `utcnow` and `today`, and `date.today`, on the real C types."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import fakes, references, type_dict
+from playhead.boundary.entropy.builtin_hooks import shutdown_safe
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
-from playhead.boundary.entropy.shutdown import lasting
 from playhead.boundary.patches import Patches
 
 _IMMUTABLE = 1 << 8
@@ -25,8 +25,8 @@ _UTCNOW_IS_DEPRECATED = (
 )
 
 
-def _built_in(base: type, name: str) -> Any:
-    """Not by way of the module, where a test may have put a fake."""
+def _c_type(base: type, name: str) -> Any:
+    """Find a C type of `datetime` among `base`'s subclasses, since the module may hold a fake."""
     below: list[type] = type.__subclasses__(base)
     return next(
         each
@@ -35,8 +35,8 @@ def _built_in(base: type, name: str) -> Any:
     )
 
 
-_date = _built_in(object, "date")
-_datetime = _built_in(_date, "datetime")
+_date = _c_type(object, "date")
+_datetime = _c_type(_date, "datetime")
 _EPOCH = _datetime(1970, 1, 1)
 
 _real_now = vars(_datetime)["now"]
@@ -48,19 +48,19 @@ _real_today = vars(_date)["today"]
 def _now(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     value = _real_now(cls, *args, **kwargs)
     found = reader("datetime")
-    return value if found is None else _served(found, "datetime.now", value)
+    return value if found is None else _record_or_replay(found, "datetime.now", value)
 
 
 @functools.wraps(_real_utcnow)
 def _utcnow(cls: Any, /) -> Any:
     if sys.version_info >= (3, 12):
-        # The real one would lay its warning at this module's door, past the program's filters.
+        # The real method would attribute its warning to this module, past the program's filters.
         warnings.warn(_UTCNOW_IS_DEPRECATED, DeprecationWarning, stacklevel=2)
         value = _real_now(cls, UTC).replace(tzinfo=None)
     else:
         value = _real_utcnow(cls)
     found = reader("datetime")
-    return value if found is None else _served(found, "datetime.utcnow", value)
+    return value if found is None else _record_or_replay(found, "datetime.utcnow", value)
 
 
 @functools.wraps(_real_today)
@@ -69,19 +69,19 @@ def _today(cls: Any, /) -> Any:
     if (found := reader("datetime")) is None:
         return value
     if isinstance(value, _datetime):
-        return _served(found, "datetime.now", value)
+        return _record_or_replay(found, "datetime.now", value)
     if (served := _read(found, "date.today", _date.toordinal(value))) is None:
         return value
     day = _date.fromordinal(served)
     return value.replace(year=day.year, month=day.month, day=day.day)
 
 
-def _served(found: Reader, source: str, value: Any) -> Any:
-    """A naive time is kept as its fields, in any time zone, and an aware one as an instant."""
+def _record_or_replay(found: Reader, source: str, value: Any) -> Any:
+    """Record or replay a datetime: a naive one by its fields, and an aware one as an instant."""
     plain = _datetime(*(getattr(value, name) for name in _FIELDS))
     if (offset := value.utcoffset()) is not None:
         source, plain = f"{source}(tz)", plain - offset
-    # The lowest bit tells the two passes through a repeated hour apart.
+    # The lowest bit holds `fold`, which tells the two passes through a repeated hour apart.
     served = _read(found, source, (plain - _EPOCH) // _MICROSECOND * 2 + value.fold)
     if served is None:
         return value
@@ -93,30 +93,30 @@ def _served(found: Reader, source: str, value: Any) -> Any:
 
 
 def _read(found: Reader, source: str, number: int) -> Any:
-    """The recorded number, or None where the program is to have the value that it got."""
+    """Record a number, or return the recorded one. None means to use the real value."""
     node, function = found
-    if node.offline and fakes.travelling():
+    if node.offline and fakes.is_time_machine_active():
         return None
     served = node.read(source, function, lambda: number, clock=True)
     return served if node.offline else None
 
 
 _HOOKS: dict[str, tuple[type, Any, Any]] = {
-    "now": (_datetime, _real_now, classmethod(lasting(_now))),
-    "utcnow": (_datetime, _real_utcnow, classmethod(lasting(_utcnow))),
-    "today": (_date, _real_today, classmethod(lasting(_today))),
+    "now": (_datetime, _real_now, classmethod(shutdown_safe(_now))),
+    "utcnow": (_datetime, _real_utcnow, classmethod(shutdown_safe(_utcnow))),
+    "today": (_date, _real_today, classmethod(shutdown_safe(_today))),
 }
 
 
 def install(patches: Patches, _: ModuleType) -> None:
     switch_on(patches, "datetime")
-    fakes.hide_from_time_machine(patches, _withdraw)
+    fakes.hide_from_time_machine(patches, _unhook)
     for name, (owner, _real, hook) in _HOOKS.items():
         type_dict.replace(patches, owner, name, hook)
-    references.follow(_hooked)
+    references.redirect(_hooked)
 
 
-def _withdraw() -> Callable[[], None]:
+def _unhook() -> Callable[[], None]:
     def put(*, hooked: bool) -> None:
         for name, (owner, real, hook) in _HOOKS.items():
             type_dict.write(owner, name, hook if hooked else real)

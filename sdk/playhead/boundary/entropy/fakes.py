@@ -1,4 +1,4 @@
-"""Lives beside a test's own fakes: `unittest.mock`, monkeypatch, freezegun and time-machine."""
+"""Keeps the hooks compatible with `unittest.mock`, monkeypatch, freezegun and time-machine."""
 
 from __future__ import annotations
 
@@ -14,25 +14,23 @@ from typing import Any
 from playhead.boundary.entropy.builtin_hooks import StandIn
 from playhead.boundary.patches import Patches
 
-_PATCHERS = frozenset(
-    {
-        ("unittest.mock", "_patch"),
-        ("mock.mock", "_patch"),
-        ("_pytest.monkeypatch", "MonkeyPatch"),
-        ("freezegun.api", "_freeze_time"),
-    }
+_PATCHERS = (
+    ("unittest.mock", "_patch"),
+    ("mock.mock", "_patch"),
+    ("_pytest.monkeypatch", "MonkeyPatch"),
+    ("freezegun.api", "_freeze_time"),
 )
 
 _TIME_MACHINE = "_time_machine"
 
-Withdrawal = Callable[[], Callable[[], None]]
-"""Puts an original back for a moment, and gives the way to put the hook in again."""
+Unhook = Callable[[], Callable[[], None]]
+"""Removes a hook for a moment, and returns a function that installs it again."""
 
-_withdrawals: list[Withdrawal] = []
+_unhooks: list[Unhook] = []
 
 
 def real_functions(module: ModuleType, names: Iterable[str]) -> dict[str, Any]:
-    """A module's own functions, even those that a fake has taken the place of just now."""
+    """Return a module's original functions by name, even if a test has replaced them by fakes."""
 
     def is_own(value: Any) -> bool:
         if type(value) is BuiltinFunctionType:
@@ -49,7 +47,7 @@ def real_functions(module: ModuleType, names: Iterable[str]) -> dict[str, Any]:
 
 
 def patchers() -> list[dict[str, Any]]:
-    """The attributes of the objects that will put an original back when their fake ends."""
+    """Return the `__dict__` of each live mock patcher, since those hold originals to restore."""
     everything = gc.get_objects()
     kinds = {
         id(vars(sys.modules[module]).get(name))
@@ -59,23 +57,23 @@ def patchers() -> list[dict[str, Any]]:
     return [vars(each) for each in everything if id(type(each)) in kinds]
 
 
-def introduce_to_freezegun(functions: Iterable[object]) -> None:
-    """It notes the clocks' ids as it is imported, and fakes only the globals that have those."""
+def register_with_freezegun(functions: Iterable[object]) -> None:
+    """Add functions to freezegun's list of real clocks, since it fakes only those."""
     known = getattr(sys.modules.get("freezegun.api"), "__dict__", {})
     known.get("_real_time_object_ids", set()).update(map(id, functions))
     known.get("_GLOBAL_MODULES_CACHE", {}).clear()
 
 
-def travelling() -> bool:
-    """Whether time-machine is faking the wall clock. Other fakes keep a call from the hooks."""
+def is_time_machine_active() -> bool:
+    """Return whether time-machine is faking the clock. Other fakes bypass the hooks entirely."""
     known = getattr(sys.modules.get("time_machine"), "__dict__", {})
     return bool(known.get("traveller_stack") or known.get("coordinates_stack"))
 
 
-def hide_from_time_machine(patches: Patches, withdrawal: Withdrawal) -> None:
-    """It takes each clock for a C function, unchecked, and writes to it. A hook would crash it."""
-    _withdrawals.append(withdrawal)
-    patches.on_undo(lambda: _withdrawals.remove(withdrawal))
+def hide_from_time_machine(patches: Patches, unhook: Unhook) -> None:
+    """Remove a hook while time-machine patches clocks: it assumes C functions, and would crash."""
+    _unhooks.append(unhook)
+    patches.on_undo(lambda: _unhooks.remove(unhook))
     if _TIME_MACHINE in sys.modules:
         _shield(sys.modules[_TIME_MACHINE])
     elif _Finder not in sys.meta_path:
@@ -83,10 +81,10 @@ def hide_from_time_machine(patches: Patches, withdrawal: Withdrawal) -> None:
 
 
 @contextlib.contextmanager
-def _withdrawn() -> Iterator[None]:
+def _unhooked() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        for withdraw in list(_withdrawals):
-            stack.callback(withdraw())
+        for unhook in list(_unhooks):
+            stack.callback(unhook())
         yield
 
 
@@ -94,12 +92,12 @@ def _shield(module: ModuleType) -> None:
     # Older versions look the clocks up in these functions, and newer ones as they are imported.
     for name in ("patch", "patch_if_needed", "unpatch"):
         if type(function := vars(module).get(name)) is BuiltinFunctionType:
-            setattr(module, name, functools.wraps(function)(_withdrawn()(function)))
+            setattr(module, name, functools.wraps(function)(_unhooked()(function)))
 
 
 class _Loader(ExtensionFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        with _withdrawn():
+        with _unhooked():
             super().exec_module(module)
         _shield(module)
 

@@ -1,4 +1,4 @@
-"""Finds where the application keeps functions that it took before the hooks went in.
+"""Searches the application's objects for references to unhooked clock and random functions.
 
 The search starts from the application's modules, runs none of its code, and is bounded.
 """
@@ -21,9 +21,9 @@ from types import (
 from typing import Any, NamedTuple
 
 _MAX_OBJECTS = 30_000
-_DEEPEST_TUPLE = 3
-_LARGEST_CONTAINER = 200
-"""A larger one holds data, rather than settings."""
+_MAX_TUPLE_DEPTH = 3
+_MAX_CONTAINER_SIZE = 200
+"""Larger containers are skipped: they hold data, not settings."""
 
 _PLAIN = frozenset(map(id, (str, int, float, bool, bytes, type(None), ModuleType)))
 _DICTS = frozenset(map(id, (dict, defaultdict, OrderedDict)))
@@ -37,7 +37,7 @@ _mro: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
 
 
 def is_source(value: Any) -> bool:
-    """Whether this is a compiled function or method that one of the hooks may stand in for."""
+    """Return whether this is a compiled function or method that an entropy hook may replace."""
     if type(value) is MethodType:
         if type(value.__func__) is FunctionType:
             return False
@@ -50,7 +50,7 @@ def is_source(value: Any) -> bool:
 
 
 class Holder(NamedTuple):
-    """A place that holds a source of entropy, alone or in a tuple."""
+    """Reads and writes a variable or slot that holds an entropy function, alone or in a tuple."""
 
     get: Callable[[], Any]
     put: Callable[[Any], object]
@@ -58,7 +58,7 @@ class Holder(NamedTuple):
 
 class Search:
     def __init__(self, modules: Iterable[str], roots: Iterable[dict[str, Any]]) -> None:
-        """`modules` names the application's, and `roots` are the namespaces to start from."""
+        """Search from the `roots` namespaces. `modules` are the application's module names."""
         self.holders: list[Holder] = []
         self.models: list[type] = []
         """The application's pydantic classes, whose validators hold references of their own."""
@@ -77,12 +77,12 @@ class Search:
         del self._seen, self._layouts, self._queue
 
     def _holds(self, value: Any, depth: int = 0) -> bool:
-        """Whether the value is one to replace. Anything else is queued, to be looked into."""
+        """Return whether the value needs replacing. Queue any other object to be searched."""
         kind = type(value)
         if kind is BuiltinFunctionType or kind is MethodType:
             return is_source(value)
         if kind is tuple:
-            shallow = depth < _DEEPEST_TUPLE and len(value) <= _LARGEST_CONTAINER
+            shallow = depth < _MAX_TUPLE_DEPTH and len(value) <= _MAX_CONTAINER_SIZE
             return shallow and sum(self._holds(each, depth + 1) for each in value) > 0
         if id(kind) not in _PLAIN:
             self._queue.append(value)
@@ -107,12 +107,12 @@ class Search:
         if kind is FunctionType:
             self._function(value)
         elif id(kind) in _DICTS:
-            if len(value) <= _LARGEST_CONTAINER:
+            if len(value) <= _MAX_CONTAINER_SIZE:
                 self._items(value, dict.copy(value).items())
             if kind is defaultdict:
                 self._attribute(value, "default_factory")
         elif kind is list:
-            if len(value) <= _LARGEST_CONTAINER:
+            if len(value) <= _MAX_CONTAINER_SIZE:
                 self._items(value, enumerate(value.copy()))
         elif kind is staticmethod or kind is classmethod:
             self._holds(value.__func__)
@@ -171,7 +171,7 @@ class Search:
         if type(attributes) is dict:
             if own:
                 self._items(attributes, attributes.copy().items())
-            else:  # It may be what a library's decorator made of the application's function.
+            else:  # It may be a library's wrapper around one of the application's functions.
                 self._queue.extend(v for v in list(attributes.values()) if type(v) is FunctionType)
         for slot in slots:
             try:
@@ -182,7 +182,7 @@ class Search:
                 self._add(slot.__get__, slot.__set__, instance)
 
     def _layout(self, cls: type) -> tuple[bool, Any, list[Any]]:
-        """Whether to look into a class's instances, and how to without `__getattribute__`."""
+        """Return whether to search a class's instances, and its `__dict__` and slot descriptors."""
         if id(cls) not in self._layouts:
             bases = [_class_dict(base).copy() for base in _mro(cls)]
             module = bases[0].get("__module__")

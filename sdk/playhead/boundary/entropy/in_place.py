@@ -1,4 +1,4 @@
-"""Hooks a Python function by changing its code, which reaches every reference to it at once."""
+"""Hooks a Python function by replacing its code object, which affects every reference to it."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from playhead.boundary.entropy.shutdown import lasting
+from playhead.boundary.entropy.builtin_hooks import shutdown_safe
 from playhead.boundary.patches import Patches
 
 CALLER_DEPTH = 2
-"""The relay's frame sits between such a hook and its caller."""
+"""The `depth` that such a hook passes to `reader`: `_relay` adds a frame above the hook."""
 
 
 def _relay(*args: Any, _playhead_hook: Any, **kwargs: Any) -> Any:
@@ -20,7 +20,7 @@ def _relay(*args: Any, _playhead_hook: Any, **kwargs: Any) -> Any:
 def hook(
     patches: Patches, function: Any, make: Callable[[Callable[..., Any]], Callable[..., Any]]
 ) -> None:
-    """`make` is given a copy of the function as it was, and gives what is to run instead."""
+    """Make `function` run `make(original)`, where `original` is a copy of it as it was."""
     code, keyword_defaults = function.__code__, function.__kwdefaults__
     original = FunctionType(code, function.__globals__, function.__name__, function.__defaults__)
     original.__kwdefaults__ = keyword_defaults
@@ -30,7 +30,7 @@ def hook(
         function.__kwdefaults__ = keyword_defaults
         del function.__wrapped__
 
-    instead = lasting(make(original))
+    instead = shutdown_safe(make(original))
     function.__wrapped__ = original  # For `inspect.signature`.
     function.__kwdefaults__ = {**(keyword_defaults or {}), "_playhead_hook": instead}
     function.__code__ = _relay.__code__.replace(co_name=code.co_name, co_qualname=code.co_qualname)

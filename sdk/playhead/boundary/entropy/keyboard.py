@@ -1,4 +1,4 @@
-"""`input()` and `getpass()`. A replay shows the prompt, and never reads standard input.
+"""Hooks `input()` and `getpass()`. A replay shows the prompt, and never reads standard input.
 
 A password or key that is typed is stored as a marker, and redacted wherever it turns up later.
 """
@@ -12,9 +12,8 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import fakes, references
-from playhead.boundary.entropy.builtin_hooks import StandIn
+from playhead.boundary.entropy.builtin_hooks import StandIn, shutdown_safe
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
-from playhead.boundary.entropy.shutdown import lasting
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Muted, inside
 from playhead_exporter.redact.markers import CREDENTIAL
@@ -22,7 +21,7 @@ from playhead_exporter.redact.secrets.typed import is_secret_answer, remember_ty
 
 _END = {"raised": "EOFError"}
 _INTERRUPTED = {"raised": "KeyboardInterrupt"}
-# These print a prompt themselves, and keep it in a variable of this name.
+# These modules print the prompt themselves, and hold it in a local variable of this name.
 _PROMPT_VARIABLES = {
     "click.termui": "text",
     "typer._click.termui": "text",
@@ -32,49 +31,49 @@ _PROMPT_VARIABLES = {
 
 def install(patches: Patches, builtins: ModuleType) -> None:
     switch_on(patches, "input")
-    references.substitute(patches, builtins, [_stand_in(builtins)])
+    references.substitute(patches, builtins, [_input_wrapper(builtins)])
 
 
 def install_for_getpass(patches: Patches, getpass: ModuleType) -> None:
     switch_on(patches, "input")
-    references.substitute(patches, getpass, [_getpass_stand_in(getpass.getpass)])
+    references.substitute(patches, getpass, [_getpass_wrapper(getpass.getpass)])
 
 
 @functools.cache
-def _stand_in(builtins: ModuleType) -> StandIn:
+def _input_wrapper(builtins: ModuleType) -> StandIn:
     original = fakes.real_functions(builtins, ["input"])["input"]
 
     def hook(*args: Any) -> str:
         ask = functools.partial(original, *args)
         is_secret = functools.partial(_is_secret, args, sys._getframe().f_back)
         if len(args) > 1 or (found := reader("input")) is None:
-            return _asked(ask, is_secret)[0]
+            return _ask(ask, is_secret)[0]
         if found[0].offline:
             print(*args, end="", flush=True)
-            return _served(found)
+            return _replay(found)
         # On a terminal the prompt does not pass through `sys.stdout`.
         found[0].printed("".join(map(str, args)).encode("utf-8", "replace"), "flushed")
         with inside(Muted(found[0])):
-            return _recorded(found, ask, is_secret)
+            return _record(found, ask, is_secret)
 
-    return StandIn(original, lasting(hook))
+    return StandIn(original, shutdown_safe(hook))
 
 
 @functools.cache
-def _getpass_stand_in(original: Callable[..., str]) -> Any:
+def _getpass_wrapper(original: Callable[..., str]) -> Any:
     @functools.wraps(original)
     def hook(*args: Any, **kwargs: Any) -> str:
         ask = functools.partial(original, *args, **kwargs)
-        # A recording of format 1 has no answers to it.
+        # Recordings of format 1 hold no `getpass` answers.
         if (found := reader("input")) is None or found[0].format == 1:
-            return _asked(ask, lambda _: True)[0]
+            return _ask(ask, lambda _: True)[0]
         if found[0].offline:
             print(args[0] if args else kwargs.get("prompt", "Password: "), file=sys.stderr)
-            return _served(found)
+            return _replay(found)
         with inside(Muted(found[0])):
-            return _recorded(found, ask, lambda _: True)
+            return _record(found, ask, lambda _: True)
 
-    return lasting(hook)
+    return shutdown_safe(hook)
 
 
 def _is_secret(args: tuple[Any, ...], caller: FrameType | None, line: str) -> bool:
@@ -84,8 +83,8 @@ def _is_secret(args: tuple[Any, ...], caller: FrameType | None, line: str) -> bo
     return is_secret_answer(str(prompt), line)
 
 
-def _asked(ask: Callable[[], str], is_secret: Callable[[str], bool]) -> tuple[str, str]:
-    """The answer, and what may be stored of it."""
+def _ask(ask: Callable[[], str], is_secret: Callable[[str], bool]) -> tuple[str, str]:
+    """Ask the user. Return the answer, and the form in which it may be stored."""
     line = ask()
     if isinstance(line, str) and line.strip() and is_secret(line):
         remember_typed(line)
@@ -97,9 +96,9 @@ def _read(found: Reader, outcome: Any) -> Any:
     return found[0].read("input", found[1], lambda: outcome, clock=False)
 
 
-def _recorded(found: Reader, ask: Callable[[], str], is_secret: Callable[[str], bool]) -> str:
+def _record(found: Reader, ask: Callable[[], str], is_secret: Callable[[str], bool]) -> str:
     try:
-        line, stored = _asked(ask, is_secret)
+        line, stored = _ask(ask, is_secret)
     except (EOFError, KeyboardInterrupt) as error:  # Either is how a user leaves a chat.
         _read(found, _END if isinstance(error, EOFError) else _INTERRUPTED)
         raise
@@ -107,7 +106,7 @@ def _recorded(found: Reader, ask: Callable[[], str], is_secret: Callable[[str], 
     return line
 
 
-def _served(found: Reader) -> str:
+def _replay(found: Reader) -> str:
     outcome = _read(found, _END)
     if isinstance(outcome, str):
         return outcome

@@ -1,4 +1,4 @@
-"""The modules that are loaded, sorted by whose they are. Each is looked at once."""
+"""Sorts the loaded modules into the application's and libraries', inspecting each only once."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ Namespace = dict[str, Any]
 _HOOKABLE = frozenset(map(id, (BuiltinFunctionType, MethodType, StandIn)))
 
 
-class Loaded:
+class LoadedModules:
     def __init__(self) -> None:
         self.application: dict[str, Namespace] = {}
         self.libraries: dict[str, Namespace] = {}
-        """Only those with a global that could be a clock or a generator's method."""
+        """Only libraries with a global that could be a clock or a random generator's method."""
         self._modules: dict[str, object] = {}
         self._adopted = callers.adopted()
 

@@ -1,7 +1,7 @@
-"""The event loop's clock.
+"""Hooks the event loop's clock, `loop.time()`.
 
-What it gives may be handed back to the loop as a deadline, and the loop keeps real time. So a
-replay moves the recorded readings up to the real clock.
+A reading may be passed back to the loop as a deadline, and the loop runs on real time. So a replay
+shifts the recorded readings forward to the real clock.
 """
 
 from __future__ import annotations
@@ -18,17 +18,17 @@ from playhead.boundary.patches import Patches
 _MAX_REPLAYS = 256
 
 
-def _ordering(compare: Callable[[float, Any], bool]) -> Callable[[Moved, Any], bool]:
-    def method(self: Moved, other: Any) -> bool:
-        if isinstance(other, Moved):
+def _ordering(compare: Callable[[float, Any], bool]) -> Callable[[_Shifted, Any], bool]:
+    def method(self: _Shifted, other: Any) -> bool:
+        if isinstance(other, _Shifted):
             return compare(self.recorded, other.recorded)
         return compare(float(self), other)
 
     return method
 
 
-class Moved(float):
-    """A moved reading. Two of them differ by just what the recorded ones did, to the last bit."""
+class _Shifted(float):
+    """A shifted clock reading. Subtracting or comparing two uses their exact recorded values."""
 
     __slots__ = ("recorded",)
     recorded: float
@@ -36,12 +36,12 @@ class Moved(float):
     def __add__(self, other: Any) -> Any:
         if not isinstance(other, int | float):
             return NotImplemented
-        return _moved(float(self) + float(other), self.recorded + float(other))
+        return _shifted(float(self) + float(other), self.recorded + float(other))
 
     __radd__ = __add__
 
     def __sub__(self, other: Any) -> Any:
-        if isinstance(other, Moved):
+        if isinstance(other, _Shifted):
             return self.recorded - other.recorded
         return self + -other if isinstance(other, int | float) else NotImplemented
 
@@ -52,10 +52,10 @@ class Moved(float):
         return float, (float(self),)
 
 
-def _moved(value: float, recorded: float) -> Moved:
-    moved = Moved(value)
-    moved.recorded = recorded
-    return moved
+def _shifted(value: float, recorded: float) -> _Shifted:
+    shifted = _Shifted(value)
+    shifted.recorded = recorded
+    return shifted
 
 
 @functools.lru_cache(maxsize=_MAX_REPLAYS)
@@ -70,7 +70,7 @@ def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
 def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
     _hook_time(patches, uvloop.Loop)
 
-    # It reads the clock from C. Without a frame in between, that would look like its caller's read.
+    # uvloop reads the clock from C here. Without this frame, it would count as the caller's read.
     @patches.around(uvloop.Loop, "call_at")
     def call_at(original: Any, /, *args: Any, **kwargs: Any) -> Any:
         return original(*args, **kwargs)
@@ -88,9 +88,9 @@ def _hook_time(patches: Patches, loop_type: Any) -> None:
         served: Any = node.read("loop.time", function, lambda: now, clock=True)
         if not node.offline:
             return now
-        # It never lags the real clock, or a replay that is slow would find its deadlines past.
+        # Never lag the real clock, or a slow replay would find that its deadlines have passed.
         shift = _shift_of(node.run_id)
         shift[0] = max(shift[0], now - served)
-        return _moved(served + shift[0], served)
+        return _shifted(served + shift[0], served)
 
     patches.replace(loop_type, "time", time)

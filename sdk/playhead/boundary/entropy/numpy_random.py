@@ -1,7 +1,7 @@
-"""NumPy's generators. What is kept is the state before each draw, however large the draw is.
+"""Hooks NumPy's generators, recording the generator's state before each draw, not the values.
 
-Once for each node would not do, since a stubbed tool or another task may draw in between. A
-replay draws from a scratch generator in that state, and so never seeds the program's own.
+One state for each node is not enough, since a stubbed tool or another task may draw in between. A
+replay draws from a temporary generator in the recorded state, and never seeds the program's.
 """
 
 from __future__ import annotations
@@ -14,16 +14,15 @@ from types import MethodType, ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import bulk, numpy_states, references, type_dict
-from playhead.boundary.entropy.builtin_hooks import StandIn
+from playhead.boundary.entropy.builtin_hooks import StandIn, shutdown_safe
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
-from playhead.boundary.entropy.shutdown import lasting
 from playhead.boundary.patches import Patches
 
 _NOT_DRAWS = frozenset({"seed", "get_state", "set_state", "spawn"})
 _LOCKS = 61
 
-_BYTES_A_DRAW = 400
-"""What a small state costs in memory. It also ends the work that a hot loop would cause."""
+_BYTES_PER_DRAW = 400
+"""The memory that a small state takes. Charging it also stops recording in a hot loop."""
 
 _locks: dict[tuple[int, int], threading.RLock] = {}
 
@@ -43,15 +42,15 @@ def install(patches: Patches, module: ModuleType) -> None:
                     return MethodType(hook, generator)
         return method
 
-    references.substitute(patches, module, _stand_ins(module), hooked)
+    references.substitute(patches, module, _wrappers(module), hooked)
 
 
 @functools.cache
-def _stand_ins(module: ModuleType) -> list[StandIn]:
+def _wrappers(module: ModuleType) -> list[StandIn]:
     shared = module.mtrand._rand
     return [
         StandIn(
-            references.as_held(module, hook.__wrapped__.__get__(shared, type(shared))),
+            references.module_copy(module, hook.__wrapped__.__get__(shared, type(shared))),
             MethodType(hook, shared),
         )
         for name, hook in _hooks(module.RandomState).items()
@@ -62,7 +61,7 @@ def _stand_ins(module: ModuleType) -> list[StandIn]:
 @functools.cache
 def _hooks(owner: type) -> dict[str, Any]:
     return {
-        name: lasting(_hook(owner, method))
+        name: shutdown_safe(_hook(owner, method))
         for name, method in vars(owner).items()
         if callable(method) and not name.startswith("_") and name not in _NOT_DRAWS
     }
@@ -72,20 +71,20 @@ def _hook(owner: type, original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def hook(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         found = reader("numpy")
-        if found is None or not isinstance(self, owner) or not _worth_reading(found):
+        if found is None or not isinstance(self, owner) or not _is_within_budget(found):
             return original(self, *args, **kwargs)
         # No other thread may draw between the reading of the state and this draw.
         with _lock(self):
-            return original(numpy_states.to_draw_from(found, owner, self), *args, **kwargs)
+            return original(numpy_states.generator_for_draw(found, owner, self), *args, **kwargs)
 
     return hook
 
 
-def _worth_reading(found: Reader) -> bool:
-    return found[0].offline or bulk.affords(*found, _BYTES_A_DRAW)
+def _is_within_budget(found: Reader) -> bool:
+    return found[0].offline or bulk.charge(*found, _BYTES_PER_DRAW)
 
 
 def _lock(generator: object) -> threading.RLock:
-    # By process id: a child may be forked while another thread holds its parent's.
+    # Keyed by process id, since a child may be forked while another thread holds the lock.
     key = os.getpid(), id(generator) % _LOCKS
     return _locks.get(key) or _locks.setdefault(key, threading.RLock())

@@ -1,4 +1,4 @@
-"""The state of a NumPy generator as a list of numbers, and a generator in that state again."""
+"""Stores the state of a NumPy generator as a list of numbers, and restores it in a replay."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _SMALL_ARRAY = 64
 
 @dataclass
 class _Tables:
-    """A Mersenne Twister's table is 2.5 kB and lasts many draws, so later ones only name it."""
+    """A node's Mersenne Twister tables. Each is 2.5 kB, so it is stored once and then named."""
 
     stored: set[tuple[str, str, Lane, int]] = field(default_factory=set)
     served: dict[int, list[int]] = field(default_factory=dict)
@@ -28,8 +28,8 @@ class _Tables:
 _tables: weakref.WeakKeyDictionary[CallScope, _Tables] = weakref.WeakKeyDictionary()
 
 
-def to_draw_from(found: Reader, owner: Any, generator: Any) -> Any:
-    """Record the generator's state and give the generator, or give one in the recorded state."""
+def generator_for_draw(found: Reader, owner: Any, generator: Any) -> Any:
+    """Record the generator's state and return it. In replay, return one in the recorded state."""
     node, function = found
     legacy = owner.__name__ == "RandomState"
     try:
@@ -46,9 +46,7 @@ def to_draw_from(found: Reader, owner: Any, generator: Any) -> Any:
         assert isinstance(served, list)
         recorded = _rebuilt(state, iter(served), tables)
         if list(map(_comparable, _leaves(recorded))) == list(map(_comparable, _leaves(state))):
-            return (
-                generator  # It is seeded, and has to stay in step for the libraries that share it.
-            )
+            return generator  # It is seeded, and must stay in step for libraries that share it.
         scratch = owner(type(bits)(0))
         scratch.set_state(recorded) if legacy else setattr(scratch.bit_generator, "state", recorded)
     except Exception as error:
@@ -79,11 +77,11 @@ def _record(found: Reader, source: str, tables: _Tables, state: Any) -> None:
             numbers.append(bulk.pack(leaf))
         else:
             name = int.from_bytes(blake2b(leaf, digest_size=8).digest())
-            # Each function and lane is served apart, so each needs a copy.
+            # Values are replayed for each function and lane separately, so each needs a copy.
             key = source, function, current_lane(), name
             if key in tables.stored:
                 numbers.append([name])
-            elif bulk.affords(node, function, len(leaf)):
+            elif bulk.charge(node, function, len(leaf)):
                 tables.stored.add(key)
                 numbers.append([name, *bulk.pack(leaf)])
             else:
@@ -92,7 +90,7 @@ def _record(found: Reader, source: str, tables: _Tables, state: Any) -> None:
 
 
 def _rebuilt(like: Any, numbers: Iterator[Any], tables: _Tables) -> Any:
-    """`like` is a state of the same kind, and gives the shape that the numbers are put in."""
+    """Return the state that `numbers` encode. `like` is a state with the same structure."""
     if isinstance(like, dict):
         return {name: _rebuilt(value, numbers, tables) for name, value in sorted(like.items())}
     if isinstance(like, str):

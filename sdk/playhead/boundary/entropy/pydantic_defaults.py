@@ -1,4 +1,4 @@
-"""Gives pydantic's compiled validators the hooked form of their default factories."""
+"""Recompiles pydantic validators whose default factories are unhooked entropy functions."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 
 def refresh(models: Iterable[Any], replacement: Callable[[Any], Any]) -> None:
-    """Compile again, from the same schema, each validator that holds a replaced factory.
+    """Recompile, from the same schema, each validator with a factory that `replacement` changes.
 
     `model_rebuild` would run the application's schema hooks again, and leave a model without a
     validator for a moment.
@@ -20,7 +20,7 @@ def refresh(models: Iterable[Any], replacement: Callable[[Any], Any]) -> None:
         if vars(model).get("__pydantic_complete__")
         and _update(vars(model).get("__pydantic_core_schema__"), replacement, visited)
     ]
-    # The validator of a complete model would be used again as it is, in the models that nest it.
+    # Otherwise pydantic would reuse a model's old validator in the models that nest it.
     for model in stale:
         model.__pydantic_complete__ = False
     try:
@@ -36,12 +36,12 @@ def _compile(model: Any) -> None:
     if type(validator).__name__ == "SchemaValidator":
         build, arguments = validator.__reduce__()
         model.__pydantic_validator__ = build(*arguments)
-    elif hasattr(model, "model_rebuild"):  # A plugin has wrapped it, and has to again.
+    elif hasattr(model, "model_rebuild"):  # A plugin wrapped it, and must do so again.
         model.model_rebuild(force=True, raise_errors=False)
 
 
 def _update(schema: Any, replacement: Callable[[Any], Any], visited: dict[int, bool]) -> bool:
-    """Replace the factories in a schema, and say whether it has any that were replaced."""
+    """Replace the default factories in a schema, and return whether any changed."""
     if type(schema) is not dict and type(schema) is not list and type(schema) is not tuple:
         return False
     if id(schema) in visited:

@@ -1,7 +1,7 @@
-"""The generators of `random`, hooked at the two primitives that every method draws from.
+"""Hooks `random`'s generators at `random()` and `getrandbits()`, which all their methods use.
 
-A replay draws from the real generator too and discards the value, so the generator is neither
-seeded nor held back, and a seeded one stays in step for the libraries that share it.
+A replay also draws from the real generator and discards the value. The generator is never reseeded,
+and a seeded one stays in step for the libraries that share it.
 """
 
 from __future__ import annotations
@@ -14,9 +14,8 @@ from types import BuiltinFunctionType, MethodType, ModuleType
 from typing import Any
 
 from playhead.boundary.entropy import bulk, in_place, references
-from playhead.boundary.entropy.builtin_hooks import StandIn
+from playhead.boundary.entropy.builtin_hooks import StandIn, shutdown_safe
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
-from playhead.boundary.entropy.shutdown import lasting
 from playhead.boundary.patches import Patches
 
 _MAX_BITS_IN_A_NUMBER = 256
@@ -53,14 +52,14 @@ def _many_bits(found: Reader, count: int, value: int) -> int:
     if node.offline:
         served: Any = node.read(source, function, lambda: None, clock=False)
         return value if served is None else int.from_bytes(bulk.unpack(served, size), "little")
-    if bulk.affords(node, function, size):
+    if bulk.charge(node, function, size):
         words: Any = bulk.pack(value.to_bytes(size, "little"))
         node.read(source, function, lambda: words, clock=False)
     return value
 
 
 def _gauss(original: Callable[..., float]) -> Callable[..., Any]:
-    """Hooked whole, since it makes values in pairs and may hold one from before the run."""
+    """Hook `gauss` whole, since it makes values in pairs and may hold one from before the run."""
 
     def hook(self: Random, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
         found = reader("random", in_place.CALLER_DEPTH)
@@ -72,7 +71,7 @@ def _gauss(original: Callable[..., float]) -> Callable[..., Any]:
     return hook
 
 
-_PRIMITIVES = {"random": lasting(_random_float), "getrandbits": lasting(_getrandbits)}
+_PRIMITIVES = {"random": shutdown_safe(_random_float), "getrandbits": shutdown_safe(_getrandbits)}
 
 
 def install(patches: Patches, random: ModuleType) -> None:
@@ -82,15 +81,15 @@ def install(patches: Patches, random: ModuleType) -> None:
     for name, hook in _PRIMITIVES.items():
         patches.replace(Random, name, hook)
     in_place.hook(patches, vars(Random)["gauss"], _gauss)
-    references.substitute(patches, random, _stand_ins(random), _hooked)
+    references.substitute(patches, random, _wrappers(random), _hooked)
 
 
 @functools.cache
-def _stand_ins(random: ModuleType) -> list[StandIn]:
+def _wrappers(random: ModuleType) -> list[StandIn]:
     shared = random._inst
     originals = {name: vars(_random.Random)[name].__get__(shared) for name in _PRIMITIVES}
     return [
-        StandIn(references.as_held(random, original), MethodType(_PRIMITIVES[name], shared))
+        StandIn(references.module_copy(random, original), MethodType(_PRIMITIVES[name], shared))
         for name, original in originals.items()
     ]
 

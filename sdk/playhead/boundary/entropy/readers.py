@@ -1,4 +1,4 @@
-"""Decides whether a read of entropy belongs to a node, and to which function there."""
+"""Decides whether a clock or random read is recorded, and under which node and function."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from playhead.boundary.patches import Patches
 from playhead.boundary.scope import CallScope, active_node
 
 Reader = tuple[CallScope, str]
-"""The node that keeps the value, and the function that it is kept for."""
+"""The node that stores a value, and the name of the function that reads it."""
 
 
 class _Role(enum.Enum):
     RELAY = enum.auto()
-    """Reads on behalf of whoever called it."""
+    """Reads on behalf of its caller, so the stack walk continues."""
     FACTORY = enum.auto()
-    """Fills in the defaults of an object that its caller is making."""
+    """Fills in the defaults of an object that its caller is creating."""
     DELEGATE = enum.auto()
-    """Its reads decide what the program does, so they are served in its own name."""
+    """Its reads affect what the program does, so they are recorded under the library's name."""
 
 
 # Where frameworks make the program's own pydantic models, whose default factories read entropy.
@@ -52,20 +52,23 @@ _switched_on: set[str] = set()
 
 
 def switch_on(patches: Patches, switch: str) -> None:
-    """A stand-in that the program holds on to outlives its patches, so each asks by name."""
+    """Enable a group of hooks by name until `patches` is undone, even those the program keeps."""
     _switched_on.add(switch)
     patches.on_undo(lambda: _switched_on.discard(switch))
 
 
 def reader(switch: str, depth: int = 1) -> Reader | None:
-    """Who is reading, if it is to be recorded. The caller is `depth` frames above the hook."""
+    """Return the node and function to record a read under, or None if it is not recorded.
+
+    `switch` is the name given to `switch_on`. The reading code is `depth` frames above the hook.
+    """
     try:
         node = active_node()
         if node is None or switch not in _switched_on:
             return None
         function = _function(sys._getframe(depth + 1), switch)
     except Exception:
-        return None  # No Python code is calling, or the interpreter is taking its modules apart.
+        return None  # No Python code is calling, or the interpreter is shutting down.
     return None if function is None else (node, function)
 
 
@@ -77,30 +80,31 @@ def _function(frame: FrameType | None, switch: str) -> str | None:
         if code.co_name == "__init__" and code.co_filename.startswith("<"):
             role = _Role.FACTORY  # Generated, by dataclasses or attrs.
         elif callers.origin(module, code.co_filename) is callers.Origin.APPLICATION:
-            return callers.function_of(frame) + suffix
+            return callers.function_name(frame) + suffix
         elif switch == "input" and module == "rich.console":
             role = _Role.RELAY  # Not for its clock, which it reads only on a terminal.
-        elif switch == "clock" and module.startswith("litellm.") and _stamps_a_response(code):
+        elif switch == "clock" and module.startswith("litellm.") and _sets_created_time(code):
             return litellm_reader()
         elif (role := _role(module)) is None:
             return None
         if role is _Role.DELEGATE:
             return module.partition(".")[0]
         if role is _Role.FACTORY:
-            # Kept apart, since a library's factory may be hooked in one process and not another.
+            # A separate key, since a library's factory may be hooked in one process and not
+            # another.
             suffix = " (defaults)"
         frame = frame.f_back
     return None
 
 
 def litellm_reader() -> str:
-    """Its logging threads make responses too, and must never take the values of the caller's."""
+    """Return the function name for litellm's reads. It has the lane, to keep log threads apart."""
     return f"litellm{current_lane().path}"
 
 
 @lru_cache(maxsize=1024)
-def _stamps_a_response(code: CodeType) -> bool:
-    """litellm gives each response a `created` time of its own."""
+def _sets_created_time(code: CodeType) -> bool:
+    """Return whether this litellm function sets the `created` time of a response."""
     return "created" in (*code.co_names, *code.co_varnames, *code.co_consts)
 
 

@@ -1,4 +1,4 @@
-"""Points the references that were taken before the hooks went in at the hooks.
+"""Redirects references that were taken before the hooks, such as `from time import time`.
 
 `init()` usually comes after the application's imports, and `playhead record` before them. A run
 recorded one way has to replay the other way.
@@ -15,19 +15,19 @@ from typing import Any
 
 from playhead.boundary.entropy import fakes, holders, pydantic_defaults
 from playhead.boundary.entropy.builtin_hooks import StandIn, keep_originals_picklable
-from playhead.boundary.entropy.loaded import Loaded
+from playhead.boundary.entropy.loaded import LoadedModules
 from playhead.boundary.patches import Patches
 from playhead.boundary.warnings import warn_once
 
 Replacement = Callable[[Any], Any]
-"""Gives what is to replace a C function or a bound method, or else the same object."""
+"""Returns the hook for a C function or bound method, or the same object if it has none."""
 
 
-class _Findings:
-    """The hooks go in one after another, and share one look at the program."""
+class _SearchCache:
+    """Caches the search of the application's objects, so that all the hooks share one."""
 
     def __init__(self) -> None:
-        self.loaded = Loaded()
+        self.loaded = LoadedModules()
         self._searched: object = None
         self._search = holders.Search((), ())
 
@@ -40,55 +40,55 @@ class _Findings:
         return self._search
 
 
-_findings = functools.cache(_Findings)
+_search_cache = functools.cache(_SearchCache)
 
-# They must not keep the program's objects from being finalised.
-atexit.register(_findings.cache_clear)
+# The cache must not keep the program's objects from being finalised.
+atexit.register(_search_cache.cache_clear)
 
 
 def substitute(
     patches: Patches,
     module: ModuleType,
-    stand_ins: Collection[StandIn],
+    wrappers: Collection[StandIn],
     others: Replacement = lambda value: value,
 ) -> None:
-    """Put stand-ins in their module, and wherever else their originals are held."""
+    """Put each `StandIn` in `module` and wherever its original is held. `others` maps the rest."""
     keep_originals_picklable()
-    forth = {id(each.__wrapped__): each for each in stand_ins}
-    back = {id(each): each.__wrapped__ for each in stand_ins}
-    held = {id(vars(module).get(each.__name__)) for each in stand_ins}
-    faked = not held <= forth.keys() | back.keys()
+    to_hook = {id(each.__wrapped__): each for each in wrappers}
+    to_original = {id(each): each.__wrapped__ for each in wrappers}
+    held = {id(vars(module).get(each.__name__)) for each in wrappers}
+    faked = not held <= to_hook.keys() | to_original.keys()
 
     def rebind(replacements: Mapping[int, Any]) -> None:
-        # Libraries too: one may turn out to be the application, or be keeping it for a test.
+        # Libraries too: one may turn out to be the application, or hold the original for a test.
         _rebind(vars(module), replacements)
-        loaded = _findings().loaded
+        loaded = _search_cache().loaded
         loaded.update()
         for namespace in (*loaded.application.values(), *loaded.libraries.values()):
             _rebind(namespace, replacements)
 
     def replacement(value: Any) -> Any:
-        # By equality too: while a fake hides a bound method, a copy has to do for the original.
-        same = (each for each in stand_ins if each.__wrapped__ == value)
+        # By equality: while a fake hides a bound method, the wrapped original is only a copy of it.
+        same = (each for each in wrappers if each.__wrapped__ == value)
         return next(same, None) or others(value)
 
-    patches.on_undo(lambda: rebind(back))
-    rebind(forth)
-    follow(replacement)
+    patches.on_undo(lambda: rebind(to_original))
+    rebind(to_hook)
+    redirect(replacement)
     if faked:
         _replace(holders.Search((), fakes.patchers()), replacement)
 
 
-def as_held(module: ModuleType, method: Any) -> Any:
-    """The module's own copy of a bound method, since each lookup makes a new object."""
+def module_copy(module: ModuleType, method: Any) -> Any:
+    """Return the module's own object for a bound method, since each lookup creates a new one."""
     held = vars(module).get(method.__name__)
     return held if type(held) is type(method) and held == method else method
 
 
-def follow(replacement: Replacement) -> None:
-    """Replace what the application holds: in globals, classes, defaults, closures and objects."""
+def redirect(replacement: Replacement) -> None:
+    """Apply `replacement` in the application's globals, classes, defaults, closures and objects."""
     try:
-        search = _findings().search()
+        search = _search_cache().search()
         if _replace(search, replacement):
             pydantic_defaults.refresh(search.models, replacement)
     except Exception as error:
@@ -105,7 +105,7 @@ def _rebind(namespace: dict[str, Any], replacements: Mapping[int, Any]) -> None:
 def _replace(search: holders.Search, replacement: Replacement) -> bool:
     changed, left = False, []
     for holder in search.holders:
-        # The place may be gone since the search.
+        # The variable may have been deleted since the search.
         with suppress(LookupError, AttributeError, ValueError):
             old = holder.get()
             if (new := _replaced(old, replacement)) is not old:
@@ -113,7 +113,7 @@ def _replace(search: holders.Search, replacement: Replacement) -> bool:
                 changed = True
             if _has_source(new):
                 left.append(holder)
-    search.holders = left  # Each keeps one of the program's objects alive.
+    search.holders = left  # Drop the rest, which would keep the program's objects alive.
     return changed
 
 

@@ -1,8 +1,8 @@
-"""Sets an attribute on a type that is written in C.
+"""Sets an attribute on a type that is written in C, such as `datetime`.
 
-A subclass would not do: pydantic and sqlite3 tell it from the real type. Python forbids this
-assignment, so it is made in the type's own dict, which works on CPython only. A self-test on a
-type of no consequence comes first, and the hooks that need this can be switched off.
+A subclass would not do: pydantic and sqlite3 tell it from the real type. Python forbids the
+assignment, so it is made in the type's own dict, which works on CPython only. The technique is
+first tested on a throwaway type, and the hooks that need it can be disabled.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ def replace(patches: Patches, owner: type, name: str, new: object) -> None:
 
 
 def write(owner: type, name: str, value: object) -> None:
-    """The caller keeps the old value alive, since caches point to it until they are told."""
+    """Set the attribute. The caller must keep the old value alive: type caches may point to it."""
     _write(owner, name, value, _tested_invalidator())
 
 

@@ -1,4 +1,4 @@
-"""The functions of `uuid` that give a new value each time."""
+"""Hooks the functions of `uuid` that return a new value each time."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ def _hook(source: str, original: Callable[..., UUID]) -> Callable[..., UUID]:
         if (found := reader("uuid", in_place.CALLER_DEPTH)) is None or type(value) is not UUID:
             return value
         node, function = found
-        # Arguments become fields of the value, so one made from other arguments is no answer.
+        # Arguments become fields of the UUID, so they are part of the key that it is recorded
+        # under.
         given = [*map(str, args), *(f"{name}={each}" for name, each in kwargs.items())]
         asked = f"{source}({', '.join(given)})" if given else source
         served: Any = node.read(

@@ -1,7 +1,7 @@
-"""Tells the current scope about a connection that no node records.
+"""Reports network connections that no node records to the current scope.
 
 A replay refuses such a connection, and a recording lists it as unsupported. Both go through
-`reach`, so a recording warns of just what its replay would refuse.
+`reach`, so a recording warns of exactly what its replay would refuse.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from playhead.boundary.scope import Muted, Scope, active, active_node
 _MAX_NAMES = 4096
 
 _names: dict[tuple[str, str, int | None], str] = {}
-"""By run, address and port, the name that the run looked up."""
+"""The host name that was looked up, by run id, resolved address and port."""
 _listed: WeakKeyDictionary[Scope, set[tuple[str, int | None]]] = WeakKeyDictionary()
 _listeners: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()
 _accepted: WeakSet[Any] = WeakSet()
@@ -26,20 +26,20 @@ _http_sockets: WeakSet[Any] = WeakSet()
 
 class Guard:
     installed = False
-    """Whether this process has begun a replay. Until then, only a run has to be told anything."""
+    """Whether this process has begun a replay. Until then, only connections in a run matter."""
 
 
 def reach(scope: Scope, host: str, port: int | None, client: str = "") -> None:
-    """The program is about to use this address. `client` names a native driver.
+    """Report a connection: a replay may raise, and a recording lists it as unsupported.
 
-    A driver that does not reveal its server gives its own name as the host.
+    `client` names a native driver. One that does not reveal its server passes its name as `host`.
     """
     scope.check_network(host, port, client)
     if scope.offline or not _is_in_a_run(scope):
         return
     if not client and (node := scope.node) is not None:
         host = _names.get((node.run_id, host, port)) or _names.get((node.run_id, host, None), host)
-    # A driver may go on to use Python's own sockets, which is still the one connection.
+    # A driver may then use Python's sockets for the same connection, so list it only once.
     listed = _listed.setdefault(scope, set())
     if (host, port) not in listed:
         listed.add((host, port))
@@ -47,56 +47,56 @@ def reach(scope: Scope, host: str, port: int | None, client: str = "") -> None:
 
 
 def check_address(address: Any) -> None:
-    """Call before a socket connects or sends to `address`, which is as `socket` takes it."""
-    if (scope := _interested()) is None:
+    """Report that a socket is about to connect or send to `address`, in `socket`'s format."""
+    if (scope := _scope_to_notify()) is None:
         return
     if isinstance(address, str | bytes | bytearray):
-        if not _between_own_processes():
+        if not _is_multiprocessing_call():
             reach(scope, _text(address), None)
     elif isinstance(address, tuple) and len(address) > 1 and isinstance(address[0], str | bytes):
         reach(scope, _text(address[0]), _port(address[1]))
 
 
 def check_name(host: Any, port: Any = None) -> None:
-    """Looking a name up already sends it out. Addresses and `localhost` need no resolver."""
+    """Report a DNS lookup, which is network traffic too. Ignore IP addresses and `localhost`."""
     name = _text(host or "")
     if name and name != "localhost" and not is_address(name):
         check_address((name, port))
 
 
 def check_peer(sock: Any) -> None:
-    """Call before a socket sends. It may have been connected before the run began."""
+    """Report that a socket is about to send. It may have been connected before the run began."""
     scope = active()
     if isinstance(scope, Muted) and isinstance(sock, socket.socket):
         _http_sockets.add(sock)
-    if scope is None or _interested() is None:
+    if scope is None or _scope_to_notify() is None:
         return
-    # An HTTP client also writes between requests, as when it closes TLS. A replay has no need to.
+    # An HTTP client also writes between requests, as when it closes TLS. It will not in a replay.
     if _is_in_a_run(scope) and not scope.offline and _is_among(sock, _http_sockets):
         return
     try:
         peer = sock.getpeername()
-        if not peer or _answers_a_client(sock):
+        if not peer or _is_server_side(sock):
             return
     except OSError:
         return
     check_address(peer)
 
 
-def note_name(host: Any, port: Any, addresses: Iterable[Any]) -> None:
-    """Remember what a name stands for, so that one server is not listed under each address."""
+def remember_name(host: Any, port: Any, addresses: Iterable[Any]) -> None:
+    """Remember a DNS answer, so that a server is listed by name and not once for each address."""
     if host and (node := active_node()) is not None and not is_address(name := _text(host)):
         if len(_names) > _MAX_NAMES:
             _names.clear()
         _names.update({(node.run_id, address, _port(port)): name for address in addresses})
 
 
-def note_server(server: Any, sockets: Iterable[Any]) -> None:
-    """The program listens on these sockets for as long as `server` lives."""
+def remember_server(server: Any, sockets: Iterable[Any]) -> None:
+    """Remember that the program listens on these sockets, for as long as `server` is alive."""
     _listeners[server] = [sock.getsockname() for sock in sockets]
 
 
-def note_client(accepted: Any) -> None:
+def remember_client(accepted: Any) -> None:
     _accepted.add(accepted)
 
 
@@ -110,7 +110,7 @@ def is_address(host: str) -> bool:
     return False
 
 
-def _interested() -> Scope | None:
+def _scope_to_notify() -> Scope | None:
     scope = active()
     return scope if scope and (Guard.installed or scope.offline or _is_in_a_run(scope)) else None
 
@@ -123,8 +123,8 @@ def _is_among(sock: Any, sockets: WeakSet[Any]) -> bool:
     return getattr(sock, "_sock", sock) in sockets  # asyncio hands out a wrapper.
 
 
-def _answers_a_client(sock: Any) -> bool:
-    """Answering a client of the program's own server is not going live."""
+def _is_server_side(sock: Any) -> bool:
+    """Return whether the socket belongs to the program's own server, which may always reply."""
     if _is_among(sock, _accepted):
         return True
     own = sock.getsockname()
@@ -134,7 +134,7 @@ def _answers_a_client(sock: Any) -> bool:
     )
 
 
-def _between_own_processes() -> bool:
+def _is_multiprocessing_call() -> bool:
     frame = sys._getframe(1)
     while (module := str(frame.f_globals.get("__name__"))).startswith("playhead."):
         if frame.f_back is None:

@@ -1,4 +1,4 @@
-"""What this process's file descriptors refer to."""
+"""Looks up this process's open file descriptors, and the files behind them."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ def all_open() -> Iterator[tuple[int, os.stat_result]]:
         try:
             yield int(name), posix.fstat(int(name))
         except OSError:
-            continue  # It was the listing's own.
+            continue  # It was the descriptor that `listdir` itself used.
 
 
 def is_open(file: os.stat_result) -> bool:
-    """Whether the program may hold a lock on a file, which closing any descriptor would drop."""
+    """Return whether this process has the file open, and so may hold a POSIX lock on it."""
     return any(os.path.samestat(file, each) for _, each in all_open())

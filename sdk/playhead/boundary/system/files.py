@@ -1,7 +1,7 @@
-"""Hooks on `open`, on the functions of `os` that take a path, and on `sqlite3.connect`.
+"""Hooks `open`, the functions of `os` that take a path, and `sqlite3.connect`.
 
-Each call goes to the `Files` of the current scope, if it has any: a recorder notes what the program
-sees, and a replay diverts what it writes. `shutil`, `pathlib` and `tempfile` are built on these.
+Each call goes to the current scope's `Files`, if it has one: a recorder stores what the program
+reads, and a replay diverts what it writes. `shutil`, `pathlib` and `tempfile` use these functions.
 """
 
 from __future__ import annotations
@@ -32,9 +32,9 @@ _OTHERS = ("open", "getcwd", "getcwdb")
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
 TEMPORARY_NAMES = "tempfile"
-"""The source of entropy that the names of temporary files are kept under."""
+"""The entropy source under which the names of temporary files are recorded."""
 
-# The real functions stay in these.
+# These modules keep the real functions.
 _UNPATCHED = frozenset({"posix", "_io", "_sqlite3"})
 
 _hooks: list[tuple[StandIn, Callable[..., Any]]] = []
@@ -42,21 +42,21 @@ _users: set[object] = set()
 
 
 def switch_on(user: object) -> None:
-    """Send file calls through the hooks until `user` switches off. Hold the process's lock.
+    """Enable the file hooks until `switch_off(user)`. The caller must hold the recorder's lock.
 
-    While there is no user, each call goes straight to the real function, at next to no cost.
+    While there is no user, each call goes straight to the real function, at almost no cost.
     """
     _users.add(user)
     if len(_users) == 1:
-        for stand_in, hook in _hooks:
-            stand_in.__call__ = hook
+        for wrapper, hook in _hooks:
+            wrapper.__call__ = hook
 
 
 def switch_off(user: object) -> None:
     _users.discard(user)
     if not _users:
-        for stand_in, _ in _hooks:
-            stand_in.__call__ = stand_in.__wrapped__
+        for wrapper, _ in _hooks:
+            wrapper.__call__ = wrapper.__wrapped__
 
 
 def install(patches: Patches, _: ModuleType) -> None:
@@ -71,18 +71,18 @@ def install_for_sqlite(patches: Patches, dbapi2: ModuleType) -> None:
 
 
 def install_for_tempfile(patches: Patches, tempfile: ModuleType) -> None:
-    """A temporary file gets its recorded name, so that it is the same file in a replay."""
+    """Hook `tempfile`, so that a replay's temporary files get their recorded names."""
 
     @patches.around(tempfile._RandomNameSequence, "__next__")
     def next_name(original: Any, names: Any) -> Any:
         if (node := active_node()) is None or not node.executes:
             return original(names)
-        maker = callers.outside_the_standard_library(sys._getframe(2))
+        maker = callers.nearest_non_stdlib_function(sys._getframe(2))
         return node.read(TEMPORARY_NAMES, maker, lambda: original(names), clock=False)
 
     @patches.around(tempfile, "_get_default_tempdir")
     def find_folder(original: Any, *args: Any) -> Any:
-        with inside(NOTHING):  # It is done once in a process, by writing a file.
+        with inside(NOTHING):  # It writes a probe file, once in each process.
             return original(*args)
 
     @patches.around(tempfile, "_sanitize_params")
@@ -95,22 +95,22 @@ def install_for_tempfile(patches: Patches, tempfile: ModuleType) -> None:
 
 def _replace_everywhere(patches: Patches, functions: Mapping[str, Callable[..., Any]]) -> None:
     keep_originals_picklable()
-    stand_ins = {id(real): StandIn(real, _hook(name, real)) for name, real in functions.items()}
-    _hooks.extend((each, each.__call__) for each in stand_ins.values())
-    patches.rebind(stand_ins, lambda module: module not in _UNPATCHED)
+    wrappers = {id(real): StandIn(real, _hook(name, real)) for name, real in functions.items()}
+    _hooks.extend((each, each.__call__) for each in wrappers.values())
+    patches.rebind(wrappers, lambda module: module not in _UNPATCHED)
     # The standard library also holds some of them in a default argument, or in a class.
     closer = getattr(sys.modules.get("tempfile"), "_TemporaryFileCloser", object)
     for method in vars(closer).values():
         if defaults := getattr(method, "__defaults__", None):
-            method.__defaults__ = tuple(stand_ins.get(id(each), each) for each in defaults)
+            method.__defaults__ = tuple(wrappers.get(id(each), each) for each in defaults)
     globber = getattr(sys.modules.get("glob"), "_StringGlobber", object)
     for name, member in list(vars(globber).items()):
-        if type(member) is staticmethod and id(member.__func__) in stand_ins:
-            patches.replace(globber, name, stand_ins[id(member.__func__)])
+        if type(member) is staticmethod and id(member.__func__) in wrappers:
+            patches.replace(globber, name, wrappers[id(member.__func__)])
 
 
 def _hook(name: str, real: Callable[..., Any]) -> Callable[..., Any]:
-    # It outlives this module's names, and is on the path of every `open` and `stat`.
+    # Bind globals to locals: the hook runs on every `open` and `stat`, even during shutdown.
     in_context, process, blocks, thread = current.get, Process, Process.blocks, get_ident
 
     def hook(*args: Any, **kwargs: Any) -> Any:

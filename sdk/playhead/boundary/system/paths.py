@@ -1,4 +1,4 @@
-"""Reads from the arguments of a hooked file function which path it uses, and how."""
+"""Works out from a hooked file function's arguments which path it uses, and how."""
 
 from __future__ import annotations
 
@@ -15,19 +15,21 @@ _WRITERS = frozenset({*hooked.CHANGES, *hooked.CREATES, *hooked.REMOVES})
 
 
 class Use(NamedTuple):
+    """How one file operation uses a path."""
+
     path: str
     reads: bool = False
-    """Whether the call gives an open file that can be read."""
+    """Whether the call returns an open file that can be read."""
     writes: bool = False
     replaces: bool = False
-    """Whether nothing is left of what was there."""
+    """Whether the previous content is discarded."""
     appends: bool = False
     source: str | None = None
-    """What is moved or linked to `path`."""
+    """For a rename or a hard link, the path that is moved or linked to `path`."""
 
 
 def absolute(path: Any, dir_fd: int | None = None) -> str:
-    """A path, or what a descriptor refers to, from the root. Links are not followed."""
+    """Return the absolute form of a path or file descriptor, without resolving symlinks."""
     if isinstance(path, int):
         return descriptors.path_of(path)
     text: str = os.fsdecode(path)
@@ -38,43 +40,45 @@ def absolute(path: Any, dir_fd: int | None = None) -> str:
 
 
 def temporary_folder() -> str:
-    """As `tempfile.gettempdir`, but without writing a file to try the folder out."""
+    """Like `tempfile.gettempdir`, but without writing a probe file."""
     return tempfile.tempdir or os.environ.get("TMPDIR", "").rstrip("/") or "/tmp"
 
 
 def use_of(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Use | None:
-    """None if the call names no path. The real function says what is wrong with its arguments."""
+    """Return how a call of the file function `name` uses its path.
 
-    def given(place: int, keyword: str, default: Any = None) -> Any:
-        return args[place] if len(args) > place else kwargs.get(keyword, default)
+    Return None if it has no path or its arguments are invalid, which the real function will report.
+    """
+
+    def arg(position: int, keyword: str, default: Any = None) -> Any:
+        return args[position] if len(args) > position else kwargs.get(keyword, default)
 
     try:
         if name in hooked.TWO_PATHS:
-            target = absolute(given(1, "dst"), kwargs.get("dst_dir_fd", kwargs.get("dir_fd")))
-            source = (
-                None if name == "symlink" else absolute(given(0, "src"), kwargs.get("src_dir_fd"))
-            )
+            target = absolute(arg(1, "dst"), kwargs.get("dst_dir_fd", kwargs.get("dir_fd")))
+            is_symlink = name == "symlink"
+            source = None if is_symlink else absolute(arg(0, "src"), kwargs.get("src_dir_fd"))
             return Use(target, writes=True, replaces=True, source=source)
         if name == "connect":
-            file = database_file(given(0, "database"), bool(given(7, "uri")))
+            file = database_file(arg(0, "database"), bool(arg(7, "uri")))
             return None if file is None else Use(absolute(file), writes=True)
-        path = given(
+        path = arg(
             0, "file" if name == "io_open" else "path", "." if name in hooked.LISTS else None
         )
         if name.startswith(("getcwd", "fch")) or (isinstance(path, int) and name != "scandir"):
             return None
         path = absolute(path, kwargs.get("dir_fd"))
         if name in ("io_open", "open_code"):
-            return _opening(path, flags_of(given(1, "mode", "r")))
+            return _use_of_open(path, flags_of(arg(1, "mode", "r")))
         if name == "open":
-            return _opening(path, given(1, "flags"))
+            return _use_of_open(path, arg(1, "flags"))
     except (TypeError, ValueError):
         return None
     return Use(path, writes=name in _WRITERS, replaces=name in (*hooked.REMOVES, *hooked.CREATES))
 
 
 def flags_of(mode: str) -> int:
-    """The flags with which `open` opens a file in this mode."""
+    """Return the `os.open` flags for an `open` mode such as "wb"."""
     flags = os.O_RDWR if "+" in mode else os.O_RDONLY if "r" in mode else os.O_WRONLY
     for letter, more in (("w", os.O_TRUNC), ("a", os.O_APPEND), ("x", os.O_EXCL)):
         flags |= os.O_CREAT | more if letter in mode else 0
@@ -82,7 +86,7 @@ def flags_of(mode: str) -> int:
 
 
 def database_file(database: Any, is_uri: bool) -> str | None:
-    """The file that `sqlite3.connect` opens. None for a database in memory."""
+    """Return the file that `sqlite3.connect` would open, or None for an in-memory database."""
     name = os.fsdecode(database)
     if name.startswith("file:") and (is_uri or "?" in name):
         parts = urlsplit(name)
@@ -90,8 +94,8 @@ def database_file(database: Any, is_uri: bool) -> str | None:
     return None if name in ("", ":memory:") else name
 
 
-def _opening(path: str, flags: int) -> Use | None:
-    if flags & os.O_DIRECTORY:  # Or O_TMPFILE, which makes a file with no name in that folder.
+def _use_of_open(path: str, flags: int) -> Use | None:
+    if flags & os.O_DIRECTORY:  # O_TMPFILE includes this flag, and names only a folder.
         return Use(path)
     return Use(
         path,

@@ -1,4 +1,4 @@
-"""What the integration of child programs needs from a stub."""
+"""The interface through which the `subprocess` integration drives a stubbed child program."""
 
 from __future__ import annotations
 
@@ -8,48 +8,49 @@ from playhead.envelope.process import ProcessEvent
 
 
 class Script(Protocol):
-    """A child's recorded events, played one at a time. Any method may raise `Unwind`.
+    """Plays back a child program's recorded events, one at a time. Any method may raise `Unwind`.
 
-    `received` is the child's input that has yet to be compared. What is compared is taken from it.
+    `received` is the input sent to the child that has not been compared with the recording yet.
+    Methods remove from it what they compare.
     """
 
     @property
     def polls(self) -> int | None:
-        """How often the program polled in vain, if it polled."""
+        """How many polls found the child still running in the recording. None if none was made."""
 
     def start(self) -> None:
         """Raise the recorded error, if the child could not be started."""
 
     def peek(self) -> ProcessEvent | None:
-        """The next event."""
+        """Return the next event without consuming it, or None after the last."""
 
     def has_input(self, received: bytearray, is_closed: bool) -> bool:
-        """Whether the program has sent as much as the next event needs."""
+        """Return whether the program has sent all the input that the next event needs."""
 
     def is_held_back(self) -> bool:
-        """Whether a fault delays the next event."""
+        """Return whether an injected fault is delaying the next event."""
 
     def wait_turn(self) -> None: ...
 
     def hurry(self) -> None:
-        """The run is ending, so there is no turn to wait for any more."""
+        """Stop waiting for the recorded order of events, because the run is ending."""
 
     def take(self, received: bytearray) -> ProcessEvent:
-        """The next event happens."""
+        """Consume and return the next event."""
 
     def has_waited_in_vain(self, since: float) -> bool:
-        """Whether the program will not do what the next event needs."""
+        """Return whether to give up waiting for the program to do what the next event needs."""
 
     def missed(self, received: bytearray) -> None:
-        """It has not."""
+        """Report that the program did not do what the next event needs."""
 
     def end(self, received: bytearray) -> None: ...
 
     def abandon(self) -> None:
-        """The program has killed the child before it could answer."""
+        """End the node as cancelled: the program killed the child before it answered."""
 
     def is_over(self) -> bool:
-        """Whether the replay has ended or failed."""
+        """Return whether the replay has ended or failed."""
 
     def check(self) -> None:
-        """Take the program out, if the replay has failed."""
+        """Raise `Unwind` if the replay has failed."""

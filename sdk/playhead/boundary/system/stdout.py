@@ -1,4 +1,4 @@
-"""Tells the current scope what is written to standard output. The stream itself stays as it is."""
+"""Reports writes to standard output to the current scope, without replacing `sys.stdout`."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ from playhead.boundary.scope import active
 class _Watched:
     stream: Any = None
     buffer: Any = None
-    """What takes its bytes, if anything does, and else the stream itself."""
+    """The stream's binary buffer, or the stream itself if it has none."""
     file: os.stat_result | None = None
 
 
 def watch(patches: Patches) -> None:
-    """Until the patches are undone."""
+    """Report writes to standard output until `patches` is undone."""
     if (stream := sys.stdout) is None or _Watched.stream is not None:
         return
     patches.on_undo(lambda: setattr(_Watched, "stream", None))
     with contextlib.suppress(OSError):
         _Watched.file = os.fstat(1)
     if isinstance(stream, io.TextIOWrapper):
-        # So that each text reaches the buffer at once, while its writer is known.
+        # Pass each text on to the buffer at once, while the writer's scope is still current.
         text, was, stream = stream, stream.write_through, stream.buffer
         text.reconfigure(write_through=True)
 
@@ -38,46 +38,46 @@ def watch(patches: Patches) -> None:
 
         patches.on_undo(restore)
     _Watched.stream, _Watched.buffer = sys.stdout, stream
-    # The hooks may be called as Python exits, when this module's names are gone.
-    write, flush, os_write, tell = stream.write, stream.flush, os.write, _tell
+    # Bind globals to locals: the hooks may run during shutdown, when globals are cleared.
+    write, flush, os_write, report = stream.write, stream.flush, os.write, _report
 
     def written(data: Any) -> Any:
         count = write(data)
-        tell(data.encode("utf-8", "replace") if isinstance(data, str) else data, "buffered")
+        report(data.encode("utf-8", "replace") if isinstance(data, str) else data, "buffered")
         return count
 
     def flushed() -> None:
         flush()
-        tell(b"", "flushed")
+        report(b"", "flushed")
 
     def written_directly(descriptor: int, data: Any, /) -> int:
         count = os_write(descriptor, data)
         if descriptor == 1:
-            tell(bytes(data)[:count], "direct")
+            report(bytes(data)[:count], "direct")
         return count
 
-    with contextlib.suppress(AttributeError, TypeError):  # It takes no attributes.
+    with contextlib.suppress(AttributeError, TypeError):  # The stream may be read-only.
         patches.replace(stream, "write", written)
         patches.replace(stream, "flush", flushed)
     patches.replace(os, "write", StandIn(os_write, written_directly))
 
 
 def is_stdout(descriptor: int) -> bool:
-    """Whether what is written to this descriptor is part of the output that is being watched."""
+    """Return whether this descriptor refers to the standard output that is being watched."""
     if _Watched.stream is None or _Watched.file is None:
         return False
     return os.path.samestat(os.fstat(descriptor), _Watched.file)
 
 
 def settle() -> None:
-    """Empty the buffer of a wrapper that the program has put around the stream."""
+    """Flush `sys.stdout` if the program has replaced it with a wrapper of its own."""
     if _Watched.stream is not None and sys.stdout is not _Watched.stream:
         with contextlib.suppress(Exception):
             sys.stdout.flush()
 
 
 def write_again(data: bytes, how: str) -> None:
-    """Write what was recorded, in the way that it was written."""
+    """Write recorded output to standard output. `how` is a value of `Printed.how`."""
     if _Watched.stream is None:
         return
     settle()
@@ -91,6 +91,6 @@ def write_again(data: bytes, how: str) -> None:
             buffer.flush()
 
 
-def _tell(data: Any, how: str, in_scope: Any = active, is_ending: Any = sys.is_finalizing) -> None:
-    if not is_ending() and (scope := in_scope()) is not None:
+def _report(data: Any, how: str, get_scope: Any = active, exiting: Any = sys.is_finalizing) -> None:
+    if not exiting() and (scope := get_scope()) is not None:
         scope.printed(bytes(data), how)

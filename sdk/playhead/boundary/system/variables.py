@@ -1,4 +1,4 @@
-"""Tells the current scope which environment variables the application reads by name."""
+"""Hooks `os.environ`, to report each variable that the application reads to the current scope."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from playhead.boundary import callers
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active
 
-# These read one variable for whoever calls them. `copy` and `items` read all, which says nothing.
-_RELAYS = frozenset(
+# These read one variable for their caller. `copy` and `items` read all, and are not reported.
+_SINGLE_READERS = frozenset(
     {"getenv", "expandvars", "Mapping.get", "Mapping.__contains__", "MutableMapping.pop"}
     | {"_Environ.setdefault"}
 )
@@ -22,18 +22,18 @@ _SETTINGS_LIBRARIES = frozenset({"decouple", "environ", "environs", "starlette"}
 
 class _Thread(threading.local):
     copying: tuple[int, int] | None = None
-    """The frame and the instruction that last asked for all names, as `dict(os.environ)` does."""
+    """The frame id and instruction that last called `keys()`, as `dict(os.environ)` does."""
 
 
 _thread = _Thread()
 
 
 def install(patches: Patches, _: ModuleType) -> None:
-    kind, environ, in_scope = type(os.environ), os.environ, active
+    kind, environ, get_scope = type(os.environ), os.environ, active
     get, keys = kind.__getitem__, kind.keys
 
     def getitem(self: Any, name: Any) -> Any:
-        scope = in_scope() if self is environ and type(name) is str else None
+        scope = get_scope() if self is environ and type(name) is str else None
         if scope is not None and scope.listening and _is_the_application(sys._getframe().f_back):
             scope.read_variable(name)
         return get(self, name)
@@ -48,7 +48,7 @@ def install(patches: Patches, _: ModuleType) -> None:
 
 
 def install_for_pydantic_settings(patches: Patches, module: ModuleType) -> None:
-    """It reads a copy of the whole environment, and looks for its fields in that."""
+    """Hook pydantic-settings, which reads its fields from a copy of the whole environment."""
 
     @patches.around(module.EnvSettingsSource, "get_field_value")
     def get_field_value(original: Any, source: Any, field: Any, name: str) -> Any:
@@ -69,7 +69,7 @@ def _is_the_application(frame: FrameType | None) -> bool:
         if where is callers.Origin.APPLICATION:
             return _thread.copying != (id(frame), frame.f_lasti)
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if frame.f_code.co_qualname not in _RELAYS and package not in _SETTINGS_LIBRARIES:
+        if frame.f_code.co_qualname not in _SINGLE_READERS and package not in _SETTINGS_LIBRARIES:
             break
         frame = frame.f_back
     return False
