@@ -1,6 +1,6 @@
-"""Attribute names of Playhead's spans.
+"""The names of the attributes on Playhead's spans.
 
-`semconv/model/` describes the `playhead.*` names as a Weaver registry.
+`semconv/model/` describes the `playhead.*` names as an OpenTelemetry Weaver registry.
 
 PYTEST_DONT_REWRITE: pytest would warn if it found this package imported before its plugins.
 """
@@ -40,12 +40,12 @@ PROCESS_PYTHON: Final = "playhead.process.python"
 RETRIEVAL_VERSION: Final = "playhead.retrieval.version"
 TOOL_SIGNATURE: Final = "playhead.tool.signature"
 
-# A span that has left for a backend or a span file.
+# A span that was exported to a backend or a span file.
 CONTENT_CHECKS: Final = "playhead.content.checks"
 CONTENT_WITHHELD: Final = "playhead.content.withheld"
 REDACTED: Final = "playhead.redacted"
 
-# A node that was read from the span of other instrumentation.
+# A node that was read from another instrumentation's span.
 FOREIGN_CUT: Final = "playhead.foreign.cut"
 FOREIGN_KEPT: Final = "playhead.foreign.kept"
 
@@ -89,7 +89,7 @@ RUN_DERIVED_FROM: Final = "playhead.run.derived_from"
 RUN_SOURCE_SIGNER: Final = "playhead.run.source_signer"
 RUN_SOURCE_TRUST: Final = "playhead.run.source_trust"
 
-# GenAI conventions. Python's own constants lag behind them.
+# OpenTelemetry's GenAI conventions, whose own Python constants lag behind the specification.
 GEN_AI_OPERATION_NAME: Final = "gen_ai.operation.name"
 GEN_AI_PROVIDER_NAME: Final = "gen_ai.provider.name"
 GEN_AI_AGENT_NAME: Final = "gen_ai.agent.name"
@@ -126,7 +126,7 @@ GEN_AI_OUTPUT_MESSAGES: Final = "gen_ai.output.messages"
 GEN_AI_SYSTEM_INSTRUCTIONS: Final = "gen_ai.system_instructions"
 OPENAI_RESPONSE_SYSTEM_FINGERPRINT: Final = "openai.response.system_fingerprint"
 
-# General conventions.
+# OpenTelemetry's general conventions.
 ERROR_TYPE: Final = "error.type"
 HTTP_REQUEST_METHOD: Final = "http.request.method"
 HTTP_RESPONSE_STATUS_CODE: Final = "http.response.status_code"

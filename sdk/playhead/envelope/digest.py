@@ -16,7 +16,7 @@ from playhead.envelope import remarks
 from playhead.envelope.node import UNFINISHED_UPLOAD, Node
 from playhead.envelope.values import Json, canonical
 
-# Which rule caught a credential depends on the environment, so it does not count.
+# The rule that caught a credential depends on the environment, so its name is not hashed.
 _MARKER = re.compile(rb"\[REDACTED:[\w.-]+\]")
 _UPLOAD = UNFINISHED_UPLOAD.encode()
 
@@ -29,7 +29,7 @@ class Fingerprint(NamedTuple):
 
 
 class Leaf(NamedTuple):
-    """What the digest needs of one node."""
+    """A node's own hash, without its children's, and its position in the tree."""
 
     id: str
     parent_id: str | None
@@ -45,7 +45,7 @@ def fingerprint(data: Json) -> Fingerprint:
 
 
 def outcome(node: Node) -> dict[str, Json]:
-    """How a node ended, as far as that counts."""
+    """Return the parts of a node's outcome that are compared in a replay and enter the digest."""
     if node.late:
         return {"late": True}
     parts: dict[str, Json] = {
@@ -56,13 +56,14 @@ def outcome(node: Node) -> dict[str, Json]:
         "cancelled": node.state == "cancelled" or None,
     }
     if node.remarks:
-        # Checks lead, since one that failed says more than the output that followed from it.
+        # Checks come first, so that a failed check is reported before the output that it caused.
         parts = {"checks": remarks.by_name(node.remarks, "check") or None, **parts}
         parts["notes"] = remarks.by_name(node.remarks, "note") or None
     return {key: value for key, value in parts.items() if value is not None}
 
 
 def own_hash(kind: str, name: str, input_hash: bytes, outcome_hash: bytes) -> bytes:
+    """Hash one node without its children."""
     return sha256(_label_hash(kind, name) + input_hash + outcome_hash).digest()
 
 
@@ -77,7 +78,7 @@ def leaf(node: Node) -> Leaf:
 
 
 def run_digest(leaves: Iterable[Leaf], format: int) -> str:
-    """Hash the tree from its leaves up, with siblings sorted by their hashes."""
+    """Return the run digest: hash the tree from the bottom up, with siblings sorted by hash."""
     children: defaultdict[str | None, list[Leaf]] = defaultdict(list)
     for item in leaves:
         children[item.parent_id].append(item)

@@ -1,4 +1,4 @@
-"""What a run saw of a file or a folder."""
+"""The state of a file or folder, as a run saw it."""
 
 from __future__ import annotations
 
@@ -13,20 +13,19 @@ FileKind = Literal["absent", "file", "folder", "link"]
 Withheld = Literal["", "size", "credentials", "database"]
 
 FROM_THE_START = -1
-"""The `place` of a state that the run found, and did not bring about."""
+"""The `place` of a file that was already in this state when the run began."""
 AT_THE_END = -2
-"""The `place` of a state that its node left behind."""
+"""The `place` of a state that a node left behind when it ended."""
 OWN = "own"
-"""In a listing, the kind of an entry that the program itself had written."""
+"""In a folder's `entries`, the kind of an entry that the program itself wrote."""
 
 
 @dataclass(frozen=True, slots=True)
 class FileState:
     path: str
-    """Absolute."""
     kind: FileKind
     place: int = FROM_THE_START
-    """How many events the run had had when it saw this state."""
+    """How many of the run's events had happened when this state was seen."""
     size: int = 0
     mode: int = 0
     mtime_ns: int = 0
@@ -34,11 +33,11 @@ class FileState:
     """A file's redacted content, or a link's target."""
     base64: str | None = None
     sha256: str | None = None
-    """For a file that is too large to store."""
+    """Stored instead of the content, for a file that is too large."""
     withheld: Withheld = ""
-    """Why the content is missing although it was read."""
+    """Why the content was not stored although the file was read."""
     entries: Mapping[str, str] | None = None
-    """A folder's listing, in its order: each name and its kind."""
+    """A folder's listing: the kind of each entry, by name, in the order listed."""
 
     @property
     def content(self) -> bytes | None:
@@ -52,24 +51,19 @@ class FileState:
 
     @classmethod
     def from_data(cls, data: Json) -> FileState:
-        """Raises `TypeError` or `ValueError` unless the data is as `as_data` makes it."""
+        """Parse the result of `as_data`. Raise `TypeError` or `ValueError` if it is invalid."""
         state = cls(**data)
-        texts = (
-            state.path,
-            state.text or "",
-            state.sha256 or "",
-            *(dict(state.entries or {})).values(),
-        )
+        kinds = dict(state.entries or {}).values()
+        texts = state.path, state.text or "", state.sha256 or "", *kinds
         numbers = state.place, state.size, state.mode, state.mtime_ns
-        names = state.entries or ()
         if (
             not all(type(each) is str for each in texts)
             or not all(type(each) is int for each in numbers)
             or state.kind not in get_args(FileKind)
             or not state.path.startswith("/")
             or not {".."}.isdisjoint(state.path.split("/"))
-            or any(name in ("", ".", "..") or "/" in name for name in names)
+            or any(name in ("", ".", "..") or "/" in name for name in state.entries or ())
         ):
             raise ValueError("not the state of a file")
-        _ = state.content
+        _ = state.content  # Raises for invalid base64.
         return state

@@ -1,9 +1,9 @@
-"""Patterns for text that differs from one run to the next by itself: ids, times and durations."""
+"""Regular expressions for text that differs on every run, such as ids and timestamps."""
 
 from playhead.envelope.values.incidental import UUID
 
 ID = rf"(?i:{UUID})|\b(?:0x)?(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{{7,}}\b"
-"""A UUID, an address in memory, or hex digits that are neither a word nor a number."""
+"""A UUID, a memory address, or a hex string that has both letters and digits."""
 
 TOKEN = r"\b(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z0-9]{16,}\b"
 """Random letters and digits."""

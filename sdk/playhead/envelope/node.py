@@ -1,4 +1,4 @@
-"""A node: one call that crossed the boundary, with its envelope."""
+"""`Node`, the record of one call, and the types of its fields."""
 
 from __future__ import annotations
 
@@ -22,38 +22,39 @@ Source = Literal["recorded", "live", "stale", "override", "fault"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 EXECUTING_KINDS = frozenset({"agent", "step"})
+"""The kinds of node that a replay runs again. It stubs the others."""
 GENERATOR_SHAPES = frozenset({"generator", "async_generator"})
 
 FORMAT = 2
 """The version of what a recording holds, and of its digest. `docs/format.md` lists the versions."""
 
 CONTEXT = "$context"
-"""The key of a stored input that holds what tells one call from another besides its arguments."""
+"""The key in a stored input for what is matched besides the arguments, such as `self` fields."""
 
 UNFINISHED_UPLOAD = "[upload not finished]"
-"""Stands for a streamed request body that the client never sent to its end."""
+"""Stored in place of a streamed request body that the client did not finish sending."""
 
 WOKE = ":woke"
-"""After a sleep's site, it names the point at which the task went on, if events came between."""
+"""Appended to a sleep's site, to name the moment when its task resumed after the timer."""
 
 
 class Mark(NamedTuple):
-    """The place of one event in its run's order of events."""
+    """When an event happened. `place` is its index in the run's order of events."""
 
     place: int
     micros: int
-    """Time since the run began."""
+    """Microseconds since the run began."""
     turns: int
-    """Turns of the event loop since the event before."""
+    """Event loop iterations since the previous event."""
 
 
 class Moment(NamedTuple):
-    """An event that is no call: a timer fires, a thread's job starts or ends, or a wait ends."""
+    """An event other than a call: a timer, the start or end of a thread's job, or a sync point."""
 
     kind: Literal["timer", "enter", "exit", "point", "left"]
-    """`left` is a job that had not ended when its run did."""
+    """`enter` and `exit` bound a job. `left` is a job that was still running when its run ended."""
     owner: str
-    """The node it happened in, if that had already ended and an ancestor holds it; else empty."""
+    """The id of the node it happened in, if that had ended and an ancestor stores it; else ""."""
     lane: str
     site: str
     delay: float
@@ -61,7 +62,7 @@ class Moment(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """The values that one function read from one source of entropy."""
+    """The values that one function read from one clock or random source, in order."""
 
     source: str
     function: str
@@ -74,21 +75,21 @@ class Printed(NamedTuple):
     """Text that a node wrote to the standard output of a recorded command."""
 
     order: int
-    """Its place among all that the run printed."""
+    """Its index among everything that the run printed."""
     place: int
-    """How many events the run had had."""
+    """How many of the run's events had happened by then."""
     lane: str
     text: str
     how: Literal["buffered", "flushed", "direct"]
-    """`direct` is to the descriptor, past Python's buffer."""
+    """`direct` means written to the file descriptor, bypassing Python's buffer."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Node:
     """One call in a run.
 
-    `input`, `output` and `error` are fresh Python values on each use. The `*_data` fields hold
-    the same as JSON data, as it was stored.
+    `input`, `output` and `error` are decoded afresh on each use. The `*_data` fields hold the same
+    values in their stored JSON form.
     """
 
     id: str
@@ -103,7 +104,7 @@ class Node:
     output_data: Json = None
     error_data: Json = None
     stream: Mapping[str, Json] = field(default_factory=dict)
-    """`sizes` of an exchange's chunks; what a generator `returned`, and what it was `sent`."""
+    """The `sizes` of an exchange's chunks; what a generator `returned`, and what it was `sent`."""
     late: bool = False
     partial: bool = False
     absorbed_cancel: bool = False
@@ -122,11 +123,11 @@ class Node:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     trace_id: str = ""
     span_parent_id: str | None = None
-    """The parent span, which may be someone else's. `parent_id` is the parent node."""
+    """The parent span, which may be other instrumentation's. `parent_id` is the parent node."""
     start_ns: int = 0
     end_ns: int | None = None
     trusted: bool = False
-    """Whether the modules of stored types may be imported."""
+    """Whether decoding may import the modules that stored values name."""
 
     @property
     def input(self) -> Any:
@@ -135,7 +136,7 @@ class Node:
 
     @property
     def arguments_data(self) -> Json:
-        """The stored input without its context."""
+        """`input_data` without its `CONTEXT` key."""
         return without_context(self.input_data)
 
     @property
@@ -149,7 +150,7 @@ class Node:
 
     @property
     def error(self) -> BaseException | None:
-        """The exception that the call raised, or a `RecordedError` if its class is not at hand."""
+        """The exception that the call raised, or a `RecordedError` if it cannot be rebuilt."""
         if self.error_data is None:
             return None
         try:
@@ -201,7 +202,7 @@ class Node:
 
     @property
     def failed(self) -> bool:
-        """Whether the call raised, was cancelled, got an HTTP error status or exited with one."""
+        """Whether the call raised, was cancelled, or had an HTTP error or non-zero exit status."""
         if self.shape == "process" and self.output_data and self.output_data.get("status"):
             return True
         status = self.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE, 0)
@@ -211,19 +212,17 @@ class Node:
 
     @property
     def cut(self) -> tuple[str, ...]:
-        """The attributes that break off, in a span of other instrumentation."""
+        """The attributes that were truncated, in a span of other instrumentation."""
         stated = self.attributes.get(semconv.FOREIGN_CUT)
         return tuple(map(str, stated)) if isinstance(stated, list | tuple) else ()
 
     @property
     def title(self) -> str:
-        """The selector, and what it leaves unsaid: `llm#2 (chat gpt-4o)`."""
+        """The selector, with the name and model if it lacks them: `llm#2 (chat gpt-4o)`."""
         if ":" in self.selector:
             return self.selector
         model = self.attributes.get(semconv.GEN_AI_REQUEST_MODEL)
-        return (
-            f"{self.selector} ({self.name} {model})" if model else f"{self.selector} ({self.name})"
-        )
+        return f"{self.selector} ({self.name}{f' {model}' if model else ''})"
 
     def __repr__(self) -> str:
         return f"<Node {self.title} {self.state}>"
@@ -246,18 +245,18 @@ class Node:
 
 
 def without_context(data: Json) -> Json:
-    """A stored input, less the fields, closure variables and headers that were kept with it."""
+    """Return a stored input without its `CONTEXT`: the fields, closure variables and headers."""
     if type(data) is dict and CONTEXT in data:
         return {key: value for key, value in data.items() if key != CONTEXT}
     return data
 
 
 def revised(node: Node, **changes: Any) -> Node:
-    """`dataclasses.replace` in a tenth of the time, which matters on every call's path."""
+    """Like `dataclasses.replace`, in a tenth of the time. It runs for every recorded call."""
     copy = object.__new__(Node)
     vars(copy).update(vars(node), **changes)
     return copy
 
 
 class RecordedError(Exception):
-    """Stands for a recorded exception whose class cannot be found."""
+    """Takes the place of a recorded exception that cannot be rebuilt."""

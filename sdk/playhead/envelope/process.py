@@ -1,6 +1,6 @@
-"""What passes between a program and its child: the events of a `process` node.
+"""The events of a `process` node: what passed between a program and its child.
 
-The node's output has each stream whole, and the exit status. `stream["events"]` gives their order.
+The node's output holds each stream whole, and the exit status. `stream["events"]` has their order.
 """
 
 from __future__ import annotations
@@ -23,23 +23,18 @@ class ProcessEvent(NamedTuple):
     number: int = 0
     """A signal's number, or the exit status, or `CLOSED` for the end of a stream."""
     tool: str = ""
-    """The id of the stubbed node that was talking to the child, if the program itself was not."""
-
-
-def stream_bytes(output: Json, name: str) -> bytes:
-    content = values.decode(output.get(name, ""), imports=False, strict=False)
-    return content if type(content) is bytes else str(content).encode("utf-8", "surrogateescape")
+    """The id of the stubbed node that was using the child, or "" if the program itself was."""
 
 
 def events_of(output: Json, stream: Mapping[str, Any]) -> Iterator[ProcessEvent]:
-    """An output that has no events, such as an override, is one that comes all at once."""
+    """Yield a process node's events. If none were stored, as in an override, each stream is one."""
     if output is None:
         return
-    left = {name: memoryview(stream_bytes(output, name)) for name in STREAMS}
+    left = {name: memoryview(_stream_bytes(output, name)) for name in STREAMS}
     if "events" not in stream:
-        yield from (
-            ProcessEvent(name, bytes(left[name])) for name in ("stdout", "stderr") if left[name]
-        )
+        for name in "stdout", "stderr":
+            if left[name]:
+                yield ProcessEvent(name, bytes(left[name]))
         yield ProcessEvent("exit", number=output.get("status") or 0)
     for name, number, *tool in stream.get("events", ()):
         if name in STREAMS:
@@ -48,3 +43,8 @@ def events_of(output: Json, stream: Mapping[str, Any]) -> Iterator[ProcessEvent]
             yield ProcessEvent(name, data, CLOSED if number is None else 0, *tool)
         else:
             yield ProcessEvent(name, b"", number, *tool)
+
+
+def _stream_bytes(output: Json, name: str) -> bytes:
+    content = values.decode(output.get(name, ""), imports=False, strict=False)
+    return content if type(content) is bytes else str(content).encode("utf-8", "surrogateescape")

@@ -1,4 +1,4 @@
-"""A recording: the nodes of one run, wherever they were read from."""
+"""`Recording`: the nodes of one run, whether read from a log, a bundle or a span file."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Status = Literal["ok", "error", "incomplete"]
 Origin = Literal["recorded", "recovered", "derived", "received", "unsealed"]
 
 FOREIGN_ROOT = "trace"
-"""The form of the root, in a run that other instrumentation recorded."""
+"""The value of `RUN_ROOT` in a run that other instrumentation recorded."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,15 +31,15 @@ class Recording:
     signer: str | None = None
     """The verifier key that signed it. A span file and the result of a replay have none."""
     linked: tuple[Recording, ...] = ()
-    """The runs that its child processes recorded, and theirs. A replay answers from them."""
+    """The runs of its child processes and their descendants, from which a replay serves those."""
     origin: Origin | None = None
-    """How it came to its signer. It is `unsealed` while some of it is only in a journal."""
+    """How the run reached its signer. It is `unsealed` while part of it is only in a journal."""
 
     @classmethod
     def of(
         cls, id: str, nodes: Iterable[Node], gaps: Iterable[str] = (), signer: str | None = None
     ) -> Recording:
-        """Put nodes in order of starting, and give them their selectors."""
+        """Build a recording from nodes in any order: sort them by start, and assign selectors."""
         ordered = sorted(nodes, key=_starting_order)
         gap = ordered[0].attributes.get(semconv.RUN_GAP)
         reasons = dict.fromkeys([*([gap] if gap else []), *gaps])
@@ -97,17 +97,17 @@ class Recording:
 
     @property
     def derived_from(self) -> str | None:
-        """For a derived recording, which never happened as such, the id of its source."""
+        """For a derived recording, such as a redacted copy, the id of the run it was made from."""
         return self.root.attributes.get(semconv.RUN_DERIVED_FROM)
 
     @property
     def format(self) -> int:
-        """The version of what it holds. Version 1 has no files, variables or child programs."""
+        """The recording's format version. Version 1 has no files, variables or child programs."""
         return format_of(self.root)
 
     @property
     def has_stdout(self) -> bool:
-        """Whether its nodes hold what they printed, as those of a whole command do."""
+        """Whether standard output was recorded, as it is when a whole command is recorded."""
         return self.format > 1 and self.root.attributes.get(semconv.RUN_ROOT) == "command"
 
     @property
@@ -127,7 +127,7 @@ class Recording:
 
     @cached_property
     def withheld(self) -> tuple[Node, ...]:
-        """The nodes that were shipped with their metadata alone."""
+        """The nodes that were exported without their content."""
         return tuple(node for node in self.nodes if semconv.CONTENT_WITHHELD in node.attributes)
 
     @cached_property
@@ -139,19 +139,19 @@ class Recording:
 
     @cached_property
     def unfinished(self) -> tuple[Node, ...]:
-        """The nodes that were at work when the recording broke off."""
+        """The nodes that were still running when the recording was cut short."""
         return tuple(node for node in self.nodes if node.state == "open" and not node.late)
 
     def select(self, selector: str) -> list[Node]:
-        """The nodes that a selector such as `tool:refund` names, in order of starting."""
+        """Return the nodes that a selector such as `tool:refund` names, in order of starting."""
         return Selector.parse(selector).pick(self.nodes)
 
     def children(self, node: Node) -> list[Node]:
-        """The nodes directly below a node, in order of starting."""
+        """Return the nodes directly below a node, in order of starting."""
         return list(self._children.get(node.id, ()))
 
     def subtree(self, node: Node) -> Iterator[Node]:
-        """A node and all below it, parents first."""
+        """Yield a node and all its descendants, parents first."""
         stack = [node]
         while stack:
             yield (top := stack.pop())

@@ -1,4 +1,4 @@
-"""Remarks: the notes and checks that a program makes while a node is at work."""
+"""Remarks: the `playhead.note` and `playhead.check` calls that a node stores."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ class Remark(NamedTuple):
 
 
 def by_name(remarks: Iterable[Remark], kind: RemarkKind) -> dict[str, list[Json]]:
-    """The remarks of one kind as they count in the digest, which leaves out the order of events.
+    """Group the values of one kind of remark by name, as they enter the digest.
 
-    A check that one lane makes several times keeps its order, since nothing but its place says
-    which of them failed.
+    Values are sorted, since the digest ignores the order of events. But a check that one lane
+    repeats keeps its order, which is all that says which of them failed.
     """
     grouped: defaultdict[str, list[Remark]] = defaultdict(list)
     for remark in remarks:

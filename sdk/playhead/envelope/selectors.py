@@ -12,7 +12,7 @@ from playhead_exporter.errors import PlayheadError
 
 _SELECTOR = re.compile(r"(?P<kind>[a-z]+)(?::(?P<name>.+?))?(?:#(?P<ordinal>[0-9]{1,9}))?", re.S)
 
-# A model call or an exchange is better known by its place than by its name.
+# Model calls and HTTP exchanges are numbered by kind alone: `llm#2`, not `llm:chat#2`.
 _COUNTED_BY_KIND = frozenset({"llm", "http"})
 
 
@@ -37,16 +37,16 @@ class Selector:
         return cls(found["kind"], found["name"], int(found["ordinal"] or 0) or None)
 
     def covers(self, kind: str, name: str) -> bool:
-        """Whether a call has this selector's kind and name, whatever its place."""
+        """Return whether a call has this selector's kind and name, ignoring the ordinal."""
         return kind == self.kind and self.name in (None, name)
 
     def pick(self, nodes: Iterable[Node]) -> list[Node]:
-        """The nodes that this names, out of all of a run's in order of starting."""
+        """Return the nodes that match. `nodes` must be all of a run's, in order of starting."""
         found = [node for node in nodes if self.covers(node.kind, node.name)]
         return found if self.ordinal is None else found[self.ordinal - 1 : self.ordinal]
 
     def require(self, nodes: Sequence[Node], option: str) -> list[Node]:
-        """Like `pick`, but naming nothing is an error in `option`."""
+        """Like `pick`, but raise if nothing matches. The error names `option`."""
         if found := self.pick(nodes):
             return found
         counts = Counter(node.selector.rpartition("#")[0] for node in nodes)
@@ -62,12 +62,12 @@ class Selector:
 
 
 def series(kind: str, name: str) -> str:
-    """The selector, without a number, under which calls of this kind and name are counted."""
+    """Return the selector, without its ordinal, under which such calls are numbered."""
     return kind if kind in _COUNTED_BY_KIND else f"{kind}:{name}"
 
 
 def with_selectors(nodes: Iterable[Node]) -> Iterator[Node]:
-    """Give each node the selector that names it alone."""
+    """Yield a copy of each node with its unique selector set."""
     counts: Counter[str] = Counter()
     for node in nodes:
         prefix = series(node.kind, node.name)

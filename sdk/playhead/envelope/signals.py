@@ -1,4 +1,4 @@
-"""Tells the program's own exceptions from Playhead's faults, where a signal brings one in."""
+"""Keeps Playhead from swallowing an exception that the program's signal handler raised."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from typing import Any
 
 
 def reraise_if_from_a_handler(error: BaseException) -> None:
-    """Call this before swallowing an exception.
+    """Re-raise `error` if a signal handler raised it. Call this before swallowing an exception.
 
-    A signal handler runs wherever the main thread happens to be. What it raises, such as the
-    timeout of a job, is the program's, even if that was in Playhead's code.
+    A handler runs wherever the main thread happens to be. What it raises, such as a job's timeout,
+    belongs to the program even if it interrupted Playhead's code.
     """
     if isinstance(error, RecursionError):
-        return  # There is no stack left for this.
+        return  # There is no stack left for the check.
     handlers = {_code_of(signal.getsignal(number)) for number in signal.valid_signals()}
     trace = error.__traceback__
     while trace is not None:

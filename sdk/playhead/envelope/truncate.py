@@ -1,4 +1,4 @@
-"""Keeps a long text or list short enough for a message."""
+"""Shortens long texts and lists for messages."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,11 +8,11 @@ def shortened(text: str, longest: int) -> str:
 
 
 def first_few(names: Sequence[str], most: int) -> str:
-    """`a, b and 3 more`."""
+    """Join up to `most` names, and count the rest: `a, b and 3 more`."""
     more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def with_counts(counts: Mapping[str, int]) -> str:
-    """As in `card (1), email (2)`."""
+    """Format counts as `card (1), email (2)`."""
     return ", ".join(f"{name} ({count})" for name, count in counts.items())

@@ -1,6 +1,6 @@
-"""Keeps a replay from changing anything outside its process. It knows nothing of recordings.
+"""Keeps a replay from changing anything outside its process. It does not depend on recordings.
 
-Read `overlay.py` first: the scratch area that lies over the disk. `diverted.py` puts the functions
-of `os` on top of it. `older_files.py`, `imports.py` and `audit.py` deal with what does not go
-through those functions, and `kernel/` with native code.
+Read `overlay.py` first: a copy-on-write layer over the disk. `diverted.py` implements `open` and
+the functions of `os` on it, guided by `policy.py`. `older_files.py`, `imports.py` and `audit.py`
+deal with what bypasses those functions, and `kernel/` with native code.
 """

@@ -1,7 +1,7 @@
-"""Refuses the writes and the programs that got past the hooks, such as `io.FileIO` or `os.exec`.
+"""An audit hook that refuses what bypasses the other hooks, such as `io.FileIO` or `os.exec`.
 
-Python raises an audit event before each, however the function was reached. An audit hook cannot
-change what happens, only stop it.
+Python raises an audit event before each write or program start, however the function was reached.
+An audit hook cannot redirect the operation, only stop it.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from playhead.boundary.system import paths
 from playhead.boundary.system.files import WRITE_FLAGS
 from playhead.isolation import older_children
 
-# For each event, where its arguments have a path, and the descriptor that it is relative to.
+# For each event, the argument positions of each path and of its `dir_fd`.
 _WRITES: dict[str, tuple[tuple[int, int | None], ...]] = {
     "open": ((0, None),),
     "os.chmod": ((0, 2),),
@@ -53,7 +53,7 @@ class Debugger:
 
 
 class trusted:
-    """For a hook's own calls, which it has checked. With `once`, only for the first of them."""
+    """Exempts Playhead's own calls in a block from the audit. With `once`, only the next `open`."""
 
     def __init__(self, *, once: bool = False) -> None:
         self._once = once
@@ -75,7 +75,7 @@ def install(patches: Patches, _: ModuleType) -> None:
     watched = frozenset({*_WRITES, *_PROGRAMS, *_SIGNALS, "pdb.Pdb"})
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
-        # At the very end of the process this module's names are None.
+        # During shutdown this module's globals are set to None.
         if event in watched and _thread is not None and not _thread.depth:
             if event == "pdb.Pdb":
                 Debugger.was_started = True
@@ -87,17 +87,12 @@ def install(patches: Patches, _: ModuleType) -> None:
     sys.addaudithook(audit)
 
 
-def _is_in_the_family(pid: int) -> bool:
-    """Whether this is the process itself, its own group or one of its children."""
-    return pid in (0, os.getpid()) or older_children.is_a_child(pid)
-
-
 def _check(scope: Any, event: str, args: tuple[Any, ...]) -> None:
     if event in _PROGRAMS:
         scope.check_program(os.fsdecode(args[0] or "a program") if args else "a program", event)
         return
     if event in _SIGNALS:
-        if args[1] and not _is_in_the_family(abs(args[0])):
+        if args[1] and not _is_self_or_child(abs(args[0])):
             scope.check_program(f"process {args[0]}", event)
         return
     if isinstance(args[0], int) or (event == "open" and not args[2] & WRITE_FLAGS):
@@ -108,3 +103,7 @@ def _check(scope: Any, event: str, args: tuple[Any, ...]) -> None:
             return
         folder = None if relative_to is None or args[relative_to] < 0 else args[relative_to]
         scope.check_write(paths.absolute(path, folder), "io.FileIO" if event == "open" else event)
+
+
+def _is_self_or_child(pid: int) -> bool:
+    return pid in (0, os.getpid()) or older_children.is_a_child(pid)  # 0 is its process group.

@@ -1,4 +1,4 @@
-"""`open` and the functions of `os`, as they behave in a replay: on top of an `Overlay`."""
+"""Implements `open`, `sqlite3.connect` and the functions of `os` on an `Overlay`, for a replay."""
 
 from __future__ import annotations
 
@@ -21,15 +21,18 @@ from playhead.isolation.policy import FilePolicy, is_harmless_device
 Real = Callable[..., Any]
 
 _NOT_FOLLOWED = frozenset({"lstat", "readlink", "lchown"})
-_UNNAMED = getattr(os, "O_TMPFILE", -1)
+_O_TMPFILE = getattr(os, "O_TMPFILE", -1)
 _SIDE_FILES = ("-wal", "-journal")
+_DEVICES = (stat.S_IFCHR, stat.S_IFBLK)
 _DISK = Overlay(os.devnull)
-"""An overlay that is always empty."""
+"""An overlay that is always empty, and so shows the real disk."""
 
 
 class Diverted(Files):
+    """A replay's file handler: writes go to the overlay, and reads see it on top of the disk."""
+
     def __init__(self, overlay: Overlay, policy: FilePolicy, *, is_live: bool = False) -> None:
-        """A live node sees the disk and writes to it, as any node does with an allowed path."""
+        """With `is_live`, use the real disk, as is always done for paths that `policy` allows."""
         self.overlay, self.policy, self.is_live = overlay, policy, is_live
 
     def call(self, name: str, real: Real, args: Any, kwargs: Any) -> Any:
@@ -42,10 +45,10 @@ class Diverted(Files):
             try:
                 return _METHODS[name](self, real, name, *args, **kwargs)
             except OSError as failure:
-                raise _as_named_by_the_program(failure, name, args, kwargs) from None
+                raise _with_original_paths(failure, name, args, kwargs) from None
 
     def temporary_folder(self, folder: str) -> str | None:
-        """Temporary files go by their real locations, so that native code can use them too."""
+        """Return the overlay's real location for the temp folder, which native code can use too."""
         path = self.overlay.path_of(folder)
         if path != tempfile.gettempdir():
             return None
@@ -61,7 +64,7 @@ class Diverted(Files):
         return location if posix.access(location, os.F_OK) else None
 
     def is_written_for_real(self, entry: Entry) -> bool:
-        """The scratch area's own folders, such as temporary ones, are not on the disk."""
+        """Return whether a write goes to the disk, where its folder must then exist."""
         if not (self.is_live or self.policy.allows(entry.path)):
             return False
         return posix.access(os.path.dirname(entry.path), os.F_OK)
@@ -83,8 +86,8 @@ class Diverted(Files):
         self.policy.before_use(lexical)
         return self.overlay.find(given, follow=follow)
 
-    def _to_write(self, entry: Entry, given: Any, *, content: bool = True) -> str:
-        """The location at which to change or make a file."""
+    def _prepare_write(self, entry: Entry, given: Any, *, content: bool = True) -> str:
+        """Prepare to change or create `entry`, and return the real location to write to."""
         overlay, status = self.overlay, entry.status
         if is_harmless_device(entry.path):
             return entry.path
@@ -94,10 +97,7 @@ class Diverted(Files):
             overlay.show_disk(entry.path)
             self.policy.wrote_for_real(entry.path)
             return entry.path
-        is_device = status is not None and stat.S_IFMT(status.st_mode) in (
-            stat.S_IFCHR,
-            stat.S_IFBLK,
-        )
+        is_device = status is not None and stat.S_IFMT(status.st_mode) in _DEVICES
         if is_device or entry.path.startswith(("/proc/", "/sys/")):
             (active() or NOTHING).check_write(entry.path, "a device")
             return entry.path
@@ -130,14 +130,14 @@ class Diverted(Files):
         is_exclusive = flags & os.O_CREAT and flags & os.O_EXCL
         entry = self._find(path, dir_fd, follow=not (is_exclusive or flags & os.O_NOFOLLOW))
         location = entry.location
-        if flags & _UNNAMED == _UNNAMED:
+        if flags & _O_TMPFILE == _O_TMPFILE:
             location = self.overlay.copy_up(entry) if entry.is_folder else location
         elif entry.status is not None and is_exclusive and not self.is_written_for_real(entry):
             raise error(errno.EEXIST)
         elif flags & hooked.WRITE_FLAGS and not entry.is_folder:
             if entry.status is None and not flags & os.O_CREAT:
                 raise error(errno.ENOENT)
-            location = self._to_write(entry, path, content=not flags & os.O_TRUNC)
+            location = self._prepare_write(entry, path, content=not flags & os.O_TRUNC)
         if entry.status is not None and not entry.is_folder:
             self.policy.before_opening(entry, flags)
         return real(location, flags, mode)
@@ -153,7 +153,7 @@ class Diverted(Files):
             if name == "access":
                 return False
             raise
-        return real(_like(path, location), *rest, **kwargs)
+        return real(_same_type_as(path, location), *rest, **kwargs)
 
     def _change(self, real: Real, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if name in hooked.CHANGES_BY_DESCRIPTOR:
@@ -167,14 +167,14 @@ class Diverted(Files):
         entry = self._find(path, kwargs.pop("dir_fd", None), follow=follow)
         if entry.status is None:
             raise error(errno.ENOENT)
-        return real(self._to_write(entry, path), *rest, **kwargs)
+        return real(self._prepare_write(entry, path), *rest, **kwargs)
 
     def _create(self, real: Real, _: str, /, *args: Any, **kwargs: Any) -> Any:
         path, rest = _path_first(args, kwargs)
         entry = self._find(_without_slash(path), kwargs.pop("dir_fd", None), follow=False)
         if entry.status is not None:
             raise error(errno.EEXIST)
-        return real(self._to_write(entry, path), *rest, **kwargs)
+        return real(self._prepare_write(entry, path), *rest, **kwargs)
 
     def _remove(self, real: Real, name: str, path: Any, *, dir_fd: Any = None) -> None:
         entry = self._find(_without_slash(path), dir_fd, follow=False)
@@ -185,7 +185,7 @@ class Diverted(Files):
         if entry.is_folder and self._names(entry):
             raise error(errno.ENOTEMPTY)
         if is_harmless_device(entry.path) or (entry.is_on_disk and self.is_written_for_real(entry)):
-            real(self._to_write(entry, path))
+            real(self._prepare_write(entry, path))
         else:
             self.overlay.remove(entry.path)
             self.overlay.note_written(entry.path)
@@ -215,8 +215,8 @@ class Diverted(Files):
         if target.is_folder and self._names(target):
             raise error(errno.ENOTEMPTY)
         is_real = source.is_on_disk and self.is_written_for_real(source)
-        old = self._to_write(source, src) if is_real else self.overlay.copy_tree_up(source)
-        new = self._to_write(target, dst, content=False)
+        old = self._prepare_write(source, src) if is_real else self.overlay.copy_tree_up(source)
+        new = self._prepare_write(target, dst, content=False)
         if new != target.path:
             self.overlay.remove(target.path)
         try:
@@ -240,42 +240,38 @@ class Diverted(Files):
                 raise error(errno.ENOENT)
             is_real = source.is_on_disk and self.is_written_for_real(target)
             src = source.location if is_real else self.overlay.copy_up(source)
-        real(src, self._to_write(target, dst))
+        real(src, self._prepare_write(target, dst))
 
     def _list(self, real: Real, name: str, path: Any = None) -> Any:
         folder = self._find("." if path is None else path)
         if not folder.is_folder:
             raise error(errno.ENOENT if folder.status is None else errno.ENOTDIR)
-        return listings.made(name, path, self._names(folder))
+        return listings.listing(name, path, self._names(folder))
 
     def _names(self, folder: Entry) -> dict[str, os.DirEntry[str]]:
         if self.is_live or self.policy.allows(folder.path):
             found = _DISK.names_in(folder) if folder.is_on_disk else {}
-            on_disk = {
-                name: each for name, each in found.items() if each.path != self.overlay.folder
-            }
+            on_disk = {n: each for n, each in found.items() if each.path != self.overlay.folder}
             return self.overlay.names_in(folder) | on_disk
         order = {name: place for place, name in enumerate(self.policy.before_listing(folder.path))}
         found = self.overlay.names_in(folder)
         return {name: found[name] for name in sorted(found, key=lambda n: order.get(n, len(order)))}
 
     def _connect(self, real: Real, _: str, /, *args: Any, **kwargs: Any) -> Any:
-        """SQLite opens its files itself, so it is given a copy."""
+        """Open a database on a copy in the overlay, since SQLite's file access is not hooked."""
         database, rest = _path_first(args, kwargs, "database")
         is_uri = rest[6] if len(rest) > 6 else kwargs.get("uri", False)
         if (file := paths.database_file(database, is_uri)) is not None:
             try:
                 entry = self._find(file)
             except OSError:
-                location = f"{self.overlay.folder}/missing/database"  # SQLite has words for that.
+                location = f"{self.overlay.folder}/missing/database"  # SQLite raises its own error.
             else:
-                location = self._to_write(entry, file)
+                location = self._prepare_write(entry, file)
                 for suffix in _SIDE_FILES if entry.is_on_disk and location != entry.path else ():
                     self.overlay.copy_up(self.overlay.find(entry.path + suffix))
-            is_a_path = os.fsdecode(database) == file
-            database = (
-                location if is_a_path else f"file:{quote(location)}?{urlsplit(database).query}"
-            )
+            is_path = os.fsdecode(database) == file
+            database = location if is_path else f"file:{quote(location)}?{urlsplit(database).query}"
         connection = real(database, *rest, **kwargs)
         if not self.is_live:
             older_files.guard_attachments(connection)
@@ -299,7 +295,7 @@ def _path_first(args: Any, kwargs: dict[str, Any], keyword: str = "path") -> tup
     return (args[0], args[1:]) if args else (kwargs.pop(keyword, None), ())
 
 
-def _like(given: Any, location: str) -> str | bytes:
+def _same_type_as(given: Any, location: str) -> str | bytes:
     return os.fsencode(location) if isinstance(os.fspath(given), bytes) else location
 
 
@@ -307,13 +303,12 @@ def _without_slash(path: Any) -> str:
     return (name := os.fsdecode(path)).rstrip("/") or name
 
 
-def _as_named_by_the_program(failure: OSError, name: str, args: Any, kwargs: Any) -> OSError:
-    """An error must not mention the scratch area, since its text may go into a prompt."""
+def _with_original_paths(failure: OSError, name: str, args: Any, kwargs: Any) -> OSError:
+    """Return the error with the program's own paths, since its text may end up in a prompt."""
     if failure.errno is None:
         return failure
     keywords = ("src", "dst") if name in hooked.TWO_PATHS else ("path",)
     given = [*args, *(kwargs[each] for each in keywords if each in kwargs)][: len(keywords)]
-    first, *second = [each if isinstance(each, int) else os.fspath(each) for each in given] or [
-        None
-    ]
+    names = [each if isinstance(each, int) else os.fspath(each) for each in given]
+    first, *second = names or [None]
     return OSError(failure.errno, failure.strerror, first, None, *second)

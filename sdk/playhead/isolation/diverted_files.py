@@ -1,4 +1,4 @@
-"""What a replayed program wrote: `replay.files`."""
+"""`Replay.files`: the files that a replayed program wrote or deleted."""
 
 from __future__ import annotations
 
@@ -9,12 +9,11 @@ from collections.abc import Iterator, Mapping
 from typing import Self
 
 from playhead.boundary.native import posix
-from playhead.isolation import overlay as scratch
-from playhead.isolation.overlay import Entry, Overlay
+from playhead.isolation.overlay import Entry, Overlay, read
 
 
 class DivertedFiles(Mapping[str, bytes | None]):
-    """The keys are absolute. A file is also found by a `Path`, or from the current folder."""
+    """File contents by absolute path; None if deleted. Lookups also take a relative path."""
 
     def __init__(self, contents: dict[str, bytes | None]) -> None:
         self._contents = contents
@@ -28,7 +27,7 @@ class DivertedFiles(Mapping[str, bytes | None]):
                 entry = overlay.find(path, follow=False)
             if entry is not None and entry.status is not None:
                 contents |= _files_in(overlay, entry)
-            elif _is_a_file(path):  # What came and went again has changed nothing.
+            elif _is_a_file(path):  # A file that was created and then deleted is no change.
                 contents[path] = None
         return cls(contents)
 
@@ -48,11 +47,11 @@ class DivertedFiles(Mapping[str, bytes | None]):
 
 
 def _files_in(overlay: Overlay, entry: Entry) -> Iterator[tuple[str, bytes]]:
-    """A folder that is not on the disk was made by the program, or moved there with its files."""
+    """Yield the path and content of each file at or below an entry that is not on the disk."""
     if entry.is_on_disk or entry.status is None:
         return
     if stat.S_ISREG(entry.status.st_mode):
-        yield entry.path, scratch.read(entry.location)
+        yield entry.path, read(entry.location)
     for name in overlay.names_in(entry) if entry.is_folder else ():
         yield from _files_in(overlay, overlay.find(f"{entry.path}/{name}", follow=False))
 

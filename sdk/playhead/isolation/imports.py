@@ -1,4 +1,4 @@
-"""Lets `import` see the scratch area, for a program that writes a module and then imports it."""
+"""Makes `import` see the overlay, for a program that writes a module and then imports it."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ from playhead.recorder.files import file_rules
 
 
 class _InReplay:
-    """Stands in for a module that the import system uses. In a replay some functions are others."""
+    """A copy of a module for `importlib`, in which `others` replace functions during a replay."""
 
     def __init__(self, module: ModuleType, **others: Callable[..., Any]) -> None:
         vars(self).update(vars(module))
         for name, other in others.items():
-            setattr(self, name, _choosing(getattr(module, name), other))
+            setattr(self, name, _switch_in_replay(getattr(module, name), other))
 
 
-def _choosing(real: Callable[..., Any], other: Callable[..., Any]) -> Callable[..., Any]:
-    in_scope, is_installed = active, file_rules.is_installed
+def _switch_in_replay(real: Callable[..., Any], other: Callable[..., Any]) -> Callable[..., Any]:
+    get_scope, is_installed = active, file_rules.is_installed
 
     def function(path: Any, *args: Any) -> Any:
-        scope = in_scope()
+        scope = get_scope()
         if scope is None or not scope.diverts("/") or (not args and is_installed(os.fspath(path))):
             return real(path, *args)
         return other(path, *args)
@@ -41,15 +41,15 @@ def _no_bytecode(path: Any, *_: Any) -> None:
 
 
 def _stat(path: Any) -> os.stat_result:
-    """The import system lists a folder again only if its time has changed."""
+    """Stat a folder's overlay copy if any: `importlib` relists it only if its mtime changes."""
     status, scope = os.stat(path), active()
     copy = scope and scope.files and scope.files.copy_of(os.path.abspath(path))
     return posix.stat(copy) if copy else status
 
 
 def install(patches: Patches, importer: ModuleType) -> None:
-    """It goes in after the hooks on files, and uses them."""
+    """Patch `importlib`. It must run after the file hooks are installed, since it uses them."""
     system = _InReplay(posix, stat=_stat, listdir=os.listdir, open=_no_bytecode)
-    system.mkdir = lambda path: _choosing(posix.mkdir, _no_bytecode)(path, 0o777)  # type: ignore[attr-defined]
+    system.mkdir = lambda path: _switch_in_replay(posix.mkdir, _no_bytecode)(path, 0o777)  # type: ignore[attr-defined]
     patches.replace(importer, "_os", system)
     patches.replace(importer, "_io", _InReplay(importer._io, open_code=io.open_code))

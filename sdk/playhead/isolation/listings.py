@@ -1,4 +1,4 @@
-"""What `os.listdir` and `os.scandir` give for a folder that is partly in the scratch area."""
+"""Builds the results of `os.listdir` and `os.scandir` for a folder seen through the overlay."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 
-def made(function: str, given: Any, found: Mapping[str, os.DirEntry[str]]) -> Any:
-    """`given` is the folder as the program named it, which decides how the entries are spelt."""
+def listing(function: str, given: Any, found: Mapping[str, os.DirEntry[str]]) -> Any:
+    """Return what `os.<function>(given)` would, if the folder held the entries `found`."""
     folder = "." if given is None else "" if isinstance(given, int) else os.fspath(given)
     names = [os.fsencode(name) if isinstance(folder, bytes) else name for name in found]
     if function == "listdir":
@@ -34,8 +34,7 @@ class _Entry:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
 
-    # A link may lead from the scratch area to the disk, or back.
-
+    # These use the hooked `os`, since a symlink may lead from the overlay to the disk, or back.
     def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
         return os.stat(self._real.path, follow_symlinks=follow_symlinks)
 

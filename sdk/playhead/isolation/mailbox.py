@@ -1,4 +1,4 @@
-"""How a replay's child processes, and the kernel's supervisor, tell it what they have found."""
+"""Passes messages to a replay from its child processes and from the seccomp supervisor."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from playhead.isolation import audit, overlay
 
 
 def with_tuples(stated: dict[str, Any]) -> dict[str, Any]:
-    """The fields of a dataclass that has been through JSON, which makes lists of tuples."""
+    """Return a dataclass's fields from JSON, with lists converted back to tuples."""
     return {k: tuple(v) if isinstance(v, list) else v for k, v in stated.items()}
 
 
 class Mailbox:
-    """A file of lines of JSON, in the replay's scratch folder. It is made by the first message."""
+    """A JSON Lines file in the replay's scratch folder, created by the first message."""
 
     def __init__(self, folder: str) -> None:
         self._folder, self._path = folder, f"{folder}/mailbox"
@@ -26,12 +26,10 @@ class Mailbox:
         with contextlib.suppress(OSError), audit.trusted():
             with contextlib.suppress(FileExistsError):
                 posix.mkdir(self._folder, 0o700)
-            descriptor = posix.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-            posix.write(descriptor, json.dumps(message).encode() + b"\n")
-            posix.close(descriptor)
+            overlay.append(self._path, json.dumps(message).encode() + b"\n")
 
     def all(self, key: str) -> list[Any]:
-        """What the messages so far say under this key."""
+        """Return the value under `key` of each message so far that has one."""
         if not posix.access(self._path, os.F_OK):
             return []
         messages = map(json.loads, overlay.read(self._path).split(b"\n")[:-1])

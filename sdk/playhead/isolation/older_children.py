@@ -1,6 +1,7 @@
-"""A child program that is older than the run, such as a shell that stays open, is no node of it.
+"""Detects input to a child program that was started before the run, such as an open shell.
 
-So a recording cannot hold what it is told, and a replay must not tell it anything.
+Such a child is not a node of the run. A recording cannot hold its input, and a replay must not send
+it any.
 """
 
 from __future__ import annotations
@@ -15,7 +16,11 @@ from playhead.boundary.scope import active
 
 
 def watch(process: Any, run_id: str | None, written_by: Callable[[str], None] | None) -> None:
-    """Watch a `Popen`'s input. `run_id` is the run in which it is a node."""
+    """Hook a `Popen`'s stdin, to report writes from any run but `run_id`, which started it.
+
+    For a write from that run, call `written_by` with the id of the writing node, or "" if it
+    executes.
+    """
     if process.stdin is None or "write" in vars(process.stdin):
         return
     pipe, args = weakref.ref(process.stdin), process.args
@@ -36,7 +41,7 @@ def watch(process: Any, run_id: str | None, written_by: Callable[[str], None] | 
 
 
 def is_a_child(pid: int | None) -> bool:
-    """With None, whether this process has any child."""
+    """Return whether `pid` is a child of this process or, for None, whether there is any child."""
     try:
         posix.waitid(os.P_PID if pid else os.P_ALL, pid or 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except (OSError, AttributeError):

@@ -1,7 +1,7 @@
-"""Files and SQLite connections that were opened before a replay began, such as a log's.
+"""Guards the files and SQLite connections that were opened before a replay, such as a log file.
 
-Writing to such a file is diverted like any other write. A connection cannot be given another file,
-so its writes are refused.
+Writes to such a file are diverted like any others. A connection cannot be moved to another file, so
+its writes are refused.
 """
 
 from __future__ import annotations
@@ -33,27 +33,27 @@ _Key = tuple[int, int]
 _FILE_TYPES = (_io.TextIOWrapper, _io.BufferedWriter, _io.BufferedRandom, _io.FileIO)
 _METHODS = ("write", "writelines", "truncate")
 _OK, _DENY, _ATTACH = 0, 1, 24
-# SQLite's codes for what a statement does: from CREATE_INDEX to INSERT, UPDATE, and so on.
+# SQLite's authorizer action codes that change a database, such as CREATE_INDEX and INSERT.
 _CHANGES = frozenset({1, 2, 7, 8, 9, 10, 11, 16, 17, 18, 23, 26, 27, 28, 29, 30})
 
 
 def guard(stack: contextlib.ExitStack, spared: Sequence[str]) -> None:
-    """Watch what is open for writing now, outside the `spared` folders, until `stack` is closed."""
+    """Guard what is open for writing outside the `spared` folders, until `stack` is closed."""
     writable = {key: path for key, path in _writable_files().items() if not is_within(path, spared)}
-    # A look at all objects takes a while, so what it found is remembered.
-    has_children = not _Found.has_looked and older_children.is_a_child(None)
-    if has_children or not all(map(_Found.is_known, writable)):
-        _look_at_all_objects(writable, stack)
-    _Found.has_looked = True
+    # Scanning all objects is slow, so the result is cached.
+    has_children = not _ScanCache.has_scanned and older_children.is_a_child(None)
+    if has_children or not all(map(_ScanCache.is_known, writable)):
+        _scan_objects(writable, stack)
+    _ScanCache.has_scanned = True
     for key, path in writable.items():
-        for file in filter(None, (reference() for reference in _Found.files.get(key, ()))):
+        for file in filter(None, (reference() for reference in _ScanCache.files.get(key, ()))):
             with contextlib.suppress(OSError, ValueError):  # It has been closed meanwhile.
                 _divert(file, path, stack)
 
 
-class _Found:
-    has_looked = False
-    """Children that start later are watched as they start."""
+class _ScanCache:
+    has_scanned = False
+    """Whether a scan for child programs was made. Later ones are watched as they start."""
     files: ClassVar[dict[_Key, list[weakref.ref[Any]]]] = {}
 
     @classmethod
@@ -62,7 +62,7 @@ class _Found:
         return key in cls.files and all(each is not None and not each.closed for each in found)
 
 
-def _look_at_all_objects(writable: Mapping[_Key, str], stack: contextlib.ExitStack) -> None:
+def _scan_objects(writable: Mapping[_Key, str], stack: contextlib.ExitStack) -> None:
     connection = getattr(sys.modules.get("_sqlite3"), "Connection", subprocess.Popen)
     kinds = (*_FILE_TYPES, connection, subprocess.Popen)
     found: dict[_Key, list[weakref.ref[Any]]] = {key: [] for key in writable}
@@ -75,12 +75,12 @@ def _look_at_all_objects(writable: Mapping[_Key, str], stack: contextlib.ExitSta
                 databases.add(_refuse_changes(each, stack))
             elif each.writable():
                 by_descriptor.get(each.fileno(), []).append(weakref.ref(each))
-    # A connection takes no weak reference, so it has to be looked for each time.
-    _Found.files = {key: each for key, each in found.items() if writable[key] not in databases}
+    # A connection cannot be weakly referenced, so it is not cached.
+    _ScanCache.files = {key: each for key, each in found.items() if writable[key] not in databases}
 
 
 def guard_attachments(connection: Any) -> None:
-    """For a connection that the replay has opened on a copy. `ATTACH` would reach the disk."""
+    """Refuse `ATTACH`, which would reach the disk, on a connection that was opened on a copy."""
     connection.set_authorizer(functools.partial(_authorize, ""))
 
 
@@ -96,7 +96,7 @@ def _writable_files() -> dict[_Key, str]:
 
 def _divert(file: Any, path: str, stack: contextlib.ExitStack) -> None:
     if not vars(file).keys().isdisjoint(_METHODS):
-        return  # Another replay is at work, and its methods serve this one too.
+        return  # Another replay has patched this file, and its methods serve this one too.
     file.flush()
     is_text = type(file) is _io.TextIOWrapper
     options = {"encoding": file.encoding, "errors": file.errors} if is_text else {}
@@ -109,9 +109,8 @@ def _divert(file: Any, path: str, stack: contextlib.ExitStack) -> None:
         if (copy := copies.get(scope.files)) is None:
             mode = ("a" if appends else "r+") + ("" if is_text else "b")
             copy = copies[scope.files] = stack.enter_context(open(path, mode, **options))  # noqa: SIM115
-            copy.seek(0, os.SEEK_END) if appends else copy.seek(
-                os.lseek(file.fileno(), 0, os.SEEK_CUR)
-            )
+            offset = 0 if appends else os.lseek(file.fileno(), 0, os.SEEK_CUR)
+            copy.seek(offset, os.SEEK_END if appends else os.SEEK_SET)
         result = getattr(copy, name)(*args)
         copy.flush()
         return result
@@ -122,7 +121,7 @@ def _divert(file: Any, path: str, stack: contextlib.ExitStack) -> None:
 
 
 def _refuse_changes(connection: Any, stack: contextlib.ExitStack) -> str:
-    """Gives the connection's file."""
+    """Refuse a connection's writes until `stack` is closed, and return its database's path."""
 
     def release() -> None:
         with contextlib.suppress(Exception):
@@ -136,7 +135,7 @@ def _refuse_changes(connection: Any, stack: contextlib.ExitStack) -> str:
 
 
 def _authorize(path: str, action: int, first: str | None, _: Any, schema: Any, __: Any) -> int:
-    """`path` is the connection's own file, if that is on the disk."""
+    """SQLite's authorizer callback. `path` is the connection's file if it is real, else ""."""
     if action == _ATTACH and first not in ("", ":memory:"):
         path, how = first or "(a parameter)", "SQLite's ATTACH"
     elif action in _CHANGES and path and schema != "temp":
@@ -147,5 +146,5 @@ def _authorize(path: str, action: int, first: str | None, _: Any, schema: Any, _
         if (scope := active()) is not None:
             scope.check_write(os.path.abspath(path), how)
     except (Unwind, AssertionError):
-        return _DENY  # The replay has failed, whatever the program makes of SQLite's error.
+        return _DENY  # The replay has failed, even if the program swallows SQLite's error.
     return _OK

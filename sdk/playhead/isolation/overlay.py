@@ -1,8 +1,8 @@
-"""A scratch area that lies over the disk, and takes every change in its place.
+"""A copy-on-write layer over the disk, which takes every change that a replay makes.
 
-`files/` mirrors the disk's paths, and holds what was written. `hidden/` has a mark for each path
-on the disk that is to look removed, with all below it. All of it is on disk, so that children
-share it. A *path* is what the program means; a *location* is where that file really is.
+In its folder, `files/` mirrors the disk's paths and holds what was written. `hidden/` has a marker
+for each path that must look deleted, with all below it. This state is in files, so that child
+processes share it. A *path* is the name that the program uses; a *location* is where the file is.
 """
 
 from __future__ import annotations
@@ -19,14 +19,16 @@ from playhead.boundary.native import posix
 from playhead.boundary.system import descriptors
 
 _MAX_LINKS = 40
-_KERNELS_OWN = ("/dev/", "/proc/", "/sys/")
+_KERNEL_FOLDERS = ("/dev/", "/proc/", "/sys/")
 
 _never_closed: list[int] = []
 
 
 class Entry(NamedTuple):
+    """The result of looking up a path in an overlay."""
+
     path: str
-    """With links followed."""
+    """With symlinks resolved."""
     location: str
     status: os.stat_result | None
     """None if there is no such file."""
@@ -44,7 +46,7 @@ class Entry(NamedTuple):
 
 class Overlay:
     def __init__(self, folder: str) -> None:
-        """`folder` is made once there is something to put into it."""
+        """`folder` is created when there is first something to put in it."""
         self.folder = folder
         self.root = f"{folder}/files"
         self._written: set[str] = set()
@@ -54,13 +56,13 @@ class Overlay:
         return not posix.access(self.root, os.F_OK)
 
     def path_of(self, location: str) -> str:
-        """A location in the scratch area stands for its path, wherever the program gives one."""
+        """Return the path that a location in the overlay stands for. Return others unchanged."""
         if location.startswith(self.root) and location[len(self.root) :][:1] in ("", "/"):
             return location[len(self.root) :] or "/"
         return location
 
     def find(self, path: str, *, follow: bool = True) -> Entry:
-        """Raises as the system would if a folder on the way is missing. `path` is absolute."""
+        """Look up an absolute path. Raise the system's `OSError` if a parent is missing."""
         top = Entry("/", "/", posix.lstat("/"), True)
         trail, pending, links = [top], self.path_of(path).split("/")[::-1], 0
         while pending:
@@ -72,7 +74,7 @@ class Overlay:
                 trail = trail[:-1] or [top]
             elif name not in ("", "."):
                 entry = self._child(above, name)
-                if entry.path.startswith(_KERNELS_OWN):  # Their links lead to pipes and terminals.
+                if entry.path.startswith(_KERNEL_FOLDERS):  # Links here lead to pipes and ttys.
                     whole = "/".join([entry.path, *reversed(pending)])
                     return Entry(whole, whole, _status(whole), True)
                 if entry.status and stat.S_ISLNK(entry.status.st_mode) and (pending or follow):
@@ -87,9 +89,9 @@ class Overlay:
 
     def _child(self, above: Entry, name: str) -> Entry:
         path = f"{above.path.rstrip('/')}/{name}"
-        shows_disk = above.shows_disk and not posix.access(self._mark(path), os.F_OK)
+        shows_disk = above.shows_disk and not self._is_hidden(path)
         own, real = _status(self.root + path), _status(path) if shows_disk else None
-        # A folder here may be no more than the way to something below it.
+        # A folder in the overlay may exist only as the parent of a file that was written.
         both_folders = own and real and stat.S_ISDIR(own.st_mode) and stat.S_ISDIR(real.st_mode)
         if real is not None and (own is None or both_folders):
             return Entry(path, path, real, True)
@@ -99,25 +101,21 @@ class Overlay:
         found: dict[str, os.DirEntry[str]] = {}
         if folder.is_on_disk:
             with posix.scandir(folder.path) as entries:
-                # The scratch area leads back to the root, so a walk through it would never end.
+                # Hide the overlay's own folder: it mirrors the root, so a walk would never end.
                 found = {each.name: each for each in entries if each.path != self.folder}
         with contextlib.suppress(FileNotFoundError), posix.scandir(self.root + folder.path) as own:
-            found = {
-                name: each
-                for name, each in found.items()
-                if not posix.access(self._mark(each.path), os.F_OK)
-            }
+            found = {n: each for n, each in found.items() if not self._is_hidden(each.path)}
             found |= {each.name: each for each in own}
         return found
 
     def make_way(self, path: str) -> str:
-        """Gives the location for a path in the scratch area, with the folders above it."""
+        """Create the overlay's parent folders for a path, and return its location there."""
         _make_folders(self.folder, 0o700)
         _make_folders(os.path.dirname(location := self.root + path))
         return location
 
     def copy_up(self, entry: Entry, *, content: bool = True) -> str:
-        """Gives the location at which a file can be changed. A folder comes without its files."""
+        """Copy a file, link or empty folder into the overlay, and return its location there."""
         location = self.make_way(entry.path)
         if not entry.is_on_disk or entry.status is None:
             return location
@@ -137,14 +135,14 @@ class Overlay:
         return location
 
     def remove(self, path: str) -> None:
-        """Make a path look removed, with all below it."""
+        """Make a path look deleted, with everything below it."""
         remove_tree(self.root + path)
         if _status(path) is not None:
             with contextlib.suppress(NotADirectoryError, FileExistsError):
-                if not self._is_below_a_mark(path):
+                if not self._has_hidden_parent(path):
                     self.make_way(path)
             _make_folders(f"{self.folder}/hidden")
-            posix.close(posix.open(self._mark(path), os.O_WRONLY | os.O_CREAT, 0o600))
+            append(self._marker(path), b"")
 
     def show_disk(self, path: str) -> None:
         """Make a path, and the folders above it, look as they do on the disk."""
@@ -152,29 +150,29 @@ class Overlay:
             remove_tree(self.root + path)
         while path != "/":
             with contextlib.suppress(FileNotFoundError):
-                posix.unlink(self._mark(path))
+                posix.unlink(self._marker(path))
             path = os.path.dirname(path)
 
-    def _is_below_a_mark(self, path: str) -> bool:
+    def _has_hidden_parent(self, path: str) -> bool:
         while (path := os.path.dirname(path)) != "/":
-            if posix.access(self._mark(path), os.F_OK):
+            if self._is_hidden(path):
                 return True
         return False
 
-    def _mark(self, path: str) -> str:
+    def _is_hidden(self, path: str) -> bool:
+        return posix.access(self._marker(path), os.F_OK)
+
+    def _marker(self, path: str) -> str:
         return f"{self.folder}/hidden/{sha256(os.fsencode(path)).hexdigest()[:32]}"
 
     def note_written(self, path: str) -> None:
-        """The program itself has changed this path."""
+        """Record that the program itself has changed this path."""
         if path not in self._written:
             self._written.add(path)
-            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-            descriptor = posix.open(f"{self.folder}/written", flags, 0o600)
-            posix.write(descriptor, os.fsencode(path) + b"\0")
-            posix.close(descriptor)
+            append(f"{self.folder}/written", os.fsencode(path) + b"\0")
 
     def written(self) -> list[str]:
-        """The paths that the program and its children have changed, in that order."""
+        """Return the paths that the program and its children have changed, in order."""
         try:
             listed = read(f"{self.folder}/written")
         except FileNotFoundError:
@@ -182,11 +180,11 @@ class Overlay:
         return list(dict.fromkeys(map(os.fsdecode, listed.split(b"\0")[:-1])))
 
     def note_restored(self, path: str) -> None:
-        """Someone else has changed it since."""
+        """Record that something other than the program has since overwritten this path."""
         self._written.discard(path)
 
     def is_written(self, path: str) -> bool:
-        """By this process."""
+        """Return whether the program, in this process, was the last to change this path."""
         return path in self._written
 
 
@@ -199,8 +197,15 @@ def read(location: str) -> bytes:
         return b"".join(iter(lambda: posix.read(descriptor, 1 << 20), b""))
 
 
+def append(location: str, data: bytes) -> None:
+    """Append to a private file, creating it if need be, without going through the file hooks."""
+    descriptor = posix.open(location, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    posix.write(descriptor, data)
+    posix.close(descriptor)
+
+
 def copy(source: str | None, target: str, like: os.stat_result) -> None:
-    """With no `source`, an empty file."""
+    """Copy a file, with the mode and times of `like`. With no `source`, create an empty one."""
     into = posix.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     try:
         if source is not None:
@@ -215,6 +220,7 @@ def copy(source: str | None, target: str, like: os.stat_result) -> None:
 
 @contextlib.contextmanager
 def reading(location: str) -> Iterator[int]:
+    """Open a file to read. If the program has it open, never close it: that would drop locks."""
     may_be_locked = descriptors.is_open(posix.stat(location))
     descriptor = posix.open(location, os.O_RDONLY)
     try:

@@ -1,4 +1,4 @@
-"""What `Diverted` asks of the replay that it works for."""
+"""The rules and callbacks by which a replay steers `Diverted`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _HARMLESS_DEVICES = (
 
 
 def is_harmless_device(path: str) -> bool:
-    """Whether writing here reaches only this process, its children or its terminal."""
+    """Return whether a write here reaches only this process, its children or its terminal."""
     return path.startswith(_HARMLESS_DEVICES) or path == "/dev/tty"
 
 
@@ -23,10 +23,10 @@ def is_within(path: str, folders: Iterable[str]) -> bool:
 
 
 class FilePolicy:
-    """This base has no recording to show files from."""
+    """Says which paths are really written. A subclass restores recorded files in `before_*`."""
 
     def __init__(self, allowed: Iterable[str]) -> None:
-        """`allowed` are absolute paths that are written for real, with all below them."""
+        """`allowed` are the absolute paths that are really written, with everything below them."""
         self.allowed = tuple(allowed)
         self.written_for_real: set[str] = set()
         self.on_real_write: Callable[[str], None] = lambda path: None
@@ -39,18 +39,18 @@ class FilePolicy:
         return bool(self.allowed) and is_within(path, self.allowed)
 
     def before_use(self, path: str) -> None:
-        """The program is about to look at a path, or to change it."""
+        """Called before the program reads or changes a path."""
 
     def before_opening(self, entry: Entry, flags: int) -> None:
-        """It is about to open a file that is there."""
+        """Called before the program opens a file that exists."""
 
     def before_running(self, path: str) -> None:
-        """It is about to import or run a file."""
+        """Called before the program imports or runs a file."""
 
     def before_listing(self, path: str) -> Iterable[str]:
-        """It is about to list a folder. Gives the order in which to list its names."""
+        """Called before the program lists a folder. Return the order in which to list its names."""
         return ()
 
     def was_changed(self, path: str) -> bool:
-        """Whether the recorded run could write here, even if this user cannot."""
+        """Return whether the recorded run wrote here, so that permissions are not checked."""
         return False

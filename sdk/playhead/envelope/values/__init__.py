@@ -1,4 +1,8 @@
-"""Python values as strict JSON that keeps their types. `docs/values.md` describes the form."""
+"""The value codec: converts Python values to strict JSON that keeps their types, and back.
+
+Read `form.py` for the format, which `docs/values.md` specifies, then `encoder.py` and `decoder.py`.
+`kinds/` handles each type. `comparison.py` has the canonical bytes that digests are made from.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -17,8 +21,8 @@ if TYPE_CHECKING:
     from .display import plain
     from .text import dumps, loads
 else:
-    # These bring libraries that only a program that records or reads needs. The codec cannot wait
-    # likewise: it has to find the real `datetime` classes, and a test may fake them later.
+    # These import libraries that only recording or reading needs, so they load lazily. The rest
+    # cannot: it must find the real `datetime` classes before a test fakes them.
     __getattr__ = on_first_use(
         globals(),
         {

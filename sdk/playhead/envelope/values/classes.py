@@ -1,4 +1,4 @@
-"""Naming a class so that another process can find it, and finding it."""
+"""Names a class so that another process can find it, and finds a class by such a name."""
 
 import importlib
 import os
@@ -19,8 +19,8 @@ from .introspection import (
 
 _MAIN = ("__main__", "__mp_main__")
 
-# For each name that no module holds: the class last encoded under it, and the newest class that
-# had the name at that moment.
+# For each local class name: the class last encoded under it, and the newest class that had the name
+# at that moment.
 _encoded: dict[tuple[str, str], tuple[ref[Class], ref[Class]]] = {}
 
 
@@ -30,7 +30,7 @@ class ClassName(NamedTuple):
     main: bool = False
     """The class was defined in the program's entry script."""
     local: bool = False
-    """The module does not hold the class under its name."""
+    """The class cannot be reached by name from its module, as when a function defines it."""
 
     @staticmethod
     def read(node: Tagged) -> "ClassName":
@@ -44,7 +44,7 @@ class ClassName(NamedTuple):
 
 
 def module_name(cls: Class) -> str:
-    """The name under which the class's module can be imported."""
+    """Return the name under which the class's module can be imported."""
     module = declared_module(cls)
     return importable_name(module) if module in _MAIN else module
 
@@ -55,7 +55,7 @@ def full_name(cls: Class) -> str:
 
 
 def remember(cls: Class) -> ClassName:
-    """Name a class that is being encoded."""
+    """Return the name of a class that is being encoded, and remember a local one for decoding."""
     declared, module, name = declared_module(cls), module_name(cls), qualname(cls)
     local = class_in(declared, name) is not cls
     if local:
@@ -65,20 +65,20 @@ def remember(cls: Class) -> ClassName:
             if _encoded.get(key, (None,))[0] is dead:
                 _encoded.pop(key, None)
 
-        _encoded[key] = ref(cls, forget), ref(_namesakes(cls)[-1])
+        _encoded[key] = ref(cls, forget), ref(_same_definition(cls)[-1])
     return ClassName(module, name, declared in _MAIN, local)
 
 
 def candidates(wanted: ClassName, *, imports: bool) -> Iterator[Class]:
-    """The classes that may be the one wanted, likeliest first. The costly searches come last."""
+    """Yield the classes that may be `wanted`, likeliest first. The slow searches come last."""
     if wanted.local:
         yield from _remembered(wanted)
-        yield from _live(wanted)
+        yield from _search_all_classes(wanted)
     yield from _held_by_modules(wanted)
     if imports and not module_namespace(wanted.module):
         import_module(wanted.module)
         yield from _held_by_modules(wanted)
-    yield from _live(wanted)
+    yield from _search_all_classes(wanted)
 
 
 def import_module(name: str) -> None:
@@ -94,6 +94,7 @@ def import_module(name: str) -> None:
 
 
 def importable_name(main: str) -> str:
+    """Return the name under which the main script, such as `__main__`, could be imported."""
     members = module_namespace(main)
     name = (instance_dict(members.get("__spec__")) or {}).get("name")
     if type(name) is str and name not in _MAIN:
@@ -113,8 +114,8 @@ def _remembered(wanted: ClassName) -> Iterator[Class]:
     entry = _encoded.get((wanted.module, wanted.name))
     if entry is None or (cls := entry[0]()) is None:
         return
-    # A replay runs the defining function again, and its `except` names the class made this time.
-    newest_first = _namesakes(cls)[::-1]
+    # A replay runs the defining function again, and its `except` names the newly made class.
+    newest_first = _same_definition(cls)[::-1]
     then_newest = entry[1]()
     for newer in newest_first:
         if newer is then_newest or newer is cls:
@@ -124,21 +125,21 @@ def _remembered(wanted: ClassName) -> Iterator[Class]:
     yield from newest_first
 
 
-def _namesakes(cls: Class) -> list[Class]:
-    """The classes that the same definition has made, oldest first."""
+def _same_definition(cls: Class) -> list[Class]:
+    """Return all the classes that the same `class` statement has created, oldest first."""
     module, name, base = declared_module(cls), qualname(cls), layout_base(cls)
     if base is None or class_in(module, name) is cls:
         return [cls]
     return [
         sibling
-        for parent in _namesakes(base)
+        for parent in _same_definition(base)
         for sibling in type.__subclasses__(parent)
         if qualname(sibling) == name and declared_module(sibling) == module
     ] or [cls]
 
 
-def _live(wanted: ClassName) -> Iterator[Class]:
-    """Every class of that name in the process. `__subclasses__` lists the newest last."""
+def _search_all_classes(wanted: ClassName) -> Iterator[Class]:
+    """Yield every class of that name in the process, by a walk of all subclasses of `object`."""
     pending: list[Class] = [object]
     seen = set()
     while pending:

@@ -1,4 +1,4 @@
-"""The part of encoded data that counts, and its one spelling. Digests depend on these bytes."""
+"""The canonical form of encoded data, for comparing and hashing. Digests depend on its bytes."""
 
 import codecs
 import json
@@ -13,28 +13,28 @@ _UNORDERED = ("set", "frozenset", "dict", "defaultdict", "counter")
 _EXCEPTIONS = ("exception", "validation_error")
 _ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
 
-_spell = json.JSONEncoder(separators=(",", ":"), sort_keys=True, allow_nan=False).encode
-_spell_quickly = msgspec.json.Encoder(order="sorted").encode
+_to_json = json.JSONEncoder(separators=(",", ":"), sort_keys=True, allow_nan=False).encode
+_to_json_fast = msgspec.json.Encoder(order="sorted").encode
 _ESCAPE = "playhead.json"
 
 
 def comparable(data: Json) -> Json:
-    """A copy of the data without what never counts."""
+    """Return a copy of the data without asides or addresses, and with unordered items sorted."""
     return with_headroom(_strip, data)
 
 
 def canonical(data: Json) -> bytes:
-    """Bytes that are equal for equal values, in any process."""
+    """Return JSON bytes that are equal for equal values, in any process."""
     if _is_simple(data):
         try:
-            return _escaped(_spell_quickly(data))
+            return _escaped(_to_json_fast(data))
         except (ValueError, TypeError, RecursionError):
             pass  # A lone surrogate, or a deep stack.
     return with_headroom(_canonical, data)
 
 
 def _is_simple(data: Json) -> bool:
-    """Whether nothing is to be stripped, and no number is one that libraries spell differently."""
+    """Return whether nothing needs stripping, and msgspec writes each number as `json` does."""
     level = [data]
     for _ in range(MAX_DEPTH):
         below: list[Json] = []
@@ -60,7 +60,7 @@ def _is_simple(data: Json) -> bool:
 
 
 def _escaped(text: bytes) -> bytes:
-    """JSON in UTF-8, with the escapes that `json` would have used."""
+    """Rewrite UTF-8 JSON with the ASCII escapes that `json` would have used."""
     if not text.isascii():
         text = text.decode().encode("ascii", _ESCAPE)
     return text.replace(b"\x7f", b"\\u007f") if b"\x7f" in text else text
@@ -75,9 +75,9 @@ codecs.register_error(_ESCAPE, _escape)
 
 
 def _canonical(data: Json) -> bytes:
-    text = _spell(data)
+    text = _to_json(data)
     if f'"{TYPE}"' in text or f'"{ASIDE}"' in text:
-        text = _spell(_strip(data))
+        text = _to_json(_strip(data))
     return text.encode("ascii")
 
 
@@ -91,7 +91,7 @@ def _strip(data: Json, in_exception: bool = False) -> Json:
             if name != ASIDE:
                 members[name] = _strip(member, in_exception)
         if tag in _UNORDERED and isinstance(members.get("items"), list):
-            members["items"].sort(key=_spell)
+            members["items"].sort(key=_to_json)
         return members
     if isinstance(data, list):
         items = []

@@ -1,9 +1,9 @@
-"""The walk from JSON data back to a value."""
+"""Decodes JSON data back to Python values, including cycles and shared references."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .allowance import DecodeBudget
+from .budget import DecodeBudget
 from .classes import ClassName, candidates, import_module
 from .form import (
     ASIDE,
@@ -26,18 +26,18 @@ T = TypeVar("T")
 
 _UNBUILT: Any = object()
 
-# Each retry of a cycle through a tuple repeats some work, which nested ones could multiply.
+# Each retry of a cycle through a tuple repeats some work, which nested cycles could multiply.
 _RETRY_BUDGET = 1_000_000
 
-# A class that no module holds is looked for among all the classes of the process.
+# The budget charged for searching all the classes of the process for a local or missing one.
 _STEPS_PER_SEARCH = 20_000
 
 
 def decode(data: Json, *, imports: bool, strict: bool = True) -> object:
-    """Fresh objects for encoded data.
+    """Return new Python objects for encoded data.
 
-    With `imports` the data is trusted: modules may be imported, and no `DecodeBudget` limits
-    it. What cannot be rebuilt raises `DecodeError` if `strict`, and otherwise becomes an `Opaque`.
+    With `imports` the data is trusted: modules may be imported, and no `DecodeBudget` limits it.
+    What cannot be rebuilt raises `DecodeError` if `strict`, and otherwise becomes an `Opaque`.
     Malformed data always raises `DecodeError`.
     """
     return run_decoder(lambda: Decoder(imports, strict).value(data))
@@ -46,7 +46,7 @@ def decode(data: Json, *, imports: bool, strict: bool = True) -> object:
 def run_decoder(walk: Callable[[], T]) -> T:
     try:
         return with_headroom(lambda _: walk(), None)
-    except RuntimeError as error:  # RecursionError, or no thread to be had.
+    except RuntimeError as error:  # Too deep, or no new thread could start.
         raise DecodeError("A recorded value is nested too deeply to decode.") from error
 
 
@@ -69,20 +69,20 @@ class _NotYetBuiltError(Exception):
 
 
 class Decoder:
-    """One walk over one piece of data."""
+    """The state of decoding one value. Each kind's `read` calls it for the value's members."""
 
     def __init__(self, imports: bool, strict: bool, *, strict_root: bool = False) -> None:
         self.imports = imports
-        self.allowance = DecodeBudget(trusted=imports)
+        self.budget = DecodeBudget(trusted=imports)
         self._strict = strict
         self._strict_root = strict_root
         self._frames: list[_Frame] = []
         self._by_id: dict[int, object] = {}
         self._classes: dict[object, Class | None] = {}
-        # What something may already point to, which a retry must not make a second time.
+        # Values that may already be referred to, which a retry must not build a second time.
         self._linked: dict[int, _Frame] = {}
         self._retrying = False
-        self._budget = _RETRY_BUDGET
+        self._retry_budget = _RETRY_BUDGET
 
     def value(self, data: Json) -> Any:
         cls = type(data)
@@ -98,9 +98,9 @@ class Decoder:
         return list(map(self.value, expect(data, list)))
 
     def keys(self, data: Json) -> list[Any]:
-        """Like `items`, for what is about to be hashed."""
+        """Like `items`, for values that are about to be hashed."""
         keys = self.items(data)
-        self.allowance.check_keys(keys)
+        self.budget.check_keys(keys)
         return keys
 
     def fields(self, data: Json) -> dict[str, Any]:
@@ -108,7 +108,7 @@ class Decoder:
         return dict(zip(names, map(self.value, data.values()), strict=True))
 
     def aside(self, data: Json) -> dict[str, Any]:
-        """Like `fields`, but what does not count is never worth failing for."""
+        """Like `fields`, for an aside: what cannot be rebuilt always becomes an `Opaque`."""
         strict, self._strict = self._strict, False
         try:
             return self.fields(data)
@@ -116,9 +116,9 @@ class Decoder:
             self._strict = strict
 
     def shell(self, empty: T) -> T:
-        """Announce a mutable value before its members are decoded, so that they can refer to it.
+        """Register an empty mutable value before decoding its members, so they can refer to it.
 
-        Fill the object returned, and only once all members are decoded: a reader may be run again.
+        Fill the returned object, and only after all members are decoded: a `read` may be retried.
         """
         frame = self._frames[-1]
         if frame.built is _UNBUILT:
@@ -133,14 +133,17 @@ class Decoder:
         fits: Callable[[Class], bool] | None = None,
         fallback: Callable[[str], Class] | None = None,
     ) -> Class:
-        """The class that a node names. `fits` chooses among local classes that share a name."""
+        """Return the class that `node` names, among those that `in_family` accepts.
+
+        `fits` chooses among local classes of the same name. `fallback` creates a missing class.
+        """
         wanted = ClassName.read(node)
         shape = tuple(expect(node.get("fields", {}), dict)) if wanted.local and fits else ()
         key = wanted, in_family, shape
         if key not in self._classes:
             self._classes[key] = self._choose(wanted, in_family, fits if wanted.local else None)
             if self._classes[key] is None or wanted.local:
-                self.allowance.spend(_STEPS_PER_SEARCH, "too many classes that no module holds")
+                self.budget.spend(_STEPS_PER_SEARCH, "too many classes that no module holds")
         cls = self._classes[key]
         if cls is None and fallback is not None:
             cls = self._classes[key] = fallback(wanted.name)
@@ -158,7 +161,7 @@ class Decoder:
         return cls
 
     def library(self, path: str) -> Class:
-        """A third-party class that the codec itself names, as `module:name`."""
+        """Return the third-party class at `module:name`, importing it only for trusted data."""
         module = path.partition(":")[0]
         if loaded(path) is None and self.imports:
             import_module(module)
@@ -184,8 +187,8 @@ class Decoder:
         data, frames = frame.data, self._frames
         frames.append(frame)
         try:
-            self._budget -= self._retrying
-            if len(frames) > MAX_NESTING or self._budget < 0:
+            self._retry_budget -= self._retrying
+            if len(frames) > MAX_NESTING or self._retry_budget < 0:
                 raise ValueError("it is nested too deeply")
             if type(data) is list:
                 frame.built = self.shell([])
@@ -252,7 +255,7 @@ class Decoder:
         if target.built is not _UNBUILT:
             return target.built
         for frame in self._frames[-1 - node["up"] :]:
-            # Waiting would hand the application's decode a value that is still empty.
+            # A retry would pass the application's `decode` a value that is still empty.
             if type(frame.data) is dict and frame.data.get(TYPE) == "registered":
                 raise UnavailableError(
                     f"it closes a loop through a {type_name(frame.data)}. Leave that reference out "
@@ -262,7 +265,7 @@ class Decoder:
 
     def _ref(self, node: Tagged) -> object:
         if expect(node["to"], int) not in self._by_id:
-            # The target may lie in a part that is waiting for a tuple.
+            # The target may be in a part whose decoding waits for a tuple to be built.
             for frame in self._frames:
                 if frame.waiting and frame.built is _UNBUILT:
                     raise _NotYetBuiltError(frame)
@@ -285,9 +288,9 @@ class Decoder:
         )
 
     def _path(self) -> str:
-        """Where the walk is. Worked out only for an error, so that success pays nothing."""
+        """Return the path to the current value. It is computed only for an error message."""
         pairs = zip(self._frames, self._frames[1:], strict=False)
-        return "value" + "".join(_steps(outer.data, inner.data) for outer, inner in pairs)
+        return "value" + "".join(_relative_path(outer.data, inner.data) for outer, inner in pairs)
 
 
 _LINKS: dict[str, Callable[[Decoder, Tagged], object]] = {
@@ -304,8 +307,8 @@ def _ids(data: Json) -> list[int]:
     return [each["id"] for each in holders if type(each) is dict and type(each.get("id")) is int]
 
 
-def _steps(outer: Json, inner: Json) -> str:
-    """The path from one piece of data to another just below it."""
+def _relative_path(outer: Json, inner: Json) -> str:
+    """Return the path from `outer` to `inner`, which is nested in it."""
     level = [("", outer)]
     for _ in range(MAX_NESTING):
         below = []
@@ -325,7 +328,7 @@ def _steps(outer: Json, inner: Json) -> str:
 
 
 def _redaction_in(data: Json) -> str | None:
-    """The text that the redactor left in place of a date, an id or the like."""
+    """Return the redaction marker that has replaced a date, an id or the like, if there is one."""
     if type(data) is dict:
         for name in "value", "base64", "hex", "name":
             if type(text := data.get(name)) is str and "[REDACTED:" in text:

@@ -1,4 +1,4 @@
-"""Encoded data as a person would like to read it."""
+"""Converts encoded data to plain JSON for display."""
 
 import json
 from hashlib import sha256
@@ -8,11 +8,11 @@ from .form import ASIDE, MAX_DIMENSIONS, TYPE, Json, Tagged, unescape
 from .opaque import type_name
 from .stack import with_headroom
 
-_LONGEST_KEY = 1000
+_MAX_KEY_LENGTH = 1000
 
 
 def plain(data: Json) -> Json:
-    """The nearest plain JSON. It loses types, so it is for showing and never for comparing."""
+    """Return the data without type tags. It loses information, so never use it for comparing."""
     return with_headroom(_plain, data)
 
 
@@ -70,15 +70,15 @@ def _entry(entry: Json) -> tuple[str, Json]:
         [(name, value)] = entry.items()
         return unescape(name), _plain(value)
     key, value = map(_plain, entry)
-    return key if isinstance(key, str) else _spell_key(key), value
+    return key if isinstance(key, str) else _key_text(key), value
 
 
-def _spell_key(key: Json) -> str:
+def _key_text(key: Json) -> str:
     text = json.dumps(key, ensure_ascii=False)
-    if len(text) <= _LONGEST_KEY:
+    if len(text) <= _MAX_KEY_LENGTH:
         return text
-    # Uncut, a key inside a key would double its backslashes at each level.
-    return f"{text[:_LONGEST_KEY]}… {sha256(text.encode(errors='replace')).hexdigest()[:12]}"
+    # Truncate, or a key nested in keys would double its backslashes at each level.
+    return f"{text[:_MAX_KEY_LENGTH]}… {sha256(text.encode(errors='replace')).hexdigest()[:12]}"
 
 
 def _array(node: Tagged) -> Json:

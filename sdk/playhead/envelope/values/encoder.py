@@ -1,4 +1,4 @@
-"""The walk from a value to JSON data."""
+"""Encodes Python values as JSON data, including cycles and shared references."""
 
 from collections.abc import Callable, Iterable, Mapping
 from math import isfinite
@@ -29,13 +29,13 @@ from .stack import on_empty_stack
 # rows may share one small object.
 _REPEAT_BUDGET = 1_000_000
 _CONTAINER_COST = 16
-_ALLOWANCE = 64
+_BUDGET_PER_VALUE = 64
 
-# A value's id, and whether it was met in an aside. What counts never depends on what is aside.
+# A value's id, and whether it is in an aside, which must never affect the compared data.
 _Place = tuple[int, bool]
 
-LookInto = Callable[[object], Json]
-"""Gives the fields to compare, of an object that cannot be rebuilt. None leaves it at its type."""
+FieldReader = Callable[[object], Json]
+"""Returns the fields to compare of an object that cannot be rebuilt, or None to store none."""
 
 
 class _NotPlainError(Exception):
@@ -46,23 +46,23 @@ class _TooRepetitiveError(Exception):
     """Writing shared values out in full has used up its budget."""
 
 
-def encode(value: object, look_into: LookInto | None = None) -> Json:
-    """A deep snapshot of any value, as strict JSON data. It never raises."""
+def encode(value: object, read_fields: FieldReader | None = None) -> Json:
+    """Return a deep copy of any value as strict JSON data. What fails to encode becomes opaque."""
     try:
         try:
-            return _encode(value, look_into)
+            return _encode(value, read_fields)
         except RecursionError:
-            return on_empty_stack(lambda whole: _encode(whole, look_into, has_room=True), value)
+            return on_empty_stack(lambda whole: _encode(whole, read_fields, has_room=True), value)
     except Exception as error:
         reraise_if_from_a_handler(error)
         return by_type(type(value))
 
 
 def from_json(parsed: Json) -> Json:
-    """What `json.loads` returned, in codec form. Plain data is returned as it is.
+    """Return the result of `json.loads` in the codec's form, without copying it if it is plain.
 
-    Looking at what was parsed costs a step for each value rather than each character, and
-    finds a reserved key or an infinity however the text spelled it.
+    Checking parsed data costs a step for each value, not each character, and finds a reserved key
+    or an infinity however the text spelled it.
     """
     level = [parsed]
     for _ in range(MAX_DEPTH):
@@ -85,7 +85,7 @@ def from_json(parsed: Json) -> Json:
     return encode(parsed)
 
 
-def _encode(value: object, look_into: LookInto | None, has_room: bool = False) -> Json:
+def _encode(value: object, read_fields: FieldReader | None, has_room: bool = False) -> Json:
     if is_plain_scalar(value):
         return value
     try:
@@ -93,13 +93,13 @@ def _encode(value: object, look_into: LookInto | None, has_room: bool = False) -
     except _NotPlainError:
         pass
     try:
-        return _walk(value, look_into, has_room, share_all=False)
+        return _walk(value, read_fields, has_room, share_all=False)
     except _TooRepetitiveError:
-        return _walk(value, look_into, has_room, share_all=True)
+        return _walk(value, read_fields, has_room, share_all=True)
 
 
 def _copy_plain(value: Any, seen: set[int], room: int) -> Json:
-    """The fast path: a list or dict of plain JSON, in which nothing is shared."""
+    """Copy a tree of plain JSON in which nothing is shared, or raise. This is the fast path."""
     key = id(value)
     if not room or key in seen:
         raise _NotPlainError
@@ -135,27 +135,27 @@ def _copy_plain(value: Any, seen: set[int], room: int) -> Json:
     return copy
 
 
-def _walk(value: object, look_into: LookInto | None, has_room: bool, share_all: bool) -> Json:
-    first = Encoder(has_room, share_all, None, look_into)
+def _walk(value: object, read_fields: FieldReader | None, has_room: bool, share_all: bool) -> Json:
+    first = Encoder(has_room, share_all, None, read_fields)
     data = first.value(value)
     if not first.need_ids:
         return data
-    return Encoder(has_room, share_all, first.need_ids, look_into).value(value)
+    return Encoder(has_room, share_all, first.need_ids, read_fields).value(value)
 
 
 def by_type(cls: Class, reason: str | None = None) -> Tagged:
-    """An opaque value: one that is stored as the name of its type."""
+    """Return the encoding of an opaque value, which holds only the name of its type."""
     node = {TYPE: "opaque", "class": qualname(cls)}
     return set_aside(node, module=module_name(cls), reason=reason)
 
 
 class Encoder:
-    """One walk over one value.
+    """The state of encoding one value. Each kind's `write` calls it for the value's members.
 
-    A value met twice is written twice, so that sharing does not show in the canonical form. It
-    becomes a reference only where identity is its meaning (it leads to a cycle), or where copies
-    would grow without bound (`share_all`). A plain list or dict has no place for an id, so one walk
-    finds those that need one, and a second writes them tagged.
+    A value that occurs twice is written twice, so that sharing does not affect the canonical form.
+    It becomes a reference only if it leads to a cycle, or if copies would grow without bound
+    (`share_all`). A plain list or dict has no place for an id, so a first pass finds those that
+    need one, and a second writes them as `tagged`. `has_room` says that the call stack began empty.
     """
 
     def __init__(
@@ -163,9 +163,9 @@ class Encoder:
         has_room: bool,
         share_all: bool,
         tagged: dict[_Place, object] | None,
-        look_into: LookInto | None = None,
+        read_fields: FieldReader | None,
     ) -> None:
-        self._look_into = look_into
+        self._read_fields = read_fields
         self.has_room = has_room
         self.in_exception = False
         self.need_ids: dict[_Place, object] = {}
@@ -199,7 +199,7 @@ class Encoder:
             return reference
 
         depth, links, repeating = self._depth, self._links, self._repeating
-        self._budget += -_CONTAINER_COST if repeating else _ALLOWANCE
+        self._budget += -_CONTAINER_COST if repeating else _BUDGET_PER_VALUE
         if self._budget < 0:
             raise _TooRepetitiveError
         self._repeating = repeating or key in self._seen
@@ -222,7 +222,7 @@ class Encoder:
         return dict(zip(map(escape, values), map(self.value, values.values()), strict=True))
 
     def aside(self, values: Mapping[str, object]) -> Tagged:
-        """Like `fields`, for what goes under "$aside" and so must not shape what counts."""
+        """Like `fields`, for values that go under "$aside" and must not affect compared data."""
         was_aside, links = self._in_aside, self._links
         self._in_aside = True
         try:
@@ -233,13 +233,13 @@ class Encoder:
                 self._links = links
 
     def label(self, cls: Class) -> Tagged:
-        """The members by which the decoder finds a class."""
+        """Return the JSON members that name a class for `Decoder.find_class`."""
         if id(cls) not in self._names:
             self._names[id(cls)] = remember(cls)
         return self._names[id(cls)].write()
 
     def charge(self, size: int) -> None:
-        """Account for a scalar of this many characters or bytes."""
+        """Charge a scalar of this many characters or bytes to the budget for repeated values."""
         if self._repeating:
             self._budget -= 1 + size // 64
 
@@ -256,7 +256,7 @@ class Encoder:
         self._depth += 1
         kind = kind_of(cls)
         if kind is None:
-            fields = self._look_into(value) if self._look_into else None
+            fields = self._read_fields(value) if self._read_fields else None
             return by_type(cls) if fields is None else {**by_type(cls), "fields": fields}
         if self._depth > MAX_DEPTH:
             return by_type(cls, "it is nested too deeply")
@@ -269,7 +269,7 @@ class Encoder:
             return by_type(cls, f"encoding it raised {qualname(type(error))}")
 
     def _reference(self, value: object) -> Tagged | None:
-        """A reference to where the value was written, or None to write it again."""
+        """Return a reference to where the value was written, or None to write it again."""
         place = id(value), False
         if place not in self._targets:
             place = id(value), self._in_aside

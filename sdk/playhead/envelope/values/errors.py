@@ -1,10 +1,10 @@
-"""The exception with which a node ended."""
+"""Encodes and decodes the exception that a call raised."""
 
 from collections import deque
 from contextlib import suppress
 from types import WrapperDescriptorType
 
-from .allowance import DecodeBudget
+from .budget import DecodeBudget
 from .classes import full_name
 from .decoder import Decoder, run_decoder
 from .encoder import encode
@@ -17,7 +17,7 @@ _HOLE = "\0playhead\0"
 
 
 def encode_error(error: BaseException) -> Json:
-    """The exception, with a summary for people. Only "value" is fit for comparing."""
+    """Encode an exception, with a summary for display. Only "value" is suitable for comparing."""
     return {
         "type": full_name(type(error)),
         "message": _message(error),
@@ -27,7 +27,7 @@ def encode_error(error: BaseException) -> Json:
 
 
 def decode_error(data: Json, *, imports: bool) -> BaseException:
-    """The exception again, with placeholders for the attributes that cannot be rebuilt."""
+    """Rebuild an exception, with placeholders for the attributes that cannot be rebuilt."""
     if type(data) is not dict or "value" not in data:
         raise DecodeError("A recorded error is malformed: it has no value. Record the run again.")
     error: BaseException = run_decoder(
@@ -60,15 +60,15 @@ def _traceback(error: BaseException) -> str:
     return "\n".join([*skipped, *places])
 
 
-def _restore_message(error: BaseException, message: str, allowance: DecodeBudget) -> None:
-    """Have each placeholder among the arguments print as its original did in the message.
+def _restore_message(error: BaseException, message: str, budget: DecodeBudget) -> None:
+    """Make each placeholder in `error.args` print as its original did in `message`.
 
-    Agents put `str(error)` into prompts, so it has to be the same to the character.
+    Agents put `str(error)` into prompts, so it has to be exactly the same.
     """
     holes = [arg for arg in vars(BaseException)["args"].__get__(error) if type(arg) is Opaque]
     if not holes or type(class_attribute(type(error), "__str__")) is not WrapperDescriptorType:
         return
-    allowance.check_whole([error])
+    budget.check_whole([error])
     for hole in holes:
         hole._text = _HOLE
     texts = _fill(_message(error).split(_HOLE), message)
@@ -77,7 +77,7 @@ def _restore_message(error: BaseException, message: str, allowance: DecodeBudget
 
 
 def _fill(fixed: list[str], message: str) -> list[str]:
-    """What the message has between the fixed parts, or nothing if it does not have them."""
+    """Return the texts between the `fixed` parts of a message, or [] if it lacks those parts."""
     with suppress(ValueError):
         first, *middle, last = fixed
         if message.startswith(first) and message.endswith(last):

@@ -1,4 +1,8 @@
-"""The vocabulary of the JSON form: reserved keys, limits, and what counts as plain."""
+"""The codec's JSON format: its reserved keys, limits and errors.
+
+A *plain* value is stored as itself. Any other is *tagged*: an object whose "$type" names its kind.
+Its "$aside" member, the *aside*, holds what is needed for decoding but is never compared or hashed.
+"""
 
 import re
 from math import isfinite
@@ -14,8 +18,8 @@ TYPE: Final = "$type"
 ASIDE: Final = "$aside"
 REDACTED: Final = "[REDACTED:secret]"
 
-# A plain list or dict spends one of these, and a tagged value two. That keeps every walk within
-# Python's default recursion limit, and what `encode` writes within MAX_NESTING.
+# A plain list or dict takes one level of MAX_DEPTH, and a tagged value two. That keeps every walk
+# within Python's default recursion limit, and the output of `encode` within MAX_NESTING.
 MAX_DEPTH: Final = 200
 MAX_NESTING: Final = 512
 
@@ -26,7 +30,7 @@ MAX_DIMENSIONS: Final = 64
 MAX_INT_BITS: Final = 2000
 
 # A JSON parser would join these two code points into one character.
-SURROGATE_SEAM: Final = re.compile("[\ud800-\udbff](?=[\udc00-\udfff])")
+SURROGATE_PAIR: Final = re.compile("[\ud800-\udbff](?=[\udc00-\udfff])")
 
 _RESERVED = re.compile(r"\$+(?:type|aside)")
 
@@ -36,14 +40,14 @@ class DecodeError(PlayheadError):
 
 
 class UnavailableError(Exception):
-    """The data is sound, but this process cannot build it. A placeholder may stand in."""
+    """The data is valid, but this process cannot rebuild it. An `Opaque` may take its place."""
 
 
 def is_plain_scalar(value: Any) -> bool:
-    """Whether the value is a scalar that JSON carries unchanged."""
+    """Return whether the value is a scalar that survives JSON unchanged."""
     cls = type(value)
     if cls is str:
-        return value.isascii() or SURROGATE_SEAM.search(value) is None
+        return value.isascii() or SURROGATE_PAIR.search(value) is None
     if cls is int:
         return bool(value.bit_length() <= MAX_INT_BITS)
     if cls is float:
@@ -56,6 +60,7 @@ def is_plain_key(key: object) -> bool:
 
 
 def escape(name: str) -> str:
+    """Return a key with an extra "$" if it would be taken for a reserved one."""
     return "$" + name if name[:1] == "$" and _RESERVED.fullmatch(name) else name
 
 
@@ -64,7 +69,7 @@ def unescape(name: str) -> str:
 
 
 def expect(data: object, cls: type[T]) -> T:
-    """The data, if it is of exactly this JSON type."""
+    """Return the data, or raise `TypeError` unless it is of exactly this type."""
     if type(data) is not cls:
         raise TypeError(f"expected {cls.__name__}, found {type(data).__name__}")
     return data
@@ -75,7 +80,7 @@ def aside_of(node: Tagged) -> Tagged:
 
 
 def set_aside(node: Tagged, **members: Json) -> Tagged:
-    """Add the members that hold something to the node's aside."""
+    """Add members to the node's aside, except None and `{}`, and return the node."""
     for name, member in members.items():
         if member is not None and member != {}:
             node.setdefault(ASIDE, {})[name] = member

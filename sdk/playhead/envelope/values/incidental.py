@@ -1,7 +1,8 @@
-"""What a framework invents, such as message ids: it is kept, but never counts.
+"""Excludes values that a framework generates, such as message ids, from comparison.
 
-An integration says what is incidental. `set_incidentals_aside` then moves each such value into an
-"$aside", so that it takes no part in matching or in the digest, and still decodes as it was.
+An integration declares what is *incidental*. `set_incidentals_aside` then moves each such value
+into an "$aside", so that it takes no part in matching or in the digest, but still decodes as it
+was.
 """
 
 import re
@@ -14,6 +15,9 @@ from .stack import with_headroom
 TAG = "incidental"
 UUID = r"[0-9a-f]{8}-?[0-9a-f]{4}-?[0-9a-f]{4}-?[0-9a-f]{4}-?[0-9a-f]{12}"
 """A pattern for any UUID, with or without its hyphens."""
+_FIELDS = ("fields", "extra", "attributes")
+_CONTENTS = (*_FIELDS, "items", "value", "args")
+_SEALED = (TAG, "opaque", "ndarray", "numpy_scalar")
 
 Undo = Callable[[], None]
 
@@ -31,16 +35,17 @@ class _Member:
         return self.value is None or (type(value) is str and bool(self.value.fullmatch(value)))
 
 
-# Replaced whole on each change, since other threads may be reading them.
+# Each tuple is replaced, not changed, since other threads may be reading it.
 _members: dict[str, tuple[_Member, ...]] = {}
 _texts: dict[object, tuple[str, re.Pattern[str]]] = {}
 
 
 def incidental_member(name: str, *, module: str | None = None, value: str | None = None) -> Undo:
-    """A field or key called `name` does not count.
+    """Exclude a field or key called `name` from comparison. Return a function that undoes that.
 
-    With `module`, only in the classes of that module or package. With `value`, only where it is
-    text that this pattern matches whole. Give at least one, so that the user's own data counts.
+    With `module`, this applies only in the classes of that module or package. With `value`, only to
+    text that fully matches that pattern. Give at least one, so that the user's own data is
+    compared.
     """
     rule = _Member(module, None if value is None else re.compile(value))
     _members[name] = (*_members.get(name, ()), rule)
@@ -54,7 +59,7 @@ def incidental_member(name: str, *, module: str | None = None, value: str | None
 
 
 def incidental_text(prefix: str, pattern: str) -> Undo:
-    """The literal `prefix` followed by `pattern` does not count, in whatever text it stands."""
+    """Exclude `prefix` followed by `pattern` from comparison in any text. Return the undo."""
     # Not inside a longer word, where it would be part of someone else's id.
     start = "(?<![A-Za-z0-9])" if prefix[:1].isalpha() and " " not in prefix else ""
     _texts[key := object()] = prefix, re.compile(f"{start}{re.escape(prefix)}(?:{pattern})")
@@ -66,6 +71,7 @@ def incidental_text(prefix: str, pattern: str) -> Undo:
 
 
 def set_incidentals_aside(data: Json) -> Json:
+    """Return encoded data in which each incidental value is moved into an aside."""
     if not (_members or _texts):
         return data
     texts = tuple(_texts.values())
@@ -73,7 +79,7 @@ def set_incidentals_aside(data: Json) -> Json:
 
 
 def _walk(data: Json, module: str | None, texts: tuple[tuple[str, re.Pattern[str]], ...]) -> Json:
-    """`module` is that of the class whose fields `data` holds, if it does."""
+    """`module` is the module of the class whose fields `data` holds, or None."""
     if type(data) is str:
         counted = data
         for prefix, pattern in texts:
@@ -86,7 +92,7 @@ def _walk(data: Json, module: str | None, texts: tuple[tuple[str, re.Pattern[str
         return data
     if TYPE in data:
         owner = data.get(ASIDE, {}).get("module")
-        # Only these hold values. A tagged value's other members are the codec's own text.
+        # Only these members hold values. The others in a tagged value are the codec's own text.
         walked = {
             name: _walk(data[name], owner if name in _FIELDS else None, texts)
             for name in _CONTENTS
@@ -100,8 +106,3 @@ def _walk(data: Json, module: str | None, texts: tuple[tuple[str, re.Pattern[str
         else:
             members[name] = _walk(member, None, texts)
     return members
-
-
-_FIELDS = ("fields", "extra", "attributes")
-_CONTENTS = (*_FIELDS, "items", "value", "args")
-_SEALED = (TAG, "opaque", "ndarray", "numpy_scalar")

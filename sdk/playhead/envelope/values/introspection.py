@@ -1,7 +1,7 @@
-"""Reading and setting the state of objects without running any of their code.
+"""Reads and sets the state of objects without running any of their code.
 
-Everything goes through the interpreter's own descriptors, so that no metaclass, proxy, property
-or `__getattr__` has a say. For the same reason classes are compared with `is`, never hashed.
+Everything goes through the interpreter's own descriptors, which bypasses metaclasses, proxies,
+properties and `__getattr__`. For the same reason classes are compared with `is`, never hashed.
 """
 
 import sys
@@ -51,7 +51,7 @@ def is_class(value: object) -> bool:
 
 
 def class_attribute(cls: Class, name: str) -> Any:
-    """The attribute as the class body left it, with no descriptor applied, or None."""
+    """Return a class attribute without invoking descriptors, or None."""
     for owner in mro(cls):
         members = namespace(owner)
         if name in members:
@@ -60,7 +60,7 @@ def class_attribute(cls: Class, name: str) -> Any:
 
 
 def module_namespace(name: str) -> Mapping[str, Any]:
-    """The globals of a module, or nothing if it is not loaded."""
+    """Return the globals of a module, or `{}` if it is not loaded."""
     module = sys.modules.get(name)
     if not inherits(type(module), ModuleType):
         return {}
@@ -69,7 +69,7 @@ def module_namespace(name: str) -> Mapping[str, Any]:
 
 
 def class_in(module: str, name: str) -> Class | None:
-    """The class that a loaded module holds under a dotted name."""
+    """Return the class with this qualified name in a loaded module, or None."""
     members, found = module_namespace(module), None
     for part in name.split("."):
         found = members.get(part)
@@ -84,7 +84,7 @@ FROZENDICT = "builtins:frozendict"
 
 
 def loaded(path: str) -> Class | None:
-    """The class at `module:name`, if its module is loaded."""
+    """Return the class at `module:name`, or None if its module is not loaded."""
     module, _, name = path.partition(":")
     return class_in(module, name)
 
@@ -111,7 +111,7 @@ def instance_dict(value: object) -> dict[str, Any] | None:
 
 
 def get_state(value: object) -> dict[str, Any]:
-    """The object's slots and instance attributes, by name."""
+    """Return the object's slots and instance attributes, by name."""
     cls = type(value)
     state = {}
     for name in slot_names(cls):
@@ -120,7 +120,7 @@ def get_state(value: object) -> dict[str, Any]:
     members = instance_dict(value)
     if members is not None:
         state.update(pair for pair in list(dict.items(members)) if type(pair[0]) is str)
-    # `Box[int](...)` leaves this behind, and `Box(...)` does not.
+    # `Box[int](...)` sets this and `Box(...)` does not, but the two are the same value.
     state.pop("__orig_class__", None)
     return state
 
@@ -138,7 +138,7 @@ def set_state(value: object, state: Mapping[str, Any]) -> None:
 
 
 def recast(value: object, cls: Class) -> Any:
-    """The value as an instance of a related class that is written in Python."""
+    """Return the value as an instance of a related pure-Python class, by copying its slots."""
     if type(value) is cls:
         return value
     twin = object.__new__(cls)

@@ -1,4 +1,4 @@
-"""Values that are known by their type's name alone."""
+"""Opaque values: those that cannot be rebuilt, and are known by the name of their type."""
 
 from typing import NoReturn
 
@@ -6,7 +6,7 @@ from .form import ASIDE, TYPE, Json, Tagged
 
 
 class Opaque:
-    """Stands in for a value that cannot be rebuilt, and encodes as the data it came from.
+    """A placeholder for a value that cannot be rebuilt. It encodes as the data it came from.
 
     Placeholders compare by identity, so a set of two locks keeps two members.
     """
@@ -32,9 +32,9 @@ class Opaque:
 
 
 def opaque_types(data: Json, *, with_fields: bool = True) -> list[str]:
-    """The names of the opaque types that count in the data, each once, in order of appearance.
+    """Return the distinct names of the opaque types in the data, in order, ignoring asides.
 
-    Without `with_fields`, only those of which no field was stored.
+    If `with_fields` is False, leave out those whose fields were stored.
     """
     names: dict[str, None] = {}
     pending = [data]
@@ -51,7 +51,7 @@ def opaque_types(data: Json, *, with_fields: bool = True) -> list[str]:
 
 
 def type_name(node: Tagged) -> str:
-    """What to call a tagged value's type in a message."""
+    """Return the name of a tagged value's type, for a message."""
     name = node.get("class", node.get(TYPE))
     aside = node.get(ASIDE)
     module = aside.get("module") if isinstance(aside, dict) else None

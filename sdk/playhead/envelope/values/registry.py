@@ -1,4 +1,4 @@
-"""The types that the application has taught to the codec."""
+"""`playhead.register_type`: the application's own encoders and decoders."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ def register_type(
 
 
 def registration_for(cls: Class) -> Registration | None:
-    """The registration of the class or of its nearest registered base."""
+    """Return the registration of the class or of its nearest registered base."""
     if _registrations:
         for base in mro(cls):
             if (found := _registrations.get(id(base))) is not None:
@@ -63,5 +63,5 @@ def registration_for(cls: Class) -> Registration | None:
 
 
 def registrations_named(name: str) -> list[Registration]:
-    """Newest first."""
+    """Return the registrations with this name, newest first."""
     return [found for found in list(_registrations.values()) if found.name == name][::-1]

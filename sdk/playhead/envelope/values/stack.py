@@ -1,4 +1,4 @@
-"""Room to recurse, however deep the caller already is."""
+"""Runs recursive functions safely, however deep the caller's stack already is."""
 
 import _thread
 from collections.abc import Callable
@@ -9,9 +9,9 @@ R = TypeVar("R")
 
 
 def with_headroom(walk: Callable[[A], R], argument: A) -> R:
-    """Call `walk`, and call it again on an empty stack if this one runs out.
+    """Return `walk(argument)`, retrying on a new thread's empty stack after a `RecursionError`.
 
-    Cutting the walk short instead would make a digest depend on who asked for it.
+    Truncating the value instead would make a digest depend on the caller's stack depth.
     """
     try:
         return walk(argument)
@@ -32,7 +32,7 @@ def on_empty_stack(walk: Callable[[A], R], argument: A) -> R:
         finally:
             done.release()
 
-    # `threading` needs several frames of its own, and the recursion limit is not ours to raise.
+    # Not `threading`, which needs several frames. The recursion limit is the program's to set.
     done.acquire()
     _thread.start_new_thread(run, ())
     done.acquire()

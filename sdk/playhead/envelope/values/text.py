@@ -1,4 +1,4 @@
-"""JSON data to text and back."""
+"""Serialises JSON data to text, and parses it."""
 
 import json
 from itertools import accumulate
@@ -17,7 +17,7 @@ _NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in _STEPS)
 
 
 def dumps(data: Json) -> str:
-    """Compact, strict JSON that always encodes as UTF-8. Data holds no NaN or infinity."""
+    """Return compact JSON that always encodes as UTF-8. `data` must hold no NaN or infinity."""
     try:
         return msgspec.json.encode(data).decode()
     except (ValueError, TypeError, RecursionError):
@@ -44,7 +44,7 @@ def _parse(text: str) -> Json:
         raise ValueError(f"it nests more than {MAX_NESTING} levels deep")
     try:
         return msgspec.json.decode(text)
-    except (ValueError, msgspec.DecodeError):  # It refuses the lone surrogates of `dumps`.
+    except (ValueError, msgspec.DecodeError):  # msgspec rejects the lone surrogates of `dumps`.
         return _decoder.decode(text)
 
 

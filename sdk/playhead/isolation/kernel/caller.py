@@ -1,4 +1,4 @@
-"""Reads a stopped system call's arguments out of the thread that made it."""
+"""Reads the arguments of a paused system call from the calling thread, through `/proc`."""
 
 from __future__ import annotations
 
@@ -12,15 +12,16 @@ from playhead.boundary.native import posix
 from playhead.isolation.kernel.calls import SystemCall
 from playhead.isolation.policy import is_harmless_device
 
-_CURRENT_FOLDER = -100
-_LONGEST_PATH = 4096
+_INT_MASK = 0xFFFFFFFF
+_AT_FDCWD = -100 & _INT_MASK
+_MAX_PATH = 4096
 _LISTENING = "0A"
 
 Address = tuple[str, int | None]
 
 
 class Caller:
-    """Its methods raise `OSError` if the thread is gone, or has given a bad pointer."""
+    """A thread in a system call. Methods raise `OSError` if it is gone or passed a bad pointer."""
 
     def __init__(
         self, thread: int, call: SystemCall | None = None, args: Sequence[int] = ()
@@ -40,7 +41,7 @@ class Caller:
         return posix.readlink(f"{self._folder}/exe")
 
     def flags(self) -> int:
-        """Of an `open`."""
+        """Return the flags of a call that opens a file."""
         call = self._call
         assert call is not None
         if call.name == "openat2":
@@ -53,25 +54,20 @@ class Caller:
 
     def _path(self, folder_at: int | None, text_at: int | None, follow: bool) -> str:
         pointer = 0 if text_at is None else self._args[text_at]
-        path = (
-            os.fsdecode(self.memory(pointer, _LONGEST_PATH).partition(b"\0")[0]) if pointer else ""
-        )
+        data = self.memory(pointer, _MAX_PATH) if pointer else b""
+        path = os.fsdecode(data.partition(b"\0")[0])
         if not path.startswith("/"):
-            (folder,) = (
-                (_CURRENT_FOLDER,)
-                if folder_at is None
-                else struct.unpack("i", struct.pack("I", self._args[folder_at] & 0xFFFFFFFF))
-            )
-            link = "cwd" if folder == _CURRENT_FOLDER else f"fd/{folder}"
+            folder = _AT_FDCWD if folder_at is None else self._args[folder_at] & _INT_MASK
+            link = "cwd" if folder == _AT_FDCWD else f"fd/{folder}"
             path = os.path.join(posix.readlink(f"{self._folder}/{link}"), path)
         path = os.path.normpath(path)
-        if is_harmless_device(path) or not path.startswith("/"):  # Or it is a pipe or a socket.
+        if is_harmless_device(path) or not path.startswith("/"):  # A pipe or socket has no path.
             return path if path.startswith("/") else os.devnull
         above, name = os.path.split(path)
         return os.path.realpath(path) if follow else os.path.join(os.path.realpath(above), name)
 
     def address(self) -> Address | None:
-        """None if there is none, or it is the kernel's own. A Unix socket's is its path."""
+        """Return the destination, or None if it is not IP or Unix. A Unix socket's is its path."""
         call = self._call
         assert call is not None
         assert call.argument is not None

@@ -1,4 +1,4 @@
-"""The system calls that the filter stops, by architecture, and what their arguments mean."""
+"""The system calls that the filter pauses: their numbers, and what their arguments mean."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ class SystemCall(NamedTuple):
     aarch64: int | None
     effect: Effect
     paths: tuple[tuple[int | None, int | None], ...] = ()
-    """For each path, the places among the arguments of its folder's descriptor and of its text."""
+    """For each path, the argument positions of its `dir_fd` and of its string."""
     argument: int | None = None
-    """The place of the flags of an `open`, or of an address."""
+    """The argument position of an `open`'s flags, or of a socket address."""
 
 
 _FIRST, _AT, _BY_DESCRIPTOR = ((None, 0),), ((0, 1),), ((0, None),)

@@ -1,4 +1,4 @@
-"""The replayed process's side: it puts the filter on itself, and hands it to the supervisor."""
+"""Runs in the replayed process: installs the seccomp filter, and connects it to the supervisor."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ _ALLOW, _ASK, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
 _ALL_THREADS, _NEW_LISTENER, _WAIT_KILLABLE = 1 | 16, 8, 32
 
-# The one `sendmsg` that is not stopped, since it brings the supervisor its listener.
-_HANDING_OVER = 0x4000 | 0x80 | 0x4
+# Flags that mark the one `sendmsg` that is not paused: it sends the listener to the supervisor.
+_LISTENER_FLAGS = 0x4000 | 0x80 | 0x4
 
 _LOOK_UPS = ("getaddrinfo", "gethostbyname", "gethostbyname_ex", "gethostbyaddr", "getnameinfo")
 
@@ -34,25 +34,22 @@ Instruction = tuple[int, int, int, int]
 def confine(address: str, scratch: str) -> str | None:
     """Put this process and all its children under the supervisor at `address`.
 
-    Gives the reason if that cannot be done here.
+    Return None, or the reason why that is not possible here.
     """
     architecture = calls.this_architecture()
     if sys.platform != "linux" or architecture is None or struct.calcsize("P") != 8:
         return "that takes 64-bit Linux on x86 or Arm"
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as line:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as control_socket:
         try:
-            line.connect(address)
+            control_socket.connect(address)
             probe = ctypes.create_string_buffer(b"playhead")
-            line.send(struct.pack("Q", ctypes.addressof(probe)))
-            if (answer := line.recv(16)) == b"no memory":
+            control_socket.send(struct.pack("Q", ctypes.addressof(probe)))
+            if (answer := control_socket.recv(16)) == b"no memory":
                 return "the supervisor may not read this process's memory"
-            if answer == b"go":  # Otherwise it has replaced itself by `exec`, and has the filter.
+            if answer == b"go":  # Otherwise it has had the filter since before an `exec`.
                 listener = _install(architecture)
-                line.sendmsg(
-                    [b"."],
-                    [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))],
-                    _HANDING_OVER,
-                )
+                rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener)
+                control_socket.sendmsg([b"."], [rights], _LISTENER_FLAGS)
                 os.close(listener)
         except OSError as error:
             return f"the kernel did not take a seccomp filter ({error.strerror})"
@@ -61,12 +58,12 @@ def confine(address: str, scratch: str) -> str | None:
 
 
 def join(scratch: str) -> None:
-    """For a process that is under the filter, if the replay has one."""
+    """Let this process give passes to the replay's supervisor, if there is one."""
     if Passes.folder is not None or not os.path.isdir(passes.folder_in(scratch)):
         return
     Passes.folder = passes.folder_in(scratch)
 
-    # The resolver tries sockets of its own. What it is asked has been checked already.
+    # The C resolver opens sockets of its own. The name that it looks up was already checked.
     def look_up(original: Any, *args: Any, **kwargs: Any) -> Any:
         with passes.granted("lookup"):
             return original(*args, **kwargs)
@@ -93,7 +90,7 @@ def _program(architecture: calls.Architecture) -> list[Instruction]:
     allow, ask = (_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _ASK)
     not_there = _RETURN, 0, 0, _FAIL | errno.ENOSYS
     program = [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, 1, 0, architecture.audit_code), not_there]
-    # What goes through io_uring is not seen here. Its users fall back on plain calls.
+    # Disable io_uring, whose operations bypass seccomp. Its users fall back on plain calls.
     program += [(_LOAD, 0, 0, _NUMBER), (_IF_EQUAL, 0, 1, calls.IO_URING_SETUP), not_there]
     for number, call in architecture.calls.items():
         steps = [ask]
@@ -102,11 +99,11 @@ def _program(architecture: calls.Architecture) -> list[Instruction]:
         elif call.name == "sendto":  # With no address it is a plain `send`.
             steps = [_load(5), (_IF_EQUAL, 1, 0, 0), ask, allow]
         elif call.name == "sendmsg":
-            steps = [_load(2), (_IF_EQUAL, 1, 0, _HANDING_OVER), ask, allow]
+            steps = [_load(2), (_IF_EQUAL, 1, 0, _LISTENER_FLAGS), ask, allow]
         program += [(_IF_EQUAL, 0, len(steps), number), *steps]
     return [*program, allow]
 
 
 def _load(argument: int) -> Instruction:
-    """Its lower half."""
+    """Return the instruction that loads the low 32 bits of an argument."""
     return _LOAD, 0, 0, _ARGUMENTS + 8 * argument

@@ -1,4 +1,4 @@
-"""Tells the supervisor what the replay allows at this moment. Each pass is an empty file."""
+"""Passes: temporary permissions that a replay shows its supervisor. Each is an empty file."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import os
 from collections.abc import Iterator
 
 from playhead.boundary.native import posix
-from playhead.isolation import audit
+from playhead.isolation import audit, overlay
 
 
 class Passes:
     folder: str | None = None
-    """Set in a process that is under the kernel's filter."""
+    """Where passes are kept. None unless this process is under the seccomp filter."""
 
 
 def folder_in(scratch: str) -> str:
@@ -20,12 +20,12 @@ def folder_in(scratch: str) -> str:
 
 
 def give(what: str) -> str | None:
-    """`what` is `network`, `disk`, `program`, `lookup` or `host=NAME`."""
+    """Allow `network`, `disk`, `program`, `lookup` or `host=NAME`. Return the pass to take back."""
     if Passes.folder is None:
         return None
     path = f"{Passes.folder}/{os.urandom(8).hex()} {what}"
     with contextlib.suppress(OSError), audit.trusted():
-        posix.close(posix.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+        overlay.append(path, b"")
     return path
 
 

@@ -1,5 +1,7 @@
-"""The table of the kinds of value that the codec can rebuild."""
+"""The types that the codec can rebuild. Read `kind.py` first; the rest each cover one family."""
 
+from ..form import aside_of
+from ..incidental import TAG
 from ..introspection import Class, PerClass
 from ..registry import registration_for
 from . import (
@@ -14,12 +16,11 @@ from . import (
     templates,
     times,
 )
-from .incidentals import INCIDENTAL
-from .kind import Kind
+from .kind import ValueKind
 from .registered import REGISTERED
 
-# The first kind that owns a class writes it. An enum may also be a str, an exception a dataclass,
-# and a NumPy scalar a float, so the more specific families come first.
+# The first kind that owns a class encodes it. An enum may also be a str, an exception a dataclass,
+# and a NumPy scalar a float, so the more specific kinds come first.
 _KINDS = (
     *enums.KINDS,
     *models.KINDS,
@@ -34,13 +35,21 @@ _KINDS = (
     *records.KINDS,
 )
 
-BY_TAG = {kind.tag: kind for kind in (REGISTERED, INCIDENTAL, *_KINDS)}
+# Only `set_incidentals_aside` writes this kind. The encoder never does.
+_INCIDENTAL = ValueKind(
+    TAG,
+    lambda cls: False,
+    lambda encoder, value: {},
+    lambda decoder, node: decoder.aside({"value": aside_of(node)["value"]})["value"],
+)
+
+BY_TAG = {kind.tag: kind for kind in (REGISTERED, _INCIDENTAL, *_KINDS)}
 
 
-def kind_of(cls: Class) -> Kind | None:
+def kind_of(cls: Class) -> ValueKind | None:
     return REGISTERED if registration_for(cls) else _built_in_kind(cls)
 
 
 @PerClass
-def _built_in_kind(cls: Class) -> Kind | None:
+def _built_in_kind(cls: Class) -> ValueKind | None:
     return next((kind for kind in _KINDS if kind.owns(cls)), None)

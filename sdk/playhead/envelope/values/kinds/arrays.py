@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from ..form import MAX_DIMENSIONS, Json, Tagged, escape, expect
 from ..introspection import Class, declared_module, inherits, loaded
-from .kind import Kind, is_one_of
+from .kind import ValueKind, is_one_of
 from .scalars import from_base64, to_base64
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
     from ..encoder import Encoder
 
-# Up to here numbers are listed, so that a divergence can show which one changed.
+# Arrays up to this size are stored as lists, so that a divergence can show which number changed.
 _MAX_LISTED = 256
 
-# A dtype's width costs the data a few characters, however much memory it asks for.
+# A few characters of a dtype can ask for any amount of memory, so the total is limited.
 _MAX_BYTES = 1 << 32
 
 # The size of NumPy's widest number, and of a character.
@@ -55,7 +55,7 @@ def _read_dtype(numpy: Any, data: Json) -> Any:
 
 
 def _reals(flat: Any) -> Any:
-    """A view of a contiguous array in which each complex number is two real ones."""
+    """Return a view of a contiguous array in which each complex number is two real ones."""
     return flat.view(flat.real.dtype)
 
 
@@ -97,7 +97,7 @@ def _build(decoder: Decoder, node: Tagged, *, outermost: bool = False) -> Any:
         if any(column.shape[: len(shape)] != shape for column in columns.values()):
             raise ValueError("a column does not fit the shape")
         filled = sum(column.nbytes for column in columns.values())
-        decoder.allowance.pad(dtype.itemsize * prod(shape) - filled)
+        decoder.budget.pad(dtype.itemsize * prod(shape) - filled)
         array = numpy.zeros(shape, dtype)
         for name, column in columns.items():
             array[name] = column
@@ -126,18 +126,18 @@ def _build(decoder: Decoder, node: Tagged, *, outermost: bool = False) -> Any:
         needed = numpy.dtype((dtype.kind, max(lengths)))
         dtype = max(dtype, needed, key=lambda each: each.itemsize)
     taken = dtype.itemsize * len(items) + (sum(lengths) if dtype.kind == "T" else 0)
-    # A text that is referred to again is not paid for again.
+    # A string that occurs again by reference adds nothing to the data's size, so count it once.
     texts = {id(item): len(item) for item in items if type(item) in (str, bytes)}
-    decoder.allowance.pad(taken - _ITEM_BYTES * len(items) - _CHARACTER_BYTES * sum(texts.values()))
+    decoder.budget.pad(taken - _ITEM_BYTES * len(items) - _CHARACTER_BYTES * sum(texts.values()))
     return numpy.array(items, dtype).reshape(shape)
 
 
 KINDS = (
-    Kind(
+    ValueKind(
         "ndarray",
         is_one_of("numpy:ndarray"),
         _write,
         lambda decoder, node: _build(decoder, node, outermost=True),
     ),
-    Kind("numpy_scalar", _is_scalar, _write, lambda decoder, node: _build(decoder, node)[()]),
+    ValueKind("numpy_scalar", _is_scalar, _write, lambda decoder, node: _build(decoder, node)[()]),
 )

@@ -1,4 +1,4 @@
-"""What the errors of particular clients need beyond the handling of any exception."""
+"""Special cases for the exceptions of urllib and botocore."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _URLLIB = "urllib.error:HTTPError"
 _BOTOCORE = "botocore.exceptions:ClientError"
 _BOTOCORE_MADE = "botocore.errorfactory"
 
-# What makes an HTTPError a file. It differs between Python versions, and is made afresh.
+# The attributes that make an HTTPError a file. They vary by Python version, and are recreated.
 _URLLIB_FILE = ("fp", "file", "name", "delete", "_closer", "headers")
 _EXCHANGE = ("RequestId", "HostId", "HTTPHeaders")
 
@@ -26,9 +26,9 @@ _EXCHANGE = ("RequestId", "HostId", "HTTPHeaders")
 def take_incidental(
     error: BaseException, fields: dict[str, Any], state: dict[str, Any]
 ) -> dict[str, Any]:
-    """Move hosts and response headers out of an exception's state, and return them."""
+    """Remove and return an error's per-request details, such as the URL and the headers."""
     if inherits(type(error), loaded(_URLLIB)):
-        # A body that is still in the socket belongs to the program, which may yet read it.
+        # Never read a body that is still in the socket: the program may yet read it.
         file = state.get("fp")
         body = file.getvalue() if type(file) is io.BytesIO and not file.closed else b""
         incidental = {
@@ -62,8 +62,8 @@ def restore_incidental(
         state["response"]["ResponseMetadata"] = incidental["metadata"]
 
 
-def class_maker(decoder: Decoder, node: Tagged) -> Callable[[str], Class] | None:
-    """Botocore makes a service's error classes on first use, which a stub never gets to."""
+def class_factory(decoder: Decoder, node: Tagged) -> Callable[[str], Class] | None:
+    """Return a factory for botocore's generated error classes, which a replay may never create."""
     if aside_of(node).get("module") != _BOTOCORE_MADE:
         return None
     return lambda name: type(name, (decoder.library(_BOTOCORE),), {"__module__": _BOTOCORE_MADE})

@@ -20,7 +20,7 @@ from ..form import (
 )
 from ..introspection import FROZENDICT, Class, loaded
 from ..opaque import Opaque
-from .kind import Kind, standard
+from .kind import ValueKind, standard
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
@@ -37,7 +37,7 @@ _default_factory = vars(defaultdict)["default_factory"]
 
 
 def _write_entries(encoder: Encoder, pairs: Iterable[tuple[Any, Any]]) -> list[Json]:
-    # A string stays the key of an object, where the redactor looks for names such as `api_key`.
+    # A string key stays an object's key, where the redactor looks for names such as `api_key`.
     entries: list[Json] = []
     for key, value in pairs:
         entry = encoder.fields({key: value}) if is_plain_key(key) else encoder.items((key, value))
@@ -55,7 +55,7 @@ def _read_entries(decoder: Decoder, node: Tagged) -> list[tuple[Any, Any]]:
         else:
             key, value = decoder.items(entry)
             pairs.append((key, value))
-    decoder.allowance.check_keys([key for key, _ in pairs])
+    decoder.budget.check_keys([key for key, _ in pairs])
     return pairs
 
 
@@ -118,7 +118,7 @@ def _read_proxy(decoder: Decoder, node: Tagged) -> object:
 
 
 def _write_frozendict(encoder: Encoder, value: object) -> Tagged:
-    # As a dict inside the tag, so that it is ordered, redacted and shown as any dict is.
+    # Encode it as a nested dict, so that it is ordered, redacted and shown like any dict.
     base: Any = loaded(FROZENDICT)
     return {"value": encoder.value(dict(base.items(value)))}
 
@@ -140,7 +140,7 @@ def _build_deque(decoder: Decoder, node: Tagged, cls: Class) -> object:
     return value
 
 
-def _collection(base: Any, *, mutable: bool) -> Kind:
+def _collection(base: Any, *, mutable: bool) -> ValueKind:
     def write(encoder: Encoder, value: object) -> Tagged:
         return {"items": encoder.items(base.__iter__(value))}
 
@@ -155,17 +155,17 @@ def _collection(base: Any, *, mutable: bool) -> Kind:
     return standard(base.__name__, base, write, build)
 
 
-def _stepped(base: Class) -> Kind:
+def _stepped(base: Class) -> ValueKind:
     def write(encoder: Encoder, value: Any) -> Tagged:
         return encoder.fields({"start": value.start, "stop": value.stop, "step": value.step})
 
     def read(decoder: Decoder, node: Tagged) -> object:
         bounds = decoder.items([node["start"], node["stop"], node["step"]])
         if base is range:
-            decoder.allowance.check_division(*(expect(bound, int) for bound in bounds))
+            decoder.budget.check_division(*(expect(bound, int) for bound in bounds))
         return base(*bounds)
 
-    return Kind(base.__name__, lambda cls: cls is base, write, read)
+    return ValueKind(base.__name__, lambda cls: cls is base, write, read)
 
 
 KINDS = (
@@ -175,7 +175,7 @@ KINDS = (
     standard("dict", dict, _write_dict, _build_dict),
     standard("frozendict", FROZENDICT, _write_frozendict, _build_frozendict),
     standard("deque", deque, _write_deque, _build_deque),
-    Kind("mappingproxy", lambda cls: cls is MappingProxyType, _write_proxy, _read_proxy),
+    ValueKind("mappingproxy", lambda cls: cls is MappingProxyType, _write_proxy, _read_proxy),
     _collection(list, mutable=True),
     _collection(set, mutable=True),
     _collection(tuple, mutable=False),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..form import Tagged, UnavailableError, aside_of, expect, set_aside
 from ..introspection import Class, class_attribute, get_state, inherits, set_state
-from .kind import Kind
+from .kind import ValueKind
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
@@ -25,7 +25,7 @@ def _write(encoder: Encoder, member: Enum) -> Tagged:
         name = None
     if class_attribute(cls, "_member_map_").get(name) is member:
         return {**encoder.label(cls), "name": name}
-    # A combination of flags, or a member that an open enum made up for an unknown value.
+    # A combination of flags, or a member that `_missing_` created for an unknown value.
     return set_aside({**encoder.label(cls), "value": encoder.value(state["_value_"])}, name=name)
 
 
@@ -43,12 +43,12 @@ def _read(decoder: Decoder, node: Tagged) -> object:
     if not any(mixin is builtin for builtin in (object, int, str)):
         raise UnavailableError("only its own code can make that member. Use playhead.register_type")
     if inherits(cls, Flag):
-        decoder.allowance.check_division(expect(value, int))
-        # The standard library's own method, whatever the class has put in its place.
+        decoder.budget.check_division(expect(value, int))
+        # Use the standard library's method, to avoid running an override.
         return vars(Flag)["_missing_"].__func__(cls, value)
     member = object.__new__(cls) if mixin is object else mixin.__new__(cls, expect(value, mixin))
     set_state(member, {"_name_": aside_of(node).get("name"), "_value_": value})
     return member
 
 
-KINDS = (Kind("enum", _is_enum, _write, _read),)
+KINDS = (ValueKind("enum", _is_enum, _write, _read),)

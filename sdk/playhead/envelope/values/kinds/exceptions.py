@@ -17,7 +17,7 @@ from ..introspection import (
     set_state,
 )
 from . import client_errors
-from .kind import Kind
+from .kind import ValueKind
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _UNICODE = ("encoding", "object", "start", "end", "reason")
 
-# Listed, not discovered, so that a member added by a later Python does not change a digest.
+# A fixed list, so that a field added by a later Python does not change a digest.
 _FIELDS: dict[Class, tuple[str, ...]] = {
     OSError: ("errno", "strerror", "filename", "filename2", "characters_written"),
     UnicodeEncodeError: _UNICODE,
@@ -83,35 +83,35 @@ def _write(encoder: Encoder, error: BaseException) -> Tagged:
         if state:
             node["attributes"] = encoder.fields(state)
         set_aside(node, incidental=encoder.aside(incidental))
-        return write_trail(encoder, error, node)
+        return write_chain(encoder, error, node)
     finally:
         encoder.in_exception = was_inside
 
 
 def _repeats_group(args: tuple[Any, ...], message: str, grouped: tuple[Any, ...]) -> bool:
-    """Whether the arguments only say again what is grouped, which would double at each level."""
+    """Return whether `args` only repeats the group's members, which would double at each level."""
     if len(args) != 2 or args[0] is not message or type(args[1]) is not list:
         return False
     return list(map(id, args[1])) == list(map(id, grouped))
 
 
-def write_trail(encoder: Encoder, error: BaseException, node: Tagged) -> Tagged:
-    """Add what an exception picks up on its way: frameworks put task ids into notes."""
-    trail = {"cause": _BASE["__cause__"].__get__(error), "notes": get_state(error).get("__notes__")}
+def write_chain(encoder: Encoder, error: BaseException, node: Tagged) -> Tagged:
+    """Put an exception's cause, context and notes in the aside. Notes may hold task ids."""
+    chain = {"cause": _BASE["__cause__"].__get__(error), "notes": get_state(error).get("__notes__")}
     if not _BASE["__suppress_context__"].__get__(error):
-        trail["context"] = _BASE["__context__"].__get__(error)
-    return set_aside(node, **encoder.aside(trail))
+        chain["context"] = _BASE["__context__"].__get__(error)
+    return set_aside(node, **encoder.aside(chain))
 
 
-def read_trail(decoder: Decoder, error: BaseException, node: Tagged) -> BaseException:
+def read_chain(decoder: Decoder, error: BaseException, node: Tagged) -> BaseException:
     aside = aside_of(node)
-    trail = decoder.aside({name: aside.get(name) for name in ("cause", "context", "notes")})
-    if _is_exception(type(trail["context"])):
-        _BASE["__context__"].__set__(error, trail["context"])
-    if _is_exception(type(trail["cause"])):
-        _BASE["__cause__"].__set__(error, trail["cause"])
-    if trail["notes"] is not None:
-        set_state(error, {"__notes__": trail["notes"]})
+    chain = decoder.aside({name: aside.get(name) for name in ("cause", "context", "notes")})
+    if _is_exception(type(chain["context"])):
+        _BASE["__context__"].__set__(error, chain["context"])
+    if _is_exception(type(chain["cause"])):
+        _BASE["__cause__"].__set__(error, chain["cause"])
+    if chain["notes"] is not None:
+        set_state(error, {"__notes__": chain["notes"]})
     return error
 
 
@@ -130,7 +130,8 @@ def _allocate(cls: Class, *arguments: object) -> BaseException:
 
 
 def _read(decoder: Decoder, node: Tagged) -> object:
-    cls = decoder.find_class(node, _is_exception, fallback=client_errors.class_maker(decoder, node))
+    factory = client_errors.class_factory(decoder, node)
+    cls = decoder.find_class(node, _is_exception, fallback=factory)
     if inherits(cls, BaseExceptionGroup):
         message = expect(decoder.fields(node["fields"])["message"], str)
         grouped = decoder.items(node["exceptions"])
@@ -153,7 +154,7 @@ def _read(decoder: Decoder, node: Tagged) -> object:
     for name, value in fields.items():
         members[name].__set__(error, value)
     set_state(error, state)
-    return read_trail(decoder, error, node)
+    return read_chain(decoder, error, node)
 
 
-KINDS = (Kind("exception", _is_exception, _write, _read),)
+KINDS = (ValueKind("exception", _is_exception, _write, _read),)

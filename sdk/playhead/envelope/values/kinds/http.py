@@ -1,7 +1,7 @@
-"""The requests, responses, URLs and headers of HTTP clients, as their errors carry them.
+"""The requests, responses, URLs and headers of HTTP clients, which their exceptions carry.
 
-A request's headers are never written. Inside an exception, what belongs to one exchange rather
-than to the failure goes aside. Only the classes listed here are ever constructed.
+A request's headers are never stored. Inside an exception, details that describe the exchange and
+not the failure go in the aside. Only the classes listed here are ever constructed.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..form import Tagged, aside_of, escape, expect, set_aside, unescape
 from ..introspection import Class, class_attribute, get_state, loaded, set_state
-from .kind import Kind, is_one_of
+from .kind import ValueKind, is_one_of
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
@@ -36,8 +36,8 @@ def _kind(
     paths: Iterable[str],
     write: Callable[[Encoder, Any], Tagged],
     build: Callable[[Decoder, Tagged, str], object],
-) -> Kind:
-    """A kind whose "class" is one of a few `module:name` paths."""
+) -> ValueKind:
+    """Return a kind for a fixed list of classes, given as `module:name`."""
     by_name = {path.replace(":", "."): path for path in paths}
 
     def write_named(encoder: Encoder, value: object) -> Tagged:
@@ -47,7 +47,7 @@ def _kind(
     def read_named(decoder: Decoder, node: Tagged) -> object:
         return build(decoder, node, by_name[node["class"]])
 
-    return Kind(tag, is_one_of(*by_name.values()), write_named, read_named)
+    return ValueKind(tag, is_one_of(*by_name.values()), write_named, read_named)
 
 
 def _write_parts(encoder: Encoder, counted: dict[str, Any], aside: dict[str, Any]) -> Tagged:
@@ -56,7 +56,7 @@ def _write_parts(encoder: Encoder, counted: dict[str, Any], aside: dict[str, Any
 
 def _read_parts(decoder: Decoder, node: Tagged) -> dict[str, Any]:
     parts = {**decoder.fields(node["fields"]), **decoder.aside(aside_of(node).get("fields", {}))}
-    decoder.allowance.check_whole(parts.values())
+    decoder.budget.check_whole(parts.values())
     return parts
 
 
@@ -67,7 +67,10 @@ def _write_exchange(
     incidental: dict[str, Any],
     aside: dict[str, Any] | None = None,
 ) -> Tagged:
-    """`incidental` counts, except in an exception. A URL loses its user and password."""
+    """Encode a request or response, without the user and password of its URL.
+
+    `counted` is always compared, `incidental` only outside an exception, and `aside` never.
+    """
     if url is not None and (parts := _ORIGIN.fullmatch(url)):
         incidental, url = {"origin": parts[1] + parts[2], **incidental}, parts[3]
     if encoder.in_exception:
@@ -113,7 +116,7 @@ def _write_headers(encoder: Encoder, headers: object) -> Tagged:
 def _build_headers(decoder: Decoder, node: Tagged, path: str) -> object:
     entries = expect(aside_of(node).get("items", node["items"]), list)
     pairs = [(unescape(name), decoder.value(text)) for e in entries for name, text in e.items()]
-    decoder.allowance.check_whole(text for _, text in pairs)
+    decoder.budget.check_whole(text for _, text in pairs)
     cls = decoder.library(path)
     if path.startswith(_HTTPX):
         return cls([(name.encode("latin-1"), text.encode("latin-1")) for name, text in pairs])
@@ -160,7 +163,7 @@ def _write_httpx_response(encoder: Encoder, response: object) -> Tagged:
 
 def _build_httpx_response(decoder: Decoder, node: Tagged, path: str) -> object:
     parts = _read_parts(decoder, node)
-    # The headers come last: the content is decoded already, whatever Content-Encoding says.
+    # Set the headers last, or httpx would decompress content that is already decompressed.
     response = decoder.library(path)(
         expect(parts["status_code"], int),
         content=parts["content"],

@@ -1,4 +1,4 @@
-"""What a kind of value must say, and the common ways of saying it."""
+"""`ValueKind`, which says how one family of types is encoded and decoded, and ways to build one."""
 
 from __future__ import annotations
 
@@ -14,8 +14,11 @@ if TYPE_CHECKING:
     from ..encoder import Encoder
 
 
-class Kind(NamedTuple):
-    """`read` must decode a value's members in the order in which `write` encoded them."""
+class ValueKind(NamedTuple):
+    """The codec for the classes that `owns` accepts, whose values are tagged with `tag`.
+
+    `read` must decode a value's members in the order in which `write` encoded them.
+    """
 
     tag: str
     owns: Callable[[Class], bool]
@@ -43,12 +46,12 @@ def standard(
     build: Callable[[Decoder, Tagged, Class], object],
     *,
     aliases: tuple[str, ...] = (),
-) -> Kind:
-    """The kind for a class of the standard library, and for its subclasses.
+) -> ValueKind:
+    """Return the kind for a standard library class and its subclasses.
 
-    A subclass adds its name and its attributes to what `write` gives. `build` makes an instance
-    of the class that it is handed, using only the base's own code. A base whose module is slow
-    to import is given as `module:name`.
+    For a subclass, its name and attributes are added to what `write` returns. `build` creates an
+    instance of the class that it is passed, using only the base's own code. A base whose module is
+    slow to import is given as `module:name`.
     """
     is_alias = is_one_of(*aliases)
 
@@ -74,7 +77,7 @@ def standard(
         set_state(value, decoder.fields(node.get("attributes", {})))
         return value
 
-    return Kind(tag, owns, write_any, read_any)
+    return ValueKind(tag, owns, write_any, read_any)
 
 
 def _import(path: str) -> Class:

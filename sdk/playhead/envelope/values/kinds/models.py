@@ -16,8 +16,8 @@ from ..introspection import (
     set_state,
     slot_names,
 )
-from .exceptions import read_trail, write_trail
-from .kind import Kind, descends_from, is_one_of
+from .exceptions import read_chain, write_chain
+from .kind import ValueKind, descends_from, is_one_of
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
@@ -35,6 +35,7 @@ _is_secret = descends_from(
     "pydantic.types:SecretField",
     "pydantic.v1.types:SecretField",
 )
+_is_error = is_one_of(_VALIDATION_ERROR)
 _is_core_url = is_one_of("pydantic_core:Url", "pydantic_core:MultiHostUrl")
 _is_url = descends_from("pydantic.networks:_BaseUrl", "pydantic.networks:_BaseMultiHostUrl")
 
@@ -62,7 +63,7 @@ def _write_model(encoder: Encoder, model: object) -> Tagged:
     names = {*_declared(cls), *(fields_set if _is_v1(cls) else ())}
     fields = {name: state.pop(name) for name in list(state) if name in names}
 
-    # Pydantic compares `Page[int]` and `Page` as equals, and makes the former only on first use.
+    # Pydantic treats `Page[int]` and `Page` as equal, and creates the former only on first use.
     origin = (class_attribute(cls, "__pydantic_generic_metadata__") or {}).get("origin")
     node = {**encoder.label(origin or cls), "fields": encoder.fields(fields)}
     if extra:
@@ -135,22 +136,22 @@ def _read_url(decoder: Decoder, node: Tagged) -> object:
     try:
         parsed = core(text)
     except ValueError:
-        # A marker's brackets are not valid everywhere in a URL.
+        # A redaction marker's brackets are not valid everywhere in a URL.
         parsed = core(text.replace("[REDACTED:", "%5BREDACTED%3A").replace("]@", "%5D@"))
     url = object.__new__(cls)
     set_state(url, {"_url": parsed})
     return url
 
 
-def _write_validation_error(encoder: Encoder, error: Any) -> Tagged:
-    # The state is in Rust, and this is the one way to all of it.
+def _write_error(encoder: Encoder, error: Any) -> Tagged:
+    # The state is in Rust, and only `__reduce__` exposes all of it.
     _, (title, _, input_type, hide_input) = error.__reduce__()
     node = {"title": title, "errors": encoder.value(error.errors(include_url=False))}
     set_aside(node, input_type=input_type, hide_input=hide_input)
-    return write_trail(encoder, error, node)
+    return write_chain(encoder, error, node)
 
 
-def _read_validation_error(decoder: Decoder, node: Tagged) -> object:
+def _read_error(decoder: Decoder, node: Tagged) -> object:
     make = decoder.library(_VALIDATION_ERROR).from_exception_data
     custom = decoder.library("pydantic_core:PydanticCustomError")
     aside = aside_of(node)
@@ -164,23 +165,18 @@ def _read_validation_error(decoder: Decoder, node: Tagged) -> object:
         return {**details, "type": custom(recorded["type"], recorded["msg"], recorded.get("ctx"))}
 
     errors = decoder.items(node["errors"])
-    # A message is made of the context. The input is only kept.
-    decoder.allowance.check_whole(
+    # Pydantic formats the context into a message, but only stores the input.
+    decoder.budget.check_whole(
         part for each in errors for name, part in expect(each, dict).items() if name != "input"
     )
     lines = list(map(line, errors))
     error = make(node["title"], lines, input_type, aside.get("hide_input", False))
-    return read_trail(decoder, decoder.shell(error), node)
+    return read_chain(decoder, decoder.shell(error), node)
 
 
 KINDS = (
-    Kind("pydantic", _is_model, _write_model, _read_model),
-    Kind("secret", _is_secret, _write_secret, _read_secret),
-    Kind("pydantic_url", _is_any_url, _write_url, _read_url),
-    Kind(
-        "validation_error",
-        is_one_of(_VALIDATION_ERROR),
-        _write_validation_error,
-        _read_validation_error,
-    ),
+    ValueKind("pydantic", _is_model, _write_model, _read_model),
+    ValueKind("secret", _is_secret, _write_secret, _read_secret),
+    ValueKind("pydantic_url", _is_any_url, _write_url, _read_url),
+    ValueKind("validation_error", _is_error, _write_error, _read_error),
 )

@@ -17,19 +17,19 @@ from ..introspection import (
     set_state,
     slot_names,
 )
-from .kind import Kind
+from .kind import ValueKind
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
     from ..encoder import Encoder
 
-# A hash of strings is only right in the process that computed it.
+# String hashes differ between processes, so a cached hash is not stored.
 _CACHED_HASH = "_attrs_cached_hash"
 
 
 def _record(
     tag: str, marker: str, marker_type: Class, field_names: Callable[[Any], Collection[str]]
-) -> Kind:
+) -> ValueKind:
     def owns(cls: Class) -> bool:
         return inherits(type(class_attribute(cls, marker)), marker_type)
 
@@ -39,8 +39,8 @@ def _record(
         if _CACHED_HASH in state:
             state[_CACHED_HASH] = None
         fields = {name: state.pop(name) for name in names if name in state}
-        # Other attributes are caches and the like, unless a subclass or a property keeps its
-        # data in them.
+        # Other attributes are usually caches, and go in the aside. They are compared if a subclass
+        # or a property keeps its data in them.
         if state and (marker not in namespace(cls) or _has_computed_field(cls, names)):
             fields, state = {**fields, **state}, {}
         node = {**encoder.label(cls), "fields": encoder.fields(fields)}
@@ -55,7 +55,7 @@ def _record(
         set_state(value, decoder.aside(aside_of(node).get("attributes", {})))
         return value
 
-    return Kind(tag, owns, write, read)
+    return ValueKind(tag, owns, write, read)
 
 
 def _has_computed_field(cls: Class, names: Collection[str]) -> bool:
@@ -111,7 +111,7 @@ def _read_named_tuple(decoder: Decoder, node: Tagged) -> object:
 
 
 def _is_struct_sequence(cls: Class) -> bool:
-    """Whether this is one of the interpreter's own named tuples, such as `time.struct_time`."""
+    """Return whether this is one of the interpreter's named tuples, such as `time.struct_time`."""
     new = namespace(cls).get("__new__")
     is_native = type(new) is BuiltinFunctionType and new.__self__ is cls
     return is_native and inherits(cls, tuple) and "n_sequence_fields" in namespace(cls)
@@ -119,7 +119,7 @@ def _is_struct_sequence(cls: Class) -> bool:
 
 def _write_struct_sequence(encoder: Encoder, value: tuple[Any, ...]) -> Tagged:
     cls = type(value)
-    # Which members exist beyond the items differs between platforms.
+    # Members beyond the tuple's items differ between platforms, so they go in the aside.
     beyond = {
         name: member.__get__(value)
         for name, member in namespace(cls).items()
@@ -138,12 +138,12 @@ def _read_struct_sequence(decoder: Decoder, node: Tagged) -> object:
 
 
 TUPLES = (
-    Kind("namedtuple", _is_named_tuple, _write_named_tuple, _read_named_tuple),
-    Kind("structseq", _is_struct_sequence, _write_struct_sequence, _read_struct_sequence),
+    ValueKind("namedtuple", _is_named_tuple, _write_named_tuple, _read_named_tuple),
+    ValueKind("structseq", _is_struct_sequence, _write_struct_sequence, _read_struct_sequence),
 )
 
 KINDS = (
-    Kind("namespace", _is_namespace, _write_namespace, _read_namespace),
+    ValueKind("namespace", _is_namespace, _write_namespace, _read_namespace),
     _record("dataclass", "__dataclass_fields__", dict, list),
     _record("attrs", "__attrs_attrs__", tuple, lambda fields: [field.name for field in fields]),
 )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..classes import full_name, import_module
 from ..form import ASIDE, Tagged, UnavailableError, aside_of, expect
 from ..registry import Registration, registration_for, registrations_named
-from .kind import Kind
+from .kind import ValueKind
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
@@ -21,8 +21,8 @@ def _write(encoder: Encoder, value: object) -> Tagged:
     registration = registration_for(type(value))
     assert registration is not None
     try:
-        stand_in = registration.encode(value)
-        if stand_in is value:
+        encoded = registration.encode(value)
+        if encoded is value:
             raise TypeError("it returned its argument")
     except Exception as error:
         if isinstance(error, RecursionError) and not encoder.has_room:
@@ -39,16 +39,16 @@ def _write(encoder: Encoder, value: object) -> Tagged:
         raise
     return {
         "class": registration.name,
-        "value": encoder.value(stand_in),
+        "value": encoder.value(encoded),
         ASIDE: {"module": registration.module},
     }
 
 
 def _read(decoder: Decoder, node: Tagged) -> object:
     registration = _find(decoder, expect(node["class"], str), aside_of(node).get("module"))
-    stand_in = decoder.value(node["value"])
+    encoded = decoder.value(node["value"])
     try:
-        return registration.decode(stand_in)
+        return registration.decode(encoded)
     except RecursionError:
         raise
     except Exception as error:
@@ -66,4 +66,4 @@ def _find(decoder: Decoder, name: str, module: str | None) -> Registration:
     return next((found for found in named if found.module == module), named[0])
 
 
-REGISTERED = Kind("registered", lambda cls: registration_for(cls) is not None, _write, _read)
+REGISTERED = ValueKind("registered", lambda cls: registration_for(cls) is not None, _write, _read)

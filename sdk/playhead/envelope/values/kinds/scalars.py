@@ -1,4 +1,4 @@
-"""Numbers, text, bytes, and the standard library's values that are spelled as text."""
+"""Numbers, text, bytes, and standard library values that are stored as text, such as paths."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ import binascii
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
-from ..form import SURROGATE_SEAM, Json, Tagged, expect, is_plain_scalar
+from ..form import SURROGATE_PAIR, Json, Tagged, expect, is_plain_scalar
 from ..introspection import Class, get_state, loaded, qualname, recast
-from .kind import Kind, is_one_of, standard
+from .kind import ValueKind, is_one_of, standard
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
     from ..encoder import Encoder
 
-# The other modules are imported on use: a program that has such a value has loaded them already.
+# Slow modules are imported where they are used: a program with such a value has loaded them.
 
 _IP_CLASSES = tuple(
     f"IPv{version}{role}" for version in (4, 6) for role in ("Address", "Network", "Interface")
@@ -40,12 +40,12 @@ def _build_int(decoder: Decoder, node: Tagged, cls: Class) -> object:
     return int.__new__(cls, number)
 
 
-def _spell_float(number: float) -> Json:
+def _float_data(number: float) -> Json:
     return number if isfinite(number) else repr(number)
 
 
 def _write_float(encoder: Encoder, value: float) -> Tagged:
-    return {"value": _spell_float(float.__float__(value))}
+    return {"value": _float_data(float.__float__(value))}
 
 
 def _build_float(decoder: Decoder, node: Tagged, cls: Class) -> object:
@@ -54,7 +54,7 @@ def _build_float(decoder: Decoder, node: Tagged, cls: Class) -> object:
 
 def _write_complex(encoder: Encoder, value: complex) -> Tagged:
     number = complex.__complex__(value)
-    return {"real": _spell_float(number.real), "imag": _spell_float(number.imag)}
+    return {"real": _float_data(number.real), "imag": _float_data(number.imag)}
 
 
 def _build_complex(decoder: Decoder, node: Tagged, cls: Class) -> object:
@@ -64,7 +64,7 @@ def _build_complex(decoder: Decoder, node: Tagged, cls: Class) -> object:
 def _write_str(encoder: Encoder, value: str) -> Tagged:
     text = str.__str__(value)
     encoder.charge(len(text))
-    cuts = [seam.end() for seam in SURROGATE_SEAM.finditer(text)]
+    cuts = [pair.end() for pair in SURROGATE_PAIR.finditer(text)]
     if not cuts:
         return {"value": text}
     return {"parts": [text[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]}
@@ -75,7 +75,7 @@ def _build_str(decoder: Decoder, node: Tagged, cls: Class) -> object:
     return str.__new__(cls, expect(text, str))
 
 
-def _spell_bytes(encoder: Encoder, content: bytes) -> Tagged:
+def _bytes_data(encoder: Encoder, content: bytes) -> Tagged:
     encoder.charge(len(content))
     try:
         return {"text": content.decode()}  # As text, the redactor can see a secret in it.
@@ -92,7 +92,7 @@ def _content(node: Tagged) -> bytes:
 
 
 def _write_bytes(encoder: Encoder, value: bytes) -> Tagged:
-    return _spell_bytes(encoder, bytes.__bytes__(value))
+    return _bytes_data(encoder, bytes.__bytes__(value))
 
 
 def _build_bytes(decoder: Decoder, node: Tagged, cls: Class) -> object:
@@ -100,7 +100,7 @@ def _build_bytes(decoder: Decoder, node: Tagged, cls: Class) -> object:
 
 
 def _write_bytearray(encoder: Encoder, value: bytearray) -> Tagged:
-    return _spell_bytes(encoder, bytes(bytearray.copy(value)))
+    return _bytes_data(encoder, bytes(bytearray.copy(value)))
 
 
 def _build_bytearray(decoder: Decoder, node: Tagged, cls: Class) -> object:
@@ -131,7 +131,7 @@ def _build_fraction(decoder: Decoder, node: Tagged, cls: Class) -> object:
     from fractions import Fraction
 
     numerator, denominator = decoder.items(node["items"])
-    decoder.allowance.check_division(expect(numerator, int), expect(denominator, int))
+    decoder.budget.check_division(expect(numerator, int), expect(denominator, int))
     return recast(Fraction(numerator, denominator), cls)
 
 
@@ -147,7 +147,7 @@ def _build_uuid(decoder: Decoder, node: Tagged, cls: Class) -> object:
     return recast(UUID(expect(node["value"], str)), cls)
 
 
-def _path_kind(tag: str, name: str, aliases: tuple[str, ...] = ()) -> Kind:
+def _path_kind(tag: str, name: str, aliases: tuple[str, ...] = ()) -> ValueKind:
     def base() -> Class:
         import pathlib
 
@@ -194,5 +194,5 @@ KINDS = (
     _path_kind("path", "Path", ("pathlib:PosixPath", "pathlib:WindowsPath")),
     _path_kind("pure_posix_path", "PurePosixPath"),
     _path_kind("pure_windows_path", "PureWindowsPath"),
-    Kind("ip", is_one_of(*(f"ipaddress:{name}" for name in _IP_CLASSES)), _write_ip, _read_ip),
+    ValueKind("ip", is_one_of(*(f"ipaddress:{name}" for name in _IP_CLASSES)), _write_ip, _read_ip),
 )

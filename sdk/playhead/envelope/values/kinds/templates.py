@@ -1,4 +1,4 @@
-"""Template strings, new in Python 3.14. A prompt may be one, so its parts have to count."""
+"""Template strings (Python 3.14). A prompt may be one, so its parts have to be compared."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ..form import Tagged
-from .kind import Kind, standard
+from .kind import ValueKind, standard
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
     from ..encoder import Encoder
 
 if sys.version_info >= (3, 14):
-    import_module("string.templatelib")  # A literal makes one without loading its module.
+    import_module("string.templatelib")  # A t-string literal does not load this module.
 
 
 def _write_template(encoder: Encoder, value: Any) -> Tagged:
@@ -26,7 +26,7 @@ def _build_template(decoder: Decoder, node: Tagged, cls: Any) -> object:
 
 
 def _write_interpolation(encoder: Encoder, value: Any) -> Tagged:
-    # Under its expression, where the redactor looks for names such as `api_key`.
+    # Keyed by its expression, since the redactor looks for names such as `api_key`.
     return {
         "fields": encoder.fields({value.expression: value.value}),
         "format": encoder.items((value.conversion, value.format_spec)),
@@ -38,7 +38,7 @@ def _build_interpolation(decoder: Decoder, node: Tagged, cls: Any) -> object:
     return cls(value, expression, *decoder.items(node["format"]))
 
 
-KINDS: tuple[Kind, ...] = (
+KINDS: tuple[ValueKind, ...] = (
     standard("template", "string.templatelib:Template", _write_template, _build_template),
     standard(
         "interpolation",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..form import Tagged, UnavailableError, aside_of, expect, set_aside
 from ..introspection import Class, inherits, loaded
-from .kind import Kind, is_one_of, standard
+from .kind import ValueKind, is_one_of, standard
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
@@ -31,7 +31,7 @@ def _zone(key: str) -> tzinfo:
 
 
 def _given_name(zone: Any) -> str | None:
-    """The name that a fixed offset was given, if any."""
+    """Return the explicit name of a fixed-offset time zone, or None."""
     if type(zone) is timezone and zone.tzname(None) != timezone(zone.utcoffset(None)).tzname(None):
         return zone.tzname(None)
     return None
@@ -59,12 +59,7 @@ def _clock_arguments(node: Tagged, parsed: datetime | time) -> tuple[Any, ...]:
 
 def _build_datetime(decoder: Decoder, node: Tagged, cls: Class) -> object:
     parsed = datetime.fromisoformat(node["value"])
-    arguments: tuple[Any, ...] = (
-        parsed.year,
-        parsed.month,
-        parsed.day,
-        *_clock_arguments(node, parsed),
-    )
+    arguments: Any = parsed.year, parsed.month, parsed.day, *_clock_arguments(node, parsed)
     return datetime.__new__(cls, *arguments, fold=node.get("fold", 0))
 
 
@@ -98,17 +93,12 @@ def _read_offset(decoder: Decoder, node: Tagged) -> object:
 
 
 KINDS = (
-    standard(
-        "datetime",
-        datetime,
-        lambda _, value: _write_clock(datetime, value),
-        _build_datetime,
-    ),
+    standard("datetime", datetime, lambda _, value: _write_clock(datetime, value), _build_datetime),
     standard("date", date, lambda _, day: {"value": date.isoformat(day)}, _build_date),
     standard("time", time, lambda _, value: _write_clock(time, value), _build_time),
     standard("timedelta", timedelta, _write_span, _build_span),
-    Kind("timezone", is_one_of("datetime:timezone"), _write_offset, _read_offset),
-    Kind(
+    ValueKind("timezone", is_one_of("datetime:timezone"), _write_offset, _read_offset),
+    ValueKind(
         "zoneinfo",
         is_one_of("zoneinfo:ZoneInfo"),
         lambda _, zone: {"value": expect(_zone_key(zone), str)},

@@ -1,4 +1,4 @@
-"""What untrusted data may ask of the decoder, beyond what its own length pays for."""
+"""Limits the time and memory that decoding untrusted data can take, relative to its size."""
 
 import gc
 from collections import Counter, deque
@@ -22,7 +22,7 @@ _COLLECTIONS = (tuple, list, set, frozenset, deque)
 
 
 class DecodeBudget:
-    """One for each value that is decoded. Trusted data is never refused."""
+    """The budget for decoding one value. Untrusted data that exceeds it raises `DecodeError`."""
 
     def __init__(self, *, trusted: bool) -> None:
         self._trusted = trusted
@@ -32,46 +32,46 @@ class DecodeBudget:
     def spend(self, steps: int, on: str) -> None:
         self._steps -= steps
         if self._steps < 0 and not self._trusted:
-            raise _refusal(on)
+            raise _limit_error(on)
 
     def pad(self, size: int) -> None:
-        """Account for memory that the data asks for and does not fill."""
+        """Charge for memory that the data allocates but does not fill."""
         self._padding -= max(size, 0)
         if self._padding < 0 and not self._trusted:
-            raise _refusal(f"arrays that take {MAX_PADDING >> 20} MiB more than their items")
+            raise _limit_error(f"arrays that take {MAX_PADDING >> 20} MiB more than their items")
 
     def check_division(self, *numbers: int) -> None:
-        """Call this before dividing, which takes time by the square of the numbers' length."""
+        """Charge for a division, whose time is quadratic in the length of the numbers."""
         words = max(number.bit_length() for number in numbers) // 1024
         self.spend(words * words, "integers too long to divide")
 
     def check_keys(self, keys: Sequence[object]) -> None:
-        """Call this before hashing. A hash follows every reference, and recurses in C unchecked."""
+        """Charge for hashing keys: a hash follows every reference, recursing unchecked in C."""
         if self._trusted:
             return
         others = [key for key in keys if type(key) is not str]
         self._walk(others, hashing=True)
         if len(others) > MAX_SAME_HASH and max(Counter(map(hash, others)).values()) > MAX_SAME_HASH:
-            raise _refusal(f"more than {MAX_SAME_HASH} keys with the same hash")
+            raise _limit_error(f"more than {MAX_SAME_HASH} keys with the same hash")
 
     def check_whole(self, values: Iterable[object]) -> None:
-        """Call this before a library gets values that it may copy, or spell out in a message."""
+        """Charge for the expanded size of values, before a library may copy or print them."""
         if not self._trusted:
             self._walk(values, hashing=False)
 
     def _walk(self, values: Iterable[object], *, hashing: bool) -> None:
-        # By id: the size with every reference written out, the depth, and the value, kept alive.
+        # By id: the size with all references expanded, the depth, and the value, to keep it alive.
         known: dict[int, tuple[int, int, object]] = {}
 
         def measure(value: object) -> tuple[int, int, object]:
             if id(value) not in known:
-                known[id(value)] = 1, 0, value  # What a cycle back to it counts for.
+                known[id(value)] = 1, 0, value  # The size of a cycle back to this value.
                 size, depth = _own_size(value, hashing), 0
                 for member in _members(value, hashing):
                     member_size, member_depth, _ = measure(member)
                     size, depth = size + member_size, max(depth, member_depth + 1)
                 if depth > MAX_NESTING:
-                    raise _refusal(f"references that nest more than {MAX_NESTING} levels deep")
+                    raise _limit_error(f"references that nest more than {MAX_NESTING} levels deep")
                 known[id(value)] = size, depth, value
             return known[id(value)]
 
@@ -79,7 +79,7 @@ class DecodeBudget:
             self.spend(measure(value)[0] - _STEPS_PER_VALUE, "references that expand too far")
 
 
-def _refusal(what: str) -> DecodeError:
+def _limit_error(what: str) -> DecodeError:
     return DecodeError(
         f"A recorded value has {what}, which is past the limit for a recording that is not "
         "trusted. If you trust its signer, add the key to playhead.keys."
