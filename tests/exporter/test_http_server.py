@@ -1,13 +1,18 @@
 import gzip
+import os
 import socket
+import ssl
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
 
 import httpx
 import pytest
 
 from playhead_exporter import PlayheadError
-from playhead_exporter.http_server import Address, Response, Server
-from playhead_exporter.http_server import server as server_module
+from playhead_exporter.http_server import Address, Response, Server, engine
+from tests.support.certificates import self_signed
 
 client = httpx.Client(trust_env=False, verify=False)
 
@@ -108,7 +113,7 @@ def test_a_fault_is_a_500_that_quotes_nothing_and_a_broken_stream_is_not_ended()
 
 
 def test_idle_connections_make_way_for_new_ones(monkeypatch):
-    monkeypatch.setattr(server_module, "_MAX_CONNECTIONS", 2)
+    monkeypatch.setattr(engine, "_MAX_CONNECTIONS", 2)
     with Server(Address(), echo) as server, connect(server) as oldest, connect(server):
         assert client.post(server.url, content=b"in").text == "in"
         assert oldest.recv(1) == b""
@@ -131,3 +136,110 @@ def test_a_handler_can_tell_that_its_client_has_left():
             entered.wait(60)
         left.set()
     assert seen == [False, True]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        b"Host: shop.example\r\nHost: localhost\r\n",
+        b"Host: shop.example\r\n localhost\r\n",
+        b"Host: localhost\r\nOrigin: http://shop.example\r\nOrigin: http://localhost\r\n",
+    ],
+)
+def test_a_repeated_header_does_not_hide_its_first_value(headers):
+    with Server(Address(), echo) as server:
+        assert exchange(server, b"GET / HTTP/1.1\r\n" + headers + b"\r\n")[9:12] == b"403"
+
+
+def test_headers_are_limited_and_malformed_ones_print_nothing(capfd):
+    start = b"GET / HTTP/1.1\r\n"
+    with Server(Address(), echo) as server:
+        assert exchange(server, start + b"X: ".ljust((128 << 10) - 15, b"x"))[9:12] == b"413"
+        assert exchange(server, start + b" folded\r\n\r\n")[9:10] in (b"4", b"5")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_path_is_as_it_was_sent_but_for_doubled_slashes_at_its_start():
+    with Server(Address(), lambda it: Response(body=f"{it.path} {it.query}".encode())) as server:
+        assert client.get(f"{server.url}//a%20b//c?d=%2F").text == "/a%20b//c d=%2F"
+
+
+@pytest.mark.parametrize("status", [200, 204, 205, 304, 413, 529])
+def test_a_stream_of_any_status_ends_and_the_next_request_is_served(status):
+    with Server(Address(), lambda _: Response(status, iter([b"a", b"", b"b"]))) as server:
+        answers = [client.request(method, server.url) for method in ("GET", "HEAD", "GET")]
+    body = "" if status in (204, 304) else "ab"
+    assert [(each.status_code, each.text) for each in answers] == [
+        (status, text) for text in (body, "", body)
+    ]
+
+
+def test_a_refusal_reaches_a_client_that_is_still_sending():
+    with Server(Address(), echo) as server, connect(server) as connection:
+        connection.sendall(b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999\r\n\r\n")
+        connection.sendall(bytes(9_999_999))
+        assert connection.makefile("rb").read()[9:12] == b"413"
+
+
+def test_many_requests_are_handled_at_once():
+    everyone = threading.Barrier(100)
+
+    def handle(request):
+        everyone.wait(60)
+        return Response()
+
+    request = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with Server(Address(), handle) as server, ThreadPoolExecutor(100) as threads:
+        answers = threads.map(lambda _: exchange(server, request)[9:12], range(100))
+        assert set(answers) == {b"200"}
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_clients_that_stall_hold_up_nobody(secure):
+    Path("server.pem").write_bytes(b"".join(self_signed()))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("server.pem")
+    with ExitStack() as stalled, Server(Address(), echo, tls=tls if secure else None) as server:
+        for _ in range(50):
+            stalled.enter_context(connect(server)).sendall(b"\x16" if secure else b"GET /")
+        assert client.post(server.url, content=b"in", timeout=60).text == "in"
+
+
+def test_a_stop_lets_a_request_finish_and_gives_up_on_one_that_never_does():
+    entered, stopping, over = threading.Barrier(3), threading.Event(), threading.Event()
+
+    def handle(request):
+        entered.wait(60)
+        (over if request.path == "/stuck" else stopping).wait(60)
+        return Response(body=iter([b"done"]))
+
+    server = Server(Address(), handle)
+    server.start()
+    with ThreadPoolExecutor() as threads:
+        slow, stuck = (
+            threads.submit(client.get, server.url + path, timeout=60) for path in ("/", "/stuck")
+        )
+        entered.wait(60)
+        threading.Timer(0.3, stopping.set).start()
+        server.stop(3)
+        assert slow.result().text == "done"
+        assert isinstance(stuck.exception(), httpx.RemoteProtocolError)
+    over.set()
+    with pytest.raises(ConnectionRefusedError):
+        connect(server)
+
+
+def test_it_serves_on_ipv6():
+    try:
+        server = Server(Address("::1"), echo)
+    except PlayheadError:
+        pytest.skip("This machine has no IPv6.")
+    with server:
+        assert client.post(server.url, content=b"six").text == "six"
+
+
+def test_systemds_socket_activation_of_a_parent_is_ignored(monkeypatch):
+    monkeypatch.setenv("LISTEN_PID", "1")
+    with Server(Address(), echo) as server:
+        assert client.post(server.url, content=b"in").text == "in"
+    assert os.environ["LISTEN_PID"] == "1"

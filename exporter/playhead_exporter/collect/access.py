@@ -14,19 +14,20 @@ from playhead_exporter.http_server import Address, RequestRefusedError
 
 TOKEN_VARIABLE = "PLAYHEAD_COLLECT_TOKEN"
 
-_LONGEST_TOKEN = 4096
-_HOW = "`openssl rand -hex 32` makes one"
+_MAX_TOKEN_LENGTH = 4096
+_ADVICE = "`openssl rand -hex 32` makes one"
 
 
 @dataclass(frozen=True)
 class Tls:
-    """PEM files. With `client_ca`, each sender must show a certificate that it issued."""
+    """The server's PEM files. With `client_ca`, senders need a certificate from that authority."""
 
     certificate: Path
     key: Path
     client_ca: Path | None = None
 
     def context(self) -> ssl.SSLContext:
+        """Load the files, or raise a PlayheadError that names the one that is wrong."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.minimum_version = ssl.TLSVersion.TLSv1_2
         for path in filter(None, (self.certificate, self.key, self.client_ca)):
@@ -52,19 +53,22 @@ class Tls:
 
 @dataclass(frozen=True)
 class Access:
+    """What the server requires of senders. Without a token, it listens only on loopback."""
+
     token: str | None = field(default=None, repr=False)
     tls: Tls | None = None
     hosts: tuple[str, ...] = ()
-    """Names beside loopback's that `Host` may give, as it does behind a proxy."""
+    """More names that the `Host` header may have, such as that of a proxy in front."""
 
     def check_address(self, address: Address) -> None:
         if self.token is None and not address.is_loopback:
             raise PlayheadError(
                 f"{address} is not loopback, so anyone who reaches it could have spans signed. "
-                f"Give a bearer token in {TOKEN_VARIABLE} or with --token-file; {_HOW}."
+                f"Give a bearer token in {TOKEN_VARIABLE} or with --token-file; {_ADVICE}."
             )
 
     def check_sender(self, authorization: str) -> None:
+        """Raise a 401 unless this `Authorization` header has the token."""
         if self.token is None:
             return
         scheme, _, given = authorization.strip().partition(" ")
@@ -79,7 +83,7 @@ class Access:
 
 
 def read_token(file: Path | None) -> str | None:
-    """The token in a file, else the one in the environment, if any."""
+    """Return the bearer token in `file`, or without a file the one in the environment, if any."""
     if file is not None:
         data, origin = _read(file, "token file"), str(file)
         token = data.decode(encoding_of(data), "replace").strip().lstrip("\ufeff")
@@ -87,9 +91,9 @@ def read_token(file: Path | None) -> str | None:
         token, origin = token.strip(), TOKEN_VARIABLE
     else:
         return None
-    if not re.fullmatch("[!-~]+", token) or len(token) > _LONGEST_TOKEN:
+    if not re.fullmatch("[!-~]+", token) or len(token) > _MAX_TOKEN_LENGTH:
         raise PlayheadError(
-            f"{origin} holds no token. A token is one word of ASCII, without `Bearer`; {_HOW}."
+            f"{origin} holds no token. A token is one word of ASCII, without `Bearer`; {_ADVICE}."
         )
     return token
 

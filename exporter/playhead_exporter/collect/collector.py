@@ -1,4 +1,4 @@
-"""The two transports in front of one log."""
+"""Runs the HTTP and gRPC servers in front of one log."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol, Self
@@ -17,17 +17,18 @@ _DRAIN_SECONDS = 25.0
 
 class _Listener(Protocol):
     address: Address
-
-    @property
-    def url(self) -> str: ...
+    url: str
 
     def start(self) -> None: ...
 
-    def stop(self, patience: float) -> None: ...
+    def stop(self, timeout: float) -> None: ...
 
 
 class Collector:
-    """Binds when it is made, and serves inside a `with` block, at whose end it drains."""
+    """An OTLP server that binds when it is created, and serves inside a `with` block.
+
+    At the block's end it finishes the requests under way. `max_size` limits a request, in bytes.
+    """
 
     def __init__(
         self,
@@ -45,16 +46,16 @@ class Collector:
         if grpc and http and grpc.port and grpc.resolved() == http.resolved():
             raise PlayheadError(f"gRPC and HTTP cannot share {grpc}. Give each a port of its own.")
         self._writer = writer
-        self._intake = Receiver(writer, cleaner or Cleaner(), max_size)
-        self.counters = self._intake.counters
+        self._receiver = Receiver(writer, cleaner or Cleaner(), max_size)
+        self.counters = self._receiver.counters
         self.listeners: dict[str, _Listener] = {}
         try:
             if http:
-                self.listeners["http"] = http_server(http, self._intake, access)
+                self.listeners["http"] = http_server(http, self._receiver, access)
             if grpc:
                 from playhead_exporter.collect.grpc import GrpcServer
 
-                self.listeners["grpc"] = GrpcServer(grpc, self._intake, access)
+                self.listeners["grpc"] = GrpcServer(grpc, self._receiver, access)
         except BaseException:
             for listener in self.listeners.values():
                 listener.stop(0)
@@ -66,7 +67,7 @@ class Collector:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._intake.draining = True
+        self._receiver.draining = True
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda each: each.stop(_DRAIN_SECONDS), self.listeners.values()))
         self._writer.keep_checkpoint()

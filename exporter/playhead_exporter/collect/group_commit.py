@@ -13,16 +13,17 @@ from playhead_exporter.log.writer import Writer
 
 _logger = logging.getLogger("playhead")
 
-# A load balancer sends nothing to a server that is unwell, so a failure has to wear off by itself.
-_UNWELL_SECONDS = 10.0
+# How long a failed commit fails the health check. It must expire by itself, since a load balancer
+# sends an unhealthy server nothing that could succeed.
+_UNHEALTHY_SECONDS = 10.0
 # A transaction holds the lock that other writers of the log wait for.
 _MAX_SPANS = 4096
 
 _Job = tuple[Sequence[Arrival], Future[list[Fate]]]
 
 
-class Committer:
-    """It has no thread: a request commits for itself and for those that wait behind it."""
+class GroupCommitter:
+    """Writes spans to the log. One request's thread commits for all the requests that wait."""
 
     def __init__(self, writer: Writer, counters: Counters) -> None:
         self._writer, self._counters = writer, counters
@@ -34,10 +35,10 @@ class Committer:
     @property
     def is_failing(self) -> bool:
         failed_at = self._failed_at
-        return failed_at is not None and time.monotonic() - failed_at < _UNWELL_SECONDS
+        return failed_at is not None and time.monotonic() - failed_at < _UNHEALTHY_SECONDS
 
     def commit(self, arrivals: Sequence[Arrival]) -> list[Fate]:
-        """Returns when the spans are durable. If it raises, none of them was stored."""
+        """Store spans durably, and return what became of each. If it raises, none was stored."""
         outcome: Future[list[Fate]] = Future()
         with self._changed:
             self._waiting.append((arrivals, outcome))

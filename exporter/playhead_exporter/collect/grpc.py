@@ -1,6 +1,5 @@
-"""OTLP over gRPC, with gRPC's standard health check."""
+"""The server for OTLP over gRPC, with gRPC's standard health check."""
 
-import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn
@@ -11,9 +10,9 @@ from playhead_exporter.collect import replies
 from playhead_exporter.collect.access import Access, Tls
 from playhead_exporter.collect.receiver import MAX_REQUESTS, Receiver
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.http_server import Address, RequestRefusedError, listening_socket
-
-_logger = logging.getLogger("playhead")
+from playhead_exporter.http_server import Address, RequestRefusedError
+from playhead_exporter.http_server.addresses import listening_socket
+from playhead_exporter.http_server.server import internal_error
 
 _TRACES = "opentelemetry.proto.collector.trace.v1.TraceService"
 _HEALTH = "grpc.health.v1.Health"
@@ -25,8 +24,10 @@ _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
 class GrpcServer:
-    def __init__(self, address: Address, intake: Receiver, access: Access) -> None:
-        self._intake, self._access = intake, access
+    """Binds when it is created, and passes export calls to `receiver` from `start` to `stop`."""
+
+    def __init__(self, address: Address, receiver: Receiver, access: Access) -> None:
+        self._receiver, self._access = receiver, access
         # The spare threads answer that the queue is full. gRPC's own limit on calls answers with
         # a status that senders do not retry.
         self._threads = ThreadPoolExecutor(MAX_REQUESTS + 16, "playhead-grpc")
@@ -41,42 +42,39 @@ class GrpcServer:
                 ),
             ],
             options=[
-                ("grpc.max_receive_message_length", intake.max_size),
+                ("grpc.max_receive_message_length", receiver.max_size),
                 # By default a second server on this port would silently take half of the spans.
                 ("grpc.so_reuseport", 0),
             ],
         )
         self.address = self._bind(address)
-
-    @property
-    def url(self) -> str:
-        return f"{'https' if self._access.tls else 'http'}://{self.address}"
+        self.url = f"{'https' if access.tls else 'http'}://{self.address}"
 
     def start(self) -> None:
         self._server.start()
 
-    def stop(self, patience: float) -> None:
-        self._server.stop(patience).wait()
+    def stop(self, timeout: float) -> None:
+        self._server.stop(timeout).wait()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def _bind(self, address: Address) -> Address:
         # gRPC does not say why it cannot bind, and a plain socket does.
         listening_socket(address).close()
-        place, tls = address.resolved(), self._access.tls
+        resolved, tls = address.resolved(), self._access.tls
         try:
             if tls:
-                port = self._server.add_secure_port(str(place), _credentials(tls))
+                port = self._server.add_secure_port(str(resolved), _credentials(tls))
             else:
-                port = self._server.add_insecure_port(str(place))
+                port = self._server.add_insecure_port(str(resolved))
         except RuntimeError as error:
             raise PlayheadError(
                 f"Cannot listen for gRPC on {address}. Give another port"
                 + (", or a TLS key that gRPC takes: RSA or P-256." if tls else ".")
             ) from error
-        return Address(place.host, port)
+        return Address(resolved.host, port)
 
     def _export(self, requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        """Handled as a stream, so that the message is read only after its sender is let in."""
+        """Handle `Export`, as a stream, so that the message is read only after authorisation."""
 
         def read(limit: int) -> bytes:
             try:
@@ -93,21 +91,18 @@ class GrpcServer:
                 ) from None
 
         try:
-            stated = dict(context.invocation_metadata())
-            self._access.check_sender(str(stated.get("authorization", "")))
-            receipt = self._intake.export(read, "protobuf")
+            metadata = dict(context.invocation_metadata())
+            self._access.check_sender(str(metadata.get("authorization", "")))
+            receipt = self._receiver.export(read, "protobuf")
         except RequestRefusedError as refusal:
             self._refuse(context, refusal)
-        except Exception as error:
-            # gRPC would log the message and send it back, and it could quote the request.
-            fault = f"Playhead failed on a request ({type(error).__name__}). Please report this."
-            _logger.error(fault)
-            self._refuse(context, RequestRefusedError(500, fault))
-        self._intake.counters.add("requests_total", transport="grpc", status=200)
+        except Exception as error:  # gRPC would log its message, and send it back.
+            self._refuse(context, internal_error(error))
+        self._receiver.counters.add("requests_total", transport="grpc", status=200)
         return replies.success(receipt).SerializeToString()
 
     def _refuse(self, context: grpc.ServicerContext, refusal: RequestRefusedError) -> NoReturn:
-        self._intake.counters.add("requests_total", transport="grpc", status=refusal.status)
+        self._receiver.counters.add("requests_total", transport="grpc", status=refusal.status)
         status = replies.failure(refusal)
         trailers = [("grpc-status-details-bin", status.SerializeToString())]
         if status.details:  # Python's exporter looks for it here.
@@ -116,11 +111,11 @@ class GrpcServer:
         context.abort(_CODES[status.code], status.message)
 
     def _check_health(self, request: bytes, context: grpc.ServicerContext) -> bytes:
-        return _NOT_SERVING if self._intake.trouble else _SERVING
+        return _NOT_SERVING if self._receiver.health_problem else _SERVING
 
 
 def _credentials(tls: Tls) -> grpc.ServerCredentials:
-    tls.context()  # It says what is wrong with the files.
+    tls.context()  # Unlike gRPC, this says what is wrong with the files.
     return grpc.ssl_server_credentials(
         [(tls.key.read_bytes(), tls.certificate.read_bytes())],
         root_certificates=tls.client_ca.read_bytes() if tls.client_ca else None,

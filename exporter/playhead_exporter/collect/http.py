@@ -1,4 +1,4 @@
-"""OTLP over HTTP, with the health route and the counters."""
+"""The server for OTLP over HTTP, with the routes for health and metrics."""
 
 from collections.abc import Mapping
 
@@ -20,16 +20,18 @@ _TRACES = "/v1/traces"
 _HEALTH = ("/healthz", "/health")
 
 
-def http_server(address: Address, intake: Receiver, access: Access) -> Server:
+def http_server(address: Address, receiver: Receiver, access: Access) -> Server:
+    """Return a server, bound but not started, that passes export requests to `receiver`."""
+
     def handle(request: Request) -> Response:
         if request.path in _HEALTH:
             _require_method(request, "GET", "HEAD")
-            trouble = intake.trouble
-            return Response(503, f"{trouble}\n".encode()) if trouble else Response(200, b"ok\n")
-        access.check_sender(str(request.headers.get("authorization", "")))
+            problem = receiver.health_problem
+            return Response(503, f"{problem}\n".encode()) if problem else Response(200, b"ok\n")
+        access.check_sender(request.headers.get("authorization", ""))
         if request.path == "/metrics":
             _require_method(request, "GET", "HEAD")
-            return Response(200, intake.metrics().encode(), metrics.CONTENT_TYPE)
+            return Response(200, receiver.metrics().encode(), metrics.CONTENT_TYPE)
         if request.path != _TRACES:
             raise RequestRefusedError(
                 404, f"This server takes only traces. Send them to {_TRACES}."
@@ -37,18 +39,18 @@ def http_server(address: Address, intake: Receiver, access: Access) -> Server:
         _require_method(request, "POST")
         if request.media_type not in _ENCODINGS:
             raise RequestRefusedError(415, f"The content type must be {_PROTOBUF} or {_JSON}.")
-        receipt = intake.export(request.read, _ENCODINGS[request.media_type])
-        return answer(request, 200, replies.success(receipt), {})
+        receipt = receiver.export(request.read, _ENCODINGS[request.media_type])
+        return reply(request, 200, replies.success(receipt), {})
 
     def refuse(request: Request, refusal: RequestRefusedError) -> Response:
-        return answer(request, refusal.status, replies.failure(refusal), refusal.headers)
+        return reply(request, refusal.status, replies.failure(refusal), refusal.headers)
 
-    def answer(request: Request, status: int, said: Message, head: Mapping[str, str]) -> Response:
+    def reply(request: Request, status: int, body: Message, head: Mapping[str, str]) -> Response:
         if request.path == _TRACES:
-            intake.counters.add("requests_total", transport="http", status=status)
+            receiver.counters.add("requests_total", transport="http", status=status)
         if _ENCODINGS.get(request.media_type) == "protobuf":
-            return Response(status, said.SerializeToString(), request.media_type, head)
-        return Response(status, MessageToJson(said, indent=None).encode(), _JSON, head)
+            return Response(status, body.SerializeToString(), request.media_type, head)
+        return Response(status, MessageToJson(body, indent=None).encode(), _JSON, head)
 
     tls = access.tls.context() if access.tls else None
     return Server(address, handle, refuse=refuse, tls=tls, hosts=access.hosts)

@@ -1,4 +1,4 @@
-"""What the server has done since it started, in Prometheus's text format."""
+"""Counters of what the server has done since it started, in Prometheus's text format."""
 
 import threading
 from collections import Counter
@@ -35,6 +35,7 @@ class Counters:
         return self._counts[name, ""]
 
     def text(self, gauges: Mapping[str, int]) -> str:
+        """Return the page for `/metrics`, with the current values of `gauges`."""
         with self._lock:
             counts = {**self._counts, **{(name, ""): value for name, value in gauges.items()}}
         lines = []

@@ -1,4 +1,4 @@
-"""An export request, whichever transport brought it: checked, redacted and committed."""
+"""Validates, redacts and commits the spans of an export request, from either transport."""
 
 import logging
 import re
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import playhead_semconv as semconv
-from playhead_exporter.collect.group_commit import Committer
+from playhead_exporter.collect.group_commit import GroupCommitter
 from playhead_exporter.collect.metrics import Counters
 from playhead_exporter.collect.redaction import Cleaner
 from playhead_exporter.errors import PlayheadError
@@ -34,24 +34,27 @@ _GAP = "`playhead collect` redacted some of its content, so it is not as it was 
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    """All but the rejected spans are durable."""
+    """The result of a request: how many spans were rejected, and why. All others are durable."""
 
     rejected: int = 0
     message: str = ""
 
 
 class Receiver:
+    """Handles export requests from many threads, and limits how many it holds in memory."""
+
     def __init__(self, writer: Writer, cleaner: Cleaner, max_size: int) -> None:
         self.max_size, self.counters = max_size, Counters()
-        self._cleaner, self._committer = cleaner, Committer(writer, self.counters)
-        self._most_bytes = 2 * max(max_size, MAX_BODY)
+        self._cleaner, self._committer = cleaner, GroupCommitter(writer, self.counters)
+        self._max_queued_bytes = 2 * max(max_size, MAX_BODY)
         self._lock = threading.Lock()
         self._requests = self._bytes = 0
         self._warned: set[str] = set()
         self.draining = False
 
     @property
-    def trouble(self) -> str | None:
+    def health_problem(self) -> str | None:
+        """Why the health check fails, or None."""
         if self.draining:
             return "This server is shutting down."
         return "The log cannot be written." if self._committer.is_failing else None
@@ -60,13 +63,13 @@ class Receiver:
         return self.counters.text({"queue_requests": self._requests, "queue_bytes": self._bytes})
 
     def export(self, read: Callable[[int], bytes], encoding: Encoding) -> Receipt:
-        """`read` gives the request, given the size limit. Raises Refusal."""
+        """Store the request that `read(size_limit)` returns. Raises RequestRefusedError."""
         if self.draining:
-            raise _later("This server is shutting down.")
-        # The place comes first, so that a request that has none is never held in memory.
-        with self._room(requests=1):
+            raise _retry_later("This server is shutting down.")
+        # The slot is reserved first, so that a request which gets none is never read into memory.
+        with self._reserve(requests=1):
             data = read(self.max_size)
-            with self._room(size=len(data)):
+            with self._reserve(size=len(data)):
                 try:
                     spans = spans_in_request(data, encoding) if data else []
                 except RequestTooLargeError as error:
@@ -76,10 +79,13 @@ class Receiver:
                 return self._store(spans)
 
     @contextmanager
-    def _room(self, requests: int = 0, size: int = 0) -> Iterator[None]:
+    def _reserve(self, requests: int = 0, size: int = 0) -> Iterator[None]:
         with self._lock:
-            if self._requests + requests > MAX_REQUESTS or self._bytes + size > self._most_bytes:
-                raise _later("The queue is full.")
+            if (
+                self._requests + requests > MAX_REQUESTS
+                or self._bytes + size > self._max_queued_bytes
+            ):
+                raise _retry_later("The queue is full.")
             self._requests, self._bytes = self._requests + requests, self._bytes + size
         try:
             yield
@@ -89,14 +95,14 @@ class Receiver:
 
     def _store(self, spans: Sequence[SpanData]) -> Receipt:
         rejected: Counter[str] = Counter()
-        sound = []
+        valid = []
         for span in spans:
-            if fault := _fault_of(span):
-                rejected[fault] += 1
+            if problem := _id_problem(span):
+                rejected[problem] += 1
             else:
-                sound.append(span)
-        taken, arrivals, room = [], [], 2 * self._most_bytes
-        for before, span in zip(sound, self._cleaner.clean(sound), strict=True):
+                valid.append(span)
+        accepted, arrivals, room = [], [], 2 * self._max_queued_bytes
+        for before, span in zip(valid, self._cleaner.clean(valid), strict=True):
             try:
                 arrival = Arrival.of(
                     encode_data(span), _GAP if _breaks_digest(before, span) else None
@@ -104,15 +110,14 @@ class Receiver:
             except ValueError:
                 rejected["is larger than the log allows, or has a value that it cannot hold"] += 1
                 continue
-            if (
-                room := room - len(arrival.body)
-            ) < 0:  # Each entry has its own copy of the resource.
+            room -= len(arrival.body)  # Each entry has its own copy of the resource.
+            if room < 0:
                 raise RequestRefusedError(
                     413, "The resource is too large for so many spans. Send fewer."
                 )
-            taken.append((span, span is not before))
+            accepted.append((span, span is not before))
             arrivals.append(arrival)
-        for (span, redacted), fate in zip(taken, self._commit(arrivals), strict=True):
+        for (span, redacted), fate in zip(accepted, self._commit(arrivals), strict=True):
             if fate is Fate.ERASED:
                 rejected["belongs to a run that was erased"] += 1
             else:
@@ -123,10 +128,10 @@ class Receiver:
         try:
             return self._committer.commit(arrivals) if arrivals else []
         except LogBusyError as error:
-            raise _later("The log is busy.") from error
+            raise _retry_later("The log is busy.") from error
         except Exception as error:
             # The cause names this machine's paths, so it goes to standard error alone.
-            raise _later("The log cannot be written.") from error
+            raise _retry_later("The log cannot be written.") from error
 
     def _count(self, span: SpanData, redacted: bool, fate: Fate) -> None:
         if fate is Fate.DUPLICATE:
@@ -147,8 +152,10 @@ class Receiver:
 
     def _receipt(self, rejected: Counter[str]) -> Receipt:
         self.counters.add("spans_rejected_total", rejected.total())
-        for fault in rejected:
-            self._warn_once(f"A span was rejected, since it {fault}. Later ones are only counted.")
+        for problem in rejected:
+            self._warn_once(
+                f"A span was rejected, since it {problem}. Later ones are only counted."
+            )
         message = " ".join(f"{count} rejected: the span {why}." for why, count in rejected.items())
         return Receipt(rejected.total(), message)
 
@@ -160,13 +167,13 @@ class Receiver:
         _logger.warning(message)
 
 
-def _later(reason: str) -> RequestRefusedError:
+def _retry_later(reason: str) -> RequestRefusedError:
     return RequestRefusedError(
         503, f"{reason} Send the spans again.", {"Retry-After": str(RETRY_SECONDS)}
     )
 
 
-def _fault_of(span: SpanData) -> str | None:
+def _id_problem(span: SpanData) -> str | None:
     if not _TRACE_ID.fullmatch(span.trace_id):
         return "has no valid trace id"
     if not _SPAN_ID.fullmatch(span.span_id):
@@ -181,7 +188,7 @@ def _is_node(span: SpanData) -> bool:
 
 
 def _breaks_digest(before: SpanData, after: SpanData) -> bool:
-    """Whether redaction changed what the digest that the run states was made from."""
+    """Return whether redaction changed any of the data that the run's digest covers."""
     if after is before or not _is_node(before):
         return False
     hashed = (semconv.NODE_NAME, semconv.INPUT, semconv.OUTPUT, semconv.ERROR, semconv.STREAM)

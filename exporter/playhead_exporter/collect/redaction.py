@@ -13,22 +13,41 @@ from playhead_exporter.otlp import SpanData, run_id_of
 from playhead_exporter.redact import Redactor, Rules
 from playhead_exporter.redact.secrets.names import secrecy_of
 
-Mend = Callable[[SpanData, SpanData], SpanData]
-
 _MAX_RUNS = 64
+# The attributes that give a run its structure. Only credentials are redacted from them, since a
+# rule for personal data could mistake their digits for, say, a phone number.
+_STRUCTURE = frozenset(
+    {
+        *(semconv.RUN_ID, semconv.RUN_DIGEST, semconv.RUN_LINK, semconv.RUN_RESUMES),
+        semconv.RUN_STARTED_BY,
+        *(semconv.RUN_STATUS, semconv.RUN_ROOT, semconv.RUN_HASH_SEED, semconv.RUN_VERSIONS),
+        *(semconv.RUN_REDACTION, semconv.RUN_PSEUDONYMS, semconv.RUN_PSEUDONYM_KEY_ID),
+        *(semconv.RUN_BUILD_ID, semconv.RUN_ENTRY_POINT, semconv.RUN_ENTRY_FILE),
+        *(semconv.NODE_PARENT, semconv.NODE_KIND, semconv.NODE_STATE, semconv.NODE_SHAPE),
+        *(semconv.NODE_SOURCE, semconv.NODE_SITE, semconv.NODE_LANE, semconv.NODE_ORDER),
+        *(semconv.NODE_MOMENTS, semconv.ENTROPY, semconv.DIALECT, semconv.CONTENT_CHECKS),
+    }
+)
+# These names are the conventions', not the user's: `field:name` does not mean `gen_ai.tool.name`.
+_CONVENTIONAL = re.compile(
+    r"playhead\..*|gen_ai\.(?:input|output)\.messages|gen_ai\.tool\..*"
+    r"|(?:gen_ai|llm|tool|service|telemetry|server|error|traceloop\.entity)\."
+    r"(?!.*user)(?:.*\.)?(?:name|id|type|version|address)"
+)
+_EXCHANGE = frozenset({"method", "url", "path", "query", "status", "body", "base64"})
 
 
 class Scrubber:
-    """Whatever needs no change is returned as the same object."""
+    """Applies one redactor to every part of a span. `fields` are the paths of its field rules."""
 
     def __init__(self, redactor: Redactor, fields: tuple[str, ...]) -> None:
-        """`fields` are the paths of the redactor's field rules."""
         self.rules, self._redactor, self._fields = redactor.rules, redactor, fields
         self._credentials = Redactor() if len(redactor.rules) > 1 else redactor
-        # The spans of a request share these, and so do most requests of a sender.
+        # The last resource and scope that needed no change. Most of a sender's spans share them.
         self._clean_source: tuple[object, ...] = ()
 
     def span(self, span: SpanData) -> SpanData:
+        """Return the span redacted, or the same object if it needs no change."""
         text, clean = self._redactor.text, self._attributes
         parts: dict[str, Any] = {"name": text(span.name), "attributes": clean(span.attributes)}
         if span.events:
@@ -52,7 +71,7 @@ class Scrubber:
     def _attributes(self, attributes: dict[str, Any]) -> dict[str, Any]:
         if not attributes:
             return attributes
-        content, structure, unnamed, envelopes = {}, {}, {}, {}
+        content, structure, unnamed, exchanges = {}, {}, {}, {}
         is_exchange = attributes.get(semconv.NODE_SHAPE) == "exchange"
         for key, value in attributes.items():
             if key in _STRUCTURE and _is_structure(key, value):
@@ -60,11 +79,11 @@ class Scrubber:
             elif not (self._fields and self._is_conventional(key) and _is_text(value)):
                 content[key] = value
             elif is_exchange and key in (semconv.INPUT, semconv.OUTPUT):
-                envelopes[key] = self._envelope(value)
+                exchanges[key] = self._exchange(value)
             else:
                 unnamed[key] = value
         cleaned = self._redactor.attributes(content) | _by_value(structure, self._credentials)
-        cleaned |= _by_value(unnamed, self._redactor) | envelopes
+        cleaned |= _by_value(unnamed, self._redactor) | exchanges
         return attributes if cleaned == attributes else cleaned
 
     def _is_conventional(self, key: str) -> bool:
@@ -72,8 +91,8 @@ class Scrubber:
             bool(_CONVENTIONAL.fullmatch(key)) and key not in self._fields and not secrecy_of(key)
         )
 
-    def _envelope(self, text: Any) -> Any:
-        """An exchange's `status`, `path` and `body` are Playhead's names too."""
+    def _exchange(self, text: Any) -> Any:
+        """Redact a recorded HTTP message. Field rules skip its own keys, such as `path`."""
         try:
             members = json.loads(text)
             if isinstance(members, dict) and members.keys() <= _EXCHANGE:
@@ -87,9 +106,12 @@ class Scrubber:
 
 
 class Cleaner:
-    """A secret that is learnt in one run is removed from the rest of that run, and from no other.
+    """Redacts batches of spans, remembering the secrets of each run separately.
 
+    A secret that is learnt in one run is removed from the rest of that run, and from no other.
     Otherwise one sender could have any word removed from everyone's runs, by calling it a password.
+    `mend(before, after)` updates the attributes that describe a span's content after redaction.
+    `token` is the server's own bearer token, which is redacted too.
     """
 
     def __init__(
@@ -97,28 +119,27 @@ class Cleaner:
         rules: Rules | None = None,
         pseudonym: Callable[[str, str], str] | None = None,
         *,
-        mend: Mend = lambda before, after: after,
+        mend: Callable[[SpanData, SpanData], SpanData] = lambda before, after: after,
         token: str | None = None,
     ) -> None:
-        """`mend` makes what a span says of its content true again after redaction."""
-        self._rules, self._pseudonym, self._mend, self._token = rules, pseudonym, mend, token
+        self._rules, self._pseudonym, self._repair, self._token = rules, pseudonym, mend, token
         self._lock = threading.Lock()
         # Runs share this one, and what it knows to be clean, until it changes a span and so may
         # have learnt something. Then it belongs to that span's run.
-        self._innocent = self._scrubber()
+        self._shared = self._scrubber()
         self._by_run: dict[str, Scrubber] = {}
 
     def clean(self, spans: Sequence[SpanData]) -> list[SpanData]:
-        """A span that needs no change is returned as the same object."""
-        places: dict[str, list[int]] = {}
-        for place, span in enumerate(spans):
-            places.setdefault(run_id_of(span), []).append(place)
+        """Return the spans redacted, in order. One that needs no change is the same object."""
+        indexes: dict[str, list[int]] = {}
+        for index, span in enumerate(spans):
+            indexes.setdefault(run_id_of(span), []).append(index)
         cleaned = list(spans)
-        for run_id, own in places.items():
+        for run_id, own in indexes.items():
             with self._lock:
-                results = self._clean_run(run_id, [spans[place] for place in own])
-            for place, result in zip(own, results, strict=True):
-                cleaned[place] = result
+                results = self._clean_run(run_id, [spans[index] for index in own])
+            for index, result in zip(own, results, strict=True):
+                cleaned[index] = result
         return cleaned
 
     def _scrubber(self) -> Scrubber:
@@ -128,12 +149,12 @@ class Cleaner:
         return Scrubber(redactor, self._rules.fields if self._rules else ())
 
     def _clean_run(self, run_id: str, spans: list[SpanData]) -> list[SpanData]:
-        scrubber = self._by_run.get(run_id, self._innocent)
+        scrubber = self._by_run.get(run_id, self._shared)
         first = [scrubber.span(span) for span in spans]
         if all(new is old for new, old in zip(first, spans, strict=True)):
             return spans
-        if scrubber is self._innocent:
-            self._innocent = self._scrubber()
+        if scrubber is self._shared:
+            self._shared = self._scrubber()
         self._by_run.pop(run_id, None)
         self._by_run[run_id] = scrubber
         if len(self._by_run) > _MAX_RUNS:
@@ -141,13 +162,13 @@ class Cleaner:
         # A secret that one span gave away may be in an earlier one too.
         second = [scrubber.span(span) for span in first]
         return [
-            old if new is old else _marked(self._restated(old, new), scrubber.rules)
+            old if new is old else _marked(self._repaired(old, new), scrubber.rules)
             for new, old in zip(second, spans, strict=True)
         ]
 
-    def _restated(self, before: SpanData, after: SpanData) -> SpanData:
-        after = self._mend(before, after)
-        # New checks on a payload that came cut would hide the cut.
+    def _repaired(self, before: SpanData, after: SpanData) -> SpanData:
+        after = self._repair(before, after)
+        # New checksums on a payload that arrived truncated would hide the truncation.
         if semconv.CONTENT_CHECKS in before.attributes and damage(before) is None:
             return with_checks(after, checked(before))
         return after
@@ -159,30 +180,8 @@ def _marked(span: SpanData, rules: Sequence[str]) -> SpanData:
     return replace(span, attributes={**span.attributes, semconv.REDACTED: tuple(names)})
 
 
-# These hold a run together, and a rule for personal data can mistake their digits for its own.
-_STRUCTURE = frozenset(
-    {
-        *(semconv.RUN_ID, semconv.RUN_DIGEST, semconv.RUN_LINK, semconv.RUN_RESUMES),
-        semconv.RUN_STARTED_BY,
-        *(semconv.RUN_STATUS, semconv.RUN_ROOT, semconv.RUN_HASH_SEED, semconv.RUN_VERSIONS),
-        *(semconv.RUN_REDACTION, semconv.RUN_PSEUDONYMS, semconv.RUN_PSEUDONYM_KEY_ID),
-        *(semconv.RUN_BUILD_ID, semconv.RUN_ENTRY_POINT, semconv.RUN_ENTRY_FILE),
-        *(semconv.NODE_PARENT, semconv.NODE_KIND, semconv.NODE_STATE, semconv.NODE_SHAPE),
-        *(semconv.NODE_SOURCE, semconv.NODE_SITE, semconv.NODE_LANE, semconv.NODE_ORDER),
-        *(semconv.NODE_MOMENTS, semconv.ENTROPY, semconv.DIALECT, semconv.CONTENT_CHECKS),
-    }
-)
-# These names are the conventions', not the user's: `field:name` does not mean `gen_ai.tool.name`.
-_CONVENTIONAL = re.compile(
-    r"playhead\..*|gen_ai\.(?:input|output)\.messages|gen_ai\.tool\..*"
-    r"|(?:gen_ai|llm|tool|service|telemetry|server|error|traceloop\.entity)\."
-    r"(?!.*user)(?:.*\.)?(?:name|id|type|version|address)"
-)
-_EXCHANGE = frozenset({"method", "url", "path", "query", "status", "body", "base64"})
-
-
 def _by_value(attributes: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
-    """Redacts values without regard to their names."""
+    """Redact attributes by their values alone, so that no field rule matches their names."""
     if not attributes:
         return attributes
     alone = [[value] for value in attributes.values()]

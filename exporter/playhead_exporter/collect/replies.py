@@ -1,6 +1,5 @@
-"""OTLP's answers, as the messages that both transports send."""
+"""The OTLP response messages that both transports send."""
 
-from google.protobuf.any_pb2 import Any
 from google.protobuf.duration_pb2 import Duration
 from google.rpc import code_pb2  # type: ignore[import-untyped]
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
@@ -34,10 +33,9 @@ def success(receipt: Receipt) -> ExportTraceServiceResponse:
 
 
 def failure(refusal: RequestRefusedError) -> Status:
+    """Return the gRPC `Status` for an HTTP error. A 503 gets `RetryInfo`."""
     message = str(refusal)[:1000].encode(errors="backslashreplace").decode()
     status = Status(code=_CODES.get(refusal.status, code_pb2.INVALID_ARGUMENT), message=message)
     if refusal.status == 503:
-        detail = Any()
-        detail.Pack(RETRY_INFO)
-        status.details.append(detail)
+        status.details.add().Pack(RETRY_INFO)
     return status

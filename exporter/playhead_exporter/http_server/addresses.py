@@ -1,4 +1,4 @@
-"""Where a server listens, and whom a request may say that it is for."""
+"""The addresses that a server listens on, and the check of a request's `Host` header."""
 
 import errno
 import ipaddress
@@ -21,7 +21,7 @@ class Address:
 
     @classmethod
     def parse(cls, text: str, origin: str = "The address") -> "Address":
-        """`HOST:PORT`, `[IPV6]:PORT`, or a port alone, which is on loopback. 0 is any free port."""
+        """Parse `HOST:PORT`, `[IPV6]:PORT`, or a loopback port. Errors call the text `origin`."""
         match = _AUTHORITY.fullmatch(f":{text}" if text.isdigit() else text)
         if not match or not match["port"] or int(match["port"]) > 65535:
             raise PlayheadError(
@@ -34,7 +34,7 @@ class Address:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     def resolved(self) -> "Address":
-        """With the one IP address that a server would bind."""
+        """Return this address with its host resolved to the IP address that a server binds."""
         try:
             found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError) as error:
@@ -52,14 +52,15 @@ class Address:
 
 
 def listening_socket(address: Address) -> socket.socket:
-    place = address.resolved()
-    family = socket.AF_INET6 if ":" in place.host else socket.AF_INET
+    """Bind and listen, or raise a PlayheadError that says what to do."""
+    resolved = address.resolved()
+    family = socket.AF_INET6 if ":" in resolved.host else socket.AF_INET
     try:
         return socket.create_server(
-            (place.host, place.port),
+            (resolved.host, resolved.port),
             family=family,
             backlog=socket.SOMAXCONN,
-            dualstack_ipv6=place.host == "::" and socket.has_dualstack_ipv6(),
+            dualstack_ipv6=resolved.host == "::" and socket.has_dualstack_ipv6(),
         )
     except OSError as error:
         advice = {
@@ -70,8 +71,8 @@ def listening_socket(address: Address) -> socket.socket:
         raise PlayheadError(f"Cannot listen on {address}: {advice}.") from error
 
 
-def is_for_loopback(authority: str, also: Collection[str]) -> bool:
-    """Whether a `Host` header is one that a web page cannot get by pointing its own name here."""
+def is_loopback_host(authority: str, also: Collection[str]) -> bool:
+    """Return whether a `Host` header names loopback or one of `also`. This stops DNS rebinding."""
     match = _AUTHORITY.fullmatch(authority.lower())
     host = (match["v6"] or match["host"]).removesuffix(".") if match else ""
     return bool(host) and (host in also or _names_loopback(host))

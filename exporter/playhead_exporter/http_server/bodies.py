@@ -2,8 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterator
-from email.message import Message
+from collections.abc import Iterator, Mapping
 from io import BufferedIOBase
 
 from playhead_exporter.http_server.messages import RequestRefusedError
@@ -11,27 +10,28 @@ from playhead_exporter.http_server.messages import RequestRefusedError
 MAX_BODY = 64 << 20
 
 _PIECE = 256 << 10
-_LONGEST_LINE = 4096
+_MAX_LINE = 4096
 _MAX_TRAILERS = 100
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*(?:;[^\r\n]*)?\r\n")
-_WINDOWS = {"gzip": 31, "x-gzip": 31, "deflate": 15, "zlib": 15}
+_WBITS = {"gzip": 31, "x-gzip": 31, "deflate": 15, "zlib": 15}
 
 
-def has_body(headers: Message) -> bool:
-    return "transfer-encoding" in headers or headers.get("content-length", "0").strip() != "0"
+def has_body(headers: Mapping[str, str]) -> bool:
+    return "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
 
 
-def read_body(stream: BufferedIOBase, headers: Message, limit: int) -> bytes:
-    coding = _header(headers, "content-encoding") or "identity"
-    if coding != "identity" and coding not in _WINDOWS:
+def read_body(stream: BufferedIOBase, headers: Mapping[str, str], limit: int) -> bytes:
+    """Return the decompressed body, of at most `limit` bytes. Raises RequestRefusedError."""
+    coding = headers.get("content-encoding", "").lower() or "identity"
+    if coding != "identity" and coding not in _WBITS:
         raise RequestRefusedError(
             415,
             f"The content encoding {coding[:40]!r} is not supported. Send gzip, or none.",
             {"Accept-Encoding": "gzip, deflate"},
         )
     # Data that does not compress grows a little.
-    most = limit if coding == "identity" else limit + limit // 100 + 1024
-    pieces = _bounded(_framed(stream, headers, most, limit), most, limit)
+    max_bytes = limit if coding == "identity" else limit + limit // 100 + 1024
+    pieces = _bounded(_raw_pieces(stream, headers, max_bytes, limit), max_bytes, limit)
     if coding != "identity":
         pieces = _bounded(_inflated(pieces, coding), limit, limit)
     try:
@@ -42,28 +42,27 @@ def read_body(stream: BufferedIOBase, headers: Message, limit: int) -> bytes:
         ) from None
 
 
-def _header(headers: Message, name: str) -> str:
-    return ",".join(str(value).strip() for value in headers.get_all(name, ())).lower()
-
-
 def _too_large(limit: int) -> RequestRefusedError:
     return RequestRefusedError(
         413, f"The body, decompressed, is over the limit of {limit} bytes. Send less."
     )
 
 
-def _bounded(pieces: Iterator[bytes], most: int, limit: int) -> Iterator[bytes]:
+def _bounded(pieces: Iterator[bytes], max_bytes: int, limit: int) -> Iterator[bytes]:
+    """Yield up to `max_bytes` bytes, and then raise the error that names `limit`."""
     for piece in pieces:
-        most -= len(piece)
-        if most < 0:
+        max_bytes -= len(piece)
+        if max_bytes < 0:
             raise _too_large(limit)
         yield piece
 
 
-def _framed(stream: BufferedIOBase, headers: Message, most: int, limit: int) -> Iterator[bytes]:
-    framing, length = _header(headers, "transfer-encoding"), _header(headers, "content-length")
+def _raw_pieces(
+    stream: BufferedIOBase, headers: Mapping[str, str], max_bytes: int, limit: int
+) -> Iterator[bytes]:
+    framing, length = headers.get("transfer-encoding"), headers.get("content-length", "")
     if framing:
-        if framing != "chunked" or length:
+        if framing.lower() != "chunked" or length:
             raise RequestRefusedError(
                 400, "Send either Content-Length, or Transfer-Encoding: chunked."
             )
@@ -72,12 +71,12 @@ def _framed(stream: BufferedIOBase, headers: Message, most: int, limit: int) -> 
         raise RequestRefusedError(
             400, "Content-Length is not one whole number. Send the body's size in bytes."
         )
-    if int(length or 0) > most:
+    if int(length or 0) > max_bytes:
         raise _too_large(limit)
-    return _exactly(stream, int(length or 0))
+    return _read_exactly(stream, int(length or 0))
 
 
-def _exactly(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
+def _read_exactly(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
     while size:
         if not (piece := stream.read(min(size, _PIECE))):
             raise RequestRefusedError(
@@ -88,12 +87,12 @@ def _exactly(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
 
 
 def _chunks(stream: BufferedIOBase) -> Iterator[bytes]:
-    while match := _CHUNK_SIZE.fullmatch(stream.readline(_LONGEST_LINE)):
+    while match := _CHUNK_SIZE.fullmatch(stream.readline(_MAX_LINE)):
         if not (size := int(match[1], 16)):
-            if any(stream.readline(_LONGEST_LINE) == b"\r\n" for _ in range(_MAX_TRAILERS)):
+            if any(stream.readline(_MAX_LINE) == b"\r\n" for _ in range(_MAX_TRAILERS)):
                 return
             break
-        yield from _exactly(stream, size)
+        yield from _read_exactly(stream, size)
         if stream.read(2) != b"\r\n":
             break
     raise RequestRefusedError(400, "The chunked body is malformed or cut off. Send it again.")
@@ -105,7 +104,7 @@ def _inflated(pieces: Iterator[bytes], coding: str) -> Iterator[bytes]:
         for piece in pieces:
             while piece:
                 if inflater is None or inflater.eof:  # gzip allows several members.
-                    inflater = zlib.decompressobj(_WINDOWS[coding])
+                    inflater = zlib.decompressobj(_WBITS[coding])
                 yield inflater.decompress(piece, _PIECE)
                 piece = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
         if inflater and not inflater.eof:

@@ -1,12 +1,11 @@
-"""What a server's handler takes and gives."""
+"""The request that a server's handler receives, and the response or error that it answers with."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from email.message import Message
 
 
 class RequestRefusedError(Exception):
-    """Raise it in a handler to answer with this status."""
+    """Raised by a handler to answer with this status, message and headers."""
 
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
@@ -19,16 +18,17 @@ class Request:
     path: str
     """As it was sent: still percent-encoded."""
     query: str
-    headers: Message
+    headers: Mapping[str, str]
+    """By lower-case name. The values of a repeated header are joined with commas."""
     read: Callable[[int], bytes]
-    """Gives the body, decompressed, given the most bytes to take. Call it once. Raises Refusal."""
+    """Takes a size limit and returns the body, decompressed, once. Raises RequestRefusedError."""
     is_gone: Callable[[], bool] = lambda: False
-    """Whether the client has hung up, once its body has been read. It never waits."""
+    """Returns, without waiting, whether the client has disconnected. Read the body first."""
 
     @property
     def media_type(self) -> str:
         """The content type, in lower case and without its parameters."""
-        return str(self.headers.get("content-type", "")).partition(";")[0].strip().lower()
+        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 @dataclass(frozen=True, slots=True)

@@ -122,7 +122,7 @@ def test_a_failed_commit_is_retryable_and_its_spans_are_no_duplicates_later(faul
     with collecting() as server:
         server.send(node(1, "open"), node(1, "open"))
         with monkeypatch.context() as patch:
-            patch.setattr(append, "sign", fail)
+            patch.setattr(append, "sign_note", fail)
             answer = server.post(request(node(1)))
             with pytest.raises(grpc.RpcError) as refused:
                 server.call(node(1))
