@@ -1,4 +1,4 @@
-"""A payload travels with its length and digest, so that one that was cut on the way is detected."""
+"""Lengths and digests of a span's payloads, by which a reader detects a truncated one."""
 
 import json
 import re
@@ -9,44 +9,50 @@ from hashlib import sha256
 import playhead_semconv as semconv
 from playhead_exporter.otlp.spans import SpanData
 
-# One check stands for all notes and checks: a list of them could itself be long enough to be cut.
+# One checksum covers all events (the run's notes and checks), since a list with one for each could
+# itself be long enough to be truncated.
 _EVENTS = "events"
 _ENTRY = re.compile(r'"([\w.]{1,99})":\[(\d{1,19}),"(\w{16})"')
 
 
 def with_checks(span: SpanData, names: Iterable[str]) -> SpanData:
-    """The span, stating what the attributes `names` and its events hold now."""
-    stated = {name: _check(data) for name in (*names, _EVENTS) if (data := _payload(span, name))}
-    text = json.dumps(stated, separators=(",", ":"))
+    """Return the span with checksums of its events, and of the attributes in `names`."""
+    checksums = {
+        name: _checksum(data) for name in (*names, _EVENTS) if (data := _payload(span, name))
+    }
+    text = json.dumps(checksums, separators=(",", ":"))
     return replace(span, attributes={**span.attributes, semconv.CONTENT_CHECKS: text})
 
 
 def checked(span: SpanData) -> dict[str, tuple[int, str]]:
-    """What the span states of its payloads. Raises `ValueError` if that cannot be read."""
+    """Return the length and digest that the span carries for each payload. Raises ValueError."""
     try:
-        stated = json.loads(span.attributes.get(semconv.CONTENT_CHECKS, "{}"))
-        return {name: (int(size), str(digest)) for name, (size, digest) in stated.items()}
+        checksums = json.loads(span.attributes.get(semconv.CONTENT_CHECKS, "{}"))
+        return {name: (int(size), str(digest)) for name, (size, digest) in checksums.items()}
     except (TypeError, ValueError, AttributeError, OverflowError, RecursionError):
         raise ValueError(f"{semconv.CONTENT_CHECKS} is cut off or malformed") from None
 
 
 def damage(span: SpanData) -> str | None:
-    """Names a payload that is not as it was sent."""
+    """Describe the first payload that does not match its checksum, or return None if all do."""
     try:
-        stated, otherwise = checked(span), None
+        checksums, parse_error = checked(span), None
     except ValueError as error:  # What is left of it may still name a payload.
         entries = _ENTRY.findall(str(span.attributes[semconv.CONTENT_CHECKS]))
-        stated, otherwise = {name: (int(size), hash) for name, size, hash in entries}, str(error)
-    for name, (size, digest) in stated.items():
+        checksums, parse_error = (
+            {name: (int(size), hash) for name, size, hash in entries},
+            str(error),
+        )
+    for name, (size, digest) in checksums.items():
         data = _payload(span, name)
         what = "the text of its notes and checks" if name == _EVENTS else name
         if not data:
             return f"{what} is missing"
         if len(data) < size:
             return f"{what} is cut off: it has {len(data):,} of its {size:,} bytes"
-        if _check(data) != (size, digest):
+        if _checksum(data) != (size, digest):
             return f"{what} was changed after it was recorded"
-    return otherwise
+    return parse_error
 
 
 def _payload(span: SpanData, name: str) -> bytes:
@@ -58,5 +64,5 @@ def _payload(span: SpanData, name: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")  # As the encoders spell a lone surrogate.
 
 
-def _check(data: bytes) -> tuple[int, str]:
+def _checksum(data: bytes) -> tuple[int, str]:
     return len(data), sha256(data).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""Sends each node to a backend once, beside the log."""
+"""The sink that exports each node to a tracing backend, in addition to writing it to the log."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 from weakref import WeakValueDictionary
 
 import playhead_semconv as semconv
@@ -15,34 +15,36 @@ from playhead.boundary.scope import NOTHING, Waitable, inside
 from playhead.boundary.warnings import warn_once
 from playhead.envelope.node import Node
 from playhead.recorder.sinks.base import Sink, Unfinished
-from playhead.recorder.sinks.export_queue import Destination, Outbox, Wait
+from playhead.recorder.sinks.export_queue import Destination, DrainWait, ExportQueue
 from playhead.recorder.spans import export_filter
 
-if TYPE_CHECKING:
-    pass
-
-
-_PATIENCE_SECONDS = 3.0
+_STALL_SECONDS = 3.0
 _EXIT_SECONDS = 10.0
 _WORKER_SECONDS = 1.0
 
 
 class Shipper:
+    """Exports each node once to one destination, with a queue for each process.
+
+    `content` says whether inputs and outputs are sent. `on_start` is called as each node starts,
+    on the program's thread.
+    """
+
     def __init__(
         self, destination: Destination, *, content: bool, on_start: Callable[[], None] | None = None
     ) -> None:
-        """`on_start` is called as each node starts, on the program's thread."""
         self.destination, self.content, self.on_start = destination, content, on_start
         self._pid = os.getpid()
         self._exiting = False
         # By process id, because fork hooks do not always run.
-        self._outboxes: dict[int, Outbox] = {}
+        self._queues: dict[int, ExportQueue] = {}
         self._open: dict[int, WeakValueDictionary[str, Unfinished]] = {}
 
     def opened(self, node: Unfinished) -> None:
         self._open_here()[node.id] = node
 
-    def give_up_open(self) -> list[Unfinished]:
+    def take_open_nodes(self) -> list[Unfinished]:
+        """Return the nodes that have not ended in this process, and stop tracking them."""
         references = self._open.pop(os.getpid(), WeakValueDictionary()).valuerefs()
         return [node for each in references if (node := each()) is not None]
 
@@ -51,54 +53,56 @@ class Shipper:
             self._open_here().pop(node.id, None)
             if not self.content:  # It then takes next to no room in the queue.
                 node, size = export_filter.stripped(node), 0
-            self._outbox().add(run_id, node, size)
+            self._queue().add(run_id, node, size)
         except Exception as error:
             warn_once(f"a span for {self.destination.name} is lost ({type(error).__name__})", error)
 
-    def flush(self, timeout: float = _EXIT_SECONDS) -> Wait:
-        if (outbox := self._outboxes.get(os.getpid())) is None:
-            return Wait(iter(()))
-        outbox.release()
-        return Wait(outbox.pauses(timeout, _PATIENCE_SECONDS))
+    def flush(self, timeout: float = _EXIT_SECONDS) -> DrainWait:
+        """Return an object whose `wait` or `await_` sends what is queued."""
+        if (queue := self._queues.get(os.getpid())) is None:
+            return DrainWait(iter(()))
+        queue.queue_open_nodes()
+        return DrainWait(queue.drain(timeout, _STALL_SECONDS))
 
-    def before_sudden_end(self) -> Wait | None:
-        """What the end of a run waits for where no exit handler will run, if the backend is prompt.
+    def wait_at_run_end(self) -> DrainWait | None:
+        """Return a short wait for the end of a run, in a process that may get no other chance.
 
-        That is in the worker of a pool, which is killed, and in a later exit handler.
+        That is a pool's worker, which is killed, or a process whose exit handler has already run.
+        Return None elsewhere, and if the backend has been slow.
         """
-        outbox = self._outboxes.get(os.getpid())
-        if outbox is None or outbox.slow or not (self._exiting or _is_child(daemon=True)):
+        queue = self._queues.get(os.getpid())
+        if queue is None or queue.slow or not (self._exiting or _is_child(daemon=True)):
             return None
-        return Wait(outbox.pauses(_WORKER_SECONDS, _WORKER_SECONDS))
+        return DrainWait(queue.drain(_WORKER_SECONDS, _WORKER_SECONDS))
 
     def close(self) -> None:
         """Send what is left, unfinished nodes too, as the process ends."""
         self._exiting = True
-        for unfinished in self.give_up_open():
+        for unfinished in self.take_open_nodes():
             node = unfinished.snapshot()
             if node.attributes.get(semconv.RUN_ROOT) != "command":  # The parent sends that.
                 self.add(unfinished.run_id, node, 0)
-        if (outbox := self._outboxes.get(os.getpid())) is not None:
-            outbox.release()
-            Wait(outbox.pauses(_EXIT_SECONDS, _PATIENCE_SECONDS, last=True)).wait()
-            outbox.report()
+        if (queue := self._queues.get(os.getpid())) is not None:
+            queue.queue_open_nodes()
+            DrainWait(queue.drain(_EXIT_SECONDS, _STALL_SECONDS, at_exit=True)).wait()
+            queue.report()
 
     def _open_here(self) -> WeakValueDictionary[str, Unfinished]:
         if (pid := os.getpid()) not in self._open:
             self._open.setdefault(pid, WeakValueDictionary())
         return self._open[pid]
 
-    def _outbox(self) -> Outbox:
+    def _queue(self) -> ExportQueue:
         pid = os.getpid()
-        if pid not in self._outboxes:
-            made = Outbox(self.destination)
-            if self._outboxes.setdefault(pid, made) is made and (pid != self._pid or _is_child()):
+        if pid not in self._queues:
+            made = ExportQueue(self.destination)
+            if self._queues.setdefault(pid, made) is made and (pid != self._pid or _is_child()):
                 self._close_on_hard_exit(pid)
-        return self._outboxes[pid]
+        return self._queues[pid]
 
     def _close_on_hard_exit(self, pid: int) -> None:
-        """A forked child ends with `os._exit`, which runs no exit handlers."""
-        leave = os._exit
+        """Patch `os._exit` to call `close`: a forked child ends with it, and runs no exit hooks."""
+        real_exit = os._exit
 
         def _exit(status: int) -> NoReturn:
             try:
@@ -106,7 +110,7 @@ class Shipper:
                     with inside(NOTHING):
                         self.close()
             finally:
-                leave(status)
+                real_exit(status)
 
         os._exit = _exit
 
@@ -119,14 +123,15 @@ def _is_child(*, daemon: bool = False) -> bool:
 
 
 class ShippingSink(Sink):
-    """The log comes first, and nothing that happens to the backend reaches it."""
+    """Passes each node to the log, then to a backend, whose failures never affect the log."""
 
     def __init__(self, log: Sink, shipper: Shipper | None) -> None:
         self._log, self.shipper = log, shipper
 
     def redirect(self, shipper: Shipper | None) -> None:
+        """Switch to another backend, or to none. Open nodes move to it too."""
         before, self.shipper = self.shipper, shipper
-        for node in before.give_up_open() if before else ():
+        for node in before.take_open_nodes() if before else ():
             if shipper is not None:
                 shipper.opened(node)
 
@@ -153,12 +158,14 @@ class ShippingSink(Sink):
 
     def durable(self) -> Waitable | None:
         logged = self._log.durable()
-        shipped = self.shipper.before_sudden_end() if self.shipper else None
-        return _InTurn(logged, shipped) if logged or shipped else None
+        shipped = self.shipper.wait_at_run_end() if self.shipper else None
+        return _WaitForBoth(logged, shipped) if logged or shipped else None
 
 
 @dataclass(frozen=True)
-class _InTurn:
+class _WaitForBoth:
+    """Waits for the log and then for the backend. `wait` never blocks a running event loop."""
+
     logged: Waitable | None
     shipped: Waitable | None
 

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import queue
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
@@ -20,140 +20,162 @@ from playhead.boundary.warnings import logger
 from playhead.envelope.node import Node
 from playhead.recorder.lock import process_lock
 from playhead.recorder.sinks.worker import ParkedThread
-from playhead_exporter.client.batcher import Forms
+from playhead_exporter.client.batcher import Forms, OnLoss
 
-_GATHER_SECONDS = 0.2
+_BATCH_SECONDS = 0.2
 _IDLE_SECONDS = 2.0
-_LATE_SECONDS = 30.0
+_OPEN_NODE_SECONDS = 30.0
 _MAX_QUEUED_BYTES = 128 << 20
 _BYTES_PER_NODE = 2_000
 _LOAD_NODES, _LOAD_BYTES = 512, 2 << 20
 _POLL_SECONDS = 0.005
-_PROMPT_SECONDS = 0.25
-_FAILURES_WORTH_WAITING = 3
+# A backend that takes longer than this over a request counts as slow.
+_SLOW_SECONDS = 0.25
+_MAX_FAILURES = 3
+_MAX_BACKEND_WARNINGS = 5
 
-Lose = Callable[[int, str, str], None]
-"""Takes how many spans are lost (0: only the content of one), why, and a detail."""
 
+class SpanSender(Protocol):
+    """Delivers spans to one kind of backend, without ever sleeping."""
 
-class Carrier(Protocol):
-    trouble: str
+    last_error: str
+    """Why the request that is being retried failed, or ""."""
+    last_warning: str
+    """The warning that came with the last request that the backend accepted whole, or ""."""
+    throttled: bool
+    """Whether the backend itself asked for the delay that `attempt` last returned."""
 
     @property
-    def pending(self) -> int: ...
+    def pending(self) -> int:
+        """The number of loaded spans that are neither delivered nor dropped yet."""
 
     def load(self, spans: Iterable[Forms]) -> None: ...
 
-    def attempt(self, timeout: float) -> float: ...
+    def attempt(self, timeout: float) -> float:
+        """Try once to deliver some spans. Return the seconds to wait before a retry, or 0."""
 
 
 @dataclass(frozen=True)
 class Destination:
+    """A backend: its name in warnings, how to reach it, and how to turn a node into a span."""
+
     name: str
-    carrier: Callable[[Lose], Carrier]
+    make_sender: Callable[[OnLoss], SpanSender]
     forms: Callable[[str, Node], Forms]
     timeout: float = 0.0
 
 
-class Outbox:
-    """`add` may be called from a finalizer, at any point. It never waits for the backend."""
+class ExportQueue:
+    """Holds nodes until a background thread has sent them, and logs those that are lost.
+
+    `add` never waits for the backend, and may be called from a finalizer, at any point.
+    """
 
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
-        self._carrier = destination.carrier(self._lose)
+        self._sender = destination.make_sender(self._on_loss)
         self._lock = process_lock()
         self._sending = threading.Lock()
-        self._urgent: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._thread = ParkedThread(self._work, _GATHER_SECONDS)
+        self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._thread = ParkedThread(self._work, _BATCH_SECONDS)
         self._nodes: deque[tuple[str, Node, int]] = deque()
-        self._late: dict[str, tuple[str, Node, int, float]] = {}
+        self._open: dict[str, tuple[str, Node, int, float]] = {}
         self._sent_open: set[str] = set()
-        self._bytes = self._queued = self._loaded = self._settled = 0
-        self._failures = self._in_a_row = self._lost = 0
-        self._told: set[str] = set()
+        # Running totals of nodes: queued, handed to the sender, and delivered or dropped.
+        self._queued = self._loaded = self._settled = 0
+        self._bytes = self._failures = self._failures_in_a_row = self._lost = 0
+        self._warned: defaultdict[str, set[str]] = defaultdict(set)
         self._stuck = self.slow = False
 
     def add(self, run_id: str, node: Node, size: int) -> None:
-        """A backend cannot replace a span, so a node that has not ended waits for its end."""
+        """Queue a node. An open one is held back for a while, since a span cannot be replaced."""
         size += _BYTES_PER_NODE
         with self._lock:
             if node.id in self._sent_open:
                 if node.state != "open":
                     self._sent_open.discard(node.id)
                 return
-            if held := self._late.pop(node.id, None):
+            if held := self._open.pop(node.id, None):
                 self._bytes -= held[2]
             if self._bytes and self._bytes + size > _MAX_QUEUED_BYTES:
-                self._lose(1, "the queue for it was full", self._carrier.trouble)
+                self._on_loss(1, "the queue for it was full", self._sender.last_error)
                 return
             self._bytes += size
             if node.state == "open":
-                self._late[node.id] = run_id, node, size, monotonic() + _LATE_SECONDS
+                self._open[node.id] = run_id, node, size, monotonic() + _OPEN_NODE_SECONDS
             else:
                 self._nodes.append((run_id, node, size))
                 self._queued += 1
             self._thread.keep_running()
 
-    def release(self, due_by: float = float("inf")) -> None:
-        """Stop waiting for nodes to end, and queue them as they stand."""
+    def queue_open_nodes(self, due_by: float = float("inf")) -> None:
+        """Queue the held-back open nodes whose wait ends by `due_by`, as they stand."""
         with self._lock:
-            for id, (run_id, node, size, due) in list(self._late.items()):
-                if due <= due_by and id in self._late:
-                    del self._late[id]
+            for id, (run_id, node, size, due) in list(self._open.items()):
+                if due <= due_by and id in self._open:
+                    del self._open[id]
                     self._sent_open.add(id)
                     self._nodes.append((run_id, node, size))
                     self._queued += 1
 
-    def pauses(self, timeout: float, patience: float, *, last: bool = False) -> Iterator[float]:
-        """How long to sleep, again and again, until what is queued now has been dealt with.
+    def drain(
+        self, timeout: float, stall_timeout: float, *, at_exit: bool = False
+    ) -> Iterator[float]:
+        """Yield seconds for the caller to sleep, until all that is queued now is sent or dropped.
 
-        It gives up after `patience` without progress. It adds up its pauses and reads no clock,
-        which a test of the application may have frozen.
+        It gives up after `timeout`, after `stall_timeout` without progress, or after three failed
+        requests. If the last drain gave up, it gives up sooner, except `at_exit`. It measures time
+        by adding up its pauses, since a test of the application may have frozen the clock.
         """
         target, settled, failures, stalled = self._queued, self._settled, self._failures, 0.0
         if settled >= target:
             return
-        if self._stuck and not last:
-            patience = _PROMPT_SECONDS
+        if self._stuck and not at_exit:
+            stall_timeout = _SLOW_SECONDS
         with self._lock:
             self._thread.keep_running()
-        self._urgent.put(None)
+        self._wake_ups.put(None)
         while self._settled < target and timeout > 0:
             if self._settled > settled:
                 settled, failures, stalled = self._settled, self._failures, 0.0
-            if stalled >= patience or self._failures - failures >= _FAILURES_WORTH_WAITING:
+            if stalled >= stall_timeout or self._failures - failures >= _MAX_FAILURES:
                 break
             pause = _POLL_SECONDS
             if not self._thread.running:  # The interpreter is shutting down, or out of threads.
                 began = monotonic()
-                pause = min(self._step(min(patience, self._destination.timeout)), _PROMPT_SECONDS)
+                pause = self._send_once(min(stall_timeout, self._destination.timeout))
                 stalled, timeout = stalled + monotonic() - began, timeout - (monotonic() - began)
+                if not self._sender.throttled:
+                    pause = min(pause, _SLOW_SECONDS)
+                elif pause > min(timeout, stall_timeout - stalled):
+                    break
             yield pause
             stalled, timeout = stalled + pause, timeout - pause
         self._stuck = self._settled < target
         self.slow |= self._stuck
 
     def report(self) -> None:
-        """Say what was lost in all, as the process ends."""
-        unsent, trouble = self._queued - self._settled, self._carrier.trouble or "no answer in time"
+        """Log the total of spans that did not arrive. It is called as the process ends."""
+        unsent, why = self._queued - self._settled, self._sender.last_error or "no answer in time"
         if lost := self._lost + unsent:
             logger.warning(
                 "playhead: %s did not reach %s%s. The log is not affected.",
                 "1 span" if lost == 1 else f"{lost:,} spans",
                 self._destination.name,
-                f" ({trouble})" if unsent else "",
+                f" ({why})" if unsent else "",
             )
         self._lost = -unsent
 
-    def _lose(self, count: int, why: str, detail: str) -> None:
+    def _on_loss(self, count: int, why: str, detail: str) -> None:
         with self._lock:
             self._lost += count
         what = "are lost on the way to" if count else "go without their content to"
-        self._tell(f"spans {what} {self._destination.name}, because {why}", detail)
+        self._warn(f"spans {what} {self._destination.name}, because {why}", detail)
 
-    def _tell(self, problem: str, detail: str) -> None:
-        if problem not in self._told:
-            self._told.add(problem)
+    def _warn(self, problem: str, detail: str, limit: int = 1) -> None:
+        """Log a problem, at most `limit` times, and each time with a different detail."""
+        if detail not in (logged := self._warned[problem]) and len(logged) < limit:
+            logged.add(detail)
             detail = detail and f" ({detail})"
             logger.warning("playhead: %s%s. The log is not affected.", problem, detail)
 
@@ -161,37 +183,45 @@ class Outbox:
         current.set(NOTHING)
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         parked.release()
-        pause, idle = _GATHER_SECONDS, 0.0
+        pause, idle = _BATCH_SECONDS, 0.0
         while True:
+            if self._sender.throttled:  # Not even a flush cuts short the backend's own delay.
+                _sleep(pause)
+                pause = 0.0
             with contextlib.suppress(queue.Empty):
-                self._urgent.get(timeout=pause)
+                self._wake_ups.get(timeout=pause)
                 while True:
-                    self._urgent.get_nowait()
-            self.release(monotonic())
+                    self._wake_ups.get_nowait()
+            self.queue_open_nodes(monotonic())
             with self._lock:
-                idle = 0.0 if self._late or self._settled < self._queued else idle + pause
+                idle = 0.0 if self._open or self._settled < self._queued else idle + pause
                 if idle >= _IDLE_SECONDS:
                     self._thread.running = False
                     return
             pause, target = 0.0, self._queued
             while not pause and self._settled < target:
-                pause = self._step(self._destination.timeout)
-            pause = pause or _GATHER_SECONDS
+                pause = self._send_once(self._destination.timeout)
+            pause = pause or _BATCH_SECONDS
 
-    def _step(self, timeout: float) -> float:
-        """Make one attempt. Gives the seconds to wait before the next, if it failed."""
+    def _send_once(self, timeout: float) -> float:
+        """Make one attempt. Return the seconds to wait before the next if it failed, else 0."""
         with self._sending, inside(NOTHING):
-            if not self._carrier.pending:
-                self._carrier.load(self._take())
+            if not self._sender.pending:
+                self._sender.load(self._take())
             began = monotonic()
-            pause = self._carrier.attempt(timeout) if self._carrier.pending else 0.0
-            self.slow = bool(pause) or monotonic() - began > _PROMPT_SECONDS
-            self._in_a_row = self._in_a_row + 1 if pause else 0
-            if self._in_a_row > _FAILURES_WORTH_WAITING:
-                self._tell(f"spans are waiting for {self._destination.name}", self._carrier.trouble)
+            pause = self._sender.attempt(timeout) if self._sender.pending else 0.0
+            self.slow = bool(pause) or monotonic() - began > _SLOW_SECONDS
+            self._failures_in_a_row = self._failures_in_a_row + 1 if pause else 0
+            if self._failures_in_a_row > _MAX_FAILURES:
+                self._warn(
+                    f"spans are waiting for {self._destination.name}", self._sender.last_error
+                )
+            if warning := self._sender.last_warning:
+                problem = f"{self._destination.name} accepted spans with a warning"
+                self._warn(problem, warning, _MAX_BACKEND_WARNINGS)
             self._stuck &= bool(pause)
             self._failures += bool(pause)
-            self._settled = self._loaded - self._carrier.pending
+            self._settled = self._loaded - self._sender.pending
             return pause
 
     def _take(self) -> list[Forms]:
@@ -207,15 +237,14 @@ class Outbox:
 
 
 @dataclass(frozen=True)
-class Wait:
-    """Sleeps through an outbox's `pauses`, in a thread or in a task."""
+class DrainWait:
+    """Sleeps through the pauses of `ExportQueue.drain`, in a thread or in an asyncio task."""
 
     pauses: Iterator[float]
 
     def wait(self) -> None:
-        (never := threading.Lock()).acquire()  # The application's tests may replace `time.sleep`.
         for pause in self.pauses:
-            never.acquire(timeout=pause)
+            _sleep(pause)
 
     async def await_(self) -> None:
         if (loop := running_loop()) is None:  # Not asyncio.
@@ -226,3 +255,8 @@ class Wait:
             with inside(NOTHING):  # This timer is no part of a run.
                 loop.call_later(pause, over.set)
             await over.wait()
+
+
+def _sleep(seconds: float) -> None:
+    (never := threading.Lock()).acquire()  # The application's tests may replace `time.sleep`.
+    never.acquire(timeout=seconds)

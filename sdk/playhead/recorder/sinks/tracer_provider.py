@@ -9,17 +9,17 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor
 
 from playhead.recorder.constants import VERSION
-from playhead.recorder.sinks.export_queue import Lose
 from playhead.recorder.spans.codec import SCOPE
 from playhead.recorder.spans.sdk_spans import SpanMaker
-from playhead_exporter.client.batcher import Forms
+from playhead_exporter.client.batcher import Forms, OnLoss
 
 
 class OwnProvider(SpanProcessor):
-    """Its sampler, limits and id generator are passed by: each would break a run.
+    """A connection to the application's tracer provider, which it joins as a span processor.
 
-    `provider` is one of the SDK, or "global" for the one that the application has set by the time
-    of a run. `drain` is called before that provider flushes or shuts down.
+    Spans go straight to the provider's processors. Its sampler, limits and id generator are
+    bypassed, since each would break a run. `provider` is an SDK `TracerProvider`, or "global" for
+    the one that is set when a run starts. `drain` is called before it flushes or shuts down.
     """
 
     def __init__(self, provider: Any, drain: Callable[[], None]) -> None:
@@ -27,6 +27,7 @@ class OwnProvider(SpanProcessor):
         self.tracer: Any = None
 
     def connect(self) -> None:
+        """Join the provider, unless that is done already or it is not one of the SDK."""
         if self.tracer is not None:
             return
         provider = trace.get_tracer_provider() if self._provider == "global" else self._provider
@@ -47,10 +48,13 @@ class OwnProvider(SpanProcessor):
 
 
 class ProviderCarrier:
-    trouble = ""
+    """The `SpanSender` that passes spans to the provider's processors, one at a time."""
 
-    def __init__(self, provider: OwnProvider, lose: Lose) -> None:
-        self._provider, self._lose = provider, lose
+    last_error = last_warning = ""
+    throttled = False
+
+    def __init__(self, provider: OwnProvider, on_loss: OnLoss) -> None:
+        self._provider, self._on_loss = provider, on_loss
         self._maker: SpanMaker | None = None
         self._spans: list[Forms] = []
 
@@ -64,11 +68,11 @@ class ProviderCarrier:
     def attempt(self, timeout: float) -> float:
         forms, tracer = self._spans.pop(), self._provider.tracer
         if tracer is None:
-            self._lose(1, "none of the OpenTelemetry SDK is set, or it is disabled", "")
+            self._on_loss(1, "none of the OpenTelemetry SDK is set, or it is disabled", "")
             return 0.0
         try:
             self._maker = self._maker or SpanMaker(tracer.resource, tracer.span_processor)
             self._maker.make(forms[0]())
         except Exception as error:
-            self._lose(1, "one of its processors failed", type(error).__name__)
+            self._on_loss(1, "one of its processors failed", type(error).__name__)
         return 0.0
