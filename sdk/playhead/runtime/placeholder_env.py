@@ -1,4 +1,4 @@
-"""Environment variables that hold while any replay is under way."""
+"""Sets environment variables, such as placeholder API keys, while a replay is under way."""
 
 from __future__ import annotations
 
@@ -9,34 +9,33 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from playhead.recorder.lock import process_lock
-from playhead.replayer.network.api_keys import PLACEHOLDER
+from playhead.replayer.network.api_keys import AWS, PLACEHOLDER, PROVIDERS
 
-# Clients refuse to be built without these, though no request will reach a provider.
-_KEYS = (
-    ("OPENAI_API_KEY",),
-    ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
-    ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI"),
-)
-_AWS_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_BEARER_TOKEN_BEDROCK")
 _ASSIGNED = re.compile(r"^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*[\"']?[^\s\"'#]", re.M)
 
 _holders: dict[str, list[tuple[object, str]]] = {}
-_before: dict[str, str | None] = {}
+_originals: dict[str, str | None] = {}
 
 
 def placeholder_keys(aws_region: str | None) -> dict[str, str]:
-    """Stand-ins for the API keys that are not set."""
-    keys = {names[0]: PLACEHOLDER for names in _KEYS if not any(map(_is_set, names))}
-    if not any(map(_is_set, _AWS_CREDENTIALS)):
-        keys |= dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), PLACEHOLDER)
+    """Return placeholders for the API keys that are not set, and a region for AWS if it has none.
+
+    Clients cannot be created without these, although no request will reach a provider.
+    """
+    keys = {
+        provider.key: PLACEHOLDER
+        for provider in PROVIDERS
+        if not any(map(_is_set, (provider.key, *provider.alternatives, *provider.keyless_modes)))
+    }
+    if AWS.key in keys:
+        keys["AWS_SECRET_ACCESS_KEY"] = PLACEHOLDER
     if not _is_set("AWS_DEFAULT_REGION"):
         keys["AWS_DEFAULT_REGION"] = aws_region or os.environ.get("AWS_REGION") or "us-east-1"
     return keys
 
 
 def in_dotenv() -> set[str]:
-    """The names that the nearest `.env` sets. Its loader would not replace a placeholder."""
+    """Return the names that the nearest `.env` sets. Its loader would not replace a placeholder."""
     with contextlib.suppress(OSError):
         for folder in (here := Path.cwd(), *here.parents):
             if (folder / ".env").is_file():
@@ -45,20 +44,21 @@ def in_dotenv() -> set[str]:
 
 
 def hold(holder: object, variables: Mapping[str, str]) -> None:
-    """Replays may overlap, and end in any order."""
+    """Set variables until `release(holder)`. Holders may overlap, and release in any order."""
     with process_lock():
         for name, value in variables.items():
-            _before.setdefault(name, os.environ.get(name))
+            _originals.setdefault(name, os.environ.get(name))
             _holders.setdefault(name, []).append((holder, value))
             os.environ[name] = value
 
 
 def release(holder: object) -> None:
+    """Undo `hold`. A variable that the program has changed since keeps its new value."""
     with process_lock():
         for name, held in list(_holders.items()):
             ours = os.environ.get(name) == held[-1][1]
             held[:] = [each for each in held if each[0] is not holder]
-            value = held[-1][1] if held else _before.pop(name)
+            value = held[-1][1] if held else _originals.pop(name)
             if not held:
                 del _holders[name]
             if ours:
@@ -66,4 +66,5 @@ def release(holder: object) -> None:
 
 
 def _is_set(name: str) -> bool:
-    return bool(_before[name] if name in _before else os.environ.get(name))
+    """Return whether the user set a variable, as opposed to `hold`."""
+    return bool(_originals[name] if name in _originals else os.environ.get(name))

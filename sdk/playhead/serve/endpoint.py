@@ -1,4 +1,4 @@
-"""A recording as a model endpoint. It answers from the recording or refuses, and calls nobody."""
+"""Answers model requests from a recording, or refuses them. It never forwards a request."""
 
 from __future__ import annotations
 
@@ -36,14 +36,17 @@ from playhead_exporter.http_server import MAX_BODY, Request, RequestRefusedError
 
 # Clients retry 408, 409, 429 and 5xx, and some send a request again with less in it after 422.
 _DIVERGED = 400
-_ONLY_OF_REPLAY = ("live", "skip", "fallback", "override")
-_GRACE, _LONGEST_HOLD = 5.0, 30.0
-# Node discards the chunks that its caller has yet to read when a connection drops.
-_BEFORE_A_DROP = 0.1
+_REPLAY_ONLY_OPTIONS = ("live", "skip", "fallback", "override")
+# A call that was cancelled or timed out is held this much longer than it took, up to a maximum.
+_GRACE, _MAX_HOLD = 5.0, 30.0
+# Node.js discards the chunks that its caller has yet to read when a connection drops.
+_DROP_DELAY = 0.1
 
 
 @dataclass(frozen=True)
 class ServingReport:
+    """What an endpoint served, what it left unused, and how its clients diverged."""
+
     served: tuple[tuple[str, Source], ...]
     """Each node's selector and source, in order of serving."""
     unused: tuple[str, ...]
@@ -54,7 +57,10 @@ class ServingReport:
 
 
 class Endpoint:
-    """`handle` and `refuse` are for a `Server`. With a `secret`, each path must begin with it."""
+    """The request handler for one recording. Pass its `handle` and `refuse` to a `Server`.
+
+    With a `secret`, every path must begin with it.
+    """
 
     def __init__(
         self,
@@ -88,7 +94,7 @@ class Endpoint:
             raise RequestRefusedError(403, "Use the whole base URL that `playhead serve` printed.")
         if request.method in ("GET", "HEAD") and path in ("", "/", "/favicon.ico"):
             return Response(body=b"playhead serve is ready.\n")
-        call = self._take_in(request, path)
+        call = self._capture(request, path)
         if self._recording.foreign and call.kind != "llm":
             line = "It is no model call, and only those can be answered from these spans."
             return self._diverge(request, self._explain.new_call(call, [line], advice=False))
@@ -100,15 +106,15 @@ class Endpoint:
         return self._diverge(request, answer) if isinstance(answer, Finding) else answer
 
     def refuse(self, request: Request, refusal: RequestRefusedError) -> Response:
-        """Words a request that never got as far as matching."""
-        # A stranger's request is no act of the agent, nor is one that was never sent whole.
+        """Return the response to a request that was refused before it could be matched."""
+        # An unauthorised request, or one that was never sent whole, is no divergence of the agent.
         if refusal.status == 403 or request.is_gone():
             return _error(request, refusal.status, str(refusal), "playhead_refused")
         title = f"{request.method} {self._redactor.text(request.path.removeprefix(self.base))}"
         return self._diverge(request, Finding("http", title, (str(refusal),)))
 
     def close(self) -> None:
-        """Let go of the calls that are being held."""
+        """Stop holding the connections of calls that were recorded as cancelled or timed out."""
         self._closing.set()
 
     def report(self) -> ServingReport:
@@ -132,12 +138,10 @@ class Endpoint:
                 ),
             )
 
-    def _take_in(self, request: Request, path: str) -> CapturedCall:
+    def _capture(self, request: Request, path: str) -> CapturedCall:
         content = request.read(MAX_BODY)
         # The server has undone the encoding.
-        headers = [
-            (k, str(v)) for k, v in request.headers.items() if k.lower() != "content-encoding"
-        ]
+        headers = [(k, v) for k, v in request.headers.items() if k != "content-encoding"]
         dialect = dialects.recognise(
             request.method, unquote(path), request_body.as_json(headers, content)
         )
@@ -165,7 +169,7 @@ class Endpoint:
         try:
             # What was rebuilt from other instrumentation's spans is in that form already.
             if not self._recording.foreign:
-                head, chunks, left_out = responses.in_asked_form(
+                head, chunks, left_out = responses.in_requested_form(
                     node, head, chunks, choice.call, request.query
                 )
         except dialects.UnwritableError as error:
@@ -175,25 +179,25 @@ class Endpoint:
             return self._explain.cannot_serve(node, "", line)
         if left_out:
             self._note(f"{node.title} was served in another form, without: {', '.join(left_out)}.")
-        self._count(node, choice.source)
+        self._mark_served(node, choice.source)
         breaks = node.partial or node.state == "raised"
-        ending = partial(self._before_breaking_off, request, node) if breaks else None
+        ending = partial(self._before_drop, request, node) if breaks else None
         response = responses.response(head, chunks, self.base, ending)
-        said = {"x-playhead-node": node.selector, "x-playhead-source": choice.source}
-        return replace(response, headers={**response.headers, **said})
+        extra = {"x-playhead-node": node.selector, "x-playhead-source": choice.source}
+        return replace(response, headers={**response.headers, **extra})
 
     def _no_answer(self, request: Request, node: Node, source: Source) -> Finding:
-        """Hangs up, unless the call was cancelled in the recording and its caller still waits."""
-        if node.state != "raised" and not self._hold(request, node):
+        """Drop the connection of a call without a response, or diverge if it is not cancelled."""
+        if node.state != "raised" and not self._wait_for_disconnect(request, node):
             line = "It was cancelled in the recording, so it has no result. Now nothing cancels it."
             return self._explain.cannot_serve(node, "", line)
-        self._count(node, source)
+        self._mark_served(node, source)
         if node.state == "raised":
-            self._hold(request, node)
+            self._wait_for_disconnect(request, node)
         raise ConnectionAbortedError
 
-    def _before_breaking_off(self, request: Request, node: Node) -> None:
-        if self._hold(request, node) or node.state == "raised":
+    def _before_drop(self, request: Request, node: Node) -> None:
+        if self._wait_for_disconnect(request, node) or node.state == "raised":
             return
         line = (
             f"The program reads further into this stream than the {len(node.chunks)} chunks "
@@ -201,19 +205,19 @@ class Endpoint:
         )
         self._diverge(request, self._explain.cannot_serve(node, "", line))
 
-    def _hold(self, request: Request, node: Node) -> bool:
-        """Where the recorded caller gave up, give this one as long to do so. Says if it did."""
-        seconds = _BEFORE_A_DROP
+    def _wait_for_disconnect(self, request: Request, node: Node) -> bool:
+        """Wait as long as the recorded client did. Return whether this one has disconnected."""
+        seconds = _DROP_DELAY
         if node.state != "raised" or "timeout" in node.error_text.lower():
             took = max(0, (node.end_ns or 0) - node.start_ns) / 1e9
-            seconds = min(took + _GRACE, _LONGEST_HOLD)
+            seconds = min(took + _GRACE, _MAX_HOLD)
         deadline = monotonic() + seconds
         while not request.is_gone():
             if self._closing.wait(0.02) or monotonic() > deadline:
                 return request.is_gone()
         return True
 
-    def _count(self, node: Node, source: Source) -> None:
+    def _mark_served(self, node: Node, source: Source) -> None:
         with self._lock:
             self._served.append((node.selector, source))
 
@@ -223,7 +227,7 @@ class Endpoint:
 
     def _divergence(self, finding: Finding) -> Divergence:
         spell = self._options.spell
-        lacking = [spell(name) for name in _ONLY_OF_REPLAY]
+        lacking = [spell(name) for name in _REPLAY_ONLY_OPTIONS]
         advice = [line for line in finding.advice if not any(name in line for name in lacking)]
         if finding.path:
             advice.append(f"If the value is incidental, pass {spell('ignore', finding.path)}.")
@@ -238,7 +242,7 @@ class Endpoint:
 
 def _error(request: Request, status: int, message: str, code: str) -> Response:
     path = unquote(request.path)
-    # The body may be unread or unsound, and the path is enough to tell whose client this is.
+    # The body may be unread or malformed, and the path is enough to tell whose client this is.
     dialect = dialects.recognise("POST", path, {"model": "", "messages": []})
     error = dialects.write_error(dialect, status, message, code=code, path=path, retry=False)
     headers = dict(error.headers)

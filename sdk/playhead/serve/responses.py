@@ -17,7 +17,7 @@ from playhead_exporter.http_server import Response
 
 _TOKEN = re.compile(r"[!#-'*+.0-9A-Z^-z|~-]+")
 _UNSENDABLE = re.compile(r"[^\t -~\xa0-\xff]")
-# These speak of the recorded connection, or of the provider's host.
+# These headers describe the recorded connection, or the provider's host.
 _NOT_SERVED = frozenset(
     {
         "alt-svc",
@@ -38,22 +38,27 @@ _NOT_SERVED = frozenset(
 def response(
     head: HttpHead, chunks: list[bytes], base: str, before_hanging_up: Callable[[], object] | None
 ) -> Response:
-    """`base` is the server's own base path. With a function, the body is left without its end."""
-    headers = _served(head.headers, base)
+    """Return the response for a recorded head and body. `base` is the server's own base path.
+
+    If `before_hanging_up` is given, it is called after the last chunk, and the connection drops.
+    """
+    headers = _served_headers(head.headers, base)
     content_type = headers.pop("content-type", None)
     if before_hanging_up is not None:
-        return Response(head.status, _broken_off(chunks, before_hanging_up), content_type, headers)
+        return Response(
+            head.status, _then_disconnect(chunks, before_hanging_up), content_type, headers
+        )
     body = b"".join(chunks) if header(head.headers, "content-length") else iter(chunks)
     return Response(head.status, body, content_type, headers)
 
 
-def _broken_off(chunks: list[bytes], wait: Callable[[], object]) -> Iterator[bytes]:
+def _then_disconnect(chunks: list[bytes], wait: Callable[[], object]) -> Iterator[bytes]:
     yield from chunks
     wait()
     raise ConnectionAbortedError
 
 
-def _served(recorded: Headers, base: str) -> dict[str, str]:
+def _served_headers(recorded: Headers, base: str) -> dict[str, str]:
     names = dict.fromkeys(name.lower() for name, _ in recorded if _TOKEN.fullmatch(name))
     headers = {name: header(recorded, name) for name in names if name not in _NOT_SERVED}
     if location := headers.get("location"):
@@ -68,13 +73,13 @@ def _form(attributes: Mapping[str, Any]) -> tuple[object, bool]:
     return attributes.get(semconv.DIALECT), bool(attributes.get(semconv.GEN_AI_REQUEST_STREAM))
 
 
-def in_asked_form(
+def in_requested_form(
     node: Node, head: HttpHead, chunks: list[bytes], call: CapturedCall, query: str
 ) -> tuple[HttpHead, list[bytes], tuple[str, ...]]:
-    """Write an answer anew for a call that now streams, or no longer does, or has another dialect.
+    """Convert a recorded response to the dialect and streaming mode that the new call asks for.
 
-    A client takes a body of the wrong form for an empty answer. Also gives what was left out.
-    Raises UnwritableError.
+    A client would take a body of the wrong form for an empty answer. Return the head, the chunks,
+    and the names of what could not be converted. Raises UnwritableError.
     """
     (old, _), (new, streamed) = forms = _form(node.attributes), _form(call.attributes)
     recorded, asked = dialects.by_name(str(old)), dialects.by_name(str(new))

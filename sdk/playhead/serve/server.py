@@ -1,4 +1,4 @@
-"""Runs an endpoint on a socket, and says how a client is to find it."""
+"""Runs an endpoint on a socket, and builds the environment variables that point clients at it."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.process import launch
 from playhead.replayer.divergence import Divergence
-from playhead.replayer.network.api_keys import PLACEHOLDER
+from playhead.replayer.network.api_keys import AWS, PLACEHOLDER, PROVIDERS
 from playhead.replayer.options import Options
 from playhead.runtime import placeholder_env
 from playhead.serve.endpoint import Endpoint
 from playhead_exporter.http_server import Address, Server
 
-# Every provider's is set, so that a call which was not recorded is refused here and goes nowhere.
+# Every provider's base URL is set, so that a call which was not recorded goes nowhere else.
 _BASE_URLS = {
     "OPENAI_BASE_URL": "/v1",
     "OPENAI_API_BASE": "/v1",
@@ -33,21 +33,12 @@ _BASE_URLS = {
     "GOOGLE_VERTEX_BASE_URL": "",
     "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "",
 }
-# They replace real keys too, so that a client which ignores its base URL is turned away.
-_KEYS = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
-# Clients prefer these, or send them too. Setting one that was unset would change how they sign in.
-_OTHER_KEYS = (
-    "GOOGLE_API_KEY",
-    "GOOGLE_GENERATIVE_AI_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "AZURE_API_KEY",
-    "AZURE_OPENAI_AD_TOKEN",
-    "AWS_BEARER_TOKEN_BEDROCK",
-)
 
 
 @dataclass(frozen=True)
 class Listening:
+    """A running endpoint, its base URL, and the environment variables for its clients."""
+
     endpoint: Endpoint
     url: str
     variables: Mapping[str, str]
@@ -60,7 +51,7 @@ def listening(
     address: Address,
     on_divergence: Callable[[Divergence], None] = lambda _: None,
 ) -> Iterator[Listening]:
-    """Off loopback the URL holds a secret, since a divergence quotes the recording."""
+    """Serve a recording. Off loopback its URL holds a secret, since divergences quote its data."""
     secret = "" if address.is_loopback else secrets.token_hex(16)
     endpoint = Endpoint(recording, options, on_divergence, secret)
     with Server(address, endpoint.handle, refuse=endpoint.refuse) as server:
@@ -76,8 +67,13 @@ def listening(
 
 def _variables(recording: Recording, url: str, host: str) -> dict[str, str]:
     variables = {name: url + path for name, path in _BASE_URLS.items()}
-    variables |= dict.fromkeys((*_KEYS, *filter(os.environ.get, _OTHER_KEYS)), PLACEHOLDER)
-    # The agent's tools may need its AWS credentials, so those that are set stay.
+    # Real keys are replaced too, so that a client which ignores its base URL is turned away.
+    for provider in PROVIDERS:
+        if provider is not AWS:  # The agent's tools may need its AWS access key.
+            variables[provider.key] = PLACEHOLDER
+        # Setting one of these that was unset would change how the client signs in.
+        others = filter(os.environ.get, (*provider.alternatives, *provider.of_other_clients))
+        variables |= dict.fromkeys(others, PLACEHOLDER)
     if any(
         n.attributes.get(semconv.GEN_AI_PROVIDER_NAME) == "aws.bedrock" for n in recording.nodes
     ):
@@ -95,7 +91,7 @@ def run_command(command: Sequence[str], variables: Mapping[str, str], stdout: in
 
 
 def wait_for_signal(announce: Callable[[], None]) -> None:
-    """Return at SIGINT or SIGTERM. `announce` is called once either would be caught."""
+    """Block until SIGINT or SIGTERM. `announce` is called once the handlers are installed."""
     stop = threading.Event()
     numbers = (signal.SIGINT, signal.SIGTERM)
     before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}

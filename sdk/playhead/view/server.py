@@ -1,4 +1,4 @@
-"""Answers the page's questions on loopback, for whoever has the token."""
+"""The server of `playhead view`: the page and its JSON API, on loopback and behind a token."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from playhead.view.pool import Pool
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.http_server import Address, Request, RequestRefusedError, Response, Server
 
-_MAX_FOUND = 200
-_PRIVATE = {
+_MAX_RESULTS = 200
+_PRIVACY_HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
@@ -30,15 +30,15 @@ _PRIVATE = {
 
 
 @contextmanager
-def serving(shelf: RunCatalog, keys: list[str], port: int = 0) -> Iterator[str]:
-    """Gives the URL, with its token, of a page that opens at the runs with these keys."""
+def serving(catalog: RunCatalog, keys: list[str], port: int = 0) -> Iterator[str]:
+    """Serve the viewer, opened at the runs with these keys. Yield its URL, with the token."""
     token = secrets.token_urlsafe(24)
     document = page.document({"start": page.opening_route(keys)}, served=True)
-    with Server(Address(port=port), partial(_handle, shelf, token, document)) as server:
+    with Server(Address(port=port), partial(_handle, catalog, token, document)) as server:
         yield f"{server.url}/?token={token}"
 
 
-def _handle(shelf: RunCatalog, token: str, document: bytes, request: Request) -> Response:
+def _handle(catalog: RunCatalog, token: str, document: bytes, request: Request) -> Response:
     given = parse_qs(request.query).get("token", [""])[0]
     if not hmac.compare_digest(given.encode(errors="replace"), token.encode()):
         raise RequestRefusedError(
@@ -48,38 +48,38 @@ def _handle(shelf: RunCatalog, token: str, document: bytes, request: Request) ->
         raise RequestRefusedError(405, "This server only shows runs.", {"Allow": "GET, HEAD"})
     if request.path == "/":
         policy = {"Content-Security-Policy": f"{page.policy(served=True)}; frame-ancestors 'none'"}
-        return Response(200, document, "text/html; charset=utf-8", _PRIVATE | policy)
+        return Response(200, document, "text/html; charset=utf-8", _PRIVACY_HEADERS | policy)
     pool = Pool()
     try:
-        answer = pool.add(_answer(shelf, list(map(unquote, request.path.split("/")[1:]))))
+        answer = pool.add(_route(catalog, list(map(unquote, request.path.split("/")[1:]))))
     except (PlayheadError, OSError) as error:
         status = 404 if isinstance(error, LookupError) else 409
-        raise RequestRefusedError(status, str(error), _PRIVATE) from error
+        raise RequestRefusedError(status, str(error), _PRIVACY_HEADERS) from error
     body = json.dumps({"answer": answer, "pool": pool.entries}, separators=(",", ":"))
-    return Response(200, body.encode(), "application/json", _PRIVATE)
+    return Response(200, body.encode(), "application/json", _PRIVACY_HEADERS)
 
 
-def _answer(shelf: RunCatalog, path: list[str]) -> Any:
+def _route(catalog: RunCatalog, path: list[str]) -> Any:
     match path:
         case ["runs", limit] if limit.isdecimal() and len(limit) < 10:
-            return shelf.runs(int(limit))
-        case ["search", text] if shelf.logs:
-            return shelf.search(text.removeprefix("="), _MAX_FOUND)
+            return catalog.runs(int(limit))
+        case ["search", text] if catalog.logs:
+            return catalog.search(text.removeprefix("="), _MAX_RESULTS)
         case ["verify"]:
-            return shelf.verify()
+            return catalog.verify()
         case ["run", key]:
-            return shelf.open(key).as_json()
+            return catalog.open(key).as_json()
         case ["node", key, node_id]:
-            recording = _recording(shelf, key)
+            recording = _recording(catalog, key)
             for node in recording.nodes:
                 if node.id == node_id:
                     return envelope(node, recording.foreign)
         case ["diff", a, b]:
-            return comparison(_recording(shelf, a), _recording(shelf, b))
-    raise RequestRefusedError(404, "There is nothing at this address.", _PRIVATE)
+            return comparison(_recording(catalog, a), _recording(catalog, b))
+    raise RequestRefusedError(404, "There is nothing at this address.", _PRIVACY_HEADERS)
 
 
-def _recording(shelf: RunCatalog, key: str) -> Recording:
-    if (opened := shelf.held(key)).recording is None:
+def _recording(catalog: RunCatalog, key: str) -> Recording:
+    if (opened := catalog.held(key)).recording is None:
         raise PlayheadError(opened.problem)
     return opened.recording

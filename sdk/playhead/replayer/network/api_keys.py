@@ -1,18 +1,51 @@
-"""The stand-in for an API key that is not set, which must never be sent to a provider."""
+"""The variables that hold providers' API keys, and the placeholder that a replay puts in them."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from playhead.boundary.http import HttpRequest
 
 PLACEHOLDER = "playhead-replay-placeholder"
-"""Alone it stands for an API key. Followed by `-NAME`, it stands for that variable."""
+"""A fake API key, which must never be sent to a provider. With `-NAME` after it, it is the fake
+value of the variable NAME."""
+
+
+@dataclass(frozen=True)
+class ProviderKeys:
+    """The environment variables from which one provider's clients take their credentials."""
+
+    key: str
+    """The official client cannot be created without this one, or one of the next two kinds."""
+    alternatives: tuple[str, ...] = ()
+    """Secrets that it accepts in place of `key`."""
+    keyless_modes: tuple[str, ...] = ()
+    """Settings, not secrets, that make it sign in some other way."""
+    of_other_clients: tuple[str, ...] = ()
+    """Secrets that only other libraries read."""
+
+
+AWS = ProviderKeys("AWS_ACCESS_KEY_ID", ("AWS_BEARER_TOKEN_BEDROCK",), ("AWS_PROFILE",))
+PROVIDERS = (
+    ProviderKeys("OPENAI_API_KEY"),
+    ProviderKeys(
+        "AZURE_OPENAI_API_KEY", ("AZURE_OPENAI_AD_TOKEN",), of_other_clients=("AZURE_API_KEY",)
+    ),
+    ProviderKeys("ANTHROPIC_API_KEY", ("ANTHROPIC_AUTH_TOKEN",)),
+    ProviderKeys(
+        "GEMINI_API_KEY",
+        ("GOOGLE_API_KEY",),
+        keyless_modes=("GOOGLE_GENAI_USE_VERTEXAI",),
+        of_other_clients=("GOOGLE_GENERATIVE_AI_API_KEY",),
+    ),
+    AWS,
+)
 
 
 def is_local(request: HttpRequest) -> bool:
-    """A model on this machine seldom asks for a key."""
+    """Return whether a request goes to this machine, where a model seldom asks for a key."""
     host = urlsplit(request.url).hostname or ""
     try:
         return ip_address(host).is_loopback
