@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 _logger = logging.getLogger("playhead")
 
-# While the log cannot be written, the losses of this many runs are remembered one by one.
-_MAX_OWED_GAPS = 10_000
+# While the log cannot be written, a gap is kept for each of this many runs. Others share one.
+_MAX_PENDING_GAPS = 10_000
 _OTHER_RUNS = "0" * 32
 
 
@@ -45,11 +45,11 @@ class SigningSpanExporter(SpanExporter):
         from playhead_exporter.otlp.protobuf import encode_entry
         from playhead_exporter.redact import Redactor
 
-        kept_in = Path(checkpoints).expanduser().absolute() if checkpoints else None
-        self._writer = Writer(Path(log), signing_key, kept_in)
+        checkpoint_folder = Path(checkpoints).expanduser().absolute() if checkpoints else None
+        self._writer = Writer(Path(log), signing_key, checkpoint_folder)
         self._encode = encode_entry
         self._redactor = Redactor()
-        self._owed: dict[int, dict[str, Gap]] = {}
+        self._gaps_by_pid: dict[int, dict[str, Gap]] = {}
 
     @property
     def path(self) -> Path:
@@ -66,7 +66,7 @@ class SigningSpanExporter(SpanExporter):
     ) -> None:
         """Commit spans that are already redacted, all or none. A failed call can be retried.
 
-        A span may be encoded already, by a caller that wants to lose only the one that cannot be.
+        A caller may encode spans beforehand, so that one which fails to encode loses no others.
         """
         bodies = [
             span if isinstance(span, tuple | bytes) else self._encode(span_data(span))
@@ -88,17 +88,17 @@ class SigningSpanExporter(SpanExporter):
                 run_ids.append(run_id)
             except Exception as error:
                 # The message could quote the very text that was not redacted.
-                self._owe([run_id], f"a span could not be encoded ({type(error).__name__})")
+                self._add_gaps([run_id], f"a span could not be encoded ({type(error).__name__})")
                 result = SpanExportResult.FAILURE
         try:
             self._commit(bodies, ())
         except Exception as error:
-            self._owe(run_ids, f"spans could not be written: {error}")
+            self._add_gaps(run_ids, f"spans could not be written: {error}")
             result = SpanExportResult.FAILURE
         return result
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """Write the gaps and the checkpoint still owed. Spans themselves are never held back."""
+        """Write any pending gaps and checkpoint. Spans themselves are never buffered."""
         try:
             self._commit((), ())
         except Exception:
@@ -106,27 +106,27 @@ class SigningSpanExporter(SpanExporter):
         return self._writer.keep_checkpoint()
 
     def shutdown(self) -> None:
-        """Write what is still owed. Nothing stays open between commits."""
+        """Write what is pending. Nothing stays open between commits."""
         self.force_flush()
 
-    def _owed_here(self) -> dict[str, Gap]:
+    def _pending_gaps(self) -> dict[str, Gap]:
         # By process, since a forked child must not report its parent's losses a second time.
-        return self._owed.setdefault(os.getpid(), {})
+        return self._gaps_by_pid.setdefault(os.getpid(), {})
 
-    def _owe(self, run_ids: Sequence[str], reason: str) -> None:
-        owed = self._owed_here()
-        if not owed:
+    def _add_gaps(self, run_ids: Sequence[str], reason: str) -> None:
+        pending = self._pending_gaps()
+        if not pending:
             _logger.warning("The log %s will have a gap: %s", self.path, reason)
         for run_id in run_ids:
-            key = run_id if len(owed) < _MAX_OWED_GAPS or run_id in owed else _OTHER_RUNS
-            owed.setdefault(key, Gap(key, reason))
+            key = run_id if len(pending) < _MAX_PENDING_GAPS or run_id in pending else _OTHER_RUNS
+            pending.setdefault(key, Gap(key, reason))
 
     def _commit(self, bodies: Sequence["Encoded | bytes"], gaps: Sequence[Gap]) -> None:
-        owed = self._owed_here()
-        paying = owed.copy()
-        self._writer.append(bodies, [*paying.values(), *gaps])
-        for run_id in paying:
-            owed.pop(run_id, None)
+        pending = self._pending_gaps()
+        written = pending.copy()
+        self._writer.append(bodies, [*written.values(), *gaps])
+        for run_id in written:
+            pending.pop(run_id, None)
 
 
 def _redacted(span: SpanData, redactor: "Redactor") -> SpanData:

@@ -1,4 +1,9 @@
-"""Spans as plain data, as OTLP bytes, and as files."""
+"""Spans as plain data, as OTLP bytes, and as files.
+
+Start at `spans.SpanData`. `protobuf` encodes and decodes it, and `requests` parses the body of an
+export request. `files` is the entry point for span files. It reads each through `span_file`, which
+uses `decompression`, then `proto_file` or `json_documents` to split it, then `sources`.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -14,14 +14,14 @@ from playhead_exporter.otlp.json_documents import MAX_VALUES
 
 MAX_SPANS = 500_000
 
-# As how many values an item of these lists counts. Any other nested message counts as one.
+# How many of the `MAX_VALUES` an item of these lists costs. Any other nested message costs one.
 _WEIGHTS = {
     "spans": MAX_VALUES // MAX_SPANS,
     **dict.fromkeys(("events", "links", "log_records", "metrics", "data_points", "exemplars"), 8),
 }
 _LENGTH_FOLLOWS = 2
 _FIXED_SIZES = {1: 8, 5: 4}
-_DEEPEST = 100
+_MAX_DEPTH = 100
 
 _Parsed = TypeVar("_Parsed", bound=Message)
 
@@ -38,13 +38,15 @@ class _Shape:
 
 
 def parse(kind: type[_Parsed], data: bytes) -> _Parsed:
-    """Raises DecodeError and TooMany."""
+    """Parse a message of this type. Raises DecodeError or TooManyMessagesError."""
     shape, heavy = _layout(kind.DESCRIPTOR)
-    # Counting is slow, and the bytes that could begin a heavy part show that most need none.
-    most = len(data) // 2
-    if most * max(_WEIGHTS.values()) > MAX_VALUES:
-        most += sum(weight * (data.count(tag) + data.count(tag | 0x80)) for tag, weight in heavy)
-    if most > MAX_VALUES:
+    # An exact count is slow, so it is made only if a quick upper bound is over the limit.
+    upper_bound = len(data) // 2
+    if upper_bound * max(_WEIGHTS.values()) > MAX_VALUES:
+        upper_bound += sum(
+            weight * (data.count(tag) + data.count(tag | 0x80)) for tag, weight in heavy
+        )
+    if upper_bound > MAX_VALUES:
         try:
             _spend(data, 0, len(data), shape, MAX_VALUES, 0)
         except IndexError:
@@ -54,7 +56,7 @@ def parse(kind: type[_Parsed], data: bytes) -> _Parsed:
 
 @cache
 def _layout(outermost: Any) -> tuple[_Shape, set[tuple[int, int]]]:
-    """The shape, and the first byte and the weight of each heavy field anywhere in it."""
+    """Return a message type's shape, and the first byte and weight of each field in `_WEIGHTS`."""
     shapes: dict[str, _Shape] = {}
     heavy = set()
 
@@ -72,8 +74,8 @@ def _layout(outermost: Any) -> tuple[_Shape, set[tuple[int, int]]]:
 
 
 def _spend(data: bytes, at: int, end: int, shape: _Shape, left: int, depth: int) -> int:
-    """What is left of the allowance after the message between `at` and `end`."""
-    if depth > _DEEPEST:
+    """Subtract the cost of the message in `data[at:end]` from `left`, and return the rest."""
+    if depth > _MAX_DEPTH:
         raise DecodeError("it is nested too deeply")
     while at < end:
         tag, at = _varint(data, at)
@@ -100,8 +102,8 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
     if (first := data[at]) < 0x80:
         return first, at + 1
     number = 0
-    for place in range(10):
-        number |= (data[at + place] & 0x7F) << 7 * place
-        if data[at + place] < 0x80:
-            return number, at + place + 1
+    for index in range(10):
+        number |= (data[at + index] & 0x7F) << 7 * index
+        if data[at + index] < 0x80:
+            return number, at + index + 1
     raise DecodeError("a number is too long")

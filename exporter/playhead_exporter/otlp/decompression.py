@@ -1,4 +1,4 @@
-"""The bytes of a file, whether or not it is compressed, as a stream with limits."""
+"""Streams a file's content, undoing any gzip or zstd, with limits on how far it may expand."""
 
 import gzip
 import io
@@ -32,11 +32,11 @@ class TruncatedFileError(ValueError):
 
 @dataclass
 class DecompressionBudget:
-    """How much more a file may expand, which grows with its size."""
+    """How many bytes a file may expand to, in one batch and in total. It grows with the file."""
 
     batch: int
     total: int
-    cut: bool = False
+    truncated: bool = False
 
     @classmethod
     def of(cls, file: BinaryIO) -> "DecompressionBudget":
@@ -57,21 +57,21 @@ def is_compressed(head: bytes) -> bool:
     return head.startswith(_GZIP) or bool(_ZSTD.match(head))
 
 
-def unpack(file: BinaryIO, allowance: DecompressionBudget) -> tuple[bytes, BinaryIO]:
-    """The start of the content, and all of it. A missing tail sets `allowance.cut`."""
+def unpack(file: BinaryIO, budget: DecompressionBudget) -> tuple[bytes, BinaryIO]:
+    """Return the content's first bytes and a stream of all of it, which may set `truncated`."""
     head, content = _with_head(chunks_of(file))
     if is_compressed(head):
-        return _with_head(_until_cut(_expand(head, content, allowance), allowance))
+        return _with_head(_until_truncated(_expand(head, content, budget), budget))
     return head, content
 
 
-def unpack_batch(data: bytes, allowance: DecompressionBudget) -> bytes:
-    """A batch that was compressed by itself."""
+def unpack_batch(data: bytes, budget: DecompressionBudget) -> bytes:
+    """Decompress a batch that was compressed by itself."""
     content = io.BytesIO()
     try:
-        for chunk in _expand(data, io.BytesIO(data), allowance):
-            if content.tell() + len(chunk) > allowance.batch:
-                raise ValueError(f"it expands to over {allowance.batch >> 20} MiB")
+        for chunk in _expand(data, io.BytesIO(data), budget):
+            if content.tell() + len(chunk) > budget.batch:
+                raise ValueError(f"it expands to over {budget.batch >> 20} MiB")
             content.write(chunk)
     except EOFError as error:
         raise ValueError("its compressed data ends too soon") from error
@@ -93,22 +93,22 @@ def _with_head(chunks: Iterator[bytes]) -> tuple[bytes, BinaryIO]:
     return head, stream_of(chain([head], chunks))
 
 
-def _expand(head: bytes, packed: BinaryIO, allowance: DecompressionBudget) -> Iterator[bytes]:
+def _expand(head: bytes, packed: BinaryIO, budget: DecompressionBudget) -> Iterator[bytes]:
     with gzip.GzipFile(fileobj=packed) if head.startswith(_GZIP) else zstd.ZstdFile(packed) as file:
         try:
             # `read` would throw away what it had gathered when it meets a missing tail.
             while chunk := file.read1(CHUNK):
-                allowance.spend(len(chunk))
+                budget.spend(len(chunk))
                 yield chunk
         except (gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
             raise ValueError(f"its compressed data is damaged ({error})") from error
 
 
-def _until_cut(chunks: Iterator[bytes], allowance: DecompressionBudget) -> Iterator[bytes]:
+def _until_truncated(chunks: Iterator[bytes], budget: DecompressionBudget) -> Iterator[bytes]:
     try:
         yield from chunks
     except EOFError:
-        allowance.cut = True
+        budget.truncated = True
 
 
 class _Chunks(io.RawIOBase):

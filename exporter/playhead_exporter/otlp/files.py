@@ -1,4 +1,4 @@
-"""Span files, and folders of them. A new source is one module and one row in `sources`."""
+"""Reads and writes span files, and reads folders of them."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -8,8 +8,8 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.files import replacing
 from playhead_exporter.otlp import folders, json_file, proto_file, sources
 from playhead_exporter.otlp.decompression import TruncatedFileError
-from playhead_exporter.otlp.hints import Hint
-from playhead_exporter.otlp.span_file import NotASpanFileError, Reading
+from playhead_exporter.otlp.id_filter import IdFilter
+from playhead_exporter.otlp.span_file import NotASpanFileError, SpanFileReader, starts_as_span_file
 from playhead_exporter.otlp.spans import SpanData
 
 _WRITERS: dict[str, Callable[[SpanData], bytes]] = {
@@ -32,14 +32,14 @@ def write_spans(spans: Iterable[SpanData], path: str | os.PathLike[str], format:
 
 
 def is_span_file(path: str | os.PathLike[str]) -> bool:
-    """Whether this is a file that starts as a span file does."""
-    return os.path.isfile(path) and folders.holds_spans(Path(path))
+    """Return whether this is a regular file that starts as a span file does."""
+    return os.path.isfile(path) and starts_as_span_file(path)
 
 
 def is_span_folder(path: str | os.PathLike[str]) -> bool:
-    """Whether this is a folder with a span file directly in it."""
+    """Return whether this is a folder with a span file directly in it."""
     try:
-        return any(map(folders.holds_spans, folders.visible_files(Path(path))))
+        return any(map(starts_as_span_file, folders.visible_files(Path(path))))
     except OSError:
         return False
 
@@ -53,12 +53,12 @@ def read_spans(
     batches that cannot hold it may be left out. A cut-off end gives a warning; other damage
     raises `PlayheadError`.
     """
-    hint = Hint.of(containing)
+    id_filter = IdFilter.of(containing)
     try:
         if os.path.isdir(path):
-            yield from _read_folder(Path(path), hint)
+            yield from _read_folder(Path(path), id_filter)
         else:
-            yield from _read_file(Reading(path, hint), alone=True)
+            yield from _read_file(SpanFileReader(path, id_filter), alone=True)
     except NotASpanFileError as error:
         raise PlayheadError(f"{path} is {error}. {_ADVICE}") from error
     except OSError as error:
@@ -68,35 +68,35 @@ def read_spans(
         ) from error
 
 
-def _read_folder(folder: Path, hint: Hint) -> Iterator[SpanData]:
+def _read_folder(folder: Path, id_filter: IdFilter) -> Iterator[SpanData]:
     files = folders.visible_files(folder)
-    known = set(filter(folders.holds_spans, files))
+    known = set(filter(starts_as_span_file, files))
     if not known:
         raise NotASpanFileError("a folder with no span file directly in it")
-    series = set(map(folders.series_of, known))
+    series = set(map(folders.unrotated_name, known))
     for path in files:
         # A file that is named like the others but does not start like them may be damaged.
-        expected = folders.series_of(path) in series
+        expected = folders.unrotated_name(path) in series
         if path in known or (expected and path.stat().st_size):
-            reading = Reading(path, hint)
+            reader = SpanFileReader(path, id_filter)
             try:
-                yield from _read_file(reading, alone=False)
+                yield from _read_file(reader, alone=False)
             except NotASpanFileError as error:
                 if path not in known:
-                    reading.warn(f"it is {error}, and was skipped.")
+                    reader.warn(f"it is {error}, and was skipped.")
 
 
-def _read_file(reading: Reading, *, alone: bool) -> Iterator[SpanData]:
+def _read_file(reader: SpanFileReader, *, alone: bool) -> Iterator[SpanData]:
     try:
-        yield from reading.spans()
+        yield from reader.spans()
     except NotASpanFileError:
         raise
     except (ValueError, MemoryError) as error:
-        if isinstance(error, TruncatedFileError) and (reading.whole or not alone):
-            reading.warn(f"{error} and was skipped.")
+        if isinstance(error, TruncatedFileError) and (reader.batches_read or not alone):
+            reader.warn(f"{error} and was skipped.")
             return
         cause = "a batch does not fit in memory" if isinstance(error, MemoryError) else error
         raise PlayheadError(
-            f"Cannot read the span file {reading.path}: {cause}. Export or copy it again, or "
+            f"Cannot read the span file {reader.path}: {cause}. Export or copy it again, or "
             "take that part out."
         ) from error

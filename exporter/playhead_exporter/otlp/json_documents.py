@@ -1,4 +1,4 @@
-"""The JSON documents of a text, whether each has one line or many."""
+"""Streams the JSON documents of a file, whether each has one line or many, within limits."""
 
 import codecs
 import json
@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from playhead_exporter.files import encoding_of
 from playhead_exporter.otlp.decompression import CHUNK, TruncatedFileError, chunks_of, stream_of
-from playhead_exporter.otlp.hints import Hint
+from playhead_exporter.otlp.id_filter import IdFilter
 
 # Parsed, a value takes about 70 bytes, however short its text is.
 MAX_VALUES = 16_000_000
@@ -33,7 +33,7 @@ def starts_as_json(head: bytes) -> bool:
 
 
 def parse(data: bytes) -> Any:
-    """One whole document. Raises ValueError."""
+    """Parse one whole document. Raises ValueError."""
     text = data.decode(encoding_of(data))
     _check_values(text, "it")
     try:
@@ -43,9 +43,11 @@ def parse(data: bytes) -> Any:
 
 
 class Documents:
-    """Yields each document with the place where it starts. Raises ValueError.
+    """Iterates over a stream's documents, each with a location like "line 3". Raises ValueError.
 
-    With `stray`, each document opens on a line of its own, and it is told of the lines between.
+    `head` is the stream's start, and `limit` the most bytes in a document. A line that `id_filter`
+    rules out yields `{}`. With `on_other_line`, a document must open with `{` on a line of its own,
+    and every line between documents is reported to that callback.
     """
 
     def __init__(
@@ -53,45 +55,50 @@ class Documents:
         head: bytes,
         stream: BinaryIO,
         limit: int,
-        hint: Hint,
-        stray: Callable[[str], None] | None = None,
+        id_filter: IdFilter,
+        on_other_line: Callable[[str], None] | None = None,
     ) -> None:
         if (encoding := encoding_of(head)).startswith("utf-16"):
             decode = codecs.getincrementaldecoder(encoding)().decode
             stream = stream_of(decode(chunk).encode() for chunk in chunks_of(stream))
-        self._stream, self._limit, self._hint, self._stray = stream, limit, hint, stray
+        self._stream, self._limit, self._id_filter, self._on_other_line = (
+            stream,
+            limit,
+            id_filter,
+            on_other_line,
+        )
         # What was read, in whole lines; how far it was used; and the number of the line there.
         self._text, self._at, self._line = "", 0, 1
         self._one_a_line = False
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         while data := self._read_line():
-            if self._hint.rules_out_line(data):
+            if self._id_filter.rules_out_line(data):
                 yield f"line {self._line}", {}
                 self._line, self._one_a_line = self._line + 1, True
                 continue
             self._extend(data)
             if data.isspace():
-                self._pass_blank_lines()
-            while self._pass_space():
+                self._skip_blank_lines()
+            while self._skip_space():
                 yield from self._next()
 
     def _next(self) -> Iterator[tuple[str, Any]]:
         line = self._line
         opens = _OPENING_LINE.match(self._text, self._at)
-        if self._stray and not (opens and opens[0][0] == "{"):
-            self._stray(f"line {line}")
+        if self._on_other_line and not (opens and opens[0][0] == "{"):
+            self._on_other_line(f"line {line}")
             self._move_to(self._line_end(self._at))
             return
-        # Else a line that was cut would swallow the next one.
-        may_go_on = bool(opens) or not self._one_a_line
+        # With one document a line, a truncated line must not swallow the next one.
+        may_continue = bool(opens) or not self._one_a_line
         while True:
             try:
                 document, end = _DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                if may_go_on and error.pos >= len(self._text) and self._read_more():
+                if may_continue and error.pos >= len(self._text) and self._read_more():
                     continue
-                raise self._fault(error, may_go_on) from error
+                raise self._syntax_error(error, may_continue) from error
             except RecursionError:
                 raise ValueError(f"line {line} is nested too deeply") from None
             except ValueError:
@@ -101,21 +108,24 @@ class Documents:
             yield f"line {line}", document
             return
 
-    def _fault(self, error: json.JSONDecodeError, may_go_on: bool) -> ValueError:
+    def _syntax_error(self, error: json.JSONDecodeError, may_continue: bool) -> ValueError:
+        """Return a TruncatedFileError if the file merely ends here, else a plain ValueError."""
         start = self._line
-        fault = error.pos if may_go_on else self._at
-        line = start + self._text.count("\n", self._at, min(fault, len(self._text) - 1))
-        place = f"line {line}" + (f" (of the document from line {start})" if line > start else "")
+        position = error.pos if may_continue else self._at
+        line = start + self._text.count("\n", self._at, min(position, len(self._text) - 1))
+        location = f"line {line}" + (
+            f" (of the document from line {start})" if line > start else ""
+        )
         ends_there = error.msg.startswith("Unterminated") or _PART_OF_A_WORD.fullmatch(
             self._text[error.pos :].rstrip(_PADDING)
         )
         if (
             not ends_there
-            or self._text[self._line_end(fault) :].strip(_PADDING)
+            or self._text[self._line_end(position) :].strip(_PADDING)
             or any(chunk.strip(_PADDING.encode()) for chunk in chunks_of(self._stream))
         ):
-            return ValueError(f"{place} is not JSON ({error.msg})")
-        return TruncatedFileError(f"{place} is cut off")
+            return ValueError(f"{location} is not JSON ({error.msg})")
+        return TruncatedFileError(f"{location} is cut off")
 
     def _line_end(self, position: int) -> int:
         return self._text.find("\n", position) + 1 or len(self._text)
@@ -151,12 +161,12 @@ class Documents:
         self._text, self._at = held + text, 0
         _check_values(self._text, f"the document at line {self._line}")
 
-    def _pass_blank_lines(self) -> None:
+    def _skip_blank_lines(self) -> None:
         peek = self._stream.peek  # type: ignore[attr-defined]
         while (ahead := peek())[:1].isspace():
             self._line += self._stream.read(len(ahead) - len(ahead.lstrip())).count(b"\n")
 
-    def _pass_space(self) -> bool:
+    def _skip_space(self) -> bool:
         space = _SPACE.match(self._text, self._at)
         assert space
         self._move_to(space.end())

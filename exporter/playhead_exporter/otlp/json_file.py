@@ -1,6 +1,6 @@
-"""Writing OTLP/JSON, a batch a line.
+"""Encodes a span as one line of OTLP/JSON.
 
-Protobuf's own JSON mapping will not do: OTLP writes ids in hex, and it writes them as base64.
+Protobuf's own JSON mapping is not used, since it writes ids in base64, and OTLP needs hex.
 """
 
 import base64

@@ -15,7 +15,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from playhead_exporter.log.types import MAX_BODY
 from playhead_exporter.otlp import bounded
 from playhead_exporter.otlp.decompression import TruncatedFileError, chunks_of, is_compressed
-from playhead_exporter.otlp.hints import Hint
+from playhead_exporter.otlp.id_filter import IdFilter
 from playhead_exporter.otlp.json_documents import starts_as_json
 from playhead_exporter.otlp.protobuf import encode_data, from_message
 from playhead_exporter.otlp.spans import SpanData
@@ -24,6 +24,7 @@ _RESOURCE_SPANS_TAG = b"\x0a"
 
 
 def recognises(head: bytes) -> bool:
+    """Return whether a file that starts with these bytes is of this format."""
     message = head[4:16]
     return (
         0 < int.from_bytes(head[:4]) <= MAX_BODY
@@ -39,7 +40,7 @@ def write(span: SpanData) -> bytes:
 
 
 def messages(stream: BinaryIO, limit: int) -> Iterator[tuple[str, bytes]]:
-    """Yield each message with its place. Raises ValueError."""
+    """Yield each message's location, such as "message 3", and its bytes. Raises ValueError."""
     limit = min(limit, MAX_BODY)
     after_empty = False
     for number in count(1):
@@ -61,8 +62,8 @@ def messages(stream: BinaryIO, limit: int) -> Iterator[tuple[str, bytes]]:
         yield f"message {number}", data
 
 
-def read(data: bytes, hint: Hint) -> Iterator[SpanData]:
-    """The spans of a protobuf message. One of metrics or logs has none."""
+def read(data: bytes, id_filter: IdFilter) -> Iterator[SpanData]:
+    """Yield the spans of a protobuf message. A message of metrics or logs yields none."""
     try:
         message = bounded.parse(TracesData, data)
     except DecodeError as error:
@@ -71,7 +72,7 @@ def read(data: bytes, hint: Hint) -> Iterator[SpanData]:
         raise ValueError("it is not OTLP, or is nested too deeply") from error
     if data and not message.resource_spans:
         raise ValueError("it is not OTLP")
-    if hint.rules_out_message(data):
+    if id_filter.rules_out_message(data):
         return
     spans = list(from_message(message))
     # The three signals nest alike, and nothing in the file says which one a message holds.

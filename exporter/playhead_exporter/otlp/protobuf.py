@@ -1,7 +1,7 @@
 """Spans to and from OTLP protobuf.
 
-Messages are filled in place. The stock encoder builds each one and then copies it, which takes
-several times as long, and it loses a whole batch to one lone surrogate.
+Messages are filled in place. OpenTelemetry's own encoder is not used: it takes only the SDK's span
+objects, is several times as slow since it copies each message, and cannot encode a lone surrogate.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,21 +22,24 @@ if TYPE_CHECKING:
 # A level of a map is three levels of messages, and protobuf parsers stop at 100.
 MAX_DEPTH = 30
 
-_last_source: tuple[object, object, bytes] = (None, None, b"")
+_cached: tuple[object, object, bytes] = (None, None, b"")
 
 
 def encode_span(span: "ReadableSpan") -> bytes:
-    """The body of a span's entry: a `TracesData` message that holds this span alone."""
+    """Encode an SDK span as the body of a log entry: a `TracesData` message of one span."""
     return encode_data(span_data(span))
 
 
 def encode_data(span: SpanData) -> bytes:
-    """The same as `encode_span`, for a span that is plain data."""
+    """Encode a `SpanData` as the body of a log entry: a `TracesData` message of one span."""
     return to_message(span).SerializeToString()
 
 
 def encode_entry(span: SpanData) -> index.Encoded | bytes:
-    """The same again, saving the log from parsing it. One that the log will refuse is bytes."""
+    """Encode a span together with the fields that the log indexes, so the log need not parse it.
+
+    If those fields are invalid, return plain bytes, which the log will refuse.
+    """
     message = to_message(span)
     body = message.SerializeToString()
     try:
@@ -46,7 +49,7 @@ def encode_entry(span: SpanData) -> index.Encoded | bytes:
 
 
 def decode_span(body: bytes) -> SpanData:
-    """The inverse of `encode_data`."""
+    """Decode the body of a log entry. Raises PlayheadError unless it is exactly one span."""
     try:
         (span,) = from_message(TracesData.FromString(body))
     except (DecodeError, ValueError) as error:
@@ -57,7 +60,7 @@ def decode_span(body: bytes) -> SpanData:
 
 
 def to_message(span: SpanData) -> TracesData:
-    message = TracesData.FromString(_source_of(span))
+    message = TracesData.FromString(_resource_and_scope(span))
     target = message.resource_spans[0].scope_spans[0].spans.add()
     target.trace_id = bytes.fromhex(span.trace_id)
     target.span_id = bytes.fromhex(span.span_id)
@@ -81,10 +84,10 @@ def to_message(span: SpanData) -> TracesData:
     return message
 
 
-def _source_of(span: SpanData) -> bytes:
-    """A message with the span's resource and scope, which it mostly shares with the one before."""
-    global _last_source
-    resource, scope, encoded = _last_source
+def _resource_and_scope(span: SpanData) -> bytes:
+    """Encode a message with only the span's resource and scope. The last one is cached."""
+    global _cached
+    resource, scope, encoded = _cached
     if span.resource is not resource or (span.scope_name, span.scope_version) != scope:
         message = TracesData()
         by_resource = message.resource_spans.add()
@@ -93,7 +96,7 @@ def _source_of(span: SpanData) -> bytes:
         by_scope.scope.name = storable(span.scope_name)
         by_scope.scope.version = storable(span.scope_version)
         encoded = message.SerializeToString()
-        _last_source = span.resource, (span.scope_name, span.scope_version), encoded
+        _cached = span.resource, (span.scope_name, span.scope_version), encoded
     return encoded
 
 
@@ -134,7 +137,7 @@ def _time(nanoseconds: int) -> int:
 def _fill_pairs(
     target: RepeatedCompositeFieldContainer[KeyValue],
     pairs: Mapping[Any, object],
-    inside: tuple[int, ...] = (),
+    ancestors: tuple[int, ...] = (),
 ) -> None:
     add = target.add
     for key, value in pairs.items():
@@ -143,10 +146,10 @@ def _fill_pairs(
         if type(value) is str and value.isascii():
             pair.value.string_value = value
         else:
-            _fill_value(pair.value, value, inside)
+            _fill_value(pair.value, value, ancestors)
 
 
-def _fill_value(target: AnyValue, value: object, inside: tuple[int, ...]) -> None:
+def _fill_value(target: AnyValue, value: object, ancestors: tuple[int, ...]) -> None:
     if isinstance(value, str):
         target.string_value = storable(value)
     elif isinstance(value, bool):
@@ -163,15 +166,15 @@ def _fill_value(target: AnyValue, value: object, inside: tuple[int, ...]) -> Non
         target.bytes_value = bytes(value)
     elif value is None:
         target.SetInParent()
-    elif len(inside) >= MAX_DEPTH or id(value) in inside:
+    elif len(ancestors) >= MAX_DEPTH or id(value) in ancestors:
         target.string_value = "<nested too deeply>"
     elif isinstance(value, Mapping):
         target.kvlist_value.SetInParent()
-        _fill_pairs(target.kvlist_value.values, value, (*inside, id(value)))
+        _fill_pairs(target.kvlist_value.values, value, (*ancestors, id(value)))
     elif isinstance(value, list | tuple):
         target.array_value.SetInParent()
         for item in value:
-            _fill_value(target.array_value.values.add(), item, (*inside, id(value)))
+            _fill_value(target.array_value.values.add(), item, (*ancestors, id(value)))
     else:
         # Not its repr, which could run a query, or hold a secret that redaction never saw.
         target.string_value = f"<{storable(type(value).__qualname__)}>"

@@ -1,4 +1,4 @@
-"""The body of an OTLP export request."""
+"""Parses the body of an OTLP export request."""
 
 from itertools import islice
 from typing import Literal
@@ -12,19 +12,19 @@ from playhead_exporter.otlp.protobuf import from_message
 from playhead_exporter.otlp.sources import Source, otlp_json
 from playhead_exporter.otlp.spans import SpanData
 
-_JSON = Source("OTLP", otlp_json.MARK, otlp_json.holds, otlp_json.read_request)
+_JSON = Source("OTLP", otlp_json.MARKER, otlp_json.matches, otlp_json.read_request)
 
 
 class RequestTooLargeError(PlayheadError):
-    """Parsed, it would take too much memory, though its bytes are few enough."""
+    """The request is within the size limit, but would take too much memory once parsed."""
 
 
 def spans_in_request(data: bytes, encoding: Literal["protobuf", "json"]) -> list[SpanData]:
-    """Raises PlayheadError if the body is malformed. The caller checks each span's ids."""
+    """Return a request's spans, with their ids unchecked. Raises PlayheadError if malformed."""
     try:
         if encoding == "protobuf":
             return list(from_message(bounded.parse(TracesData, data)))
-        found = _JSON.spans(json_documents.parse(data), lambda remark: None)
+        found = _JSON.spans(json_documents.parse(data), lambda warning: None)
         if len(spans := list(islice(found, bounded.MAX_SPANS + 1))) > bounded.MAX_SPANS:
             raise bounded.TooManyMessagesError
         return spans

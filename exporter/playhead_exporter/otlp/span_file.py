@@ -1,4 +1,4 @@
-"""One span file: its compression, then its framing, then the source of each batch."""
+"""Reads one span file: decompresses it, splits it into batches, and parses each by its format."""
 
 import os
 import warnings
@@ -14,107 +14,109 @@ from playhead_exporter.otlp.decompression import (
     unpack,
     unpack_batch,
 )
-from playhead_exporter.otlp.hints import Hint
+from playhead_exporter.otlp.id_filter import IdFilter
 from playhead_exporter.otlp.sources import console
 from playhead_exporter.otlp.spans import SpanData
 
 
 class NotASpanFileError(ValueError):
-    """The file is something else, rather than damaged."""
+    """The file is not a span file at all, as opposed to a damaged one."""
 
 
-def recognises(path: str | os.PathLike[str]) -> bool:
-    """Whether a file starts as a span file does."""
-    with open(path, "rb") as file:
-        try:
+def starts_as_span_file(path: str | os.PathLike[str]) -> bool:
+    """Return whether a file can be read, and starts as a span file does."""
+    try:
+        with open(path, "rb") as file:
             head, _ = unpack(file, DecompressionBudget.of(file))
-        except ValueError:
-            return False
+    except (OSError, ValueError):
+        return False
     text = json_documents.text_of(head)
-    if proto_file.recognises(head) or console.is_printed(text):
+    if proto_file.recognises(head) or console.is_console_output(text):
         return True
-    return json_documents.starts_as_json(head) and sources.is_marked(text)
+    return json_documents.starts_as_json(head) and sources.has_marker(text)
 
 
 @dataclass
-class Reading:
-    """`spans` raises ValueError with the place and the cause."""
+class SpanFileReader:
+    """Reads one file once. `spans` raises ValueError, with the location and cause of damage."""
 
     path: str | os.PathLike[str]
-    hint: Hint
-    whole: int = 0
-    _place: str = ""
-    _strays: int = 0
-    _first_stray: str = ""
-    _remarks: set[str] = field(default_factory=set)
+    id_filter: IdFilter
+    batches_read: int = 0
+    _location: str = ""
+    _skipped: int = 0
+    _first_skipped: str = ""
+    _warned: set[str] = field(default_factory=set)
 
     def spans(self) -> Iterator[SpanData]:
         with open(self.path, "rb") as file:
-            allowance = DecompressionBudget.of(file)
-            head, stream = unpack(file, allowance)
-            if not head and allowance.cut:
+            budget = DecompressionBudget.of(file)
+            head, stream = unpack(file, budget)
+            if not head and budget.truncated:
                 raise TruncatedFileError("its compressed data is cut off before the first batch")
             try:
-                yield from self._read(head, stream, allowance)
+                yield from self._read(head, stream, budget)
             except TruncatedFileError:
-                self._report_strays()
+                self._report_skipped()
                 raise
-            self._report_strays()
-            if allowance.cut:
+            self._report_skipped()
+            if budget.truncated:
                 raise TruncatedFileError(
-                    f"the compressed data after {self._place or 'its start'} is cut off"
+                    f"the compressed data after {self._location or 'its start'} is cut off"
                 )
 
-    def warn(self, remark: str) -> None:
-        if remark not in self._remarks:
-            self._remarks.add(remark)
-            warnings.warn(f"{os.fspath(self.path)}: {remark}", stacklevel=2)
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warnings.warn(f"{os.fspath(self.path)}: {message}", stacklevel=2)
 
     def _read(
-        self, head: bytes, stream: BinaryIO, allowance: DecompressionBudget
+        self, head: bytes, stream: BinaryIO, budget: DecompressionBudget
     ) -> Iterator[SpanData]:
         if proto_file.recognises(head):
-            for self._place, data in proto_file.messages(stream, allowance.batch):
-                yield from self._located(self._message(data, allowance))
+            for self._location, data in proto_file.messages(stream, budget.batch):
+                yield from self._with_location(self._message(data, budget))
             return
-        printed = console.is_printed(json_documents.text_of(head))
-        if not printed and not json_documents.starts_as_json(head):
+        is_console = console.is_console_output(json_documents.text_of(head))
+        if not is_console and not json_documents.starts_as_json(head):
             raise NotASpanFileError("not a span file" if head.strip() else "empty")
-        stray = self._stray if printed else None
-        documents = json_documents.Documents(head, stream, allowance.batch, self.hint, stray)
-        for self._place, document in documents:
-            yield from self._located(self._document(document))
+        on_other_line = self._skip if is_console else None
+        documents = json_documents.Documents(
+            head, stream, budget.batch, self.id_filter, on_other_line
+        )
+        for self._location, document in documents:
+            yield from self._with_location(self._document(document))
 
-    def _located(self, spans: Iterator[SpanData]) -> Iterator[SpanData]:
+    def _with_location(self, spans: Iterator[SpanData]) -> Iterator[SpanData]:
         try:
             yield from spans
         except ValueError as error:
-            raise ValueError(f"in the batch at {self._place}, {error}") from error
+            raise ValueError(f"in the batch at {self._location}, {error}") from error
 
-    def _message(self, data: bytes, allowance: DecompressionBudget) -> Iterator[SpanData]:
+    def _message(self, data: bytes, budget: DecompressionBudget) -> Iterator[SpanData]:
         if is_compressed(data):
-            data = unpack_batch(data, allowance)
+            data = unpack_batch(data, budget)
         if not data.startswith(b"{"):
-            yield from proto_file.read(data, self.hint)
-        elif not self.hint.rules_out_line(data):
+            yield from proto_file.read(data, self.id_filter)
+        elif not self.id_filter.rules_out_line(data):
             yield from self._document(json_documents.parse(data))
-        self.whole += 1
+        self.batches_read += 1
 
     def _document(self, document: Any) -> Iterator[SpanData]:
         for part in document if isinstance(document, list) else [document]:
             if source := sources.source_of(part):
                 yield from source.spans(part, self.warn)
-                self.whole += 1
+                self.batches_read += 1
             else:
-                self._stray(self._place)
+                self._skip(self._location)
 
-    def _stray(self, place: str) -> None:
-        self._strays += 1
-        self._first_stray = self._first_stray or place
+    def _skip(self, location: str) -> None:
+        self._skipped += 1
+        self._first_skipped = self._first_skipped or location
 
-    def _report_strays(self) -> None:
-        if self._strays and not self.whole:
+    def _report_skipped(self) -> None:
+        if self._skipped and not self.batches_read:
             raise NotASpanFileError("JSON, but not a span file")
-        if self._strays:
-            others = f", like {self._strays - 1} more after it" if self._strays > 1 else ""
-            self.warn(f"{self._first_stray} is no batch of spans and was skipped{others}.")
+        if self._skipped:
+            others = f", like {self._skipped - 1} more after it" if self._skipped > 1 else ""
+            self.warn(f"{self._first_skipped} is no batch of spans and was skipped{others}.")

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class SpanKind(IntEnum):
-    """OTLP's numbers, which are one above those of the OpenTelemetry API."""
+    """OTLP's numbers for a span's kind, which are one above those of the OpenTelemetry API."""
 
     UNSPECIFIED = 0
     INTERNAL = 1
@@ -44,7 +44,7 @@ class LinkData:
 
 @dataclass(frozen=True, slots=True)
 class SpanData:
-    """Ids are lower-case hex. Arrays are tuples, as in the OpenTelemetry SDK."""
+    """A span with its resource and scope. Ids are lower-case hex, and arrays are tuples."""
 
     trace_id: str
     span_id: str
@@ -64,7 +64,7 @@ class SpanData:
 
 
 def run_id_of(span: SpanData) -> str:
-    """The run that a span names, else its trace."""
+    """Return the id of the span's run, or its trace id if it names no run."""
     return choose_run_id(span.attributes.get(RUN_ID), span.trace_id)
 
 
@@ -101,6 +101,6 @@ def span_data(span: "ReadableSpan") -> SpanData:
 
 
 def storable(text: str) -> str:
-    """Text without lone surrogates, which protobuf refuses."""
+    """Return the text with any lone surrogate escaped, since protobuf refuses those."""
     # `\ud800` is also JSON's spelling of that surrogate, so a JSON payload loses nothing.
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()

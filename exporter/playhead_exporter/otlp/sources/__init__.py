@@ -1,4 +1,8 @@
-"""The sources of spans in JSON. A new one is one module and one row of `SOURCES`."""
+"""Readers for the JSON formats of spans: OTLP, and the downloads of tracing backends.
+
+`source_of` picks the reader for a document. Read `fields`, which they share, and then `otlp_json`.
+A new format is one module and one row of `SOURCES`.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,14 +16,18 @@ from playhead_exporter.otlp.spans import SpanData
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """One format. `matches` recognises a parsed document, and `read` yields its spans.
+
+    `marker` is a pattern found near the start of such a file, to tell it from others in a folder.
+    """
+
     name: str
-    # A pattern that is found near the start of such a file, to tell it from others in a folder.
-    mark: str
-    holds: Callable[[Object], bool]
+    marker: str
+    matches: Callable[[Object], bool]
     read: Callable[[Object, Warn], Iterator[SpanData]]
 
     def spans(self, document: Any, warn: Warn) -> Iterator[SpanData]:
-        """Raises ValueError, so a reader may take the shape of its document for granted."""
+        """Call `read`, turning its errors into ValueError, so it need not validate the shape."""
         try:
             yield from self.read(document, warn)
         except RecursionError:
@@ -29,20 +37,20 @@ class Source:
 
 
 SOURCES = (
-    Source("OTLP", otlp_json.MARK, otlp_json.holds, otlp_json.read),
-    Source("Tempo", tempo.MARK, tempo.holds, tempo.read),
-    Source("Jaeger", jaeger.MARK, jaeger.holds, jaeger.read),
-    Source("Phoenix", phoenix.MARK, phoenix.holds, phoenix.read),
-    Source("Langfuse", langfuse.MARK, langfuse.holds, langfuse.read),
-    Source("ConsoleSpanExporter", console.MARK, console.holds, console.read),
+    Source("OTLP", otlp_json.MARKER, otlp_json.matches, otlp_json.read),
+    Source("Tempo", tempo.MARKER, tempo.matches, tempo.read),
+    Source("Jaeger", jaeger.MARKER, jaeger.matches, jaeger.read),
+    Source("Phoenix", phoenix.MARKER, phoenix.matches, phoenix.read),
+    Source("Langfuse", langfuse.MARKER, langfuse.matches, langfuse.read),
+    Source("ConsoleSpanExporter", console.MARKER, console.matches, console.read),
 )
 
 
 def source_of(document: Any) -> Source | None:
     if not isinstance(document, dict):
         return None
-    return next((source for source in SOURCES if source.holds(document)), None)
+    return next((source for source in SOURCES if source.matches(document)), None)
 
 
-def is_marked(text: str) -> bool:
-    return any(re.search(source.mark, text) for source in SOURCES)
+def has_marker(text: str) -> bool:
+    return any(re.search(source.marker, text) for source in SOURCES)

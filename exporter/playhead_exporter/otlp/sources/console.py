@@ -1,4 +1,4 @@
-"""What Python's `ConsoleSpanExporter` prints."""
+"""Reads what Python's `ConsoleSpanExporter` prints."""
 
 import re
 from collections.abc import Iterator
@@ -7,17 +7,17 @@ from playhead_exporter.otlp.sources import fields
 from playhead_exporter.otlp.sources.fields import SPAN, TRACE, Object, Warn, items, string
 from playhead_exporter.otlp.spans import EventData, LinkData, SpanData, SpanKind, StatusCode
 
-MARK = r'"trace_id"\s*:\s*"0[xX]'
+MARKER = r'"trace_id"\s*:\s*"0[xX]'
 
 _PRINTED = re.compile(r'^\{\s*\n\s*"name": .*\s*"context": \{\s*"trace_id": "0[xX]', re.MULTILINE)
 
 
-def is_printed(text: str) -> bool:
-    """Whether this is a program's output with spans in it, between which anything may stand."""
+def is_console_output(text: str) -> bool:
+    """Return whether this is a program's output with printed spans, among any other text."""
     return bool(_PRINTED.search(text))
 
 
-def holds(document: Object) -> bool:
+def matches(document: Object) -> bool:
     return _is_log(document) or ("context" in document and "start_time" in document)
 
 
@@ -46,9 +46,9 @@ def read(span: Object, warn: Warn) -> Iterator[SpanData]:
     )
 
 
-def event(stated: Object) -> EventData:
-    attributes = fields.plain_attributes(stated.get("attributes"))
-    return EventData(string(stated, "name"), fields.iso_time(stated, "timestamp"), attributes)
+def event(record: Object) -> EventData:
+    attributes = fields.plain_attributes(record.get("attributes"))
+    return EventData(string(record, "name"), fields.iso_time(record, "timestamp"), attributes)
 
 
 def _link(link: Object) -> LinkData:

@@ -1,4 +1,4 @@
-"""Ids, times and values, in the spellings that JSON sources give them. All raise ValueError."""
+"""Parses ids, times and values in every form that JSON formats use. Bad input raises ValueError."""
 
 import base64
 import re
@@ -14,7 +14,7 @@ from playhead_exporter.otlp.spans import SpanKind, StatusCode
 Object = dict[str, Any]
 Warn = Callable[[str], None]
 
-TRACE, SPAN = 32, 16
+TRACE, SPAN = 32, 16  # Hex digits in an id
 
 _HEX = re.compile("[0-9a-fA-F]+")
 _BASE64 = {TRACE: re.compile(r"[\w+/-]{22}(==)?", re.A), SPAN: re.compile(r"[\w+/-]{11}=", re.A)}
@@ -24,7 +24,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def get(fields: Object, key: str) -> Any:
-    """The field of a name in camel case, which may be spelled in snake case too."""
+    """Return the field named `key` in camel case, or else in snake case, or None."""
     value = fields.get(key)
     return fields.get(_snake_case(key)) if value is None else value
 
@@ -44,7 +44,7 @@ def items(fields: Object, key: str) -> list[Any]:
 
 
 def rows(document: Object) -> list[Any]:
-    """What an API's answer lists under `data`, or else the document as the only row."""
+    """Return the list under an API response's `data`, or else the document as the only row."""
     return document["data"] if isinstance(document.get("data"), list) else [document]
 
 
@@ -53,7 +53,7 @@ def first_row(document: Object) -> Object:
 
 
 def hex_id(fields: Object, key: str, digits: int) -> str:
-    """An id in hex of either case, with or without `0x`, or in base64."""
+    """Return an id as lower-case hex. It may be in hex, with or without `0x`, or in base64."""
     text = string(fields, key)
     bare = text[2:] if len(text) == digits + 2 and text[:2] in ("0x", "0X") else text
     if len(bare) == digits and _HEX.fullmatch(bare):
@@ -86,14 +86,14 @@ def integer(value: Any) -> int:
 
 
 def nanoseconds(value: Any, unit: int = 1) -> int:
-    """A count of nanoseconds, or of `unit` of them. A missing one is 0."""
+    """Return a time in nanoseconds, from a count of `unit` nanoseconds each. A missing one is 0."""
     if not 0 <= (count := integer(value or 0) * unit) < 2**64:
         raise ValueError(f"the time {str(value)[:40]} is out of range")
     return count
 
 
 def iso_time(fields: Object, key: str) -> int:
-    """A time without a zone is in UTC, as every source's clock is. A missing one is 0."""
+    """Return an ISO 8601 time in Unix nanoseconds, or 0 if missing. With no zone, it is UTC."""
     if not (text := string(fields, key)):
         return 0
     try:
@@ -107,7 +107,7 @@ def iso_time(fields: Object, key: str) -> int:
 
 
 def enum(value: Any, names: type[SpanKind] | type[StatusCode]) -> int:
-    """A number, or a name such as `client`, `SpanKind.CLIENT` or `SPAN_KIND_CLIENT`."""
+    """Parse a number, or a name like `client`, `SpanKind.CLIENT` or `SPAN_KIND_CLIENT`."""
     if isinstance(value, str) and not value.isdigit():
         return int(names.__members__.get(re.split("[_.]", value)[-1].upper(), 0))
     if not 0 <= (number := integer(value or 0)) < 2**31:
@@ -116,7 +116,7 @@ def enum(value: Any, names: type[SpanKind] | type[StatusCode]) -> int:
 
 
 def plain_attributes(pairs: Any) -> Object:
-    """Attributes that are written as an ordinary JSON object."""
+    """Return attributes from an ordinary JSON object, with its lists turned into tuples."""
     return {key: plain(value) for key, value in (pairs or {}).items()}
 
 

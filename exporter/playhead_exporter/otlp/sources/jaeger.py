@@ -1,4 +1,4 @@
-"""Jaeger's downloads and the answers of its query API."""
+"""Reads Jaeger's downloads and the responses of its query API."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,13 +8,13 @@ from playhead_exporter.otlp.sources import fields, otlp_json, retyping
 from playhead_exporter.otlp.sources.fields import SPAN, TRACE, Object, Warn, items, string
 from playhead_exporter.otlp.spans import EventData, LinkData, SpanData, SpanKind, StatusCode
 
-MARK = r'"(spanID|processID)"\s*:'
+MARKER = r'"(spanID|processID)"\s*:'
 
 _MICROSECOND = 1000
 _ADDED_BY_JAEGER = ("internal.span.format", "w3c.tracestate", "@jaeger@warnings")
 
 
-def holds(document: Object) -> bool:
+def matches(document: Object) -> bool:
     trace = fields.first_row(document)
     if "spans" in trace and ("traceID" in trace or "processes" in trace):
         return True
@@ -40,7 +40,7 @@ def _is_version_3(document: Object) -> bool:
 
 def _span(span: Object, resource: Object) -> SpanData:
     trace_id = _id(span, "traceID", TRACE)
-    parent, links = _relatives(span, trace_id)
+    parent, links = _parent_and_links(span, trace_id)
     tags = _tags(span, "tags")
     for key in _ADDED_BY_JAEGER:
         tags.pop(key, None)
@@ -73,8 +73,8 @@ def _span(span: Object, resource: Object) -> SpanData:
     )
 
 
-def _relatives(span: Object, trace_id: str) -> tuple[str | None, tuple[LinkData, ...]]:
-    """As in Jaeger, a span that is the child of none hangs under one that it follows."""
+def _parent_and_links(span: Object, trace_id: str) -> tuple[str | None, tuple[LinkData, ...]]:
+    """Return a span's parent and links. With no `CHILD_OF`, a span it follows is its parent."""
     references = sorted(
         items(span, "references"), key=lambda each: each.get("refType") != "CHILD_OF"
     )

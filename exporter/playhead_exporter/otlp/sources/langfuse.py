@@ -1,4 +1,4 @@
-"""Langfuse's download of a trace, and the traces and observations of its API."""
+"""Reads Langfuse's download of a trace, and the traces and observations of its API."""
 
 import hashlib
 import re
@@ -10,7 +10,7 @@ from playhead_exporter.otlp.sources import fields, langfuse_conventions, retypin
 from playhead_exporter.otlp.sources.fields import SPAN, TRACE, Object, Warn, get, items, string
 from playhead_exporter.otlp.spans import SpanData, StatusCode
 
-MARK = r'"(parentObservationId|bookmarked|htmlPath)"\s*:|"trace"\s*:\s*\{\s*"id"|"observations"'
+MARKER = r'"(parentObservationId|bookmarked|htmlPath)"\s*:|"trace"\s*:\s*\{\s*"id"|"observations"'
 
 _OMITS_CONTENT_FROM = 350
 # Each field of an observation, under the name that Langfuse's own SDK sends it by.
@@ -26,7 +26,7 @@ _OWN_NAMES = {
 }
 
 
-def holds(document: Object) -> bool:
+def matches(document: Object) -> bool:
     row = fields.first_row(document)
     trace = row.get("trace", row)
     if isinstance(trace, dict) and "id" in trace:
@@ -101,8 +101,8 @@ def _span(observation: Object, trace: Object) -> SpanData:
 
 
 def _own_attributes(observation: Object, metadata: Object, trace: Object) -> Object:
-    stated = {f"observation.{name}": get(observation, key) for key, name in _OWN_NAMES.items()}
-    stated |= {
+    values = {f"observation.{name}": get(observation, key) for key, name in _OWN_NAMES.items()}
+    values |= {
         "observation.type": string(observation, "type").lower(),
         "observation.metadata": metadata,
         "observation.id": _if_hashed(string(observation, "id"), SPAN),
@@ -113,13 +113,13 @@ def _own_attributes(observation: Object, metadata: Object, trace: Object) -> Obj
     }
     return {
         f"langfuse.{name}": retyping.as_text(value)
-        for name, value in stated.items()
+        for name, value in values.items()
         if value not in (None, {})
     }
 
 
 def _id(text: str, digits: int) -> str:
-    """Langfuse takes any string as an id. One that is no hex id or UUID is hashed to one."""
+    """Return a hex id of this length. Langfuse allows any string, so any other is hashed."""
     if not text:
         raise ValueError("an observation has no id, or names no trace")
     bare = text.replace("-", "").lower()
@@ -146,6 +146,6 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _content(value: Any) -> Any:
-    # A download may spell JSON text as JSON once more.
+    # A download may encode JSON text as JSON a second time.
     once = retyping.parsed(value)
     return once if isinstance(once, str) and isinstance(_unwrapped(value), dict | list) else value

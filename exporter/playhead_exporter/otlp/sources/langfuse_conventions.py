@@ -1,4 +1,4 @@
-"""A Langfuse observation in the attributes of the instrumentation that it came from.
+"""Translates a Langfuse observation back into the attributes of its original instrumentation.
 
 Langfuse moves content out of a span's attributes, and its own SDK sends none of the usual ones.
 """
@@ -27,7 +27,7 @@ _OPENINFERENCE = "openinference.span.kind"
 
 
 def attributes(observation: Object, sent: Object) -> Object:
-    """What to add to the attributes that Langfuse kept."""
+    """Return the attributes to add to `sent`, which are those that Langfuse kept."""
     if _OPENINFERENCE in sent:
         return content(observation, sent)
     parameters, usage = (
@@ -35,7 +35,7 @@ def attributes(observation: Object, sent: Object) -> Object:
     )
     usage = usage or _object(observation.get("usage"))
     operation = _operation(observation, sent)
-    stated = {
+    values = {
         semconv.GEN_AI_OPERATION_NAME: operation,
         semconv.GEN_AI_TOOL_NAME: observation.get("name") if operation == "execute_tool" else None,
         semconv.GEN_AI_REQUEST_MODEL: observation.get("model"),
@@ -45,31 +45,31 @@ def attributes(observation: Object, sent: Object) -> Object:
     for name in _PARAMETERS + _PENALTIES:
         # Langfuse's OpenAI wrapper writes an infinite max_tokens where the call set none.
         if parameters.get(name) not in ("inf", "Infinity", float("inf")):
-            stated[f"gen_ai.request.{name}"] = parameters.get(name)
-    known = {key: value for key, value in stated.items() if value is not None}
+            values[f"gen_ai.request.{name}"] = parameters.get(name)
+    known = {key: value for key, value in values.items() if value is not None}
     return retyping.with_all_types(fields.plain_attributes(known)) | content(observation, sent)
 
 
 def content(observation: Object, sent: Object) -> Object:
-    """The input and the output, under the names that they were most likely sent by."""
+    """Return the input and output, as the attributes that they were most likely sent in."""
     given, returned = observation.get("input"), observation.get("output")
     operation = _operation(observation, sent)
     if _OPENINFERENCE in sent:
-        stated = {"input.value": given, "output.value": returned}
+        values = {"input.value": given, "output.value": returned}
     elif "traceloop.entity.name" in sent and observation.get("type") != "GENERATION":
-        stated = {"traceloop.entity.input": given, "traceloop.entity.output": returned}
+        values = {"traceloop.entity.input": given, "traceloop.entity.output": returned}
     elif operation in _CONTENT:
-        stated = dict(zip(_CONTENT[operation], (given, returned), strict=True))
+        values = dict(zip(_CONTENT[operation], (given, returned), strict=True))
     elif operation in ("chat", "text_completion", "generate_content"):
-        stated = {
+        values = {
             semconv.GEN_AI_INPUT_MESSAGES: _messages(given, "user"),
             semconv.GEN_AI_OUTPUT_MESSAGES: _messages(returned, "assistant"),
         }
         if semconv.GEN_AI_TOOL_DEFINITIONS not in sent:
-            stated[semconv.GEN_AI_TOOL_DEFINITIONS] = _object(given).get("tools")
+            values[semconv.GEN_AI_TOOL_DEFINITIONS] = _object(given).get("tools")
     else:
-        stated = {}
-    return {key: as_text(value) for key, value in stated.items() if value is not None}
+        values = {}
+    return {key: as_text(value) for key, value in values.items() if value is not None}
 
 
 def _operation(observation: Object, sent: Object) -> str | None:
@@ -81,18 +81,18 @@ def _object(value: Any) -> Object:
     return found if isinstance(found := parsed(value), dict) else {}
 
 
-def _messages(stated: Any, role: str) -> Any:
-    """GenAI messages, from those or from OpenAI's. None if the shape is neither."""
-    if stated is None:
+def _messages(raw: Any, role: str) -> Any:
+    """Return GenAI messages, from text or from GenAI's or OpenAI's messages, or else None."""
+    if raw is None:
         return None
-    value = parsed(stated)
+    value = parsed(raw)
     if isinstance(value, dict):
         value = value.get("messages", [value])
     if not (isinstance(value, list) and value and all(map(_is_message, value))):
-        is_text = isinstance(stated, str) and not isinstance(value, list)
-        return [{"role": role, "parts": [_text(stated)]}] if is_text else None
+        is_text = isinstance(raw, str) and not isinstance(value, list)
+        return [{"role": role, "parts": [_text(raw)]}] if is_text else None
     if all("parts" in message for message in value):
-        return stated if isinstance(parsed(stated), list) else value
+        return raw if isinstance(parsed(raw), list) else value
     messages = [{"role": each["role"], "parts": _parts(each)} for each in value]
     # Serving part of an answer as the whole would be a wrong answer.
     return None if any(None in each["parts"] for each in messages) else messages
@@ -103,12 +103,12 @@ def _is_message(value: Any) -> bool:
 
 
 def _parts(message: Object) -> list[Object | None]:
-    said, calls = message.get("content"), parsed(message.get("tool_calls")) or []
+    body, calls = message.get("content"), parsed(message.get("tool_calls")) or []
     if message["role"] == "tool":
-        return [{"type": "tool_call_response", "id": message.get("tool_call_id"), "response": said}]
+        return [{"type": "tool_call_response", "id": message.get("tool_call_id"), "response": body}]
     if not isinstance(calls, list) or message.get("function_call") or message.get("audio"):
         return [None]
-    pieces = said if isinstance(said, list) else [said] if said else []
+    pieces = body if isinstance(body, list) else [body] if body else []
     return [*map(_text, pieces), *map(_tool_call, calls)]
 
 

@@ -1,4 +1,4 @@
-"""OTLP/JSON. Protobuf's own JSON mapping will not do: it reads hex ids as base64."""
+"""Reads OTLP/JSON. Protobuf's own JSON mapping is not used, since it reads hex ids as base64."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,13 +8,13 @@ from playhead_exporter.otlp.sources import fields
 from playhead_exporter.otlp.sources.fields import SPAN, TRACE, Object, Warn, get, items, string
 from playhead_exporter.otlp.spans import EventData, LinkData, SpanData, SpanKind, StatusCode
 
-MARK = r'"resource(Spans|Metrics|Logs|Profiles|_spans)"\s*:\s*\['
+MARKER = r'"resource(Spans|Metrics|Logs|Profiles|_spans)"\s*:\s*\['
 
 # One exporter may write every signal to the same file.
 _SIGNALS = ("resourceSpans", "resourceMetrics", "resourceLogs", "resourceProfiles")
 
 
-def holds(document: Object) -> bool:
+def matches(document: Object) -> bool:
     return not document or any(key in document or get(document, key) for key in _SIGNALS)
 
 
@@ -23,7 +23,7 @@ def read(document: Object, warn: Warn) -> Iterator[SpanData]:
 
 
 def read_request(document: Object, warn: Warn) -> Iterator[SpanData]:
-    """A bad id is read as "", so that a server can refuse that span and keep the others."""
+    """Like `read`, but a bad id becomes "", so that a server can reject that span alone."""
     return read_resources(items(document, "resourceSpans"), lenient=True)
 
 
@@ -88,22 +88,22 @@ def _attributes(owner: Object, key: str = "attributes", depth: int = 0) -> Objec
 def _value(value: Object, depth: int) -> object:
     if depth > MAX_DEPTH:
         raise ValueError("an attribute is nested too deeply")
-    for kind, held in value.items():
-        if held is None:
+    for kind, content in value.items():
+        if content is None:
             continue
         match kind:
             case "stringValue" | "string_value":
-                return held if isinstance(held, str) else string(value, kind)
+                return content if isinstance(content, str) else string(value, kind)
             case "boolValue" | "bool_value":
-                return {True: True, False: False, "true": True, "false": False}[held]
+                return {True: True, False: False, "true": True, "false": False}[content]
             case "intValue" | "int_value":
-                return fields.integer(held)
+                return fields.integer(content)
             case "doubleValue" | "double_value":
-                return float(held)
+                return float(content)
             case "bytesValue" | "bytes_value":
-                return fields.binary(held)
+                return fields.binary(content)
             case "arrayValue" | "array_value":
-                return tuple(_value(item or {}, depth + 1) for item in items(held, "values"))
+                return tuple(_value(item or {}, depth + 1) for item in items(content, "values"))
             case "kvlistValue" | "kvlist_value":
-                return _attributes(held, "values", depth + 1)
+                return _attributes(content, "values", depth + 1)
     return None

@@ -1,4 +1,4 @@
-"""Phoenix's REST API: the answers of `/spans` and of `/spans/otlpv1`."""
+"""Reads the responses of Phoenix's REST API, from `/spans` and `/spans/otlpv1`."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,9 @@ from playhead_exporter.otlp.sources import console, fields, otlp_json, retyping
 from playhead_exporter.otlp.sources.fields import SPAN, TRACE, Object, Warn, items, string
 from playhead_exporter.otlp.spans import SpanData, StatusCode
 
-MARK = r'"(span_kind|start_time_unix_nano|string_value)"\s*:|"context"\s*:\s*\{\s*"(trace|span)_id"'
+MARKER = (
+    r'"(span_kind|start_time_unix_nano|string_value)"\s*:|"context"\s*:\s*\{\s*"(trace|span)_id"'
+)
 
 _KIND = "openinference.span.kind"
 # Phoenix flattens every map. These were sent whole, as maps and lists or as JSON text.
@@ -31,7 +33,7 @@ _DERIVED = re.compile(
 )
 
 
-def holds(document: Object) -> bool:
+def matches(document: Object) -> bool:
     span = fields.first_row(document)
     return (
         ("context" in span and "span_kind" in span)
@@ -70,6 +72,7 @@ def _span(span: Object) -> SpanData:
 
 
 def _as_sent(attributes: Object) -> Object:
+    """Undo Phoenix's flattening of maps, and drop what it derived for Playhead's own spans."""
     if semconv.NODE_KIND in attributes:
         attributes = {key: each for key, each in attributes.items() if not _DERIVED.match(key)}
     sent: Object = {}

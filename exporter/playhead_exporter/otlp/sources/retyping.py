@@ -1,7 +1,7 @@
-"""The types of attributes that a backend has turned into strings.
+"""Restores the types of attributes that a backend has turned into strings.
 
 Only the name can tell: `["a"]` is an array under one name, and JSON text under another. A test
-holds these patterns to the types in `semconv/model`.
+checks these patterns against the types in `semconv/model`.
 """
 
 import json
@@ -46,7 +46,7 @@ def with_all_types(attributes: Object) -> Object:
 
 
 def parsed(value: Any) -> Any:
-    """What a string spells in JSON, or else the value as it is."""
+    """Parse a string as JSON. Return anything else, and invalid JSON, unchanged."""
     try:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):

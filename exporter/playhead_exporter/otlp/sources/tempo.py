@@ -1,4 +1,4 @@
-"""Tempo's answers for a trace: OTLP under other names, with ids in base64 or hex."""
+"""Reads Tempo's response for a trace: OTLP under other names, with ids in base64 or hex."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,10 @@ from playhead_exporter.otlp.sources import otlp_json
 from playhead_exporter.otlp.sources.fields import Object, Warn, items, string
 from playhead_exporter.otlp.spans import SpanData
 
-MARK = r'"batches"\s*:\s*\[\s*\{\s*"(resource|scopeSpans|instrumentationLibrarySpans)"'
+MARKER = r'"batches"\s*:\s*\[\s*\{\s*"(resource|scopeSpans|instrumentationLibrarySpans)"'
 
 
-def holds(document: Object) -> bool:
+def matches(document: Object) -> bool:
     trace = _trace(document)
     if not isinstance(batches := trace.get("batches"), list):
         return "resourceSpans" in trace

@@ -1,4 +1,4 @@
-"""Ruling out a batch by its bytes, which is far cheaper than building its spans."""
+"""Rules out batches that lack an id by their raw bytes, which is far cheaper than parsing them."""
 
 import base64
 import re
@@ -9,21 +9,21 @@ _OTLP_LINE = re.compile(rb'\{\s*"(resource_?[A-Za-z]+|batches)"')
 
 
 @dataclass(frozen=True, slots=True)
-class Hint:
-    """The spellings of an id or its prefix. An empty one is found everywhere."""
+class IdFilter:
+    """An id, or its prefix, in each encoding that a file may use. Empty, it rules nothing out."""
 
     hex: bytes = b""
     raw: bytes = b""
     base64: bytes = b""
 
     @classmethod
-    def of(cls, prefix: str | None) -> "Hint":
+    def of(cls, prefix: str | None) -> "IdFilter":
         if not prefix or not re.fullmatch("[0-9a-fA-F]+", prefix):
             return cls()
         raw = bytes.fromhex(prefix[: len(prefix) // 2 * 2])
-        # Six bits make a character. Writers differ in how they spell the two that are signs.
-        settled = base64.b64encode(raw)[: len(raw) * 8 // 6]
-        return cls(prefix.lower().encode(), raw, max(re.split(rb"[+/]", settled), key=len))
+        # Six bits make a character. Writers differ on `+` and `/`, so a part without them is used.
+        complete = base64.b64encode(raw)[: len(raw) * 8 // 6]
+        return cls(prefix.lower().encode(), raw, max(re.split(rb"[+/]", complete), key=len))
 
     def rules_out_line(self, line: bytes) -> bool:
         return bool(
