@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from playhead_exporter.log import Log, write_bundle
-from playhead_exporter.log.format import merkle
+from playhead_exporter.log.reader import checked_together
 from playhead_exporter.log.writer import Writer
+from tests.exporter.log import consistency
 from tests.exporter.log.forging import Parts
 from tests.exporter.log.making import child_of, new_pem, run_id, whole_run
 
@@ -39,12 +40,12 @@ def honest_claims(folder):
     for bodies in zip(*runs, strict=True):
         for body in bodies:
             writer.append([body])
-            with log.checked(run_id(1)) as run:
+            with checked_together([(log, run_id(1))]) as (run,):
                 size = run.checkpoint.size
                 notes[size] = run.note
                 yield {"key": key, "checkpoint": run.note}
                 for old, earlier in notes.items():
-                    proof = merkle.prove_consistency(old, size, run.subtrees)
+                    proof = consistency.prove_consistency(old, size, run.subtrees)
                     yield {"key": key, "checkpoint": run.note, "earlier": earlier, "proof": proof}
     write_bundle(log, run_id(1), "alone.playhead")
     write_bundle(log, run_id(2), "linked.playhead", linked=[(log, run_id(3))])

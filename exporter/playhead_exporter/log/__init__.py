@@ -6,7 +6,6 @@ from playhead_exporter.lazy import on_first_use
 from playhead_exporter.log.types import (
     ErasedRunError,
     Gap,
-    Head,
     LogBusyError,
     Report,
     RunSummary,
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 __all__ = [
     "ErasedRunError",
     "Gap",
-    "Head",
     "Log",
     "LogBusyError",
     "Readiness",
@@ -57,7 +55,7 @@ __all__ = [
     "write_bundle",
 ]
 
-# These need SQLite, cryptography, protobuf or zstd.
+# These are imported on first use, because they need SQLite, cryptography, protobuf or zstd.
 _MODULE_OF = {
     "Log": "reader",
     "Readiness": "folder",

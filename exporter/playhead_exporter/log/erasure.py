@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -30,14 +30,6 @@ from playhead_exporter.log.writer import Writer
 # Writers get a turn this often.
 _HOLD_SECONDS = 0.5
 _READER_SECONDS = 30.0
-
-
-@dataclass(frozen=True, slots=True)
-class _Signer:
-    """The database that records an erasure, and its key."""
-
-    file: Path
-    key: Ed25519PrivateKey
 
 
 def erase(
@@ -93,9 +85,9 @@ def _enter_unsealed(
         raise log.unknown(min(unknown))
     if missing:
         with append.explained(log.path), writers_lock(log.path):
-            signer = _signer_for(log.files()[-1], len(missing), explicit, checkpoints)
+            file, key = _signer_for(log.files()[-1], len(missing), explicit, checkpoints)
             gaps = [Gap(run_id, "it was erased before it was sealed") for run_id in missing]
-            Writer.of_database(signer.file, signer.key, checkpoints).append([], gaps)
+            Writer.of_database(file, key, checkpoints).append([], gaps)
 
 
 def _held(file: Path, run_ids: Sequence[str]) -> dict[str, str]:
@@ -106,21 +98,21 @@ def _held(file: Path, run_ids: Sequence[str]) -> dict[str, str]:
 
 def _signer_for(
     file: Path, count: int, explicit: Ed25519PrivateKey | None, checkpoints: Path | None
-) -> _Signer:
+) -> tuple[Path, Ed25519PrivateKey]:
     """A database signs its own erasures if it can. Otherwise a sibling does, which may be new."""
     with store.snapshot(file) as database:
         key, _ = store.read_head(database)
     private = keys.private_half(key, explicit)
     if private is not None and not backups.close_if_behind(file, checkpoints):
-        return _Signer(file, private)
+        return file, private
     if private is None and (mark := given_key_mark(file)).exists():
         what = f"{count} of the runs are in {file.name}, and an erasure must be signed"
         other_way = f"If that key is lost, delete {mark}, and another key will sign the erasure."
         raise keys.not_at_hand(what, key, other_way)
     while True:
-        signer = _Signer(*choose_database(file.parent, explicit))
-        if not backups.close_if_behind(signer.file, checkpoints):
-            return signer
+        sibling, private = choose_database(file.parent, explicit)
+        if not backups.close_if_behind(sibling, checkpoints):
+            return sibling, private
 
 
 def _erase_some(
@@ -128,11 +120,11 @@ def _erase_some(
 ) -> list[str]:
     erased = []
     with writers_lock(file.parent), ExitStack() as stack:
-        signer = _signer_for(file, len(left), explicit, checkpoints)
+        signer_file, key = _signer_for(file, len(left), explicit, checkpoints)
         database = record = stack.enter_context(append.transaction(file))
         own = tip = append.checked_tip(database, store.read_head(database)[0])
-        if signer.file != file:  # It commits first, so nothing is removed that is not on record.
-            record = stack.enter_context(append.transaction(signer.file))
+        if signer_file != file:  # It commits first, so nothing is removed that is not on record.
+            record = stack.enter_context(append.transaction(signer_file))
             tip = append.checked_tip(record, store.read_head(record)[0])
         deadline = time.monotonic() + _HOLD_SECONDS
         while left and time.monotonic() < deadline:
@@ -151,7 +143,7 @@ def _erase_some(
             erased.append(run.id.hex())
         wipe_mark(file).touch()
         sync_folder(file.parent)
-        append.sign(record, tip, signer.key)
+        append.sign(record, tip, key)
     return erased
 
 

@@ -28,6 +28,8 @@ _logger = logging.getLogger("playhead")
 _OWN_FILES = "/.gitignore\n/log.lock\n/log.db*\n/log-[0-9]*.db*\n"
 _SIDE_FILES = ("-wal", "-shm", "-new-journal", "-closed", "-given-key")
 _JOURNALS = "/playhead-*.journal*\n"
+_LOCK_SECONDS = 5.0
+_ROOM_BYTES = 64 << 10
 
 
 def find_database(
@@ -137,10 +139,6 @@ def ignore_in_git(folder: Path) -> None:
         alone = os.listdir(folder) == [LOCK_FILE]
         with replacing(path) as file:
             file.write(b"*\n" if alone else (_OWN_FILES + _JOURNALS).encode())
-
-
-_LOCK_SECONDS = 5.0
-_ROOM_BYTES = 64 << 10
 
 
 @dataclass(frozen=True, slots=True)

@@ -107,6 +107,13 @@ def explicit_key(source: KeySource = None) -> Ed25519PrivateKey | None:
         ) from None
 
 
+def readable_key(source: KeySource) -> Ed25519PrivateKey | None:
+    """Like `explicit_key`, but return None for a key that cannot be read."""
+    with suppress(PlayheadError):
+        return explicit_key(source)
+    return None
+
+
 def automatic_key(public: VerifierKey) -> Ed25519PrivateKey | None:
     """The private half of `public`, if the config folder has it."""
     for folder in _keys_folders():

@@ -132,12 +132,6 @@ class Log:
             raise self._split(run_id)
         return signed_run(run_id.lower(), [x for p in parts for x in p.entries], str(parts[0].key))
 
-    @contextmanager
-    def checked(self, run_id: str) -> Iterator[CheckedRun]:
-        """The same check as `read`, giving what it takes to prove the run to someone else."""
-        with checked_together([(self, run_id)]) as (run,):
-            yield run
-
     def heads(self) -> list[Head]:
         """The latest checkpoint of each database. Raises `Tampered` unless it fits the tree."""
         found = []
@@ -171,12 +165,6 @@ class Log:
     def is_erased(self, run_id: str) -> bool:
         return bool(self.ids(run_id)) and self.summary(run_id).status == "erased"
 
-    def _file_of(self, run_id: str) -> Path:
-        file, *others = self._files_of(run_id)
-        if others:
-            raise self._split(run_id)
-        return file
-
     def _files_of(self, run_id: str) -> list[Path]:
         """The databases that hold some of a run. It goes on in a sibling after a restore."""
         files, holders = self.files() if is_run_id(run_id) else [], []
@@ -206,7 +194,12 @@ class Log:
 @contextmanager
 def checked_together(wanted: Sequence[tuple[Log, str]]) -> Iterator[list[CheckedRun]]:
     """`Log.checked` for several runs. Those of one database are under one checkpoint."""
-    files = [log._file_of(run_id) for log, run_id in wanted]
+    files = []
+    for log, run_id in wanted:
+        file, *others = log._files_of(run_id)
+        if others:
+            raise log._split(run_id)
+        files.append(file)
     with ExitStack() as stack:
         databases, runs = {}, []
         for file, (log, run_id) in zip(files, wanted, strict=True):

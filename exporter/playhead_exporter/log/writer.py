@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import backups
+from playhead_exporter.log import backups, keys
 from playhead_exporter.log.checkpoints import Keeper, prepare_folder
 from playhead_exporter.log.folder import (
     choose_database,
@@ -22,22 +22,12 @@ from playhead_exporter.log.folder import (
     ignore_in_git,
 )
 from playhead_exporter.log.format import compression, index
-from playhead_exporter.log.format.compression import RecentBodies
 from playhead_exporter.log.format.entries import Kind
-from playhead_exporter.log.format.notes import Checkpoint, VerifierKey
+from playhead_exporter.log.format.notes import VerifierKey
 from playhead_exporter.log.journal.files import remove_empty
 from playhead_exporter.log.journal.writer import Journal
-from playhead_exporter.log.keys import KeySource, automatic_key, explicit_key, private_half
-from playhead_exporter.log.storage import connections, store
-from playhead_exporter.log.storage.append import (
-    Tip,
-    add_entry,
-    checked_tip,
-    explained,
-    save_run,
-    sign,
-    transaction,
-)
+from playhead_exporter.log.storage import append, connections, store
+from playhead_exporter.log.storage.append import Tip, explained
 from playhead_exporter.log.storage.duplicates import Arrival, Fate, Seen, is_recorded_here
 from playhead_exporter.log.storage.folder_lock import folder_lock
 from playhead_exporter.log.storage.key_history import read_lineage
@@ -94,7 +84,7 @@ class Writer:
     def __init__(
         self,
         folder: Path,
-        signing_key: KeySource = None,
+        signing_key: keys.KeySource = None,
         checkpoints: Path | None = None,
         *,
         lazy: bool = False,
@@ -102,7 +92,7 @@ class Writer:
         """Open the log, and check that it takes writes. If `lazy`, only the key is checked."""
         self.folder = Path(os.path.realpath(os.path.expanduser(folder)))
         self.key_source, self.checkpoints = signing_key, checkpoints
-        self._explicit = explicit_key(signing_key)
+        self._explicit = keys.explicit_key(signing_key)
         self._target: _Target | None = None
         self._tip: Tip | None = None
         self._version: tuple[int, int] | None = None
@@ -123,7 +113,7 @@ class Writer:
     def verifier_key(self) -> str:
         return str(VerifierKey.of(self.open().key))
 
-    def open(self, timeout: float | None = None) -> "_Target":
+    def open(self, timeout: float | None = None) -> _Target:
         """Find the database, or make it. Only making one waits for other writers."""
         if self._target is None or not self._target.file.exists():
             with explained(self.folder):
@@ -185,7 +175,7 @@ class Writer:
         """Commit the spans that the log lacks, as `received`, and say what became of each."""
         return self._write(list(map(_arrival_draft, arrivals)), "received")
 
-    def _find_target(self, timeout: float | None) -> "_Target":
+    def _find_target(self, timeout: float | None) -> _Target:
         create_folder(self.folder)
         if self._target is not None:  # Its database was deleted.
             with writers_lock(self.folder, timeout):
@@ -195,7 +185,7 @@ class Writer:
             with writers_lock(self.folder, timeout):
                 file, private = choose_database(self.folder, self._explicit)
         ignore_in_git(self.folder)
-        if private is self._explicit and not automatic_key(VerifierKey.of(private)):
+        if private is self._explicit and not keys.automatic_key(VerifierKey.of(private)):
             os.close(create_file(given_key_mark(file)))
         return _Target.of(file, private)
 
@@ -250,7 +240,7 @@ class Writer:
 
     def _begin_in_this_process(self) -> None:
         # After a fork, another thread of the parent may have been half-way through changing these.
-        self._pid, self._recent = os.getpid(), RecentBodies()
+        self._pid, self._recent = os.getpid(), compression.RecentBodies()
         self._seen = Seen()
         self._keeper = Keeper(self.checkpoints) if self.checkpoints else None
 
@@ -266,7 +256,7 @@ class Writer:
             recent[run.seed] = compression.remember(earlier, tip.frontier.size, draft.body)
             kind, now = Kind.SPAN if draft.facts else Kind.GAP, time.time_ns()
             seen.add(run, draft.facts, draft.body)
-            tip = add_entry(
+            tip = append.add_entry(
                 database, tip, run, kind, draft.body, time_ns=now, origin=origin, earlier=earlier
             )
             row = _indexed(database, run, draft, now)
@@ -280,7 +270,7 @@ class Writer:
                 return True
             return seen.has(database, run, draft.facts, draft.body)
 
-        with transaction(self.open().file) as database:
+        with append.transaction(self.open().file) as database:
             tip = self._checked_tip(database)
             for draft in drafts:
                 if draft.run_id in erased:
@@ -297,8 +287,8 @@ class Writer:
                     if draft.then and not run.row.has_gap:
                         tip = add(tip, runs[run.id], draft.then)
             for run in runs.values():
-                save_run(database, run)
-            tip = sign(database, tip, self.open().key)
+                append.save_run(database, run)
+            tip = append.sign(database, tip, self.open().key)
         self._tip, self._seen = tip, seen
         for run in runs.values():
             self._recent.put(run.seed, recent[run.seed] if run.row.status == "incomplete" else ())
@@ -310,7 +300,10 @@ class Writer:
         name = store.read_checkpoint(database).origin
         if key != (own := VerifierKey.of(target.key)):
             if own in read_lineage(database):
-                target = target._replace(key=self._successor(key))
+                # The key's file is read again, since it may have been replaced.
+                if (private := keys.private_half(key, keys.readable_key(self.key_source))) is None:
+                    raise _KeyLostError
+                target = target._replace(key=private)
             elif name != target.name:
                 raise _LogReplacedError
         self._target = target._replace(name=name)
@@ -319,20 +312,11 @@ class Writer:
     def _checked_tip(self, database: sqlite3.Connection) -> Tip:
         if self._tip and self._tip.note == store.read_head(database)[1]:
             return self._tip
-        tip = checked_tip(database, VerifierKey.of(self._follow_key(database).key))
-        if (last := self._tip) and last.origin == tip.origin:
-            signed = Checkpoint(last.origin, last.frontier.size, last.frontier.root())
-            if not backups.extends(database, signed):
-                raise _LogRestoredError
+        tip = append.checked_tip(database, VerifierKey.of(self._follow_key(database).key))
+        last = self._tip
+        if last and last.origin == tip.origin and not backups.extends(database, last.checkpoint()):
+            raise _LogRestoredError
         return tip
-
-    def _successor(self, public: VerifierKey) -> Ed25519PrivateKey:
-        explicit = None
-        with suppress(PlayheadError):
-            explicit = explicit_key(self.key_source)  # Its file may have been replaced.
-        if (private := private_half(public, explicit)) is None:
-            raise _KeyLostError
-        return private
 
     def _erased_before(self, drafts: Sequence[_Draft]) -> set[bytes]:
         """A run may have been erased in a database that it began in, or in a later sibling."""

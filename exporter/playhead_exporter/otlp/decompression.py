@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, BinaryIO
 
-from playhead_exporter.log.format.compression import zstd
 from playhead_exporter.log.types import MAX_BODY
+from playhead_exporter.zstd_compat import zstd
 
 CHUNK = 64 * 1024
 # Escapes make JSON longer than the span that it describes.

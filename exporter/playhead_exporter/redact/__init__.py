@@ -2,7 +2,7 @@
 
 from playhead_exporter.redact.editions import Edition
 from playhead_exporter.redact.markers import MARKER
-from playhead_exporter.redact.pseudonyms import PSEUDONYM, Pseudonyms, normalised, pseudonym_key
+from playhead_exporter.redact.pseudonyms import PSEUDONYM, Pseudonyms, pseudonym_key
 from playhead_exporter.redact.redactor import Redactor, personal_data_in
 from playhead_exporter.redact.rules import RuleFailedError, RuleItem, Rules
 
@@ -15,7 +15,6 @@ __all__ = [
     "RuleFailedError",
     "RuleItem",
     "Rules",
-    "normalised",
     "personal_data_in",
     "pseudonym_key",
 ]

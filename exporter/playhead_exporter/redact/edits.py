@@ -1,6 +1,7 @@
 """Changes to a text, held by position so that they can be shared out among a stream's pieces."""
 
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from playhead_exporter.redact.pseudonyms import PSEUDONYM
@@ -14,9 +15,6 @@ class Edit(NamedTuple):
 
 class Rule(Protocol):
     """Finds one class of sensitive text. Formats, nesting and streams are handled for it."""
-
-    @property
-    def name(self) -> str: ...
 
     def find(self, text: str) -> Iterable[Edit]:
         """Edits in any order. A replacement must need no escaping in JSON."""
@@ -48,6 +46,14 @@ def applied(text: str, edits: Sequence[Edit]) -> str:
 
 def shifted(edits: Iterable[Edit], offset: int) -> list[Edit]:
     return [Edit(start + offset, end + offset, replacement) for start, end, replacement in edits]
+
+
+def position_map(cuts: Sequence[int], removed: Sequence[int]) -> Callable[[int], int]:
+    """Return a function from a position in a shortened text to that in the original.
+
+    `removed[i]` characters in all were taken out before position `cuts[i]` of the shortened text.
+    """
+    return lambda index: index + removed[bisect_right(cuts, index) - 1]
 
 
 def difference(old: str, new: str, offset: int) -> Edit:

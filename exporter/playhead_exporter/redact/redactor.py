@@ -62,7 +62,7 @@ class Redactor:
 
     @property
     def rules(self) -> tuple[str, ...]:
-        return self._rules.names if self._rules else (self._credentials.name,)
+        return self._rules.names if self._rules else ("credentials",)
 
     @property
     def pseudonyms(self) -> frozenset[str]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.log.format import merkle
-from playhead_exporter.log.format.compression import zstd
 from playhead_exporter.log.format.notes import VerifierKey, sign_note
+from playhead_exporter.zstd_compat import zstd
 from tests.exporter.log.independent_verifier import root_of
 
 STRANGER = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))

@@ -12,8 +12,8 @@ from playhead_exporter.log import (
     verify,
     write_bundle,
 )
-from playhead_exporter.log.format.compression import zstd
 from playhead_exporter.log.writer import Writer
+from tests.exporter.log.forging import repack, unpacked
 from tests.exporter.log.making import failed_steps, interleaved_log, node, run_id
 
 FIRST_LINE = b"playhead bundle v1\n"
@@ -24,14 +24,6 @@ def bundle(folder, tmp_path):
     interleaved_log(folder).append([], [Gap(run_id(2), "lost")])
     write_bundle(Log.open(folder), run_id(2), tmp_path / "run.txt")
     return tmp_path / "run.txt"
-
-
-def unpacked(bundle):
-    return bytearray(zstd.decompress(bundle.read_bytes().removeprefix(FIRST_LINE)))
-
-
-def repack(bundle, data):
-    bundle.write_bytes(FIRST_LINE + zstd.compress(data))
 
 
 def counts_at(data):

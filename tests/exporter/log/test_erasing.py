@@ -17,6 +17,7 @@ from playhead_exporter.log import (
     verify,
     write_bundle,
 )
+from playhead_exporter.log.reader import checked_together
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import (
     contents,
@@ -141,7 +142,8 @@ def test_a_reader_that_keeps_old_pages_is_reported_and_the_next_erase_finishes(f
     busy_log(folder, [1, 2])
     traces = traces_of(folder, 1)
     monkeypatch.setattr(erasure, "_READER_SECONDS", 0)
-    with Log.open(folder).checked(run_id(2)), pytest.raises(PlayheadError, match="may still be"):
+    reader = checked_together([(Log.open(folder), run_id(2))])
+    with reader, pytest.raises(PlayheadError, match="may still be"):
         erase(folder, [run_id(1)])
     assert f"`playhead erase {run_id(1)}` finishes" in " ".join(verify(folder).not_proven)
     assert erase(folder, []) == []

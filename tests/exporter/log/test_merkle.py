@@ -1,6 +1,7 @@
 import pytest
 
 from playhead_exporter.log.format import merkle
+from tests.exporter.log import consistency
 from tests.exporter.log.independent_verifier import root_of
 
 LEAVES = [merkle.hash_leaf(bytes([number])) for number in range(20)]
@@ -31,9 +32,9 @@ def test_every_leaf_is_proven_and_no_spoiled_proof_holds(size):
 def test_every_earlier_tree_is_proven_and_no_spoiled_proof_holds(size):
     for old in range(1, size + 1):
         roots = root_of(LEAVES[:old]), root_of(LEAVES[:size])
-        proof = merkle.prove_consistency(old, size, subtrees)
-        assert merkle.check_consistency(old, size, proof, *roots)
-        assert not any(merkle.check_consistency(old, size, p, *roots) for p in spoiled(proof))
+        proof = consistency.prove_consistency(old, size, subtrees)
+        assert consistency.check_consistency(old, size, proof, *roots)
+        assert not any(consistency.check_consistency(old, size, p, *roots) for p in spoiled(proof))
 
 
 def test_leaves_checked_together_hold_only_if_each_is_in_the_tree(size):

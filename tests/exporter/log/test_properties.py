@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import read_bundle, verify
 from playhead_exporter.log.format import merkle
+from tests.exporter.log import consistency
 from tests.exporter.log.forging import STRANGERS_KEY, Parts, repack, unpacked
 from tests.exporter.log.independent_verifier import root_of, verify_bundle
 from tests.exporter.log.making import node, run_id
@@ -51,11 +52,11 @@ def test_a_proof_holds_for_its_own_place_and_no_other(one, other, wrong):
     proof = merkle.prove_inclusion(old - 1, size, subtrees)
     assert merkle.check_inclusion(old - 1, size, LEAVES[old - 1], proof, root)
     assert not merkle.check_inclusion(wrong - 1, size, LEAVES[old - 1], proof, root)
-    proof = merkle.prove_consistency(old, size, subtrees)
-    assert merkle.check_consistency(old, size, proof, root_of(LEAVES[:old]), root)
+    proof = consistency.prove_consistency(old, size, subtrees)
+    assert consistency.check_consistency(old, size, proof, root_of(LEAVES[:old]), root)
     rewritten = [*LEAVES[:old]]
     rewritten[wrong % old] = bytes(32)
-    assert not merkle.check_consistency(old, size, proof, root_of(rewritten), root)
+    assert not consistency.check_consistency(old, size, proof, root_of(rewritten), root)
 
 
 RUNS = st.lists(st.text(max_size=20), min_size=1, max_size=9).map(

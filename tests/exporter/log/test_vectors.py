@@ -5,6 +5,7 @@ import pytest
 
 from playhead_exporter.log.format import merkle
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, open_note, unverified_text
+from tests.exporter.log import consistency
 from tests.exporter.log.making import SHARED
 
 VECTORS = SHARED / "log-vectors"
@@ -49,7 +50,7 @@ def test_consistency_cases_give_their_verdicts():
     for case in cases:
         old, new = decoded([case["root1"], case["root2"]])
         proof = decoded(case["proof"])
-        holds = merkle.check_consistency(case["size1"], case["size2"], proof, old, new)
+        holds = consistency.check_consistency(case["size1"], case["size2"], proof, old, new)
         assert holds != case["wantErr"], case["file"]
 
 

@@ -14,11 +14,11 @@ from typing import BinaryIO
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.format import notes
-from playhead_exporter.log.format.compression import zstd
 from playhead_exporter.log.format.entries import LEAF_SIZE, SALT_SIZE, Entry, Kind, Leaf
 from playhead_exporter.log.format.notes import Checkpoint
 from playhead_exporter.log.storage.key_history import MAX_ROTATION_BODY
 from playhead_exporter.log.types import MAX_BODY, MAX_RUN_BYTES, NewerFormatError
+from playhead_exporter.zstd_compat import zstd
 
 MAX_ENTRIES = 1_000_000
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
@@ -16,7 +15,7 @@ from playhead_exporter.log.bundles import layout
 from playhead_exporter.log.format import merkle
 from playhead_exporter.log.format.endings import Ending
 from playhead_exporter.log.format.entries import Entry
-from playhead_exporter.log.format.notes import VerifierKey, sign_note
+from playhead_exporter.log.format.notes import sign_note
 from playhead_exporter.log.reader import Log, checked_together
 from playhead_exporter.log.storage.proofs import CheckedRun
 from playhead_exporter.log.types import MAX_RUN_BYTES
@@ -47,7 +46,8 @@ def write_bundle(
                 "but a bundle has one signer. Export them with --format otlp-json, and give "
                 f"those logs one key from now on, with {keys.KEY_VARIABLE}."
             )
-        private = _private_half(key, signing_key)
+        # A reader may share the writer's settings, which name a key that only the writer can read.
+        private = keys.private_half(key, keys.readable_key(signing_key))
         if private is None and (lack := Ending.of(runs[0].entries).lack):
             raise keys.not_at_hand(
                 f"Run {run_id[:12]} is not finished: {lack}. Only its log's key can say that a "
@@ -72,14 +72,6 @@ def dump_runs(
     sections = list(map(_section, runs))
     _require_within_limits(sections)
     layout.dump(file, str(runs[0].key), signed_list, sections)
-
-
-def _private_half(key: VerifierKey, signing_key: keys.KeySource) -> Ed25519PrivateKey | None:
-    explicit = None
-    # A reader may share the writer's settings, which name a key that only the writer can read.
-    with suppress(PlayheadError):
-        explicit = keys.explicit_key(signing_key)
-    return keys.private_half(key, explicit)
 
 
 def _section(run: CheckedRun) -> layout.Section:

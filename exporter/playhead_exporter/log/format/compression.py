@@ -5,15 +5,10 @@ wound back when a commit fails.
 """
 
 import struct
-import sys
 from collections.abc import Sequence
 
 from playhead_exporter.log.types import MAX_BODY
-
-if sys.version_info >= (3, 14):
-    from compression import zstd as zstd
-else:
-    from backports import zstd as zstd
+from playhead_exporter.zstd_compat import zstd
 
 # Entry numbers and bodies, oldest first.
 Recent = tuple[tuple[int, bytes], ...]
@@ -33,6 +28,9 @@ _SHORT_OPTIONS: dict[int, int] = {
     _Parameter.hash_log: 15,
     _Parameter.content_size_flag: 0,
 }
+# What is kept of open runs for compression. Past this, the least recently written are forgotten.
+_MAX_RECENT_BYTES = 64 << 20
+_MAX_RECENT_RUNS = 4096
 
 
 def remember(recent: Recent, number: int, body: bytes) -> Recent:
@@ -117,11 +115,6 @@ def _long_options(total: int) -> dict[int, int]:
 
 def _as_prefix(prefix: bytes) -> tuple[zstd.ZstdDict, int] | None:
     return zstd.ZstdDict(prefix, is_raw=True).as_prefix if prefix else None
-
-
-# What is kept of open runs for compression. Past this, the least recently written are forgotten.
-_MAX_RECENT_BYTES = 64 << 20
-_MAX_RECENT_RUNS = 4096
 
 
 class RecentBodies:

@@ -81,9 +81,8 @@ def shorten(number: int, leaf: bytes) -> bytes:
 def restore(number: int, stored: object, previous: bytes) -> bytes:
     """The inverse of `shorten`, given the hash of the leaf before. Raises ValueError."""
     is_short = number % BLOCK
-    if not isinstance(stored, bytes) or len(stored) != (
-        _SHORT_LEAF_SIZE if is_short else LEAF_SIZE
-    ):
+    size = _SHORT_LEAF_SIZE if is_short else LEAF_SIZE
+    if not isinstance(stored, bytes) or len(stored) != size:
         raise ValueError("its leaf is malformed")
     return stored + previous[4:] if is_short else stored
 

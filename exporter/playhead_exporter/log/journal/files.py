@@ -99,7 +99,8 @@ def remove_empty(folder: Path) -> None:
         with suppress(OSError), opened(path, os.O_RDONLY) as file:
             if not try_lock(file, shared=True):
                 return
-            empty += [path] * is_empty(file)
+            if is_empty(file):
+                empty.append(path)
     for path in empty:
         with suppress(OSError), opened(path, os.O_RDWR) as file:
             if try_lock(file) and is_empty(file):

@@ -1,7 +1,7 @@
 """What the journals of a log hold. Nothing read here has been signed, or checked with a key."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -95,10 +95,12 @@ def erase_from_journals(folder: Path, run_ids: Collection[bytes]) -> None:
 
 
 def _records(file: HeldFile) -> list[Stored]:
-    def as_far_as_they_hold() -> Iterator[Stored]:
-        # A living journal changes as it is read, so damage means nothing here.
-        with suppress(DamagedJournalError):
+    """Return the records before the first damaged one. No MAC is checked."""
+    records: list[Stored] = []
+    # A live journal changes as it is read, so damage means nothing here.
+    with suppress(DamagedJournalError):
+        if not files.is_empty(file):
             data = files.read_all(file)
-            yield from Codec(Header.parse(data), None).decode(data)
-
-    return [] if files.is_empty(file) else list(as_far_as_they_hold())
+            for record in Codec(Header.parse(data), None).decode(data):
+                records.append(record)
+    return records

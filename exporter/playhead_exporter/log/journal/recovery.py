@@ -73,9 +73,8 @@ def _dead_journals(folder: Path) -> list[Path]:
 
 
 def _databases(folder: Path, signing_key: keys.KeySource) -> dict[bytes, _Database]:
-    explicit, found = None, {}
-    with suppress(PlayheadError):  # A reader needs no key, so a wrong one is no error here.
-        explicit = keys.explicit_key(signing_key)
+    # A reader needs no key, so an unreadable one is no error here.
+    explicit, found = keys.readable_key(signing_key), {}
     for file in store.databases(folder):
         with store.snapshot(file) as database:
             name = store.read_checkpoint(database).origin

@@ -36,6 +36,9 @@ class Tip:
     frontier: merkle.Frontier
     last_hash: bytes
 
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.origin, self.frontier.size, self.frontier.root())
+
 
 @contextmanager
 def transaction(file: Path) -> Iterator[sqlite3.Connection]:
@@ -103,8 +106,7 @@ def save_run(database: sqlite3.Connection, run: store.StoredRun) -> None:
 
 
 def sign(database: sqlite3.Connection, tip: Tip, private: Ed25519PrivateKey) -> Tip:
-    checkpoint = Checkpoint(tip.origin, tip.frontier.size, tip.frontier.root())
-    note = sign_note(str(checkpoint), private)
+    note = sign_note(str(tip.checkpoint()), private)
     database.execute("UPDATE head SET checkpoint = ?", (note,))
     return replace(tip, note=note)
 

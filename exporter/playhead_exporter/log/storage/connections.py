@@ -57,7 +57,7 @@ def reading(file: Path) -> Iterator[sqlite3.Connection]:
             yield copy
             return
         writable = os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
-        if not Path(f"{file}-wal").exists():
+        if not side_files.wal_of(file).exists():
             # With `mode=ro`, SQLite would create side files and be unable to remove them.
             if not writable:
                 stack.callback(_require_unchanged, [file], _versions([file]))
@@ -72,7 +72,7 @@ def reading(file: Path) -> Iterator[sqlite3.Connection]:
 
 def remove_side_files(file: Path) -> bool:
     """Have SQLite remove its side files. False if another process keeps them."""
-    wal = Path(f"{file}-wal")
+    wal = side_files.wal_of(file)
     with folder_lock(file.parent, _READER_SECONDS):
         side_files.release(file.parent)
         if wal.exists() and not open_at_fork(file):
@@ -98,7 +98,7 @@ def _lock_or_copy(file: Path, stack: ExitStack) -> sqlite3.Connection | None:
 
 
 def _parts(file: Path) -> list[Path]:
-    return [each for each in (file, Path(f"{file}-wal")) if each.exists()]
+    return [each for each in (file, side_files.wal_of(file)) if each.exists()]
 
 
 def _begin_reading(file: Path, mode: str, stack: ExitStack) -> sqlite3.Connection:

@@ -17,7 +17,8 @@ from playhead_exporter.log.storage import store
 from playhead_exporter.log.types import MAX_BODY
 
 _MAX_REMEMBERED = 200_000
-_ORIGIN, _RECORDED = 2, (ORIGINS["recorded"], ORIGINS["recovered"])
+_ORIGIN_OFFSET = 2
+_RECORDED = (ORIGINS["recorded"], ORIGINS["recovered"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +52,6 @@ class Seen:
     """Remembers the runs that it has read, for as long as no one else adds to them."""
 
     def __init__(self) -> None:
-        self.forget()
-
-    def forget(self) -> None:
         self._by_seed: dict[bytes, _Known] = {}
         self._size = 0
 
@@ -80,7 +78,7 @@ class Seen:
 
     def _read(self, database: sqlite3.Connection, run: store.StoredRun) -> _Known:
         if self._size > _MAX_REMEMBERED:
-            self.forget()
+            self._by_seed, self._size = {}, 0
         bodies = (x.body for x in store.run_entries(database, run) if x.leaf.kind == Kind.SPAN)
         identities = {_identity(index.read_facts(body), body) for body in bodies}
         self._by_seed[run.seed] = _Known(run.row.entries, identities)
@@ -96,7 +94,7 @@ def is_recorded_here(
         return False
     query = "SELECT leaf FROM entries WHERE run = ? ORDER BY number LIMIT 1"
     rows = database.execute(query, (run.key,)).fetchall()
-    return any(leaf[_ORIGIN] in _RECORDED for (leaf,) in rows)
+    return any(leaf[_ORIGIN_OFFSET] in _RECORDED for (leaf,) in rows)
 
 
 def _identity(span: index.SpanFacts, body: bytes) -> Hashable:

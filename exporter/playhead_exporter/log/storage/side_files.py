@@ -22,6 +22,10 @@ _folder: Path | None = None
 _held: list[HeldFile] = []
 
 
+def wal_of(file: Path) -> Path:
+    return Path(f"{file}-wal")
+
+
 def keep_in(folder: Path) -> None:
     """Keep the side files in this folder, from its next commit on, and those in no other."""
     global _folder
@@ -63,5 +67,5 @@ def empty_wal(connection: sqlite3.Connection, file: Path) -> None:
         connection.execute("PRAGMA busy_timeout=0")
         ((busy, frames, _),) = connection.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
         if not busy and frames > 0:
-            with open(f"{file}-wal", "r+b") as wal:
+            with open(wal_of(file), "r+b") as wal:
                 wal.write(bytes(_WAL_HEADER_SIZE))

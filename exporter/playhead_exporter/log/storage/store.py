@@ -112,7 +112,7 @@ def reading(file: Path) -> Iterator[sqlite3.Connection]:
     except DamagedLogError as damage:
         raise TamperedError(
             f"The log {file} was changed after it was signed: {damage}. "
-            "`playhead verify` shows how far that reaches. To mend it, " + HOW_TO_RESTORE
+            "`playhead verify` shows how far that reaches. To repair it, " + HOW_TO_RESTORE
         ) from damage
 
 

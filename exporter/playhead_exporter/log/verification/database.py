@@ -9,14 +9,10 @@ from pathlib import Path
 from playhead_exporter.log.format import index, merkle
 from playhead_exporter.log.format.entries import NO_PREVIOUS, ORIGINS, Kind, Leaf, restore
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, unverified_text
-from playhead_exporter.log.storage import store
+from playhead_exporter.log.storage import sibling_erasures, store
 from playhead_exporter.log.storage.erasure_entries import check_erasure, check_gone, wipe_mark
 from playhead_exporter.log.storage.key_history import lineage_of, stored_rotations
-from playhead_exporter.log.storage.sibling_erasures import (
-    SiblingErasure,
-    SiblingErasures,
-    signed_erasures,
-)
+from playhead_exporter.log.storage.sibling_erasures import SiblingErasure, SiblingErasures
 from playhead_exporter.log.types import NewerFormatError
 from playhead_exporter.log.verification.findings import Findings, Meter
 
@@ -38,30 +34,36 @@ class _Walk:
 def audit_database(file: Path, findings: Findings) -> None:
     with store.snapshot(file) as database:
         try:
+            # Step `index`, first part: the tables themselves.
             findings.meter.begin(_SCHEMA_SHARE)
             if not _check_schema(database, findings):
                 findings.cut_short = True
                 return
+            # Step `signatures`, first part: the checkpoint.
             checkpoint, key = _check_signature(database, findings)
             kept = findings.kept.pop(checkpoint.origin, []) if checkpoint else []
             walk = _Walk(roots=dict.fromkeys((x.checkpoint.size for x in kept), merkle.EMPTY_ROOT))
             findings.meter.begin(_TREE_SHARE, checkpoint.size if checkpoint else 0)
+            # Steps `chain` and `tree`: one pass over the leaves.
             _check_tree(database, checkpoint, walk, findings)
             if findings.unknown_entries and not findings.problems:
                 raise NewerFormatError(file, "a kind of entry")
             if checkpoint and key:
                 # A copy from before an erasure would bring the erased runs back.
-                if (
-                    first := findings.origins.setdefault(checkpoint.origin, file.name)
-                ) != file.name:
+                first = findings.origins.setdefault(checkpoint.origin, file.name)
+                if first != file.name:
                     findings.fail("index", f"it is no sibling, but a second copy of {first}")
+                # The rest of `signatures`, then step `checkpoint`.
                 _check_rotations(database, checkpoint, key, walk, findings)
-                findings.covered += findings.compare(
-                    kept, walk.size, walk.roots, findings.lineages[-1]
-                )
+                lineage = findings.lineages[-1]
+                findings.covered += findings.compare(kept, walk.size, walk.roots, lineage)
+            # Step `completeness`, and the rest of `chain` (the bodies) and of `index`.
             findings.meter.begin(_RUNS_SHARE, walk.size)
             _check_runs(database, SiblingErasures(file, database), findings)
-            _check_sibling_erasures(database, findings)
+            try:
+                sibling_erasures.signed_erasures(database)
+            except store.DamagedLogError as damage:
+                findings.fail(damage.step, str(damage), damage.entry)
             _check_strays(database, findings)
             findings.unwiped |= wipe_mark(file).exists()
         except sqlite3.DatabaseError as error:
@@ -204,13 +206,6 @@ def _check_erased_by_sibling(
     findings.erased_by_siblings += 1
     if erasure.signers not in findings.erasers:
         findings.erasers.append(erasure.signers)
-
-
-def _check_sibling_erasures(database: sqlite3.Connection, findings: Findings) -> None:
-    try:
-        signed_erasures(database)
-    except store.DamagedLogError as damage:
-        findings.fail(damage.step, str(damage), damage.entry)
 
 
 def _not_as_indexed(run: store.StoredRun) -> store.DamagedLogError:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-from playhead_exporter.log.bundles.claims import BundleClaims
 from playhead_exporter.log.checkpoints import Kept
 from playhead_exporter.log.format.index import RunRow
 from playhead_exporter.log.storage.key_history import Lineage
+from playhead_exporter.log.verification.bundle_claims import BundleClaims
 
 _MAX_RUNS_NAMED = 1000
-
+_STEPS_A_REPORT = 256
 
 Progress = Callable[[float], object]
 """It is given the part that is done, which rises from 0 to 1."""
@@ -42,6 +42,18 @@ class Meter:
             # A damaged log may have more steps than it says.
             done = self._before + self._share * min(self._taken / self._steps, 1)
             self._progress(min(self._start + self._width * done, 1))
+
+
+def meters_by_size(files: Sequence[Path], progress: Progress | None) -> list[Meter]:
+    """A meter for each file, which has a share of the whole in proportion to its size."""
+    ends = list(accumulate(map(_size, files), initial=0))
+    return [Meter(progress, start / ends[-1], end / ends[-1]) for start, end in pairwise(ends)]
+
+
+def _size(file: Path) -> int:
+    with suppress(OSError):  # Reading the file will say what is wrong.
+        return file.stat().st_size or 1
+    return 1
 
 
 @dataclass
@@ -107,21 +119,7 @@ class Findings:
     def count_run(self, run_id: bytes, row: RunRow) -> None:
         if row.status == "erased":
             self.erased_runs += 1
-            self.erased += [run_id.hex()] * (len(self.erased) < _MAX_RUNS_NAMED)
+            if len(self.erased) < _MAX_RUNS_NAMED:
+                self.erased.append(run_id.hex())
         self.incomplete_runs += row.status == "incomplete"
         self.runs_with_gaps += row.has_gap
-
-
-_STEPS_A_REPORT = 256
-
-
-def meters_by_size(files: Sequence[Path], progress: Progress | None) -> list[Meter]:
-    """A meter for each file, which has a share of the whole in proportion to its size."""
-    ends = list(accumulate(map(_size, files), initial=0))
-    return [Meter(progress, start / ends[-1], end / ends[-1]) for start, end in pairwise(ends)]
-
-
-def _size(file: Path) -> int:
-    with suppress(OSError):  # Reading the file will say what is wrong.
-        return file.stat().st_size or 1
-    return 1

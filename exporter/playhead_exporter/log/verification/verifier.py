@@ -55,11 +55,14 @@ def verify(
     `checkpoints` are files of checkpoints that were kept elsewhere, or folders of them.
     `progress` is called now and then with the part that is done, from 0 to 1.
     """
+    # 1. Load the trusted keys and the kept checkpoints.
     trust = trust_in(keys, start or Path.cwd(), signing_key)
     findings = Findings(meter=Meter(progress))
-    # Before the log, which may grow meanwhile: a later checkpoint would pass for a cut tail.
+    # The log may grow meanwhile, so these come first: a later one would look like a cut tail.
     for kept in read_kept(checkpoints):
         findings.kept.setdefault(kept.checkpoint.origin, []).append(kept)
+
+    # 2. Check the bundle, or each database of each log.
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     in_bundle = any(map(os.path.isfile, paths))
     if not paths or (in_bundle and len(paths) > 1):
@@ -79,14 +82,20 @@ def verify(
             audit_database(file, findings)
     if progress:
         progress(1)
+
+    # 3. Turn the findings into one result for each check.
     shown = {name: words[in_bundle] for name, words in _SHOWN.items()} | findings.bundle.shown
     steps = [_step(name, words, findings) for name, words in shown.items()]
     if checkpoints:
         steps.append(_checkpoint_step(findings))
     intact = not findings.problems
+
+    # 4. Decide whether the signers are trusted.
     signed = "signatures" not in findings.problems and not findings.cut_short
     trusted = signed and all(map(trust.accepts, (*findings.lineages, *findings.erasers)))
     revoked = [key for lineage in findings.lineages for key in lineage if key in trust.revoked]
+
+    # 5. Say what is proven and what is not.
     claims = _Claims(findings, in_bundle, trusted, bool(revoked))
     return Report(
         target=", ".join(os.fspath(each) for each in paths),

@@ -17,21 +17,8 @@ from playhead_exporter.redact.secrets.names import secrecy_of
 _CONTENT = frozenset({"fields", "items", "args", "value", "text", "attributes", "private", "extra"})
 _SCALARS = ("value", "text", "base64", "name")
 # Its other members say how to rebuild the value.
-_FORM = frozenset(
-    {
-        "$type",
-        "class",
-        "module",
-        "main",
-        "local",
-        "factory",
-        "fields_set",
-        "dtype",
-        "shape",
-        "id",
-        "maxlen",
-    }
-)
+_FORM_KEYS = "$type class module main local factory fields_set dtype shape id maxlen"
+_FORM = frozenset(_FORM_KEYS.split())
 _EMPTY = ("ref", "cycle", "opaque")
 _NAMED = ("enum", "flag", "timezone")  # whose `name` is no field
 _CONTAINERS = frozenset({"fields", "items", "args"})

@@ -10,6 +10,9 @@ from playhead_exporter.redact.secrets.detector import Credentials
 from playhead_exporter.redact.secrets.names import Secrecy, secrecy_in_header, secrecy_in_query
 
 _URL_HEADERS = frozenset({"location", "content-location", "referer", "operation-location"})
+_PARAMETER = Pattern(r"(?<=[?&#])([^=&#?]*+)=([^&#]*)")
+# With no password beside it, the user is the credential.
+_LONE_USER = Pattern(r"^(https?://)[^/?#:@]+(?=:?@)")
 
 
 def learn_headers(scanner: Scanner, pairs: Iterable[tuple[str, str]]) -> None:
@@ -45,11 +48,6 @@ def _by_name(name: str, value: str, credentials: Credentials) -> str:
     if secrecy is Secrecy.AUTHORIZATION and CREDENTIAL not in redacted:
         return credentials.under_name(value, Secrecy.ALWAYS)  # an unknown scheme, or none
     return redacted
-
-
-_PARAMETER = Pattern(r"(?<=[?&#])([^=&#?]*+)=([^&#]*)")
-# With no password beside it, the user is the credential.
-_LONE_USER = Pattern(r"^(https?://)[^/?#:@]+(?=:?@)")
 
 
 def redact_url(scanner: Scanner, url: str) -> str:

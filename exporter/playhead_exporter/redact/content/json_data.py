@@ -164,9 +164,8 @@ class Walker:
     def _item_under(self, item: Any, secrecy: Secrecy) -> Any:
         if isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], str):
             key, value = item
-            return changed_array(
-                item, [self.walk(key), self._member_under(key, value, {}, secrecy)]
-            )
+            pair = [self.walk(key), self._member_under(key, value, {}, secrecy)]
+            return changed_array(item, pair)
         return self._under(item, _weakened(secrecy))
 
     def _member_under(
@@ -174,7 +173,7 @@ class Walker:
     ) -> Any:
         if key in _CONTENT_KEYS:
             return self._under(value, secrecy)
-        if "$type" in siblings:  # the codec's other members say how to rebuild the value
+        if "$type" in siblings:  # The codec's other members say how to rebuild the value.
             return self._member(key, value, siblings)
         if isinstance(key, str) and (
             key in _SPECIAL_KEYS or self._secrecy_of(key) or _LABEL.re.fullmatch(key)

@@ -14,6 +14,12 @@ from playhead_exporter.redact.edits import Edit, difference
 from playhead_exporter.redact.patterns import Pattern
 
 _SCALAR = Pattern(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{},:]++')
+_LEADING_SPACE = Pattern(r"[\s\ufeff]*")
+_BETWEEN_VALUES = Pattern(r"[\s,\x1e]*")
+_EVENT_STREAM = Pattern(r"(?:data|event|id|retry)?:")
+_DATA_LINE = Pattern(r"data:(?<![^\r\n\ufeff]data:) ?([^\r\n]*)")
+BEGINNINGS = (*'{[" \t\r\n\ufeff:', "data:", "event:", "id:", "retry:")
+"""Text that begins in any other way is free text."""
 
 
 def _keeping_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -84,14 +90,6 @@ class Document(NamedTuple):
     end: int
     value: Any
     is_json: bool = True  # otherwise `value` is the text itself
-
-
-_LEADING_SPACE = Pattern(r"[\s\ufeff]*")
-_BETWEEN_VALUES = Pattern(r"[\s,\x1e]*")
-_EVENT_STREAM = Pattern(r"(?:data|event|id|retry)?:")
-_DATA_LINE = Pattern(r"data:(?<![^\r\n\ufeff]data:) ?([^\r\n]*)")
-BEGINNINGS = (*'{[" \t\r\n\ufeff:', "data:", "event:", "id:", "retry:")
-"""Text that begins in any other way is free text."""
 
 
 def find_documents(text: str) -> list[Document]:

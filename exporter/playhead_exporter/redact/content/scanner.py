@@ -80,9 +80,8 @@ class Scanner:
             joined = self.fields.walk(joined)
         walker = Walker(self.text, self.overwritten, self.credentials, self.clean)
         result = [walker.walk(event) for event in joined]
-        return (
-            events if all(new is old for new, old in zip(result, events, strict=True)) else result
-        )
+        is_same = all(new is old for new, old in zip(result, events, strict=True))
+        return events if is_same else result
 
     def find(self, text: str, *, array_is_stream: bool = False) -> list[Edit]:
         """Sorted, disjoint edits that leave the text valid in its format."""

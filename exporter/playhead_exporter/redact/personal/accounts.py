@@ -26,6 +26,37 @@ _ISSUED = Pattern(
 _RARE = Pattern(r"4\d{12}|4\d{18}|35\d{15,17}|(?:5[06-8]|6\d)\d{10,17}")
 _SEPARATORS = Pattern(r"\D")
 
+# The countries of the ISO 13616 registry, by the length of their numbers.
+_COUNTRIES = {
+    15: "NO",
+    16: "BE",
+    18: "DK FI FK FO GL NL SD",
+    19: "MK SI",
+    20: "AT BA EE KZ LT LU MN XK",
+    21: "CH HR LI LV",
+    22: "BG BH CR DE GB GE IE ME RS VA",
+    23: "AE GI IL IQ OM SO TL",
+    24: "AD CZ ES MD PK RO SA SE SK TN VG",
+    25: "LY PT ST",
+    26: "IS TR",
+    27: "BI DJ FR GR IT MC MR SM",
+    28: "AL AZ BY CY DO GT HN HU LB NI PL SV",
+    29: "BR EG PS QA UA",
+    30: "JO KW MU YE",
+    31: "MT SC",
+    32: "LC",
+    33: "RU",
+}
+_LENGTHS = {code: length for length, codes in _COUNTRIES.items() for code in codes.split()}
+_OPTIONAL_GAP = f"[{SPACES}{DASHES}]?"
+_CHECK_DIGITS = Pattern(r"\d(?<=[A-Za-z]{2}\d)(?<![A-Za-z0-9]...)\d")
+_ACCOUNTS = {
+    length: Pattern(rf"(?:{_OPTIONAL_GAP}[A-Za-z0-9]){{{length - 4}}}(?![A-Za-z0-9])")
+    for length in _COUNTRIES
+}
+# Of the countries whose codes are hexadecimal, only Andorra allows letters in an account.
+_HASH = Pattern(r"(?!AD)[A-F]{2}\d+[A-F][\dA-F]*")
+
 
 def find_cards(text: str) -> Iterator[tuple[int, int]]:
     done = 0
@@ -57,38 +88,6 @@ def _is_card(digits: str) -> bool:
 def _passes_luhn(digits: str) -> bool:
     doubled = (sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
     return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
-
-
-# The countries of the ISO 13616 registry, by the length of their numbers.
-_COUNTRIES = {
-    15: "NO",
-    16: "BE",
-    18: "DK FI FK FO GL NL SD",
-    19: "MK SI",
-    20: "AT BA EE KZ LT LU MN XK",
-    21: "CH HR LI LV",
-    22: "BG BH CR DE GB GE IE ME RS VA",
-    23: "AE GI IL IQ OM SO TL",
-    24: "AD CZ ES MD PK RO SA SE SK TN VG",
-    25: "LY PT ST",
-    26: "IS TR",
-    27: "BI DJ FR GR IT MC MR SM",
-    28: "AL AZ BY CY DO GT HN HU LB NI PL SV",
-    29: "BR EG PS QA UA",
-    30: "JO KW MU YE",
-    31: "MT SC",
-    32: "LC",
-    33: "RU",
-}
-_LENGTHS = {code: length for length, codes in _COUNTRIES.items() for code in codes.split()}
-_OPTIONAL_GAP = f"[{SPACES}{DASHES}]?"
-_CHECK_DIGITS = Pattern(r"\d(?<=[A-Za-z]{2}\d)(?<![A-Za-z0-9]...)\d")
-_ACCOUNTS = {
-    length: Pattern(rf"(?:{_OPTIONAL_GAP}[A-Za-z0-9]){{{length - 4}}}(?![A-Za-z0-9])")
-    for length in _COUNTRIES
-}
-# Of the countries whose codes are hexadecimal, only Andorra allows letters in an account.
-_HASH = Pattern(r"(?!AD)[A-F]{2}\d+[A-F][\dA-F]*")
 
 
 def find_ibans(text: str) -> Iterator[tuple[int, int]]:

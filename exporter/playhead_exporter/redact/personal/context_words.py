@@ -29,6 +29,7 @@ _CUES = {
         rf"(?:[\s_-]*(?:number|num|no|nr|code|is)){{0,2}}{_GAP}"
     ),
 }
+_ID_BEFORE = Pattern(rf"(?:\w[{DASHES}]|#)$")
 _LETTER = Pattern("[A-Za-z]")
 _HUMP = Pattern(r"(?<=[a-z])(?=[A-Z])")
 _ENDING = r"(?:[_. -]?(?:number|num|no|nr))?s?[_. -]?\d?\]?$"
@@ -44,6 +45,12 @@ def is_announced(kind: str, text: str, start: int) -> bool:
     if not _LETTER.re.search(text, max(0, start - 7), start):  # a table of numbers has no words
         return False
     return bool(_CUES[kind].re.search(text, max(0, start - _REACH), start))
+
+
+def is_another_number(text: str, start: int) -> bool:
+    """Whether what precedes `start` marks the number as an id, as in `A-`, `#` or "order"."""
+    is_id = _ID_BEFORE.re.search(text, max(0, start - 2), start)
+    return bool(is_id) or is_announced("other", text, start)
 
 
 def kind_named(name: str) -> str | None:

@@ -29,6 +29,10 @@ _NAMED = {"card": is_named_card, "phone": is_named_phone, "ssn": is_named_ssn}
 _DIGITS = Pattern(r"\d\d")
 _ENCODED_AT = Pattern(r"%(?:25)?40")
 _MAX_LISTED = 10_000
+# A noncharacter, which Unicode keeps for a program's own use.
+_TAKEN = "\ufdd0"
+_REPLACEMENT = Pattern(f"{PSEUDONYM.pattern}|{MARKER.pattern}")
+_FREE = Pattern(rf"[^{_TAKEN}\s](?:[^{_TAKEN}]*[^{_TAKEN}\s])?")
 
 
 class Finds:
@@ -52,8 +56,6 @@ class Finds:
 
 
 class Personal:
-    name = "personal"
-
     def __init__(
         self, rules: Rules, pseudonym: Callable[[str, str], str], on_learning: Callable[[], None]
     ) -> None:
@@ -77,7 +79,7 @@ class Personal:
 
     def field(self, value: str) -> str:
         """What stands for the whole value of a field."""
-        if not value.strip() or is_replacement(value):
+        if not value.strip() or _REPLACEMENT.re.fullmatch(value):
             return value
         # An address has one pseudonym, whether it is met in a field or in prose.
         whole = [(0, len(value))]
@@ -137,13 +139,3 @@ def _written_like(original: str, pseudonym: str) -> str:
     """With its @ encoded as the program did, which is how it will encode it in replay."""
     at = _ENCODED_AT.re.search(original) if "@" not in original else None
     return pseudonym.replace("@", at[0]) if at else pseudonym
-
-
-# A noncharacter, which Unicode keeps for a program's own use.
-_TAKEN = "\ufdd0"
-_REPLACEMENT = Pattern(f"{PSEUDONYM.pattern}|{MARKER.pattern}")
-_FREE = Pattern(rf"[^{_TAKEN}\s](?:[^{_TAKEN}]*[^{_TAKEN}\s])?")
-
-
-def is_replacement(text: str) -> bool:
-    return bool(_REPLACEMENT.re.fullmatch(text))

@@ -1,9 +1,9 @@
 """Reads through percent-encoding and backslash escapes, so that no rule has to."""
 
-from bisect import bisect_right
 from collections.abc import Callable
 from urllib.parse import unquote
 
+from playhead_exporter.redact.edits import position_map
 from playhead_exporter.redact.patterns import Pattern
 
 _PERCENT = "%(?:25)?"
@@ -29,18 +29,14 @@ def unescaped(text: str) -> tuple[str, Callable[[int], int]]:
     if "%" not in text and "\\" not in text and "&#" not in text:
         return text, int
     parts: list[str] = []
-    cuts, removed = [0], [0]  # as in `without_blobs`
+    cuts, removed = [0], [0]
     position = 0
     for escape in _ESCAPE.re.finditer(text):
         parts += text[position : escape.start()], _character(escape[0])
         position = escape.end()
         removed.append(removed[-1] + len(escape[0]) - 1)
         cuts.append(position - removed[-1])
-
-    def original(index: int) -> int:
-        return index + removed[bisect_right(cuts, index) - 1]
-
-    return "".join(parts) + text[position:], original
+    return "".join(parts) + text[position:], position_map(cuts, removed)
 
 
 def _character(escape: str) -> str:

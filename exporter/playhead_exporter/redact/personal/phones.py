@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from playhead_exporter.redact.patterns import Pattern
+from playhead_exporter.redact.personal import context_words
 from playhead_exporter.redact.personal.context_words import DASHES, SPACES, is_announced
 
 _GAP = rf"(?:[{SPACES}]?[{DASHES}/][{SPACES}]?|[{SPACES}.])"
@@ -44,10 +45,8 @@ _OTHER_NUMBER = Pattern(
     r"|\d{1,3}(?:\.\d{1,3}){3}$|\d+\.\d+(?: |$)|\d{1,3}(?:[ .]\d{3})*(?:[ .]000){2}$"
     r"|0\d (?:0\d ){3})"
 )
-_ID_BEFORE = Pattern(rf"(?:\w[{DASHES}]|#)$")
-_IN_FOURS = Pattern(
-    r"(?<=(?<![\d./-])\w{4} )(?<=\d )\d{4} \d{4} "
-)  # the rest of an account's number
+# Groups of four that are the rest of an account number.
+_IN_FOURS = Pattern(r"(?<=(?<![\d./-])\w{4} )(?<=\d )\d{4} \d{4} ")
 _WHOLE = Pattern(rf"\+?{_GROUP}(?:{_GAP}?{_GROUP}){{0,8}}")
 _SHORTEST, _LONGEST = 7, 15
 
@@ -95,10 +94,7 @@ def _is_phone(text: str, start: int, end: int, is_cued: bool) -> bool:
         if " " in number and _has_shorter(number):
             return False
     elif _has_national_form(number, digits):
-        is_id = _ID_BEFORE.re.search(text, max(0, start - 2), start) or _IN_FOURS.re.match(
-            text, start
-        )
-        if not is_id and not is_announced("other", text, start):
+        if not _IN_FOURS.re.match(text, start) and not context_words.is_another_number(text, start):
             return True
     elif " " in number and _has_shorter(number):
         return False

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from playhead_exporter.redact.patterns import Pattern
+from playhead_exporter.redact.personal import context_words
 from playhead_exporter.redact.personal.context_words import DASHES, SPACES, is_announced
 
 _NUMBER = rf"\d\d(?P<gap>[{SPACES}{DASHES}.]?)\d\d(?P=gap)\d{{4}}"
@@ -10,7 +11,6 @@ _NUMBER = rf"\d\d(?P<gap>[{SPACES}{DASHES}.]?)\d\d(?P=gap)\d{{4}}"
 _CANDIDATE = Pattern(rf"\d(?<!\w.)(?<!\d[.{DASHES}].){_NUMBER}(?!\w|[{DASHES}]\w|\.\d)")
 # No number is issued with a group of zeros, or in the areas 666 and 900 to 999.
 _ISSUED = Pattern(rf"(?!000|666|9)\d{{3}}[{DASHES}](?!00)\d\d[{DASHES}](?!0000)\d{{4}}")
-_ID_BEFORE = Pattern(rf"(?:\w[{DASHES}]|#)$")
 # As an integer, a number loses its leading zeros.
 _WHOLE = Pattern(rf"\d{_NUMBER}|\d{{7,8}}")
 
@@ -19,7 +19,9 @@ def find_ssns(text: str) -> Iterator[tuple[int, int]]:
     for found in _CANDIDATE.re.finditer(text):
         start = found.start()
         if is_announced("ssn", text, start) or (
-            _ISSUED.re.fullmatch(found[0]) and not _is_another_number(text, start)
+            _ISSUED.re.fullmatch(found[0])
+            and not context_words.is_another_number(text, start)
+            and not is_announced("phone", text, start)
         ):
             yield found.span()
 
@@ -27,8 +29,3 @@ def find_ssns(text: str) -> Iterator[tuple[int, int]]:
 def is_named_ssn(value: str) -> bool:
     """Whether a value whose name says "ssn" is such a number."""
     return bool(_WHOLE.re.fullmatch(value))
-
-
-def _is_another_number(text: str, start: int) -> bool:
-    is_id = _ID_BEFORE.re.search(text, max(0, start - 2), start)
-    return bool(is_id) or is_announced("other", text, start) or is_announced("phone", text, start)

@@ -1,7 +1,8 @@
 """Shortens long runs of base64, so that an image costs one pass and not one for each pattern."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
+
+from playhead_exporter.redact.edits import position_map
 
 _SHORTEST_BLOB = 1024
 # Enough stays at each end for a long token to be recognised; its span then covers the cut.
@@ -16,19 +17,14 @@ def without_blobs(text: str) -> tuple[str, Callable[[int], int]]:
     if len(text) < _SHORTEST_BLOB:
         return text, int
     kept: list[str] = []
-    cuts = [0]  # positions in the shortened text
-    removed = [0]  # how much was taken out, up to and including each cut
+    cuts, removed = [0], [0]
     position = 0
     for start, end in _blobs(text):
         kept.append(text[position : start + _KEPT])
         position = end - _KEPT
         cuts.append(cuts[-1] + len(kept[-1]))
         removed.append(position - cuts[-1])
-
-    def original(index: int) -> int:
-        return index + removed[bisect_right(cuts, index) - 1]
-
-    return "".join(kept) + text[position:], original
+    return "".join(kept) + text[position:], position_map(cuts, removed)
 
 
 def _blobs(text: str) -> Iterator[tuple[int, int]]:

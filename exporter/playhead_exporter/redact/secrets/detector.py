@@ -48,8 +48,6 @@ _WORTH_HASHING, _MAX_HASHES = range(400, 1 << 18), 4096
 
 
 class Credentials:
-    name = "credentials"
-
     def __init__(self, known: KnownSecrets, edition: Edition) -> None:
         self._known, self._edition = known, edition
         self._is_first = edition is Edition.FIRST

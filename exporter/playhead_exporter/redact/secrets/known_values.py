@@ -17,6 +17,9 @@ from playhead_exporter.redact.secrets.values import is_unusual, secret_parts
 _MAX_VALUES = 256
 _LONGEST_VALUE = 8192
 
+# The environment as it was last read, and the secrets in it.
+_last_read: tuple[object, tuple[str, ...]] = (None, ())
+
 
 class KnownSecrets:
     """Writers take a lock and publish a new tuple, so readers need none."""
@@ -96,9 +99,6 @@ def _spellings(value: str) -> tuple[str, ...]:
     if is_unusual(decoded := unquote(value)):
         spellings.append(decoded)
     return tuple(dict.fromkeys(spellings))
-
-
-_last_read: tuple[object, tuple[str, ...]] = (None, ())
 
 
 def environment_secrets() -> tuple[str, ...]:

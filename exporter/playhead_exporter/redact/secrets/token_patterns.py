@@ -100,6 +100,13 @@ _KEY_CHARACTERS = bytes(
 )
 _BASE64 = Pattern(r"[\w+/-]*")
 
+_BEARER = Pattern(r"(?:earer|EARER)(?<=[Bb].{5})(?: +|%20)([\w.~+/|-]{7,}[\w+/-]=*)")
+_BASIC = Pattern(r"Basic +([A-Za-z0-9+/]{6,}={0,2})")
+_HYPHENATED_PAIR = Pattern(r"[A-Za-z]+(?:[-/][a-z]+)?|[A-Z_]+")
+_USERINFO = Pattern(r"://([^\s/:@\"'<>\\?#\[]*+)(?::(?!\d+[?#,])([^\s/\"'<>\\]*))?@")
+
+SCHEME_CUES = ("earer", "EARER", "Basic ", "://")
+
 
 def find_shapes(text: str) -> Iterator[tuple[int, int]]:
     for literal, pattern in _IN_CONTEXT:
@@ -134,14 +141,6 @@ def _is_inside_base64(text: str, start: int, end: int) -> bool:
     around = before + after
     rarer_case = min(sum(map(str.isupper, around)), sum(map(str.islower, around)))
     return len(around) >= 24 and rarer_case >= len(around) / 6
-
-
-_BEARER = Pattern(r"(?:earer|EARER)(?<=[Bb].{5})(?: +|%20)([\w.~+/|-]{7,}[\w+/-]=*)")
-_BASIC = Pattern(r"Basic +([A-Za-z0-9+/]{6,}={0,2})")
-_HYPHENATED_PAIR = Pattern(r"[A-Za-z]+(?:[-/][a-z]+)?|[A-Z_]+")
-_USERINFO = Pattern(r"://([^\s/:@\"'<>\\?#\[]*+)(?::(?!\d+[?#,])([^\s/\"'<>\\]*))?@")
-
-SCHEME_CUES = ("earer", "EARER", "Basic ", "://")
 
 
 def find_schemes(text: str) -> Iterator[tuple[int, int]]:
