@@ -177,6 +177,7 @@ def test_it_goes_from_a_streamed_tool_call(text, size):
         ("db:\n  password: §\n", "|\n    swordfish"),
         ("[db]\npassword = §\n", "a&b(c;d"),
         ("root:§:19000:0:99999:7:::", "$6$salt$Abc./0123456789"),
+        ("rootpw {SSHA}§", "DkMTwBl+a/3DQTxCYEApdUtNXGgdUac3"),
         ("ann:§\n", "$apr1$salt$Abc./0123456789"),
         ("//registry.example/:_authToken=§\n_auth=§\n", "YW5uOnN3b3JkZmlzaA=="),
         ('{"auths": {"r": {"auth": "§"}}}', "YW5uOnN3b3JkZmlzaA=="),

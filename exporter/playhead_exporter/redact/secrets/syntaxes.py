@@ -168,7 +168,7 @@ def _by_part_and_cue() -> dict[str, dict[str, list[_Syntax]]]:
 _GROUPED = _by_part_and_cue()
 _LOOK_BACK = 160
 
-_CUE_WORDS = "auth access_key password identified crypt sqlplus requirepass masterauth cvv cvc"
+_CUE_WORDS = "auth access_key password identified crypt sqlplus requirepass masterauth cvv cvc sha}"
 SYNTAX_CUES = tuple(f"{_CUE_WORDS} {_CUE_WORDS.upper()} {_CUE_WORDS.title()}".split())
 """A syntax that has none of these has a colon, an equals sign or an angle bracket."""
 
