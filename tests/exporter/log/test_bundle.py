@@ -111,3 +111,10 @@ def test_a_failed_export_says_why_and_keeps_the_earlier_file(bundle, folder, con
     with pytest.raises(PlayheadError, match="private key"):
         write_bundle(folder, run_id(7), bundle)
     assert bundle.read_bytes() == before
+
+
+def test_a_bundle_of_a_recovered_run_says_that_its_journal_may_have_been_cut(folder):
+    Writer(folder).append([node(1, 0, state="open"), node(1, 1)], origin="recovered")
+    write_bundle(folder, run_id(1), "run.playhead")
+    for target in (folder, "run.playhead"):
+        assert any("recovered entries (2)" in each for each in verify(target).not_proven)

@@ -120,8 +120,7 @@ def _audit_run(
     ):
         findings.meter.step()
         leaves.update(bytes(entry.leaf))
-        findings.unknown_entries += not entry.leaf.understood
-        findings.received_entries += entry.leaf.origin == ORIGINS["received"]
+        findings.count_leaf(entry.leaf)
         problems = list(_problems(entry, proof, checkpoint, before if position else None))
         if position >= 0 and entry.leaf.understood:
             if (entry.leaf.run_id, entry.leaf.position) != (run_id, position):

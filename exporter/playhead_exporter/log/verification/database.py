@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from playhead_exporter.log.format import index, merkle
-from playhead_exporter.log.format.entries import NO_PREVIOUS, ORIGINS, Kind, Leaf, restore
+from playhead_exporter.log.format.entries import NO_PREVIOUS, Kind, Leaf, restore
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, unverified_text
 from playhead_exporter.log.storage import sibling_erasures, store
 from playhead_exporter.log.storage.erasure_entries import check_erasure, check_gone, wipe_mark
@@ -143,9 +143,7 @@ def _follow_chain(database: sqlite3.Connection, walk: _Walk, findings: Findings)
             problem = f"entry {before} was changed, or the link to it in the next entry"
             findings.fail("chain", problem, before, run_before or leaf.run_id)
         broken = leaf.previous != previous
-        findings.unknown_entries += not leaf.understood
-        findings.received_entries += leaf.origin == ORIGINS["received"]
-        findings.recovered_entries += leaf.origin == ORIGINS["recovered"]
+        findings.count_leaf(leaf)
         if leaf.kind == Kind.ROTATION:
             walk.rotations.append(number)
         previous, run_before = merkle.hash_leaf(data), leaf.run_id

@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from playhead_exporter.log.checkpoints import Kept
+from playhead_exporter.log.format.entries import ORIGINS, Leaf
 from playhead_exporter.log.format.index import RunRow
 from playhead_exporter.log.storage.key_history import Lineage
 from playhead_exporter.log.verification.bundle_claims import BundleClaims
@@ -115,6 +116,11 @@ class Findings:
                 self.agreeing += 1
                 covered = max(covered, each.checkpoint.size)
         return covered
+
+    def count_leaf(self, leaf: Leaf) -> None:
+        self.unknown_entries += not leaf.understood
+        self.received_entries += leaf.origin == ORIGINS["received"]
+        self.recovered_entries += leaf.origin == ORIGINS["recovered"]
 
     def count_run(self, run_id: bytes, row: RunRow) -> None:
         if row.status == "erased":
