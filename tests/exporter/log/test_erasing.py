@@ -17,6 +17,8 @@ from playhead_exporter.log import (
     verify,
     write_bundle,
 )
+from playhead_exporter.log.journal.layout import Kind, Record
+from playhead_exporter.log.journal.reader import unsealed_runs
 from playhead_exporter.log.reader import checked_together
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import (
@@ -182,3 +184,18 @@ def test_a_copy_from_before_an_erasure_does_not_pass_for_a_sibling(folder):
     erase(folder, [run_id(1)])
     (folder / "log-2.db").write_bytes(before)
     assert failed_steps(verify(folder)) == {"index"}
+
+
+@pytest.mark.parametrize("harm", ["cut short", "damaged"])
+def test_erasing_reaches_what_cannot_be_parsed_in_a_dead_journal(folder, harm):
+    journal, private = interleaved_log(folder).new_journal(1), b"a private remark"
+    for run, body in (5, b"another run"), (2, private), (2, private):
+        journal.append(Record(Kind.GAP, bytes.fromhex(run_id(run)), body))
+    journal.close()
+    data, stored = bytearray(journal.path.read_bytes()), bytes(x ^ 0x80 for x in private)
+    if harm == "damaged":
+        data[data.index(stored)] ^= 1
+    journal.path.write_bytes(data[:-10] if harm == "cut short" else data)
+    assert erase(folder, [run_id(2)]) == [run_id(2)]
+    assert stored[1:] not in journal.path.read_bytes()
+    assert unsealed_runs(folder) == {run_id(5)}

@@ -21,7 +21,7 @@ WIPING = b"playhead journal being wiped\n".ljust(HEADER_SIZE, b"\0")
 
 _FIELDS = struct.Struct(">B16sI")
 _FRAME_SIZE = _FIELDS.size + 4
-_TRAILER_SIZE = 32 + 32 + 1
+TRAILER_SIZE = 32 + 32 + 1
 _FLIPPED = bytes(byte ^ 0x80 for byte in range(256))
 
 
@@ -114,7 +114,7 @@ class Codec:
                 raise _damaged(offset)
             kind, run_id, size = _FIELDS.unpack_from(frame)
             place = range(offset + _FRAME_SIZE, offset + _FRAME_SIZE + size)
-            if (end := place.stop + _TRAILER_SIZE) > written:
+            if (end := place.stop + TRAILER_SIZE) > written:
                 return
             digest, trailer = data[place.stop : place.stop + 32], data[place.stop + 32 : end]
             mac = self._mac(mac, frame, digest) if self._key else trailer[:32]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playhead_exporter.files import sync_file
 from playhead_exporter.log.format import index
-from playhead_exporter.log.journal import files
+from playhead_exporter.log.journal import files, layout
 from playhead_exporter.log.journal.layout import Codec, DamagedJournalError, Header, Kind, Stored
 from playhead_exporter.log.storage.folder_lock import try_lock, unlock
 from playhead_exporter.log.storage.held_file import HeldFile
@@ -84,9 +84,15 @@ def erase_from_journals(folder: Path, run_ids: Collection[bytes]) -> None:
     """Overwrite these runs' records, in living journals too. Hold the folder's lock."""
     for path in files.journal_files(folder):
         with suppress(FileNotFoundError), files.opened(path, os.O_RDWR) as file:
+            is_dead, end = try_lock(file, shared=True), layout.HEADER_SIZE
             for record in _records(file):
+                end = record.place.stop + layout.TRAILER_SIZE
                 if record.run_id in run_ids and record.kind != Kind.OPEN_RUN:
                     files.write_zeros(file, record.place)
+            # What follows a torn or damaged record cannot be parsed, but still holds data.
+            rest = files.read_all(file)[end:] if is_dead else b""
+            if any(run_id in rest for run_id in run_ids):
+                files.write_zeros(file, range(end, end + len(rest)))
             sync_file(file.fileno())  # Also for what its writer has wiped.
     for path in files.journal_files(folder, files.REJECTED):
         data = path.read_bytes()
