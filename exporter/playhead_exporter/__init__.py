@@ -1,4 +1,8 @@
-"""Signs OpenTelemetry spans into an append-only log. It knows spans, never agents.
+"""Store OpenTelemetry spans in a signed, append-only log. This package knows nothing of agents.
+
+The entry point is `SigningSpanExporter`. Read `signing` first, then `log` (storage and
+verification), `redact` and `otlp` (span formats). `client` sends spans, and `collect` receives
+them.
 
 PYTEST_DONT_REWRITE: pytest would warn if it found this package imported before its plugins.
 """
@@ -11,7 +15,7 @@ from playhead_exporter.lazy import on_first_use
 if TYPE_CHECKING:
     from playhead_exporter.signing import SigningSpanExporter
 else:
-    # Importing an error or a redaction rule should not cost the OpenTelemetry SDK.
+    # Importing an error or a redaction rule must not import the OpenTelemetry SDK.
     __getattr__ = on_first_use(globals(), {"SigningSpanExporter": "signing"})
 
 __all__ = ["PlayheadError", "SigningSpanExporter"]

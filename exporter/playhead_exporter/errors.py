@@ -1,5 +1,5 @@
-"""The base of the errors that Playhead reports to its user."""
+"""The base class of the errors that Playhead reports to its user."""
 
 
 class PlayheadError(Exception):
-    """Something could not be done. The message gives the cause and the remedy."""
+    """An operation failed. The message gives the cause and what to do about it."""

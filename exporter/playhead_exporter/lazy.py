@@ -1,4 +1,4 @@
-"""Lets a package name things that it imports only when they are used."""
+"""Lazy imports for the names that a package exports."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -11,7 +11,11 @@ def on_first_use(
     module_of: Mapping[str, str],
     within: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Callable[[str], object]:
-    """A `__getattr__` for the package with these globals."""
+    """Return a module-level `__getattr__` that imports each name when it is first used.
+
+    `package` is the package's `globals()`, and `module_of` maps each name to its submodule. The
+    import runs inside the context manager that `within` returns.
+    """
 
     def load(name: str) -> object:
         if name not in module_of:

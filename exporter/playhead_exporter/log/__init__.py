@@ -1,4 +1,9 @@
-"""The signed log and its bundles. `docs/format.md` specifies both."""
+"""The signed, append-only log of spans, and bundles (single runs exported with their proofs).
+
+The entry points are `writer.Writer` to append, `Log` to read, and `verify`, `write_bundle`,
+`read_bundle`, `erase` and `rotate`. Read `types` and `format/` first, then `storage/`, `writer`,
+`reader` and `verification/`. `docs/format.md` specifies the formats.
+"""
 
 from typing import TYPE_CHECKING
 

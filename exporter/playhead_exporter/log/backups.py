@@ -1,7 +1,7 @@
-"""Noticing that a database was put back from a backup.
+"""Detects that a database was restored from a backup, and closes it to new entries.
 
 A signer must never sign two checkpoints of one size with different roots. So a database that is
-behind a checkpoint of its own is closed: it can still be read, and new entries go to a sibling.
+behind one of its own checkpoints is closed: it can be read, but new entries go to a sibling.
 """
 
 import logging
@@ -30,6 +30,7 @@ def is_closed(file: Path) -> bool:
 
 
 def close(file: Path) -> None:
+    """Mark the database `file` as closed, so that nothing more is signed in it."""
     os.close(create_file(Path(f"{file}-closed")))
     sync_folder(file.parent)
 
@@ -44,12 +45,15 @@ def close_as_behind(file: Path) -> None:
 
 
 def close_if_behind(file: Path, checkpoints: Path | None) -> bool:
-    """Compare a database with its newest checkpoint in a folder, and say whether it is closed."""
+    """Close a database that lacks entries of its newest checkpoint. Return whether it is closed.
+
+    `checkpoints` is the folder that holds copies of the log's checkpoints, if there is one.
+    """
     if checkpoints is None or is_closed(file):
         return is_closed(file)
     with store.snapshot(file) as database:
         current = store.read_checkpoint(database)
-    # These are read first: one that is kept after the database is read may well be ahead of it.
+    # Read these first: a checkpoint saved after the database was read could be ahead of it.
     newest = max(_kept_of(current, checkpoints), key=lambda each: each.size, default=None)
     if newest is not None:
         with store.snapshot(file) as database:
@@ -59,13 +63,14 @@ def close_if_behind(file: Path, checkpoints: Path | None) -> bool:
 
 
 def extends(database: sqlite3.Connection, earlier: Checkpoint) -> bool:
+    """Whether the database begins with exactly the entries that the checkpoint `earlier` covers."""
     if earlier.size > store.read_checkpoint(database).size:
         return False
     return merkle.Frontier.of(earlier.size, store.Tree(database).subtree).root() == earlier.root
 
 
 def _kept_of(log: Checkpoint, folder: Path) -> Iterator[Checkpoint]:
-    """Of the files that writers have added, which may be very many, only the newest is read."""
+    """Yield a log's checkpoints in `folder`. Of the many that writers add, only the newest."""
     try:
         names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
     except OSError:

@@ -1,4 +1,4 @@
-"""Removing runs from a log, so that it still verifies and says that they were removed."""
+"""Erases runs from a log. The log still verifies, and a signed entry records each erasure."""
 
 import os
 import sqlite3
@@ -27,7 +27,7 @@ from playhead_exporter.log.types import Gap, is_run_id
 from playhead_exporter.log.verification.database import check_run
 from playhead_exporter.log.writer import Writer
 
-# Writers get a turn this often.
+# One transaction holds the writers' lock about this long, so that other writers get a turn.
 _HOLD_SECONDS = 0.5
 _READER_SECONDS = 30.0
 
@@ -39,10 +39,10 @@ def erase(
     signing_key: keys.KeySource = None,
     checkpoints: Path | None = None,
 ) -> list[str]:
-    """Erase runs, and leave none of their bytes in the log's files. Returns those it erased.
+    """Erase runs, leaving none of their content in the log's files. Return the ids erased.
 
-    Each database's runs go in the order given. What is already erased is passed over, and an
-    erasure that was interrupted is finished. `checkpoints` is the folder of the log's checkpoints.
+    Each database's runs are erased in the order given. Runs already erased are skipped, and an
+    interrupted erasure is finished. `checkpoints` is the folder of the log's checkpoints.
     """
     opened, explicit = Log.open(log), keys.explicit_key(signing_key)
     wanted = list(map(str.lower, run_ids))
@@ -52,7 +52,7 @@ def erase(
     refusals: list[PlayheadError] = []
     for file, statuses in held.items():
         left = [run_id for run_id, status in reversed(statuses.items()) if status != "erased"]
-        # What stops one database, or its later runs, must not keep the rest from being wiped.
+        # An error is raised only at the end, so that all that was erased is still wiped.
         try:
             with append.explained(opened.path):
                 if left:
@@ -78,7 +78,7 @@ def erase(
 def _enter_unsealed(
     log: Log, run_ids: Sequence[str], explicit: Ed25519PrivateKey | None, checkpoints: Path | None
 ) -> None:
-    """Give an entry to each run that is only in a journal, so that its erasure is on record."""
+    """Add a gap entry for each run that is only in a journal, so that its erasure can be signed."""
     in_journals = unsealed_runs(log.path)
     missing = set(run_ids).difference(*(_held(file, run_ids) for file in log.files()))
     if unknown := missing.difference(in_journals):
@@ -91,6 +91,7 @@ def _enter_unsealed(
 
 
 def _held(file: Path, run_ids: Sequence[str]) -> dict[str, str]:
+    """Return the status of each of these runs that the database has."""
     with store.reading(file) as database:
         runs = (store.find_run(database, bytes.fromhex(x)) for x in run_ids if is_run_id(x))
         return {run.id.hex(): run.row.status for run in runs if run}
@@ -99,7 +100,10 @@ def _held(file: Path, run_ids: Sequence[str]) -> dict[str, str]:
 def _signer_for(
     file: Path, count: int, explicit: Ed25519PrivateKey | None, checkpoints: Path | None
 ) -> tuple[Path, Ed25519PrivateKey]:
-    """A database signs its own erasures if it can. Otherwise a sibling does, which may be new."""
+    """Return the database that will record the erasure of `count` runs in `file`, and its key.
+
+    That is `file` itself if it can still be signed, and otherwise a sibling, which may be new.
+    """
     with store.snapshot(file) as database:
         key, _ = store.read_head(database)
     private = keys.private_half(key, explicit)
@@ -118,12 +122,14 @@ def _signer_for(
 def _erase_some(
     file: Path, left: list[str], explicit: Ed25519PrivateKey | None, checkpoints: Path | None
 ) -> list[str]:
+    """Erase runs from the end of the list `left` for one short transaction. Return their ids."""
     erased = []
     with writers_lock(file.parent), ExitStack() as stack:
         signer_file, key = _signer_for(file, len(left), explicit, checkpoints)
         database = record = stack.enter_context(append.transaction(file))
         own = tip = append.checked_tip(database, store.read_head(database)[0])
-        if signer_file != file:  # It commits first, so nothing is removed that is not on record.
+        # The sibling commits first, so nothing is removed without a signed record.
+        if signer_file != file:
             record = stack.enter_context(append.transaction(signer_file))
             tip = append.checked_tip(record, store.read_head(record)[0])
         deadline = time.monotonic() + _HOLD_SECONDS
@@ -150,8 +156,8 @@ def _erase_some(
 def _remove_run(
     database: sqlite3.Connection, tip: append.Tip, run: store.StoredRun
 ) -> tuple[list[int], store.StoredRun]:
-    """Gives the numbers of the run's entries, and what the index is to say of it."""
-    # Erasing a run that was changed would put a signature on the loss of the evidence.
+    """Delete a run's content. Return the numbers of its entries, and its new index row."""
+    # Erasing a run that was tampered with would destroy the evidence under a valid signature.
     numbers, tree = check_run(database, run), store.Tree(database)
     hashes = {number: tree.subtree(0, number) for number in numbers}
     if not merkle.check_leaves(hashes, tip.frontier.size, tree.subtree, tip.frontier.root()):
@@ -165,7 +171,7 @@ def _remove_run(
 
 
 def _wipe(file: Path) -> None:
-    """Write the database anew, since SQLite leaves copies of rows in pages that it rebalances."""
+    """Rewrite the database after an erasure, since SQLite leaves copies of rows in its pages."""
     if not wipe_mark(file).exists():
         return
     try:
@@ -189,6 +195,10 @@ def _wipe(file: Path) -> None:
 
 
 def _empty_wal(file: Path, owed: int) -> bool:
+    """Truncate the WAL and remove the wipe marker. Return False if a reader prevents that.
+
+    The marker stays if its time is no longer `owed`, since another erasure has then touched it.
+    """
     with writers_lock(file.parent), connections.writing(file) as database:
         database.execute("PRAGMA busy_timeout=100")
         ((busy, _, _),) = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

@@ -1,4 +1,4 @@
-"""Setting up a log's folder: which database a writer uses, and with which key."""
+"""Sets up a log's folder: chooses or creates a writer's database and key, and checks access."""
 
 import logging
 import os
@@ -35,9 +35,11 @@ _ROOM_BYTES = 64 << 10
 def find_database(
     folder: Path, explicit: Ed25519PrivateKey | None
 ) -> tuple[Path | None, Ed25519PrivateKey | None, list[str]]:
-    """The first open database whose private key is at hand, that key, and the keys that are not.
+    """Look for a database to write to, without creating anything.
 
-    If only closed databases have a key at hand, it gives that key and no database.
+    Return the first unclosed database whose private key is available, that key, and the verifier
+    keys passed over for lack of a private key. If only closed databases have an available key,
+    return no database and that key. `explicit` is the key that the user configured, if any.
     """
     usable, others = None, []
     for file in store.databases(folder):
@@ -63,7 +65,8 @@ def find_database(
 def choose_database(
     folder: Path, explicit: Ed25519PrivateKey | None
 ) -> tuple[Path, Ed25519PrivateKey]:
-    """The database that `find_database` gives, else a new one. Hold the writers' lock."""
+    """Return a database to write to and its key, creating them if needed. Hold the writers' lock.
+    """
     file, found, others = find_database(folder, explicit)
     private = found or explicit or keys.make_automatic_key()
     ignore_in_git(folder)
@@ -78,14 +81,20 @@ def choose_database(
 
 
 def given_key_mark(file: Path) -> Path:
-    """It exists if a database's key is one that the user manages, so it is not taken for lost."""
+    """Return the marker file that says that the user manages this database's key.
+
+    While it exists, a missing key is not treated as lost.
+    """
     return Path(f"{file}-given-key")
 
 
 def key_for(
     database: sqlite3.Connection, explicit: Ed25519PrivateKey | None
 ) -> Ed25519PrivateKey | None:
-    """The key to write with. One that was rotated away leads to its successor, if that is here."""
+    """Return the private key that signs this database, or None if it is not available.
+
+    If `explicit` was rotated away, the current key is looked for among the automatic keys.
+    """
     public, _ = store.read_head(database)
     given = explicit and VerifierKey.of(explicit)
     if given is None or given == public or given in read_lineage(database):
@@ -94,7 +103,10 @@ def key_for(
 
 
 def database_for(folder: Path, private: Ed25519PrivateKey) -> Path:
-    """A database for a running writer that has lost its own. Hold the writers' lock."""
+    """Find or create a database that `private` signs. Hold the writers' lock.
+
+    This is for a running writer whose own database was deleted or can no longer be used.
+    """
     ignore_in_git(folder)
     for file in store.databases(folder):
         if not (connections.open_at_fork(file) or is_closed(file)):
@@ -133,6 +145,7 @@ def _create(folder: Path, private: Ed25519PrivateKey) -> Path:
 
 
 def ignore_in_git(folder: Path) -> None:
+    """Write a `.gitignore` that covers the log's files, unless the user has written one."""
     path = folder / ".gitignore"
     if not path.exists() or path.read_bytes() == _OWN_FILES.encode():
         # In a folder that holds the user's files too, `*` would hide those.
@@ -143,6 +156,8 @@ def ignore_in_git(folder: Path) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Readiness:
+    """Whether a log can be written, and with which key. `problem` says what is wrong, if any."""
+
     path: str
     exists: bool
     key: str | None = None
@@ -154,6 +169,10 @@ class Readiness:
 def readiness(
     folder: Path, signing_key: keys.KeySource = None, *, try_writing: bool = True
 ) -> Readiness:
+    """Check whether a log could be recorded to, without changing it.
+
+    With `try_writing`, this also tests free space, the lock and a commit that is rolled back.
+    """
     found = Readiness(str(folder), os.path.isdir(folder))
     try:
         with append.explained(folder):
@@ -183,7 +202,7 @@ def readiness(
 
 
 def require_room(folder: Path, remedy: str) -> None:
-    """Raise unless a file can be written in a folder, or in the one where it would be made."""
+    """Raise unless a file can be written in `folder`, or in its nearest existing parent."""
     nearest = nearest_existing(folder)
     if not can_write_in(folder):
         raise PlayheadError(f"Cannot write {folder}: {nearest} is not a writable folder. {remedy}")

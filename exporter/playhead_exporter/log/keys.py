@@ -1,4 +1,8 @@
-"""Private keys: the one that the user names, and those made for logs on first use."""
+"""Loads and stores private signing keys.
+
+An *explicit* key is one that the user configures. An *automatic* key is generated for a new log and
+saved in the user's config folder.
+"""
 
 import errno
 import os
@@ -25,7 +29,7 @@ _HOW = "`openssl genpkey -algorithm ed25519` makes one"
 
 
 def keys_folder() -> Path:
-    """Where new keys go: the user's config folder, or a temporary one if that is not writable."""
+    """Return the folder for new keys: in the config folder, or if that is read-only, in TMPDIR."""
     own = config_keys_folder()
     return own if own.is_absolute() and can_write_in(own) else _temporary_keys_folder()
 
@@ -45,14 +49,14 @@ def make_keys_folder() -> Path:
 
 
 def key_file(name: str) -> Path:
-    """The file of that name among the user's keys, or where to make it."""
+    """Return the path of the key file called `name`, whether it exists or is to be created."""
     own, folder = config_keys_folder() / name, keys_folder()
     is_strangers = os.path.lexists(folder) and folder not in _keys_folders()
     return own if os.path.exists(own) or is_strangers else folder / name
 
 
 def temporary_key_warning(public: VerifierKey | None) -> str | None:
-    """What to tell the user, if an automatic key, or the next one, is outside the config folder."""
+    """Return a warning if the key `public` (None: the next new key) is in a temporary folder."""
     own = config_keys_folder()
     if keys_folder() == own or (public is not None and os.path.exists(own / _name_of(public))):
         return None
@@ -68,7 +72,7 @@ def _temporary_keys_folder() -> Path:
 
 
 def _keys_folders() -> list[Path]:
-    """Anyone can make a temporary folder of that name, so it counts only if it is private."""
+    """Return the folders to search. Anyone can create the temporary one, so it must be private."""
     folders = [config_keys_folder()]
     with suppress(OSError, AttributeError):
         found = (present := keys_folder()).lstat()
@@ -87,7 +91,7 @@ def _key_files(pattern: str) -> list[Path]:
 
 
 def explicit_key(source: KeySource = None) -> Ed25519PrivateKey | None:
-    """The key in `source`, else in the environment, as a path or as PEM text."""
+    """Load the key in `source` (a path or PEM text), else in `PLAYHEAD_SIGNING_KEY`, else None."""
     if isinstance(source, Ed25519PrivateKey):
         return source
     setting = KEY_VARIABLE if source is None else "signing_key"
@@ -115,7 +119,7 @@ def readable_key(source: KeySource) -> Ed25519PrivateKey | None:
 
 
 def automatic_key(public: VerifierKey) -> Ed25519PrivateKey | None:
-    """The private half of `public`, if the config folder has it."""
+    """Return the automatic private key that matches `public`, if there is one."""
     for folder in _keys_folders():
         with suppress(OSError, PlayheadError):
             private = _load(folder / _name_of(public))
@@ -135,11 +139,13 @@ def automatic_keys() -> list[Ed25519PrivateKey]:
 def private_half(
     public: VerifierKey, explicit: Ed25519PrivateKey | None
 ) -> Ed25519PrivateKey | None:
+    """Return the private key that matches `public`: `explicit`, an automatic key, or None."""
     fits = explicit is not None and VerifierKey.of(explicit) == public
     return explicit if fits else automatic_key(public)
 
 
 def not_at_hand(why_needed: str, public: VerifierKey, other_way: str = "") -> PlayheadError:
+    """Return the error for a missing private key. `other_way` is an additional remedy."""
     return PlayheadError(
         f"{why_needed}, and the private key of {public} is neither in {keys_folder()} nor in "
         f"{KEY_VARIABLE}. Set that variable, or do this where the log is written."
@@ -148,7 +154,7 @@ def not_at_hand(why_needed: str, public: VerifierKey, other_way: str = "") -> Pl
 
 
 def remember(public: VerifierKey) -> None:
-    """Keep a retired key among the user's own, so that its private half can be destroyed."""
+    """Save the public half of a retired key, so that it stays trusted without its private half."""
     with suppress(OSError, PlayheadError):
         path = make_keys_folder() / _name_of(public)
         with replacing(path.with_suffix(".pub"), 0o600) as file:
@@ -156,6 +162,7 @@ def remember(public: VerifierKey) -> None:
 
 
 def remembered_keys() -> list[VerifierKey]:
+    """Return the public keys that the user has rotated away."""
     found = []
     for path in _key_files("*.pub"):
         with suppress(OSError, ValueError):
@@ -164,14 +171,18 @@ def remembered_keys() -> list[VerifierKey]:
 
 
 def exposed_key_files(signing_key: str | None) -> list[str]:
-    """The private keys that someone other than their owner may read."""
+    """Return the private key files that someone other than their owner can access."""
     named = os.path.expanduser(signing_key or os.environ.get(KEY_VARIABLE, ""))
     files = filter(os.path.isfile, [named, *map(str, _key_files("*.pem"))])
     return [file for file in files if os.stat(file).st_mode & 0o077]
 
 
 def new_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, str | None]:
-    """The key in `source`, which is made if need be, and its file. By default it is automatic."""
+    """Return the key to rotate to, and its file if it has one.
+
+    `source` is PEM text, or a path where a key is generated if missing. None makes an automatic
+    key.
+    """
     if source is None:
         private = make_automatic_key()
         return private, str(keys_folder() / _name_of(VerifierKey.of(private)))
@@ -214,7 +225,7 @@ def _save(private: Ed25519PrivateKey, path: Path) -> None:
 
 
 def _name_of(public: VerifierKey) -> str:
-    # Not by the key's name, which comes from the log and could lead anywhere.
+    # The key's name is not used: it comes from the log, and could be any path.
     return f"{public.material.hex()}.pem"
 
 

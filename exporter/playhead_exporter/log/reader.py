@@ -1,4 +1,4 @@
-"""A log's folder: finding a run among its databases, listing runs, and reading one."""
+"""Reads a log: finds a run among its databases, lists runs, and loads a run with its proofs."""
 
 import os
 import re
@@ -30,13 +30,13 @@ _HOW_TO_RECORD = "`playhead record -- COMMAND` records one"
 
 @dataclass(frozen=True, slots=True)
 class Log:
-    """A log's folder, siblings included. Each call sees all that was committed before it."""
+    """Read access to all the databases in a log's folder. Each call sees all earlier commits."""
 
     path: Path
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
-        """Check that `path` is a log. Reading never changes what is stored."""
+        """Return the log in the folder `path`. Raises `PlayheadError` if there is none."""
         log = cls(Path(os.path.realpath(os.path.expanduser(path))))
         for file in log.files():
             with store.snapshot(file):
@@ -47,10 +47,10 @@ class Log:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        """Nothing stays open between calls."""
+        """Do nothing: no file stays open between calls."""
 
     def files(self) -> list[Path]:
-        """The log's databases, oldest first."""
+        """Return the log's database files, oldest first."""
         try:
             files = store.databases(self.path)
         except FileNotFoundError:
@@ -75,17 +75,18 @@ class Log:
         return files
 
     def runs(self, limit: int | None = 50, failed: bool = False) -> list[RunSummary]:
-        """The runs that started last, newest first. `failed` keeps errors and incomplete runs."""
+        """Return the runs that started last, newest first. `failed`: only errors and incomplete."""
         if limit is not None and limit < 0:
             raise PlayheadError(f"The limit {limit} is negative. Give a number of runs.")
         found = queries.newest(self.files(), queries.Wanted(_FAILED if failed else _STATUSES))
         return list(islice(found, limit and min(limit, sys.maxsize)))
 
     def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
-        """Like `runs`, but read as far as it is iterated. `started` is in nanoseconds."""
+        """Lazily yield the runs with these statuses and start times (ns), newest first."""
         return queries.newest(self.files(), queries.Wanted(statuses, started))
 
     def last(self) -> RunSummary | None:
+        """Return the newest run that is not erased, preferring one that is not linked."""
         # A linked run is a side effect of another, such as the work of a child process.
         for linked in (0, 1):
             for run in queries.newest(self.files(), queries.Wanted(_READABLE, linked=[linked])):
@@ -93,7 +94,7 @@ class Log:
         return None
 
     def ids(self, prefix: str) -> list[str]:
-        """The run ids that begin so. Of many, it gives only a few."""
+        """Return the run ids that start with `prefix`, at most four from each database."""
         found: set[str] = set()
         if _PREFIX.fullmatch(prefix := prefix.lower()):
             bounds = [bytes.fromhex(prefix.ljust(32, digit)) for digit in "0f"]
@@ -104,7 +105,7 @@ class Log:
         return sorted(found)
 
     def resolve(self, ref: str) -> str:
-        """The id of the run that an id, the start of one, or `last` stands for."""
+        """Return the full run id for `ref`, which is an id, the start of one, or `last`."""
         if ref == "last":
             if run := self.last():
                 return run.id
@@ -127,13 +128,13 @@ class Log:
         for file in self._files_of(run_id):
             with store.reading(file) as database:
                 parts.append(_prove(self, file, database, run_id))
-        # Joining those of two keys would put one signer's name to another's entries.
+        # Joining parts under two keys would attribute one signer's entries to the other.
         if any(part.key != parts[0].key for part in parts):
             raise self._split(run_id)
         return signed_run(run_id.lower(), [x for p in parts for x in p.entries], str(parts[0].key))
 
     def heads(self) -> list[Head]:
-        """The latest checkpoint of each database. Raises `Tampered` unless it fits the tree."""
+        """Return each database's latest checkpoint. Raises `TamperedError` if one is invalid."""
         found = []
         for file in self.files():
             with store.reading(file) as database:
@@ -144,15 +145,15 @@ class Log:
         return found
 
     def linked_to(self, run_ids: Collection[str], *others: "Log") -> list[RunSummary]:
-        """The runs, here or in `others`, that carry on the work of these, however indirectly."""
+        """Return the runs, here or in `others`, that link directly or indirectly to `run_ids`."""
         return queries.linked_to(run_ids, [x for log in (self, *others) for x in log.files()])
 
     def links(self, started: range) -> Iterator[tuple[str, str]]:
-        """Each linked run that started in these nanoseconds, with the run that it links to."""
+        """Yield (run id, id it links to) for each linked run that started in this range (ns)."""
         return queries.links(self.files(), started)
 
     def summary(self, run_id: str) -> RunSummary:
-        """A run that is in several siblings counts as erased only if it is so in each."""
+        """Return a run's index row. A run in several databases is erased only if it is in all."""
         found = []
         for file in self.files() if is_run_id(run_id) else ():
             with store.reading(file) as database:
@@ -166,7 +167,7 @@ class Log:
         return bool(self.ids(run_id)) and self.summary(run_id).status == "erased"
 
     def _files_of(self, run_id: str) -> list[Path]:
-        """The databases that hold some of a run. It goes on in a sibling after a restore."""
+        """Return the databases that hold part of a run. After a restore there may be several."""
         files, holders = self.files() if is_run_id(run_id) else [], []
         if len(files) == 1:
             return files
@@ -186,6 +187,7 @@ class Log:
         )
 
     def unknown(self, ref: str) -> PlayheadError:
+        """Return the error for a run that is not in the log."""
         return PlayheadError(
             f"There is no run {ref!r} in the log {self.path}. `playhead runs` lists its runs."
         )
@@ -193,7 +195,10 @@ class Log:
 
 @contextmanager
 def checked_together(wanted: Sequence[tuple[Log, str]]) -> Iterator[list[CheckedRun]]:
-    """`Log.checked` for several runs. Those of one database are under one checkpoint."""
+    """Check runs as `Log.read` does, and yield them with what is needed to build their proofs.
+
+    `wanted` holds (log, run id) pairs. Runs of one database are read under one checkpoint.
+    """
     files = []
     for log, run_id in wanted:
         file, *others = log._files_of(run_id)

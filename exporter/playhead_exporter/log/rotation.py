@@ -1,4 +1,4 @@
-"""Handing a log over to a new key."""
+"""Key rotation: changes the key that signs a log."""
 
 import os
 import time
@@ -21,12 +21,14 @@ from playhead_exporter.log.storage.permissions import create_file
 
 @dataclass(frozen=True, slots=True)
 class Rotation:
+    """The result of `rotate`."""
+
     key: str
     """The new verifier key."""
     private_key_file: str | None
     retired: tuple[str, ...]
     left: tuple[str, ...]
-    """The databases that keep their key, because its private half is not at hand."""
+    """The databases that were not rotated, because their private key is not available."""
 
 
 def rotate(
@@ -36,10 +38,10 @@ def rotate(
     to: str | os.PathLike[str] | None = None,
     checkpoints: Path | None = None,
 ) -> Rotation:
-    """Add an entry, signed by both keys, that makes a new key the log's signer.
+    """Make a new key the log's signer, by adding an entry that the old and new keys both sign.
 
-    `to` is the file of the new private key, which is made if there is none. By default the key
-    is kept in the user's config folder, where running writers find it.
+    `to` is the file of the new private key, which is generated if missing. By default the key is
+    saved in the user's config folder, where running writers find it.
     """
     opened, explicit = Log.open(log), keys.explicit_key(signing_key)
     with append.explained(opened.path), writers_lock(opened.path):
@@ -60,7 +62,7 @@ def rotate(
                 left.append(file.name)
         if not holders:
             raise keys.not_at_hand("Only its present key can hand a log over", lineage[-1])
-        # On disk before anything depends on it.
+        # The new key is saved before any database depends on it.
         new, key_file = keys.new_key(to)
         if VerifierKey.of(new) in used:
             raise PlayheadError(f"The log {opened.path} has had that key. Rotate to a new one.")

@@ -1,4 +1,4 @@
-"""What the log takes and gives, and the limits of its format."""
+"""The data classes and errors of the log's interface, and the limits of its format."""
 
 import re
 import time
@@ -12,7 +12,7 @@ MAX_BODY = 256 << 20
 MAX_RUN_BYTES = 4 << 30
 
 Origin = Literal["recorded", "recovered", "derived", "received"]
-"""How an entry came to its signer, the best first.
+"""How an entry reached its signer, from the most to the least trustworthy.
 
 `recorded`: the signer saw it happen. `recovered`: a process with the signer's key saw it happen,
 and left it in a journal. `derived`: the signer made it from another recording. `received`: it was
@@ -23,11 +23,11 @@ _RUN_ID = re.compile("[0-9a-fA-F]{32}")
 
 
 class TamperedError(PlayheadError):
-    """What is stored is not what was signed."""
+    """The stored data differs from what was signed."""
 
 
 class NewerFormatError(PlayheadError):
-    """A later version of Playhead wrote this."""
+    """A log or bundle was written by a later version of Playhead, in an unknown format."""
 
     def __init__(self, subject: object, what: str) -> None:
         super().__init__(
@@ -55,7 +55,7 @@ class ErasedRunError(PlayheadError):
 
 @dataclass(frozen=True, slots=True)
 class Gap:
-    """Part of a run could not be recorded."""
+    """A mark that part of a run could not be recorded, and why."""
 
     run_id: str
     reason: str
@@ -63,7 +63,7 @@ class Gap:
 
 @dataclass(frozen=True, slots=True)
 class RunSummary:
-    """A run as the index has it. `verify` checks the index against the signed entries."""
+    """A run's row in the index. It is unsigned: `verify` checks it against the entries."""
 
     id: str
     name: str
@@ -74,16 +74,16 @@ class RunSummary:
     node_count: int
     tags: dict[str, Any]
     sealed: bool = True
-    """False while some of it is only in a journal."""
+    """False while part of the run is only in a journal."""
     derived_from: str | None = None
     """For a derived recording, the id of the run that it was made from."""
 
 
 @dataclass(frozen=True, slots=True)
 class SignedRun:
-    """A run whose every entry `signer` signed. Whether to trust that key is a separate matter.
+    """A run whose entries were all checked against the key `signer`, which may be untrusted.
 
-    Its origin is the worst that any of its entries has.
+    `bodies` are its encoded spans. `origin` is the least trustworthy origin among its entries.
     """
 
     id: str
@@ -97,6 +97,8 @@ class SignedRun:
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """The result of one check of `verify`, such as `chain` or `signatures`."""
+
     name: str
     ok: bool
     detail: str
@@ -104,7 +106,10 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """`intact`: every step passed. `trusted`: trusted keys made valid signatures. Require both."""
+    """The result of `verify`. Rely on the target only if it is both `intact` and `trusted`.
+
+    `intact` means that every step passed, and `trusted` that trusted keys made valid signatures.
+    """
 
     target: str
     kind: Literal["log", "bundle"]
@@ -130,7 +135,7 @@ class Report:
     """How many runs have records in journals, which are not signed yet."""
     rejected_journals: tuple[str, ...] = ()
     derived: bool = False
-    """Whether the bundle was made from another recording, and so is no run that happened."""
+    """Whether the bundle was made from another recording, so that its run never happened."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,5 +155,5 @@ def is_run_id(value: object) -> bool:
 
 
 def choose_run_id(named: object, trace_id: str) -> str:
-    """A span belongs to the run that it names, if that is a run id, else to its trace."""
+    """Return a span's run id: its attribute `named` if that is a valid id, else its trace id."""
     return str(named).lower() if is_run_id(named) else trace_id

@@ -1,4 +1,4 @@
-"""Appending spans: one transaction adds entries, tree hashes, index rows and a checkpoint."""
+"""Appends spans to a log. One transaction adds entries, tree hashes, index and checkpoint."""
 
 import logging
 import os
@@ -39,19 +39,19 @@ _logger = logging.getLogger("playhead")
 
 
 class _Draft(NamedTuple):
-    """An entry that has no place yet. A gap has no facts."""
+    """An entry that is waiting to be appended. `facts` is None for a gap."""
 
     run_id: bytes
     body: bytes
     facts: index.SpanFacts | None
     once: bool = False
-    """Whether to drop it if the log has it already."""
+    """Whether to skip it if the log has it already."""
     then: "_Draft | None" = None
-    """A gap that follows it, unless it is dropped or the run has one."""
+    """A gap to append after it, unless it is skipped or the run has a gap already."""
 
 
 class _Target(NamedTuple):
-    """The database that a writer adds to."""
+    """The database that a writer appends to, with its key and the log name in its checkpoints."""
 
     file: Path
     key: Ed25519PrivateKey
@@ -64,7 +64,7 @@ class _Target(NamedTuple):
 
 
 class _KeyLostError(Exception):
-    """The database was handed over to a key that this process does not have."""
+    """The database was rotated to a key that this process does not have."""
 
 
 class _LogReplacedError(Exception):
@@ -89,7 +89,10 @@ class Writer:
         *,
         lazy: bool = False,
     ) -> None:
-        """Open the log, and check that it takes writes. If `lazy`, only the key is checked."""
+        """Open the log, and check that it can be written. If `lazy`, only load the key.
+
+        `checkpoints` is a folder that gets copies of the log's checkpoints.
+        """
         self.folder = Path(os.path.realpath(os.path.expanduser(folder)))
         self.key_source, self.checkpoints = signing_key, checkpoints
         self._explicit = keys.explicit_key(signing_key)
@@ -104,7 +107,7 @@ class Writer:
 
     @classmethod
     def of_database(cls, file: Path, private: Ed25519PrivateKey, checkpoints: Path | None) -> Self:
-        """A writer for one of a folder's databases."""
+        """Return a writer for one specific database of a log."""
         writer = cls(file.parent, private, checkpoints, lazy=True)
         writer._target = _Target.of(file, private)
         return writer
@@ -114,7 +117,7 @@ class Writer:
         return str(VerifierKey.of(self.open().key))
 
     def open(self, timeout: float | None = None) -> _Target:
-        """Find the database, or make it. Only making one waits for other writers."""
+        """Find or create the database to append to. Only creating one waits for other writers."""
         if self._target is None or not self._target.file.exists():
             with explained(self.folder):
                 self._target = self._find_target(timeout)
@@ -122,7 +125,7 @@ class Writer:
         return self._target
 
     def check(self, timeout: float | None = None) -> None:
-        """Show now, not at the first span, that the log and its checkpoints can be written."""
+        """Raise if the log or its checkpoints cannot be written, before any span depends on it."""
         if self.checkpoints:
             prepare_folder(self.checkpoints)
         self.open(timeout)
@@ -130,10 +133,10 @@ class Writer:
             self._commit_somewhere([], "recorded")
 
     def new_journal(self, timeout: float) -> Journal:
-        """A journal for the database and the key that the log has now. May raise `OSError`.
+        """Start a journal for the log's current database and key. May raise `OSError`.
 
-        A process that only forks workers never commits, and so would not notice that the log was
-        deleted or given a new key.
+        Both are checked again first, because a process that only forks workers never commits, and
+        so would not notice that the log was deleted or rotated.
         """
         target = self.open(timeout)
         if _version(target.file) != self._version and not connections.open_at_fork(target.file):
@@ -161,10 +164,10 @@ class Writer:
         *,
         once: bool = False,
     ) -> list[Fate]:
-        """Commit encoded spans and then gaps, all or none. They are durable on return.
+        """Commit encoded spans and then gaps, atomically and durably. Return the result for each.
 
-        What comes for a run that was erased is dropped, or it would bring that run's data back.
-        With `once`, so is what the log has already.
+        Entries of an erased run are dropped, or they would bring its data back. With `once`,
+        entries that the log has already are dropped too.
         """
         drafts = [*map(_span_draft, bodies), *map(_gap_draft, gaps)]
         if once:
@@ -172,7 +175,8 @@ class Writer:
         return self._write(drafts, origin, timeout)
 
     def receive(self, arrivals: Sequence[Arrival]) -> list[Fate]:
-        """Commit the spans that the log lacks, as `received`, and say what became of each."""
+        """Commit spans with the origin `received`, skipping duplicates. Return each one's result.
+        """
         return self._write(list(map(_arrival_draft, arrivals)), "received")
 
     def _find_target(self, timeout: float | None) -> _Target:
@@ -229,13 +233,13 @@ class Writer:
         return self._commit(drafts, origin)
 
     def tidy(self) -> None:
-        """Remove side files and empty journals, unless another recorder needs them to stay."""
+        """Remove SQLite's side files and empty journals, unless another recorder needs them."""
         with suppress(OSError, sqlite3.Error, PlayheadError):
             if self._target is not None and connections.remove_side_files(self._target.file):
                 remove_empty(self.folder)
 
     def keep_checkpoint(self) -> bool:
-        """Write the newest checkpoint to its folder now, if there is such a folder."""
+        """Save the newest checkpoint to the `checkpoints` folder, if any. False if that fails."""
         return self._keeper is None or self._pid != os.getpid() or self._keeper.flush()
 
     def _begin_in_this_process(self) -> None:
@@ -248,7 +252,7 @@ class Writer:
         runs: dict[bytes, store.StoredRun] = {}
         recent: dict[bytes, compression.Recent] = {}
         erased, fates = self._erased_before(drafts), []
-        # It learns of entries before they are committed, so it is kept only if they are.
+        # `seen` is updated before the commit, so it is put back only if the commit succeeds.
         seen, self._seen = self._seen, Seen()
 
         def add(tip: Tip, run: store.StoredRun, draft: _Draft) -> Tip:
@@ -295,7 +299,7 @@ class Writer:
         return tip, fates
 
     def _follow_key(self, database: sqlite3.Connection) -> _Target:
-        """Take up the key that the database was rotated to, if it was."""
+        """Switch to the database's current key, if it was rotated. Return the updated target."""
         target, (key, _) = self.open(), store.read_head(database)
         name = store.read_checkpoint(database).origin
         if key != (own := VerifierKey.of(target.key)):
@@ -319,7 +323,7 @@ class Writer:
         return tip
 
     def _erased_before(self, drafts: Sequence[_Draft]) -> set[bytes]:
-        """A run may have been erased in a database that it began in, or in a later sibling."""
+        """Return the drafts' runs that are erased in a database used before, or a later sibling."""
         own, siblings, erased = self.open().file, store.databases(self.folder), set()
         for file in {*self._left_behind, *siblings[siblings.index(own) + 1 :]} - {own}:
             if file.exists() and not connections.open_at_fork(file):
@@ -381,6 +385,7 @@ def _find_or_add_run(database: sqlite3.Connection, run_id: bytes) -> store.Store
 def _indexed(
     database: sqlite3.Connection, run: store.StoredRun, draft: _Draft, time_ns: int
 ) -> index.RunRow:
+    """Add a draft's span id to the `nodes` table, and return the run's updated index row."""
     if draft.facts is None:
         return index.with_gap(run.row, time_ns)
     added = database.execute(

@@ -1,4 +1,8 @@
-"""Removes credentials and personal data from whatever is about to be hashed, stored or exported."""
+"""Removes credentials and personal data from whatever is about to be hashed, stored or exported.
+
+The entry point is `Redactor`, configured by `Rules`. Read `redactor` first, then `content/` (walks
+each format), `secrets/` (finds credentials) and `personal/` (finds personal data).
+"""
 
 from playhead_exporter.redact.editions import Edition
 from playhead_exporter.redact.markers import MARKER

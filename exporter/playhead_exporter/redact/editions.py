@@ -1,4 +1,4 @@
-"""Editions of the rules for credentials.
+"""Versions ("editions") of the built-in rules for credentials.
 
 A replay compares redacted calls, so it has to redact exactly as much as its recording did. A rule
 that removes more than a release did therefore belongs to a new edition.
@@ -9,9 +9,10 @@ from enum import IntEnum
 
 class Edition(IntEnum):
     FIRST = 1
-    """Shapes, names and known values. Recordings of format 1 were made with these."""
+    """Token patterns, secret names and known values. Recordings of format 1 used these."""
     SECOND = 2
-    """Adds clients' options, SQL, credential files, card codes and what is typed at a prompt."""
+    """Adds command-line options, SQL, credential files, card codes and secrets typed at a prompt.
+    """
 
 
 LATEST = Edition.SECOND

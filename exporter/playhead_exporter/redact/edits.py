@@ -1,4 +1,4 @@
-"""Changes to a text, held by position so that they can be shared out among a stream's pieces."""
+"""Replacements in a text. They are held by position, so that they can be split across a stream."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
@@ -14,14 +14,14 @@ class Edit(NamedTuple):
 
 
 class Rule(Protocol):
-    """Finds one class of sensitive text. Formats, nesting and streams are handled for it."""
+    """Finds one class of sensitive data in plain text. `Scanner` handles formats and streams."""
 
     def find(self, text: str) -> Iterable[Edit]:
-        """Edits in any order. A replacement must need no escaping in JSON."""
+        """Return edits in any order. A replacement must need no escaping in JSON."""
 
 
 def merged(edits: Iterable[Edit]) -> list[Edit]:
-    """Sorts the edits, and makes one of those that overlap."""
+    """Sort the edits, and combine those that overlap."""
     result: list[Edit] = []
     for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end)):
         if not result or edit.start >= result[-1].end:
@@ -32,7 +32,7 @@ def merged(edits: Iterable[Edit]) -> list[Edit]:
 
 
 def applied(text: str, edits: Sequence[Edit]) -> str:
-    """Applies sorted, disjoint edits. Returns `text` itself if they change nothing."""
+    """Apply sorted, disjoint edits. Return `text` itself if they change nothing."""
     if not edits:
         return text
     parts: list[str] = []
@@ -57,7 +57,7 @@ def position_map(cuts: Sequence[int], removed: Sequence[int]) -> Callable[[int],
 
 
 def difference(old: str, new: str, offset: int) -> Edit:
-    """The smallest single edit that turns `old`, found at `offset`, into `new`."""
+    """Return the smallest single edit that turns `old`, which is at `offset`, into `new`."""
     head = _shared_length(old, new)
     tail = _shared_length(old[head:][::-1], new[head:][::-1])
     # A pseudonym may share letters with its value, and must not be split between two pieces.
@@ -70,7 +70,7 @@ def difference(old: str, new: str, offset: int) -> Edit:
 
 
 def _shared_length(one: str, other: str) -> int:
-    """The length of the common prefix, found by halving so that the comparing is done in C."""
+    """Return the length of the common prefix, by bisection so that the comparing is done in C."""
     low, high = 0, min(len(one), len(other))
     while low < high:
         middle = (low + high + 1) // 2

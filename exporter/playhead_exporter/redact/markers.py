@@ -1,4 +1,4 @@
-"""What stands in the place of a secret."""
+"""Markers: the text that replaces a secret, such as `[REDACTED:credentials]`."""
 
 import re
 
@@ -10,7 +10,7 @@ MARKER = re.compile(r"\[REDACTED:[a-z0-9_-]{1,40}\]")
 # placeholder key, or a marker from a stub, and that must redact to what the real key did.
 CREDENTIAL = "[REDACTED:credentials]"
 
-# A marker after a client has put it in a URL or a form, once or twice over.
+# A marker that a client has percent-encoded, once or twice, in a URL or a form.
 ENCODED_MARKER = Pattern(
     r"%(?:25)?5[Bb]REDACTED(?::|%(?:25)?3[Aa])([a-z0-9_-]{1,40})%(?:25)?5[Dd]"
     r"|\[REDACTED%3[Aa]([a-z0-9_-]{1,40})\]"

@@ -1,10 +1,10 @@
-"""Field paths, and following them down through data."""
+"""Parses field paths such as `customer.address`, and matches them against nested keys."""
 
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-# What is left to match of each path that has begun to match. An empty one has matched.
+# The state of matching: the remaining steps of each path begun. `()` means that one has matched.
 Progress = frozenset[tuple[str, ...]]
 
 START: Progress = frozenset()
@@ -14,6 +14,7 @@ _MAX_REMEMBERED = 4096
 
 
 def parse_path(path: str) -> tuple[str, ...]:
+    """Split a field path into normalised steps. Raises ValueError if it is malformed."""
     dotted = re.sub(r"\[\*?\]", "", path).removeprefix("$.").removeprefix(".")
     steps = tuple(map(_folded, dotted.split(".")))
     if re.search(r"[\[\]]", dotted) or any(step.isdigit() for step in steps):
@@ -29,12 +30,15 @@ def parse_path(path: str) -> tuple[str, ...]:
 
 
 def _folded(name: str) -> str:
-    """One spelling for first_name, firstName and First-Name."""
+    """Normalise a key, so that first_name, firstName and First-Name are equal."""
     return name.lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
 class Paths:
-    """A path may begin at any depth. A list is no step, though a `*` may stand for it."""
+    """Matches a set of field paths, one key at a time.
+
+    A path may begin at any depth. A list needs no step in a path, though a `*` may match it.
+    """
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._whole = frozenset(map(parse_path, paths))
@@ -44,7 +48,7 @@ class Paths:
         return bool(self._whole)
 
     def into(self, progress: Progress, key: str) -> Progress:
-        """The progress under `key`. A dotted key, as span attributes have, is several steps."""
+        """Return the state after entering `key`. A dotted key counts as several steps."""
         result = self._steps.get((progress, key))
         if result is None:
             result = self._step(progress, key)
@@ -55,7 +59,8 @@ class Paths:
         return result
 
     def covers(self, name: str) -> bool:
-        """Whether a flat name is a field's: `customer.name`, or a form's `customer[name]`."""
+        """Whether a path matches a flat name such as `customer.name` or a form's `customer[name]`.
+        """
         dotted = name.replace("[]", "").replace("[", ".").replace("]", "")
         return bool(self._whole) and () in self.into(START, dotted)
 

@@ -1,4 +1,4 @@
-"""Regular expressions that cost nothing until they are used."""
+"""Regular expressions that are compiled on first use."""
 
 import re
 from collections.abc import Callable
@@ -8,7 +8,7 @@ _T = TypeVar("_T")
 
 
 class Cached(Generic[_T]):
-    """Python 3.11's has one lock for all instances, which a forked child can inherit held."""
+    """A lock-free `cached_property`. That of Python 3.11 has a lock that a fork can leave held."""
 
     def __init__(self, make: Callable[[Any], _T]) -> None:
         self._make = make
@@ -21,7 +21,7 @@ class Cached(Generic[_T]):
 
 
 class Pattern:
-    """Compiles on first use: most processes never meet most kinds of secret."""
+    """An ASCII regular expression that compiles when `.re` is first read. Most are never needed."""
 
     def __init__(self, source: str) -> None:
         self._source = source

@@ -1,4 +1,4 @@
-"""What stands in the place of personal data, and the key that makes it."""
+"""Pseudonyms: the keyed hashes that replace personal data, and the key that makes them."""
 
 import hmac
 import os
@@ -21,7 +21,7 @@ _HOW = "`openssl rand -hex 32` makes one"
 
 
 class Pseudonyms:
-    """Gives each value a name that is the same in every run, and says nothing without the key."""
+    """Maps (rule, value) to a pseudonym that is stable, and reveals nothing without the key."""
 
     def __init__(self, key: bytes) -> None:
         self._key = key
@@ -34,7 +34,7 @@ class Pseudonyms:
 
 
 def normalised(rule: str, value: str) -> str:
-    """The one spelling that stands for all spellings of `value`."""
+    """Return the canonical spelling of `value`, so that all its spellings get one pseudonym."""
     if rule == "phone":
         digits = re.sub(r"\(0\)|\D", "", value).removeprefix("00")
         # North America is the one region whose national form tells the country.
@@ -48,11 +48,11 @@ def normalised(rule: str, value: str) -> str:
 
 
 def pseudonym_key(configured: str | None = None) -> bytes:
-    """The key that a setting gives, as a path or as text, else the one in the config folder."""
+    """Return the key in `configured` (a path or text), else the user's own, created if needed."""
     if not configured:
         return _automatic_key()
     path = os.path.expanduser(configured)
-    # Base64 has slashes too, so only a path's usual openings and endings make a missing one.
+    # Base64 has slashes too, so a missing file counts as a path only if it looks like one.
     is_path = configured.startswith(("./", "../", "~/")) or configured.endswith(".key")
     if is_path or os.path.exists(path) or re.fullmatch(r"(/[a-z0-9_.-]+)+/[\w.-]+", configured):
         return _read(Path(path))
@@ -60,7 +60,7 @@ def pseudonym_key(configured: str | None = None) -> bytes:
 
 
 def _automatic_key() -> bytes:
-    # These cost the cryptography package, which a rule's importer should not pay for.
+    # Imported late, so that importing a rule does not import the cryptography package.
     from playhead_exporter.files import replacing, sync_folder
     from playhead_exporter.log.keys import key_file, make_keys_folder
 

@@ -1,4 +1,4 @@
-"""The one entry point to redaction."""
+"""`Redactor`, the interface to all redaction."""
 
 import json
 import os
@@ -31,10 +31,10 @@ _URL_ATTRIBUTES = frozenset({"url.full", "url.original", "http.url", "http.targe
 
 
 class Redactor:
-    """Replaces secrets with markers, and remembers them so as to remove them elsewhere too.
+    """Replaces credentials with markers, and personal data with pseudonyms.
 
-    Cheap to build and safe to share between threads. No method changes its argument, and
-    redacting a result again changes nothing.
+    It remembers the secrets that it finds, and removes them wherever else they appear. It is cheap
+    to build and thread-safe. No method changes its argument, and redacting twice changes nothing.
     """
 
     def __init__(
@@ -43,9 +43,10 @@ class Redactor:
         pseudonym: Callable[[str, str], str] | None = None,
         edition: Edition = LATEST,
     ) -> None:
-        """`pseudonym(rule, value)` replaces personal data; by default with the user's own key.
+        """`rules` select the personal data to remove. Credentials are always removed.
 
-        An older `edition` is for the replay of a recording that was made with it.
+        `pseudonym(rule, value)` returns a replacement, by default under the user's own key. An
+        older `edition` is for replaying a recording that was made with it.
         """
         clean = CleanStrings()
         self._known = KnownSecrets(clean.forget, edition)
@@ -62,34 +63,36 @@ class Redactor:
 
     @property
     def rules(self) -> tuple[str, ...]:
+        """The names of the rules in use, as a recording lists them."""
         return self._rules.names if self._rules else ("credentials",)
 
     @property
     def pseudonyms(self) -> frozenset[str]:
-        """Those issued so far, up to the first 10,000."""
+        """The pseudonyms issued so far, up to the first 10,000."""
         return frozenset(self._personal.issued) if self._personal else frozenset()
 
     def text(self, text: str) -> str:
-        """Free text. JSON stays valid and keeps its layout; clean text is returned as it is."""
+        """Redact text. JSON in it stays valid and keeps its layout. Clean text is not copied."""
         return self._settled(text, Scanner.text)
 
     def data(self, data: Any) -> Any:
-        """JSON data. Whatever holds no secret is returned as the same object."""
+        """Redact JSON data. Any part that holds no secret is returned as the same object."""
         return self._settled(data, Scanner.data)
 
     def request(self, data: Any) -> Any:
-        """`data` for the body of a request, which no one will change afterwards.
+        """Like `data`, for a request body. The caller must not change the body afterwards.
 
-        A chat sends its history again on every turn. What was clean last time is passed over.
+        A chat sends its history again on every turn, so messages that were clean before are
+        skipped.
         """
         if self._personal is not None or type(data) is not dict:
-            return self.data(data)  # A rule may name a message by its place.
+            return self.data(data)  # A rule for personal data may depend on a message's position.
         self._known.refresh()
         results, unseen = self._scanner.clean.results, data.copy()
         histories = [key for key, value in data.items() if type(value) is list]
         for key in histories:
             if (seen := results.get(key)) and data[key][: len(seen)] == seen:
-                # One stays, so that what follows is not read as a name and its value.
+                # Keep the last one, so that the rest is not mistaken for a [name, value] pair.
                 unseen[key] = data[key][len(seen) - 1 :]
         if self.data(unseen) is not unseen or results is not self._scanner.clean.results:
             return self.data(data)
@@ -99,7 +102,7 @@ class Redactor:
         return data
 
     def remembered(self, key: tuple[Any, ...], redact: Callable[[], _T]) -> _T:
-        """What `redact` gave for this key before, unless a secret has been learnt since."""
+        """Return `redact()`, cached under `key` until another secret is learnt."""
         self._known.refresh()
         results = self._scanner.clean.results
         if (result := results.get(key)) is None:
@@ -109,15 +112,15 @@ class Redactor:
         return result
 
     def body(self, text: str) -> str:
-        """A response body, with secrets that are streamed in pieces joined first."""
+        """Redact a response body, including secrets that are split across streamed events."""
         return self._settled(text, Scanner.body)
 
     def events(self, events: Sequence[Any]) -> list[Any]:
-        """The items of a stream, as many as were given, with pieces joined first."""
+        """Redact a stream's items, including secrets split across them. The count is kept."""
         return self._settled(events if isinstance(events, list) else list(events), Scanner.events)
 
     def binary(self, data: bytes) -> bytes:
-        """Bytes of the same length, or an AWS event stream with its frames made right."""
+        """Redact bytes, keeping their length. An AWS event stream is re-encoded frame by frame."""
         return self._settled(data, redact_binary)
 
     def headers(self, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -125,30 +128,30 @@ class Redactor:
         return self._settled(headers, redact_headers)
 
     def learn_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
-        """Learns the secrets of headers that are not themselves stored."""
+        """Learn the secrets in headers that are not stored, so as to remove them elsewhere."""
         learn_headers(self._scanner, pairs)
 
     def url(self, url: str) -> str:
         return self._settled(url, redact_url)
 
     def query(self, pairs: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
-        """A query that is already parsed and decoded."""
+        """Redact a URL's query that is already parsed and decoded."""
         return self._settled([(name, value) for name, value in pairs], redact_query)
 
     def command(self, argv: Iterable[str]) -> list[str]:
         return self._settled(list(argv), redact_command)
 
     def passwords_sent(self, argv: Sequence[Any], text: str) -> str:
-        """A command's standard input, less the passwords that it reads there, as `sudo -S` does."""
+        """Redact the passwords that the command `argv`, such as `sudo -S`, reads from its input."""
         return self._credentials.in_input(argv, text)
 
     def attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
-        """The attributes of any span, event or resource."""
+        """Redact the attributes of a span, event or resource."""
         prepared = {key: self._attribute(key, value) for key, value in attributes.items()}
         return self._settled(prepared, Scanner.data)
 
     def _attribute(self, key: str, value: Any) -> Any:
-        """Deals with what JSON data lacks: bytes, other containers, and keys that name a format."""
+        """Redact what `data` cannot: bytes, other containers, and attributes that hold URLs."""
         if isinstance(value, str):
             if key == "url.query":
                 return self.url("?" + value)[1:]
@@ -169,7 +172,7 @@ class Redactor:
         return value if is_scalar else f"<{type(value).__qualname__}>"
 
     def _settled(self, value: _T, redact: Callable[[Scanner, _T], _T]) -> _T:
-        """Repeats until nothing changes: a secret learnt late may also have come earlier."""
+        """Redact until nothing changes, since a secret learnt late may also appear earlier."""
         # A run may be a whole process, which loads its .env file after the run has begun.
         self._known.refresh()
         for _ in range(_MAX_PASSES):
@@ -181,7 +184,7 @@ class Redactor:
 
 
 def personal_data_in(value: Any) -> dict[str, int]:
-    """How often each built-in kind occurs in text or JSON data: `{"email": 2, "card": 1}`.
+    """Count each built-in kind of personal data in text or JSON data: `{"email": 2, "card": 1}`.
 
     It counts what the rules would replace, so pseudonyms do not count. It needs no key.
     """

@@ -1,4 +1,4 @@
-"""What can be told of a user's regular expression without running it."""
+"""Static checks of a user's regular expression: whether it is safe to store, and safe to run."""
 
 import re
 from collections.abc import Iterator
@@ -8,15 +8,15 @@ from typing import Any
 _FLAGS = {"a": re.ASCII, "i": re.I, "m": re.M, "s": re.S, "x": re.X}
 _REPEATS = ("MAX_REPEAT", "MIN_REPEAT", "POSSESSIVE_REPEAT")
 _LONGEST_SOURCE = 1000
-# The ways in which a pattern may try to match at one place, with an open repeat counted as
-# _OPEN of them: so two open repeats that could trade characters are one too many.
+# Backtracking is estimated as the number of ways to match at one position. An unbounded repeat
+# counts as _OPEN ways, so two that can match the same characters exceed the limit.
 _OPEN = 256
 _MAX_WAYS = _OPEN * 32
 _SAMPLE = "".join(map(chr, range(128))) + "\xa0é٣中€"
 
 
 def source_of(pattern: re.Pattern[str]) -> str:
-    """The source with the pattern's flags written into it."""
+    """Return a pattern's source with its flags written inline, as in `(?i)abc`."""
     missing = pattern.flags & ~_flags_in(pattern.pattern)
     letters = "".join(letter for letter, flag in _FLAGS.items() if missing & flag)
     return f"(?{letters}){pattern.pattern}" if letters else pattern.pattern
@@ -28,7 +28,7 @@ def _flags_in(source: str) -> int:
 
 
 def spells_out(pattern: re.Pattern[str]) -> bool:
-    """Whether the source gives away something that it removes, as a list of names does."""
+    """Whether a pattern's source reveals text that it removes, as a list of names does."""
     tree = _parser.parse(pattern.pattern, pattern.flags)
     groups = [argument[3] for kind, argument in _all(tree) if kind == "SUBPATTERN" and argument[0]]
     has_comment = "(?#" in pattern.pattern or (pattern.flags & re.X and "#" in pattern.pattern)
@@ -36,7 +36,7 @@ def spells_out(pattern: re.Pattern[str]) -> bool:
 
 
 def _varies(tree: Any) -> bool:
-    """Whether every match has a part that the source leaves open."""
+    """Whether every match has a part that is not a literal of the pattern."""
     for operator, argument in tree:
         kind = operator.name
         if kind == "ANY" or (kind in ("IN", "NOT_LITERAL") and _is_wide(operator, argument)):
@@ -54,13 +54,14 @@ def _is_wide(operator: Any, argument: Any) -> bool:
 
 
 def is_cheap(pattern: re.Pattern[str]) -> bool:
-    """Whether backtracking is bounded well enough to run a pattern that a stranger wrote."""
+    """Whether a pattern backtracks little enough to be run although its author is untrusted."""
     if len(pattern.pattern) > _LONGEST_SOURCE:
         return False
     return _ways(_parser.parse(pattern.pattern, pattern.flags)) <= _MAX_WAYS
 
 
 def _ways(tree: Any) -> int:
+    """Estimate the number of ways in which a parsed pattern can match at one position."""
     ways = 1
     items = list(tree)
     for position, (operator, argument) in enumerate(items):
@@ -91,7 +92,7 @@ def _stops_at(body: Any, following: list[Any]) -> bool:
 
 
 def _characters(operator: Any, argument: Any) -> set[str]:
-    """Of a sample, those that a one-character item takes in either case. Others stand as é."""
+    """Return the characters of `_SAMPLE` that a one-character item may match, ignoring case."""
     kind = operator.name
     if kind == "LITERAL":
         return {chr(argument).lower()} if argument < 128 else set(_SAMPLE[128:] + "iks")

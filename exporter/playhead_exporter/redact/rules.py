@@ -1,4 +1,4 @@
-"""What a user asks to have removed, and how a recording names it."""
+"""The user's redaction rules: parsing them, and naming them in a recording."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -29,12 +29,12 @@ _MAX_RECORDED = 256
 
 
 class RuleFailedError(PlayheadError):
-    """A rule raised, so the value that it was reading must be withheld."""
+    """A user's rule failed, so the value that it was given must not be stored."""
 
 
 @dataclass(frozen=True)
 class Rules:
-    """The personal data to remove. Credentials go whatever this holds."""
+    """The personal data to remove. Credentials are removed whatever the rules are."""
 
     kinds: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
@@ -46,7 +46,7 @@ class Rules:
 
     @classmethod
     def parse(cls, items: "Rules | RuleItem | Iterable[RuleItem] | None") -> "Rules":
-        """Reads `redact=[...]`. Raises ValueError for an unknown or malformed item."""
+        """Parse the setting `redact=[...]`. Raises ValueError for an unknown or malformed item."""
         if isinstance(items, Rules):
             return items
         if items is None:
@@ -64,10 +64,10 @@ class Rules:
     def from_names(
         cls, names: Iterable[str], at_hand: "Rules | None" = None
     ) -> tuple["Rules", tuple[str, ...]]:
-        """The rules that a recording names, and the names of those that cannot be had.
+        """Rebuild the rules that a recording lists. Also return the names that cannot be rebuilt.
 
-        Functions and private patterns come from `at_hand` alone, as does a pattern that
-        could take long to run. A name that this version does not know cannot be had either.
+        Functions, private patterns and patterns that could be slow are only taken from `at_hand`,
+        the rules configured here. A name that this version does not know cannot be rebuilt.
         """
         own = (at_hand or cls())._named()
         items: list[RuleItem] = []
@@ -83,12 +83,12 @@ class Rules:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """What a recording lists. It holds no pattern that spells out what it removes."""
+        """The names that a recording lists. A pattern that reveals its matches is only numbered."""
         return tuple(dict.fromkeys(name for name, _ in self._named()))
 
     @property
     def items(self) -> tuple[RuleItem, ...]:
-        """All that `parse` needs: text, but for functions. It may hold personal data."""
+        """The items from which `parse` rebuilds these rules. They may hold personal data."""
         return tuple(item for _, item in self._named())
 
     def _named(self) -> list[tuple[str, RuleItem]]:
@@ -107,6 +107,7 @@ def function_name(function: Function) -> str:
 
 
 def _is_safe(name: object) -> bool:
+    """Whether a rule name from an untrusted recording is valid, and cheap to run."""
     if not isinstance(name, str) or len(name) > 2000:
         return False
     try:

@@ -1,4 +1,4 @@
-"""Signs runs that were made from others as a bundle, whose log exists only in memory."""
+"""Builds a bundle of derived runs (made from other recordings), using a log kept in memory."""
 
 import os
 import time
@@ -35,9 +35,11 @@ class DerivedRun(NamedTuple):
 
 
 def makers_key(signing_key: keys.KeySource, start: Path, like: str | None) -> Ed25519PrivateKey:
-    """The configured key, else an automatic one that is not revoked at `start`, else a new one.
+    """Return the key to sign a derived bundle with.
 
-    The automatic key whose verifier key is `like` comes first, so that readers need no other.
+    That is the configured key, else an automatic one that the project at `start` has not revoked,
+    else a new one. The one with the verifier key `like` is preferred, so that readers need no
+    other.
     """
     if (explicit := keys.explicit_key(signing_key)) is not None:
         return explicit
@@ -50,7 +52,7 @@ def makers_key(signing_key: keys.KeySource, start: Path, like: str | None) -> Ed
 
 
 def derived_bundle(runs: Sequence[DerivedRun], private: Ed25519PrivateKey) -> bytes:
-    """A bundle of a run and its linked runs, in which each entry has the origin `derived`."""
+    """Return a bundle of a run and its linked runs, whose entries have the origin `derived`."""
     tree, entries = _Tree(), []
     for run in runs:
         if any(len(body) > MAX_BODY for body in run.bodies):

@@ -1,4 +1,4 @@
-"""The layout of a bundle: a run and its linked runs, with proofs, in a file that verifies alone."""
+"""Reads and writes the bundle file format. No signature or proof is checked here."""
 
 import os
 import re
@@ -37,16 +37,16 @@ Proven = tuple[Entry, list[bytes]]
 
 @dataclass(frozen=True, slots=True)
 class Section:
-    """One run of a bundle, under the signed checkpoint `note` of its log."""
+    """One run of a bundle. `note` is the signed checkpoint of its log."""
 
     note: str
     run_id: bytes
     count: int
     size: int
-    """Of the bodies. Like `count`, it includes the rotations."""
+    """The total length of the bodies. Like `count`, it includes the key rotations."""
     rotations: list[Proven]
     entries: Iterator[Proven]
-    """Those of the run. No body is decompressed before it is asked for."""
+    """The run's own entries, decompressed only as they are iterated."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,7 @@ class Contents:
     signed_list: str | None
     """None in a bundle that was made without the private key."""
     sections: Iterator[Section]
-    """Read all the entries of one before taking the next."""
+    """Read all the entries of one section before taking the next."""
 
 
 def is_bundle(path: str | os.PathLike[str]) -> bool:
@@ -72,14 +72,14 @@ def is_bundle(path: str | os.PathLike[str]) -> bool:
 
 
 def list_text(checkpoint: Checkpoint, run_id: bytes, count: int, leaves_hash: bytes) -> str:
-    """What is signed to say that these entries were all that the run had."""
+    """Return the text that is signed to state that these entries were all that a run had."""
     lines = ["playhead run list v1", checkpoint.origin, checkpoint.size]
     lines += [notes.encode(checkpoint.root), run_id.hex(), count, notes.encode(leaves_hash)]
     return "".join(f"{line}\n" for line in lines)
 
 
 def joined_list(texts: Sequence[str]) -> str:
-    """What is signed for a whole bundle, given the `list_text` of each of its runs."""
+    """Return the text that is signed for a whole bundle, from the `list_text` of each run."""
     if len(texts) == 1:
         return texts[0]
     joined = notes.encode(sha256("".join(texts).encode()).digest())
@@ -87,11 +87,12 @@ def joined_list(texts: Sequence[str]) -> str:
 
 
 def counted_size(section: Section, place: int) -> int:
-    """What a run adds to the size that is limited. A linked run's checkpoint counts too."""
+    """Return the bytes that section number `place` counts towards a bundle's size limit."""
     return section.size + (len(section.note.encode()) if place else 0)
 
 
 def dump(file: BinaryIO, key: str, signed_list: str | None, sections: Sequence[Section]) -> None:
+    """Write a bundle. `key` is the signer's verifier key."""
     size = sum(section.size for section in sections)
     parameter = zstd.CompressionParameter
     options: dict[int, int] = {
@@ -115,6 +116,7 @@ def dump(file: BinaryIO, key: str, signed_list: str | None, sections: Sequence[S
 
 @contextmanager
 def opened(path: Path) -> Iterator[Contents]:
+    """Open a bundle for streaming. Raises `PlayheadError` if it is unreadable or malformed."""
     try:
         with path.open("rb") as file:
             first_line = _FIRST_LINE.fullmatch(start := file.readline(32))
@@ -147,7 +149,7 @@ def _contents(stream: zstd.ZstdFile, version: int) -> Contents:
 
 
 def _sections(stream: zstd.ZstdFile, version: int, note: str) -> Iterator[Section]:
-    """The limits hold for all the runs together."""
+    """Yield each run's section. The limits on entries and bytes apply to all the runs together."""
     entries_left, bytes_left = MAX_ENTRIES, MAX_RUN_BYTES
     yield (section := _section(stream, note, entries_left, bytes_left))
     if version == _ONE_RUN:

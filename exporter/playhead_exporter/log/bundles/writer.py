@@ -1,4 +1,4 @@
-"""Making a bundle from a log."""
+"""Exports runs from a log as a bundle."""
 
 import os
 from collections.abc import Sequence
@@ -29,11 +29,10 @@ def write_bundle(
     signing_key: keys.KeySource = None,
     linked: Sequence[tuple[Log, str]] = (),
 ) -> bool:
-    """Write one run of a log to `path`. On failure, an earlier file stays as it was.
+    """Write one run of a log to `path`. Return whether the bundle has a signed list of entries.
 
-    `linked` are the runs that its child processes recorded, each with its log. Returns whether
-    the bundle has a signed list, which takes the log's private key. Without that key, the run
-    must be finished.
+    `linked` are the runs that its child processes recorded, each with its log. The list needs the
+    log's private key; without that, the run must be finished. On failure, `path` is left as it was.
     """
     wanted = [(log if isinstance(log, Log) else Log.open(log), run_id), *linked]
     if any(Path(os.path.realpath(path)) in each.files() for each in {log for log, _ in wanted}):

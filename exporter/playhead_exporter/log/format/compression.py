@@ -1,7 +1,7 @@
-"""Compresses each body with a few earlier bodies of its run, its bases, as a zstd prefix.
+"""Compresses each entry's body, with earlier bodies of its run (its *bases*) as a zstd prefix.
 
-One zstd stream per run packs no better, holds over a megabyte for every open run, and cannot be
-wound back when a commit fails.
+One zstd stream per run would compress no better, hold over a megabyte for every open run, and could
+not be rolled back when a commit fails.
 """
 
 import struct
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from playhead_exporter.log.types import MAX_BODY
 from playhead_exporter.zstd_compat import zstd
 
-# Entry numbers and bodies, oldest first.
+# A run's candidate bases: (entry number, body) pairs, oldest first.
 Recent = tuple[tuple[int, bytes], ...]
 
 MAX_BASES = 16
@@ -28,15 +28,15 @@ _SHORT_OPTIONS: dict[int, int] = {
     _Parameter.hash_log: 15,
     _Parameter.content_size_flag: 0,
 }
-# What is kept of open runs for compression. Past this, the least recently written are forgotten.
+# Limits of `RecentBodies`. Past them, the least recently written runs are evicted.
 _MAX_RECENT_BYTES = 64 << 20
 _MAX_RECENT_RUNS = 4096
 
 
 def remember(recent: Recent, number: int, body: bytes) -> Recent:
-    """Keep the two newest bodies of each power of two in size.
+    """Return `recent` with `body` added, keeping the two newest bodies per power of two in size.
 
-    So any number of small tool calls leave the last prompt in place, and the whole is never more
+    So any number of small tool calls leave the last prompt in place, and the total is never more
     than a few times the largest body.
     """
     size_class = len(body).bit_length()
@@ -47,7 +47,8 @@ def remember(recent: Recent, number: int, body: bytes) -> Recent:
 
 
 def choose_bases(recent: Recent, size: int) -> Recent:
-    """The newest bodies that fit a budget in proportion to `size`, which keeps the cost linear."""
+    """Choose the newest bodies that fit a budget proportional to `size`, to keep the cost linear.
+    """
     # A body gets room for one predecessor; a second would double the time for next to nothing.
     room = min(size + size // 2 + (8 << 10), MAX_BODY)
     chosen = []
@@ -59,7 +60,7 @@ def choose_bases(recent: Recent, size: int) -> Recent:
 
 
 def compress(body: bytes, bases: Sequence[bytes]) -> bytes:
-    """One zstd frame, without the four bytes that every frame starts with."""
+    """Return one zstd frame, without the four magic bytes that every frame starts with."""
     prefix = b"".join(bases)
     total = len(prefix) + len(body)
     options = _SHORT_OPTIONS if total <= _LONG else _long_options(total)
@@ -84,7 +85,7 @@ def decompress(packed: bytes, bases: Sequence[bytes]) -> bytes:
 
 
 def encode_bases(number: int, bases: Sequence[int]) -> bytes:
-    """How far back each base lies, as protobuf-style varints."""
+    """Encode the distance from entry `number` back to each base, as protobuf-style varints."""
     encoded = bytearray()
     for base in bases:
         distance = number - base
@@ -96,7 +97,7 @@ def encode_bases(number: int, bases: Sequence[int]) -> bytes:
 
 
 def decode_bases(number: int, encoded: bytes) -> list[int]:
-    """The inverse of `encode_bases`. What is malformed gives bases that do not exist."""
+    """The inverse of `encode_bases`. Malformed input returns bases that do not exist."""
     if len(encoded) > 9 * MAX_BASES or encoded[-1:] >= b"\x80":
         return [number]
     bases, distance, shift = [], 0, 0
@@ -118,7 +119,10 @@ def _as_prefix(prefix: bytes) -> tuple[zstd.ZstdDict, int] | None:
 
 
 class RecentBodies:
-    """By a run's seed, which changes if the run is erased or the log replaced."""
+    """A bounded cache of each open run's candidate bases.
+
+    Its key is the run's seed, which changes if the run is erased or the log is replaced.
+    """
 
     def __init__(self) -> None:
         self._by_seed: dict[bytes, Recent] = {}

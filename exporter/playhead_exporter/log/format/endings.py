@@ -1,4 +1,4 @@
-"""Whether a run's own entries show that it is finished, which a bundle with no list relies on."""
+"""Decides from a run's entries whether it is finished. A bundle with no signed list needs that."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,11 +13,11 @@ from playhead_exporter.log.format.entries import Entry, Kind
 
 @dataclass
 class Ending:
-    """Takes the entries of one run. Each span must be one that `index.read_facts` accepts."""
+    """Tracks which nodes of one run have ended. Spans must be ones that `read_facts` accepts."""
 
     has_root: bool = False
     counted: int | None = None
-    """How many nodes the final root states. That of other instrumentation states none."""
+    """The node count in the final root span. Spans from other instrumentation have none."""
     _seen: set[bytes] = field(default_factory=set)
     _settled: set[bytes] = field(default_factory=set)
 
@@ -40,7 +40,7 @@ class Ending:
 
     @property
     def lack(self) -> str | None:
-        """Why the run is not finished. None if it is."""
+        """Why the run is not finished, or None if it is."""
         if not self.has_root:
             return "its root has not ended"
         if len(self._seen) < (self.counted or 0):
@@ -51,7 +51,7 @@ class Ending:
 
 
 def attribute(body: bytes, key: str) -> AnyValue:
-    """An attribute of the span in an entry's body. An absent one is an empty value."""
+    """Return an attribute of the span in an entry's body, or an empty value if it is absent."""
     if key.encode() not in body:  # That is far cheaper than parsing.
         return AnyValue()
     span = TracesData.FromString(body).resource_spans[0].scope_spans[0].spans[0]

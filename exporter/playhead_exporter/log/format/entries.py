@@ -1,4 +1,4 @@
-"""An entry: a leaf that is kept for ever, and the body that it commits to."""
+"""A log entry: a fixed-size leaf that is kept for ever, and an erasable body that it hashes."""
 
 import struct
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ NO_PREVIOUS = bytes(32)
 SALT_SIZE = 32
 BLOCK = 16
 ORIGINS: dict[Origin, int] = {"recorded": 1, "recovered": 3, "derived": 4, "received": 2}
-"""The number of each in a leaf, the best first."""
+"""Each origin's code in a leaf, from the most to the least trustworthy."""
 
 _LAYOUT = struct.Struct(">BBBQ16sI32s32s")
 LEAF_SIZE = _LAYOUT.size
@@ -29,12 +29,14 @@ class Kind(IntEnum):
 
 # Named tuples, which are several times cheaper to make than frozen dataclasses.
 class Leaf(NamedTuple):
+    """The part of an entry that is in the Merkle tree. `previous` is the preceding leaf's hash."""
+
     version: int
     kind: int
     origin: int
     time_ns: int
     run_id: bytes
-    # Its place among the entries of its run, so that a run read alone shows any omission.
+    # Its index among the entries of its run, so that a run read alone shows any omission.
     position: int
     body_hash: bytes
     previous: bytes
@@ -70,10 +72,10 @@ class Entry(NamedTuple):
 
 
 def shorten(number: int, leaf: bytes) -> bytes:
-    """A leaf as a log stores it.
+    """Return the stored form of the leaf of entry `number`.
 
-    `previous` follows from the leaf before, so only the first of a block keeps it whole. The
-    rest keep four bytes, which is enough to find the entry where a chain was broken.
+    `previous` can be recomputed from the preceding leaf, so only the first leaf of each block keeps
+    it whole. The rest keep four bytes, enough to find the entry where a chain was broken.
     """
     return leaf[:_SHORT_LEAF_SIZE] if number % BLOCK else leaf
 
@@ -94,12 +96,12 @@ def hash_body(salt: bytes, body: bytes) -> bytes:
 
 
 def derive_salt(seed: bytes, number: int) -> bytes:
-    """A run's salts come from one random seed, since they are only ever erased together."""
+    """Derive an entry's salt from its run's random seed. A run's salts are erased together."""
     return sha256(seed + number.to_bytes(8)).digest()
 
 
 def signed_run(run_id: str, entries: Sequence[Entry], signer: str) -> SignedRun:
-    """Put together entries that have been checked."""
+    """Build a `SignedRun` from entries that have already been checked."""
     entries = [entry for entry in entries if entry.leaf.kind != Kind.ROTATION]
     present = {entry.leaf.origin for entry in entries}
     return SignedRun(

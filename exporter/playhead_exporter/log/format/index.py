@@ -1,6 +1,6 @@
-"""What the index says about a run, worked out from its entries.
+"""Computes a run's row in the log's index from its entries.
 
-The writer and `verify` share these functions, so an edited index cannot agree with the bodies.
+The writer and `verify` share these functions, so `verify` detects an index that was edited.
 """
 
 import json
@@ -35,6 +35,8 @@ _READ = frozenset(
 
 
 class SpanFacts(NamedTuple):
+    """What the index needs from one span. `texts` holds its string attributes listed in `_READ`."""
+
     run_id: bytes
     span_id: bytes
     name: str
@@ -52,14 +54,14 @@ class SpanFacts(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    """A span's body, with what `read_facts` would find in it."""
+    """An encoded span with its facts, so that it need not be parsed again."""
 
     body: bytes
     facts: SpanFacts
 
 
 class RunRow(NamedTuple):
-    """The columns of `runs` that follow from the entries."""
+    """The columns of the `runs` table that are computed from the entries."""
 
     entries: int = 0
     nodes: int = 0
@@ -76,7 +78,7 @@ class RunRow(NamedTuple):
 
 
 def read_facts(body: bytes) -> SpanFacts:
-    """Raises ValueError unless the body is one span."""
+    """Parse an entry's body. Raises ValueError unless it is exactly one span."""
     try:
         # Protobuf's containers have no iterator of their own, and a slice is far quicker.
         (by_resource,) = TracesData.FromString(body).resource_spans[:2]
@@ -89,10 +91,10 @@ def read_facts(body: bytes) -> SpanFacts:
 
 
 def facts_in(message: TracesData, keys: Iterable[object]) -> SpanFacts:
-    """`read_facts`, for whoever has just made the message. `keys` are its attributes, in order."""
+    """A faster `read_facts` for a message in memory. `keys` are its attribute names, in order."""
     span = message.resource_spans[0].scope_spans[0].spans[0]
     pairs = span.attributes
-    # What is not plain text, such as an enum's member, may be stored under another name.
+    # A key that is not a plain `str`, such as an enum member, may be stored under another name.
     likely = [pairs[at] for at, key in enumerate(keys) if type(key) is not str or key in _READ]
     return _facts(span, {key: pair.value for pair in likely if (key := pair.key) in _READ})
 
@@ -122,6 +124,7 @@ def _facts(span: Span, values: dict[str, AnyValue]) -> SpanFacts:
 
 
 def with_span(row: RunRow, span: SpanFacts, is_new_node: bool) -> RunRow:
+    """Return `row` updated for one more span entry."""
     entries, nodes, name, status, started_ns, *rest = row
     started_ns = min(started_ns, span.start_ns)
     row = RunRow._make(
@@ -153,7 +156,8 @@ def with_gap(row: RunRow, time_ns: int) -> RunRow:
 
 
 def with_entry(row: RunRow, entry: Entry, span_ids: set[bytes]) -> RunRow:
-    """Index a stored entry again, adding its span to `span_ids`. Raises ValueError."""
+    """Return `row` updated for a stored entry, and add its span to `span_ids`. Raises ValueError.
+    """
     if entry.leaf.kind == Kind.GAP:
         return with_gap(row, entry.leaf.time_ns)
     if entry.leaf.kind != Kind.SPAN:

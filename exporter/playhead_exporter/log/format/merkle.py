@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 EMPTY_ROOT = sha256().digest()
 
-# Given a level and an index, the hash of the 2**level leaves from index * 2**level on.
+# Maps (level, index) to the hash of the 2**level leaves that start at index * 2**level.
 Subtrees = Callable[[int, int], bytes]
 
 
@@ -20,7 +20,7 @@ def hash_children(left: bytes, right: bytes) -> bytes:
 
 
 class Frontier(NamedTuple):
-    """All that appending needs: the complete subtrees that make up a tree, largest first."""
+    """The hashes of a tree's complete subtrees, largest first. That is all that appending needs."""
 
     size: int = 0
     hashes: tuple[bytes, ...] = ()
@@ -31,11 +31,12 @@ class Frontier(NamedTuple):
 
     @staticmethod
     def places(size: int) -> list[tuple[int, int]]:
+        """Return the (level, index) of each subtree in the frontier of a tree of `size` leaves."""
         levels = [level for level in reversed(range(size.bit_length())) if size >> level & 1]
         return [(level, (size >> level) - 1) for level in levels]
 
     def append(self, leaf_hash: bytes) -> tuple["Frontier", list[bytes]]:
-        """The longer tree, and the hashes of the subtrees that the leaf completes, by level."""
+        """Return the new frontier, and the hashes of the subtrees that the leaf completes."""
         size, hashes = self
         kept, completed = len(hashes), [leaf_hash]
         while size & 1:
@@ -51,7 +52,7 @@ class Frontier(NamedTuple):
 
 
 def prove_inclusion(index: int, size: int, subtrees: Subtrees) -> list[bytes]:
-    """The audit path of section 2.1.1, from the leaf upwards."""
+    """Return a leaf's inclusion proof: the audit path of section 2.1.1, from the leaf upwards."""
     path, start, end = [], 0, size
     while end - start > 1:
         middle = _split(start, end)
@@ -67,7 +68,7 @@ def prove_inclusion(index: int, size: int, subtrees: Subtrees) -> list[bytes]:
 def check_inclusion(
     index: int, size: int, leaf_hash: bytes, proof: Sequence[bytes], root: bytes
 ) -> bool:
-    """RFC 9162, section 2.1.3.2."""
+    """Whether `proof` shows that the leaf is in the tree with this root (RFC 9162, 2.1.3.2)."""
     if not 0 <= index < size or len(leaf_hash) != len(EMPTY_ROOT):
         return False
     sides = _siblings_on_left(index, size - 1)
@@ -82,7 +83,7 @@ def check_inclusion(
 def subtrees_shown(
     index: int, size: int, leaf_hash: bytes, proof: Sequence[bytes]
 ) -> dict[tuple[int, int], bytes]:
-    """The complete subtrees, by level and index, whose hashes a checked proof gives."""
+    """Return the hashes of complete subtrees that a checked proof reveals, by (level, index)."""
     splits, start, end = [], 0, size
     while end - start > 1:
         splits.append((start, middle := _split(start, end), end))
@@ -102,7 +103,7 @@ def subtrees_shown(
 def check_leaves(
     leaf_hashes: Mapping[int, bytes], size: int, subtrees: Subtrees, root: bytes
 ) -> bool:
-    """Prove and check the inclusion of many leaves at once, hashing each shared node once."""
+    """Whether all these leaves are in the tree with this root. Shared nodes are hashed once."""
     indexes = sorted(leaf_hashes)
 
     def climb(start: int, end: int, first: int, last: int) -> bytes:

@@ -1,6 +1,6 @@
 """Signed notes and checkpoints, as C2SP's `signed-note` and `tlog-checkpoint` define them.
 
-Nothing here does I/O. What is malformed or badly signed raises ValueError.
+A note is a text followed by its signatures. Malformed or badly signed input raises ValueError.
 """
 
 import base64
@@ -21,7 +21,7 @@ _MAX_SIGNATURES = 100
 
 @dataclass(frozen=True, slots=True)
 class VerifierKey:
-    """A public key. Anyone can give a key any name, so only the material counts for equality."""
+    """A named Ed25519 public key. Anyone can choose any name, so equality ignores it."""
 
     name: str = field(compare=False)
     material: bytes
@@ -41,7 +41,8 @@ class VerifierKey:
 
     @classmethod
     def of(cls, private: Ed25519PrivateKey) -> "VerifierKey":
-        """Named after its material, so that one key has one text in every log that it signs."""
+        """Return the public key of `private`, named after its hash so as to be alike in all logs.
+        """
         material = private.public_key().public_bytes_raw()
         return cls(f"playhead-{sha256(material).hexdigest()[:16]}", material)
 
@@ -55,6 +56,8 @@ class VerifierKey:
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
+    """The size and Merkle root of a log at one moment. `origin` is the log's unique name."""
+
     origin: str
     size: int
     root: bytes
@@ -79,7 +82,7 @@ def sign_note(text: str, *signers: Ed25519PrivateKey) -> str:
 
 
 def open_note(note: str, key: VerifierKey) -> str:
-    """The text of a note that `key` signed. Signatures by other keys are ignored."""
+    """Check that `key` signed a note, and return its text. Other signatures are ignored."""
     text = unverified_text(note)
     lines = note[len(text) + 1 : -1].split("\n")
     if len(lines) > _MAX_SIGNATURES:

@@ -1,7 +1,7 @@
-"""The journal files in a log's folder: finding, locking, wiping and removing them.
+"""Finds, locks, wipes and removes the journal files in a log's folder.
 
-A file is wiped and used again, and is removed only when no program is being recorded. One that
-vanished or shrank would fail a program that is copying or archiving its folder.
+A file is wiped and reused, and is removed only when no program is being recorded. A file that
+vanished or shrank would break a program that is copying or archiving the folder.
 """
 
 import os
@@ -32,7 +32,7 @@ def journal_files(folder: Path, suffix: str = "") -> list[Path]:
 
 
 def claim(folder: Path) -> tuple[HeldFile, Path, int]:
-    """Lock an empty file, making one if need be. Also gives how many dead journals it passed."""
+    """Lock an empty journal, creating one if needed. Also return how many dead ones were seen."""
     dead = 0
     for number in count():
         path = folder / f"playhead-{number}.journal"
@@ -52,7 +52,7 @@ def claim(folder: Path) -> tuple[HeldFile, Path, int]:
 
 @contextmanager
 def opened(path: Path, flags: int) -> Iterator[HeldFile]:
-    """Open a journal, for a block in which it may be locked. It follows no link."""
+    """Open a journal without following links. Any lock taken on it is released on exit."""
     with closing(HeldFile(os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK))) as file:
         try:
             yield file
@@ -85,7 +85,7 @@ def write_zeros(file: HeldFile, place: range) -> None:
 
 
 def wipe(file: HeldFile, used: int | None = None) -> None:
-    """Make a file empty again. Hold the folder's lock, since `erase` writes to journals too."""
+    """Zero a journal, or its first `used` bytes. Hold the folder's lock, as `erase` writes too."""
     size = os.fstat(file.fileno()).st_size
     write_at(file, WIPING, 0)
     write_zeros(file, range(HEADER_SIZE, size if used is None else min(used, size)))

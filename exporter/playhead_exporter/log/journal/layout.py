@@ -1,4 +1,4 @@
-"""The bytes of a journal: a header, and records that are chained by a MAC. There is no I/O here."""
+"""The journal file format: a header, then records chained by a MAC. There is no I/O here."""
 
 import hmac
 import os
@@ -17,7 +17,7 @@ _VERSION = b"playhead journal v1\n"
 _HEADER = struct.Struct(f">{len(_VERSION)}s32s16sQQ32s")
 HEADER_SIZE = _HEADER.size
 WIPING = b"playhead journal being wiped\n".ljust(HEADER_SIZE, b"\0")
-"""Takes the header's place while the rest is overwritten with zeros."""
+"""Replaces the header while the rest of the file is overwritten with zeros."""
 
 _FIELDS = struct.Struct(">B16sI")
 _FRAME_SIZE = _FIELDS.size + 4
@@ -29,7 +29,7 @@ class Kind(IntEnum):
     SPAN = 1
     GAP = 2
     OPEN_RUN = 3
-    """The run is still going on. It has no body."""
+    """Says that the run is still in progress. It has no body."""
     NODE = 4
     """A span in a form that is cheaper to write, and that only the SDK can read."""
 
@@ -41,27 +41,29 @@ class Record(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """A record as it was read. One that was erased has no body."""
+    """A record that was read from a journal. `body` is None if it was erased."""
 
     kind: int
     run_id: bytes
     body: bytes | None
     place: range
-    """Where its body is in the file."""
+    """The offsets of its body in the file."""
 
 
 class DamagedJournalError(Exception):
-    """A journal is not what a writer leaves, even one that dies in mid-record."""
+    """A journal has content that no writer leaves, even one that dies in mid-record."""
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """The start of a journal, which ties it to one database, key and folder."""
+
     key: bytes
     """The public key of the log."""
     log_id: bytes
     """The start of the hash of the log's name."""
     folder: int
-    """The inode of the log's folder. It is another in a copy of the log."""
+    """The inode of the log's folder, which reveals whether the log was copied."""
     time_ns: int
     nonce: bytes
 
@@ -85,10 +87,10 @@ def log_id(log_name: str) -> bytes:
 
 
 class Codec:
-    """Encodes and decodes the records of one journal. Without the key it checks no MAC.
+    """Encodes and decodes the records of one journal. Without the private key it checks no MAC.
 
-    Each byte of a body is stored with its top bit flipped. That keeps no secret: it keeps an agent
-    that searches its own folder from finding its own prompts.
+    Each byte of a body is stored with its top bit flipped. That is not encryption: it only stops an
+    agent that searches its own folder from finding its own prompts.
     """
 
     def __init__(self, header: Header, private: Ed25519PrivateKey | None) -> None:
@@ -96,7 +98,7 @@ class Codec:
         self._key = secret and hmac.digest(secret, bytes(header), "sha256")
 
     def encode(self, record: Record, previous_mac: bytes) -> tuple[bytes, bytes]:
-        """The bytes of a record, and its MAC."""
+        """Return the bytes of a record, and its MAC."""
         body = record.body.translate(_FLIPPED)
         frame = _frame(_FIELDS.pack(record.kind, record.run_id, len(body)))
         digest = sha256(body).digest()
@@ -104,7 +106,7 @@ class Codec:
         return b"".join((frame, body, digest, mac, b"\n")), mac
 
     def decode(self, data: bytes) -> Iterator[Stored]:
-        """The records of a whole file, as far as they hold. Then raises `DamagedJournalError`."""
+        """Yield the records in a file's bytes. Raises `DamagedJournalError` at an invalid one."""
         written = len(data.rstrip(b"\0"))
         offset, mac = HEADER_SIZE, b""
         # A record ends in a newline. One that does not was cut short by the writer's death.
@@ -133,7 +135,7 @@ class Codec:
 
 
 def _frame(fields: bytes) -> bytes:
-    # With a checksum, a length that was changed does not pass for a record that was cut short.
+    # The checksum keeps an edited length from looking like a record that was cut short.
     return fields + zlib.crc32(fields).to_bytes(4)
 
 

@@ -1,4 +1,4 @@
-"""What the journals of a log hold. Nothing read here has been signed, or checked with a key."""
+"""Reads and erases the records in a log's journals. They are unsigned, and no MAC is checked."""
 
 import os
 from collections.abc import Callable, Collection, Iterable
@@ -14,7 +14,7 @@ from playhead_exporter.log.storage.folder_lock import try_lock, unlock
 from playhead_exporter.log.storage.held_file import HeldFile
 
 SpanIn = Callable[[bytes, bytes], bytes]
-"""Gives the span of a `NODE` record, from its run id and its body. It raises `ValueError`."""
+"""Converts a `NODE` record (run id, body) to an encoded span. Raises `ValueError`."""
 
 
 @dataclass(slots=True)
@@ -34,12 +34,12 @@ class UnsealedRun:
 class Contents:
     header: Header
     is_locked: bool
-    """Its writer is alive, or someone is recovering it."""
+    """Whether its writer is alive, or someone is recovering it."""
     records: list[Stored]
 
 
 def read_journals(folder: Path, *, headers_only: bool = False) -> list[Contents]:
-    """Each journal that can be read, as far as it holds, oldest first."""
+    """Return each readable journal, up to any damage in it, oldest first."""
     found = []
     for path in files.journal_files(folder):
         with suppress(OSError, DamagedJournalError), files.opened(path, os.O_RDONLY) as file:
@@ -51,6 +51,7 @@ def read_journals(folder: Path, *, headers_only: bool = False) -> list[Contents]
 
 
 def runs_in(records: Iterable[Stored], span_in: SpanIn) -> dict[str, UnsealedRun]:
+    """Group records by run id, keeping the latest state of each span."""
     runs: dict[str, UnsealedRun] = {}
     for kind, run_id, body, _ in records:
         if body is None or kind == Kind.OPEN_RUN:
@@ -70,18 +71,19 @@ def runs_in(records: Iterable[Stored], span_in: SpanIn) -> dict[str, UnsealedRun
 
 
 def unsealed_runs(folder: Path) -> set[str]:
+    """Return the ids of the runs that have data in any journal."""
     records = (record for each in read_journals(folder) for record in each.records)
     return {record.run_id.hex() for record in records if record.body}
 
 
 def live_runs(folder: Path) -> set[str]:
-    """The runs that a living process is recording, or has yet to seal."""
+    """Return the ids of the runs that a live process is recording, or has yet to seal."""
     locked = (each for each in read_journals(folder) if each.is_locked)
     return {record.run_id.hex() for each in locked for record in each.records}
 
 
 def erase_from_journals(folder: Path, run_ids: Collection[bytes]) -> None:
-    """Overwrite these runs' records, in living journals too. Hold the folder's lock."""
+    """Zero these runs' records in all journals, live ones too. Hold the folder's lock."""
     for path in files.journal_files(folder):
         with suppress(FileNotFoundError), files.opened(path, os.O_RDWR) as file:
             is_dead, end = try_lock(file, shared=True), layout.HEADER_SIZE
@@ -93,7 +95,7 @@ def erase_from_journals(folder: Path, run_ids: Collection[bytes]) -> None:
             rest = files.read_all(file)[end:] if is_dead else b""
             if any(run_id in rest for run_id in run_ids):
                 files.write_zeros(file, range(end, end + len(rest)))
-            sync_file(file.fileno())  # Also for what its writer has wiped.
+            sync_file(file.fileno())  # This also syncs what its writer has wiped.
     for path in files.journal_files(folder, files.REJECTED):
         data = path.read_bytes()
         if any(run_id in data for run_id in run_ids):

@@ -1,4 +1,4 @@
-"""Sealing what dead processes left in their journals."""
+"""Recovery: signs into the log what processes that died have left in their journals."""
 
 import logging
 import os
@@ -41,9 +41,9 @@ def recover(
     checkpoints: Path | None = None,
     timeout: float | None = None,
 ) -> bool:
-    """Seal each dead journal whose key is at hand. False if one has to wait for a later try.
+    """Seal each dead journal whose key is available. Return False if it must be tried again.
 
-    It can be interrupted anywhere, since what the log has already is not added again.
+    It is safe to interrupt, since entries that the log has already are not added again.
     """
     try:
         if dead := _dead_journals(folder):
@@ -61,7 +61,7 @@ def recover(
 
 
 def _dead_journals(folder: Path) -> list[Path]:
-    """Oldest first, so that a node's later state comes later in the log."""
+    """Return the unlocked journals, oldest first, so that a node's states are sealed in order."""
     found = {}
     for path in files.journal_files(folder):
         with suppress(OSError), files.opened(path, os.O_RDWR) as file:
@@ -90,6 +90,7 @@ def _recover(
     span_in: SpanIn,
     checkpoints: Path | None,
 ) -> None:
+    """Seal and wipe one locked journal, or rename it as rejected if it is damaged."""
     data = files.read_all(file)
     try:
         if not data.startswith(layout.WIPING):
@@ -101,7 +102,8 @@ def _recover(
             if target.private is None or header.key != target.lineage[-1].material:
                 return
             if header.folder != path.parent.stat().st_ino:
-                backups.close(target.file)  # The original may go on, and must not be forked.
+                # This log is a copy. The original may still grow, so signing here would fork it.
+                backups.close(target.file)
             writer = Writer.of_database(target.file, target.private, checkpoints)
             _seal(Codec(header, target.private), data, span_in, writer)
     except DamagedJournalError as damage:
@@ -118,7 +120,7 @@ def _recover(
 
 
 def _seal(codec: Codec, data: bytes, span_in: SpanIn, writer: Writer) -> None:
-    """Seal the records that hold. Then raises `DamagedJournalError`, if any does not."""
+    """Append the valid records to the log. Then raise `DamagedJournalError` if any was invalid."""
     log = Log(writer.folder)
     records: list[Stored] = []
     damage = None

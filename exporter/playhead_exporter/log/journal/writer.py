@@ -1,4 +1,4 @@
-"""A process's own journal."""
+"""Appends to the journal of the recording process."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ _LOCK_SECONDS = 2.0
 
 
 class Journal:
-    """One thread at a time may append to it. Its methods raise `OSError`."""
+    """An open, locked journal. Use it from one thread at a time. Its methods raise `OSError`."""
 
     def __init__(self, folder: Path, private: Ed25519PrivateKey, log_name: str) -> None:
         header = Header.new(private, log_name, folder.stat().st_ino)
@@ -30,7 +30,7 @@ class Journal:
 
     @property
     def is_held(self) -> bool:
-        """False if the program has closed or deleted it. Someone else may then recover it."""
+        """False if the program has closed or deleted the file. Others may then recover it."""
         try:
             return self._file.fileno() >= 0
         except OSError:
@@ -41,7 +41,7 @@ class Journal:
         return self._end[0] > HEADER_SIZE
 
     def append(self, record: Record) -> None:
-        """Once this returns, the record survives any death of the process."""
+        """Write a record. Once this returns, it survives even if the process is killed."""
         offset, mac = self._end
         data, mac = self._codec.encode(record, mac)
         self._used = offset + len(data)
@@ -57,7 +57,7 @@ class Journal:
             self._synced = end
 
     def discard(self) -> None:
-        """Wipe and close it, once all that it holds is in the log. May raise `LogBusyError`."""
+        """Wipe and close the file, once all of it is in the log. May raise `LogBusyError`."""
         try:
             with folder_lock(self.path.parent, _LOCK_SECONDS):
                 files.wipe(self._file, self._used)
@@ -65,6 +65,6 @@ class Journal:
             self.close()
 
     def close(self) -> None:
-        """Leave it as it is, for recovery."""
+        """Unlock and close the file, leaving its records for recovery."""
         unlock(self._file)
         self._file.close()

@@ -1,4 +1,4 @@
-"""The steps of a commit, which all that adds to a log shares. Hold the writers' lock."""
+"""The steps of a commit, shared by writing, erasure and key rotation. Hold the writers' lock."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -29,7 +29,8 @@ _SAVE_RUN = (
 
 @dataclass(frozen=True, slots=True)
 class Tip:
-    """The end of a log. `note` signs it, but for the entries of the commit in progress."""
+    """The state at the end of a log. `note` is its last signed checkpoint, which lags in a commit.
+    """
 
     note: str
     origin: str
@@ -50,7 +51,10 @@ def transaction(file: Path) -> Iterator[sqlite3.Connection]:
 
 
 def checked_tip(database: sqlite3.Connection, key: VerifierKey) -> Tip:
-    """Never sign on top of what this key did not sign: that would vouch for a forgery."""
+    """Return the end of the log, after checking that `key` signed it. Raises `DamagedLogError`.
+
+    Signing on top of entries that the key did not sign would vouch for a forgery.
+    """
     _, note = store.read_head(database)
     checkpoint = store.open_checkpoint(note, key)
     size, subtrees = checkpoint.size, store.Tree(database).subtree
@@ -76,7 +80,7 @@ def add_entry(
     origin: Origin = "recorded",
     earlier: compression.Recent = (),
 ) -> Tip:
-    """Make `body` the next entry of the log and of `run`. `earlier` are bodies to compress with."""
+    """Append `body` to the log and to `run`. Return the new tip. `earlier` are candidate bases."""
     number = tip.frontier.size
     leaf = Leaf(
         version=FORMAT_VERSION,
@@ -106,6 +110,7 @@ def save_run(database: sqlite3.Connection, run: store.StoredRun) -> None:
 
 
 def sign(database: sqlite3.Connection, tip: Tip, private: Ed25519PrivateKey) -> Tip:
+    """Sign a checkpoint for `tip` and store it."""
     note = sign_note(str(tip.checkpoint()), private)
     database.execute("UPDATE head SET checkpoint = ?", (note,))
     return replace(tip, note=note)
@@ -113,6 +118,7 @@ def sign(database: sqlite3.Connection, tip: Tip, private: Ed25519PrivateKey) -> 
 
 @contextmanager
 def explained(folder: Path) -> Iterator[None]:
+    """Convert the errors of writing to the log in `folder` into `PlayheadError`s with a remedy."""
     try:
         yield
     except (store.DamagedLogError, sqlite3.IntegrityError) as error:

@@ -1,7 +1,7 @@
-"""SQLite connections that each last for one operation, under the lock of the log's folder.
+"""Opens one SQLite connection for each operation, under the lock of the log's folder.
 
-A connection that stays open makes a commit cheaper, and is unsafe in a library: a forked child
-inherits SQLite's belief that it holds locks, and so does a program that has dropped them.
+A long-lived connection would make commits cheaper, but is unsafe in a library. SQLite would think
+that it still held its locks in a forked child, or after the program had dropped them.
 """
 
 import os
@@ -21,7 +21,7 @@ from playhead_exporter.log.types import LogBusyError
 _BUSY_SECONDS = 5.0
 _READER_SECONDS = 0.75
 _READER_TRIES = 100
-"""Each after the first takes a tenth of a second."""
+"""Each try after the first takes a tenth of a second."""
 _FORK_WAIT_SECONDS = 2.0
 
 
@@ -36,7 +36,8 @@ _by_process: dict[int, _InUse] = {}
 
 @contextmanager
 def writing(file: Path) -> Iterator[sqlite3.Connection]:
-    """A connection outside any transaction. Closing it undoes what was not committed."""
+    """Open a database for writing. No transaction is begun, and an unfinished one is rolled back.
+    """
     with folder_lock(file.parent, _BUSY_SECONDS), _connect(file, "mode=rw") as connection:
         connection.execute("PRAGMA synchronous=FULL")
         # On macOS a plain sync leaves the data in the drive's cache. Other systems ignore this.
@@ -51,7 +52,7 @@ def writing(file: Path) -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def reading(file: Path) -> Iterator[sqlite3.Connection]:
-    """One consistent view of a database, which leaves its folder as it was."""
+    """Open a consistent, read-only view of a database, leaving its folder unchanged."""
     with ExitStack() as stack:
         if (copy := _lock_or_copy(file, stack)) is not None:
             yield copy
@@ -64,14 +65,14 @@ def reading(file: Path) -> Iterator[sqlite3.Connection]:
             connection = _begin_reading(file, "mode=rw" if writable else "immutable=1", stack)
         elif writable or Path(f"{file}-shm").exists():
             connection = _begin_reading(file, "mode=ro", stack)
-        else:  # Reading a WAL takes an index, for which there is no room here.
+        else:  # Reading a WAL needs a `-shm` file, which cannot be created in this folder.
             connection = _open_copy(file, stack)
         with letting_others_in(file.parent):
             yield connection
 
 
 def remove_side_files(file: Path) -> bool:
-    """Have SQLite remove its side files. False if another process keeps them."""
+    """Have SQLite remove its `-wal` and `-shm` files. False if another process keeps them."""
     wal = side_files.wal_of(file)
     with folder_lock(file.parent, _READER_SECONDS):
         side_files.release(file.parent)
@@ -82,9 +83,9 @@ def remove_side_files(file: Path) -> bool:
 
 
 def _lock_or_copy(file: Path, stack: ExitStack) -> sqlite3.Connection | None:
-    """Take the lock, or open a copy if its holder has stopped, as in a debugger.
+    """Take the folder's lock and return None, or open a copy if the lock's holder is suspended.
 
-    While the log changes, writers are at work: a turn will come, and a copy would be torn.
+    While the files keep changing, writers are active: the lock will come, and a copy would be torn.
     """
     for _ in range(_READER_TRIES):
         before = _versions(_parts(file))
@@ -110,7 +111,7 @@ def _begin_reading(file: Path, mode: str, stack: ExitStack) -> sqlite3.Connectio
 
 
 def _open_copy(file: Path, stack: ExitStack) -> sqlite3.Connection:
-    """The copy has no name once it is open, so a reader that is killed leaves nothing behind."""
+    """Open a temporary copy. It is unlinked once open, so a killed reader leaves nothing behind."""
     before = _versions(parts := _parts(file))
     with scratch_folder() as scratch:
         copies = [shutil.copyfile(each, scratch / each.name) for each in parts]
@@ -119,7 +120,7 @@ def _open_copy(file: Path, stack: ExitStack) -> sqlite3.Connection:
 
 
 def open_at_fork(file: Path) -> bool:
-    """Whether this process was forked in mid-operation, so that SQLite cannot lock `file` in it."""
+    """Whether `file` was open when this process was forked. If so, SQLite cannot lock it here."""
     return any(file in used.files for pid, used in _by_process.copy().items() if pid != os.getpid())
 
 

@@ -1,7 +1,7 @@
-"""Tells whether a received or recovered span is in the log already. Call it inside the transaction.
+"""Detects received or recovered spans that the log has already. Use it inside the transaction.
 
-The index knows each run's span ids, which settles almost every span. Only when an id comes again
-are the run's entries read, to tell a repeat from a node's next state.
+The index has each run's span ids, which decides almost every case. Only when an id repeats are the
+run's entries read, to tell a duplicate from the node's next state.
 """
 
 import sqlite3
@@ -23,20 +23,25 @@ _RECORDED = (ORIGINS["recorded"], ORIGINS["recovered"])
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
+    """A span that was sent to the log by another process."""
+
     body: bytes
     facts: index.SpanFacts
     gap: str | None
-    """Why its run has a gap, if this span is stored."""
+    """The reason for a gap to add to its run, if the span is stored."""
 
     @classmethod
     def of(cls, body: bytes, gap: str | None = None) -> "Arrival":
-        """Raises ValueError for what the log can never take, before it can fail a transaction."""
+        """Parse a span. Raises ValueError if the log cannot take it, before it fails a whole batch.
+        """
         if len(body) > MAX_BODY:
             raise ValueError(f"it is over the limit of {MAX_BODY} bytes")
         return cls(body, index.read_facts(body), gap)
 
 
 class Fate(Enum):
+    """What became of an entry that was given to a writer."""
+
     STORED = auto()
     DUPLICATE = auto()
     ERASED = auto()
@@ -49,7 +54,7 @@ class _Known:
 
 
 class Seen:
-    """Remembers the runs that it has read, for as long as no one else adds to them."""
+    """A cache of the spans in each run. A run is read again if another writer has added to it."""
 
     def __init__(self) -> None:
         self._by_seed: dict[bytes, _Known] = {}
@@ -69,7 +74,7 @@ class Seen:
         return _identity(span, body) in known.identities
 
     def add(self, run: store.StoredRun, span: index.SpanFacts | None, body: bytes) -> None:
-        """Note the entry that follows those of `run`. A gap has no facts."""
+        """Record an entry that is about to be appended to `run`. `span` is None for a gap."""
         if (known := self._by_seed.get(run.seed)) and known.entries == run.row.entries:
             known.entries += 1
             if span:
@@ -89,7 +94,7 @@ class Seen:
 def is_recorded_here(
     database: sqlite3.Connection, run: store.StoredRun, span: index.SpanFacts
 ) -> bool:
-    """Whether a recorder writes this node's run to this log itself, so a copy can add nothing."""
+    """Whether the span's run is recorded directly to this log, so that a sent copy adds nothing."""
     if semconv.RUN_ID not in span.texts:
         return False
     query = "SELECT leaf FROM entries WHERE run = ? ORDER BY number LIMIT 1"
@@ -98,6 +103,7 @@ def is_recorded_here(
 
 
 def _identity(span: index.SpanFacts, body: bytes) -> Hashable:
+    """Return a value that is equal for a span and its duplicates."""
     if span.is_open:  # A node may be written several times before it ends, each time with more.
         return sha256(body).digest()
     if semconv.RUN_ID in span.texts:

@@ -1,4 +1,4 @@
-"""An erasure entry, and what must be true of the entries that it lists."""
+"""Encodes and checks erasure entries, whose bodies list the numbers of the erased entries."""
 
 import sqlite3
 import struct
@@ -15,17 +15,17 @@ def erasure_body(numbers: Sequence[int]) -> bytes:
 
 
 def wipe_mark(file: Path) -> Path:
-    """It exists from before an erasure is committed until the database's files are wiped."""
+    """Return the marker file that exists from before an erasure commits until `file` is wiped."""
     return Path(f"{file}-wipe")
 
 
 def erased_row(count: int, first: Leaf) -> RunRow:
-    """The index of a run whose `count` entries were erased. It holds only what leaves show."""
+    """Return the index row of a run whose `count` entries were erased. It shows only leaf data."""
     return RunRow(entries=count + 1, status="erased", started_ns=first.time_ns)
 
 
 def check_erasure(database: sqlite3.Connection, erasure: Entry) -> RunRow:
-    """The run's index row. Raises `DamagedLogError` unless its entries are listed and gone."""
+    """Check that an erasure lists all its run's entries. Otherwise like `check_gone`."""
     if not erasure.leaf.position or len(erasure.body) != 8 * erasure.leaf.position:
         raise store.DamagedLogError(
             "it does not list its run's entries", erasure.number, "completeness"
@@ -36,7 +36,10 @@ def check_erasure(database: sqlite3.Connection, erasure: Entry) -> RunRow:
 def check_gone(
     database: sqlite3.Connection, run_id: bytes, listed: bytes, erasure: int | None = None
 ) -> RunRow:
-    """The same for the entries that an erasure lists. `erasure` is its number, if it is here."""
+    """Return an erased run's index row. Raises `DamagedLogError` unless its entries are empty.
+
+    `listed` is the erasure's body, and `erasure` its entry number if it is in this database.
+    """
     leaves = []
     for position, (number,) in enumerate(struct.iter_unpack(">Q", listed)):
         query = "SELECT leaf, coalesce(run, bases, body) IS NULL FROM entries WHERE number = ?"

@@ -1,4 +1,4 @@
-"""What a log assumes of the storage that it is on."""
+"""Detects network file systems, on which a log is not safe."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _BSD_MOUNT = re.compile(r"^.+? on (/.*) \((\w+)", re.MULTILINE)
 
 
 def network_warning(folder: Path) -> str | None:
-    """What to tell the user, if a folder is on a network file system."""
+    """Return a warning if `folder` is on a network file system."""
     above = [(len(top), kind) for top, kind in _mounts() if folder.is_relative_to(top)]
     # Of several mounts at one place, the last counts.
     _, kind = max(reversed(above), key=lambda each: each[0], default=(0, ""))
@@ -28,7 +28,7 @@ def network_warning(folder: Path) -> str | None:
 
 
 def _mounts() -> list[tuple[str, str]]:
-    """Each mount point, with the type of its file system."""
+    """Return each mount point, with the type of its file system."""
     try:
         if sys.platform == "linux":
             table = os.fsdecode(Path("/proc/self/mounts").read_bytes())

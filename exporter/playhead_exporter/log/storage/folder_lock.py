@@ -1,12 +1,11 @@
-"""The lock that keeps a log safe from a program that reads its files.
+"""A lock on the log's folder, which keeps SQLite safe from a program that opens the log's files.
 
 SQLite guards a database with POSIX record locks. A process loses all of those on a file when it
 closes any descriptor of that file, as an agent does when it searches its working folder. Another
 process may then delete the WAL, or truncate its index, in the middle of an operation.
 
-So every operation also takes this lock, an `flock` on the log's folder, which nothing but its own
-descriptor releases. A process that runs no user's code keeps SQLite's locks, and may let go of this
-one during a long operation.
+So every operation also takes an `flock` on the folder, which only its own descriptor can release. A
+process that runs no user code keeps SQLite's locks, and may release this one for a long operation.
 """
 
 import os
@@ -22,7 +21,7 @@ from playhead_exporter.system import IS_POSIX
 _POLL_SECONDS = 0.002
 _RETURN_SECONDS = 10.0
 
-# By process id too, since a forked child holds none of its parent's.
+# Keyed by process id, thread and folder, since a forked child holds none of its parent's locks.
 _held: dict[tuple[int, int, Path], HeldFile] = {}
 _overdue: set[Path] = set()
 _runs_user_code = True
@@ -41,7 +40,7 @@ def without_user_code() -> Iterator[None]:
 
 @contextmanager
 def folder_lock(folder: Path, timeout: float) -> Iterator[None]:
-    """Hold the lock, which this thread may have already. Raises `LogBusyError`."""
+    """Hold the folder's lock, which is reentrant. Raises `LogBusyError` after `timeout` seconds."""
     if (key := _key(folder)) in _held or not IS_POSIX:
         yield
         return
@@ -63,7 +62,7 @@ def folder_lock(folder: Path, timeout: float) -> Iterator[None]:
 
 @contextmanager
 def letting_others_in(folder: Path) -> Iterator[None]:
-    """Let go of the lock for a block, if that is safe. The block must not checkpoint the WAL."""
+    """Release the lock during a block, if no user code runs. It must not checkpoint the WAL."""
     if _runs_user_code or (file := _held.pop(key := _key(folder), None)) is None:
         yield
         return
@@ -76,7 +75,7 @@ def letting_others_in(folder: Path) -> Iterator[None]:
 
 
 def try_lock(file: HeldFile, *, shared: bool = False) -> bool:
-    """Take an `flock` without waiting. On a file system that has none, it counts as taken."""
+    """Try to take an `flock` without waiting. A file system without locks counts as success."""
     import fcntl
 
     try:
@@ -89,7 +88,7 @@ def try_lock(file: HeldFile, *, shared: bool = False) -> bool:
 
 
 def unlock(file: HeldFile) -> None:
-    """Closing is not enough if a child was forked without Python's hooks."""
+    """Release an `flock`. Closing would not, if a child was forked without Python's hooks."""
     import fcntl
 
     with suppress(OSError):
@@ -101,7 +100,7 @@ def _key(folder: Path) -> tuple[int, int, Path]:
 
 
 def _take(file: HeldFile, folder: Path, timeout: float) -> bool:
-    """After one wait in vain, waits are short until the lock comes free."""
+    """Poll for the lock. After one timeout, waits are short until the lock has been taken again."""
     # The program's tests may have frozen the clock, or replaced `time.sleep`.
     (never := threading.Lock()).acquire()
     for _ in range(int((min(timeout, 0.1) if folder in _overdue else timeout) / _POLL_SECONDS)):

@@ -1,4 +1,4 @@
-"""A file that stays open inside someone else's program."""
+"""A file descriptor that Playhead keeps open inside the user's program."""
 
 import os
 import weakref
@@ -6,11 +6,11 @@ from contextlib import suppress
 
 
 class HeldFile:
-    """An open descriptor that is safe to keep.
+    """Wraps a descriptor, and notices if the program closes it or reuses its number.
 
     A program that turns itself into a daemon closes every descriptor, and may then get the same
-    number for a file of its own. That file must be neither written nor closed. And a forked child
-    gives up its copy, or a lock on the file would outlive the process that took it.
+    number for a file of its own. That file must be neither written nor closed. A forked child
+    closes its copy, or a lock on the file would outlive the process that took it.
     """
 
     def __init__(self, descriptor: int) -> None:
@@ -19,7 +19,7 @@ class HeldFile:
         _held.add(self)
 
     def fileno(self) -> int:
-        """Raises `OSError` if the descriptor was closed, or the file deleted."""
+        """Return the descriptor. Raises `OSError` if it was closed, or the file deleted."""
         found = os.fstat(self._descriptor)
         if found[1:3] != self._opened[1:3] or not found.st_nlink:  # The inode and the device.
             raise FileNotFoundError("it was closed or deleted")

@@ -1,4 +1,4 @@
-"""The keys that a log has had, as its rotation entries tell."""
+"""Writes and checks key rotation entries, from which the history of a log's keys follows."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from playhead_exporter.log.storage import store
 MAX_ROTATION_BODY = 4096
 
 Lineage = tuple[VerifierKey, ...]
-"""Oldest first. Each key has signed that the next takes its place, and the last signs now."""
+"""A log's keys, oldest first. Each signed the rotation to the next, and the last is current."""
 
 
 def rotation_body(
@@ -23,7 +23,7 @@ def rotation_body(
 
 
 def lineage_of(rotations: Sequence[Entry], origin: str, current: VerifierKey) -> Lineage:
-    """Check the rotations, from the last to the first. Raises `DamagedLogError`."""
+    """Check rotation entries back from the key `current`. Raises `DamagedLogError`."""
     keys = [current]
     for entry in reversed(rotations):
         try:
@@ -35,6 +35,7 @@ def lineage_of(rotations: Sequence[Entry], origin: str, current: VerifierKey) ->
 
 
 def read_lineage(database: sqlite3.Connection) -> Lineage:
+    """Return a database's keys, after checking the signatures of its checkpoint and rotations."""
     key, note = store.read_head(database)
     origin = store.open_checkpoint(note, key).origin
     return lineage_of(list(stored_rotations(database)), origin, key)

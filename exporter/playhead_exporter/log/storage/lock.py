@@ -1,4 +1,4 @@
-"""The queue of writers. SQLite's own lock polls, which starves some of them for seconds.
+"""The writers' lock, a fair queue. SQLite's own lock polls, which starves writers for seconds.
 
 It is a POSIX record lock, for which the kernel keeps a queue. A program can drop it by reading the
 file, so the writer at the head of the queue takes the folder's lock too.
@@ -22,7 +22,8 @@ PATIENCE_SECONDS = 10.0
 
 @dataclass
 class _Turn:
-    """A record lock belongs to a whole process, so its threads take turns at it."""
+    """One process's state for a log's lock. A record lock is per process, so threads use a mutex.
+    """
 
     mutex: threading.Lock = field(default_factory=threading.Lock)
     overdue: bool = False
@@ -41,7 +42,10 @@ _turns: dict[tuple[int, Path], _Turn] = {}
 
 @contextmanager
 def writers_lock(folder: Path, timeout: float | None = None) -> Iterator[None]:
-    """Hold the log's lock. After one wait in vain, calls fail at once until it comes free."""
+    """Hold the reentrant lock for writing to a log. Raises `LogBusyError` after `timeout` seconds.
+
+    After one timeout, further calls fail at once until the lock comes free.
+    """
     timeout = PATIENCE_SECONDS if timeout is None else timeout
     turn = _turns.setdefault((os.getpid(), folder), _Turn())
     if turn.holder == threading.get_ident():
@@ -76,9 +80,9 @@ def _lock(descriptor: int, *, wait: bool) -> bool:
 
 
 def _wait(descriptor: int, turn: _Turn, timeout: float) -> bool:
-    """Queue for the lock. Unless this returns True, the turn is ended for the caller.
+    """Wait for the record lock. On failure, the caller must not release `descriptor` or the mutex.
 
-    A blocking wait has no time limit, so a daemon thread does it, and can be left behind.
+    A blocking wait has no timeout, so it runs in a daemon thread, which can be abandoned.
     """
     finished = threading.Event()
     # Taken by the thread when it has the lock, or by the caller when it gives up.
@@ -87,7 +91,7 @@ def _wait(descriptor: int, turn: _Turn, timeout: float) -> bool:
 
     def queue() -> None:
         nonlocal locked
-        # The kernel sees processes, not threads, and may report a deadlock that is none.
+        # The kernel sees processes, not threads, and may report a false deadlock.
         locked = _lock(descriptor, wait=True) or _poll(descriptor, timeout)
         if decision.acquire(blocking=False):
             finished.set()

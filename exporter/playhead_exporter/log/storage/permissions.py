@@ -1,4 +1,4 @@
-"""Who may read a log: its owner alone, unless its folder was set up for a group."""
+"""Creates a log's files so that only their owner can read them, or the group of a setgid folder."""
 
 import os
 import stat

@@ -1,4 +1,4 @@
-"""Reading one run, with each of its entries proven to be under the signed checkpoint."""
+"""Reads one run, and proves that the log's signed checkpoint covers each of its entries."""
 
 import sqlite3
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from playhead_exporter.log.types import MAX_RUN_BYTES, ErasedRunError, NewerForm
 
 @dataclass(frozen=True, slots=True)
 class CheckedRun:
-    """A run's entries, all proven to be under the checkpoint in `note`."""
+    """A run's entries and its log's key rotations, all proven to be under the checkpoint `note`."""
 
     entries: list[Entry]
     rotations: list[Entry]
@@ -25,7 +25,10 @@ class CheckedRun:
 
 
 def prove_run(database: sqlite3.Connection, run: store.StoredRun) -> CheckedRun:
-    """Raises `DamagedLogError` or `ErasedRunError`. Its `subtrees` need `database` open."""
+    """Read and check a run. Raises `DamagedLogError` or `ErasedRunError`.
+
+    The result's `subtrees` works only while `database` is open.
+    """
     run_id = run.id.hex()
     key, note = store.read_head(database)
     checkpoint = store.open_checkpoint(note, key)

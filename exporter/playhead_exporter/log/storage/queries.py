@@ -1,4 +1,4 @@
-"""Going through the index of runs, newest first, at a cost that the log's size has no part in."""
+"""Lists runs from the index: newest first, in time independent of the log's size, or by link."""
 
 import heapq
 import sqlite3
@@ -16,7 +16,7 @@ from playhead_exporter.log.types import RunSummary
 _LARGEST = 2**63 - 1
 _FIRST_PAGE, _LARGEST_PAGE = 64, 2048
 
-# One stretch of `runs_by_start`, which is in the order wanted.
+# One range of the SQLite index `runs_by_start`, which is already in the order needed.
 _STRETCH = (
     "SELECT started_ns, run FROM runs WHERE linked = ? AND status = ?"
     " AND started_ns BETWEEN ? AND ? AND (started_ns < ? OR run < ?)"
@@ -32,18 +32,18 @@ class Wanted:
 
 
 def newest(files: Sequence[Path], wanted: Wanted) -> Iterator[RunSummary]:
-    """It reads only as far as it is iterated."""
+    """Lazily yield the matching runs of all these databases, newest first."""
     merged = heapq.merge(*(_walk(file, wanted) for file in files), key=_place, reverse=True)
     return (summarise(run.id, run.row) for run in merged)
 
 
 def _walk(file: Path, wanted: Wanted) -> Iterator[store.StoredRun]:
-    """A page at a time, so that a slow reader holds no snapshot open.
+    """Yield one database's runs a page at a time, so that a slow reader holds no snapshot open.
 
-    Each page has all the statuses, so a run that ends meanwhile is still met.
+    Each page covers all the statuses, so a run that ends meanwhile is not missed.
     """
     after, size = (min(wanted.started.stop - 1, _LARGEST), _LARGEST), _FIRST_PAGE
-    # A run's start moves back when its root arrives, and it may then be met again.
+    # A run's start time moves back when its root arrives, so it may be on a later page too.
     unfinished: set[int] = set()
     while wanted.statuses and wanted.started.start <= after[0]:
         with store.reading(file) as database:
@@ -58,9 +58,10 @@ def _walk(file: Path, wanted: Wanted) -> Iterator[store.StoredRun]:
 def _page(
     database: sqlite3.Connection, wanted: Wanted, after: tuple[int, int], size: int
 ) -> list[store.StoredRun]:
-    """SQLite merges the stretches, and stops reading them at the limit."""
+    """Return up to `size` runs that sort after `after`. SQLite stops reading at that limit."""
     bounds = wanted.started.start, after[0], *after
-    statuses = dict.fromkeys(wanted.statuses)  # A run met twice would make a page seem the last.
+    # A repeated status would make a page look short, and so like the last.
+    statuses = dict.fromkeys(wanted.statuses)
     stretches = [(link, status, *bounds) for link in wanted.linked for status in statuses]
     merged = " UNION ALL ".join([_STRETCH] * len(stretches))
     clauses = f"WHERE run IN (SELECT run FROM ({merged} {_ORDER} LIMIT ?)) {_ORDER}"
@@ -73,7 +74,10 @@ def _place(run: store.StoredRun) -> tuple[int, int]:
 
 
 def linked_to(run_ids: Collection[str], files: Sequence[Path]) -> list[RunSummary]:
-    """The index says that a run is linked, but not to which, so each such run is read once."""
+    """Return the runs that link directly or indirectly to `run_ids`.
+
+    The index does not say what a run links to, so every linked run is read once.
+    """
     followers: defaultdict[str | None, list[RunSummary]] = defaultdict(list)
     for file in files if run_ids else ():
         with store.reading(file) as database:
@@ -88,8 +92,8 @@ def linked_to(run_ids: Collection[str], files: Sequence[Path]) -> list[RunSummar
 
 
 def links(files: Sequence[Path], started: range) -> Iterator[tuple[str, str]]:
-    """Only the runs that started in that time are read, each as far as its link."""
-    # With the statuses named, this is three stretches of `runs_by_start`.
+    """Yield (run id, id it links to) for each linked run that started in the range `started`."""
+    # Naming the statuses lets SQLite use three ranges of `runs_by_start`.
     clauses = (
         "WHERE linked = 1 AND status IN ('ok', 'error', 'incomplete')"
         " AND started_ns BETWEEN ? AND ?"

@@ -1,4 +1,4 @@
-"""Temporary folders that may hold a run's content, and that `erase` removes if they are left."""
+"""Temporary folders that may hold a run's content. `erase` removes any that were left behind."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ _PREFIX = "playhead.tmp-"
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A private folder, which is locked for as long as this process uses it."""
+    """Create a private temporary folder, locked for as long as this process uses it."""
     with ExitStack() as stack:
         made = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
         folder = Path(stack.enter_context(made))
@@ -26,7 +26,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def remove_abandoned_scratch() -> None:
-    """Remove the folders whose process was killed."""
+    """Remove the temporary folders whose process was killed."""
     with suppress(OSError):
         for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
             flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW

@@ -1,6 +1,6 @@
-"""Erasures that a sibling records, for a database that can no longer be signed.
+"""Erasures that are recorded in a sibling, because the run's own database cannot be signed.
 
-That is one whose automatic key is lost, or that was closed after a restore.
+That happens when its automatic key is lost, or it was closed after a restore.
 """
 
 import sqlite3
@@ -36,10 +36,10 @@ class SiblingErasures:
         self._found: dict[bytes, SiblingErasure] | None = None
 
     def of(self, run: store.StoredRun) -> SiblingErasure | None:
-        """The erasure that accounts for a run that has lost all its entries, if there is one."""
+        """Return the sibling's erasure that explains why a run has no entries, if there is one."""
         if run.row.status != "erased" or store.has_entries(self._database, run):
             return None
-        # They are read after the database, so they hold all that it shows as erased.
+        # Siblings are read after the database, so they have every erasure that it shows.
         if self._found is None:
             self._found = dict(self._read(store.read_checkpoint(self._database).origin))
         return self._found.get(run.id)
@@ -56,7 +56,7 @@ class SiblingErasures:
 
 
 def signed_erasures(database: sqlite3.Connection) -> list[Entry]:
-    """The erasures that a database records for its siblings. Raises `DamagedLogError`."""
+    """Return and check the erasures that a database holds for others. Raises `DamagedLogError`."""
     entries = list(store.entries_of_no_run(database, store.SIBLING_ERASURES, Kind.SIBLING_ERASURE))
     if entries:
         checkpoint, subtrees = store.read_checkpoint(database), store.Tree(database).subtree

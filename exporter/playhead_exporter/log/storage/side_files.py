@@ -1,8 +1,9 @@
-"""Keeps SQLite's `-wal` and `-shm` files in place while a program is being recorded.
+"""Keeps SQLite's side files, `-wal` and `-shm`, in place while a program is being recorded.
 
 SQLite deletes them as the last connection closes, and truncates one as the first opens. A program
-that is copying or archiving its folder would then fail. So a recorder holds the shared locks that
-an open connection would, as locks of the open file, which closing other descriptors does not drop.
+that is copying or archiving the folder would then fail. So a recorder holds the shared locks that
+an open connection would. It takes them as OFD locks, which closing another descriptor does not
+drop.
 """
 
 import os
@@ -27,7 +28,7 @@ def wal_of(file: Path) -> Path:
 
 
 def keep_in(folder: Path) -> None:
-    """Keep the side files in this folder, from its next commit on, and those in no other."""
+    """Keep the side files in `folder` from its next commit on, and stop keeping any others."""
     global _folder
     if folder != _folder:
         release(_folder)
@@ -35,7 +36,7 @@ def keep_in(folder: Path) -> None:
 
 
 def keep_if_wanted(file: Path) -> None:
-    """Call this while a connection to `file` is open."""
+    """Take the locks if `file` is in the chosen folder. Call this while a connection is open."""
     if file.parent != _folder or (len(_held) == 2 and _held[1].is_at(f"{file}-shm")):
         return
     release(_folder)

@@ -1,4 +1,4 @@
-"""The tables of a log, and reading from them. Nothing read here has been verified."""
+"""The tables of a log's database, and functions that read them. No Merkle proof is checked here."""
 
 import os
 import re
@@ -31,7 +31,7 @@ from playhead_exporter.log.types import (
 )
 
 APPLICATION_ID = int.from_bytes(b"PLHD")
-# Lower levels are hashed again from at most 16 leaves, which saves 60 bytes an entry.
+# Lower tree levels are recomputed from at most 16 leaves, which saves 60 bytes an entry.
 LOWEST_STORED_LEVEL = 4
 RUN_COLUMNS = ", ".join(RunRow._fields)
 
@@ -59,7 +59,10 @@ _ROW_TYPES = tuple(RunRow.__annotations__.values())
 
 
 class DamagedLogError(Exception):
-    """Stored data is not what a writer leaves. The caller says what that means for its user."""
+    """A database holds data that no writer leaves. Callers convert it to an error for the user.
+
+    `entry` is the number of the bad entry, if known, and `step` the step of `verify` that fails.
+    """
 
     def __init__(self, message: str, entry: int | None = None, step: str = "chain") -> None:
         super().__init__(message if entry is None else f"entry {entry}: {message}")
@@ -69,6 +72,8 @@ class DamagedLogError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class StoredRun:
+    """A row of the `runs` table. `key` is its row number, and `seed` the source of its salts."""
+
     key: int
     id: bytes
     seed: bytes
@@ -78,20 +83,20 @@ class StoredRun:
         return derive_salt(self.seed, max(number, 0)) if self.key > 0 else bytes(SALT_SIZE)
 
 
-# These entries belong to no run, and hide nothing. No row of `runs` has these keys.
+# Pseudo-runs for entries that belong to no run and need no salt. `runs` has no rows for them.
 ROTATIONS = StoredRun(0, bytes(16), b"", RunRow())
 SIBLING_ERASURES = StoredRun(-1, bytes(16), b"", RunRow())
 
 
 def databases(folder: Path) -> list[Path]:
-    """The first log in a folder and its siblings, oldest first."""
+    """Return the database files in a log's folder, oldest first."""
     matches = filter(None, map(_DATABASE.fullmatch, os.listdir(folder)))
     return [folder / match[0] for match in sorted(matches, key=lambda match: int(match[1] or 1))]
 
 
 @contextmanager
 def snapshot(file: Path) -> Iterator[sqlite3.Connection]:
-    """Read a database that is a log of this format."""
+    """Open a read-only view of a database, after checking that it is a log of a known format."""
     try:
         with connections.reading(file) as database:
             check_format(database, file)
@@ -105,7 +110,7 @@ def snapshot(file: Path) -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def reading(file: Path) -> Iterator[sqlite3.Connection]:
-    """A snapshot for a reader, to whom any damage is `TamperedError`."""
+    """Like `snapshot`, but convert `DamagedLogError` to `TamperedError`."""
     try:
         with snapshot(file) as database:
             yield database
@@ -126,7 +131,7 @@ def check_format(database: sqlite3.Connection, file: Path) -> None:
 
 
 def read_head(database: sqlite3.Connection) -> tuple[VerifierKey, str]:
-    """The key that the log names, and its signed checkpoint."""
+    """Return the key that the database names and its signed checkpoint, both unchecked."""
     try:
         ((key, note),) = database.execute("SELECT key, checkpoint FROM head LIMIT 2").fetchall()
         return VerifierKey.parse(str(key)), str(note)
@@ -146,18 +151,18 @@ def open_checkpoint(note: str, key: VerifierKey) -> Checkpoint:
 
 
 def read_checkpoint(database: sqlite3.Connection) -> Checkpoint:
-    """The checkpoint, checked against the key that the log names."""
+    """Return the checkpoint, after checking its signature with the key that the database names."""
     key, note = read_head(database)
     return open_checkpoint(note, key)
 
 
 def place_of(level: int, index: int) -> int:
-    """A subtree's key in `tree`. Subtrees are completed in this order, so pages fill up."""
+    """Return a subtree's key in the table `tree`. Keys rise as subtrees complete, so pages fill."""
     return ((index + 1) << level) * 64 + level
 
 
 class Tree:
-    """The leaves and subtree hashes of one snapshot, each fetched once."""
+    """Reads and caches the leaves and Merkle subtree hashes of one snapshot."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
@@ -205,13 +210,13 @@ def select_runs(database: sqlite3.Connection, clauses: str, *values: object) -> 
 
 
 def find_run(database: sqlite3.Connection, run_id: bytes) -> StoredRun | None:
-    # Listed to the end, since a statement left unfinished would keep the connection open.
+    # Read to the end, since an unfinished statement would keep the connection open.
     found = list(select_runs(database, "WHERE id = ?", run_id))
     return found[0] if found else None
 
 
 def entries_of_no_run(database: sqlite3.Connection, run: StoredRun, kind: Kind) -> Iterator[Entry]:
-    """The entries of `ROTATIONS` or `SIBLING_ERASURES`, each checked against its leaf."""
+    """Yield the entries of `ROTATIONS` or `SIBLING_ERASURES`, each checked against its leaf."""
     tree = Tree(database)
     query = "SELECT number, bases, body FROM entries WHERE run = ? ORDER BY number"
     for number, bases, packed in database.execute(query, (run.key,)).fetchall():
@@ -235,9 +240,10 @@ def has_entries(database: sqlite3.Connection, run: StoredRun) -> bool:
 
 
 def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]:
-    """Stream a run's entries, each checked against its leaf. An erased run has only its erasure.
+    """Yield a run's entries, each checked against its leaf. An erased run has only its erasure.
 
-    The leaves remain to be checked, and their `previous` to be completed from a `Tree`.
+    The leaves are not checked against the tree, and their `previous` must be completed from a
+    `Tree`.
     """
     listed = database.execute(
         "SELECT number, bases FROM entries WHERE run = ? ORDER BY number", (run.key,)

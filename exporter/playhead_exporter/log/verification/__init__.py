@@ -1,1 +1,4 @@
-"""TODO"""
+"""Verifies logs and bundles. The entry points are `verifier.verify` and `bundle.read_bundle`.
+
+Read `verifier` first, then `findings`, `database`, `bundle` and `bundle_claims`.
+"""

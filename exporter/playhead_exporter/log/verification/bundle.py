@@ -1,4 +1,4 @@
-"""Checks a bundle as it is read."""
+"""Reads a bundle, and checks its signatures and proofs as it streams."""
 
 import os
 from bisect import bisect_left
@@ -26,16 +26,16 @@ from playhead_exporter.log.verification.findings import Findings
 
 LIMIT_VARIABLE = "PLAYHEAD_UNTRUSTED_MIB"
 
-# A chat of 200 turns packs about 300 to 1.
+# An untrusted bundle may expand to these MiB plus this ratio. A 200-turn chat has about 300.
 _UNTRUSTED_MIB, _UNTRUSTED_RATIO = 32, 500
 
 
 def read_bundle(
     path: str | os.PathLike[str], *, trust: Trust | None = None, signing_key: KeySource = None
 ) -> SignedRun:
-    """The run in a bundle, with its linked runs, checked against the key that the bundle carries.
+    """Return a bundle's run with its linked runs, checked against the key in the bundle.
 
-    Trust, by default that of the current folder, only decides how large the runs may be.
+    `trust`, by default that of the current folder, only decides how large the runs may be.
     """
     findings = Findings()
     entries: defaultdict[bytes, list[Entry]] = defaultdict(list)
@@ -57,7 +57,8 @@ def read_bundle(
 def audit_bundle(
     path: Path, findings: Findings, trust: Trust | None, signing_key: KeySource = None
 ) -> Iterator[Entry]:
-    """Stream a bundle's entries. They hold only if `findings` has no problem at the end."""
+    """Check and yield a bundle's entries. They are valid only if `findings` ends with no problem.
+    """
     logs: dict[Checkpoint | None, _Outside] = {}
     parents: dict[bytes, str | None] = {}
     listed: list[str] = []
@@ -106,7 +107,7 @@ def audit_bundle(
 def _audit_run(
     section: layout.Section, checkpoint: Checkpoint | None, outside: "_Outside", findings: Findings
 ) -> Generator[Entry, None, tuple[bytes, str | None]]:
-    """Gives the hash of the leaves, and the run whose child process recorded this one, if any."""
+    """Check and yield one run's entries. Return the hash of its leaves, and its parent run's id."""
     run_id, rotations = section.run_id, len(section.rotations)
     claims, ending = findings.bundle, None
     if not (claims.has_list or findings.runs):
@@ -163,6 +164,7 @@ def _source_named_by(entry: Entry) -> str | None:
 
 
 def _not_linked_to(first: bytes, parents: Mapping[bytes, str | None]) -> list[bytes]:
+    """Return the runs whose chain of parents does not lead to the run `first`."""
     children: defaultdict[str | None, list[bytes]] = defaultdict(list)
     for run_id, parent in parents.items():
         if run_id != first:
@@ -176,7 +178,7 @@ def _not_linked_to(first: bytes, parents: Mapping[bytes, str | None]) -> list[by
 def _check_checkpoint(
     key_text: str, section: layout.Section, findings: Findings
 ) -> tuple[Checkpoint | None, Lineage]:
-    """The lineage is empty unless the bundle's one key signed the checkpoint."""
+    """Return a section's checkpoint and its log's keys. No keys unless the signatures are valid."""
     checkpoint = None
     try:
         checkpoint = Checkpoint.parse(notes.unverified_text(section.note))
@@ -201,7 +203,7 @@ def _open_list(
 
 @dataclass
 class _Room:
-    """How far a bundle may expand."""
+    """Limits how far a bundle from an untrusted signer may expand."""
 
     path: Path
     findings: Findings
@@ -236,6 +238,7 @@ def _problems(
     checkpoint: Checkpoint | None,
     before: tuple[int, bytes] | None,
 ) -> Iterator[tuple[str, str]]:
+    """Yield (step, problem) for an entry. `before` is the previous entry's number and leaf hash."""
     if not entry.matches_leaf:
         yield "chain", "its body is not the one that was signed"
     if before and entry.number <= before[0]:
@@ -250,7 +253,7 @@ def _problems(
 
 
 class _Outside:
-    """Compares checkpoints kept elsewhere with as much of the tree as the bundle's proofs show."""
+    """Compares the checkpoints that the user gave with the tree hashes in one log's proofs."""
 
     def __init__(self, checkpoint: Checkpoint | None, lineage: Lineage, findings: Findings) -> None:
         self._checkpoint, self._lineage, self._findings = checkpoint, lineage, findings
@@ -283,7 +286,7 @@ class _Outside:
         covered = findings.compare(usable, self._checkpoint.size, roots, self._lineage)
         findings.covered += bisect_left(numbers, covered)
         findings.left_out += len(left_out)
-        # Agreeing with those from before the run must not stand in for those that cover it.
+        # Agreeing with checkpoints older than the run must not pass for a check of the run.
         missed = [each for each in left_out if not usable or each.checkpoint.size > self._first]
         if missed and covered <= self._first and not findings.problems:
             raise PlayheadError(
@@ -292,5 +295,5 @@ class _Outside:
                 "checkpoint given. Give one from that time or from the run's end, or verify the "
                 "log itself against these."
             )
-        # The rest may be of its siblings, of which a bundle knows nothing.
+        # The other checkpoints may be of sibling databases, of which a bundle knows nothing.
         findings.kept.clear()

@@ -1,4 +1,4 @@
-"""What a bundle proves about its runs being whole, and about their having happened."""
+"""The sentences in which `verify` says what a bundle does and does not prove about its runs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,19 +8,19 @@ from playhead_exporter.log.format.endings import Ending
 
 @dataclass
 class BundleClaims:
-    """Filled in as the bundle is read."""
+    """The facts about a bundle that decide those sentences, filled in as it is read."""
 
     has_list: bool = True
     linked_runs: int = 0
     ending: Ending | None = None
-    """Of the first run, if there is no list."""
+    """Whether the first run is finished. Only tracked if the bundle has no signed list."""
     is_derived: bool = False
     source: str | None = None
-    """The id of the run that a derived one names."""
+    """For a derived bundle, the id of the run that it says it was made from."""
 
     @property
     def shown(self) -> dict[str, str]:
-        """The words for the steps that check something else when there is no list."""
+        """Replacement descriptions for the steps that differ in a bundle with no signed list."""
         if self.has_list:
             return {}
         return {

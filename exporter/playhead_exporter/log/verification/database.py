@@ -17,21 +17,22 @@ from playhead_exporter.log.types import NewerFormatError
 from playhead_exporter.log.verification.findings import Findings, Meter
 
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-# About how the time is shared, for a progress bar.
+# Roughly each stage's share of the time, for a progress bar.
 _SCHEMA_SHARE, _TREE_SHARE, _RUNS_SHARE = 0.02, 0.10, 0.88
 
 
 @dataclass
 class _Walk:
-    """What is noted on the way along the chain."""
+    """What is collected during the pass over all the leaves."""
 
     roots: dict[int, bytes]
-    """The root at each size that is of interest."""
+    """The tree's root at the size of each checkpoint that the user gave."""
     size: int = 0
     rotations: list[int] = field(default_factory=list)
 
 
 def audit_database(file: Path, findings: Findings) -> None:
+    """Run each check of `verify` on one database, and add the results to `findings`."""
     with store.snapshot(file) as database:
         try:
             # Step `index`, first part: the tables themselves.
@@ -214,7 +215,7 @@ def _not_as_indexed(run: store.StoredRun) -> store.DamagedLogError:
 def check_run(
     database: sqlite3.Connection, run: store.StoredRun, meter: Meter | None = None
 ) -> list[int]:
-    """The numbers of a run's entries. Raises `DamagedLogError` unless they fit leaves and index."""
+    """Check a run's entries and index row, and return their numbers. Raises `DamagedLogError`."""
     row, numbers = index.RunRow(), []
     span_ids: set[bytes] = set()
     for entry in store.run_entries(database, run):
@@ -237,6 +238,7 @@ def check_run(
 
 
 def _check_strays(database: sqlite3.Connection, findings: Findings) -> None:
+    """Check that each entry outside the indexed runs is erased, a rotation or a sibling erasure."""
     unlisted = "WHERE run IS NULL OR run NOT IN (SELECT run FROM runs)"
     query = f"SELECT number, leaf, run, body IS NULL FROM entries {unlisted}"
     for number, data, run, has_no_body in database.execute(query):
@@ -258,6 +260,6 @@ def _check_strays(database: sqlite3.Connection, findings: Findings) -> None:
 
 
 def _is_erased(database: sqlite3.Connection, leaf: Leaf) -> bool:
-    # That the index is right to say so, and that the erasure lists that many, is checked by run.
+    # `_check_runs` checks that this status is true, and that the erasure lists that many.
     query = "SELECT 1 FROM runs WHERE id = ? AND status = 'erased' AND entries - 1 > ?"
     return bool(database.execute(query, (leaf.run_id, leaf.position)).fetchall())

@@ -1,4 +1,4 @@
-"""What the steps of a verification have found so far."""
+"""The running results of a verification, and the reporting of its progress."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -16,11 +16,12 @@ _MAX_RUNS_NAMED = 1000
 _STEPS_A_REPORT = 256
 
 Progress = Callable[[float], object]
-"""It is given the part that is done, which rises from 0 to 1."""
+"""A callback that gets the fraction of the work that is done, from 0 to 1."""
 
 
 class Meter:
-    """The work is in stages, each with its share of the whole and its number of steps."""
+    """Reports progress between `start` and `end`. Each stage has a share of that, and some steps.
+    """
 
     def __init__(self, progress: Progress | None = None, start: float = 0, end: float = 1) -> None:
         self._progress = progress
@@ -46,7 +47,7 @@ class Meter:
 
 
 def meters_by_size(files: Sequence[Path], progress: Progress | None) -> list[Meter]:
-    """A meter for each file, which has a share of the whole in proportion to its size."""
+    """Return a meter for each file, with a share of the whole in proportion to its size."""
     ends = list(accumulate(map(_size, files), initial=0))
     return [Meter(progress, start / ends[-1], end / ends[-1]) for start, end in pairwise(ends)]
 
@@ -59,7 +60,7 @@ def _size(file: Path) -> int:
 
 @dataclass
 class Findings:
-    """Counts, and the first problem of each step, so that memory does not grow with damage."""
+    """What the checks have found. Only each step's first problem is kept, to bound the memory."""
 
     entries: int = 0
     runs: int = 0
@@ -76,11 +77,11 @@ class Findings:
     unwiped: bool = False
     unsealed_runs: int = 0
     rejected_journals: list[str] = field(default_factory=list)
-    # The file of each log's name.
+    # The database file for each log name.
     origins: dict[str, str] = field(default_factory=dict)
     # Only keys whose signatures were checked.
     lineages: list[Lineage] = field(default_factory=list)
-    # The checkpoints from elsewhere that are yet to be compared, by the name of their log.
+    # The user's checkpoints that are yet to be compared, by the name of their log.
     kept: dict[str, list[Kept]] = field(default_factory=dict)
     agreeing: int = 0
     left_out: int = 0
@@ -89,7 +90,7 @@ class Findings:
     first_bad_entry: int | None = None
     runs_affected: dict[str, None] = field(default_factory=dict)
     cut_short: bool = False
-    # Starts each message, where there are sibling logs to tell apart.
+    # A prefix for each message that names the database, if there are several.
     where: str = ""
     meter: Meter = field(default_factory=Meter)
     bundle: BundleClaims = field(default_factory=BundleClaims)
@@ -107,7 +108,11 @@ class Findings:
     def compare(
         self, kept: Sequence[Kept], size: int, roots: Mapping[int, bytes], lineage: Lineage
     ) -> int:
-        """How many entries of a log, whose keys are `lineage`, the checkpoints show unchanged."""
+        """Compare the user's checkpoints with a log. Return how many entries they confirm.
+
+        The log has `size` entries and the keys `lineage`. `roots` has its root at each relevant
+        size.
+        """
         covered = 0
         for each in kept:
             if problem := each.problem(size, roots, lineage):

@@ -1,4 +1,13 @@
-"""Verifying a log or a bundle, and saying what that does and does not prove."""
+"""Verifies a log or a bundle, and reports what that does and does not prove.
+
+`verify` takes these steps:
+
+1. Load the trusted keys and the kept checkpoints.
+2. Check the bundle, or each database of each log.
+3. Turn the findings into one result for each check: those in `_SHOWN`, and `checkpoint`.
+4. Decide whether the signers are trusted.
+5. Say what is proven and what is not.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +26,7 @@ from playhead_exporter.log.verification.bundle import audit_bundle
 from playhead_exporter.log.verification.database import audit_database
 from playhead_exporter.log.verification.findings import Findings, Meter, Progress, meters_by_size
 
-# What a step that passed has shown, in a log and in a bundle.
+# What each check shows if it passes: in a log, and in a bundle.
 _SHOWN = {
     "chain": (
         "each entry follows the one before, and each body matches its hash",
@@ -48,12 +57,12 @@ def verify(
     signing_key: str | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Check a bundle, or one or more logs. Damage is a failed step; what cannot be read raises.
+    """Verify a bundle, or one or more logs. Tampering fails a step, and unreadable input raises.
 
-    `keys` are verifier keys, or files of them. Without any, the keys trusted at `start` count.
-    That is the current folder by default, never the target's, whose sender could put keys there.
-    `checkpoints` are files of checkpoints that were kept elsewhere, or folders of them.
-    `progress` is called now and then with the part that is done, from 0 to 1.
+    `keys` are the trusted verifier keys, or files of them. By default, they are those of the
+    project at `start` (the current folder), never of the target's folder, where its sender could
+    put keys. `checkpoints` are files of checkpoints that were kept elsewhere, or folders of them.
+    `progress` is called now and then with the fraction that is done.
     """
     # 1. Load the trusted keys and the kept checkpoints.
     trust = trust_in(keys, start or Path.cwd(), signing_key)
@@ -154,6 +163,8 @@ def _checkpoint_step(findings: Findings) -> Step:
 
 @dataclass(frozen=True)
 class _Claims:
+    """Writes the report's sentences about what is and is not proven."""
+
     findings: Findings
     in_bundle: bool
     trusted: bool

@@ -1,4 +1,4 @@
-"""Redaction of bytes that are not text."""
+"""Redacts binary data, including the JSON inside AWS event streams."""
 
 import json
 from base64 import b64decode, b64encode

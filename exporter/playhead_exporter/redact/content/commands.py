@@ -1,4 +1,4 @@
-"""Redaction of command lines."""
+"""Redacts command lines that are lists of arguments."""
 
 from playhead_exporter.redact.content.http import redact_url
 from playhead_exporter.redact.content.scanner import Scanner

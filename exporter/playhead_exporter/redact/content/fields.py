@@ -1,4 +1,4 @@
-"""Personal data that its place in JSON data gives away: a field's path, or a key such as `tel`."""
+"""Redacts personal data that is identified by its field path, or by a key such as `tel`."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -13,10 +13,11 @@ from playhead_exporter.redact.personal.detector import Personal
 from playhead_exporter.redact.secrets.detector import Credentials
 from playhead_exporter.redact.secrets.names import secrecy_of
 
-# The value codec's members that hold a value's content. They are no step of a path.
+# In a value that the SDK's codec has tagged with `$type`, these keys hold the content. They are not
+# steps of a path.
 _CONTENT = frozenset({"fields", "items", "args", "value", "text", "attributes", "private", "extra"})
 _SCALARS = ("value", "text", "base64", "name")
-# Its other members say how to rebuild the value.
+# These keys say how to rebuild such a value, and are never redacted.
 _FORM_KEYS = "$type class module main local factory fields_set dtype shape id maxlen"
 _FORM = frozenset(_FORM_KEYS.split())
 _EMPTY = ("ref", "cycle", "opaque")
@@ -30,23 +31,24 @@ _NUMBER_KEYS = frozenset({"number", "value"})
 
 @dataclass(frozen=True)
 class Fields:
-    """Copies only what changes. Containers keep their keys and their shape."""
+    """Replaces such values with pseudonyms. It copies only what changes, and keeps all keys."""
 
     personal: Personal
     credentials: Credentials
     in_text: bool = False
-    """Whether the data is to be written back into JSON text, scalar for scalar."""
+    """Whether the result is written back into JSON text, and so must keep its exact shape."""
     _plain: set[str] = field(default_factory=set)
-    """Keys that begin no path and name no kind."""
+    """A cache of keys that start no path and name no kind of personal data."""
 
     def under(self, name: str, value: str) -> str:
-        """The value of a header, a query's parameter or a command's option."""
+        """Redact the value of a header, query parameter or command option, judging by its name."""
         if self.personal.paths.covers(name):
             return self.personal.field(value)
         kind = kind_named(name)
         return self.personal.named(kind, value) if kind else value
 
     def walk(self, value: Any, progress: Progress = START, kind: str | None = None) -> Any:
+        """Redact JSON data. `kind` is the kind of personal data that its key names, if any."""
         if isinstance(value, dict):
             if isinstance(tag := value.get("$type"), str) and tag.islower() and "." not in tag:
                 return self._tagged(value, progress, kind)
@@ -70,7 +72,7 @@ class Fields:
         return value if new is text else new
 
     def _nested(self, text: str, progress: Progress) -> str:
-        """A path that has begun goes on into the JSON that a string holds."""
+        """Continue matching paths inside the JSON that a string holds."""
         inner, edits = replace(self, in_text=True), []
         for start, _, old, is_json in find_documents(text):
             if is_json:
@@ -107,7 +109,7 @@ class Fields:
             return members
         is_scalar = "dtype" in members or _CONTAINERS.isdisjoint(members)
         if () in progress and is_scalar and not self.in_text:
-            # A date that holds a pseudonym could not be rebuilt, so the pseudonym is all there is.
+            # A typed value such as a date cannot hold a pseudonym, so all of it is replaced.
             return self._scalar(_content(members), progress, kind)
         return self._parts(members, progress, kind)
 
@@ -143,7 +145,7 @@ def _content(members: dict[Any, Any]) -> str:
 
 
 def _is_schema(members: dict[Any, Any]) -> bool:
-    """A tool's schema names the fields, and holds none of their values."""
+    """Whether this is a JSON schema, which names fields but holds none of their values."""
     properties = members["properties"]
     return (
         members.get("type") in ("object", "OBJECT")

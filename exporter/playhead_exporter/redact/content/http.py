@@ -1,4 +1,4 @@
-"""Redaction of HTTP headers."""
+"""Redacts HTTP headers, URLs and queries."""
 
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus, unquote_plus
@@ -64,7 +64,7 @@ def redact_query(scanner: Scanner, pairs: list[tuple[str, str]]) -> list[tuple[s
 
 
 def _decoded(name: str, value: str, scanner: Scanner) -> str:
-    """Redacts the decoded value of a query's parameter."""
+    """Redact the decoded value of a query parameter."""
     secrecy = secrecy_in_query(name, certain=True)
     if secrecy:
         value = scanner.credentials.under_name(value, secrecy)
@@ -80,7 +80,7 @@ def _parameter(name: str, encoded: str, scanner: Scanner) -> str:
 
 
 def _encoded_like(original: str, value: str) -> str:
-    """Encodes `value` as the client did `original`, which is how it will in replay."""
+    """Percent-encode `value` in the style of `original`, as the client will in a replay."""
     safe = "".join(character for character in "/:?=@,;!$'()*" if character in original)
     encode = quote if "%20" in original else quote_plus
     return encode(value.encode("utf-8", "replace"), safe)

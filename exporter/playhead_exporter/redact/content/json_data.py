@@ -1,4 +1,4 @@
-"""Redaction of JSON data: every string, every key, and the values under secret names."""
+"""Redacts JSON data: every string, every key, and the values of keys that name a secret."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
@@ -10,9 +10,9 @@ from playhead_exporter.redact.secrets.cache import CleanStrings
 from playhead_exporter.redact.secrets.detector import Credentials
 from playhead_exporter.redact.secrets.names import Secrecy
 
-# The value codec's own keys: a type's name, and bytes that are not text. Neither is a piece.
+# Keys of the SDK's value codec, for a type's name and for binary data. Neither is streamed text.
 VERBATIM_KEYS = frozenset({"$type", "base64"})
-# In a JSON schema these list names, so ["password", "user"] is no key with its value.
+# In a JSON schema these list names, so ["password", "user"] is not a name and its value.
 _NAME_LISTS = frozenset({"required", "enum", "propertyOrdering", "property_ordering"})
 # {"command": "mysql", "args": ["-psecret"]}
 _ARGUMENT_LISTS = frozenset({"args", "argv"})
@@ -35,7 +35,10 @@ _STRICT = (Secrecy.PASSWORD, Secrecy.ALWAYS)
 
 
 class Walker:
-    """Copies only what changes: whatever holds no secret is returned as the same object."""
+    """Walks JSON data and redacts it. Any part without a secret is returned as the same object.
+
+    `text` and `binary` are the functions that redact a string and bytes.
+    """
 
     def __init__(
         self,
@@ -61,7 +64,7 @@ class Walker:
         return value
 
     def _object(self, members: Mapping[Any, Any]) -> Any:
-        # The hot loop: for a familiar key with a familiar string it makes no call.
+        # The hot loop: it makes no call for a key and a string that are both known to be clean.
         keys, strings = self._keys, self._strings
         changes: dict[Any, tuple[Any, Any]] | None = None
         for key, value in members.items():
@@ -111,7 +114,7 @@ class Walker:
         return self._under(value, self._secrecy_of(key))
 
     def _encoded(self, text: str) -> str:
-        """Bytes that the value codec has written as base64."""
+        """Redact bytes that the value codec has written as base64."""
         try:
             data = b64decode(text)
         except ValueError:
@@ -141,7 +144,7 @@ class Walker:
         return changed_array(items, result)
 
     def _under(self, value: Any, secrecy: Secrecy | None) -> Any:
-        """Redacts the value of a name. Containers keep their shape."""
+        """Redact a value whose name has this secrecy. Containers keep their shape."""
         if secrecy is None:
             return self.walk(value)
         if isinstance(value, str):
@@ -196,11 +199,12 @@ def _is_schema(members: Mapping[Any, Any]) -> bool:
 
 
 def _weakened(secrecy: Secrecy) -> Secrecy:
-    """One level down there may be a message, as in {"password": ["This is required."]}."""
+    """Relax a secrecy for nested values, which may be messages: {"password": ["Is required."]}."""
     return Secrecy.WORD if secrecy in _STRICT else secrecy
 
 
 def changed_array(old: Sequence[Any], new: list[Any]) -> Any:
+    """Return `old` if `new` has the very same items, else `new` as the same type of sequence."""
     for before, after in zip(old, new, strict=True):
         if before is not after:
             return tuple(new) if isinstance(old, tuple) else new
@@ -208,6 +212,7 @@ def changed_array(old: Sequence[Any], new: list[Any]) -> Any:
 
 
 def changed_object(old: Mapping[Any, Any], changes: Mapping[Any, tuple[Any, Any]]) -> Any:
+    """Return a copy of `old` in which `changes` maps keys to their new (key, value)."""
     result: dict[Any, Any] = {}
     for position, member in enumerate(old.items(), 1):
         key, value = changes.get(member[0], member)

@@ -1,6 +1,6 @@
-"""JSON as text: parsing it, and writing changes back without touching its layout.
+"""Finds JSON in text, and writes changes back without altering its layout.
 
-The layout matters. In replay the agent serialises a marker itself, and its text must equal what
+The layout matters. In a replay the agent serialises a marker itself, and its text must equal what
 was stored when it serialised the secret.
 """
 
@@ -19,7 +19,7 @@ _BETWEEN_VALUES = Pattern(r"[\s,\x1e]*")
 _EVENT_STREAM = Pattern(r"(?:data|event|id|retry)?:")
 _DATA_LINE = Pattern(r"data:(?<![^\r\n\ufeff]data:) ?([^\r\n]*)")
 BEGINNINGS = (*'{[" \t\r\n\ufeff:', "data:", "event:", "id:", "retry:")
-"""Text that begins in any other way is free text."""
+"""Text that starts with none of these is neither JSON nor server-sent events."""
 
 
 def _keeping_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -37,7 +37,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_keeping_duplicates, strict=False)
 
 
 def parse_at(text: str, start: int) -> tuple[Any, int] | None:
-    """The object, array or string that begins at `start`, and where it ends."""
+    """Parse the JSON object, array or string at `start`. Return it and its end, or None."""
     if not text.startswith(("{", "[", '"'), start):
         return None
     try:
@@ -47,7 +47,7 @@ def parse_at(text: str, start: int) -> tuple[Any, int] | None:
 
 
 def plain_object(text: str) -> dict[str, Any] | None:
-    """The object that a whole text is, if it is strict JSON in which no key comes twice."""
+    """Parse a text that is one strict JSON object without duplicate keys. Otherwise return None."""
     if not text.startswith("{") or "\\u003" in text:
         return None
     try:
@@ -59,7 +59,7 @@ def plain_object(text: str) -> dict[str, Any] | None:
 
 
 def rewritten(text: str, start: int, old: Any, new: Any) -> list[Edit]:
-    """Edits that make the JSON at `start`, which holds `old`, hold `new` of the same shape."""
+    """Return the edits that change the JSON at `start` from `old` to `new`, of the same shape."""
     if new is old:
         return []
     edits = []
@@ -72,7 +72,7 @@ def rewritten(text: str, start: int, old: Any, new: Any) -> list[Edit]:
 
 
 def _scalars(value: Any) -> Iterator[Any]:
-    """Keys and scalar values, in the order in which they are written."""
+    """Yield the keys and scalar values, in the order in which they are written."""
     pending = [value]
     while pending:
         value = pending.pop()
@@ -86,6 +86,8 @@ def _scalars(value: Any) -> Iterator[Any]:
 
 
 class Document(NamedTuple):
+    """A JSON value or the data of a server-sent event, and its position in a text."""
+
     start: int
     end: int
     value: Any
@@ -93,7 +95,7 @@ class Document(NamedTuple):
 
 
 def find_documents(text: str) -> list[Document]:
-    """The documents in order; none if this is free text."""
+    """Return the JSON values or server-sent events that make up a text. Free text has none."""
     if not text.startswith(BEGINNINGS):
         return []
     start = _skip(_LEADING_SPACE, text, 0)

@@ -26,6 +26,8 @@ _DEEPEST = 6
 
 @dataclass(frozen=True)
 class Scanner:
+    """One redaction pass over a value. `depth` counts the JSON strings that enclose the value."""
+
     rules: Sequence[Rule]
     """The first is `credentials`."""
     credentials: Credentials
@@ -56,7 +58,7 @@ class Scanner:
         return applied(text, self.find(text, array_is_stream=True))
 
     def under(self, name: str, value: str) -> str:
-        """Removes the personal data that a name gives away of its value."""
+        """Redact the personal data in `value`, judging by the `name` that it has."""
         return self.fields.under(name, value) if self.fields else value
 
     def data(self, value: Any) -> Any:
@@ -64,7 +66,7 @@ class Scanner:
         return Walker(self.text, self.overwritten, self.credentials, self.clean).walk(value)
 
     def overwritten(self, data: bytes) -> bytes:
-        """Keeps every offset, since an unknown format may count on them."""
+        """Redact bytes without changing their length, since their format may rely on offsets."""
         text = data.decode("latin-1")
         edits = []
         for start, end, replacement in self.find_plain(text):
@@ -84,7 +86,7 @@ class Scanner:
         return events if is_same else result
 
     def find(self, text: str, *, array_is_stream: bool = False) -> list[Edit]:
-        """Sorted, disjoint edits that leave the text valid in its format."""
+        """Return sorted, disjoint edits that redact the text and leave it valid in its format."""
         if self.depth < _DEEPEST and (documents := find_documents(text)):
             try:
                 return self._find_in_documents(text, documents, array_is_stream)
@@ -93,7 +95,7 @@ class Scanner:
         return self.find_plain(text)
 
     def in_text(self) -> "Scanner":
-        """For data that is to be written back into its JSON text."""
+        """Return a scanner for data that will be written back into its JSON text."""
         return replace(self, fields=replace(self.fields, in_text=True)) if self.fields else self
 
     def find_plain(self, text: str) -> list[Edit]:
@@ -131,7 +133,7 @@ class Scanner:
         if not between or between in clean:
             return []
         edits = self.find_plain(between)
-        # Only framing is remembered: other text may yet be met alone, and read as JSON.
+        # Only event framing is cached: other text may later come alone, and be read as JSON.
         if not edits and between.endswith("data: "):
             self.clean.add(clean, between)
         return shifted(edits, start)

@@ -1,4 +1,4 @@
-"""Secrets that a stream delivers in pieces.
+"""Redacts secrets that are split across the events of a stream.
 
 Strings at the same path in successive events are read as one text. The piece in which a secret
 starts gets the marker, and the others lose their share, so joining them gives the redacted text.
@@ -20,7 +20,7 @@ _SAME_OPENING = 4
 
 
 def across_events(events: list[Any], find: _Find) -> list[Any]:
-    """The events with what `find` finds in their joined strings removed."""
+    """Return the events, with the edits that `find` returns for their joined strings applied."""
     if len(events) < 2:
         return events
     channels: dict[_Path, list[str]] = {}
@@ -102,7 +102,7 @@ def _across_pieces(pieces: list[str], find: _Find) -> list[str]:
 
 
 def _are_whole(head: str, start: int, following: str, find: _Find) -> bool:
-    """Whether what starts in `head` also ends there, as in a list of URLs or of keys."""
+    """Whether the secret at `start` in `head` also ends there, as in a list of URLs or of keys."""
     if MARKER.fullmatch(head, start):
         return True
     if not any(edit.start == start for edit in find(head)):

@@ -1,4 +1,4 @@
-"""Finds payment card numbers."""
+"""Finds payment card numbers and IBANs, by their form and their checksums."""
 
 from collections.abc import Iterator
 
@@ -76,7 +76,7 @@ def find_cards(text: str) -> Iterator[tuple[int, int]]:
 
 
 def is_named_card(value: str) -> bool:
-    """Whether a value whose name says "card" is the number of one."""
+    """Whether a value, whose key suggests a card, is a card number."""
     return value.isascii() and value.isdigit() and _is_card(value)
 
 

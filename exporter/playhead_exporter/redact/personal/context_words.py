@@ -1,4 +1,4 @@
-"""What the words before a number, or the name above it, say that it is."""
+"""Recognises the words before a number, or its key, that say what kind of number it is."""
 
 from functools import lru_cache
 
@@ -54,7 +54,7 @@ def is_another_number(text: str, start: int) -> bool:
 
 
 def kind_named(name: str) -> str | None:
-    """The kind that a key such as `homePhone` or `card_number` holds."""
+    """Return the kind of personal data that a key such as `homePhone` or `card_number` suggests."""
     return _kind_named(name[-_REACH:])
 
 

@@ -13,7 +13,7 @@ _TOKEN = Pattern(r"(?s)[A-Za-z0-9\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u052f]+|.")
 
 
 def removed_by(function: Function, text: str) -> Iterator[tuple[int, int]]:
-    """The stretches of `text` that the function's result lacks."""
+    """Call the user's function on `text`, and yield the spans that it removed or replaced."""
     result = _called(function, text)
     if result == text:
         return
@@ -45,7 +45,7 @@ def _called(function: Function, text: str) -> str:
 
 
 def _next_agreement(old: list[str], here: int, new: list[str], there: int) -> tuple[int, int]:
-    """The nearest places from which two tokens agree. Unlike difflib, it takes linear time."""
+    """Return the next positions at which two tokens agree. Unlike difflib, it takes linear time."""
     in_old: dict[tuple[str, ...], int] = {}
     in_new: dict[tuple[str, ...], int] = {}
     for step in range(max(len(old) - here, len(new) - there)):
@@ -63,7 +63,7 @@ def _pair(tokens: list[str], at: int) -> tuple[str, ...]:
 
 
 def matched_by(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
-    """Each match, or only its group named `value` if that took part."""
+    """Yield the span of each match, or of its group named `value` if that matched."""
     has_value = "value" in pattern.groupindex
     for match in pattern.finditer(text):
         yield match.span("value" if has_value and match["value"] is not None else 0)

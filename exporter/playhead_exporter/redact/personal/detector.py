@@ -1,4 +1,4 @@
-"""The rules for personal data, applied to plain text and to single values."""
+"""Applies the rules for personal data to plain text and to single values."""
 
 from collections.abc import Callable, Iterable
 
@@ -29,22 +29,24 @@ _NAMED = {"card": is_named_card, "phone": is_named_phone, "ssn": is_named_ssn}
 _DIGITS = Pattern(r"\d\d")
 _ENCODED_AT = Pattern(r"%(?:25)?40")
 _MAX_LISTED = 10_000
-# A noncharacter, which Unicode keeps for a program's own use.
+# Masks text that is already matched. Unicode reserves this code point for a program's own use.
 _TAKEN = "\ufdd0"
 _REPLACEMENT = Pattern(f"{PSEUDONYM.pattern}|{MARKER.pattern}")
 _FREE = Pattern(rf"[^{_TAKEN}\s](?:[^{_TAKEN}]*[^{_TAKEN}\s])?")
 
 
 class Finds:
+    """The matches in one text, as (rule, value, start, end). Earlier rules take precedence."""
+
     def __init__(self, text: str) -> None:
         self.found: list[tuple[str, str, int, int]] = []
         self.rest = text
-        """The text with pseudonyms, markers and finds blanked out, at the same length."""
+        """The text at the same length, with pseudonyms, markers and matches masked."""
         if "redacted-" in text or "[REDACTED:" in text:
             self.rest = _REPLACEMENT.re.sub(lambda match: _TAKEN * len(match[0]), text)
 
     def add(self, rule: str, spans: Iterable[tuple[int, int]]) -> None:
-        """Claims what is still free of each span, less the space around it."""
+        """Record the parts of these spans that are not matched yet, without surrounding spaces."""
         blanks: list[Edit] = []
         for start, end, _ in merged(Edit(start, end, "") for start, end in spans):
             is_cut = self.rest.find(_TAKEN, start, end) >= 0
@@ -56,6 +58,11 @@ class Finds:
 
 
 class Personal:
+    """Finds personal data by the user's rules, and replaces it with pseudonyms.
+
+    `on_learning` is called when a value is learnt, which is then also removed from other text.
+    """
+
     def __init__(
         self, rules: Rules, pseudonym: Callable[[str, str], str], on_learning: Callable[[], None]
     ) -> None:
@@ -66,7 +73,7 @@ class Personal:
         self.issued: set[str] = set()
 
     def find(self, text: str) -> list[Edit]:
-        """The edits of one pass. Text that they change needs another."""
+        """Return the edits of one pass. Text that they change needs another pass."""
         if not text or text.isspace():
             return []
         if self.paths and (edits := self._fields(text)):
@@ -78,7 +85,7 @@ class Personal:
         return edits
 
     def field(self, value: str) -> str:
-        """What stands for the whole value of a field."""
+        """Return the pseudonym for the whole value of a field that a path selects."""
         if not value.strip() or _REPLACEMENT.re.fullmatch(value):
             return value
         # An address has one pseudonym, whether it is met in a field or in prose.
@@ -88,7 +95,8 @@ class Personal:
         return self._issue(rule, value)
 
     def named(self, kind: str, value: str) -> str:
-        """What stands for a value whose name says that it is of this kind, if it is."""
+        """Return a pseudonym if a value, whose key suggests `kind`, is of that kind. Else itself.
+        """
         if kind not in self._rules.kinds or not _NAMED[kind](value):
             return value
         self._learnt.learn(kind, value)
@@ -136,6 +144,6 @@ class Personal:
 
 
 def _written_like(original: str, pseudonym: str) -> str:
-    """With its @ encoded as the program did, which is how it will encode it in replay."""
+    """Percent-encode a pseudonym's @ as `original` does, as the program will in a replay."""
     at = _ENCODED_AT.re.search(original) if "@" not in original else None
     return pseudonym.replace("@", at[0]) if at else pseudonym

@@ -48,6 +48,7 @@ def find_emails(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _is_something_else(text: str, start: int, name: str, domain: re.Match[str]) -> bool:
+    """Whether a match is a Git remote, a file such as `icon@2x`, a version, or a URL's user."""
     return bool(
         name == "git"
         or _SCALE.re.match(domain[0])

@@ -1,4 +1,4 @@
-"""Reads through percent-encoding and backslash escapes, so that no rule has to."""
+"""Decodes percent-encoding and backslash escapes, so that no rule has to."""
 
 from collections.abc import Callable
 from urllib.parse import unquote
@@ -12,20 +12,20 @@ _ESCAPE = Pattern(
     rf"|{_PERCENT}[c-f][0-9a-f](?:{_PERCENT}[89ab][0-9a-f]){{1,3}})"
     r"|\\{1,8}+(?:u[0-9a-fA-F]{4}|[nrt\"'/])|&#(?:64|x40);"
 )
-# A leading plus is a phone number's, and one beside a bare @ an address's.
+# A leading plus belongs to a phone number, and one near an unencoded @ to an email address.
 _FORM_VALUE = Pattern(r"(?<![^?&])([\w.%\[\]-]++=\(?+\+?+)([^&#\s\"<>@]*+)(?!@)")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def with_form_spaces(text: str) -> str:
-    """The text with a space for each plus in the values of a form or a query."""
+    """Replace each plus with a space in the values of a form or a query."""
     if "+" not in text or "=" not in text:
         return text
     return _FORM_VALUE.re.sub(lambda pair: pair[1] + pair[2].replace("+", " "), text)
 
 
 def unescaped(text: str) -> tuple[str, Callable[[int], int]]:
-    """The text as it is meant, and a map from its positions to the original's."""
+    """Return the decoded text, and a map from its positions to those of the original."""
     if "%" not in text and "\\" not in text and "&#" not in text:
         return text, int
     parts: list[str] = []

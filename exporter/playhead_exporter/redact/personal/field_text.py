@@ -1,4 +1,5 @@
-"""Finds fields in text that is not one JSON value: forms, reprs, and JSON in prose or cut short."""
+"""Finds field paths in text that is not valid JSON: forms, reprs, and JSON in prose or cut short.
+"""
 
 import json
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ _KEYWORD = Pattern(rf"(?<![\w.])([\w.]++)=({_QUOTED})")
 
 
 def find_fields(paths: Paths, text: str) -> Iterator[_Found]:
-    """Where each value is written, and what it means."""
+    """Yield (start, end, decoded value) for each value in `text` that one of the paths selects."""
     yield from _in_literals(paths, text)
     if "=" in text:
         for pair in _PARAMETER.re.finditer(text):

@@ -1,4 +1,4 @@
-"""Personal values that only their place gave away, which are then removed from any text."""
+"""Remembers personal values that were identified by context, to remove them from other text too."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ _SHORTEST, _SHORTEST_NUMBER, _LONGEST = 5, 7, 500
 
 
 class LearntValues:
-    """Writers take a lock and publish a new dict, so readers need none."""
+    """A bounded map of such values to their rules. Writers replace it, so readers need no lock."""
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
@@ -26,12 +26,13 @@ class LearntValues:
             self._on_change()
 
     def within(self, text: str) -> list[tuple[str, str]]:
-        """The rules and values that may be in the text. A full name comes before its parts."""
+        """Return (rule, value) for each value in `text`. A full name comes before its parts."""
         found = [(rule, value) for value, rule in self._rules.items() if value in text]
         return sorted(found, key=lambda pair: (-len(pair[1]), pair[1]))
 
 
 def whole_words(value: str, text: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each occurrence of `value` that is not part of a longer word."""
     end = 0
     while (start := text.find(value, end)) >= 0:
         end = start + len(value)
@@ -44,7 +45,7 @@ def _joins(character: str) -> bool:
 
 
 def _is_distinctive(value: str) -> bool:
-    """Whether this is unlikely to turn up with another meaning, as `gold` and `250` would."""
+    """Whether a value is unlikely to appear with another meaning, as `gold` and `250` would."""
     if not any(map(str.isalpha, value[:_LONGEST])):
         return len(value) <= _LONGEST and sum(map(str.isdigit, value)) >= _SHORTEST_NUMBER
     is_plain_word = value.islower() and value.replace("_", "").isalpha()

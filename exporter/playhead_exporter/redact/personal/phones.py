@@ -1,4 +1,4 @@
-"""Finds phone numbers. They have no checksum, so it goes by their form and the words before."""
+"""Finds phone numbers. They have no checksum, so their form and the words before them decide."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ _PLAIN = {
     **dict.fromkeys(map(ord, "\u00a0\u2009\u202f"), " "),
     **dict.fromkeys(range(0x2010, 0x2014), "-"),
 }
-# A country's code and the rest of the number. Where lengths are known, the next number is spared.
+# A country code and the rest of the number. Known lengths keep a following number out of it.
 _INTERNATIONAL = Pattern(
     r"(?:1|7|52|57|90)\d{10}|(?:33|34|48|351|61|27|41|31|380|966)\d{9}|(?:45|47|65|852)\d{8}"
     r"|(?:44|81|91)\d{9,10}|(?:55|86)\d{10,11}|(?:44|33|61|31|41)0\d{9,10}|521\d{10}"
@@ -74,7 +74,7 @@ def find_phones(text: str) -> Iterator[tuple[int, int]]:
 
 
 def is_named_phone(value: str) -> bool:
-    """Whether a value whose name says "phone" is the number of one."""
+    """Whether a value, whose key suggests a phone, is a phone number."""
     return bool(_WHOLE.re.fullmatch(value)) and _may_be_phone(value.translate(_PLAIN))
 
 
@@ -102,7 +102,7 @@ def _is_phone(text: str, start: int, end: int, is_cued: bool) -> bool:
 
 
 def _has_shorter(number: str) -> bool:
-    """Whether this is a whole phone number and then some other number."""
+    """Whether this is a complete phone number followed by some other number."""
     head = number.rpartition(" ")[0]
     digits = _NOT_DIGITS.re.sub("", head)
     if "+" in head[:2]:

@@ -27,5 +27,5 @@ def find_ssns(text: str) -> Iterator[tuple[int, int]]:
 
 
 def is_named_ssn(value: str) -> bool:
-    """Whether a value whose name says "ssn" is such a number."""
+    """Whether a value, whose key suggests a social security number, is one."""
     return bool(_WHOLE.re.fullmatch(value))

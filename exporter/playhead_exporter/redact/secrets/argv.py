@@ -1,4 +1,4 @@
-"""Finds clients' passwords in a command that is a list of arguments."""
+"""Finds the passwords of known command-line tools in a list of arguments."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,18 +15,18 @@ from playhead_exporter.redact.secrets.clients import (
 _LONGEST_PREFIX = 24
 _LONGEST_PATH = 200
 NAMING_OPTIONS = ("-name", "-iname", "--name", "-user", "-group", "-C")
-"""The word after one of these is no program, as in `find -name mysql -print`."""
+"""The word after one of these is not a program, as in `find -name mysql -print`."""
 
 
 def find_in_argv(argv: Sequence[object]) -> Iterator[tuple[int, int, int]]:
-    """For each password, the number of its argument, and where it starts and ends in that."""
+    """Yield (index of the argument, start, end) for each password."""
     for client, first, arguments in _clients(argv):
         for number, start, end in passwords_in(client, arguments):
             yield first + number, start, end
 
 
 def find_in_input(argv: Sequence[object], text: str) -> Iterator[tuple[int, int]]:
-    """The passwords in what this command was given on its standard input."""
+    """Yield the span of each password in `text`, the standard input of the command `argv`."""
     for client, _, arguments in _clients(argv):
         if reads_a_password(client, arguments):
             position = 0
@@ -37,7 +37,7 @@ def find_in_input(argv: Sequence[object], text: str) -> Iterator[tuple[int, int]
 
 
 def _clients(argv: Sequence[object]) -> Iterator[tuple[Client, int, list[str]]]:
-    """Each client that the list names, with the position of its arguments, and those."""
+    """Yield each known tool in `argv`, with the index of its first argument and its arguments."""
     for position, word in enumerate(argv[:_LONGEST_PREFIX]):
         if type(word) is not str or len(word) > _LONGEST_PATH:
             continue

@@ -1,4 +1,4 @@
-"""Values given to secret names in text: `name=value`, `"name": "value"`, `--name value`.
+"""Finds values assigned to secret names in text: `name=value`, `"name": "value"`, `--name value`.
 
 The hard part is source code and prose, where the same names are followed by harmless things.
 """
@@ -57,7 +57,7 @@ ASSIGNMENT_CUES = ("--", "=", ":", ">", "(")
 
 
 def find_assignments(text: str, lower: str) -> Iterator[_Found]:
-    """`lower` is the text in lower case, at the same length."""
+    """Yield (start, end, secrecy) for each secret. `lower` is `text` in lower case, as long."""
     if not any(map(text.__contains__, ASSIGNMENT_CUES)):
         return
     for stem, pattern in _NAME_ENDS["--" in text]:
@@ -70,7 +70,7 @@ def find_assignments(text: str, lower: str) -> Iterator[_Found]:
 
 
 def _read_assignment(text: str, lower: str, match: Match[str]) -> tuple[list[_Found], int]:
-    """The secrets given to the name whose end was matched, and where to look on from."""
+    """Return the secrets assigned to the name whose end matched, and where to resume searching."""
     behind = lower[max(0, match.start() - _LOOK_BACK) : match.start()]
     name_start = match.start() - len(_REVERSED_NAME.re.findall(behind[::-1])[0])
     name = text[name_start : match.start("quote" if match["quote"] else "separator")]
@@ -89,6 +89,7 @@ def _read_assignment(text: str, lower: str, match: Match[str]) -> tuple[list[_Fo
 def _find_value(
     text: str, match: Match[str], name: str, before: str, secrecy: Secrecy
 ) -> tuple[int, int] | None:
+    """Return the span of the value after a secret name, unless it looks like code or prose."""
     separator, start = match["separator"], match.end()
     if separator == ">":
         return _span(_TO_TAG.re.match(text, start)) if before.endswith("<") else None
@@ -119,7 +120,7 @@ def _find_value(
 
 
 def _quoted(text: str, opening: Match[str], before: str) -> tuple[int, int] | None:
-    """What is inside the quotes, however many times they have been escaped."""
+    """Return the span inside the quotes, however many times they have been escaped."""
     escapes, quote, start = len(opening[1]), opening[2], opening.end()
     is_in_string = before.rpartition("\n")[2].count(quote) % 2 == 1
     if is_in_string and not escapes and text[start : start + 1] in " ),+;.%}]\r\n":
@@ -143,6 +144,7 @@ def _quoted(text: str, opening: Match[str], before: str) -> tuple[int, int] | No
 def _bare(
     text: str, start: int, separator: str, name: str, before: str, secrecy: Secrecy
 ) -> tuple[int, int] | None:
+    """Return the span of an unquoted value, unless it is a variable, a call or an ordinary word."""
     scheme = _SCHEME.re.match(text, start)
     match = _BARE.re.match(text, scheme.end() if scheme else start)
     if not match:
@@ -181,7 +183,7 @@ def _bare(
 
 
 def _is_generated(value: str) -> bool:
-    """Whether this is neither a word nor the name of a variable."""
+    """Whether a value looks random: neither a word nor the name of a variable."""
     if _SECRET_VARIABLE.re.fullmatch(value):
         return False
     if _VARIABLE.re.fullmatch(value) and not (value[-1].isdigit() and "." not in value):

@@ -13,7 +13,7 @@ _BLOB_CHARACTERS = bytes(
 
 
 def without_blobs(text: str) -> tuple[str, Callable[[int], int]]:
-    """The text less the middle of each blob, and a map from its positions to the original's."""
+    """Cut the middle out of each long base64 run. Also return a map to the original positions."""
     if len(text) < _SHORTEST_BLOB:
         return text, int
     kept: list[str] = []

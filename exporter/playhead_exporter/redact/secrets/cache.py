@@ -1,4 +1,4 @@
-"""Strings already found clean. A chat request repeats its whole history on every turn."""
+"""A cache of strings that hold no secret. A chat request repeats its history on every turn."""
 
 from typing import Any, TypeVar
 
@@ -9,10 +9,10 @@ _OVERHEAD = 128  # roughly what a string and its place in a set take
 
 
 class CleanStrings:
-    """Take one of the sets before a scan, and add to that same set after it.
+    """Sets of values known to be clean. Take a set before a scan, and add to that one after it.
 
-    Forgetting replaces the sets. A scan that began before another thread learnt a secret
-    therefore adds its verdict to a set that nobody will read again.
+    `forget` replaces the sets. A scan that began before another thread learnt a secret therefore
+    adds its result to a set that nobody will read again.
     """
 
     def __init__(self) -> None:
@@ -20,8 +20,8 @@ class CleanStrings:
 
     def forget(self) -> None:
         self.strings: set[str] = set()
-        self.keys: set[str] = set()  # clean, and saying nothing about their values
-        # Headers with nothing more to teach, and of those the ones that are clean too.
+        self.keys: set[str] = set()  # Clean keys that do not name a secret.
+        # Headers whose secrets have been learnt, and headers that are clean.
         self.learnt_from: set[tuple[str, str]] = set()
         self.headers: set[tuple[str, str]] = set()
         self.results: dict[object, Any] = {}  # see `Redactor.remembered`

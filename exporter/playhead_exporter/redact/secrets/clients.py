@@ -1,4 +1,4 @@
-"""The command-line clients that take a password, and how. A new one is a line in a table."""
+"""A table of command-line tools and how each takes a password. To add a tool, add a line."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.secrets.values import is_stand_in
 
-# What a value looks like. The group is the password.
+# The forms of an option's value. The group is the password.
 _WHOLE = Pattern(r"(?s)(.+)")
 _AFTER_COLON = Pattern(r"(?s)[^:]*:(?!//)(.+)")
 _AFTER_PERCENT = Pattern(r"(?s)[^%]*%(.+)")
@@ -20,6 +20,8 @@ _EXPANSION = Pattern(r"\$(?:[A-Z_][A-Z\d_]*|[a-z_]+|\d|\{.*\}|\(.*\))|`.*`|-")
 
 @dataclass(frozen=True)
 class Option:
+    """An option that takes a password."""
+
     flag: Pattern
     value: Pattern = _WHOLE
     may_be_apart: bool = True
@@ -27,28 +29,30 @@ class Option:
 
 
 def _option(flags: str, value: Pattern = _WHOLE, *, may_be_apart: bool = True) -> Option:
-    """A value follows these flags after `=` or as the next word."""
+    """Return an option whose value follows after `=`, or as the next word."""
     return Option(Pattern(rf"(?:{flags})(?:=|\Z)"), value, may_be_apart)
 
 
 def _short(flags: str, value: Pattern = _WHOLE, *, may_be_apart: bool = True) -> Option:
-    """A value may also be joined to these flags, as in `-psecret`."""
+    """Return an option whose value may also be joined to it, as in `-psecret`."""
     return Option(Pattern(rf"(?:{flags})=?"), value, may_be_apart)
 
 
 @dataclass(frozen=True)
 class Client:
+    """The ways in which one command-line tool is given a password."""
+
     options: Sequence[Option] = ()
     needs: Pattern | None = None
-    """One of the arguments must be this, such as the subcommand `login`."""
+    """This entry applies only if an argument matches, such as the subcommand `login`."""
     last: int = 0
-    """The last argument is a password, if there are this many that are no options."""
+    """With at least this many positional arguments, the last is a password. 0 means never."""
     reads: Pattern | None = None
-    """With such an argument it reads a password from standard input. The empty one always fits."""
+    """If an argument matches, a password is read from standard input. Empty means always."""
     line: Pattern = _WHOLE
     """Where the password is in a line of that input."""
     until: Pattern | None = None
-    """Such an argument begins another program's command."""
+    """An argument that matches begins another program's command."""
 
     @property
     def reads_all(self) -> bool:
@@ -134,7 +138,8 @@ CLIENTS = {name: client for names, client in _TABLE.items() for name in names.sp
 
 
 def program_name(word: str) -> str:
-    """`mysql` for `/usr/bin/mysql` or `mysql.exe`. The folder `/var/lib/mysql` is no program."""
+    """Return `mysql` for `/usr/bin/mysql` or `mysql.exe`, but "" for the folder `/var/lib/mysql`.
+    """
     folder, _, name = word.replace("\\", "/").rpartition("/")
     if name.endswith(".exe") or not folder or folder.endswith(("bin", ".")):
         return name.removesuffix(".exe")
@@ -142,7 +147,7 @@ def program_name(word: str) -> str:
 
 
 def passwords_in(client: Client, arguments: Sequence[str]) -> Iterator[tuple[int, int, int]]:
-    """For each password, the number of its argument, and where it starts and ends in that."""
+    """Yield (index of the argument, start, end) for each password in a tool's arguments."""
     arguments = _own(client, arguments)
     plain = []
     waiting: Option | None = None
@@ -166,7 +171,7 @@ def passwords_in(client: Client, arguments: Sequence[str]) -> Iterator[tuple[int
 
 
 def password_in(form: Pattern, text: str, start: int = 0) -> Iterator[tuple[int, int]]:
-    """The password in a value of this form, unless a variable or a marker stands for it."""
+    """Yield the span of the password in a value of this form, unless it is a placeholder."""
     found = form.re.fullmatch(text, start)
     if found and not is_stand_in(found[1]) and not _EXPANSION.re.fullmatch(found[1]):
         yield found.span(1)
@@ -180,7 +185,7 @@ def reads_a_password(client: Client, arguments: Sequence[str]) -> bool:
 
 
 def _own(client: Client, arguments: Sequence[str]) -> Sequence[str]:
-    """The arguments that the client itself reads. None if the table is about another use of it."""
+    """Return the arguments that the tool itself reads, or none if `client.needs` is not met."""
     if client.until:
         ends = (n for n, each in enumerate(arguments) if client.until.re.fullmatch(each))
         # A password, or a user's name, may look like a program.
@@ -192,5 +197,6 @@ def _own(client: Client, arguments: Sequence[str]) -> Sequence[str]:
 
 
 def _is_flag(argument: str) -> bool:
-    """A password may begin with a hyphen too, but is then longer than a short option."""
+    """Whether this is an option. A password may start with a hyphen too, but is longer than `-ab`.
+    """
     return argument.startswith("--") or (argument.startswith("-") and len(argument) <= 3)

@@ -1,4 +1,4 @@
-"""The credentials rule: shapes, names, syntaxes and known values together."""
+"""Finds credentials by combining token patterns, secret names, syntaxes and known values."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ from playhead_exporter.redact.secrets.token_patterns import (
 from playhead_exporter.redact.secrets.values import is_opaque, secret_parts
 
 _SHORTEST_FIND = len("4821")  # a PIN that was typed
-# A cookie may be a time zone, and `?key=` a row's id. Those must not be hunted in prose.
+# A cookie may be a time zone, and `?key=` a row's id. Those must not be removed from other text.
 _OFTEN_HARMLESS = (Secrecy.COOKIE, Secrecy.SET_COOKIE, Secrecy.PARAMETER)
 
 # Text without any of these holds no credential, unless it is one that is known.
@@ -39,22 +39,24 @@ _CUE = Pattern(
         for first, cues in groupby(sorted(_CUES), key=lambda cue: cue[0])
     )
 )
-# In longer text, that pattern takes more time than the search that it would spare.
+# In longer text, searching for a cue takes more time than it saves.
 _LONGEST_GLANCE = 100
 
-# Instructions and tool descriptions come again in every run. Only their hashes are kept.
+# Hashes of long texts without a credential. Prompts and tool descriptions recur in every run.
 _searched_in_vain: set[bytes] = set()
 _WORTH_HASHING, _MAX_HASHES = range(400, 1 << 18), 4096
 
 
 class Credentials:
+    """Finds credentials, and adds each to `known` so that it is removed elsewhere too."""
+
     def __init__(self, known: KnownSecrets, edition: Edition) -> None:
         self._known, self._edition = known, edition
         self._is_first = edition is Edition.FIRST
         self.secrecy_of = secrecy_of if self._is_first else secrecy_since_second_edition
 
     def is_clean_at_a_glance(self, text: str) -> bool:
-        """True only if `find` would find nothing. Most keys, ids and names are settled by this."""
+        """A quick check for short strings, which is True only if `find` would find nothing."""
         if len(text) > _LONGEST_GLANCE or _CUE.re.search(text):
             return False
         return not self._known.is_in(text)
@@ -75,7 +77,7 @@ class Credentials:
         return edits
 
     def _search(self, text: str) -> Iterator[Edit]:
-        """What the text itself gives away, whichever secrets are known."""
+        """Yield edits for the secrets that the text itself reveals, ignoring known values."""
         if "REDACTED" in text:
             for match in ENCODED_MARKER.re.finditer(text):
                 yield Edit(*match.span(), f"[REDACTED:{match[1] or match[2]}]")
@@ -96,7 +98,7 @@ class Credentials:
                 yield self._removed(text, original(start), original(end), Secrecy.PASSWORD)
 
     def in_argv(self, argv: Sequence[Any]) -> Any:
-        """Removes clients' passwords from a list that may be a command. It is copied if need be."""
+        """Redact passwords in a list that may be a command. It is copied only if it changes."""
         spans: dict[int, list[tuple[int, int]]] = {}
         for number, start, end in () if self._is_first else find_in_argv(argv):
             spans.setdefault(number, []).append((start, end))
@@ -108,19 +110,19 @@ class Credentials:
         return tuple(items) if isinstance(argv, tuple) else items
 
     def in_input(self, argv: Sequence[Any], text: str) -> str:
-        """Removes the passwords from what a command was given on its standard input."""
+        """Redact the passwords in `text`, the standard input of the command `argv`."""
         return text if self._is_first else self._without(text, find_in_input(argv, text))
 
     def _without(self, text: str, spans: Iterable[tuple[int, int]]) -> str:
         return applied(text, merged(self._removed(text, *span, Secrecy.PASSWORD) for span in spans))
 
     def under_name(self, value: str, secrecy: Secrecy) -> str:
-        """Removes what a name gives away of its value."""
+        """Redact the secret parts of a value whose name has this secrecy."""
         parts = secret_parts(value, secrecy)
         return applied(value, [self._removed(value, start, end, secrecy) for start, end in parts])
 
     def _removed(self, text: str, start: int, end: int, secrecy: Secrecy) -> Edit:
-        """The edit that removes a secret, which is known from now on."""
+        """Learn the secret at this span, and return the edit that removes it."""
         secret = text[start:end]
         if secrecy not in _OFTEN_HARMLESS or is_opaque(secret):
             self._known.learn(secret)

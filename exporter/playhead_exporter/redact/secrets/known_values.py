@@ -1,4 +1,4 @@
-"""Secret values met so far, which are then removed wherever they appear."""
+"""Remembers secret values, so that they are removed wherever they appear."""
 
 import json
 import os
@@ -22,7 +22,10 @@ _last_read: tuple[object, tuple[str, ...]] = (None, ())
 
 
 class KnownSecrets:
-    """Writers take a lock and publish a new tuple, so readers need none."""
+    """The secrets from the environment, from prompts, and from text redacted so far.
+
+    Writers take a lock, replace a tuple and call `on_change`, so readers need no lock.
+    """
 
     def __init__(self, on_change: Callable[[], None], edition: Edition) -> None:
         self._on_change = on_change
@@ -30,7 +33,7 @@ class KnownSecrets:
         self._typed: tuple[str, ...] = ()
         self._from_typed: tuple[str, ...] = ()
         self._words: frozenset[str] = frozenset()
-        """Typed secrets so plain that they may be part of another word, where they stay."""
+        """Typed secrets that look like ordinary words, and are removed only as whole words."""
         self._lock = threading.Lock()
         self._environment: tuple[str, ...] = ()
         self._from_environment: tuple[str, ...] = ()
@@ -38,7 +41,7 @@ class KnownSecrets:
         self._spellings: tuple[str, ...] = ()
 
     def refresh(self) -> None:
-        """Takes in what the whole process knows: its environment, and what has been typed."""
+        """Load the process-wide secrets: those in the environment, and those typed at a prompt."""
         self._read_environment()
         if self._reads_typed and (typed := typed_secrets()) is not self._typed:
             with self._lock:
@@ -93,7 +96,7 @@ class KnownSecrets:
 
 @lru_cache(maxsize=_MAX_VALUES)  # Each run learns the same few again.
 def _spellings(value: str) -> tuple[str, ...]:
-    """The value as it is, and as a URL, a form and JSON write it."""
+    """Return the value as it is, and as it is encoded in a URL, a form and JSON."""
     raw = value.encode("utf-8", "replace")
     spellings = [value, quote(raw), quote_plus(raw), json.dumps(value)[1:-1]]
     if is_unusual(decoded := unquote(value)):
@@ -102,7 +105,7 @@ def _spellings(value: str) -> tuple[str, ...]:
 
 
 def environment_secrets() -> tuple[str, ...]:
-    """Returns the same tuple for as long as the environment stays the same."""
+    """Return the secrets in the environment, as the same tuple until the environment changes."""
     global _last_read
     # Going through os.environ decodes every entry; comparing the dict behind it is far cheaper.
     raw = getattr(os.environ, "_data", os.environ)
@@ -118,6 +121,6 @@ def _read(variables: dict[str, str] | dict[bytes, bytes]) -> Iterator[str]:
     for raw_name, raw_value in variables.items():
         value = os.fsdecode(raw_value).strip()
         secrecy = secrecy_of(os.fsdecode(raw_name))
-        # DATABASE_URL and its kin hold a password under a name that does not say so.
+        # Variables such as DATABASE_URL hold a password under a name that does not say so.
         for start, end in secret_parts(value, secrecy) if secrecy else find_schemes(value):
             yield value[start:end]

@@ -1,4 +1,4 @@
-"""What a name says about the value under it."""
+"""Decides from the name of a key, header or variable whether its value is a secret."""
 
 from enum import Enum, auto
 from functools import lru_cache
@@ -7,11 +7,11 @@ from playhead_exporter.redact.patterns import Pattern
 
 
 class Secrecy(Enum):
-    """Which values under a name are secrets."""
+    """How strongly a name suggests a secret, and so which of its values are removed."""
 
     PASSWORD = auto()  # any, even a number
     ALWAYS = auto()  # any text
-    PARAMETER = auto()  # any text, on suspicion alone
+    PARAMETER = auto()  # any text, but removed elsewhere only if it looks random
     WORD = auto()  # any text but a sentence
     LIKELY = auto()  # text that does not read as a word: "token" has other meanings
     OPAQUE = auto()  # long and random text only
@@ -74,7 +74,7 @@ _OPAQUE_QUERY_NAMES = _set("code jsessionid phpsessid")
 
 
 def secrecy_of(name: str) -> Secrecy | None:
-    """Judges a key, an argument, a header or a variable, in any style of writing."""
+    """Classify the name of a key, argument, header or variable. None if it suggests no secret."""
     return _secrecy_of(name[-_LONGEST_NAME:])
 
 
@@ -91,7 +91,7 @@ def _secrecy_since_second_edition(name: str) -> Secrecy | None:
 
 
 def secrecy_in_query(name: str, *, certain: bool) -> Secrecy | None:
-    """Judges a URL's parameter. `certain` says that this is a URL, not text resembling one."""
+    """Classify a query parameter's name. `certain`: this is a URL, not text resembling one."""
     lower = name.lower()
     if lower in _QUERY_NAMES:
         return Secrecy.PARAMETER if certain else Secrecy.OPAQUE
@@ -102,7 +102,7 @@ def secrecy_in_query(name: str, *, certain: bool) -> Secrecy | None:
 
 @lru_cache(maxsize=512)
 def secrecy_in_header(name: str) -> Secrecy | None:
-    """Headers hold no prose, so a doubtful name is enough."""
+    """Classify a header's name. Headers hold no prose, so an ambiguous name counts as secret."""
     secrecy = secrecy_of(name)
     if secrecy is None and name.lower().endswith("-key"):
         return secrecy_of(name.upper().replace("-", "_"))

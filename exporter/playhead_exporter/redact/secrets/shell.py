@@ -1,7 +1,7 @@
-"""Finds clients' passwords in text: a shell command, a script, or prose that quotes a command.
+"""Finds the passwords of known command-line tools in text: a command, a script, or prose.
 
 The text is not parsed from its start, since it need not be shell at all. It is split into words
-from each client's name on, which also reaches commands inside `ssh host "..."` and escaped JSON.
+from each tool's name on, which also reaches commands inside `ssh host "..."` and escaped JSON.
 """
 
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ _BARE = Pattern(
     r"(?:[^\s'\"`;&|<>()\\$]++|\$\([^()\n]{0,200}+\)|\$|&(?=\w{1,40}=)|\\[^nrt'\"\\\r\n]|\\\\(?![\\'\"]))++"
 )
 _QUOTE = Pattern(r"(\\{0,7})(['\"])")
-# A quotation, by its mark and by how many backslashes that has.
+# The rest of a quoted string, by the number of backslashes before its quote, and that quote.
 _QUOTED = {
     (escapes, mark): Pattern(rf"(?s)(.{{0,2000}}?)(?<!\\)\\{{{escapes}}}{mark}")
     for escapes in (0, 1, 3, 7)
@@ -61,14 +61,14 @@ _MAX_WORDS = 100
 
 class _Word(NamedTuple):
     text: str
-    """Without its quotation marks."""
+    """The shell word without its quotes."""
     parts: list[_Span]
-    """Where the stretches of `text` are written."""
+    """The spans of the original text that make up `text`."""
     end: int
     is_quoted: bool
 
     def span(self, start: int, end: int) -> _Span:
-        """Where a stretch of `text` is written."""
+        """Convert a span of `text` to a span of the original text."""
         return self._position(start), self._position(end - 1) + 1
 
     def _position(self, index: int) -> int:
@@ -80,7 +80,7 @@ class _Word(NamedTuple):
 
 
 def find_in_shell(text: str, lower: str) -> Iterator[_Span]:
-    """`lower` is the text in lower case."""
+    """Yield the span of each password. `lower` is the text in lower case."""
     if not (present := _clients_named(text, lower)):
         return
     names = _only_names(text)
@@ -102,7 +102,7 @@ def find_in_shell(text: str, lower: str) -> Iterator[_Span]:
 
 
 def _clients_named(text: str, lower: str) -> set[bytes]:
-    """Only the text around options is split into words, since most text has few or none."""
+    """Return the tools that the text may run. For speed, only text near an option is searched."""
     present = {name.encode() for name in _WITHOUT_OPTIONS if name in lower}
     if b"passwd" in present:
         present.update(name for name in _NAMES if name.endswith(b"passwd"))
@@ -115,7 +115,7 @@ def _clients_named(text: str, lower: str) -> set[bytes]:
 
 
 def _only_names(text: str) -> bytes:
-    """The same length as the text, with a space for all that is no part of a name."""
+    """Replace each character that cannot be in a tool's name with a space."""
     return text.replace("\\n", "  ").encode("ascii", "replace").translate(_NAME_CHARACTERS)
 
 
@@ -126,7 +126,7 @@ def _places(name: bytes, names: bytes) -> Iterator[_Span]:
 
 
 def _arguments(text: str, start: int, end: int, seen: set[int]) -> list[_Word] | None:
-    """The words after a client's name, or None if the name means something else here."""
+    """Return the words after a tool's name, or None if the name means something else here."""
     ending = _NAME_END.re.match(text, end)
     if not ending or start in seen:  # The same command has been read from an earlier word on.
         return None
@@ -141,7 +141,8 @@ def _arguments(text: str, start: int, end: int, seen: set[int]) -> list[_Word] |
 
 
 def _words(text: str, position: int, gap: Pattern, seen: set[int]) -> list[_Word]:
-    """The words up to the end of a command. To bound the work, none in `seen` is read again."""
+    """Return the words up to the end of a command. Those that start in `seen` are not read again.
+    """
     words: list[_Word] = []
     while len(words) < _MAX_WORDS and (space := gap.re.match(text, position)):
         read = _item if gap is _ITEM_GAP else _word
@@ -157,7 +158,7 @@ def _words(text: str, position: int, gap: Pattern, seen: set[int]) -> list[_Word
 
 
 def _ends_command(word: str) -> bool:
-    """In prose nothing marks the end of a command, but for the words of the sentence."""
+    """Whether a word starts a comment, or shows that a sentence continues after the command."""
     return word.startswith("#") or word in COMMON_WORDS
 
 
@@ -181,7 +182,7 @@ def _word(text: str, position: int) -> _Word | None:
 
 
 def _item(text: str, position: int) -> _Word | None:
-    """A word that is one quotation, as each item of a printed list is."""
+    """Read a word that is one quoted string, as each item of a printed list is."""
     quote = _QUOTE.re.match(text, position)
     quoted = _QUOTED.get((len(quote[1]), quote[2])) if quote else None
     inside = quoted.re.match(text, quote.end()) if quote and quoted else None
@@ -189,7 +190,7 @@ def _item(text: str, position: int) -> _Word | None:
 
 
 def _closes(text: str, position: int, mark: str) -> bool:
-    """Whether a mark inside a word ends a quotation that holds the whole command."""
+    """Whether a quote inside a word closes a string that holds the whole command."""
     after = text[position + len(mark) : position + len(mark) + 1]
     if after.isspace() or not after:
         return True
@@ -198,7 +199,7 @@ def _closes(text: str, position: int, mark: str) -> bool:
 
 
 def _here_string(text: str, end: int, client: Client) -> Iterator[_Span]:
-    """As in `sudo -S true <<< secret`, or a here-document."""
+    """Yield the passwords in a here-string (`sudo -S true <<< secret`) or a here-document."""
     if (arrow := _REDIRECTION.re.match(text, end)) and (word := _word(text, arrow.end())):
         yield from _in_lines(word, client)
     elif client.reads_all and (lines := _HERE_DOCUMENT.re.match(text, end)):
@@ -206,7 +207,7 @@ def _here_string(text: str, end: int, client: Client) -> Iterator[_Span]:
 
 
 def _piped(text: str, start: int, client: Client) -> Iterator[_Span]:
-    """What `echo` or `printf` sends to the client whose name is at `start`."""
+    """Yield the passwords that `echo` or `printf` pipes to the tool whose name is at `start`."""
     earliest = max(0, start - _LOOK_BACK)
     if (pipe := text.rfind("|", earliest, start)) < 0:
         return

@@ -1,4 +1,4 @@
-"""Passwords that the syntax around them gives away: SQL, connection strings and credential files.
+"""Finds passwords by their surrounding syntax: SQL, connection strings and credential files.
 
 A new syntax is a line in the table. Patterns read the text in lower case. Quotation marks and line
 breaks may be escaped, as they are in JSON that is cut short and in a repr.
@@ -13,7 +13,7 @@ from playhead_exporter.redact.secrets.values import COMMON_WORDS, is_stand_in
 
 class _Syntax(NamedTuple):
     cue: str
-    """Looked for first, which is far cheaper than the pattern."""
+    """A substring that is looked for first, which is far cheaper than the pattern."""
     pattern: Pattern
     """Its last group that matches is the secret."""
     before: Pattern | None
@@ -21,7 +21,7 @@ class _Syntax(NamedTuple):
 
 
 def _syntax(cue: str, rest: str, before: str = "") -> _Syntax:
-    """The cue, which is plain text, begins the pattern so that the engine can skip ahead to it."""
+    """Build a syntax whose pattern starts with the literal `cue`, so the engine can skip to it."""
     return _Syntax(cue, Pattern(cue + rest), Pattern(before) if before else None)
 
 
@@ -46,7 +46,7 @@ _HASH = r"([a-z0-9./+=$,]{13,200}+)"
 
 
 def _named(name: str) -> list[_Syntax]:
-    """The ways in which XML and YAML give a value to a name that ends so."""
+    """Return the syntaxes in which XML and YAML assign a value to a name that ends in `name`."""
     label = rf"\b(?:name|key)={_MARK}[\w.:/-]*\Z"
     return [
         # <password encrypted="false">x</password>, <entry key="password">x</entry>
@@ -170,11 +170,11 @@ _LOOK_BACK = 160
 
 _CUE_WORDS = "auth access_key password identified crypt sqlplus requirepass masterauth cvv cvc sha}"
 SYNTAX_CUES = tuple(f"{_CUE_WORDS} {_CUE_WORDS.upper()} {_CUE_WORDS.title()}".split())
-"""A syntax that has none of these has a colon, an equals sign or an angle bracket."""
+"""Every match of a syntax has one of these, a colon, an equals sign or an angle bracket."""
 
 
 def find_in_syntaxes(text: str, lower: str) -> Iterator[tuple[int, int]]:
-    """`lower` is the text in lower case, at the same length."""
+    """Yield the span of each password. `lower` is the text in lower case, at the same length."""
     for part, by_cue in _GROUPED.items():
         if part in lower:
             for cue, syntaxes in by_cue.items():

@@ -1,4 +1,4 @@
-"""Credentials that can be told by their look alone. A new one is a line in a table."""
+"""Finds API keys, tokens and HTTP credentials by their form. A new one is a line in a table."""
 
 from binascii import a2b_base64
 from collections.abc import Iterator
@@ -15,7 +15,8 @@ class _Shape(NamedTuple):
 
 
 def _key(prefix: str, rest: str) -> _Shape:
-    """A key that starts a word, or follows an escape such as `\\n` or `%20`."""
+    """Build the pattern of a key that starts a word, or follows an escape such as `\\n` or `%20`.
+    """
     start = escape(prefix)
     # The prefix comes before the look-behinds so that the engine can skip ahead to it.
     boundary = (
@@ -109,6 +110,7 @@ SCHEME_CUES = ("earer", "EARER", "Basic ", "://")
 
 
 def find_shapes(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each API key, private key and webhook secret."""
     for literal, pattern in _IN_CONTEXT:
         if literal in text:
             for match in pattern.re.finditer(text):
@@ -125,7 +127,7 @@ def find_shapes(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _long_words(data: bytes) -> Iterator[tuple[int, int]]:
-    """No key has a space in it, so the search for prefixes can skip most of a text."""
+    """Yield the spans of long words. No key has a space in it, so the rest need not be searched."""
     mask, end = data.translate(_NO_SPACES) + b" ", 0
     while (start := mask.find(_LONG_RUN, end)) >= 0:
         end = mask.find(b" ", start)
@@ -133,7 +135,7 @@ def _long_words(data: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _is_inside_base64(text: str, start: int, end: int) -> bool:
-    """Base64 has punctuation of its own, after which a key's prefix can come by chance."""
+    """Whether a match is in the middle of base64, where a key's prefix can occur by chance."""
     if start == 0 or text[start - 1] not in "+/_-":
         return False
     before = _BASE64.re.findall(text[max(0, start - 64) : start][::-1])[0]
@@ -144,6 +146,7 @@ def _is_inside_base64(text: str, start: int, end: int) -> bool:
 
 
 def find_schemes(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each Bearer token, Basic credential, and password or token in a URL."""
     if "earer" in text or "EARER" in text:
         for match in _BEARER.re.finditer(text):
             value = match[1]
@@ -162,7 +165,7 @@ def find_schemes(text: str) -> Iterator[tuple[int, int]]:
 
 
 def basic_password(encoded: str) -> str | None:
-    """The password in the value of Basic authentication, if `encoded` is such a value."""
+    """Return the password in a Basic authentication value, or None if `encoded` is not one."""
     try:
         decoded = a2b_base64(encoded, strict_mode=True).decode()
     except ValueError:

@@ -1,4 +1,4 @@
-"""Secrets that a person types at a prompt. The process keeps them, since they outlive a run."""
+"""Secrets that a person types at a prompt. They are kept for the process, as they outlive a run."""
 
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.secrets.names import secrecy_of
@@ -22,7 +22,7 @@ _ABOUT_A_SECRET = Pattern(
 _CHOICES = ("y", "n", "yes", "no")
 
 _SHORTEST, _MAX_VALUES = 4, 64
-# Without these words a model's reply could not be read back.
+# Redacting these words would make a model's reply unreadable in a replay.
 _PROTOCOL_WORDS = ("user", "system", "assistant", "tool", "role", "content", "text", "name", "type")
 
 
@@ -42,7 +42,7 @@ def is_secret_answer(prompt: str, answer: str) -> bool:
 
 
 def remember_typed(secret: str) -> None:
-    """Has every redactor of this process remove the secret from now on, however plain it is."""
+    """Make every redactor in this process remove `secret`, even if it is an ordinary word."""
     secret = secret.strip()
     if len(secret) < _SHORTEST or is_stand_in(secret) or secret in _Typed.secrets:
         return
@@ -52,5 +52,5 @@ def remember_typed(secret: str) -> None:
 
 
 def typed_secrets() -> tuple[str, ...]:
-    """Returns the same tuple until another secret is typed."""
+    """Return the typed secrets, as the same tuple until another is typed."""
     return _Typed.secrets

@@ -1,4 +1,4 @@
-"""Whether a value looks like a secret, and which part of it is one."""
+"""Decides whether a value looks like a secret, and which part of it is one."""
 
 from playhead_exporter.redact.markers import MARKER
 from playhead_exporter.redact.patterns import Pattern
@@ -24,16 +24,16 @@ _COMMON = (
     "your it its this that which when will can must should option flag argument await lambda"
 )
 COMMON_WORDS = frozenset(_COMMON.split())
-"""Unquoted, these show that a sentence or source code goes on where a password could be."""
+"""Where a password could be, one of these unquoted shows that the text is prose or code."""
 
 
 def is_stand_in(value: str) -> bool:
-    """Whether this only marks where a secret would go, as `${API_KEY}` and `***` do."""
+    """Whether a value is only a placeholder for a secret, as `${API_KEY}` and `***` are."""
     return bool(MARKER.fullmatch(value) or _STAND_IN.re.fullmatch(value))
 
 
 def is_unusual(value: str, shortest: int = 8) -> bool:
-    """Whether this is unlikely to turn up as an ordinary word, number or path."""
+    """Whether a value is long enough and unlikely to be an ordinary word, number or path."""
     if len(value) < shortest or _NOT_A_TOKEN.re.fullmatch(value) or _PATH.re.fullmatch(value):
         return False
     if _SPACE.re.search(value):
@@ -44,7 +44,7 @@ def is_unusual(value: str, shortest: int = 8) -> bool:
 
 
 def is_opaque(value: str) -> bool:
-    """Whether this looks generated rather than written."""
+    """Whether a value looks randomly generated."""
     return (
         is_unusual(value, 16)
         and bool(_LONG_RUN.re.search(value))
@@ -58,7 +58,7 @@ def _has_humps(value: str) -> bool:
 
 
 def secret_parts(value: str, secrecy: Secrecy) -> list[tuple[int, int]]:
-    """The stretches of `value` to remove, given what its name says."""
+    """Return the spans of `value` to remove, given the secrecy of its name."""
     if secrecy in (Secrecy.COOKIE, Secrecy.SET_COOKIE) and "=" in value.rstrip("="):
         pairs = list(_COOKIE_PAIR.re.finditer(value))
         if secrecy is Secrecy.SET_COOKIE:
