@@ -2,7 +2,7 @@
 
 The entry points are `writer.Writer` to append, `Log` to read, and `verify`, `write_bundle`,
 `read_bundle`, `erase` and `rotate`. Read `types` and `format/` first, then `storage/`, `writer`,
-`reader` and `verification/`. `docs/format.md` specifies the formats.
+`reader` and `verification/`. `docs/reference/format.md` specifies the formats.
 """
 
 from typing import TYPE_CHECKING

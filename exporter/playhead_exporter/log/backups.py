@@ -22,7 +22,7 @@ from playhead_exporter.log.storage.permissions import create_file
 
 _logger = logging.getLogger("playhead")
 
-_NAMED_BY_A_WRITER = re.compile(rf"\w+-\d{{12}}-[0-9a-f]{{16}}{re.escape(SUFFIX)}")
+_WRITER_FILE_NAME = re.compile(rf"\w+-\d{{12}}-[0-9a-f]{{16}}{re.escape(SUFFIX)}")
 
 
 def is_closed(file: Path) -> bool:
@@ -54,7 +54,7 @@ def close_if_behind(file: Path, checkpoints: Path | None) -> bool:
     with store.snapshot(file) as database:
         current = store.read_checkpoint(database)
     # Read these first: a checkpoint saved after the database was read could be ahead of it.
-    newest = max(_kept_of(current, checkpoints), key=lambda each: each.size, default=None)
+    newest = max(_checkpoints_of(current, checkpoints), key=lambda each: each.size, default=None)
     if newest is not None:
         with store.snapshot(file) as database:
             if not extends(database, newest):
@@ -69,7 +69,7 @@ def extends(database: sqlite3.Connection, earlier: Checkpoint) -> bool:
     return merkle.Frontier.of(earlier.size, store.Tree(database).subtree).root() == earlier.root
 
 
-def _kept_of(log: Checkpoint, folder: Path) -> Iterator[Checkpoint]:
+def _checkpoints_of(log: Checkpoint, folder: Path) -> Iterator[Checkpoint]:
     """Yield a log's checkpoints in `folder`. Of the many that writers add, only the newest."""
     try:
         names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
@@ -77,7 +77,7 @@ def _kept_of(log: Checkpoint, folder: Path) -> Iterator[Checkpoint]:
         return
     prefix = file_name(log).partition("-")[0]
     newest = [name for name in names if name.startswith(f"{prefix}-")][-1:]
-    for name in newest + [name for name in names if not _NAMED_BY_A_WRITER.fullmatch(name)]:
+    for name in newest + [name for name in names if not _WRITER_FILE_NAME.fullmatch(name)]:
         with suppress(PlayheadError):
             found = (each.checkpoint for each in read_kept([folder / name]))
             yield from (each for each in found if each.origin == log.origin)

@@ -13,14 +13,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.files import sync_folder
 from playhead_exporter.log import backups, keys
-from playhead_exporter.log.folder import choose_database, given_key_mark
+from playhead_exporter.log.folder import choose_database, given_key_marker
 from playhead_exporter.log.format import merkle
-from playhead_exporter.log.format.entries import Kind, Leaf
+from playhead_exporter.log.format.entries import EntryKind, Leaf
 from playhead_exporter.log.journal.reader import erase_from_journals, unsealed_runs
 from playhead_exporter.log.reader import Log
 from playhead_exporter.log.storage import append, connections, erasure_entries, store
-from playhead_exporter.log.storage.erasure_entries import wipe_mark
-from playhead_exporter.log.storage.folder_lock import letting_others_in
+from playhead_exporter.log.storage.erasure_entries import wipe_marker
+from playhead_exporter.log.storage.folder_lock import lock_released
 from playhead_exporter.log.storage.lock import writers_lock
 from playhead_exporter.log.storage.sibling_erasures import sibling_erasure_body
 from playhead_exporter.log.types import Gap, is_run_id
@@ -46,51 +46,51 @@ def erase(
     """
     opened, explicit = Log.open(log), keys.explicit_key(signing_key)
     wanted = list(map(str.lower, run_ids))
-    _enter_unsealed(opened, wanted, explicit, checkpoints)
-    held = {file: _held(file, wanted) for file in opened.files()}
+    _add_unsealed_runs(opened, wanted, explicit, checkpoints)
+    by_file = {file: _statuses(file, wanted) for file in opened.files()}
     erased: list[str] = []
-    refusals: list[PlayheadError] = []
-    for file, statuses in held.items():
-        left = [run_id for run_id, status in reversed(statuses.items()) if status != "erased"]
+    errors: list[PlayheadError] = []
+    for file, statuses in by_file.items():
+        remaining = [run_id for run_id, status in reversed(statuses.items()) if status != "erased"]
         # An error is raised only at the end, so that all that was erased is still wiped.
         try:
-            with append.explained(opened.path):
-                if left:
+            with append.write_errors(opened.path):
+                if remaining:
                     backups.close_if_behind(file, checkpoints)
-                while left:
-                    erased += _erase_some(file, left, explicit, checkpoints)
+                while remaining:
+                    erased += _erase_some(file, remaining, explicit, checkpoints)
         except PlayheadError as error:
-            refusals.append(error)
+            errors.append(error)
         try:
             _wipe(file)
         except PlayheadError as error:
-            refusals.append(error)
+            errors.append(error)
     if gone := {bytes.fromhex(run_id) for run_id in wanted if opened.is_erased(run_id)}:
-        with append.explained(opened.path), writers_lock(opened.path):
+        with append.write_errors(opened.path), writers_lock(opened.path):
             erase_from_journals(opened.path, gone)
-    for refusal in refusals[:1]:
+    if errors:
         if erased:
-            refusal.args = (f"{len(set(erased))} of the runs are erased. {refusal}",)
-        raise refusal
+            errors[0].args = (f"{len(set(erased))} of the runs are erased. {errors[0]}",)
+        raise errors[0]
     return list(dict.fromkeys(erased))
 
 
-def _enter_unsealed(
+def _add_unsealed_runs(
     log: Log, run_ids: Sequence[str], explicit: Ed25519PrivateKey | None, checkpoints: Path | None
 ) -> None:
     """Add a gap entry for each run that is only in a journal, so that its erasure can be signed."""
     in_journals = unsealed_runs(log.path)
-    missing = set(run_ids).difference(*(_held(file, run_ids) for file in log.files()))
+    missing = set(run_ids).difference(*(_statuses(file, run_ids) for file in log.files()))
     if unknown := missing.difference(in_journals):
-        raise log.unknown(min(unknown))
+        raise log.unknown_run_error(min(unknown))
     if missing:
-        with append.explained(log.path), writers_lock(log.path):
+        with append.write_errors(log.path), writers_lock(log.path):
             file, key = _signer_for(log.files()[-1], len(missing), explicit, checkpoints)
             gaps = [Gap(run_id, "it was erased before it was sealed") for run_id in missing]
             Writer.of_database(file, key, checkpoints).append([], gaps)
 
 
-def _held(file: Path, run_ids: Sequence[str]) -> dict[str, str]:
+def _statuses(file: Path, run_ids: Sequence[str]) -> dict[str, str]:
     """Return the status of each of these runs that the database has."""
     with store.reading(file) as database:
         runs = (store.find_run(database, bytes.fromhex(x)) for x in run_ids if is_run_id(x))
@@ -106,13 +106,13 @@ def _signer_for(
     """
     with store.snapshot(file) as database:
         key, _ = store.read_head(database)
-    private = keys.private_half(key, explicit)
+    private = keys.find_private_key(key, explicit)
     if private is not None and not backups.close_if_behind(file, checkpoints):
         return file, private
-    if private is None and (mark := given_key_mark(file)).exists():
+    if private is None and (mark := given_key_marker(file)).exists():
         what = f"{count} of the runs are in {file.name}, and an erasure must be signed"
         other_way = f"If that key is lost, delete {mark}, and another key will sign the erasure."
-        raise keys.not_at_hand(what, key, other_way)
+        raise keys.missing_key_error(what, key, other_way)
     while True:
         sibling, private = choose_database(file.parent, explicit)
         if not backups.close_if_behind(sibling, checkpoints):
@@ -120,12 +120,12 @@ def _signer_for(
 
 
 def _erase_some(
-    file: Path, left: list[str], explicit: Ed25519PrivateKey | None, checkpoints: Path | None
+    file: Path, remaining: list[str], explicit: Ed25519PrivateKey | None, checkpoints: Path | None
 ) -> list[str]:
-    """Erase runs from the end of the list `left` for one short transaction. Return their ids."""
+    """Pop runs from `remaining` and erase them, in one short transaction. Return their ids."""
     erased = []
     with writers_lock(file.parent), ExitStack() as stack:
-        signer_file, key = _signer_for(file, len(left), explicit, checkpoints)
+        signer_file, key = _signer_for(file, len(remaining), explicit, checkpoints)
         database = record = stack.enter_context(append.transaction(file))
         own = tip = append.checked_tip(database, store.read_head(database)[0])
         # The sibling commits first, so nothing is removed without a signed record.
@@ -133,21 +133,21 @@ def _erase_some(
             record = stack.enter_context(append.transaction(signer_file))
             tip = append.checked_tip(record, store.read_head(record)[0])
         deadline = time.monotonic() + _HOLD_SECONDS
-        while left and time.monotonic() < deadline:
-            run = store.find_run(database, bytes.fromhex(left.pop()))
+        while remaining and time.monotonic() < deadline:
+            run = store.find_run(database, bytes.fromhex(remaining.pop()))
             if run is None or run.row.status == "erased":
                 continue
             numbers, emptied = _remove_run(database, tip if record is database else own, run)
             if record is database:
-                subject, kind = replace(run, seed=emptied.seed), Kind.ERASURE
+                subject, kind = replace(run, seed=emptied.seed), EntryKind.ERASURE
                 body = erasure_entries.erasure_body(numbers)
             else:
-                subject, kind = store.SIBLING_ERASURES, Kind.SIBLING_ERASURE
+                subject, kind = store.SIBLING_ERASURES, EntryKind.SIBLING_ERASURE
                 body = sibling_erasure_body(own.origin, run.id, numbers)
             tip = append.add_entry(record, tip, subject, kind, body, time_ns=time.time_ns())
             append.save_run(database, emptied)
             erased.append(run.id.hex())
-        wipe_mark(file).touch()
+        wipe_marker(file).touch()
         sync_folder(file.parent)
         append.sign(record, tip, key)
     return erased
@@ -172,15 +172,15 @@ def _remove_run(
 
 def _wipe(file: Path) -> None:
     """Rewrite the database after an erasure, since SQLite leaves copies of rows in its pages."""
-    if not wipe_mark(file).exists():
+    if not wipe_marker(file).exists():
         return
     try:
         with writers_lock(file.parent), connections.writing(file) as database:
-            with letting_others_in(file.parent):
+            with lock_released(file.parent):
                 database.execute("VACUUM")
-            owed = wipe_mark(file).stat().st_mtime_ns
+            marker_time = wipe_marker(file).stat().st_mtime_ns
         deadline = time.monotonic() + _READER_SECONDS
-        while not _empty_wal(file, owed):
+        while not _truncate_wal(file, marker_time):
             if time.monotonic() > deadline:
                 raise TimeoutError("another process is still reading the log as it was")
             time.sleep(0.1)
@@ -194,14 +194,14 @@ def _wipe(file: Path) -> None:
         ) from error
 
 
-def _empty_wal(file: Path, owed: int) -> bool:
+def _truncate_wal(file: Path, marker_time: int) -> bool:
     """Truncate the WAL and remove the wipe marker. Return False if a reader prevents that.
 
-    The marker stays if its time is no longer `owed`, since another erasure has then touched it.
+    The marker stays if it has changed since `marker_time`: another erasure has then touched it.
     """
     with writers_lock(file.parent), connections.writing(file) as database:
         database.execute("PRAGMA busy_timeout=100")
         ((busy, _, _),) = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        if not busy and wipe_mark(file).stat().st_mtime_ns == owed:
-            wipe_mark(file).unlink()
+        if not busy and wipe_marker(file).stat().st_mtime_ns == marker_time:
+            wipe_marker(file).unlink()
     return not busy

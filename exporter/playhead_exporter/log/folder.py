@@ -47,7 +47,7 @@ def find_database(
             continue
         with store.snapshot(file) as database:
             public, _ = store.read_head(database)
-            private = key_for(database, explicit)
+            private = private_key_for(database, explicit)
         if private is None:
             others.append(str(public))
         elif not is_closed(file):
@@ -65,8 +65,7 @@ def find_database(
 def choose_database(
     folder: Path, explicit: Ed25519PrivateKey | None
 ) -> tuple[Path, Ed25519PrivateKey]:
-    """Return a database to write to and its key, creating them if needed. Hold the writers' lock.
-    """
+    """Return a database to write to and its key, created if needed. Hold the writers' lock."""
     file, found, others = find_database(folder, explicit)
     private = found or explicit or keys.make_automatic_key()
     ignore_in_git(folder)
@@ -80,7 +79,7 @@ def choose_database(
     return file, private
 
 
-def given_key_mark(file: Path) -> Path:
+def given_key_marker(file: Path) -> Path:
     """Return the marker file that says that the user manages this database's key.
 
     While it exists, a missing key is not treated as lost.
@@ -88,7 +87,7 @@ def given_key_mark(file: Path) -> Path:
     return Path(f"{file}-given-key")
 
 
-def key_for(
+def private_key_for(
     database: sqlite3.Connection, explicit: Ed25519PrivateKey | None
 ) -> Ed25519PrivateKey | None:
     """Return the private key that signs this database, or None if it is not available.
@@ -98,7 +97,7 @@ def key_for(
     public, _ = store.read_head(database)
     given = explicit and VerifierKey.of(explicit)
     if given is None or given == public or given in read_lineage(database):
-        return keys.private_half(public, explicit)
+        return keys.find_private_key(public, explicit)
     return None
 
 
@@ -175,7 +174,7 @@ def readiness(
     """
     found = Readiness(str(folder), os.path.isdir(folder))
     try:
-        with append.explained(folder):
+        with append.write_errors(folder):
             explicit, file, private = keys.explicit_key(signing_key), None, None
             if found.exists:
                 found = replace(found, exists=bool(store.databases(folder)))

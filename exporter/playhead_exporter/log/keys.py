@@ -51,14 +51,14 @@ def make_keys_folder() -> Path:
 def key_file(name: str) -> Path:
     """Return the path of the key file called `name`, whether it exists or is to be created."""
     own, folder = config_keys_folder() / name, keys_folder()
-    is_strangers = os.path.lexists(folder) and folder not in _keys_folders()
-    return own if os.path.exists(own) or is_strangers else folder / name
+    is_unsafe = os.path.lexists(folder) and folder not in _keys_folders()
+    return own if os.path.exists(own) or is_unsafe else folder / name
 
 
 def temporary_key_warning(public: VerifierKey | None) -> str | None:
     """Return a warning if the key `public` (None: the next new key) is in a temporary folder."""
     own = config_keys_folder()
-    if keys_folder() == own or (public is not None and os.path.exists(own / _name_of(public))):
+    if keys_folder() == own or (public is not None and os.path.exists(own / _file_name(public))):
         return None
     return (
         f"{own} cannot be written, so the signing key is kept in {keys_folder()}, where it may be "
@@ -122,7 +122,7 @@ def automatic_key(public: VerifierKey) -> Ed25519PrivateKey | None:
     """Return the automatic private key that matches `public`, if there is one."""
     for folder in _keys_folders():
         with suppress(OSError, PlayheadError):
-            private = _load(folder / _name_of(public))
+            private = _load(folder / _file_name(public))
             if VerifierKey.of(private) == public:
                 return private
     return None
@@ -136,7 +136,7 @@ def automatic_keys() -> list[Ed25519PrivateKey]:
     return found
 
 
-def private_half(
+def find_private_key(
     public: VerifierKey, explicit: Ed25519PrivateKey | None
 ) -> Ed25519PrivateKey | None:
     """Return the private key that matches `public`: `explicit`, an automatic key, or None."""
@@ -144,7 +144,7 @@ def private_half(
     return explicit if fits else automatic_key(public)
 
 
-def not_at_hand(why_needed: str, public: VerifierKey, other_way: str = "") -> PlayheadError:
+def missing_key_error(why_needed: str, public: VerifierKey, other_way: str = "") -> PlayheadError:
     """Return the error for a missing private key. `other_way` is an additional remedy."""
     return PlayheadError(
         f"{why_needed}, and the private key of {public} is neither in {keys_folder()} nor in "
@@ -153,10 +153,10 @@ def not_at_hand(why_needed: str, public: VerifierKey, other_way: str = "") -> Pl
     )
 
 
-def remember(public: VerifierKey) -> None:
+def save_retired_key(public: VerifierKey) -> None:
     """Save the public half of a retired key, so that it stays trusted without its private half."""
     with suppress(OSError, PlayheadError):
-        path = make_keys_folder() / _name_of(public)
+        path = make_keys_folder() / _file_name(public)
         with replacing(path.with_suffix(".pub"), 0o600) as file:
             file.write(f"{public}\n".encode())
 
@@ -177,7 +177,7 @@ def exposed_key_files(signing_key: str | None) -> list[str]:
     return [file for file in files if os.stat(file).st_mode & 0o077]
 
 
-def new_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, str | None]:
+def rotation_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, str | None]:
     """Return the key to rotate to, and its file if it has one.
 
     `source` is PEM text, or a path where a key is generated if missing. None makes an automatic
@@ -185,7 +185,7 @@ def new_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, s
     """
     if source is None:
         private = make_automatic_key()
-        return private, str(keys_folder() / _name_of(VerifierKey.of(private)))
+        return private, str(keys_folder() / _file_name(VerifierKey.of(private)))
     if _is_key_text(text := os.fspath(source)):
         return _parse_text(text, "The new key"), None
     if not (path := Path(text).expanduser()).exists():
@@ -201,7 +201,7 @@ def new_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, s
 def make_automatic_key() -> Ed25519PrivateKey:
     private = Ed25519PrivateKey.generate()
     try:
-        _save(private, make_keys_folder() / _name_of(VerifierKey.of(private)))
+        _save(private, make_keys_folder() / _file_name(VerifierKey.of(private)))
     except (OSError, PlayheadError) as error:
         cause = error.__cause__ or error
         raise PlayheadError(
@@ -224,7 +224,7 @@ def _save(private: Ed25519PrivateKey, path: Path) -> None:
         file.write(pem)
 
 
-def _name_of(public: VerifierKey) -> str:
+def _file_name(public: VerifierKey) -> str:
     # The key's name is not used: it comes from the log, and could be any path.
     return f"{public.material.hex()}.pem"
 

@@ -78,18 +78,18 @@ class Log:
         """Return the runs that started last, newest first. `failed`: only errors and incomplete."""
         if limit is not None and limit < 0:
             raise PlayheadError(f"The limit {limit} is negative. Give a number of runs.")
-        found = queries.newest(self.files(), queries.Wanted(_FAILED if failed else _STATUSES))
+        found = queries.newest(self.files(), queries.RunFilter(_FAILED if failed else _STATUSES))
         return list(islice(found, limit and min(limit, sys.maxsize)))
 
     def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
         """Lazily yield the runs with these statuses and start times (ns), newest first."""
-        return queries.newest(self.files(), queries.Wanted(statuses, started))
+        return queries.newest(self.files(), queries.RunFilter(statuses, started))
 
     def last(self) -> RunSummary | None:
         """Return the newest run that is not erased, preferring one that is not linked."""
         # A linked run is a side effect of another, such as the work of a child process.
         for linked in (0, 1):
-            for run in queries.newest(self.files(), queries.Wanted(_READABLE, linked=[linked])):
+            for run in queries.newest(self.files(), queries.RunFilter(_READABLE, linked=[linked])):
                 return run
         return None
 
@@ -119,7 +119,7 @@ class Log:
                 f"{' and '.join(found[:3])}. Give more of the id."
             )
         if not found:
-            raise self.unknown(ref)
+            raise self.unknown_run_error(ref)
         return found.pop()
 
     def read(self, run_id: str) -> SignedRun:
@@ -130,7 +130,7 @@ class Log:
                 parts.append(_prove(self, file, database, run_id))
         # Joining parts under two keys would attribute one signer's entries to the other.
         if any(part.key != parts[0].key for part in parts):
-            raise self._split(run_id)
+            raise self._split_run_error(run_id)
         return signed_run(run_id.lower(), [x for p in parts for x in p.entries], str(parts[0].key))
 
     def heads(self) -> list[Head]:
@@ -160,7 +160,7 @@ class Log:
                 if run := store.find_run(database, bytes.fromhex(run_id)):
                     found.append(summarise(run.id, run.row))
         if not found:
-            raise self.unknown(run_id)
+            raise self.unknown_run_error(run_id)
         return min(found, key=lambda run: run.status == "erased")
 
     def is_erased(self, run_id: str) -> bool:
@@ -176,17 +176,17 @@ class Log:
                 if store.find_run(database, bytes.fromhex(run_id)):
                     holders.append(file)
         if not holders:
-            raise self.unknown(run_id)
+            raise self.unknown_run_error(run_id)
         return holders
 
-    def _split(self, run_id: str) -> PlayheadError:
+    def _split_run_error(self, run_id: str) -> PlayheadError:
         names = " and ".join(file.name for file in self._files_of(run_id))
         return PlayheadError(
             f"Run {run_id} is in {names} of {self.path}, which are signed separately. "
             "Copy one to a folder of its own and read it there."
         )
 
-    def unknown(self, ref: str) -> PlayheadError:
+    def unknown_run_error(self, ref: str) -> PlayheadError:
         """Return the error for a run that is not in the log."""
         return PlayheadError(
             f"There is no run {ref!r} in the log {self.path}. `playhead runs` lists its runs."
@@ -203,7 +203,7 @@ def checked_together(wanted: Sequence[tuple[Log, str]]) -> Iterator[list[Checked
     for log, run_id in wanted:
         file, *others = log._files_of(run_id)
         if others:
-            raise log._split(run_id)
+            raise log._split_run_error(run_id)
         files.append(file)
     with ExitStack() as stack:
         databases, runs = {}, []
@@ -216,7 +216,7 @@ def checked_together(wanted: Sequence[tuple[Log, str]]) -> Iterator[list[Checked
 
 def _prove(log: Log, file: Path, database: sqlite3.Connection, run_id: str) -> CheckedRun:
     if (run := store.find_run(database, bytes.fromhex(run_id))) is None:
-        raise log.unknown(run_id)
+        raise log.unknown_run_error(run_id)
     if erasure := SiblingErasures(file, database).of(run):
         raise ErasedRunError(run.id.hex(), erasure.time_ns)
     return prove_run(database, run)

@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import backups, keys
-from playhead_exporter.log.folder import choose_database, given_key_mark
-from playhead_exporter.log.format.entries import Kind
+from playhead_exporter.log.folder import choose_database, given_key_marker
+from playhead_exporter.log.format.entries import EntryKind
 from playhead_exporter.log.format.notes import VerifierKey
 from playhead_exporter.log.reader import Log
 from playhead_exporter.log.storage import append, store
@@ -44,7 +44,7 @@ def rotate(
     saved in the user's config folder, where running writers find it.
     """
     opened, explicit = Log.open(log), keys.explicit_key(signing_key)
-    with append.explained(opened.path), writers_lock(opened.path):
+    with append.write_errors(opened.path), writers_lock(opened.path):
         holders, left, used = {}, [], set[VerifierKey]()
         closed = [file for file in opened.files() if backups.close_if_behind(file, checkpoints)]
         if closed == opened.files():
@@ -56,33 +56,33 @@ def rotate(
             used.update(lineage)
             if file in closed:
                 continue
-            if old := keys.private_half(lineage[-1], explicit):
+            if old := keys.find_private_key(lineage[-1], explicit):
                 holders[file] = old
             else:
                 left.append(file.name)
         if not holders:
-            raise keys.not_at_hand("Only its present key can hand a log over", lineage[-1])
+            raise keys.missing_key_error("Only its present key can hand a log over", lineage[-1])
         # The new key is saved before any database depends on it.
-        new, key_file = keys.new_key(to)
+        new, key_file = keys.rotation_key(to)
         if VerifierKey.of(new) in used:
             raise PlayheadError(f"The log {opened.path} has had that key. Rotate to a new one.")
         for file, old in holders.items():
-            keys.remember(VerifierKey.of(old))
-            _hand_over(file, old, new)
+            keys.save_retired_key(VerifierKey.of(old))
+            _append_rotation(file, old, new)
             if to is None:
-                given_key_mark(file).unlink(missing_ok=True)
+                given_key_marker(file).unlink(missing_ok=True)
             else:
-                os.close(create_file(given_key_mark(file)))
+                os.close(create_file(given_key_marker(file)))
     retired = dict.fromkeys(str(VerifierKey.of(old)) for old in holders.values())
     return Rotation(str(VerifierKey.of(new)), key_file, tuple(retired), tuple(left))
 
 
-def _hand_over(file: Path, old: Ed25519PrivateKey, new: Ed25519PrivateKey) -> None:
+def _append_rotation(file: Path, old: Ed25519PrivateKey, new: Ed25519PrivateKey) -> None:
     with append.transaction(file) as database:
         tip = append.checked_tip(database, VerifierKey.of(old))
         body = rotation_body(tip.origin, tip.frontier.size, old, new)
         tip = append.add_entry(
-            database, tip, store.ROTATIONS, Kind.ROTATION, body, time_ns=time.time_ns()
+            database, tip, store.ROTATIONS, EntryKind.ROTATION, body, time_ns=time.time_ns()
         )
         database.execute("UPDATE head SET key = ?", (str(VerifierKey.of(new)),))
         append.sign(database, tip, new)

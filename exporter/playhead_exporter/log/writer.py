@@ -18,17 +18,17 @@ from playhead_exporter.log.folder import (
     choose_database,
     database_for,
     find_database,
-    given_key_mark,
+    given_key_marker,
     ignore_in_git,
 )
 from playhead_exporter.log.format import compression, index
-from playhead_exporter.log.format.entries import Kind
+from playhead_exporter.log.format.entries import EntryKind
 from playhead_exporter.log.format.notes import VerifierKey
 from playhead_exporter.log.journal.files import remove_empty
 from playhead_exporter.log.journal.writer import Journal
 from playhead_exporter.log.storage import append, connections, store
-from playhead_exporter.log.storage.append import Tip, explained
-from playhead_exporter.log.storage.duplicates import Arrival, Fate, Seen, is_recorded_here
+from playhead_exporter.log.storage.append import Tip, write_errors
+from playhead_exporter.log.storage.duplicates import Arrival, Fate, SeenSpans, is_recorded_here
 from playhead_exporter.log.storage.folder_lock import folder_lock
 from playhead_exporter.log.storage.key_history import read_lineage
 from playhead_exporter.log.storage.lock import writers_lock
@@ -38,7 +38,7 @@ from playhead_exporter.log.types import MAX_BODY, Gap, LogBusyError, Origin, is_
 _logger = logging.getLogger("playhead")
 
 
-class _Draft(NamedTuple):
+class _NewEntry(NamedTuple):
     """An entry that is waiting to be appended. `facts` is None for a gap."""
 
     run_id: bytes
@@ -46,7 +46,7 @@ class _Draft(NamedTuple):
     facts: index.SpanFacts | None
     once: bool = False
     """Whether to skip it if the log has it already."""
-    then: "_Draft | None" = None
+    gap_after: "_NewEntry | None" = None
     """A gap to append after it, unless it is skipped or the run has a gap already."""
 
 
@@ -99,9 +99,9 @@ class Writer:
         self._target: _Target | None = None
         self._tip: Tip | None = None
         self._version: tuple[int, int] | None = None
-        self._is_compared = False
-        self._left_behind: list[Path] = []
-        self._begin_in_this_process()
+        self._checked_for_restore = False
+        self._earlier_files: list[Path] = []
+        self._reset_process_state()
         if not lazy:
             self.check()
 
@@ -119,9 +119,9 @@ class Writer:
     def open(self, timeout: float | None = None) -> _Target:
         """Find or create the database to append to. Only creating one waits for other writers."""
         if self._target is None or not self._target.file.exists():
-            with explained(self.folder):
+            with write_errors(self.folder):
                 self._target = self._find_target(timeout)
-                self._version = _version(self._target.file)
+                self._version = _file_version(self._target.file)
         return self._target
 
     def check(self, timeout: float | None = None) -> None:
@@ -129,8 +129,8 @@ class Writer:
         if self.checkpoints:
             prepare_folder(self.checkpoints)
         self.open(timeout)
-        with explained(self.folder), writers_lock(self.folder, timeout):
-            self._commit_somewhere([], "recorded")
+        with write_errors(self.folder), writers_lock(self.folder, timeout):
+            self._route_commit([], "recorded")
 
     def new_journal(self, timeout: float) -> Journal:
         """Start a journal for the log's current database and key. May raise `OSError`.
@@ -139,20 +139,21 @@ class Writer:
         so would not notice that the log was deleted or rotated.
         """
         target = self.open(timeout)
-        if _version(target.file) != self._version and not connections.open_at_fork(target.file):
-            with suppress(LogBusyError), explained(self.folder):
-                target = self._look_again(timeout)
+        has_changed = _file_version(target.file) != self._version
+        if has_changed and not connections.open_at_fork(target.file):
+            with suppress(LogBusyError), write_errors(self.folder):
+                target = self._refresh_target(timeout)
         return Journal(self.folder, target.key, target.name)
 
-    def _look_again(self, timeout: float) -> _Target:
+    def _refresh_target(self, timeout: float) -> _Target:
         with folder_lock(self.folder, timeout):
             try:
                 with store.snapshot(self.open().file) as database:
                     self._follow_key(database)
             except (_KeyLostError, _LogReplacedError):
                 with writers_lock(self.folder, timeout):
-                    self._commit_somewhere([], "recorded")
-            self._version = _version(self.open().file)
+                    self._route_commit([], "recorded")
+            self._version = _file_version(self.open().file)
         return self.open()
 
     def append(
@@ -169,15 +170,14 @@ class Writer:
         Entries of an erased run are dropped, or they would bring its data back. With `once`,
         entries that the log has already are dropped too.
         """
-        drafts = [*map(_span_draft, bodies), *map(_gap_draft, gaps)]
+        entries = [*map(_span_entry, bodies), *map(_gap_entry, gaps)]
         if once:
-            drafts = [draft._replace(once=True) for draft in drafts]
-        return self._write(drafts, origin, timeout)
+            entries = [entry._replace(once=True) for entry in entries]
+        return self._write(entries, origin, timeout)
 
     def receive(self, arrivals: Sequence[Arrival]) -> list[Fate]:
-        """Commit spans with the origin `received`, skipping duplicates. Return each one's result.
-        """
-        return self._write(list(map(_arrival_draft, arrivals)), "received")
+        """Commit spans with the origin `received`, less duplicates. Return each one's result."""
+        return self._write(list(map(_received_entry, arrivals)), "received")
 
     def _find_target(self, timeout: float | None) -> _Target:
         create_folder(self.folder)
@@ -190,34 +190,34 @@ class Writer:
                 file, private = choose_database(self.folder, self._explicit)
         ignore_in_git(self.folder)
         if private is self._explicit and not keys.automatic_key(VerifierKey.of(private)):
-            os.close(create_file(given_key_mark(file)))
+            os.close(create_file(given_key_marker(file)))
         return _Target.of(file, private)
 
     def _write(
-        self, drafts: Sequence[_Draft], origin: Origin, timeout: float | None = None
+        self, entries: Sequence[_NewEntry], origin: Origin, timeout: float | None = None
     ) -> list[Fate]:
-        if not drafts:
+        if not entries:
             return []
         file = self.open(timeout).file
-        with explained(self.folder):
-            if not self._is_compared and not connections.open_at_fork(file):
+        with write_errors(self.folder):
+            if not self._checked_for_restore and not connections.open_at_fork(file):
                 backups.close_if_behind(file, self.checkpoints)
-                self._is_compared = True
+                self._checked_for_restore = True
             with writers_lock(self.folder, timeout):
-                tip, fates = self._commit_somewhere(drafts, origin)
+                tip, fates = self._route_commit(entries, origin)
                 if self._keeper:
                     self._keeper.offer(tip.note)
-                self._version = _version(self.open().file)
+                self._version = _file_version(self.open().file)
         return fates
 
-    def _commit_somewhere(self, drafts: Sequence[_Draft], origin: Origin) -> tuple[Tip, list[Fate]]:
-        """Commit to this writer's database, or to a sibling if that cannot be signed any more."""
+    def _route_commit(self, entries: Sequence[_NewEntry], origin: Origin) -> tuple[Tip, list[Fate]]:
+        """Commit to this writer's database, or move to a sibling if it can no longer be signed."""
         if self._pid != os.getpid():
-            self._begin_in_this_process()
+            self._reset_process_state()
         file = self.open().file
         try:
             if not (connections.open_at_fork(file) or backups.is_closed(file)):
-                return self._commit(drafts, origin)
+                return self._commit(entries, origin)
             self._move_to_sibling()
         except _LogReplacedError:
             self._move_to_sibling()
@@ -230,7 +230,7 @@ class Writer:
                 "sibling %s under the old key. Restart it with the new key.",
                 *(self.folder, self._move_to_sibling().name),
             )
-        return self._commit(drafts, origin)
+        return self._commit(entries, origin)
 
     def tidy(self) -> None:
         """Remove SQLite's side files and empty journals, unless another recorder needs them."""
@@ -242,54 +242,54 @@ class Writer:
         """Save the newest checkpoint to the `checkpoints` folder, if any. False if that fails."""
         return self._keeper is None or self._pid != os.getpid() or self._keeper.flush()
 
-    def _begin_in_this_process(self) -> None:
+    def _reset_process_state(self) -> None:
         # After a fork, another thread of the parent may have been half-way through changing these.
         self._pid, self._recent = os.getpid(), compression.RecentBodies()
-        self._seen = Seen()
+        self._seen = SeenSpans()
         self._keeper = Keeper(self.checkpoints) if self.checkpoints else None
 
-    def _commit(self, drafts: Sequence[_Draft], origin: Origin) -> tuple[Tip, list[Fate]]:
+    def _commit(self, entries: Sequence[_NewEntry], origin: Origin) -> tuple[Tip, list[Fate]]:
         runs: dict[bytes, store.StoredRun] = {}
         recent: dict[bytes, compression.Recent] = {}
-        erased, fates = self._erased_before(drafts), []
+        erased, fates = self._erased_before(entries), []
         # `seen` is updated before the commit, so it is put back only if the commit succeeds.
-        seen, self._seen = self._seen, Seen()
+        seen, self._seen = self._seen, SeenSpans()
 
-        def add(tip: Tip, run: store.StoredRun, draft: _Draft) -> Tip:
+        def add(tip: Tip, run: store.StoredRun, entry: _NewEntry) -> Tip:
             earlier = recent.get(run.seed) or self._recent.get(run.seed)
-            recent[run.seed] = compression.remember(earlier, tip.frontier.size, draft.body)
-            kind, now = Kind.SPAN if draft.facts else Kind.GAP, time.time_ns()
-            seen.add(run, draft.facts, draft.body)
+            recent[run.seed] = compression.add_recent(earlier, tip.frontier.size, entry.body)
+            kind, now = EntryKind.SPAN if entry.facts else EntryKind.GAP, time.time_ns()
+            seen.add(run, entry.facts, entry.body)
             tip = append.add_entry(
-                database, tip, run, kind, draft.body, time_ns=now, origin=origin, earlier=earlier
+                database, tip, run, kind, entry.body, time_ns=now, origin=origin, earlier=earlier
             )
-            row = _indexed(database, run, draft, now)
+            row = _index_entry(database, run, entry, now)
             runs[run.id] = store.StoredRun(run.key, run.id, run.seed, row)
             return tip
 
-        def is_there(run: store.StoredRun, draft: _Draft) -> bool:
-            if draft.facts is None:
+        def is_duplicate(run: store.StoredRun, entry: _NewEntry) -> bool:
+            if entry.facts is None:
                 return bool(run.row.has_gap)
-            if origin == "received" and is_recorded_here(database, run, draft.facts):
+            if origin == "received" and is_recorded_here(database, run, entry.facts):
                 return True
-            return seen.has(database, run, draft.facts, draft.body)
+            return seen.has(database, run, entry.facts, entry.body)
 
         with append.transaction(self.open().file) as database:
             tip = self._checked_tip(database)
-            for draft in drafts:
-                if draft.run_id in erased:
+            for entry in entries:
+                if entry.run_id in erased:
                     fates.append(Fate.ERASED)
                     continue
-                run = runs.get(draft.run_id) or _find_or_add_run(database, draft.run_id)
+                run = runs.get(entry.run_id) or _find_or_add_run(database, entry.run_id)
                 if run.row.status == "erased":
                     fates.append(Fate.ERASED)
-                elif draft.once and is_there(run, draft):
+                elif entry.once and is_duplicate(run, entry):
                     fates.append(Fate.DUPLICATE)
                 else:
                     fates.append(Fate.STORED)
-                    tip = add(tip, run, draft)
-                    if draft.then and not run.row.has_gap:
-                        tip = add(tip, runs[run.id], draft.then)
+                    tip = add(tip, run, entry)
+                    if entry.gap_after and not run.row.has_gap:
+                        tip = add(tip, runs[run.id], entry.gap_after)
             for run in runs.values():
                 append.save_run(database, run)
             tip = append.sign(database, tip, self.open().key)
@@ -305,7 +305,8 @@ class Writer:
         if key != (own := VerifierKey.of(target.key)):
             if own in read_lineage(database):
                 # The key's file is read again, since it may have been replaced.
-                if (private := keys.private_half(key, keys.readable_key(self.key_source))) is None:
+                private = keys.find_private_key(key, keys.readable_key(self.key_source))
+                if private is None:
                     raise _KeyLostError
                 target = target._replace(key=private)
             elif name != target.name:
@@ -322,31 +323,31 @@ class Writer:
             raise _LogRestoredError
         return tip
 
-    def _erased_before(self, drafts: Sequence[_Draft]) -> set[bytes]:
-        """Return the drafts' runs that are erased in a database used before, or a later sibling."""
+    def _erased_before(self, entries: Sequence[_NewEntry]) -> set[bytes]:
+        """Return those of the entries' runs that a former database or later sibling has erased."""
         own, siblings, erased = self.open().file, store.databases(self.folder), set()
-        for file in {*self._left_behind, *siblings[siblings.index(own) + 1 :]} - {own}:
+        for file in {*self._earlier_files, *siblings[siblings.index(own) + 1 :]} - {own}:
             if file.exists() and not connections.open_at_fork(file):
                 with store.snapshot(file) as database:
-                    runs = [store.find_run(database, x) for x in {x.run_id for x in drafts}]
+                    runs = [store.find_run(database, x) for x in {x.run_id for x in entries}]
                 erased |= {run.id for run in runs if run and run.row.status == "erased"}
         return erased
 
     def _move_to_sibling(self) -> Path:
         file, key, _ = self.open()
-        self._left_behind.append(file)
+        self._earlier_files.append(file)
         self._target = _Target.of(database_for(self.folder, key), key)
-        if given_key_mark(file).exists():
-            os.close(create_file(given_key_mark(self._target.file)))
+        if given_key_marker(file).exists():
+            os.close(create_file(given_key_marker(self._target.file)))
         return self._target.file
 
 
-def _version(file: Path) -> tuple[int, int]:
+def _file_version(file: Path) -> tuple[int, int]:
     found = file.stat()
     return found.st_ino, found.st_mtime_ns
 
 
-def _span_draft(span: bytes | index.Encoded) -> _Draft:
+def _span_entry(span: bytes | index.Encoded) -> _NewEntry:
     try:
         body, facts = span if isinstance(span, index.Encoded) else (span, index.read_facts(span))
     except ValueError as error:
@@ -354,21 +355,21 @@ def _span_draft(span: bytes | index.Encoded) -> _Draft:
     if len(body) > MAX_BODY:
         # Refusing it would fail every retry of its whole batch.
         reason = f"a span of {len(body)} bytes was over the limit of {MAX_BODY}"
-        return _Draft(facts.run_id, reason.encode(), None)
-    return _Draft(facts.run_id, body, facts)
+        return _NewEntry(facts.run_id, reason.encode(), None)
+    return _NewEntry(facts.run_id, body, facts)
 
 
-def _arrival_draft(arrival: Arrival) -> _Draft:
+def _received_entry(arrival: Arrival) -> _NewEntry:
     run_id = arrival.facts.run_id
-    gap = _gap_draft(Gap(run_id.hex(), arrival.gap)) if arrival.gap else None
-    return _Draft(run_id, arrival.body, arrival.facts, once=True, then=gap)
+    gap = _gap_entry(Gap(run_id.hex(), arrival.gap)) if arrival.gap else None
+    return _NewEntry(run_id, arrival.body, arrival.facts, once=True, gap_after=gap)
 
 
-def _gap_draft(gap: Gap) -> _Draft:
+def _gap_entry(gap: Gap) -> _NewEntry:
     if not is_run_id(gap.run_id):
         raise PlayheadError(f"A gap names the run {gap.run_id!r}. A run id is 32 hex digits.")
     reason = gap.reason[:4096].encode(errors="backslashreplace")
-    return _Draft(bytes.fromhex(gap.run_id), reason, None)
+    return _NewEntry(bytes.fromhex(gap.run_id), reason, None)
 
 
 def _find_or_add_run(database: sqlite3.Connection, run_id: bytes) -> store.StoredRun:
@@ -382,13 +383,13 @@ def _find_or_add_run(database: sqlite3.Connection, run_id: bytes) -> store.Store
     return store.StoredRun(added.lastrowid or 0, run_id, seed, row)
 
 
-def _indexed(
-    database: sqlite3.Connection, run: store.StoredRun, draft: _Draft, time_ns: int
+def _index_entry(
+    database: sqlite3.Connection, run: store.StoredRun, entry: _NewEntry, time_ns: int
 ) -> index.RunRow:
-    """Add a draft's span id to the `nodes` table, and return the run's updated index row."""
-    if draft.facts is None:
+    """Add an entry's span id to the `nodes` table, and return the run's updated index row."""
+    if entry.facts is None:
         return index.with_gap(run.row, time_ns)
     added = database.execute(
-        "INSERT OR IGNORE INTO nodes VALUES (?, ?)", (run.key, draft.facts.span_id)
+        "INSERT OR IGNORE INTO nodes VALUES (?, ?)", (run.key, entry.facts.span_id)
     )
-    return index.with_span(run.row, draft.facts, added.rowcount == 1)
+    return index.with_span(run.row, entry.facts, added.rowcount == 1)

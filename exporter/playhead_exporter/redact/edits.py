@@ -13,14 +13,14 @@ class Edit(NamedTuple):
     replacement: str
 
 
-class Rule(Protocol):
+class Detector(Protocol):
     """Finds one class of sensitive data in plain text. `Scanner` handles formats and streams."""
 
     def find(self, text: str) -> Iterable[Edit]:
         """Return edits in any order. A replacement must need no escaping in JSON."""
 
 
-def merged(edits: Iterable[Edit]) -> list[Edit]:
+def merge_edits(edits: Iterable[Edit]) -> list[Edit]:
     """Sort the edits, and combine those that overlap."""
     result: list[Edit] = []
     for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end)):
@@ -31,7 +31,7 @@ def merged(edits: Iterable[Edit]) -> list[Edit]:
     return result
 
 
-def applied(text: str, edits: Sequence[Edit]) -> str:
+def apply_edits(text: str, edits: Sequence[Edit]) -> str:
     """Apply sorted, disjoint edits. Return `text` itself if they change nothing."""
     if not edits:
         return text
@@ -44,7 +44,7 @@ def applied(text: str, edits: Sequence[Edit]) -> str:
     return text if result == text else result
 
 
-def shifted(edits: Iterable[Edit], offset: int) -> list[Edit]:
+def shift_edits(edits: Iterable[Edit], offset: int) -> list[Edit]:
     return [Edit(start + offset, end + offset, replacement) for start, end, replacement in edits]
 
 
@@ -56,7 +56,7 @@ def position_map(cuts: Sequence[int], removed: Sequence[int]) -> Callable[[int],
     return lambda index: index + removed[bisect_right(cuts, index) - 1]
 
 
-def difference(old: str, new: str, offset: int) -> Edit:
+def edit_between(old: str, new: str, offset: int) -> Edit:
     """Return the smallest single edit that turns `old`, which is at `offset`, into `new`."""
     head = _shared_length(old, new)
     tail = _shared_length(old[head:][::-1], new[head:][::-1])

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 # The state of matching: the remaining steps of each path begun. `()` means that one has matched.
-Progress = frozenset[tuple[str, ...]]
+PathState = frozenset[tuple[str, ...]]
 
-START: Progress = frozenset()
+START: PathState = frozenset()
 
 _MAX_STEPS = 32
-_MAX_REMEMBERED = 4096
+_MAX_CACHED = 4096
 
 
 def parse_path(path: str) -> tuple[str, ...]:
@@ -34,7 +34,7 @@ def _folded(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
-class Paths:
+class FieldPaths:
     """Matches a set of field paths, one key at a time.
 
     A path may begin at any depth. A list needs no step in a path, though a `*` may match it.
@@ -42,32 +42,31 @@ class Paths:
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._whole = frozenset(map(parse_path, paths))
-        self._steps: dict[tuple[Progress, str], Progress] = {}
+        self._steps: dict[tuple[PathState, str], PathState] = {}
 
     def __bool__(self) -> bool:
         return bool(self._whole)
 
-    def into(self, progress: Progress, key: str) -> Progress:
+    def into(self, progress: PathState, key: str) -> PathState:
         """Return the state after entering `key`. A dotted key counts as several steps."""
         result = self._steps.get((progress, key))
         if result is None:
             result = self._step(progress, key)
             if len(key) < 100:
-                if len(self._steps) >= _MAX_REMEMBERED:
+                if len(self._steps) >= _MAX_CACHED:
                     self._steps = {}
                 self._steps[progress, key] = result
         return result
 
     def covers(self, name: str) -> bool:
-        """Whether a path matches a flat name such as `customer.name` or a form's `customer[name]`.
-        """
+        """Whether a path matches a flat name: `customer.name`, or a form's `customer[name]`."""
         dotted = name.replace("[]", "").replace("[", ".").replace("]", "")
         return bool(self._whole) and () in self.into(START, dotted)
 
-    def into_list(self, progress: Progress) -> Progress:
+    def into_list(self, progress: PathState) -> PathState:
         return progress | {rest[1:] for rest in progress if rest[0] == "*"}
 
-    def _step(self, progress: Progress, key: str) -> Progress:
+    def _step(self, progress: PathState, key: str) -> PathState:
         for name in _folded(key).split("."):
             if name.isdigit():  # a flattened list, or a map by id
                 progress = self.into_list(progress)

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 _T = TypeVar("_T")
 
 
-class Cached(Generic[_T]):
+class CachedProperty(Generic[_T]):
     """A lock-free `cached_property`. That of Python 3.11 has a lock that a fork can leave held."""
 
     def __init__(self, make: Callable[[Any], _T]) -> None:
@@ -26,6 +26,6 @@ class Pattern:
     def __init__(self, source: str) -> None:
         self._source = source
 
-    @Cached
+    @CachedProperty
     def re(self) -> re.Pattern[str]:
         return re.compile(self._source, re.ASCII)

@@ -6,27 +6,22 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from playhead_exporter.redact.content import http
 from playhead_exporter.redact.content.binary import redact_binary
 from playhead_exporter.redact.content.commands import redact_command
-from playhead_exporter.redact.content.fields import Fields
-from playhead_exporter.redact.content.http import (
-    learn_headers,
-    redact_headers,
-    redact_query,
-    redact_url,
-)
+from playhead_exporter.redact.content.fields import FieldRedactor
 from playhead_exporter.redact.content.scanner import Scanner
 from playhead_exporter.redact.editions import LATEST, Edition
-from playhead_exporter.redact.personal.detector import Personal
+from playhead_exporter.redact.personal.detector import PersonalDetector
 from playhead_exporter.redact.pseudonyms import PSEUDONYM, Pseudonyms, pseudonym_key
 from playhead_exporter.redact.rules import KINDS, Rules
 from playhead_exporter.redact.secrets.cache import CleanStrings
-from playhead_exporter.redact.secrets.detector import Credentials
+from playhead_exporter.redact.secrets.detector import SecretDetector
 from playhead_exporter.redact.secrets.known_values import KnownSecrets
 
 _T = TypeVar("_T")
 _MAX_PASSES = 6
-_MAX_REMEMBERED = 64
+_MAX_CACHED = 64
 _URL_ATTRIBUTES = frozenset({"url.full", "url.original", "http.url", "http.target"})
 
 
@@ -50,13 +45,14 @@ class Redactor:
         """
         clean = CleanStrings()
         self._known = KnownSecrets(clean.forget, edition)
-        self._credentials = Credentials(self._known, edition)
+        self._credentials = SecretDetector(self._known, edition)
         self._rules = rules
         self._personal = fields = None
         if rules:
-            self._personal = Personal(rules, pseudonym or Pseudonyms(pseudonym_key()), clean.forget)
+            pseudonym = pseudonym or Pseudonyms(pseudonym_key())
+            self._personal = PersonalDetector(rules, pseudonym, clean.forget)
             if self._personal.reads_names:
-                fields = Fields(self._personal, self._credentials)
+                fields = FieldRedactor(self._personal, self._credentials)
         found = (self._credentials, self._personal) if self._personal else (self._credentials,)
         self._scanner = Scanner(found, self._credentials, clean, fields)
         self._known.refresh()
@@ -73,11 +69,11 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Redact text. JSON in it stays valid and keeps its layout. Clean text is not copied."""
-        return self._settled(text, Scanner.text)
+        return self._until_stable(text, Scanner.text)
 
     def data(self, data: Any) -> Any:
         """Redact JSON data. Any part that holds no secret is returned as the same object."""
-        return self._settled(data, Scanner.data)
+        return self._until_stable(data, Scanner.data)
 
     def request(self, data: Any) -> Any:
         """Like `data`, for a request body. The caller must not change the body afterwards.
@@ -96,7 +92,7 @@ class Redactor:
                 unseen[key] = data[key][len(seen) - 1 :]
         if self.data(unseen) is not unseen or results is not self._scanner.clean.results:
             return self.data(data)
-        for key in histories if len(results) < _MAX_REMEMBERED else ():
+        for key in histories if len(results) < _MAX_CACHED else ():
             if set(map(type, data[key])) == {dict}:
                 results[key] = data[key]
         return data
@@ -106,40 +102,41 @@ class Redactor:
         self._known.refresh()
         results = self._scanner.clean.results
         if (result := results.get(key)) is None:
-            if len(results) > _MAX_REMEMBERED:
+            if len(results) > _MAX_CACHED:
                 results.clear()
             result = results[key] = redact()
         return result
 
     def body(self, text: str) -> str:
         """Redact a response body, including secrets that are split across streamed events."""
-        return self._settled(text, Scanner.body)
+        return self._until_stable(text, Scanner.body)
 
     def events(self, events: Sequence[Any]) -> list[Any]:
         """Redact a stream's items, including secrets split across them. The count is kept."""
-        return self._settled(events if isinstance(events, list) else list(events), Scanner.events)
+        items = events if isinstance(events, list) else list(events)
+        return self._until_stable(items, Scanner.events)
 
     def binary(self, data: bytes) -> bytes:
         """Redact bytes, keeping their length. An AWS event stream is re-encoded frame by frame."""
-        return self._settled(data, redact_binary)
+        return self._until_stable(data, redact_binary)
 
     def headers(self, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
         headers = [(name, value) for name, value in pairs]
-        return self._settled(headers, redact_headers)
+        return self._until_stable(headers, http.redact_headers)
 
     def learn_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Learn the secrets in headers that are not stored, so as to remove them elsewhere."""
-        learn_headers(self._scanner, pairs)
+        http.learn_headers(self._scanner, pairs)
 
     def url(self, url: str) -> str:
-        return self._settled(url, redact_url)
+        return self._until_stable(url, http.redact_url)
 
     def query(self, pairs: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
         """Redact a URL's query that is already parsed and decoded."""
-        return self._settled([(name, value) for name, value in pairs], redact_query)
+        return self._until_stable([(name, value) for name, value in pairs], http.redact_query)
 
     def command(self, argv: Iterable[str]) -> list[str]:
-        return self._settled(list(argv), redact_command)
+        return self._until_stable(list(argv), redact_command)
 
     def passwords_sent(self, argv: Sequence[Any], text: str) -> str:
         """Redact the passwords that the command `argv`, such as `sudo -S`, reads from its input."""
@@ -148,7 +145,7 @@ class Redactor:
     def attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         """Redact the attributes of a span, event or resource."""
         prepared = {key: self._attribute(key, value) for key, value in attributes.items()}
-        return self._settled(prepared, Scanner.data)
+        return self._until_stable(prepared, Scanner.data)
 
     def _attribute(self, key: str, value: Any) -> Any:
         """Redact what `data` cannot: bytes, other containers, and attributes that hold URLs."""
@@ -171,7 +168,7 @@ class Redactor:
         is_scalar = value is None or isinstance(value, int | float)
         return value if is_scalar else f"<{type(value).__qualname__}>"
 
-    def _settled(self, value: _T, redact: Callable[[Scanner, _T], _T]) -> _T:
+    def _until_stable(self, value: _T, redact: Callable[[Scanner, _T], _T]) -> _T:
         """Redact until nothing changes, since a secret learnt late may also appear earlier."""
         # A run may be a whole process, which loads its .env file after the run has begun.
         self._known.refresh()

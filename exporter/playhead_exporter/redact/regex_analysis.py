@@ -27,7 +27,7 @@ def _flags_in(source: str) -> int:
     return sum(flag for letter, flag in _FLAGS.items() if opening and letter in opening[0])
 
 
-def spells_out(pattern: re.Pattern[str]) -> bool:
+def reveals_matches(pattern: re.Pattern[str]) -> bool:
     """Whether a pattern's source reveals text that it removes, as a list of names does."""
     tree = _parser.parse(pattern.pattern, pattern.flags)
     groups = [argument[3] for kind, argument in _all(tree) if kind == "SUBPATTERN" and argument[0]]

@@ -7,7 +7,7 @@ from typing import Any
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact.paths import parse_path
-from playhead_exporter.redact.regex_analysis import is_cheap, source_of, spells_out
+from playhead_exporter.redact.regex_analysis import is_cheap, reveals_matches, source_of
 
 Function = Callable[[str], str]
 RuleItem = str | re.Pattern[str] | Function
@@ -62,14 +62,15 @@ class Rules:
 
     @classmethod
     def from_names(
-        cls, names: Iterable[str], at_hand: "Rules | None" = None
+        cls, names: Iterable[str], configured: "Rules | None" = None
     ) -> tuple["Rules", tuple[str, ...]]:
         """Rebuild the rules that a recording lists. Also return the names that cannot be rebuilt.
 
-        Functions, private patterns and patterns that could be slow are only taken from `at_hand`,
-        the rules configured here. A name that this version does not know cannot be rebuilt.
+        Functions, private patterns and patterns that could be slow are only taken from
+        `configured`, the rules of this process. A name that this version does not know cannot be
+        rebuilt.
         """
-        own = (at_hand or cls())._named()
+        own = (configured or cls())._named()
         items: list[RuleItem] = []
         missing = []
         for position, name in enumerate(dict.fromkeys(names)):
@@ -96,7 +97,7 @@ class Rules:
         named: list[tuple[str, RuleItem]] = [(name, name) for name in plain]
         for number, pattern in enumerate(self.patterns, 1):
             item = f"pattern:{pattern.pattern}"
-            named.append((f"private-pattern:{number}" if spells_out(pattern) else item, item))
+            named.append((f"private-pattern:{number}" if reveals_matches(pattern) else item, item))
         return named + [(function_name(function), function) for function in self.functions]
 
 

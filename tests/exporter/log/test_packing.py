@@ -32,7 +32,7 @@ def test_a_growing_conversation_costs_about_its_last_turn(turns):
         history += generator.randbytes(1000).hex().encode()
         bases = [body for _, body in compression.choose_bases(recent, len(history))]
         stored += len(compression.compress(history, bases))
-        recent = compression.remember(recent, number, history)
+        recent = compression.add_recent(recent, number, history)
     assert stored < 1.4 * turns * 1000
 
 
@@ -43,7 +43,7 @@ def test_the_work_and_memory_for_a_body_do_not_grow_with_its_run():
         assert (
             sum(len(body) for _, body in compression.choose_bases(recent, size)) < 3 * size + 9000
         )
-        recent = compression.remember(recent, number, bytes(size))
+        recent = compression.add_recent(recent, number, bytes(size))
         assert len(recent) <= 8
 
 

@@ -18,7 +18,7 @@ from playhead_exporter.log.format.entries import (
     ORIGINS,
     SALT_SIZE,
     Entry,
-    Kind,
+    EntryKind,
     Leaf,
     hash_body,
 )
@@ -60,8 +60,8 @@ def derived_bundle(runs: Sequence[DerivedRun], private: Ed25519PrivateKey) -> by
                 f"A node is over {MAX_BODY >> 20} MiB, too large for a bundle. "
                 "Export the run with --format otlp-proto."
             )
-        spans = [(Kind.SPAN, body) for body in run.bodies]
-        gaps = [(Kind.GAP, gap.encode(errors="replace")) for gap in run.gaps]
+        spans = [(EntryKind.SPAN, body) for body in run.bodies]
+        gaps = [(EntryKind.GAP, gap.encode(errors="replace")) for gap in run.gaps]
         entries.append([tree.add(run.id, at, *each) for at, each in enumerate(spans + gaps)])
     name = f"playhead/{os.urandom(16).hex()}"
     checkpoint = Checkpoint(name, tree.frontier.size, tree.frontier.root())
@@ -77,7 +77,7 @@ class _Tree:
         self._previous = NO_PREVIOUS
         self._hashes: dict[tuple[int, int], bytes] = {}
 
-    def add(self, run_id: str, position: int, kind: Kind, body: bytes) -> Entry:
+    def add(self, run_id: str, position: int, kind: EntryKind, body: bytes) -> Entry:
         number, salt = self.frontier.size, os.urandom(SALT_SIZE)
         leaf = Leaf(
             version=FORMAT_VERSION,

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.format import notes
-from playhead_exporter.log.format.entries import LEAF_SIZE, SALT_SIZE, Entry, Kind, Leaf
+from playhead_exporter.log.format.entries import LEAF_SIZE, SALT_SIZE, Entry, EntryKind, Leaf
 from playhead_exporter.log.format.notes import Checkpoint
 from playhead_exporter.log.storage.key_history import MAX_ROTATION_BODY
 from playhead_exporter.log.types import MAX_BODY, MAX_RUN_BYTES, NewerFormatError
@@ -31,7 +31,7 @@ _MAX_WINDOW_LOG = 27
 _COUNTS = struct.Struct(">16sIQ")
 _ENTRY = struct.Struct(f">Q{LEAF_SIZE}s{SALT_SIZE}sBI")
 
-Proven = tuple[Entry, list[bytes]]
+ProvenEntry = tuple[Entry, list[bytes]]
 """An entry and its inclusion proof."""
 
 
@@ -44,18 +44,18 @@ class Section:
     count: int
     size: int
     """The total length of the bodies. Like `count`, it includes the key rotations."""
-    rotations: list[Proven]
-    entries: Iterator[Proven]
+    rotations: list[ProvenEntry]
+    entries: Iterator[ProvenEntry]
     """The run's own entries, decompressed only as they are iterated."""
 
 
 @dataclass(frozen=True, slots=True)
-class Contents:
+class BundleContents:
     """A bundle that is being read. Nothing in it has been checked."""
 
     key: str
     signed_list: str | None
-    """None in a bundle that was made without the private key."""
+    """The signed list of entries. None if the bundle was made without the private key."""
     sections: Iterator[Section]
     """Read all the entries of one section before taking the next."""
 
@@ -115,7 +115,7 @@ def dump(file: BinaryIO, key: str, signed_list: str | None, sections: Sequence[S
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Contents]:
+def opened(path: Path) -> Iterator[BundleContents]:
     """Open a bundle for streaming. Raises `PlayheadError` if it is unreadable or malformed."""
     try:
         with path.open("rb") as file:
@@ -142,10 +142,10 @@ def opened(path: Path) -> Iterator[Contents]:
         ) from error
 
 
-def _contents(stream: zstd.ZstdFile, version: int) -> Contents:
+def _contents(stream: zstd.ZstdFile, version: int) -> BundleContents:
     key, note = _read_text(stream), _read_text(stream)
     signed_list = None if version == _NO_LIST else _read_text(stream)
-    return Contents(key, signed_list, _sections(stream, version, note))
+    return BundleContents(key, signed_list, _sections(stream, version, note))
 
 
 def _sections(stream: zstd.ZstdFile, version: int, note: str) -> Iterator[Section]:
@@ -173,9 +173,9 @@ def _section(stream: BufferedIOBase, note: str, entries_left: int, bytes_left: i
         raise ValueError(
             f"it must hold 1 to {MAX_ENTRIES} entries and at most {MAX_RUN_BYTES >> 30} GiB"
         )
-    rotations: list[Proven] = []
+    rotations: list[ProvenEntry] = []
     fields = _read(stream, _ENTRY.size)
-    while Leaf.parse(_ENTRY.unpack(fields)[1]).kind == Kind.ROTATION:
+    while Leaf.parse(_ENTRY.unpack(fields)[1]).kind == EntryKind.ROTATION:
         if len(rotations) >= min(count - 1, _MAX_ROTATIONS):
             raise ValueError("it has too many key rotations")
         rotations.append(_read_entry(stream, fields, MAX_ROTATION_BODY))
@@ -185,7 +185,9 @@ def _section(stream: BufferedIOBase, note: str, entries_left: int, bytes_left: i
     return Section(note, run_id, count, size, rotations, entries)
 
 
-def _read_entries(stream: BufferedIOBase, first: bytes, count: int, room: int) -> Iterator[Proven]:
+def _read_entries(
+    stream: BufferedIOBase, first: bytes, count: int, room: int
+) -> Iterator[ProvenEntry]:
     for position in range(count):
         fields = _read(stream, _ENTRY.size) if position else first
         entry, proof = _read_entry(stream, fields, min(room, MAX_BODY))
@@ -209,7 +211,7 @@ def _read_text(stream: BufferedIOBase) -> str:
     return _read(stream, size).decode(errors="replace")
 
 
-def _read_entry(stream: BufferedIOBase, fields: bytes, room: int) -> Proven:
+def _read_entry(stream: BufferedIOBase, fields: bytes, room: int) -> ProvenEntry:
     number, leaf, salt, hashes, size = _ENTRY.unpack(fields)
     if size > room:
         raise ValueError("an entry is larger than a bundle allows")

@@ -13,7 +13,7 @@ from playhead_exporter.files import replacing
 from playhead_exporter.log import keys
 from playhead_exporter.log.bundles import layout
 from playhead_exporter.log.format import merkle
-from playhead_exporter.log.format.endings import Ending
+from playhead_exporter.log.format.endings import RunEnding
 from playhead_exporter.log.format.entries import Entry
 from playhead_exporter.log.format.notes import sign_note
 from playhead_exporter.log.reader import Log, checked_together
@@ -39,18 +39,18 @@ def write_bundle(
         raise PlayheadError(f"{path} is the log itself. Choose another file for the bundle.")
     with checked_together(wanted) as runs:
         key = runs[0].key
-        for stranger in (run for run in runs if run.key != key):
+        if other := next((run for run in runs if run.key != key), None):
             raise PlayheadError(
-                f"Run {run_id} is signed by {key}, and one of its linked runs by {stranger.key}, "
+                f"Run {run_id} is signed by {key}, and one of its linked runs by {other.key}, "
                 "but a bundle has one signer. Export them with --format otlp-json, and give "
                 f"those logs one key from now on, with {keys.KEY_VARIABLE}."
             )
         # A reader may share the writer's settings, which name a key that only the writer can read.
-        private = keys.private_half(key, keys.readable_key(signing_key))
-        if private is None and (lack := Ending.of(runs[0].entries).lack):
-            raise keys.not_at_hand(
-                f"Run {run_id[:12]} is not finished: {lack}. Only its log's key can say that a "
-                "bundle has all of such a run",
+        private = keys.find_private_key(key, keys.readable_key(signing_key))
+        if private is None and (reason := RunEnding.of(runs[0].entries).unfinished_reason):
+            raise keys.missing_key_error(
+                f"Run {run_id[:12]} is not finished: {reason}. Only its log's key can say that "
+                "a bundle has all of such a run",
                 key,
                 "Or wait for the run to end, or export unsigned spans, with --format otlp-json.",
             )
@@ -74,7 +74,7 @@ def dump_runs(
 
 
 def _section(run: CheckedRun) -> layout.Section:
-    def proven(entry: Entry) -> layout.Proven:
+    def proven(entry: Entry) -> layout.ProvenEntry:
         return entry, merkle.prove_inclusion(entry.number, run.checkpoint.size, run.subtrees)
 
     entries = [*run.rotations, *run.entries]

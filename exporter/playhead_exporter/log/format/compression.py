@@ -33,7 +33,7 @@ _MAX_RECENT_BYTES = 64 << 20
 _MAX_RECENT_RUNS = 4096
 
 
-def remember(recent: Recent, number: int, body: bytes) -> Recent:
+def add_recent(recent: Recent, number: int, body: bytes) -> Recent:
     """Return `recent` with `body` added, keeping the two newest bodies per power of two in size.
 
     So any number of small tool calls leave the last prompt in place, and the total is never more
@@ -47,8 +47,7 @@ def remember(recent: Recent, number: int, body: bytes) -> Recent:
 
 
 def choose_bases(recent: Recent, size: int) -> Recent:
-    """Choose the newest bodies that fit a budget proportional to `size`, to keep the cost linear.
-    """
+    """Choose the newest bodies within a budget proportional to `size`, so the cost is linear."""
     # A body gets room for one predecessor; a second would double the time for next to nothing.
     room = min(size + size // 2 + (8 << 10), MAX_BODY)
     chosen = []

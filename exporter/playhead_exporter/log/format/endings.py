@@ -8,11 +8,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import playhead_semconv as semconv
 from playhead_exporter.log.format import index
-from playhead_exporter.log.format.entries import Entry, Kind
+from playhead_exporter.log.format.entries import Entry, EntryKind
 
 
 @dataclass
-class Ending:
+class RunEnding:
     """Tracks which nodes of one run have ended. Spans must be ones that `read_facts` accepts."""
 
     has_root: bool = False
@@ -22,14 +22,14 @@ class Ending:
     _settled: set[bytes] = field(default_factory=set)
 
     @classmethod
-    def of(cls, entries: Iterable[Entry]) -> "Ending":
+    def of(cls, entries: Iterable[Entry]) -> "RunEnding":
         ending = cls()
         for entry in entries:
             ending.add(entry)
         return ending
 
     def add(self, entry: Entry) -> None:
-        if entry.leaf.kind != Kind.SPAN:
+        if entry.leaf.kind != EntryKind.SPAN:
             return
         span = index.read_facts(entry.body)
         self._seen.add(span.span_id)
@@ -39,7 +39,7 @@ class Ending:
             self.has_root, self.counted = True, span.node_count
 
     @property
-    def lack(self) -> str | None:
+    def unfinished_reason(self) -> str | None:
         """Why the run is not finished, or None if it is."""
         if not self.has_root:
             return "its root has not ended"

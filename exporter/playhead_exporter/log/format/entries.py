@@ -19,7 +19,7 @@ LEAF_SIZE = _LAYOUT.size
 _SHORT_LEAF_SIZE = LEAF_SIZE - 28
 
 
-class Kind(IntEnum):
+class EntryKind(IntEnum):
     SPAN = 1
     GAP = 2
     ERASURE = 3
@@ -49,10 +49,10 @@ class Leaf(NamedTuple):
         return _LAYOUT.pack(*self)
 
     @property
-    def understood(self) -> bool:
+    def is_supported(self) -> bool:
         return (
             self.version == FORMAT_VERSION
-            and Kind.SPAN <= self.kind <= Kind.SIBLING_ERASURE
+            and EntryKind.SPAN <= self.kind <= EntryKind.SIBLING_ERASURE
             and self.origin in ORIGINS.values()
         )
 
@@ -81,7 +81,7 @@ def shorten(number: int, leaf: bytes) -> bytes:
 
 
 def restore(number: int, stored: object, previous: bytes) -> bytes:
-    """The inverse of `shorten`, given the hash of the leaf before. Raises ValueError."""
+    """Rebuild a leaf that `shorten` stored, from the previous leaf's hash. Raises ValueError."""
     is_short = number % BLOCK
     size = _SHORT_LEAF_SIZE if is_short else LEAF_SIZE
     if not isinstance(stored, bytes) or len(stored) != size:
@@ -102,13 +102,15 @@ def derive_salt(seed: bytes, number: int) -> bytes:
 
 def signed_run(run_id: str, entries: Sequence[Entry], signer: str) -> SignedRun:
     """Build a `SignedRun` from entries that have already been checked."""
-    entries = [entry for entry in entries if entry.leaf.kind != Kind.ROTATION]
+    entries = [entry for entry in entries if entry.leaf.kind != EntryKind.ROTATION]
     present = {entry.leaf.origin for entry in entries}
     return SignedRun(
         id=run_id,
-        bodies=tuple(entry.body for entry in entries if entry.leaf.kind == Kind.SPAN),
+        bodies=tuple(entry.body for entry in entries if entry.leaf.kind == EntryKind.SPAN),
         gaps=tuple(
-            entry.body.decode(errors="replace") for entry in entries if entry.leaf.kind == Kind.GAP
+            entry.body.decode(errors="replace")
+            for entry in entries
+            if entry.leaf.kind == EntryKind.GAP
         ),
         origin=[name for name, number in ORIGINS.items() if number in present][-1],
         signer=signer,

@@ -12,12 +12,12 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 import playhead_semconv as semconv
-from playhead_exporter.log.format.entries import Entry, Kind
+from playhead_exporter.log.format.entries import Entry, EntryKind
 from playhead_exporter.log.types import RunSummary, choose_run_id, is_run_id
 
 _MAX_INTEGER = 2**63 - 1
 _ERROR = Status.STATUS_CODE_ERROR
-_READ = frozenset(
+_INDEXED = frozenset(
     {
         semconv.RUN_ID,
         semconv.NODE_NAME,
@@ -35,7 +35,7 @@ _READ = frozenset(
 
 
 class SpanFacts(NamedTuple):
-    """What the index needs from one span. `texts` holds its string attributes listed in `_READ`."""
+    """What the index needs from one span. `texts` has the string attributes in `_INDEXED`."""
 
     run_id: bytes
     span_id: bytes
@@ -87,7 +87,7 @@ def read_facts(body: bytes) -> SpanFacts:
     except (DecodeError, ValueError) as error:
         raise ValueError("its body is not one span in OTLP protobuf") from error
     pairs = span.attributes[:]
-    return _facts(span, {key: pair.value for pair in pairs if (key := pair.key) in _READ})
+    return _facts(span, {key: pair.value for pair in pairs if (key := pair.key) in _INDEXED})
 
 
 def facts_in(message: TracesData, keys: Iterable[object]) -> SpanFacts:
@@ -95,8 +95,8 @@ def facts_in(message: TracesData, keys: Iterable[object]) -> SpanFacts:
     span = message.resource_spans[0].scope_spans[0].spans[0]
     pairs = span.attributes
     # A key that is not a plain `str`, such as an enum member, may be stored under another name.
-    likely = [pairs[at] for at, key in enumerate(keys) if type(key) is not str or key in _READ]
-    return _facts(span, {key: pair.value for pair in likely if (key := pair.key) in _READ})
+    likely = [pairs[at] for at, key in enumerate(keys) if type(key) is not str or key in _INDEXED]
+    return _facts(span, {key: pair.value for pair in likely if (key := pair.key) in _INDEXED})
 
 
 def _facts(span: Span, values: dict[str, AnyValue]) -> SpanFacts:
@@ -156,11 +156,10 @@ def with_gap(row: RunRow, time_ns: int) -> RunRow:
 
 
 def with_entry(row: RunRow, entry: Entry, span_ids: set[bytes]) -> RunRow:
-    """Return `row` updated for a stored entry, and add its span to `span_ids`. Raises ValueError.
-    """
-    if entry.leaf.kind == Kind.GAP:
+    """Return `row` updated for an entry, and add its span to `span_ids`. Raises ValueError."""
+    if entry.leaf.kind == EntryKind.GAP:
         return with_gap(row, entry.leaf.time_ns)
-    if entry.leaf.kind != Kind.SPAN:
+    if entry.leaf.kind != EntryKind.SPAN:
         raise ValueError("it is neither a span nor a gap")
     span = read_facts(entry.body)
     if span.run_id != entry.leaf.run_id:

@@ -80,7 +80,7 @@ def check_inclusion(
     return node == root
 
 
-def subtrees_shown(
+def subtrees_in_proof(
     index: int, size: int, leaf_hash: bytes, proof: Sequence[bytes]
 ) -> dict[tuple[int, int], bytes]:
     """Return the hashes of complete subtrees that a checked proof reveals, by (level, index)."""

@@ -40,7 +40,7 @@ class Record(NamedTuple):
     body: bytes
 
 
-class Stored(NamedTuple):
+class StoredRecord(NamedTuple):
     """A record that was read from a journal. `body` is None if it was erased."""
 
     kind: int
@@ -105,7 +105,7 @@ class Codec:
         mac = self._mac(previous_mac, frame, digest)
         return b"".join((frame, body, digest, mac, b"\n")), mac
 
-    def decode(self, data: bytes) -> Iterator[Stored]:
+    def decode(self, data: bytes) -> Iterator[StoredRecord]:
         """Yield the records in a file's bytes. Raises `DamagedJournalError` at an invalid one."""
         written = len(data.rstrip(b"\0"))
         offset, mac = HEADER_SIZE, b""
@@ -124,7 +124,8 @@ class Codec:
                 raise _damaged(offset)
             body = data[place.start : place.stop]
             if (is_whole := sha256(body).digest() == digest) or not any(body):
-                yield Stored(kind, run_id, body.translate(_FLIPPED) if is_whole else None, place)
+                plain = body.translate(_FLIPPED) if is_whole else None
+                yield StoredRecord(kind, run_id, plain, place)
             else:
                 raise _damaged(offset)
             offset = end

@@ -9,11 +9,11 @@ from pathlib import Path
 from playhead_exporter.files import sync_file
 from playhead_exporter.log.format import index
 from playhead_exporter.log.journal import files, layout
-from playhead_exporter.log.journal.layout import Codec, DamagedJournalError, Header, Kind, Stored
+from playhead_exporter.log.journal.layout import DamagedJournalError, Header, StoredRecord
 from playhead_exporter.log.storage.folder_lock import try_lock, unlock
 from playhead_exporter.log.storage.held_file import HeldFile
 
-SpanIn = Callable[[bytes, bytes], bytes]
+NodeDecoder = Callable[[bytes, bytes], bytes]
 """Converts a `NODE` record (run id, body) to an encoded span. Raises `ValueError`."""
 
 
@@ -31,14 +31,14 @@ class UnsealedRun:
 
 
 @dataclass(frozen=True, slots=True)
-class Contents:
+class JournalContents:
     header: Header
     is_locked: bool
     """Whether its writer is alive, or someone is recovering it."""
-    records: list[Stored]
+    records: list[StoredRecord]
 
 
-def read_journals(folder: Path, *, headers_only: bool = False) -> list[Contents]:
+def read_journals(folder: Path, *, headers_only: bool = False) -> list[JournalContents]:
     """Return each readable journal, up to any damage in it, oldest first."""
     found = []
     for path in files.journal_files(folder):
@@ -46,21 +46,21 @@ def read_journals(folder: Path, *, headers_only: bool = False) -> list[Contents]
             header = Header.parse(files.read_header(file))
             is_locked = not try_lock(file, shared=True)
             unlock(file)
-            found.append(Contents(header, is_locked, [] if headers_only else _records(file)))
+            found.append(JournalContents(header, is_locked, [] if headers_only else _records(file)))
     return sorted(found, key=lambda each: each.header.time_ns)
 
 
-def runs_in(records: Iterable[Stored], span_in: SpanIn) -> dict[str, UnsealedRun]:
+def runs_in(records: Iterable[StoredRecord], decode_node: NodeDecoder) -> dict[str, UnsealedRun]:
     """Group records by run id, keeping the latest state of each span."""
     runs: dict[str, UnsealedRun] = {}
     for kind, run_id, body, _ in records:
-        if body is None or kind == Kind.OPEN_RUN:
+        if body is None or kind == layout.Kind.OPEN_RUN:
             continue
-        if kind == Kind.GAP:
+        if kind == layout.Kind.GAP:
             runs.setdefault(run_id.hex(), UnsealedRun()).gaps.append(body.decode(errors="replace"))
             continue
         with suppress(ValueError):
-            body = span_in(run_id, body) if kind == Kind.NODE else body
+            body = decode_node(run_id, body) if kind == layout.Kind.NODE else body
             facts = index.read_facts(body)
             spans = runs.setdefault(facts.run_id.hex(), UnsealedRun()).spans
             earlier = spans.get(facts.span_id)
@@ -89,7 +89,7 @@ def erase_from_journals(folder: Path, run_ids: Collection[bytes]) -> None:
             is_dead, end = try_lock(file, shared=True), layout.HEADER_SIZE
             for record in _records(file):
                 end = record.place.stop + layout.TRAILER_SIZE
-                if record.run_id in run_ids and record.kind != Kind.OPEN_RUN:
+                if record.run_id in run_ids and record.kind != layout.Kind.OPEN_RUN:
                     files.write_zeros(file, record.place)
             # What follows a torn or damaged record cannot be parsed, but still holds data.
             rest = files.read_all(file)[end:] if is_dead else b""
@@ -102,13 +102,13 @@ def erase_from_journals(folder: Path, run_ids: Collection[bytes]) -> None:
             path.unlink()
 
 
-def _records(file: HeldFile) -> list[Stored]:
+def _records(file: HeldFile) -> list[StoredRecord]:
     """Return the records before the first damaged one. No MAC is checked."""
-    records: list[Stored] = []
+    records: list[StoredRecord] = []
     # A live journal changes as it is read, so damage means nothing here.
     with suppress(DamagedJournalError):
         if not files.is_empty(file):
             data = files.read_all(file)
-            for record in Codec(Header.parse(data), None).decode(data):
+            for record in layout.Codec(Header.parse(data), None).decode(data):
                 records.append(record)
     return records

@@ -11,10 +11,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.files import sync_file
 from playhead_exporter.log import backups, keys
-from playhead_exporter.log.folder import key_for
+from playhead_exporter.log.folder import private_key_for
 from playhead_exporter.log.journal import files, layout
-from playhead_exporter.log.journal.layout import Codec, DamagedJournalError, Header, Stored
-from playhead_exporter.log.journal.reader import SpanIn, runs_in
+from playhead_exporter.log.journal.layout import Codec, DamagedJournalError, Header, StoredRecord
+from playhead_exporter.log.journal.reader import NodeDecoder, runs_in
 from playhead_exporter.log.reader import Log
 from playhead_exporter.log.storage import connections, store
 from playhead_exporter.log.storage.folder_lock import try_lock
@@ -36,7 +36,7 @@ class _Database:
 
 def recover(
     folder: Path,
-    span_in: SpanIn,
+    decode_node: NodeDecoder,
     signing_key: keys.KeySource = None,
     checkpoints: Path | None = None,
     timeout: float | None = None,
@@ -54,7 +54,7 @@ def recover(
                 for path in dead if any(each.private for each in databases.values()) else ():
                     with suppress(FileNotFoundError), files.opened(path, os.O_RDWR) as file:
                         if try_lock(file) and not files.is_empty(file):
-                            _recover(file, path, databases, span_in, checkpoints)
+                            _recover(file, path, databases, decode_node, checkpoints)
     except (PlayheadError, OSError, store.DamagedLogError):
         return False
     return True
@@ -78,7 +78,7 @@ def _databases(folder: Path, signing_key: keys.KeySource) -> dict[bytes, _Databa
     for file in store.databases(folder):
         with store.snapshot(file) as database:
             name = store.read_checkpoint(database).origin
-            private = key_for(database, explicit) or key_for(database, None)
+            private = private_key_for(database, explicit) or private_key_for(database, None)
             found[layout.log_id(name)] = _Database(file, read_lineage(database), private)
     return found
 
@@ -87,7 +87,7 @@ def _recover(
     file: HeldFile,
     path: Path,
     databases: dict[bytes, _Database],
-    span_in: SpanIn,
+    decode_node: NodeDecoder,
     checkpoints: Path | None,
 ) -> None:
     """Seal and wipe one locked journal, or rename it as rejected if it is damaged."""
@@ -105,7 +105,7 @@ def _recover(
                 # This log is a copy. The original may still grow, so signing here would fork it.
                 backups.close(target.file)
             writer = Writer.of_database(target.file, target.private, checkpoints)
-            _seal(Codec(header, target.private), data, span_in, writer)
+            _seal(Codec(header, target.private), data, decode_node, writer)
     except DamagedJournalError as damage:
         rejected = path.with_name(f"{path.stem}-{os.urandom(4).hex()}{path.suffix}{files.REJECTED}")
         path.rename(rejected)
@@ -119,10 +119,10 @@ def _recover(
     sync_file(file.fileno())
 
 
-def _seal(codec: Codec, data: bytes, span_in: SpanIn, writer: Writer) -> None:
+def _seal(codec: Codec, data: bytes, decode_node: NodeDecoder, writer: Writer) -> None:
     """Append the valid records to the log. Then raise `DamagedJournalError` if any was invalid."""
     log = Log(writer.folder)
-    records: list[Stored] = []
+    records: list[StoredRecord] = []
     damage = None
     try:
         for record in codec.decode(data):
@@ -131,7 +131,7 @@ def _seal(codec: Codec, data: bytes, span_in: SpanIn, writer: Writer) -> None:
             records.append(record)
     except DamagedJournalError as error:
         damage = error
-    runs = runs_in(records, span_in)
+    runs = runs_in(records, decode_node)
     gaps = [Gap(run_id, reason) for run_id, run in runs.items() for reason in run.gaps]
     if damage is not None:
         reason = "the rest of its journal was not as it was written"

@@ -13,7 +13,7 @@ from playhead_exporter.log.format import compression, index, merkle
 from playhead_exporter.log.format.entries import (
     NO_PREVIOUS,
     ORIGINS,
-    Kind,
+    EntryKind,
     Leaf,
     hash_body,
     shorten,
@@ -29,8 +29,7 @@ _SAVE_RUN = (
 
 @dataclass(frozen=True, slots=True)
 class Tip:
-    """The state at the end of a log. `note` is its last signed checkpoint, which lags in a commit.
-    """
+    """The end of a log. `note` is its signed checkpoint, without the commit in progress."""
 
     note: str
     origin: str
@@ -73,7 +72,7 @@ def add_entry(
     database: sqlite3.Connection,
     tip: Tip,
     run: store.StoredRun,
-    kind: Kind,
+    kind: EntryKind,
     body: bytes,
     *,
     time_ns: int,
@@ -117,7 +116,7 @@ def sign(database: sqlite3.Connection, tip: Tip, private: Ed25519PrivateKey) -> 
 
 
 @contextmanager
-def explained(folder: Path) -> Iterator[None]:
+def write_errors(folder: Path) -> Iterator[None]:
     """Convert the errors of writing to the log in `folder` into `PlayheadError`s with a remedy."""
     try:
         yield

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from playhead_exporter.log.storage import side_files
-from playhead_exporter.log.storage.folder_lock import folder_lock, letting_others_in
+from playhead_exporter.log.storage.folder_lock import folder_lock, lock_released
 from playhead_exporter.log.storage.scratch import scratch_folder
 from playhead_exporter.log.types import LogBusyError
 
@@ -36,8 +36,7 @@ _by_process: dict[int, _InUse] = {}
 
 @contextmanager
 def writing(file: Path) -> Iterator[sqlite3.Connection]:
-    """Open a database for writing. No transaction is begun, and an unfinished one is rolled back.
-    """
+    """Open a database to write, with no transaction. Closing rolls back any unfinished one."""
     with folder_lock(file.parent, _BUSY_SECONDS), _connect(file, "mode=rw") as connection:
         connection.execute("PRAGMA synchronous=FULL")
         # On macOS a plain sync leaves the data in the drive's cache. Other systems ignore this.
@@ -67,7 +66,7 @@ def reading(file: Path) -> Iterator[sqlite3.Connection]:
             connection = _begin_reading(file, "mode=ro", stack)
         else:  # Reading a WAL needs a `-shm` file, which cannot be created in this folder.
             connection = _open_copy(file, stack)
-        with letting_others_in(file.parent):
+        with lock_released(file.parent):
             yield connection
 
 

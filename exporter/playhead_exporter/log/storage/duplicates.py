@@ -12,11 +12,11 @@ from hashlib import sha256
 
 import playhead_semconv as semconv
 from playhead_exporter.log.format import index
-from playhead_exporter.log.format.entries import ORIGINS, Kind
+from playhead_exporter.log.format.entries import ORIGINS, EntryKind
 from playhead_exporter.log.storage import store
 from playhead_exporter.log.types import MAX_BODY
 
-_MAX_REMEMBERED = 200_000
+_MAX_CACHED = 200_000
 _ORIGIN_OFFSET = 2
 _RECORDED = (ORIGINS["recorded"], ORIGINS["recovered"])
 
@@ -32,8 +32,7 @@ class Arrival:
 
     @classmethod
     def of(cls, body: bytes, gap: str | None = None) -> "Arrival":
-        """Parse a span. Raises ValueError if the log cannot take it, before it fails a whole batch.
-        """
+        """Parse a span. One that the log cannot take raises ValueError here, not in a batch."""
         if len(body) > MAX_BODY:
             raise ValueError(f"it is over the limit of {MAX_BODY} bytes")
         return cls(body, index.read_facts(body), gap)
@@ -53,7 +52,7 @@ class _Known:
     identities: set[Hashable]
 
 
-class Seen:
+class SeenSpans:
     """A cache of the spans in each run. A run is read again if another writer has added to it."""
 
     def __init__(self) -> None:
@@ -82,9 +81,9 @@ class Seen:
                 self._size += 1
 
     def _read(self, database: sqlite3.Connection, run: store.StoredRun) -> _Known:
-        if self._size > _MAX_REMEMBERED:
+        if self._size > _MAX_CACHED:
             self._by_seed, self._size = {}, 0
-        bodies = (x.body for x in store.run_entries(database, run) if x.leaf.kind == Kind.SPAN)
+        bodies = (x.body for x in store.run_entries(database, run) if x.leaf.kind == EntryKind.SPAN)
         identities = {_identity(index.read_facts(body), body) for body in bodies}
         self._by_seed[run.seed] = _Known(run.row.entries, identities)
         self._size += len(identities)

@@ -14,7 +14,7 @@ def erasure_body(numbers: Sequence[int]) -> bytes:
     return struct.pack(f">{len(numbers)}Q", *numbers)
 
 
-def wipe_mark(file: Path) -> Path:
+def wipe_marker(file: Path) -> Path:
     """Return the marker file that exists from before an erasure commits until `file` is wiped."""
     return Path(f"{file}-wipe")
 
@@ -25,15 +25,15 @@ def erased_row(count: int, first: Leaf) -> RunRow:
 
 
 def check_erasure(database: sqlite3.Connection, erasure: Entry) -> RunRow:
-    """Check that an erasure lists all its run's entries. Otherwise like `check_gone`."""
+    """Check that an erasure lists all its run's entries. Otherwise like `check_erased`."""
     if not erasure.leaf.position or len(erasure.body) != 8 * erasure.leaf.position:
         raise store.DamagedLogError(
             "it does not list its run's entries", erasure.number, "completeness"
         )
-    return check_gone(database, erasure.leaf.run_id, erasure.body, erasure.number)
+    return check_erased(database, erasure.leaf.run_id, erasure.body, erasure.number)
 
 
-def check_gone(
+def check_erased(
     database: sqlite3.Connection, run_id: bytes, listed: bytes, erasure: int | None = None
 ) -> RunRow:
     """Return an erased run's index row. Raises `DamagedLogError` unless its entries are empty.

@@ -23,7 +23,7 @@ _RETURN_SECONDS = 10.0
 
 # Keyed by process id, thread and folder, since a forked child holds none of its parent's locks.
 _held: dict[tuple[int, int, Path], HeldFile] = {}
-_overdue: set[Path] = set()
+_timed_out: set[Path] = set()
 _runs_user_code = True
 
 
@@ -61,7 +61,7 @@ def folder_lock(folder: Path, timeout: float) -> Iterator[None]:
 
 
 @contextmanager
-def letting_others_in(folder: Path) -> Iterator[None]:
+def lock_released(folder: Path) -> Iterator[None]:
     """Release the lock during a block, if no user code runs. It must not checkpoint the WAL."""
     if _runs_user_code or (file := _held.pop(key := _key(folder), None)) is None:
         yield
@@ -103,10 +103,10 @@ def _take(file: HeldFile, folder: Path, timeout: float) -> bool:
     """Poll for the lock. After one timeout, waits are short until the lock has been taken again."""
     # The program's tests may have frozen the clock, or replaced `time.sleep`.
     (never := threading.Lock()).acquire()
-    for _ in range(int((min(timeout, 0.1) if folder in _overdue else timeout) / _POLL_SECONDS)):
+    for _ in range(int((min(timeout, 0.1) if folder in _timed_out else timeout) / _POLL_SECONDS)):
         if try_lock(file):
             break
         never.acquire(timeout=_POLL_SECONDS)
     taken = try_lock(file)
-    (_overdue.discard if taken else _overdue.add)(folder)
+    (_timed_out.discard if taken else _timed_out.add)(folder)
     return taken

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from playhead_exporter.log.format.entries import Entry, Kind
+from playhead_exporter.log.format.entries import Entry, EntryKind
 from playhead_exporter.log.format.notes import VerifierKey, open_note, sign_note, unverified_text
 from playhead_exporter.log.storage import store
 
@@ -42,7 +42,7 @@ def read_lineage(database: sqlite3.Connection) -> Lineage:
 
 
 def stored_rotations(database: sqlite3.Connection) -> Iterator[Entry]:
-    return store.entries_of_no_run(database, store.ROTATIONS, Kind.ROTATION)
+    return store.entries_of_no_run(database, store.ROTATIONS, EntryKind.ROTATION)
 
 
 def _key_before(entry: Entry, origin: str, new: VerifierKey) -> VerifierKey:

@@ -21,23 +21,22 @@ PATIENCE_SECONDS = 10.0
 
 
 @dataclass
-class _Turn:
-    """One process's state for a log's lock. A record lock is per process, so threads use a mutex.
-    """
+class _LockState:
+    """One process's state for a log's lock. Record locks are per process, so threads share one."""
 
     mutex: threading.Lock = field(default_factory=threading.Lock)
-    overdue: bool = False
+    timed_out: bool = False
     holder: int | None = None
-    """The thread that has the lock, and may take it again."""
+    """The id of the thread that has the lock, and so may take it again."""
 
     def end(self, descriptor: int) -> None:
         os.close(descriptor)
-        self.overdue = False
+        self.timed_out = False
         self.mutex.release()
 
 
 # By process id, since a child may inherit a held mutex, and fork hooks do not always run.
-_turns: dict[tuple[int, Path], _Turn] = {}
+_states: dict[tuple[int, Path], _LockState] = {}
 
 
 @contextmanager
@@ -47,26 +46,26 @@ def writers_lock(folder: Path, timeout: float | None = None) -> Iterator[None]:
     After one timeout, further calls fail at once until the lock comes free.
     """
     timeout = PATIENCE_SECONDS if timeout is None else timeout
-    turn = _turns.setdefault((os.getpid(), folder), _Turn())
-    if turn.holder == threading.get_ident():
+    state = _states.setdefault((os.getpid(), folder), _LockState())
+    if state.holder == threading.get_ident():
         yield
         return
-    if turn.overdue or not turn.mutex.acquire(timeout=timeout):
+    if state.timed_out or not state.mutex.acquire(timeout=timeout):
         raise _busy(folder)
     try:
         descriptor = create_file(folder / LOCK_FILE)
     except BaseException:
-        turn.mutex.release()
+        state.mutex.release()
         raise
-    if not _lock(descriptor, wait=False) and not _wait(descriptor, turn, timeout):
+    if not _lock(descriptor, wait=False) and not _wait(descriptor, state, timeout):
         raise _busy(folder)
     try:
-        turn.holder = threading.get_ident()
+        state.holder = threading.get_ident()
         with folder_lock(folder, timeout):
             yield
     finally:
-        turn.holder = None
-        turn.end(descriptor)
+        state.holder = None
+        state.end(descriptor)
 
 
 def _lock(descriptor: int, *, wait: bool) -> bool:
@@ -79,7 +78,7 @@ def _lock(descriptor: int, *, wait: bool) -> bool:
     return True
 
 
-def _wait(descriptor: int, turn: _Turn, timeout: float) -> bool:
+def _wait(descriptor: int, state: _LockState, timeout: float) -> bool:
     """Wait for the record lock. On failure, the caller must not release `descriptor` or the mutex.
 
     A blocking wait has no timeout, so it runs in a daemon thread, which can be abandoned.
@@ -96,27 +95,27 @@ def _wait(descriptor: int, turn: _Turn, timeout: float) -> bool:
         if decision.acquire(blocking=False):
             finished.set()
         else:
-            turn.end(descriptor)
+            state.end(descriptor)
 
     try:
         threading.Thread(target=queue, name="playhead-lock", daemon=True).start()
     except RuntimeError:
         # No thread can start while the interpreter exits.
         if not (locked := _poll(descriptor, timeout)):
-            turn.end(descriptor)
+            state.end(descriptor)
         return locked
     try:
         finished.wait(timeout)
     except BaseException:
         if not decision.acquire(blocking=False):
-            turn.end(descriptor)
+            state.end(descriptor)
         raise
-    turn.overdue = not finished.is_set()
+    state.timed_out = not finished.is_set()
     if decision.acquire(blocking=False):
         return False
-    turn.overdue = False
+    state.timed_out = False
     if not locked:
-        turn.end(descriptor)
+        state.end(descriptor)
     return locked
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.format import merkle
-from playhead_exporter.log.format.entries import Entry, Kind, Leaf
+from playhead_exporter.log.format.entries import Entry, EntryKind, Leaf
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey
 from playhead_exporter.log.storage import store
 from playhead_exporter.log.storage.key_history import lineage_of, stored_rotations
@@ -46,8 +46,8 @@ def prove_run(database: sqlite3.Connection, run: store.StoredRun) -> CheckedRun:
     hashes = {x.number: merkle.hash_leaf(bytes(x.leaf)) for x in (*rotations, *entries)}
     if not merkle.check_leaves(hashes, checkpoint.size, tree.subtree, checkpoint.root):
         raise store.DamagedLogError(f"the entries of run {run_id} are not in the signed tree")
-    if not all(entry.leaf.understood for entry in entries):
+    if not all(entry.leaf.is_supported for entry in entries):
         raise NewerFormatError(f"Run {run_id}", "a kind of entry")
-    if entries[0].leaf.kind == Kind.ERASURE:
+    if entries[0].leaf.kind == EntryKind.ERASURE:
         raise ErasedRunError(run_id, entries[0].leaf.time_ns)
     return CheckedRun(entries, rotations, key, note, checkpoint, tree.subtree)

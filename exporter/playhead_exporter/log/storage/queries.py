@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import playhead_semconv as semconv
-from playhead_exporter.log.format.entries import Kind
+from playhead_exporter.log.format.entries import EntryKind
 from playhead_exporter.log.format.index import read_facts, summarise
 from playhead_exporter.log.storage import store
 from playhead_exporter.log.types import RunSummary
@@ -17,7 +17,7 @@ _LARGEST = 2**63 - 1
 _FIRST_PAGE, _LARGEST_PAGE = 64, 2048
 
 # One range of the SQLite index `runs_by_start`, which is already in the order needed.
-_STRETCH = (
+_RANGE_QUERY = (
     "SELECT started_ns, run FROM runs WHERE linked = ? AND status = ?"
     " AND started_ns BETWEEN ? AND ? AND (started_ns < ? OR run < ?)"
 )
@@ -25,19 +25,19 @@ _ORDER = "ORDER BY started_ns DESC, run DESC"
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class RunFilter:
     statuses: Sequence[str]
     started: range = range(_LARGEST + 1)
     linked: Sequence[int] = (0, 1)
 
 
-def newest(files: Sequence[Path], wanted: Wanted) -> Iterator[RunSummary]:
+def newest(files: Sequence[Path], wanted: RunFilter) -> Iterator[RunSummary]:
     """Lazily yield the matching runs of all these databases, newest first."""
-    merged = heapq.merge(*(_walk(file, wanted) for file in files), key=_place, reverse=True)
+    merged = heapq.merge(*(_walk(file, wanted) for file in files), key=_sort_key, reverse=True)
     return (summarise(run.id, run.row) for run in merged)
 
 
-def _walk(file: Path, wanted: Wanted) -> Iterator[store.StoredRun]:
+def _walk(file: Path, wanted: RunFilter) -> Iterator[store.StoredRun]:
     """Yield one database's runs a page at a time, so that a slow reader holds no snapshot open.
 
     Each page covers all the statuses, so a run that ends meanwhile is not missed.
@@ -52,24 +52,24 @@ def _walk(file: Path, wanted: Wanted) -> Iterator[store.StoredRun]:
         if len(page) < size:
             return
         unfinished.update(run.key for run in page if run.row.status == "incomplete")
-        after, size = _place(page[-1]), min(2 * size, _LARGEST_PAGE)
+        after, size = _sort_key(page[-1]), min(2 * size, _LARGEST_PAGE)
 
 
 def _page(
-    database: sqlite3.Connection, wanted: Wanted, after: tuple[int, int], size: int
+    database: sqlite3.Connection, wanted: RunFilter, after: tuple[int, int], size: int
 ) -> list[store.StoredRun]:
     """Return up to `size` runs that sort after `after`. SQLite stops reading at that limit."""
     bounds = wanted.started.start, after[0], *after
     # A repeated status would make a page look short, and so like the last.
     statuses = dict.fromkeys(wanted.statuses)
-    stretches = [(link, status, *bounds) for link in wanted.linked for status in statuses]
-    merged = " UNION ALL ".join([_STRETCH] * len(stretches))
+    ranges = [(link, status, *bounds) for link in wanted.linked for status in statuses]
+    merged = " UNION ALL ".join([_RANGE_QUERY] * len(ranges))
     clauses = f"WHERE run IN (SELECT run FROM ({merged} {_ORDER} LIMIT ?)) {_ORDER}"
-    values = [value for stretch in stretches for value in stretch]
+    values = [value for each in ranges for value in each]
     return list(store.select_runs(database, clauses, *values, size))
 
 
-def _place(run: store.StoredRun) -> tuple[int, int]:
+def _sort_key(run: store.StoredRun) -> tuple[int, int]:
     return run.row.started_ns, run.key
 
 
@@ -107,7 +107,7 @@ def links(files: Sequence[Path], started: range) -> Iterator[tuple[str, str]]:
 
 
 def _link_of(database: sqlite3.Connection, run: store.StoredRun) -> str | None:
-    spans = (x.body for x in store.run_entries(database, run) if x.leaf.kind == Kind.SPAN)
+    spans = (x.body for x in store.run_entries(database, run) if x.leaf.kind == EntryKind.SPAN)
     # Few spans hold the attribute's name, and looking for it is far cheaper than parsing.
     likely = (body for body in spans if semconv.RUN_LINK.encode() in body)
     return next(filter(None, (read_facts(x).texts.get(semconv.RUN_LINK) for x in likely)), None)

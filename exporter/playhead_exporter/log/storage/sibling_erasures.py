@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from playhead_exporter.log.format import merkle
-from playhead_exporter.log.format.entries import Entry, Kind
+from playhead_exporter.log.format.entries import Entry, EntryKind
 from playhead_exporter.log.storage import store
 from playhead_exporter.log.storage.erasure_entries import erasure_body
 from playhead_exporter.log.storage.key_history import Lineage, read_lineage
@@ -57,8 +57,8 @@ class SiblingErasures:
 
 def signed_erasures(database: sqlite3.Connection) -> list[Entry]:
     """Return and check the erasures that a database holds for others. Raises `DamagedLogError`."""
-    entries = list(store.entries_of_no_run(database, store.SIBLING_ERASURES, Kind.SIBLING_ERASURE))
-    if entries:
+    stored = store.entries_of_no_run(database, store.SIBLING_ERASURES, EntryKind.SIBLING_ERASURE)
+    if entries := list(stored):
         checkpoint, subtrees = store.read_checkpoint(database), store.Tree(database).subtree
         hashes = {entry.number: merkle.hash_leaf(bytes(entry.leaf)) for entry in entries}
         if not merkle.check_leaves(hashes, checkpoint.size, subtrees, checkpoint.root):

@@ -61,8 +61,8 @@ def release(folder: Path | None) -> None:
 def empty_wal(connection: sqlite3.Connection, file: Path) -> None:
     """Move the WAL into the database and mark it as empty, unless a reader needs it.
 
-    A WAL that was left as it is would be applied to a backup that is restored in the database's
-    place. SQLite's own way to empty one shrinks the file.
+    A leftover WAL would be applied to a backup that is restored in the database's place. SQLite's
+    own way to empty one shrinks the file, which would break a program that is copying it.
     """
     with suppress(OSError, sqlite3.Error):  # What was committed is safe in the WAL.
         connection.execute("PRAGMA busy_timeout=0")

@@ -15,7 +15,7 @@ from playhead_exporter.log.format.entries import (
     NO_PREVIOUS,
     SALT_SIZE,
     Entry,
-    Kind,
+    EntryKind,
     Leaf,
     derive_salt,
     restore,
@@ -215,7 +215,9 @@ def find_run(database: sqlite3.Connection, run_id: bytes) -> StoredRun | None:
     return found[0] if found else None
 
 
-def entries_of_no_run(database: sqlite3.Connection, run: StoredRun, kind: Kind) -> Iterator[Entry]:
+def entries_of_no_run(
+    database: sqlite3.Connection, run: StoredRun, kind: EntryKind
+) -> Iterator[Entry]:
     """Yield the entries of `ROTATIONS` or `SIBLING_ERASURES`, each checked against its leaf."""
     tree = Tree(database)
     query = "SELECT number, bases, body FROM entries WHERE run = ? ORDER BY number"
@@ -264,7 +266,7 @@ def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]
             parsed = Leaf.parse(restore(number, leaf, NO_PREVIOUS))
             if parsed.run_id != run.id:
                 raise DamagedLogError("it is filed under another run than its own", number, "index")
-            if parsed.kind == Kind.ERASURE and not position:
+            if parsed.kind == EntryKind.ERASURE and not position:
                 position = parsed.position
             if parsed.position != position:
                 raise DamagedLogError(

@@ -14,8 +14,8 @@ import playhead_semconv as semconv
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.bundles import layout
 from playhead_exporter.log.format import index, merkle, notes
-from playhead_exporter.log.format.endings import Ending, attribute
-from playhead_exporter.log.format.entries import ORIGINS, Entry, Kind, signed_run
+from playhead_exporter.log.format.endings import RunEnding, attribute
+from playhead_exporter.log.format.entries import ORIGINS, Entry, EntryKind, signed_run
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey
 from playhead_exporter.log.keys import KeySource
 from playhead_exporter.log.storage import store
@@ -42,7 +42,7 @@ def read_bundle(
     for entry in audit_bundle(Path(path), findings, trust, signing_key):
         if findings.problems:
             break
-        if entry.leaf.kind != Kind.ROTATION:
+        if entry.leaf.kind != EntryKind.ROTATION:
             entries[entry.leaf.run_id].append(entry)
     for problem, _ in findings.problems.values():
         raise TamperedError(
@@ -57,12 +57,11 @@ def read_bundle(
 def audit_bundle(
     path: Path, findings: Findings, trust: Trust | None, signing_key: KeySource = None
 ) -> Iterator[Entry]:
-    """Check and yield a bundle's entries. They are valid only if `findings` ends with no problem.
-    """
-    logs: dict[Checkpoint | None, _Outside] = {}
+    """Check and yield a bundle's entries. Rely on them only if `findings` ends with no problem."""
+    logs: dict[Checkpoint | None, _Comparison] = {}
     parents: dict[bytes, str | None] = {}
     listed: list[str] = []
-    size, room = 0, _Room(path, findings, trust, signing_key)
+    size, limit = 0, _ExpansionLimit(path, findings, trust, signing_key)
     claims, signed_list = findings.bundle, None
     with layout.opened(path) as contents:
         claims.has_list = contents.signed_list is not None
@@ -74,9 +73,9 @@ def audit_bundle(
                 signed_list = _open_list(contents.signed_list, lineage[-1], section, findings)
                 lineage = lineage if signed_list else ()
             if checkpoint not in logs:
-                logs[checkpoint] = _Outside(checkpoint, lineage, findings)
+                logs[checkpoint] = _Comparison(checkpoint, lineage, findings)
                 findings.lineages += [lineage] if lineage else []
-            room.require(size := size + layout.counted_size(section, place))
+            limit.require(size := size + layout.counted_size(section, place))
             if section.run_id in parents:
                 findings.fail("completeness", "a run is there twice", None, section.run_id)
             elif not claims.has_list and place > 1 and section.run_id < next(reversed(parents)):
@@ -88,8 +87,9 @@ def audit_bundle(
     first, claims.linked_runs = next(iter(parents)), len(parents) - 1
     if claims.ending is not None:
         # Only the run's own end can show that nothing was cut off before it.
-        if not (findings.problems or findings.unknown_entries) and (lack := claims.ending.lack):
-            problem = f"there is no signed list, and the run is not finished: {lack}"
+        reason = claims.ending.unfinished_reason
+        if reason and not (findings.problems or findings.unknown_entries):
+            problem = f"there is no signed list, and the run is not finished: {reason}"
             findings.fail("completeness", problem, None, first)
     elif signed_list is None:
         findings.fail("index", "there is no signed list to compare the entries with")
@@ -100,18 +100,18 @@ def audit_bundle(
     # The root of a run with a bad entry may not have been read.
     for stray in () if findings.problems else _not_linked_to(first, parents):
         findings.fail("completeness", f"run {stray.hex()} is not linked to the first", None, stray)
-    for outside in () if findings.problems else logs.values():
-        outside.compare()
+    for kept in () if findings.problems else logs.values():
+        kept.compare()
 
 
 def _audit_run(
-    section: layout.Section, checkpoint: Checkpoint | None, outside: "_Outside", findings: Findings
+    section: layout.Section, checkpoint: Checkpoint | None, kept: "_Comparison", findings: Findings
 ) -> Generator[Entry, None, tuple[bytes, str | None]]:
     """Check and yield one run's entries. Return the hash of its leaves, and its parent run's id."""
     run_id, rotations = section.run_id, len(section.rotations)
     claims, ending = findings.bundle, None
     if not (claims.has_list or findings.runs):
-        claims.ending = ending = Ending()
+        claims.ending = ending = RunEnding()
     findings.runs += 1
     findings.entries += section.count
     leaves, row, span_ids = sha256(), index.RunRow(), set[bytes]()
@@ -123,7 +123,7 @@ def _audit_run(
         leaves.update(bytes(entry.leaf))
         findings.count_leaf(entry.leaf)
         problems = list(_problems(entry, proof, checkpoint, before if position else None))
-        if position >= 0 and entry.leaf.understood:
+        if position >= 0 and entry.leaf.is_supported:
             if (entry.leaf.run_id, entry.leaf.position) != (run_id, position):
                 problems.append(("completeness", "it is not the next entry of the run"))
             # Only what is known to be signed is parsed.
@@ -134,9 +134,9 @@ def _audit_run(
         for step, problem in problems:
             findings.fail(step, f"entry {entry.number}: {problem}", entry.number, run_id)
         if not problems:
-            outside.learn(entry, proof)
+            kept.learn(entry, proof)
             parent = parent or _parent_named_by(entry)
-            if ending and entry.leaf.understood:
+            if ending and entry.leaf.is_supported:
                 ending.add(entry)
             if entry.leaf.origin == ORIGINS["derived"]:
                 claims.is_derived, claims.source = True, claims.source or _source_named_by(entry)
@@ -147,7 +147,7 @@ def _audit_run(
 
 
 def _parent_named_by(entry: Entry) -> str | None:
-    is_span = entry.leaf.understood and entry.leaf.kind == Kind.SPAN
+    is_span = entry.leaf.is_supported and entry.leaf.kind == EntryKind.SPAN
     # Few spans hold the attribute's name, and looking for it is far cheaper than parsing.
     if not is_span or semconv.RUN_STARTED_BY.encode() not in entry.body:
         return None
@@ -157,7 +157,7 @@ def _parent_named_by(entry: Entry) -> str | None:
 
 
 def _source_named_by(entry: Entry) -> str | None:
-    if not (entry.leaf.understood and entry.leaf.kind == Kind.SPAN):
+    if not (entry.leaf.is_supported and entry.leaf.kind == EntryKind.SPAN):
         return None
     source = attribute(entry.body, semconv.RUN_DERIVED_FROM).string_value
     return source if is_run_id(source) else None
@@ -202,7 +202,7 @@ def _open_list(
 
 
 @dataclass
-class _Room:
+class _ExpansionLimit:
     """Limits how far a bundle from an untrusted signer may expand."""
 
     path: Path
@@ -252,7 +252,7 @@ def _problems(
         yield "tree", "it is not in the signed tree"
 
 
-class _Outside:
+class _Comparison:
     """Compares the checkpoints that the user gave with the tree hashes in one log's proofs."""
 
     def __init__(self, checkpoint: Checkpoint | None, lineage: Lineage, findings: Findings) -> None:
@@ -267,10 +267,10 @@ class _Outside:
     def learn(self, entry: Entry, proof: list[bytes]) -> None:
         if self._kept and self._checkpoint:
             self._numbers.append(entry.number)
-            if entry.leaf.kind != Kind.ROTATION:
+            if entry.leaf.kind != EntryKind.ROTATION:
                 self._first = min(self._first, entry.number)
             leaf_hash = merkle.hash_leaf(bytes(entry.leaf))
-            shown = merkle.subtrees_shown(entry.number, self._checkpoint.size, leaf_hash, proof)
+            shown = merkle.subtrees_in_proof(entry.number, self._checkpoint.size, leaf_hash, proof)
             self._known.update((place, shown[place]) for place in shown.keys() & self._wanted)
 
     def compare(self) -> None:
@@ -282,12 +282,12 @@ class _Outside:
                 roots[size] = merkle.Frontier.of(size, lambda *at: self._known[at]).root()
         findings, numbers = self._findings, sorted(self._numbers)
         usable = [each for each in self._kept if each.checkpoint.size in roots]
-        left_out = [each for each in self._kept if each.checkpoint.size not in roots]
+        not_compared = [each for each in self._kept if each.checkpoint.size not in roots]
         covered = findings.compare(usable, self._checkpoint.size, roots, self._lineage)
         findings.covered += bisect_left(numbers, covered)
-        findings.left_out += len(left_out)
+        findings.not_compared += len(not_compared)
         # Agreeing with checkpoints older than the run must not pass for a check of the run.
-        missed = [each for each in left_out if not usable or each.checkpoint.size > self._first]
+        missed = [each for each in not_compared if not usable or each.checkpoint.size > self._first]
         if missed and covered <= self._first and not findings.problems:
             raise PlayheadError(
                 f"The bundle was made when its log had {self._checkpoint.size} entries, and has "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from playhead_exporter.log.format.endings import Ending
+from playhead_exporter.log.format.endings import RunEnding
 
 
 @dataclass
@@ -12,7 +12,7 @@ class BundleClaims:
 
     has_list: bool = True
     linked_runs: int = 0
-    ending: Ending | None = None
+    ending: RunEnding | None = None
     """Whether the first run is finished. Only tracked if the bundle has no signed list."""
     is_derived: bool = False
     source: str | None = None

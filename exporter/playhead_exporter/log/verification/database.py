@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from playhead_exporter.log.format import index, merkle
-from playhead_exporter.log.format.entries import NO_PREVIOUS, Kind, Leaf, restore
+from playhead_exporter.log.format.entries import NO_PREVIOUS, EntryKind, Leaf, restore
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, unverified_text
 from playhead_exporter.log.storage import sibling_erasures, store
-from playhead_exporter.log.storage.erasure_entries import check_erasure, check_gone, wipe_mark
+from playhead_exporter.log.storage.erasure_entries import check_erased, check_erasure, wipe_marker
 from playhead_exporter.log.storage.key_history import lineage_of, stored_rotations
 from playhead_exporter.log.storage.sibling_erasures import SiblingErasure, SiblingErasures
 from playhead_exporter.log.types import NewerFormatError
@@ -22,7 +22,7 @@ _SCHEMA_SHARE, _TREE_SHARE, _RUNS_SHARE = 0.02, 0.10, 0.88
 
 
 @dataclass
-class _Walk:
+class _ChainScan:
     """What is collected during the pass over all the leaves."""
 
     roots: dict[int, bytes]
@@ -38,15 +38,15 @@ def audit_database(file: Path, findings: Findings) -> None:
             # Step `index`, first part: the tables themselves.
             findings.meter.begin(_SCHEMA_SHARE)
             if not _check_schema(database, findings):
-                findings.cut_short = True
+                findings.aborted = True
                 return
             # Step `signatures`, first part: the checkpoint.
             checkpoint, key = _check_signature(database, findings)
             kept = findings.kept.pop(checkpoint.origin, []) if checkpoint else []
-            walk = _Walk(roots=dict.fromkeys((x.checkpoint.size for x in kept), merkle.EMPTY_ROOT))
+            scan = _ChainScan(roots={each.checkpoint.size: merkle.EMPTY_ROOT for each in kept})
             findings.meter.begin(_TREE_SHARE, checkpoint.size if checkpoint else 0)
             # Steps `chain` and `tree`: one pass over the leaves.
-            _check_tree(database, checkpoint, walk, findings)
+            _check_tree(database, checkpoint, scan, findings)
             if findings.unknown_entries and not findings.problems:
                 raise NewerFormatError(file, "a kind of entry")
             if checkpoint and key:
@@ -55,23 +55,23 @@ def audit_database(file: Path, findings: Findings) -> None:
                 if first != file.name:
                     findings.fail("index", f"it is no sibling, but a second copy of {first}")
                 # The rest of `signatures`, then step `checkpoint`.
-                _check_rotations(database, checkpoint, key, walk, findings)
+                _check_rotations(database, checkpoint, key, scan, findings)
                 lineage = findings.lineages[-1]
-                findings.covered += findings.compare(kept, walk.size, walk.roots, lineage)
+                findings.covered += findings.compare(kept, scan.size, scan.roots, lineage)
             # Step `completeness`, and the rest of `chain` (the bodies) and of `index`.
-            findings.meter.begin(_RUNS_SHARE, walk.size)
+            findings.meter.begin(_RUNS_SHARE, scan.size)
             _check_runs(database, SiblingErasures(file, database), findings)
             try:
                 sibling_erasures.signed_erasures(database)
             except store.DamagedLogError as damage:
                 findings.fail(damage.step, str(damage), damage.entry)
-            _check_strays(database, findings)
-            findings.unwiped |= wipe_mark(file).exists()
+            _check_unindexed(database, findings)
+            findings.unwiped |= wipe_marker(file).exists()
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _CORRUPT:
                 raise
             findings.fail("index", f"the database is damaged ({error})")
-            findings.cut_short = True
+            findings.aborted = True
 
 
 def _check_schema(database: sqlite3.Connection, findings: Findings) -> bool:
@@ -105,12 +105,12 @@ def _check_rotations(
     database: sqlite3.Connection,
     checkpoint: Checkpoint,
     key: VerifierKey,
-    walk: _Walk,
+    scan: _ChainScan,
     findings: Findings,
 ) -> None:
     try:
         rotations = list(stored_rotations(database))
-        for number in set(walk.rotations).difference(entry.number for entry in rotations):
+        for number in set(scan.rotations).difference(entry.number for entry in rotations):
             raise store.DamagedLogError(
                 "the key rotation is hidden from the index", number, "index"
             )
@@ -120,7 +120,9 @@ def _check_rotations(
         findings.lineages.append((key,))
 
 
-def _follow_chain(database: sqlite3.Connection, walk: _Walk, findings: Findings) -> Iterator[bytes]:
+def _follow_chain(
+    database: sqlite3.Connection, scan: _ChainScan, findings: Findings
+) -> Iterator[bytes]:
     """Yield the hash of each leaf, and zeros for a malformed one."""
     previous, expected, run_before, broken = NO_PREVIOUS, 0, None, False
     for number, stored in database.execute("SELECT number, leaf FROM entries ORDER BY number"):
@@ -145,21 +147,24 @@ def _follow_chain(database: sqlite3.Connection, walk: _Walk, findings: Findings)
             findings.fail("chain", problem, before, run_before or leaf.run_id)
         broken = leaf.previous != previous
         findings.count_leaf(leaf)
-        if leaf.kind == Kind.ROTATION:
-            walk.rotations.append(number)
+        if leaf.kind == EntryKind.ROTATION:
+            scan.rotations.append(number)
         previous, run_before = merkle.hash_leaf(data), leaf.run_id
         yield previous
 
 
 def _check_tree(
-    database: sqlite3.Connection, checkpoint: Checkpoint | None, walk: _Walk, findings: Findings
+    database: sqlite3.Connection,
+    checkpoint: Checkpoint | None,
+    scan: _ChainScan,
+    findings: Findings,
 ) -> None:
     frontier, stored_hashes, holds = merkle.Frontier(), 0, True
-    for leaf_hash in _follow_chain(database, walk, findings):
+    for leaf_hash in _follow_chain(database, scan, findings):
         frontier, completed = frontier.append(leaf_hash)
-        walk.size = frontier.size
-        if frontier.size in walk.roots:
-            walk.roots[frontier.size] = frontier.root()
+        scan.size = frontier.size
+        if frontier.size in scan.roots:
+            scan.roots[frontier.size] = frontier.root()
         for level in range(store.LOWEST_STORED_LEVEL, len(completed)):
             stored_hashes += 1
             place = store.place_of(level, (frontier.size >> level) - 1)
@@ -200,14 +205,14 @@ def _check_erased_by_sibling(
     database: sqlite3.Connection, run: store.StoredRun, erasure: SiblingErasure, findings: Findings
 ) -> None:
     nodes = database.execute("SELECT 1 FROM nodes WHERE run = ?", (run.key,)).fetchall()
-    if nodes or check_gone(database, run.id, erasure.listed) != run.row:
-        raise _not_as_indexed(run)
+    if nodes or check_erased(database, run.id, erasure.listed) != run.row:
+        raise _index_mismatch(run)
     findings.erased_by_siblings += 1
     if erasure.signers not in findings.erasers:
         findings.erasers.append(erasure.signers)
 
 
-def _not_as_indexed(run: store.StoredRun) -> store.DamagedLogError:
+def _index_mismatch(run: store.StoredRun) -> store.DamagedLogError:
     problem = f"what the index says of run {run.id.hex()} is not what its entries say"
     return store.DamagedLogError(problem, step="index")
 
@@ -225,7 +230,7 @@ def check_run(
         try:
             if row.status == "erased":
                 raise ValueError("it follows the erasure of its run")
-            if entry.leaf.kind == Kind.ERASURE:
+            if entry.leaf.kind == EntryKind.ERASURE:
                 row = check_erasure(database, entry)
             else:
                 row = index.with_entry(row, entry, span_ids)
@@ -233,11 +238,11 @@ def check_run(
             raise store.DamagedLogError(str(error), entry.number) from error
     nodes = database.execute("SELECT span FROM nodes WHERE run = ?", (run.key,))
     if {span_id for (span_id,) in nodes} != span_ids or row != run.row:
-        raise _not_as_indexed(run)
+        raise _index_mismatch(run)
     return numbers
 
 
-def _check_strays(database: sqlite3.Connection, findings: Findings) -> None:
+def _check_unindexed(database: sqlite3.Connection, findings: Findings) -> None:
     """Check that each entry outside the indexed runs is erased, a rotation or a sibling erasure."""
     unlisted = "WHERE run IS NULL OR run NOT IN (SELECT run FROM runs)"
     query = f"SELECT number, leaf, run, body IS NULL FROM entries {unlisted}"

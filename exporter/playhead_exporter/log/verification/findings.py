@@ -13,15 +13,14 @@ from playhead_exporter.log.storage.key_history import Lineage
 from playhead_exporter.log.verification.bundle_claims import BundleClaims
 
 _MAX_RUNS_NAMED = 1000
-_STEPS_A_REPORT = 256
+_STEPS_PER_REPORT = 256
 
 Progress = Callable[[float], object]
 """A callback that gets the fraction of the work that is done, from 0 to 1."""
 
 
 class Meter:
-    """Reports progress between `start` and `end`. Each stage has a share of that, and some steps.
-    """
+    """Reports progress from `start` to `end`, in stages that each have a share and some steps."""
 
     def __init__(self, progress: Progress | None = None, start: float = 0, end: float = 1) -> None:
         self._progress = progress
@@ -36,7 +35,7 @@ class Meter:
 
     def step(self) -> None:
         self._taken += 1
-        if not self._taken % _STEPS_A_REPORT:
+        if not self._taken % _STEPS_PER_REPORT:
             self._report()
 
     def _report(self) -> None:
@@ -84,12 +83,12 @@ class Findings:
     # The user's checkpoints that are yet to be compared, by the name of their log.
     kept: dict[str, list[Kept]] = field(default_factory=dict)
     agreeing: int = 0
-    left_out: int = 0
+    not_compared: int = 0
     covered: int = 0
     problems: dict[str, tuple[str, int]] = field(default_factory=dict)
     first_bad_entry: int | None = None
     runs_affected: dict[str, None] = field(default_factory=dict)
-    cut_short: bool = False
+    aborted: bool = False
     # A prefix for each message that names the database, if there are several.
     where: str = ""
     meter: Meter = field(default_factory=Meter)
@@ -123,7 +122,7 @@ class Findings:
         return covered
 
     def count_leaf(self, leaf: Leaf) -> None:
-        self.unknown_entries += not leaf.understood
+        self.unknown_entries += not leaf.is_supported
         self.received_entries += leaf.origin == ORIGINS["received"]
         self.recovered_entries += leaf.origin == ORIGINS["recovered"]
 

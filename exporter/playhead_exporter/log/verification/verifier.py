@@ -4,7 +4,7 @@
 
 1. Load the trusted keys and the kept checkpoints.
 2. Check the bundle, or each database of each log.
-3. Turn the findings into one result for each check: those in `_SHOWN`, and `checkpoint`.
+3. Turn the findings into one result for each check: those in `_PASS_TEXTS`, and `checkpoint`.
 4. Decide whether the signers are trusted.
 5. Say what is proven and what is not.
 """
@@ -27,7 +27,7 @@ from playhead_exporter.log.verification.database import audit_database
 from playhead_exporter.log.verification.findings import Findings, Meter, Progress, meters_by_size
 
 # What each check shows if it passes: in a log, and in a bundle.
-_SHOWN = {
+_PASS_TEXTS = {
     "chain": (
         "each entry follows the one before, and each body matches its hash",
         "each body matches its hash, and neighbouring entries are linked",
@@ -93,14 +93,14 @@ def verify(
         progress(1)
 
     # 3. Turn the findings into one result for each check.
-    shown = {name: words[in_bundle] for name, words in _SHOWN.items()} | findings.bundle.shown
+    shown = {name: words[in_bundle] for name, words in _PASS_TEXTS.items()} | findings.bundle.shown
     steps = [_step(name, words, findings) for name, words in shown.items()]
     if checkpoints:
         steps.append(_checkpoint_step(findings))
     intact = not findings.problems
 
     # 4. Decide whether the signers are trusted.
-    signed = "signatures" not in findings.problems and not findings.cut_short
+    signed = "signatures" not in findings.problems and not findings.aborted
     trusted = signed and all(map(trust.accepts, (*findings.lineages, *findings.erasers)))
     revoked = [key for lineage in findings.lineages for key in lineage if key in trust.revoked]
 
@@ -138,7 +138,7 @@ def _step(name: str, shown: str, findings: Findings) -> Step:
     if name in findings.problems:
         first, count = findings.problems[name]
         return Step(name, False, first if count == 1 else f"{first} (and {count - 1} more)")
-    if findings.cut_short:
+    if findings.aborted:
         return Step(name, False, "not checked, since the database is damaged")
     if findings.problems.keys() - {"checkpoint"} and name in ("chain", "index", "completeness"):
         # A run is read only as far as its first bad entry.
@@ -154,7 +154,7 @@ def _checkpoint_step(findings: Findings) -> Step:
         problem = f"{kept[0].source} is of the log {origin}, which is not here"
         findings.fail("checkpoint", f"{problem}: it was removed or replaced, or is another log")
     covered = f"{findings.covered} of the {findings.entries} entries are covered"
-    if count := findings.left_out:
+    if count := findings.not_compared:
         covered += f"; {count} more could not be compared with a bundle"
     return _step(
         "checkpoint", f"{findings.agreeing} kept elsewhere, in agreement; {covered}", findings

@@ -5,9 +5,9 @@ from base64 import b64decode, b64encode
 from typing import Any, NamedTuple
 
 from playhead_exporter.redact.content.event_stream import Frame, read_frames, write_frame
-from playhead_exporter.redact.content.json_text import parse_at, rewritten
+from playhead_exporter.redact.content.json_text import json_edits, parse_at
 from playhead_exporter.redact.content.scanner import Scanner
-from playhead_exporter.redact.edits import applied
+from playhead_exporter.redact.edits import apply_edits
 
 
 class _Payload(NamedTuple):
@@ -20,17 +20,17 @@ class _Payload(NamedTuple):
 def redact_binary(scanner: Scanner, data: bytes) -> bytes:
     frames, rest = read_frames(data)
     if not frames:
-        return scanner.overwritten(data)
+        return scanner.overwrite(data)
     payloads = [_read(frame.payload) for frame in frames]
     values = scanner.in_text().events([payload.value if payload else None for payload in payloads])
     redacted = [
         Frame(
-            scanner.overwritten(frame.headers),
-            _write(frame, payload, value) if payload else scanner.overwritten(frame.payload),
+            scanner.overwrite(frame.headers),
+            _write(frame, payload, value) if payload else scanner.overwrite(frame.payload),
         )
         for frame, payload, value in zip(frames, payloads, values, strict=True)
     ]
-    result = b"".join(map(write_frame, redacted)) + scanner.overwritten(rest)
+    result = b"".join(map(write_frame, redacted)) + scanner.overwrite(rest)
     return data if result == data else result
 
 
@@ -55,7 +55,7 @@ def _parse(payload: bytes) -> _Payload | None:
 def _write(frame: Frame, payload: _Payload, value: Any) -> bytes:
     if value is payload.value:
         return frame.payload
-    text = applied(payload.text, rewritten(payload.text, 0, payload.value, value))
+    text = apply_edits(payload.text, json_edits(payload.text, 0, payload.value, value))
     data = text.encode("utf-8", "surrogateescape")
     if payload.wrapper is None:
         return data

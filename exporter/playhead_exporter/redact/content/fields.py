@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from playhead_exporter.redact.content.json_data import changed_array, changed_object
-from playhead_exporter.redact.content.json_text import find_documents, rewritten
-from playhead_exporter.redact.edits import applied
-from playhead_exporter.redact.paths import START, Progress
+from playhead_exporter.redact.content.json_text import find_documents, json_edits
+from playhead_exporter.redact.edits import apply_edits
+from playhead_exporter.redact.paths import START, PathState
 from playhead_exporter.redact.personal.context_words import kind_named
-from playhead_exporter.redact.personal.detector import Personal
-from playhead_exporter.redact.secrets.detector import Credentials
+from playhead_exporter.redact.personal.detector import PersonalDetector
+from playhead_exporter.redact.secrets.detector import SecretDetector
 from playhead_exporter.redact.secrets.names import secrecy_of
 
 # In a value that the SDK's codec has tagged with `$type`, these keys hold the content. They are not
@@ -18,23 +18,23 @@ from playhead_exporter.redact.secrets.names import secrecy_of
 _CONTENT = frozenset({"fields", "items", "args", "value", "text", "attributes", "private", "extra"})
 _SCALARS = ("value", "text", "base64", "name")
 # These keys say how to rebuild such a value, and are never redacted.
-_FORM_KEYS = "$type class module main local factory fields_set dtype shape id maxlen"
-_FORM = frozenset(_FORM_KEYS.split())
+_TYPE_INFO_KEYS = "$type class module main local factory fields_set dtype shape id maxlen"
+_TYPE_INFO = frozenset(_TYPE_INFO_KEYS.split())
 _EMPTY = ("ref", "cycle", "opaque")
 _NAMED = ("enum", "flag", "timezone")  # whose `name` is no field
 _CONTAINERS = frozenset({"fields", "items", "args"})
 _MAPPINGS = ("dict", "ordereddict", "defaultdict", "counter")
 _LEAVES = frozenset({str, int, float, bool, type(None)})
-_MAX_REMEMBERED = 4096
+_MAX_CACHED = 4096
 _NUMBER_KEYS = frozenset({"number", "value"})
 
 
 @dataclass(frozen=True)
-class Fields:
+class FieldRedactor:
     """Replaces such values with pseudonyms. It copies only what changes, and keeps all keys."""
 
-    personal: Personal
-    credentials: Credentials
+    personal: PersonalDetector
+    credentials: SecretDetector
     in_text: bool = False
     """Whether the result is written back into JSON text, and so must keep its exact shape."""
     _plain: set[str] = field(default_factory=set)
@@ -47,7 +47,7 @@ class Fields:
         kind = kind_named(name)
         return self.personal.named(kind, value) if kind else value
 
-    def walk(self, value: Any, progress: Progress = START, kind: str | None = None) -> Any:
+    def walk(self, value: Any, progress: PathState = START, kind: str | None = None) -> Any:
         """Redact JSON data. `kind` is the kind of personal data that its key names, if any."""
         if isinstance(value, dict):
             if isinstance(tag := value.get("$type"), str) and tag.islower() and "." not in tag:
@@ -60,7 +60,7 @@ class Fields:
             return changed_array(value, [self.walk(item, inner, kind) for item in value])
         return self._scalar(value, progress, kind) if progress or kind else value
 
-    def _scalar(self, value: Any, progress: Progress, kind: str | None) -> Any:
+    def _scalar(self, value: Any, progress: PathState, kind: str | None) -> Any:
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             return value
         text = str(value)
@@ -71,15 +71,15 @@ class Fields:
             new = self._nested(text, progress)
         return value if new is text else new
 
-    def _nested(self, text: str, progress: Progress) -> str:
+    def _nested(self, text: str, progress: PathState) -> str:
         """Continue matching paths inside the JSON that a string holds."""
         inner, edits = replace(self, in_text=True), []
         for start, _, old, is_json in find_documents(text):
             if is_json:
-                edits += rewritten(text, start, old, inner.walk(old, progress))
-        return applied(text, edits)
+                edits += json_edits(text, start, old, inner.walk(old, progress))
+        return apply_edits(text, edits)
 
-    def _object(self, members: dict[Any, Any], progress: Progress, kind: str | None) -> Any:
+    def _object(self, members: dict[Any, Any], progress: PathState, kind: str | None) -> Any:
         changes = {}
         plain = () if progress or kind else self._plain
         for key, value in members.items():
@@ -91,7 +91,7 @@ class Fields:
                 changes[key] = key, new
         return changed_object(members, changes) if changes else members
 
-    def _member(self, key: Any, value: Any, progress: Progress, kind: str | None) -> Any:
+    def _member(self, key: Any, value: Any, progress: PathState, kind: str | None) -> Any:
         name, paths = key if isinstance(key, str) else "0", self.personal.paths
         if paths and () not in progress:
             progress = paths.into(progress, name)
@@ -99,12 +99,12 @@ class Fields:
             value = self.credentials.under_name(value, secrecy)
         kind = kind if kind and name in _NUMBER_KEYS else kind_named(name)
         if type(value) in _LEAVES and not (progress or kind):
-            if len(name) < 100 and len(self._plain) < _MAX_REMEMBERED:
+            if len(name) < 100 and len(self._plain) < _MAX_CACHED:
                 self._plain.add(name)
             return value
         return self.walk(value, progress, kind)
 
-    def _tagged(self, members: dict[Any, Any], progress: Progress, kind: str | None) -> Any:
+    def _tagged(self, members: dict[Any, Any], progress: PathState, kind: str | None) -> Any:
         if members["$type"] in _EMPTY or (members["$type"] in _NAMED and () not in progress):
             return members
         is_scalar = "dtype" in members or _CONTAINERS.isdisjoint(members)
@@ -113,10 +113,10 @@ class Fields:
             return self._scalar(_content(members), progress, kind)
         return self._parts(members, progress, kind)
 
-    def _parts(self, members: dict[Any, Any], progress: Progress, kind: str | None) -> Any:
+    def _parts(self, members: dict[Any, Any], progress: PathState, kind: str | None) -> Any:
         changes = {}
         for key, value in members.items():
-            if key in _FORM:
+            if key in _TYPE_INFO:
                 continue
             if key == "items" and members.get("$type") in _MAPPINGS and isinstance(value, list):
                 new = changed_array(value, [self._entry(item, progress) for item in value])
@@ -130,7 +130,7 @@ class Fields:
                 changes[key] = key, new
         return changed_object(members, changes) if changes else members
 
-    def _entry(self, entry: Any, progress: Progress) -> Any:
+    def _entry(self, entry: Any, progress: PathState) -> Any:
         if isinstance(entry, list) and len(entry) == 2:
             key, value = entry
             return changed_array(entry, [key, self._member(key, value, progress, None)])

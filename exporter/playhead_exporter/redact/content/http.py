@@ -6,7 +6,7 @@ from urllib.parse import quote, quote_plus, unquote_plus
 from playhead_exporter.redact.content.scanner import Scanner
 from playhead_exporter.redact.markers import CREDENTIAL
 from playhead_exporter.redact.patterns import Pattern
-from playhead_exporter.redact.secrets.detector import Credentials
+from playhead_exporter.redact.secrets.detector import SecretDetector
 from playhead_exporter.redact.secrets.names import Secrecy, secrecy_in_header, secrecy_in_query
 
 _URL_HEADERS = frozenset({"location", "content-location", "referer", "operation-location"})
@@ -40,7 +40,7 @@ def _redacted(
     return name, value
 
 
-def _by_name(name: str, value: str, credentials: Credentials) -> str:
+def _by_name(name: str, value: str, credentials: SecretDetector) -> str:
     secrecy = secrecy_in_header(name)
     if secrecy is None:
         return value

@@ -7,7 +7,7 @@ from typing import Any
 from playhead_exporter.redact.markers import CREDENTIAL
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.secrets.cache import CleanStrings
-from playhead_exporter.redact.secrets.detector import Credentials
+from playhead_exporter.redact.secrets.detector import SecretDetector
 from playhead_exporter.redact.secrets.names import Secrecy
 
 # Keys of the SDK's value codec, for a type's name and for binary data. Neither is streamed text.
@@ -34,7 +34,7 @@ _BYTES = ("bytes", "bytearray")
 _STRICT = (Secrecy.PASSWORD, Secrecy.ALWAYS)
 
 
-class Walker:
+class DataWalker:
     """Walks JSON data and redacts it. Any part without a secret is returned as the same object.
 
     `text` and `binary` are the functions that redact a string and bytes.
@@ -44,7 +44,7 @@ class Walker:
         self,
         text: Callable[[str], str],
         binary: Callable[[bytes], bytes],
-        credentials: Credentials,
+        credentials: SecretDetector,
         clean: CleanStrings,
     ) -> None:
         self._text, self._binary = text, binary

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec.json
 
-from playhead_exporter.redact.edits import Edit, difference
+from playhead_exporter.redact.edits import Edit, edit_between
 from playhead_exporter.redact.patterns import Pattern
 
 _SCALAR = Pattern(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{},:]++')
@@ -18,7 +18,7 @@ _LEADING_SPACE = Pattern(r"[\s\ufeff]*")
 _BETWEEN_VALUES = Pattern(r"[\s,\x1e]*")
 _EVENT_STREAM = Pattern(r"(?:data|event|id|retry)?:")
 _DATA_LINE = Pattern(r"data:(?<![^\r\n\ufeff]data:) ?([^\r\n]*)")
-BEGINNINGS = (*'{[" \t\r\n\ufeff:', "data:", "event:", "id:", "retry:")
+DOCUMENT_STARTS = (*'{[" \t\r\n\ufeff:', "data:", "event:", "id:", "retry:")
 """Text that starts with none of these is neither JSON nor server-sent events."""
 
 
@@ -58,7 +58,7 @@ def plain_object(text: str) -> dict[str, Any] | None:
         return None
 
 
-def rewritten(text: str, start: int, old: Any, new: Any) -> list[Edit]:
+def json_edits(text: str, start: int, old: Any, new: Any) -> list[Edit]:
     """Return the edits that change the JSON at `start` from `old` to `new`, of the same shape."""
     if new is old:
         return []
@@ -67,7 +67,7 @@ def rewritten(text: str, start: int, old: Any, new: Any) -> list[Edit]:
     for before, after, token in zip(_scalars(old), _scalars(new), tokens, strict=False):
         if after is not before:
             literal = json.dumps(after, ensure_ascii=token[0].isascii())
-            edits.append(difference(token[0], literal, token.start()))
+            edits.append(edit_between(token[0], literal, token.start()))
     return edits
 
 
@@ -96,7 +96,7 @@ class Document(NamedTuple):
 
 def find_documents(text: str) -> list[Document]:
     """Return the JSON values or server-sent events that make up a text. Free text has none."""
-    if not text.startswith(BEGINNINGS):
+    if not text.startswith(DOCUMENT_STARTS):
         return []
     start = _skip(_LEADING_SPACE, text, 0)
     if _EVENT_STREAM.re.match(text, start):

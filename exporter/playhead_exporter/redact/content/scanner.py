@@ -5,20 +5,22 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from playhead_exporter.redact.content.fields import Fields
-from playhead_exporter.redact.content.json_data import Walker
-from playhead_exporter.redact.content.json_text import (
-    BEGINNINGS,
-    Document,
-    find_documents,
-    plain_object,
-    rewritten,
-)
+from playhead_exporter.redact.content import json_text
+from playhead_exporter.redact.content.fields import FieldRedactor
+from playhead_exporter.redact.content.json_data import DataWalker
+from playhead_exporter.redact.content.json_text import DOCUMENT_STARTS, Document
 from playhead_exporter.redact.content.streams import across_events
-from playhead_exporter.redact.edits import Edit, Rule, applied, difference, merged, shifted
-from playhead_exporter.redact.patterns import Cached
+from playhead_exporter.redact.edits import (
+    Detector,
+    Edit,
+    apply_edits,
+    edit_between,
+    merge_edits,
+    shift_edits,
+)
+from playhead_exporter.redact.patterns import CachedProperty
 from playhead_exporter.redact.secrets.cache import CleanStrings
-from playhead_exporter.redact.secrets.detector import Credentials
+from playhead_exporter.redact.secrets.detector import SecretDetector
 
 # Text inside this many layers of JSON strings is read as plain text, which bounds the work.
 _DEEPEST = 6
@@ -28,23 +30,23 @@ _DEEPEST = 6
 class Scanner:
     """One redaction pass over a value. `depth` counts the JSON strings that enclose the value."""
 
-    rules: Sequence[Rule]
-    """The first is `credentials`."""
-    credentials: Credentials
+    rules: Sequence[Detector]
+    """The detectors to run, of which the first is `credentials`."""
+    credentials: SecretDetector
     clean: CleanStrings
-    fields: Fields | None = None
+    fields: FieldRedactor | None = None
     depth: int = 0
 
     def text(self, text: str) -> str:
         clean = self.clean.strings
         if text in clean:
             return text
-        at_a_glance = (
+        is_clean = (
             len(self.rules) == 1
-            and self.credentials.is_clean_at_a_glance(text)
-            and not text.startswith(BEGINNINGS)
+            and self.credentials.is_clearly_clean(text)
+            and not text.startswith(DOCUMENT_STARTS)
         )
-        result = text if at_a_glance else applied(text, self.find(text))
+        result = text if is_clean else apply_edits(text, self.find(text))
         if result is text and self.depth < _DEEPEST:
             self.clean.add(clean, text)
         return result
@@ -52,10 +54,10 @@ class Scanner:
     def body(self, text: str) -> str:
         # Most bodies are one clean object, which takes no search for documents or for edits.
         with suppress(RecursionError):
-            members = plain_object(text) if len(self.rules) == 1 else None
+            members = json_text.plain_object(text) if len(self.rules) == 1 else None
             if members is not None and self._inner.data(members) is members:
                 return text
-        return applied(text, self.find(text, array_is_stream=True))
+        return apply_edits(text, self.find(text, array_is_stream=True))
 
     def under(self, name: str, value: str) -> str:
         """Redact the personal data in `value`, judging by the `name` that it has."""
@@ -63,16 +65,16 @@ class Scanner:
 
     def data(self, value: Any) -> Any:
         value = self.fields.walk(value) if self.fields else value
-        return Walker(self.text, self.overwritten, self.credentials, self.clean).walk(value)
+        return DataWalker(self.text, self.overwrite, self.credentials, self.clean).walk(value)
 
-    def overwritten(self, data: bytes) -> bytes:
+    def overwrite(self, data: bytes) -> bytes:
         """Redact bytes without changing their length, since their format may rely on offsets."""
         text = data.decode("latin-1")
         edits = []
         for start, end, replacement in self.find_plain(text):
             fitting = replacement if len(replacement) <= end - start else ""
             edits.append(Edit(start, end, fitting.ljust(end - start, "*")))
-        result = applied(text, edits)
+        result = apply_edits(text, edits)
         return data if result is text else result.encode("latin-1")
 
     def events(self, events: list[Any]) -> list[Any]:
@@ -80,14 +82,14 @@ class Scanner:
         joined = across_events(events, self.find)
         if self.fields:
             joined = self.fields.walk(joined)
-        walker = Walker(self.text, self.overwritten, self.credentials, self.clean)
+        walker = DataWalker(self.text, self.overwrite, self.credentials, self.clean)
         result = [walker.walk(event) for event in joined]
         is_same = all(new is old for new, old in zip(result, events, strict=True))
         return events if is_same else result
 
     def find(self, text: str, *, array_is_stream: bool = False) -> list[Edit]:
         """Return sorted, disjoint edits that redact the text and leave it valid in its format."""
-        if self.depth < _DEEPEST and (documents := find_documents(text)):
+        if self.depth < _DEEPEST and (documents := json_text.find_documents(text)):
             try:
                 return self._find_in_documents(text, documents, array_is_stream)
             except RecursionError:
@@ -102,9 +104,9 @@ class Scanner:
         edits: list[Edit] = []
         for rule in self.rules:
             edits += rule.find(text)
-        return merged(edits) if edits else edits
+        return merge_edits(edits) if edits else edits
 
-    @Cached
+    @CachedProperty
     def _inner(self) -> "Scanner":
         return replace(self.in_text(), depth=self.depth + 1)
 
@@ -122,9 +124,9 @@ class Scanner:
         for (start, end, old, is_json), new in zip(documents, values, strict=True):
             edits += self._find_between(text, position, start)
             if new is not old and is_json:
-                edits += rewritten(text, start, old, new)
+                edits += json_text.json_edits(text, start, old, new)
             elif new is not old:
-                edits.append(difference(old, new, start))
+                edits.append(edit_between(old, new, start))
             position = end
         return edits + self._find_between(text, position, len(text))
 
@@ -136,7 +138,7 @@ class Scanner:
         # Only event framing is cached: other text may later come alone, and be read as JSON.
         if not edits and between.endswith("data: "):
             self.clean.add(clean, between)
-        return shifted(edits, start)
+        return shift_edits(edits, start)
 
 
 def _is_array_of_objects(value: Any) -> bool:

@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 from playhead_exporter.redact.content.json_data import VERBATIM_KEYS
-from playhead_exporter.redact.edits import Edit, applied
+from playhead_exporter.redact.edits import Edit, apply_edits
 from playhead_exporter.redact.markers import MARKER
 from playhead_exporter.redact.secrets.names import secrecy_of
 
@@ -98,7 +98,7 @@ def _across_pieces(pieces: list[str], find: _Find) -> list[str]:
             left, right = max(start, starts[index]), min(end, starts[index + 1])
             share = replacement if index == first else ""
             shares[index].append(Edit(left - starts[index], right - starts[index], share))
-    return [applied(piece, share) for piece, share in zip(pieces, shares, strict=True)]
+    return [apply_edits(piece, share) for piece, share in zip(pieces, shares, strict=True)]
 
 
 def _are_whole(head: str, start: int, following: str, find: _Find) -> bool:

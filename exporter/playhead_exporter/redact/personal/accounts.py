@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from playhead_exporter.redact.patterns import Pattern
-from playhead_exporter.redact.personal.context_words import DASHES, SPACES, is_announced
+from playhead_exporter.redact.personal.context_words import DASHES, SPACES, has_cue
 
 _GAP = f"[{SPACES}{DASHES}]"
 # Not the tail of an id or a fraction. A lookahead, so that a miss hides no card that overlaps it.
@@ -66,9 +66,7 @@ def find_cards(text: str) -> Iterator[tuple[int, int]]:
         for end in (found.end(1), found.end(3)) if start >= done else ():
             digits = _SEPARATORS.re.sub("", text[start:end]) if end > 0 else ""
             if _is_card(digits) and (
-                _ISSUED.re.fullmatch(digits)
-                or end == found.end(3)
-                or is_announced("card", text, start)
+                _ISSUED.re.fullmatch(digits) or end == found.end(3) or has_cue("card", text, start)
             ):
                 yield start, end
                 done = end

@@ -8,7 +8,7 @@ from playhead_exporter.redact.patterns import Pattern
 SPACES = r" \u00a0\u2009\u202f"
 DASHES = r"\-\u2010-\u2013"
 
-_REACH = 48
+_LOOK_BACK = 48
 _FILLER = r"(?:[\s_-]*(?:number|num|no|nr|is|was|me|us|him|her|them|back|at|on|to)){0,4}"
 _GAP = r"[\s\"'*:=#.>(]{0,6}$"
 _PHONE_WORDS = (
@@ -40,22 +40,22 @@ _NAMES = {
 }
 
 
-def is_announced(kind: str, text: str, start: int) -> bool:
+def has_cue(kind: str, text: str, start: int) -> bool:
     """Whether the words just before `start` name a "phone", "card", "ssn" or "other" number."""
     if not _LETTER.re.search(text, max(0, start - 7), start):  # a table of numbers has no words
         return False
-    return bool(_CUES[kind].re.search(text, max(0, start - _REACH), start))
+    return bool(_CUES[kind].re.search(text, max(0, start - _LOOK_BACK), start))
 
 
 def is_another_number(text: str, start: int) -> bool:
     """Whether what precedes `start` marks the number as an id, as in `A-`, `#` or "order"."""
     is_id = _ID_BEFORE.re.search(text, max(0, start - 2), start)
-    return bool(is_id) or is_announced("other", text, start)
+    return bool(is_id) or has_cue("other", text, start)
 
 
 def kind_named(name: str) -> str | None:
     """Return the kind of personal data that a key such as `homePhone` or `card_number` suggests."""
-    return _kind_named(name[-_REACH:])
+    return _kind_named(name[-_LOOK_BACK:])
 
 
 @lru_cache(maxsize=2048)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from playhead_exporter.redact.edits import Edit, applied, merged
+from playhead_exporter.redact.edits import Edit, apply_edits, merge_edits
 from playhead_exporter.redact.markers import MARKER
-from playhead_exporter.redact.paths import Paths
+from playhead_exporter.redact.paths import FieldPaths
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.personal.accounts import find_cards, find_ibans, is_named_card
 from playhead_exporter.redact.personal.custom import matched_by, removed_by
@@ -30,12 +30,12 @@ _DIGITS = Pattern(r"\d\d")
 _ENCODED_AT = Pattern(r"%(?:25)?40")
 _MAX_LISTED = 10_000
 # Masks text that is already matched. Unicode reserves this code point for a program's own use.
-_TAKEN = "\ufdd0"
+_MASK = "\ufdd0"
 _REPLACEMENT = Pattern(f"{PSEUDONYM.pattern}|{MARKER.pattern}")
-_FREE = Pattern(rf"[^{_TAKEN}\s](?:[^{_TAKEN}]*[^{_TAKEN}\s])?")
+_FREE = Pattern(rf"[^{_MASK}\s](?:[^{_MASK}]*[^{_MASK}\s])?")
 
 
-class Finds:
+class _Matches:
     """The matches in one text, as (rule, value, start, end). Earlier rules take precedence."""
 
     def __init__(self, text: str) -> None:
@@ -43,21 +43,21 @@ class Finds:
         self.rest = text
         """The text at the same length, with pseudonyms, markers and matches masked."""
         if "redacted-" in text or "[REDACTED:" in text:
-            self.rest = _REPLACEMENT.re.sub(lambda match: _TAKEN * len(match[0]), text)
+            self.rest = _REPLACEMENT.re.sub(lambda match: _MASK * len(match[0]), text)
 
     def add(self, rule: str, spans: Iterable[tuple[int, int]]) -> None:
         """Record the parts of these spans that are not matched yet, without surrounding spaces."""
         blanks: list[Edit] = []
-        for start, end, _ in merged(Edit(start, end, "") for start, end in spans):
-            is_cut = self.rest.find(_TAKEN, start, end) >= 0
+        for start, end, _ in merge_edits(Edit(start, end, "") for start, end in spans):
+            is_cut = self.rest.find(_MASK, start, end) >= 0
             for free in _FREE.re.finditer(self.rest, start, end):
                 if not is_cut or any(map(str.isalnum, free[0])):
                     self.found.append((rule, free[0], *free.span()))
-                    blanks.append(Edit(*free.span(), _TAKEN * len(free[0])))
-        self.rest = applied(self.rest, blanks)
+                    blanks.append(Edit(*free.span(), _MASK * len(free[0])))
+        self.rest = apply_edits(self.rest, blanks)
 
 
-class Personal:
+class PersonalDetector:
     """Finds personal data by the user's rules, and replaces it with pseudonyms.
 
     `on_learning` is called when a value is learnt, which is then also removed from other text.
@@ -68,7 +68,7 @@ class Personal:
     ) -> None:
         self._rules, self._pseudonym = rules, pseudonym
         self._learnt = LearntValues(on_learning)
-        self.paths = Paths(rules.fields)
+        self.paths = FieldPaths(rules.fields)
         self.reads_names = bool(self.paths) or not _NAMED.keys().isdisjoint(rules.kinds)
         self.issued: set[str] = set()
 
@@ -79,9 +79,9 @@ class Personal:
         if self.paths and (edits := self._fields(text)):
             return edits
         meant, original = unescaped(with_form_spaces(text))
-        edits = self._edits(text, self._finds(meant, self._rules.kinds), original)
+        edits = self._edits(text, self._matches(meant, self._rules.kinds), original)
         if not edits and meant != text:  # C:\\users\\nancy has no line break in it
-            edits = self._edits(text, self._finds(text, ()), int)
+            edits = self._edits(text, self._matches(text, ()), int)
         return edits
 
     def field(self, value: str) -> str:
@@ -95,8 +95,7 @@ class Personal:
         return self._issue(rule, value)
 
     def named(self, kind: str, value: str) -> str:
-        """Return a pseudonym if a value, whose key suggests `kind`, is of that kind. Else itself.
-        """
+        """Return a pseudonym for a value whose key suggests `kind`, unless it is not that kind."""
         if kind not in self._rules.kinds or not _NAMED[kind](value):
             return value
         self._learnt.learn(kind, value)
@@ -109,29 +108,29 @@ class Personal:
                 edits.append(Edit(start, end, _written_like(text[start:end], new)))
         return edits
 
-    def _finds(self, text: str, kinds: Iterable[str]) -> Finds:
-        finds = Finds(text)
+    def _matches(self, text: str, kinds: Iterable[str]) -> _Matches:
+        matches = _Matches(text)
         has_digits = _DIGITS.re.search(text)
         for kind in kinds:
             if "@" in text if kind == "email" else has_digits:
-                rest, original = without_blobs(finds.rest)
+                rest, original = without_blobs(matches.rest)
                 spans = [(original(start), original(end)) for start, end in _FINDERS[kind](rest)]
-                finds.add(kind, spans)
+                matches.add(kind, spans)
                 for start, end in spans if kind in _NAMED else ():
                     value = text[start:end]
                     if not any(_FINDERS[kind](value)):  # known only by the words before it
                         self._learnt.learn(kind, value)
         for rule, value in self._learnt.within(text):
-            finds.add(rule, whole_words(value, finds.rest))
+            matches.add(rule, whole_words(value, matches.rest))
         for pattern in self._rules.patterns:
-            finds.add("pattern", matched_by(pattern, finds.rest))
+            matches.add("pattern", matched_by(pattern, matches.rest))
         for function in self._rules.functions:
-            finds.add("function", removed_by(function, text))
-        return finds
+            matches.add("function", removed_by(function, text))
+        return matches
 
-    def _edits(self, text: str, finds: Finds, original: Callable[[int], int]) -> list[Edit]:
+    def _edits(self, text: str, matches: _Matches, original: Callable[[int], int]) -> list[Edit]:
         edits = []
-        for rule, value, start, end in finds.found:
+        for rule, value, start, end in matches.found:
             start, end = original(start), original(end)
             edits.append(Edit(start, end, _written_like(text[start:end], self._issue(rule, value))))
         return edits

@@ -1,11 +1,10 @@
-"""Finds field paths in text that is not valid JSON: forms, reprs, and JSON in prose or cut short.
-"""
+"""Finds fields in text that is not valid JSON: forms, reprs, and JSON in prose or cut short."""
 
 import json
 from collections.abc import Iterator
 from urllib.parse import unquote_plus
 
-from playhead_exporter.redact.paths import START, Paths, Progress
+from playhead_exporter.redact.paths import START, FieldPaths, PathState
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.personal.escapes import unescaped
 
@@ -21,7 +20,7 @@ _PARAMETER = Pattern(r"(?<![^?&])([\w.%\[\]-]++)=(?![\"'])([^&#\s\"<>]*+)")
 _KEYWORD = Pattern(rf"(?<![\w.])([\w.]++)=({_QUOTED})")
 
 
-def find_fields(paths: Paths, text: str) -> Iterator[_Found]:
+def find_fields(paths: FieldPaths, text: str) -> Iterator[_Found]:
     """Yield (start, end, decoded value) for each value in `text` that one of the paths selects."""
     yield from _in_literals(paths, text)
     if "=" in text:
@@ -33,11 +32,11 @@ def find_fields(paths: Paths, text: str) -> Iterator[_Found]:
                 yield _unquoted(pair[2], pair.start(2))
 
 
-def _in_literals(paths: Paths, text: str) -> Iterator[_Found]:
+def _in_literals(paths: FieldPaths, text: str) -> Iterator[_Found]:
     position = 0
     while opening := _OPENING.re.search(text, position):
         position = opening.start()
-        enclosing: list[Progress] = []
+        enclosing: list[PathState] = []
         progress = START
         while token := _TOKEN.re.match(text, position):
             position = token.end()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.personal import context_words
-from playhead_exporter.redact.personal.context_words import DASHES, SPACES, is_announced
+from playhead_exporter.redact.personal.context_words import DASHES, SPACES, has_cue
 
 _GAP = rf"(?:[{SPACES}]?[{DASHES}/][{SPACES}]?|[{SPACES}.])"
 _GROUP = r"(?:\(\+?\d{1,5}\)|\d{1,17}+)"
@@ -58,7 +58,7 @@ def find_phones(text: str) -> Iterator[tuple[int, int]]:
         position = start + 1
         if run.end() - start < _SHORTEST:
             continue
-        is_cued = is_announced("phone", text, start)
+        is_cued = has_cue("phone", text, start)
         if (
             not is_cued
             and run[0][0] not in "+(0"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.personal import context_words
-from playhead_exporter.redact.personal.context_words import DASHES, SPACES, is_announced
+from playhead_exporter.redact.personal.context_words import DASHES, SPACES, has_cue
 
 _NUMBER = rf"\d\d(?P<gap>[{SPACES}{DASHES}.]?)\d\d(?P=gap)\d{{4}}"
 # Not part of an id, a fraction or a longer row of groups.
@@ -18,10 +18,10 @@ _WHOLE = Pattern(rf"\d{_NUMBER}|\d{{7,8}}")
 def find_ssns(text: str) -> Iterator[tuple[int, int]]:
     for found in _CANDIDATE.re.finditer(text):
         start = found.start()
-        if is_announced("ssn", text, start) or (
+        if has_cue("ssn", text, start) or (
             _ISSUED.re.fullmatch(found[0])
             and not context_words.is_another_number(text, start)
-            and not is_announced("phone", text, start)
+            and not has_cue("phone", text, start)
         ):
             yield found.span()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from playhead_exporter.redact.patterns import Pattern
-from playhead_exporter.redact.secrets.values import is_stand_in
+from playhead_exporter.redact.secrets.values import is_placeholder
 
 # The forms of an option's value. The group is the password.
 _WHOLE = Pattern(r"(?s)(.+)")
@@ -39,7 +39,7 @@ def _short(flags: str, value: Pattern = _WHOLE, *, may_be_apart: bool = True) ->
 
 
 @dataclass(frozen=True)
-class Client:
+class CliTool:
     """The ways in which one command-line tool is given a password."""
 
     options: Sequence[Option] = ()
@@ -50,7 +50,7 @@ class Client:
     reads: Pattern | None = None
     """If an argument matches, a password is read from standard input. Empty means always."""
     line: Pattern = _WHOLE
-    """Where the password is in a line of that input."""
+    """The form of a line of standard input. Its group is the password."""
     until: Pattern | None = None
     """An argument that matches begins another program's command."""
 
@@ -70,26 +70,26 @@ _CREDENTIALS = _option("--(?:src-|dest-)?creds", _AFTER_COLON)
 _TABLE = {
     "mysql mariadb mysqldump mysqlimport mysqlshow mysqlcheck mysqlpump mysqlbinlog mysqlslap "
     "mysqlsh mysql_upgrade mariadb-dump mariadb-import mariadb-check mariadb-show mariabackup "
-    "xtrabackup": Client(
+    "xtrabackup": CliTool(
         [_short("-p", _NO_PORT, may_be_apart=False), _option(_LONG, may_be_apart=False)]
     ),
-    "mysqladmin mariadb-admin": Client(
+    "mysqladmin mariadb-admin": CliTool(
         [_short("-p", may_be_apart=False), _option(_LONG, may_be_apart=False), _option("password")]
     ),
     "mongo mongosh mongodump mongorestore mongoexport mongoimport mongostat mongotop mongofiles "
-    "cqlsh cypher-shell mycli mydumper myloader rabbitmqadmin evil-winrm": Client(
+    "cqlsh cypher-shell mycli mydumper myloader rabbitmqadmin evil-winrm": CliTool(
         [_option("-password"), _P, _PASSWORD]
     ),
     "influx arangosh clickhouse clickhouse-client svn ansible-vault wget wget2 aria2c nats "
-    "kubectl": Client([_option("-password"), _PASSWORD]),
-    "redis-cli valkey-cli keydb-cli redis-benchmark": Client(
+    "kubectl": CliTool([_option("-password"), _PASSWORD]),
+    "redis-cli valkey-cli keydb-cli redis-benchmark": CliTool(
         [_option("-a|requirepass"), _PASSWORD]
     ),
-    "redis-server valkey-server": Client([_option("--requirepass|--masterauth")]),
-    "sqlcmd bcp osql isql tsql mssql-cli mosquitto_pub mosquitto_sub ipmitool": Client(
+    "redis-server valkey-server": CliTool([_option("--requirepass|--masterauth")]),
+    "sqlcmd bcp osql isql tsql mssql-cli mosquitto_pub mosquitto_sub ipmitool": CliTool(
         [_short("-P"), _short("-Z"), _PASSWORD]
     ),
-    "curl": Client(
+    "curl": CliTool(
         [
             _short("-[sSLkvfiIgGN]*[uU]", _USER_OR_KEY),
             _option("--user|--proxy-user", _USER_OR_KEY),
@@ -98,57 +98,56 @@ _TABLE = {
             _PASSWORD,
         ]
     ),
-    "http https xh": Client([_option("-a|--auth", _AFTER_COLON)]),
-    "ab": Client([_option("-A|-P", _AFTER_COLON)]),
-    "etcdctl": Client([_option("--user", _AFTER_COLON), _PASSWORD]),
-    "lftp": Client([_option("-u", Pattern(r"(?s)[^,]*,(.+)")), _PASSWORD]),
-    "sshpass": Client([_short("-p")], until=Pattern(r"(?:.*/)?(?:ssh.*|scp|sftp|rsync|git|sudo)")),
-    "plink pscp psftp putty": Client([_option("-pw")]),
-    "docker podman buildah nerdctl oras crane regctl oc cf fly argocd": Client(
+    "http https xh": CliTool([_option("-a|--auth", _AFTER_COLON)]),
+    "ab": CliTool([_option("-A|-P", _AFTER_COLON)]),
+    "etcdctl": CliTool([_option("--user", _AFTER_COLON), _PASSWORD]),
+    "lftp": CliTool([_option("-u", Pattern(r"(?s)[^,]*,(.+)")), _PASSWORD]),
+    "sshpass": CliTool([_short("-p")], until=Pattern(r"(?:.*/)?(?:ssh.*|scp|sftp|rsync|git|sudo)")),
+    "plink pscp psftp putty": CliTool([_option("-pw")]),
+    "docker podman buildah nerdctl oras crane regctl oc cf fly argocd": CliTool(
         [_P, _PASSWORD], needs=_LOGIN, reads=_STDIN, until=Pattern("run|create")
     ),
-    "helm skopeo": Client([_P, _PASSWORD, _CREDENTIALS], reads=_STDIN),
-    "az": Client([_P, _PASSWORD], needs=_LOGIN),
-    "aws gcloud npm": Client([_PASSWORD]),
-    "gh": Client(needs=_LOGIN, reads=_STDIN),
-    "twine": Client([_P, _PASSWORD]),
-    "smbclient smbget smbmap smbcacls rpcclient net": Client(
+    "helm skopeo": CliTool([_P, _PASSWORD, _CREDENTIALS], reads=_STDIN),
+    "az": CliTool([_P, _PASSWORD], needs=_LOGIN),
+    "aws gcloud npm": CliTool([_PASSWORD]),
+    "gh": CliTool(needs=_LOGIN, reads=_STDIN),
+    "twine": CliTool([_P, _PASSWORD]),
+    "smbclient smbget smbmap smbcacls rpcclient net": CliTool(
         [_short("-U", _AFTER_PERCENT), _option("--user", _AFTER_PERCENT), _PASSWORD]
     ),
-    "xfreerdp": Client([_short("/p:")]),
-    "ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami ldapcompare ldapmodrdn": Client(
+    "xfreerdp": CliTool([_short("/p:")]),
+    "ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami ldapcompare ldapmodrdn": CliTool(
         [_short("-[xLZv]*w")]
     ),
-    "ldappasswd slappasswd": Client([_short("-[xZv]*w|-s|-a")]),
-    "openssl": Client([_option(r"-[a-z_]*pass[a-z]*", _OPENSSL_SOURCE), _option("-k")]),
-    "keytool jarsigner": Client([_option("-(?:src|dest)?(?:store|key)pass|-new")]),
-    "ssh-keygen": Client([_option("-N|-P")]),
-    "zip unzip": Client([_short("-[rqoej]*P"), _PASSWORD]),
-    "7z 7za 7zr 7zz rar unrar": Client([_short("-h?p", may_be_apart=False)]),
-    "gpg gpg2": Client([_PASSWORD], reads=Pattern("--passphrase-fd(?:=0)?")),
-    "htpasswd": Client(needs=Pattern("-[A-Za-z]*b[A-Za-z]*"), last=2),
-    "mosquitto_passwd": Client(needs=Pattern("-b"), last=3),
-    "rabbitmqctl": Client(needs=Pattern("add_user|change_password|authenticate_user"), last=3),
-    "useradd usermod": Client([_short("-p"), _PASSWORD]),
-    "sudo": Client(reads=Pattern("-[A-Za-z]*S[A-Za-z]*|--stdin"), until=Pattern("[a-z/].*")),
-    "chpasswd": Client(reads=_ALWAYS, line=_AFTER_COLON),
-    "passwd smbpasswd": Client(reads=_ALWAYS),
+    "ldappasswd slappasswd": CliTool([_short("-[xZv]*w|-s|-a")]),
+    "openssl": CliTool([_option(r"-[a-z_]*pass[a-z]*", _OPENSSL_SOURCE), _option("-k")]),
+    "keytool jarsigner": CliTool([_option("-(?:src|dest)?(?:store|key)pass|-new")]),
+    "ssh-keygen": CliTool([_option("-N|-P")]),
+    "zip unzip": CliTool([_short("-[rqoej]*P"), _PASSWORD]),
+    "7z 7za 7zr 7zz rar unrar": CliTool([_short("-h?p", may_be_apart=False)]),
+    "gpg gpg2": CliTool([_PASSWORD], reads=Pattern("--passphrase-fd(?:=0)?")),
+    "htpasswd": CliTool(needs=Pattern("-[A-Za-z]*b[A-Za-z]*"), last=2),
+    "mosquitto_passwd": CliTool(needs=Pattern("-b"), last=3),
+    "rabbitmqctl": CliTool(needs=Pattern("add_user|change_password|authenticate_user"), last=3),
+    "useradd usermod": CliTool([_short("-p"), _PASSWORD]),
+    "sudo": CliTool(reads=Pattern("-[A-Za-z]*S[A-Za-z]*|--stdin"), until=Pattern("[a-z/].*")),
+    "chpasswd": CliTool(reads=_ALWAYS, line=_AFTER_COLON),
+    "passwd smbpasswd": CliTool(reads=_ALWAYS),
 }
-CLIENTS = {name: client for names, client in _TABLE.items() for name in names.split()}
+TOOLS = {name: tool for names, tool in _TABLE.items() for name in names.split()}
 
 
 def program_name(word: str) -> str:
-    """Return `mysql` for `/usr/bin/mysql` or `mysql.exe`, but "" for the folder `/var/lib/mysql`.
-    """
+    """Return `mysql` for `/usr/bin/mysql` or `mysql.exe`, but nothing for `/var/lib/mysql`."""
     folder, _, name = word.replace("\\", "/").rpartition("/")
     if name.endswith(".exe") or not folder or folder.endswith(("bin", ".")):
         return name.removesuffix(".exe")
     return ""
 
 
-def passwords_in(client: Client, arguments: Sequence[str]) -> Iterator[tuple[int, int, int]]:
+def passwords_in(tool: CliTool, arguments: Sequence[str]) -> Iterator[tuple[int, int, int]]:
     """Yield (index of the argument, start, end) for each password in a tool's arguments."""
-    arguments = _own(client, arguments)
+    arguments = _own_arguments(tool, arguments)
     plain = []
     waiting: Option | None = None
     for number, argument in enumerate(arguments):
@@ -157,7 +156,7 @@ def passwords_in(client: Client, arguments: Sequence[str]) -> Iterator[tuple[int
             waiting = None
             continue
         waiting = None
-        for option in client.options:
+        for option in tool.options:
             if flag := option.flag.re.match(argument):
                 if flag.end() == len(argument) and option.may_be_apart and argument[-1] != "=":
                     waiting = option
@@ -166,37 +165,36 @@ def passwords_in(client: Client, arguments: Sequence[str]) -> Iterator[tuple[int
                 break
         if not argument.startswith("-"):
             plain.append(number)
-    if 0 < client.last <= len(plain):
+    if 0 < tool.last <= len(plain):
         yield from ((plain[-1], *span) for span in password_in(_WHOLE, arguments[plain[-1]]))
 
 
 def password_in(form: Pattern, text: str, start: int = 0) -> Iterator[tuple[int, int]]:
     """Yield the span of the password in a value of this form, unless it is a placeholder."""
     found = form.re.fullmatch(text, start)
-    if found and not is_stand_in(found[1]) and not _EXPANSION.re.fullmatch(found[1]):
+    if found and not is_placeholder(found[1]) and not _EXPANSION.re.fullmatch(found[1]):
         yield found.span(1)
 
 
-def reads_a_password(client: Client, arguments: Sequence[str]) -> bool:
+def reads_a_password(tool: CliTool, arguments: Sequence[str]) -> bool:
     """Whether the command reads a password from its standard input."""
-    if client.reads is None:
+    if tool.reads is None:
         return False
-    return any(map(client.reads.re.fullmatch, ["", *_own(client, arguments)]))
+    return any(map(tool.reads.re.fullmatch, ["", *_own_arguments(tool, arguments)]))
 
 
-def _own(client: Client, arguments: Sequence[str]) -> Sequence[str]:
-    """Return the arguments that the tool itself reads, or none if `client.needs` is not met."""
-    if client.until:
-        ends = (n for n, each in enumerate(arguments) if client.until.re.fullmatch(each))
+def _own_arguments(tool: CliTool, arguments: Sequence[str]) -> Sequence[str]:
+    """Return the arguments that the tool itself reads, or none if `tool.needs` is not met."""
+    if tool.until:
+        ends = (n for n, each in enumerate(arguments) if tool.until.re.fullmatch(each))
         # A password, or a user's name, may look like a program.
         ends = (n for n in ends if n == 0 or arguments[n - 1] not in ("-p", "-u"))
         arguments = arguments[: next(ends, None)]
-    if client.needs and not any(map(client.needs.re.fullmatch, arguments)):
+    if tool.needs and not any(map(tool.needs.re.fullmatch, arguments)):
         return ()
     return arguments
 
 
 def _is_flag(argument: str) -> bool:
-    """Whether this is an option. A password may start with a hyphen too, but is longer than `-ab`.
-    """
+    """Whether this is an option. A password may start with `-` too, but is longer than `-ab`."""
     return argument.startswith("--") or (argument.startswith("-") and len(argument) <= 3)

@@ -7,9 +7,10 @@ from itertools import groupby
 from typing import Any
 
 from playhead_exporter.redact.editions import Edition
-from playhead_exporter.redact.edits import Edit, applied, merged
+from playhead_exporter.redact.edits import Edit, apply_edits, merge_edits
 from playhead_exporter.redact.markers import CREDENTIAL, ENCODED_MARKER
 from playhead_exporter.redact.patterns import Pattern
+from playhead_exporter.redact.secrets import token_patterns
 from playhead_exporter.redact.secrets.argv import find_in_argv, find_in_input
 from playhead_exporter.redact.secrets.assignments import ASSIGNMENT_CUES, find_assignments
 from playhead_exporter.redact.secrets.blobs import without_blobs
@@ -17,13 +18,7 @@ from playhead_exporter.redact.secrets.known_values import KnownSecrets
 from playhead_exporter.redact.secrets.names import Secrecy, secrecy_of, secrecy_since_second_edition
 from playhead_exporter.redact.secrets.shell import SHELL_CUES, find_in_shell
 from playhead_exporter.redact.secrets.syntaxes import SYNTAX_CUES, find_in_syntaxes
-from playhead_exporter.redact.secrets.token_patterns import (
-    SCHEME_CUES,
-    SHAPE_CUES,
-    basic_password,
-    find_schemes,
-    find_shapes,
-)
+from playhead_exporter.redact.secrets.token_patterns import SCHEME_CUES, TOKEN_CUES
 from playhead_exporter.redact.secrets.values import is_opaque, secret_parts
 
 _SHORTEST_FIND = len("4821")  # a PIN that was typed
@@ -31,7 +26,7 @@ _SHORTEST_FIND = len("4821")  # a PIN that was typed
 _OFTEN_HARMLESS = (Secrecy.COOKIE, Secrecy.SET_COOKIE, Secrecy.PARAMETER)
 
 # Text without any of these holds no credential, unless it is one that is known.
-_CUES = "REDACTED", *SHAPE_CUES, *SCHEME_CUES, *ASSIGNMENT_CUES, *SHELL_CUES, *SYNTAX_CUES
+_CUES = "REDACTED", *TOKEN_CUES, *SCHEME_CUES, *ASSIGNMENT_CUES, *SHELL_CUES, *SYNTAX_CUES
 # Grouped by their first character, which the engine then tries once and not for each cue.
 _CUE = Pattern(
     "|".join(
@@ -40,14 +35,14 @@ _CUE = Pattern(
     )
 )
 # In longer text, searching for a cue takes more time than it saves.
-_LONGEST_GLANCE = 100
+_MAX_QUICK_CHECK = 100
 
 # Hashes of long texts without a credential. Prompts and tool descriptions recur in every run.
-_searched_in_vain: set[bytes] = set()
+_clean_hashes: set[bytes] = set()
 _WORTH_HASHING, _MAX_HASHES = range(400, 1 << 18), 4096
 
 
-class Credentials:
+class SecretDetector:
     """Finds credentials, and adds each to `known` so that it is removed elsewhere too."""
 
     def __init__(self, known: KnownSecrets, edition: Edition) -> None:
@@ -55,9 +50,9 @@ class Credentials:
         self._is_first = edition is Edition.FIRST
         self.secrecy_of = secrecy_of if self._is_first else secrecy_since_second_edition
 
-    def is_clean_at_a_glance(self, text: str) -> bool:
+    def is_clearly_clean(self, text: str) -> bool:
         """A quick check for short strings, which is True only if `find` would find nothing."""
-        if len(text) > _LONGEST_GLANCE or _CUE.re.search(text):
+        if len(text) > _MAX_QUICK_CHECK or _CUE.re.search(text):
             return False
         return not self._known.is_in(text)
 
@@ -67,11 +62,11 @@ class Credentials:
         hashed = b""
         if len(text) in _WORTH_HASHING:
             hashed = sha256(text.encode("utf-8", "surrogatepass")).digest() + bytes([self._edition])
-        edits = [] if hashed in _searched_in_vain else list(self._search(text))
+        edits = [] if hashed in _clean_hashes else list(self._search(text))
         if hashed and not edits:
-            if len(_searched_in_vain) >= _MAX_HASHES:
-                _searched_in_vain.clear()
-            _searched_in_vain.add(hashed)
+            if len(_clean_hashes) >= _MAX_HASHES:
+                _clean_hashes.clear()
+            _clean_hashes.add(hashed)
         if self._known.is_in(text):
             edits += (Edit(start, end, CREDENTIAL) for start, end in self._known.find(text))
         return edits
@@ -82,9 +77,9 @@ class Credentials:
             for match in ENCODED_MARKER.re.finditer(text):
                 yield Edit(*match.span(), f"[REDACTED:{match[1] or match[2]}]")
         shortened, original = without_blobs(text)
-        for start, end in find_shapes(shortened):
+        for start, end in token_patterns.find_tokens(shortened):
             yield Edit(original(start), original(end), CREDENTIAL)
-        for start, end in find_schemes(shortened):
+        for start, end in token_patterns.find_schemes(shortened):
             yield self._removed(text, original(start), original(end), Secrecy.ALWAYS)
         # Unlike str.lower(), this keeps every position.
         lower = shortened.encode("ascii", "replace").lower().decode("ascii")
@@ -114,18 +109,22 @@ class Credentials:
         return text if self._is_first else self._without(text, find_in_input(argv, text))
 
     def _without(self, text: str, spans: Iterable[tuple[int, int]]) -> str:
-        return applied(text, merged(self._removed(text, *span, Secrecy.PASSWORD) for span in spans))
+        edits = (self._removed(text, *span, Secrecy.PASSWORD) for span in spans)
+        return apply_edits(text, merge_edits(edits))
 
     def under_name(self, value: str, secrecy: Secrecy) -> str:
         """Redact the secret parts of a value whose name has this secrecy."""
         parts = secret_parts(value, secrecy)
-        return applied(value, [self._removed(value, start, end, secrecy) for start, end in parts])
+        edits = [self._removed(value, start, end, secrecy) for start, end in parts]
+        return apply_edits(value, edits)
 
     def _removed(self, text: str, start: int, end: int, secrecy: Secrecy) -> Edit:
         """Learn the secret at this span, and return the edit that removes it."""
         secret = text[start:end]
         if secrecy not in _OFTEN_HARMLESS or is_opaque(secret):
             self._known.learn(secret)
-        if text.endswith("Basic ", 0, start) and (password := basic_password(secret)):
+        if text.endswith("Basic ", 0, start) and (
+            password := token_patterns.basic_password(secret)
+        ):
             self._known.learn(password)
         return Edit(start, end, CREDENTIAL)

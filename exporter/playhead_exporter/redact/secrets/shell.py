@@ -8,15 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from playhead_exporter.redact.patterns import Pattern
+from playhead_exporter.redact.secrets import clients
 from playhead_exporter.redact.secrets.argv import NAMING_OPTIONS
-from playhead_exporter.redact.secrets.clients import (
-    CLIENTS,
-    Client,
-    password_in,
-    passwords_in,
-    program_name,
-    reads_a_password,
-)
+from playhead_exporter.redact.secrets.clients import TOOLS, CliTool
 from playhead_exporter.redact.secrets.values import COMMON_WORDS
 
 _Span = tuple[int, int]
@@ -28,7 +22,7 @@ SHELL_CUES = (" -", "\t-", "'-", '"-', *_WITHOUT_OPTIONS)
 _NAME_CHARACTERS = bytes(
     code if chr(code).isalnum() or chr(code) in "_-" else ord(" ") for code in range(256)
 )
-_NAMES = frozenset(name.encode() for name in CLIENTS)
+_NAMES = frozenset(name.encode() for name in TOOLS)
 _PATH_BEFORE = Pattern(r"(?:[\w.-]*[/\\])?\Z")
 _NAME_END = Pattern(r"(?:\.exe)?(?:(?P<listed>\\*['\"](?=,))|(?![\w./:=@-]))")
 
@@ -81,27 +75,27 @@ class _Word(NamedTuple):
 
 def find_in_shell(text: str, lower: str) -> Iterator[_Span]:
     """Yield the span of each password. `lower` is the text in lower case."""
-    if not (present := _clients_named(text, lower)):
+    if not (present := _tools_named(text, lower)):
         return
     names = _only_names(text)
-    readers: list[tuple[int, Client]] = []
+    readers: list[tuple[int, CliTool]] = []
     for name in sorted(present):
-        client, seen = CLIENTS[name.decode()], set[int]()
+        tool, seen = TOOLS[name.decode()], set[int]()
         for start, end in _places(name, names):
             if (words := _arguments(text, start, end, seen)) is None:
                 continue
             arguments = [word.text for word in words]
-            for number, left, right in passwords_in(client, arguments):
+            for number, left, right in clients.passwords_in(tool, arguments):
                 if words[number].is_quoted or arguments[number] not in COMMON_WORDS:
                     yield words[number].span(left, right)
-            if reads_a_password(client, arguments):
-                readers.append((start, client))
-                yield from _here_string(text, words[-1].end if words else end, client)
-    for start, client in readers:
-        yield from _piped(text, start, client)
+            if clients.reads_a_password(tool, arguments):
+                readers.append((start, tool))
+                yield from _here_string(text, words[-1].end if words else end, tool)
+    for start, tool in readers:
+        yield from _piped(text, start, tool)
 
 
-def _clients_named(text: str, lower: str) -> set[bytes]:
+def _tools_named(text: str, lower: str) -> set[bytes]:
     """Return the tools that the text may run. For speed, only text near an option is searched."""
     present = {name.encode() for name in _WITHOUT_OPTIONS if name in lower}
     if b"passwd" in present:
@@ -133,7 +127,7 @@ def _arguments(text: str, start: int, end: int, seen: set[int]) -> list[_Word] |
     before = text[max(0, start - 16) : start]
     if before.endswith(("/", "\\")):
         folder = _PATH_BEFORE.re.findall(before)[0]
-        if not program_name(folder + text[start : ending.end()]):
+        if not clients.program_name(folder + text[start : ending.end()]):
             return None
     elif before.rstrip().endswith(NAMING_OPTIONS):
         return None
@@ -141,8 +135,7 @@ def _arguments(text: str, start: int, end: int, seen: set[int]) -> list[_Word] |
 
 
 def _words(text: str, position: int, gap: Pattern, seen: set[int]) -> list[_Word]:
-    """Return the words up to the end of a command. Those that start in `seen` are not read again.
-    """
+    """Return the words up to the end of a command, stopping at any position already in `seen`."""
     words: list[_Word] = []
     while len(words) < _MAX_WORDS and (space := gap.re.match(text, position)):
         read = _item if gap is _ITEM_GAP else _word
@@ -198,15 +191,15 @@ def _closes(text: str, position: int, mark: str) -> bool:
     return after in ",;.)]}\\\"'`" and line.count(mark) % 2 == 1
 
 
-def _here_string(text: str, end: int, client: Client) -> Iterator[_Span]:
+def _here_string(text: str, end: int, tool: CliTool) -> Iterator[_Span]:
     """Yield the passwords in a here-string (`sudo -S true <<< secret`) or a here-document."""
     if (arrow := _REDIRECTION.re.match(text, end)) and (word := _word(text, arrow.end())):
-        yield from _in_lines(word, client)
-    elif client.reads_all and (lines := _HERE_DOCUMENT.re.match(text, end)):
-        yield from _in_lines(_Word(lines[2], [lines.span(2)], lines.end(), True), client)
+        yield from _in_lines(word, tool)
+    elif tool.reads_all and (lines := _HERE_DOCUMENT.re.match(text, end)):
+        yield from _in_lines(_Word(lines[2], [lines.span(2)], lines.end(), True), tool)
 
 
-def _piped(text: str, start: int, client: Client) -> Iterator[_Span]:
+def _piped(text: str, start: int, tool: CliTool) -> Iterator[_Span]:
     """Yield the passwords that `echo` or `printf` pipes to the tool whose name is at `start`."""
     earliest = max(0, start - _LOOK_BACK)
     if (pipe := text.rfind("|", earliest, start)) < 0:
@@ -218,12 +211,12 @@ def _piped(text: str, start: int, client: Client) -> Iterator[_Span]:
         if words and (bar := _PIPE.re.match(text, words[-1].end)) and bar.end() == pipe + 1:
             for word in words:
                 if not _PRINTER_OPTION.re.fullmatch(word.text):
-                    yield from _in_lines(word, client)
+                    yield from _in_lines(word, tool)
 
 
-def _in_lines(word: _Word, client: Client) -> Iterator[_Span]:
+def _in_lines(word: _Word, tool: CliTool) -> Iterator[_Span]:
     for line in _PRINTED_LINE.re.finditer(word.text):
         # After the first, a line begins with what is left of the `\n` before it.
         first = line.start() + (word.text[line.start() - 1 : line.start() + 1] == "\\n")
-        for start, end in password_in(client.line, word.text[: line.end()], first):
+        for start, end in clients.password_in(tool.line, word.text[: line.end()], first):
             yield word.span(start, end)

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from playhead_exporter.redact.patterns import Pattern
-from playhead_exporter.redact.secrets.values import COMMON_WORDS, is_stand_in
+from playhead_exporter.redact.secrets.values import COMMON_WORDS, is_placeholder
 
 
 class _Syntax(NamedTuple):
     cue: str
     """A substring that is looked for first, which is far cheaper than the pattern."""
     pattern: Pattern
-    """Its last group that matches is the secret."""
+    """The pattern, whose last matching group is the secret."""
     before: Pattern | None
-    """What has to be found shortly before the match."""
+    """A pattern that must be found shortly before the match, if any."""
 
 
 def _syntax(cue: str, rest: str, before: str = "") -> _Syntax:
@@ -195,7 +195,7 @@ def _find(syntax: _Syntax, text: str, lower: str) -> Iterator[tuple[int, int]]:
 def _may_be_secret(text: str, start: int, end: int) -> bool:
     value = text[start:end]
     if (
-        is_stand_in(value)
+        is_placeholder(value)
         or value.startswith("[REDACTED:")
         or text.endswith("[REDACTED:", 0, start)
     ):

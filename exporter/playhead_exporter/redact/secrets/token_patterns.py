@@ -6,28 +6,27 @@ from re import escape
 from typing import NamedTuple
 
 from playhead_exporter.redact.patterns import Pattern
-from playhead_exporter.redact.secrets.values import is_opaque, is_stand_in, is_unusual
+from playhead_exporter.redact.secrets.values import is_opaque, is_placeholder, is_unusual
 
 
-class _Shape(NamedTuple):
+class _Token(NamedTuple):
     literal: str  # looked for first, which is far cheaper than the pattern
     pattern: Pattern  # its group, if it has one, is the secret
 
 
-def _key(prefix: str, rest: str) -> _Shape:
-    """Build the pattern of a key that starts a word, or follows an escape such as `\\n` or `%20`.
-    """
+def _key(prefix: str, rest: str) -> _Token:
+    """Build the pattern of a key that starts a word, or follows an escape like `\\n` or `%20`."""
     start = escape(prefix)
     # The prefix comes before the look-behinds so that the engine can skip ahead to it.
     boundary = (
         rf"(?:(?<![A-Za-z0-9]{start})|(?<=\\[nrt]{start})"
         rf"|(?<=%[0-9A-Fa-f]{{2}}{start})|(?<=\\u[0-9A-Fa-f]{{4}}{start}))"
     )
-    return _Shape(prefix, Pattern(f"{start}{boundary}(?:{rest})"))
+    return _Token(prefix, Pattern(f"{start}{boundary}(?:{rest})"))
 
 
-def _within(literal: str, rest: str) -> _Shape:
-    return _Shape(literal, Pattern(escape(literal) + rest))
+def _within(literal: str, rest: str) -> _Token:
+    return _Token(literal, Pattern(escape(literal) + rest))
 
 
 _KEYS = (
@@ -73,9 +72,9 @@ _KEYS = (
     _key("hvs.", r"[\w-]{24,}"),  # Vault
     _key("AGE-SECRET-KEY-", r"1[A-Z0-9]{50,}"),
     _key("eyJ", r"[\w-]{8,}+\.[\w-]*+\.[\w-]++(?:\.[\w-]{16,}+\.[\w-]{16,})?"),  # JWT and JWE
-    _Shape("JQQJ99", Pattern(r"\b[A-Za-z0-9]{52}JQQJ99[A-Za-z0-9]{18,30}\b")),  # Azure
-    _Shape("Q~", Pattern(r"(?<![\w~.-])[\w~.]{3}\dQ~[\w~.-]{31,34}")),  # Microsoft Entra
-    _Shape(":AA", Pattern(r"(?<!\d)\d{6,12}:AA[\w-]{30,}")),  # Telegram
+    _Token("JQQJ99", Pattern(r"\b[A-Za-z0-9]{52}JQQJ99[A-Za-z0-9]{18,30}\b")),  # Azure
+    _Token("Q~", Pattern(r"(?<![\w~.-])[\w~.]{3}\dQ~[\w~.-]{31,34}")),  # Microsoft Entra
+    _Token(":AA", Pattern(r"(?<!\d)\d{6,12}:AA[\w-]{30,}")),  # Telegram
 )
 
 _IN_CONTEXT = (
@@ -91,7 +90,7 @@ _IN_CONTEXT = (
     _within("/bot", r"(\d{5,12}(?::|%3[Aa])[\w-]{16,})"),  # Telegram
 )
 
-SHAPE_CUES = tuple(literal for literal, _ in (*_KEYS, *_IN_CONTEXT))
+TOKEN_CUES = tuple(literal for literal, _ in (*_KEYS, *_IN_CONTEXT))
 
 _SHORTEST_KEY = 12
 _LONG_RUN = b"a" * _SHORTEST_KEY
@@ -109,7 +108,7 @@ _USERINFO = Pattern(r"://([^\s/:@\"'<>\\?#\[]*+)(?::(?!\d+[?#,])([^\s/\"'<>\\]*)
 SCHEME_CUES = ("earer", "EARER", "Basic ", "://")
 
 
-def find_shapes(text: str) -> Iterator[tuple[int, int]]:
+def find_tokens(text: str) -> Iterator[tuple[int, int]]:
     """Yield the span of each API key, private key and webhook secret."""
     for literal, pattern in _IN_CONTEXT:
         if literal in text:
@@ -160,7 +159,7 @@ def find_schemes(text: str) -> Iterator[tuple[int, int]]:
         for match in _USERINFO.re.finditer(text):
             if is_opaque(match[1]):
                 yield match.span(1)
-            if match[2] and not is_stand_in(match[2]):
+            if match[2] and not is_placeholder(match[2]):
                 yield match.span(2)
 
 

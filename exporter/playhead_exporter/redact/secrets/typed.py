@@ -2,7 +2,7 @@
 
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.secrets.names import secrecy_of
-from playhead_exporter.redact.secrets.values import is_stand_in, is_unusual
+from playhead_exporter.redact.secrets.values import is_placeholder, is_unusual
 
 _COLOUR = Pattern(r"\x1b\[[\d;]*m|[\x01\x02]")
 _LETTER = Pattern(r"[A-Za-z]")
@@ -44,7 +44,7 @@ def is_secret_answer(prompt: str, answer: str) -> bool:
 def remember_typed(secret: str) -> None:
     """Make every redactor in this process remove `secret`, even if it is an ordinary word."""
     secret = secret.strip()
-    if len(secret) < _SHORTEST or is_stand_in(secret) or secret in _Typed.secrets:
+    if len(secret) < _SHORTEST or is_placeholder(secret) or secret in _Typed.secrets:
         return
     is_a_name = secret.isalpha() and secret.islower() and len(secret) <= 10 and secrecy_of(secret)
     if not is_a_name and secret not in _PROTOCOL_WORDS:

@@ -4,7 +4,7 @@ from playhead_exporter.redact.markers import MARKER
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.secrets.names import Secrecy
 
-_STAND_IN = Pattern(
+_PLACEHOLDER = Pattern(
     r"\s*|\*+|\.\.\.|(?i:none|null|true|false|undefined)|\$[A-Z_]+|%s|%\(\w+\)s|%[A-Z_]+%"
     r"|\$?\{\{?[\w .:\[\]'\"()-]{0,80}\}\}?(?<!\"\})|\$\([^()]{1,80}\)|<[\w .-]{1,60}>"
 )
@@ -27,9 +27,9 @@ COMMON_WORDS = frozenset(_COMMON.split())
 """Where a password could be, one of these unquoted shows that the text is prose or code."""
 
 
-def is_stand_in(value: str) -> bool:
+def is_placeholder(value: str) -> bool:
     """Whether a value is only a placeholder for a secret, as `${API_KEY}` and `***` are."""
-    return bool(MARKER.fullmatch(value) or _STAND_IN.re.fullmatch(value))
+    return bool(MARKER.fullmatch(value) or _PLACEHOLDER.re.fullmatch(value))
 
 
 def is_unusual(value: str, shortest: int = 8) -> bool:
@@ -40,7 +40,7 @@ def is_unusual(value: str, shortest: int = 8) -> bool:
         return False
     if not _LETTER.re.search(value):
         return len(value) >= 16 and value.isdigit()
-    return len(value) >= 16 or bool(_DIGIT_OR_SYMBOL.re.search(value)) or _has_humps(value)
+    return len(value) >= 16 or bool(_DIGIT_OR_SYMBOL.re.search(value)) or _has_mixed_case(value)
 
 
 def is_opaque(value: str) -> bool:
@@ -48,11 +48,11 @@ def is_opaque(value: str) -> bool:
     return (
         is_unusual(value, 16)
         and bool(_LONG_RUN.re.search(value))
-        and (bool(_DIGIT.re.search(value)) or _has_humps(value))
+        and (bool(_DIGIT.re.search(value)) or _has_mixed_case(value))
     )
 
 
-def _has_humps(value: str) -> bool:
+def _has_mixed_case(value: str) -> bool:
     sample = value[:64]
     return len(_HUMP.re.findall(sample)) >= max(3, len(sample) / 6)
 
@@ -63,7 +63,7 @@ def secret_parts(value: str, secrecy: Secrecy) -> list[tuple[int, int]]:
         pairs = list(_COOKIE_PAIR.re.finditer(value))
         if secrecy is Secrecy.SET_COOKIE:
             del pairs[1:]
-        return [pair.span(1) for pair in pairs if not is_stand_in(pair[1])]
+        return [pair.span(1) for pair in pairs if not is_placeholder(pair[1])]
     # The scheme stays, since in replay the agent writes it before the marker that it was given.
     scheme = None if secrecy is Secrecy.PASSWORD else _SCHEME.re.match(value)
     start = scheme.end() if scheme else 0
@@ -73,7 +73,7 @@ def secret_parts(value: str, secrecy: Secrecy) -> list[tuple[int, int]]:
 
 
 def _is_secret(value: str, secrecy: Secrecy) -> bool:
-    if is_stand_in(value):
+    if is_placeholder(value):
         return False
     match secrecy:
         case Secrecy.PASSWORD | Secrecy.ALWAYS | Secrecy.PARAMETER:
