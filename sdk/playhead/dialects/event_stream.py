@@ -1,43 +1,24 @@
-"""The binary event stream of AWS (`application/vnd.amazon.eventstream`).
-
-A message is its length, its headers' length and a CRC of those two, then the headers, the payload
-and a CRC of all that went before.
-"""
+"""Turns the binary event stream that Bedrock sends into one JSON object for each event."""
 
 import binascii
-from collections.abc import Iterator
 
 from playhead.dialects.fields import Object, as_object, as_text
 from playhead.dialects.partial_json import parse
+from playhead_exporter.redact.content.event_stream import read_frames
 
-_PRELUDE = 12
-_CRC = 4
-# By header type. The other two types, bytes and string, begin with their length.
+# The size of a header's value, by its type. Bytes and strings instead begin with their length.
 _VALUE_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 
 def starts(body: bytes) -> bool:
-    """Say whether the bytes begin with a message's prelude."""
-    return len(body) >= _PRELUDE and _is_intact(body[:_PRELUDE])
+    """Return whether a body looks like an AWS event stream: eight bytes, then their checksum."""
+    return body[8:12] == binascii.crc32(body[:8]).to_bytes(4)
 
 
-def events(body: bytes) -> Iterator[Object]:
-    """Yield each intact message as `{event type: payload}`, which is how boto3 shows it."""
-    start = 0
-    while starts(prelude := body[start : start + _PRELUDE]):
-        length = int.from_bytes(prelude[:4])
-        if length < _PRELUDE + _CRC or start + length > len(body):
-            return
-        message = body[start : start + length]
-        start += length
-        if _is_intact(message):
-            payload_start = _PRELUDE + int.from_bytes(prelude[4:8])
-            headers = _headers(message[_PRELUDE:payload_start])
-            yield _event(headers, _payload(message[payload_start:-_CRC]))
-
-
-def _is_intact(checked: bytes) -> bool:
-    return binascii.crc32(checked[:-_CRC]) == int.from_bytes(checked[-_CRC:])
+def events(body: bytes) -> list[Object]:
+    """Return each message as `{event type: payload}`, as boto3 does. Damaged ones are skipped."""
+    frames, _ = read_frames(body, skip_damaged=True)
+    return [_event(_headers(headers), _payload(payload)) for headers, payload in frames]
 
 
 def _headers(block: bytes) -> dict[bytes, str]:

@@ -29,7 +29,7 @@ def split(content_type: str, body: bytes) -> Frames:
         except (ValueError, msgspec.DecodeError, RecursionError):
             pass  # What follows reads as much of it as it can.
     if event_stream.starts(body):
-        return Frames(list(event_stream.events(body)), streamed=True, ended=False)
+        return Frames(event_stream.events(body), streamed=True, ended=False)
     text = body.decode("utf-8", "replace").removeprefix("\ufeff")
     if _JSON_START.match(text):
         value, whole = parse_start(text)

@@ -1,7 +1,7 @@
-"""The framing of application/vnd.amazon.eventstream.
+"""Reads and writes the frames of AWS's binary event stream (`application/vnd.amazon.eventstream`).
 
-A frame is: total length, headers' length, CRC-32 of those two, headers, payload, and CRC-32 of
-all that comes before. Each number is four bytes, big-endian.
+A frame holds its total length, the length of its headers, a CRC-32 of those two (together the
+prelude), the headers, the payload, and a CRC-32 of all that. Numbers are four bytes, big-endian.
 """
 
 import struct
@@ -17,8 +17,12 @@ class Frame(NamedTuple):
     payload: bytes
 
 
-def read_frames(data: bytes) -> tuple[list[Frame], bytes]:
-    """The whole, intact frames at the start of `data`, and whatever follows them."""
+def read_frames(data: bytes, *, skip_damaged: bool = False) -> tuple[list[Frame], bytes]:
+    """Return the intact frames at the start of `data`, and the bytes that follow them.
+
+    Reading stops at the first frame that is cut short or damaged. With `skip_damaged`, a damaged
+    frame is dropped and reading goes on, provided that its length can still be trusted.
+    """
     frames = []
     start = 0
     while len(data) - start >= _PRELUDE.size:
@@ -28,11 +32,14 @@ def read_frames(data: bytes) -> tuple[list[Frame], bytes]:
         payload_end = end - _CRC_SIZE
         if (
             prelude_crc != crc32(data[start : headers_start - _CRC_SIZE])
-            or not payload_start <= payload_end < end <= len(data)
-            or data[payload_end:end] != _crc(data[start:payload_end])
+            or payload_end < headers_start
+            or end > len(data)
         ):
             break
-        frames.append(Frame(data[headers_start:payload_start], data[payload_start:payload_end]))
+        if payload_start <= payload_end and data[payload_end:end] == _crc(data[start:payload_end]):
+            frames.append(Frame(data[headers_start:payload_start], data[payload_start:payload_end]))
+        elif not skip_damaged:
+            break
         start = end
     return frames, data[start:]
 

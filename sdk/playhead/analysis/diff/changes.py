@@ -7,14 +7,22 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import NamedTuple
 
 from playhead.envelope import values
-from playhead.envelope.difference import ABSENT, Difference, Path, first_difference
+from playhead.envelope.difference import (
+    ABSENT,
+    Difference,
+    Path,
+    common_ends,
+    first_difference,
+    walk_differences,
+)
 from playhead.envelope.values import Json
 
 _WORD = re.compile(r"\w+(?:[-.:/+]\w+)*")
+_MAX_DIFFERENCES = 60
 _MAX_MATCHED = 600
 """The matcher is quadratic. Longer stretches are compared as bags of words."""
 
@@ -28,35 +36,14 @@ class Edit(NamedTuple):
     """The unchanged word on either side, and the key that holds them."""
 
 
-def differences(path: Path, old: Json, new: Json, most: int) -> list[Difference]:
-    """The first places at which two stored values differ, given that they do."""
-    found = list(islice(_walk(path, values.plain(old), values.plain(new)), most))
-    if not found and (typed := first_difference(old, new)):
+def differences(path: Path, old: Json, new: Json) -> list[Difference]:
+    """Return the first places where two stored values differ. Their paths begin with `path`."""
+    plain = values.plain(old), values.plain(new)
+    walk = walk_differences(*plain, path, strict_types=False, align_lists=True)
+    found = list(islice(walk, _MAX_DIFFERENCES))
+    if not found and (typed := first_difference(old, new)):  # Only a type differs.
         return [Difference((*path, *typed.path), typed.recorded, typed.now)]
     return found
-
-
-def _walk(path: Path, old: Json, new: Json) -> Iterator[Difference]:
-    if old == new:
-        return
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in {**old, **new}:
-            yield from _walk((*path, key), old.get(key, ABSENT), new.get(key, ABSENT))
-    elif isinstance(old, list) and isinstance(new, list):
-        # An item put in the middle moves those after it, which have not changed for that.
-        start, stop = _shared_ends(old, new)
-        rest = (side[start : len(side) - stop] for side in (old, new))
-        for index, items in enumerate(zip_longest(*rest, fillvalue=ABSENT), start):
-            yield from _walk((*path, index), *items)
-    else:
-        yield Difference(path, old, new)
-
-
-def _shared_ends(old: list[Json], new: list[Json]) -> tuple[int, int]:
-    shorter = min(len(old), len(new))
-    start = next((i for i in range(shorter) if old[i] != new[i]), shorter)
-    stop = next((i for i in range(shorter - start) if old[~i] != new[~i]), shorter - start)
-    return start, stop
 
 
 def words(value: Json) -> list[str]:
@@ -76,7 +63,7 @@ def edits(found: Iterable[Difference]) -> list[Edit]:
 
 
 def _edits(old: list[str], new: list[str]) -> Iterator[Edit]:
-    start, stop = _shared_ends(old, new)
+    start, stop = common_ends(old, new)
     start, stop = max(start - 1, 0), max(stop - 1, 0)
     old, new = old[start : len(old) - stop], new[start : len(new) - stop]
     if max(len(old), len(new)) > _MAX_MATCHED:

@@ -23,8 +23,6 @@ Sort = Literal[
 ]
 """A `request` and a `result` are the program's doing. An `answer` came from outside it."""
 
-_MAX_DIFFERENCES = 60
-
 
 @dataclass(frozen=True, eq=False)
 class Event:
@@ -57,10 +55,10 @@ class Event:
         if self.a is None or self.b is None:
             return []
         if self.sort == "metadata":
-            return changes.differences((), _metadata(self.a), _metadata(self.b), _MAX_DIFFERENCES)
+            return changes.differences((), _metadata(self.a), _metadata(self.b))
         if self.sort != "request":
-            return changes.differences((), self.a.got, self.b.got, _MAX_DIFFERENCES)
-        found = changes.differences(("input",), self.a.asked, self.b.asked, _MAX_DIFFERENCES)
+            return changes.differences((), self.a.got, self.b.got)
+        found = changes.differences(("input",), self.a.asked, self.b.asked)
         return found or [Difference(("name",), ":".join(self.a.sort), ":".join(self.b.sort))]
 
     @cached_property
