@@ -1,6 +1,4 @@
-"""What `verify` can check beyond the signatures: the causal links, and execution."""
-
-from __future__ import annotations
+"""The checks of `verify` that go beyond signatures: causal links, and replaying each run."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,12 +20,16 @@ from playhead_exporter.errors import PlayheadError
 
 @dataclass(frozen=True)
 class Execution:
-    """The outcome of executing one run again."""
+    """The outcome of replaying one run for `verify --replay`."""
 
     run_id: str
     verdict: Literal["equal", "unproven", "diverged", "not_replayable", "not_run"]
-    """`unproven`: the digests are equal, but something was let through or left uncompared.
-    `not_replayable`: there is nothing to prove. `not_run`: there is, and it was not done."""
+    """`equal`, `diverged`, or one of the following.
+
+    - `unproven`: the digests are equal, but something was let through or not compared.
+    - `not_replayable`: the run has nothing that a replay could prove.
+    - `not_run`: it has, but the replay could not be started.
+    """
     detail: str
     recorded_digest: str | None = None
     digest: str | None = None
@@ -37,21 +39,21 @@ class Execution:
 
 @dataclass(frozen=True)
 class Audit:
-    """`links` and `executions` are None where they were not asked for."""
+    """The results of the link check and the replays. Each is None if it was not requested."""
 
     links: Mapping[str, Links] | None = None
     executions: tuple[Execution, ...] | None = None
     unread: tuple[str, ...] = ()
     """Why some runs could not be read as recordings."""
     partial: bool = False
-    """Only some runs were named."""
+    """Whether only some of the log's runs were selected."""
 
     def count(self, verdict: str) -> int:
         return sum(each.verdict == verdict for each in self.executions or ())
 
     @property
     def holding(self) -> int:
-        """How many runs reached their digests, proven or not."""
+        """How many replays had the recorded digest, whether or not that was a proof."""
         return self.count("equal") + self.count("unproven")
 
     @property
@@ -68,7 +70,7 @@ class Audit:
 
     @property
     def done(self) -> bool:
-        """Whether all that was asked for was carried out, and on at least one run."""
+        """Whether every requested check was carried out, and on at least one run."""
         if self.executions is not None and (self.count("not_run") or not self.holding):
             return False
         return not self.unread and (self.links is None or bool(self.links))
@@ -79,9 +81,10 @@ class Audit:
                 f"The code that is here, given the recorded answers, does the same again in "
                 f"{_runs(equal)}: the digests are equal."
             )
-        if not self.faults and (held := sum(each.checked for each in (self.links or {}).values())):
+        checked = sum(each.checked for each in (self.links or {}).values())
+        if checked and not self.faults:
             yield (
-                f"The {held} links that could be checked hold: each of those tool calls is one "
+                f"The {checked} links that could be checked hold: each of those tool calls is one "
                 "that a model asked for, and each result in a prompt is what the tool returned."
             )
 
@@ -114,7 +117,11 @@ def audit(
     links: bool,
     execute: Callable[[Recording], Execution] | None,
 ) -> Audit:
-    """Go through the runs of what was verified, or those that `refs` name."""
+    """Check the links of the runs in verified logs or a bundle, and replay them, as requested.
+
+    `report` is the result of verifying `targets`. `refs` selects runs; empty means all. `execute`
+    replays one run, or is None for no replays.
+    """
     linked: dict[str, Links] = {}
     executions, unread = [], []
     logs = places(targets) if report.kind == "log" else []
@@ -148,7 +155,7 @@ def audit(
 
 
 def _require_verified(signer: str, report: signed_log.Report) -> None:
-    """The files are read a second time here, and may have been swapped since."""
+    """Raise unless this signer was verified. The files are reread, and may have been swapped."""
     if signer not in report.signers:
         raise signed_log.TamperedError(f"{report.target} changed while it was verified. Try again.")
 
@@ -160,7 +167,7 @@ def _runs(count: int) -> str:
 def _signed_runs(
     kind: str, targets: Sequence[Path], refs: Sequence[str], trust: signed_log.Trust
 ) -> Iterator[signed_log.SignedRun | str]:
-    """Each run, or why it cannot be read."""
+    """Yield each selected run, or a message that says why it cannot be read."""
     if kind == "bundle":
         (target,) = targets
         run = signed_log.read_bundle(target, trust=trust)
@@ -187,8 +194,11 @@ def _signed_runs(
 
 
 def execute_again(recording: Recording, command: Sequence[str], stdout: int) -> Execution:
-    """Replay strictly. Without `command`, the stored one is run if the recording is trusted."""
-    if (reason := _nothing_to_prove(recording, command)) is not None:
+    """Replay a run strictly in a child process whose output goes to the descriptor `stdout`.
+
+    Without `command`, the recorded command is run, provided that the recording is trusted.
+    """
+    if (reason := _why_not_replayable(recording, command)) is not None:
         return Execution(recording.id, "not_replayable", reason, recording.digest)
     try:
         replayed = replay_command(recording, Options(as_flags=True), command, stdout)
@@ -213,7 +223,7 @@ def execute_again(recording: Recording, command: Sequence[str], stdout: int) -> 
     return Execution(recording.id, "equal", "The digests are equal.", *digests, report.unchecked)
 
 
-def _nothing_to_prove(recording: Recording, command: Sequence[str]) -> str | None:
+def _why_not_replayable(recording: Recording, command: Sequence[str]) -> str | None:
     if recording.gaps:
         return f"It has no digest, because of a gap: {recording.gaps[0]}."
     if recording.digest is None:

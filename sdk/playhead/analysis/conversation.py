@@ -1,6 +1,4 @@
-"""A model call's prompt, tools and reply as GenAI messages, whatever its dialect."""
-
-from __future__ import annotations
+"""Reads a model node's prompt, tools and reply as GenAI messages, whatever its dialect."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,15 +13,16 @@ from playhead.envelope.recording import Recording
 
 
 @dataclass(frozen=True)
-class Answer:
+class ModelAnswer:
+    """A model's reply, with one message for each choice."""
+
     messages: list[Object]
-    """One for each choice."""
-    whole: bool
+    complete: bool
     """False if the call failed or broke off, or if what it returned cannot be read."""
 
 
 def prompt(node: Node) -> dialects.Prompt:
-    """The messages, instructions and tools that a model was given. Other nodes have none."""
+    """Return the messages, instructions and tools that a model was given. Empty for other nodes."""
     if node.kind != "llm":
         return dialects.Prompt()
     given = values.plain(node.input_data)
@@ -32,12 +31,12 @@ def prompt(node: Node) -> dialects.Prompt:
     return dialects.Prompt() if node.shape == "exchange" else dialects.guess_prompt(given)
 
 
-def reply(node: Node) -> Answer:
-    """What a model said, or as much of it as arrived."""
+def reply(node: Node) -> ModelAnswer:
+    """Return what a model answered, or as much of it as arrived. Empty for other nodes."""
     if node.kind != "llm" or node.output_data is None:
-        return Answer([], whole=False)
+        return ModelAnswer([], complete=False)
     if node.shape == "exchange":
-        return _exchanged(node)
+        return _http_reply(node)
     returned = values.plain(node.output_data)
     if node.shape in GENERATOR_SHAPES and isinstance(returned, list):
         messages = dialects.guess_stream(returned)
@@ -45,22 +44,22 @@ def reply(node: Node) -> Answer:
         messages = dialects.guess_reply(returned)
     is_opaque = as_object(node.output_data).get("$type") == "opaque"
     messages = [] if is_opaque else messages
-    return Answer(messages, bool(messages) and node.state == "returned")
+    return ModelAnswer(messages, bool(messages) and node.state == "returned")
 
 
 def reasoning(node: Node) -> list[str]:
-    """A model's reasoning blocks, in order. Encrypted ones hold no text, and are left out."""
+    """Return the text of a model's reasoning blocks. Encrypted ones have none, and are omitted."""
     return [as_text(part.get("content")) for part in parts(reply(node).messages, "reasoning")]
 
 
 def parts(messages: Iterable[Object], kind: str) -> Iterator[Object]:
-    """The parts of one type, such as `tool_call`."""
+    """Yield the parts of the messages that have one type, such as `tool_call`."""
     for message in messages:
         yield from (part for part in as_objects(message.get("parts")) if part.get("type") == kind)
 
 
 def model_calls(recording: Recording) -> list[Node]:
-    """The `llm` nodes, without those that only wrap another: the inner one is what was sent."""
+    """Return a run's `llm` nodes, except those that only wrap another, which is what was sent."""
     parents = {node.id: node.parent_id for node in recording.nodes}
     calls = [node for node in recording.nodes if node.kind == "llm"]
     above: set[str] = set()
@@ -76,10 +75,10 @@ def _dialect(node: Node) -> dialects.Dialect | None:
     return dialects.by_name(as_text(node.attributes.get(semconv.DIALECT)))
 
 
-def _exchanged(node: Node) -> Answer:
+def _http_reply(node: Node) -> ModelAnswer:
     if (dialect := _dialect(node)) is None:
-        return Answer([], whole=False)
+        return ModelAnswer([], complete=False)
     head = values.loads(node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
     content_type = header(head.get("headers", ()), "content-type")
     read = dialects.read_reply(dialect, node.output_data["status"], content_type, node.body)
-    return Answer(read.messages, read.complete and semconv.ERROR_TYPE not in read.attributes)
+    return ModelAnswer(read.messages, read.complete and semconv.ERROR_TYPE not in read.attributes)

@@ -1,6 +1,4 @@
-"""Values and messages, each on one short line."""
-
-from __future__ import annotations
+"""Formats values and messages as short, single lines."""
 
 import json
 from typing import Any
@@ -9,17 +7,19 @@ LONGEST = 400
 
 
 def value(data: Any) -> str:
+    """Return a value as JSON, cut off at a fixed length."""
     return json.dumps(data, ensure_ascii=False)[:LONGEST]
 
 
 def arguments(given: Any) -> str:
+    """Return a call's arguments as `name=value, ...`."""
     if not isinstance(given, dict):
         return value(given)
     return ", ".join(f"{name}={value(each)}" for name, each in given.items())
 
 
 def said(message: dict[str, Any]) -> str:
-    """The text and tool calls of a message in the GenAI conventions' form."""
+    """Return the text and tool calls of a GenAI message on one line, without its reasoning."""
     parts = (part for part in message.get("parts", ()) if part.get("type") != "reasoning")
     return " ".join(map(_part, parts))
 

@@ -1,20 +1,20 @@
-"""The type of each attribute. A value of another type would make an exporter drop the span."""
+"""Checks the types of GenAI span attributes. A wrong type would make an exporter drop the span."""
 
 import sys
 from collections.abc import Callable
 
 import playhead_semconv as semconv
-from playhead.dialects.dialect import AttributeValue, Stated
+from playhead.dialects.dialect import AttributeValue, RawAttributes
 from playhead.dialects.fields import as_count, as_list
 
 _INT64 = range(-(2**63), 2**63)
 
 
-def valid(stated: Stated) -> dict[str, AttributeValue]:
-    """Keep the values that have their attribute's type."""
+def valid(raw: RawAttributes) -> dict[str, AttributeValue]:
+    """Return the attributes whose values have the right type, and drop the others."""
     return {
         name: checked
-        for name, value in stated.items()
+        for name, value in raw.items()
         if value is not None and (checked := _TYPES[name](value)) is not None
     }
 
@@ -22,7 +22,7 @@ def valid(stated: Stated) -> dict[str, AttributeValue]:
 def _string(value: object) -> str | None:
     if not value or not isinstance(value, str):
         return None
-    # JSON can spell a lone surrogate, which protobuf refuses.
+    # JSON can hold a lone surrogate, which protobuf rejects.
     return value if value.isascii() else value.encode("utf-8", "replace").decode()
 
 

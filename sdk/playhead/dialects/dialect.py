@@ -1,4 +1,4 @@
-"""What a dialect provides, and what reading a call with one returns."""
+"""`Dialect`, which describes one wire format, and the results of reading a call with it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,14 +8,14 @@ from playhead.dialects.fields import Object
 
 AttributeValue: TypeAlias = str | bool | int | float | tuple[str, ...]
 
-# Attribute names with the values that a body holds for them, of whatever type. The types are
-# checked in one place afterwards, so that a dialect only has to say where each value is.
-Stated: TypeAlias = dict[str, object]
+# Span attributes as a body holds them, of any type. `attributes.valid` checks the types afterwards,
+# so that a dialect only has to say where each value is.
+RawAttributes: TypeAlias = dict[str, object]
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
-    """The model and settings that a call asks for."""
+class RequestSettings:
+    """A model request's operation, model and settings, as span attributes."""
 
     operation: str
     model: str | None
@@ -24,9 +24,9 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """What came back.
+    """A model's reply: its span attributes, and one GenAI message for each choice.
 
-    `complete` says that a stream reached its own end, or that any other body is whole JSON.
+    `complete` is true if a stream reached its end marker, or an unstreamed body is whole JSON.
     """
 
     attributes: Mapping[str, AttributeValue]
@@ -37,22 +37,22 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
-    """What the model was given. The lists may share objects with the body they were read from."""
+    """What a model was given. The lists may share objects with the body that they came from."""
 
     messages: list[Object] = field(default_factory=list)
     system_instructions: list[Object] = field(default_factory=list)
     tool_definitions: list[Object] = field(default_factory=list)
 
 
-class Answer(NamedTuple):
-    """One dialect's reading of a reply."""
+class RawReply(NamedTuple):
+    """The attributes, not yet type-checked, and the messages that a dialect finds in a reply."""
 
-    stated: Stated
+    raw: RawAttributes
     messages: list[Object]
 
 
 class Assembled(NamedTuple):
-    """A stream as the body that the same call would have returned without streaming."""
+    """A stream's events, merged into the body that the call would return without streaming."""
 
     body: Object
     complete: bool
@@ -62,20 +62,25 @@ def _no_stream(events: list[Object]) -> Assembled:
     return Assembled(events[-1] if events else {}, complete=False)
 
 
-def _no_prompt(body: Object) -> Prompt:
-    return Prompt()
-
-
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    """One wire format. A request body that is not a JSON object is passed as an empty one."""
+    """One provider's wire format, as the functions that recognise and read it.
+
+    - `matches(path, body)` returns whether a request is in this format.
+    - `settings(path, body)` returns the request's model and sampling settings.
+    - `answer(body)` reads an unstreamed reply.
+    - `prompt(body)` returns the request's messages, instructions and tools.
+    - `assemble(events)` merges a stream into a body that `answer` can read.
+
+    A body that is not a JSON object is passed as an empty dict.
+    """
 
     name: str
     operation: str
-    # Assumed where neither the host nor the path names another.
+    # Used unless the host or the path names another provider.
     provider: str
     matches: Callable[[str, Object], bool] = field(repr=False)
-    settings: Callable[[str, Object], Stated] = field(repr=False)
-    answer: Callable[[Object], Answer] = field(repr=False)
+    settings: Callable[[str, Object], RawAttributes] = field(repr=False)
+    answer: Callable[[Object], RawReply] = field(repr=False)
+    prompt: Callable[[Object], Prompt] = field(repr=False)
     assemble: Callable[[list[Object]], Assembled] = field(default=_no_stream, repr=False)
-    prompt: Callable[[Object], Prompt] = field(default=_no_prompt, repr=False)

@@ -1,4 +1,4 @@
-"""Access to parsed JSON of unknown shape: a value of the wrong type reads as an absent one."""
+"""Safe access to parsed JSON of unknown shape. A value of the wrong type is treated as missing."""
 
 from typing import Any, TypeAlias
 
@@ -22,7 +22,7 @@ def as_text(value: object) -> str:
 
 
 def as_count(value: object) -> int | None:
-    """Return a whole number that is not negative. Some gateways write 12 as 12.0."""
+    """Return a non-negative whole number as an int, else None. Some gateways write 12 as 12.0."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, int) and not isinstance(value, bool) and value >= 0:
@@ -31,7 +31,7 @@ def as_count(value: object) -> int | None:
 
 
 def at(value: object, *keys: str) -> object:
-    """Return what lies at a path of keys, or None."""
+    """Return `value[key1][key2]...`, or None if any step is missing or is not a dict."""
     for key in keys:
         if not isinstance(value, dict):
             return None
@@ -40,7 +40,7 @@ def at(value: object, *keys: str) -> object:
 
 
 def first(*values: object) -> object:
-    """Return the first value that is present. Unlike with `or`, zero is present."""
+    """Return the first value that is not None. Unlike `or`, this accepts zero."""
     for value in values:
         if value is not None:
             return value
@@ -48,11 +48,11 @@ def first(*values: object) -> object:
 
 
 def total(*values: object) -> int | None:
-    """Add the counts among the values, or return None if there are none."""
+    """Return the sum of the values that are counts, or None if none is."""
     counts = [count for count in map(as_count, values) if count is not None]
     return sum(counts) if counts else None
 
 
 def present(source: object) -> Object:
-    """Return an object without its nulls, so that merging it erases nothing."""
+    """Return a copy of a dict without its None values, so that merging it erases nothing."""
     return {key: value for key, value in as_object(source).items() if value is not None}

@@ -1,4 +1,7 @@
-"""Reads a model call that is a function: its arguments and result, whose dialect nobody states."""
+"""Reads the prompt and reply of a model call that is a Python function, such as one under `@llm`.
+
+No URL identifies the dialect of such a call, so it is guessed from the shape of the values.
+"""
 
 from playhead.dialects import parts
 from playhead.dialects.dialect import Dialect, Prompt
@@ -21,13 +24,13 @@ _ARGUMENTS = ("arguments", "args", "input", "parameters", "tool_input")
 
 
 def guess_prompt(arguments: object) -> Prompt:
-    """Find the messages and tools among a function's arguments. Other text is a user's message."""
+    """Return the messages and tools in a function's arguments. Other text is a user message."""
     messages: list[Object] = []
     tools: list[Object] = []
     for name, value in as_object(arguments).items():
         if name in _TOOL_LISTS:
             listed = list(value) if isinstance(value, dict) else as_list(value)
-            tools += [found for tool in listed for found in _definition(tool)]
+            tools += [found for tool in listed for found in _tool_definition(tool)]
         elif isinstance(value, dict) and "messages" in value:
             inner = guess_prompt(value)
             messages += inner.messages
@@ -39,9 +42,9 @@ def guess_prompt(arguments: object) -> Prompt:
 
 
 def guess_reply(value: object) -> list[Object]:
-    """Read a function's result: text, a message, or any dialect's whole reply."""
+    """Return the messages in a function's result: text, a message, or any provider's reply."""
     body = as_object(value)
-    if dialect := _replied_in(body):
+    if dialect := _reply_dialect(body):
         return dialect.answer(body).messages
     items = value if isinstance(value, list) else [as_object(body.get("message")) or value]
     found = [part for item in items for each in _message(item) for part in each["parts"]]
@@ -49,7 +52,7 @@ def guess_reply(value: object) -> list[Object]:
 
 
 def guess_stream(items: list[object]) -> list[Object]:
-    """Read what a generator yielded: pieces of text, or any dialect's events."""
+    """Return the messages in what a generator yielded: text chunks, or any provider's events."""
     if all(isinstance(item, str) for item in items):
         return guess_reply("".join(map(as_text, items)))
     events = as_objects(items)
@@ -59,7 +62,7 @@ def guess_stream(items: list[object]) -> list[Object]:
     return guess_reply(items)
 
 
-def _replied_in(body: Object) -> Dialect | None:
+def _reply_dialect(body: Object) -> Dialect | None:
     if "choices" in body:
         return _CHAT
     if "candidates" in body:
@@ -69,7 +72,7 @@ def _replied_in(body: Object) -> Dialect | None:
     return openai_responses.DIALECT if as_objects(body.get("output")) else None
 
 
-def _definition(tool: object) -> list[Object]:
+def _tool_definition(tool: object) -> list[Object]:
     details = as_object(at(tool, "function") or at(tool, "toolSpec") or tool)
     # A function that was passed as a tool is stored as `<its type>`.
     name = as_text(details.get("name")) or (as_text(tool) if "<" not in as_text(tool) else "")
@@ -86,12 +89,12 @@ def _message(value: object, role: str = "assistant") -> list[Object]:
         return openai_responses.DIALECT.prompt({"input": [message]}).messages
     if "parts" in message:
         return [gemini_content.message(message)]
-    if "role" not in message and role == "assistant" and (call := _call(message)):
+    if "role" not in message and role == "assistant" and (call := _tool_call(message)):
         return [parts.message(role, call)]
     if not message.keys() & {"role", "content", "tool_calls"}:
         text = parts.text(message.get("text"))
         return [parts.message(role, text)] if text else []
-    stated = message.get("role") or _LANGCHAIN_ROLES.get(kind, role)
+    sender = message.get("role") or _LANGCHAIN_ROLES.get(kind, role)
     blocks = as_objects(message.get("content"))
     kinds = {as_text(block.get("type")) for block in blocks}
     dialect = _CHAT
@@ -99,14 +102,14 @@ def _message(value: object, role: str = "assistant") -> list[Object]:
         dialect = _ANTHROPIC
     elif kinds == {""}:
         dialect = bedrock_converse.DIALECT
-    [read] = dialect.prompt({"messages": [{**message, "role": stated, "tool_calls": []}]}).messages
+    [read] = dialect.prompt({"messages": [{**message, "role": sender, "tool_calls": []}]}).messages
     read["parts"] += [
-        part for each in as_objects(message.get("tool_calls")) for part in _call(each)
+        part for each in as_objects(message.get("tool_calls")) for part in _tool_call(each)
     ]
     return [read]
 
 
-def _call(call: Object) -> list[Object]:
+def _tool_call(call: Object) -> list[Object]:
     details = as_object(call.get("function")) or call
     if not (given := [key for key in _ARGUMENTS if key in details]):
         return []

@@ -1,10 +1,16 @@
-"""JSON parsing that never raises, and keeps what comes before a cut or a flaw."""
+"""JSON parsing that never raises, and can recover the start of a truncated or invalid text."""
 
 import json
 import math
 import re
 
 import msgspec.json
+
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{},:"]', re.DOTALL)
+# Truncated prose is worth keeping. A truncated model name, id or number would be a wrong value.
+_PROSE_KEY = re.compile(r'"(?:text|content|thinking|reasoning|reasoning_content)"\s*:\s*\Z')
+_WHOLE_CHARACTERS = re.compile(r'"(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])*+')
+_MAX_KEY_LENGTH = 64
 
 
 def _finite(literal: str) -> float | None:
@@ -25,15 +31,8 @@ def _decode(text: str) -> object:
         return _decode_leniently(text)
 
 
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{},:"]', re.DOTALL)
-# Half a sentence is worth keeping. Half a model name, an id or a number would be a wrong one.
-_PROSE_KEY = re.compile(r'"(?:text|content|thinking|reasoning|reasoning_content)"\s*:\s*\Z')
-_WHOLE_CHARACTERS = re.compile(r'"(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])*+')
-_LONGEST_KEY = 64
-
-
 def parse(text: str) -> object:
-    """Return the value of a whole JSON text, or None."""
+    """Return the value of a JSON text, or None if it is not valid."""
     try:
         return _decode(text)
     except (ValueError, RecursionError):
@@ -45,20 +44,20 @@ def parse_start(text: str) -> tuple[object, bool]:
     try:
         return _decode(text), True
     except json.JSONDecodeError as error:
-        return parse(_closed(text, error.pos)), False
+        return parse(_close_truncated(text, error.pos)), False
     except (ValueError, RecursionError):
         return None, False
 
 
-def _closed(text: str, flaw: int) -> str:
-    """Cut a text back to its last whole value before a flaw, and close what is open there."""
+def _close_truncated(text: str, error_at: int) -> str:
+    """Cut a text back to the last whole value before `error_at`, and close its open brackets."""
     closers: list[str] = []
     end = 0
     previous = ""
-    for match in _TOKEN.finditer(text, 0, flaw):
+    for match in _TOKEN.finditer(text, 0, error_at):
         if match[0] == '"':
-            # The flaw is inside this string, so the text is sound only up to its start.
-            flaw = match.start()
+            # The error is inside this string, so the text is valid only up to its start.
+            error_at = match.start()
             break
         token = text[match.start()]
         if token in "[{":
@@ -73,8 +72,8 @@ def _closed(text: str, flaw: int) -> str:
             end = match.end()
         previous = token
     kept = text[:end]
-    if _PROSE_KEY.search(text, max(0, flaw - _LONGEST_KEY), flaw) and (
-        prose := _WHOLE_CHARACTERS.match(text, flaw)
+    if _PROSE_KEY.search(text, max(0, error_at - _MAX_KEY_LENGTH), error_at) and (
+        prose := _WHOLE_CHARACTERS.match(text, error_at)
     ):
         kept = text[: prose.end()] + '"'
     return kept + "".join(reversed(closers))

@@ -1,6 +1,6 @@
-"""Messages and their parts in the form of the GenAI conventions.
+"""Builds messages, and their parts, in the form of OpenTelemetry's GenAI conventions.
 
-Each builder of a part returns a list, which is empty where there is nothing to say.
+A function that builds a part returns a list, which is empty if the input holds nothing usable.
 """
 
 from collections.abc import Mapping
@@ -14,20 +14,20 @@ _PART_TYPES = ("text", "reasoning", "tool_call", "tool_call_response", "blob", "
 
 
 def message(role: object, parts: list[Object], name: object = None) -> Object:
-    # Only tool results make a turn the tool's, whichever role the wire format files them under.
+    """Build a message. One from the user that holds only tool results gets the role `tool`."""
     if parts and role == "user" and all(part["type"] == "tool_call_response" for part in parts):
         role = "tool"
     return {"role": as_text(role) or "user", "parts": parts, **_strings(name=name)}
 
 
 def plain_prompt(texts: object) -> Prompt:
-    """Present a string, or a batch of them, as a user's message each."""
+    """Build a prompt with one user message for a string, or for each string in a list."""
     batch = texts if isinstance(texts, list) else [texts]
     return Prompt([message("user", found) for found in map(text, batch) if found])
 
 
 def output(parts: list[Object], reason: object, reasons: Mapping[str, str]) -> list[Object]:
-    """Build the model's message. `reasons` has the conventions' word for the provider's."""
+    """Build a model's message. `reasons` maps the provider's finish reasons to standard ones."""
     word = as_text(reason)
     if not word:
         return [message("assistant", parts)] if parts else []
@@ -55,7 +55,7 @@ def reasoning(content: object) -> list[Object]:
 def tool_call(
     call_id: object, name: object, arguments: object, *, server: bool = False
 ) -> list[Object]:
-    """Build a call. `server` marks a tool that the provider runs itself."""
+    """Build a tool call part. `server` marks a tool that the provider runs itself."""
     if isinstance(arguments, str):
         parsed = parse(arguments)
         arguments = (arguments or None) if parsed is None else parsed
@@ -89,7 +89,7 @@ def file(file_id: object, modality: str = "document") -> list[Object]:
 
 
 def other(block: Object) -> list[Object]:
-    """Pass on a block of a type that the conventions have no word for, as they allow."""
+    """Return a block unchanged if the conventions do not define its type, as they allow."""
     kind = as_text(block.get("type"))
     return [block] if kind and kind not in _PART_TYPES else []
 
@@ -97,7 +97,7 @@ def other(block: Object) -> list[Object]:
 def tool_definition(
     kind: object, name: object = None, description: object = None, parameters: object = None
 ) -> list[Object]:
-    """Describe a tool. The provider's own tools often have a type and no name."""
+    """Build a tool's definition. A provider's built-in tool often has a type and no name."""
     name = as_text(name) or as_text(kind)
     if not name:
         return []

@@ -1,4 +1,4 @@
-"""Which provider a call went to, where its address shows that."""
+"""Identifies the provider of a model call from its host and path."""
 
 _BY_DOMAIN = {
     "openai.com": "openai",
@@ -19,7 +19,7 @@ _BY_DOMAIN = {
 
 
 def provider_at(host: str, path: str) -> str | None:
-    """Return the conventions' name for the provider, if it is one that they list."""
+    """Return the provider's name in the GenAI conventions, or None if the address shows none."""
     labels = host.lower().partition(":")[0].rstrip(".").split(".")
     for size in (3, 2):
         if provider := _BY_DOMAIN.get(".".join(labels[-size:])):

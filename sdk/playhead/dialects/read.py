@@ -1,10 +1,10 @@
-"""The steps of reading a call that are the same in every dialect."""
+"""Reads a model call's request and reply: the steps that are the same for every dialect."""
 
 import re
 
 import playhead_semconv as semconv
-from playhead.dialects import attributes, framing
-from playhead.dialects.dialect import Dialect, Prompt, Reply, Request
+from playhead.dialects import attributes, body_parser
+from playhead.dialects.dialect import Dialect, Prompt, Reply, RequestSettings
 from playhead.dialects.fields import Object, as_count, as_object, as_text
 from playhead.dialects.providers import provider_at
 
@@ -12,8 +12,8 @@ _VECTOR = re.compile(rb"\[\s*+-?\d[^\]]*+\]?")
 _FIRST_ERROR_STATUS = 400
 
 
-def read_request(dialect: Dialect, path: str, body: object, host: str | None) -> Request:
-    """Read the model and settings. The host only helps to name the provider."""
+def read_request(dialect: Dialect, path: str, body: object, host: str | None) -> RequestSettings:
+    """Read the model and settings of a parsed request body. `host` only identifies the provider."""
     found = attributes.valid(
         {
             semconv.GEN_AI_OPERATION_NAME: dialect.operation,
@@ -21,9 +21,8 @@ def read_request(dialect: Dialect, path: str, body: object, host: str | None) ->
             **dialect.settings(path.rstrip("/"), as_object(body)),
         }
     )
-    return Request(
-        dialect.operation, as_text(found.get(semconv.GEN_AI_REQUEST_MODEL)) or None, found
-    )
+    model = as_text(found.get(semconv.GEN_AI_REQUEST_MODEL)) or None
+    return RequestSettings(dialect.operation, model, found)
 
 
 def read_prompt(dialect: Dialect, body: object) -> Prompt:
@@ -32,24 +31,24 @@ def read_prompt(dialect: Dialect, body: object) -> Prompt:
 
 
 def read_reply(dialect: Dialect, status: int, content_type: str | None, body: bytes) -> Reply:
-    """Read a decompressed reply, or as much of a stream as has arrived."""
+    """Read a reply from its decompressed body, which may be only the start of a stream."""
     failed = status >= _FIRST_ERROR_STATUS
     if dialect.operation == "embeddings" and not failed:
-        # The vectors are nearly all of the body and of the time to parse it, and tell nothing.
+        # Drop the vectors: they take nearly all the parsing time, and no attribute needs them.
         body = _VECTOR.sub(b"[]", body)
-    objects, streamed, complete = framing.split(content_type or "", body)
+    objects, streamed, complete = body_parser.parse_body(content_type or "", body)
     if streamed:
         whole, reached_end = dialect.assemble(objects)
         complete = complete or reached_end
     else:
         whole = objects[0] if objects else {}
-    stated, messages = dialect.answer(whole)
+    raw, messages = dialect.answer(whole)
     if error := _error_type([*objects, whole], str(status) if failed else None):
-        stated[semconv.ERROR_TYPE] = error
+        raw[semconv.ERROR_TYPE] = error
         for message in messages:
             message.setdefault("finish_reason", "error")
     # Google wraps some errors in an array, which is no stream.
-    return Reply(attributes.valid(stated), messages, streamed and not failed, complete)
+    return Reply(attributes.valid(raw), messages, streamed and not failed, complete)
 
 
 def _error_type(objects: list[Object], failed_status: str | None) -> str | None:

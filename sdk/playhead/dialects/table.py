@@ -1,4 +1,4 @@
-"""Every dialect, and how a call finds its own."""
+"""The list of all dialects, and the functions that look one up."""
 
 from playhead.dialects.dialect import Dialect
 from playhead.dialects.fields import as_object
@@ -16,7 +16,7 @@ from playhead.dialects.readers import (
     openai_shapes,
 )
 
-# The first that matches is taken.
+# `recognise` returns the first that matches.
 DIALECTS: tuple[Dialect, ...] = (
     openai_chat.DIALECT,
     openai_responses.DIALECT,
@@ -45,7 +45,7 @@ def recognise(method: str, path: str, body: object) -> Dialect | None:
 
 
 def without_base(dialect: Dialect, path: str, body: object) -> str:
-    """Return the shortest end of a model call's path that asks for the same thing."""
+    """Strip the base URL from a path: return the shortest suffix that means the same call."""
     path, fields = path.rstrip("/"), as_object(body)
 
     def meaning(end: str) -> tuple[object, ...]:

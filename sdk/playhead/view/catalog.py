@@ -1,6 +1,4 @@
-"""The runs that a page may show, each under a key: its id in the logs, or `file1` for a file."""
-
-from __future__ import annotations
+"""Finds and loads the runs that a page may show. A run's key is its id, or `file1` for a file."""
 
 import threading
 import time
@@ -15,29 +13,29 @@ from playhead.runtime.sources.filters import Filter
 from playhead.runtime.sources.locations import log_paths, unsigned
 from playhead.runtime.sources.span_files import summary_of
 from playhead.view import signature_status
-from playhead.view.outline import listed, outline
+from playhead.view.outline import list_entry, outline
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import ErasedRunError, RunSummary, TamperedError, is_bundle, is_log
 from playhead_exporter.log.types import is_run_id
 
-_MAX_HELD = 4
+_MAX_CACHED = 4
 
 
 @dataclass(frozen=True)
-class Opened:
-    """A run that is erased or tampered with has no recording."""
+class OpenedRun:
+    """A run loaded for the page. An erased or tampered one has a `problem` and no recording."""
 
     key: str
     summary: RunSummary
     recording: Recording | None = None
-    standing: signature_status.SignatureStatus | None = None
+    signature: signature_status.SignatureStatus | None = None
     problem: str = ""
 
     def as_json(self) -> dict[str, Any]:
         return {
-            **listed(self.key, self.summary),
+            **list_entry(self.key, self.summary),
             **(outline(self.recording) if self.recording else {"nodes": []}),
-            "standing": self.standing and asdict(self.standing),
+            "standing": self.signature and asdict(self.signature),
             "problem": self.problem,
             "checked": time.time_ns() // 10**6,
         }
@@ -45,71 +43,73 @@ class Opened:
 
 @dataclass
 class RunCatalog:
+    """The logs and the files (by key) that a page may read, with a cache of opened runs."""
+
     logs: Sequence[Path]
     files: Mapping[str, str]
     keys: Sequence[str]
-    """Verifier keys. If there are any, only these count."""
-    _held: dict[str, Opened] = field(default_factory=dict)
+    """The verifier keys to trust. If any are given, no others are trusted."""
+    _cache: dict[str, OpenedRun] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def runs(self, limit: int) -> dict[str, Any]:
+        """Return the page's list of runs: the files, and the newest `limit` runs of the logs."""
         found = load.list_runs(self.logs, limit + 1) if self.logs else []
-        named = [listed(key, self.held(key).summary) for key in self.files]
+        named = [list_entry(key, self.held(key).summary) for key in self.files]
         return {
-            "runs": named + [listed(run.id, run) for run in found[:limit]],
+            "runs": named + [list_entry(run.id, run) for run in found[:limit]],
             "more": len(found) > limit,
             "where": [*self.files.values(), *map(str, self.logs)],
             "inLogs": bool(self.logs),
         }
 
     def search(self, text: str, limit: int) -> dict[str, Any]:
-        """The newest runs of the logs that have this text in their content."""
+        """Return the newest runs of the logs that have this text in their content."""
         found = load.list_runs(self.logs, limit + 1, Filter.parse(texts=[text]))
-        return {"runs": [listed(run.id, run) for run in found[:limit]], "more": len(found) > limit}
+        return {
+            "runs": [list_entry(run.id, run) for run in found[:limit]],
+            "more": len(found) > limit,
+        }
 
     def verify(self) -> list[dict[str, Any]]:
-        """Each log and bundle as a whole."""
+        """Verify each log and bundle in full, and return its signature status."""
         loose = unsigned(self.logs) if self.logs else []
-        return [
-            {
-                "where": str(path),
-                **asdict(
-                    signature_status.UNSIGNED
-                    if path in loose
-                    else signature_status.of_whole([str(path)], self.keys)
-                ),
-            }
-            for path in self.logs
-        ]
+        found = []
+        for path in self.logs:
+            status = signature_status.UNSIGNED
+            if path not in loose:
+                status = signature_status.of_whole(path, self.keys)
+            found.append({"where": str(path), **asdict(status)})
+        return found
 
-    def held(self, key: str) -> Opened:
-        """The run as it was last opened, so that stepping through it reads nothing."""
-        return self._held.get(key) or self.open(key)
+    def held(self, key: str) -> OpenedRun:
+        """Return a run from the cache if possible, so that browsing its nodes reads nothing."""
+        return self._cache.get(key) or self.open(key)
 
-    def open(self, key: str) -> Opened:
-        """The run as it is now: it may have grown, or have been erased or changed."""
+    def open(self, key: str) -> OpenedRun:
+        """Read a run afresh and cache it. It may have grown, or been erased or changed."""
         opened = self._read(key)
         with self._lock:
-            self._held.pop(key, None)
-            self._held[key] = opened
-            if len(self._held) > _MAX_HELD:
-                del self._held[next(iter(self._held))]
+            self._cache.pop(key, None)
+            self._cache[key] = opened
+            if len(self._cache) > _MAX_CACHED:
+                del self._cache[next(iter(self._cache))]
         return opened
 
-    def _read(self, key: str) -> Opened:
+    def _read(self, key: str) -> OpenedRun:
         if key not in self.files and not (self.logs and is_run_id(key)):
             raise load.RecordingNotFoundError(
                 f"There is no run {key!r} here. Pick one from the list."
             )
         try:
-            recording, place = load.locate(self.files.get(key, key), self.logs)
-            found = signature_status.of_run(recording, place, self.keys)
+            recording, source = load.locate(self.files.get(key, key), self.logs)
+            found = signature_status.of_run(recording, source, self.keys)
         except ErasedRunError as erased:
-            return Opened(key, _blank(key, "erased"), problem=str(erased))
+            return OpenedRun(key, _blank(key, "erased"), problem=str(erased))
         except TamperedError as error:
             summary = _blank("" if key in self.files else key, "tampered")
-            return Opened(key, summary, standing=signature_status.TAMPERED, problem=str(error))
-        return Opened(key, summary_of(recording), recording, found)
+            return OpenedRun(key, summary, signature=signature_status.TAMPERED, problem=str(error))
+        return OpenedRun(key, summary_of(recording), recording, found)
 
 
 def _blank(run_id: str, status: str) -> RunSummary:
@@ -118,24 +118,24 @@ def _blank(run_id: str, status: str) -> RunSummary:
 
 def shelve(
     refs: Sequence[str], logs: Sequence[Path], keys: Sequence[str]
-) -> tuple[RunCatalog, list[Opened]]:
-    """A shelf, and the runs that `refs` name on it. What cannot be found raises here."""
+) -> tuple[RunCatalog, list[OpenedRun]]:
+    """Return a catalog, and the runs that `refs` name in it. Raises if one cannot be found."""
     paths = log_paths(logs)
     files = {f"file{n}": ref for n, ref in enumerate(refs, 1) if not load.names_a_run(ref)}
     if refs and len(files) == len(refs) and not logs:
         paths = list(filter(is_log, paths))  # Files need no log beside them.
-    shelf = RunCatalog(paths, files, keys)
+    catalog = RunCatalog(paths, files, keys)
     if not refs:
         load.list_runs(paths, 1)
     named = [
         f"file{n}" if f"file{n}" in files else load.resolve(ref, paths)
         for n, ref in enumerate(refs, 1)
     ]
-    return shelf, [shelf.open(key) for key in named]
+    return catalog, [catalog.open(key) for key in named]
 
 
 def holds_many(ref: str) -> bool:
-    """Whether a reference is to a log, or to span files with several runs."""
+    """Return whether a reference names a log, or span files with several runs."""
     if load.names_a_run(ref) or not Path(ref).exists() or is_bundle(Path(ref)):
         return False
     try:

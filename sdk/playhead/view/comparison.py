@@ -1,6 +1,4 @@
-"""Two runs, aligned."""
-
-from __future__ import annotations
+"""The diff of two runs, as JSON data for the page."""
 
 from typing import Any
 
@@ -9,6 +7,7 @@ from playhead.envelope.recording import Recording
 
 
 def comparison(a: Recording, b: Recording) -> dict[str, Any]:
+    """Return the diff of two runs, or `{"problem": ...}` if they cannot be compared."""
     try:
         return as_json(compare(a, b))
     except IncomparableError as error:

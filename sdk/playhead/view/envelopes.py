@@ -1,6 +1,4 @@
-"""All that the page shows of one node."""
-
-from __future__ import annotations
+"""The details of one node, as JSON data for the page."""
 
 import json
 from contextlib import suppress
@@ -30,14 +28,15 @@ _FACTS = {
 
 
 def envelope(node: Node, foreign: bool) -> dict[str, Any]:
-    stated, error = node.attributes, node.error_data
+    """Return all that the page shows of a node. `foreign`: other instrumentation recorded it."""
+    attributes, error = node.attributes, node.error_data
     searched = content(node) if node.kind == "retrieval" else {}
     return {
         "site": node.site,
         "state": node.state,
-        "withheld": semconv.CONTENT_WITHHELD in stated,
+        "withheld": semconv.CONTENT_WITHHELD in attributes,
         "cut": node.cut,
-        "facts": {name: stated[key] for name, key in _FACTS.items() if key in stated},
+        "facts": {name: attributes[key] for name, key in _FACTS.items() if key in attributes},
         "input": values.plain(node.input_data),
         "output": _output(node),
         "error": error and {key: error.get(key) for key in ("type", "message", "traceback")},
@@ -48,12 +47,12 @@ def envelope(node: Node, foreign: bool) -> dict[str, Any]:
             for x in node.remarks
         ],
         "entropy": [
-            {"source": each.source, "function": each.function, "values": _drawn(each)}
+            {"source": each.source, "function": each.function, "values": _entropy_values(each)}
             for each in node.entropy
         ],
         "attributes": {
-            name: _opened(value)
-            for name, value in sorted(values.plain(values.encode(dict(stated))).items())
+            name: _parsed(value)
+            for name, value in sorted(values.plain(values.encode(dict(attributes))).items())
         },
     }
 
@@ -79,16 +78,16 @@ def _conversation(node: Node, foreign: bool) -> dict[str, Any] | None:
     return {"asked": [*instructions, *asked], "answers": answers, "tools": tools}
 
 
-def _drawn(draws: Draws) -> list[Any]:
-    """A UUID is stored as a number, and would not be recognised so."""
+def _entropy_values(draws: Draws) -> list[Any]:
+    """Return recorded clock or random values for display, with UUIDs as text and not numbers."""
     if draws.source.startswith("uuid."):
         with suppress(LookupError, TypeError, ValueError):
             return [str(UUID(int=each[0])) for each in draws.values]
     return list(draws.values)
 
 
-def _opened(value: Any) -> Any:
-    """An attribute cannot hold structure, so it has it as JSON text."""
+def _parsed(value: Any) -> Any:
+    """Parse an attribute that is JSON text, which is how span attributes hold structured data."""
     if isinstance(value, str) and value.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             return json.loads(value)

@@ -1,6 +1,4 @@
-"""A run as the page lists it, and as the rows of its timeline."""
-
-from __future__ import annotations
+"""A run's entry in the list of runs, and the rows of its timeline, as JSON data for the page."""
 
 import json
 from typing import Any
@@ -12,10 +10,10 @@ from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead_exporter.log import RunSummary
 
-_HINT = 120
+_MAX_HINT_LENGTH = 120
 
 
-def listed(key: str, run: RunSummary) -> dict[str, Any]:
+def list_entry(key: str, run: RunSummary) -> dict[str, Any]:
     return {
         "key": key,
         "id": run.id,
@@ -29,14 +27,14 @@ def listed(key: str, run: RunSummary) -> dict[str, Any]:
 
 
 def outline(recording: Recording) -> dict[str, Any]:
-    """Nodes are in order of starting. Their times are microseconds since the first began."""
-    stated = recording.root.attributes
+    """Return a run's summary and a row for each node, with times in microseconds from its start."""
+    attributes = recording.root.attributes
     bars = _bars(recording)
     replayed = any(node.source != "recorded" for node in recording.nodes)
     used = [_tokens(node) for node in model_calls(recording)]
     return {
         "digest": recording.digest,
-        "build": stated.get(semconv.RUN_BUILD_ID),
+        "build": attributes.get(semconv.RUN_BUILD_ID),
         "link": recording.link,
         "gaps": recording.gaps,
         "foreign": recording.foreign,
@@ -52,7 +50,7 @@ def outline(recording: Recording) -> dict[str, Any]:
 
 
 def _bars(recording: Recording) -> dict[str, tuple[int, int | None]]:
-    """When each node's bar begins, and its length, in nanoseconds. An open one has no length."""
+    """Return each node's start and length in nanoseconds. An open node has no length."""
     # Spans of other instrumentation may come from several clocks.
     first = recording.nodes if recording.foreign else [recording.root]
     zero = min((node.start_ns for node in first if node.start_ns), default=0)
@@ -86,7 +84,7 @@ def _row(node: Node, start: int, length: int | None) -> dict[str, Any]:
         "selector": node.selector,
         "kind": node.kind,
         "name": node.name,
-        "hint": _hint(node)[:_HINT],
+        "hint": _hint(node)[:_MAX_HINT_LENGTH],
         "source": node.source,
         "flags": [name for name, holds in flags.items() if holds],
         "start": start // 1000,
@@ -96,7 +94,7 @@ def _row(node: Node, start: int, length: int | None) -> dict[str, Any]:
 
 
 def _hint(node: Node) -> str:
-    """What tells a node from others of its name."""
+    """Return a short text that distinguishes a node from others of its name: model or arguments."""
     if node.kind == "llm":
         return str(node.attributes.get(semconv.GEN_AI_REQUEST_MODEL, ""))
     if node.shape == "exchange":
@@ -104,11 +102,11 @@ def _hint(node: Node) -> str:
     given = values.plain(node.input_data)
     arguments = given.values() if isinstance(given, dict) else [given]
     brief = (each for each in arguments if isinstance(each, str | float) or _is_small(each))
-    return ", ".join(x[:_HINT] if isinstance(x, str) else json.dumps(x) for x in brief)
+    return ", ".join(x[:_MAX_HINT_LENGTH] if isinstance(x, str) else json.dumps(x) for x in brief)
 
 
 def _is_small(value: object) -> bool:
-    return isinstance(value, int) and value.bit_length() < _HINT
+    return isinstance(value, int) and value.bit_length() < _MAX_HINT_LENGTH
 
 
 def _tokens(node: Node) -> int:

@@ -1,7 +1,5 @@
 """Joins the page's styles, scripts and data into one HTML document that can fetch nothing else."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import json
@@ -20,6 +18,7 @@ _ICON = (
 
 
 def document(data: dict[str, Any], *, served: bool) -> bytes:
+    """Return the HTML page with `data` embedded. Only if `served` may it call its server."""
     # Without `<`, no recorded text can end the element that holds it, or open a comment.
     inert = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
     return f"""<!doctype html>
@@ -43,6 +42,7 @@ def document(data: dict[str, Any], *, served: bool) -> bytes:
 
 
 def policy(*, served: bool) -> str:
+    """Return the page's Content-Security-Policy, which allows only its own script and style."""
     rules = [
         "default-src 'none'",
         f"script-src '{_hash(_script())}'",
@@ -62,7 +62,7 @@ def _style() -> str:
 
 @cache
 def _script() -> str:
-    """The modules as one, each after those that it imports. So no two may declare one name."""
+    """Concatenate the modules in import order. They share one scope, so names must be unique."""
     joined: dict[str, str] = {}
 
     def add(name: str) -> None:
@@ -85,5 +85,5 @@ def _hash(text: str) -> str:
 
 
 def opening_route(keys: list[str]) -> str:
-    """Where a page begins, given no run, one or two."""
+    """Return the page's first route: the list for no keys, a run for one, a diff for two."""
     return "/".join([("runs", "run", "diff")[len(keys)], *keys])

@@ -1,12 +1,11 @@
-"""What reading a run has shown about its signature, and what it has not.
+"""Describes what has been verified about a run's signature, and what has not.
 
-These words go into files that are sent to others, so they name no path and no other run.
+These texts go into files that are sent to others, so they name no path and no other run.
 """
-
-from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 from playhead.envelope.recording import Recording
@@ -21,31 +20,34 @@ Verdict = Literal["verified", "untrusted", "revoked", "unsigned", "tampered"]
 
 @dataclass(frozen=True)
 class SignatureStatus:
+    """The verdict on a signature, with the statements that it does and does not prove."""
+
     verdict: Verdict
     signers: tuple[str, ...] = ()
     proven: tuple[str, ...] = ()
     not_proven: tuple[str, ...] = ()
     steps: tuple[signed_log.Step, ...] = ()
     derived: bool = False
-    """Whether it was made from another recording, and so is no run that happened."""
+    """Whether the run was made from another recording, and so never happened as shown."""
 
 
 UNSIGNED = SignatureStatus("unsigned", not_proven=("That it is as it was made, or who made it.",))
 TAMPERED = SignatureStatus("tampered", not_proven=("That the entries are those that were signed.",))
 
 
-def of_run(recording: Recording, place: RunSource | None, keys: Sequence[str]) -> SignatureStatus:
-    standing = UNSIGNED
-    if recording.signer and isinstance(place, Bundle):
-        standing = of_whole([str(place.path)], keys)
-    elif recording.signer and isinstance(place, SignedLog):
-        standing = _in_log(recording, recording.signer, place.log, keys)
-    return replace(standing, derived=standing.derived or bool(recording.derived_from))
+def of_run(recording: Recording, source: RunSource | None, keys: Sequence[str]) -> SignatureStatus:
+    """Return the status of a run that was read from `source`. If given, only `keys` are trusted."""
+    status = UNSIGNED
+    if recording.signer and isinstance(source, Bundle):
+        status = of_whole(source.path, keys)
+    elif recording.signer and isinstance(source, SignedLog):
+        status = _in_log(recording, recording.signer, source.log, keys)
+    return replace(status, derived=status.derived or bool(recording.derived_from))
 
 
-def of_whole(paths: Sequence[str], keys: Sequence[str]) -> SignatureStatus:
-    """What `playhead verify` finds in logs, or in a bundle."""
-    report = signed_log.verify(paths, keys, signing_key=current_settings().signing_key)
+def of_whole(path: Path, keys: Sequence[str]) -> SignatureStatus:
+    """Return the status of a whole log or bundle, as `playhead verify` finds it."""
+    report = signed_log.verify([str(path)], keys, signing_key=current_settings().signing_key)
     revoked = bool(set(report.signers) & set(report.revoked_keys))
     verdict = _verdict(report.trusted, revoked) if report.intact else "tampered"
     claims = report.proven, report.not_proven
@@ -55,7 +57,7 @@ def of_whole(paths: Sequence[str], keys: Sequence[str]) -> SignatureStatus:
 def _in_log(
     run: Recording, signer: str, log: signed_log.Log, keys: Sequence[str]
 ) -> SignatureStatus:
-    """Reading the run checked its own entries. The whole log may be far too large to wait for."""
+    """Return a run's status from its own entries, since verifying the whole log may be too slow."""
     trust = signed_log.trust_in(keys, current_folder(), current_settings().signing_key)
     earlier = next((head.retired_keys for head in log.heads() if head.key == signer), ())
     lineage = tuple(map(VerifierKey.parse, (*earlier, signer)))

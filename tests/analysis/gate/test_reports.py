@@ -9,8 +9,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from playhead.analysis.gate import plan, reports, verdicts
-from playhead.analysis.gate.plan import Cell
-from playhead.analysis.gate.recordings import Subject
+from playhead.analysis.gate.plan import ScenarioKey
+from playhead.analysis.gate.recordings import KeptRecording
 from playhead.analysis.gate.results import Row, Scenario, Verdict
 from playhead.analysis.gate.rules import Rules
 from playhead.cli import gate_table
@@ -65,7 +65,7 @@ def test_the_terminal_gets_no_control_character(capsys):
 def test_a_command_holds_the_folder_the_path_and_every_option(tmp_path):
     kept = KeptOptions(Options(), ("node", "a b"), tmp_path / "app", (tmp_path,), env={"A": "b c"})
     options = Options(override={"tool:x": "it's"}, ignore=("a[*]",), faults=("error@tool:y#1",))
-    line = Subject("n", tmp_path / "n.playhead", kept, Path.cwd()).shell_command(options)
+    line = KeptRecording("n", tmp_path / "n.playhead", kept, Path.cwd()).shell_command(options)
     assert shlex.split(line.strip("()")) == [
         *("cd", "app", "&&", "A=b c", "PYTHONPATH=..", "playhead", "replay", "../n.playhead"),
         *("--override", 'tool:x="it\'s"', "--ignore", "a[*]", "--fault", "error@tool:y#1"),
@@ -93,7 +93,7 @@ def test_the_thresholds(survived, failed, inconclusive, passes):
 
 
 def test_the_seed_picks_the_scenarios():
-    cells = [Cell(f"llm#{number}", "timeout") for number in range(100)]
+    cells = [ScenarioKey(f"llm#{number}", "timeout") for number in range(100)]
     assert plan.sample(cells, "a", 0, 10) != plan.sample(cells, "a", 1, 10)
     assert plan.sample(cells, "a", 0, 10) < plan.sample(cells[::-1], "a", 0, 11)
     assert plan.sample(cells, "a", 0, 0) == set(cells)

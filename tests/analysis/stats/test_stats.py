@@ -10,7 +10,7 @@ import pytest
 
 import playhead
 from playhead.analysis.stats.failures import normalised
-from playhead.analysis.stats.totals import Failure, Stats, Tally
+from playhead.analysis.stats.totals import FailureGroup, Stats, Tally
 from playhead_exporter.errors import PlayheadError
 from tests.support.commands import command
 from tests.support.server import Reply, chat
@@ -100,7 +100,7 @@ def test_failures_are_grouped_without_their_ids_and_flagged_from_three_percent(l
         ('The check "correct" failed', "agent:attempt", 1, False),
     ]
     assert playhead.load(found["failures"][0]["examples"][-1]).input == {"order": 17}
-    assert Stats(None, Tally(runs=100)).is_flagged(Failure(None, runs=3))
+    assert Stats(None, Tally(runs=100)).is_flagged(FailureGroup(None, runs=3))
 
 
 @pytest.mark.parametrize(

@@ -1,34 +1,33 @@
-"""The cause where the same request got another answer from outside the program."""
-
-from __future__ import annotations
+"""Explains why the same request got different answers from a model, a tool or a service."""
 
 from dataclasses import replace
 
 import playhead_semconv as semconv
 from playhead.analysis.diff import replies
-from playhead.analysis.diff.calls import Call
-from playhead.analysis.diff.events import Event
-from playhead.analysis.diff.result import Cause, Finding
+from playhead.analysis.diff.calls import DiffCall
+from playhead.analysis.diff.events import DiffEvent
+from playhead.analysis.diff.result import Cause, CauseInfo, Doubt
 
-_Doubts = tuple[tuple[Cause, str], ...]
 _SUBSTITUTES = {"fault": "an injected fault", "override": "an override"}
 
 
-def outside(call: Call) -> Cause:
-    """The cause to name when this call misbehaves."""
+def external_cause(call: DiffCall) -> Cause:
+    """Return the cause for a call that misbehaves: a model's provider, or else the environment."""
     return "infrastructure" if call.node.kind == "llm" else "environment"
 
 
-def explain(event: Event) -> Finding:
+def explain(event: DiffEvent) -> CauseInfo:
+    """Return the cause and evidence for a call that got a different answer, or needed a retry."""
     a, b = event.a, event.b
-    if a is None or b is None or event.sort == "retry":
+    if a is None or b is None or event.kind == "retry":
         run, call = ("A", a) if a else ("B", event.call)
-        line = f"In {run}, {call.node.selector} failed with {failure(call)}, and a retry got past."
-        finding = Finding(outside(call), (line,))
+        how = failure_text(call)
+        line = f"In {run}, {call.node.selector} failed with {how}, and a retry got past."
+        finding = CauseInfo(external_cause(call), (line,))
     elif a.node.kind == "llm":
-        finding = _model(a, b)
+        finding = _explain_model(a, b)
     else:
-        finding = _environment(a, b)
+        finding = _explain_environment(a, b)
     substituted = (
         f"{run} is a replay, and this result is {_SUBSTITUTES[call.node.source]}."
         for run, call in (("A", a), ("B", b))
@@ -37,7 +36,8 @@ def explain(event: Event) -> Finding:
     return replace(finding, evidence=(*finding.evidence, *substituted))
 
 
-def failure(call: Call) -> str:
+def failure_text(call: DiffCall) -> str:
+    """Return a short description of how a call failed."""
     status = call.node.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE)
     kind = call.node.attributes.get(semconv.ERROR_TYPE)
     if call.node.error_text or not status:
@@ -45,60 +45,61 @@ def failure(call: Call) -> str:
     return f"HTTP {status}" + (f" ({kind})" if kind and kind != str(status) else "")
 
 
-def _failures(a: Call, b: Call) -> list[str]:
+def _failure_lines(a: DiffCall, b: DiffCall) -> list[str]:
     runs = (("A", a), ("B", b))
-    return [f"In {run} it failed with {failure(call)}." for run, call in runs if call.failed]
+    return [f"In {run} it failed with {failure_text(call)}." for run, call in runs if call.failed]
 
 
-def _environment(a: Call, b: Call) -> Finding:
+def _explain_environment(a: DiffCall, b: DiffCall) -> CauseInfo:
     evidence = [f"{a.node.selector} had the same input in both runs, and another result."]
-    doubts: list[tuple[Cause, str]] = []
+    doubts: list[Doubt] = []
     read = [{d.source: d.values for d in call.node.entropy} for call in (a, b)]
     if sources := [name for name, drawn in read[0].items() if read[1].get(name, drawn) != drawn]:
         doubts.append(("entropy", f"The call itself read {sources[0]}, and got other values."))
-    return Finding("environment", (*evidence, *_failures(a, b)), tuple(doubts))
+    return CauseInfo("environment", (*evidence, *_failure_lines(a, b)), tuple(doubts))
 
 
-def _model(a: Call, b: Call) -> Finding:
+def _explain_model(a: DiffCall, b: DiffCall) -> CauseInfo:
     same = f"{a.node.selector} was the same request in both runs"
-    if failures := _failures(a, b):
-        return Finding("infrastructure", (f"{same}.", *failures))
+    if failures := _failure_lines(a, b):
+        return CauseInfo("infrastructure", (f"{same}.", *failures))
     evidence = [f"{same}, and got another answer."]
-    served = replies.served_by(a.node, a.raw), replies.served_by(b.node, b.raw)
-    moved = [
+    served = replies.served_by(a.node, a.raw_reply), replies.served_by(b.node, b.raw_reply)
+    server_changes = [
         f"The {name} was {value} in A, and {served[1][name]} in B."
         for name, value in served[0].items()
         if served[1].get(name, value) != value
     ]
-    stated = replies.settings(a.node)
-    off = replies.sampling_off(stated)
+    settings = replies.sampling_settings(a.node)
+    off = replies.sampling_off(settings)
     cause: Cause = "infrastructure"
-    doubts: _Doubts = ()
-    if replies.embeds(a.node):
-        evidence += ["An embedding is not sampled.", *moved]
+    doubts: tuple[Doubt, ...] = ()
+    if replies.is_embedding(a.node):
+        evidence += ["An embedding is not sampled.", *server_changes]
     elif off:
-        evidence += [f"Sampling was off: {off}.", *moved]
-    elif moved:
-        evidence += moved
+        evidence += [f"Sampling was off: {off}.", *server_changes]
+    elif server_changes:
+        evidence += server_changes
         doubts = (("sampling", "Sampling was on too, and could have changed the answer alone."),)
     else:
         cause = "sampling"
-        evidence.append(_sampling(stated))
+        evidence.append(_sampling_line(settings))
         evidence += [f"The {k} was {v} in both." for k, v in served[0].items() if k in served[1]]
-        doubts = _doubts_of_sampling(a, stated)
-    return Finding(cause, tuple(evidence), doubts, replies.parting(a.raw, b.raw))
+        doubts = _doubts_of_sampling(a, settings)
+    return CauseInfo(cause, tuple(evidence), doubts, replies.first_split(a.raw_reply, b.raw_reply))
 
 
-def _sampling(stated: dict[str, float]) -> str:
-    if "temperature" in stated:
-        return f"Sampling was on: temperature {stated['temperature']:g}."
+def _sampling_line(settings: dict[str, float]) -> str:
+    if "temperature" in settings:
+        return f"Sampling was on: temperature {settings['temperature']:g}."
     return "The request sets no temperature, and providers sample by default."
 
 
-def _doubts_of_sampling(call: Call, stated: dict[str, float]) -> _Doubts:
-    if "seed" in stated:
-        reason = f"Both asked for seed {stated['seed']}, which the provider may not have honoured."
-    elif "temperature" not in stated and call.node.shape != "exchange":
+def _doubts_of_sampling(call: DiffCall, settings: dict[str, float]) -> tuple[Doubt, ...]:
+    if "seed" in settings:
+        seed = settings["seed"]
+        reason = f"Both asked for seed {seed}, which the provider may not have honoured."
+    elif "temperature" not in settings and call.node.shape != "exchange":
         reason = "The request as sent was not recorded, and it may have turned sampling off."
     else:
         return ()

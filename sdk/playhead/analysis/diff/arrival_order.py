@@ -1,6 +1,4 @@
-"""Whether the order in which results arrived accounts for a change."""
-
-from __future__ import annotations
+"""Checks whether a change is explained by parallel calls that finished in a different order."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -8,69 +6,69 @@ from typing import NamedTuple
 
 from playhead.analysis.diff import changes
 from playhead.analysis.diff.alignment import Match
-from playhead.analysis.diff.calls import NEVER, Call
-from playhead.analysis.diff.events import Event
+from playhead.analysis.diff.calls import NEVER, DiffCall
+from playhead.analysis.diff.events import DiffEvent
 from playhead.envelope import values
 
-_Both = tuple[Call, Call]
+_CallPair = tuple[DiffCall, DiffCall]
 _NEIGHBOURS = 16
 _MAX_SWAPS = 2_000
 
 
 class Swap(NamedTuple):
-    """Two calls that ran side by side. `early` ended first in A, and `late` did in B."""
+    """Two concurrent calls, each as its (A, B) pair. `early` ended first in A, and `late` in B."""
 
-    early: _Both
-    late: _Both
+    early: _CallPair
+    late: _CallPair
 
     def __str__(self) -> str:
         early, late = self.early[0].node.selector, self.late[0].node.selector
         return f"{early} ended before {late} in A, and after it in B (by A's selectors)"
 
 
-def swaps(matches: Sequence[Match], event: Event | None = None) -> list[Swap]:
-    """Those that were decided before an event, the latest first."""
+def swaps(matches: Sequence[Match], event: DiffEvent | None = None) -> list[Swap]:
+    """Return the swaps among equal calls that started before `event`, the latest first."""
     paired = [
         (a, b)
         for a, b in matches
-        if a and b and a.parent and a.question == b.question and _decided(a, b, event)
+        if a and b and a.parent and a.input_hash == b.input_hash and _started_before(a, b, event)
     ]
     paired.sort(key=lambda both: _arrival(both[0]))
     return list(islice(_inversions(paired), _MAX_SWAPS))
 
 
-def _decided(a: Call, b: Call, event: Event | None) -> bool:
+def _started_before(a: DiffCall, b: DiffCall, event: DiffEvent | None) -> bool:
     if event is None:
         return True
     sides = [(own, call) for own, call in ((event.a, a), (event.b, b)) if own]
-    return all(call is not own and call.started < event.place(own) for own, call in sides)
+    return all(call is not own and call.started < event.time_in(own) for own, call in sides)
 
 
-def _arrival(call: Call) -> float:
+def _arrival(call: DiffCall) -> float:
     return NEVER if call.abandoned else call.ended
 
 
-def _inversions(paired: Sequence[_Both]) -> Iterator[Swap]:
+def _inversions(paired: Sequence[_CallPair]) -> Iterator[Swap]:
     for index in reversed(range(len(paired))):
         late = paired[index]
         for early in reversed(paired[max(index - _NEIGHBOURS, 0) : index]):
             turned = _arrival(late[1]) < _arrival(early[1])
-            traded = early[0].question == late[0].question and early[0].lane != early[1].lane
-            if (turned or traded) and _side_by_side(early[0], late[0]):
+            traded = early[0].input_hash == late[0].input_hash and early[0].lane != early[1].lane
+            if (turned or traded) and _concurrent(early[0], late[0]):
                 yield Swap(early, late)
 
 
-def _side_by_side(x: Call, y: Call) -> bool:
+def _concurrent(x: DiffCall, y: DiffCall) -> bool:
     if x in y.lineage() or y in x.lineage():
         return False
     return x.lane != y.lane or (x.started < y.ended and y.started < x.ended)
 
 
-def shown(found: Sequence[Swap], event: Event) -> Swap | None:
-    """A swap whose two results have changed places in what the program did next."""
-    old, new = changes.sides(event.edits)
+def visible_swap(found: Sequence[Swap], event: DiffEvent) -> Swap | None:
+    """Return a swap whose two results have changed places in the event's text, if there is one."""
+    old, new = changes.changed_words(event.edits)
     reordered = changes.only_reordered(event.edits)
-    vocabulary: dict[Call, set[str]] = {}
+    vocabulary: dict[DiffCall, set[str]] = {}
     for swap in found:
         for call, other in swap:
             if call not in vocabulary:
@@ -84,19 +82,19 @@ def shown(found: Sequence[Swap], event: Event) -> Swap | None:
     return None
 
 
-def _words(call: Call) -> set[str]:
-    said = [call.node.name, values.plain(call.asked), values.plain(call.got)]
-    return set(map(str.lower, changes.words(said)))
+def _words(call: DiffCall) -> set[str]:
+    content = [call.node.name, values.plain(call.inputs), values.plain(call.outcome)]
+    return set(map(str.lower, changes.words(content)))
 
 
-def won(found: Sequence[Swap], event: Event) -> Swap | None:
-    """A race whose winner the program acted on, without waiting for the other call."""
+def decisive_race(found: Sequence[Swap], event: DiffEvent) -> Swap | None:
+    """Return a swap where the program acted on the first result without waiting for the other."""
     for swap in found:
         if any(call.lane == event.call.lane for both in swap for call in both):
             continue  # The lane of one of the two went on with its own work.
         sides = ((event.a, swap.early[0], swap.late[0]), (event.b, swap.late[1], swap.early[1]))
         if all(
-            _arrival(winner) < event.place(own) < _arrival(loser)
+            _arrival(winner) < event.time_in(own) < _arrival(loser)
             and own.lane not in (winner.lane, loser.lane)
             and winner.lane.startswith(own.lane)
             for own, winner, loser in sides
@@ -106,13 +104,13 @@ def won(found: Sequence[Swap], event: Event) -> Swap | None:
     return None
 
 
-def started_otherwise(matches: Sequence[Match]) -> bool:
-    """Whether the same calls were handed to tasks or threads in another order."""
-    return any(a and b and a.question == b.question and a.lane != b.lane for a, b in matches)
+def lanes_differ(matches: Sequence[Match]) -> bool:
+    """Return whether some call with the same input ran in another task or thread in B."""
+    return any(a and b and a.input_hash == b.input_hash and a.lane != b.lane for a, b in matches)
 
 
-def lanes_woke_otherwise(matches: Sequence[Match]) -> bool:
-    """Whether the same timers and threads' jobs, which are not calls, ended in another order."""
+def wake_order_differs(matches: Sequence[Match]) -> bool:
+    """Return whether the same timers and threads, which are not calls, ended in another order."""
     orders = []
     for side in (0, 1):
         calls = (call for match in matches if (call := match[side]))

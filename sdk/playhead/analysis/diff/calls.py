@@ -1,4 +1,4 @@
-"""Each node as it is compared: what was asked and what came back, without noise."""
+"""Prepares the nodes of two runs for comparison, without the ids and metadata that always vary."""
 
 from __future__ import annotations
 
@@ -20,40 +20,41 @@ from playhead.replayer.matching.ignore import Ignoring
 from playhead.replayer.options import Options
 
 NEVER = float("inf")
-_NO_REPLY = replies.Reply(None, None, {})
 
 
 @dataclass(eq=False)
-class Call:
+class DiffCall:
+    """A node prepared for comparison, with its input and outcome free of noise."""
+
     node: Node
-    asked: Json
+    inputs: Json
     state: Json
     """The fields of `self` and the closure variables that it read."""
-    got: dict[str, Json]
-    raw: Json
+    outcome: dict[str, Json]
+    raw_reply: Json
     """A model's whole reply, with its metadata."""
-    question: bytes
-    """A hash of the kind, the name and `asked`."""
-    answer: bytes
-    """A hash of `got`, less the fields that are ids and timings by their names."""
+    input_hash: bytes
+    """A hash of the node's kind, its name and `inputs`."""
+    outcome_hash: bytes
+    """A hash of `outcome`, without the fields whose names mark them as ids or timings."""
     started: float
     ended: float
-    """With `started`: places in the run's order of events."""
+    """Like `started`, a position in the run's order of events. `NEVER` if it did not end."""
     lane: str
-    """The task or thread, named from the root down."""
-    parent: Call | None
-    children: list[Call] = field(default_factory=list)
+    """The task or thread that made the call, as a path from the root."""
+    parent: DiffCall | None
+    children: list[DiffCall] = field(default_factory=list)
     retried: bool = False
-    """Whether it failed, and a later call that asked the same got through."""
+    """Whether it failed, and a later call with the same input succeeded."""
 
     @property
-    def sort(self) -> tuple[str, str]:
-        """What two calls must share to be the same call, changed."""
+    def identity(self) -> tuple[str, str]:
+        """The kind and name. Calls must share these to count as one call that changed."""
         return self.node.kind, _name(self.node)
 
     @property
     def executes(self) -> bool:
-        """Whether its result is the program's own work."""
+        """Whether the program's own code computed its result, as in an agent or a step."""
         if self.node.kind == "llm":
             return any(child.node.kind == "llm" for child in self.children)
         return self.node.kind in EXECUTING_KINDS
@@ -68,9 +69,9 @@ class Call:
         """Whether the program stopped waiting for it."""
         return self.node.late or self.node.state == "cancelled"
 
-    def lineage(self) -> Iterator[Call]:
-        """It and the calls above it."""
-        call: Call | None = self
+    def lineage(self) -> Iterator[DiffCall]:
+        """Yield this call and then its ancestors."""
+        call: DiffCall | None = self
         while call:
             yield call
             call = call.parent
@@ -78,29 +79,29 @@ class Call:
 
 def read_both(
     a: Recording, b: Recording, tops: tuple[Node, Node], ignore: Sequence[str]
-) -> tuple[list[Call], list[Call], list[str]]:
-    """The calls from each top down, and the entries of `ignore` that lead to nothing."""
+) -> tuple[list[DiffCall], list[DiffCall], list[str]]:
+    """Return each run's calls from its node in `tops` down, and the unused entries of `ignore`."""
     runs = (a, b)
-    said = [
+    by_node = [
         {node.id: replies.read(node, run.foreign) for node in run.nodes if node.kind == "llm"}
         for run in runs
     ]
-    ids = [{k: v for reply in each.values() for k, v in reply.ids.items()} for each in said]
-    rules = _rules(runs, ignore)
+    ids = [{k: v for reply in each.values() for k, v in reply.ids.items()} for each in by_node]
+    rules = _ignore_rules(runs, ignore)
     # An id of one run may be a constant in the other, and must then read the same in both.
-    read = partial(_read, has_context=min(a.format, b.format) > 1)
-    first = read(a, tops[0], said[0], noise.Scrubber(ids[1] | ids[0]), rules[0])
-    second = read(b, tops[1], said[1], noise.Scrubber(ids[0] | ids[1]), rules[1])
-    nodes = [_with_output(node, {}) for run in runs for node in run.nodes] if ignore else []
+    read = partial(_read_calls, has_context=min(a.format, b.format) > 1)
+    first = read(a, tops[0], by_node[0], noise.Scrubber(ids[1] | ids[0]), rules[0])
+    second = read(b, tops[1], by_node[1], noise.Scrubber(ids[0] | ids[1]), rules[1])
+    nodes = [_parsed(node, {}) for run in runs for node in run.nodes] if ignore else []
     return first, second, list(dict.fromkeys(e for r in rules for e in r.idle_entries(nodes)))
 
 
-def _rules(runs: Sequence[Recording], ignore: Sequence[str]) -> list[Ignoring]:
-    """A selector need name a node in only one of the runs."""
-    fitting: list[list[str]] = [[] for _ in runs]
+def _ignore_rules(runs: Sequence[Recording], ignore: Sequence[str]) -> list[Ignoring]:
+    """Return each run's ignore rules. A selector is valid if it matches in either run."""
+    valid: list[list[str]] = [[] for _ in runs]
     for entry in ignore:
         refusals = []
-        for run, entries in zip(runs, fitting, strict=True):
+        for run, entries in zip(runs, valid, strict=True):
             try:
                 Ignoring(run, Options(ignore=(entry,), as_flags=True))
                 entries.append(entry)
@@ -110,34 +111,35 @@ def _rules(runs: Sequence[Recording], ignore: Sequence[str]) -> list[Ignoring]:
             raise refusals[0]
     return [
         Ignoring(run, Options(ignore=tuple(entries), as_flags=True))
-        for run, entries in zip(runs, fitting, strict=True)
+        for run, entries in zip(runs, valid, strict=True)
     ]
 
 
-def _read(
+def _read_calls(
     run: Recording,
     top: Node,
-    said: Mapping[str, replies.Reply],
+    by_node: Mapping[str, replies.ModelReply],
     scrub: noise.Scrubber,
     rules: Ignoring,
     *,
     has_context: bool,
-) -> list[Call]:
-    calls: dict[str, Call] = {}
+) -> list[DiffCall]:
+    calls: dict[str, DiffCall] = {}
     timed = all(node.start for node in run.nodes)
     for node in run.subtree(top):
         parent = calls.get(node.parent_id or "")
         if node is not top and (parent is None or node.id in rules.left_out):
             continue
         given = rules.input(node.input_data, node.kind, node.name, node)
-        given, state = _apart(given) if has_context else (without_context(given), None)
-        asked = values.comparable(given)
-        asked = with_headroom(scrub, _request(node, asked, run.foreign))
-        got = with_headroom(scrub, values.comparable(rules.outcome(_with_output(node, said), node)))
+        given, state = _split_state(given) if has_context else (without_context(given), None)
+        inputs = values.comparable(given)
+        inputs = with_headroom(scrub, _flatten_request(node, inputs, run.foreign))
+        outcome = rules.outcome(_parsed(node, by_node), node)
+        outcome = with_headroom(scrub, values.comparable(outcome))
         if node.state == "open" and not node.late:
-            got = {"unfinished": True}
-        outside = node.kind in ("tool", "retrieval", "http", "process")
-        counted = with_headroom(noise.without_bookkeeping, got) if outside else got
+            outcome = {"unfinished": True}
+        is_external = node.kind in ("tool", "retrieval", "http", "process")
+        counted = with_headroom(noise.without_bookkeeping, outcome) if is_external else outcome
         if timed and node.start:
             started, ended = node.start.place, node.end.place if node.end else NEVER
         else:
@@ -145,14 +147,14 @@ def _read(
         # A command or a block has a name that says nothing of what it did.
         labelled = node.attributes.get(semconv.RUN_ROOT) in ("command", "block", FOREIGN_ROOT)
         name = "" if labelled else _name(node)
-        calls[node.id] = call = Call(
+        calls[node.id] = call = DiffCall(
             node=node,
-            asked=asked,
+            inputs=inputs,
             state=state,
-            got=got,
-            raw=said.get(node.id, _NO_REPLY).raw,
-            question=digest.fingerprint([node.kind, name, asked]).hash,
-            answer=digest.fingerprint([node.kind, name if parent else "", counted]).hash,
+            outcome=outcome,
+            raw_reply=by_node.get(node.id, replies.NO_REPLY).raw,
+            input_hash=digest.fingerprint([node.kind, name, inputs]).hash,
+            outcome_hash=digest.fingerprint([node.kind, name if parent else "", counted]).hash,
             started=started,
             ended=ended,
             lane=(parent.lane if parent else "") + node.lane,
@@ -165,8 +167,8 @@ def _read(
     return list(calls.values())
 
 
-def _apart(given: Json) -> tuple[Json, Json]:
-    """What the program asked for, and the fields of `self` and the closure that the tool read."""
+def _split_state(given: Json) -> tuple[Json, Json]:
+    """Split an input into the call's arguments, and the `self` and closure state that it read."""
     if type(given) is not dict or type(context := given.get(CONTEXT)) is not dict:
         return given, None
     state = {name: context[name] for name in (SELF, CLOSURE) if name in context}
@@ -175,30 +177,30 @@ def _apart(given: Json) -> tuple[Json, Json]:
 
 
 def _name(node: Node) -> str:
-    """An exchange's name repeats its host, which is part of its input."""
+    """Return a node's name, without the URL of an HTTP node: that is compared with the input."""
     return node.name.partition(" ")[0] if node.kind == "http" else node.name
 
 
-def _request(node: Node, asked: Json, foreign: bool) -> Json:
-    """A model's request reads as its body does: `messages[1].content`."""
-    if node.kind != "llm" or not isinstance(asked, dict):
-        return asked
-    if foreign and "messages" in asked and isinstance(asked.get("request"), dict):
-        rest = {key: part for key, part in asked["request"].items() if key != "messages"}
-        return {**asked, "request": rest}
-    body = asked.get("body")
-    if node.shape != "exchange" or not isinstance(body, dict) or body.keys() & asked.keys():
-        return asked
-    return {**{key: part for key, part in asked.items() if key != "body"}, **body}
+def _flatten_request(node: Node, inputs: Json, foreign: bool) -> Json:
+    """Flatten a model request, so that paths in a diff read as `messages[1].content`."""
+    if node.kind != "llm" or not isinstance(inputs, dict):
+        return inputs
+    if foreign and "messages" in inputs and isinstance(inputs.get("request"), dict):
+        rest = {key: part for key, part in inputs["request"].items() if key != "messages"}
+        return {**inputs, "request": rest}
+    body = inputs.get("body")
+    if node.shape != "exchange" or not isinstance(body, dict) or body.keys() & inputs.keys():
+        return inputs
+    return {**{key: part for key, part in inputs.items() if key != "body"}, **body}
 
 
-def _with_output(node: Node, said: Mapping[str, replies.Reply]) -> Node:
-    """The node with the part of its output that counts, parsed."""
+def _parsed(node: Node, by_node: Mapping[str, replies.ModelReply]) -> Node:
+    """Return a copy of a node whose output is parsed, and reduced to the part that is compared."""
     output = node.output_data
     if output is None:
         return node
-    if node.id in said:
-        output = said[node.id].answer
+    if node.id in by_node:
+        output = by_node[node.id].answer
         if node.shape == "exchange" and (node.failed or semconv.ERROR_TYPE in node.attributes):
             # The message of a provider's error holds ids and times to wait.
             status, error = node.output_data["status"], node.attributes.get(semconv.ERROR_TYPE)
@@ -208,15 +210,15 @@ def _with_output(node: Node, said: Mapping[str, replies.Reply]) -> Node:
     ):
         output = {**output, "body": values.from_json(parsed)}
     if node.shape in GENERATOR_SHAPES and isinstance(output, list):
-        output = replies.joined(output)
+        output = replies.join_chunks(output)
     return replace(node, output_data=output)
 
 
-def _mark_retries(siblings: Sequence[Call]) -> None:
-    failures: dict[tuple[str, bytes], list[Call]] = {}
+def _mark_retries(siblings: Sequence[DiffCall]) -> None:
+    failures: dict[tuple[str, bytes], list[DiffCall]] = {}
     for call in siblings:
         # `wait_for` and thread pools give each attempt a lane of its own.
-        key = call.lane.rpartition("#")[0], call.question
+        key = call.lane.rpartition("#")[0], call.input_hash
         if call.failed:
             failures.setdefault(key, []).append(call)
         elif not call.abandoned:

@@ -1,12 +1,10 @@
-"""Where two values differ, and in which words."""
-
-from __future__ import annotations
+"""Finds where two values differ, and which words changed there."""
 
 import difflib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -24,16 +22,16 @@ from playhead.envelope.values import Json
 _WORD = re.compile(r"\w+(?:[-.:/+]\w+)*")
 _MAX_DIFFERENCES = 60
 _MAX_MATCHED = 600
-"""The matcher is quadratic. Longer stretches are compared as bags of words."""
+"""The most words given to difflib, which is quadratic. Longer texts are compared as multisets."""
 
 
-class Edit(NamedTuple):
-    """Words that one run has where the other has others."""
+class WordEdit(NamedTuple):
+    """Consecutive words of A (`old`) and the words that replace them in B (`new`)."""
 
     old: tuple[str, ...]
     new: tuple[str, ...]
-    beside: tuple[str, ...] = ()
-    """The unchanged word on either side, and the key that holds them."""
+    context: tuple[str, ...] = ()
+    """The unchanged word on either side, and the key of the field that holds the text."""
 
 
 def differences(path: Path, old: Json, new: Json) -> list[Difference]:
@@ -47,37 +45,38 @@ def differences(path: Path, old: Json, new: Json) -> list[Difference]:
 
 
 def words(value: Json) -> list[str]:
-    """Those of plain data, or of text that may hold JSON with its escapes."""
+    """Return the words in a JSON value or a text. Escaped whitespace separates words too."""
     if value is ABSENT:
         return []
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return _WORD.findall(re.sub(r"\\+[nrt]", " ", text))
 
 
-def edits(found: Iterable[Difference]) -> list[Edit]:
+def edits(found: Iterable[Difference]) -> list[WordEdit]:
+    """Return the word-level edits within some differences."""
     return [
-        edit._replace(beside=(*edit.beside, *map(str, each.path[-1:])))
+        edit._replace(context=(*edit.context, *map(str, each.path[-1:])))
         for each in found
         for edit in _edits(words(each.recorded), words(each.now))
     ]
 
 
-def _edits(old: list[str], new: list[str]) -> Iterator[Edit]:
+def _edits(old: list[str], new: list[str]) -> Iterator[WordEdit]:
     start, stop = common_ends(old, new)
     start, stop = max(start - 1, 0), max(stop - 1, 0)
     old, new = old[start : len(old) - stop], new[start : len(new) - stop]
     if max(len(old), len(new)) > _MAX_MATCHED:
-        gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
-        yield Edit(tuple(gone or old), tuple(come or new))
+        removed, added = Counter(old) - Counter(new), Counter(new) - Counter(old)
+        yield WordEdit(tuple(removed or old), tuple(added or new))
         return
     for tag, i, next_i, j, next_j in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
         if tag != "equal":
-            beside = (*old[max(i - 1, 0) : i], *old[next_i : next_i + 1])
-            yield Edit(tuple(old[i:next_i]), tuple(new[j:next_j]), beside)
+            context = (*old[max(i - 1, 0) : i], *old[next_i : next_i + 1])
+            yield WordEdit(tuple(old[i:next_i]), tuple(new[j:next_j]), context)
 
 
-def sides(found: Iterable[Edit]) -> tuple[set[str], set[str]]:
-    """The changed words of each run, in lower case."""
+def changed_words(found: Iterable[WordEdit]) -> tuple[set[str], set[str]]:
+    """Return the changed words of A and those of B, in lower case."""
     old: set[str] = set()
     new: set[str] = set()
     for edit in found:
@@ -86,6 +85,7 @@ def sides(found: Iterable[Edit]) -> tuple[set[str], set[str]]:
     return old, new
 
 
-def only_reordered(found: list[Edit]) -> bool:
+def only_reordered(found: Sequence[WordEdit]) -> bool:
+    """Return whether the edits only move words, without adding or removing any."""
     old, new = (Counter(word for edit in found for word in edit[side]) for side in range(2))
     return bool(old) and old == new

@@ -1,15 +1,13 @@
-"""The differences of a pair, as a person would want to read them.
+"""Prepares the differences between two paired calls for display.
 
-Key by key, a tool call against a text, or a result against an error, is a list of missing fields
-that hides what either run did. Such outcomes are set against each other whole.
+Compared key by key, a tool call and a text, or a result and an error, yield a list of missing
+fields that hides what either run did. Such outcomes are shown whole instead.
 """
-
-from __future__ import annotations
 
 from playhead.analysis import summaries
 from playhead.analysis.diff import answers
-from playhead.analysis.diff.calls import Call
-from playhead.analysis.diff.events import Event
+from playhead.analysis.diff.calls import DiffCall
+from playhead.analysis.diff.events import DiffEvent
 from playhead.dialects.fields import as_object, as_objects
 from playhead.envelope import values
 from playhead.envelope.difference import Difference, printable
@@ -18,45 +16,45 @@ _REMARKS = ("checks", "notes")
 
 
 class _Replaced(Difference):
-    """Any word that the two share is there by chance."""
+    """A difference shown as two whole texts, because any word that they share is a coincidence."""
 
     def lines(self) -> tuple[str, str]:
         old, new = (printable(side[: summaries.LONGEST]) for side in (self.recorded, self.now))
         return f"[-{old}-]", f"{{+{new}+}}"
 
 
-def differences(event: Event) -> list[Difference]:
-    """What a node gave comes before its checks and notes."""
+def differences(event: DiffEvent) -> list[Difference]:
+    """Return an event's differences for display, with checks and notes last."""
     a, b = event.a, event.b
-    if a is None or b is None or event.sort == "request":
+    if a is None or b is None or event.kind == "request":
         return event.differences
     remarks = [each for each in event.differences if each.path and each.path[0] in _REMARKS]
-    given = [each for each in event.differences if not (each.path and each.path[0] in _REMARKS)]
-    stopped = _stop(a) or _stop(b)
-    if given and (stopped or _parts(a) != _parts(b)) and _whole(a) != _whole(b):
-        given = [_Replaced(("outcome" if stopped else "output",), _whole(a), _whole(b))]
-    return [*given, *remarks]
+    others = [each for each in event.differences if not (each.path and each.path[0] in _REMARKS)]
+    stopped = _stop_text(a) or _stop_text(b)
+    if others and (stopped or _outline(a) != _outline(b)) and _summary(a) != _summary(b):
+        others = [_Replaced(("outcome" if stopped else "output",), _summary(a), _summary(b))]
+    return [*others, *remarks]
 
 
-def _stop(call: Call) -> str:
-    if "unfinished" in call.got:
+def _stop_text(call: DiffCall) -> str:
+    if "unfinished" in call.outcome:
         return "(unfinished)"
     if call.abandoned:
         return "(cut short)"
-    return f"failed with {answers.failure(call)}" if call.failed else ""
+    return f"failed with {answers.failure_text(call)}" if call.failed else ""
 
 
-def _parts(call: Call) -> list[tuple[object, object]]:
-    """The outline of a model's answer: texts, and calls by their tools."""
-    output = as_object(call.got.get("output")) if call.node.kind == "llm" else {}
+def _outline(call: DiffCall) -> list[tuple[object, object]]:
+    """Return the type and tool name of each part of a model's answer, without its reasoning."""
+    output = as_object(call.outcome.get("output")) if call.node.kind == "llm" else {}
     parts = as_objects(output.get("parts"))
     return [(x.get("type"), x.get("name")) for x in parts if x.get("type") != "reasoning"]
 
 
-def _whole(call: Call) -> str:
-    if stop := _stop(call):
+def _summary(call: DiffCall) -> str:
+    if stop := _stop_text(call):
         return stop
-    if "output" not in call.got:
+    if "output" not in call.outcome:
         return "(no error)"
-    output = values.plain(call.got["output"])
-    return summaries.said(output) if _parts(call) else summaries.value(output)
+    output = values.plain(call.outcome["output"])
+    return summaries.said(output) if _outline(call) else summaries.value(output)

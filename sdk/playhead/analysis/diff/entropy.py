@@ -1,6 +1,4 @@
-"""Whether the clock and random values that two runs read account for a change."""
-
-from __future__ import annotations
+"""Checks whether a change is explained by the clock and random values that the two runs read."""
 
 import re
 from collections import defaultdict
@@ -8,21 +6,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from playhead.analysis.diff import changes, entropy_forms
-from playhead.analysis.diff.calls import Call
-from playhead.analysis.diff.changes import Edit
-from playhead.analysis.diff.events import Event
+from playhead.analysis.diff.calls import DiffCall
+from playhead.analysis.diff.changes import WordEdit
+from playhead.analysis.diff.events import DiffEvent
 from playhead.envelope.values import Json
 
 _TOKEN = re.compile(r"(?=[\w+/-]*\d)(?=[\w+/-]*[A-Za-z])[\w+/-]{8,}")
 _LONG_FRACTION = re.compile(r"\d*\.\d{6,}")
-_WIDEST_PICK = 9
+_MAX_PICK_BITS = 9
 _MAX_EDITS = 40
-_SHOWN = 3
+_MAX_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class Series:
-    """What one function read from one source, in each run."""
+    """The values that one function read from one source, such as `time.time`, in A and in B."""
 
     source: str
     function: str
@@ -36,20 +34,18 @@ class Series:
         return f"{self.source}, read in {self.function}, gave {old} in A and {new} in B"
 
     def _listed(self, values: Sequence[Json]) -> str:
-        shown = ", ".join(
-            entropy_forms.readable(self.source, value)[:80] for value in values[:_SHOWN]
-        )
-        return shown + (", …" if len(values) > _SHOWN else "")
+        shown = (entropy_forms.readable(self.source, value)[:80] for value in values[:_MAX_SHOWN])
+        return ", ".join(shown) + (", …" if len(values) > _MAX_SHOWN else "")
 
     @property
-    def picks(self) -> bool:
-        """Whether it is what `choice`, `randint`, `sample` or `shuffle` draw from a short range."""
+    def is_small_pick(self) -> bool:
+        """Whether the runs drew differently from a small range, as in `choice` or `shuffle`."""
         if self.source != "random.getrandbits":
             return self.source.startswith("numpy")
         drawn = (*self.old, *self.new)
-        if not all(type(each) is int and 1 < each < 2 << _WIDEST_PICK for each in drawn):
+        if not all(type(each) is int and 1 < each < 2 << _MAX_PICK_BITS for each in drawn):
             return False
-        # A draw that is out of range is made again, so the runs may have picked alike.
+        # `random` repeats a draw that is out of range, so both runs may have picked the same.
         ceiling = {}
         for marked in set(self.old) & set(self.new) & {self.old[-1], self.new[-1]}:
             ceiling[marked.bit_length()] = marked
@@ -60,47 +56,51 @@ class Series:
         return len(self.old) == len(self.new) == 1 or kept[0] != kept[1] or len(kept[0]) > 1
 
 
-def differing(old: Sequence[Call], new: Sequence[Call], event: Event | None = None) -> list[Series]:
-    """The series that differ, of those that the program may have read before an event."""
-    sides = [
-        _read(old, event.a if event else None, event),
-        _read(new, event.b if event else None, event),
-    ]
+def differing_series(
+    old: Sequence[DiffCall], new: Sequence[DiffCall], event: DiffEvent | None = None
+) -> list[Series]:
+    """Return the series that differ, counting only what the program could read before `event`."""
+    in_a = _read(old, event.a if event else None, event)
+    in_b = _read(new, event.b if event else None, event)
     return [
-        Series(*key, read, sides[1][key])
-        for key, read in sides[0].items()
-        if read and sides[1].get(key) and read != sides[1][key]
+        Series(*key, read, in_b[key])
+        for key, read in in_a.items()
+        if read and in_b.get(key) and read != in_b[key]
     ]
 
 
 def _read(
-    calls: Sequence[Call], own: Call | None, event: Event | None
+    calls: Sequence[DiffCall], own: DiffCall | None, event: DiffEvent | None
 ) -> dict[tuple[str, str], list[Json]]:
     read: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
-    above = {call.sort for call in event.call.lineage()} if event else set()
-    hidden: set[Call] = set()
+    above = {call.identity for call in event.call.lineage()} if event else set()
+    hidden: set[DiffCall] = set()
     for call in calls:
         if event:
             # What a tool reads can reach the program only through its result.
-            inside = call.sort in above and call.sort != event.call.sort
+            inside = call.identity in above and call.identity != event.call.identity
             if call.parent in hidden or not (call.executes or inside):
                 hidden.add(call)
                 continue
-            if own and call.started >= event.place(own):
+            if own and call.started >= event.time_in(own):
                 continue
         for draws in call.node.entropy:
             read[draws.source, draws.function] += draws.values
     return read
 
 
-def shown(series: Sequence[Series], edits: Sequence[Edit]) -> tuple[list[Series], bool]:
-    """The series that show in the edits, and whether they account for all of them."""
+def visible_series(
+    series: Sequence[Series], edits: Sequence[WordEdit]
+) -> tuple[list[Series], bool]:
+    """Return the series whose values appear in the edits, and whether they explain every edit."""
     found: dict[int, Series] = {}
     whole = True
     pooled = [*series, *_pooled_clocks(series)]
     for edit in edits[:_MAX_EDITS]:
         hits = (
-            i for i, s in enumerate(pooled) if entropy_forms.shows(s.source, s.old, s.new, edit)
+            i
+            for i, s in enumerate(pooled)
+            if entropy_forms.appears_in(s.source, s.old, s.new, edit)
         )
         if (hit := next(hits, None)) is None:
             whole = False
@@ -110,21 +110,23 @@ def shown(series: Sequence[Series], edits: Sequence[Edit]) -> tuple[list[Series]
 
 
 def _pooled_clocks(series: Sequence[Series]) -> Iterator[Series]:
-    """An interval may start in one function and end in another."""
-    for source in dict.fromkeys(
-        each.source for each in series if entropy_forms.is_clock(each.source)
-    ):
+    """Merge each clock's series, since an interval may start in one function and end in another."""
+    for source in filter(entropy_forms.is_clock, dict.fromkeys(each.source for each in series)):
         if len(group := [each for each in series if each.source == source]) > 1:
             old = [value for each in group for value in each.old]
             new = [value for each in group for value in each.new]
-            yield Series(source, " and ".join(each.function for each in group[:_SHOWN]), old, new)
+            yield Series(
+                source, " and ".join(each.function for each in group[:_MAX_SHOWN]), old, new
+            )
 
 
-def likely(series: Sequence[Series], edits: Sequence[Edit], shuffled_calls: bool) -> Series | None:
-    """A series that does not show as it was read, but fits the kind of change."""
-    reordered = changes.only_reordered(list(edits))
+def plausible_series(
+    series: Sequence[Series], edits: Sequence[WordEdit], shuffled_calls: bool
+) -> Series | None:
+    """Return a series that could have caused the edits, although its values do not appear there."""
+    reordered = changes.only_reordered(edits)
     for each in series:
-        if each.picks and (reordered or not shuffled_calls) and _could_pick(each, edits):
+        if each.is_small_pick and (reordered or not shuffled_calls) and _could_pick(each, edits):
             return each
     for edit in edits:
         if len(edit.old) == len(edit.new) == 1:
@@ -134,20 +136,20 @@ def likely(series: Sequence[Series], edits: Sequence[Edit], shuffled_calls: bool
     return None
 
 
-def _could_pick(series: Series, edits: Sequence[Edit]) -> bool:
-    """A pick can choose any word or branch. A number is its draw, times a step, plus a bound."""
+def _could_pick(series: Series, edits: Sequence[WordEdit]) -> bool:
+    """Return whether a draw could choose the edit. A number must be draw * step + lower bound."""
     if len(edits) != 1 or not series.source.startswith("random."):
         return True
     old, new = (entropy_forms.numbers(" ".join(side)) for side in (edits[0].old, edits[0].new))
     if len(old) != 1 or len(new) != 1 or series.old[-1].bit_length() <= 4:
-        return True  # So few values may be places in a list of numbers.
+        return True  # So small a range may be indexes into a list of numbers.
     moved = new[0].value - old[0].value
     steps = {b - a for a in series.old[-20:] for b in series.new[-20:] if a != b}
     return any(moved / step in (1, 2, 5, 10, 100, 1000) for step in steps)
 
 
 def _could_make(series: Series, old: str, new: str) -> bool:
-    """Whether two words look made from random values: hashed, encoded or drawn letter by letter."""
+    """Return whether two words look generated from random values, such as hashes or tokens."""
     if _LONG_FRACTION.fullmatch(old) and _LONG_FRACTION.fullmatch(new):
         return series.source.startswith("random.")
     if len(old) != len(new) or sum(a != b for a, b in zip(old, new, strict=True)) < 6:

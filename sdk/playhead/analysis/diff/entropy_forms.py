@@ -1,10 +1,9 @@
-"""The forms in which a clock or random value can show in text.
+"""Recognises a clock or random value in text, in the formats that programs commonly give it.
 
-A value shows in an edit if A's value is in A's words and B's value is in B's, in the same form.
-One side alone would take a timestamp that new code puts in a prompt for the cause.
+A value appears in an edit only if A's value is in A's words and B's value is in B's, in the same
+format. Checking one side alone would blame the clock when new code adds a timestamp to a prompt.
+Each `_as_` function yields a key for every format in which it finds one of the values.
 """
-
-from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
@@ -13,13 +12,13 @@ from datetime import UTC, datetime, timedelta
 from itertools import combinations
 from typing import NamedTuple
 
-from playhead.analysis.diff.changes import Edit
+from playhead.analysis.diff.changes import WordEdit
 from playhead.envelope.values import Json
 
 _NUMBER = re.compile(r"\d{1,40}(?:\.\d{1,40})?(?:e-\d\d?)?")
 _PIECE = re.compile(r"\d+|[^\W\d_]+")
 _STAMP = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?")
-_OF_TIME = re.compile(
+_TIME_WORDS = re.compile(
     r"elapsed|took|latency|duration|second|time(?!out|s)|(?<![a-z])(?:[mnuµ]?s|secs?)\b", re.I
 )
 _EPOCH = datetime(1970, 1, 1)
@@ -29,28 +28,30 @@ _RANGES = ((0, 2), (-1, 1), (0, 5), (1, 2), (1, 5), (1, 10), (1, 100), (0.5, 1),
 _MAX_VALUES = 300
 _MAX_FOR_INTERVALS = 24
 _MAX_PIECES = 24
-_WIDE = 10
+_MIN_BITS = 10
 
 
 class Number(NamedTuple):
+    """A number found in text, with the precision that it was written in."""
+
     value: float
     unit: float
-    """Of its last digit."""
+    """The place value of its last digit: 0.01 for `3.14`."""
     digits: int
 
     def is_about(self, exact: float) -> bool:
-        """Whether rounding or cutting `exact` could give it."""
+        """Return whether rounding or truncating `exact` could give this number."""
         slack = abs(exact) * 1e-15
         return -self.unit / 2 - slack <= exact - self.value < self.unit + slack
 
 
-def shows(source: str, old: Sequence[Json], new: Sequence[Json], edit: Edit) -> bool:
-    """Whether values that two runs read from one source account for an edit."""
+def appears_in(source: str, old: Sequence[Json], new: Sequence[Json], edit: WordEdit) -> bool:
+    """Return whether the values that A (`old`) and B (`new`) read from a source are in an edit."""
     texts = " ".join(edit.old), " ".join(edit.new)
     if not all(texts):
         return False
     old, new = _ends(old), _ends(new)
-    # A recording is data: what it holds as a value need not be one that the source gives.
+    # A recording may hold any value, even one that this source could not return.
     with suppress(TypeError, ValueError, OverflowError, LookupError, OSError):
         if source.startswith("uuid."):
             return bool(set(_as_uuid(old, texts[0])) & set(_as_uuid(new, texts[1])))
@@ -68,52 +69,54 @@ def is_clock(source: str) -> bool:
 
 
 def readable(source: str, value: Json) -> str:
+    """Format a recorded clock or random value for a message."""
     with suppress(TypeError, ValueError, OverflowError, LookupError, OSError):
         if source.startswith("uuid."):
             return f"{value[0]:032x}"
         if source == "random.getrandbits":
-            return str(bits(value)[1])
+            return str(_decode_bits(value)[1])
         if source.startswith("date") or (isinstance(value, list) and is_clock(source)):
-            return _calendar(source, value)[0].isoformat().removesuffix("T00:00:00")
+            return _datetimes(source, value)[0].isoformat().removesuffix("T00:00:00")
     return "a state" if isinstance(value, list | dict) else str(value)
 
 
-def bits(marked: int) -> tuple[int, int]:
-    """The width and the value of one draw of `getrandbits`."""
+def _decode_bits(marked: int) -> tuple[int, int]:
+    """Decode a stored `getrandbits` draw, whose top bit marks its width, into width and value."""
     width = marked.bit_length() - 1
     return width, marked ^ (1 << width)
 
 
 def numbers(text: str) -> list[Number]:
     found = []
-    for spelled in _NUMBER.findall(text)[:_MAX_PIECES]:
-        digits, _, exponent = spelled.partition("e")
+    for written in _NUMBER.findall(text)[:_MAX_PIECES]:
+        digits, _, exponent = written.partition("e")
         unit = 10.0 ** (int(exponent or 0) - len(digits.partition(".")[2]))
-        found.append(Number(float(spelled), unit, len(digits.replace(".", "").lstrip("0"))))
+        found.append(Number(float(written), unit, len(digits.replace(".", "").lstrip("0"))))
     return found
 
 
-def _ends(values: Sequence[Json]) -> Sequence[Json]:
-    half = _MAX_VALUES // 2
-    return values if len(values) <= _MAX_VALUES else [*values[:half], *values[-half:]]
+def _ends(values: Sequence[Json], limit: int = _MAX_VALUES) -> Sequence[Json]:
+    """Return at most `limit` values, half from the start and half from the end."""
+    half = limit // 2
+    return values if len(values) <= limit else [*values[:half], *values[-half:]]
 
 
 def _as_uuid(values: Sequence[Json], text: str) -> Iterator[Hashable]:
     text, size = text.lower().replace("-", ""), 4 if len(values) <= _MAX_PIECES else 6
     for number, _ in values:
-        spelled = f"{number:032x}"
-        forms = spelled[:size], spelled[-size:], str(number)[:6], str(number)[-6:]
+        written = f"{number:032x}"
+        forms = written[:size], written[-size:], str(number)[:6], str(number)[-6:]
         yield from (form for form, part in enumerate(forms) if part in text)
 
 
 def _as_bits(values: Sequence[Json], text: str) -> Iterator[Hashable]:
-    """Wide draws only. A small one equals some number in a text too often."""
+    """Find wide draws only, because a small one too often equals some number in a text."""
     found = [int(each) for each in re.findall(r"\d{1,80}", text)[:_MAX_PIECES]]
-    for width, value in map(bits, values):
-        if width >= _WIDE:
+    for width, value in map(_decode_bits, values):
+        if width >= _MIN_BITS:
             # `randint` adds its lower bound.
             yield from ((width, number - value) for number in found if number >= value)
-            if len(spelled := f"{value:x}") > 2 and spelled in text.lower():
+            if len(written := f"{value:x}") > 2 and written in text.lower():
                 yield width, "hex"
 
 
@@ -126,10 +129,10 @@ def _as_float(values: Sequence[Json], text: str) -> Iterator[Hashable]:
                 yield low, high
 
 
-def _clock_shows(source: str, old: Sequence[Json], new: Sequence[Json], edit: Edit) -> bool:
+def _clock_shows(source: str, old: Sequence[Json], new: Sequence[Json], edit: WordEdit) -> bool:
     texts = " ".join(edit.old), " ".join(edit.new)
     seconds = [[_seconds(source, value) for value in side] for side in (old, new)]
-    timed = bool(_OF_TIME.search(" ".join((*edit.beside, *edit.old))))
+    timed = bool(_TIME_WORDS.search(" ".join((*edit.context, *edit.old))))
     if set(_as_number(seconds[0], texts[0], timed)) & set(_as_number(seconds[1], texts[1], timed)):
         return True
     if "monotonic" in source or "perf_counter" in source:
@@ -142,22 +145,21 @@ def _clock_shows(source: str, old: Sequence[Json], new: Sequence[Json], edit: Ed
         changed = [(a, b) for a, b in zip(*pieces, strict=True) if a != b]
     else:
         changed = [(a, b) for a in pieces[0] for b in pieces[1] if a != b]
-    fields = _fields(source, old), _fields(source, new)
-    # A lone digit is some day, month or hour too often, unless more of a date stands beside it.
-    if len(pieces[0]) == 1 and not any(word in fields[0] for word in edit.beside):
+    fields = _date_fields(source, old), _date_fields(source, new)
+    # A lone digit too often matches a day, month or hour, unless more of a date is next to it.
+    if len(pieces[0]) == 1 and not any(word in fields[0] for word in edit.context):
         changed = [(a, b) for a, b in changed if min(len(a), len(b)) > 1]
     return any(fields[0].get(a, set()) & fields[1].get(b, set()) for a, b in changed)
 
 
 def _as_number(seconds: Sequence[float], text: str, timed: bool) -> Iterator[Hashable]:
-    """A reading itself, or the time between two. `timed` says that the text speaks of a time."""
-    half = _MAX_FOR_INTERVALS // 2
-    few = seconds if len(seconds) <= 2 * half else [*seconds[:half], *seconds[-half:]]
+    """Find a clock reading, or the interval between two. `timed`: the text mentions a time."""
+    few = _ends(seconds, _MAX_FOR_INTERVALS)
     for number in numbers(text):
         for scale in _SCALES:
             if number.digits >= 3 and any(number.is_about(each * scale) for each in seconds):
                 yield "reading", scale
-            # A short number is the length of some interval too often.
+            # A short number too often equals some interval by chance.
             if timed or number.digits >= 5:
                 spans = (abs(late - early) * scale for early, late in combinations(few, 2))
                 if any(map(number.is_about, spans)):
@@ -165,7 +167,7 @@ def _as_number(seconds: Sequence[float], text: str, timed: bool) -> Iterator[Has
 
 
 def _shifts(old: str, new: str) -> Iterator[tuple[float, float]]:
-    """By how many seconds a time moved, and how precisely. It may be a deadline, in any zone."""
+    """Yield by how many seconds each timestamp moved, and the precision. It may be in any zone."""
     for before, after in zip(_STAMP.findall(old), _STAMP.findall(new), strict=False):
         if before != after and len(before) == len(after):
             with suppress(ValueError):
@@ -184,12 +186,12 @@ def _shifts(old: str, new: str) -> Iterator[tuple[float, float]]:
 
 def _seconds(source: str, value: Json) -> float:
     if source.startswith("date") or isinstance(value, list):
-        return (_calendar(source, value)[0] - _EPOCH).total_seconds()
+        return (_datetimes(source, value)[0] - _EPOCH).total_seconds()
     return float(value / 1e9 if source.endswith("_ns") else value)
 
 
-def _calendar(source: str, value: Json) -> list[datetime]:
-    """A reading as dates and times: as it was read, or in UTC and in this machine's zone."""
+def _datetimes(source: str, value: Json) -> list[datetime]:
+    """Convert a clock reading to datetimes: the one that was read, or UTC and local time."""
     if isinstance(value, list):
         return [datetime(*value[:6])]
     if source == "date.today":
@@ -203,10 +205,10 @@ def _calendar(source: str, value: Json) -> list[datetime]:
     return [read, read.replace(tzinfo=UTC).astimezone()]
 
 
-def _fields(source: str, values: Sequence[Json]) -> dict[str, set[Hashable]]:
-    """Each piece of text that a format could make of the readings, and the formats that do."""
+def _date_fields(source: str, values: Sequence[Json]) -> dict[str, set[Hashable]]:
+    """Map each text that a date format could make of the readings to the formats that make it."""
     found: dict[str, set[Hashable]] = {}
-    for moment in (each for value in values for each in _calendar(source, value)):
+    for moment in (each for value in values for each in _datetimes(source, value)):
         digits = f"{moment:%Y%m%d%H%M%S%f}"
         forms: dict[Hashable, str] = {
             (start, stop): digits[start:stop]

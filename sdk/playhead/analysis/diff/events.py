@@ -1,6 +1,4 @@
-"""The differences between two aligned runs, as events in one order of time."""
-
-from __future__ import annotations
+"""Lists the differences between two aligned runs as events, in order of time."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -12,85 +10,100 @@ from typing import Literal
 import playhead_semconv as semconv
 from playhead.analysis.diff import changes
 from playhead.analysis.diff.alignment import Match
-from playhead.analysis.diff.calls import NEVER, Call
+from playhead.analysis.diff.calls import NEVER, DiffCall
 from playhead.dialects.fields import as_objects
 from playhead.envelope import values
 from playhead.envelope.difference import Difference
 from playhead.envelope.values import Json
 
-Sort = Literal[
+EventKind = Literal[
     "request", "result", "answer", "retry", "abandoned", "bookkeeping", "metadata", "broken off"
 ]
-"""A `request` and a `result` are the program's doing. An `answer` came from outside it."""
+"""What differs in a pair of calls.
+
+- `request`: the input, or only one run made the call. This is the program's doing.
+- `result`: a result that the program computed, as in a step. This is its doing too.
+- `answer`: a result from outside the program.
+- `retry`: a failed attempt that was retried.
+- `abandoned`: the program stopped waiting for the call, or reading its stream.
+- `bookkeeping`, `metadata`: only ids and timings in a result, or a reply's headers and metadata.
+- `broken off`: one recording ends before or during the call.
+"""
 
 
 @dataclass(frozen=True, eq=False)
-class Event:
-    sort: Sort
+class DiffEvent:
+    """One difference between a call of A and its counterpart in B. Either may be missing."""
+
+    kind: EventKind
     index: int
-    """Of its pair."""
-    a: Call | None
-    b: Call | None
+    """The position of the pair in the alignment."""
+    a: DiffCall | None
+    b: DiffCall | None
 
     @property
-    def call(self) -> Call:
+    def call(self) -> DiffCall:
         call = self.a or self.b
         assert call is not None
         return call
 
     @property
     def by_program(self) -> bool:
-        return self.sort in ("request", "result")
+        return self.kind in ("request", "result")
 
-    def place(self, call: Call) -> float:
-        return call.started if self.sort == "request" or not (self.a and self.b) else call.ended
+    def time_in(self, call: DiffCall) -> float:
+        """Return when the event happened in the run of `call`, which is its `a` or its `b`."""
+        return call.started if self.kind == "request" or not (self.a and self.b) else call.ended
 
-    def follows(self, a: Call, b: Call) -> bool:
-        """Whether two paired calls had both ended by this event."""
+    def follows(self, a: DiffCall, b: DiffCall) -> bool:
+        """Return whether two paired calls had both ended before this event."""
         sides = ((self.a, a), (self.b, b))
-        return all(other.ended < self.place(own) for own, other in sides if own)
+        return all(other.ended < self.time_in(own) for own, other in sides if own)
 
     @cached_property
     def differences(self) -> list[Difference]:
         if self.a is None or self.b is None:
             return []
-        if self.sort == "metadata":
+        if self.kind == "metadata":
             return changes.differences((), _metadata(self.a), _metadata(self.b))
-        if self.sort != "request":
-            return changes.differences((), self.a.got, self.b.got)
-        found = changes.differences(("input",), self.a.asked, self.b.asked)
-        return found or [Difference(("name",), ":".join(self.a.sort), ":".join(self.b.sort))]
+        if self.kind != "request":
+            return changes.differences((), self.a.outcome, self.b.outcome)
+        found = changes.differences(("input",), self.a.inputs, self.b.inputs)
+        names = ":".join(self.a.identity), ":".join(self.b.identity)
+        return found or [Difference(("name",), *names)]
 
     @cached_property
-    def edits(self) -> list[changes.Edit]:
+    def edits(self) -> list[changes.WordEdit]:
         if self.a and self.b:
             return changes.edits(self.differences)
-        said = (self.call.node.name, *changes.words(self.call.asked))
-        return [changes.Edit(said, ()) if self.a else changes.Edit((), said)]
+        words = (self.call.node.name, *changes.words(self.call.inputs))
+        return [changes.WordEdit(words, ()) if self.a else changes.WordEdit((), words)]
 
 
-def find(matches: Sequence[Match], incomplete: tuple[bool, bool]) -> list[Event]:
-    """All differences, a cause before its effects."""
+def find(matches: Sequence[Match], incomplete: tuple[bool, bool]) -> list[DiffEvent]:
+    """Return all differences, causes before effects. `incomplete` says which runs end early."""
     paired = [(a, b) for a, b in matches if a and b]
     horizons = (
         _horizon([a for a, _ in paired], incomplete[1]),
         _horizon([b for _, b in paired], incomplete[0]),
     )
-    clock = _Clock(matches)
+    clock = _Timeline(matches)
     found = [
-        Event(sort, index, a, b)
+        DiffEvent(kind, index, a, b)
         for index, (a, b) in enumerate(matches)
-        for sort in _sorts(a, b, horizons)
+        for kind in _event_kinds(a, b, horizons)
     ]
-    found.sort(key=lambda event: (event.sort == "broken off", clock.time(event), -event.index))
+    found.sort(key=lambda event: (event.kind == "broken off", clock.time(event), -event.index))
     # A's order does not say where an added call belongs among parallel ones. B's does.
-    in_b = min((e for e in found if e.b), key=lambda e: e.place(e.b or e.call), default=None)
-    if in_b and in_b.a is None and in_b.sort != "broken off" and found[0].b:
+    in_b = min((e for e in found if e.b), key=lambda e: e.time_in(e.b or e.call), default=None)
+    if in_b and in_b.a is None and in_b.kind != "broken off" and found[0].b:
         found.insert(0, found.pop(found.index(in_b)))
     return found
 
 
-def _sorts(a: Call | None, b: Call | None, horizons: tuple[float, float]) -> Iterator[Sort]:
+def _event_kinds(
+    a: DiffCall | None, b: DiffCall | None, horizons: tuple[float, float]
+) -> Iterator[EventKind]:
     if a is None or b is None:
         call = a or b
         assert call is not None
@@ -101,14 +114,14 @@ def _sorts(a: Call | None, b: Call | None, horizons: tuple[float, float]) -> Ite
         else:
             yield "broken off" if call.started > horizons[a is None] else "request"
         return
-    if a.question != b.question:
+    if a.input_hash != b.input_hash:
         yield "request"
-    if a.answer == b.answer:
-        if a.got != b.got:
+    if a.outcome_hash == b.outcome_hash:
+        if a.outcome != b.outcome:
             yield "bookkeeping"
-    elif "unfinished" in a.got or "unfinished" in b.got:
+    elif "unfinished" in a.outcome or "unfinished" in b.outcome:
         yield "broken off"
-    elif a.abandoned or b.abandoned or _read_further(a, b):
+    elif a.abandoned or b.abandoned or _closed_earlier(a, b):
         yield "abandoned"
     elif a.retried and b.retried:
         yield "retry"
@@ -116,35 +129,32 @@ def _sorts(a: Call | None, b: Call | None, horizons: tuple[float, float]) -> Ite
         yield "result" if a.executes and b.executes else "answer"
 
 
-def _horizon(calls: Sequence[Call], other_broke_off: bool) -> float:
-    """The place in one run from which the other cannot have recorded its calls."""
+def _horizon(calls: Sequence[DiffCall], other_broke_off: bool) -> float:
+    """Return the time in one run after which the other, if incomplete, recorded no more calls."""
     return max(call.started for call in calls) if other_broke_off else NEVER
 
 
-def _metadata(call: Call) -> Json:
+def _metadata(call: DiffCall) -> Json:
     head = values.loads(call.node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
-    return {"reply": call.raw, "headers": {k.lower(): v for k, v in head.get("headers", ())}}
+    return {"reply": call.raw_reply, "headers": {k.lower(): v for k, v in head.get("headers", ())}}
 
 
-def _read_further(a: Call, b: Call) -> bool:
-    """Whether the program closed one stream at another point of the same text."""
-    texts = sorted(((_streamed(call.got.get("output")), call) for call in (a, b)), key=_length)
-    (short, closed), (long, _) = texts
+def _closed_earlier(a: DiffCall, b: DiffCall) -> bool:
+    """Return whether the program closed a stream earlier in one run, with the same text so far."""
+    closed, other = sorted((a, b), key=lambda call: len(_streamed_text(call)))
+    short, long = _streamed_text(closed), _streamed_text(other)
     return closed.node.partial and not closed.failed and short != long and long.startswith(short)
 
 
-def _length(entry: tuple[str, Call]) -> int:
-    return len(entry[0])
-
-
-def _streamed(output: Json) -> str:
+def _streamed_text(call: DiffCall) -> str:
+    output = call.outcome.get("output")
     if isinstance(output, dict):
         return "".join(str(part.get("content", "")) for part in as_objects(output.get("parts")))
     return output if isinstance(output, str) else ""
 
 
-class _Clock:
-    """Gives the events of both runs places in A's order."""
+class _Timeline:
+    """Puts the events of both runs on A's timeline, so that they can be sorted."""
 
     def __init__(self, matches: Sequence[Match]) -> None:
         shared = sorted(
@@ -157,9 +167,9 @@ class _Clock:
         self._in_b = [places[0] for places in shared]
         self._reached = list(accumulate((places[1] for places in shared), max))
 
-    def time(self, event: Event) -> tuple[float, int, float]:
+    def time(self, event: DiffEvent) -> tuple[float, int, float]:
         if event.a:
-            return event.place(event.a), 0, event.sort != "request"
+            return event.time_in(event.a), 0, event.kind != "request"
         started = event.call.started
         before = bisect_right(self._in_b, started)
         return self._reached[before - 1] if before else 0, 1, started

@@ -1,6 +1,4 @@
-"""A comparison as JSON data."""
-
-from __future__ import annotations
+"""Converts a `Diff` to the JSON that `playhead diff --json` prints and the viewer shows."""
 
 from typing import Any
 
@@ -10,7 +8,7 @@ from playhead.envelope.recording import Recording
 
 
 def as_json(diff: Diff) -> dict[str, Any]:
-    """`first` and `followed` are indexes into `pairs`."""
+    """Return a diff as JSON data, in which `first` and `followed` are indexes into `pairs`."""
     places = {id(pair): index for index, pair in enumerate(diff.pairs)}
     return {
         "cause": diff.cause,

@@ -1,6 +1,4 @@
-"""Takes out of values what a provider issues afresh each time: ids, timestamps and usage."""
-
-from __future__ import annotations
+"""Removes from values what a provider generates anew for each call: ids, timestamps and usage."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -15,7 +13,7 @@ _ID_KEY = re.compile(
 )
 _ARGUMENTS = frozenset({"arguments", "args", "input"})
 _LONG_WORD = re.compile(r"[\w-]{8,}")
-_SHORTEST_ID = 5
+_MIN_ID_LENGTH = 5
 
 _FRAMEWORK_METADATA = frozenset({"usage_metadata", "response_metadata", "system_fingerprint"})
 _REPLY_METADATA = re.compile(
@@ -34,11 +32,11 @@ _BOOKKEEPING = re.compile(
 ID = "<id>"
 
 
-def issued(reply: Json, call_ids: Iterable[object]) -> dict[str, str]:
-    """The ids in a model's reply, each with what stands for it.
+def id_placeholders(reply: Json, call_ids: Iterable[object]) -> dict[str, str]:
+    """Map each id in a model's reply to the placeholder that replaces it in comparisons.
 
-    A tool call is known by its place in the reply, so a result that is filed under the wrong
-    call still differs.
+    Each of `call_ids` is numbered by its position in the reply, so that a result attached to the
+    wrong tool call still shows as a difference.
     """
     found: dict[str, str] = {}
     pending = [reply]
@@ -60,7 +58,7 @@ def issued(reply: Json, call_ids: Iterable[object]) -> dict[str, str]:
 
 
 class Scrubber:
-    """Replaces issued ids wherever they recur, and drops the metadata of a reply passed on."""
+    """Replaces ids with placeholders throughout a value, and drops embedded replies' metadata."""
 
     def __init__(self, ids: Mapping[str, str]) -> None:
         self._ids = ids
@@ -85,14 +83,14 @@ class Scrubber:
     def _string(self, text: str, key: str) -> Json:
         if text in self._ids and _ID_KEY.fullmatch(key):
             return self._ids[text]
-        # A model spells the same arguments with other spaces, or in another order.
+        # A model may write the same arguments with other spacing, or in another order.
         if key == "arguments" and isinstance(parsed := parse(text), dict) and "$type" not in parsed:
             return self(parsed)
         return self._text(text)
 
     def _text(self, text: str) -> str:
         if (known := self._texts.get(text)) is None:
-            if len(text) >= _SHORTEST_ID and text in self._ids:
+            if len(text) >= _MIN_ID_LENGTH and text in self._ids:
                 known = self._ids[text]
             else:
                 known = _LONG_WORD.sub(lambda word: self._ids.get(word[0], word[0]), text)
@@ -105,12 +103,12 @@ def without_metadata(reply: dict[str, Json]) -> dict[str, Json]:
 
 
 def without_bookkeeping(data: Json) -> Json:
-    """A result without the fields that are, by their names, response ids or timings."""
+    """Return a result without the fields whose names mark them as response ids or timings."""
     if isinstance(data, list):
         return list(map(without_bookkeeping, data))
     if not isinstance(data, dict):
         return data
-    # A result that holds nothing else was asked for.
+    # If there is nothing else, those fields are the real result.
     return {
         k: without_bookkeeping(v) for k, v in data.items() if not _BOOKKEEPING.fullmatch(k)
     } or data

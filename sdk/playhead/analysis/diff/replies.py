@@ -1,6 +1,4 @@
-"""What a comparison needs of a model call: its answer, its sampling, who served it, its tokens."""
-
-from __future__ import annotations
+"""Reads from a model call what a diff needs: its answer, sampling settings, model and tokens."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,8 +7,8 @@ import playhead_semconv as semconv
 from playhead import dialects
 from playhead.analysis import conversation
 from playhead.analysis.diff import noise
-from playhead.analysis.diff.result import Choice, Parting
-from playhead.dialects import framing
+from playhead.analysis.diff.result import Parting, TokenChoice
+from playhead.dialects import body_parser
 from playhead.dialects.fields import Object, as_list, as_object, as_objects, as_text, first
 from playhead.envelope import values
 from playhead.envelope.node import GENERATOR_SHAPES, Node
@@ -27,27 +25,34 @@ _WHOLE_REPLY = frozenset({"choices", "candidates"})
 _MESSAGE = frozenset({"role", "content", "text", "message", "tool_calls", "output", "response"})
 
 
-class Reply(NamedTuple):
+class ModelReply(NamedTuple):
     raw: Json
-    """All of it, as plain data."""
+    """The whole reply, as plain data."""
     answer: Json
-    """The part that the model wrote."""
+    """The part that the model wrote, without metadata."""
     ids: dict[str, str]
+    """The placeholder for each id that the provider generated."""
 
 
-def read(node: Node, foreign: bool) -> Reply:
+NO_REPLY = ModelReply(None, None, {})
+
+
+def read(node: Node, foreign: bool) -> ModelReply:
+    """Split a model node's reply for comparison. `foreign`: other instrumentation recorded it."""
     if node.output_data is None:
-        return Reply(None, None, {})
+        return NO_REPLY
     answer: Json
     if node.shape == "exchange":
-        objects = framing.split("", node.body).objects
-        raw: Json = objects[0] if len(objects) == 1 else objects
+        objects = body_parser.parse_body("", node.body).objects
+        raw: Json = _unwrap_single(objects)
         messages = conversation.reply(node).messages
-        answer = _said(messages) if messages else _unread(objects, node)
+        # Embeddings, errors and shapes that the dialect does not know have no messages.
+        content = messages or [noise.without_metadata(each) for each in objects]
+        answer = _unwrap_single(content) if content else node.output_data
     elif foreign:
         raw = values.plain(node.output_data)
         messages = as_objects(as_object(raw).get("messages"))
-        answer = _said(messages) if messages else noise.without_metadata(as_object(raw))
+        answer = _unwrap_single(messages) if messages else noise.without_metadata(as_object(raw))
     else:
         raw = values.plain(node.output_data)
         messages = conversation.reply(node).messages
@@ -55,37 +60,30 @@ def read(node: Node, foreign: bool) -> Reply:
             isinstance(item, dict) for item in as_list(raw)
         )
         if messages and (events or _WHOLE_REPLY & as_object(raw).keys()):
-            answer = _said(messages)
+            answer = _unwrap_single(messages)
         elif _MESSAGE & as_object(raw).keys():
             answer = noise.without_metadata(raw)
         else:
             # The function's own type: an `id` in it is part of the answer.
-            return Reply(raw, values.comparable(node.output_data), _call_ids({}, messages))
-    return Reply(raw, answer, _call_ids(raw, messages))
+            return ModelReply(raw, values.comparable(node.output_data), _call_ids({}, messages))
+    return ModelReply(raw, answer, _call_ids(raw, messages))
 
 
 def _call_ids(raw: Json, messages: list[Object]) -> dict[str, str]:
-    return noise.issued(raw, (part.get("id") for part in conversation.parts(messages, "tool_call")))
+    calls = conversation.parts(messages, "tool_call")
+    return noise.id_placeholders(raw, (call.get("id") for call in calls))
 
 
-def _said(messages: list[Object]) -> Json:
-    return messages[0] if len(messages) == 1 else messages
+def _unwrap_single(items: list[Object]) -> Json:
+    return items[0] if len(items) == 1 else items
 
 
-def _unread(objects: list[Object], node: Node) -> Json:
-    """Embeddings, an error, or a shape that the dialect does not know."""
-    if not objects:
-        return node.output_data
-    kept = [noise.without_metadata(each) for each in objects]
-    return kept[0] if len(kept) == 1 else kept
-
-
-def embeds(node: Node) -> bool:
+def is_embedding(node: Node) -> bool:
     return "embeddings" in (node.name, node.attributes.get(semconv.GEN_AI_OPERATION_NAME))
 
 
-def settings(node: Node) -> dict[str, float]:
-    """The sampling settings that a request states, under whatever spelling and nesting."""
+def sampling_settings(node: Node) -> dict[str, float]:
+    """Return a request's sampling settings, however their names are spelled and nested."""
     found: dict[str, float] = {}
     names = {name.replace("_", ""): name for name in (*_SETTINGS, "do_sample")}
     level = [as_object(values.plain(node.input_data))]
@@ -103,7 +101,7 @@ def settings(node: Node) -> dict[str, float]:
 
 
 def sampling_off(stated: dict[str, float]) -> str | None:
-    """The setting that leaves the model one token to choose, if there is one."""
+    """Return the setting that turns sampling off, such as `temperature 0`, or None."""
     off = {"temperature": 0, "top_k": 1, "top_p": 0, "do_sample": False}
     return next(
         (f"{name} {value}" for name, value in off.items() if stated.get(name) == value), None
@@ -111,7 +109,7 @@ def sampling_off(stated: dict[str, float]) -> str | None:
 
 
 def served_by(node: Node, raw: Json) -> dict[str, str]:
-    """The model and the fingerprint that a reply states."""
+    """Return the model name and the system fingerprint in a reply, where it has them."""
     head = as_object(raw[0] if isinstance(raw, list) and raw else raw)
     head = as_object(head.get("response_metadata")) | head
     stated = {
@@ -127,16 +125,16 @@ def served_by(node: Node, raw: Json) -> dict[str, str]:
     return {name: as_text(value) for name, value in stated.items() if as_text(value)}
 
 
-def last_message(asked: Json) -> Json:
-    """What is new in a request whose history repeats."""
+def last_message(inputs: Json) -> Json:
+    """Return the last message of a request, which is the new part when a history repeats."""
     for key in ("messages", "contents", "input", "history"):
-        if items := as_list(as_object(asked).get(key)):
+        if items := as_list(as_object(inputs).get(key)):
             return items[-1]
     return None
 
 
-def joined(items: list[Json]) -> Json:
-    """A generator's items without the boundaries between chunks, where they are chunks."""
+def join_chunks(items: list[Json]) -> Json:
+    """Merge a generator's text or reply chunks, so that chunk boundaries are not compared."""
     if items and all(isinstance(item, str) for item in items):
         return "".join(items)
     plain = values.plain(items)
@@ -148,16 +146,17 @@ def joined(items: list[Json]) -> Json:
 class _Token(NamedTuple):
     text: str
     logprob: float
-    rivals: dict[str, float]
+    alternatives: dict[str, float]
 
 
-def parting(raw_a: Json, raw_b: Json) -> Parting | None:
-    """The first token that differs, where both replies have log-probabilities."""
+def first_split(raw_a: Json, raw_b: Json) -> Parting | None:
+    """Return the first token at which two replies differ, if both have log-probabilities."""
     before = ""
     for position, (a, b) in enumerate(zip(_tokens(raw_a), _tokens(raw_b), strict=False), 1):
         if a.text != b.text:
-            choices = (Choice(x.text, x.logprob, x.rivals.get(y.text)) for x, y in ((a, b), (b, a)))
-            return Parting(position, before, *choices)
+            in_a = TokenChoice(a.text, a.logprob, a.alternatives.get(b.text))
+            in_b = TokenChoice(b.text, b.logprob, b.alternatives.get(a.text))
+            return Parting(position, before, in_a, in_b)
         before += a.text
     return None
 
@@ -168,26 +167,26 @@ def _tokens(data: Json) -> Iterator[_Token]:
             yield from _tokens(item)
     elif isinstance(data, dict):
         if as_text(data.get("type")).endswith((".done", ".completed")):
-            return  # The Responses API says each token again in these events.
-        if own := _scored([data]):
-            yield from (_Token(*each, _scored(data.get("top_logprobs"))) for each in own.items())
+            return  # The Responses API repeats each token in these events.
+        if own := _logprobs([data]):
+            yield from (_Token(*each, _logprobs(data.get("top_logprobs"))) for each in own.items())
         elif chosen := as_list(first(data.get("chosenCandidates"), data.get("chosen_candidates"))):
             tops = as_list(first(data.get("topCandidates"), data.get("top_candidates")))
             for place, token in enumerate(chosen):
-                rivals = _scored(as_object(tops[place]).get("candidates")) if tops[place:] else {}
-                yield from (_Token(*each, rivals) for each in _scored([token]).items())
+                top = _logprobs(as_object(tops[place]).get("candidates")) if tops[place:] else {}
+                yield from (_Token(*each, top) for each in _logprobs([token]).items())
         elif scores := as_list(data.get("token_logprobs")):
             tops = as_list(data.get("top_logprobs")) or [{}] * len(scores)
             for text, score, top in zip(as_list(data.get("tokens")), scores, tops, strict=False):
                 listed = [{"token": k, "logprob": v} for k, v in as_object(top).items()]
-                scored = _scored([{"token": text, "logprob": score}])
-                yield from (_Token(*each, _scored(listed)) for each in scored.items())
+                scored = _logprobs([{"token": text, "logprob": score}])
+                yield from (_Token(*each, _logprobs(listed)) for each in scored.items())
         else:
             for member in data.values():
                 yield from _tokens(member)
 
 
-def _scored(entries: Json) -> dict[str, float]:
+def _logprobs(entries: Json) -> dict[str, float]:
     found = {}
     for entry in as_objects(entries):
         score = first(*map(entry.get, ("logprob", "logProbability", "log_probability")))

@@ -1,6 +1,4 @@
-"""What a comparison of two runs finds."""
-
-from __future__ import annotations
+"""The result of comparing two runs: `Diff` and its parts."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -14,7 +12,9 @@ from playhead_exporter.errors import PlayheadError
 Cause = Literal[
     "input", "environment", "entropy", "sampling", "infrastructure", "scheduling", "code"
 ]
-Status = Literal["same", "changed", "added", "dropped"]
+Doubt = tuple[Cause, str]
+"""Another cause that the recordings cannot rule out, and the reason."""
+PairStatus = Literal["same", "changed", "added", "dropped"]
 
 
 class IncomparableError(PlayheadError):
@@ -22,16 +22,16 @@ class IncomparableError(PlayheadError):
 
 
 class Pair(NamedTuple):
-    """A node of run A and its counterpart in run B. One that was added or dropped has none."""
+    """A node of run A and its counterpart in run B. An added or dropped node has no counterpart."""
 
     a: Node | None
     b: Node | None
-    status: Status
+    status: PairStatus
     differences: tuple[Difference, ...] = ()
-    """The first few. A path starts with `input`, `output`, `error`, `checks` or `notes`, or is
-    `outcome` where either call gave no result.
+    """The first few differences. In each, `recorded` is A's value and `now` is B's.
 
-    `recorded` is A's side, and `now` is B's.
+    A path starts with `input`, `output`, `error`, `checks` or `notes`, or is `outcome` if either
+    call returned no result.
     """
 
     @property
@@ -42,49 +42,50 @@ class Pair(NamedTuple):
         return node
 
 
-class Choice(NamedTuple):
-    """The token that one run got, with log-probabilities as that run's reply states them."""
+class TokenChoice(NamedTuple):
+    """The token that one run's model chose, with log-probabilities from that run's reply."""
 
     token: str
     logprob: float
     other_logprob: float | None
-    """Of the token that the other run got, if it is among the alternatives listed."""
+    """The log-probability of the other run's token, if it is among the listed alternatives."""
 
 
 class Parting(NamedTuple):
-    """The token at which two answers part."""
+    """The first token at which two model answers differ, and the text `before` it."""
 
     position: int
     """Counted from 1."""
     before: str
-    a: Choice
-    b: Choice
+    a: TokenChoice
+    b: TokenChoice
 
 
 @dataclass(frozen=True)
-class Finding:
+class CauseInfo:
     """A cause, with the reasons to believe it and to doubt it. The texts are not escaped."""
 
     cause: Cause
     evidence: tuple[str, ...]
-    doubts: tuple[tuple[Cause, str], ...] = ()
-    """The causes that the recordings cannot rule out, and why."""
+    doubts: tuple[Doubt, ...] = ()
     parting: Parting | None = None
 
 
 @dataclass(frozen=True, repr=False)
 class Diff:
+    """The comparison of runs A and B: their aligned nodes, the first difference and its cause."""
+
     a: Recording
     b: Recording
     pairs: tuple[Pair, ...]
     """Every node of both runs that is compared, in tree order."""
     first: Pair | None = None
     """The first difference that matters."""
-    finding: Finding | None = None
+    finding: CauseInfo | None = None
     followed: tuple[Pair, ...] = ()
     """The other pairs that differ from then on, in order of time."""
     harmless: tuple[str, ...] = ()
-    """What differs without any effect that shows."""
+    """Descriptions of the differences that had no visible effect."""
     warnings: tuple[str, ...] = ()
     """What limits the comparison, such as a run that is incomplete."""
 
@@ -94,7 +95,7 @@ class Diff:
 
     @property
     def selector(self) -> str | None:
-        """Of the first difference: B's for an added call, else A's."""
+        """The selector of the first difference: B's for an added call, else A's."""
         return self.first.node.selector if self.first else None
 
     @property
@@ -102,7 +103,7 @@ class Diff:
         return self.finding.evidence if self.finding else ()
 
     @property
-    def doubts(self) -> tuple[tuple[Cause, str], ...]:
+    def doubts(self) -> tuple[Doubt, ...]:
         return self.finding.doubts if self.finding else ()
 
     @property

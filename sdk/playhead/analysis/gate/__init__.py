@@ -1,1 +1,6 @@
-"""The gate: replays kept recordings, injects faults, and scores what survives."""
+"""`playhead gate`: replays kept recordings under injected faults, and scores what survives.
+
+The entry point is `runner.run_gate`, with settings from `rules.resolve`. It finds recordings
+(`recordings.py`), chooses scenarios (`plan.py`), and judges each replay (`verdicts.py`).
+`results.py` computes the score, and `reports.py` formats it.
+"""

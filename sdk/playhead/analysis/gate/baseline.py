@@ -1,20 +1,18 @@
-"""A baseline is the JSON report of an earlier gate."""
-
-from __future__ import annotations
+"""Reads a baseline: the JSON report of an earlier gate, used to detect regressions."""
 
 import json
 from pathlib import Path
 
-from playhead.analysis.gate.plan import Cell
+from playhead.analysis.gate.plan import ScenarioKey
 from playhead_exporter.errors import PlayheadError
 
 
-def survivors(path: Path) -> dict[str, set[Cell]]:
-    """The scenarios that survived, by the name of their recording."""
+def survivors(path: Path) -> dict[str, set[ScenarioKey]]:
+    """Return the scenarios that survived in a baseline, by the name of their recording."""
     try:
         return {
             row["name"]: {
-                Cell(each["node"], each["fault"])
+                ScenarioKey(each["node"], each["fault"])
                 for each in row["scenarios"]
                 if each["outcome"] == "survived"
             }

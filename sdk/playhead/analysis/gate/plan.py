@@ -1,6 +1,4 @@
-"""Which faults go to which nodes, and which of those scenarios a limit keeps."""
-
-from __future__ import annotations
+"""Lists the scenarios of a recording, each one fault at one node, and samples them."""
 
 from collections.abc import Collection, Iterator, Sequence
 from hashlib import sha256
@@ -13,27 +11,33 @@ from playhead.replayer import faults
 from playhead.replayer.options import Options
 
 
-class Cell(NamedTuple):
+class ScenarioKey(NamedTuple):
     node: str
     fault: str
 
+    @property
+    def name(self) -> str:
+        return f"{self.fault}@{self.node}"
 
-def possible(recording: Recording, options: Options, unused: Collection[str]) -> list[Cell]:
-    """`unused` are the selectors of the nodes that today's code no longer calls."""
+
+def all_scenarios(
+    recording: Recording, options: Options, unused: Collection[str]
+) -> list[ScenarioKey]:
+    """Return every scenario. `unused` selects the nodes that the current code no longer calls."""
     return [
-        Cell(node.selector, kind)
+        ScenarioKey(node.selector, kind)
         for node in _stubbed(recording, options, unused)
         for kind in faults.applicable(node)
     ]
 
 
-def sample(cells: Sequence[Cell], name: str, seed: int, limit: int) -> set[Cell]:
-    """Each cell has a rank of its own, so other recordings never change the choice."""
+def sample(scenarios: Sequence[ScenarioKey], name: str, seed: int, limit: int) -> set[ScenarioKey]:
+    """Choose up to `limit` scenarios (0 for all) by a hash of each, so the choice is stable."""
 
-    def rank(cell: Cell) -> bytes:
-        return sha256(ascii((seed, name, *cell)).encode()).digest()
+    def rank(scenario: ScenarioKey) -> bytes:
+        return sha256(ascii((seed, name, *scenario)).encode()).digest()
 
-    return set(sorted(cells, key=rank)[: limit or None])
+    return set(sorted(scenarios, key=rank)[: limit or None])
 
 
 def _stubbed(recording: Recording, options: Options, unused: Collection[str]) -> Iterator[Node]:
@@ -44,12 +48,9 @@ def _stubbed(recording: Recording, options: Options, unused: Collection[str]) ->
         if node.parent_id not in running or node.selector in unused or node.id in given:
             continue
         # The request of a live `@llm` function is live with it.
-        is_its_request = node.kind == "http" and semconv.DIALECT in node.attributes
-        if (
-            node.kind in EXECUTING_KINDS
-            or node.id in live
-            or (is_its_request and node.parent_id in live)
-        ):
+        is_model_request = node.kind == "http" and semconv.DIALECT in node.attributes
+        is_live_request = is_model_request and node.parent_id in live
+        if node.kind in EXECUTING_KINDS or node.id in live or is_live_request:
             running.add(node.id)
         else:
             yield node

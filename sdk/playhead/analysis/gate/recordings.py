@@ -1,6 +1,4 @@
-"""Finds the recordings in a folder, and says how each is to be run, by the gate or by hand."""
-
-from __future__ import annotations
+"""Finds the recordings in a folder, and builds the shell command that replays each by hand."""
 
 import json
 import os
@@ -33,7 +31,9 @@ _LIST_FLAGS = {
 
 
 @dataclass(frozen=True)
-class Subject:
+class KeptRecording:
+    """A recording that the gate will replay, with the options that were kept beside it."""
+
     name: str
     path: Path
     kept: KeptOptions
@@ -41,7 +41,7 @@ class Subject:
     """The folder that the gate was started in."""
 
     def shell_command(self, options: Options) -> str:
-        """The `playhead replay` command that does what the gate did, when typed in `start`."""
+        """Return the `playhead replay` command that repeats a replay, when run in `start`."""
         folder, command = self.kept.folder, list(self.kept.command)
         if command[:1] == [sys.executable]:
             command[0] = _python()
@@ -57,8 +57,8 @@ class Subject:
         return line
 
 
-def find(folder: Path, command: Sequence[str]) -> Iterator[Subject | Row]:
-    """In order of name. A file that cannot be run is already a row."""
+def find(folder: Path, command: Sequence[str]) -> Iterator[KeptRecording | Row]:
+    """Yield a folder's recordings by name, or the finished result for a file that cannot be run."""
     if not folder.exists():
         raise RecordingNotFoundError(
             f"{folder} does not exist. Name the folder that `playhead keep` writes to, as in "
@@ -77,12 +77,12 @@ def find(folder: Path, command: Sequence[str]) -> Iterator[Subject | Row]:
             continue
         if command:  # Its paths were typed here.
             kept = replace(kept, command=tuple(command), folder=start)
-        yield Subject(name, path, kept, start)
+        yield KeptRecording(name, path, kept, start)
 
 
 def _files(top: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
-        raise error  # A folder that is passed over could hide a failure.
+        raise error  # Skipping an unreadable folder could hide a failure.
 
     for folder, folders, names in os.walk(top, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -93,7 +93,7 @@ def _files(top: Path) -> Iterator[Path]:
 
 
 def is_recording(path: Path) -> bool:
-    """By its name, or by how it starts: a damaged one must get its row too."""
+    """Return whether a file is a recording, by name or first bytes. A damaged one counts too."""
     return path.suffix == SUFFIX or is_bundle(path) or is_span_file(path)
 
 
@@ -112,7 +112,7 @@ def _flags(options: Options) -> Iterator[str]:
 
 
 def _python() -> str:
-    """A report is read on other machines, where only the short name means the same."""
+    """Return "python" if that runs this interpreter, since a report is read on other machines."""
     on_path = shutil.which("python")
     same = on_path is not None and Path(on_path).parent == Path(sys.executable).parent
     return "python" if same else sys.executable

@@ -1,6 +1,4 @@
-"""A verdict as JSON, JUnit XML and Markdown. Recorded text is escaped for each."""
-
-from __future__ import annotations
+"""Formats the gate's result as JSON, JUnit XML or Markdown, escaping recorded text for each."""
 
 import re
 from collections import Counter
@@ -9,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
-from playhead.analysis.gate.results import Row, Scenario, Verdict
+from playhead.analysis.gate.results import Row, Scenario, Verdict, format_counts
 from playhead.envelope.difference import printable
 
 MARKS = {"survived": "ok", "failed": "FAIL", "inconclusive": "?"}
@@ -46,7 +44,7 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
 
 
 def grid(row: Row) -> tuple[list[str], dict[str, list[str]]]:
-    """The faults that were run, and for each node its mark under each of them."""
+    """Return a recording's table: the faults that were run, and each node's mark for each fault."""
     faults = sorted({each.fault for each in row.scenarios})
     marks: dict[str, list[str]] = {}
     for each in row.scenarios:
@@ -56,20 +54,22 @@ def grid(row: Row) -> tuple[list[str], dict[str, list[str]]]:
 
 
 def failures(row: Row) -> list[Scenario]:
+    """Return the scenarios that failed or regressed."""
     return [each for each in row.scenarios if each.outcome == "failed" or each.regressed]
 
 
 def explained(found: Row | Scenario) -> str:
+    """Return the reason for a result, noting first if it is a regression from the baseline."""
     return ("It survived in the baseline. " if found.regressed else "") + found.reason
 
 
 def tally(row: Row) -> str:
-    counts = row.counts
-    return ", ".join(f"{counts[name]} {name}" for name in ("survived", "failed", "inconclusive"))
+    """Return a recording's counts as text: `3 survived, 1 failed, 0 inconclusive`."""
+    return format_counts(row.counts)
 
 
 def as_junit(verdict: Verdict) -> str:
-    """A suite for each recording, and one whose only test is the gate itself."""
+    """Return JUnit XML with a suite for each recording, and one whose only test is the verdict."""
     top = ElementTree.Element("testsuites", name="playhead gate")
     suite = ElementTree.SubElement(top, "testsuite", name="gate")
     mark = None if verdict.passed else "failure"

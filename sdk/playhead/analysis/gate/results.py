@@ -1,21 +1,20 @@
-"""What the gate found, and whether that is enough. Nothing here depends on timing."""
-
-from __future__ import annotations
+"""The gate's results, its score, and whether it passes. Nothing here depends on timing."""
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from playhead.analysis.gate.rules import Rules
 from playhead.envelope.truncate import first_few
 
 Outcome = Literal["survived", "failed", "inconclusive"]
 Status = Literal["holds", "still_fails", "broken", "skipped"]
+_MAX_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """One fault at one node."""
+    """The result of replaying a recording with one fault at one node."""
 
     node: str
     fault: str
@@ -35,7 +34,7 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Row:
-    """One recording. Only one that holds has scenarios."""
+    """The result for one recording. It has scenarios only if its plain replay `holds`."""
 
     name: str
     status: Status
@@ -54,6 +53,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Verdict:
+    """The result of a whole gate: a row for each recording, judged against the rules."""
+
     rules: Rules
     rows: tuple[Row, ...]
 
@@ -63,13 +64,14 @@ class Verdict:
 
     @property
     def score(self) -> float | None:
-        """None if no scenario was conclusive."""
+        """The share of conclusive scenarios that survived, or None if none was conclusive."""
         counts = self.counts
         conclusive = counts["survived"] + counts["failed"]
         return counts["survived"] / conclusive if conclusive else None
 
     @property
     def coverage(self) -> float:
+        """The share of scenarios that were conclusive."""
         counts = self.counts
         return (counts["survived"] + counts["failed"]) / (counts.total() or 1)
 
@@ -88,15 +90,18 @@ class Verdict:
         """Why the gate does not pass. Empty if it does."""
         found, rules, score = [], self.rules, self.score
         if broken := [row.name for row in self.rows if row.status == "broken"]:
-            found.append(f"These recordings do not replay: {_some(broken)}.")
+            found.append(f"These recordings do not replay: {first_few(broken, _MAX_NAMED)}.")
         if score is None:
             found.append(f"There is nothing to judge: {self._why_nothing()}.")
         elif score < rules.min_score:
-            found.append(f"The score is {share(score)}, and must be {rules.min_score:g}.")
+            found.append(f"The score is {_rounded(score)}, and must be {rules.min_score:g}.")
         if score is not None and self.coverage < rules.min_coverage:
-            found.append(f"Coverage is {share(self.coverage)}, and must be {rules.min_coverage:g}.")
+            found.append(
+                f"Coverage is {_rounded(self.coverage)}, and must be {rules.min_coverage:g}."
+            )
         if regressions := self.regressions:
-            found.append(f"These survived in the baseline, and now do not: {_some(regressions)}.")
+            named = first_few(regressions, _MAX_NAMED)
+            found.append(f"These survived in the baseline, and now do not: {named}.")
         return found
 
     @property
@@ -107,9 +112,9 @@ class Verdict:
     def summary(self) -> str:
         counts, possible = self.counts, sum(row.possible for row in self.rows)
         return (
-            f"Score {share(self.score)}, coverage {share(self.coverage)}: {counts['survived']} "
-            f"survived, {counts['failed']} failed, {counts['inconclusive']} inconclusive "
-            f"({counts.total()} of {possible} scenarios, seed {self.rules.seed})."
+            f"Score {_rounded(self.score)}, coverage {_rounded(self.coverage)}: "
+            f"{format_counts(counts)} ({counts.total()} of {possible} scenarios, "
+            f"seed {self.rules.seed})."
         )
 
     def _why_nothing(self) -> str:
@@ -122,10 +127,10 @@ class Verdict:
         return "no recording replays without failing"
 
 
-def share(value: float | None) -> str:
-    """Rounded down, so that a share that is too low never reads as enough."""
+def format_counts(counts: Counter[Outcome]) -> str:
+    return ", ".join(f"{counts[name]} {name}" for name in get_args(Outcome))
+
+
+def _rounded(value: float | None) -> str:
+    """Format a share, rounded down so that one that is too low never looks sufficient."""
     return "none" if value is None else f"{int(value * 1000 + 1e-9) / 1000:.3f}"
-
-
-def _some(names: list[str]) -> str:
-    return first_few(names, 5)

@@ -1,6 +1,4 @@
-"""What the gate demands, and how much it runs: flags, else `[tool.playhead.gate]`."""
-
-from __future__ import annotations
+"""The gate's thresholds and limits, from flags or else from `[tool.playhead.gate]`."""
 
 import os
 from collections.abc import Callable
@@ -10,6 +8,21 @@ from typing import Any
 
 from playhead.runtime import settings
 from playhead.runtime.settings import InvalidSettingError
+
+_SHARE = "a number from 0 to 1", lambda value: type(value) in (int, float) and 0 <= value <= 1
+_ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "min_score": _SHARE,
+    "min_coverage": _SHARE,
+    "baseline": ("a path", lambda value: isinstance(value, str | Path) and value != ""),
+    "seed": ("a whole number", lambda value: type(value) is int),
+    "limit": ("a whole number, or 0 for no limit", lambda value: type(value) is int and value >= 0),
+    "timeout": (
+        "a number of seconds, above 0 and at most a day",
+        lambda value: type(value) in (int, float) and 0 < value <= 86_400,
+    ),
+    "jobs": ("a whole number from 1 to 128", lambda value: type(value) is int and 0 < value <= 128),
+    "fork": ("true or false", lambda value: type(value) is bool),
+}
 
 
 @dataclass(frozen=True)
@@ -21,13 +34,13 @@ class Rules:
     limit: int = 20
     """The most scenarios for one recording. 0 means all."""
     timeout: float = 60.0
-    """Seconds for one replay."""
+    """The time limit of one replay, in seconds."""
     jobs: int | None = None
     fork: bool = True
 
 
 def resolve(folder: Path, **flags: Any) -> Rules:
-    """The table is the nearest one above `folder`. None counts as not given."""
+    """Merge the flags that are not None over the nearest `[tool.playhead.gate]` above `folder`."""
     file, tables = settings.project_table(Path(os.path.abspath(folder)), having="gate")
     origin = f"[tool.playhead.gate] in {file}"
     if not isinstance(table := tables.get("gate", {}), dict):
@@ -50,19 +63,3 @@ def _checked(name: str, value: Any, origin: str) -> Any:
     if not fits(value):
         raise InvalidSettingError(f"{origin} must be {wanted}, not {value!r}.")
     return value
-
-
-_SHARE = "a number from 0 to 1", lambda value: type(value) in (int, float) and 0 <= value <= 1
-_ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "min_score": _SHARE,
-    "min_coverage": _SHARE,
-    "baseline": ("a path", lambda value: isinstance(value, str | Path) and value != ""),
-    "seed": ("a whole number", lambda value: type(value) is int),
-    "limit": ("a whole number, or 0 for no limit", lambda value: type(value) is int and value >= 0),
-    "timeout": (
-        "a number of seconds, above 0 and at most a day",
-        lambda value: type(value) in (int, float) and 0 < value <= 86_400,
-    ),
-    "jobs": ("a whole number from 1 to 128", lambda value: type(value) is int and 0 < value <= 128),
-    "fork": ("true or false", lambda value: type(value) is bool),
-}

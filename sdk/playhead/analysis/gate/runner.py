@@ -1,6 +1,4 @@
-"""Takes each recording through the gate: three replays, then its scenarios."""
-
-from __future__ import annotations
+"""Runs the gate: replays each recording three times without faults, then once for each scenario."""
 
 import os
 import threading
@@ -11,8 +9,8 @@ from pathlib import Path
 
 import playhead_semconv as semconv
 from playhead.analysis.gate import baseline, plan, recordings, verdicts
-from playhead.analysis.gate.plan import Cell
-from playhead.analysis.gate.recordings import Subject
+from playhead.analysis.gate.plan import ScenarioKey
+from playhead.analysis.gate.recordings import KeptRecording
 from playhead.analysis.gate.results import Row, Scenario, Verdict
 from playhead.analysis.gate.rules import Rules
 from playhead.envelope.recording import Recording
@@ -25,7 +23,7 @@ from playhead_exporter.errors import PlayheadError
 
 REPLAYS = 3
 
-_UNSTEADY = (
+_FLAKY_ADVICE = (
     "It may depend on the order of a set, or on a file that a replay writes. If it prepares for an "
     "import or acts at exit, try --no-fork."
 )
@@ -33,23 +31,24 @@ _UNSTEADY = (
 
 @dataclass(frozen=True)
 class Listener:
+    """Callbacks for the fraction of the work that is done, and for notes to the user."""
+
     progress: Callable[[float], None] = lambda share: None
-    """Told the share of the work that is done."""
     note: Callable[[str], None] = lambda text: None
 
 
 def run_gate(folder: Path, rules: Rules, command: Sequence[str], listener: Listener) -> Verdict:
-    """A `command` is run for every recording, in place of what it or its options name."""
+    """Run the gate on a folder. A non-empty `command` replaces every recording's own command."""
     survivors = baseline.survivors(rules.baseline) if rules.baseline else {}
     found = list(recordings.find(folder, command))
     rows = [each for each in found if isinstance(each, Row)]
-    # The folder and the variables are the whole process's, so those that differ take turns.
-    groups: dict[object, list[Subject]] = {}
+    # The working folder and environment are process-wide, so run one group of equal ones at a time.
+    groups: dict[object, list[KeptRecording]] = {}
     for each in found:
-        if isinstance(each, Subject):
+        if isinstance(each, KeptRecording):
             place = each.kept.folder, each.kept.pythonpath, frozenset(each.kept.env.items())
             groups.setdefault(place, []).append(each)
-    meter = _Meter(len(found) - len(rows), listener.progress)
+    progress = _Progress(len(found) - len(rows), listener.progress)
     # Back-off and delays leave a core idle.
     jobs = rules.jobs or min(usable_cores() + 1, 16)
     for group in groups.values():
@@ -59,11 +58,11 @@ def run_gate(folder: Path, rules: Rules, command: Sequence[str], listener: Liste
                 ThreadPoolExecutor(jobs) as threads,
                 Runner(jobs, rules.timeout, fork=rules.fork) as runner,
             ):
-                trials = [
-                    _Trial(each, rules, runner, survivors.get(each.name, ()), meter)
+                checks = [
+                    _RecordingCheck(each, rules, runner, survivors.get(each.name, ()), progress)
                     for each in group
                 ]
-                rows += threads.map(_Trial.row, trials)
+                rows += threads.map(_RecordingCheck.row, checks)
         for reason in sorted(set(runner.unforkable.values())):
             listener.note(f"A program got a fresh process for each replay, because {reason}.")
     if gone := sorted({name for name in survivors if survivors[name]} - {r.name for r in rows}):
@@ -71,56 +70,59 @@ def run_gate(folder: Path, rules: Rules, command: Sequence[str], listener: Liste
     return Verdict(rules, tuple(sorted(rows, key=lambda row: row.name)))
 
 
-class _Meter:
-    """Each recording is an equal part of the work."""
+class _Progress:
+    """Reports overall progress, counting each recording as an equal part of the work."""
 
-    def __init__(self, parts: int, tell: Callable[[float], None]) -> None:
-        self._parts, self._tell = parts, tell
+    def __init__(self, parts: int, callback: Callable[[float], None]) -> None:
+        self._parts, self._callback = parts, callback
         self._done: dict[Path, float] = {}
         self._lock = threading.Lock()
 
-    def reached(self, subject: Subject, share: float) -> None:
+    def reached(self, source: KeptRecording, share: float) -> None:
         with self._lock:
-            self._done[subject.path] = share
-            self._tell(sum(self._done.values()) / self._parts)
+            self._done[source.path] = share
+            self._callback(sum(self._done.values()) / self._parts)
 
 
 @dataclass(frozen=True)
-class _Trial:
-    subject: Subject
+class _RecordingCheck:
+    """Takes one recording through the gate."""
+
+    source: KeptRecording
     rules: Rules
     runner: Runner
-    survivors: Collection[Cell]
-    meter: _Meter
+    survivors: Collection[ScenarioKey]
+    progress: _Progress
 
     @property
     def options(self) -> Options:
-        return self.subject.kept.options
+        return self.source.kept.options
 
     def row(self) -> Row:
-        row = Row(self.subject.name, "broken")
+        row = Row(self.source.name, "broken")
         try:
-            row = replace(row, command=self.subject.shell_command(self.options))
-            return self._judged(row, load(self.subject.path))
+            row = replace(row, command=self.source.shell_command(self.options))
+            return self._check(row, load(self.source.path))
         except (PlayheadError, OSError) as error:
             return replace(row, reason=str(error))
-        except Exception as error:  # Whatever one file holds, the others are still to be judged.
+        except Exception as error:  # One bad file must not stop the others.
             return replace(row, reason=f"Playhead could not judge it: {error!r}")
         finally:
-            self.meter.reached(self.subject, 1)
+            self.progress.reached(self.source, 1)
 
-    def _judged(self, row: Row, recording: Recording) -> Row:
-        if "pytest" in recording.tags and not self.subject.kept.command:
+    def _check(self, row: Row, recording: Recording) -> Row:
+        if "pytest" in recording.tags and not self.source.kept.command:
             return Row(row.name, "skipped", "It is the body of a test, which only pytest can run.")
-        # The first shows what to import for the others, and spares them if it hangs.
+        # Run the first replay alone: it shows what to preload for the others, and may hang.
         replays = [self.runner.submit(self._job(recording, self.options)).result()]
-        if (reason := verdicts.objection(first := replays[0])) is not None:
+        if (reason := verdicts.replay_problem(first := replays[0])) is not None:
             return replace(row, reason=reason)
-        later = [self._job(recording, self.options, turn) for turn in range(2, REPLAYS + 1)]
+        later = [self._job(recording, self.options, attempt) for attempt in range(2, REPLAYS + 1)]
         replays += [future.result() for future in list(map(self.runner.submit, later))]
-        for turn, done in enumerate(replays[1:], 2):
-            if (reason := verdicts.objection(done)) is not None:
-                return replace(row, reason=f"Replay 1 held, but not {turn}. {reason}\n{_UNSTEADY}")
+        for attempt, done in enumerate(replays[1:], 2):
+            if (reason := verdicts.replay_problem(done)) is not None:
+                reason = f"Replay 1 held, but not {attempt}. {reason}\n{_FLAKY_ADVICE}"
+                return replace(row, reason=reason)
         if (reason := verdicts.disagreement(recording, self.options, replays)) is not None:
             return replace(row, reason=reason)
         if not (reason := verdicts.failure(first)):
@@ -132,29 +134,28 @@ class _Trial:
         return replace(row, status="still_fails", reason=reason, regressed=bool(self.survivors))
 
     def _with_faults(self, recording: Recording, plain: Done) -> Row:
-        subject, rules = self.subject, self.rules
-        cells = plan.possible(recording, self.options, plain.report.unused)
-        scored = plan.sample(cells, subject.name, rules.seed, rules.limit)
-        chosen = [cell for cell in cells if cell in scored or cell in self.survivors]
+        source, rules = self.source, self.rules
+        keys = plan.all_scenarios(recording, self.options, plain.report.unused)
+        scored = plan.sample(keys, source.name, rules.seed, rules.limit)
+        chosen = [key for key in keys if key in scored or key in self.survivors]
         futures = [self.runner.submit(self._job(recording, self._faulted(c))) for c in chosen]
         scenarios = []
-        for count, cell in enumerate(chosen, 1):
-            outcome, reason = verdicts.outcome(futures.pop(0).result(), f"{cell.fault}@{cell.node}")
-            command = subject.shell_command(self._faulted(cell))
-            regressed = cell in self.survivors and outcome != "survived"
-            scenarios.append(Scenario(*cell, outcome, reason, command, cell in scored, regressed))
-            self.meter.reached(subject, (REPLAYS + count) / (REPLAYS + len(chosen)))
-        command = subject.shell_command(self.options)
-        return Row(subject.name, "holds", "", command, tuple(scenarios), len(cells))
+        for count, key in enumerate(chosen, 1):
+            outcome, reason = verdicts.outcome(futures.pop(0).result(), key.name)
+            command = source.shell_command(self._faulted(key))
+            regressed = key in self.survivors and outcome != "survived"
+            scenarios.append(Scenario(*key, outcome, reason, command, key in scored, regressed))
+            self.progress.reached(source, (REPLAYS + count) / (REPLAYS + len(chosen)))
+        command = source.shell_command(self.options)
+        return Row(source.name, "holds", "", command, tuple(scenarios), len(keys))
 
-    def _faulted(self, cell: Cell) -> Options:
-        faults = *self.options.faults, f"{cell.fault}@{cell.node}"
-        return replace(self.options, match="order", faults=faults)
+    def _faulted(self, key: ScenarioKey) -> Options:
+        return replace(self.options, match="order", faults=(*self.options.faults, key.name))
 
-    def _job(self, recording: Recording, options: Options, turn: int = 1) -> Job:
-        """Where nothing fixes the hash seed, each turn has another, to expose the order of sets."""
-        seed = None if os.environ.get("PYTHONHASHSEED", "").isdigit() else turn
-        command = self.subject.kept.command
+    def _job(self, recording: Recording, options: Options, attempt: int = 1) -> Job:
+        """Build a replay job. Unless it is fixed, the hash seed varies, to expose set ordering."""
+        seed = None if os.environ.get("PYTHONHASHSEED", "").isdigit() else attempt
+        command = self.source.kept.command
         if not command and semconv.RUN_COMMAND in recording.root.attributes:
-            command = kept_recordings.local(stored_command(recording))  # As its kept test runs it.
+            command = kept_recordings.local(stored_command(recording))  # As its kept test does.
         return Job(recording, options, command, seed)

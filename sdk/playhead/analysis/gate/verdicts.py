@@ -1,6 +1,4 @@
-"""Reads the end of a replay: did it hold, do several agree, did the agent survive."""
-
-from __future__ import annotations
+"""Judges finished replays: whether one held, whether several agree, whether the agent survived."""
 
 import re
 import signal
@@ -16,47 +14,47 @@ from playhead.replayer.options import Options
 from playhead_exporter.redact import Redactor
 
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,}")
-_LONGEST = 400
+_MAX_LINE_LENGTH = 400
 
 
 def outcome(done: Done, scenario: str) -> tuple[Outcome, str]:
-    """`scenario` is the fault that should have been injected, as `KIND@SELECTOR`."""
+    """Return a scenario's outcome and the reason. `scenario` is its fault, as `KIND@SELECTOR`."""
     report, divergence = done.report, done.divergence
     if done.problem is not None and not done.ending.timed_out:
         return "failed", _line(done.problem)
     if divergence is not None and divergence.unrecorded:
-        return "inconclusive", _line(f"It asked for what was never recorded: {_gist(done)}")
+        return "inconclusive", _line(f"It asked for what was never recorded: {_summary(done)}")
     if report.result is not None and scenario not in report.injected:
         return "inconclusive", "The fault was never reached."
     if done.ending.timed_out or report.result is None:
-        return "failed", _abrupt(done)
+        return "failed", _abrupt_end(done)
     if divergence is not None:
-        return "failed", _line(_gist(done))
+        return "failed", _line(_summary(done))
     return ("failed", reason) if (reason := failure(done)) else ("survived", "")
 
 
 def failure(done: Done) -> str:
-    """How the agent failed, in a replay that came to its end. Empty if it did not."""
+    """Return how the agent failed in a replay that ran to its end, or "" if it did not fail."""
     status = done.ending.status
     exited = f"The exit status is {status}" if status else ""
     return _line("; ".join(done.report.failures) or exited)
 
 
-def objection(done: Done) -> str | None:
-    """Why a replay without faults does not hold, if it does not."""
+def replay_problem(done: Done) -> str | None:
+    """Return why a replay without faults did not hold, or None if it held."""
     if done.ending.timed_out:
-        return f"{_abrupt(done)} If it is only slow, raise --timeout."
+        return f"{_abrupt_end(done)} If it is only slow, raise --timeout."
     if done.problem is not None:
         return done.problem
     if done.divergence is not None:
-        return _ADDRESS.sub("0x…", str(done.divergence)) + _last_words(done)
+        return _ADDRESS.sub("0x…", str(done.divergence)) + _last_output_line(done)
     if done.report.result is None:
-        return "The program ended without calling the recorded agent." + _last_words(done)
+        return "The program ended without calling the recorded agent." + _last_output_line(done)
     return None
 
 
 def disagreement(recording: Recording, options: Options, replays: Sequence[Done]) -> str | None:
-    """Replays agree if their digests do, less what is ignored."""
+    """Return a message if the replays' digests differ, apart from what is ignored, else None."""
     if all(done.report.proven for done in replays):
         return None
     ignoring, recorded = Ignoring(recording, options), {n.selector: n for n in recording.nodes}
@@ -74,13 +72,14 @@ def disagreement(recording: Recording, options: Options, replays: Sequence[Done]
 
 
 def failed_as_recorded(recording: Recording) -> bool:
+    """Return whether the recorded run itself had an error or a failed check."""
     checks = (passed for node in recording.nodes for _, passed in node.checks)
     if recording.foreign:  # Its root stands for the trace, and has no end of its own.
         return any(node.failed for node in recording.nodes)
     return recording.status == "error" or recording.root.failed or not all(checks)
 
 
-def _abrupt(done: Done) -> str:
+def _abrupt_end(done: Done) -> str:
     status = done.ending.status
     if done.ending.timed_out:
         return "It did not end within the time limit."
@@ -90,15 +89,15 @@ def _abrupt(done: Done) -> str:
     return f"Its process ended abruptly{how}, before the agent did."
 
 
-def _gist(done: Done) -> str:
-    """The later lines of a divergence are advice, and notes that depend on timing."""
+def _summary(done: Done) -> str:
+    """Return a divergence's first two lines. The rest is advice, and timing-dependent notes."""
     first, _, rest = str(done.divergence).partition("\n")
     second = rest.partition("\n")[0].strip()
     return f"{first.removeprefix('Divergence at ')}. {second}"
 
 
-def _last_words(done: Done) -> str:
-    """If the agent never ran, only the program's output says why."""
+def _last_output_line(done: Done) -> str:
+    """Return the program's last line of output if the agent never ran, since it may say why."""
     if done.report.result is not None or not done.ending.status:
         return ""
     lines = Redactor().text(done.ending.output).strip().splitlines()
@@ -106,5 +105,4 @@ def _last_words(done: Done) -> str:
 
 
 def _line(text: str) -> str:
-    text = printable(_ADDRESS.sub("0x…", text))
-    return shortened(text, _LONGEST)
+    return shortened(printable(_ADDRESS.sub("0x…", text)), _MAX_LINE_LENGTH)

@@ -1,6 +1,7 @@
-"""Whether what a model said or was told is the value that a tool had: yes, no, or cannot tell."""
+"""Compares a value on the model's side with the one on the tool's side, ignoring its format.
 
-from __future__ import annotations
+There are three results: None (the same), a `Mismatch`, or a `Mismatch` with a `doubt` (unknown).
+"""
 
 import datetime
 import re
@@ -10,46 +11,55 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from playhead.analysis.links import normalize
-from playhead.analysis.links.normalize import Form, Member, Record, Spelled, Unordered, Unread
+from playhead.analysis.links.normalize import (
+    EnumMember,
+    Instance,
+    Opaque,
+    SetItems,
+    TypedText,
+    Value,
+)
 from playhead.envelope.difference import Difference, Path, path_text
 from playhead_exporter.redact.markers import MARKER
 from playhead_exporter.redact.pseudonyms import PSEUDONYM
 
-ABSENT = Unread("nothing")
+ABSENT = Opaque("nothing")
 
 _NUMBER = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,4})?\s*|-?(?i:inf(inity)?|nan)")
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_JOINT = re.compile(r"[\s,;]*")
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_SEPARATOR = re.compile(r"[\s,;]*")
 _SERIALISED = re.compile(r"""\s*(?:[\[{]\s*["'\[{\d]|\w+\(\w+=|\w+=)""")
-_MOMENTS = ("date", "time", "datetime")
+_TIME_TAGS = ("date", "time", "datetime")
 _REDACTED = "part of it is redacted"
 
 
 @dataclass(frozen=True)
 class Mismatch:
+    """A place where the model's side and the tool's side differ, or may differ."""
+
     path: Path
-    said: Form
+    claim: Value
     """The model's side: what it asked for, or what its prompt holds."""
-    actual: Form
+    actual: Value
     """The tool's side."""
     doubt: str = ""
     """Why the two may be the same after all. Empty if they differ for certain."""
 
-    def words(self, said: str, actual: str) -> str:
-        """Both sides after these labels, with the changed words marked."""
+    def describe(self, claim: str, actual: str) -> str:
+        """Describe the mismatch, marking the changed words. The arguments label the two sides."""
         place = f"at {path_text(self.path)}, " if self.path else ""
         if self.doubt:
             return f"{place}{self.doubt}"
         old, new = (
-            "" if side is ABSENT else normalize.as_written(side) or '""'
-            for side in (self.actual, self.said)
+            "" if side is ABSENT else normalize.to_text(side) or '""'
+            for side in (self.actual, self.claim)
         )
-        had, told = Difference((), old, new).lines()
-        return f"{place}{actual} {had or 'nothing'}, but {said} {told or 'nothing'}"
+        old_line, new_line = Difference((), old, new).lines()
+        return f"{place}{actual} {old_line or 'nothing'}, but {claim} {new_line or 'nothing'}"
 
 
 def worst(outcomes: Iterable[Mismatch | None]) -> Mismatch | None:
-    """Where all must hold: the first certain difference, else the first doubt."""
+    """Combine results that must all match: the first certain mismatch, else the first doubt."""
     doubted = None
     for outcome in outcomes:
         if outcome and not outcome.doubt:
@@ -59,7 +69,7 @@ def worst(outcomes: Iterable[Mismatch | None]) -> Mismatch | None:
 
 
 def best(outcomes: Iterable[Mismatch | None]) -> Mismatch | None:
-    """Where one is enough: a match, else the first doubt, else the most precise difference."""
+    """Combine alternatives: None if any matches, else a doubt, else the most specific mismatch."""
     found = []
     for outcome in outcomes:
         if outcome is None:
@@ -68,64 +78,70 @@ def best(outcomes: Iterable[Mismatch | None]) -> Mismatch | None:
     return max(found, key=lambda each: (bool(each.doubt), len(each.path)))
 
 
-def compare(said: Form, actual: Form, path: Path = (), *, asked: bool = False) -> Mismatch | None:
-    """None if they are the same but for type and spelling.
+def compare(
+    claim: Value, actual: Value, path: Path = (), *, coerced: bool = False
+) -> Mismatch | None:
+    """Return None if two values are the same apart from type and format, else the mismatch.
 
-    With `asked`, `actual` was made from `said`, as arguments are. Otherwise it is the other way.
+    `coerced` means that `actual` was built from `claim`, as a tool's arguments are. Otherwise
+    `claim` was built from `actual`, as a result in a prompt is.
     """
 
     def mismatch(doubt: str = "") -> Mismatch:
-        return Mismatch(path, said, actual, doubt)
+        return Mismatch(path, claim, actual, doubt)
 
-    if len(path) > normalize.DEEPEST:
+    if len(path) > normalize.MAX_DEPTH:
         return mismatch("it is nested too deeply")
-    if unread := next((side for side in (actual, said) if isinstance(side, Unread)), None):
+    if unread := next((side for side in (actual, claim) if isinstance(side, Opaque)), None):
         return mismatch(f"the recording does not show the content of {unread}")
-    if isinstance(actual, Member):
-        is_named = isinstance(said, str) and _bare(said) in (_bare(actual.name), _bare(str(actual)))
+    if isinstance(actual, EnumMember):
+        names = _squashed(actual.name), _squashed(str(actual))
+        is_named = isinstance(claim, str) and _squashed(claim) in names
         return None if is_named else mismatch(f"the value of {actual} is not stored")
-    if isinstance(said, str) and isinstance(actual, str):
-        return _texts(said, actual, path, asked)
-    if any(isinstance(side, str) and MARKER.fullmatch(_masked(side)) for side in (said, actual)):
+    if isinstance(claim, str) and isinstance(actual, str):
+        return _compare_texts(claim, actual, path, coerced)
+    if any(isinstance(side, str) and MARKER.fullmatch(_masked(side)) for side in (claim, actual)):
         return mismatch(_REDACTED)
-    if isinstance(said, dict) and isinstance(actual, dict):
-        return worst(_members(said, actual, path, asked))
-    if isinstance(said, list) and isinstance(actual, Record) and len(said) == len(actual):
+    if isinstance(claim, dict) and isinstance(actual, dict):
+        return worst(_compare_members(claim, actual, path, coerced))
+    if isinstance(claim, list) and isinstance(actual, Instance) and len(claim) == len(actual):
         actual = list(actual.values())  # A named tuple
-    if isinstance(said, list) and isinstance(actual, list):
-        return _items(said, actual, path, asked)
-    if isinstance(said, str) and isinstance(actual, dict | list):
-        return _written_out(said, actual, path, asked)
-    if isinstance(said, dict | list) and isinstance(actual, str):
-        parsed = normalize.of_text(actual)
-        return mismatch() if parsed is actual else compare(said, parsed, path, asked=asked)
-    if isinstance(actual, Record) and list(actual) == ["root"]:
-        return compare(said, actual["root"], path, asked=asked)
-    if _same_scalars(said, actual):
+    if isinstance(claim, list) and isinstance(actual, list):
+        return _compare_items(claim, actual, path, coerced)
+    if isinstance(claim, str) and isinstance(actual, dict | list):
+        return _compare_serialised(claim, actual, path, coerced)
+    if isinstance(claim, dict | list) and isinstance(actual, str):
+        parsed = normalize.from_text(actual)
+        return mismatch() if parsed is actual else compare(claim, parsed, path, coerced=coerced)
+    if isinstance(actual, Instance) and list(actual) == ["root"]:
+        return compare(claim, actual["root"], path, coerced=coerced)
+    if _same_scalars(claim, actual):
         return None
-    if isinstance(actual, Spelled) and actual.tag in _MOMENTS:
+    if isinstance(actual, TypedText) and actual.tag in _TIME_TAGS:
         return mismatch(f"the {actual.tag} is written in a form that is not known")
     return mismatch()
 
 
-def _bare(name: str) -> str:
+def _squashed(name: str) -> str:
+    """Return a name in lower case, without its punctuation, spaces and underscores."""
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
-def _same_scalars(one: Form, other: Form) -> bool:
+def _same_scalars(one: Value, other: Value) -> bool:
     if one is None or other is None:
         return one in (None, "None", "null") and other in (None, "None", "null")
     if isinstance(one, dict | list) or isinstance(other, dict | list):
         return False
     if isinstance(one, bool) or isinstance(other, bool):
-        return _TRUTHS.get(str(one).lower()) is _TRUTHS.get(str(other).lower())
+        return _BOOLEANS.get(str(one).lower()) is _BOOLEANS.get(str(other).lower())
     first, second = number(one), number(other)
     if first is None or second is None:
         return False
     return first == second or (first.is_nan() and second.is_nan())
 
 
-def number(value: Form) -> Decimal | None:
+def number(value: Value) -> Decimal | None:
+    """Return a number, or a text that is one, as a Decimal. Return None for anything else."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     if isinstance(value, int):
@@ -133,37 +149,40 @@ def number(value: Form) -> Decimal | None:
     return Decimal(text) if len(text := str(value)) < 999 and _NUMBER.fullmatch(text) else None
 
 
-def _texts(said: str, actual: str, path: Path, asked: bool) -> Mismatch | None:
-    if said == actual:
-        return Mismatch(path, said, actual, _REDACTED) if MARKER.search(said) else None
-    if isinstance(actual, Spelled):
-        if actual.tag in _MOMENTS:
-            return _moments(said, actual, path)
-        if actual.tag == "decimal" and _same_scalars(said, actual):
+def _compare_texts(claim: str, actual: str, path: Path, coerced: bool) -> Mismatch | None:
+    if claim == actual:
+        return Mismatch(path, claim, actual, _REDACTED) if MARKER.search(claim) else None
+    if isinstance(actual, TypedText):
+        if actual.tag in _TIME_TAGS:
+            return _compare_times(claim, actual, path)
+        if actual.tag == "decimal" and _same_scalars(claim, actual):
             return None
-        if actual.tag == "uuid" and _bare(said) == _bare(actual):
+        if actual.tag == "uuid" and _squashed(claim) == _squashed(actual):
             return None
-        if ("path" in actual.tag or "url" in actual.tag) and _trimmed(said) == _trimmed(actual):
+        if ("path" in actual.tag or "url" in actual.tag) and _trimmed(claim) == _trimmed(actual):
             return None
     # Text that has been through `json.dumps`, or was parsed and written out again.
-    if said[:1] in ('"', "'", "{", "[", "b") and (parsed := normalize.of_text(said)) is not said:
+    if (
+        claim[:1] in ('"', "'", "{", "[", "b")
+        and (parsed := normalize.from_text(claim)) is not claim
+    ):
         if parsed == actual and not MARKER.search(actual):
             return None
         if isinstance(parsed, str | dict | list):
-            return compare(parsed, actual, path, asked=asked)
-    return Mismatch(path, said, actual, _REDACTED if _alike_but_redacted(said, actual) else "")
+            return compare(parsed, actual, path, coerced=coerced)
+    return Mismatch(path, claim, actual, _REDACTED if _alike_but_redacted(claim, actual) else "")
 
 
 def _trimmed(address: str) -> str:
     return address.removeprefix("./").rstrip("/")
 
 
-def _moments(said: str, actual: Spelled, path: Path) -> Mismatch | None:
+def _compare_times(claim: str, actual: TypedText, path: Path) -> Mismatch | None:
     kind = datetime.time if actual.tag == "time" else datetime.datetime
     with suppress(ValueError):
-        same = kind.fromisoformat(said) == kind.fromisoformat(actual)
-        return None if same else Mismatch(path, said, actual)
-    return Mismatch(path, said, actual, f"the {actual.tag} is written in a form that is not known")
+        same = kind.fromisoformat(claim) == kind.fromisoformat(actual)
+        return None if same else Mismatch(path, claim, actual)
+    return Mismatch(path, claim, actual, f"the {actual.tag} is written in a form that is not known")
 
 
 def _masked(text: str) -> str:
@@ -171,7 +190,7 @@ def _masked(text: str) -> str:
 
 
 def _alike_but_redacted(one: str, other: str) -> bool:
-    """A rule may find a secret on one side only, where a field's name gives it away."""
+    """Return whether two texts differ only where one is redacted. A rule may hit only one side."""
     fewer, more = sorted((MARKER.split(_masked(one)), MARKER.split(_masked(other))), key=len)
     if len(fewer) == len(more):
         # Two pseudonyms in one place stand for two values.
@@ -187,84 +206,91 @@ def _alike_but_redacted(one: str, other: str) -> bool:
     return True
 
 
-def _members(
-    said: dict[str, Form], actual: dict[str, Form], path: Path, asked: bool
+def _compare_members(
+    claim: dict[str, Value], actual: dict[str, Value], path: Path, coerced: bool
 ) -> Iterable[Mismatch | None]:
-    is_record = isinstance(actual, Record)
-    if is_record and list(actual) == ["root"] and "root" not in said:
-        yield compare(said, actual["root"], path, asked=asked)
+    is_record = isinstance(actual, Instance)
+    if is_record and list(actual) == ["root"] and "root" not in claim:
+        yield compare(claim, actual["root"], path, coerced=coerced)
         return
     if is_record:
-        own = {_bare(name): name for name in actual if name not in said}
-        said = {own.get(_bare(name), name): value for name, value in said.items()}
-    stated = actual.stated if isinstance(actual, Record) else None
-    for name in {**actual, **said}:
+        own = {_squashed(name): name for name in actual if name not in claim}
+        claim = {own.get(_squashed(name), name): value for name, value in claim.items()}
+    fields_set = actual.fields_set if isinstance(actual, Instance) else None
+    for name in {**actual, **claim}:
         here = (*path, name)
-        if name in said and name in actual:
-            yield compare(said[name], actual[name], here, asked=asked)
-        elif said.get(name) is None and actual.get(name) is None:
+        if name in claim and name in actual:
+            yield compare(claim[name], actual[name], here, coerced=coerced)
+        elif claim.get(name) is None and actual.get(name) is None:
             continue
-        elif stated is None or name in stated or name in said:
+        elif fields_set is None or name in fields_set or name in claim:
             doubt = "its class may rename, hide or fill in this field" if is_record else ""
-            if asked and name in actual and stated is not None and said.keys() <= actual.keys():
+            if (
+                coerced
+                and name in actual
+                and fields_set is not None
+                and claim.keys() <= actual.keys()
+            ):
                 doubt = ""
             if MARKER.search(name):
                 doubt = _REDACTED
-            yield Mismatch(here, said.get(name, ABSENT), actual.get(name, ABSENT), doubt)
+            yield Mismatch(here, claim.get(name, ABSENT), actual.get(name, ABSENT), doubt)
 
 
-def _items(said: list[Form], actual: list[Form], path: Path, asked: bool) -> Mismatch | None:
-    if isinstance(actual, Unordered):
-        said = list({normalize.as_written(item): item for item in said}.values())
-        said, actual = sorted(said, key=_order), sorted(actual, key=_order)
-    if len(said) != len(actual):
-        return Mismatch(path, said, actual)
+def _compare_items(
+    claim: list[Value], actual: list[Value], path: Path, coerced: bool
+) -> Mismatch | None:
+    if isinstance(actual, SetItems):
+        claim = list({normalize.to_text(item): item for item in claim}.values())
+        claim, actual = sorted(claim, key=_order), sorted(actual, key=_order)
+    if len(claim) != len(actual):
+        return Mismatch(path, claim, actual)
     return worst(
-        compare(one, other, (*path, place), asked=asked)
-        for place, (one, other) in enumerate(zip(said, actual, strict=True))
+        compare(one, other, (*path, place), coerced=coerced)
+        for place, (one, other) in enumerate(zip(claim, actual, strict=True))
     )
 
 
-def _order(item: Form) -> str:
-    return (item.name if isinstance(item, Member) else normalize.as_written(item)).casefold()
+def _order(item: Value) -> str:
+    return (item.name if isinstance(item, EnumMember) else normalize.to_text(item)).casefold()
 
 
-def _written_out(said: str, actual: Form, path: Path, asked: bool) -> Mismatch | None:
-    """Text against a list or an object."""
-    if isinstance(actual, list) and _is_joined(said, actual) and not MARKER.search(said):
+def _compare_serialised(claim: str, actual: Value, path: Path, coerced: bool) -> Mismatch | None:
+    """Compare a text on the model's side with a list or an object on the tool's side."""
+    if isinstance(actual, list) and _is_joined(claim, actual) and not MARKER.search(claim):
         return None
-    if (parsed := normalize.of_text(said)) is not said:
-        return compare(parsed, actual, path, asked=asked)
-    inside = list(normalize.within(actual))
+    if (parsed := normalize.from_text(claim)) is not claim:
+        return compare(parsed, actual, path, coerced=coerced)
+    inside = list(normalize.walk(actual))
     doubt = ""
-    if any(isinstance(each, Unread) for each in inside):
+    if any(isinstance(each, Opaque) for each in inside):
         doubt = "the recording does not show all of its content"
-    elif _has_whole(said, actual):
+    elif _has_whole(claim, actual):
         doubt = ""
-    elif MARKER.search(said):
+    elif MARKER.search(claim):
         doubt = _REDACTED
-    elif not _SERIALISED.match(said):
+    elif not _SERIALISED.match(claim):
         scalars = [str(each) for each in normalize.leaves(actual) if each not in (None, "")]
-        if any(isinstance(each, Record) for each in inside) or _has_all(said, scalars):
+        if any(isinstance(each, Instance) for each in inside) or _has_all(claim, scalars):
             doubt = "it is laid out as text in a form that is not known"
-    return Mismatch(path, said, actual, doubt)
+    return Mismatch(path, claim, actual, doubt)
 
 
-def _is_joined(text: str, pieces: list[Form]) -> bool:
+def _is_joined(text: str, pieces: list[Value]) -> bool:
     place = 0
     for piece in pieces:
         found = text.find(piece, place) if isinstance(piece, str) else -1
-        if found < 0 or not _JOINT.fullmatch(text, place, found):
+        if found < 0 or not _SEPARATOR.fullmatch(text, place, found):
             return False
         place = found + len(piece)
     return not text[place:].strip()
 
 
-def _has_whole(text: str, actual: Form) -> bool:
-    """Whether the text is the value, written out, with something before or after it."""
+def _has_whole(text: str, actual: Value) -> bool:
+    """Return whether a text contains the whole serialised value, with other text around it."""
     opening, closing = "[]" if isinstance(actual, list) else "{}"
     inner = text[text.find(opening) : text.rfind(closing) + 1]
-    parsed = normalize.of_text(inner)
+    parsed = normalize.from_text(inner)
     return isinstance(parsed, dict | list) and compare(parsed, actual) is None
 
 

@@ -1,6 +1,4 @@
-"""Why a missing link may be no fault. Each function gives the reason, or an empty string."""
-
-from __future__ import annotations
+"""Finds innocent reasons for a missing link, which make it unchecked rather than a fault."""
 
 import re
 from collections import Counter
@@ -9,15 +7,15 @@ from functools import cached_property
 import playhead_semconv as semconv
 from playhead.analysis import conversation
 from playhead.analysis.links import arguments, normalize, tool_calls
-from playhead.analysis.links.normalize import Form
-from playhead.analysis.links.pairing import Pairing
+from playhead.analysis.links.normalize import Value
+from playhead.analysis.links.pairs import CallPairs
 from playhead.analysis.links.quotes import Quote
-from playhead.analysis.links.tool_calls import ModelTurn, Request, ToolUse, ended, started
+from playhead.analysis.links.tool_calls import ModelTurn, ToolRequest, ToolUse, ended, started
 from playhead.dialects.fields import as_object, as_text
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
 
-_ANSWERING = re.compile(r"final_?(answer|result|output)|json_?tool_?call|structured_?output", re.I)
+_ANSWERS = re.compile(r"final_?(answer|result|output)|json_?tool_?call|structured_?output", re.I)
 _CALL_IN_TEXT = re.compile(
     r"""["'](?:name|tool|action|function)\w{0,9}["']\s*:\s*["']([\w.-]+)|Action:\s*([\w.-]+)"""
     r"|<(?:function|invoke name)=\"?([\w.-]+)|\b(\w+)\("
@@ -27,9 +25,11 @@ _CHOICES = ("toolChoice", "functionCallingConfig")
 
 
 class Exemptions:
-    def __init__(self, recording: Recording, pairing: Pairing, quotes: list[Quote]) -> None:
-        self._recording, self._turns, self._quotes = recording, pairing.turns, quotes
-        self._ever_ran = {request.signature[0] for request in pairing.uses}
+    """Explains missing links in one run. Each `for_` method returns a reason, or "" if none."""
+
+    def __init__(self, recording: Recording, pairs: CallPairs, quotes: list[Quote]) -> None:
+        self._recording, self._turns, self._quotes = recording, pairs.turns, quotes
+        self._ever_ran = {request.signature[0] for request in pairs.uses}
         self._first_reply = min((ended(turn.node) for turn in self._turns), default=0)
 
     @cached_property
@@ -40,25 +40,25 @@ class Exemptions:
         is_short = count is not None and count != len(self._recording.nodes)
         return "the recording lacks some nodes" if is_short else ""
 
-    def for_not_running(self, request: Request, quote: Quote | None) -> str:
-        """`quote` is the first result that a prompt gave for it."""
+    def for_not_running(self, request: ToolRequest, quote: Quote | None) -> str:
+        """Explain a request that no node ran. `quote` is the first result given for it, if any."""
         turn, tool = request.turn, request.signature[0]
         if request.by_provider:
             return "the provider runs this tool itself"
         if self.missing_nodes:
             return self.missing_nodes
-        if refusal := arguments.refusal(request):
-            return refusal
+        if invalid := arguments.invalid_reason(request):
+            return invalid
         if turn.offered and tool not in turn.offered and tool not in self._ever_ran:
             return "the model was not offered such a tool"
         if tool not in self._ever_ran:
-            if _ANSWERING.match(request.name) or self._is_the_answer(request, quote):
+            if _ANSWERS.match(request.name) or self._is_structured_output(request, quote):
                 return "it carries the model's answer, and is not a tool to run"
             if (turn.node.parent_id, request.id) in self._handoffs and "transfer" in tool:
                 return "it hands the conversation to another agent"
         if quote is not None:
             return ""
-        if not turn.reply.whole:
+        if not turn.reply.complete:
             return "the reply broke off"
         if len(turn.reply.messages) > 1:
             return "it is in one of several choices"
@@ -67,6 +67,7 @@ class Exemptions:
         return self._stopped_after(turn)
 
     def for_running(self, use: ToolUse) -> str:
+        """Explain a tool call for which no request was found."""
         start = started(use.node)
         if self.missing_nodes:
             return self.missing_nodes
@@ -80,7 +81,7 @@ class Exemptions:
         return ""
 
     def for_result(self, quote: Quote) -> str:
-        """For a result that answers no request of this run."""
+        """Explain a tool result in a prompt that answers no request of this run."""
         if quote.is_history:
             return "it is history from before this run"
         if self._unreadable and ended(self._unreadable.node) < started(quote.turn.node):
@@ -88,11 +89,9 @@ class Exemptions:
         return self.missing_nodes
 
     def _stopped_after(self, turn: ModelTurn) -> str:
-        """Why the agent went no further, if something stopped it before its next model call."""
+        """Return what stopped the agent before its next model call, or "" if nothing did."""
         node = self._parents.get(turn.node.id)
-        while node is not None:
-            if self._last_turn_under.get(node.id) is not turn:
-                break
+        while node is not None and self._last_turn_under.get(node.id) is turn:
             if node.state == "open":
                 return "the run is incomplete"
             if node.attributes.get(semconv.NODE_CONTROL_FLOW) or node.id in self._paused:
@@ -104,8 +103,8 @@ class Exemptions:
             return "the run ended early"
         return ""
 
-    def _is_the_answer(self, request: Request, quote: Quote | None) -> bool:
-        """Structured output: the prompt forced this call, or an agent returned its arguments."""
+    def _is_structured_output(self, request: ToolRequest, quote: Quote | None) -> bool:
+        """Return whether a request is structured output: forced, or returned by an agent."""
         given = as_object(request.turn.node.input_data)
         body = as_object(given.get("body")) or given
         choice = [body.get("tool_choice"), body.get("function_call")]
@@ -113,39 +112,39 @@ class Exemptions:
         if quote is None and request.name in normalize.leaves(choice):
             return True
         asked = as_object(request.arguments)
-        if not asked or (quote and "structured" not in normalize.as_written(quote.told).lower()):
+        if not asked or (quote and "structured" not in normalize.to_text(quote.content).lower()):
             return False
-        members = {(name, normalize.as_written(value)) for name, value in asked.items()}
+        members = {(name, normalize.to_text(value)) for name, value in asked.items()}
         return all(member in self._returned for member in members) or (
             len(asked) == 1 and ("", members.pop()[1]) in self._returned
         )
 
     @cached_property
-    def _outputs(self) -> dict[str, Form]:
+    def _outputs(self) -> dict[str, Value]:
         nodes = self._recording.nodes
         return {
-            n.id: normalize.of_stored(n.output_data) for n in nodes if n.kind in EXECUTING_KINDS
+            n.id: normalize.from_stored(n.output_data) for n in nodes if n.kind in EXECUTING_KINDS
         }
 
     @cached_property
     def _returned(self) -> set[tuple[str, str]]:
-        """What agents and steps returned, whole and by field, without the messages in it."""
+        """What agents and steps returned, as (field, text) pairs. The field "" is a whole value."""
         found = set()
         for output in self._outputs.values():
-            found.add(("", normalize.as_written(output)))
+            found.add(("", normalize.to_text(output)))
             inner = output if isinstance(output, list) else as_object(output).values()
             for each in map(as_object, [output, *inner]):
-                found |= {(name, normalize.as_written(value)) for name, value in each.items()}
+                found |= {(name, normalize.to_text(value)) for name, value in each.items()}
         return found
 
     @cached_property
     def _handoffs(self) -> set[tuple[str | None, str]]:
-        """The steps of the Agents SDK that ended in a handoff, with the calls in each."""
+        """The (step id, call id) of each call in an Agents SDK step that ended in a handoff."""
         return {
             (node_id, as_text(as_object(item).get("call_id")))
             for node_id, output in self._outputs.items()
             if "handoff" in as_object(output)
-            for item in normalize.within(output.get("items"))
+            for item in normalize.walk(output.get("items"))
         }
 
     @cached_property
@@ -183,11 +182,11 @@ class Exemptions:
 
     @cached_property
     def _asked_again(self) -> set[ModelTurn]:
-        """Those whose reply was thrown away. Calls that overlap are different callers."""
+        """The model calls whose prompt was sent again after they had ended."""
         latest: dict[tuple[str | None, str], ModelTurn] = {}
         found = set()
         for turn in self._turns:
-            slot = turn.node.parent_id, normalize.as_written(turn.prompt.messages)
+            slot = turn.node.parent_id, normalize.to_text(turn.prompt.messages)
             before = latest.get(slot)
             if before and turn.prompt.messages and ended(before.node) < started(turn.node):
                 found.add(before)
@@ -196,11 +195,11 @@ class Exemptions:
 
     @cached_property
     def _inherited(self) -> Counter[str]:
-        """The last calls in the first prompt: an earlier run asked, and this one ran them."""
+        """Counts the tools last requested in the first prompt's history, which this run may run."""
         for message in reversed(self._turns[0].prompt.messages):
             if message.get("role") == "assistant":
                 asked = conversation.parts([message], "tool_call")
-                return Counter(tool_calls.key(as_text(call.get("name"))) for call in asked)
+                return Counter(tool_calls.tool_key(as_text(call.get("name"))) for call in asked)
         return Counter()
 
     @cached_property
@@ -210,7 +209,7 @@ class Exemptions:
 
     @cached_property
     def _unreadable(self) -> ModelTurn | None:
-        """The first call whose caller got something that is not readable here."""
+        """The first model call that succeeded but whose reply cannot be parsed."""
         for turn in self._turns:
             node = turn.node
             is_chat = node.attributes.get(semconv.GEN_AI_OPERATION_NAME) != "embeddings"
@@ -225,5 +224,5 @@ class Exemptions:
         found: dict[str, ModelTurn] = {}
         for turn in self._turns:
             for names in () if turn.requests else _CALL_IN_TEXT.findall(turn.text):
-                found.setdefault(tool_calls.key("".join(names)), turn)
+                found.setdefault(tool_calls.tool_key("".join(names)), turn)
         return found

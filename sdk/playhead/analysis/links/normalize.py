@@ -1,6 +1,4 @@
-"""Stored values, and text that spells a value, in one form that can be compared."""
-
-from __future__ import annotations
+"""Converts stored values, and values written as text, to one form that can be compared."""
 
 import ast
 import datetime
@@ -16,11 +14,11 @@ from playhead.envelope import values
 from playhead.envelope.values import Json
 from playhead.envelope.values.form import ASIDE, TYPE, unescape
 
-Form: TypeAlias = Any
+Value: TypeAlias = Any
 """Plain JSON, with the classes below where JSON would lose what a comparison needs."""
 
-DEEPEST = 64
-_LONGEST_LITERAL = 2_000_000
+MAX_DEPTH = 64
+_MAX_LITERAL_LENGTH = 2_000_000
 _MAPPINGS = ("dict", "defaultdict", "counter", "ordereddict", "mappingproxy")
 _UNREADABLE = ("opaque", "cycle", "ref", "registered", "exception", "validation_error")
 _ENUM_REPR = re.compile(r"""<(\w{1,99}\.\w{1,99}): (?:'[^']{0,99}'|"[^"]{0,99}"|[-\w.]{1,99})>""")
@@ -30,8 +28,8 @@ _CONSTANTS = {"true": True, "false": False, "null": None}
 
 
 @dataclass(frozen=True)
-class Unread:
-    """A value whose content the recording does not show."""
+class Opaque:
+    """A value whose content is not in the recording."""
 
     name: str
 
@@ -40,7 +38,7 @@ class Unread:
 
 
 @dataclass(frozen=True)
-class Member:
+class EnumMember:
     """A member of an enum. Its name is stored, and its value is not."""
 
     enum: str
@@ -50,90 +48,91 @@ class Member:
         return f"{self.enum}.{self.name}"
 
 
-class Spelled(str):
-    """A date, a Decimal, a path or the like, which has more than one spelling."""
+class TypedText(str):
+    """The text of a value that can be written in several ways, such as a date, Decimal or path."""
 
     tag = ""
 
 
-class Record(dict[str, Any]):
-    """An object's fields. Its class may rename or hide some, or fill them in."""
+class Instance(dict[str, Any]):
+    """The fields of an object of the class `cls`, which may rename, hide or fill in some."""
 
     cls = ""
-    stated: frozenset[str] | None = None
+    fields_set: frozenset[str] | None = None
     """The fields that were given to its constructor, if that is known."""
 
 
-class Unordered(list[Any]):
-    """A set."""
+class SetItems(list[Any]):
+    """The items of a set."""
 
 
-def of_stored(data: Json, depth: int = 0) -> Form:
+def from_stored(data: Json, depth: int = 0) -> Value:
+    """Convert a value from the form in which recordings store it."""
     if not isinstance(data, list | dict):
         return data
-    if depth > DEEPEST:
-        return Unread("deeply nested value")
+    if depth > MAX_DEPTH:
+        return Opaque("deeply nested value")
     if isinstance(data, list):
-        return [of_stored(item, depth + 1) for item in data]
+        return [from_stored(item, depth + 1) for item in data]
     if TYPE in data:
         return _tagged(data, depth + 1)
-    return {name: of_stored(item, depth + 1) for name, item in data.items()}
+    return {name: from_stored(item, depth + 1) for name, item in data.items()}
 
 
-def _tagged(data: dict[str, Json], depth: int) -> Form:
+def _tagged(data: dict[str, Json], depth: int) -> Value:
     tag, aside = as_text(data[TYPE]), as_object(data.get(ASIDE))
     name = as_text(data.get("class")).rpartition(".")[2] or tag
     if tag == "incidental":
-        return of_stored(aside.get("value"), depth)
+        return from_stored(aside.get("value"), depth)
     if tag == "enum" and "name" in data:
-        return Member(name, as_text(data["name"]))
+        return EnumMember(name, as_text(data["name"]))
     if tag in _UNREADABLE or "base64" in data:
-        return Unread(name)
+        return Opaque(name)
     if tag in _MAPPINGS and "items" in data:
         return dict(_entry(entry, depth) for entry in as_list(data["items"]))
     if "fields" in data:
         members = {**as_object(data["fields"]), **as_object(data.get("extra"))}
-        fields = {unescape(key): of_stored(item, depth) for key, item in members.items()}
+        fields = {unescape(key): from_stored(item, depth) for key, item in members.items()}
         if tag in _MAPPINGS:
             return fields
-        record = Record(fields)
+        record = Instance(fields)
         record.cls = name
         if tag == "pydantic":
-            record.stated = frozenset(map(as_text, as_list(aside.get("fields_set", [*fields]))))
+            record.fields_set = frozenset(map(as_text, as_list(aside.get("fields_set", [*fields]))))
         return record
     if "items" in data and "shape" not in data:
-        items = [of_stored(item, depth) for item in as_list(data["items"])]
-        return Unordered(items) if tag in ("set", "frozenset") else items
+        items = [from_stored(item, depth) for item in as_list(data["items"])]
+        return SetItems(items) if tag in ("set", "frozenset") else items
     if isinstance(data.get("value"), list | dict):
-        return of_stored(data["value"], depth)
+        return from_stored(data["value"], depth)
     if isinstance(shown := values.plain(data), dict):
-        return Unread(name)
+        return Opaque(name)
     if not isinstance(shown, str):
         return shown
-    spelled = Spelled(shown)
-    spelled.tag = tag
-    return spelled
+    text = TypedText(shown)
+    text.tag = tag
+    return text
 
 
-def _entry(entry: Json, depth: int) -> tuple[str, Form]:
+def _entry(entry: Json, depth: int) -> tuple[str, Value]:
     if len(as_list(entry)) == 2:
-        return _key(values.plain(entry[0])), of_stored(entry[1], depth)
+        return _key(values.plain(entry[0])), from_stored(entry[1], depth)
     name, item = next(iter(as_object(entry).items()), ("", None))
-    return unescape(name), of_stored(item, depth)
+    return unescape(name), from_stored(item, depth)
 
 
 def _key(key: object) -> str:
     return key if isinstance(key, str) else json.dumps(key, ensure_ascii=False, default=str)
 
 
-def of_text(text: str) -> Form:
-    """The value that all of a text spells, as JSON or as Python prints it. Else the text itself."""
+def from_text(text: str) -> Value:
+    """Parse a text that is JSON or a Python repr. If it is neither, return the same text object."""
     try:
-        return json.loads(text, object_pairs_hook=_unrepeated, strict=False)
+        return json.loads(text, object_pairs_hook=_unique_keys, strict=False)
     except (ValueError, RecursionError):
         pass
-    # Python would pass over a comment, in which anything could be said to the model.
-    if len(text) > _LONGEST_LITERAL or ("#" in text and "#" in _QUOTED.sub("", text)):
+    # Python's parser skips comments, which could hide anything that was said to the model.
+    if len(text) > _MAX_LITERAL_LENGTH or ("#" in text and "#" in _QUOTED.sub("", text)):
         return text
     source = text.strip()
     if re.match(r"\w+=", source):  # `str()` of a pydantic model
@@ -147,14 +146,14 @@ def of_text(text: str) -> Form:
     return text
 
 
-def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members := dict(pairs)) != len(pairs):
         raise ValueError("a key is repeated")
     return members
 
 
-def _literal(node: ast.expr | None) -> Form:
-    """Reads the syntax tree. Nothing in it is evaluated."""
+def _literal(node: ast.expr | None) -> Value:
+    """Convert a literal's syntax tree to a value, without evaluating anything."""
     match node:
         case ast.Constant(value=bytes() as data):
             return data.decode()
@@ -170,39 +169,39 @@ def _literal(node: ast.expr | None) -> Form:
             return list(map(_literal, node.elts))
         case ast.Dict():
             keys = (_key(_literal(key)) for key in node.keys)
-            return _unrepeated(list(zip(keys, map(_literal, node.values), strict=True)))
+            return _unique_keys(list(zip(keys, map(_literal, node.values), strict=True)))
         case ast.Call(func=ast.Attribute(attr="date" | "time" | "datetime" as name)):
             moment = getattr(datetime, name)(*map(_literal, node.args)).isoformat()
             zones = [ast.unparse(keyword.value).lower() for keyword in node.keywords]
             is_utc = zones and all("utc" in zone or zone == "tzinfo(0)" for zone in zones)
-            return Unread(name) if zones and not is_utc else moment + ("+00:00" if zones else "")
+            return Opaque(name) if zones and not is_utc else moment + ("+00:00" if zones else "")
         case ast.Call(func=ast.Name(id="set" | "frozenset"), args=[], keywords=[]):
             return []
         case ast.Call(args=[only], keywords=[]):
             return _literal(only)
         case ast.Call(args=[]):
-            return _unrepeated([(each.arg or "", _literal(each.value)) for each in node.keywords])
+            return _unique_keys([(each.arg or "", _literal(each.value)) for each in node.keywords])
     raise ValueError("not a literal")
 
 
-def within(form: Form) -> Iterator[Form]:
-    """A value and everything in it, in order."""
-    stack = [form]
+def walk(value: Value) -> Iterator[Value]:
+    """Yield a value and everything nested in it, in order."""
+    stack = [value]
     while stack:
         yield (top := stack.pop())
         if isinstance(top, dict | list):
             stack.extend(reversed(top.values() if isinstance(top, dict) else top))
 
 
-def leaves(form: Form) -> Iterator[Form]:
-    return (each for each in within(form) if not isinstance(each, dict | list))
+def leaves(value: Value) -> Iterator[Value]:
+    return (each for each in walk(value) if not isinstance(each, dict | list))
 
 
-def as_written(form: Form) -> str:
-    """Text as it is, and anything else as JSON with sorted keys."""
-    if isinstance(form, str):
-        return form
+def to_text(value: Value) -> str:
+    """Return a string unchanged, and anything else as JSON with sorted keys."""
+    if isinstance(value, str):
+        return value
     try:
-        return json.dumps(form, ensure_ascii=False, sort_keys=True, default=str)
+        return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
     except RecursionError:
         return "<deeply nested value>"

@@ -1,20 +1,18 @@
-"""The tool results in each prompt, and the requests of this run that they answer."""
-
-from __future__ import annotations
+"""Finds the tool results in each prompt, and the requests of this run that they answer."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from playhead.analysis.links import normalize, tool_calls
-from playhead.analysis.links.normalize import Form
-from playhead.analysis.links.tool_calls import ModelTurn, Request, ended, started
+from playhead.analysis.links.normalize import Value
+from playhead.analysis.links.tool_calls import ModelTurn, ToolRequest, ended, started
 from playhead.dialects.fields import Object, as_objects, as_text
 
-_ALTERNATIVES = 16
+_MAX_OTHERS = 16
 
 Label = tuple[str, str, str]
-"""A call's id, the key of its name, and its arguments. What a prompt does not say is empty."""
+"""A tool call's id, normalised name and arguments. What a prompt does not say is empty."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,82 +21,81 @@ class Quote:
 
     turn: ModelTurn
     place: int
-    """Of its message in the prompt."""
+    """The index of its message in the prompt."""
     label: Label
     name: str
-    told: Form
-    requests: tuple[Request, ...]
+    content: Value
+    requests: tuple[ToolRequest, ...]
     """The request that it answers; several, likeliest first, if a reused id leaves that open."""
     is_history: bool
-    """It came with the conversation, from before this run."""
+    """Whether it came with the conversation, from before this run."""
 
 
 def quotes(turns: list[ModelTurn]) -> Iterator[Quote]:
+    """Yield every tool result in the prompts of these model calls."""
     arriving = deque(sorted(turns, key=lambda turn: ended(turn.node)))
-    index: defaultdict[Label, list[Request]] = defaultdict(list)
-    said: set[tuple[str, str]] = set()
+    index: defaultdict[Label, list[ToolRequest]] = defaultdict(list)
+    replies: set[tuple[str, str]] = set()
     history: Counter[Label] = Counter()
     for turn in turns:
         while arriving and ended(arriving[0].node) < started(turn.node):
             earlier = arriving.popleft()
-            said.add((_opening(earlier), earlier.text))
+            replies.add((_opening(earlier), earlier.text))
             for request in earlier.requests:
-                for label in dict.fromkeys(_readings((request.id, *request.signature))):
+                for label in dict.fromkeys(_lookup_keys((request.id, *request.signature))):
                     index[label].append(request)
         found = list(_results(turn.prompt.messages))
         answered = _align([label for _, label, _, _ in found], index, history)
-        continues = any(answered) or _has_own_reply(turn, said)
+        continues = any(answered) or _has_own_reply(turn, replies)
         if not continues:
             history |= Counter(label for _, label, _, _ in found)
         unanswered: Counter[Label] = Counter()
-        for (place, label, name, told), requests in zip(found, answered, strict=True):
+        for (place, label, name, content), requests in zip(found, answered, strict=True):
             unanswered[label] += not requests
             is_history = not requests and unanswered[label] <= history[label]
-            yield Quote(turn, place, label, name, told, requests, is_history)
+            yield Quote(turn, place, label, name, content, requests, is_history)
 
 
-def _readings(label: Label) -> list[Label]:
-    """Clients invent ids, rewrite arguments and leave calls out. The fullest reading is first."""
+def _lookup_keys(label: Label) -> list[Label]:
+    """Return the keys to look a call up by, the fullest first: clients alter ids and arguments."""
     call_id, name, arguments = label
     by_id = [(call_id, name, ""), (call_id, "", "")] if call_id else []
     return [label, *by_id, ("", name, arguments), ("", "", "")]
 
 
 def _align(
-    labels: list[Label], index: dict[Label, list[Request]], history: Counter[Label]
-) -> list[tuple[Request, ...]]:
-    """Count repeats from the end, since history is cut, or inherited, at its start."""
-    answered: list[tuple[Request, ...]] = [()] * len(labels)
+    labels: list[Label], index: dict[Label, list[ToolRequest]], history: Counter[Label]
+) -> list[tuple[ToolRequest, ...]]:
+    """Return each label's requests. Repeats match from the end, since history loses its start."""
+    answered: list[tuple[ToolRequest, ...]] = [()] * len(labels)
     places: defaultdict[Label, list[int]] = defaultdict(list)
     for place, label in enumerate(labels):
-        usable = [label] if history[label] else _readings(label)[:-1]
-        for reading in usable:
-            requests = index.get(reading, [])
+        usable = [label] if history[label] else _lookup_keys(label)[:-1]
+        for lookup in usable:
+            requests = index.get(lookup, [])
             # Without its id, a call is known by its arguments only if the model gave it no id.
-            is_other = label[0] and not reading[0] and requests and requests[-1].id
-            if requests and not is_other and (any(reading) or not any(label)):
-                places[reading].append(place)
+            is_other = label[0] and not lookup[0] and requests and requests[-1].id
+            if requests and not is_other and (any(lookup) or not any(label)):
+                places[lookup].append(place)
                 break
-    for reading, found in places.items():
-        requests = index[reading]
-        others = tuple(reversed(requests[-_ALTERNATIVES:])) if len(requests) > len(found) else ()
+    for lookup, found in places.items():
+        requests = index[lookup]
+        others = tuple(reversed(requests[-_MAX_OTHERS:])) if len(requests) > len(found) else ()
         for place, request in zip(reversed(found), reversed(requests), strict=False):
             answered[place] = tuple(dict.fromkeys([request, *others]))
     return answered
 
 
-def _results(messages: list[Object]) -> Iterator[tuple[int, Label, str, Form]]:
-    """Each result, with the call that stands before it in the same prompt."""
+def _results(messages: list[Object]) -> Iterator[tuple[int, Label, str, Value]]:
+    """Yield each tool result, labelled by the call that precedes it in the same prompt."""
     # Each call waits under its id, its name, and neither, for results that lack them.
     waiting: defaultdict[tuple[str, str], deque[Object]] = defaultdict(deque)
     answered: set[int] = set()
     for place, message in enumerate(messages):
         fresh: set[tuple[str, str]] = set()
         for part in as_objects(message.get("parts")):
-            call_id, name = (
-                as_text(part.get("id")),
-                as_text(part.get("name") or message.get("name")),
-            )
+            call_id = as_text(part.get("id"))
+            name = as_text(part.get("name") or message.get("name"))
             if part.get("type") == "tool_call":
                 for slot in {(call_id, ""), ("", name), ("", "")}:
                     if slot not in fresh:
@@ -112,17 +109,14 @@ def _results(messages: list[Object]) -> Iterator[tuple[int, Label, str, Form]]:
                 label = (call_id, "", "")
                 if queue:
                     answered.add(id(call := queue.popleft()))
-                    name, arguments = as_text(call.get("name")), call.get("arguments", {})
-                    label = (
-                        as_text(call.get("id")),
-                        tool_calls.key(name),
-                        normalize.as_written(arguments),
-                    )
+                    name = as_text(call.get("name"))
+                    arguments = normalize.to_text(call.get("arguments", {}))
+                    label = as_text(call.get("id")), tool_calls.tool_key(name), arguments
                 yield place, label, name, part.get("response")
 
 
 def _opening(turn: ModelTurn) -> str:
-    """What tells one conversation from another."""
+    """Return the first user message's text, which distinguishes one conversation from another."""
     first = next((each for each in turn.prompt.messages if each.get("role") == "user"), {})
     return _text(first)
 
@@ -132,7 +126,7 @@ def _text(message: Object) -> str:
     return "".join(as_text(part.get("content")) for part in found if part.get("type") == "text")
 
 
-def _has_own_reply(turn: ModelTurn, said: set[tuple[str, str]]) -> bool:
+def _has_own_reply(turn: ModelTurn, replies: set[tuple[str, str]]) -> bool:
     opening = _opening(turn)
     texts = (_text(each) for each in turn.prompt.messages if each.get("role") == "assistant")
-    return any((opening, text) in said for text in texts if text)
+    return any((opening, text) in replies for text in texts if text)

@@ -1,4 +1,4 @@
-"""The two ends of a link: what a model asked for, and the node that did it."""
+"""The two ends of a causal link: a model's request for a tool, and the node that ran it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from functools import cached_property
 from playhead import dialects
 from playhead.analysis import conversation
 from playhead.analysis.links import normalize
-from playhead.analysis.links.normalize import Form
+from playhead.analysis.links.normalize import Value
 from playhead.dialects.fields import Object, as_object, as_text
 from playhead.envelope.node import Node
 
@@ -19,18 +19,18 @@ _NAMES = ("name", "tool", "tool_name", "function_name", "function", "fn", "actio
 _ARGUMENTS = ("arguments", "args", "input", "parameters", "params", "kwargs", "tool_input")
 
 
-def key(name: str) -> str:
-    """Frameworks offer a tool called `Find order` as `find_order`."""
+def tool_key(name: str) -> str:
+    """Normalise a tool's name for comparison. Frameworks offer `Find order` as `find_order`."""
     return _NOT_A_LETTER.sub("", name).casefold() or name
 
 
 def started(node: Node) -> int:
-    """The node's place in the run's order of events."""
+    """Return the position of a node's start in the run's order of events, or else its time."""
     return node.start.place if node.start else node.start_ns
 
 
 def ended(node: Node) -> float:
-    """A stream has handed something over with its first chunk. An open node has not ended."""
+    """Return when a node first delivered output: its first chunk, or its end. Infinity if never."""
     if node.chunk_marks:
         return node.chunk_marks[0].place
     if node.start is None:
@@ -40,11 +40,11 @@ def ended(node: Node) -> float:
 
 @dataclass(frozen=True, eq=False)
 class ModelTurn:
-    """One model call."""
+    """One model call, with its prompt and reply parsed."""
 
     node: Node
     prompt: dialects.Prompt
-    reply: conversation.Answer
+    reply: conversation.ModelAnswer
 
     @classmethod
     def of(cls, node: Node) -> ModelTurn:
@@ -52,9 +52,9 @@ class ModelTurn:
 
     @cached_property
     def offered(self) -> Mapping[str, Object]:
-        """The schema of each tool's arguments, by the key of its name."""
+        """The argument schema of each tool that the model was offered, by normalised name."""
         tools = self.prompt.tool_definitions
-        return {key(tool["name"]): as_object(tool.get("parameters")) for tool in tools}
+        return {tool_key(tool["name"]): as_object(tool.get("parameters")) for tool in tools}
 
     @cached_property
     def text(self) -> str:
@@ -62,9 +62,9 @@ class ModelTurn:
         return "".join(as_text(part.get("content")) for part in said)
 
     @cached_property
-    def requests(self) -> list[Request]:
+    def requests(self) -> list[ToolRequest]:
         return [
-            Request(
+            ToolRequest(
                 self,
                 as_text(part.get("id")),
                 as_text(part.get("name")),
@@ -76,23 +76,23 @@ class ModelTurn:
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
-    """A tool call in a model's reply."""
+class ToolRequest:
+    """A tool call in a model's reply. `by_provider` marks one that the provider runs itself."""
 
     turn: ModelTurn
     id: str
     name: str
-    arguments: Form
+    arguments: Value
     by_provider: bool
 
     @cached_property
     def signature(self) -> tuple[str, str]:
-        """Equal for identical calls."""
-        return key(self.name), normalize.as_written(self.arguments)
+        """The normalised name and the arguments as text, which are equal for identical calls."""
+        return tool_key(self.name), normalize.to_text(self.arguments)
 
     @property
     def schema(self) -> Object:
-        return self.turn.offered.get(key(self.name), {})
+        return self.turn.offered.get(tool_key(self.name), {})
 
     @property
     def title(self) -> str:
@@ -105,26 +105,26 @@ class ToolUse:
 
     node: Node
     tool: str
-    """The key of the name by which the model knows it."""
-    arguments: Form
+    """The normalised name by which the model knows the tool."""
+    arguments: Value
     dispatched: bool = False
-    """The node is a function that runs whichever tool it is told to."""
+    """Whether the node is a dispatcher: a function that runs whichever tool it is told to."""
 
 
 def use_of(node: Node, known: Collection[str]) -> ToolUse | None:
-    """None unless the node is, or is told to run, a tool with one of these keys."""
-    if key(node.name) in known:
-        return ToolUse(node, key(node.name), normalize.of_stored(node.arguments_data))
+    """Return a node as a call of a `known` tool, or of a dispatcher for one. Else return None."""
+    if tool_key(node.name) in known:
+        return ToolUse(node, tool_key(node.name), normalize.from_stored(node.arguments_data))
     if node.kind != "tool":
         return None
-    given = as_object(normalize.of_stored(node.arguments_data))
+    given = as_object(normalize.from_stored(node.arguments_data))
     # The name is an argument, or is in one that holds the model's whole call.
     for holder in [given, *(each for each in _objects(given) if each.keys() & _ARGUMENTS)]:
         for label, value in holder.items():
             is_name = label in _NAMES or label.endswith("_name")
-            if is_name and isinstance(value, str) and key(value) in known:
+            if is_name and isinstance(value, str) and tool_key(value) in known:
                 rest = {name: each for name, each in holder.items() if name != label}
-                return ToolUse(node, key(value), _passed_on(rest, holder is given), True)
+                return ToolUse(node, tool_key(value), _forwarded(rest, holder is given), True)
     return None
 
 
@@ -133,11 +133,11 @@ def _objects(given: Object) -> list[Object]:
     return outer + [each["function"] for each in outer if as_object(each.get("function"))]
 
 
-def _passed_on(rest: Object, is_own: bool) -> Form:
-    """A dispatcher takes the tool's arguments as one value, or as keywords of its own."""
+def _forwarded(rest: Object, is_own: bool) -> Value:
+    """Return the arguments that a dispatcher passes on, from one value or from its own keywords."""
     for label, value in rest.items():
         if label in _ARGUMENTS or label.endswith(("_args", "_arguments", "_json")):
-            parsed = normalize.of_text(value or "{}") if isinstance(value, str) else value
+            parsed = normalize.from_text(value or "{}") if isinstance(value, str) else value
             if isinstance(parsed, dict) or not is_own:
                 return parsed
     return rest

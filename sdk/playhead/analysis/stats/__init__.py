@@ -1,1 +1,4 @@
-"""Figures over many runs: how often they fail and how, and what they cost."""
+"""`playhead stats`: how often runs fail, in which ways, and what they cost.
+
+The entry point is in `totals.py`, which reads each run with `failures.py` and `tokens.py`.
+"""

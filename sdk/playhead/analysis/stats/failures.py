@@ -1,6 +1,4 @@
-"""How a run failed, in words that other runs which failed in that way share."""
-
-from __future__ import annotations
+"""Describes how a run failed without its ids and numbers, so that like failures group together."""
 
 import re
 from collections.abc import Iterator
@@ -13,39 +11,41 @@ from playhead.envelope.selectors import series
 from playhead.envelope.truncate import shortened
 from playhead_exporter.redact import PSEUDONYM
 
-_LONGEST = 200
+_MAX_LENGTH = 200
 _WORD = re.compile(r"(?:(?<![\w*])[-+](?=\d))?\w+(?:[-.+@]\w+|[:,]\d\w*)*")
-_PARTICULAR = re.compile(r"\d|@|^[a-f]{8,}$|[_-](?=[a-z]*[A-Z])(?=[A-Z]*[a-z])[A-Za-z]{16,}$")
+_ID_OR_NUMBER = re.compile(r"\d|@|^[a-f]{8,}$|[_-](?=[a-z]*[A-Z])(?=[A-Z]*[a-z])[A-Za-z]{16,}$")
 _SEVERAL = re.compile(r"(['\"]?)\*\1(?:,? (['\"]?)\*\2)+")
 
 
-class Signature(NamedTuple):
+class FailureSignature(NamedTuple):
+    """One kind of failure: its normalised message, and where it happened."""
+
     what: str
     where: str
-    """The calls, as a selector without a number, in which it came about."""
+    """A selector without a number, such as `tool:refund`."""
 
 
-def signatures(recording: Recording) -> list[Signature]:
-    """The run's error and each check that failed. A run with none of them did not fail."""
+def signatures(recording: Recording) -> list[FailureSignature]:
+    """Return the signatures of a run's error and failed checks. Empty if the run did not fail."""
     return list(dict.fromkeys([*_error(recording), *_checks(recording)]))
 
 
 def normalised(text: str) -> str:
-    """With `*` for ids and numbers. They share one mark, since an id may be all digits."""
-    text = PSEUDONYM.sub("*", " ".join(text[: 10 * _LONGEST].split()))
-    text = _WORD.sub(lambda word: "*" if _PARTICULAR.search(word[0]) else word[0], text)
+    """Replace each id and number with `*`. They share one mark, since an id may be all digits."""
+    text = PSEUDONYM.sub("*", " ".join(text[: 10 * _MAX_LENGTH].split()))
+    text = _WORD.sub(lambda word: "*" if _ID_OR_NUMBER.search(word[0]) else word[0], text)
     text = _SEVERAL.sub(r"\1*\1", text)
-    return shortened(text, _LONGEST)
+    return shortened(text, _MAX_LENGTH)
 
 
-def _checks(recording: Recording) -> Iterator[Signature]:
+def _checks(recording: Recording) -> Iterator[FailureSignature]:
     for node in recording.nodes:
         for name, passed in node.checks:
             if not passed:
-                yield Signature(f'The check "{normalised(name)}" failed', _place(node))
+                yield FailureSignature(f'The check "{normalised(name)}" failed', _location(node))
 
 
-def _error(recording: Recording) -> Iterator[Signature]:
+def _error(recording: Recording) -> Iterator[FailureSignature]:
     root = recording.root
     if "error" not in (recording.status, root.attributes.get(semconv.RUN_STATUS)):
         return
@@ -60,11 +60,11 @@ def _error(recording: Recording) -> Iterator[Signature]:
         what = f"HTTP status {status}"
     else:
         what = "Cancelled" if origin.state == "cancelled" else "An error that was not described"
-    yield Signature(what, _place(origin))
+    yield FailureSignature(what, _location(origin))
 
 
 def _origin(recording: Recording) -> Node:
-    """The innermost call from which the error came up, rather than one that was handled."""
+    """Return the innermost call that the run's error came from, ignoring handled errors."""
     node = recording.root
     while children := recording.children(node):
         same = [x for x in children if x.failed and x.error_text == node.error_text != ""]
@@ -77,5 +77,5 @@ def _origin(recording: Recording) -> Node:
     return node
 
 
-def _place(node: Node) -> str:
+def _location(node: Node) -> str:
     return series(node.kind, node.name if node.name.isidentifier() else normalised(node.name))

@@ -1,4 +1,4 @@
-"""The tokens that a run used."""
+"""Counts the tokens that a run used."""
 
 from __future__ import annotations
 
@@ -12,11 +12,13 @@ from playhead.envelope.recording import Recording
 
 @dataclass(frozen=True)
 class Tokens:
+    """Counts of input tokens, output tokens and model calls."""
+
     input: int = 0
     output: int = 0
     calls: int = 0
     unstated: int = 0
-    """The model calls that succeeded, and for which nothing says what they used."""
+    """How many model calls succeeded without reporting their usage."""
 
     def __add__(self, other: Tokens) -> Tokens:
         return Tokens(
@@ -28,7 +30,7 @@ class Tokens:
 
 
 def tokens_of(recording: Recording) -> Tokens:
-    """A node around others may repeat their usage, so it counts only if none of them states any."""
+    """Sum a run's usage. A parent may repeat its children's, so it counts only without theirs."""
     downwards = list(recording.subtree(recording.root))
     stated_below: set[str | None] = set()
     counted = {}
@@ -43,8 +45,8 @@ def tokens_of(recording: Recording) -> Tokens:
             covered.add(node.id)
     calls = model_calls(recording)
     return Tokens(
-        sum(given for given, _ in counted.values()),
-        sum(made for _, made in counted.values()),
+        sum(tokens_in for tokens_in, _ in counted.values()),
+        sum(tokens_out for _, tokens_out in counted.values()),
         len(calls),
         sum(not (call.id in covered or call.id in stated_below or call.failed) for call in calls),
     )
@@ -53,5 +55,5 @@ def tokens_of(recording: Recording) -> Tokens:
 def _usage(node: Node) -> tuple[int, int] | None:
     names = semconv.GEN_AI_USAGE_INPUT_TOKENS, semconv.GEN_AI_USAGE_OUTPUT_TOKENS
     stated = map(node.attributes.get, names)
-    given, made = (count if type(count) is int and count > 0 else 0 for count in stated)
-    return (given, made) if given or made else None
+    tokens_in, tokens_out = (count if type(count) is int and count > 0 else 0 for count in stated)
+    return (tokens_in, tokens_out) if tokens_in or tokens_out else None

@@ -1,4 +1,4 @@
-"""Adds runs up one at a time, keeping only a few numbers of each."""
+"""Aggregates runs one at a time, keeping only a few numbers from each."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 import playhead_semconv as semconv
-from playhead.analysis.stats.failures import Signature, signatures
+from playhead.analysis.stats.failures import FailureSignature, signatures
 from playhead.analysis.stats.tokens import Tokens, tokens_of
 from playhead.envelope import values
 from playhead.envelope.recording import Recording
@@ -20,14 +20,14 @@ from playhead.runtime.sources.search import Found
 from playhead_exporter.errors import PlayheadError
 
 FLAG_PERCENT = 3
-HIGHEST_K = 10
-_EXAMPLES = 3
-_TAGS_NAMED = 20
+_MAX_K = 10
+_MAX_EXAMPLES = 3
+_MAX_TAGS_NAMED = 20
 
 
 @dataclass
 class Tally:
-    """Of the runs that are known to have passed or failed."""
+    """Totals for a set of runs that are known to have passed or failed."""
 
     runs: int = 0
     failed: int = 0
@@ -46,54 +46,56 @@ class Tally:
         return self.failed / self.runs if self.runs else None
 
     def latency(self, percentile: int) -> float | None:
-        """By nearest rank, so it is a time that some run took."""
+        """Return a percentile of the durations in seconds, by nearest rank, or None if none."""
         if not self.seconds:
             return None
         return sorted(self.seconds)[math.ceil(len(self.seconds) * percentile / 100) - 1]
 
 
 @dataclass
-class Failure:
-    signature: Signature
+class FailureGroup:
+    signature: FailureSignature
     runs: int = 0
     examples: list[str] = field(default_factory=list)
-    """The ids of the newest few."""
+    """The ids of the newest few runs that failed in this way."""
 
 
 class PassK(NamedTuple):
     k: int
     chance: float
     groups: int
-    """How many groups have as many as k runs."""
+    """How many groups have at least k runs."""
 
 
 @dataclass
 class Stats:
+    """Totals over runs: overall, by kind of failure, and by the value of the tag `by`."""
+
     by: str | None
     total: Tally = field(default_factory=Tally)
     groups: dict[str, Tally] = field(default_factory=dict)
-    failures: dict[Signature, Failure] = field(default_factory=dict)
+    failures: dict[FailureSignature, FailureGroup] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
-    """The runs that are `incomplete`, `erased`, `linked` or `unreadable`."""
+    """How many runs were not counted: `incomplete`, `erased`, `linked` or `unreadable`."""
     linked_failed: int = 0
     spent: Tokens = field(default_factory=Tokens)
-    """By all runs, those left out included."""
+    """The tokens of all runs, including those left out."""
 
     @property
     def untagged(self) -> int:
         grouped = sum(group.runs for group in self.groups.values())
         return 0 if self.by is None else self.total.runs - grouped
 
-    def commonest(self) -> list[Failure]:
+    def commonest(self) -> list[FailureGroup]:
         return sorted(self.failures.values(), key=lambda each: (-each.runs, each.signature))
 
-    def is_flagged(self, failure: Failure) -> bool:
+    def is_flagged(self, failure: FailureGroup) -> bool:
         return 100 * failure.runs >= FLAG_PERCENT * self.total.runs
 
     def pass_k(self) -> list[PassK]:
-        """The chance that k runs of one group all pass, estimated as C(passed, k) / C(runs, k)."""
+        """Estimate the chance that k runs of a group all pass, as C(passed, k) / C(runs, k)."""
         found = []
-        for k in range(1, HIGHEST_K + 1):
+        for k in range(1, _MAX_K + 1):
             chances = [
                 math.comb(group.runs - group.failed, k) / math.comb(group.runs, k)
                 for group in self.groups.values()
@@ -105,7 +107,7 @@ class Stats:
 
 
 def count(runs: Iterable[Found], by: str | None = None, *, linked: bool = False) -> Stats:
-    """With `linked`, a run that did part of another's work counts as a run of its own."""
+    """Aggregate runs, grouped by the tag `by`. With `linked`, linked child runs count as well."""
     stats = Stats(by)
     tags: dict[str, None] = {}
     for run in runs:
@@ -121,7 +123,7 @@ def count(runs: Iterable[Found], by: str | None = None, *, linked: bool = False)
             stats.left_out["incomplete"] += 1
         else:
             _add(stats, recording, failures, tokens)
-            if len(tags) < _TAGS_NAMED:
+            if len(tags) < _MAX_TAGS_NAMED:
                 tags.update(dict.fromkeys(recording.tags))
     if by is not None and stats.total.runs and not stats.groups:
         others = f"They have {', '.join(sorted(tags))}." if tags else "They have no tags."
@@ -132,7 +134,9 @@ def count(runs: Iterable[Found], by: str | None = None, *, linked: bool = False)
     return stats
 
 
-def _add(stats: Stats, recording: Recording, failures: list[Signature], tokens: Tokens) -> None:
+def _add(
+    stats: Stats, recording: Recording, failures: list[FailureSignature], tokens: Tokens
+) -> None:
     root, tags = recording.root, recording.tags
     seconds = max(root.end_ns - root.start_ns, 0) / 1e9 if root.end_ns else None
     stats.total.add(bool(failures), tokens, seconds)
@@ -141,7 +145,7 @@ def _add(stats: Stats, recording: Recording, failures: list[Signature], tokens: 
         label = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
         stats.groups.setdefault(label, Tally()).add(bool(failures), tokens, seconds)
     for signature in failures:
-        failure = stats.failures.setdefault(signature, Failure(signature))
+        failure = stats.failures.setdefault(signature, FailureGroup(signature))
         failure.runs += 1
-        if len(failure.examples) < _EXAMPLES:
+        if len(failure.examples) < _MAX_EXAMPLES:
             failure.examples.append(recording.id)

@@ -1,6 +1,4 @@
-"""The model requests that failed, which say nothing of how a model's answers vary."""
-
-from __future__ import annotations
+"""Deals with failed model requests, which say nothing about how a model's answers vary."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,12 +8,12 @@ from playhead.envelope.digest import fingerprint
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 
-# A provider answers so to what a request holds, as when a longer path outgrows the context.
+# Statuses that reject a request's content, as when a longer conversation outgrows the context.
 _REFUSED_CONTENT = (400, 413, 422)
 
 
 def without_retries(run: Recording) -> Recording:
-    """Without the failed attempts at a request that then succeeded. Selectors stay as they were."""
+    """Return a run without the failed attempts that a retry made good. Selectors do not change."""
     succeeded: set[bytes] = set()
     dropped: set[str] = set()
     for node in reversed(list(_model_nodes(run))):
@@ -27,8 +25,8 @@ def without_retries(run: Recording) -> Recording:
     return replace(run, nodes=tuple(node for node in run.nodes if node.id not in dropped))
 
 
-def unreached(run: Recording, recorded: Recording) -> str:
-    """How a live model failed to answer, if it did. Both runs are without their retries."""
+def model_error(run: Recording, recorded: Recording) -> str:
+    """Return why a live model gave no answer, or "". Neither run may still have its retries."""
     was_refused = {_status(node) for node in _model_nodes(recorded)}
     has_answered = False
     for node in _model_nodes(run):
@@ -54,7 +52,7 @@ def _model_nodes(run: Recording) -> Iterator[Node]:
 
 
 def _failed(node: Node) -> bool:
-    """A call that lost a race did not, nor did one that the replay stopped."""
+    """Return whether a call failed. One that was cancelled, or stopped by the replay, did not."""
     if node.state == "cancelled" or node.error_text.partition(":")[0].endswith("Unwind"):
         return False
     return node.failed or semconv.ERROR_TYPE in node.attributes

@@ -1,6 +1,4 @@
-"""Which layers to free, and how many live calls each of their runs may make."""
-
-from __future__ import annotations
+"""Plans which layers to run live, and how many live calls each of their runs may make."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,10 +14,12 @@ DEFAULT_CAP = 200
 
 @dataclass(frozen=True)
 class Layer:
+    """One source of variation, with the replay options that run it live."""
+
     name: str
     options: Options
     expected: int
-    """The live calls of a run that goes as the recorded one did."""
+    """How many live calls a run makes if it follows the recording."""
 
     @property
     def allowed(self) -> int:
@@ -28,14 +28,16 @@ class Layer:
 
 @dataclass(frozen=True)
 class Plan:
+    """What `playhead vary` will run, and the `cap` on all its live calls."""
+
     recording: Recording
     runs: int
-    """Of each layer."""
+    """How many runs each layer gets."""
     control: Options
-    """For the replay that frees nothing."""
+    """The options of the control replay, in which nothing is live."""
     layers: tuple[Layer, ...]
     skipped: dict[str, str]
-    """The layers that there is nothing to free in, and why."""
+    """The layers that have nothing to run live, each with the reason."""
     cap: int
 
     @property
@@ -46,7 +48,11 @@ class Plan:
 def make_plan(
     recording: Recording, runs: int, given: Options, layers: Sequence[str], cap: int | None
 ) -> Plan:
-    """`given.live` names tools, and may narrow the model's layer to some of its calls."""
+    """Plan `runs` runs of each of `layers` (all, if empty), within `cap` live calls.
+
+    `given.live` names the tools to run live, and may narrow the model layer to some of its calls.
+    Raises InvalidOptionError if the options cannot be carried out.
+    """
     for unknown in (name for name in layers if name not in LAYERS):
         raise InvalidOptionError(f"--layer takes model, tools or entropy, not {unknown!r}.")
     if recording.status == "incomplete" and not recording.foreign:
@@ -83,12 +89,12 @@ def make_plan(
         chosen.append(Layer(name, options, max(calls, bool(spare))))
     if not chosen:
         raise InvalidOptionError(f"There is nothing to free. {' '.join(skipped.values())}")
-    shared = _with_allowances(chosen, runs, cap)
+    shared = _with_call_limits(chosen, runs, cap)
     return Plan(recording, runs, control, shared, skipped, DEFAULT_CAP if cap is None else cap)
 
 
 def _selectors(texts: Sequence[str], option: str) -> list[Selector]:
-    """A bare name is that of a tool."""
+    """Parse the selectors of an option. A bare name means a tool."""
     found = [
         Selector.parse(text if ":" in text or text.split("#")[0] in KINDS else f"tool:{text}")
         for text in texts
@@ -102,8 +108,8 @@ def _selectors(texts: Sequence[str], option: str) -> list[Selector]:
 
 def _require_reachable(recording: Recording, selector: Selector, named: list[Selector]) -> None:
     nodes = selector.require(recording.nodes, "--live")
-    beside = [each for each in named if (each.kind == "llm") == (selector.kind == "llm")]
-    reached = {node.id for node in _live_calls(recording, beside)}
+    same_layer = [each for each in named if (each.kind == "llm") == (selector.kind == "llm")]
+    reached = {node.id for node in _live_calls(recording, same_layer)}
     if not any(node.id in reached for node in nodes):
         raise InvalidOptionError(
             f"{nodes[0].title} would not run live, since it is inside a call that is replayed. "
@@ -126,23 +132,23 @@ def _nothing_to_free(recording: Recording, layer: str, freed: list[Selector]) ->
 
 
 def _live_calls(recording: Recording, selectors: Sequence[Selector]) -> Iterator[Node]:
-    """As `replay.allowance` counts them. What is inside a stub is never called."""
+    """Yield the calls that count against a replay's limit. Those inside a stub are never made."""
     named = {node.id for each in selectors for node in each.pick(recording.nodes)}
-    ahead = [recording.root]
-    while ahead:
-        node = ahead.pop()
+    pending = [recording.root]
+    while pending:
+        node = pending.pop()
         children = recording.children(node)
         if node.id in named:
             yield node
             requests = [child for child in children if child.kind == "http"]
             named.update(child.id for child in requests)
-            ahead += [x for x in children if not (node.kind == "llm" and x in requests[:1])]
+            pending += [x for x in children if not (node.kind == "llm" and x in requests[:1])]
         elif node.kind in EXECUTING_KINDS:
-            ahead += children
+            pending += children
 
 
-def _with_allowances(layers: list[Layer], runs: int, cap: int | None) -> tuple[Layer, ...]:
-    """Each run has its share from the start, so none can use up what a later one needs."""
+def _with_call_limits(layers: list[Layer], runs: int, cap: int | None) -> tuple[Layer, ...]:
+    """Divide the cap among the runs in advance, so that none can use what a later one needs."""
     expected = sum(layer.expected for layer in layers)
     most = DEFAULT_CAP if cap is None else cap
     if runs * expected > most:

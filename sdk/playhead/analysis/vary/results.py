@@ -1,4 +1,4 @@
-"""What the runs of each layer came to."""
+"""The results of `playhead vary`: for one run, for a layer, and overall."""
 
 from __future__ import annotations
 
@@ -16,18 +16,18 @@ _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 
 @dataclass(frozen=True)
 class Trial:
-    """One run, set against the recording. None says that it stopped before that was known."""
+    """One run compared with the control. A flag is None if the run stopped before it was known."""
 
     live_calls: int
     error: str = ""
-    """Why it measured nothing."""
+    """Why the run measured nothing, if so."""
     parts_at: str | None = None
     """The selector of the first node that differs in a way that matters."""
     path_changed: bool | None = None
     outcome_changed: bool | None = None
     failed: bool | None = None
     stopped: str = ""
-    """Why it did not come to its end."""
+    """Why the run stopped early, if it did."""
     capped: bool = False
 
     @property
@@ -37,6 +37,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Share:
+    """In how many of the `known` runs something was true, and in how many it is `unknown`."""
+
     count: int
     known: int
     unknown: int
@@ -52,7 +54,7 @@ class Share:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Wilson's, which is still of use where none or all of a few runs changed."""
+        """The Wilson score interval, which stays useful when none or all of a few runs changed."""
         if not (runs := self.known):
             return None
         centre = self.count + _Z**2 / 2
@@ -63,6 +65,8 @@ class Share:
 
 @dataclass(frozen=True)
 class Measured:
+    """The runs of one layer, and their totals."""
+
     layer: Layer
     trials: tuple[Trial, ...]
 
@@ -105,6 +109,8 @@ class Measured:
 
 @dataclass(frozen=True)
 class Variation:
+    """The results of all layers."""
+
     plan: Plan
     layers: tuple[Measured, ...]
     recorded_failed: bool
@@ -119,7 +125,7 @@ class Variation:
 
     @property
     def varies(self) -> bool:
-        """Whether some run is not known to have kept the tool path and the outcome."""
+        """Whether some run changed its tool path or its outcome, or may have."""
         return any(
             trial.path_changed is not False or trial.outcome_changed is not False
             for layer in self.layers

@@ -1,16 +1,14 @@
-"""Runs a plan: a replay that frees nothing, and then each layer."""
-
-from __future__ import annotations
+"""Runs a plan: first the control replay, with nothing live, and then each layer."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from playhead.analysis.gate.verdicts import objection
+from playhead.analysis.gate.verdicts import replay_problem
 from playhead.analysis.vary import attempts
 from playhead.analysis.vary.plan import Layer, Plan
 from playhead.analysis.vary.results import Measured, Trial, Variation
-from playhead.analysis.vary.trajectory import Course
+from playhead.analysis.vary.trajectory import Trajectory
 from playhead.analysis.vary.verdicts import judge
 from playhead.process.pool import Job, Runner
 from playhead.replayer.matching.ignore import Ignoring
@@ -18,25 +16,27 @@ from playhead.replayer.options import Options
 from playhead_exporter.errors import PlayheadError
 
 _MAX_ERRORS = 3
-_OTHERS_ADVICE = re.compile(r"\n  To .*--(?:match|override|live|fallback)\b.*")
-"""What gets a replay past a divergence, but would not get `vary` past this one."""
+_REPLAY_ADVICE = re.compile(r"\n  To .*--(?:match|override|live|fallback)\b.*")
+"""Matches the advice in a divergence message, which applies to `replay` but not to `vary`."""
 
 
 @dataclass(frozen=True)
 class Conditions:
+    """How to start the runs: the command, how many at once, and whether to fork."""
+
     command: Sequence[str] = ()
     jobs: int = 1
-    seconds: float = 300
-    """The time limit of one run."""
+    timeout: float = 300
+    """The time limit of one run, in seconds."""
     fork: bool = True
 
 
 def measure(plan: Plan, conditions: Conditions, progress: Callable[[], None]) -> Variation:
-    """`progress` is called after each run."""
-    with Runner(conditions.jobs, conditions.seconds, fork=conditions.fork) as runner:
+    """Carry out a plan, calling `progress` after each run."""
+    with Runner(conditions.jobs, conditions.timeout, fork=conditions.fork) as runner:
         experiment = _Experiment(plan, conditions, runner, progress)
         control = experiment.control()
-        layers = tuple(experiment.free(layer, control) for layer in plan.layers)
+        layers = tuple(experiment.run_layer(layer, control) for layer in plan.layers)
     return Variation(plan, layers, control.failed)
 
 
@@ -47,17 +47,17 @@ class _Experiment:
     runner: Runner
     progress: Callable[[], None]
 
-    def control(self) -> Course:
-        """Unless the code still does as recorded, a change could not be put down to a layer."""
+    def control(self) -> Trajectory:
+        """Run the control replay. Raise if it fails, since no change could then be attributed."""
         recording = self.plan.recording
         done = self.runner.submit(self._job(self.plan.control)).result()
         if done.problem is not None:
             raise PlayheadError(done.problem)
-        if (reason := objection(done)) is not None or (result := done.report.result) is None:
+        if (reason := replay_problem(done)) is not None or (result := done.report.result) is None:
             raise PlayheadError(
                 f"Run {recording.id[:12]} does not replay with nothing freed, so no change could "
                 "be put down to a layer. No live call was made. Go back to the code and settings "
-                f"that made it, or record it again.\n{_OTHERS_ADVICE.sub('', reason or '')}"
+                f"that made it, or record it again.\n{_REPLAY_ADVICE.sub('', reason or '')}"
             )
         if recording.foreign and recording.select("tool") and not result.select("tool"):
             raise PlayheadError(
@@ -66,11 +66,11 @@ class _Experiment:
             )
         recorded = {node.selector: node for node in recording.nodes}
         ignoring = Ignoring(recording, self.plan.control)
-        return Course(attempts.without_retries(result), ignoring, recorded)
+        return Trajectory(attempts.without_retries(result), ignoring, recorded)
 
-    def free(self, layer: Layer, control: Course) -> Measured:
+    def run_layer(self, layer: Layer, control: Trajectory) -> Measured:
         trials: list[Trial] = []
-        while (left := self.plan.runs - len(trials)) and not _is_hopeless(trials):
+        while (left := self.plan.runs - len(trials)) and not _keeps_failing(trials):
             # The first goes alone, since a wrong key or address would fail them all.
             count = min(left, self.conditions.jobs) if trials else 1
             for future in [self.runner.submit(self._job(layer.options)) for _ in range(count)]:
@@ -79,9 +79,9 @@ class _Experiment:
         return Measured(layer, tuple(trials))
 
     def _job(self, options: Options) -> Job:
-        # One hash seed for all, or the order of a set would pass for a layer's doing.
+        # Use one hash seed for all runs, or set ordering would look like a layer's effect.
         return Job(self.plan.recording, options, tuple(self.conditions.command), hash_seed=0)
 
 
-def _is_hopeless(trials: list[Trial]) -> bool:
+def _keeps_failing(trials: list[Trial]) -> bool:
     return bool(trials) and all(trial.error for trial in trials[-_MAX_ERRORS:])

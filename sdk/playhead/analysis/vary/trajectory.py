@@ -1,4 +1,4 @@
-"""The course of a run: the tools that it called, and how it ended. Ids are no part of either."""
+"""Reduces a run to its *tool path*, the tools that it called, and its outcome. Ids are ignored."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import playhead_semconv as semconv
 from playhead.analysis import conversation
 from playhead.analysis.diff import noise
-from playhead.analysis.links.tool_calls import ModelTurn, ended, key, started
+from playhead.analysis.links.tool_calls import ModelTurn, ended, started, tool_key
 from playhead.envelope import digest, values
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
@@ -24,7 +24,9 @@ from playhead.replayer.matching.ignore import Ignoring
 PATH_KINDS = ("tool", "retrieval", "http", "process")
 
 
-class Call(NamedTuple):
+class PathCall(NamedTuple):
+    """One call of a tool path. `key` is a hash of its kind, name and input."""
+
     node: Node
     key: bytes
     agent: str
@@ -32,15 +34,17 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class Trajectory:
+    """A run's tool path and outcome, for comparison with those of another run."""
+
     run: Recording
     ignoring: Ignoring
     recorded: Mapping[str, Node]
-    """By selector, the nodes that `ignoring` speaks of."""
+    """The nodes of the original recording, by selector, which the ignore rules refer to."""
 
     @cached_property
-    def calls(self) -> list[Call]:
-        """The tool path, in order of starting. What a tool or a model calls is its own business."""
+    def calls(self) -> list[PathCall]:
+        """The tool path, in starting order. Calls made inside a tool or a model are left out."""
         found, agents = [], {self.run.root.id: self.run.root.id}
         for node in self.run.nodes:
             if (agent := agents.get(node.parent_id or node.id)) is None:
@@ -48,35 +52,37 @@ class Course:
             if node.kind in EXECUTING_KINDS:
                 agents[node.id] = node.id if node.kind == "agent" else agent
             elif node.kind in PATH_KINDS and not self._is_ignored(node):
-                given = self.ignoring.input(node.input_data, node.kind, node.name, self._own(node))
+                given = self.ignoring.input(
+                    node.input_data, node.kind, node.name, self._original(node)
+                )
                 hash = digest.fingerprint([node.kind, node.name, self._masked(given)]).hash
-                found.append(Call(node, hash, agent))
+                found.append(PathCall(node, hash, agent))
         return found
 
     @cached_property
     def outcome(self) -> bytes:
-        """The result or the error, and the checks that failed."""
+        """A hash of the run's result or error, and of the checks that failed."""
         root = self.run.root
-        results = [self._result(node) for node in (root, *self._standing_for(root))]
+        results = [self._result(node) for node in (root, *self._answer_nodes(root))]
         return digest.fingerprint([self._masked(results), self._failed_checks]).hash
 
     @property
     def failed(self) -> bool:
         return self.run.status == "error" or bool(self._failed_checks)
 
-    def leaves(self, recorded: Course, *, whole: bool) -> bool:
-        """Whether this path is another. One that is not `whole` may lack calls and be the same."""
+    def path_differs(self, recorded: Trajectory, *, whole: bool) -> bool:
+        """Return whether the tool paths differ. Unless `whole`, missing calls do not count."""
         made, known = (Counter(call.key for call in each.calls) for each in (self, recorded))
         return bool(made - known or (whole and known - made)) or self._is_reordered(recorded)
 
-    def asks_for_more(self, recorded: Course) -> bool:
-        """Whether a model asked for a call that was not recorded, though the run stopped first.
+    def asks_for_more(self, recorded: Trajectory) -> bool:
+        """Return whether a model requested a call that was not recorded, even if it never ran.
 
-        A tool that was asked for and never run is how a framework takes a structured answer.
+        Tools that the recording requested but never ran do not count: frameworks use those to
+        receive a structured answer.
         """
-        never_run = {name for name, _ in recorded._requests} - {
-            key(call.node.name) for call in recorded.calls
-        }
+        ran = {tool_key(call.node.name) for call in recorded.calls}
+        never_run = {name for name, _ in recorded._requests} - ran
         return any(name not in never_run for name, _ in self._requests - recorded._requests)
 
     @cached_property
@@ -84,10 +90,10 @@ class Course:
         turns = map(ModelTurn.of, conversation.model_calls(self.run))
         return Counter(x.signature for turn in turns for x in turn.requests if not x.by_provider)
 
-    def _is_reordered(self, recorded: Course) -> bool:
-        """Calls that one reply asked for, or that different agents made, have no order."""
+    def _is_reordered(self, recorded: Trajectory) -> bool:
+        """Return whether calls changed order. Order within a reply or across agents is ignored."""
         replies = sorted(map(ended, conversation.model_calls(recorded.run)))
-        places: defaultdict[bytes, deque[Call]] = defaultdict(deque)
+        places: defaultdict[bytes, deque[PathCall]] = defaultdict(deque)
         for call in recorded.calls:
             places[call.key].append(call)
         reached: dict[str, int] = {}
@@ -99,8 +105,8 @@ class Course:
             reached[before.agent] = turn
         return False
 
-    def _standing_for(self, root: Node) -> Iterator[Node]:
-        """A command, a block and an agent that returns nothing have their answer inside them."""
+    def _answer_nodes(self, root: Node) -> Iterator[Node]:
+        """Yield the nodes that hold the answer, if the root is a command or returned nothing."""
         if root.output_data is not None and root.attributes.get(semconv.RUN_ROOT) != "command":
             return
         agents = [node for node in self.run.children(root) if node.kind == "agent"]
@@ -108,22 +114,22 @@ class Course:
         yield from answering or conversation.model_calls(self.run)[-1:]
 
     def _result(self, node: Node) -> Json:
-        if node.kind == "llm" and (said := conversation.reply(node).messages):
-            return said
-        parts = self.ignoring.outcome(node, self._own(node))
+        if node.kind == "llm" and (messages := conversation.reply(node).messages):
+            return messages
+        parts = self.ignoring.outcome(node, self._original(node))
         return {name: each for name, each in parts.items() if name not in ("notes", "checks")}
 
     @cached_property
     def _failed_checks(self) -> list[str]:
-        return sorted({name for node in self.run.nodes for name, held in node.checks if not held})
+        return sorted({name for node in self.run.nodes for name, ok in node.checks if not ok})
 
     def _is_ignored(self, node: Node) -> bool:
-        own = self._own(node)
+        own = self._original(node)
         return self.ignoring.covers(node.kind, node.name) or (
             own is not None and own.id in self.ignoring.left_out
         )
 
-    def _own(self, node: Node) -> Node | None:
+    def _original(self, node: Node) -> Node | None:
         return self.recorded.get(node.selector)
 
     def _masked(self, data: Json) -> Json:
@@ -135,5 +141,5 @@ class Course:
         for node in self.run.nodes:
             if node.kind == "llm" or semconv.DIALECT in node.attributes:
                 reply = node.output if node.shape == "exchange" else values.plain(node.output_data)
-                ids += chain(noise.issued(reply, ()), *id_map.issued(node).values())
+                ids += chain(noise.id_placeholders(reply, ()), *id_map.issued(node).values())
         return noise.Scrubber(dict.fromkeys(ids, noise.ID))

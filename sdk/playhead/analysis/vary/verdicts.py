@@ -1,15 +1,13 @@
-"""Sets one freed run against the replay that freed nothing."""
-
-from __future__ import annotations
+"""Compares one run of a layer with the control replay."""
 
 from dataclasses import replace
 
 from playhead.analysis.diff import Pair, compare
-from playhead.analysis.gate.verdicts import objection
+from playhead.analysis.gate.verdicts import replay_problem
 from playhead.analysis.vary import attempts
 from playhead.analysis.vary.plan import Layer
 from playhead.analysis.vary.results import Trial
-from playhead.analysis.vary.trajectory import PATH_KINDS, Course
+from playhead.analysis.vary.trajectory import PATH_KINDS, Trajectory
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.recording import Recording
 from playhead.process.pool import Done
@@ -17,34 +15,35 @@ from playhead.replayer.divergence import Divergence
 from playhead.replayer.live_calls import CAPPED
 
 
-def judge(done: Done, control: Course, layer: Layer) -> Trial:
+def judge(done: Done, control: Trajectory, layer: Layer) -> Trial:
+    """Return how a finished run differs from the control, or why it measured nothing."""
     result, divergence = done.report.result, done.divergence
     if result is None or done.problem is not None or done.ending.timed_out:
-        # Nothing says how far it got, so it is charged for all that it was allowed.
-        error = objection(done) or ""
+        # It is unknown how far the run got, so count every live call that it was allowed.
+        error = replay_problem(done) or ""
         return Trial(0 if done.problem else layer.allowed, error.removeprefix("Divergence at "))
     live_calls = _live_calls(result)
     result = attempts.without_retries(result)
-    if error := attempts.unreached(result, control.run):
+    if error := attempts.model_error(result, control.run):
         return Trial(live_calls, error)
 
-    course = replace(control, run=result)
-    path_changed = course.leaves(control, whole=divergence is None)
+    run = replace(control, run=result)
+    path_changed = run.path_differs(control, whole=divergence is None)
     diff = compare(control.run, result, layer.options.ignore)
     if divergence is None:
-        outcome_changed = course.failed != control.failed or course.outcome != control.outcome
+        outcome_changed = run.failed != control.failed or run.outcome != control.outcome
         changed = control.run.root.selector if path_changed or outcome_changed else None
         parts_at = diff.selector or changed
-        return Trial(live_calls, "", parts_at, path_changed, outcome_changed, course.failed)
+        return Trial(live_calls, "", parts_at, path_changed, outcome_changed, run.failed)
 
     capped = str(divergence).startswith(CAPPED)
     asked = _unanswered_kind(divergence)
-    path_changed |= course.asks_for_more(control) or (asked in PATH_KINDS and not capped)
+    path_changed |= run.asks_for_more(control) or (asked in PATH_KINDS and not capped)
     return Trial(
         live_calls,
         parts_at=_before_the_stop(diff.first) or (None if capped else divergence.selector),
         path_changed=path_changed or None,
-        stopped=_why(divergence, asked, capped),
+        stopped=_stop_reason(divergence, asked, capped),
         capped=capped,
     )
 
@@ -56,19 +55,19 @@ def _live_calls(run: Recording) -> int:
 
 
 def _unanswered_kind(divergence: Divergence) -> str | None:
-    """The kind of the call that had no answer. A refused connection names the node around it."""
+    """Return the kind of the unrecorded call, or None. A refused connection has no node."""
     is_call = divergence.unrecorded and "the network guard refused" not in str(divergence)
     return divergence.selector.partition("#")[0].partition(":")[0] if is_call else None
 
 
 def _before_the_stop(first: Pair | None) -> str | None:
-    """Calls that are missing, and agents that did not end, only show that the run was stopped."""
+    """Return the first difference's selector, unless it only shows that the run was stopped."""
     if first is None or first.status == "dropped" or first.node.kind in EXECUTING_KINDS:
         return None
     return first.node.selector
 
 
-def _why(divergence: Divergence, asked: str | None, capped: bool) -> str:
+def _stop_reason(divergence: Divergence, asked: str | None, capped: bool) -> str:
     series = divergence.selector.rpartition("#")[0] or divergence.selector
     if capped:
         return "The cap on live calls stopped it. A higher --max-calls gives each run more."

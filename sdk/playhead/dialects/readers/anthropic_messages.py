@@ -1,10 +1,11 @@
-"""Anthropic's Messages API, at Anthropic, on Vertex AI and through Bedrock's InvokeModel."""
+"""Reads Anthropic's Messages API, at Anthropic, on Vertex AI and through Bedrock's InvokeModel."""
 
 import re
 
 import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Answer, Assembled, Dialect, Prompt, Stated
+from playhead.dialects.deltas import DeltaBuffer
+from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawAttributes, RawReply
 from playhead.dialects.fields import (
     Object,
     as_count,
@@ -15,9 +16,8 @@ from playhead.dialects.fields import (
     present,
     total,
 )
-from playhead.dialects.pieces import Pieces
 
-# The two clouds name the model in the path. Vertex counts tokens at a model of that name.
+# Both clouds name the model in the path. Vertex's `count-tokens` looks like a model, but is not.
 _VERTEX = re.compile(r"/anthropic/models/(?!count-tokens)([^/:]+):(rawPredict|streamRawPredict)$")
 _BEDROCK = re.compile(r"/model/(.+)/(invoke|invoke-with-response-stream)$")
 
@@ -40,7 +40,7 @@ def _matches(path: str, body: Object) -> bool:
     return bool(_VERTEX.search(path))
 
 
-def _settings(path: str, body: Object) -> Stated:
+def _settings(path: str, body: Object) -> RawAttributes:
     cloud = _VERTEX.search(path) or _BEDROCK.search(path)
     return {
         semconv.GEN_AI_REQUEST_MODEL: cloud[1] if cloud else body.get("model"),
@@ -104,10 +104,10 @@ def _source(source: Object, modality: str) -> list[Object]:
     return [part for text in texts for part in parts.text(text)]
 
 
-def _answer(body: Object) -> Answer:
+def _answer(body: Object) -> RawReply:
     usage = as_object(body.get("usage"))
     read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
-    stated: Stated = {
+    raw: RawAttributes = {
         semconv.GEN_AI_RESPONSE_ID: body.get("id"),
         semconv.GEN_AI_RESPONSE_MODEL: body.get("model"),
         semconv.GEN_AI_RESPONSE_FINISH_REASONS: [body.get("stop_reason")],
@@ -121,13 +121,13 @@ def _answer(body: Object) -> Answer:
         ),
     }
     found = _content(body.get("content"))
-    return Answer(stated, parts.output(found, body.get("stop_reason"), FINISH_REASONS))
+    return RawReply(raw, parts.output(found, body.get("stop_reason"), FINISH_REASONS))
 
 
 def _assemble(events: list[Object]) -> Assembled:
     body: Object = {}
     usage: Object = {}
-    pieces = Pieces()
+    pieces = DeltaBuffer()
     blocks: dict[int, Object] = {}
     complete = False
     for event in events:

@@ -1,10 +1,11 @@
-"""Amazon Bedrock's Converse and ConverseStream."""
+"""Reads Amazon Bedrock's Converse and ConverseStream APIs."""
 
 import re
 
 import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Answer, Assembled, Dialect, Prompt, Stated
+from playhead.dialects.deltas import DeltaBuffer, join_base64
+from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawAttributes, RawReply
 from playhead.dialects.fields import (
     Object,
     as_count,
@@ -17,7 +18,6 @@ from playhead.dialects.fields import (
     present,
     total,
 )
-from playhead.dialects.pieces import Pieces, join_base64
 
 # A model may be named by its ARN, which holds slashes once the path is decoded.
 _PATH = re.compile(r"/model/(.+)/converse(-stream)?$")
@@ -47,7 +47,7 @@ def _matches(path: str, body: Object) -> bool:
     return bool(_PATH.search(path))
 
 
-def _settings(path: str, body: Object) -> Stated:
+def _settings(path: str, body: Object) -> RawAttributes:
     match = _PATH.search(path)
     config = as_object(body.get("inferenceConfig"))
     extra = body.get("additionalModelRequestFields")
@@ -119,11 +119,11 @@ def _media(media: Object, modality: str) -> list[Object]:
     )
 
 
-def _answer(body: Object) -> Answer:
+def _answer(body: Object) -> RawReply:
     usage = as_object(body.get("usage"))
     read = first(usage.get("cacheReadInputTokens"), usage.get("cacheReadInputTokenCount"))
     written = first(usage.get("cacheWriteInputTokens"), usage.get("cacheWriteInputTokenCount"))
-    stated: Stated = {
+    raw: RawAttributes = {
         # Only a prompt router says which model answered.
         semconv.GEN_AI_RESPONSE_MODEL: at(body, "trace", "promptRouter", "invokedModelId"),
         semconv.GEN_AI_RESPONSE_FINISH_REASONS: [body.get("stopReason")],
@@ -134,7 +134,7 @@ def _answer(body: Object) -> Answer:
         semconv.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS: written,
     }
     found = _content(at(body, "output", "message", "content"))
-    return Answer(stated, parts.output(found, body.get("stopReason"), FINISH_REASONS))
+    return RawReply(raw, parts.output(found, body.get("stopReason"), FINISH_REASONS))
 
 
 def _assemble(events: list[Object]) -> Assembled:
@@ -151,8 +151,8 @@ def _assemble(events: list[Object]) -> Assembled:
 
 
 def _blocks(changes: list[Object]) -> list[Object]:
-    """Build what the events of one index hold. Some models put reasoning and text under one."""
-    pieces = Pieces()
+    """Merge the events of one block index. Some models put reasoning and text under one index."""
+    pieces = DeltaBuffer()
     start = present(changes[0].get("start"))
     call, result, image = (present(start.get(key)) for key in ("toolUse", "toolResult", "image"))
     thought: Object = {}

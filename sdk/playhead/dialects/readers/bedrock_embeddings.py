@@ -1,10 +1,10 @@
-"""Titan's and Cohere's embeddings through Bedrock's InvokeModel."""
+"""Reads calls to Titan's and Cohere's embedding models through Bedrock's InvokeModel."""
 
 import re
 
 import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Answer, Dialect, Stated
+from playhead.dialects.dialect import Dialect, RawAttributes, RawReply
 from playhead.dialects.fields import Object
 
 _PATH = re.compile(r"/model/(.+)/invoke$")
@@ -17,20 +17,20 @@ def _model(path: str) -> str:
 
 def _matches(path: str, body: Object) -> bool:
     model = _model(path)
-    # The dot of `vendor.model` tells Bedrock from any other service with such a path.
+    # The dot in `vendor.model` distinguishes Bedrock from other services with such a path.
     return "embed" in model and "." in model
 
 
-def _settings(path: str, body: Object) -> Stated:
+def _settings(path: str, body: Object) -> RawAttributes:
     return {semconv.GEN_AI_REQUEST_MODEL: _model(path)}
 
 
-def _answer(body: Object) -> Answer:
-    stated = {
+def _answer(body: Object) -> RawReply:
+    raw = {
         semconv.GEN_AI_RESPONSE_ID: body.get("id"),
         semconv.GEN_AI_USAGE_INPUT_TOKENS: body.get("inputTextTokenCount"),
     }
-    return Answer(stated, [])
+    return RawReply(raw, [])
 
 
 DIALECT = Dialect(

@@ -1,14 +1,14 @@
-"""Bedrock's InvokeModel, whose bodies are in each model's own format.
+"""Reads Bedrock's InvokeModel, whose bodies are in each model's own format.
 
-Nova's is that of Converse and several others' is OpenAI's. Of the rest only the model is read.
-Claude's calls belong to `anthropic.messages`.
+Nova uses the Converse format, and several others use OpenAI's. For the rest, the model and a plain
+text prompt are read. Calls to Claude are matched earlier, by `anthropic_messages`.
 """
 
 import re
 
 import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Answer, Assembled, Dialect, Prompt, Stated
+from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawAttributes, RawReply
 from playhead.dialects.fields import Object, as_objects, as_text
 from playhead.dialects.readers import bedrock_converse, openai_chat
 
@@ -21,7 +21,8 @@ def _matches(path: str, body: Object) -> bool:
     return bool(match and _MODEL_ID.match(match[1]))
 
 
-def asked_in(body: Object) -> Dialect:
+def request_dialect(body: Object) -> Dialect:
+    """Return the dialect that an InvokeModel request body is written in."""
     blocks = (
         block
         for message in as_objects(body.get("messages"))
@@ -31,15 +32,15 @@ def asked_in(body: Object) -> Dialect:
     return bedrock_converse.DIALECT if nova else openai_chat.DIALECT
 
 
-def _answered_in(objects: list[Object]) -> Dialect:
+def _reply_dialect(objects: list[Object]) -> Dialect:
     openai = any("choices" in each for each in objects)
     return openai_chat.DIALECT if openai else bedrock_converse.DIALECT
 
 
-def _settings(path: str, body: Object) -> Stated:
+def _settings(path: str, body: Object) -> RawAttributes:
     match = _PATH.search(path)
     return {
-        **asked_in(body).settings(path, body),
+        **request_dialect(body).settings(path, body),
         semconv.GEN_AI_REQUEST_MODEL: match and match[1],
         semconv.GEN_AI_REQUEST_STREAM: match and bool(match[2]),
     }
@@ -47,15 +48,15 @@ def _settings(path: str, body: Object) -> Stated:
 
 def _prompt(body: Object) -> Prompt:
     text = as_text(body.get("prompt") or body.get("inputText"))
-    return parts.plain_prompt(text) if text else asked_in(body).prompt(body)
+    return parts.plain_prompt(text) if text else request_dialect(body).prompt(body)
 
 
-def _answer(body: Object) -> Answer:
-    return _answered_in([body]).answer(body)
+def _answer(body: Object) -> RawReply:
+    return _reply_dialect([body]).answer(body)
 
 
 def _assemble(events: list[Object]) -> Assembled:
-    body, complete = _answered_in(events).assemble(events)
+    body, complete = _reply_dialect(events).assemble(events)
     # Bedrock adds its metrics to the last event, whatever the model.
     return Assembled(body, complete or any("amazon-bedrock-invocationMetrics" in e for e in events))
 

@@ -1,4 +1,4 @@
-"""Google's `Content`, which both of its dialects carry."""
+"""Reads Google's `Content` objects, which Gemini's generation and embedding requests both use."""
 
 import re
 
@@ -18,7 +18,7 @@ def _camel(key: str) -> str:
 
 
 def repeated(value: object) -> list[Object]:
-    """Return a repeated field's objects. The API takes a lone one for a list of one."""
+    """Return the objects of a list field. The API also accepts one object in place of a list."""
     items = value if isinstance(value, list) else [value]
     return [fields(item) for item in items if isinstance(item, dict)]
 
@@ -29,6 +29,7 @@ def message(content: Object) -> Object:
 
 
 def read(content: object) -> list[Object]:
+    """Return the GenAI parts of a `Content` object."""
     return [part for item in repeated(as_object(content).get("parts")) for part in _part(item)]
 
 

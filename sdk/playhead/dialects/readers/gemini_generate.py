@@ -1,11 +1,12 @@
-"""Gemini's generateContent, at the Gemini API and on Vertex AI."""
+"""Reads Gemini's generateContent, at the Gemini API and on Vertex AI."""
 
 import re
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Answer, Assembled, Dialect, Prompt, Stated
+from playhead.dialects.deltas import DeltaBuffer
+from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawAttributes, RawReply
 from playhead.dialects.fields import (
     Object,
     as_count,
@@ -17,7 +18,6 @@ from playhead.dialects.fields import (
     present,
     total,
 )
-from playhead.dialects.pieces import Pieces
 from playhead.dialects.readers import gemini_content
 from playhead.dialects.readers.gemini_content import fields, repeated
 
@@ -40,14 +40,14 @@ FINISH_REASONS = {
 }
 
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\[['"]([^\]]*)['"]\]""")
-_DEEPEST_ARGUMENT = 64
+_MAX_ARGUMENT_DEPTH = 64
 
 
 def _matches(path: str, body: Object) -> bool:
     return path.endswith((":generateContent", ":streamGenerateContent"))
 
 
-def _settings(path: str, body: Object) -> Stated:
+def _settings(path: str, body: Object) -> RawAttributes:
     model, _, method = path.rpartition("/")[2].rpartition(":")
     config = fields(fields(body).get("generationConfig"))
     return {
@@ -88,7 +88,7 @@ def _definitions(tool: Object) -> list[Object]:
     return found
 
 
-def _answer(body: Object) -> Answer:
+def _answer(body: Object) -> RawReply:
     candidates = as_objects(body.get("candidates"))
     reasons = [candidate.get("finishReason") for candidate in candidates]
     messages = []
@@ -98,11 +98,11 @@ def _answer(body: Object) -> Answer:
     if not candidates and (blocked := _block_reason(body)):
         reasons, messages = [blocked], parts.output([], "content_filter", {})
     usage = as_object(body.get("usageMetadata"))
-    stated: Stated = {
+    raw: RawAttributes = {
         semconv.GEN_AI_RESPONSE_ID: body.get("responseId"),
         semconv.GEN_AI_RESPONSE_MODEL: body.get("modelVersion"),
         semconv.GEN_AI_RESPONSE_FINISH_REASONS: reasons,
-        # Gemini counts four disjoint kinds of token. In the conventions two make up the total.
+        # Gemini counts four disjoint kinds of token, which the conventions group into two.
         semconv.GEN_AI_USAGE_INPUT_TOKENS: total(
             usage.get("promptTokenCount"), usage.get("toolUsePromptTokenCount")
         ),
@@ -112,7 +112,7 @@ def _answer(body: Object) -> Answer:
         semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS: usage.get("cachedContentTokenCount"),
         semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS: usage.get("thoughtsTokenCount"),
     }
-    return Answer(stated, messages)
+    return RawReply(raw, messages)
 
 
 def _block_reason(body: Object) -> str:
@@ -122,7 +122,7 @@ def _block_reason(body: Object) -> str:
 def _assemble(events: list[Object]) -> Assembled:
     body: Object = {}
     usage: Object = {}
-    pieces = Pieces()
+    pieces = DeltaBuffer()
     candidates: dict[int, Object] = {}
     for event in events:
         body |= present(event)
@@ -143,7 +143,7 @@ def _assemble(events: list[Object]) -> Assembled:
     return Assembled(body, finished or bool(_block_reason(body)))
 
 
-def _add_part(so_far: list[Object], part: Object, pieces: Pieces) -> None:
+def _add_part(so_far: list[Object], part: Object, pieces: DeltaBuffer) -> None:
     last = so_far[-1] if so_far else {}
     call, open_call = as_object(part.get("functionCall")), as_object(last.get("functionCall"))
     if "text" in part and "text" in last and bool(part.get("thought")) == bool(last.get("thought")):
@@ -157,28 +157,28 @@ def _add_part(so_far: list[Object], part: Object, pieces: Pieces) -> None:
 
 
 def _add_arguments(call: Object, delta: Object) -> None:
-    """Apply what Vertex AI streams of a call's arguments: values, each with its JSON path."""
+    """Merge into a tool call the argument values that Vertex AI streams by JSON path."""
     for piece in as_objects(delta.get("partialArgs")):
         matches = _PATH_STEP.findall(as_text(piece.get("jsonPath")))
         steps = [int(index) if index else name or quoted for name, index, quoted in matches]
         value = first(piece.get("stringValue"), piece.get("numberValue"), piece.get("boolValue"))
-        if 0 < len(steps) <= _DEEPEST_ARGUMENT and (value is not None or "nullValue" in piece):
-            call["args"] = _placed(call.get("args"), steps, value)
+        if 0 < len(steps) <= _MAX_ARGUMENT_DEPTH and (value is not None or "nullValue" in piece):
+            call["args"] = _set_at_path(call.get("args"), steps, value)
 
 
-def _placed(node: object, steps: list[Any], value: object) -> object:
+def _set_at_path(node: object, steps: list[Any], value: object) -> object:
     if not steps:
         return node + value if isinstance(node, str) and isinstance(value, str) else value
     step, *rest = steps
     if isinstance(step, str):
         members = as_object(node)
-        members[step] = _placed(members.get(step), rest, value)
+        members[step] = _set_at_path(members.get(step), rest, value)
         return members
     items = node if isinstance(node, list) else []
     if step < len(items):
-        items[step] = _placed(items[step], rest, value)
+        items[step] = _set_at_path(items[step], rest, value)
     else:
-        items.append(_placed(None, rest, value))
+        items.append(_set_at_path(None, rest, value))
     return items
 
 

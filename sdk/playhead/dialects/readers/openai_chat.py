@@ -1,10 +1,9 @@
-"""OpenAI's Chat Completions, as Azure and compatible servers speak it too."""
+"""Reads OpenAI's Chat Completions API, which Azure and compatible servers also use."""
 
-import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Answer, Assembled, Dialect, Prompt
+from playhead.dialects.deltas import DeltaBuffer, join_base64
+from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawReply
 from playhead.dialects.fields import Object, as_count, as_list, as_object, as_objects, as_text, at
-from playhead.dialects.pieces import Pieces, join_base64
 from playhead.dialects.readers import openai_shapes
 
 _SUMMARY_KEYS = ("id", "model", "system_fingerprint", "usage", "x_groq")
@@ -52,25 +51,18 @@ def _parts(message: Object) -> list[Object]:
     return found
 
 
-def _answer(body: Object) -> Answer:
-    choices = as_objects(body.get("choices"))
-    stated = openai_shapes.summary(body)
-    stated[semconv.GEN_AI_RESPONSE_FINISH_REASONS] = [c.get("finish_reason") for c in choices]
-    messages = []
-    for choice in choices:
-        found = _parts(as_object(choice.get("message")))
-        messages += parts.output(found, choice.get("finish_reason"), openai_shapes.FINISH_REASONS)
-    return Answer(stated, messages)
+def _answer(body: Object) -> RawReply:
+    return openai_shapes.choices_answer(body, lambda each: _parts(as_object(each.get("message"))))
 
 
-class _Choice:
-    """One choice of a stream, as its deltas build it up."""
+class _StreamedChoice:
+    """Accumulates the deltas of one choice in a stream."""
 
-    def __init__(self, pieces: Pieces) -> None:
+    def __init__(self, pieces: DeltaBuffer) -> None:
         self.finish_reason = ""
         self._pieces = pieces
         self._message: Object = {"audio": {}, "function_call": {}, "images": [], "tool_calls": []}
-        self._sound: list[str] = []
+        self._audio: list[str] = []
         self._calls: dict[int | None, Object] = {}
 
     def add(self, choice: Object) -> None:
@@ -91,7 +83,7 @@ class _Choice:
                 self._message[key] += as_list(value)
             elif key == "audio":
                 self._pieces.add(self._message[key], "transcript", at(value, "transcript"))
-                self._sound.append(as_text(at(value, "data")))
+                self._audio.append(as_text(at(value, "data")))
 
     def _add_blocks(self, blocks: object) -> None:
         # Mistral streams its reasoning as typed blocks, and then its answer as plain strings.
@@ -120,25 +112,25 @@ class _Choice:
             function["arguments"] = arguments
         self._pieces.add(function, "arguments", arguments)
 
-    def whole(self) -> Object:
-        self._message["audio"]["data"] = join_base64(self._sound)
+    def assembled(self) -> Object:
+        self._message["audio"]["data"] = join_base64(self._audio)
         return {"message": self._message, "finish_reason": self.finish_reason}
 
 
 def _assemble(events: list[Object]) -> Assembled:
     body: Object = {}
-    pieces = Pieces()
-    choices: dict[int, _Choice] = {}
+    pieces = DeltaBuffer()
+    choices: dict[int, _StreamedChoice] = {}
     for event in events:
         # Azure opens and closes a stream with chunks whose id and model are empty.
         body |= {key: event[key] for key in _SUMMARY_KEYS if event.get(key)}
         for choice in as_objects(event.get("choices")):
             index = as_count(choice.get("index")) or 0
             if index not in choices:
-                choices[index] = _Choice(pieces)
+                choices[index] = _StreamedChoice(pieces)
             choices[index].add(choice)
     pieces.join()
-    body["choices"] = [choices[index].whole() for index in sorted(choices)]
+    body["choices"] = [choices[index].assembled() for index in sorted(choices)]
     # Not every compatible server sends [DONE].
     return Assembled(body, bool(choices) and all(c.finish_reason for c in choices.values()))
 

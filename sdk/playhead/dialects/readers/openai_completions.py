@@ -1,10 +1,9 @@
-"""OpenAI's legacy text completions, which servers of base models still speak."""
+"""Reads OpenAI's legacy text completions API, which servers of base models still use."""
 
-import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Answer, Assembled, Dialect
+from playhead.dialects.deltas import DeltaBuffer
+from playhead.dialects.dialect import Assembled, Dialect, RawReply
 from playhead.dialects.fields import Object, as_count, as_objects, as_text
-from playhead.dialects.pieces import Pieces
 from playhead.dialects.readers import openai_shapes
 
 
@@ -14,20 +13,13 @@ def _matches(path: str, body: Object) -> bool:
     return bool(openai_shapes.deployment(path)) or ("model" in body and "prompt" in body)
 
 
-def _answer(body: Object) -> Answer:
-    choices = as_objects(body.get("choices"))
-    stated = openai_shapes.summary(body)
-    stated[semconv.GEN_AI_RESPONSE_FINISH_REASONS] = [c.get("finish_reason") for c in choices]
-    messages = []
-    for choice in choices:
-        found = parts.text(choice.get("text"))
-        messages += parts.output(found, choice.get("finish_reason"), openai_shapes.FINISH_REASONS)
-    return Answer(stated, messages)
+def _answer(body: Object) -> RawReply:
+    return openai_shapes.choices_answer(body, lambda choice: parts.text(choice.get("text")))
 
 
 def _assemble(events: list[Object]) -> Assembled:
     body: Object = {}
-    pieces = Pieces()
+    pieces = DeltaBuffer()
     choices: dict[int, Object] = {}
     for event in events:
         body |= {key: value for key, value in event.items() if value}

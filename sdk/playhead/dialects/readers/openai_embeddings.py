@@ -1,8 +1,8 @@
-"""OpenAI's embeddings, as Azure and compatible servers speak them too."""
+"""Reads OpenAI's embeddings API, which Azure and compatible servers also use."""
 
 import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Answer, Dialect
+from playhead.dialects.dialect import Dialect, RawReply
 from playhead.dialects.fields import Object, at, first
 from playhead.dialects.readers import openai_shapes
 
@@ -13,15 +13,15 @@ def _matches(path: str, body: Object) -> bool:
     return bool(openai_shapes.deployment(path)) or ("model" in body and "input" in body)
 
 
-def _answer(body: Object) -> Answer:
-    # Nothing is generated, so a server that states only a total has stated the input.
+def _answer(body: Object) -> RawReply:
+    # Nothing is generated, so a total is the count of input tokens.
     tokens = first(at(body, "usage", "prompt_tokens"), at(body, "usage", "total_tokens"))
-    stated = {
+    raw = {
         semconv.GEN_AI_RESPONSE_ID: body.get("id"),
         semconv.GEN_AI_RESPONSE_MODEL: body.get("model"),
         semconv.GEN_AI_USAGE_INPUT_TOKENS: tokens,
     }
-    return Answer(stated, [])
+    return RawReply(raw, [])
 
 
 DIALECT = Dialect(

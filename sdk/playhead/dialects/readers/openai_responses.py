@@ -1,10 +1,10 @@
-"""OpenAI's Responses API."""
+"""Reads OpenAI's Responses API."""
 
 import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Answer, Assembled, Dialect, Prompt
+from playhead.dialects.deltas import DeltaBuffer
+from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawReply
 from playhead.dialects.fields import Object, as_count, as_object, as_objects, as_text, at, present
-from playhead.dialects.pieces import Pieces
 from playhead.dialects.readers import openai_shapes
 
 FINISH_REASONS = {
@@ -44,7 +44,8 @@ def _matches(path: str, body: Object) -> bool:
         return True
     if path.endswith(("/openai/responses", "/openai/v1/responses")):
         return True
-    return openai_shapes.names_model(path, body) and any(key in body for key in _INPUT_KEYS)
+    model = as_text(body.get("model")) or openai_shapes.deployment(path)
+    return bool(model) and any(key in body for key in _INPUT_KEYS)
 
 
 def _prompt(body: Object) -> Prompt:
@@ -102,14 +103,13 @@ def _result(item: Object) -> object:
     return next((item[key] for key in _RESULT_KEYS if item.get(key) is not None), None)
 
 
-def _answer(body: Object) -> Answer:
+def _answer(body: Object) -> RawReply:
     reason = as_text(at(body, "incomplete_details", "reason")) or as_text(body.get("status"))
-    stated = openai_shapes.summary(body, given="input", made="output")
-    stated[semconv.GEN_AI_RESPONSE_FINISH_REASONS] = reason
+    raw = openai_shapes.summary(body, input_word="input", output_word="output")
+    raw[semconv.GEN_AI_RESPONSE_FINISH_REASONS] = reason
     found = [part for item in as_objects(body.get("output")) for part in _parts(item)]
-    return Answer(
-        stated, parts.output(found, "" if reason in _UNFINISHED else reason, FINISH_REASONS)
-    )
+    finished = "" if reason in _UNFINISHED else reason
+    return RawReply(raw, parts.output(found, finished, FINISH_REASONS))
 
 
 def _assemble(events: list[Object]) -> Assembled:
@@ -128,8 +128,8 @@ def _assemble(events: list[Object]) -> Assembled:
 
 
 def _items(events: list[Object]) -> list[Object]:
-    """Build the output from the events of each item."""
-    pieces = Pieces()
+    """Build a reply's `output` list from the stream's item and delta events."""
+    pieces = DeltaBuffer()
     items: dict[int, Object] = {}
     blocks: dict[tuple[int, str, int | None], Object] = {}
     for event in events:

@@ -1,11 +1,22 @@
-"""The settings, usage and content that OpenAI's wire formats have in common."""
+"""Reads the settings, usage and content that OpenAI's wire formats have in common."""
 
 import re
+from collections.abc import Callable
 
 import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Stated
-from playhead.dialects.fields import Object, as_count, as_list, as_object, as_text, at, first, total
+from playhead.dialects.dialect import RawAttributes, RawReply
+from playhead.dialects.fields import (
+    Object,
+    as_count,
+    as_list,
+    as_object,
+    as_objects,
+    as_text,
+    at,
+    first,
+    total,
+)
 
 _DEPLOYMENT = re.compile(r"/openai/deployments/([^/]+)/")
 
@@ -20,16 +31,12 @@ FINISH_REASONS = {
 
 
 def deployment(path: str) -> str | None:
-    """Return the Azure deployment that a path names, which stands for a model."""
+    """Return the name of the Azure deployment in a path, if any. It takes the place of a model."""
     match = _DEPLOYMENT.search(path)
     return match[1] if match else None
 
 
-def names_model(path: str, body: Object) -> bool:
-    return bool(as_text(body.get("model")) or deployment(path))
-
-
-def settings(path: str, body: Object) -> Stated:
+def settings(path: str, body: Object) -> RawAttributes:
     return {
         semconv.GEN_AI_REQUEST_MODEL: as_text(body.get("model")) or deployment(path),
         semconv.GEN_AI_REQUEST_TEMPERATURE: body.get("temperature"),
@@ -47,14 +54,17 @@ def settings(path: str, body: Object) -> Stated:
     }
 
 
-def summary(body: Object, given: str = "prompt", made: str = "completion") -> Stated:
-    """Read a reply's identity and usage. `given` and `made` are its words for input and output."""
+def summary(
+    body: Object, input_word: str = "prompt", output_word: str = "completion"
+) -> RawAttributes:
+    """Read a reply's id, model and usage. The two words begin the names of its token counts."""
     usage = as_object(body.get("usage") or at(body, "x_groq", "usage"))
-    input_tokens = as_count(usage.get(f"{given}_tokens"))
-    output_tokens = as_count(usage.get(f"{made}_tokens"))
-    details = as_object(usage.get(f"{given}_tokens_details"))
+    input_tokens = as_count(usage.get(f"{input_word}_tokens"))
+    output_tokens = as_count(usage.get(f"{output_word}_tokens"))
+    details = as_object(usage.get(f"{input_word}_tokens_details"))
     reasoning = first(
-        at(usage, f"{made}_tokens_details", "reasoning_tokens"), usage.get("reasoning_tokens")
+        at(usage, f"{output_word}_tokens_details", "reasoning_tokens"),
+        usage.get("reasoning_tokens"),
     )
     # Some compatible servers count reasoning beside the output, which only their total shows.
     if reasoning and usage.get("total_tokens") == total(input_tokens, output_tokens, reasoning):
@@ -76,6 +86,17 @@ def summary(body: Object, given: str = "prompt", made: str = "completion") -> St
             details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")
         ),
     }
+
+
+def choices_answer(body: Object, read_choice: Callable[[Object], list[Object]]) -> RawReply:
+    """Read a reply that has `choices`. `read_choice` returns the parts of one choice's message."""
+    choices = as_objects(body.get("choices"))
+    raw = summary(body)
+    raw[semconv.GEN_AI_RESPONSE_FINISH_REASONS] = [c.get("finish_reason") for c in choices]
+    messages = []
+    for choice in choices:
+        messages += parts.output(read_choice(choice), choice.get("finish_reason"), FINISH_REASONS)
+    return RawReply(raw, messages)
 
 
 def content(value: object) -> list[Object]:

@@ -1,6 +1,7 @@
-"""The inverse of reading: a reply in the conventions' terms, as its provider would send it.
+"""Turns a `Reply` back into the bytes that its provider would send. The output is deterministic.
 
-The same arguments always give the same bytes.
+The entry points are `write_reply` and `write_error`. `draft.py` normalises the reply, a module for
+each provider builds its JSON, and `wire.py` encodes that as a body or a stream.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,16 +17,17 @@ from playhead.dialects.writers import (
     openai_chat,
     openai_responses,
 )
-from playhead.dialects.writers.draft import Asked, Draft, draft
-from playhead.dialects.writers.errors import WrittenError, write_error
-from playhead.dialects.writers.wire import UnwritableError, Written
+from playhead.dialects.writers.draft import Draft, RequestInfo, make_draft
+from playhead.dialects.writers.errors import write_error
+from playhead.dialects.writers.wire import EncodedReply, UnwritableError
 
-__all__ = ["UnwritableError", "Written", "WrittenError", "write_error", "write_reply"]
+__all__ = ["UnwritableError", "write_error", "write_reply"]
 
 _TEXT_AND_CALLS = ("text", "refusal", "reasoning", "tool_call")
 
-# Each dialect's writer, the kinds of part that it writes, and whether it has several choices.
-_WRITERS: dict[str, tuple[Callable[[Draft, Asked], Written], tuple[str, ...], bool]] = {
+# For each dialect: its writer, the kinds of part that it supports, and whether it allows several
+# choices.
+_WRITERS: dict[str, tuple[Callable[[Draft, RequestInfo], EncodedReply], tuple[str, ...], bool]] = {
     "openai.chat": (openai_chat.write, _TEXT_AND_CALLS, True),
     "openai.responses": (openai_responses.write, _TEXT_AND_CALLS, False),
     "openai.completions": (openai_chat.write_completion, ("text", "refusal"), True),
@@ -48,20 +50,20 @@ def write_reply(
     path: str = "",
     query: str | None = None,
     vectors: Sequence[Sequence[float]] = (),
-) -> Written:
-    """Write a reply as the answer to a parsed request body.
+) -> EncodedReply:
+    """Encode `reply` in a dialect, as the response to the parsed `request_body`.
 
     Beyond what `read_reply` returns, a part may be `{"type": "refusal", "content": ...}`, and a
-    call's `arguments` may be a string, which is sent as it is. A stream whose reply is not
-    `complete`, or has an `error.type`, stops before its ending.
+    tool call's `arguments` may be a string, which is sent unchanged. A stream stops before its
+    closing events if the reply is not `complete`, or has an `error.type`.
 
-    `path` and `query` are the request's. They give the model where the body does not, Bedrock's
-    framing of Claude, and Gemini's JSON array (a query without `alt=sse`). `vectors` are the
-    embeddings, which a `Reply` does not hold.
+    `path` and `query` are the request's. They supply the model where the body has none, and select
+    Bedrock's framing for Claude, or Gemini's JSON array (a query without `alt=sse`). `vectors` are
+    the embeddings, which a `Reply` does not hold.
 
-    Raises UnwritableError for embeddings without vectors, and for an unknown model's own format.
+    Raises UnwritableError for embeddings without vectors, and for an unknown InvokeModel format.
     """
     write, kinds, has_choices = _WRITERS[dialect.name]
-    asked = Asked(as_object(request_body), streamed, path.rstrip("/"), query, vectors)
-    drafted, left_out = draft(dialect, reply, asked, kinds, has_choices=has_choices)
-    return replace(write(drafted, asked), left_out=left_out)
+    request = RequestInfo(as_object(request_body), streamed, path.rstrip("/"), query, vectors)
+    draft, left_out = make_draft(dialect, reply, request, kinds, has_choices=has_choices)
+    return replace(write(draft, request), left_out=left_out)

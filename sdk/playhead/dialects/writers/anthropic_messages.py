@@ -1,13 +1,13 @@
-"""Writes Anthropic's Messages."""
+"""Writes replies of Anthropic's Messages API."""
 
 from collections.abc import Iterator
 
 from playhead.dialects.fields import Object, present
 from playhead.dialects.readers.anthropic_messages import FINISH_REASONS
 from playhead.dialects.writers import wire
-from playhead.dialects.writers.draft import Asked, Draft, Part, Usage
+from playhead.dialects.writers.draft import Draft, DraftPart, RequestInfo, Usage
 
-_WORDS = {
+_REASONS = {
     "stop": "end_turn",
     "tool_call": "tool_use",
     "length": "max_tokens",
@@ -21,10 +21,10 @@ _DELTAS = {
 }
 
 
-def write(draft: Draft, asked: Asked) -> wire.Written:
-    if not asked.streamed:
-        return wire.whole(_message(draft))
-    if asked.path.endswith("/invoke-with-response-stream"):
+def write(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
+    if not request.streamed:
+        return wire.json_body(_message(draft))
+    if request.path.endswith("/invoke-with-response-stream"):
         return wire.aws_chunks(_events(draft), draft.error)
     failure = {"type": "error", "error": {"type": draft.error, "message": draft.error}}
     return wire.server_sent([*_events(draft), *[failure] * bool(draft.error)], named=True)
@@ -39,13 +39,13 @@ def _message(draft: Draft) -> Object:
         "role": "assistant",
         "model": draft.model,
         "content": [_block(part, part.content) for part in choice.parts],
-        "stop_reason": "refusal" if refused else choice.finish.word(_WORDS, FINISH_REASONS),
+        "stop_reason": "refusal" if refused else choice.finish.word(_REASONS, FINISH_REASONS),
         "stop_sequence": None,
         "usage": _usage(draft.usage),
     }
 
 
-def _block(part: Part, content: str) -> Object:
+def _block(part: DraftPart, content: str) -> Object:
     if part.kind == "tool_call":
         arguments = part.arguments if content else {}
         return {"type": "tool_use", "id": part.id, "name": part.name, "input": arguments}

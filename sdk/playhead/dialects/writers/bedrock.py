@@ -1,13 +1,13 @@
-"""Writes Bedrock's Converse, and InvokeModel for models that speak its format or OpenAI's."""
+"""Writes replies of Bedrock's Converse, and of InvokeModel in Converse's or OpenAI's format."""
 
 from collections.abc import Iterator
 
 from playhead.dialects.fields import Object, present
 from playhead.dialects.readers import bedrock_converse, bedrock_invoke
 from playhead.dialects.writers import openai_chat, wire
-from playhead.dialects.writers.draft import Asked, Draft, Part
+from playhead.dialects.writers.draft import Draft, DraftPart, RequestInfo
 
-_WORDS = {
+_REASONS = {
     "stop": "end_turn",
     "tool_call": "tool_use",
     "length": "max_tokens",
@@ -16,23 +16,23 @@ _WORDS = {
 }
 
 
-def write_converse(draft: Draft, asked: Asked) -> wire.Written:
-    if asked.streamed:
+def write_converse(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
+    if request.streamed:
         return wire.aws_events(_events(draft), draft.error)
-    return wire.whole(_body(draft))
+    return wire.json_body(_body(draft))
 
 
-def write_invoke(draft: Draft, asked: Asked) -> wire.Written:
-    if "messages" not in asked.body:
+def write_invoke(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
+    if "messages" not in request.body:
         raise wire.UnwritableError(
             f"the format of {draft.model or 'this model'} on Bedrock's InvokeModel is its own, "
             "and only Claude's, Nova's and OpenAI's can be written"
         )
-    nova = bedrock_invoke.asked_in(asked.body) is bedrock_converse.DIALECT
-    if not asked.streamed:
-        return wire.whole(_body(draft) if nova else openai_chat.body(draft, asked))
+    nova = bedrock_invoke.request_dialect(request.body) is bedrock_converse.DIALECT
+    if not request.streamed:
+        return wire.json_body(_body(draft) if nova else openai_chat.body(draft, request))
     return wire.aws_chunks(
-        _events(draft) if nova else openai_chat.events(draft, asked), draft.error
+        _events(draft) if nova else openai_chat.events(draft, request), draft.error
     )
 
 
@@ -41,7 +41,7 @@ def _body(draft: Draft) -> Object:
     return {"output": {"message": message}, **_stop(draft), **_metadata(draft)}
 
 
-def _block(part: Part) -> Object:
+def _block(part: DraftPart) -> Object:
     if part.kind == "tool_call":
         return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.arguments}}
     if part.kind == "reasoning":
@@ -49,7 +49,7 @@ def _block(part: Part) -> Object:
     return {"text": part.content}
 
 
-def _delta(part: Part, word: str) -> Object:
+def _delta(part: DraftPart, word: str) -> Object:
     if part.kind == "tool_call":
         return {"toolUse": {"input": word}}
     return {"reasoningContent": {"text": word}} if part.kind == "reasoning" else {"text": word}
@@ -71,7 +71,7 @@ def _events(draft: Draft) -> Iterator[Object]:
 
 
 def _stop(draft: Draft) -> Object:
-    return {"stopReason": draft.choices[0].finish.word(_WORDS, bedrock_converse.FINISH_REASONS)}
+    return {"stopReason": draft.choices[0].finish.word(_REASONS, bedrock_converse.FINISH_REASONS)}
 
 
 def _metadata(draft: Draft) -> Object:

@@ -1,4 +1,4 @@
-"""A reply with its gaps filled and its types checked, which is what every writer starts from."""
+"""Builds the `Draft` that every writer starts from: a reply with checked types and defaults."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -9,11 +9,13 @@ from playhead.dialects.dialect import Dialect, Reply
 from playhead.dialects.fields import Object, as_count, as_objects, as_text
 from playhead.dialects.partial_json import parse
 from playhead.dialects.writers import wire
-from playhead.dialects.writers.finish_reasons import Finish, finish
+from playhead.dialects.writers.finish_reasons import FinishReason, choose_finish
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class RequestInfo:
+    """What a writer needs to know about the request that it answers."""
+
     body: Object
     streamed: bool
     path: str
@@ -22,30 +24,30 @@ class Asked:
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
-    """`content` is the text, a blob's base64, or a call's arguments as JSON text, sound or not."""
+class DraftPart:
+    """A part of a message. `content` is text, base64, or a call's arguments as JSON text."""
 
     kind: str
     content: str
     # A part of any kind has an id, since Responses gives one to each item.
     id: str
     has_own_id: bool = False
-    # A call's tool, or a blob's media type.
+    # The name of a call's tool, or a blob's media type.
     name: str = ""
 
     @property
     def arguments(self) -> object:
-        """A call's arguments as a value. Text that is not JSON stays text."""
+        """A tool call's parsed arguments, or their text if it is not JSON."""
         parsed = parse(self.content or "{}")
         return self.content if parsed is None else parsed
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
-    parts: list[Part]
-    finish: Finish
+class DraftChoice:
+    parts: list[DraftPart]
+    finish: FinishReason
 
-    def of(self, *kinds: str) -> list[Part]:
+    def of(self, *kinds: str) -> list[DraftPart]:
         return [part for part in self.parts if part.kind in kinds]
 
     def text(self, *kinds: str) -> str:
@@ -54,7 +56,7 @@ class Choice:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Counts as the conventions have them: `input` includes the cached, `output` the reasoning."""
+    """Token counts. `input` includes the cached tokens, and `output` the reasoning tokens."""
 
     stated: bool
     input: int
@@ -74,26 +76,31 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Draft:
-    # Empty if the reply states none. `digest` is then the stuff to make one of.
+    # Empty if the reply has no id. Writers then make one from `digest`.
     id: str
     digest: str
     model: str
     fingerprint: str | None
-    choices: list[Choice]
+    choices: list[DraftChoice]
     usage: Usage
-    # Whether a stream reaches its ending, and the failure that it reports if it does not.
+    # Whether a stream gets its closing events, and the error that it reports, if any.
     ends: bool
     error: str | None
 
 
-def draft(
-    dialect: Dialect, reply: Reply, asked: Asked, kinds: tuple[str, ...], *, has_choices: bool
+def make_draft(
+    dialect: Dialect,
+    reply: Reply,
+    request: RequestInfo,
+    kinds: tuple[str, ...],
+    *,
+    has_choices: bool,
 ) -> tuple[Draft, tuple[str, ...]]:
-    """Return the draft, and the names of what is not in it: parts of other kinds, and choices."""
+    """Return a reply's draft, and what it omits: part kinds outside `kinds`, and extra choices."""
     stated = reply.attributes
-    digest = hashlib.sha256(wire.encoded([asked.body, reply.messages])).hexdigest()[:20]
+    digest = hashlib.sha256(wire.json_bytes([request.body, reply.messages])).hexdigest()[:20]
     reasons = stated.get(semconv.GEN_AI_RESPONSE_FINISH_REASONS)
-    own_words = list(reasons) if isinstance(reasons, tuple | list) else [as_text(reasons)]
+    provider_reasons = list(reasons) if isinstance(reasons, tuple | list) else [as_text(reasons)]
     messages = as_objects(reply.messages) or [{}]
     left_out = ["choice"] if len(messages) > 1 and not has_choices else []
     choices = []
@@ -104,13 +111,13 @@ def draft(
         ]
         left_out += [part.kind for part in found if part.kind not in kinds]
         kept = [part for part in found if part.kind in kinds]
-        own = as_text(own_words[index]) if index < len(own_words) else ""
+        own = as_text(provider_reasons[index]) if index < len(provider_reasons) else ""
         reason = as_text(message.get("finish_reason"))
-        choices.append(Choice(kept, finish(reason, own, {part.kind for part in kept})))
-    requested = dialect.settings(asked.path, asked.body).get(semconv.GEN_AI_REQUEST_MODEL)
+        choices.append(DraftChoice(kept, choose_finish(reason, own, {part.kind for part in kept})))
+    requested = dialect.settings(request.path, request.body).get(semconv.GEN_AI_REQUEST_MODEL)
     model = stated.get(semconv.GEN_AI_RESPONSE_MODEL) or requested
     error = as_text(stated.get(semconv.ERROR_TYPE)) or None
-    drafted = Draft(
+    draft = Draft(
         id=as_text(stated.get(semconv.GEN_AI_RESPONSE_ID)),
         digest=digest,
         model=as_text(model or stated.get(semconv.GEN_AI_REQUEST_MODEL)),
@@ -120,20 +127,20 @@ def draft(
         ends=reply.complete and not error,
         error=error,
     )
-    return drafted, tuple(dict.fromkeys(left_out))
+    return draft, tuple(dict.fromkeys(left_out))
 
 
-def _part(part: Object, made_id: str) -> Part:
+def _part(part: Object, made_id: str) -> DraftPart:
     kind = as_text(part.get("type")) or "unknown"
     if kind != "tool_call":
-        return Part(
+        return DraftPart(
             kind, as_text(part.get("content")), made_id, name=as_text(part.get("mime_type"))
         )
     arguments = part.get("arguments")
     if not isinstance(arguments, str):
         arguments = wire.json_text({} if arguments is None else arguments)
     own_id = as_text(part.get("id"))
-    return Part(
+    return DraftPart(
         "server_tool_call" if part.get("server") else kind,
         arguments,
         own_id or f"call_{made_id}",
@@ -143,12 +150,12 @@ def _part(part: Object, made_id: str) -> Part:
 
 
 def _usage(stated: Mapping[str, object]) -> Usage:
-    given = as_count(stated.get(semconv.GEN_AI_USAGE_INPUT_TOKENS))
-    made = as_count(stated.get(semconv.GEN_AI_USAGE_OUTPUT_TOKENS))
+    input_tokens = as_count(stated.get(semconv.GEN_AI_USAGE_INPUT_TOKENS))
+    output_tokens = as_count(stated.get(semconv.GEN_AI_USAGE_OUTPUT_TOKENS))
     return Usage(
-        stated=given is not None or made is not None,
-        input=given or 0,
-        output=made or 0,
+        stated=input_tokens is not None or output_tokens is not None,
+        input=input_tokens or 0,
+        output=output_tokens or 0,
         cache_read=as_count(stated.get(semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS)),
         cache_creation=as_count(stated.get(semconv.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS)),
         reasoning=as_count(stated.get(semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS)),

@@ -1,4 +1,4 @@
-"""Writes a failure as each provider reports it."""
+"""Writes an HTTP error response in each provider's format."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from playhead.dialects.writers import wire
 
 
 @dataclass(frozen=True, slots=True)
-class WrittenError:
+class ErrorResponse:
     status: int
     headers: list[tuple[str, str]]
     body: bytes
@@ -52,12 +52,13 @@ def write_error(
     path: str = "",
     retry: bool | None = None,
     retry_after: float | None = None,
-) -> WrittenError:
-    """Write an error reply, in OpenAI's format if there is no dialect.
+) -> ErrorResponse:
+    """Build an error response in a dialect, or in OpenAI's format if `dialect` is None.
 
-    `code` replaces the provider's usual name for the status; `read_reply` gives it back as
-    `error.type`. `path` tells Claude on Bedrock from Claude elsewhere. `retry` sets the header
-    that OpenAI's and Anthropic's clients obey whatever the status. `retry_after` is in seconds.
+    `code` replaces the provider's usual name for the status; `read_reply` returns it as
+    `error.type`. `path` distinguishes Claude on Bedrock from Claude elsewhere. `retry` sets the
+    header that OpenAI's and Anthropic's clients obey whatever the status. `retry_after` is in
+    seconds.
     """
     names = _NAMES.get(status) or _NAMES[_SERVER_ERROR if status > _SERVER_ERROR else _BAD_REQUEST]
     family = dialect.name.partition(".")[0] if dialect else "openai"
@@ -79,4 +80,4 @@ def write_error(
     if retry_after is not None:
         headers.append(("retry-after", str(math.ceil(retry_after))))
         headers.append(("retry-after-ms", str(round(retry_after * 1000))))
-    return WrittenError(status, headers, wire.encoded(body))
+    return ErrorResponse(status, headers, wire.json_bytes(body))

@@ -1,4 +1,4 @@
-"""Why a message ended, in the words of the provider that is to say so."""
+"""Translates the reason why a message ended into the word that a given provider uses for it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from playhead.dialects.readers import (
     openai_shapes,
 )
 
-# Instrumentation stores the conventions' word, the provider's, or another provider's.
+# Any known finish reason, mapped to the standard one. A span may hold any provider's word.
 _MEANINGS = {
     word.lower(): meaning
     for reasons in (
@@ -27,14 +27,14 @@ _MEANINGS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Finish:
-    # The conventions' word, or one that nobody is known to use.
+class FinishReason:
+    # The standard reason of the GenAI conventions, or an unknown word in lower case.
     meaning: str
-    # The word that was stated for it, which may be more exact.
+    # The word in the reply, which may be more specific.
     stated: str
 
     def word(self, usual: Mapping[str, str], others: Mapping[str, str]) -> str:
-        """Choose among a provider's usual word for each meaning, and the others that it has."""
+        """Return the provider's word: `usual[meaning]`, or the reply's if the provider has it."""
         if self.stated in others or self.stated in usual.values():
             return self.stated
         if self.meaning in _MEANINGS:
@@ -42,8 +42,8 @@ class Finish:
         return self.stated
 
 
-def finish(reason: str, own_word: str, kinds: set[str]) -> Finish:
-    """Settle on a reason. The message's own outranks the word in the reply's attributes."""
+def choose_finish(reason: str, own_word: str, kinds: set[str]) -> FinishReason:
+    """Choose a finish reason. The message's `reason` outranks `own_word`, from the attributes."""
     stop = "tool_call" if "tool_call" in kinds else "stop"
 
     def meaning_of(word: str) -> str:
@@ -52,5 +52,5 @@ def finish(reason: str, own_word: str, kinds: set[str]) -> Finish:
 
     meaning = meaning_of(reason or own_word or "stop")
     if meaning_of(own_word) == meaning:
-        return Finish(meaning, own_word)
-    return Finish(meaning, reason)
+        return FinishReason(meaning, own_word)
+    return FinishReason(meaning, reason)

@@ -1,4 +1,4 @@
-"""Writes Gemini's generateContent."""
+"""Writes replies of Gemini's generateContent."""
 
 from collections.abc import Iterator
 from urllib.parse import parse_qs
@@ -6,9 +6,9 @@ from urllib.parse import parse_qs
 from playhead.dialects.fields import Object, present
 from playhead.dialects.readers.gemini_generate import FINISH_REASONS
 from playhead.dialects.writers import wire
-from playhead.dialects.writers.draft import Asked, Choice, Draft, Part, Usage
+from playhead.dialects.writers.draft import Draft, DraftChoice, DraftPart, RequestInfo, Usage
 
-_WORDS = {
+_REASONS = {
     "stop": "STOP",
     "tool_call": "STOP",
     "length": "MAX_TOKENS",
@@ -17,39 +17,39 @@ _WORDS = {
 }
 
 
-def write(draft: Draft, asked: Asked) -> wire.Written:
-    if not asked.streamed:
+def write(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
+    if not request.streamed:
         candidates = [
-            _candidate(index, [_part(part, part.content) for part in _sound(choice)])
+            _candidate(index, [_part(part, part.content) for part in _valid_parts(choice)])
             | _ending(choice)
             for index, choice in enumerate(draft.choices)
         ]
-        return wire.whole(_response(draft, candidates) | _usage(draft.usage))
+        return wire.json_body(_response(draft, candidates) | _usage(draft.usage))
     events = list(_events(draft))
     if draft.error:
         events.append({"error": {"code": 500, "message": draft.error, "status": draft.error}})
-    if asked.query is None or "sse" in parse_qs(asked.query).get("alt", ()):
+    if request.query is None or "sse" in parse_qs(request.query).get("alt", ()):
         return wire.server_sent(events)
     return wire.json_array(events, closed=draft.ends or bool(draft.error))
 
 
-def _is_malformed(part: Part) -> bool:
+def _is_malformed(part: DraftPart) -> bool:
     return part.kind == "tool_call" and not isinstance(part.arguments, dict)
 
 
-def _sound(choice: Choice) -> list[Part]:
+def _valid_parts(choice: DraftChoice) -> list[DraftPart]:
     return [part for part in choice.parts if not _is_malformed(part)]
 
 
-def _ending(choice: Choice) -> Object:
-    # Arguments can only be an object here. Gemini reports any others in place of the call.
+def _ending(choice: DraftChoice) -> Object:
+    # Gemini's arguments must be an object. For anything else it reports an error and no call.
     if bad := next(filter(_is_malformed, choice.parts), None):
-        said = f"Malformed function call: {bad.name}({bad.content})"
-        return {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": said}
-    return {"finishReason": choice.finish.word(_WORDS, FINISH_REASONS).upper()}
+        message = f"Malformed function call: {bad.name}({bad.content})"
+        return {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": message}
+    return {"finishReason": choice.finish.word(_REASONS, FINISH_REASONS).upper()}
 
 
-def _part(part: Part, content: str) -> Object:
+def _part(part: DraftPart, content: str) -> Object:
     if part.kind == "tool_call":
         call = {"id": part.id if part.has_own_id else None, "name": part.name}
         return {"functionCall": present(call) | {"args": part.arguments}}
@@ -72,7 +72,7 @@ def _events(draft: Draft) -> Iterator[Object]:
     for index, choice in enumerate(draft.choices):
         pieces = [
             _part(part, piece)
-            for part in _sound(choice)
+            for part in _valid_parts(choice)
             for piece in (
                 [part.content] if part.kind in ("tool_call", "blob") else wire.words(part.content)
             )

@@ -1,51 +1,51 @@
-"""Writes OpenAI's Chat Completions, and the text completions that they grew from."""
+"""Writes replies of OpenAI's Chat Completions API, and of its legacy text completions."""
 
 from collections.abc import Iterable, Iterator
 
 from playhead.dialects.fields import Object, at, present
 from playhead.dialects.readers import openai_shapes
 from playhead.dialects.writers import wire
-from playhead.dialects.writers.draft import Asked, Choice, Draft, Part, Usage
+from playhead.dialects.writers.draft import Draft, DraftChoice, DraftPart, RequestInfo, Usage
 
-_WORDS = {"stop": "stop", "tool_call": "tool_calls"}
+_REASONS = {"stop": "stop", "tool_call": "tool_calls"}
 _TEXT_FIELDS = {"reasoning": "reasoning_content", "text": "content", "refusal": "refusal"}
 
 
-def write(draft: Draft, asked: Asked) -> wire.Written:
-    if asked.streamed:
-        return _framed(draft, events(draft, asked))
-    return wire.whole(body(draft, asked))
+def write(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
+    if request.streamed:
+        return _stream(draft, events(draft, request))
+    return wire.json_body(body(draft, request))
 
 
-def body(draft: Draft, asked: Asked) -> Object:
+def body(draft: Draft, request: RequestInfo) -> Object:
     choices = [
-        _choice(index, _reason(choice, asked), message=_message(choice, asked))
+        _choice(index, _reason(choice, request), message=_message(choice, request))
         for index, choice in enumerate(draft.choices)
     ]
     return _head(draft, "chat.completion") | {"choices": choices} | _usage(draft.usage)
 
 
-def events(draft: Draft, asked: Asked) -> Iterator[Object]:
+def events(draft: Draft, request: RequestInfo) -> Iterator[Object]:
     deltas = [
         _choice(index, None, delta=delta)
         for index, choice in enumerate(draft.choices)
-        for delta in _deltas(choice, asked)
+        for delta in _deltas(choice, request)
     ]
-    endings = [_choice(i, _reason(each, asked), delta={}) for i, each in enumerate(draft.choices)]
-    return _chunks(draft, asked, _head(draft, "chat.completion.chunk"), deltas, endings)
+    endings = [_choice(i, _reason(each, request), delta={}) for i, each in enumerate(draft.choices)]
+    return _chunks(draft, request, _head(draft, "chat.completion.chunk"), deltas, endings)
 
 
-def write_completion(draft: Draft, asked: Asked) -> wire.Written:
+def write_completion(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
     head = _head(draft, "text_completion", "cmpl")
     texts = [choice.text("text", "refusal") for choice in draft.choices]
     choices = [
-        _choice(index, _reason(choice, asked), text="" if asked.streamed else texts[index])
+        _choice(index, _reason(choice, request), text="" if request.streamed else texts[index])
         for index, choice in enumerate(draft.choices)
     ]
-    if not asked.streamed:
-        return wire.whole(head | {"choices": choices} | _usage(draft.usage))
+    if not request.streamed:
+        return wire.json_body(head | {"choices": choices} | _usage(draft.usage))
     deltas = [_choice(i, None, text=w) for i, text in enumerate(texts) for w in wire.words(text)]
-    return _framed(draft, _chunks(draft, asked, head, deltas, choices))
+    return _stream(draft, _chunks(draft, request, head, deltas, choices))
 
 
 def _head(draft: Draft, kind: str, prefix: str = "chatcmpl") -> Object:
@@ -62,16 +62,16 @@ def _choice(index: int, reason: str | None, **content: object) -> Object:
     return {"index": index, **content, "logprobs": None, "finish_reason": reason}
 
 
-def _uses_functions(asked: Asked) -> bool:
-    return bool(asked.body.get("functions")) and not asked.body.get("tools")
+def _uses_functions(request: RequestInfo) -> bool:
+    return bool(request.body.get("functions")) and not request.body.get("tools")
 
 
-def _reason(choice: Choice, asked: Asked) -> str:
-    word = choice.finish.word(_WORDS, openai_shapes.FINISH_REASONS)
-    return "function_call" if word == "tool_calls" and _uses_functions(asked) else word
+def _reason(choice: DraftChoice, request: RequestInfo) -> str:
+    word = choice.finish.word(_REASONS, openai_shapes.FINISH_REASONS)
+    return "function_call" if word == "tool_calls" and _uses_functions(request) else word
 
 
-def _message(choice: Choice, asked: Asked) -> Object:
+def _message(choice: DraftChoice, request: RequestInfo) -> Object:
     calls, refusal = choice.of("tool_call"), choice.text("refusal")
     message: Object = {
         "role": "assistant",
@@ -80,34 +80,34 @@ def _message(choice: Choice, asked: Asked) -> Object:
     }
     if reasoning := choice.text("reasoning"):
         message["reasoning_content"] = reasoning
-    if calls and _uses_functions(asked):
+    if calls and _uses_functions(request):
         message["function_call"] = _call(calls[0], calls[0].content)["function"]
     elif calls:
         message["tool_calls"] = [_call(call, call.content) for call in calls]
     return message
 
 
-def _call(call: Part, arguments: str) -> Object:
+def _call(call: DraftPart, arguments: str) -> Object:
     function = {"name": call.name, "arguments": arguments}
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _deltas(choice: Choice, asked: Asked) -> Iterator[Object]:
-    silent = choice.of("tool_call", "refusal") and not choice.text("text")
-    yield {"role": "assistant", "content": None if silent else "", "refusal": None}
+def _deltas(choice: DraftChoice, request: RequestInfo) -> Iterator[Object]:
+    no_text = choice.of("tool_call", "refusal") and not choice.text("text")
+    yield {"role": "assistant", "content": None if no_text else "", "refusal": None}
     for kind, field in _TEXT_FIELDS.items():
         yield from ({field: word} for word in wire.words(choice.text(kind)))
     for index, call in enumerate(choice.of("tool_call")):
         pieces = [{"function": {"arguments": word}} for word in wire.words(call.content)]
         for piece in [_call(call, ""), *pieces]:
-            if not _uses_functions(asked):
+            if not _uses_functions(request):
                 yield {"tool_calls": [{"index": index, **piece}]}
             elif index == 0:
                 yield {"function_call": piece["function"]}
 
 
 def _chunks(
-    draft: Draft, asked: Asked, head: Object, deltas: list[Object], endings: list[Object]
+    draft: Draft, request: RequestInfo, head: Object, deltas: list[Object], endings: list[Object]
 ) -> Iterator[Object]:
     yield from (head | {"choices": [delta]} for delta in deltas)
     if not draft.ends:
@@ -116,13 +116,13 @@ def _chunks(
     yield from others
     usage = _usage(draft.usage)
     # A caller that did not ask for usage expects a choice in every chunk.
-    if usage and at(asked.body, "stream_options", "include_usage"):
+    if usage and at(request.body, "stream_options", "include_usage"):
         yield last
         last = head | {"choices": []}
     yield last | usage
 
 
-def _framed(draft: Draft, chunks: Iterable[Object]) -> wire.Written:
+def _stream(draft: Draft, chunks: Iterable[Object]) -> wire.EncodedReply:
     failure = {"message": draft.error, "type": draft.error, "param": None, "code": draft.error}
     return wire.server_sent([*chunks, *[{"error": failure}] * bool(draft.error)], done=draft.ends)
 

@@ -1,12 +1,12 @@
-"""Writes OpenAI's Responses."""
+"""Writes replies of OpenAI's Responses API."""
 
 from collections.abc import Iterator
 
 from playhead.dialects.fields import Object
 from playhead.dialects.writers import wire
-from playhead.dialects.writers.draft import Asked, Draft, Part, Usage
+from playhead.dialects.writers.draft import Draft, DraftPart, RequestInfo, Usage
 
-_WORDS = {
+_REASONS = {
     "stop": "completed",
     "tool_call": "completed",
     "length": "max_output_tokens",
@@ -35,10 +35,10 @@ _BLOCKS = {
 }
 
 
-def write(draft: Draft, asked: Asked) -> wire.Written:
-    response = _response(draft, asked)
-    if not asked.streamed:
-        return wire.whole(response)
+def write(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
+    response = _response(draft, request)
+    if not request.streamed:
+        return wire.json_body(response)
     events = (
         {**event, "sequence_number": number}
         for number, event in enumerate(_events(draft, response))
@@ -46,9 +46,9 @@ def write(draft: Draft, asked: Asked) -> wire.Written:
     return wire.server_sent(events, named=True)
 
 
-def _response(draft: Draft, asked: Asked) -> Object:
+def _response(draft: Draft, request: RequestInfo) -> Object:
     [choice] = draft.choices
-    word = "failed" if draft.error else choice.finish.word(_WORDS, {"max_messages": "length"})
+    word = "failed" if draft.error else choice.finish.word(_REASONS, {"max_messages": "length"})
     status = word if word in _STATUSES else "incomplete"
     output = [_item(part, f"{draft.digest}{place:04}") for place, part in enumerate(choice.parts)]
     if output and status == "incomplete":
@@ -63,12 +63,12 @@ def _response(draft: Draft, asked: Asked) -> Object:
         "incomplete_details": None if word == status else {"reason": word},
         "model": draft.model,
         "output": output,
-        **{key: asked.body.get(key, usual) for key, usual in _ECHOED.items()},
+        **{key: request.body.get(key, usual) for key, usual in _ECHOED.items()},
         "usage": _usage(draft.usage),
     }
 
 
-def _item(part: Part, suffix: str) -> Object:
+def _item(part: DraftPart, suffix: str) -> Object:
     if part.kind == "reasoning":
         return {"id": f"rs_{suffix}", "type": "reasoning", "summary": [_block(part, part.content)]}
     if part.kind == "tool_call":
@@ -78,7 +78,7 @@ def _item(part: Part, suffix: str) -> Object:
     return {"id": f"msg_{suffix}", "type": "message", "status": "completed", **message}
 
 
-def _block(part: Part, text: str) -> Object:
+def _block(part: DraftPart, text: str) -> Object:
     if part.kind == "refusal":
         return {"type": "refusal", "refusal": text}
     if part.kind == "reasoning":
@@ -107,13 +107,13 @@ def _events(draft: Draft, response: Object) -> Iterator[Object]:
         yield _event(last, response=response)
 
 
-def _call_events(call: Part) -> Iterator[Object]:
+def _call_events(call: DraftPart) -> Iterator[Object]:
     for word in wire.words(call.content):
         yield _event("function_call_arguments.delta", delta=word)
     yield _event("function_call_arguments.done", name=call.name, arguments=call.content)
 
 
-def _block_events(part: Part) -> Iterator[Object]:
+def _block_events(part: DraftPart) -> Iterator[Object]:
     section, block, text = _BLOCKS[part.kind]
     place = {f"{section}_index": 0}
     more: Object = {"logprobs": []} if part.kind == "text" else {}

@@ -1,4 +1,4 @@
-"""From JSON objects to the bytes of a reply, in each framing."""
+"""Encodes JSON objects as a reply's bytes: plain JSON, an array, SSE or an AWS event stream."""
 
 import base64
 import json
@@ -16,14 +16,14 @@ _STRING_HEADER = 7
 
 
 class UnwritableError(ValueError):
-    """No reply that a client could trust can be made of what is known."""
+    """A reply cannot be written in the dialect, because something that it needs is unknown."""
 
 
 @dataclass(frozen=True, slots=True)
-class Written:
-    """A reply's body: one chunk, or one for each event of a stream.
+class EncodedReply:
+    """An encoded reply body: one chunk, or one for each event of a stream.
 
-    `left_out` names what the reply held and the body does not, such as a `server_tool_call`.
+    `left_out` names what the dialect could not express, such as a `server_tool_call`.
     """
 
     content_type: str
@@ -32,7 +32,7 @@ class Written:
 
 
 def words(text: str) -> list[str]:
-    """Cut a text into the pieces that a stream delivers."""
+    """Split a text into the short pieces, about a word each, that a stream delivers."""
     return _WORD.findall(text)
 
 
@@ -40,40 +40,43 @@ def json_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
 
 
-def encoded(value: object) -> bytes:
+def json_bytes(value: object) -> bytes:
     # A lone surrogate comes out as `\udXXX`, which is how JSON spells it.
     return json_text(value).encode("utf-8", "backslashreplace")
 
 
-def whole(body: Object) -> Written:
-    return Written(JSON, [encoded(body)])
+def json_body(body: Object) -> EncodedReply:
+    return EncodedReply(JSON, [json_bytes(body)])
 
 
-def server_sent(events: Iterable[Object], *, named: bool = False, done: bool = False) -> Written:
-    """Frame events. `named` repeats each one's type as its name, and `done` adds `[DONE]`."""
+def server_sent(
+    events: Iterable[Object], *, named: bool = False, done: bool = False
+) -> EncodedReply:
+    """Encode server-sent events. `named` adds `event:` lines, and `done` a final `[DONE]`."""
     chunks = [
-        (f"event: {event['type']}\n".encode() if named else b"") + b"data: %b\n\n" % encoded(event)
+        (f"event: {event['type']}\n".encode() if named else b"")
+        + b"data: %b\n\n" % json_bytes(event)
         for event in events
     ]
-    return Written("text/event-stream; charset=utf-8", chunks + [b"data: [DONE]\n\n"] * done)
+    return EncodedReply("text/event-stream; charset=utf-8", chunks + [b"data: [DONE]\n\n"] * done)
 
 
-def json_array(events: Iterable[Object], *, closed: bool) -> Written:
-    chunks = [(b",\r\n" if i else b"[") + encoded(event) for i, event in enumerate(events)]
-    return Written(JSON, (chunks or [b"["]) + [b"]"] * closed)
+def json_array(events: Iterable[Object], *, closed: bool) -> EncodedReply:
+    chunks = [(b",\r\n" if i else b"[") + json_bytes(event) for i, event in enumerate(events)]
+    return EncodedReply(JSON, (chunks or [b"["]) + [b"]"] * closed)
 
 
-def aws_events(events: Iterable[Object], error: str | None) -> Written:
-    """Frame events that are each `{event type: payload}`, and then a failure, if there is one."""
+def aws_events(events: Iterable[Object], error: str | None) -> EncodedReply:
+    """Encode `{event type: payload}` events as an AWS stream, ending with `error` if given."""
     chunks = [_aws_message("event", *item) for event in events for item in event.items()]
     if error:
         chunks.append(_aws_message("exception", error, {"message": error}))
-    return Written("application/vnd.amazon.eventstream", chunks)
+    return EncodedReply("application/vnd.amazon.eventstream", chunks)
 
 
-def aws_chunks(events: Iterable[Object], error: str | None) -> Written:
-    """Frame the events of a model's own format, as InvokeModel wraps them."""
-    wrapped = ({"chunk": {"bytes": base64.b64encode(encoded(each)).decode()}} for each in events)
+def aws_chunks(events: Iterable[Object], error: str | None) -> EncodedReply:
+    """Encode events in a model's own format as an AWS stream, wrapped as InvokeModel does."""
+    wrapped = ({"chunk": {"bytes": base64.b64encode(json_bytes(each)).decode()}} for each in events)
     return aws_events(wrapped, error)
 
 
@@ -84,4 +87,4 @@ def _aws_message(kind: str, name: str, payload: Object) -> bytes:
         data = value.encode()
         block += bytes([len(key)]) + key.encode() + struct.pack(">BH", _STRING_HEADER, len(data))
         block += data
-    return write_frame(Frame(block, encoded(payload)))
+    return write_frame(Frame(block, json_bytes(payload)))

@@ -1,6 +1,6 @@
-// Why two runs differ: the cause, its evidence, and the words that changed.
+// Shows why two runs differ: the cause, its evidence, and the words that changed.
 import { fold, h } from "./dom.js";
-import { counted } from "./words.js";
+import { counted } from "./format.js";
 
 export function causeView(diff, goToFirst) {
   const lines = (items) => h("ul", items.map((item) => h("li", item)));

@@ -1,14 +1,14 @@
-// Two runs side by side, opened at their first difference.
+// Shows two runs side by side, opened at their first difference.
 import { causeView, differenceView } from "./cause.js";
 import { fill, h } from "./dom.js";
 import { envelopePane } from "./envelope.js";
+import { address, moment, shortId } from "./format.js";
 import { badge, blank, nodeBadges, nodeLabel, runName } from "./marks.js";
-import { nextFitting, rowList } from "./rows.js";
-import { absence } from "./run.js";
+import { nextMatching, rowList } from "./rows.js";
+import { missingRunView } from "./run.js";
+import { signatureButton } from "./signature.js";
 import { ask } from "./source.js";
-import { standingButton } from "./standing.js";
 import { treeOf } from "./tree.js";
-import { address, moment, shortId } from "./words.js";
 
 const SIGNS = { same: "", changed: "≠", added: "+", dropped: "−" };
 
@@ -19,7 +19,7 @@ export async function comparisonView(remember, keyA, keyB, place) {
   const gone = runs.find((run) => !run.nodes.length);
   const diff = gone ? null : await ask("diff", keyA, keyB);
   if (gone || diff.problem) {
-    const why = gone ? absence(gone) : blank("These runs cannot be compared", diff.problem);
+    const why = gone ? missingRunView(gone) : blank("These runs cannot be compared", diff.problem);
     return { title, element: h("main.run", head, why) };
   }
 
@@ -62,7 +62,7 @@ export async function comparisonView(remember, keyA, keyB, place) {
   }
 
   const differs = (pair) => pair.status !== "same";
-  const jump = (by) => () => list.choose(nextFitting(pairs, list.chosen(), by, differs));
+  const jump = (by) => () => list.choose(nextMatching(pairs, list.chosen(), by, differs));
   const keys = { ...list.keys, n: jump(1), p: jump(-1) };
   list.show(pairs);
   list.choose(pairs[place] ?? pairs[diff.first ?? 0]);
@@ -90,7 +90,7 @@ function sideTitle(run, side) {
       h("span.side", "AB"[side]),
       h("h1", h("a", { href: address("run", run.key) }, runName(run))),
       badge(run.status),
-      run.standing && standingButton(run),
+      run.standing && signatureButton(run),
     ),
     h("p.muted", h("code", shortId(run.id)), run.started > 0 && ` · ${moment(run.started)}`),
   );

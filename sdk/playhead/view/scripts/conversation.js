@@ -1,9 +1,9 @@
-// A model call as the messages that it was given, and its answer.
+// Shows a model call as a conversation: the messages that it was given, and its answer.
 import { fold, h, inBatches } from "./dom.js";
+import { counted } from "./format.js";
 import { badge, kindMark } from "./marks.js";
 import { listOf } from "./pool.js";
 import { anyValue, longText, valueTree } from "./values.js";
-import { counted } from "./words.js";
 
 const LONGEST_PROMPT = 700;
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];

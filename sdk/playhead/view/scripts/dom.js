@@ -1,8 +1,8 @@
-// Makes elements. Every string becomes a text node, so nothing recorded is ever parsed.
+// Builds DOM elements. Every string becomes a text node, so recorded text is never parsed as HTML.
 
 const UNSEEN = /\r(?!\n)|[\0-\x08\v\f\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]/gu;
 
-/** Spells out control characters, which would otherwise hide, or reorder the text around them. */
+/** Escapes control characters, which would otherwise hide, or reorder the text around them. */
 export function visible(text) {
   return String(text).replace(UNSEEN, (found) => {
     const code = found.charCodeAt(0).toString(16);
@@ -10,7 +10,7 @@ export function visible(text) {
   });
 }
 
-/** `h("a.button", { href }, "Open")`. The attributes may be left out. */
+/** Builds an element, as in `h("a.button", { href }, "Open")`. The attributes are optional. */
 export function h(name, ...children) {
   const [tag, ...classes] = name.split(".");
   const element = document.createElement(tag || "div");
@@ -34,7 +34,7 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** A `details` element whose content is made when it is first opened. */
+/** Builds a `details` element that calls `make()` for its content when it is first opened. */
 export function fold(name, summary, make, open = false) {
   const details = h(`details.${name}`, h("summary", summary));
   const show = () => details.children.length === 1 && details.append(h(".folded", make()));
@@ -46,7 +46,7 @@ export function fold(name, summary, make, open = false) {
   return details;
 }
 
-/** The first few items, and a button for the next ones. */
+/** Renders the first `size` items with `make`, and a button that renders the next batch. */
 export function inBatches(items, size, make, from = 0) {
   const shown = items.slice(from, from + size).map((item, index) => make(item, from + index));
   const left = items.length - from - size;

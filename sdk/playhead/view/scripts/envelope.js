@@ -1,12 +1,12 @@
-// One node in full.
+// Shows the details of one node, in tabs.
 import { conversationView } from "./conversation.js";
 import { fill, fold, h, inBatches } from "./dom.js";
+import { counted, duration } from "./format.js";
 import { icon } from "./icons.js";
 import { facts, kindMark, nodeBadges, notice } from "./marks.js";
 import { entriesOf } from "./pool.js";
 import { ask } from "./source.js";
 import { anyValue, asJson, longText, valueTree } from "./values.js";
-import { counted, duration } from "./words.js";
 
 const SOURCES = {
   live: "This ran during the replay.",
@@ -16,7 +16,7 @@ const SOURCES = {
 };
 const TABS = { Overview: overviewTab, "Input and output": payloadTab, Attributes: attributesTab };
 
-/** A pane with a `show(run, node)`. It keeps its tab from node to node. */
+/** Builds the pane, with a `show(run, node)` method. The selected tab stays from node to node. */
 export function envelopePane() {
   const element = h("section.envelope", { "aria-label": "Envelope", tabindex: 0 });
   let tab = "Overview";

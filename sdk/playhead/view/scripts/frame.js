@@ -1,4 +1,4 @@
-// The bar above every view, with the theme and the list of keys.
+// The bar above every view, with the theme switch and the list of keyboard shortcuts.
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { isFile } from "./source.js";

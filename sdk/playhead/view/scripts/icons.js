@@ -1,4 +1,4 @@
-// Line drawings on a grid of 16.
+// The icons, as SVG paths on a 16 by 16 grid.
 
 const DRAWINGS = {
   agent: "M4 5.5h8a1.5 1.5 0 0 1 1.5 1.5v4.5a1.5 1.5 0 0 1-1.5 1.5H4a1.5 1.5 0 0 1-1.5-1.5V7A1.5 1.5 0 0 1 4 5.5zM8 5.5V2.5M6 8.7v1M10 8.7v1",

@@ -1,12 +1,12 @@
-// Shows the view that the address names, and hands it the keyboard.
+// The entry point: shows the view that the URL's hash names, and passes key presses to it.
 import { comparisonView } from "./comparison.js";
 import { h, visible } from "./dom.js";
+import { address } from "./format.js";
 import { shortcuts, switchTheme, topBar } from "./frame.js";
 import { blank } from "./marks.js";
 import { runView } from "./run.js";
 import { runsView } from "./runs.js";
 import { openingRoute } from "./source.js";
-import { address } from "./words.js";
 
 const VIEWS = new Map([["runs", runsView], ["run", runView], ["diff", comparisonView]]);
 const SCROLLING = ["PageUp", "PageDown", "Home", "End"];
@@ -30,7 +30,7 @@ function present(view) {
 async function visit() {
   const mine = ++visits;
   let pending;
-  // Browsers refuse a change of address for each repeat of a key that is held down.
+  // Saves the selection in the URL, debounced: browsers refuse an update for each key repeat.
   const remember = (...parts) => {
     clearTimeout(pending);
     const from = location.hash;

@@ -1,4 +1,4 @@
-// The small labels that every view shares.
+// The badges, labels and notices that every view shares.
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { entriesOf } from "./pool.js";
@@ -17,11 +17,11 @@ export const tagText = ([name, value]) =>
   `${name}=${typeof value === "string" ? value : oneLine(value)}`;
 export const tagMarks = (tags) => entriesOf(tags).map((tag) => h("span.tag", tagText(tag)));
 
-/** A node's source says something only in the result of a replay. */
+/** Returns badges for a node's flags and, in the result of a replay, for its source. */
 export const nodeBadges = (node, run) =>
   [...node.flags, ...(run.sourced ? [node.source] : [])].map((word) => badge(word));
 
-/** `tool:refund#2` as `refund #2`, and `llm#3` as `chat #3`. */
+/** Labels `tool:refund#2` as `refund #2`, and `llm#3` as `chat #3`. */
 export function nodeLabel(node) {
   const number = node.selector.match(/#\d+$/)?.[0];
   const named = node.selector.includes(":");

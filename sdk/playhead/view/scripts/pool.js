@@ -1,8 +1,8 @@
-// Reads what pool.py packs.
+// Unpacks the deduplicated JSON that pool.py writes.
 
 const ORDER = Symbol("keys in their recorded order");
 
-/** A number that JavaScript would round, or spell in another way. */
+/** A number that JavaScript would round, or format differently, kept as text. */
 export class Numeral {
   constructor(spelling) { this.spelling = spelling; }
   valueOf() { return Number(this.spelling.replace("inf", "Infinity")); }

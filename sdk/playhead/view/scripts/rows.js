@@ -1,20 +1,20 @@
-// A list with one row chosen. Only the rows in sight are in the document.
+// A virtual list with one selected row. Only the visible rows are in the DOM.
 import { h } from "./dom.js";
 
 const ROW_HEIGHT = 30;
 const SPARE_ROWS = 8;
 
-/** `draw(item)` makes a row, and `onChoose(item)` hears of each new choice. */
+/** Builds the list. `draw(item)` renders a row, and `onChoose(item)` is called on selection. */
 export function rowList({ role, label, draw, onChoose }) {
   const sheet = h(".sheet");
   const element = h(".rows", { role, "aria-label": label, tabindex: 0, onscroll: paint }, sheet);
   const drawn = new Map();
   let items = [];
   let chosen;
-  let unrevealed = false;
+  let scrollPending = false;
 
   function paint() {
-    if (unrevealed && element.clientHeight) reveal(true);
+    if (scrollPending && element.clientHeight) reveal(true);
     const first = Math.max(Math.floor(element.scrollTop / ROW_HEIGHT) - SPARE_ROWS, 0);
     const count = Math.ceil(element.clientHeight / ROW_HEIGHT) + 2 * SPARE_ROWS;
     const end = Math.min(first + count, items.length);
@@ -45,11 +45,11 @@ export function rowList({ role, label, draw, onChoose }) {
 
   /** Scrolls the chosen row into sight: by the least amount if it is near, else to the middle. */
   function reveal(far) {
-    unrevealed = !element.clientHeight;
+    scrollPending = !element.clientHeight;
     const top = items.indexOf(chosen) * ROW_HEIGHT;
     const lowest = top + ROW_HEIGHT - element.clientHeight;
     const nearest = Math.min(Math.max(element.scrollTop, lowest), top);
-    if (top < 0 || unrevealed || nearest === element.scrollTop) return;
+    if (top < 0 || scrollPending || nearest === element.scrollTop) return;
     const jumps = far || Math.abs(nearest - element.scrollTop) > 3 * ROW_HEIGHT;
     element.scrollTop = jumps ? (top + lowest) / 2 : nearest;
   }
@@ -89,8 +89,8 @@ export function rowList({ role, label, draw, onChoose }) {
   return { element, show, choose, keys, chosen: () => chosen };
 }
 
-/** The nearest item after `from` (or before it, if `by` is -1) that fits, going round. */
-export function nextFitting(items, from, by, fits) {
+/** Returns the next item after `from` (before it, if `by` is -1) that `fits`, wrapping around. */
+export function nextMatching(items, from, by, fits) {
   const start = items.indexOf(from) + items.length;
   for (let count = 1; count <= items.length; count++) {
     const item = items[(start + by * count) % items.length];

@@ -1,11 +1,11 @@
-// One run: its facts, its timeline, and the envelope of the node that is chosen.
+// Shows one run: its summary, its timeline, and the details of the selected node.
 import { h } from "./dom.js";
 import { envelopePane } from "./envelope.js";
+import { address, counted, duration, moment, shortId } from "./format.js";
 import { badge, blank, facts, notice, tagMarks } from "./marks.js";
+import { signatureButton } from "./signature.js";
 import { ask, isFile } from "./source.js";
-import { standingButton } from "./standing.js";
 import { timeline } from "./timeline.js";
-import { address, counted, duration, moment, shortId } from "./words.js";
 
 export async function runView(remember, key, selector) {
   const run = await ask("run", key);
@@ -19,12 +19,12 @@ export async function runView(remember, key, selector) {
       run.replayed && badge("replay", "info"),
       tagMarks(run.tags),
       h("span.last"),
-      run.standing && standingButton(run),
+      run.standing && signatureButton(run),
     ),
     runFacts(run),
     runNotices(run),
   );
-  if (!run.nodes.length) return { title, element: h("main.run", head, absence(run)) };
+  if (!run.nodes.length) return { title, element: h("main.run", head, missingRunView(run)) };
   const pane = envelopePane();
   const { element, keys } = timeline(run, selector, (node) => {
     remember("run", key, node.selector);
@@ -33,8 +33,8 @@ export async function runView(remember, key, selector) {
   return { title, keys, element: h("main.run", head, h(".panes", element, pane.element)) };
 }
 
-/** Why a run has no nodes. */
-export function absence({ status, problem }) {
+/** Explains why a run has no nodes: it was erased, or tampered with. */
+export function missingRunView({ status, problem }) {
   if (status === "erased") return blank("This run was erased", problem);
   const words = "What is stored is not what was signed, so none of it is shown.";
   return blank("This run was tampered with", words, problem && [h("br"), h("br"), problem]);

@@ -1,12 +1,12 @@
 // The list of runs, with a search, and a way to pick two for comparing.
 import { fill, h, inBatches } from "./dom.js";
+import { address, counted, duration, moment, shortId } from "./format.js";
 import { badge, blank, notice, runName, tagMarks, tagText } from "./marks.js";
 import { entriesOf } from "./pool.js";
+import { signatureReport } from "./signature.js";
 import { ask, isFile } from "./source.js";
-import { standingReport } from "./standing.js";
-import { address, counted, duration, moment, shortId } from "./words.js";
 
-// Kept for a return to the list.
+// Kept while another view is open, so that the list comes back as it was left.
 const listState = { search: "", limit: 1000, inside: null };
 
 export async function runsView() {
@@ -67,7 +67,7 @@ export async function runsView() {
   function refresh() {
     const wanted = (listState.search = search.value).toLowerCase().split(/\s+/).filter(Boolean);
     if (listState.inside) return showFoundInside(listState.inside);
-    const shown = found.runs.filter((run) => wanted.every((word) => runFits(run, word)));
+    const shown = found.runs.filter((run) => wanted.every((word) => runMatches(run, word)));
     const deeper = wanted.length > 0 && found.inLogs &&
       h("button.more", { onclick: searchInside }, "Search prompts and results");
     const all = `${found.more ? "the newest " : ""}${counted(found.runs.length, "run")}`;
@@ -91,7 +91,7 @@ export async function runsView() {
   async function searchInside() {
     const text = search.value;
     fill(table, blank("Reading every run…"));
-    // Without the sign, a browser would take `..` for a step in the path.
+    // Without the `=`, a browser would treat a search for `..` as a path segment.
     const inside = await ask("search", `=${text.trim()}`).catch((error) => error);
     if (search.value !== text) return;
     if (inside instanceof Error) fill(table, blank("The search failed", inside.message));
@@ -110,7 +110,7 @@ export async function runsView() {
 
   async function verify() {
     fill(reports, notice("info", "Checking every entry…"));
-    const shown = (each) => h(".card", standingReport(each));
+    const shown = (each) => h(".card", signatureReport(each));
     fill(reports, await ask("verify").then((all) => all.map(shown), (error) => notice("bad", error.message)));
   }
 
@@ -138,8 +138,8 @@ export async function runsView() {
   return { title: "Runs", element, keys: { j: down, k: up, ArrowDown: down, ArrowUp: up } };
 }
 
-/** A word with `=` names a whole tag, so that `task=1` does not find `task=12`. */
-function runFits(run, word) {
+/** Tests a run against a search word. One with `=` must be a whole tag: `task=1` is not `task=12`. */
+function runMatches(run, word) {
   const tags = entriesOf(run.tags).map((tag) => tagText(tag).toLowerCase());
   const texts = [run.name.toLowerCase(), run.status, ...(/.=./.test(word) ? [] : tags)];
   return run.id.startsWith(word) || tags.includes(word) || texts.some((x) => x.includes(word));

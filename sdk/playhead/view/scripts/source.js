@@ -1,4 +1,4 @@
-// Where answers come from: the server, or the file itself.
+// Fetches the page's data: from the server or, in a saved file, from the data embedded in it.
 import { unpacker } from "./pool.js";
 
 const given = JSON.parse(document.getElementById("data").textContent);

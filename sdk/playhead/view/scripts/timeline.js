@@ -1,10 +1,10 @@
-// The tree of a run, with a bar for the time of each node.
+// Shows a run's nodes as a tree, with a bar for the time of each node.
 import { fill, h } from "./dom.js";
+import { counted, duration } from "./format.js";
 import { icon } from "./icons.js";
 import { nodeBadges, nodeLabel } from "./marks.js";
-import { nextFitting, rowList } from "./rows.js";
+import { nextMatching, rowList } from "./rows.js";
 import { pruned, treeOf, unfolded } from "./tree.js";
-import { counted, duration } from "./words.js";
 
 const PROBLEMS = ["error", "failed check", "unfinished", "cancelled"];
 const hasProblem = ({ node }) => node.flags.some((flag) => PROBLEMS.includes(flag));
@@ -68,9 +68,9 @@ export function timeline(run, selector, onChoose) {
     refresh();
   }
 
-  /** Finds the next node that fits, and opens the way to it. */
+  /** Returns the next node that `fits`, after expanding its ancestors. */
   function next(by, fits) {
-    const found = nextFitting(tree, list.chosen(), by, fits);
+    const found = nextMatching(tree, list.chosen(), by, fits);
     if (found && !matcher()(found)) filter.value = "";
     for (let above = found?.parent; above; above = above.parent) above.closed = false;
     refresh();

@@ -1,4 +1,4 @@
-// A run's nodes in tree order, each with its place in the tree.
+// Arranges a run's nodes in tree order, as branches that have a parent, children and a depth.
 
 export function treeOf(run) {
   const branches = new Map(run.nodes.map((node) => [node.id, { node, children: [], depth: 0 }]));
@@ -17,7 +17,7 @@ export function treeOf(run) {
   return ordered;
 }
 
-/** Those that are under no closed branch. */
+/** Returns the branches that are not under a collapsed one. */
 export function unfolded(tree) {
   let hiddenBelow = Infinity;
   return tree.filter((branch) => {
@@ -27,7 +27,7 @@ export function unfolded(tree) {
   });
 }
 
-/** Those that fit, and their ancestors. */
+/** Returns the branches for which `fits` is true, and their ancestors. */
 export function pruned(tree, fits) {
   const kept = new Set();
   for (let branch of tree.filter(fits)) {

@@ -1,4 +1,4 @@
-// Recorded values, as trees that open bit by bit.
+// Shows recorded values as collapsible trees, which are rendered as they are opened.
 import { fold, h, inBatches } from "./dom.js";
 import { Numeral, entriesOf, isObject } from "./pool.js";
 
@@ -37,7 +37,7 @@ export function oneLine(value, room = 90) {
   return isObject(value) ? `{${text}}` : `[${text}]`;
 }
 
-/** Text whose end, if it is long, waits behind a button. */
+/** Renders a text. If it is long, its end is hidden behind a button. */
 export function longText(text, longest = LONGEST_TEXT) {
   if (text.length <= longest * 1.2) return text;
   const cut = longest - /[\ud800-\udbff]/.test(text[longest - 1]);
@@ -68,6 +68,6 @@ function leaf(value) {
   return h(isContainer(value) || value == null ? "span.nothing" : "span.scalar", oneLine(value));
 }
 
-/** Text as prose, and anything else as a tree. */
+/** Renders a text as prose, and anything else as a tree. */
 export const anyValue = (value, longest) =>
   typeof value === "string" && value ? h(".prose", longText(value, longest)) : valueTree(value);

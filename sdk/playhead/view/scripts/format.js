@@ -1,4 +1,4 @@
-// Numbers and times as people read them.
+// Formats numbers, times, ids and routes.
 
 export const counted = (count, noun) =>
   `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

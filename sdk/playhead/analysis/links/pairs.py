@@ -1,4 +1,7 @@
-"""Finds the request that each tool call carried out. A node does not hold its tool-call id."""
+"""Pairs each tool call with the model's request for it, by name, arguments and order.
+
+The tool-call id cannot be used, because a tool's node does not hold it.
+"""
 
 from __future__ import annotations
 
@@ -11,42 +14,45 @@ from itertools import islice
 from playhead.analysis import conversation
 from playhead.analysis.links import arguments, normalize, tool_calls
 from playhead.analysis.links.equivalence import Mismatch, number
-from playhead.analysis.links.normalize import Form, Member
-from playhead.analysis.links.tool_calls import ModelTurn, Request, ToolUse, ended, started
+from playhead.analysis.links.normalize import EnumMember, Value
+from playhead.analysis.links.tool_calls import ModelTurn, ToolRequest, ToolUse, ended, started
 from playhead.dialects.fields import as_object
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
 
-# Beyond those with the same values, this many waiting requests are tried. It keeps time linear.
-_TRIED = 32
+# How many pending requests are tried besides those with equal values. It keeps the time linear.
+_MAX_TRIED = 32
 
 
 @dataclass
-class Pairing:
+class CallPairs:
+    """A run's model calls, and which tool call carried out each of their requests."""
+
     turns: list[ModelTurn]
     known: set[str]
-    """The keys of the tools that a model was offered, or asked for."""
-    uses: dict[Request, list[ToolUse]] = field(default_factory=dict)
-    """More than one, if the program tried again after a failure."""
+    """The normalised names of the tools that a model was offered, or asked for."""
+    uses: dict[ToolRequest, list[ToolUse]] = field(default_factory=dict)
+    """The calls of each request: more than one if the program retried after a failure."""
     mismatches: dict[ToolUse, Mismatch] = field(default_factory=dict)
-    unasked: dict[ToolUse, Request | None] = field(default_factory=dict)
-    """Each with an identical request that had been carried out already, if there is one."""
+    unrequested: dict[ToolUse, ToolRequest | None] = field(default_factory=dict)
+    """The calls with no request, each with an identical request that had already run, if any."""
     inner: dict[ToolUse, ToolUse] = field(default_factory=dict)
-    """Those that another tool's body called, each with that tool."""
+    """The calls that another tool's code made, each with the call of that tool."""
     dispatchers: dict[ToolUse, Node] = field(default_factory=dict)
     plain: list[Node] = field(default_factory=list)
+    """The calls of tools that no model knew about."""
 
     @property
-    def requests(self) -> Iterator[Request]:
+    def requests(self) -> Iterator[ToolRequest]:
         return (request for turn in self.turns for request in turn.requests)
 
 
-def pair(recording: Recording) -> Pairing:
+def pair_calls(recording: Recording) -> CallPairs:
     turns = [ModelTurn.of(node) for node in conversation.model_calls(recording)]
-    found = Pairing(turns, {name for turn in turns for name in turn.offered})
+    found = CallPairs(turns, {name for turn in turns for name in turn.offered})
     found.known |= {request.signature[0] for request in found.requests}
     uses, inside = _tool_uses(recording, found)
-    groups: defaultdict[tuple[ToolUse | None, str], _Waiting] = defaultdict(_Waiting)
+    groups: defaultdict[tuple[ToolUse | None, str], _Pending] = defaultdict(_Pending)
     for request in sorted(found.requests, key=_asked_at):
         if not request.by_provider:
             groups[inside[request.turn.node.id], request.signature[0]].expect(request)
@@ -66,9 +72,9 @@ def pair(recording: Recording) -> Pairing:
 
 
 def _tool_uses(
-    recording: Recording, found: Pairing
+    recording: Recording, found: CallPairs
 ) -> tuple[list[ToolUse], dict[str, ToolUse | None]]:
-    """The uses of the model's tools, and for each node the one that it is inside of."""
+    """Return the calls of tools that a model knew, and the enclosing such call of each node."""
     uses: dict[str, ToolUse] = {}
     inside: dict[str, ToolUse | None] = {}
     passed_on: set[ToolUse] = set()
@@ -91,64 +97,62 @@ def _tool_uses(
     return [use for use in uses.values() if use not in passed_on], inside
 
 
-class _Waiting:
-    """The requests for one tool, as the run's tool calls come to them in order."""
+class _Pending:
+    """The requests for one tool that no call is paired with yet. Calls must come in time order."""
 
     def __init__(self) -> None:
-        self._all: list[Request] = []
+        self._all: list[ToolRequest] = []
         self._arrived = 0
-        self._open: dict[Request, None] = {}
-        self._by_values: defaultdict[object, dict[Request, None]] = defaultdict(dict)
-        self._done: dict[object, Request] = {}
+        self._open: dict[ToolRequest, None] = {}
+        self._by_values: defaultdict[object, dict[ToolRequest, None]] = defaultdict(dict)
+        self._done: dict[object, ToolRequest] = {}
         self._shapes: dict[tuple[str, ...], None] = {}
         self._names: set[str] = set()
 
-    def expect(self, request: Request) -> None:
+    def expect(self, request: ToolRequest) -> None:
         self._all.append(request)
         self._names.update(as_object(request.arguments))
 
-    def rewind(self, found: Pairing) -> None:
+    def rewind(self, found: CallPairs) -> None:
+        """Go back to the start of the run with the unpaired requests, for a second pass."""
         self._all = [request for request in self._all if request not in found.uses]
         self._arrived, self._open = 0, {}
 
-    def take(self, use: ToolUse, found: Pairing) -> bool:
-        """Pair a call with a request for those arguments, or with one whose last try failed."""
+    def take(self, use: ToolUse, found: CallPairs) -> bool:
+        """Try to pair a call with a request for the same arguments, or as a failed call's retry."""
         self._admit(use)
-        prints = self._prints(use)
-        likely = [r for each in prints for r in islice(reversed(self._by_values[each]), _TRIED)]
+        keys = self._fingerprints(use)
+        likely = [r for each in keys for r in islice(reversed(self._by_values[each]), _MAX_TRIED)]
         doubted = None
-        for request in dict.fromkeys([*likely, *islice(reversed(self._open), _TRIED)]):
-            mismatch = arguments.differences(request, use, self._names)
+        for request in dict.fromkeys([*likely, *islice(reversed(self._open), _MAX_TRIED)]):
+            mismatch = arguments.mismatch(request, use, self._names)
             if mismatch is None:
-                return self._give(request, use, None, found)
+                return self._assign(request, use, None, found)
             if mismatch.doubt and doubted is None:
                 doubted = request, mismatch
         if doubted:
-            return self._give(doubted[0], use, doubted[1], found)
-        if (request_before := self._repeated(use)) and _gave_up(
-            found.uses[request_before][-1], use
-        ):
-            found.uses[request_before].append(use)
+            return self._assign(doubted[0], use, doubted[1], found)
+        if (earlier := self._repeated(use)) and _failed_before(found.uses[earlier][-1], use):
+            found.uses[earlier].append(use)
             return True
         return False
 
-    def take_nearest(self, use: ToolUse, found: Pairing) -> None:
+    def take_nearest(self, use: ToolUse, found: CallPairs) -> None:
         """Pair a call that matches no request with the most similar one that is still open."""
         self._admit(use)
-        given = set(map(normalize.as_written, normalize.leaves(use.arguments)))
+        given = _leaf_texts(use.arguments)
 
-        def shared(request: Request) -> int:
-            return len(
-                given.intersection(map(normalize.as_written, normalize.leaves(request.arguments)))
-            )
+        def shared(request: ToolRequest) -> int:
+            return len(given & _leaf_texts(request.arguments))
 
-        if (request := max(islice(reversed(self._open), _TRIED), key=shared, default=None)) is None:
-            found.unasked[use] = self._repeated(use)
+        request = max(islice(reversed(self._open), _MAX_TRIED), key=shared, default=None)
+        if request is None:
+            found.unrequested[use] = self._repeated(use)
         else:
-            self._give(request, use, arguments.differences(request, use, self._names), found)
+            self._assign(request, use, arguments.mismatch(request, use, self._names), found)
 
     def _admit(self, use: ToolUse) -> None:
-        """Open what had been asked by then: the latest reply, and its first request, on top."""
+        """Open the requests made before this call. The latest reply's first one is tried first."""
         start = self._arrived
         now: float = started(use.node)
         self._arrived = bisect(self._all, now, lo=start, key=_asked_at)
@@ -159,20 +163,20 @@ class _Waiting:
             self._shapes[shape] = self._open[request] = None
             self._by_values[_fingerprint(request.arguments)][request] = None
 
-    def _prints(self, use: ToolUse) -> list[object]:
+    def _fingerprints(self, use: ToolUse) -> list[object]:
         given = as_object(use.arguments)
-        shapes = sorted(islice(reversed(self._shapes), _TRIED), key=len, reverse=True)
+        shapes = sorted(islice(reversed(self._shapes), _MAX_TRIED), key=len, reverse=True)
         return [_fingerprint({name: given.get(name) for name in shape}) for shape in shapes]
 
-    def _repeated(self, use: ToolUse) -> Request | None:
-        for request in filter(None, map(self._done.get, self._prints(use))):
-            mismatch = arguments.differences(request, use, self._names)
+    def _repeated(self, use: ToolUse) -> ToolRequest | None:
+        for request in filter(None, map(self._done.get, self._fingerprints(use))):
+            mismatch = arguments.mismatch(request, use, self._names)
             if ended(request.turn.node) < started(use.node) and (not mismatch or mismatch.doubt):
                 return request
         return None
 
-    def _give(
-        self, request: Request, use: ToolUse, mismatch: Mismatch | None, found: Pairing
+    def _assign(
+        self, request: ToolRequest, use: ToolUse, mismatch: Mismatch | None, found: CallPairs
     ) -> bool:
         fingerprint = _fingerprint(request.arguments)
         del self._open[request], self._by_values[fingerprint][request]
@@ -183,19 +187,23 @@ class _Waiting:
         return True
 
 
-def _asked_at(request: Request) -> float:
+def _leaf_texts(value: Value) -> set[str]:
+    return set(map(normalize.to_text, normalize.leaves(value)))
+
+
+def _asked_at(request: ToolRequest) -> float:
     return ended(request.turn.node)
 
 
-def _gave_up(before: ToolUse, use: ToolUse) -> bool:
+def _failed_before(before: ToolUse, use: ToolUse) -> bool:
     return before.node.state in ("raised", "cancelled") and ended(before.node) < started(use.node)
 
 
-def _fingerprint(given: Form) -> object:
-    """Mostly equal for the same arguments, whatever their types have become."""
+def _fingerprint(given: Value) -> object:
+    """Return a lookup key that is usually equal for the same arguments, even if types changed."""
 
-    def loosely(leaf: Form) -> object:
-        text = (leaf.name if isinstance(leaf, Member) else str(leaf)).casefold()
+    def loosely(leaf: Value) -> object:
+        text = (leaf.name if isinstance(leaf, EnumMember) else str(leaf)).casefold()
         value = number(text)
         return text if value is None or value.is_nan() else value
 
@@ -205,9 +213,9 @@ def _fingerprint(given: Form) -> object:
     )
 
 
-def _pair_with_other_nodes(recording: Recording, found: Pairing) -> None:
-    """A request may be carried out by an agent or a step, or by a tool under another name."""
-    unmet: defaultdict[str, list[Request]] = defaultdict(list)
+def _pair_with_other_nodes(recording: Recording, found: CallPairs) -> None:
+    """Pair the remaining requests with agents, steps, or tools that have a similar name."""
+    unmet: defaultdict[str, list[ToolRequest]] = defaultdict(list)
     for request in found.requests:
         if request not in found.uses and not request.by_provider:
             unmet[request.signature[0]].append(request)
@@ -215,28 +223,28 @@ def _pair_with_other_nodes(recording: Recording, found: Pairing) -> None:
         unmet.pop(request.signature[0], None)
     if not unmet:
         return
-    groups: defaultdict[str, _Waiting] = defaultdict(_Waiting)
+    groups: defaultdict[str, _Pending] = defaultdict(_Pending)
     for name, requests in unmet.items():
         for request in sorted(requests, key=_asked_at):
             groups[name].expect(request)
     plain, taken = {node.id for node in found.plain}, set()
     aliases = {
         own: [name for name in unmet if own in name or name in own]
-        for own in {tool_calls.key(node.name) for node in found.plain}
+        for own in {tool_calls.tool_key(node.name) for node in found.plain}
     }
     for node in recording.nodes:
-        own = tool_calls.key(node.name)
+        own = tool_calls.tool_key(node.name)
         if node.kind in EXECUTING_KINDS and own in unmet:
-            use = ToolUse(node, own, normalize.of_stored(node.arguments_data))
+            use = ToolUse(node, own, normalize.from_stored(node.arguments_data))
             if not groups[own].take(use, found):
                 groups[own].take_nearest(use, found)
-                found.unasked.pop(use, None)
+                found.unrequested.pop(use, None)
             if use in found.mismatches:
                 doubt = f"{node.selector} carried it out, with an input of its own"
                 found.mismatches[use] = Mismatch((), None, None, doubt)
         elif node.id in plain:
             for name in aliases[own]:
-                use = ToolUse(node, name, normalize.of_stored(node.arguments_data))
+                use = ToolUse(node, name, normalize.from_stored(node.arguments_data))
                 if groups[name].take(use, found):
                     doubt = "it has the arguments of that request, but not the tool's name"
                     found.mismatches[use] = Mismatch((), None, None, doubt)

@@ -1,8 +1,8 @@
-// What was checked about a signature, and what was not.
+// Shows what was verified about a run's signature (its `standing`), and what was not.
 import { h } from "./dom.js";
+import { moment } from "./format.js";
 import { icon } from "./icons.js";
 import { isFile } from "./source.js";
-import { moment } from "./words.js";
 
 const VERDICTS = {
   verified: ["good", "Signature verified", "It is as a trusted key signed it."],
@@ -17,8 +17,8 @@ const VERDICTS = {
   tampered: ["bad", "Tampered", "It is not as it was signed. Restore it from a copy."],
 };
 
-// A derived recording never gets the look of a run that was seen to happen.
-function wordsFor({ verdict, derived }) {
+// A derived recording is never styled as verified, because it is not a run that happened.
+function verdictText({ verdict, derived }) {
   const [tone, title, meaning] = VERDICTS[verdict];
   if (!derived) return [tone, title, meaning];
   return [
@@ -30,13 +30,13 @@ function wordsFor({ verdict, derived }) {
 
 const withCode = (text) => text.split("`").map((piece, at) => (at % 2 ? h("code", piece) : piece));
 
-export function standingButton({ standing, checked }) {
-  const [tone, title] = wordsFor(standing);
+export function signatureButton({ standing, checked }) {
+  const [tone, title] = verdictText(standing);
   const when = isFile
     ? `As checked when this file was made, ${moment(checked)}, with its maker's keys. This file ` +
       "is not signed, and checks nothing itself. For proof, ask for a bundle: `playhead export`."
     : `Checked when the run was opened, ${moment(checked)}.`;
-  const report = h(".popover", { popover: "auto" }, standingReport(standing), h("p.muted", withCode(when)));
+  const report = h(".popover", { popover: "auto" }, signatureReport(standing), h("p.muted", withCode(when)));
   const button = h(
     "button.standing",
     { "data-tone": tone },
@@ -48,8 +48,8 @@ export function standingButton({ standing, checked }) {
   return [button, report];
 }
 
-export function standingReport({ verdict, signers, steps, proven, not_proven, where, derived }) {
-  const [tone, title, meaning] = wordsFor({ verdict, derived });
+export function signatureReport({ verdict, signers, steps, proven, not_proven, where, derived }) {
+  const [tone, title, meaning] = verdictText({ verdict, derived });
   const listed = (heading, items) =>
     items.length > 0 && [h("h3", heading), h("ul", items.map((item) => h("li", withCode(item))))];
   const step = ({ name, ok, detail }) =>

@@ -1,4 +1,4 @@
-"""From the bytes of a reply to the JSON objects in it, however they are framed."""
+"""Extracts the JSON objects from a reply's body: plain JSON, an array, SSE or an AWS stream."""
 
 import re
 from collections.abc import Iterator
@@ -14,38 +14,38 @@ _EVENT_START = re.compile(r"\s*(?:data|event|id|retry)?:")
 _JSON_START = re.compile(r"\s*[\[{]")
 
 
-class Frames(NamedTuple):
+class ParsedBody(NamedTuple):
     objects: list[Object]
     streamed: bool
-    # The framing itself showed the end: a closing bracket, or the `[DONE]` event.
+    # Whether the body marks its own end, with a closing bracket or a `[DONE]` event.
     ended: bool
 
 
-def split(content_type: str, body: bytes) -> Frames:
-    """Find the objects in a body. Proxies mislabel bodies, so its first bytes count for more."""
+def parse_body(content_type: str, body: bytes) -> ParsedBody:
+    """Return the JSON objects in a body. Proxies mislabel, so its bytes outrank `content_type`."""
     if body.startswith(b"{"):
         try:
-            return Frames([msgspec.json.decode(body)], streamed=False, ended=True)
+            return ParsedBody([msgspec.json.decode(body)], streamed=False, ended=True)
         except (ValueError, msgspec.DecodeError, RecursionError):
-            pass  # What follows reads as much of it as it can.
+            pass  # The lenient parsers below read as much of it as they can.
     if event_stream.starts(body):
-        return Frames(event_stream.events(body), streamed=True, ended=False)
+        return ParsedBody(event_stream.events(body), streamed=True, ended=False)
     text = body.decode("utf-8", "replace").removeprefix("\ufeff")
     if _JSON_START.match(text):
         value, whole = parse_start(text)
         if isinstance(value, list):
-            return Frames(as_objects(value), streamed=True, ended=whole)
-        return Frames(as_objects([value]), streamed=False, ended=whole)
+            return ParsedBody(as_objects(value), streamed=True, ended=whole)
+        return ParsedBody(as_objects([value]), streamed=False, ended=whole)
     label = content_type.lower()
     if "event-stream" in label or _EVENT_START.match(text):
-        return _server_sent(text)
-    return Frames([], streamed="eventstream" in label, ended=False)
+        return _parse_sse(text)
+    return ParsedBody([], streamed="eventstream" in label, ended=False)
 
 
-def _server_sent(text: str) -> Frames:
+def _parse_sse(text: str) -> ParsedBody:
     objects: list[Object] = []
     ended = False
-    for name, lines in _events(text):
+    for name, lines in _sse_events(text):
         value = parse("\n".join(lines))
         # Some servers leave out the blank line between events.
         values = [value] if value is not None else [parse(line) for line in lines]
@@ -58,10 +58,10 @@ def _server_sent(text: str) -> Frames:
             elif name:
                 event.setdefault("type", name)
             objects.append(event)
-    return Frames(objects, streamed=True, ended=ended)
+    return ParsedBody(objects, streamed=True, ended=ended)
 
 
-def _events(text: str) -> Iterator[tuple[str, list[str]]]:
+def _sse_events(text: str) -> Iterator[tuple[str, list[str]]]:
     """Yield each event's name and data lines, the last one even if no blank line follows it."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")

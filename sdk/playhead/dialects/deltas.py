@@ -1,12 +1,12 @@
-"""Strings that a stream delivers a few characters at a time."""
+"""Joins the strings that a stream delivers in small pieces, or deltas."""
 
 import binascii
 
 from playhead.dialects.fields import Object, as_text
 
 
-class Pieces:
-    """Collects additions to objects' fields, since `+=` on each would take quadratic time."""
+class DeltaBuffer:
+    """Buffers text to append to fields of dicts, since `+=` for each piece is quadratic."""
 
     def __init__(self) -> None:
         self._fields: dict[tuple[int, str], tuple[Object, list[str]]] = {}
@@ -16,14 +16,13 @@ class Pieces:
             self._fields.setdefault((id(target), key), (target, []))[1].append(piece)
 
     def join(self) -> None:
-        """Append what was collected to the fields."""
+        """Append the buffered text to each field. Call it once, at the end of the stream."""
         for (_, key), (target, pieces) in self._fields.items():
             target[key] = as_text(target.get(key)) + "".join(pieces)
-        self._fields.clear()
 
 
 def join_base64(pieces: list[str]) -> str:
-    """Join pieces that were each encoded, and so padded, alone. Stop at one that is damaged."""
+    """Join separately encoded base64 pieces into one text, stopping at an invalid piece."""
     data = bytearray()
     for piece in pieces:
         try:
