@@ -1,6 +1,15 @@
-"""One module or package for each library. Each says what a call is, and nothing else.
+"""Hooks on third-party libraries, which turn the libraries' calls into nodes.
 
-The names here are for whoever writes an integration: see `docs/integrations.md`.
+An integration describes a call as a `Call` and passes it to the boundary, which records or replays
+it. The names exported here are the public API: see `docs/guides/write-an-integration.md`.
+
+To add:
+- an HTTP client, see `http/`.
+- a framework, write a package with `install(patches, module)` and list it under `FRAMEWORKS` in
+  `runtime/hook_table.py`. `smolagents/` is a short example, and `base/` has the shared parts.
+- a native database driver, see `drivers/`.
+
+`programs/` hooks child processes. Every other package is named after the library that it hooks.
 """
 
 from playhead.boundary.block import Block

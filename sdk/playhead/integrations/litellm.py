@@ -1,4 +1,4 @@
-"""What litellm does beside its HTTP requests: it makes ids up, and has a client in Rust."""
+"""Hooks what litellm does besides HTTP requests: generating ids, and calling its Rust client."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 from playhead.boundary.entropy.readers import litellm_reader
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active
-from playhead.integrations.base.library_uuids import ServedUuids
+from playhead.integrations.base.library_uuids import UuidProxy
 
 # The Rust side works out the real host, so `allow_hosts=` knows all such calls by this name.
 _HOST = "litellm-native"
@@ -16,11 +16,11 @@ _LOCAL_ROUTES = ("token_counter", "tokenizer")
 
 
 def install_for_ids(patches: Patches, types: ModuleType) -> None:
-    patches.replace(types, "uuid", ServedUuids(types.uuid, litellm_reader))
+    patches.replace(types, "uuid", UuidProxy(types.uuid, litellm_reader))
 
 
 def install_for_native_calls(patches: Patches, runtime: ModuleType) -> None:
-    """No hook sees these calls, and the guard would miss them."""
+    """Apply the replay's network check to litellm's Rust client, which no socket hook sees."""
 
     def attempt(original: Any, **given: Any) -> Any:
         leaves = given["native_call"] is not None and given["context"].route not in _LOCAL_ROUTES

@@ -1,4 +1,7 @@
-"""Checks that a hook still fits its library, since one that the library passes by is silent."""
+"""Checks that the installed version of a library still works the way that a hook expects.
+
+Without them, a hook on a function that the library has stopped calling would fail silently.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +17,11 @@ from playhead.boundary.signatures import signature_of
 T = TypeVar("T")
 
 
-def if_wanted(patches: Patches, describe: Callable[..., T], *args: Any) -> T | None:
-    """A call's description, or None if nothing listens. If describing raises, the hook misfits."""
+def try_describe(patches: Patches, describe: Callable[..., T], *args: Any) -> T | None:
+    """Return `describe(*args)`, or None if nothing is being recorded or replayed.
+
+    If `describe` raises, report the hook as incompatible with its library and return None.
+    """
     if not (patches.active and is_wanted()):
         return None
     try:
@@ -26,14 +32,14 @@ def if_wanted(patches: Patches, describe: Callable[..., T], *args: Any) -> T | N
 
 
 def require_use(function: Callable[..., Any], *names: str) -> None:
-    """The function, or one defined in it, must mention each of these globals or attributes."""
+    """Raise `TypeError` unless the function's code mentions all these globals or attributes."""
     used = _names_in(inspect.unwrap(function).__code__)
     if missing := [name for name in names if name not in used]:
         raise TypeError(f"{function.__qualname__} no longer uses {', '.join(missing)}")
 
 
-def require_reach(owner: type, method: str, name: str) -> None:
-    """Like `require_use`, but the method may leave the work to private methods of its class."""
+def require_indirect_use(owner: type, method: str, name: str) -> None:
+    """Raise `TypeError` unless the method, or a private method that it calls, mentions `name`."""
     waiting, seen = [method], {method}
     while waiting:
         found = getattr(owner, waiting.pop(), None)

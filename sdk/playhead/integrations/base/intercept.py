@@ -1,4 +1,4 @@
-"""Sends a library's function or method across the boundary."""
+"""A decorator that records and replays the calls of one function or method of a library."""
 
 from __future__ import annotations
 
@@ -9,18 +9,19 @@ from typing import Any, TypeVar
 
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import Call
-from playhead.boundary.seam import across, cross, is_wanted
+from playhead.boundary.seam import across, cross
 from playhead.boundary.signatures import signature_of
+from playhead.integrations.base.compatibility import try_describe
 
 D = TypeVar("D", bound=Callable[..., Call | None])
 
 
 def intercept(patches: Patches, owner: Any, name: str) -> Callable[[D], D]:
-    """Decorate a function that describes a call of `owner.name`, or gives None to let it pass.
+    """Hook `owner.name`, using the decorated function to describe each of its calls.
 
-    It names the parameters that it needs, as the library does, and is given those. If the library
-    no longer has one, or describing raises, the hook does not fit: that is reported, the run is
-    marked, and a replay refuses to go on.
+    That function returns a `Call`, or None to leave the call unrecorded. It takes any of the hooked
+    function's parameters, by name. If the library lacks one of them, or the function raises, the
+    hook is reported as incompatible: the run is marked, and a replay stops.
     """
     original = getattr(owner, name)
     signature = signature_of(original)
@@ -30,27 +31,21 @@ def intercept(patches: Patches, owner: Any, name: str) -> Callable[[D], D]:
         if missing := [each for each in needed if each not in signature.parameters]:
             raise TypeError(f"{name} no longer takes {', '.join(missing)}")
 
-        def described(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-            if not (patches.active and is_wanted()):
-                return None
+        def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
             try:
-                given = signature.bind(*args, **kwargs)
+                bound = signature.bind(*args, **kwargs)
             except TypeError:
-                return None  # The library is about to refuse the same call.
-            given.apply_defaults()
-            try:
-                return describe(*(given.arguments[each] for each in needed))
-            except Exception as error:
-                patches.incompatible(error)
-                return None
+                return None  # The library will raise its own error for these arguments.
+            bound.apply_defaults()
+            return describe(*(bound.arguments[each] for each in needed))
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if (call := described(args, kwargs)) is None:
+            if (call := try_describe(patches, describe_call, args, kwargs)) is None:
                 return original(*args, **kwargs)
             return cross(call, functools.partial(original, *args, **kwargs))
 
         async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-            if (call := described(args, kwargs)) is None:
+            if (call := try_describe(patches, describe_call, args, kwargs)) is None:
                 return await original(*args, **kwargs)
             return await across(call, functools.partial(original, *args, **kwargs))
 

@@ -1,4 +1,4 @@
-"""Stands in for the `uuid` module inside a library whose UUIDs reach a request or a result."""
+"""Records and replays the UUIDs that a library generates and puts into requests or results."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import Any
 from playhead.boundary.scope import active_node
 
 
-class ServedUuids:
+class UuidProxy:
+    """Replaces a library's `uuid` module. `reader` returns the name to record each UUID under."""
+
     def __init__(self, module: Any, reader: Callable[[], str]) -> None:
-        """`reader` gives the name under which a value is kept."""
         self._module, self._reader = module, reader
 
     def uuid4(self) -> Any:

@@ -1,6 +1,6 @@
-"""What a tool does to its framework's run, such as spending tokens, which its stub must do too.
+"""Records a tool's effects on its framework, such as token usage, so that a stub repeats them.
 
-Effects travel with the tool's result or error. One that has none is stored as it is.
+The effects are stored with the tool's result or error. A result with none is stored unchanged.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Any
 from playhead.boundary.scope import NOTHING, Call, active
 from playhead.boundary.seam import across
 from playhead.envelope.values.incidental import Undo, incidental_member
+from playhead.integrations.base.context_vars import set_within
 
 _KEY = "playhead.effects"
 
@@ -21,30 +22,30 @@ _open: ContextVar[tuple[Effects, ...]] = ContextVar("playhead.effects", default=
 
 
 class Effects:
-    """Those of one call."""
+    """Collects the effects of one call, or reapplies the recorded ones if the call is stubbed."""
 
-    def __init__(self, targets: tuple[object, ...], redo: Mapping[str, Callable[..., Any]]) -> None:
-        """Only what is done to `targets` counts. A recording can ask for nothing but `redo`."""
-        self.targets, self._redo = targets, redo
+    def __init__(
+        self, targets: tuple[object, ...], handlers: Mapping[str, Callable[..., Any]]
+    ) -> None:
+        """Watch the objects in `targets`. `handlers` maps each effect's name to its function."""
+        # A recording can cause nothing to be called but these handlers.
+        self.targets, self._handlers = targets, handlers
         self.noted: list[list[Any]] = []
 
     async def across(self, call: Call, perform: Callable[[], Awaitable[Any]]) -> Any:
         performed = False
-        owed: list[list[Any]] = []
+        to_reapply: list[list[Any]] = []
 
         async def watched() -> Any:
             nonlocal performed
             performed = True
-            outer = _open.get()
-            _open.set((*outer, self))
             try:
-                return await perform()
+                with set_within(_open, (*_open.get(), self)):
+                    return await perform()
             except Exception as error:
                 if self.noted:
                     vars(error)[_KEY] = self.noted
                 raise
-            finally:
-                _open.set(outer)
 
         def store(result: Any) -> Any:
             kept = call.store(result) if call.store else result
@@ -52,7 +53,7 @@ class Effects:
 
         def rebuild(kept: Any) -> Any:
             if _is_wrapped(kept):
-                owed.extend(kept[_KEY])
+                to_reapply.extend(kept[_KEY])
                 kept = kept["result"]
             return call.rebuild(kept) if call.rebuild else kept
 
@@ -61,26 +62,28 @@ class Effects:
         except Exception as error:
             carried = vars(error).pop(_KEY, ())
             if not performed:
-                await self._do_again(carried)
+                await self._reapply(carried)
             raise
-        await self._do_again(owed)
+        await self._reapply(to_reapply)
         return result
 
-    async def _do_again(self, effects: list[list[Any]]) -> None:
+    async def _reapply(self, effects: list[list[Any]]) -> None:
         for name, *arguments in effects:
-            if inspect.isawaitable(outcome := self._redo[name](*arguments)):
+            if inspect.isawaitable(outcome := self._handlers[name](*arguments)):
                 await outcome
 
 
-def note(target: object, name: str, arguments: Callable[[], tuple[Any, ...]] = tuple) -> None:
-    """Something is being done to `target`. Each open call that watches it takes note."""
+def note_effect(
+    target: object, name: str, arguments: Callable[[], tuple[Any, ...]] = tuple
+) -> None:
+    """Add the effect `name` to each running call that watches the object `target`."""
     for effects in _open.get():
         if any(target is each for each in effects.targets):
             effects.noted.append([name, *arguments()])
 
 
-def set_effects_aside() -> Undo:
-    """They do not count, since their order depends on which inner call was the quicker."""
+def ignore_effects() -> Undo:
+    """Exclude effects from comparisons, as their order depends on the timing of inner calls."""
     return incidental_member(_KEY)
 
 
@@ -89,10 +92,11 @@ def _is_wrapped(value: object) -> bool:
 
 
 class Dependencies:
-    """A replay lists it as unchecked. Those recordings store this class's module and name."""
+    """Placeholder for an agent's context object in format 1, which stores this class's name."""
 
 
-def uncompared(name: str, value: Any) -> dict[str, Dependencies]:
-    """Later formats compare the real object, in the input of each tool that is given it."""
+def legacy_input(name: str, value: Any) -> dict[str, Dependencies]:
+    """Return an input field that a replay lists as unchecked, if the recording is in format 1."""
+    # Later formats compare the real object, in the input of each tool that receives it.
     is_format_1 = (active() or NOTHING).format == 1
     return {name: Dependencies()} if is_format_1 and value is not None else {}

@@ -1,4 +1,4 @@
-"""Hooks methods in a whole family of classes, since any subclass may override them."""
+"""Hooks a method in a base class and in all its subclasses, any of which may override it."""
 
 from __future__ import annotations
 
@@ -14,45 +14,42 @@ import wrapt
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NOTHING, Call
 from playhead.boundary.seam import across, cross
-from playhead.integrations.base.compatibility import if_wanted
-from playhead.integrations.base.user_code import own_function
+from playhead.integrations.base.compatibility import T, try_describe
+from playhead.integrations.base.context_vars import set_within
+from playhead.integrations.base.user_code import WRAPT_PROXIES, user_function
 
 Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], Call | None]
-"""Is given the object, and the arguments of its method."""
+"""Describes a method call, given the instance, the positional and the keyword arguments."""
 
-_WRAPT = (wrapt.FunctionWrapper, wrapt.BoundFunctionWrapper)
 
 _within: ContextVar[object] = ContextVar("playhead.within", default=NOTHING)
 
 
-def described(patches: Patches, owner: object, describe: Callable[[], Call | None]) -> Call | None:
-    """None inside the object's own node: `super()`, or one method calling another, is one call."""
-    return None if _within.get() is owner else if_wanted(patches, describe)
+def describe_outermost(
+    patches: Patches, owner: object, describe: Callable[..., T], *args: Any
+) -> T | None:
+    """Like `try_describe`, but return None while a call on `owner` is already a node."""
+    # So `super()`, or one hooked method calling another, does not make a second node.
+    return None if _within.get() is owner else try_describe(patches, describe, *args)
 
 
 def cross_once(owner: object, call: Call, perform: Callable[[], Any]) -> Any:
-    token = _within.set(owner)
-    try:
+    """Record or replay a call on `owner`, and mark it as running for `describe_outermost`."""
+    with set_within(_within, owner):
         return cross(call, perform)
-    finally:
-        _within.reset(token)
 
 
 async def across_once(owner: object, call: Call, perform: Callable[[], Awaitable[Any]]) -> Any:
-    token = _within.set(owner)
-    try:
+    with set_within(_within, owner):
         return await across(call, perform)
-    finally:
-        try:
-            _within.reset(token)
-        except ValueError:
-            pass  # A coroutine that is collected unfinished is closed in another context.
 
 
 class Family:
-    """Sends the named methods of `base` and of its subclasses, now and later, across the boundary.
+    """Hooks the named methods in `base` and in its subclasses, including those defined later.
 
-    The wrappers are proxies, because frameworks read a method's code and source.
+    Methods for which `skip(cls, name)` is true are left alone. `tracer` names a tracing package:
+    the hook goes inside its wrappers, so that it still sees stubbed calls. The hooks are `wrapt`
+    proxies, because frameworks inspect a method's code and source.
     """
 
     def __init__(
@@ -62,36 +59,32 @@ class Family:
         names: Collection[str],
         describe: Describe,
         *,
-        passing: Callable[[type, str], bool] = lambda owner, name: False,
+        skip: Callable[[type, str], bool] = lambda owner, name: False,
         tracer: str | None = None,
     ) -> None:
-        """`passing` picks methods that only hand the call on.
-
-        The hook goes below any wrapper from the package `tracer`, which so still sees a stub.
-        """
         self._patches, self._names, self._describe = patches, names, describe
-        self._passing, self._tracer = passing, tracer
-        self.cover(base)
-        for_each_subclass(patches, base, self.cover)
+        self._skip, self._tracer = skip, tracer
+        self.hook_class(base)
+        for_each_subclass(patches, base, self.hook_class)
 
-    def cover(self, cls: type) -> None:
-        """Hook what is not yet hooked in this class."""
+    def hook_class(self, cls: type) -> None:
+        """Hook the methods of `cls` that are not hooked yet."""
         try:
             if self._patches.active:
                 for name in self._names:
-                    self._cover(cls, name)
+                    self._hook_method(cls, name)
         except Exception as error:
             self._patches.incompatible(error)
 
-    def _cover(self, cls: type, name: str) -> None:
+    def _hook_method(self, cls: type, name: str) -> None:
         owner = next((each for each in cls.__mro__ if name in vars(each)), None)
-        if owner is None or self._passing(owner, name):
+        if owner is None or self._skip(owner, name):
             return
         method = vars(owner)[name]
         if getattr(method, "__isabstractmethod__", False) or self._is_hooked(method):
             return
         hook = self._call_async if inspect.iscoroutinefunction(method) else self._call
-        if isinstance(method, _WRAPT) and self._is_traced(method):
+        if isinstance(method, WRAPT_PROXIES) and self._is_traced(method):
             hooked = wrapt.FunctionWrapper(method.__wrapped__, hook)
             self._patches.replace(cls, name, wrapt.FunctionWrapper(hooked, method._self_wrapper))
         else:
@@ -102,38 +95,36 @@ class Family:
         return module.partition(".")[0] == self._tracer
 
     def _is_hooked(self, method: Any) -> bool:
-        while isinstance(method, _WRAPT):
+        while isinstance(method, WRAPT_PROXIES):
             if getattr(method._self_wrapper, "__self__", None) is self:
                 return True
             method = method.__wrapped__
         return False
 
     def _as_call(self, method: Any, instance: Any, args: Any, kwargs: Any) -> Call | None:
-        """Unless the description names a tool's or a retriever's body, it is this method."""
+        """Describe the call. The `body` of a tool or a retrieval defaults to the method itself."""
         call = self._describe(instance, args, kwargs)
         if call is None or call.body is not None or call.kind not in ("tool", "retrieval"):
             return call
-        return replace(call, body=own_function(method))
+        return replace(call, body=user_function(method))
 
     def _call(self, method: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        call = described(
-            self._patches, instance, partial(self._as_call, method, instance, args, kwargs)
+        call = describe_outermost(
+            self._patches, instance, self._as_call, method, instance, args, kwargs
         )
-        if call is None:
-            return method(*args, **kwargs)
-        return cross_once(instance, call, partial(method, *args, **kwargs))
+        perform = partial(method, *args, **kwargs)
+        return perform() if call is None else cross_once(instance, call, perform)
 
     async def _call_async(self, method: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        call = described(
-            self._patches, instance, partial(self._as_call, method, instance, args, kwargs)
+        call = describe_outermost(
+            self._patches, instance, self._as_call, method, instance, args, kwargs
         )
-        if call is None:
-            return await method(*args, **kwargs)
-        return await across_once(instance, call, partial(method, *args, **kwargs))
+        perform = partial(method, *args, **kwargs)
+        return await (perform() if call is None else across_once(instance, call, perform))
 
 
 def subclasses(base: type) -> list[type]:
-    """Those that there are now, at any depth, the nearest first."""
+    """Return the existing subclasses of `base`, at any depth, in breadth-first order."""
     found: list[type] = type.__subclasses__(base)
     for cls in found:
         found.extend(type.__subclasses__(cls))
@@ -141,7 +132,7 @@ def subclasses(base: type) -> list[type]:
 
 
 def for_each_subclass(patches: Patches, base: Any, visit: Callable[[type], None]) -> None:
-    """Visit the subclasses that there are, and each one that is defined later."""
+    """Call `visit` with each existing subclass of `base`, and with each one defined later."""
     own = vars(base).get("__init_subclass__")
 
     def __init_subclass__(cls: Any, /, **kwargs: Any) -> None:

@@ -10,16 +10,14 @@ import wrapt
 
 from playhead.boundary import callers
 
-_PROXIES = (wrapt.FunctionWrapper, wrapt.BoundFunctionWrapper)
+WRAPT_PROXIES = (wrapt.FunctionWrapper, wrapt.BoundFunctionWrapper)
 
 
-def own_function(*candidates: Any) -> Any:
-    """The first of these callables that the application wrote, or None.
-
-    A library's function is left out, since what it reads changes with the library's version.
-    """
+def user_function(*candidates: Any) -> Any:
+    """Return the first of these callables that the application defines, or None."""
+    # Library functions are excluded: the variables that they read change between versions.
     for candidate in candidates:
-        while isinstance(candidate, _PROXIES):
+        while isinstance(candidate, WRAPT_PROXIES):
             candidate = candidate.__wrapped__
         if callable(candidate) and _is_own(candidate):
             return candidate

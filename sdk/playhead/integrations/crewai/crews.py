@@ -1,66 +1,64 @@
-"""A crew and each of its agents is an `agent` node, and a task is a `step`."""
+"""Records a crew and each of its agents as an `agent` node, and each task as a `step`."""
 
 from __future__ import annotations
 
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call
-from playhead.integrations.base.intercept import intercept
+from playhead.integrations import Call, Patches, intercept
 
 _OUTPUTS = ("CrewOutput", "TaskOutput", "LiteAgentOutput")
 
 
-def answer(result: Any) -> Any:
-    """An output object also holds every message so far, which the model calls already have."""
+def answer_of(result: Any) -> Any:
+    """Return a CrewAI output's answer without its message history, which the model calls have."""
     if type(result).__name__ not in _OUTPUTS:
         return result
     parts = {name: getattr(result, name, None) for name in ("raw", "pydantic", "json_dict")}
     return {name: part for name, part in parts.items() if part is not None}
 
 
-def hook_crews(patches: Patches, module: ModuleType) -> None:
-    # `kickoff_async` and the `for_each` forms all come to one of these two.
+def install_for_crews(patches: Patches, module: ModuleType) -> None:
+    # `kickoff_async` and the `for_each` variants all call one of these two.
     @intercept(patches, module.Crew, "kickoff")
     @intercept(patches, module.Crew, "akickoff")
     def kickoff(self: Any, inputs: Any) -> Call | None:
         if self.stream:
             return None  # It calls itself again, with streaming off, once the stream is read.
-        return Call("agent", self.name or "crew", {"inputs": inputs or {}}, store=answer)
+        return Call("agent", self.name or "crew", {"inputs": inputs or {}}, store=answer_of)
 
 
-def hook_tasks(patches: Patches, module: ModuleType) -> None:
+def install_for_tasks(patches: Patches, module: ModuleType) -> None:
     @intercept(patches, module.Task, "_execute_core")
     @intercept(patches, module.Task, "_aexecute_core")
     def execute(self: Any, context: Any) -> Call:
-        stated = {"description": self.description, "context": context}
-        return Call("step", self.name or "task", stated, store=answer)
+        inputs = {"description": self.description, "context": context}
+        return Call("step", self.name or "task", inputs, store=answer_of)
 
 
-def hook_agents(patches: Patches, module: ModuleType) -> None:
+def install_for_agents(patches: Patches, module: ModuleType) -> None:
     is_inside_event_loop = module.is_inside_event_loop
 
     @intercept(patches, module.Agent, "execute_task")
     @intercept(patches, module.Agent, "aexecute_task")
     def execute(self: Any, task: Any, context: Any) -> Call:
-        stated = {"task": task.description, "context": context}
-        return Call("agent", _role(self), stated, store=answer)
+        inputs = {"task": task.description, "context": context}
+        return Call("agent", _role(self), inputs, store=answer_of)
 
     intercept(patches, module.Agent, "kickoff_async")(_kickoff)
 
     @intercept(patches, module.Agent, "kickoff")
     def kickoff(self: Any, messages: Any) -> Call | None:
-        # In an event loop it only hands over to `kickoff_async`.
+        # In an event loop it only delegates to `kickoff_async`.
         return None if is_inside_event_loop() else _kickoff(self, messages)
 
 
-def hook_lite_agents(patches: Patches, module: ModuleType) -> None:
+def install_for_lite_agents(patches: Patches, module: ModuleType) -> None:
     intercept(patches, module.LiteAgent, "kickoff")(_kickoff)
 
 
 def _kickoff(self: Any, messages: Any) -> Call:
-    return Call("agent", _role(self), {"messages": messages}, store=answer)
+    return Call("agent", _role(self), {"messages": messages}, store=answer_of)
 
 
 def _role(agent: Any) -> str:

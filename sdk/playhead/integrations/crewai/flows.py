@@ -1,4 +1,4 @@
-"""A flow is an `agent` node, and each of its methods a `step` with the state in and out."""
+"""Records a flow as an `agent` node, and each method as a `step` with the state in and out."""
 
 from __future__ import annotations
 
@@ -6,26 +6,23 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call
-from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
-from playhead.integrations.base.intercept import intercept
-from playhead.integrations.crewai.crews import answer
+from playhead.integrations import UUID, Call, Patches, incidental_member, incidental_text, intercept
+from playhead.integrations.crewai.crews import answer_of
 
-# These are how CrewAI itself runs an agent and its memory.
-_MACHINERY = ("crewai.agents.", "crewai.memory.")
-# In a request for feedback, and in its answer.
-_INVENTED = ("flow_id", "execution_uuid", "trace_context", "requested_at", "timestamp")
+# CrewAI runs agents and memory as flows of its own, which are not recorded.
+_INTERNAL_FLOWS = ("crewai.agents.", "crewai.memory.")
+# Generated fields of a request for human feedback, and of its answer.
+_GENERATED = ("flow_id", "execution_uuid", "trace_context", "requested_at", "timestamp")
 
 
-def hook(patches: Patches, module: ModuleType) -> None:
-    for name in _INVENTED:
+def install(patches: Patches, module: ModuleType) -> None:
+    for name in _GENERATED:
         patches.on_undo(incidental_member(name, module="crewai.flow"))
     patches.on_undo(incidental_text("Human feedback pending for flow '", UUID))
 
     @intercept(patches, module.Flow, "kickoff_async")
     def kickoff(self: Any, inputs: Any) -> Call | None:
-        if _is_machinery(self) or self.stream:
+        if _is_internal(self) or self.stream:
             return None
         return Call("agent", _name(self), {"inputs": inputs or {}}, store=_outcome)
 
@@ -35,20 +32,20 @@ def hook(patches: Patches, module: ModuleType) -> None:
 
     @intercept(patches, module.Flow, "_execute_method")
     def step(self: Any, method_name: Any, args: Any) -> Call | None:
-        if _is_machinery(self):
+        if _is_internal(self):
             return None
         return Call(
             "step",
             str(method_name),
-            {"state": _state(self), "arguments": [answer(each) for each in args]},
+            {"state": _state(self), "arguments": [answer_of(each) for each in args]},
             # The second of the pair is the id of an event.
-            store=lambda pair: {"result": answer(pair[0]), "state": _state(self)},
+            store=lambda pair: {"result": answer_of(pair[0]), "state": _state(self)},
             control_flow=_pauses(),
         )
 
 
-def _is_machinery(flow: Any) -> bool:
-    return any(each.__module__.startswith(_MACHINERY) for each in type(flow).__mro__)
+def _is_internal(flow: Any) -> bool:
+    return any(each.__module__.startswith(_INTERNAL_FLOWS) for each in type(flow).__mro__)
 
 
 def _name(flow: Any) -> str:
@@ -56,8 +53,8 @@ def _name(flow: Any) -> str:
 
 
 def _state(flow: Any) -> dict[str, Any]:
-    """Without the id, which CrewAI invents."""
-    return {name: answer(value) for name, value in dict(flow.state).items() if name != "id"}
+    """Return the flow's state without its id, which CrewAI generates."""
+    return {name: answer_of(value) for name, value in dict(flow.state).items() if name != "id"}
 
 
 def _pauses() -> tuple[type[BaseException], ...]:
@@ -68,4 +65,4 @@ def _pauses() -> tuple[type[BaseException], ...]:
 def _outcome(result: Any) -> Any:
     if isinstance(result, _pauses()):
         return {"paused_at": vars(result)["context"].method_name}
-    return answer(result)
+    return answer_of(result)

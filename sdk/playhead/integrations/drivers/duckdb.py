@@ -1,4 +1,4 @@
-"""Reads the files that DuckDB is about to change from a statement and from its connection."""
+"""Finds the files that a DuckDB call will change, from its SQL and its connection."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from playhead.boundary.call_checks import Arguments
-from playhead.integrations.drivers.targets import Target, written
+from playhead.integrations.drivers.targets import Target, path_targets
 
 _SQL_TOKEN = re.compile(
     r"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*'|"(?:[^"]|"")*"|\$\$.*?\$\$|[\w./]+|\S)""", re.DOTALL
@@ -24,7 +24,7 @@ _CHANGING_FIRST_WORDS = frozenset({"call", "comment", "copy", "end", "execute", 
 _WRITABLE_DATABASES = "select path from duckdb_databases() where path is not null and not readonly"
 
 _open_files: WeakKeyDictionary[Any, list[str] | None] = WeakKeyDictionary()
-"""Each connection's writable databases, once asked for: asking takes milliseconds."""
+"""A cache of each connection's writable database files, since the query takes milliseconds."""
 
 
 def connect(call: Arguments) -> list[Target]:
@@ -34,7 +34,7 @@ def connect(call: Arguments) -> list[Target]:
 
 
 def sql(connection: Any, query: Any) -> Iterator[Target]:
-    """The files that the statements name and, if they change anything, the open databases."""
+    """Yield the files that the SQL writes by name, and the open databases if it modifies data."""
     _open_files.setdefault(_or_default(connection), None)
     tokens = filter(None, _SQL_TOKEN.findall(getattr(query, "query", query)))
     statements = [list(each) for is_end, each in groupby(tokens, ";".__eq__) if not is_end]
@@ -51,7 +51,8 @@ def sql(connection: Any, query: Any) -> Iterator[Target]:
 
 
 def databases(connection: Any) -> Iterator[Target]:
-    """Asks through a cursor, which leaves the connection's results and transaction alone."""
+    """Yield the writable database files that a connection has open."""
+    # A separate cursor leaves the connection's results and transaction alone.
     connection = _or_default(connection)
     if (paths := _open_files.get(connection)) is None:
         try:
@@ -78,7 +79,7 @@ def _or_default(connection: Any) -> Any:
 
 
 def _named_in(statement: list[str], words: list[str]) -> list[Target] | None:
-    """What a COPY TO, an EXPORT or an ATTACH writes. None for any other statement."""
+    """Return what a COPY TO, EXPORT or ATTACH statement writes, or None for other statements."""
     depth, verb = 0, ""
     for place, word in enumerate(words):
         depth += (word == "(") - (word == ")")
@@ -92,7 +93,7 @@ def _named_in(statement: list[str], words: list[str]) -> list[Target] | None:
             return None
         elif (verb, word) in (("copy", "to"), ("export", "database")):
             renamed = words[place + 2 : place + 3] == ["to"]  # EXPORT DATABASE name TO path
-            return written(_literal(statement[place + (3 if renamed else 1)]))
+            return path_targets(_literal(statement[place + (3 if renamed else 1)]))
         elif verb == "attach" and word.startswith("'"):
             if "type" in words and words[words.index("type") + 1] not in ("duckdb", "sqlite"):
                 raise LookupError("the rest is a connection string, which may hold a password")
@@ -115,7 +116,7 @@ def _database(name: str, read_only: bool) -> list[Target]:
         return []
     name = re.sub("^(sqlite|duckdb):", "", name)
     if "://" in name:
-        return written(name)
+        return path_targets(name)
     if re.match(r"\w\w+:|\w+=", name):
         raise LookupError("it names a service, and may hold a token")
-    return [] if read_only else written(name)
+    return [] if read_only else path_targets(name)

@@ -1,4 +1,4 @@
-"""Puts a driver's row of the table into effect."""
+"""Defines `Exit`, a row of the driver table, and installs the hooks for such rows."""
 
 from __future__ import annotations
 
@@ -11,26 +11,27 @@ from typing import Any
 
 from playhead.boundary.call_checks import check_class, check_function, check_method
 from playhead.boundary.patches import Patches
-from playhead.integrations.drivers.targets import Locate, checking
+from playhead.integrations.drivers.targets import Locate, make_check
 
 
 @dataclass(frozen=True)
 class Exit:
-    """Calls through which a driver leaves the process."""
+    """A group of a driver's functions or methods that reach a server or write a file."""
 
     owners: str
-    """The classes that have them, as paths from the module, or "" for the module itself.
-    A class that is itself among the `names` has to come after the exits for its methods."""
+    """Space-separated paths from the module to the classes, or "" for the module itself."""
+    # A row that has a class among its `names` must follow the rows for that class's methods.
     names: str
-    """Each must exist, or the hook does not fit. A pattern with `*` may match nothing."""
+    """Space-separated names, which must exist, or `*` patterns, which may match nothing."""
     locate: Locate
-    remember: bool = False
-    """The call makes a connection which cannot be asked for its address later."""
+    cache: bool = False
+    """Cache the targets, because the call makes a connection that cannot report its address."""
 
 
-def watch(patches: Patches, module: ModuleType, client: str, exits: Iterable[Exit]) -> None:
+def hook_exits(patches: Patches, module: ModuleType, client: str, exits: Iterable[Exit]) -> None:
+    """Make each call in `exits` report its targets before it runs. `client` names the driver."""
     for each in exits:
-        check = checking(client, each.locate, keep=each.remember)
+        check = make_check(client, each.locate, cache=each.cache)
         for owner in [attrgetter(path)(module) for path in each.owners.split()] or [module]:
             if isinstance(owner, type):
                 for name in _matching(owner, each.names):

@@ -1,4 +1,4 @@
-"""Reads the files that each native writer is about to change from what it is given."""
+"""Finds the files that a call to Polars, PyArrow or LanceDB will write, from its arguments."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from playhead.boundary.call_checks import Arguments
-from playhead.integrations.drivers.targets import Locate, Server, Target, written
+from playhead.integrations.drivers.targets import Host, Locate, Target, path_targets
 
 
 def argument(position: int, *names: str) -> Locate:
-    """For a call that writes to the path in one of its arguments."""
-    return lambda call: written(call.get(position, *names))
+    """Return a locator for calls that write to the path in the given argument."""
+    return lambda call: path_targets(call.get(position, *names))
 
 
 def polars_sink(call: Arguments) -> list[Target]:
     path = call.get(1, "path", "target")
     if type(path).__name__.startswith("Partition"):
         path = getattr(path, "_base_path", None) or path._pl_partition_by.base_path
-    return written(path)
+    return path_targets(path)
 
 
 def arrow(filesystem: Any, *paths: Any) -> Iterator[Target]:
@@ -30,9 +30,9 @@ def arrow(filesystem: Any, *paths: Any) -> Iterator[Target]:
         yield from arrow(filesystem.base_fs, *whole)
     elif kind == "local":
         for path in paths:
-            yield from written(path)
-    elif kind != "mock" and not kind.startswith("py::"):  # Python's own code is seen elsewhere.
-        yield Server(kind)
+            yield from path_targets(path)
+    elif kind != "mock" and not kind.startswith("py::"):  # Other hooks see Python's own I/O.
+        yield Host(kind)
 
 
 def arrow_argument(position: int, name: str, filesystem: str = "filesystem") -> Locate:
@@ -41,15 +41,15 @@ def arrow_argument(position: int, name: str, filesystem: str = "filesystem") -> 
 
 def arrow_opened(call: Arguments) -> list[Target]:
     reads = call.get(1, "mode") in (None, "r", "rb")
-    return [] if reads else written(call.get(0, "path"))
+    return [] if reads else path_targets(call.get(0, "path"))
 
 
 def lance_connect(call: Arguments) -> list[Target]:
-    """Opening a folder changes nothing, but each use of a remote database reaches its server."""
-    return [each for each in written(call.get(0, "uri")) if isinstance(each, Server)]
+    """Return the server of a remote LanceDB database. Opening a local folder writes nothing."""
+    return [each for each in path_targets(call.get(0, "uri")) if isinstance(each, Host)]
 
 
 def lance_table(call: Arguments) -> list[Target]:
-    # Its `uri` has to be awaited.
+    # The table's `uri` would have to be awaited, so take it from the `repr`.
     (uri,) = re.findall(r"uri=(.*), read_consistency", repr(call.self))
-    return written(uri)
+    return path_targets(uri)

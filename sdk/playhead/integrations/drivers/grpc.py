@@ -1,4 +1,4 @@
-"""gRPC's calls, which leave through native code. Making a channel sends nothing, and is allowed."""
+"""Guards gRPC calls, which native code sends. Creating a channel sends nothing, so is allowed."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from typing import Any
 from playhead.boundary.call_checks import Arguments
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NOTHING, Muted, active, inside
-from playhead.integrations.base.compatibility import require_reach
-from playhead.integrations.drivers.exits import Exit, watch
-from playhead.integrations.drivers.targets import Server, Target, remember, remembered, server
+from playhead.integrations.base.compatibility import require_indirect_use
+from playhead.integrations.drivers import targets
+from playhead.integrations.drivers.exits import Exit, hook_exits
+from playhead.integrations.drivers.targets import Host, Target
 
 _OTLP = b"/opentelemetry.proto.collector."
 
@@ -26,80 +27,70 @@ def install(patches: Patches, module: ModuleType) -> None:
 
     streams = "_UnaryStreamMultiCallable _SingleThreadedUnaryStreamMultiCallable"
     exits = (
-        # Inner steps where there are any, which a bound method from before the hooks also takes.
+        # Prefer inner methods: a method that was bound before the hooks went in still calls them.
         Exit("_UnaryUnaryMultiCallable", "_prepare", called),
         Exit("_StreamUnaryMultiCallable", "_blocking future", called),
         Exit(f"{streams} _StreamStreamMultiCallable", "__call__", called),
         Exit("Channel", "subscribe", called),
     )
-    watch(patches, module, "grpc", exits)
+    hook_exits(patches, module, "grpc", exits)
     unary = module._UnaryUnaryMultiCallable
     for name in ("__call__", "with_call", "future"):
-        require_reach(unary, name, "_prepare")
+        require_indirect_use(unary, name, "_prepare")
     _drop_uploads(patches, unary, "__call__", lambda done: done.result())
     _drop_uploads(patches, unary, "with_call", lambda done: (done.result(), done))
     _drop_uploads(patches, unary, "future", lambda done: done)
 
 
 def install_for_asyncio(patches: Patches, module: ModuleType) -> None:
-    def of(channel: Any) -> list[Target]:
-        """Only recent versions of a native channel know their target."""
-        if hasattr(channel._channel, "target"):
-            return _servers(channel._channel.target)
-        return remembered(channel._channel)
-
-    def of_stream(call: Arguments) -> list[Target]:
-        return remembered(call.self)
+    def locate(call: Arguments) -> list[Target]:
+        """Return a channel's servers. Only recent native channels know their own target."""
+        native = call.self._channel
+        return _servers(native.target) if hasattr(native, "target") else targets.cached(native)
 
     @patches.around(module.Channel, "__init__")
     def made(original: Any, self: Any, target: Any, *args: Any, **kwargs: Any) -> None:
         original(self, target, *args, **kwargs)
         with contextlib.suppress(Exception):
-            remember(self._channel, _servers(target))
+            targets.remember(self._channel, _servers(target))
 
+    streams = "StreamUnaryCall StreamStreamCall"
+    intercepted_streams = "InterceptedStreamUnaryCall InterceptedStreamStreamCall"
     exits = (
-        Exit(
-            "UnaryUnaryMultiCallable UnaryStreamMultiCallable",
-            "__call__",
-            lambda call: of(call.self),
-        ),
+        Exit("UnaryUnaryMultiCallable UnaryStreamMultiCallable", "__call__", locate),
         Exit(
             "StreamUnaryMultiCallable StreamStreamMultiCallable",
             "__call__",
-            lambda call: of(call.self),
-            remember=True,
+            locate,
+            cache=True,
         ),
-        Exit(
-            "StreamUnaryCall StreamStreamCall "
-            "InterceptedStreamUnaryCall InterceptedStreamStreamCall",
-            "write",
-            of_stream,
-        ),
+        Exit(f"{streams} {intercepted_streams}", "write", targets.of_connection),
         Exit(
             "Channel",
             "get_state",
-            lambda call: of(call.self) if call.get(1, "try_to_connect") else (),
+            lambda call: locate(call) if call.get(1, "try_to_connect") else (),
         ),
     )
-    watch(patches, module, "grpc", exits)
+    hook_exits(patches, module, "grpc", exits)
     _drop_uploads(patches, module.UnaryUnaryMultiCallable, "__call__", lambda done: done)
 
 
 def _servers(target: str | bytes) -> list[Target]:
-    """From `host:port`, `dns:///host:port`, `ipv4:one,two` or `unix:path`."""
+    """Parse a gRPC target: `host:port`, `dns:///host:port`, `ipv4:one,two` or `unix:path`."""
     target = os.fsdecode(target)
     scheme, _, rest = target.partition(":")
     if scheme in ("unix", "unix-abstract"):
-        return [Server(rest.removeprefix("//"))]
+        return [Host(rest.removeprefix("//"))]
     if scheme in ("dns", "ipv4", "ipv6") or rest.startswith("//"):
         target = rest.rpartition("/")[2]
-    return [server(each, 443) for each in target.split(",")]
+    return [targets.parse_server(each, 443) for each in target.split(",")]
 
 
 def _drop_uploads(
-    patches: Patches, owner: type, name: str, give: Callable[[_Uploaded], Any]
+    patches: Patches, owner: type, name: str, convert: Callable[[_Uploaded], Any]
 ) -> None:
-    """A tracer's upload is no part of a run. In a replay it succeeds, and goes nowhere."""
+    """Keep OTLP uploads out of recordings, and in a replay fake their success."""
+    # `convert` turns the fake call into what the method `name` returns.
     checked = getattr(owner, name)
 
     @functools.wraps(checked)
@@ -108,7 +99,7 @@ def _drop_uploads(
             return checked(self, *args, **kwargs)
         if (scope := active() or NOTHING).offline:
             read = self._response_deserializer
-            return give(_Uploaded(read(b"") if read else b""))
+            return convert(_Uploaded(read(b"") if read else b""))
         with inside(Muted(scope)):
             return checked(self, *args, **kwargs)
 
@@ -116,7 +107,7 @@ def _drop_uploads(
 
 
 class _Uploaded:
-    """A call that has succeeded, as far as a tracer or an interceptor looks at one."""
+    """A fake successful gRPC call, with the methods that tracers and interceptors use."""
 
     def __init__(self, response: Any) -> None:
         self._response = response

@@ -1,4 +1,4 @@
-"""Reads the server's address from what each network driver is given, or from its connection."""
+"""Finds the server that a network driver will reach, from its arguments or its connection."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from itertools import cycle
 from typing import Any
 
 from playhead.boundary.call_checks import Arguments
-from playhead.integrations.drivers.targets import Server, Target, remembered, server, web
+from playhead.integrations.drivers.targets import Host, Target, cached, parse_server, url_targets
 
 _POSTGRES_SOCKETS = "/var/run/postgresql" if sys.platform == "linux" else "/tmp"
 _ZMQ_REPLYING = (4, 6)  # REP and ROUTER answer the clients of the program's own server.
@@ -30,7 +30,15 @@ def psycopg2(call: Arguments) -> Iterator[Target]:
     return _libpq(sys.modules["psycopg2.extensions"].parse_dsn(call.get(0, "dsn")))
 
 
-def postgres_connection(connection: Any) -> list[Target]:
+def postgres_connection(call: Arguments) -> list[Target]:
+    return _connected_postgres(call.self)
+
+
+def postgres_cursor(call: Arguments) -> list[Target]:
+    return _connected_postgres(call.self.connection)
+
+
+def _connected_postgres(connection: Any) -> list[Target]:
     return [] if connection.closed else [_postgres(connection.info.host, connection.info.port)]
 
 
@@ -45,22 +53,22 @@ def _libpq(options: Mapping[str, Any]) -> Iterator[Target]:
         yield _postgres(host or _POSTGRES_SOCKETS, int(port or 5432))
 
 
-def _postgres(host: str, port: int) -> Server:
-    return Server(f"{host}/.s.PGSQL.{port}") if host.startswith("/") else Server(host, port)
+def _postgres(host: str, port: int) -> Host:
+    return Host(f"{host}/.s.PGSQL.{port}") if host.startswith("/") else Host(host, port)
 
 
 def mysql(call: Arguments) -> list[Target]:
     host, path = call.get(1, "host") or "localhost", call.get(6, "unix_socket")
     if path and host == "localhost":
-        return [Server(path)]
-    return [Server(host, int(call.get(5, "port") or 3306))]
+        return [Host(path)]
+    return [Host(host, int(call.get(5, "port") or 3306))]
 
 
 def mysql_connection(call: Arguments) -> list[Target]:
     try:
-        return remembered(call.self)
+        return cached(call.self)
     except KeyError:
-        return [Server(call.self.get_host_info().split()[0].lower(), call.self.port)]
+        return [Host(call.self.get_host_info().split()[0].lower(), call.self.port)]
 
 
 def odbc(call: Arguments) -> list[Target]:
@@ -79,17 +87,18 @@ def mssql(call: Arguments) -> list[Target]:
     return [_sql_server(host, call.get(None, "port") or 1433)]
 
 
-def _sql_server(address: str, port: Any) -> Server:
-    """From `tcp:host\\instance,port`, in which all but the host is optional."""
+def _sql_server(address: str, port: Any) -> Host:
+    """Parse a SQL Server address, `tcp:host\\instance,port`, of which only the host is required."""
     address = re.sub(r"^tcp:|\\[^,:]*", "", address).replace(",", ":").replace(" ", "")
-    return server(re.sub(r"^(\.|\(local\))(?=:|$)", "localhost", address), int(port or 0) or None)
+    address = re.sub(r"^(\.|\(local\))(?=:|$)", "localhost", address)
+    return parse_server(address, int(port or 0) or None)
 
 
 def oracle(dsn: str) -> list[Target]:
-    """From a descriptor, or `user/password@host:port/service`. An alias stands for its server."""
+    """Parse an Oracle descriptor or `user/password@host:port/service`. An alias is a host."""
     if found := re.findall(r"\(host=([^)]+)\)\s*\(port=(\d+)\)", dsn, re.IGNORECASE):
-        return [Server(host, int(port)) for host, port in found]
-    return [server(dsn.rpartition("@")[2].lstrip("/"), 1521)]
+        return [Host(host, int(port)) for host, port in found]
+    return [parse_server(dsn.rpartition("@")[2].lstrip("/"), 1521)]
 
 
 def oracledb(call: Arguments) -> list[Target]:
@@ -98,7 +107,7 @@ def oracledb(call: Arguments) -> list[Target]:
     if dsn := call.get(1, "dsn"):
         return oracle(dsn)
     if host := call.get(None, "host"):
-        return [Server(host, int(call.get(None, "port") or 1521))]
+        return [Host(host, int(call.get(None, "port") or 1521))]
     return oracle(call.kwargs["params"].get_connect_string())
 
 
@@ -106,14 +115,14 @@ def kafka(call: Arguments) -> list[Target]:
     given = next((each for each in call.args if isinstance(each, dict)), {})
     settings = {**given, **call.kwargs}
     brokers = settings.get("bootstrap.servers") or settings["metadata.broker.list"]
-    return [server(each, 9092) for each in brokers.replace(",", " ").split()]
+    return [parse_server(each, 9092) for each in brokers.replace(",", " ").split()]
 
 
 def zmq(endpoint: str) -> list[Target]:
     transport, _, address = endpoint.partition("://")
     if transport in ("", "inproc"):
         return []
-    return [Server(address) if transport == "ipc" else server(address.rpartition(";")[2])]
+    return [Host(address) if transport == "ipc" else parse_server(address.rpartition(";")[2])]
 
 
 def zmq_socket(call: Arguments) -> list[Target]:
@@ -123,12 +132,15 @@ def zmq_socket(call: Arguments) -> list[Target]:
 
 
 def pycurl(handle: Any) -> list[Target]:
-    return web(handle.getinfo(sys.modules["pycurl"].EFFECTIVE_URL))
+    return url_targets(handle.getinfo(sys.modules["pycurl"].EFFECTIVE_URL))
 
 
 def curl_cffi(handle: Any) -> list[Target]:
-    return web(handle.getinfo(sys.modules["curl_cffi"].CurlInfo.EFFECTIVE_URL))
+    return url_targets(handle.getinfo(sys.modules["curl_cffi"].CurlInfo.EFFECTIVE_URL))
 
 
-def primp(client: Any, url: str) -> list[Target]:
-    return web(url if "://" in url else f"{client.base_url.rstrip('/')}/{url.lstrip('/')}")
+def primp(position: int, call: Arguments) -> list[Target]:
+    url = call.get(position, "url")
+    if "://" not in url:
+        url = f"{call.self.base_url.rstrip('/')}/{url.lstrip('/')}"
+    return url_targets(url)

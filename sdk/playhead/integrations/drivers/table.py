@@ -1,38 +1,37 @@
-"""The native drivers that Playhead knows, and the calls through which each leaves the process.
+"""The table of native drivers, with the calls in which each reaches a server or writes a file.
 
-Python's sockets and files never see these calls. To add a driver, give it a row here and name its
-module in `runtime/hook_table.py`. gRPC has a file of its own, for the sake of tracers.
+To add a driver, give it an entry here, and add its module to `DRIVERS` in `runtime/hook_table.py`.
 """
 
 from __future__ import annotations
 
+from functools import partial
 from types import ModuleType
 
 from playhead.boundary.patches import Patches
-from playhead.integrations.drivers import duckdb, files, servers
-from playhead.integrations.drivers.exits import Exit, watch
+from playhead.integrations.drivers import duckdb, files, servers, targets
+from playhead.integrations.drivers.exits import Exit, hook_exits
 from playhead.integrations.drivers.files import argument, arrow, arrow_argument
-from playhead.integrations.drivers.servers import oracle, postgres_connection
-from playhead.integrations.drivers.targets import remembered, web, written
+from playhead.integrations.drivers.servers import oracle, postgres_connection, postgres_cursor
+from playhead.integrations.drivers.targets import of_connection, of_cursor, path_targets
 
 _HTTP_METHODS = "get head options delete post put patch"
 _DUCKDB_SQL = "execute executemany sql query from_query"
+_ORACLE_CURSOR = Exit(
+    "Cursor", "execute executemany callproc callfunc", lambda call: oracle(call.self.connection.dsn)
+)
 
 DRIVERS: dict[str, tuple[Exit, ...]] = {
     "psycopg": (
-        # `psycopg.connect` is a bound method that programs hold, so its first step is hooked.
+        # Programs hold on to the bound method `psycopg.connect`, so hook its first inner step.
         Exit(
             "Connection AsyncConnection",
             "_get_connection_params",
             lambda call: servers.psycopg(call.get(1, "conninfo"), call.kwargs),
         ),
-        Exit(
-            "Connection AsyncConnection",
-            "wait cancel*",
-            lambda call: postgres_connection(call.self),
-        ),
+        Exit("Connection AsyncConnection", "wait cancel*", postgres_connection),
     ),
-    # A pool's workers connect for it, and they may be older than the replay.
+    # A pool connects in worker threads, which may have started before the replay.
     "psycopg_pool": (
         Exit("ConnectionPool AsyncConnectionPool", "getconn", servers.psycopg_pool),
         Exit(
@@ -48,22 +47,18 @@ DRIVERS: dict[str, tuple[Exit, ...]] = {
         Exit(
             "extensions.connection",
             "commit rollback reset cancel lobject tpc_*",
-            lambda call: postgres_connection(call.self),
+            postgres_connection,
         ),
-        Exit(
-            "extensions.cursor",
-            "execute executemany callproc copy_*",
-            lambda call: postgres_connection(call.self.connection),
-        ),
+        Exit("extensions.cursor", "execute executemany callproc copy_*", postgres_cursor),
         # Only a named cursor leaves its rows on the server.
         Exit(
             "extensions.cursor",
             "fetch* scroll",
-            lambda call: postgres_connection(call.self.connection) if call.self.name else (),
+            lambda call: postgres_cursor(call) if call.self.name else (),
         ),
     ),
     "MySQLdb._mysql": (
-        Exit("connection", "__init__", servers.mysql, remember=True),
+        Exit("connection", "__init__", servers.mysql, cache=True),
         Exit(
             "connection",
             "query send_query commit rollback autocommit ping select_db change_user "
@@ -72,26 +67,22 @@ DRIVERS: dict[str, tuple[Exit, ...]] = {
         ),
     ),
     "pyodbc": (
-        Exit("", "connect", servers.odbc, remember=True),
-        Exit("Connection", "execute commit rollback __exit__", lambda call: remembered(call.self)),
+        Exit("", "connect", servers.odbc, cache=True),
+        Exit("Connection", "execute commit rollback __exit__", of_connection),
         Exit(
             "Cursor",
             "execute executemany commit rollback __exit__ tables columns statistics *Keys",
-            lambda call: remembered(call.self.connection),
+            of_cursor,
         ),
     ),
     "pymssql": (
-        Exit("", "connect", servers.mssql, remember=True),
-        Exit("_mssql", "connect", servers.mssql, remember=True),
-        Exit("Connection", "commit rollback bulk_copy*", lambda call: remembered(call.self)),
-        Exit(
-            "Cursor", "execute executemany callproc", lambda call: remembered(call.self.connection)
-        ),
-        Exit(
-            "_mssql.MSSQLConnection", "execute_* init_procedure", lambda call: remembered(call.self)
-        ),
+        Exit("", "connect", servers.mssql, cache=True),
+        Exit("_mssql", "connect", servers.mssql, cache=True),
+        Exit("Connection", "commit rollback bulk_copy*", of_connection),
+        Exit("Cursor", "execute executemany callproc", of_cursor),
+        Exit("_mssql.MSSQLConnection", "execute_* init_procedure", of_connection),
     ),
-    # Its asyncio side uses Python's sockets, as its thin mode does.
+    # oracledb's asyncio API and thin mode use Python's sockets, which the guard already sees.
     "oracledb": (
         Exit("Connection ConnectionPool", "__init__", servers.oracledb),
         Exit(
@@ -99,39 +90,27 @@ DRIVERS: dict[str, tuple[Exit, ...]] = {
             "commit rollback ping tpc_* direct_* fetch_*",
             lambda call: oracle(call.self.dsn),
         ),
-        Exit(
-            "Cursor",
-            "execute executemany callproc callfunc",
-            lambda call: oracle(call.self.connection.dsn),
-        ),
+        _ORACLE_CURSOR,
     ),
     "cx_Oracle": (
         Exit("Connection", "commit rollback ping", lambda call: oracle(call.self.dsn)),
-        Exit(
-            "Cursor",
-            "execute executemany callproc callfunc",
-            lambda call: oracle(call.self.connection.dsn),
-        ),
+        _ORACLE_CURSOR,
         Exit("", "Connection SessionPool", lambda call: oracle(call.get(2, "dsn") or call.get(0))),
     ),
     "confluent_kafka": (
-        Exit("Producer Consumer cimpl._AdminClientImpl", "__init__", servers.kafka, remember=True),
-        Exit(
-            "Producer",
-            "produce produce_* list_topics *_transaction*",
-            lambda call: remembered(call.self),
-        ),
+        Exit("Producer Consumer cimpl._AdminClientImpl", "__init__", servers.kafka, cache=True),
+        Exit("Producer", "produce produce_* list_topics *_transaction*", of_connection),
         Exit(
             "Consumer",
             "subscribe assign poll consume commit store_offsets seek list_topics *_offsets",
-            lambda call: remembered(call.self),
+            of_connection,
         ),
         Exit(
             "cimpl._AdminClientImpl",
             "create_topics create_* delete_* *alter_* describe_* list_* elect_*",
-            lambda call: remembered(call.self),
+            of_connection,
         ),
-        Exit("", "Producer Consumer", servers.kafka, remember=True),
+        Exit("", "Producer Consumer", servers.kafka, cache=True),
     ),
     "zmq": (
         Exit("Socket", "connect", lambda call: servers.zmq(call.get(1, "addr"))),
@@ -146,18 +125,10 @@ DRIVERS: dict[str, tuple[Exit, ...]] = {
         Exit("AsyncCurl", "add_handle", lambda call: servers.curl_cffi(call.get(1, "curl"))),
     ),
     "primp": (
-        Exit("", "request", lambda call: web(call.get(1, "url"))),
-        Exit("", _HTTP_METHODS, lambda call: web(call.get(0, "url"))),
-        Exit(
-            "Client AsyncClient",
-            "request",
-            lambda call: servers.primp(call.self, call.get(2, "url")),
-        ),
-        Exit(
-            "Client AsyncClient",
-            _HTTP_METHODS,
-            lambda call: servers.primp(call.self, call.get(1, "url")),
-        ),
+        Exit("", "request", lambda call: targets.url_targets(call.get(1, "url"))),
+        Exit("", _HTTP_METHODS, lambda call: targets.url_targets(call.get(0, "url"))),
+        Exit("Client AsyncClient", "request", partial(servers.primp, 2)),
+        Exit("Client AsyncClient", _HTTP_METHODS, partial(servers.primp, 1)),
     ),
     "duckdb": (
         Exit("", "connect", duckdb.connect),
@@ -194,7 +165,7 @@ DRIVERS: dict[str, tuple[Exit, ...]] = {
         Exit(
             "Connection",
             "create_table create_* drop_* rename_* clone_*",
-            lambda call: written(call.self.uri),
+            lambda call: path_targets(call.self.uri),
         ),
         Exit(
             "Table",
@@ -255,4 +226,4 @@ DRIVERS: dict[str, tuple[Exit, ...]] = {
 
 def install(patches: Patches, module: ModuleType) -> None:
     client = module.__name__.partition(".")[0].removesuffix("_pool")
-    watch(patches, module, client, DRIVERS[module.__name__])
+    hook_exits(patches, module, client, DRIVERS[module.__name__])

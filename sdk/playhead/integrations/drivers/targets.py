@@ -1,4 +1,4 @@
-"""What a native driver is about to reach or write, and how the current scope is told of it."""
+"""The servers and files that a native driver is about to use, and how the scope learns of them."""
 
 from __future__ import annotations
 
@@ -16,16 +16,16 @@ from playhead.boundary.scope import NOTHING, Scope, active, inside
 from playhead.boundary.system.connections import reach
 
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
-_MAX_REMEMBERED = 10_000
+_MAX_CACHED = 10_000
 
 
 @dataclass(frozen=True)
-class Server:
+class Host:
     host: str
     """A name, an address or the path of a Unix socket."""
     port: int | None = None
     url: str = ""
-    """What `skip=` is matched against. It is never shown."""
+    """The URL to match `skip=` against. It never appears in a message."""
 
 
 @dataclass(frozen=True)
@@ -33,31 +33,29 @@ class File:
     path: str
 
 
-Target = Server | File
+Target = Host | File
 Locate = Callable[[Arguments], Iterable[Target]]
-"""Finds the targets of a call. If it raises, the driver's name stands for an unknown server."""
+"""Returns the targets of a call. If it raises, the target is a server named after the driver."""
 
-# By `id`, since most native objects take neither an attribute nor a weak reference.
-_remembered: dict[int, list[Target]] = {}
+# Keyed by `id`, since most native objects take neither an attribute nor a weak reference.
+_cache: dict[int, list[Target]] = {}
 
 
-def checking(client: str, locate: Locate, *, keep: bool = False) -> Check:
-    """A check that tells the scope of a call's targets.
-
-    With `keep`, `remembered` gives them later for the object that the call makes.
-    """
+def make_check(client: str, locate: Locate, *, cache: bool = False) -> Check:
+    """Return a check that reports a call's targets to the current scope, which may refuse them."""
+    # With `cache`, the targets are also cached for the connection that the call creates.
 
     def check(call: Arguments) -> Afterwards | None:
-        if (scope := active()) is NOTHING and not keep:  # Playhead's own work.
+        if (scope := active()) is NOTHING and not cache:  # Playhead's own work.
             return None
         try:
             with inside(NOTHING):
                 targets = list(locate(call))
         except Exception:
-            targets = [Server(client)]
+            targets = [Host(client)]
         for target in targets:
-            _tell(scope or NOTHING, client, target)
-        if not keep:
+            _report(scope or NOTHING, client, target)
+        if not cache:
             return None
         # `__init__` returns None.
         return lambda made: remember(call.self if made is None else made, targets)
@@ -66,31 +64,40 @@ def checking(client: str, locate: Locate, *, keep: bool = False) -> Check:
 
 
 def remember(connection: object, targets: list[Target]) -> None:
-    if len(_remembered) >= _MAX_REMEMBERED:
-        _remembered.clear()
-    _remembered[id(connection)] = targets
+    if len(_cache) >= _MAX_CACHED:
+        _cache.clear()
+    _cache[id(connection)] = targets
 
 
-def remembered(connection: object) -> list[Target]:
-    """Raises for one that was made before the hooks went in."""
-    return _remembered[id(connection)]
+def cached(connection: object) -> list[Target]:
+    """Return a connection's cached targets. Raise `KeyError` if it is older than the hooks."""
+    return _cache[id(connection)]
 
 
-def server(address: str, default_port: int | None = None) -> Server:
-    """From `host`, `host:port` or a URL. Nothing else in it is kept, such as a password."""
+def of_connection(call: Arguments) -> list[Target]:
+    """Return the cached targets of the connection whose method is being called."""
+    return cached(call.self)
+
+
+def of_cursor(call: Arguments) -> list[Target]:
+    return cached(call.self.connection)
+
+
+def parse_server(address: str, default_port: int | None = None) -> Host:
+    """Parse `host`, `host:port` or a URL, dropping any other part, such as a password."""
     parts = urlsplit(address if "://" in address else f"//{address}")
     if not parts.hostname or not re.fullmatch(r"[\w.:%-]+", parts.hostname):
         raise ValueError("no host")
-    return Server(parts.hostname, parts.port or default_port or _DEFAULT_PORTS.get(parts.scheme))
+    return Host(parts.hostname, parts.port or default_port or _DEFAULT_PORTS.get(parts.scheme))
 
 
-def web(url: str | bytes) -> list[Target]:
-    found = server(url := os.fsdecode(url))
-    return [Server(found.host, found.port, url)]
+def url_targets(url: str | bytes) -> list[Target]:
+    found = parse_server(url := os.fsdecode(url))
+    return [Host(found.host, found.port, url)]
 
 
-def written(path: Any) -> list[Target]:
-    """For a path or a URL. An open file or a buffer is no target: it was checked when opened."""
+def path_targets(path: Any) -> list[Target]:
+    """Return the target of a write to a path or URL. File objects were checked when opened."""
     if not isinstance(path, str | bytes | os.PathLike):
         return []
     path = os.fsdecode(path)
@@ -98,22 +105,22 @@ def written(path: Any) -> list[Target]:
         return [File(unquote(urlsplit(path).path))]
     if path.startswith("memory://"):
         return []
-    return [server(path) if "://" in path else File(os.path.expanduser(path))]
+    return [parse_server(path) if "://" in path else File(os.path.expanduser(path))]
 
 
-def _tell(scope: Scope, client: str, target: Target) -> None:
-    if isinstance(target, Server):
+def _report(scope: Scope, client: str, target: Target) -> None:
+    if isinstance(target, Host):
         if target.url and scope.skips(target.url):
             scope = scope.skipped_scope(target.url)
         reach(scope, target.host, target.port, client)
         return
     scope.check_write(target.path, client)
-    if scope.listening and not scope.offline and (shown := _unless_temporary(target.path)):
+    if scope.listening and (shown := _unless_temporary(target.path)):
         scope.unsupported(f"{client}, to write {shown}")
 
 
 def _unless_temporary(path: str) -> str | None:
-    """The path, from the working folder if it is inside that."""
+    """Return the path to show, relative to the working folder if inside it. None if temporary."""
     try:
         with inside(NOTHING):
             real, here = Path(os.path.realpath(path)), Path.cwd()

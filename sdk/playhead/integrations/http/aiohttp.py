@@ -1,4 +1,4 @@
-"""`aiohttp`. Each request gets one more middleware, below the program's own."""
+"""Hooks `aiohttp` by adding a middleware to each request, inside the program's own middlewares."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from playhead.boundary.signatures import signature_of
 from playhead.integrations.http import aiohttp_test_server
 from playhead.integrations.http.exchange import exchange_async, unobserved
 from playhead.integrations.http.request_body import Tee
-from playhead.integrations.http.response_body import Body, Observer
+from playhead.integrations.http.response_body import BodyObserver, BodyReader
+from playhead.integrations.http.senders import decode_headers
 
 _DECODED = ("gzip", "deflate", "br", "zstd")
 
@@ -60,8 +61,8 @@ async def _cross(
         return await handler(request)
     if aiohttp_test_server.runs_application(request):
         return await aiohttp_test_server.send(request, handler)
-    # The total timeout cancels the task. It is to do that only around the real request, where it
-    # becomes the exchange's `TimeoutError`, and so replays like any other error.
+    # The total timeout works by cancelling the task. Limit that to the real request, where it
+    # becomes the exchange's `TimeoutError` and so replays like any other error.
     task, timed = asyncio.current_task(), getattr(request._timer, "_tasks", [])
     if is_timed := task in timed:
         timed.remove(task)
@@ -89,7 +90,7 @@ class _Sender:
         self._from_program = isinstance(self._payload, payload.AsyncIterablePayload)
         self.method: str = request.method
         self.url = str(request.url)
-        # aiohttp compresses below the point where the body is seen.
+        # aiohttp compresses the body after this hook has seen it.
         self.headers: Any = [
             (str(name), str(value))
             for name, value in request.headers.items()
@@ -99,7 +100,7 @@ class _Sender:
         if isinstance(self._payload, payload.BytesPayload):
             self.body = bytes(self._payload._value)
         self.connection: Any = None
-        """Set if the response has yet to be started from it."""
+        """Set by `rebuild`: the fake connection from which the response must be started."""
 
     def tee(self, tee: Tee) -> None:
         async def write(writer: Any, length: int | None) -> None:
@@ -119,7 +120,7 @@ class _Sender:
             await writer.write(bytes(body))
 
         length = self._request._get_content_length()
-        # A file is read by jobs in a thread, which the recording never saw.
+        # aiohttp reads a file through thread jobs, which the recording does not have.
         with nullcontext() if self._from_program else unobserved():
             await self._payload.write_with_length(SimpleNamespace(write=gather), length)
         self._outgoing = _Payload(self._payload, write)
@@ -134,7 +135,7 @@ class _Sender:
             self._request._body = self._payload
 
     def read_timeout(self) -> float | None:
-        timeout = self._timeout  # A number is the total.
+        timeout = self._timeout  # A plain number is the total timeout.
         limits = getattr(timeout, "total", timeout), getattr(timeout, "sock_read", None)
         return min(filter(None, limits), default=None)
 
@@ -147,20 +148,19 @@ class _Sender:
             error = ClientPayloadError(f"Response payload is not completed: {cause!r}")
             error.__cause__ = cause
             return error
-        if (between_reads := getattr(self._timeout, "sock_read", None)) and (
-            between_reads == self.read_timeout()
-        ):
+        between_reads = getattr(self._timeout, "sock_read", None)
+        if between_reads and between_reads == self.read_timeout():
             return SocketTimeoutError("Timeout on reading data from socket")
         return TimeoutError()
 
     def head(self, response: Any) -> HttpHead:
-        headers = [(n.decode("latin-1"), v.decode("latin-1")) for n, v in response.raw_headers]
+        headers = decode_headers(response.raw_headers)
         decoded = self._decompress and header(headers, "content-encoding").lower() in _DECODED
         version = f"HTTP/{response.version.major}.{response.version.minor}"
         reason = (response.reason or "").encode(errors="surrogateescape").decode("latin-1")
         return HttpHead(response.status, headers, reason, version, "decoded" if decoded else "kept")
 
-    def observe(self, response: Any, observer: Observer) -> Any:
+    def observe(self, response: Any, observer: BodyObserver) -> Any:
         from playhead.integrations.http.aiohttp_content import ObservedContent
 
         if response.content.at_eof():
@@ -169,7 +169,7 @@ class _Sender:
             response.content = ObservedContent(response.content, observer)
         return response
 
-    def rebuild(self, head: HttpHead, body: Body) -> Any:
+    def rebuild(self, head: HttpHead, body: BodyReader) -> Any:
         from aiohttp import ClientResponse
         from aiohttp.helpers import TimerNoop
 

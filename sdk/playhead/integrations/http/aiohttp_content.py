@@ -1,7 +1,7 @@
-"""The body of an aiohttp response, as it is observed and as it is served.
+"""Readers for the body of an aiohttp response: one records it, and one serves it in a replay.
 
-aiohttp fills its buffer whether or not anybody reads. What counts is what the program took out,
-so each chunk is what one read gave. Import this module only once aiohttp is loaded.
+aiohttp fills its buffer whether or not the program reads, so each recorded chunk is the result of
+one read by the program. Import this module only once aiohttp is loaded.
 """
 
 from __future__ import annotations
@@ -18,13 +18,14 @@ from aiohttp import EMPTY_PAYLOAD, HttpVersion10, HttpVersion11, StreamReader
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from playhead.boundary.http import HttpHead, header
-from playhead.integrations.http.response_body import Body, Observer
+from playhead.integrations.http.response_body import BodyObserver, BodyReader
+from playhead.integrations.http.senders import latin_1
 
 
-class _Reads:
-    """Decides how the node ends. Each wait for the body is made inside this."""
+class _ReadTracker:
+    """A context manager around each read of a body, which decides when and how the node ends."""
 
-    def __init__(self, node: Observer | Body) -> None:
+    def __init__(self, node: BodyObserver | BodyReader) -> None:
         self._node = node
         self._waiting = 0
         self._cancelled = self._left = False
@@ -34,7 +35,7 @@ class _Reads:
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
         self._waiting -= 1
-        # The stream survives a cancelled read, which is its end only if no other follows.
+        # A stream survives a cancelled read, so that ends the node only if no other read follows.
         self._cancelled = isinstance(error, asyncio.CancelledError)
         if error is not None and not self._cancelled:
             self._node.fail(error)
@@ -55,14 +56,16 @@ class _Reads:
 
 
 class ObservedContent(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    """The connection holds on to the reader itself, so only a proxy can tell of being dropped."""
+    """A proxy for a response's `StreamReader` that records what the program reads."""
 
-    def __init__(self, reader: StreamReader, observer: Observer) -> None:
+    # The connection keeps the reader alive, so only a proxy can notice the program dropping it.
+
+    def __init__(self, reader: StreamReader, observer: BodyObserver) -> None:
         super().__init__(reader)
-        self._self_observer, self._self_reads = observer, _Reads(observer)
+        self._self_observer, self._self_reads = observer, _ReadTracker(observer)
         self._self_put_back = 0
 
-    # These only call the reads below, and must call them on the proxy.
+    # These are built on the read methods below, and must call them on the proxy.
     __aiter__ = StreamReader.__aiter__
     iter_any = StreamReader.iter_any
     iter_chunked = StreamReader.iter_chunked
@@ -82,24 +85,24 @@ class ObservedContent(wrapt.ObjectProxy):  # type: ignore[type-arg]
         return await self._take(self.__wrapped__.readuntil(*args, **kwargs))
 
     async def readchunk(self) -> Any:
-        with self._self_reads, self._self_observer.quietly():
+        with self._self_reads, self._self_observer.muted():
             data, ends_chunk = await self.__wrapped__.readchunk()
-            self._took(data)
+            self._report(data)
         return data, ends_chunk
 
     def read_nowait(self, n: int = -1) -> Any:
-        with self._self_reads, self._self_observer.quietly():
+        with self._self_reads, self._self_observer.muted():
             data = self.__wrapped__.read_nowait(n)
             if not data and not self.__wrapped__.at_eof():
                 self._self_observer.nothing_yet()
-            self._took(data)
+            self._report(data)
         return data
 
     async def wait_eof(self) -> None:
         reader = self.__wrapped__
-        with self._self_reads, self._self_observer.quietly():
+        with self._self_reads, self._self_observer.muted():
             await reader.wait_eof()
-            self._took(b"".join(reader._buffer)[reader._buffer_offset :])
+            self._report(b"".join(reader._buffer)[reader._buffer_offset :])
             self._self_observer.finish()
 
     def unread_data(self, data: bytes) -> None:
@@ -108,9 +111,9 @@ class ObservedContent(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
     @contextmanager
     def leaving(self) -> Iterator[None]:
-        """The response is being closed or released."""
+        """Wrap the closing or release of the response, and then end the node."""
         try:
-            with self._self_observer.quietly():
+            with self._self_observer.muted():
                 yield
         finally:
             self._self_reads.leave()
@@ -119,12 +122,12 @@ class ObservedContent(wrapt.ObjectProxy):  # type: ignore[type-arg]
         return repr(self.__wrapped__)
 
     async def _take(self, read: Awaitable[bytes]) -> bytes:
-        with self._self_reads, self._self_observer.quietly():
+        with self._self_reads, self._self_observer.muted():
             data = await read
-            self._took(data)
+            self._report(data)
         return data
 
-    def _took(self, data: bytes) -> None:
+    def _report(self, data: bytes) -> None:
         again = min(self._self_put_back, len(data))
         self._self_put_back -= again
         self._self_observer.chunk(data[again:])
@@ -133,11 +136,13 @@ class ObservedContent(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
 
 class _ServedContent(StreamReader):
-    """Takes a recorded chunk whenever a real reader would wait for the network."""
+    """A `StreamReader` that takes a recorded chunk where a real one would wait for the network."""
 
-    def __init__(self, body: Body, reads: _Reads, length: int | None, chunked: bool) -> None:
+    def __init__(
+        self, body: BodyReader, reads: _ReadTracker, length: int | None, chunked: bool
+    ) -> None:
         idle: Any = SimpleNamespace(pause_reading=_nothing, resume_reading=_nothing)
-        # A line that was too long has been recorded as that error.
+        # No line limit: if a line was too long, the recording already has that error.
         super().__init__(idle, sys.maxsize // 2, loop=asyncio.get_running_loop())
         self._body, self._reads, self._length, self._chunked = body, reads, length, chunked
         if chunked:
@@ -171,7 +176,7 @@ class _ServedContent(StreamReader):
 
     @contextmanager
     def _keeping_errors(self) -> Iterator[None]:
-        """A read after a failed one must not find a clean end."""
+        """Store an error on the stream, so that later reads raise it too and see no clean end."""
         try:
             yield
         except Exception as error:
@@ -180,13 +185,13 @@ class _ServedContent(StreamReader):
 
 
 class ServedConnection:
-    """What `ClientResponse.start` needs of a connection, and of its protocol."""
+    """A fake aiohttp connection and protocol, from which `ClientResponse.start` reads a stub."""
 
     transport = None
     upgraded = False
 
-    def __init__(self, method: str, head: HttpHead, body: Body) -> None:
-        self._head, self._body, self._reads = head, body, _Reads(body)
+    def __init__(self, method: str, head: HttpHead, body: BodyReader) -> None:
+        self._head, self._body, self._reads = head, body, _ReadTracker(body)
         self._callbacks: list[Callable[[], None]] = []
         self.closed = False
         length = header(head.headers, "content-length")
@@ -201,11 +206,11 @@ class ServedConnection:
 
     async def read(self) -> tuple[Any, StreamReader]:
         head = self._head
-        raw = tuple((_raw(name), _raw(value)) for name, value in head.headers)
+        raw = tuple((latin_1(name), latin_1(value)) for name, value in head.headers)
         message = SimpleNamespace(
             version=HttpVersion10 if head.version == "HTTP/1.0" else HttpVersion11,
             code=head.status,
-            reason=_text(_raw(head.reason)),
+            reason=_text(latin_1(head.reason)),
             headers=CIMultiDictProxy(CIMultiDict([(_text(n), _text(v)) for n, v in raw])),
             raw_headers=raw,
         )
@@ -228,10 +233,6 @@ class ServedConnection:
 
 def _nothing(**_: object) -> None:
     pass
-
-
-def _raw(text: str) -> bytes:
-    return text.encode("latin-1", "replace")
 
 
 def _text(raw: bytes) -> str:

@@ -1,4 +1,4 @@
-"""`aiohttp.test_utils`, whose client reaches an application in this process over loopback."""
+"""Hooks `aiohttp.test_utils`, so that a test server handles a request in its client's run."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from typing import Any
 from playhead.boundary import lanes
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NOTHING, Scope, active, inside, is_unwinding
-from playhead.integrations.http.applications import applications_run
+from playhead.integrations.http.applications import should_run_app
 
 
 @dataclass(eq=False)
 class _Caller:
-    """Whose request is on its way to a test server."""
+    """A request on its way to a test server, with the scope and lane of the code that sent it."""
 
     request: tuple[int, str, str]
     """The server's port, the method and the target."""
@@ -53,19 +53,16 @@ async def _handle_for(caller: _Caller, handler: Any, handle: Callable[[], Awaita
     except BaseException as error:
         if not is_unwinding(error):
             raise
-        # The server then hangs up, and the caller finds out that the replay has failed.
+        # The server hangs up, and the caller then learns that the replay has failed.
         handler.force_close()
         raise ConnectionResetError from None
 
 
 def runs_application(request: Any) -> bool:
-    """Whether a client's request is no node, because it goes to a test server."""
+    """Return whether a request goes to an in-process test server, and so is not a node."""
     url = request.url
-    if not any(
-        each.started and (each.host, each.port) == (url.host, url.port) for each in _servers
-    ):
-        return False
-    return applications_run(f"{request.method} {url.path}")
+    running = ((each.host, each.port) for each in _servers if each.started)
+    return (url.host, url.port) in running and should_run_app(f"{request.method} {url.path}")
 
 
 async def send(request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:

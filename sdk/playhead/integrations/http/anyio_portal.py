@@ -1,6 +1,6 @@
-"""anyio's blocking portal, through which Starlette's `TestClient` runs an application.
+"""Hooks anyio's blocking portal, through which Starlette's `TestClient` runs an application.
 
-A portal runs functions on an event loop in a thread of its own, which may be older than the run.
+A portal runs functions on an event loop in its own thread, which may be older than the run.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from playhead.boundary.scope import Scope, Unwind, active, inside, is_unwinding
 
 
 class _UnwindCaller(Unwind, Exception):
-    """A portal hands an `Exception` to its caller. Of anything else it dies."""
+    """An `Unwind` that a portal passes to its caller. Only an `Exception` leaves a portal alive."""
 
 
 def install(patches: Patches, module: ModuleType) -> None:
@@ -24,18 +24,16 @@ def install(patches: Patches, module: ModuleType) -> None:
         scope = active()
         # Format 1 names these tasks as the loop does, and has their clock values under that name.
         if scope is not None and (scope.node or scope.offline) and scope.format >= 2:
-            func = _carried(scope, func)
+            func = _in_caller_scope(scope, func)
         return original(portal, func, *args, **kwargs)
 
     for name in ("start_task_soon", "start_task"):
         patches.around(module.BlockingPortal, name)(start)
 
 
-def _carried(scope: Scope, function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function, in its caller's scope and in a lane that the caller names.
-
-    The loop would name the lane by counting the portal's calls, whose number depends on timing.
-    """
+def _in_caller_scope(scope: Scope, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap `function` to run in its caller's scope, and in a lane that the caller names."""
+    # The loop would name the lane by counting the portal's calls, and that count depends on timing.
     name = getattr(function, "__qualname__", type(function).__qualname__)
     lane = scope.node.spawn(name.rpartition("<locals>.")[2]) if scope.node else None
 

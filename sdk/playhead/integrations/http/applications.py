@@ -1,7 +1,7 @@
-"""Requests to a web application in the same process.
+"""Detects requests to an ASGI or WSGI application in the same process.
 
-Such a request is no node. The application is code under test: it runs in a replay too, and the
-calls that it makes are nodes of its caller's run.
+Such a request is not a node. The application is code under test: it runs in a replay too, and its
+calls are nodes of the caller's run.
 """
 
 from __future__ import annotations
@@ -15,13 +15,14 @@ from typing import Any
 from playhead.boundary.scope import NOTHING, active
 
 _HANDLERS = ("handle_request", "handle_async_request")
-_STOCK = frozenset({"ASGITransport", "WSGITransport", "_TestClientTransport"})
+_APP_TRANSPORTS = frozenset({"ASGITransport", "WSGITransport", "_TestClientTransport"})
 _MAX_OBJECTS = 500
-_LARGEST_CONTAINER = 64
+_MAX_CONTAINER_SIZE = 64
 
 
-def applications_run(request: str) -> bool:
-    """False for a format 1 recording, which has the request as a node, and nothing below it."""
+def should_run_app(request: str) -> bool:
+    """Return whether to run an in-process application, instead of making the request a node."""
+    # Format 1 recorded the request itself, and none of the application's calls.
     scope = active() or NOTHING
     if scope.format < 2:
         scope.unchecked(
@@ -31,50 +32,50 @@ def applications_run(request: str) -> bool:
     return scope.format >= 2
 
 
-def is_stock(transport: object) -> bool:
-    """Whether this is one of the transports that do nothing but call an application."""
-    return type(transport).__name__ in _STOCK
+def is_app_transport(transport: object) -> bool:
+    """Return whether this is one of the standard transports that only call an application."""
+    return type(transport).__name__ in _APP_TRANSPORTS
 
 
-def holds_application(transport: object, ends: tuple[type, ...]) -> bool:
-    """Whether an httpx transport, or one that it wraps, calls an ASGI or WSGI application.
+def holds_application(transport: object, leaf_types: tuple[type, ...]) -> bool:
+    """Return whether an httpx transport, or one that it wraps, calls an ASGI or WSGI application.
 
-    A replay has to know before it calls the transport, so this looks at what the transport holds.
-    By custom the application is a transport's `app`. Transports of the types `ends` have none.
+    A replay must know before calling the transport, so this searches the objects that it refers to
+    for the conventional `app` attribute. The search stops at instances of `leaf_types`.
     """
     found: list[Any] = [transport]
     seen = {id(transport)}
     for item in islice(found, _MAX_OBJECTS):
-        if issubclass(type(item), ends):
+        if issubclass(type(item), leaf_types):
             continue
         if _is_client_part(item) and callable(getattr(item, "__dict__", {}).get("app")):
             return True
-        if type(item) is FunctionType and not _STOCK.isdisjoint(item.__code__.co_names):
+        if type(item) is FunctionType and not _APP_TRANSPORTS.isdisjoint(item.__code__.co_names):
             return True  # It makes the transport when it needs one.
-        held = {id(each): each for each in _held_by(item) if id(each) not in seen}
+        held = {id(each): each for each in _referents(item) if id(each) not in seen}
         seen.update(held)
         found.extend(held.values())
     return False
 
 
 def _is_client_part(item: object) -> bool:
-    """Whether it is a transport or a client."""
+    """Return whether the object is an httpx transport or client."""
     return _defines(item, *_HANDLERS, "_transport_for_url")
 
 
 def _defines(item: object, *names: str) -> bool:
-    """Unlike `hasattr`, this runs none of the program's code."""
+    """Return whether the object's class defines any of `names`, without running any user code."""
     return any(name in vars(cls) for cls in type(item).__mro__ for name in names)
 
 
-def _held_by(item: Any) -> list[Any]:
+def _referents(item: Any) -> list[Any]:
     kind = type(item)
     if kind is FunctionType:
         named = [item.__globals__.get(name) for name in item.__code__.co_names]
-        # Not the other functions of its module, which would lead everywhere.
+        # Skip the other functions of its module, or the search would reach everything.
         return [*(item.__closure__ or ()), *filter(_is_client_part, named)]
     if kind in (dict, list, tuple):
-        return gc.get_referents(item) if len(item) <= _LARGEST_CONTAINER else []
+        return gc.get_referents(item) if len(item) <= _MAX_CONTAINER_SIZE else []
     if kind in (CellType, MethodType, partial):
         return gc.get_referents(item)
     if _is_client_part(item):

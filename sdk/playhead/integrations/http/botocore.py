@@ -1,4 +1,4 @@
-"""`botocore`'s requests are urllib3's. This keeps the idempotency tokens that it puts into them."""
+"""Records botocore's idempotency tokens. Its requests go through the urllib3 hook."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from types import ModuleType
 import wrapt
 
 from playhead.boundary.patches import Patches
-from playhead.integrations.base.library_uuids import ServedUuids
+from playhead.integrations.base.library_uuids import UuidProxy
 
 
 def install(patches: Patches, _: ModuleType) -> None:
-    # Each session holds the handler itself, so it is the handler's source of UUIDs that changes.
+    # Each session holds its own reference to the handler, so patch the handler's `uuid` module.
     def replace(handlers: ModuleType) -> None:
         if patches.active:
-            patches.replace(handlers, "uuid", ServedUuids(uuid, lambda: "botocore:idempotency"))
+            patches.replace(handlers, "uuid", UuidProxy(uuid, lambda: "botocore:idempotency"))
 
     wrapt.register_post_import_hook(replace, "botocore.handlers")

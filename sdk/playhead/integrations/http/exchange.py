@@ -1,7 +1,7 @@
-"""Takes one HTTP exchange across the boundary, for any client.
+"""Records or replays one HTTP exchange (a request and its response), for any client.
 
-A client's integration wraps the request in a `Sender` or an `AsyncSender`, and calls `exchange`
-or `exchange_async`. Each attempt and each redirect is an exchange of its own.
+A client's hook wraps the request in a `Sender` or an `AsyncSender`, and calls `exchange` or
+`exchange_async`. Each retry and each redirect is a separate exchange.
 """
 
 from __future__ import annotations
@@ -16,31 +16,23 @@ from urllib.parse import unquote, urlsplit
 from playhead import dialects
 from playhead.boundary import seam
 from playhead.boundary.http import HttpRequest
-from playhead.boundary.scope import (
-    NOTHING,
-    Call,
-    CallScope,
-    Muted,
-    Scope,
-    Stub,
-    active,
-    inside,
-)
+from playhead.boundary.scope import NOTHING, Call, CallScope, Muted, Scope, Stub, active, inside
 from playhead.boundary.waits import advance, advance_async
 from playhead.envelope import values
 from playhead.integrations.http import request_body
-from playhead.integrations.http.exclusions import Answer, left_out
+from playhead.integrations.http.exclusions import FakeResponse, exclusion_for
 from playhead.integrations.http.request_body import Tee, Upload
-from playhead.integrations.http.response_body import Observer, ServedBody
-from playhead.integrations.http.senders import AsyncSender, R, Request, Sender
+from playhead.integrations.http.response_body import BodyObserver, ServedBody
+from playhead.integrations.http.senders import AsyncSender, ClientRequest, R, Sender
 
 
 def unobserved() -> inside:
-    """For a client's own work, outside any exchange."""
+    """Return a context in which a client's work outside any exchange is not recorded."""
     return inside(Muted(active() or NOTHING))
 
 
 def exchange(request: Sender[R]) -> R:
+    """Send a request and record it, or serve its recorded response."""
     state = Exchange(request)
     if state.must_drain:
         try:
@@ -63,10 +55,10 @@ async def exchange_async(request: AsyncSender[R]) -> R:
         if call_scope.stub is not None:
             _, head = await advance_async(call_scope, call_scope.stub)
             return request.rebuild(head, ServedBody(call_scope))
-    if isinstance(state.skipped_scope, Answer):
-        return state.skipped_scope.give(request)
+    if isinstance(state.exclusion, FakeResponse):
+        return state.exclusion.build(request)
     try:
-        with state.for_real():
+        with state.real_request():
             response = await request.send()
     except BaseException as error:
         state.failed(error)
@@ -75,22 +67,21 @@ async def exchange_async(request: AsyncSender[R]) -> R:
 
 
 class Exchange(Generic[R]):
-    """The steps of one exchange.
+    """The steps of one exchange, for clients that send and receive in separate calls.
 
-    A client that sends a request in one call and gets the response in another takes them itself.
-    If it gathers a streamed body by itself, it passes that as `upload`.
+    Other clients use `exchange`. A hook that collects a streamed body itself passes it as `upload`.
     """
 
-    def __init__(self, request: Request[R], upload: Upload | None = None) -> None:
+    def __init__(self, request: ClientRequest[R], upload: Upload | None = None) -> None:
         self._request, self._scope = request, active() or NOTHING
-        self.skipped_scope = left_out(request, self._scope)
+        self.exclusion = exclusion_for(request, self._scope)
         self.call_scope: CallScope | None = None
-        streamed, offline = request.body is None and self.skipped_scope is None, self._scope.offline
+        streamed, offline = request.body is None and self.exclusion is None, self._scope.offline
         self.upload = (upload or Upload(request.headers)) if streamed else None
         self._tee = streamed and upload is None and not offline
         self.must_drain = streamed and upload is None and offline
         self.source_error: Exception | None = None
-        """Why draining failed. The recorded exchange failed too, with the client's own error."""
+        """The error from reading the streamed body, if any. It is raised if the request is sent."""
 
     def drained(self, body: bytes) -> None:
         assert self.upload is not None
@@ -98,10 +89,10 @@ class Exchange(Generic[R]):
         self.upload.finish()
 
     def failed_when_recorded(self) -> bool:
-        return self.skipped_scope is None and self._scope.failed_next(self._describe())
+        return self.exclusion is None and self._scope.failed_next(self._describe())
 
     def enter(self) -> CallScope | None:
-        if self.skipped_scope is None:
+        if self.exclusion is None:
             self.call_scope = seam.enter(self._describe())
         if self.call_scope is not None and self.upload is not None and self._tee:
             self._request.tee(Tee(self.upload))
@@ -117,34 +108,30 @@ class Exchange(Generic[R]):
 
     @property
     def is_answered(self) -> bool:
-        """Whether the response comes from Playhead, so that nothing may be sent."""
-        return self.stub is not None or isinstance(self.skipped_scope, Answer)
+        """Whether Playhead supplies the response, so that nothing may be sent."""
+        return self.stub is not None or isinstance(self.exclusion, FakeResponse)
 
-    def for_real(self) -> AbstractContextManager[None]:
-        """The block in which the client talks to the server."""
+    def real_request(self) -> AbstractContextManager[None]:
+        """Return the context in which the client really talks to the server."""
         if self.source_error is not None:
             raise self.source_error
         if self.call_scope is not None:
             return inside(Muted(self.call_scope))
+        skipped = self.exclusion if isinstance(self.exclusion, Scope) else None
         if not self._scope.offline:
-            return (
-                inside(self.skipped_scope)
-                if isinstance(self.skipped_scope, Scope)
-                else nullcontext()
-            )
-        below = self.skipped_scope if isinstance(self.skipped_scope, Scope) else self._scope
+            return nullcontext() if skipped is None else inside(skipped)
         check = partial(self._scope.check_credentials, self._describe().input)
-        return inside(_LetThrough(below, check))
+        return inside(_CredentialCheck(skipped or self._scope, check))
 
     def response(self, fetch: Callable[[], R]) -> R:
-        """The response, from `fetch` unless Playhead has the answer."""
-        if isinstance(self.skipped_scope, Answer):
-            return self.skipped_scope.give(self._request)
+        """Return the stubbed or synthetic response, or else call `fetch` and record its result."""
+        if isinstance(self.exclusion, FakeResponse):
+            return self.exclusion.build(self._request)
         if (call_scope := self.call_scope) is not None and call_scope.stub is not None:
             head = advance(call_scope, call_scope.stub)[1]
             return self._request.rebuild(head, ServedBody(call_scope))
         try:
-            with self.for_real():
+            with self.real_request():
                 response = fetch()
         except BaseException as error:
             self.failed(error)
@@ -165,9 +152,9 @@ class Exchange(Generic[R]):
         self._sent(call_scope)
         try:
             call_scope.chunk(self._request.head(response))
-            return self._request.observe(response, Observer(call_scope))
-        except Exception as fault:
-            call_scope.internal_error(fault)
+            return self._request.observe(response, BodyObserver(call_scope))
+        except Exception as error:
+            call_scope.internal_error(error)
             return response
 
     def _sent(self, call_scope: CallScope) -> None:
@@ -185,10 +172,8 @@ class Exchange(Generic[R]):
         dialect = dialects.recognise(request.method, path, parsed)
         content = self._content(parsed)
         name = dialect.name if dialect else None
-        described = HttpRequest(
-            request.method, request.url, request.headers, content, name, request
-        )
-        return Call("llm" if dialect else "http", request.method, described, "exchange")
+        http = HttpRequest(request.method, request.url, request.headers, content, name, request)
+        return Call("llm" if dialect else "http", request.method, http, "exchange")
 
     def _content(self, parsed: Any) -> Callable[[], values.Json]:
         if self.upload is not None:
@@ -198,11 +183,10 @@ class Exchange(Generic[R]):
         return lambda: request_body.parse(self._request.headers, self._request.body or b"")
 
 
-class _LetThrough(Muted):
-    """Where a replay makes a request that is no node.
+class _CredentialCheck(Muted):
+    """The scope of an unrecorded request in a replay, which also checks its credentials."""
 
-    Its credentials are checked once it is allowed to reach an address, which may be a proxy's.
-    """
+    # The check follows the first network check that passes, whose address may be a proxy's.
 
     def __init__(self, outer: Scope, check: Callable[[], None]) -> None:
         super().__init__(outer)

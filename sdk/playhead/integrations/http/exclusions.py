@@ -1,4 +1,4 @@
-"""The requests that become no node: upgrades, tracers' uploads, signing in, and `skip=`."""
+"""Picks the requests that are not nodes: upgrades, tracers' uploads, sign-ins, and `skip=`."""
 
 from __future__ import annotations
 
@@ -11,32 +11,29 @@ from types import FrameType
 from urllib.parse import parse_qsl, urlsplit
 
 from playhead.boundary.http import HttpHead, header
-from playhead.boundary.scope import (
-    Muted,
-    Scope,
-)
+from playhead.boundary.scope import Muted, Scope
 from playhead.boundary.system.connections import check_address
-from playhead.integrations.http.senders import R, Request
+from playhead.integrations.http.senders import ClientRequest, R
 from playhead.recorder import skip_rules
 from playhead.replayer.network.api_keys import PLACEHOLDER
 
 
-def left_out(request: Request[R], scope: Scope) -> Scope | Answer | None:
-    """For a request that is to be no node: the scope to send it in, or what to answer instead."""
+def exclusion_for(request: ClientRequest[R], scope: Scope) -> Scope | FakeResponse | None:
+    """Return None for a request that is a node, else a scope to send it in or a fake response."""
     if header(request.headers, "upgrade"):
-        # What follows is not HTTP, so a recording warns of it and a replay refuses it.
+        # An upgraded connection is not HTTP, so a recording warns of it and a replay refuses it.
         with suppress(ValueError):
             check_address(_address(request.url))
         return Muted(scope)
     if skip_rules.is_tracer_upload(request.method, request.url, request.headers):
-        # A replay writes to no exporter, and a tracer that met an error would only retry.
-        return Answer(b"") if scope.offline else Muted(scope)
-    if (stand_in := fetcher()) is not None:
+        # A replay exports nothing. It fakes success, since a tracer would retry after an error.
+        return FakeResponse(b"") if scope.offline else Muted(scope)
+    if (fake := _current_sign_in()) is not None:
         skipped_scope = scope.skipped_scope(request.url)
         if _can_reach(skipped_scope, request.url):
             return skipped_scope
-        answer = stand_in(request.method, request.url, request.body or b"")
-        return skipped_scope if answer is None else Answer(answer)
+        answer = fake(request.method, request.url, request.body or b"")
+        return skipped_scope if answer is None else FakeResponse(answer)
     if scope.skips(request.url) or skip_rules.is_own_download(request.method, request.url):
         return scope.skipped_scope(request.url)
     return None
@@ -55,13 +52,13 @@ def _address(url: str) -> tuple[str, int]:
     return parts.hostname or "", parts.port or (443 if parts.scheme in ("https", "wss") else 80)
 
 
-class Answer:
-    """A body of Playhead's own making."""
+class FakeResponse:
+    """A made-up 200 response with the given content. It is also its own `BodyReader`."""
 
     def __init__(self, content: bytes) -> None:
         self._content = content
 
-    def give(self, request: Request[R]) -> R:
+    def build(self, request: ClientRequest[R]) -> R:
         headers = [("content-length", str(len(self._content)))]
         return request.rebuild(HttpHead(200, headers, "OK"), self)
 
@@ -81,10 +78,10 @@ class Answer:
         pass
 
 
-StandIn = Callable[[str, str, bytes], bytes | None]
-"""Takes a request's method, URL and body. Gives an answer that holds placeholders, if it has one.
+FakeSignIn = Callable[[str, str, bytes], bytes | None]
+"""Fakes the response to a sign-in request, given its method, URL and body, or returns None.
 
-Each is due for renewal at once, so that a client which outlives the replay signs in for real.
+The fake credentials expire at once, so a client that outlives the replay signs in for real.
 """
 
 
@@ -100,15 +97,15 @@ def _aws(method: str, url: str, body: bytes) -> bytes | None:
     keys = dict.fromkeys(("AccessKeyId", "SecretAccessKey", "SessionToken"), PLACEHOLDER)
     action = dict(parse_qsl(body.decode("latin-1"))).get("Action")
     if action in ("AssumeRole", "AssumeRoleWithWebIdentity"):
-        stated = {**keys, "Expiration": _text(_soon())}
-        xml = "".join(f"<{name}>{value}</{name}>" for name, value in stated.items())
+        fields = {**keys, "Expiration": _text(_soon())}
+        xml = "".join(f"<{name}>{value}</{name}>" for name, value in fields.items())
         result = f"<{action}Result><Credentials>{xml}</Credentials></{action}Result>"
         return f"<{action}Response>{result}</{action}Response>".encode()
     if "/federation/credentials" in url:
         role = {name[0].lower() + name[1:]: value for name, value in keys.items()}
         expiration = int(_soon().timestamp() * 1000)
         return json.dumps({"roleCredentials": {**role, "expiration": expiration}}).encode()
-    # Not the renewal of a sign-in: botocore would write that over the user's own, on disk.
+    # Never fake the renewal of a sign-in: botocore would save it over the user's own, on disk.
     return None
 
 
@@ -117,29 +114,29 @@ def _aws_container(method: str, url: str, body: bytes) -> bytes | None:
     return json.dumps({**keys, "Expiration": _text(_soon())}).encode()
 
 
-def _none(method: str, url: str, body: bytes) -> bytes | None:
+def _no_fake(method: str, url: str, body: bytes) -> bytes | None:
     return None
 
 
-_MODULES: dict[object, StandIn] = {
+_SIGN_IN_MODULES: dict[object, FakeSignIn] = {
     "botocore.credentials": _aws,
-    "botocore.tokens": _none,
-    "google.auth.aws": _none,
-    "google.auth.compute_engine._metadata": _none,
-    "google.auth.identity_pool": _none,
+    "botocore.tokens": _no_fake,
+    "google.auth.aws": _no_fake,
+    "google.auth.compute_engine._metadata": _no_fake,
+    "google.auth.identity_pool": _no_fake,
     "google.auth.impersonated_credentials": _google,
     "google.oauth2._client": _google,
     "google.oauth2._client_async": _google,
     "google.oauth2.sts": _google,
 }
-_BOTOCORE_UTILS: dict[str, StandIn] = {
+_BOTOCORE_UTILS: dict[str, FakeSignIn] = {
     "ContainerMetadataFetcher": _aws_container,
-    "IMDSFetcher": _none,
+    "IMDSFetcher": _no_fake,
 }
 
 
-def fetcher() -> StandIn | None:
-    """If the request being made now is a library's signing in, that library's stand-in."""
+def _current_sign_in() -> FakeSignIn | None:
+    """Return the fake for the sign-in library that is making this request, or None if none is."""
     if "botocore" not in sys.modules and "google.auth" not in sys.modules:
         return None
     frame: FrameType | None = sys._getframe(1)
@@ -148,8 +145,8 @@ def fetcher() -> StandIn | None:
         if module == "botocore.utils":
             if found := _BOTOCORE_UTILS.get(frame.f_code.co_qualname.partition(".")[0]):
                 return found
-        elif module in _MODULES:
-            return _MODULES[module]
+        elif module in _SIGN_IN_MODULES:
+            return _SIGN_IN_MODULES[module]
         frame = frame.f_back
     return None
 

@@ -1,7 +1,4 @@
-"""`httpx` and `httpx2`, which have the same shape.
-
-The hook is on the client's choice of transport, so that custom transports are covered too.
-"""
+"""Hooks `httpx` and `httpx2` where a client picks its transport, so custom ones are covered."""
 
 from __future__ import annotations
 
@@ -19,22 +16,25 @@ from playhead.boundary.http import Failure, HttpHead
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NOTHING, Scope, Unwind, active
 from playhead.boundary.seam import is_wanted
-from playhead.integrations.http.applications import applications_run, holds_application, is_stock
+from playhead.integrations.http import applications
 from playhead.integrations.http.exchange import exchange, exchange_async
 from playhead.integrations.http.request_body import Tee
-from playhead.integrations.http.response_body import Body, Observer
+from playhead.integrations.http.response_body import BodyObserver, BodyReader
+from playhead.integrations.http.senders import decode_headers, latin_1
 
-_BROKE_OFF = (
+_END = object()
+_INCOMPLETE_BODY = (
     "peer closed connection without sending complete message body (incomplete chunked read)"
 )
 
 
 def install(patches: Patches, httpx: ModuleType) -> None:
     def stream_type(methods: type) -> type:
-        # The client checks which of these a stream is.
+        # The client checks streams with `isinstance`, so they must inherit from these.
         return type(methods.__name__, (methods, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
-    library = _Library(patches, httpx, *map(stream_type, (_Sent, _Observed, _Served, _Checked)))
+    streams = _TeedStream, _ObservedStream, _ServedStream, _CheckedStream
+    library = _Library(patches, httpx, *map(stream_type, streams))
 
     def transport_for_url(original: Any, client: Any, url: Any) -> Any:
         transport = original(client, url)
@@ -45,6 +45,8 @@ def install(patches: Patches, httpx: ModuleType) -> None:
 
 
 class _Library:
+    """The stream classes and hook state for one of the two modules, `httpx` or `httpx2`."""
+
     def __init__(self, patches: Patches, module: ModuleType, *stream_types: type) -> None:
         self._patches, self.module = patches, module
         self.sent, self.observed, self.served, self.checked = stream_types
@@ -52,18 +54,18 @@ class _Library:
         self._own_are_hooked = False
 
     def runs_application(self, transport: Any, request: Any) -> bool:
-        """Whether the request is no node, because it goes to an application in this process."""
-        if not holds_application(transport, self._own):
+        """Return whether the request goes to an in-process application, and so is not a node."""
+        if not applications.holds_application(transport, self._own):
             return False
-        if not applications_run(f"{request.method} {request.url.path}"):
+        if not applications.should_run_app(f"{request.method} {request.url.path}"):
             return False
-        if not (self._own_are_hooked or is_stock(transport)):
+        if not (self._own_are_hooked or applications.is_app_transport(transport)):
             self._own_are_hooked = True
             self._hook_own_transports()
         return True
 
     def _hook_own_transports(self) -> None:
-        """A transport that has an application may pass other requests on. Those are nodes."""
+        """Hook httpx's own transports, to record what an application's transport forwards."""
 
         def handle(original: Any, transport: Any, request: Any) -> Any:
             if not is_wanted():
@@ -82,7 +84,8 @@ class _Library:
 
     @contextmanager
     def checking(self) -> Iterator[Callable[[Any], Any]]:
-        """Let a divergence out of an application, which may have turned it into a status of 500."""
+        """Raise a divergence that the application may have caught and turned into a 500."""
+        # The yielded function wraps a response, so that reading its body is checked too.
         scope = active() or NOTHING
 
         def checked(response: Any) -> Any:
@@ -128,7 +131,7 @@ class _Request:
         self._stream = request.stream
         self.method: str = request.method
         self.url = str(request.url)
-        self.headers: Any = _pairs(request.headers)
+        self.headers: Any = decode_headers(request.headers.raw)
         # After a redirect the request has a stream of bytes, but has not read it.
         plain = type(request.stream) is library.module.ByteStream
         self.body: bytes | None = b"".join(request.stream) if plain else None
@@ -137,7 +140,7 @@ class _Request:
         self._request.stream = self._library.sent(self._stream, tee)
 
     def _untee(self) -> None:
-        if isinstance(self._request.stream, _Sent):
+        if isinstance(self._request.stream, _TeedStream):
             self._request.stream = self._stream
 
     def read_timeout(self) -> float | None:
@@ -149,31 +152,32 @@ class _Request:
         error: Exception = (
             httpx.ReadTimeout(self._timed_out)
             if how == "timeout"
-            else httpx.RemoteProtocolError(_BROKE_OFF)
+            else httpx.RemoteProtocolError(_INCOMPLETE_BODY)
         )
         return error
 
     def head(self, response: Any) -> HttpHead:
         coding: Any = "decoded" if hasattr(response, "_content") else "wire"
-        headers = _pairs(response.headers)
+        headers = decode_headers(response.headers.raw)
         return HttpHead(
             response.status_code, headers, response.reason_phrase, response.http_version, coding
         )
 
-    def observe(self, response: Any, observer: Observer) -> Any:
-        if hasattr(response, "_content"):  # A mock transport hands it over already read.
+    def observe(self, response: Any, observer: BodyObserver) -> Any:
+        if hasattr(response, "_content"):  # A mock transport returns it already read.
             observer.chunk(response.content)
             observer.finish()
         else:
             response.stream = self._library.observed(response.stream, observer)
         return response
 
-    def rebuild(self, head: HttpHead, body: Body) -> Any:
+    def rebuild(self, head: HttpHead, body: BodyReader) -> Any:
+        version, reason = latin_1(head.version), latin_1(head.reason)
         return self._library.module.Response(
             head.status,
-            headers=[(_raw(name), _raw(value)) for name, value in head.headers],
+            headers=[(latin_1(name), latin_1(value)) for name, value in head.headers],
             stream=self._library.served(body),
-            extensions={"http_version": _raw(head.version), "reason_phrase": _raw(head.reason)},
+            extensions={"http_version": version, "reason_phrase": reason},
         )
 
 
@@ -201,7 +205,7 @@ class _AsyncSender(_Request):
             self._untee()
 
 
-class _Sent:
+class _TeedStream:
     def __init__(self, stream: Any, tee: Tee) -> None:
         self._stream, self._tee = stream, tee
 
@@ -212,29 +216,22 @@ class _Sent:
         return self._tee.through_async(self._stream)
 
 
-class _Observed:
-    def __init__(self, stream: Any, observer: Observer) -> None:
+class _ObservedStream:
+    def __init__(self, stream: Any, observer: BodyObserver) -> None:
         self._stream, self._observer = stream, observer
 
     def __iter__(self) -> Iterator[bytes]:
         observer, chunks = self._observer, iter(self._stream)
-        while True:
-            try:
-                with observer.quietly():
-                    chunk = next(chunks)
-            except StopIteration:
-                return observer.reached_end()
-            except BaseException as error:
-                observer.fail(error)
-                raise
+        while (chunk := observer.read(next, chunks, _END)) is not _END:
             observer.chunk(chunk)
             yield chunk
+        observer.reached_end()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         observer, chunks = self._observer, aiter(self._stream)
         while True:
             try:
-                with observer.quietly():
+                with observer.muted():
                     chunk = await anext(chunks)
             except StopAsyncIteration:
                 observer.reached_end()
@@ -247,20 +244,20 @@ class _Observed:
                 yield chunk
             except GeneratorExit:
                 if inspect.isasyncgen(chunks) and not chunks.ag_running:
-                    with observer.quietly():
+                    with observer.muted():
                         await chunks.aclose()
                 raise
 
     def close(self) -> None:
         try:
-            with self._observer.quietly():
+            with self._observer.muted():
                 self._stream.close()
         finally:
             self._observer.close()
 
     async def aclose(self) -> None:
         try:
-            with self._observer.quietly():
+            with self._observer.muted():
                 await self._stream.aclose()
         except asyncio.CancelledError as error:
             self._observer.fail(error)  # The caller never gets the response.
@@ -269,8 +266,8 @@ class _Observed:
             self._observer.close()
 
 
-class _Served:
-    def __init__(self, body: Body) -> None:
+class _ServedStream:
+    def __init__(self, body: BodyReader) -> None:
         self._body = body
 
     def __iter__(self) -> Iterator[bytes]:
@@ -288,8 +285,8 @@ class _Served:
         self._body.close()
 
 
-class _Checked:
-    """The body from an application that a replay runs, and which may diverge while it is read."""
+class _CheckedStream:
+    """An in-process application's response body, which raises if the replay diverges in a read."""
 
     def __init__(self, stream: Any, scope: Scope) -> None:
         self._stream, self._scope = stream, scope
@@ -316,11 +313,3 @@ class _Checked:
             await self._stream.aclose()
         finally:
             self._scope.check()
-
-
-def _pairs(headers: Any) -> list[tuple[str, str]]:
-    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.raw]
-
-
-def _raw(text: str) -> bytes:
-    return text.encode("latin-1", "replace")

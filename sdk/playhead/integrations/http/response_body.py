@@ -1,21 +1,18 @@
-"""The body of a response on its way to the caller: observed as it is read, or served."""
+"""Response bodies: `BodyObserver` records one as it is read, and `ServedBody` plays one back."""
 
 from __future__ import annotations
 
 import sys
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
-from playhead.boundary.scope import (
-    CallScope,
-    Muted,
-    inside,
-)
+from playhead.boundary.scope import CallScope, Muted, inside
 from playhead.boundary.waits import advance, advance_async
 from playhead.recorder.capture.http_response import Verbatim
 
 
-class Observer:
-    """Is told of a response's body. `fail`, `close` or being dropped ends the node."""
+class BodyObserver:
+    """Records a response body as the client reads it. `fail`, `close` or deletion ends the node."""
 
     __slots__ = ("_at_end", "_call_scope", "_closed", "_muted", "verbatim")
 
@@ -23,25 +20,34 @@ class Observer:
         self._call_scope, self._muted, self._at_end = call_scope, Muted(call_scope), False
         self._closed = False
         self.verbatim = False
-        """Set while the caller reads without having the `Content-Encoding` undone."""
+        """Set while the caller reads raw bytes, without decoding the `Content-Encoding`."""
 
-    def quietly(self) -> inside:
-        """Read and close in this, so that the client's own timers and tasks are not recorded."""
+    def muted(self) -> inside:
+        """Return a context for reads and closes, in which the client's timers go unrecorded."""
         return inside(self._muted)
+
+    def read(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call one of the client's read functions, muted. An error from it ends the node."""
+        try:
+            with self.muted():
+                return function(*args, **kwargs)
+        except BaseException as error:
+            self.fail(error)
+            raise
 
     def chunk(self, data: bytes) -> None:
         if data:
             self._call_scope.chunk(Verbatim(data) if self.verbatim else data)
 
     def nothing_yet(self) -> None:
-        """A read that does not wait has found nothing."""
+        """Record that a non-blocking read found no data."""
         self._call_scope.chunk(b"")
 
     def reached_end(self) -> None:
         self._at_end = True
 
     def finish(self) -> None:
-        """For a client that closes a body by itself at its end."""
+        """Mark the end of the body and end the node, for clients that close a body themselves."""
         self.reached_end()
         self.close()
 
@@ -49,7 +55,7 @@ class Observer:
         self._call_scope.raised(error)
 
     def close(self) -> None:
-        """Call this as late as can be: it gives the exchange its place among concurrent ones."""
+        """End the node. Call this as late as possible: it orders concurrent exchanges."""
         if not self._at_end:
             self._call_scope.closed()
         elif (afterwards := self._call_scope.returned(None)) is not None:
@@ -61,25 +67,25 @@ class Observer:
             self._call_scope.returned(None) if self._at_end else self._call_scope.closed()
 
 
-class Body(Protocol):
-    """Reading gives each chunk, then `b""` or the client's recorded error."""
+class BodyReader(Protocol):
+    """A response body to serve. Reads return each chunk, then `b""` or raise a recorded error."""
 
     def read(self) -> bytes: ...
 
     def poll(self) -> bytes | None:
-        """`read`, for a caller that does not wait. None if it found nothing at this point."""
+        """Read without blocking. Return None if no data was available at this point."""
 
     async def read_async(self, *, resumable: bool = False) -> bytes:
-        """`resumable` is for a client whose stream survives a cancelled read."""
+        """Read a chunk. Set `resumable` if the client's stream survives a cancelled read."""
 
     def fail(self, error: BaseException) -> None:
-        """End the node after a cancelled read that is not to be resumed."""
+        """End the node with `error`, after a cancelled read that will not be resumed."""
 
     def close(self) -> None: ...
 
 
 class ServedBody:
-    """A recorded `Body`."""
+    """A `BodyReader` that plays back the chunks of a recorded response."""
 
     __slots__ = ("_call_scope",)
 
@@ -95,13 +101,12 @@ class ServedBody:
         if (call_scope := self._call_scope) is None or call_scope.stub is None:
             return b""
         more, chunk = advance(call_scope, call_scope.stub)
-        return (chunk or None) if more else self._took(more, chunk)
+        return (chunk or None) if more else self._chunk_or_end(more, chunk)
 
     async def read_async(self, *, resumable: bool = False) -> bytes:
         while (call_scope := self._call_scope) is not None and call_scope.stub is not None:
-            if chunk := self._took(
-                *await advance_async(call_scope, call_scope.stub, resumable=resumable)
-            ):
+            step = await advance_async(call_scope, call_scope.stub, resumable=resumable)
+            if chunk := self._chunk_or_end(*step):
                 return chunk
         return b""
 
@@ -117,7 +122,7 @@ class ServedBody:
         if not sys.is_finalizing():
             self.close()
 
-    def _took(self, more: bool, chunk: bytes) -> bytes:
+    def _chunk_or_end(self, more: bool, chunk: bytes) -> bytes:
         if not more:
             self._call_scope = None
         return chunk if more else b""

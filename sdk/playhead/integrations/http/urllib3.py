@@ -1,7 +1,7 @@
-"""`urllib3`, and with it `requests` and `botocore`.
+"""Hooks `urllib3`, and with it `requests` and `botocore`.
 
-The hook is on a pool's single attempt. Retries, redirects and the mapping of errors sit above it,
-so each library does those itself, in replay too.
+The hook wraps a single attempt. Retries, redirects and error mapping happen outside it, so each
+library still does those itself in a replay.
 """
 
 from __future__ import annotations
@@ -15,16 +15,17 @@ from playhead.boundary.http import Failure, HttpHead
 from playhead.boundary.patches import Patches
 from playhead.boundary.seam import is_wanted
 from playhead.boundary.signatures import signature_of
-from playhead.integrations.http import urllib3_proxies, wire
+from playhead.integrations.http import recorded_socket, urllib3_proxies
 from playhead.integrations.http.exchange import exchange
 from playhead.integrations.http.request_body import Tee
-from playhead.integrations.http.response_body import Body, Observer
+from playhead.integrations.http.response_body import BodyObserver, BodyReader
 from playhead.integrations.http.senders import absolute_url
 
 _NEEDED = {"conn", "method", "url", "body", "retries", "response_conn", "preload_content"}
 
-# Kept beside the responses, so that they stay as they are and die when they would.
-_observers: weakref.WeakKeyDictionary[Any, Observer] = weakref.WeakKeyDictionary()
+# Stored outside the responses, so that their attributes and lifetimes do not change.
+_observers: weakref.WeakKeyDictionary[Any, BodyObserver] = weakref.WeakKeyDictionary()
+_in_a_read: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def install(patches: Patches, pools: ModuleType) -> None:
@@ -103,7 +104,7 @@ class _Sender:
         version = "HTTP/1.0" if response.version == 10 else "HTTP/1.1"
         return HttpHead(response.status, headers, response.reason or "", version)
 
-    def observe(self, response: Any, observer: Observer) -> Any:
+    def observe(self, response: Any, observer: BodyObserver) -> Any:
         if not hasattr(response, "_raw_read"):  # An HTTP/2 response comes already read.
             observer.chunk(response.data)
         elif response.length_remaining != 0:
@@ -112,10 +113,10 @@ class _Sender:
         observer.finish()
         return response
 
-    def rebuild(self, head: HttpHead, body: Body) -> Any:
+    def rebuild(self, head: HttpHead, body: BodyReader) -> Any:
         from urllib3 import HTTPHeaderDict, HTTPResponse
 
-        given, original = self._given, wire.response(self.method, head, body)
+        given, original = self._given, recorded_socket.response(self.method, head, body)
         response = HTTPResponse(
             body=original,
             headers=HTTPHeaderDict(original.getheaders()),
@@ -137,7 +138,7 @@ class _Sender:
 
 
 def _preload(response: Any) -> None:
-    """Do what the response's constructor would have, before the pool had put itself into it."""
+    """Read the whole body as `preload_content` would have, before the pool was attached."""
     if not hasattr(response, "_raw_read"):
         return
     held = response._pool, response._connection
@@ -163,14 +164,9 @@ def _install_for_reads(patches: Patches) -> None:
     def raw_read(original: Any, response: Any, amt: int | None = None, **options: Any) -> Any:
         if (observer := _observers.get(response)) is None:
             return original(response, amt, **options)
-        try:
-            with observer.quietly():
-                data = original(response, amt, **options)
-        except BaseException as error:
-            observer.fail(error)
-            raise
+        data = observer.read(original, response, amt, **options)
         observer.chunk(data)
-        # Where the connection's end is the body's, a short read has met it.
+        # If the body ends when the connection closes, a short read means that it has ended.
         short = bool(amt and len(data or b"") < amt and not options.get("read1"))
         if response.isclosed() or (short and response.length_remaining is None):
             observer.finish()
@@ -202,18 +198,15 @@ def _install_for_reads(patches: Patches) -> None:
                 observer.close()
 
 
-_in_a_read: weakref.WeakSet[Any] = weakref.WeakSet()
-
-
 def _observed(
-    response: Any, chunks: Generator[bytes, None, None], observer: Observer
+    response: Any, chunks: Generator[bytes, None, None], observer: BodyObserver
 ) -> Generator[bytes, None, None]:
     from urllib3.exceptions import DecodeError
 
     while True:
         _in_a_read.add(response)
         try:
-            with observer.quietly():
+            with observer.muted():
                 chunk = next(chunks)
         except StopIteration:
             if response.isclosed():
@@ -236,7 +229,7 @@ def _observed(
 
 
 def _whole(body: Any) -> bytes | None:
-    """The body, or None if it is streamed."""
+    """Return the request body as bytes, or None if it is streamed."""
     if isinstance(body, str):
         return body.encode(errors="surrogatepass")
     if isinstance(body, bytes):

@@ -1,4 +1,4 @@
-"""Brings into urllib3's exchange what it does with a proxy before and after."""
+"""Makes urllib3's proxy tunnels and proxy errors part of the exchange, so that they replay."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from typing import Any
 from playhead.boundary.patches import Patches
 from playhead.boundary.seam import is_wanted
 
-# The pool blames the proxy for an error unless the connection says that it got past it. A replay
-# connects to nothing, so that fact travels with the error, as far as the pool.
+# The pool blames the proxy for an error unless the connection got past the proxy. A replay makes no
+# connection, so that fact is recorded as this mark on the error.
 _PAST_PROXY = "_playhead_past_proxy"
 
 _unopened: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -21,7 +21,7 @@ _unopened: weakref.WeakSet[Any] = weakref.WeakSet()
 def install(patches: Patches, pools: ModuleType) -> None:
     @patches.around(pools.HTTPSConnectionPool, "_prepare_proxy")
     def prepare_proxy(original: Any, pool: Any, conn: Any) -> Any:
-        """Set the tunnel up, but leave it to the exchange to open it."""
+        """Configure the tunnel, but defer opening it until the exchange really sends."""
         if not is_wanted() or "connect" in vars(conn):
             return original(pool, conn)
         conn.connect = lambda: _unopened.add(conn)
@@ -33,6 +33,7 @@ def install(patches: Patches, pools: ModuleType) -> None:
 
 @contextmanager
 def attempt(pool: Any, conn: Any) -> Iterator[None]:
+    """Wrap a real request: open a deferred tunnel, and mark errors from beyond the proxy."""
     try:
         if conn in _unopened:
             _unopened.discard(conn)
@@ -45,6 +46,7 @@ def attempt(pool: Any, conn: Any) -> Iterator[None]:
 
 
 def restore_progress(conn: Any, error: Exception) -> None:
+    """Move the mark from `error` to the connection, where the pool looks for it."""
     past = vars(error).pop(_PAST_PROXY, False)
     if getattr(conn, "proxy", None):
         conn._has_connected_to_proxy = past

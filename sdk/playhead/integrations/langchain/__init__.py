@@ -1,18 +1,23 @@
-"""LangChain: tools, retrievers, vector stores, chains and the model cache."""
+"""Hooks LangChain: `tools`, `retrieval`, `chains` and the model cache (`caches`).
+
+Read `methods` first: the others, and the LangGraph package, hook methods through it. `ids`,
+`settings` and `opaque_types` decide which values are recorded and compared.
+"""
 
 from __future__ import annotations
 
+from functools import partial
 from types import ModuleType
 
-from playhead.boundary.patches import Patches
+from playhead.integrations import Patches
 from playhead.integrations.langchain import (
     caches,
     callbacks,
     chains,
     ids,
+    opaque_types,
     retrieval,
     tools,
-    unwalked,
 )
 
 
@@ -20,17 +25,14 @@ def install(patches: Patches, module: ModuleType) -> bool:
     if not hasattr(module, "__path__"):
         return False
     ids.install(patches)
-    unwalked.install(patches)
-    patches.when_imported("langchain_core.tools.base", lambda it: tools.install(patches, it))
-    patches.when_imported("langchain_core.runnables.base", lambda it: chains.install(patches, it))
-    patches.when_imported(
-        "langchain_core.retrievers", lambda it: retrieval.install_for_retrievers(patches, it)
-    )
-    patches.when_imported(
-        "langchain_core.vectorstores.base", lambda it: retrieval.install_for_stores(patches, it)
-    )
-    patches.when_imported("langchain_core.caches", lambda it: caches.install(patches, it))
-    patches.when_imported(
-        "langchain_core.callbacks.manager", lambda it: callbacks.install(patches, it)
-    )
+    opaque_types.install(patches)
+    for name, installer in (
+        ("tools.base", tools.install),
+        ("runnables.base", chains.install),
+        ("retrievers", retrieval.install_for_retrievers),
+        ("vectorstores.base", retrieval.install_for_stores),
+        ("caches", caches.install),
+        ("callbacks.manager", callbacks.install),
+    ):
+        patches.when_imported(f"langchain_core.{name}", partial(installer, patches))
     return True

@@ -1,4 +1,4 @@
-"""A divergence is no error of the program's, so its callbacks are not told of one."""
+"""Hides a replay's divergence from LangChain's error callbacks: it is not the program's error."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.crash_reports import has_diverged
-from playhead.boundary.patches import Patches
+from playhead.integrations import Patches
 
 
 def install(patches: Patches, module: ModuleType) -> None:

@@ -1,21 +1,20 @@
-"""A chain that the application calls itself is an agent, so that its calls are one run."""
+"""Records a top-level chain as an `agent` node, so that its calls form one run."""
 
 from __future__ import annotations
 
 from types import ModuleType
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call
+from playhead.integrations import Call, Patches
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.ids import Uncounted
-from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.langchain.methods import CallPlan, Invocation
 from playhead.integrations.langchain.tools import control_flow
 
 
 def install(patches: Patches, module: ModuleType) -> None:
     enclosing_config = module.ensure_config.__globals__["var_child_runnable_config"]
 
-    def describe(invocation: Invocation) -> Plan | None:
+    def describe(invocation: Invocation) -> CallPlan | None:
         if enclosing_config.get() is not None:
             return None
         given = invocation.arguments()
@@ -26,7 +25,7 @@ def install(patches: Patches, module: ModuleType) -> None:
             store=Uncounted if invocation.method.endswith("stream") else None,
             control_flow=control_flow(),
         )
-        return Plan(call)
+        return CallPlan(call)
 
     names = methods.with_async("invoke", "stream", "batch")
     methods.hook(patches, module.RunnableSequence, names, describe)

@@ -1,7 +1,7 @@
-"""The ids that LangChain invents. They never count, and a replay gets the recorded ones again.
+"""Handles the ids that LangChain generates: matching ignores them, and a replay restores them.
 
-Both are needed: a message is known by its id, so one that comes from a recorded checkpoint must
-have the id that the same message got earlier in the replay.
+Ignoring them is not enough. Messages are identified by id, so a message from a recorded checkpoint
+must have the id that the same message got earlier in the replay.
 """
 
 from __future__ import annotations
@@ -13,15 +13,16 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active_node
-from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
-from playhead.integrations.base.library_uuids import ServedUuids
+from playhead.integrations import UUID, Patches, incidental_member, incidental_text
+from playhead.integrations.base.library_uuids import UuidProxy
 
 
 @dataclass(frozen=True)
 class Uncounted:
-    """A value that is kept for the reader, and takes no part in matching or in the digest."""
+    """Wraps a value that is recorded, but left out of matching and of the digest."""
+
+    # Recordings store this class's module and name, so neither may change.
 
     value: Any
 
@@ -40,7 +41,7 @@ def install(patches: Patches) -> None:
 
     def serve_run_ids(module: ModuleType) -> None:
         original = module.uuid7
-        for_a_model = served(original, "langchain.message")
+        for_a_model = recorded_uuids(original, "langchain.message")
 
         def uuid7(*args: Any, **kwargs: Any) -> Any:
             # Only a model's run id becomes the id of a message.
@@ -50,21 +51,25 @@ def install(patches: Patches) -> None:
         patches.replace(module, "uuid7", uuid7)
 
     patches.when_imported("langchain_core.callbacks.manager", serve_run_ids)
-    serve_uuid4(patches, "langchain_core.utils.utils")
-    serve_uuid4(patches, "langchain_core.vectorstores.in_memory")
+    record_uuid4(patches, "langchain_core.utils.utils")
+    record_uuid4(patches, "langchain_core.vectorstores.in_memory")
 
 
-def serve_uuid4(patches: Patches, name: str) -> None:
+def record_uuid4(patches: Patches, name: str) -> None:
+    """Record and replay the `uuid4` values that the module `name` generates."""
+
     def replace(module: ModuleType) -> None:
         if vars(module).get("uuid") is uuid:
-            patches.replace(module, "uuid", ServedUuids(uuid, lambda: name))
+            patches.replace(module, "uuid", UuidProxy(uuid, lambda: name))
         if "uuid4" in vars(module):
-            patches.replace(module, "uuid4", served(module.uuid4, name))
+            patches.replace(module, "uuid4", recorded_uuids(module.uuid4, name))
 
     patches.when_imported(name, replace)
 
 
-def served(make: Callable[..., uuid.UUID], reader: str) -> Callable[..., uuid.UUID]:
+def recorded_uuids(make: Callable[..., uuid.UUID], reader: str) -> Callable[..., uuid.UUID]:
+    """Wrap a UUID factory so that its values are recorded under `reader`, and replayed."""
+
     def make_or_serve(*args: Any, **kwargs: Any) -> uuid.UUID:
         fresh = make(*args, **kwargs)
         if (node := active_node()) is None:

@@ -1,4 +1,4 @@
-"""Hooks methods that subclasses override, and that call each other on the way to one result."""
+"""Hooks overridable methods that call each other, so that the whole call makes one node."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from types import MethodType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call, Scope, active
+from playhead.boundary.scope import Scope, active
 from playhead.boundary.seam import across, cross
 from playhead.boundary.signatures import annotated_signature, signature_of, wraps
 from playhead.envelope.node import Kind
-from playhead.integrations.base.compatibility import if_wanted
-from playhead.integrations.base.user_code import own_function
+from playhead.integrations import Call, Patches
+from playhead.integrations.base.compatibility import try_describe
+from playhead.integrations.base.user_code import user_function
 
 Function = Callable[..., Any]
 
@@ -35,13 +35,13 @@ class Invocation:
     def perform(self) -> Any:
         return self.function(self.owner, *self.args, **self.kwargs)
 
-    def own_method(self) -> Any:
-        """This method if the program wrote it, or else the plain one that an async one calls."""
+    def user_method(self) -> Any:
+        """Return this method if the application wrote it, or else its sync version, or None."""
         plain = getattr(self.owner, re.sub("^(_?)a", r"\1", self.method), None)
-        return own_function(MethodType(self.function, self.owner), plain)
+        return user_function(MethodType(self.function, self.owner), plain)
 
     def arguments(self) -> dict[str, Any]:
-        """Those that were given, by name. Any without a name are under `args`."""
+        """Return the arguments by name. Extra positional ones are listed under `args`."""
         parameters = list(signature_of(self.function).parameters.values())[1:]
         names = [
             each.name
@@ -55,16 +55,16 @@ class Invocation:
 
 
 @dataclass
-class Plan:
-    """How an invocation crosses the boundary."""
+class CallPlan:
+    """Describes the node for an invocation, and tracks the inner calls that belong to it."""
 
     call: Call
-    also: Any = None
-    """Another object whose methods are part of this call, as a retriever's vector store is."""
+    delegate: Any = None
+    """Another object whose methods are part of this call, such as a retriever's vector store."""
     on_inner_result: Callable[[Any], None] | None = None
     performed: bool = False
     _owner: Any = None
-    _under_way: set[Function] = field(default_factory=set)
+    _running: set[Function] = field(default_factory=set)
 
     def cross(self, invocation: Invocation) -> Any:
         return cross(self.call, functools.partial(self.run, invocation, active()))
@@ -76,15 +76,15 @@ class Plan:
         self.performed = True
         if (scope := active()) is not None and scope is not outer:
             self._owner = invocation.owner
-            self._under_way.add(invocation.function)
+            self._running.add(invocation.function)
             _plans[scope] = self
         return invocation.perform()
 
     def includes(self, invocation: Invocation) -> bool:
-        """A method that is entered a second time is a recursion, and so a call of its own."""
+        """Return whether an inner invocation is part of this call. A recursive one is not."""
         owner = invocation.owner
-        return owner is self.also or (
-            owner is self._owner and invocation.function not in self._under_way
+        return owner is self.delegate or (
+            owner is self._owner and invocation.function not in self._running
         )
 
     def inner(self, result: Any) -> Any:
@@ -93,35 +93,37 @@ class Plan:
         return result
 
 
-_plans: WeakKeyDictionary[Scope, Plan] = WeakKeyDictionary()
+_plans: WeakKeyDictionary[Scope, CallPlan] = WeakKeyDictionary()
 _wrappers: WeakSet[Function] = WeakSet()
 
-Describe = Callable[[Invocation], Plan | None]
+Describe = Callable[[Invocation], CallPlan | None]
 
 
-def enclosing_plan(invocation: Invocation) -> Plan | None:
-    """The call that this invocation is only a part of, if there is one."""
+def enclosing_plan(invocation: Invocation) -> CallPlan | None:
+    """Return the plan of the running call that this invocation is part of, or None."""
     scope = active()
     plan = None if scope is None else _plans.get(scope)
     return plan if plan is not None and plan.includes(invocation) else None
 
 
 def is_running(scope: Scope, kind: Kind) -> bool:
-    """Whether the scope is that of a hooked method's node of this kind."""
+    """Return whether `scope` is a node of this kind that a hooked method made."""
     return scope in _plans and _plans[scope].call.kind == kind
 
 
 def hook(patches: Patches, cls: type, names: Iterable[str], describe: Describe) -> None:
+    """Hook the named methods of `cls`. `describe` returns a call's plan, or None for no node."""
+
     def call(invocation: Invocation) -> Any:
         if (outer := enclosing_plan(invocation)) is not None:
             return outer.inner(invocation.perform())
-        plan = if_wanted(patches, describe, invocation)
+        plan = try_describe(patches, describe, invocation)
         return invocation.perform() if plan is None else plan.cross(invocation)
 
     async def acall(invocation: Invocation) -> Any:
         if (outer := enclosing_plan(invocation)) is not None:
             return outer.inner(await invocation.perform())
-        plan = if_wanted(patches, describe, invocation)
+        plan = try_describe(patches, describe, invocation)
         return await (invocation.perform() if plan is None else plan.across(invocation))
 
     for name in names:
@@ -135,7 +137,7 @@ def wrap(
     call: Callable[[Invocation], Any],
     acall: Callable[[Invocation], Any],
 ) -> None:
-    """Hand a method's invocations to `call`, or to `acall` if it is a coroutine function."""
+    """Route a method's invocations to `call`, or to `acall` if it is a coroutine function."""
     found = inspect.getattr_static(cls, name)
     if isinstance(found, _OnInstances):
         found = found.original
@@ -151,9 +153,7 @@ def wrap(
         invocation = Invocation(self, name, function, args, kwargs)
         return await (acall(invocation) if patches.active else invocation.perform())
 
-    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-        getattr(found, "__func__", found)
-    )
+    is_async = any(map(inspect.iscoroutinefunction, (function, getattr(found, "__func__", found))))
     chosen = wraps(function)(async_wrapper if is_async else wrapper)
     _wrappers.add(chosen)
     patches.on_undo(lambda: _wrappers.discard(chosen))
@@ -162,7 +162,7 @@ def wrap(
 
 @dataclass(frozen=True)
 class _OnInstances:
-    """A static or class method is hooked on instances, and stays callable on its class."""
+    """A descriptor that hooks a static or class method on instances, but not on the class."""
 
     hooked: Function
     original: Any
@@ -175,7 +175,7 @@ class _OnInstances:
 
 
 def _as_method(found: Any) -> Function:
-    """A static method or another callable, as a function that takes `self`."""
+    """Convert a static method or another callable into a function that takes `self`."""
 
     def bound(self: Any) -> Any:
         return found.__get__(self, type(self)) if hasattr(found, "__get__") else found
@@ -202,5 +202,5 @@ def overridden(cls: type, base: type, names: Iterable[str]) -> list[str]:
 
 
 def with_async(*names: str) -> tuple[str, ...]:
-    """`get` and `aget`, `_run` and `_arun`."""
+    """Return `names` and their async versions: `aget` for `get`, and `_arun` for `_run`."""
     return (*names, *(f"_a{name[1:]}" if name[0] == "_" else f"a{name}" for name in names))

@@ -1,8 +1,7 @@
-"""Retrievers, and the searches of vector stores."""
+"""Records retrievers and vector store searches as `retrieval` nodes."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import inspect
 import re
@@ -12,16 +11,15 @@ from types import ModuleType
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call
+from playhead.integrations import Call, Patches
 from playhead.integrations.base.compatibility import require_use
 from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.langchain import methods
-from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.langchain.methods import CallPlan, Invocation
 from playhead.integrations.langchain.settings import run_settings
 
-_BODIES = methods.with_async("_get_relevant_documents")
-_ENTRANCES = methods.with_async("invoke")
+_IMPLEMENTATIONS = methods.with_async("_get_relevant_documents")
+_ENTRY_POINTS = methods.with_async("invoke")
 _SEARCH = re.compile(r"a?(search|(similarity|max_marginal_relevance|(semantic_)?hybrid)_search\w*)")
 _SOURCE_NAMES = ("collection_name", "_collection_name", "index_name", "_index_name", "table_name")
 
@@ -31,7 +29,7 @@ def install_for_retrievers(patches: Patches, module: ModuleType) -> None:
     require_use(base.invoke, "_get_relevant_documents")
     require_use(base.ainvoke, "_aget_relevant_documents")
 
-    def describe(invocation: Invocation) -> Plan:
+    def describe(invocation: Invocation) -> CallPlan:
         retriever, given = invocation.owner, invocation.arguments()
         given = {
             "query" if name == "input" else name: value
@@ -41,19 +39,18 @@ def install_for_retrievers(patches: Patches, module: ModuleType) -> None:
         fields = vars(retriever)
         settings = {name: fields[name] for name in ("search_type", "k") if name in fields}
         given = {**settings, **(fields.get("search_kwargs") or {}), **given}
-        store, stated = fields.get("vectorstore"), fields.get("metadata") or {}
+        store, metadata = fields.get("vectorstore"), fields.get("metadata") or {}
         attributes = {
-            semconv.GEN_AI_DATA_SOURCE_ID: stated.get("source") or _source(store),
-            semconv.RETRIEVAL_VERSION: stated.get("version"),
+            semconv.GEN_AI_DATA_SOURCE_ID: metadata.get("source") or _source(store),
+            semconv.RETRIEVAL_VERSION: metadata.get("version"),
         }
-        plan = _plan(retriever.get_name(), given, attributes, store)
-        if (body := invocation.own_method()) is not None:
-            settings = run_settings(invocation.arguments().get("config"))
-            plan.call = dataclasses.replace(plan.call, body=body, context=settings)
-        return plan
+        body = invocation.user_method()
+        context = None if body is None else run_settings(invocation.arguments().get("config"))
+        return _plan(retriever.get_name(), given, attributes, store, body=body, context=context)
 
     def visit(cls: type) -> None:
-        methods.hook(patches, cls, methods.overridden(cls, base, _BODIES + _ENTRANCES), describe)
+        names = methods.overridden(cls, base, _IMPLEMENTATIONS + _ENTRY_POINTS)
+        methods.hook(patches, cls, names, describe)
 
     for_each_subclass(patches, base, visit)
 
@@ -61,13 +58,11 @@ def install_for_retrievers(patches: Patches, module: ModuleType) -> None:
 def install_for_stores(patches: Patches, module: ModuleType) -> None:
     base = module.VectorStore
 
-    def describe(invocation: Invocation) -> Plan:
+    def describe(invocation: Invocation) -> CallPlan:
         store = invocation.owner
         given = {"method": invocation.method.removeprefix("a"), **invocation.arguments()}
         source = {semconv.GEN_AI_DATA_SOURCE_ID: _source(store)}
-        plan = _plan(type(store).__name__, given, source, None)
-        plan.call = dataclasses.replace(plan.call, body=invocation.own_method())
-        return plan
+        return _plan(type(store).__name__, given, source, None, body=invocation.user_method())
 
     def visit(cls: type) -> None:
         names = [
@@ -88,8 +83,10 @@ def _source(store: Any) -> str | None:
     return next((name for name in names if isinstance(name, str)), type(store).__name__)
 
 
-def _plan(name: str, given: dict[str, Any], stated: dict[str, Any], store: Any) -> Plan:
-    # Most searches drop the scores that the method below them found.
+def _plan(
+    name: str, given: dict[str, Any], attributes: dict[str, Any], store: Any, **more: Any
+) -> CallPlan:
+    # Most searches drop the scores that their inner method found, so collect them on the way.
     scored: dict[int, tuple[Any, float]] = {}
 
     def note_scores(result: Any) -> None:
@@ -100,12 +97,13 @@ def _plan(name: str, given: dict[str, Any], stated: dict[str, Any], store: Any) 
         "retrieval",
         name,
         given,
-        attributes={key: str(value) for key, value in stated.items() if value is not None},
+        attributes={key: str(value) for key, value in attributes.items() if value is not None},
         store=functools.partial(_stored, scored),
         rebuild=_rebuilt,
         from_plain=functools.partial(_from_plain, "score" in str(given.get("method"))),
+        **more,
     )
-    return Plan(call, also=store, on_inner_result=note_scores)
+    return CallPlan(call, delegate=store, on_inner_result=note_scores)
 
 
 def _is_document(value: Any) -> bool:
@@ -118,7 +116,7 @@ def _is_pair(hit: Any) -> bool:
 
 
 def _stored(scored: dict[int, tuple[Any, float]], result: Any) -> dict[str, Any]:
-    """`scores` stands beside `documents`, with None where the store gave none."""
+    """Return a search result as `documents` and `scores`. A missing score is None."""
     if type(result) is list and all(map(_is_document, result)):
         scores = [scored.get(id(each), (None, None))[1] for each in result]
         return {"documents": result, "scores": scores}

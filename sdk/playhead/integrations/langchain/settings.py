@@ -1,4 +1,4 @@
-"""The per-run settings that a tool or a retriever can read, for `Call.context`."""
+"""Collects the per-run settings that a tool or a retriever can read, for `Call.context`."""
 
 from __future__ import annotations
 
@@ -10,10 +10,8 @@ _OWN_KEYS = frozenset({"message_history", "run_id"})
 
 
 def run_settings(config: Any = None) -> dict[str, Any]:
-    """The application's part of `configurable`, and LangGraph's runtime context.
-
-    Any code can ask for the enclosing config, so it counts even if it is not passed in.
-    """
+    """Return the application's keys of `configurable`, and LangGraph's runtime context."""
+    # Any code can look up the enclosing config, so it is included even if it is not passed in.
     enclosing = sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get()
     given = (each.get("configurable") for each in (config, enclosing) if isinstance(each, dict))
     configurable: dict[Any, Any] = next(filter(None, given), {})

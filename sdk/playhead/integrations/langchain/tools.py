@@ -1,4 +1,4 @@
-"""A tool's node is its body, so that validation, callbacks and error handling run in replay too."""
+"""Hooks a tool's implementation, so that its validation and callbacks still run in a replay."""
 
 from __future__ import annotations
 
@@ -11,21 +11,20 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call
+from playhead.integrations import Call, Patches
 from playhead.integrations.base.compatibility import require_use
 from playhead.integrations.base.subclasses import for_each_subclass
-from playhead.integrations.base.user_code import own_function
+from playhead.integrations.base.user_code import user_function
 from playhead.integrations.langchain import methods
-from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.langchain.methods import CallPlan, Invocation
 from playhead.integrations.langchain.settings import run_settings
 
-_BODIES = methods.with_async("_run")
-_ENTRANCES = methods.with_async("run", "invoke")
+_IMPLEMENTATIONS = methods.with_async("_run")
+_ENTRY_POINTS = methods.with_async("run", "invoke")
 _PLAIN = (str, int, float, bytes, uuid.UUID, decimal.Decimal, datetime.date, enum.Enum)
 
-planners: list[Callable[[Call], Plan]] = [Plan]
-"""The last one makes each tool's plan. LangGraph adds its own, since a tool can act on a graph."""
+planners: list[Callable[[Call], CallPlan]] = [CallPlan]
+"""Factories for a tool's plan. The last is used: LangGraph adds one that records tool effects."""
 
 
 def install(patches: Patches, module: ModuleType) -> None:
@@ -34,9 +33,9 @@ def install(patches: Patches, module: ModuleType) -> None:
     require_use(base.arun, "_arun")
     config_parameter = module._get_runnable_config_param
 
-    def describe(invocation: Invocation) -> Plan:
+    def describe(invocation: Invocation) -> CallPlan:
         tool, given = invocation.owner, invocation.arguments()
-        if invocation.method in _BODIES:
+        if invocation.method in _IMPLEMENTATIONS:
             config = given.pop(config_parameter(invocation.function), None)
             unnamed = given.pop("args") if "args" in given.keys() - invocation.kwargs else []
             given |= _named(tool, unnamed)
@@ -54,11 +53,11 @@ def install(patches: Patches, module: ModuleType) -> None:
         return planners[-1](call)
 
     def visit(cls: type) -> None:
-        names = methods.overridden(cls, base, _BODIES)
+        names = methods.overridden(cls, base, _IMPLEMENTATIONS)
         # A subclass may do its work in `run` or `invoke`. LangChain's own only pass the call on.
         names += [
             name
-            for name in methods.overridden(cls, base, _ENTRANCES)
+            for name in methods.overridden(cls, base, _ENTRY_POINTS)
             if not str(getattr(getattr(cls, name), "__module__", "")).startswith("langchain_core.")
         ]
         methods.hook(patches, cls, names, describe)
@@ -67,16 +66,16 @@ def install(patches: Patches, module: ModuleType) -> None:
 
 
 def control_flow() -> tuple[type[BaseException], ...]:
-    """Interrupts, and commands to a parent graph."""
+    """Return the exceptions that steer LangGraph: interrupts, and commands to a parent graph."""
     bubble = getattr(sys.modules.get("langgraph.errors"), "GraphBubbleUp", None)
     return () if bubble is None else (bubble,)
 
 
 def _body(invocation: Invocation) -> Any:
-    """The function that a tool was made from, or else the method of the program's own class."""
+    """Return the function that a tool was made from, or else the application's own method."""
     fields = vars(invocation.owner)
     coroutine = fields.get("coroutine") if invocation.method.lstrip("_")[0] == "a" else None
-    return own_function(coroutine, fields.get("func")) or invocation.own_method()
+    return user_function(coroutine, fields.get("func")) or invocation.user_method()
 
 
 def _from_entrance(tool: Any, given: Any) -> dict[str, Any]:
@@ -87,14 +86,14 @@ def _from_entrance(tool: Any, given: Any) -> dict[str, Any]:
 
 
 def _named(tool: Any, values: list[Any]) -> dict[str, Any]:
-    """A tool that is given one string gets it by position."""
+    """Name a tool's positional arguments. A single one is named after the schema's first field."""
     if len(values) != 1:
         return {"args": values} if values else {}
     return {next(iter(getattr(tool.args_schema, "model_fields", ())), "input"): values[0]}
 
 
 def _own_arguments(tool: Any, given: dict[str, Any]) -> dict[str, Any]:
-    """Without the injected state, store and runtime. An injected user id still counts."""
+    """Drop the injected state, store and runtime, but keep plain values such as a user id."""
     own = tool._filter_injected_args(given)
     return {name: value for name, value in given.items() if name in own or _is_plain(value)}
 

@@ -1,16 +1,20 @@
-"""LangGraph: graphs, their steps, and what they keep between runs."""
+"""Hooks LangGraph, building on `langchain.methods`.
+
+Read `graphs` first, then `checkpoints` with its `shadow_saver`, and `memory`. `tool_effects`
+replays what a tool does to its graph, and `values` registers LangGraph's types with the codec.
+"""
 
 from __future__ import annotations
 
 import functools
 from types import ModuleType
 
-from playhead.boundary.patches import Patches
+from playhead.integrations import Patches
 from playhead.integrations.langgraph import checkpoints, graphs, memory, tool_effects, values
 
 
 def install(patches: Patches, module: ModuleType) -> bool:
-    """`module` is `langgraph.pregel`: importing the namespace package above it calls no hook."""
+    """Install the hooks. `module` is `langgraph.pregel`, as namespace packages fire no hook."""
     if not hasattr(module, "Pregel"):
         return False
     values.install(patches)

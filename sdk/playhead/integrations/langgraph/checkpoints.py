@@ -1,7 +1,7 @@
-"""A run replays however far its thread has moved on, and leaves the checkpointer alone.
+"""Hooks checkpointers, so that a replay neither depends on their contents nor changes them.
 
-Reads are `state` nodes. Writes are no nodes: they happen in the background, in no fixed order, and
-say nothing that the steps do not. Where calls are answered offline they are held back.
+Reads are `state` nodes. Writes are not nodes: they happen in the background, in no fixed order, and
+add nothing to what the steps record. In a replay they go to a `ShadowSaver` instead.
 """
 
 from __future__ import annotations
@@ -15,18 +15,17 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import playhead_semconv as semconv
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Call, Muted, Scope, active, active_node, inside
-from playhead.envelope.values.incidental import UUID
+from playhead.boundary.scope import NOTHING, Muted, Scope, active, active_node, inside
+from playhead.integrations import UUID, Call, Patches
 from playhead.integrations.base.compatibility import require_parameters
 from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.ids import Uncounted
-from playhead.integrations.langchain.methods import Invocation, Plan
-from playhead.integrations.langgraph.held_back import HeldBack
+from playhead.integrations.langchain.methods import CallPlan, Invocation
+from playhead.integrations.langgraph.shadow_saver import ShadowSaver
 
 _RUN_KEY = "playhead_run"
-"""In a checkpoint's metadata, the run that wrote it. It is taken out again on reading."""
+"""The checkpoint metadata key for the id of the run that wrote it. Reads remove it again."""
 
 _READS = methods.with_async("get_tuple", "list", "get_transcript", "get_delta_channel_history")
 _WRITES = methods.with_async(
@@ -48,7 +47,7 @@ def install_for_savers(patches: Patches, module: ModuleType) -> None:
 
 
 def install_for_loops(patches: Patches, module: ModuleType) -> None:
-    """A parallel task's writes are sent by its future's callback, which has no scope."""
+    """Keep the graph's scope for a parallel task's writes, which a future's callback makes."""
     scopes: WeakKeyDictionary[Any, Scope | None] = WeakKeyDictionary()
 
     @patches.around(module.SyncPregelLoop, "__init__")
@@ -63,14 +62,14 @@ def install_for_loops(patches: Patches, module: ModuleType) -> None:
 
 
 def install_for_graphs(patches: Patches, module: ModuleType) -> None:
-    """`update_state` runs reducers and routers, so it is a step, with its reads below it."""
+    """Record `update_state` as a step, since it runs reducers and routers."""
 
-    def describe(invocation: Invocation) -> Plan | None:
+    def describe(invocation: Invocation) -> CallPlan | None:
         if active_node() is None:
             return None
         given = invocation.arguments()
         given = {"thread": _thread(given.pop("config", None)), **given}
-        return Plan(Call("step", "update_state", given, store=Uncounted))
+        return CallPlan(Call("step", "update_state", given, store=Uncounted))
 
     methods.hook(patches, module.Pregel, methods.with_async("bulk_update_state"), describe)
 
@@ -83,8 +82,8 @@ def _read(invocation: Invocation) -> Any:
         return invocation.perform()
     if (answer := _after_the_run(invocation)) is not None:
         return answer[0]
-    plan, unstamping = _plan(invocation), _unstamping(invocation)
-    return unstamping.perform() if plan is None else plan.cross(unstamping)
+    plan, read = _plan(invocation), _without_run_id(invocation)
+    return read.perform() if plan is None else plan.cross(read)
 
 
 async def _aread(invocation: Invocation) -> Any:
@@ -92,20 +91,20 @@ async def _aread(invocation: Invocation) -> Any:
         return await invocation.perform()
     if (answer := _after_the_run(invocation)) is not None:
         return answer[0]
-    plan, unstamping = _plan(invocation), _unstamping(invocation)
-    return await (unstamping.perform() if plan is None else plan.across(unstamping))
+    plan, read = _plan(invocation), _without_run_id(invocation)
+    return await (read.perform() if plan is None else plan.across(read))
 
 
 def _after_the_run(invocation: Invocation) -> tuple[Any] | None:
-    """A read that follows the run was not recorded, and is answered from what the run left."""
+    """Answer a read that follows a replayed run from its shadow saver: as a 1-tuple, or None."""
     scope = active() or NOTHING
     if not scope.offline or scope.node is not None:
         return None
     thread = _configurable(invocation).get("thread_id")
-    return HeldBack.of(scope, invocation.owner).answer(thread, invocation)
+    return ShadowSaver.of(scope, invocation.owner).answer(thread, invocation)
 
 
-def _plan(invocation: Invocation) -> Plan | None:
+def _plan(invocation: Invocation) -> CallPlan | None:
     scope = active() or NOTHING
     if scope.node is None and not scope.offline:
         return None
@@ -119,30 +118,28 @@ def _plan(invocation: Invocation) -> Plan | None:
         if isinstance(stored, Uncounted):
             return stored.value
         if stored is None:
-            HeldBack.of(scope, invocation.owner).note_read(configurable.get("thread_id"), None)
+            ShadowSaver.of(scope, invocation.owner).note_read(configurable.get("thread_id"), None)
             return None
         saved = stored["saved"].value
-        saved.checkpoint["channel_values"] = {
-            **saved.checkpoint["channel_values"],
-            **stored["values"],
-        }
+        checkpoint = saved.checkpoint
+        checkpoint["channel_values"] = {**checkpoint["channel_values"], **stored["values"]}
         for config in (saved.config, saved.parent_config):
             if config and "thread_id" in configurable:
                 config["configurable"]["thread_id"] = configurable["thread_id"]
-        HeldBack.of(scope, invocation.owner).note_read(configurable.get("thread_id"), saved)
+        ShadowSaver.of(scope, invocation.owner).note_read(configurable.get("thread_id"), saved)
         return saved
 
     graph = re.sub(rf":{UUID}|\|\d+", "", configurable.get("checkpoint_ns") or "")
     where = {"thread": _thread({"configurable": configurable}), "graph": graph}
     given = {"method": method, **where, **asked}
-    return Plan(Call("state", "checkpoint", given, store=_stored, rebuild=rebuild))
+    return CallPlan(Call("state", "checkpoint", given, store=_stored, rebuild=rebuild))
 
 
 def _stored(saved: Any) -> Any:
     if not hasattr(saved, "checkpoint"):
         return None if saved is None else Uncounted(saved)
     values = dict(saved.checkpoint["channel_values"])
-    # The raw input, with invented message ids in plain dicts. The agent's own node counts it.
+    # `__start__` is the raw input, which has generated message ids. The agent's node compares it.
     start = {"__start__": values.pop("__start__")} if "__start__" in values else {}
     rest = saved._replace(checkpoint={**saved.checkpoint, "channel_values": start})
     return {"values": values, "saved": Uncounted(rest)}
@@ -154,14 +151,15 @@ def _configurable(invocation: Invocation) -> dict[str, Any]:
 
 
 def _thread(config: Any) -> Any:
-    """A thread's id is often a UUID that was made before the run began, and is new each time."""
+    """Return the thread id, marked as ignored if it is a UUID, which is usually new on each run."""
     thread = ((config or {}).get("configurable") or {}).get("thread_id")
     return Uncounted(thread) if re.fullmatch(UUID, str(thread)) else thread
 
 
-def _unstamping(invocation: Invocation) -> Invocation:
+def _without_run_id(invocation: Invocation) -> Invocation:
+    """Wrap a read to remove `_RUN_KEY` from its results, and link this run to the earlier one."""
     function, node = invocation.function, active_node()
-    # Only the read that a graph starts from continues a run.
+    # Only the read that a graph starts from means that this run resumes an earlier one.
     starts_a_graph = node is not None and methods.is_running(node, "agent")
 
     def clean(result: Any) -> Any:
@@ -211,10 +209,10 @@ def _write(invocation: Invocation) -> Any:
         return invocation.perform()
     scope = active() or NOTHING
     if scope.offline:
-        return HeldBack.of(scope, invocation.owner).note_write(invocation)
-    # A saver's own requests would be nodes that no replay makes.
+        return ShadowSaver.of(scope, invocation.owner).note_write(invocation)
+    # Mute the saver's own requests: they would be nodes that no replay makes.
     with inside(Muted(scope)):
-        return _stamped(invocation, scope).perform()
+        return _with_run_id(invocation, scope).perform()
 
 
 async def _awrite(invocation: Invocation) -> Any:
@@ -222,12 +220,12 @@ async def _awrite(invocation: Invocation) -> Any:
         return await invocation.perform()
     scope = active() or NOTHING
     if scope.offline:
-        return HeldBack.of(scope, invocation.owner).note_write(invocation)
+        return ShadowSaver.of(scope, invocation.owner).note_write(invocation)
     with inside(Muted(scope)):
-        return await _stamped(invocation, scope).perform()
+        return await _with_run_id(invocation, scope).perform()
 
 
-def _stamped(invocation: Invocation, scope: Scope) -> Invocation:
+def _with_run_id(invocation: Invocation, scope: Scope) -> Invocation:
     node, args = scope.node, invocation.args
     if node is None or invocation.method not in ("put", "aput") or len(args) < 3:
         return invocation

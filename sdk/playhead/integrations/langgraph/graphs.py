@@ -1,4 +1,4 @@
-"""A graph is an agent, and each of its tasks is a step."""
+"""Records a graph as an `agent` node, and each of its tasks as a `step`."""
 
 from __future__ import annotations
 
@@ -9,13 +9,12 @@ from types import ModuleType
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Call, active, active_node
+from playhead.boundary.scope import NOTHING, active, active_node
+from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.base.compatibility import require_parameters, require_use
-from playhead.integrations.base.intercept import intercept
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.ids import Uncounted
-from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.langchain.methods import CallPlan, Invocation
 from playhead.integrations.langchain.tools import control_flow
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
@@ -27,17 +26,17 @@ def install(patches: Patches, module: ModuleType) -> None:
         require_parameters(invoke, "input", "config")
         require_use(invoke, stream)
 
-    def describe(invocation: Invocation) -> Plan:
+    def describe(invocation: Invocation) -> CallPlan:
         graph, given = invocation.owner, invocation.arguments()
         config = module.ensure_config(graph.config, given.get("config"))
         thread = config.get("configurable", {}).get("thread_id")
-        stated = {} if thread is None else {semconv.GEN_AI_CONVERSATION_ID: str(thread)}
+        attributes = {} if thread is None else {semconv.GEN_AI_CONVERSATION_ID: str(thread)}
         if (node := active_node()) is not None:
-            node.describe_run(stated)
+            node.describe_run(attributes)
         streams, mode = invocation.method.endswith("stream"), given.get("stream_mode")
         mode = mode or (graph.stream_mode if streams else "values")
-        # Only whole states come in a fixed order: parallel steps race to send anything else, and
-        # it is full of ids and times. What the steps did is compared in their own nodes.
+        # Only whole states are streamed in a fixed order. Other output comes from racing steps and
+        # is full of ids and times, so it is not compared. Each step's own node is.
         is_ordered = mode == "values" and not given.get("subgraphs")
         context = {} if given.get("context") is None else {"context": given["context"]}
         is_format_1 = (active() or NOTHING).format == 1
@@ -47,11 +46,11 @@ def install(patches: Patches, module: ModuleType) -> None:
             {"input": _without_interrupt_ids(given.get("input"), module.Command)}
             | (context if is_format_1 else {}),
             context=context,
-            attributes=stated,
+            attributes=attributes,
             store=None if is_ordered else Uncounted,
             control_flow=control_flow(),
         )
-        return Plan(call)
+        return CallPlan(call)
 
     methods.hook(patches, module.Pregel, methods.with_async("invoke", "stream"), describe)
 
@@ -86,7 +85,7 @@ def install_for_steps(patches: Patches, module: ModuleType) -> None:
 
 
 def _written(writes: Any) -> dict[str, Any]:
-    """The update to the state, and where the graph goes next."""
+    """Summarize a task's channel writes as the state update and the steps that come next."""
     by_channel: dict[str, list[Any]] = {}
     goto = []
     for channel, value in list(writes):

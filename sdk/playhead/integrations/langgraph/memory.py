@@ -1,27 +1,27 @@
-"""The long-term store and the node cache. Both outlive a run, so each use is a `state` node."""
+"""Records uses of the long-term store and the node cache as `state` nodes: both outlive a run."""
 
 from __future__ import annotations
 
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Call, active, active_node
+from playhead.boundary.scope import NOTHING, active, active_node
+from playhead.integrations import Call, Patches
 from playhead.integrations.base.stores import note_real_read
 from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.langchain import methods
-from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.langchain.methods import CallPlan, Invocation
 
 _STORE = methods.with_async("get", "search", "put", "delete", "list_namespaces", "batch")
 
 
 def install_for_stores(patches: Patches, module: ModuleType) -> None:
-    def describe(invocation: Invocation) -> Plan | None:
+    def describe(invocation: Invocation) -> CallPlan | None:
         method = invocation.method.removeprefix("a")
         call = Call("state", "store", {"method": method, **invocation.arguments()})
         if active_node() is not None:
-            return Plan(call)
-        if method not in ("put", "delete", "batch"):  # The first two come to the third.
+            return CallPlan(call)
+        if method not in ("put", "delete", "batch"):  # `put` and `delete` call `batch`.
             note_real_read(call)
         return None
 
@@ -35,14 +35,14 @@ def install_for_stores(patches: Patches, module: ModuleType) -> None:
 
 
 def install_for_caches(patches: Patches, module: ModuleType) -> None:
-    def describe(invocation: Invocation) -> Plan | None:
+    def describe(invocation: Invocation) -> CallPlan | None:
         if active_node() is None:
             return None
         method = invocation.method.removeprefix("a")
         # A key ends in the hash of a pickle, which need not be the same twice.
         keys = list(next(iter(invocation.arguments().values()), None) or ())
         if method != "get":
-            return Plan(Call("state", "cache", {"method": method}))
+            return CallPlan(Call("state", "cache", {"method": method}))
 
         def by_place(found: dict[Any, Any]) -> dict[int, Any]:
             return {place: list(found[key]) for place, key in enumerate(keys) if key in found}
@@ -51,7 +51,7 @@ def install_for_caches(patches: Patches, module: ModuleType) -> None:
             return {keys[place]: writes for place, writes in stored.items()}
 
         given = {"method": method, "steps": [namespace[-1] for namespace, _ in keys]}
-        return Plan(Call("state", "cache", given, store=by_place, rebuild=by_key))
+        return CallPlan(Call("state", "cache", given, store=by_place, rebuild=by_key))
 
     def visit(cls: type) -> None:
         methods.hook(patches, cls, methods.with_async("get", "clear"), describe)
@@ -62,7 +62,7 @@ def install_for_caches(patches: Patches, module: ModuleType) -> None:
 
 
 def _set(invocation: Invocation) -> Any:
-    """Like a checkpoint's, this write is made in the background, and held back offline."""
+    """Write to the node cache, except in a replay. Being in the background, it is not a node."""
     return None if (active() or NOTHING).offline else invocation.perform()
 
 

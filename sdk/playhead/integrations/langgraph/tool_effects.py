@@ -1,49 +1,52 @@
-"""What a tool does to its graph besides returning: it streams, and it uses up answers.
+"""Records what a tool does to its graph: streaming output, and consuming answers to interrupts.
 
-A stub would do neither. So where either is possible, a `state` node beside the tool holds
-what it did, and that is done again if the tool itself did not run.
+A stub would do neither. So where either is possible, a `state` node next to the tool records these
+effects, and a replay repeats them if the tool itself did not run.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call, CallScope, Unwind, active, inside
+from playhead.boundary.scope import CallScope, Unwind, active, inside
 from playhead.boundary.seam import enter, start, start_async
 from playhead.boundary.waits import advance, advance_async, end, end_async
+from playhead.integrations import Call, Patches
 from playhead.integrations.base.compatibility import require_parameters
+from playhead.integrations.base.context_vars import set_within
 from playhead.integrations.langchain import tools
 from playhead.integrations.langchain.ids import Uncounted
-from playhead.integrations.langchain.methods import Invocation, Plan
+from playhead.integrations.langchain.methods import CallPlan, Invocation
 
 _RUNTIME, _STREAM, _SCRATCHPAD = "__pregel_runtime", "__pregel_stream", "__pregel_scratchpad"
 
-_under_way: ContextVar[tuple[_ToolPlan, ...]] = ContextVar("playhead.langgraph.tools", default=())
+_running: ContextVar[tuple[_ToolPlan, ...]] = ContextVar("playhead.langgraph.tools", default=())
 
 
 class _Tap:
-    """Stands in front of a way into the graph, and tells the tools under way what goes through."""
+    """Wraps a callback into the graph, and reports each of its calls to the running tools."""
 
     def __init__(self, kind: str, function: Callable[..., Any]) -> None:
         self.kind, self._function = kind, function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        for plan in _under_way.get():
+        for plan in _running.get():
             if plan.taps.get(self.kind) is self:
                 plan.note(self.kind, (*args, *kwargs.values()))
         return self._function(*args, **kwargs)
 
 
 @dataclasses.dataclass
-class _ToolPlan(Plan):
-    """The effects begin before the tool and end before it, so that each keeps its place in time."""
+class _ToolPlan(CallPlan):
+    """Runs a tool together with a `state` node that records its effects on the graph."""
+
+    # That node starts before the tool and ends before it, so each effect keeps its place in time.
 
     taps: dict[str, _Tap] = dataclasses.field(default_factory=dict)
     _effects: CallScope | None = None
@@ -58,7 +61,7 @@ class _ToolPlan(Plan):
             return invocation.perform()
         start(tool)
         try:
-            with self._watching(tool):
+            with set_within(_running, (*_running.get(), self)), inside(tool):
                 result = None if tool.stub else self.run(invocation, outer)
             while effects.stub and (step := advance(effects, effects.stub))[0]:
                 self._repeat(step[1])
@@ -83,7 +86,7 @@ class _ToolPlan(Plan):
             return await invocation.perform()
         try:
             await start_async(tool)
-            with self._watching(tool):
+            with set_within(_running, (*_running.get(), self)), inside(tool):
                 result = None if tool.stub else await self.run(invocation, outer)
             while effects.stub and (step := await advance_async(effects, effects.stub))[0]:
                 self._repeat(step[1])
@@ -110,23 +113,13 @@ class _ToolPlan(Plan):
 
     @staticmethod
     def _abandon(effects: CallScope) -> None:
-        """However the tool ends, its effects are whole. A stub's are skipped, without waiting."""
+        """End the effects node after an error. If it is stubbed, skip its remaining effects."""
         if effects.stub is None:
             effects.returned(None)
             return
-        with suppress(Unwind):  # The replay has been told, and the tool's own node has to end.
+        with suppress(Unwind):  # The replay already knows, and the tool's node must still end.
             while effects.stub.advance()[0]:
                 pass
-
-    @contextmanager
-    def _watching(self, tool: CallScope) -> Iterator[None]:
-        token = _under_way.set((*_under_way.get(), self))
-        try:
-            with inside(tool):
-                yield
-        finally:
-            with suppress(ValueError):  # An unfinished coroutine is closed in another context.
-                _under_way.reset(token)
 
     def _repeat(self, effect: Uncounted) -> None:
         kind, args = effect.value
@@ -146,9 +139,9 @@ def install(patches: Patches, module: ModuleType) -> None:
         if constants[f"CONFIG_KEY_{name}"] != key:
             raise TypeError(f"CONFIG_KEY_{name} has changed")
 
-    def plan(call: Call) -> Plan:
+    def plan(call: Call) -> CallPlan:
         taps = _taps(enclosing_config.get() or {})
-        return _ToolPlan(call, taps=taps) if taps else Plan(call)
+        return _ToolPlan(call, taps=taps) if taps else CallPlan(call)
 
     tools.planners.append(plan)
     patches.on_undo(lambda: tools.planners.remove(plan))

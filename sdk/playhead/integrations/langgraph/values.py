@@ -1,24 +1,23 @@
-"""Teaches the codec LangGraph's types, and which of their parts are invented."""
+"""Registers LangGraph's types with the codec, and has matching ignore their ids and times."""
 
 from __future__ import annotations
 
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patches import Patches
-from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
 from playhead.envelope.values.registry import register_type
-from playhead.integrations.langchain import unwalked
-from playhead.integrations.langchain.ids import Uncounted, serve_uuid4, served
+from playhead.integrations import UUID, Patches, incidental_member, incidental_text
+from playhead.integrations.langchain import opaque_types
+from playhead.integrations.langchain.ids import Uncounted, record_uuid4, recorded_uuids
 
 _CHECKPOINT_ID = r"[0-9a-f]{8}-[0-9a-f]{4}-6[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}"
-# Of interrupts, tasks and snapshots.
-_INVENTED = ("id", "config", "parent_config", "metadata", "created_at", "state")
+# Generated fields of interrupts, tasks and snapshots.
+_GENERATED = ("id", "config", "parent_config", "metadata", "created_at", "state")
 
 
 def install(patches: Patches) -> None:
     for undo in (
-        *(incidental_member(name, module="langgraph.types") for name in _INVENTED),
+        *(incidental_member(name, module="langgraph.types") for name in _GENERATED),
         incidental_member("graph", module="langgraph.types", value=f".*:{UUID}.*"),
         incidental_member("checkpoint_id", value=_CHECKPOINT_ID),
         incidental_member("elapsed", module="langgraph.errors"),
@@ -29,25 +28,22 @@ def install(patches: Patches) -> None:
 
     def serve_checkpoint_ids(module: ModuleType) -> None:
         # The ids of tasks and of interrupts are derived from these.
-        patches.replace(module, "uuid6", served(module.uuid6, "langgraph.checkpoint"))
+        patches.replace(module, "uuid6", recorded_uuids(module.uuid6, "langgraph.checkpoint"))
 
     patches.when_imported("langgraph.pregel._checkpoint", serve_checkpoint_ids)
-    serve_uuid4(patches, "langgraph.graph.message")
-    serve_uuid4(patches, "langgraph.pregel._messages")
+    record_uuid4(patches, "langgraph.graph.message")
+    record_uuid4(patches, "langgraph.pregel._messages")
     patches.when_imported("langgraph.types", _register_send)
     patches.when_imported("langgraph.store.base", _register_items)
-    unwalked.by_name(patches, "langgraph.runtime", "Runtime")
-    unwalked.by_name(patches, "langgraph.prebuilt.tool_node", "ToolRuntime")
+    opaque_types.record_by_name(patches, "langgraph.runtime", "Runtime")
+    opaque_types.record_by_name(patches, "langgraph.prebuilt.tool_node", "ToolRuntime")
 
 
 def _register_send(module: ModuleType) -> None:
-    def decode(fields: dict[str, Any]) -> Any:
-        return module.Send(**fields)
-
     def encode(send: Any) -> dict[str, Any]:
         return {name: getattr(send, name) for name in module.Send.__slots__}
 
-    register_type(module.Send, encode, decode)
+    register_type(module.Send, encode, lambda fields: module.Send(**fields))
 
 
 def _register_items(module: ModuleType) -> None:

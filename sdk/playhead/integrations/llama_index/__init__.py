@@ -1,16 +1,21 @@
-"""LlamaIndex: workflows and agents, their steps, tools, query engines and retrievers."""
+"""Hooks LlamaIndex.
+
+Read `workflows` (which include agents) first, then `tools` and `retrieval`. `context` replays a
+tool's changes to its workflow, and `task_order` the order of parallel steps. `values` and `ids`
+decide what is recorded and compared.
+"""
 
 from __future__ import annotations
 
 from functools import partial
 from types import ModuleType
 
-from playhead.boundary.patches import Patches
-from playhead.integrations.llama_index import context, ids, races, retrieval, tools, workflows
+from playhead.integrations import Patches
+from playhead.integrations.llama_index import context, ids, retrieval, task_order, tools, workflows
 
 _INSTALLERS = (
     ("llama_index.core.schema", ids.install_for_nodes),
-    ("llama_index.core.node_parser.node_utils", ids.serve),
+    ("llama_index.core.node_parser.node_utils", ids.record_uuids),
     ("llama_index.core.agent.workflow.react_agent", ids.install_for_tool_calls),
     ("llama_index.core.agent.workflow.codeact_agent", ids.install_for_tool_calls),
     ("llama_index.core.tools.types", tools.install),
@@ -21,7 +26,7 @@ _INSTALLERS = (
     ("workflows.context.context", context.install),
     ("workflows.context.state_store", context.install_for_store),
     ("workflows.runtime.control_loop.runner", workflows.install),
-    ("workflows.runtime.types.plugin", races.install),
+    ("workflows.runtime.types.plugin", task_order.install),
 )
 
 

@@ -1,6 +1,6 @@
-"""What a tool does to its workflow's `Context`: a `state` node that follows the tool's own.
+"""Records a tool's effects on its workflow's `Context`, as a `state` node after the tool's own.
 
-Later prompts and the program's result depend on it, so where the tool did not run it is done again.
+Later prompts and the program's result depend on them, so a replay repeats them for a stubbed tool.
 """
 
 from __future__ import annotations
@@ -13,22 +13,23 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call, active_node
+from playhead.boundary.scope import active_node
 from playhead.boundary.seam import across
 from playhead.boundary.signatures import signature_of
 from playhead.envelope.values import canonical, encode
+from playhead.integrations import Call, Patches
 from playhead.integrations.base.subclasses import subclasses
-from playhead.integrations.llama_index.forms import full_name, is_machinery, lineage, shown
+from playhead.integrations.llama_index import values
+from playhead.integrations.llama_index.values import class_names, comparable
 
 Path = tuple[Any, ...]
 Perform = Callable[[], Awaitable[Any]]
 
-# An agent's own history. It is long, and does not change while tools are at work.
+# An agent's history is skipped: it is long, and does not change while tools run.
 _HISTORY = frozenset({"scratchpad", "current_tool_calls", "current_reasoning"})
-_DEEPEST = 8
-# The rest of what an agent keeps for itself.
-_AGENTS_OWN = frozenset(
+_MAX_DEPTH = 8
+# The other state keys that an agent uses internally.
+_INTERNAL_KEYS = frozenset(
     {
         "agents",
         "can_handoff_to",
@@ -48,7 +49,9 @@ _SCALARS = (str, int, float, bool, UUID)
 
 
 @dataclass
-class _Journal:
+class _EffectLog:
+    """What one running tool has done to its `Context`."""
+
     ctx: Any
     store: Any = None
     performed: bool = False
@@ -57,28 +60,28 @@ class _Journal:
     answers: list[Any] = field(default_factory=list)
 
 
-_journal: ContextVar[_Journal | None] = ContextVar("playhead.llama_index.journal", default=None)
+_journal: ContextVar[_EffectLog | None] = ContextVar("playhead.llama_index.journal", default=None)
 
 settings_of_run: ContextVar[list[dict[str, Any]] | None] = ContextVar(
     "playhead.llama_index.settings", default=None
 )
-"""Set as each workflow begins. It holds what `settings` found, once a tool has asked."""
+"""Set as each workflow begins. Caches the result of `settings`, as a list of at most one item."""
 
 
 def install(patches: Patches, module: Any) -> None:
     cls = module.Context
 
-    def noted(method: Any, ctx: Any, args: Any, kwargs: Any) -> _Journal | None:
+    def noted(method: Any, ctx: Any, args: Any, kwargs: Any) -> _EffectLog | None:
         journal = _journal.get()
         if journal is None or journal.ctx is not ctx:
             return None
         try:
             given = signature_of(method).bind(ctx, *args, **kwargs).arguments
         except TypeError:
-            return None  # The library is about to refuse the same call.
+            return None  # The library will raise its own error for these arguments.
         del given["self"]
         if "event_type" in given:
-            given["event_type"] = full_name(given["event_type"])
+            given["event_type"] = values.full_name(given["event_type"])
         journal.calls.append({method.__name__: given})
         return journal
 
@@ -106,21 +109,19 @@ def install_for_store(patches: Patches, module: Any) -> None:
         return original(store, *args, **kwargs)
 
 
-def waiting() -> tuple[type[BaseException], ...]:
+def control_flow() -> tuple[type[BaseException], ...]:
     results = sys.modules.get("workflows.runtime.types.results")
     return (results.WaitingForEvent,) if results else ()
 
 
-def is_of_a_step(ctx: Any) -> bool:
-    is_internal = "InternalContext" in lineage(getattr(ctx, "_face", None))
+def belongs_to_step(ctx: Any) -> bool:
+    is_internal = "InternalContext" in class_names(getattr(ctx, "_face", None))
     return is_internal and active_node() is not None
 
 
 async def settings(patches: Patches, ctx: Any) -> dict[str, Any]:
-    """The simple values in the state, as the first tool of this workflow's run found them.
-
-    Later ones would depend on how far each parallel tool has got, which a stub does not repeat.
-    """
+    """Return the scalar values in the workflow's state, as the run's first tool saw them."""
+    # Later values would depend on the progress of parallel tools, which stubs do not reproduce.
     if (known := settings_of_run.get()) is None:
         return {}
     if not known:
@@ -132,7 +133,7 @@ async def settings(patches: Patches, ctx: Any) -> dict[str, Any]:
         found = {
             ".".join(map(str, path)): value
             for path, value in leaves.items()
-            if path[0] not in _AGENTS_OWN and isinstance(value, _SCALARS)
+            if path[0] not in _INTERNAL_KEYS and isinstance(value, _SCALARS)
         }
         known.append(found)
     return known[0]
@@ -145,8 +146,8 @@ async def with_effects(
     perform: Perform,
     cross: Callable[[Perform], Awaitable[Any]],
 ) -> Any:
-    """`cross` takes the tool across the boundary."""
-    journal, before = _Journal(ctx), dict[Path, bytes]()
+    """Run a tool through `cross`, then record its effects on `ctx`, or repeat the recorded ones."""
+    journal, before = _EffectLog(ctx), dict[Path, bytes]()
 
     async def look() -> tuple[dict[Path, Any], dict[Path, bytes]]:
         try:
@@ -180,8 +181,8 @@ async def with_effects(
             await _change_state(ctx, done)
             journal.answers = await _call_again(ctx, done["calls"])
         if journal.answers:
-            # The tool's result stands for these answers, and for no others.
-            answers = {"events": shown(journal.answers)}
+            # The recorded result holds only for these answers, so compare them too.
+            answers = {"events": comparable(journal.answers)}
             await across(Call("step", f"{tool.name} answers", answers), lambda: asyncio.sleep(0))
 
     try:
@@ -194,32 +195,32 @@ async def with_effects(
 
 
 async def _leaves(ctx: Any) -> dict[Path, Any]:
-    """The state, by path. A dict is an empty one, followed by its members."""
+    """Flatten the workflow's state by key path. A dict becomes `{}`, followed by its members."""
     members = _members(await ctx.store.get_state())
     return dict(_walk({k: v for k, v in members.items() if k not in _HISTORY}, ()))
 
 
 def _members(state: Any) -> dict[str, Any]:
-    return {**vars(state), **(state._data if "DictLikeModel" in lineage(state) else {})}
+    return {**vars(state), **(state._data if "DictLikeModel" in class_names(state) else {})}
 
 
 def _walk(members: dict[Any, Any], above: Path) -> Iterator[tuple[Path, Any]]:
     for key, value in list(members.items()):
         path = (*above, key)
-        if type(value) is dict and len(path) < _DEEPEST:
+        if type(value) is dict and len(path) < _MAX_DEPTH:
             yield path, {}
             yield from _walk(value, path)
-        elif not is_machinery(value):
+        elif not values.is_infrastructure(value):
             yield path, value
 
 
 def _fingerprints(leaves: dict[Path, Any]) -> dict[Path, bytes]:
-    # Tools often change a value in place, so neither its identity nor a shallow copy would tell.
-    return {path: canonical(encode(shown(value))) for path, value in leaves.items()}
+    # Tools often change a value in place, which neither identity nor a shallow copy would reveal.
+    return {path: canonical(encode(comparable(value))) for path, value in leaves.items()}
 
 
 async def _change_state(ctx: Any, done: dict[str, Any]) -> None:
-    # An edit copies the whole state, and so parts the agent from a memory that the program holds.
+    # Avoid `edit_state` if possible: its copy detaches the agent from a memory the program holds.
     if done["edited"] or any(len(path) == 1 for path in done["delete"]):
         async with ctx.store.edit_state() as state:
             _change(state, done["set"], done["delete"])
@@ -232,7 +233,7 @@ async def _change_state(ctx: Any, done: dict[str, Any]) -> None:
 
 def _change(state: Any, assigned: list[Any], deleted: list[Any]) -> None:
     def holder(path: list[Any]) -> Any:
-        free_form = "DictLikeModel" in lineage(state) and path[0] not in vars(state)
+        free_form = "DictLikeModel" in class_names(state) and path[0] not in vars(state)
         found = state._data if free_form else vars(state)
         for key in path[:-1]:
             found = found.get(key) if type(found) is dict else None
@@ -255,11 +256,11 @@ async def _call_again(ctx: Any, calls: list[dict[str, Any]]) -> list[Any]:
             try:
                 answers.append(await ctx.wait_for_event(**given | {"event_type": kind}))
             except TimeoutError:
-                pass  # The tool's own node has what it made of that.
+                pass  # The tool's own node records how it handled the timeout.
     return answers
 
 
 def _event_class(name: str) -> type:
-    """Among those that are loaded: a recording imports nothing. The newest of a name wins."""
+    """Return the newest loaded event class of this name. A recording never causes an import."""
     event = sys.modules["workflows.events"].Event
-    return {full_name(cls): cls for cls in (event, *subclasses(event))}[name]
+    return {values.full_name(cls): cls for cls in (event, *subclasses(event))}[name]

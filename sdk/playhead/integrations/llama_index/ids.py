@@ -1,4 +1,4 @@
-"""The ids that LlamaIndex invents, for nodes and for tool calls that it reads out of text."""
+"""Handles the ids that LlamaIndex generates for document nodes, and for tool calls in text."""
 
 from __future__ import annotations
 
@@ -6,42 +6,39 @@ import re
 from typing import Any
 
 from playhead.boundary.lanes import current_lane
-from playhead.boundary.patches import Patches
-from playhead.envelope.values.incidental import UUID, incidental_member
-from playhead.integrations.base.library_uuids import ServedUuids
+from playhead.integrations import UUID, Patches, incidental_member
+from playhead.integrations.base.library_uuids import UuidProxy
 
-# With hyphens only, as it writes them: 32 bare digits are someone's hash.
-_INVENTED = UUID.replace("-?", "-")
+# LlamaIndex writes UUIDs with hyphens. 32 bare digits are more likely a hash, which must match.
+_GENERATED = UUID.replace("-?", "-")
 
 
 def install_for_nodes(patches: Patches, module: Any) -> None:
     for name in ("id_", "node_id"):
-        patches.on_undo(incidental_member(name, module="llama_index", value=_INVENTED))
-    serve(patches, module)
+        patches.on_undo(incidental_member(name, module="llama_index", value=_GENERATED))
+    record_uuids(patches, module)
 
 
 def install_for_tool_calls(patches: Patches, module: Any) -> None:
-    patches.on_undo(incidental_member("tool_id", module="llama_index", value=_INVENTED))
-    serve(patches, module)
+    patches.on_undo(incidental_member("tool_id", module="llama_index", value=_GENERATED))
+    record_uuids(patches, module)
 
 
-def serve(patches: Patches, module: Any) -> None:
-    """An index that is built inside the run then gets the ids that its stubs give."""
-    served = ServedUuids(module.uuid, lambda: f"{module.__name__}{current_lane().path}")
+def record_uuids(patches: Patches, module: Any) -> None:
+    """Record and replay a module's UUIDs, so an index built in the run has the recorded ids."""
+    served = UuidProxy(module.uuid, lambda: f"{module.__name__}{current_lane().path}")
     patches.replace(module, "uuid", served)
 
 
-def is_invented(text: str) -> bool:
-    return re.fullmatch(_INVENTED, text) is not None
+def is_generated(text: str) -> bool:
+    return re.fullmatch(_GENERATED, text) is not None
 
 
-def mend(found: Any, documents: dict[str, Any]) -> None:
-    """Give a recorded node the ids of its twin in an index that has been built again.
-
-    Postprocessors look a node and its neighbours up by id.
-    """
+def repair_ids(found: Any, documents: dict[str, Any]) -> None:
+    """Give a recorded search hit the ids of the same document node in a rebuilt index."""
+    # Postprocessors look up a node and its neighbours by id.
     node = found.node
-    if node.id_ in documents or not is_invented(node.id_):
+    if node.id_ in documents or not is_generated(node.id_):
         return
     for twin in documents.values():
         if _identity(twin) == _identity(node):

@@ -1,4 +1,4 @@
-"""Retrievers, and the query engines above them."""
+"""Records retrievers as `retrieval` nodes, and query engines as `agent` nodes."""
 
 from __future__ import annotations
 
@@ -8,18 +8,17 @@ from functools import partial
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call
+from playhead.integrations import Call, Patches
 from playhead.integrations.base.subclasses import Family
 from playhead.integrations.llama_index import ids
-from playhead.integrations.llama_index.forms import lineage, shown
 from playhead.integrations.llama_index.tools import TRACER
+from playhead.integrations.llama_index.values import class_names, comparable
 
 _SETTINGS = ("similarity_top_k", "filters")
 _MODES = ("text", "text_to_image", "image_to_image")
 
-# A retriever writes the embedding that it computes into the query, and its stub does not.
-_came_bare: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+# Queries first seen without an embedding. A retriever adds one to the query, but a stub does not.
+_without_embedding: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def install(patches: Patches, module: Any) -> None:
@@ -28,11 +27,11 @@ def install(patches: Patches, module: Any) -> None:
         raise TypeError("a retriever no longer implements _retrieve")
 
     # The public methods run the callbacks, so they are hooked only where they are overridden.
-    def passing(owner: type, name: str) -> bool:
+    def skip(owner: type, name: str) -> bool:
         return owner is base
 
     names = ("_retrieve", "_aretrieve", "retrieve", "aretrieve")
-    Family(patches, base, names, _describe, passing=passing, tracer=TRACER)
+    Family(patches, base, names, _describe, skip=skip, tracer=TRACER)
 
 
 def install_for_images(patches: Patches, module: Any) -> None:
@@ -47,7 +46,7 @@ def install_for_query_engines(patches: Patches, module: Any) -> None:
         # A streamed answer calls the model only after the query has returned.
         if getattr(vars(engine).get("_response_synthesizer"), "_streaming", True):
             return None
-        return Call("agent", type(engine).__name__, _query(args, kwargs), store=shown)
+        return Call("agent", type(engine).__name__, _query(args, kwargs), store=comparable)
 
     Family(patches, module.BaseQueryEngine, ("_query", "_aquery"), describe, tracer=TRACER)
 
@@ -64,7 +63,7 @@ def _describe(
         type(retriever).__name__,
         _query(args, kwargs) | given,
         attributes={semconv.GEN_AI_DATA_SOURCE_ID: source} if source else {},
-        rebuild=partial(_mended, own.get("_docstore")),
+        rebuild=partial(_with_repaired_ids, own.get("_docstore")),
         from_plain=_from_plain,
     )
 
@@ -86,33 +85,33 @@ def _from_plain(hits: list[dict[str, Any]]) -> list[Any]:
 
 def _query(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     query, *rest = [*args, *kwargs.values()] or [None]
-    more = {"args": shown(rest)} if rest else {}
-    if "QueryBundle" not in lineage(query):
+    more = {"args": comparable(rest)} if rest else {}
+    if "QueryBundle" not in class_names(query):
         return {"query": query, **more}
     if query.embedding is None:
-        _came_bare[id(query)] = query
+        _without_embedding[id(query)] = query
     parts = {
         "image_path": query.image_path,
         "custom_embedding_strs": query.custom_embedding_strs,
-        "embedding": None if id(query) in _came_bare else query.embedding,
+        "embedding": None if id(query) in _without_embedding else query.embedding,
     }
     given = {name: part for name, part in parts.items() if part is not None}
     return {"query": query.query_str, **given, **more}
 
 
 def _source(index: Any) -> str | None:
-    if "BaseIndex" not in lineage(index):
+    if "BaseIndex" not in class_names(index):
         return None
     store = getattr(vars(index).get("_vector_store"), "__dict__", {})
     names = (index.index_id, *map(store.get, ("collection_name", "index_name", "table_name")))
-    return next((name for name in names if type(name) is str and not ids.is_invented(name)), None)
+    return next((name for name in names if type(name) is str and not ids.is_generated(name)), None)
 
 
-def _mended(docstore: Any, results: Any) -> Any:
-    # Any other store would have to be reached.
-    if "SimpleDocumentStore" in lineage(docstore) and type(results) is list:
-        strangers = [found for found in results if not docstore.document_exists(found.node.id_)]
-        documents = docstore.docs if strangers else {}
-        for found in strangers:
-            ids.mend(found, documents)
+def _with_repaired_ids(docstore: Any, results: Any) -> Any:
+    # Only an in-memory store can be searched without I/O.
+    if "SimpleDocumentStore" in class_names(docstore) and type(results) is list:
+        missing = [found for found in results if not docstore.document_exists(found.node.id_)]
+        documents = docstore.docs if missing else {}
+        for found in missing:
+            ids.repair_ids(found, documents)
     return results

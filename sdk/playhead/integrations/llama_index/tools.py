@@ -1,4 +1,4 @@
-"""Tools. A `FunctionTool` is taken at its function, so that its callbacks run in a replay too."""
+"""Hooks tools. A `FunctionTool` is hooked at its function, so its callbacks run in a replay too."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call
 from playhead.boundary.signatures import signature_of
+from playhead.integrations import Call, Patches
+from playhead.integrations.base import subclasses
 from playhead.integrations.base.compatibility import require_use
-from playhead.integrations.base.subclasses import Family, across_once, cross_once, described
-from playhead.integrations.base.user_code import own_function
-from playhead.integrations.llama_index import context
-from playhead.integrations.llama_index.forms import full_name, lineage, rebuilt, shown, stored
+from playhead.integrations.base.subclasses import across_once, cross_once, describe_outermost
+from playhead.integrations.base.user_code import user_function
+from playhead.integrations.llama_index import context, values
+from playhead.integrations.llama_index.values import class_names, comparable, full_name
 
 TRACER = "llama_index_instrumentation"
 
-_PASSING = {
+_FORWARDING_CLASSES = {
     "llama_index.core.tools.types.AsyncBaseTool",
     "llama_index.core.tools.types.BaseToolAsyncAdapter",
     "llama_index.core.tools.function_tool.FunctionTool",
@@ -31,11 +31,11 @@ def install(patches: Patches, module: Any) -> None:
     if not {"call", "acall"} <= module.AsyncBaseTool.__abstractmethods__:
         raise TypeError("a tool no longer implements call and acall")
 
-    def passing(owner: type, name: str) -> bool:
-        return full_name(owner) in _PASSING
+    def skip(owner: type, name: str) -> bool:
+        return full_name(owner) in _FORWARDING_CLASSES
 
     names = ("__call__", "call", "acall")
-    Family(patches, module.BaseTool, names, _describe, passing=passing, tracer=TRACER)
+    subclasses.Family(patches, module.BaseTool, names, _describe, skip=skip, tracer=TRACER)
 
 
 def install_for_functions(patches: Patches, module: Any) -> None:
@@ -45,16 +45,16 @@ def install_for_functions(patches: Patches, module: Any) -> None:
 
     def call(tool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         perform = partial(function, *args, **kwargs)
-        node = described(patches, tool, partial(_describe, tool, args, kwargs, function))
+        node = describe_outermost(patches, tool, _describe, tool, args, kwargs, function)
         return perform() if node is None else cross_once(tool, node, perform)
 
     async def acall(tool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         perform = partial(function, *args, **kwargs)
-        node = described(patches, tool, partial(_describe, tool, args, kwargs, function))
+        node = describe_outermost(patches, tool, _describe, tool, args, kwargs, function)
         if node is None:
             return await perform()
         ctx = kwargs.get(tool.ctx_param_name)
-        if node.kind == "tool" and context.is_of_a_step(ctx):
+        if node.kind == "tool" and context.belongs_to_step(ctx):
             node = replace(node, context={"state": await context.settings(patches, ctx)})
             cross = partial(across_once, tool, node)
             return await context.with_effects(patches, ctx, node, perform, cross)
@@ -62,24 +62,24 @@ def install_for_functions(patches: Patches, module: Any) -> None:
 
     for name, hook in (("_fn", call), ("_async_fn", acall)):
         patches.replace(cls, name, _Hooked(name, hook))
-        # The program is still shown its own function.
-        patches.replace(cls, name[1:], property(partial(_own, name)))
+        # The public property still returns the program's own function.
+        patches.replace(cls, name[1:], property(partial(_unhooked, name)))
 
 
 class _Hooked:
-    """Wraps an attribute as it is read, so that tools which already exist are covered."""
+    """A descriptor that wraps a tool's function on each read, so existing tools are hooked too."""
 
     def __init__(self, name: str, hook: Callable[..., Any]) -> None:
         self._name, self._hook = name, hook
 
     def __get__(self, tool: Any, owner: type | None = None) -> Any:
-        return self if tool is None else partial(self._hook, tool, _own(self._name, tool))
+        return self if tool is None else partial(self._hook, tool, _unhooked(self._name, tool))
 
     def __set__(self, tool: Any, function: Any) -> None:
         vars(tool)[self._name] = function
 
 
-def _own(name: str, tool: Any) -> Any:
+def _unhooked(name: str, tool: Any) -> Any:
     try:
         return vars(tool)[name]
     except KeyError:
@@ -93,12 +93,12 @@ def _describe(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any], called: 
         # A handoff does nothing but steer the workflow, so it runs in a replay.
         "step" if full_name(function) == _HANDOFF else "tool",
         tool.metadata.name or type(tool).__name__,
-        {name: shown(value) for name, value in given.items() if "Context" not in lineage(value)},
-        store=stored,
-        rebuild=rebuilt,
-        control_flow=context.waiting(),
+        {k: comparable(v) for k, v in given.items() if "Context" not in class_names(v)},
+        store=values.to_stored,
+        rebuild=values.from_stored,
+        control_flow=context.control_flow(),
         from_plain=None if function else partial(_output, tool, given),
-        body=own_function(called, function),
+        body=user_function(called, function),
     )
 
 

@@ -1,6 +1,6 @@
-"""Workflows, which agents are too, and their steps.
+"""Records workflows, including agents, as `agent` nodes, and their steps as `step` nodes.
 
-A run is taken in its own task, at the control loop, so the program gets the handler untouched.
+The hook is on the control loop, in the run's own task, so the program's handler is not wrapped.
 """
 
 from __future__ import annotations
@@ -9,13 +9,12 @@ import sys
 from functools import partial
 from typing import Any
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call, Unwind
+from playhead.boundary.scope import Unwind
 from playhead.boundary.seam import across
-from playhead.integrations.base.compatibility import require_parameters
-from playhead.integrations.base.subclasses import described
+from playhead.integrations import Call, Patches
+from playhead.integrations.base.compatibility import require_parameters, try_describe
 from playhead.integrations.llama_index.context import settings_of_run
-from playhead.integrations.llama_index.forms import lineage, shown
+from playhead.integrations.llama_index.values import class_names, comparable
 
 
 def install(patches: Patches, module: Any) -> None:
@@ -27,17 +26,17 @@ def install(patches: Patches, module: Any) -> None:
         def describe() -> Call:
             workflow, workers = runner.workflow, runner.step_workers.items()
             runner.step_workers = {name: partial(_step, patches, each) for name, each in workers}
-            is_agent = "BaseWorkflowAgent" in lineage(workflow)
+            is_agent = "BaseWorkflowAgent" in class_names(workflow)
             return Call(
                 "agent",
                 workflow.name if is_agent else type(workflow).__name__,
-                shown(start_event) or {},
-                store=shown,
+                comparable(start_event) or {},
+                store=comparable,
                 control_flow=(sys.modules["workflows.errors"].WorkflowCancelledByUser,),
             )
 
         perform = partial(original, runner, start_event, **kwargs)
-        if (call := described(patches, runner, describe)) is None:
+        if (call := try_describe(patches, describe)) is None:
             return await perform()
         settings_of_run.set([])  # The loop has a task of its own, whose steps inherit this.
         try:
@@ -50,23 +49,23 @@ def install(patches: Patches, module: Any) -> None:
 
 
 async def _step(patches: Patches, worker: Any, /, **given: Any) -> Any:
-    """A worker gives a list of outcomes, and a step's failure is one of them."""
+    """Run a step's worker as a node. It returns a list of outcomes, which may include a failure."""
     outcomes: list[Any] = []
 
     def describe() -> Call:
         released = getattr(given["state"], "collection_release_payload", None)
         events = list(released.events) if released else given.get("bound_events")
-        taken = {"events": shown(events)} if events else shown(given["event"])
+        taken = {"events": comparable(events)} if events else comparable(given["event"])
         return Call("step", given["step_name"], taken, store=_events_out)
 
     async def perform() -> Any:
         outcomes.extend(await worker(**given))
         for outcome in outcomes:
-            if "StepWorkerFailed" in lineage(outcome):
+            if "StepWorkerFailed" in class_names(outcome):
                 raise outcome.exception
         return outcomes
 
-    if (call := described(patches, worker, describe)) is None:
+    if (call := try_describe(patches, describe)) is None:
         return await worker(**given)
     try:
         await across(call, perform)
@@ -77,7 +76,7 @@ async def _step(patches: Patches, worker: Any, /, **given: Any) -> Any:
 
 
 def _events_out(outcomes: list[Any]) -> Any:
-    returned = [each.result for each in outcomes if "StepWorkerResult" in lineage(each)]
-    sent = [each.event for each in outcomes if "SentEvent" in lineage(each)]
-    events = [shown(event) for event in (*sent, *returned) if event is not None]
+    returned = [each.result for each in outcomes if "StepWorkerResult" in class_names(each)]
+    sent = [each.event for each in outcomes if "SentEvent" in class_names(each)]
+    events = [comparable(event) for event in (*sent, *returned) if event is not None]
     return events[0] if len(events) == 1 else events or None

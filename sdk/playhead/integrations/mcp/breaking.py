@@ -1,6 +1,7 @@
-"""A transport that fails cancels the block that opened it, and raises its error only on leaving.
+"""Records and replays an MCP connection that breaks during a request.
 
-So the request under way records that the connection broke, and a replay breaks it there again.
+A failing transport cancels the block that opened it, and raises its error only when that block
+exits. So the running request records the break, and a replay cancels the block at the same point.
 """
 
 from __future__ import annotations
@@ -13,39 +14,42 @@ from dataclasses import dataclass
 from typing import Any
 
 
-class BrokenConnectionError(Exception):
-    """Stands in the recording for how a request ended. The program never sees it."""
+class ConnectionBroke(Exception):
+    """Recorded as the error of a request whose connection broke. The program never sees it."""
+
+    # Recordings store this class's module and name, so neither may change.
 
     def __init__(self, error: Exception | None) -> None:
-        """With no `error`, the request was cancelled."""
+        """`error` is what the request really raised, or None if it was cancelled."""
         super().__init__("The connection to the MCP server broke.")
         self.error = error
 
 
 @dataclass
-class Line:
-    """An open transport."""
+class TransportState:
+    """Tracks whether an open MCP transport has broken, and can break it in a replay."""
 
     scope: Any
-    """The cancel scope of its tasks, if that is known."""
+    """The anyio cancel scope of the transport's tasks, if it is known."""
     reported: bool = False
-    """Whether a request has ended in `BrokenConnectionError`."""
+    """Whether a request has ended in `ConnectionBroke`."""
 
     @property
     def is_broken(self) -> bool:
         return self.scope is not None and bool(self.scope.cancel_called)
 
-    def cut(self) -> None:
+    def cancel(self) -> None:
         self.reported = True
         if self.scope is not None:
             self.scope.cancel()
 
 
-_open: dict[int, Line] = {}
+_open: dict[int, TransportState] = {}
 
 
 def innermost_scope() -> Any:
-    """anyio has no public way to ask this. Without it, such a failure diverges in replay."""
+    """Return the task's innermost anyio cancel scope, or None, in which case a break diverges."""
+    # anyio has no public API for this.
     try:
         states = sys.modules["anyio._backends._asyncio"]._task_states
         return states[asyncio.current_task()].cancel_scope
@@ -54,17 +58,19 @@ def innermost_scope() -> Any:
 
 
 @contextlib.contextmanager
-def known_by(write_stream: Any, line: Line) -> Iterator[None]:
-    _open[id(write_stream)] = line
+def registered(write_stream: Any, connection: TransportState) -> Iterator[None]:
+    """Register a transport under its write stream, for `transport_of` to find."""
+    _open[id(write_stream)] = connection
     try:
         yield
     finally:
         _open.pop(id(write_stream), None)
-        if not line.is_broken:
-            line.scope = None  # Closing cancels it too, and that is no failure.
+        if not connection.is_broken:
+            connection.scope = None  # Closing cancels it too, and that is no failure.
 
 
-def line_of(session: Any) -> Line:
+def transport_of(session: Any) -> TransportState:
     stream = getattr(getattr(session, "_dispatcher", session), "_write_stream", None)
     # A tracer may have put a proxy around it.
-    return _open.get(id(stream)) or _open.get(id(getattr(stream, "__wrapped__", 0))) or Line(None)
+    inner = getattr(stream, "__wrapped__", None)
+    return _open.get(id(stream)) or _open.get(id(inner)) or TransportState(None)

@@ -1,4 +1,4 @@
-"""A transport that starts or contacts its server when the first live request is sent."""
+"""A lazy MCP transport, which starts or contacts its server when the first live request is sent."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, Self
 
 from playhead.boundary.scope import NOTHING, active
-from playhead.integrations.mcp.wire import Wire
+from playhead.integrations.mcp.scope import WireScope
 
 
 @contextlib.asynccontextmanager
-async def on_demand(real: Callable[[Wire], Any], with_id: bool) -> AsyncIterator[tuple[Any, ...]]:
+async def on_demand(
+    real: Callable[[WireScope], Any], with_id: bool
+) -> AsyncIterator[tuple[Any, ...]]:
     import anyio
 
     to_session, incoming = anyio.create_memory_object_stream[Any](0)
@@ -26,7 +28,7 @@ async def on_demand(real: Callable[[Wire], Any], with_id: bool) -> AsyncIterator
 
 
 class _Outgoing:
-    def __init__(self, real: Callable[[Wire], Any], tasks: Any, to_session: Any) -> None:
+    def __init__(self, real: Callable[[WireScope], Any], tasks: Any, to_session: Any) -> None:
         import anyio
 
         self._real, self._tasks, self._to_session = real, tasks, to_session
@@ -39,7 +41,7 @@ class _Outgoing:
 
     async def send(self, message: Any) -> None:
         if not self._streams:
-            if not isinstance(wire := active() or NOTHING, Wire):
+            if not isinstance(wire := active() or NOTHING, WireScope):
                 reason = "a message is being sent to an MCP server without a ClientSession"
                 wire.incompatible(reason)
                 raise RuntimeError(reason)
@@ -47,8 +49,8 @@ class _Outgoing:
                 self._streams = self._streams or await self._tasks.start(self._hold_open, wire)
         await self._streams[1].send(message)
 
-    async def _hold_open(self, wire: Wire, *, task_status: Any) -> None:
-        """A transport must be closed by the task that opened it, which may end sooner."""
+    async def _hold_open(self, wire: WireScope, *, task_status: Any) -> None:
+        """Keep the real transport open in one task, since its opener must also close it."""
         import anyio
 
         async with self._real(wire) as streams, anyio.create_task_group() as reading:

@@ -1,4 +1,4 @@
-"""Says which kind of node a request is, and what of it counts as input."""
+"""Describes an MCP request as a `Call`: its kind of node, and which parameters are its input."""
 
 from __future__ import annotations
 
@@ -6,20 +6,20 @@ from collections.abc import Mapping
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary.scope import Call
+from playhead.integrations import Call
 
-# These say who is asking, and in which trace. They change with no change to the program.
-_STAMPS = ("traceparent", "tracestate", "baggage", "progressToken")
-_PROTOCOL_STAMP = "io.modelcontextprotocol/"
-_GREETINGS = ("initialize", "server/discover")
+# These identify the caller and its trace, and vary between runs of the same program.
+_TRACE_KEYS = ("traceparent", "tracestate", "baggage", "progressToken")
+_PROTOCOL_PREFIX = "io.modelcontextprotocol/"
+_HANDSHAKES = ("initialize", "server/discover")
 
 
 def describe(method: str, params: Mapping[str, Any] | None) -> Call:
-    given = {} if method in _GREETINGS else dict(params or {})
+    given = {} if method in _HANDSHAKES else dict(params or {})
     meta = {
         key: value
         for key, value in (given.pop("_meta", None) or {}).items()
-        if key not in _STAMPS and not key.startswith(_PROTOCOL_STAMP)
+        if key not in _TRACE_KEYS and not key.startswith(_PROTOCOL_PREFIX)
     }
     rest = {"_meta": meta} if meta else {}
     if method == "tools/call":

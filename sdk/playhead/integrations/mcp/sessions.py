@@ -1,4 +1,4 @@
-"""Hooks `ClientSession`, whose insides differ between versions 1 and 2 of the library."""
+"""Hooks `ClientSession`, whose internals differ between versions 1 and 2 of the library."""
 
 from __future__ import annotations
 
@@ -8,21 +8,22 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from playhead.boundary.patches import Patches
 from playhead.boundary.scope import current, inside
 from playhead.boundary.signatures import signature_of
-from playhead.integrations.mcp.conversation import Conversation, Request, validating
-from playhead.integrations.mcp.wire import Wire
+from playhead.integrations import Patches
+from playhead.integrations.base.context_vars import set_within
+from playhead.integrations.mcp.scope import WireScope
+from playhead.integrations.mcp.session_state import McpRequest, SessionState, validating
 
 Hook = Callable[..., Awaitable[Any]]
 
 
-def hook_version_2(patches: Patches, owner: Any) -> None:
-    """Requests are taken below the client's middleware, which therefore runs in replay too."""
+def install_v2(patches: Patches, owner: Any) -> None:
+    """Hook version 2 of `ClientSession`, inside its middleware, which so runs in a replay too."""
     _require_calls(owner, "_run_middleware", by=("_request_raw", "send_discover"))
     _require_calls(owner, "_request_raw", by=("send_request",))
     _hook_call_tool(patches, owner)
-    notify = owner._on_notify
+    on_notify = owner._on_notify
 
     @_around(patches, owner, "_run_middleware")
     async def request(
@@ -34,39 +35,39 @@ def hook_version_2(patches: Patches, owner: Any) -> None:
                 return write(method, params, opts | progress)
 
             def repeat(heard: dict[str, Any]) -> Any:
-                return notify(self, None, heard["method"], heard["params"])
+                return on_notify(self, None, heard["method"], heard["params"])
 
-            asked = Request(method, params, send, opts.get("on_progress"), repeat)
-            return await Conversation.of(self).ask(asked)
+            asked = McpRequest(method, params, send, opts.get("on_progress"), repeat)
+            return await SessionState.of(self).send_request(asked)
 
         return await original(self, method, params, opts, recorded)
 
     @_around(patches, owner, "_notify_raw")
-    async def tell(original: Hook, self: Any, data: Any) -> None:
-        await Conversation.of(self).tell(data["method"], lambda: original(self, data))
+    async def notify(original: Hook, self: Any, data: Any) -> None:
+        await SessionState.of(self).send_notification(data["method"], lambda: original(self, data))
 
     @_around(patches, owner, "_on_notify")
-    async def hear(original: Hook, self: Any, dctx: Any, method: str, params: Any) -> None:
-        with inside(Conversation.of(self).hear({"method": method, "params": params})):
+    async def receive(original: Hook, self: Any, dctx: Any, method: str, params: Any) -> None:
+        with inside(SessionState.of(self).note_notification({"method": method, "params": params})):
             await original(self, dctx, method, params)
 
     @_around(patches, owner, "_on_request")
     async def answer(original: Hook, self: Any, dctx: Any, method: str, params: Any) -> Any:
-        scope = Conversation.of(self).scope_for_answering()
+        scope = SessionState.of(self).server_request_scope()
         with inside(scope):
-            wire = Wire()
-        # This task ends once it has sent the answer, which it does after this returns.
+            wire = WireScope()
+        # Set for the rest of this task, which sends the answer after this returns, then ends.
         current.set(wire)
         with inside(scope):
             return await original(self, dctx, method, params)
 
 
-def hook_version_1(patches: Patches, owner: Any) -> None:
+def install_v1(patches: Patches, owner: Any) -> None:
     _hook_call_tool(patches, owner)
-    receive = owner._received_notification
+    on_notify = owner._received_notification
 
     @_around(patches, owner, "send_request")
-    async def ask(
+    async def send_request(
         original: Hook, self: Any, request: Any, result_type: Any, *args: Any, **kwargs: Any
     ) -> Any:
         given = signature_of(original).bind(self, request, result_type, *args, **kwargs)
@@ -78,11 +79,11 @@ def hook_version_1(patches: Patches, owner: Any) -> None:
 
         async def repeat(heard: dict[str, Any]) -> None:
             notification = sys.modules["mcp.types"].ServerNotification.model_validate(heard)
-            await receive(self, notification)
+            await on_notify(self, notification)
             await self._handle_incoming(notification)
 
         stated = _as_sent(request)
-        asked = Request(
+        asked = McpRequest(
             stated["method"],
             stated.get("params"),
             send,
@@ -91,21 +92,23 @@ def hook_version_1(patches: Patches, owner: Any) -> None:
             lambda result: result.model_dump(by_alias=True, mode="json", exclude_unset=True),
             result_type.model_validate,
         )
-        return await Conversation.of(self).ask(asked)
+        return await SessionState.of(self).send_request(asked)
 
     @_around(patches, owner, "send_notification")
-    async def tell(original: Hook, self: Any, notification: Any, *args: Any, **kwargs: Any) -> None:
+    async def notify(
+        original: Hook, self: Any, notification: Any, *args: Any, **kwargs: Any
+    ) -> None:
         send = functools.partial(original, self, notification, *args, **kwargs)
-        await Conversation.of(self).tell(_as_sent(notification)["method"], send)
+        await SessionState.of(self).send_notification(_as_sent(notification)["method"], send)
 
     @_around(patches, owner, "_received_notification")
-    async def hear(original: Hook, self: Any, notification: Any) -> None:
-        with inside(Conversation.of(self).hear(_as_sent(notification))):
+    async def receive(original: Hook, self: Any, notification: Any) -> None:
+        with inside(SessionState.of(self).note_notification(_as_sent(notification))):
             await original(self, notification)
 
     @_around(patches, owner, "_received_request")
     async def answer(original: Hook, self: Any, responder: Any) -> None:
-        with inside(Conversation.of(self).scope_for_answering()):
+        with inside(SessionState.of(self).server_request_scope()):
             await original(self, responder)
 
 
@@ -115,11 +118,8 @@ def _hook_call_tool(patches: Patches, owner: Any) -> None:
 
     @_around(patches, owner, "call_tool")
     async def call_tool(original: Hook, self: Any, *args: Any, **kwargs: Any) -> Any:
-        token = validating.set(getattr(self, "_validate_tool_results", True))
-        try:
+        with set_within(validating, getattr(self, "_validate_tool_results", True)):
             return await original(self, *args, **kwargs)
-        finally:
-            validating.reset(token)
 
 
 def _as_sent(message: Any) -> dict[str, Any]:
@@ -127,7 +127,7 @@ def _as_sent(message: Any) -> dict[str, Any]:
 
 
 def _around(patches: Patches, owner: Any, name: str) -> Callable[[Hook], Hook]:
-    """As `Patches.around`, but the method stays a coroutine function, and its names are checked."""
+    """Like `Patches.around`, but keep the method async, and check its parameter names."""
     original = getattr(owner, name)
 
     def attach(hook: Hook) -> Hook:
@@ -139,7 +139,7 @@ def _around(patches: Patches, owner: Any, name: str) -> Callable[[Hook], Hook]:
 
         @functools.wraps(original)
         async def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if patches.active and Conversation.concerns(self):
+            if patches.active and SessionState.is_tracked(self):
                 return await hook(original, self, *args, **kwargs)
             return await original(self, *args, **kwargs)
 

@@ -1,4 +1,4 @@
-"""Connecting is a node. Where that node is stubbed, the server is reached only on demand."""
+"""Records connecting to an MCP server as a node. If that is stubbed, the connection is lazy."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from collections.abc import AsyncIterator, Callable
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call, inside
+from playhead.boundary.scope import inside
 from playhead.boundary.seam import across, is_wanted
 from playhead.boundary.signatures import signature_of
-from playhead.integrations.mcp.breaking import Line, innermost_scope, known_by
+from playhead.integrations import Call, Patches
+from playhead.integrations.mcp.breaking import TransportState, innermost_scope, registered
 from playhead.integrations.mcp.on_demand import on_demand
-from playhead.integrations.mcp.wire import Wire, is_outside_any_run
+from playhead.integrations.mcp.scope import WireScope, is_outside_any_run
 
-# With these a Python child joins the replay, and then refuses to call tools or the network.
+# With these set, a Python server would join the replay, and refuse to call tools or the network.
 _REPLAY_VARIABLES = ("PLAYHEAD_COMMAND", "PLAYHEAD_IN_REPLAY")
 
 
-def hook(patches: Patches, *, gives_session_id: bool) -> None:
+def install(patches: Patches, *, gives_session_id: bool) -> None:
     def http(module: ModuleType) -> None:
         # Where both names exist, the older calls the newer.
         newer = "streamable_http_client"
@@ -40,14 +40,14 @@ def _replace(patches: Patches, function: Any, transport: str, with_id: bool = Fa
     def wrap(original: Any) -> Any:
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            # Making it does nothing yet, but refuses wrong arguments at once.
+            # Creating the context manager connects nothing, but rejects bad arguments at once.
             unchanged = original(*args, **kwargs)
             if not patches.active:
                 return unchanged
             given = signature_of(original).bind(*args, **kwargs)
             where = given.arguments[address]
 
-            def real(wire: Wire) -> Any:
+            def real(wire: WireScope) -> Any:
                 if transport != "stdio" or not wire.in_replay or not where.env:
                     return unchanged
                 env = {k: v for k, v in where.env.items() if k not in _REPLAY_VARIABLES}
@@ -69,13 +69,15 @@ def _replace(patches: Patches, function: Any, transport: str, with_id: bool = Fa
 
 
 @contextlib.asynccontextmanager
-async def _connection(call: Call, real: Callable[[Wire], Any], with_id: bool) -> AsyncIterator[Any]:
-    streams, line, outer = None, Line(None), innermost_scope()
+async def _connection(
+    call: Call, real: Callable[[WireScope], Any], with_id: bool
+) -> AsyncIterator[Any]:
+    streams, connection, outer = None, TransportState(None), innermost_scope()
     stack = contextlib.AsyncExitStack()
 
     async def connect() -> None:
         nonlocal streams
-        with inside(wire := Wire()):
+        with inside(wire := WireScope()):
             streams = await (opened := real(wire)).__aenter__()
 
         async def close(*error: Any) -> Any:
@@ -99,12 +101,12 @@ async def _connection(call: Call, real: Callable[[Wire], Any], with_id: bool) ->
             if streams is None:
                 streams = await stack.enter_async_context(on_demand(real, with_id))
             if (scope := innermost_scope()) is not outer:
-                line.scope = scope
-            with known_by(streams[1], line):
+                connection.scope = scope
+            with registered(streams[1], connection):
                 yield streams
     except Exception as error:
-        if not line.reported:
+        if not connection.reported:
             raise
         failure = error
-    if line.reported:
+    if connection.reported:
         await across(Call("state", "mcp.disconnect", {}), fail)

@@ -1,10 +1,14 @@
-"""The OpenAI Agents SDK: runs and their turns, tools of every local kind, and sessions."""
+"""Hooks the OpenAI Agents SDK.
+
+Read `runs` first, then `function_tools` and `native_tools`. `sessions` records the runner's use of
+a session, and `session_methods` the program's. `values` decides what is recorded and compared.
+"""
 
 from __future__ import annotations
 
 from types import ModuleType
 
-from playhead.boundary.patches import Patches
+from playhead.integrations import Patches
 
 
 def install(patches: Patches, module: ModuleType) -> bool:
@@ -25,6 +29,6 @@ def install(patches: Patches, module: ModuleType) -> bool:
 
 
 def _is_the_sdk(module: ModuleType) -> bool:
-    """Any one sign will do: a version that has lost the others must not pass for a stranger."""
+    """Return whether `agents` is the SDK. One name is enough, so a new version is still noticed."""
     signs = ("set_default_openai_key", "set_default_openai_client", "OpenAIResponsesModel")
     return any(name in vars(module) for name in signs)

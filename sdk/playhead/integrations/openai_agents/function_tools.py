@@ -1,4 +1,4 @@
-"""Function tools, which is also what agents used as tools and the tools of MCP servers are."""
+"""Hooks function tools, which include agents used as tools and the tools of MCP servers."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ from playhead.boundary.scope import Process
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches
 from playhead.integrations.base.compatibility import require_parameters, require_use
-from playhead.integrations.base.side_effects import Effects, note, set_effects_aside
-from playhead.integrations.base.user_code import own_function
+from playhead.integrations.base.context_vars import set_within
+from playhead.integrations.base.side_effects import Effects, ignore_effects, note_effect
+from playhead.integrations.base.user_code import user_function
 
 _INVOKE = "_invoke_function_tool_with_metadata"
 
-# The context of the hand-built tool that is running. It may be a wrapper around a decorated one.
+# The context and name of the running hand-built tool, which may wrap a decorated one.
 _wrapping: ContextVar[tuple[object, str] | None] = ContextVar("playhead.wrapping", default=None)
 
 
@@ -77,18 +78,14 @@ def install(patches: Patches, agents: ModuleType) -> None:
             return await invoke(**given, **more)
 
         async def perform() -> Any:
-            outer = _wrapping.get()
-            _wrapping.set((id(context), function_tool.name))
-            try:
+            with set_within(_wrapping, (id(context), function_tool.name)):
                 result = await invoke(**given, **more)
-            finally:
-                _wrapping.set(outer)
             return result if result.is_sdk_generated_error else result.output
 
         result = await through(function_tool, context, arguments, perform)
         return result if type(result) is result_type else result_type(result)
 
-    patches.on_undo(set_effects_aside())
+    patches.on_undo(ignore_effects())
     patches.replace(invoker, "__call__", decorated)
     patches.replace(tools, _INVOKE, hand_built)
     patches.replace(execution, _INVOKE, hand_built)
@@ -96,26 +93,26 @@ def install(patches: Patches, agents: ModuleType) -> None:
     @patches.around(agents.Usage, "add")
     def add(original: Callable[..., None], self: Any, other: Any) -> None:
         original(self, other)
-        note(self, "usage", lambda: (copy.deepcopy(other),))
+        note_effect(self, "usage", lambda: (copy.deepcopy(other),))
 
 
 def _describe(tool: Any, context: Any, arguments: str) -> Call | None:
     if _goes_through_a_client_session(tool):
         return None
-    # A paused inner run is resumed from live objects, which no stub can give back.
+    # A paused inner run resumes from live objects, which no stub can return, so it must really run.
     kind: Any = "step" if _may_pause(tool._agent_instance, set()) else "tool"
-    body = own_function(getattr(tool, "__wrapped__", None), tool.on_invoke_tool)
+    body = user_function(getattr(tool, "__wrapped__", None), tool.on_invoke_tool)
     given = run_context(context) if kind == "tool" and _takes_context(tool) else None
     return Call(kind, tool.qualified_name, _by_name(arguments), body=body, context=given)
 
 
 def run_context(wrapper: Any) -> dict[str, Any]:
-    """What the program gave the runner as `context=`."""
+    """Return the program's `context=` object from the SDK's wrapper, for `Call.context`."""
     return {"context": getattr(wrapper, "context", None)}
 
 
 def _takes_context(tool: Any) -> bool:
-    """Only a decorated function can do without. Its schema is kept in the SDK's closure."""
+    """Return whether a tool receives the run's context. Only a decorated function may not."""
     invoke = getattr(tool.on_invoke_tool, "_invoke_tool_impl", None)
     if not inspect.isfunction(invoke) or "schema" not in (names := invoke.__code__.co_freevars):
         return True
@@ -125,7 +122,7 @@ def _takes_context(tool: Any) -> bool:
 
 
 def effects_on(context: Any) -> Effects:
-    """An agent that is used as a tool spends from its caller's usage."""
+    """Return the `Effects` for a call, which track the token usage that it adds to its run."""
     if (usage := getattr(context, "usage", None)) is None:
         return Effects((), {})  # A program that calls a tool itself may pass anything.
     keep = functools.partial(setattr, context, "_custom_data")
@@ -141,7 +138,7 @@ def _by_name(arguments: str) -> Any:
 
 
 def _goes_through_a_client_session(tool: Any) -> bool:
-    """If so, the `mcp` hook makes the node. A server class of the program's own may not."""
+    """Return whether the MCP hook records this tool. A custom server class may bypass that hook."""
     if tool._mcp_server_ref is None or "mcp" not in Process.integrations:
         return False
     servers = sys.modules["agents.mcp.server"]
@@ -149,7 +146,7 @@ def _goes_through_a_client_session(tool: Any) -> bool:
 
 
 def _may_pause(agent: Any, seen: set[int]) -> bool:
-    """Whether a run of this agent can stop to have a tool approved."""
+    """Return whether this agent, or one that it can reach, may pause for a tool's approval."""
     if agent is None or id(agent) in seen:
         return False
     seen.add(id(agent))

@@ -1,4 +1,4 @@
-"""The Responses API's own tools that run locally: shells, patches, computers and custom tools."""
+"""Hooks the Responses API tools that run locally: shell, patch, computer and custom tools."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 from playhead.boundary.seam import across, is_wanted
 from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.base.compatibility import require_use
-from playhead.integrations.base.user_code import own_function
+from playhead.integrations.base.user_code import user_function
 from playhead.integrations.openai_agents.function_tools import run_context
 
 _EDITS = ("create_file", "update_file", "delete_file")
@@ -20,11 +20,11 @@ _EDITS = ("create_file", "update_file", "delete_file")
 def install(patches: Patches, agents: ModuleType) -> None:
     actions = agents.run_internal.tool_actions
 
-    def stand_in(owner: Any, action: Any, name: str, make: Callable[[str, Any], Any]) -> None:
-        """Change what `action` gets when it reads this attribute of a tool, and only that.
+    def hook_attribute(owner: Any, action: Any, name: str, make: Callable[[str, Any], Any]) -> None:
+        """Wrap a tool's attribute `name` with `make`, but only when `action` reads it.
 
-        The SDK calls the handler in the midst of approvals and hooks, which must still run. It
-        checks the identity of tool and handler, so neither can be copied or replaced.
+        The SDK calls the handler between approvals and hooks, which must still run. It checks the
+        identity of tool and handler, so neither can be copied or replaced.
         """
         require_use(action.execute, name)
         read = owner.__getattribute__
@@ -37,10 +37,10 @@ def install(patches: Patches, agents: ModuleType) -> None:
 
         patches.replace(owner, "__getattribute__", __getattribute__)
 
-    stand_in(agents.ShellTool, actions.ShellAction, "executor", _shell)
-    stand_in(agents.LocalShellTool, actions.LocalShellAction, "executor", _shell)
-    stand_in(agents.tool.CustomTool, actions.CustomToolAction, "on_invoke_tool", _custom)
-    stand_in(agents.ApplyPatchTool, actions.ApplyPatchAction, "editor", _Editor)
+    hook_attribute(agents.ShellTool, actions.ShellAction, "executor", _shell)
+    hook_attribute(agents.LocalShellTool, actions.LocalShellAction, "executor", _shell)
+    hook_attribute(agents.tool.CustomTool, actions.CustomToolAction, "on_invoke_tool", _custom)
+    hook_attribute(agents.ApplyPatchTool, actions.ApplyPatchAction, "editor", _Editor)
     require_use(actions.ApplyPatchAction.execute, *_EDITS)
     require_use(actions.ComputerAction.execute, "_execute_action_and_capture")
 
@@ -82,5 +82,5 @@ async def _call(
         result = handler(*arguments)
         return await result if inspect.isawaitable(result) else result
 
-    call = Call("tool", name, given, body=own_function(handler), context=run_context(wrapper))
+    call = Call("tool", name, given, body=user_function(handler), context=run_context(wrapper))
     return await across(call, perform)

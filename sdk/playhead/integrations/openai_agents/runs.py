@@ -1,4 +1,4 @@
-"""A run is an `agent` node. Each turn is a `step`, named after the agent whose turn it is."""
+"""Records a run as an `agent` node, and each turn as a `step` named after the current agent."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.seam import across, is_wanted
+from playhead.boundary.seam import across
 from playhead.integrations import Call, Patches, intercept
-from playhead.integrations.base.compatibility import require_parameters, require_reach, require_use
-from playhead.integrations.base.side_effects import uncompared
+from playhead.integrations.base import compatibility
+from playhead.integrations.base.compatibility import require_parameters, require_use, try_describe
+from playhead.integrations.base.side_effects import legacy_input
 
 _STREAMING_PARAMETERS = (
     "starting_agent",
@@ -25,14 +26,14 @@ def install(patches: Patches, agents: ModuleType) -> None:
     run, loop = agents.run, agents.run_internal.run_loop
     require_use(run.AgentRunner._run_sync_impl, "run")
     require_use(run.AgentRunner._run_impl, "run_single_turn")
-    require_reach(run.AgentRunner, "run_streamed", "start_streaming")
+    compatibility.require_indirect_use(run.AgentRunner, "run_streamed", "start_streaming")
     require_use(loop.start_streaming, "run_single_turn_streamed")
 
     @intercept(patches, run.AgentRunner, "run")
     def whole(starting_agent: Any, input: Any, kwargs: Any) -> Call:
         resumed = isinstance(input, agents.RunState)
         given = _resumed(input) if resumed else {"input": input}
-        given |= uncompared("context", kwargs.get("context"))
+        given |= legacy_input("context", kwargs.get("context"))
         return Call("agent", starting_agent.name, given, store=_outcome)
 
     _hook_streaming(patches, agents)
@@ -50,55 +51,48 @@ def install(patches: Patches, agents: ModuleType) -> None:
 
 
 def _hook_streaming(patches: Patches, agents: ModuleType) -> None:
-    """`run_streamed` returns at once. `start_streaming` is the task that it leaves at work."""
+    """Hook `start_streaming`, the background task that does the work of `run_streamed`."""
     original = agents.run.start_streaming
     require_parameters(original, *_STREAMING_PARAMETERS)
     require_use(agents.RunResultStreaming._check_errors, "_max_turns_handled", "current_turn")
 
+    def describe(given: dict[str, Any]) -> Call:
+        agent, text, result, state, resumed = (given[name] for name in _STREAMING_PARAMETERS)
+        inputs = _resumed(state) if resumed else {"input": text}
+        inputs |= legacy_input("context", result.context_wrapper.context)
+        return Call("agent", agent.name, inputs, store=lambda _: _outcome(result))
+
     @functools.wraps(original)
     async def start_streaming(*args: Any, **given: Any) -> Any:
-        if not (patches.active and is_wanted()):
+        if (call := try_describe(patches, describe, given)) is None:
             return await original(*args, **given)
-        try:
-            agent, text, result, state, resumed = (given[name] for name in _STREAMING_PARAMETERS)
-            call = Call(
-                "agent",
-                agent.name,
-                (_resumed(state) if resumed else {"input": text})
-                | uncompared("context", result.context_wrapper.context),
-                store=lambda _: _outcome(result),
-            )
-        except Exception as error:
-            patches.incompatible(error)
-            return await original(*args, **given)
-
-        left: list[Exception] = []
+        deferred: list[Exception] = []
 
         async def perform() -> Any:
             outcome = await original(*args, **given)
-            left.extend(_left_to_the_reader(agents, result))
-            if left:
-                raise left[0]  # For the node alone.
+            deferred.extend(_deferred_errors(agents, given["streamed_result"]))
+            if deferred:
+                raise deferred[0]  # Only so that the node records it. It is caught below.
             return outcome
 
         try:
             return await across(call, perform)
         except Exception as error:
-            if not left or error is not left[0]:
+            if not deferred or error is not deferred[0]:
                 raise
             return None
 
     patches.replace(agents.run, "start_streaming", start_streaming)
 
 
-def _left_to_the_reader(agents: ModuleType, result: Any) -> Iterator[Exception]:
-    """The task ends quietly on these failures, and `stream_events` raises them."""
+def _deferred_errors(agents: ModuleType, result: Any) -> Iterator[Exception]:
+    """Yield the errors that `stream_events` will raise although the task ended normally."""
     for checked in result.input_guardrail_results:
         if checked.output.tripwire_triggered:
             yield agents.InputGuardrailTripwireTriggered(checked)
-    most = result.max_turns
-    if most is not None and result.current_turn > most and not result._max_turns_handled:
-        yield agents.MaxTurnsExceeded(f"Max turns ({most}) exceeded")
+    limit = result.max_turns
+    if limit is not None and result.current_turn > limit and not result._max_turns_handled:
+        yield agents.MaxTurnsExceeded(f"Max turns ({limit}) exceeded")
 
 
 def _resumed(state: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The methods of a session that the program calls itself, as `state` nodes."""
+"""Records the program's direct calls to a session as `state` nodes."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ import wrapt
 from playhead.boundary.scope import NOTHING, active, active_node
 from playhead.boundary.seam import across, cross
 from playhead.integrations import Call, Patches
-from playhead.integrations.base.compatibility import if_wanted
-from playhead.integrations.base.stores import arguments_by_name, own_call
+from playhead.integrations.base.compatibility import try_describe
+from playhead.integrations.base.stores import arguments_by_name, store_call
 from playhead.integrations.base.subclasses import for_each_subclass
 
 _WRITES = ("add_items", "clear_session", "run_compaction", "store_run_usage")
@@ -27,9 +27,9 @@ _MAX_RUNS = 4096
 class SessionMethods:
     """Hooks the public methods of each session class.
 
-    A session need not inherit from anything, so some classes are known only once the runner is
-    given one. What is a node must not depend on what earlier runs did. So until the runner has
-    used a class in this run, only the async methods of the SDK's own subclasses are nodes.
+    A session need not inherit from anything, so some classes are discovered only when the runner
+    gets one. Which calls are nodes must not depend on earlier runs. So until the runner has used a
+    class in the current run, only the async methods of the SDK's own subclasses are nodes.
     """
 
     def __init__(self, patches: Patches, agents: ModuleType) -> None:
@@ -48,8 +48,8 @@ class SessionMethods:
             if len(self._used) > _MAX_RUNS:
                 self._used.popitem(last=False)
 
-    def dies_with_the_process(self, session: Any) -> bool:
-        """Writes to such a session are harmless, so they run in a replay too."""
+    def is_in_memory(self, session: Any) -> bool:
+        """Return whether the session is in memory only, so that a replay can safely write to it."""
         return type(session) is self._agents.SQLiteSession and bool(session._is_memory_db)
 
     def _hook(self, cls: type) -> None:
@@ -65,14 +65,14 @@ class SessionMethods:
                 self._patches.replace(cls, name, _Hooked(method, partial(call, name)))
 
     def _call(self, name: str, method: Any, session: Any, args: Any, kwargs: Any) -> Any:
-        call = if_wanted(self._patches, self._describe, name, method, session, args, kwargs)
+        call = try_describe(self._patches, self._describe, name, method, session, args, kwargs)
         perform = partial(method, *args, **kwargs)
         return perform() if call is None else cross(call, perform)
 
     async def _call_async(
         self, name: str, method: Any, session: Any, args: Any, kwargs: Any
     ) -> Any:
-        call = if_wanted(self._patches, self._describe, name, method, session, args, kwargs)
+        call = try_describe(self._patches, self._describe, name, method, session, args, kwargs)
         perform = partial(method, *args, **kwargs)
         return await (perform() if call is None else across(call, perform))
 
@@ -86,11 +86,11 @@ class SessionMethods:
         if name == "store_run_usage":
             given = {"usage": given["result"].context_wrapper.usage}
         call = on_session(session, Call("state", f"session.{name}", given))
-        return own_call(call, reads=name not in _WRITES)
+        return store_call(call, reads=name not in _WRITES)
 
     def _is_a_node(self, name: str, method: Any, session: Any) -> bool:
         node = active_node()
-        if self.dies_with_the_process(session):
+        if self.is_in_memory(session):
             # A stubbed tool may have written to it.
             return name == "get_items" and node is not None and node.format > 1
         inherits = any(base in type(session).__mro__ for base in self._bases)
@@ -104,7 +104,7 @@ class _Hooked(wrapt.FunctionWrapper):  # type: ignore[type-arg]
 
 
 def on_session(session: Any, call: Call) -> Call:
-    """Add which session the call is made on, since that says whose history it is."""
+    """Return `call` with the session's id added to its input."""
     fields = getattr(session, "__dict__", {})
     call = replace(call, context={"session_id": fields.get("session_id")})
     if type(session).__name__ != "OpenAIConversationsSession" or (active() or NOTHING).format == 1:

@@ -1,4 +1,4 @@
-"""What a run reads from its session, and writes to it, as `state` nodes.
+"""Records the runner's reads and writes of a session as `state` nodes.
 
 A replay then gets the history as it was, and adds nothing to a store that others use.
 """
@@ -34,9 +34,8 @@ def install(patches: Patches, agents: ModuleType) -> None:
             return kept["items"]
 
         given = {"limit": limit if isinstance(limit, int) else None}
-        return on_session(
-            session, Call("state", "session.get_items", given, store=store, rebuild=rebuild)
-        )
+        call = Call("state", "session.get_items", given, store=store, rebuild=rebuild)
+        return on_session(session, call)
 
     for module in (persistence, agents.run, agents.run_internal.run_loop):
         intercept(patches, module, "_session_get_items")(read)
@@ -44,17 +43,15 @@ def install(patches: Patches, agents: ModuleType) -> None:
     @intercept(patches, persistence, "_session_add_items")
     def add(session: Any, items: Any) -> Call | None:
         methods.used_by_runner(session)
-        if methods.dies_with_the_process(session):
+        if methods.is_in_memory(session):
             return None
         return on_session(session, Call("state", "session.add_items", {"items": items}))
 
     @intercept(patches, persistence, "_session_pop_item")
     def pop(session: Any) -> Call | None:
-        return (
-            None
-            if methods.dies_with_the_process(session)
-            else Call("state", "session.pop_item", {})
-        )
+        if methods.is_in_memory(session):
+            return None
+        return Call("state", "session.pop_item", {})
 
     require_parameters(persistence._call_session_method, "method", "wrapper")
 
@@ -63,7 +60,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
         name = getattr(method, "__name__", None)
         if name not in ("run_compaction", "_defer_compaction") or not is_wanted():
             return original(method, *args, **kwargs)
-        # Compaction asks a model, and the run pays for that.
+        # Compaction calls a model, which adds to the run's token usage.
         return effects_on(kwargs.get("wrapper")).across(
             Call("state", f"session.{name.lstrip('_')}", {}),
             lambda: original(method, *args, **kwargs),

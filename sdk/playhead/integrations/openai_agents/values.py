@@ -1,4 +1,4 @@
-"""The SDK's invented ids, and its objects that lead to clients and to the program's context."""
+"""Marks the SDK's generated ids as ignored, and keeps its clients and context out of recordings."""
 
 from __future__ import annotations
 
@@ -35,7 +35,8 @@ def install(patches: Patches, agents: ModuleType) -> None:
 
 
 def _serve_manifest_digest(patches: Patches, lifecycle: ModuleType) -> None:
-    """It is a hash of that folder's path, among other things, and a child program is given it."""
+    """Record and replay the sandbox's manifest digest, which depends on a temporary path."""
+    # The digest is passed to a child program, whose input must match in a replay.
 
     @patches.around(lifecycle, "resume_manifest_digest")
     def digest(original: Any, session: Any) -> Any:

@@ -1,7 +1,7 @@
-"""Child programs as `process` nodes: `subprocess`, `os.system`, asyncio, anyio and uvloop.
+"""Records and replays child processes: `subprocess`, `os.system`, asyncio, anyio and uvloop.
 
-Read `hooks.py` first: all of them come down to one method of `Popen`. `commands.py` says what the
-call is. A child that really runs has a `Relay` on its streams, which reports them to the node. For
-a stubbed one nothing starts, and a `Player` acts its part on the same pipes. `system_queries.py`
-has the children that are no part of what a program does.
+Read `hooks` first: all of these go through one method of `Popen`. `commands` describes the call,
+which becomes a `process` node. For a child that really runs, a `relay` copies its streams and
+reports them to the node. For a stubbed child nothing starts, and a `player` writes the recorded
+output to the same pipes. `system_queries` covers the children that are not nodes.
 """

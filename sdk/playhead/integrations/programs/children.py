@@ -1,4 +1,4 @@
-"""The child programs that are nodes, by process id, and what their relays and players share."""
+"""The registry of running children, and the pipe functions that relays and players share."""
 
 from __future__ import annotations
 
@@ -10,52 +10,55 @@ from typing import Protocol
 from playhead.boundary.native import posix
 
 
-class Child(Protocol):
+class ChildProcess(Protocol):
+    """What the hooks call on a child process that is relayed or played back."""
+
     pid: int
 
     def waitpid(self, options: int) -> tuple[int, int]:
-        """As `os.waitpid` for this child."""
+        """Do what `os.waitpid` does, for this child."""
 
     def signal(self, number: int) -> bool:
-        """The program sends it a signal. Says whether that is also to be done for real."""
+        """Note that the program is signalling the child. Return whether to really send it."""
 
     def poll(self) -> bool:
-        """The program asks whether it has exited. False if it must be told no."""
+        """Note the start of `Popen.poll`. Return False to make it report "still running"."""
 
-    def polled(self, has_exited: bool) -> None: ...
+    def polled(self, has_exited: bool) -> None:
+        """Note the result of `Popen.poll`."""
 
     def timed_out(self) -> None:
-        """The program has waited for it in vain."""
+        """Note that the program's wait for the child has timed out."""
 
     def written_by(self, tool: str) -> None:
-        """The id of the stubbed node that is writing to its input, or "" for the program."""
+        """Note who writes the child's input: the id of a stubbed node, or "" for the program."""
 
 
-running: dict[int, Child] = {}
-_held: set[int] = set()
+running: dict[int, ChildProcess] = {}
+_tracked: set[int] = set()
 
 
-def hold(descriptor: int) -> int:
-    """Note a descriptor that stands for a child's own, so that no fork keeps it open."""
-    _held.add(descriptor)
+def track(descriptor: int) -> int:
+    """Register a descriptor of a child's stream, so that it is closed in forks. Return it."""
+    _tracked.add(descriptor)
     return descriptor
 
 
-def release(descriptor: int) -> None:
-    if descriptor in _held:
-        _held.discard(descriptor)
+def close_tracked(descriptor: int) -> None:
+    if descriptor in _tracked:
+        _tracked.discard(descriptor)
         with contextlib.suppress(OSError):
             os.close(descriptor)
 
 
 def forget_after_fork() -> None:
     running.clear()
-    for descriptor in list(_held):
-        release(descriptor)
+    for descriptor in list(_tracked):
+        close_tracked(descriptor)
 
 
 def write_all(descriptor: int, data: bytes) -> bool:
-    """False if nobody reads it any more."""
+    """Write all of `data`, waiting if necessary. Return False if the reader has gone."""
     view = memoryview(data)
     while view:
         try:
@@ -75,5 +78,5 @@ def wait_for(events: dict[int, int], seconds: float) -> dict[int, int]:
 
 
 def wait_status(status: int) -> int:
-    """An exit status as `waitpid` encodes it."""
+    """Encode an exit status, which is negative for a signal, as `waitpid` does."""
     return -status if status < 0 else status << 8

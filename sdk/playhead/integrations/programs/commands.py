@@ -1,4 +1,4 @@
-"""Describes the start of a child program as a call that reads the same on another machine."""
+"""Describes the start of a child process as a `Call` that is the same on any machine."""
 
 from __future__ import annotations
 
@@ -24,23 +24,23 @@ _IGNORES_ENVIRONMENT = re.compile(r"-[a-zA-Z]*[IES][a-zA-Z]*")
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh"})
 _SHELL_SYNTAX = re.compile(r"[;&|<>()`$\n]")
 _SHELL_WORD = re.compile(r"[^\s;&|<>()'\"=]+")
-# These describe the machine, or the library that sets them.
+# Variables that describe the machine, or the library that sets them, are not part of the input.
 _MACHINE_VARIABLE = re.compile(
     r".*(PATH|VERSION|PWD|DIR|HOME)|(PLAYHEAD|PYTEST|LC|OTEL)_.*|TRACE.*"
 )
-_MAX_NAMED_FILES = 20
+_MAX_FILE_NAMES = 1000
 
 
 @dataclass(frozen=True)
-class Command:
+class ChildCommand:
     args: list[str]
-    """A shell command is `/bin/sh`, `-c` and its text."""
+    """The program and its arguments. For a shell command: `/bin/sh`, `-c` and the command line."""
     cwd: str | None
     env: Mapping[str, str] | None
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> Command:
-        """From the arguments of `Popen._execute_child`."""
+    def of(cls, given: Mapping[str, Any]) -> ChildCommand:
+        """Build the command from the arguments of `Popen._execute_child`."""
         args, cwd, env = given["args"], given["cwd"], given["env"]
         is_one = isinstance(args, str | bytes | os.PathLike)
         words = [os.fsdecode(each) for each in ([args] if is_one else args)]
@@ -51,7 +51,7 @@ class Command:
 
     @property
     def words(self) -> list[str]:
-        """Its arguments or, if it hands a shell one simple command, those of that command."""
+        """The arguments or, for a shell that runs one simple command, that command's words."""
         args = self.args
         if len(args) == 3 and os.path.basename(args[0]) in _SHELLS and args[1] == "-c":
             try:
@@ -61,7 +61,7 @@ class Command:
         return args
 
     def is_python(self) -> bool:
-        """Whether it is nothing but a Python that would load Playhead as it starts."""
+        """Return whether the command is a Python interpreter that loads Playhead at startup."""
         program, *rest = self.words
         if not _PYTHON.fullmatch(os.path.basename(program)):
             return self._has_a_python_shebang(program)
@@ -71,11 +71,8 @@ class Command:
     def _has_a_python_shebang(self, program: str) -> bool:
         try:
             with inside(NOTHING):
-                found = (
-                    os.path.join(self.cwd or "", program)
-                    if "/" in program
-                    else shutil.which(program)
-                )
+                relative = os.path.join(self.cwd or "", program)
+                found = relative if "/" in program else shutil.which(program)
                 if found is None or descriptors.is_open(os.stat(found)):
                     return False
                 with open(found, "rb") as file:
@@ -84,8 +81,8 @@ class Command:
             return False
 
     def call(self, files: Files | None, stdin: int) -> Call:
-        """`stdin` is the descriptor that the child is to read, or -1."""
-        portable = _Portable(files)
+        """Describe the command. `stdin` is the descriptor that the child will read, or -1."""
+        portable = _PortablePaths(files)
         given: dict[str, Any] = {"args": [_program(self.args[0]), *self.args[1:]]}
         if self.cwd is not None and (folder := portable(paths.absolute(self.cwd))) != ".":
             given["cwd"] = folder
@@ -108,14 +105,14 @@ class Command:
         }
 
     def _files(self, files: Files | None, stdin: int) -> Iterator[tuple[str, str]]:
-        """What the program has written and now names, such as a script, is part of the input."""
+        """Yield the name and text of a stdin file, and of named files that this run wrote."""
         is_a_file = stdin > 2 and stat.S_ISREG(os.fstat(stdin).st_mode)
         if is_a_file and not file_rules.withheld(descriptors.path_of(stdin)):
             yield from _text("<stdin>", stdin, os.fstat(stdin).st_size)
         names = dict.fromkeys(
             word for each in self.args for word in (each, *_SHELL_WORD.findall(each))
         )
-        for name in [each for each in names if 0 < len(each) < 1000][: 50 * _MAX_NAMED_FILES]:
+        for name in [each for each in names if 0 < len(each) < 1000][:_MAX_FILE_NAMES]:
             path = paths.absolute(os.path.join(self.cwd or "", name))
             if files is None or not files.is_written(path) or file_rules.withheld(path):
                 continue
@@ -128,7 +125,7 @@ class Command:
 
 
 def _content(name: str, location: str, status: os.stat_result) -> Iterator[tuple[str, str]]:
-    # Closing a descriptor of our own would drop the program's locks, so its own is borrowed.
+    # Closing a new descriptor would release the program's locks on the file, so reuse an open one.
     for descriptor, each in descriptors.all_open():
         if os.path.samestat(each, status):
             yield from _text(name, descriptor, status.st_size)
@@ -149,15 +146,15 @@ def _text(name: str, descriptor: int, size: int) -> Iterator[tuple[str, str]]:
 
 
 def _program(path: str) -> str:
-    """Where a program is installed, and which Python it is, depends on the machine."""
+    """Return a program's name without its install folder or Python version, which vary."""
     name = os.path.basename(path)
     if _PYTHON.fullmatch(name):
         return "python"
     return name if path.startswith("/") and file_rules.is_left_out(path, os.getcwd()) else path
 
 
-class _Portable:
-    """Spells the folders that differ between machines in one way."""
+class _PortablePaths:
+    """Replaces machine-specific paths in a text, such as the home folder, with fixed names."""
 
     def __init__(self, files: Files | None) -> None:
         scratch = files.copy_of("") if files else None

@@ -1,4 +1,4 @@
-"""The hooks on `subprocess.Popen` and `os`. asyncio and anyio start their children through them."""
+"""Hooks `subprocess.Popen` and `os`, through which asyncio and anyio also start their children."""
 
 from __future__ import annotations
 
@@ -19,38 +19,38 @@ from playhead.boundary.patches import Patches
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import NOTHING, CallObserver, CallScope, Muted, Scope, active, inside
 from playhead.boundary.signatures import signature_of
+from playhead.integrations.base.compatibility import require_parameters
 from playhead.integrations.programs import children, relay, system_queries
-from playhead.integrations.programs.commands import Command
+from playhead.integrations.programs.commands import ChildCommand
 from playhead.integrations.programs.player import Player
 from playhead.integrations.programs.relay import Relay
 from playhead.isolation import audit, older_children
 from playhead.isolation.kernel import passes
 
-_CHILDS_ENDS = ("p2cread", "c2pwrite", "errwrite")
+_CHILD_ENDS = ("p2cread", "c2pwrite", "errwrite")
 _ALL_ENDS = ("p2cread", "p2cwrite", "c2pread", "c2pwrite", "errread", "errwrite")
+_waiting = threading.local()
 
 
 def install(patches: Patches, subprocess: ModuleType) -> None:
     popen = subprocess.Popen
     names = list(signature_of(popen._execute_child).parameters)[1:]
-    if missing := {"args", "executable", "shell", "cwd", "env", "pass_fds", *_ALL_ENDS} - set(
-        names
-    ):
-        raise TypeError(f"Popen no longer takes {', '.join(sorted(missing))}")
+    needed = "args", "executable", "shell", "cwd", "env", "pass_fds", *_ALL_ENDS
+    require_parameters(popen._execute_child, *needed)
 
     @patches.around(popen, "_execute_child")
     def execute_child(original: Any, process: Any, *args: Any, **kwargs: Any) -> None:
         given = dict(zip(names, args, strict=False), **kwargs)
-        _Start(functools.partial(original, process), process, given).run()
+        _Launch(functools.partial(original, process), process, given).run()
 
     _install_for_waiting(patches, subprocess)
     _install_for_os(patches, subprocess)
     os.register_at_fork(after_in_child=relay.forget_after_fork)
-    atexit.register(relay.hand_over_at_exit)
+    atexit.register(relay.detach_at_exit)
 
 
-class _Start:
-    """The start of one child."""
+class _Launch:
+    """Starts one child process: played back from the recording, relayed, or unrecorded."""
 
     def __init__(self, execute: Callable[..., None], process: Any, given: dict[str, Any]) -> None:
         self._execute, self._process, self._given = execute, process, given
@@ -61,33 +61,33 @@ class _Start:
         if not isinstance(given["args"], str | bytes | os.PathLike):
             given["args"] = list(given["args"])
         try:
-            command = Command.of(given) if seam.is_wanted() or scope.files else None
+            command = ChildCommand.of(given) if seam.is_wanted() or scope.files else None
         except (TypeError, AttributeError, IndexError):
-            command = None  # `Popen` says what is wrong.
+            command = None  # `Popen` will raise its own error.
         if command is None:
             with passes.granted("program"):
                 self._execute(**given)
         elif (purpose := system_queries.purpose()) is not None:
-            self._without_a_node(command, purpose)
+            self._start_without_node(command, purpose)
         elif (call_scope := self._enter(command)) is not None:
-            self._as_a_node(command, call_scope)
+            self._start_as_node(command, call_scope)
         else:
             scope.check_program(command.words[0], "subprocess")
-            self._for_real(command, scope)
+            self._start_real(command, scope)
         if scope is not NOTHING or active() is None:
             older_children.watch(self._process, None, None)
 
-    def _enter(self, command: Command) -> CallScope | None:
+    def _enter(self, command: ChildCommand) -> CallScope | None:
         if not seam.is_wanted():
             return None
         files = self._scope.files
         try:
             call = command.call(files, self._given["p2cread"])
-        except OSError:  # As when the current folder is gone.
-            call = Command(command.args, None, None).call(None, -1)
+        except OSError:  # For example, the working folder was deleted.
+            call = ChildCommand(command.args, None, None).call(None, -1)
         return seam.enter(call)
 
-    def _as_a_node(self, command: Command, call_scope: CallScope) -> None:
+    def _start_as_node(self, command: ChildCommand, call_scope: CallScope) -> None:
         seam.start(call_scope)
         stdin = self._given["p2cread"]
         if self._given["pass_fds"] or (stdin > 2 and os.isatty(stdin)):
@@ -98,11 +98,11 @@ class _Start:
         child: Player | Relay
         if script is not None:
             script.start()
-            child = self._played(call_scope, script, call_scope.spawn("program"))
+            child = self._start_player(call_scope, script, call_scope.spawn("program"))
         else:
             call_scope.spawn("program")
             try:
-                child = self._relayed(command, call_scope, call_scope)
+                child = self._start_relay(command, call_scope, call_scope)
             except BaseException as error:
                 call_scope.raised(error)
                 raise
@@ -111,35 +111,35 @@ class _Start:
         for pipe in (self._process.stdout, self._process.stderr):
             relay.note_output(pipe)
 
-    def _without_a_node(self, command: Command, purpose: str) -> None:
+    def _start_without_node(self, command: ChildCommand, purpose: str) -> None:
         scope, name = self._scope, system_queries.name_of(command.args)
         node = scope.node if purpose == "query" else None
         if node is not None and (answer := node.recorded_variable(name)) is not None:
-            self._played(CallObserver(), system_queries.Answer(answer), Lane())
+            self._start_player(CallObserver(), system_queries.RecordedQuery(answer), Lane())
         elif node is not None and not node.offline and node.executes:
-            self._relayed(command, system_queries.Query(node, name), Muted(scope))
+            self._start_relay(command, system_queries.QueryRecorder(node, name), Muted(scope))
         else:
             if purpose != "query":
                 scope.let_through(f"{command.words[0]} was started")
-            self._for_real(command, Muted(scope))
+            self._start_real(command, Muted(scope))
 
-    def _played(self, node: CallObserver, script: Any, lane: Lane) -> Player:
+    def _start_player(self, node: CallObserver, script: Any, lane: Lane) -> Player:
         process, given = self._process, self._given
-        player = Player(node, script, lane, [given[name] for name in _CHILDS_ENDS])
+        player = Player(node, script, lane, [given[name] for name in _CHILD_ENDS])
         process.pid, process._child_created = player.pid, True
         process._close_pipe_fds(*(given[name] for name in _ALL_ENDS))
         return player
 
-    def _relayed(self, command: Command, node: CallObserver, scope: Scope) -> Relay:
+    def _start_relay(self, command: ChildCommand, node: CallObserver, scope: Scope) -> Relay:
         process, given = self._process, self._given
         ends = [given[name] for name in _ALL_ENDS]
-        child = Relay(node, *(given[name] for name in _CHILDS_ENDS))
-        given.update(zip(_CHILDS_ENDS, child.given, strict=True))
+        child = Relay(node, *(given[name] for name in _CHILD_ENDS))
+        given.update(zip(_CHILD_ENDS, child.descriptors, strict=True))
         # `Popen` closes the child's ends of its own pipes, and must be told the right ones.
         close = process._close_pipe_fds
         process._close_pipe_fds = lambda *_: close(*ends)
         try:
-            self._for_real(command, scope)
+            self._start_real(command, scope)
         except BaseException:
             child.started(None)
             raise
@@ -148,7 +148,7 @@ class _Start:
         child.started(process.pid)
         return child
 
-    def _for_real(self, command: Command, scope: Scope) -> None:
+    def _start_real(self, command: ChildCommand, scope: Scope) -> None:
         given, files = self._given, scope.files
         starts_python = command.is_python() or any("python" in each for each in command.args[:3])
         if changes := scope.child_environment(is_python=starts_python):
@@ -165,7 +165,7 @@ class _Start:
 
 
 def _on_disk_or_copy(folder: str, files: Any) -> str:
-    """A folder that the program has made in a replay is only in the scratch area."""
+    """Return the folder, or its scratch copy if the program created it during this replay."""
     with inside(NOTHING):
         return folder if os.path.isdir(folder) else files.copy_of(os.path.abspath(folder)) or folder
 
@@ -199,9 +199,9 @@ def _install_for_waiting(patches: Patches, subprocess: ModuleType) -> None:
     ) -> Any:
         deadline = monotonic() + timeout
         while True:
-            is_last_try = player.gives_up(deadline)
+            is_last_try = player.should_time_out(deadline)
             try:
-                # A second try does not send the rest of the input.
+                # Allow time to write all the input, since a retry would not send the rest.
                 return original(process, input, 0.02 + len(input or "") / 1e6)
             except timed_out as error:
                 input, error.timeout = None, timeout
@@ -223,18 +223,14 @@ def _install_for_waiting(patches: Patches, subprocess: ModuleType) -> None:
             return original(process)
         if child.poll() and process._waitpid_lock.acquire(False):
             try:
-                pid, status = (
-                    process._try_wait(os.WNOHANG) if process.returncode is None else (0, 0)
-                )
-                if pid:
-                    process._handle_exitstatus(status)
+                if process.returncode is None:
+                    pid, status = process._try_wait(os.WNOHANG)
+                    if pid:
+                        process._handle_exitstatus(status)
             finally:
                 process._waitpid_lock.release()
         child.polled(process.returncode is not None)
         return process.returncode
-
-
-_waiting = threading.local()
 
 
 def _install_for_os(patches: Patches, subprocess: ModuleType) -> None:

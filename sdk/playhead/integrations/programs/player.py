@@ -1,4 +1,4 @@
-"""Acts the part of a child program that is stubbed: on real pipes, from a thread, as recorded."""
+"""Plays back a recorded child process over real pipes, from a thread."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from playhead.boundary.system import stdout
 from playhead.boundary.system.programs import Script
 from playhead.envelope.process import CLOSED, ProcessEvent
 from playhead.integrations.programs import children, relay
-from playhead.integrations.programs.children import hold, release
+from playhead.integrations.programs.children import close_tracked, track
 
 _TICK = 0.002
 _FATAL = frozenset({signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP})
@@ -29,21 +29,23 @@ _pids = itertools.count(2**30)
 
 
 class Player:
+    """Imitates one stubbed child: consumes its input, writes its recorded output, and exits."""
+
     def __init__(self, node: CallObserver, script: Script, lane: Lane, ends: list[int]) -> None:
-        """`ends` are the descriptors that the child was to get. It would inherit one of -1."""
+        """`ends` are the child's stdin, stdout and stderr descriptors, or -1 if inherited."""
         stdin, out, err = ends
         self.pid = next(_pids)
         self.status: int | None = None
         self.is_timeout_due = False
         self._node, self._script, self._lane = node, script, lane
-        self._stdin = hold(os.dup(stdin)) if relay.is_fed_by_the_program(stdin) else None
+        self._stdin = track(os.dup(stdin)) if relay.is_fed_by_the_program(stdin) else None
         self._outputs = {"stdout": _Output(out, 1), "stderr": _Output(err, 2)}
         self._received, self._is_input_closed = bytearray(), self._stdin is None
         self._signals: list[int] = []
         self._polls = 0
-        self._needs_the_program = self._is_run_over = self._is_done = False
-        self.exited, self._exiting = map(hold, os.pipe())
-        """A descriptor that becomes readable at the exit."""
+        self._is_blocked = self._is_run_over = self._is_done = False
+        self.exited, self._exiting = map(track, os.pipe())
+        """`exited` is a descriptor that becomes readable when the child exits."""
         children.running[self.pid] = self
         _thread.start_new_thread(self._run, ())
 
@@ -53,7 +55,7 @@ class Player:
         status = None
         try:
             status = self._play()
-        except BaseException:  # The replay has failed, and says so itself.
+        except BaseException:  # The replay has failed, and reports that itself.
             status = -signal.SIGKILL
         self._is_done = True
         while status is None and self.pid in children.running and not self._script.is_over():
@@ -63,7 +65,7 @@ class Player:
         for output in self._outputs.values():
             output.close()
         if self._stdin is not None:
-            release(self._stdin)
+            close_tracked(self._stdin)
         self._exit(status or 0)
 
     def _play(self) -> int | None:
@@ -86,26 +88,26 @@ class Player:
                 status = event.number
             event = script.take(self._received)
             if event.name in self._outputs:
-                self._give(event)
+                self._write_output(event)
             elif event.name == "exit" and script.peek() is not None:
-                self._exit(event.number)  # Its own child still has its output open.
+                self._exit(event.number)  # A grandchild still has the output open.
         self._receive(0)
         script.end(self._received)
         return status
 
     def _await_turn(self, event: ProcessEvent) -> int | None:
-        """Gives an exit status, if the program kills the child while a fault holds it back."""
+        """Wait until the next event is due. Return an exit status if the child is killed first."""
         while self._script.is_held_back() and not self._is_run_over:
             if killed := next((each for each in self._signals if each in _FATAL), None):
                 return -killed
-            self._needs_the_program = True
+            self._is_blocked = True
             sleep(_TICK)
-        self._needs_the_program = False
+        self._is_blocked = False
         self._script.wait_turn()
         return None
 
     def _await(self, has_happened: Callable[[], bool], event: ProcessEvent) -> None:
-        """Wait for the program to do what it did in the recording."""
+        """Wait for the program to do what it did in the recording, such as sending input."""
         began = monotonic()
         while True:
             is_last_look = self._is_run_over or (
@@ -114,13 +116,13 @@ class Player:
             self._receive(0)
             if has_happened():
                 break
-            self._needs_the_program = True
+            self._is_blocked = True
             if is_last_look or self._script.has_waited_in_vain(began):
                 if event.name == "stdin" or not self._is_run_over:
                     self._script.missed(self._received)
                 break
             self._receive(_TICK)
-        self._needs_the_program = False
+        self._is_blocked = False
 
     def _receive(self, seconds: float) -> None:
         if self._stdin is None or self._is_input_closed:
@@ -134,7 +136,7 @@ class Player:
             if not data or len(self._received) > 1 << 28:
                 return
 
-    def _give(self, event: ProcessEvent) -> None:
+    def _write_output(self, event: ProcessEvent) -> None:
         output = self._outputs[event.name]
         if event.number == CLOSED:
             output.close()
@@ -148,7 +150,7 @@ class Player:
             for output in self._outputs.values():
                 output.catch_up()
             self.status = status
-            release(self._exiting)
+            close_tracked(self._exiting)
 
     def end_with_the_run(self) -> None:
         self._is_run_over = True
@@ -157,22 +159,23 @@ class Player:
             sleep(_TICK / 4)
 
     def wait(self, timeout: float | None) -> bool:
-        """Whether it has exited. A wait that timed out in the recording does so again, at once."""
+        """Wait for the exit. Return False on a timeout, at once if the recording has one here."""
         deadline = None if timeout is None else monotonic() + timeout
         while self.status is None:
-            if deadline is not None and self.gives_up(deadline):
+            if deadline is not None and self.should_time_out(deadline):
                 return False
             children.wait_for({self.exited: select.POLLIN}, _TICK)
         return True
 
-    def gives_up(self, deadline: float) -> bool:
-        """The clock counts only while the child cannot go on, so a slow replay has no timeouts."""
-        return self.is_timeout_due or (self._needs_the_program and monotonic() > deadline)
+    def should_time_out(self, deadline: float) -> bool:
+        """Return whether a wait with this deadline should time out now."""
+        # The deadline applies only while the child is blocked, so a slow replay never times out.
+        return self.is_timeout_due or (self._is_blocked and monotonic() > deadline)
 
     def is_still_writing(self) -> bool:
         return any(output.is_behind for output in self._outputs.values())
 
-    # As a `Child`.
+    # The `ChildProcess` protocol.
 
     def waitpid(self, options: int) -> tuple[int, int]:
         if options & os.WNOHANG and self.status is None:
@@ -180,7 +183,7 @@ class Player:
         self.wait(None)
         if children.running.pop(self.pid, None) is None:
             raise ChildProcessError(errno.ECHILD, os.strerror(errno.ECHILD))
-        release(self.exited)
+        close_tracked(self.exited)
         self._script.check()
         return self.pid, children.wait_status(self.status or 0)
 
@@ -190,13 +193,13 @@ class Player:
         return False
 
     def poll(self) -> bool:
-        """The program is told no as often as it was in the recording."""
+        """Return False for as many polls as found the child still running in the recording."""
         if (recorded := self._script.polls) is None:
             return True
         self._polls += 1
         if self._polls == recorded + 1:
             deadline = monotonic() + 0.5
-            while self.status is None and not self._needs_the_program and monotonic() < deadline:
+            while self.status is None and not self._is_blocked and monotonic() < deadline:
                 sleep(_TICK / 4)
         return self._polls > recorded
 
@@ -211,19 +214,19 @@ class Player:
 
 
 class _Output:
-    """A pipe that is full must not hold up the rest, so it is written by a thread of its own."""
+    """A stubbed child's stdout or stderr, written by a thread so that a full pipe cannot block."""
 
     def __init__(self, given: int, inherited: int) -> None:
         target = inherited if given == -1 else given
         self.is_stdout = stdout.is_stdout(target)
-        self._descriptor: int | None = hold(os.dup(target))
+        self._descriptor: int | None = track(os.dup(target))
         self._is_shared = target <= 2
         self._queue: SimpleQueue[bytes | None] | None = None
-        self._given = self._written = 0
+        self._queued = self._written = 0
 
     @property
     def is_behind(self) -> bool:
-        return self._written < self._given
+        return self._written < self._queued
 
     def write(self, data: bytes) -> None:
         if self._descriptor is None:
@@ -234,7 +237,7 @@ class _Output:
         if self._queue is None:
             self._queue = SimpleQueue()
             _thread.start_new_thread(self._run, (self._descriptor, self._queue))
-        self._given += 1
+        self._queued += 1
         self._queue.put(data)
         self.catch_up()
 
@@ -247,9 +250,9 @@ class _Output:
         while (data := queue.get()) is not None:
             children.write_all(descriptor, data)
             self._written += 1
-        release(descriptor)
+        close_tracked(descriptor)
 
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
-            release(descriptor) if self._queue is None else self._queue.put(None)
+            close_tracked(descriptor) if self._queue is None else self._queue.put(None)

@@ -1,4 +1,4 @@
-"""Stands between a program and a child that really runs, and reports what passes to its node."""
+"""Copies the streams between the program and a real child process, and records them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from playhead.boundary.scope import NOTHING, CallObserver, current
 from playhead.boundary.system import stdout
 from playhead.envelope.process import CLOSED, EventName, ProcessEvent
 from playhead.integrations.programs import children
-from playhead.integrations.programs.children import hold, release
+from playhead.integrations.programs.children import close_tracked, track
 
 _TICK = 0.05
 _BROKEN = select.POLLERR | select.POLLHUP | select.POLLNVAL
@@ -28,29 +28,31 @@ _outputs_read_by_a_child: weakref.WeakValueDictionary[int, Any] = weakref.WeakVa
 
 
 class Relay:
-    def __init__(self, node: CallObserver, stdin: int, out: int, err: int) -> None:
-        """Takes the descriptors that the child was to get, or -1 for one that it would inherit.
+    """Sits between the program and one real child, and reports the traffic to the child's node.
 
-        `given` are those to give it in their place.
-        """
+    `stdin`, `out` and `err` are the descriptors meant for the child, or -1 if inherited. The child
+    must be started with `descriptors` instead.
+    """
+
+    def __init__(self, node: CallObserver, stdin: int, out: int, err: int) -> None:
         self.pid = 0
         self.node, self.lock = node, threading.RLock()
         self.tool = ""
         self._streams: list[_Stream] = []
-        self._childs_ends: list[int] = []
+        self._child_ends: list[int] = []
         self._has_exited, self._polls, self._is_polling = False, 0, False
-        self.given = [self._input(stdin), self._output("stdout", out, 1), err]
-        if is_merged(out, err):
-            self.given[2] = self.given[1] if self.given[1] != out else err
-        elif not os.isatty(2 if err == -1 else err):  # A pager reads its keys from that.
-            self.given[2] = self._output("stderr", err, 2)
+        self.descriptors = [self._input(stdin), self._output("stdout", out, 1), err]
+        if _is_merged(out, err):
+            self.descriptors[2] = self.descriptors[1] if self.descriptors[1] != out else err
+        elif not os.isatty(2 if err == -1 else err):  # A pager reads keystrokes from stderr.
+            self.descriptors[2] = self._output("stderr", err, 2)
 
     def _input(self, given: int) -> int:
         if not is_fed_by_the_program(given):
             return given
         for_child, ours = os.pipe()
-        self._childs_ends.append(for_child)
-        self._streams.append(_Stream(self, "stdin", hold(os.dup(given)), hold(ours)))
+        self._child_ends.append(for_child)
+        self._streams.append(_Stream(self, "stdin", track(os.dup(given)), track(ours)))
         return for_child
 
     def _output(self, name: EventName, given: int, inherited: int) -> int:
@@ -60,27 +62,25 @@ class Relay:
         except OSError:
             return given
         if stat.S_ISCHR(mode) and not is_terminal and given > 2:
-            return given  # It is thrown away.
+            return given  # The output is discarded, as by /dev/null.
         if stat.S_ISREG(mode) and target > 2:
             # The child keeps the file itself, and may outlive the program.
             with contextlib.suppress(OSError):
-                source = hold(posix.open(f"/dev/fd/{target}", os.O_RDONLY))
+                source = track(posix.open(f"/dev/fd/{target}", os.O_RDONLY))
                 self._streams.append(_Stream(self, name, source, None, os.fstat(target).st_size))
             return given
         ours, for_child = os.openpty() if is_terminal else os.pipe()
-        self._childs_ends.append(for_child)
-        stream = _Stream(self, name, hold(ours), hold(os.dup(target)))
-        stream.is_shared, stream.is_stdout = (
-            target <= 2,
-            name == "stdout" and stdout.is_stdout(target),
-        )
+        self._child_ends.append(for_child)
+        stream = _Stream(self, name, track(ours), track(os.dup(target)))
+        stream.is_shared = target <= 2
+        stream.is_stdout = name == "stdout" and stdout.is_stdout(target)
         stream.terminal = _Terminal(ours, stream.target) if is_terminal else None
         self._streams.append(stream)
         return for_child
 
     def started(self, pid: int | None) -> None:
-        """`pid` is None if the child could not be started."""
-        for descriptor in self._childs_ends:
+        """Begin copying, or close the streams if `pid` is None because the start failed."""
+        for descriptor in self._child_ends:
             os.close(descriptor)
         for stream in self._streams:
             stream.close() if pid is None else stream.start()
@@ -88,7 +88,7 @@ class Relay:
             self.pid, children.running[pid] = pid, self
 
     def report(self, event: ProcessEvent) -> None:
-        """Under `lock`."""
+        """Record an event on the child's node. The caller must hold `lock`."""
         if (files := self.node.files) is not None:
             files.hand_over() if event.name == "stdin" else files.take_back()
         self.node.chunk(event._replace(tool=self.tool) if event.name != "exit" else event)
@@ -100,10 +100,10 @@ class Relay:
     def end_with_the_run(self) -> None:
         with self.lock:
             for stream in self._streams:
-                stream.take()
+                stream.read_available()
             self.node.closed()
 
-    # As a `Child`.
+    # The `ChildProcess` protocol.
 
     def waitpid(self, options: int) -> tuple[int, int]:
         pid, status = posix.waitpid(self.pid, options)
@@ -111,7 +111,7 @@ class Relay:
             children.running.pop(pid, None)
             with self.lock:
                 for stream in self._streams:
-                    stream.take(is_last=True)
+                    stream.read_available(is_last=True)
                 self.report(ProcessEvent("exit", number=os.waitstatus_to_exitcode(status)))
                 self._has_exited = True
                 self.end_if_done()
@@ -140,15 +140,15 @@ class Relay:
         if tool != self.tool:
             with self.lock:
                 for stream in self._streams:
-                    stream.take()
+                    stream.read_available()
                 self.tool = tool
 
 
 class _Stream:
-    """Copies one stream, on a thread of its own. A file is only followed, and has no `target`."""
+    """Copies one stream in a thread. For a regular file, `target` is None and it only reads."""
 
     is_shared = is_stdout = False
-    """Whether the program writes to the same target, and whether that is its standard output."""
+    """Whether the program also writes to this stream's target, and whether that is its stdout."""
     terminal: _Terminal | None = None
 
     def __init__(
@@ -157,7 +157,7 @@ class _Stream:
         self.source, self.target, self._offset = source, target, offset
         self._relay, self._name = relay, name
         self.is_an_output, self.is_at_end = name != "stdin", False
-        self._taken: deque[bytes] = deque()
+        self._buffer: deque[bytes] = deque()
         self._has_reported = False
         self._writing, self._is_closed = threading.Lock(), False
 
@@ -168,33 +168,33 @@ class _Stream:
     def _run(self) -> None:
         current.set(NOTHING)
         try:
-            while self in _streams and not (self.is_at_end and not self._taken):
+            while self in _streams and not (self.is_at_end and not self._buffer):
                 if self.target is None:
                     sleep(_TICK)
-                elif not self._taken:
+                elif not self._buffer:
                     ready = children.wait_for({self.source: select.POLLIN, self.target: 0}, _TICK)
                     if ready.get(self.target, 0) & _BROKEN:
                         break
                 with self._relay.lock:
-                    self.take(most=1)
+                    self.read_available(max_reads=1)
                 if not self.write():
                     break
         finally:
             if self in _streams:
                 with self._relay.lock:
                     if not self.is_an_output:
-                        self.take(most=4, is_last=True)
+                        self.read_available(max_reads=4, is_last=True)
                     self.is_at_end = True
                     self._relay.end_if_done()
                     self.close()
 
-    def take(self, most: int = 64, *, is_last: bool = False) -> None:
-        """Report what there is to read now, under the relay's lock."""
-        while not self.is_at_end and (most := most - 1) >= 0:
+    def read_available(self, max_reads: int = 64, *, is_last: bool = False) -> None:
+        """Read and record up to `max_reads` chunks, without waiting. Hold the relay's lock."""
+        while not self.is_at_end and (max_reads := max_reads - 1) >= 0:
             if (data := self._read()) is None and not (is_last and self.target is None):
                 break
             if data and self.target is not None:
-                self._taken.append(data)
+                self._buffer.append(data)
             if data and self.is_stdout:
                 self._relay.node.printed(data, "direct")
             self.is_at_end, self._has_reported = not data, True
@@ -206,7 +206,7 @@ class _Stream:
             self._relay.report(ProcessEvent("stdin"))
 
     def _read(self) -> bytes | None:
-        """None if there is nothing yet."""
+        """Return the available bytes, `b""` at the end, or None if there are none yet."""
         try:
             if self.target is None:
                 data = posix.pread(self.source, 1 << 20, self._offset)
@@ -217,20 +217,20 @@ class _Stream:
         except BlockingIOError:
             pass
         except OSError:
-            return b""  # So a terminal says that its other end is closed.
+            return b""  # This is how a terminal reports that its other end is closed.
         return None
 
     def write(self) -> bool:
         with self._writing:
             if self.terminal is not None and not self._is_closed:
                 self.terminal.mirror()
-            while self._taken and not self._is_closed:
-                if not children.write_all(self.target, self._taken.popleft()):
+            while self._buffer and not self._is_closed:
+                if not children.write_all(self.target, self._buffer.popleft()):
                     return False
         return True
 
     def catch_up(self) -> None:
-        """The child has exited. The program must find what it would without a relay."""
+        """Deliver the remaining output after the child exits, as if there were no relay."""
         if self.is_shared:
             self.write()
         elif self.target is not None:
@@ -243,18 +243,18 @@ class _Stream:
         _streams.discard(self)
         with self._writing:
             self._is_closed = self.is_at_end = True
-            release(self.source)
-            release(self.target)
+            close_tracked(self.source)
+            close_tracked(self.target)
 
 
 class _Terminal:
-    """A child gets a terminal of ours. What it does to that must reach the real one."""
+    """A child's pseudo-terminal, whose size and settings are kept in step with the real one."""
 
     def __init__(self, ours: int, real: int) -> None:
         self._ours, self._real = ours, real
         settings = termios.tcgetattr(real)
         self._processes_output = settings[1] & termios.OPOST
-        settings[1] &= ~termios.OPOST  # The real one does that.
+        settings[1] &= ~termios.OPOST  # The real terminal processes the output.
         termios.tcsetattr(ours, termios.TCSANOW, settings)
         self._settings = termios.tcgetattr(ours)
         self.mirror()
@@ -269,8 +269,8 @@ class _Terminal:
                 termios.tcsetattr(self._real, termios.TCSANOW, settings)
 
 
-def is_merged(out: int, err: int) -> bool:
-    """Whether both outputs go to one place, where only one pipe keeps their order."""
+def _is_merged(out: int, err: int) -> bool:
+    """Return whether stdout and stderr go to one place, so must share a pipe to stay in order."""
     try:
         first, second = os.fstat(1 if out == -1 else out), os.fstat(2 if err == -1 else err)
     except OSError:
@@ -279,7 +279,7 @@ def is_merged(out: int, err: int) -> bool:
 
 
 def is_fed_by_the_program(stdin: int) -> bool:
-    """Whether a child's input is a pipe that the program writes to, and no other child."""
+    """Return whether a child's stdin is a pipe that the program writes, not another child."""
     if stdin <= 0:
         return False
     status = os.fstat(stdin)
@@ -288,26 +288,24 @@ def is_fed_by_the_program(stdin: int) -> bool:
 
 
 def note_output(pipe: Any) -> None:
-    """The program's end of a child's output, which it may pass on to another child."""
+    """Remember the pipe of a child's output, in case it becomes another child's input."""
     if pipe is not None:
         _outputs_read_by_a_child[os.fstat(pipe.fileno()).st_ino] = pipe
 
 
-def hand_over_at_exit() -> None:
-    """A child may outlive the program. `cat` then takes the place of each thread."""
+def detach_at_exit() -> None:
+    """Replace each copying thread with a `cat` process, since a child may outlive the program."""
     for stream in list(_streams):
         if stream.is_shared or not stream.is_an_output:
             _streams.discard(stream)
             stream.write()
-            ends = [
+            actions = [
                 (os.POSIX_SPAWN_DUP2, stream.source, 0),
                 (os.POSIX_SPAWN_DUP2, stream.target, 1),
+                (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
             ]
-            quiet = os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0
             with contextlib.suppress(OSError):
-                posix.posix_spawnp(
-                    "cat", ["cat"], {"PATH": os.defpath}, file_actions=[*ends, quiet]
-                )
+                posix.posix_spawnp("cat", ["cat"], {"PATH": os.defpath}, file_actions=actions)
 
 
 def forget_after_fork() -> None:

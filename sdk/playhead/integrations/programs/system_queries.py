@@ -1,8 +1,8 @@
-"""Children that are no part of what a program does, and so are no nodes.
+"""Child processes that libraries start to inspect the system, and that are not nodes.
 
-The standard library or a tracer asks the system about itself, once in a process, and some libraries
-look for a tool as they are imported. Whether that falls inside a run is chance. The answer is kept
-like an environment variable. A replay serves it if it has it, and otherwise asks again.
+The standard library or a tracer asks about the system once per process, and some libraries look for
+a tool on import. Whether that happens inside a run is chance, so the answer is stored like an
+environment variable. A replay serves it if it was recorded, and otherwise runs the child.
 """
 
 from __future__ import annotations
@@ -20,20 +20,20 @@ from playhead.boundary.scope import CallObserver, CallScope
 from playhead.envelope import values
 from playhead.envelope.process import ProcessEvent, events_of
 
-# How the names of the functions that ask begin. None of them calls back into a program's work.
-_ASK_THE_SYSTEM = (
+# Prefixes of the functions that run such queries. None of them calls back into the program.
+_QUERY_FUNCTIONS = (
     *("platform.", "ctypes.", "uuid.", "sysconfig.", "_osx_support.", "distro.", "cpuinfo."),
     *("joblib.externals.loky.backend.context.", "langsmith.env."),
     "sentry_sdk.utils.get_git_revision",
 )
-# What these start prints a credential, which is never stored.
+# The children of these modules print credentials, which must never be stored.
 _SIGN_IN = ("botocore.credentials", "google.auth.", "azure.identity.")
 _DEBUGGERS = frozenset({"debugpy", "pydevd", "_pydevd_bundle"})
 _MAX_BYTES = 256 << 10
 
 
 def purpose() -> Literal["query", "unrecorded"] | None:
-    """Why the child that is being started is no node, if it is none."""
+    """Return why the child that is being started is not a node, judging by the stack, or None."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         module, where = str(frame.f_globals.get("__name__")), callers.origin_of(frame)
@@ -44,7 +44,7 @@ def purpose() -> Literal["query", "unrecorded"] | None:
             return "unrecorded"
         function = frame.f_code.co_name
         is_importing = where is Origin.LIBRARY and function == "<module>"
-        if is_importing or f"{module}.{function}".startswith(_ASK_THE_SYSTEM):
+        if is_importing or f"{module}.{function}".startswith(_QUERY_FUNCTIONS):
             return "query"
         frame = frame.f_back
     return None
@@ -54,8 +54,8 @@ def name_of(args: list[str]) -> str:
     return f"$({shlex.join(args)})"
 
 
-class Query(CallObserver):
-    """Takes the place of a node, for a relay."""
+class QueryRecorder(CallObserver):
+    """Collects a query's output from a `Relay`, and stores it as a variable of the run."""
 
     def __init__(self, node: CallScope, name: str) -> None:
         self._node, self._name = node, name
@@ -68,18 +68,16 @@ class Query(CallObserver):
     def returned(self, value: object) -> None:
         events, self._events = self._events, []
         if events and sum(len(each.data) for each in events) <= _MAX_BYTES:
-            answer: dict[str, values.Json] = {
-                name: b"".join(each.data for each in events if each.name == name).decode(
-                    errors="replace"
-                )
-                for name in ("stdout", "stderr")
-            }
+            answer: dict[str, values.Json] = {}
+            for name in ("stdout", "stderr"):
+                data = b"".join(each.data for each in events if each.name == name)
+                answer[name] = data.decode(errors="replace")
             answer["status"] = next(each.number for each in events if each.name == "exit")
             self._node.keep_variable(self._name, values.dumps(answer))
 
 
-class Answer:
-    """The `Script` of a query that was recorded. It asks nothing of the program."""
+class RecordedQuery:
+    """A `Script` that plays back a stored query's output, and expects no input."""
 
     polls = None
 

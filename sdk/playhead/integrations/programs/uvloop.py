@@ -1,4 +1,4 @@
-"""uvloop starts its children in C. Inside a run they are started as asyncio's own loop does it."""
+"""Starts uvloop's child processes through `Popen` during a run, since its C code is not hooked."""
 
 from __future__ import annotations
 

@@ -1,10 +1,10 @@
-"""Pydantic AI: runs and their graph's steps, toolsets of every kind, and output functions."""
+"""Hooks Pydantic AI: `runs`, `tools` with their `tool_effects`, and the `values` to ignore."""
 
 from __future__ import annotations
 
 from types import ModuleType
 
-from playhead.boundary.patches import Patches
+from playhead.integrations import Patches
 
 
 def install(patches: Patches, module: ModuleType) -> bool:

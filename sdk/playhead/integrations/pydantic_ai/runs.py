@@ -1,8 +1,7 @@
-"""A run is an `agent` node, and the graph's `model_request` and `call_tools` are its steps."""
+"""Records a run as an `agent` node, with `model_request` and `call_tools` as its steps."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
@@ -10,8 +9,8 @@ from types import ModuleType
 from typing import Any
 
 from playhead.integrations import Block, Call, Patches, intercept
-from playhead.integrations.base.compatibility import if_wanted, require_use
-from playhead.integrations.base.side_effects import uncompared
+from playhead.integrations.base.compatibility import require_use, try_describe
+from playhead.integrations.base.side_effects import legacy_input
 
 
 def install(patches: Patches, pydantic_ai: ModuleType) -> None:
@@ -34,7 +33,7 @@ def _run(prepared: Any) -> Call:
     given = {"user_prompt": start.user_prompt}
     if history := prepared.state.message_history:
         given["message_history"] = history
-    given |= uncompared("deps", prepared.graph_deps.user_deps)
+    given |= legacy_input("deps", prepared.graph_deps.user_deps)
     if start.deferred_tool_results is not None:
         given["deferred_tool_results"] = start.deferred_tool_results
     return Call(
@@ -43,11 +42,11 @@ def _run(prepared: Any) -> Call:
 
 
 def _request(node: Any) -> Call:
-    return Call("step", "model_request", {"parts": node.request.parts}, store=_handed_on)
+    return Call("step", "model_request", {"parts": node.request.parts}, store=_step_output)
 
 
 def _streamed_request(node: Any) -> Call:
-    return replace(_request(node), store=lambda _: _handed_on(node._result))
+    return replace(_request(node), store=lambda _: _step_output(node._result))
 
 
 def _tool_calls(node: Any) -> Call | None:
@@ -55,14 +54,14 @@ def _tool_calls(node: Any) -> Call | None:
     if node._wrapped_events_iterator is not None or node._next_node is not None:
         return None
     given = {"parts": node.model_response.parts}
-    return Call("step", "call_tools", given, store=lambda _: _handed_on(node._next_node))
+    return Call("step", "call_tools", given, store=lambda _: _step_output(node._next_node))
 
 
-def _handed_on(following: Any) -> dict[str, Any] | None:
-    """What a step leaves for the node that follows it."""
+def _step_output(following: Any) -> dict[str, Any] | None:
+    """Return a step's output, taken from the graph node that follows it."""
     for name in ("model_response", "request"):
         if (message := getattr(following, name, None)) is not None:
-            # Part of a stream: how much of it was read is in the model call's own node.
+            # An incomplete message is from a stream. The model call's node has how much was read.
             return {"parts": message.parts} if message.state == "complete" else None
     final = getattr(following, "data", None)
     return None if final is None else {"output": final.output}
@@ -71,16 +70,13 @@ def _handed_on(following: Any) -> dict[str, Any] | None:
 def _as_block(
     patches: Patches, owner: Any, name: str, describe: Callable[[Any], Call | None]
 ) -> None:
-    """Make a node of an async context manager. Its `store` is given what that yields."""
-    original = getattr(owner, name)
+    """Hook an async context manager as a node. The call's `store` receives the yielded value."""
 
-    @functools.wraps(original)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+    @patches.around(owner, name)
+    def wrapper(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
         opened = original(self, *args, **kwargs)
-        call = if_wanted(patches, describe, self)
+        call = try_describe(patches, describe, self)
         return opened if call is None else _within(call, opened)
-
-    patches.replace(owner, name, wrapper)
 
 
 @asynccontextmanager

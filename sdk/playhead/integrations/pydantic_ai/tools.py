@@ -1,4 +1,4 @@
-"""Calls of a toolset's tools, and of output functions."""
+"""Records the calls of a toolset's tools, and of output functions, as `tool` nodes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import copy
 import functools
 import inspect
 import sys
-from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from types import ModuleType
@@ -16,14 +15,15 @@ from playhead.boundary.scope import Process
 from playhead.boundary.seam import is_wanted
 from playhead.integrations import Call, Patches
 from playhead.integrations.base.compatibility import require_parameters, require_use
+from playhead.integrations.base.context_vars import set_within
 from playhead.integrations.base.subclasses import for_each_subclass
-from playhead.integrations.base.user_code import own_function
+from playhead.integrations.base.user_code import user_function
 from playhead.integrations.pydantic_ai.tool_effects import effects_on
 
 _MARK = "_playhead_patches"
 _CONTROL_FLOW = ("ModelRetry", "CallDeferred", "ApprovalRequired", "SkipToolExecution")
-# The library's other toolsets only pass a call on, or keep the run's own books.
-_DOING_THE_WORK = ("pydantic_ai.toolsets.function", "pydantic_ai.mcp")
+# The library's other toolsets only forward a call, or do the run's own bookkeeping.
+_WORKING_TOOLSETS = ("pydantic_ai.toolsets.function", "pydantic_ai.mcp")
 
 
 class _Invocation(NamedTuple):
@@ -32,7 +32,7 @@ class _Invocation(NamedTuple):
     arguments: object
 
     def continues(self, outer: _Invocation | None) -> bool:
-        """Whether this is `outer` again, passed on to `super()` or to a wrapped toolset."""
+        """Return whether this is the call `outer`, forwarded to `super()` or a wrapped toolset."""
         if outer is None or self.ids != outer.ids:
             return False
         return self.name == outer.name or self.arguments is outer.arguments
@@ -43,13 +43,13 @@ _running: ContextVar[_Invocation | None] = ContextVar("playhead.invocation", def
 
 def install(patches: Patches, pydantic_ai: ModuleType) -> None:
     base, output = pydantic_ai.toolsets.AbstractToolset, pydantic_ai._output
-    steering = tuple(getattr(pydantic_ai.exceptions, name) for name in _CONTROL_FLOW)
+    control_flow = tuple(getattr(pydantic_ai.exceptions, name) for name in _CONTROL_FLOW)
     require_parameters(base.call_tool, "name", "tool_args", "ctx", "tool")
     require_use(pydantic_ai.tool_manager.ToolManager._raw_execute, "call_tool")
-    if pydantic_ai.FunctionToolset.call_tool.__module__ not in _DOING_THE_WORK:
+    if pydantic_ai.FunctionToolset.call_tool.__module__ not in _WORKING_TOOLSETS:
         raise TypeError("FunctionToolset no longer calls its own tools")
 
-    for_each_subclass(patches, base, lambda cls: _hook_toolset(patches, cls, steering))
+    for_each_subclass(patches, base, lambda cls: _hook_toolset(patches, cls, control_flow))
 
     require_parameters(output.execute_output_function, "function_schema")
     require_use(output.execute_output_function, "call")
@@ -66,44 +66,38 @@ def install(patches: Patches, pydantic_ai: ModuleType) -> None:
                 "tool",
                 function_schema.name,
                 stated,
-                control_flow=steering,
-                body=own_function(function_schema.function),
+                control_flow=control_flow,
+                body=user_function(function_schema.function),
                 context={"deps": ctx.deps} if function_schema.takes_ctx else None,
             )
-            return await effects_on(ctx).across(
-                described,
-                lambda: function_schema.call(arguments, ctx),
-            )
+            perform = functools.partial(function_schema.call, arguments, ctx)
+            return await effects_on(ctx).across(described, perform)
 
         # The node goes inside the library's own handling of `ModelRetry`.
-        stand_in = copy.copy(function_schema)
-        stand_in.call = call
-        return original(stand_in, **given)
+        hooked_schema = copy.copy(function_schema)
+        hooked_schema.call = call
+        return original(hooked_schema, **given)
 
 
 def _hook_toolset(
-    patches: Patches, cls: type[Any], steering: tuple[type[BaseException], ...]
+    patches: Patches, cls: type[Any], control_flow: tuple[type[BaseException], ...]
 ) -> None:
-    """Any `call_tool` of the program's own may do the work itself, so the outermost is the node."""
+    """Hook a toolset's `call_tool`. Any override may do the work, so the outermost is the node."""
     original = inspect.getattr_static(cls, "call_tool")
     if getattr(original, _MARK, None) is patches or not hasattr(original, "__get__"):
         return
     module = getattr(original, "__module__", None) or ""
-    if module.startswith("pydantic_ai.") and module not in _DOING_THE_WORK:
+    if module.startswith("pydantic_ai.") and module not in _WORKING_TOOLSETS:
         return
 
     async def call_tool(self: Any, *args: Any, **kwargs: Any) -> Any:
-        perform: Callable[[], Awaitable[Any]]
         perform = functools.partial(original.__get__(self, type(self)), *args, **kwargs)
         if not (patches.active and is_wanted()):
             return await perform()
         try:
             name, arguments, ctx, tool = _parameters(*args, **kwargs)
-            this, outer = (
-                _Invocation((ctx.run_id, ctx.tool_call_id), name, arguments),
-                _running.get(),
-            )
-            passes = this.continues(outer) or _goes_through_a_client_session(self, tool)
+            this = _Invocation((ctx.run_id, ctx.tool_call_id), name, arguments)
+            passes = this.continues(_running.get()) or _goes_through_a_client_session(self, tool)
             effects = effects_on(ctx)
             call = _toolset_call(original.__get__(self, type(self)), name, arguments, ctx, tool)
         except Exception as error:
@@ -111,17 +105,15 @@ def _hook_toolset(
             passes = True
         if passes:
             return await perform()
-        _running.set(this)
         try:
-            return await effects.across(replace(call, control_flow=steering), perform)
+            with set_within(_running, this):
+                return await effects.across(replace(call, control_flow=control_flow), perform)
         except TimeoutError:
-            # The library's own handler is inside the node, so only an injected one gets this far.
-            if module != _DOING_THE_WORK[0] or (seconds := _time_limit(self, tool)) is None:
+            # The library handles real timeouts inside the node, so this one is an injected fault.
+            if module != _WORKING_TOOLSETS[0] or (seconds := _time_limit(self, tool)) is None:
                 raise
             retry = sys.modules["pydantic_ai.exceptions"].ModelRetry
             raise retry(f"Timed out after {seconds} seconds.") from None
-        finally:
-            _running.set(outer)
 
     functools.update_wrapper(call_tool, original)
     setattr(call_tool, _MARK, patches)
@@ -129,15 +121,15 @@ def _hook_toolset(
 
 
 def _toolset_call(method: Any, name: str, arguments: Any, ctx: Any, tool: Any) -> Call:
-    """The body is the tool's function if it has one, and otherwise the toolset's own method."""
+    """Describe a tool call. Its body is the tool's function, or else the toolset's own method."""
     schema = getattr(getattr(tool, "call_func", None), "__self__", None)
-    own_method = own_function(method)
+    own_method = user_function(method)
     takes_deps = own_method is not None or getattr(schema, "takes_ctx", True)
     return Call(
         "tool",
         name,
         arguments,
-        body=own_function(getattr(schema, "function", None), own_method),
+        body=user_function(getattr(schema, "function", None), own_method),
         context={"deps": ctx.deps} if takes_deps else None,
     )
 
@@ -152,7 +144,7 @@ def _parameters(name: str, tool_args: Any, ctx: Any, tool: Any) -> tuple[str, An
 
 
 def _goes_through_a_client_session(toolset: Any, tool: Any) -> bool:
-    """If so, the `mcp` hook makes the node."""
+    """Return whether the MCP hook records this tool."""
     if (mcp := sys.modules.get("pydantic_ai.mcp")) is None or "mcp" not in Process.integrations:
         return False
     while isinstance(toolset, sys.modules["pydantic_ai"].WrapperToolset):

@@ -1,4 +1,4 @@
-"""The ids and times that Pydantic AI invents, and its objects that lead to the program's `deps`."""
+"""Marks Pydantic AI's generated ids and times as ignored, and keeps `RunContext` unrecorded."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _IDS = (
     "record_id",
     "enqueue_id",
 )
-_CIRCUMSTANCES = (
+_VOLATILE_FIELDS = (
     "timestamp",
     "request_timestamp",
     "duration",
@@ -33,7 +33,7 @@ def install(patches: Patches, pydantic_ai: ModuleType) -> None:
     patches.on_undo(incidental_text("pyd_ai_", "[0-9a-f]{32}"))
     for name in _IDS:
         patches.on_undo(incidental_member(name, module="pydantic_ai", value=_UUID7))
-    for name in _CIRCUMSTANCES:
+    for name in _VOLATILE_FIELDS:
         patches.on_undo(incidental_member(name, module="pydantic_ai"))
     # This is put on whatever exception ends a run.
     patches.on_undo(incidental_member("_pydantic_ai_conversation"))

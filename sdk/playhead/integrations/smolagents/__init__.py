@@ -1,11 +1,11 @@
-"""smolagents: agents and their steps, tools, and the interpreter of a `CodeAgent`."""
+"""Hooks smolagents: `agents` and their steps, `tools`, and the `interpreter` of a `CodeAgent`."""
 
 from __future__ import annotations
 
 from functools import partial
 from types import ModuleType
 
-from playhead.boundary.patches import Patches
+from playhead.integrations import Patches
 from playhead.integrations.smolagents import agents, interpreter, tools
 
 

@@ -1,4 +1,4 @@
-"""Agents, managed ones included, and their action and planning steps."""
+"""Records agents, including managed ones, with their action and planning steps."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ from functools import partial
 from typing import Any
 
 from playhead.boundary import seam
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call, inside
+from playhead.boundary.scope import inside
 from playhead.boundary.signatures import signature_of
 from playhead.boundary.waits import end
-from playhead.envelope.values.incidental import UUID, incidental_member, incidental_text
-from playhead.integrations.base.library_uuids import ServedUuids
-from playhead.integrations.base.subclasses import described
-from playhead.integrations.smolagents.tools import stored
+from playhead.integrations import UUID, Call, Patches, incidental_member, incidental_text
+from playhead.integrations.base.compatibility import try_describe
+from playhead.integrations.base.library_uuids import UuidProxy
+from playhead.integrations.smolagents.tools import to_stored
 
 Items = Generator[Any, None, None]
 
@@ -42,14 +41,14 @@ def install(patches: Patches, module: Any) -> None:
             name = agent.name or type(agent).__name__
             return Call("agent", name, {k: v for k, v in asked.items() if v}, store=_answer)
 
-        if (call := described(patches, run, describe)) is None:
+        if (call := try_describe(patches, describe)) is None:
             return perform()
-        return _spanning(call, perform()) if given.get("stream") else seam.cross(call, perform)
+        return _as_node(call, perform()) if given.get("stream") else seam.cross(call, perform)
 
     def step(describe: Callable[..., Call], original: Any, /, *args: Any, **kwargs: Any) -> Any:
         items = original(*args, **kwargs)
-        call = described(patches, step, partial(describe, *args, **kwargs))
-        return items if call is None else _spanning(call, items)
+        call = try_describe(patches, partial(describe, *args, **kwargs))
+        return items if call is None else _as_node(call, items)
 
     for cls in (module.ToolCallingAgent, module.CodeAgent):
         patches.around(cls, "_step_stream")(partial(step, _action))
@@ -57,8 +56,8 @@ def install(patches: Patches, module: Any) -> None:
 
 
 def install_for_ids(patches: Patches, module: Any) -> None:
-    """A tool call that is read out of a model's text gets a UUID, which later prompts quote."""
-    patches.replace(module, "uuid", ServedUuids(module.uuid, lambda: module.__name__))
+    """Record the UUIDs of tool calls that are parsed from model text, which later prompts quote."""
+    patches.replace(module, "uuid", UuidProxy(module.uuid, lambda: module.__name__))
     for prefix in ("Calling tools:\n[{'id': '", "Call id: "):
         patches.on_undo(incidental_text(prefix, UUID))
 
@@ -69,7 +68,7 @@ def _action(agent: Any, memory_step: Any) -> Call:
         return {
             "tool_calls": [{"name": call.name, "arguments": call.arguments} for call in calls],
             "observations": memory_step.observations,
-            "output": stored(last.output),
+            "output": to_stored(last.output),
             "is_final_answer": last.is_final_answer,
         }
 
@@ -82,14 +81,13 @@ def _planning(agent: Any, task: str, is_first_step: bool, step: int) -> Call:
 
 def _answer(result: Any) -> Any:
     is_wrapped = type(result).__name__ in ("FinalAnswerStep", "RunResult")
-    return stored(result.output if is_wrapped else result)
+    return to_stored(result.output if is_wrapped else result)
 
 
-def _spanning(call: Call, items: Items) -> Items:
-    """A node for as long as a generator is read, whose result is the last item.
-
-    The items are no chunks: parallel tools report in any order, and each has a node of its own.
-    """
+def _as_node(call: Call, items: Items) -> Items:
+    """Yield `items` inside a node that lasts until they end, and whose result is the last item."""
+    # Items are not recorded as chunks: parallel tools report in any order, and have their own
+    # nodes.
     if (call_scope := seam.enter(call)) is None:
         yield from items
         return

@@ -1,7 +1,7 @@
-"""The interpreter that runs a `CodeAgent`'s code.
+"""Hooks the interpreter that runs a `CodeAgent`'s code.
 
-With its default imports, the local one reaches the world through tools alone. It then runs in a
-replay, over their stubs. Any other can reach it directly, and so is a tool itself.
+With its default imports, the local interpreter has effects only through tools, so it runs in a
+replay and calls their stubs. Any other can have effects directly, and is recorded as a tool itself.
 """
 
 from __future__ import annotations
@@ -10,11 +10,10 @@ import dataclasses
 from functools import partial
 from typing import Any
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call
 from playhead.boundary.seam import cross
 from playhead.envelope.values import encode, opaque_types
-from playhead.integrations.base.subclasses import Family, described
+from playhead.integrations import Call, Patches
+from playhead.integrations.base.subclasses import Family, describe_outermost
 from playhead.integrations.smolagents import tools
 
 _PRINTS = "_print_outputs"
@@ -44,7 +43,7 @@ def install(patches: Patches, module: Any) -> None:
             return original(executor, *args, **kwargs)
         except Exception:
             # The agent shows the model what the code had printed before it failed.
-            if described(patches, executor, partial(describe, executor, args, kwargs)):
+            if describe_outermost(patches, executor, describe, executor, args, kwargs):
                 prints = executor.state.setdefault(_PRINTS, module.PrintContainer())
                 prints.value = cross(Call("state", "printed", {}), partial(str, prints))
             raise
@@ -55,11 +54,11 @@ def _is_confined(executor: Any, harmless: frozenset[str]) -> bool:
 
 
 def _stored(result: Any) -> Any:
-    output = tools.stored(result.output)
+    output = tools.to_stored(result.output)
     if not result.is_final_answer and opaque_types(encode(output)):
         output = str(output)  # Such as a data frame. The model is shown no more than this.
     return dataclasses.replace(result, output=output)
 
 
 def _rebuilt(result: Any) -> Any:
-    return dataclasses.replace(result, output=tools.rebuilt(result.output))
+    return dataclasses.replace(result, output=tools.from_stored(result.output))

@@ -1,4 +1,4 @@
-"""Tools, and the images that they return."""
+"""Hooks smolagents tools, and stores the images that they return as PNG."""
 
 from __future__ import annotations
 
@@ -7,35 +7,36 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call
+from playhead.integrations import Call, Patches
 from playhead.integrations.base.subclasses import Family
-from playhead.integrations.base.user_code import own_function
+from playhead.integrations.base.user_code import user_function
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A recorded image. Recordings store this class's module and name, so neither may change."""
+
     png: bytes
     wrapped: bool
-    """It was an `AgentImage`."""
+    """Whether the image was an `AgentImage`."""
 
 
 def install(patches: Patches, module: Any) -> None:
     def describe(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        # The stock `final_answer` is how an agent returns. One of the user's own may do anything.
+        # The built-in `final_answer` only returns. A user's own version may do anything.
         if type(tool) is module.FinalAnswerTool:
             return None
         given = _arguments(list(getattr(tool, "inputs", ())), args, kwargs)
-        body = own_function(getattr(tool, "forward", None))
-        return Call("tool", tool.name, given, store=stored, rebuild=rebuilt, body=body)
+        body = user_function(getattr(tool, "forward", None))
+        return Call("tool", tool.name, given, store=to_stored, rebuild=from_stored, body=body)
 
     family = Family(patches, module.BaseTool, ("__call__",), describe)
 
     @patches.around(module.MultiStepAgent, "_run_stream")
     def run_stream(original: Any, agent: Any, /, *args: Any, **kwargs: Any) -> Any:
-        # A tracer that is switched off puts back the method that it found, from before the hook.
+        # Hook again: a tracer that is switched off restores the unhooked method that it had saved.
         for tool in agent.tools.values():
-            family.cover(type(tool))
+            family.hook_class(type(tool))
         return original(agent, *args, **kwargs)
 
 
@@ -48,7 +49,7 @@ def _arguments(names: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     return dict(zip(names, args, strict=False)) | given
 
 
-def stored(value: Any) -> Any:
+def to_stored(value: Any) -> Any:
     images, types = sys.modules.get("PIL.Image"), sys.modules["smolagents.agent_types"]
     if images is None or not issubclass(type(value), images.Image):
         return value
@@ -60,7 +61,7 @@ def stored(value: Any) -> Any:
     return Picture(png.getvalue(), wrapped)
 
 
-def rebuilt(value: Any) -> Any:
+def from_stored(value: Any) -> Any:
     if type(value) is not Picture:
         return value
     image = sys.modules["PIL.Image"].open(io.BytesIO(value.png), formats=["PNG"]).copy()

@@ -1,4 +1,4 @@
-"""The user's own faults."""
+"""`register_fault`, through which users define their own kinds of fault."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from typing import Any, TypeVar, overload
 from playhead.envelope import values
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.selectors import Selector
-from playhead.replayer.faults import substitutes, table
-from playhead.replayer.faults.kind import Injection, InvalidFaultError, Kind, Target
+from playhead.replayer.faults import injection, table
+from playhead.replayer.faults.injection import Injection
+from playhead.replayer.faults.kind import FaultKind, FaultTarget, InvalidFaultError
 
 F = TypeVar("F", bound=Callable[[Node], Any])
 On = str | Iterable[str] | Callable[[Node], object]
@@ -26,30 +27,30 @@ def register_fault(name: str, function: F, *, on: On = "tool") -> F: ...
 @overload
 def register_fault(name: str, *, on: On = "tool") -> Callable[[F], F]: ...
 def register_fault(name: str, function: F | None = None, *, on: On = "tool") -> Any:
-    """Add a kind of fault, directly or as a decorator.
+    """Register a kind of fault, directly or as a decorator.
 
-    The function is given the recorded node. It returns a result in the form of `node.output`, or
-    an exception for the call to raise. For a model call over HTTP, text is the model's answer.
-    `on` says where the fault applies: selectors without a number, or a test of the node.
+    `function` receives the recorded node. It returns a result in the form of `node.output`, or an
+    exception for the call to raise. For a model call over HTTP, a string is the model's answer.
+    `on` says where the fault applies: selectors without a number, or a predicate on the node.
     """
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise InvalidFaultError(
             f"{name!r} cannot name a fault. Use letters, digits, hyphens and underscores, as in "
             '@playhead.register_fault("sold_out", on="tool:stock").'
         )
-    if table.folded(name) in (table.folded(kind.name) for kind in table.BUILT_IN):
+    if table.normalize(name) in (table.normalize(kind.name) for kind in table.BUILT_IN):
         raise InvalidFaultError(f"{name!r} is a built-in fault. Give yours another name.")
-    needs, test = _scope(name, on)
+    needs, test = _parse_on(name, on)
 
     def register(make: F) -> F:
         if not callable(make) or inspect.iscoroutinefunction(make):
             raise InvalidFaultError(
                 f"The fault {name} needs a plain function of one node, not {make!r}."
             )
-        table.registered[table.folded(name)] = Kind(
+        table.registered[table.normalize(name)] = FaultKind(
             name,
             needs,
-            lambda target: bool(_ask(name, test, target.node)),
+            lambda target: bool(_call_user(name, test, target.node)),
             partial(_inject, name, make),
         )
         return make
@@ -57,7 +58,7 @@ def register_fault(name: str, function: F | None = None, *, on: On = "tool") -> 
     return register if function is None else register(function)
 
 
-def _scope(name: str, on: On) -> tuple[str, Callable[[Node], object]]:
+def _parse_on(name: str, on: On) -> tuple[str, Callable[[Node], object]]:
     if callable(on):
         return "a node that passes its on= test", on
     texts = on if isinstance(on, Iterable) and not isinstance(on, str) else [on]
@@ -71,8 +72,8 @@ def _scope(name: str, on: On) -> tuple[str, Callable[[Node], object]]:
     return needs, lambda node: any(each.covers(node.kind, node.name) for each in selectors)
 
 
-def _ask(name: str, function: Callable[[Node], Any], node: Node) -> Any:
-    """A slip in the user's function must not pass for the fault that it was to make."""
+def _call_user(name: str, function: Callable[[Node], Any], node: Node) -> Any:
+    """Call the user's function. Report its error as a bug, not as the fault that it should make."""
     try:
         return function(node)
     except Exception as error:
@@ -82,13 +83,13 @@ def _ask(name: str, function: Callable[[Node], Any], node: Node) -> Any:
         ) from error
 
 
-def _inject(name: str, make: Callable[[Node], Any], target: Target) -> Injection:
+def _inject(name: str, make: Callable[[Node], Any], target: FaultTarget) -> Injection:
     node = target.node
-    made = _ask(name, make, node)
+    made = _call_user(name, make, node)
     if isinstance(made, type) and issubclass(made, BaseException):
-        made = _ask(name, lambda _: made(), node)
+        made = _call_user(name, lambda _: made(), node)
     if isinstance(made, BaseException):
-        return substitutes.raising(node, made)
+        return injection.serve_error(node, made)
     try:
         return _response(target, made) if target.is_exchange else _result(node, made)
     except (TypeError, ValueError) as error:
@@ -101,23 +102,23 @@ def _result(node: Node, made: Any) -> Injection:
     data = values.encode(made)
     if values.opaque_types(data):
         raise TypeError("its result cannot be stored. Give the type to playhead.register_type")
-    return substitutes.returning(node, data)
+    return injection.serve_result(node, data)
 
 
-def _response(target: Target, made: Any) -> Injection:
+def _response(target: FaultTarget, made: Any) -> Injection:
     node, model = target.node, target.model
     if isinstance(made, str) and model is not None and model.generates:
-        return model.answering([{"type": "text", "content": made}], "stop")
+        return model.serve_reply([{"type": "text", "content": made}], "stop")
     status = made.get("status") if isinstance(made, Mapping) else None
     if not isinstance(status, int) or not 200 <= status <= 599:
         raise TypeError('an HTTP reply is a dict such as {"status": 503, "body": "Busy"}')
     body = made.get("body", b"")
     if isinstance(body, str | bytes):
-        recorded = substitutes.content_type(node) if status < 300 else ""
-        content_type = recorded or "text/plain"
+        recorded = injection.content_type(node) if status < 300 else ""
+        media_type = recorded or "text/plain"
     else:
-        body, content_type = json.dumps(body), "application/json"
+        body, media_type = json.dumps(body), "application/json"
     given = {str(key).lower(): str(value) for key, value in dict(made.get("headers", ())).items()}
-    headers = list(({"content-type": content_type} | given).items())
+    headers = list(({"content-type": media_type} | given).items())
     chunk = body.encode() if isinstance(body, str) else body
-    return substitutes.responding(node, int(status), headers, [chunk])
+    return injection.serve_response(node, int(status), headers, [chunk])

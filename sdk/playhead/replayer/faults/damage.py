@@ -1,4 +1,4 @@
-"""A reply that is damaged on its way: it breaks off, or is not JSON."""
+"""Faults in which a reply is damaged in transit: it breaks off, or is not valid JSON."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import re
 import playhead_semconv as semconv
 from playhead.dialects import event_stream
 from playhead.envelope.node import GENERATOR_SHAPES
-from playhead.replayer.faults.kind import Injection, Kind, Target
-from playhead.replayer.faults.substitutes import returning, then_raising, with_body
+from playhead.replayer.faults.injection import Injection, serve_body, serve_result, then_raise
+from playhead.replayer.faults.kind import FaultKind, FaultTarget
 from playhead_exporter.redact.content.event_stream import Frame, read_frames, write_frame
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
@@ -16,7 +16,7 @@ _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _DATA = re.compile(rb'^data: ?(?!\{"type": ?"ping")(\{[^\r\n]*)', re.M)
 
 
-def _is_stream(target: Target) -> bool:
+def _is_stream(target: FaultTarget) -> bool:
     if target.model is not None:
         return target.model.streamed and bool(target.node.body)
     if target.is_span:
@@ -24,22 +24,22 @@ def _is_stream(target: Target) -> bool:
     return target.is_model and target.node.shape in GENERATOR_SHAPES
 
 
-def _lose(target: Target) -> Injection:
+def _lose(target: FaultTarget) -> Injection:
     node, error = target.node, ConnectionError("The connection was lost (an injected fault)")
     if not target.is_exchange:
         items = node.output_data or []
-        return then_raising(returning(node, items[: len(items) // 2]), error)
+        return then_raise(serve_result(node, items[: len(items) // 2]), error)
     body = node.body
     ends = [found.end() for found in _EVENT_END.finditer(body)]
     if len(ends) > 1 and not event_stream.starts(body):
         arrived = body[: ends[len(ends) // 2 - 1]]
     else:
         arrived = _half(body)
-    begun = with_body(node, [arrived], chunked=True)
-    return then_raising(begun, target.transport.failure("lost") if target.transport else error)
+    begun = serve_body(node, [arrived], chunked=True)
+    return then_raise(begun, target.transport.failure("lost") if target.transport else error)
 
 
-def _garble(target: Target) -> Injection:
+def _garble(target: FaultTarget) -> Injection:
     assert target.model is not None
     node, body = target.node, target.node.body
     if event_stream.starts(body) and (frames := read_frames(body)[0]):
@@ -51,25 +51,25 @@ def _garble(target: Target) -> Injection:
         chunks = [body[:start], _half(body[start:end]) + body[end:]]
     else:
         chunks = [_half(body.strip()) or b"{"]
-    return with_body(node, chunks, chunked=target.model.streamed)
+    return serve_body(node, chunks, chunked=target.model.streamed)
 
 
 def _half(data: bytes) -> bytes:
-    """The first half, ending between two characters if it is text."""
+    """Return the first half of the bytes, without splitting a UTF-8 character."""
     end = len(data) // 2
     while end and data[end] & 0xC0 == 0x80:
         end -= 1
     return data[:end]
 
 
-CONNECTION_LOST = Kind(
+CONNECTION_LOST = FaultKind(
     "connection_lost",
     "a model call that is streamed",
     _is_stream,
     _lose,
     ("disconnect", "lost_connection", "connection_reset", "stream_cut", "broken_stream"),
 )
-INVALID_JSON = Kind(
+INVALID_JSON = FaultKind(
     "invalid_json",
     "a model call over HTTP",
     lambda target: target.model is not None or target.is_span,

@@ -1,4 +1,4 @@
-"""A result of the recorded type, with nothing in it."""
+"""The `empty` fault, which serves a result of the recorded type with nothing in it."""
 
 from __future__ import annotations
 
@@ -7,18 +7,19 @@ import re
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.values import Json
 from playhead.envelope.values.form import TYPE
-from playhead.replayer.faults.kind import Injection, Kind, Target
-from playhead.replayer.faults.substitutes import returning, with_body
+from playhead.replayer.faults.injection import Injection, serve_body, serve_result
+from playhead.replayer.faults.kind import FaultKind, FaultTarget
 
 _EFFECTS = "playhead.effects"
 _COLLECTIONS = frozenset(
     {"list", "tuple", "set", "frozenset", "deque", "dict", "ordereddict", "defaultdict", "counter"}
 )
-# These say what a record is, or which call it answers. Without them it would be no result at all.
+# Keys that give a record's type or identity. They keep their values, or the result is invalid.
 _LABEL = re.compile(r"(^|_)(type|kind|role|status|name|id)$|(Type|Id)$|^playhead[./]")
 
 
 def _emptied(data: Json, *, keeps_keys: bool = False) -> Json:
+    """Return the empty form of encoded data. With `keeps_keys`, empty a dict's values instead."""
     if type(data) is not dict:
         return type(data)()
     if (tag := data.get(TYPE)) is None:
@@ -27,7 +28,7 @@ def _emptied(data: Json, *, keeps_keys: bool = False) -> Json:
         is_a_frameworks = any(key.startswith("playhead/") for key in data)
         return _members(data) if keeps_keys or is_a_frameworks else {}
     if tag == "tuple" and len({_type_of(item) for item in data["items"]}) > 1:
-        return data | {"items": list(map(_member, data["items"]))}  # Its caller unpacks it.
+        return data | {"items": list(map(_member, data["items"]))}  # The caller unpacks it.
     if tag in _COLLECTIONS:
         return data | ({"fields": {}} if "fields" in data else {"items": []})
     if tag in ("bytes", "bytearray"):
@@ -46,7 +47,7 @@ def _members(record: dict[str, Json]) -> dict[str, Json]:
 
 
 def _member(data: Json) -> Json:
-    """A record keeps its numbers and flags, which have no empty value to take."""
+    """Empty one field of a record. Numbers and booleans have no empty value, so they stay."""
     return _emptied(data, keeps_keys=True) if type(data) in (str, list, dict) else data
 
 
@@ -64,7 +65,7 @@ def _body(node: Node) -> bytes:
     return b"{}" if type(parsed) is dict else b"[]" if type(parsed) is list else b""
 
 
-def _has_content(target: Target) -> bool:
+def _has_content(target: FaultTarget) -> bool:
     node = target.node
     if target.is_model:
         return False
@@ -74,12 +75,14 @@ def _has_content(target: Target) -> bool:
     return bool(node.output_data) and _result(node) != node.output_data
 
 
-def _empty(target: Target) -> Injection:
+def _empty(target: FaultTarget) -> Injection:
     node = target.node
-    return with_body(node, [_body(node)]) if target.is_exchange else returning(node, _result(node))
+    if target.is_exchange:
+        return serve_body(node, [_body(node)])
+    return serve_result(node, _result(node))
 
 
-EMPTY = Kind(
+EMPTY = FaultKind(
     "empty",
     "a tool, a retrieval, a program or an HTTP request whose result can be emptied",
     _has_content,

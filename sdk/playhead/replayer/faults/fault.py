@@ -1,4 +1,4 @@
-"""A fault as the user writes it: `KIND[=TIME][@SELECTOR]`."""
+"""Parses a fault's text, `KIND[=TIME][@SELECTOR]`, and applies the fault to recorded nodes."""
 
 from __future__ import annotations
 
@@ -13,24 +13,27 @@ from playhead.envelope.node import Node
 from playhead.envelope.selectors import Selector
 from playhead.envelope.values import Json
 from playhead.replayer.faults import table
-from playhead.replayer.faults.kind import Injection, InvalidFaultError, Kind, Target
+from playhead.replayer.faults.injection import Injection
+from playhead.replayer.faults.kind import FaultKind, FaultTarget, InvalidFaultError
 
 _TEXT = re.compile(r"(?P<kind>[\w\s.-]+?)\s*(?:[=:](?P<time>[^@]*))?(?:@(?P<selector>.*))?", re.S)
 _TIME = re.compile(r"\s*([0-9]{1,7}(?:\.[0-9]{1,6})?|\.[0-9]{1,6})\s*(ms|s)\s*")
-# Each is the other's name at the other sort of node.
+# With a selector, either name works: one applies to model calls, and the other to the rest.
 _COUNTERPARTS = {"error": "server_error", "server_error": "error"}
 
 
 @dataclass(frozen=True)
 class Fault:
+    """A fault that the user asked for: its kind, the nodes that it selects, and any delay."""
+
     kind: str
     selector: Selector | None = None
     seconds: float | None = None
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
-        """The nodes that it strikes, out of all of a run's. Striking none is an error."""
+        """Return the nodes that the fault applies to. Raise `InvalidFaultError` if it fits none."""
         picked = self.selector.require(nodes, f"the fault {self}") if self.selector else nodes
-        found = [node for node in picked if self._fits(table.target_at(node, node.input_data))]
+        found = [node for node in picked if self._kind_for(table.target_at(node, node.input_data))]
         if found:
             return found
         others = dict.fromkeys(name for node in picked for name in table.applicable(node))
@@ -47,25 +50,25 @@ class Fault:
         )
 
     def inject(self, recorded: Node, call: Call, request: Json) -> Injection:
-        """What to serve for a call whose stored input is `request`."""
+        """Return what to serve instead of `recorded`. `request` is the encoded input of `call`."""
         http = call.input if isinstance(call.input, HttpRequest) else None
         target = replace(
             table.target_at(recorded, request, http.dialect if http else None),
             transport=http.transport if http else None,
             seconds=self.seconds,
         )
-        if (kind := self._fits(target)) is None:
+        if (kind := self._kind_for(target)) is None:
             raise InvalidFaultError(
                 f"The fault {self} does not apply to {recorded.title} as it is called now. "
                 f"It needs {_kind(self.kind).needs}."
             )
         return kind.inject(target)
 
-    def _fits(self, target: Target) -> Kind | None:
+    def _kind_for(self, target: FaultTarget) -> FaultKind | None:
         names = [self.kind]
         if self.selector and self.kind in _COUNTERPARTS:
             names.append(_COUNTERPARTS[self.kind])
-        return next((kind for kind in map(_kind, names) if table.fits(kind, target)), None)
+        return next((kind for kind in map(_kind, names) if table.applies_to(kind, target)), None)
 
     def __str__(self) -> str:
         time = "" if self.seconds is None else f"={self.seconds * 1000:.3f}".rstrip("0")
@@ -96,7 +99,7 @@ def parse(text: str) -> Fault:
     return Fault(kind.name, selector, float(time[1]) / (1000 if time[2] == "ms" else 1))
 
 
-def _kind(spelling: str) -> Kind:
+def _kind(spelling: str) -> FaultKind:
     if (kind := table.find(spelling)) is not None:
         return kind
     close = difflib.get_close_matches(spelling, table.kinds(), 1)

@@ -1,35 +1,33 @@
-"""What a kind of fault is given, and what it gives back."""
+"""Defines `FaultKind`, which each fault implements, and the `FaultTarget` that it receives."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import playhead_semconv as semconv
+from playhead.boundary.http import Transport
 from playhead.envelope.node import Node
+from playhead.replayer.faults.injection import Injection
+from playhead.replayer.faults.model import ModelCall
 from playhead_exporter.errors import PlayheadError
-
-if TYPE_CHECKING:
-    from playhead.boundary.http import Transport
-    from playhead.replayer.faults.model import ModelCall
 
 
 class InvalidFaultError(PlayheadError, ValueError):
-    """A fault is misspelt, fits no node, or could not be made."""
+    """A fault is misspelt, applies to no node, or could not be built."""
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
-    """The call that a fault strikes."""
+class FaultTarget:
+    """The recorded call that a fault is applied to."""
 
     node: Node
     model: ModelCall | None = None
-    """Set for an exchange in one of the dialects."""
+    """Set if the call is an HTTP request to a model, in a known dialect."""
     transport: Transport | None = None
-    """Set for an exchange, once it is being made."""
+    """The HTTP client's adapter, set only while the request is being made."""
     seconds: float | None = None
-    """The time that the fault's text states."""
+    """The time in the fault's text, as in `delay=2s`."""
 
     @property
     def is_model(self) -> bool:
@@ -37,7 +35,7 @@ class Target:
 
     @property
     def is_span(self) -> bool:
-        """Whether it is other instrumentation's model call, which is an exchange once served."""
+        """Whether this is a model call from another tracer's span, not yet converted to HTTP."""
         return (
             self.is_model and not self.is_exchange and semconv.FOREIGN_KEPT in self.node.attributes
         )
@@ -48,24 +46,14 @@ class Target:
 
 
 @dataclass(frozen=True, slots=True)
-class Injection:
-    node: Node
-    """What to serve."""
-    error: BaseException | None = None
-    """The exception that the node's `error_data` describes."""
-    delay: float = 0.0
-    """Real seconds to wait first."""
-    uses_up: bool = False
-    """Whether `node` is the recorded one, so that a retry would find it used."""
+class FaultKind:
+    """A kind of fault, such as `timeout`: which calls it applies to, and what it serves."""
 
-
-@dataclass(frozen=True, slots=True)
-class Kind:
     name: str
     needs: str
-    """What it applies to, for the message when it does not."""
-    applies: Callable[[Target], bool]
-    inject: Callable[[Target], Injection]
+    """The calls that it applies to, in words, for error messages."""
+    applies: Callable[[FaultTarget], bool]
+    inject: Callable[[FaultTarget], Injection]
     synonyms: tuple[str, ...] = ()
     timed: bool = False
-    """Whether its text may state a time."""
+    """Whether it takes a time, as in `delay=2s`."""

@@ -1,4 +1,4 @@
-"""A tool behind an MCP server fails as the protocol and its client say."""
+"""Builds failures of MCP requests in the form that the protocol and its client library use."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from typing import cast
 
 from playhead.dialects.fields import as_object
 from playhead.envelope.node import Node
-from playhead.replayer.faults.kind import Injection
-from playhead.replayer.faults.substitutes import returning
+from playhead.replayer.faults.injection import Injection, serve_result
 
 _MARK = "playhead/beside"
 
@@ -17,15 +16,15 @@ def is_tool(node: Node) -> bool:
     return _MARK in as_object(node.output_data)
 
 
-def failed(node: Node, message: str) -> Injection:
-    """A server catches what its tool raises, and answers with it."""
+def serve_tool_error(node: Node, message: str) -> Injection:
+    """Serve an `isError` result, which is how an MCP server reports a tool's exception."""
     result = {key: item for key, item in node.output_data.items() if key != "structuredContent"}
     content = [{"type": "text", "text": message}]
-    return returning(node, result | {"content": content, "isError": True})
+    return serve_result(node, result | {"content": content, "isError": True})
 
 
 def timeout(node: Node) -> Exception | None:
-    """The client's own error, if the node is a request to an MCP server."""
+    """Return the MCP client's timeout error, or None if the node is not an MCP request."""
     errors, types = sys.modules.get("mcp.shared.exceptions"), sys.modules.get("mcp.types")
     method = "tools/call" if is_tool(node) else node.name.removeprefix("mcp.")
     if errors is None or types is None or method == node.name:

@@ -1,4 +1,4 @@
-"""A recorded model call, read in its dialect so that another answer can be written in it."""
+"""Reads a recorded HTTP model call, and writes a different reply in the same wire format."""
 
 from __future__ import annotations
 
@@ -11,8 +11,7 @@ from playhead import dialects
 from playhead.dialects.fields import Object, as_object, as_objects, as_text, at
 from playhead.envelope import values
 from playhead.envelope.node import Node
-from playhead.replayer.faults.kind import Injection
-from playhead.replayer.faults.substitutes import content_type, responding
+from playhead.replayer.faults.injection import Injection, content_type, serve_response
 
 _KEPT = ("gen_ai.usage.", semconv.GEN_AI_RESPONSE_MODEL, semconv.OPENAI_RESPONSE_SYSTEM_FINGERPRINT)
 
@@ -22,7 +21,7 @@ class ModelCall:
     node: Node
     dialect: dialects.Dialect
     request: Object
-    """The stored input of the call as it is made now, which need not be the recorded one."""
+    """The encoded input of the current call, which may differ from the recorded one."""
 
     @cached_property
     def body(self) -> Object:
@@ -42,8 +41,8 @@ class ModelCall:
         return dialects.read_reply(self.dialect, 200, content_type(self.node), self.node.body)
 
     @property
-    def said(self) -> list[Object]:
-        """The text and the calls of the recorded answer."""
+    def reply_parts(self) -> list[Object]:
+        """The text parts and tool calls of the recorded reply."""
         parts = as_objects(self.reply.messages[0].get("parts")) if self.reply.messages else []
         return [p for p in parts if p["type"] in ("text", "tool_call") and not p.get("server")]
 
@@ -59,12 +58,13 @@ class ModelCall:
 
     @property
     def generates(self) -> bool:
-        """Whether its answer is a message, in a format that can be written."""
+        """Whether the reply is a generated message, in a format that Playhead can write."""
         if self.dialect.name == "bedrock.invoke":
             return "messages" in self.body
         return self.dialect.operation != "embeddings" and not self.path.endswith("/compact")
 
-    def answering(self, parts: list[Object], finish_reason: str) -> Injection:
+    def serve_reply(self, parts: list[Object], finish_reason: str) -> Injection:
+        """Serve a reply with these parts, keeping the recorded model name and token usage."""
         stated = {key: v for key, v in self.reply.attributes.items() if key.startswith(_KEPT)}
         message = {"role": "assistant", "parts": parts, "finish_reason": finish_reason}
         written = dialects.write_reply(
@@ -76,4 +76,4 @@ class ModelCall:
             query=urlencode(as_object(self.request.get("query")), doseq=True),
         )
         headers = [("content-type", written.content_type)]
-        return responding(self.node, 200, headers, written.chunks, chunked=self.streamed)
+        return serve_response(self.node, 200, headers, written.chunks, chunked=self.streamed)

@@ -1,4 +1,4 @@
-"""Every kind of fault, and which of them fit a node."""
+"""The table of all kinds of fault, with look-up by name and by the nodes that they apply to."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from playhead.dialects.fields import as_object
 from playhead.envelope.node import Node
 from playhead.envelope.values import Json
 from playhead.replayer.faults import answers, damage, delays, empty, errors, tool_calls
-from playhead.replayer.faults.kind import Kind, Target
+from playhead.replayer.faults.kind import FaultKind, FaultTarget
 from playhead.replayer.faults.model import ModelCall
 
 BUILT_IN = (
@@ -28,8 +28,8 @@ BUILT_IN = (
     delays.DELAY,
 )
 
-registered: dict[str, Kind] = {}
-"""The user's own, by their folded names."""
+registered: dict[str, FaultKind] = {}
+"""The kinds that users have registered, by normalized name."""
 
 _STUBBED = ("llm", "tool", "retrieval", "http", "process")
 
@@ -39,12 +39,12 @@ def kinds() -> list[str]:
 
 
 def applicable(node: Node) -> list[str]:
-    """The names of the kinds that make sense at a recorded node."""
+    """Return the names of the kinds of fault that apply to a recorded node."""
     target = target_at(node, node.input_data)
-    return [kind.name for kind in _all() if fits(kind, target)]
+    return [kind.name for kind in _all() if applies_to(kind, target)]
 
 
-def fits(kind: Kind, target: Target) -> bool:
+def applies_to(kind: FaultKind, target: FaultTarget) -> bool:
     node = target.node
     answered = node.state in ("returned", "closed") and not node.failed
     if node.kind not in _STUBBED or not answered:
@@ -52,23 +52,23 @@ def fits(kind: Kind, target: Target) -> bool:
     return not (target.is_exchange and node.output_data is None) and kind.applies(target)
 
 
-def target_at(node: Node, request: Json, dialect_name: str | None = None) -> Target:
+def target_at(node: Node, request: Json, dialect_name: str | None = None) -> FaultTarget:
     dialect = dialects.by_name(dialect_name or node.attributes.get(semconv.DIALECT, ""))
     if dialect is None or node.shape != "exchange":
-        return Target(node)
-    return Target(node, ModelCall(node, dialect, as_object(request)))
+        return FaultTarget(node)
+    return FaultTarget(node, ModelCall(node, dialect, as_object(request)))
 
 
-def find(spelling: str) -> Kind | None:
-    """A user's own name outranks a built-in synonym."""
-    wanted = folded(spelling)
-    named = (kind for kind in BUILT_IN if wanted in map(folded, (kind.name, *kind.synonyms)))
+def find(spelling: str) -> FaultKind | None:
+    """Return the kind with this name or synonym, or None. A user's kind wins over a synonym."""
+    wanted = normalize(spelling)
+    named = (kind for kind in BUILT_IN if wanted in map(normalize, (kind.name, *kind.synonyms)))
     return registered.get(wanted) or next(named, None)
 
 
-def folded(name: str) -> str:
+def normalize(name: str) -> str:
     return re.sub(r"[-_\s]", "", name).lower()
 
 
-def _all() -> list[Kind]:
+def _all() -> list[FaultKind]:
     return [*BUILT_IN, *(registered[name] for name in sorted(registered))]

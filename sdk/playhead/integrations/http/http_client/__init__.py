@@ -1,8 +1,11 @@
-"""`http.client`, and with it `urllib`, `httplib2` and `xmlrpc.client`.
+"""Hooks `http.client`, and with it `urllib`, `httplib2` and `xmlrpc.client`.
 
-A request is written piece by piece, and its response is fetched by another call. The exchange
-begins as soon as the whole request is known. While recording, each piece goes out when the
-program sends it. A replay holds the pieces back until it knows whether the call is live.
+A request is written in pieces, and a separate call fetches its response. The exchange begins as
+soon as the whole request is known. While recording, each piece goes out when the program sends it.
+A replay buffers the pieces until it knows whether the call is live.
+
+The hooks are here, and `requests` has the logic. `body` records responses, `sockets` has the fake
+sockets of a replay, and `chunked` decodes chunked bodies.
 """
 
 from __future__ import annotations
@@ -19,11 +22,16 @@ from playhead.boundary.scope import NOTHING, active
 from playhead.boundary.seam import is_wanted
 from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.http.exchange import Exchange, unobserved
-from playhead.integrations.http.http_client.requests import Connecting, Request, as_bytes, pending
+from playhead.integrations.http.http_client.requests import (
+    ConnectRequest,
+    PendingRequest,
+    as_bytes,
+    pending,
+)
 from playhead.integrations.http.http_client.sockets import UnopenedSocket
 
 _unused: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-"""The connections that `connect()` opened and no request has used, with a reference to the node."""
+"""Connections that `connect()` opened and no request has used, each with its enclosing node."""
 
 
 def install(patches: Patches, module: ModuleType) -> None:
@@ -52,18 +60,18 @@ def _is_watched(connection: Any) -> bool:
 
 
 def _is_urllib3(cls: type) -> bool:
-    """That library has a hook of its own, further up."""
+    """Return whether a connection class belongs to urllib3, which has its own hook."""
     return any("urllib3" in each.__module__ for each in cls.__mro__)
 
 
-def _request_on(connection: Any) -> Request | None:
-    """None too while the request is at work, as when it sends `CONNECT` to a proxy."""
+def _request_on(connection: Any) -> PendingRequest | None:
+    """Return the connection's pending request, unless it is busy sending, as to a proxy."""
     request = pending.get(connection) if type(connection).__hash__ is not None else None
     return None if request is None or request.busy else request
 
 
 def _connect(original: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
-    """A connection is a node only if no request stands for it: it failed, or was never used."""
+    """Hook `connect()`, which is a node only if it fails or no request ever uses the connection."""
     connect = partial(original, connection, *args, **kwargs)
     if not _is_watched(connection) or (connection in pending and pending[connection].busy):
         return connect()
@@ -75,7 +83,7 @@ def _connect(original: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
         except Exception as error:
             _as_node(connection, partial(_raise, error))
             raise
-    elif Exchange(Connecting(connection)).failed_when_recorded():
+    elif Exchange(ConnectRequest(connection)).failed_when_recorded():
         return _as_node(connection, connect)
     else:
         connection.sock = UnopenedSocket(connection)
@@ -85,7 +93,7 @@ def _connect(original: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _as_node(connection: Any, connect: Callable[[], Any]) -> None:
-    exchange = Exchange(Connecting(connection))
+    exchange = Exchange(ConnectRequest(connection))
     exchange.begin()
     exchange.response(connect)
 
@@ -103,7 +111,7 @@ def _close(original: Any, connection: Any) -> Any:
     try:
         if opened_in is not None and (node := opened_in()) and node is (active() or NOTHING).node:
             sock = connection.sock
-            with contextlib.suppress(OSError):  # It is skipped or live, and found no server.
+            with contextlib.suppress(OSError):  # The node is skipped or live, and has no server.
                 _as_node(connection, sock.open if type(sock) is UnopenedSocket else lambda: None)
     finally:
         original(connection)
@@ -114,7 +122,7 @@ def _send_output(
 ) -> Any:
     if _is_watched(connection) and (connection.sock is not None or connection.auto_open):
         _unused.pop(connection, None)
-        pending[connection] = request = Request(connection)
+        pending[connection] = request = PendingRequest(connection)
         request.expect(message_body, is_content=encode_chunked)
     return original(connection, message_body, encode_chunked=encode_chunked)
 
@@ -128,7 +136,7 @@ def _send(original: Any, connection: Any, data: Any) -> Any:
 
 
 def _pieces(connection: Any, data: Any) -> Iterator[bytes]:
-    """What `send` would write for `data`."""
+    """Yield the byte strings that `HTTPConnection.send` would write for `data`."""
     source: Iterable[Any] = (data,)
     if hasattr(data, "read"):
         source = connection._read_readable(data)

@@ -1,51 +1,50 @@
-"""Observes the body of an `http.client` response, below all the ways that there are to read it."""
+"""Records the body of an `http.client` response at its socket file, which every read uses."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from http.client import HTTPResponse, IncompleteRead
 from typing import Any
 
 from playhead.integrations.http.http_client.chunked import Unchunker
-from playhead.integrations.http.response_body import Observer
+from playhead.integrations.http.response_body import BodyObserver
 
 
 class ObservedFile:
-    """Takes the place of a response's `fp`, the buffered file of its socket."""
+    """Wraps a response's `fp`, its buffered socket file, and reports each read to an observer."""
 
-    def __init__(self, response: HTTPResponse, observer: Observer) -> None:
+    def __init__(self, response: HTTPResponse, observer: BodyObserver) -> None:
         self._file, self._observer = response.fp, observer
         self._left = response.length
         self._chunks = Unchunker() if response.chunked else None
         self._peeked = 0
-        """How many of the bytes to come have been observed already."""
+        """How many upcoming bytes were already reported by `peek`."""
 
     def read(self, size: int | None = -1) -> bytes:
-        data: bytes = self._call(self._file.read, size)
-        self._took(data, at_end=size is None or size < 0 or len(data) < size)
+        data: bytes = self._observer.read(self._file.read, size)
+        self._report(data, at_end=size is None or size < 0 or len(data) < size)
         return data
 
     def read1(self, size: int = -1) -> bytes:
-        data: bytes = self._call(self._file.read1, size)
-        self._took(data, at_end=bool(size) and not data)
+        data: bytes = self._observer.read(self._file.read1, size)
+        self._report(data, at_end=bool(size) and not data)
         return data
 
     def readline(self, limit: int = -1) -> bytes:
-        data: bytes = self._call(self._file.readline, limit)
-        self._took(data, at_end=not data.endswith(b"\n") and len(data) != limit)
+        data: bytes = self._observer.read(self._file.readline, limit)
+        self._report(data, at_end=not data.endswith(b"\n") and len(data) != limit)
         return data
 
     def readinto(self, buffer: Any) -> int:
-        count: int = self._call(self._file.readinto, buffer)
+        count: int = self._observer.read(self._file.readinto, buffer)
         view = memoryview(buffer).cast("B")
-        self._took(bytes(view[:count]), at_end=count < len(view))
+        self._report(bytes(view[:count]), at_end=count < len(view))
         return count
 
     def peek(self, size: int = 0) -> bytes:
-        data: bytes = self._call(self._file.peek, size)
+        data: bytes = self._observer.read(self._file.peek, size)
         if not self._peeked:
             seen = data[: self._left if self._chunks is None else self._chunks.left]
-            self._took(seen, at_end=not data)
+            self._report(seen, at_end=not data)
             self._peeked = len(seen)
         return data
 
@@ -58,21 +57,13 @@ class ObservedFile:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)
 
-    def _call(self, read: Callable[[Any], Any], argument: Any) -> Any:
-        try:
-            with self._observer.quietly():
-                return read(argument)
-        except BaseException as error:
-            self._observer.fail(error)
-            raise
-
-    def _took(self, data: bytes, *, at_end: bool) -> None:
-        """`at_end` says that the connection has ended."""
+    def _report(self, data: bytes, *, at_end: bool) -> None:
+        """Report bytes that were read. `at_end` means that the connection has closed."""
         data, self._peeked = data[self._peeked :], max(self._peeked - len(data), 0)
         if (chunks := self._chunks) is None:
             self._left = None if self._left is None else self._left - len(data)
             whole, owed = at_end if self._left is None else self._left <= 0, self._left
-        elif at_end:  # A read that falls short hands nothing over.
+        elif at_end:  # `http.client` returns no data from a short read.
             data, whole, owed = b"", chunks.ended, chunks.left
         else:
             try:

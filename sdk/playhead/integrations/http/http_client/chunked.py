@@ -1,4 +1,4 @@
-"""Undoes HTTP's chunked transfer coding, as the bytes come."""
+"""An incremental decoder for HTTP's chunked transfer coding."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from __future__ import annotations
 class Unchunker:
     def __init__(self) -> None:
         self.left = 0
-        """The bytes that the current chunk still owes."""
+        """How many bytes of the current chunk have yet to arrive."""
         self.ended = False
-        """Whether the last chunk, which is empty, has come."""
+        """Whether the last chunk, which is empty, has arrived."""
         self.complete = False
-        """Whether the blank line after that chunk and its trailers has come too."""
+        """Whether the trailers and the blank line after the last chunk have arrived too."""
         self._line = b""
 
     def feed(self, data: bytes) -> bytes:
-        """The content in `data`. Raises `ValueError` at a malformed size."""
+        """Decode more bytes and return their content. Raise `ValueError` for a bad chunk size."""
         content, place = [], 0
         while place < len(data):
             if self.left:

@@ -1,4 +1,4 @@
-"""Takes the requests of an `http.client` connection through the steps of an exchange."""
+"""Collects the pieces of an `http.client` request, and records or replays it as an exchange."""
 
 from __future__ import annotations
 
@@ -17,22 +17,22 @@ from playhead.integrations.http.exchange import Exchange, unobserved
 from playhead.integrations.http.http_client.body import ObservedFile
 from playhead.integrations.http.http_client.chunked import Unchunker
 from playhead.integrations.http.http_client.sockets import ServedSocket, UnopenedSocket, seconds_of
+from playhead.integrations.http.recorded_socket import RecordedSocket
 from playhead.integrations.http.request_body import Tee, Upload
-from playhead.integrations.http.response_body import Body, Observer
+from playhead.integrations.http.response_body import BodyObserver, BodyReader
 from playhead.integrations.http.senders import absolute_url
-from playhead.integrations.http.wire import Wire
 
-# Callers treat an error in sending unlike one in waiting: `urlopen` makes only the first a
-# `URLError`. So that fact is stored with the error, and taken off before the program sees it.
+# `urlopen` wraps an error in `URLError` only if it happens while sending. So such an error is
+# recorded with this mark, which is removed before the program sees it.
 _IN_SENDING = "_playhead_in_sending"
 _ONLY_IN_SENDING = (ConnectionRefusedError, socket.gaierror, ssl.SSLCertVerificationError)
 
-pending: weakref.WeakKeyDictionary[Any, Request] = weakref.WeakKeyDictionary()
-"""By connection, the request whose response has yet to be fetched."""
+pending: weakref.WeakKeyDictionary[Any, PendingRequest] = weakref.WeakKeyDictionary()
+"""For each connection, the request whose response has not been fetched yet."""
 
 
-class _OnConnection:
-    """What an exchange asks of any client's request."""
+class _BaseRequest:
+    """The parts of the `ClientRequest` protocol that depend only on the connection."""
 
     method: str
     headers: Headers = ()
@@ -51,7 +51,7 @@ class _OnConnection:
         return self._connection()
 
     def tee(self, tee: Tee) -> None:
-        """The body is gathered as the program sends it."""
+        """Do nothing: `PendingRequest.write` collects the body as the program sends it."""
 
     def read_timeout(self) -> float | None:
         sock = self.connection.sock
@@ -64,8 +64,8 @@ class _OnConnection:
         return TimeoutError("The read operation timed out" if secure else "timed out")
 
 
-class Connecting(_OnConnection):
-    """Opening a connection, as an exchange with an empty response."""
+class ConnectRequest(_BaseRequest):
+    """Represents opening a connection as a `CONNECT` exchange with an empty response."""
 
     method = "CONNECT"
 
@@ -75,17 +75,17 @@ class Connecting(_OnConnection):
     def head(self, response: None) -> HttpHead:
         return HttpHead(200, (), "Connected")
 
-    def observe(self, response: None, observer: Observer) -> None:
+    def observe(self, response: None, observer: BodyObserver) -> None:
         observer.finish()
 
-    def rebuild(self, head: HttpHead, body: Body) -> None:
+    def rebuild(self, head: HttpHead, body: BodyReader) -> None:
         while body.read():
             pass
         self.connection.sock = self.connection.sock or UnopenedSocket(self.connection)
 
 
-class Request(_OnConnection):
-    """A request, from when its head is about to be sent until its response is fetched."""
+class PendingRequest(_BaseRequest):
+    """An `http.client` request, from just before its headers go out until `getresponse()`."""
 
     def __init__(self, connection: Any) -> None:
         first, *lines = (line.decode("latin-1") for line in connection._buffer or [b""])
@@ -100,14 +100,14 @@ class Request(_OnConnection):
         self._length = int(length) if length.isdecimal() else 0
         is_chunked = "chunked" in header(self.headers, "transfer-encoding").lower()
         self._chunks = Unchunker() if is_chunked else None
-        self._is_whole = self._head_is_out = False
+        self._is_whole = self._is_head_written = False
         self._offline = (active() or NOTHING).offline
-        self._held: list[Callable[[], None]] = []
+        self._buffered: list[Callable[[], None]] = []
         self._exchange: Exchange[HTTPResponse] | None = None
         self._fetch: Callable[[], HTTPResponse] | None = None
 
     def expect(self, body: Any, *, is_content: bool) -> None:
-        """Take in the body that follows the head, if it is at hand. `is_content`: not in chunks."""
+        """Keep the body if it is all known already. `is_content` means it has no chunk framing."""
         data = b"" if body is None else as_bytes(body)
         if data is None:
             return
@@ -119,17 +119,17 @@ class Request(_OnConnection):
             self.body = data
 
     def write(self, data: bytes, send: Callable[[bytes], None]) -> None:
-        if self._head_is_out and not self._is_whole:
-            self._gather(data)
-        self._head_is_out = True
-        self._held.append(partial(send, data))
+        if self._is_head_written and not self._is_whole:
+            self._collect(data)
+        self._is_head_written = True
+        self._buffered.append(partial(send, data))
         if self._exchange is None and (self._is_whole or self._failed_here_when_recorded()):
             self._begin()
         self._flush()
 
     def response(self, fetch: Callable[[], HTTPResponse]) -> HTTPResponse:
         if self._exchange is None:
-            self._is_whole = True  # As whole as it is going to be.
+            self._is_whole = True  # No more of the body will come.
             self._finish_upload()
         exchange = self._exchange or self._begin()
         self._flush()
@@ -145,7 +145,7 @@ class Request(_OnConnection):
             self._fetch = None
 
     def abandon(self) -> None:
-        """The program does not wait for the response."""
+        """End the node of a request whose response the program will never fetch."""
         pending.pop(self.connection, None)
         self.__del__()
 
@@ -154,7 +154,7 @@ class Request(_OnConnection):
         if exchange is not None and exchange.call_scope is not None:
             exchange.call_scope.closed()
 
-    def _gather(self, data: bytes) -> None:
+    def _collect(self, data: bytes) -> None:
         if self._chunks is None:
             self._upload.add(data)
             self._is_whole = 0 < self._length <= self._upload.size
@@ -162,7 +162,7 @@ class Request(_OnConnection):
             try:
                 self._upload.add(self._chunks.feed(data))
                 self._is_whole = self._chunks.complete
-            except ValueError:  # It is for the server to object.
+            except ValueError:  # Leave it to the server to reject the malformed chunk.
                 self._chunks, self._length = None, 0
                 self._upload.add(data)
         if self._is_whole:
@@ -173,8 +173,8 @@ class Request(_OnConnection):
         self.body = self._upload.whole()
 
     def _failed_here_when_recorded(self) -> bool:
-        """A request that failed before it was whole must not wait to be whole in the replay."""
-        is_head = self._offline and len(self._held) == 1
+        """Return whether the recorded request failed here, so must not wait for its body."""
+        is_head = self._offline and len(self._buffered) == 1
         return is_head and Exchange(self, self._upload).failed_when_recorded()
 
     def _begin(self) -> Exchange[HTTPResponse]:
@@ -195,14 +195,14 @@ class Request(_OnConnection):
         return exchange
 
     def _flush(self) -> None:
-        """Send the pieces that are held, or drop them, unless it is too soon to know which."""
+        """Send the buffered pieces, or drop them if stubbed. Keep them until that is known."""
         exchange = self._exchange
         if exchange is None and self._offline:
             return
-        held, self._held = self._held, []
+        held, self._buffered = self._buffered, []
         if exchange is not None and exchange.is_answered:
             return
-        with self._sending(), unobserved() if exchange is None else exchange.for_real():
+        with self._sending(), unobserved() if exchange is None else exchange.real_request():
             for send in held:
                 send()
 
@@ -227,17 +227,17 @@ class Request(_OnConnection):
         version = "HTTP/1.0" if response.version == 10 else "HTTP/1.1"
         return HttpHead(response.status, response.getheaders(), response.reason, version, "kept")
 
-    def observe(self, response: HTTPResponse, observer: Observer) -> HTTPResponse:
+    def observe(self, response: HTTPResponse, observer: BodyObserver) -> HTTPResponse:
         if response.length == 0:
             observer.finish()
         else:
             vars(response)["fp"] = ObservedFile(response, observer)
         return response
 
-    def rebuild(self, head: HttpHead, body: Body) -> HTTPResponse:
-        """The connection reads the response itself, so that its state is what it would be."""
+    def rebuild(self, head: HttpHead, body: BodyReader) -> HTTPResponse:
+        """Let the connection parse the recorded response, so that its state stays realistic."""
         assert self._fetch is not None
-        connection, wire = self.connection, Wire(head, body)
+        connection, wire = self.connection, RecordedSocket(head, body)
         sock, connection.sock = connection.sock, ServedSocket(wire)
         try:
             response = self._fetch()

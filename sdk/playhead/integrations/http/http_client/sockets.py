@@ -1,4 +1,4 @@
-"""What an `http.client` connection has for a socket while a replay answers it."""
+"""Fake sockets for an `http.client` connection whose responses come from a recording."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ from playhead.integrations.http.exchange import unobserved
 
 
 class UnopenedSocket:
-    """It keeps the options that are set on it. Any other use opens the real connection first.
+    """A lazy socket: it stores options, and opens the real connection on any other use."""
 
-    In a replay the network guard then has its say.
-    """
+    # In a replay, the network guard may then refuse the connection.
 
     def __init__(self, connection: Any) -> None:
         self._connection = weakref.ref(connection)
@@ -59,7 +58,7 @@ class UnopenedSocket:
 
 
 class ServedSocket:
-    """Stands before a connection's socket while the connection reads a response from `file`."""
+    """Temporarily replaces a connection's socket, so that a response is read from `file`."""
 
     def __init__(self, file: Any) -> None:
         self._file = file
@@ -72,6 +71,6 @@ class ServedSocket:
 
 
 def seconds_of(timeout: Any) -> float | None:
-    """A connection's `timeout`, which by default is a sentinel."""
+    """Return a connection's `timeout` in seconds, resolving the sentinel for the default."""
     given = timeout is None or isinstance(timeout, int | float)
     return timeout if given else socket.getdefaulttimeout()

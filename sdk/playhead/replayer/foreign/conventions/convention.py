@@ -1,4 +1,4 @@
-"""What a convention provides, and the one form into which it reads a span."""
+"""Defines `Convention`, which each reader implements, and the `SpanContent` that it returns."""
 
 from __future__ import annotations
 
@@ -22,15 +22,15 @@ SETTINGS = {
     "stop": semconv.GEN_AI_REQUEST_STOP_SEQUENCES,
     "n": semconv.GEN_AI_REQUEST_CHOICE_COUNT,
 }
-"""The parameters that mean the same in every dialect."""
+"""The request parameters that mean the same in every dialect, with their GenAI attributes."""
 SAMPLING = ("temperature", "top_p")
 PENALTIES = ("frequency_penalty", "presence_penalty")
 DEFAULTS = {**dict.fromkeys(SAMPLING, 1), **dict.fromkeys(PENALTIES, 0)}
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What a span kept. Whatever it did not keep is left out.
+class SpanContent:
+    """What one span recorded about a call. Anything that it did not record is absent.
 
     A model call's `input` has `model`, `instructions`, `messages`, `tools` and `parameters`, and
     its `output` has `messages`, `embeddings` and the provider's own `response`. Messages and tools
@@ -47,21 +47,24 @@ class Reading:
 
 @dataclass(frozen=True)
 class Convention:
+    """One tracer's way of describing calls in span attributes: how to recognise and read it."""
+
     name: str
     recognises: Callable[[Span], bool]
-    read: Callable[[Span], Reading]
+    read: Callable[[Span], SpanContent]
     capture: str
-    """How to have content recorded, as the start of a sentence."""
+    """Advice on making the tracer record content, worded as the start of a sentence."""
     always_keeps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By the start of a scope's name: the parts of a request that its spans have if it had them."""
+    """By prefix of the instrumentation scope, the request fields that its spans never omit."""
     implied: Mapping[str, float] = field(default_factory=dict)
-    """Defaults that its spans state whether or not the request did."""
+    """Default parameter values that its spans report even if the request did not set them."""
 
 
 def kept(**parts: Any) -> Object:
+    """Return the keyword arguments as a dict, without those that are None or empty."""
     return {name: part for name, part in parts.items() if part not in (None, "", [], {})}
 
 
-def value(*candidates: Any) -> Object:
-    """The input or output of a call that is no model call: the first candidate that is there."""
+def first_value(*candidates: Any) -> Object:
+    """Return `{"value": x}` for the first candidate that is not None, or else `{}`."""
     return next(({"value": each} for each in candidates if each is not None), {})

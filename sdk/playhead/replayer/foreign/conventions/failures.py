@@ -1,4 +1,4 @@
-"""The error with which a span ended."""
+"""Extracts the error with which another tracer's span ended."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _NAMED = re.compile(r"<class '([\w.<>]+)'>|([\w.<>]+)")
 
 
 def error_of(span: SpanData) -> Json:
-    """In the form of a recorded exception, or None."""
+    """Return the span's error in the form of a recorded exception, or None if it has none."""
     stated = as_text(span.attributes.get(semconv.ERROR_TYPE))
     if span.status_code != StatusCode.ERROR and not stated:
         return None

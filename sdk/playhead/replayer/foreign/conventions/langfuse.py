@@ -1,4 +1,4 @@
-"""Langfuse's observations, from its SDK's spans or from a download."""
+"""Reads Langfuse's observations, from its SDK's spans or from a download."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from playhead.replayer.foreign.conventions.convention import (
     DEFAULTS,
     SETTINGS,
     Convention,
-    Reading,
+    SpanContent,
+    first_value,
     kept,
-    value,
 )
 from playhead.replayer.foreign.conventions.span import Span
 
@@ -24,53 +24,50 @@ _PREFIX = "langfuse.observation."
 _KINDS: dict[str, Kind] = {"agent": "agent", "tool": "tool", "retriever": "retrieval"}
 
 
-def _read(span: Span) -> Reading:
+def _read(span: Span) -> SpanContent:
     if span.has("openinference.", "traceloop.entity."):
-        return Reading()  # Its input and output are then in that convention's shapes.
+        return SpanContent()  # Its input and output are then in that convention's shapes.
     stated = span.text(f"{_PREFIX}type").lower()
-    given, got = span.loose(f"{_PREFIX}input"), span.loose(f"{_PREFIX}output")
+    given, output = span.json_or_text(f"{_PREFIX}input"), span.json_or_text(f"{_PREFIX}output")
     if stated in ("generation", "embedding"):
-        return _model(span, "chat" if stated == "generation" else "embeddings", given, got)
+        return _model(span, "chat" if stated == "generation" else "embeddings", given, output)
     kind = _KINDS.get(stated)
     if kind == "retrieval" and isinstance(given, str):
         given = {"query": given}
     name = span.text(semconv.GEN_AI_TOOL_NAME) if kind == "tool" else ""
-    return Reading(kind, name, value(given), value(messages.tool_result(got)))
+    return SpanContent(kind, name, first_value(given), first_value(messages.tool_result(output)))
 
 
-def _model(span: Span, name: str, given: Any, got: Any) -> Reading:
+def _model(span: Span, name: str, given: Any, output: Any) -> SpanContent:
     listed = first(at(given, "messages"), at(given, "input"), given)
     # LangChain's callback lists the tools among the messages.
     offered = [each for each in as_objects(listed) if at(each, "content", "function")]
     if offered:
         listed = [each for each in as_objects(listed) if each not in offered]
-    asked = (
+    prompts = (
         parts.plain_prompt(listed).messages if name == "embeddings" else messages.messages(listed)
     )
     stated = kept(
         model=span.text(semconv.GEN_AI_REQUEST_MODEL),
-        messages=asked,
+        messages=prompts,
         parameters=_parameters(span),
         tools=messages.tools(at(given, "tools") or [each["content"] for each in offered]),
     )
-    is_message = any(
-        each.keys() & {"role", "parts"} for each in as_objects([got]) + as_objects(got)
-    )
-    is_item = any(
-        each.get("type") == "function_call" for each in as_objects([got]) + as_objects(got)
-    )
-    if is_item or at(got, "choices") or at(got, "candidates"):
-        got = dialects.guess_reply(got)
+    outputs = as_objects([output]) + as_objects(output)
+    is_message = any(each.keys() & {"role", "parts"} for each in outputs)
+    is_item = any(each.get("type") == "function_call" for each in outputs)
+    if is_item or at(output, "choices") or at(output, "candidates"):
+        output = dialects.guess_reply(output)
     elif not is_message:
-        got = span.get(f"{_PREFIX}output")
+        output = span.get(f"{_PREFIX}output")
     usage = as_object(span.json(f"{_PREFIX}usage_details"))
     metadata = {
         semconv.GEN_AI_RESPONSE_MODEL: span.text(f"{_PREFIX}model.name"),
         semconv.GEN_AI_USAGE_INPUT_TOKENS: usage.get("input"),
         semconv.GEN_AI_USAGE_OUTPUT_TOKENS: usage.get("output"),
     }
-    said = messages.answers(got) if name == "chat" else []
-    return Reading("llm", name, stated, kept(messages=said), metadata)
+    replies = messages.answers(output) if name == "chat" else []
+    return SpanContent("llm", name, stated, kept(messages=replies), metadata)
 
 
 def _parameters(span: Span) -> Object:

@@ -1,4 +1,4 @@
-"""Messages and tools, in whichever shape a span has them, in the GenAI conventions' form."""
+"""Normalizes the many shapes of messages and tools in spans to the GenAI conventions' form."""
 
 from __future__ import annotations
 
@@ -43,13 +43,13 @@ _BLOCK_TYPES = {
 
 
 def messages(data: object, role: str = "user") -> list[Object]:
-    """`role` is for those that state none."""
+    """Normalize one message or a list of them. `role` is the default role."""
     items = data if isinstance(data, list) else [data]
     return [found for item in items for found in _message(item, role)]
 
 
 def answers(data: object, reasons: object = None) -> list[Object]:
-    """The model's messages, each with a finish reason if any is known."""
+    """Normalize a model's output messages, adding finish reasons from `reasons` where missing."""
     stated = as_list(unwrapped(reasons)) or [reasons]
     found = []
     for place, each in enumerate(messages(data, "assistant")):
@@ -67,7 +67,7 @@ def instructions(data: object) -> list[Object]:
 
 
 def blocks_or_text(content: object) -> object:
-    """Content that is a list of blocks is kept as its JSON by flat conventions."""
+    """Return the content blocks if `content` is the JSON of a list of them, or else `content`."""
     blocks = as_list(unwrapped(content))
     typed = blocks and all(as_text(at(block, "type")) in _BLOCK_TYPES for block in blocks)
     return blocks if typed else content
@@ -91,7 +91,7 @@ def tools(data: object) -> list[Object]:
 
 
 def settings(data: object) -> Object:
-    """The common parameters among a client's arguments."""
+    """Extract the request parameters in `SETTINGS` from a client's keyword arguments."""
     given = as_object(data)
     nested = (as_object(given.get(key)) for key in ("config", "inferenceConfig"))
     found = {}
@@ -101,7 +101,7 @@ def settings(data: object) -> Object:
             if name not in SETTINGS:
                 continue
             stated = unwrapped(stated) if name == "stop" else number(stated)
-            # A client's marker for an argument that was not given is kept as text.
+            # Spans record a client's "not given" sentinel as text, which must be skipped.
             if isinstance(stated, int | float) or (name == "stop" and _is_stop(stated)):
                 found[name] = stated
     return found
@@ -155,7 +155,7 @@ def _part(item: object) -> list[Object]:
 
 
 def documents(data: object) -> list[Object]:
-    """What a search found, each with its `content` and perhaps `id`, `score` and `metadata`."""
+    """Normalize search results to dicts of `content`, and perhaps `id`, `score` and `metadata`."""
     found = []
     for item in as_list(at(data, "documents") if isinstance(data, dict) else data):
         hit = dict(item) if isinstance(item, dict) else {"content": item}
@@ -168,7 +168,7 @@ def documents(data: object) -> list[Object]:
 
 
 def tool_result(data: Any) -> Any:
-    """What a tool returned, without what LangChain or LlamaIndex puts around it."""
+    """Return a tool's result without the wrapper that LangChain or LlamaIndex puts around it."""
     if as_object(data).keys() >= {"tool_name", "raw_input", "raw_output"}:
         return data["raw_output"]
     if at(data, "type") == "constructor" and as_list(at(data, "id"))[-1:] == ["ToolMessage"]:

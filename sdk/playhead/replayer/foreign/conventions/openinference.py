@@ -1,4 +1,4 @@
-"""OpenInference: flattened messages, and often the provider's own request and response."""
+"""Reads OpenInference spans: flattened messages, and often the provider's request and response."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from playhead.replayer.foreign.conventions.convention import (
     DEFAULTS,
     SAMPLING,
     Convention,
-    Reading,
+    SpanContent,
+    first_value,
     kept,
-    value,
 )
-from playhead.replayer.foreign.conventions.span import Span, numbered, unwrapped
+from playhead.replayer.foreign.conventions.span import Span, list_items, unwrapped
 
 KIND = "openinference.span.kind"
 _KINDS: dict[str, Kind] = {"AGENT": "agent", "TOOL": "tool", "RETRIEVER": "retrieval"}
@@ -31,27 +31,29 @@ _METADATA = {
     semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS: "llm.token_count.completion_details.reasoning",
 }
 _CLIENT = "openinference.instrumentation."
-_LONGEST_LITERAL = 100_000
+_MAX_LITERAL_LENGTH = 100_000
 
 
-def _read(span: Span) -> Reading:
+def _read(span: Span) -> SpanContent:
     stated = span.text(KIND).upper()
     # LlamaIndex's instrumentor calls every method of a model an LLM span.
     if stated in ("LLM", "EMBEDDING") and "._prepare_" not in span.name:
         return _model(span, "chat" if stated == "LLM" else "embeddings")
-    given, got = _side(span, "input"), _side(span, "output")
+    given, output = _side(span, "input"), _side(span, "output")
     kind = _KINDS.get(stated)
     if kind == "tool":
         name = span.text("tool.name") or span.name
-        return Reading(kind, name, value(literal(given)), value(messages.tool_result(got)))
+        arguments, result = parse_arguments(given), messages.tool_result(output)
+        return SpanContent(kind, name, first_value(arguments), first_value(result))
     if kind == "retrieval":
-        found = messages.documents(numbered(span.tree("retrieval.documents"), "document"))
+        found = messages.documents(list_items(span.tree("retrieval.documents"), "document"))
         query = {"query": given} if isinstance(given, str) else given
-        # A marked function's own result has the shape that its caller expects.
-        result = got if isinstance(got, list) else found or messages.documents(got) or got
+        # A decorated function's own result has the shape that its caller expects.
+        documents = found or messages.documents(output)
+        result = output if isinstance(output, list) else documents or output
         none_found: Any = [] if given is not None and not span.has("output.") else None
-        return Reading(kind, span.name, value(query), value(result, none_found))
-    return Reading(kind, "", value(given), value(got))
+        return SpanContent(kind, span.name, first_value(query), first_value(result, none_found))
+    return SpanContent(kind, "", first_value(given), first_value(output))
 
 
 def _side(span: Span, side: str) -> Any:
@@ -60,10 +62,10 @@ def _side(span: Span, side: str) -> Any:
     return span.get(f"{side}.value")
 
 
-def literal(given: Any) -> Any:
-    """Arguments that were kept as JSON, or as Python prints a dictionary."""
+def parse_arguments(given: Any) -> Any:
+    """Parse tool arguments recorded as JSON or as a dict's `repr`. Return other values as given."""
     given = unwrapped(given)
-    if not isinstance(given, str) or not given.startswith("{'") or len(given) > _LONGEST_LITERAL:
+    if not isinstance(given, str) or not given.startswith("{'") or len(given) > _MAX_LITERAL_LENGTH:
         return given
     try:
         return ast.literal_eval(given)
@@ -71,20 +73,20 @@ def literal(given: Any) -> Any:
         return given
 
 
-def _model(span: Span, name: str) -> Reading:
+def _model(span: Span, name: str) -> SpanContent:
     request, response = as_object(_side(span, "input")), as_object(_side(span, "output"))
     stated = as_object(
         span.json("llm.invocation_parameters") or span.json("embedding.invocation_parameters")
     )
-    embedded = numbered(span.tree("embedding.embeddings"), "embedding")
+    embedded = list_items(span.tree("embedding.embeddings"), "embedding")
     texts = [each.get("text") for each in embedded] or span.get("llm.prompts")
-    asked = _messages(span, "llm.input_messages") or parts.plain_prompt(texts).messages
-    asked = asked or _in_value(request.get("messages"))
-    schemas = [tool.get("json_schema") for tool in numbered(span.tree("llm.tools"), "tool")]
+    prompts = _messages(span, "llm.input_messages") or parts.plain_prompt(texts).messages
+    prompts = prompts or _in_value(request.get("messages"))
+    schemas = [tool.get("json_schema") for tool in list_items(span.tree("llm.tools"), "tool")]
     model = next(filter(None, (as_text(stated.get(key)) for key in ("model", "model_name"))), "")
     given = kept(
         model=model or as_text(request.get("model") or request.get("modelId")),
-        messages=asked,
+        messages=prompts,
         tools=messages.tools(schemas or stated.get("tools")),
         parameters=messages.settings(stated),
     )
@@ -99,12 +101,12 @@ def _model(span: Span, name: str) -> Reading:
         )
     if name == "embeddings":
         vectors = [each["vector"] for each in embedded if as_list(each.get("vector"))]
-        got = kept(embeddings=vectors, response=response if "data" in response else None)
+        output = kept(embeddings=vectors, response=response if "data" in response else None)
     else:
-        exact = response if _is_providers(response) else None
-        said = dialects.guess_reply(exact) if exact else []
+        exact = response if _is_provider_response(response) else None
+        content = dialects.guess_reply(exact) if exact else []
         if not span.has("llm.output_messages."):
-            said = said or _in_value(response.get("generations"))
+            content = content or _in_value(response.get("generations"))
         flat = messages.answers(
             _messages(span, "llm.output_messages"), span.get("llm.finish_reason")
         )
@@ -112,20 +114,20 @@ def _model(span: Span, name: str) -> Reading:
         if len(flat) > 1 and at(given, "parameters", "n") in (None, 1):
             joined = {"parts": [part for each in flat for part in each["parts"]]}
             flat = messages.answers([joined], span.get("llm.finish_reason"))
-        got = kept(messages=messages.answers(said, span.get("llm.finish_reason")) or flat)
-        got |= kept(response=exact)
+        output = kept(messages=messages.answers(content, span.get("llm.finish_reason")) or flat)
+        output |= kept(response=exact)
     # Phoenix derives its own attributes from these, and loses some of what they say.
     if span.has(semconv.GEN_AI_INPUT_MESSAGES) and "request" not in given:
-        return Reading("llm", name)
+        return SpanContent("llm", name)
     metadata = {name: span.get(key) for name, key in _METADATA.items()}
     metadata[semconv.GEN_AI_RESPONSE_MODEL] = span.text("llm.model_name", "embedding.model_name")
     metadata[semconv.GEN_AI_RESPONSE_ID] = response.get("id")
     metadata[semconv.OPENAI_RESPONSE_SYSTEM_FINGERPRINT] = response.get("system_fingerprint")
-    return Reading("llm", name, given, got, metadata)
+    return SpanContent("llm", name, given, output, metadata)
 
 
 def _dialect(span: Span, name: str, request: Object) -> dialects.Dialect | None:
-    """The dialect of `input.value`, where that is the request as the client was given it."""
+    """Return the dialect of `input.value`, or None unless that is the client's exact request."""
     if span.scope == f"{_CLIENT}anthropic" and "messages" in request:
         return dialects.by_name("anthropic.messages")
     if span.scope != f"{_CLIENT}openai":
@@ -138,13 +140,14 @@ def _dialect(span: Span, name: str, request: Object) -> dialects.Dialect | None:
 
 
 def _in_value(listed: object) -> list[Object]:
-    """Langfuse keeps only the two values. LangChain's hold batches of serialised messages."""
+    """Read LangChain's batches of serialised messages from `input.value` or `output.value`."""
+    # Langfuse keeps only those two attributes of an OpenInference span.
     items = [each for item in as_list(listed) for each in (as_list(item) or [item])]
     inner = (at(each, "message", "kwargs") or at(each, "kwargs") or each for each in items)
     return messages.messages([each for each in inner if isinstance(each, dict)])
 
 
-def _is_providers(response: Object) -> bool:
+def _is_provider_response(response: Object) -> bool:
     return (
         "choices" in response or response.get("object") == "response" or "stop_reason" in response
     )
@@ -152,22 +155,23 @@ def _is_providers(response: Object) -> bool:
 
 def _messages(span: Span, prefix: str) -> list[Object]:
     found = []
-    for flat in numbered(span.tree(prefix), "message"):
-        said = parts.text(flat.get("content"))
-        for block in numbered(flat.get("contents"), "message_content"):
+    for flat in list_items(span.tree(prefix), "message"):
+        content = parts.text(flat.get("content"))
+        for block in list_items(flat.get("contents"), "message_content"):
             build = parts.reasoning if block.get("type") == "reasoning" else parts.text
-            said += [part for part in build(block.get("text")) if part not in said[:1]]
-            said += parts.uri(at(block, "image", "image", "url"), modality="image")
+            content += [part for part in build(block.get("text")) if part not in content[:1]]
+            content += parts.uri(at(block, "image", "image", "url"), modality="image")
         if flat.get("role") == "tool" or flat.get("tool_call_id"):
-            result = "".join(as_text(part.get("content")) for part in said)
-            said = parts.tool_response(flat.get("tool_call_id"), result)
-        for call in numbered(flat.get("tool_calls"), "tool_call"):
+            result = "".join(as_text(part.get("content")) for part in content)
+            content = parts.tool_response(flat.get("tool_call_id"), result)
+        for call in list_items(flat.get("tool_calls"), "tool_call"):
             function = as_object(call.get("function"))
-            said += parts.tool_call(call.get("id"), function.get("name"), function.get("arguments"))
-        said += parts.tool_call(
+            name, arguments = function.get("name"), function.get("arguments")
+            content += parts.tool_call(call.get("id"), name, arguments)
+        content += parts.tool_call(
             None, flat.get("function_call_name"), flat.get("function_call_arguments_json")
         )
-        found += messages.messages([{"role": flat.get("role"), "parts": said}])
+        found += messages.messages([{"role": flat.get("role"), "parts": content}])
     return found if any(each["parts"] for each in found) else []
 
 

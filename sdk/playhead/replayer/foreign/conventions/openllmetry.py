@@ -1,4 +1,4 @@
-"""OpenLLMetry: the indexed attributes of its older versions, and its tasks, tools and workflows.
+"""Reads OpenLLMetry's tasks, tools and workflows, and the model spans of its older versions.
 
 Its newer model spans follow the GenAI conventions.
 """
@@ -16,12 +16,12 @@ from playhead.replayer.foreign.conventions.convention import (
     PENALTIES,
     SAMPLING,
     Convention,
-    Reading,
+    SpanContent,
+    first_value,
     kept,
-    value,
 )
-from playhead.replayer.foreign.conventions.openinference import literal
-from playhead.replayer.foreign.conventions.span import Span, numbered
+from playhead.replayer.foreign.conventions.openinference import parse_arguments
+from playhead.replayer.foreign.conventions.span import Span, list_items
 
 _SIGNS = (
     "traceloop.",
@@ -35,56 +35,55 @@ _KINDS: dict[str, Kind] = {"workflow": "agent", "agent": "agent", "task": "step"
 _REQUESTS = {"chat": "chat", "completion": "chat", "embedding": "embeddings"}
 
 
-def _read(span: Span) -> Reading:
+def _read(span: Span) -> SpanContent:
     name = _REQUESTS.get(span.text("llm.request.type"))
     if name or span.has("gen_ai.prompt.0"):
         return _model(span, name or "")
     kind = _KINDS.get(span.text("traceloop.span.kind"))
     if kind is None or (span.has(semconv.GEN_AI_REQUEST_MODEL) and kind == "step"):
-        return Reading()
+        return SpanContent()
     name = span.text("traceloop.entity.name")
-    given, got = span.json("traceloop.entity.input"), span.json("traceloop.entity.output")
+    given, output = span.json("traceloop.entity.input"), span.json("traceloop.entity.output")
     if span.text(semconv.GEN_AI_OPERATION_NAME) == "vector_db_retrieve":
-        found = None if got is None else messages.documents(got)
-        return Reading(
-            "retrieval", name, value(kept(query=at(given, "query")) or None), value(found)
-        )
+        found = None if output is None else messages.documents(output)
+        query = kept(query=at(given, "query"))
+        return SpanContent("retrieval", name, first_value(query or None), first_value(found))
     if kind == "tool":
-        result = value(messages.tool_result(_result(got)))
+        result = first_value(messages.tool_result(_result(output)))
         if span.get("traceloop.entity.output") == "null":
             result = {"value": None}
-        return Reading(kind, name, value(_arguments(given)), result)
-    return Reading(kind, name, value(given), value(got))
+        return SpanContent(kind, name, first_value(_arguments(given)), result)
+    return SpanContent(kind, name, first_value(given), first_value(output))
 
 
 def _arguments(given: Any) -> Any:
     if "input_str" in as_object(given):  # From LangChain's callback.
-        return given.get("inputs") or literal(given["input_str"])
+        return given.get("inputs") or parse_arguments(given["input_str"])
     return given
 
 
-def _result(got: Any) -> Any:
-    return got["output"] if as_object(got).keys() == {"output", "kwargs"} else got
+def _result(output: Any) -> Any:
+    return output["output"] if as_object(output).keys() == {"output", "kwargs"} else output
 
 
-def _model(span: Span, name: str) -> Reading:
+def _model(span: Span, name: str) -> SpanContent:
     given = kept(
         messages=messages.messages([_message(m) for m in _with_content(span, "gen_ai.prompt")]),
-        tools=messages.tools(numbered(span.tree("llm.request.functions"))),
+        tools=messages.tools(list_items(span.tree("llm.request.functions"))),
     )
-    said = [_message(each) for each in _with_content(span, "gen_ai.completion")]
+    replies = [_message(each) for each in _with_content(span, "gen_ai.completion")]
     metadata = {semconv.GEN_AI_REQUEST_MODEL: span.get("llm.request.model")}
-    return Reading("llm", name, given, kept(messages=messages.answers(said)), metadata)
+    return SpanContent("llm", name, given, kept(messages=messages.answers(replies)), metadata)
 
 
 def _with_content(span: Span, prefix: str) -> list[Object]:
-    found = numbered(span.tree(prefix))
+    found = list_items(span.tree(prefix))
     return found if any(each.keys() & {"content", "tool_calls", "user"} for each in found) else []
 
 
 def _message(flat: Object) -> Object:
     content = flat.get("content", flat.get("user"))
-    calls = numbered(flat.get("tool_calls"))
+    calls = list_items(flat.get("tool_calls"))
     if flat.get("role") == "thinking":
         return {"role": "assistant", "parts": parts.reasoning(content)}
     if calls and content in ("null", "None"):

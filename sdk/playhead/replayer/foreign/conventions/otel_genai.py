@@ -1,4 +1,4 @@
-"""OpenTelemetry's GenAI conventions: content in attributes, or in the older span events."""
+"""Reads OpenTelemetry's GenAI conventions, with content in attributes or in older span events."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from playhead.replayer.foreign.conventions.convention import (
     SAMPLING,
     SETTINGS,
     Convention,
-    Reading,
+    SpanContent,
+    first_value,
     kept,
-    value,
 )
-from playhead.replayer.foreign.conventions.span import Span, listed, unwrapped
+from playhead.replayer.foreign.conventions.span import Span, to_json, unwrapped
 
 _KINDS: dict[str, Kind] = {
     "chat": "llm",
@@ -38,7 +38,7 @@ _MESSAGE_EVENTS = {
 }
 
 
-def _read(span: Span) -> Reading:
+def _read(span: Span) -> SpanContent:
     operation = span.text(semconv.GEN_AI_OPERATION_NAME)
     if not operation and span.text(semconv.GEN_AI_REQUEST_MODEL):
         operation = "chat"
@@ -46,40 +46,43 @@ def _read(span: Span) -> Reading:
     if kind == "llm":
         return _model(span, "embeddings" if operation == "embeddings" else "chat")
     if kind is None:
-        return Reading()
+        return SpanContent()
     name = span.text(*_NAME_KEYS[kind]) or span.name.removeprefix(f"{operation} ")
     if kind == "tool":
-        given = span.loose(semconv.GEN_AI_TOOL_CALL_ARGUMENTS)
-        return Reading(kind, name, value(given), value(span.loose(semconv.GEN_AI_TOOL_CALL_RESULT)))
-    if kind == "retrieval":
-        query, found = (
-            span.text(semconv.GEN_AI_RETRIEVAL_QUERY_TEXT),
-            semconv.GEN_AI_RETRIEVAL_DOCUMENTS,
+        given = span.json_or_text(semconv.GEN_AI_TOOL_CALL_ARGUMENTS)
+        return SpanContent(
+            kind,
+            name,
+            first_value(given),
+            first_value(span.json_or_text(semconv.GEN_AI_TOOL_CALL_RESULT)),
         )
-        return Reading(kind, name, value(kept(query=query) or None), value(span.json(found)))
+    if kind == "retrieval":
+        query = kept(query=span.text(semconv.GEN_AI_RETRIEVAL_QUERY_TEXT))
+        found = span.json(semconv.GEN_AI_RETRIEVAL_DOCUMENTS)
+        return SpanContent(kind, name, first_value(query or None), first_value(found))
     sides = semconv.GEN_AI_INPUT_MESSAGES, semconv.GEN_AI_OUTPUT_MESSAGES
-    return Reading(kind, name, *(value(span.loose(side)) for side in sides))
+    return SpanContent(kind, name, *(first_value(span.json_or_text(side)) for side in sides))
 
 
-def _model(span: Span, name: str) -> Reading:
+def _model(span: Span, name: str) -> SpanContent:
     # The content may be on one event, under the same names.
     for event in span.events:
         if event.name == "gen_ai.client.inference.operation.details":
             merged = {**event.attributes, **span.attributes}
             span = Span(span.name, span.scope, merged, span.events, span.cut)
-    asked, answered = from_events(
-        [{**listed(event.attributes), "event.name": event.name} for event in span.events]
+    prompts, answered = from_events(
+        [{**to_json(event.attributes), "event.name": event.name} for event in span.events]
     )
-    history = messages.messages(span.json(semconv.GEN_AI_INPUT_MESSAGES) or asked)
+    history = messages.messages(span.json(semconv.GEN_AI_INPUT_MESSAGES) or prompts)
     given = kept(
         model=span.text(semconv.GEN_AI_REQUEST_MODEL),
-        instructions=messages.instructions(span.loose(semconv.GEN_AI_SYSTEM_INSTRUCTIONS)),
+        instructions=messages.instructions(span.json_or_text(semconv.GEN_AI_SYSTEM_INSTRUCTIONS)),
         messages=call_ids.answered(history),
         tools=messages.tools(span.json(semconv.GEN_AI_TOOL_DEFINITIONS)),
         parameters=messages.settings({each: span.get(key) for each, key in SETTINGS.items()}),
     )
     reasons = span.get(semconv.GEN_AI_RESPONSE_FINISH_REASONS)
-    said = messages.answers(span.json(semconv.GEN_AI_OUTPUT_MESSAGES) or answered, reasons)
+    replies = messages.answers(span.json(semconv.GEN_AI_OUTPUT_MESSAGES) or answered, reasons)
     older = {
         semconv.GEN_AI_USAGE_INPUT_TOKENS: span.get("gen_ai.usage.prompt_tokens"),
         semconv.GEN_AI_USAGE_OUTPUT_TOKENS: span.get("gen_ai.usage.completion_tokens"),
@@ -87,28 +90,28 @@ def _model(span: Span, name: str) -> Reading:
             "gen_ai.openai.response.system_fingerprint"
         ),
     }
-    return Reading("llm", name, given, kept(messages=said), older)
+    return SpanContent("llm", name, given, kept(messages=replies), older)
 
 
 def from_events(events: list[Object]) -> tuple[list[object], list[object]]:
-    """The messages that were sent and received, from an event each or one for each side."""
-    asked: list[object] = []
+    """Return the input messages and the output messages that are recorded in span events."""
+    prompts: list[object] = []
     answered: list[object] = []
     for event in events:
         name = as_text(event.get("event.name"))
         body = as_object(unwrapped(event.get("gen_ai.event.content") or event.get("body"))) or event
         if name in _MESSAGE_EVENTS:
-            asked += _event_message(body, _MESSAGE_EVENTS[name])
+            prompts += _event_message(body, _MESSAGE_EVENTS[name])
         elif name == "gen_ai.choice":
             inner = unwrapped(body.get("message")) or body
-            said = inner if isinstance(inner, dict) else {"content": inner}
+            replies = inner if isinstance(inner, dict) else {"content": inner}
             reason = {"finish_reason": body.get("finish_reason")}
-            answered += [each | reason for each in _event_message(said, "assistant")]
-        for side, found in (("prompt", asked), ("completion", answered)):
+            answered += [each | reason for each in _event_message(replies, "assistant")]
+        for side, found in (("prompt", prompts), ("completion", answered)):
             if name == f"gen_ai.content.{side}":
                 whole = unwrapped(event.get(f"gen_ai.{side}"))
                 found += whole if isinstance(whole, list) else [whole]
-    return asked, answered
+    return prompts, answered
 
 
 def _event_message(body: Object, role: str) -> list[Object]:

@@ -1,4 +1,4 @@
-"""Pydantic AI: the GenAI conventions, with names of its own for runs and in older versions."""
+"""Reads the attributes that Pydantic AI adds to the GenAI conventions, or used before them."""
 
 from __future__ import annotations
 
@@ -8,25 +8,27 @@ from playhead.replayer.foreign.conventions import messages, otel_genai
 from playhead.replayer.foreign.conventions.convention import (
     SAMPLING,
     Convention,
-    Reading,
+    SpanContent,
+    first_value,
     kept,
-    value,
 )
 from playhead.replayer.foreign.conventions.span import Span
 
 
-def _read(span: Span) -> Reading:
+def _read(span: Span) -> SpanContent:
     if span.has("final_result", "agent_name") and not span.has(semconv.GEN_AI_REQUEST_MODEL):
         history = messages.messages(span.json("pydantic_ai.all_messages"))
         asked = [part for each in history if each["role"] == "user" for part in each["parts"]]
         prompt = kept(prompt=asked[-1].get("content")) if asked else None
         name = span.text(semconv.GEN_AI_AGENT_NAME, "agent_name")
-        return Reading("agent", name, value(prompt), value(span.loose("final_result")))
+        result = span.json_or_text("final_result")
+        return SpanContent("agent", name, first_value(prompt), first_value(result))
     if span.has("tool_arguments", "tool_response"):
-        given, got = value(span.loose("tool_arguments")), value(span.loose("tool_response"))
-        return Reading("tool", span.text(semconv.GEN_AI_TOOL_NAME), given, got)
+        given = first_value(span.json_or_text("tool_arguments"))
+        output = first_value(span.json_or_text("tool_response"))
+        return SpanContent("tool", span.text(semconv.GEN_AI_TOOL_NAME), given, output)
     asked_in_events, answered = otel_genai.from_events(as_objects(span.json("events")))
-    return Reading(
+    return SpanContent(
         input=kept(messages=messages.messages(asked_in_events)),
         output=kept(messages=messages.answers(answered)),
     )

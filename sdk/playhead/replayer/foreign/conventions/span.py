@@ -1,4 +1,4 @@
-"""Access to a span's attributes, which may be JSON text, structured, flattened or cut."""
+"""Reads a span's attributes, which may be JSON text, structured, flattened or truncated."""
 
 from __future__ import annotations
 
@@ -14,53 +14,55 @@ from playhead_exporter.otlp import EventData
 HIDDEN = "__REDACTED__"
 """What OpenInference puts in the place of content that it was told to hide."""
 
-_DEEPEST = 100
-_TEMPOS_LIMIT = 2048
+_MAX_DEPTH = 100
+_TEMPO_LIMIT = 2048
 
 
 @dataclass(frozen=True)
 class Span:
+    """Another tracer's span, with accessors that note each attribute found to be truncated."""
+
     name: str
     scope: str
     attributes: Mapping[str, Any]
     events: Sequence[EventData] = ()
     cut: list[str] = field(default_factory=list)
-    """The attributes that were found to break off."""
+    """The keys of the attributes that were read and found to be truncated."""
 
     def has(self, *prefixes: str) -> bool:
         return any(key.startswith(prefixes) for key in self.attributes)
 
     def get(self, key: str) -> Any:
         found = self.attributes.get(key)
-        if isinstance(found, str) and _has_tempos_length(found) and parse(found) is None:
+        if isinstance(found, str) and _is_at_tempo_limit(found) and parse(found) is None:
             self.cut.append(key)
-        return None if isinstance(found, str) and found == HIDDEN else listed(found)
+        return None if isinstance(found, str) and found == HIDDEN else to_json(found)
 
     def text(self, *keys: str) -> str:
         return next(filter(None, (as_text(self.get(key)) for key in keys)), "")
 
     def json(self, key: str) -> Any:
-        """An attribute that holds JSON, or None."""
+        """Return an attribute parsed as JSON, or None if it is missing or not JSON."""
         if not isinstance(found := self.get(key), str):
             return found
         if (data := parse(found)) is None and found.lstrip().startswith(("{", "[")):
             self.cut.append(key)
-        return listed(data)
+        return to_json(data)
 
-    def loose(self, key: str) -> Any:
-        """An attribute that holds JSON or else plain text."""
+    def json_or_text(self, key: str) -> Any:
+        """Return an attribute, parsed if it is a JSON object or array, and otherwise unchanged."""
         found = self.get(key)
-        if isinstance(found, str) and breaks_off(found):
+        if isinstance(found, str) and _is_truncated_json(found):
             self.cut.append(key)
         return unwrapped(found)
 
     def tree(self, prefix: str) -> Object:
-        """The attributes `prefix.0.role` and so on, nested by their dots."""
+        """Return flattened attributes such as `prefix.0.role` as nested dicts."""
         top: Object = {}
         for key in self.attributes:
             if not key.startswith(f"{prefix}.") or (found := self.get(key)) is None:
                 continue
-            *steps, last = key[len(prefix) + 1 :].split(".", _DEEPEST)
+            *steps, last = key[len(prefix) + 1 :].split(".", _MAX_DEPTH)
             place = top
             for step in steps:
                 if not isinstance(place.get(step), dict):
@@ -70,8 +72,8 @@ class Span:
         return top
 
 
-def numbered(tree: object, under: str | None = None) -> list[Object]:
-    """The items of a flattened list, or what each of them holds `under` a name."""
+def list_items(tree: object, under: str | None = None) -> list[Object]:
+    """Return the items of a flattened list in order, or each item's member named `under`."""
     if isinstance(tree, dict):
         places = sorted((key for key in tree if key.isdecimal() and len(key) < 10), key=int)
         tree = [tree[place] for place in places]
@@ -81,19 +83,19 @@ def numbered(tree: object, under: str | None = None) -> list[Object]:
 
 
 def unwrapped(found: Any) -> Any:
-    """Text as the object or array that it spells, if it does."""
+    """Parse text that is a JSON object or array. Return any other value unchanged."""
     if isinstance(found, str) and found.lstrip().startswith(("{", "[")):
-        return found if (data := parse(found)) is None else listed(data)
+        return found if (data := parse(found)) is None else to_json(data)
     return found
 
 
-def _has_tempos_length(text: str) -> bool:
-    """Plain text shows no other sign of having been cut."""
-    return len(text) <= _TEMPOS_LIMIT == len(text.encode(errors="replace"))
+def _is_at_tempo_limit(text: str) -> bool:
+    """Return whether text is exactly as long as Tempo's limit, the only sign that it was cut."""
+    return len(text) <= _TEMPO_LIMIT == len(text.encode(errors="replace"))
 
 
-def breaks_off(text: str) -> bool:
-    """Whether this is the start of a JSON object or array, and no more."""
+def _is_truncated_json(text: str) -> bool:
+    """Return whether text is the start of a JSON object or array whose end is missing."""
     if not text.startswith(('{"', '["', '[{"')):
         return False
     try:
@@ -105,18 +107,18 @@ def breaks_off(text: str) -> bool:
     return False
 
 
-def listed(found: Any, depth: int = _DEEPEST) -> Any:
-    """An attribute as JSON data of bounded depth."""
+def to_json(found: Any, depth: int = _MAX_DEPTH) -> Any:
+    """Convert an attribute value to JSON data, replacing whatever is nested beyond `depth`."""
     if isinstance(found, Mapping | list | tuple) and not depth:
         return "<nested too deeply>"
     if isinstance(found, Mapping):
-        return {str(key): listed(item, depth - 1) for key, item in found.items()}
+        return {str(key): to_json(item, depth - 1) for key, item in found.items()}
     if isinstance(found, list | tuple):
-        return [listed(item, depth - 1) for item in found]
+        return [to_json(item, depth - 1) for item in found]
     return found.decode(errors="replace") if isinstance(found, bytes) else found
 
 
 def number(found: Any) -> Any:
-    """Some backends give numbers back as text."""
+    """Parse text that is a number, as some backends return them. Return other values unchanged."""
     parsed = parse(found) if isinstance(found, str) else None
     return parsed if isinstance(parsed, int | float) else found

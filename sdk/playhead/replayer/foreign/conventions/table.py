@@ -1,4 +1,4 @@
-"""Every convention, and how a span finds its own."""
+"""The table of all conventions, in order of priority."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from playhead.replayer.foreign.conventions import (
 from playhead.replayer.foreign.conventions.convention import Convention
 from playhead.replayer.foreign.conventions.span import Span
 
-# Backends and libraries mix them, so all that recognise a span read it. The earlier one wins.
+# A span may mix conventions, so each one that recognises it reads it. The earlier one wins.
 CONVENTIONS: tuple[Convention, ...] = (
     langfuse.CONVENTION,
     openinference.CONVENTION,
@@ -27,7 +27,7 @@ SCOPE = "otel.scope.name"
 
 
 def convention_of(node: Node) -> Convention:
-    """The one that the span was written in."""
+    """Return the convention that the node's span was originally written in."""
     stated, scope = dict(node.attributes), str(node.attributes.get(SCOPE, ""))
     if semconv.GEN_AI_OPERATION_NAME in stated and not scope.startswith("openinference."):
         stated.pop(openinference.KIND, None)  # Phoenix adds it to every span.

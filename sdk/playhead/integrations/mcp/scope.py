@@ -1,22 +1,23 @@
-"""The scope in which messages really travel to a server."""
+"""The scope in which MCP messages really travel, and the rule for set-up outside a run."""
 
 from __future__ import annotations
 
-from playhead.boundary.scope import NOTHING, Call, Muted, active
+from playhead.boundary.scope import NOTHING, Muted, active
 from playhead.boundary.warnings import warn_once
+from playhead.integrations import Call
 
 
-class Wire(Muted):
-    """A request is one node, so neither its HTTP traffic nor a server in this process makes any."""
+class WireScope(Muted):
+    """Mutes what happens below an MCP request, such as its HTTP traffic or an in-process server."""
 
     def __init__(self) -> None:
         self.outer = outer = active() or NOTHING
         super().__init__(outer)
-        self.in_replay: bool = outer.offline or (isinstance(outer, Wire) and outer.in_replay)
+        self.in_replay: bool = outer.offline or (isinstance(outer, WireScope) and outer.in_replay)
 
 
 def is_outside_any_run(call: Call) -> bool:
-    """Whether this is set-up that precedes the run. It is not worth a run of its own."""
+    """Return whether a call is session set-up outside any run, which is sent unrecorded."""
     scope = active() or NOTHING
     if call.kind != "state" or scope.node is not None:
         return False

@@ -1,4 +1,4 @@
-"""Puts a recorded response back on the wire, for a real `http.client` response to read."""
+"""A fake socket that yields a recorded response as HTTP bytes, for `http.client` to parse."""
 
 from __future__ import annotations
 
@@ -6,21 +6,21 @@ import http.client
 from typing import Any, Self
 
 from playhead.boundary.http import HttpHead
-from playhead.integrations.http.response_body import Body
+from playhead.integrations.http.response_body import BodyReader
 
 
-def response(method: str, head: HttpHead, body: Body) -> http.client.HTTPResponse:
-    wire: Any = Wire(head, body)
+def response(method: str, head: HttpHead, body: BodyReader) -> http.client.HTTPResponse:
+    wire: Any = RecordedSocket(head, body)
     made = http.client.HTTPResponse(wire, method=method)
     made.begin()
     wire.begin_body(made.length, chunked=bool(made.chunked))
     return made
 
 
-class Wire:
-    """Both the socket and its file. It takes a recorded chunk only when a read needs one."""
+class RecordedSocket:
+    """Acts as both a socket and its file, and takes a recorded chunk only when a read needs one."""
 
-    def __init__(self, head: HttpHead, body: Body) -> None:
+    def __init__(self, head: HttpHead, body: BodyReader) -> None:
         version = "HTTP/1.0" if head.version == "HTTP/1.0" else "HTTP/1.1"
         lines = [f"{version} {head.status} {head.reason}", *map(": ".join, head.headers), "", ""]
         self._buffer = bytearray("\r\n".join(lines).encode("latin-1", "replace"))
@@ -45,7 +45,7 @@ class Wire:
         except Exception as error:
             if not self._buffer:
                 raise
-            self._error = error  # What came before it was handed over first.
+            self._error = error  # Return the buffered data first, and raise on the next read.
         return self._take(size)
 
     def read1(self, size: int = -1) -> bytes:
@@ -71,7 +71,7 @@ class Wire:
         return bytes(self._buffer)
 
     def close(self) -> None:
-        # A reader that has had the promised length never asks for the end.
+        # A reader that has received the whole Content-Length never reads to the end.
         if self._left == 0:
             self._fill()
         self._body.close()
@@ -82,11 +82,11 @@ class Wire:
             raise error
         if self._ended:
             return False
-        self._ended = True  # It stays so if the read raises.
+        self._ended = True  # This stays True if the read raises.
         try:
             chunk = self._body.read()
         except http.client.IncompleteRead as cut:
-            # The connection ended here, perhaps within a chunk. What that means is up to the read.
+            # The recorded connection closed here, perhaps mid-chunk. The reader raises the error.
             if self._chunked and cut.expected:
                 self._buffer += b"%x\r\n" % cut.expected
             return False

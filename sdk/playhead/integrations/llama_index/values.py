@@ -1,4 +1,4 @@
-"""What is recorded of LlamaIndex's values."""
+"""Converts LlamaIndex's objects to and from the form in which they are recorded."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import asyncio
 import copy
 from typing import Any
 
-# They hold clients, keys and whole stores, and most are pydantic models, which would be walked.
-_MACHINERY = frozenset(
+# These hold clients, keys and whole stores, so only their class name is recorded.
+_INFRASTRUCTURE = frozenset(
     {
         "BaseEmbedding",
         "BaseLLM",
@@ -20,11 +20,11 @@ _MACHINERY = frozenset(
 )
 _PACKAGES = ("llama_index.", "workflows.")
 _STREAMED = frozenset({"StreamingResponse", "AsyncStreamingResponse"})
-_DEEPEST = 8
+_MAX_DEPTH = 8
 
 
-def lineage(value: object) -> frozenset[str]:
-    """The names of the framework's classes that this is an instance of. It imports nothing."""
+def class_names(value: object) -> frozenset[str]:
+    """Return the names of the LlamaIndex classes that `value` is an instance of."""
     classes = type(value).__mro__
     return frozenset(cls.__name__ for cls in classes if str(cls.__module__).startswith(_PACKAGES))
 
@@ -33,57 +33,56 @@ def full_name(thing: object) -> str:
     return f"{getattr(thing, '__module__', '')}.{getattr(thing, '__qualname__', '')}"
 
 
-def is_machinery(value: object) -> bool:
-    return not _MACHINERY.isdisjoint(lineage(value))
+def is_infrastructure(value: object) -> bool:
+    return not _INFRASTRUCTURE.isdisjoint(class_names(value))
 
 
-def shown(value: Any, above: tuple[int, ...] = ()) -> Any:
-    """A value to compare, never to rebuild.
-
-    An event keeps its result and its free-form data in private attributes, which would not count.
-    """
+def comparable(value: Any, above: tuple[int, ...] = ()) -> Any:
+    """Convert a value to a form for comparing only. `above` has the ids of its containers."""
+    # An event's result and free-form data are private attributes, which the codec would skip.
     if type(value) in (str, int, float, bool) or value is None:
         return value
-    if id(value) in above or len(above) > _DEEPEST:
+    if id(value) in above or len(above) > _MAX_DEPTH:
         return f"<{type(value).__name__}>" if id(value) in above else value
     above = (*above, id(value))
     if type(value) in (list, tuple):
-        return type(value)(shown(item, above) for item in value)
+        return type(value)(comparable(item, above) for item in value)
     if type(value) is dict:
-        return {key: shown(item, above) for key, item in value.items()}
-    kinds = lineage(value)
-    if kinds & _MACHINERY:
+        return {key: comparable(item, above) for key, item in value.items()}
+    kinds = class_names(value)
+    if kinds & _INFRASTRUCTURE:
         return f"<{type(value).__name__}>"
     if "Event" not in kinds:
-        return stored(value)
+        return to_stored(value)
     members = {**vars(value), **value._data}
     if "StopEvent" in kinds:
         members["result"] = value._result
     if "AgentOutput" in kinds:
         del members["raw"]  # The model's node has it.
     if kinds & {"ToolCall", "ToolCallResult"}:
-        del members["tool_id"]  # Invented, or else the model's node has it.
-    return {type(value).__name__: shown(members, above)}
+        del members["tool_id"]  # It is generated, or else the model's node has it.
+    return {type(value).__name__: comparable(members, above)}
 
 
-def stored(value: Any) -> Any:
-    """A response keys its metadata by node id, and keys always count. Here they go by place."""
+def to_stored(value: Any) -> Any:
+    """Prepare a result for recording: key a response's metadata by position, not by node id."""
+    # Node ids are generated, and matching cannot ignore dictionary keys.
     return _rekeyed(value, storing=True)
 
 
-def rebuilt(value: Any) -> Any:
+def from_stored(value: Any) -> Any:
     return _rekeyed(value, storing=False)
 
 
 def _rekeyed(value: Any, *, storing: bool) -> Any:
-    kinds = lineage(value)
+    kinds = class_names(value)
     if "ToolOutput" in kinds:
         return value.model_copy(update={"raw_output": _rekeyed(value.raw_output, storing=storing)})
     if kinds.isdisjoint({"Response", "PydanticResponse", *_STREAMED}):
         return value
     response = copy.copy(value)
     if kinds & _STREAMED and value.response_txt is not None:
-        # It has been read to its end, and answers from its text.
+        # The stream has been read to its end, so the response uses its stored text.
         response.response_gen = None
         if "_lock" in vars(value):
             response._lock = None if storing else asyncio.Lock()

@@ -1,7 +1,7 @@
-"""Which task a workflow's control loop takes next is kept, as a random value is.
+"""Records which finished task a workflow's control loop takes next, as if it were a random value.
 
-Among tasks that have all ended it goes by memory address. Its choice decides the order of tool
-results in the next prompt, and how often a step that collects events is run again.
+The loop chooses among finished tasks by memory address. Its choice decides the order of tool
+results in the next prompt, and how often a step that collects events runs.
 """
 
 from __future__ import annotations
@@ -11,14 +11,14 @@ import dataclasses
 from contextvars import ContextVar
 from typing import Any
 
-from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active_node
+from playhead.integrations import Patches
 
-# Seconds. A step ends unless the code has changed; an event may simply not be sent this time.
-_STEP_PATIENCE = 30.0
-_EVENT_PATIENCE = 2.0
+# Seconds to wait for the recorded task. Steps normally finish, but an event may never be sent.
+_STEP_TIMEOUT = 30.0
+_EVENT_TIMEOUT = 2.0
 
-_astray: ContextVar[bool] = ContextVar("playhead.llama_index.astray", default=False)
+_off_recording: ContextVar[bool] = ContextVar("playhead.llama_index.astray", default=False)
 
 
 def install(patches: Patches, module: Any) -> None:
@@ -29,7 +29,7 @@ def install(patches: Patches, module: Any) -> None:
     @patches.around(module.InternalRunAdapter, "wait_for_next_task")
     async def wait(original: Any, adapter: Any, running: Any, *args: Any, **kwargs: Any) -> Any:
         result = await original(adapter, running, *args, **kwargs)
-        if (node := active_node()) is None or result.completed is None or _astray.get():
+        if (node := active_node()) is None or result.completed is None or _off_recording.get():
             return result
         try:
             tasks = {each.key: each for each in (*running, *result.started)}
@@ -38,17 +38,17 @@ def install(patches: Patches, module: Any) -> None:
             patches.incompatible(error)
             return result
         key = node.read("workflow.next_task", module.__name__, lambda: taken, clock=False)
-        # A step's own failure is a result. What a task raises, such as a divergence, cannot wait.
+        # A step's failure is a result. An error from the task, such as a divergence, cannot wait.
         if key == taken or (not result.completed.cancelled() and result.completed.exception()):
             return result
         if type(key) is str and key in tasks and await _ends(tasks[key]):
             return dataclasses.replace(result, completed=tasks[key].task)
-        _astray.set(True)  # The rest of the recorded choices are for another course of events.
+        _off_recording.set(True)  # The remaining recorded choices no longer apply.
         return result
 
 
 async def _ends(named: Any) -> bool:
     if not named.task.done():
-        patience = _EVENT_PATIENCE if type(named).__name__ == "PullTask" else _STEP_PATIENCE
-        await asyncio.wait([named.task], timeout=patience)
+        timeout = _EVENT_TIMEOUT if type(named).__name__ == "PullTask" else _STEP_TIMEOUT
+        await asyncio.wait([named.task], timeout=timeout)
     return bool(named.task.done())

@@ -1,10 +1,10 @@
-"""Makes the node that is served in a recorded one's place."""
+"""Defines `Injection`, and builds the nodes that a fault serves in place of recorded ones."""
 
 from __future__ import annotations
 
 import base64
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from http.client import responses
 from typing import Any
 
@@ -15,26 +15,38 @@ from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.envelope.values import Json
 from playhead.recorder.capture.http_response import fitted
-from playhead.replayer.faults.kind import Injection
 from playhead.replayer.stubs.http_response import head_of
 
-_OF_THE_ANSWER = (
+_RESPONSE_KEYS = (
     *("gen_ai.response.", "gen_ai.usage.", "gen_ai.output.", "http.response.", "openai.response."),
     *(semconv.HTTP_RESPONSE_HEAD, semconv.ERROR_TYPE),
 )
 
 
-def returning(node: Node, data: Json) -> Injection:
-    """`data` is a function's stored result, or the list of a generator's items."""
+@dataclass(frozen=True, slots=True)
+class Injection:
+    """What a fault serves in place of a recorded call."""
+
+    node: Node
+    error: BaseException | None = None
+    """The exception to raise, which the node's `error_data` describes."""
+    delay: float = 0.0
+    """How long to wait before serving, in seconds of real time."""
+    uses_up: bool = False
+    """Whether serving this consumes the recorded node, so that a retry cannot match it."""
+
+
+def serve_result(node: Node, data: Json) -> Injection:
+    """Serve `data`, which is an encoded result or the list of a generator's items."""
     return Injection(replace(_blank(node), output_data=data))
 
 
-def raising(node: Node, error: BaseException) -> Injection:
-    return then_raising(Injection(_blank(node)), error)
+def serve_error(node: Node, error: BaseException) -> Injection:
+    return then_raise(Injection(_blank(node)), error)
 
 
-def then_raising(begun: Injection, error: BaseException) -> Injection:
-    """A stream that fails after what it has given."""
+def then_raise(begun: Injection, error: BaseException) -> Injection:
+    """Serve the output of `begun`, if it has any, and then raise `error`."""
     failed = replace(
         begun.node,
         state="raised",
@@ -44,7 +56,7 @@ def then_raising(begun: Injection, error: BaseException) -> Injection:
     return Injection(failed, error)
 
 
-def responding(
+def serve_response(
     node: Node, status: int, headers: Headers, chunks: Sequence[bytes], *, chunked: bool = False
 ) -> Injection:
     body = b"".join(chunks)
@@ -76,10 +88,10 @@ def responding(
     )
 
 
-def with_body(node: Node, chunks: Sequence[bytes], *, chunked: bool = False) -> Injection:
-    """The recorded status and headers, over another body."""
+def serve_body(node: Node, chunks: Sequence[bytes], *, chunked: bool = False) -> Injection:
+    """Serve the recorded status and headers with a different body."""
     head = head_of(node)
-    return responding(node, head.status, head.headers, chunks, chunked=chunked)
+    return serve_response(node, head.status, head.headers, chunks, chunked=chunked)
 
 
 def content_type(node: Node) -> str:
@@ -87,7 +99,7 @@ def content_type(node: Node) -> str:
 
 
 def _blank(node: Node) -> Node:
-    """The same call, with no answer and no place in the recorded order."""
+    """Return a copy of the node without its result, effects or position in the recorded order."""
     return replace(
         node,
         state="returned",
@@ -106,5 +118,5 @@ def _blank(node: Node) -> Node:
         files=(),
         printed=(),
         remarks=(),
-        attributes={k: v for k, v in node.attributes.items() if not k.startswith(_OF_THE_ANSWER)},
+        attributes={k: v for k, v in node.attributes.items() if not k.startswith(_RESPONSE_KEYS)},
     )

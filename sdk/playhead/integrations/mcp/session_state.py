@@ -1,4 +1,4 @@
-"""What one session has said to its server, and what it has had answered in the server's place."""
+"""Records and replays the messages of one MCP session, for either version of the library."""
 
 from __future__ import annotations
 
@@ -9,24 +9,25 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, Call, Scope, active, inside
+from playhead.boundary.scope import NOTHING, Scope, active, inside
 from playhead.boundary.seam import across, is_wanted
-from playhead.integrations.mcp.breaking import BrokenConnectionError, line_of
+from playhead.integrations import Call
+from playhead.integrations.mcp.breaking import ConnectionBroke, transport_of
 from playhead.integrations.mcp.requests import describe
-from playhead.integrations.mcp.wire import Wire, is_outside_any_run
+from playhead.integrations.mcp.scope import WireScope, is_outside_any_run
 
-BESIDE = "playhead/beside"
-"""The member of a tool's stored result that holds what else the session learnt during the call."""
+EXTRAS_KEY = "playhead/beside"
+"""The key, in a tool's stored result, of the notifications and schemas received in the call."""
 
-_PATIENCE = 5.0
+_CANCEL_TIMEOUT = 5.0
 """How many seconds a replayed request waits to be cancelled after its connection has broken."""
 
 Send = Callable[[], Awaitable[Any]]
 
 validating: ContextVar[bool] = ContextVar("playhead.mcp.validating", default=False)
-"""Whether the library will check this tool's result against its schema."""
+"""Whether the library will validate the current tool's result against its schema."""
 
-# A server that is reached on demand has to hear these first.
+# If a replay connects late, for a live request, it must first send these stubbed messages.
 _SET_UP = frozenset(
     {
         "initialize",
@@ -39,23 +40,25 @@ _SET_UP = frozenset(
 
 
 @dataclass(eq=False)
-class Request:
-    """A request, in terms that do not depend on the version of the library."""
+class McpRequest:
+    """An MCP request, in a form that does not depend on the version of the library."""
 
     method: str
     params: Mapping[str, Any] | None
     send: Callable[[Callable[..., Awaitable[None]] | None], Awaitable[Any]]
-    """Is given the callback for progress."""
+    """Sends the request, given the callback for progress reports."""
     on_progress: Callable[..., Awaitable[None]] | None
     on_notification: Callable[[dict[str, Any]], Awaitable[None]]
     to_json: Callable[[Any], dict[str, Any]] = dict
     from_json: Callable[[dict[str, Any]], Any] = dict
     caller: Scope | None = field(default_factory=active)
-    wire: Wire | None = None
+    wire: WireScope | None = None
     heard: list[dict[str, Any]] = field(default_factory=list)
 
 
-class Conversation:
+class SessionState:
+    """The running requests of one `ClientSession`, and the set-up that its server has missed."""
+
     def __init__(self, session: Any) -> None:
         import anyio
 
@@ -63,21 +66,21 @@ class Conversation:
         self._unsent: list[Send] = []
         self._catching_up = anyio.Lock()
         self._reached = False
-        self._line = line_of(session)
-        self._in_flight: list[Request] = []
+        self._connection = transport_of(session)
+        self._in_flight: list[McpRequest] = []
 
     @staticmethod
-    def of(session: Any) -> Conversation:
-        known: Conversation | None = vars(session).get("_playhead")
+    def of(session: Any) -> SessionState:
+        known: SessionState | None = vars(session).get("_playhead")
         if known is None:
-            known = vars(session)["_playhead"] = Conversation(session)
+            known = vars(session)["_playhead"] = SessionState(session)
         return known
 
     @staticmethod
-    def concerns(session: Any) -> bool:
+    def is_tracked(session: Any) -> bool:
         return is_wanted() or "_playhead" in vars(session)
 
-    async def ask(self, request: Request) -> Any:
+    async def send_request(self, request: McpRequest) -> Any:
         call = describe(request.method, request.params)
         if request.method == "subscriptions/listen":
             (active() or NOTHING).incompatible("the mcp hook does not record subscriptions/listen")
@@ -91,47 +94,48 @@ class Conversation:
             if tool is None:
                 return request.to_json(result)
             known = {tool: schemas[tool]} if tool in schemas else {}
-            return request.to_json(result) | {BESIDE: {"heard": request.heard, "schemas": known}}
+            extras = {"heard": request.heard, "schemas": known}
+            return request.to_json(result) | {EXTRAS_KEY: extras}
 
         def rebuild(stored: dict[str, Any]) -> Any:
-            served.append(stored.pop(BESIDE, {}))
+            served.append(stored.pop(EXTRAS_KEY, {}))
             return request.from_json(stored)
 
         def from_plain(value: Any) -> dict[str, Any]:
             # A session that knows nothing of the tool would ask the server for its schema.
-            return _tool_result(value, schemas.get(tool)) | {BESIDE: {"schemas": {tool: None}}}
+            return _tool_result(value, schemas.get(tool)) | {EXTRAS_KEY: {"schemas": {tool: None}}}
 
         call = replace(call, store=store, rebuild=rebuild, from_plain=from_plain if tool else None)
         result = await self._across(call, lambda: self._send(request, tool))
-        for beside in served:
+        for extras in served:
             if request.method in _SET_UP:
                 self._unsent.append(lambda: request.send(None))
-            for name, schema in beside.get("schemas", {}).items():
+            for name, schema in extras.get("schemas", {}).items():
                 schemas.setdefault(name, schema)
-            for heard in beside.get("heard", ()):
+            for heard in extras.get("heard", ()):
                 await _repeat(request, heard)
         return result
 
-    async def tell(self, method: str, send: Send) -> None:
-        """Send a notification, unless the server has no part in what is going on."""
+    async def send_notification(self, method: str, send: Send) -> None:
+        """Send a notification. In a stubbed session, queue it if it is set-up, or else drop it."""
         if self._unsent or ((active() or NOTHING).offline and not self._reached):
             if method in _SET_UP:
                 self._unsent.append(send)
             return
-        with inside(Wire()):
+        with inside(WireScope()):
             await send()
 
-    def hear(self, notification: dict[str, Any]) -> Scope | None:
-        """Note a notification from the server. Gives the scope for its handlers."""
-        if (request := self._cause()) is None:
+    def note_notification(self, notification: dict[str, Any]) -> Scope | None:
+        """Log a server's notification on its request. Return the scope to run its handlers in."""
+        if (request := self._related_request()) is None:
             return active()
         request.heard.append(notification)
         return request.caller
 
-    def scope_for_answering(self) -> Scope:
-        """What the server asks of the client, such as sampling, is part of the call under way."""
-        request = self._cause()
-        return Wire() if request is None or request.wire is None else request.wire.outer
+    def server_request_scope(self) -> Scope:
+        """Return the scope for a server's request, such as sampling: that of the running call."""
+        request = self._related_request()
+        return WireScope() if request is None or request.wire is None else request.wire.outer
 
     async def _across(self, call: Call, send: Send) -> Any:
         import anyio
@@ -142,37 +146,35 @@ class Conversation:
             try:
                 return await send()
             except (Exception, anyio.get_cancelled_exc_class()) as error:
-                if not self._line.is_broken:
+                if not self._connection.is_broken:
                     raise
                 real.append(error)
-                raise BrokenConnectionError(
-                    error if isinstance(error, Exception) else None
-                ) from None
+                raise ConnectionBroke(error if isinstance(error, Exception) else None) from None
 
         try:
             return await across(call, perform)
-        except BrokenConnectionError as broke:
-            self._line.cut()
+        except ConnectionBroke as broke:
+            self._connection.cancel()
             error = real[0] if real else broke.error
-        if error is None and self._line.is_broken:
-            # Another task than the one that opened the transport is cancelled by its own owner.
-            await anyio.sleep(_PATIENCE)
+        if error is None and self._connection.is_broken:
+            # A task that did not open the transport is cancelled later, by its own owner.
+            await anyio.sleep(_CANCEL_TIMEOUT)
         raise error or ConnectionError("The connection to the MCP server broke.")
 
-    def _cause(self) -> Request | None:
+    def _related_request(self) -> McpRequest | None:
         # Over stdio nothing says which request a message belongs to.
         scope = active()
         exact = [each for each in self._in_flight if each.wire is scope]
         return next(iter(exact or self._in_flight), None)
 
-    async def _send(self, request: Request, tool: str | None) -> Any:
+    async def _send(self, request: McpRequest, tool: str | None) -> Any:
         async def on_progress(*report: Any) -> None:
             assert request.on_progress is not None
             request.heard.append({"progress": list(report)})
             with inside(request.caller):
                 await request.on_progress(*report)
 
-        request.wire = Wire()
+        request.wire = WireScope()
         with inside(request.wire):
             await self._catch_up()
             self._in_flight.append(request)
@@ -192,12 +194,10 @@ class Conversation:
                     await self._unsent[0]()
                     del self._unsent[0]
 
-    async def _learn_schema(self, tool: str, request: Request, result: Any) -> None:
-        """The library is about to list the tools, but only if this session never has.
-
-        A node for that would depend on what the session did before the run. So it is done here,
-        unseen, and the schema is stored with the result.
-        """
+    async def _learn_schema(self, tool: str, request: McpRequest, result: Any) -> None:
+        """List the tools now if the tool's schema is unknown, to store it with the result."""
+        # The library lists them only once per session, so a node for that would depend on what the
+        # session did before the run.
         if tool not in self._session._tool_output_schemas:
             # If this fails, the library tries again and reports it in its own way.
             with contextlib.suppress(Exception):
@@ -206,8 +206,8 @@ class Conversation:
                     await self._session.list_tools()
 
 
-async def _repeat(request: Request, heard: dict[str, Any]) -> None:
-    # The library too carries on after a handler that raises.
+async def _repeat(request: McpRequest, heard: dict[str, Any]) -> None:
+    # The library also ignores an error from a handler.
     with contextlib.suppress(Exception):
         if "progress" not in heard:
             await request.on_notification(heard)
@@ -216,7 +216,7 @@ async def _repeat(request: Request, heard: dict[str, Any]) -> None:
 
 
 def _tool_result(value: Any, schema: Mapping[str, Any] | None) -> dict[str, Any]:
-    """What a server sends for a tool that returned `value`."""
+    """Build the result that an MCP server would send for a tool that returned `value`."""
     if isinstance(value, dict) and isinstance(value.get("content"), list):
         return {"resultType": "complete", **value}
     text = value if isinstance(value, str) else json.dumps(value)

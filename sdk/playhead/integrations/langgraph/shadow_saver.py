@@ -1,4 +1,4 @@
-"""What a replay has read from a checkpointer, and what it would have written to it."""
+"""An in-memory substitute for a LangGraph checkpointer, which a replay must not write to."""
 
 from __future__ import annotations
 
@@ -10,30 +10,32 @@ from weakref import WeakKeyDictionary
 from playhead.boundary.scope import NOTHING, Scope, inside
 from playhead.integrations.langchain.methods import Invocation
 
-_by_replay: WeakKeyDictionary[object, dict[int, HeldBack]] = WeakKeyDictionary()
+_by_replay: WeakKeyDictionary[object, dict[int, ShadowSaver]] = WeakKeyDictionary()
 
 
-class HeldBack:
+class ShadowSaver:
+    """Logs a replay's checkpoint reads and writes, to answer reads that come after the run."""
+
     def __init__(self, saver: Any) -> None:
         self._serde = saver.serde
         self._is_whole: dict[str, bool] = {}
-        """For each thread, whether it began in this replay."""
-        # Applied only if someone asks, which few programs do.
+        """For each thread, whether it began in this replay, so that its whole history is known."""
+        # These are applied only if the program reads after the run, which few do.
         self._changes: list[Callable[[Any], object]] = []
 
     @staticmethod
-    def of(scope: Scope, saver: Any) -> HeldBack:
-        # A graph may work on a shallow copy of its saver, so the class stands for it.
-        return _by_replay.setdefault(scope.owner, {}).setdefault(id(type(saver)), HeldBack(saver))
+    def of(scope: Scope, saver: Any) -> ShadowSaver:
+        # A graph may use a shallow copy of its saver, so key by the saver's class.
+        savers = _by_replay.setdefault(scope.owner, {})
+        return savers.setdefault(id(type(saver)), ShadowSaver(saver))
 
     def note_read(self, thread: object, saved: Any) -> None:
         self._is_whole.setdefault(str(thread), saved is None)
         if saved is None:
             return
         # The graph goes on to change the checkpoint that it is given.
-        checkpoint = importlib.import_module("langgraph.checkpoint.base").copy_checkpoint(
-            saved.checkpoint
-        )
+        base = importlib.import_module("langgraph.checkpoint.base")
+        checkpoint = base.copy_checkpoint(saved.checkpoint)
         parent = (saved.parent_config or {}).get("configurable", {}).get("checkpoint_id")
         before = {"configurable": {**saved.config["configurable"], "checkpoint_id": parent}}
         metadata = dict(saved.metadata)
@@ -49,7 +51,7 @@ class HeldBack:
         self._changes.append(restore)
 
     def note_write(self, write: Invocation) -> Any:
-        """Gives what the saver would have."""
+        """Log a write without making it, and return what the real saver would have returned."""
         method = write.method.removeprefix("a")
         self._changes.append(lambda saver: getattr(saver, method)(*write.args, **write.kwargs))
         if method != "put":
@@ -65,11 +67,11 @@ class HeldBack:
         }
 
     def answer(self, thread: object, read: Invocation) -> tuple[Any] | None:
-        """The result of a read, if the replay has seen enough of the thread to be sure of it."""
+        """Return a read's result as a 1-tuple, or None if too little of the thread is known."""
         method, is_whole = read.method.removeprefix("a"), self._is_whole.get(str(thread))
         if is_whole is None or not (is_whole or method == "get_tuple"):
             return None
-        # The saver in memory is hooked like any other.
+        # Bypass the hooks, which `InMemorySaver` has like any other saver.
         with inside(NOTHING):
             memory = importlib.import_module("langgraph.checkpoint.memory")
             saver = memory.InMemorySaver(serde=self._serde)
