@@ -33,7 +33,10 @@ Divergence.__module__ = "playhead"
 
 @dataclass(frozen=True)
 class Finding:
-    """One way in which a replay differs from its recording."""
+    """One way in which a replay differs from its recording, as data for a `Divergence`.
+
+    `title` names the node, `lines` say what happened, and `advice` says what to do about it.
+    """
 
     selector: str
     title: str
@@ -49,10 +52,11 @@ class Finding:
         return replace(self, site=site)
 
     def text(self) -> str:
-        """What differs, without advice."""
+        """Return the title and the lines as one paragraph, without the advice."""
         return _paragraph(f"{self.title}:", self.lines)
 
     def divergence(self, hints: Iterable[str] = ()) -> Divergence:
+        """Return the exception for this finding. `hints` are sentences about possible causes."""
         first = f"{self.heading} {self.title}" + (f", called from {self.site}" if self.site else "")
         message = _paragraph(first, (*self.lines, *hints, *self.advice))
         return Divergence(message, self.selector, self.site, self.path, self.unrecorded)

@@ -1,7 +1,7 @@
-"""Work that a replay hands to a thread or task older than itself, as through a queue.
+"""Follows the work that a replayed program hands to an older thread or task, as through a queue.
 
-Such a worker is outside the replay, and may get to the work after the block has ended. So the work
-takes a scope with it, in which no call runs for real and files are diverted.
+A worker that began before the replay is outside it, and may start the work after the block has
+ended. So the work carries a scope with it, in which no call runs for real and writes are diverted.
 """
 
 from __future__ import annotations
@@ -24,20 +24,24 @@ from playhead.recorder.capture.plain_data import has_fields
 if TYPE_CHECKING:
     from playhead.replayer.replayer import Replayer
 
-_items: weakref.WeakKeyDictionary[Any, list[tuple[Any, HandedOver]]] = weakref.WeakKeyDictionary()
+_queued: weakref.WeakKeyDictionary[Any, list[tuple[Any, HandoffScope]]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
-class HandedOver(Guarded):
+class HandoffScope(Guarded):
+    """The scope of a worker that does a replay's work. `channel` is the object that woke it."""
+
     listening = offline = True
 
-    def __init__(self, replayer: Replayer, through: object = None) -> None:
+    def __init__(self, replayer: Replayer, channel: object = None) -> None:
         super().__init__(replayer)
-        self.through, self.format = through, replayer.format
+        self.channel, self.format = channel, replayer.format
         self._block_lane = replayer.state.block_lane
         self._stray_calls = replayer.stray_calls
 
     def is_for_a_worker(self) -> bool:
-        """Whoever ran the replay may look into a queue afterwards, and is no worker."""
+        """Whether the caller is a worker, and not the replay's own thread looking into a queue."""
         is_main = threading.current_thread() is threading.main_thread() and running_task() is None
         return not (is_main or current_lane() is self._block_lane)
 
@@ -46,27 +50,30 @@ class HandedOver(Guarded):
 
 
 def install_for_queues(patches: Patches, module: ModuleType) -> None:
-    """For `queue` and `asyncio`. `_get` is reached also by a worker that is already waiting."""
+    """Patch the queues of `queue` or `asyncio`, so that each item carries its replay's scope.
+
+    This patches `_get`, since a worker that is already waiting in `get` still goes through that.
+    """
 
     def put(original: Any, queue: Any, item: Any) -> Any:
-        if (scope := _handing_over()) is not None:
-            _items.setdefault(queue, []).append((item, HandedOver(scope)))
+        if (scope := _current_replayer()) is not None:
+            _queued.setdefault(queue, []).append((item, HandoffScope(scope)))
         return original(queue, item)
 
     def get(original: Any, queue: Any) -> Any:
-        item, held = original(queue), _items.get(queue) if _items else None
-        found = next((place for place, each in enumerate(held or ()) if each[0] is item), None)
-        work = held.pop(found)[1] if held and found is not None else None
+        item, queued = original(queue), _queued.get(queue) if _queued else None
+        found = next((place for place, each in enumerate(queued or ()) if each[0] is item), None)
+        work = queued.pop(found)[1] if queued and found is not None else None
         scope = carried()
         if work is not None and not work.is_for_a_worker():
             work = None
-        if isinstance(scope, HandedOver) or (work and not (scope and scope.offline)):
+        if isinstance(scope, HandoffScope) or (work and not (scope and scope.offline)):
             current.set(work)
         return item
 
     @patches.around(module.Queue, "task_done")
     def task_done(original: Any, queue: Any) -> Any:
-        if isinstance(current.get(), HandedOver):
+        if isinstance(current.get(), HandoffScope):
             current.set(None)
         return original(queue)
 
@@ -76,43 +83,42 @@ def install_for_queues(patches: Patches, module: ModuleType) -> None:
     if hasattr(module, "SimpleQueue"):
         for name in ("put", "put_nowait"):
             original = vars(module.SimpleQueue)[name]
-            type_dict.replace(patches, module.SimpleQueue, name, _waking(original))
+            type_dict.replace(patches, module.SimpleQueue, name, _wrap_notify(original))
 
 
 def install_for_conditions(patches: Patches, module: ModuleType) -> None:
+    """Patch the events and conditions of `threading`, to follow the workers that they wake."""
     for owner, name in (
         (module.Event, "set"),
         (module.Condition, "notify"),
         (module.Condition, "notify_all"),
     ):
-        patches.replace(owner, name, _waking(getattr(owner, name)))
+        patches.replace(owner, name, _wrap_notify(getattr(owner, name)))
 
     @patches.around(module.Thread, "_delete")
     def end(original: Any, thread: Any) -> Any:
-        if isinstance(Process.blocks.get(thread.ident), HandedOver):
+        if isinstance(Process.blocks.get(thread.ident), HandoffScope):
             del Process.blocks[thread.ident]  # Another thread is about to get its id.
         return original(thread)
 
 
-def _waking(original: Any) -> Any:
-    """Where no item can be followed, the threads that hold the object stay in the replay.
-
-    They do until code outside it uses the object.
-    """
+def _wrap_notify(original: Any) -> Any:
+    """Wrap a method that wakes other threads without passing an item that could be followed."""
     caller, origin_of, application = sys._getframe, callers.origin_of, callers.Origin.APPLICATION
 
-    def wake(through: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def wake(channel: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (frame := caller().f_back) is not None and origin_of(frame) is application:
-            _hold_workers(through)
-        return original(through, *args, **kwargs)
+            _capture_workers(channel)
+        return original(channel, *args, **kwargs)
 
     return wake
 
 
-def _hold_workers(through: object) -> None:
-    if (replayer := _handing_over()) is None:
+def _capture_workers(channel: object) -> None:
+    """Put the older threads that refer to `channel` into the replay, until outside code uses it."""
+    if (replayer := _current_replayer()) is None:
         for thread, scope in list(Process.blocks.items()):
-            if isinstance(scope, HandedOver) and scope.through is through and carried() is None:
+            if isinstance(scope, HandoffScope) and scope.channel is channel and carried() is None:
                 Process.blocks.pop(thread, None)
         return
     older = replayer.stray_calls.older_threads - {threading.main_thread().ident}
@@ -120,13 +126,13 @@ def _hold_workers(through: object) -> None:
         if (
             thread in older
             and thread not in Process.blocks
-            and any(x is through for x in _held(frame))
+            and any(x is channel for x in _referenced_objects(frame))
         ):
-            Process.blocks[thread] = HandedOver(replayer, through)
+            Process.blocks[thread] = HandoffScope(replayer, channel)
 
 
-def _held(frame: FrameType | None) -> Iterator[object]:
-    """What the application's code on a thread's stack refers to."""
+def _referenced_objects(frame: FrameType | None) -> Iterator[object]:
+    """Yield the objects that the application's frames on a thread's stack refer to."""
     while frame is not None:
         if callers.origin_of(frame) is callers.Origin.APPLICATION:
             named = (frame.f_globals.get(name) for name in frame.f_code.co_names)
@@ -136,10 +142,10 @@ def _held(frame: FrameType | None) -> Iterator[object]:
         frame = frame.f_back
 
 
-def _handing_over() -> Any:
-    """The replayer, if the application's code in a replay is handing work over."""
+def _current_replayer() -> Any:
+    """Return the replayer if the caller is the application's code in a replay, or else None."""
     scope = carried()
     if scope is None or not scope.offline or not callers.is_called_by_the_application():
         return None
-    replayer = scope._outer if isinstance(scope, HandedOver) else scope.owner
+    replayer = scope._outer if isinstance(scope, HandoffScope) else scope.owner
     return replayer if hasattr(replayer, "stray_calls") else None

@@ -1,4 +1,4 @@
-"""Decides on each way out of the process that no node stands for, in a replay or in its child."""
+"""Allows or refuses the connections, writes and programs for which a replay has no node."""
 
 from __future__ import annotations
 
@@ -25,37 +25,42 @@ _PYTHON = re.compile(r"python[\d.]*t?")
 _MAX_LISTED = 10
 
 Refuse = Callable[[tuple[str, ...], str], NoReturn]
-"""Takes the lines that say what happened, and what to do."""
+"""A callback that stops the replay. It takes the lines that say what happened, and the advice."""
 
 
 class ChildSetup(Protocol):
-    """Travels to a replay's child processes, and puts them under the same isolation."""
+    """What a replay sends to its child processes, to put them under the same isolation."""
 
     @property
     def folder(self) -> str:
-        """The scratch folder, which all of them share."""
+        """The scratch folder, which the replay and all its children share."""
 
     @property
     def allow_writes(self) -> tuple[str, ...]:
-        """As absolute paths."""
+        """The absolute paths that may be written for real."""
 
     @property
     def own_paths(self) -> tuple[str, ...]:
-        """Those of them that are a test's temporary folder. Writing there lets nothing through."""
+        """The allowed paths that are a test's temporary folders, where writes are not reported."""
 
     @property
     def origin(self) -> str:
-        """The recorded node that starts the child, and its count there."""
+        """The id of the recorded node that starts the child, then `/` and the child's name."""
 
     def scope(self) -> Scope: ...
 
     def started_by(self, origin: str, *, is_live: bool) -> Self: ...
 
     def environment(self, *, joins: bool) -> Mapping[str, str | None]:
-        """The variables for a program that is to come under the replay, or be free of it."""
+        """Return the variables that make a program join the replay or, if not `joins`, leave it."""
 
 
 class Isolation:
+    """The isolation of one process of a replay. It tracks what was let through to the outside.
+
+    `refuse` is called to stop the replay. A child process reports to its parent through `mailbox`.
+    """
+
     def __init__(
         self,
         child_setup: ChildSetup,
@@ -72,9 +77,9 @@ class Isolation:
         self._child_setup, self._options, self._refuse = child_setup, options, refuse
         self._pid = None if is_child else os.getpid()
         self._let_through: dict[str, None] = {}
-        policy.on_real_write = self._wrote
+        policy.on_real_write = self._on_real_write
 
-    def _wrote(self, path: str) -> None:
+    def _on_real_write(self, path: str) -> None:
         if not is_within(path, self._child_setup.own_paths):
             self.let_through(f"a write to {callers.short_path(path)}")
 
@@ -85,9 +90,10 @@ class Isolation:
                 self.mailbox.post(let_through=what)
 
     def all_let_through(self) -> tuple[str, ...]:
+        """Describe what really left this process and its children, up to a limit."""
         for how, subject in self.mailbox.all("allowed"):
             if how == "wrote":
-                self._wrote(subject)
+                self._on_real_write(subject)
             elif not any(each.startswith("a connection") for each in self._let_through):
                 self.let_through(f"a connection to {subject}")
         found = list(dict.fromkeys([*self._let_through, *self.mailbox.all("let_through")]))
@@ -96,7 +102,7 @@ class Isolation:
 
     def check_network(self, host: str, port: int | None, client: str, *, is_live: bool) -> None:
         if not (is_live or self.hosts.allow(host, port)):
-            self._refuse(*_connection(_address(host, port), host, client, self._options))
+            self._refuse(*_connection_message(_address(host, port), host, client, self._options))
         what = f"a connection to {_address(host, port)}"
         if not (is_live or is_address(host) or what in self._let_through):
             # A driver that does not reveal its server goes by its own name.
@@ -104,6 +110,7 @@ class Isolation:
         self.let_through(what)
 
     def check_write(self, path: str, client: str, *, is_live: bool) -> None:
+        """Refuse a write that cannot be diverted, such as a native library's, unless allowed."""
         if "/__pycache__/" in path and not is_live:
             raise PermissionError(f"A replay writes no bytecode: {path}")
         if not self.diverts(path, is_live=False):
@@ -113,23 +120,23 @@ class Isolation:
             self.overlay.show_disk(path)
             self.policy.wrote_for_real(path)
         elif self.diverts(os.path.realpath(path), is_live=False):
-            self._refuse(*_write(path, f" through {client}", self._options))
+            self._refuse(*_write_message(path, f" through {client}", self._options))
 
     def diverts(self, path: str, *, is_live: bool) -> bool:
         is_own = is_within(path, [self.overlay.folder]) or is_harmless_device(path)
         return not (is_live or is_own or self.policy.allows(path))
 
     def check_program(self, program: str, client: str, *, is_live: bool, has_nodes: bool) -> None:
-        """`has_nodes` is false for a recording that is older than `process` nodes."""
+        """Refuse to start a program unless live. `has_nodes`: the recording can hold programs."""
         replaces_itself = client == "os.exec" and _PYTHON.fullmatch(os.path.basename(program))
         if replaces_itself and "PLAYHEAD_COMMAND" in os.environ:
             return  # The replay begins again in the new Python.
         if not is_live:
-            self._refuse(*_program(program, client, self._options, has_nodes=has_nodes))
+            self._refuse(*_program_message(program, client, self._options, has_nodes=has_nodes))
         self.let_through(f"the program {program}")
 
     def refuse_in_child(self, finding: Finding) -> NoReturn:
-        """With an ordinary exception: a pool's worker dies of any other, and the pool hangs."""
+        """Report a finding to the parent and raise `Divergence`, as `Unwind` would hang a pool."""
         self.post(finding)
         raise finding.divergence()
 
@@ -168,16 +175,16 @@ class IsolatedScope(Scope):
 
 
 def findings_in(mailbox: Mailbox, options: Options, root: Node) -> Iterator[Finding]:
-    """What has diverged in a child process, and what the kernel has refused."""
-    for stated in mailbox.all("finding"):
-        yield Finding(**with_tuples(stated))
+    """Yield what has diverged in a child process, and what the kernel has refused."""
+    for fields in mailbox.all("finding"):
+        yield Finding(**with_tuples(fields))
     for what, subject in mailbox.all("refused"):
         if what == "write":
-            lines, advice = _write(subject, " from native code", options)
+            lines, advice = _write_message(subject, " from native code", options)
         elif what == "run":
-            lines, advice = _program(subject, "native code", options, has_nodes=True)
+            lines, advice = _program_message(subject, "native code", options, has_nodes=True)
         else:
-            lines, advice = _connection(subject, subject, "native code", options)
+            lines, advice = _connection_message(subject, subject, "native code", options)
         yield Finding(root.selector, root.title, lines, (advice,), unrecorded=True)
 
 
@@ -185,7 +192,7 @@ def _address(host: str, port: int | None) -> str:
     return host if port is None else f"{host}:{port}"
 
 
-def _connection(
+def _connection_message(
     address: str, host: str, client: str, options: Options
 ) -> tuple[tuple[str, ...], str]:
     lines = (
@@ -197,14 +204,14 @@ def _connection(
     return lines, f"Move the call into a @playhead.tool and record again, or allow it with {allow}."
 
 
-def _write(path: str, how: str, options: Options) -> tuple[tuple[str, ...], str]:
+def _write_message(path: str, how: str, options: Options) -> tuple[tuple[str, ...], str]:
     shown = callers.short_path(path)
     line = f"The program tried to write to {shown}{how}, which cannot be diverted. It was refused."
     allow = options.spell("allow_writes", shown)
     return (line,), f"Move that into a @playhead.tool and record again, or allow it with {allow}."
 
 
-def _program(
+def _program_message(
     program: str, client: str, options: Options, *, has_nodes: bool
 ) -> tuple[tuple[str, ...], str]:
     if not has_nodes and client == "subprocess":
@@ -212,6 +219,5 @@ def _program(
         run = options.spell("fallback", "process")
         return (line,), f"Record the run again or, to start its programs for real, pass {run}."
     line = f"The program tried to reach {program} through {client}, and was refused."
-    return (
-        line,
-    ), "Use `subprocess` inside the run, or move that into a @playhead.tool, and record again."
+    advice = "Use `subprocess` inside the run, or move that into a @playhead.tool"
+    return (line,), f"{advice}, and record again."

@@ -12,6 +12,8 @@ from playhead.replayer.state import ReplayState
 
 @dataclass
 class ChildResults:
+    """What the replays in child processes found, in the terms of the parent's `Report`."""
+
     differs: bool = False
     changes: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)

@@ -30,27 +30,30 @@ CLEAN_EXITS = ("SystemExit", "SystemExit: 0", "SystemExit: None")
 
 @dataclass(frozen=True)
 class Explainer:
+    """Builds the `Finding` for each kind of divergence, with advice in the user's own syntax."""
+
     recording: Recording
     options: Options
     index: NodeIndex
 
     def unmatched(self, parent: Node | None, call: CapturedCall, lane: str) -> Finding:
+        """Explain why no unused child of the recorded node `parent` answers a call."""
         if (expected := self.index.find_next(parent, call, lane)) is not None:
             return self.changed_input(expected, call)
         siblings = self.index.children(parent)
         unused = [node for node in siblings if node.id not in self.index.used]
-        namesakes = [node for node in siblings if (node.kind, node.name) == (call.kind, call.name)]
+        same_name = [node for node in siblings if (node.kind, node.name) == (call.kind, call.name)]
         if parent is None:
             root = self.recording.root
             lines = [f"The recording is of {root.title}, so the block must call that first."]
             return self.new_call(call, lines, advice=False)
         if parent.state == "open" and not parent.late and not unused:
-            return stopped_at(parent, "", f"before this call of {_called(call)}")
-        if namesakes:
-            same = [node for node in namesakes if self.index.difference(node, call) is None]
+            return stopped_at(parent, "", f"before this call of {_call_title(call)}")
+        if same_name:
+            same = [node for node in same_name if self.index.difference(node, call) is None]
             lines = [
-                f"This call is one too many: it was recorded {_times(namesakes)}, and "
-                f"{(same or namesakes)[-1].title} was already used."
+                f"This call is one too many: it was recorded {_times(same_name)}, and "
+                f"{(same or same_name)[-1].title} was already used."
             ]
         else:
             lines = [f"No such call was recorded in {parent.title}."]
@@ -62,19 +65,20 @@ class Explainer:
         return self.new_call(call, lines)
 
     def new_call(self, call: CapturedCall, lines: list[str], advice: bool = True) -> Finding:
-        remedies = self._advise_skipping(call.attributes) if advice and call.kind == "http" else []
+        """Return the finding for a call that was not recorded. `lines` say what is known of it."""
+        hints = self._advise_skipping(call.attributes) if advice and call.kind == "http" else []
         name = series(call.kind, call.name)
         if advice:
-            remedies.append("If the program is meant to make this call, record the run again.")
-            remedies += self.advise_answering(name, call.kind, call.name)
-        return Finding(name, _called(call), (*lines,), (*remedies,), unrecorded=True)
+            hints.append("If the program is meant to make this call, record the run again.")
+            hints += self.advise_answering(name, call.kind, call.name)
+        return Finding(name, _call_title(call), (*lines,), (*hints,), unrecorded=True)
 
     def after_the_end(self, call: CapturedCall) -> Finding:
         root = self.recording.root
         line = f"This call is outside the recorded run: {root.title} was already used."
         advice = "Make the call outside the replay, or inside the agent and record the run again."
         return Finding(
-            series(call.kind, call.name), _called(call), (line,), (advice,), unrecorded=True
+            series(call.kind, call.name), _call_title(call), (line,), (advice,), unrecorded=True
         )
 
     def changed_input(self, node: Node, call: CapturedCall) -> Finding:
@@ -99,7 +103,10 @@ class Explainer:
         if now.late:
             lines = ["It was still at work when the run ended. In the recording it had finished."]
         elif difference.path[0] in ("error", "cancelled") or recorded.failed != now.failed:
-            lines = [f"In the recording it {_ending(recorded)}.", f"Now it {_ending(now)}."]
+            lines = [
+                f"In the recording it {_describe_ending(recorded)}.",
+                f"Now it {_describe_ending(now)}.",
+            ]
             if kind is not None:
                 lines += self._changed_remark(kind, recorded, now, difference)[0]
             elif recorded.error_text == now.error_text:
@@ -107,10 +114,12 @@ class Explainer:
         elif kind is not None:
             lines, site = self._changed_remark(kind, recorded, now, difference)
         elif now.partial and len(now.chunk_marks) < len(recorded.chunk_marks):
-            read, all_of_it = (
+            read, recorded_count = (
                 len(node.chunk_marks) - (node.shape == "exchange") for node in (now, recorded)
             )
-            lines = [f"The program read {read} chunks of it. In the recording it read {all_of_it}."]
+            lines = [
+                f"The program read {read} chunks of it. In the recording it read {recorded_count}."
+            ]
         else:
             lines = self.differs(difference, path)
         advice = self.advise_reporting()
@@ -119,27 +128,29 @@ class Explainer:
     def _changed_remark(
         self, kind: RemarkKind, recorded: Node, now: Node, difference: Difference
     ) -> tuple[list[str], str]:
-        """What became of a note or a check, and where it is made."""
+        """Return the lines that describe a changed note or check, and the site that makes it."""
         before, after = by_name(recorded.remarks, kind), by_name(now.remarks, kind)
-        whole_side = (name for name in before | after if before.get(name) != after.get(name))
-        name = str(difference.path[1]) if len(difference.path) > 1 else next(whole_side)
+        differing = (name for name in before | after if before.get(name) != after.get(name))
+        name = str(difference.path[1]) if len(difference.path) > 1 else next(differing)
         old, new = before.get(name, []), after.get(name, [])
         made = (r for r in (*now.remarks, *recorded.remarks) if (r.kind, r.name) == (kind, name))
         site = next((remark.site for remark in made), now.site)
         subject = f'The {kind} "{name}"'
         if not new:
-            how = f"it {_outcomes(old)}" if kind == "check" else "it was made"
+            how = f"it {_describe_checks(old)}" if kind == "check" else "it was made"
             return [f"{subject} was skipped. In the recording {how}."], site
         if not old:
             return [f"{subject} is new: it is not in the recording."], site
         if kind == "check":
-            return [f"{subject} {_outcomes(new)}. In the recording it {_outcomes(old)}."], site
+            return [
+                f"{subject} {_describe_checks(new)}. In the recording it {_describe_checks(old)}."
+            ], site
         if len(old) != len(new):
             return [f"{subject} was made {_times(new)}. In the recording: {_times(old)}."], site
         # Notes are compared in sorted order, so those that both sides have may be out of step.
-        gone, come = [n for n in old if n not in new], [n for n in new if n not in old]
-        if len(old) > 1 and gone and come:
-            difference = Difference((), gone[0], come[0])
+        removed, added = [n for n in old if n not in new], [n for n in new if n not in old]
+        if len(old) > 1 and removed and added:
+            difference = Difference((), removed[0], added[0])
         return self.differs(difference, subject), site
 
     def unused(self, nodes: list[Node]) -> Finding:
@@ -162,6 +173,7 @@ class Explainer:
         return Finding(node.selector, node.title, lines, advice, site)
 
     def differs(self, difference: Difference, subject: str) -> list[str]:
+        """Return the lines that show both sides of a difference. `subject` names the value."""
         recorded, now = difference.lines()
         lines = [
             f"{subject} differs from the recording:",
@@ -211,12 +223,14 @@ class Explainer:
 
 
 def stopped_at(node: Node, site: str, where: str = "while this call was at work") -> Finding:
+    """Return the finding for a replay that has reached the end of an incomplete recording."""
     line = f"The run is incomplete: its recording breaks off {where}. Replay stopped there."
     finding = Finding(node.selector, node.title, (line,), site=site, unrecorded=True)
     return replace(finding, heading="Replay of an incomplete run stopped at")
 
 
 def opted_out(call: Call, site: str) -> Finding:
+    """Return the finding for a call inside `playhead.off()`, which has no recorded answer."""
     name = series(call.kind, call.name)
     line = "This call is inside playhead.off(), so it has no recorded answer. It was not made."
     advice = "Put playhead.off() around the whole run, or inside a @playhead.tool."
@@ -227,7 +241,7 @@ def _times(items: Sequence[object]) -> str:
     return "once" if len(items) == 1 else f"{len(items)} times"
 
 
-def _outcomes(checks: Sequence[object]) -> str:
+def _describe_checks(checks: Sequence[object]) -> str:
     if len(checks) > _MAX_LISTED:
         failed = [str(place) for place, passed in enumerate(checks, 1) if not passed]
         places = f" (number {', '.join(failed[:_MAX_LISTED])})" if failed else ""
@@ -235,7 +249,7 @@ def _outcomes(checks: Sequence[object]) -> str:
     return ", then ".join("passed" if passed else "failed" for passed in checks)
 
 
-def _called(call: CapturedCall) -> str:
+def _call_title(call: CapturedCall) -> str:
     prefix = series(call.kind, call.name)
     if ":" in prefix:
         return prefix
@@ -249,7 +263,7 @@ def _input_path(difference: Difference, kind: str) -> str:
     return path_text(path[1:] if in_body else path)
 
 
-def _ending(node: Node) -> str:
+def _describe_ending(node: Node) -> str:
     if node.state == "raised":
         return f"raised {node.error_text[:300]}"
     if node.state == "cancelled":

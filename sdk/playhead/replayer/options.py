@@ -1,4 +1,4 @@
-"""The options of a replay."""
+"""The options of a replay: their validation, and their form on the command line."""
 
 from __future__ import annotations
 
@@ -23,11 +23,13 @@ _RAISE = re.compile(r"raise:\s*(?P<name>[^\W\d]\w*(?:\.\w+)*)(?::\s*(?P<message>
 
 
 class InvalidOptionError(PlayheadError, ValueError):
-    """An option of a replay has a value that it cannot take."""
+    """An option of a replay has an invalid value, or does not fit the recording."""
 
 
 @dataclass(frozen=True)
 class Options:
+    """The arguments of `playhead.replay()`, and a few that only Playhead's own commands set."""
+
     live: tuple[str, ...] = ()
     match: str = "strict"
     ignore: tuple[str, ...] = ()
@@ -36,20 +38,20 @@ class Options:
     allow_writes: tuple[str, ...] = ()
     compare_stdout: bool = True
     temporary: tuple[str, ...] = ()
-    """A test's own folders. They are written for real, and that lets nothing through."""
+    """A test's temporary folders. Writes to them are real, but do not count as let through."""
     as_flags: bool = False
-    """Whether they were given on the command line, which advice should then speak of."""
+    """Whether the options came from the command line, so that messages name flags."""
     fallback: tuple[str, ...] = ()
     override: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """By selector: a value, an exception, its class, or a `NamedError`."""
+    """The answer for each selector: a value, an exception, its class, or a `NamedError`."""
     faults: tuple[str, ...] = ()
     fresh_entropy: bool = False
-    """Whether clocks and random sources give new values, in place of the recorded ones."""
+    """Whether clocks and random sources return new values, in place of the recorded ones."""
     varying: bool = False
-    """For `playhead vary`: agents and steps may take another course, though no call gets a stale
-    answer; a live node's requests are live; and a live model's new ids match the recorded ones."""
+    """Set by `playhead vary`. Agents and steps may take another course, but no call gets a stale
+    answer. A live node's requests are live, and a live model's new ids match the recorded ones."""
     most_live: int | None = None
-    """How many calls may run live. One more stops the replay."""
+    """The maximum number of live calls. One more stops the replay."""
 
     def __post_init__(self) -> None:
         if self.match not in ("strict", "order"):
@@ -68,7 +70,7 @@ class Options:
 
     @property
     def substitutes(self) -> bool:
-        """Whether some calls are to get something other than their recorded answers."""
+        """Whether any override or fault is to replace a recorded answer."""
         return bool(self.override or self.faults)
 
     @property
@@ -77,8 +79,8 @@ class Options:
         return self.match == "strict" and not (self.substitutes or self.varying)
 
     def flags(self) -> list[str]:
-        """The arguments that give `playhead replay` these options."""
-        stated = {
+        """Return the arguments that pass these options to `playhead replay`."""
+        given = {
             "--live": self.live,
             "--fallback": self.fallback,
             "--override": [f"{k}={override_args.as_flag(v)}" for k, v in self.override.items()],
@@ -89,31 +91,31 @@ class Options:
             "--allow-write": self.allow_writes,
             "--fault": self.faults,
         }
-        words = [word for flag, items in stated.items() for each in items for word in (flag, each)]
+        words = [word for flag, items in given.items() for each in items for word in (flag, each)]
         return words if self.compare_stdout else [*words, "--no-compare-stdout"]
 
     def as_data(self) -> dict[str, Any]:
-        """As JSON data, for another process."""
-        stated = {each.name: getattr(self, each.name) for each in fields(self)}
+        """Return the options as JSON data, for `from_data` in another process."""
+        given = {each.name: getattr(self, each.name) for each in fields(self)}
         return {
-            **stated,
+            **given,
             "override": {k: override_args.as_text(v) for k, v in self.override.items()},
         }
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Options:
-        stated: dict[str, Any] = {
+        given: dict[str, Any] = {
             name: tuple(each) if isinstance(each, list) else each for name, each in data.items()
         }
-        stated["override"] = {k: override_args.from_text(v) for k, v in data["override"].items()}
-        return cls(**stated)
+        given["override"] = {k: override_args.from_text(v) for k, v in data["override"].items()}
+        return cls(**given)
 
-    def without_selectors(self, drops: Callable[[Selector], bool]) -> Options:
-        """For one of several runs, of which each has only some of the nodes that are named."""
+    def without_selectors(self, should_drop: Callable[[Selector], bool]) -> Options:
+        """Return a copy without some selectors, for a run that has none of their nodes."""
 
         def kept(text: str) -> bool:
             try:
-                return not drops(Selector.parse(text.rpartition("@")[2]))
+                return not should_drop(Selector.parse(text.rpartition("@")[2]))
             except InvalidSelectorError:
                 return True  # It is a path.
 
@@ -126,11 +128,11 @@ class Options:
         )
 
     def all_skipped(self, recording: Recording) -> tuple[str, ...]:
-        """The URL patterns that the recording left out, and those of `skip`."""
+        """Return the URL patterns that the recording skipped, and those of `skip`."""
         return (*recording.root.attributes.get(semconv.RUN_SKIP, ()), *self.skip)
 
     def spell(self, option: str, value: str | None = None) -> str:
-        """An option as its user would write it."""
+        """Return an option as its user would write it: as a keyword argument, or as a flag."""
         if option == "override" and value is not None:
             if self.as_flags:
                 return f"--override '{value}=VALUE'"
@@ -147,7 +149,7 @@ class Options:
 
 
 def strings(value: object, option: str) -> tuple[str, ...]:
-    """An option that takes one string or path, or several."""
+    """Return the value of an option that takes one or more strings or paths, as a tuple."""
     if value is None:
         return ()
     items = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
@@ -160,7 +162,7 @@ def strings(value: object, option: str) -> tuple[str, ...]:
 
 
 def parse_override_flags(flags: Iterable[str]) -> dict[str, Any]:
-    """Each is `SELECTOR=VALUE`. A value is JSON, text, `@FILE` or `raise:CLASS[:MESSAGE]`."""
+    """Parse `SELECTOR=VALUE` flags. A value is JSON, text, `@FILE` or `raise:CLASS[:MESSAGE]`."""
     found: dict[str, Any] = {}
     for flag in flags:
         selector, equals, text = flag.partition("=")

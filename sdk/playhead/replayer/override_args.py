@@ -1,4 +1,4 @@
-"""What an override gives, as it is typed on a command line and as it crosses to another process."""
+"""Serializes the value of an override, for a command line or for another process."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from playhead.envelope import values
 
 @dataclass(frozen=True)
 class NamedError:
-    """An exception whose class is looked up when it is due, since the program may define it."""
+    """An exception given by name. Its class is looked up late, since the program may define it."""
 
     name: str
     message: str = ""
 
 
 def as_flag(value: Any) -> str:
-    """The inverse of `from_flags`, for a value that is JSON data or an exception."""
+    """Return a value as `--override` takes it. The value must be JSON data or an exception."""
     if isinstance(value, BaseException):
         value = NamedError(_full_name(type(value)), str(value))
     elif is_error_class(value):
@@ -29,6 +29,7 @@ def as_flag(value: Any) -> str:
 
 
 def as_text(value: Any) -> str:
+    """Encode a value for another process, which decodes it with `from_text`."""
     if is_error_class(value):
         value = NamedError(_full_name(value))
     if isinstance(value, NamedError):

@@ -1,4 +1,4 @@
-"""Rebuilds spans into a recording."""
+"""Builds a recording from the spans of one run."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from playhead_exporter.otlp import SpanData
 
 
 class InvalidRecordingError(PlayheadError):
-    """Spans that do not make a run."""
+    """The spans cannot be read as a run, or the run cannot be replayed."""
 
 
 def read_run(
@@ -27,9 +27,11 @@ def read_run(
     signer: str | None = None,
     trusted: bool = False,
 ) -> Recording:
-    """The spans may come in any order, and a node's opening entries may be among them.
+    """Return the recording of a run's spans, which may come in any order.
 
-    Other people's spans are the run if there are no others, and are left out otherwise.
+    A node may have several spans, from when it opened and when it ended. Foreign spans are used
+    only if there are none of Playhead's. `signer` is the key that signed the spans, if any, and
+    `trusted` says that replay may import what they name.
     """
     nodes: dict[str, Node] = {}
     others: list[SpanData] = []
@@ -72,15 +74,15 @@ def read_run(
 
 
 def _node(span: SpanData, trusted: bool) -> Node:
-    """A span that was shipped without content is a node without any, which keeps the marker."""
+    """Decode a span. If it was exported without content, the node is empty and marked as such."""
     if (reason := span.attributes.get(semconv.CONTENT_WITHHELD)) is None:
         return codec.from_span(span, trusted=trusted)
-    stated = {**span.attributes, semconv.INPUT: "{}"}
-    del stated[semconv.CONTENT_WITHHELD]
-    node = codec.from_span(replace(span, attributes=stated, events=()), trusted=trusted)
+    stored = {**span.attributes, semconv.INPUT: "{}"}
+    del stored[semconv.CONTENT_WITHHELD]
+    node = codec.from_span(replace(span, attributes=stored, events=()), trusted=trusted)
     error = node.error_data
     if error is None and node.state == "raised":
-        error = {"type": str(stated.get(semconv.ERROR_TYPE, "Exception")), "message": ""}
+        error = {"type": str(stored.get(semconv.ERROR_TYPE, "Exception")), "message": ""}
     marked = {**node.attributes, semconv.CONTENT_WITHHELD: reason}
     return replace(node, attributes=marked, error_data=error)
 
@@ -106,14 +108,14 @@ def _progress(node: Node) -> tuple[bool, bool]:
 
 
 def _as_tree(run_id: str, nodes: dict[str, Node]) -> list[Node]:
-    """Hang the nodes whose parents are missing on the root, which may be missing too."""
+    """Return the nodes, root first. Orphans go below the root, which is made up if missing."""
     roots = [node for node in nodes.values() if node.parent_id is None]
     if len(roots) > 1:
         raise InvalidRecordingError(
             f"Run {run_id} has {len(roots)} roots. Export it from its log again."
         )
-    lost = Node(id="0" * 16, parent_id=None, kind="agent", name="(unknown)", state="open")
-    root = roots[0] if roots else lost
+    placeholder = Node(id="0" * 16, parent_id=None, kind="agent", name="(unknown)", state="open")
+    root = roots[0] if roots else placeholder
     below = [
         node if node.parent_id in nodes else replace(node, parent_id=root.id)
         for node in nodes.values()
@@ -128,11 +130,11 @@ def _as_tree(run_id: str, nodes: dict[str, Node]) -> list[Node]:
 
 
 def _check_digest(recording: Recording) -> None:
-    """Nothing else vouches for unsigned spans, and a changed one would be served as recorded."""
-    stated = recording.digest
-    if stated is None or not stated.startswith(f"v{recording.format}:"):
+    """Raise if unsigned spans do not match their digest, which is all that can show a change."""
+    stored = recording.digest
+    if stored is None or not stored.startswith(f"v{recording.format}:"):
         return
-    if digest.run_digest(map(digest.leaf, recording.nodes), recording.format) != stated:
+    if digest.run_digest(map(digest.leaf, recording.nodes), recording.format) != stored:
         raise InvalidRecordingError(
             f"The spans of run {recording.id} do not give its {semconv.RUN_DIGEST}: something has "
             "changed them since they were recorded. Export the run from its log again."

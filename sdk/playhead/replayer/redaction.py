@@ -1,4 +1,4 @@
-"""The recording's redaction, as a replay applies it again."""
+"""Redacts a replay's calls by the same rules as its recording, so that the two can be compared."""
 
 from __future__ import annotations
 
@@ -23,23 +23,27 @@ _WITHHELD = WITHHELD, b64encode(WITHHELD.encode()).decode()
 
 
 def _edition_of(recording: Recording) -> Edition:
-    """The rules for credentials that the recording was last redacted with."""
-    is_as_made = not recording.foreign and recording.origin != "derived"
-    return Edition.FIRST if recording.format == 1 and is_as_made else Edition.SECOND
+    """Return the edition of the credential rules that the recording was last redacted with."""
+    is_original = not recording.foreign and recording.origin != "derived"
+    return Edition.FIRST if recording.format == 1 and is_original else Edition.SECOND
 
 
 class Privacy:
-    """The current settings add no rule and take none away. They only supply what is named."""
+    """The redaction rules and pseudonyms of one replay.
+
+    The recording names its rules. The current settings neither add nor remove any: they only supply
+    the custom functions and the key that the recording names.
+    """
 
     def __init__(self, recording: Recording) -> None:
-        stated = recording.root.attributes
+        attributes = recording.root.attributes
         self.bindings = Bindings(recording)
         self._edition = _edition_of(recording)
         self._has_gaps = recording.digest is None
-        self._listed = stated.get(semconv.RUN_PSEUDONYMS)
-        names = *map(str, stated.get(semconv.RUN_REDACTION, ())), *recording.redacted_on_receipt
+        self._listed = attributes.get(semconv.RUN_PSEUDONYMS)
+        names = *map(str, attributes.get(semconv.RUN_REDACTION, ())), *recording.redacted_on_receipt
         self._names = tuple(dict.fromkeys(names))
-        self._key_id = stated.get(semconv.RUN_PSEUDONYM_KEY_ID)
+        self._key_id = attributes.get(semconv.RUN_PSEUDONYM_KEY_ID)
         self._rules, self._missing = rules_named(self._names, Rules())
 
     @property
@@ -47,6 +51,7 @@ class Privacy:
         return Redaction(self._rules, self.bindings.pseudonym, edition=self._edition)
 
     def offer(self, rules: Rules, key: Pseudonym | None) -> None:
+        """Take from the settings the rules that the recording names, and the key if it fits."""
         if self._missing:
             found, self._missing = rules_named(self._missing, rules)
             self._rules = joined(self._rules, found)
@@ -58,16 +63,17 @@ class Privacy:
         return self._key_id is not None
 
     def was_withheld(self, recorded: Node) -> bool:
-        """Whether a marker stands for any of its answer, because a rule failed."""
+        """Whether part of a node's answer was not stored, because a redaction rule failed."""
         if not self._has_gaps:
             return False
         answer = recorded.output_data, recorded.error_data, recorded.stream
         return any(text in _WITHHELD for text in texts_in(answer))
 
     def bind_result(self, value: object, recorded: Node, redactor: Redactor) -> None:
-        """Bind what the program has at hand, so that the stub gives its own values back.
+        """Bind the personal data in a result that the program already has to its pseudonyms.
 
-        It may well have changed since the recording. Then only the key can say what is the same.
+        The stub then returns the program's own values. The result may have changed since the
+        recording, and in that case only the key can show which values are the same.
         """
         bindings, stored = self.bindings, recorded.output_data
         if not (bindings.recorded and any(pseudonyms_in(stored))):
@@ -84,7 +90,7 @@ class Privacy:
             bindings.bind(proposal, recorded, "output")
 
     def hints(self, finding: Finding) -> Iterator[str]:
-        """What may explain a divergence."""
+        """Yield sentences on how redaction may have caused a divergence."""
         if self._missing:
             yield (
                 f"The run was redacted with {', '.join(self._missing)}, which is not at hand, so "
@@ -105,7 +111,7 @@ class Privacy:
             )
 
     def finalize(self, node: Node) -> Node:
-        """A node of the result. The root speaks of the recorded pseudonyms, and of their key."""
+        """Return a node for the result. The root gets the recorded pseudonyms and their key id."""
         if node.parent_id is not None or not self.wants_key:
             return node
         attributes = {**self.bindings.apply(dict(node.attributes))}
@@ -116,7 +122,7 @@ class Privacy:
         return replace(node, attributes=attributes)
 
     def live_note(self, call: CapturedCall, recorded: Node | None) -> str | None:
-        """`call` is as the program made it, before anything in it is bound."""
+        """Return a warning if a live call's input, before any binding, holds a pseudonym."""
         if self.bindings.recorded.isdisjoint(pseudonyms_in([call.name, call.data])):
             return None
         what = recorded.selector if recorded else f"A {call.kind} call"

@@ -12,11 +12,13 @@ NOT_THE_SAME = "It did not do just what was recorded, or the recording has no di
 
 @dataclass(frozen=True)
 class Report:
+    """What a replay found, once it has ended."""
+
     result: Recording | None
     """The replay, as it was recorded in memory. None if the program never reached the root."""
     proven: bool = False
-    """The digests are equal, less what was ignored. No answer was stale, given or a fault, nothing
-    was let through, and nothing was left unchecked but credentials and what the options name."""
+    """Whether the digests are equal, less what was ignored; no answer was stale, an override or a
+    fault; nothing was let through; and only credentials and what the options name are unchecked."""
     changes: tuple[str, ...] = ()
     """What differs from the recording, where the options allow it to."""
     unused: tuple[str, ...] = ()
@@ -31,7 +33,7 @@ class Report:
     let_through: tuple[str, ...] = ()
     """What left the process for real: connections, writes and programs."""
     isolation: Literal["kernel", "python"] = "python"
-    """Whether the kernel held native code back too, or only Python's own functions were hooked."""
+    """Whether the kernel also restricted native code, or only Python's functions were hooked."""
     doubts: tuple[str, ...] = ()
     """Why the replay is not proven, in sentences."""
 

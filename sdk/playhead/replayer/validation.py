@@ -1,4 +1,4 @@
-"""The types that the readers of a node rely on. A signature says nothing of them."""
+"""Checks the types in a node that was read from a span, since a signature does not prove them."""
 
 from __future__ import annotations
 
@@ -11,37 +11,37 @@ from playhead.envelope import values
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.process import EventName
 
-_Fits = Callable[[Any], bool]
+_Check = Callable[[Any], bool]
 
 
 def check(node: Node) -> None:
-    """Raises `ValueError`, naming the attribute, unless the node is as a recorder makes them."""
+    """Raise `ValueError`, naming the attribute, if a node has a form that no recorder writes."""
     for key, value in node.attributes.items():
         if key in _ATTRIBUTES:
             _require(key, _ATTRIBUTES[key], value)
-    for key, fits in _FIELDS.items():
-        _require(key, fits, node)
+    for key, is_valid in _FIELDS.items():
+        _require(key, is_valid, node)
 
 
-def _require(key: str, fits: _Fits, value: object) -> None:
+def _require(key: str, is_valid: _Check, value: object) -> None:
     try:
-        holds = fits(value)
+        valid = is_valid(value)
     except (values.DecodeError, ValueError, TypeError, AttributeError):
-        holds = False
-    if not holds:
+        valid = False
+    if not valid:
         raise ValueError(f"{key} is malformed")
 
 
-def _of(*types: type) -> _Fits:
+def _of(*types: type) -> _Check:
     return lambda value: isinstance(value, types)
 
 
-def _list_of(fits: _Fits) -> _Fits:
-    return lambda value: isinstance(value, list | tuple) and all(map(fits, value))
+def _list_of(is_valid: _Check) -> _Check:
+    return lambda value: isinstance(value, list | tuple) and all(map(is_valid, value))
 
 
-def _json(fits: _Fits) -> _Fits:
-    return lambda text: fits(values.loads(text))
+def _json(is_valid: _Check) -> _Check:
+    return lambda text: is_valid(values.loads(text))
 
 
 _is_text = _of(str)
@@ -57,7 +57,7 @@ def _is_head(head: Any) -> bool:
     )
 
 
-def _has_sound_output(node: Node) -> bool:
+def _has_valid_output(node: Node) -> bool:
     if node.output_data is None:
         return True
     if node.shape == "process":
@@ -72,7 +72,7 @@ def _has_sound_output(node: Node) -> bool:
     return node.shape not in GENERATOR_SHAPES or isinstance(node.output_data, list)
 
 
-_ATTRIBUTES: dict[str, _Fits] = {
+_ATTRIBUTES: dict[str, _Check] = {
     **dict.fromkeys(
         (
             *(semconv.DIALECT, semconv.URL_FULL, semconv.SERVER_ADDRESS, semconv.TOOL_SIGNATURE),
@@ -106,7 +106,7 @@ _FIELDS: dict[str, Callable[[Node], bool]] = {
     semconv.NODE_LATE: lambda node: isinstance(node.late, bool),
     semconv.NODE_PARTIAL: lambda node: isinstance(node.partial, bool),
     semconv.INPUT: lambda node: node.shape != "exchange" or isinstance(node.input_data, dict),
-    semconv.OUTPUT: _has_sound_output,
+    semconv.OUTPUT: _has_valid_output,
     semconv.ERROR: lambda node: isinstance(node.error_data, dict | None),
     semconv.STREAM: lambda node: (
         _list_of(_of(int))(node.stream.get("sizes", ()))

@@ -1,4 +1,4 @@
-"""The child processes of a replay: they share its isolation, and its linked runs answer them."""
+"""Puts the child processes of a replay under its isolation, and answers them from linked runs."""
 
 from __future__ import annotations
 
@@ -27,16 +27,19 @@ from playhead.replayer.options import Options
 from playhead.runtime import hooks, ipc
 
 VARIABLE = "PLAYHEAD_IN_REPLAY"
-"""`playhead/__init__.py` and `startup/sitecustomize.py` know this name too."""
+"""Passes the context to a child. `playhead/__init__.py` and `sitecustomize.py` repeat its name."""
 
 
 def unused_path() -> str:
+    """Return a new path for a scratch folder, without creating it."""
     folder = os.path.realpath(tempfile.gettempdir())
     return os.path.join(folder, f"playhead-{os.urandom(12).hex()}")
 
 
 @dataclass(frozen=True)
 class ReplayChildContext:
+    """What a child process needs to join a replay. `ChildSetup` describes its members."""
+
     folder: str
     skip: tuple[str, ...] = ()
     allow_hosts: tuple[str, ...] = ()
@@ -45,11 +48,11 @@ class ReplayChildContext:
     origin: str = ""
     """The recorded node that starts the child, as in `playhead.run.started_by`."""
     is_live: bool = False
-    """Whether that node is live, so that what is no node happens for real."""
+    """Whether that node is live, so that the child's connections and writes are real."""
 
     @classmethod
     def of(cls, folder: str, options: Options, skip: tuple[str, ...]) -> ReplayChildContext:
-        """Relative paths are taken from the current folder."""
+        """Return the context for a new replay. Relative paths are taken from the current folder."""
         own = tuple(map(os.path.realpath, options.temporary))
         given = (os.path.expanduser(each) for each in options.allow_writes)
         allowed = [form(each) for each in given for form in (os.path.abspath, os.path.realpath)]
@@ -66,7 +69,7 @@ class ReplayChildContext:
         with inside(NOTHING):
             hooks.install((), replaying=True)
             kernel_filter.join(self.folder)
-        return _InChild(self)
+        return _ChildScope(self)
 
     def started_by(self, origin: str, *, is_live: bool) -> Self:
         return replace(self, origin=origin, is_live=is_live or self.is_live)
@@ -78,13 +81,13 @@ class ReplayChildContext:
 
 
 def join_parent() -> None:
-    """Come under the replay that started this process, if one did."""
+    """Join the replay that started this process, if one did."""
     if (text := os.environ.get(VARIABLE)) and not (Process.scope and Process.scope.offline):
         Process.scope = ReplayChildContext.from_text(text).scope()
 
 
-class _InChild(IsolatedScope):
-    """Outside the child's calls, each of which is a replay of its own."""
+class _ChildScope(IsolatedScope):
+    """The scope of a child process between its calls. Each call is a replay of its own."""
 
     def __init__(self, child_context: ReplayChildContext) -> None:
         self._child_context = child_context

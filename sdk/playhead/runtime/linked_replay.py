@@ -1,4 +1,4 @@
-"""In a child process of a replay: finds the linked run that a call began, and replays it."""
+"""Replays the calls of a child process, each from the linked run that it began when recorded."""
 
 from __future__ import annotations
 
@@ -31,21 +31,23 @@ _MAX_TRIED = 50
 
 
 def share(recording: Recording, options: Options, folder: str) -> None:
-    """Put a recording's linked runs where its children will look for them."""
+    """Write a recording's linked runs into the scratch folder, where child processes read them."""
     if not recording.linked:
         return
     with inside(NOTHING):
         os.makedirs(folder, 0o700, exist_ok=True)
         os.makedirs(files := Path(folder, "linked"), exist_ok=True)
     nodes = [node for run in recording.linked for node in run.nodes]
-    # A selector that counts, counts in the parent's run.
-    theirs = options.without_selectors(lambda each: bool(each.ordinal) or not each.pick(nodes))
-    IpcDirectory(files).put("options", replace(theirs, faults=()).as_data())
+    # A numbered selector refers to the parent's run.
+    for_children = options.without_selectors(
+        lambda each: bool(each.ordinal) or not each.pick(nodes)
+    )
+    IpcDirectory(files).put("options", replace(for_children, faults=()).as_data())
     IpcDirectory(files).put_recordings("runs", recording.linked)
 
 
 def parents_options(recording: Recording, options: Options) -> Options:
-    """Without the selectors that name only nodes of the linked runs."""
+    """Return the options without the selectors that name only nodes of linked runs."""
     nodes = [node for run in recording.linked for node in run.nodes]
     return options.without_selectors(
         lambda each: not (each.ordinal or each.pick(recording.nodes)) and bool(each.pick(nodes))
@@ -53,21 +55,21 @@ def parents_options(recording: Recording, options: Options) -> Options:
 
 
 def replayer_for(call: Call, child_setup: ChildSetup) -> Replayer | None:
-    """For the unused run that matches a call or, failing that, the next of its kind and name."""
+    """Return a replayer of the unused run that matches a call, or else of the next of its name."""
     with inside(NOTHING):
-        if (shared := _shared(child_setup.folder)) is None:
+        if (runs := _linked_runs(child_setup.folder)) is None:
             return None
-        return shared.replayer_for(call, child_setup)
+        return runs.replayer_for(call, child_setup)
 
 
 @lru_cache(maxsize=4)
-def _shared(folder: str) -> _Shared | None:
+def _linked_runs(folder: str) -> _LinkedRuns | None:
     files = IpcDirectory(Path(folder, "linked"))
     options = files.get("options")
-    return None if options is None else _Shared(files, Options.from_data(options))
+    return None if options is None else _LinkedRuns(files, Options.from_data(options))
 
 
-class _Shared:
+class _LinkedRuns:
     def __init__(self, files: IpcDirectory, options: Options) -> None:
         self._folder, self._options = files.folder, options
         self._runs = files.get_recordings("runs")
@@ -82,11 +84,11 @@ class _Shared:
         captured = self._replayer(self._runs[0], child_setup).state.capture(call, None)
 
         def candidates(runs: list[Recording]) -> list[Recording]:
-            alike = (
+            similar = (
                 run for run in runs if (run.root.kind, run.name) == (captured.kind, captured.name)
             )
             return sorted(
-                (run for run in alike if run.id not in self._taken),
+                (run for run in similar if run.id not in self._taken),
                 key=lambda run: run.root.attributes[semconv.RUN_STARTED_BY] != child_setup.origin,
             )
 
@@ -113,7 +115,7 @@ class _Shared:
         return posix.access(self._folder / run.id, os.F_OK)
 
     def _claim(self, run: Recording) -> bool:
-        """Several processes may want the same run, and one gets it."""
+        """Try to take a run for this process. Of several processes that try, only one succeeds."""
         self._taken.add(run.id)
         try:
             with audit.trusted():

@@ -1,4 +1,4 @@
-"""What `replay()` gives: it runs a block against a recording."""
+"""The object that `playhead.replay()` returns: it sets up a replay, and tears it down."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Replay:
         options: Options,
         child_context: children.ReplayChildContext | None = None,
     ) -> None:
-        """A `child_context` comes from the process that started this one, and owns the scratch."""
+        """Pass `child_context` if a parent process owns the replay's scratch folder."""
         self.recording, self._options = recording, options
         self._child_context = child_context or children.ReplayChildContext.of(
             children.unused_path(), options, options.all_skipped(recording)
@@ -66,8 +66,8 @@ class Replay:
         self._replayer = _replayer_for(self._state)
         self._scratch = self._state.isolation.overlay
         if child_context is None:
-            weakref.finalize(self._scratch, _remove, self._scratch.folder, os.getpid())
-        self._while_open = contextlib.ExitStack()
+            weakref.finalize(self._scratch, _remove_scratch, self._scratch.folder, os.getpid())
+        self._cleanup = contextlib.ExitStack()
         self._inside: inside | None = None
         self._outer_block: tuple[int, Scope | None] | None = None
         self._opened = False
@@ -96,18 +96,18 @@ class Replay:
 
     @property
     def bad_option(self) -> InvalidOptionError | None:
-        """What stopped the replay, if an option proved wrong only at a call."""
+        """The error that stopped the replay, if an option proved invalid only at a call."""
         return self._state.bad_option
 
     def run(self, function: Callable[..., Any] | None = None) -> Any:
         """Call the recorded agent, or `function`, with the recorded input.
 
-        For an async agent, this gives an awaitable if a loop is running, and otherwise runs one.
-        A generator is read as far as it was in the recording, and gives a list.
+        For an async agent, this returns an awaitable if a loop is running, and otherwise runs one.
+        A generator is read as far as it was in the recording, and a list is returned.
         """
         if not self._opened:
             if running_loop() is not None:
-                return self._run_alone(function)
+                return self._run_in_own_block(function)
             with self:
                 return self.run(function)
         function = function or self.entry_point()
@@ -119,14 +119,14 @@ class Replay:
         return self._finish(result)
 
     def entry_point(self) -> Callable[..., Any]:
-        """Import the recorded agent, which must leave the recorded call still to be made."""
+        """Import and return the recorded agent. Raises if importing it already calls it."""
         before = self._state.root
         function = entry_points.find(self.recording)
         if self._state.root is not before:
             raise entry_points.called_on_import(self.recording)
         return function
 
-    async def _run_alone(self, function: Callable[..., Any] | None) -> Any:
+    async def _run_in_own_block(self, function: Callable[..., Any] | None) -> Any:
         async with self:
             result = self.run(function)
             return await result if inspect.isawaitable(result) else result
@@ -156,7 +156,7 @@ class Replay:
         return items
 
     def open(self, on_divergence: Callable[[Divergence], None] | None = None) -> Scope:
-        """Begin, and give the scope in which the program is to run."""
+        """Start the replay, and return the scope in which the program is to run."""
         if self._opened:
             raise PlayheadError("A replay runs once. Call playhead.replay() again for another.")
         self._opened = True
@@ -169,10 +169,10 @@ class Replay:
         run_metadata.git_build_id()
         linked_replay.share(self.recording, self._options, self._child_context.folder)
         with inside(NOTHING):
-            older_files.guard(self._while_open, self._child_context.own_paths)
+            older_files.guard(self._cleanup, self._child_context.own_paths)
         if self.recording.has_stdout:
             stdout.watch(patches := Patches())
-            self._while_open.callback(patches.undo)
+            self._cleanup.callback(patches.undo)
         keys = placeholder_env.placeholder_keys(self._aws_region())
         running = (*state.options.live, *state.options.fallback)
         if any(Selector.parse(each).kind == "llm" for each in running):
@@ -185,14 +185,14 @@ class Replay:
         return replayer.open()
 
     def close(self, error: BaseException | None) -> Divergence | None:
-        """End, and give the divergence if there was one. `error` is what the program raised."""
+        """End the replay, and return its divergence, if any. `error` is what the program raised."""
         replayer, state = self._replayer, self._state
         try:
             with inside(NOTHING):
                 self._report = conclude(replayer, error)
                 return state.divergence() if state.finding else None
         finally:
-            self._while_open.close()
+            self._cleanup.close()
             state.variables.release()
             placeholder_env.release(self)
             with state.run.lock:
@@ -224,15 +224,16 @@ class Replay:
         self._inside.__exit__()
         if self._outer_block is not None:
             thread, outer = self._outer_block
-            Process.blocks.pop(thread, None) if outer is None else Process.blocks.update(
-                {thread: outer}
-            )
+            if outer is None:
+                Process.blocks.pop(thread, None)
+            else:
+                Process.blocks[thread] = outer
         failed_inside = self._state.finding is not None
         cause = None if self._state.unwinding or is_unwinding(error) else error
         divergence = self.close(error)
         if self.bad_option is not None:
             raise self.bad_option
-        # These say more than the calls that they left unmade.
+        # These errors say more than the calls that were left unused because of them.
         stopped = isinstance(error, KeyboardInterrupt) or (
             isinstance(error, PlayheadError | asyncio.CancelledError) and not failed_inside
         )
@@ -252,8 +253,8 @@ class Replay:
         self.__exit__(kind, error, traceback)
 
 
-def _remove(scratch: str, owner: int) -> None:
-    """Once nothing can use it any more: a thread may stay in a replay after its block."""
+def _remove_scratch(scratch: str, owner: int) -> None:
+    """Delete the scratch folder. This is a finalizer, as a thread may use it after the block."""
     if os.getpid() == owner:
         with contextlib.suppress(OSError), audit.trusted():
             overlay.remove_tree(scratch)
@@ -268,9 +269,9 @@ def _replayer_for(state: ReplayState) -> Replayer:
 
 
 def require_hooks(recording: Recording, disabled: Iterable[str]) -> None:
-    """Without a framework's hook, its tools would run for real."""
-    stated = recording.root.attributes
-    for reason in stated.get(semconv.RUN_MISFITS, ()):
+    """Raise if a hook that the run needs is unsupported or disabled, since tools would then run."""
+    attributes = recording.root.attributes
+    for reason in attributes.get(semconv.RUN_MISFITS, ()):
         raise PlayheadError(
             f"Run {recording.id} is not replayed: while it was recorded, {reason}. Its tools may "
             "not be in the recording. Record it again, with a version that Playhead fits."
@@ -281,7 +282,7 @@ def require_hooks(recording: Recording, disabled: Iterable[str]) -> None:
             f"Nothing is replayed, because {reason}: a tool might run for real. Install a version "
             f"that Playhead fits{'' if switch == 'guard' else other}."
         )
-    for switch in set(disabled) & set(stated.get(semconv.RUN_INTEGRATIONS, ())):
+    for switch in set(disabled) & set(attributes.get(semconv.RUN_INTEGRATIONS, ())):
         raise PlayheadError(
             f"Run {recording.id} was recorded with the {switch} hook, which is now disabled, so "
             "its tools would run for real. Take it out of the disable setting."
@@ -292,10 +293,10 @@ def import_custom_faults() -> None:
     """Import `fault_modules`, which may be in the current folder or beside `pyproject.toml`."""
     for name in settings.resolve().fault_modules:
         if name not in sys.modules:
-            _import(name)
+            _import_fault_module(name)
 
 
-def _import(name: str) -> None:
+def _import_fault_module(name: str) -> None:
     here = settings.current_folder()
     projects = [each for each in (here, *here.parents) if (each / "pyproject.toml").is_file()]
     added = [

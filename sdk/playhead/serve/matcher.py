@@ -1,7 +1,7 @@
 """Matches requests that come over the network to a recording's calls of its model providers.
 
-A server sees no tree of calls and no provider's address. So the recorded calls are made siblings,
-both sides lose their base path, and replay's own matching does the rest.
+A server sees neither the tree of calls nor the provider's address. So the recorded calls become
+siblings, the base path is removed from both sides, and `TreeMatcher` does the rest.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _LANE = "network"
 
 
 class ProviderCalls:
-    """The model calls of a run that Playhead recorded, and its other requests to their hosts."""
+    """The `CallMatcher` for a run's model calls, and its other requests to the same hosts."""
 
     def __init__(self, recording: Recording, options: Options, bindings: Bindings) -> None:
         self._root = replace(recording.root, id="endpoint", kind="agent", shape="value")
@@ -56,7 +56,7 @@ class ProviderCalls:
         return choice
 
     def unused(self) -> list[Node]:
-        """Model calls only: any other request may have gone to the host by another client."""
+        """Return the unused model calls. Other requests may have bypassed this server."""
         done = self._used | self._ignored
         return [node for node in self._nodes if node.kind == "llm" and node.id not in done]
 
@@ -83,7 +83,7 @@ def _address(node: Node) -> tuple[object, object]:
 
 
 def _portable(name: str, data: Json, dialect_name: str | None) -> tuple[Kind, str, Json]:
-    """A request's kind, name and input, less what depends on the client and on its base URL."""
+    """Return a request's kind, name and input, less what depends on the client or its base URL."""
     given = data if isinstance(data, dict) else {}
     # JavaScript and Go cannot write 1.0.
     body, query = whole_numbers(given.get("body")), given.get("query")

@@ -15,10 +15,10 @@ def said(role, text):
     return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
 
 
-def model(number, asked, answer):
+def model(number, asked, answer, parent=1):
     stated = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m"}
     stated["gen_ai.input.messages"] = said("user", asked)
-    return span(number, {**stated, "gen_ai.output.messages": said("assistant", answer)})
+    return span(number, {**stated, "gen_ai.output.messages": said("assistant", answer)}, parent)
 
 
 @playhead.tool
@@ -74,3 +74,12 @@ def test_a_fault_leaves_its_span_for_the_retry(spans, agent, server):
     with pytest.raises(TimeoutError), playhead.replay(spans, faults="timeout@tool") as replay:
         agent()
     assert (replay.report.survived, server.requests) == (False, [])
+
+
+def test_an_override_of_a_duplicate_span_is_an_exception_to_a_wider_fault(agent):
+    outer, inner = model(2, "Where?", "Oslo"), model(3, "Where?", "Oslo", parent=2)
+    spans = span_file([span(1), outer, inner, model(4, "sun", "Dry")])
+    given = {"override": {"llm#1": "Rome"}, "live": "tool", "match": "order"}
+    with playhead.replay(spans, faults="rate_limit@llm", **given) as replay:
+        assert agent() == "Dry"
+    assert replay.report.injected == ("rate_limit@llm#3",)

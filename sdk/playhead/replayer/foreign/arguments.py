@@ -1,4 +1,4 @@
-"""Sets a tool's arguments against those that a span kept, and gives its result a type."""
+"""Compares a tool's arguments with those that a span kept, and rebuilds the tool's result."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Function = Callable[..., Any] | None
 
 
 def as_json(data: Json) -> Any:
-    """Stored arguments as a model or a tracer would have written them."""
+    """Convert encoded arguments to the plain JSON that a model or a tracer would have written."""
     return whole_numbers(values.plain(_enum_values(data)))
 
 
@@ -39,7 +39,7 @@ def _enum_values(data: Json) -> Json:
 
 
 def paired(recorded: Any, now: Object, function: Function) -> tuple[Object, Object, list[str]]:
-    """Both sides by name, and the arguments that the span did not keep."""
+    """Return the recorded and current arguments by name, and the names that the span lacks."""
     parameters = _parameters(function)
     named = _by_name(recorded, now)
     if len(now) == 1 and not named.keys() & now.keys() and as_object(*now.values()):
@@ -47,10 +47,10 @@ def paired(recorded: Any, now: Object, function: Function) -> tuple[Object, Obje
     # These were left out of the call on purpose, as `self` and `exclude=` are.
     named = {k: v for k, v in named.items() if k in now or k not in (*parameters, "self", "cls")}
     extra = [name for name in now if name not in named]
-    unkept = [name for name in extra if name not in parameters or not isinstance(recorded, dict)]
+    not_kept = [name for name in extra if name not in parameters or not isinstance(recorded, dict)]
     defaults = [name for name in extra if _is_default(now[name], parameters.get(name))]
-    now = {name: each for name, each in now.items() if name not in (*unkept, *defaults)}
-    return named, _coerced(named, now), [name for name in unkept if name not in defaults]
+    now = {name: each for name, each in now.items() if name not in (*not_kept, *defaults)}
+    return named, _coerced(named, now), [name for name in not_kept if name not in defaults]
 
 
 def _parameters(function: Function) -> Mapping[str, inspect.Parameter]:
@@ -60,16 +60,11 @@ def _parameters(function: Function) -> Mapping[str, inspect.Parameter]:
 
 
 def _is_default(given: Any, parameter: inspect.Parameter | None) -> bool:
-    if parameter is None or parameter.default is parameter.empty:
-        return (
-            given in ([], {})
-            and parameter is not None
-            and parameter.kind
-            in (
-                parameter.VAR_POSITIONAL,
-                parameter.VAR_KEYWORD,
-            )
-        )
+    if parameter is None:
+        return False
+    if parameter.default is parameter.empty:
+        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        return is_variadic and given in ([], {})
     return bool(as_json(values.encode(parameter.default)) == given)
 
 
@@ -105,7 +100,7 @@ def _coerced(recorded: Any, now: Any) -> Any:
 
 
 def result(span: Node, function: Function) -> Any:
-    """A span keeps a result as JSON or as text. The function's annotation says what it was."""
+    """Rebuild a result from a span's JSON or text, guided by the function's return annotation."""
     found, wanted = values.plain(span.output_data), _return_type(function)
     texts = [each for each in span.attributes.values() if isinstance(each, str)]
     if wanted is str:

@@ -1,4 +1,4 @@
-"""Mends the ids of a reply's tool calls from the history that a later span holds.
+"""Repairs the ids of a reply's tool calls from the history that a later span holds.
 
 Some instrumentation keeps no id, or the id of the item around the call. The program would send
 that back, and so differ from the recording through no change of its own.
@@ -15,7 +15,8 @@ from playhead.envelope.node import Node
 _KINDS = ("tool_call", "tool_call_response")
 
 
-def mended(span: Node, spans: list[Node]) -> Node:
+def repair(span: Node, spans: list[Node]) -> Node:
+    """Return a model span whose tool calls have the ids that later requests in `spans` use."""
     if not _calls(span.output_data):
         return span
     output = copy.deepcopy(span.output_data)
@@ -31,7 +32,7 @@ def mended(span: Node, spans: list[Node]) -> Node:
         echoed = _calls(other.input_data)[earlier : earlier + len(made)]
         if echoed == made:
             return span
-        if not found and list(map(_less_id, echoed)) == list(map(_less_id, made)):
+        if not found and list(map(_without_id, echoed)) == list(map(_without_id, made)):
             found = echoed
     for call, echo in zip(made, found, strict=False):
         call.update(echo)
@@ -39,7 +40,7 @@ def mended(span: Node, spans: list[Node]) -> Node:
 
 
 def answered(messages: list[Object]) -> list[Object]:
-    """Give the calls of a history the ids that its results name, where none of them match."""
+    """Give the tool calls in a history the ids of their results, if no id matches. In place."""
     calls, results = (_calls({"messages": messages}, kind) for kind in _KINDS)
     ids = [result.get("id") for result in results]
     if len(ids) == len(calls) and all(ids) and not any(call.get("id") in ids for call in calls):
@@ -49,10 +50,10 @@ def answered(messages: list[Object]) -> list[Object]:
 
 
 def _calls(payload: object, kind: str = "tool_call") -> list[Object]:
-    said = as_objects(at(payload, "messages"))
-    parts = (part for message in said for part in as_objects(message.get("parts")))
+    messages = as_objects(at(payload, "messages"))
+    parts = (part for message in messages for part in as_objects(message.get("parts")))
     return [part for part in parts if part.get("type") == kind]
 
 
-def _less_id(call: Object) -> Object:
+def _without_id(call: Object) -> Object:
     return {**call, "id": None}

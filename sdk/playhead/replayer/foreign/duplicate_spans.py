@@ -1,4 +1,4 @@
-"""Finds the model spans that stand for the same call, as a framework's and its client's do."""
+"""Finds the model spans that describe the same call, as a framework's and its client's do."""
 
 from __future__ import annotations
 
@@ -16,35 +16,42 @@ _SLACK_NS = 1_000_000
 
 
 def replacements(recording: Recording) -> dict[str, list[Node]]:
-    """For each model span that is not to be served itself, those that are in its place."""
+    """Map the id of each duplicate model span to the spans that are served in its place."""
     models = [node for node in recording.nodes if node.kind == "llm"]
     by_id = {node.id: node for node in recording.nodes}
     inner: defaultdict[str, list[Node]] = defaultdict(list)
     for node in models:
-        if (outer := _around(node, by_id)) is not None:
+        if (outer := _enclosing_model(node, by_id)) is not None:
             inner[outer.id].append(node)
     nested = {node.id for found in inner.values() for node in found}
-    for outer, node in _side_by_side([node for node in models if node.id not in nested]):
+    for outer, node in _overlapping([node for node in models if node.id not in nested]):
         inner[outer.id].append(node)
     found: dict[str, list[Node]] = {}
     for outer_id, nodes in inner.items():
         outer = by_id[outer_id]
-        if len(nodes) == 1 and nodes[0].id not in inner and _worth(outer) > _worth(nodes[0]):
+        if (
+            len(nodes) == 1
+            and nodes[0].id not in inner
+            and _completeness(outer) > _completeness(nodes[0])
+        ):
             found[nodes[0].id] = [outer]
         else:
             found[outer_id] = nodes
     return found
 
 
-def _around(node: Node, by_id: dict[str, Node]) -> Node | None:
+def _enclosing_model(node: Node, by_id: dict[str, Node]) -> Node | None:
     above = by_id.get(node.parent_id or "")
     while above is not None and above.kind in ("step", "http"):
         above = by_id.get(above.parent_id or "")
     return above if above and (above.kind, above.name) == (node.kind, node.name) else None
 
 
-def _side_by_side(models: list[Node]) -> Iterator[tuple[Node, Node]]:
-    """A framework's callback does not make its span current, so the client's is no child of it."""
+def _overlapping(models: list[Node]) -> Iterator[tuple[Node, Node]]:
+    """Yield (outer, inner) spans of one call that overlap in time, but are not parent and child.
+
+    That happens because a framework's callback does not make its span the current one.
+    """
     if len({node.attributes.get(SCOPE) for node in models}) < 2:
         return
     taken: set[str] = set()
@@ -73,6 +80,6 @@ def _is_same_call(outer: Node, inner: Node) -> bool:
     return asked[0].get("model") == asked[1].get("model")
 
 
-def _worth(node: Node) -> int:
+def _completeness(node: Node) -> int:
     answered = node.output_data is not None or node.error_data is not None
     return bool(at(node.input_data, "messages") or at(node.input_data, "request")) + answered

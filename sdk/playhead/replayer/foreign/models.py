@@ -1,4 +1,4 @@
-"""Answers requests to a model from other people's spans."""
+"""Matches requests to a model with foreign spans, and answers them."""
 
 from __future__ import annotations
 
@@ -30,16 +30,17 @@ _ANSWERS = ("messages", "embeddings", "response")
 
 
 class _Request(NamedTuple):
-    question: Object
+    """A request in the form that `request_match` compares."""
+
+    common: Object
     exact: Object
-    """The body, if it is OpenAI's and was kept."""
+    """The request's body, if it was sent to OpenAI and the span kept it."""
 
 
 class ModelCalls:
-    """The model spans of one replay. Its caller holds a lock around each method."""
+    """The `CallMatcher` for the model calls in foreign spans. Raises if they have no content."""
 
     def __init__(self, state: ForeignMatchState) -> None:
-        """Raises `InvalidRecordingError` if the spans have no content."""
         self._state, self.changes, recording = state, state.changes, state.recording
         replacements = duplicate_spans.replacements(recording)
         # An option that names a duplicate span applies to the spans that are served in its place.
@@ -56,7 +57,7 @@ class ModelCalls:
                 pending += more
         self._spans = [n for n in recording.nodes if n.kind == "llm" and n.id not in replacements]
         self._conventions = {span.id: convention_of(span) for span in self._spans}
-        self._asked: dict[str, _Request] = {}
+        self._requests: dict[str, _Request] = {}
         self._keeps: defaultdict[object, set[str]] = defaultdict(set)
         for span in self._spans:
             given = as_object(span.input_data)
@@ -72,7 +73,7 @@ class ModelCalls:
         return self._state.unused(self._spans)
 
     def choose(self, incoming: IncomingCall) -> Choice | Finding:
-        """`call` is a request with a dialect. A live choice has no recorded node."""
+        """Choose for a request that has a dialect. A live choice has no recorded node."""
         state, call = self._state, incoming.captured
         dialect = dialects.by_name(call.attributes[semconv.DIALECT])
         assert dialect is not None
@@ -86,9 +87,9 @@ class ModelCalls:
         unused = [span for span in similar if span.id not in state.used]
         reusable = [span for span in similar if span.id in state.reusable]
         always_live = state.always_live(call)
-        # Clients that take no hint try a failed call again, within what was one span.
+        # Some clients retry a failed call even when told not to. One span covers all their tries.
         for span in (*unused, *self._last_failed, *reusable):
-            if _has_question(span) and self._compare(span, now)[0] is None:
+            if _has_request(span) and self._compare(span, now)[0] is None:
                 state.reusable.pop(span.id, None)
                 return self._serve(span, call, dialect, now, always_live, "recorded")
         if not unused:
@@ -101,18 +102,18 @@ class ModelCalls:
         live = always_live or span.id in state.live_ids
         if span.id in state.ignored_ids:
             return self._serve(span, call, dialect, now, live, "recorded")
-        given = state.plan.override_for(span, call.kind, call.name) is not None
-        live = live or (not given and state.falls_back(span, call))
-        if not (live or given) and state.options.match == "strict":
+        is_overridden = state.plan.override_for(span, call.kind, call.name) is not None
+        live = live or (not is_overridden and state.falls_back(span, call))
+        if not (live or is_overridden) and state.options.match == "strict":
             # Concurrent calls come in any order, so the next span may be another call's.
             span = min(unused, key=lambda each: self._distance(each, now))
-        if not _has_question(span):
-            finding = self._lacking(span, "the prompt")
+        if not _has_request(span):
+            finding = self._no_content(span, "the prompt")
         else:
             difference = self._compare(span, now)[0]
             assert difference is not None
             finding = state.changed_input(span, difference)
-        if not (live or given) and state.options.match != "order":
+        if not (live or is_overridden) and state.options.match != "order":
             return finding
         state.changes.append(finding.text())
         return self._serve(span, call, dialect, now, live, "stale")
@@ -132,10 +133,10 @@ class ModelCalls:
         if live or span.id in state.live_ids:
             state.used.add(span.id)
             return Choice(None, "live", call)
-        if not _has_answer(span):
-            return self._lacking(span, "the reply")
+        if not _has_reply(span):
+            return self._no_content(span, "the reply")
         try:
-            answer, lost = replies.exchange(call_ids.mended(span, self._spans), call, dialect)
+            answer, lost = replies.exchange(call_ids.repair(span, self._spans), call, dialect)
         except replies.NoReplyError as reason:
             return state.cannot_serve(span, str(reason))
         retried = span.id in state.used
@@ -149,26 +150,27 @@ class ModelCalls:
         return Choice(answer, source, call)
 
     def _distance(self, span: Node, now: _Request) -> int:
-        """In how many messages the two differ."""
-        both = self._asked.get(span.id, _Request({}, {})), now
-        sides = (as_list(each.question.get("messages")) for each in both)
+        """Return the number of messages in which a span's request differs from `now`."""
+        both = self._requests.get(span.id, _Request({}, {})), now
+        sides = (as_list(each.common.get("messages")) for each in both)
         return sum(old != new for old, new in zip_longest(*sides))
 
-    def _lacking(self, span: Node, what: str) -> Finding:
+    def _no_content(self, span: Node, what: str) -> Finding:
         if span.name != "embeddings" or span.cut:
             return self._state.no_content(span, what)
         line = "The span does not hold the vectors: only OpenInference keeps them."
         return self._state.cannot_serve(span, line)
 
     def _compare(self, span: Node, now: _Request) -> tuple[Difference | None, list[str]]:
+        """Return the first difference from a span's request, and the parts that the span lacks."""
         state = self._state
-        if span.id not in self._asked:
+        if span.id not in self._requests:
             given = as_object(values.plain(state.redactor.data(span.input_data)))
-            self._asked[span.id] = _Request(
+            self._requests[span.id] = _Request(
                 request_match.of_span(given), as_object(given.get("request"))
             )
         convention = self._conventions[span.id]
-        (recorded, exact), scope = self._asked[span.id], span.attributes.get(SCOPE)
+        (recorded, exact), scope = self._requests[span.id], span.attributes.get(SCOPE)
         keeps: set[str] | None = None
         implied: Object = {}
         if not at(span.input_data, "request"):
@@ -177,40 +179,35 @@ class ModelCalls:
                 keeps.update(names if str(scope).startswith(start) else ())
             implied = {k: v for k, v in convention.implied.items() if recorded.get(k) == v}
         served = as_text(span.attributes.get(semconv.GEN_AI_RESPONSE_MODEL))
-        old, new, unkept = request_match.narrowed(recorded, implied | now.question, keeps, served)
+        old, new, not_kept = request_match.comparable(recorded, implied | now.common, keeps, served)
         if openai_fields.is_same_api(exact, now.exact):
-            old, new = openai_fields.added(old, exact), openai_fields.added(new, now.exact)
-        return state.difference(span, old, new), unkept
+            old = openai_fields.with_exact_fields(old, exact)
+            new = openai_fields.with_exact_fields(new, now.exact)
+        return state.difference(span, old, new), not_kept
 
     def _require_content(self) -> None:
         state = self._state
-        left = [
-            span
-            for span in self.unused()
-            if span.id not in {*state.live_ids, *state.plan.overridden}
-        ]
-        needed = [span for span in left if span.name != "embeddings"]
+        answered = {*state.live_ids, *state.plan.overridden}
+        needed = [n for n in self.unused() if n.id not in answered and n.name != "embeddings"]
         by_order = state.options.match == "order"
-        if needed and not any(
-            (_has_question(span) or by_order) and _has_answer(span) for span in needed
-        ):
-            what = "the reply" if _has_question(needed[0]) else "the prompt and the reply"
+        if needed and not any((_has_request(n) or by_order) and _has_reply(n) for n in needed):
+            what = "the reply" if _has_request(needed[0]) else "the prompt and the reply"
             raise InvalidRecordingError(
                 f"Run {state.recording.id} cannot be replayed, because of {needed[0].title}. "
                 + explain_missing(needed[0], what)
             )
 
 
-def _has_question(span: Node) -> bool:
+def _has_request(span: Node) -> bool:
     # Beside a cut attribute, the others may be cut too, and would then show no sign of it.
     asked = at(span.input_data, "messages") or at(span.input_data, "request")
-    return bool(asked) and all(map(_is_reply, span.cut))
+    return bool(asked) and all(map(_is_output, span.cut))
 
 
-def _has_answer(span: Node) -> bool:
-    said = any(at(span.output_data, key) for key in _ANSWERS)
-    return span.error_data is not None or (said and not any(map(_is_reply, span.cut)))
+def _has_reply(span: Node) -> bool:
+    has_content = any(at(span.output_data, key) for key in _ANSWERS)
+    return span.error_data is not None or (has_content and not any(map(_is_output, span.cut)))
 
 
-def _is_reply(attribute: str) -> bool:
+def _is_output(attribute: str) -> bool:
     return "output" in attribute or "completion" in attribute

@@ -1,4 +1,4 @@
-"""What the form that all dialects share leaves out, for a span that kept OpenAI's own request."""
+"""Compares more of a request, when a span has kept the body that was sent to OpenAI."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ from playhead.replayer.foreign.conventions.convention import kept
 from playhead.replayer.foreign.request_match import whole_numbers
 
 
-def added(question: Object, request: Object) -> Object:
-    """The question, with its tools as they were sent and the detail asked of its images."""
-    tools = dict(as_object(question.get("tools")))
+def with_exact_fields(common: Object, request: Object) -> Object:
+    """Add the full tool definitions and image details of `request` to its common form."""
+    tools = dict(as_object(common.get("tools")))
     for tool in as_objects(request.get("tools")):
-        stated = present(tool.get("function") or tool.get("custom") or tool)
-        name = as_text(stated.get("name") or stated.get("server_label") or stated.get("type"))
+        definition = present(tool.get("function") or tool.get("custom") or tool)
+        name = as_text(
+            definition.get("name") or definition.get("server_label") or definition.get("type")
+        )
         # An MCP server's credentials are no part of what is asked.
-        own = {key: stated[key] for key in stated.keys() - {"authorization", "headers"}}
+        own = {key: definition[key] for key in definition.keys() - {"authorization", "headers"}}
         tools[name] = as_object(tools.get(name)) | whole_numbers(own)
     details = [
         at(block, "image_url", "detail") or block.get("detail") or "auto"
@@ -22,7 +24,7 @@ def added(question: Object, request: Object) -> Object:
         for block in as_objects(message.get("content"))
         if block.get("type") in ("image_url", "input_image")
     ]
-    return question | kept(tools=tools, image_detail=details)
+    return common | kept(tools=tools, image_detail=details)
 
 
 def is_same_api(recorded: Object, now: Object) -> bool:

@@ -1,4 +1,4 @@
-"""Makes of a model span the HTTP exchange that a real client expects."""
+"""Rebuilds the HTTP response that a real client expects from a foreign model span."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from playhead.dialects.partial_json import parse
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.recorder.capture.input import CapturedCall
-from playhead.replayer.stubs.http_response import answered
+from playhead.replayer.stubs.http_response import with_response, write_model_reply
 
 _METADATA = (
     semconv.GEN_AI_RESPONSE_ID,
@@ -30,7 +30,7 @@ _METADATA = (
     semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS,
 )
 # How a whole, unstreamed response of each dialect says what it is.
-_WHOLE = {
+_TYPE_FIELDS = {
     "openai.chat": ("object", "chat.completion"),
     "openai.responses": ("object", "response"),
     "openai.completions": ("object", "text_completion"),
@@ -52,7 +52,7 @@ _STATUSES = {
     503: ("ServiceUnavailable",),
     529: ("Overloaded",),
 }
-_LONGEST_ERROR = 20_000
+_MAX_ERROR_LENGTH = 20_000
 
 
 class NoReplyError(Exception):
@@ -60,41 +60,32 @@ class NoReplyError(Exception):
 
 
 def exchange(span: Node, call: CapturedCall, dialect: dialects.Dialect) -> tuple[Node, list[str]]:
-    """The node as if Playhead had recorded this call, and how it falls short of the original."""
+    """Return the node that Playhead would have recorded for this call, and what the span lacks."""
     node = replace(span, shape="exchange", input_data=call.data, output_data=None, attributes={})
     if span.error_data is not None:
         return _failure(node, span, dialect, call.data["path"]), ["all of the error"]
-    got, body = as_object(values.plain(span.output_data)), values.plain(call.data["body"])
+    output = as_object(values.plain(span.output_data))
     streamed = bool(call.attributes.get(semconv.GEN_AI_REQUEST_STREAM))
-    stated = attributes.valid({key: span.attributes.get(key) for key in _METADATA})
-    node = replace(node, attributes=stated)
-    exact = as_object(got.get("response"))
-    key, mark = _WHOLE.get(dialect.name, ("", ""))
+    metadata = attributes.valid({key: span.attributes.get(key) for key in _METADATA})
+    node = replace(node, attributes=metadata)
+    exact = as_object(output.get("response"))
+    key, mark = _TYPE_FIELDS.get(dialect.name, ("", ""))
     if exact.get(key) == mark and not streamed:
-        return answered(node, 200, "application/json", [json.dumps(exact).encode()]), []
+        return with_response(node, 200, "application/json", [json.dumps(exact).encode()]), []
     reply = dialects.Reply(
-        stated, _as_written(as_objects(got.get("messages")), exact), streamed, True
+        metadata, _with_exact_arguments(as_objects(output.get("messages")), exact), streamed, True
     )
-    query = as_object(call.data.get("query"))
     try:
-        written = dialects.write_reply(
-            dialect,
-            reply,
-            body,
-            streamed=streamed,
-            path=call.data["path"],
-            query="&".join(f"{name}={each}" for name, each in query.items()),
-            vectors=as_list(got.get("embeddings")),
-        )
+        written = write_model_reply(dialect, reply, call, as_list(output.get("embeddings")))
     except dialects.UnwritableError as error:
         raise NoReplyError(f"Its reply cannot be rebuilt. {error}") from error
     lost = ["the chunks of the stream" if streamed else "the provider's own response"]
     lost += [f"a form for its {kind} part" for kind in written.left_out]
-    return answered(node, 200, written.content_type, written.chunks), lost
+    return with_response(node, 200, written.content_type, written.chunks), lost
 
 
-def _as_written(messages: list[Object], response: Object) -> list[Object]:
-    """Tool calls get back the very text of their arguments, where the response has it."""
+def _with_exact_arguments(messages: list[Object], response: Object) -> list[Object]:
+    """Give tool calls the exact text of their arguments, if the provider's response was kept."""
     written = {
         as_text(call.get("id")): at(call, "function", "arguments")
         for choice in as_objects(response.get("choices"))
@@ -123,27 +114,27 @@ def _failure(node: Node, span: Node, dialect: dialects.Dialect, path: str) -> No
             )
         return replace(node, error_data=values.encode_error(_transport_error(name, message)))
     # One span covers all of the client's attempts, so there is nothing for a retry to get.
-    said, code = (aws[2], aws[1]) if aws else (_PREAMBLE.sub("", message), None)
-    written = dialects.write_error(dialect, status, said, code=code, path=path, retry=False)
+    text, code = (aws[2], aws[1]) if aws else (_PREAMBLE.sub("", message), None)
+    written = dialects.write_error(dialect, status, text, code=code, path=path, retry=False)
     own = _body_in(message)
     body = json.dumps(own).encode() if "error" in own else written.body
     headers = [pair for pair in written.headers if pair[0].lower() != "content-length"]
-    return answered(node, status, "application/json", [body], headers)
+    return with_response(node, status, "application/json", [body], headers)
 
 
 def _status(span: Node, name: str, message: str) -> int | None:
-    stated = span.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE, 0)
-    if stated >= 400:
-        return int(stated)
+    metadata = span.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE, 0)
+    if metadata >= 400:
+        return int(metadata)
     if found := _STATUS.search(message) or _STATUS.fullmatch(name):
         return int(found[1])
     return next((code for code, words in _STATUSES.items() if any(w in name for w in words)), None)
 
 
 def _body_in(message: str) -> Object:
-    """Clients put the provider's error in their message, as Python prints it."""
+    """Extract the provider's error body, which clients print as a dict in their message."""
     text = message[message.find("{") : message.rfind("}") + 1]
-    if len(text) > _LONGEST_ERROR:
+    if len(text) > _MAX_ERROR_LENGTH:
         return {}
     try:
         return as_object(parse(text) or json.loads(json.dumps(ast.literal_eval(text))))
@@ -152,7 +143,7 @@ def _body_in(message: str) -> Object:
 
 
 def _transport_error(name: str, message: str) -> Exception:
-    """A client tells a timeout from a lost connection by the classes of the library below it."""
+    """Return a timeout or connection error, of the class that the calling HTTP library raises."""
     timed_out = "Timeout" in name
     frame: Any = sys._getframe()
     while frame is not None:

@@ -1,4 +1,4 @@
-"""Sets a request against what a model span kept of one, in a form that no dialect colours."""
+"""Converts a request and a model span to one form that no dialect affects, for comparing them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from playhead.replayer.foreign.conventions.convention import SETTINGS, kept
 from playhead.replayer.foreign.conventions.span import HIDDEN
 
 # These are compared in another form, or say only how the answer travels.
-_NO_PARAMETERS = frozenset(
+_NOT_PARAMETERS = frozenset(
     {
         *("model", "messages", "input", "prompt", "instructions", "system", "tools", "functions"),
         *("contents", "systemInstruction", "generationConfig", "inferenceConfig", "toolConfig"),
@@ -23,34 +23,35 @@ _NO_PARAMETERS = frozenset(
     }
 )
 # Clients add and drop these as they fit a schema to a provider.
-_DECORATION = ("title", "additionalProperties", "strict", "$schema")
+_COSMETIC_KEYS = ("title", "additionalProperties", "strict", "$schema")
 _DATED = re.compile(r"[-@](\d{4}-?\d\d-?\d\d|\d{3,4})")
 _MEDIA = {"blob": "content", "uri": "uri", "file": "file_id"}
 
 
 def of_request(dialect: dialects.Dialect, path: str, body: object) -> Object:
-    stated = dialects.read_request(dialect, path, body, None)
+    """Return the common form of a request that the program is making."""
+    request = dialects.read_request(dialect, path, body, None)
     prompt = dialects.read_prompt(dialect, body)
     given = {
-        "model": stated.model,
+        "model": request.model,
         "instructions": prompt.system_instructions,
         "messages": prompt.messages,
         "tools": prompt.tool_definitions,
-        "parameters": {name: stated.attributes.get(key) for name, key in SETTINGS.items()},
+        "parameters": {name: request.attributes.get(key) for name, key in SETTINGS.items()},
         "request": body,
     }
     return of_span(given)
 
 
 def of_span(given: Object) -> Object:
-    """Paths in it read as they do in a chat request: `messages[1].content`, `temperature`."""
+    """Return the common form of a span's input. It is laid out as an OpenAI chat request is."""
     settings = present(given.get("parameters"))
     if isinstance(stop := settings.get("stop"), str | tuple):
         settings["stop"] = [stop] if isinstance(stop, str) else list(stop)
     if settings.get("n") == 1:
         del settings["n"]
     request = present(given.get("request"))
-    others = {key: stated for key, stated in request.items() if key not in _NO_PARAMETERS}
+    others = {key: item for key, item in request.items() if key not in _NOT_PARAMETERS}
     if not (as_objects(request.get("input")) or given.get("messages")):
         others |= kept(input=request.get("input"))  # Tokens to embed, which make no message.
     tools = {
@@ -59,16 +60,17 @@ def of_span(given: Object) -> Object:
         )
         for tool in as_objects(given.get("tools"))
     }
-    said = kept(model=given.get("model"), messages=_messages(given), tools=tools)
-    return as_object(whole_numbers({**said, **settings, **others}))
+    content = kept(model=given.get("model"), messages=_messages(given), tools=tools)
+    return as_object(whole_numbers({**content, **settings, **others}))
 
 
-def narrowed(
+def comparable(
     recorded: Object, now: Object, keeps: Collection[str] | None, served_model: str
 ) -> tuple[Object, Object, list[str]]:
-    """Both sides less what the span did not keep, and the names of that.
+    """Return both requests without the parts that the span did not keep, and their names.
 
-    `keeps` is what the span would have had if it had been sent. None stands for everything.
+    `keeps` are the keys that the span would have had, if they had been sent. None stands for all.
+    `served_model` is the model that the recorded reply names.
     """
     if "model" in now and "model" not in recorded and served_model:
         asked = as_text(now["model"])
@@ -76,28 +78,30 @@ def narrowed(
             "model": asked if _is_version(served_model, asked) else served_model,
             **recorded,
         }
-    unkept = [key for key in now if key not in recorded and keeps is not None and key not in keeps]
-    now = {key: now[key] for key in now if key not in unkept}
+    not_kept = [
+        key for key in now if key not in recorded and keeps is not None and key not in keeps
+    ]
+    now = {key: now[key] for key in now if key not in not_kept}
     if _is_same_model(as_text(recorded.get("model")), as_text(now.get("model"))):
         now["model"] = recorded["model"]
     if "tools" in recorded and "tools" in now:
         now["tools"] = tools = dict(now["tools"])
         for name in recorded["tools"].keys() & tools.keys():
             lost = tools[name].keys() - recorded["tools"][name].keys() if keeps is not None else ()
-            unkept += [f"the {key} of tools" for key in sorted(lost)]
+            not_kept += [f"the {key} of tools" for key in sorted(lost)]
             tools[name] = {key: part for key, part in tools[name].items() if key not in lost}
     before, after = list(as_list(recorded.get("messages"))), list(as_list(now.get("messages")))
     for place, (old, new) in enumerate(zip(before, after, strict=False)):
         if isinstance(old, dict) and isinstance(new, dict):
             if "media" in new and "media" not in old and keeps is not None:
-                unkept.append("images and files")
-                new = _less(new, "media")
-            before[place], after[place] = _shared(old, new)
-    return recorded | kept(messages=before), now | kept(messages=after), unkept
+                not_kept.append("images and files")
+                new = _without(new, "media")
+            before[place], after[place] = _common_parts(old, new)
+    return recorded | kept(messages=before), now | kept(messages=after), not_kept
 
 
 def _is_version(served: str, requested: str) -> bool:
-    """A provider answers a request for a model with a dated version of it."""
+    """Whether the model that answered is a dated version of the one that was requested."""
     return served.startswith(requested) and bool(_DATED.fullmatch(served[len(requested) :]))
 
 
@@ -106,11 +110,11 @@ def _is_same_model(recorded: str, now: str) -> bool:
     return bool(recorded and now) and (recorded.endswith(f"/{now}") or now == f"models/{recorded}")
 
 
-def _shared(old: Object, new: Object) -> tuple[Object, Object]:
-    """Ids and names count where both sides have them: some dialects and some spans have none."""
+def _common_parts(old: Object, new: Object) -> tuple[Object, Object]:
+    """Drop the ids and names that only one message has, as some dialects and spans have none."""
     for key in ("tool_call_id", "name") if "role" in old else ("id",):
         if (key in old) != (key in new):
-            old, new = _less(old, key), _less(new, key)
+            old, new = _without(old, key), _without(new, key)
     if old.get("role") == "tool" and old.get("content") != new.get("content"):
         # Gemini takes only objects, so frameworks wrap any other result in one.
         wrapper = as_object(new.get("content"))
@@ -118,13 +122,13 @@ def _shared(old: Object, new: Object) -> tuple[Object, Object]:
             new = {**new, "content": _result(*wrapper.values())}
     calls = as_objects(old.get("tool_calls")), as_objects(new.get("tool_calls"))
     if calls[0] and len(calls[0]) == len(calls[1]):
-        pairs = [_shared(*pair) for pair in zip(*calls, strict=True)]
+        pairs = [_common_parts(*pair) for pair in zip(*calls, strict=True)]
         old = {**old, "tool_calls": [pair[0] for pair in pairs]}
         new = {**new, "tool_calls": [pair[1] for pair in pairs]}
     return old, new
 
 
-def _less(data: Object, key: str) -> Object:
+def _without(data: Object, key: str) -> Object:
     return {name: part for name, part in data.items() if name != key}
 
 
@@ -144,21 +148,21 @@ def _messages(given: Object) -> list[Object]:
                     "content": _result(part.get("response"))
                 }
                 found.append({"role": "tool", **result})
-        said = _said(as_objects(message.get("parts")))
-        if not said:
+        content = _content(as_objects(message.get("parts")))
+        if not content:
             continue
         role = message.get("role")
         if found and found[-1]["role"] == role and role in ("system", "assistant"):
-            for key, part in said.items():
+            for key, part in content.items():
                 gap = "\n\n" if key == "content" else []
                 found[-1][key] = found[-1][key] + gap + part if key in found[-1] else part
         else:
-            found.append({"role": role, **said, **kept(name=message.get("name"))})
+            found.append({"role": role, **content, **kept(name=message.get("name"))})
     return found
 
 
-def _said(found: list[Object]) -> Object:
-    """Reasoning is left out, since few spans keep it and few programs send it back."""
+def _content(found: list[Object]) -> Object:
+    """Return a message's text, tool calls and media. Reasoning is omitted, as few spans keep it."""
     texts = [as_text(part.get("content")) for part in found if part.get("type") == "text"]
     calls = [
         kept(id=part.get("id"), name=part.get("name"), arguments=part.get("arguments"))
@@ -173,7 +177,7 @@ def _said(found: list[Object]) -> Object:
 
 
 def _result(response: object) -> Any:
-    """A tool's result is text on the wire, and often parsed in a span."""
+    """Normalize a tool's result, which is text in a request and often parsed in a span."""
     if isinstance(response, str) and response.lstrip().startswith("["):
         response = parse(response) or response
     blocks = as_objects(response)
@@ -188,8 +192,10 @@ def _result(response: object) -> Any:
 
 
 def _is_text_block(block: Object) -> bool:
-    said = parts.text(block.get("text") or block.get("content"))
-    return bool(said) and (block.get("type") in ("text", "input_text") or block.keys() == {"text"})
+    content = parts.text(block.get("text") or block.get("content"))
+    return bool(content) and (
+        block.get("type") in ("text", "input_text") or block.keys() == {"text"}
+    )
 
 
 def _schema(data: Any) -> Any:
@@ -200,12 +206,12 @@ def _schema(data: Any) -> Any:
     return {
         key: part.lower() if key == "type" and isinstance(part, str) else _schema(part)
         for key, part in data.items()
-        if part is not None and (key not in _DECORATION or isinstance(part, dict))
+        if part is not None and (key not in _COSMETIC_KEYS or isinstance(part, dict))
     }
 
 
 def whole_numbers(data: Any) -> Any:
-    """Spans do not keep 1 and 1.0 apart."""
+    """Return a copy with each whole float as an int, since spans do not keep 1 and 1.0 apart."""
     if isinstance(data, dict):
         return {key: whole_numbers(part) for key, part in data.items()}
     if isinstance(data, list):

@@ -1,4 +1,4 @@
-"""Answers calls of tools and searches from other people's spans."""
+"""Matches calls of tools and retrievers with foreign spans, and answers them."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from playhead.replayer.matching.call_matcher import Choice
 
 
 class ToolCalls:
+    """Chooses among the tool and retrieval spans, by name first and then by arguments."""
+
     def __init__(self, state: ForeignMatchState) -> None:
         self._state = state
         self._spans = [n for n in state.recording.nodes if n.kind in ("tool", "retrieval")]
@@ -56,9 +58,10 @@ class ToolCalls:
         finding = state.changed_input(span, difference)
         if span.cut:
             finding = state.no_content(span, "the arguments")
-        given = state.plan.override_for(span, captured.kind, captured.name) is not None
-        live = live or span.id in state.live_ids or (not given and state.falls_back(span, captured))
-        if not (live or given or state.options.match == "order"):
+        is_overridden = state.plan.override_for(span, captured.kind, captured.name) is not None
+        live = live or span.id in state.live_ids
+        live = live or (not is_overridden and state.falls_back(span, captured))
+        if not (live or is_overridden or state.options.match == "order"):
             return finding
         state.changes.append(finding.text())
         return self._serve(span, call, captured, live, "stale")
@@ -71,9 +74,9 @@ class ToolCalls:
             return None, ["the arguments"]
         recorded = arguments.as_json(state.redactor.data(span.input_data))
         now = as_object(arguments.as_json(captured.data))
-        *sides, unkept = arguments.paired(recorded, now, call.function)
+        *sides, not_kept = arguments.paired(recorded, now, call.function)
         difference = state.difference(span, *sides)
-        return difference, [f"the argument {name}" for name in unkept]
+        return difference, [f"the argument {name}" for name in not_kept]
 
     def _serve(
         self, span: Node, call: Call, captured: CapturedCall, live: bool, source: Source

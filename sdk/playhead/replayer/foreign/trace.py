@@ -1,4 +1,4 @@
-"""Makes one recording of the spans of one trace, a node for each."""
+"""Builds a recording from the foreign spans of one trace, with a node for each span."""
 
 from __future__ import annotations
 
@@ -16,40 +16,40 @@ from playhead.replayer.foreign.conventions.span import Span, number
 from playhead.replayer.foreign.conventions.table import CONVENTIONS, SCOPE
 from playhead_exporter.otlp import SpanData, SpanKind, storable
 
-_TEXTS = (semconv.URL_FULL, semconv.SERVER_ADDRESS)
+_TEXT_ATTRIBUTES = (semconv.URL_FULL, semconv.SERVER_ADDRESS)
 
 
 def read_trace(
     run_id: str, spans: Iterable[SpanData], gaps: Iterable[str], signer: str | None
 ) -> Recording:
     by_id = {span.span_id: span for span in spans}
-    tops = _tops(by_id)
+    tops = _top_spans(by_id)
     # Where one span is above all others, it stands for the run.
-    made_up = len(tops) != 1
-    root_id = _unused_id(by_id) if made_up else next(iter(tops))
+    is_synthetic = len(tops) != 1
+    root_id = _unused_id(by_id) if is_synthetic else next(iter(tops))
     nodes = [
         _node(span, root_id if span.span_id in tops else span.parent_span_id, root_id)
         for span in by_id.values()
     ]
-    if made_up:
+    if is_synthetic:
         failed = any(node.failed for node in nodes if node.id in tops)
-        root = _above(nodes, root_id)
+        root = _synthetic_root(nodes, root_id)
     else:
         nodes.remove(root := next(node for node in nodes if node.id == root_id))
         failed = root.failed
-    facts = {
+    own = {
         semconv.RUN_ROOT: FOREIGN_ROOT,
         semconv.RUN_STATUS: "error" if failed else "ok",
         semconv.RUN_NODE_COUNT: len(nodes) + 1,
     }
-    root = replace(root, parent_id=None, attributes={**root.attributes, **facts})
+    root = replace(root, parent_id=None, attributes={**root.attributes, **own})
     # A parent and its child may start on the same tick of a coarse clock.
     tree = Recording(run_id, (root, *sorted(nodes, key=lambda node: node.start_ns)))
     return Recording.of(run_id, tree.subtree(root), gaps, signer)
 
 
-def _tops(by_id: dict[str, SpanData]) -> set[str]:
-    """The spans whose parent is not here, and one of each ring of parents."""
+def _top_spans(by_id: dict[str, SpanData]) -> set[str]:
+    """Return the ids of the spans whose parent is missing, and of one span in each cycle."""
     tops: set[str] = set()
     settled: set[str] = set()
     for span in by_id.values():
@@ -70,7 +70,7 @@ def _unused_id(by_id: dict[str, SpanData]) -> str:
     return next(each for each in ids if each not in by_id)
 
 
-def _above(nodes: list[Node], root_id: str) -> Node:
+def _synthetic_root(nodes: list[Node], root_id: str) -> Node:
     return Node(
         id=root_id,
         parent_id=None,
@@ -85,36 +85,36 @@ def _above(nodes: list[Node], root_id: str) -> Node:
 
 
 def _node(data: SpanData, parent_id: str | None, root_id: str) -> Node:
-    # Playhead's own names would be believed, so other people's spans may not bring them.
-    stated = {
+    # Playhead trusts attributes with its own prefix, so a foreign span may not bring any.
+    attributes = {
         key: found
         for key, found in data.attributes.items()
         if not key.startswith("playhead.") or key == semconv.REDACTED
     }
-    span = Span(data.name, data.scope_name, stated, data.events)
+    span = Span(data.name, data.scope_name, attributes, data.events)
     readings = [each.read(span) for each in CONVENTIONS if each.recognises(span)]
     kind = next((each.kind for each in readings if each.kind), None)
     kind = kind or _general_kind(data, data.span_id == root_id)
-    given: Object = {}
-    got: Object = {}
+    inputs: Object = {}
+    outputs: Object = {}
     metadata: dict[str, Any] = {}
     for reading in reversed([each for each in readings if each.kind in (kind, None)]):
-        given |= reading.input
-        got |= reading.output
+        inputs |= reading.input
+        outputs |= reading.output
         metadata |= {k: v for k, v in reading.attributes.items() if v not in (None, "")}
     name = next((each.name for each in readings if each.name and each.kind == kind), "")
-    facts = {
+    own = {
         SCOPE: data.scope_name,
         semconv.FOREIGN_CUT: tuple(dict.fromkeys(span.cut)),
         semconv.FOREIGN_KEPT: tuple(
-            side for side, data in (("input", given), ("output", got)) if data
+            side for side, data in (("input", inputs), ("output", outputs)) if data
         ),
     }
     if kind == "llm":
-        name, facts[semconv.GEN_AI_REQUEST_MODEL] = name or "chat", given.get("model", "")
-        payloads = _without_value(given), _without_value(got) or None
+        name, own[semconv.GEN_AI_REQUEST_MODEL] = name or "chat", inputs.get("model", "")
+        payloads = _without_value(inputs), _without_value(outputs) or None
     else:
-        payloads = given.get("value", {}), got.get("value")
+        payloads = inputs.get("value", {}), outputs.get("value")
     error = error_of(data)
     return Node(
         id=data.span_id,
@@ -125,7 +125,9 @@ def _node(data: SpanData, parent_id: str | None, root_id: str) -> Node:
         input_data=values.encode(payloads[0]),
         output_data=values.encode(payloads[1]),
         error_data=error,
-        attributes=_typed({**metadata, **stated, **{k: v for k, v in facts.items() if v}}),
+        attributes=_with_expected_types(
+            {**metadata, **attributes, **{k: v for k, v in own.items() if v}}
+        ),
         trace_id=data.trace_id,
         span_parent_id=data.parent_span_id,
         start_ns=data.start_ns,
@@ -144,13 +146,13 @@ def _general_kind(span: SpanData, is_root: bool) -> Kind:
     return "agent" if is_root else "step"
 
 
-def _typed(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Give the attributes that Playhead computes with the types that it expects."""
+def _with_expected_types(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Convert the attributes that Playhead computes with to the types that it expects."""
     for key in list(attributes):
         if key == semconv.HTTP_RESPONSE_STATUS_CODE or key.startswith("gen_ai.usage."):
             attributes[key] = number(attributes[key])
             if key == semconv.HTTP_RESPONSE_STATUS_CODE and not isinstance(attributes[key], int):
                 del attributes[key]
-        elif key in _TEXTS:
+        elif key in _TEXT_ATTRIBUTES:
             attributes[key] = str(attributes[key])
     return attributes

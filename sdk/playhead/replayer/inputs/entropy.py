@@ -12,6 +12,8 @@ from playhead.recorder.lock import process_lock
 
 
 class ServedEntropy:
+    """The recorded values of one replay. With `fresh`, most sources return real values instead."""
+
     def __init__(self, recording: Recording, fresh: bool = False) -> None:
         self.ran_out: dict[tuple[str, str], None] = {}
         """The sources, and the functions, that were read more often than was recorded."""
@@ -41,6 +43,7 @@ class ServedEntropy:
         *,
         clock: bool,
     ) -> Json:
+        """Return the next value recorded for this node and lane or, if none is left, `real()`."""
         # What a person typed is the input of the run, and a file's name says which file it is.
         if self._fresh and source not in ("input", TEMPORARY_NAMES):
             return real()

@@ -1,4 +1,4 @@
-"""Puts one recorded state of a file into the scratch area."""
+"""Writes one recorded state of a file into the scratch folder."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ from playhead.isolation import overlay as scratch
 from playhead.isolation.overlay import Entry, Overlay
 from playhead.recorder.files.file_contents import hash_of, status_of
 
-Amiss = Literal["", "guessed", "missing"]
-"""`guessed` is the start of the file on the disk, which is right if the run only appended."""
+ContentProblem = Literal["", "guessed", "missing"]
+"""`guessed` content is the start of the file on disk, which is right if the run only appended."""
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".npy", ".npz")
 
 
-def put(overlay: Overlay, state: FileState, *, trusted: bool) -> tuple[int, Amiss] | None:
-    """For a file that is not simply the disk's, gives its inode and what is amiss with it."""
+def put(overlay: Overlay, state: FileState, *, trusted: bool) -> tuple[int, ContentProblem] | None:
+    """Restore a state. For a file that differs from the disk's, return its inode and problem."""
     if state.kind == "absent":
         overlay.remove(overlay.find(state.path, follow=False).path)
         return None
-    entry = _with_folders_above(overlay, state.path)
+    entry = _ensure_parents(overlay, state.path)
     overlay.note_restored(entry.path)
     if state.kind == "folder":
         _make_folder(overlay, entry)
@@ -39,12 +39,12 @@ def is_as_on_disk(state: FileState, status: os.stat_result) -> bool:
     return (status.st_size, status.st_mtime_ns) == (state.size, state.mtime_ns)
 
 
-def _with_folders_above(overlay: Overlay, path: str) -> Entry:
+def _ensure_parents(overlay: Overlay, path: str) -> Entry:
     try:
         return overlay.find(path, follow=False)
     except (FileNotFoundError, NotADirectoryError):
         above = os.path.dirname(path)
-        _with_folders_above(overlay, above)
+        _ensure_parents(overlay, above)
         _make_folder(overlay, overlay.find(above))
         return overlay.find(path, follow=False)
 
@@ -61,7 +61,7 @@ def _make_folder(overlay: Overlay, entry: Entry) -> None:
 
 def _put_file(
     overlay: Overlay, entry: Entry, state: FileState, trusted: bool
-) -> tuple[int, Amiss] | None:
+) -> tuple[int, ContentProblem] | None:
     disk, content = status_of(entry.path), state.content
     disk = disk if disk is not None and stat.S_ISREG(disk.st_mode) else None
     is_never_stored = state.withheld in ("credentials", "database")
@@ -77,23 +77,25 @@ def _put_file(
         return None
     if content and not trusted and (content[:1] == b"\x80" or state.path.endswith(_PICKLES)):
         content = disk = None  # Loading one runs whatever it says.
-    location, amiss = _location(overlay, entry), _amiss(state, content, disk)
-    if amiss == "guessed" and disk is not None:
+    location, problem = _location(overlay, entry), _content_problem(state, content, disk)
+    if problem == "guessed" and disk is not None:
         scratch.copy(entry.path, location, disk)
     descriptor = posix.open(location, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
-        if amiss != "guessed":
+        if problem != "guessed":
             posix.ftruncate(descriptor, 0)
         posix.write(descriptor, content or b"")
         posix.ftruncate(descriptor, state.size if content is None else len(content))
         posix.fchmod(descriptor, state.mode & 0o777 or 0o644)
         posix.utime(descriptor, ns=(state.mtime_ns, state.mtime_ns))
-        return posix.fstat(descriptor).st_ino, amiss
+        return posix.fstat(descriptor).st_ino, problem
     finally:
         posix.close(descriptor)
 
 
-def _amiss(state: FileState, content: bytes | None, disk: os.stat_result | None) -> Amiss:
+def _content_problem(
+    state: FileState, content: bytes | None, disk: os.stat_result | None
+) -> ContentProblem:
     if content is not None or (state.size == 0 and state.mtime_ns):
         return ""
     can_guess = disk is not None and disk.st_size >= state.size and not state.withheld
@@ -101,7 +103,7 @@ def _amiss(state: FileState, content: bytes | None, disk: os.stat_result | None)
 
 
 def _location(overlay: Overlay, entry: Entry) -> str:
-    """A file is changed in place, since the program may have it open."""
+    """Return the scratch path to write. An existing file is reused, as it may be open."""
     if entry.status is not None and not stat.S_ISREG(entry.status.st_mode):
         overlay.remove(entry.path)
     elif entry.status is not None and not entry.is_on_disk:

@@ -1,7 +1,7 @@
 """Makes files look as they did in the recording, at each point of the run.
 
-A file that the run changed is put into the scratch area. One that it only read comes from the disk,
-and from the recording only if the disk lacks it.
+A file that the run changed is put into the scratch folder. One that it only read comes from the
+disk, and from the recording only if the disk lacks it.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from subprocess import DEVNULL
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
@@ -35,6 +36,8 @@ from playhead_exporter.redact import Redactor
 
 
 class RecordedFiles(FilePolicy):
+    """The `FilePolicy` that restores each recorded file just before the program uses it."""
+
     def __init__(
         self,
         recording: Recording,
@@ -48,67 +51,71 @@ class RecordedFiles(FilePolicy):
         self.unchecked: dict[str, None] = {}
         self._recording, self._overlay = recording, overlay
         self._bindings, self._refuse = bindings, refuse
-        self._moves: list[tuple[str, str]] = []
+        self._folder_moves: list[tuple[str, str]] = []
         self._changed: set[str] = set()
         self._only_read: dict[str, FileState] = {}
         self._used: dict[str, FileState] = {}
-        self._coming: defaultdict[str, deque[tuple[int, FileState]]] = defaultdict(deque)
-        """By path: each later state, and the place of the stub's event that brings it about."""
+        self._upcoming: defaultdict[str, deque[tuple[int, FileState]]] = defaultdict(deque)
+        """For each path, its later states, each with the position of the event that causes it."""
         self._listings: defaultdict[str, list[tuple[int, FileState]]] = defaultdict(list)
-        self._inside: defaultdict[str, set[str]] = defaultdict(set)
-        self._placed: dict[int, tuple[FileState, str]] = {}
-        """By inode: what was put into the scratch area, and what is amiss with its content."""
-        self._settled: set[str] = set()
+        self._by_folder: defaultdict[str, set[str]] = defaultdict(set)
+        self._restored: dict[int, tuple[FileState, str]] = {}
+        """For each inode in the scratch folder, its recorded state and `ContentProblem`."""
+        self._handled: set[str] = set()
         self._now = -1
 
     def start(self) -> None:
-        """Call this as the run begins, from the folder that stands for the recorded one."""
-        stated, nodes = self._recording.root.attributes, self._recording.nodes
-        if self._inside or not any(node.files for node in nodes):
+        """Index the recorded files. Call it as the run begins, in the run's working folder."""
+        attributes, nodes = self._recording.root.attributes, self._recording.nodes
+        if self._by_folder or not any(node.files for node in nodes):
             return
         here = posix.getcwd(), os.path.expanduser("~"), paths.temporary_folder()
-        moves = zip(stated.get(semconv.RUN_FOLDERS, ()), here, strict=False)
-        self._moves = sorted((pair for pair in moves if "/" not in pair), key=lambda p: -len(p[0]))
-        changed = stated.get(semconv.RUN_CHANGED_FILES, ())
+        moves = zip(attributes.get(semconv.RUN_FOLDERS, ()), here, strict=False)
+        self._folder_moves = sorted(
+            (pair for pair in moves if "/" not in pair), key=lambda p: -len(p[0])
+        )
+        changed = attributes.get(semconv.RUN_CHANGED_FILES, ())
         self._changed = {path for each in changed for path in self._paths_for(each)}
         stubs = (node for node in nodes if node.kind not in EXECUTING_KINDS)
         events = sorted(mark.place for n in stubs for mark in (*n.chunk_marks, n.end) if mark)
-        for state in _fullest(each for n in nodes for each in n.files if each.place != AT_THE_END):
+        for state in _distinct_states(
+            each for n in nodes for each in n.files if each.place != AT_THE_END
+        ):
             index = bisect_left(events, state.place)
             after = events[index - 1] if index else -1
-            for moved in self._here(state):
-                self._inside[os.path.dirname(moved.path)].add(moved.path)
+            for moved in self._relocate(state):
+                self._by_folder[os.path.dirname(moved.path)].add(moved.path)
                 if state.entries is not None:
                     self._listings[moved.path].append((after, moved))
                 elif state.place != FROM_THE_START:
-                    self._coming[moved.path].append((after, moved))
+                    self._upcoming[moved.path].append((after, moved))
                 elif moved.path not in self._changed:
                     self._only_read[moved.path] = moved
                 elif not self._overlay.is_written(moved.path):
                     self._put(moved)
 
     def reach(self, place: int) -> None:
-        """A stub has got as far as this event."""
+        """Note that the replay has reached this position in the recorded order of events."""
         self._now = max(self._now, place)
 
-    def leave_as(self, nodes: Iterable[Node]) -> None:
-        """Make the changes that a stubbed call made."""
+    def apply_changes_of(self, nodes: Iterable[Node]) -> None:
+        """Make the changes to files that these stubbed nodes made in the recording."""
         left = [
             (n.end, each) for n in nodes for each in n.files if each.place == AT_THE_END and n.end
         ]
         for _, state in sorted(left, key=lambda pair: pair[0]):
-            for moved in self._here(state):
+            for moved in self._relocate(state):
                 self._catch_up(moved.path)
                 self._put(moved)
 
     def forget_changes_of(self, node: Node, *, shows_disk: bool) -> None:
-        """A call that really ran has made changes of its own, in place of the recorded ones."""
+        """Drop the recorded changes of a call that ran live, since it has made its own."""
         if node.kind in ("llm", "http"):
             return
         places = {mark.place for mark in (*node.chunk_marks, node.end) if mark}
-        for path, coming in self._coming.items():
-            if any(after in places for after, _ in coming):
-                self._coming[path] = deque(each for each in coming if each[0] not in places)
+        for path, upcoming in self._upcoming.items():
+            if any(after in places for after, _ in upcoming):
+                self._upcoming[path] = deque(each for each in upcoming if each[0] not in places)
                 if shows_disk:
                     with audit.trusted():
                         self._overlay.show_disk(path)
@@ -116,20 +123,20 @@ class RecordedFiles(FilePolicy):
     # As a `FilePolicy`.
 
     def before_use(self, path: str) -> None:
-        if self._inside:
+        if self._by_folder:
             self._catch_up(os.path.dirname(path))
             self._catch_up(path)
 
     def before_opening(self, entry: Entry, flags: int) -> None:
         assert entry.status is not None
-        if entry.is_on_disk or (placed := self._placed.get(entry.status.st_ino)) is None:
+        if entry.is_on_disk or (restored := self._restored.get(entry.status.st_ino)) is None:
             return
-        (state, amiss), shown = placed, callers.short_path(entry.path)
+        (state, problem), shown = restored, callers.short_path(entry.path)
         if flags & os.O_TRUNC:
-            del self._placed[entry.status.st_ino]
+            del self._restored[entry.status.st_ino]
         elif flags & os.O_WRONLY:
             pass
-        elif amiss == "missing":
+        elif problem == "missing":
             why = "the recorded run did not read it then"
             if state.withheld == "size":
                 why = f"at {state.size:,} bytes it is too large, so only its hash was stored"
@@ -139,17 +146,17 @@ class RecordedFiles(FilePolicy):
                 (f"The program reads {shown}, whose content the recording cannot give: {why}.",),
                 "Put the file back as it was, or read it inside a @playhead.tool and record again.",
             )
-        elif amiss == "guessed":
+        elif problem == "guessed":
             self.unchecked[f"{shown}: it was changed, and its old content was not stored"] = None
         elif state.path not in self._changed:
             self.notes[f"{shown} is not on the disk, so it was read from the recording."] = None
 
     def before_running(self, path: str) -> None:
-        if not self._recording.trusted and (self._placed or self._only_read or self._coming):
+        if not self._recording.trusted and (self._restored or self._only_read or self._upcoming):
             with contextlib.suppress(OSError):
                 self.before_use(path)
                 entry = self._overlay.find(path)
-                if entry.status and not entry.is_on_disk and entry.status.st_ino in self._placed:
+                if entry.status and not entry.is_on_disk and entry.status.st_ino in self._restored:
                     shown = callers.short_path(path)
                     self._refuse(
                         (f"The program would run {shown} from a recording that is not trusted.",),
@@ -157,7 +164,7 @@ class RecordedFiles(FilePolicy):
                     )
 
     def before_listing(self, path: str) -> Iterable[str]:
-        for each in list(self._inside.get(path, ())):
+        for each in list(self._by_folder.get(path, ())):
             self._catch_up(each)
         if not (listings := self._listings.get(path)):
             return ()
@@ -167,7 +174,7 @@ class RecordedFiles(FilePolicy):
         for name, kind in entries.items():
             each = os.path.join(path, name)
             if kind in ("file", "folder") and not (
-                each in self._settled or self._overlay.is_written(each)
+                each in self._handled or self._overlay.is_written(each)
             ):
                 self._put_if_missing(FileState(each, "file" if kind == "file" else "folder"))
         return entries
@@ -178,7 +185,7 @@ class RecordedFiles(FilePolicy):
     # What differs.
 
     def differences(self, redactor: Redactor) -> Iterator[str]:
-        """The files that the program has only read, and that are no longer as recorded."""
+        """Describe each file that the program has only read, and that is no longer as recorded."""
         for key, state in list(self._used.items()):
             with contextlib.suppress(OSError), inside(NOTHING):
                 if how := self._difference(state, redactor):
@@ -205,18 +212,14 @@ class RecordedFiles(FilePolicy):
             return "differs from the recording" if status.st_size != state.size else None
         now_state = file_contents.with_content_if_safe(now_state, redactor, 1 << 30)
         now_text = self._bindings.apply(now_state.text)
-        same = (now_text, now_state.base64, now_state.sha256) == (
-            state.text,
-            state.base64,
-            state.sha256,
-        )
-        return None if same else "differs from the recording"
+        same_bytes = (now_state.base64, now_state.sha256) == (state.base64, state.sha256)
+        return None if same_bytes and now_text == state.text else "differs from the recording"
 
     def _catch_up(self, path: str) -> None:
         with process_lock():
-            state, coming, due = self._only_read.pop(path, None), self._coming.get(path), None
-            while coming and coming[0][0] <= self._now:
-                due = coming.popleft()[1]
+            state, upcoming, due = self._only_read.pop(path, None), self._upcoming.get(path), None
+            while upcoming and upcoming[0][0] <= self._now:
+                due = upcoming.popleft()[1]
         if state is not None:
             self._used[path] = state
             if state.kind != "absent" and state.withheld not in ("credentials", "database"):
@@ -229,22 +232,22 @@ class RecordedFiles(FilePolicy):
             self._put(due)
 
     def _put_if_missing(self, state: FileState) -> None:
-        self._settled.add(state.path)
+        self._handled.add(state.path)
         if file_contents.status_of(state.path) is not None or self._overlay.is_written(state.path):
             return
         if state.path in self._changed or not _was_deleted_from_git(state.path):
             self._put(state)
 
     def _put(self, state: FileState) -> None:
-        self._settled.add(state.path)
+        self._handled.add(state.path)
         if state.text is not None:
             state = replace(state, text=self._bindings.restore(state.text))
         with contextlib.suppress(OSError, OverflowError, ValueError), audit.trusted():
-            placed = file_restore.put(self._overlay, state, trusted=self._recording.trusted)
-            if placed is not None:
-                self._placed[placed[0]] = state, placed[1]
+            restored = file_restore.put(self._overlay, state, trusted=self._recording.trusted)
+            if restored is not None:
+                self._restored[restored[0]] = state, restored[1]
 
-    def _here(self, state: FileState) -> list[FileState]:
+    def _relocate(self, state: FileState) -> list[FileState]:
         found = self._paths_for(self._bindings.restore(state.path))
         project = posix.getcwd()
         return [
@@ -252,15 +255,15 @@ class RecordedFiles(FilePolicy):
         ]
 
     def _paths_for(self, path: str) -> list[str]:
-        """A path below the project moves with the checkout, unless the program spells it out."""
-        for old, new in self._moves:
+        """Return a recorded path both moved with the checkout and as is, since it may be fixed."""
+        for old, new in self._folder_moves:
             if is_within(path, [old]):
                 return list(dict.fromkeys([new + path[len(old) :], path]))
         return [path]
 
 
-def _fullest(states: Iterable[FileState]) -> list[FileState]:
-    """In order. A state may be stored twice, the second time with its content."""
+def _distinct_states(states: Iterable[FileState]) -> list[FileState]:
+    """Return the states in order. Of two copies of one state, keep the one with its content."""
     found: dict[tuple[int, str, bool], FileState] = {}
     for state in states:
         key = state.place, state.path, state.entries is None
@@ -282,8 +285,7 @@ def _was_deleted_from_git(path: str) -> bool:
     for question in (("ls-files",), ("log", "-1", "--format=%h")):
         with contextlib.suppress(OSError, subprocess.SubprocessError), inside(NOTHING):
             command = [*git, *question, "--", path]
-            if subprocess.run(
-                command, capture_output=True, stdin=subprocess.DEVNULL, timeout=20
-            ).stdout:
+            git_run = subprocess.run(command, capture_output=True, stdin=DEVNULL, timeout=20)
+            if git_run.stdout:
                 return True
     return False

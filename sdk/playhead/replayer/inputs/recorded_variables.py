@@ -36,7 +36,7 @@ class RecordedVariables:
         self._addresses: dict[tuple[str, int | None], str] = {}
 
     def read(self, name: str, redactor: Redactor) -> None:
-        """The application is about to read a variable."""
+        """Set a variable that is about to be read, if it is unset. Otherwise compare its value."""
         if name in self._read or name not in self.recorded:
             return
         self._read.add(name)
@@ -64,7 +64,7 @@ class RecordedVariables:
             self._addresses[_host(value), None] = name
 
     def source_of(self, host: str, port: int | None) -> str | None:
-        """The served variable that gave this address."""
+        """Return the name of the served variable that holds this address, if any does."""
         found = (
             name
             for (known, its_port), name in self._addresses.items()
@@ -73,7 +73,7 @@ class RecordedVariables:
         return next(found, None)
 
     def source_in(self, text: str) -> str | None:
-        """The served variable that gave an address in a URL or a command."""
+        """Return the name of a served variable whose address is in a URL or a command."""
         for (host, port), name in self._addresses.items():
             spellings = _LOOPBACK if host == "localhost" else (host,)
             has_host = any(
@@ -84,6 +84,7 @@ class RecordedVariables:
         return None
 
     def release(self) -> None:
+        """Unset the served variables that the program has not changed."""
         for name, value in self.served.items():
             if _variables().get(os.fsencode(name)) == os.fsencode(value):
                 del _variables()[os.fsencode(name)]

@@ -1,8 +1,8 @@
-"""Knows the ids that libraries have just made up, since those differ from the recorded ones.
+"""Recognises the random ids that libraries generate in a replay, which differ from the recorded.
 
-A library's random bytes are not served in a replay. It may put them into a child's arguments or
-input, as the id of a request. They are known for certain, by where they came from, so that a
-customer's id is never mistaken for one.
+A library's random bytes are not replayed, and it may put them into a child program's arguments or
+input, as the id of a request. An id counts as generated only if its bytes came from `os.urandom`,
+so that a customer's id is never mistaken for one.
 """
 
 from __future__ import annotations
@@ -19,11 +19,12 @@ from playhead.envelope.values import Json
 from playhead.envelope.values.incidental import UUID
 
 _CANDIDATES = re.compile(rf"{UUID}|[0-9a-f]{{6,}}"), re.compile(r"[\w-]{11,}", re.ASCII)
-_drawn: deque[bytes] = deque(maxlen=4096)
+_recent_bytes: deque[bytes] = deque(maxlen=4096)
 
 
 def install(patches: Patches, _: ModuleType) -> None:
-    real, drawn = os.urandom, _drawn
+    """Patch `os.urandom` to remember the latest bytes that it returned."""
+    real, drawn = os.urandom, _recent_bytes
 
     def urandom(size: int, /) -> bytes:
         made = real(size)
@@ -34,29 +35,30 @@ def install(patches: Patches, _: ModuleType) -> None:
     patches.rebind({id(real): StandIn(real, urandom)}, lambda module: module != "posix")
 
 
-def as_recorded(recorded: Json, now: Json, renamed: dict[str, str]) -> Json:
-    """`now` with the recorded ids in place of fresh ones, which are added to `renamed` by old."""
+def as_recorded(recorded: Json, now: Json, ids: dict[str, str]) -> Json:
+    """Return `now` with recorded ids in place of generated ones, and add each pair to `ids`."""
     if type(recorded) is type(now) is list and len(recorded) == len(now):
-        return [as_recorded(old, new, renamed) for old, new in zip(recorded, now, strict=True)]
+        return [as_recorded(old, new, ids) for old, new in zip(recorded, now, strict=True)]
     if type(recorded) is type(now) is dict:
-        return {key: as_recorded(recorded.get(key), new, renamed) for key, new in now.items()}
+        return {key: as_recorded(recorded.get(key), new, ids) for key, new in now.items()}
     if not (type(recorded) is type(now) is str) or recorded == now or len(recorded) != len(now):
         return now
     for pattern in _CANDIDATES:
         for found in list(pattern.finditer(now)):
             old, new = recorded[found.start() : found.end()], found[0]
-            if old != new and (renamed.get(old) == new or _is_fresh(new)):
-                renamed[old] = new
+            if old != new and (ids.get(old) == new or _is_generated(new)):
+                ids[old] = new
                 now = now[: found.start()] + old + now[found.end() :]
     return now
 
 
-def _is_fresh(text: str) -> bool:
+def _is_generated(text: str) -> bool:
     digits = text.replace("-", "")
     # Later in a UUID, its version replaces some of the bits.
     part = digits[:12] if len(digits) > 12 else digits[-6:]
     return any(
-        part in each.hex() or (len(each) >= 8 and _url_safe(each) in text) for each in list(_drawn)
+        part in each.hex() or (len(each) >= 8 and _url_safe(each) in text)
+        for each in list(_recent_bytes)
     )
 
 

@@ -1,4 +1,4 @@
-"""A live model gives its replies and tool calls new ids. A call with one is still the same."""
+"""Maps the new ids in a live model's replies to the recorded ones, so that later calls match."""
 
 from __future__ import annotations
 
@@ -20,28 +20,34 @@ from playhead.replayer.matching.call_matcher import Choice, with_input
 from playhead.replayer.stubs.http_response import head_of
 
 # A shorter id, such as "0", could be any other value as well.
-_SHORTEST = 6
+_MIN_ID_LENGTH = 6
 
 _RESPONSE = b""
 
 
 class IdMap:
+    """Pairs the ids of live replies, and of their tool calls, with the recorded ids."""
+
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._recorded: dict[str, str] = {}
-        self._fresh: dict[str, str] = {}
+        self._live: dict[str, str] = {}
 
     def learn(self, live: Node, counterpart: Node | None) -> None:
-        """After a retry the counterpart is a later call, so any reply may supply the old id."""
+        """Pair the ids in a live node's reply with those of its counterpart, or of any reply.
+
+        Any recorded reply may supply the old id, because after a retry the counterpart is a later
+        call.
+        """
         before = issued(counterpart) if counterpart else {}
         for what, ids in issued(live).items():
             for new in (id for id in ids if id not in self._recorded):
-                candidates = chain(before.get(what, ()), self._all.get(what, ()))
-                if old := next((id for id in candidates if id not in self._fresh), None):
-                    self._recorded[new], self._fresh[old] = old, new
+                candidates = chain(before.get(what, ()), self._recorded_ids.get(what, ()))
+                if old := next((id for id in candidates if id not in self._live), None):
+                    self._recorded[new], self._live[old] = old, new
 
     @cached_property
-    def _all(self) -> dict[bytes, list[str]]:
+    def _recorded_ids(self) -> dict[bytes, list[str]]:
         found: dict[bytes, list[str]] = {}
         for reply in map(issued, self._recording.nodes):
             for what, ids in reply.items():
@@ -49,43 +55,43 @@ class IdMap:
         return found
 
     def with_recorded_ids(self, call: CapturedCall) -> CapturedCall:
-        return _with(call, self._recorded)
+        return _with_ids(call, self._recorded)
 
     def with_live_ids(self, choice: Choice) -> Choice:
-        """The call as it was made, and an answer that names what the live model did."""
-        choice = choice._replace(call=_with(choice.call, self._fresh))
+        """Return a choice whose call and recorded answer have the live model's ids."""
+        choice = choice._replace(call=_with_ids(choice.call, self._live))
         if (node := choice.recorded) is None or node.shape == "exchange":
             return choice
-        output = replace_texts(node.output_data, self._fresh)
+        output = replace_texts(node.output_data, self._live)
         if output == node.output_data:
             return choice
         return choice._replace(recorded=replace(node, output_data=output))
 
 
 def issued(node: Node) -> dict[bytes, list[str]]:
-    """The ids in a model's reply, by what they name: the reply, or a tool and its arguments."""
+    """Return the ids in a model's reply, by what they name: the reply, or a tool call."""
     if not (node.kind == "llm" or semconv.DIALECT in node.attributes):
         return {}
     returned = as_object(values.plain(node.output_data))
     own = node.attributes.get(semconv.GEN_AI_RESPONSE_ID) or returned.get("id")
-    stated = [(_RESPONSE, own)] + [
+    pairs = [(_RESPONSE, own)] + [
         (values.canonical([part.get("name"), part.get("arguments")]), part.get("id"))
         for message in _messages(node)
         for part in as_objects(message.get("parts"))
         if part.get("type") == "tool_call"
     ]
     found: dict[bytes, list[str]] = {}
-    for what, id in stated:
-        if isinstance(id, str) and len(id) >= _SHORTEST:
+    for what, id in pairs:
+        if isinstance(id, str) and len(id) >= _MIN_ID_LENGTH:
             found.setdefault(what, []).append(id)
     return found
 
 
 def replace_texts(data: Json, names: Mapping[str, str]) -> Json:
-    """A copy with other ids, also where one stands inside a text."""
+    """Return a copy of `data` with each key of `names` replaced, also inside longer strings."""
     if isinstance(data, str):
-        held = sorted((name for name in names if name in data), key=len, reverse=True)
-        return _replaced(data, held, names)
+        present = sorted((name for name in names if name in data), key=len, reverse=True)
+        return _replace_in_text(data, present, names)
     if isinstance(data, list):
         return [replace_texts(item, names) for item in data]
     if isinstance(data, dict):
@@ -93,13 +99,15 @@ def replace_texts(data: Json, names: Mapping[str, str]) -> Json:
     return data
 
 
-def _replaced(text: str, held: list[str], names: Mapping[str, str]) -> str:
-    if not held:
+def _replace_in_text(text: str, present: list[str], names: Mapping[str, str]) -> str:
+    if not present:
         return text
-    return names[held[0]].join(_replaced(part, held[1:], names) for part in text.split(held[0]))
+    return names[present[0]].join(
+        _replace_in_text(part, present[1:], names) for part in text.split(present[0])
+    )
 
 
-def _with(call: CapturedCall, names: Mapping[str, str]) -> CapturedCall:
+def _with_ids(call: CapturedCall, names: Mapping[str, str]) -> CapturedCall:
     if not names or (data := replace_texts(call.data, names)) == call.data:
         return call
     return with_input(call, data)

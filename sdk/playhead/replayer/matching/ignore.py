@@ -1,4 +1,4 @@
-"""`ignore=` and `skip=`: what is left out of matching and of the digests compared."""
+"""Applies `ignore=` and `skip=`, which leave nodes and values out of all comparisons."""
 
 from __future__ import annotations
 
@@ -18,11 +18,13 @@ from playhead.replayer.options import InvalidOptionError, Options
 _STEP = re.compile(r"\[(\d+|\*)\]|\.([^.\[\]]+)")
 _OUTCOMES = ("output", "error", "notes", "checks")
 _CONTENTS = ("fields", "extra", "attributes", "items", "value")
-"""Where the codec keeps the members of a typed value."""
+"""The keys under which the value codec stores the members of a typed value."""
 
 
 @dataclass(frozen=True)
 class _Rule:
+    """One ignored path, and the nodes that it applies to."""
+
     entry: str
     steps: tuple[str, ...]
     selector: Selector | None
@@ -37,20 +39,20 @@ class _Rule:
 
 
 class Ignoring:
-    """An entry of `ignore=` is a selector, a path, or `PATH@SELECTOR`."""
+    """The parsed entries of `ignore=`, each of which is a selector, a path or `PATH@SELECTOR`."""
 
     def __init__(self, recording: Recording, options: Options) -> None:
         self._format = recording.format
         self._rules: list[_Rule] = []
-        self._whole: list[Selector] = []
+        self._selectors: list[Selector] = []
         self.left_out: set[str] = set()
-        """The ids of the recorded nodes that need not be used."""
+        """The ids of the recorded nodes that are ignored whole, and so need not be used."""
         option = options.spell("ignore")
         for entry in options.ignore:
             # To a recording of format 1, `process` is an argument like any other.
             is_path = entry == "process" and recording.format == 1
             if re.split("[:#]", entry)[0] in KINDS and not is_path:
-                self._whole.append(selector := Selector.parse(entry))
+                self._selectors.append(selector := Selector.parse(entry))
                 self.left_out.update(node.id for node in selector.require(recording.nodes, option))
                 continue
             path, at, where = entry.partition("@")
@@ -73,25 +75,26 @@ class Ignoring:
 
     @property
     def has_numbered_rules(self) -> bool:
-        """Whether the paths to leave out depend on which recorded node a call is set against."""
+        """Whether a path is ignored in one numbered node only, as in `sent_at@tool:notify#2`."""
         return any(rule.selector and rule.selector.ordinal for rule in self._rules)
 
     def idle_entries(self, nodes: Iterable[Node]) -> list[str]:
-        """The paths that lead to nothing in any of these nodes, as a misspelt one does."""
+        """Return the ignored paths that are in none of these nodes, as misspelt ones are."""
         idle = list(self._rules)
         for node in nodes:
             data = node.input_data
             inner = map(data.get, ("body", CONTEXT)) if isinstance(data, dict) else ()
-            places = data, *inner, digest.outcome(node)
-            places += ({"stdin": ""},) if node.shape == "process" else ()
-            idle = [rule for rule in idle if all(_without(p, rule.steps) == p for p in places)]
+            values = data, *inner, digest.outcome(node)
+            values += ({"stdin": ""},) if node.shape == "process" else ()
+            idle = [rule for rule in idle if all(_without(p, rule.steps) == p for p in values)]
         return [rule.entry for rule in idle]
 
     def covers(self, kind: str, name: str) -> bool:
         """Whether every call of this kind and name is ignored."""
-        return any(each.ordinal is None and each.covers(kind, name) for each in self._whole)
+        return any(each.ordinal is None and each.covers(kind, name) for each in self._selectors)
 
     def input(self, data: Json, kind: str, name: str, recorded: Node | None) -> Json:
+        """Return a call's input less the ignored paths. `recorded` is its counterpart, if any."""
         for rule in self._rules:
             if rule.applies(kind, name, recorded):
                 data = _without(data, rule.steps)
@@ -102,6 +105,7 @@ class Ignoring:
         return data
 
     def outcome(self, node: Node, recorded: Node | None) -> dict[str, Json]:
+        """Return a node's output, error, notes and checks, less the ignored paths."""
         parts = digest.outcome(node)
         for rule in self._rules:
             if rule.applies(node.kind, node.name, recorded) and rule.steps[0] in _OUTCOMES:
@@ -110,7 +114,7 @@ class Ignoring:
         return {k: v for k, v in parts.items() if k not in ("notes", "checks") or v}
 
     def digest(self, pairs: Iterable[tuple[Node, Node | None]]) -> str:
-        """The digest of a run's nodes, each with its recorded counterpart, less what is ignored."""
+        """Return a run's digest less what is ignored, given each node with its counterpart."""
         leaves = []
         for node, recorded in pairs:
             if recorded.id in self.left_out if recorded else self.covers(node.kind, node.name):
@@ -123,7 +127,7 @@ class Ignoring:
 
 
 def _without_in_context(data: dict[str, Json], steps: tuple[str, ...]) -> Json:
-    """A header's name is in lower case, and `self.user.id` is one field of `self`."""
+    """Remove a path from a call's context, where names are lower case or may contain dots."""
     context = data[CONTEXT]
     for spelling in (steps, (steps[0], ".".join(steps[1:])), tuple(map(str.lower, steps))):
         context = _without(context, spelling)
@@ -142,7 +146,7 @@ def _steps(path: str, option: str) -> tuple[str, ...]:
 
 
 def _without(data: Json, steps: tuple[str, ...]) -> Json:
-    """A copy that lacks what the path leads to. The place of a list's item stays, empty."""
+    """Return a copy without the value at a path. A removed item of a list becomes None."""
     step, rest = steps[0], steps[1:]
     if isinstance(data, list):
         return [

@@ -1,4 +1,4 @@
-"""The fields and closure variables in an input that a replay does not compare."""
+"""Leaves out the fields and closure variables of a call's input that a replay does not compare."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from playhead.envelope.values import Json
 from playhead.envelope.values.form import TYPE
 from playhead.recorder.capture.call_context import CLOSURE, SELF
 
-# A child is given a variable of its own only if the program's environment lacks it.
-_READ_IF_AT_ALL = (SELF, CLOSURE, "env")
+# The parts of a context whose members may be in one run only. `env` is among them, because a
+# child's input lists a variable only if the program's own environment lacks it.
+_OPTIONAL_PARTS = (SELF, CLOSURE, "env")
 
 
 def as_recorded(recorded: Json, now: Json, changed: Collection[str]) -> Json:
-    """The input `now`, with the recorded values of whatever is not compared.
+    """Return the input `now`, with the recorded values of whatever is not compared.
 
-    That is each field that `changed` during the recorded run, and each that a tool's code reads
+    That is each field that was `changed` during the recorded run, and each that a tool's code reads
     in only one of the two runs.
     """
     if changed:
@@ -26,11 +27,11 @@ def as_recorded(recorded: Json, now: Json, changed: Collection[str]) -> Json:
     old, new = recorded.get(CONTEXT, {}), dict(now.get(CONTEXT, {}))
     if changed:
         new = _with_recorded_members(CONTEXT, old, new, changed)
-    for owner in _READ_IF_AT_ALL:
+    for owner in _OPTIONAL_PARTS:
         before, after = _members(old.get(owner, {})), _members(new.pop(owner, {}))
         members = {
             name: data
-            if owner == CLOSURE and _is_in(changed, owner, name)
+            if owner == CLOSURE and _has_changed(changed, owner, name)
             else after.get(name, data)
             for name, data in before.items()
         }
@@ -41,15 +42,15 @@ def as_recorded(recorded: Json, now: Json, changed: Collection[str]) -> Json:
 
 
 def newly_read(recorded: Json, now: Json, changed: Collection[str]) -> list[str]:
-    """What a tool's code reads now, and the recording does not hold."""
+    """Return the names of the fields that a tool's code reads now, and the recording lacks."""
     if type(recorded) is not dict or type(now) is not dict:
         return []
     old, new = recorded.get(CONTEXT, {}), now.get(CONTEXT, {})
     return [
         f"{owner}.{name}"
-        for owner in _READ_IF_AT_ALL
+        for owner in _OPTIONAL_PARTS
         for name in _members(new.get(owner, {})).keys() - _members(old.get(owner, {})).keys()
-        if not _is_in(changed, new[owner]["class"] if owner == SELF else owner, name)
+        if not _has_changed(changed, new[owner]["class"] if owner == SELF else owner, name)
     ]
 
 
@@ -58,12 +59,12 @@ def _members(data: Json) -> dict[str, Json]:
     return members if type(members) is dict else {}
 
 
-def _is_in(changed: Collection[str], owner: str, name: str) -> bool:
+def _has_changed(changed: Collection[str], owner: str, name: str) -> bool:
     return f"{owner}.{name}" in changed
 
 
 def _with_recorded_members(path: str, recorded: Json, now: Json, changed: Collection[str]) -> Json:
-    """For the members of plain dicts in a call's context, which are known by their path."""
+    """Put back the changed members of plain dicts in a context, which are named by their path."""
     if type(recorded) is not dict or type(now) is not dict or TYPE in recorded or TYPE in now:
         return now
     data = {}
@@ -77,6 +78,7 @@ def _with_recorded_members(path: str, recorded: Json, now: Json, changed: Collec
 
 
 def _with_recorded_fields(recorded: Json, now: Json, changed: Collection[str]) -> Json:
+    """Put back the changed fields of opaque objects, which are named as `Class.field`."""
     if type(recorded) is type(now) is list:
         pairs = zip(recorded, now, strict=False)
         return [*(_with_recorded_fields(a, b, changed) for a, b in pairs), *now[len(recorded) :]]
@@ -85,6 +87,8 @@ def _with_recorded_fields(recorded: Json, now: Json, changed: Collection[str]) -
     data = {key: _with_recorded_fields(recorded.get(key), now[key], changed) for key in now}
     if data.get(TYPE) == "opaque" and "fields" in data:
         owner, before = data["class"], _members(recorded)
-        data["fields"] = {k: v for k, v in data["fields"].items() if not _is_in(changed, owner, k)}
-        data["fields"] |= {k: v for k, v in before.items() if _is_in(changed, owner, k)}
+        data["fields"] = {
+            k: v for k, v in data["fields"].items() if not _has_changed(changed, owner, k)
+        }
+        data["fields"] |= {k: v for k, v in before.items() if _has_changed(changed, owner, k)}
     return data

@@ -1,4 +1,4 @@
-"""Sets how a node ended against how it ended in the recording, and keeps what was found."""
+"""Compares the outcome of a call that ran with its recorded outcome."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ from playhead.replayer.matching import printed_output
 from playhead.replayer.matching.ignore import Ignoring
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_alignment import pseudonyms_in
-from playhead.replayer.matching.pseudonym_bindings import Bindings, Table
+from playhead.replayer.matching.pseudonym_bindings import Bindings, Proposal
 from playhead.replayer.messages import Explainer
 
 
 @dataclass
 class Comparison:
+    """Judges outcomes, and collects the differences and unchecked values for the report."""
+
     ignore: Ignoring
     explain: Explainer
     bindings: Bindings
@@ -29,18 +31,19 @@ class Comparison:
     changes: list[str] = field(default_factory=list)
     """The differences that the options allow."""
     causes: list[str] = field(default_factory=list)
-    """What may explain a later divergence."""
+    """Sentences about live calls that ended differently, and may explain a later divergence."""
     unchecked: dict[str, None] = field(default_factory=dict)
     exempt: set[str] = field(default_factory=set)
-    """Those of `unchecked` that are left out by design, as credentials are. They spoil no proof."""
+    """The entries of `unchecked` that do not prevent `proven`, such as credentials."""
     incidental: list[str] = field(default_factory=list)
-    """Differences in what was printed that do not count."""
+    """Differences in printed output that do not count, such as times and ports."""
 
     def note_exempt(self, what: str) -> None:
         self.unchecked[what] = None
         self.exempt.add(what)
 
     def note_opaque(self, recorded: Node, data: Json, side: str) -> None:
+        """Report as unchecked each object in an input or output of which only the type is known."""
         if recorded.shape != "exchange" and recorded.id not in self.ignore.left_out:
             if side == "input":
                 data = self.ignore.input(data, recorded.kind, recorded.name, recorded)
@@ -48,7 +51,7 @@ class Comparison:
                 self.unchecked[f"{recorded.selector}: a {name} in its {side}, by type only"] = None
 
     def normalize(self, node: Node, recorded: Node) -> Node:
-        """The node, with the recorded outcome if the two differ only in a hidden credential."""
+        """Return the node with the recorded values, where only redaction or chance differs."""
         if not self._is_compared(recorded):
             return node
         node = self._under_recorded_pseudonyms(node, recorded)
@@ -65,7 +68,7 @@ class Comparison:
         return replace(node, output_data=recorded.output_data, error_data=recorded.error_data)
 
     def _with_recorded_streams(self, node: Node, recorded: Node) -> Node:
-        """A child that really ran is judged as a command is: by its status and standard output."""
+        """Give a child program its recorded streams, if its status, stdin and stdout are equal."""
         old, new = recorded.output_data, node.output_data
         if old is None or new is None or old["status"] != new["status"]:
             return node
@@ -80,11 +83,11 @@ class Comparison:
         bindings = self.bindings
         if not bindings.recorded:
             return node
-        node = self._covered(node, recorded)
+        node = self._hide_plain_values(node, recorded)
         proposal = bindings.by_position(
-            self._in_order(recorded, recorded), self._in_order(node, recorded)
+            self._unsorted_outcome(recorded, recorded), self._unsorted_outcome(node, recorded)
         )
-        node = self._renamed(node, proposal)
+        node = self._with_proposal(node, proposal)
         # An address that came in pieces is stored in the first, and a program may drop the rest.
         items = _pieces(recorded)
         was_split = items != recorded.output_data and any(pseudonyms_in(items))
@@ -95,26 +98,26 @@ class Comparison:
             bindings.bind(proposal, recorded, "output")
         return node
 
-    def _covered(self, node: Node, recorded: Node) -> Node:
-        cover = self.bindings.hide_plain_values
+    def _hide_plain_values(self, node: Node, recorded: Node) -> Node:
+        hide = self.bindings.hide_plain_values
         # One note may be from before a value was learnt, and the next from after.
-        remarks = map(cover, recorded.remarks, node.remarks)
+        remarks = map(hide, recorded.remarks, node.remarks)
         return replace(
             node,
-            output_data=cover(recorded.output_data, node.output_data),
-            error_data=cover(recorded.error_data, node.error_data),
-            stream=cover(recorded.stream, node.stream),
+            output_data=hide(recorded.output_data, node.output_data),
+            error_data=hide(recorded.error_data, node.error_data),
+            stream=hide(recorded.stream, node.stream),
             remarks=(*remarks, *node.remarks[len(recorded.remarks) :]),
         )
 
-    def _in_order(self, node: Node, recorded: Node) -> Json:
-        """The outcome as it came about. Sorted notes, and empty pieces, would shift its places."""
+    def _unsorted_outcome(self, node: Node, recorded: Node) -> Json:
+        """Return the outcome with unsorted notes and no empty chunks, so that positions agree."""
         outcome = self.ignore.outcome(node, recorded)
         if node.shape in GENERATOR_SHAPES:
             outcome["output"] = [item for item in outcome.get("output") or () if item != ""]
         return [{**outcome, "notes": None}, [remark[1:3] for remark in node.remarks]]
 
-    def _renamed(self, node: Node, proposal: Table) -> Node:
+    def _with_proposal(self, node: Node, proposal: Proposal) -> Node:
         parts = node.output_data, node.error_data, node.stream, node.remarks, node.attributes
         output, error, stream, remarks, attributes = self.bindings.apply(parts, proposal)
         return replace(
@@ -127,7 +130,7 @@ class Comparison:
         )
 
     def judge(self, node: Node, recorded: Node) -> Finding | None:
-        """The divergence, if the node ended in another way and the options do not allow that."""
+        """Return a finding if the node ended differently, and the options do not allow that."""
         if not self._is_compared(recorded):
             return None
         difference = first_difference(*self._outcomes(recorded, node), fits_mask)
@@ -155,6 +158,6 @@ class Comparison:
 
 
 def _pieces(node: Node) -> list[Json]:
-    """The items of a generator that are not empty text."""
+    """Return the items of a generator that are not empty strings."""
     items = node.output_data if node.shape in GENERATOR_SHAPES else None
     return [item for item in items or () if item != ""]

@@ -19,7 +19,7 @@ _ESCAPE = re.compile(
     r"\x1b\[([0-9;?]*)[ -/]*([@-~])|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b.|[\r\n\b]"
 )
 # Frames, rules and spinners depend on the terminal's width, and on the time.
-_DRAWN = re.compile(r"[\u2500-\u259f\u2800-\u28ff]+")
+_DRAWING = re.compile(r"[\u2500-\u259f\u2800-\u28ff]+")
 _RULE = re.compile(r"([-=_*#~.])\1{3,}")
 _VARYING = re.compile(
     rf"(?P<time>{generated.TIME})"
@@ -30,7 +30,7 @@ _VARYING = re.compile(
     r"|(?P<duration>\b\d+(?:\.\d+)?(?:e-\d+)? ?(?:[nuµm]?s|secs?|(?:milli)?seconds?|it/s)\b)"
     rf"|(?P<id>{generated.ID}|{generated.TOKEN}|\b[0-9a-f]{{7,}}\b)"
 )
-_HOLE = "\ufffc"
+_WILDCARD = "\ufffc"
 _MAX_LISTED = 3
 
 
@@ -38,7 +38,7 @@ _MAX_LISTED = 3
 class OutputDiff:
     difference: Difference | None = None
     incidental: str = ""
-    """A sentence on the differences that do not count, if there are any."""
+    """A list in words of the differences that do not count, such as times, if there are any."""
 
 
 def text_of(nodes: Iterable[Node]) -> str:
@@ -47,7 +47,7 @@ def text_of(nodes: Iterable[Node]) -> str:
 
 
 def sorted_lines(nodes: Iterable[Node]) -> str:
-    """The output in a form that does not depend on which task or thread got to print first."""
+    """Return the output's lines sorted, so that it does not matter which task printed first."""
     texts: defaultdict[tuple[str, str], str] = defaultdict(str)
     for node in nodes:
         for each in () if node.late else node.printed:
@@ -57,7 +57,11 @@ def sorted_lines(nodes: Iterable[Node]) -> str:
 
 
 def compare(recorded: str, now: str, was_served: Callable[[str], bool]) -> OutputDiff:
-    """`was_served` says of a recorded time or id that a call gave it, so that it is no chance."""
+    """Compare two outputs as a terminal shows them, apart from times, ids, ports and the like.
+
+    `was_served(text)` says whether a recorded call returned that time or id. If so, a change in it
+    counts.
+    """
     if recorded == now:
         return OutputDiff()
     old, new = as_shown(recorded), as_shown(now)
@@ -69,14 +73,14 @@ def compare(recorded: str, now: str, was_served: Callable[[str], bool]) -> Outpu
     before, after = list(_VARYING.finditer(old)), list(_VARYING.finditer(new))
     is_aligned = len(before) == len(after)
     pairs = [(a, b) for a, b in zip(before, after, strict=False) if is_aligned and a[0] != b[0]]
-    incidental = {a[0]: b[0] for a, b in pairs if _is_chance(a, b, was_served)}
-    is_all_excused = is_aligned and all(_is_chance(a, b, was_served) for a, b in pairs)
-    if is_all_excused and _same_but_for_wrapping(
-        _VARYING.sub(_HOLE, old), _VARYING.sub(_HOLE, new)
+    incidental = {a[0]: b[0] for a, b in pairs if _is_incidental(a, b, was_served)}
+    is_all_incidental = is_aligned and all(_is_incidental(a, b, was_served) for a, b in pairs)
+    if is_all_incidental and _same_but_for_wrapping(
+        _VARYING.sub(_WILDCARD, old), _VARYING.sub(_WILDCARD, new)
     ):
         listed = [f"{a} is now {b}" for a, b in incidental.items()]
         return OutputDiff(incidental=first_few(listed, _MAX_LISTED))
-    # So that the report leads with what counts.
+    # Undo the incidental differences, so that the report shows one that counts.
     for a, b in reversed(pairs):
         if a[0] in incidental:
             new = new[: b.start()] + a[0] + new[b.end() :]
@@ -84,7 +88,7 @@ def compare(recorded: str, now: str, was_served: Callable[[str], bool]) -> Outpu
 
 
 def as_shown(text: str) -> str:
-    """What a terminal is left showing: without colours, and without what was drawn over."""
+    """Return the text that a terminal is left showing: no colours, and nothing overwritten."""
     lines, row, is_at_start, end = [""], 0, False, 0
     for found in (*_ESCAPE.finditer(text), None):
         if plain := text[end : found.start() if found else None]:
@@ -103,10 +107,12 @@ def as_shown(text: str) -> str:
             row = max(row - (int(found[1]) if found[1].isdigit() else 1), 0)
         elif command == "K" and (found[1] == "2" or is_at_start):
             lines[row] = ""
-    return _RULE.sub(r"\1\1\1", _DRAWN.sub(" ", "\n".join(lines)))
+    return _RULE.sub(r"\1\1\1", _DRAWING.sub(" ", "\n".join(lines)))
 
 
-def _is_chance(old: re.Match[str], new: re.Match[str], was_served: Callable[[str], bool]) -> bool:
+def _is_incidental(
+    old: re.Match[str], new: re.Match[str], was_served: Callable[[str], bool]
+) -> bool:
     if old.lastgroup != new.lastgroup:
         return False
     both = old[0] + new[0]
@@ -116,7 +122,7 @@ def _is_chance(old: re.Match[str], new: re.Match[str], was_served: Callable[[str
 
 
 def _with_markers(old: str, new: str) -> str:
-    """A run learns secrets from calls that replay does not make, so one side may show more."""
+    """Put the recorded redaction markers into `new`, since a replay may not learn every secret."""
     if "[REDACTED:" not in old:
         return new
     markers = {}
@@ -129,7 +135,7 @@ def _with_markers(old: str, new: str) -> str:
 
 
 def _same_but_for_wrapping(old: str, new: str) -> bool:
-    """A line may be broken anywhere. A space counts unless it is where a line is broken."""
+    """Whether two texts differ only in where their lines are broken. Other spaces count."""
     if "".join(old.split()) != "".join(new.split()):
         return False
     (old_gaps, old_breaks), (new_gaps, new_breaks) = _gaps(old), _gaps(new)
@@ -137,6 +143,6 @@ def _same_but_for_wrapping(old: str, new: str) -> bool:
 
 
 def _gaps(text: str) -> tuple[set[int], set[int]]:
-    """Where words end and where lines end, counted without white space."""
+    """Return the offsets at which words end and lines end, counted without white space."""
     lines = (len("".join(line.split())) for line in text.splitlines())
     return set(accumulate(map(len, text.split()))), set(accumulate(lines))

@@ -1,4 +1,4 @@
-"""Finds which pseudonyms stand in the same places of two values, and swaps pseudonyms."""
+"""Finds the pseudonyms in a value, pairs those of two values by position, and replaces them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from playhead_exporter.redact import PSEUDONYM
 
 
 def stem(pseudonym: str) -> str:
-    """A pseudonym without an address's domain, which has several spellings. Tables hold these."""
+    """Return a pseudonym without its email domain, which can be spelled in several ways."""
     return re.split("[@%]", pseudonym, maxsplit=1)[0]
 
 
@@ -28,6 +28,7 @@ def pseudonyms_in(data: Any) -> Iterator[str]:
 
 
 def texts_in(data: Any) -> Iterator[str]:
+    """Yield every string in nested lists, tuples and mappings, keys included."""
     pending = [data]
     while pending:
         item = pending.pop()
@@ -40,7 +41,7 @@ def texts_in(data: Any) -> Iterator[str]:
 
 
 def stored_in(node: Node) -> list[Any]:
-    """Not the root's list of pseudonyms alone, which a killed run may not have finished."""
+    """Return every part of a node that may hold pseudonyms. A killed run may not list them all."""
     data = node.input_data, node.output_data, node.error_data, node.stream
     return [node.name, data, node.attributes, node.remarks, node.entropy]
 
@@ -52,21 +53,21 @@ def pseudonyms_of(node: Node) -> Iterator[str]:
     return pseudonyms_in(stored_in(node))
 
 
-def swapped(data: Any, table: Mapping[str, str]) -> Any:
-    """The data with each pseudonym in `table` replaced. What has none is the same object."""
+def swap(data: Any, table: Mapping[str, str]) -> Any:
+    """Replace each pseudonym whose stem is in `table`. Unchanged parts stay the same objects."""
     if not table:
         return data
     if isinstance(data, str):
         text = PSEUDONYM.sub(lambda found: _replacement(found[0], table), data)
         return data if text == data else text
     if isinstance(data, dict):
-        keys, members = swapped(old_keys := [*data], table), swapped(old := [*data.values()], table)
+        keys, members = swap(old_keys := [*data], table), swap(old := [*data.values()], table)
         if keys is old_keys and members is old:
             return data
         # Two entries must not become one, which would hide the other from every comparison.
         return dict(zip(keys if len(set(keys)) == len(keys) else data, members, strict=True))
     if isinstance(data, list | tuple):
-        items = [swapped(item, table) for item in data]
+        items = [swap(item, table) for item in data]
         if all(new is item for new, item in zip(items, data, strict=True)):
             return data
         return getattr(type(data), "_make", type(data))(items)
@@ -88,14 +89,14 @@ def _replacement(found: str, table: Mapping[str, str]) -> str:
 
 
 def without_pseudonyms(text: str) -> str:
-    """What is the same in two texts that differ only in their pseudonyms."""
+    """Return a text with all its pseudonyms blanked, for comparing it with another."""
     return PSEUDONYM.sub("\0", text)
 
 
-def aligned(recorded: Json, now: Json) -> Iterator[tuple[str, str]]:
-    """Pairs of a recorded pseudonym and the other one that is now in its place.
+def paired_pseudonyms(recorded: Json, now: Json) -> Iterator[tuple[str, str]]:
+    """Yield each recorded pseudonym with the different one that `now` has in its position.
 
-    The two values need not agree otherwise: whoever uses the pairs compares them afterwards.
+    The two values need not agree otherwise: the caller compares them afterwards.
     """
     if isinstance(recorded, str) and isinstance(now, str):
         if recorded != now:
@@ -104,16 +105,16 @@ def aligned(recorded: Json, now: Json) -> Iterator[tuple[str, str]]:
                 yield from (pair for pair in zip(old, new, strict=True) if pair[0] != pair[1])
     elif isinstance(recorded, list | tuple) and isinstance(now, list | tuple):
         for pair in zip(recorded, now, strict=False):
-            yield from aligned(*pair)
+            yield from paired_pseudonyms(*pair)
     elif isinstance(recorded, dict) and isinstance(now, dict):
         gone = [key for key in recorded if key not in now]
         for key, member in now.items():
-            old_key = key if key in recorded else _take_alike(gone, key)
+            old_key = key if key in recorded else _pop_similar(gone, key)
             if old_key is not None and key != ASIDE:
-                yield from aligned([old_key, recorded[old_key]], [key, member])
+                yield from paired_pseudonyms([old_key, recorded[old_key]], [key, member])
 
 
-def _take_alike(keys: list[str], key: str) -> str | None:
+def _pop_similar(keys: list[str], key: str) -> str | None:
     wanted = without_pseudonyms(key)
     return next(
         (keys.pop(at) for at, each in enumerate(keys) if without_pseudonyms(each) == wanted), None

@@ -1,4 +1,4 @@
-"""Finds the recorded call in whose place a call with unbound personal data stands."""
+"""Works out which recorded pseudonyms stand for the personal data in a new call."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.matching.call_matcher import with_input
 from playhead.replayer.matching.ignore import Ignoring
 from playhead.replayer.matching.node_index import NodeIndex
-from playhead.replayer.matching.pseudonym_bindings import Bindings, Table
+from playhead.replayer.matching.pseudonym_bindings import Bindings, Proposal
 
 
 @dataclass(frozen=True)
@@ -21,33 +21,33 @@ class PseudonymMatcher:
 
     def propose(
         self, parent: Node | None, call: CapturedCall, lane: str
-    ) -> tuple[CapturedCall, Table]:
-        """The call under recorded pseudonyms, and what has to be bound for that.
+    ) -> tuple[CapturedCall, Proposal]:
+        """Return the call with recorded pseudonyms, and the bindings that this needs.
 
-        Where nothing fits, it is set against the next recorded call, so that the divergence shows
-        what has really changed.
+        If no binding makes it match, those for the next recorded call are used, so that the
+        divergence shows what has really changed.
         """
-        self.bindings.note_held([call.name, call.data])
-        call = self._renamed(call, {})
+        self.bindings.note_exposed([call.name, call.data])
+        call = self._with_proposal(call, {})
         unbound = self.bindings.unbound_in([call.name, call.data])
-        if not (unbound or (self.bindings.may_be_plain and not self._fits(parent, call, lane))):
+        if not (unbound or (self.bindings.may_be_plain and not self._matches(parent, call, lane))):
             return call, {}
         by_key = self.bindings.by_key(sorted(unbound))
-        if by_key and self._fits(parent, trial := self._renamed(call, by_key), lane):
+        if by_key and self._matches(parent, trial := self._with_proposal(call, by_key), lane):
             return trial, by_key
-        nearest: tuple[CapturedCall, Table] | None = None
+        nearest: tuple[CapturedCall, Proposal] | None = None
         for trial, proposal in self._trials(parent, call, lane):
-            if self._fits(parent, trial, lane):
+            if self._matches(parent, trial, lane):
                 return trial, proposal
             nearest = nearest or (trial, proposal)
         return nearest or (call, {})
 
-    def _fits(self, parent: Node | None, call: CapturedCall, lane: str) -> bool:
+    def _matches(self, parent: Node | None, call: CapturedCall, lane: str) -> bool:
         return self.index.find_equal(parent, call, lane) is not None
 
     def _trials(
         self, parent: Node | None, call: CapturedCall, lane: str
-    ) -> Iterator[tuple[CapturedCall, Table]]:
+    ) -> Iterator[tuple[CapturedCall, Proposal]]:
         tried = set()
         for node in self.index.find_similar(parent, call, lane):
             trial, data = call, self.bindings.hide_plain_values(node.input_data, call.data)
@@ -60,9 +60,9 @@ class PseudonymMatcher:
             proposal = self.bindings.by_position(recorded, now)
             if (key := (trial.fingerprint.hash, frozenset(proposal.items()))) not in tried:
                 tried.add(key)
-                yield self._renamed(trial, proposal), proposal
+                yield self._with_proposal(trial, proposal), proposal
 
-    def _renamed(self, call: CapturedCall, proposal: Table) -> CapturedCall:
+    def _with_proposal(self, call: CapturedCall, proposal: Proposal) -> CapturedCall:
         before = call.name, call.data, call.attributes
         if (after := self.bindings.apply(before, proposal)) is before:
             return call

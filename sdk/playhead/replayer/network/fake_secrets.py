@@ -1,4 +1,4 @@
-"""Finds the stand-ins for secrets in a request: redaction markers, and placeholders."""
+"""Finds fake credentials in a request: redaction markers, and placeholders for missing keys."""
 
 from __future__ import annotations
 
@@ -32,11 +32,11 @@ _KEY_VARIABLES = {
 _NAMED_PLACEHOLDER = re.compile(rf"{PLACEHOLDER}-(\w+)", re.ASCII)
 
 _signatures: deque[tuple[str, str]] = deque(maxlen=256)
-"""The latest AWS signatures that were made from a stand-in, each with that stand-in."""
+"""The latest AWS signatures that were made from a fake key, each with that key."""
 
 
 def install_for_botocore(patches: Patches, auth: ModuleType) -> None:
-    """A signature does not show the key that it was made from, so that is noted as it is made."""
+    """Patch botocore to note the signatures made from a fake key, which a request cannot show."""
 
     @patches.around(auth.SigV4Auth, "signature")
     def signature(original: Any, signer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -47,12 +47,12 @@ def install_for_botocore(patches: Patches, auth: ModuleType) -> None:
 
 
 def marker_in(request: HttpRequest) -> str | None:
-    """Where the request has a redaction marker as a credential, in words for a message."""
+    """Return where a request has a redaction marker as a credential, such as "its URL"."""
     return next((place for place, text in _credentials(request) if MARKER.search(text)), None)
 
 
 def missing_variable(request: HttpRequest) -> str | None:
-    """The variable for which the request carries a placeholder."""
+    """Return the name of the unset variable for which a request carries a placeholder."""
     held = [(place, text) for place, text in _credentials(request) if PLACEHOLDER in text]
     for text in texts_in([[text for _, text in held], _decoded(request.url), request.body()]):
         if named := _NAMED_PLACEHOLDER.search(text):
@@ -65,10 +65,10 @@ def missing_variable(request: HttpRequest) -> str | None:
 
 
 def marker_sources(nodes: Sequence[Node], place: str) -> list[Node]:
-    """The nodes whose answers may have given the marker in `place`, the likeliest first.
+    """Return the nodes whose answers may have supplied the marker in `place`, likeliest first.
 
-    All markers look alike. A cookie is likeliest to be from a response's head, anything else from
-    a body or a result, and a model seldom hands out a token. Of equals, the latest comes first.
+    All markers look alike. A cookie is likeliest to be from a response's head, anything else from a
+    body or a result, and a model seldom returns a token. Of equals, the latest comes first.
     """
     ranked = []
     for order, node in enumerate(nodes):
@@ -85,7 +85,7 @@ def _has_marker(data: Any) -> bool:
 
 
 def _credentials(request: HttpRequest) -> Iterator[tuple[str, str]]:
-    """Each part of a request that may hold a credential, as its place and its plain text."""
+    """Yield each part of a request that may hold a credential: its description, and its text."""
     for name, value in request.headers:
         place, (scheme, _, token) = f"its {name.lower()} header", value.partition(" ")
         yield place, _decoded(value)
@@ -105,5 +105,5 @@ def _credentials(request: HttpRequest) -> Iterator[tuple[str, str]]:
 
 
 def _decoded(text: str) -> str:
-    """A URL that is a parameter of another is encoded twice."""
+    """Undo percent-encoding twice, since a URL inside another is encoded twice."""
     return unquote(unquote(text))

@@ -1,7 +1,7 @@
-"""The network guard's last line in Python: an audit hook, which no reference to a socket avoids.
+"""Checks a replay's connections and DNS lookups by an audit hook, which sees every Python socket.
 
 An audit hook slows every `open`, so only a replay has one. The hooks that a recording has too
-are in `boundary/sockets.py` and `integrations/drivers/`.
+are in `boundary/system/sockets.py` and `integrations/drivers/`.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def install(patches: Patches, _: ModuleType) -> None:
 
 
 def install_for_interpreters(patches: Patches, module: ModuleType) -> None:
-    """No hook can be loaded in another interpreter, so one is treated as another host."""
+    """Guard `InterpreterPoolExecutor` as if it were a host, since no hook works inside it."""
 
     @patches.around(module.InterpreterPoolExecutor, "submit")
     def submit(original: Any, self: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -12,7 +12,7 @@ from playhead.boundary.system.connections import is_address
 
 
 class AllowedHosts:
-    """Each pattern is a host, `host:port` or the path of a Unix socket, and may hold `*`."""
+    """Matches addresses against patterns: a host, `host:port` or a socket's path, with any `*`."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = [_split(pattern) for pattern in patterns]
@@ -42,7 +42,7 @@ class AllowedHosts:
 
 
 class Unreachable(Guarded):
-    """Where a skipped request is made in replay: it fails as it would with no network."""
+    """The scope of a skipped request in a replay, which fails as it would with no network."""
 
     def __init__(
         self, outer: Scope, hosts: AllowedHosts, on_refusal: Callable[[str], None]

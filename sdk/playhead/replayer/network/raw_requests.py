@@ -1,4 +1,4 @@
-"""Checks the credentials of HTTP requests that a replay lets through, but no integration sees."""
+"""Checks the credentials of allowed HTTP requests that no integration sees, at the socket."""
 
 from __future__ import annotations
 
@@ -11,25 +11,25 @@ from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active
 
 _REQUEST_LINE = re.compile(rb"([A-Z]{3,16}) (\S+) HTTP/1\.[01]\r\n")
-_LONGEST_HEAD = 1 << 16
+_MAX_HEAD = 1 << 16
 
 
 def install(patches: Patches, socket: ModuleType) -> None:
     for name in ("send", "sendall"):
-        patches.around(socket.socket, name)(_checked)
+        patches.around(socket.socket, name)(_check_and_send)
 
 
 def install_for_ssl(patches: Patches, ssl: ModuleType) -> None:
     for owner, name in (ssl.SSLSocket, "send"), (ssl.SSLSocket, "write"), (ssl.SSLObject, "write"):
-        patches.around(owner, name)(_checked)
+        patches.around(owner, name)(_check_and_send)
 
 
-def _checked(original: Any, sock: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+def _check_and_send(original: Any, sock: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
     scope = active()
     # Below an exchange nothing listens, and the request has been checked already.
     watching = scope is not None and scope.offline and scope.listening
     if scope and watching and isinstance(data, bytes | bytearray | memoryview):
-        start = bytes(data[:_LONGEST_HEAD])
+        start = bytes(data[:_MAX_HEAD])
         if line := _REQUEST_LINE.match(start):
             scope.check_credentials(_request(line, start))
     return original(sock, data, *args, **kwargs)

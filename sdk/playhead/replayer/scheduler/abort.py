@@ -18,19 +18,21 @@ from playhead.boundary.lanes import Lane, running_loop, running_task
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Unwind
 from playhead.replayer.scheduler.schedule import Schedule
-from playhead.replayer.scheduler.waits import unobserved
+from playhead.replayer.scheduler.waits import unhooked_context
 
 _GRACE = 1.0
-_SETTLED = 0.05
+_QUIET_SECONDS = 0.05
 
 _interrupting: set[Aborter] = set()
 
 
 class Aborter:
+    """Cancels a failed replay's tasks and interrupts its waits, from `start` until `stop`."""
+
     def __init__(self, block_lane: Lane) -> None:
         self.lanes = [block_lane]
         self.is_aborting = False
-        """Whether the timer hooks should break waits off."""
+        """Whether the timer hooks should interrupt the program's waits."""
         self._block_task = running_task()
         self._block_cancellations = 0
         self._on_main_thread = _listen_for_interrupts()
@@ -43,19 +45,19 @@ class Aborter:
             _thread.start_new_thread(self._watch, ())
 
     def cancel_as_recorded(self, schedule: Schedule) -> None:
-        """Stand in for the caller who cancelled the run: do so once all else has happened."""
+        """Cancel the current task once all other events have happened, as the run's caller did."""
         task = running_task()
         assert task is not None
 
-        def look() -> None:
+        def poll() -> None:
             with schedule.lock:
-                head, quiet = schedule.head, monotonic() - schedule.last_event_time > _SETTLED
+                head, quiet = schedule.head, monotonic() - schedule.last_event_time > _QUIET_SECONDS
             if head is not None and head.role == "end" and head.node.state == "cancelled" and quiet:
                 task.cancel()
             elif not (self._stopped or head is None):
-                task.get_loop().call_later(_SETTLED, look)
+                task.get_loop().call_later(_QUIET_SECONDS, poll)
 
-        task.get_loop().call_soon(look, context=unobserved())
+        task.get_loop().call_soon(poll, context=unhooked_context())
 
     def stop(self) -> None:
         if self._stopped:
@@ -92,7 +94,7 @@ class Aborter:
 
 
 def _listen_for_interrupts() -> bool:
-    """SIGURG is ignored by default, so one that comes too late does no harm."""
+    """Handle SIGURG if possible. It is ignored by default, so a late one does no harm."""
     if threading.current_thread() is not threading.main_thread():
         return False
     if signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
@@ -101,7 +103,7 @@ def _listen_for_interrupts() -> bool:
 
 
 def _interrupt(*_: object) -> None:
-    rescues = list(_interrupting)
+    aborters = list(_interrupting)
     _interrupting.clear()
-    if any(each.is_aborting for each in rescues) and running_loop() is None:
+    if any(each.is_aborting for each in aborters) and running_loop() is None:
         raise Unwind

@@ -1,8 +1,8 @@
-"""Lets events happen in their recorded order, so that races come out the same way.
+"""Decides which event of a replay may happen next. `waits` does the waiting.
 
-Each event waits for all before it, and then for what the last one set off to settle: in a loop,
-the recorded number of turns; between threads, a moment. An event that does not come is skipped,
-so changed code never hangs here. This module decides; `waiting` does the waiting.
+Each event waits for all before it, and then for the effects of the last one to settle: on an event
+loop, for the recorded number of turns (iterations); between threads, for a few milliseconds. An
+event that does not come is skipped, so changed code never hangs here.
 """
 
 from __future__ import annotations
@@ -22,9 +22,9 @@ from playhead.replayer.scheduler.slots import MomentKey, Slot
 
 GRACE = 0.25
 _WORKING_THREAD_GRACE = 1.5
-_GRACE_OFF_THE_PATH = 0.03
-_HICCUP = 0.03
-_CLOSE_RACE = 3
+_GRACE_AFTER_INJECTION = 0.03
+_MAX_STALL = 0.03
+_IMMINENT_TURNS = 3
 _THREAD_GAP = 0.003
 _BUSY_THREAD_GAP = 0.025
 
@@ -35,16 +35,18 @@ class LoopClock:
 
     loop: AbstractEventLoop
     turns: int = 0
-    """Since the last event on this loop."""
+    """The number of turns since the last event on this loop."""
 
 
 @dataclass(slots=True, eq=False)
 class Waiter:
+    """A thread or task that waits for its `slot`, or a timer with a `key` that waits to fire."""
+
     lane: Lane
     slot: Slot | None = None
-    """A timer has none until it is let go: for a thread, the order tells which wait timed out."""
+    """A timer has none until it is released: in a thread, the order shows which wait timed out."""
     in_flight: bool = False
-    """It is a stub's caller, waiting for an answer."""
+    """Whether this is a stub's caller, waiting for an answer."""
     clock: LoopClock | None = None
     wake: Callable[[], None] | None = None
     key: MomentKey | None = None
@@ -55,15 +57,15 @@ class Waiter:
 
 
 class Schedule:
-    """Call everything but `slot` under `lock`."""
+    """The recorded order of events, and how far the replay is. Hold `lock`, except for `slot`."""
 
     def __init__(self, recording: Recording, slots: list[Slot]) -> None:
         self.lock = process_lock()
         self.concurrent = self.threaded = False
         self.abandoned = False
-        """The replay has failed or ended. Nobody waits any more."""
+        """Set when the replay has failed or ended. Nothing waits after that."""
         self.has_injections = False
-        """An override or a fault has been served, so any later event may never come."""
+        """Set once an override or a fault has been served, so that later events may never come."""
         self.delayed = 0
         self.out_of_order: Node | None = None
         self.awaiting_cancel = 0
@@ -91,7 +93,7 @@ class Schedule:
         self._last_lane: Lane | None = None
         self._last_clock: LoopClock | None = None
         self._last_was_exit = False
-        self._holding_since = self._looked = 0.0
+        self._holding_since = self._last_check = 0.0
 
     def slot(self, mark: Mark | None) -> Slot | None:
         return None if mark is None else self._by_place.get(mark.place)
@@ -116,8 +118,8 @@ class Schedule:
     def stub_in_flight(self) -> bool:
         return self.awaiting_cancel > 0 or any(each.in_flight for each in self.waiters.values())
 
-    def holds_timeouts(self) -> bool:
-        """Whether to keep waiting for the next event, past a timeout that never fired before.
+    def should_defer_timeout(self) -> bool:
+        """Whether to hold back a timeout that never fired in the recording, until the next event.
 
         A replay can be slower than its recording, as when it has a client to import.
         """
@@ -128,21 +130,21 @@ class Schedule:
         return bool(self.waiters) or monotonic() - self._holding_since < GRACE
 
     def may_go(self, waiter: Waiter) -> bool:
-        """Whether a waiter that is running may go on now. If so, call `go`."""
+        """Whether a running waiter's event may happen now. If so, the caller must call `go`."""
         if self._is_free(waiter):
             return True
-        self._unstick(waiter)
+        self._skip_overdue(waiter)
         head = self.head
-        if head is None or head.released or not self._claims(waiter, head):
+        if head is None or head.released or not self._is_ready_for(waiter, head):
             return self._is_free(waiter)
-        if not self._settled(head, waiter):
+        if not self._has_settled(head, waiter):
             return False
         waiter.slot = head
         return True
 
     def release(self, clock: LoopClock, parked: list[Waiter]) -> list[Waiter]:
-        """Those of `parked` that have no turn to wait for, then all whose turn has come."""
-        self._unstick(None)
+        """Return the tasks to wake: those of `parked` that need no turn, then those now due."""
+        self._skip_overdue(None)
         woken = dict.fromkeys(waiter for waiter in parked if self._is_free(waiter))
         running = clock is self._last_clock and not clock.turns
         for index in range(self._next, len(self._slots)):
@@ -154,9 +156,9 @@ class Schedule:
                 continue  # Its task will get there unaided, ahead of those that are woken now.
             if slot.released or waiter is None or waiter.clock is not clock or not waiter.wake:
                 break
-            if waiter in woken or not self._claims(waiter, slot):
+            if waiter in woken or not self._is_ready_for(waiter, slot):
                 break
-            if not self._settled(slot, waiter):
+            if not self._has_settled(slot, waiter):
                 break
             waiter.slot, slot.released = slot, True
             self._last_clock, clock.turns = clock, 0
@@ -164,28 +166,28 @@ class Schedule:
         return list(woken)
 
     def go(self, waiter: Waiter) -> None:
-        """The waiter's event is happening."""
+        """Mark a waiter's event as having happened."""
         slot = waiter.slot
         if slot is None:
             return
         if slot.skipped or (not slot.passed and not slot.released and slot is not self.head):
-            self._note_disorder(slot)
+            self._note_out_of_order(slot)
         if not slot.passed:
             slot.passed, self.last_event_time = True, monotonic()
             self._last_lane, self._last_clock = waiter.lane, waiter.clock
             self._last_was_exit = slot.role == "exit"
 
     def is_imminent(self, slot: Slot) -> bool:
-        """Whether so few turns of the loop lie before a slot that its exact turn may be missed."""
+        """Whether a slot is so few turns of the loop away that its exact turn may be missed."""
         turns = 0
         for each in islice(self._slots, self._next, None):
             turns += 0 if each.passed else each.turns
-            if each is slot or turns > _CLOSE_RACE:
+            if each is slot or turns > _IMMINENT_TURNS:
                 break
-        return not (self.abandoned or slot.passed) and turns <= _CLOSE_RACE
+        return not (self.abandoned or slot.passed) and turns <= _IMMINENT_TURNS
 
     def others_expect(self, point: MomentKey) -> bool:
-        """Whether other lanes, and not this one, have recorded events at the same site to come."""
+        """Whether other lanes, but not this one, still have recorded events at this site."""
         _, node_id, lane, site = point
         site = site.partition("#")[0]
         left = [slot.key for slot in self._slots[self._next :] if slot.key and not slot.passed]
@@ -193,7 +195,7 @@ class Schedule:
         return bool(lanes) and lane not in lanes and not self.abandoned
 
     def timer_due_next(self, lane: Lane) -> Slot | None:
-        """The next slot, if it is another thread's timeout that was set before the last event."""
+        """Return the next slot, if it is another thread's timeout, set before the last event."""
         head = self.head
         if head is None or head.role != "timer" or head.gap >= head.delay:
             return None
@@ -206,12 +208,12 @@ class Schedule:
         )
 
     def cancel(self, timer: Waiter) -> None:
-        """In the recording a task may have been cancelled between its timer and its waking."""
+        """Pass the slot of a cancelled sleep, whose task may have been cancelled before it woke."""
         if timer.key and (slot := self.next_slot(timer.key)) is not None and slot.is_waking:
             slot.passed = True
 
     def drop(self, node: Node, role: str | None = None) -> None:
-        """A node's remaining events, or those of one role, will not come."""
+        """Stop expecting a node's remaining events, or only those with this `role`."""
         for slot in self._by_node.get(node.id, ()):
             if role in (None, slot.role):
                 slot.passed = True
@@ -223,7 +225,7 @@ class Schedule:
         unrecorded = slot is None or self._waiter_at(slot) is not waiter
         return unrecorded and monotonic() >= waiter.due
 
-    def _claims(self, waiter: Waiter, slot: Slot) -> bool:
+    def _is_ready_for(self, waiter: Waiter, slot: Slot) -> bool:
         if waiter.key is None:
             return waiter.slot is slot
         return self._waiter_at(slot) is waiter and (monotonic() >= waiter.due or waiter.early())
@@ -234,7 +236,7 @@ class Schedule:
         timer = self.timers.get(slot.key)
         return None if timer is None or timer.cancelled() else timer
 
-    def _settled(self, slot: Slot, waiter: Waiter) -> bool:
+    def _has_settled(self, slot: Slot, waiter: Waiter) -> bool:
         clock = waiter.clock
         if clock is not None and clock is self._last_clock:
             return waiter.wake is None or clock.turns >= slot.turns
@@ -249,29 +251,26 @@ class Schedule:
             _THREAD_GAP, min(slot.gap, _BUSY_THREAD_GAP)
         )
 
-    def _unstick(self, asking: Waiter | None) -> None:
-        """If the next event is overdue, skip to the earliest that somebody is waiting for."""
+    def _skip_overdue(self, asking: Waiter | None) -> None:
+        """If the next event is overdue, skip to the earliest one that has a waiter."""
         head, now = self.head, monotonic()
-        # While the whole process stood still, as for the collector, nothing could have come.
-        if (unwatched := now - max(self._looked, self.last_event_time)) > _HICCUP:
-            self.last_event_time += unwatched - _HICCUP
-        self._looked = now
+        # No event could come while the whole process stood still, as in garbage collection.
+        if (stalled := now - max(self._last_check, self.last_event_time)) > _MAX_STALL:
+            self.last_event_time += stalled - _MAX_STALL
+        self._last_check = now
         if head is None or (asking is not None and asking.slot is head):
             return
         expected = self._waiter_at(head)
-        if (
-            expected
-            and expected.key
-            and now < min(expected.due, expected.since + head.delay) + GRACE
-        ):
+        timer = expected if expected and expected.key else None
+        if timer and now < min(timer.due, timer.since + head.delay) + GRACE:
             return
         # A timer that will fire in time has been set by now.
-        patience = max(head.gap - head.delay, 0) + GRACE if self.concurrent else 0
-        if self._is_on_its_way(head):
-            patience += _WORKING_THREAD_GRACE
+        timeout = max(head.gap - head.delay, 0) + GRACE if self.concurrent else 0
+        if self._is_thread_working(head):
+            timeout += _WORKING_THREAD_GRACE
         if self.has_injections:
-            patience = min(patience, _GRACE_OFF_THE_PATH)
-        if now - self.last_event_time < patience:
+            timeout = min(timeout, _GRACE_AFTER_INJECTION)
+        if now - self.last_event_time < timeout:
             return
         waiting = [(slot, waiter.since) for slot, waiter in self.waiters.items()]
         if asking is not None and asking.key is None and asking.slot is not None:
@@ -280,15 +279,15 @@ class Schedule:
             if now >= timer.due and (slot := self.next_slot(key)) is not None:
                 waiting.append((slot, timer.due))
         waiting = [(slot, since) for slot, since in waiting if not slot.passed and slot is not head]
-        if not waiting or now - min(since for _, since in waiting) < patience:
+        if not waiting or now - min(since for _, since in waiting) < timeout:
             return
         earliest = min(slot.rank for slot, _ in waiting)
         while (head := self.head) is not None and head.rank < earliest:
             self._skip(head)
         self.last_event_time = now
 
-    def _is_on_its_way(self, slot: Slot) -> bool:
-        """Whether the event's own thread is at work, perhaps on an import that it did not need."""
+    def _is_thread_working(self, slot: Slot) -> bool:
+        """Whether the event's thread is still running, perhaps in an import that is new to it."""
         lane = self.jobs.get(slot.lane)
         return lane is not None and not any(each.lane is lane for each in self.waiters.values())
 
@@ -299,6 +298,6 @@ class Schedule:
             if not each.passed:
                 each.passed = each.skipped = True
 
-    def _note_disorder(self, slot: Slot) -> None:
+    def _note_out_of_order(self, slot: Slot) -> None:
         if self.out_of_order is None and not (self.abandoned or self.has_injections):
             self.out_of_order = slot.node

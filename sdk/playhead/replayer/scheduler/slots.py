@@ -9,15 +9,17 @@ from playhead.envelope.node import EXECUTING_KINDS, WOKE, Mark, Moment, Node
 from playhead.envelope.recording import Recording
 from playhead.recorder.event_clock import MAX_TURNS
 
-_PARSING = 0.05
+_MAX_PARSE_SECONDS = 0.05
 _MAX_OVERTAKERS = 64
 
 MomentKey = tuple[str, str, str, str]
-"""Kind, the id of the recorded node, lane and site."""
+"""Identifies a timer, sync point or job event: its kind, recorded node's id, lane and site."""
 
 
 @dataclass(slots=True, eq=False)
 class Slot:
+    """One recorded event that a replay expects, such as the start of a call or a timer firing."""
+
     place: int
     node: Node
     role: str
@@ -25,46 +27,46 @@ class Slot:
     key: MomentKey | None = None
     delay: float = 0.0
     is_waking: bool = False
-    """A sleep's slot stands where its task went on, and not where its timer fired."""
+    """Whether this sleep's slot is where its task resumed, and not where its timer fired."""
     follows_on: bool = False
-    """It came in the same step of the same task as the slot before."""
+    """Whether it came in the same step of the same task as the slot before."""
     rank: int = 0
-    """Where it comes in the replay."""
+    """Its position in the replay's order. `place` is its position in the recording's."""
     gap: float = 0.0
     """Recorded seconds since the slot before."""
     turns: int = 0
     released: bool = False
-    """Its waiter has been woken, and has yet to run."""
+    """Whether its waiter has been woken, and has not run yet."""
     passed: bool = False
     skipped: bool = False
 
     @property
     def lane(self) -> tuple[str | None, str]:
-        """The recorded node that it happened in, and the lane there."""
+        """The id of the recorded node that the event happened in, and its lane there."""
         return self.key[1:3] if self.key else (self.node.parent_id, self.node.lane)
 
 
 def expected_slots(
-    recording: Recording, executes: Callable[[Node], bool], left_out: set[str]
+    recording: Recording, executes: Callable[[Node], bool], ignored_ids: set[str]
 ) -> list[Slot]:
-    """Whatever happened below a stub does not happen again."""
+    """Return the events to expect, in order. Those below a stub or an ignored node are omitted."""
     slots: dict[int, Slot] = {}
     running: set[str] = set()
     reached: list[Node] = []
     for node in recording.subtree(recording.root):
-        if node.id not in left_out and (node.parent_id is None or node.parent_id in running):
+        if node.id not in ignored_ids and (node.parent_id is None or node.parent_id in running):
             reached.append(node)
             if executes(node):
                 running.add(node.id)
     for node in reached:
         for role, mark in _own_marks(node):
-            # Nothing waits to close a stream, and the collector may have been what closed it.
+            # Nothing waits to close a stream, and garbage collection may have been what closed it.
             if not (role == "end" and node.state == "closed"):
                 slots[mark.place] = Slot(mark.place, node, role)
         for moment in node.moments:
             if (owner := moment.owner or node.id) in running and moment.kind != "left":
                 slots[moment.mark.place] = _moment_slot(node, owner, moment)
-    _sleeps_to_their_waking(slots)
+    _move_sleeps_to_waking(slots)
 
     marks = [mark for node in recording.nodes for _, mark in _own_marks(node)]
     marks += [moment.mark for node in recording.nodes for moment in node.moments]
@@ -77,11 +79,11 @@ def expected_slots(
             micros, turns = mark.micros, 0
             slot.follows_on = bool(ordered) and _in_one_step(ordered[-1], slot)
             ordered.append(slot)
-    return _answers_next_to_exits(ordered)
+    return _move_answers_to_exits(ordered)
 
 
-def _sleeps_to_their_waking(slots: dict[int, Slot]) -> None:
-    """A task goes on a turn after its timer fires, and other tasks may act in between."""
+def _move_sleeps_to_waking(slots: dict[int, Slot]) -> None:
+    """Move each sleep's slot to where its task resumed, since other tasks may act before that."""
     timers = {slot.key: slot for slot in slots.values() if slot.role == "timer"}
     for point in [slot for slot in slots.values() if slot.role == "point"]:
         if point.key and point.key[3].endswith(WOKE):
@@ -92,11 +94,11 @@ def _sleeps_to_their_waking(slots: dict[int, Slot]) -> None:
                 timer.place, timer.is_waking = point.place, True
 
 
-def _answers_next_to_exits(slots: list[Slot]) -> list[Slot]:
-    """Where jobs got their last answers at nearly the same time, let them go in order of exit.
+def _move_answers_to_exits(slots: list[Slot]) -> list[Slot]:
+    """Move a thread job's last answer next to its exit, if the two were close. Sets `rank`.
 
-    Between the two a client parses the answer, and the thread may be overtaken. What the job does
-    with the answer comes at the end of that stretch.
+    In between, a client parses the answer, and another thread may overtake. The job acts on the
+    answer only after that, so the order of the exits is the one that matters.
     """
     for index, slot in enumerate(slots):
         if slot.role != "exit" or slot.key is None:
@@ -105,7 +107,7 @@ def _answers_next_to_exits(slots: list[Slot]) -> list[Slot]:
         for earlier in range(index - 1, max(index - _MAX_OVERTAKERS, -1), -1):
             other = slots[earlier]
             is_answer = other.role in ("chunk", "end") and other.node.kind not in EXECUTING_KINDS
-            if seconds > _PARSING or not (is_answer or other.role == "exit"):
+            if seconds > _MAX_PARSE_SECONDS or not (is_answer or other.role == "exit"):
                 break
             if is_answer and (other.node.parent_id, other.node.lane) == slot.key[1:3]:
                 if other.role == "end":

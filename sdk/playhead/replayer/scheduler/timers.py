@@ -1,4 +1,4 @@
-"""Timers and thread jobs in replay.
+"""Keeps sleeps, timeouts, thread jobs and sync points in their recorded order.
 
 A timer that fired in the recording fires in its recorded place. It fires early only as the
 back-off after a stub failed, or while a stub is in flight; any other sleep stays real. A timeout
@@ -15,18 +15,24 @@ from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Job, Timer, Waitable
 from playhead.replayer.scheduler.schedule import GRACE, Waiter
 from playhead.replayer.scheduler.slots import MomentKey
-from playhead.replayer.scheduler.waits import POLL, Pacer, pause, unobserved, withdraw
+from playhead.replayer.scheduler.waits import POLL, Pacer, pause, unhooked_context, withdraw
 
-_LONGEST_HOLD = 2.0
+_MAX_DEFERRAL = 2.0
 
 
 class PacedTimer:
+    """A `Timer` that fires in its recorded order. It wraps `inner`, which records it.
+
+    `others_live` says whether a live call is running elsewhere, so that time must be real. `check`
+    raises once a failed replay has to get its threads out of their waits.
+    """
+
     paced = True
 
     def __init__(
         self,
         pacer: Pacer,
-        recorded_again: Timer,
+        inner: Timer,
         key: MomentKey,
         lane: Lane,
         delay: float,
@@ -35,27 +41,28 @@ class PacedTimer:
         others_live: Callable[[], bool],
         check: Callable[[], None],
     ) -> None:
-        """`check` raises once a failed replay has to get its threads out of their waits."""
-        self._pacer, self._schedule, self._again = pacer, pacer.schedule, recorded_again
+        self._pacer, self._schedule, self._inner = pacer, pacer.schedule, inner
         self._sleep, self._others_live, self._check = sleep, others_live, check
         self._lane, self._site = lane, key[3].partition("#")[0]
         self._backoff = lane.backoff in ("", self._site)
         self._waiter = waiter = Waiter(lane, key=key, due=monotonic() + delay)
-        waiter.early = self._early
+        waiter.early = self._may_fire_early
         # The back-off after a fault has no recorded place, even if the next one at its site has.
-        self._free = self._schedule.has_injections and sleep and self._backoff and not others_live()
+        self._skips_delay = (
+            self._schedule.has_injections and sleep and self._backoff and not others_live()
+        )
         with self._schedule.lock:
             expected = self._schedule.next_slot(key) is not None
-            self._recorded = expected and delay != float("inf") and not self._free
+            self._recorded = expected and delay != float("inf") and not self._skips_delay
             if self._recorded:
                 self._schedule.timers[key] = waiter
 
-    def _early(self) -> bool:
+    def _may_fire_early(self) -> bool:
         return (self._backoff or self._schedule.stub_in_flight) and not self._others_live()
 
     def poll(self) -> bool:
         self._check()
-        pump = self._pacer.here()
+        pump = self._pacer.current_pump()
         with self._schedule.lock:
             if not self._recorded:
                 return self._unrecorded_is_due(blocking_loop=pump is not None)
@@ -68,10 +75,10 @@ class PacedTimer:
     def _unrecorded_is_due(self, blocking_loop: bool = False) -> bool:
         overdue = monotonic() - self._waiter.due
         if overdue < 0:
-            return self._free
-        if self._sleep or blocking_loop or overdue > _LONGEST_HOLD:
+            return self._skips_delay
+        if self._sleep or blocking_loop or overdue > _MAX_DEFERRAL:
             return True
-        return self._others_live() or not self._schedule.holds_timeouts()
+        return self._others_live() or not self._schedule.should_defer_timeout()
 
     def arm(
         self, loop: AbstractEventLoop, fire: Callable[[], None], cancelled: Callable[[], bool]
@@ -79,17 +86,17 @@ class PacedTimer:
         # Not closures: thousands may wait at once, and the garbage collector visits every cell.
         waiter, self._loop, self._fire, self._cancelled = self._waiter, loop, fire, cancelled
         if not self._recorded:
-            delay = 0 if self._free else waiter.due - monotonic()
-            unobserved().run(loop.call_later, delay, self._look)
+            delay = 0 if self._skips_delay else waiter.due - monotonic()
+            unhooked_context().run(loop.call_later, delay, self._poll_unrecorded)
             return
-        pump = self._pacer.of(loop)
+        pump = self._pacer.pump_for(loop)
         with self._schedule.lock:
             waiter.clock, waiter.wake, waiter.cancelled = pump.clock, self._wake, cancelled
             pump.park(waiter)
 
     @property
     def _is_waking(self) -> bool:
-        """Then the event is the task's next step, as for a call that gets its answer."""
+        """Whether the scheduled event is the task resuming, and not the timer firing."""
         return self._waiter.slot is not None and self._waiter.slot.is_waking
 
     def _wake(self) -> None:
@@ -98,13 +105,13 @@ class PacedTimer:
         else:
             self._loop.call_soon(self._run)
 
-    def _look(self) -> None:
+    def _poll_unrecorded(self) -> None:
         with self._schedule.lock:
             due = self._cancelled() or self._unrecorded_is_due()
         if due:
             self._run()
         else:
-            self._loop.call_later(max(self._waiter.due - monotonic(), POLL), self._look)
+            self._loop.call_later(max(self._waiter.due - monotonic(), POLL), self._poll_unrecorded)
 
     def _run(self) -> None:
         if self._cancelled():
@@ -122,12 +129,12 @@ class PacedTimer:
         self._lane.skew += max(self._waiter.due - monotonic(), 0)
         if self._lane.backoff is not None and self._sleep:
             self._lane.backoff = self._site if self._backoff else None
-        self._again.fired()
+        self._inner.fired()
 
     def woke(self) -> None:
         if self._is_waking:
             self._pacer.go(self._waiter)
-        self._again.woke()
+        self._inner.woke()
 
     def drop(self) -> None:
         with self._schedule.lock:
@@ -136,11 +143,15 @@ class PacedTimer:
 
 
 class PacedJob:
+    """A `Job` that starts and ends in its recorded order. It wraps `inner`, which records it.
+
+    A job that outlived the recorded run must do so again, and waits for `run_end`.
+    """
+
     def __init__(
-        self, pacer: Pacer, recorded_again: Job, node_id: str, lane: Lane, run_end: Waitable | None
+        self, pacer: Pacer, inner: Job, node_id: str, lane: Lane, run_end: Waitable | None
     ) -> None:
-        """`run_end` is given for a job that outlived the recorded run, and must do so again."""
-        self._pacer, self._again, self._run_end = pacer, recorded_again, run_end
+        self._pacer, self._inner, self._run_end = pacer, inner, run_end
         self._where, self._lane = (node_id, lane.path, ""), lane
         self._leaving: Waiter | None = None
 
@@ -148,18 +159,18 @@ class PacedJob:
         self._pacer.schedule.jobs[self._where[:2]] = self._lane
         if turn := self._pacer.turn_for(("enter", *self._where)):
             turn.wait()
-        self._again.enter()
+        self._inner.enter()
 
     def leave(self) -> None:
         # The next event waits until this job's result can be seen.
         if turn := self._pacer.turn_for(("exit", *self._where)):
-            self._leaving = turn.reach()
+            self._leaving = turn.wait_until_next()
         elif self._run_end is not None:
             self._run_end.wait()
 
     def exit(self) -> None:
         self._pacer.schedule.jobs.pop(self._where[:2], None)
-        self._again.exit()
+        self._inner.exit()
 
     def done(self) -> None:
         if self._leaving is not None:
@@ -167,15 +178,16 @@ class PacedJob:
 
 
 def paced_point(
-    pacer: Pacer, recorded_again: Callable[[], None], key: MomentKey, *, yields: bool
+    pacer: Pacer, inner: Callable[[], None], key: MomentKey, *, yields: bool
 ) -> Callable[[], None]:
+    """Wait for a sync point's turn. Returns the callback to call when the operation happens."""
     schedule = pacer.schedule
     if (turn := pacer.turn_for(key)) is not None:
-        waiter = turn.reach()
+        waiter = turn.wait_until_next()
 
         def happen() -> None:
             pacer.go(waiter)
-            recorded_again()
+            inner()
 
         return happen
     # A worker that got nothing more in the recording must not take another's job. One that
@@ -186,4 +198,4 @@ def paced_point(
             if not schedule.others_expect(key):
                 break
         pause(5 * POLL)
-    return recorded_again
+    return inner

@@ -1,4 +1,4 @@
-"""Waits for the schedule, in a thread or in an event loop."""
+"""Makes a thread or a task wait until the schedule lets its event happen."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from playhead.replayer.scheduler.schedule import LoopClock, Schedule, Waiter
 from playhead.replayer.scheduler.slots import MomentKey, Slot
 
 POLL = 0.001
-_LONGEST_IN_LOOP = 0.25
+_MAX_LOOP_BLOCK = 0.25
 _CHECKED_PER_TURN = 32
 
 
@@ -28,28 +28,29 @@ def pause(seconds: float) -> None:
     never.acquire(timeout=seconds)
 
 
-def unobserved() -> contextvars.Context:
+def unhooked_context() -> contextvars.Context:
+    """Return a context for the scheduler's own callbacks, in which Playhead's hooks do nothing."""
     context = contextvars.Context()
     context.run(current.set, NOTHING)
     return context
 
 
-class Pump:
-    """Counts a loop's turns after each event, and wakes the tasks whose turn comes next."""
+class LoopPump:
+    """Counts an event loop's turns after each event, and wakes the tasks whose event is next."""
 
     def __init__(self, schedule: Schedule, loop: asyncio.AbstractEventLoop) -> None:
         self.clock = LoopClock(loop)
         self.parked: dict[Waiter, None] = {}
         self._schedule = schedule
-        self._context = unobserved()
+        self._context = unhooked_context()
         self._next: asyncio.Handle | None = None
         self._credit = 0
 
     def restart(self) -> None:
-        """An event is happening. Count from here, in step with what it sets off."""
+        """Restart the count at an event, so that it keeps in step with the callbacks it queues."""
         if self._next is not None:
             self._next.cancel()
-        self._wake_and_go_on()
+        self._wake_and_reschedule()
 
     def park(self, waiter: Waiter) -> None:
         self.parked[waiter] = None
@@ -58,12 +59,12 @@ class Pump:
 
     def _turn(self) -> None:
         self.clock.turns += 1
-        self._wake_and_go_on()
+        self._wake_and_reschedule()
 
-    def _wake_and_go_on(self) -> None:
+    def _wake_and_reschedule(self) -> None:
         schedule, loop = self._schedule, self.clock.loop
         with schedule.lock:
-            checked = self._due_a_check()
+            checked = self._waiters_to_check()
             woken = schedule.release(self.clock, checked) if self.parked else []
             for waiter in woken:
                 del self.parked[waiter]
@@ -77,11 +78,11 @@ class Pump:
             with inside(NOTHING):
                 self._next = loop.call_later(POLL, self._turn, context=self._context)
 
-    def _due_a_check(self) -> list[Waiter]:
-        """The waiters to ask whether they still have a turn to wait for.
+    def _waiters_to_check(self) -> list[Waiter]:
+        """Return the parked waiters to check for whether they still need to wait.
 
-        That is all of them at every turn, unless they are so many that a large `gather` would
-        take quadratic time. One whose turn comes is found without this.
+        That is all of them at every turn, unless they are so many that a large `gather` would take
+        quadratic time. A waiter whose event is next is found without this.
         """
         self._credit += _CHECKED_PER_TURN
         if self._credit < len(self.parked):
@@ -107,16 +108,18 @@ def withdraw(schedule: Schedule, waiter: Waiter) -> None:
 
 
 class Pacer:
+    """Creates the waits for a schedule's events, and keeps a `LoopPump` for each event loop."""
+
     def __init__(self, schedule: Schedule) -> None:
         self.schedule = schedule
-        self._pumps: dict[asyncio.AbstractEventLoop, Pump] = {}
+        self._pumps: dict[asyncio.AbstractEventLoop, LoopPump] = {}
 
-    def of(self, loop: asyncio.AbstractEventLoop) -> Pump:
-        return self._pumps.get(loop) or self._pumps.setdefault(loop, Pump(self.schedule, loop))
+    def pump_for(self, loop: asyncio.AbstractEventLoop) -> LoopPump:
+        return self._pumps.get(loop) or self._pumps.setdefault(loop, LoopPump(self.schedule, loop))
 
-    def here(self) -> Pump | None:
+    def current_pump(self) -> LoopPump | None:
         loop = running_loop()
-        return None if loop is None else self.of(loop)
+        return None if loop is None else self.pump_for(loop)
 
     def turn(self, mark: Mark | None, *, in_flight: bool = False) -> SlotTurn | None:
         """Return the wait for a node's recorded event, or None if the schedule does not have it."""
@@ -129,14 +132,14 @@ class Pacer:
         return None if slot is None else SlotTurn(self, slot)
 
     def go(self, waiter: Waiter) -> None:
-        """Let a waiter's event happen."""
+        """Mark a waiter's event as having happened, and remove the waiter."""
         with self.schedule.lock:
             self.schedule.go(waiter)
             withdraw(self.schedule, waiter)
         self.on_event()
 
     def on_event(self) -> None:
-        if self.schedule.concurrent and (pump := self.here()) is not None:
+        if self.schedule.concurrent and (pump := self.current_pump()) is not None:
             pump.clock.turns = 0
             pump.restart()
 
@@ -150,7 +153,7 @@ class SlotTurn:
     in_flight: bool = False
 
     def wait(self) -> None:
-        schedule, waiter = self.pacer.schedule, self.reach()
+        schedule, waiter = self.pacer.schedule, self.wait_until_next()
         self.pacer.go(waiter)
         with schedule.lock:
             timer = (
@@ -160,14 +163,14 @@ class SlotTurn:
             )
         if timer is not None:
             # It fired before this thread had passed its answer on, or it would not have fired.
-            limit = monotonic() + _LONGEST_IN_LOOP
+            limit = monotonic() + _MAX_LOOP_BLOCK
             WaitUntil(
                 schedule, lambda: timer.passed or schedule.abandoned or monotonic() > limit
             ).wait()
 
-    def reach(self) -> Waiter:
-        """Wait in a thread until the event is next. The caller must then let it `go`."""
-        schedule, pump = self.pacer.schedule, self.pacer.here()
+    def wait_until_next(self) -> Waiter:
+        """Block this thread until the event is next. Pass the result to `Pacer.go`."""
+        schedule, pump = self.pacer.schedule, self.pacer.current_pump()
         waiter = Waiter(current_lane(), self.slot, self.in_flight, pump.clock if pump else None)
         try:
             while True:
@@ -181,23 +184,23 @@ class SlotTurn:
             with schedule.lock:
                 schedule.waiters.pop(self.slot, None)
 
-    def _blocks_loop(self, waiter: Waiter, pump: Pump) -> bool:
-        """While a blocking call waits, the other tasks of its loop cannot take their turns."""
+    def _blocks_loop(self, waiter: Waiter, pump: LoopPump) -> bool:
+        """Whether to stop waiting, because this blocking call holds up the tasks of its loop."""
         schedule = self.pacer.schedule
         head = schedule.head
         ahead = schedule.waiters.get(head) if head is not None and head is not self.slot else None
         if not schedule.threaded or (ahead is not None and ahead.clock is pump.clock):
             return True
-        return monotonic() - waiter.since > _LONGEST_IN_LOOP
+        return monotonic() - waiter.since > _MAX_LOOP_BLOCK
 
     async def await_(self) -> None:
-        schedule, pump = self.pacer.schedule, self.pacer.here()
+        schedule, pump = self.pacer.schedule, self.pacer.current_pump()
         if pump is None:  # Not asyncio.
             self.pacer.go(Waiter(current_lane(), self.slot))
             return
         woken: asyncio.Future[None] = pump.clock.loop.create_future()
         waiter = Waiter(
-            current_lane(), self.slot, self.in_flight, pump.clock, lambda: _settle(woken)
+            current_lane(), self.slot, self.in_flight, pump.clock, lambda: _resolve(woken)
         )
         with schedule.lock:
             ready = schedule.may_go(waiter)
@@ -215,15 +218,15 @@ class SlotTurn:
 
 @dataclass(slots=True)
 class WaitUntil:
-    """The wait of a call that has no recorded answer: for a cancellation, or until `over`."""
+    """A wait that has no recorded event. It lasts until `is_over()`, or until it is cancelled."""
 
     schedule: Schedule
-    over: Callable[[], bool]
+    is_over: Callable[[], bool]
 
     def wait(self) -> None:
         self._count(1)
         try:
-            while not self.over():
+            while not self.is_over():
                 pause(5 * POLL)
         finally:
             self._count(-1)
@@ -234,15 +237,15 @@ class WaitUntil:
             return
         woken: asyncio.Future[None] = loop.create_future()
 
-        def look() -> None:
-            if woken.done() or self.over():
-                _settle(woken)
+        def poll() -> None:
+            if woken.done() or self.is_over():
+                _resolve(woken)
             else:
-                loop.call_later(5 * POLL, look)
+                loop.call_later(5 * POLL, poll)
 
         self._count(1)
         try:
-            loop.call_soon(look, context=unobserved())
+            loop.call_soon(poll, context=unhooked_context())
             await woken
         finally:
             self._count(-1)
@@ -265,6 +268,6 @@ class Delay(WaitUntil):
             self.schedule.last_event_time = monotonic()
 
 
-def _settle(future: asyncio.Future[None]) -> None:
+def _resolve(future: asyncio.Future[None]) -> None:
     if not future.done():
         future.set_result(None)

@@ -15,15 +15,20 @@ _ABSENT: Any = object()
 
 
 def repeat(live: Any, before: Json, after: Json, decode: Decode) -> Any:
-    """Make `live` what `after` is: in place where that can be done, and else as a new value.
+    """Apply the change from `before` to `after` to the object `live`, and return the result.
 
-    What the call left alone is not touched, so it keeps its identity and its secrets.
+    That is `live` itself if it can be changed in place, and otherwise a new value. Parts that the
+    call did not change are not touched, so they keep their identity and their secrets.
     """
     if before == after:
         return live
     if type(before) is type(after) is list and isinstance(live, list):
         return _repeat_in_list(live, before, after, decode)
-    if type(before) is not dict or type(after) is not dict or _label(before) != _label(after):
+    if (
+        type(before) is not dict
+        or type(after) is not dict
+        or _type_label(before) != _type_label(after)
+    ):
         return decode(after)
     if TYPE not in after and isinstance(live, dict):
         keys = {str(key): key for key in live}
@@ -47,18 +52,18 @@ def repeat(live: Any, before: Json, after: Json, decode: Decode) -> Any:
         items = _repeat_in_list(list(live), before["items"], after["items"], decode)
         return live if all(new is old for new, old in zip(items, live, strict=True)) else (*items,)
     else:
-        return _refilled(live, decode(after))
+        return _refill(live, decode(after))
     return live
 
 
-def _label(data: dict[str, Json]) -> tuple[Json, Json]:
+def _type_label(data: dict[str, Json]) -> tuple[Json, Json]:
     return (data[TYPE], data.get("class")) if TYPE in data else (None, None)
 
 
 def _repeat_in_members(
     live: dict[str, Any], before: dict[str, Json], after: dict[str, Json], decode: Decode
 ) -> dict[str, Any]:
-    """The members that changed, by name. One that was removed is `_ABSENT`."""
+    """Return the members that changed, by name. One that was removed is `_ABSENT`."""
     changed = {unescape(key): _ABSENT for key in before.keys() - after.keys()}
     for key, data in after.items():
         name = unescape(key)
@@ -93,7 +98,7 @@ def _repeat_in_list(live: list[Any], before: list[Json], after: list[Json], deco
     return live
 
 
-def _refilled(live: Any, fresh: Any) -> Any:
+def _refill(live: Any, fresh: Any) -> Any:
     if type(fresh) is not type(live):
         return fresh
     if isinstance(live, dict | set):

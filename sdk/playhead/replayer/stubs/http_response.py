@@ -1,4 +1,4 @@
-"""The response of a recorded exchange, as its caller is to get it."""
+"""Reads the HTTP response that a node holds, and builds nodes that hold other responses."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import playhead_semconv as semconv
+from playhead import dialects
 from playhead.boundary.http import HttpHead, header
+from playhead.dialects.fields import as_object
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.recorder.capture.http_response import fitted, resized
+from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.matching.pseudonym_bindings import Bindings
 
 
@@ -26,7 +29,7 @@ def head_of(node: Node) -> HttpHead:
 
 
 def as_served(node: Node, bindings: Bindings) -> tuple[HttpHead, list[bytes]]:
-    """The head and the chunks, with the program's own values in place of their pseudonyms."""
+    """Return a response's head and chunks, with the program's own values for their pseudonyms."""
     head, chunks, text = head_of(node), node.chunks, node.output_data.get("body")
     headers, served = bindings.restore((head.headers, text))
     if headers is not head.headers:
@@ -42,10 +45,10 @@ def as_served(node: Node, bindings: Bindings) -> tuple[HttpHead, list[bytes]]:
     return head, [new[start:stop] for start, stop in pairwise(ends)]
 
 
-def answered(
+def with_response(
     node: Node, status: int, content_type: str, chunks: list[bytes], more: Any = ()
 ) -> Node:
-    """The node with this response. `more` are headers, as pairs."""
+    """Return a copy of `node` that holds this response. `more` are extra headers, as pairs."""
     headers = {"content-type": content_type, **{name.lower(): each for name, each in more}}
     whole = b"".join(chunks)
     if "stream" not in content_type:
@@ -65,4 +68,20 @@ def answered(
         output_data={"status": status, **content},
         stream={"sizes": list(map(len, chunks))},
         attributes={**node.attributes, **head},
+    )
+
+
+def write_model_reply(
+    dialect: dialects.Dialect, reply: dialects.Reply, call: CapturedCall, vectors: list[Any]
+) -> dialects.Written:
+    """Write a reply in the form that the request `call` asks for. `vectors` are its embeddings."""
+    query = as_object(call.data.get("query"))
+    return dialects.write_reply(
+        dialect,
+        reply,
+        values.plain(call.data["body"]),
+        streamed=bool(call.attributes.get(semconv.GEN_AI_REQUEST_STREAM)),
+        path=call.data["path"],
+        query="&".join(f"{name}={each}" for name, each in query.items()),
+        vectors=vectors,
     )

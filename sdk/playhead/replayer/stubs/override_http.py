@@ -15,7 +15,7 @@ from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.options import InvalidOptionError
-from playhead.replayer.stubs.http_response import answered
+from playhead.replayer.stubs.http_response import with_response, write_model_reply
 
 _JSON, _EVENTS = "application/json", "text/event-stream"
 _RESPONSE = {"status", "body", "headers", "messages"}
@@ -25,7 +25,11 @@ _REPLY_MARKS = {"choices", "candidates", "stopReason", "embedding", "embeddings"
 
 
 def exchange(node: Node, value: Any, call: CapturedCall) -> Node:
-    """`{"status": ..., "body": ..., "headers": ...}` says all. Any other value is the body."""
+    """Return `node` with the HTTP response that an override's value stands for.
+
+    A dict with a `status`, and perhaps `body` and `headers`, is the whole response. Any other value
+    is its body.
+    """
     value, status, headers = _as_json(value), 200, {}
     if isinstance(value, dict) and _is_status(value.get("status")) and value.keys() <= _RESPONSE:
         status = value["status"]
@@ -36,14 +40,16 @@ def exchange(node: Node, value: Any, call: CapturedCall) -> Node:
         content_type, chunks = _model_reply(dialect, value, call)
     else:
         content_type, chunks = _body(value)
-    node = answered(node, status, content_type, [each for each in chunks if each], headers.items())
+    node = with_response(
+        node, status, content_type, [each for each in chunks if each], headers.items()
+    )
     if dialect is None:
         return node
     reply = dialects.read_reply(dialect, status, content_type, node.body)
-    stated = {**node.attributes, **reply.attributes}
+    attributes = {**node.attributes, **reply.attributes}
     if reply.streamed and reply.messages:
-        stated[semconv.GEN_AI_OUTPUT_MESSAGES] = values.dumps(reply.messages)
-    return replace(node, attributes=stated)
+        attributes[semconv.GEN_AI_OUTPUT_MESSAGES] = values.dumps(reply.messages)
+    return replace(node, attributes=attributes)
 
 
 def _body(value: Any) -> tuple[str, list[bytes]]:
@@ -58,6 +64,7 @@ def _body(value: Any) -> tuple[str, list[bytes]]:
 def _model_reply(
     dialect: dialects.Dialect, value: Any, call: CapturedCall
 ) -> tuple[str, list[bytes]]:
+    """Return the content type and the chunks of a model's reply, streamed if the request asks."""
     streamed = bool(call.attributes.get(semconv.GEN_AI_REQUEST_STREAM))
     if isinstance(value, bytes):
         if not _EVENT_LINE.match(text := value.decode(errors="replace")):
@@ -81,16 +88,7 @@ def _model_reply(
         reply = dialects.Reply({}, [])
     else:
         reply = dialects.Reply({}, _messages(dialect, value))
-    query = as_object(call.data.get("query"))
-    written = dialects.write_reply(
-        dialect,
-        reply,
-        values.plain(call.data["body"]),
-        streamed=streamed,
-        path=call.data["path"],
-        query="&".join(f"{name}={each}" for name, each in query.items()),
-        vectors=vectors,
-    )
+    written = write_model_reply(dialect, reply, call, vectors)
     if written.left_out:
         raise InvalidOptionError(
             f"A reply of {dialect.name} has no form for its {written.left_out[0]} part."
@@ -99,7 +97,7 @@ def _model_reply(
 
 
 def _messages(dialect: dialects.Dialect, value: Any) -> list[Object]:
-    """A message, or a stream's events. Any other value is text, as structured output is."""
+    """Read a value as a message or as a stream's events. Any other is text, such as JSON output."""
     if isinstance(value, list) and value and (events := as_objects(value)) == value:
         whole, complete = dialect.assemble(events)
         if (complete or "choices" in events[0]) and (found := dialect.answer(whole).messages):
@@ -115,8 +113,8 @@ def _messages(dialect: dialects.Dialect, value: Any) -> list[Object]:
 
 
 def _is_message(value: Object) -> bool:
-    said = value.get("role") in ("assistant", "model") or "tool_calls" in value
-    return said or (bool(value) and value.keys() <= _MESSAGE and "role" not in value)
+    is_reply = value.get("role") in ("assistant", "model") or "tool_calls" in value
+    return is_reply or (bool(value) and value.keys() <= _MESSAGE and "role" not in value)
 
 
 def _is_whole_reply(value: Any) -> bool:
@@ -134,13 +132,13 @@ def _is_status(value: object) -> bool:
 
 
 def _as_json(value: Any) -> Any:
-    """A client's own objects, such as a `ChatCompletion`, as they were on the wire."""
+    """Convert a client's own objects, such as a `ChatCompletion`, to the JSON they came from."""
     if isinstance(value, bytes) or (isinstance(value, dict) and type(value.get("body")) is bytes):
         return value
-    return json.loads(json.dumps(value, default=_dumped))
+    return json.loads(json.dumps(value, default=_dump_model))
 
 
-def _dumped(value: Any) -> Any:
+def _dump_model(value: Any) -> Any:
     if not hasattr(value, "model_dump"):
         raise InvalidOptionError(
             f"An HTTP reply is text, bytes or JSON data, not {type(value).__name__}."

@@ -1,4 +1,4 @@
-"""Makes the answer of a call from the value that `override=` gives."""
+"""Builds the answer to a call from the value that `override=` has for it."""
 
 from __future__ import annotations
 
@@ -22,21 +22,24 @@ from playhead_exporter.redact import Redactor
 
 
 def substitute(
-    value: Any, call: Call, captured: CapturedCall, like: Node | None, redactor: Redactor
+    value: Any, call: Call, captured: CapturedCall, example: Node | None, redactor: Redactor
 ) -> Substitute:
-    """`like` is a recorded call of the same function, which shows how it hands over its result."""
+    """Return the substitute that serves `value`, or raises it if it is an exception.
+
+    `example` is a recorded call of the same function, which shows whether it returns or streams.
+    """
     if captured.kind in EXECUTING_KINDS and call.function is None:
         raise InvalidOptionError(
             "A framework's own agents and steps always run. Name a call inside it."
         )
-    shape = call.shape if like is None or like.state == "open" else like.shape
+    shape = call.shape if example is None or example.state == "open" else example.shape
     node = Node(
         id="",
         parent_id=None,
         kind=captured.kind,
         name=captured.name,
         state="returned",
-        selector=like.selector if like else series(captured.kind, captured.name),
+        selector=example.selector if example else series(captured.kind, captured.name),
         shape=shape,
         input_data=captured.data,
     )
@@ -56,15 +59,15 @@ def substitute(
     if shape in GENERATOR_SHAPES:
         items = list(value) if isinstance(value, list | tuple | Iterator) else [value]
         served, kept = (
-            zip(*(_fitted(item, call) for item in items), strict=True) if items else ((), ())
+            zip(*(_convert(item, call) for item in items), strict=True) if items else ((), ())
         )
         return Substitute(replace(node, output_data=redactor.data(list(kept))), values=served)
-    result, data = _fitted(value, call)
+    result, data = _convert(value, call)
     return Substitute(replace(node, output_data=redactor.data(data)), values=(result,))
 
 
 def _exception(value: Any) -> BaseException:
-    """The exception to raise, for a value that `is_error`."""
+    """Return the exception to raise for an exception, its class, or a `NamedError`."""
     if isinstance(value, BaseException):
         return value.with_traceback(None)
     named = isinstance(value, NamedError)
@@ -88,8 +91,8 @@ def _process_output(value: Any) -> values.Json:
     return values.encode({"status": status, **texts})
 
 
-def _fitted(value: Any, call: Call) -> tuple[Any, values.Json]:
-    """The value as the caller expects it, and as it is recorded."""
+def _convert(value: Any, call: Call) -> tuple[Any, values.Json]:
+    """Return the value in the form that the caller expects, and in the form that is recorded."""
     if call.from_plain is None or not _is_plain(value):
         return value, values.encode(call.store(value) if call.store else value)
     if call.kind == "retrieval":

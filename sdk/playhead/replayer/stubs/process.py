@@ -1,4 +1,4 @@
-"""The stub of a child program: it gives the recorded events, and compares the child's input."""
+"""The stub of a child program: it serves the recorded events, and compares the child's input."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _IDLE_SECONDS = 3.0
 
 
 class ProcessStub(SubstituteStub):
-    """It is a `Script`. An answer that is as recorded is a substitute that stands for itself."""
+    """The `Script` of a child program. Its substitute may be the recorded node itself."""
 
     streaming, unread = True, False
 
@@ -39,7 +39,7 @@ class ProcessStub(SubstituteStub):
         played = self.recorded
         marks = played.chunk_marks or [None] * len(played.chunks)
         self._events: list[tuple[ProcessEvent, Any]] = list(zip(played.chunks, marks, strict=False))
-        # What a stubbed tool said to this child, and heard back, does not pass again.
+        # A tool that is now stubbed does not talk to this child, so its events are dropped.
         stubbed = {event.tool for event, _ in self._events} - state.matching.plan.live_ids - {""}
         for event, mark in self._events:
             if event.tool in stubbed and (slot := state.schedule.slot(mark)) is not None:
@@ -60,16 +60,16 @@ class ProcessStub(SubstituteStub):
             self.advance()
         elif self.recorded.state == "open":
             self._state.diverge(stopped_at(self.recorded, self._node.site))
-        elif self._state.privacy.was_withheld(self.recorded):
-            self._cannot_serve("Its answer was withheld, so there is none to serve.")
+        else:
+            self._require_answer()
 
     def peek(self) -> ProcessEvent | None:
-        return self._events[self._served][0] if self._served < len(self._events) else None
+        return self._events[self._position][0] if self._position < len(self._events) else None
 
     def has_input(self, received: bytearray, is_closed: bool) -> bool:
-        """Lines are counted, since redaction and fresh ids change the number of bytes."""
+        """Whether enough input has come. It counts lines, since redaction changes lengths."""
         expected, ends = self._expected, False
-        for event, _ in self._events[self._served : self._served + 10_000]:
+        for event, _ in self._events[self._position : self._position + 10_000]:
             if event.name != "stdin":
                 break
             expected, ends = expected + event.data, event.number == CLOSED
@@ -85,7 +85,7 @@ class ProcessStub(SubstituteStub):
 
     def wait_turn(self) -> None:
         if (
-            turn := self._state.pacer.turn(self._events[self._served][1], in_flight=True)
+            turn := self._state.pacer.turn(self._events[self._position][1], in_flight=True)
         ) is not None:
             turn.wait()
 
@@ -95,8 +95,8 @@ class ProcessStub(SubstituteStub):
 
     def take(self, received: bytearray) -> ProcessEvent:
         self._state.check()
-        event, mark = self._events[self._served]
-        self._served += 1
+        event, mark = self._events[self._position]
+        self._position += 1
         if event.name == "stdin":
             self._expected += event.data
             self._is_closed = event.number == CLOSED
@@ -111,7 +111,7 @@ class ProcessStub(SubstituteStub):
         return event._replace(data=text.encode("utf-8", "surrogateescape"))
 
     def has_waited_in_vain(self, since: float) -> bool:
-        """A program that is busy, or stands in a debugger, may yet get there."""
+        """Whether to give up on the program. One that is busy or in a debugger gets more time."""
         state, now = self._state, monotonic()
         if state.finding is not None:
             return True
@@ -129,7 +129,7 @@ class ProcessStub(SubstituteStub):
         assert event is not None
         if event.name == "stdin" and event.number != CLOSED:
             self._expected += event.data
-            self._events[self._served] = event._replace(data=b""), None
+            self._events[self._position] = event._replace(data=b""), None
             self._compare(received, is_all=True)
         elif event.name != "stdin":
             what = "stop it" if event.name == "signal" else "give up waiting for it"
@@ -166,7 +166,7 @@ class ProcessStub(SubstituteStub):
         return Output(recorded.output_data, dict(recorded.stream), recorded.partial)
 
     def _compare(self, received: bytearray, *, is_all: bool, is_last: bool = False) -> None:
-        """Set what has come against what was recorded: whole lines, until there is no more."""
+        """Compare the child's input with the recorded one: only whole lines, unless `is_all`."""
         expected, sent = self._expected, bytes(received)
         if not is_all:
             *lines, rest = expected.split(b"\n")
@@ -189,9 +189,9 @@ class ProcessStub(SubstituteStub):
             old.split("\n"), new.split("\n"), state.matching.index.generated_ids
         )
         if first_difference(old.split("\n"), lines, fits_mask) is not None:
-            self._differs(Difference(("stdin",), old, "\n".join(lines)))
+            self._on_difference(Difference(("stdin",), old, "\n".join(lines)))
 
-    def _differs(self, difference: Difference) -> None:
+    def _on_difference(self, difference: Difference) -> None:
         state, recorded = self._state, self.recorded
         ignore, sent = state.matching.ignore, {"stdin": ""}
         is_compared = ignore.input(sent, recorded.kind, recorded.name, recorded) == sent

@@ -1,4 +1,4 @@
-"""Plays one recorded call back: its chunks, then its result or its error."""
+"""The stub that serves one recorded call: its chunks, then its result or its error."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ from playhead_exporter.redact import Redactor
 
 
 class RecordedStub:
-    """It is also its node's gatherer: the output is as much of the recorded one as was read."""
+    """The `Stub` of `node`, which serves `recorded`. `arguments` are the call's mutable ones.
+
+    It is also the node's `Gatherer`: the node's output is as much of the recorded one as was read.
+    """
 
     def __init__(
         self, state: ReplayState, node: OpenNode, recorded: Node, arguments: dict[str, Any]
@@ -36,14 +39,14 @@ class RecordedStub:
         self._bindings = self._state.privacy.bindings
         self._chunks: list[Any] = []
         self._reply: list[Any] = []
-        """An exchange's head and chunks as the caller gets them."""
+        """The head and chunks of an HTTP response, with the program's own personal data in them."""
         if recorded.shape in GENERATOR_SHAPES:
             self._chunks = recorded.output_data or []
         elif recorded.shape == "exchange" and recorded.output_data is not None:
             self._chunks = [head_of(recorded), *recorded.chunks]
             head, chunks = as_served(recorded, self._bindings)
             self._reply = [head, *chunks]
-        self._served = 0
+        self._position = 0
         self._ended_early = False
         self._absorbs = recorded.absorbed_cancel
         self.ended_as_recorded = False
@@ -55,11 +58,11 @@ class RecordedStub:
 
     @property
     def streaming(self) -> bool:
-        return self.shape in GENERATOR_SHAPES or self._served > 0
+        return self.shape in GENERATOR_SHAPES or self._position > 0
 
     @property
     def unread(self) -> bool:
-        return self.streaming and self._served == (1 if self.shape == "exchange" else 0)
+        return self.streaming and self._position == (1 if self.shape == "exchange" else 0)
 
     def early_error(self) -> BaseException | None:
         return self._error(None) if self.recorded.state == "raised" and not self._chunks else None
@@ -73,7 +76,7 @@ class RecordedStub:
         return self._state.pacer.turn(self.recorded.end) if on_time else None
 
     def is_about_to_end(self) -> bool:
-        return self._has_an_end and self._ends_soon()
+        return self._has_outcome and self._ends_soon()
 
     def _ends_soon(self) -> bool:
         schedule = self._state.schedule
@@ -81,53 +84,53 @@ class RecordedStub:
             slot = schedule.slot(self.recorded.end)
             return slot is not None and schedule.is_imminent(slot)
 
-    def skip_what_was_read_by(self, reader: Node) -> None:
-        """This stream was handed to a tool, whose stub reads nothing."""
+    def _skip_chunks_read_by(self, reader: Node) -> None:
+        """Skip the chunks that a tool read in the recording, since its stub reads nothing."""
         recorded, began, ended = self.recorded, reader.start, reader.end
         if not (self.streaming and began and ended):
             return
-        for mark in recorded.chunk_marks[self._served : len(self._chunks)]:
+        for mark in recorded.chunk_marks[self._position : len(self._chunks)]:
             if not began < mark < ended:
                 return
-            self._served += 1
+            self._position += 1
             self._node.mark_chunk()
         if recorded.end and began < recorded.end < ended:
             self.ended_as_recorded = True
             self._node.finish(recorded.state, None, None)
 
     def end_early(self) -> None:
-        """End the node as recorded, for a reader in the background who has yet to get that far."""
+        """End the node as recorded, although a background reader has not yet read that far."""
         self._ended_early = self.ended_as_recorded = True
         self._node.finish(self.recorded.state, None, None)
 
     def turn(self) -> Waitable | None:
         recorded = self.recorded
-        if self._served < len(self._chunks):
-            marks = recorded.chunk_marks[self._served : self._served + 1]
+        if self._position < len(self._chunks):
+            marks = recorded.chunk_marks[self._position : self._position + 1]
             return self._state.pacer.turn(marks[0], in_flight=True) if marks else None
-        if self._has_an_end:
+        if self._has_outcome:
             return self._state.pacer.turn(recorded.end, in_flight=True)
         began = monotonic()
-        return WaitUntil(self._state.schedule, lambda: self._waited_enough(began))
+        return WaitUntil(self._state.schedule, lambda: self._has_waited_enough(began))
 
     def advance(self, sent: object = None) -> tuple[bool, Any]:
         node, recorded = self._node, self.recorded
         self._state.check()
-        if not self._served and self._state.privacy.was_withheld(recorded):
-            self._cannot_serve("Its answer was withheld, so there is none to serve.")
+        if not self._position:
+            self._require_answer()
         if recorded.shape in GENERATOR_SHAPES:
             self._compare_sent(sent)
-        if self._served < len(self._chunks) and (self._ended_early or not node.ended):
+        if self._position < len(self._chunks) and (self._ended_early or not node.ended):
             if recorded.shape == "exchange":
-                chunk = self._reply[self._served]
+                chunk = self._reply[self._position]
             else:
-                chunk = self._decode(self._chunks[self._served], node.rebuild)
-            if marks := recorded.chunk_marks[self._served : self._served + 1]:
+                chunk = self._decode(self._chunks[self._position], node.rebuild)
+            if marks := recorded.chunk_marks[self._position : self._position + 1]:
                 self._state.effects.reach(marks[0])
-            self._served += 1
+            self._position += 1
             node.mark_chunk()
             return True, chunk
-        if not self._has_an_end or self._served < len(self._chunks):
+        if not self._has_outcome or self._position < len(self._chunks):
             self._no_answer()
         error, result = None, None
         if recorded.state == "raised":
@@ -136,16 +139,13 @@ class RecordedStub:
             result = self._decode(recorded.stream.get("returned"), None)
         elif recorded.shape != "exchange":
             result = self._decode(recorded.output_data, node.rebuild)
-        if (
-            len(node.run.open) > 2
-            and recorded.shape != "exchange"
-            and values.opaque_types(recorded.input_data)
-        ):
+        may_have_read_streams = len(node.run.open) > 2 and recorded.shape != "exchange"
+        if may_have_read_streams and values.opaque_types(recorded.input_data):
             for other in list(node.run.open.values()):
                 if isinstance(other.stub, RecordedStub) and other is not node:
-                    other.stub.skip_what_was_read_by(recorded)
+                    other.stub._skip_chunks_read_by(recorded)
         if changed := recorded.stream.get("changed"):
-            self._repeat(self._bindings.restore(changed))
+            self._repeat_changes(self._bindings.restore(changed))
         self.ended_as_recorded = True
         node.finish(recorded.state, None, None)
         if error is not None:
@@ -157,26 +157,26 @@ class RecordedStub:
 
     def output(self, state: State, result: object, redactor: Redactor) -> Output:
         recorded = self.recorded
-        if self.ended_as_recorded or (self._served == len(self._chunks) and self.streaming):
+        if self.ended_as_recorded or (self._position == len(self._chunks) and self.streaming):
             whole = self.ended_as_recorded or state == recorded.state
             stream = {k: v for k, v in recorded.stream.items() if whole or k != "returned"}
             return Output(recorded.output_data, stream, recorded.partial)
         if self.shape in GENERATOR_SHAPES:
-            return Output(self._chunks[: self._served], partial=True)
-        if not self._served:
+            return Output(self._chunks[: self._position], partial=True)
+        if not self._position:
             return Output()
-        read = self._chunks[1 : self._served]
+        read = self._chunks[1 : self._position]
         content = {"base64": base64.b64encode(b"".join(read)).decode()}
         data = {"status": self._chunks[0].status, **content}
         return Output(data, {"sizes": list(map(len, read))}, partial=True)
 
     @property
-    def _has_an_end(self) -> bool:
+    def _has_outcome(self) -> bool:
         state = self.recorded.state
         return state in ("returned", "raised") or (state == "closed" and not self.recorded.partial)
 
-    def _waited_enough(self, began: float) -> bool:
-        """With no answer to give, the stub waits for its caller to give up, as it did before."""
+    def _has_waited_enough(self, began: float) -> bool:
+        """Whether to stop waiting for the caller to cancel a call that has no recorded end."""
         state, recorded = self._state, self.recorded
         schedule = state.schedule
         if schedule.abandoned:
@@ -189,7 +189,12 @@ class RecordedStub:
         waited = schedule.idle_seconds(began)
         return waited > schedule.recorded_seconds + 1 and not (state.live_nodes or schedule.delayed)
 
+    def _require_answer(self) -> None:
+        if self._state.privacy.was_withheld(self.recorded):
+            self._cannot_serve("Its answer was withheld, so there is none to serve.")
+
     def _no_answer(self) -> NoReturn:
+        """Stop the program, which asks for more than the recording holds of this call."""
         recorded, site, explain = self.recorded, self._node.site, self._state.matching.explain
         if recorded.state == "open" and not recorded.late:
             self._state.diverge(stopped_at(recorded, site))
@@ -200,7 +205,7 @@ class RecordedStub:
         elif recorded.state == "open":
             line = "This call was still at work when the recorded run ended, and has no result."
         else:
-            count = self._served - (recorded.shape == "exchange")
+            count = self._position - (recorded.shape == "exchange")
             line = f"The program reads further into this stream than the {count} chunks recorded."
             if self._node.run.ended:
                 line += " A stream that is partly read when its run ends is recorded only that far."
@@ -208,7 +213,8 @@ class RecordedStub:
         self._state.refuse(finding, current_lane())
 
     def _compare_sent(self, sent: object) -> None:
-        recorded = self.recorded.stream.get("sent", {}).get(str(self._served))
+        """Diverge if a generator is sent another value than in the recording."""
+        recorded = self.recorded.stream.get("sent", {}).get(str(self._position))
         now = None if sent is None else self._node.run.redactor.data(encode_sent(sent))
         proposal = self._bindings.by_position(recorded, now := self._bindings.apply(now))
         self._bindings.bind(proposal, self.recorded, "input")
@@ -229,8 +235,8 @@ class RecordedStub:
         except Exception as error:
             self._cannot_serve(f"Its recorded output cannot be rebuilt. {error}")
 
-    def _repeat(self, changed: Json) -> None:
-        """Change the arguments as the recorded call did."""
+    def _repeat_changes(self, changed: Json) -> None:
+        """Change the call's arguments in place, as the recorded call did."""
         decode = partial(values.decode, imports=self.recorded.trusted, strict=False)
         for name, live in self._arguments.items():
             if name not in changed["after"]:
@@ -248,8 +254,8 @@ class RecordedStub:
         data = self._bindings.restore(self.recorded.error_data)
         try:
             error = values.decode_error(data, imports=self.recorded.trusted)
-        except values.DecodeError as fault:
-            self._cannot_serve(f"Its recorded error cannot be rebuilt. {fault}")
+        except values.DecodeError as problem:
+            self._cannot_serve(f"Its recorded error cannot be rebuilt. {problem}")
         # `contextmanager` knows its own exception by identity.
         return sent.error if type(sent) is Thrown and type(sent.error) is type(error) else error
 

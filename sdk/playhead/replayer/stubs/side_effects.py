@@ -1,4 +1,4 @@
-"""Does for a stub what its call did besides answering: it prints, and it changes files."""
+"""Repeats the side effects of stubbed calls: what they printed, and the files that they changed."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from playhead.replayer.matching.pseudonym_bindings import Bindings
 
 
 class StubEffects:
+    """Prints recorded output and changes files, as the stubs reach each point in the run."""
+
     def __init__(self, recording: Recording, files: RecordedFiles, bindings: Bindings) -> None:
         self._recording, self._files, self._bindings = recording, files, bindings
         self._has_files = any(node.files for node in recording.nodes)
@@ -33,7 +35,7 @@ class StubEffects:
             self._print_up_to(recorded.start.place + 1)
 
     def reach(self, mark: Mark | None) -> None:
-        """A stub's event is about to happen."""
+        """Repeat the effects that came before a stub's event, which is about to happen."""
         if mark is not None:
             self._files.reach(mark.place)
             self._print_up_to(mark.place)
@@ -41,7 +43,7 @@ class StubEffects:
     def end(self, recorded: Node) -> None:
         self.reach(recorded.end)
         if self._has_files:
-            self._files.leave_as(self._recording.subtree(recorded))
+            self._files.apply_changes_of(self._recording.subtree(recorded))
 
     def _print_up_to(self, place: int) -> None:
         while self._unprinted:

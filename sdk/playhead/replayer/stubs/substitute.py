@@ -1,4 +1,4 @@
-"""The stub that plays an override or a fault."""
+"""The stub that serves an override or a fault, after its delay if it has one."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class SubstituteStub(RecordedStub):
     def _decode(self, data: Json, rebuild: Callable[[Any], Any] | None) -> Any:
         if (given := self._substitute.values) is None:
             return super()._decode(data, rebuild)
-        return given[self._served] if self._served < len(given) else None
+        return given[self._position] if self._position < len(given) else None
 
     def _error(self, sent: object) -> BaseException:
         error = self._substitute.error
