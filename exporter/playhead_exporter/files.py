@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Writes files atomically and durably, and detects the encoding of a text file."""
 
 import codecs
 import os
@@ -13,7 +13,7 @@ from playhead_exporter.errors import PlayheadError
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """Write a file that takes the place of `path`, durably, if the block succeeds."""
+    """Yield a temporary file that atomically replaces `path` if the block succeeds."""
     try:
         if is_stream(path):
             # Renaming over /dev/stdout or a pipe would destroy it. A folder fails to open.
@@ -39,25 +39,25 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 
 def sync_file(descriptor: int) -> None:
-    """Make what was written to a file durable."""
-    if sys.platform == "darwin":  # There a plain sync leaves the data in the drive's cache.
+    """Flush a file's data to the storage device."""
+    if sys.platform == "darwin":  # On macOS, fsync leaves the data in the drive's cache.
         import fcntl
 
-        with suppress(OSError):  # Not every file system can do better.
+        with suppress(OSError):  # Not every file system supports it.
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return
     getattr(os, "fdatasync", os.fsync)(descriptor)
 
 
 def is_stream(path: Path) -> bool:
-    """Whether this is a pipe, a device or a descriptor's name, which is written to in place."""
+    """Return whether `path` is a pipe, device or file descriptor, which is written in place."""
     name = os.path.abspath(path)
     is_descriptor = name.startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"))
     return path.exists() and (is_descriptor or not path.is_file())
 
 
 def sync_folder(folder: Path) -> None:
-    """Make a new name durable, where the file system can."""
+    """Flush a folder's entries to disk, so that a new file survives a crash. Ignores errors."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -67,7 +67,10 @@ def sync_folder(folder: Path) -> None:
 
 
 def encoding_of(head: bytes) -> str:
-    """Tell UTF-8 from UTF-16 by the first bytes of a text that starts with an ASCII character."""
+    """Return the codec for a text file that starts with `head`: UTF-8, UTF-16 or UTF-32.
+
+    The text must start with a byte order mark or an ASCII character, unless it is UTF-8.
+    """
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     if head[:1] == b"\0":

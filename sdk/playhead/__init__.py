@@ -1,5 +1,8 @@
 """Record an AI agent as signed OpenTelemetry spans, and replay it offline.
 
+This module only gathers the public names. Start reading at `runtime/api.py` for `init()` and
+`replay()`, and at `boundary/decorators.py` for the decorators.
+
 PYTEST_DONT_REWRITE: pytest would warn if it found this package imported before its plugins.
 """
 
@@ -61,7 +64,7 @@ __all__ = [
     "tool",
 ]
 
-# A child of a replay must refuse its calls even if all that it does is import Playhead.
+# A child process of a replay must be kept offline even if all it does is import Playhead.
 if _os.environ.get("PLAYHEAD_IN_REPLAY"):
     from playhead.runtime.children import join_parent as _join_parent
 

@@ -1,4 +1,4 @@
-"""One test that runs against a recording. It is also the value of the fixture."""
+"""Sets up one test that runs against a recording, and decides whether to replay or record it."""
 
 from __future__ import annotations
 
@@ -28,30 +28,30 @@ _WHAT_IF = ("live", "fallback", "override", "faults")
 
 
 class Case:
-    """A test's replay, which the fixture `playhead_replay` gives."""
+    """A test's replay: the value of the `playhead_replay` fixture."""
 
     def __init__(self, item: pytest.Function) -> None:
         self._item = item
         self._test: ReplayedTest | RecordedTest | None = None
         try:
             self.records = self._is_to_record()
-        except PlayheadError:  # The test says so, once it is called.
+        except PlayheadError:  # The error is raised again when the test runs.
             self.records = False
 
     def rerun(self) -> Any:
-        """Run the recorded program again, as `playhead replay` does, and give `result`.
+        """Run the recorded program again, as `playhead replay` does, and return `result`.
 
-        A failure of the recorded kind is not raised. In an async test, await this.
+        A failure of the same type as the recorded one is not raised. In an async test, await this.
         """
         return self._under_way.rerun()
 
     def run(self, function: Callable[..., Any] | None = None) -> Any:
-        """Call the recorded agent, or `function`, with the recorded input. It gives its output."""
+        """Call the recorded agent, or `function`, with the recorded input. Return its output."""
         return self._under_way.run(function)
 
     @property
     def recording(self) -> Recording:
-        """The run that was kept."""
+        """The recording that the test runs against."""
         return self._under_way.recording
 
     @property
@@ -72,7 +72,7 @@ class Case:
 
     @contextlib.contextmanager
     def environment(self) -> Iterator[None]:
-        """For the test's fixtures too, which may build a client."""
+        """Set the recording's variables and placeholder API keys, for the test and its fixtures."""
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(PlayheadError):
                 stack.enter_context(self._kept.with_env())
@@ -82,11 +82,14 @@ class Case:
 
     @contextlib.contextmanager
     def around_the_test(self) -> Iterator[None]:
-        """The function itself is wrapped, since an async one runs in a context of its runner's."""
+        """Wrap the test function so that its body is replayed or recorded.
+
+        The function itself is wrapped because an async test runs in its runner's own context.
+        """
         item, body = self._item, self._item.obj
         test = self._test = self._begin()
         item.obj = wrapped = _inside(test, body)
-        if item.instance is not None:  # That is where unittest looks for an async test.
+        if item.instance is not None:  # unittest looks for an async test on the instance.
             setattr(item.instance, item.originalname, wrapped)
         try:
             yield
@@ -118,7 +121,7 @@ class Case:
         mode = config.getoption("playhead_record")
         if mode == "none" or self._path in config.stash.get(_RECORDED, set()):
             return False
-        # A test of a fix or a fault is about the very run that was kept.
+        # A test of a fix or a fault depends on the exact run that was kept, so never re-record it.
         what_if = any(map(self._kept.stated.get, _WHAT_IF)) or self._kept.options.match != "strict"
         return not self._path.exists() or (mode == "all" and not what_if)
 
@@ -148,7 +151,7 @@ class Case:
                 f"To take a run from the log:\n  playhead export RUN -o {shlex.quote(self._shown)}"
             )
         try:
-            with self._kept.in_place():  # Its `playhead.keys` says whether it is trusted.
+            with self._kept.in_place():  # Trust depends on the project's `playhead.keys`.
                 return load(self._path)
         except (PlayheadError, OSError) as error:
             raise PlayheadError(

@@ -1,4 +1,4 @@
-"""How a test that runs against a recording fails."""
+"""Decides whether a rerun's failure fails the test, and trims the traceback that pytest shows."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 def require_no_new_failure(
     recording: Recording, result: Recording, error: BaseException | None
 ) -> Recording:
-    """`error` is what the program raised, if it ran in this process."""
+    """Return `result`, or raise if it failed in a way that `recording` did not.
+
+    `error` is what the program raised, if it ran in this process.
+    """
     if result.status != "error" or _failure(result) == _failure(recording):
         return result
     if error is not None:
@@ -37,7 +40,7 @@ def _failure(recording: Recording) -> object:
 def as_the_tests_own(
     failure: pytest.ExceptionInfo[BaseException], item: pytest.Item
 ) -> pytest.ExceptionInfo[BaseException]:
-    """Leave a divergence, or an error of Playhead's, with the frames of the user's code alone."""
+    """Trim the traceback of a `Divergence` or `PlayheadError` to the frames of the user's code."""
     error = failure.value
     if not isinstance(error, Divergence | PlayheadError) or item.config.getoption("fulltrace"):
         return failure
@@ -60,7 +63,7 @@ def _is_the_users(frame: FrameType) -> bool:
 
 
 def _at_the_test(item: pytest.Item) -> list[TracebackType]:
-    """A frame that stands on the test's first line, for a failure from before or after its body."""
+    """Return a fake frame on the test's first line, for a failure from outside its body."""
     path, line, _ = item.reportinfo()
     code = compile("raise LookupError", str(path), "exec")
     code = code.replace(co_name=item.name, co_firstlineno=(line or 0) + 1)

@@ -1,4 +1,4 @@
-"""Finds the fakes that a test has put in place, which no other process would see."""
+"""Finds a test's active mocks and monkeypatches, which another process would not see."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _TEST_TOOLS = frozenset({"_pytest", "pytest", "unittest", "mock"})
 
 
 def in_place() -> dict[tuple[int, str], str]:
-    """What `monkeypatch` and `unittest.mock` have replaced: by owner and name, as a label."""
+    """Return a label for each `monkeypatch` or `unittest.mock` patch, by (owner's id, name)."""
     patcher = getattr(sys.modules.get("unittest.mock"), "_patch", ())
     found = []
     for each in gc.get_objects():

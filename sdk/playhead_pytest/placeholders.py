@@ -1,6 +1,7 @@
-"""When missing API keys get placeholders: while a project with recordings imports its code.
+"""Sets placeholders for missing API keys while a project with recordings imports its code.
 
-They never outlast that or a replayed test, since other tests skip, or go live, by the same keys.
+They last only for those imports or for a replayed test, since other tests use the same keys to
+decide whether to skip or to go live.
 """
 
 from __future__ import annotations
@@ -40,7 +41,10 @@ def for_collecting(collector: pytest.Collector) -> Held:
 
 
 def _while_importing(config: pytest.Config, source: str) -> Held:
-    """A file that asks for a key gets the truth. `load_dotenv()` replaces no placeholder."""
+    """Set placeholders, except for keys that `source` checks for or that a `.env` file sets.
+
+    The former must see that a key is missing, and `load_dotenv()` would not replace a placeholder.
+    """
     folders = {config.rootpath, *config.stash.get(_ROOTS, [])}
     dotenv = "\n".join(text_of(folder / ".env") for folder in folders)
     return held(
@@ -56,6 +60,7 @@ def _while_importing(config: pytest.Config, source: str) -> Held:
 
 @contextlib.contextmanager
 def held(but_for: Iterable[str] = ()) -> Iterator[None]:
+    """Set a placeholder for each missing API key during the block, except those in `but_for`."""
     from playhead.runtime import placeholder_env
 
     keys, holder = placeholder_env.placeholder_keys(None), object()

@@ -1,4 +1,4 @@
-"""The hooks, the marker and the fixture."""
+"""The plugin's pytest hooks, its marker and its fixture."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 
 def _spare_the_library(config: pytest.Config) -> None:
-    """pytest would recompile all that a plugin's wheel holds, and has no public way to stop it."""
+    """Stop pytest rewriting asserts in all of Playhead's wheel. There is no public way to do so."""
     marked = getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", None)
     if isinstance(marked, set):
         marked -= {"playhead", "playhead_exporter", "playhead_semconv"}
@@ -80,7 +80,7 @@ def _as_a_case(item: pytest.Item) -> Iterator[None]:
         with case.environment():
             yield
     finally:
-        del item.stash[_CASE]  # It holds a whole recording, and the item lives on.
+        del item.stash[_CASE]  # Free the recording, since pytest keeps the item.
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,4 +1,4 @@
-"""A test that runs live. Its run replaces the recording only if the test passes."""
+"""Runs a test live and records it. The run replaces the recording only if the test passes."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class _NotingSink(ShippingSink):
 
 
 class RecordedTest:
-    """The body is the run, unless it takes its input from the old recording."""
+    """Records the test's body, or else the program that the body starts with `run` or `rerun`."""
 
     def __init__(
         self, item: pytest.Function, path: Path, kept: KeptOptions, old: Callable[[], Recording]
@@ -77,7 +77,7 @@ class RecordedTest:
         with inside(NOTHING), self._kept.in_place():
             function = function or entry_points.find(self.recording)
         given = entry_points.arguments(self.recording, function)
-        self._start_recorder()  # Anew, since the agent's module may have called init().
+        self._start_recorder()  # Again, since the agent's module may have called init().
         output = function(*given.args, **given.kwargs)
         if inspect.isawaitable(output) or inspect.isasyncgen(output):
             return _finished(output) if running_loop() else asyncio.run(_finished(output))

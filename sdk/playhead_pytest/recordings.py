@@ -1,4 +1,4 @@
-"""Which file a test's recording is, and which options its markers give."""
+"""Finds a test's recording file, and the replay options in its markers."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from playhead_pytest.users import MARKER
 
 
 def root_of(item: pytest.Item) -> Path:
-    """pytest's own root can change with the folder that it is started in."""
+    """Return a test's project root. pytest's rootdir, which varies by invocation, is a fallback."""
     root = kept_recordings.project_root(item.path.parent)
     for folder in item.path.parents:
         if folder == root or (folder / FOLDER).is_dir():
@@ -39,7 +39,7 @@ def recording_of(item: pytest.Function) -> Path:
 
 
 def keywords_of(item: pytest.Item) -> dict[str, Any]:
-    """A test's own marker wins over its class's, and that over its module's."""
+    """Return the markers' options. A test's marker overrides its class's, then its module's."""
     keywords: dict[str, Any] = {}
     for marker in item.iter_markers(MARKER):
         keywords = {**marker.kwargs, **keywords}

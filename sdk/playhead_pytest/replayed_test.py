@@ -1,4 +1,4 @@
-"""A replay whose block is a test's body, and which can end before the body does."""
+"""Runs a test's body inside a replay, which can end before the body does."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from playhead_pytest.rerun import call_in_place
 
 
 class ReplayedTest(Replay):
-    """Once it has ended, the rest of the body still can neither go live nor run a tool."""
+    """The replay of one test. Even after it ends, the body can neither go live nor run a tool."""
 
     def __init__(self, recording: Recording, kept: KeptOptions) -> None:
         super().__init__(recording, kept.options)
@@ -64,12 +64,12 @@ class ReplayedTest(Replay):
 
     @property
     def _may_move_for_its_hash_seed(self) -> bool:
-        """Another process can have the recorded seed, but not the test's fakes."""
+        """Whether a new process may be used, to get the recorded hash seed. It has no mocks."""
         seed = self.recording.root.attributes.get(semconv.RUN_HASH_SEED)
         return seed not in (None, run_metadata.hash_seed()) and not self._may_go_live
 
     def _may_be_faked(self) -> bool:
-        """A test can change a module that it has imported in ways that leave no trace."""
+        """Return whether the agent may be mocked. Any imported module may have been changed."""
         module = str(self.recording.root.attributes.get(semconv.RUN_ENTRY_POINT)).partition(":")[0]
         return module in sys.modules or bool(self._fixtures_fakes or fakes.in_place())
 
@@ -79,7 +79,7 @@ class ReplayedTest(Replay):
         return is_reordered and self._may_move_for_its_hash_seed and not self._fakes_left_behind()
 
     def _fakes_left_behind(self) -> list[str]:
-        """Those of a fixture matter only if something is to run live without them."""
+        """Return the mocks that a new process would lack. Fixtures' count only if calls go live."""
         spared = {} if self._may_go_live else self._fixtures_fakes
         return [label for key, label in fakes.in_place().items() if key not in spared]
 
@@ -102,6 +102,7 @@ class ReplayedTest(Replay):
         return super().files if self._files is None else self._files
 
     def _after(self, error: BaseException | None) -> Recording:
+        """Judge an in-process rerun that raised `error` or nothing, and return its result."""
         stopped = isinstance(error, KeyboardInterrupt | PlayheadError)
         recorded = type(error).__name__ in self.recording.root.error_text.partition(":")[0]
         if error is not None and stopped and not recorded:
@@ -115,7 +116,7 @@ class ReplayedTest(Replay):
         return require_no_new_failure(self.recording, self.result, error)
 
     def _in_a_process(self, command: tuple[str, ...]) -> Recording:
-        self.close(None)  # The other process gives the verdict.
+        self.close(None)  # The other process decides the outcome.
         with inside(NOTHING), self._kept.in_place():
             replayed = replay_command(self.recording, self._kept.options, command, with_files=True)
         self._report, self._files = replayed.report, replayed.files
@@ -147,7 +148,7 @@ class ReplayedTest(Replay):
                 raise
             if diverged:
                 raise divergence.with_traceback(traceback) from divergence.__cause__
-            # The test's own failure, or its skip, is why the recording was not played to its end.
+            # The test failed or was skipped, which explains why it did not finish the recording.
 
 
 def _raise(divergence: Divergence | None, error: BaseException | None) -> None:
@@ -159,7 +160,7 @@ def _raise(divergence: Divergence | None, error: BaseException | None) -> None:
 
 
 def command_of(recording: Recording, kept: KeptOptions) -> tuple[str, ...]:
-    """What to run in a process of its own. Empty for an agent that can be called."""
+    """Return the command to run in a new process, or () if the agent can be called directly."""
     if kept.command or not (stored := recording.root.attributes.get(semconv.RUN_COMMAND)):
         return kept.command
     entry_points.require_trust(recording)

@@ -1,4 +1,4 @@
-"""`rerun()` of an agent that can be called, in a sync or an async test."""
+"""Calls an agent in this process for `rerun()`, from a sync or an async test."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ After = Callable[[BaseException | None], Recording]
 
 
 def call_in_place(kept: KeptOptions, run: Callable[[], Any], after: After) -> Any:
-    """Give what `after` makes of the error, or of None. In an async test, await this."""
+    """Call `run` in the project's folder, and return `after(error or None)`. Await it if async."""
     if running_loop() is not None:
         return _awaited(kept, run, after)
     try:

@@ -19,7 +19,7 @@ _NARROWING = {"lf": "--last-failed", "ignore": "--ignore", "ignore_glob": "--ign
 
 
 class Unused:
-    """It goes by what is collected, so a test that is skipped or deselected still counts."""
+    """A pytest plugin that lists unused recordings. Skipped and deselected tests count as users."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config

@@ -1,4 +1,4 @@
-"""Tells what uses the plugin, without importing Playhead."""
+"""Detects whether a test or a project uses the plugin, without importing Playhead."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def names_the_plugin(source: str) -> bool:
 
 
 def recordings_above(path: Path) -> Path | None:
-    """The nearest `tests/recordings` that holds a recording, in the same repository."""
+    """Return the nearest `tests/recordings` that holds a recording, within the same repository."""
     for folder in (path, *path.parents):
         recordings = folder / "tests" / "recordings"
         try:

@@ -1,4 +1,4 @@
-"""Writes a log's checkpoints to a folder elsewhere, as the log grows."""
+"""Saves a log's checkpoints to a separate folder as it grows, and reads them back to verify it."""
 
 import atexit
 import logging
@@ -21,7 +21,10 @@ _EXIT_SECONDS = 5.0
 
 
 def keep_checkpoint(folder: Path, note: str) -> None:
-    """No file is ever replaced: a log that was rewritten must not overwrite the evidence."""
+    """Save a signed checkpoint as a file in `folder`.
+
+    An existing file is never replaced, so a rewritten log cannot overwrite the evidence.
+    """
     path = folder / file_name(Checkpoint.parse(unverified_text(note)))
     prepare_folder(folder)
     if not path.exists():
@@ -35,6 +38,7 @@ def file_name(checkpoint: Checkpoint) -> str:
 
 
 def prepare_folder(folder: Path) -> None:
+    """Create the checkpoint folder, or raise `PlayheadError` if it cannot be written."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         problem = None if os.access(folder, os.W_OK) else "it is not writable"
@@ -47,9 +51,9 @@ def prepare_folder(folder: Path) -> None:
 
 
 class Keeper:
-    """Keeps the newest checkpoint at most once a minute, and the last one at exit.
+    """Saves a log's newest checkpoint at most once a minute, and the last one at exit.
 
-    It has a thread, so that slow storage holds up no commit. Make one for each process.
+    It writes on its own thread, so that slow storage delays no commit. Create one per process.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -60,6 +64,7 @@ class Keeper:
         self._running = self._hurry = self._exiting = self._warned = False
 
     def offer(self, note: str) -> None:
+        """Queue a signed checkpoint to be saved, in place of any that is still waiting."""
         with self._changed:
             if self._newest is None:
                 atexit.register(self._at_exit)
@@ -77,7 +82,7 @@ class Keeper:
             self.flush()
 
     def flush(self) -> bool:
-        """Keep the newest now, waiting for a bounded time."""
+        """Save the newest checkpoint at once. Return False if that fails or times out."""
         with self._changed:
             if self._kept != self._newest and self._running:
                 self._hurry = True
@@ -124,12 +129,17 @@ _NAMES_A_LOG = re.compile("playhead/[0-9a-f]{32}")
 
 @dataclass(frozen=True, slots=True)
 class Kept:
+    """A checkpoint that was saved outside the log. `source` names its file, for messages."""
+
     checkpoint: Checkpoint
     note: str
     source: str
 
     def problem(self, size: int, roots: Mapping[int, bytes], keys: Lineage) -> str | None:
-        """Why a log of `size` entries, which has had `keys`, is not the one that this was of."""
+        """Return why a log disagrees with this checkpoint, or None if it agrees.
+
+        The log has `size` entries, the Merkle `roots` by tree size, and has been signed by `keys`.
+        """
         covered = self.checkpoint.size
         if covered > size:
             return f"{self.source} covers {covered} entries, and {size} are here: the tail was cut"
@@ -148,7 +158,7 @@ class Kept:
 
 
 def read_kept(paths: Sequence[str | os.PathLike[str]]) -> list[Kept]:
-    """The checkpoints in files, and in the files below folders. Each must give at least one."""
+    """Read the checkpoints in these files and folders. Raise if any path holds none."""
     found: dict[str, Kept] = {}
     for path in map(Path, paths):
         try:
@@ -171,7 +181,7 @@ def _in_folder(folder: Path) -> Iterator[Kept]:
         if path.is_dir():
             yield from () if path.is_symlink() else _in_folder(path)
             continue
-        # A damaged checkpoint is never passed over, but a README is.
+        # Skip unrelated files such as a README, but never a damaged checkpoint.
         text = _read(path)
         if path.suffix == SUFFIX or _NAMES_A_LOG.search(text):
             yield from _parse(text if text.strip() else "?", path)
@@ -186,7 +196,7 @@ def _read(path: Path) -> str:
 
 
 def _parse(text: str, path: Path) -> Iterator[Kept]:
-    """Any number of notes. What mail and editors do to white space is undone."""
+    """Parse the checkpoints in a text, ignoring white space that mail or an editor changed."""
     lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
     start = 0
     while start < len(lines):

@@ -1,4 +1,4 @@
-"""Whose signature counts."""
+"""Decides which signing keys are trusted: the user's own, and those in `playhead.keys`."""
 
 import os
 from collections.abc import Sequence
@@ -21,11 +21,16 @@ _HEADING = "# Recordings signed by these keys may run commands here. Review chan
 
 @dataclass(frozen=True, slots=True)
 class Trust:
+    """The verifier keys that are trusted, and those that are revoked."""
+
     listed: frozenset[VerifierKey]
     revoked: frozenset[VerifierKey]
 
     def accepts(self, lineage: Lineage) -> bool:
-        """Trust in a key passes to its successors, but neither to nor through a revoked one."""
+        """Return whether the last key of `lineage`, a log's keys from the oldest on, is trusted.
+
+        Trust in a key passes to its successors, but neither to nor through a revoked one.
+        """
         trusted = False
         for key in lineage:
             trusted = key not in self.revoked and (trusted or key in self.listed)
@@ -33,7 +38,7 @@ class Trust:
 
 
 def trusted_keys(start: Path) -> set[str]:
-    """The user's own keys and those in the nearest `playhead.keys`, less those it revokes."""
+    """Return the user's own keys and those in the nearest `playhead.keys`, minus revoked ones."""
     trust = project_trust(start)
     return {str(key) for key in trust.listed - trust.revoked}
 
@@ -41,9 +46,10 @@ def trusted_keys(start: Path) -> set[str]:
 def is_trusted(
     signer: str, start: Path, signing_key: KeySource = None, *, earlier: Sequence[str] = ()
 ) -> bool:
-    """Whether a trusted key has the same material as `signer`, under whatever name.
+    """Return whether the verifier key `signer` is trusted in the folder `start`.
 
-    `earlier` are the keys that are known to have handed over to it, oldest first.
+    Keys are compared by material, not by name. `earlier` lists the keys that are known to have been
+    rotated into `signer`, oldest first.
     """
     try:
         lineage = tuple(map(VerifierKey.parse, (*earlier, signer)))
@@ -53,7 +59,10 @@ def is_trusted(
 
 
 def project_trust(start: Path, signing_key: KeySource = None) -> Trust:
-    """`signing_key` is one of the user's own too, if it is at hand. Readers need no such key."""
+    """Return the trust that the user's own keys and the `playhead.keys` nearest `start` define.
+
+    `signing_key` counts as one of the user's own if it can be loaded. Readers do not need it.
+    """
     private = automatic_keys()
     for source in (None, signing_key):
         with suppress(PlayheadError):
@@ -66,12 +75,12 @@ def project_trust(start: Path, signing_key: KeySource = None) -> Trust:
 def trust_in(
     keys: Sequence[str | os.PathLike[str]], start: Path, signing_key: KeySource = None
 ) -> Trust:
-    """`keys` alone if there are any, else the project's."""
+    """Return trust in just `keys` (key texts or files), or the project's trust if it is empty."""
     return _given_trust(keys, start) if keys else project_trust(start, signing_key)
 
 
 def keys_file(start: Path, root: Path) -> Path:
-    """The nearest `playhead.keys` that a clone of `root` has, or where to make one."""
+    """Return the nearest `playhead.keys` inside the project `root`, or where to create one."""
     files = (each / KEYS_FILE for each in (start, *start.parents) if each.is_relative_to(root))
     return next(filter(os.path.lexists, files), root / KEYS_FILE)
 
@@ -79,7 +88,11 @@ def keys_file(start: Path, root: Path) -> Path:
 def standing(
     signer: str, start: Path, root: Path, signing_key: KeySource = None
 ) -> Literal["revoked", "listed", "trusted", "unknown"]:
-    """A key that is only `trusted` is so on this machine, and not yet in a clone of `root`."""
+    """Return how far the key `signer` is trusted in the project at `root`.
+
+    `listed` means that it is in the project's `playhead.keys`. `trusted` means that this machine
+    trusts it, but a clone of the project would not.
+    """
     key, trust = VerifierKey.parse(signer), project_trust(start, signing_key)
     if key in trust.revoked:
         return "revoked"
@@ -89,9 +102,9 @@ def standing(
 
 
 def with_keys(file: Path, keys: Sequence[str]) -> bytes:
-    """What a keys file holds once it lists `keys` too."""
+    """Return the content of a keys file with `keys` added, in its own encoding and line endings."""
     if not os.path.lexists(file):
-        # It hides any file above it, whose revocations must go on holding.
+        # A new file hides any in a parent folder, so it must repeat that one's revocations.
         revoked = sorted(f"revoked {each}\n" for each in _nearest_keys(file.parent)[1])
         return "".join([_HEADING, *revoked, *(f"{key}\n" for key in keys)]).encode()
     data = file.read_bytes()
@@ -105,7 +118,7 @@ def with_keys(file: Path, keys: Sequence[str]) -> bytes:
 
 
 def _given_trust(keys: Sequence[str | os.PathLike[str]], start: Path) -> Trust:
-    """Keys as text, or files like `playhead.keys`. The project's revocations still hold."""
+    """Return trust in the given key texts and key files. The project's revocations still apply."""
     listed: set[VerifierKey] = set()
     _, revoked = _nearest_keys(start)
     for text in (os.fspath(key) for key in keys):
@@ -136,6 +149,7 @@ def _nearest_keys(start: Path) -> tuple[set[VerifierKey], set[VerifierKey]]:
 
 
 def _read_keys(path: Path) -> tuple[set[VerifierKey], set[VerifierKey]]:
+    """Return the listed and the revoked keys of a keys file."""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_KEYS_FILE + 1)

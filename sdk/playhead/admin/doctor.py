@@ -1,4 +1,4 @@
-"""What `playhead doctor` reports: the libraries found, the log, the key and the backend."""
+"""The checks of `playhead doctor`: installed libraries, the log, the key and the backend."""
 
 from __future__ import annotations
 
@@ -45,11 +45,11 @@ class Examination:
     libraries: tuple[Library, ...]
     log: signed_log.Readiness
     backend: str | None
-    """Where spans are sent, beside the log. It is not contacted."""
+    """The endpoint that gets spans besides the log. It is not contacted."""
     problems: tuple[str, ...]
-    """All that recording would warn of or raise, the log's problem included."""
+    """Everything that recording would warn about or raise, including `log.problem`."""
     unsupported: dict[str, list[str]]
-    """What the newest runs used that will not replay, each with the ids of those runs."""
+    """What the newest runs used that cannot be replayed, each with the ids of those runs."""
 
     @property
     def healthy(self) -> bool:
@@ -57,7 +57,7 @@ class Examination:
 
 
 def examine(settings: Settings) -> Examination:
-    """This changes nothing: it makes neither a log nor a key."""
+    """Run all the checks. This changes nothing, and creates neither a log nor a key."""
     found: dict[str, Hook] = {}
     for hook in all_hooks():
         if (hook.stubs or hook.switch in _HTTP_CLIENTS) and IS_POSIX and _is_installed(hook):
@@ -97,7 +97,7 @@ def _noting(problems: list[str]) -> Iterator[None]:
 
 def _unsupported(settings: Settings) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
-    with contextlib.suppress(PlayheadError):  # There is no log yet, or its trouble is reported.
+    with contextlib.suppress(PlayheadError):  # There is no log yet, or its problem is reported.
         log = SignedLog(signed_log.Log.open(settings.log))
         for run in log.log.runs(_RUNS_EXAMINED):
             for what in () if run.status == "erased" else log.read(run.id).unsupported:
@@ -113,7 +113,7 @@ def _library(hook: Hook, settings: Settings) -> Library | None:
     version = hooks.version_of(hook.module) or hooks.version_of(hook.module.partition(".")[0])
     if hook.switch in settings.disable:
         return Library(hook.switch, version, "disabled")
-    # In a process of its own, since importing one library can break or change another.
+    # Use a separate process, since importing one library can break or change another.
     command = [sys.executable, "-P", "-m", __name__, hook.switch]
     try:
         done = subprocess.run(
@@ -132,6 +132,7 @@ def _library(hook: Hook, settings: Settings) -> Library | None:
 
 
 def _try_hooking(switch: str) -> tuple[bool, str]:
+    """Import and hook one library. Return whether it was found, and any problem."""
     hooks.install([hook.switch for hook in all_hooks() if hook.switch != switch])
     try:
         hooks.import_all_that_is_awaited(switch)

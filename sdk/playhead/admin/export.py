@@ -38,7 +38,7 @@ class Exported:
     replaced: Mapping[str, int] = field(default_factory=dict)
     """How many values of each kind of personal data became pseudonyms."""
     lacks_list: bool = False
-    """Whether a bundle was made without the log's private key, and so has no signed list."""
+    """Whether the bundle lacks its signed list of entries, which takes the log's private key."""
 
 
 def export_run(
@@ -50,7 +50,7 @@ def export_run(
     redact: Rules | None = None,
     force: bool = False,
 ) -> Exported:
-    """With `redact`, what is written is a derived recording."""
+    """Write a run to `target` in `format`. With `redact`, write a derived recording instead."""
     recording, place = load.locate(ref, log)
     kind = output_files.BUNDLE if format == "bundle" else output_files.SPANS
     check_target(target, ref, log, kind, force=force)
@@ -78,9 +78,9 @@ def _write(target: Path, data: bytes) -> None:
 
 
 def write_bundle(recording: Recording, place: RunSource | None, log: Logs, target: Path) -> bool:
-    """`place` is where the recording was found in `log`. Its linked runs go with it.
+    """Write a recording and its linked runs as a bundle. `place` is the source it came from.
 
-    Returns False if the log's private key was not at hand to sign the list of entries.
+    Returns False if the log's private key was not available to sign the list of entries.
     """
     if isinstance(place, Bundle):
         if recording.id not in place.main_ids():
@@ -120,7 +120,7 @@ def _log_of(linked: Recording, where: Sequence[RunSource]) -> signed_log.Log:
 def check_target(
     target: Path, ref: str, log: Logs, kind: output_files.FileKind, *, force: bool
 ) -> None:
-    """Make sure that writing `target` can work, and spares what is read even with `force`."""
+    """Raise unless `target` can safely be written. Even `force` cannot overwrite the source."""
     for source in log_paths(log if load.names_a_run(ref) else ref):
         is_in_a_log = signed_log.is_log(source) and source.resolve() == target.resolve().parent
         if is_in_a_log or source.resolve() == target.resolve():
@@ -132,12 +132,12 @@ def check_target(
 
 
 def save(result: Recording, target: Path) -> None:
-    """Write the result of a replay as a span file. It is unsigned: it did not really happen."""
+    """Write the result of a replay as a span file. It is unsigned, since it did not happen."""
     otlp.write_spans(with_content(result), target, "otlp-json")
 
 
 def with_content(recording: Recording) -> Iterator[otlp.SpanData]:
-    """The spans of a run and of its linked runs, with the GenAI conventions' content attributes."""
+    """Yield the spans of a run and its linked runs, with the GenAI content attributes."""
     for run in (recording, *recording.linked):
         yield from _spans(run)
 

@@ -1,4 +1,4 @@
-"""Keys and erasure, for the log and with the key that the settings name."""
+"""Lists and rotates a log's keys, and selects and erases its runs."""
 
 from __future__ import annotations
 
@@ -29,12 +29,13 @@ from playhead_exporter.log.storage.scratch import remove_abandoned_scratch
 @dataclass(frozen=True)
 class Keys:
     keys: tuple[str, ...]
-    """One for the log, and one for each sibling that has another."""
+    """The current verifier key of the log, and of each sibling that has a different one."""
     retired: tuple[str, ...] = ()
     untrusted: tuple[str, ...] = ()
 
 
 def keys_of(log: Logs) -> Keys:
+    """Return the logs' verifier keys, or the key that a log not yet created would use."""
     folders, own = log_paths(log), current_settings().signing_key
     if (
         not folders[1:]
@@ -56,7 +57,7 @@ def keys_of(log: Logs) -> Keys:
 
 
 def rotate(log: Path | None, to: Path | None) -> signed_log.Rotation:
-    catch_up(path := log_path(log))  # A journal is recovered only under the log's present key.
+    catch_up(path := log_path(log))  # Only the log's current key can recover a journal.
     key, checkpoints = current_settings().signing_key, checkpoints_of(path)
     done = signed_log.rotate(path, signing_key=key, to=to, checkpoints=checkpoints)
     _keep_checkpoints(path)
@@ -64,6 +65,7 @@ def rotate(log: Path | None, to: Path | None) -> signed_log.Rotation:
 
 
 def erase(log: Logs, run_ids: Sequence[str]) -> list[str]:
+    """Erase these runs from every log that holds them, and return the ids that were erased."""
     erased: list[str] = []
     key = current_settings().signing_key
     remove_abandoned_scratch()
@@ -85,7 +87,7 @@ def _keep_checkpoints(log: Path) -> None:
             for head in signed_log.Log.open(log).heads():
                 signed_log.keep_checkpoint(folder, head.checkpoint)
         except PlayheadError as error:
-            # The change is made, and its report must still be printed.
+            # The change has been made, so warn and let its report be printed.
             warnings.warn(f"No checkpoint of this change was kept. {error}", stacklevel=1)
 
 
@@ -102,10 +104,10 @@ def choose(
     *,
     linked: bool,
 ) -> list[RunSummary]:
-    """The runs that meet every condition and are not yet erased, newest first.
+    """Return the runs to erase: those that meet every condition and are not erased yet.
 
-    With `linked`, so are the runs that carry on their work, which hold the same data. An age
-    alone brings in none of those: they come of age by themselves.
+    They are newest first. With `linked`, the runs that continue their work follow, since those hold
+    the same data. `older_than` alone adds no linked runs: they are erased when they reach that age.
     """
     if not (refs or tags or texts or older_than is not None):
         raise PlayheadError(
@@ -132,7 +134,7 @@ def choose(
 
 
 def kept_copies(log: Logs, refs: Sequence[str], chosen: Sequence[RunSummary]) -> list[Path]:
-    """The bundles in the project that hold one of these runs, or were derived from one."""
+    """Return the project's bundles that hold one of these runs or were derived from one."""
     ids = {run.id for run in chosen} | {resolve(ref, log) for ref in refs}
     here, found = current_folder(), []
     for file in _bundles_below(project_root(here) or here) if ids else ():
@@ -147,7 +149,7 @@ def kept_copies(log: Logs, refs: Sequence[str], chosen: Sequence[RunSummary]) ->
 def _candidates(
     where: Sequence[RunSource], named: Sequence[str], wanted: Filter, before: int | None
 ) -> Iterator[Found]:
-    if not named:  # A run that ended before then had started by then.
+    if not named:  # A run that ended before the cutoff also started before it.
         return search_in(
             where, replace(wanted, started=range(2**63 if before is None else before)), None
         )
@@ -155,7 +157,7 @@ def _candidates(
 
 
 def _ended_before(run: Found, before: int, alive: set[str]) -> bool:
-    """A run that never ended counts from its last event, unless its process is alive."""
+    """Return whether a run ended before a time. If its process died, its last event counts."""
     if run.summary.id in alive or (run.summary.ended_ns or run.summary.started_ns) >= before:
         return False
     nodes = run.recording.nodes if run.summary.ended_ns is None and run.recording else ()
@@ -165,7 +167,7 @@ def _ended_before(run: Found, before: int, alive: set[str]) -> bool:
 def _linked_to(
     run_ids: set[str], logs: Sequence[signed_log.Log], where: Sequence[RunSource]
 ) -> list[RunSummary]:
-    # The work of a child process has a trace of its own, so it may be in another log.
+    # A child process's run has its own trace, so it may be in another log.
     found = logs[0].linked_to(run_ids, *logs[1:])
     family = run_ids | {run.id for run in found}
     unsealed = (x for place in where if isinstance(place, Journals) for x in place.links(range(0)))

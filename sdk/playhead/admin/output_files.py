@@ -1,4 +1,4 @@
-"""Checks the file that a command was asked to write, so that a slip destroys nothing."""
+"""Checks a command's output file, so that a mistyped name does not overwrite something else."""
 
 from __future__ import annotations
 
@@ -16,8 +16,10 @@ _HEAD_BYTES = 16 << 10
 
 
 class FileKind(NamedTuple):
+    """A kind of output file, and a function that recognises an existing file of that kind."""
+
     name: str
-    """With its article, as in `a bundle`."""
+    """The name for messages, with its article, as in `a bundle`."""
     recognises: Callable[[Path], bool]
 
     @classmethod

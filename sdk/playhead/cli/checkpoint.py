@@ -21,7 +21,7 @@ def checkpoint(log: SignedLogs = None, as_json: Json = False) -> None:
     if as_json:
         terminal.print_json([asdict(head) for head in heads])
         return
-    # A note is UTF-8, whatever the terminal's encoding.
+    # A checkpoint is UTF-8, whatever the terminal's encoding.
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")
     print("".join(head.checkpoint for head in heads), end="")

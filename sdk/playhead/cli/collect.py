@@ -69,7 +69,7 @@ def collect(
     With neither --grpc nor --http, it listens on 127.0.0.1:4317 and 127.0.0.1:4318. A port alone is
     on loopback, and 0 is any free one. A span is acknowledged once it is on disk.
     """
-    # The other commands should not pay for the server.
+    # Imported here so that other commands do not load the server.
     from playhead_exporter.collect import Access, Cleaner, Collector, Tls, read_token
     from playhead_exporter.http_server import Address
     from playhead_exporter.log.writer import Writer
@@ -87,7 +87,7 @@ def collect(
     tls = Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None
     access = Access(read_token(token_file), tls, tuple(allow_host or ()))
     for address in places.values():
-        access.check_address(address)  # Before a log and a key are made for nothing.
+        access.check_address(address)  # Fail before a log and a key are created.
     limit = _size(max_size)
     settings = resolve(log=log)
     settings = replace(settings, redact=joined(settings.redact, rules_in(redact or (), "--redact")))
@@ -150,9 +150,10 @@ def _warnings_shown() -> Iterator[None]:
 
 @contextmanager
 def _until_signal() -> Iterator[Callable[[], None]]:
-    """Gives a function that waits for SIGTERM or SIGINT. A second one then ends the process."""
+    """Yield a function that waits for SIGTERM or SIGINT. A second signal then ends the process."""
     numbers = signal.SIGTERM, signal.SIGINT
-    # A signal may go to any of the server's threads, and only this is sure to wake the main one.
+    # Any of the server's threads may get the signal. Only a wakeup socket surely wakes the main
+    # one.
     woken, wake = socket.socketpair()
     wake.setblocking(False)
 

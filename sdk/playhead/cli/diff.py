@@ -116,7 +116,7 @@ def _parting(parting: Parting) -> Iterator[str]:
 
 
 def _outermost(found: Diff) -> Pair:
-    """The pair with the run's result. A command has only an exit status, so its agent counts."""
+    """Return the pair with the run's result: the root, or a command's or block's one agent."""
     top = found.pairs[0]
     if top.node.attributes.get(semconv.RUN_ROOT) not in ("command", "block"):
         return top

@@ -82,7 +82,8 @@ def erase(
 
 def _erase(log: list[Path] | None, run_ids: list[str]) -> list[str]:
     try:
-        # Linked runs are listed last and go first: once a tag is erased, it leads to none of them.
+        # Erase linked runs (listed last) first: once the parent is erased, its tag cannot find
+        # them.
         return maintenance.erase(log, run_ids[::-1])[::-1]
     except KeyboardInterrupt:
         raise PlayheadError(

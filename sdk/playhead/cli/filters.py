@@ -1,4 +1,4 @@
-"""The options by which `runs` and `stats` choose runs."""
+"""The filter options that `runs` and `stats` share."""
 
 from __future__ import annotations
 

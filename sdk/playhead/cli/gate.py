@@ -119,7 +119,7 @@ def gate(
         gate_table.show(verdict)
     for target, render in files:
         if not verdict.passed and _is_the_baseline(target, chosen):
-            # It would forget what used to survive, and the next gate would pass.
+            # Overwriting it would lose what used to survive, and the next gate would pass.
             terminal.say(
                 f"note: {target} is the baseline, and stays as it is while the gate does not pass. "
                 "To accept this result, add --no-baseline."
@@ -135,7 +135,7 @@ def _is_the_baseline(path: Path | None, chosen: Rules) -> bool:
 
 
 def _make_room(path: Path) -> None:
-    """So that a wrong path is found before the work, and not after it."""
+    """Create a report's folder and check that it is writable, before the slow work starts."""
     from playhead.analysis.gate.recordings import is_recording
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -146,7 +146,7 @@ def _make_room(path: Path) -> None:
 
 @contextlib.contextmanager
 def _unwinding_on_sigterm() -> Iterator[None]:
-    """A cancelled job is to leave no copy of a recording in the temporary folder."""
+    """Exit cleanly on SIGTERM, so that a cancelled job leaves no temporary copy of a recording."""
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield

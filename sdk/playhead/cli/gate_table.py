@@ -1,4 +1,4 @@
-"""The gate's verdict, on a terminal."""
+"""Prints the result of `playhead gate` on a terminal."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def show(verdict: Verdict) -> None:
 
 
 def _tables(console: Console, row: Row) -> None:
-    """Faults that do not fit the terminal's width go into a further table."""
+    """Print a recording's grid of nodes and faults, split into tables that fit the terminal."""
     faults, marks = reports.grid(row)
     headings = [printable(fault).replace("_", "\n") for fault in faults]
     margin = max((len(printable(node)) for node in marks), default=0) + 2
@@ -62,7 +62,7 @@ def _tables(console: Console, row: Row) -> None:
 
 
 def _item(console: Console, name: str, reason: str, command: str) -> None:
-    """A command is never wrapped, so that it can be copied."""
+    """Print a failure, its reason and its command. The command is not wrapped, for copying."""
     lines = "\n    ".join(map(printable, reason.split("\n")))
     console.print(f"  {printable(name)}: {lines}", soft_wrap=True)
     if command:

@@ -1,4 +1,4 @@
-"""The report of `verify --links`."""
+"""Formats the report of `verify --links`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _LISTED = 20
 
 
 def lines(links: Links) -> Iterator[str]:
-    """A summary, every fault, and the first of what was not judged."""
+    """Yield a summary, every broken link, and the first few links that were not checked."""
     yield (
         f"{counted(links.checked, 'link')} held, {counted(len(links.faults), 'fault')}, "
         f"{len(links.unchecked)} unchecked"

@@ -1,4 +1,4 @@
-"""A progress bar on standard error, for work that turns out to take a while."""
+"""A progress bar on standard error, which appears only if the work takes a while."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _QUIET_SECONDS = 0.5
 
 @contextmanager
 def bar(label: str, *, wanted: bool = True) -> Iterator[Callable[[float], None]]:
-    """Gives a function to call with the part that is done. Only a terminal shows it."""
+    """Yield a function to call with the fraction that is done. Only a terminal shows the bar."""
     if not (wanted and sys.stderr and sys.stderr.isatty()):
         yield lambda done: None
         return
@@ -27,7 +27,7 @@ def bar(label: str, *, wanted: bool = True) -> Iterator[Callable[[float], None]]
         console=console, transient=True, refresh_per_second=4, redirect_stdout=False
     )
     task = progress.add_task(label, total=1)
-    # A timer shows it, since the work may be long in its first step.
+    # Start it from a timer, since the work's first step may take long.
     showing = threading.Timer(_QUIET_SECONDS, progress.start)
     showing.start()
     try:

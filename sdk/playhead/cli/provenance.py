@@ -1,4 +1,4 @@
-"""The report of `show --provenance`."""
+"""Formats the report of `show --provenance`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _SHOWN = 80
 
 
 def lines(provenance: Provenance) -> Iterator[str]:
-    """A tree: each node stands under the one that it fed."""
+    """Yield the lines of a tree in which each node is indented under the node that it fed."""
     feeding: defaultdict[str, list[Feed]] = defaultdict(list)
     for feed in provenance.feeds:
         feeding[feed.into].append(feed)

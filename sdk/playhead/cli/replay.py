@@ -144,7 +144,7 @@ def replay(
 
 
 def _outcome(replayed: Replayed) -> str:
-    """What became of an agent under faults."""
+    """Return how the agent did under the injected faults, as the JSON's `outcome`."""
     if replayed.divergence is not None:
         return "inconclusive" if replayed.divergence.unrecorded else "failed"
     if not replayed.report.injected:

@@ -79,6 +79,7 @@ def _show_provenance(recording: Recording, nodes: list[Node] | None, as_json: bo
 
 
 def describe(recording: Recording, nodes: list[Node] | None = None) -> dict[str, Any]:
+    """Return a recording as JSON data, with all of its nodes or just `nodes`."""
     selectors = {node.id: node.selector for node in recording.nodes}
     return {
         "id": recording.id,

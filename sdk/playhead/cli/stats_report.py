@@ -1,4 +1,4 @@
-"""What `playhead stats` prints."""
+"""Formats the output of `playhead stats`, as tables or as JSON."""
 
 from __future__ import annotations
 

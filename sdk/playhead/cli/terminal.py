@@ -1,4 +1,4 @@
-"""How commands print, and their exit statuses."""
+"""The output functions and exit statuses that the commands share."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ STATUS_STYLES = {"ok": "green", "error": "red", "incomplete": "yellow", "erased"
 def console() -> Console:
     from rich.console import Console
 
-    # Recorded text is never markup. A pipe has no width to fit.
+    # Never treat recorded text as markup. A pipe has no width, so allow long lines.
     width = None if sys.stdout.isatty() else 200
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
 def say(text: str) -> None:
-    """Report on standard error."""
+    """Print to standard error, with control characters escaped."""
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
 
 
@@ -49,7 +49,7 @@ def duration(start_ns: int, end_ns: int | None) -> str:
 
 
 def derived(source: str) -> str:
-    """What to say of a derived recording, given the id of its source."""
+    """Return the phrase that describes a recording derived from the run with the id `source`."""
     return f"derived from run {source[:12]}, and is not a run that happened"
 
 

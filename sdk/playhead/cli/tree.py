@@ -1,4 +1,4 @@
-"""A run as a tree of lines, for a terminal."""
+"""Formats a run as a tree of nodes, for `playhead show`."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ def _without_content(recording: Recording) -> str:
 
 
 def plain_output(node: Node) -> Any:
-    # A reply is plain data already, so decoding it imports nothing.
+    # An HTTP response is already plain data, so decoding it imports nothing.
     return values.plain(
         values.encode(node.output) if node.shape == "exchange" else node.output_data
     )
@@ -126,6 +126,7 @@ def _headline(node: Node) -> Text:
 
 
 def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
+    """Yield (marker, text, style) for each line under a node's headline."""
     said = content(node) if node.shape == "exchange" else {}
     if foreign and node.kind == "llm":
         said = {
@@ -170,7 +171,7 @@ def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
         yield "files", first_few(list(dict.fromkeys(files)), _MAX_DETAILS), "dim"
     if printed := "".join(each.text[: summaries.LONGEST] for each in node.printed[:100]).strip():
         yield "printed", " ".join(printed.split()), "dim"
-    # However many there are, a failed check is never among those left out.
+    # Always show failed checks, however many remarks there are.
     shown = [r for i, r in enumerate(node.remarks) if i < _MAX_DETAILS or r.data is False]
     for remark in shown:
         if remark.kind == "note":

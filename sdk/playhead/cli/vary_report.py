@@ -1,4 +1,4 @@
-"""What `playhead vary` prints."""
+"""Formats the output of `playhead vary`, as text or as JSON."""
 
 from __future__ import annotations
 

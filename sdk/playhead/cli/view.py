@@ -65,7 +65,7 @@ def view(
     It serves on 127.0.0.1 until Ctrl-C, to whoever has the URL that it prints.
     """
     refs, logs, keys = [ref for ref in (run, other) if ref is not None], log or [], key or []
-    signed_log.trust_in(keys, current_folder())  # A bad key is refused before anything is shown.
+    signed_log.trust_in(keys, current_folder())  # Reject a bad key before anything is shown.
     if output is None:
         _serve(refs, logs, keys, port, not no_open, as_json)
     else:
@@ -122,6 +122,6 @@ def _serve(
 
 
 def _has_browser() -> bool:
-    """Without a display, `webbrowser` would take over the terminal with one that has no scripts."""
+    """Return whether there is a graphical browser. A text one would take over the terminal."""
     names = "BROWSER", "DISPLAY", "WAYLAND_DISPLAY"
     return sys.platform == "darwin" or any(map(os.environ.get, names))

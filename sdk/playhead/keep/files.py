@@ -1,4 +1,4 @@
-"""The files that `keep` edits, and writing all of them or none."""
+"""Edits `pyproject.toml` for `keep`, and writes several files as one transaction."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from playhead_exporter.files import replacing
 
 
 def write_all(files: Mapping[Path, bytes]) -> None:
+    """Write all of the files, or restore their previous state if any write fails."""
     with contextlib.ExitStack() as undo:
         for path, data in files.items():
             for folder in reversed(path.parents):
@@ -39,7 +40,7 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 def with_options(file: Path, name: str, changes: Mapping[str, Any]) -> bytes:
-    """A `pyproject.toml` with these options for one recording. A value of None removes one."""
+    """Return a `pyproject.toml` with the options of recording `name` changed. None removes one."""
     import tomlkit
 
     data = file.read_bytes() if file.exists() else b""
@@ -56,11 +57,11 @@ def with_options(file: Path, name: str, changes: Mapping[str, Any]) -> bytes:
         is_new = name not in expected.get("tool", {}).get("playhead", {}).get("recordings", {})
         _change(expected, keys, changes)
         newline = "\r\n" if "\r\n" in text else "\n"
-        if is_new:  # At the end, it cannot come between a comment and what that is about.
+        if is_new:  # Append it, so that it cannot separate a comment from its subject.
             table = tomlkit.dumps({"tool": {"playhead": {"recordings": {name: _set(changes)}}}})
             gap = "" if not text else newline if text.endswith("\n") else newline * 2
             appended = text + gap + table.replace("\n", newline)
-            with contextlib.suppress(ValueError):  # An inline table takes nothing from outside.
+            with contextlib.suppress(ValueError):  # An inline table cannot be extended this way.
                 if tomllib.loads(appended) == expected:
                     return appended.encode(encoding)
         _change(document := tomlkit.parse(text), keys, changes)

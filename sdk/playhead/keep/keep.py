@@ -1,4 +1,4 @@
-"""`keep`: makes a run a recording in the project, with a test that replays it."""
+"""Saves a run as a recording in the project, with a test that replays it."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ from playhead_exporter.redact import Rules
 
 @dataclass(frozen=True)
 class Kept:
+    """What `keep_run` wrote."""
+
     id: str
     derived_from: str | None
     replaced: Mapping[str, int]
@@ -51,9 +53,10 @@ def keep_run(
     trusting: bool,
     force: bool,
 ) -> Kept:
-    """Nothing is written until all is known, and then all is or none.
+    """Write the run `ref` as a recording and a test called `name`. Writes all files or none.
 
-    `redact` adds to the built-in kinds of personal data. With None, the run is kept as it is.
+    `redact` adds to the built-in kinds of personal data, and None keeps the run unredacted.
+    `trusting` allows adding other people's keys to `playhead.keys`.
     """
     if not name.strip():
         raise PlayheadError("NAME is empty. Name the incident, as in `playhead keep last refund`.")
@@ -72,7 +75,7 @@ def keep_run(
     listing = listing_for(source, recording, here, root, trusting=trusting)
 
     project, tables = settings.project_table(path.parent)
-    options = options_for(path)  # A wrong table would fail the test.
+    options = options_for(path)  # Raises for an invalid table, which would fail the test.
     before = tables.get("recordings", {}).get(stem, {})
     try:
         if not command:
@@ -119,7 +122,7 @@ def keep_run(
 
 
 def keep_recording(recording: Recording, log: Path, path: Path) -> list[str]:
-    """Write a run that this user has just recorded to `path`, as it is. Gives the warnings."""
+    """Write a run that this user has just recorded to `path`, unchanged. Return any warnings."""
     copy, here = staged_recording.as_it_is(*load.locate(recording.id, log), log), Path.cwd()
     root = kept_recordings.project_root(here) or here
     listing = listing_for(copy.recording, copy.recording, here, root, trusting=False)
@@ -149,13 +152,14 @@ def _require_replayable(recording: Recording) -> None:
 def _changes(
     program: Program, env: dict[str, str], folder: Path, before: dict[str, Any], force: bool
 ) -> dict[str, Any]:
+    """Return the options to change in the recording's table, which now holds `before`."""
     wanted = {
         "command": list(program.command) or None,
         "cwd": folder.as_posix() if folder.parts else None,
         "pythonpath": list(program.pythonpath) or None,
         "env": {**before.get("env", {}), **env} or None,
     }
-    # What an earlier run of this name needed would mislead this one.
+    # With `force`, remove options left over from an earlier run of this name.
     return {k: v for k, v in wanted.items() if v != before.get(k) and (v is not None or force)}
 
 

@@ -1,4 +1,4 @@
-"""Works out how another clone of the project can run a recording's program. It runs nothing."""
+"""Works out, without running it, how a clone of the project can run a recording's program."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _NO_SOURCES = ("node_modules", "site-packages", "__pycache__", "build", "dist")
 
 
 class CommandRequiredError(PlayheadError):
+    """The run cannot be kept unless the user names the command that made it."""
+
     def __init__(self, recording: Recording, cause: str) -> None:
         super().__init__(
             f"Run {recording.id[:12]} {cause}, so its test needs a command. Name the program that "
@@ -33,7 +35,7 @@ class CommandRequiredError(PlayheadError):
 
 @dataclass(frozen=True)
 class Program:
-    """What the recording's options must add to what it stores."""
+    """The options that a kept recording needs in order to run, and warnings about them."""
 
     command: tuple[str, ...] = ()
     pythonpath: tuple[str, ...] = ()
@@ -41,6 +43,7 @@ class Program:
 
 
 def program_for(recording: Recording, given: Sequence[str], root: Path, here: Path) -> Program:
+    """Return how to run a recording, with the user's command `given` or else what it stores."""
     stored = tuple(recording.root.attributes.get(semconv.RUN_COMMAND, ()))
     if not (given or stored):
         return _entry_point(recording, root, here)
@@ -56,7 +59,7 @@ def program_for(recording: Recording, given: Sequence[str], root: Path, here: Pa
 
 
 def _portable(command: Sequence[str], root: Path, here: Path) -> tuple[str, ...]:
-    """Without the paths of this machine's environment and checkout. Arguments stay as they are."""
+    """Return the command with this machine's paths removed from its program and its script."""
     program, script = Path(command[0]), launch.python_target(command)
     words = list(command)
     if PYTHON.fullmatch(program.name):
@@ -71,7 +74,7 @@ def _portable(command: Sequence[str], root: Path, here: Path) -> tuple[str, ...]
 
 
 def _inherited(root: Path) -> tuple[str, ...]:
-    """The project's own folders on PYTHONPATH, which a clone would not have."""
+    """Return the project's own folders on PYTHONPATH, which would not be set in a clone."""
     folders = [
         Path(each).resolve() for each in os.getenv("PYTHONPATH", "").split(os.pathsep) if each
     ]
@@ -100,7 +103,7 @@ def _entry_point(recording: Recording, root: Path, here: Path) -> Program:
         places = [here, *(root / each for each in pythonpath)]
         installed = [Path(each) for each in sys.path[1:] if each]
         file = next(_modules(module, [*places, *installed]), None)
-        # The folder of the script that was started is on the path too.
+        # The folder of the script that was started was on `sys.path` too.
         if file is None and len(found := _folders_with(module, root)) == 1:
             file = next(_modules(module, found))
             pythonpath += (str(found[0].relative_to(root)),)
@@ -139,7 +142,7 @@ def _why_not_callable(recording: Recording, file: Path, name: str) -> str | None
     try:
         tree = ast.parse(file.read_bytes())
     except (OSError, SyntaxError, ValueError):
-        return None  # The test will say more.
+        return None  # The test will report the error.
     found: ast.Module | ast.ClassDef | _Function | None = tree
     for part in name.split("."):
         named = (each for each in getattr(found, "body", ()) if getattr(each, "name", "") == part)
@@ -172,7 +175,10 @@ def _is_called_on_import(node: ast.AST, name: str) -> bool:
 
 
 def env_for(recording: Recording, variables: Mapping[str, str]) -> dict[str, str]:
-    """Only values that the recording holds already, so that nothing more is given away."""
+    """Return the variables that chose the recorded models and endpoints, for the test to set.
+
+    Only values that the recording already holds are returned, so nothing more is disclosed.
+    """
     nodes = [node for run in (recording, *recording.linked) for node in run.nodes]
     calls = [node.attributes for node in nodes if node.kind == "llm"]
     models = {each.get(semconv.GEN_AI_REQUEST_MODEL) for each in calls}
@@ -189,7 +195,7 @@ def env_for(recording: Recording, variables: Mapping[str, str]) -> dict[str, str
             return False
         url = urlsplit(value)
         path = url.path.rstrip("/")
-        # A model's host is not matched, so a usual path needs no setting. Azure has no default.
+        # Replay ignores a model's host, so a default path needs no variable. Azure has no default.
         if path in ("", "/v1") and not name.startswith("AZURE_"):
             return False
         used = any(str(each.get("path")).startswith(path) for each in requests)
@@ -198,7 +204,7 @@ def env_for(recording: Recording, variables: Mapping[str, str]) -> dict[str, str
     def is_kept(name: str, value: str) -> bool:
         try:
             return bool(value) and counts(name, value) and Redactor().text(value) == value
-        except ValueError:  # It is no URL.
+        except ValueError:  # Not a URL.
             return False
 
     return {name: value for name, value in sorted(variables.items()) if is_kept(name, value)}

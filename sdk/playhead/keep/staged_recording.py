@@ -1,4 +1,4 @@
-"""The file that `keep` stages: the run as it is, or a derived recording with pseudonyms."""
+"""Builds the recording file that `keep` writes: the original run, or a copy with pseudonyms."""
 
 from __future__ import annotations
 
@@ -23,15 +23,17 @@ from playhead_exporter.redact.rules import KINDS
 
 @dataclass(frozen=True)
 class Copy:
+    """A recording file in memory, ready to be written."""
+
     recording: Recording
-    """What `data` holds. It has a signer if that is a bundle."""
+    """The recording that `data` encodes. It has a signer if `data` is a bundle."""
     data: bytes
     command: tuple[str, ...] = ()
     """The command that the user gave, with the same pseudonyms."""
     replaced: Mapping[str, int] = field(default_factory=dict)
     """How many values of each kind of personal data became pseudonyms."""
     left: Mapping[str, int] = field(default_factory=dict)
-    """How many values of each kind are still in it."""
+    """How many values of each kind of personal data remain in it."""
 
 
 def as_it_is(
@@ -43,16 +45,19 @@ def as_it_is(
 def without_personal_data(
     recording: Recording, place: RunSource | None, log: Logs, command: Sequence[str], asked: Rules
 ) -> Copy:
-    """The run as it is, if neither the built-in kinds nor `asked` nor the settings find any."""
+    """Stage a copy with pseudonyms, or the original if it holds no personal data.
+
+    The rules are the built-in kinds, `asked`, and those in the settings.
+    """
     settings = current_settings()
     further = joined(asked, _not_applied(settings.redact, recording))
     survey = _survey(recording, command, further)
     if not survey.found and not (copy := _as_it_is(recording, place, log, command, survey)).left:
         return copy
-    # A replay applies the rules to all that is new, so a kind that was not found is left out.
+    # A replay applies the rules to all new data, so leave out the kinds that were not found.
     rules = replace(further, kinds=tuple(kind for kind in KINDS if kind in survey.found))
     pseudonymiser = Pseudonymiser.for_user(rules, settings.pseudonym_key, recording)
-    pseudonymiser.command(command)  # It may be what tells the meaning of a value in the run.
+    pseudonymiser.command(command)  # A flag may mark a value that the run holds too.
     derived = recordings.derive(recording, pseudonymiser.recording(recording))
     if recording.signer is None:
         data = _span_file(derived)
@@ -64,6 +69,7 @@ def without_personal_data(
 
 
 def _survey(recording: Recording, command: Sequence[str], further: Rules) -> Pseudonymiser:
+    """Scan a run and a command for personal data, which the result counts in `found`."""
     survey = Pseudonymiser(joined(Rules(KINDS), further))
     survey.look_at(recording)
     survey.command(command)
@@ -71,7 +77,7 @@ def _survey(recording: Recording, command: Sequence[str], further: Rules) -> Pse
 
 
 def _not_applied(rules: Rules, recording: Recording) -> Rules:
-    """Those of the rules that the run was not recorded under."""
+    """Return `rules`, or no rules if the run was already recorded with all of them."""
     applied = recording.root.attributes.get(semconv.RUN_REDACTION, ())
     return Rules() if set(rules.names) <= set(applied) else rules
 
@@ -83,7 +89,7 @@ def _as_it_is(
     command: Sequence[str],
     survey: Pseudonymiser,
 ) -> Copy:
-    """A bundle, unless the run is unsigned here: one would vouch for it."""
+    """Stage the run as a bundle, or as a span file if it is unsigned and so cannot be one."""
     if not isinstance(place, SignedLog | Bundle):
         unsigned = replace(recording, signer=None)
         return Copy(unsigned, _span_file(recording), tuple(command), left=survey.found)

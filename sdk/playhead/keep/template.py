@@ -1,4 +1,4 @@
-"""The text of a kept test. Recorded text gets into it only quoted, and only in comments."""
+"""Generates a kept test's source. Recorded text appears only escaped, and only in comments."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Replays a recording that `keep` gave pseudonyms, to learn whether its test will pass."""
+"""Replays a recording that `keep` pseudonymised, to check that its test will pass."""
 
 from __future__ import annotations
 
@@ -29,9 +29,10 @@ def check_replays(
     *,
     trusted: bool,
 ) -> list[str]:
-    """Raise if the pseudonyms break a replay that holds without them. Gives the warnings.
+    """Raise if `original` replays but `derived` does not. Otherwise return any warnings.
 
-    `trusted` is whether the recording will be so once `keep` has listed its keys.
+    `its_command` runs the original. `trusted` is whether the recording will be trusted once `keep`
+    has listed its keys.
     """
     if (failure := _failure(_as_in_a_clone(derived, trusted), kept)) is None:
         return []
@@ -49,7 +50,7 @@ def check_replays(
 
 
 def _as_in_a_clone(recording: Recording, trusted: bool) -> Recording:
-    """A clone has no pseudonym key, so the recording is made to name one that nobody has."""
+    """Return the recording as a clone would replay it: without access to its pseudonym key."""
     root, *others = (replace(node, trusted=trusted) for node in recording.nodes)
     if semconv.RUN_PSEUDONYM_KEY_ID in root.attributes:
         root = replace(root, attributes={**root.attributes, semconv.RUN_PSEUDONYM_KEY_ID: "none"})
@@ -58,7 +59,7 @@ def _as_in_a_clone(recording: Recording, trusted: bool) -> Recording:
 
 
 def _failure(recording: Recording, kept: KeptOptions) -> str | None:
-    """Why the generated test would fail. Nothing goes live, whatever the project's options say."""
+    """Return why the generated test would fail, or None. Options that go live are ignored."""
     stated = kept.options
     options = Options(ignore=stated.ignore, skip=stated.skip, compare_stdout=stated.compare_stdout)
     stored = recording.root.attributes.get(semconv.RUN_COMMAND, ()) if recording.trusted else ()
@@ -80,7 +81,7 @@ def _failure(recording: Recording, kept: KeptOptions) -> str | None:
 def _launch_quietly(
     command: Sequence[str], files: IpcDirectory, variables: Mapping[str, str], _: int | None
 ) -> int:
-    """What the program prints is no part of `keep`'s report, and may be the personal data."""
+    """Run the command with a timeout, discarding its output, which may hold personal data."""
     environment = launch.environment_for(command, files, variables)
     null = subprocess.DEVNULL
     try:

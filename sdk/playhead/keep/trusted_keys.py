@@ -1,4 +1,4 @@
-"""What `keep` lists in `playhead.keys`, and whether the kept recording may then say what to run."""
+"""Decides which keys `keep` adds to `playhead.keys`, and whether the recording is then trusted."""
 
 from __future__ import annotations
 
@@ -16,16 +16,16 @@ from playhead_exporter.log import trust
 @dataclass(frozen=True)
 class Listing:
     files: dict[Path, bytes]
-    """The change to `playhead.keys`, if it needs one."""
+    """The new content of `playhead.keys` by path, or empty if it needs no change."""
     strangers: tuple[str, ...]
-    """The keys that the recording needs, and that are not to be trusted."""
+    """The keys that the recording needs but that remain untrusted."""
     warnings: tuple[str, ...]
 
 
 def listing_for(
     source: Recording, kept: Recording, here: Path, root: Path, *, trusting: bool
 ) -> Listing:
-    """The user's own keys are listed unasked, and anyone else's only if `trusting`."""
+    """Return the keys to add for `kept`: the user's own, and other people's only if `trusting`."""
     runs = kept, *kept.linked
     needed = [key for run in runs for key in (run.signer, *required_keys(run)) if key]
     own = current_settings().signing_key
@@ -49,7 +49,7 @@ def listing_for(
 
 
 def require_trust(source: Recording, kept: Recording, listing: Listing) -> None:
-    """Only a run that a trusted key saw happen may say what to run."""
+    """Raise unless the kept recording will be trusted to run its stored command or entry point."""
     if kept.signer is None:
         raise CommandRequiredError(source, "comes from a span file, which is unsigned")
     if source.origin == "received":

@@ -1,4 +1,4 @@
-"""Puts a process that `playhead record` or `replay` has started under Playhead, as it starts."""
+"""Starts recording or replaying inside a process that `playhead record` or `replay` launched."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ from playhead_exporter.redact import Rules
 
 
 def attach(folder: str) -> None:
+    """Carry out the plan that the parent wrote to the IPC directory `folder`."""
     handover = IpcDirectory(Path(folder))
     file_rules.add_own(folder)
     if (plan := handover.get("replay")) is not None:
@@ -61,7 +62,7 @@ def _record(handover: IpcDirectory, plan: dict[str, Any]) -> None:
     sink: CommandSink | None = None
 
     def more_rules(redaction: Redaction) -> None:
-        """The processes that the program starts from now on get them too."""
+        """Apply added redaction rules to the root, and to processes started from here on."""
         redactor = RunRedactor(redaction, lambda cause: None)
         stated = {"name": redactor.text(plan["name"]), "command": redactor.command(plan["command"])}
         missed = recorder.has_started
@@ -72,20 +73,20 @@ def _record(handover: IpcDirectory, plan: dict[str, Any]) -> None:
                 "init(redact=...) came after some calls had been stored, which its rules do not "
                 "reach. Call it earlier, or pass them with `playhead record --redact`."
             )
-        with contextlib.suppress(OSError):  # This process has outlived the command.
+        with contextlib.suppress(OSError):  # This process has outlived `playhead record`.
             handover.put("record", {**plan, **stated, "redact": redactor.rules})
 
     inherited = backends.variables()
 
     def redirect(given: Settings) -> None:
-        """The parent sends the root as this process sends the other nodes."""
+        """Tell the parent the export settings, so that it sends the root like the other nodes."""
         if not first or os.getpid() != pid:
             return
         now = backends.variables()
         shipping = {
             "settings": {"export": given.export, "export_content": given.export_content},
             "resource": backends.own_resource(recorder.redaction, given.export_content),
-            # Only what the program changed, since headers hold keys.
+            # Only those that the program changed, since header variables hold API keys.
             "variables": {
                 name: now.get(name, "")
                 for name in now | inherited

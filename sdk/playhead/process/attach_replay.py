@@ -1,4 +1,4 @@
-"""Puts a process that `playhead replay` has started inside its replay."""
+"""Starts the replay inside a process that `playhead replay` launched."""
 
 from __future__ import annotations
 
@@ -21,11 +21,14 @@ from playhead.runtime.replay_session import Replay
 
 
 class Attached:
+    """This process's replay and IPC directory, for `call_entry_point`."""
+
     replay: Replay | None = None
     handover: IpcDirectory | None = None
 
 
 def attach_replay(handover: IpcDirectory, plan: dict[str, Any]) -> None:
+    """Open the replay, and report to the parent at exit. Later processes join it as children."""
     Attached.handover = handover
     child_context = children.ReplayChildContext.from_text(
         os.environ.get(children.VARIABLE) or plan["child_context"]
@@ -42,11 +45,11 @@ def attach_replay(handover: IpcDirectory, plan: dict[str, Any]) -> None:
     def tell(divergence: Divergence) -> None:
         if replay.bad_option is not None:
             handover.put("cannot_run", str(replay.bad_option))
-        # At once, since the program may never exit in good order.
+        # Report at once, since the program may never exit cleanly.
         handover.put("divergence", {"message": str(divergence), **vars(divergence)})
 
     is_command = recorded.root.attributes.get(semconv.RUN_ROOT) == "command"
-    run_metadata.git_build_id()  # While it may still start a program.
+    run_metadata.git_build_id()  # Cache it now, while running git is still allowed.
     unconfined = plan["unconfined"] or kernel_filter.confine(
         plan["supervisor"], child_context.folder
     )

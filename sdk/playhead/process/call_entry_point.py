@@ -19,7 +19,7 @@ def main() -> None:
     except entry_points.CannotRunError as error:
         handover.put("cannot_run", str(error))
         raise SystemExit(2) from None
-    with contextlib.suppress(asyncio.CancelledError):  # The report says so.
+    with contextlib.suppress(asyncio.CancelledError):  # The replay's report covers a cancellation.
         replay.run(function)
 
 

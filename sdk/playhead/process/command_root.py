@@ -1,4 +1,4 @@
-"""The root of a run that is a whole command, in the process that `playhead record` has started."""
+"""The sink of a run that is a whole command, in the process that `playhead record` launched."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from playhead_exporter.errors import PlayheadError
 
 
 class CommandSink(Sink):
-    """The root's output is the exit status, so it is the parent process that stores it.
+    """Wraps a sink, but hands the finished root to the parent, which knows the exit status.
 
-    The command line is held back until the first call, since the program's own `init()` may yet
-    bring rules for it.
+    The command line is not stored until the first call, since the program's own `init()` may still
+    add redaction rules that apply to it.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class CommandSink(Sink):
         self._has_calls = False
 
     def add_rules(self, redaction: Redaction) -> bool:
-        """Redact by these rules too. Says whether they may have missed part of the run."""
+        """Add redaction rules. Return whether data that they would redact may already be stored."""
         root, redactor = self._root, self._root.run.redactor
         redactor.add(redaction)
         self._command = tuple(redactor.command(self._command))

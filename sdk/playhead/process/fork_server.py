@@ -1,6 +1,6 @@
-"""A command that is held at Python's start, with its libraries imported, and forked on request.
+"""Starts a command once with its libraries imported, and forks a copy of it for each replay.
 
-Each copy goes on from `sitecustomize` as if it had just started, so its arguments, `__main__`,
+The server pauses in `sitecustomize`. Each copy continues from there, so its arguments, `__main__`,
 exit handlers and exit status are those of a fresh process.
 """
 
@@ -30,7 +30,7 @@ _TORN_DOWN = frozenset({"__main__", "__mp_main__", "builtins", "sys"})
 
 
 class ForkServer:
-    """The caller's end. The process starts at the first `fork`."""
+    """The client side of a fork server. The server process starts at the first `fork`."""
 
     def __init__(
         self, command: Sequence[str], variables: Mapping[str, str], survey: Mapping[str, Any]
@@ -42,7 +42,7 @@ class ForkServer:
         self._refusal: str | None = None
 
     def fork(self, line: socket.socket, files: IpcDirectory, seconds: float) -> None:
-        """Start a copy, whose supervisor reports on `line`. Raises `PreloadError` on failure."""
+        """Fork a copy, whose supervisor reports on `line`. Raises `PreloadError`."""
         with self._lock:
             if self._process is None and self._refusal is None:
                 self._refusal = self._start(seconds)
@@ -65,7 +65,7 @@ class ForkServer:
                 self._process.wait()
 
     def _start(self, seconds: float) -> str | None:
-        """Gives the reason if it cannot serve."""
+        """Start the server process. Return why it cannot be used, or None if it is ready."""
         with launch.new_ipc_directory() as files, self._far_end as far_end:
             files.put("serve", {"control": far_end.fileno(), "survey": self._survey})
             self._process = subprocess.Popen(
@@ -90,13 +90,13 @@ class ForkServer:
 
 
 def serve(folder: str) -> str:
-    """The server's end. It returns only in a copy, with that copy's handover folder."""
+    """Run the server loop. Return only in a forked copy, with that copy's IPC directory."""
     plan = IpcDirectory(Path(folder)).get("serve")
-    del os.environ[ipc.VARIABLE]  # A library may start a Python of its own.
+    del os.environ[ipc.VARIABLE]  # A library may start another Python, which must not attach.
     control = socket.socket(fileno=plan["control"])
     control.set_inheritable(False)
     held: list[Any] = []
-    atexit.register(_spare_from_teardown, held)  # It is to run after the libraries' own handlers.
+    atexit.register(_spare_from_teardown, held)  # Registered first, so that it runs last.
     try:
         preload.preload(plan["survey"])
     except PreloadError as reason:
@@ -105,7 +105,7 @@ def serve(folder: str) -> str:
     sys.stdout.flush()
     sys.stderr.flush()
     held += held, {name: each for name, each in sys.modules.items() if name not in _TORN_DOWN}
-    gc.freeze()  # Or each copy's collector would touch, and so copy, every page.
+    gc.freeze()  # Otherwise each copy's garbage collector would touch, and so copy, every page.
     control.send(b"null")
     while True:
         request, lines, _, _ = socket.recv_fds(control, _MESSAGE, 1)
@@ -124,10 +124,11 @@ def serve(folder: str) -> str:
 
 
 def _spare_from_teardown(held: list[Any]) -> None:
-    """Freeing the libraries would take a third of a replay's time.
+    """Stop Python from freeing the preloaded libraries at exit, a third of a replay's time.
 
     Python leaves a module alone if it is not in `sys.modules`, and never frees `held`, which is a
-    frozen cycle. It empties one that is listed and still held, so the application's files close.
+    frozen cycle. It does clear a module that is listed and still referenced, so the application's
+    files are closed.
     """
     held.append(list(sys.modules.values()))
     for name in held[1]:

@@ -1,4 +1,4 @@
-"""Starts a command with Playhead inside it, and waits for it."""
+"""Runs a command so that its Python loads Playhead at startup, and parses Python command lines."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from playhead_exporter.log.storage.scratch import scratch_folder
 _PYTHON = re.compile(r"python[\d.]*t?w?(\.exe)?")
 
 Launch = Callable[[Sequence[str], IpcDirectory, Mapping[str, str], int | None], int]
-"""What `launch` does, for a caller that starts its commands in another way."""
+"""The signature of `launch`, for callers that start the command in another way."""
 
 
 @contextlib.contextmanager
@@ -35,18 +35,18 @@ def launch(
     variables: Mapping[str, str],
     stdout: int | None = None,
 ) -> int:
-    """Gives the exit status, or minus the number of the signal that ended the command."""
+    """Run a command under Playhead. Return its exit status, or minus the signal that killed it."""
     return run(command, environment_for(command, files, variables), stdout)
 
 
 def environment_for(
     command: Sequence[str], files: IpcDirectory, variables: Mapping[str, str]
 ) -> dict[str, str]:
-    """The environment in which the command's Python loads Playhead as it starts."""
+    """Return the environment that makes the command's Python load Playhead at startup."""
     _refuse_isolation(command)
     path = os.pathsep.join(filter(None, [ipc.STARTUP, os.environ.get("PYTHONPATH")]))
     return {
-        # It is a run of its own, even if a run or a replay has started it.
+        # The command is an independent run, even if a run or a replay started it.
         **{k: v for k, v in os.environ.items() if k not in (PARENT_VARIABLE, "PLAYHEAD_IN_REPLAY")},
         **variables,
         ipc.VARIABLE: str(files.folder),
@@ -55,7 +55,7 @@ def environment_for(
 
 
 def run(command: Sequence[str], environment: Mapping[str, str], stdout: int | None = None) -> int:
-    """Run any command, and pass signals on to it. Gives what `launch` does."""
+    """Run any command, forwarding signals to it. Return its status as `launch` does."""
     try:
         process = subprocess.Popen(command, env=environment, stdout=stdout, close_fds=False)
     except OSError as error:
@@ -85,18 +85,18 @@ def not_started(command: Sequence[str], cause: str | None) -> PlayheadError:
 
 
 def python_target(command: Sequence[str]) -> str:
-    """The script, module or code that the command hands straight to Python. Else empty."""
+    """Return the script, module or code that the command passes directly to Python, or ""."""
     return _python_arguments(command)[2]
 
 
 def program_name(command: Sequence[str]) -> str:
-    """What to call a run of this command: its script or its module."""
+    """Return the name for a run of this command: its script, module or program."""
     _, kind, target = _python_arguments(command)
     return target if kind == "-m" else os.path.basename(target if kind == "script" else command[0])
 
 
 def application_of(command: Sequence[str]) -> list[str]:
-    """The package that the command runs, which is the application even if it is installed."""
+    """Return the module that the command runs. It is application code even if it is installed."""
     _, kind, target = _python_arguments(command)
     if kind == "-m":
         return [target]
@@ -110,7 +110,7 @@ def not_attached(files: IpcDirectory) -> str:
 
 
 def _python_arguments(command: Sequence[str]) -> tuple[str, str, str]:
-    """Python's one-letter flags, and what it is to run: `-m`, `-c` or `script`, and its name."""
+    """Return Python's one-letter flags, the kind of target (`-m`, `-c`, `script`) and its name."""
     flags, words = "", iter(command[1:])
     if _PYTHON.fullmatch(os.path.basename(command[0])):
         for word in words:

@@ -1,4 +1,4 @@
-"""Runs many replays, in parallel, each in a process of its own and with a time limit.
+"""Runs many replays in parallel, each in its own process and with a timeout.
 
 A program's first replay starts afresh, and shows which libraries it imports. Later ones are forks
 of a process that has imported them, one for each command and hash seed.
@@ -36,12 +36,14 @@ from playhead_exporter.errors import PlayheadError
 
 @dataclass(frozen=True)
 class Job:
+    """One replay to run."""
+
     recording: Recording
     options: Options
     command: tuple[str, ...] = ()
-    """With none, the stored command or entry point is run, if the recording is trusted."""
+    """If empty, the stored command or entry point is run, provided the recording is trusted."""
     hash_seed: int | None = None
-    """For a recording that stores none. Without either, forks share one that Python picks."""
+    """Used if the recording stores no seed. Without either, forks share one that Python picks."""
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,17 @@ class Ending:
     """How a process ended."""
 
     status: int | None = None
-    """Its exit status, or minus the number of its signal. None if that is not known."""
+    """Its exit status, minus the number of the signal that killed it, or None if unknown."""
     timed_out: bool = False
     output: str = ""
-    """The last of what it wrote, to either stream."""
+    """The tail of its standard output and standard error, combined."""
     forked: bool = False
 
 
 @dataclass(frozen=True)
 class Done:
+    """The outcome of a `Job`."""
+
     report: Report
     """Its `result` is the replay as a `Recording`, unless the program ended abruptly."""
     divergence: Divergence | None
@@ -67,11 +71,11 @@ class Done:
 
 
 class Runner:
-    """Use it in a `with` block, which ends every process that is left."""
+    """A pool of `jobs` replay processes. Leaving its `with` block kills any that remain."""
 
     def __init__(self, jobs: int, seconds: float, *, fork: bool = True) -> None:
         self._jobs, self._seconds = jobs, seconds
-        # On macOS the system's own libraries, which Python loads, may crash after a fork.
+        # On macOS, system libraries that Python loads may crash after a fork.
         self._fork = fork and sys.platform == "linux"
         self._threads = ThreadPoolExecutor(jobs, "playhead-runner")
         self._lock = threading.Lock()
@@ -81,7 +85,7 @@ class Runner:
         self._lines: set[socket.socket] = set()
         self._closed = False
         self.unforkable: dict[tuple[str, ...], str] = {}
-        """The programs that get a fresh process each time, and why."""
+        """The programs that cannot use a fork server, each with the reason."""
 
     def submit(self, job: Job) -> Future[Done]:
         return self._threads.submit(self._run, job)
@@ -120,7 +124,7 @@ class Runner:
             replayed = replay_command(job.recording, job.options, job.command, launch=launch)
         except (PlayheadError, OSError) as error:
             return Done(Report(None), None, ending, str(error))
-        if replayed.divergence is None:  # One that stopped early has not imported everything.
+        if replayed.divergence is None:  # A replay that stopped early has not imported everything.
             self._surveys.update(surveyed)
         return Done(replayed.report, replayed.divergence, ending)
 
@@ -172,7 +176,7 @@ class Runner:
     def _server(
         self, program: tuple[str, ...], command: Sequence[str], variables: Mapping[str, str]
     ) -> Iterator[ForkServer]:
-        """Each holds its libraries in memory, so only the last few to be used are kept."""
+        """Yield the program's fork server. Each takes memory, so only the latest few are kept."""
         key = program, tuple(command), tuple(variables.items())
         with self._lock:
             self._require_open()
@@ -201,7 +205,7 @@ def usable_cores() -> int:
 
 
 def _program(command: Sequence[str], recording: Recording) -> tuple[str, ...] | None:
-    """What decides the imports. None for a wrapper, whose own work a fork would leave out."""
+    """Return a key for what the command imports, or None for a wrapper that a fork would skip."""
     if not (target := python_target(command)):
         return None
     entry_point = str(recording.root.attributes.get(semconv.RUN_ENTRY_POINT, ""))
@@ -213,5 +217,5 @@ def _ending(line: socket.socket, far_end: socket.socket, *, forked: bool) -> End
     told = b"".join(iter(lambda: line.recv(1 << 16), b""))
     try:
         return Ending(**json.loads(told), forked=forked)
-    except ValueError:  # The minder itself was killed.
+    except ValueError:  # The supervisor itself was killed.
         return Ending(forked=forked)

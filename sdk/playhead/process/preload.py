@@ -1,6 +1,6 @@
-"""Which libraries a program imports, and whether they can be imported before it starts.
+"""Finds which libraries a program imports (a survey), and imports them ahead in a fork server.
 
-The application's own modules never are: what they do on import is part of each replay.
+The application's own modules are never preloaded: what they do on import is part of each replay.
 """
 
 from __future__ import annotations
@@ -29,11 +29,11 @@ _MUST_COME_FIRST = frozenset({"gevent", "eventlet"})
 
 
 class PreloadError(Exception):
-    """A forked copy would not behave as a fresh process does. The message says why."""
+    """A forked copy would not behave like a fresh process. The message says why."""
 
 
 def survey_at_exit(folder: str) -> None:
-    """Have this process say, as it ends, what it imported and which variables it set."""
+    """At exit, report the libraries that this process imported and the variables that it set."""
     files, pid, before = IpcDirectory(Path(folder)), os.getpid(), dict(os.environ)
 
     def tell() -> None:
@@ -48,7 +48,7 @@ def survey_at_exit(folder: str) -> None:
 
 
 def preload(survey: Mapping[str, Any]) -> None:
-    """Import what a survey found, with the hooks in and no network, as a replay would."""
+    """Import a survey's libraries under replay isolation. Raise if that has side effects."""
     if patching := _MUST_COME_FIRST.intersection(name for name, _ in survey["modules"]):
         raise PreloadError(f"it uses {min(patching)}")
     prepare(current_settings(), replaying=True)
@@ -57,7 +57,8 @@ def preload(survey: Mapping[str, Any]) -> None:
     placeholder_env.hold(child_context, placeholder_env.placeholder_keys(None))
     try:
         with inside(child_context.scope()), _variables_read() as read:
-            # Playhead's come last. A hook cannot go in while its own module imports the library.
+            # Playhead's modules come last: a hook cannot be installed while its own module is
+            # importing the library.
             for name, file in sorted(survey["modules"], key=lambda x: x[0].startswith("playhead")):
                 _import(name, file)
     finally:
@@ -79,7 +80,7 @@ def _library_modules() -> Iterator[tuple[str, str]]:
         file, spec = stated.get("__file__"), stated.get("__spec__")
         if not isinstance(file, str) or name in ("__main__", "__mp_main__", "sitecustomize"):
             continue
-        # A package under another's name is listed, so that the difference is found.
+        # A package under another's name is listed, so that `_import` notices the substitution.
         is_alias = getattr(spec, "name", None) != name and "." in name
         if not is_alias and callers.origin(name, file) is not callers.Origin.APPLICATION:
             yield name, file
@@ -112,5 +113,5 @@ def _variables_read() -> Iterator[set[str]]:
 
 
 def _fingerprint(name: str) -> str:
-    """A value may be a key, so it is in no file."""
+    """Return a hash of an environment variable. The value may be a secret, so it is not stored."""
     return hashlib.sha256(ascii(os.getenv(name)).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""The program that a command runs, seen from inside its process: its arguments and its end."""
+"""Observes the running program from inside its process: its arguments and how it ends."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ _OUTERMOST = ("<module>", "_run_module_as_main")
 
 
 def learn_from_arguments(root: OpenNode) -> None:
-    """A value that only its flag gives away must also go wherever the program passes it."""
+    """Teach the run's redactor the command line's secrets, so it removes them elsewhere too."""
     root.run.redactor.command(sys.orig_argv)
 
 
 def at_the_end(finish: Callable[[BaseException | None], object]) -> None:
-    """Call `finish` with the uncaught exception, after the program's own exit handlers."""
+    """Call `finish` with the uncaught exception or None, after the program's own exit handlers."""
     pid = os.getpid()
 
     def at_exit() -> None:
@@ -31,7 +31,7 @@ def at_the_end(finish: Callable[[BaseException | None], object]) -> None:
 
 
 def _uncaught() -> BaseException | None:
-    """The interpreter keeps it here, whatever the program has done with `sys.excepthook`."""
+    """Return the exception that ended the program, even if it replaced `sys.excepthook`."""
     error: BaseException | None = getattr(sys, "last_value", None)
     trace = getattr(sys, "last_traceback", None)
     # A test runner or a debugger sets these too, for an exception that it has caught.

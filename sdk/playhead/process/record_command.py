@@ -33,14 +33,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Recorded:
+    """The outcome of `record_command`. `problem` says why the run is missing or incomplete."""
+
     exit_status: int
     run_id: str | None = None
     problem: str | None = None
 
 
 def record_command(command: Sequence[str], settings: Settings, *, per_agent: bool) -> Recorded:
-    """A wrong setting raises before the command starts. So does any trouble, if `strict`."""
-    settings = replace(settings, tracer_provider=None)  # That is in the command's process.
+    """Run a command and record it. A wrong setting raises first, as does any error if `strict`."""
+    settings = replace(settings, tracer_provider=None)  # Only the command's process has a provider.
     with contextlib.ExitStack() as stack:
         if can_record(settings) and (files := _handover(settings, stack)):
             return _record(command, settings, files, per_agent=per_agent)
@@ -100,9 +102,9 @@ def _record(
             raise PlayheadError(f"Nothing was recorded. {cause}")
         return Recorded(status, problem=f"Nothing was recorded. {cause}")
     if per_agent:
-        sink.close()  # This seals what its processes left in their journals.
+        sink.close()  # Seals what the command's processes left in their journals.
         return Recorded(status)
-    # The command has warned of the log's trouble, and this function's result says the rest.
+    # The command has already warned about the log, and the returned `problem` says the rest.
     count_as_warned([trouble_topic(sink.writer)])
     shipper = _shipper(settings, redaction, files.get("shipping"))
     is_free = catch_up(settings.log)
@@ -125,14 +127,14 @@ def _record(
 
 
 def _shipper(settings: Settings, redaction: Redaction, asked: dict[str, Any]) -> Shipper | None:
-    """`asked` is what the program's own `init()` made of the settings."""
+    """Return the backend's shipper. `asked` holds the export settings of the program's `init()`."""
     environment = backends.variables() | asked["variables"]
     settings = replace(settings, **asked["settings"], strict=False)
     return backends.shipper_for(settings, redaction, environment, asked["resource"])
 
 
 def _ship_unfinished(shipper: Shipper, run_id: str, settings: Settings) -> None:
-    """The command was killed, so the nodes that were open are in the log and nowhere else."""
+    """Send the backend the nodes that were still open when the command was killed."""
     with contextlib.suppress(PlayheadError):  # It died before its first commit.
         for node in load.load(run_id, log=settings.log).unfinished:
             shipper.add(run_id, node, 0)

@@ -35,10 +35,12 @@ from playhead_exporter.errors import PlayheadError
 
 @dataclass(frozen=True)
 class Replayed:
+    """The outcome of `replay_command`."""
+
     report: Report
     divergence: Divergence | None
     files: Mapping[str, bytes | None] = field(default_factory=dict)
-    """What the program wrote, if that was asked for."""
+    """The files that the program wrote, if `with_files` was set. A deleted one is None."""
 
 
 def replay_command(
@@ -50,7 +52,11 @@ def replay_command(
     *,
     with_files: bool = False,
 ) -> Replayed:
-    """With no `command`, the stored command or entry point is run, if the recording is trusted."""
+    """Run `command` against the recording, and return the outcome.
+
+    If `command` is empty, the stored command or entry point is run, provided the recording is
+    trusted. `stdout` is a file descriptor for the program's output.
+    """
     Replay(recording, options)  # Bad options are reported before anything is started.
     require_hooks(recording, current_settings().disable)
     stated = recording.root.attributes
@@ -102,6 +108,7 @@ def _not_the_same(report: Report) -> Report:
 
 
 def stored_command(recording: Recording) -> Sequence[str]:
+    """Return the command that reruns a recording, or raise if it is untrusted or has none."""
     stored = recording.root.attributes.get(semconv.RUN_COMMAND)
     if not stored:
         entry_points.stored_entry_point(recording)
@@ -120,6 +127,7 @@ def _outcome(
     status: int,
     divergence: Divergence | None,
 ) -> Replayed:
+    """Combine the child's report with its exit status, which only the parent can see."""
     told = files.get("divergence")
     divergence = Divergence(**told) if told else divergence
     root = recording.root

@@ -1,7 +1,7 @@
-"""Watches over one program: limits its time, drains its output, and ends all that it started.
+"""Supervises one program: enforces its timeout, drains its output, and kills all that it started.
 
-The minder is a process of its own, so it clears up even after its caller has been killed. This
-file imports only the standard library, since it is also run as a script, for each fresh process.
+The supervisor is a separate process, so it cleans up even if its caller is killed. This file
+imports only the standard library, since it is also run as a script for each fresh process.
 """
 
 from __future__ import annotations
@@ -22,9 +22,9 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def fork_minded(line: int, seconds: float) -> None:
-    """Fork, and return in the child alone. The parent minds it, reports on `line`, and exits.
+    """Fork, and return only in the child. The parent supervises it, reports and exits.
 
-    The child is stopped early if the other end of `line` is closed.
+    The report is JSON on the socket `line`. Closing the other end stops the child early.
     """
     _adopt_orphans()
     output, into_output = os.pipe()
@@ -48,12 +48,12 @@ def fork_minded(line: int, seconds: float) -> None:
 
 
 def _watch(pid: int, output: int, line: int, deadline: float) -> tuple[bool, bytes]:
-    """Whether it ended by itself, and the last of what it wrote."""
+    """Wait for the child. Return whether it exited by itself, and the tail of its output."""
     tail, poll = b"", select.poll()
     poll.register(output, select.POLLIN)
     poll.register(line, select.POLLIN)
     while True:
-        # It is not reaped yet, so that its id cannot pass to a stranger's process group.
+        # Do not reap it yet, or its id could be reused by an unrelated process group.
         ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
         ready = dict(poll.poll(0 if ended else _POLL * 1000))
         if output in ready:
@@ -70,7 +70,7 @@ def _end_all(pid: int) -> int:
         with contextlib.suppress(OSError):
             kill(pid, signal.SIGKILL)
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    with contextlib.suppress(ChildProcessError):  # None is left.
+    with contextlib.suppress(ChildProcessError):  # No child is left.
         for _ in range(500):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
@@ -82,7 +82,7 @@ def _end_all(pid: int) -> int:
 
 
 def _adopt_orphans() -> None:
-    """A daemon leaves its process group. On Linux it still comes back to this process."""
+    """On Linux, become the parent of orphaned descendants, so that daemons can be killed too."""
     if sys.platform == "linux":
         with contextlib.suppress(ImportError, OSError, AttributeError):
             import ctypes

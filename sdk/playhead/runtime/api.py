@@ -1,6 +1,6 @@
-"""`init()`, `replay()`, `load()` and `flush()`. Each imports what it needs as it is called.
+"""The public functions `init()`, `replay()`, `load()` and `flush()`.
 
-A program that only marks its functions pays for none of that.
+Each imports what it needs when it is called, so that `import playhead` stays fast.
 """
 
 from __future__ import annotations
@@ -89,20 +89,23 @@ def init(
 
 
 def flush(timeout: float = 30.0) -> bool:
-    """Wait until all that has been recorded is in the log. False if something is not.
+    """Wait until everything recorded so far is in the log. Return False if something is not.
 
-    It waits for a backend too, while that keeps answering. The result is about the log alone.
+    It also waits for a backend while that keeps responding, but the result is only about the log.
     """
     return bool(real(timeout)) if (real := _if_recording("flush")) else True
 
 
 async def aflush(timeout: float = 30.0) -> bool:
-    """`flush()`, without blocking the event loop."""
+    """Do what `flush()` does, without blocking the event loop."""
     return bool(await real(timeout)) if (real := _if_recording("aflush")) else True
 
 
 def _if_recording(name: str) -> Any:
-    """Nothing is imported just to find nothing to flush, since the interpreter may be exiting."""
+    """Return a function of `record_session`, or None if that module has not been imported.
+
+    There is then nothing to flush, and an import could fail if the interpreter is exiting.
+    """
     return getattr(sys.modules.get("playhead.runtime.record_session"), name, None)
 
 
@@ -116,7 +119,7 @@ def load(ref: Ref, *, log: Logs = None) -> Recording:
     with importing():
         from playhead.runtime.sources.load import load as load_recording
 
-    with inside(NOTHING):  # A log is Playhead's own, and no file of a run.
+    with inside(NOTHING):  # Reading a log must not be recorded as a file read of the current run.
         return load_recording(ref, log=log)
 
 

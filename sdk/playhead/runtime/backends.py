@@ -1,4 +1,4 @@
-"""Where spans go beside the log: the endpoint of the `OTEL_*` variables, or a tracer provider."""
+"""Chooses the backend that gets spans besides the log: an OTLP endpoint or a tracer provider."""
 
 from __future__ import annotations
 
@@ -35,7 +35,11 @@ def shipper_for(
     environment: Mapping[str, str] | None = None,
     resource: Mapping[str, Any] | None = None,
 ) -> Shipper | None:
-    """A wrong variable is trouble, and gives None. The last two default to this process's."""
+    """Return the cached `Shipper` for the configured backend, or None if there is no backend.
+
+    `environment` holds the `OTEL_*` variables and `resource` the resource attributes; both default
+    to this process's. An invalid variable warns and returns None, or raises if `strict` is set.
+    """
     if not settings.export:
         return None
     environment = variables() if environment is None else environment
@@ -44,7 +48,7 @@ def shipper_for(
     if key in _shippers:
         return _shippers[key]
     shipper = None
-    if provider is not None:  # It is likely to send to the same endpoint.
+    if provider is not None:  # It probably exports to the same endpoint, so do not use both.
         shipper = _to_provider(provider, content)
     else:
         try:
@@ -62,6 +66,7 @@ def shippers() -> list[Shipper]:
 
 
 def own_resource(redaction: Redaction, content: bool) -> dict[str, Any]:
+    """Return this process's resource attributes, with the command line only if `content` is set."""
     from playhead.recorder.spans import tracer
 
     stated = tracer.resource(RunRedactor(redaction, lambda cause: None))
@@ -98,6 +103,7 @@ def _to_provider(provider: Any, content: bool) -> Shipper:
 
 
 def _forms(content: bool, run_id: str, node: Node) -> Forms:
+    """Return builders of a node's span, largest first, to fall back on if one is too large."""
     if not content:
         return [partial(export_filter.without_content, run_id, node, "setting")]
     return [

@@ -1,4 +1,4 @@
-"""Finds the function that a run began with, and the arguments to call it with."""
+"""Finds a run's entry point (its outermost decorated function) and the arguments to pass it."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class CannotRunError(PlayheadError):
 
 
 def require_trust(recording: Recording) -> None:
-    """A recording is data. Only one that a trusted key saw happen may say what to run."""
+    """Raise `CannotRunError` unless the recording is trusted to name the code to run."""
     if recording.trusted:
         return
     if recording.origin == "unsealed":
@@ -48,7 +48,7 @@ def require_trust(recording: Recording) -> None:
         cause = "is unsigned"
     elif recording.origin == "derived":
         cause = _why_derived_is_untrusted(recording)
-    elif is_trusted(recording.signer):  # Then only its origin stands in the way.
+    elif is_trusted(recording.signer):  # The key is trusted, so the origin must be the reason.
         cause = "was received by `playhead collect`, which did not see it happen"
     else:
         cause = (
@@ -71,6 +71,7 @@ def _why_derived_is_untrusted(recording: Recording) -> str:
 
 
 def stored_entry_point(recording: Recording) -> str:
+    """Return the entry point as `module:name`. Raise if there is none or it is not trusted."""
     entry = recording.root.attributes.get(semconv.RUN_ENTRY_POINT)
     if not isinstance(entry, str):
         form = recording.root.attributes.get(semconv.RUN_ROOT)
@@ -81,6 +82,7 @@ def stored_entry_point(recording: Recording) -> str:
 
 
 def find(recording: Recording) -> Callable[..., Any]:
+    """Import and return the recording's entry point, or raise `CannotRunError`."""
     entry = stored_entry_point(recording)
     if (function := marked.get(entry)) is not None and "<locals>" in entry:
         return function
@@ -99,8 +101,8 @@ def find(recording: Recording) -> Callable[..., Any]:
     found: Any = module
     for part in name.split("."):
         found = getattr(found, part, None)
-    # Only a marked function is safe to call: any other would run for real. The name may have been
-    # given to a plain one since, as in `agent = playhead.agent(plan)`.
+    # Only a decorated function is safe to call: any other would run for real. The recorded name may
+    # refer to the undecorated one, as in `agent = playhead.agent(plan)`.
     candidates = found, *vars(module).values()
     function = cast(
         "Callable[..., Any] | None", next((c for c in candidates if _is_marked(c, entry)), None)
@@ -119,6 +121,7 @@ def called_on_import(recording: Recording) -> CannotRunError:
 
 
 def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.BoundArguments:
+    """Decode the recorded input, and bind it to the parameters of `function`."""
     signature = signature_of(function)
     stored = recording.root.arguments_data
     if "$type" in stored:

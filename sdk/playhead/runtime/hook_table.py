@@ -1,4 +1,4 @@
-"""Every hook: its switch, the module that it waits for, and what puts it in."""
+"""The table of hooks: which library each patches, its installer, and the name that disables it."""
 
 from __future__ import annotations
 
@@ -9,16 +9,18 @@ ENTRY_POINTS = "playhead.integrations"
 
 
 class Hook(NamedTuple):
+    """A patch on one library, which is installed when `module` is imported."""
+
     switch: str
-    """Its name in the `disable` setting."""
+    """The hook's name in the `disable` setting. Several hooks may share one."""
     module: str
     installer: str
-    """A function that takes `Patches` and the module, as `module:name`. Ours begin with a dot."""
+    """`module:name` of a function that takes `Patches` and the module. Built-in ones start `.`."""
     replay_only: bool = False
     guards: bool = False
-    """A replay needs it to stay isolated, so there it is put in even if it is disabled."""
+    """Whether replay needs it for isolation, and so installs it even if it is disabled."""
     stubs: bool = False
-    """It stubs code that is not HTTP, so without it the guard would not keep a replay offline."""
+    """Whether it stubs calls other than HTTP, which the network guard alone would not stop."""
 
 
 def _framework(switch: str, module: str) -> Hook:
@@ -166,7 +168,7 @@ BUILT_IN = (
 
 @cache
 def all_hooks() -> tuple[Hook, ...]:
-    """Other packages add theirs as entry points, each named after the module that it waits for."""
+    """Return the built-in hooks, and those of other packages' entry points (named by module)."""
     from importlib import metadata
 
     added = metadata.entry_points(group=ENTRY_POINTS)
@@ -174,5 +176,5 @@ def all_hooks() -> tuple[Hook, ...]:
 
 
 def switches() -> tuple[str, ...]:
-    # The guard is lifted by `allow_hosts=`, in the replay that asks, and never by a setting.
+    # No setting disables the network guard. Only a replay's `allow_hosts=` opens it.
     return tuple(dict.fromkeys(hook.switch for hook in all_hooks() if hook.switch != "guard"))

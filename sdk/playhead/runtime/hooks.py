@@ -1,4 +1,4 @@
-"""Puts each hook in when its module is imported, and deals with one that does not fit."""
+"""Installs each hook when its library is imported, and reports incompatible library versions."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ from playhead_exporter.redact import Redactor
 
 _installed: dict[Hook, Patches] = {}
 fitted: set[str] = set()
-"""The switches whose libraries have been found."""
+"""The switches of the hooks that were installed into their library."""
 reasons: dict[str, str] = {}
-"""Why a switch's hook does not fit."""
+"""By switch: why the hook is incompatible with the installed library."""
 
 
 def install(disable: Collection[str], *, replaying: bool = False) -> None:
-    """Put in the hooks that are not yet in, and take out those that are now disabled."""
+    """Install the hooks that are still missing, and remove those named in `disable`."""
     for hook in all_hooks():
         with process_lock():
             if hook.switch in disable and not (replaying and hook.guards):
@@ -40,34 +40,35 @@ def install(disable: Collection[str], *, replaying: bool = False) -> None:
             patches = _installed[hook] = Patches(partial(_misfit, hook))
         patches.when_imported(hook.module, partial(_put_in, hook, patches))
     with process_lock():
-        if replaying:  # For good, since a replay's work may outlast its run.
+        if replaying:  # Permanently, since a replay's background work may outlast its run.
             files.switch_on("replay")
         else:
-            files.switch_off(None)  # A new hook begins switched on.
+            files.switch_off(None)  # A newly installed file hook starts switched on.
 
 
 def import_all_that_is_awaited(switch: str) -> None:
-    """So that every part of a hook goes in, or shows that it does not fit."""
+    """Import every module that a switch's hooks wait for, to reveal any incompatibility."""
     for hook, patches in _installed.items():
         if hook.switch == switch:
             importlib.import_module(hook.module)
-            for name in patches.awaited:  # It grows on the way.
+            for name in patches.awaited:  # The list grows during the loop.
                 with contextlib.suppress(ImportError):  # An optional part of the library.
                     importlib.import_module(name)
 
 
 def _put_in(hook: Hook, patches: Patches, module: ModuleType) -> None:
-    # `httpx2` can stand in for `httpx`, and must not be hooked twice. A mock has no name.
+    # `httpx2` can be imported as `httpx`, and must not be patched twice. A mock has no name.
     if getattr(module, "__name__", None) == hook.module:
         path, _, name = hook.installer.partition(":")
         if getattr(importlib.import_module(path, "playhead"), name)(patches, module) is False:
-            return  # It is some other module of that name.
+            return  # An unrelated module has the same name.
         fitted.add(hook.switch)
         if hook.stubs:
             Process.integrations[hook.switch] = version_of(hook.module)
 
 
 def _misfit(hook: Hook, error: Exception, installing: bool) -> str:
+    """Warn once that a hook failed on its library, and mark the run if needed. Return why."""
     library = f"{hook.module} {version_of(hook.module)}".strip()
     cause = storable(Redactor().text(f"{type(error).__name__}: {error}")[:200])
     reason = f"the {hook.switch} hook does not fit {library} ({cause})"
@@ -76,10 +77,10 @@ def _misfit(hook: Hook, error: Exception, installing: bool) -> str:
         reasons[hook.switch] = reason
         effect = "a replay will refuse to run" if is_guard else "some of its calls are not recorded"
         warn_once(f"{reason}, so {effect}", error)
-    # Where an HTTP client's hook is missing, the guard stops a replay.
+    # A missing HTTP hook needs no mark, because the network guard stops such a replay.
     if hook.stubs or is_guard:
         Process.incompatible_hooks.setdefault("guard" if is_guard else hook.switch, reason)
-        # The guard records nothing, so a recording is whole without it.
+        # The guard records nothing, so a recording is complete without it.
         if installing and (scope := active()) and (scope.offline or not is_guard):
             scope.incompatible(reason)
     return reason

@@ -1,4 +1,4 @@
-"""How `opentelemetry-instrument` finds Playhead. It needs no class of that package."""
+"""The entry point through which `opentelemetry-instrument` starts Playhead, by duck typing."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The files through which `record` and `replay` talk to the process that they start."""
+"""The files through which `playhead record` and `replay` talk to the process that they start."""
 
 from __future__ import annotations
 
@@ -17,25 +17,25 @@ from playhead_exporter import otlp
 
 VARIABLE = "PLAYHEAD_COMMAND"
 STARTUP = str(Path(__file__).parents[1] / "process" / "startup")
-"""On `PYTHONPATH`, this folder has Python load Playhead as it starts."""
+"""The folder to put on `PYTHONPATH` so that Python loads Playhead at startup."""
 RULES_VARIABLE = "PLAYHEAD_COMMAND_RULES"
-"""The redaction rules, as JSON. A pattern may spell out personal data, so they are in no file."""
+"""Holds the redaction rules as JSON. They may spell out personal data, so no file has them."""
 
 
 @dataclass(frozen=True)
 class IpcDirectory:
-    """A private temporary folder. `startup/sitecustomize.py` knows some of its names too."""
+    """A private temporary folder of named messages. `sitecustomize.py` uses some names directly."""
 
     folder: Path
 
     def put(self, name: str, data: Any) -> None:
         draft = self.folder / f"{name}.{os.getpid()}"
-        with inside(NOTHING):  # Or a replay would divert it.
+        with inside(NOTHING):  # Otherwise a replay would divert the write.
             draft.write_text(json.dumps(data))
             draft.replace(self.folder / name)
 
     def get(self, name: str) -> Any:
-        """None if it has not been put. An object's lists come back as tuples."""
+        """Return the JSON message `name`, or None if there is none. Lists in objects are tuples."""
         try:
             return json.loads((self.folder / name).read_text(), object_hook=_with_tuples)
         except FileNotFoundError:
@@ -63,7 +63,7 @@ class IpcDirectory:
         ]
 
     def claim(self) -> bool:
-        """Whether this is the first Python process. One that replaces it by `exec` is too."""
+        """Return whether this is the command's first Python process, or replaced it by `exec`."""
         path, pid = self.folder / "claim", str(os.getpid())
         try:
             with path.open("x") as file:

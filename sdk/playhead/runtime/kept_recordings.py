@@ -1,4 +1,4 @@
-"""What `[tool.playhead.recordings.NAME]` says about one kept recording."""
+"""Where a project keeps recordings, and their options in `[tool.playhead.recordings.NAME]`."""
 
 from __future__ import annotations
 
@@ -31,19 +31,21 @@ _KNOWN = (*REPLAY_OPTIONS, "command", "cwd", "pythonpath", "env")
 
 @dataclass(frozen=True)
 class KeptOptions:
+    """How to replay one kept recording, according to `pyproject.toml`."""
+
     options: Options = field(default_factory=Options)
     command: tuple[str, ...] = ()
-    """What to run in place of what was stored. Its program is this environment's, if it has one."""
+    """The command to run instead of the stored one, resolved in this Python environment."""
     folder: Path = field(default_factory=Path)
-    """Where the program is to run: `cwd`, else the project's root."""
+    """The working directory for the program: the `cwd` option, else the project's root."""
     pythonpath: tuple[Path, ...] = ()
     stated: Mapping[str, Any] = field(default_factory=dict)
-    """`options`, as keywords of `replay()`."""
+    """`options` as they were written, in the form of keyword arguments of `replay()`."""
     env: Mapping[str, str] = field(default_factory=dict)
 
     @contextlib.contextmanager
     def with_env(self) -> Iterator[None]:
-        """Have `env` and `pythonpath`, in this process and in those that it starts."""
+        """Apply `env` and `pythonpath` during the block, to this process and its children."""
         paths, variables, holder = list(map(str, self.pythonpath)), dict(self.env), object()
         if paths:
             inherited = variables.get("PYTHONPATH") or os.environ.get("PYTHONPATH")
@@ -59,13 +61,13 @@ class KeptOptions:
 
     @contextlib.contextmanager
     def in_place(self) -> Iterator[None]:
-        """`with_env()`, in `folder`."""
+        """Apply `with_env()` and change the working directory to `folder` during the block."""
         with self.with_env(), contextlib.chdir(self.folder):
             yield
 
 
 def options_for(recording: str | os.PathLike[str]) -> KeptOptions:
-    """The options in the nearest `pyproject.toml` above a recording, under its file's name."""
+    """Return the options for a recording file, from the nearest `pyproject.toml` above it."""
     path = Path(os.path.abspath(recording))
     file, tables = settings.project_table(path.parent)
     name = path.name.removesuffix(SUFFIX)
@@ -95,7 +97,7 @@ def options_for(recording: str | os.PathLike[str]) -> KeptOptions:
 
 
 def options_of(keywords: Mapping[str, Any]) -> Options:
-    """The keywords of `replay()`, checked."""
+    """Validate keyword arguments of `replay()`, and return them as `Options`."""
     given: dict[str, Any] = {
         name: strings(value, name) if name in _LISTS else value
         for name, value in keywords.items()
@@ -105,7 +107,10 @@ def options_of(keywords: Mapping[str, Any]) -> Options:
 
 
 def local(command: Sequence[str]) -> tuple[str, ...]:
-    """`.venv/bin/pytest` activates nothing, so the `python` on PATH may be another one."""
+    """Return the command with its program taken from this Python environment, if it is there.
+
+    Running `.venv/bin/pytest` activates no environment, so the `python` on PATH may be another one.
+    """
     if not command or os.path.dirname(command[0]):
         return tuple(command)
     if PYTHON.fullmatch(command[0]):
@@ -141,7 +146,7 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 def project_root(start: Path) -> Path | None:
-    """The nearest folder with a `pyproject.toml` or a `.git`. A home folder is no project."""
+    """Return the nearest folder with a `pyproject.toml` or `.git`, stopping below the home one."""
     for folder in (start, *start.parents):
         if folder != start and str(folder) == os.path.expanduser("~"):
             break
@@ -151,7 +156,7 @@ def project_root(start: Path) -> Path | None:
 
 
 def file_stem(name: str) -> str:
-    """A name that any file system takes. An odd one gets a hash, so that no two become one."""
+    """Return a portable file name. An unsafe name is cleaned, and gets a hash to stay unique."""
     name = name.removesuffix(SUFFIX)
     if _PLAIN.fullmatch(name) and not _RESERVED.fullmatch(name):
         return name

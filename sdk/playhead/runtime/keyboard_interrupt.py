@@ -1,7 +1,7 @@
-"""Keeps the exit status of a program that Ctrl-C ended.
+"""Preserves the exit status of a program that was ended by Ctrl-C.
 
-CPython remembers an uncaught `KeyboardInterrupt`, so as to die by SIGINT in the end, and forgets it
-as soon as any text is executed. An import during the final flush does that, by making a dataclass.
+CPython remembers an uncaught `KeyboardInterrupt` so that it can finally die by SIGINT, but forgets
+it as soon as `exec` runs any source text. Importing a dataclass during the final flush does that.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import sys
 
 @functools.cache
 def keep_exit_status() -> None:
-    """Call this before registering any exit handler, so that its own runs after them."""
+    """Register the exit handler that restores the status. Call it first, so that it runs last."""
     atexit.register(_remind_the_interpreter)
 
 

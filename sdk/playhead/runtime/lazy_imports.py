@@ -1,6 +1,7 @@
-"""Imports that wait until a program starts to record, replay or read."""
+"""Makes Playhead's deferred imports safe against other threads and against forks."""
 
-# Forks take locks in the reverse order of this import, and an import may need that of `logging`.
+# Import `logging` first. Fork handlers run in reverse order of registration, so a fork then takes
+# our lock before that of `logging`, which an import in progress may need.
 import logging  # noqa: F401
 import os
 import threading
@@ -18,7 +19,7 @@ def _after_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    # A child would wait for ever on a module that another thread was importing.
+    # A forked child would wait forever for a module that another thread was importing.
     os.register_at_fork(
         before=_importing.acquire, after_in_parent=_after_fork, after_in_child=_after_fork
     )
@@ -26,10 +27,10 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Outside any run, and one thread at a time: two that enter a package from both ends fail.
+    """Run the block's imports outside any run, and on one thread at a time.
 
-    Only for calls that come from the program. Under the import of one of Playhead's own modules,
-    it could deadlock.
+    Two threads that import a package's modules in opposite orders can fail. Use this only in calls
+    from the user's program: during the import of one of Playhead's own modules it could deadlock.
     """
     with _importing, inside(NOTHING):
         yield

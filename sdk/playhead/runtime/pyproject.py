@@ -15,7 +15,7 @@ _DEEPEST = 5
 
 
 def project_files(here: Path) -> Iterator[Path]:
-    """The nearest comes first. A link to a missing file counts, as a file that cannot be read."""
+    """Yield the `pyproject.toml` files at and above `here`, nearest first, and broken links too."""
     for folder in (here, *here.parents):
         file = folder / "pyproject.toml"
         if os.path.isfile(file) or (os.path.islink(file) and not os.path.exists(file)):
@@ -23,10 +23,10 @@ def project_files(here: Path) -> Iterator[Path]:
 
 
 def pairs_in(file: Path) -> list[tuple[str, Any]] | None:
-    """The keys and values of our table, or None if the file has none.
+    """Return the keys and values of `[tool.playhead]`, or None if the file has no such table.
 
-    Letter case does not count, so a key may come twice. Raises ValueError if the file is
-    malformed, or has `redact` in a place that was meant to be our table.
+    Letter case is ignored, so a key may appear twice. Raises ValueError if the file is malformed,
+    or has `redact` in a table that was evidently meant to be `[tool.playhead]`.
     """
     data = file.read_bytes()
     encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
@@ -38,7 +38,8 @@ def pairs_in(file: Path) -> list[tuple[str, Any]] | None:
     try:
         document = tomllib.loads(data.decode(encoding))
     except ValueError as error:
-        if "playhead" not in words:  # Someone else's file is not ours to judge.
+        # A broken file that does not mention Playhead is not our error.
+        if "playhead" not in words:
             return None
         raise ValueError(f"cannot be read: {error}. Correct that file") from None
     pairs: list[tuple[str, Any]] | None = None
@@ -63,9 +64,9 @@ def _members(
 
 
 def _is_misplaced(table: tuple[str, ...], value: Any) -> bool:
-    """Whether `redact` is in a misspelt table such as `[tool.playhed]`, or in one below ours."""
+    """Return whether `redact` is in a misspelt table, such as `[tool.playhed]`, or a subtable."""
     names = tuple(map(str.lower, table))
-    if names == _OUR_TABLE or isinstance(value, dict):  # A kept recording may have that name.
+    if names == _OUR_TABLE or isinstance(value, dict):  # A kept recording may be named "redact".
         return False
     return any(
         "playhead" in name or difflib.get_close_matches(name, ["playhead"], 1, 0.8)

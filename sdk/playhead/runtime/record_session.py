@@ -1,4 +1,4 @@
-"""Recording for the whole process: what `init()` and `flush()` do."""
+"""The recording state of the whole process, behind `init()` and `flush()`."""
 
 from __future__ import annotations
 
@@ -45,12 +45,13 @@ class _State:
     settings: Settings | None = None
     sinks: dict[tuple[Path, str | None], LogSink] = {}  # noqa: RUF012 - one for the process
     pinned: Recorder | None = None
-    """The recorder of `playhead record`, whose log wins over the program's own choice."""
+    """The recorder that `playhead record` set up. Its log wins over the one given to `init()`."""
     on_more_rules: Callable[[Redaction], None] | None = None
     on_redirect: Callable[[Settings], None] | None = None
 
 
 def start(settings: Settings) -> None:
+    """Apply `init()`: start recording, or update the replay or `playhead record` in progress."""
     if offline := [each for each in (active(), Process.scope) if each and each.offline]:
         from playhead.replayer.replayer import Replayer
 
@@ -74,22 +75,22 @@ def start(settings: Settings) -> None:
 
 
 def parent_link() -> Link | None:
-    """What started this process, if a run did."""
+    """Return the link to the run that started this process, or None if no run did."""
     run_id, _, started_by = os.environ.get(PARENT_VARIABLE, "").partition(" ")
     return Link(run_id, started_by) if re.fullmatch(r"[0-9a-f]{32}", run_id) else None
 
 
 def offer_rules(replayer: Replayer, settings: Settings) -> None:
-    """Let a replay have the functions and the key that its recording was redacted with."""
+    """Give a replay the redaction functions and pseudonym key that its recording may need."""
     privacy = replayer.state.privacy
     privacy.offer(settings.redact, existing_key(settings) if privacy.wants_key else None)
     replayer.state.run.redactor.add(privacy.redaction)
 
 
 def _add_rules(recorder: Recorder, given: Settings) -> None:
-    """Under `playhead record`, a program can add rules but take none away."""
+    """Add the rules of `init()` to those of `playhead record`. A program cannot remove any."""
     before, settings = recorder.redaction, current_settings()
-    redaction_for(replace(given, redact=Rules()))  # An unusable key raises, even if it is not used.
+    redaction_for(replace(given, redact=Rules()))  # Raises for a bad key, even an unused one.
     rules = joined(before.rules, given.redact)
     if not before.rules:
         settings = replace(settings, pseudonym_key=given.pseudonym_key or settings.pseudonym_key)
@@ -105,7 +106,7 @@ def _add_rules(recorder: Recorder, given: Settings) -> None:
 
 
 def _redirect(recorder: Recorder, given: Settings) -> None:
-    """Under `playhead record`, the program says where spans go from now on, and with what."""
+    """Apply the export settings and `strict` of `init()` under `playhead record`."""
     _State.settings = settings = replace(
         current_settings(),
         export=given.export,
@@ -129,7 +130,7 @@ def flush(timeout: float) -> bool:
 
 
 def flush_log(timeout: float = 30.0) -> bool:
-    """`flush()`, without waiting for a backend."""
+    """Wait for the log as `flush()` does, but not for any backend."""
     flushes = _flushes(timeout)
     for each in flushes:
         each.wait()
@@ -151,7 +152,10 @@ def _flushes(timeout: float) -> list[Flush]:
 
 
 def checkpoints_of(log: Path) -> Path | None:
-    """The folder of checkpoints is that of the settings' log. Another's would fail that one."""
+    """Return the configured checkpoint folder if `log` is the configured log, else None.
+
+    Another log's checkpoints in that folder would make the configured log fail verification.
+    """
     settings = current_settings()
     return settings.checkpoints if log.resolve() == settings.log.resolve() else None
 
@@ -166,11 +170,13 @@ def pin(
     on_more_rules: Callable[[Redaction], None],
     on_redirect: Callable[[Settings], None],
 ) -> None:
+    """Fix the recorder for `playhead record`, with callbacks for what a later `init()` changes."""
     _State.pinned, _State.settings = recorder, settings
     _State.on_more_rules, _State.on_redirect = on_more_rules, on_redirect
 
 
 def prepare(settings: Settings, *, replaying: bool = False) -> None:
+    """Install the hooks, and tell them which packages are the application and which files ours."""
     for package in settings.application:
         callers.adopt(package)
     FileHistory.is_on = "files" not in settings.disable
@@ -185,11 +191,11 @@ def prepare(settings: Settings, *, replaying: bool = False) -> None:
 def recorder_for(
     settings: Settings, link: Link | None = None, missing: tuple[str, ...] = ()
 ) -> Recorder:
-    """`missing` names the rules that a parent process has, and this one lacks."""
+    """Open the log and return a recorder. `missing` names parent redaction rules not found here."""
     with inside(NOTHING):
         redaction = redaction_for(settings, missing)
         shipper = backends.shipper_for(settings, redaction)
-    # A pool's worker comes here for each job, and need not open the log each time.
+    # A pool's worker calls this for each job, and need not reopen the log each time.
     sink = _State.sinks.get((settings.log, settings.signing_key)) if link else None
     if sink is None:
         with inside(NOTHING):
@@ -206,6 +212,8 @@ def recorder_for(
 
 
 def _passports(settings: Settings, redaction: Redaction) -> Callable[[Link], ChildContext]:
+    """Return a function that builds the context with which a child process continues recording."""
+
     @cache
     def packed() -> PackedRules:
         with inside(NOTHING):
@@ -217,7 +225,10 @@ def _passports(settings: Settings, redaction: Redaction) -> Callable[[Link], Chi
 
 
 def open_log(settings: Settings) -> LogSink:
-    """Raises for a wrong setting. A log that cannot be written is tried again at each commit."""
+    """Return the sink for the configured log, opening it if needed.
+
+    A wrong setting raises. A log that cannot be written is retried at each commit.
+    """
     from playhead.recorder.sinks.log import LogSink
     from playhead_exporter.log.storage import side_files
     from playhead_exporter.log.writer import Writer
@@ -230,7 +241,7 @@ def open_log(settings: Settings) -> LogSink:
         atexit.register(_at_exit)
     key = settings.log, settings.signing_key
     sink = _State.sinks.get(key) or _State.sinks.setdefault(key, LogSink(writer))
-    sink.use(writer, strict=settings.strict)  # The folder may have been made anew just now.
+    sink.use(writer, strict=settings.strict)  # The folder may just have been recreated.
     return sink
 
 
@@ -246,7 +257,7 @@ def _at_exit() -> None:
 
 @dataclass(frozen=True)
 class RecordingPassport:
-    """Has a child process record its calls as runs of their own, linked to the first."""
+    """Sent to a child process so that it records its calls as runs linked to the parent's."""
 
     settings: Settings
     rules: PackedRules

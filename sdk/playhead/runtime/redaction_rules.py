@@ -1,4 +1,4 @@
-"""Takes the redaction rules from the settings, and carries them to child processes."""
+"""Builds the redaction from the settings, and passes its rules on to child processes."""
 
 from __future__ import annotations
 
@@ -19,19 +19,19 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Pseudonyms, Rules, pseudonym_key
 
 _sent: dict[str, Rules] = {}
-"""A forked worker finds here what could not be pickled."""
+"""Rules by token. A forked worker finds the functions here that could not be pickled."""
 _own_keys: dict[str, Pseudonym] = {}
 
 
 def redaction_for(settings: Settings, missing: tuple[str, ...] = ()) -> Redaction:
-    """This makes the user's key, if one is needed and there is none yet."""
+    """Return the settings' redaction, creating the user's pseudonym key if one is needed."""
     if not (settings.redact or settings.pseudonym_key):
         return Redaction(missing=missing)
     return Redaction(settings.redact, _pseudonyms(settings), missing)
 
 
 def _pseudonyms(settings: Settings) -> Pseudonym:
-    """If the user's key is removed meanwhile, a process goes on giving the same pseudonyms."""
+    """Return the pseudonym function. It is cached, in case the user's key file is deleted."""
     if settings.pseudonym_key:
         return Pseudonyms(pseudonym_key(settings.pseudonym_key))
     path = _own_key_file()
@@ -51,9 +51,9 @@ def _own_key_file() -> str:
 
 
 def with_earlier_rules(settings: Settings, earlier: Settings | None) -> Settings:
-    """A later `init()` adds to the rules. They reach the run that it is called in, too."""
+    """Merge in the redaction rules of an earlier `init()`, and apply them to the current run."""
     if earlier is not None and earlier.redact:
-        # A function is not carried over: a notebook or a reload would pile up its old versions.
+        # Functions are not carried over, or a notebook or a reload would pile up old versions.
         rules = joined(replace(earlier.redact, functions=()), settings.redact)
         key = settings.pseudonym_key or earlier.pseudonym_key
         settings = replace(settings, redact=rules, pseudonym_key=key)
@@ -62,7 +62,7 @@ def with_earlier_rules(settings: Settings, earlier: Settings | None) -> Settings
                 warn_once(f"init() was called again without the redaction rule {name}, which ends")
     scope = active()
     recorder = getattr(scope, "run_owner", scope)
-    if isinstance(recorder, Recorder):  # It may outlast this call, as the pytest plugin's does.
+    if isinstance(recorder, Recorder):  # It may stay in use, as the pytest plugin's does.
         _add_to_recorder(recorder, settings)
     if isinstance(node := active_node(), OpenNode) and isinstance(recorder, Recorder):
         redactor = node.run.redactor
@@ -88,7 +88,7 @@ def _add_to_recorder(recorder: Recorder, settings: Settings) -> None:
 
 
 def existing_key(settings: Settings) -> Pseudonym | None:
-    """For a replay, which needs no key and makes none."""
+    """Return the pseudonym function, or None if its key cannot be read. Never creates a key."""
     try:
         return Pseudonyms(pseudonym_key(settings.pseudonym_key or _own_key_file()))
     except PlayheadError:
@@ -97,7 +97,7 @@ def existing_key(settings: Settings) -> Pseudonym | None:
 
 @dataclass(frozen=True)
 class PackedRules:
-    """Rules in a form that always pickles and unpickles, whatever functions they hold."""
+    """Redaction rules in a form that always pickles. Functions that do not pickle are left out."""
 
     names: tuple[str, ...]
     texts: tuple[str, ...] = field(repr=False)
@@ -116,7 +116,7 @@ class PackedRules:
         return cls((*rules.names, *redaction.missing), texts, tuple(functions), token)
 
     def unpacked(self, at_hand: Rules) -> tuple[Rules, tuple[str, ...]]:
-        """The rules, and the names of those that this process lacks."""
+        """Return the rules and the names of any missing. `at_hand` supplies local functions."""
         if self.token in _sent:
             return rules_named(self.names, _sent[self.token])
         functions = []

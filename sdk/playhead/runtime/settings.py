@@ -1,4 +1,4 @@
-"""Settings: an argument of `init()`, else `PLAYHEAD_*`, else `[tool.playhead]`.
+"""Resolves each setting from an argument of `init()`, else `PLAYHEAD_*`, else `[tool.playhead]`.
 
 `redact` is the exception: its rules add up across all of those.
 """
@@ -25,16 +25,18 @@ from playhead_exporter.redact import Rules
 DEFAULT_LOG = ".playhead"
 _REDACT_VARIABLE = "PLAYHEAD_REDACT"
 
-# A pattern keeps the commas that it has in brackets or braces, or after a backslash.
+# Matches one rule of a comma-separated list. A comma in brackets or braces, or escaped, stays.
 _RULE = re.compile(r"(?:\\.|\[[^\]]*\]|\{[^}]*\}|[^,])+")
 
 
 class InvalidSettingError(PlayheadError, ValueError):
-    """A setting has a value that it cannot take."""
+    """A setting has an invalid value."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The validated settings. `playhead.init()` describes them."""
+
     log: Path
     signing_key: str | None = field(default=None, repr=False)
     redact: Rules = field(default_factory=Rules, repr=False)
@@ -52,7 +54,7 @@ class Settings:
 
 
 def resolve(**given: Any) -> Settings:
-    """An argument that is None counts as not given."""
+    """Return the settings, with `given` taking precedence. None counts as not given."""
     unreadable: list[str] = []
     tables = list(_tables(current_folder(), unreadable.append))
     found: dict[str, Any] = {"log": current_folder() / DEFAULT_LOG}
@@ -82,7 +84,7 @@ def _read(name: str, value: Any, origin: str, folder: Path | None = None) -> Any
 
 
 def _all_rules(given: Any, tables: Iterable[tuple[Path, Mapping[str, Any]]]) -> Rules:
-    """No place overrides another, since a rule that is dropped lets personal data into the log."""
+    """Combine the redaction rules of all sources, since a dropped one could leak personal data."""
     found = [_read("redact", given, "redact=")]
     for variable in sorted(name for name in os.environ if name[:1] in "Pp"):
         if variable.upper() == _REDACT_VARIABLE:
@@ -92,7 +94,7 @@ def _all_rules(given: Any, tables: Iterable[tuple[Path, Mapping[str, Any]]]) -> 
     found += (_read("redact", table.get("redact"), f"redact in {file}") for file, table in tables)
     rules = functools.reduce(joined, found)
     inherited, missing = inherited_rules(rules)
-    # Under `playhead record`, the run has a gap that says so.
+    # Under `playhead record`, a gap in the run reports this instead.
     if missing and ipc.RULES_VARIABLE not in os.environ:
         warn_once(
             f"this process lacks its parent's redaction rule {', '.join(missing)}. "
@@ -108,7 +110,7 @@ def _is_misspelt(variable: str) -> bool:
 
 
 def rules_in(texts: Iterable[str], origin: str) -> Rules:
-    """The rules in texts that may each list several, with commas."""
+    """Parse comma-separated redaction rules. `origin` names their source in an error."""
     try:
         return _rules([item for text in texts for item in _listed(text, "redact")], Path())
     except ValueError as error:
@@ -123,12 +125,12 @@ def _listed(text: str, name: str) -> list[str]:
 def current_folder() -> Path:
     try:
         return Path.cwd()
-    except FileNotFoundError:  # It has been removed, so it holds no project and no log.
+    except FileNotFoundError:  # The folder was deleted, so it has no project and no log.
         return Path(os.devnull)
 
 
 def project_table(here: Path, having: str | None = None) -> tuple[Path, Mapping[str, Any]]:
-    """The nearest `pyproject.toml`, or the nearest `having` a key, and its `[tool.playhead]`."""
+    """Return the nearest `pyproject.toml` (with the key `having`) and its `[tool.playhead]`."""
     tables = dict(_tables(here, warn_once))
     files = (file for file in project_files(here) if not having or having in tables.get(file, ()))
     file = next(files, Path())
@@ -136,7 +138,7 @@ def project_table(here: Path, having: str | None = None) -> tuple[Path, Mapping[
 
 
 def _tables(here: Path, warn: Callable[[str], None]) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Each `[tool.playhead]` at or above a folder with its file, the nearest first."""
+    """Yield each file at or above `here` that has a `[tool.playhead]`, with that table."""
     for file in project_files(here):
         try:
             pairs = pairs_in(file)
@@ -165,6 +167,7 @@ def _checked(pairs: Iterable[tuple[str, Any]], origin: str) -> dict[str, Any]:
 
 
 def unknown(name: str, known: Iterable[str], what: str) -> str:
+    """Return the end of an error message about an unknown name, with a suggestion."""
     close = difflib.get_close_matches(name, list(known), 1)
     guess = f" Did you mean {close[0]!r}?" if close else ""
     return f"has an unknown {what}, {name!r}.{guess} The {what}s are: {', '.join(known)}"
@@ -211,12 +214,12 @@ def _rules(value: Any, _: Path) -> Rules:
 
 
 def _pseudonym_key(value: Any, folder: Path) -> str:
-    """A path is made absolute, since a child process may be in another folder."""
+    """Read a key or its path. A path is made absolute, since a child may run in another folder."""
     text = os.fsdecode(value) if isinstance(value, str | bytes | os.PathLike) else ""
     if not text:
         raise TypeError("must be a path, or the key as text")
     if isinstance(value, os.PathLike) and not os.path.isfile(_path(value, folder)):
-        raise ValueError(f"names {text}, which is no file")  # It must not pass for the key.
+        raise ValueError(f"names {text}, which is no file")  # Never use the path as the key.
     return str(_path(text, folder)) if os.path.isfile(folder / os.path.expanduser(text)) else text
 
 
@@ -256,4 +259,4 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
 }
 _LISTS = frozenset({"skip", "application", "disable", "fault_modules"})
 _TABLES = ("recordings", "gate")
-"""These are no settings of a process. What uses them reads them."""
+"""Subtables of `[tool.playhead]` that are not settings. The code that uses each reads it."""

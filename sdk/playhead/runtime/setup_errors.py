@@ -1,4 +1,4 @@
-"""Trouble outside the program, such as a full disk. It gives one warning, or raises if `strict`."""
+"""Checks that recording can start. A problem such as a full disk warns, or raises if `strict`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _OPEN_SECONDS = 2.0
 
 
 def report_trouble(settings: Settings, error: Exception, effect: str, topic: str = "") -> None:
-    """`effect` says how recording goes on."""
+    """Raise `error` if `strict` is set. Otherwise warn once, adding its `effect` on recording."""
     if settings.strict:
         raise error
     warn_once(f"{error} {effect}".strip(), error, topic=topic)
@@ -38,7 +38,7 @@ def can_record(settings: Settings) -> bool:
 
 
 def require_temporary_room() -> None:
-    """`playhead record` talks to its command through a temporary folder."""
+    """Raise unless the temporary folder, which `playhead record` needs, is writable."""
     from playhead_exporter.log.folder import require_room
 
     remedy = "Set TMPDIR to a writable folder."
@@ -49,7 +49,7 @@ def require_temporary_room() -> None:
 
 
 def check_log(writer: Writer, settings: Settings) -> None:
-    """Open a log for recording, and report what is wrong with it."""
+    """Open a log for recording, and report any problem with it, its key or the OTel resource."""
     from playhead.recorder.sinks.sealer import trouble_topic
     from playhead.recorder.spans import tracer
     from playhead_exporter.log import keys

@@ -1,7 +1,7 @@
-"""Redacts a node that is already stored.
+"""Redacts a node that has already been stored.
 
-Each part goes through the same method of the redactor as it does while recording. A replay redacts
-new calls in that way too, and they must come out equal.
+Each part goes through the same redactor method as during recording. A replay redacts new calls in
+that way too, and the results must be equal.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ _NAMES_A_SOURCE = (
 
 class NodeRedactor:
     def __init__(self, redactor: Redactor, fields: tuple[str, ...]) -> None:
-        """`fields` are the paths of the redactor's field rules."""
+        """Wrap `redactor`. `fields` are the paths of its `field:` rules."""
         self._redactor, self._scrubber = redactor, Scrubber(redactor, fields)
 
     def node(self, node: Node) -> Node:
@@ -59,7 +59,7 @@ class NodeRedactor:
         )
 
     def look_at_span(self, span: SpanData, final: SpanData | None) -> None:
-        """Show the redactor a stored span, less what its node's `final` span has shown it."""
+        """Scan a stored span for personal data, skipping what its node's `final` span repeats."""
         if not codec.is_node(span) or semconv.CONTENT_WITHHELD in span.attributes:
             self._scrubber.span(span)
             return
@@ -74,7 +74,7 @@ class NodeRedactor:
         redactor, data = self._redactor, node.input_data
         if node.shape != "exchange" or not isinstance(data, dict):
             return redactor.text(node.name), redactor.data(data)
-        # One by one, since `path` and `body` are Playhead's names, which no field rule means.
+        # Redact each part alone, so that no field rule matches our own keys `path` and `body`.
         clean = {
             key: redactor.url(part) if key == "url" else redactor.data(part)
             for key, part in data.items()
@@ -102,7 +102,7 @@ class NodeRedactor:
         return replace(again, stream=stream | again.stream)
 
     def _response(self, node: Node) -> Output:
-        """Gathering it again joins streamed pieces, and fits the chunks and the headers."""
+        """Redact an HTTP response by capturing it again, which also updates chunks and headers."""
         head = values.loads(node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
         headers = [(name, value) for name, value in head.get("headers", ())]
         stated = {key: head[key] for key in ("reason", "version") if key in head}
@@ -124,7 +124,7 @@ class NodeRedactor:
         return error and self._redactor.data(error)
 
     def _typed(self, draws: Draws) -> Draws:
-        """Entropy is clock and random values, unless the user typed something."""
+        """Redact keyboard input. Other entropy is clock and random values, and stays as it is."""
         if draws.source != "input":
             return draws
         return draws._replace(values=tuple(map(self._redactor.data, draws.values)))

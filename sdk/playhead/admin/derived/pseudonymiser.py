@@ -1,4 +1,4 @@
-"""Replaces the personal data in a stored run, as if it had been recorded under those rules."""
+"""Replaces personal data in a stored run, as if it had been recorded with the redaction rules."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ from playhead_exporter.redact import Pseudonyms, Redactor, Rules, pseudonym_key
 
 
 class Pseudonymiser:
-    """One value gets one pseudonym in all that it is given."""
+    """Redacts recordings and commands, giving each value the same pseudonym throughout."""
 
     def __init__(self, rules: Rules, pseudonym: Pseudonym | None = None) -> None:
-        """The default key is a new one, which is then thrown away."""
+        """Use `rules`, and `pseudonym` to name values. The default has a random, unsaved key."""
         self._rules, self._pseudonym = rules, pseudonym or Pseudonyms(os.urandom(32))
         self._found: defaultdict[str, set[str]] = defaultdict(set)
         self._in_this_run: set[str] = set()
@@ -29,9 +29,9 @@ class Pseudonymiser:
 
     @classmethod
     def for_user(cls, rules: Rules, key: str | None, recording: Recording) -> Pseudonymiser:
-        """With the user's pseudonym key, unless the recording has pseudonyms under another.
+        """Create one with the user's key, or a random key if the run has pseudonyms from another.
 
-        A replay checks all of a run's pseudonyms against one key, so such a mix must name none.
+        A replay checks all of a run's pseudonyms against one key, so a mix must match nobody's key.
         """
         own = Pseudonyms(pseudonym_key(key))
         roots = (run.root.attributes for run in (recording, *recording.linked))
@@ -45,8 +45,8 @@ class Pseudonymiser:
         return {rule: len(pseudonyms) for rule, pseudonyms in sorted(self._found.items())}
 
     def recording(self, recording: Recording) -> Recording:
-        """With its linked runs. Its digests are stale until it is passed to `derive`."""
-        # A value that is known only by its field may have come earlier, in plain text.
+        """Return the run and its linked runs, redacted. Pass it to `derive` to update digests."""
+        # Scan first: a value that a field rule finds may also appear earlier, in plain text.
         self.look_at(recording)
         return replace(self._run(recording), linked=tuple(map(self._run, recording.linked)))
 
@@ -54,15 +54,12 @@ class Pseudonymiser:
         return tuple(self._redactor.command(words))
 
     def look_at(self, recording: Recording) -> None:
-        """Add what a recording holds to `found`."""
+        """Scan a recording, and add its personal data to `found`."""
         for run in (recording, *recording.linked):
             self._run(run)
 
     def look_beside_nodes(self, spans: Sequence[SpanData]) -> None:
-        """Add to `found` what a run's spans hold and its recording does not.
-
-        That is resources, opening entries, and other people's spans.
-        """
+        """Add to `found` what only the raw spans hold: resources, open nodes and foreign spans."""
         ended = (x for x in spans if is_node(x) and x.attributes.get(semconv.NODE_STATE) != "open")
         finals = {span.span_id: span for span in ended}
         for span in spans:

@@ -1,4 +1,4 @@
-"""Makes a changed recording a derived one, and signs it."""
+"""Marks an edited recording as derived from its source, and signs it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from playhead_exporter import otlp
 
 
 def derive(source: Recording, changed: Recording) -> Recording:
-    """`changed`, as a derived recording: with new ids and digests, and the name of its source.
+    """Return `changed` as a derived recording: with new ids and digests, and its source's id.
 
     Each linked run of `changed` comes from the one of `source` that has its id, else from `source`
     itself. The result has no signer, and is not trusted. `sign` makes it a bundle.
@@ -29,7 +29,7 @@ def derive(source: Recording, changed: Recording) -> Recording:
 
 
 def sign(derived: Recording) -> tuple[bytes, str]:
-    """The bundle of a derived recording, and the verifier key of this user, who signed it."""
+    """Sign a derived recording as this user. Return the bundle and the verifier key."""
     from playhead_exporter.log.bundles.derived import DerivedRun, derived_bundle, makers_key
     from playhead_exporter.log.format.notes import VerifierKey
 

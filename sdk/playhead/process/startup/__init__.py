@@ -1,1 +1,1 @@
-"""The folder that the commands put on `PYTHONPATH`."""
+"""The folder that `playhead record` and `replay` put on `PYTHONPATH`, for its `sitecustomize`."""

@@ -1,4 +1,4 @@
-"""Python imports this as it starts, because `playhead record` and `replay` put it on the path."""
+"""Loads Playhead at Python's startup. `playhead record` and `replay` put it on `PYTHONPATH`."""
 
 import importlib
 import importlib.util
@@ -23,7 +23,7 @@ def _attach() -> None:
     folder = os.environ.get("PLAYHEAD_COMMAND", "")
     if not os.path.isdir(folder):
         _join_a_replay()
-        return  # Otherwise this process has outlived the command.
+        return  # This process has outlived the command, or was not started by one.
     if os.path.exists(os.path.join(folder, "serve")):
         folder = _in_a_fork(folder)
     try:
@@ -36,13 +36,13 @@ def _attach() -> None:
         attach(folder)
     except Exception as error:
         if os.path.exists(os.path.join(folder, "attached")):
-            return  # Some other Python, which the program itself has started.
+            return  # This is another Python, which the program itself started.
         try:
             with open(os.path.join(folder, "failure"), "w", errors="replace") as failure:
                 failure.write(sys.executable + " could not start Playhead: " + repr(error))
         finally:
             if any(os.path.exists(os.path.join(folder, name)) for name in ("replay", "strict")):
-                os._exit(2)  # Going on would be going live, or going unrecorded.
+                os._exit(2)  # Continuing would run live, or unrecorded.
 
 
 def _join_a_replay() -> None:
@@ -51,7 +51,7 @@ def _join_a_replay() -> None:
             importlib.import_module("playhead")
         except Exception as error:
             print(sys.executable, "could not start Playhead:", repr(error), file=sys.stderr)
-            os._exit(2)  # Going on would be going live.
+            os._exit(2)  # Continuing would run live.
 
 
 def _in_a_fork(folder: str) -> str:
@@ -60,7 +60,7 @@ def _in_a_fork(folder: str) -> str:
 
         return serve(folder)
     except BaseException:
-        os._exit(2)  # Going on would run the program outside any replay.
+        os._exit(2)  # Continuing would run the program outside any replay.
 
 
 _start()

@@ -1,4 +1,4 @@
-"""The conditions by which commands choose runs."""
+"""The filters with which `runs`, `stats` and `erase` select runs."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 *
 
 @dataclass(frozen=True)
 class Filter:
-    """A run must have one of the names and statuses, and all of everything else."""
+    """Conditions on a run. It must match one of `names`, one of `statuses`, and all the rest."""
 
     names: tuple[str, ...] = ()
     statuses: tuple[str, ...] = STATUSES
@@ -39,10 +39,10 @@ class Filter:
     tools: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
     started: range = range(2**63)
-    """In nanoseconds."""
+    """The range of start times, in nanoseconds since the epoch."""
     failed_checks: tuple[str, ...] = ()
     thorough: bool = False
-    """Find `texts` in the names of fields too, and by their pseudonyms, as erasure must."""
+    """Whether to look for `texts` in field names too, and for their pseudonyms, as erasure must."""
 
     @classmethod
     def parse(
@@ -58,7 +58,7 @@ class Filter:
         failed: bool = False,
         failed_checks: Sequence[str] | None = None,
     ) -> Filter:
-        """From the values of the flags of the same names."""
+        """Build a filter from the values of the command-line flags of the same names."""
         stated = [word.strip().lower() for each in statuses or () for word in each.split(",")]
         for unknown in (word for word in stated if word not in STATUSES):
             raise PlayheadError(
@@ -84,7 +84,7 @@ class Filter:
         return bool(self.tools or self.texts or self.failed_checks)
 
     def admits(self, run: RunSummary) -> bool:
-        """As far as a summary can say."""
+        """Return whether a run passes the conditions that its summary is enough to check."""
         return (
             run.status in self.statuses
             and run.started_ns in self.started
@@ -112,7 +112,7 @@ class Filter:
 
 
 def _fits(pattern: str, name: str) -> bool:
-    """Only `*` is special, since names hold brackets and question marks."""
+    """Return whether `name` matches a pattern in which `*` is the only special character."""
     return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.DOTALL))
 
 
@@ -125,14 +125,14 @@ def _contents(recording: Recording) -> Iterator[Json]:
         yield "".join(each.text for each in node.printed)
         yield list(node.variables.values())
         yield [[each.path, each.as_data().get("text"), each.entries] for each in node.files]
-        # Of the values that it read, only those that were typed in are text.
+        # Of the entropy values, only keyboard input is text.
         yield [each for draws in node.entropy for each in draws.values if isinstance(each, str)]
         for remark in node.remarks:
             yield [remark.name, values.plain(remark.data) if remark.kind == "note" else None]
 
 
 def _output(node: Node) -> Json:
-    """With streams put together, since a chunk may end in the middle of a word."""
+    """Return a node's output with streamed text joined, since a chunk may end in mid-word."""
     if node.shape == "exchange":
         return node.output
     given = values.plain(node.output_data)
@@ -154,7 +154,7 @@ def _leaves(data: Json, *, with_keys: bool) -> Iterator[str]:
 
 
 def _moment(text: str, option: str, *, whole_day: bool) -> int:
-    """A time without a zone is local, as in the list of runs."""
+    """Parse an age or ISO time (local by default) to nanoseconds. `whole_day` takes a day's end."""
     if _AGE.fullmatch(text := text.strip()):
         nanoseconds = time.time_ns() - age_in_ns(text, option)
     else:
@@ -167,7 +167,7 @@ def _moment(text: str, option: str, *, whole_day: bool) -> int:
                 f"{option} takes an age, as in 2h or 7d, or an ISO date or time, as in 2026-03-01 "
                 f"or 2026-03-01T14:30Z, not {text!r}."
             ) from None
-        if zoned is None:  # The ends of the calendar have no local time.
+        if zoned is None:  # The first and last years cannot be converted to local time.
             return 0 if moment.year == 1 else 2**63
         nanoseconds = round(zoned.timestamp() * 1e6) * 1000
     return min(max(nanoseconds, 0), 2**63)
@@ -191,7 +191,7 @@ def age_in_ns(text: str, option: str) -> int:
 
 
 class Tag:
-    """A condition `NAME=VALUE`. A value that was redacted is found through its pseudonym."""
+    """A filter `NAME=VALUE` on a run's tags. A redacted value is matched by its pseudonym."""
 
     def __init__(self, text: str) -> None:
         self._name, equals, self._value = text.partition("=")

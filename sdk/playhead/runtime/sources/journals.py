@@ -1,4 +1,4 @@
-"""What a reader does about a log's journals: it has them sealed if it can, and else reads them."""
+"""Makes the runs in a log's journals readable: seals them if possible, else reads them unsigned."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _waited_in_vain: set[bytes] = set()
 
 
 def catch_up(folder: Path) -> bool:
-    """Have ended runs sealed: wait briefly for live journals, and recover dead ones.
+    """Get ended runs sealed into the log: wait briefly for live writers, and recover dead ones.
 
     Returns False if the log is busy, or cannot be written.
     """
@@ -59,7 +59,7 @@ def catch_up(folder: Path) -> bool:
 
 
 class Journals:
-    """The runs in a log's journals, as they were when this was made. Nothing vouches for them."""
+    """A `RunSource` with a snapshot of the runs in a log's journals. They are unsigned."""
 
     def __init__(self, log: Log) -> None:
         journals = read_journals(log.path) if IS_POSIX else []
@@ -105,5 +105,5 @@ class Journals:
 
 
 def _adds_to(log: Log, run_id: str, run: UnsealedRun) -> bool:
-    """A journal has no say in a run that the log has whole, or has erased."""
+    """Return whether a journal's run counts. It does not if the log has it complete or erased."""
     return bool(run.spans) and (not log.ids(run_id) or log.summary(run_id).status == "incomplete")

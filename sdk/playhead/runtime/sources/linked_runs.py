@@ -1,4 +1,4 @@
-"""Finds the runs that a run's child processes recorded, which a replay answers them from."""
+"""Finds the runs that a run's child processes recorded, so that a replay can serve their calls."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from playhead.runtime.sources.span_files import SpanFiles
 
 # How long after its parent's last event a child may begin a run, and still be found in a log.
 _AFTER_THE_END_NS = 60 * 10**9
-# A run that broke off may have waited for its children long after its last event.
+# An incomplete run may have waited for its children long after its last event.
 _AFTER_BREAKING_OFF_NS = 3600 * 10**9
 # The clock may have been set back.
 _BEFORE_THE_START_NS = 60 * 10**9
 
 
 def with_linked(recording: Recording, where: Sequence[RunSource]) -> Recording:
-    """The recording, with `linked` filled from these places."""
+    """Return the recording with `linked` set to its descendants' runs in the sources `where`."""
     if recording.linked or not _may_have_children(recording):
         return recording
     return replace(recording, linked=in_starting_order(_descendants(recording, where)))
@@ -38,7 +38,7 @@ def _may_have_children(run: Recording) -> bool:
 
 
 def _descendants(first: Recording, where: Sequence[RunSource]) -> Iterator[Recording]:
-    """One generation at a time. Each may widen the stretch of the logs that is searched."""
+    """Yield linked runs generation by generation. Each may extend the time range to search."""
     searched = _events(first)[0] - _BEFORE_THE_START_NS
     unsearched = where
     family, seen, generation = {first.id}, {first.id}, [first]
@@ -49,12 +49,12 @@ def _descendants(first: Recording, where: Sequence[RunSource]) -> Iterator[Recor
             for place in unsearched:
                 for id, link in place.links(range(searched, until)):
                     (ids if link in family else waiting[link]).append(id)
-            # Files have no index of times, and have given all of their links.
+            # Files have no time index, and have already returned all their links.
             unsearched = [place for place in where if isinstance(place, SignedLog)]
             searched = until
         ids = [id for id in dict.fromkeys(ids) if id not in seen]
         seen.update(ids)
-        # A run that only a thread or a task carried on is linked too, but is no child's.
+        # A run continued by a thread or task is linked too, but is not a child process's.
         generation = [x for x in _read(ids, where) if semconv.RUN_STARTED_BY in x.root.attributes]
         family.update(run.id for run in generation)
         yield from generation
@@ -63,7 +63,7 @@ def _descendants(first: Recording, where: Sequence[RunSource]) -> Iterator[Recor
 def _read(ids: Sequence[str], where: Sequence[RunSource]) -> Iterator[Recording]:
     for place in where:
         if isinstance(place, SpanFiles):
-            place.hold(ids)  # Or a large file would be read again for each.
+            place.hold(ids)  # Otherwise a large file would be read again for each run.
     return (joined(id, holders_of(id, where))[0] for id in ids)
 
 
@@ -73,5 +73,5 @@ def _latest_child(run: Recording) -> int:
 
 
 def _events(run: Recording) -> list[int]:
-    """The times at which its nodes started and ended, in order."""
+    """Return the sorted start and end times of a run's nodes."""
     return sorted(t for node in run.nodes for t in (node.start_ns, node.end_ns) if t) or [0]

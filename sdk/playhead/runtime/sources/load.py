@@ -1,4 +1,4 @@
-"""`load()`: finds a recording in logs, a bundle or span files."""
+"""Finds the recording that a run id, `last` or a path refers to, for `playhead.load()`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _RUN_ID = re.compile(r"[0-9a-fA-F]{1,32}")
 
 
 class RecordingNotFoundError(PlayheadError, LookupError):
-    """A reference leads to no recording."""
+    """No recording, or more than one, matches the reference."""
 
 
 def load(ref: Ref, *, log: Logs = None) -> Recording:
@@ -38,7 +38,7 @@ def load(ref: Ref, *, log: Logs = None) -> Recording:
 
 
 def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, RunSource | None]:
-    """A recording, with its linked runs, and its place. One joined from several has none."""
+    """Return a recording with its linked runs, and its source (None if merged from several)."""
     if not isinstance(ref, str | os.PathLike):
         raise RecordingNotFoundError(
             f'{ref!r} names no recording. Give a run id, "last", or the path of a bundle or a '
@@ -51,22 +51,22 @@ def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, RunSource
     else:
         recording, place = _only_run(Path(ref))
         where = [place]
-    # A bundle is whole: nothing from elsewhere is added to what its signer listed.
+    # A bundle is self-contained: nothing from elsewhere is added to what its signer listed.
     return with_linked(recording, [place] if isinstance(place, Bundle) else where), place
 
 
 def list_runs(log: Logs, limit: int | None, wanted: Filter | None = None) -> list[RunSummary]:
-    """The newest runs of logs, bundles and span files. One that is in several is listed once."""
+    """Return the newest runs of logs, bundles and span files, each listed once."""
     return [run.summary for run in search(log, wanted or Filter(), limit)]
 
 
 def resolve(ref: str, log: Logs) -> str:
-    """The id of the run that an id, the start of one, or `last` stands for."""
+    """Return the full run id for an id, an id prefix or `last`."""
     return _find(ref.lower(), places(log), log)[0]
 
 
 def names_a_run(ref: str | os.PathLike[str]) -> bool:
-    """Whether a reference is to a run in a log, rather than to a file."""
+    """Return whether a reference is a run id or `last`, rather than a path."""
     if not isinstance(ref, str):
         return False
     return ref == "last" or (bool(_RUN_ID.fullmatch(ref)) and not os.path.isfile(ref))

@@ -1,4 +1,4 @@
-"""Where runs are kept: a log, a bundle, or span files. Each answers the same few questions."""
+"""Opens logs, bundles and span files behind one interface, `RunSource`."""
 
 from __future__ import annotations
 
@@ -23,24 +23,26 @@ from playhead_exporter.log import RunSummary
 
 
 class RunSource(Protocol):
+    """Somewhere that runs can be read from: a log, its journals, a bundle or span files."""
+
     def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
-        """Newest first, and lazily. It may give more than the statuses and times ask for."""
+        """Yield runs lazily, newest first. The arguments are hints: other runs may be included."""
 
     def holds(self, run_id: str) -> bool:
-        """Whether it has some of the run, and not only the mark of its erasure."""
+        """Return whether any of the run's spans are here. An erased run has none."""
 
     def ids(self, prefix: str) -> list[str]:
-        """The ids that begin so. Of many, it may give only a few."""
+        """Return the run ids that start with `prefix`, or just a few if there are many."""
 
     def last(self) -> RunSummary | None:
-        """The newest run that is no side effect of another."""
+        """Return the newest run that was not started by another run."""
 
     def read(self, run_id: str) -> Recording: ...
 
     def spans(self, run_id: str) -> Sequence[otlp.SpanData]: ...
 
     def links(self, started: range) -> Iterable[tuple[str, str]]:
-        """The linked runs that started then, each with the run it links to. A file gives all."""
+        """Return (run id, parent run id) for linked runs in a time range. Files return all."""
 
 
 def log_path(log: str | os.PathLike[str] | None) -> Path:
@@ -48,14 +50,14 @@ def log_path(log: str | os.PathLike[str] | None) -> Path:
 
 
 def log_paths(logs: Logs) -> list[Path]:
-    """A folder that only holds logs, as a fleet's does, stands for all of them."""
+    """Return the distinct paths that `logs` names, with a folder of logs expanded to each log."""
     given = [logs] if logs is None or isinstance(logs, str | os.PathLike) else logs
     found = [each for log in given or [None] for each in _logs_in(log_path(log))]
     return list({os.path.realpath(path): path for path in found}.values())
 
 
 def caught_up(logs: Logs) -> list[Path]:
-    """`log_paths`, with the runs that have ended sealed, as far as that can be done."""
+    """Return `log_paths(logs)`, after sealing the ended runs in their journals where possible."""
     for path in (paths := log_paths(logs)):
         catch_up(path)
     return paths
@@ -68,7 +70,7 @@ def _logs_in(folder: Path) -> list[Path]:
 
 
 def places(logs: Logs) -> list[RunSource]:
-    """All span files count as one place, since a run may go on from one into the next."""
+    """Open the sources. All span files form one, since a run may continue in the next file."""
     found: list[RunSource] = []
     span_files = []
     for path in log_paths(logs):
@@ -85,18 +87,18 @@ def places(logs: Logs) -> list[RunSource]:
 
 
 def holders_of(run_id: str, where: Sequence[RunSource]) -> Sequence[RunSource]:
-    """The places that have some of a run that is known to be in one of them."""
+    """Return the sources that have part of a run, which must be in at least one of them."""
     return where if len(where) == 1 else [place for place in where if place.holds(run_id)]
 
 
 def joined(run_id: str, holders: Sequence[RunSource]) -> tuple[Recording, RunSource | None]:
-    """A run and the place that holds it. One that was joined from several has none."""
+    """Read a run from its sources. Return it with its source, or None if it had to be merged."""
     copies = [(place.read(run_id), place) for place in holders]
     if len(copies) == 1:
         return copies[0]
     if whole := next((copy for copy in copies if copy[0].digest), None):
         return whole
-    # No one key signed all of it, so it counts as unsigned.
+    # No single key signed all of it, so it counts as unsigned.
     spans = [span for place in holders for span in place.spans(run_id)]
     recording = read_run(run_id, spans, gaps=[gap for copy, _ in copies for gap in copy.gaps])
     is_unsealed = any(isinstance(place, Journals) for place in holders)
@@ -110,7 +112,7 @@ def _holds_spans(path: Path) -> bool:
 
 
 def unsigned(logs: Logs) -> list[Path]:
-    """Those of the paths that are span files, or folders of them."""
+    """Return those paths of `logs` that are span files or folders of them."""
     return [
         path
         for path in log_paths(logs)
@@ -125,6 +127,7 @@ def is_trusted(signer: str) -> bool:
 
 
 def from_signed(run: signed_log.SignedRun) -> Recording:
+    """Decode a verified run into a `Recording`, which is trusted if its origin and signers are."""
     trusted = run.origin in ("recorded", "recovered") and is_trusted(run.signer)
     spans = map(otlp.decode_span, run.bodies)
     recording = read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
@@ -145,6 +148,8 @@ def in_starting_order(runs: Iterable[Recording]) -> tuple[Recording, ...]:
 
 @dataclass(frozen=True)
 class SignedLog:
+    """A `RunSource` that reads a log."""
+
     log: signed_log.Log
 
     def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
@@ -174,6 +179,8 @@ class SignedLog:
 
 @dataclass(frozen=True)
 class Bundle:
+    """A `RunSource` that reads a bundle file."""
+
     path: Path
 
     @cached_property
@@ -191,7 +198,7 @@ class Bundle:
         return {run.id: run for run in (first, *first.linked)}
 
     def main_ids(self) -> list[str]:
-        """The run that it was made of. Any others are linked to that one."""
+        """Return the id of the exported run. The bundle's other runs are linked to it."""
         return [self._run.id]
 
     def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:

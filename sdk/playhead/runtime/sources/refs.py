@@ -1,4 +1,4 @@
-"""How a caller names a recording, and the places to look for it."""
+"""The types of the arguments that name a recording (`Ref`) and where to look for it (`Logs`)."""
 
 import os
 from collections.abc import Sequence

@@ -7,9 +7,9 @@ from playhead.envelope.recording import Recording
 
 
 def required_keys(recording: Recording) -> tuple[str, ...]:
-    """All of these must be trusted. There are none for a recording that may never run one.
+    """Return the keys that must all be trusted, or none if the recording can never be trusted.
 
-    A derived recording needs the keys that its source needed, beside its own signer's.
+    A derived recording needs its own signer's key and the keys that its source needed.
     """
     if recording.signer is None:
         return ()

@@ -1,4 +1,4 @@
-"""Goes through the runs of logs, bundles and span files, newest first and one at a time."""
+"""Iterates lazily over the runs in logs, bundles and span files, newest first."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ from playhead_exporter.log import ErasedRunError, RunSummary, TamperedError
 
 @dataclass(frozen=True)
 class Found:
+    """A search result: a run's summary, and the sources from which it can be loaded."""
+
     summary: RunSummary
     holders: Sequence[RunSource]
 
@@ -35,7 +37,7 @@ class Found:
 
     @cached_property
     def recording(self) -> Recording | None:
-        """None if it was erased or cannot be read. It is cheapest before the search moves on."""
+        """The run, or None if erased or unreadable. It loads fastest before the search moves on."""
         if self.summary.status == "erased":
             return None
         try:
@@ -45,14 +47,14 @@ class Found:
         except TamperedError:
             raise
         except PlayheadError as error:
-            # A span file has warned of such a run as it listed it, without a name.
+            # An unreadable run in a span file is listed without a name, and was warned of then.
             if self.summary.name or not isinstance(error, InvalidRecordingError):
                 warnings.warn(str(error), stacklevel=1)
             return None
 
 
 def search(log: Logs, wanted: Filter, limit: int | None = None) -> Iterator[Found]:
-    """A run is read only if the filter asks about its content, or if it is in several places."""
+    """Yield the matching runs. One is loaded only to filter on content or to merge its parts."""
     return search_in(places(log), wanted, limit)
 
 
@@ -62,7 +64,7 @@ def search_in(where: Sequence[RunSource], wanted: Filter, limit: int | None) -> 
 
 
 def found_by_id(run_id: str, where: Sequence[RunSource]) -> Found:
-    """A run that is known to be in one of these logs, or their journals."""
+    """Return the result for a run that is known to be in one of these logs or their journals."""
     places = [each for each in where if isinstance(each, SignedLog | Journals) and each.ids(run_id)]
     summaries = (place.summary(run_id) for place in places)
     summary = min(summaries, key=lambda run: run.status == "erased")
@@ -70,7 +72,7 @@ def found_by_id(run_id: str, where: Sequence[RunSource]) -> Found:
 
 
 def _candidates(where: Sequence[RunSource], wanted: Filter) -> Iterator[Found]:
-    # Each part of a run that is spread over several places is incomplete by itself.
+    # Each part of a run that is spread over several sources looks incomplete by itself.
     spread = ("incomplete",) if len(where) > 1 else ()
     statuses = [each for each in STATUSES if each in (*wanted.statuses, *spread)]
 
@@ -85,6 +87,7 @@ def _candidates(where: Sequence[RunSource], wanted: Filter) -> Iterator[Found]:
 
 
 def _whole(run: Found, where: Sequence[RunSource]) -> Found:
+    """Return the result with a summary of all the run's parts, if other sources hold some."""
     if run.summary.digest:
         return run
     holders = [place for place in where if place.holds(run.summary.id)]
@@ -94,5 +97,5 @@ def _whole(run: Found, where: Sequence[RunSource]) -> Found:
         return Found(summary_of(joined(run.summary.id, holders)[0]), holders)
     except TamperedError:
         raise
-    except PlayheadError:  # The part that is at hand is still worth listing.
+    except PlayheadError:  # The part that could be read is still worth listing.
         return run

@@ -1,4 +1,4 @@
-"""Finds runs in span files of any size, holding only the spans of the runs that are wanted."""
+"""Reads runs from span files of any size, keeping only the requested runs' spans in memory."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from playhead.replayer.reader import InvalidRecordingError, read_run
 from playhead_exporter import otlp
 from playhead_exporter.log import RunSummary
 
-# Files of up to about this many characters are read once. Larger ones are read again for spans.
+# Files of up to about this many characters are cached whole. Larger ones are read again as needed.
 _HELD_CHARACTERS = 48 << 20
 _CHARACTERS_PER_SPAN = 2_000
 _MAX_IDS = 4
@@ -23,7 +23,7 @@ _MAX_IDS = 4
 
 @dataclass(slots=True)
 class _Tally:
-    """The little that is kept of every run."""
+    """The few facts about a run that stay in memory when its spans do not."""
 
     started_ns: int
     spans: int = 0
@@ -55,6 +55,8 @@ class _Tally:
 
 @dataclass
 class SpanFiles:
+    """A `RunSource` that reads OTLP span files."""
+
     paths: Sequence[Path]
     _held: dict[str, list[otlp.SpanData]] = field(default_factory=dict)
 
@@ -89,9 +91,10 @@ class SpanFiles:
         return next(self._summaries([*unlinked, *main][:1]), None)
 
     def main_ids(self) -> list[str]:
-        """Newest first. Where there are runs that Playhead recorded, other spans are context.
+        """Return the ids of the top-level runs, newest first.
 
-        The run of a child process is a part of its parent, if that is here.
+        If Playhead recorded any run, other instrumentation's traces are left out. So is a child
+        process's run whose parent is here.
         """
         tallies = self._tallies
         own = [
@@ -113,7 +116,7 @@ class SpanFiles:
 
     @cached_property
     def _tallies(self) -> dict[str, _Tally]:
-        """Newest first."""
+        """The tally of each run, newest first, from one pass over the files."""
         tallies: dict[str, _Tally] = {}
         held: defaultdict[str, list[otlp.SpanData]] = defaultdict(list)
         characters = 0
@@ -150,7 +153,7 @@ class SpanFiles:
                 return
 
     def hold(self, run_ids: Collection[str]) -> None:
-        """Read the spans of these runs in one pass, and keep them in place of any others."""
+        """Cache the spans of these runs in one pass over the files, replacing what was cached."""
         if self._held.keys() >= set(run_ids):
             return
         self._held = {run_id: [] for run_id in run_ids}
