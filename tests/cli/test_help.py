@@ -1,5 +1,7 @@
 """`--help` is enough to work from."""
 
+import contextlib
+import io
 import re
 import shlex
 
@@ -8,8 +10,7 @@ import typer.main
 
 from playhead.cli import app
 from playhead.replayer.faults.table import BUILT_IN
-from tests.support.commands import command
-from tests.support.programs import cli
+from tests.support.programs import cli, python, write
 from tests.support.shared import REPOSITORY
 
 ROOT = typer.main.get_command(app)
@@ -26,9 +27,9 @@ every_command = pytest.mark.parametrize("name", COMMANDS)
 
 
 def help_of(name):
-    status, text = command(*name.split(), "--help")
-    assert status == 0
-    return text
+    with contextlib.redirect_stdout(output := io.StringIO()):
+        assert ROOT.main([*name.split(), "--help"], "playhead", standalone_mode=False) == 0
+    return output.getvalue()
 
 
 def flags_of(name):
@@ -52,13 +53,13 @@ def test_every_argument_and_option_is_explained(name):
         assert each.help in text
         assert getattr(each, "is_flag", False) or each.metavar, each.name
     assert flags_of(name) <= set(re.findall(r"-[\w-]+", text))
-    assert ("[-- CMD...]" in text) <= (" -- CMD... " in text)
+    assert text.count("-- CMD...") != 1  # If the usage line has it, something explains it.
     assert "Exit status: " in text
 
 
 @every_command
 def test_every_example_parses(name):
-    examples = re.findall(r"^  playhead (.*?)(?: > \S+)?$", help_of(name), re.M)
+    examples = re.findall(r"^    playhead (.*?)(?: > \S+)?$", help_of(name), re.M)
     assert examples
     for example in examples:
         assert parse(shlex.split(example, comments=False)) == name or not name
@@ -82,6 +83,25 @@ def test_help_is_plain_text_of_80_columns_and_names_real_pages(name, monkeypatch
 def test_the_first_page_lists_every_command_once():
     listed = re.findall(r"^  ([a-z]+)  +[A-Z]", help_of(""), re.M)
     assert sorted(listed) == sorted(ROOT.commands)
+
+
+def test_help_keeps_brackets_and_says_what_repeats():
+    assert "[tool.playhead]" in help_of("")
+    assert "[tool.playhead.gate]" in help_of("gate")
+    assert "Only runs with this tag. Repeatable." in help_of("runs")
+
+
+@pytest.mark.parametrize(("words", "needed"), [("--help", ""), ("keys rotate --help", "keys")])
+def test_only_the_command_that_is_named_is_imported(words, needed):
+    script = """
+        import atexit, sys
+        from playhead.cli import main
+
+        atexit.register(lambda: print(*sys.modules, file=sys.stderr))
+        main()
+    """
+    loaded = python(write("script.py", script), *words.split()).stderr
+    assert re.findall(r"playhead\.cli\.commands\.(\w+)", loaded) == needed.split()
 
 
 def test_replay_names_every_kind_of_fault():

@@ -1,4 +1,4 @@
-"""The arguments and options that several commands take."""
+"""The arguments, options and help texts that several commands share."""
 
 from __future__ import annotations
 
@@ -11,6 +11,12 @@ Strings = list[str] | None
 
 RUN_HELP = "A run id or its prefix, `last`, or the path of a bundle or a span file."
 DEFAULT_LOG = "PLAYHEAD_LOG, else the log setting, else .playhead/"
+ALLOW_HOST_HELP = "Let unrecorded connections through to this host or host:port. * is a wildcard."
+SELECTOR_HELP = """A SELECTOR names nodes by kind, name and number: llm, llm#3, tool:refund or
+tool:refund#2. `playhead show RUN` lists a run's nodes."""
+SIGNING_KEY_HELP = """\
+  PLAYHEAD_SIGNING_KEY    The private key, as a path or PEM text. Without it,
+                          each log has a key of its own in your config folder."""
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
 Log = Annotated[
@@ -79,4 +85,7 @@ Match = Annotated[
         "divergence.",
     ),
 ]
-ALLOW_HOST_HELP = "Let unrecorded connections through to this host or host:port. * is a wildcard."
+Port = Annotated[
+    int,
+    typer.Option(min=0, max=65535, metavar="N", help="The port to listen on. 0 is any free one."),
+]

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from playhead.cli import filters, terminal
+from playhead.cli.base import Command
 from playhead.cli.options import Json, Logs
 from playhead.envelope.difference import printable
 from playhead.runtime.sources.filters import Filter
@@ -20,7 +21,23 @@ from playhead.runtime.sources.search import search_in
 from playhead.runtime.sources.span_files import SpanFiles
 from playhead_exporter.log import RunSummary
 
+_EPILOG = """Examples:
+  # What went wrong in the last day
+  playhead runs --failed --since 1d
+  # Refunds that mention a lamp
+  playhead runs --tool refund --text lamp
 
+Exit status:
+  0  The runs were listed, even if there are none.
+  1  The log or bundle has been tampered with.
+  2  It could not be done. The message says why, and what to do.
+
+More: docs/guides/inspect.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=Command, epilog=_EPILOG)
 def runs(
     sources: filters.Sources = None,
     name: filters.Names = None,

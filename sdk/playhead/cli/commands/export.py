@@ -10,9 +10,30 @@ import typer
 
 from playhead.admin.export import export_run
 from playhead.cli import terminal
-from playhead.cli.options import Force, Json, Logs, Redact, Run
+from playhead.cli.base import Command
+from playhead.cli.options import SIGNING_KEY_HELP, Force, Json, Logs, Redact, Run
 from playhead.envelope.truncate import with_counts
 from playhead.runtime.settings import rules_in
+
+_EPILOG = f"""Examples:
+  # A bundle, to send to someone
+  playhead export last -o incident.playhead
+  # Without email addresses
+  playhead export last -o incident.playhead --redact email
+  # Spans, for another tool
+  playhead export last -o spans.jsonl --format otlp-json
+
+Environment:
+{SIGNING_KEY_HELP}
+
+Exit status:
+  0  The file was written.
+  1  The log or bundle has been tampered with.
+  2  It could not be done. The message says why, and what to do.
+
+More: docs/reference/commands.md"""
+
+app = typer.Typer()
 
 
 class Format(StrEnum):
@@ -21,6 +42,7 @@ class Format(StrEnum):
     OTLP_PROTO = "otlp-proto"
 
 
+@app.command(cls=Command, epilog=_EPILOG)
 def export(
     run: Run,
     output: Annotated[

@@ -8,12 +8,31 @@ import typer
 
 from playhead.admin.doctor import examine
 from playhead.cli import terminal
-from playhead.cli.options import Json, Log
+from playhead.cli.base import Command
+from playhead.cli.options import SIGNING_KEY_HELP, Json, Log
 from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
 from playhead.envelope.difference import printable
 from playhead.runtime.settings import resolve
 
+_EPILOG = f"""Examples:
+  # Before the first recording, or after an upgrade
+  playhead doctor
 
+Environment:
+{SIGNING_KEY_HELP}
+
+Exit status:
+  0  Recording will work.
+  1  A library cannot be hooked, or the log, a key or an OTEL_* value cannot
+     be used.
+  2  It could not be done. The message says why, and what to do.
+
+More: docs/guides/record.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=Command, epilog=_EPILOG)
 def doctor(log: Log = None, as_json: Json = False) -> None:
     """Check that recording will work here.
 

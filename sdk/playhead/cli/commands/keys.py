@@ -10,14 +10,42 @@ import typer
 
 from playhead.admin import maintenance
 from playhead.cli import terminal
-from playhead.cli.help_pages import Command, Group
-from playhead.cli.options import Json, Log, SignedLogs
+from playhead.cli.base import Command, Group
+from playhead.cli.options import SIGNING_KEY_HELP, Json, Log, SignedLogs
 from playhead.cli.terminal import COULD_NOT, HOLDS, say
 from playhead.runtime.record_session import current_settings
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 
-app = typer.Typer(cls=Group, invoke_without_command=True, rich_markup_mode=None)
+_EPILOG = f"""Examples:
+  # For whoever verifies your bundles
+  playhead keys > sender.pub
+
+Environment:
+{SIGNING_KEY_HELP}
+
+Exit status:
+  0  It was printed.
+  1  The log or bundle has been tampered with.
+  2  It could not be done. The message says why, and what to do.
+
+More: docs/guides/audit.md"""
+
+_ROTATE_EPILOG = f"""Examples:
+  # To a key in a file that you name
+  playhead keys rotate --to secrets/new.pem
+
+Environment:
+{SIGNING_KEY_HELP}
+
+Exit status:
+  0  The log has the new key.
+  1  The log or bundle has been tampered with.
+  2  It, or a sibling log, could not be rotated.
+
+More: docs/guides/audit.md"""
+
+app = typer.Typer(name="keys", cls=Group, invoke_without_command=True, epilog=_EPILOG)
 
 
 @app.callback()
@@ -47,7 +75,7 @@ def keys(
         say(f"warning: others can read the private key {file}. Run `chmod 600` on it.")
 
 
-@app.command(cls=Command)
+@app.command(cls=Command, epilog=_ROTATE_EPILOG, short_help="Hand the log over to a new key")
 def rotate(
     to: Annotated[
         Path | None,

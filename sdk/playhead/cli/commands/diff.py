@@ -15,7 +15,8 @@ import playhead_semconv as semconv
 from playhead.analysis import diff as analysis
 from playhead.analysis.diff import Diff, Pair, Parting
 from playhead.cli import terminal
-from playhead.cli.options import RUN_HELP, Ignore, Json, Logs
+from playhead.cli.base import Command
+from playhead.cli.options import RUN_HELP, SELECTOR_HELP, Ignore, Json, Logs
 from playhead.envelope import values
 from playhead.envelope.difference import path_text, printable
 from playhead.runtime.sources.load import load
@@ -23,7 +24,25 @@ from playhead.runtime.sources.load import load
 _MAX_DIFFERENCES = 3
 _MAX_FOLLOWED = 12
 
+_EPILOG = f"""{SELECTOR_HELP}
 
+Examples:
+  # An earlier run against the newest
+  playhead diff 3f2a last
+  # A kept recording, less a field that always changes
+  playhead diff tests/recordings/refund.playhead last --ignore output.sent_at
+
+Exit status:
+  0  Nothing differs that matters.
+  1  The runs differ, or one has been tampered with.
+  2  They cannot be compared: one is missing, erased or without content, say.
+
+More: docs/guides/compare.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=Command, epilog=_EPILOG)
 def diff(
     a: Annotated[str, typer.Argument(metavar="A", help=RUN_HELP)],
     b: Annotated[str, typer.Argument(metavar="B", help="The run to compare it with, likewise.")],

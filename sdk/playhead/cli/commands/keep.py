@@ -9,14 +9,35 @@ from typing import Annotated
 import typer
 
 from playhead.cli import terminal
-from playhead.cli.commands import given_command
+from playhead.cli.base import CommandWithProgram, given_command
 from playhead.cli.options import Json, Logs, Run, Strings
 from playhead.envelope.truncate import with_counts
 from playhead.keep.keep import keep_run
 from playhead.runtime.settings import rules_in
 from playhead_exporter.errors import PlayheadError
 
+_EPILOG = """-- CMD... is the program that the test runs. A run with nothing to call needs
+it: a run() block, a method, or a run from a span file or from `collect`.
 
+Examples:
+  # The newest run, as tests/test_refund.py
+  playhead keep last refund
+  # A bundle from production
+  playhead keep incident.playhead refund --trust
+  # With its personal data
+  playhead keep last refund --as-is
+
+Exit status:
+  0  The files were written.
+  1  The log or bundle has been tampered with.
+  2  It could not be done. The message says why, and what to do.
+
+More: docs/guides/test.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=CommandWithProgram, epilog=_EPILOG)
 def keep(
     context: typer.Context,
     run: Run,

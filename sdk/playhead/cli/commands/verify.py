@@ -13,7 +13,7 @@ import typer
 from playhead.analysis.audit import Audit, audit, execute_again
 from playhead.cli import links as links_report
 from playhead.cli import progress, terminal
-from playhead.cli.commands import given_command
+from playhead.cli.base import CommandWithProgram, given_command
 from playhead.cli.options import Json, Keys, SignedLogs
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, counted
 from playhead.envelope.difference import printable
@@ -29,7 +29,30 @@ from playhead_exporter.log.storage.store import HOW_TO_RESTORE
 _MAX_RUNS_NAMED = 10
 _STDERR = 2
 
+_EPILOG = """-- CMD... is the program that --replay runs, in place of what each run stored.
 
+Examples:
+  # The log
+  playhead verify
+  # A bundle, with its sender's key
+  playhead verify incident.playhead --key sender.pub
+  # Also that nothing was cut off
+  playhead verify --checkpoint kept/monday.txt
+  # Also that the code still does the same
+  playhead verify --replay --run last
+
+Exit status:
+  0  All that was asked for holds, and the signer is trusted or given with
+     --key.
+  1  Tampering, an untrusted signer, a divergence or a broken link.
+  2  It could not check all that was asked for.
+
+More: docs/guides/audit.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=CommandWithProgram, epilog=_EPILOG)
 def verify(
     context: typer.Context,
     given: Annotated[

@@ -16,7 +16,8 @@ from typing import Annotated, Any
 
 import typer
 
-from playhead.cli.options import Log, Redact
+from playhead.cli.base import Command
+from playhead.cli.options import SIGNING_KEY_HELP, Log, Redact
 from playhead.cli.terminal import counted, say
 from playhead.recorder.redaction import joined
 from playhead.recorder.spans.repair import mended
@@ -26,11 +27,31 @@ from playhead_exporter.errors import PlayheadError
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
 
+_EPILOG = f"""Examples:
+  # On loopback, at the usual ports
+  playhead collect --log fleet
+  # HTTP alone, on any free port
+  playhead collect --http 0 --redact email
+
+Environment:
+  PLAYHEAD_COLLECT_TOKEN  The bearer token, where --token-file is not given.
+{SIGNING_KEY_HELP}
+  PLAYHEAD_REDACT         Rules to add to --redact, with commas between.
+
+Exit status:
+  0  It was stopped by SIGTERM or SIGINT.
+  2  It could not start.
+
+More: docs/guides/backends.md"""
+
+app = typer.Typer()
+
 
 def _file(help: str) -> Any:
     return typer.Option(metavar="FILE", help=help)
 
 
+@app.command(cls=Command, epilog=_EPILOG)
 def collect(
     grpc: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Where to listen for OTLP over gRPC.")

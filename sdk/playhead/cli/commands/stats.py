@@ -7,11 +7,28 @@ from typing import Annotated
 import typer
 
 from playhead.cli import filters, terminal
+from playhead.cli.base import Command
 from playhead.cli.options import Json, Logs
 from playhead.runtime.sources.filters import Filter
 from playhead.runtime.sources.search import search
 
+_EPILOG = """Examples:
+  # The last week
+  playhead stats --since 7d
+  # For each value of the tag `task`, with pass^k
+  playhead stats --by task
 
+Exit status:
+  0  The runs were counted, however many failed.
+  1  The log or bundle has been tampered with.
+  2  It could not be done. The message says why, and what to do.
+
+More: docs/guides/inspect.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=Command, epilog=_EPILOG)
 def stats(
     sources: filters.Sources = None,
     by: Annotated[
@@ -45,7 +62,7 @@ def stats(
     A run fails if it ends in an error or has a failed check. Failures are grouped by signature.
     """
     from playhead.analysis.stats.totals import count
-    from playhead.cli import stats_report
+    from playhead.cli.reports import stats_report
 
     wanted = Filter.parse(
         names=name,

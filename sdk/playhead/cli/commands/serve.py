@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from playhead.cli import terminal
-from playhead.cli.commands import given_command
-from playhead.cli.options import Ignore, JsonBesideProgram, Logs, Match, Run
+from playhead.cli.base import CommandWithProgram, given_command
+from playhead.cli.options import SELECTOR_HELP, Ignore, JsonBesideProgram, Logs, Match, Port, Run
 from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
 from playhead.envelope.difference import printable
 from playhead.envelope.recording import Recording
@@ -29,20 +29,33 @@ _NO_ISOLATION = (
     "Only model calls are served. The agent's tools run for real, and `serve` cannot stop them."
 )
 
+_EPILOG = f"""-- CMD... is the agent. It is run with its clients' base URLs and placeholder
+keys set, and serving ends with it.
 
+{SELECTOR_HELP}
+
+Examples:
+  # Run an agent against it
+  playhead serve last -- node agent.mjs
+  # Print the variables to set, and serve until Ctrl-C
+  playhead serve last --port 8080
+
+Exit status:
+  0  The recorded model calls were made, and no others.
+  1  A request diverged, a model call was left unused, or CMD failed where the
+     recorded run did not.
+  2  It could not be done. The message says why, and what to do.
+
+More: docs/guides/serve.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=CommandWithProgram, epilog=_EPILOG)
 def serve(
     context: typer.Context,
     run: Run,
-    port: Annotated[
-        int,
-        typer.Option(
-            min=0,
-            max=65535,
-            metavar="N",
-            help="The port to listen on.",
-            show_default="any free one",
-        ),
-    ] = 0,
+    port: Port = 0,
     host: Annotated[
         str,
         typer.Option(

@@ -5,12 +5,29 @@ from __future__ import annotations
 import sys
 from dataclasses import asdict
 
+import typer
+
 from playhead.cli import terminal
+from playhead.cli.base import Command
 from playhead.cli.options import Json, SignedLogs
 from playhead.runtime.sources.locations import caught_up
 from playhead_exporter import log as signed_log
 
+_EPILOG = """Examples:
+  # For a later `verify --checkpoint`
+  playhead checkpoint > kept/monday.txt
 
+Exit status:
+  0  It was printed.
+  1  The log or bundle has been tampered with.
+  2  It could not be done. The message says why, and what to do.
+
+More: docs/guides/audit.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=Command, epilog=_EPILOG)
 def checkpoint(log: SignedLogs = None, as_json: Json = False) -> None:
     """Print the log's signed checkpoint, which holds none of its content.
 

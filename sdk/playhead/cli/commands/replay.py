@@ -12,8 +12,10 @@ import typer
 
 from playhead.admin import export, output_files
 from playhead.cli import terminal
+from playhead.cli.base import Command
 from playhead.cli.options import (
     ALLOW_HOST_HELP,
+    SELECTOR_HELP,
     Force,
     Ignore,
     JsonBesideProgram,
@@ -32,7 +34,34 @@ from playhead.replayer.options import InvalidOptionError, Options, parse_overrid
 from playhead.replayer.report import NOT_THE_SAME
 from playhead.runtime.sources.load import load
 
+_EPILOG = f"""{SELECTOR_HELP}
 
+Examples:
+  # Does the code still do the same?
+  playhead replay last
+  # Try a fixed tool against the model's recorded decisions
+  playhead replay last --live tool:refund --match order
+  # Does the agent survive a rate limit?
+  playhead replay last --fault rate_limit@llm#1
+  # Someone else's bundle, with a program that you name
+  playhead replay incident.playhead -- python agent.py
+
+Environment:
+  PLAYHEAD_FAULT_MODULES  Modules that register faults of your own, with
+                          commas between.
+
+Exit status:
+  0  The program did the same again, even if that was to fail. With --fault:
+     the agent survived, with no uncaught exception and no failed check.
+  1  It diverged or did not survive, or the recording has been tampered with.
+  2  It could not be done. The message says why, and what to do.
+
+More: docs/guides/replay.md, docs/guides/try-a-fix.md, docs/guides/faults.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=Command, epilog=_EPILOG)
 def replay(
     run: Run,
     command: Annotated[

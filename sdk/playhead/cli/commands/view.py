@@ -14,7 +14,8 @@ import typer
 from playhead.admin import export
 from playhead.admin.output_files import FileKind
 from playhead.cli import terminal
-from playhead.cli.options import RUN_HELP, Force, Json, Keys, Logs
+from playhead.cli.base import Command
+from playhead.cli.options import RUN_HELP, Force, Json, Keys, Logs, Port
 from playhead.cli.terminal import DOES_NOT_HOLD
 from playhead.runtime.settings import current_folder
 from playhead_exporter import log as signed_log
@@ -23,7 +24,26 @@ _PAGE = FileKind.starting_with(
     "a page that `view` wrote", rb'<!doctype html>.*<title>Playhead</title>\s*<link rel="icon"'
 )
 
+_EPILOG = """Examples:
+  # The list of runs
+  playhead view
+  # Two runs, opened at their first difference
+  playhead view 3f2a 9c41
+  # One file to attach to a ticket
+  playhead view last -o ticket.html
 
+Exit status:
+  0  It served until it was stopped, or wrote the file.
+  1  With -o: a run has been tampered with. The file says so, and has none of
+     it.
+  2  It could not be done. The message says why, and what to do.
+
+More: docs/guides/inspect.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=Command, epilog=_EPILOG)
 def view(
     run: Annotated[
         str | None,
@@ -42,16 +62,7 @@ def view(
             "last, with every prompt and result.",
         ),
     ] = None,
-    port: Annotated[
-        int,
-        typer.Option(
-            min=0,
-            max=65535,
-            metavar="N",
-            help="The port to listen on.",
-            show_default="any free one",
-        ),
-    ] = 0,
+    port: Port = 0,
     no_open: Annotated[
         bool, typer.Option("--no-open", help="Only print the URL, and start no browser.")
     ] = False,

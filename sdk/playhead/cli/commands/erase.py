@@ -10,16 +10,36 @@ import typer
 
 from playhead.admin import maintenance
 from playhead.cli import terminal
-from playhead.cli.options import Json, SignedLogs
-from playhead.cli.runs import as_json as run_as_json
-from playhead.cli.runs import print_table
+from playhead.cli.base import Command
+from playhead.cli.commands.runs import as_json as run_as_json
+from playhead.cli.commands.runs import print_table
+from playhead.cli.options import SIGNING_KEY_HELP, Json, SignedLogs
 from playhead.cli.terminal import counted, say
 from playhead.envelope.difference import printable
 from playhead_exporter.errors import PlayheadError
 
 _MAX_LISTED = 50
 
+_EPILOG = f"""Examples:
+  # See what one customer's request would erase
+  playhead erase --tag customer=42 --dry-run
+  # Retention, as from cron
+  playhead erase --older-than 90d --yes
 
+Environment:
+{SIGNING_KEY_HELP}
+
+Exit status:
+  0  The runs were erased, or none matched.
+  1  The log or bundle has been tampered with.
+  2  It was declined, or could not be done.
+
+More: docs/guides/erase.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=Command, epilog=_EPILOG)
 def erase(
     runs: Annotated[
         list[str] | None,

@@ -8,13 +8,39 @@ from typing import Annotated
 
 import typer
 
-from playhead.cli.options import Log, Redact, Skip
+from playhead.cli.base import Command
+from playhead.cli.options import SIGNING_KEY_HELP, Log, Redact, Skip
 from playhead.cli.terminal import say
 from playhead.process.record_command import record_command
 from playhead.recorder.redaction import joined
 from playhead.runtime.settings import resolve, rules_in
 
+_EPILOG = f"""Examples:
+  # The whole process as one run
+  playhead record -- python agent.py
+  # A server: a run for each agent call, without email addresses
+  playhead record --per-agent --redact email -- uvicorn app:app
 
+Environment:
+{SIGNING_KEY_HELP}
+  PLAYHEAD_REDACT         Rules to add to --redact, with commas between.
+  PLAYHEAD_SKIP           URL patterns with commas between, where --skip is
+                          not given.
+  OTEL_EXPORTER_OTLP_ENDPOINT
+                          A backend that gets each node's metadata, as a span.
+  PLAYHEAD_EXPORT_CONTENT
+                          If true, that backend gets prompts and results too.
+
+Exit status:
+  N  The status of CMD.
+  2  CMD was not started: a setting is wrong, say.
+
+More: docs/guides/record.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=Command, epilog=_EPILOG, context_settings={"allow_interspersed_args": False})
 def record(
     command: Annotated[
         list[str],
@@ -28,7 +54,7 @@ def record(
     ] = False,
     strict: Annotated[
         bool,
-        typer.Option("--strict", help="Stop if recording is in trouble, as on a full disk."),
+        typer.Option("--strict", help="Stop if recording fails, as on a full disk."),
     ] = False,
     redact: Redact = None,
     skip: Skip = None,

@@ -16,7 +16,7 @@ import typer
 
 from playhead.admin.output_files import FileKind, require_same_kind
 from playhead.cli import terminal
-from playhead.cli.commands import given_command
+from playhead.cli.base import CommandWithProgram, given_command
 from playhead.cli.options import Force, Json
 from playhead.cli.progress import bar
 from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
@@ -30,12 +30,34 @@ _JSON = FileKind.starting_with("a JSON report of the gate", rb'\s*\{.*"(min_cove
 _JUNIT = FileKind.starting_with("a JUnit report", rb"(<\?xml[^>]*>)?\s*<testsuite")
 _MARKDOWN = FileKind.starting_with("a Markdown report of the gate", rb"## The gate (pass|does not)")
 
+_EPILOG = """-- CMD... is the program to run for every recording, in place of its own.
+
+Examples:
+  # In CI
+  playhead gate tests/recordings --junit gate.xml
+  # Also fail if what used to survive no longer does
+  playhead gate tests/recordings --baseline tests/gate.json
+
+Environment:
+  PLAYHEAD_FAULT_MODULES  Modules that register faults of your own, with
+                          commas between.
+
+Exit status:
+  0  The gate passes.
+  1  It does not.
+  2  The folder, a setting or the baseline is wrong.
+
+More: docs/guides/faults.md"""
+
+app = typer.Typer()
+
 
 def _option(metavar: str, help: str, default: str | bool = False) -> typer.models.OptionInfo:
     option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=help, show_default=default)
     return option
 
 
+@app.command(cls=CommandWithProgram, epilog=_EPILOG)
 def gate(
     context: typer.Context,
     folder: Annotated[

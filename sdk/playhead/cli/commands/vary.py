@@ -8,13 +8,44 @@ from typing import Annotated
 import typer
 
 from playhead.cli import progress, terminal
-from playhead.cli.commands import given_command
-from playhead.cli.options import ALLOW_HOST_HELP, Ignore, Json, Logs, Run, Skip, Strings
+from playhead.cli.base import CommandWithProgram, given_command
+from playhead.cli.options import (
+    ALLOW_HOST_HELP,
+    SELECTOR_HELP,
+    Ignore,
+    Json,
+    Logs,
+    Run,
+    Skip,
+    Strings,
+)
 from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS
 from playhead.replayer.options import InvalidOptionError, Options
 from playhead.runtime.sources.load import load
 
+_EPILOG = f"""-- CMD... is the program to run, in place of the stored command or entry
+point.
 
+{SELECTOR_HELP}
+
+Examples:
+  # How many live calls would it make?
+  playhead vary last --dry-run
+  # 20 times with the model live, and 20 with one tool live
+  playhead vary last -n 20 --live tool:lookup --layer model,tools
+
+Exit status:
+  0  Every run kept the tool path and the outcome.
+  1  At least one did not, or was stopped at a call that was never recorded.
+  2  A run measured nothing, the plan is over the cap, or the code no longer
+     replays.
+
+More: docs/guides/compare.md"""
+
+app = typer.Typer()
+
+
+@app.command(cls=CommandWithProgram, epilog=_EPILOG)
 def vary(
     context: typer.Context,
     run: Run,
@@ -78,7 +109,7 @@ def vary(
     """
     from playhead.analysis.vary import runner
     from playhead.analysis.vary.plan import make_plan
-    from playhead.cli import vary_report
+    from playhead.cli.reports import vary_report
 
     if not 0 < timeout <= 1e6:
         raise InvalidOptionError(
