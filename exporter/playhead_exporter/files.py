@@ -1,6 +1,6 @@
 """Writes files atomically and durably, and detects the encoding of a text file."""
 
-import codecs
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -71,8 +71,4 @@ def encoding_of(head: bytes) -> str:
 
     The text must start with a byte order mark or an ASCII character, unless it is UTF-8.
     """
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if head[:1] == b"\0":
-        return "utf-16-be"
-    return "utf-16-le" if head[1:2] == b"\0" else "utf-8-sig"
+    return json.detect_encoding(head)

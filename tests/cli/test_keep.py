@@ -107,7 +107,7 @@ def test_a_revoked_key_is_never_listed(foreign_bundle):
     assert "revokes" in refusal(bundle, "theirs", "--trust", *CMD)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_a_keys_file_keeps_its_text_and_encoding(foreign_bundle, encoding):
     bundle, signer = foreign_bundle
     Path("playhead.keys").write_bytes("# Ours\r\n# é".encode(encoding))

@@ -58,7 +58,7 @@ def test_a_nearer_file_hides_no_rule(member, data):
     assert rules() == {"email"}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize(
     "text",
     [

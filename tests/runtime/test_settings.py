@@ -26,7 +26,7 @@ def test_an_argument_beats_the_environment_which_beats_the_project(monkeypatch):
     assert build_id() == "argument"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 def test_a_projects_log_is_found_from_any_folder_below_it(tmp_path, monkeypatch, encoding):
     Path("pyproject.toml").write_text('[tool.playhead]\r\nlog = "runs"\r\n', encoding)
     Path("src").mkdir()

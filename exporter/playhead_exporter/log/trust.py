@@ -109,12 +109,13 @@ def with_keys(file: Path, keys: Sequence[str]) -> bytes:
         return "".join([_HEADING, *revoked, *(f"{key}\n" for key in keys)]).encode()
     data = file.read_bytes()
     encoding = encoding_of(data)
-    text = data.decode(encoding, "replace")
+    try:
+        text = data.decode(encoding, "surrogateescape")  # Preserves a comment in a legacy encoding.
+    except UnicodeError as error:
+        raise PlayheadError(f"{file} cannot be edited: {error}. Save it as UTF-8.") from None
     newline = "\r\n" if "\r\n" in text else "\n"
-    line = (newline if text and not text.endswith("\n") else "") + newline.join(keys) + newline
-    if encoding == "utf-16":  # The byte order mark is there already.
-        encoding = "utf-16-le" if data.startswith(b"\xff") else "utf-16-be"
-    return data + line.encode(encoding.removesuffix("-sig"))
+    gap = newline if text and not text.endswith("\n") else ""
+    return (text + gap + newline.join(keys) + newline).encode(encoding, "surrogateescape")
 
 
 def _given_trust(keys: Sequence[str | os.PathLike[str]], start: Path) -> Trust:

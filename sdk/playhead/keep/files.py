@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import stat
 import tomllib
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.files import replacing
+from playhead_exporter.files import encoding_of, replacing
 
 
 def write_all(files: Mapping[Path, bytes]) -> None:
@@ -44,12 +43,7 @@ def with_options(file: Path, name: str, changes: Mapping[str, Any]) -> bytes:
     import tomlkit
 
     data = file.read_bytes() if file.exists() else b""
-    marks = {
-        codecs.BOM_UTF8: "utf-8-sig",
-        codecs.BOM_UTF16_LE: "utf-16",
-        codecs.BOM_UTF16_BE: "utf-16",
-    }
-    encoding = next((each for mark, each in marks.items() if data.startswith(mark)), "utf-8")
+    encoding = encoding_of(data)
     keys = ("tool", "playhead", "recordings", name)
     try:
         text = data.decode(encoding)

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from playhead_exporter.files import encoding_of
+
 _OUR_TABLE = ("tool", "playhead")
 _OUR_WORDS = re.compile("playhead|redact", re.IGNORECASE)
 _DEEPEST = 5
@@ -29,7 +31,7 @@ def pairs_in(file: Path) -> list[tuple[str, Any]] | None:
     or has `redact` in a table that was evidently meant to be `[tool.playhead]`.
     """
     data = file.read_bytes()
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    encoding = encoding_of(data)
     words = {word.lower() for word in _OUR_WORDS.findall(data.decode(encoding, "replace"))}
     if not words:
         return None
