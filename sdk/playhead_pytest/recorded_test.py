@@ -26,8 +26,7 @@ from playhead.keep import keep
 from playhead.process.record_command import record_command
 from playhead.recorder.sinks.backend import ShippingSink
 from playhead.replayer.report import Report
-from playhead.runtime import entry_points
-from playhead.runtime import record_session as process
+from playhead.runtime import entry_points, record_session
 from playhead.runtime.kept_recordings import KeptOptions
 from playhead.runtime.settings import Settings
 from playhead.runtime.sources.load import load
@@ -91,12 +90,9 @@ class RecordedTest:
 
     def _after(self, error: BaseException | None) -> Recording:
         stopped = isinstance(error, PlayheadError) or not isinstance(error, Exception | SystemExit)
-        if error is not None and (stopped or not self._has_run()):
+        if error is not None and (stopped or self._sink.last_run is None):
             raise error
         return require_no_new_failure(self.recording, self.result, error)
-
-    def _has_run(self) -> bool:
-        return self._sink.last_run is not None
 
     def _record_command(self, command: tuple[str, ...]) -> Recording:
         self._end_body()
@@ -109,10 +105,10 @@ class RecordedTest:
 
     def _start_recorder(self) -> None:
         with inside(NOTHING), self._kept.in_place():
-            settings = process.current_settings()
+            settings = record_session.current_settings()
             skip = (*settings.skip, *self._kept.options.skip)
             self._settings: Settings = replace(settings, export=False, skip=skip)
-            recorder = process.recorder_for(self._settings)
+            recorder = record_session.recorder_for(self._settings)
         recorder.sink = self._sink = _NotingSink(recorder.sink, None)
         self._scopes.enter_context(inside(recorder))
 
@@ -152,13 +148,8 @@ class RecordedTest:
     async def __aenter__(self) -> None:
         self.__enter__()
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self.__exit__(kind, error, traceback)
+    async def __aexit__(self, *exc_info: Any) -> None:
+        self.__exit__(*exc_info)
 
 
 async def _finished(output: Any) -> Any:

@@ -18,6 +18,11 @@ _logger = logging.getLogger("playhead")
 
 _INTERVAL_SECONDS = 60.0
 _EXIT_SECONDS = 5.0
+SUFFIX = ".checkpoint"
+
+_MAX_FILE = 64 << 20
+_HOW = "`playhead checkpoint > FILE` writes one"
+_NAMES_A_LOG = re.compile("playhead/[0-9a-f]{32}")
 
 
 def keep_checkpoint(folder: Path, note: str) -> None:
@@ -118,13 +123,6 @@ class Keeper:
             if not self._warned:
                 _logger.warning("A checkpoint was not kept, and the log goes on: %s", error)
             self._warned = True
-
-
-SUFFIX = ".checkpoint"
-
-_MAX_FILE = 64 << 20
-_HOW = "`playhead checkpoint > FILE` writes one"
-_NAMES_A_LOG = re.compile("playhead/[0-9a-f]{32}")
 
 
 @dataclass(frozen=True, slots=True)

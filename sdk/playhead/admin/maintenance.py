@@ -25,6 +25,9 @@ from playhead_exporter.log import RunSummary
 from playhead_exporter.log.journal.reader import live_runs
 from playhead_exporter.log.storage.scratch import remove_abandoned_scratch
 
+_KEPT = tuple(status for status in STATUSES if status != "erased")
+_NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
+
 
 @dataclass(frozen=True)
 class Keys:
@@ -89,10 +92,6 @@ def _keep_checkpoints(log: Path) -> None:
         except PlayheadError as error:
             # The change has been made, so warn and let its report be printed.
             warnings.warn(f"No checkpoint of this change was kept. {error}", stacklevel=1)
-
-
-_KEPT = tuple(status for status in STATUSES if status != "erased")
-_NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
 
 
 def choose(

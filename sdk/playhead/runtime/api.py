@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-import playhead
 from playhead.boundary.scope import NOTHING, inside
 from playhead.envelope.recording import Recording
 from playhead.runtime.lazy_imports import importing
@@ -19,7 +18,20 @@ from playhead.runtime.sources.refs import Logs, Ref
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
+    from playhead.runtime import replay_session
     from playhead_exporter.redact import RuleItem
+else:
+
+    class _LazyReplaySession:
+        """Lets `typing.get_type_hints(replay)` find `Replay`, which is slow to import."""
+
+        @property
+        def Replay(self) -> type:
+            with importing():
+                from playhead.runtime.replay_session import Replay
+            return Replay
+
+    replay_session = _LazyReplaySession()
 
 Strings = str | Iterable[str] | None
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
@@ -59,8 +71,8 @@ def init(
     - `export_content`: send prompts, arguments and results too, and not only metadata.
     - `tracer_provider`: hand the spans to this provider, or the `"global"` one, and not to that
       endpoint.
-    - `strict`: raise `PlayheadError` where recording is in trouble, as on a full disk. By default
-      that gives one warning, and the program goes on.
+    - `strict`: raise `PlayheadError` if recording fails, as on a full disk. By default that logs
+      one warning, and the program continues.
 
     Raises `PlayheadError` if a setting is wrong. Calling it again changes the settings for the
     runs that begin afterwards. The `redact` rules add up, but a function has to be given again.
@@ -137,25 +149,24 @@ def replay(
     allow_writes: Paths = None,
     compare_stdout: bool = True,
     log: Logs = None,
-) -> playhead.Replay:
+) -> replay_session.Replay:
     """Run a block against a recording, with `with` or `async with`. `ref` is as for `load()`.
 
     - `live`: selectors of nodes to execute. Their children are still stubbed unless named too.
     - `fallback`: selectors of nodes to execute only where nothing recorded matches.
-    - `override`: by selector, a value to give or an exception to raise in place of the answer.
+    - `override`: by selector, a value to return or an exception to raise in place of the answer.
     - `match`: with `"order"`, a call whose input differs gets the next recorded answer.
     - `ignore`: selectors and paths to leave out of matching and of the digests compared.
     - `faults`: `KIND[@SELECTOR]`. Each node gets it once, and a retry gets the recorded answer.
-    - `skip`: URL patterns to leave out, beside those that the recording left out.
+    - `skip`: URL patterns to leave out, besides those that the recording left out.
     - `allow_hosts`: hosts that the network guard lets through.
     - `allow_writes`: files and folders that are written for real. Other writes are diverted.
     - `compare_stdout`: False leaves the standard output of a recorded command uncompared.
 
-    Leaving the block raises `Divergence` if the program did something other than it did.
+    Leaving the block raises `Divergence` if the program did not do what was recorded.
     """
     with importing():
         from playhead.replayer.options import Options, strings
-        from playhead.runtime.replay_session import Replay
 
     options = Options(
         live=strings(live, "live"),
@@ -169,4 +180,4 @@ def replay(
         allow_writes=strings(allow_writes, "allow_writes"),
         compare_stdout=compare_stdout,
     )
-    return Replay(load(ref, log=log), options)
+    return replay_session.Replay(load(ref, log=log), options)

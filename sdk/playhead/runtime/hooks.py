@@ -23,6 +23,12 @@ fitted: set[str] = set()
 """The switches of the hooks that were installed into their library."""
 reasons: dict[str, str] = {}
 """By switch: why the hook is incompatible with the installed library."""
+_DISTRIBUTIONS = {
+    "agents": "openai-agents",
+    "langgraph.pregel": "langgraph",
+    "pydantic_ai": "pydantic-ai-slim",
+    "llama_index.core": "llama-index-core",
+}
 
 
 def install(disable: Collection[str], *, replaying: bool = False) -> None:
@@ -96,11 +102,3 @@ def version_of(module: str) -> str:
         return metadata.version(_DISTRIBUTIONS.get(module, module))
     except (metadata.PackageNotFoundError, ValueError):
         return ""
-
-
-_DISTRIBUTIONS = {
-    "agents": "openai-agents",
-    "langgraph.pregel": "langgraph",
-    "pydantic_ai": "pydantic-ai-slim",
-    "llama_index.core": "llama-index-core",
-}

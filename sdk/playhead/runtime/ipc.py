@@ -74,6 +74,7 @@ class IpcDirectory:
 
     @property
     def failure(self) -> str | None:
+        """Why the child could not start Playhead, if `sitecustomize.py` reported that."""
         path = self.folder / "failure"
         return path.read_text() if path.exists() else None
 

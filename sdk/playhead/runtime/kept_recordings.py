@@ -27,6 +27,8 @@ PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
 REPLAY_OPTIONS = tuple(n for n in inspect.signature(replay).parameters if n not in ("ref", "log"))
 _LISTS = ("live", "fallback", "ignore", "faults", "skip", "allow_hosts", "allow_writes")
 _KNOWN = (*REPLAY_OPTIONS, "command", "cwd", "pythonpath", "env")
+_PLAIN = re.compile(r"\w([\w.-]{0,118}\w)?", re.ASCII)
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -139,10 +141,6 @@ def _command(value: Any) -> tuple[str, ...]:
     if not (isinstance(value, list) and value and all(isinstance(word, str) for word in value)):
         raise TypeError(f'command is a list of words, as in ["python", "app.py"], not {value!r}.')
     return tuple(value)
-
-
-_PLAIN = re.compile(r"\w([\w.-]{0,118}\w)?", re.ASCII)
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 def project_root(start: Path) -> Path | None:

@@ -230,15 +230,12 @@ def _texts(value: Any, folder: Path) -> tuple[str, ...]:
     return tuple(items)
 
 
-def _among(known: tuple[str, ...], what: str) -> Callable[[Any, Path], tuple[str, ...]]:
-    def read(value: Any, folder: Path) -> tuple[str, ...]:
-        names = _texts(value, folder)
-        for name in names:
-            if name not in known:
-                raise ValueError(unknown(name, known, what))
-        return names
-
-    return read
+def _switches(value: Any, folder: Path) -> tuple[str, ...]:
+    names = _texts(value, folder)
+    for name in names:
+        if name not in switches():
+            raise ValueError(unknown(name, switches(), "hook"))
+    return names
 
 
 _READERS: dict[str, Callable[[Any, Path], Any]] = {
@@ -248,7 +245,7 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "pseudonym_key": _pseudonym_key,
     "skip": _texts,
     "application": _texts,
-    "disable": lambda value, folder: _among(switches(), "hook")(value, folder),
+    "disable": _switches,
     "fault_modules": _texts,
     "build_id": _text,
     "checkpoints": _path,

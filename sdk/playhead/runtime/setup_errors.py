@@ -65,11 +65,9 @@ def check_log(writer: Writer, settings: Settings) -> None:
     except WrongKeyError:
         raise
     except PlayheadError as error:
-        if settings.strict or not isinstance(
-            error, LogBusyError
-        ):  # A commit warns if it stays busy.
-            effect = "The program goes on."
-            report_trouble(settings, error, effect, trouble_topic(writer))
+        # If the log stays busy, the first commit warns about it.
+        if settings.strict or not isinstance(error, LogBusyError):
+            report_trouble(settings, error, "The program goes on.", trouble_topic(writer))
     else:
         if not settings.signing_key and (warning := keys.temporary_key_warning(key)):
             report_trouble(settings, PlayheadError(warning), "")

@@ -27,10 +27,7 @@ from playhead_exporter.otlp import SpanData
 from playhead_exporter.redact import Redactor
 
 # Keys and hashes, whose digits a rule could mistake for personal data.
-_NAMES_A_SOURCE = (
-    semconv.RUN_DERIVED_FROM,
-    *(semconv.RUN_SOURCE_SIGNER, semconv.RUN_SOURCE_TRUST),
-)
+_NAMES_A_SOURCE = (semconv.RUN_DERIVED_FROM, semconv.RUN_SOURCE_SIGNER, semconv.RUN_SOURCE_TRUST)
 
 
 class NodeRedactor:
@@ -48,7 +45,7 @@ class NodeRedactor:
             input_data=input_data,
             output_data=output.data,
             stream=output.stream,
-            error_data=self._error(node.error_data),
+            error_data=node.error_data and redactor.data(node.error_data),
             site=redactor.text(node.site),
             entropy=tuple(map(self._typed, node.entropy)),
             remarks=tuple(map(self._remark, node.remarks)),
@@ -119,9 +116,6 @@ class NodeRedactor:
         for event in node.chunks:
             process.add(event)
         return process.output("returned", node.stream.get("polls"), self._redactor)
-
-    def _error(self, error: Json) -> Json:
-        return error and self._redactor.data(error)
 
     def _typed(self, draws: Draws) -> Draws:
         """Redact keyboard input. Other entropy is clock and random values, and stays as it is."""

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from playhead.envelope.recording import Recording
-from playhead.runtime import record_session as process
+from playhead.runtime import record_session
 from playhead.runtime.sources.filters import Filter
 from playhead.runtime.sources.linked_runs import with_linked
 from playhead.runtime.sources.locations import (
@@ -45,7 +45,7 @@ def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, RunSource
             "span file. A run has an id only after playhead.init()."
         )
     if names_a_run(ref):
-        process.flush_log(_FLUSH_SECONDS)
+        record_session.flush_log(_FLUSH_SECONDS)
         where = places(log)
         recording, place = joined(*_find(str(ref).lower(), where, log))
     else:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from playhead.envelope.recording import Recording
 from playhead.replayer.reader import read_run
-from playhead.runtime import record_session as process
+from playhead.runtime.record_session import current_settings
 from playhead.runtime.settings import current_folder
 from playhead.runtime.sources.journals import Journals, catch_up
 from playhead.runtime.sources.refs import Logs
@@ -46,7 +46,7 @@ class RunSource(Protocol):
 
 
 def log_path(log: str | os.PathLike[str] | None) -> Path:
-    return Path(log) if log is not None else process.current_settings().log
+    return Path(log) if log is not None else current_settings().log
 
 
 def log_paths(logs: Logs) -> list[Path]:
@@ -122,7 +122,7 @@ def unsigned(logs: Logs) -> list[Path]:
 
 
 def is_trusted(signer: str) -> bool:
-    own = process.current_settings().signing_key
+    own = current_settings().signing_key
     return signed_log.is_trusted(signer, current_folder(), own)
 
 
@@ -185,7 +185,7 @@ class Bundle:
 
     @cached_property
     def _run(self) -> signed_log.SignedRun:
-        own = process.current_settings().signing_key
+        own = current_settings().signing_key
         return signed_log.read_bundle(self.path, signing_key=own)
 
     @cached_property
