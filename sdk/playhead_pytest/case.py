@@ -1,7 +1,5 @@
 """Sets up one test that runs against a recording, and decides whether to replay or record it."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect
@@ -34,7 +32,7 @@ class Case:
         self._item = item
         self._test: ReplayedTest | RecordedTest | None = None
         try:
-            self.records = self._is_to_record()
+            self.records = self._should_record()
         except PlayheadError:  # The error is raised again when the test runs.
             self.records = False
 
@@ -43,31 +41,31 @@ class Case:
 
         A failure of the same type as the recorded one is not raised. In an async test, await this.
         """
-        return self._under_way.rerun()
+        return self._running_test.rerun()
 
     def run(self, function: Callable[..., Any] | None = None) -> Any:
         """Call the recorded agent, or `function`, with the recorded input. Return its output."""
-        return self._under_way.run(function)
+        return self._running_test.run(function)
 
     @property
     def recording(self) -> Recording:
         """The recording that the test runs against."""
-        return self._under_way.recording
+        return self._running_test.recording
 
     @property
     def report(self) -> Report:
         """What the replay found. Reading this ends the replay."""
-        return self._under_way.report
+        return self._running_test.report
 
     @property
     def result(self) -> Recording:
         """What the program did this time. Reading this ends the replay."""
-        return self._under_way.result
+        return self._running_test.result
 
     @property
     def files(self) -> Mapping[str, bytes | None]:
         """The content of each file whose writes were diverted, by path. A removed one is None."""
-        test = self._under_way
+        test = self._running_test
         return test.files if isinstance(test, ReplayedTest) else {}
 
     @contextlib.contextmanager
@@ -77,7 +75,7 @@ class Case:
             with contextlib.suppress(PlayheadError):
                 stack.enter_context(self._kept.with_env())
             if not self.records:
-                stack.enter_context(placeholders.held())
+                stack.enter_context(placeholders.placeholder_keys_set())
             yield
 
     @contextlib.contextmanager
@@ -88,7 +86,7 @@ class Case:
         """
         item, body = self._item, self._item.obj
         test = self._test = self._begin()
-        item.obj = wrapped = _inside(test, body)
+        item.obj = wrapped = _wrap(test, body)
         if item.instance is not None:  # unittest looks for an async test on the instance.
             setattr(item.instance, item.originalname, wrapped)
         try:
@@ -101,7 +99,7 @@ class Case:
             item.config.stash.setdefault(_RECORDED, set()).add(self._path)
 
     @property
-    def _under_way(self) -> ReplayedTest | RecordedTest:
+    def _running_test(self) -> ReplayedTest | RecordedTest:
         if self._test is None:
             raise PlayheadError("The replay begins with the test's body. Use it there.")
         return self._test
@@ -113,16 +111,18 @@ class Case:
     @functools.cached_property
     def _kept(self) -> KeptOptions:
         kept = options_for(self._path)
-        stated = {**kept.stated, **recordings.keywords_of(self._item)}
-        return replace(kept, stated=stated, options=options_of(stated))
+        keyword_args = {**kept.keyword_args, **recordings.keywords_of(self._item)}
+        return replace(kept, keyword_args=keyword_args, options=options_of(keyword_args))
 
-    def _is_to_record(self) -> bool:
+    def _should_record(self) -> bool:
         config = self._item.config
         mode = config.getoption("playhead_record")
         if mode == "none" or self._path in config.stash.get(_RECORDED, set()):
             return False
         # A test of a fix or a fault depends on the exact run that was kept, so never re-record it.
-        what_if = any(map(self._kept.stated.get, _WHAT_IF)) or self._kept.options.match != "strict"
+        what_if = (
+            any(map(self._kept.keyword_args.get, _WHAT_IF)) or self._kept.options.match != "strict"
+        )
         return not self._path.exists() or (mode == "all" and not what_if)
 
     def _begin(self) -> ReplayedTest | RecordedTest:
@@ -139,33 +139,34 @@ class Case:
             with kept.in_place():
                 return ReplayedTest(recording, kept)
         except PlayheadError as error:
-            raise PlayheadError(f"{self._shown} cannot be replayed. {error}") from None
+            raise PlayheadError(f"{self._display_path} cannot be replayed. {error}") from None
 
     def _load(self) -> Recording:
         if not self._path.exists():
             file = os.path.relpath(self._item.path, self._item.config.invocation_params.dir)
             test = shlex.quote(f"{file}::{self._item.nodeid.partition('::')[2]}")
             raise PlayheadError(
-                f"There is no recording {self._shown}. To record this test, live:\n"
+                f"There is no recording {self._display_path}. To record this test, live:\n"
                 f"  pytest --playhead-record=missing {test}\n"
-                f"To take a run from the log:\n  playhead export RUN -o {shlex.quote(self._shown)}"
+                "To take a run from the log:\n"
+                f"  playhead export RUN -o {shlex.quote(self._display_path)}"
             )
         try:
             with self._kept.in_place():  # Trust depends on the project's `playhead.keys`.
                 return load(self._path)
         except (PlayheadError, OSError) as error:
             raise PlayheadError(
-                f"The recording {self._shown} cannot be read. {error}\n"
+                f"The recording {self._display_path} cannot be read. {error}\n"
                 "Restore it from version control, or keep or record it again."
             ) from None
 
     @property
-    def _shown(self) -> str:
+    def _display_path(self) -> str:
         here = self._item.config.invocation_params.dir
         return str(self._path.relative_to(here) if self._path.is_relative_to(here) else self._path)
 
 
-def _inside(test: ReplayedTest | RecordedTest, body: Callable[..., Any]) -> Callable[..., Any]:
+def _wrap(test: ReplayedTest | RecordedTest, body: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(body)
     def plain(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True

@@ -11,7 +11,7 @@ from playhead.envelope.recording import Recording
 from playhead.replayer.divergence import Divergence
 from playhead_exporter.errors import PlayheadError
 
-_NOT_THE_USERS = ("playhead", "playhead_exporter", "playhead_pytest", "_pytest", "pluggy")
+_OWN_PACKAGES = ("playhead", "playhead_exporter", "playhead_pytest", "_pytest", "pluggy")
 _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 
 
@@ -37,7 +37,7 @@ def _failure(recording: Recording) -> object:
     return root.error_data.get("type") if root.error_data else (root.state, root.output_data)
 
 
-def as_the_tests_own(
+def trim_traceback(
     failure: pytest.ExceptionInfo[BaseException], item: pytest.Item
 ) -> pytest.ExceptionInfo[BaseException]:
     """Trim the traceback of a `Divergence` or `PlayheadError` to the frames of the user's code."""
@@ -47,22 +47,22 @@ def as_the_tests_own(
     entries: list[TracebackType] = []
     each = error.__traceback__
     while each is not None:
-        if _is_the_users(each.tb_frame) and all(each.tb_frame is not e.tb_frame for e in entries):
+        if _is_user_frame(each.tb_frame) and all(each.tb_frame is not e.tb_frame for e in entries):
             entries.append(each)
         each = each.tb_next
     trace: TracebackType | None = None
-    for entry in reversed(entries or _at_the_test(item)):
+    for entry in reversed(entries or _test_frame(item)):
         trace = TracebackType(trace, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     error.__suppress_context__ = True
     return pytest.ExceptionInfo.from_exception(error.with_traceback(trace)) if trace else failure
 
 
-def _is_the_users(frame: FrameType) -> bool:
+def _is_user_frame(frame: FrameType) -> bool:
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return package not in _NOT_THE_USERS and not frame.f_code.co_filename.startswith(_LIBRARIES)
+    return package not in _OWN_PACKAGES and not frame.f_code.co_filename.startswith(_LIBRARIES)
 
 
-def _at_the_test(item: pytest.Item) -> list[TracebackType]:
+def _test_frame(item: pytest.Item) -> list[TracebackType]:
     """Return a fake frame on the test's first line, for a failure from outside its body."""
     path, line, _ = item.reportinfo()
     code = compile("raise LookupError", str(path), "exec")

@@ -1,7 +1,5 @@
 """Finds a test's active mocks and monkeypatches, which another process would not see."""
 
-from __future__ import annotations
-
 import gc
 import os
 import sys
@@ -13,7 +11,7 @@ import pytest
 _TEST_TOOLS = frozenset({"_pytest", "pytest", "unittest", "mock"})
 
 
-def in_place() -> dict[tuple[int, str], str]:
+def active_patches() -> dict[tuple[int, str], str]:
     """Return a label for each `monkeypatch` or `unittest.mock` patch, by (owner's id, name)."""
     patcher = getattr(sys.modules.get("unittest.mock"), "_patch", ())
     found = []

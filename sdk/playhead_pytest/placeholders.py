@@ -15,12 +15,12 @@ import pytest
 
 from playhead_pytest.users import names_the_plugin, recordings_above, text_of
 
-Held = contextlib.AbstractContextManager[None]
+_Context = contextlib.AbstractContextManager[None]
 
 _ROOTS: pytest.StashKey[list[Path]] = pytest.StashKey()
 
 
-def for_conftests(config: pytest.Config) -> Held:
+def for_conftests(config: pytest.Config) -> _Context:
     here = config.invocation_params.dir
     found = filter(None, map(recordings_above, {config.rootpath, here}))
     roots = config.stash[_ROOTS] = [recordings.parents[1] for recordings in found]
@@ -30,7 +30,7 @@ def for_conftests(config: pytest.Config) -> Held:
     return _while_importing(config, "\n".join(map(text_of, files)))
 
 
-def for_collecting(collector: pytest.Collector) -> Held:
+def for_collecting(collector: pytest.Collector) -> _Context:
     config, in_use = collector.config, bool(collector.config.stash.get(_ROOTS, None))
     if isinstance(collector, pytest.Module):
         if names_the_plugin(source := text_of(collector.path)) or in_use:
@@ -40,14 +40,14 @@ def for_collecting(collector: pytest.Collector) -> Held:
     return contextlib.nullcontext()
 
 
-def _while_importing(config: pytest.Config, source: str) -> Held:
+def _while_importing(config: pytest.Config, source: str) -> _Context:
     """Set placeholders, except for keys that `source` checks for or that a `.env` file sets.
 
     The former must see that a key is missing, and `load_dotenv()` would not replace a placeholder.
     """
     folders = {config.rootpath, *config.stash.get(_ROOTS, [])}
     dotenv = "\n".join(text_of(folder / ".env") for folder in folders)
-    return held(
+    return placeholder_keys_set(
         [
             *re.findall(
                 r"""(?:getenv\(|environ\.get\(|environ\.setdefault\()\s*["'](\w+)""", source
@@ -59,12 +59,12 @@ def _while_importing(config: pytest.Config, source: str) -> Held:
 
 
 @contextlib.contextmanager
-def held(but_for: Iterable[str] = ()) -> Iterator[None]:
-    """Set a placeholder for each missing API key during the block, except those in `but_for`."""
+def placeholder_keys_set(excluded: Iterable[str] = ()) -> Iterator[None]:
+    """Set a placeholder for each missing API key during the block, except those in `excluded`."""
     from playhead.runtime import placeholder_env
 
     keys, holder = placeholder_env.placeholder_keys(None), object()
-    for name in but_for:
+    for name in excluded:
         keys.pop(name, None)
     placeholder_env.hold(holder, keys)
     try:

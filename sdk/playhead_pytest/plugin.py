@@ -32,12 +32,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
-    _spare_the_library(early_config)
+    _skip_assert_rewriting(early_config)
     with placeholders.for_conftests(early_config):
         return (yield)
 
 
-def _spare_the_library(config: pytest.Config) -> None:
+def _skip_assert_rewriting(config: pytest.Config) -> None:
     """Stop pytest rewriting asserts in all of Playhead's wheel. There is no public way to do so."""
     marked = getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", None)
     if isinstance(marked, set):
@@ -51,9 +51,9 @@ def pytest_configure(config: pytest.Config) -> None:
         "with the options of playhead.replay().",
     )
     if config.getoption("playhead_unused"):
-        from playhead_pytest.unused import Unused
+        from playhead_pytest.unused import UnusedRecordings
 
-        config.pluginmanager.register(Unused(config), "playhead-unused")
+        config.pluginmanager.register(UnusedRecordings(config), "playhead-unused")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -94,9 +94,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
     if call.excinfo is not None and _CASE in item.stash:
-        from playhead_pytest.failures import as_the_tests_own
+        from playhead_pytest.failures import trim_traceback
 
-        call.excinfo = as_the_tests_own(call.excinfo, item)
+        call.excinfo = trim_traceback(call.excinfo, item)
 
 
 @pytest.fixture(name=FIXTURE)

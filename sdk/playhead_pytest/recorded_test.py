@@ -1,7 +1,5 @@
 """Runs a test live and records it. The run replaces the recording only if the test passes."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import inspect
@@ -33,10 +31,10 @@ from playhead.runtime.sources.load import load
 from playhead_exporter.errors import PlayheadError
 from playhead_pytest.failures import require_no_new_failure
 from playhead_pytest.replayed_test import command_of
-from playhead_pytest.rerun import call_in_place
+from playhead_pytest.rerun import call_in_project
 
 
-class _NotingSink(ShippingSink):
+class _LastRunSink(ShippingSink):
     last_run: str | None = None
 
     def add(self, run_id: str, node: Node, size: int) -> None:
@@ -86,7 +84,7 @@ class RecordedTest:
         if command := command_of(self.recording, self._kept):
             result = self._record_command(command)
             return result if running_loop() is None else asyncio.sleep(0, result)
-        return call_in_place(self._kept, self.run, self._after)
+        return call_in_project(self._kept, self.run, self._after)
 
     def _after(self, error: BaseException | None) -> Recording:
         stopped = isinstance(error, PlayheadError) or not isinstance(error, Exception | SystemExit)
@@ -109,7 +107,7 @@ class RecordedTest:
             skip = (*settings.skip, *self._kept.options.skip)
             self._settings: Settings = replace(settings, export=False, skip=skip)
             recorder = record_session.recorder_for(self._settings)
-        recorder.sink = self._sink = _NotingSink(recorder.sink, None)
+        recorder.sink = self._sink = _LastRunSink(recorder.sink, None)
         self._scopes.enter_context(inside(recorder))
 
     def _end_body(self) -> None:

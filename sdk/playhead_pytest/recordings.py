@@ -1,7 +1,5 @@
 """Finds a test's recording file, and the replay options in its markers."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

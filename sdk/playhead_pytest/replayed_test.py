@@ -1,7 +1,5 @@
 """Runs a test's body inside a replay, which can end before the body does."""
 
-from __future__ import annotations
-
 import asyncio
 import sys
 from collections.abc import Callable, Mapping
@@ -24,7 +22,7 @@ from playhead.runtime.replay_session import Replay
 from playhead_exporter.errors import PlayheadError
 from playhead_pytest import fakes
 from playhead_pytest.failures import require_no_new_failure
-from playhead_pytest.rerun import call_in_place
+from playhead_pytest.rerun import call_in_project
 
 
 class ReplayedTest(Replay):
@@ -36,8 +34,8 @@ class ReplayedTest(Replay):
         self._ended = False
         self._files: Mapping[str, bytes | None] | None = None
         is_a_command = kept.command or semconv.RUN_COMMAND in recording.root.attributes
-        may_move = is_a_command or self._may_move_for_its_hash_seed
-        self._fixtures_fakes = fakes.in_place() if may_move else {}
+        may_restart = is_a_command or self._may_restart_for_seed
+        self._fixtures_fakes = fakes.active_patches() if may_restart else {}
 
     @property
     def report(self) -> Report:
@@ -55,15 +53,15 @@ class ReplayedTest(Replay):
         command = command_of(self.recording, self._kept)
         if command:
             self._require_no_fakes()
-        elif not self._may_move_for_its_hash_seed or self._may_be_faked():
-            return call_in_place(self._kept, self.run, self._after)
+        elif not self._may_restart_for_seed or self._may_be_faked():
+            return call_in_project(self._kept, self.run, self._after)
         if self._state.finding is not None:
             self._end(None)
         result = self._in_a_process(command)
         return result if running_loop() is None else asyncio.sleep(0, result)
 
     @property
-    def _may_move_for_its_hash_seed(self) -> bool:
+    def _may_restart_for_seed(self) -> bool:
         """Whether a new process may be used, to get the recorded hash seed. It has no mocks."""
         seed = self.recording.root.attributes.get(semconv.RUN_HASH_SEED)
         return seed not in (None, run_metadata.hash_seed()) and not self._may_go_live
@@ -71,20 +69,20 @@ class ReplayedTest(Replay):
     def _may_be_faked(self) -> bool:
         """Return whether the agent may be mocked. Any imported module may have been changed."""
         module = str(self.recording.root.attributes.get(semconv.RUN_ENTRY_POINT)).partition(":")[0]
-        return module in sys.modules or bool(self._fixtures_fakes or fakes.in_place())
+        return module in sys.modules or bool(self._fixtures_fakes or fakes.active_patches())
 
-    def _lacked_only_its_hash_seed(self) -> bool:
+    def _diverged_only_by_seed(self) -> bool:
         finding = self._state.finding
         is_reordered = finding is not None and ONLY_REORDERED in finding.text()
-        return is_reordered and self._may_move_for_its_hash_seed and not self._fakes_left_behind()
+        return is_reordered and self._may_restart_for_seed and not self._fakes_lost_on_restart()
 
-    def _fakes_left_behind(self) -> list[str]:
+    def _fakes_lost_on_restart(self) -> list[str]:
         """Return the mocks that a new process would lack. Fixtures' count only if calls go live."""
         spared = {} if self._may_go_live else self._fixtures_fakes
-        return [label for key, label in fakes.in_place().items() if key not in spared]
+        return [label for key, label in fakes.active_patches().items() if key not in spared]
 
     def _require_no_fakes(self) -> None:
-        if labels := self._fakes_left_behind():
+        if labels := self._fakes_lost_on_restart():
             raise PlayheadError(
                 f"This test replaces {first_few(labels, 3)}, but its recording is a whole command, "
                 "which runs in a process of its own and would use the real thing. Nothing was run. "
@@ -108,7 +106,7 @@ class ReplayedTest(Replay):
         if error is not None and stopped and not recorded:
             raise error
         divergence = self.close(error)
-        if divergence is not None and self._lacked_only_its_hash_seed():
+        if divergence is not None and self._diverged_only_by_seed():
             return self._in_a_process(())
         _raise(divergence, error)
         if error is not None and self.report.result is None:

@@ -1,7 +1,5 @@
 """Calls an agent in this process for `rerun()`, from a sync or an async test."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +11,7 @@ from playhead.runtime.kept_recordings import KeptOptions
 After = Callable[[BaseException | None], Recording]
 
 
-def call_in_place(kept: KeptOptions, run: Callable[[], Any], after: After) -> Any:
+def call_in_project(kept: KeptOptions, run: Callable[[], Any], after: After) -> Any:
     """Call `run` in the project's folder, and return `after(error or None)`. Await it if async."""
     if running_loop() is not None:
         return _awaited(kept, run, after)

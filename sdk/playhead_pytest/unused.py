@@ -18,7 +18,7 @@ _KEY = "playhead_unused"
 _NARROWING = {"lf": "--last-failed", "ignore": "--ignore", "ignore_glob": "--ignore-glob"}
 
 
-class Unused:
+class UnusedRecordings:
     """A pytest plugin that lists unused recordings. Skipped and deselected tests count as users."""
 
     def __init__(self, config: pytest.Config) -> None:

@@ -1,7 +1,5 @@
 """Detects whether a test or a project uses the plugin, without importing Playhead."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import pytest

@@ -37,7 +37,7 @@ def edit(old, new, file="shop.py"):
 
 
 def refund_ran():
-    """Since the last look."""
+    """Return whether the refund tool has run since the last call of this function."""
     return "refund" in witness.seen()
 
 

@@ -36,7 +36,7 @@ def keep(*arguments):
 
 
 def refusal(*arguments):
-    """The message, once it is sure that nothing changed."""
+    """Return the error message of a refused `keep`, after checking that nothing changed."""
     before = files_in()
     with pytest.raises(playhead.PlayheadError) as raised:
         keep(*arguments)

@@ -28,7 +28,7 @@ in_use = threading.Lock()
 
 
 def fits(environment):
-    """Python reads some variables as it starts, so other values take a new interpreter."""
+    """Return whether a fork can have this environment. Python reads some variables at startup."""
     changed = {name for name, _ in environment.items() ^ _ENVIRONMENT.items()}
     return not any(name.startswith(("PYTHON", "LC_", "TZ")) or name == "LANG" for name in changed)
 
@@ -42,7 +42,7 @@ def _server():
 
 
 def run(arguments, environment, stdin, timeout):
-    """Hold `in_use`."""
+    """Run a command in a fork of the server. The caller must hold `in_use`."""
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("in", "out", "err")]
         streams[0].write_text(stdin)
@@ -57,7 +57,7 @@ def run(arguments, environment, stdin, timeout):
 
 
 def _next_child():
-    """Returns only in a child, with its request."""
+    """Fork for each request, and return only in the child, with that request."""
     with open(os.dup(0)) as requests:
         for line in requests:
             if (child := os.fork()) == 0:

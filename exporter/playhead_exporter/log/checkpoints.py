@@ -20,9 +20,9 @@ _INTERVAL_SECONDS = 60.0
 _EXIT_SECONDS = 5.0
 SUFFIX = ".checkpoint"
 
-_MAX_FILE = 64 << 20
-_HOW = "`playhead checkpoint > FILE` writes one"
-_NAMES_A_LOG = re.compile("playhead/[0-9a-f]{32}")
+_MAX_FILE_BYTES = 64 << 20
+_HINT = "`playhead checkpoint > FILE` writes one"
+_LOG_ORIGIN = re.compile("playhead/[0-9a-f]{32}")
 
 
 def keep_checkpoint(folder: Path, note: str) -> None:
@@ -65,8 +65,8 @@ class Keeper:
         self._folder, self._pid = folder, os.getpid()
         self._changed = threading.Condition()
         self._newest: str | None = None
-        self._kept: str | None = None
-        self._running = self._hurry = self._exiting = self._warned = False
+        self._saved: str | None = None
+        self._running = self._flush_requested = self._exiting = self._warned = False
 
     def offer(self, note: str) -> None:
         """Queue a signed checkpoint to be saved, in place of any that is still waiting."""
@@ -82,18 +82,18 @@ class Keeper:
                 ).start()
             except RuntimeError:  # No thread can start while the interpreter exits.
                 self._running = False
-                self._keep(note)
+                self._save(note)
         if self._exiting:
             self.flush()
 
     def flush(self) -> bool:
         """Save the newest checkpoint at once. Return False if that fails or times out."""
         with self._changed:
-            if self._kept != self._newest and self._running:
-                self._hurry = True
+            if self._saved != self._newest and self._running:
+                self._flush_requested = True
                 self._changed.notify_all()
-                self._changed.wait_for(lambda: not self._hurry, _EXIT_SECONDS)
-            return self._kept == self._newest
+                self._changed.wait_for(lambda: not self._flush_requested, _EXIT_SECONDS)
+            return self._saved == self._newest
 
     def _at_exit(self) -> None:
         if self._pid == os.getpid():
@@ -103,22 +103,22 @@ class Keeper:
     def _work(self) -> None:
         while True:
             with self._changed:
-                note, hurried = self._newest, self._hurry
-                if note is None or note == self._kept:
-                    self._running = self._hurry = False
+                note, was_flushing = self._newest, self._flush_requested
+                if note is None or note == self._saved:
+                    self._running = self._flush_requested = False
                     self._changed.notify_all()
                     return
-            self._keep(note)
+            self._save(note)
             with self._changed:
-                if hurried or self._kept == self._newest:
-                    self._hurry = False
+                if was_flushing or self._saved == self._newest:
+                    self._flush_requested = False
                     self._changed.notify_all()
-                self._changed.wait_for(lambda: self._hurry, _INTERVAL_SECONDS)
+                self._changed.wait_for(lambda: self._flush_requested, _INTERVAL_SECONDS)
 
-    def _keep(self, note: str) -> None:
+    def _save(self, note: str) -> None:
         try:
             keep_checkpoint(self._folder, note)
-            self._kept, self._warned = note, False
+            self._saved, self._warned = note, False
         except PlayheadError as error:
             if not self._warned:
                 _logger.warning("A checkpoint was not kept, and the log goes on: %s", error)
@@ -163,10 +163,10 @@ def read_kept(paths: Sequence[str | os.PathLike[str]]) -> list[Kept]:
             here = list(_in_folder(path) if path.is_dir() else _parse(_read(path), path))
         except OSError as error:
             raise PlayheadError(
-                f"Cannot read the checkpoint {error.filename or path}: {error.strerror}. {_HOW}."
+                f"Cannot read the checkpoint {error.filename or path}: {error.strerror}. {_HINT}."
             ) from error
         if not here:
-            raise PlayheadError(f"{path} holds no checkpoint. {_HOW}.")
+            raise PlayheadError(f"{path} holds no checkpoint. {_HINT}.")
         for kept in here:
             found.setdefault(kept.note, kept)
     return list(found.values())
@@ -181,14 +181,14 @@ def _in_folder(folder: Path) -> Iterator[Kept]:
             continue
         # Skip unrelated files such as a README, but never a damaged checkpoint.
         text = _read(path)
-        if path.suffix == SUFFIX or _NAMES_A_LOG.search(text):
+        if path.suffix == SUFFIX or _LOG_ORIGIN.search(text):
             yield from _parse(text if text.strip() else "?", path)
 
 
 def _read(path: Path) -> str:
     with path.open("rb") as file:
-        data = file.read(_MAX_FILE + 1)
-    if len(data) > _MAX_FILE:
+        data = file.read(_MAX_FILE_BYTES + 1)
+    if len(data) > _MAX_FILE_BYTES:
         raise PlayheadError(f"{path} is too large for a file of checkpoints. Split it.")
     return data.decode(encoding_of(data), "replace")
 
@@ -208,7 +208,7 @@ def _parse(text: str, path: Path) -> Iterator[Kept]:
         except ValueError:
             raise PlayheadError(
                 f"{path}, line {lines[start][0]}: this is not a signed checkpoint, which is three "
-                f"lines, an empty one, and a signature that starts with an em dash. {_HOW}."
+                f"lines, an empty one, and a signature that starts with an em dash. {_HINT}."
             ) from None
         alone = start == 0 and end == len(lines)
         yield Kept(checkpoint, note, str(path) if alone else f"{path}, line {lines[start][0]},")

@@ -85,7 +85,7 @@ def keys_file(start: Path, root: Path) -> Path:
     return next(filter(os.path.lexists, files), root / KEYS_FILE)
 
 
-def standing(
+def key_status(
     signer: str, start: Path, root: Path, signing_key: KeySource = None
 ) -> Literal["revoked", "listed", "trusted", "unknown"]:
     """Return how far the key `signer` is trusted in the project at `root`.
@@ -101,7 +101,7 @@ def standing(
     return "trusted" if key in trust.listed else "unknown"
 
 
-def with_keys(file: Path, keys: Sequence[str]) -> bytes:
+def with_keys_added(file: Path, keys: Sequence[str]) -> bytes:
     """Return the content of a keys file with `keys` added, in its own encoding and line endings."""
     if not os.path.lexists(file):
         # A new file hides any in a parent folder, so it must repeat that one's revocations.

@@ -1,7 +1,5 @@
 """The checks of `playhead doctor`: installed libraries, the log, the key and the backend."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib.util
 import json
@@ -17,7 +15,7 @@ from playhead.recorder.spans.tracer import detected_resource
 from playhead.runtime import hooks
 from playhead.runtime.hook_table import Hook, all_hooks
 from playhead.runtime.settings import Settings
-from playhead.runtime.setup_errors import UNSUPPORTED, require_temporary_room
+from playhead.runtime.setup_errors import UNSUPPORTED, require_temporary_folder
 from playhead.runtime.sources.locations import SignedLog
 from playhead_exporter import log as signed_log
 from playhead_exporter.client.endpoint import endpoint_in
@@ -33,7 +31,7 @@ _RUNS_EXAMINED = 20
 
 
 @dataclass(frozen=True)
-class Library:
+class LibraryStatus:
     name: str
     version: str
     status: Literal["hooked", "disabled", "not hooked"]
@@ -41,8 +39,8 @@ class Library:
 
 
 @dataclass(frozen=True)
-class Examination:
-    libraries: tuple[Library, ...]
+class DoctorReport:
+    libraries: tuple[LibraryStatus, ...]
     log: signed_log.Readiness
     backend: str | None
     """The endpoint that gets spans besides the log. It is not contacted."""
@@ -56,7 +54,7 @@ class Examination:
         return not self.problems and all(x.status != "not hooked" for x in self.libraries)
 
 
-def examine(settings: Settings) -> Examination:
+def examine(settings: Settings) -> DoctorReport:
     """Run all the checks. This changes nothing, and creates neither a log nor a key."""
     found: dict[str, Hook] = {}
     for hook in all_hooks():
@@ -68,27 +66,27 @@ def examine(settings: Settings) -> Examination:
     if IS_POSIX:
         readiness = signed_log.readiness(settings.log, settings.signing_key)
     backend, problems = None, [readiness.problem] if readiness.problem else []
-    with _noting(problems):
+    with _collect_errors(problems):
         if settings.export and settings.tracer_provider is None:
             backend = str(endpoint_in(os.environ) or "") or None
-    with _noting(problems):
+    with _collect_errors(problems):
         if settings.pseudonym_key:
             pseudonym_key(settings.pseudonym_key)
         elif settings.redact and not key_file("pseudonym.key").exists():
             require_room(keys_folder(), "Set XDG_CONFIG_HOME to a writable folder.")
-    with _noting(problems):
+    with _collect_errors(problems):
         if settings.checkpoints:
             require_room(settings.checkpoints, "Give `checkpoints` a writable folder.")
-    for check in detected_resource, require_temporary_room:
-        with _noting(problems):
+    for check in detected_resource, require_temporary_folder:
+        with _collect_errors(problems):
             check()
-    return Examination(
+    return DoctorReport(
         tuple(filter(None, libraries)), readiness, backend, tuple(problems), _unsupported(settings)
     )
 
 
 @contextlib.contextmanager
-def _noting(problems: list[str]) -> Iterator[None]:
+def _collect_errors(problems: list[str]) -> Iterator[None]:
     try:
         yield
     except PlayheadError as error:
@@ -109,10 +107,10 @@ def _is_installed(hook: Hook) -> bool:
     return importlib.util.find_spec(hook.module.partition(".")[0]) is not None
 
 
-def _library(hook: Hook, settings: Settings) -> Library | None:
+def _library(hook: Hook, settings: Settings) -> LibraryStatus | None:
     version = hooks.version_of(hook.module) or hooks.version_of(hook.module.partition(".")[0])
     if hook.switch in settings.disable:
-        return Library(hook.switch, version, "disabled")
+        return LibraryStatus(hook.switch, version, "disabled")
     # Use a separate process, since importing one library can break or change another.
     command = [sys.executable, "-P", "-m", __name__, hook.switch]
     try:
@@ -128,17 +126,17 @@ def _library(hook: Hook, settings: Settings) -> Library | None:
         is_that_library, problem = True, "the process that imported it hung or crashed"
     if not (is_that_library or problem):
         return None
-    return Library(hook.switch, version, "not hooked" if problem else "hooked", problem)
+    return LibraryStatus(hook.switch, version, "not hooked" if problem else "hooked", problem)
 
 
 def _try_hooking(switch: str) -> tuple[bool, str]:
     """Import and hook one library. Return whether it was found, and any problem."""
     hooks.install([hook.switch for hook in all_hooks() if hook.switch != switch])
     try:
-        hooks.import_all_that_is_awaited(switch)
+        hooks.import_awaited_modules(switch)
     except Exception as error:
         return True, f"it cannot be imported ({type(error).__name__}: {error})"
-    return switch in hooks.fitted, hooks.reasons.get(switch, "")
+    return switch in hooks.hooked_switches, hooks.incompatibilities.get(switch, "")
 
 
 if __name__ == "__main__":

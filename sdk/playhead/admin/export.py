@@ -1,7 +1,5 @@
 """Writes a recording to a bundle or a span file."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,10 +17,10 @@ from playhead.runtime.sources.locations import (
     Bundle,
     RunSource,
     SignedLog,
-    holders_of,
-    joined,
     log_paths,
     places,
+    read_merged,
+    sources_holding,
 )
 from playhead.runtime.sources.refs import Logs
 from playhead_exporter import log as signed_log
@@ -33,7 +31,7 @@ from playhead_exporter.redact import Rules
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportResult:
     recording: Recording
     replaced: Mapping[str, int] = field(default_factory=dict)
     """How many values of each kind of personal data became pseudonyms."""
@@ -49,27 +47,27 @@ def export_run(
     *,
     redact: Rules | None = None,
     force: bool = False,
-) -> Exported:
+) -> ExportResult:
     """Write a run to `target` in `format`. With `redact`, write a derived recording instead."""
-    recording, place = load.locate(ref, log)
+    recording, source = load.locate(ref, log)
     kind = output_files.BUNDLE if format == "bundle" else output_files.SPANS
     check_target(target, ref, log, kind, force=force)
-    exported = Exported(recording) if redact is None else _redacted(recording, redact)
+    exported = ExportResult(recording) if redact is None else _redacted(recording, redact)
     if format != "bundle":
         otlp.write_spans(with_content(exported.recording), target, format)
     elif redact is not None:
         _write(target, recordings.sign(exported.recording)[0])
     else:
-        return replace(exported, lacks_list=not write_bundle(recording, place, log, target))
+        return replace(exported, lacks_list=not write_bundle(recording, source, log, target))
     return exported
 
 
-def _redacted(recording: Recording, rules: Rules) -> Exported:
+def _redacted(recording: Recording, rules: Rules) -> ExportResult:
     from playhead.admin.derived.pseudonymiser import Pseudonymiser
 
     pseudonymiser = Pseudonymiser.for_user(rules, current_settings().pseudonym_key, recording)
     derived = recordings.derive(recording, pseudonymiser.recording(recording))
-    return Exported(derived, pseudonymiser.found)
+    return ExportResult(derived, pseudonymiser.found)
 
 
 def _write(target: Path, data: bytes) -> None:
@@ -77,44 +75,44 @@ def _write(target: Path, data: bytes) -> None:
         file.write(data)
 
 
-def write_bundle(recording: Recording, place: RunSource | None, log: Logs, target: Path) -> bool:
-    """Write a recording and its linked runs as a bundle. `place` is the source it came from.
+def write_bundle(recording: Recording, source: RunSource | None, log: Logs, target: Path) -> bool:
+    """Write a recording and its linked runs as a bundle. `source` is where it was found.
 
     Returns False if the log's private key was not available to sign the list of entries.
     """
-    if isinstance(place, Bundle):
-        if recording.id not in place.main_ids():
+    if isinstance(source, Bundle):
+        if recording.id not in source.main_ids():
             raise PlayheadError(
-                f"Run {recording.id[:12]} is a linked run in {place.path}, which was signed as a "
+                f"Run {recording.id[:12]} is a linked run in {source.path}, which was signed as a "
                 "whole. Export it from its log, or with --format otlp-json."
             )
-        _write(target, place.path.read_bytes())
+        _write(target, source.path.read_bytes())
         return True
     for run in (each for each in (recording, *recording.linked) if each.origin == "unsealed"):
         raise PlayheadError(
             f"Run {run.id[:12]} is not sealed yet, and a bundle holds only what is signed. A run "
             "that goes on is sealed every 30 seconds. Try again, or choose --format otlp-json."
         )
-    if not isinstance(place, SignedLog):
+    if not isinstance(source, SignedLog):
         raise PlayheadError(
             f"Run {recording.id[:12]} is unsigned here, and a bundle would vouch for it. Export it "
             "from a log that holds all of it, or choose --format otlp-json."
         )
-    where = places(log)
-    linked = [(_log_of(run, where), run.id) for run in recording.linked]
+    sources = places(log)
+    linked = [(_log_of(run, sources), run.id) for run in recording.linked]
     key = current_settings().signing_key
-    return signed_log.write_bundle(place.log, recording.id, target, signing_key=key, linked=linked)
+    return signed_log.write_bundle(source.log, recording.id, target, signing_key=key, linked=linked)
 
 
-def _log_of(linked: Recording, where: Sequence[RunSource]) -> signed_log.Log:
-    holders = holders_of(linked.id, where)
-    place = joined(linked.id, holders)[1] if holders[1:] else holders[0]
-    if not isinstance(place, SignedLog):
+def _log_of(linked: Recording, sources: Sequence[RunSource]) -> signed_log.Log:
+    holders = sources_holding(linked.id, sources)
+    source = read_merged(linked.id, holders)[1] if holders[1:] else holders[0]
+    if not isinstance(source, SignedLog):
         raise PlayheadError(
             f"The linked run {linked.id[:12]} is not whole in any of these logs, so no bundle can "
             "vouch for it. Name its log too, or export with --format otlp-json."
         )
-    return place.log
+    return source.log
 
 
 def check_target(

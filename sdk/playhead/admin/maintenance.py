@@ -1,7 +1,5 @@
 """Lists and rotates a log's keys, and selects and erases its runs."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import time
@@ -11,10 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from playhead.runtime.kept_recordings import SUFFIX, project_root
-from playhead.runtime.record_session import checkpoints_of, current_settings
+from playhead.runtime.record_session import checkpoint_folder_for, current_settings
 from playhead.runtime.settings import current_folder
 from playhead.runtime.sources.filters import STATUSES, Filter, age_in_ns
-from playhead.runtime.sources.journals import Journals, catch_up
+from playhead.runtime.sources.journals import Journals, seal_ended_runs
 from playhead.runtime.sources.load import resolve
 from playhead.runtime.sources.locations import Bundle, RunSource, log_path, log_paths, places
 from playhead.runtime.sources.refs import Logs
@@ -25,19 +23,19 @@ from playhead_exporter.log import RunSummary
 from playhead_exporter.log.journal.reader import live_runs
 from playhead_exporter.log.storage.scratch import remove_abandoned_scratch
 
-_KEPT = tuple(status for status in STATUSES if status != "erased")
-_NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
+_NOT_ERASED = tuple(status for status in STATUSES if status != "erased")
+_SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
 @dataclass(frozen=True)
-class Keys:
+class LogKeys:
     keys: tuple[str, ...]
     """The current verifier key of the log, and of each sibling that has a different one."""
     retired: tuple[str, ...] = ()
     untrusted: tuple[str, ...] = ()
 
 
-def keys_of(log: Logs) -> Keys:
+def keys_of(log: Logs) -> LogKeys:
     """Return the logs' verifier keys, or the key that a log not yet created would use."""
     folders, own = log_paths(log), current_settings().signing_key
     if (
@@ -45,14 +43,14 @@ def keys_of(log: Logs) -> Keys:
         and not (ready := signed_log.readiness(folders[0], own, try_writing=False)).exists
         and ready.key
     ):
-        return Keys((ready.key,))
+        return LogKeys((ready.key,))
     heads = [head for folder in folders for head in signed_log.Log.open(folder).heads()]
     untrusted = (
         head.key
         for head in heads
         if not signed_log.is_trusted(head.key, current_folder(), own, earlier=head.retired_keys)
     )
-    return Keys(
+    return LogKeys(
         tuple(dict.fromkeys(head.key for head in heads)),
         tuple(dict.fromkeys(key for head in heads for key in head.retired_keys)),
         tuple(dict.fromkeys(untrusted)),
@@ -60,10 +58,10 @@ def keys_of(log: Logs) -> Keys:
 
 
 def rotate(log: Path | None, to: Path | None) -> signed_log.Rotation:
-    catch_up(path := log_path(log))  # Only the log's current key can recover a journal.
-    key, checkpoints = current_settings().signing_key, checkpoints_of(path)
+    seal_ended_runs(path := log_path(log))  # Only the log's current key can recover a journal.
+    key, checkpoints = current_settings().signing_key, checkpoint_folder_for(path)
     done = signed_log.rotate(path, signing_key=key, to=to, checkpoints=checkpoints)
-    _keep_checkpoints(path)
+    _save_checkpoints(path)
     return done
 
 
@@ -78,14 +76,14 @@ def erase(log: Logs, run_ids: Sequence[str]) -> list[str]:
             unsealed = Journals(each)
             held = [run_id for run_id in run_ids if each.ids(run_id) or unsealed.holds(run_id)]
         erased += signed_log.erase(
-            each.path, held, signing_key=key, checkpoints=checkpoints_of(each.path)
+            each.path, held, signing_key=key, checkpoints=checkpoint_folder_for(each.path)
         )
-        _keep_checkpoints(each.path)
+        _save_checkpoints(each.path)
     return list(dict.fromkeys(erased))
 
 
-def _keep_checkpoints(log: Path) -> None:
-    if folder := checkpoints_of(log):
+def _save_checkpoints(log: Path) -> None:
+    if folder := checkpoint_folder_for(log):
         try:
             for head in signed_log.Log.open(log).heads():
                 signed_log.keep_checkpoint(folder, head.checkpoint)
@@ -94,7 +92,7 @@ def _keep_checkpoints(log: Path) -> None:
             warnings.warn(f"No checkpoint of this change was kept. {error}", stacklevel=1)
 
 
-def choose(
+def select_runs(
     log: Logs,
     refs: Sequence[str],
     older_than: str | None,
@@ -115,19 +113,19 @@ def choose(
     if not all(map(str.strip, texts)):
         raise PlayheadError("--text is empty, which every run would match. Give the text to erase.")
     before = None if older_than is None else time.time_ns() - age_in_ns(older_than, "--older-than")
-    wanted = replace(Filter.parse(tags=tags, texts=texts, statuses=_KEPT), thorough=True)
+    wanted = replace(Filter.parse(tags=tags, texts=texts, statuses=_NOT_ERASED), thorough=True)
     for ref in filter(os.path.isfile, refs):
         raise PlayheadError(f"{ref} is a file, and only a log's runs can be erased. Delete it.")
     logs = list(map(signed_log.Log.open, log_paths(log)))
-    where = places(log)
+    sources = places(log)
     alive = {run_id for each in logs for run_id in live_runs(each.path)}
     found = [
         run.summary
-        for run in _candidates(where, [resolve(ref, log) for ref in refs], wanted, before)
+        for run in _candidates(sources, [resolve(ref, log) for ref in refs], wanted, before)
         if before is None or _ended_before(run, before, alive)
     ]
     if linked and (refs or tags or texts):
-        found += _linked_to({run.id for run in found}, logs, where)
+        found += _linked_to({run.id for run in found}, logs, sources)
     # A run that has entries in two logs or siblings is listed by each.
     return list({run.id: run for run in found if run.status != "erased"}.values())
 
@@ -146,13 +144,13 @@ def kept_copies(log: Logs, refs: Sequence[str], chosen: Sequence[RunSummary]) ->
 
 
 def _candidates(
-    where: Sequence[RunSource], named: Sequence[str], wanted: Filter, before: int | None
+    sources: Sequence[RunSource], named: Sequence[str], wanted: Filter, before: int | None
 ) -> Iterator[Found]:
     if not named:  # A run that ended before the cutoff also started before it.
         return search_in(
-            where, replace(wanted, started=range(2**63 if before is None else before)), None
+            sources, replace(wanted, started=range(2**63 if before is None else before)), None
         )
-    return (run for run_id in named if (run := found_by_id(run_id, where)).fits(wanted))
+    return (run for run_id in named if (run := found_by_id(run_id, sources)).matches(wanted))
 
 
 def _ended_before(run: Found, before: int, alive: set[str]) -> bool:
@@ -164,19 +162,21 @@ def _ended_before(run: Found, before: int, alive: set[str]) -> bool:
 
 
 def _linked_to(
-    run_ids: set[str], logs: Sequence[signed_log.Log], where: Sequence[RunSource]
+    run_ids: set[str], logs: Sequence[signed_log.Log], sources: Sequence[RunSource]
 ) -> list[RunSummary]:
     # A child process's run has its own trace, so it may be in another log.
     found = logs[0].linked_to(run_ids, *logs[1:])
     family = run_ids | {run.id for run in found}
-    unsealed = (x for place in where if isinstance(place, Journals) for x in place.links(range(0)))
+    unsealed = (
+        x for source in sources if isinstance(source, Journals) for x in source.links(range(0))
+    )
     if more := {run_id for run_id, link in unsealed if link in family} - family:
-        found += (found_by_id(run_id, where).summary for run_id in more)
-        found += _linked_to(family | more, logs, where)
+        found += (found_by_id(run_id, sources).summary for run_id in more)
+        found += _linked_to(family | more, logs, sources)
     return found
 
 
 def _bundles_below(top: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(top):
-        folders[:] = sorted(x for x in folders if x[0] != "." and x not in _NOT_THE_PROJECTS)
+        folders[:] = sorted(x for x in folders if x[0] != "." and x not in _SKIPPED_FOLDERS)
         yield from (Path(folder, name) for name in sorted(names) if name.endswith(SUFFIX))

@@ -11,8 +11,6 @@ To add a command:
 3. Describe it in `docs/reference/commands.md`, and run `python -m tests.interface.surface`.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 import warnings
@@ -25,7 +23,7 @@ import typer
 
 from playhead.cli.base import Group
 from playhead.cli.options import DEFAULT_LOG
-from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, say
+from playhead.cli.terminal import EXIT_ERROR, EXIT_FAILED, print_stderr
 from playhead.recorder.constants import VERSION
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import TamperedError
@@ -150,7 +148,7 @@ def _before_any_command(
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"warning: {message}")
+    print_stderr(f"warning: {message}")
 
 
 def _commands_to_import(words: list[str]) -> Iterable[str]:
@@ -169,9 +167,11 @@ def main() -> None:
         with without_user_code():
             build(_commands_to_import(words))(words, prog_name="playhead")
     except PlayheadError as error:
-        say(f"playhead: {error}")
-        sys.exit(DOES_NOT_HOLD if isinstance(error, TamperedError) else COULD_NOT)
+        print_stderr(f"playhead: {error}")
+        sys.exit(EXIT_FAILED if isinstance(error, TamperedError) else EXIT_ERROR)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        say(f"playhead: {where}{error.strerror or error}. Check the path and its permissions.")
-        sys.exit(COULD_NOT)
+        print_stderr(
+            f"playhead: {where}{error.strerror or error}. Check the path and its permissions."
+        )
+        sys.exit(EXIT_ERROR)

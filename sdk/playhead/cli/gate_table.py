@@ -1,7 +1,5 @@
 """Prints the result of `playhead gate` on a terminal."""
 
-from __future__ import annotations
-
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text

@@ -1,7 +1,5 @@
 """A progress bar on standard error, which appears only if the work takes a while."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Formats the report of `show --provenance`."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -19,8 +17,8 @@ _HOW = {
     "opening_text": "the start of its text was found there",
     "last_call": "assumed: it is the last model call, and no text links them",
 }
-_DEEPEST = 20
-_SHOWN = 80
+_MAX_DEPTH = 20
+_MAX_CHUNK_CHARACTERS = 80
 
 
 def lines(provenance: Provenance) -> Iterator[str]:
@@ -34,7 +32,7 @@ def lines(provenance: Provenance) -> Iterator[str]:
         yield "  No model call, tool result or chunk was found to have fed it."
     while stack:
         feed, depth = stack.pop()
-        yield from (printable("  " * min(depth, _DEEPEST) + line) for line in _feed(feed))
+        yield from (printable("  " * min(depth, _MAX_DEPTH) + line) for line in _feed(feed))
         stack += [(each, depth + 1) for each in reversed(feeding[feed.selector])]
     if count := len(provenance.untraced):
         yield f"No link was found from {count} more of the tool calls and retrievals."
@@ -50,7 +48,7 @@ def _feed(feed: Feed) -> Iterator[str]:
         yield f"    {len(feed.chunks)} of {feed.retrieved} chunks{source}{version}"
     for chunk in feed.chunks:
         score = "" if chunk.score is None else f", score {chunk.score}"
-        text = shortened(chunk.text, _SHOWN)
+        text = shortened(chunk.text, _MAX_CHUNK_CHARACTERS)
         yield f"    chunk {chunk.id or f'#{chunk.place}'}{score}: {text}"
 
 

@@ -1,7 +1,5 @@
 """Formats a run and its nodes as JSON, for `playhead show` and `playhead replay`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from playhead.analysis.conversation import reasoning

@@ -12,7 +12,7 @@ from playhead.envelope.difference import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
-HOLDS, DOES_NOT_HOLD, COULD_NOT = 0, 1, 2
+EXIT_OK, EXIT_FAILED, EXIT_ERROR = 0, 1, 2
 
 UNSIGNED = "  The recording is unsigned: nothing shows that it is as it was made."
 STATUS_STYLES = {"ok": "green", "error": "red", "incomplete": "yellow", "erased": "dim"}
@@ -26,7 +26,7 @@ def console() -> Console:
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
-def say(text: str) -> None:
+def print_stderr(text: str) -> None:
     """Print to standard error, with control characters escaped."""
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
 
@@ -48,10 +48,10 @@ def duration(start_ns: int, end_ns: int | None) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
-def derived(source: str) -> str:
+def derived_notice(source: str) -> str:
     """Return the phrase that describes a recording derived from the run with the id `source`."""
     return f"derived from run {source[:12]}, and is not a run that happened"
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     return f"{count} {noun}" + ("" if count == 1 else "s")

@@ -1,7 +1,5 @@
 """Formats a run as a tree of nodes, for `playhead show`."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Iterator
@@ -43,11 +41,11 @@ def lines(recording: Recording) -> Iterator[Text]:
     yield Text.assemble(
         (f"run {recording.id}  ", "bold"),
         (status, terminal.STATUS_STYLES[status]),
-        f"  {terminal.counted(len(recording.nodes), 'node')}",
+        f"  {terminal.pluralize(len(recording.nodes), 'node')}",
         "" if recording.signer else "  unsigned",
     )
     if recording.derived_from:
-        yield Text(printable(f"It is {terminal.derived(recording.derived_from)}."), "yellow")
+        yield Text(printable(f"It is {terminal.derived_notice(recording.derived_from)}."), "yellow")
     facts = {
         "digest": recording.digest,
         "source signer": recording.root.attributes.get(semconv.RUN_SOURCE_SIGNER),
@@ -89,7 +87,7 @@ def lines(recording: Recording) -> Iterator[Text]:
 def _without_content(recording: Recording) -> str:
     reasons = {node.attributes[semconv.CONTENT_WITHHELD] for node in recording.withheld}
     remedy = "too large" if reasons == {"size"} else "PLAYHEAD_EXPORT_CONTENT=true sends it"
-    return f"{terminal.counted(len(recording.withheld), 'node')} ({remedy})" if reasons else ""
+    return f"{terminal.pluralize(len(recording.withheld), 'node')} ({remedy})" if reasons else ""
 
 
 def plain_output(node: Node) -> Any:
@@ -100,15 +98,15 @@ def plain_output(node: Node) -> Any:
 
 
 def _headline(node: Node) -> Text:
-    stated = node.attributes
+    attributes = node.attributes
     tokens = (
-        stated.get(semconv.GEN_AI_USAGE_INPUT_TOKENS),
-        stated.get(semconv.GEN_AI_USAGE_OUTPUT_TOKENS),
+        attributes.get(semconv.GEN_AI_USAGE_INPUT_TOKENS),
+        attributes.get(semconv.GEN_AI_USAGE_OUTPUT_TOKENS),
     )
     remarks = [
         terminal.duration(node.start_ns, node.end_ns),
         f"{tokens[0]}+{tokens[1] or 0} tokens" if tokens[0] is not None else "",
-        *(f"{name} {stated[key]}" for name, key in _SAMPLING.items() if key in stated),
+        *(f"{name} {attributes[key]}" for name, key in _SAMPLING.items() if key in attributes),
         node.site,
     ]
     flags = [
@@ -127,13 +125,13 @@ def _headline(node: Node) -> Text:
 
 def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
     """Yield (marker, text, style) for each line under a node's headline."""
-    said = content(node) if node.shape == "exchange" else {}
+    messages = content(node) if node.shape == "exchange" else {}
     if foreign and node.kind == "llm":
-        said = {
+        messages = {
             semconv.GEN_AI_INPUT_MESSAGES: as_objects(at(node.input_data, "messages")),
             semconv.GEN_AI_OUTPUT_MESSAGES: as_objects(at(node.output_data, "messages")),
         }
-    if prompt := said.get(semconv.GEN_AI_INPUT_MESSAGES):
+    if prompt := messages.get(semconv.GEN_AI_INPUT_MESSAGES):
         yield "→", _message(prompt[-1]), ""
     elif node.shape == "exchange":
         sent = {name: node.input_data.get(name) for name in ("query", "body")}
@@ -144,7 +142,7 @@ def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
     if context := as_object(node.input_data).get(CONTEXT):
         yield "→", summaries.arguments(values.plain(context)), "dim"
     yield from _reasoning_record(node)
-    if answers := said.get(semconv.GEN_AI_OUTPUT_MESSAGES):
+    if answers := messages.get(semconv.GEN_AI_OUTPUT_MESSAGES):
         yield "←", _message(answers[0]), ""
     elif node.shape == "exchange" and node.output_data is not None:
         reply = plain_output(node)

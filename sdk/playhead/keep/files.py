@@ -1,7 +1,5 @@
 """Edits `pyproject.toml` for `keep`, and writes several files as one transaction."""
 
-from __future__ import annotations
-
 import contextlib
 import stat
 import tomllib

@@ -1,7 +1,5 @@
 """Saves a run as a recording in the project, with a test that replays it."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,11 +11,11 @@ from playhead.envelope.recording import Recording
 from playhead.envelope.truncate import with_counts
 from playhead.keep import staged_recording
 from playhead.keep.files import with_options, write_all
-from playhead.keep.program import Program, env_for, program_for
-from playhead.keep.staged_recording import Copy
+from playhead.keep.program import ProgramOptions, env_for, program_for
+from playhead.keep.staged_recording import StagedRecording
 from playhead.keep.template import identifier, source_of_test
 from playhead.keep.trial_replay import check_replays
-from playhead.keep.trusted_keys import listing_for, require_trust
+from playhead.keep.trusted_keys import key_changes_for, require_trust
 from playhead.replayer.reader import require_content
 from playhead.runtime import kept_recordings, settings
 from playhead.runtime.kept_recordings import FOLDER, SUFFIX, local, options_for
@@ -30,7 +28,7 @@ from playhead_exporter.redact import Rules
 
 
 @dataclass(frozen=True)
-class Kept:
+class KeepResult:
     """What `keep_run` wrote."""
 
     id: str
@@ -52,7 +50,7 @@ def keep_run(
     redact: Rules | None,
     trusting: bool,
     force: bool,
-) -> Kept:
+) -> KeepResult:
     """Write the run `ref` as a recording and a test called `name`. Writes all files or none.
 
     `redact` adds to the built-in kinds of personal data, and None keeps the run unredacted.
@@ -64,31 +62,31 @@ def keep_run(
     root = kept_recordings.project_root(here) or here
     stem = kept_recordings.file_stem(name)
     path, test = root / FOLDER / (stem + SUFFIX), _test_file(root, stem)
-    source, place = load.locate(ref, log)
+    source, run_source = load.locate(ref, log)
     for run in (source, *source.linked):
         _require_replayable(run)
     if redact is None:
-        copy = staged_recording.as_it_is(source, place, log, command)
+        copy = staged_recording.stage_unchanged(source, run_source, log, command)
     else:
-        copy = staged_recording.without_personal_data(source, place, log, command, redact)
+        copy = staged_recording.stage_redacted(source, run_source, log, command, redact)
     recording = copy.recording
-    listing = listing_for(source, recording, here, root, trusting=trusting)
+    key_changes = key_changes_for(source, recording, here, root, trusting=trusting)
 
     project, tables = settings.project_table(path.parent)
     options = options_for(path)  # Raises for an invalid table, which would fail the test.
     before = tables.get("recordings", {}).get(stem, {})
     try:
         if not command:
-            require_trust(source, recording, listing)
+            require_trust(source, recording, key_changes)
         program = program_for(recording, copy.command, root, here)
     except PlayheadError:
         if "command" not in before:
             raise
-        program = Program(tuple(before["command"]))
+        program = ProgramOptions(tuple(before["command"]))
     env = env_for(recording, os.environ)
-    changes = _changes(program, env, here.relative_to(root), before, force)
+    changes = _option_changes(program, env, here.relative_to(root), before, force)
 
-    files = {path: copy.data, test: source_of_test(recording, stem).encode(), **listing.files}
+    files = {path: copy.data, test: source_of_test(recording, stem).encode(), **key_changes.files}
     if path.is_file() and path.read_bytes() == copy.data:
         del files[path]
     taken = [str(each) for each in (path, test) if each in files and os.path.lexists(each)]
@@ -101,7 +99,7 @@ def keep_run(
     if changes:
         project = root / "pyproject.toml"
         files[project] = with_options(project, stem, changes)
-    warnings = [*program.warnings, *listing.warnings, *_warnings(copy, path)]
+    warnings = [*program.warnings, *key_changes.warnings, *_warnings(copy, path)]
     if copy.replaced:
         after = {**before, **changes}
         options = replace(
@@ -110,7 +108,7 @@ def keep_run(
             pythonpath=tuple(root / each for each in program.pythonpath) or options.pythonpath,
             env=after.get("env") or {},
         )
-        trusted = bool(required_keys(recording)) and not listing.strangers
+        trusted = bool(required_keys(recording)) and not key_changes.untrusted_keys
         original = command or (() if trusted else options.command)
         warnings += check_replays(recording, options, source, original, trusted=trusted)
     write_all(files)
@@ -118,15 +116,17 @@ def keep_run(
     if recording.signer is None:
         warnings.append(f"{path.name} is a span file. It is unsigned, so an edit would not show.")
     written = path, test, tuple(files)
-    return Kept(recording.id, recording.derived_from, copy.replaced, *written, tuple(warnings))
+    return KeepResult(
+        recording.id, recording.derived_from, copy.replaced, *written, tuple(warnings)
+    )
 
 
 def keep_recording(recording: Recording, log: Path, path: Path) -> list[str]:
     """Write a run that this user has just recorded to `path`, unchanged. Return any warnings."""
-    copy, here = staged_recording.as_it_is(*load.locate(recording.id, log), log), Path.cwd()
+    copy, here = staged_recording.stage_unchanged(*load.locate(recording.id, log), log), Path.cwd()
     root = kept_recordings.project_root(here) or here
-    listing = listing_for(copy.recording, copy.recording, here, root, trusting=False)
-    write_all({**listing.files, path: copy.data})
+    key_changes = key_changes_for(copy.recording, copy.recording, here, root, trusting=False)
+    write_all({**key_changes.files, path: copy.data})
     return list(_warnings(copy, path))
 
 
@@ -149,8 +149,8 @@ def _require_replayable(recording: Recording) -> None:
         )
 
 
-def _changes(
-    program: Program, env: dict[str, str], folder: Path, before: dict[str, Any], force: bool
+def _option_changes(
+    program: ProgramOptions, env: dict[str, str], folder: Path, before: dict[str, Any], force: bool
 ) -> dict[str, Any]:
     """Return the options to change in the recording's table, which now holds `before`."""
     wanted = {
@@ -163,11 +163,12 @@ def _changes(
     return {k: v for k, v in wanted.items() if v != before.get(k) and (v is not None or force)}
 
 
-def _warnings(copy: Copy, path: Path) -> Iterator[str]:
-    if copy.left:
+def _warnings(copy: StagedRecording, path: Path) -> Iterator[str]:
+    if copy.remaining:
         yield (
-            f"{path.name} holds personal data: {with_counts(copy.left)}. Look at it with "
-            f"`playhead show` before you commit it, or record again with redact={list(copy.left)}."
+            f"{path.name} holds personal data: {with_counts(copy.remaining)}. Look at it with "
+            "`playhead show` before you commit it, or record again with "
+            f"redact={list(copy.remaining)}."
         )
     runs = (copy.recording, *copy.recording.linked)
     for gap in dict.fromkeys(gap for run in runs for gap in run.gaps):

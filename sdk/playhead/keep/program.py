@@ -1,7 +1,5 @@
 """Works out, without running it, how a clone of the project can run a recording's program."""
 
-from __future__ import annotations
-
 import ast
 import os
 import sys
@@ -20,7 +18,7 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Redactor
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
-_NO_SOURCES = ("node_modules", "site-packages", "__pycache__", "build", "dist")
+_SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__", "build", "dist")
 
 
 class CommandRequiredError(PlayheadError):
@@ -34,7 +32,7 @@ class CommandRequiredError(PlayheadError):
 
 
 @dataclass(frozen=True)
-class Program:
+class ProgramOptions:
     """The options that a kept recording needs in order to run, and warnings about them."""
 
     command: tuple[str, ...] = ()
@@ -42,7 +40,9 @@ class Program:
     warnings: tuple[str, ...] = ()
 
 
-def program_for(recording: Recording, given: Sequence[str], root: Path, here: Path) -> Program:
+def program_for(
+    recording: Recording, given: Sequence[str], root: Path, here: Path
+) -> ProgramOptions:
     """Return how to run a recording, with the user's command `given` or else what it stores."""
     stored = tuple(recording.root.attributes.get(semconv.RUN_COMMAND, ()))
     if not (given or stored):
@@ -55,7 +55,9 @@ def program_for(recording: Recording, given: Sequence[str], root: Path, here: Pa
     script = launch.python_target(command)
     if script.endswith(".py") and not _is_in(root, here / script):
         warnings.append(f"{script} is no file of this project, so a clone cannot run the test.")
-    return Program(hidden if given or hidden != stored else (), _inherited(root), tuple(warnings))
+    return ProgramOptions(
+        hidden if given or hidden != stored else (), _project_pythonpath(root), tuple(warnings)
+    )
 
 
 def _portable(command: Sequence[str], root: Path, here: Path) -> tuple[str, ...]:
@@ -73,7 +75,7 @@ def _portable(command: Sequence[str], root: Path, here: Path) -> tuple[str, ...]
     return tuple(words)
 
 
-def _inherited(root: Path) -> tuple[str, ...]:
+def _project_pythonpath(root: Path) -> tuple[str, ...]:
     """Return the project's own folders on PYTHONPATH, which would not be set in a clone."""
     folders = [
         Path(each).resolve() for each in os.getenv("PYTHONPATH", "").split(os.pathsep) if each
@@ -81,7 +83,7 @@ def _inherited(root: Path) -> tuple[str, ...]:
     return tuple(str(each.relative_to(root)) for each in folders if each.is_relative_to(root))
 
 
-def _entry_point(recording: Recording, root: Path, here: Path) -> Program:
+def _entry_point(recording: Recording, root: Path, here: Path) -> ProgramOptions:
     stated = recording.root.attributes
     entry = stated.get(semconv.RUN_ENTRY_POINT)
     if not isinstance(entry, str):
@@ -92,7 +94,7 @@ def _entry_point(recording: Recording, root: Path, here: Path) -> Program:
     module, _, name = entry.partition(":")
     if "<" in name:
         raise CommandRequiredError(recording, f"began with {entry}, which cannot be imported")
-    pythonpath = _inherited(root)
+    pythonpath = _project_pythonpath(root)
     if script := stated.get(semconv.RUN_ENTRY_FILE):
         file = here / script if _is_in(root, here / script) else None
         if file is not None and os.path.isabs(script):
@@ -111,10 +113,10 @@ def _entry_point(recording: Recording, root: Path, here: Path) -> Program:
         warning = (
             f"{script or module} was not found in this project. The test needs it for {entry}."
         )
-        return Program((), pythonpath, (warning,))
+        return ProgramOptions((), pythonpath, (warning,))
     if cause := _why_not_callable(recording, file, name):
         raise CommandRequiredError(recording, f"began with {entry}, {cause}")
-    return Program((), pythonpath)
+    return ProgramOptions((), pythonpath)
 
 
 def _is_in(root: Path, file: Path) -> bool:
@@ -130,7 +132,7 @@ def _modules(name: str, folders: Sequence[Path]) -> Iterator[Path]:
 def _folders_with(module: str, root: Path) -> list[Path]:
     found = []
     for folder, below, files in os.walk(root):
-        below[:] = [each for each in below if each[0] != "." and each not in _NO_SOURCES]
+        below[:] = [each for each in below if each[0] != "." and each not in _SKIPPED_FOLDERS]
         if "pyvenv.cfg" in files:
             below.clear()
         elif any(_modules(module, [Path(folder)])):

@@ -1,7 +1,5 @@
 """Builds the recording file that `keep` writes: the original run, or a copy with pseudonyms."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -22,7 +20,7 @@ from playhead_exporter.redact.rules import KINDS
 
 
 @dataclass(frozen=True)
-class Copy:
+class StagedRecording:
     """A recording file in memory, ready to be written."""
 
     recording: Recording
@@ -32,27 +30,34 @@ class Copy:
     """The command that the user gave, with the same pseudonyms."""
     replaced: Mapping[str, int] = field(default_factory=dict)
     """How many values of each kind of personal data became pseudonyms."""
-    left: Mapping[str, int] = field(default_factory=dict)
+    remaining: Mapping[str, int] = field(default_factory=dict)
     """How many values of each kind of personal data remain in it."""
 
 
-def as_it_is(
-    recording: Recording, place: RunSource | None, log: Logs, command: Sequence[str] = ()
-) -> Copy:
-    return _as_it_is(recording, place, log, command, _survey(recording, command, Rules()))
+def stage_unchanged(
+    recording: Recording, run_source: RunSource | None, log: Logs, command: Sequence[str] = ()
+) -> StagedRecording:
+    return _stage_original(recording, run_source, log, command, _scan(recording, command, Rules()))
 
 
-def without_personal_data(
-    recording: Recording, place: RunSource | None, log: Logs, command: Sequence[str], asked: Rules
-) -> Copy:
+def stage_redacted(
+    recording: Recording,
+    run_source: RunSource | None,
+    log: Logs,
+    command: Sequence[str],
+    asked: Rules,
+) -> StagedRecording:
     """Stage a copy with pseudonyms, or the original if it holds no personal data.
 
     The rules are the built-in kinds, `asked`, and those in the settings.
     """
     settings = current_settings()
     further = joined(asked, _not_applied(settings.redact, recording))
-    survey = _survey(recording, command, further)
-    if not survey.found and not (copy := _as_it_is(recording, place, log, command, survey)).left:
+    survey = _scan(recording, command, further)
+    if (
+        not survey.found
+        and not (copy := _stage_original(recording, run_source, log, command, survey)).remaining
+    ):
         return copy
     # A replay applies the rules to all new data, so leave out the kinds that were not found.
     rules = replace(further, kinds=tuple(kind for kind in KINDS if kind in survey.found))
@@ -65,13 +70,13 @@ def without_personal_data(
         data, signer = recordings.sign(derived)
         linked = tuple(replace(run, signer=signer) for run in derived.linked)
         derived = replace(derived, signer=signer, linked=linked)
-    return Copy(derived, data, pseudonymiser.command(command), replaced=survey.found)
+    return StagedRecording(derived, data, pseudonymiser.command(command), replaced=survey.found)
 
 
-def _survey(recording: Recording, command: Sequence[str], further: Rules) -> Pseudonymiser:
+def _scan(recording: Recording, command: Sequence[str], further: Rules) -> Pseudonymiser:
     """Scan a run and a command for personal data, which the result counts in `found`."""
     survey = Pseudonymiser(joined(Rules(KINDS), further))
-    survey.look_at(recording)
+    survey.scan(recording)
     survey.command(command)
     return survey
 
@@ -82,24 +87,28 @@ def _not_applied(rules: Rules, recording: Recording) -> Rules:
     return Rules() if set(rules.names) <= set(applied) else rules
 
 
-def _as_it_is(
+def _stage_original(
     recording: Recording,
-    place: RunSource | None,
+    run_source: RunSource | None,
     log: Logs,
     command: Sequence[str],
     survey: Pseudonymiser,
-) -> Copy:
+) -> StagedRecording:
     """Stage the run as a bundle, or as a span file if it is unsigned and so cannot be one."""
-    if not isinstance(place, SignedLog | Bundle):
+    if not isinstance(run_source, SignedLog | Bundle):
         unsigned = replace(recording, signer=None)
-        return Copy(unsigned, _span_file(recording), tuple(command), left=survey.found)
+        return StagedRecording(
+            unsigned, _span_file(recording), tuple(command), remaining=survey.found
+        )
     with scratch_folder() as folder:
-        export.write_bundle(recording, place, log, file := folder / "copy")
+        export.write_bundle(recording, run_source, log, file := folder / "copy")
         first = signed_log.read_bundle(file, signing_key=current_settings().signing_key)
         data = file.read_bytes()
     for run in (first, *first.linked):
-        survey.look_beside_nodes(list(map(otlp.decode_span, run.bodies)))
-    return Copy(replace(recording, signer=first.signer), data, tuple(command), left=survey.found)
+        survey.scan_raw_spans(list(map(otlp.decode_span, run.bodies)))
+    return StagedRecording(
+        replace(recording, signer=first.signer), data, tuple(command), remaining=survey.found
+    )
 
 
 def _span_file(recording: Recording) -> bytes:

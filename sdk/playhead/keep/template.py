@@ -1,7 +1,5 @@
 """Generates a kept test's source. Recorded text appears only escaped, and only in comments."""
 
-from __future__ import annotations
-
 import json
 import re
 

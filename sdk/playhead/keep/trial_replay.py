@@ -1,7 +1,5 @@
 """Replays a recording that `keep` pseudonymised, to check that its test will pass."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal
@@ -25,18 +23,18 @@ def check_replays(
     derived: Recording,
     kept: KeptOptions,
     original: Recording,
-    its_command: Sequence[str],
+    original_command: Sequence[str],
     *,
     trusted: bool,
 ) -> list[str]:
     """Raise if `original` replays but `derived` does not. Otherwise return any warnings.
 
-    `its_command` runs the original. `trusted` is whether the recording will be trusted once `keep`
-    has listed its keys.
+    `original_command` runs the original. `trusted` is whether the recording will be trusted once
+    `keep` has listed its keys.
     """
     if (failure := _failure(_as_in_a_clone(derived, trusted), kept)) is None:
         return []
-    as_it_was = replace(kept, command=local(its_command))
+    as_it_was = replace(kept, command=local(original_command))
     if _failure(_as_in_a_clone(original, trusted), as_it_was) is not None:
         return [
             "The test fails here, as it would with --as-is, so it is not known whether the "
@@ -79,17 +77,17 @@ def _failure(recording: Recording, kept: KeptOptions) -> str | None:
 
 
 def _launch_quietly(
-    command: Sequence[str], files: IpcDirectory, variables: Mapping[str, str], _: int | None
+    command: Sequence[str], ipc_dir: IpcDirectory, variables: Mapping[str, str], _: int | None
 ) -> int:
     """Run the command with a timeout, discarding its output, which may hold personal data."""
-    environment = launch.environment_for(command, files, variables)
+    environment = launch.environment_for(command, ipc_dir, variables)
     null = subprocess.DEVNULL
     try:
         process = subprocess.Popen(
             command, env=environment, stdin=null, stdout=null, stderr=null, start_new_session=True
         )
     except OSError as error:
-        raise launch.not_started(command, error.strerror) from None
+        raise launch.start_error(command, error.strerror) from None
     try:
         return process.wait(_TIMEOUT_SECONDS)
     except subprocess.TimeoutExpired:

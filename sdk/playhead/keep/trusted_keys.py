@@ -1,7 +1,5 @@
 """Decides which keys `keep` adds to `playhead.keys`, and whether the recording is then trusted."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,41 +12,43 @@ from playhead_exporter.log import trust
 
 
 @dataclass(frozen=True)
-class Listing:
+class KeyChanges:
     files: dict[Path, bytes]
     """The new content of `playhead.keys` by path, or empty if it needs no change."""
-    strangers: tuple[str, ...]
+    untrusted_keys: tuple[str, ...]
     """The keys that the recording needs but that remain untrusted."""
     warnings: tuple[str, ...]
 
 
-def listing_for(
+def key_changes_for(
     source: Recording, kept: Recording, here: Path, root: Path, *, trusting: bool
-) -> Listing:
+) -> KeyChanges:
     """Return the keys to add for `kept`: the user's own, and other people's only if `trusting`."""
     runs = kept, *kept.linked
     needed = [key for run in runs for key in (run.signer, *required_keys(run)) if key]
     own = current_settings().signing_key
-    standings = {key: trust.standing(key, here, root, own) for key in dict.fromkeys(needed)}
+    standings = {key: trust.key_status(key, here, root, own) for key in dict.fromkeys(needed)}
     for key in filter(None, [source.signer, *standings]):
-        if trust.standing(key, here, root, own) == "revoked":
+        if trust.key_status(key, here, root, own) == "revoked":
             raise PlayheadError(
                 f"The run was signed by {key}, which {trust.KEYS_FILE} revokes. Export it again "
                 "under a newer key."
             )
     unknown = tuple(key for key, standing in standings.items() if standing == "unknown")
-    strangers = () if trusting else unknown
-    new = [key for key, each in standings.items() if each != "listed" and key not in strangers]
+    untrusted_keys = () if trusting else unknown
+    new = [key for key, each in standings.items() if each != "listed" and key not in untrusted_keys]
     file = trust.keys_file(here, root)
     warnings = [
         f"{file.name} now lists {key}, which signed the run that this one was derived from."
         for key in unknown
         if trusting and key != kept.signer
     ]
-    return Listing({file: trust.with_keys(file, new)} if new else {}, strangers, tuple(warnings))
+    return KeyChanges(
+        {file: trust.with_keys_added(file, new)} if new else {}, untrusted_keys, tuple(warnings)
+    )
 
 
-def require_trust(source: Recording, kept: Recording, listing: Listing) -> None:
+def require_trust(source: Recording, kept: Recording, key_changes: KeyChanges) -> None:
     """Raise unless the kept recording will be trusted to run its stored command or entry point."""
     if kept.signer is None:
         raise CommandRequiredError(source, "comes from a span file, which is unsigned")
@@ -56,12 +56,12 @@ def require_trust(source: Recording, kept: Recording, listing: Listing) -> None:
         raise CommandRequiredError(source, "was received by `playhead collect`, not seen to happen")
     if not required_keys(kept):
         raise CommandRequiredError(source, "was derived from a run that no key saw happen")
-    if listing.strangers:
+    if keys := key_changes.untrusted_keys:
         either = ", or its source," if source.derived_from else ""
         raise PlayheadError(
             f"Run {source.id[:12]}{either} was signed by someone "
-            f"else: {' and '.join(listing.strangers)}. Pass --trust to list "
-            f"{'those keys' if listing.strangers[1:] else 'that key'} in {trust.KEYS_FILE}, which "
+            f"else: {' and '.join(keys)}. Pass --trust to list "
+            f"{'those keys' if keys[1:] else 'that key'} in {trust.KEYS_FILE}, which "
             "lets all that it signs run commands here. Or name the program yourself: "
             "`playhead keep RUN NAME -- python app.py`."
         )

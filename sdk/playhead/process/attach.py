@@ -1,7 +1,5 @@
 """Starts recording or replaying inside a process that `playhead record` or `replay` launched."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -15,7 +13,7 @@ from playhead.boundary.scope import NOTHING, Call, Process, inside
 from playhead.boundary.system import stdout
 from playhead.boundary.warnings import count_as_warned, warn_once
 from playhead.process.command_root import CommandSink
-from playhead.process.program import at_the_end, learn_from_arguments
+from playhead.process.program import call_at_exit, learn_command_line_secrets
 from playhead.recorder.files import file_rules
 from playhead.recorder.printed_text import Printing
 from playhead.recorder.recorder import Link
@@ -28,19 +26,19 @@ from playhead_exporter.redact import Rules
 
 def attach(folder: str) -> None:
     """Carry out the plan that the parent wrote to the IPC directory `folder`."""
-    handover = IpcDirectory(Path(folder))
+    ipc_dir = IpcDirectory(Path(folder))
     file_rules.add_own(folder)
-    if (plan := handover.get("replay")) is not None:
+    if (plan := ipc_dir.get("replay")) is not None:
         from playhead.process.attach_replay import attach_replay
 
-        attach_replay(handover, plan)
+        attach_replay(ipc_dir, plan)
     elif not (Process.scope and Process.scope.offline):
-        _record(handover, handover.get("record"))
+        _record(ipc_dir, ipc_dir.get("record"))
     with inside(NOTHING):
-        handover.put("attached", True)
+        ipc_dir.put("attached", True)
 
 
-def _record(handover: IpcDirectory, plan: dict[str, Any]) -> None:
+def _record(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
     given = Rules.parse(json.loads(os.environ.get(RULES_VARIABLE, "[]")))
     rules, missing = rules_named(plan["redact"], given)
     settings = resolve(
@@ -48,12 +46,12 @@ def _record(handover: IpcDirectory, plan: dict[str, Any]) -> None:
         skip=plan["skip"],
         redact=rules,
         strict=plan["strict"],
-        **handover.get("shipping")["settings"],
+        **ipc_dir.get("shipping")["settings"],
     )
     count_as_warned(plan["warned"])
     for package in plan["application"]:
         callers.adopt(package)
-    first = handover.claim()
+    first = ipc_dir.claim()
     link = None if first else record_session.parent_link()
     if link is None and not (first or plan["per_agent"]):
         link = Link(plan["run"])
@@ -74,18 +72,18 @@ def _record(handover: IpcDirectory, plan: dict[str, Any]) -> None:
                 "reach. Call it earlier, or pass them with `playhead record --redact`."
             )
         with contextlib.suppress(OSError):  # This process has outlived `playhead record`.
-            handover.put("record", {**plan, **stated, "redact": redactor.rules})
+            ipc_dir.put("record", {**plan, **stated, "redact": redactor.rules})
 
-    inherited = backends.variables()
+    inherited = backends.otel_variables()
 
     def redirect(given: Settings) -> None:
         """Tell the parent the export settings, so that it sends the root like the other nodes."""
         if not first or os.getpid() != pid:
             return
-        now = backends.variables()
+        now = backends.otel_variables()
         shipping = {
             "settings": {"export": given.export, "export_content": given.export_content},
-            "resource": backends.own_resource(recorder.redaction, given.export_content),
+            "resource": backends.process_resource(recorder.redaction, given.export_content),
             # Only those that the program changed, since header variables hold API keys.
             "variables": {
                 name: now.get(name, "")
@@ -94,9 +92,9 @@ def _record(handover: IpcDirectory, plan: dict[str, Any]) -> None:
             },
         }
         with contextlib.suppress(OSError):
-            handover.put("shipping", shipping)
+            ipc_dir.put("shipping", shipping)
 
-    record_session.pin(recorder, settings, more_rules, redirect)
+    record_session.pin_recorder(recorder, settings, more_rules, redirect)
     Process.scope = recorder
     if not first or plan["per_agent"]:
         return
@@ -106,10 +104,10 @@ def _record(handover: IpcDirectory, plan: dict[str, Any]) -> None:
     )
     if root is None:
         return
-    root.run.sink = sink = CommandSink(recorder.sink, handover, root, plan["command"])
-    learn_from_arguments(root)
+    root.run.sink = sink = CommandSink(recorder.sink, ipc_dir, root, plan["command"])
+    learn_command_line_secrets(root)
     root.run.printing = Printing()
     stdout.watch(Patches())
     root.begin()
     Process.scope = root
-    at_the_end(lambda error: root.returned(None) if error is None else root.raised(error))
+    call_at_exit(lambda error: root.returned(None) if error is None else root.raised(error))

@@ -1,7 +1,5 @@
 """Starts the replay inside a process that `playhead replay` launched."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import asdict, replace
 from typing import Any
@@ -10,7 +8,7 @@ import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.scope import NOTHING, Process, current
 from playhead.isolation.kernel import filter as kernel_filter
-from playhead.process.program import at_the_end, learn_from_arguments
+from playhead.process.program import call_at_exit, learn_command_line_secrets
 from playhead.recorder import run_metadata
 from playhead.recorder.open_node import OpenNode
 from playhead.replayer.divergence import Divergence
@@ -24,38 +22,38 @@ class Attached:
     """This process's replay and IPC directory, for `call_entry_point`."""
 
     replay: Replay | None = None
-    handover: IpcDirectory | None = None
+    ipc_dir: IpcDirectory | None = None
 
 
-def attach_replay(handover: IpcDirectory, plan: dict[str, Any]) -> None:
+def attach_replay(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
     """Open the replay, and report to the parent at exit. Later processes join it as children."""
-    Attached.handover = handover
+    Attached.ipc_dir = ipc_dir
     child_context = children.ReplayChildContext.from_text(
         os.environ.get(children.VARIABLE) or plan["child_context"]
     )
-    if not handover.claim():
+    if not ipc_dir.claim():
         Process.scope = child_context.scope()
         return
-    recorded, *linked = handover.get_recordings("recording")
+    recorded, *linked = ipc_dir.get_recordings("recording")
     recorded = replace(recorded, linked=tuple(linked))
     replay = Attached.replay = Replay(recorded, Options.from_data(plan["options"]), child_context)
     for package in plan["application"]:
         callers.adopt(package)
 
-    def tell(divergence: Divergence) -> None:
+    def report_divergence(divergence: Divergence) -> None:
         if replay.bad_option is not None:
-            handover.put("cannot_run", str(replay.bad_option))
+            ipc_dir.put("cannot_run", str(replay.bad_option))
         # Report at once, since the program may never exit cleanly.
-        handover.put("divergence", {"message": str(divergence), **vars(divergence)})
+        ipc_dir.put("divergence", {"message": str(divergence), **vars(divergence)})
 
     is_command = recorded.root.attributes.get(semconv.RUN_ROOT) == "command"
     run_metadata.git_build_id()  # Cache it now, while running git is still allowed.
     unconfined = plan["unconfined"] or kernel_filter.confine(
         plan["supervisor"], child_context.folder
     )
-    Process.scope = scope = replay.open(tell)
+    Process.scope = scope = replay.open(report_divergence)
     if is_command and isinstance(scope, OpenNode):
-        learn_from_arguments(scope)
+        learn_command_line_secrets(scope)
     Process.watchers = ()  # Every thread is inside this replay.
 
     def conclude(error: BaseException | None) -> None:
@@ -63,16 +61,16 @@ def attach_replay(handover: IpcDirectory, plan: dict[str, Any]) -> None:
             # The parent compares the real exit status.
             error = SystemExit(recorded.root.output_data or 0)
         if (divergence := replay.close(error)) is not None:
-            tell(divergence)
+            report_divergence(divergence)
         report = replace(replay.report, isolation="python" if unconfined else "kernel")
         if unconfined:
             note = f"Native code was not held back by the kernel, because {unconfined}."
             report = replace(report, notes=(*report.notes, note))
         current.set(NOTHING)
         if report.result is not None:
-            handover.put_nodes("result", report.result.id, report.result.nodes)
+            ipc_dir.put_nodes("result", report.result.id, report.result.nodes)
         fields = asdict(replace(report, result=None))
-        handover.put("report", {**fields, "result": report.result and report.result.id})
+        ipc_dir.put("report", {**fields, "result": report.result and report.result.id})
         current.set(None)
 
-    at_the_end(conclude)
+    call_at_exit(conclude)

@@ -1,7 +1,5 @@
 """The program that `playhead replay` runs for a recording that has an entry point."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 
@@ -10,14 +8,14 @@ from playhead.runtime import entry_points
 
 
 def main() -> None:
-    replay, handover = Attached.replay, Attached.handover
-    if replay is None or handover is None:
+    replay, ipc_dir = Attached.replay, Attached.ipc_dir
+    if replay is None or ipc_dir is None:
         raise SystemExit("This is run by `playhead replay`.")
     try:
         function = replay.entry_point()
         entry_points.arguments(replay.recording, function)
     except entry_points.CannotRunError as error:
-        handover.put("cannot_run", str(error))
+        ipc_dir.put("cannot_run", str(error))
         raise SystemExit(2) from None
     with contextlib.suppress(asyncio.CancelledError):  # The replay's report covers a cancellation.
         replay.run(function)

@@ -1,7 +1,5 @@
 """The sink of a run that is a whole command, in the process that `playhead record` launched."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -26,9 +24,9 @@ class CommandSink(Sink):
     """
 
     def __init__(
-        self, sink: Sink, handover: IpcDirectory, root: OpenNode, command: Sequence[str]
+        self, sink: Sink, ipc_dir: IpcDirectory, root: OpenNode, command: Sequence[str]
     ) -> None:
-        self._sink, self._handover, self._root = sink, handover, root
+        self._sink, self._ipc_dir, self._root = sink, ipc_dir, root
         self._command = tuple(command)
         self._has_calls = False
 
@@ -76,8 +74,8 @@ class CommandSink(Sink):
         stated = self._root.run.root_attributes(self._command)
         attributes = {**root.attributes, **stated, semconv.RUN_COMMAND: self._command}
         try:
-            self._handover.put_nodes("root", run_id, [replace(root, attributes=attributes)])
+            self._ipc_dir.put_nodes("root", run_id, [replace(root, attributes=attributes)])
             listed = [(leaf.id, leaf.parent_id, leaf.hash.hex()) for leaf in leaves]
-            self._handover.put("ended", {"leaves": listed, "gap": gap})
+            self._ipc_dir.put("ended", {"leaves": listed, "gap": gap})
         except (OSError, PlayheadError) as error:
             warn_once(f"the run will stay incomplete, since `playhead record` is gone: {error}")

@@ -4,8 +4,6 @@ The server pauses in `sitecustomize`. Each copy continues from there, so its arg
 exit handlers and exit status are those of a fresh process.
 """
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import gc
@@ -25,7 +23,7 @@ from playhead.process.preload import PreloadError
 from playhead.runtime import ipc
 from playhead.runtime.ipc import IpcDirectory
 
-_MESSAGE = 1 << 16
+_MAX_MESSAGE_BYTES = 1 << 16
 _TORN_DOWN = frozenset({"__main__", "__mp_main__", "builtins", "sys"})
 
 
@@ -36,51 +34,51 @@ class ForkServer:
         self, command: Sequence[str], variables: Mapping[str, str], survey: Mapping[str, Any]
     ) -> None:
         self._command, self._variables, self._survey = command, variables, survey
-        self._control, self._far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._requests, self._child_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._refusal: str | None = None
 
-    def fork(self, line: socket.socket, files: IpcDirectory, seconds: float) -> None:
-        """Fork a copy, whose supervisor reports on `line`. Raises `PreloadError`."""
+    def fork(self, control_socket: socket.socket, ipc_dir: IpcDirectory, timeout: float) -> None:
+        """Fork a copy, whose supervisor reports on `control_socket`. Raises `PreloadError`."""
         with self._lock:
             if self._process is None and self._refusal is None:
-                self._refusal = self._start(seconds)
+                self._refusal = self._start(timeout)
             if self._refusal is not None:
                 raise PreloadError(self._refusal)
-            request = json.dumps([str(files.folder), seconds]).encode()
+            request = json.dumps([str(ipc_dir.folder), timeout]).encode()
             try:
-                socket.send_fds(self._control, [request], [line.fileno()])
+                socket.send_fds(self._requests, [request], [control_socket.fileno()])
             except OSError:
                 raise PreloadError("the process that held its libraries has ended") from None
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
-            self._control.shutdown(socket.SHUT_RDWR)
+            self._requests.shutdown(socket.SHUT_RDWR)
         with self._lock:
             self._refusal = "the runner has been closed"
-            self._control.close()
-            self._far_end.close()
+            self._requests.close()
+            self._child_end.close()
             if self._process is not None:
                 self._process.wait()
 
-    def _start(self, seconds: float) -> str | None:
+    def _start(self, timeout: float) -> str | None:
         """Start the server process. Return why it cannot be used, or None if it is ready."""
-        with launch.new_ipc_directory() as files, self._far_end as far_end:
-            files.put("serve", {"control": far_end.fileno(), "survey": self._survey})
+        with launch.new_ipc_directory() as ipc_dir, self._child_end as child_end:
+            ipc_dir.put("serve", {"control": child_end.fileno(), "survey": self._survey})
             self._process = subprocess.Popen(
                 self._command,
-                env=launch.environment_for(self._command, files, self._variables),
+                env=launch.environment_for(self._command, ipc_dir, self._variables),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                pass_fds=[far_end.fileno()],
+                pass_fds=[child_end.fileno()],
                 start_new_session=True,
             )
-            far_end.close()
-            self._control.settimeout(seconds)
+            child_end.close()
+            self._requests.settimeout(timeout)
             try:
-                refusal: str | None = json.loads(self._control.recv(_MESSAGE))
+                refusal: str | None = json.loads(self._requests.recv(_MAX_MESSAGE_BYTES))
             except (OSError, ValueError):
                 refusal = "its libraries could not be imported before the program"
             if refusal is not None:
@@ -93,37 +91,37 @@ def serve(folder: str) -> str:
     """Run the server loop. Return only in a forked copy, with that copy's IPC directory."""
     plan = IpcDirectory(Path(folder)).get("serve")
     del os.environ[ipc.VARIABLE]  # A library may start another Python, which must not attach.
-    control = socket.socket(fileno=plan["control"])
-    control.set_inheritable(False)
+    requests = socket.socket(fileno=plan["control"])
+    requests.set_inheritable(False)
     held: list[Any] = []
-    atexit.register(_spare_from_teardown, held)  # Registered first, so that it runs last.
+    atexit.register(_skip_teardown, held)  # Registered first, so that it runs last.
     try:
         preload.preload(plan["survey"])
     except PreloadError as reason:
-        control.send(json.dumps(str(reason)[:1000]).encode())
+        requests.send(json.dumps(str(reason)[:1000]).encode())
         os._exit(0)
     sys.stdout.flush()
     sys.stderr.flush()
     held += held, {name: each for name, each in sys.modules.items() if name not in _TORN_DOWN}
     gc.freeze()  # Otherwise each copy's garbage collector would touch, and so copy, every page.
-    control.send(b"null")
+    requests.send(b"null")
     while True:
-        request, lines, _, _ = socket.recv_fds(control, _MESSAGE, 1)
+        request, descriptors, _, _ = socket.recv_fds(requests, _MAX_MESSAGE_BYTES, 1)
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG if request else 0)[0]:
                 pass
         if not request:
             os._exit(0)
         if os.fork() == 0:
-            control.close()
-            folder, seconds = json.loads(request)
-            supervisor.fork_minded(lines[0], seconds)
+            requests.close()
+            folder, timeout = json.loads(request)
+            supervisor.fork_supervised(descriptors[0], timeout)
             os.environ[ipc.VARIABLE] = folder
             return str(folder)
-        os.close(lines[0])
+        os.close(descriptors[0])
 
 
-def _spare_from_teardown(held: list[Any]) -> None:
+def _skip_teardown(held: list[Any]) -> None:
     """Stop Python from freeing the preloaded libraries at exit, a third of a replay's time.
 
     Python leaves a module alone if it is not in `sys.modules`, and never frees `held`, which is a

@@ -1,7 +1,5 @@
 """Runs a command so that its Python loads Playhead at startup, and parses Python command lines."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -31,25 +29,25 @@ def new_ipc_directory() -> Iterator[IpcDirectory]:
 
 def launch(
     command: Sequence[str],
-    files: IpcDirectory,
+    ipc_dir: IpcDirectory,
     variables: Mapping[str, str],
     stdout: int | None = None,
 ) -> int:
     """Run a command under Playhead. Return its exit status, or minus the signal that killed it."""
-    return run(command, environment_for(command, files, variables), stdout)
+    return run(command, environment_for(command, ipc_dir, variables), stdout)
 
 
 def environment_for(
-    command: Sequence[str], files: IpcDirectory, variables: Mapping[str, str]
+    command: Sequence[str], ipc_dir: IpcDirectory, variables: Mapping[str, str]
 ) -> dict[str, str]:
     """Return the environment that makes the command's Python load Playhead at startup."""
-    _refuse_isolation(command)
+    _reject_isolation_flags(command)
     path = os.pathsep.join(filter(None, [ipc.STARTUP, os.environ.get("PYTHONPATH")]))
     return {
         # The command is an independent run, even if a run or a replay started it.
         **{k: v for k, v in os.environ.items() if k not in (PARENT_VARIABLE, "PLAYHEAD_IN_REPLAY")},
         **variables,
-        ipc.VARIABLE: str(files.folder),
+        ipc.VARIABLE: str(ipc_dir.folder),
         "PYTHONPATH": path,
     }
 
@@ -59,7 +57,7 @@ def run(command: Sequence[str], environment: Mapping[str, str], stdout: int | No
     try:
         process = subprocess.Popen(command, env=environment, stdout=stdout, close_fds=False)
     except OSError as error:
-        raise not_started(command, error.strerror) from None
+        raise start_error(command, error.strerror) from None
 
     def forward(number: int, _: Any) -> None:
         # A terminal has already sent its Ctrl-C to the whole group.
@@ -77,7 +75,7 @@ def run(command: Sequence[str], environment: Mapping[str, str], stdout: int | No
             signal.signal(number, handler)
 
 
-def not_started(command: Sequence[str], cause: str | None) -> PlayheadError:
+def start_error(command: Sequence[str], cause: str | None) -> PlayheadError:
     return PlayheadError(
         f"The command {command[0]!r} cannot be started: {cause}. Name a program after `--`, as in "
         "`-- python app.py`."
@@ -104,8 +102,8 @@ def application_of(command: Sequence[str]) -> list[str]:
     return [script.module for script in scripts]
 
 
-def not_attached(files: IpcDirectory) -> str:
-    cause = files.failure or "The command started no Python process that reads PYTHONPATH"
+def attach_failure_message(ipc_dir: IpcDirectory) -> str:
+    cause = ipc_dir.failure or "The command started no Python process that reads PYTHONPATH"
     return f"{cause}. Install Playhead in the environment that the command runs in."
 
 
@@ -125,7 +123,7 @@ def _python_arguments(command: Sequence[str]) -> tuple[str, str, str]:
     return flags, "", ""
 
 
-def _refuse_isolation(command: Sequence[str]) -> None:
+def _reject_isolation_flags(command: Sequence[str]) -> None:
     for flag in set(_python_arguments(command)[0]) & set("IES"):
         raise PlayheadError(
             f"With -{flag}, Python would not load Playhead as it starts. Leave that flag out."

@@ -24,7 +24,7 @@ import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.process import supervisor
 from playhead.process.fork_server import ForkServer
-from playhead.process.launch import environment_for, not_started, python_target
+from playhead.process.launch import environment_for, python_target, start_error
 from playhead.process.preload import PreloadError
 from playhead.process.replay_command import replay_command
 from playhead.replayer.divergence import Divergence
@@ -73,8 +73,8 @@ class Done:
 class Runner:
     """A pool of `jobs` replay processes. Leaving its `with` block kills any that remain."""
 
-    def __init__(self, jobs: int, seconds: float, *, fork: bool = True) -> None:
-        self._jobs, self._seconds = jobs, seconds
+    def __init__(self, jobs: int, timeout: float, *, fork: bool = True) -> None:
+        self._jobs, self._timeout = jobs, timeout
         # On macOS, system libraries that Python loads may crash after a fork.
         self._fork = fork and sys.platform == "linux"
         self._threads = ThreadPoolExecutor(jobs, "playhead-runner")
@@ -82,7 +82,7 @@ class Runner:
         self._surveys: dict[tuple[str, ...], Mapping[str, Any]] = {}
         self._servers: dict[Hashable, ForkServer] = {}
         self._users: Counter[ForkServer] = Counter()
-        self._lines: set[socket.socket] = set()
+        self._control_sockets: set[socket.socket] = set()
         self._closed = False
         self.unforkable: dict[tuple[str, ...], str] = {}
         """The programs that cannot use a fork server, each with the reason."""
@@ -98,9 +98,9 @@ class Runner:
         with self._lock:
             self._closed = True
             servers = list(self._servers.values())
-            for line in self._lines:
+            for control_socket in self._control_sockets:
                 with contextlib.suppress(OSError):
-                    line.shutdown(socket.SHUT_WR)
+                    control_socket.shutdown(socket.SHUT_WR)
         for server in servers:
             server.close()
         self._threads.shutdown()
@@ -109,14 +109,17 @@ class Runner:
         ending, surveyed = Ending(), {}
 
         def launch(
-            command: Sequence[str], files: IpcDirectory, variables: Mapping[str, str], _: int | None
+            command: Sequence[str],
+            ipc_dir: IpcDirectory,
+            variables: Mapping[str, str],
+            _: int | None,
         ) -> int:
             nonlocal ending
             if job.hash_seed is not None:
                 variables = {"PYTHONHASHSEED": str(job.hash_seed), **variables}
             program = _program(command, job.recording) if self._fork else None
-            ending = self._launch(program, command, files, variables)
-            if program is not None and (survey := files.get("survey")):
+            ending = self._launch(program, command, ipc_dir, variables)
+            if program is not None and (survey := ipc_dir.get("survey")):
                 surveyed[program] = survey
             return 1 if ending.status is None else ending.status
 
@@ -132,45 +135,45 @@ class Runner:
         self,
         program: tuple[str, ...] | None,
         command: Sequence[str],
-        files: IpcDirectory,
+        ipc_dir: IpcDirectory,
         variables: Mapping[str, str],
     ) -> Ending:
-        with self._line() as (line, far_end):
+        with self._socket_pair() as (control_socket, child_end):
             if program is not None and program not in self._surveys:
-                files.put("wants_survey", True)
+                ipc_dir.put("wants_survey", True)
             elif program is not None and program not in self.unforkable:
                 try:
                     with self._server(program, command, variables) as server:
-                        server.fork(far_end, files, self._seconds)
-                        return _ending(line, far_end, forked=True)
+                        server.fork(child_end, ipc_dir, self._timeout)
+                        return _read_exit(control_socket, child_end, forked=True)
                 except PreloadError as reason:
                     self.unforkable[program] = str(reason)
             if shutil.which(command[0]) is None:
-                raise not_started(command, "there is no such program")
-            descriptor = far_end.fileno()
+                raise start_error(command, "there is no such program")
+            descriptor = child_end.fileno()
             script = [sys.executable, "-I", "-S", supervisor.__file__]
             with subprocess.Popen(
-                [*script, str(descriptor), str(self._seconds), *command],
-                env=environment_for(command, files, variables),
+                [*script, str(descriptor), str(self._timeout), *command],
+                env=environment_for(command, ipc_dir, variables),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[descriptor],
                 start_new_session=True,
             ):
-                return _ending(line, far_end, forked=False)
+                return _read_exit(control_socket, child_end, forked=False)
 
     @contextlib.contextmanager
-    def _line(self) -> Iterator[tuple[socket.socket, socket.socket]]:
-        line, far_end = socket.socketpair()
-        with line, far_end:
+    def _socket_pair(self) -> Iterator[tuple[socket.socket, socket.socket]]:
+        control_socket, child_end = socket.socketpair()
+        with control_socket, child_end:
             with self._lock:
                 self._require_open()
-                self._lines.add(line)
+                self._control_sockets.add(control_socket)
             try:
-                yield line, far_end
+                yield control_socket, child_end
             finally:
                 with self._lock:
-                    self._lines.remove(line)
+                    self._control_sockets.remove(control_socket)
 
     @contextlib.contextmanager
     def _server(
@@ -212,10 +215,10 @@ def _program(command: Sequence[str], recording: Recording) -> tuple[str, ...] | 
     return command[0], target, entry_point.partition(":")[0]
 
 
-def _ending(line: socket.socket, far_end: socket.socket, *, forked: bool) -> Ending:
-    far_end.close()
-    told = b"".join(iter(lambda: line.recv(1 << 16), b""))
+def _read_exit(control_socket: socket.socket, child_end: socket.socket, *, forked: bool) -> Ending:
+    child_end.close()
+    report = b"".join(iter(lambda: control_socket.recv(1 << 16), b""))
     try:
-        return Ending(**json.loads(told), forked=forked)
+        return Ending(**json.loads(report), forked=forked)
     except ValueError:  # The supervisor itself was killed.
         return Ending(forked=forked)

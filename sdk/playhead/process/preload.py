@@ -3,8 +3,6 @@
 The application's own modules are never preloaded: what they do on import is part of each replay.
 """
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import hashlib
@@ -34,17 +32,17 @@ class PreloadError(Exception):
 
 def survey_at_exit(folder: str) -> None:
     """At exit, report the libraries that this process imported and the variables that it set."""
-    files, pid, before = IpcDirectory(Path(folder)), os.getpid(), dict(os.environ)
+    ipc_dir, pid, before = IpcDirectory(Path(folder)), os.getpid(), dict(os.environ)
 
-    def tell() -> None:
+    def write_survey() -> None:
         if os.getpid() != pid:
             return
         names = [name for name in {*before, *os.environ} if before.get(name) != os.getenv(name)]
         variables = {name: _fingerprint(name) for name in names}
-        files.put("survey", {"modules": list(_library_modules()), "variables": variables})
+        ipc_dir.put("survey", {"modules": list(_library_modules()), "variables": variables})
 
-    if files.claim():
-        atexit.register(tell)
+    if ipc_dir.claim():
+        atexit.register(write_survey)
 
 
 def preload(survey: Mapping[str, Any]) -> None:
@@ -76,8 +74,8 @@ def preload(survey: Mapping[str, Any]) -> None:
 
 def _library_modules() -> Iterator[tuple[str, str]]:
     for name, module in list(sys.modules.items()):
-        stated = getattr(module, "__dict__", {})
-        file, spec = stated.get("__file__"), stated.get("__spec__")
+        namespace = getattr(module, "__dict__", {})
+        file, spec = namespace.get("__file__"), namespace.get("__spec__")
         if not isinstance(file, str) or name in ("__main__", "__mp_main__", "sitecustomize"):
             continue
         # A package under another's name is listed, so that `_import` notices the substitution.
@@ -101,11 +99,11 @@ def _variables_read() -> Iterator[set[str]]:
     kind: Any = type(os.environ)
     original = kind.__getitem__
 
-    def noting(self: Any, name: Any) -> Any:
+    def record_read(self: Any, name: Any) -> Any:
         read.add(os.fsdecode(name))
         return original(self, name)
 
-    kind.__getitem__ = noting
+    kind.__getitem__ = record_read
     try:
         yield read
     finally:

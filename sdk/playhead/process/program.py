@@ -1,24 +1,22 @@
 """Observes the running program from inside its process: its arguments and how it ends."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import sys
 from collections.abc import Callable
 
 from playhead.recorder.open_node import OpenNode
-from playhead.runtime.keyboard_interrupt import keep_exit_status
+from playhead.runtime.keyboard_interrupt import preserve_exit_status
 
 _OUTERMOST = ("<module>", "_run_module_as_main")
 
 
-def learn_from_arguments(root: OpenNode) -> None:
+def learn_command_line_secrets(root: OpenNode) -> None:
     """Teach the run's redactor the command line's secrets, so it removes them elsewhere too."""
     root.run.redactor.command(sys.orig_argv)
 
 
-def at_the_end(finish: Callable[[BaseException | None], object]) -> None:
+def call_at_exit(finish: Callable[[BaseException | None], object]) -> None:
     """Call `finish` with the uncaught exception or None, after the program's own exit handlers."""
     pid = os.getpid()
 
@@ -26,7 +24,7 @@ def at_the_end(finish: Callable[[BaseException | None], object]) -> None:
         if os.getpid() == pid:
             finish(_uncaught())
 
-    keep_exit_status()
+    preserve_exit_status()
     atexit.register(at_exit)
 
 

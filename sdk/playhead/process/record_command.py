@@ -21,9 +21,9 @@ from playhead.runtime import backends, ipc, record_session
 from playhead.runtime.ipc import IpcDirectory
 from playhead.runtime.redaction_rules import redaction_for
 from playhead.runtime.settings import Settings
-from playhead.runtime.setup_errors import can_record, report_trouble, require_temporary_room
+from playhead.runtime.setup_errors import can_record, require_temporary_folder, warn_or_raise
 from playhead.runtime.sources import load
-from playhead.runtime.sources.journals import catch_up
+from playhead.runtime.sources.journals import seal_ended_runs
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Redactor
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordResult:
     """The outcome of `record_command`. `problem` says why the run is missing or incomplete."""
 
     exit_status: int
@@ -40,27 +40,27 @@ class Recorded:
     problem: str | None = None
 
 
-def record_command(command: Sequence[str], settings: Settings, *, per_agent: bool) -> Recorded:
+def record_command(command: Sequence[str], settings: Settings, *, per_agent: bool) -> RecordResult:
     """Run a command and record it. A wrong setting raises first, as does any error if `strict`."""
     settings = replace(settings, tracer_provider=None)  # Only the command's process has a provider.
     with contextlib.ExitStack() as stack:
-        if can_record(settings) and (files := _handover(settings, stack)):
-            return _record(command, settings, files, per_agent=per_agent)
-    return Recorded(launch.run(command, os.environ), problem="Nothing was recorded.")
+        if can_record(settings) and (ipc_dir := _open_ipc_directory(settings, stack)):
+            return _record(command, settings, ipc_dir, per_agent=per_agent)
+    return RecordResult(launch.run(command, os.environ), problem="Nothing was recorded.")
 
 
-def _handover(settings: Settings, stack: contextlib.ExitStack) -> IpcDirectory | None:
+def _open_ipc_directory(settings: Settings, stack: contextlib.ExitStack) -> IpcDirectory | None:
     try:
-        require_temporary_room()
+        require_temporary_folder()
         return stack.enter_context(launch.new_ipc_directory())
     except PlayheadError as error:
-        report_trouble(settings, error, "The program runs unrecorded.")
+        warn_or_raise(settings, error, "The program runs unrecorded.")
         return None
 
 
 def _record(
-    command: Sequence[str], settings: Settings, files: IpcDirectory, *, per_agent: bool
-) -> Recorded:
+    command: Sequence[str], settings: Settings, ipc_dir: IpcDirectory, *, per_agent: bool
+) -> RecordResult:
     redaction = redaction_for(settings)
     backends.shipper_for(settings, redaction)
     sink = record_session.open_log(settings)
@@ -88,49 +88,51 @@ def _record(
         "strict": settings.strict,
         "warned": warned(),
     }
-    files.put("record", plan)
+    ipc_dir.put("record", plan)
     sending = {"export": settings.export, "export_content": settings.export_content}
-    files.put("shipping", {"settings": sending, "resource": None, "variables": {}})
+    ipc_dir.put("shipping", {"settings": sending, "resource": None, "variables": {}})
     if settings.strict:
-        files.put("strict", True)
+        ipc_dir.put("strict", True)
     if not per_agent:
         sink.keep_alive(run_id)
-    status = launch.launch(command, files, variables)
-    if not files.get("attached"):
-        cause = launch.not_attached(files)
+    status = launch.launch(command, ipc_dir, variables)
+    if not ipc_dir.get("attached"):
+        cause = launch.attach_failure_message(ipc_dir)
         if settings.strict:
             raise PlayheadError(f"Nothing was recorded. {cause}")
-        return Recorded(status, problem=f"Nothing was recorded. {cause}")
+        return RecordResult(status, problem=f"Nothing was recorded. {cause}")
     if per_agent:
         sink.close()  # Seals what the command's processes left in their journals.
-        return Recorded(status)
+        return RecordResult(status)
     # The command has already warned about the log, and the returned `problem` says the rest.
     count_as_warned([trouble_topic(sink.writer)])
-    shipper = _shipper(settings, redaction, files.get("shipping"))
-    is_free = catch_up(settings.log)
-    if (ended := files.get("ended")) is None:
+    shipper = _shipper(settings, redaction, ipc_dir.get("shipping"))
+    is_free = seal_ended_runs(settings.log)
+    if (ended := ipc_dir.get("ended")) is None:
         if shipper is not None:
             _ship_unfinished(shipper, run_id, settings)
-        return Recorded(
+        return RecordResult(
             status, run_id, "The run is incomplete: its process did not exit in good order."
         )
-    (root,) = files.get_nodes("root")
+    (root,) = ipc_dir.get_nodes("root")
     leaves = [Leaf(id, parent, bytes.fromhex(hash)) for id, parent, hash in ended["leaves"]]
     ShippingSink(sink, shipper).add(
         run_id, completion.complete_command(root, leaves, ended["gap"], status), 0
     )
     if sink.close(wait=is_free):  # The exit handler waits for the backend.
-        return Recorded(status, run_id)
+        return RecordResult(status, run_id)
     if settings.strict:
         raise PlayheadError(f"The end of run {run_id} did not reach the log {settings.log}.")
-    return Recorded(status, run_id, "The end of the run did not reach the log.")
+    return RecordResult(status, run_id, "The end of the run did not reach the log.")
 
 
-def _shipper(settings: Settings, redaction: Redaction, asked: dict[str, Any]) -> Shipper | None:
-    """Return the backend's shipper. `asked` holds the export settings of the program's `init()`."""
-    environment = backends.variables() | asked["variables"]
-    settings = replace(settings, **asked["settings"], strict=False)
-    return backends.shipper_for(settings, redaction, environment, asked["resource"])
+def _shipper(
+    settings: Settings, redaction: Redaction, export_settings: dict[str, Any]
+) -> Shipper | None:
+    """Return the backend's shipper, for the `export_settings` of the program's own `init()`."""
+    environment = backends.otel_variables() | export_settings["variables"]
+    settings = replace(settings, **export_settings["settings"], strict=False)
+    return backends.shipper_for(settings, redaction, environment, export_settings["resource"])
 
 
 def _ship_unfinished(shipper: Shipper, run_id: str, settings: Settings) -> None:

@@ -1,7 +1,5 @@
 """Replays a recording in a process of its own, with the recorded hash seed."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil
@@ -18,7 +16,13 @@ from playhead.isolation.diverted_files import DivertedFiles
 from playhead.isolation.kernel.supervisor import supervising
 from playhead.isolation.mailbox import Mailbox
 from playhead.isolation.overlay import Overlay
-from playhead.process.launch import Launch, application_of, launch, new_ipc_directory, not_attached
+from playhead.process.launch import (
+    Launch,
+    application_of,
+    attach_failure_message,
+    launch,
+    new_ipc_directory,
+)
 from playhead.recorder import completion
 from playhead.replayer.divergence import Divergence, Finding
 from playhead.replayer.isolation import findings_in
@@ -34,7 +38,7 @@ from playhead_exporter.errors import PlayheadError
 
 
 @dataclass(frozen=True)
-class Replayed:
+class ReplayResult:
     """The outcome of `replay_command`."""
 
     report: Report
@@ -51,7 +55,7 @@ def replay_command(
     launch: Launch = launch,
     *,
     with_files: bool = False,
-) -> Replayed:
+) -> ReplayResult:
     """Run `command` against the recording, and return the outcome.
 
     If `command` is empty, the stored command or entry point is run, provided the recording is
@@ -59,10 +63,10 @@ def replay_command(
     """
     Replay(recording, options)  # Bad options are reported before anything is started.
     require_hooks(recording, current_settings().disable)
-    stated = recording.root.attributes
+    attributes = recording.root.attributes
     application = application_of(command) if command else []
     command = command or stored_command(recording)
-    seed = stated.get(semconv.RUN_HASH_SEED)
+    seed = attributes.get(semconv.RUN_HASH_SEED)
     with new_ipc_directory() as files, contextlib.ExitStack() as stack:
         scratch = os.path.join(os.path.realpath(files.folder), "scratch")
         child_context = children.ReplayChildContext.of(
@@ -86,13 +90,13 @@ def replay_command(
         variables = {} if seed is None else {"PYTHONHASHSEED": str(int(seed))}
         status = launch(command, files, variables, stdout)
         if not files.get("attached"):
-            raise PlayheadError(f"Nothing was replayed. {not_attached(files)}")
+            raise PlayheadError(f"Nothing was replayed. {attach_failure_message(files)}")
         if (reason := files.get("cannot_run")) is not None:
             raise entry_points.CannotRunError(reason)
         late = next(findings_in(Mailbox(scratch), options, recording.root), None)
         replayed = _outcome(recording, options, files, status, late.divergence() if late else None)
         if replayed.divergence is not None:
-            replayed = replace(replayed, report=_not_the_same(replayed.report))
+            replayed = replace(replayed, report=_as_unproven(replayed.report))
         return replace(replayed, files=DivertedFiles.of(Overlay(scratch)) if with_files else {})
 
 
@@ -102,7 +106,7 @@ def _why_not_confined(command: Sequence[str]) -> str | None:
     return "a debugger has to reach its editor" if "debugpy" in command else None
 
 
-def _not_the_same(report: Report) -> Report:
+def _as_unproven(report: Report) -> Report:
     doubts = tuple(dict.fromkeys([NOT_THE_SAME, *report.doubts]))
     return replace(report, proven=False, doubts=doubts)
 
@@ -126,20 +130,20 @@ def _outcome(
     files: IpcDirectory,
     status: int,
     divergence: Divergence | None,
-) -> Replayed:
+) -> ReplayResult:
     """Combine the child's report with its exit status, which only the parent can see."""
-    told = files.get("divergence")
-    divergence = Divergence(**told) if told else divergence
+    reported = files.get("divergence")
+    divergence = Divergence(**reported) if reported else divergence
     root = recording.root
     fields: dict[str, Any] | None = files.get("report")
     if fields is None and root.state == "open":
         stopped = stopped_at(recording.unfinished[-1], "", "where the program has now ended too")
-        return Replayed(Report(None), divergence or stopped.divergence())
+        return ReplayResult(Report(None), divergence or stopped.divergence())
     if fields is None:
         line = (
             f"The program ended abruptly, with status {status}, before the replay could be judged."
         )
-        return Replayed(
+        return ReplayResult(
             Report(None), divergence or Finding(root.selector, root.title, (line,)).divergence()
         )
     nodes = files.get_nodes("result", trusted=recording.trusted)
@@ -152,7 +156,7 @@ def _outcome(
         lines: tuple[str, ...] = (f"The exit status is {status}. In the recording nothing failed.",)
         finding = Finding(root.selector, root.title, lines, path="output")
         if options.strict:
-            return Replayed(report, divergence or finding.divergence())
+            return ReplayResult(report, divergence or finding.divergence())
         report = replace(report, changes=(*report.changes, finding.text()))
     if (
         result is None
@@ -160,7 +164,7 @@ def _outcome(
         or result.root.error_data
         or result.root.output_data == status
     ):
-        return Replayed(report, divergence)
+        return ReplayResult(report, divergence)
 
     leaves = [digest.leaf(node) for node in result.nodes]
     ended = completion.complete_command(result.root, leaves, next(iter(result.gaps), None), status)
@@ -170,8 +174,8 @@ def _outcome(
     )
     finding = Finding(root.selector, root.title, lines, (advice,), path="output")
     report = replace(
-        _not_the_same(report), result=Recording.of(result.id, [ended, *result.nodes[1:]])
+        _as_unproven(report), result=Recording.of(result.id, [ended, *result.nodes[1:]])
     )
     if options.strict:
-        return Replayed(report, divergence or finding.divergence(report.notes))
-    return Replayed(replace(report, changes=(*report.changes, finding.text())), divergence)
+        return ReplayResult(report, divergence or finding.divergence(report.notes))
+    return ReplayResult(replace(report, changes=(*report.changes, finding.text())), divergence)

@@ -4,8 +4,6 @@ The supervisor is a separate process, so it cleans up even if its caller is kill
 imports only the standard library, since it is also run as a script for each fresh process.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -16,15 +14,15 @@ import sys
 import time
 from collections.abc import Iterator
 
-_TAIL = 8192
-_POLL = 0.01
+_TAIL_BYTES = 8192
+_POLL_SECONDS = 0.01
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def fork_minded(line: int, seconds: float) -> None:
+def fork_supervised(control_socket: int, timeout: float) -> None:
     """Fork, and return only in the child. The parent supervises it, reports and exits.
 
-    The report is JSON on the socket `line`. Closing the other end stops the child early.
+    The report is JSON on the socket `control_socket`. Closing the other end stops the child early.
     """
     _adopt_orphans()
     output, into_output = os.pipe()
@@ -33,39 +31,39 @@ def fork_minded(line: int, seconds: float) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         os.dup2(into_output, 1)
         os.dup2(into_output, 2)
-        for descriptor in (output, into_output, line):
+        for descriptor in (output, into_output, control_socket):
             os.close(descriptor)
         return
     try:
         os.close(into_output)
-        ended, tail = _watch(pid, output, line, time.monotonic() + seconds)
-        status = _end_all(pid)
-        told = {"status": status, "timed_out": not ended, "output": tail.decode(errors="replace")}
-        with open(line, "w") as file:
-            json.dump(told, file)
+        ended, tail = _watch(pid, output, control_socket, time.monotonic() + timeout)
+        status = _kill_all(pid)
+        report = {"status": status, "timed_out": not ended, "output": tail.decode(errors="replace")}
+        with open(control_socket, "w") as file:
+            json.dump(report, file)
     finally:
         os._exit(0)
 
 
-def _watch(pid: int, output: int, line: int, deadline: float) -> tuple[bool, bytes]:
+def _watch(pid: int, output: int, control_socket: int, deadline: float) -> tuple[bool, bytes]:
     """Wait for the child. Return whether it exited by itself, and the tail of its output."""
     tail, poll = b"", select.poll()
     poll.register(output, select.POLLIN)
-    poll.register(line, select.POLLIN)
+    poll.register(control_socket, select.POLLIN)
     while True:
         # Do not reap it yet, or its id could be reused by an unrelated process group.
         ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
-        ready = dict(poll.poll(0 if ended else _POLL * 1000))
+        ready = dict(poll.poll(0 if ended else _POLL_SECONDS * 1000))
         if output in ready:
             if piece := os.read(output, 1 << 20):
-                tail = (tail + piece)[-_TAIL:]
+                tail = (tail + piece)[-_TAIL_BYTES:]
             else:
                 poll.unregister(output)
-        if ended or line in ready or time.monotonic() > deadline:
+        if ended or control_socket in ready or time.monotonic() > deadline:
             return ended, tail
 
 
-def _end_all(pid: int) -> int:
+def _kill_all(pid: int) -> int:
     for kill in (os.kill, os.killpg):
         with contextlib.suppress(OSError):
             kill(pid, signal.SIGKILL)
@@ -77,7 +75,7 @@ def _end_all(pid: int) -> int:
             for orphan in _children():
                 with contextlib.suppress(OSError):
                     os.kill(orphan, signal.SIGKILL)
-            time.sleep(_POLL)
+            time.sleep(_POLL_SECONDS)
     return status
 
 
@@ -97,8 +95,8 @@ def _children() -> Iterator[int]:
                 yield int(name)
 
 
-def _main(line: str, seconds: str, *command: str) -> None:
-    fork_minded(int(line), float(seconds))
+def _main(control_socket: str, timeout: str, *command: str) -> None:
+    fork_supervised(int(control_socket), float(timeout))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         os.execvp(command[0], command)

@@ -12,7 +12,7 @@ from playhead.recorder.redaction import Redaction, RunRedactor
 from playhead.recorder.spans import export_filter
 from playhead.recorder.spans.codec import SCOPE
 from playhead.runtime.settings import Settings
-from playhead.runtime.setup_errors import report_trouble
+from playhead.runtime.setup_errors import warn_or_raise
 from playhead_exporter.client.endpoint import Endpoint, endpoint_in
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.otlp import SpanData
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _shippers: dict[object, Shipper | None] = {}
 
 
-def variables() -> dict[str, str]:
+def otel_variables() -> dict[str, str]:
     return {name: text for name, text in os.environ.items() if name.startswith("OTEL_")}
 
 
@@ -42,7 +42,7 @@ def shipper_for(
     """
     if not settings.export:
         return None
-    environment = variables() if environment is None else environment
+    environment = otel_variables() if environment is None else environment
     provider, content = settings.tracer_provider, settings.export_content
     key = repr((sorted(environment.items()), content, redaction.rules.names, resource)), provider
     if key in _shippers:
@@ -53,10 +53,10 @@ def shipper_for(
     else:
         try:
             if (endpoint := endpoint_in(environment)) is not None:
-                resource = resource or own_resource(redaction, content)
+                resource = resource or process_resource(redaction, content)
                 shipper = _to_endpoint(endpoint, content, resource)
         except PlayheadError as error:
-            report_trouble(settings, error, "No spans are sent, and the log is not affected.")
+            warn_or_raise(settings, error, "No spans are sent, and the log is not affected.")
             return None
     return _shippers.setdefault(key, shipper)
 
@@ -65,7 +65,7 @@ def shippers() -> list[Shipper]:
     return list(filter(None, _shippers.values()))
 
 
-def own_resource(redaction: Redaction, content: bool) -> dict[str, Any]:
+def process_resource(redaction: Redaction, content: bool) -> dict[str, Any]:
     """Return this process's resource attributes, with the command line only if `content` is set."""
     from playhead.recorder.spans import tracer
 
@@ -83,7 +83,7 @@ def _to_endpoint(endpoint: Endpoint, content: bool, resource: Mapping[str, Any])
     destination = Destination(
         str(endpoint),
         lambda lose: Courier(transport(), origin, lose),
-        partial(_forms, content),
+        partial(_span_builders, content),
         endpoint.timeout,
     )
     return Shipper(destination, content=content)
@@ -96,13 +96,15 @@ def _to_provider(provider: Any, content: bool) -> Shipper:
 
     own = OwnProvider(provider, lambda: shipper.flush().wait())
     destination = Destination(
-        "the application's tracer provider", partial(ProviderCarrier, own), partial(_forms, content)
+        "the application's tracer provider",
+        partial(ProviderCarrier, own),
+        partial(_span_builders, content),
     )
     shipper = Shipper(destination, content=content, on_start=own.connect)
     return shipper
 
 
-def _forms(content: bool, run_id: str, node: Node) -> Forms:
+def _span_builders(content: bool, run_id: str, node: Node) -> Forms:
     """Return builders of a node's span, largest first, to fall back on if one is too large."""
     if not content:
         return [partial(export_filter.without_content, run_id, node, "setting")]

@@ -1,7 +1,5 @@
 """Finds a run's entry point (its outermost decorated function) and the arguments to pass it."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.machinery
 import importlib.util
@@ -23,11 +21,11 @@ from playhead.runtime.sources.locations import is_trusted
 from playhead.runtime.sources.required_keys import required_keys
 from playhead_exporter.errors import PlayheadError
 
-_INSTEAD = (
+_REMEDY = (
     "Call it yourself inside `with playhead.replay(...)`, or name the command: "
     "`playhead replay RUN -- python app.py`."
 )
-_FORMS = {
+_ROOT_DESCRIPTIONS = {
     "block": "a run() block",
     "command": "a whole command",
     FOREIGN_ROOT: "a trace of other instrumentation",
@@ -56,7 +54,7 @@ def require_trust(recording: Recording) -> None:
             "to playhead.keys, unless `playhead collect` received it: such a run is never trusted)"
         )
     raise CannotRunError(
-        f"Run {recording.id} {cause}, so its stored command or entry point is not run. {_INSTEAD}"
+        f"Run {recording.id} {cause}, so its stored command or entry point is not run. {_REMEDY}"
     )
 
 
@@ -75,8 +73,8 @@ def stored_entry_point(recording: Recording) -> str:
     entry = recording.root.attributes.get(semconv.RUN_ENTRY_POINT)
     if not isinstance(entry, str):
         form = recording.root.attributes.get(semconv.RUN_ROOT)
-        what = _FORMS.get(str(form), "one call")
-        raise CannotRunError(f"Run {recording.id} is {what}, and has no entry point. {_INSTEAD}")
+        what = _ROOT_DESCRIPTIONS.get(str(form), "one call")
+        raise CannotRunError(f"Run {recording.id} is {what}, and has no entry point. {_REMEDY}")
     require_trust(recording)
     return entry
 
@@ -89,14 +87,14 @@ def find(recording: Recording) -> Callable[..., Any]:
     module_name, _, name = entry.partition(":")
     if "<" in name:
         raise CannotRunError(
-            f"{entry} is defined inside a function, and cannot be imported. {_INSTEAD}"
+            f"{entry} is defined inside a function, and cannot be imported. {_REMEDY}"
         )
     try:
         module = _import(module_name, recording.root.attributes.get(semconv.RUN_ENTRY_FILE))
     except Exception as error:
         raise CannotRunError(
             f"The entry point {entry} cannot be imported from {os.getcwd()} ({error!r}). Change to "
-            f"the folder that it was recorded in. Or: {_INSTEAD}"
+            f"the folder that it was recorded in. Or: {_REMEDY}"
         ) from error
     found: Any = module
     for part in name.split("."):
@@ -105,10 +103,10 @@ def find(recording: Recording) -> Callable[..., Any]:
     # refer to the undecorated one, as in `agent = playhead.agent(plan)`.
     candidates = found, *vars(module).values()
     function = cast(
-        "Callable[..., Any] | None", next((c for c in candidates if _is_marked(c, entry)), None)
+        "Callable[..., Any] | None", next((c for c in candidates if _is_decorated(c, entry)), None)
     )
     if function is None:
-        raise CannotRunError(f"{entry} is gone, or is no longer marked for Playhead. {_INSTEAD}")
+        raise CannotRunError(f"{entry} is gone, or is no longer marked for Playhead. {_REMEDY}")
     return function
 
 
@@ -134,7 +132,7 @@ def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.Bou
             parameter = signature.parameters.get(name)
             if parameter is None or parameter.default is parameter.empty:
                 raise CannotRunError(
-                    f"The argument {name} cannot be rebuilt. {error} {_INSTEAD}"
+                    f"The argument {name} cannot be rebuilt. {error} {_REMEDY}"
                 ) from None
     args, kwargs = [], {}
     for name, parameter in signature.parameters.items():
@@ -145,7 +143,7 @@ def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.Bou
         elif name not in given and parameter.default is parameter.empty:
             raise CannotRunError(
                 f"{recording.name} needs the argument {name}, which the recording does not hold: "
-                f"self, cls and excluded arguments are not stored. {_INSTEAD}"
+                f"self, cls and excluded arguments are not stored. {_REMEDY}"
             )
         elif parameter.kind is parameter.KEYWORD_ONLY:
             kwargs[name] = given.pop(name, parameter.default)
@@ -155,11 +153,11 @@ def arguments(recording: Recording, function: Callable[..., Any]) -> inspect.Bou
         return signature.bind(*args, **kwargs, **given)
     except TypeError as error:
         raise CannotRunError(
-            f"The recorded input no longer fits {recording.name}: {error}. {_INSTEAD}"
+            f"The recorded input no longer fits {recording.name}: {error}. {_REMEDY}"
         ) from None
 
 
-def _is_marked(function: Any, entry: str) -> bool:
+def _is_decorated(function: Any, entry: str) -> bool:
     wanted = marked.get(entry)
     function = function.__func__ if type(function) is MethodType else function
     if wanted is None or type(function) not in (FunctionType, type(wanted)):

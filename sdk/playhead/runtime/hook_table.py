@@ -1,7 +1,5 @@
 """The table of hooks: which library each patches, its installer, and the name that disables it."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Installs each hook when its library is imported, and reports incompatible library versions."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import sys
@@ -19,9 +17,9 @@ from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
 
 _installed: dict[Hook, Patches] = {}
-fitted: set[str] = set()
+hooked_switches: set[str] = set()
 """The switches of the hooks that were installed into their library."""
-reasons: dict[str, str] = {}
+incompatibilities: dict[str, str] = {}
 """By switch: why the hook is incompatible with the installed library."""
 _DISTRIBUTIONS = {
     "agents": "openai-agents",
@@ -38,13 +36,17 @@ def install(disable: Collection[str], *, replaying: bool = False) -> None:
             if hook.switch in disable and not (replaying and hook.guards):
                 if hook in _installed:
                     _installed.pop(hook).undo()
-                    for table in (reasons, Process.incompatible_hooks, Process.integrations):
+                    for table in (
+                        incompatibilities,
+                        Process.incompatible_hooks,
+                        Process.integrations,
+                    ):
                         table.pop(hook.switch, None)
                 continue
             if hook in _installed or (hook.replay_only and not replaying):
                 continue
-            patches = _installed[hook] = Patches(partial(_misfit, hook))
-        patches.when_imported(hook.module, partial(_put_in, hook, patches))
+            patches = _installed[hook] = Patches(partial(_report_incompatible, hook))
+        patches.when_imported(hook.module, partial(_install_hook, hook, patches))
     with process_lock():
         if replaying:  # Permanently, since a replay's background work may outlast its run.
             files.switch_on("replay")
@@ -52,7 +54,7 @@ def install(disable: Collection[str], *, replaying: bool = False) -> None:
             files.switch_off(None)  # A newly installed file hook starts switched on.
 
 
-def import_all_that_is_awaited(switch: str) -> None:
+def import_awaited_modules(switch: str) -> None:
     """Import every module that a switch's hooks wait for, to reveal any incompatibility."""
     for hook, patches in _installed.items():
         if hook.switch == switch:
@@ -62,25 +64,25 @@ def import_all_that_is_awaited(switch: str) -> None:
                     importlib.import_module(name)
 
 
-def _put_in(hook: Hook, patches: Patches, module: ModuleType) -> None:
+def _install_hook(hook: Hook, patches: Patches, module: ModuleType) -> None:
     # `httpx2` can be imported as `httpx`, and must not be patched twice. A mock has no name.
     if getattr(module, "__name__", None) == hook.module:
         path, _, name = hook.installer.partition(":")
         if getattr(importlib.import_module(path, "playhead"), name)(patches, module) is False:
             return  # An unrelated module has the same name.
-        fitted.add(hook.switch)
+        hooked_switches.add(hook.switch)
         if hook.stubs:
             Process.integrations[hook.switch] = version_of(hook.module)
 
 
-def _misfit(hook: Hook, error: Exception, installing: bool) -> str:
+def _report_incompatible(hook: Hook, error: Exception, installing: bool) -> str:
     """Warn once that a hook failed on its library, and mark the run if needed. Return why."""
     library = f"{hook.module} {version_of(hook.module)}".strip()
     cause = storable(Redactor().text(f"{type(error).__name__}: {error}")[:200])
     reason = f"the {hook.switch} hook does not fit {library} ({cause})"
     is_guard = hook.switch == "guard" or hook.guards
-    if hook.switch not in reasons:
-        reasons[hook.switch] = reason
+    if hook.switch not in incompatibilities:
+        incompatibilities[hook.switch] = reason
         effect = "a replay will refuse to run" if is_guard else "some of its calls are not recorded"
         warn_once(f"{reason}, so {effect}", error)
     # A missing HTTP hook needs no mark, because the network guard stops such a replay.

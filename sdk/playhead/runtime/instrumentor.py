@@ -1,7 +1,5 @@
 """The entry point through which `opentelemetry-instrument` starts Playhead, by duck typing."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from playhead.runtime.api import init

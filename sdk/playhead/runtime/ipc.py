@@ -1,7 +1,5 @@
 """The files through which `playhead record` and `replay` talk to the process that they start."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -52,14 +50,14 @@ class IpcDirectory:
         return [codec.from_span(span, trusted=trusted) for span in found]
 
     def put_recordings(self, name: str, recordings: Sequence[Recording]) -> None:
-        for place, each in enumerate(recordings):
-            self.put_nodes(f"{name}-{place}", each.id, each.nodes)
+        for index, each in enumerate(recordings):
+            self.put_nodes(f"{name}-{index}", each.id, each.nodes)
         self.put(name, [[each.id, each.gaps, each.signer, each.trusted] for each in recordings])
 
     def get_recordings(self, name: str) -> list[Recording]:
         return [
-            Recording.of(id, self.get_nodes(f"{name}-{place}", trusted=trusted), gaps, signer)
-            for place, (id, gaps, signer, trusted) in enumerate(self.get(name))
+            Recording.of(id, self.get_nodes(f"{name}-{index}", trusted=trusted), gaps, signer)
+            for index, (id, gaps, signer, trusted) in enumerate(self.get(name))
         ]
 
     def claim(self) -> bool:

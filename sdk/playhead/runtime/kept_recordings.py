@@ -1,7 +1,5 @@
 """Where a project keeps recordings, and their options in `[tool.playhead.recordings.NAME]`."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import inspect
@@ -27,8 +25,8 @@ PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
 REPLAY_OPTIONS = tuple(n for n in inspect.signature(replay).parameters if n not in ("ref", "log"))
 _LISTS = ("live", "fallback", "ignore", "faults", "skip", "allow_hosts", "allow_writes")
 _KNOWN = (*REPLAY_OPTIONS, "command", "cwd", "pythonpath", "env")
-_PLAIN = re.compile(r"\w([\w.-]{0,118}\w)?", re.ASCII)
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_SAFE_NAME = re.compile(r"\w([\w.-]{0,118}\w)?", re.ASCII)
+_WINDOWS_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class KeptOptions:
     folder: Path = field(default_factory=Path)
     """The working directory for the program: the `cwd` option, else the project's root."""
     pythonpath: tuple[Path, ...] = ()
-    stated: Mapping[str, Any] = field(default_factory=dict)
+    keyword_args: Mapping[str, Any] = field(default_factory=dict)
     """`options` as they were written, in the form of keyword arguments of `replay()`."""
     env: Mapping[str, str] = field(default_factory=dict)
 
@@ -156,8 +154,8 @@ def project_root(start: Path) -> Path | None:
 def file_stem(name: str) -> str:
     """Return a portable file name. An unsafe name is cleaned, and gets a hash to stay unique."""
     name = name.removesuffix(SUFFIX)
-    if _PLAIN.fullmatch(name) and not _RESERVED.fullmatch(name):
+    if _SAFE_NAME.fullmatch(name) and not _WINDOWS_RESERVED.fullmatch(name):
         return name
     readable = re.sub(r"[^\w.]+|\.\.+", "-", name, flags=re.ASCII)[:80].strip(".-")
     mark = hashlib.sha256(name.encode("utf-8", "surrogatepass")).hexdigest()[:10]
-    return f"{readable}-{mark}" if readable and not _RESERVED.fullmatch(readable) else mark
+    return f"{readable}-{mark}" if readable and not _WINDOWS_RESERVED.fullmatch(readable) else mark

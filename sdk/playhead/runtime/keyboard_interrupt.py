@@ -4,8 +4,6 @@ CPython remembers an uncaught `KeyboardInterrupt` so that it can finally die by 
 it as soon as `exec` runs any source text. Importing a dataclass during the final flush does that.
 """
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import functools
@@ -13,12 +11,12 @@ import sys
 
 
 @functools.cache
-def keep_exit_status() -> None:
+def preserve_exit_status() -> None:
     """Register the exit handler that restores the status. Call it first, so that it runs last."""
-    atexit.register(_remind_the_interpreter)
+    atexit.register(_restore_interrupt_flag)
 
 
-def _remind_the_interpreter() -> None:
+def _restore_interrupt_flag() -> None:
     interactive = sys.flags.inspect or hasattr(sys, "ps1")
     if getattr(sys, "last_type", None) is KeyboardInterrupt and not interactive:
         with contextlib.suppress(KeyboardInterrupt):

@@ -1,7 +1,5 @@
 """Reads `[tool.playhead]` from the `pyproject.toml` files at and above a folder."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import re
@@ -11,9 +9,9 @@ from typing import Any
 
 from playhead_exporter.files import encoding_of
 
-_OUR_TABLE = ("tool", "playhead")
-_OUR_WORDS = re.compile("playhead|redact", re.IGNORECASE)
-_DEEPEST = 5
+_TABLE = ("tool", "playhead")
+_KEYWORDS = re.compile("playhead|redact", re.IGNORECASE)
+_MAX_DEPTH = 5
 
 
 def project_files(here: Path) -> Iterator[Path]:
@@ -24,7 +22,7 @@ def project_files(here: Path) -> Iterator[Path]:
             yield file
 
 
-def pairs_in(file: Path) -> list[tuple[str, Any]] | None:
+def read_table(file: Path) -> list[tuple[str, Any]] | None:
     """Return the keys and values of `[tool.playhead]`, or None if the file has no such table.
 
     Letter case is ignored, so a key may appear twice. Raises ValueError if the file is malformed,
@@ -32,7 +30,7 @@ def pairs_in(file: Path) -> list[tuple[str, Any]] | None:
     """
     data = file.read_bytes()
     encoding = encoding_of(data)
-    words = {word.lower() for word in _OUR_WORDS.findall(data.decode(encoding, "replace"))}
+    words = {word.lower() for word in _KEYWORDS.findall(data.decode(encoding, "replace"))}
     if not words:
         return None
     import tomllib
@@ -46,7 +44,7 @@ def pairs_in(file: Path) -> list[tuple[str, Any]] | None:
         raise ValueError(f"cannot be read: {error}. Correct that file") from None
     pairs: list[tuple[str, Any]] | None = None
     for path, value in _members(document, ()):
-        if tuple(map(str.lower, path)) == _OUR_TABLE:
+        if tuple(map(str.lower, path)) == _TABLE:
             if not isinstance(value, dict):
                 raise ValueError("cannot be read: tool.playhead is no table. Write [tool.playhead]")
             pairs = [*(pairs or ()), *((k.lower().replace("-", "_"), v) for k, v in value.items())]
@@ -61,14 +59,14 @@ def _members(
 ) -> Iterator[tuple[tuple[str, ...], Any]]:
     for key, value in table.items():
         yield (*path, key), value
-        if isinstance(value, dict) and len(path) < _DEEPEST:
+        if isinstance(value, dict) and len(path) < _MAX_DEPTH:
             yield from _members(value, (*path, key))
 
 
 def _is_misplaced(table: tuple[str, ...], value: Any) -> bool:
     """Return whether `redact` is in a misspelt table, such as `[tool.playhed]`, or a subtable."""
     names = tuple(map(str.lower, table))
-    if names == _OUR_TABLE or isinstance(value, dict):  # A kept recording may be named "redact".
+    if names == _TABLE or isinstance(value, dict):  # A kept recording may be named "redact".
         return False
     return any(
         "playhead" in name or difflib.get_close_matches(name, ["playhead"], 1, 0.8)

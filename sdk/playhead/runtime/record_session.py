@@ -23,7 +23,7 @@ from playhead.recorder.recorder import Link, Recorder
 from playhead.recorder.redaction import Redaction, joined, rules_named
 from playhead.recorder.sinks.backend import ShippingSink
 from playhead.runtime import backends, hooks
-from playhead.runtime.keyboard_interrupt import keep_exit_status
+from playhead.runtime.keyboard_interrupt import preserve_exit_status
 from playhead.runtime.redaction_rules import (
     PackedRules,
     existing_key,
@@ -61,7 +61,7 @@ def start(settings: Settings) -> None:
                 offer_rules(replayer, settings)
     elif (pinned := _State.pinned) is not None:
         _add_rules(pinned, settings)
-        _redirect(pinned, settings)
+        _apply_export_settings(pinned, settings)
         prepare(settings)
         pinned.skip = tuple(dict.fromkeys(pinned.skip + settings.skip))
         pinned.build_id = settings.build_id or pinned.build_id
@@ -100,12 +100,12 @@ def _add_rules(recorder: Recorder, given: Settings) -> None:
     if rules == before.rules:
         return
     recorder.redaction = redaction = redaction_for(settings, rules_named(before.missing, rules)[1])
-    recorder.passport_for = _passports(settings, redaction)
+    recorder.passport_for = _child_context_factory(settings, redaction)
     if _State.on_more_rules is not None:
         _State.on_more_rules(redaction)
 
 
-def _redirect(recorder: Recorder, given: Settings) -> None:
+def _apply_export_settings(recorder: Recorder, given: Settings) -> None:
     """Apply the export settings and `strict` of `init()` under `playhead record`."""
     _State.settings = settings = replace(
         current_settings(),
@@ -117,7 +117,7 @@ def _redirect(recorder: Recorder, given: Settings) -> None:
     assert isinstance(recorder.sink, ShippingSink)
     with inside(NOTHING):
         recorder.sink.redirect(backends.shipper_for(settings, recorder.redaction))
-        recorder.passport_for = _passports(settings, recorder.redaction)
+        recorder.passport_for = _child_context_factory(settings, recorder.redaction)
         if _State.on_redirect is not None:
             _State.on_redirect(settings)
 
@@ -151,7 +151,7 @@ def _flushes(timeout: float) -> list[Flush]:
     return [sink.flush(timeout) for sink in list(_State.sinks.values())]
 
 
-def checkpoints_of(log: Path) -> Path | None:
+def checkpoint_folder_for(log: Path) -> Path | None:
     """Return the configured checkpoint folder if `log` is the configured log, else None.
 
     Another log's checkpoints in that folder would make the configured log fail verification.
@@ -164,7 +164,7 @@ def current_settings() -> Settings:
     return _State.settings or resolve()
 
 
-def pin(
+def pin_recorder(
     recorder: Recorder,
     settings: Settings,
     on_more_rules: Callable[[Redaction], None],
@@ -206,12 +206,14 @@ def recorder_for(
         skip=settings.skip,
         build_id=settings.build_id or run_metadata.git_build_id(),
         redaction=redaction,
-        passport_for=_passports(settings, redaction),
+        passport_for=_child_context_factory(settings, redaction),
         link=link,
     )
 
 
-def _passports(settings: Settings, redaction: Redaction) -> Callable[[Link], ChildContext]:
+def _child_context_factory(
+    settings: Settings, redaction: Redaction
+) -> Callable[[Link], ChildContext]:
     """Return a function that builds the context with which a child process continues recording."""
 
     @cache
@@ -221,7 +223,7 @@ def _passports(settings: Settings, redaction: Redaction) -> Callable[[Link], Chi
 
     # A provider cannot be pickled, and a spawned child may never set a global one.
     portable = replace(settings, redact=Rules(), tracer_provider=None)
-    return lambda link: RecordingPassport(portable, packed(), link)
+    return lambda link: RecordingChildContext(portable, packed(), link)
 
 
 def open_log(settings: Settings) -> LogSink:
@@ -233,7 +235,7 @@ def open_log(settings: Settings) -> LogSink:
     from playhead_exporter.log.storage import side_files
     from playhead_exporter.log.writer import Writer
 
-    keep_exit_status()
+    preserve_exit_status()
     writer = Writer(settings.log, settings.signing_key, settings.checkpoints, lazy=True)
     side_files.keep_in(writer.folder)
     check_log(writer, settings)
@@ -256,7 +258,7 @@ def _at_exit() -> None:
 
 
 @dataclass(frozen=True)
-class RecordingPassport:
+class RecordingChildContext:
     """Sent to a child process so that it records its calls as runs linked to the parent's."""
 
     settings: Settings

@@ -14,13 +14,13 @@ from playhead.recorder.open_node import OpenNode
 from playhead.recorder.recorder import Recorder
 from playhead.recorder.redaction import Pseudonym, Redaction, joined, rules_named
 from playhead.runtime.settings import Settings
-from playhead.runtime.setup_errors import report_trouble
+from playhead.runtime.setup_errors import warn_or_raise
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Pseudonyms, Rules, pseudonym_key
 
-_sent: dict[str, Rules] = {}
+_rules_by_token: dict[str, Rules] = {}
 """Rules by token. A forked worker finds the functions here that could not be pickled."""
-_own_keys: dict[str, Pseudonym] = {}
+_pseudonyms_by_key_file: dict[str, Pseudonym] = {}
 
 
 def redaction_for(settings: Settings, missing: tuple[str, ...] = ()) -> Redaction:
@@ -35,13 +35,13 @@ def _pseudonyms(settings: Settings) -> Pseudonym:
     if settings.pseudonym_key:
         return Pseudonyms(pseudonym_key(settings.pseudonym_key))
     path = _own_key_file()
-    if path not in _own_keys or os.path.exists(path):
+    if path not in _pseudonyms_by_key_file or os.path.exists(path):
         try:
-            _own_keys[path] = Pseudonyms(pseudonym_key())
+            _pseudonyms_by_key_file[path] = Pseudonyms(pseudonym_key())
         except PlayheadError as error:
-            report_trouble(settings, error, "This process makes pseudonyms with a key of its own.")
-            _own_keys.setdefault(path, Pseudonyms(os.urandom(32)))
-    return _own_keys[path]
+            warn_or_raise(settings, error, "This process makes pseudonyms with a key of its own.")
+            _pseudonyms_by_key_file.setdefault(path, Pseudonyms(os.urandom(32)))
+    return _pseudonyms_by_key_file[path]
 
 
 def _own_key_file() -> str:
@@ -111,17 +111,17 @@ class PackedRules:
             with contextlib.suppress(Exception):
                 functions.append(pickle.dumps(function))
         if rules.functions:
-            _sent[token] = rules
+            _rules_by_token[token] = rules
         texts = tuple(item for item in rules.items if isinstance(item, str))
         return cls((*rules.names, *redaction.missing), texts, tuple(functions), token)
 
-    def unpacked(self, at_hand: Rules) -> tuple[Rules, tuple[str, ...]]:
-        """Return the rules and the names of any missing. `at_hand` supplies local functions."""
-        if self.token in _sent:
-            return rules_named(self.names, _sent[self.token])
+    def unpacked(self, local_rules: Rules) -> tuple[Rules, tuple[str, ...]]:
+        """Return the rules and the names of any missing. `local_rules` supplies local functions."""
+        if self.token in _rules_by_token:
+            return rules_named(self.names, _rules_by_token[self.token])
         functions = []
         for pickled in self.functions:
             with contextlib.suppress(Exception):
                 functions.append(pickle.loads(pickled))
         arrived = Rules.parse([*self.texts, *functions])
-        return rules_named(self.names, joined(arrived, Rules(functions=at_hand.functions)))
+        return rules_named(self.names, joined(arrived, Rules(functions=local_rules.functions)))

@@ -3,8 +3,6 @@
 `redact` is the exception: its rules add up across all of those.
 """
 
-from __future__ import annotations
-
 import difflib
 import functools
 import os
@@ -18,7 +16,7 @@ from playhead.boundary.warnings import warn_once
 from playhead.recorder.redaction import inherited_rules, joined
 from playhead.runtime import ipc
 from playhead.runtime.hook_table import switches
-from playhead.runtime.pyproject import pairs_in, project_files
+from playhead.runtime.pyproject import project_files, read_table
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Rules
 
@@ -58,17 +56,19 @@ def resolve(**given: Any) -> Settings:
     unreadable: list[str] = []
     tables = list(_tables(current_folder(), unreadable.append))
     found: dict[str, Any] = {"log": current_folder() / DEFAULT_LOG}
-    for name in _READERS:
+    for name in _PARSERS:
         variable = f"PLAYHEAD_{name.upper()}"
         if name == "redact":
             found[name] = _all_rules(given.get(name), tables)
         elif given.get(name) is not None:
-            found[name] = _read(name, given[name], f"{name}=")
+            found[name] = _parse_setting(name, given[name], f"{name}=")
         elif text := os.environ.get(variable):
-            found[name] = _read(name, _listed(text, name) if name in _LISTS else text, variable)
+            found[name] = _parse_setting(
+                name, _split_list(text, name) if name in _LISTS else text, variable
+            )
         elif nearest := next((each for each in tables if name in each[1]), None):
             file, table = nearest
-            found[name] = _read(name, table[name], f"{name} in {file}", file.parent)
+            found[name] = _parse_setting(name, table[name], f"{name} in {file}", file.parent)
     for problem in unreadable:
         if found.get("strict"):
             raise InvalidSettingError(f"{problem}.")
@@ -76,22 +76,24 @@ def resolve(**given: Any) -> Settings:
     return Settings(**found)
 
 
-def _read(name: str, value: Any, origin: str, folder: Path | None = None) -> Any:
+def _parse_setting(name: str, value: Any, origin: str, folder: Path | None = None) -> Any:
     try:
-        return _READERS[name](value, folder or Path())
+        return _PARSERS[name](value, folder or Path())
     except (TypeError, ValueError) as error:
         raise InvalidSettingError(f"{origin} {error}.") from None
 
 
 def _all_rules(given: Any, tables: Iterable[tuple[Path, Mapping[str, Any]]]) -> Rules:
     """Combine the redaction rules of all sources, since a dropped one could leak personal data."""
-    found = [_read("redact", given, "redact=")]
+    found = [_parse_setting("redact", given, "redact=")]
     for variable in sorted(name for name in os.environ if name[:1] in "Pp"):
         if variable.upper() == _REDACT_VARIABLE:
-            found.append(rules_in([os.environ[variable]], variable))
+            found.append(parse_rules([os.environ[variable]], variable))
         elif _is_misspelt(variable.upper()):
             warn_once(f"{variable} is no setting, and is ignored. Did you mean {_REDACT_VARIABLE}?")
-    found += (_read("redact", table.get("redact"), f"redact in {file}") for file, table in tables)
+    found += (
+        _parse_setting("redact", table.get("redact"), f"redact in {file}") for file, table in tables
+    )
     rules = functools.reduce(joined, found)
     inherited, missing = inherited_rules(rules)
     # Under `playhead record`, a gap in the run reports this instead.
@@ -109,15 +111,15 @@ def _is_misspelt(variable: str) -> bool:
     return bool(difflib.get_close_matches(variable, [_REDACT_VARIABLE], 1, 0.85))
 
 
-def rules_in(texts: Iterable[str], origin: str) -> Rules:
+def parse_rules(texts: Iterable[str], origin: str) -> Rules:
     """Parse comma-separated redaction rules. `origin` names their source in an error."""
     try:
-        return _rules([item for text in texts for item in _listed(text, "redact")], Path())
+        return _rules([item for text in texts for item in _split_list(text, "redact")], Path())
     except ValueError as error:
         raise InvalidSettingError(f"{origin} {error}.") from None
 
 
-def _listed(text: str, name: str) -> list[str]:
+def _split_list(text: str, name: str) -> list[str]:
     items = _RULE.findall(text) if name == "redact" else text.split(",")
     return [item.strip() for item in items if item.strip()]
 
@@ -141,25 +143,25 @@ def _tables(here: Path, warn: Callable[[str], None]) -> Iterator[tuple[Path, dic
     """Yield each file at or above `here` that has a `[tool.playhead]`, with that table."""
     for file in project_files(here):
         try:
-            pairs = pairs_in(file)
+            pairs = read_table(file)
         except OSError as error:
             warn(f"{file} cannot be read ({error.strerror}), so any `redact` in it is not applied")
         except ValueError as error:
             raise InvalidSettingError(f"{file} {error}.") from None
         else:
             if pairs is not None:
-                yield file, _checked(pairs, f"[tool.playhead] in {file}")
+                yield file, _validated_table(pairs, f"[tool.playhead] in {file}")
 
 
-def _checked(pairs: Iterable[tuple[str, Any]], origin: str) -> dict[str, Any]:
+def _validated_table(pairs: Iterable[tuple[str, Any]], origin: str) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for name, value in pairs:
-        if name not in _READERS and name not in _TABLES:
+        if name not in _PARSERS and name not in _TABLES:
             raise InvalidSettingError(
-                f"{origin} {unknown(name, [*_READERS, *_TABLES], 'setting')}."
+                f"{origin} {unknown(name, [*_PARSERS, *_TABLES], 'setting')}."
             )
         if name == "redact" and name in table:
-            value = joined(*(_read(name, each, origin) for each in (table[name], value)))
+            value = joined(*(_parse_setting(name, each, origin) for each in (table[name], value)))
         elif name in table:
             raise InvalidSettingError(f"{origin} has {name!r} twice, in two spellings. Remove one.")
         table[name] = value
@@ -238,7 +240,7 @@ def _switches(value: Any, folder: Path) -> tuple[str, ...]:
     return names
 
 
-_READERS: dict[str, Callable[[Any, Path], Any]] = {
+_PARSERS: dict[str, Callable[[Any, Path], Any]] = {
     "log": _path,
     "signing_key": _key,
     "redact": _rules,

@@ -24,7 +24,7 @@ UNSUPPORTED = (
 _OPEN_SECONDS = 2.0
 
 
-def report_trouble(settings: Settings, error: Exception, effect: str, topic: str = "") -> None:
+def warn_or_raise(settings: Settings, error: Exception, effect: str, topic: str = "") -> None:
     """Raise `error` if `strict` is set. Otherwise warn once, adding its `effect` on recording."""
     if settings.strict:
         raise error
@@ -33,11 +33,11 @@ def report_trouble(settings: Settings, error: Exception, effect: str, topic: str
 
 def can_record(settings: Settings) -> bool:
     if not IS_POSIX:
-        report_trouble(settings, PlayheadError(UNSUPPORTED), "The program runs unrecorded.")
+        warn_or_raise(settings, PlayheadError(UNSUPPORTED), "The program runs unrecorded.")
     return IS_POSIX
 
 
-def require_temporary_room() -> None:
+def require_temporary_folder() -> None:
     """Raise unless the temporary folder, which `playhead record` needs, is writable."""
     from playhead_exporter.log.folder import require_room
 
@@ -67,14 +67,14 @@ def check_log(writer: Writer, settings: Settings) -> None:
     except PlayheadError as error:
         # If the log stays busy, the first commit warns about it.
         if settings.strict or not isinstance(error, LogBusyError):
-            report_trouble(settings, error, "The program goes on.", trouble_topic(writer))
+            warn_or_raise(settings, error, "The program goes on.", trouble_topic(writer))
     else:
         if not settings.signing_key and (warning := keys.temporary_key_warning(key)):
-            report_trouble(settings, PlayheadError(warning), "")
+            warn_or_raise(settings, PlayheadError(warning), "")
     try:
         if any(name.startswith("OTEL_") and "RESOURCE" in name for name in os.environ):
             tracer.detected_resource()
     except PlayheadError as error:
-        report_trouble(settings, error, "Spans name no service.")
+        warn_or_raise(settings, error, "Spans name no service.")
     if warning := network_warning(writer.folder):
         warn_once(warning)

@@ -166,7 +166,7 @@ def test_a_linked_run_of_a_bundle_is_not_exported_as_the_whole(parent):
 
 def test_a_span_file_too_large_to_hold_gives_them_too(parent, monkeypatch):
     command("export", parent, "-o", "run", "--format", "otlp-json")
-    monkeypatch.setattr(span_files, "_HELD_CHARACTERS", 0)
+    monkeypatch.setattr(span_files, "_MAX_CACHED_CHARACTERS", 0)
     assert linked("run") == FAMILY
 
 

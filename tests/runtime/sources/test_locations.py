@@ -67,7 +67,7 @@ def test_a_run_that_two_logs_share_is_joined_and_counts_as_unsigned():
 
 @pytest.mark.parametrize("held", [1, 10_000, 10**9])
 def test_a_run_may_go_on_from_one_span_file_into_the_next(monkeypatch, held):
-    monkeypatch.setattr(span_files, "_HELD_CHARACTERS", held)
+    monkeypatch.setattr(span_files, "_MAX_CACHED_CHARACTERS", held)
     ids = record("log", 1, 0, 2, 3, 4)
     spans = [span for run_id in ids for span in spans_of("log", run_id)]
     Path("archive").mkdir()

@@ -4,8 +4,6 @@ Each part goes through the same redactor method as during recording. A replay re
 that way too, and the results must be equal.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -27,7 +25,7 @@ from playhead_exporter.otlp import SpanData
 from playhead_exporter.redact import Redactor
 
 # Keys and hashes, whose digits a rule could mistake for personal data.
-_NAMES_A_SOURCE = (semconv.RUN_DERIVED_FROM, semconv.RUN_SOURCE_SIGNER, semconv.RUN_SOURCE_TRUST)
+_SOURCE_ATTRIBUTES = (semconv.RUN_DERIVED_FROM, semconv.RUN_SOURCE_SIGNER, semconv.RUN_SOURCE_TRUST)
 
 
 class NodeRedactor:
@@ -47,7 +45,7 @@ class NodeRedactor:
             stream=output.stream,
             error_data=node.error_data and redactor.data(node.error_data),
             site=redactor.text(node.site),
-            entropy=tuple(map(self._typed, node.entropy)),
+            entropy=tuple(map(self._keyboard_input, node.entropy)),
             remarks=tuple(map(self._remark, node.remarks)),
             files=tuple(map(self._file, node.files)),
             variables=redactor.data(dict(node.variables)),
@@ -55,7 +53,7 @@ class NodeRedactor:
             attributes=self._attributes(node.attributes) | output.attributes,
         )
 
-    def look_at_span(self, span: SpanData, final: SpanData | None) -> None:
+    def scan_span(self, span: SpanData, final: SpanData | None) -> None:
         """Scan a stored span for personal data, skipping what its node's `final` span repeats."""
         if not codec.is_node(span) or semconv.CONTENT_WITHHELD in span.attributes:
             self._scrubber.span(span)
@@ -108,8 +106,8 @@ class NodeRedactor:
         for chunk in node.chunks:
             response.add(chunk)
         output = response.output("closed" if node.partial else "returned", None, self._redactor)
-        fitted = output.attributes[semconv.HTTP_RESPONSE_HEAD]
-        return replace(output, attributes={semconv.HTTP_RESPONSE_HEAD: fitted})
+        new_head = output.attributes[semconv.HTTP_RESPONSE_HEAD]
+        return replace(output, attributes={semconv.HTTP_RESPONSE_HEAD: new_head})
 
     def _process(self, node: Node) -> Output:
         process = ProcessOutput(())
@@ -117,7 +115,7 @@ class NodeRedactor:
             process.add(event)
         return process.output("returned", node.stream.get("polls"), self._redactor)
 
-    def _typed(self, draws: Draws) -> Draws:
+    def _keyboard_input(self, draws: Draws) -> Draws:
         """Redact keyboard input. Other entropy is clock and random values, and stays as it is."""
         if draws.source != "input":
             return draws
@@ -141,7 +139,7 @@ class NodeRedactor:
 
     def _attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         redactor, rest, apart = self._redactor, dict(attributes), {}
-        for key in rest.keys() & _NAMES_A_SOURCE:
+        for key in rest.keys() & _SOURCE_ATTRIBUTES:
             apart[key] = rest.pop(key)
         if command := rest.pop(semconv.RUN_COMMAND, None):
             apart[semconv.RUN_COMMAND] = tuple(redactor.command(command))

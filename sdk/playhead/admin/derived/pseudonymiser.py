@@ -47,23 +47,23 @@ class Pseudonymiser:
     def recording(self, recording: Recording) -> Recording:
         """Return the run and its linked runs, redacted. Pass it to `derive` to update digests."""
         # Scan first: a value that a field rule finds may also appear earlier, in plain text.
-        self.look_at(recording)
+        self.scan(recording)
         return replace(self._run(recording), linked=tuple(map(self._run, recording.linked)))
 
     def command(self, words: Sequence[str]) -> tuple[str, ...]:
         return tuple(self._redactor.command(words))
 
-    def look_at(self, recording: Recording) -> None:
+    def scan(self, recording: Recording) -> None:
         """Scan a recording, and add its personal data to `found`."""
         for run in (recording, *recording.linked):
             self._run(run)
 
-    def look_beside_nodes(self, spans: Sequence[SpanData]) -> None:
+    def scan_raw_spans(self, spans: Sequence[SpanData]) -> None:
         """Add to `found` what only the raw spans hold: resources, open nodes and foreign spans."""
         ended = (x for x in spans if is_node(x) and x.attributes.get(semconv.NODE_STATE) != "open")
         finals = {span.span_id: span for span in ended}
         for span in spans:
-            self._nodes.look_at_span(span, finals.get(span.span_id))
+            self._nodes.scan_span(span, finals.get(span.span_id))
 
     def _run(self, run: Recording) -> Recording:
         self._in_this_run = set()

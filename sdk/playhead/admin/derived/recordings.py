@@ -1,7 +1,5 @@
 """Marks an edited recording as derived from its source, and signs it."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """`playhead checkpoint`."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import asdict
 
@@ -10,7 +8,7 @@ import typer
 from playhead.cli import terminal
 from playhead.cli.base import Command
 from playhead.cli.options import Json, SignedLogs
-from playhead.runtime.sources.locations import caught_up
+from playhead.runtime.sources.locations import sealed_log_paths
 from playhead_exporter import log as signed_log
 
 _EPILOG = """Examples:
@@ -34,7 +32,7 @@ def checkpoint(log: SignedLogs = None, as_json: Json = False) -> None:
     Keep it where the log's writers cannot change it. `verify --checkpoint` then shows that
     nothing up to here was cut off or rewritten. A log with siblings has one for each.
     """
-    heads = [head for path in caught_up(log) for head in signed_log.Log.open(path).heads()]
+    heads = [head for path in sealed_log_paths(log) for head in signed_log.Log.open(path).heads()]
     if as_json:
         terminal.print_json([asdict(head) for head in heads])
         return

@@ -1,7 +1,5 @@
 """`playhead collect`."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os
@@ -18,11 +16,11 @@ import typer
 
 from playhead.cli.base import Command
 from playhead.cli.options import SIGNING_KEY_HELP, Log, Redact
-from playhead.cli.terminal import counted, say
+from playhead.cli.terminal import pluralize, print_stderr
 from playhead.recorder.redaction import joined
 from playhead.recorder.spans.repair import mended
 from playhead.runtime.redaction_rules import redaction_for
-from playhead.runtime.settings import resolve, rules_in
+from playhead.runtime.settings import parse_rules, resolve
 from playhead_exporter.errors import PlayheadError
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
@@ -111,7 +109,9 @@ def collect(
         access.check_address(address)  # Fail before a log and a key are created.
     limit = _size(max_size)
     settings = resolve(log=log)
-    settings = replace(settings, redact=joined(settings.redact, rules_in(redact or (), "--redact")))
+    settings = replace(
+        settings, redact=joined(settings.redact, parse_rules(redact or (), "--redact"))
+    )
     redaction = redaction_for(settings)
     writer = Writer(settings.log, settings.signing_key, settings.checkpoints)
 
@@ -126,14 +126,16 @@ def collect(
         )
         with collector:
             if not tls and not all(address.is_loopback for address in places.values()):
-                say("warning: without --tls-cert, the token and the spans travel in the clear.")
+                print_stderr(
+                    "warning: without --tls-cert, the token and the spans travel in the clear."
+                )
             urls = {name: listener.url for name, listener in collector.listeners.items()}
             _announce(urls, writer.folder, writer.verifier_key, as_json)
             wait()
     counters = collector.counters
-    say(
-        f"playhead: stored {counted(counters['spans_stored_total'], 'span')}, dropped "
-        f"{counted(counters['spans_duplicate_total'], 'duplicate')} and rejected "
+    print_stderr(
+        f"playhead: stored {pluralize(counters['spans_stored_total'], 'span')}, dropped "
+        f"{pluralize(counters['spans_duplicate_total'], 'duplicate')} and rejected "
         f"{counters['spans_rejected_total']}."
     )
 

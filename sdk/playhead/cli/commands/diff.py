@@ -1,7 +1,5 @@
 """`playhead diff`."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections import Counter
@@ -65,7 +63,7 @@ def diff(
         console = terminal.console()
         for line in _lines(found, everything):
             console.print(_styled(line), soft_wrap=True)
-    raise typer.Exit(terminal.DOES_NOT_HOLD if found.cause else terminal.HOLDS)
+    raise typer.Exit(terminal.EXIT_FAILED if found.cause else terminal.EXIT_OK)
 
 
 def _styled(line: str) -> Text:
@@ -78,7 +76,7 @@ def _styled(line: str) -> Text:
 
 def _lines(found: Diff, everything: bool) -> Iterator[str]:
     for name, run in (("A", found.a), ("B", found.b)):
-        size = terminal.counted(len(run.nodes), "node")
+        size = terminal.pluralize(len(run.nodes), "node")
         yield f"{name}  {run.id[:12]}  {run.name}  {run.status}, {size}"
     yield from (f"warning: {warning}" for warning in found.warnings)
     yield ""
@@ -87,12 +85,12 @@ def _lines(found: Diff, everything: bool) -> Iterator[str]:
     else:
         site = f", called from {found.first.node.site}" if found.first.node.site else ""
         yield f"First difference: {_title(found.first)}{site}"
-        yield from _words(found.first, everything)
+        yield from _difference_lines(found.first, everything)
         yield ""
         yield f"Cause: {found.cause}"
         yield from (f"  {line}" for line in found.evidence)
         if found.parting:
-            yield from _parting(found.parting)
+            yield from _token_split_lines(found.parting)
         yield from (f"  It could also be {cause}. {reason}" for cause, reason in found.doubts)
         yield from _followed(found, everything)
     if found.harmless:
@@ -108,7 +106,7 @@ def _title(pair: Pair) -> str:
     return f"{pair.node.title}, only in {'A' if pair.a else 'B'}"
 
 
-def _words(pair: Pair, everything: bool) -> Iterator[str]:
+def _difference_lines(pair: Pair, everything: bool) -> Iterator[str]:
     if not (pair.a and pair.b):
         given = values.plain(pair.node.input_data)
         if pair.node.kind == "llm" and isinstance(given, dict):
@@ -123,7 +121,7 @@ def _words(pair: Pair, everything: bool) -> Iterator[str]:
         yield "  … and more. --all shows them."
 
 
-def _parting(parting: Parting) -> Iterator[str]:
+def _token_split_lines(parting: Parting) -> Iterator[str]:
     after = f', after "{"…" * (len(parting.before) > 40)}{parting.before[-40:]}"'
     yield f"  The answers part at token {parting.position}{after if parting.before else ''}:"
     for name, own, other in (("A", parting.a, parting.b), ("B", parting.b, parting.a)):
@@ -160,4 +158,4 @@ def _followed(found: Diff, everything: bool) -> Iterator[str]:
         where = f": {path_text(pair.differences[0].path)}" if brief else ""
         yield f"  {pair.status:<8} {_title(pair)}{where}"
         if in_full:
-            yield from (f"  {line}" for line in _words(pair, everything))
+            yield from (f"  {line}" for line in _difference_lines(pair, everything))

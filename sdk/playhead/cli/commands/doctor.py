@@ -1,7 +1,5 @@
 """`playhead doctor`."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 
 import typer
@@ -10,7 +8,7 @@ from playhead.admin.doctor import examine
 from playhead.cli import terminal
 from playhead.cli.base import Command
 from playhead.cli.options import SIGNING_KEY_HELP, Json, Log
-from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
+from playhead.cli.terminal import EXIT_FAILED, EXIT_OK
 from playhead.envelope.difference import printable
 from playhead.runtime.settings import resolve
 
@@ -43,7 +41,7 @@ def doctor(log: Log = None, as_json: Json = False) -> None:
     found = examine(resolve(log=log))
     if as_json:
         terminal.print_json({"healthy": found.healthy, **asdict(found)})
-        raise typer.Exit(HOLDS if found.healthy else DOES_NOT_HOLD)
+        raise typer.Exit(EXIT_OK if found.healthy else EXIT_FAILED)
     lines = ["Libraries" if found.libraries else "No library that Playhead hooks is installed."]
     for each in found.libraries:
         detail = f": {each.detail}" if each.detail else ""
@@ -59,8 +57,8 @@ def doctor(log: Log = None, as_json: Json = False) -> None:
         lines.append(f"Backend  {found.backend} (not contacted)")
     for what, runs in found.unsupported.items():
         lines.append(
-            f"Unsupported: {what} ({terminal.counted(len(runs), 'run')}, last {runs[0][:12]})"
+            f"Unsupported: {what} ({terminal.pluralize(len(runs), 'run')}, last {runs[0][:12]})"
         )
     lines += (f"Problem: {problem}" for problem in found.problems)
     print("\n".join(map(printable, lines)))
-    raise typer.Exit(HOLDS if found.healthy else DOES_NOT_HOLD)
+    raise typer.Exit(EXIT_OK if found.healthy else EXIT_FAILED)

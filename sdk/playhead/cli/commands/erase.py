@@ -1,7 +1,5 @@
 """`playhead erase`."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +12,7 @@ from playhead.cli.base import Command
 from playhead.cli.commands.runs import as_json as run_as_json
 from playhead.cli.commands.runs import print_table
 from playhead.cli.options import SIGNING_KEY_HELP, Json, SignedLogs
-from playhead.cli.terminal import counted, say
+from playhead.cli.terminal import pluralize, print_stderr
 from playhead.envelope.difference import printable
 from playhead_exporter.errors import PlayheadError
 
@@ -74,14 +72,14 @@ def erase(
     A run is erased only if it meets every condition given. Bundles, span files and backups are
     not touched, but the project's kept copies of the runs are named.
     """
-    chosen = maintenance.choose(
+    chosen = maintenance.select_runs(
         log, runs or (), older_than, tag or (), text or (), linked=not keep_linked
     )
     copies = maintenance.kept_copies(log, runs or (), chosen)
     if chosen and not as_json:
         print_table(chosen if dry_run else chosen[:_MAX_LISTED])
     if chosen and not (dry_run or yes):
-        _confirm(f"Erase {counted(len(chosen), 'run')} for good?")
+        _confirm(f"Erase {pluralize(len(chosen), 'run')} for good?")
     erased = [] if dry_run else _erase(log, [run.id for run in chosen])
     if as_json:
         listed = [run_as_json(run) for run in chosen]
@@ -93,9 +91,9 @@ def erase(
     if not chosen:
         print("There is nothing to erase: no run matches, or it is already erased.")
     elif dry_run:
-        print(f"Would erase {counted(len(chosen), 'run')}. Nothing was changed.")
+        print(f"Would erase {pluralize(len(chosen), 'run')}. Nothing was changed.")
     else:
-        print(f"Erased {counted(len(erased), 'run')}.")
+        print(f"Erased {pluralize(len(erased), 'run')}.")
     for file in copies:
         print(printable(f"A copy is kept in {file}. Delete it, also from git's history."))
 
@@ -116,6 +114,6 @@ def _confirm(question: str) -> None:
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not (answer and sys.stdin.isatty()):
-        say("")
+        print_stderr("")
     if answer.strip().lower() not in ("y", "yes"):
         raise PlayheadError("Nothing was erased. Answer y, or pass --yes.")

@@ -1,7 +1,5 @@
 """`playhead export`."""
 
-from __future__ import annotations
-
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +11,7 @@ from playhead.cli import terminal
 from playhead.cli.base import Command
 from playhead.cli.options import SIGNING_KEY_HELP, Force, Json, Logs, Redact, Run
 from playhead.envelope.truncate import with_counts
-from playhead.runtime.settings import rules_in
+from playhead.runtime.settings import parse_rules
 
 _EPILOG = f"""Examples:
   # A bundle, to send to someone
@@ -62,11 +60,11 @@ def export(
     private key. The OTLP formats are span files, which are unsigned. With --redact, the file is a
     derived recording, and you are its signer.
     """
-    rules = rules_in(redact, "--redact") if redact else None
+    rules = parse_rules(redact, "--redact") if redact else None
     exported = export_run(run, log, output, format.value, redact=rules, force=force)
     recording = exported.recording
     for bare in (each for each in (recording, *recording.linked) if each.withheld):
-        terminal.say(
+        terminal.print_stderr(
             f"warning: Run {bare.id[:12]} was shipped without content, so the file has none "
             "and cannot be replayed. Export it from the log where it was recorded."
         )
@@ -76,15 +74,17 @@ def export(
         terminal.print_json(written if rules is None else {**written, **origin})
         return
     linked = recording.linked
-    more = f" and {terminal.counted(len(linked), 'linked run')}" if linked else ""
-    terminal.say(f"Wrote run {recording.id[:12]}{more} to {output} ({format.value}).")
+    more = f" and {terminal.pluralize(len(linked), 'linked run')}" if linked else ""
+    terminal.print_stderr(f"Wrote run {recording.id[:12]}{more} to {output} ({format.value}).")
     if recording.derived_from:
-        terminal.say(f"It is {terminal.derived(recording.derived_from)}.")
+        terminal.print_stderr(f"It is {terminal.derived_notice(recording.derived_from)}.")
     if rules is not None:
         replaced = with_counts(exported.replaced)
-        terminal.say(f"Pseudonyms replace: {replaced}." if replaced else "No rule found anything.")
+        terminal.print_stderr(
+            f"Pseudonyms replace: {replaced}." if replaced else "No rule found anything."
+        )
     if exported.lacks_list:
-        terminal.say(
+        terminal.print_stderr(
             "The log's private key is not at hand, so the bundle has no signed list. It verifies, "
             "and `playhead verify` says what that leaves unproven."
         )

@@ -19,7 +19,7 @@ from playhead.cli import terminal
 from playhead.cli.base import CommandWithProgram, given_command
 from playhead.cli.options import Force, Json
 from playhead.cli.progress import bar
-from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
+from playhead.cli.terminal import EXIT_FAILED, EXIT_OK
 from playhead_exporter.errors import PlayheadError
 
 if TYPE_CHECKING:
@@ -126,14 +126,14 @@ def gate(
         (markdown, reports.as_markdown),
     ]
     for path in filter(None, (json_file, junit, markdown)):
-        _make_room(path)
+        _prepare_report_path(path)
         if path in (junit, markdown) and _is_the_baseline(path, chosen):
             raise PlayheadError(f"Writing {path} would destroy the baseline. Name another file.")
     for target, kind in (json_file, _JSON), (junit, _JUNIT), (markdown, _MARKDOWN):
         if target is not None:
             require_same_kind(target, kind, force=force)
-    with _unwinding_on_sigterm(), bar("Replaying") as progress:
-        listener = runner.Listener(progress, lambda text: terminal.say(f"note: {text}"))
+    with _exit_cleanly_on_sigterm(), bar("Replaying") as progress:
+        listener = runner.Listener(progress, lambda text: terminal.print_stderr(f"note: {text}"))
         verdict = runner.run_gate(folder, chosen, given_command(context), listener)
     if as_json:
         terminal.print_json(reports.as_json(verdict))
@@ -142,13 +142,13 @@ def gate(
     for target, render in files:
         if not verdict.passed and _is_the_baseline(target, chosen):
             # Overwriting it would lose what used to survive, and the next gate would pass.
-            terminal.say(
+            terminal.print_stderr(
                 f"note: {target} is the baseline, and stays as it is while the gate does not pass. "
                 "To accept this result, add --no-baseline."
             )
         elif target is not None:
             target.write_text(render(verdict), encoding="utf-8")
-    raise typer.Exit(HOLDS if verdict.passed else DOES_NOT_HOLD)
+    raise typer.Exit(EXIT_OK if verdict.passed else EXIT_FAILED)
 
 
 def _is_the_baseline(path: Path | None, chosen: Rules) -> bool:
@@ -156,7 +156,7 @@ def _is_the_baseline(path: Path | None, chosen: Rules) -> bool:
     return bool(path and baseline and os.path.realpath(path) == os.path.realpath(baseline))
 
 
-def _make_room(path: Path) -> None:
+def _prepare_report_path(path: Path) -> None:
     """Create a report's folder and check that it is writable, before the slow work starts."""
     from playhead.analysis.gate.recordings import is_recording
 
@@ -167,7 +167,7 @@ def _make_room(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
+def _exit_cleanly_on_sigterm() -> Iterator[None]:
     """Exit cleanly on SIGTERM, so that a cancelled job leaves no temporary copy of a recording."""
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -1,7 +1,5 @@
 """`playhead keep`."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from typing import Annotated
@@ -13,7 +11,7 @@ from playhead.cli.base import CommandWithProgram, given_command
 from playhead.cli.options import Json, Logs, Run, Strings
 from playhead.envelope.truncate import with_counts
 from playhead.keep.keep import keep_run
-from playhead.runtime.settings import rules_in
+from playhead.runtime.settings import parse_rules
 from playhead_exporter.errors import PlayheadError
 
 _EPILOG = """-- CMD... is the program that the test runs. A run with nothing to call needs
@@ -78,7 +76,7 @@ def keep(
     """
     if as_is and redact:
         raise PlayheadError("--as-is changes nothing, and --redact does. Leave one of them out.")
-    rules = None if as_is else rules_in(redact or (), "--redact")
+    rules = None if as_is else parse_rules(redact or (), "--redact")
     command = given_command(context)
     kept = keep_run(run, name, log, command, redact=rules, trusting=trust, force=force)
     written, test = list(map(os.path.relpath, kept.written)), os.path.relpath(kept.test)
@@ -87,14 +85,14 @@ def keep(
         origin = {"derived_from": kept.derived_from, "replaced": kept.replaced}
         terminal.print_json({"id": kept.id, **origin, **files, "warnings": kept.warnings})
         return
-    terminal.say("\n  ".join([f"Kept run {kept.id[:12]}. Commit these files:", *written]))
+    terminal.print_stderr("\n  ".join([f"Kept run {kept.id[:12]}. Commit these files:", *written]))
     if kept.derived_from:
-        terminal.say(f"It is {terminal.derived(kept.derived_from)}.")
+        terminal.print_stderr(f"It is {terminal.derived_notice(kept.derived_from)}.")
     if kept.replaced:
-        terminal.say(
+        terminal.print_stderr(
             f"Pseudonyms replace its personal data: {with_counts(kept.replaced)}. "
             "--as-is keeps the original."
         )
     for warning in kept.warnings:
-        terminal.say(f"warning: {warning}")
-    terminal.say(f"Run the test with: pytest {shlex.quote(test)}")
+        terminal.print_stderr(f"warning: {warning}")
+    terminal.print_stderr(f"Run the test with: pytest {shlex.quote(test)}")

@@ -1,7 +1,5 @@
 """`playhead keys`."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +10,7 @@ from playhead.admin import maintenance
 from playhead.cli import terminal
 from playhead.cli.base import Command, Group
 from playhead.cli.options import SIGNING_KEY_HELP, Json, Log, SignedLogs
-from playhead.cli.terminal import COULD_NOT, HOLDS, say
+from playhead.cli.terminal import EXIT_ERROR, EXIT_OK, print_stderr
 from playhead.runtime.record_session import current_settings
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
@@ -70,9 +68,9 @@ def keys(
     else:
         print("\n".join((*found.keys, *(found.retired if every else ()))))
     for key in found.untrusted:
-        say(f"warning: {key} is what the log itself says. Here it is unknown, or revoked.")
+        print_stderr(f"warning: {key} is what the log itself says. Here it is unknown, or revoked.")
     for file in signed_log.exposed_key_files(current_settings().signing_key):
-        say(f"warning: others can read the private key {file}. Run `chmod 600` on it.")
+        print_stderr(f"warning: others can read the private key {file}. Run `chmod 600` on it.")
 
 
 @app.command(cls=Command, epilog=_ROTATE_EPILOG, short_help="Hand the log over to a new key")
@@ -98,12 +96,16 @@ def rotate(
         terminal.print_json(asdict(done))
     else:
         print(done.key)
-        say(f"Retired {' and '.join(done.retired)}.")
+        print_stderr(f"Retired {' and '.join(done.retired)}.")
         if done.private_key_file:
-            say(f"The new private key is in {done.private_key_file}.")
+            print_stderr(f"The new private key is in {done.private_key_file}.")
         if to or current_settings().signing_key:
-            say("Point PLAYHEAD_SIGNING_KEY, or the signing_key setting, of each writer to it.")
-        say("List the new key in playhead.keys. If the old one has leaked, mark it `revoked`.")
+            print_stderr(
+                "Point PLAYHEAD_SIGNING_KEY, or the signing_key setting, of each writer to it."
+            )
+        print_stderr(
+            "List the new key in playhead.keys. If the old one has leaked, mark it `revoked`."
+        )
     if done.left:
-        say(f"playhead: not rotated, for lack of the private key: {', '.join(done.left)}.")
-    raise typer.Exit(COULD_NOT if done.left else HOLDS)
+        print_stderr(f"playhead: not rotated, for lack of the private key: {', '.join(done.left)}.")
+    raise typer.Exit(EXIT_ERROR if done.left else EXIT_OK)

@@ -1,7 +1,5 @@
 """`playhead record`."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict, replace
 from typing import Annotated
@@ -10,10 +8,10 @@ import typer
 
 from playhead.cli.base import Command
 from playhead.cli.options import SIGNING_KEY_HELP, Log, Redact, Skip
-from playhead.cli.terminal import say
+from playhead.cli.terminal import print_stderr
 from playhead.process.record_command import record_command
 from playhead.recorder.redaction import joined
-from playhead.runtime.settings import resolve, rules_in
+from playhead.runtime.settings import parse_rules, resolve
 
 _EPILOG = f"""Examples:
   # The whole process as one run
@@ -70,13 +68,15 @@ def record(
     put that into a function marked @playhead.tool.
     """
     settings = resolve(log=log, skip=skip or None, strict=strict or None)
-    settings = replace(settings, redact=joined(settings.redact, rules_in(redact or (), "--redact")))
+    settings = replace(
+        settings, redact=joined(settings.redact, parse_rules(redact or (), "--redact"))
+    )
     recorded = record_command(command, settings, per_agent=per_agent)
     if as_json:
-        say(json.dumps(asdict(recorded)))
+        print_stderr(json.dumps(asdict(recorded)))
     elif recorded.problem is not None:
-        say(f"playhead: {recorded.problem}")
+        print_stderr(f"playhead: {recorded.problem}")
     elif recorded.run_id is not None:
-        say(f"playhead: recorded run {recorded.run_id}")
+        print_stderr(f"playhead: recorded run {recorded.run_id}")
     status = recorded.exit_status
     raise typer.Exit(status if status >= 0 else 128 - status)

@@ -1,7 +1,5 @@
 """`playhead replay`."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -26,10 +24,10 @@ from playhead.cli.options import (
     Strings,
 )
 from playhead.cli.show import describe
-from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
+from playhead.cli.terminal import EXIT_FAILED, EXIT_OK
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.recording import Recording
-from playhead.process.replay_command import Replayed, replay_command
+from playhead.process.replay_command import ReplayResult, replay_command
 from playhead.replayer.options import InvalidOptionError, Options, parse_override_flags
 from playhead.replayer.report import NOT_THE_SAME
 from playhead.runtime.sources.load import load
@@ -162,17 +160,17 @@ def replay(
         terminal.print_json(_as_json(recording, replayed, outcome))
     else:
         lines = *_summary(recording, replayed), *_origin(recording), *_verdict(replayed, outcome)
-        terminal.say("\n".join(lines))
+        terminal.print_stderr("\n".join(lines))
     if save is not None and replayed.report.result is not None:
         export.save(replayed.report.result, save)
     if outcome == "not injected":
         raise InvalidOptionError(
             "No fault was injected, so none was survived. Name a call that is made."
         )
-    raise typer.Exit(HOLDS if _holds(replayed, outcome) else DOES_NOT_HOLD)
+    raise typer.Exit(EXIT_OK if _holds(replayed, outcome) else EXIT_FAILED)
 
 
-def _outcome(replayed: Replayed) -> str:
+def _outcome(replayed: ReplayResult) -> str:
     """Return how the agent did under the injected faults, as the JSON's `outcome`."""
     if replayed.divergence is not None:
         return "inconclusive" if replayed.divergence.unrecorded else "failed"
@@ -181,11 +179,11 @@ def _outcome(replayed: Replayed) -> str:
     return "survived" if replayed.report.survived else "failed"
 
 
-def _holds(replayed: Replayed, outcome: str | None) -> bool:
+def _holds(replayed: ReplayResult, outcome: str | None) -> bool:
     return replayed.divergence is None and outcome in (None, "survived")
 
 
-def _verdict(replayed: Replayed, outcome: str | None) -> Iterator[str]:
+def _verdict(replayed: ReplayResult, outcome: str | None) -> Iterator[str]:
     injected = ", ".join(replayed.report.injected)
     if not (outcome and injected):
         return
@@ -200,10 +198,10 @@ def _verdict(replayed: Replayed, outcome: str | None) -> Iterator[str]:
 
 def _origin(recording: Recording) -> Iterator[str]:
     if recording.derived_from:
-        yield f"  The recording is {terminal.derived(recording.derived_from)}."
+        yield f"  The recording is {terminal.derived_notice(recording.derived_from)}."
 
 
-def _summary(recording: Recording, replayed: Replayed) -> Iterator[str]:
+def _summary(recording: Recording, replayed: ReplayResult) -> Iterator[str]:
     report, result = replayed.report, replayed.report.result
     if replayed.divergence is not None or result is None:
         yield str(replayed.divergence)
@@ -233,7 +231,7 @@ def _summary(recording: Recording, replayed: Replayed) -> Iterator[str]:
     yield from (f"  Note: {note}" for note in report.notes)
 
 
-def _as_json(recording: Recording, replayed: Replayed, outcome: str | None) -> dict[str, Any]:
+def _as_json(recording: Recording, replayed: ReplayResult, outcome: str | None) -> dict[str, Any]:
     report, divergence = replayed.report, replayed.divergence
     return {
         "id": recording.id,

@@ -1,7 +1,5 @@
 """`playhead runs`."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from datetime import datetime
@@ -75,11 +73,11 @@ def runs(
     elif found:
         print_table(found)
         for files in (place.paths for place in where if isinstance(place, SpanFiles)):
-            terminal.say(f"The runs in {' and '.join(map(str, files))} are unsigned.")
+            terminal.print_stderr(f"The runs in {' and '.join(map(str, files))} are unsigned.")
     elif wanted != Filter.parse(failed=failed):
-        terminal.say("No run matches.")
+        terminal.print_stderr("No run matches.")
     else:
-        terminal.say("No run has failed." if failed else "The log has no runs yet.")
+        terminal.print_stderr("No run has failed." if failed else "The log has no runs yet.")
 
 
 def as_json(run: RunSummary) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import typer
 from playhead.cli import terminal
 from playhead.cli.base import CommandWithProgram, given_command
 from playhead.cli.options import SELECTOR_HELP, Ignore, JsonBesideProgram, Logs, Match, Port, Run
-from playhead.cli.terminal import DOES_NOT_HOLD, HOLDS
+from playhead.cli.terminal import EXIT_FAILED, EXIT_OK
 from playhead.envelope.difference import printable
 from playhead.envelope.recording import Recording
 from playhead.replayer.divergence import Divergence
@@ -76,33 +76,33 @@ def serve(
 
     options = Options(match=match, ignore=tuple(ignore or ()), as_flags=True)
     recording, command, status = load(run, log=log), given_command(context), None
-    said: list[Divergence] = []
+    reported: list[Divergence] = []
 
-    def tell(divergence: Divergence) -> None:
-        said.append(divergence)
+    def report_divergence(divergence: Divergence) -> None:
+        reported.append(divergence)
         if not as_json:
-            terminal.say(str(divergence))
+            terminal.print_stderr(str(divergence))
 
     address = Address(host.strip("[]") or "127.0.0.1", port)
-    with listening(recording, options, address, tell) as server:
-        terminal.say(_NO_ISOLATION)
+    with listening(recording, options, address, report_divergence) as server:
+        terminal.print_stderr(_NO_ISOLATION)
         if command:
-            terminal.say(_banner(recording, server))
+            terminal.print_stderr(_banner(recording, server))
             stdout = sys.stderr.fileno() if as_json else None
             status = run_command(command, server.variables, stdout)
         else:
             wait_for_signal(lambda: _announce(recording, server, as_json))
     report = server.endpoint.report()
-    for divergence in report.divergences[len(said) :]:
-        tell(divergence)
+    for divergence in report.divergences[len(reported) :]:
+        report_divergence(divergence)
     # A command may fail where the recorded run failed too.
     holds = not report.divergences and (not status or recording.status == "error")
     if as_json:
         stated = {"id": recording.id, "signer": recording.signer, "holds": holds}
         print(json.dumps(stated | _as_json(report, status)))
     else:
-        terminal.say("\n".join(_summary(recording, report, status)))
-    raise typer.Exit(HOLDS if holds else DOES_NOT_HOLD)
+        terminal.print_stderr("\n".join(_summary(recording, report, status)))
+    raise typer.Exit(EXIT_OK if holds else EXIT_FAILED)
 
 
 def _banner(recording: Recording, server: Listening) -> str:

@@ -1,7 +1,5 @@
 """`playhead show`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

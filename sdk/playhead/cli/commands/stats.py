@@ -1,7 +1,5 @@
 """`playhead stats`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer
@@ -82,4 +80,6 @@ def stats(
     elif counted.total.runs or counted.left_out:
         stats_report.show(counted)
     else:
-        terminal.say("The log has no runs yet." if wanted == Filter() else "No run matches.")
+        terminal.print_stderr(
+            "The log has no runs yet." if wanted == Filter() else "No run matches."
+        )

@@ -1,7 +1,5 @@
 """`playhead vary`."""
 
-from __future__ import annotations
-
 from itertools import count
 from typing import Annotated
 
@@ -19,7 +17,7 @@ from playhead.cli.options import (
     Skip,
     Strings,
 )
-from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS
+from playhead.cli.terminal import EXIT_ERROR, EXIT_FAILED, EXIT_OK
 from playhead.replayer.options import InvalidOptionError, Options
 from playhead.runtime.sources.load import load
 
@@ -125,7 +123,7 @@ def vary(
     )
     layers = [name for each in layer or () for name in each.split(",")]
     plan = make_plan(load(run, log=log), runs, given, layers, max_calls)
-    terminal.say("\n".join(vary_report.announcement(plan)))
+    terminal.print_stderr("\n".join(vary_report.announcement(plan)))
     if dry_run:
         if wants_json:
             terminal.print_json(vary_report.plan_as_json(plan))
@@ -140,5 +138,5 @@ def vary(
     else:
         vary_report.show(found)
     for line in vary_report.errors(found):
-        terminal.say(f"playhead: {line}")
-    raise typer.Exit(COULD_NOT if found.has_errors else DOES_NOT_HOLD if found.varies else HOLDS)
+        terminal.print_stderr(f"playhead: {line}")
+    raise typer.Exit(EXIT_ERROR if found.has_errors else EXIT_FAILED if found.varies else EXIT_OK)

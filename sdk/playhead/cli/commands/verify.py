@@ -1,7 +1,5 @@
 """`playhead verify`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
@@ -15,12 +13,12 @@ from playhead.cli import links as links_report
 from playhead.cli import progress, terminal
 from playhead.cli.base import CommandWithProgram, given_command
 from playhead.cli.options import Json, Keys, SignedLogs
-from playhead.cli.terminal import COULD_NOT, DOES_NOT_HOLD, HOLDS, counted
+from playhead.cli.terminal import EXIT_ERROR, EXIT_FAILED, EXIT_OK, pluralize
 from playhead.envelope.difference import printable
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.settings import current_folder
 from playhead.runtime.sources.load import names_a_run
-from playhead.runtime.sources.locations import caught_up, unsigned
+from playhead.runtime.sources.locations import sealed_log_paths, unsigned
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Report, Step
@@ -92,7 +90,7 @@ def verify(
             f"`verify` takes a log or a bundle, and there is none at {target}. Leave that out to "
             f"verify the whole log. `--run {target}` limits --replay and --links to one run."
         )
-    targets = caught_up(given or log)
+    targets = sealed_log_paths(given or log)
     for target in unsigned(targets):
         raise PlayheadError(
             f"{target} holds spans, which are unsigned, so nothing about them can be verified. "
@@ -121,9 +119,9 @@ def verify(
         proven=(*report.proven, *found.proven()),
         not_proven=(*report.not_proven, *found.not_proven()),
     )
-    status = DOES_NOT_HOLD if not signed or found.failed else HOLDS if found.done else COULD_NOT
+    status = EXIT_FAILED if not signed or found.failed else EXIT_OK if found.done else EXIT_ERROR
     if as_json:
-        terminal.print_json({"holds": status == HOLDS, **asdict(report), **_as_json(found)})
+        terminal.print_json({"holds": status == EXIT_OK, **asdict(report), **_as_json(found)})
     else:
         lines = (*_summary(report), *_details(found), *_claims(report), _verdict(report, found))
         print("\n".join(map(printable, lines)))
@@ -134,15 +132,15 @@ def _steps(found: Audit, links: bool, replay: bool) -> Iterator[Step]:
     skipped = "not checked, since what was signed is in doubt"
     if found.links is not None:
         held = sum(each.checked for each in found.links.values())
-        detail = f"{counted(held, 'link')} held in {counted(len(found.links), 'run')}"
+        detail = f"{pluralize(held, 'link')} held in {pluralize(len(found.links), 'run')}"
         ok = bool(found.links) and not (found.faults or found.unread)
-        yield Step("links", ok, f"{detail}, {counted(found.faults, 'fault')}")
+        yield Step("links", ok, f"{detail}, {pluralize(found.faults, 'fault')}")
     elif links:
         yield Step("links", False, skipped)
     if found.executions is not None:
         equal, total = found.holding, len(found.executions) + len(found.unread)
         ok = found.done and not (found.count("diverged") or found.let_through)
-        yield Step("replay", ok, f"{equal} of {counted(total, 'run')} gave the recorded digest")
+        yield Step("replay", ok, f"{equal} of {pluralize(total, 'run')} gave the recorded digest")
     elif replay:
         yield Step("replay", False, skipped)
 
@@ -160,7 +158,7 @@ def _as_json(found: Audit) -> dict[str, Any]:
 
 def _summary(report: Report) -> Iterator[str]:
     entries = f"{report.entries} {'entry' if report.entries == 1 else 'entries'}"
-    yield f"{report.kind} {report.target}: {entries}, {counted(report.runs, 'run')}"
+    yield f"{report.kind} {report.target}: {entries}, {pluralize(report.runs, 'run')}"
     for step in report.steps:
         yield f"  {'ok    ' if step.ok else 'FAILED'} {step.name:<13}{step.detail}"
     for words, keys in ("signed by", report.signers), ("earlier by", report.retired_keys):

@@ -1,7 +1,5 @@
 """`playhead view`."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
@@ -16,7 +14,7 @@ from playhead.admin.output_files import FileKind
 from playhead.cli import terminal
 from playhead.cli.base import Command
 from playhead.cli.options import RUN_HELP, Force, Json, Keys, Logs, Port
-from playhead.cli.terminal import DOES_NOT_HOLD
+from playhead.cli.terminal import EXIT_FAILED
 from playhead.runtime.settings import current_folder
 from playhead_exporter import log as signed_log
 
@@ -97,16 +95,16 @@ def _write(
     with replacing(file) as stream:
         stream.write(document)
     for problem in filter(None, (each.problem for each in runs)):
-        terminal.say(problem)
+        terminal.print_stderr(problem)
     ids = [each.summary.id for each in runs]
     if as_json:
         terminal.print_json({"ids": ids, "file": str(file), "bytes": len(document)})
     else:
         named = " and ".join(f"run {id[:12] or ref}" for id, ref in zip(ids, refs, strict=True))
         whole = " It holds every prompt and result." if any(x.recording for x in runs) else ""
-        terminal.say(f"Wrote {named} to {file} ({len(document) / 1000:,.0f} KB).{whole}")
+        terminal.print_stderr(f"Wrote {named} to {file} ({len(document) / 1000:,.0f} KB).{whole}")
     if any(each.summary.status == "tampered" for each in runs):
-        raise typer.Exit(DOES_NOT_HOLD)
+        raise typer.Exit(EXIT_FAILED)
 
 
 def _serve(
@@ -124,7 +122,9 @@ def _serve(
 
     def announce() -> None:
         print(json.dumps({"url": url}) if as_json else url, flush=True)
-        terminal.say("Whoever has this URL on this machine can read the runs. Ctrl-C stops it.")
+        terminal.print_stderr(
+            "Whoever has this URL on this machine can read the runs. Ctrl-C stops it."
+        )
         if opens and _has_browser():
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 

@@ -1,7 +1,5 @@
 """Formats the output of `playhead stats`, as tables or as JSON."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +10,7 @@ from rich.text import Text
 from playhead.analysis.stats.tokens import Tokens
 from playhead.analysis.stats.totals import FLAG_PERCENT, Stats, Tally
 from playhead.cli import terminal
-from playhead.cli.terminal import counted
+from playhead.cli.terminal import pluralize
 from playhead.envelope.difference import printable
 
 _LEFT_OUT = ("incomplete", "erased", "linked", "unreadable")
@@ -88,15 +86,15 @@ def _overview(stats: Stats) -> Iterator[tuple[str, str]]:
             line += f". Of the linked, {stats.linked_failed} failed; --linked counts them."
         yield "Left out", line
     unstated = f", {spent.unstated} of which state none" if spent.unstated else ""
-    calls = counted(spent.calls, "model call")
+    calls = pluralize(spent.calls, "model call")
     yield "Tokens", f"{spent.input:,} in and {spent.output:,} out, in {calls}{unstated}"
     if total.seconds:
         times = (f"{name} {_time(total.latency(rank))}" for name, rank in _LATENCIES.items())
         yield "Latency", ", ".join(times)
     for each in stats.pass_k():
-        yield f"pass^{each.k}", f"{each.chance:.3f}  over {counted(each.groups, 'group')}"
+        yield f"pass^{each.k}", f"{each.chance:.3f}  over {pluralize(each.groups, 'group')}"
     if stats.untagged:
-        yield "Untagged", f"{counted(stats.untagged, 'run')} without {stats.by}, in no group"
+        yield "Untagged", f"{pluralize(stats.untagged, 'run')} without {stats.by}, in no group"
 
 
 def _worst_first(stats: Stats) -> list[tuple[str, Tally]]:

@@ -1,22 +1,20 @@
 """Formats the output of `playhead vary`, as text or as JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from playhead.analysis.vary.plan import Layer, Plan
 from playhead.analysis.vary.results import CONFIDENCE, Measured, Share, Variation
-from playhead.cli.terminal import counted
+from playhead.cli.terminal import pluralize
 from playhead.envelope.difference import printable
 
 
 def announcement(plan: Plan) -> Iterator[str]:
     recording = plan.recording
     yield (
-        f"Run {recording.id[:12]} ({recording.name}), {counted(plan.runs, 'time')} for each layer: "
-        f"at most {counted(plan.most_calls, 'live call')}, under a cap of {plan.cap}."
+        f"Run {recording.id[:12]} ({recording.name}), {pluralize(plan.runs, 'time')} for each "
+        f"layer: at most {pluralize(plan.most_calls, 'live call')}, under a cap of {plan.cap}."
     )
     for layer in plan.layers:
         calls = f"{layer.expected} as recorded, at most {layer.allowed}"
@@ -38,14 +36,14 @@ def show(found: Variation) -> None:
     for measured in found.layers:
         if measured.counted:
             print("\n".join(["", *map(printable, _lines(measured))]))
-    made = f"{counted(found.live_calls, 'live call')} made"
+    made = f"{pluralize(found.live_calls, 'live call')} made"
     if any(measured.counted for measured in found.layers):
         recorded = "failed" if found.recorded_failed else "passed"
         print(f"\nThe recorded run {recorded}. Ranges are {CONFIDENCE:.0%} intervals. {made}.")
 
 
 def _lines(measured: Measured) -> Iterator[str]:
-    yield f"{measured.layer.name}: {counted(len(measured.counted), 'run')}"
+    yield f"{measured.layer.name}: {pluralize(len(measured.counted), 'run')}"
     yield f"  anything differed  {_share(measured.differs)}"
     yield f"  tool path changed  {_share(measured.path)}"
     yield f"  outcome changed    {_share(measured.outcome)}"
@@ -69,9 +67,9 @@ def errors(found: Variation) -> Iterator[str]:
     for measured in found.layers:
         name = measured.layer.name
         for error, count in measured.errors:
-            yield f"{counted(count, 'run')} of the layer {name} measured nothing. {error}"
+            yield f"{pluralize(count, 'run')} of the layer {name} measured nothing. {error}"
         if left := found.plan.runs - len(measured.trials):
-            yield f"The layer {name} was given up, with {counted(left, 'run')} left."
+            yield f"The layer {name} was given up, with {pluralize(left, 'run')} left."
 
 
 def plan_as_json(plan: Plan) -> dict[str, Any]:

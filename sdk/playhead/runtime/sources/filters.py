@@ -35,7 +35,7 @@ class Filter:
 
     names: tuple[str, ...] = ()
     statuses: tuple[str, ...] = STATUSES
-    tags: tuple[Tag, ...] = ()
+    tags: tuple[TagFilter, ...] = ()
     tools: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
     started: range = range(2**63)
@@ -65,14 +65,14 @@ class Filter:
                 f"--status takes ok, error, incomplete or erased, not {unknown!r}. "
                 "--failed stands for error and incomplete."
             )
-        first = 0 if since is None else _moment(since, "--since", whole_day=False)
-        end = 2**63 if until is None else _moment(until, "--until", whole_day=True)
+        first = 0 if since is None else _parse_time(since, "--since", whole_day=False)
+        end = 2**63 if until is None else _parse_time(until, "--until", whole_day=True)
         if since is not None and until is not None and first > end:
             raise PlayheadError(f"--since {since} is later than --until {until}. Swap them.")
         return cls(
             tuple(names or ()),
             tuple(x for x in (FAILED if failed else STATUSES) if x in stated or not stated),
-            tuple(map(Tag, tags or ())),
+            tuple(map(TagFilter, tags or ())),
             tuple(tool.removeprefix("tool:") for tool in tools or ()),
             tuple(texts or ()),
             range(first, end),
@@ -83,21 +83,21 @@ class Filter:
     def needs_content(self) -> bool:
         return bool(self.tools or self.texts or self.failed_checks)
 
-    def admits(self, run: RunSummary) -> bool:
+    def matches_summary(self, run: RunSummary) -> bool:
         """Return whether a run passes the conditions that its summary is enough to check."""
         return (
             run.status in self.statuses
             and run.started_ns in self.started
-            and (not self.names or any(_fits(name, run.name) for name in self.names))
-            and all(tag.is_on(run) for tag in self.tags)
+            and (not self.names or any(_matches(name, run.name) for name in self.names))
+            and all(tag.matches(run) for tag in self.tags)
         )
 
-    def admits_content(self, recording: Recording) -> bool:
+    def matches_content(self, recording: Recording) -> bool:
         called = {node.name for node in recording.nodes if node.kind == "tool"}
         failed = {name for node in recording.nodes for name, passed in node.checks if not passed}
         return (
-            all(any(_fits(tool, name) for name in called) for tool in self.tools)
-            and all(any(_fits(check, name) for name in failed) for check in self.failed_checks)
+            all(any(_matches(tool, name) for name in called) for tool in self.tools)
+            and all(any(_matches(check, name) for name in failed) for check in self.failed_checks)
             and all(self._has_text(recording, text) for text in self.texts)
         )
 
@@ -111,7 +111,7 @@ class Filter:
         return any(form in text for text in map(str.casefold, texts) for form in forms)
 
 
-def _fits(pattern: str, name: str) -> bool:
+def _matches(pattern: str, name: str) -> bool:
     """Return whether `name` matches a pattern in which `*` is the only special character."""
     return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.DOTALL))
 
@@ -142,18 +142,18 @@ def _output(node: Node) -> Json:
 
 
 def _leaves(data: Json, *, with_keys: bool) -> Iterator[str]:
-    ahead = [data]
-    while ahead:
-        item = ahead.pop()
+    stack = [data]
+    while stack:
+        item = stack.pop()
         if isinstance(item, dict):
-            ahead += [*item, *item.values()] if with_keys else item.values()
+            stack += [*item, *item.values()] if with_keys else item.values()
         elif isinstance(item, list):
-            ahead += item
+            stack += item
         elif isinstance(item, str | int | float):
             yield str(item)
 
 
-def _moment(text: str, option: str, *, whole_day: bool) -> int:
+def _parse_time(text: str, option: str, *, whole_day: bool) -> int:
     """Parse an age or ISO time (local by default) to nanoseconds. `whole_day` takes a day's end."""
     if _AGE.fullmatch(text := text.strip()):
         nanoseconds = time.time_ns() - age_in_ns(text, option)
@@ -190,7 +190,7 @@ def age_in_ns(text: str, option: str) -> int:
     return int(float(age[1]) * _SECONDS[age[2][0]] * 1e9)
 
 
-class Tag:
+class TagFilter:
     """A filter `NAME=VALUE` on a run's tags. A redacted value is matched by its pseudonym."""
 
     def __init__(self, text: str) -> None:
@@ -199,7 +199,7 @@ class Tag:
             raise PlayheadError(f"--tag takes NAME=VALUE, as in customer=42, not {text!r}.")
         self._pseudonym = existing_key(current_settings())
 
-    def is_on(self, run: RunSummary) -> bool:
+    def matches(self, run: RunSummary) -> bool:
         if self._name not in run.tags:
             return False
         value = values.plain(run.tags[self._name])

@@ -1,7 +1,5 @@
 """Makes the runs in a log's journals readable: seals them if possible, else reads them unsigned."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +11,7 @@ from playhead.boundary.scope import NOTHING, Process, active
 from playhead.envelope.recording import Recording
 from playhead.recorder.sinks.journal_records import RecordReader
 from playhead.replayer.reader import read_run
-from playhead.runtime.record_session import checkpoints_of, current_settings
+from playhead.runtime.record_session import checkpoint_folder_for, current_settings
 from playhead_exporter import otlp
 from playhead_exporter.log import Log, RunSummary
 from playhead_exporter.log.format import index
@@ -24,10 +22,10 @@ from playhead_exporter.system import IS_POSIX
 _SEAL_SECONDS = 2.0
 _POLL_SECONDS = 0.05
 
-_waited_in_vain: set[bytes] = set()
+_timed_out_journals: set[bytes] = set()
 
 
-def catch_up(folder: Path) -> bool:
+def seal_ended_runs(folder: Path) -> bool:
     """Get ended runs sealed into the log: wait briefly for live writers, and recover dead ones.
 
     Returns False if the log is busy, or cannot be written.
@@ -37,7 +35,7 @@ def catch_up(folder: Path) -> bool:
     from playhead_exporter.log.journal.recovery import recover
 
     folder, deadline = Path(os.path.realpath(folder)), monotonic() + _SEAL_SECONDS
-    journals = [x for x in read_journals(folder) if x.header.nonce not in _waited_in_vain]
+    journals = [x for x in read_journals(folder) if x.header.nonce not in _timed_out_journals]
     awaited = {
         each.header.nonce
         for each in journals
@@ -47,13 +45,14 @@ def catch_up(folder: Path) -> bool:
     while awaited and monotonic() < deadline:
         sleep(_POLL_SECONDS)
         awaited &= {x.header.nonce for x in read_journals(folder, headers_only=True) if x.is_locked}
-    _waited_in_vain.update(awaited)
+    _timed_out_journals.update(awaited)
     is_replay = (active() or NOTHING).offline or (Process.scope or NOTHING).offline
     key, timeout = current_settings().signing_key, _SEAL_SECONDS if journals else _POLL_SECONDS
     if not (
-        is_replay or recover(folder, RecordReader().span_in, key, checkpoints_of(folder), timeout)
+        is_replay
+        or recover(folder, RecordReader().span_in, key, checkpoint_folder_for(folder), timeout)
     ):
-        _waited_in_vain.update(each.header.nonce for each in journals)
+        _timed_out_journals.update(each.header.nonce for each in journals)
         return False
     return True
 

@@ -1,7 +1,5 @@
 """Finds the runs that a run's child processes recorded, so that a replay can serve their calls."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,25 +9,25 @@ from playhead.envelope.recording import Recording
 from playhead.runtime.sources.locations import (
     RunSource,
     SignedLog,
-    holders_of,
     in_starting_order,
-    joined,
+    read_merged,
+    sources_holding,
 )
 from playhead.runtime.sources.span_files import SpanFiles
 
 # How long after its parent's last event a child may begin a run, and still be found in a log.
 _AFTER_THE_END_NS = 60 * 10**9
 # An incomplete run may have waited for its children long after its last event.
-_AFTER_BREAKING_OFF_NS = 3600 * 10**9
+_AFTER_INCOMPLETE_NS = 3600 * 10**9
 # The clock may have been set back.
 _BEFORE_THE_START_NS = 60 * 10**9
 
 
-def with_linked(recording: Recording, where: Sequence[RunSource]) -> Recording:
-    """Return the recording with `linked` set to its descendants' runs in the sources `where`."""
+def with_linked(recording: Recording, sources: Sequence[RunSource]) -> Recording:
+    """Return the recording with `linked` set to its descendants' runs in the sources `sources`."""
     if recording.linked or not _may_have_children(recording):
         return recording
-    return replace(recording, linked=in_starting_order(_descendants(recording, where)))
+    return replace(recording, linked=in_starting_order(_descendants(recording, sources)))
 
 
 def _may_have_children(run: Recording) -> bool:
@@ -37,41 +35,41 @@ def _may_have_children(run: Recording) -> bool:
     return bool(stated) or (run.status == "incomplete" and not run.foreign)
 
 
-def _descendants(first: Recording, where: Sequence[RunSource]) -> Iterator[Recording]:
+def _descendants(first: Recording, sources: Sequence[RunSource]) -> Iterator[Recording]:
     """Yield linked runs generation by generation. Each may extend the time range to search."""
-    searched = _events(first)[0] - _BEFORE_THE_START_NS
-    unsearched = where
+    searched = _event_times(first)[0] - _BEFORE_THE_START_NS
+    unsearched = sources
     family, seen, generation = {first.id}, {first.id}, [first]
     waiting: defaultdict[str, list[str]] = defaultdict(list)
     while generation:
         ids = [id for run in generation for id in waiting.pop(run.id, ())]
-        if (until := max(map(_latest_child, generation))) > searched:
-            for place in unsearched:
-                for id, link in place.links(range(searched, until)):
+        if (until := max(map(_latest_child_start, generation))) > searched:
+            for source in unsearched:
+                for id, link in source.links(range(searched, until)):
                     (ids if link in family else waiting[link]).append(id)
             # Files have no time index, and have already returned all their links.
-            unsearched = [place for place in where if isinstance(place, SignedLog)]
+            unsearched = [source for source in sources if isinstance(source, SignedLog)]
             searched = until
         ids = [id for id in dict.fromkeys(ids) if id not in seen]
         seen.update(ids)
         # A run continued by a thread or task is linked too, but is not a child process's.
-        generation = [x for x in _read(ids, where) if semconv.RUN_STARTED_BY in x.root.attributes]
+        generation = [x for x in _read(ids, sources) if semconv.RUN_STARTED_BY in x.root.attributes]
         family.update(run.id for run in generation)
         yield from generation
 
 
-def _read(ids: Sequence[str], where: Sequence[RunSource]) -> Iterator[Recording]:
-    for place in where:
-        if isinstance(place, SpanFiles):
-            place.hold(ids)  # Otherwise a large file would be read again for each run.
-    return (joined(id, holders_of(id, where))[0] for id in ids)
+def _read(ids: Sequence[str], sources: Sequence[RunSource]) -> Iterator[Recording]:
+    for source in sources:
+        if isinstance(source, SpanFiles):
+            source.prefetch(ids)  # Otherwise a large file would be read again for each run.
+    return (read_merged(id, sources_holding(id, sources))[0] for id in ids)
 
 
-def _latest_child(run: Recording) -> int:
+def _latest_child_start(run: Recording) -> int:
     broke_off = run.status == "incomplete"
-    return _events(run)[-1] + (_AFTER_BREAKING_OFF_NS if broke_off else _AFTER_THE_END_NS)
+    return _event_times(run)[-1] + (_AFTER_INCOMPLETE_NS if broke_off else _AFTER_THE_END_NS)
 
 
-def _events(run: Recording) -> list[int]:
+def _event_times(run: Recording) -> list[int]:
     """Return the sorted start and end times of a run's nodes."""
     return sorted(t for node in run.nodes for t in (node.start_ns, node.end_ns) if t) or [0]

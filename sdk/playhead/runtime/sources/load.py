@@ -1,7 +1,5 @@
 """Finds the recording that a run id, `last` or a path refers to, for `playhead.load()`."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path
@@ -14,9 +12,9 @@ from playhead.runtime.sources.locations import (
     Bundle,
     RunSource,
     SignedLog,
-    joined,
     log_paths,
     places,
+    read_merged,
 )
 from playhead.runtime.sources.refs import Logs, Ref
 from playhead.runtime.sources.search import search
@@ -46,13 +44,13 @@ def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, RunSource
         )
     if names_a_run(ref):
         record_session.flush_log(_FLUSH_SECONDS)
-        where = places(log)
-        recording, place = joined(*_find(str(ref).lower(), where, log))
+        sources = places(log)
+        recording, source = read_merged(*_find(str(ref).lower(), sources, log))
     else:
-        recording, place = _only_run(Path(ref))
-        where = [place]
+        recording, source = _only_run(Path(ref))
+        sources = [source]
     # A bundle is self-contained: nothing from elsewhere is added to what its signer listed.
-    return with_linked(recording, [place] if isinstance(place, Bundle) else where), place
+    return with_linked(recording, [source] if isinstance(source, Bundle) else sources), source
 
 
 def list_runs(log: Logs, limit: int | None, wanted: Filter | None = None) -> list[RunSummary]:
@@ -72,17 +70,17 @@ def names_a_run(ref: str | os.PathLike[str]) -> bool:
     return ref == "last" or (bool(_RUN_ID.fullmatch(ref)) and not os.path.isfile(ref))
 
 
-def _find(ref: str, where: list[RunSource], log: Logs) -> tuple[str, list[RunSource]]:
-    if len(where) == 1 and isinstance(where[0], SignedLog):
-        return where[0].log.resolve(ref), where
+def _find(ref: str, sources: list[RunSource], log: Logs) -> tuple[str, list[RunSource]]:
+    if len(sources) == 1 and isinstance(sources[0], SignedLog):
+        return sources[0].log.resolve(ref), sources
     named = " and ".join(map(str, log_paths(log)))
     if ref == "last":
-        if not (newest := [run for place in where if (run := place.last())]):
+        if not (newest := [run for source in sources if (run := source.last())]):
             raise RecordingNotFoundError(f"There are no runs in {named}.")
         ref = max(newest, key=lambda run: run.started_ns).id
-        if len(where) == 1:
-            return ref, where
-    ids = [place.ids(ref) for place in where]
+        if len(sources) == 1:
+            return ref, sources
+    ids = [source.ids(ref) for source in sources]
     if len(distinct := sorted(set().union(*ids))) > 1:
         raise RecordingNotFoundError(
             f"{ref!r} is ambiguous: it starts the ids of several runs in {named}, among them "
@@ -92,7 +90,7 @@ def _find(ref: str, where: list[RunSource], log: Logs) -> tuple[str, list[RunSou
         raise RecordingNotFoundError(
             f"There is no run {ref!r} in {named}. `playhead runs`, with the same --log, lists them."
         )
-    return distinct[0], [place for place, found in zip(where, ids, strict=True) if found]
+    return distinct[0], [source for source, found in zip(sources, ids, strict=True) if found]
 
 
 def _only_run(path: Path) -> tuple[Recording, RunSource]:
@@ -107,8 +105,8 @@ def _only_run(path: Path) -> tuple[Recording, RunSource]:
             f'{path} is a folder. To read a log, name a run: load("last", log="{path}"), or '
             f"`last --log {path}`."
         )
-    (place,) = places(path)
-    ids = place.main_ids() if isinstance(place, SpanFiles | Bundle) else place.ids("")
+    (source,) = places(path)
+    ids = source.main_ids() if isinstance(source, SpanFiles | Bundle) else source.ids("")
     if not ids:
         raise RecordingNotFoundError(
             f"{path} holds no spans. Name a span file or a bundle that has a run."
@@ -118,4 +116,4 @@ def _only_run(path: Path) -> tuple[Recording, RunSource]:
             f"{path} holds {len(ids)} runs. List them with `playhead runs --log {path}`, and name "
             f'one: `RUN --log {path}`, or load(RUN, log="{path}").'
         )
-    return place.read(ids[0]), place
+    return source.read(ids[0]), source

@@ -1,7 +1,5 @@
 """Opens logs, bundles and span files behind one interface, `RunSource`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +11,7 @@ from playhead.envelope.recording import Recording
 from playhead.replayer.reader import read_run
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.settings import current_folder
-from playhead.runtime.sources.journals import Journals, catch_up
+from playhead.runtime.sources.journals import Journals, seal_ended_runs
 from playhead.runtime.sources.refs import Logs
 from playhead.runtime.sources.required_keys import required_keys
 from playhead.runtime.sources.span_files import SpanFiles, summary_of
@@ -56,10 +54,10 @@ def log_paths(logs: Logs) -> list[Path]:
     return list({os.path.realpath(path): path for path in found}.values())
 
 
-def caught_up(logs: Logs) -> list[Path]:
+def sealed_log_paths(logs: Logs) -> list[Path]:
     """Return `log_paths(logs)`, after sealing the ended runs in their journals where possible."""
     for path in (paths := log_paths(logs)):
-        catch_up(path)
+        seal_ended_runs(path)
     return paths
 
 
@@ -79,29 +77,29 @@ def places(logs: Logs) -> list[RunSource]:
         elif _holds_spans(path):
             span_files.append(path)
         else:
-            catch_up(path)
+            seal_ended_runs(path)
             found.append(SignedLog(opened := signed_log.Log.open(path)))
             if (journals := Journals(opened)).runs:
                 found.append(journals)
     return [*found, SpanFiles(span_files)] if span_files else found
 
 
-def holders_of(run_id: str, where: Sequence[RunSource]) -> Sequence[RunSource]:
+def sources_holding(run_id: str, sources: Sequence[RunSource]) -> Sequence[RunSource]:
     """Return the sources that have part of a run, which must be in at least one of them."""
-    return where if len(where) == 1 else [place for place in where if place.holds(run_id)]
+    return sources if len(sources) == 1 else [source for source in sources if source.holds(run_id)]
 
 
-def joined(run_id: str, holders: Sequence[RunSource]) -> tuple[Recording, RunSource | None]:
+def read_merged(run_id: str, holders: Sequence[RunSource]) -> tuple[Recording, RunSource | None]:
     """Read a run from its sources. Return it with its source, or None if it had to be merged."""
-    copies = [(place.read(run_id), place) for place in holders]
+    copies = [(source.read(run_id), source) for source in holders]
     if len(copies) == 1:
         return copies[0]
     if whole := next((copy for copy in copies if copy[0].digest), None):
         return whole
     # No single key signed all of it, so it counts as unsigned.
-    spans = [span for place in holders for span in place.spans(run_id)]
+    spans = [span for source in holders for span in source.spans(run_id)]
     recording = read_run(run_id, spans, gaps=[gap for copy, _ in copies for gap in copy.gaps])
-    is_unsealed = any(isinstance(place, Journals) for place in holders)
+    is_unsealed = any(isinstance(source, Journals) for source in holders)
     return replace(recording, origin="unsealed" if is_unsealed else None), None
 
 

@@ -1,7 +1,5 @@
 """Which keys must be trusted before a recording may run its stored command."""
 
-from __future__ import annotations
-
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 

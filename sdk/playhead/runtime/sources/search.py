@@ -1,7 +1,5 @@
 """Iterates lazily over the runs in logs, bundles and span files, newest first."""
 
-from __future__ import annotations
-
 import heapq
 import sys
 import warnings
@@ -14,7 +12,7 @@ from playhead.envelope.recording import Recording
 from playhead.replayer.reader import InvalidRecordingError
 from playhead.runtime.sources.filters import STATUSES, Filter
 from playhead.runtime.sources.journals import Journals
-from playhead.runtime.sources.locations import RunSource, SignedLog, joined, places
+from playhead.runtime.sources.locations import RunSource, SignedLog, places, read_merged
 from playhead.runtime.sources.refs import Logs
 from playhead.runtime.sources.span_files import summary_of
 from playhead_exporter.errors import PlayheadError
@@ -28,12 +26,12 @@ class Found:
     summary: RunSummary
     holders: Sequence[RunSource]
 
-    def fits(self, wanted: Filter) -> bool:
-        if not wanted.admits(self.summary):
+    def matches(self, wanted: Filter) -> bool:
+        if not wanted.matches_summary(self.summary):
             return False
         if not wanted.needs_content:
             return True
-        return self.recording is not None and wanted.admits_content(self.recording)
+        return self.recording is not None and wanted.matches_content(self.recording)
 
     @cached_property
     def recording(self) -> Recording | None:
@@ -41,7 +39,7 @@ class Found:
         if self.summary.status == "erased":
             return None
         try:
-            return joined(self.summary.id, self.holders)[0]
+            return read_merged(self.summary.id, self.holders)[0]
         except ErasedRunError:
             return None
         except TamperedError:
@@ -58,43 +56,45 @@ def search(log: Logs, wanted: Filter, limit: int | None = None) -> Iterator[Foun
     return search_in(places(log), wanted, limit)
 
 
-def search_in(where: Sequence[RunSource], wanted: Filter, limit: int | None) -> Iterator[Found]:
-    found = (run for run in _candidates(where, wanted) if run.fits(wanted))
+def search_in(sources: Sequence[RunSource], wanted: Filter, limit: int | None) -> Iterator[Found]:
+    found = (run for run in _candidates(sources, wanted) if run.matches(wanted))
     return islice(found, limit and min(limit, sys.maxsize))
 
 
-def found_by_id(run_id: str, where: Sequence[RunSource]) -> Found:
+def found_by_id(run_id: str, sources: Sequence[RunSource]) -> Found:
     """Return the result for a run that is known to be in one of these logs or their journals."""
-    places = [each for each in where if isinstance(each, SignedLog | Journals) and each.ids(run_id)]
-    summaries = (place.summary(run_id) for place in places)
+    places = [
+        each for each in sources if isinstance(each, SignedLog | Journals) and each.ids(run_id)
+    ]
+    summaries = (source.summary(run_id) for source in places)
     summary = min(summaries, key=lambda run: run.status == "erased")
-    return _whole(Found(summary, places[:1]), where)
+    return _with_all_parts(Found(summary, places[:1]), sources)
 
 
-def _candidates(where: Sequence[RunSource], wanted: Filter) -> Iterator[Found]:
+def _candidates(sources: Sequence[RunSource], wanted: Filter) -> Iterator[Found]:
     # Each part of a run that is spread over several sources looks incomplete by itself.
-    spread = ("incomplete",) if len(where) > 1 else ()
+    spread = ("incomplete",) if len(sources) > 1 else ()
     statuses = [each for each in STATUSES if each in (*wanted.statuses, *spread)]
 
-    def runs_of(place: RunSource) -> Iterator[Found]:
-        return (Found(run, [place]) for run in place.newest(statuses, wanted.started))
+    def runs_of(source: RunSource) -> Iterator[Found]:
+        return (Found(run, [source]) for run in source.newest(statuses, wanted.started))
 
     seen: set[str] = set()
-    for run in heapq.merge(*map(runs_of, where), key=lambda run: -run.summary.started_ns):
+    for run in heapq.merge(*map(runs_of, sources), key=lambda run: -run.summary.started_ns):
         if run.summary.id not in seen:
             seen.add(run.summary.id)
-            yield _whole(run, where) if spread else run
+            yield _with_all_parts(run, sources) if spread else run
 
 
-def _whole(run: Found, where: Sequence[RunSource]) -> Found:
+def _with_all_parts(run: Found, sources: Sequence[RunSource]) -> Found:
     """Return the result with a summary of all the run's parts, if other sources hold some."""
     if run.summary.digest:
         return run
-    holders = [place for place in where if place.holds(run.summary.id)]
+    holders = [source for source in sources if source.holds(run.summary.id)]
     if not holders or holders == run.holders:
         return run
     try:
-        return Found(summary_of(joined(run.summary.id, holders)[0]), holders)
+        return Found(summary_of(read_merged(run.summary.id, holders)[0]), holders)
     except TamperedError:
         raise
     except PlayheadError:  # The part that could be read is still worth listing.

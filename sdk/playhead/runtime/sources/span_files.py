@@ -1,7 +1,5 @@
 """Reads runs from span files of any size, keeping only the requested runs' spans in memory."""
 
-from __future__ import annotations
-
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -16,41 +14,41 @@ from playhead_exporter import otlp
 from playhead_exporter.log import RunSummary
 
 # Files of up to about this many characters are cached whole. Larger ones are read again as needed.
-_HELD_CHARACTERS = 48 << 20
+_MAX_CACHED_CHARACTERS = 48 << 20
 _CHARACTERS_PER_SPAN = 2_000
 _MAX_IDS = 4
 
 
 @dataclass(slots=True)
-class _Tally:
+class _RunTally:
     """The few facts about a run that stay in memory when its spans do not."""
 
     started_ns: int
     spans: int = 0
-    is_playheads: bool = False
+    by_playhead: bool = False
     link: str | None = None
     in_child: bool = False
     has_error: bool = False
-    stated_nodes: int | None = None
+    declared_nodes: int | None = None
     characters: int = 0
 
     def add(self, span: otlp.SpanData) -> None:
-        stated = span.attributes
+        attributes = span.attributes
         self.started_ns = min(self.started_ns, span.start_ns)
-        self.spans += stated.get(semconv.NODE_STATE) != "open"
-        self.is_playheads |= semconv.NODE_KIND in stated
-        if semconv.RUN_LINK in stated:
-            self.link = str(stated[semconv.RUN_LINK])
-        self.in_child |= semconv.RUN_STARTED_BY in stated
+        self.spans += attributes.get(semconv.NODE_STATE) != "open"
+        self.by_playhead |= semconv.NODE_KIND in attributes
+        if semconv.RUN_LINK in attributes:
+            self.link = str(attributes[semconv.RUN_LINK])
+        self.in_child |= semconv.RUN_STARTED_BY in attributes
         self.has_error |= span.status_code == otlp.StatusCode.ERROR
-        self.has_error |= stated.get(semconv.RUN_STATUS, "ok") != "ok"
-        self.stated_nodes = stated.get(semconv.RUN_NODE_COUNT, self.stated_nodes)
-        texts = (value for value in stated.values() if isinstance(value, str))
+        self.has_error |= attributes.get(semconv.RUN_STATUS, "ok") != "ok"
+        self.declared_nodes = attributes.get(semconv.RUN_NODE_COUNT, self.declared_nodes)
+        texts = (value for value in attributes.values() if isinstance(value, str))
         self.characters += _CHARACTERS_PER_SPAN + sum(map(len, texts))
 
     @property
     def may_have_failed(self) -> bool:
-        return self.has_error or not self.is_playheads or self.stated_nodes != self.spans
+        return self.has_error or not self.by_playhead or self.declared_nodes != self.spans
 
 
 @dataclass
@@ -58,7 +56,7 @@ class SpanFiles:
     """A `RunSource` that reads OTLP span files."""
 
     paths: Sequence[Path]
-    _held: dict[str, list[otlp.SpanData]] = field(default_factory=dict)
+    _cache: dict[str, list[otlp.SpanData]] = field(default_factory=dict)
 
     def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
         ids = [
@@ -76,12 +74,12 @@ class SpanFiles:
 
     def ids(self, prefix: str) -> list[str]:
         found: dict[str, list[otlp.SpanData]] = {}
-        self._held = found
+        self._cache = found
         for run_id, span in self._stream(prefix):
             if run_id.startswith(prefix):
                 found.setdefault(run_id, []).append(span)
                 if len(found) == _MAX_IDS:
-                    self._held = {}
+                    self._cache = {}
                     break
         return list(found)
 
@@ -100,7 +98,7 @@ class SpanFiles:
         own = [
             run_id
             for run_id, tally in tallies.items()
-            if tally.is_playheads and not (tally.in_child and tally.link in tallies)
+            if tally.by_playhead and not (tally.in_child and tally.link in tallies)
         ]
         return own or list(tallies)
 
@@ -111,31 +109,31 @@ class SpanFiles:
         return read_run(run_id, self.spans(run_id))
 
     def spans(self, run_id: str) -> Sequence[otlp.SpanData]:
-        self.hold([run_id])
-        return self._held[run_id]
+        self.prefetch([run_id])
+        return self._cache[run_id]
 
     @cached_property
-    def _tallies(self) -> dict[str, _Tally]:
+    def _tallies(self) -> dict[str, _RunTally]:
         """The tally of each run, newest first, from one pass over the files."""
-        tallies: dict[str, _Tally] = {}
+        tallies: dict[str, _RunTally] = {}
         held: defaultdict[str, list[otlp.SpanData]] = defaultdict(list)
         characters = 0
         for run_id, span in self._stream(None):
-            tally = tallies.get(run_id) or tallies.setdefault(run_id, _Tally(span.start_ns))
+            tally = tallies.get(run_id) or tallies.setdefault(run_id, _RunTally(span.start_ns))
             characters -= tally.characters
             tally.add(span)
             characters += tally.characters
-            if characters <= _HELD_CHARACTERS:
+            if characters <= _MAX_CACHED_CHARACTERS:
                 held[run_id].append(span)
             else:
                 held.clear()
-        self._held = dict(held)
+        self._cache = dict(held)
         return dict(sorted(tallies.items(), key=lambda item: item[1].started_ns, reverse=True))
 
     def _summaries(self, run_ids: Sequence[str]) -> Iterator[RunSummary]:
-        for place, run_id in enumerate(run_ids):
-            if run_id not in self._held:
-                self.hold(set(self._fitting(run_ids[place:])))
+        for index, run_id in enumerate(run_ids):
+            if run_id not in self._cache:
+                self.prefetch(set(self._next_batch(run_ids[index:])))
             try:
                 yield summary_of(self.read(run_id))
             except InvalidRecordingError as error:
@@ -145,21 +143,23 @@ class SpanFiles:
                     run_id, "", "incomplete", None, tally.started_ns, None, tally.spans, {}
                 )
 
-    def _fitting(self, run_ids: Sequence[str]) -> Iterator[str]:
+    def _next_batch(self, run_ids: Sequence[str]) -> Iterator[str]:
         characters = 0
         for run_id in run_ids:
             yield run_id
-            if (characters := characters + self._tallies[run_id].characters) > _HELD_CHARACTERS:
+            if (
+                characters := characters + self._tallies[run_id].characters
+            ) > _MAX_CACHED_CHARACTERS:
                 return
 
-    def hold(self, run_ids: Collection[str]) -> None:
+    def prefetch(self, run_ids: Collection[str]) -> None:
         """Cache the spans of these runs in one pass over the files, replacing what was cached."""
-        if self._held.keys() >= set(run_ids):
+        if self._cache.keys() >= set(run_ids):
             return
-        self._held = {run_id: [] for run_id in run_ids}
+        self._cache = {run_id: [] for run_id in run_ids}
         for run_id, span in self._stream(min(run_ids) if len(run_ids) == 1 else None):
-            if run_id in self._held:
-                self._held[run_id].append(span)
+            if run_id in self._cache:
+                self._cache[run_id].append(span)
 
     def _stream(self, containing: str | None) -> Iterator[tuple[str, otlp.SpanData]]:
         for path in self.paths:
