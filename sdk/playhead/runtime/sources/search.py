@@ -63,12 +63,10 @@ def search_in(sources: Sequence[RunSource], wanted: Filter, limit: int | None) -
 
 def found_by_id(run_id: str, sources: Sequence[RunSource]) -> Found:
     """Return the result for a run that is known to be in one of these logs or their journals."""
-    places = [
-        each for each in sources if isinstance(each, SignedLog | Journals) and each.ids(run_id)
-    ]
-    summaries = (source.summary(run_id) for source in places)
+    logs = [x for x in sources if isinstance(x, SignedLog | Journals) and x.ids(run_id)]
+    summaries = (log.summary(run_id) for log in logs)
     summary = min(summaries, key=lambda run: run.status == "erased")
-    return _with_all_parts(Found(summary, places[:1]), sources)
+    return _with_all_parts(Found(summary, logs[:1]), sources)
 
 
 def _candidates(sources: Sequence[RunSource], wanted: Filter) -> Iterator[Found]:
