@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import playhead_semconv as semconv
 from playhead import dialects
@@ -16,6 +16,9 @@ from playhead.envelope.node import Node
 from playhead.recorder.capture.http_response import fitted, resized
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.matching.pseudonym_bindings import Bindings
+
+if TYPE_CHECKING:
+    from playhead.dialects.writers.wire import EncodedReply
 
 
 def head_of(node: Node) -> HttpHead:
@@ -73,7 +76,7 @@ def with_response(
 
 def write_model_reply(
     dialect: dialects.Dialect, reply: dialects.Reply, call: CapturedCall, vectors: list[Any]
-) -> dialects.Written:
+) -> EncodedReply:
     """Write a reply in the form that the request `call` asks for. `vectors` are its embeddings."""
     query = as_object(call.data.get("query"))
     return dialects.write_reply(
