@@ -48,7 +48,7 @@ def test_a_marked_test_is_recorded_once_and_then_needs_no_model(marked, app, ser
 @examples("docs/guides/test.md", table="[tool.playhead.recordings.")
 def test_the_options_of_a_recording_are_read(table):
     table.save("pyproject.toml")
-    stated = options_for("tests/recordings/refund.playhead").stated
+    stated = options_for("tests/recordings/refund.playhead").keyword_args
     assert stated == {"live": ["tool:refund"], "match": "order"}
 
 
