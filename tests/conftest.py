@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 import playhead
-from playhead.boundary.scope import Process
+from playhead.boundary.scope import ProcessState
 from playhead.runtime import backends, record_session
 from tests.support import witness
 from tests.support.server import Server
@@ -53,7 +53,7 @@ def config(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield tmp_path / "config"
     playhead.flush()
-    Process.scope = record_session._State.settings = None
+    ProcessState.scope = record_session._State.settings = None
     record_session._State.sinks.clear()
     backends._shippers.clear()
 

@@ -10,12 +10,12 @@ PYTEST_DONT_REWRITE: pytest would warn if it found this package imported before 
 from typing import TYPE_CHECKING
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.lazy import on_first_use
+from playhead_exporter.lazy import lazy_getattr
 
 if TYPE_CHECKING:
     from playhead_exporter.signing import SigningSpanExporter
 else:
     # Importing an error or a redaction rule must not import the OpenTelemetry SDK.
-    __getattr__ = on_first_use(globals(), {"SigningSpanExporter": "signing"})
+    __getattr__ = lazy_getattr(globals(), {"SigningSpanExporter": "signing"})
 
 __all__ = ["PlayheadError", "SigningSpanExporter"]

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 
-def on_first_use(
+def lazy_getattr(
     package: dict[str, Any],
     module_of: Mapping[str, str],
     within: Callable[[], AbstractContextManager[None]] = nullcontext,

@@ -14,7 +14,7 @@ from playhead_exporter.log.types import Gap
 from playhead_exporter.otlp.spans import SpanData, run_id_of, span_data
 
 if TYPE_CHECKING:
-    from playhead_exporter.log.format.index import Encoded
+    from playhead_exporter.log.format.index import EncodedSpan
     from playhead_exporter.redact import Redactor
 
 _logger = logging.getLogger("playhead")
@@ -62,7 +62,7 @@ class SigningSpanExporter(SpanExporter):
         return self._writer.verifier_key
 
     def write(
-        self, spans: Iterable["ReadableSpan | Encoded | bytes"], gaps: Sequence[Gap] = ()
+        self, spans: Iterable["ReadableSpan | EncodedSpan | bytes"], gaps: Sequence[Gap] = ()
     ) -> None:
         """Commit spans that are already redacted, all or none. A failed call can be retried.
 
@@ -77,7 +77,7 @@ class SigningSpanExporter(SpanExporter):
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         """Redact credentials and commit. What is lost becomes a gap at the next commit."""
         result = SpanExportResult.SUCCESS
-        bodies: list[Encoded | bytes] = []
+        bodies: list[EncodedSpan | bytes] = []
         run_ids: list[str] = []
         for span in spans:
             run_id = _OTHER_RUNS
@@ -121,7 +121,7 @@ class SigningSpanExporter(SpanExporter):
             key = run_id if len(pending) < _MAX_PENDING_GAPS or run_id in pending else _OTHER_RUNS
             pending.setdefault(key, Gap(key, reason))
 
-    def _commit(self, bodies: Sequence["Encoded | bytes"], gaps: Sequence[Gap]) -> None:
+    def _commit(self, bodies: Sequence["EncodedSpan | bytes"], gaps: Sequence[Gap]) -> None:
         pending = self._pending_gaps()
         written = pending.copy()
         self._writer.append(bodies, [*written.values(), *gaps])

@@ -22,7 +22,7 @@ from playhead.replayer.divergence import Divergence
 from playhead.runtime.api import aflush, flush, init, load, replay
 from playhead.runtime.lazy_imports import importing as _importing
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.lazy import on_first_use as _on_first_use
+from playhead_exporter.lazy import lazy_getattr as _on_first_use
 
 if _TYPE_CHECKING:
     from playhead.replayer.faults import register_fault

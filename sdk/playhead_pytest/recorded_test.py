@@ -17,12 +17,12 @@ import pytest
 from playhead.boundary import callers
 from playhead.boundary.block import run as run_block
 from playhead.boundary.lanes import running_loop
-from playhead.boundary.scope import NOTHING, inside
+from playhead.boundary.scope import NULL_SCOPE, inside
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.keep import keep
 from playhead.process.record_command import record_command
-from playhead.recorder.sinks.backend import ShippingSink
+from playhead.recorder.sinks.backend import ExportingSink
 from playhead.replayer.report import Report
 from playhead.runtime import entry_points, record_session
 from playhead.runtime.kept_recordings import KeptOptions
@@ -34,7 +34,7 @@ from playhead_pytest.replayed_test import command_of
 from playhead_pytest.rerun import call_in_project
 
 
-class _LastRunSink(ShippingSink):
+class _LastRunSink(ExportingSink):
     last_run: str | None = None
 
     def add(self, run_id: str, node: Node, size: int) -> None:
@@ -56,7 +56,7 @@ class RecordedTest:
 
     @cached_property
     def recording(self) -> Recording:
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             return self._old()
 
     @property
@@ -66,12 +66,12 @@ class RecordedTest:
     @cached_property
     def result(self) -> Recording:
         self._end_body()
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             return load(self._run_id or self._sink.last_run or "", log=self._settings.log)
 
     def run(self, function: Callable[..., Any] | None = None) -> Any:
         self._end_body()
-        with inside(NOTHING), self._kept.in_place():
+        with inside(NULL_SCOPE), self._kept.in_place():
             function = function or entry_points.find(self.recording)
         given = entry_points.arguments(self.recording, function)
         self._start_recorder()  # Again, since the agent's module may have called init().
@@ -94,7 +94,7 @@ class RecordedTest:
 
     def _record_command(self, command: tuple[str, ...]) -> Recording:
         self._end_body()
-        with inside(NOTHING), self._kept.in_place():
+        with inside(NULL_SCOPE), self._kept.in_place():
             recorded = record_command(command, self._settings, per_agent=False)
         if recorded.problem is not None:
             raise PlayheadError(recorded.problem)
@@ -102,7 +102,7 @@ class RecordedTest:
         return require_no_new_failure(self.recording, self.result, None)
 
     def _start_recorder(self) -> None:
-        with inside(NOTHING), self._kept.in_place():
+        with inside(NULL_SCOPE), self._kept.in_place():
             settings = record_session.current_settings()
             skip = (*settings.skip, *self._kept.options.skip)
             self._settings: Settings = replace(settings, export=False, skip=skip)
@@ -120,12 +120,12 @@ class RecordedTest:
         if result.digest is None:
             cause = next(iter(result.gaps), "a call was still at work when the test ended")
             raise PlayheadError(f"{self._path} is not written. The run is not whole: {cause}.")
-        with inside(NOTHING), self._kept.in_place():
+        with inside(NULL_SCOPE), self._kept.in_place():
             for warning in keep.keep_recording(result, self._settings.log, self._path):
                 warnings.warn(warning, stacklevel=1)
 
     def __enter__(self) -> None:
-        callers.adopt(self._item.module.__name__)
+        callers.add_application(self._item.module.__name__)
         self._start_recorder()
         name = os.path.splitext(self._path.name)[0]
         self._body = run_block(name, tags={"pytest": self._item.nodeid})

@@ -9,7 +9,7 @@ import pytest
 from playhead.replayer.options import InvalidOptionError
 from playhead.runtime import kept_recordings
 from playhead.runtime.kept_recordings import FOLDER, REPLAY_OPTIONS, SUFFIX
-from playhead.runtime.settings import unknown
+from playhead.runtime.settings import unknown_name_message
 from playhead_pytest.users import MARKER
 
 
@@ -43,7 +43,9 @@ def keywords_of(item: pytest.Item) -> dict[str, Any]:
         keywords = {**marker.kwargs, **keywords}
     keywords.pop("name", None)
     for name in keywords.keys() - REPLAY_OPTIONS:
-        raise InvalidOptionError(f"The {MARKER} marker {unknown(name, REPLAY_OPTIONS, 'option')}.")
+        raise InvalidOptionError(
+            f"The {MARKER} marker {unknown_name_message(name, REPLAY_OPTIONS, 'option')}."
+        )
     return keywords
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary.lanes import running_loop
-from playhead.boundary.scope import NOTHING, inside, is_unwinding
+from playhead.boundary.scope import NULL_SCOPE, inside, is_unwinding
 from playhead.envelope.recording import Recording
 from playhead.envelope.truncate import first_few
 from playhead.process.replay_command import replay_command
@@ -17,7 +17,7 @@ from playhead.replayer.divergence import Divergence
 from playhead.replayer.messages import ONLY_REORDERED
 from playhead.replayer.report import Report
 from playhead.runtime import entry_points
-from playhead.runtime.kept_recordings import KeptOptions, local
+from playhead.runtime.kept_recordings import KeptOptions, in_this_environment
 from playhead.runtime.replay_session import Replay
 from playhead_exporter.errors import PlayheadError
 from playhead_pytest import fakes
@@ -115,7 +115,7 @@ class ReplayedTest(Replay):
 
     def _in_a_process(self, command: tuple[str, ...]) -> Recording:
         self.close(None)  # The other process decides the outcome.
-        with inside(NOTHING), self._kept.in_place():
+        with inside(NULL_SCOPE), self._kept.in_place():
             replayed = replay_command(self.recording, self._kept.options, command, with_files=True)
         self._report, self._files = replayed.report, replayed.files
         if replayed.divergence is not None:
@@ -162,4 +162,4 @@ def command_of(recording: Recording, kept: KeptOptions) -> tuple[str, ...]:
     if kept.command or not (stored := recording.root.attributes.get(semconv.RUN_COMMAND)):
         return kept.command
     entry_points.require_trust(recording)
-    return local(stored)
+    return in_this_environment(stored)

@@ -35,7 +35,7 @@ promises = os.open("promises", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 TRAPS = {
     "sealed, not wiped": (writer.Journal, "discard"),
     "half wiped": (files, "write_zeros"),
-    "recovering": (recovery, "runs_in"),
+    "recovering": (recovery, "group_by_run"),
     "recovered, not wiped": (Writer, "keep_checkpoint"),
 }
 

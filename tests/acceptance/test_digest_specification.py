@@ -1,4 +1,4 @@
-"""The run digest, computed from a span file as `docs/format.md` says, for plain JSON values."""
+"""The run digest, computed from a span file as `docs/reference/format.md` says."""
 
 import json
 from hashlib import sha256

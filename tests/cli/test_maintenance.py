@@ -159,14 +159,14 @@ def test_an_erase_by_tag_that_was_interrupted_still_finds_the_linked_runs(log, m
         context = contextvars.copy_context()
     context.run(look, "ann")
     playhead.flush()
-    erase_some = erasure._erase_some
+    erase_some = erasure._erase_batch
 
     def only_one(file, left, *rest):
         erase_some(file, left[-1:], *rest)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(erasure, "_erase_some", only_one)
+        patch.setattr(erasure, "_erase_batch", only_one)
         with pytest.raises(PlayheadError, match="Interrupted"):
             command("erase", "--tag", "customer=7", "--yes")
     command("erase", "--tag", "customer=7", "--yes")

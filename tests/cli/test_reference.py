@@ -6,7 +6,7 @@ import re
 import pytest
 
 import playhead
-from playhead.analysis.gate.rules import Rules
+from playhead.analysis.gate.rules import GateRules
 from playhead.analysis.vary.plan import DEFAULT_CAP
 from playhead.runtime.hook_table import switches
 from tests.cli.test_help import COMMANDS, flags_of, help_of
@@ -39,8 +39,8 @@ def test_a_section_has_the_usage_and_the_flags_of_its_command(name):
 
 
 def test_the_defaults_that_are_stated_are_the_real_ones():
-    real = {("gate", name): getattr(Rules(), name) for name in ("min_score", "min_coverage")}
-    real |= {("gate", name): getattr(Rules(), name) for name in ("seed", "limit", "timeout")}
+    real = {("gate", name): getattr(GateRules(), name) for name in ("min_score", "min_coverage")}
+    real |= {("gate", name): getattr(GateRules(), name) for name in ("seed", "limit", "timeout")}
     for (name, option), value in {**real, ("vary", "max_calls"): DEFAULT_CAP}.items():
         (found,) = (each for each in COMMANDS[name].params if each.name == option)
         assert found.show_default == f"{value:g}"

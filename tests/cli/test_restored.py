@@ -8,7 +8,7 @@ import pytest
 
 import playhead
 from playhead_exporter.log import Log, verify
-from playhead_exporter.log.checkpoints import read_kept
+from playhead_exporter.log.checkpoints import read_checkpoints
 from tests.support.programs import cli, cli_json, python
 
 RECORD = "import playhead; playhead.init(); playhead.tool(abs)(-1)"
@@ -25,7 +25,7 @@ def restored(monkeypatch):
 
 
 def forks():
-    places = [(x.checkpoint.origin, x.checkpoint.size) for x in read_kept(["checkpoints"])]
+    places = [(x.checkpoint.origin, x.checkpoint.size) for x in read_checkpoints(["checkpoints"])]
     return len(places) - len(set(places))
 
 

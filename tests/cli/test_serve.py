@@ -17,7 +17,7 @@ import openai
 import pytest
 
 import playhead
-from playhead.boundary.scope import Process
+from playhead.boundary.scope import ProcessState
 from playhead.serve import server as serving_command
 from tests.support.commands import command
 from tests.support.programs import PYTHON, write
@@ -48,7 +48,7 @@ def recorded(log, server):
         httpx.post(f"{server.url}/v1/chat/completions", json=HI, verify=False)
     server.stop()
     playhead.flush()
-    Process.scope = None
+    ProcessState.scope = None
 
 
 def calling(said, status=0):
@@ -182,7 +182,7 @@ def test_nodes_openai_package_replays_a_run_that_python_recorded(node_modules, l
         list(client.chat.completions.create(model="m", messages=messages, stream=True))
     server.stop()
     playhead.flush()
-    Process.scope = None
+    ProcessState.scope = None
     agent = "serve", "last", "--", "node", write("agent.mjs", NODE_AGENT)
 
     status, report = command(*agent)

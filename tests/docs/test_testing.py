@@ -89,4 +89,4 @@ def test_a_report_serves_as_the_baseline_of_the_next_gate(baseline, module, log)
 def test_the_gate_s_settings_are_read_and_are_its_defaults(table):
     table.save("pyproject.toml")
     assert project_table(Path.cwd())[1]["gate"]
-    assert rules.resolve(Path.cwd()) == rules.Rules()
+    assert rules.resolve(Path.cwd()) == rules.GateRules()

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from playhead_exporter.log import Log, write_bundle
-from playhead_exporter.log.reader import checked_together
+from playhead_exporter.log.reader import checked_runs
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log import consistency
 from tests.exporter.log.forging import Parts
@@ -40,7 +40,7 @@ def honest_claims(folder):
     for bodies in zip(*runs, strict=True):
         for body in bodies:
             writer.append([body])
-            with checked_together([(log, run_id(1))]) as (run,):
+            with checked_runs([(log, run_id(1))]) as (run,):
                 size = run.checkpoint.size
                 notes[size] = run.note
                 yield {"key": key, "checkpoint": run.note}

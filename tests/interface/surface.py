@@ -16,7 +16,7 @@ import playhead_exporter
 import playhead_exporter.redact
 import playhead_semconv
 from playhead import cli
-from playhead.analysis.gate.rules import Rules as GateRules
+from playhead.analysis.gate.rules import GateRules
 from playhead.replayer.faults.table import BUILT_IN as FAULTS
 from playhead.replayer.report import Report
 from playhead.runtime import hook_table, kept_recordings

@@ -6,7 +6,7 @@ import re
 
 import playhead
 from playhead.runtime.settings import Settings
-from playhead_exporter.client.endpoint import endpoint_in
+from playhead_exporter.client.endpoint import endpoint_from
 from tests.interface import surface
 from tests.support.shared import REPOSITORY
 
@@ -50,7 +50,7 @@ def variables_of_an_endpoint():
             asked.add(name.replace("OTLP_TRACES_", "OTLP_"))
             return super().get(name, default)
 
-    assert endpoint_in(Environment(OTEL_EXPORTER_OTLP_ENDPOINT="127.0.0.1:1"))
+    assert endpoint_from(Environment(OTEL_EXPORTER_OTLP_ENDPOINT="127.0.0.1:1"))
     return asked
 
 

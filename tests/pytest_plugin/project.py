@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import pytest
 
 import playhead
-from playhead.boundary.scope import Process
+from playhead.boundary.scope import ProcessState
 from playhead.runtime import record_session
 
 SHOP = """
@@ -78,7 +78,7 @@ def enter_fresh_clone(monkeypatch):
 
 def stop_recording():
     playhead.flush()
-    Process.scope = record_session._State.settings = None
+    ProcessState.scope = record_session._State.settings = None
 
 
 def plain_pytest(*arguments, only=None):

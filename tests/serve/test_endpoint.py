@@ -19,7 +19,7 @@ from google import genai
 
 import playhead
 from playhead import dialects
-from playhead.boundary.scope import Process
+from playhead.boundary.scope import ProcessState
 from playhead.replayer.options import Options
 from playhead.serve.endpoint import Endpoint
 from playhead.serve.server import listening
@@ -59,7 +59,7 @@ def record(log, server):
             result = program(server.url)
         server.stop()
         playhead.flush()
-        Process.scope = None
+        ProcessState.scope = None
         return result
 
     return record
@@ -98,7 +98,7 @@ def test_model_calls_are_served_from_anywhere_in_the_tree_in_any_order(record):
 def test_a_bare_model_call_is_served(log, server):
     ask(server.url, "Hi")
     playhead.flush()
-    Process.scope = None
+    ProcessState.scope = None
 
     with serving() as served:
         assert ask(served.url, "Hi") == "Hello."
@@ -332,7 +332,7 @@ def test_personal_data_and_secrets_match_after_redaction(server):
         ask(server.url, said)
         ask(server.url, "Write to ann@example.org")
     playhead.flush()
-    Process.scope = None
+    ProcessState.scope = None
     assert "ann@" not in json.dumps([node.input_data for node in playhead.load("last").nodes])
 
     with serving() as served:

@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from playhead.view.catalog import shelve
+from playhead.view.catalog import open_catalog
 from playhead.view.server import serving
 from tests.support.commands import command
 
@@ -26,7 +26,7 @@ def chromium():
 
 
 def served(*refs, logs=(), keys=()):
-    shelf, runs = shelve(refs, logs, keys)
+    shelf, runs = open_catalog(refs, logs, keys)
     return serving(shelf, [run.key for run in runs])
 
 

@@ -13,7 +13,7 @@ from playhead_exporter.client.responses import ExportResult, Transport
 from playhead_exporter.otlp.protobuf import to_message
 from playhead_exporter.otlp.spans import SpanData
 
-Forms: TypeAlias = Sequence[Callable[[], SpanData]]
+SpanForms: TypeAlias = Sequence[Callable[[], SpanData]]
 """Functions that each build the same span, largest first. Only the last may lack content."""
 
 OnLoss: TypeAlias = Callable[[int, str, str], None]
@@ -32,10 +32,10 @@ _MAX_DISCONNECTS = 2
 class _EncodedSpan:
     span: Span
     size: int
-    smaller: Forms
+    smaller: SpanForms
 
 
-def transport_to(endpoint: Endpoint, user_agent: str) -> Callable[[], Transport]:
+def transport_factory(endpoint: Endpoint, user_agent: str) -> Callable[[], Transport]:
     """Return a function that creates a transport for the endpoint.
 
     The protocol's module is imported here, and not on the thread that sends, because a fork during
@@ -50,7 +50,7 @@ def transport_to(endpoint: Endpoint, user_agent: str) -> Callable[[], Transport]
     return lambda: HttpTransport(endpoint, user_agent)
 
 
-class Courier:
+class Batcher:
     """Sends spans in batches, one request per `attempt`. It never sleeps: its caller does.
 
     `origin` is a span whose resource and scope are sent as those of every span.
@@ -72,7 +72,7 @@ class Courier:
     def pending(self) -> int:
         return sum(map(len, list(self._batches)))
 
-    def load(self, spans: Iterable[Forms]) -> None:
+    def load(self, spans: Iterable[SpanForms]) -> None:
         """Encode spans and divide them into batches."""
         room = 0
         for encoded in filter(None, map(self._encode, spans)):
@@ -126,7 +126,7 @@ class Courier:
                 detail = f"{first.span.name!r} has {first.size:,} bytes; {result.reason}"
                 self._on_loss(0, "they are too large for it", detail)
 
-    def _encode(self, forms: Forms) -> _EncodedSpan | None:
+    def _encode(self, forms: SpanForms) -> _EncodedSpan | None:
         """Encode the first form that can be built, if any."""
         for number, form in enumerate(forms, 1):
             try:

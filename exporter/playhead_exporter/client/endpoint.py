@@ -77,7 +77,7 @@ class Endpoint:
         return found - {""}
 
 
-def endpoint_in(environment: Mapping[str, str]) -> Endpoint | None:
+def endpoint_from(environment: Mapping[str, str]) -> Endpoint | None:
     """Return the endpoint that the variables describe, or None if none is set or sending is off.
 
     Raises InvalidEndpointError.

@@ -15,7 +15,7 @@ _EVENTS = "events"
 _ENTRY = re.compile(r'"([\w.]{1,99})":\[(\d{1,19}),"(\w{16})"')
 
 
-def with_checks(span: SpanData, names: Iterable[str]) -> SpanData:
+def with_checksums(span: SpanData, names: Iterable[str]) -> SpanData:
     """Return the span with checksums of its events, and of the attributes in `names`."""
     checksums = {
         name: _checksum(data) for name in (*names, _EVENTS) if (data := _payload(span, name))
@@ -24,7 +24,7 @@ def with_checks(span: SpanData, names: Iterable[str]) -> SpanData:
     return replace(span, attributes={**span.attributes, semconv.CONTENT_CHECKS: text})
 
 
-def checked(span: SpanData) -> dict[str, tuple[int, str]]:
+def read_checksums(span: SpanData) -> dict[str, tuple[int, str]]:
     """Return the length and digest that the span carries for each payload. Raises ValueError."""
     try:
         checksums = json.loads(span.attributes.get(semconv.CONTENT_CHECKS, "{}"))
@@ -33,10 +33,10 @@ def checked(span: SpanData) -> dict[str, tuple[int, str]]:
         raise ValueError(f"{semconv.CONTENT_CHECKS} is cut off or malformed") from None
 
 
-def damage(span: SpanData) -> str | None:
+def find_damage(span: SpanData) -> str | None:
     """Describe the first payload that does not match its checksum, or return None if all do."""
     try:
-        checksums, parse_error = checked(span), None
+        checksums, parse_error = read_checksums(span), None
     except ValueError as error:  # What is left of it may still name a payload.
         entries = _ENTRY.findall(str(span.attributes[semconv.CONTENT_CHECKS]))
         checksums, parse_error = (

@@ -7,6 +7,6 @@ the response, and `metrics` counts it.
 
 from playhead_exporter.collect.access import Access, Tls, read_token
 from playhead_exporter.collect.collector import Collector
-from playhead_exporter.collect.redaction import Cleaner
+from playhead_exporter.collect.redaction import BatchRedactor
 
-__all__ = ["Access", "Cleaner", "Collector", "Tls", "read_token"]
+__all__ = ["Access", "BatchRedactor", "Collector", "Tls", "read_token"]

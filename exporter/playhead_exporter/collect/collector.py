@@ -6,7 +6,7 @@ from typing import Protocol, Self
 from playhead_exporter.collect.access import Access
 from playhead_exporter.collect.http import http_server
 from playhead_exporter.collect.receiver import Receiver
-from playhead_exporter.collect.redaction import Cleaner
+from playhead_exporter.collect.redaction import BatchRedactor
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.http_server import MAX_BODY, Address
 from playhead_exporter.log.writer import Writer
@@ -37,7 +37,7 @@ class Collector:
         grpc: Address | None = None,
         http: Address | None = None,
         access: Access | None = None,
-        cleaner: Cleaner | None = None,
+        cleaner: BatchRedactor | None = None,
         max_size: int = MAX_BODY,
     ) -> None:
         access = access or Access()
@@ -46,7 +46,7 @@ class Collector:
         if grpc and http and grpc.port and grpc.resolved() == http.resolved():
             raise PlayheadError(f"gRPC and HTTP cannot share {grpc}. Give each a port of its own.")
         self._writer = writer
-        self._receiver = Receiver(writer, cleaner or Cleaner(), max_size)
+        self._receiver = Receiver(writer, cleaner or BatchRedactor(), max_size)
         self.counters = self._receiver.counters
         self.listeners: dict[str, _Listener] = {}
         try:

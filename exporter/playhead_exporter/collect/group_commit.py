@@ -8,7 +8,7 @@ from concurrent.futures import Future
 
 from playhead_exporter.collect.metrics import Counters
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log.storage.duplicates import Arrival, Fate
+from playhead_exporter.log.storage.duplicates import AppendResult, ReceivedSpan
 from playhead_exporter.log.writer import Writer
 
 _logger = logging.getLogger("playhead")
@@ -19,7 +19,7 @@ _UNHEALTHY_SECONDS = 10.0
 # A transaction holds the lock that other writers of the log wait for.
 _MAX_SPANS = 4096
 
-_Job = tuple[Sequence[Arrival], Future[list[Fate]]]
+_Job = tuple[Sequence[ReceivedSpan], Future[list[AppendResult]]]
 
 
 class GroupCommitter:
@@ -37,9 +37,9 @@ class GroupCommitter:
         failed_at = self._failed_at
         return failed_at is not None and time.monotonic() - failed_at < _UNHEALTHY_SECONDS
 
-    def commit(self, arrivals: Sequence[Arrival]) -> list[Fate]:
+    def commit(self, arrivals: Sequence[ReceivedSpan]) -> list[AppendResult]:
         """Store spans durably, and return what became of each. If it raises, none was stored."""
-        outcome: Future[list[Fate]] = Future()
+        outcome: Future[list[AppendResult]] = Future()
         with self._changed:
             self._waiting.append((arrivals, outcome))
         while True:

@@ -12,10 +12,10 @@ from typing import Literal
 import playhead_semconv as semconv
 from playhead_exporter.collect.group_commit import GroupCommitter
 from playhead_exporter.collect.metrics import Counters
-from playhead_exporter.collect.redaction import Cleaner
+from playhead_exporter.collect.redaction import BatchRedactor
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.http_server import MAX_BODY, RequestRefusedError
-from playhead_exporter.log.storage.duplicates import Arrival, Fate
+from playhead_exporter.log.storage.duplicates import AppendResult, ReceivedSpan
 from playhead_exporter.log.types import LogBusyError
 from playhead_exporter.log.writer import Writer
 from playhead_exporter.otlp import SpanData, encode_data, spans_in_request
@@ -43,7 +43,7 @@ class Receipt:
 class Receiver:
     """Handles export requests from many threads, and limits how many it holds in memory."""
 
-    def __init__(self, writer: Writer, cleaner: Cleaner, max_size: int) -> None:
+    def __init__(self, writer: Writer, cleaner: BatchRedactor, max_size: int) -> None:
         self.max_size, self.counters = max_size, Counters()
         self._cleaner, self._committer = cleaner, GroupCommitter(writer, self.counters)
         self._max_queued_bytes = 2 * max(max_size, MAX_BODY)
@@ -104,7 +104,7 @@ class Receiver:
         accepted, arrivals, room = [], [], 2 * self._max_queued_bytes
         for before, span in zip(valid, self._cleaner.clean(valid), strict=True):
             try:
-                arrival = Arrival.of(
+                arrival = ReceivedSpan.of(
                     encode_data(span), _GAP if _breaks_digest(before, span) else None
                 )
             except ValueError:
@@ -118,13 +118,13 @@ class Receiver:
             accepted.append((span, span is not before))
             arrivals.append(arrival)
         for (span, redacted), fate in zip(accepted, self._commit(arrivals), strict=True):
-            if fate is Fate.ERASED:
+            if fate is AppendResult.ERASED:
                 rejected["belongs to a run that was erased"] += 1
             else:
                 self._count(span, redacted, fate)
         return self._receipt(rejected)
 
-    def _commit(self, arrivals: Sequence[Arrival]) -> list[Fate]:
+    def _commit(self, arrivals: Sequence[ReceivedSpan]) -> list[AppendResult]:
         try:
             return self._committer.commit(arrivals) if arrivals else []
         except LogBusyError as error:
@@ -133,8 +133,8 @@ class Receiver:
             # The cause names this machine's paths, so it goes to standard error alone.
             raise _retry_later("The log cannot be written.") from error
 
-    def _count(self, span: SpanData, redacted: bool, fate: Fate) -> None:
-        if fate is Fate.DUPLICATE:
+    def _count(self, span: SpanData, redacted: bool, fate: AppendResult) -> None:
+        if fate is AppendResult.DUPLICATE:
             self.counters.add("spans_duplicate_total")
             return
         self.counters.add("spans_stored_total")

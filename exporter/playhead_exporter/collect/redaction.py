@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead_exporter.client.integrity import checked, damage, with_checks
+from playhead_exporter.client.integrity import find_damage, read_checksums, with_checksums
 from playhead_exporter.otlp import SpanData, run_id_of
 from playhead_exporter.redact import Redactor, Rules
 from playhead_exporter.redact.secrets.names import secrecy_of
@@ -37,7 +37,7 @@ _CONVENTIONAL = re.compile(
 _EXCHANGE = frozenset({"method", "url", "path", "query", "status", "body", "base64"})
 
 
-class Scrubber:
+class SpanRedactor:
     """Applies one redactor to every part of a span. `fields` are the paths of its field rules."""
 
     def __init__(self, redactor: Redactor, fields: tuple[str, ...]) -> None:
@@ -105,12 +105,12 @@ class Scrubber:
         return self._redactor.data(text)
 
 
-class Cleaner:
+class BatchRedactor:
     """Redacts batches of spans, remembering the secrets of each run separately.
 
     A secret that is learnt in one run is removed from the rest of that run, and from no other.
     Otherwise one sender could have any word removed from everyone's runs, by calling it a password.
-    `mend(before, after)` updates the attributes that describe a span's content after redaction.
+    `repair(before, after)` updates the attributes that describe a span's content after redaction.
     `token` is the server's own bearer token, which is redacted too.
     """
 
@@ -119,15 +119,15 @@ class Cleaner:
         rules: Rules | None = None,
         pseudonym: Callable[[str, str], str] | None = None,
         *,
-        mend: Callable[[SpanData, SpanData], SpanData] = lambda before, after: after,
+        repair: Callable[[SpanData, SpanData], SpanData] = lambda before, after: after,
         token: str | None = None,
     ) -> None:
-        self._rules, self._pseudonym, self._repair, self._token = rules, pseudonym, mend, token
+        self._rules, self._pseudonym, self._repair, self._token = rules, pseudonym, repair, token
         self._lock = threading.Lock()
         # Runs share this one, and what it knows to be clean, until it changes a span and so may
         # have learnt something. Then it belongs to that span's run.
         self._shared = self._scrubber()
-        self._by_run: dict[str, Scrubber] = {}
+        self._by_run: dict[str, SpanRedactor] = {}
 
     def clean(self, spans: Sequence[SpanData]) -> list[SpanData]:
         """Return the spans redacted, in order. One that needs no change is the same object."""
@@ -142,11 +142,11 @@ class Cleaner:
                 cleaned[index] = result
         return cleaned
 
-    def _scrubber(self) -> Scrubber:
+    def _scrubber(self) -> SpanRedactor:
         redactor = Redactor(self._rules, self._pseudonym)
         if self._token:
             redactor.learn_headers([("authorization", f"Bearer {self._token}")])
-        return Scrubber(redactor, self._rules.fields if self._rules else ())
+        return SpanRedactor(redactor, self._rules.fields if self._rules else ())
 
     def _clean_run(self, run_id: str, spans: list[SpanData]) -> list[SpanData]:
         scrubber = self._by_run.get(run_id, self._shared)
@@ -169,8 +169,8 @@ class Cleaner:
     def _repaired(self, before: SpanData, after: SpanData) -> SpanData:
         after = self._repair(before, after)
         # New checksums on a payload that arrived truncated would hide the truncation.
-        if semconv.CONTENT_CHECKS in before.attributes and damage(before) is None:
-            return with_checks(after, checked(before))
+        if semconv.CONTENT_CHECKS in before.attributes and find_damage(before) is None:
+            return with_checksums(after, read_checksums(before))
         return after
 
 

@@ -7,28 +7,28 @@ The entry points are `writer.Writer` to append, `Log` to read, and `verify`, `wr
 
 from typing import TYPE_CHECKING
 
-from playhead_exporter.lazy import on_first_use
+from playhead_exporter.lazy import lazy_getattr
 from playhead_exporter.log.types import (
     ErasedRunError,
     Gap,
     LogBusyError,
-    Report,
     RunSummary,
     SignedRun,
-    Step,
     TamperedError,
+    VerifyReport,
+    VerifyStep,
 )
 
 if TYPE_CHECKING:
     from playhead_exporter.log.bundles.layout import is_bundle
     from playhead_exporter.log.bundles.writer import write_bundle
-    from playhead_exporter.log.checkpoints import keep_checkpoint
+    from playhead_exporter.log.checkpoints import save_checkpoint
     from playhead_exporter.log.erasure import erase
     from playhead_exporter.log.folder import Readiness, readiness
     from playhead_exporter.log.keys import exposed_key_files
     from playhead_exporter.log.reader import Log, is_log
     from playhead_exporter.log.rotation import Rotation, rotate
-    from playhead_exporter.log.trust import Trust, is_trusted, trust_in, trusted_keys
+    from playhead_exporter.log.trust import Trust, is_trusted, trust_for, trusted_keys
     from playhead_exporter.log.verification.bundle import read_bundle
     from playhead_exporter.log.verification.verifier import verify
 
@@ -38,23 +38,23 @@ __all__ = [
     "Log",
     "LogBusyError",
     "Readiness",
-    "Report",
     "Rotation",
     "RunSummary",
     "SignedRun",
-    "Step",
     "TamperedError",
     "Trust",
+    "VerifyReport",
+    "VerifyStep",
     "erase",
     "exposed_key_files",
     "is_bundle",
     "is_log",
     "is_trusted",
-    "keep_checkpoint",
     "read_bundle",
     "readiness",
     "rotate",
-    "trust_in",
+    "save_checkpoint",
+    "trust_for",
     "trusted_keys",
     "verify",
     "write_bundle",
@@ -71,15 +71,15 @@ _MODULE_OF = {
     "is_bundle": "bundles.layout",
     "is_log": "reader",
     "is_trusted": "trust",
-    "keep_checkpoint": "checkpoints",
+    "save_checkpoint": "checkpoints",
     "read_bundle": "verification.bundle",
     "readiness": "folder",
     "rotate": "rotation",
-    "trust_in": "trust",
+    "trust_for": "trust",
     "trusted_keys": "trust",
     "verify": "verification.verifier",
     "write_bundle": "bundles.writer",
 }
 
 if not TYPE_CHECKING:
-    __getattr__ = on_first_use(globals(), _MODULE_OF)
+    __getattr__ = lazy_getattr(globals(), _MODULE_OF)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.files import sync_folder
-from playhead_exporter.log.checkpoints import SUFFIX, file_name, read_kept
+from playhead_exporter.log.checkpoints import SUFFIX, file_name, read_checkpoints
 from playhead_exporter.log.format import merkle
 from playhead_exporter.log.format.notes import Checkpoint
 from playhead_exporter.log.storage import store
@@ -79,5 +79,5 @@ def _checkpoints_of(log: Checkpoint, folder: Path) -> Iterator[Checkpoint]:
     newest = [name for name in names if name.startswith(f"{prefix}-")][-1:]
     for name in newest + [name for name in names if not _WRITER_FILE_NAME.fullmatch(name)]:
         with suppress(PlayheadError):
-            found = (each.checkpoint for each in read_kept([folder / name]))
+            found = (each.checkpoint for each in read_checkpoints([folder / name]))
             yield from (each for each in found if each.origin == log.origin)

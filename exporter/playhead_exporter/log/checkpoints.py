@@ -25,7 +25,7 @@ _HINT = "`playhead checkpoint > FILE` writes one"
 _LOG_ORIGIN = re.compile("playhead/[0-9a-f]{32}")
 
 
-def keep_checkpoint(folder: Path, note: str) -> None:
+def save_checkpoint(folder: Path, note: str) -> None:
     """Save a signed checkpoint as a file in `folder`.
 
     An existing file is never replaced, so a rewritten log cannot overwrite the evidence.
@@ -55,7 +55,7 @@ def prepare_folder(folder: Path) -> None:
         )
 
 
-class Keeper:
+class CheckpointWriter:
     """Saves a log's newest checkpoint at most once a minute, and the last one at exit.
 
     It writes on its own thread, so that slow storage delays no commit. Create one per process.
@@ -117,7 +117,7 @@ class Keeper:
 
     def _save(self, note: str) -> None:
         try:
-            keep_checkpoint(self._folder, note)
+            save_checkpoint(self._folder, note)
             self._saved, self._warned = note, False
         except PlayheadError as error:
             if not self._warned:
@@ -126,7 +126,7 @@ class Keeper:
 
 
 @dataclass(frozen=True, slots=True)
-class Kept:
+class SavedCheckpoint:
     """A checkpoint that was saved outside the log. `source` names its file, for messages."""
 
     checkpoint: Checkpoint
@@ -155,9 +155,9 @@ class Kept:
         return True
 
 
-def read_kept(paths: Sequence[str | os.PathLike[str]]) -> list[Kept]:
+def read_checkpoints(paths: Sequence[str | os.PathLike[str]]) -> list[SavedCheckpoint]:
     """Read the checkpoints in these files and folders. Raise if any path holds none."""
-    found: dict[str, Kept] = {}
+    found: dict[str, SavedCheckpoint] = {}
     for path in map(Path, paths):
         try:
             here = list(_in_folder(path) if path.is_dir() else _parse(_read(path), path))
@@ -172,7 +172,7 @@ def read_kept(paths: Sequence[str | os.PathLike[str]]) -> list[Kept]:
     return list(found.values())
 
 
-def _in_folder(folder: Path) -> Iterator[Kept]:
+def _in_folder(folder: Path) -> Iterator[SavedCheckpoint]:
     for path in sorted(folder.iterdir()):
         if path.name.startswith("."):
             continue
@@ -193,7 +193,7 @@ def _read(path: Path) -> str:
     return data.decode(encoding_of(data), "replace")
 
 
-def _parse(text: str, path: Path) -> Iterator[Kept]:
+def _parse(text: str, path: Path) -> Iterator[SavedCheckpoint]:
     """Parse the checkpoints in a text, ignoring white space that mail or an editor changed."""
     lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
     start = 0
@@ -211,5 +211,7 @@ def _parse(text: str, path: Path) -> Iterator[Kept]:
                 f"lines, an empty one, and a signature that starts with an em dash. {_HINT}."
             ) from None
         alone = start == 0 and end == len(lines)
-        yield Kept(checkpoint, note, str(path) if alone else f"{path}, line {lines[start][0]},")
+        yield SavedCheckpoint(
+            checkpoint, note, str(path) if alone else f"{path}, line {lines[start][0]},"
+        )
         start = end

@@ -58,7 +58,7 @@ def erase(
                 if remaining:
                     backups.close_if_behind(file, checkpoints)
                 while remaining:
-                    erased += _erase_some(file, remaining, explicit, checkpoints)
+                    erased += _erase_batch(file, remaining, explicit, checkpoints)
         except PlayheadError as error:
             errors.append(error)
         try:
@@ -119,7 +119,7 @@ def _signer_for(
             return sibling, private
 
 
-def _erase_some(
+def _erase_batch(
     file: Path, remaining: list[str], explicit: Ed25519PrivateKey | None, checkpoints: Path | None
 ) -> list[str]:
     """Pop runs from `remaining` and erase them, in one short transaction. Return their ids."""

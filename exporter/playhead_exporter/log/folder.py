@@ -184,9 +184,9 @@ def readiness(
                 found = replace(found, key=str(VerifierKey.of(private)), key_source=str(source))
             if not try_writing:
                 return found
-            require_room(folder, "Choose another log.")
+            require_writable(folder, "Choose another log.")
             if private is None:
-                require_room(keys.keys_folder(), "Set XDG_CONFIG_HOME to a writable folder.")
+                require_writable(keys.keys_folder(), "Set XDG_CONFIG_HOME to a writable folder.")
             if file is not None:
                 _try_a_commit(file)
     except PlayheadError as error:
@@ -200,7 +200,7 @@ def readiness(
     return replace(found, problem=next(filter(None, problems), None))
 
 
-def require_room(folder: Path, remedy: str) -> None:
+def require_writable(folder: Path, remedy: str) -> None:
     """Raise unless a file can be written in `folder`, or in its nearest existing parent."""
     nearest = nearest_existing(folder)
     if not can_write_in(folder):

@@ -161,7 +161,7 @@ def save_retired_key(public: VerifierKey) -> None:
             file.write(f"{public}\n".encode())
 
 
-def remembered_keys() -> list[VerifierKey]:
+def own_retired_keys() -> list[VerifierKey]:
     """Return the public keys that the user has rotated away."""
     found = []
     for path in _key_files("*.pub"):

@@ -194,7 +194,7 @@ class Log:
 
 
 @contextmanager
-def checked_together(wanted: Sequence[tuple[Log, str]]) -> Iterator[list[CheckedRun]]:
+def checked_runs(wanted: Sequence[tuple[Log, str]]) -> Iterator[list[CheckedRun]]:
     """Check runs as `Log.read` does, and yield them with what is needed to build their proofs.
 
     `wanted` holds (log, run id) pairs. Runs of one database are read under one checkpoint.

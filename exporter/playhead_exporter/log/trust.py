@@ -10,7 +10,7 @@ from typing import Literal
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.files import encoding_of
 from playhead_exporter.log.format.notes import VerifierKey
-from playhead_exporter.log.keys import KeySource, automatic_keys, explicit_key, remembered_keys
+from playhead_exporter.log.keys import KeySource, automatic_keys, explicit_key, own_retired_keys
 from playhead_exporter.log.storage.key_history import Lineage
 
 KEYS_FILE = "playhead.keys"
@@ -68,11 +68,11 @@ def project_trust(start: Path, signing_key: KeySource = None) -> Trust:
         with suppress(PlayheadError):
             private += filter(None, [explicit_key(source)])
     listed, revoked = _nearest_keys(start)
-    own = [*map(VerifierKey.of, private), *remembered_keys()]
+    own = [*map(VerifierKey.of, private), *own_retired_keys()]
     return Trust(frozenset(listed.union(own)), frozenset(revoked))
 
 
-def trust_in(
+def trust_for(
     keys: Sequence[str | os.PathLike[str]], start: Path, signing_key: KeySource = None
 ) -> Trust:
     """Return trust in just `keys` (key texts or files), or the project's trust if it is empty."""

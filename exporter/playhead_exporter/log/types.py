@@ -96,7 +96,7 @@ class SignedRun:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class VerifyStep:
     """The result of one check of `verify`, such as `chain` or `signatures`."""
 
     name: str
@@ -105,7 +105,7 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class VerifyReport:
     """The result of `verify`. Rely on the target only if it is both `intact` and `trusted`.
 
     `intact` means that every step passed, and `trusted` that trusted keys made valid signatures.
@@ -115,7 +115,7 @@ class Report:
     kind: Literal["log", "bundle"]
     entries: int
     runs: int
-    steps: tuple[Step, ...]
+    steps: tuple[VerifyStep, ...]
     first_bad_entry: int | None
     runs_affected: tuple[str, ...]
     signers: tuple[str, ...]

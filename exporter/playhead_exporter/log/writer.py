@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import backups, keys
-from playhead_exporter.log.checkpoints import Keeper, prepare_folder
+from playhead_exporter.log.checkpoints import CheckpointWriter, prepare_folder
 from playhead_exporter.log.folder import (
     choose_database,
     database_for,
@@ -28,7 +28,12 @@ from playhead_exporter.log.journal.files import remove_empty
 from playhead_exporter.log.journal.writer import Journal
 from playhead_exporter.log.storage import append, connections, store
 from playhead_exporter.log.storage.append import Tip, write_errors
-from playhead_exporter.log.storage.duplicates import Arrival, Fate, SeenSpans, is_recorded_here
+from playhead_exporter.log.storage.duplicates import (
+    AppendResult,
+    ReceivedSpan,
+    SeenSpans,
+    is_recorded_here,
+)
 from playhead_exporter.log.storage.folder_lock import folder_lock
 from playhead_exporter.log.storage.key_history import read_lineage
 from playhead_exporter.log.storage.lock import writers_lock
@@ -158,13 +163,13 @@ class Writer:
 
     def append(
         self,
-        bodies: Sequence[bytes | index.Encoded],
+        bodies: Sequence[bytes | index.EncodedSpan],
         gaps: Sequence[Gap] = (),
         origin: Origin = "recorded",
         timeout: float | None = None,
         *,
         once: bool = False,
-    ) -> list[Fate]:
+    ) -> list[AppendResult]:
         """Commit encoded spans and then gaps, atomically and durably. Return the result for each.
 
         Entries of an erased run are dropped, or they would bring its data back. With `once`,
@@ -175,7 +180,7 @@ class Writer:
             entries = [entry._replace(once=True) for entry in entries]
         return self._write(entries, origin, timeout)
 
-    def receive(self, arrivals: Sequence[Arrival]) -> list[Fate]:
+    def receive(self, arrivals: Sequence[ReceivedSpan]) -> list[AppendResult]:
         """Commit spans with the origin `received`, less duplicates. Return each one's result."""
         return self._write(list(map(_received_entry, arrivals)), "received")
 
@@ -195,7 +200,7 @@ class Writer:
 
     def _write(
         self, entries: Sequence[_NewEntry], origin: Origin, timeout: float | None = None
-    ) -> list[Fate]:
+    ) -> list[AppendResult]:
         if not entries:
             return []
         file = self.open(timeout).file
@@ -210,7 +215,9 @@ class Writer:
                 self._version = _file_version(self.open().file)
         return fates
 
-    def _route_commit(self, entries: Sequence[_NewEntry], origin: Origin) -> tuple[Tip, list[Fate]]:
+    def _route_commit(
+        self, entries: Sequence[_NewEntry], origin: Origin
+    ) -> tuple[Tip, list[AppendResult]]:
         """Commit to this writer's database, or move to a sibling if it can no longer be signed."""
         if self._pid != os.getpid():
             self._reset_process_state()
@@ -246,9 +253,11 @@ class Writer:
         # After a fork, another thread of the parent may have been half-way through changing these.
         self._pid, self._recent = os.getpid(), compression.RecentBodies()
         self._seen = SeenSpans()
-        self._keeper = Keeper(self.checkpoints) if self.checkpoints else None
+        self._keeper = CheckpointWriter(self.checkpoints) if self.checkpoints else None
 
-    def _commit(self, entries: Sequence[_NewEntry], origin: Origin) -> tuple[Tip, list[Fate]]:
+    def _commit(
+        self, entries: Sequence[_NewEntry], origin: Origin
+    ) -> tuple[Tip, list[AppendResult]]:
         runs: dict[bytes, store.StoredRun] = {}
         recent: dict[bytes, compression.Recent] = {}
         erased, fates = self._erased_before(entries), []
@@ -278,15 +287,15 @@ class Writer:
             tip = self._checked_tip(database)
             for entry in entries:
                 if entry.run_id in erased:
-                    fates.append(Fate.ERASED)
+                    fates.append(AppendResult.ERASED)
                     continue
                 run = runs.get(entry.run_id) or _find_or_add_run(database, entry.run_id)
                 if run.row.status == "erased":
-                    fates.append(Fate.ERASED)
+                    fates.append(AppendResult.ERASED)
                 elif entry.once and is_duplicate(run, entry):
-                    fates.append(Fate.DUPLICATE)
+                    fates.append(AppendResult.DUPLICATE)
                 else:
-                    fates.append(Fate.STORED)
+                    fates.append(AppendResult.STORED)
                     tip = add(tip, run, entry)
                     if entry.gap_after and not run.row.has_gap:
                         tip = add(tip, runs[run.id], entry.gap_after)
@@ -347,9 +356,11 @@ def _file_version(file: Path) -> tuple[int, int]:
     return found.st_ino, found.st_mtime_ns
 
 
-def _span_entry(span: bytes | index.Encoded) -> _NewEntry:
+def _span_entry(span: bytes | index.EncodedSpan) -> _NewEntry:
     try:
-        body, facts = span if isinstance(span, index.Encoded) else (span, index.read_facts(span))
+        body, facts = (
+            span if isinstance(span, index.EncodedSpan) else (span, index.read_facts(span))
+        )
     except ValueError as error:
         raise PlayheadError(f"An entry was refused: {error}. Use `encode_span`.") from error
     if len(body) > MAX_BODY:
@@ -359,7 +370,7 @@ def _span_entry(span: bytes | index.Encoded) -> _NewEntry:
     return _NewEntry(facts.run_id, body, facts)
 
 
-def _received_entry(arrival: Arrival) -> _NewEntry:
+def _received_entry(arrival: ReceivedSpan) -> _NewEntry:
     run_id = arrival.facts.run_id
     gap = _gap_entry(Gap(run_id.hex(), arrival.gap)) if arrival.gap else None
     return _NewEntry(run_id, arrival.body, arrival.facts, once=True, gap_after=gap)

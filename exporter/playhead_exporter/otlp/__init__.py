@@ -7,7 +7,7 @@ uses `decompression`, then `proto_file` or `json_documents` to split it, then `s
 
 from typing import TYPE_CHECKING
 
-from playhead_exporter.lazy import on_first_use
+from playhead_exporter.lazy import lazy_getattr
 from playhead_exporter.otlp.spans import (
     EventData,
     LinkData,
@@ -56,4 +56,4 @@ _MODULE_OF = {
 }
 
 if not TYPE_CHECKING:
-    __getattr__ = on_first_use(globals(), _MODULE_OF)
+    __getattr__ = lazy_getattr(globals(), _MODULE_OF)

@@ -35,7 +35,7 @@ def encode_data(span: SpanData) -> bytes:
     return to_message(span).SerializeToString()
 
 
-def encode_entry(span: SpanData) -> index.Encoded | bytes:
+def encode_entry(span: SpanData) -> index.EncodedSpan | bytes:
     """Encode a span together with the fields that the log indexes, so the log need not parse it.
 
     If those fields are invalid, return plain bytes, which the log will refuse.
@@ -43,7 +43,7 @@ def encode_entry(span: SpanData) -> index.Encoded | bytes:
     message = to_message(span)
     body = message.SerializeToString()
     try:
-        return index.Encoded(body, index.facts_in(message, span.attributes))
+        return index.EncodedSpan(body, index.message_facts(message, span.attributes))
     except ValueError:
         return body
 

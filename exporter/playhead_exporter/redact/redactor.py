@@ -138,7 +138,7 @@ class Redactor:
     def command(self, argv: Iterable[str]) -> list[str]:
         return self._until_stable(list(argv), redact_command)
 
-    def passwords_sent(self, argv: Sequence[Any], text: str) -> str:
+    def command_input(self, argv: Sequence[Any], text: str) -> str:
         """Redact the passwords that the command `argv`, such as `sudo -S`, reads from its input."""
         return self._credentials.in_input(argv, text)
 

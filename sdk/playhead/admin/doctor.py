@@ -16,11 +16,11 @@ from playhead.runtime import hooks
 from playhead.runtime.hook_table import Hook, all_hooks
 from playhead.runtime.settings import Settings
 from playhead.runtime.setup_errors import UNSUPPORTED, require_temporary_folder
-from playhead.runtime.sources.locations import SignedLog
+from playhead.runtime.sources.locations import LogSource
 from playhead_exporter import log as signed_log
-from playhead_exporter.client.endpoint import endpoint_in
+from playhead_exporter.client.endpoint import endpoint_from
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log.folder import require_room
+from playhead_exporter.log.folder import require_writable
 from playhead_exporter.log.keys import key_file, keys_folder
 from playhead_exporter.redact import pseudonym_key
 from playhead_exporter.system import IS_POSIX
@@ -68,15 +68,15 @@ def examine(settings: Settings) -> DoctorReport:
     backend, problems = None, [readiness.problem] if readiness.problem else []
     with _collect_errors(problems):
         if settings.export and settings.tracer_provider is None:
-            backend = str(endpoint_in(os.environ) or "") or None
+            backend = str(endpoint_from(os.environ) or "") or None
     with _collect_errors(problems):
         if settings.pseudonym_key:
             pseudonym_key(settings.pseudonym_key)
         elif settings.redact and not key_file("pseudonym.key").exists():
-            require_room(keys_folder(), "Set XDG_CONFIG_HOME to a writable folder.")
+            require_writable(keys_folder(), "Set XDG_CONFIG_HOME to a writable folder.")
     with _collect_errors(problems):
         if settings.checkpoints:
-            require_room(settings.checkpoints, "Give `checkpoints` a writable folder.")
+            require_writable(settings.checkpoints, "Give `checkpoints` a writable folder.")
     for check in detected_resource, require_temporary_folder:
         with _collect_errors(problems):
             check()
@@ -96,7 +96,7 @@ def _collect_errors(problems: list[str]) -> Iterator[None]:
 def _unsupported(settings: Settings) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     with contextlib.suppress(PlayheadError):  # There is no log yet, or its problem is reported.
-        log = SignedLog(signed_log.Log.open(settings.log))
+        log = LogSource(signed_log.Log.open(settings.log))
         for run in log.log.runs(_RUNS_EXAMINED):
             for what in () if run.status == "erased" else log.read(run.id).unsupported:
                 found.setdefault(what, []).append(run.id)

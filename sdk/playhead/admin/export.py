@@ -14,11 +14,11 @@ from playhead.recorder.spans import export_filter
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.sources import load
 from playhead.runtime.sources.locations import (
-    Bundle,
+    BundleSource,
+    LogSource,
     RunSource,
-    SignedLog,
     log_paths,
-    places,
+    open_sources,
     read_merged,
     sources_holding,
 )
@@ -80,7 +80,7 @@ def write_bundle(recording: Recording, source: RunSource | None, log: Logs, targ
 
     Returns False if the log's private key was not available to sign the list of entries.
     """
-    if isinstance(source, Bundle):
+    if isinstance(source, BundleSource):
         if recording.id not in source.main_ids():
             raise PlayheadError(
                 f"Run {recording.id[:12]} is a linked run in {source.path}, which was signed as a "
@@ -93,12 +93,12 @@ def write_bundle(recording: Recording, source: RunSource | None, log: Logs, targ
             f"Run {run.id[:12]} is not sealed yet, and a bundle holds only what is signed. A run "
             "that goes on is sealed every 30 seconds. Try again, or choose --format otlp-json."
         )
-    if not isinstance(source, SignedLog):
+    if not isinstance(source, LogSource):
         raise PlayheadError(
             f"Run {recording.id[:12]} is unsigned here, and a bundle would vouch for it. Export it "
             "from a log that holds all of it, or choose --format otlp-json."
         )
-    sources = places(log)
+    sources = open_sources(log)
     linked = [(_log_of(run, sources), run.id) for run in recording.linked]
     key = current_settings().signing_key
     return signed_log.write_bundle(source.log, recording.id, target, signing_key=key, linked=linked)
@@ -107,7 +107,7 @@ def write_bundle(recording: Recording, source: RunSource | None, log: Logs, targ
 def _log_of(linked: Recording, sources: Sequence[RunSource]) -> signed_log.Log:
     holders = sources_holding(linked.id, sources)
     source = read_merged(linked.id, holders)[1] if holders[1:] else holders[0]
-    if not isinstance(source, SignedLog):
+    if not isinstance(source, LogSource):
         raise PlayheadError(
             f"The linked run {linked.id[:12]} is not whole in any of these logs, so no bundle can "
             "vouch for it. Name its log too, or export with --format otlp-json."
@@ -119,7 +119,7 @@ def check_target(
     target: Path, ref: str, log: Logs, kind: output_files.FileKind, *, force: bool
 ) -> None:
     """Raise unless `target` can safely be written. Even `force` cannot overwrite the source."""
-    for source in log_paths(log if load.names_a_run(ref) else ref):
+    for source in log_paths(log if load.is_run_ref(ref) else ref):
         is_in_a_log = signed_log.is_log(source) and source.resolve() == target.resolve().parent
         if is_in_a_log or source.resolve() == target.resolve():
             raise PlayheadError(f"Writing {target} would change {source}. Name another file.")

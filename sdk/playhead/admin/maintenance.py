@@ -11,12 +11,18 @@ from pathlib import Path
 from playhead.runtime.kept_recordings import SUFFIX, project_root
 from playhead.runtime.record_session import checkpoint_folder_for, current_settings
 from playhead.runtime.settings import current_folder
-from playhead.runtime.sources.filters import STATUSES, Filter, age_in_ns
+from playhead.runtime.sources.filters import STATUSES, RunFilter, age_in_ns
 from playhead.runtime.sources.journals import Journals, seal_ended_runs
 from playhead.runtime.sources.load import resolve
-from playhead.runtime.sources.locations import Bundle, RunSource, log_path, log_paths, places
+from playhead.runtime.sources.locations import (
+    BundleSource,
+    RunSource,
+    log_path,
+    log_paths,
+    open_sources,
+)
 from playhead.runtime.sources.refs import Logs
-from playhead.runtime.sources.search import Found, found_by_id, search_in
+from playhead.runtime.sources.search import FoundRun, found_by_id, search_in
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import RunSummary
@@ -86,7 +92,7 @@ def _save_checkpoints(log: Path) -> None:
     if folder := checkpoint_folder_for(log):
         try:
             for head in signed_log.Log.open(log).heads():
-                signed_log.keep_checkpoint(folder, head.checkpoint)
+                signed_log.save_checkpoint(folder, head.checkpoint)
         except PlayheadError as error:
             # The change has been made, so warn and let its report be printed.
             warnings.warn(f"No checkpoint of this change was kept. {error}", stacklevel=1)
@@ -113,11 +119,11 @@ def select_runs(
     if not all(map(str.strip, texts)):
         raise PlayheadError("--text is empty, which every run would match. Give the text to erase.")
     before = None if older_than is None else time.time_ns() - age_in_ns(older_than, "--older-than")
-    wanted = replace(Filter.parse(tags=tags, texts=texts, statuses=_NOT_ERASED), thorough=True)
+    wanted = replace(RunFilter.parse(tags=tags, texts=texts, statuses=_NOT_ERASED), thorough=True)
     for ref in filter(os.path.isfile, refs):
         raise PlayheadError(f"{ref} is a file, and only a log's runs can be erased. Delete it.")
     logs = list(map(signed_log.Log.open, log_paths(log)))
-    sources = places(log)
+    sources = open_sources(log)
     alive = {run_id for each in logs for run_id in live_runs(each.path)}
     found = [
         run.summary
@@ -136,7 +142,7 @@ def kept_copies(log: Logs, refs: Sequence[str], chosen: Sequence[RunSummary]) ->
     here, found = current_folder(), []
     for file in _bundles_below(project_root(here) or here) if ids else ():
         with contextlib.suppress(PlayheadError):
-            bundle = Bundle(file)
+            bundle = BundleSource(file)
             held = [bundle.read(run_id) for run_id in bundle.ids("")]
             if any(ids & {run.id, run.derived_from} for run in held):
                 found.append(Path(os.path.relpath(file, here)))
@@ -144,8 +150,8 @@ def kept_copies(log: Logs, refs: Sequence[str], chosen: Sequence[RunSummary]) ->
 
 
 def _candidates(
-    sources: Sequence[RunSource], named: Sequence[str], wanted: Filter, before: int | None
-) -> Iterator[Found]:
+    sources: Sequence[RunSource], named: Sequence[str], wanted: RunFilter, before: int | None
+) -> Iterator[FoundRun]:
     if not named:  # A run that ended before the cutoff also started before it.
         return search_in(
             sources, replace(wanted, started=range(2**63 if before is None else before)), None
@@ -153,7 +159,7 @@ def _candidates(
     return (run for run_id in named if (run := found_by_id(run_id, sources)).matches(wanted))
 
 
-def _ended_before(run: Found, before: int, alive: set[str]) -> bool:
+def _ended_before(run: FoundRun, before: int, alive: set[str]) -> bool:
     """Return whether a run ended before a time. If its process died, its last event counts."""
     if run.summary.id in alive or (run.summary.ended_ns or run.summary.started_ns) >= before:
         return False

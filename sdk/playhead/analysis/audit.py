@@ -13,7 +13,7 @@ from playhead.replayer.report import NOT_THE_SAME
 from playhead.runtime.entry_points import CannotRunError
 from playhead.runtime.sources.linked_runs import with_linked
 from playhead.runtime.sources.load import RecordingNotFoundError, resolve
-from playhead.runtime.sources.locations import from_signed, places
+from playhead.runtime.sources.locations import from_signed, open_sources
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
 
@@ -109,7 +109,7 @@ class Audit:
 
 
 def audit(
-    report: signed_log.Report,
+    report: signed_log.VerifyReport,
     targets: Sequence[Path],
     refs: Sequence[str],
     *,
@@ -124,7 +124,7 @@ def audit(
     """
     linked: dict[str, Links] = {}
     executions, unread = [], []
-    logs = places(targets) if report.kind == "log" else []
+    logs = open_sources(targets) if report.kind == "log" else []
     for run in _signed_runs(report.kind, targets, refs, trust):
         if isinstance(run, str):
             unread.append(run)
@@ -154,7 +154,7 @@ def audit(
     )
 
 
-def _require_verified(signer: str, report: signed_log.Report) -> None:
+def _require_verified(signer: str, report: signed_log.VerifyReport) -> None:
     """Raise unless this signer was verified. The files are reread, and may have been swapped."""
     if signer not in report.signers:
         raise signed_log.TamperedError(f"{report.target} changed while it was verified. Try again.")
@@ -193,7 +193,7 @@ def _signed_runs(
                 yield str(error)
 
 
-def execute_again(recording: Recording, command: Sequence[str], stdout: int) -> Execution:
+def replay_run(recording: Recording, command: Sequence[str], stdout: int) -> Execution:
     """Replay a run strictly in a child process whose output goes to the descriptor `stdout`.
 
     Without `command`, the recorded command is run, provided that the recording is trusted.

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-LONGEST = 400
+MAX_LENGTH = 400
 
 
 def value(data: Any) -> str:
     """Return a value as JSON, cut off at a fixed length."""
-    return json.dumps(data, ensure_ascii=False)[:LONGEST]
+    return json.dumps(data, ensure_ascii=False)[:MAX_LENGTH]
 
 
 def arguments(given: Any) -> str:
@@ -18,7 +18,7 @@ def arguments(given: Any) -> str:
     return ", ".join(f"{name}={value(each)}" for name, each in given.items())
 
 
-def said(message: dict[str, Any]) -> str:
+def message_line(message: dict[str, Any]) -> str:
     """Return the text and tool calls of a GenAI message on one line, without its reasoning."""
     parts = (part for part in message.get("parts", ()) if part.get("type") != "reasoning")
     return " ".join(map(_part, parts))
@@ -27,7 +27,7 @@ def said(message: dict[str, Any]) -> str:
 def _part(part: dict[str, Any]) -> str:
     match part.get("type"):
         case "text":
-            return " ".join(str(part.get("content"))[: 2 * LONGEST].split())
+            return " ".join(str(part.get("content"))[: 2 * MAX_LENGTH].split())
         case "tool_call":
             return f"{part.get('name')}({arguments(part.get('arguments'))})"
         case "tool_call_response":

@@ -70,5 +70,5 @@ class run(Block):
             raise TypeError(f"playhead.run() needs a name, as a string: {name!r}")
         if tags is not None and not isinstance(tags, Mapping):
             raise TypeError(f'tags= must be a mapping, as in tags={{"task": 7}}: {tags!r}')
-        callers.adopt(sys._getframe(1).f_globals.get("__name__"))
+        callers.add_application(sys._getframe(1).f_globals.get("__name__"))
         super().__init__(Call("agent", name, {}, tags=dict(tags or {})))

@@ -12,12 +12,12 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from playhead.boundary.patches import Builtin, Patches
-from playhead.boundary.scope import Process, current
+from playhead.boundary.scope import ProcessState, current
 
 _IMMUTABLE_TYPE = 1 << 8
 
 
-class Arguments(NamedTuple):
+class CallArguments(NamedTuple):
     """The arguments of an intercepted call. For a method, `self` is at position 0."""
 
     args: tuple[Any, ...]
@@ -34,8 +34,8 @@ class Arguments(NamedTuple):
         return next((self.kwargs[name] for name in names if name in self.kwargs), None)
 
 
-Afterwards = Callable[[Any], object]
-Check = Callable[[Arguments], Afterwards | None]
+OnResult = Callable[[Any], object]
+Check = Callable[[CallArguments], OnResult | None]
 """Runs before a call, and raises to stop it. It may return a callback for the call's result."""
 
 
@@ -93,11 +93,11 @@ def _is_compiled(module: str) -> bool:
 def _with_check(patches: Patches, original: Any, check: Check) -> Callable[..., Any]:
     # The wrapper may be called during shutdown, when module globals are set to None. The check's
     # module is cleared first, since it was loaded after the modules that it uses.
-    context, process, names = current, Process, check.__globals__
+    context, process, names = current, ProcessState, check.__globals__
 
-    def before(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Afterwards | None:
+    def before(args: tuple[Any, ...], kwargs: dict[str, Any]) -> OnResult | None:
         if names["__name__"] is not None:
-            return check(Arguments(args, kwargs)) if patches.active else None
+            return check(CallArguments(args, kwargs)) if patches.active else None
         if (scope := context.get() or process.scope) and scope.offline:
             raise ConnectionRefusedError("replay has no network while Python shuts down")
         return None

@@ -24,7 +24,7 @@ _STACK_ROOTS = frozenset(
 _application: set[str] = set()
 
 
-class Origin(enum.Enum):
+class CodeOrigin(enum.Enum):
     """Whose code a module or stack frame is."""
 
     APPLICATION = enum.auto()
@@ -33,7 +33,7 @@ class Origin(enum.Enum):
     PLAYHEAD = enum.auto()
 
 
-def adopt(module: str | None) -> None:
+def add_application(module: str | None) -> None:
     """Treat a module's top-level package as application code, even if it is in site-packages."""
     package = (module or "").partition(".")[0]
     if package and package not in _application and package not in _PLAYHEAD:
@@ -41,27 +41,27 @@ def adopt(module: str | None) -> None:
         origin.cache_clear()
 
 
-def adopted() -> tuple[str, ...]:
-    """Return the packages that were given to `adopt`."""
+def application_packages() -> tuple[str, ...]:
+    """Return the packages that were given to `add_application`."""
     return tuple(sorted(_application - {"__main__", "__mp_main__"}))
 
 
 @lru_cache(maxsize=4096)
-def origin(module: str, filename: str) -> Origin:
+def origin(module: str, filename: str) -> CodeOrigin:
     package = module.partition(".")[0]
     if package in _PLAYHEAD or filename.startswith(_PLAYHEAD_FOLDER):
-        return Origin.PLAYHEAD
+        return CodeOrigin.PLAYHEAD
     installed = any(folder in filename for folder in _INSTALLED)
     if not installed and filename.startswith((_STDLIB_FOLDER, "<frozen ")):
-        return Origin.STANDARD
+        return CodeOrigin.STANDARD
     if package in _application or package in ("__main__", "__mp_main__"):
-        return Origin.APPLICATION
+        return CodeOrigin.APPLICATION
     if filename.startswith("<"):  # Generated code, such as a dataclass's `__init__`.
         installed = _is_installed(sys.modules.get(module)) or package in sys.stdlib_module_names
-    return Origin.LIBRARY if installed else Origin.APPLICATION
+    return CodeOrigin.LIBRARY if installed else CodeOrigin.APPLICATION
 
 
-def origin_of(frame: FrameType) -> Origin:
+def origin_of(frame: FrameType) -> CodeOrigin:
     return origin(str(frame.f_globals.get("__name__")), frame.f_code.co_filename)
 
 
@@ -77,7 +77,7 @@ def function_name(frame: FrameType) -> str:
 
 def nearest_non_stdlib_function(frame: FrameType | None) -> str:
     """Return the name of the nearest application or library function, from `frame` upwards."""
-    while frame is not None and origin_of(frame) in (Origin.STANDARD, Origin.PLAYHEAD):
+    while frame is not None and origin_of(frame) in (CodeOrigin.STANDARD, CodeOrigin.PLAYHEAD):
         frame = frame.f_back
     return "" if frame is None else function_name(frame)
 
@@ -85,16 +85,16 @@ def nearest_non_stdlib_function(frame: FrameType | None) -> str:
 def is_called_by_the_application() -> bool:
     """Return whether the application made this call, directly or through the standard library."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and origin_of(frame) in (Origin.STANDARD, Origin.PLAYHEAD):
+    while frame is not None and origin_of(frame) in (CodeOrigin.STANDARD, CodeOrigin.PLAYHEAD):
         if str(frame.f_globals.get("__name__")).startswith(("concurrent.", "multiprocessing.")):
             return False  # Pool jobs get their scope from the hooks on pools.
         frame = frame.f_back
-    return frame is not None and origin_of(frame) is Origin.APPLICATION
+    return frame is not None and origin_of(frame) is CodeOrigin.APPLICATION
 
 
 def call_site() -> str:
     """Return `file:line` of the innermost application frame in this task or thread, or ""."""
-    application, standard = Origin.APPLICATION, Origin.STANDARD
+    application, standard = CodeOrigin.APPLICATION, CodeOrigin.STANDARD
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         code = frame.f_code
@@ -114,11 +114,11 @@ def timer_site() -> str:
     through = ""
     while frame is not None:
         where = origin_of(frame)
-        if where is Origin.STANDARD:
+        if where is CodeOrigin.STANDARD:
             if frame.f_code.co_qualname in _STACK_ROOTS:
                 break
             through = frame.f_code.co_name
-        elif where is not Origin.PLAYHEAD:
+        elif where is not CodeOrigin.PLAYHEAD:
             return f"{function_name(frame)}>{through}"
         frame = frame.f_back
     return ""

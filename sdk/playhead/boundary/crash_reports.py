@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Process, Scope, carried, is_unwinding
+from playhead.boundary.scope import ProcessState, Scope, is_unwinding, local_scope
 
 
 def is_caused_by_divergence(error: object) -> bool:
@@ -27,7 +27,7 @@ def is_caused_by_divergence(error: object) -> bool:
 
 def has_diverged() -> bool:
     """Return whether this code runs in a replay that has diverged and is stopping the program."""
-    owners = (scope.owner for scope in (carried(), Process.scope) if scope is not None)
+    owners = (scope.owner for scope in (local_scope(), ProcessState.scope) if scope is not None)
     return any(isinstance(owner, Scope) and owner.unwinding for owner in owners)
 
 
@@ -36,7 +36,9 @@ def filter_interpreter_hooks() -> None:
     for module, name in ((threading, "excepthook"), (sys, "unraisablehook")):
         if not isinstance(hook := getattr(module, name), _FilteredHook):
             setattr(module, name, _FilteredHook(hook))
-    if Process.scope is not None and Process.scope.offline:  # Otherwise a block catches it.
+    if (
+        ProcessState.scope is not None and ProcessState.scope.offline
+    ):  # Otherwise a block catches it.
         _filter_excepthook()
 
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar, overload
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
-from playhead.boundary.scope import Call, Process, active
+from playhead.boundary.scope import Call, ProcessState, active_scope
 from playhead.boundary.seam import across, cross
 from playhead.boundary.signatures import signature_of, wraps
 from playhead.envelope.node import EXECUTING_KINDS, Kind
@@ -121,12 +121,12 @@ def _decorate(
             f'To give a name, write @playhead.{kind}(name="...").'
         )
     if kind in EXECUTING_KINDS and inspect.isfunction(function):
-        callers.adopt(function.__module__)
+        callers.add_application(function.__module__)
     label = name or _name_of(function)
     arguments = _ArgumentBinder(function, excluded)
 
     def describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        if active() is None and not Process.watchers:
+        if active_scope() is None and not ProcessState.watchers:
             return None
         values = arguments.by_name(args, kwargs)
         stated = attributes

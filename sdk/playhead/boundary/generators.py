@@ -8,7 +8,7 @@ from types import GeneratorType
 from typing import Any
 
 from playhead.boundary.cancellation import cancelled
-from playhead.boundary.scope import CallObserver, Event, Scope, Stub, Thrown, current, inside
+from playhead.boundary.scope import CallEvent, CallObserver, Scope, Stub, Thrown, current, inside
 from playhead.boundary.waits import advance, advance_async, await_turn, end, end_async, wait_turn
 
 
@@ -92,7 +92,7 @@ def _observe(closer: _NodeCloser, inner: Generator[Any, Any, Any]) -> Generator[
         except BaseException as error:
             end(call_scope, error=error)
             raise
-        wait_turn(call_scope, call_scope.turn(Event.CHUNK))
+        wait_turn(call_scope, call_scope.turn(CallEvent.CHUNK))
         call_scope.chunk(item)
         try:
             sent = yield item
@@ -120,7 +120,7 @@ async def _observe_async(
         try:
             with body:
                 item = await step
-            await await_turn(call_scope, call_scope.turn(Event.CHUNK))
+            await await_turn(call_scope, call_scope.turn(CallEvent.CHUNK))
         except StopAsyncIteration:
             break
         except BaseException as error:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 Headers = Sequence[tuple[str, str]]
-Failure = Literal["timeout", "lost"]
+TransportFailure = Literal["timeout", "lost"]
 
 
 class Transport(Protocol):
     """Describes how a client's connection fails, so that an injected fault can imitate it."""
 
-    def failure(self, how: Failure) -> Exception:
+    def failure(self, how: TransportFailure) -> Exception:
         """Return the error that the client raises on a timeout, or when a chunked body is cut."""
 
     def read_timeout(self) -> float | None:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from playhead.boundary.http import HttpRequest
 from playhead.boundary.scope import (
-    NOTHING,
+    NULL_SCOPE,
     Call,
     CallObserver,
     CallScope,
     ChildContext,
-    Guarded,
+    GuardedScope,
     Scope,
-    active,
+    active_scope,
     current,
 )
 
@@ -30,11 +30,11 @@ class off:
 
     # The state is in the context, so that one instance can serve many tasks at once.
     def __enter__(self) -> None:
-        outer = active() or NOTHING
+        outer = active_scope() or NULL_SCOPE
         _outer_scopes.set((*_outer_scopes.get(), current.get()))
         # Around the agent of a replay it changes nothing, since a replay stores nothing anyway.
         if not outer.offline or outer.node is not None:
-            current.set(Off(outer))
+            current.set(OffScope(outer))
 
     def __exit__(self, *_: object) -> None:
         if scopes := _outer_scopes.get():  # A dropped coroutine is closed in another context.
@@ -48,7 +48,7 @@ class off:
         self.__exit__()
 
 
-class Off(Guarded, CallObserver):
+class OffScope(GuardedScope, CallObserver):
     """The scope inside `off()`. It makes no nodes, but reports each call to the outer scope."""
 
     listening = private = True
@@ -90,4 +90,4 @@ class Off(Guarded, CallObserver):
 @dataclass(frozen=True)
 class _OffChildContext:
     def scope(self) -> Scope:
-        return Off(NOTHING)
+        return OffScope(NULL_SCOPE)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
-from playhead.boundary.scope import NOTHING, active
+from playhead.boundary.scope import NULL_SCOPE, active_scope
 
 H = TypeVar("H", bound=Callable[..., Any])
 
@@ -49,7 +49,7 @@ class Patches:
 
     def incompatible(self, error: Exception) -> None:
         """Report that the library behaved in an unsupported way. In a replay this raises."""
-        (active() or NOTHING).incompatible(self._on_incompatible(error, False))
+        (active_scope() or NULL_SCOPE).incompatible(self._on_incompatible(error, False))
 
     def replace(self, owner: Any, name: str, new: Any) -> None:
         """Set an attribute until the hook is removed."""

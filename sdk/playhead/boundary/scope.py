@@ -1,8 +1,8 @@
 """Scopes: the interface between a running program and the recorder or the replayer.
 
 A *scope* is the object that decides what happens to the calls that code makes. The current one is
-held in a context variable, and `active()` returns it. Decorators, integrations and hooks call its
-methods. `playhead.recorder` and `playhead.replayer` implement them.
+held in a context variable, and `active_scope()` returns it. Decorators, integrations and hooks call
+its methods. `playhead.recorder` and `playhead.replayer` implement them.
 
 - `Scope` is the base. Outside a run the scope is the recorder or the replayer itself.
 - `Scope.enter(Call)` opens a node and returns a `CallScope`, which is current while that call runs.
@@ -80,7 +80,7 @@ def is_unwinding(error: object) -> bool:
     return isinstance(error, Unwind)
 
 
-class Event(enum.Enum):
+class CallEvent(enum.Enum):
     """The points in a call's life at which a replay may make it wait for its turn."""
 
     START = enum.auto()
@@ -108,7 +108,7 @@ class Stub(Protocol):
     def advance(self, sent: object = None) -> tuple[bool, Any]:
         """Return `(True, chunk)` or `(False, result)`, or raise the recorded error."""
 
-    def early_error(self) -> BaseException | None:
+    def first_error(self) -> BaseException | None:
         """Return the error that the first `advance` will raise, if it will raise one."""
 
     def absorbs_cancel(self) -> bool:
@@ -153,7 +153,7 @@ class Timer(Protocol):
         """Report that the wait ended without the timer firing."""
 
 
-class Job(Protocol):
+class ThreadJob(Protocol):
     """Tracks a function that a run sends to another thread. Its methods are called in order."""
 
     def enter(self) -> None:
@@ -175,7 +175,7 @@ class ChildContext(Protocol):
     def scope(self) -> Scope: ...
 
 
-class Files:
+class FileHandler:
     """Handles a scope's file operations: a recorder stores reads, and a replay diverts writes."""
 
     def call(self, name: str, real: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -190,13 +190,13 @@ class Files:
         """Return whether the file's content was written by the program itself in this run."""
         return False
 
-    def hand_over(self) -> None:
+    def before_external_writes(self) -> None:
         """Report that a child program is about to get input, and may then change files."""
 
     def take_back(self) -> None:
         """Report that the child program has answered, so its changes to files can be collected."""
 
-    def copy_of(self, path: str) -> str | None:
+    def scratch_copy_of(self, path: str) -> str | None:
         """Return the location of this path's copy in a replay's scratch folder, or None."""
         return None
 
@@ -223,7 +223,7 @@ class Scope:
         return None
 
     @property
-    def files(self) -> Files | None:
+    def files(self) -> FileHandler | None:
         """The handler of file operations, or None if they go straight to the disk."""
         return None
 
@@ -284,7 +284,7 @@ class Scope:
     def check_credentials(self, request: HttpRequest) -> None:
         """Raise if an unrecorded request would send a replay's placeholder secret to a server."""
 
-    def failed_next(self, call: Call) -> bool:
+    def next_call_failed(self, call: Call) -> bool:
         """Return whether `call` is the next HTTP exchange in the recording, and failed there."""
         return False
 
@@ -294,7 +294,7 @@ class Scope:
 
     def skipped_scope(self, url: str) -> Scope:
         """Return the scope in which to send a request that `skips` excludes."""
-        return Muted(self)
+        return MutedScope(self)
 
     def child_context(self) -> ChildContext | None:
         """Return what to send to a `multiprocessing` child so that it joins this run, or None."""
@@ -304,16 +304,16 @@ class Scope:
         """Report that a hook does not support its library, so calls may go unrecorded."""
 
 
-class Guarded(Scope):
+class GuardedScope(Scope):
     """A scope that records nothing, but keeps the outer one's network, disk and program checks."""
 
     def __init__(self, outer: Scope) -> None:
         self._outer = outer
 
     @property
-    def files(self) -> Files | None:
+    def files(self) -> FileHandler | None:
         outer = self._outer
-        return outer.files if outer.offline or isinstance(outer, Guarded) else None
+        return outer.files if outer.offline or isinstance(outer, GuardedScope) else None
 
     def check_network(self, host: str, port: int | None, client: str = "") -> None:
         self._outer.check_network(host, port, client)
@@ -334,14 +334,14 @@ class Guarded(Scope):
         return self._outer.child_environment(is_python=False)
 
 
-class Muted(Guarded):
+class MutedScope(GuardedScope):
     """The scope for an HTTP client's own work, such as sending a request. Nothing is recorded."""
 
 
 class CallObserver(Scope):
     """The scope of a running call, which is told of the call's output. This base ignores it."""
 
-    def turn(self, event: Event) -> Waitable | None:
+    def turn(self, event: CallEvent) -> Waitable | None:
         """Return what to wait for before reporting the event, or None if there is no need."""
         return None
 
@@ -395,11 +395,11 @@ class CallScope(CallObserver, ABC):
         """Record that the call starts now. `seam.start` calls this when its turn comes."""
 
     @abstractmethod
-    def amend(self, call: Call) -> None:
+    def replace_input(self, call: Call) -> None:
         """Replace the node's input, once a streamed request body is complete."""
 
     @abstractmethod
-    def describe_run(self, attributes: Mapping[str, str]) -> None:
+    def set_run_attributes(self, attributes: Mapping[str, str]) -> None:
         """Set attributes on the run's root node. The first value for a key is kept."""
 
     @abstractmethod
@@ -419,14 +419,14 @@ class CallScope(CallObserver, ABC):
         """Record a `playhead.note` or a `playhead.check`."""
 
     @abstractmethod
-    def keep_variable(self, name: str, value: str | None) -> None:
+    def store_variable(self, name: str, value: str | None) -> None:
         """Store an environment variable, or the answer to a system query, in the node."""
 
     def forks(self) -> None:
         """Report that the process is about to fork."""
 
     def recorded_variable(self, name: str) -> str | None:
-        """In a replay, return the value that `keep_variable` stored."""
+        """In a replay, return the value that `store_variable` stored."""
         return None
 
     @abstractmethod
@@ -446,7 +446,7 @@ class CallScope(CallObserver, ABC):
         """Return a new lane for a task or thread that is being started in this node."""
 
     @abstractmethod
-    def job(self, lane: Lane, *, application: bool) -> Job:
+    def job(self, lane: Lane, *, application: bool) -> ThreadJob:
         """Track a function sent to another thread. `application`: it is not a library's."""
 
     @abstractmethod
@@ -454,13 +454,13 @@ class CallScope(CallObserver, ABC):
         """Track a wait of `delay` seconds at `site`. `sleep` is False for a timeout."""
 
 
-NOTHING = Scope()
+NULL_SCOPE = Scope()
 """The scope that records nothing and allows everything. It hides any outer scope."""
 
 current: ContextVar[Scope | None] = ContextVar("playhead.scope", default=None)
 
 
-class Process:
+class ProcessState:
     """Process-wide state. `scope` applies to code that has none in its context or thread."""
 
     scope: Scope | None = None
@@ -474,19 +474,23 @@ class Process:
     """By thread id, the replay that a thread is in. For code whose context predates the replay."""
 
 
-def carried() -> Scope | None:
-    """Return the scope of this context, or else of this thread. Ignore `Process.scope`."""
-    return current.get() or (Process.blocks.get(get_ident()) if Process.blocks else None)
+def local_scope() -> Scope | None:
+    """Return the scope of this context, or else of this thread. Ignore `ProcessState.scope`."""
+    return current.get() or (ProcessState.blocks.get(get_ident()) if ProcessState.blocks else None)
 
 
-def active() -> Scope | None:
+def active_scope() -> Scope | None:
     """Return the current scope: the context's, else the thread's, else the process's."""
-    return carried() or Process.scope
+    return local_scope() or ProcessState.scope
 
 
 def active_node() -> CallScope | None:
-    """Return `active().node`, or None if no scope is active. It is inlined for speed."""
-    scope = current.get() or (Process.blocks and Process.blocks.get(get_ident())) or Process.scope
+    """Return `active_scope().node`, or None if no scope is active. It is inlined for speed."""
+    scope = (
+        current.get()
+        or (ProcessState.blocks and ProcessState.blocks.get(get_ident()))
+        or ProcessState.scope
+    )
     return scope.node if scope else None
 
 

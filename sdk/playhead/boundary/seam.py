@@ -20,30 +20,30 @@ from typing import Any
 
 from playhead.boundary import generators
 from playhead.boundary.cancellation import cancelled
-from playhead.boundary.opt_out import Off
-from playhead.boundary.scope import Call, CallScope, Event, Process, carried, inside
+from playhead.boundary.opt_out import OffScope
+from playhead.boundary.scope import Call, CallEvent, CallScope, ProcessState, inside, local_scope
 from playhead.boundary.waits import advance, advance_async, await_turn, end, end_async, wait_turn
 from playhead.envelope.node import GENERATOR_SHAPES
 
 
-def is_wanted() -> bool:
+def is_listening() -> bool:
     """Return whether calls are being recorded or replayed. If not, skip building a `Call`."""
-    scope = carried()
+    scope = local_scope()
     if scope is None:
-        return Process.scope is not None or bool(Process.watchers)
+        return ProcessState.scope is not None or bool(ProcessState.watchers)
     return scope.listening
 
 
 def enter(call: Call) -> CallScope | None:
     """Open a node for a call in the current scope. Return None if the call gets no node."""
-    scope = carried()
-    if Process.watchers and (
+    scope = local_scope()
+    if ProcessState.watchers and (
         scope is None or (scope.listening and not (scope.offline or scope.node or scope.private))
     ):
-        for watcher in Process.watchers:
+        for watcher in ProcessState.watchers:
             if (adopted := watcher(call)) is not None:
                 return adopted
-    scope = scope or Process.scope
+    scope = scope or ProcessState.scope
     return None if scope is None else scope.enter(call)
 
 
@@ -96,20 +96,20 @@ def _unrecorded(result: Any) -> Any:
 
     Its body would otherwise run in the scope of whoever iterates it, and be recorded there.
     """
-    if _is_fresh_generator(result) and isinstance(scope := carried(), Off):
+    if _is_fresh_generator(result) and isinstance(scope := local_scope(), OffScope):
         return generators.observe(scope, result)
     return result
 
 
 def start(call_scope: CallScope) -> None:
     """Wait for the call's turn, then record its start."""
-    wait_turn(call_scope, call_scope.turn(Event.START))
+    wait_turn(call_scope, call_scope.turn(CallEvent.START))
     call_scope.begin()
 
 
 async def start_async(call_scope: CallScope) -> None:
     try:
-        await await_turn(call_scope, call_scope.turn(Event.START))
+        await await_turn(call_scope, call_scope.turn(CallEvent.START))
     except cancelled() as error:
         call_scope.raised(error)
         raise

@@ -9,7 +9,7 @@ import contextlib
 from typing import Any
 
 from playhead.boundary.cancellation import cancelled
-from playhead.boundary.scope import CallObserver, Event, Stub, Unwind, Waitable
+from playhead.boundary.scope import CallEvent, CallObserver, Stub, Unwind, Waitable
 
 _MAX_CANCELLATIONS = 8
 
@@ -49,7 +49,7 @@ def end(
     """End the node of a call that really ran, with its result or error, when its turn comes."""
     abrupt = error is not None and _is_abrupt(error)
     if not abrupt:
-        wait_turn(call_scope, call_scope.turn(Event.END))
+        wait_turn(call_scope, call_scope.turn(CallEvent.END))
     afterwards = call_scope.returned(result) if error is None else call_scope.raised(error)
     if afterwards is not None and not abrupt:
         afterwards.wait()
@@ -62,7 +62,7 @@ async def end_async(
         call_scope.raised(error)
         return
     try:
-        await await_turn(call_scope, call_scope.turn(Event.END))
+        await await_turn(call_scope, call_scope.turn(CallEvent.END))
     except cancelled() as cancellation:
         call_scope.raised(cancellation)
         raise

@@ -17,15 +17,15 @@ from typing import TYPE_CHECKING
 from playhead.dialects.dialect import Dialect, Prompt, Reply
 from playhead.dialects.guess import guess_prompt, guess_reply, guess_stream
 from playhead.dialects.read import read_prompt, read_reply, read_request
-from playhead.dialects.table import DIALECTS, by_name, recognise, without_base
-from playhead_exporter.lazy import on_first_use
+from playhead.dialects.table import DIALECTS, by_name, recognise, strip_base_path
+from playhead_exporter.lazy import lazy_getattr
 
 if TYPE_CHECKING:
     from playhead.dialects.writers import UnwritableError, write_error, write_reply
 else:
     # A program that only records never writes a reply.
     _WRITING = ("UnwritableError", "write_error", "write_reply")
-    __getattr__ = on_first_use(globals(), dict.fromkeys(_WRITING, "writers"))
+    __getattr__ = lazy_getattr(globals(), dict.fromkeys(_WRITING, "writers"))
 
 __all__ = [
     "DIALECTS",
@@ -41,7 +41,7 @@ __all__ = [
     "read_reply",
     "read_request",
     "recognise",
-    "without_base",
+    "strip_base_path",
     "write_error",
     "write_reply",
 ]

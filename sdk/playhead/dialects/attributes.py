@@ -10,7 +10,7 @@ from playhead.dialects.fields import as_count, as_list
 _INT64 = range(-(2**63), 2**63)
 
 
-def valid(raw: RawAttributes) -> dict[str, AttributeValue]:
+def well_typed(raw: RawAttributes) -> dict[str, AttributeValue]:
     """Return the attributes whose values have the right type, and drop the others."""
     return {
         name: checked

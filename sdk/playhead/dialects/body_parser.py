@@ -28,7 +28,7 @@ def parse_body(content_type: str, body: bytes) -> ParsedBody:
             return ParsedBody([msgspec.json.decode(body)], streamed=False, ended=True)
         except (ValueError, msgspec.DecodeError, RecursionError):
             pass  # The lenient parsers below read as much of it as they can.
-    if event_stream.starts(body):
+    if event_stream.is_event_stream(body):
         return ParsedBody(event_stream.events(body), streamed=True, ended=False)
     text = body.decode("utf-8", "replace").removeprefix("\ufeff")
     if _JSON_START.match(text):

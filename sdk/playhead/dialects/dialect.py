@@ -8,8 +8,8 @@ from playhead.dialects.fields import Object
 
 AttributeValue: TypeAlias = str | bool | int | float | tuple[str, ...]
 
-# Span attributes as a body holds them, of any type. `attributes.valid` checks the types afterwards,
-# so that a dialect only has to say where each value is.
+# Span attributes as a body holds them, of any type. `attributes.well_typed` checks the types
+# afterwards, so that a dialect only has to say where each value is.
 RawAttributes: TypeAlias = dict[str, object]
 
 

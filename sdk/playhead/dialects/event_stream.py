@@ -10,7 +10,7 @@ from playhead_exporter.redact.content.event_stream import read_frames
 _VALUE_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 
-def starts(body: bytes) -> bool:
+def is_event_stream(body: bytes) -> bool:
     """Return whether a body looks like an AWS event stream: eight bytes, then their checksum."""
     return body[8:12] == binascii.crc32(body[:8]).to_bytes(4)
 

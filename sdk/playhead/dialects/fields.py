@@ -53,6 +53,6 @@ def total(*values: object) -> int | None:
     return sum(counts) if counts else None
 
 
-def present(source: object) -> Object:
+def without_nulls(source: object) -> Object:
     """Return a copy of a dict without its None values, so that merging it erases nothing."""
     return {key: value for key, value in as_object(source).items() if value is not None}

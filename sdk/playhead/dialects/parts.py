@@ -6,7 +6,7 @@ A function that builds a part returns a list, which is empty if the input holds 
 from collections.abc import Mapping
 
 from playhead.dialects.dialect import Prompt
-from playhead.dialects.fields import Object, as_text, present
+from playhead.dialects.fields import Object, as_text, without_nulls
 from playhead.dialects.partial_json import parse
 
 _MODALITIES = ("image", "audio", "video")
@@ -59,7 +59,7 @@ def tool_call(
     if isinstance(arguments, str):
         parsed = parse(arguments)
         arguments = (arguments or None) if parsed is None else parsed
-    fields = {**_strings(id=call_id, name=name), **present({"arguments": arguments})}
+    fields = {**_strings(id=call_id, name=name), **without_nulls({"arguments": arguments})}
     if not fields:
         return []
     return [{"type": "tool_call", **fields, **({"server": True} if server else {})}]

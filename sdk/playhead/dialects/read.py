@@ -14,7 +14,7 @@ _FIRST_ERROR_STATUS = 400
 
 def read_request(dialect: Dialect, path: str, body: object, host: str | None) -> RequestSettings:
     """Read the model and settings of a parsed request body. `host` only identifies the provider."""
-    found = attributes.valid(
+    found = attributes.well_typed(
         {
             semconv.GEN_AI_OPERATION_NAME: dialect.operation,
             semconv.GEN_AI_PROVIDER_NAME: provider_at(host or "", path) or dialect.provider,
@@ -48,7 +48,7 @@ def read_reply(dialect: Dialect, status: int, content_type: str | None, body: by
         for message in messages:
             message.setdefault("finish_reason", "error")
     # Google wraps some errors in an array, which is no stream.
-    return Reply(attributes.valid(raw), messages, streamed and not failed, complete)
+    return Reply(attributes.well_typed(raw), messages, streamed and not failed, complete)
 
 
 def _error_type(objects: list[Object], failed_status: str | None) -> str | None:

@@ -44,7 +44,7 @@ def recognise(method: str, path: str, body: object) -> Dialect | None:
     return next((dialect for dialect in DIALECTS if dialect.matches(path, fields)), None)
 
 
-def without_base(dialect: Dialect, path: str, body: object) -> str:
+def strip_base_path(dialect: Dialect, path: str, body: object) -> str:
     """Strip the base URL from a path: return the shortest suffix that means the same call."""
     path, fields = path.rstrip("/"), as_object(body)
 

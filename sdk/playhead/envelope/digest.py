@@ -1,6 +1,6 @@
 """The run digest: a hash of what a run did, without ids, timings or order.
 
-`docs/format.md` specifies it.
+`docs/reference/format.md` specifies it.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ class Fingerprint(NamedTuple):
     """Whether part of the value is unknown: a credential, or an upload that was not finished."""
 
 
-class Leaf(NamedTuple):
+class NodeHash(NamedTuple):
     """A node's own hash, without its children's, and its position in the tree."""
 
     id: str
@@ -72,14 +72,14 @@ def _label_hash(kind: str, name: str) -> bytes:
     return fingerprint([kind, name]).hash
 
 
-def leaf(node: Node) -> Leaf:
+def leaf(node: Node) -> NodeHash:
     hashes = fingerprint(node.input_data).hash, fingerprint(outcome(node)).hash
-    return Leaf(node.id, node.parent_id, own_hash(node.kind, node.name, *hashes))
+    return NodeHash(node.id, node.parent_id, own_hash(node.kind, node.name, *hashes))
 
 
-def run_digest(leaves: Iterable[Leaf], format: int) -> str:
+def run_digest(leaves: Iterable[NodeHash], format: int) -> str:
     """Return the run digest: hash the tree from the bottom up, with siblings sorted by hash."""
-    children: defaultdict[str | None, list[Leaf]] = defaultdict(list)
+    children: defaultdict[str | None, list[NodeHash]] = defaultdict(list)
     for item in leaves:
         children[item.parent_id].append(item)
     downwards = list(children[None])

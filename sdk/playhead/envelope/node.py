@@ -26,7 +26,7 @@ EXECUTING_KINDS = frozenset({"agent", "step"})
 GENERATOR_SHAPES = frozenset({"generator", "async_generator"})
 
 FORMAT = 2
-"""The version of what a recording holds, and of its digest. `docs/format.md` lists the versions."""
+"""The version of a recording's content and digest. See `docs/reference/format.md`."""
 
 CONTEXT = "$context"
 """The key in a stored input for what is matched besides the arguments, such as `self` fields."""
@@ -251,7 +251,7 @@ def without_context(data: Json) -> Json:
     return data
 
 
-def revised(node: Node, **changes: Any) -> Node:
+def replace_fields(node: Node, **changes: Any) -> Node:
     """Like `dataclasses.replace`, in a tenth of the time. It runs for every recorded call."""
     copy = object.__new__(Node)
     vars(copy).update(vars(node), **changes)

@@ -61,7 +61,7 @@ class Selector:
         return self.kind + name + ("" if self.ordinal is None else f"#{self.ordinal}")
 
 
-def series(kind: str, name: str) -> str:
+def selector_prefix(kind: str, name: str) -> str:
     """Return the selector, without its ordinal, under which such calls are numbered."""
     return kind if kind in _COUNTED_BY_KIND else f"{kind}:{name}"
 
@@ -70,6 +70,6 @@ def with_selectors(nodes: Iterable[Node]) -> Iterator[Node]:
     """Yield a copy of each node with its unique selector set."""
     counts: Counter[str] = Counter()
     for node in nodes:
-        prefix = series(node.kind, node.name)
+        prefix = selector_prefix(node.kind, node.name)
         counts[prefix] += 1
         yield replace(node, selector=f"{prefix}#{counts[prefix]}")

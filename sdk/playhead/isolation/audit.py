@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import active
+from playhead.boundary.scope import active_scope
 from playhead.boundary.system import paths
 from playhead.boundary.system.files import WRITE_FLAGS
 from playhead.isolation import older_children
@@ -81,7 +81,7 @@ def install(patches: Patches, _: ModuleType) -> None:
                 Debugger.was_started = True
             elif event == "open" and _thread.is_next_trusted:
                 _thread.is_next_trusted = False
-            elif (scope := active()) is not None and scope.files is not None:
+            elif (scope := active_scope()) is not None and scope.files is not None:
                 _check(scope, event, args)
 
     sys.addaudithook(audit)

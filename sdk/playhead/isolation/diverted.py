@@ -11,11 +11,11 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from playhead.boundary.native import posix
-from playhead.boundary.scope import NOTHING, Files, active
+from playhead.boundary.scope import NULL_SCOPE, FileHandler, active_scope
 from playhead.boundary.system import descriptors, paths
 from playhead.boundary.system import files as hooked
 from playhead.isolation import audit, listings, older_files
-from playhead.isolation.overlay import Entry, Overlay, copy, error, remove_tree
+from playhead.isolation.overlay import Overlay, OverlayEntry, copy, error, remove_tree
 from playhead.isolation.policy import FilePolicy, is_harmless_device
 
 Real = Callable[..., Any]
@@ -28,7 +28,7 @@ _DISK = Overlay(os.devnull)
 """An overlay that is always empty, and so shows the real disk."""
 
 
-class Diverted(Files):
+class OverlayHandler(FileHandler):
     """A replay's file handler: writes go to the overlay, and reads see it on top of the disk."""
 
     def __init__(self, overlay: Overlay, policy: FilePolicy, *, is_live: bool = False) -> None:
@@ -59,17 +59,17 @@ class Diverted(Files):
         path = self.overlay.path_of(path)
         return self.overlay.is_written(path) or path in self.policy.written_for_real
 
-    def copy_of(self, path: str) -> str | None:
+    def scratch_copy_of(self, path: str) -> str | None:
         location = self.overlay.root + self.overlay.path_of(path)
         return location if posix.access(location, os.F_OK) else None
 
-    def is_written_for_real(self, entry: Entry) -> bool:
+    def is_written_for_real(self, entry: OverlayEntry) -> bool:
         """Return whether a write goes to the disk, where its folder must then exist."""
         if not (self.is_live or self.policy.allows(entry.path)):
             return False
         return posix.access(os.path.dirname(entry.path), os.F_OK)
 
-    def _find(self, path: Any, dir_fd: int | None = None, *, follow: bool = True) -> Entry:
+    def _find(self, path: Any, dir_fd: int | None = None, *, follow: bool = True) -> OverlayEntry:
         if not isinstance(path, int) and not os.fspath(path):
             raise error(errno.ENOENT)
         given = descriptors.path_of(path) if isinstance(path, int) else os.fsdecode(path)
@@ -86,7 +86,7 @@ class Diverted(Files):
         self.policy.before_use(lexical)
         return self.overlay.find(given, follow=follow)
 
-    def _prepare_write(self, entry: Entry, given: Any, *, content: bool = True) -> str:
+    def _prepare_write(self, entry: OverlayEntry, given: Any, *, content: bool = True) -> str:
         """Prepare to change or create `entry`, and return the real location to write to."""
         overlay, status = self.overlay, entry.status
         if is_harmless_device(entry.path):
@@ -95,11 +95,11 @@ class Diverted(Files):
         is_pipe = entry.is_on_disk and status is not None and stat.S_ISFIFO(status.st_mode)
         if is_pipe or (self.is_written_for_real(entry) and not is_in_scratch):
             overlay.show_disk(entry.path)
-            self.policy.wrote_for_real(entry.path)
+            self.policy.note_real_write(entry.path)
             return entry.path
         is_device = status is not None and stat.S_IFMT(status.st_mode) in _DEVICES
         if is_device or entry.path.startswith(("/proc/", "/sys/")):
-            (active() or NOTHING).check_write(entry.path, "a device")
+            (active_scope() or NULL_SCOPE).check_write(entry.path, "a device")
             return entry.path
         guarded = entry.path if entry.is_on_disk else os.path.dirname(entry.path)
         is_denied = posix.access(guarded, os.F_OK) and not posix.access(guarded, os.W_OK)
@@ -248,7 +248,7 @@ class Diverted(Files):
             raise error(errno.ENOENT if folder.status is None else errno.ENOTDIR)
         return listings.listing(name, path, self._names(folder))
 
-    def _names(self, folder: Entry) -> dict[str, os.DirEntry[str]]:
+    def _names(self, folder: OverlayEntry) -> dict[str, os.DirEntry[str]]:
         if self.is_live or self.policy.allows(folder.path):
             found = _DISK.names_in(folder) if folder.is_on_disk else {}
             on_disk = {n: each for n, each in found.items() if each.path != self.overlay.folder}
@@ -279,15 +279,15 @@ class Diverted(Files):
 
 
 _METHODS: dict[str, Any] = {
-    **dict.fromkeys(hooked.READS, Diverted._read),
-    **dict.fromkeys(hooked.LISTS, Diverted._list),
-    **dict.fromkeys((*hooked.CHANGES, *hooked.CHANGES_BY_DESCRIPTOR), Diverted._change),
-    **dict.fromkeys(hooked.CREATES, Diverted._create),
-    **dict.fromkeys(hooked.REMOVES, Diverted._remove),
-    **dict.fromkeys(("rename", "replace"), Diverted._move),
-    **dict.fromkeys(("link", "symlink"), Diverted._link),
-    "open": Diverted._open,
-    "connect": Diverted._connect,
+    **dict.fromkeys(hooked.READS, OverlayHandler._read),
+    **dict.fromkeys(hooked.LISTS, OverlayHandler._list),
+    **dict.fromkeys((*hooked.CHANGES, *hooked.CHANGES_BY_DESCRIPTOR), OverlayHandler._change),
+    **dict.fromkeys(hooked.CREATES, OverlayHandler._create),
+    **dict.fromkeys(hooked.REMOVES, OverlayHandler._remove),
+    **dict.fromkeys(("rename", "replace"), OverlayHandler._move),
+    **dict.fromkeys(("link", "symlink"), OverlayHandler._link),
+    "open": OverlayHandler._open,
+    "connect": OverlayHandler._connect,
 }
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Self
 
 from playhead.boundary.native import posix
-from playhead.isolation.overlay import Entry, Overlay, read
+from playhead.isolation.overlay import Overlay, OverlayEntry, read
 
 
 class DivertedFiles(Mapping[str, bytes | None]):
@@ -46,7 +46,7 @@ class DivertedFiles(Mapping[str, bytes | None]):
         return repr(self._contents)
 
 
-def _files_in(overlay: Overlay, entry: Entry) -> Iterator[tuple[str, bytes]]:
+def _files_in(overlay: Overlay, entry: OverlayEntry) -> Iterator[tuple[str, bytes]]:
     """Yield the path and content of each file at or below an entry that is not on the disk."""
     if entry.is_on_disk or entry.status is None:
         return

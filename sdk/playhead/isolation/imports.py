@@ -11,7 +11,7 @@ from typing import Any
 
 from playhead.boundary.native import posix
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import active
+from playhead.boundary.scope import active_scope
 from playhead.recorder.files import file_rules
 
 
@@ -25,7 +25,7 @@ class _InReplay:
 
 
 def _switch_in_replay(real: Callable[..., Any], other: Callable[..., Any]) -> Callable[..., Any]:
-    get_scope, is_installed = active, file_rules.is_installed
+    get_scope, is_installed = active_scope, file_rules.is_installed
 
     def function(path: Any, *args: Any) -> Any:
         scope = get_scope()
@@ -42,8 +42,8 @@ def _no_bytecode(path: Any, *_: Any) -> None:
 
 def _stat(path: Any) -> os.stat_result:
     """Stat a folder's overlay copy if any: `importlib` relists it only if its mtime changes."""
-    status, scope = os.stat(path), active()
-    copy = scope and scope.files and scope.files.copy_of(os.path.abspath(path))
+    status, scope = os.stat(path), active_scope()
+    copy = scope and scope.files and scope.files.scratch_copy_of(os.path.abspath(path))
     return posix.stat(copy) if copy else status
 
 

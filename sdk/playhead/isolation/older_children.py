@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from playhead.boundary.native import posix
-from playhead.boundary.scope import active
+from playhead.boundary.scope import active_scope
 
 
 def watch(process: Any, run_id: str | None, written_by: Callable[[str], None] | None) -> None:
@@ -27,7 +27,7 @@ def watch(process: Any, run_id: str | None, written_by: Callable[[str], None] | 
     name = str(args if isinstance(args, str | bytes | os.PathLike) else args[0]).partition(" ")[0]
 
     def write(data: Any) -> Any:
-        scope = active()
+        scope = active_scope()
         if scope is not None and (node := scope.node) is not None:
             if node.run_id != run_id:
                 node.unsupported(f"{name}, a program that was started before the run")

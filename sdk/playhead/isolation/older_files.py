@@ -19,7 +19,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from playhead.boundary.native import fcntl
-from playhead.boundary.scope import Unwind, active
+from playhead.boundary.scope import Unwind, active_scope
 from playhead.boundary.system import descriptors
 from playhead.isolation import older_children
 from playhead.isolation.policy import is_within
@@ -91,7 +91,7 @@ def _writable_files() -> dict[_Key, str]:
             with contextlib.suppress(OSError):
                 if fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR):
                     found[descriptor, status.st_ino] = descriptors.path_of(descriptor)
-    return {key: path for key, path in found.items() if not file_rules.is_playheads(path)}
+    return {key: path for key, path in found.items() if not file_rules.is_own_file(path)}
 
 
 def _divert(file: Any, path: str, stack: contextlib.ExitStack) -> None:
@@ -104,7 +104,7 @@ def _divert(file: Any, path: str, stack: contextlib.ExitStack) -> None:
     copies: dict[object, Any] = {}
 
     def method(name: str, original: Callable[..., Any], *args: Any) -> Any:
-        if (scope := active()) is None or not scope.diverts(path):
+        if (scope := active_scope()) is None or not scope.diverts(path):
             return original(*args)
         if (copy := copies.get(scope.files)) is None:
             mode = ("a" if appends else "r+") + ("" if is_text else "b")
@@ -128,7 +128,7 @@ def _refuse_changes(connection: Any, stack: contextlib.ExitStack) -> str:
             connection.set_authorizer(None)
 
     path: str = connection.execute("PRAGMA database_list").fetchone()[2]
-    if not file_rules.is_playheads(path):
+    if not file_rules.is_own_file(path):
         connection.set_authorizer(functools.partial(_authorize, path))
         stack.callback(release)
     return path
@@ -143,7 +143,7 @@ def _authorize(path: str, action: int, first: str | None, _: Any, schema: Any, _
     else:
         return _OK
     try:
-        if (scope := active()) is not None:
+        if (scope := active_scope()) is not None:
             scope.check_write(os.path.abspath(path), how)
     except (Unwind, AssertionError):
         return _DENY  # The replay has failed, even if the program swallows SQLite's error.

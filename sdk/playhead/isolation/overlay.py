@@ -24,7 +24,7 @@ _KERNEL_FOLDERS = ("/dev/", "/proc/", "/sys/")
 _never_closed: list[int] = []
 
 
-class Entry(NamedTuple):
+class OverlayEntry(NamedTuple):
     """The result of looking up a path in an overlay."""
 
     path: str
@@ -61,9 +61,9 @@ class Overlay:
             return location[len(self.root) :] or "/"
         return location
 
-    def find(self, path: str, *, follow: bool = True) -> Entry:
+    def find(self, path: str, *, follow: bool = True) -> OverlayEntry:
         """Look up an absolute path. Raise the system's `OSError` if a parent is missing."""
-        top = Entry("/", "/", posix.lstat("/"), True)
+        top = OverlayEntry("/", "/", posix.lstat("/"), True)
         trail, pending, links = [top], self.path_of(path).split("/")[::-1], 0
         while pending:
             name, above = pending.pop(), trail[-1]
@@ -76,7 +76,7 @@ class Overlay:
                 entry = self._child(above, name)
                 if entry.path.startswith(_KERNEL_FOLDERS):  # Links here lead to pipes and ttys.
                     whole = "/".join([entry.path, *reversed(pending)])
-                    return Entry(whole, whole, _status(whole), True)
+                    return OverlayEntry(whole, whole, _status(whole), True)
                 if entry.status and stat.S_ISLNK(entry.status.st_mode) and (pending or follow):
                     if (links := links + 1) > _MAX_LINKS:
                         raise error(errno.ELOOP)
@@ -87,17 +87,17 @@ class Overlay:
                     trail.append(entry)
         return trail[-1]
 
-    def _child(self, above: Entry, name: str) -> Entry:
+    def _child(self, above: OverlayEntry, name: str) -> OverlayEntry:
         path = f"{above.path.rstrip('/')}/{name}"
         shows_disk = above.shows_disk and not self._is_hidden(path)
         own, real = _status(self.root + path), _status(path) if shows_disk else None
         # A folder in the overlay may exist only as the parent of a file that was written.
         both_folders = own and real and stat.S_ISDIR(own.st_mode) and stat.S_ISDIR(real.st_mode)
         if real is not None and (own is None or both_folders):
-            return Entry(path, path, real, True)
-        return Entry(path, self.root + path, own, shows_disk and real is None)
+            return OverlayEntry(path, path, real, True)
+        return OverlayEntry(path, self.root + path, own, shows_disk and real is None)
 
-    def names_in(self, folder: Entry) -> dict[str, os.DirEntry[str]]:
+    def names_in(self, folder: OverlayEntry) -> dict[str, os.DirEntry[str]]:
         found: dict[str, os.DirEntry[str]] = {}
         if folder.is_on_disk:
             with posix.scandir(folder.path) as entries:
@@ -108,15 +108,15 @@ class Overlay:
             found |= {each.name: each for each in own}
         return found
 
-    def make_way(self, path: str) -> str:
+    def make_parents(self, path: str) -> str:
         """Create the overlay's parent folders for a path, and return its location there."""
         _make_folders(self.folder, 0o700)
         _make_folders(os.path.dirname(location := self.root + path))
         return location
 
-    def copy_up(self, entry: Entry, *, content: bool = True) -> str:
+    def copy_up(self, entry: OverlayEntry, *, content: bool = True) -> str:
         """Copy a file, link or empty folder into the overlay, and return its location there."""
-        location = self.make_way(entry.path)
+        location = self.make_parents(entry.path)
         if not entry.is_on_disk or entry.status is None:
             return location
         if entry.is_folder:
@@ -127,7 +127,7 @@ class Overlay:
             copy(entry.path if content else None, location, entry.status)
         return location
 
-    def copy_tree_up(self, entry: Entry) -> str:
+    def copy_tree_up(self, entry: OverlayEntry) -> str:
         location = self.copy_up(entry)
         if entry.is_folder:
             for name in self.names_in(entry):
@@ -140,7 +140,7 @@ class Overlay:
         if _status(path) is not None:
             with contextlib.suppress(NotADirectoryError, FileExistsError):
                 if not self._has_hidden_parent(path):
-                    self.make_way(path)
+                    self.make_parents(path)
             _make_folders(f"{self.folder}/hidden")
             append(self._marker(path), b"")
 

@@ -1,11 +1,11 @@
-"""The rules and callbacks by which a replay steers `Diverted`."""
+"""The rules and callbacks by which a replay steers `OverlayHandler`."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
 
-from playhead.isolation.overlay import Entry
+from playhead.isolation.overlay import OverlayEntry
 
 _HARMLESS_DEVICES = (
     *("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/std", "/dev/fd/"),
@@ -31,7 +31,7 @@ class FilePolicy:
         self.written_for_real: set[str] = set()
         self.on_real_write: Callable[[str], None] = lambda path: None
 
-    def wrote_for_real(self, path: str) -> None:
+    def note_real_write(self, path: str) -> None:
         self.written_for_real.add(path)
         self.on_real_write(path)
 
@@ -41,7 +41,7 @@ class FilePolicy:
     def before_use(self, path: str) -> None:
         """Called before the program reads or changes a path."""
 
-    def before_opening(self, entry: Entry, flags: int) -> None:
+    def before_opening(self, entry: OverlayEntry, flags: int) -> None:
         """Called before the program opens a file that exists."""
 
     def before_running(self, path: str) -> None:

@@ -18,7 +18,7 @@ from playhead.keep.trial_replay import check_replays
 from playhead.keep.trusted_keys import key_changes_for, require_trust
 from playhead.replayer.reader import require_content
 from playhead.runtime import kept_recordings, settings
-from playhead.runtime.kept_recordings import FOLDER, SUFFIX, local, options_for
+from playhead.runtime.kept_recordings import FOLDER, SUFFIX, in_this_environment, options_for
 from playhead.runtime.replay_session import require_hooks
 from playhead.runtime.sources import load
 from playhead.runtime.sources.refs import Logs
@@ -104,7 +104,7 @@ def keep_run(
         after = {**before, **changes}
         options = replace(
             options,
-            command=local(after.get("command") or ()),
+            command=in_this_environment(after.get("command") or ()),
             pythonpath=tuple(root / each for each in program.pythonpath) or options.pythonpath,
             env=after.get("env") or {},
         )

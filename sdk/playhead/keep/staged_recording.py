@@ -10,7 +10,7 @@ from playhead.admin.derived.pseudonymiser import Pseudonymiser
 from playhead.envelope.recording import Recording
 from playhead.recorder.redaction import joined
 from playhead.runtime.record_session import current_settings
-from playhead.runtime.sources.locations import Bundle, RunSource, SignedLog
+from playhead.runtime.sources.locations import BundleSource, LogSource, RunSource
 from playhead.runtime.sources.refs import Logs
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
@@ -95,7 +95,7 @@ def _stage_original(
     survey: Pseudonymiser,
 ) -> StagedRecording:
     """Stage the run as a bundle, or as a span file if it is unsigned and so cannot be one."""
-    if not isinstance(run_source, SignedLog | Bundle):
+    if not isinstance(run_source, LogSource | BundleSource):
         unsigned = replace(recording, signer=None)
         return StagedRecording(
             unsigned, _span_file(recording), tuple(command), remaining=survey.found

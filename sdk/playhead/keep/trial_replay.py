@@ -13,7 +13,7 @@ from playhead.process import launch
 from playhead.process.replay_command import replay_command
 from playhead.replayer.options import Options
 from playhead.runtime.ipc import IpcDirectory
-from playhead.runtime.kept_recordings import KeptOptions, local
+from playhead.runtime.kept_recordings import KeptOptions, in_this_environment
 from playhead_exporter.errors import PlayheadError
 
 _TIMEOUT_SECONDS = 120
@@ -34,7 +34,7 @@ def check_replays(
     """
     if (failure := _failure(_as_in_a_clone(derived, trusted), kept)) is None:
         return []
-    as_it_was = replace(kept, command=local(original_command))
+    as_it_was = replace(kept, command=in_this_environment(original_command))
     if _failure(_as_in_a_clone(original, trusted), as_it_was) is not None:
         return [
             "The test fails here, as it would with --as-is, so it is not known whether the "
@@ -63,7 +63,7 @@ def _failure(recording: Recording, kept: KeptOptions) -> str | None:
     stored = recording.root.attributes.get(semconv.RUN_COMMAND, ()) if recording.trusted else ()
     try:
         with kept.with_env():
-            command = kept.command or local(stored)
+            command = kept.command or in_this_environment(stored)
             replayed = replay_command(recording, options, command, launch=_launch_quietly)
     except PlayheadError as error:
         return str(error)

@@ -9,14 +9,14 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Call, Process, inside
+from playhead.boundary.scope import NULL_SCOPE, Call, ProcessState, inside
 from playhead.boundary.system import stdout
-from playhead.boundary.warnings import count_as_warned, warn_once
+from playhead.boundary.warning_log import count_as_warned, warn_once
 from playhead.process.command_root import CommandSink
 from playhead.process.program import call_at_exit, learn_command_line_secrets
 from playhead.recorder.files import file_rules
-from playhead.recorder.printed_text import Printing
-from playhead.recorder.recorder import Link
+from playhead.recorder.printed_text import PrintedText
+from playhead.recorder.recorder import ParentLink
 from playhead.recorder.redaction import Redaction, RunRedactor, rules_named
 from playhead.runtime import backends, record_session
 from playhead.runtime.ipc import RULES_VARIABLE, IpcDirectory
@@ -27,14 +27,14 @@ from playhead_exporter.redact import Rules
 def attach(folder: str) -> None:
     """Carry out the plan that the parent wrote to the IPC directory `folder`."""
     ipc_dir = IpcDirectory(Path(folder))
-    file_rules.add_own(folder)
+    file_rules.ignore_own_files(folder)
     if (plan := ipc_dir.get("replay")) is not None:
         from playhead.process.attach_replay import attach_replay
 
         attach_replay(ipc_dir, plan)
-    elif not (Process.scope and Process.scope.offline):
+    elif not (ProcessState.scope and ProcessState.scope.offline):
         _record(ipc_dir, ipc_dir.get("record"))
-    with inside(NOTHING):
+    with inside(NULL_SCOPE):
         ipc_dir.put("attached", True)
 
 
@@ -50,11 +50,11 @@ def _record(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
     )
     count_as_warned(plan["warned"])
     for package in plan["application"]:
-        callers.adopt(package)
+        callers.add_application(package)
     first = ipc_dir.claim()
     link = None if first else record_session.parent_link()
     if link is None and not (first or plan["per_agent"]):
-        link = Link(plan["run"])
+        link = ParentLink(plan["run"])
     recorder = record_session.recorder_for(settings, link, missing)
     pid = os.getpid()
     sink: CommandSink | None = None
@@ -95,19 +95,19 @@ def _record(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
             ipc_dir.put("shipping", shipping)
 
     record_session.pin_recorder(recorder, settings, more_rules, redirect)
-    Process.scope = recorder
+    ProcessState.scope = recorder
     if not first or plan["per_agent"]:
         return
     facts = {semconv.RUN_ROOT: "command"}
     root = recorder.start(
-        Call("agent", plan["name"], {}), None, run_id=plan["run"], root_facts=facts
+        Call("agent", plan["name"], {}), None, run_id=plan["run"], root_metadata=facts
     )
     if root is None:
         return
     root.run.sink = sink = CommandSink(recorder.sink, ipc_dir, root, plan["command"])
     learn_command_line_secrets(root)
-    root.run.printing = Printing()
+    root.run.printing = PrintedText()
     stdout.watch(Patches())
     root.begin()
-    Process.scope = root
+    ProcessState.scope = root
     call_at_exit(lambda error: root.returned(None) if error is None else root.raised(error))

@@ -6,7 +6,7 @@ from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary import callers
-from playhead.boundary.scope import NOTHING, Process, current
+from playhead.boundary.scope import NULL_SCOPE, ProcessState, current
 from playhead.isolation.kernel import filter as kernel_filter
 from playhead.process.program import call_at_exit, learn_command_line_secrets
 from playhead.recorder import run_metadata
@@ -32,13 +32,13 @@ def attach_replay(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
         os.environ.get(children.VARIABLE) or plan["child_context"]
     )
     if not ipc_dir.claim():
-        Process.scope = child_context.scope()
+        ProcessState.scope = child_context.scope()
         return
     recorded, *linked = ipc_dir.get_recordings("recording")
     recorded = replace(recorded, linked=tuple(linked))
     replay = Attached.replay = Replay(recorded, Options.from_data(plan["options"]), child_context)
     for package in plan["application"]:
-        callers.adopt(package)
+        callers.add_application(package)
 
     def report_divergence(divergence: Divergence) -> None:
         if replay.bad_option is not None:
@@ -51,10 +51,10 @@ def attach_replay(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
     unconfined = plan["unconfined"] or kernel_filter.confine(
         plan["supervisor"], child_context.folder
     )
-    Process.scope = scope = replay.open(report_divergence)
+    ProcessState.scope = scope = replay.open(report_divergence)
     if is_command and isinstance(scope, OpenNode):
         learn_command_line_secrets(scope)
-    Process.watchers = ()  # Every thread is inside this replay.
+    ProcessState.watchers = ()  # Every thread is inside this replay.
 
     def conclude(error: BaseException | None) -> None:
         if error is None and is_command:
@@ -66,7 +66,7 @@ def attach_replay(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
         if unconfined:
             note = f"Native code was not held back by the kernel, because {unconfined}."
             report = replace(report, notes=(*report.notes, note))
-        current.set(NOTHING)
+        current.set(NULL_SCOPE)
         if report.result is not None:
             ipc_dir.put_nodes("result", report.result.id, report.result.nodes)
         fields = asdict(replace(report, result=None))

@@ -6,12 +6,12 @@ from dataclasses import replace
 import playhead_exporter.otlp.files  # noqa: F401 - for `complete`, when it is too late to import
 import playhead_semconv as semconv
 from playhead.boundary.scope import Waitable
-from playhead.boundary.warnings import warn_once
-from playhead.envelope.digest import Leaf
+from playhead.boundary.warning_log import warn_once
+from playhead.envelope.digest import NodeHash
 from playhead.envelope.node import Node
 from playhead.recorder.open_node import OpenNode
 from playhead.recorder.redaction import Redaction
-from playhead.recorder.sinks.base import Sink, Unfinished
+from playhead.recorder.sinks.base import Sink, UnfinishedNode
 from playhead.runtime.ipc import IpcDirectory
 from playhead_exporter.errors import PlayheadError
 
@@ -48,7 +48,7 @@ class CommandSink(Sink):
     def outer_span(self) -> tuple[str, str] | None:
         return self._sink.outer_span()
 
-    def opened(self, node: Unfinished) -> None:
+    def opened(self, node: UnfinishedNode) -> None:
         if node is not self._root and not self._has_calls:
             self._has_calls = True
             self._root.attributes[semconv.RUN_COMMAND] = self._command
@@ -69,7 +69,7 @@ class CommandSink(Sink):
         return self._sink.durable()
 
     def complete(
-        self, run_id: str, root: Node, leaves: Sequence[Leaf], gap: str | None, size: int
+        self, run_id: str, root: Node, leaves: Sequence[NodeHash], gap: str | None, size: int
     ) -> None:
         stated = self._root.run.root_attributes(self._command)
         attributes = {**root.attributes, **stated, semconv.RUN_COMMAND: self._command}

@@ -35,7 +35,7 @@ from playhead_exporter.errors import PlayheadError
 
 
 @dataclass(frozen=True)
-class Job:
+class ReplayJob:
     """One replay to run."""
 
     recording: Recording
@@ -47,7 +47,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Ending:
+class ProcessExit:
     """How a process ended."""
 
     status: int | None = None
@@ -59,18 +59,18 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Done:
-    """The outcome of a `Job`."""
+class JobResult:
+    """The outcome of a `ReplayJob`."""
 
     report: Report
     """Its `result` is the replay as a `Recording`, unless the program ended abruptly."""
     divergence: Divergence | None
-    ending: Ending
+    ending: ProcessExit
     problem: str | None = None
     """Why the job could not be run, if it could not."""
 
 
-class Runner:
+class ReplayPool:
     """A pool of `jobs` replay processes. Leaving its `with` block kills any that remain."""
 
     def __init__(self, jobs: int, timeout: float, *, fork: bool = True) -> None:
@@ -87,10 +87,10 @@ class Runner:
         self.unforkable: dict[tuple[str, ...], str] = {}
         """The programs that cannot use a fork server, each with the reason."""
 
-    def submit(self, job: Job) -> Future[Done]:
+    def submit(self, job: ReplayJob) -> Future[JobResult]:
         return self._threads.submit(self._run, job)
 
-    def __enter__(self) -> Runner:
+    def __enter__(self) -> ReplayPool:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -105,8 +105,8 @@ class Runner:
             server.close()
         self._threads.shutdown()
 
-    def _run(self, job: Job) -> Done:
-        ending, surveyed = Ending(), {}
+    def _run(self, job: ReplayJob) -> JobResult:
+        ending, surveyed = ProcessExit(), {}
 
         def launch(
             command: Sequence[str],
@@ -126,10 +126,10 @@ class Runner:
         try:
             replayed = replay_command(job.recording, job.options, job.command, launch=launch)
         except (PlayheadError, OSError) as error:
-            return Done(Report(None), None, ending, str(error))
+            return JobResult(Report(None), None, ending, str(error))
         if replayed.divergence is None:  # A replay that stopped early has not imported everything.
             self._surveys.update(surveyed)
-        return Done(replayed.report, replayed.divergence, ending)
+        return JobResult(replayed.report, replayed.divergence, ending)
 
     def _launch(
         self,
@@ -137,7 +137,7 @@ class Runner:
         command: Sequence[str],
         ipc_dir: IpcDirectory,
         variables: Mapping[str, str],
-    ) -> Ending:
+    ) -> ProcessExit:
         with self._socket_pair() as (control_socket, child_end):
             if program is not None and program not in self._surveys:
                 ipc_dir.put("wants_survey", True)
@@ -215,10 +215,12 @@ def _program(command: Sequence[str], recording: Recording) -> tuple[str, ...] | 
     return command[0], target, entry_point.partition(":")[0]
 
 
-def _read_exit(control_socket: socket.socket, child_end: socket.socket, *, forked: bool) -> Ending:
+def _read_exit(
+    control_socket: socket.socket, child_end: socket.socket, *, forked: bool
+) -> ProcessExit:
     child_end.close()
     report = b"".join(iter(lambda: control_socket.recv(1 << 16), b""))
     try:
-        return Ending(**json.loads(report), forked=forked)
+        return ProcessExit(**json.loads(report), forked=forked)
     except ValueError:  # The supervisor itself was killed.
-        return Ending(forked=forked)
+        return ProcessExit(forked=forked)

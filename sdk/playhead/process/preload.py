@@ -51,7 +51,7 @@ def preload(survey: Mapping[str, Any]) -> None:
         raise PreloadError(f"it uses {min(patching)}")
     prepare(current_settings(), replaying=True)
     run_metadata.git_build_id()
-    child_context = children.ReplayChildContext(children.unused_path())
+    child_context = children.ReplayChildContext(children.new_scratch_path())
     placeholder_env.hold(child_context, placeholder_env.placeholder_keys(None))
     try:
         with inside(child_context.scope()), _variables_read() as read:
@@ -80,7 +80,7 @@ def _library_modules() -> Iterator[tuple[str, str]]:
             continue
         # A package under another's name is listed, so that `_import` notices the substitution.
         is_alias = getattr(spec, "name", None) != name and "." in name
-        if not is_alias and callers.origin(name, file) is not callers.Origin.APPLICATION:
+        if not is_alias and callers.origin(name, file) is not callers.CodeOrigin.APPLICATION:
             yield name, file
 
 

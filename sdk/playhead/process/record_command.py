@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from playhead.boundary.warnings import count_as_warned, warned
-from playhead.envelope.digest import Leaf
+from playhead.boundary.warning_log import count_as_warned, warned_topics
+from playhead.envelope.digest import NodeHash
 from playhead.process import launch
 from playhead.recorder import completion
 from playhead.recorder.redaction import Redaction
-from playhead.recorder.sinks.backend import ShippingSink
-from playhead.recorder.sinks.sealer import trouble_topic
+from playhead.recorder.sinks.backend import ExportingSink
+from playhead.recorder.sinks.sealer import warning_topic
 from playhead.runtime import backends, ipc, record_session
 from playhead.runtime.ipc import IpcDirectory
 from playhead.runtime.redaction_rules import redaction_for
@@ -28,7 +28,7 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Redactor
 
 if TYPE_CHECKING:
-    from playhead.recorder.sinks.backend import Shipper
+    from playhead.recorder.sinks.backend import NodeExporter
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _record(
         "redact": redaction.rules.names,
         "per_agent": per_agent,
         "strict": settings.strict,
-        "warned": warned(),
+        "warned": warned_topics(),
     }
     ipc_dir.put("record", plan)
     sending = {"export": settings.export, "export_content": settings.export_content}
@@ -105,18 +105,18 @@ def _record(
         sink.close()  # Seals what the command's processes left in their journals.
         return RecordResult(status)
     # The command has already warned about the log, and the returned `problem` says the rest.
-    count_as_warned([trouble_topic(sink.writer)])
-    shipper = _shipper(settings, redaction, ipc_dir.get("shipping"))
+    count_as_warned([warning_topic(sink.writer)])
+    exporter = _shipper(settings, redaction, ipc_dir.get("shipping"))
     is_free = seal_ended_runs(settings.log)
     if (ended := ipc_dir.get("ended")) is None:
-        if shipper is not None:
-            _ship_unfinished(shipper, run_id, settings)
+        if exporter is not None:
+            _ship_unfinished(exporter, run_id, settings)
         return RecordResult(
             status, run_id, "The run is incomplete: its process did not exit in good order."
         )
     (root,) = ipc_dir.get_nodes("root")
-    leaves = [Leaf(id, parent, bytes.fromhex(hash)) for id, parent, hash in ended["leaves"]]
-    ShippingSink(sink, shipper).add(
+    leaves = [NodeHash(id, parent, bytes.fromhex(hash)) for id, parent, hash in ended["leaves"]]
+    ExportingSink(sink, exporter).add(
         run_id, completion.complete_command(root, leaves, ended["gap"], status), 0
     )
     if sink.close(wait=is_free):  # The exit handler waits for the backend.
@@ -128,15 +128,15 @@ def _record(
 
 def _shipper(
     settings: Settings, redaction: Redaction, export_settings: dict[str, Any]
-) -> Shipper | None:
+) -> NodeExporter | None:
     """Return the backend's shipper, for the `export_settings` of the program's own `init()`."""
     environment = backends.otel_variables() | export_settings["variables"]
     settings = replace(settings, **export_settings["settings"], strict=False)
     return backends.shipper_for(settings, redaction, environment, export_settings["resource"])
 
 
-def _ship_unfinished(shipper: Shipper, run_id: str, settings: Settings) -> None:
+def _ship_unfinished(exporter: NodeExporter, run_id: str, settings: Settings) -> None:
     """Send the backend the nodes that were still open when the command was killed."""
     with contextlib.suppress(PlayheadError):  # It died before its first commit.
         for node in load.load(run_id, log=settings.log).unfinished:
-            shipper.add(run_id, node, 0)
+            exporter.add(run_id, node, 0)

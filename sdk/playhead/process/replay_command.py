@@ -70,7 +70,7 @@ def replay_command(
     with new_ipc_directory() as files, contextlib.ExitStack() as stack:
         scratch = os.path.join(os.path.realpath(files.folder), "scratch")
         child_context = children.ReplayChildContext.of(
-            scratch, options, options.all_skipped(recording)
+            scratch, options, options.skipped_urls(recording)
         )
         unconfined, supervisor = _why_not_confined(command), None
         if unconfined is None:

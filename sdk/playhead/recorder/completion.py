@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import playhead_semconv as semconv
 from playhead.envelope import digest
-from playhead.envelope.digest import Leaf
-from playhead.envelope.node import Node, revised
+from playhead.envelope.digest import NodeHash
+from playhead.envelope.node import Node, replace_fields
 from playhead.envelope.recording import format_of
 
 
-def complete(root: Node, leaves: Sequence[Leaf], gap: str | None) -> Node:
+def complete(root: Node, leaves: Sequence[NodeHash], gap: str | None) -> Node:
     """Return the completed root. `leaves` has the hash of each node, the root included.
 
     `gap` is the reason why part of the run is missing, if it is. Such a run gets no digest.
@@ -23,13 +23,15 @@ def complete(root: Node, leaves: Sequence[Leaf], gap: str | None) -> Node:
         facts[semconv.RUN_GAP] = gap
     else:
         facts[semconv.RUN_DIGEST] = digest.run_digest(leaves, format_of(root))
-    return revised(root, attributes={**root.attributes, **facts})
+    return replace_fields(root, attributes={**root.attributes, **facts})
 
 
-def complete_command(root: Node, leaves: Sequence[Leaf], gap: str | None, exit_status: int) -> Node:
+def complete_command(
+    root: Node, leaves: Sequence[NodeHash], gap: str | None, exit_status: int
+) -> Node:
     """Complete the run of a whole process, with the exit status that only its parent knows."""
     if root.error_data is None:
-        root = revised(root, output_data=exit_status)
+        root = replace_fields(root, output_data=exit_status)
     return complete(
         root, [digest.leaf(root), *(leaf for leaf in leaves if leaf.id != root.id)], gap
     )

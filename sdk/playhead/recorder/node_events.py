@@ -13,7 +13,7 @@ from typing import Any
 from playhead.boundary import callers
 from playhead.boundary.lanes import Lane, current_lane, running_task
 from playhead.boundary.real_time import time_ns
-from playhead.boundary.scope import NOTHING, CallScope, Job, Timer, inside
+from playhead.boundary.scope import NULL_SCOPE, CallScope, ThreadJob, Timer, inside
 from playhead.envelope import values
 from playhead.envelope.files import FileState
 from playhead.envelope.node import EXECUTING_KINDS, Node, Shape
@@ -111,10 +111,10 @@ class NodeEvents(CallScope):
 
     def read_variable(self, name: str) -> None:
         if self.executes and self.node is not None and name not in self.run.variables:
-            with inside(NOTHING):
-                self.keep_variable(name, os.environ.get(name))
+            with inside(NULL_SCOPE):
+                self.store_variable(name, os.environ.get(name))
 
-    def keep_variable(self, name: str, value: str | None) -> None:
+    def store_variable(self, name: str, value: str | None) -> None:
         try:
             self.run.variables.add(name)
             self._keep("variables", *self.run.redactor.data({name: value}).popitem())
@@ -181,7 +181,7 @@ class NodeEvents(CallScope):
     def sync_point(self, site: str, *, yields: bool = False) -> Callable[[], None]:
         return partial(self.note_moment, "point", current_lane(), site)
 
-    def job(self, lane: Lane, *, application: bool) -> Job:
+    def job(self, lane: Lane, *, application: bool) -> ThreadJob:
         self.run.jobs.add(job := RecordedJob(self.note_moment, lane, application, self.run.jobs))
         return job
 

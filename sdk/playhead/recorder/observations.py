@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from playhead.boundary.lanes import Lane
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.warning_log import warn_once
 from playhead.envelope.files import FileState
 from playhead.envelope.node import WOKE, Draws, Moment
 from playhead.envelope.remarks import Remark
@@ -123,7 +123,7 @@ class RecordedTimer:
 
 @dataclass(slots=True, eq=False)
 class RecordedJob:
-    """A `Job` while recording: a function that was handed to another thread.
+    """A `ThreadJob` while recording: a function that was handed to another thread.
 
     It is noted only if it is the application's or makes calls. A library's background jobs differ
     from one run to the next.

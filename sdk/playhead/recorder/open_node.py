@@ -14,10 +14,10 @@ from playhead.boundary.lanes import current_lane, running_task
 from playhead.boundary.real_time import time_ns
 from playhead.boundary.scope import (
     Call,
+    CallEvent,
     CallScope,
     ChildContext,
-    Event,
-    Files,
+    FileHandler,
     Scope,
     Waitable,
     inside,
@@ -33,17 +33,17 @@ from playhead.envelope.node import (
     Shape,
     Source,
     State,
-    revised,
+    replace_fields,
 )
 from playhead.envelope.remarks import Remark
-from playhead.envelope.selectors import series
+from playhead.envelope.selectors import selector_prefix
 from playhead.envelope.values import Json
 from playhead.recorder import printed_text
-from playhead.recorder.capture.call_watch import CallWatch
-from playhead.recorder.capture.http_response import Response
+from playhead.recorder.capture.call_watch import ArgumentWatcher
+from playhead.recorder.capture.http_response import ResponseCollector
 from playhead.recorder.capture.input import CapturedCall, capture_call
-from playhead.recorder.capture.output import Gatherer, Items, Output, Value
-from playhead.recorder.capture.process_output import ProcessOutput
+from playhead.recorder.capture.output import ItemCollector, Output, OutputCollector, ValueCollector
+from playhead.recorder.capture.process_output import ProcessCollector
 from playhead.recorder.files.node_files import NodeFiles
 from playhead.recorder.node_events import NodeEvents
 from playhead.recorder.redaction import WITHHELD, variables_for_child
@@ -104,11 +104,11 @@ class OpenNode(NodeEvents):
         self.site = storable(callers.call_site() or self.lane.site)
         self.shape: Shape = call.shape
         self.rebuild, self._store, self._control_flow = call.rebuild, call.store, call.control_flow
-        self.gatherer: Gatherer = Value()
+        self.collector: OutputCollector = ValueCollector()
         if call.shape == "exchange":
-            self.gatherer = Response(captured.attributes.get(semconv.DIALECT))
+            self.collector = ResponseCollector(captured.attributes.get(semconv.DIALECT))
         elif call.shape == "process":
-            self.gatherer = ProcessOutput(captured.data.get("args"))
+            self.collector = ProcessCollector(captured.data.get("args"))
         self._files: NodeFiles | None = None
         run.has_calls = run.has_calls or not self.executes
         self.attributes = dict(captured.attributes)
@@ -125,12 +125,12 @@ class OpenNode(NodeEvents):
         if call.tags:
             run.add_tags(call.tags)
 
-    def watch(self, call: Call) -> CallWatch | None:
+    def watch(self, call: Call) -> ArgumentWatcher | None:
         """Start to watch a function's arguments for changes, which its stub must repeat."""
         if call.shape in ("exchange", "process") or self.format == 1:
             return None
         is_stubbed_later = call.kind in ("tool", "retrieval", "llm")
-        return CallWatch(
+        return ArgumentWatcher(
             call, self.captured, self.run.changed_fields, is_stubbed_later=is_stubbed_later
         )
 
@@ -223,7 +223,7 @@ class OpenNode(NodeEvents):
         return link | variables_for_child(self.run.redactor.redaction.rules)
 
     @property
-    def files(self) -> Files | None:
+    def files(self) -> FileHandler | None:
         if self.node is None or not self.run.file_history.is_on:
             return None
         if self._files is None:
@@ -232,15 +232,15 @@ class OpenNode(NodeEvents):
 
     # The methods of `CallScope`.
 
-    def turn(self, event: Event) -> Waitable | None:
+    def turn(self, event: CallEvent) -> Waitable | None:
         return None
 
     def begin(self) -> None:
         if self.start is None and not self.executes and self.shape != "exchange":
             with inside(self.parent):
-                stdout.settle()
+                stdout.flush_wrapper()
             if isinstance(files := self.files, NodeFiles):
-                files.hand_over()
+                files.before_external_writes()
                 if self.shape == "process":
                     files.start_child()
         with self.run.lock:
@@ -255,7 +255,7 @@ class OpenNode(NodeEvents):
             self.raised(error := PlayheadError(f"{refusal}. With `strict` set, no call is made."))
             raise error
 
-    def amend(self, call: Call) -> None:
+    def replace_input(self, call: Call) -> None:
         try:
             parent_kind = self.parent.captured.kind if self.parent else None
             captured = capture_call(call, self.run.redactor, parent_kind, self.format)
@@ -267,7 +267,7 @@ class OpenNode(NodeEvents):
                 self.captured = captured
                 self.attributes.update(captured.attributes)
 
-    def describe_run(self, attributes: Mapping[str, str]) -> None:
+    def set_run_attributes(self, attributes: Mapping[str, str]) -> None:
         root = self
         while root.parent is not None:
             root = root.parent
@@ -277,7 +277,7 @@ class OpenNode(NodeEvents):
     def reshape(self, shape: Shape) -> None:
         self.shape = shape
         if shape in GENERATOR_SHAPES:
-            self.gatherer = Items()
+            self.collector = ItemCollector()
 
     def chunk(self, value: object) -> None:
         if self.ended or self._broken or self.run.pid != os.getpid():
@@ -285,7 +285,7 @@ class OpenNode(NodeEvents):
         try:
             if len(self.chunk_marks) >= _MAX_CHUNKS:
                 raise PlayheadError(f"a stream has more than {_MAX_CHUNKS:,} chunks")
-            self.gatherer.add(value if self._store is None else self._store(value))
+            self.collector.add(value if self._store is None else self._store(value))
         except Exception as error:
             self._broken = True
             self.run.gap(error)
@@ -297,8 +297,8 @@ class OpenNode(NodeEvents):
             self.chunk_marks.append(self.run.clock.stamp())
 
     def sent(self, value: object) -> None:
-        if isinstance(self.gatherer, Items) and not (self.ended or self._broken):
-            self.gatherer.add_sent(value)
+        if isinstance(self.collector, ItemCollector) and not (self.ended or self._broken):
+            self.collector.add_sent(value)
 
     def returned(self, value: object) -> Waitable | None:
         return self.finish("returned", value, None)
@@ -331,49 +331,49 @@ class OpenNode(NodeEvents):
             self.ended = True
         try:
             self.begin()
-            self._wind_down()
-            self._hand_over(self._ended_or_blank(state, result, error))
+            self._settle()
+            self._hand_over(self._ended_or_empty(state, result, error))
             return self.afterwards()
         except Exception as internal:
             run.gap(internal)
             return None
 
-    def _wind_down(self) -> None:
+    def _settle(self) -> None:
         run = self.run
         if self.shape != "exchange":
             with inside(self):
-                stdout.settle()
+                stdout.flush_wrapper()
             if isinstance(files := self.files, NodeFiles):
                 files.finish()
         if self.parent is None:
-            run.wind_down(self)
+            run.settle_open_nodes(self)
             if not (run.has_calls or run.has_children or run.unsupported or self.offline):
                 run.note_unsupported(NO_CALLS, _NO_CALLS_WARNING)
 
     def afterwards(self) -> Waitable | None:
         return self.run.sink.durable() if self.parent is None else None
 
-    def _ended_or_blank(self, state: State, result: object, error: BaseException | None) -> Node:
+    def _ended_or_empty(self, state: State, result: object, error: BaseException | None) -> Node:
         try:
             if not self._broken:
-                return self.as_ended(state, result, error)
+                return self.ended_node(state, result, error)
         except Exception as internal:
             self.run.gap(internal)
         return self.draft(state, Output(partial=True))
 
-    def as_ended(self, state: State, result: object, error: BaseException | None) -> Node:
+    def ended_node(self, state: State, result: object, error: BaseException | None) -> Node:
         """Return the finished node, with its redacted output or error."""
         redactor = self.run.redactor
-        if self._store is not None and state == "returned" and not self.gatherer.streaming:
+        if self._store is not None and state == "returned" and not self.collector.streaming:
             result = self._store(result)
-        output = self.gatherer.output(state, result, redactor)
+        output = self.collector.output(state, result, redactor)
         watch, self._watch = self._watch, None
         if watch is not None and (changed := watch.changes()) is not None:
             output.stream["changed"] = {side: redactor.data(changed[side]) for side in changed}
         self.attributes.update(output.attributes)
         if not self.executes and self.parent and self.shape != "exchange":
             for name in values.opaque_types(output.data)[:1]:
-                what = series(self.captured.kind, self.captured.name)
+                what = selector_prefix(self.captured.kind, self.captured.name)
                 self.parent.unsupported(f"{what}, whose result, a {name}, cannot be rebuilt")
         if isinstance(error, self._control_flow):
             self.attributes[semconv.NODE_CONTROL_FLOW] = True
@@ -415,7 +415,7 @@ class OpenNode(NodeEvents):
             )
             self.holds_run = False
             self.run.take(node, own_hash, given.size + outcome.size)
-        self.gatherer = Value()
+        self.collector = ValueCollector()
         self.captured = (
             replace(self.captured, subjects=()) if self.captured.subjects else self.captured
         )
@@ -423,7 +423,7 @@ class OpenNode(NodeEvents):
     def draft(self, state: State, output: Output, **more: Any) -> Node:
         """Return a `Node` with what is known so far, and with the fields in `more`."""
         parent = self.parent
-        return revised(
+        return replace_fields(
             _BLANK,
             id=self.id,
             parent_id=parent.id if parent else None,
@@ -461,7 +461,7 @@ class OpenNode(NodeEvents):
         if self.parent is not None and not node.chunk_marks:
             return node
         attributes = self.run.root_attributes() if self.parent is None else {}
-        return revised(node, chunk_marks=(), attributes={**node.attributes, **attributes})
+        return replace_fields(node, chunk_marks=(), attributes={**node.attributes, **attributes})
 
 
 def _stored_error(error: BaseException, redactor: Redactor) -> Json:

@@ -23,7 +23,7 @@ class Piece:
     data: bytearray = field(default_factory=bytearray)
 
 
-class Printing:
+class PrintedText:
     """Orders the output of one run. Use it under the run's lock."""
 
     def __init__(self) -> None:

@@ -11,9 +11,9 @@ import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import Call, CallScope, ChildContext
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.warning_log import warn_once
 from playhead.envelope.node import EXECUTING_KINDS
-from playhead.envelope.selectors import series
+from playhead.envelope.selectors import selector_prefix
 from playhead.envelope.signals import reraise_if_from_a_handler
 from playhead.recorder import run_metadata, skip_rules
 from playhead.recorder.capture.input import capture_call
@@ -26,7 +26,7 @@ from playhead_exporter.otlp import storable
 _MAX_STRAYS = 64
 
 
-class Link(NamedTuple):
+class ParentLink(NamedTuple):
     """The earlier run that a new run continues, or that started its process."""
 
     run_id: str
@@ -42,15 +42,15 @@ class Recorder(RunOwner):
         skip: tuple[str, ...],
         build_id: str | None,
         redaction: Redaction,
-        passport_for: Callable[[Link], ChildContext],
-        link: Link | None = None,
+        child_context_for: Callable[[ParentLink], ChildContext],
+        link: ParentLink | None = None,
     ) -> None:
         """`link` names the run that started this process, if one did."""
         self.sink = sink
         self.skip = skip
         self.build_id = build_id
         self.redaction = redaction
-        self.passport_for = passport_for
+        self.child_context_for = child_context_for
         self.has_started = False
         self._link = link
         self._strays: dict[str, float] = {}
@@ -62,21 +62,21 @@ class Recorder(RunOwner):
     def enter_after(self, call: Call, node: OpenNode) -> CallScope | None:
         self._note_stray(call)
         is_forked = node.run.pid != os.getpid()
-        return self.start(call, Link(node.run.id, f"{node.id}/fork" if is_forked else ""))
+        return self.start(call, ParentLink(node.run.id, f"{node.id}/fork" if is_forked else ""))
 
     def skips(self, url: str) -> bool:
         return skip_rules.matches(self.skip, url)
 
     def child_context_from(self, node: OpenNode) -> ChildContext:
-        return self.passport_for(Link(node.run.id, f"{node.id}/{node.numbered('job')}"))
+        return self.child_context_for(ParentLink(node.run.id, f"{node.id}/{node.numbered('job')}"))
 
     def start(
         self,
         call: Call,
-        link: Link | None,
+        link: ParentLink | None,
         *,
         run_id: str | None = None,
-        root_facts: Mapping[str, Any] | None = None,
+        root_metadata: Mapping[str, Any] | None = None,
     ) -> OpenNode | None:
         """Start a run with `call` as its root. Return None if the call is not to be recorded."""
         # A lone request or program starts a run only in a child process, whose replay needs it,
@@ -86,7 +86,7 @@ class Recorder(RunOwner):
             return None
         self.has_started = True
         try:
-            began, stated = monotonic(), {**(root_facts or run_metadata.of_root(call))}
+            began, stated = monotonic(), {**(root_metadata or run_metadata.of_root(call))}
             if link is not None:
                 stated[semconv.RUN_LINK] = link.run_id
                 if link.started_by:
@@ -135,6 +135,6 @@ def _is_the_applications(site: str) -> bool:
 def stray_name(call: Call) -> str:
     """Return the name under which a call outside any run is listed, such as `http:HOST`."""
     if call.kind != "http":
-        return storable(series(call.kind, call.name))
+        return storable(selector_prefix(call.kind, call.name))
     host = re.split("[/?#]", call.input.url.partition("://")[2], maxsplit=1)[0].rpartition("@")[2]
     return storable(f"http:{host}")

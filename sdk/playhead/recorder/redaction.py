@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, inside
+from playhead.boundary.scope import NULL_SCOPE, inside
 from playhead_exporter.redact import Edition, Redactor, RuleFailedError, Rules
 from playhead_exporter.redact.editions import LATEST
 
@@ -108,7 +108,7 @@ class RunRedactor(Redactor):
         return str(self._guarded(Redactor.text, text, WITHHELD))
 
     def data(self, data: Any) -> Any:
-        return self._piecemeal(Redactor.data, data, WITHHELD)
+        return self._redact_or_withhold(Redactor.data, data, WITHHELD)
 
     def body(self, text: str) -> str:
         return str(self._guarded(Redactor.body, text, WITHHELD))
@@ -121,7 +121,7 @@ class RunRedactor(Redactor):
         return bytes(self._guarded(Redactor.binary, data, WITHHELD.encode()))
 
     def headers(self, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-        return list(self._piecemeal(Redactor.headers, list(pairs), []))
+        return list(self._redact_or_withhold(Redactor.headers, list(pairs), []))
 
     def url(self, url: str) -> str:
         return str(self._guarded(Redactor.url, url, f"withheld:///{WITHHELD}"))
@@ -132,7 +132,9 @@ class RunRedactor(Redactor):
     def attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         return dict(self._guarded(Redactor.attributes, attributes, {}))
 
-    def _piecemeal(self, method: Callable[[Redactor, Any], Any], value: Any, withheld: Any) -> Any:
+    def _redact_or_withhold(
+        self, method: Callable[[Redactor, Any], Any], value: Any, withheld: Any
+    ) -> Any:
         """Redact `value`. If a rule fails, try again without the strings that it fails on."""
         result = self._guarded(method, value, withheld)
         if result is withheld and not self.redaction.missing:
@@ -156,7 +158,7 @@ class RunRedactor(Redactor):
             if not (self._later or self.redaction.rules.functions):
                 return method(self, value)
             # A rule is the user's code, but no part of the run: it may well call a service.
-            with inside(NOTHING):
+            with inside(NULL_SCOPE):
                 for redactor in (self, *self._later):
                     value = method(redactor, value)
         except RuleFailedError as failure:

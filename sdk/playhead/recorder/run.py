@@ -12,21 +12,21 @@ import playhead_semconv as semconv
 from playhead.boundary.lanes import Lane
 from playhead.boundary.scope import Stub
 from playhead.boundary.system import files
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.warning_log import warn_once
 from playhead.envelope import digest, values
-from playhead.envelope.digest import Leaf
-from playhead.envelope.node import FORMAT, Node, revised
+from playhead.envelope.digest import NodeHash
+from playhead.envelope.node import FORMAT, Node, replace_fields
 from playhead.envelope.signals import reraise_if_from_a_handler
 from playhead.recorder.capture.call_context import ChangedFields
 from playhead.recorder.capture.input import CapturedCall
-from playhead.recorder.capture.output import Gatherer
+from playhead.recorder.capture.output import OutputCollector
 from playhead.recorder.event_clock import EventClock
 from playhead.recorder.files.file_history import FileHistory
 from playhead.recorder.lock import process_lock
 from playhead.recorder.observations import RecordedJob
-from playhead.recorder.printed_text import Printing
+from playhead.recorder.printed_text import PrintedText
 from playhead.recorder.redaction import WITHHELD, Redaction, RunRedactor, key_id
-from playhead.recorder.sinks.base import Sink, Unfinished
+from playhead.recorder.sinks.base import Sink, UnfinishedNode
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.otlp import storable
 from playhead_exporter.redact import PSEUDONYM
@@ -38,12 +38,12 @@ _ALWAYS_RELISTED = 64
 _MAX_UNSUPPORTED = 32
 
 
-class RunningNode(Unfinished, Protocol):
+class RunningNode(UnfinishedNode, Protocol):
     """What a run needs of an `OpenNode`."""
 
     lane: Lane
     captured: CapturedCall
-    gatherer: Gatherer
+    collector: OutputCollector
     at_run_end: Callable[[], None] | None
     stub: Stub | None
     ended: bool
@@ -84,7 +84,7 @@ class Run:
         self.tags: dict[str, Any] = {}
         self.open: dict[str, RunningNode] = {}
         self.jobs: set[RecordedJob] = set()
-        self.leaves: list[Leaf] = []
+        self.leaves: list[NodeHash] = []
         self.ended = False
         self.gap_reason: str | None = None
         self._root: tuple[Node, int] | None = None
@@ -93,7 +93,7 @@ class Run:
         self.file_history = FileHistory(self.redactor, lambda: clock.places)
         self.variables: set[str] = set()
         """The environment variables that are stored."""
-        self.printing: Printing | None = None
+        self.printing: PrintedText | None = None
         """Set if the run is a whole command, whose standard output is kept."""
         self.has_calls = self.has_children = False
         self.unsupported: dict[str, None] = {}
@@ -156,7 +156,7 @@ class Run:
             attributes[semconv.RUN_TAGS] = values.dumps(self.tags)
         return attributes
 
-    def wind_down(self, root: RunningNode) -> None:
+    def settle_open_nodes(self, root: RunningNode) -> None:
         """Deal with the nodes that are still open as the root ends.
 
         A stream that is partly read is closed, an unread one holds the run open, and any other call
@@ -175,7 +175,7 @@ class Run:
         for node in reversed(others):
             if node.late or node.lane in working:
                 continue
-            if node.gatherer.streaming and not node.gatherer.unread:
+            if node.collector.streaming and not node.collector.unread:
                 node.closed()
         with self.lock:
             for job in list(self.jobs):
@@ -184,17 +184,17 @@ class Run:
             for node in list(self.open.values()):
                 if node is root:
                     continue
-                if node.gatherer.unread and not (node.late or node.lane in working):
+                if node.collector.unread and not (node.late or node.lane in working):
                     node.holds_run = True
                     _held_open.add(self)
                 else:
-                    self.leave_behind(node)
+                    self.mark_late(node)
 
     def take(self, node: Node, own_hash: bytes, size: int) -> None:
         """Hand an ended node to the sink, or keep it if it is the root. Hold the lock."""
         self.open.pop(node.id, None)
         if not node.late:
-            self.leaves.append(Leaf(node.id, node.parent_id, own_hash))
+            self.leaves.append(NodeHash(node.id, node.parent_id, own_hash))
         if node.parent_id is None:
             self._root = node, size
         else:
@@ -220,7 +220,7 @@ class Run:
         for node in reversed(held):
             node.closed()
 
-    def leave_behind(self, node: RunningNode) -> None:
+    def mark_late(self, node: RunningNode) -> None:
         """Mark a call that is still running as late. Its result is stored if it ever comes."""
         if not node.late:
             node.late = True
@@ -232,13 +232,13 @@ class Run:
         assert self._root is not None
         (root, size), self._root = self._root, None
         for node in list(self.open.values()):
-            self.leave_behind(node)
+            self.mark_late(node)
         _held_open.discard(self)
         files.switch_off(self.id)
         attributes = {**root.attributes, **self.root_attributes()}
         leaves, self.leaves = self.leaves, []
         self.sink.complete(
-            self.id, revised(root, attributes=attributes), leaves, self.gap_reason, size
+            self.id, replace_fields(root, attributes=attributes), leaves, self.gap_reason, size
         )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.decorators import entry_point
-from playhead.boundary.scope import NOTHING, Call, Process, inside
+from playhead.boundary.scope import NULL_SCOPE, Call, ProcessState, inside
 from playhead.envelope import values
 from playhead.recorder.constants import HASH_SEED, VERSION
 
@@ -44,15 +44,15 @@ def of_process(build_id: str | None) -> dict[str, Any]:
         if isinstance(version, str):
             versions[name] = version
     facts = {
-        semconv.RUN_VERSIONS: values.dumps(versions | Process.integrations),
-        semconv.RUN_INTEGRATIONS: tuple(Process.integrations) or None,
+        semconv.RUN_VERSIONS: values.dumps(versions | ProcessState.integrations),
+        semconv.RUN_INTEGRATIONS: tuple(ProcessState.integrations) or None,
         semconv.RUN_MISFITS: tuple(
-            why for hook, why in Process.incompatible_hooks.items() if hook != "guard"
+            why for hook, why in ProcessState.incompatible_hooks.items() if hook != "guard"
         )
         or None,
         semconv.RUN_BUILD_ID: build_id,
         semconv.RUN_HASH_SEED: hash_seed(),
-        semconv.RUN_APPLICATION: callers.adopted() or None,
+        semconv.RUN_APPLICATION: callers.application_packages() or None,
     }
     return {key: value for key, value in facts.items() if value is not None}
 
@@ -69,7 +69,7 @@ def git_build_id() -> str | None:
     """Return the current folder's git commit, with `-dirty` if tracked files have changed."""
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
     try:
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=3)
     except (OSError, subprocess.SubprocessError):
         return None

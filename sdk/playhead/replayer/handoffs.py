@@ -17,7 +17,14 @@ from playhead.boundary import callers
 from playhead.boundary.entropy import type_dict
 from playhead.boundary.lanes import current_lane, running_task
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Call, CallScope, Guarded, Process, carried, current
+from playhead.boundary.scope import (
+    Call,
+    CallScope,
+    GuardedScope,
+    ProcessState,
+    current,
+    local_scope,
+)
 from playhead.envelope.values.introspection import get_state
 from playhead.recorder.capture.plain_data import has_fields
 
@@ -29,7 +36,7 @@ _queued: weakref.WeakKeyDictionary[Any, list[tuple[Any, HandoffScope]]] = (
 )
 
 
-class HandoffScope(Guarded):
+class HandoffScope(GuardedScope):
     """The scope of a worker that does a replay's work. `channel` is the object that woke it."""
 
     listening = offline = True
@@ -64,7 +71,7 @@ def install_for_queues(patches: Patches, module: ModuleType) -> None:
         item, queued = original(queue), _queued.get(queue) if _queued else None
         found = next((place for place, each in enumerate(queued or ()) if each[0] is item), None)
         work = queued.pop(found)[1] if queued and found is not None else None
-        scope = carried()
+        scope = local_scope()
         if work is not None and not work.is_for_a_worker():
             work = None
         if isinstance(scope, HandoffScope) or (work and not (scope and scope.offline)):
@@ -97,14 +104,18 @@ def install_for_conditions(patches: Patches, module: ModuleType) -> None:
 
     @patches.around(module.Thread, "_delete")
     def end(original: Any, thread: Any) -> Any:
-        if isinstance(Process.blocks.get(thread.ident), HandoffScope):
-            del Process.blocks[thread.ident]  # Another thread is about to get its id.
+        if isinstance(ProcessState.blocks.get(thread.ident), HandoffScope):
+            del ProcessState.blocks[thread.ident]  # Another thread is about to get its id.
         return original(thread)
 
 
 def _wrap_notify(original: Any) -> Any:
     """Wrap a method that wakes other threads without passing an item that could be followed."""
-    caller, origin_of, application = sys._getframe, callers.origin_of, callers.Origin.APPLICATION
+    caller, origin_of, application = (
+        sys._getframe,
+        callers.origin_of,
+        callers.CodeOrigin.APPLICATION,
+    )
 
     def wake(channel: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (frame := caller().f_back) is not None and origin_of(frame) is application:
@@ -117,24 +128,28 @@ def _wrap_notify(original: Any) -> Any:
 def _capture_workers(channel: object) -> None:
     """Put the older threads that refer to `channel` into the replay, until outside code uses it."""
     if (replayer := _current_replayer()) is None:
-        for thread, scope in list(Process.blocks.items()):
-            if isinstance(scope, HandoffScope) and scope.channel is channel and carried() is None:
-                Process.blocks.pop(thread, None)
+        for thread, scope in list(ProcessState.blocks.items()):
+            if (
+                isinstance(scope, HandoffScope)
+                and scope.channel is channel
+                and local_scope() is None
+            ):
+                ProcessState.blocks.pop(thread, None)
         return
     older = replayer.stray_calls.older_threads - {threading.main_thread().ident}
     for thread, frame in sys._current_frames().items():
         if (
             thread in older
-            and thread not in Process.blocks
+            and thread not in ProcessState.blocks
             and any(x is channel for x in _referenced_objects(frame))
         ):
-            Process.blocks[thread] = HandoffScope(replayer, channel)
+            ProcessState.blocks[thread] = HandoffScope(replayer, channel)
 
 
 def _referenced_objects(frame: FrameType | None) -> Iterator[object]:
     """Yield the objects that the application's frames on a thread's stack refer to."""
     while frame is not None:
-        if callers.origin_of(frame) is callers.Origin.APPLICATION:
+        if callers.origin_of(frame) is callers.CodeOrigin.APPLICATION:
             named = (frame.f_globals.get(name) for name in frame.f_code.co_names)
             for value in (*named, *list(frame.f_locals.values())):
                 yield value
@@ -144,7 +159,7 @@ def _referenced_objects(frame: FrameType | None) -> Iterator[object]:
 
 def _current_replayer() -> Any:
     """Return the replayer if the caller is the application's code in a replay, or else None."""
-    scope = carried()
+    scope = local_scope()
     if scope is None or not scope.offline or not callers.is_called_by_the_application():
         return None
     replayer = scope._outer if isinstance(scope, HandoffScope) else scope.owner

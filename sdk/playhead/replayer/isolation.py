@@ -9,10 +9,10 @@ from dataclasses import asdict
 from typing import NoReturn, Protocol, Self
 
 from playhead.boundary import callers
-from playhead.boundary.scope import Files, Scope
+from playhead.boundary.scope import FileHandler, Scope
 from playhead.boundary.system.connections import is_address
 from playhead.envelope.node import Node
-from playhead.isolation.diverted import Diverted
+from playhead.isolation.diverted import OverlayHandler
 from playhead.isolation.kernel import passes
 from playhead.isolation.mailbox import Mailbox, with_tuples
 from playhead.isolation.overlay import Overlay
@@ -72,8 +72,8 @@ class Isolation:
     ) -> None:
         self.overlay, self.policy = overlay, policy
         self.hosts, self.mailbox = AllowedHosts(options.allow_hosts), Mailbox(child_setup.folder)
-        self.diverted = Diverted(overlay, policy)
-        self.live = Diverted(overlay, policy, is_live=True)
+        self.diverted = OverlayHandler(overlay, policy)
+        self.live = OverlayHandler(overlay, policy, is_live=True)
         self._child_setup, self._options, self._refuse = child_setup, options, refuse
         self._pid = None if is_child else os.getpid()
         self._let_through: dict[str, None] = {}
@@ -106,7 +106,7 @@ class Isolation:
         what = f"a connection to {_address(host, port)}"
         if not (is_live or is_address(host) or what in self._let_through):
             # A driver that does not reveal its server goes by its own name.
-            passes.give("network" if host == client or "/" in host else f"host={host}")
+            passes.grant("network" if host == client or "/" in host else f"host={host}")
         self.let_through(what)
 
     def check_write(self, path: str, client: str, *, is_live: bool) -> None:
@@ -115,10 +115,10 @@ class Isolation:
             raise PermissionError(f"A replay writes no bytecode: {path}")
         if not self.diverts(path, is_live=False):
             if not is_within(path, [self.overlay.folder]) and not is_harmless_device(path):
-                self.policy.wrote_for_real(path)
+                self.policy.note_real_write(path)
         elif is_live:
             self.overlay.show_disk(path)
-            self.policy.wrote_for_real(path)
+            self.policy.note_real_write(path)
         elif self.diverts(os.path.realpath(path), is_live=False):
             self._refuse(*_write_message(path, f" through {client}", self._options))
 
@@ -154,7 +154,7 @@ class IsolatedScope(Scope):
     writes_for_real = False
 
     @property
-    def files(self) -> Files:
+    def files(self) -> FileHandler:
         return self.isolation.live if self.writes_for_real else self.isolation.diverted
 
     def check_network(self, host: str, port: int | None, client: str = "") -> None:

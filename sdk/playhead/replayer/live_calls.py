@@ -7,7 +7,7 @@ import json
 from playhead.boundary.http import HttpRequest
 from playhead.boundary.scope import Call
 from playhead.envelope.node import EXECUTING_KINDS, Node
-from playhead.envelope.selectors import series
+from playhead.envelope.selectors import selector_prefix
 from playhead.recorder.capture.input import CapturedCall
 from playhead.recorder.open_node import OpenNode
 from playhead.replayer.divergence import Finding
@@ -15,7 +15,7 @@ from playhead.replayer.network import api_keys, fake_secrets
 from playhead.replayer.options import InvalidOptionError
 from playhead.replayer.state import ReplayState
 
-CAPPED = "The cap on live calls stopped the replay at"
+LIVE_LIMIT_HEADING = "The cap on live calls stopped the replay at"
 
 
 class LiveCalls:
@@ -51,9 +51,9 @@ class LiveCalls:
         elif (limit := self._state.options.most_live) is None or self._count < limit:
             self._count += 1
         else:
-            name = series(call.kind, call.name)
+            name = selector_prefix(call.kind, call.name)
             line = f"It was allowed {limit}, and this call was not made."
-            self._state.diverge(Finding(name, name, (line,), heading=CAPPED))
+            self._state.diverge(Finding(name, name, (line,), heading=LIVE_LIMIT_HEADING))
 
 
 def require_credentials(
@@ -64,7 +64,7 @@ def require_credentials(
     `captured` is the request's live call, or None for a request that is not a node.
     """
     if captured is not None:
-        what = f"A call of {series(captured.kind, captured.name)} is to run live"
+        what = f"A call of {selector_prefix(captured.kind, captured.name)} is to run live"
     else:
         what = f"A request to {state.run.redactor.url(request.url).partition('?')[0]} is to be sent"
     if (place := fake_secrets.marker_in(request)) is not None:

@@ -12,7 +12,7 @@ from playhead.envelope.difference import Difference, path_text
 from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.remarks import RemarkKind, by_name
-from playhead.envelope.selectors import series
+from playhead.envelope.selectors import selector_prefix
 from playhead.envelope.truncate import first_few
 from playhead.recorder import run_metadata
 from playhead.recorder.capture.input import CapturedCall
@@ -67,7 +67,7 @@ class Explainer:
     def new_call(self, call: CapturedCall, lines: list[str], advice: bool = True) -> Finding:
         """Return the finding for a call that was not recorded. `lines` say what is known of it."""
         hints = self._advise_skipping(call.attributes) if advice and call.kind == "http" else []
-        name = series(call.kind, call.name)
+        name = selector_prefix(call.kind, call.name)
         if advice:
             hints.append("If the program is meant to make this call, record the run again.")
             hints += self.advise_answering(name, call.kind, call.name)
@@ -78,7 +78,11 @@ class Explainer:
         line = f"This call is outside the recorded run: {root.title} was already used."
         advice = "Make the call outside the replay, or inside the agent and record the run again."
         return Finding(
-            series(call.kind, call.name), _call_title(call), (line,), (advice,), unrecorded=True
+            selector_prefix(call.kind, call.name),
+            _call_title(call),
+            (line,),
+            (advice,),
+            unrecorded=True,
         )
 
     def changed_input(self, node: Node, call: CapturedCall) -> Finding:
@@ -201,9 +205,12 @@ class Explainer:
 
     def advise_answering(self, selector: str, kind: str, name: str) -> list[str]:
         """Suggest `fallback=` and, if it can apply, `override=` for a call that has no answer."""
-        fallback = self.options.spell("fallback", series(kind, name))
+        fallback = self.options.spell("fallback", selector_prefix(kind, name))
         advice = [f"To run it where nothing matches, pass {fallback}."]
-        known = any(series(n.kind, n.name) == series(kind, name) for n in self.recording.nodes)
+        known = any(
+            selector_prefix(n.kind, n.name) == selector_prefix(kind, name)
+            for n in self.recording.nodes
+        )
         if known and kind not in EXECUTING_KINDS:
             advice.append(self._advise_override(selector))
         return advice
@@ -231,7 +238,7 @@ def stopped_at(node: Node, site: str, where: str = "while this call was at work"
 
 def opted_out(call: Call, site: str) -> Finding:
     """Return the finding for a call inside `playhead.off()`, which has no recorded answer."""
-    name = series(call.kind, call.name)
+    name = selector_prefix(call.kind, call.name)
     line = "This call is inside playhead.off(), so it has no recorded answer. It was not made."
     advice = "Put playhead.off() around the whole run, or inside a @playhead.tool."
     return Finding(name, name, (line,), (advice,), site, unrecorded=True)
@@ -250,7 +257,7 @@ def _describe_checks(checks: Sequence[object]) -> str:
 
 
 def _call_title(call: CapturedCall) -> str:
-    prefix = series(call.kind, call.name)
+    prefix = selector_prefix(call.kind, call.name)
     if ":" in prefix:
         return prefix
     model = call.attributes.get(semconv.GEN_AI_REQUEST_MODEL)

@@ -12,20 +12,20 @@ from playhead.boundary.lanes import Lane, current_lane
 from playhead.boundary.real_time import monotonic
 from playhead.boundary.scope import (
     Call,
+    CallEvent,
     CallScope,
     ChildContext,
-    Event,
-    Job,
     Scope,
+    ThreadJob,
     Timer,
     Waitable,
 )
 from playhead.envelope import digest
-from playhead.envelope.node import EXECUTING_KINDS, Node, State, revised
+from playhead.envelope.node import EXECUTING_KINDS, Node, State, replace_fields
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
 from playhead.isolation.kernel import passes
-from playhead.recorder.capture.call_watch import CallWatch, changeable
+from playhead.recorder.capture.call_watch import ArgumentWatcher, mutable_arguments
 from playhead.recorder.open_node import OpenNode, RunOwner
 from playhead.replayer.isolation import ChildSetup
 from playhead.replayer.matching.call_matcher import Choice, Substitute
@@ -85,21 +85,21 @@ class ReplayedNode(ReplayScope, OpenNode):
                 if substitute is None:
                     assert recorded is not None
                     substitute = Substitute(recorded, is_recorded=True)
-                self._set_stub(ProcessStub(state, self, substitute, changeable(call)))
+                self._set_stub(ProcessStub(state, self, substitute, mutable_arguments(call)))
         elif substitute is not None:
-            self._set_stub(SubstituteStub(state, self, substitute, changeable(call)))
+            self._set_stub(SubstituteStub(state, self, substitute, mutable_arguments(call)))
         elif captured.kind not in EXECUTING_KINDS:
             assert recorded is not None
-            self._set_stub(RecordedStub(state, self, recorded, changeable(call)))
+            self._set_stub(RecordedStub(state, self, recorded, mutable_arguments(call)))
         self.is_live = bool(self._live_ancestors)
 
     def _set_stub(self, stub: RecordedStub) -> None:
-        self.stub = self.gatherer = self._stub = stub
+        self.stub = self.collector = self._stub = stub
         self.shape = stub.shape
         answered = {k: v for k, v in stub.recorded.attributes.items() if ".run." not in k}
         self.attributes = answered | self.attributes
 
-    def watch(self, call: Call) -> CallWatch | None:
+    def watch(self, call: Call) -> ArgumentWatcher | None:
         runs = self.choice.source == "live" or call.kind in EXECUTING_KINDS
         return super().watch(call) if runs else None
 
@@ -126,7 +126,7 @@ class ReplayedNode(ReplayScope, OpenNode):
 
     def check_program(self, program: str, client: str) -> None:
         if self.format == 1 and not self.is_live and self.state.matching.plan.starts_programs:
-            passes.give("network"), passes.give("disk")  # Nothing says when such a program ends.
+            passes.grant("network"), passes.grant("disk")  # Nothing says when such a program ends.
             self.isolation.check_program(program, client, is_live=True, has_nodes=False)
         else:
             super().check_program(program, client)
@@ -150,7 +150,7 @@ class ReplayedNode(ReplayScope, OpenNode):
     def unsupported(self, what: str) -> None:
         """Do nothing: a replay refuses such a thing, or lets it through and reports that."""
 
-    def failed_next(self, call: Call) -> bool:
+    def next_call_failed(self, call: Call) -> bool:
         if self.recorded is None:
             return False
         captured, index = self.state.capture(call, self), self.state.matching.index
@@ -177,7 +177,7 @@ class ReplayedNode(ReplayScope, OpenNode):
         key = "point", self.recorded.id, self.lane_path(), site
         return paced_point(self.state.pacer, record, key, yields=yields)
 
-    def job(self, lane: Lane, *, application: bool) -> Job:
+    def job(self, lane: Lane, *, application: bool) -> ThreadJob:
         job, state = super().job(lane, application=application), self.state
         state.schedule.threaded = True
         if self.recorded is None:
@@ -201,15 +201,15 @@ class ReplayedNode(ReplayScope, OpenNode):
 
     # The node's own events, from its start to its end.
 
-    def turn(self, event: Event) -> Waitable | None:
+    def turn(self, event: CallEvent) -> Waitable | None:
         recorded, pacer, schedule = self.recorded, self.state.pacer, self.state.schedule
         if recorded is None or self.ended:
             return None
-        if event is Event.START:
+        if event is CallEvent.START:
             if self.source == "live" and (delayed := self.choice.substitute) and not self.start:
                 return Delay.until(schedule, monotonic() + delayed.delay)
             return None if self.start else pacer.turn(recorded.start)
-        if event is Event.CHUNK:
+        if event is CallEvent.CHUNK:
             marks = recorded.chunk_marks[len(self.chunk_marks) : len(self.chunk_marks) + 1]
             return pacer.turn(marks[0]) if marks else None
         with self.run.lock:
@@ -230,11 +230,11 @@ class ReplayedNode(ReplayScope, OpenNode):
             if self._stub and self.recorded is not None and self.choice.substitute is None:
                 self._copy_subtree(self.recorded)
             if self.recorded is not None and self.recorded.late:
-                self.run.leave_behind(self)
+                self.run.mark_late(self)
             if self.source == "live" and not self.ended:
                 self.state.live_nodes.add(self.id)
                 needed = ("network", "disk", "program") if self.writes_for_real else ("network",)
-                self._kernel_passes += map(passes.give, needed)
+                self._kernel_passes += map(passes.grant, needed)
             if self.shape == "process" and self.recorded is not None and not self._stub:
                 self.state.schedule.drop(self.recorded)  # A real child keeps to no schedule.
         if (served := self._served_node) is not None and not self.ended:
@@ -284,14 +284,14 @@ class ReplayedNode(ReplayScope, OpenNode):
                     self.state.matching.index.mark_unused(recorded)
         if not self.ended and self.run.pid == os.getpid():
             while self._kernel_passes:
-                passes.take_back(self._kernel_passes.pop())
+                passes.revoke(self._kernel_passes.pop())
             if (served := self._served_node) is not None and served.state == state:
                 self.state.effects.end(served)
             elif self.recorded is not None and not (self._stub or self.kind in EXECUTING_KINDS):
                 self.state.disk.forget_changes_of(self.recorded, shows_disk=self.writes_for_real)
         return super().finish(state, result, error)
 
-    def as_ended(self, state: State, result: object, error: BaseException | None) -> Node:
+    def ended_node(self, state: State, result: object, error: BaseException | None) -> Node:
         replay, stub, recorded = self.state, self._stub, self.recorded
         if stub is not None and stub.ended_as_recorded:
             node = self.draft(
@@ -301,9 +301,9 @@ class ReplayedNode(ReplayScope, OpenNode):
                 absorbed_cancel=stub.recorded.absorbed_cancel,
             )
         else:
-            node = super().as_ended(state, result, error)
+            node = super().ended_node(state, result, error)
             if not self.isolation.overlay.is_empty:
-                node = revised(node, output_data=replay.without_scratch(node.output_data))
+                node = replace_fields(node, output_data=replay.without_scratch(node.output_data))
         with self.run.lock:
             replay.live_nodes.discard(self.id)
             if recorded is not None:

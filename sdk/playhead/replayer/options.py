@@ -15,8 +15,8 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import InvalidSelectorError, Selector
-from playhead.replayer import override_args
-from playhead.replayer.override_args import NamedError, is_error_class
+from playhead.replayer import override_values
+from playhead.replayer.override_values import NamedError, is_error_class
 from playhead_exporter.errors import PlayheadError
 
 _RAISE = re.compile(r"raise:\s*(?P<name>[^\W\d]\w*(?:\.\w+)*)(?::\s*(?P<message>.*))?", re.S)
@@ -83,7 +83,7 @@ class Options:
         given = {
             "--live": self.live,
             "--fallback": self.fallback,
-            "--override": [f"{k}={override_args.as_flag(v)}" for k, v in self.override.items()],
+            "--override": [f"{k}={override_values.as_flag(v)}" for k, v in self.override.items()],
             "--match": () if self.match == "strict" else (self.match,),
             "--ignore": self.ignore,
             "--skip": self.skip,
@@ -99,7 +99,7 @@ class Options:
         given = {each.name: getattr(self, each.name) for each in fields(self)}
         return {
             **given,
-            "override": {k: override_args.as_text(v) for k, v in self.override.items()},
+            "override": {k: override_values.as_text(v) for k, v in self.override.items()},
         }
 
     @classmethod
@@ -107,7 +107,7 @@ class Options:
         given: dict[str, Any] = {
             name: tuple(each) if isinstance(each, list) else each for name, each in data.items()
         }
-        given["override"] = {k: override_args.from_text(v) for k, v in data["override"].items()}
+        given["override"] = {k: override_values.from_text(v) for k, v in data["override"].items()}
         return cls(**given)
 
     def without_selectors(self, should_drop: Callable[[Selector], bool]) -> Options:
@@ -127,7 +127,7 @@ class Options:
             override={text: value for text, value in self.override.items() if kept(text)},
         )
 
-    def all_skipped(self, recording: Recording) -> tuple[str, ...]:
+    def skipped_urls(self, recording: Recording) -> tuple[str, ...]:
         """Return the URL patterns that the recording skipped, and those of `skip`."""
         return (*recording.root.attributes.get(semconv.RUN_SKIP, ()), *self.skip)
 
@@ -148,7 +148,7 @@ class Options:
         return f"{flag} {value}" if bare else f"{flag} '{value}'"
 
 
-def strings(value: object, option: str) -> tuple[str, ...]:
+def as_strings(value: object, option: str) -> tuple[str, ...]:
     """Return the value of an option that takes one or more strings or paths, as a tuple."""
     if value is None:
         return ()

@@ -16,7 +16,7 @@ from playhead.recorder.redaction import WITHHELD, Pseudonym, Redaction, joined, 
 from playhead.replayer.divergence import Finding
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_alignment import pseudonyms_in, texts_in
-from playhead.replayer.matching.pseudonym_bindings import Bindings
+from playhead.replayer.matching.pseudonym_bindings import PseudonymBindings
 from playhead_exporter.redact import Edition, Redactor, Rules
 
 _WITHHELD = WITHHELD, b64encode(WITHHELD.encode()).decode()
@@ -28,7 +28,7 @@ def _edition_of(recording: Recording) -> Edition:
     return Edition.FIRST if recording.format == 1 and is_original else Edition.SECOND
 
 
-class Privacy:
+class ReplayRedaction:
     """The redaction rules and pseudonyms of one replay.
 
     The recording names its rules. The current settings neither add nor remove any: they only supply
@@ -37,7 +37,7 @@ class Privacy:
 
     def __init__(self, recording: Recording) -> None:
         attributes = recording.root.attributes
-        self.bindings = Bindings(recording)
+        self.bindings = PseudonymBindings(recording)
         self._edition = _edition_of(recording)
         self._has_gaps = recording.digest is None
         self._listed = attributes.get(semconv.RUN_PSEUDONYMS)
@@ -59,7 +59,7 @@ class Privacy:
             self.bindings.keyed = key
 
     @property
-    def wants_key(self) -> bool:
+    def needs_key(self) -> bool:
         return self._key_id is not None
 
     def was_withheld(self, recorded: Node) -> bool:
@@ -112,7 +112,7 @@ class Privacy:
 
     def finalize(self, node: Node) -> Node:
         """Return a node for the result. The root gets the recorded pseudonyms and their key id."""
-        if node.parent_id is not None or not self.wants_key:
+        if node.parent_id is not None or not self.needs_key:
             return node
         attributes = {**self.bindings.apply(dict(node.attributes))}
         made = attributes.get(semconv.RUN_PSEUDONYMS, ())

@@ -56,7 +56,7 @@ class Replayer(NodeOwner):
         self.root_form = str(state.recording.root.attributes.get(semconv.RUN_ROOT, "function"))
         """What was recorded: a `function`, a `block`, a `command`, or foreign spans."""
         self._id_map, self._live_calls = IdMap(state.recording), LiveCalls(state)
-        self._skipped_urls = state.options.all_skipped(state.recording)
+        self._skipped_urls = state.options.skipped_urls(state.recording)
         self._expects_run_block = self.root_form == "block"
 
     def open(self) -> Scope:

@@ -42,5 +42,5 @@ class ReplayScope(IsolatedScope):
     def incompatible(self, reason: str) -> None:
         root = self.state.recording.root
         lines = (f"Replay cannot go on, because {reason}.", "A tool might run for real.")
-        advice = "Install a version that docs/integrations.md lists, or upgrade Playhead."
+        advice = "Install a version that docs/reference/integrations.md lists, or upgrade Playhead."
         self.state.refuse(Finding(root.selector, root.title, lines, (advice,)), current_lane())

@@ -19,7 +19,7 @@ from playhead.isolation.overlay import Overlay
 from playhead.recorder import run_metadata
 from playhead.recorder.capture.input import CapturedCall, capture_call
 from playhead.recorder.open_node import OpenNode
-from playhead.recorder.printed_text import Printing
+from playhead.recorder.printed_text import PrintedText
 from playhead.recorder.run import Run
 from playhead.recorder.sinks.base import MemorySink
 from playhead.replayer.divergence import Divergence, Finding
@@ -31,7 +31,7 @@ from playhead.replayer.matching.call_matcher import with_input
 from playhead.replayer.matching.context import build_context
 from playhead.replayer.matching.id_map import replace_texts
 from playhead.replayer.options import InvalidOptionError, Options
-from playhead.replayer.redaction import Privacy
+from playhead.replayer.redaction import ReplayRedaction
 from playhead.replayer.scheduler.abort import Aborter
 from playhead.replayer.scheduler.schedule import Schedule
 from playhead.replayer.scheduler.slots import expected_slots
@@ -58,10 +58,10 @@ class ReplayState:
 
     def __init__(self, recording: Recording, options: Options, child_setup: ChildSetup) -> None:
         self.recording, self.options, self.child_setup = recording, options, child_setup
-        self.privacy = Privacy(recording)
+        self.privacy = ReplayRedaction(recording)
         bindings = self.privacy.bindings
         self.matching = matching = build_context(recording, options, bindings)
-        slots = expected_slots(recording, matching.plan.executes, matching.ignore.left_out)
+        slots = expected_slots(recording, matching.plan.executes, matching.ignore.ignored_ids)
         self.schedule = Schedule(recording, slots)
         self.pacer = Pacer(self.schedule)
 
@@ -104,7 +104,7 @@ class ReplayState:
         )
         self.root: OpenNode | None = None
         if self.recording.has_stdout:
-            self.run.printing = Printing()
+            self.run.printing = PrintedText()
 
     def set_root(self, node: OpenNode) -> None:
         self.root = node

@@ -9,7 +9,7 @@ from threading import get_ident
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.scope import Call, CallScope, Scope
-from playhead.boundary.warnings import logger
+from playhead.boundary.warning_log import logger
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.recorder.recorder import stray_name
 from playhead.replayer.divergence import Finding

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from playhead.boundary.lanes import running_task
 from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import Call, Event, Unwind, Waitable
+from playhead.boundary.scope import Call, CallEvent, Unwind, Waitable
 from playhead.envelope.node import State
 from playhead.recorder.capture.input import CapturedCall
 from playhead.recorder.open_node import OpenNode
@@ -36,7 +36,7 @@ class UnmatchedCall(OpenNode):
     def was_cancelled(self) -> bool:
         return self.ended or (self._task is not None and self._task.cancelling() > 0)
 
-    def turn(self, event: Event) -> Waitable:
+    def turn(self, event: CallEvent) -> Waitable:
         return self
 
     def wait(self) -> None:

@@ -110,7 +110,7 @@ def _judge_stdout(state: ReplayState, result: Recording) -> bool:
     if not options.compare_stdout or is_being_debugged():
         state.note("Standard output was not compared.")
         return False
-    tops = [node for node in recording.nodes if node.id in matching.ignore.left_out]
+    tops = [node for node in recording.nodes if node.id in matching.ignore.ignored_ids]
     ignored = {below.id for node in tops for below in recording.subtree(node)}
     ignored |= {id for id, recorded in state.counterparts.items() if recorded.id in ignored}
     before, after = ([n for n in run.nodes if n.id not in ignored] for run in (recording, result))
@@ -179,7 +179,7 @@ def _notes(state: ReplayState) -> list[str]:
         notes.append(f"Standard output differs only by chance: {each}.")
     if (node := state.schedule.out_of_order) is not None:
         notes.append(f"The recorded order of events could not be kept, first at {node.title}.")
-    for entry in matching.ignore.idle_entries([*recording.nodes, *state.sink.nodes.values()]):
+    for entry in matching.ignore.unused_entries([*recording.nodes, *state.sink.nodes.values()]):
         notes.append(f"The ignored path {entry} is in no node.")
     for call in state.unmatched:
         notes.append(f"A call of {call.finding.title} was cancelled before it was made.")

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from playhead.boundary.scope import NOTHING, inside
+from playhead.boundary.scope import NULL_SCOPE, inside
 from playhead.envelope.recording import Recording
 from playhead.runtime.lazy_imports import importing
 from playhead.runtime.sources.refs import Logs, Ref
@@ -131,7 +131,9 @@ def load(ref: Ref, *, log: Logs = None) -> Recording:
     with importing():
         from playhead.runtime.sources.load import load as load_recording
 
-    with inside(NOTHING):  # Reading a log must not be recorded as a file read of the current run.
+    with inside(
+        NULL_SCOPE
+    ):  # Reading a log must not be recorded as a file read of the current run.
         return load_recording(ref, log=log)
 
 
@@ -166,18 +168,18 @@ def replay(
     Leaving the block raises `Divergence` if the program did not do what was recorded.
     """
     with importing():
-        from playhead.replayer.options import Options, strings
+        from playhead.replayer.options import Options, as_strings
 
     options = Options(
-        live=strings(live, "live"),
-        fallback=strings(fallback, "fallback"),
+        live=as_strings(live, "live"),
+        fallback=as_strings(fallback, "fallback"),
         override={} if override is None else override,
-        faults=strings(faults, "faults"),
+        faults=as_strings(faults, "faults"),
         match=match,
-        ignore=strings(ignore, "ignore"),
-        skip=strings(skip, "skip"),
-        allow_hosts=strings(allow_hosts, "allow_hosts"),
-        allow_writes=strings(allow_writes, "allow_writes"),
+        ignore=as_strings(ignore, "ignore"),
+        skip=as_strings(skip, "skip"),
+        allow_hosts=as_strings(allow_hosts, "allow_hosts"),
+        allow_writes=as_strings(allow_writes, "allow_writes"),
         compare_stdout=compare_stdout,
     )
     return replay_session.Replay(load(ref, log=log), options)

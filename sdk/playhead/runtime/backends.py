@@ -13,16 +13,16 @@ from playhead.recorder.spans import export_filter
 from playhead.recorder.spans.codec import SCOPE
 from playhead.runtime.settings import Settings
 from playhead.runtime.setup_errors import warn_or_raise
-from playhead_exporter.client.endpoint import Endpoint, endpoint_in
+from playhead_exporter.client.endpoint import Endpoint, endpoint_from
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.otlp import SpanData
 
 if TYPE_CHECKING:
     from playhead.envelope.node import Node
-    from playhead.recorder.sinks.backend import Shipper
-    from playhead_exporter.client.batcher import Forms
+    from playhead.recorder.sinks.backend import NodeExporter
+    from playhead_exporter.client.batcher import SpanForms
 
-_shippers: dict[object, Shipper | None] = {}
+_shippers: dict[object, NodeExporter | None] = {}
 
 
 def otel_variables() -> dict[str, str]:
@@ -34,8 +34,8 @@ def shipper_for(
     redaction: Redaction,
     environment: Mapping[str, str] | None = None,
     resource: Mapping[str, Any] | None = None,
-) -> Shipper | None:
-    """Return the cached `Shipper` for the configured backend, or None if there is no backend.
+) -> NodeExporter | None:
+    """Return the cached `NodeExporter` for the configured backend, or None if there is no backend.
 
     `environment` holds the `OTEL_*` variables and `resource` the resource attributes; both default
     to this process's. An invalid variable warns and returns None, or raises if `strict` is set.
@@ -47,21 +47,21 @@ def shipper_for(
     key = repr((sorted(environment.items()), content, redaction.rules.names, resource)), provider
     if key in _shippers:
         return _shippers[key]
-    shipper = None
+    exporter = None
     if provider is not None:  # It probably exports to the same endpoint, so do not use both.
-        shipper = _to_provider(provider, content)
+        exporter = _to_provider(provider, content)
     else:
         try:
-            if (endpoint := endpoint_in(environment)) is not None:
+            if (endpoint := endpoint_from(environment)) is not None:
                 resource = resource or process_resource(redaction, content)
-                shipper = _to_endpoint(endpoint, content, resource)
+                exporter = _to_endpoint(endpoint, content, resource)
         except PlayheadError as error:
             warn_or_raise(settings, error, "No spans are sent, and the log is not affected.")
             return None
-    return _shippers.setdefault(key, shipper)
+    return _shippers.setdefault(key, exporter)
 
 
-def shippers() -> list[Shipper]:
+def shippers() -> list[NodeExporter]:
     return list(filter(None, _shippers.values()))
 
 
@@ -73,38 +73,38 @@ def process_resource(redaction: Redaction, content: bool) -> dict[str, Any]:
     return {k: v for k, v in stated.items() if content or not k.startswith("process.command")}
 
 
-def _to_endpoint(endpoint: Endpoint, content: bool, resource: Mapping[str, Any]) -> Shipper:
-    from playhead.recorder.sinks.backend import Shipper
+def _to_endpoint(endpoint: Endpoint, content: bool, resource: Mapping[str, Any]) -> NodeExporter:
+    from playhead.recorder.sinks.backend import NodeExporter
     from playhead.recorder.sinks.export_queue import Destination
-    from playhead_exporter.client.batcher import Courier, transport_to
+    from playhead_exporter.client.batcher import Batcher, transport_factory
 
-    transport = transport_to(endpoint, f"OTel-OTLP-Exporter-Playhead/{VERSION}")
+    transport = transport_factory(endpoint, f"OTel-OTLP-Exporter-Playhead/{VERSION}")
     origin = SpanData("", "", resource=dict(resource), scope_name=SCOPE, scope_version=VERSION)
     destination = Destination(
         str(endpoint),
-        lambda lose: Courier(transport(), origin, lose),
+        lambda lose: Batcher(transport(), origin, lose),
         partial(_span_builders, content),
         endpoint.timeout,
     )
-    return Shipper(destination, content=content)
+    return NodeExporter(destination, content=content)
 
 
-def _to_provider(provider: Any, content: bool) -> Shipper:
-    from playhead.recorder.sinks.backend import Shipper
+def _to_provider(provider: Any, content: bool) -> NodeExporter:
+    from playhead.recorder.sinks.backend import NodeExporter
     from playhead.recorder.sinks.export_queue import Destination
-    from playhead.recorder.sinks.tracer_provider import OwnProvider, ProviderCarrier
+    from playhead.recorder.sinks.tracer_provider import ProviderConnection, ProviderSender
 
-    own = OwnProvider(provider, lambda: shipper.flush().wait())
+    own = ProviderConnection(provider, lambda: exporter.flush().wait())
     destination = Destination(
         "the application's tracer provider",
-        partial(ProviderCarrier, own),
+        partial(ProviderSender, own),
         partial(_span_builders, content),
     )
-    shipper = Shipper(destination, content=content, on_start=own.connect)
-    return shipper
+    exporter = NodeExporter(destination, content=content, on_start=own.connect)
+    return exporter
 
 
-def _span_builders(content: bool, run_id: str, node: Node) -> Forms:
+def _span_builders(content: bool, run_id: str, node: Node) -> SpanForms:
     """Return builders of a node's span, largest first, to fall back on if one is too large."""
     if not content:
         return [partial(export_filter.without_content, run_id, node, "setting")]

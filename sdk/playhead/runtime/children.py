@@ -11,9 +11,17 @@ from typing import NoReturn, Self
 
 from playhead.boundary import callers
 from playhead.boundary.http import HttpRequest
-from playhead.boundary.scope import NOTHING, Call, CallScope, ChildContext, Process, Scope, inside
+from playhead.boundary.scope import (
+    NULL_SCOPE,
+    Call,
+    CallScope,
+    ChildContext,
+    ProcessState,
+    Scope,
+    inside,
+)
 from playhead.envelope.node import EXECUTING_KINDS
-from playhead.envelope.selectors import series
+from playhead.envelope.selectors import selector_prefix
 from playhead.isolation.kernel import filter as kernel_filter
 from playhead.isolation.mailbox import with_tuples
 from playhead.isolation.overlay import Overlay
@@ -30,7 +38,7 @@ VARIABLE = "PLAYHEAD_IN_REPLAY"
 """Passes the context to a child. `playhead/__init__.py` and `sitecustomize.py` repeat its name."""
 
 
-def unused_path() -> str:
+def new_scratch_path() -> str:
     """Return a new path for a scratch folder, without creating it."""
     folder = os.path.realpath(tempfile.gettempdir())
     return os.path.join(folder, f"playhead-{os.urandom(12).hex()}")
@@ -66,7 +74,7 @@ class ReplayChildContext:
         return json.dumps(asdict(self))
 
     def scope(self) -> Scope:
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             hooks.install((), replaying=True)
             kernel_filter.join(self.folder)
         return _ChildScope(self)
@@ -82,8 +90,10 @@ class ReplayChildContext:
 
 def join_parent() -> None:
     """Join the replay that started this process, if one did."""
-    if (text := os.environ.get(VARIABLE)) and not (Process.scope and Process.scope.offline):
-        Process.scope = ReplayChildContext.from_text(text).scope()
+    if (text := os.environ.get(VARIABLE)) and not (
+        ProcessState.scope and ProcessState.scope.offline
+    ):
+        ProcessState.scope = ReplayChildContext.from_text(text).scope()
 
 
 class _ChildScope(IsolatedScope):
@@ -115,7 +125,7 @@ class _ChildScope(IsolatedScope):
         advice = (
             "Record the run again, or put the code that starts the process in a @playhead.tool."
         )
-        self._refuse(lines, advice, series(call.kind, call.name))
+        self._refuse(lines, advice, selector_prefix(call.kind, call.name))
 
     def check_credentials(self, request: HttpRequest) -> None:
         if (place := fake_secrets.marker_in(request)) is not None:

@@ -8,9 +8,9 @@ from functools import partial
 from types import ModuleType
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Process, active
+from playhead.boundary.scope import ProcessState, active_scope
 from playhead.boundary.system import files
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.warning_log import warn_once
 from playhead.recorder.lock import process_lock
 from playhead.runtime.hook_table import Hook, all_hooks
 from playhead_exporter.otlp import storable
@@ -38,8 +38,8 @@ def install(disable: Collection[str], *, replaying: bool = False) -> None:
                     _installed.pop(hook).undo()
                     for table in (
                         incompatibilities,
-                        Process.incompatible_hooks,
-                        Process.integrations,
+                        ProcessState.incompatible_hooks,
+                        ProcessState.integrations,
                     ):
                         table.pop(hook.switch, None)
                 continue
@@ -72,7 +72,7 @@ def _install_hook(hook: Hook, patches: Patches, module: ModuleType) -> None:
             return  # An unrelated module has the same name.
         hooked_switches.add(hook.switch)
         if hook.stubs:
-            Process.integrations[hook.switch] = version_of(hook.module)
+            ProcessState.integrations[hook.switch] = version_of(hook.module)
 
 
 def _report_incompatible(hook: Hook, error: Exception, installing: bool) -> str:
@@ -87,9 +87,9 @@ def _report_incompatible(hook: Hook, error: Exception, installing: bool) -> str:
         warn_once(f"{reason}, so {effect}", error)
     # A missing HTTP hook needs no mark, because the network guard stops such a replay.
     if hook.stubs or is_guard:
-        Process.incompatible_hooks.setdefault("guard" if is_guard else hook.switch, reason)
+        ProcessState.incompatible_hooks.setdefault("guard" if is_guard else hook.switch, reason)
         # The guard records nothing, so a recording is complete without it.
-        if installing and (scope := active()) and (scope.offline or not is_guard):
+        if installing and (scope := active_scope()) and (scope.offline or not is_guard):
             scope.incompatible(reason)
     return reason
 

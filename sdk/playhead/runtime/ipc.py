@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, inside
+from playhead.boundary.scope import NULL_SCOPE, inside
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.recorder.spans import codec
@@ -28,7 +28,7 @@ class IpcDirectory:
 
     def put(self, name: str, data: Any) -> None:
         draft = self.folder / f"{name}.{os.getpid()}"
-        with inside(NOTHING):  # Otherwise a replay would divert the write.
+        with inside(NULL_SCOPE):  # Otherwise a replay would divert the write.
             draft.write_text(json.dumps(data))
             draft.replace(self.folder / name)
 
@@ -40,7 +40,7 @@ class IpcDirectory:
             return None
 
     def put_nodes(self, name: str, run_id: str, nodes: Iterable[Node]) -> None:
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             made = (codec.to_span(run_id, node) for node in nodes)
             otlp.write_spans(made, self.folder / name, "otlp-proto")
 

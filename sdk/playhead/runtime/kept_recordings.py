@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from playhead.replayer.options import Options, strings
+from playhead.replayer.options import Options, as_strings
 from playhead.runtime import placeholder_env, settings
 from playhead.runtime.api import replay
 from playhead.runtime.settings import InvalidSettingError
@@ -75,12 +75,14 @@ def options_for(recording: str | os.PathLike[str]) -> KeptOptions:
     origin = f"[tool.playhead.recordings.{name}] in {file}"
     given = {key.replace("-", "_"): v for key, v in _table(table.get(name, {}), origin).items()}
     for key in given.keys() - _KNOWN:
-        raise InvalidSettingError(f"{origin} {settings.unknown(key, _KNOWN, 'option')}.")
+        raise InvalidSettingError(
+            f"{origin} {settings.unknown_name_message(key, _KNOWN, 'option')}."
+        )
     try:
         command = _command(given.pop("command", None))
-        folders = [file.parent / each for each in strings(given.pop("cwd", None), "cwd")]
+        folders = [file.parent / each for each in as_strings(given.pop("cwd", None), "cwd")]
         paths = [
-            file.parent / each for each in strings(given.pop("pythonpath", None), "pythonpath")
+            file.parent / each for each in as_strings(given.pop("pythonpath", None), "pythonpath")
         ]
         env = _env(given.pop("env", {}))
         options = options_of(given)
@@ -93,20 +95,20 @@ def options_for(recording: str | os.PathLike[str]) -> KeptOptions:
     if path.parent.parts[-2:] == FOLDER.parts:
         folders.append(path.parents[2])
     folder = next(iter(folders), file.parent.absolute())
-    return KeptOptions(options, local(command), folder, tuple(paths), given, env)
+    return KeptOptions(options, in_this_environment(command), folder, tuple(paths), given, env)
 
 
 def options_of(keywords: Mapping[str, Any]) -> Options:
     """Validate keyword arguments of `replay()`, and return them as `Options`."""
     given: dict[str, Any] = {
-        name: strings(value, name) if name in _LISTS else value
+        name: as_strings(value, name) if name in _LISTS else value
         for name, value in keywords.items()
         if value is not None
     }
     return Options(**given)
 
 
-def local(command: Sequence[str]) -> tuple[str, ...]:
+def in_this_environment(command: Sequence[str]) -> tuple[str, ...]:
     """Return the command with its program taken from this Python environment, if it is there.
 
     Running `.venv/bin/pytest` activates no environment, so the `python` on PATH may be another one.

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from playhead.boundary.scope import NOTHING, inside
+from playhead.boundary.scope import NULL_SCOPE, inside
 
 _importing = threading.RLock()
 
@@ -32,5 +32,5 @@ def importing() -> Iterator[None]:
     Two threads that import a package's modules in opposite orders can fail. Use this only in calls
     from the user's program: during the import of one of Playhead's own modules it could deadlock.
     """
-    with _importing, inside(NOTHING):
+    with _importing, inside(NULL_SCOPE):
         yield

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import playhead_semconv as semconv
 from playhead.boundary.native import posix
-from playhead.boundary.scope import NOTHING, Call, inside
+from playhead.boundary.scope import NULL_SCOPE, Call, inside
 from playhead.envelope.digest import fingerprint
 from playhead.envelope.recording import Recording
 from playhead.isolation import audit
@@ -25,7 +25,7 @@ from playhead.replayer.report import NOT_THE_SAME
 from playhead.replayer.state import ReplayState
 from playhead.replayer.verdict import conclude
 from playhead.runtime.ipc import IpcDirectory
-from playhead.runtime.record_session import current_settings, offer_rules
+from playhead.runtime.record_session import current_settings, give_rules_to_replay
 
 _MAX_TRIED = 50
 
@@ -34,7 +34,7 @@ def share(recording: Recording, options: Options, folder: str) -> None:
     """Write a recording's linked runs into the scratch folder, where child processes read them."""
     if not recording.linked:
         return
-    with inside(NOTHING):
+    with inside(NULL_SCOPE):
         os.makedirs(folder, 0o700, exist_ok=True)
         os.makedirs(files := Path(folder, "linked"), exist_ok=True)
     nodes = [node for run in recording.linked for node in run.nodes]
@@ -56,7 +56,7 @@ def parents_options(recording: Recording, options: Options) -> Options:
 
 def replayer_for(call: Call, child_setup: ChildSetup) -> Replayer | None:
     """Return a replayer of the unused run that matches a call, or else of the next of its name."""
-    with inside(NOTHING):
+    with inside(NULL_SCOPE):
         if (runs := _linked_runs(child_setup.folder)) is None:
             return None
         return runs.replayer_for(call, child_setup)
@@ -108,7 +108,7 @@ class _LinkedRuns:
         below = tuple(each for each in self._runs if each.link == run.id)
         state = _LinkedState(replace(run, linked=below), options, child_setup)
         replayer = _LinkedReplayer(state, TreeMatcher(state.matching))
-        offer_rules(replayer, current_settings())
+        give_rules_to_replay(replayer, current_settings())
         return replayer
 
     def _is_claimed(self, run: Recording) -> bool:
@@ -129,7 +129,7 @@ class _LinkedReplayer(Replayer):
     """Replays one linked run. It closes when its root ends, and posts its report to the parent."""
 
     def on_root_ended(self) -> None:
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             report = conclude(self, None)
         state, matching = self.state, self.state.matching
         state.variables.release()

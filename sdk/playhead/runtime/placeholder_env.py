@@ -34,7 +34,7 @@ def placeholder_keys(aws_region: str | None) -> dict[str, str]:
     return keys
 
 
-def in_dotenv() -> set[str]:
+def names_in_dotenv() -> set[str]:
     """Return the names that the nearest `.env` sets. Its loader would not replace a placeholder."""
     with contextlib.suppress(OSError):
         for folder in (here := Path.cwd(), *here.parents):

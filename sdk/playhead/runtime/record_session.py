@@ -12,21 +12,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from playhead.boundary import callers
-from playhead.boundary.scope import NOTHING, ChildContext, Process, Scope, active, inside
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.scope import (
+    NULL_SCOPE,
+    ChildContext,
+    ProcessState,
+    Scope,
+    active_scope,
+    inside,
+)
+from playhead.boundary.warning_log import warn_once
 from playhead.envelope.values import comparison, display, text  # noqa: F401 - not during a run
 from playhead.recorder import run, run_metadata
 from playhead.recorder.files import file_rules
 from playhead.recorder.files.file_history import FileHistory
 from playhead.recorder.open_node import PARENT_VARIABLE
-from playhead.recorder.recorder import Link, Recorder
+from playhead.recorder.recorder import ParentLink, Recorder
 from playhead.recorder.redaction import Redaction, joined, rules_named
-from playhead.recorder.sinks.backend import ShippingSink
+from playhead.recorder.sinks.backend import ExportingSink
 from playhead.runtime import backends, hooks
 from playhead.runtime.keyboard_interrupt import preserve_exit_status
 from playhead.runtime.redaction_rules import (
     PackedRules,
-    existing_key,
+    existing_pseudonyms,
     redaction_for,
     with_earlier_rules,
 )
@@ -52,13 +59,13 @@ class _State:
 
 def start(settings: Settings) -> None:
     """Apply `init()`: start recording, or update the replay or `playhead record` in progress."""
-    if offline := [each for each in (active(), Process.scope) if each and each.offline]:
+    if offline := [each for each in (active_scope(), ProcessState.scope) if each and each.offline]:
         from playhead.replayer.replayer import Replayer
 
         prepare(settings, replaying=True)
         for scope in offline:
             if isinstance(replayer := getattr(scope, "run_owner", scope), Replayer):
-                offer_rules(replayer, settings)
+                give_rules_to_replay(replayer, settings)
     elif (pinned := _State.pinned) is not None:
         _add_rules(pinned, settings)
         _apply_export_settings(pinned, settings)
@@ -66,24 +73,24 @@ def start(settings: Settings) -> None:
         pinned.skip = tuple(dict.fromkeys(pinned.skip + settings.skip))
         pinned.build_id = settings.build_id or pinned.build_id
         if settings.strict:
-            with inside(NOTHING):
+            with inside(NULL_SCOPE):
                 open_log(current_settings())
     elif can_record(settings):
         settings = with_earlier_rules(settings, _State.settings)
-        Process.scope = recorder_for(settings, parent_link())
+        ProcessState.scope = recorder_for(settings, parent_link())
         _State.settings = settings
 
 
-def parent_link() -> Link | None:
+def parent_link() -> ParentLink | None:
     """Return the link to the run that started this process, or None if no run did."""
     run_id, _, started_by = os.environ.get(PARENT_VARIABLE, "").partition(" ")
-    return Link(run_id, started_by) if re.fullmatch(r"[0-9a-f]{32}", run_id) else None
+    return ParentLink(run_id, started_by) if re.fullmatch(r"[0-9a-f]{32}", run_id) else None
 
 
-def offer_rules(replayer: Replayer, settings: Settings) -> None:
+def give_rules_to_replay(replayer: Replayer, settings: Settings) -> None:
     """Give a replay the redaction functions and pseudonym key that its recording may need."""
     privacy = replayer.state.privacy
-    privacy.offer(settings.redact, existing_key(settings) if privacy.wants_key else None)
+    privacy.offer(settings.redact, existing_pseudonyms(settings) if privacy.needs_key else None)
     replayer.state.run.redactor.add(privacy.redaction)
 
 
@@ -100,7 +107,7 @@ def _add_rules(recorder: Recorder, given: Settings) -> None:
     if rules == before.rules:
         return
     recorder.redaction = redaction = redaction_for(settings, rules_named(before.missing, rules)[1])
-    recorder.passport_for = _child_context_factory(settings, redaction)
+    recorder.child_context_for = _child_context_factory(settings, redaction)
     if _State.on_more_rules is not None:
         _State.on_more_rules(redaction)
 
@@ -114,18 +121,18 @@ def _apply_export_settings(recorder: Recorder, given: Settings) -> None:
         tracer_provider=given.tracer_provider,
         strict=given.strict or current_settings().strict,
     )
-    assert isinstance(recorder.sink, ShippingSink)
-    with inside(NOTHING):
+    assert isinstance(recorder.sink, ExportingSink)
+    with inside(NULL_SCOPE):
         recorder.sink.redirect(backends.shipper_for(settings, recorder.redaction))
-        recorder.passport_for = _child_context_factory(settings, recorder.redaction)
+        recorder.child_context_for = _child_context_factory(settings, recorder.redaction)
         if _State.on_redirect is not None:
             _State.on_redirect(settings)
 
 
 def flush(timeout: float) -> bool:
     stored = flush_log(timeout)
-    for shipper in backends.shippers():
-        shipper.flush(timeout).wait()
+    for exporter in backends.shippers():
+        exporter.flush(timeout).wait()
     return stored
 
 
@@ -141,8 +148,8 @@ async def aflush(timeout: float) -> bool:
     flushes = _flushes(timeout)
     for each in flushes:
         await each.await_()
-    for shipper in backends.shippers():
-        await shipper.flush(timeout).await_()
+    for exporter in backends.shippers():
+        await exporter.flush(timeout).await_()
     return IS_POSIX and all(each.succeeded for each in flushes)
 
 
@@ -178,47 +185,47 @@ def pin_recorder(
 def prepare(settings: Settings, *, replaying: bool = False) -> None:
     """Install the hooks, and tell them which packages are the application and which files ours."""
     for package in settings.application:
-        callers.adopt(package)
+        callers.add_application(package)
     FileHistory.is_on = "files" not in settings.disable
     keys = (
         each for each in (settings.signing_key, settings.pseudonym_key) if "\n" not in (each or "")
     )
-    file_rules.add_own(settings.log, settings.checkpoints, *keys)
-    with inside(NOTHING):
+    file_rules.ignore_own_files(settings.log, settings.checkpoints, *keys)
+    with inside(NULL_SCOPE):
         hooks.install(settings.disable, replaying=replaying)
 
 
 def recorder_for(
-    settings: Settings, link: Link | None = None, missing: tuple[str, ...] = ()
+    settings: Settings, link: ParentLink | None = None, missing: tuple[str, ...] = ()
 ) -> Recorder:
     """Open the log and return a recorder. `missing` names parent redaction rules not found here."""
-    with inside(NOTHING):
+    with inside(NULL_SCOPE):
         redaction = redaction_for(settings, missing)
-        shipper = backends.shipper_for(settings, redaction)
+        exporter = backends.shipper_for(settings, redaction)
     # A pool's worker calls this for each job, and need not reopen the log each time.
     sink = _State.sinks.get((settings.log, settings.signing_key)) if link else None
     if sink is None:
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             sink = open_log(settings)
     prepare(settings)
     return Recorder(
-        ShippingSink(sink, shipper),
+        ExportingSink(sink, exporter),
         skip=settings.skip,
         build_id=settings.build_id or run_metadata.git_build_id(),
         redaction=redaction,
-        passport_for=_child_context_factory(settings, redaction),
+        child_context_for=_child_context_factory(settings, redaction),
         link=link,
     )
 
 
 def _child_context_factory(
     settings: Settings, redaction: Redaction
-) -> Callable[[Link], ChildContext]:
+) -> Callable[[ParentLink], ChildContext]:
     """Return a function that builds the context with which a child process continues recording."""
 
     @cache
     def packed() -> PackedRules:
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             return PackedRules.of(redaction)
 
     # A provider cannot be pickled, and a spawned child may never set a global one.
@@ -252,9 +259,9 @@ def _at_exit() -> None:
     run.release_dropped_streams()
     for sink in list(_State.sinks.values()):
         sink.close()
-    with inside(NOTHING):
-        for shipper in backends.shippers():
-            shipper.close()
+    with inside(NULL_SCOPE):
+        for exporter in backends.shippers():
+            exporter.close()
 
 
 @dataclass(frozen=True)
@@ -263,7 +270,7 @@ class RecordingChildContext:
 
     settings: Settings
     rules: PackedRules
-    link: Link
+    link: ParentLink
 
     def scope(self) -> Scope:
         rules, missing = self.rules.unpacked(_State.settings.redact if _State.settings else Rules())
@@ -273,4 +280,4 @@ class RecordingChildContext:
             if self.settings.strict:
                 raise
             warn_once(f"a child process is not recorded: {error}")
-            return NOTHING
+            return NULL_SCOPE

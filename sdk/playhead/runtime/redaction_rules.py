@@ -8,8 +8,8 @@ import pickle
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, active, active_node, inside
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.scope import NULL_SCOPE, active_node, active_scope, inside
+from playhead.boundary.warning_log import warn_once
 from playhead.recorder.open_node import OpenNode
 from playhead.recorder.recorder import Recorder
 from playhead.recorder.redaction import Pseudonym, Redaction, joined, rules_named
@@ -60,7 +60,7 @@ def with_earlier_rules(settings: Settings, earlier: Settings | None) -> Settings
         for name in earlier.redact.names:
             if name.startswith("function:") and name not in rules.names:
                 warn_once(f"init() was called again without the redaction rule {name}, which ends")
-    scope = active()
+    scope = active_scope()
     recorder = getattr(scope, "run_owner", scope)
     if isinstance(recorder, Recorder):  # It may stay in use, as the pytest plugin's does.
         _add_to_recorder(recorder, settings)
@@ -79,15 +79,15 @@ def _add_to_recorder(recorder: Recorder, settings: Settings) -> None:
     before = recorder.redaction
     if (rules := joined(before.rules, settings.redact)) == before.rules:
         return
-    with inside(NOTHING):
+    with inside(NULL_SCOPE):
         pseudonym = before.pseudonym or redaction_for(settings).pseudonym
         recorder.redaction = replace(before, rules=rules, pseudonym=pseudonym)
         packed = PackedRules.of(recorder.redaction)
-    passport_for: Any = recorder.passport_for
-    recorder.passport_for = lambda link: replace(passport_for(link), rules=packed)
+    child_context_for: Any = recorder.child_context_for
+    recorder.child_context_for = lambda link: replace(child_context_for(link), rules=packed)
 
 
-def existing_key(settings: Settings) -> Pseudonym | None:
+def existing_pseudonyms(settings: Settings) -> Pseudonym | None:
     """Return the pseudonym function, or None if its key cannot be read. Never creates a key."""
     try:
         return Pseudonyms(pseudonym_key(settings.pseudonym_key or _own_key_file()))

@@ -20,7 +20,7 @@ import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.lanes import running_loop, running_task
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Process, Scope, inside, is_unwinding
+from playhead.boundary.scope import NULL_SCOPE, ProcessState, Scope, inside, is_unwinding
 from playhead.boundary.system import stdout
 from playhead.envelope.node import GENERATOR_SHAPES
 from playhead.envelope.recording import Recording
@@ -38,7 +38,7 @@ from playhead.replayer.report import Report
 from playhead.replayer.state import ReplayState
 from playhead.replayer.verdict import conclude
 from playhead.runtime import children, entry_points, linked_replay, placeholder_env, settings
-from playhead.runtime.record_session import current_settings, offer_rules, prepare
+from playhead.runtime.record_session import current_settings, give_rules_to_replay, prepare
 from playhead_exporter.errors import PlayheadError
 
 _AWS_HOST = re.compile(r"\.([a-z]{2}(?:-[a-z]+)+-\d)\.amazonaws\.com$")
@@ -56,7 +56,7 @@ class Replay:
         """Pass `child_context` if a parent process owns the replay's scratch folder."""
         self.recording, self._options = recording, options
         self._child_context = child_context or children.ReplayChildContext.of(
-            children.unused_path(), options, options.all_skipped(recording)
+            children.new_scratch_path(), options, options.skipped_urls(recording)
         )
         require_content(recording)
         if options.faults:
@@ -162,13 +162,13 @@ class Replay:
         self._opened = True
         replayer, state = self._replayer, self._state
         for package in self.recording.root.attributes.get(semconv.RUN_APPLICATION, ()):
-            callers.adopt(package)
+            callers.add_application(package)
         prepare(settings := current_settings(), replaying=True)
         require_hooks(self.recording, settings.disable)
-        offer_rules(replayer, settings)
+        give_rules_to_replay(replayer, settings)
         run_metadata.git_build_id()
         linked_replay.share(self.recording, self._options, self._child_context.folder)
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             older_files.guard(self._cleanup, self._child_context.own_paths)
         if self.recording.has_stdout:
             stdout.watch(patches := Patches())
@@ -176,11 +176,11 @@ class Replay:
         keys = placeholder_env.placeholder_keys(self._aws_region())
         running = (*state.options.live, *state.options.fallback)
         if any(Selector.parse(each).kind == "llm" for each in running):
-            loaded_later = placeholder_env.in_dotenv()
+            loaded_later = placeholder_env.names_in_dotenv()
             keys = {name: key for name, key in keys.items() if name not in loaded_later}
         placeholder_env.hold(self, {**keys, children.VARIABLE: self._child_context.as_text()})
         with state.run.lock:
-            Process.watchers += (replayer.stray_calls.on_call,)
+            ProcessState.watchers += (replayer.stray_calls.on_call,)
         state.on_divergence = on_divergence
         return replayer.open()
 
@@ -188,7 +188,7 @@ class Replay:
         """End the replay, and return its divergence, if any. `error` is what the program raised."""
         replayer, state = self._replayer, self._state
         try:
-            with inside(NOTHING):
+            with inside(NULL_SCOPE):
                 self._report = conclude(replayer, error)
                 return state.divergence() if state.finding else None
         finally:
@@ -196,8 +196,8 @@ class Replay:
             state.variables.release()
             placeholder_env.release(self)
             with state.run.lock:
-                Process.watchers = tuple(
-                    w for w in Process.watchers if w != replayer.stray_calls.on_call
+                ProcessState.watchers = tuple(
+                    w for w in ProcessState.watchers if w != replayer.stray_calls.on_call
                 )
 
     def _aws_region(self) -> str | None:
@@ -209,8 +209,8 @@ class Replay:
         self._inside.__enter__()
         # In a task, what else runs on this thread is another task's business.
         if running_task() is None:
-            self._outer_block = get_ident(), Process.blocks.get(get_ident())
-            Process.blocks[get_ident()] = scope
+            self._outer_block = get_ident(), ProcessState.blocks.get(get_ident())
+            ProcessState.blocks[get_ident()] = scope
         return self
 
     def __exit__(
@@ -225,9 +225,9 @@ class Replay:
         if self._outer_block is not None:
             thread, outer = self._outer_block
             if outer is None:
-                Process.blocks.pop(thread, None)
+                ProcessState.blocks.pop(thread, None)
             else:
-                Process.blocks[thread] = outer
+                ProcessState.blocks[thread] = outer
         failed_inside = self._state.finding is not None
         cause = None if self._state.unwinding or is_unwinding(error) else error
         divergence = self.close(error)
@@ -276,7 +276,7 @@ def require_hooks(recording: Recording, disabled: Iterable[str]) -> None:
             f"Run {recording.id} is not replayed: while it was recorded, {reason}. Its tools may "
             "not be in the recording. Record it again, with a version that Playhead fits."
         )
-    for switch, reason in Process.incompatible_hooks.items():
+    for switch, reason in ProcessState.incompatible_hooks.items():
         other = f" or, if the run does not use it, set PLAYHEAD_DISABLE={switch}"
         raise PlayheadError(
             f"Nothing is replayed, because {reason}: a tool might run for real. Install a version "

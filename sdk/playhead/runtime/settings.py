@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.warning_log import warn_once
 from playhead.recorder.redaction import inherited_rules, joined
 from playhead.runtime import ipc
 from playhead.runtime.hook_table import switches
@@ -158,7 +158,7 @@ def _validated_table(pairs: Iterable[tuple[str, Any]], origin: str) -> dict[str,
     for name, value in pairs:
         if name not in _PARSERS and name not in _TABLES:
             raise InvalidSettingError(
-                f"{origin} {unknown(name, [*_PARSERS, *_TABLES], 'setting')}."
+                f"{origin} {unknown_name_message(name, [*_PARSERS, *_TABLES], 'setting')}."
             )
         if name == "redact" and name in table:
             value = joined(*(_parse_setting(name, each, origin) for each in (table[name], value)))
@@ -168,7 +168,7 @@ def _validated_table(pairs: Iterable[tuple[str, Any]], origin: str) -> dict[str,
     return table
 
 
-def unknown(name: str, known: Iterable[str], what: str) -> str:
+def unknown_name_message(name: str, known: Iterable[str], what: str) -> str:
     """Return the end of an error message about an unknown name, with a suggestion."""
     close = difflib.get_close_matches(name, list(known), 1)
     guess = f" Did you mean {close[0]!r}?" if close else ""
@@ -236,7 +236,7 @@ def _switches(value: Any, folder: Path) -> tuple[str, ...]:
     names = _texts(value, folder)
     for name in names:
         if name not in switches():
-            raise ValueError(unknown(name, switches(), "hook"))
+            raise ValueError(unknown_name_message(name, switches(), "hook"))
     return names
 
 

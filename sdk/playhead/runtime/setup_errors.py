@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.warning_log import warn_once
 from playhead.runtime.settings import Settings
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log.types import LogBusyError, WrongKeyError
@@ -39,27 +39,27 @@ def can_record(settings: Settings) -> bool:
 
 def require_temporary_folder() -> None:
     """Raise unless the temporary folder, which `playhead record` needs, is writable."""
-    from playhead_exporter.log.folder import require_room
+    from playhead_exporter.log.folder import require_writable
 
     remedy = "Set TMPDIR to a writable folder."
     try:
-        require_room(Path(tempfile.gettempdir()), remedy)
+        require_writable(Path(tempfile.gettempdir()), remedy)
     except FileNotFoundError:
         raise PlayheadError(f"No temporary folder can be written. {remedy}") from None
 
 
 def check_log(writer: Writer, settings: Settings) -> None:
     """Open a log for recording, and report any problem with it, its key or the OTel resource."""
-    from playhead.recorder.sinks.sealer import trouble_topic
+    from playhead.recorder.sinks.sealer import warning_topic
     from playhead.recorder.spans import tracer
     from playhead_exporter.log import keys
-    from playhead_exporter.log.folder import require_room
+    from playhead_exporter.log.folder import require_writable
     from playhead_exporter.log.format.notes import VerifierKey
     from playhead_exporter.log.storage.file_system import network_warning
 
     try:
         if settings.strict:
-            require_room(writer.folder, "Choose another log.")
+            require_writable(writer.folder, "Choose another log.")
             writer.check()
         key = VerifierKey.of(writer.open(_OPEN_SECONDS).key)
     except WrongKeyError:
@@ -67,7 +67,7 @@ def check_log(writer: Writer, settings: Settings) -> None:
     except PlayheadError as error:
         # If the log stays busy, the first commit warns about it.
         if settings.strict or not isinstance(error, LogBusyError):
-            warn_or_raise(settings, error, "The program goes on.", trouble_topic(writer))
+            warn_or_raise(settings, error, "The program goes on.", warning_topic(writer))
     else:
         if not settings.signing_key and (warning := keys.temporary_key_warning(key)):
             warn_or_raise(settings, PlayheadError(warning), "")

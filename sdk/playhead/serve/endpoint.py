@@ -26,10 +26,10 @@ from playhead.replayer.matching.context import build_context
 from playhead.replayer.messages import stopped_at
 from playhead.replayer.options import Options
 from playhead.replayer.reader import require_content
-from playhead.replayer.redaction import Privacy
+from playhead.replayer.redaction import ReplayRedaction
 from playhead.replayer.stubs.http_response import as_served
 from playhead.runtime.record_session import current_settings
-from playhead.runtime.redaction_rules import existing_key
+from playhead.runtime.redaction_rules import existing_pseudonyms
 from playhead.serve import responses
 from playhead.serve.matcher import ProviderCalls
 from playhead_exporter.http_server import MAX_BODY, Request, RequestRefusedError, Response
@@ -72,8 +72,8 @@ class Endpoint:
         require_content(recording)
         self.base = f"/{secret}" if secret else ""
         self._recording, self._options, self._on_divergence = recording, options, on_divergence
-        self._privacy, settings = Privacy(recording), current_settings()
-        key = existing_key(settings) if self._privacy.wants_key else None
+        self._privacy, settings = ReplayRedaction(recording), current_settings()
+        key = existing_pseudonyms(settings) if self._privacy.needs_key else None
         self._privacy.offer(settings.redact, key)
         self._notes = dict.fromkeys(f"The recording has a gap: {gap}." for gap in recording.gaps)
         self._redactor = RunRedactor(self._privacy.redaction, self._note)
@@ -124,7 +124,7 @@ class Endpoint:
             if unused and not divergences and self._options.match == "strict":
                 divergences.append(self._divergence(self._explain.unused(unused)))
             recording = self._recording
-            idle = [] if recording.foreign else self._ignoring.idle_entries(recording.nodes)
+            idle = [] if recording.foreign else self._ignoring.unused_entries(recording.nodes)
             bindings = self._privacy.bindings
             return ServingReport(
                 served=tuple(self._served),

@@ -21,7 +21,7 @@ from playhead.replayer.divergence import Finding
 from playhead.replayer.foreign.request_match import whole_numbers
 from playhead.replayer.matching.call_matcher import Choice, IncomingCall
 from playhead.replayer.matching.context import build_context
-from playhead.replayer.matching.pseudonym_bindings import Bindings
+from playhead.replayer.matching.pseudonym_bindings import PseudonymBindings
 from playhead.replayer.matching.tree_matcher import TreeMatcher
 from playhead.replayer.options import Options
 from playhead_exporter.errors import PlayheadError
@@ -34,12 +34,12 @@ _LANE = "network"
 class ProviderCalls:
     """The `CallMatcher` for a run's model calls, and its other requests to the same hosts."""
 
-    def __init__(self, recording: Recording, options: Options, bindings: Bindings) -> None:
+    def __init__(self, recording: Recording, options: Options, bindings: PseudonymBindings) -> None:
         self._root = replace(recording.root, id="endpoint", kind="agent", shape="value")
         self._nodes = [self._as_sibling(node) for node in _provider_calls(recording)]
         flat = Recording(recording.id, (self._root, *self._nodes))
         context = build_context(recording, options, bindings, flat)
-        self._used, self._ignored = context.index.used, context.ignore.left_out
+        self._used, self._ignored = context.index.used, context.ignore.ignored_ids
         tops = [node for node in recording.nodes if node.id in self._ignored]
         self._ignored.update(each.id for node in tops for each in recording.subtree(node))
         self._matcher = TreeMatcher(context)
@@ -91,7 +91,7 @@ def _portable(name: str, data: Json, dialect_name: str | None) -> tuple[Kind, st
         query = {key: value for key, value in query.items() if key != "key"}  # Gemini's API key
     common = {"method": given.get("method"), "query": query}
     if dialect := dialects.by_name(dialect_name or ""):
-        path = dialects.without_base(dialect, str(given.get("path", "")), body)
+        path = dialects.strip_base_path(dialect, str(given.get("path", "")), body)
         if isinstance(body, dict) and body.get("stream") is False:
             del body["stream"]
         return "llm", name, {**common, "path": path, "body": body}

@@ -36,7 +36,7 @@ _BASE_URLS = {
 
 
 @dataclass(frozen=True)
-class Listening:
+class RunningEndpoint:
     """A running endpoint, its base URL, and the environment variables for its clients."""
 
     endpoint: Endpoint
@@ -50,7 +50,7 @@ def listening(
     options: Options,
     address: Address,
     on_divergence: Callable[[Divergence], None] = lambda _: None,
-) -> Iterator[Listening]:
+) -> Iterator[RunningEndpoint]:
     """Serve a recording. Off loopback its URL holds a secret, since divergences quote its data."""
     secret = "" if address.is_loopback else secrets.token_hex(16)
     endpoint = Endpoint(recording, options, on_divergence, secret)
@@ -60,7 +60,7 @@ def listening(
             reached = Address(port=reached.port)
         url = f"http://{reached}{endpoint.base}"
         try:
-            yield Listening(endpoint, url, _variables(recording, url, reached.host))
+            yield RunningEndpoint(endpoint, url, _variables(recording, url, reached.host))
         finally:
             endpoint.close()
 

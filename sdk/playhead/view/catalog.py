@@ -9,8 +9,8 @@ from typing import Any
 
 from playhead.envelope.recording import Recording
 from playhead.runtime.sources import load
-from playhead.runtime.sources.filters import Filter
-from playhead.runtime.sources.locations import log_paths, unsigned
+from playhead.runtime.sources.filters import RunFilter
+from playhead.runtime.sources.locations import log_paths, span_file_paths
 from playhead.runtime.sources.span_files import summary_of
 from playhead.view import signature_status
 from playhead.view.outline import list_entry, outline
@@ -65,7 +65,7 @@ class RunCatalog:
 
     def search(self, text: str, limit: int) -> dict[str, Any]:
         """Return the newest runs of the logs that have this text in their content."""
-        found = load.list_runs(self.logs, limit + 1, Filter.parse(texts=[text]))
+        found = load.list_runs(self.logs, limit + 1, RunFilter.parse(texts=[text]))
         return {
             "runs": [list_entry(run.id, run) for run in found[:limit]],
             "more": len(found) > limit,
@@ -73,7 +73,7 @@ class RunCatalog:
 
     def verify(self) -> list[dict[str, Any]]:
         """Verify each log and bundle in full, and return its signature status."""
-        loose = unsigned(self.logs) if self.logs else []
+        loose = span_file_paths(self.logs) if self.logs else []
         found = []
         for path in self.logs:
             status = signature_status.UNSIGNED
@@ -116,12 +116,12 @@ def _blank(run_id: str, status: str) -> RunSummary:
     return RunSummary(run_id, "", status, None, 0, None, 0, {})
 
 
-def shelve(
+def open_catalog(
     refs: Sequence[str], logs: Sequence[Path], keys: Sequence[str]
 ) -> tuple[RunCatalog, list[OpenedRun]]:
     """Return a catalog, and the runs that `refs` name in it. Raises if one cannot be found."""
     paths = log_paths(logs)
-    files = {f"file{n}": ref for n, ref in enumerate(refs, 1) if not load.names_a_run(ref)}
+    files = {f"file{n}": ref for n, ref in enumerate(refs, 1) if not load.is_run_ref(ref)}
     if refs and len(files) == len(refs) and not logs:
         paths = list(filter(is_log, paths))  # Files need no log beside them.
     catalog = RunCatalog(paths, files, keys)
@@ -134,9 +134,9 @@ def shelve(
     return catalog, [catalog.open(key) for key in named]
 
 
-def holds_many(ref: str) -> bool:
+def has_several_runs(ref: str) -> bool:
     """Return whether a reference names a log, or span files with several runs."""
-    if load.names_a_run(ref) or not Path(ref).exists() or is_bundle(Path(ref)):
+    if load.is_run_ref(ref) or not Path(ref).exists() or is_bundle(Path(ref)):
         return False
     try:
         load.locate(ref, None)

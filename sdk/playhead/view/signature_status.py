@@ -11,7 +11,7 @@ from typing import Literal
 from playhead.envelope.recording import Recording
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.settings import current_folder
-from playhead.runtime.sources.locations import Bundle, RunSource, SignedLog
+from playhead.runtime.sources.locations import BundleSource, LogSource, RunSource
 from playhead_exporter import log as signed_log
 from playhead_exporter.log.format.notes import VerifierKey
 
@@ -26,7 +26,7 @@ class SignatureStatus:
     signers: tuple[str, ...] = ()
     proven: tuple[str, ...] = ()
     not_proven: tuple[str, ...] = ()
-    steps: tuple[signed_log.Step, ...] = ()
+    steps: tuple[signed_log.VerifyStep, ...] = ()
     derived: bool = False
     """Whether the run was made from another recording, and so never happened as shown."""
 
@@ -38,9 +38,9 @@ TAMPERED = SignatureStatus("tampered", not_proven=("That the entries are those t
 def of_run(recording: Recording, source: RunSource | None, keys: Sequence[str]) -> SignatureStatus:
     """Return the status of a run that was read from `source`. If given, only `keys` are trusted."""
     status = UNSIGNED
-    if recording.signer and isinstance(source, Bundle):
+    if recording.signer and isinstance(source, BundleSource):
         status = of_whole(source.path, keys)
-    elif recording.signer and isinstance(source, SignedLog):
+    elif recording.signer and isinstance(source, LogSource):
         status = _in_log(recording, recording.signer, source.log, keys)
     return replace(status, derived=status.derived or bool(recording.derived_from))
 
@@ -58,7 +58,7 @@ def _in_log(
     run: Recording, signer: str, log: signed_log.Log, keys: Sequence[str]
 ) -> SignatureStatus:
     """Return a run's status from its own entries, since verifying the whole log may be too slow."""
-    trust = signed_log.trust_in(keys, current_folder(), current_settings().signing_key)
+    trust = signed_log.trust_for(keys, current_folder(), current_settings().signing_key)
     earlier = next((head.retired_keys for head in log.heads() if head.key == signer), ())
     lineage = tuple(map(VerifierKey.parse, (*earlier, signer)))
     trusted = trust.accepts(lineage)

@@ -9,7 +9,7 @@ import pytest
 
 import playhead
 from playhead.process.fork_server import ForkServer
-from playhead.process.pool import Job, Runner
+from playhead.process.pool import ReplayJob, ReplayPool
 from playhead.process.preload import PreloadError
 from playhead.replayer.options import Options
 from tests.analysis.gate.projects import gate, keep, module, rows
@@ -128,8 +128,8 @@ def test_a_fork_has_the_hook_of_a_client_in_the_standard_library(server):
     program = f"from urllib.request import urlopen; urlopen('{server.url}/orders', b'{{}}').read()"
     cli("record", "--", PYTHON, write("app.py", program))
     recording = playhead.load("last")
-    with Runner(1, 60) as runner:
-        replays = [runner.submit(Job(recording, Options())).result() for _ in range(2)]
+    with ReplayPool(1, 60) as runner:
+        replays = [runner.submit(ReplayJob(recording, Options())).result() for _ in range(2)]
     assert [done.report.result.digest for done in replays] == [recording.digest] * 2
     assert replays[1].ending.forked
 
@@ -151,8 +151,8 @@ def test_a_variable_that_a_library_reads_on_import_gets_fresh_processes(installe
     installed("import os; MODE = os.environ.get('MODE')")
     module("app", AGENT).agent()
     recording = playhead.load("last")
-    with Runner(1, 60) as runner:
-        replays = [runner.submit(Job(recording, Options())).result() for _ in range(2)]
+    with ReplayPool(1, 60) as runner:
+        replays = [runner.submit(ReplayJob(recording, Options())).result() for _ in range(2)]
     assert [done.report.result.digest for done in replays] == [recording.digest] * 2
     assert not any(done.ending.forked for done in replays)
     assert "it sets MODE" in next(iter(runner.unforkable.values()))

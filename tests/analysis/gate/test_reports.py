@@ -11,19 +11,19 @@ from markdown_it import MarkdownIt
 from playhead.analysis.gate import plan, reports, verdicts
 from playhead.analysis.gate.plan import ScenarioKey
 from playhead.analysis.gate.recordings import KeptRecording
-from playhead.analysis.gate.results import Row, Scenario, Verdict
-from playhead.analysis.gate.rules import Rules
-from playhead.cli import gate_table
+from playhead.analysis.gate.results import GateResult, Row, Scenario
+from playhead.analysis.gate.rules import GateRules
+from playhead.cli.reports import gate_table
 from playhead.envelope.difference import printable
-from playhead.process.pool import Done, Ending
+from playhead.process.pool import JobResult, ProcessExit
 from playhead.replayer.options import Options
 from playhead.replayer.report import Report
 from playhead.runtime.kept_recordings import KeptOptions
 
 ODD = "a|b <img src=x> [link](http://x) **c** _d_ ``` \\ &amp; ]]> [red] \x1b[2J\x00\ud800 'e\""
 FAILED = Scenario(f"tool:{ODD}#1", "timeout", "failed", ODD, f"playhead replay {ODD}")
-VERDICT = Verdict(
-    Rules(),
+VERDICT = GateResult(
+    GateRules(),
     (
         Row(ODD, "holds", scenarios=(FAILED, Scenario("llm#1", "delay", "survived", "", ""))),
         Row(f"{ODD}2", "broken", f"{ODD}\n\n# heading\n\uffff", ODD),
@@ -78,7 +78,7 @@ def test_a_command_holds_the_folder_the_path_and_every_option(tmp_path):
     [((), "inconclusive"), (("error@llm#2",), "inconclusive"), (("error@llm#1",), "survived")],
 )
 def test_a_fault_that_was_never_reached_has_not_been_survived(injected, outcome):
-    done = Done(Report(object(), injected=injected), None, Ending(0))
+    done = JobResult(Report(object(), injected=injected), None, ProcessExit(0))
     assert verdicts.outcome(done, "error@llm#1")[0] == outcome
 
 
@@ -89,7 +89,7 @@ def test_a_fault_that_was_never_reached_has_not_been_survived(injected, outcome)
 def test_the_thresholds(survived, failed, inconclusive, passes):
     ends = ["survived"] * survived + ["failed"] * failed + ["inconclusive"] * inconclusive
     row = Row("a", "holds", scenarios=tuple(Scenario("llm#1", "x", end, "", "") for end in ends))
-    assert Verdict(Rules(), (row, Row("b", "still_fails"))).passed is passes
+    assert GateResult(GateRules(), (row, Row("b", "still_fails"))).passed is passes
 
 
 def test_the_seed_picks_the_scenarios():

@@ -10,7 +10,7 @@ import pytest
 
 import playhead
 from playhead.analysis.links.check import check_links
-from playhead.cli import links as report
+from playhead.cli.reports import links as report
 from tests.analysis.links.scripted import Chat, asks, faults, links_of, tool
 
 pytestmark = pytest.mark.usefixtures("log")

@@ -4,7 +4,7 @@ import pytest
 
 import playhead
 from playhead.analysis.links.provenance import provenance_of
-from playhead.cli import provenance as report
+from playhead.cli.reports import provenance as report
 from tests.analysis.links.scripted import Chat, recorded, tool
 
 pytestmark = pytest.mark.usefixtures("log")

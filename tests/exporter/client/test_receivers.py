@@ -20,8 +20,8 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as messages
 
 import playhead
-from playhead_exporter.client.batcher import Courier, transport_to
-from playhead_exporter.client.endpoint import PREFIX, endpoint_in
+from playhead_exporter.client.batcher import Batcher, transport_factory
+from playhead_exporter.client.endpoint import PREFIX, endpoint_from
 from playhead_exporter.otlp import SpanData
 from tests.support.certificates import self_signed
 from tests.support.programs import python, write
@@ -100,9 +100,11 @@ def record(monkeypatch, caplog):
 
 def attempt(timeout=30, **settings):
     """Sends one span once. Returns the delay before a retry, and the losses."""
-    endpoint = endpoint_in({PREFIX + name: value for name, value in settings.items()})
+    endpoint = endpoint_from({PREFIX + name: value for name, value in settings.items()})
     losses = []
-    batcher = Courier(transport_to(endpoint, "test")(), SPAN, lambda *loss: losses.append(loss))
+    batcher = Batcher(
+        transport_factory(endpoint, "test")(), SPAN, lambda *loss: losses.append(loss)
+    )
     batcher.load([[lambda: SPAN]])
     return batcher.attempt(timeout), losses
 
@@ -166,17 +168,17 @@ def test_a_grpc_target_uses_tls_unless_it_is_told_not_to(grpc_receiver):
 )
 def test_a_malformed_grpc_target_is_named_and_not_quoted(text):
     with pytest.raises(playhead.PlayheadError, match="ENDPOINT must be a gRPC target") as raised:
-        endpoint_in({f"{PREFIX}ENDPOINT": text})
+        endpoint_from({f"{PREFIX}ENDPOINT": text})
     assert "SECRET" not in str(raised.value)
 
 
 def test_a_grpc_target_cannot_be_reached_over_http():
     with pytest.raises(playhead.PlayheadError, match="PROTOCOL=grpc"):
-        endpoint_in({f"{PREFIX}ENDPOINT": "unix:a.sock", f"{PREFIX}PROTOCOL": "http/protobuf"})
+        endpoint_from({f"{PREFIX}ENDPOINT": "unix:a.sock", f"{PREFIX}PROTOCOL": "http/protobuf"})
 
 
 def test_a_host_may_be_named_like_a_scheme():
-    assert str(endpoint_in({f"{PREFIX}ENDPOINT": "dns:4317"})) == "https://dns:4317"
+    assert str(endpoint_from({f"{PREFIX}ENDPOINT": "dns:4317"})) == "https://dns:4317"
 
 
 @pytest.mark.parametrize("code", [UNAVAILABLE, EXHAUSTED])

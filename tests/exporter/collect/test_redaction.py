@@ -12,10 +12,10 @@ import pytest
 import playhead
 import playhead_semconv as semconv
 from playhead.recorder.spans import export_filter
-from playhead.recorder.spans.repair import mended
+from playhead.recorder.spans.repair import repair_response
 from playhead_exporter import PlayheadError
-from playhead_exporter.client.integrity import damage
-from playhead_exporter.collect import Cleaner
+from playhead_exporter.client.integrity import find_damage
+from playhead_exporter.collect import BatchRedactor
 from playhead_exporter.log import verify
 from playhead_exporter.otlp import EventData, LinkData
 from playhead_exporter.redact import Pseudonyms, Rules
@@ -30,7 +30,7 @@ RULES = ["email", "phone", "card", "field:name", "field:status", "field:input"]
 
 
 def cleaner(*rules):
-    return Cleaner(Rules.parse(rules), Pseudonyms(b"k" * 16), mend=mended)
+    return BatchRedactor(Rules.parse(rules), Pseudonyms(b"k" * 16), repair=repair_response)
 
 
 def shipped(recording):
@@ -126,7 +126,7 @@ def test_a_run_that_it_redacted_says_so_has_no_digest_and_still_replays(record):
         for _ in range(2):
             collect.send(*shipped(original))
     assert "shop.example" not in repr(stored())
-    assert [damage(each) for each in stored()] == [None] * 4
+    assert [find_damage(each) for each in stored()] == [None] * 4
     assert verify(LOG).intact
     assert "redacted some of its content" in command("show", original.id, "--log", LOG)[1]
     [listed] = json.loads(command("runs", "--json", "--log", LOG)[1])
@@ -144,7 +144,7 @@ def test_redaction_does_not_hide_that_a_payload_came_cut(record):
     cut = {**tool.attributes, semconv.OUTPUT: tool.attributes[semconv.OUTPUT][:-9]}
     with collecting(cleaner=cleaner("email")) as collect:
         collect.send(replace(tool, attributes=cut))
-    assert semconv.OUTPUT in damage(stored()[0])
+    assert semconv.OUTPUT in find_damage(stored()[0])
 
 
 def test_it_warns_once_of_spans_without_content(record, caplog):

@@ -1,4 +1,4 @@
-"""Takes bundles apart and makes them, as someone who has only `docs/format.md` would."""
+"""Takes bundles apart and makes them, as someone who has only `docs/reference/format.md` would."""
 
 from base64 import b64encode
 from dataclasses import dataclass, field

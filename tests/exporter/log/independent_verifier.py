@@ -1,4 +1,4 @@
-"""A verifier written from docs/format.md. It imports nothing of Playhead.
+"""A verifier written from docs/reference/format.md. It imports nothing of Playhead.
 
 It checks all that is signed, but not the derived columns of the index. A failed check raises.
 """

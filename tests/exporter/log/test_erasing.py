@@ -17,9 +17,9 @@ from playhead_exporter.log import (
     verify,
     write_bundle,
 )
-from playhead_exporter.log.journal.layout import Kind, Record
+from playhead_exporter.log.journal.layout import JournalRecord, RecordKind
 from playhead_exporter.log.journal.reader import unsealed_runs
-from playhead_exporter.log.reader import checked_together
+from playhead_exporter.log.reader import checked_runs
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import (
     contents,
@@ -144,7 +144,7 @@ def test_a_reader_that_keeps_old_pages_is_reported_and_the_next_erase_finishes(f
     busy_log(folder, [1, 2])
     traces = traces_of(folder, 1)
     monkeypatch.setattr(erasure, "_READER_SECONDS", 0)
-    reader = checked_together([(Log.open(folder), run_id(2))])
+    reader = checked_runs([(Log.open(folder), run_id(2))])
     with reader, pytest.raises(PlayheadError, match="may still be"):
         erase(folder, [run_id(1)])
     assert f"`playhead erase {run_id(1)}` finishes" in " ".join(verify(folder).not_proven)
@@ -190,7 +190,7 @@ def test_a_copy_from_before_an_erasure_does_not_pass_for_a_sibling(folder):
 def test_erasing_reaches_what_cannot_be_parsed_in_a_dead_journal(folder, harm):
     journal, private = interleaved_log(folder).new_journal(1), b"a private remark"
     for run, body in (5, b"another run"), (2, private), (2, private):
-        journal.append(Record(Kind.GAP, bytes.fromhex(run_id(run)), body))
+        journal.append(JournalRecord(RecordKind.GAP, bytes.fromhex(run_id(run)), body))
     journal.close()
     data, stored = bytearray(journal.path.read_bytes()), bytes(x ^ 0x80 for x in private)
     if harm == "damaged":

@@ -1,7 +1,7 @@
 import pytest
 
 from playhead_exporter.log import Gap, erase, rotate, write_bundle
-from playhead_exporter.log.journal.layout import Record
+from playhead_exporter.log.journal.layout import JournalRecord
 from tests.exporter.log.independent_verifier import read_journal, verify_bundle, verify_log
 from tests.exporter.log.making import interleaved_log, node, run_id, sql, whole_run
 
@@ -46,7 +46,10 @@ def test_the_page_is_enough_for_an_erasure_that_a_sibling_records(folder, config
 
 def test_the_page_is_enough_to_read_a_journal(folder):
     writer = interleaved_log(folder)
-    records = [Record(1, bytes([7] * 16), node(7, 1)), Record(3, bytes([8] * 16), b"")]
+    records = [
+        JournalRecord(1, bytes([7] * 16), node(7, 1)),
+        JournalRecord(3, bytes([8] * 16), b""),
+    ]
     journal = writer.new_journal(timeout=1)
     for record in records:
         journal.append(record)

@@ -213,7 +213,7 @@ def test_what_was_committed_survives_a_kill(folder):
 
 def test_a_stuck_lock_fails_the_commit_and_writing_resumes_once_it_is_free(folder, monkeypatch):
     writer = Writer(folder)
-    monkeypatch.setattr(lock, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(lock, "TIMEOUT_SECONDS", 0.05)
     with lock_held_elsewhere(folder):
         for _ in range(2):
             with pytest.raises(PlayheadError, match="Another writer has held"):

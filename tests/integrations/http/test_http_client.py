@@ -17,7 +17,7 @@ import pytest
 import requests
 
 import playhead
-from playhead_exporter.client.endpoint import endpoint_in
+from playhead_exporter.client.endpoint import endpoint_from
 from playhead_exporter.client.http import HttpTransport
 from tests.integrations.clients import described, exchanges, round_trip
 from tests.integrations.older import in_format_1
@@ -415,7 +415,7 @@ def test_faults_and_overrides(server, options, outcome):
 
 
 def test_urllib3_is_recorded_once_and_uploads_of_spans_never(server):
-    endpoint = endpoint_in({"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": server.url + "/spans"})
+    endpoint = endpoint_from({"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": server.url + "/spans"})
     with playhead.run("agent"):
         requests.get(server.url + "/once")
         HttpTransport(endpoint, "test").send(b"", 30)

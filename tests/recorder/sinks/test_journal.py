@@ -410,7 +410,7 @@ def forged(content, change):
     header = layout.Header.parse(content)
     codec, data, mac = layout.Codec(header, Ed25519PrivateKey.generate()), bytes(header), b""
     for kind, run_id, body, _ in layout.Codec(header, None).decode(content):
-        record, mac = codec.encode(layout.Record(kind, run_id, change(body)), mac)
+        record, mac = codec.encode(layout.JournalRecord(kind, run_id, change(body)), mac)
         data += record
     return data
 

@@ -87,7 +87,7 @@ def test_workers_forked_without_pythons_hooks_write_one_valid_log():
 
 
 def test_a_fault_in_the_recorder_is_logged_once_and_marks_a_gap(log, monkeypatch, caplog):
-    from playhead.boundary import warnings
+    from playhead.boundary import warning_log
     from playhead_exporter.redact import Redactor
 
     def faulty(self, data):
@@ -95,7 +95,7 @@ def test_a_fault_in_the_recorder_is_logged_once_and_marks_a_gap(log, monkeypatch
             raise ZeroDivisionError
         return data
 
-    monkeypatch.setattr(warnings, "_logged", set())
+    monkeypatch.setattr(warning_log, "_logged", set())
     monkeypatch.setattr(Redactor, "data", faulty)
     speak = playhead.tool(lambda: "boom", name="speak")
     for _ in range(2):

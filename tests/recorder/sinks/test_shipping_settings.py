@@ -8,7 +8,7 @@ import pytest
 
 import playhead
 import playhead_semconv as semconv
-from playhead_exporter.client.endpoint import PREFIX, endpoint_in
+from playhead_exporter.client.endpoint import PREFIX, endpoint_from
 from tests.recorder.sinks.receivers import GrpcReceiver, HttpReceiver
 from tests.support.certificates import self_signed
 from tests.support.server import HangUp
@@ -43,18 +43,18 @@ def setting(monkeypatch):
     ],
 )
 def test_the_variables_name_an_endpoint(given, protocol, url):
-    endpoint = endpoint_in(variables(**given))
+    endpoint = endpoint_from(variables(**given))
     assert (endpoint.protocol, endpoint.url.geturl()) == (protocol, url)
 
 
 def test_there_is_no_default_endpoint():
     given = variables(PROTOCOL="grpc", METRICS_ENDPOINT="http://h")
-    assert endpoint_in({**given, "OTEL_TRACES_EXPORTER": "otlp"}) is None
+    assert endpoint_from({**given, "OTEL_TRACES_EXPORTER": "otlp"}) is None
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("", 10), ("5", 5), ("2500", 2.5), ("0", 3600)])
 def test_a_timeout_is_in_milliseconds_unless_it_is_small(text, seconds):
-    assert endpoint_in(variables(ENDPOINT="http://h", TIMEOUT=text)).timeout == seconds
+    assert endpoint_from(variables(ENDPOINT="http://h", TIMEOUT=text)).timeout == seconds
 
 
 @pytest.mark.parametrize(

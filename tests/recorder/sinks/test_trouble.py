@@ -78,7 +78,7 @@ def test_record_runs_its_command_with_one_warning(kind):
 
 @pytest.mark.parametrize(("kind", "named"), KINDS.items())
 def test_strict_stops_the_program_and_doctor_fails(kind, named, monkeypatch):
-    monkeypatch.setattr("playhead_exporter.log.storage.lock.PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr("playhead_exporter.log.storage.lock.TIMEOUT_SECONDS", 0.1)
     monkeypatch.setattr("playhead_exporter.log.folder._LOCK_SECONDS", 0.1)
     monkeypatch.setattr("playhead.admin.doctor._is_installed", lambda hook: False)
 

@@ -324,7 +324,7 @@ def test_a_span_cannot_pass_for_playheads_own():
 
 
 def test_attributes_of_any_shape_load_and_show():
-    from playhead.cli import show, tree
+    from playhead.cli.reports import run_json, tree
 
     draw = random.Random(5)
     inference = {"openinference.span.kind": "LLM", "input.value": "", "output.value": ""}
@@ -345,5 +345,5 @@ def test_attributes_of_any_shape_load_and_show():
         for key in draw.sample(sorted(stated), 2):
             stated[key] = draw.choice([json.dumps, lambda same: same])(junk())
         recording = read_run("ab" * 16, [span(1, stated)])
-        assert len(show.describe(recording)["nodes"]) == 1
+        assert len(run_json.describe(recording)["nodes"]) == 1
         assert list(tree.lines(recording))

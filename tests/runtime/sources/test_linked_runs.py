@@ -187,7 +187,7 @@ def test_verify_replays_a_run_with_its_linked_runs(parent, target):
         return audit.Execution(recording.id, "equal", str([x.output for x in recording.linked]))
 
     command("export", parent, "-o", "run")
-    trust, report = signed_log.trust_in((), Path.cwd(), None), signed_log.verify(target)
+    trust, report = signed_log.trust_for((), Path.cwd(), None), signed_log.verify(target)
     found = audit.audit(report, [Path(target)], [parent], trust=trust, links=False, execute=execute)
     assert [(each.run_id, each.detail) for each in found.executions] == [(parent, str(FAMILY))]
 

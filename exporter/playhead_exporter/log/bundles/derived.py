@@ -34,7 +34,9 @@ class DerivedRun(NamedTuple):
     gaps: Sequence[str] = ()
 
 
-def makers_key(signing_key: keys.KeySource, start: Path, like: str | None) -> Ed25519PrivateKey:
+def key_for_derived(
+    signing_key: keys.KeySource, start: Path, like: str | None
+) -> Ed25519PrivateKey:
     """Return the key to sign a derived bundle with.
 
     That is the configured key, else an automatic one that the project at `start` has not revoked,

@@ -16,7 +16,7 @@ from playhead_exporter.log.format import merkle
 from playhead_exporter.log.format.endings import RunEnding
 from playhead_exporter.log.format.entries import Entry
 from playhead_exporter.log.format.notes import sign_note
-from playhead_exporter.log.reader import Log, checked_together
+from playhead_exporter.log.reader import Log, checked_runs
 from playhead_exporter.log.storage.proofs import CheckedRun
 from playhead_exporter.log.types import MAX_RUN_BYTES
 
@@ -37,7 +37,7 @@ def write_bundle(
     wanted = [(log if isinstance(log, Log) else Log.open(log), run_id), *linked]
     if any(Path(os.path.realpath(path)) in each.files() for each in {log for log, _ in wanted}):
         raise PlayheadError(f"{path} is the log itself. Choose another file for the bundle.")
-    with checked_together(wanted) as runs:
+    with checked_runs(wanted) as runs:
         key = runs[0].key
         if other := next((run for run in runs if run.key != key), None):
             raise PlayheadError(

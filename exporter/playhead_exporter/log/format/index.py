@@ -53,7 +53,7 @@ class SpanFacts(NamedTuple):
         return self.is_root and not self.is_open
 
 
-class Encoded(NamedTuple):
+class EncodedSpan(NamedTuple):
     """An encoded span with its facts, so that it need not be parsed again."""
 
     body: bytes
@@ -90,7 +90,7 @@ def read_facts(body: bytes) -> SpanFacts:
     return _facts(span, {key: pair.value for pair in pairs if (key := pair.key) in _INDEXED})
 
 
-def facts_in(message: TracesData, keys: Iterable[object]) -> SpanFacts:
+def message_facts(message: TracesData, keys: Iterable[object]) -> SpanFacts:
     """A faster `read_facts` for a message in memory. `keys` are its attribute names, in order."""
     span = message.resource_spans[0].scope_spans[0].spans[0]
     pairs = span.attributes

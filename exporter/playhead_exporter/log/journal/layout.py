@@ -25,7 +25,7 @@ TRAILER_SIZE = 32 + 32 + 1
 _FLIPPED = bytes(byte ^ 0x80 for byte in range(256))
 
 
-class Kind(IntEnum):
+class RecordKind(IntEnum):
     SPAN = 1
     GAP = 2
     OPEN_RUN = 3
@@ -34,7 +34,7 @@ class Kind(IntEnum):
     """A span in a form that is cheaper to write, and that only the SDK can read."""
 
 
-class Record(NamedTuple):
+class JournalRecord(NamedTuple):
     kind: int
     run_id: bytes
     body: bytes
@@ -97,7 +97,7 @@ class Codec:
         secret = None if private is None else private.private_bytes_raw()
         self._key = secret and hmac.digest(secret, bytes(header), "sha256")
 
-    def encode(self, record: Record, previous_mac: bytes) -> tuple[bytes, bytes]:
+    def encode(self, record: JournalRecord, previous_mac: bytes) -> tuple[bytes, bytes]:
         """Return the bytes of a record, and its MAC."""
         body = record.body.translate(_FLIPPED)
         frame = _frame(_FIELDS.pack(record.kind, record.run_id, len(body)))

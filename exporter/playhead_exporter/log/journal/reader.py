@@ -21,7 +21,7 @@ NodeDecoder = Callable[[bytes, bytes], bytes]
 class UnsealedRun:
     """The part of a run that is in journals."""
 
-    spans: dict[bytes, index.Encoded] = field(default_factory=dict)
+    spans: dict[bytes, index.EncodedSpan] = field(default_factory=dict)
     """The latest state of each span, by its id, in the order of writing."""
     gaps: list[str] = field(default_factory=list)
 
@@ -50,23 +50,25 @@ def read_journals(folder: Path, *, headers_only: bool = False) -> list[JournalCo
     return sorted(found, key=lambda each: each.header.time_ns)
 
 
-def runs_in(records: Iterable[StoredRecord], decode_node: NodeDecoder) -> dict[str, UnsealedRun]:
+def group_by_run(
+    records: Iterable[StoredRecord], decode_node: NodeDecoder
+) -> dict[str, UnsealedRun]:
     """Group records by run id, keeping the latest state of each span."""
     runs: dict[str, UnsealedRun] = {}
     for kind, run_id, body, _ in records:
-        if body is None or kind == layout.Kind.OPEN_RUN:
+        if body is None or kind == layout.RecordKind.OPEN_RUN:
             continue
-        if kind == layout.Kind.GAP:
+        if kind == layout.RecordKind.GAP:
             runs.setdefault(run_id.hex(), UnsealedRun()).gaps.append(body.decode(errors="replace"))
             continue
         with suppress(ValueError):
-            body = decode_node(run_id, body) if kind == layout.Kind.NODE else body
+            body = decode_node(run_id, body) if kind == layout.RecordKind.NODE else body
             facts = index.read_facts(body)
             spans = runs.setdefault(facts.run_id.hex(), UnsealedRun()).spans
             earlier = spans.get(facts.span_id)
             if earlier is None or earlier.facts.is_open:
                 spans.pop(facts.span_id, None)
-                spans[facts.span_id] = index.Encoded(body, facts)
+                spans[facts.span_id] = index.EncodedSpan(body, facts)
     return runs
 
 
@@ -89,7 +91,7 @@ def erase_from_journals(folder: Path, run_ids: Collection[bytes]) -> None:
             is_dead, end = try_lock(file, shared=True), layout.HEADER_SIZE
             for record in _records(file):
                 end = record.place.stop + layout.TRAILER_SIZE
-                if record.run_id in run_ids and record.kind != layout.Kind.OPEN_RUN:
+                if record.run_id in run_ids and record.kind != layout.RecordKind.OPEN_RUN:
                     files.write_zeros(file, record.place)
             # What follows a torn or damaged record cannot be parsed, but still holds data.
             rest = files.read_all(file)[end:] if is_dead else b""

@@ -14,7 +14,7 @@ from playhead_exporter.log import backups, keys
 from playhead_exporter.log.folder import private_key_for
 from playhead_exporter.log.journal import files, layout
 from playhead_exporter.log.journal.layout import Codec, DamagedJournalError, Header, StoredRecord
-from playhead_exporter.log.journal.reader import NodeDecoder, runs_in
+from playhead_exporter.log.journal.reader import NodeDecoder, group_by_run
 from playhead_exporter.log.reader import Log
 from playhead_exporter.log.storage import connections, store
 from playhead_exporter.log.storage.folder_lock import try_lock
@@ -131,7 +131,7 @@ def _seal(codec: Codec, data: bytes, decode_node: NodeDecoder, writer: Writer) -
             records.append(record)
     except DamagedJournalError as error:
         damage = error
-    runs = runs_in(records, decode_node)
+    runs = group_by_run(records, decode_node)
     gaps = [Gap(run_id, reason) for run_id, run in runs.items() for reason in run.gaps]
     if damage is not None:
         reason = "the rest of its journal was not as it was written"

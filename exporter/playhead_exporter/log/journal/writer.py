@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.files import sync_file, sync_folder
 from playhead_exporter.log.journal import files
-from playhead_exporter.log.journal.layout import HEADER_SIZE, Codec, Header, Record
+from playhead_exporter.log.journal.layout import HEADER_SIZE, Codec, Header, JournalRecord
 from playhead_exporter.log.storage.folder_lock import folder_lock, unlock
 
 _LOCK_SECONDS = 2.0
@@ -18,7 +18,7 @@ class Journal:
     def __init__(self, folder: Path, private: Ed25519PrivateKey, log_name: str) -> None:
         header = Header.new(private, log_name, folder.stat().st_ino)
         self._codec = Codec(header, private)
-        self._file, self.path, self.dead_neighbours = files.claim(folder)
+        self._file, self.path, self.dead_journals = files.claim(folder)
         # The offset and the MAC change together, so an append that is interrupted can be repeated.
         self._end = HEADER_SIZE, b""
         self._used, self._synced = HEADER_SIZE, 0
@@ -40,7 +40,7 @@ class Journal:
     def has_records(self) -> bool:
         return self._end[0] > HEADER_SIZE
 
-    def append(self, record: Record) -> None:
+    def append(self, record: JournalRecord) -> None:
         """Write a record. Once this returns, it survives even if the process is killed."""
         offset, mac = self._end
         data, mac = self._codec.encode(record, mac)

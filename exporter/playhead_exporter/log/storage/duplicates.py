@@ -22,7 +22,7 @@ _RECORDED = (ORIGINS["recorded"], ORIGINS["recovered"])
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
+class ReceivedSpan:
     """A span that was sent to the log by another process."""
 
     body: bytes
@@ -31,14 +31,14 @@ class Arrival:
     """The reason for a gap to add to its run, if the span is stored."""
 
     @classmethod
-    def of(cls, body: bytes, gap: str | None = None) -> "Arrival":
+    def of(cls, body: bytes, gap: str | None = None) -> "ReceivedSpan":
         """Parse a span. One that the log cannot take raises ValueError here, not in a batch."""
         if len(body) > MAX_BODY:
             raise ValueError(f"it is over the limit of {MAX_BODY} bytes")
         return cls(body, index.read_facts(body), gap)
 
 
-class Fate(Enum):
+class AppendResult(Enum):
     """What became of an entry that was given to a writer."""
 
     STORED = auto()

@@ -17,7 +17,7 @@ from playhead_exporter.log.storage.permissions import create_file
 from playhead_exporter.log.types import LogBusyError
 
 LOCK_FILE = "log.lock"
-PATIENCE_SECONDS = 10.0
+TIMEOUT_SECONDS = 10.0
 
 
 @dataclass
@@ -45,7 +45,7 @@ def writers_lock(folder: Path, timeout: float | None = None) -> Iterator[None]:
 
     After one timeout, further calls fail at once until the lock comes free.
     """
-    timeout = PATIENCE_SECONDS if timeout is None else timeout
+    timeout = TIMEOUT_SECONDS if timeout is None else timeout
     state = _states.setdefault((os.getpid(), folder), _LockState())
     if state.holder == threading.get_ident():
         yield

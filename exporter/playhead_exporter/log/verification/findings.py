@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-from playhead_exporter.log.checkpoints import Kept
+from playhead_exporter.log.checkpoints import SavedCheckpoint
 from playhead_exporter.log.format.entries import ORIGINS, Leaf
 from playhead_exporter.log.format.index import RunRow
 from playhead_exporter.log.storage.key_history import Lineage
@@ -81,7 +81,7 @@ class Findings:
     # Only keys whose signatures were checked.
     lineages: list[Lineage] = field(default_factory=list)
     # The user's checkpoints that are yet to be compared, by the name of their log.
-    kept: dict[str, list[Kept]] = field(default_factory=dict)
+    kept: dict[str, list[SavedCheckpoint]] = field(default_factory=dict)
     agreeing: int = 0
     not_compared: int = 0
     covered: int = 0
@@ -105,7 +105,11 @@ class Findings:
             self.runs_affected[run_id.hex()] = None
 
     def compare(
-        self, kept: Sequence[Kept], size: int, roots: Mapping[int, bytes], lineage: Lineage
+        self,
+        kept: Sequence[SavedCheckpoint],
+        size: int,
+        roots: Mapping[int, bytes],
+        lineage: Lineage,
     ) -> int:
         """Compare the user's checkpoints with a log. Return how many entries they confirm.
 

@@ -15,13 +15,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log.checkpoints import read_kept
+from playhead_exporter.log.checkpoints import read_checkpoints
 from playhead_exporter.log.format.notes import VerifierKey
 from playhead_exporter.log.journal.files import REJECTED, journal_files
 from playhead_exporter.log.journal.reader import unsealed_runs
 from playhead_exporter.log.reader import Log
-from playhead_exporter.log.trust import trust_in
-from playhead_exporter.log.types import Report, Step
+from playhead_exporter.log.trust import trust_for
+from playhead_exporter.log.types import VerifyReport, VerifyStep
 from playhead_exporter.log.verification.bundle import audit_bundle
 from playhead_exporter.log.verification.database import audit_database
 from playhead_exporter.log.verification.findings import Findings, Meter, Progress, meters_by_size
@@ -56,7 +56,7 @@ def verify(
     start: Path | None = None,
     signing_key: str | None = None,
     progress: Progress | None = None,
-) -> Report:
+) -> VerifyReport:
     """Verify a bundle, or one or more logs. Tampering fails a step, and unreadable input raises.
 
     `keys` are the trusted verifier keys, or files of them. By default, they are those of the
@@ -65,10 +65,10 @@ def verify(
     `progress` is called now and then with the fraction that is done.
     """
     # 1. Load the trusted keys and the kept checkpoints.
-    trust = trust_in(keys, start or Path.cwd(), signing_key)
+    trust = trust_for(keys, start or Path.cwd(), signing_key)
     findings = Findings(meter=Meter(progress))
     # The log may grow meanwhile, so these come first: a later one would look like a cut tail.
-    for kept in read_kept(checkpoints):
+    for kept in read_checkpoints(checkpoints):
         findings.kept.setdefault(kept.checkpoint.origin, []).append(kept)
 
     # 2. Check the bundle, or each database of each log.
@@ -106,7 +106,7 @@ def verify(
 
     # 5. Say what is proven and what is not.
     claims = _Claims(findings, in_bundle, trusted, bool(revoked))
-    return Report(
+    return VerifyReport(
         target=", ".join(os.fspath(each) for each in paths),
         kind="bundle" if in_bundle else "log",
         entries=findings.entries,
@@ -134,21 +134,21 @@ def _texts(keys: Iterable[VerifierKey]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, keys)))
 
 
-def _step(name: str, shown: str, findings: Findings) -> Step:
+def _step(name: str, shown: str, findings: Findings) -> VerifyStep:
     if name in findings.problems:
         first, count = findings.problems[name]
-        return Step(name, False, first if count == 1 else f"{first} (and {count - 1} more)")
+        return VerifyStep(name, False, first if count == 1 else f"{first} (and {count - 1} more)")
     if findings.aborted:
-        return Step(name, False, "not checked, since the database is damaged")
+        return VerifyStep(name, False, "not checked, since the database is damaged")
     if findings.problems.keys() - {"checkpoint"} and name in ("chain", "index", "completeness"):
         # A run is read only as far as its first bad entry.
-        return Step(name, True, "no fault in the part that could be checked")
-    return Step(name, True, shown)
+        return VerifyStep(name, True, "no fault in the part that could be checked")
+    return VerifyStep(name, True, shown)
 
 
-def _checkpoint_step(findings: Findings) -> Step:
+def _checkpoint_step(findings: Findings) -> VerifyStep:
     if findings.problems and "checkpoint" not in findings.problems:
-        return Step("checkpoint", False, "not relied on, since another step failed")
+        return VerifyStep("checkpoint", False, "not relied on, since another step failed")
     findings.where = ""
     for origin, kept in findings.kept.items():
         problem = f"{kept[0].source} is of the log {origin}, which is not here"

@@ -15,12 +15,12 @@ from playhead.envelope.files import FileState
 from playhead.envelope.node import GENERATOR_SHAPES, Draws, Node, Printed
 from playhead.envelope.remarks import Remark
 from playhead.envelope.values import Json
-from playhead.recorder.capture.http_response import Response
+from playhead.recorder.capture.http_response import ResponseCollector
 from playhead.recorder.capture.output import Output
-from playhead.recorder.capture.process_output import ProcessOutput
+from playhead.recorder.capture.process_output import ProcessCollector
 from playhead.recorder.files import file_contents
 from playhead.recorder.spans import codec
-from playhead_exporter.collect.redaction import Scrubber
+from playhead_exporter.collect.redaction import SpanRedactor
 from playhead_exporter.otlp import SpanData
 from playhead_exporter.redact import Redactor
 
@@ -31,7 +31,7 @@ _SOURCE_ATTRIBUTES = (semconv.RUN_DERIVED_FROM, semconv.RUN_SOURCE_SIGNER, semco
 class NodeRedactor:
     def __init__(self, redactor: Redactor, fields: tuple[str, ...]) -> None:
         """Wrap `redactor`. `fields` are the paths of its `field:` rules."""
-        self._redactor, self._scrubber = redactor, Scrubber(redactor, fields)
+        self._redactor, self._scrubber = redactor, SpanRedactor(redactor, fields)
 
     def node(self, node: Node) -> Node:
         redactor = self._redactor
@@ -101,7 +101,7 @@ class NodeRedactor:
         head = values.loads(node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
         headers = [(name, value) for name, value in head.get("headers", ())]
         stated = {key: head[key] for key in ("reason", "version") if key in head}
-        response = Response(None)
+        response = ResponseCollector(None)
         response.add(HttpHead(node.output_data["status"], headers, coding="kept", **stated))
         for chunk in node.chunks:
             response.add(chunk)
@@ -110,7 +110,7 @@ class NodeRedactor:
         return replace(output, attributes={semconv.HTTP_RESPONSE_HEAD: new_head})
 
     def _process(self, node: Node) -> Output:
-        process = ProcessOutput(())
+        process = ProcessCollector(())
         for event in node.chunks:
             process.add(event)
         return process.output("returned", node.stream.get("polls"), self._redactor)

@@ -28,7 +28,7 @@ def derive(source: Recording, changed: Recording) -> Recording:
 
 def sign(derived: Recording) -> tuple[bytes, str]:
     """Sign a derived recording as this user. Return the bundle and the verifier key."""
-    from playhead_exporter.log.bundles.derived import DerivedRun, derived_bundle, makers_key
+    from playhead_exporter.log.bundles.derived import DerivedRun, derived_bundle, key_for_derived
     from playhead_exporter.log.format.notes import VerifierKey
 
     def stored(run: Recording) -> DerivedRun:
@@ -36,7 +36,7 @@ def sign(derived: Recording) -> tuple[bytes, str]:
         return DerivedRun(run.id, bodies, run.gaps)
 
     like = derived.root.attributes.get(semconv.RUN_SOURCE_SIGNER)
-    private = makers_key(current_settings().signing_key, current_folder(), like)
+    private = key_for_derived(current_settings().signing_key, current_folder(), like)
     runs = list(map(stored, (derived, *derived.linked)))
     return derived_bundle(runs, private), str(VerifierKey.of(private))
 

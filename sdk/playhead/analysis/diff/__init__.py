@@ -11,6 +11,6 @@ The entry point is `compare`, which returns a `Diff` (`result.py`). Read the ste
 
 from playhead.analysis.diff.compare import compare
 from playhead.analysis.diff.json_report import as_json
-from playhead.analysis.diff.result import Diff, IncomparableError, Pair, Parting
+from playhead.analysis.diff.result import Diff, IncomparableError, Pair, TokenSplit
 
-__all__ = ["Diff", "IncomparableError", "Pair", "Parting", "as_json", "compare"]
+__all__ = ["Diff", "IncomparableError", "Pair", "TokenSplit", "as_json", "compare"]

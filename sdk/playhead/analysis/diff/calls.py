@@ -16,7 +16,7 @@ from playhead.envelope.selectors import InvalidSelectorError
 from playhead.envelope.values import Json
 from playhead.envelope.values.stack import with_headroom
 from playhead.recorder.capture.call_context import CLOSURE, SELF
-from playhead.replayer.matching.ignore import Ignoring
+from playhead.replayer.matching.ignore import IgnoreRules
 from playhead.replayer.options import Options
 
 NEVER = float("inf")
@@ -93,24 +93,24 @@ def read_both(
     first = read(a, tops[0], by_node[0], noise.Scrubber(ids[1] | ids[0]), rules[0])
     second = read(b, tops[1], by_node[1], noise.Scrubber(ids[0] | ids[1]), rules[1])
     nodes = [_parsed(node, {}) for run in runs for node in run.nodes] if ignore else []
-    return first, second, list(dict.fromkeys(e for r in rules for e in r.idle_entries(nodes)))
+    return first, second, list(dict.fromkeys(e for r in rules for e in r.unused_entries(nodes)))
 
 
-def _ignore_rules(runs: Sequence[Recording], ignore: Sequence[str]) -> list[Ignoring]:
+def _ignore_rules(runs: Sequence[Recording], ignore: Sequence[str]) -> list[IgnoreRules]:
     """Return each run's ignore rules. A selector is valid if it matches in either run."""
     valid: list[list[str]] = [[] for _ in runs]
     for entry in ignore:
         refusals = []
         for run, entries in zip(runs, valid, strict=True):
             try:
-                Ignoring(run, Options(ignore=(entry,), as_flags=True))
+                IgnoreRules(run, Options(ignore=(entry,), as_flags=True))
                 entries.append(entry)
             except InvalidSelectorError as refusal:
                 refusals.append(refusal)
         if len(refusals) == len(runs):
             raise refusals[0]
     return [
-        Ignoring(run, Options(ignore=tuple(entries), as_flags=True))
+        IgnoreRules(run, Options(ignore=tuple(entries), as_flags=True))
         for run, entries in zip(runs, valid, strict=True)
     ]
 
@@ -120,7 +120,7 @@ def _read_calls(
     top: Node,
     by_node: Mapping[str, replies.ModelReply],
     scrub: noise.Scrubber,
-    rules: Ignoring,
+    rules: IgnoreRules,
     *,
     has_context: bool,
 ) -> list[DiffCall]:
@@ -128,7 +128,7 @@ def _read_calls(
     timed = all(node.start for node in run.nodes)
     for node in run.subtree(top):
         parent = calls.get(node.parent_id or "")
-        if node is not top and (parent is None or node.id in rules.left_out):
+        if node is not top and (parent is None or node.id in rules.ignored_ids):
             continue
         given = rules.input(node.input_data, node.kind, node.name, node)
         given, state = _split_state(given) if has_context else (without_context(given), None)

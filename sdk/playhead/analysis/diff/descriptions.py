@@ -19,7 +19,7 @@ class _Replaced(Difference):
     """A difference shown as two whole texts, because any word that they share is a coincidence."""
 
     def lines(self) -> tuple[str, str]:
-        old, new = (printable(side[: summaries.LONGEST]) for side in (self.recorded, self.now))
+        old, new = (printable(side[: summaries.MAX_LENGTH]) for side in (self.recorded, self.now))
         return f"[-{old}-]", f"{{+{new}+}}"
 
 
@@ -57,4 +57,4 @@ def _summary(call: DiffCall) -> str:
     if "output" not in call.outcome:
         return "(no error)"
     output = values.plain(call.outcome["output"])
-    return summaries.said(output) if _outline(call) else summaries.value(output)
+    return summaries.message_line(output) if _outline(call) else summaries.value(output)

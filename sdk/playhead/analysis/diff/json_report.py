@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from playhead.analysis.diff.result import Diff, Pair, Parting, build_id
+from playhead.analysis.diff.result import Diff, Pair, TokenSplit, build_id
 from playhead.envelope.difference import Difference, path_text
 from playhead.envelope.recording import Recording
 
@@ -50,5 +50,5 @@ def _difference(difference: Difference) -> dict[str, str]:
     return {"path": path_text(difference.path), "a": old, "b": new}
 
 
-def _parting(parting: Parting) -> dict[str, Any]:
+def _parting(parting: TokenSplit) -> dict[str, Any]:
     return {**parting._asdict(), "a": parting.a._asdict(), "b": parting.b._asdict()}

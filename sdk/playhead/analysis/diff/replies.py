@@ -7,7 +7,7 @@ import playhead_semconv as semconv
 from playhead import dialects
 from playhead.analysis import conversation
 from playhead.analysis.diff import noise
-from playhead.analysis.diff.result import Parting, TokenChoice
+from playhead.analysis.diff.result import TokenChoice, TokenSplit
 from playhead.dialects import body_parser
 from playhead.dialects.fields import Object, as_list, as_object, as_objects, as_text, first
 from playhead.envelope import values
@@ -149,14 +149,14 @@ class _Token(NamedTuple):
     alternatives: dict[str, float]
 
 
-def first_split(raw_a: Json, raw_b: Json) -> Parting | None:
+def first_split(raw_a: Json, raw_b: Json) -> TokenSplit | None:
     """Return the first token at which two replies differ, if both have log-probabilities."""
     before = ""
     for position, (a, b) in enumerate(zip(_tokens(raw_a), _tokens(raw_b), strict=False), 1):
         if a.text != b.text:
             in_a = TokenChoice(a.text, a.logprob, a.alternatives.get(b.text))
             in_b = TokenChoice(b.text, b.logprob, b.alternatives.get(a.text))
-            return Parting(position, before, in_a, in_b)
+            return TokenSplit(position, before, in_a, in_b)
         before += a.text
     return None
 

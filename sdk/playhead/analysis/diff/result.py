@@ -51,7 +51,7 @@ class TokenChoice(NamedTuple):
     """The log-probability of the other run's token, if it is among the listed alternatives."""
 
 
-class Parting(NamedTuple):
+class TokenSplit(NamedTuple):
     """The first token at which two model answers differ, and the text `before` it."""
 
     position: int
@@ -68,7 +68,7 @@ class CauseInfo:
     cause: Cause
     evidence: tuple[str, ...]
     doubts: tuple[Doubt, ...] = ()
-    parting: Parting | None = None
+    parting: TokenSplit | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,7 +107,7 @@ class Diff:
         return self.finding.doubts if self.finding else ()
 
     @property
-    def parting(self) -> Parting | None:
+    def parting(self) -> TokenSplit | None:
         return self.finding.parting if self.finding else None
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
-from playhead.analysis.gate.results import Row, Scenario, Verdict, format_counts
+from playhead.analysis.gate.results import GateResult, Row, Scenario, format_counts
 from playhead.envelope.difference import printable
 
 MARKS = {"survived": "ok", "failed": "FAIL", "inconclusive": "?"}
@@ -24,7 +24,7 @@ _ACTIVE_IN_MARKDOWN = re.compile(
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
-def as_json(verdict: Verdict) -> dict[str, Any]:
+def as_json(verdict: GateResult) -> dict[str, Any]:
     rules, counts = verdict.rules, verdict.counts
     return {
         "passed": verdict.passed,
@@ -58,7 +58,7 @@ def failures(row: Row) -> list[Scenario]:
     return [each for each in row.scenarios if each.outcome == "failed" or each.regressed]
 
 
-def explained(found: Row | Scenario) -> str:
+def reason_text(found: Row | Scenario) -> str:
     """Return the reason for a result, noting first if it is a regression from the baseline."""
     return ("It survived in the baseline. " if found.regressed else "") + found.reason
 
@@ -68,7 +68,7 @@ def tally(row: Row) -> str:
     return format_counts(row.counts)
 
 
-def as_junit(verdict: Verdict) -> str:
+def as_junit(verdict: GateResult) -> str:
     """Return JUnit XML with a suite for each recording, and one whose only test is the verdict."""
     top = ElementTree.Element("testsuites", name="playhead gate")
     suite = ElementTree.SubElement(top, "testsuite", name="gate")
@@ -77,11 +77,11 @@ def as_junit(verdict: Verdict) -> str:
     for row in verdict.rows:
         suite = ElementTree.SubElement(top, "testsuite", name=_xml(row.name))
         mark = {"holds": None, "broken": "error"}.get(row.status, "skipped")
-        _case(suite, "replay", "failure" if row.regressed else mark, explained(row), row.command)
+        _case(suite, "replay", "failure" if row.regressed else mark, reason_text(row), row.command)
         for each in row.scenarios:
             mark = {"failed": "failure", "inconclusive": "skipped"}.get(each.outcome)
             mark = "failure" if each.regressed else mark
-            _case(suite, each.name, mark, explained(each), each.command)
+            _case(suite, each.name, mark, reason_text(each), each.command)
     for element in (top, *top):
         tags = Counter(each.tag for each in element.iter())
         totals = {"tests": "testcase", "failures": "failure", "errors": "error"}
@@ -103,18 +103,18 @@ def _xml(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", "\n".join(map(printable, text.split("\n"))))
 
 
-def as_markdown(verdict: Verdict) -> str:
+def as_markdown(verdict: GateResult) -> str:
     return "\n".join(_markdown(verdict)) + "\n"
 
 
-def _markdown(verdict: Verdict) -> Iterator[str]:
+def _markdown(verdict: GateResult) -> Iterator[str]:
     yield f"## The gate {'passes' if verdict.passed else 'does not pass'}\n"
     yield f"{verdict.summary}\n"
     yield from (f"- {_text(objection)}" for objection in verdict.objections)
     for status, heading in SECTIONS.items():
         if rows := [row for row in verdict.rows if row.status == status]:
             yield f"\n### {heading}\n"
-            yield from (_item(row.name, explained(row), row.command) for row in rows)
+            yield from (_item(row.name, reason_text(row), row.command) for row in rows)
     for row in verdict.rows:
         if not row.scenarios:
             continue
@@ -123,7 +123,7 @@ def _markdown(verdict: Verdict) -> Iterator[str]:
         yield f"| node | {' | '.join(map(_text, faults))} |\n{'|---' * (len(faults) + 1)}|"
         yield from (f"| {_text(node)} | {' | '.join(line)} |" for node, line in marks.items())
         yield ""
-        yield from (_item(each.name, explained(each), each.command) for each in failures(row))
+        yield from (_item(each.name, reason_text(each), each.command) for each in failures(row))
 
 
 def _item(name: str, reason: str, command: str) -> str:

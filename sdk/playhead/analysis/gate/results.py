@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from playhead.analysis.gate.rules import Rules
+from playhead.analysis.gate.rules import GateRules
 from playhead.envelope.truncate import first_few
 
 Outcome = Literal["survived", "failed", "inconclusive"]
@@ -52,10 +52,10 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateResult:
     """The result of a whole gate: a row for each recording, judged against the rules."""
 
-    rules: Rules
+    rules: GateRules
     rows: tuple[Row, ...]
 
     @property

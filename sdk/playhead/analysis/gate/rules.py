@@ -26,7 +26,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 
 @dataclass(frozen=True)
-class Rules:
+class GateRules:
     min_score: float = 0.8
     min_coverage: float = 0.5
     baseline: Path | None = None
@@ -39,7 +39,7 @@ class Rules:
     fork: bool = True
 
 
-def resolve(folder: Path, **flags: Any) -> Rules:
+def resolve(folder: Path, **flags: Any) -> GateRules:
     """Merge the flags that are not None over the nearest `[tool.playhead.gate]` above `folder`."""
     file, tables = settings.project_table(Path(os.path.abspath(folder)), having="gate")
     origin = f"[tool.playhead.gate] in {file}"
@@ -48,14 +48,16 @@ def resolve(folder: Path, **flags: Any) -> Rules:
     found = {}
     for key, value in table.items():
         if (name := key.replace("-", "_")) not in _ALLOWED:
-            raise InvalidSettingError(f"{origin} {settings.unknown(name, _ALLOWED, 'option')}.")
+            raise InvalidSettingError(
+                f"{origin} {settings.unknown_name_message(name, _ALLOWED, 'option')}."
+            )
         found[name] = _checked(name, value, f"{key} in {origin}")
     if "baseline" in found:
         found["baseline"] = file.parent / found["baseline"]
     for name, value in flags.items():
         if value is not None:
             found[name] = _checked(name, value, "--" + name.replace("_", "-"))
-    return Rules(**found)
+    return GateRules(**found)
 
 
 def _checked(name: str, value: Any, origin: str) -> Any:

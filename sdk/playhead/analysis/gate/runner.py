@@ -11,10 +11,10 @@ import playhead_semconv as semconv
 from playhead.analysis.gate import baseline, plan, recordings, verdicts
 from playhead.analysis.gate.plan import ScenarioKey
 from playhead.analysis.gate.recordings import KeptRecording
-from playhead.analysis.gate.results import Row, Scenario, Verdict
-from playhead.analysis.gate.rules import Rules
+from playhead.analysis.gate.results import GateResult, Row, Scenario
+from playhead.analysis.gate.rules import GateRules
 from playhead.envelope.recording import Recording
-from playhead.process.pool import Done, Job, Runner, usable_cores
+from playhead.process.pool import JobResult, ReplayJob, ReplayPool, usable_cores
 from playhead.process.replay_command import stored_command
 from playhead.replayer.options import Options
 from playhead.runtime import kept_recordings, replay_session
@@ -30,14 +30,16 @@ _FLAKY_ADVICE = (
 
 
 @dataclass(frozen=True)
-class Listener:
+class GateCallbacks:
     """Callbacks for the fraction of the work that is done, and for notes to the user."""
 
     progress: Callable[[float], None] = lambda share: None
     note: Callable[[str], None] = lambda text: None
 
 
-def run_gate(folder: Path, rules: Rules, command: Sequence[str], listener: Listener) -> Verdict:
+def run_gate(
+    folder: Path, rules: GateRules, command: Sequence[str], listener: GateCallbacks
+) -> GateResult:
     """Run the gate on a folder. A non-empty `command` replaces every recording's own command."""
     survivors = baseline.survivors(rules.baseline) if rules.baseline else {}
     found = list(recordings.find(folder, command))
@@ -56,7 +58,7 @@ def run_gate(folder: Path, rules: Rules, command: Sequence[str], listener: Liste
             replay_session.import_custom_faults()
             with (
                 ThreadPoolExecutor(jobs) as threads,
-                Runner(jobs, rules.timeout, fork=rules.fork) as runner,
+                ReplayPool(jobs, rules.timeout, fork=rules.fork) as runner,
             ):
                 checks = [
                     _RecordingCheck(each, rules, runner, survivors.get(each.name, ()), progress)
@@ -67,7 +69,7 @@ def run_gate(folder: Path, rules: Rules, command: Sequence[str], listener: Liste
             listener.note(f"A program got a fresh process for each replay, because {reason}.")
     if gone := sorted({name for name in survivors if survivors[name]} - {r.name for r in rows}):
         listener.note(f"The baseline has recordings that are now gone: {', '.join(gone)}.")
-    return Verdict(rules, tuple(sorted(rows, key=lambda row: row.name)))
+    return GateResult(rules, tuple(sorted(rows, key=lambda row: row.name)))
 
 
 class _Progress:
@@ -89,8 +91,8 @@ class _RecordingCheck:
     """Takes one recording through the gate."""
 
     source: KeptRecording
-    rules: Rules
-    runner: Runner
+    rules: GateRules
+    runner: ReplayPool
     survivors: Collection[ScenarioKey]
     progress: _Progress
 
@@ -133,7 +135,7 @@ class _RecordingCheck:
             reason = f"Its options test a fix, and it fails even so: {reason}"
         return replace(row, status="still_fails", reason=reason, regressed=bool(self.survivors))
 
-    def _with_faults(self, recording: Recording, plain: Done) -> Row:
+    def _with_faults(self, recording: Recording, plain: JobResult) -> Row:
         source, rules = self.source, self.rules
         keys = plan.all_scenarios(recording, self.options, plain.report.unused)
         scored = plan.sample(keys, source.name, rules.seed, rules.limit)
@@ -152,10 +154,12 @@ class _RecordingCheck:
     def _faulted(self, key: ScenarioKey) -> Options:
         return replace(self.options, match="order", faults=(*self.options.faults, key.name))
 
-    def _job(self, recording: Recording, options: Options, attempt: int = 1) -> Job:
+    def _job(self, recording: Recording, options: Options, attempt: int = 1) -> ReplayJob:
         """Build a replay job. Unless it is fixed, the hash seed varies, to expose set ordering."""
         seed = None if os.environ.get("PYTHONHASHSEED", "").isdigit() else attempt
         command = self.source.kept.command
         if not command and semconv.RUN_COMMAND in recording.root.attributes:
-            command = kept_recordings.local(stored_command(recording))  # As its kept test does.
-        return Job(recording, options, command, seed)
+            command = kept_recordings.in_this_environment(
+                stored_command(recording)
+            )  # As its kept test does.
+        return ReplayJob(recording, options, command, seed)

@@ -8,8 +8,8 @@ from playhead.analysis.gate.results import Outcome
 from playhead.envelope.difference import printable
 from playhead.envelope.recording import Recording
 from playhead.envelope.truncate import shortened
-from playhead.process.pool import Done
-from playhead.replayer.matching.ignore import Ignoring
+from playhead.process.pool import JobResult
+from playhead.replayer.matching.ignore import IgnoreRules
 from playhead.replayer.options import Options
 from playhead_exporter.redact import Redactor
 
@@ -17,7 +17,7 @@ _ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,}")
 _MAX_LINE_LENGTH = 400
 
 
-def outcome(done: Done, scenario: str) -> tuple[Outcome, str]:
+def outcome(done: JobResult, scenario: str) -> tuple[Outcome, str]:
     """Return a scenario's outcome and the reason. `scenario` is its fault, as `KIND@SELECTOR`."""
     report, divergence = done.report, done.divergence
     if done.problem is not None and not done.ending.timed_out:
@@ -33,14 +33,14 @@ def outcome(done: Done, scenario: str) -> tuple[Outcome, str]:
     return ("failed", reason) if (reason := failure(done)) else ("survived", "")
 
 
-def failure(done: Done) -> str:
+def failure(done: JobResult) -> str:
     """Return how the agent failed in a replay that ran to its end, or "" if it did not fail."""
     status = done.ending.status
     exited = f"The exit status is {status}" if status else ""
     return _line("; ".join(done.report.failures) or exited)
 
 
-def replay_problem(done: Done) -> str | None:
+def replay_problem(done: JobResult) -> str | None:
     """Return why a replay without faults did not hold, or None if it held."""
     if done.ending.timed_out:
         return f"{_abrupt_end(done)} If it is only slow, raise --timeout."
@@ -53,11 +53,13 @@ def replay_problem(done: Done) -> str | None:
     return None
 
 
-def disagreement(recording: Recording, options: Options, replays: Sequence[Done]) -> str | None:
+def disagreement(
+    recording: Recording, options: Options, replays: Sequence[JobResult]
+) -> str | None:
     """Return a message if the replays' digests differ, apart from what is ignored, else None."""
     if all(done.report.proven for done in replays):
         return None
-    ignoring, recorded = Ignoring(recording, options), {n.selector: n for n in recording.nodes}
+    ignoring, recorded = IgnoreRules(recording, options), {n.selector: n for n in recording.nodes}
     digests = {
         ignoring.digest((node, recorded.get(node.selector)) for node in done.report.result.nodes)
         for done in replays
@@ -79,7 +81,7 @@ def failed_as_recorded(recording: Recording) -> bool:
     return recording.status == "error" or recording.root.failed or not all(checks)
 
 
-def _abrupt_end(done: Done) -> str:
+def _abrupt_end(done: JobResult) -> str:
     status = done.ending.status
     if done.ending.timed_out:
         return "It did not end within the time limit."
@@ -89,14 +91,14 @@ def _abrupt_end(done: Done) -> str:
     return f"Its process ended abruptly{how}, before the agent did."
 
 
-def _summary(done: Done) -> str:
+def _summary(done: JobResult) -> str:
     """Return a divergence's first two lines. The rest is advice, and timing-dependent notes."""
     first, _, rest = str(done.divergence).partition("\n")
     second = rest.partition("\n")[0].strip()
     return f"{first.removeprefix('Divergence at ')}. {second}"
 
 
-def _last_output_line(done: Done) -> str:
+def _last_output_line(done: JobResult) -> str:
     """Return the program's last line of output if the agent never ran, since it may say why."""
     if done.report.result is not None or not done.ending.status:
         return ""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import playhead_semconv as semconv
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
-from playhead.envelope.selectors import series
+from playhead.envelope.selectors import selector_prefix
 from playhead.envelope.truncate import shortened
 from playhead_exporter.redact import PSEUDONYM
 
@@ -78,4 +78,6 @@ def _origin(recording: Recording) -> Node:
 
 
 def _location(node: Node) -> str:
-    return series(node.kind, node.name if node.name.isidentifier() else normalised(node.name))
+    return selector_prefix(
+        node.kind, node.name if node.name.isidentifier() else normalised(node.name)
+    )

@@ -16,7 +16,7 @@ from playhead.analysis.stats.failures import FailureSignature, signatures
 from playhead.analysis.stats.tokens import Tokens, tokens_of
 from playhead.envelope import values
 from playhead.envelope.recording import Recording
-from playhead.runtime.sources.search import Found
+from playhead.runtime.sources.search import FoundRun
 from playhead_exporter.errors import PlayheadError
 
 FLAG_PERCENT = 3
@@ -86,7 +86,7 @@ class Stats:
         grouped = sum(group.runs for group in self.groups.values())
         return 0 if self.by is None else self.total.runs - grouped
 
-    def commonest(self) -> list[FailureGroup]:
+    def failures_by_frequency(self) -> list[FailureGroup]:
         return sorted(self.failures.values(), key=lambda each: (-each.runs, each.signature))
 
     def is_flagged(self, failure: FailureGroup) -> bool:
@@ -106,7 +106,7 @@ class Stats:
         return found
 
 
-def count(runs: Iterable[Found], by: str | None = None, *, linked: bool = False) -> Stats:
+def count(runs: Iterable[FoundRun], by: str | None = None, *, linked: bool = False) -> Stats:
     """Aggregate runs, grouped by the tag `by`. With `linked`, linked child runs count as well."""
     stats = Stats(by)
     tags: dict[str, None] = {}

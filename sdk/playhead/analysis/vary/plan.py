@@ -27,7 +27,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Plan:
+class VaryPlan:
     """What `playhead vary` will run, and the `cap` on all its live calls."""
 
     recording: Recording
@@ -41,13 +41,13 @@ class Plan:
     cap: int
 
     @property
-    def most_calls(self) -> int:
+    def max_live_calls(self) -> int:
         return self.runs * sum(layer.allowed for layer in self.layers)
 
 
 def make_plan(
     recording: Recording, runs: int, given: Options, layers: Sequence[str], cap: int | None
-) -> Plan:
+) -> VaryPlan:
     """Plan `runs` runs of each of `layers` (all, if empty), within `cap` live calls.
 
     `given.live` names the tools to run live, and may narrow the model layer to some of its calls.
@@ -90,7 +90,7 @@ def make_plan(
     if not chosen:
         raise InvalidOptionError(f"There is nothing to free. {' '.join(skipped.values())}")
     shared = _with_call_limits(chosen, runs, cap)
-    return Plan(recording, runs, control, shared, skipped, DEFAULT_CAP if cap is None else cap)
+    return VaryPlan(recording, runs, control, shared, skipped, DEFAULT_CAP if cap is None else cap)
 
 
 def _selectors(texts: Sequence[str], option: str) -> list[Selector]:

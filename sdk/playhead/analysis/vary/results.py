@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import NormalDist
 
-from playhead.analysis.vary.plan import Layer, Plan
+from playhead.analysis.vary.plan import Layer, VaryPlan
 
 CONFIDENCE = 0.95
 _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
@@ -64,7 +64,7 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Measured:
+class LayerResult:
     """The runs of one layer, and their totals."""
 
     layer: Layer
@@ -111,8 +111,8 @@ class Measured:
 class Variation:
     """The results of all layers."""
 
-    plan: Plan
-    layers: tuple[Measured, ...]
+    plan: VaryPlan
+    layers: tuple[LayerResult, ...]
     recorded_failed: bool
 
     @property

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from playhead.analysis.gate.verdicts import replay_problem
 from playhead.analysis.vary import attempts
-from playhead.analysis.vary.plan import Layer, Plan
-from playhead.analysis.vary.results import Measured, Trial, Variation
+from playhead.analysis.vary.plan import Layer, VaryPlan
+from playhead.analysis.vary.results import LayerResult, Trial, Variation
 from playhead.analysis.vary.trajectory import Trajectory
 from playhead.analysis.vary.verdicts import judge
-from playhead.process.pool import Job, Runner
-from playhead.replayer.matching.ignore import Ignoring
+from playhead.process.pool import ReplayJob, ReplayPool
+from playhead.replayer.matching.ignore import IgnoreRules
 from playhead.replayer.options import Options
 from playhead_exporter.errors import PlayheadError
 
@@ -21,7 +21,7 @@ _REPLAY_ADVICE = re.compile(r"\n  To .*--(?:match|override|live|fallback)\b.*")
 
 
 @dataclass(frozen=True)
-class Conditions:
+class LaunchOptions:
     """How to start the runs: the command, how many at once, and whether to fork."""
 
     command: Sequence[str] = ()
@@ -31,9 +31,9 @@ class Conditions:
     fork: bool = True
 
 
-def measure(plan: Plan, conditions: Conditions, progress: Callable[[], None]) -> Variation:
+def measure(plan: VaryPlan, conditions: LaunchOptions, progress: Callable[[], None]) -> Variation:
     """Carry out a plan, calling `progress` after each run."""
-    with Runner(conditions.jobs, conditions.timeout, fork=conditions.fork) as runner:
+    with ReplayPool(conditions.jobs, conditions.timeout, fork=conditions.fork) as runner:
         experiment = _Experiment(plan, conditions, runner, progress)
         control = experiment.control()
         layers = tuple(experiment.run_layer(layer, control) for layer in plan.layers)
@@ -42,9 +42,9 @@ def measure(plan: Plan, conditions: Conditions, progress: Callable[[], None]) ->
 
 @dataclass(frozen=True)
 class _Experiment:
-    plan: Plan
-    conditions: Conditions
-    runner: Runner
+    plan: VaryPlan
+    conditions: LaunchOptions
+    runner: ReplayPool
     progress: Callable[[], None]
 
     def control(self) -> Trajectory:
@@ -65,10 +65,10 @@ class _Experiment:
                 "run. No live call was made. Mark them with @playhead.tool."
             )
         recorded = {node.selector: node for node in recording.nodes}
-        ignoring = Ignoring(recording, self.plan.control)
+        ignoring = IgnoreRules(recording, self.plan.control)
         return Trajectory(attempts.without_retries(result), ignoring, recorded)
 
-    def run_layer(self, layer: Layer, control: Trajectory) -> Measured:
+    def run_layer(self, layer: Layer, control: Trajectory) -> LayerResult:
         trials: list[Trial] = []
         while (left := self.plan.runs - len(trials)) and not _keeps_failing(trials):
             # The first goes alone, since a wrong key or address would fail them all.
@@ -76,11 +76,11 @@ class _Experiment:
             for future in [self.runner.submit(self._job(layer.options)) for _ in range(count)]:
                 trials.append(judge(future.result(), control, layer))
                 self.progress()
-        return Measured(layer, tuple(trials))
+        return LayerResult(layer, tuple(trials))
 
-    def _job(self, options: Options) -> Job:
+    def _job(self, options: Options) -> ReplayJob:
         # Use one hash seed for all runs, or set ordering would look like a layer's effect.
-        return Job(self.plan.recording, options, tuple(self.conditions.command), hash_seed=0)
+        return ReplayJob(self.plan.recording, options, tuple(self.conditions.command), hash_seed=0)
 
 
 def _keeps_failing(trials: list[Trial]) -> bool:

@@ -19,7 +19,7 @@ from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.replayer.matching import id_map
-from playhead.replayer.matching.ignore import Ignoring
+from playhead.replayer.matching.ignore import IgnoreRules
 
 PATH_KINDS = ("tool", "retrieval", "http", "process")
 
@@ -38,7 +38,7 @@ class Trajectory:
     """A run's tool path and outcome, for comparison with those of another run."""
 
     run: Recording
-    ignoring: Ignoring
+    ignoring: IgnoreRules
     recorded: Mapping[str, Node]
     """The nodes of the original recording, by selector, which the ignore rules refer to."""
 
@@ -126,7 +126,7 @@ class Trajectory:
     def _is_ignored(self, node: Node) -> bool:
         own = self._original(node)
         return self.ignoring.covers(node.kind, node.name) or (
-            own is not None and own.id in self.ignoring.left_out
+            own is not None and own.id in self.ignoring.ignored_ids
         )
 
     def _original(self, node: Node) -> Node | None:
@@ -141,5 +141,5 @@ class Trajectory:
         for node in self.run.nodes:
             if node.kind == "llm" or semconv.DIALECT in node.attributes:
                 reply = node.output if node.shape == "exchange" else values.plain(node.output_data)
-                ids += chain(noise.id_placeholders(reply, ()), *id_map.issued(node).values())
+                ids += chain(noise.id_placeholders(reply, ()), *id_map.ids_in_reply(node).values())
         return noise.Scrubber(dict.fromkeys(ids, noise.ID))

@@ -10,12 +10,12 @@ from playhead.analysis.vary.results import Trial
 from playhead.analysis.vary.trajectory import PATH_KINDS, Trajectory
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.recording import Recording
-from playhead.process.pool import Done
+from playhead.process.pool import JobResult
 from playhead.replayer.divergence import Divergence
-from playhead.replayer.live_calls import CAPPED
+from playhead.replayer.live_calls import LIVE_LIMIT_HEADING
 
 
-def judge(done: Done, control: Trajectory, layer: Layer) -> Trial:
+def judge(done: JobResult, control: Trajectory, layer: Layer) -> Trial:
     """Return how a finished run differs from the control, or why it measured nothing."""
     result, divergence = done.report.result, done.divergence
     if result is None or done.problem is not None or done.ending.timed_out:
@@ -36,7 +36,7 @@ def judge(done: Done, control: Trajectory, layer: Layer) -> Trial:
         parts_at = diff.selector or changed
         return Trial(live_calls, "", parts_at, path_changed, outcome_changed, run.failed)
 
-    capped = str(divergence).startswith(CAPPED)
+    capped = str(divergence).startswith(LIVE_LIMIT_HEADING)
     asked = _unanswered_kind(divergence)
     path_changed |= run.asks_for_more(control) or (asked in PATH_KINDS and not capped)
     return Trial(

@@ -12,7 +12,14 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import ChildContext, Process, active, active_node, current, inside
+from playhead.boundary.scope import (
+    ChildContext,
+    ProcessState,
+    active_node,
+    active_scope,
+    current,
+    inside,
+)
 
 
 @dataclass(frozen=True)
@@ -36,12 +43,12 @@ class _ScopeOnUnpickle:
 
 
 def _set_child_scope(child_context: ChildContext) -> None:
-    Process.scope = scope = child_context.scope()
+    ProcessState.scope = scope = child_context.scope()
     current.set(scope if scope.private else None)  # So `off()` outlasts the child's `init()`.
 
 
 def _child_context() -> ChildContext | None:
-    scope = active()
+    scope = active_scope()
     return None if scope is None else scope.child_context()
 
 

@@ -59,6 +59,6 @@ def _record_order() -> None:
 def _app_caller(frame: FrameType | None) -> str | None:
     if frame is not None and frame.f_code.co_name.endswith("_nowait"):
         frame = frame.f_back
-    if frame is None or callers.origin_of(frame) is not callers.Origin.APPLICATION:
+    if frame is None or callers.origin_of(frame) is not callers.CodeOrigin.APPLICATION:
         return None
     return callers.function_name(frame)

@@ -18,7 +18,7 @@ from playhead.boundary import callers, lanes
 from playhead.boundary.crash_reports import is_caused_by_divergence
 from playhead.boundary.lanes import Lane
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Process, Scope, Unwind, carried, inside
+from playhead.boundary.scope import NULL_SCOPE, ProcessState, Scope, Unwind, inside, local_scope
 
 
 class _Carried:
@@ -63,10 +63,10 @@ class _Carried:
 
 
 def _scope_to_carry() -> Scope | None:
-    scope = carried()
-    if scope is None and Process.scope is not None and Process.scope.node is not None:
-        return Process.scope
-    return None if scope is NOTHING else scope
+    scope = local_scope()
+    if scope is None and ProcessState.scope is not None and ProcessState.scope.node is not None:
+        return ProcessState.scope
+    return None if scope is NULL_SCOPE else scope
 
 
 def install_for_threads(patches: Patches, threading: ModuleType) -> None:
@@ -95,7 +95,7 @@ def install_for_threads(patches: Patches, threading: ModuleType) -> None:
 
         vars(self)["run"] = run
         try:
-            with inside(NOTHING):
+            with inside(NULL_SCOPE):
                 return original(self)
         except BaseException:
             restore()
@@ -109,7 +109,7 @@ def install_for_executors(patches: Patches, module: ModuleType) -> None:
             return original(self, function, *args, **kwargs)
         job = _Carried(scope, function, _target(function, args))
         # A worker that starts now outlives the run, and must not belong to it.
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             future = original(self, job, *args, **kwargs)
         future.add_done_callback(job.done)
         job.future = None if future.done() else future
@@ -206,4 +206,6 @@ def _is_application(function: Any) -> bool:
     if not inspect.isfunction(function):
         return False
     code = getattr(inspect.unwrap(function), "__code__", function.__code__)
-    return callers.origin(str(function.__module__), code.co_filename) is callers.Origin.APPLICATION
+    return (
+        callers.origin(str(function.__module__), code.co_filename) is callers.CodeOrigin.APPLICATION
+    )

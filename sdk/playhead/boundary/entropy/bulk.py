@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Sequence
 
 from playhead.boundary.scope import CallScope
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.warning_log import warn_once
 
 MAX_BYTES = 4_000_000
 

@@ -15,7 +15,7 @@ from playhead.boundary.entropy import fakes, references
 from playhead.boundary.entropy.builtin_hooks import StandIn, shutdown_safe
 from playhead.boundary.entropy.readers import Reader, reader, switch_on
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Muted, inside
+from playhead.boundary.scope import MutedScope, inside
 from playhead_exporter.redact.markers import CREDENTIAL
 from playhead_exporter.redact.secrets.typed import is_secret_answer, remember_typed
 
@@ -53,7 +53,7 @@ def _input_wrapper(builtins: ModuleType) -> StandIn:
             return _replay(found)
         # On a terminal the prompt does not pass through `sys.stdout`.
         found[0].printed("".join(map(str, args)).encode("utf-8", "replace"), "flushed")
-        with inside(Muted(found[0])):
+        with inside(MutedScope(found[0])):
             return _record(found, ask, is_secret)
 
     return StandIn(original, shutdown_safe(hook))
@@ -70,7 +70,7 @@ def _getpass_wrapper(original: Callable[..., str]) -> Any:
         if found[0].offline:
             print(args[0] if args else kwargs.get("prompt", "Password: "), file=sys.stderr)
             return _replay(found)
-        with inside(Muted(found[0])):
+        with inside(MutedScope(found[0])):
             return _record(found, ask, lambda _: True)
 
     return shutdown_safe(hook)

@@ -7,7 +7,7 @@ from types import BuiltinFunctionType, MethodType, ModuleType
 from typing import Any
 
 from playhead.boundary import callers
-from playhead.boundary.callers import Origin
+from playhead.boundary.callers import CodeOrigin
 from playhead.boundary.entropy.builtin_hooks import StandIn
 
 Namespace = dict[str, Any]
@@ -21,11 +21,11 @@ class LoadedModules:
         self.libraries: dict[str, Namespace] = {}
         """Only libraries with a global that could be a clock or a random generator's method."""
         self._modules: dict[str, object] = {}
-        self._adopted = callers.adopted()
+        self._adopted = callers.application_packages()
 
     def update(self) -> None:
-        if self._adopted != callers.adopted():
-            self._adopted, self._modules = callers.adopted(), {}
+        if self._adopted != callers.application_packages():
+            self._adopted, self._modules = callers.application_packages(), {}
         before, self._modules = self._modules, dict(sys.modules.copy())
         for name in before.keys() - self._modules.keys():
             self.application.pop(name, None)
@@ -38,9 +38,9 @@ class LoadedModules:
         if type(file) is not str:
             return
         origin = callers.origin(name, file)
-        if origin is Origin.APPLICATION:
+        if origin is CodeOrigin.APPLICATION:
             self.application[name] = namespace
-        elif origin is Origin.LIBRARY:
+        elif origin is CodeOrigin.LIBRARY:
             kinds = map(id, map(type, list(namespace.values())))
             if not _HOOKABLE.isdisjoint(kinds):
                 self.libraries[name] = namespace

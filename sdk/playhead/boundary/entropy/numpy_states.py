@@ -12,7 +12,7 @@ from playhead.boundary.entropy import bulk
 from playhead.boundary.entropy.readers import Reader
 from playhead.boundary.lanes import Lane, current_lane
 from playhead.boundary.scope import CallScope
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.warning_log import warn_once
 
 _SMALL_ARRAY = 64
 

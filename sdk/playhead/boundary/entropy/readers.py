@@ -79,12 +79,12 @@ def _function(frame: FrameType | None, switch: str) -> str | None:
         role: _Role | None
         if code.co_name == "__init__" and code.co_filename.startswith("<"):
             role = _Role.FACTORY  # Generated, by dataclasses or attrs.
-        elif callers.origin(module, code.co_filename) is callers.Origin.APPLICATION:
+        elif callers.origin(module, code.co_filename) is callers.CodeOrigin.APPLICATION:
             return callers.function_name(frame) + suffix
         elif switch == "input" and module == "rich.console":
             role = _Role.RELAY  # Not for its clock, which it reads only on a terminal.
         elif switch == "clock" and module.startswith("litellm.") and _sets_created_time(code):
-            return litellm_reader()
+            return litellm_function()
         elif (role := _role(module)) is None:
             return None
         if role is _Role.DELEGATE:
@@ -97,7 +97,7 @@ def _function(frame: FrameType | None, switch: str) -> str | None:
     return None
 
 
-def litellm_reader() -> str:
+def litellm_function() -> str:
     """Return the function name for litellm's reads. It has the lane, to keep log threads apart."""
     return f"litellm{current_lane().path}"
 

@@ -17,7 +17,7 @@ from playhead.boundary.entropy import fakes, holders, pydantic_defaults
 from playhead.boundary.entropy.builtin_hooks import StandIn, keep_originals_picklable
 from playhead.boundary.entropy.loaded import LoadedModules
 from playhead.boundary.patches import Patches
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.warning_log import warn_once
 
 Replacement = Callable[[Any], Any]
 """Returns the hook for a C function or bound method, or the same object if it has none."""

@@ -1,7 +1,7 @@
 """Reports network connections that no node records to the current scope.
 
 A replay refuses such a connection, and a recording lists it as unsupported. Both go through
-`reach`, so a recording warns of exactly what its replay would refuse.
+`report_connection`, so a recording warns of exactly what its replay would refuse.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
-from playhead.boundary.scope import Muted, Scope, active, active_node
+from playhead.boundary.scope import MutedScope, Scope, active_node, active_scope
 
 _MAX_NAMES = 4096
 
@@ -24,12 +24,12 @@ _accepted: WeakSet[Any] = WeakSet()
 _http_sockets: WeakSet[Any] = WeakSet()
 
 
-class Guard:
+class GuardState:
     installed = False
     """Whether this process has begun a replay. Until then, only connections in a run matter."""
 
 
-def reach(scope: Scope, host: str, port: int | None, client: str = "") -> None:
+def report_connection(scope: Scope, host: str, port: int | None, client: str = "") -> None:
     """Report a connection: a replay may raise, and a recording lists it as unsupported.
 
     `client` names a native driver. One that does not reveal its server passes its name as `host`.
@@ -52,9 +52,9 @@ def check_address(address: Any) -> None:
         return
     if isinstance(address, str | bytes | bytearray):
         if not _is_multiprocessing_call():
-            reach(scope, _text(address), None)
+            report_connection(scope, _text(address), None)
     elif isinstance(address, tuple) and len(address) > 1 and isinstance(address[0], str | bytes):
-        reach(scope, _text(address[0]), _port(address[1]))
+        report_connection(scope, _text(address[0]), _port(address[1]))
 
 
 def check_name(host: Any, port: Any = None) -> None:
@@ -66,8 +66,8 @@ def check_name(host: Any, port: Any = None) -> None:
 
 def check_peer(sock: Any) -> None:
     """Report that a socket is about to send. It may have been connected before the run began."""
-    scope = active()
-    if isinstance(scope, Muted) and isinstance(sock, socket.socket):
+    scope = active_scope()
+    if isinstance(scope, MutedScope) and isinstance(sock, socket.socket):
         _http_sockets.add(sock)
     if scope is None or _scope_to_notify() is None:
         return
@@ -111,8 +111,10 @@ def is_address(host: str) -> bool:
 
 
 def _scope_to_notify() -> Scope | None:
-    scope = active()
-    return scope if scope and (Guard.installed or scope.offline or _is_in_a_run(scope)) else None
+    scope = active_scope()
+    return (
+        scope if scope and (GuardState.installed or scope.offline or _is_in_a_run(scope)) else None
+    )
 
 
 def _is_in_a_run(scope: Scope) -> bool:

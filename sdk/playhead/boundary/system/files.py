@@ -1,7 +1,8 @@
 """Hooks `open`, the functions of `os` that take a path, and `sqlite3.connect`.
 
-Each call goes to the current scope's `Files`, if it has one: a recorder stores what the program
-reads, and a replay diverts what it writes. `shutil`, `pathlib` and `tempfile` use these functions.
+Each call goes to the current scope's `FileHandler`, if it has one: a recorder stores what the
+program reads, and a replay diverts what it writes. `shutil`, `pathlib` and `tempfile` use these
+functions.
 """
 
 from __future__ import annotations
@@ -18,7 +19,14 @@ from typing import Any
 from playhead.boundary import callers
 from playhead.boundary.entropy.builtin_hooks import StandIn, keep_originals_picklable
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Process, active, active_node, current, inside
+from playhead.boundary.scope import (
+    NULL_SCOPE,
+    ProcessState,
+    active_node,
+    active_scope,
+    current,
+    inside,
+)
 
 READS = ("stat", "lstat", "access", "readlink", "chdir", "statvfs", "listxattr", "getxattr")
 LISTS = ("listdir", "scandir")
@@ -82,13 +90,13 @@ def install_for_tempfile(patches: Patches, tempfile: ModuleType) -> None:
 
     @patches.around(tempfile, "_get_default_tempdir")
     def find_folder(original: Any, *args: Any) -> Any:
-        with inside(NOTHING):  # It writes a probe file, once in each process.
+        with inside(NULL_SCOPE):  # It writes a probe file, once in each process.
             return original(*args)
 
     @patches.around(tempfile, "_sanitize_params")
     def parameters(original: Any, prefix: Any, suffix: Any, dir: Any) -> Any:
         prefix, suffix, folder, kind = original(prefix, suffix, dir)
-        if (scope := active()) is not None and (files := scope.files) is not None:
+        if (scope := active_scope()) is not None and (files := scope.files) is not None:
             folder = files.temporary_folder(os.fsdecode(folder)) or folder
         return prefix, suffix, os.fsencode(folder) if kind is bytes else folder, kind
 
@@ -111,7 +119,7 @@ def _replace_everywhere(patches: Patches, functions: Mapping[str, Callable[..., 
 
 def _hook(name: str, real: Callable[..., Any]) -> Callable[..., Any]:
     # Bind globals to locals: the hook runs on every `open` and `stat`, even during shutdown.
-    in_context, process, blocks, thread = current.get, Process, Process.blocks, get_ident
+    in_context, process, blocks, thread = current.get, ProcessState, ProcessState.blocks, get_ident
 
     def hook(*args: Any, **kwargs: Any) -> Any:
         scope = in_context() or (blocks and blocks.get(thread())) or process.scope

@@ -14,7 +14,7 @@ from playhead.boundary.system import files as hooked
 _WRITERS = frozenset({*hooked.CHANGES, *hooked.CREATES, *hooked.REMOVES})
 
 
-class Use(NamedTuple):
+class PathUse(NamedTuple):
     """How one file operation uses a path."""
 
     path: str
@@ -44,7 +44,7 @@ def temporary_folder() -> str:
     return tempfile.tempdir or os.environ.get("TMPDIR", "").rstrip("/") or "/tmp"
 
 
-def use_of(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Use | None:
+def use_of(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> PathUse | None:
     """Return how a call of the file function `name` uses its path.
 
     Return None if it has no path or its arguments are invalid, which the real function will report.
@@ -58,10 +58,10 @@ def use_of(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Use | No
             target = absolute(arg(1, "dst"), kwargs.get("dst_dir_fd", kwargs.get("dir_fd")))
             is_symlink = name == "symlink"
             source = None if is_symlink else absolute(arg(0, "src"), kwargs.get("src_dir_fd"))
-            return Use(target, writes=True, replaces=True, source=source)
+            return PathUse(target, writes=True, replaces=True, source=source)
         if name == "connect":
             file = database_file(arg(0, "database"), bool(arg(7, "uri")))
-            return None if file is None else Use(absolute(file), writes=True)
+            return None if file is None else PathUse(absolute(file), writes=True)
         path = arg(
             0, "file" if name == "io_open" else "path", "." if name in hooked.LISTS else None
         )
@@ -74,7 +74,9 @@ def use_of(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Use | No
             return _use_of_open(path, arg(1, "flags"))
     except (TypeError, ValueError):
         return None
-    return Use(path, writes=name in _WRITERS, replaces=name in (*hooked.REMOVES, *hooked.CREATES))
+    return PathUse(
+        path, writes=name in _WRITERS, replaces=name in (*hooked.REMOVES, *hooked.CREATES)
+    )
 
 
 def flags_of(mode: str) -> int:
@@ -94,10 +96,10 @@ def database_file(database: Any, is_uri: bool) -> str | None:
     return None if name in ("", ":memory:") else name
 
 
-def _use_of_open(path: str, flags: int) -> Use | None:
+def _use_of_open(path: str, flags: int) -> PathUse | None:
     if flags & os.O_DIRECTORY:  # O_TMPFILE includes this flag, and names only a folder.
-        return Use(path)
-    return Use(
+        return PathUse(path)
+    return PathUse(
         path,
         reads=not flags & os.O_WRONLY,
         writes=bool(flags & hooked.WRITE_FLAGS),

@@ -7,7 +7,7 @@ from typing import Protocol
 from playhead.envelope.process import ProcessEvent
 
 
-class Script(Protocol):
+class ProcessScript(Protocol):
     """Plays back a child program's recorded events, one at a time. Any method may raise `Unwind`.
 
     `received` is the input sent to the child that has not been compared with the recording yet.
@@ -27,18 +27,18 @@ class Script(Protocol):
     def has_input(self, received: bytearray, is_closed: bool) -> bool:
         """Return whether the program has sent all the input that the next event needs."""
 
-    def is_held_back(self) -> bool:
+    def is_delayed_by_fault(self) -> bool:
         """Return whether an injected fault is delaying the next event."""
 
     def wait_turn(self) -> None: ...
 
-    def hurry(self) -> None:
+    def stop_waiting(self) -> None:
         """Stop waiting for the recorded order of events, because the run is ending."""
 
     def take(self, received: bytearray) -> ProcessEvent:
         """Consume and return the next event."""
 
-    def has_waited_in_vain(self, since: float) -> bool:
+    def should_give_up(self, since: float) -> bool:
         """Return whether to give up waiting for the program to do what the next event needs."""
 
     def missed(self, received: bytearray) -> None:

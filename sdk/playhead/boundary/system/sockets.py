@@ -8,9 +8,15 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.call_checks import Afterwards, Arguments, Check, check_function, check_method
+from playhead.boundary.call_checks import (
+    CallArguments,
+    Check,
+    OnResult,
+    check_function,
+    check_method,
+)
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import active
+from playhead.boundary.scope import active_scope
 from playhead.boundary.system import connections
 from playhead.boundary.system.connections import check_address, check_name, check_peer
 
@@ -39,23 +45,26 @@ def install_for_ssl(patches: Patches, ssl: ModuleType) -> None:
 
 def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
     # uvloop's transports write from C, so check at the `StreamWriter` above them.
-    def check_write(call: Arguments) -> None:
+    def check_write(call: CallArguments) -> None:
         with contextlib.suppress(AttributeError):  # A closed TLS transport has nothing to ask.
-            if active() is not None and (sock := call.self.get_extra_info("socket")) is not None:
+            if (
+                active_scope() is not None
+                and (sock := call.self.get_extra_info("socket")) is not None
+            ):
                 check_peer(sock)
 
     _check_methods(patches, asyncio.StreamWriter, write=check_write, writelines=check_write)
 
 
 def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
-    def check_connect(call: Arguments) -> Afterwards:
+    def check_connect(call: CallArguments) -> OnResult:
         host, port = call.get(2, "host"), call.get(3, "port")
         check_address((host, port))
         return lambda made: connections.remember_name(
             host, port, (made[0].get_extra_info("peername") or ())[:1]
         )
 
-    def check_unix_connect(call: Arguments) -> None:
+    def check_unix_connect(call: CallArguments) -> None:
         if isinstance(path := call.get(2, "path"), str | bytes | os.PathLike):
             check_address(os.fspath(path))
 
@@ -76,22 +85,22 @@ def _check_methods(patches: Patches, owner: type, **checks: Check) -> None:
         check_method(patches, owner, name, check)
 
 
-def _check_connect(call: Arguments) -> None:
+def _check_connect(call: CallArguments) -> None:
     check_address(call.get(1))
 
 
-def _check_send(call: Arguments) -> None:
+def _check_send(call: CallArguments) -> None:
     check_peer(call.self)
 
 
-def _check_accept(call: Arguments) -> Afterwards:
+def _check_accept(call: CallArguments) -> OnResult:
     with contextlib.suppress(OSError):  # Let `accept` itself raise for a bad socket.
         connections.remember_server(call.self, [call.self])
     return lambda accepted: connections.remember_client(accepted[0])
 
 
 def _getaddrinfo_check(position: int) -> Check:
-    def check(call: Arguments) -> Afterwards:
+    def check(call: CallArguments) -> OnResult:
         host, port = call.get(position, "host"), call.get(position + 1, "port")
         check_name(host, port)
         return lambda found: connections.remember_name(host, port, (each[4][0] for each in found))
@@ -100,7 +109,7 @@ def _getaddrinfo_check(position: int) -> Check:
 
 
 def _gethostbyname_check(addresses: Callable[[Any], list[str]]) -> Check:
-    def check(call: Arguments) -> Afterwards:
+    def check(call: CallArguments) -> OnResult:
         check_name(host := call.get(0))
         return lambda found: connections.remember_name(host, None, addresses(found))
 

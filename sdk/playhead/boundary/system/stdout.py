@@ -10,7 +10,7 @@ from typing import Any
 
 from playhead.boundary.entropy.builtin_hooks import StandIn
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import active
+from playhead.boundary.scope import active_scope
 
 
 class _Watched:
@@ -69,18 +69,18 @@ def is_stdout(descriptor: int) -> bool:
     return os.path.samestat(os.fstat(descriptor), _Watched.file)
 
 
-def settle() -> None:
+def flush_wrapper() -> None:
     """Flush `sys.stdout` if the program has replaced it with a wrapper of its own."""
     if _Watched.stream is not None and sys.stdout is not _Watched.stream:
         with contextlib.suppress(Exception):
             sys.stdout.flush()
 
 
-def write_again(data: bytes, how: str) -> None:
+def write_recorded(data: bytes, how: str) -> None:
     """Write recorded output to standard output. `how` is a value of `Printed.how`."""
     if _Watched.stream is None:
         return
-    settle()
+    flush_wrapper()
     buffer = _Watched.buffer
     with contextlib.suppress(OSError, ValueError):  # It is closed, or nobody reads it.
         while how == "direct" and data:
@@ -91,6 +91,8 @@ def write_again(data: bytes, how: str) -> None:
             buffer.flush()
 
 
-def _report(data: Any, how: str, get_scope: Any = active, exiting: Any = sys.is_finalizing) -> None:
+def _report(
+    data: Any, how: str, get_scope: Any = active_scope, exiting: Any = sys.is_finalizing
+) -> None:
     if not exiting() and (scope := get_scope()) is not None:
         scope.printed(bytes(data), how)

@@ -10,7 +10,7 @@ from typing import Any
 
 from playhead.boundary import callers
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import active
+from playhead.boundary.scope import active_scope
 
 # These read one variable for their caller. `copy` and `items` read all, and are not reported.
 _SINGLE_READERS = frozenset(
@@ -29,7 +29,7 @@ _thread = _Thread()
 
 
 def install(patches: Patches, _: ModuleType) -> None:
-    kind, environ, get_scope = type(os.environ), os.environ, active
+    kind, environ, get_scope = type(os.environ), os.environ, active_scope
     get, keys = kind.__getitem__, kind.keys
 
     def getitem(self: Any, name: Any) -> Any:
@@ -52,7 +52,7 @@ def install_for_pydantic_settings(patches: Patches, module: ModuleType) -> None:
 
     @patches.around(module.EnvSettingsSource, "get_field_value")
     def get_field_value(original: Any, source: Any, field: Any, name: str) -> Any:
-        scope = active()
+        scope = active_scope()
         if scope is not None and scope.listening and type(source) is module.EnvSettingsSource:
             for _, key, _ in source._extract_field_info(field, name):
                 spellings = [each for each in os.environ if each.lower() == key.lower()]
@@ -66,7 +66,7 @@ def install_for_pydantic_settings(patches: Patches, module: ModuleType) -> None:
 def _is_the_application(frame: FrameType | None) -> bool:
     while frame is not None:
         where = callers.origin_of(frame)
-        if where is callers.Origin.APPLICATION:
+        if where is callers.CodeOrigin.APPLICATION:
             return _thread.copying != (id(frame), frame.f_lasti)
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if frame.f_code.co_qualname not in _SINGLE_READERS and package not in _SETTINGS_LIBRARIES:

@@ -18,7 +18,7 @@ from playhead.cli.base import Command
 from playhead.cli.options import SIGNING_KEY_HELP, Log, Redact
 from playhead.cli.terminal import pluralize, print_stderr
 from playhead.recorder.redaction import joined
-from playhead.recorder.spans.repair import mended
+from playhead.recorder.spans.repair import repair_response
 from playhead.runtime.redaction_rules import redaction_for
 from playhead.runtime.settings import parse_rules, resolve
 from playhead_exporter.errors import PlayheadError
@@ -89,7 +89,7 @@ def collect(
     on loopback, and 0 is any free one. A span is acknowledged once it is on disk.
     """
     # Imported here so that other commands do not load the server.
-    from playhead_exporter.collect import Access, Cleaner, Collector, Tls, read_token
+    from playhead_exporter.collect import Access, BatchRedactor, Collector, Tls, read_token
     from playhead_exporter.http_server import Address
     from playhead_exporter.log.writer import Writer
 
@@ -121,7 +121,9 @@ def collect(
             grpc=places.get("grpc"),
             http=places.get("http"),
             access=access,
-            cleaner=Cleaner(redaction.rules, redaction.pseudonym, mend=mended, token=access.token),
+            cleaner=BatchRedactor(
+                redaction.rules, redaction.pseudonym, repair=repair_response, token=access.token
+            ),
             max_size=limit,
         )
         with collector:

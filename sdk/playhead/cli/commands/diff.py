@@ -11,7 +11,7 @@ from rich.text import Text
 
 import playhead_semconv as semconv
 from playhead.analysis import diff as analysis
-from playhead.analysis.diff import Diff, Pair, Parting
+from playhead.analysis.diff import Diff, Pair, TokenSplit
 from playhead.cli import terminal
 from playhead.cli.base import Command
 from playhead.cli.options import RUN_HELP, SELECTOR_HELP, Ignore, Json, Logs
@@ -121,7 +121,7 @@ def _difference_lines(pair: Pair, everything: bool) -> Iterator[str]:
         yield "  … and more. --all shows them."
 
 
-def _token_split_lines(parting: Parting) -> Iterator[str]:
+def _token_split_lines(parting: TokenSplit) -> Iterator[str]:
     after = f', after "{"…" * (len(parting.before) > 40)}{parting.before[-40:]}"'
     yield f"  The answers part at token {parting.position}{after if parting.before else ''}:"
     for name, own, other in (("A", parting.a, parting.b), ("B", parting.b, parting.a)):

@@ -23,8 +23,8 @@ from playhead.cli.terminal import EXIT_FAILED, EXIT_OK
 from playhead_exporter.errors import PlayheadError
 
 if TYPE_CHECKING:
-    from playhead.analysis.gate.results import Verdict
-    from playhead.analysis.gate.rules import Rules
+    from playhead.analysis.gate.results import GateResult
+    from playhead.analysis.gate.rules import GateRules
 
 _JSON = FileKind.starting_with("a JSON report of the gate", rb'\s*\{.*"(min_coverage|recordings)"')
 _JUNIT = FileKind.starting_with("a JUnit report", rb"(<\?xml[^>]*>)?\s*<testsuite")
@@ -106,7 +106,7 @@ def gate(
     wins over [tool.playhead.gate] in pyproject.toml.
     """
     from playhead.analysis.gate import reports, rules, runner
-    from playhead.cli import gate_table
+    from playhead.cli.reports import gate_table
 
     chosen = rules.resolve(
         folder,
@@ -120,7 +120,7 @@ def gate(
         fork=fork,
     )
     chosen = replace(chosen, baseline=None) if no_baseline else chosen
-    files: list[tuple[Path | None, Callable[[Verdict], str]]] = [
+    files: list[tuple[Path | None, Callable[[GateResult], str]]] = [
         (json_file, lambda verdict: json.dumps(reports.as_json(verdict), indent=2) + "\n"),
         (junit, reports.as_junit),
         (markdown, reports.as_markdown),
@@ -133,7 +133,9 @@ def gate(
         if target is not None:
             require_same_kind(target, kind, force=force)
     with _exit_cleanly_on_sigterm(), bar("Replaying") as progress:
-        listener = runner.Listener(progress, lambda text: terminal.print_stderr(f"note: {text}"))
+        listener = runner.GateCallbacks(
+            progress, lambda text: terminal.print_stderr(f"note: {text}")
+        )
         verdict = runner.run_gate(folder, chosen, given_command(context), listener)
     if as_json:
         terminal.print_json(reports.as_json(verdict))
@@ -151,7 +153,7 @@ def gate(
     raise typer.Exit(EXIT_OK if verdict.passed else EXIT_FAILED)
 
 
-def _is_the_baseline(path: Path | None, chosen: Rules) -> bool:
+def _is_the_baseline(path: Path | None, chosen: GateRules) -> bool:
     baseline = chosen.baseline
     return bool(path and baseline and os.path.realpath(path) == os.path.realpath(baseline))
 

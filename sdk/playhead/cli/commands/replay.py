@@ -23,7 +23,7 @@ from playhead.cli.options import (
     Skip,
     Strings,
 )
-from playhead.cli.show import describe
+from playhead.cli.reports.run_json import describe
 from playhead.cli.terminal import EXIT_FAILED, EXIT_OK
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.recording import Recording

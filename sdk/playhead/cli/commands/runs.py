@@ -13,8 +13,8 @@ from playhead.cli import filters, terminal
 from playhead.cli.base import Command
 from playhead.cli.options import Json, Logs
 from playhead.envelope.difference import printable
-from playhead.runtime.sources.filters import Filter
-from playhead.runtime.sources.locations import places
+from playhead.runtime.sources.filters import RunFilter
+from playhead.runtime.sources.locations import open_sources
 from playhead.runtime.sources.search import search_in
 from playhead.runtime.sources.span_files import SpanFiles
 from playhead_exporter.log import RunSummary
@@ -55,7 +55,7 @@ def runs(
 
     Other commands take a run's id, or as much of its start as is unique.
     """
-    wanted = Filter.parse(
+    wanted = RunFilter.parse(
         names=name,
         tags=tag,
         tools=tool,
@@ -66,7 +66,7 @@ def runs(
         until=until,
         texts=text,
     )
-    where = places([*(sources or ()), *(log or ())])
+    where = open_sources([*(sources or ()), *(log or ())])
     found = [run.summary for run in search_in(where, wanted, limit)]
     if wants_json:
         terminal.print_json([as_json(run) for run in found])
@@ -74,7 +74,7 @@ def runs(
         print_table(found)
         for files in (place.paths for place in where if isinstance(place, SpanFiles)):
             terminal.print_stderr(f"The runs in {' and '.join(map(str, files))} are unsigned.")
-    elif wanted != Filter.parse(failed=failed):
+    elif wanted != RunFilter.parse(failed=failed):
         terminal.print_stderr("No run matches.")
     else:
         terminal.print_stderr("No run has failed." if failed else "The log has no runs yet.")

@@ -23,7 +23,7 @@ from playhead.runtime.sources.load import load
 
 if TYPE_CHECKING:
     from playhead.serve.endpoint import ServingReport
-    from playhead.serve.server import Listening
+    from playhead.serve.server import RunningEndpoint
 
 _NO_ISOLATION = (
     "Only model calls are served. The agent's tools run for real, and `serve` cannot stop them."
@@ -105,12 +105,12 @@ def serve(
     raise typer.Exit(EXIT_OK if holds else EXIT_FAILED)
 
 
-def _banner(recording: Recording, server: Listening) -> str:
+def _banner(recording: Recording, server: RunningEndpoint) -> str:
     name = " ".join(printable(recording.name).split())
     return f"Serving run {recording.id[:12]} ({name}) at {server.url}"
 
 
-def _announce(recording: Recording, server: Listening, as_json: bool) -> None:
+def _announce(recording: Recording, server: RunningEndpoint, as_json: bool) -> None:
     if as_json:
         print(json.dumps({"id": recording.id, "url": server.url, "variables": server.variables}))
     else:

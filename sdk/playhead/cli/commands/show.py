@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from playhead.analysis.links.provenance import provenance_of
-from playhead.cli import provenance, terminal, tree
+from playhead.cli import terminal
 from playhead.cli.base import Command
 from playhead.cli.options import SELECTOR_HELP, Json, Logs, Run
-from playhead.cli.show import describe
+from playhead.cli.reports import provenance, tree
+from playhead.cli.reports.run_json import describe
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import Selector

@@ -7,7 +7,7 @@ import typer
 from playhead.cli import filters, terminal
 from playhead.cli.base import Command
 from playhead.cli.options import Json, Logs
-from playhead.runtime.sources.filters import Filter
+from playhead.runtime.sources.filters import RunFilter
 from playhead.runtime.sources.search import search
 
 _EPILOG = """Examples:
@@ -62,7 +62,7 @@ def stats(
     from playhead.analysis.stats.totals import count
     from playhead.cli.reports import stats_report
 
-    wanted = Filter.parse(
+    wanted = RunFilter.parse(
         names=name,
         tags=tag,
         tools=tool,
@@ -81,5 +81,5 @@ def stats(
         stats_report.show(counted)
     else:
         terminal.print_stderr(
-            "The log has no runs yet." if wanted == Filter() else "No run matches."
+            "The log has no runs yet." if wanted == RunFilter() else "No run matches."
         )

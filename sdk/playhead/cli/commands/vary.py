@@ -129,7 +129,7 @@ def vary(
             terminal.print_json(vary_report.plan_as_json(plan))
         return
 
-    conditions = runner.Conditions(given_command(context), jobs, timeout, fork)
+    conditions = runner.LaunchOptions(given_command(context), jobs, timeout, fork)
     finished, total = count(1), runs * len(plan.layers)
     with progress.bar("Running") as show:
         found = runner.measure(plan, conditions, lambda: show(next(finished) / total))

@@ -8,20 +8,20 @@ from typing import Annotated, Any
 
 import typer
 
-from playhead.analysis.audit import Audit, audit, execute_again
-from playhead.cli import links as links_report
+from playhead.analysis.audit import Audit, audit, replay_run
 from playhead.cli import progress, terminal
 from playhead.cli.base import CommandWithProgram, given_command
 from playhead.cli.options import Json, Keys, SignedLogs
+from playhead.cli.reports import links as links_report
 from playhead.cli.terminal import EXIT_ERROR, EXIT_FAILED, EXIT_OK, pluralize
 from playhead.envelope.difference import printable
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.settings import current_folder
-from playhead.runtime.sources.load import names_a_run
-from playhead.runtime.sources.locations import sealed_log_paths, unsigned
+from playhead.runtime.sources.load import is_run_ref
+from playhead.runtime.sources.locations import sealed_log_paths, span_file_paths
 from playhead_exporter import log as signed_log
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import Report, Step
+from playhead_exporter.log import VerifyReport, VerifyStep
 from playhead_exporter.log.storage.store import HOW_TO_RESTORE
 
 _MAX_RUNS_NAMED = 10
@@ -85,13 +85,13 @@ def verify(
         raise PlayheadError("A command is run only with --replay. Add that, or leave it out.")
     if run and not (replay or links):
         raise PlayheadError("--run limits --replay and --links. Add one, or leave it out.")
-    for target in (each for each in given or () if not each.exists() and names_a_run(str(each))):
+    for target in (each for each in given or () if not each.exists() and is_run_ref(str(each))):
         raise PlayheadError(
             f"`verify` takes a log or a bundle, and there is none at {target}. Leave that out to "
             f"verify the whole log. `--run {target}` limits --replay and --links to one run."
         )
     targets = sealed_log_paths(given or log)
-    for target in unsigned(targets):
+    for target in span_file_paths(targets):
         raise PlayheadError(
             f"{target} holds spans, which are unsigned, so nothing about them can be verified. "
             "Verify the log that they came from, or a bundle: `playhead export RUN -o FILE`."
@@ -103,8 +103,8 @@ def verify(
     found = Audit()
     signed = report.intact and report.trusted
     if signed and (replay or links):
-        execute = partial(execute_again, command=command, stdout=_STDERR)
-        trust = signed_log.trust_in(key or (), current_folder(), own)
+        execute = partial(replay_run, command=command, stdout=_STDERR)
+        trust = signed_log.trust_for(key or (), current_folder(), own)
         found = audit(
             report,
             targets,
@@ -128,21 +128,23 @@ def verify(
     raise typer.Exit(status)
 
 
-def _steps(found: Audit, links: bool, replay: bool) -> Iterator[Step]:
+def _steps(found: Audit, links: bool, replay: bool) -> Iterator[VerifyStep]:
     skipped = "not checked, since what was signed is in doubt"
     if found.links is not None:
         held = sum(each.checked for each in found.links.values())
         detail = f"{pluralize(held, 'link')} held in {pluralize(len(found.links), 'run')}"
         ok = bool(found.links) and not (found.faults or found.unread)
-        yield Step("links", ok, f"{detail}, {pluralize(found.faults, 'fault')}")
+        yield VerifyStep("links", ok, f"{detail}, {pluralize(found.faults, 'fault')}")
     elif links:
-        yield Step("links", False, skipped)
+        yield VerifyStep("links", False, skipped)
     if found.executions is not None:
         equal, total = found.holding, len(found.executions) + len(found.unread)
         ok = found.done and not (found.count("diverged") or found.let_through)
-        yield Step("replay", ok, f"{equal} of {pluralize(total, 'run')} gave the recorded digest")
+        yield VerifyStep(
+            "replay", ok, f"{equal} of {pluralize(total, 'run')} gave the recorded digest"
+        )
     elif replay:
-        yield Step("replay", False, skipped)
+        yield VerifyStep("replay", False, skipped)
 
 
 def _as_json(found: Audit) -> dict[str, Any]:
@@ -156,7 +158,7 @@ def _as_json(found: Audit) -> dict[str, Any]:
     return more
 
 
-def _summary(report: Report) -> Iterator[str]:
+def _summary(report: VerifyReport) -> Iterator[str]:
     entries = f"{report.entries} {'entry' if report.entries == 1 else 'entries'}"
     yield f"{report.kind} {report.target}: {entries}, {pluralize(report.runs, 'run')}"
     for step in report.steps:
@@ -195,14 +197,14 @@ def _details(found: Audit) -> Iterator[str]:
         yield "Any options named above are for `playhead replay RUN`, not for `verify`."
 
 
-def _claims(report: Report) -> Iterator[str]:
+def _claims(report: VerifyReport) -> Iterator[str]:
     for heading, claims in (("Proven:", report.proven), ("Not proven:", report.not_proven)):
         if claims:
             yield heading
             yield from (f"  - {claim}" for claim in claims)
 
 
-def _verdict(report: Report, found: Audit) -> str:
+def _verdict(report: VerifyReport, found: Audit) -> str:
     if not report.intact:
         if next(step.name for step in report.steps if not step.ok) == "checkpoint":
             return f"FAILED: this {report.kind} does not agree with a checkpoint kept elsewhere."

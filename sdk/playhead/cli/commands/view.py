@@ -74,7 +74,7 @@ def view(
     It serves on 127.0.0.1 until Ctrl-C, to whoever has the URL that it prints.
     """
     refs, logs, keys = [ref for ref in (run, other) if ref is not None], log or [], key or []
-    signed_log.trust_in(keys, current_folder())  # Reject a bad key before anything is shown.
+    signed_log.trust_for(keys, current_folder())  # Reject a bad key before anything is shown.
     if output is None:
         _serve(refs, logs, keys, port, not no_open, as_json)
     else:
@@ -84,11 +84,11 @@ def view(
 def _write(
     refs: list[str], logs: list[Path], keys: list[str], file: Path, force: bool, as_json: bool
 ) -> None:
-    from playhead.view.catalog import shelve
+    from playhead.view.catalog import open_catalog
     from playhead.view.static import html_file
     from playhead_exporter.files import replacing
 
-    _, runs = shelve(refs, logs, keys)
+    _, runs = open_catalog(refs, logs, keys)
     for ref in refs:
         export.check_target(file, ref, logs, _PAGE, force=force)
     document = html_file(runs)
@@ -113,12 +113,12 @@ def _serve(
     import webbrowser
 
     from playhead.serve.server import wait_for_signal
-    from playhead.view.catalog import holds_many, shelve
+    from playhead.view.catalog import has_several_runs, open_catalog
     from playhead.view.server import serving
 
-    if len(refs) == 1 and holds_many(refs[0]):
+    if len(refs) == 1 and has_several_runs(refs[0]):
         refs, logs = [], [Path(refs[0]), *logs]
-    shelf, runs = shelve(refs, logs, keys)
+    shelf, runs = open_catalog(refs, logs, keys)
 
     def announce() -> None:
         print(json.dumps({"url": url}) if as_json else url, flush=True)

@@ -38,7 +38,7 @@ def as_json(stats: Stats) -> dict[str, Any]:
                 "flagged": stats.is_flagged(failure),
                 "examples": failure.examples,
             }
-            for failure in stats.commonest()
+            for failure in stats.failures_by_frequency()
         ],
     }
 
@@ -127,7 +127,7 @@ def _failures(stats: Stats) -> Table:
     table = Table("", "RUNS", "SHARE", "NEWEST", "WHERE", "FAILURE", box=None, pad_edge=False)
     for column in table.columns[:4]:
         column.no_wrap = True
-    for place, failure in enumerate(stats.commonest()):
+    for place, failure in enumerate(stats.failures_by_frequency()):
         if (flagged := stats.is_flagged(failure)) or place < _MAX_ROWS:
             table.add_row(
                 Text("!" if flagged else "", "bold red"),

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from playhead.analysis.vary.plan import Layer, Plan
-from playhead.analysis.vary.results import CONFIDENCE, Measured, Share, Variation
+from playhead.analysis.vary.plan import Layer, VaryPlan
+from playhead.analysis.vary.results import CONFIDENCE, LayerResult, Share, Variation
 from playhead.cli.terminal import pluralize
 from playhead.envelope.difference import printable
 
 
-def announcement(plan: Plan) -> Iterator[str]:
+def announcement(plan: VaryPlan) -> Iterator[str]:
     recording = plan.recording
     yield (
         f"Run {recording.id[:12]} ({recording.name}), {pluralize(plan.runs, 'time')} for each "
-        f"layer: at most {pluralize(plan.most_calls, 'live call')}, under a cap of {plan.cap}."
+        f"layer: at most {pluralize(plan.max_live_calls, 'live call')}, under a cap of {plan.cap}."
     )
     for layer in plan.layers:
         calls = f"{layer.expected} as recorded, at most {layer.allowed}"
@@ -42,7 +42,7 @@ def show(found: Variation) -> None:
         print(f"\nThe recorded run {recorded}. Ranges are {CONFIDENCE:.0%} intervals. {made}.")
 
 
-def _lines(measured: Measured) -> Iterator[str]:
+def _lines(measured: LayerResult) -> Iterator[str]:
     yield f"{measured.layer.name}: {pluralize(len(measured.counted), 'run')}"
     yield f"  anything differed  {_share(measured.differs)}"
     yield f"  tool path changed  {_share(measured.path)}"
@@ -72,12 +72,12 @@ def errors(found: Variation) -> Iterator[str]:
             yield f"The layer {name} was given up, with {pluralize(left, 'run')} left."
 
 
-def plan_as_json(plan: Plan) -> dict[str, Any]:
+def plan_as_json(plan: VaryPlan) -> dict[str, Any]:
     return {
         "id": plan.recording.id,
         "runs": plan.runs,
         "cap": plan.cap,
-        "most_live_calls": plan.most_calls,
+        "most_live_calls": plan.max_live_calls,
         "skipped": plan.skipped,
         "layers": list(map(_layer_as_json, plan.layers)),
     }

@@ -13,8 +13,8 @@ from playhead.dialects.fields import (
     as_objects,
     as_text,
     at,
-    present,
     total,
+    without_nulls,
 )
 
 # Both clouds name the model in the path. Vertex's `count-tokens` looks like a model, but is not.
@@ -143,14 +143,14 @@ def _assemble(events: list[Object]) -> Assembled:
             case "content_block_start":
                 blocks[index] = as_object(event.get("content_block"))
                 # A fallback block names the model that took over from the one first announced.
-                body |= present({"model": at(blocks[index], "to", "model")})
+                body |= without_nulls({"model": at(blocks[index], "to", "model")})
             case "message_start":
-                body |= present(event.get("message"))
-                usage |= present(body.get("usage"))
+                body |= without_nulls(event.get("message"))
+                usage |= without_nulls(body.get("usage"))
             case "message_delta":
-                body |= present(event.get("delta"))
+                body |= without_nulls(event.get("delta"))
                 # These are totals so far, not increments.
-                usage |= present(event.get("usage"))
+                usage |= without_nulls(event.get("usage"))
             case "message_stop":
                 complete = True
     pieces.join()

@@ -15,8 +15,8 @@ from playhead.dialects.fields import (
     as_text,
     at,
     first,
-    present,
     total,
+    without_nulls,
 )
 
 # A model may be named by its ARN, which holds slashes once the path is decoded.
@@ -144,7 +144,7 @@ def _assemble(events: list[Object]) -> Assembled:
         if change := as_object(event.get("contentBlockDelta") or event.get("contentBlockStart")):
             changes.setdefault(as_count(change.get("contentBlockIndex")) or 0, []).append(change)
         else:
-            body |= present(event.get("messageStop") or event.get("metadata"))
+            body |= without_nulls(event.get("messageStop") or event.get("metadata"))
     content = [block for index in sorted(changes) for block in _blocks(changes[index])]
     body["output"] = {"message": {"content": content}}
     return Assembled(body, "stopReason" in body)
@@ -153,8 +153,10 @@ def _assemble(events: list[Object]) -> Assembled:
 def _blocks(changes: list[Object]) -> list[Object]:
     """Merge the events of one block index. Some models put reasoning and text under one index."""
     pieces = DeltaBuffer()
-    start = present(changes[0].get("start"))
-    call, result, image = (present(start.get(key)) for key in ("toolUse", "toolResult", "image"))
+    start = without_nulls(changes[0].get("start"))
+    call, result, image = (
+        without_nulls(start.get(key)) for key in ("toolUse", "toolResult", "image")
+    )
     thought: Object = {}
     text: Object = {}
     picture = []

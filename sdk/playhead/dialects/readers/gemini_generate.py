@@ -15,8 +15,8 @@ from playhead.dialects.fields import (
     as_text,
     at,
     first,
-    present,
     total,
+    without_nulls,
 )
 from playhead.dialects.readers import gemini_content
 from playhead.dialects.readers.gemini_content import fields, repeated
@@ -82,7 +82,7 @@ def _definitions(tool: Object) -> list[Object]:
             None, function.get("name"), function.get("description"), schema
         )
     # Every other key switches on one of Google's own tools.
-    for key in present(tool):
+    for key in without_nulls(tool):
         if key != "functionDeclarations":
             found += parts.tool_definition(key)
     return found
@@ -125,7 +125,7 @@ def _assemble(events: list[Object]) -> Assembled:
     pieces = DeltaBuffer()
     candidates: dict[int, Object] = {}
     for event in events:
-        body |= present(event)
+        body |= without_nulls(event)
         # Each report replaces the last one whole: counts merged from two overshoot the total.
         report = as_object(event.get("usageMetadata"))
         if any(key.endswith("TokenCount") for key in report):

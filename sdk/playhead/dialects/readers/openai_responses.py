@@ -4,7 +4,15 @@ import playhead_semconv as semconv
 from playhead.dialects import parts
 from playhead.dialects.deltas import DeltaBuffer
 from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawReply
-from playhead.dialects.fields import Object, as_count, as_object, as_objects, as_text, at, present
+from playhead.dialects.fields import (
+    Object,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    at,
+    without_nulls,
+)
 from playhead.dialects.readers import openai_shapes
 
 FINISH_REASONS = {
@@ -87,7 +95,7 @@ def _parts(item: Object) -> list[Object]:
 
 
 def _built_in_call(tool: str, call_id: object, item: Object) -> list[Object]:
-    others = {k: v for k, v in present(item).items() if k not in _BOOKKEEPING + _RESULT_KEYS}
+    others = {k: v for k, v in without_nulls(item).items() if k not in _BOOKKEEPING + _RESULT_KEYS}
     arguments = item.get("arguments") or item.get("action") or others or None
     # A call has a `call_id` so that the caller can answer it.
     server = item.get("execution") == "server" or not item.get("call_id")
@@ -117,7 +125,7 @@ def _assemble(events: list[Object]) -> Assembled:
     complete = False
     for event in events:
         if "response" in event:
-            body |= present(event["response"])
+            body |= without_nulls(event["response"])
         complete = complete or event.get("type") in _LAST_EVENTS
     # The last event repeats the whole output, though some servers leave it empty there.
     if not (complete and body.get("output")):

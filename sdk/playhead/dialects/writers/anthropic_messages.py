@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from playhead.dialects.fields import Object, present
+from playhead.dialects.fields import Object, without_nulls
 from playhead.dialects.readers.anthropic_messages import FINISH_REASONS
 from playhead.dialects.writers import wire
 from playhead.dialects.writers.draft import Draft, DraftPart, RequestInfo, Usage
@@ -78,6 +78,6 @@ def _usage(usage: Usage) -> Object:
         "cache_creation_input_tokens": usage.cache_creation,
         "cache_read_input_tokens": usage.cache_read,
         "output_tokens": usage.output,
-        "output_tokens_details": present({"thinking_tokens": usage.reasoning}) or None,
+        "output_tokens_details": without_nulls({"thinking_tokens": usage.reasoning}) or None,
     }
-    return present(counts)
+    return without_nulls(counts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from playhead.dialects.fields import Object, present
+from playhead.dialects.fields import Object, without_nulls
 from playhead.dialects.readers import bedrock_converse, bedrock_invoke
 from playhead.dialects.writers import openai_chat, wire
 from playhead.dialects.writers.draft import Draft, DraftPart, RequestInfo
@@ -83,4 +83,4 @@ def _metadata(draft: Draft) -> Object:
         "cacheReadInputTokens": usage.cache_read,
         "cacheWriteInputTokens": usage.cache_creation,
     }
-    return {"usage": present(counts), "metrics": {"latencyMs": 0}}
+    return {"usage": without_nulls(counts), "metrics": {"latencyMs": 0}}

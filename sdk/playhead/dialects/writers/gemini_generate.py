@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import parse_qs
 
-from playhead.dialects.fields import Object, present
+from playhead.dialects.fields import Object, without_nulls
 from playhead.dialects.readers.gemini_generate import FINISH_REASONS
 from playhead.dialects.writers import wire
 from playhead.dialects.writers.draft import Draft, DraftChoice, DraftPart, RequestInfo, Usage
@@ -52,7 +52,7 @@ def _ending(choice: DraftChoice) -> Object:
 def _part(part: DraftPart, content: str) -> Object:
     if part.kind == "tool_call":
         call = {"id": part.id if part.has_own_id else None, "name": part.name}
-        return {"functionCall": present(call) | {"args": part.arguments}}
+        return {"functionCall": without_nulls(call) | {"args": part.arguments}}
     if part.kind == "blob":
         return {"inlineData": {"mimeType": part.name, "data": content}}
     return {"text": content, "thought": True} if part.kind == "reasoning" else {"text": content}
@@ -91,4 +91,4 @@ def _usage(usage: Usage) -> Object:
         "cachedContentTokenCount": usage.cache_read,
         "thoughtsTokenCount": usage.reasoning,
     }
-    return {"usageMetadata": present(counts)} if usage.stated else {}
+    return {"usageMetadata": without_nulls(counts)} if usage.stated else {}

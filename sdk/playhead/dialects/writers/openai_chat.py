@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from playhead.dialects.fields import Object, at, present
+from playhead.dialects.fields import Object, at, without_nulls
 from playhead.dialects.readers import openai_shapes
 from playhead.dialects.writers import wire
 from playhead.dialects.writers.draft import Draft, DraftChoice, DraftPart, RequestInfo, Usage
@@ -135,7 +135,7 @@ def _usage(usage: Usage) -> Object:
         "prompt_tokens": usage.input,
         "completion_tokens": usage.output,
         "total_tokens": usage.total,
-        "prompt_tokens_details": present(cached) or None,
-        "completion_tokens_details": present({"reasoning_tokens": usage.reasoning}) or None,
+        "prompt_tokens_details": without_nulls(cached) or None,
+        "completion_tokens_details": without_nulls({"reasoning_tokens": usage.reasoning}) or None,
     }
-    return {"usage": present(counts)}
+    return {"usage": without_nulls(counts)}

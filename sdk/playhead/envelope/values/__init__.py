@@ -1,15 +1,16 @@
 """The value codec: converts Python values to strict JSON that keeps their types, and back.
 
-Read `form.py` for the format, which `docs/values.md` specifies, then `encoder.py` and `decoder.py`.
-`kinds/` handles each type. `comparison.py` has the canonical bytes that digests are made from.
+Read `form.py` for the format, which `docs/reference/values.md` specifies, then `encoder.py` and
+`decoder.py`. `kinds/` handles each type. `comparison.py` has the canonical bytes that digests are
+made from.
 """
 
 from typing import TYPE_CHECKING
 
-from playhead_exporter.lazy import on_first_use
+from playhead_exporter.lazy import lazy_getattr
 
 from .decoder import decode
-from .encoder import by_type, encode, from_json
+from .encoder import encode, encode_opaque, from_json
 from .errors import decode_error, encode_error
 from .form import DecodeError, Json, escape
 from .incidental import set_incidentals_aside
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 else:
     # These import libraries that only recording or reading needs, so they load lazily. The rest
     # cannot: it must find the real `datetime` classes before a test fakes them.
-    __getattr__ = on_first_use(
+    __getattr__ = lazy_getattr(
         globals(),
         {
             "canonical": "comparison",
@@ -38,7 +39,6 @@ __all__ = [
     "DecodeError",
     "Json",
     "Opaque",
-    "by_type",
     "canonical",
     "comparable",
     "decode",
@@ -46,6 +46,7 @@ __all__ = [
     "dumps",
     "encode",
     "encode_error",
+    "encode_opaque",
     "escape",
     "from_json",
     "loads",

@@ -55,7 +55,7 @@ def encode(value: object, read_fields: FieldReader | None = None) -> Json:
             return on_empty_stack(lambda whole: _encode(whole, read_fields, has_room=True), value)
     except Exception as error:
         reraise_if_from_a_handler(error)
-        return by_type(type(value))
+        return encode_opaque(type(value))
 
 
 def from_json(parsed: Json) -> Json:
@@ -143,7 +143,7 @@ def _walk(value: object, read_fields: FieldReader | None, has_room: bool, share_
     return Encoder(has_room, share_all, first.need_ids, read_fields).value(value)
 
 
-def by_type(cls: Class, reason: str | None = None) -> Tagged:
+def encode_opaque(cls: Class, reason: str | None = None) -> Tagged:
     """Return the encoding of an opaque value, which holds only the name of its type."""
     node = {TYPE: "opaque", "class": qualname(cls)}
     return set_aside(node, module=module_name(cls), reason=reason)
@@ -257,16 +257,18 @@ class Encoder:
         kind = kind_of(cls)
         if kind is None:
             fields = self._read_fields(value) if self._read_fields else None
-            return by_type(cls) if fields is None else {**by_type(cls), "fields": fields}
+            return (
+                encode_opaque(cls) if fields is None else {**encode_opaque(cls), "fields": fields}
+            )
         if self._depth > MAX_DEPTH:
-            return by_type(cls, "it is nested too deeply")
+            return encode_opaque(cls, "it is nested too deeply")
         try:
             return {TYPE: kind.tag, **kind.write(self, value)}
         except (_TooRepetitiveError, RecursionError):
             raise
         except Exception as error:
             reraise_if_from_a_handler(error)
-            return by_type(cls, f"encoding it raised {qualname(type(error))}")
+            return encode_opaque(cls, f"encoding it raised {qualname(type(error))}")
 
     def _reference(self, value: object) -> Tagged | None:
         """Return a reference to where the value was written, or None to write it again."""

@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any, TypeVar
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.seam import is_wanted
+from playhead.boundary.seam import is_listening
 from playhead.boundary.signatures import signature_of
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ def try_describe(patches: Patches, describe: Callable[..., T], *args: Any) -> T 
 
     If `describe` raises, report the hook as incompatible with its library and return None.
     """
-    if not (patches.active and is_wanted()):
+    if not (patches.active and is_listening()):
         return None
     try:
         return describe(*args)

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, Call, active
+from playhead.boundary.scope import NULL_SCOPE, Call, active_scope
 from playhead.boundary.seam import across
 from playhead.envelope.values.incidental import Undo, incidental_member
 from playhead.integrations.base.context_vars import set_within
@@ -98,5 +98,5 @@ class Dependencies:
 def legacy_input(name: str, value: Any) -> dict[str, Dependencies]:
     """Return an input field that a replay lists as unchecked, if the recording is in format 1."""
     # Later formats compare the real object, in the input of each tool that receives it.
-    is_format_1 = (active() or NOTHING).format == 1
+    is_format_1 = (active_scope() or NULL_SCOPE).format == 1
     return {name: Dependencies()} if is_format_1 and value is not None else {}

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, Call, active, active_node
+from playhead.boundary.scope import NULL_SCOPE, Call, active_node, active_scope
 from playhead.boundary.signatures import signature_of
 
 
@@ -27,7 +27,7 @@ def store_call(call: Call, *, reads: bool) -> Call | None:
 
 def note_real_read(call: Call) -> None:
     """List a read of the real store as unchecked, because in a replay its answer may be wrong."""
-    scope = active() or NOTHING
+    scope = active_scope() or NULL_SCOPE
     why = "outside the recorded run" if scope.node is None else "as this older recording lacks it"
     scope.unchecked(f"{call.kind}:{call.name}: read from the real store, {why}")
 

@@ -12,7 +12,7 @@ from typing import Any
 import wrapt
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Call
+from playhead.boundary.scope import NULL_SCOPE, Call
 from playhead.boundary.seam import across, cross
 from playhead.integrations.base.compatibility import T, try_describe
 from playhead.integrations.base.context_vars import set_within
@@ -22,7 +22,7 @@ Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], Call | None]
 """Describes a method call, given the instance, the positional and the keyword arguments."""
 
 
-_within: ContextVar[object] = ContextVar("playhead.within", default=NOTHING)
+_within: ContextVar[object] = ContextVar("playhead.within", default=NULL_SCOPE)
 
 
 def describe_outermost(

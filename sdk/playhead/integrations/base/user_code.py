@@ -32,4 +32,6 @@ def _is_own(function: Any) -> bool:
     function = inspect.unwrap(function)
     if (code := getattr(function, "__code__", None)) is None:
         return False
-    return callers.origin(str(function.__module__), code.co_filename) is callers.Origin.APPLICATION
+    return (
+        callers.origin(str(function.__module__), code.co_filename) is callers.CodeOrigin.APPLICATION
+    )

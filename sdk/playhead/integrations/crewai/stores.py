@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary.scope import NOTHING, active, inside
+from playhead.boundary.scope import NULL_SCOPE, active_scope, inside
 from playhead.integrations import UUID, Call, Patches, incidental_member, intercept
 from playhead.integrations.base.stores import arguments_by_name, store_call
 from playhead.integrations.base.subclasses import Family
@@ -74,8 +74,8 @@ def install_for_memory_storage(patches: Patches, module: ModuleType) -> None:
     """Skip, in a replay, the indexing and compaction that write to a memory when it is opened."""
 
     def unless_replaying(upkeep: Any, self: Any) -> None:
-        if not (active() or NOTHING).offline:
-            with inside(NOTHING):  # Otherwise the write would mark the run as not replayable.
+        if not (active_scope() or NULL_SCOPE).offline:
+            with inside(NULL_SCOPE):  # Otherwise the write would mark the run as not replayable.
                 upkeep(self)
 
     for name in ("_ensure_scope_index", "_compact_if_needed"):

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from types import FunctionType, ModuleType
 from typing import Any
 
-from playhead.boundary.scope import Scope, Unwind, active
+from playhead.boundary.scope import Scope, Unwind, active_scope
 from playhead.boundary.seam import across, cross
 from playhead.envelope.node import Kind
 from playhead.integrations import Call, Patches
@@ -87,7 +87,7 @@ def _underlying(tool: Any) -> Any:
 
 
 def _call_key(tool: Any) -> tuple[int, Scope | None]:
-    return id(_underlying(tool)), active()
+    return id(_underlying(tool)), active_scope()
 
 
 def _describe(tool: Any, entry: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:

@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from playhead.boundary.call_checks import Arguments
+from playhead.boundary.call_checks import CallArguments
 from playhead.integrations.drivers.targets import Target, path_targets
 
 _SQL_TOKEN = re.compile(
@@ -27,7 +27,7 @@ _open_files: WeakKeyDictionary[Any, list[str] | None] = WeakKeyDictionary()
 """A cache of each connection's writable database files, since the query takes milliseconds."""
 
 
-def connect(call: Arguments) -> list[Target]:
+def connect(call: CallArguments) -> list[Target]:
     mode = str((call.get(2, "config") or {}).get("access_mode")).lower()
     read_only = bool(call.get(1, "read_only")) or mode == "read_only"
     return _database(os.fspath(call.get(0, "database") or ""), read_only)
@@ -65,7 +65,7 @@ def databases(connection: Any) -> Iterator[Target]:
         yield from _database(path, read_only=False)
 
 
-def relation(call: Arguments) -> Iterator[Target]:
+def relation(call: CallArguments) -> Iterator[Target]:
     # Before version 2 a relation does not reveal its connection, so it may be any that is in use.
     for connection in [call.self._con] if hasattr(call.self, "_con") else list(_open_files):
         yield from databases(connection)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from playhead.boundary.call_checks import Arguments
+from playhead.boundary.call_checks import CallArguments
 from playhead.integrations.drivers.targets import Host, Locate, Target, path_targets
 
 
@@ -16,7 +16,7 @@ def argument(position: int, *names: str) -> Locate:
     return lambda call: path_targets(call.get(position, *names))
 
 
-def polars_sink(call: Arguments) -> list[Target]:
+def polars_sink(call: CallArguments) -> list[Target]:
     path = call.get(1, "path", "target")
     if type(path).__name__.startswith("Partition"):
         path = getattr(path, "_base_path", None) or path._pl_partition_by.base_path
@@ -39,17 +39,17 @@ def arrow_argument(position: int, name: str, filesystem: str = "filesystem") -> 
     return lambda call: arrow(call.get(None, filesystem), call.get(position, name))
 
 
-def arrow_opened(call: Arguments) -> list[Target]:
+def arrow_opened(call: CallArguments) -> list[Target]:
     reads = call.get(1, "mode") in (None, "r", "rb")
     return [] if reads else path_targets(call.get(0, "path"))
 
 
-def lance_connect(call: Arguments) -> list[Target]:
+def lance_connect(call: CallArguments) -> list[Target]:
     """Return the server of a remote LanceDB database. Opening a local folder writes nothing."""
     return [each for each in path_targets(call.get(0, "uri")) if isinstance(each, Host)]
 
 
-def lance_table(call: Arguments) -> list[Target]:
+def lance_table(call: CallArguments) -> list[Target]:
     # The table's `uri` would have to be awaited, so take it from the `repr`.
     (uri,) = re.findall(r"uri=(.*), read_consistency", repr(call.self))
     return path_targets(uri)

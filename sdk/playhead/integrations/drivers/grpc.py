@@ -10,9 +10,9 @@ from collections.abc import Callable, Generator
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.call_checks import Arguments
+from playhead.boundary.call_checks import CallArguments
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Muted, active, inside
+from playhead.boundary.scope import NULL_SCOPE, MutedScope, active_scope, inside
 from playhead.integrations.base.compatibility import require_indirect_use
 from playhead.integrations.drivers import targets
 from playhead.integrations.drivers.exits import Exit, hook_exits
@@ -22,7 +22,7 @@ _OTLP = b"/opentelemetry.proto.collector."
 
 
 def install(patches: Patches, module: ModuleType) -> None:
-    def called(call: Arguments) -> list[Target]:
+    def called(call: CallArguments) -> list[Target]:
         return _servers(call.self._target)
 
     streams = "_UnaryStreamMultiCallable _SingleThreadedUnaryStreamMultiCallable"
@@ -43,7 +43,7 @@ def install(patches: Patches, module: ModuleType) -> None:
 
 
 def install_for_asyncio(patches: Patches, module: ModuleType) -> None:
-    def locate(call: Arguments) -> list[Target]:
+    def locate(call: CallArguments) -> list[Target]:
         """Return a channel's servers. Only recent native channels know their own target."""
         native = call.self._channel
         return _servers(native.target) if hasattr(native, "target") else targets.cached(native)
@@ -95,12 +95,12 @@ def _drop_uploads(
 
     @functools.wraps(checked)
     def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if active is None or not self._method.startswith(_OTLP):  # None as Python shuts down.
+        if active_scope is None or not self._method.startswith(_OTLP):  # None as Python shuts down.
             return checked(self, *args, **kwargs)
-        if (scope := active() or NOTHING).offline:
+        if (scope := active_scope() or NULL_SCOPE).offline:
             read = self._response_deserializer
             return convert(_Uploaded(read(b"") if read else b""))
-        with inside(Muted(scope)):
+        with inside(MutedScope(scope)):
             return checked(self, *args, **kwargs)
 
     patches.replace(owner, name, call)

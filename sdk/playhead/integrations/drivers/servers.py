@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from itertools import cycle
 from typing import Any
 
-from playhead.boundary.call_checks import Arguments
+from playhead.boundary.call_checks import CallArguments
 from playhead.integrations.drivers.targets import Host, Target, cached, parse_server, url_targets
 
 _POSTGRES_SOCKETS = "/var/run/postgresql" if sys.platform == "linux" else "/tmp"
@@ -20,21 +20,21 @@ def psycopg(conninfo: str, options: Mapping[str, Any]) -> Iterator[Target]:
     return _libpq(sys.modules["psycopg.conninfo"].conninfo_to_dict(conninfo, **options))
 
 
-def psycopg_pool(call: Arguments) -> Iterator[Target]:
+def psycopg_pool(call: CallArguments) -> Iterator[Target]:
     options = call.self.kwargs or {}
     named = {name: options[name] for name in ("host", "hostaddr", "port") if name in options}
     return psycopg(call.self.conninfo, named)
 
 
-def psycopg2(call: Arguments) -> Iterator[Target]:
+def psycopg2(call: CallArguments) -> Iterator[Target]:
     return _libpq(sys.modules["psycopg2.extensions"].parse_dsn(call.get(0, "dsn")))
 
 
-def postgres_connection(call: Arguments) -> list[Target]:
+def postgres_connection(call: CallArguments) -> list[Target]:
     return _connected_postgres(call.self)
 
 
-def postgres_cursor(call: Arguments) -> list[Target]:
+def postgres_cursor(call: CallArguments) -> list[Target]:
     return _connected_postgres(call.self.connection)
 
 
@@ -57,21 +57,21 @@ def _postgres(host: str, port: int) -> Host:
     return Host(f"{host}/.s.PGSQL.{port}") if host.startswith("/") else Host(host, port)
 
 
-def mysql(call: Arguments) -> list[Target]:
+def mysql(call: CallArguments) -> list[Target]:
     host, path = call.get(1, "host") or "localhost", call.get(6, "unix_socket")
     if path and host == "localhost":
         return [Host(path)]
     return [Host(host, int(call.get(5, "port") or 3306))]
 
 
-def mysql_connection(call: Arguments) -> list[Target]:
+def mysql_connection(call: CallArguments) -> list[Target]:
     try:
         return cached(call.self)
     except KeyError:
         return [Host(call.self.get_host_info().split()[0].lower(), call.self.port)]
 
 
-def odbc(call: Arguments) -> list[Target]:
+def odbc(call: CallArguments) -> list[Target]:
     # A value in braces may hold anything, such as a password that looks like another setting.
     pairs = re.findall(r"([^=;]+)=\s*(\{(?:[^}]|\}\})*\}|[^;]*)", call.get(0) or "")
     given = {
@@ -82,7 +82,7 @@ def odbc(call: Arguments) -> list[Target]:
     return [_sql_server(host, given.get("port"))]
 
 
-def mssql(call: Arguments) -> list[Target]:
+def mssql(call: CallArguments) -> list[Target]:
     host = call.get(None, "host") or call.get(0, "server") or "."
     return [_sql_server(host, call.get(None, "port") or 1433)]
 
@@ -101,7 +101,7 @@ def oracle(dsn: str) -> list[Target]:
     return [parse_server(dsn.rpartition("@")[2].lstrip("/"), 1521)]
 
 
-def oracledb(call: Arguments) -> list[Target]:
+def oracledb(call: CallArguments) -> list[Target]:
     if pool := call.get(None, "pool"):
         return oracle(pool.dsn)
     if dsn := call.get(1, "dsn"):
@@ -111,7 +111,7 @@ def oracledb(call: Arguments) -> list[Target]:
     return oracle(call.kwargs["params"].get_connect_string())
 
 
-def kafka(call: Arguments) -> list[Target]:
+def kafka(call: CallArguments) -> list[Target]:
     given = next((each for each in call.args if isinstance(each, dict)), {})
     settings = {**given, **call.kwargs}
     brokers = settings.get("bootstrap.servers") or settings["metadata.broker.list"]
@@ -125,7 +125,7 @@ def zmq(endpoint: str) -> list[Target]:
     return [Host(address) if transport == "ipc" else parse_server(address.rpartition(";")[2])]
 
 
-def zmq_socket(call: Arguments) -> list[Target]:
+def zmq_socket(call: CallArguments) -> list[Target]:
     if call.self.closed or call.self.type in _ZMQ_REPLYING:
         return []
     return zmq(call.self.last_endpoint.decode())
@@ -139,7 +139,7 @@ def curl_cffi(handle: Any) -> list[Target]:
     return url_targets(handle.getinfo(sys.modules["curl_cffi"].CurlInfo.EFFECTIVE_URL))
 
 
-def primp(position: int, call: Arguments) -> list[Target]:
+def primp(position: int, call: CallArguments) -> list[Target]:
     url = call.get(position, "url")
     if "://" not in url:
         url = f"{call.self.base_url.rstrip('/')}/{url.lstrip('/')}"

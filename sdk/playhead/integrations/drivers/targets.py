@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from playhead.boundary.call_checks import Afterwards, Arguments, Check
-from playhead.boundary.scope import NOTHING, Scope, active, inside
-from playhead.boundary.system.connections import reach
+from playhead.boundary.call_checks import CallArguments, Check, OnResult
+from playhead.boundary.scope import NULL_SCOPE, Scope, active_scope, inside
+from playhead.boundary.system.connections import report_connection
 
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 _MAX_CACHED = 10_000
@@ -34,7 +34,7 @@ class File:
 
 
 Target = Host | File
-Locate = Callable[[Arguments], Iterable[Target]]
+Locate = Callable[[CallArguments], Iterable[Target]]
 """Returns the targets of a call. If it raises, the target is a server named after the driver."""
 
 # Keyed by `id`, since most native objects take neither an attribute nor a weak reference.
@@ -45,16 +45,16 @@ def make_check(client: str, locate: Locate, *, cache: bool = False) -> Check:
     """Return a check that reports a call's targets to the current scope, which may refuse them."""
     # With `cache`, the targets are also cached for the connection that the call creates.
 
-    def check(call: Arguments) -> Afterwards | None:
-        if (scope := active()) is NOTHING and not cache:  # Playhead's own work.
+    def check(call: CallArguments) -> OnResult | None:
+        if (scope := active_scope()) is NULL_SCOPE and not cache:  # Playhead's own work.
             return None
         try:
-            with inside(NOTHING):
+            with inside(NULL_SCOPE):
                 targets = list(locate(call))
         except Exception:
             targets = [Host(client)]
         for target in targets:
-            _report(scope or NOTHING, client, target)
+            _report(scope or NULL_SCOPE, client, target)
         if not cache:
             return None
         # `__init__` returns None.
@@ -74,12 +74,12 @@ def cached(connection: object) -> list[Target]:
     return _cache[id(connection)]
 
 
-def of_connection(call: Arguments) -> list[Target]:
+def of_connection(call: CallArguments) -> list[Target]:
     """Return the cached targets of the connection whose method is being called."""
     return cached(call.self)
 
 
-def of_cursor(call: Arguments) -> list[Target]:
+def of_cursor(call: CallArguments) -> list[Target]:
     return cached(call.self.connection)
 
 
@@ -112,7 +112,7 @@ def _report(scope: Scope, client: str, target: Target) -> None:
     if isinstance(target, Host):
         if target.url and scope.skips(target.url):
             scope = scope.skipped_scope(target.url)
-        reach(scope, target.host, target.port, client)
+        report_connection(scope, target.host, target.port, client)
         return
     scope.check_write(target.path, client)
     if scope.listening and (shown := _unless_temporary(target.path)):
@@ -122,7 +122,7 @@ def _report(scope: Scope, client: str, target: Target) -> None:
 def _unless_temporary(path: str) -> str | None:
     """Return the path to show, relative to the working folder if inside it. None if temporary."""
     try:
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             real, here = Path(os.path.realpath(path)), Path.cwd()
             if real.is_relative_to(os.path.realpath(tempfile.gettempdir())):
                 return None

@@ -11,9 +11,9 @@ from typing import Any
 
 import wrapt
 
-from playhead.boundary.http import Failure, HttpHead, header
+from playhead.boundary.http import HttpHead, TransportFailure, header
 from playhead.boundary.patches import Patches
-from playhead.boundary.seam import is_wanted
+from playhead.boundary.seam import is_listening
 from playhead.boundary.signatures import signature_of
 from playhead.integrations.http import aiohttp_test_server
 from playhead.integrations.http.exchange import exchange_async, unobserved
@@ -33,7 +33,7 @@ def install(patches: Patches, aiohttp: ModuleType) -> None:
 
     @functools.wraps(original)
     async def request(session: Any, *args: Any, **options: Any) -> Any:
-        if patches.active and is_wanted():
+        if patches.active and is_listening():
             own, decompress = options.get("middlewares"), options.get("auto_decompress")
             own = session._middlewares if own is None else own
             decompress = session.auto_decompress if decompress is None else decompress
@@ -57,7 +57,7 @@ def install(patches: Patches, aiohttp: ModuleType) -> None:
 async def _cross(
     decompress: bool, timeout: Any, request: Any, handler: Callable[[Any], Awaitable[Any]]
 ) -> Any:
-    if not is_wanted():
+    if not is_listening():
         return await handler(request)
     if aiohttp_test_server.runs_application(request):
         return await aiohttp_test_server.send(request, handler)
@@ -139,7 +139,7 @@ class _Sender:
         limits = getattr(timeout, "total", timeout), getattr(timeout, "sock_read", None)
         return min(filter(None, limits), default=None)
 
-    def failure(self, how: Failure) -> Exception:
+    def failure(self, how: TransportFailure) -> Exception:
         from aiohttp import ClientPayloadError, SocketTimeoutError
         from aiohttp.http_exceptions import TransferEncodingError
 

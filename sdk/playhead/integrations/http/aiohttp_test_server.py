@@ -11,7 +11,7 @@ from typing import Any
 
 from playhead.boundary import lanes
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Scope, active, inside, is_unwinding
+from playhead.boundary.scope import NULL_SCOPE, Scope, active_scope, inside, is_unwinding
 from playhead.integrations.http.applications import should_run_app
 
 
@@ -66,12 +66,12 @@ def runs_application(request: Any) -> bool:
 
 
 async def send(request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
-    scope = active() or NOTHING
+    scope = active_scope() or NULL_SCOPE
     lane = scope.node.spawn("request") if scope.node else None
     caller = _Caller((request.url.port, request.method, request.url.raw_path_qs), scope, lane)
     _callers.append(caller)
     try:
-        with inside(NOTHING):  # This connection does not leave the process.
+        with inside(NULL_SCOPE):  # This connection does not leave the process.
             return await handler(request)
     finally:
         if caller in _callers:

@@ -12,7 +12,7 @@ from typing import Any
 
 from playhead.boundary import lanes
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Scope, Unwind, active, inside, is_unwinding
+from playhead.boundary.scope import Scope, Unwind, active_scope, inside, is_unwinding
 
 
 class _UnwindCaller(Unwind, Exception):
@@ -21,7 +21,7 @@ class _UnwindCaller(Unwind, Exception):
 
 def install(patches: Patches, module: ModuleType) -> None:
     def start(original: Any, portal: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
-        scope = active()
+        scope = active_scope()
         # Format 1 names these tasks as the loop does, and has their clock values under that name.
         if scope is not None and (scope.node or scope.offline) and scope.format >= 2:
             func = _in_caller_scope(scope, func)

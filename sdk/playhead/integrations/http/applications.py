@@ -12,7 +12,7 @@ from itertools import islice
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, active
+from playhead.boundary.scope import NULL_SCOPE, active_scope
 
 _HANDLERS = ("handle_request", "handle_async_request")
 _APP_TRANSPORTS = frozenset({"ASGITransport", "WSGITransport", "_TestClientTransport"})
@@ -23,7 +23,7 @@ _MAX_CONTAINER_SIZE = 64
 def should_run_app(request: str) -> bool:
     """Return whether to run an in-process application, instead of making the request a node."""
     # Format 1 recorded the request itself, and none of the application's calls.
-    scope = active() or NOTHING
+    scope = active_scope() or NULL_SCOPE
     if scope.format < 2:
         scope.unchecked(
             f"the application behind {request}: this recording is older than format 2, and holds "

@@ -16,7 +16,16 @@ from urllib.parse import unquote, urlsplit
 from playhead import dialects
 from playhead.boundary import seam
 from playhead.boundary.http import HttpRequest
-from playhead.boundary.scope import NOTHING, Call, CallScope, Muted, Scope, Stub, active, inside
+from playhead.boundary.scope import (
+    NULL_SCOPE,
+    Call,
+    CallScope,
+    MutedScope,
+    Scope,
+    Stub,
+    active_scope,
+    inside,
+)
 from playhead.boundary.waits import advance, advance_async
 from playhead.envelope import values
 from playhead.integrations.http import request_body
@@ -28,7 +37,7 @@ from playhead.integrations.http.senders import AsyncSender, ClientRequest, R, Se
 
 def unobserved() -> inside:
     """Return a context in which a client's work outside any exchange is not recorded."""
-    return inside(Muted(active() or NOTHING))
+    return inside(MutedScope(active_scope() or NULL_SCOPE))
 
 
 def exchange(request: Sender[R]) -> R:
@@ -73,7 +82,7 @@ class Exchange(Generic[R]):
     """
 
     def __init__(self, request: ClientRequest[R], upload: Upload | None = None) -> None:
-        self._request, self._scope = request, active() or NOTHING
+        self._request, self._scope = request, active_scope() or NULL_SCOPE
         self.exclusion = exclusion_for(request, self._scope)
         self.call_scope: CallScope | None = None
         streamed, offline = request.body is None and self.exclusion is None, self._scope.offline
@@ -89,7 +98,7 @@ class Exchange(Generic[R]):
         self.upload.finish()
 
     def failed_when_recorded(self) -> bool:
-        return self.exclusion is None and self._scope.failed_next(self._describe())
+        return self.exclusion is None and self._scope.next_call_failed(self._describe())
 
     def enter(self) -> CallScope | None:
         if self.exclusion is None:
@@ -116,7 +125,7 @@ class Exchange(Generic[R]):
         if self.source_error is not None:
             raise self.source_error
         if self.call_scope is not None:
-            return inside(Muted(self.call_scope))
+            return inside(MutedScope(self.call_scope))
         skipped = self.exclusion if isinstance(self.exclusion, Scope) else None
         if not self._scope.offline:
             return nullcontext() if skipped is None else inside(skipped)
@@ -159,7 +168,7 @@ class Exchange(Generic[R]):
 
     def _sent(self, call_scope: CallScope) -> None:
         if self.upload is not None and self._tee:
-            call_scope.amend(self._describe())
+            call_scope.replace_input(self._describe())
 
     def _describe(self) -> Call:
         request, parsed = self._request, None
@@ -183,7 +192,7 @@ class Exchange(Generic[R]):
         return lambda: request_body.parse(self._request.headers, self._request.body or b"")
 
 
-class _CredentialCheck(Muted):
+class _CredentialCheck(MutedScope):
     """The scope of an unrecorded request in a replay, which also checks its credentials."""
 
     # The check follows the first network check that passes, whose address may be a proxy's.

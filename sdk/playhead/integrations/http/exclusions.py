@@ -11,7 +11,7 @@ from types import FrameType
 from urllib.parse import parse_qsl, urlsplit
 
 from playhead.boundary.http import HttpHead, header
-from playhead.boundary.scope import Muted, Scope
+from playhead.boundary.scope import MutedScope, Scope
 from playhead.boundary.system.connections import check_address
 from playhead.integrations.http.senders import ClientRequest, R
 from playhead.recorder import skip_rules
@@ -24,10 +24,10 @@ def exclusion_for(request: ClientRequest[R], scope: Scope) -> Scope | FakeRespon
         # An upgraded connection is not HTTP, so a recording warns of it and a replay refuses it.
         with suppress(ValueError):
             check_address(_address(request.url))
-        return Muted(scope)
+        return MutedScope(scope)
     if skip_rules.is_tracer_upload(request.method, request.url, request.headers):
         # A replay exports nothing. It fakes success, since a tracer would retry after an error.
-        return FakeResponse(b"") if scope.offline else Muted(scope)
+        return FakeResponse(b"") if scope.offline else MutedScope(scope)
     if (fake := _current_sign_in()) is not None:
         skipped_scope = scope.skipped_scope(request.url)
         if _can_reach(skipped_scope, request.url):

@@ -12,10 +12,10 @@ from typing import Any
 
 import wrapt
 
-from playhead.boundary.http import Failure, HttpHead
+from playhead.boundary.http import HttpHead, TransportFailure
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, Scope, Unwind, active
-from playhead.boundary.seam import is_wanted
+from playhead.boundary.scope import NULL_SCOPE, Scope, Unwind, active_scope
+from playhead.boundary.seam import is_listening
 from playhead.integrations.http import applications
 from playhead.integrations.http.exchange import exchange, exchange_async
 from playhead.integrations.http.request_body import Tee
@@ -38,7 +38,7 @@ def install(patches: Patches, httpx: ModuleType) -> None:
 
     def transport_for_url(original: Any, client: Any, url: Any) -> Any:
         transport = original(client, url)
-        return _Transport(transport, library) if is_wanted() else transport
+        return _Transport(transport, library) if is_listening() else transport
 
     for client in (httpx.Client, httpx.AsyncClient):
         patches.around(client, "_transport_for_url")(transport_for_url)
@@ -68,12 +68,12 @@ class _Library:
         """Hook httpx's own transports, to record what an application's transport forwards."""
 
         def handle(original: Any, transport: Any, request: Any) -> Any:
-            if not is_wanted():
+            if not is_listening():
                 return original(transport, request)
             return exchange(_Sender(self, partial(original, transport), request))
 
         async def handle_async(original: Any, transport: Any, request: Any) -> Any:
-            if not is_wanted():
+            if not is_listening():
                 return await original(transport, request)
             return await exchange_async(_AsyncSender(self, partial(original, transport), request))
 
@@ -86,7 +86,7 @@ class _Library:
     def checking(self) -> Iterator[Callable[[Any], Any]]:
         """Raise a divergence that the application may have caught and turned into a 500."""
         # The yielded function wraps a response, so that reading its body is checked too.
-        scope = active() or NOTHING
+        scope = active_scope() or NULL_SCOPE
 
         def checked(response: Any) -> Any:
             if scope.offline:
@@ -106,7 +106,7 @@ class _Transport(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
     def handle_request(self, request: Any) -> Any:
         library, handle = self._self_library, self.__wrapped__.handle_request
-        if not is_wanted():
+        if not is_listening():
             return handle(request)
         if not library.runs_application(self.__wrapped__, request):
             return exchange(_Sender(library, handle, request))
@@ -115,7 +115,7 @@ class _Transport(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
     async def handle_async_request(self, request: Any) -> Any:
         library, handle = self._self_library, self.__wrapped__.handle_async_request
-        if not is_wanted():
+        if not is_listening():
             return await handle(request)
         if not library.runs_application(self.__wrapped__, request):
             return await exchange_async(_AsyncSender(library, handle, request))
@@ -147,7 +147,7 @@ class _Request:
         seconds: float | None = self._request.extensions.get("timeout", {}).get("read")
         return seconds
 
-    def failure(self, how: Failure) -> Exception:
+    def failure(self, how: TransportFailure) -> Exception:
         httpx = self._library.module
         error: Exception = (
             httpx.ReadTimeout(self._timed_out)

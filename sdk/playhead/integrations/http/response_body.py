@@ -6,9 +6,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from playhead.boundary.scope import CallScope, Muted, inside
+from playhead.boundary.scope import CallScope, MutedScope, inside
 from playhead.boundary.waits import advance, advance_async
-from playhead.recorder.capture.http_response import Verbatim
+from playhead.recorder.capture.http_response import CompressedChunk
 
 
 class BodyObserver:
@@ -17,7 +17,7 @@ class BodyObserver:
     __slots__ = ("_at_end", "_call_scope", "_closed", "_muted", "verbatim")
 
     def __init__(self, call_scope: CallScope) -> None:
-        self._call_scope, self._muted, self._at_end = call_scope, Muted(call_scope), False
+        self._call_scope, self._muted, self._at_end = call_scope, MutedScope(call_scope), False
         self._closed = False
         self.verbatim = False
         """Set while the caller reads raw bytes, without decoding the `Content-Encoding`."""
@@ -37,7 +37,7 @@ class BodyObserver:
 
     def chunk(self, data: bytes) -> None:
         if data:
-            self._call_scope.chunk(Verbatim(data) if self.verbatim else data)
+            self._call_scope.chunk(CompressedChunk(data) if self.verbatim else data)
 
     def nothing_yet(self) -> None:
         """Record that a non-blocking read found no data."""

@@ -11,9 +11,9 @@ from collections.abc import Callable, Generator, Iterable
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.http import Failure, HttpHead
+from playhead.boundary.http import HttpHead, TransportFailure
 from playhead.boundary.patches import Patches
-from playhead.boundary.seam import is_wanted
+from playhead.boundary.seam import is_listening
 from playhead.boundary.signatures import signature_of
 from playhead.integrations.http import recorded_socket, urllib3_proxies
 from playhead.integrations.http.exchange import exchange
@@ -35,7 +35,7 @@ def install(patches: Patches, pools: ModuleType) -> None:
 
     @patches.around(pools.HTTPConnectionPool, "_make_request")
     def make_request(original: Any, pool: Any, *args: Any, **kwargs: Any) -> Any:
-        if not is_wanted():
+        if not is_listening():
             return original(pool, *args, **kwargs)
         arguments = dict(zip(parameters, args, strict=False), **kwargs)
         sender = _Sender(original, pool, arguments)
@@ -89,7 +89,7 @@ class _Sender:
         seconds: float | None = timeout.read_timeout
         return seconds
 
-    def failure(self, how: Failure) -> Exception:
+    def failure(self, how: TransportFailure) -> Exception:
         from urllib3.exceptions import ProtocolError, ReadTimeoutError
 
         if how == "lost":

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.seam import is_wanted
+from playhead.boundary.seam import is_listening
 
 # The pool blames the proxy for an error unless the connection got past the proxy. A replay makes no
 # connection, so that fact is recorded as this mark on the error.
@@ -22,7 +22,7 @@ def install(patches: Patches, pools: ModuleType) -> None:
     @patches.around(pools.HTTPSConnectionPool, "_prepare_proxy")
     def prepare_proxy(original: Any, pool: Any, conn: Any) -> Any:
         """Configure the tunnel, but defer opening it until the exchange really sends."""
-        if not is_wanted() or "connect" in vars(conn):
+        if not is_listening() or "connect" in vars(conn):
             return original(pool, conn)
         conn.connect = lambda: _unopened.add(conn)
         try:

@@ -11,7 +11,7 @@ from types import MethodType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
-from playhead.boundary.scope import Scope, active
+from playhead.boundary.scope import Scope, active_scope
 from playhead.boundary.seam import across, cross
 from playhead.boundary.signatures import annotated_signature, signature_of, wraps
 from playhead.envelope.node import Kind
@@ -67,14 +67,14 @@ class CallPlan:
     _running: set[Function] = field(default_factory=set)
 
     def cross(self, invocation: Invocation) -> Any:
-        return cross(self.call, functools.partial(self.run, invocation, active()))
+        return cross(self.call, functools.partial(self.run, invocation, active_scope()))
 
     async def across(self, invocation: Invocation) -> Any:
-        return await across(self.call, functools.partial(self.run, invocation, active()))
+        return await across(self.call, functools.partial(self.run, invocation, active_scope()))
 
     def run(self, invocation: Invocation, outer: Scope | None) -> Any:
         self.performed = True
-        if (scope := active()) is not None and scope is not outer:
+        if (scope := active_scope()) is not None and scope is not outer:
             self._owner = invocation.owner
             self._running.add(invocation.function)
             _plans[scope] = self
@@ -101,7 +101,7 @@ Describe = Callable[[Invocation], CallPlan | None]
 
 def enclosing_plan(invocation: Invocation) -> CallPlan | None:
     """Return the plan of the running call that this invocation is part of, or None."""
-    scope = active()
+    scope = active_scope()
     plan = None if scope is None else _plans.get(scope)
     return plan if plan is not None and plan.includes(invocation) else None
 

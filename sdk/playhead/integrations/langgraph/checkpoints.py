@@ -15,7 +15,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import playhead_semconv as semconv
-from playhead.boundary.scope import NOTHING, Muted, Scope, active, active_node, inside
+from playhead.boundary.scope import NULL_SCOPE, MutedScope, Scope, active_node, active_scope, inside
 from playhead.integrations import UUID, Call, Patches
 from playhead.integrations.base.compatibility import require_parameters
 from playhead.integrations.base.subclasses import for_each_subclass
@@ -53,11 +53,11 @@ def install_for_loops(patches: Patches, module: ModuleType) -> None:
     @patches.around(module.SyncPregelLoop, "__init__")
     def __init__(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
         original(self, *args, **kwargs)
-        scopes[self] = active()
+        scopes[self] = active_scope()
 
     @patches.around(module.SyncPregelLoop, "put_writes")
     def put_writes(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
-        with inside(scopes.get(self) or active()):
+        with inside(scopes.get(self) or active_scope()):
             return original(self, *args, **kwargs)
 
 
@@ -97,7 +97,7 @@ async def _aread(invocation: Invocation) -> Any:
 
 def _after_the_run(invocation: Invocation) -> tuple[Any] | None:
     """Answer a read that follows a replayed run from its shadow saver: as a 1-tuple, or None."""
-    scope = active() or NOTHING
+    scope = active_scope() or NULL_SCOPE
     if not scope.offline or scope.node is not None:
         return None
     thread = _configurable(invocation).get("thread_id")
@@ -105,7 +105,7 @@ def _after_the_run(invocation: Invocation) -> tuple[Any] | None:
 
 
 def _plan(invocation: Invocation) -> CallPlan | None:
-    scope = active() or NOTHING
+    scope = active_scope() or NULL_SCOPE
     if scope.node is None and not scope.offline:
         return None
     method, given = invocation.method.removeprefix("a"), invocation.arguments()
@@ -169,7 +169,7 @@ def _without_run_id(invocation: Invocation) -> Invocation:
         metadata = dict(metadata)
         earlier = metadata.pop(_RUN_KEY)
         if node is not None and starts_a_graph and earlier != node.run_id:
-            node.describe_run({semconv.RUN_RESUMES: str(earlier)})
+            node.set_run_attributes({semconv.RUN_RESUMES: str(earlier)})
         return result._replace(metadata=metadata)
 
     def each(items: Iterator[Any]) -> Iterator[Any]:
@@ -207,21 +207,21 @@ def _without_run_id(invocation: Invocation) -> Invocation:
 def _write(invocation: Invocation) -> Any:
     if methods.enclosing_plan(invocation):  # A saver may fill its own cache as it reads.
         return invocation.perform()
-    scope = active() or NOTHING
+    scope = active_scope() or NULL_SCOPE
     if scope.offline:
         return ShadowSaver.of(scope, invocation.owner).note_write(invocation)
     # Mute the saver's own requests: they would be nodes that no replay makes.
-    with inside(Muted(scope)):
+    with inside(MutedScope(scope)):
         return _with_run_id(invocation, scope).perform()
 
 
 async def _awrite(invocation: Invocation) -> Any:
     if methods.enclosing_plan(invocation):
         return await invocation.perform()
-    scope = active() or NOTHING
+    scope = active_scope() or NULL_SCOPE
     if scope.offline:
         return ShadowSaver.of(scope, invocation.owner).note_write(invocation)
-    with inside(Muted(scope)):
+    with inside(MutedScope(scope)):
         return await _with_run_id(invocation, scope).perform()
 
 

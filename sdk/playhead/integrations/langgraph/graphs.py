@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.boundary.scope import NOTHING, active, active_node
+from playhead.boundary.scope import NULL_SCOPE, active_node, active_scope
 from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.base.compatibility import require_parameters, require_use
 from playhead.integrations.langchain import methods
@@ -32,14 +32,14 @@ def install(patches: Patches, module: ModuleType) -> None:
         thread = config.get("configurable", {}).get("thread_id")
         attributes = {} if thread is None else {semconv.GEN_AI_CONVERSATION_ID: str(thread)}
         if (node := active_node()) is not None:
-            node.describe_run(attributes)
+            node.set_run_attributes(attributes)
         streams, mode = invocation.method.endswith("stream"), given.get("stream_mode")
         mode = mode or (graph.stream_mode if streams else "values")
         # Only whole states are streamed in a fixed order. Other output comes from racing steps and
         # is full of ids and times, so it is not compared. Each step's own node is.
         is_ordered = mode == "values" and not given.get("subgraphs")
         context = {} if given.get("context") is None else {"context": given["context"]}
-        is_format_1 = (active() or NOTHING).format == 1
+        is_format_1 = (active_scope() or NULL_SCOPE).format == 1
         call = Call(
             "agent",
             graph.get_name(),

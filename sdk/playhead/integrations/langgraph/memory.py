@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, active, active_node
+from playhead.boundary.scope import NULL_SCOPE, active_node, active_scope
 from playhead.integrations import Call, Patches
 from playhead.integrations.base.stores import note_real_read
 from playhead.integrations.base.subclasses import for_each_subclass
@@ -63,8 +63,8 @@ def install_for_caches(patches: Patches, module: ModuleType) -> None:
 
 def _set(invocation: Invocation) -> Any:
     """Write to the node cache, except in a replay. Being in the background, it is not a node."""
-    return None if (active() or NOTHING).offline else invocation.perform()
+    return None if (active_scope() or NULL_SCOPE).offline else invocation.perform()
 
 
 async def _aset(invocation: Invocation) -> Any:
-    return None if (active() or NOTHING).offline else await invocation.perform()
+    return None if (active_scope() or NULL_SCOPE).offline else await invocation.perform()

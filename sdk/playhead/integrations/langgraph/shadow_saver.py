@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from playhead.boundary.scope import NOTHING, Scope, inside
+from playhead.boundary.scope import NULL_SCOPE, Scope, inside
 from playhead.integrations.langchain.methods import Invocation
 
 _by_replay: WeakKeyDictionary[object, dict[int, ShadowSaver]] = WeakKeyDictionary()
@@ -72,7 +72,7 @@ class ShadowSaver:
         if is_whole is None or not (is_whole or method == "get_tuple"):
             return None
         # Bypass the hooks, which `InMemorySaver` has like any other saver.
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             memory = importlib.import_module("langgraph.checkpoint.memory")
             saver = memory.InMemorySaver(serde=self._serde)
             try:

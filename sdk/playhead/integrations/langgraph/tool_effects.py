@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.scope import CallScope, Unwind, active, inside
+from playhead.boundary.scope import CallScope, Unwind, active_scope, inside
 from playhead.boundary.seam import enter, start, start_async
 from playhead.boundary.waits import advance, advance_async, end, end_async
 from playhead.integrations import Call, Patches
@@ -52,7 +52,7 @@ class _ToolPlan(CallPlan):
     _effects: CallScope | None = None
 
     def cross(self, invocation: Invocation) -> Any:
-        outer = active()
+        outer = active_scope()
         if (effects := self._enter_effects()) is None:
             return super().cross(invocation)
         start(effects)
@@ -77,7 +77,7 @@ class _ToolPlan(CallPlan):
         return result
 
     async def across(self, invocation: Invocation) -> Any:
-        outer = active()
+        outer = active_scope()
         if (effects := self._enter_effects()) is None:
             return await super().across(invocation)
         await start_async(effects)

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Self
 
-from playhead.boundary.scope import NOTHING, active
+from playhead.boundary.scope import NULL_SCOPE, active_scope
 from playhead.integrations.mcp.scope import WireScope
 
 
@@ -41,7 +41,7 @@ class _Outgoing:
 
     async def send(self, message: Any) -> None:
         if not self._streams:
-            if not isinstance(wire := active() or NOTHING, WireScope):
+            if not isinstance(wire := active_scope() or NULL_SCOPE, WireScope):
                 reason = "a message is being sent to an MCP server without a ClientSession"
                 wire.incompatible(reason)
                 raise RuntimeError(reason)

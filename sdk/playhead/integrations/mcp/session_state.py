@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, Scope, active, inside
-from playhead.boundary.seam import across, is_wanted
+from playhead.boundary.scope import NULL_SCOPE, Scope, active_scope, inside
+from playhead.boundary.seam import across, is_listening
 from playhead.integrations import Call
 from playhead.integrations.mcp.breaking import ConnectionBroke, transport_of
 from playhead.integrations.mcp.requests import describe
@@ -51,7 +51,7 @@ class McpRequest:
     on_notification: Callable[[dict[str, Any]], Awaitable[None]]
     to_json: Callable[[Any], dict[str, Any]] = dict
     from_json: Callable[[dict[str, Any]], Any] = dict
-    caller: Scope | None = field(default_factory=active)
+    caller: Scope | None = field(default_factory=active_scope)
     wire: WireScope | None = None
     heard: list[dict[str, Any]] = field(default_factory=list)
 
@@ -78,13 +78,19 @@ class SessionState:
 
     @staticmethod
     def is_tracked(session: Any) -> bool:
-        return is_wanted() or "_playhead" in vars(session)
+        return is_listening() or "_playhead" in vars(session)
 
     async def send_request(self, request: McpRequest) -> Any:
         call = describe(request.method, request.params)
         if request.method == "subscriptions/listen":
-            (active() or NOTHING).incompatible("the mcp hook does not record subscriptions/listen")
-        if not is_wanted() or request.method == "subscriptions/listen" or is_outside_any_run(call):
+            (active_scope() or NULL_SCOPE).incompatible(
+                "the mcp hook does not record subscriptions/listen"
+            )
+        if (
+            not is_listening()
+            or request.method == "subscriptions/listen"
+            or is_outside_any_run(call)
+        ):
             return await self._send(request, None)
         tool = str((request.params or {}).get("name")) if call.kind == "tool" else None
         schemas = self._session._tool_output_schemas
@@ -118,7 +124,7 @@ class SessionState:
 
     async def send_notification(self, method: str, send: Send) -> None:
         """Send a notification. In a stubbed session, queue it if it is set-up, or else drop it."""
-        if self._unsent or ((active() or NOTHING).offline and not self._reached):
+        if self._unsent or ((active_scope() or NULL_SCOPE).offline and not self._reached):
             if method in _SET_UP:
                 self._unsent.append(send)
             return
@@ -128,7 +134,7 @@ class SessionState:
     def note_notification(self, notification: dict[str, Any]) -> Scope | None:
         """Log a server's notification on its request. Return the scope to run its handlers in."""
         if (request := self._related_request()) is None:
-            return active()
+            return active_scope()
         request.heard.append(notification)
         return request.caller
 
@@ -163,7 +169,7 @@ class SessionState:
 
     def _related_request(self) -> McpRequest | None:
         # Over stdio nothing says which request a message belongs to.
-        scope = active()
+        scope = active_scope()
         exact = [each for each in self._in_flight if each.wire is scope]
         return next(iter(exact or self._in_flight), None)
 

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.scope import inside
-from playhead.boundary.seam import across, is_wanted
+from playhead.boundary.seam import across, is_listening
 from playhead.boundary.signatures import signature_of
 from playhead.integrations import Call, Patches
 from playhead.integrations.mcp.breaking import TransportState, innermost_scope, registered
@@ -94,7 +94,7 @@ async def _connection(
 
     try:
         async with stack:
-            if is_wanted() and not is_outside_any_run(call):
+            if is_listening() and not is_outside_any_run(call):
                 await across(call, connect)
             else:
                 await connect()

@@ -12,8 +12,8 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.scope import Process
-from playhead.boundary.seam import across, is_wanted
+from playhead.boundary.scope import ProcessState
+from playhead.boundary.seam import across, is_listening
 from playhead.integrations import Call, Patches
 from playhead.integrations.base.compatibility import require_parameters, require_use
 from playhead.integrations.base.context_vars import set_within
@@ -63,7 +63,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
     @functools.wraps(call_invoker)
     async def decorated(self: Any, ctx: Any, input: str) -> Any:
         tool, body = self._function_tool, self._invoke_tool_impl
-        if patches.active and is_wanted() and tool and _wrapping.get() != (id(ctx), tool.name):
+        if patches.active and is_listening() and tool and _wrapping.get() != (id(ctx), tool.name):
             self = copy.copy(self)
             self._invoke_tool_impl = lambda ctx, input: through(
                 tool, ctx, input, lambda: body(ctx, input)
@@ -74,7 +74,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
     async def hand_built(*, function_tool: Any, context: Any, arguments: str, **more: Any) -> Any:
         given = {"function_tool": function_tool, "context": context, "arguments": arguments}
         is_decorated = type(function_tool.on_invoke_tool) is invoker
-        if is_decorated or not (patches.active and is_wanted()):
+        if is_decorated or not (patches.active and is_listening()):
             return await invoke(**given, **more)
 
         async def perform() -> Any:
@@ -139,7 +139,7 @@ def _by_name(arguments: str) -> Any:
 
 def _goes_through_a_client_session(tool: Any) -> bool:
     """Return whether the MCP hook records this tool. A custom server class may bypass that hook."""
-    if tool._mcp_server_ref is None or "mcp" not in Process.integrations:
+    if tool._mcp_server_ref is None or "mcp" not in ProcessState.integrations:
         return False
     servers = sys.modules["agents.mcp.server"]
     return isinstance(tool._mcp_server_ref(), servers._MCPServerWithClientSession)

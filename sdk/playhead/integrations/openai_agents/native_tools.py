@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.seam import across, is_wanted
+from playhead.boundary.seam import across, is_listening
 from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.base.compatibility import require_use
 from playhead.integrations.base.user_code import user_function
@@ -31,7 +31,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
 
         def __getattribute__(self: Any, wanted: str) -> Any:
             value = read(self, wanted)
-            if wanted != name or value is None or not (patches.active and is_wanted()):
+            if wanted != name or value is None or not (patches.active and is_listening()):
                 return value
             return make(self.name, value) if sys._getframe(1).f_globals is vars(actions) else value
 

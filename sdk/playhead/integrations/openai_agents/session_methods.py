@@ -11,7 +11,7 @@ from typing import Any
 
 import wrapt
 
-from playhead.boundary.scope import NOTHING, active, active_node
+from playhead.boundary.scope import NULL_SCOPE, active_node, active_scope
 from playhead.boundary.seam import across, cross
 from playhead.integrations import Call, Patches
 from playhead.integrations.base.compatibility import try_describe
@@ -107,7 +107,10 @@ def on_session(session: Any, call: Call) -> Call:
     """Return `call` with the session's id added to its input."""
     fields = getattr(session, "__dict__", {})
     call = replace(call, context={"session_id": fields.get("session_id")})
-    if type(session).__name__ != "OpenAIConversationsSession" or (active() or NOTHING).format == 1:
+    if (
+        type(session).__name__ != "OpenAIConversationsSession"
+        or (active_scope() or NULL_SCOPE).format == 1
+    ):
         return call
 
     # A hosted conversation gets its id at its first call, and the program may then read it.

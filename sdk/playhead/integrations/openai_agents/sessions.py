@@ -8,7 +8,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.seam import is_wanted
+from playhead.boundary.seam import is_listening
 from playhead.integrations import Call, Patches, intercept
 from playhead.integrations.base.compatibility import require_parameters, require_use
 from playhead.integrations.openai_agents.function_tools import effects_on
@@ -58,7 +58,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
     @patches.around(persistence, "_call_session_method")
     def compact(original: Any, method: Any, /, *args: Any, **kwargs: Any) -> Any:
         name = getattr(method, "__name__", None)
-        if name not in ("run_compaction", "_defer_compaction") or not is_wanted():
+        if name not in ("run_compaction", "_defer_compaction") or not is_listening():
             return original(method, *args, **kwargs)
         # Compaction calls a model, which adds to the run's token usage.
         return effects_on(kwargs.get("wrapper")).across(

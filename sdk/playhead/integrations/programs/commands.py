@@ -14,7 +14,7 @@ from typing import Any
 
 import playhead_semconv as semconv
 from playhead.boundary.native import posix
-from playhead.boundary.scope import NOTHING, Call, Files, inside
+from playhead.boundary.scope import NULL_SCOPE, Call, FileHandler, inside
 from playhead.boundary.system import descriptors, paths
 from playhead.recorder.files import file_rules
 from playhead.recorder.files.file_contents import MAX_FILE_BYTES
@@ -70,7 +70,7 @@ class ChildCommand:
 
     def _has_a_python_shebang(self, program: str) -> bool:
         try:
-            with inside(NOTHING):
+            with inside(NULL_SCOPE):
                 relative = os.path.join(self.cwd or "", program)
                 found = relative if "/" in program else shutil.which(program)
                 if found is None or descriptors.is_open(os.stat(found)):
@@ -80,7 +80,7 @@ class ChildCommand:
         except OSError:
             return False
 
-    def call(self, files: Files | None, stdin: int) -> Call:
+    def call(self, files: FileHandler | None, stdin: int) -> Call:
         """Describe the command. `stdin` is the descriptor that the child will read, or -1."""
         portable = _PortablePaths(files)
         given: dict[str, Any] = {"args": [_program(self.args[0]), *self.args[1:]]}
@@ -104,7 +104,7 @@ class ChildCommand:
             if os.environ.get(name) != value and not _MACHINE_VARIABLE.fullmatch(name)
         }
 
-    def _files(self, files: Files | None, stdin: int) -> Iterator[tuple[str, str]]:
+    def _files(self, files: FileHandler | None, stdin: int) -> Iterator[tuple[str, str]]:
         """Yield the name and text of a stdin file, and of named files that this run wrote."""
         is_a_file = stdin > 2 and stat.S_ISREG(os.fstat(stdin).st_mode)
         if is_a_file and not file_rules.withheld(descriptors.path_of(stdin)):
@@ -117,7 +117,7 @@ class ChildCommand:
             if files is None or not files.is_written(path) or file_rules.withheld(path):
                 continue
             try:
-                status = posix.stat(location := files.copy_of(path) or path)
+                status = posix.stat(location := files.scratch_copy_of(path) or path)
                 if stat.S_ISREG(status.st_mode):
                     yield from _content(name, location, status)
             except OSError:
@@ -150,14 +150,14 @@ def _program(path: str) -> str:
     name = os.path.basename(path)
     if _PYTHON.fullmatch(name):
         return "python"
-    return name if path.startswith("/") and file_rules.is_left_out(path, os.getcwd()) else path
+    return name if path.startswith("/") and file_rules.is_ignored(path, os.getcwd()) else path
 
 
 class _PortablePaths:
     """Replaces machine-specific paths in a text, such as the home folder, with fixed names."""
 
-    def __init__(self, files: Files | None) -> None:
-        scratch = files.copy_of("") if files else None
+    def __init__(self, files: FileHandler | None) -> None:
+        scratch = files.scratch_copy_of("") if files else None
         folders = {os.getcwd(): ".", sys.executable: "python", os.path.expanduser("~"): "~"}
         folders = {paths.temporary_folder(): "/tmp", **folders}
         self._scratch, self._folders = scratch, {k: v for k, v in folders.items() if len(k) > 1}

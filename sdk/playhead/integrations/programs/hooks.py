@@ -17,7 +17,15 @@ from playhead.boundary.entropy.builtin_hooks import StandIn
 from playhead.boundary.lanes import Lane
 from playhead.boundary.patches import Patches
 from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import NOTHING, CallObserver, CallScope, Muted, Scope, active, inside
+from playhead.boundary.scope import (
+    NULL_SCOPE,
+    CallObserver,
+    CallScope,
+    MutedScope,
+    Scope,
+    active_scope,
+    inside,
+)
 from playhead.boundary.signatures import signature_of
 from playhead.integrations.base.compatibility import require_parameters
 from playhead.integrations.programs import children, relay, system_queries
@@ -54,14 +62,14 @@ class _Launch:
 
     def __init__(self, execute: Callable[..., None], process: Any, given: dict[str, Any]) -> None:
         self._execute, self._process, self._given = execute, process, given
-        self._scope: Scope = active() or NOTHING
+        self._scope: Scope = active_scope() or NULL_SCOPE
 
     def run(self) -> None:
         scope, given = self._scope, self._given
         if not isinstance(given["args"], str | bytes | os.PathLike):
             given["args"] = list(given["args"])
         try:
-            command = ChildCommand.of(given) if seam.is_wanted() or scope.files else None
+            command = ChildCommand.of(given) if seam.is_listening() or scope.files else None
         except (TypeError, AttributeError, IndexError):
             command = None  # `Popen` will raise its own error.
         if command is None:
@@ -74,11 +82,11 @@ class _Launch:
         else:
             scope.check_program(command.words[0], "subprocess")
             self._start_real(command, scope)
-        if scope is not NOTHING or active() is None:
+        if scope is not NULL_SCOPE or active_scope() is None:
             older_children.watch(self._process, None, None)
 
     def _enter(self, command: ChildCommand) -> CallScope | None:
-        if not seam.is_wanted():
+        if not seam.is_listening():
             return None
         files = self._scope.files
         try:
@@ -117,11 +125,11 @@ class _Launch:
         if node is not None and (answer := node.recorded_variable(name)) is not None:
             self._start_player(CallObserver(), system_queries.RecordedQuery(answer), Lane())
         elif node is not None and not node.offline and node.executes:
-            self._start_relay(command, system_queries.QueryRecorder(node, name), Muted(scope))
+            self._start_relay(command, system_queries.QueryRecorder(node, name), MutedScope(scope))
         else:
             if purpose != "query":
                 scope.let_through(f"{command.words[0]} was started")
-            self._start_real(command, Muted(scope))
+            self._start_real(command, MutedScope(scope))
 
     def _start_player(self, node: CallObserver, script: Any, lane: Lane) -> Player:
         process, given = self._process, self._given
@@ -160,14 +168,18 @@ class _Launch:
             given["env"] = env
         if files is not None and command.cwd:
             given["cwd"] = _on_disk_or_copy(command.cwd, files)
-        with inside(Muted(scope)), audit.trusted(), passes.granted("program"):
+        with inside(MutedScope(scope)), audit.trusted(), passes.granted("program"):
             self._execute(**given)
 
 
 def _on_disk_or_copy(folder: str, files: Any) -> str:
     """Return the folder, or its scratch copy if the program created it during this replay."""
-    with inside(NOTHING):
-        return folder if os.path.isdir(folder) else files.copy_of(os.path.abspath(folder)) or folder
+    with inside(NULL_SCOPE):
+        return (
+            folder
+            if os.path.isdir(folder)
+            else files.scratch_copy_of(os.path.abspath(folder)) or folder
+        )
 
 
 def _install_for_waiting(patches: Patches, subprocess: ModuleType) -> None:
@@ -179,7 +191,7 @@ def _install_for_waiting(patches: Patches, subprocess: ModuleType) -> None:
             return original(process, *args)
         _waiting.on = process
         try:
-            with inside(Muted(active() or NOTHING)):  # `Popen` sleeps as it polls.
+            with inside(MutedScope(active_scope() or NULL_SCOPE)):  # `Popen` sleeps as it polls.
                 if isinstance(child, Player) and args[-1] is not None:
                     return wait(original, process, child, *args)
                 return original(process, *args)
@@ -260,7 +272,7 @@ def _install_for_os(patches: Patches, subprocess: ModuleType) -> None:
         return os.dup(player.exited) if isinstance(player, Player) else real(pid, flags)
 
     def system(real: Any, command: Any) -> Any:
-        if not (seam.is_wanted() and (active() or NOTHING).node):
+        if not (seam.is_listening() and (active_scope() or NULL_SCOPE).node):
             return real(command)
         process = subprocess.Popen(command, shell=True, close_fds=False, restore_signals=False)
         while True:
@@ -268,7 +280,7 @@ def _install_for_os(patches: Patches, subprocess: ModuleType) -> None:
                 return children.wait_status(process.wait())
 
     def unrecorded(real: Any, /, *args: Any, **kwargs: Any) -> Any:
-        (active() or NOTHING).unsupported(f"os.{real.__name__}, to start a program")
+        (active_scope() or NULL_SCOPE).unsupported(f"os.{real.__name__}, to start a program")
         return real(*args, **kwargs)
 
     hooks: dict[str, Any] = {"waitpid": waitpid, "waitid": waitid, "kill": kill, "killpg": kill}

@@ -15,9 +15,9 @@ from playhead.boundary import lanes
 from playhead.boundary.lanes import Lane
 from playhead.boundary.native import posix
 from playhead.boundary.real_time import monotonic, sleep
-from playhead.boundary.scope import NOTHING, CallObserver, current
+from playhead.boundary.scope import NULL_SCOPE, CallObserver, current
 from playhead.boundary.system import stdout
-from playhead.boundary.system.programs import Script
+from playhead.boundary.system.programs import ProcessScript
 from playhead.envelope.process import CLOSED, ProcessEvent
 from playhead.integrations.programs import children, relay
 from playhead.integrations.programs.children import close_tracked, track
@@ -31,7 +31,9 @@ _pids = itertools.count(2**30)
 class Player:
     """Imitates one stubbed child: consumes its input, writes its recorded output, and exits."""
 
-    def __init__(self, node: CallObserver, script: Script, lane: Lane, ends: list[int]) -> None:
+    def __init__(
+        self, node: CallObserver, script: ProcessScript, lane: Lane, ends: list[int]
+    ) -> None:
         """`ends` are the child's stdin, stdout and stderr descriptors, or -1 if inherited."""
         stdin, out, err = ends
         self.pid = next(_pids)
@@ -50,7 +52,7 @@ class Player:
         _thread.start_new_thread(self._run, ())
 
     def _run(self) -> None:
-        current.set(NOTHING)
+        current.set(NULL_SCOPE)
         lanes.thread.lane = self._lane
         status = None
         try:
@@ -97,7 +99,7 @@ class Player:
 
     def _await_turn(self, event: ProcessEvent) -> int | None:
         """Wait until the next event is due. Return an exit status if the child is killed first."""
-        while self._script.is_held_back() and not self._is_run_over:
+        while self._script.is_delayed_by_fault() and not self._is_run_over:
             if killed := next((each for each in self._signals if each in _FATAL), None):
                 return -killed
             self._is_blocked = True
@@ -117,7 +119,7 @@ class Player:
             if has_happened():
                 break
             self._is_blocked = True
-            if is_last_look or self._script.has_waited_in_vain(began):
+            if is_last_look or self._script.should_give_up(began):
                 if event.name == "stdin" or not self._is_run_over:
                     self._script.missed(self._received)
                 break
@@ -154,7 +156,7 @@ class Player:
 
     def end_with_the_run(self) -> None:
         self._is_run_over = True
-        self._script.hurry()
+        self._script.stop_waiting()
         while not self._is_done:
             sleep(_TICK / 4)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from playhead.boundary.native import fcntl, posix, termios
 from playhead.boundary.real_time import monotonic, sleep
-from playhead.boundary.scope import NOTHING, CallObserver, current
+from playhead.boundary.scope import NULL_SCOPE, CallObserver, current
 from playhead.boundary.system import stdout
 from playhead.envelope.process import CLOSED, EventName, ProcessEvent
 from playhead.integrations.programs import children
@@ -90,7 +90,7 @@ class Relay:
     def report(self, event: ProcessEvent) -> None:
         """Record an event on the child's node. The caller must hold `lock`."""
         if (files := self.node.files) is not None:
-            files.hand_over() if event.name == "stdin" else files.take_back()
+            files.before_external_writes() if event.name == "stdin" else files.take_back()
         self.node.chunk(event._replace(tool=self.tool) if event.name != "exit" else event)
 
     def end_if_done(self) -> None:
@@ -166,7 +166,7 @@ class _Stream:
         _thread.start_new_thread(self._run, ())
 
     def _run(self) -> None:
-        current.set(NOTHING)
+        current.set(NULL_SCOPE)
         try:
             while self in _streams and not (self.is_at_end and not self._buffer):
                 if self.target is None:

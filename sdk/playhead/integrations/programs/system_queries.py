@@ -15,7 +15,7 @@ from types import FrameType
 from typing import Literal
 
 from playhead.boundary import callers
-from playhead.boundary.callers import Origin
+from playhead.boundary.callers import CodeOrigin
 from playhead.boundary.scope import CallObserver, CallScope
 from playhead.envelope import values
 from playhead.envelope.process import ProcessEvent, events_of
@@ -38,12 +38,12 @@ def purpose() -> Literal["query", "unrecorded"] | None:
     while frame is not None:
         module, where = str(frame.f_globals.get("__name__")), callers.origin_of(frame)
         package = module.partition(".")[0]
-        if where is Origin.APPLICATION:
+        if where is CodeOrigin.APPLICATION:
             break
         if module.startswith(_SIGN_IN) or package in _DEBUGGERS:
             return "unrecorded"
         function = frame.f_code.co_name
-        is_importing = where is Origin.LIBRARY and function == "<module>"
+        is_importing = where is CodeOrigin.LIBRARY and function == "<module>"
         if is_importing or f"{module}.{function}".startswith(_QUERY_FUNCTIONS):
             return "query"
         frame = frame.f_back
@@ -73,11 +73,11 @@ class QueryRecorder(CallObserver):
                 data = b"".join(each.data for each in events if each.name == name)
                 answer[name] = data.decode(errors="replace")
             answer["status"] = next(each.number for each in events if each.name == "exit")
-            self._node.keep_variable(self._name, values.dumps(answer))
+            self._node.store_variable(self._name, values.dumps(answer))
 
 
 class RecordedQuery:
-    """A `Script` that plays back a stored query's output, and expects no input."""
+    """A `ProcessScript` that plays back a stored query's output, and expects no input."""
 
     polls = None
 

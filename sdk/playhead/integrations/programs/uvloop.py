@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, active, inside
+from playhead.boundary.scope import NULL_SCOPE, active_scope, inside
 
 
 def install(patches: Patches, uvloop: ModuleType) -> None:
@@ -19,7 +19,7 @@ def install(patches: Patches, uvloop: ModuleType) -> None:
 
 def _hook(in_asyncio: Any) -> Any:
     def start(original: Any, loop: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if (scope := active()) is None or not (scope.node or scope.files):
+        if (scope := active_scope()) is None or not (scope.node or scope.files):
             return original(loop, *args, **kwargs)
         maker = SimpleNamespace(_debug=False)
         maker._make_subprocess_transport = lambda *args, **kwargs: _transport(loop, *args, **kwargs)
@@ -41,7 +41,7 @@ async def _transport(loop: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not loop.is_closed():
             loop.call_soon_threadsafe(transport._process_exited, status)
 
-    with inside(NOTHING):
+    with inside(NULL_SCOPE):
         threading.Thread(target=wait, daemon=True).start()
     try:
         await connected

@@ -11,8 +11,8 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from playhead.boundary.scope import Process
-from playhead.boundary.seam import is_wanted
+from playhead.boundary.scope import ProcessState
+from playhead.boundary.seam import is_listening
 from playhead.integrations import Call, Patches
 from playhead.integrations.base.compatibility import require_parameters, require_use
 from playhead.integrations.base.context_vars import set_within
@@ -57,7 +57,7 @@ def install(patches: Patches, pydantic_ai: ModuleType) -> None:
 
     @patches.around(output, "execute_output_function")
     def output_function(original: Any, function_schema: Any, **given: Any) -> Any:
-        if not is_wanted():
+        if not is_listening():
             return original(function_schema, **given)
 
         async def call(arguments: dict[str, Any], ctx: Any) -> Any:
@@ -92,7 +92,7 @@ def _hook_toolset(
 
     async def call_tool(self: Any, *args: Any, **kwargs: Any) -> Any:
         perform = functools.partial(original.__get__(self, type(self)), *args, **kwargs)
-        if not (patches.active and is_wanted()):
+        if not (patches.active and is_listening()):
             return await perform()
         try:
             name, arguments, ctx, tool = _parameters(*args, **kwargs)
@@ -145,7 +145,9 @@ def _parameters(name: str, tool_args: Any, ctx: Any, tool: Any) -> tuple[str, An
 
 def _goes_through_a_client_session(toolset: Any, tool: Any) -> bool:
     """Return whether the MCP hook records this tool."""
-    if (mcp := sys.modules.get("pydantic_ai.mcp")) is None or "mcp" not in Process.integrations:
+    if (
+        mcp := sys.modules.get("pydantic_ai.mcp")
+    ) is None or "mcp" not in ProcessState.integrations:
         return False
     while isinstance(toolset, sys.modules["pydantic_ai"].WrapperToolset):
         toolset = toolset.wrapped

@@ -19,7 +19,7 @@ def folder_in(scratch: str) -> str:
     return f"{scratch}/passes"
 
 
-def give(what: str) -> str | None:
+def grant(what: str) -> str | None:
     """Allow `network`, `disk`, `program`, `lookup` or `host=NAME`. Return the pass to take back."""
     if Passes.folder is None:
         return None
@@ -29,7 +29,7 @@ def give(what: str) -> str | None:
     return path
 
 
-def take_back(given: str | None) -> None:
+def revoke(given: str | None) -> None:
     if given is not None:
         with contextlib.suppress(OSError), audit.trusted():
             posix.unlink(given)
@@ -37,11 +37,11 @@ def take_back(given: str | None) -> None:
 
 @contextlib.contextmanager
 def granted(what: str) -> Iterator[None]:
-    given = give(what)
+    given = grant(what)
     try:
         yield
     finally:
-        take_back(given)
+        revoke(given)
 
 
 def held(scratch: str) -> set[str]:

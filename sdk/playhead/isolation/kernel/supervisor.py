@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 
 from playhead.boundary.native import fcntl
-from playhead.boundary.scope import NOTHING, inside
+from playhead.boundary.scope import NULL_SCOPE, inside
 from playhead.isolation.kernel import calls, passes
 from playhead.isolation.kernel.caller import Caller
 from playhead.isolation.mailbox import Mailbox
@@ -44,7 +44,7 @@ def supervising(
     with stopped, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
         server.bind(address)
         server.listen()
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             thread = threading.Thread(target=_serve, args=(server, stopped, policy), daemon=True)
             thread.start()
         try:

@@ -18,13 +18,13 @@ from playhead.boundary.scope import Call
 from playhead.envelope import generated, values
 from playhead.envelope.values import Json
 from playhead.envelope.values.introspection import get_state, is_class, qualname
-from playhead.recorder.capture.code_reads import Body
+from playhead.recorder.capture.code_reads import BoundFunction
 from playhead.recorder.capture.plain_data import (
     PlainData,
     has_fields,
     is_incidental,
     is_simple,
-    names_a_party,
+    names_a_user_or_account,
 )
 from playhead_exporter.redact.secrets.names import secrecy_in_header
 
@@ -47,7 +47,7 @@ _RANDOM = re.compile(
 
 
 def of_call(
-    call: Call, plain: PlainData, body: Body | None, excluded: frozenset[str]
+    call: Call, plain: PlainData, body: BoundFunction | None, excluded: frozenset[str]
 ) -> dict[str, Json]:
     """Return the context of a function call, without the `excluded` names."""
     context = {}
@@ -55,7 +55,7 @@ def of_call(
         if body.owner is not None and excluded.isdisjoint((SELF, "cls")):
             read = _without(body.fields_read(), excluded)
             if fields := plain.fields(_class_of(body.owner).__name__, read):
-                context[SELF] = {**values.by_type(_class_of(body.owner)), "fields": fields}
+                context[SELF] = {**values.encode_opaque(_class_of(body.owner)), "fields": fields}
         context[CLOSURE] = plain.fields("", _without(body.variables_read(), excluded))
     for name, value in (call.context or {}).items():
         context[name] = plain.of(name, value)
@@ -69,7 +69,9 @@ def of_request(headers: Headers) -> dict[str, Json]:
         for key, value in headers
         if (name := _chosen_name(key))
         and not is_incidental("", name, value)
-        and (names_a_party(name) or not looks_random(value))  # Any header may hold a secret.
+        and (
+            names_a_user_or_account(name) or not looks_random(value)
+        )  # Any header may hold a secret.
     }
     return {HEADERS: values.encode(chosen)} if chosen else {}
 
@@ -110,9 +112,9 @@ class ChangedFields:
         self._seen: dict[int, tuple[weakref.ref[Any], dict[str, Any]]] = {}
 
     def look(self, subject: Any, before: dict[str, Any] | None = None) -> dict[str, Any]:
-        """Note what has changed in an object or a `Body` since the last look. Return its state."""
+        """Note what has changed in an object or closure since the last look. Return its state."""
         now = dict(_state(subject))
-        holder = subject.function if type(subject) is Body else subject
+        holder = subject.function if type(subject) is BoundFunction else subject
         reference, last = self._seen.get(id(holder), (None, None))
         for earlier in (before, last if reference and reference() is holder else None):
             if earlier is not None:
@@ -126,11 +128,13 @@ class ChangedFields:
         """Check every object once more. Call this as the run ends."""
         for reference, _ in list(self._seen.values()):
             if (holder := reference()) is not None:
-                self.look(Body.of(holder) if hasattr(type(holder), "__closure__") else holder)
+                self.look(
+                    BoundFunction.of(holder) if hasattr(type(holder), "__closure__") else holder
+                )
 
 
 def _state(subject: Any) -> Iterator[tuple[str, Any]]:
-    if type(subject) is Body:
+    if type(subject) is BoundFunction:
         simple = {name: each for name, each in subject.variables().items() if is_simple(each)}
         owner, fields = CLOSURE, simple | subject.variables_read()
     else:

@@ -14,7 +14,7 @@ from playhead.recorder.capture.input import CapturedCall
 from playhead.recorder.capture.plain_data import PlainData, is_simple
 
 
-class CallWatch:
+class ArgumentWatcher:
     """Copies a call's mutable arguments as it begins, to compare them when it ends."""
 
     def __init__(
@@ -22,7 +22,7 @@ class CallWatch:
     ) -> None:
         self._changed, self._excluded = changed, call.exclude
         self._subjects = [(each, changed.look(each)) for each in captured.subjects]
-        self._arguments = changeable(call) if is_stubbed_later else {}
+        self._arguments = mutable_arguments(call) if is_stubbed_later else {}
         self._context = {name: _key(call, name) for name in call.context or ()}
         self._before = self._copies()
 
@@ -46,7 +46,7 @@ class CallWatch:
         return {name: plain.encode(value) for name, value in self._arguments.items()}
 
 
-def changeable(call: Call) -> dict[str, Any]:
+def mutable_arguments(call: Call) -> dict[str, Any]:
     """Return the mutable arguments of a call, by name."""
     named = {_key(call, name): value for name, value in (call.context or {}).items()}
     named |= _given(call)

@@ -20,7 +20,7 @@ _MISSING: Any = object()
 
 
 @dataclass(slots=True)
-class Body:
+class BoundFunction:
     """The application's own function behind a call, with the values that are bound to it."""
 
     function: FunctionType
@@ -31,7 +31,7 @@ class Body:
     excluded: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, body: Any) -> Body | None:
+    def of(cls, body: Any) -> BoundFunction | None:
         """Unwrap partials, methods and decorators. Return None for a built-in function."""
         owner, given, excluded = None, (), frozenset[str]()
         for _ in range(20):

@@ -22,12 +22,12 @@ from playhead_exporter.redact import Redactor
 _CHECKSUMS = ("content-md5", "content-digest", "x-amz-checksum-", "x-amz-crc32", "x-goog-hash")
 
 
-class Verbatim(bytes):
+class CompressedChunk(bytes):
     """A chunk that the caller received still compressed, as its `Content-Encoding` says."""
 
 
-class Response:
-    """The `Gatherer` of an HTTP exchange. Its first chunk is the `HttpHead`, the rest are bytes."""
+class ResponseCollector:
+    """The `OutputCollector` of an HTTP exchange. Its first chunk is the `HttpHead`, the rest are bytes."""
 
     def __init__(self, dialect: str | None) -> None:
         self._dialect = dialects.by_name(dialect) if dialect else None
@@ -49,7 +49,7 @@ class Response:
         if self._head is None:
             self._head = chunk
             return
-        if type(chunk) is Verbatim and self._head.coding == "wire":
+        if type(chunk) is CompressedChunk and self._head.coding == "wire":
             self._head = replace(self._head, coding="kept")
         if self._first_chunk_after is None and chunk:
             self._first_chunk_after = monotonic() - self._began
@@ -82,13 +82,13 @@ class Response:
         changed, readable = clean != body, clean
         sizes = [len(piece) for piece in pieces]
         if len(clean) != len(body):
-            sizes = resized(sizes, body, clean)
+            sizes = resize_chunks(sizes, body, clean)
         if decoded and head.coding == "kept" and self._size:
             # The caller undoes the encoding itself, so it has to find it there.
             clean = compress(encoding, clean) if changed else b"".join(self._chunks)
             sizes, decoded, text = _cut(self._chunks, len(clean)), False, None
         if (decoded and self._size) or changed:
-            headers = fitted(headers, len(clean) if whole else None, decoded)
+            headers = headers_for_body(headers, len(clean) if whole else None, decoded)
 
         stored = {"version": head.version, "reason": redactor.text(head.reason), "headers": headers}
         attributes: dict[str, Any] = {
@@ -125,7 +125,7 @@ def _redacted(body: bytes, redactor: Redactor) -> tuple[bytes, str | None]:
     return body if clean is text else clean.encode(), clean
 
 
-def resized(sizes: list[int], old: bytes, new: bytes) -> list[int]:
+def resize_chunks(sizes: list[int], old: bytes, new: bytes) -> list[int]:
     """Split `new` into as many chunks as `old` had, each ending on the same line as before."""
     line_ends = [0, *accumulate(len(line) + 1 for line in new.split(b"\n")[:-1])]
     ends, lines = [0], 0
@@ -141,7 +141,9 @@ def _cut(chunks: list[bytes], length: int) -> list[int]:
     return [stop - start for start, stop in pairwise([0, *ends, length])]
 
 
-def fitted(headers: Iterable[tuple[str, str]], length: int | None, decoded: bool) -> list[Any]:
+def headers_for_body(
+    headers: Iterable[tuple[str, str]], length: int | None, decoded: bool
+) -> list[Any]:
     """Return the headers with the stored body's length and encoding, and without checksums."""
     kept = []
     for name, value in headers:

@@ -18,7 +18,7 @@ from playhead.envelope.node import CONTEXT, Kind
 from playhead.envelope.values import Json
 from playhead.envelope.values.form import TYPE
 from playhead.recorder.capture import call_context
-from playhead.recorder.capture.code_reads import Body
+from playhead.recorder.capture.code_reads import BoundFunction
 from playhead.recorder.capture.plain_data import PlainData
 from playhead_exporter.otlp import storable
 from playhead_exporter.redact import Redactor
@@ -53,7 +53,7 @@ class CapturedCall:
     fingerprint: Fingerprint
     attributes: dict[str, Any]
     subjects: tuple[Any, ...] = ()
-    """The objects, and the function's `Body`, whose fields were copied into the input."""
+    """The objects, and the function's `BoundFunction`, whose fields were copied into the input."""
 
 
 def capture_call(
@@ -78,7 +78,7 @@ def capture_call(
 
 
 def _with_context(call: Call, subjects: list[Any]) -> Json:
-    body = Body.of(call.body) if call.body is not None else None
+    body = BoundFunction.of(call.body) if call.body is not None else None
     excluded = call.exclude | body.excluded if body else call.exclude
     plain = PlainData(frozenset(name.rpartition(".")[2] for name in excluded))
     data = plain.encode(call.input)

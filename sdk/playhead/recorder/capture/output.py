@@ -22,7 +22,7 @@ class Output:
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
-class Gatherer(Protocol):
+class OutputCollector(Protocol):
     """Collects the output of one call: `add` takes each chunk, and `output` returns the whole."""
 
     @property
@@ -38,7 +38,7 @@ class Gatherer(Protocol):
     def output(self, state: State, result: object, redactor: Redactor) -> Output: ...
 
 
-class Value:
+class ValueCollector:
     unread = streaming = False
 
     def add(self, chunk: Any) -> None:
@@ -48,7 +48,7 @@ class Value:
         return Output(values.set_incidentals_aside(redactor.data(values.encode(result))))
 
 
-class Items:
+class ItemCollector:
     streaming = True
 
     def __init__(self) -> None:

@@ -72,24 +72,24 @@ def is_simple(value: object) -> bool:
     return any(map(type.__subclasscheck__, _SCALARS, repeat(cls)))
 
 
-def is_ordinary(cls: Class) -> bool:
+def is_application_class(cls: Class) -> bool:
     """Whether a class is the application's own, and not a library's."""
     module = declared_module(cls)
     file = module_namespace(module).get("__file__") or "<string>"
-    return module != "builtins" and callers.origin(module, file) is callers.Origin.APPLICATION
+    return module != "builtins" and callers.origin(module, file) is callers.CodeOrigin.APPLICATION
 
 
 def has_fields(cls: Class) -> bool:
     """Whether instances keep their data in attributes, as dataclasses and models do."""
     return (
         cls is SimpleNamespace
-        or is_ordinary(cls)
+        or is_application_class(cls)
         or class_attribute(cls, "__dataclass_fields__") is not None
         or class_attribute(cls, "__pydantic_fields__") is not None
     )
 
 
-def names_a_party(name: str) -> bool:
+def names_a_user_or_account(name: str) -> bool:
     """Whether a field's name refers to a user, customer, tenant or the like."""
     return not _PARTY_WORDS.isdisjoint(_words(name))
 
@@ -111,7 +111,9 @@ def is_incidental(owner: str, name: str, value: Any) -> bool:
         return False
     if _ADDRESS.fullmatch(text) or _TIME.fullmatch(text):
         return True
-    is_of_a_party = names_a_party(name) or (words == ("id",) and names_a_party(owner))
+    is_of_a_party = names_a_user_or_account(name) or (
+        words == ("id",) and names_a_user_or_account(owner)
+    )
     return not is_of_a_party and " " not in text and _GENERATED.search(text) is not None
 
 
@@ -141,11 +143,11 @@ class PlainData:
             try:
                 found.update(self._members(owner, {name: member}, ()))
             except _TooLargeError:
-                found[name] = values.by_type(type(member))
+                found[name] = values.encode_opaque(type(member))
         return found
 
     def _look_into(self, value: object) -> Json:
-        if not is_ordinary(type(value)):
+        if not is_application_class(type(value)):
             return None
         self.objects.append(value)
         return self.fields(type(value).__name__, get_state(value))
@@ -183,13 +185,13 @@ class PlainData:
         if has_fields(cls):
             self.objects.append(value)
             fields = self._members(cls.__name__, get_state(value), above)
-            return {**values.by_type(cls), "fields": fields}
+            return {**values.encode_opaque(cls), "fields": fields}
         # A lock or a client holds no data. A table or an array does, and is listed as unchecked.
         holds_data = class_attribute(cls, "__array__") is not None or (
             class_attribute(cls, "__len__") is not None
             and declared_module(cls).partition(".")[0] in sys.stdlib_module_names
         )
-        return values.by_type(cls) if holds_data else _SKIPPED
+        return values.encode_opaque(cls) if holds_data else _SKIPPED
 
 
 _SKIPPED: Any = object()

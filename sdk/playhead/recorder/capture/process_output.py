@@ -23,8 +23,8 @@ _ASKS_FOR_A_SECRET = re.compile(
 )
 
 
-class ProcessOutput:
-    """The `Gatherer` of a child program. Its chunks are `ProcessEvent`s."""
+class ProcessCollector:
+    """The `OutputCollector` of a child program. Its chunks are `ProcessEvent`s."""
 
     unread, streaming = False, True
 
@@ -79,7 +79,7 @@ class ProcessOutput:
 def redacted(data: bytes, redactor: Redactor, sent_to: Sequence[Json] = ()) -> str | bytes:
     """Redact a stream, as text if it is UTF-8. For standard input, `sent_to` is the command."""
     try:
-        return redactor.body(redactor.passwords_sent(sent_to, data.decode()))
+        return redactor.body(redactor.command_input(sent_to, data.decode()))
     except UnicodeDecodeError:
         return redactor.binary(data)
 

@@ -17,7 +17,7 @@ import playhead_semconv as semconv
 from playhead.boundary.native import posix
 from playhead.boundary.real_time import time_ns
 from playhead.boundary.system.paths import temporary_folder
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.warning_log import warn_once
 from playhead.envelope.files import AT_THE_END, FROM_THE_START, OWN, FileState
 from playhead.recorder.files import file_contents as contents
 from playhead.recorder.files import file_rules
@@ -32,7 +32,7 @@ _MAX_COPIED_AT_ONCE = 200
 _BEING_WRITTEN: Signature = (0,)
 
 
-class Holder(Protocol):
+class FileStateHolder(Protocol):
     """The node on which a file's state is stored."""
 
     def keep_file(self, state: FileState) -> None: ...
@@ -91,11 +91,11 @@ class FileHistory:
         return path in self._own
 
     def is_left_out(self, path: str) -> bool:
-        return file_rules.is_left_out(path, self.project)
+        return file_rules.is_ignored(path, self.project)
 
     # What the program itself does. A replay repeats that.
 
-    def look(self, holder: Holder, path: str, links: int = 8) -> _Known | None:
+    def look(self, holder: FileStateHolder, path: str, links: int = 8) -> _Known | None:
         """Store a path's state if it is new or has changed, and return what is known of it.
 
         Call this before the program uses the path. Up to `links` symbolic links are followed.
@@ -112,7 +112,7 @@ class FileHistory:
             return self.look(holder, os.path.normpath(target), links - 1)
         return known
 
-    def read(self, holder: Holder, known: _Known, descriptor: int) -> None:
+    def read(self, holder: FileStateHolder, known: _Known, descriptor: int) -> None:
         """Store the content of a file that the program has opened to read.
 
         If the program has appended to it, only the older part is stored.
@@ -124,7 +124,7 @@ class FileHistory:
                 contents.with_content(known.state, descriptor, self._redactor, self._room),
             )
 
-    def listed(self, holder: Holder, known: _Known) -> None:
+    def listed(self, holder: FileStateHolder, known: _Known) -> None:
         """Store the entries of a folder that the program has listed."""
         folder, before = known.state.path, known.entries
         if self._names > MAX_PATHS or (found := contents.listing_of(folder)) is None:
@@ -154,7 +154,7 @@ class FileHistory:
         self.changed.add(known.state.path)
         self._own.add(known.state.path)
 
-    def before_moving(self, holder: Holder, source: str, target: str) -> list[_Known]:
+    def before_moving(self, holder: FileStateHolder, source: str, target: str) -> list[_Known]:
         """Store the content of what is about to be moved, since it will leave its path.
 
         Return the files and folders that the move changes.
@@ -174,13 +174,13 @@ class FileHistory:
 
     # What a tool or a child program does, which its stub does not.
 
-    def hand_over(self) -> None:
+    def before_external_writes(self) -> None:
         """Note the state of the files that the program wrote, before a tool or child runs."""
         for path in self._own:
             self._known[path].signature = signature(status_of(path))
 
     def take_back(self) -> list[str]:
-        """Return the files that the program wrote and that have changed since `hand_over`."""
+        """Return the files that the program wrote and that a tool or child has changed since."""
         settled = (path for path in self._own if self._known[path].signature != _BEING_WRITTEN)
         paths = [
             path for path in settled if self._known[path].signature != signature(status_of(path))
@@ -201,7 +201,7 @@ class FileHistory:
         return None if state is None else _Known(state, signature(status))
 
     def after_stub(
-        self, holder: Holder, written: dict[str, tuple[_Known, bool]], *, is_child: bool
+        self, holder: FileStateHolder, written: dict[str, tuple[_Known, bool]], *, is_child: bool
     ) -> None:
         """Store the files that a tool or child has changed, so that its stub can do the same.
 
@@ -227,7 +227,7 @@ class FileHistory:
                 self._complete(holder, known, state)
             known.state = replace(known.state, place=self._places() + 1)
 
-    def finish(self, holder: Holder) -> None:
+    def finish(self, holder: FileStateHolder) -> None:
         """At the run's end, note the files that have changed since the program last saw them."""
         for path, known in list(self._known.items()):
             if path not in self.changed and known.signature != signature(status_of(path)):
@@ -236,7 +236,7 @@ class FileHistory:
                 self._note_other_names(holder, path, before, contents.listing_of(path) or {})
 
     def _store(
-        self, holder: Holder, path: str, status: os.stat_result | None, place: int
+        self, holder: FileStateHolder, path: str, status: os.stat_result | None, place: int
     ) -> _Known | None:
         if len(self._known) >= MAX_PATHS and path not in self._known:
             warn_once(f"a run uses over {MAX_PATHS:,} files, and the later ones are not recorded")
@@ -250,7 +250,7 @@ class FileHistory:
         holder.keep_file(state)
         return known
 
-    def _complete(self, holder: Holder, known: _Known, state: FileState) -> None:
+    def _complete(self, holder: FileStateHolder, known: _Known, state: FileState) -> None:
         if state is not known.state:
             self._room -= len(state.text or state.base64 or "")
             known.state, known.is_whole = state, True
@@ -273,7 +273,11 @@ class FileHistory:
         return status is not None and status.st_ctime_ns >= self.began_ns
 
     def _note_other_names(
-        self, holder: Holder, folder: str, before: Mapping[str, str], now: Mapping[str, str]
+        self,
+        holder: FileStateHolder,
+        folder: str,
+        before: Mapping[str, str],
+        now: Mapping[str, str],
     ) -> list[str]:
         """Return the paths that others added to or removed from a folder between two listings."""
         paths = {os.path.join(folder, name): name for name in before.keys() ^ now.keys()}

@@ -47,7 +47,7 @@ SQLITE_HEADER = b"SQLite format 3\0"
 _own: tuple[str, ...] = ()
 
 
-def add_own(*paths: str | os.PathLike[str] | None) -> None:
+def ignore_own_files(*paths: str | os.PathLike[str] | None) -> None:
     """Register Playhead's own files and folders, such as the log and keys, to be ignored."""
     global _own
     named = (os.path.join(os.path.abspath(each), "") for each in paths if each)
@@ -58,11 +58,11 @@ def is_installed(path: str) -> bool:
     return path.startswith(_PYTHON) or "-packages/" in path
 
 
-def is_playheads(path: str) -> bool:
+def is_own_file(path: str) -> bool:
     return f"{path}/".startswith(_own) or "/.playhead/" in path
 
 
-def is_left_out(path: str, project: str) -> bool:
+def is_ignored(path: str, project: str) -> bool:
     """Whether a path is Python's, the system's or Playhead's. `project` is the run's folder."""
     path += "/"
     if path.startswith(_PYTHON) or path.startswith(_own) or _LEFT_OUT.search(path):

@@ -10,7 +10,7 @@ from typing import Any
 
 from playhead.boundary import callers
 from playhead.boundary.real_time import sleep, time_ns
-from playhead.boundary.scope import NOTHING, Files, inside
+from playhead.boundary.scope import NULL_SCOPE, FileHandler, inside
 from playhead.boundary.system import files as hooked
 from playhead.boundary.system import paths
 from playhead.envelope.files import FileState
@@ -27,7 +27,7 @@ _CLOCK_REALTIME_COARSE = 5
 After = Callable[[Any], None]
 
 
-class NodeFiles(Files):
+class NodeFiles(FileHandler):
     """The file hooks of one node. An internal error gives the run a gap; the call is still made."""
 
     def __init__(self, node: NodeEvents) -> None:
@@ -47,8 +47,8 @@ class NodeFiles(Files):
     def is_written(self, path: str) -> bool:
         return path in self._written or self._history.is_own(path)
 
-    def hand_over(self) -> None:
-        self._guarded(self._history.hand_over)
+    def before_external_writes(self) -> None:
+        self._guarded(self._history.before_external_writes)
 
     def take_back(self) -> None:
         self._guarded(self._history.take_back)
@@ -77,7 +77,7 @@ class NodeFiles(Files):
 
     def _guarded(self, work: Callable[..., Any], *args: Any) -> Any:
         try:
-            with self._history.lock, inside(NOTHING):
+            with self._history.lock, inside(NULL_SCOPE):
                 return work(*args)
         except OSError:
             return None  # The program's own call meets the same error, or the file is gone.
@@ -120,7 +120,7 @@ class NodeFiles(Files):
 
         return after
 
-    def _stub_writes(self, use: paths.Use) -> None:
+    def _stub_writes(self, use: paths.PathUse) -> None:
         for path in filter(None, (use.source, use.path)):
             known, appended = self._written.get(path) or (None, True)
             if known := known or self._history.before_stub_writes(path):
@@ -134,7 +134,7 @@ def _is_reading_source() -> bool:
             return False
         if str(frame.f_globals.get("__name__")).partition(".")[0] in _READERS_OF_SOURCE:
             return True
-        if callers.origin_of(frame) is callers.Origin.APPLICATION:
+        if callers.origin_of(frame) is callers.CodeOrigin.APPLICATION:
             return False
         frame = frame.f_back
     return False

@@ -11,10 +11,10 @@ from weakref import WeakValueDictionary
 
 import playhead_semconv as semconv
 from playhead.boundary.lanes import running_loop
-from playhead.boundary.scope import NOTHING, Waitable, inside
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.scope import NULL_SCOPE, Waitable, inside
+from playhead.boundary.warning_log import warn_once
 from playhead.envelope.node import Node
-from playhead.recorder.sinks.base import Sink, Unfinished
+from playhead.recorder.sinks.base import Sink, UnfinishedNode
 from playhead.recorder.sinks.export_queue import Destination, DrainWait, ExportQueue
 from playhead.recorder.spans import export_filter
 
@@ -23,7 +23,7 @@ _EXIT_SECONDS = 10.0
 _WORKER_SECONDS = 1.0
 
 
-class Shipper:
+class NodeExporter:
     """Exports each node once to one destination, with a queue for each process.
 
     `content` says whether inputs and outputs are sent. `on_start` is called as each node starts,
@@ -38,12 +38,12 @@ class Shipper:
         self._exiting = False
         # By process id, because fork hooks do not always run.
         self._queues: dict[int, ExportQueue] = {}
-        self._open: dict[int, WeakValueDictionary[str, Unfinished]] = {}
+        self._open: dict[int, WeakValueDictionary[str, UnfinishedNode]] = {}
 
-    def opened(self, node: Unfinished) -> None:
+    def opened(self, node: UnfinishedNode) -> None:
         self._open_here()[node.id] = node
 
-    def take_open_nodes(self) -> list[Unfinished]:
+    def take_open_nodes(self) -> list[UnfinishedNode]:
         """Return the nodes that have not ended in this process, and stop tracking them."""
         references = self._open.pop(os.getpid(), WeakValueDictionary()).valuerefs()
         return [node for each in references if (node := each()) is not None]
@@ -87,7 +87,7 @@ class Shipper:
             DrainWait(queue.drain(_EXIT_SECONDS, _STALL_SECONDS, at_exit=True)).wait()
             queue.report()
 
-    def _open_here(self) -> WeakValueDictionary[str, Unfinished]:
+    def _open_here(self) -> WeakValueDictionary[str, UnfinishedNode]:
         if (pid := os.getpid()) not in self._open:
             self._open.setdefault(pid, WeakValueDictionary())
         return self._open[pid]
@@ -107,7 +107,7 @@ class Shipper:
         def _exit(status: int) -> NoReturn:
             try:
                 if os.getpid() == pid:
-                    with inside(NOTHING):
+                    with inside(NULL_SCOPE):
                         self.close()
             finally:
                 real_exit(status)
@@ -122,33 +122,33 @@ def _is_child(*, daemon: bool = False) -> bool:
     return not daemon or bool(process.current_process().daemon)
 
 
-class ShippingSink(Sink):
+class ExportingSink(Sink):
     """Passes each node to the log, then to a backend, whose failures never affect the log."""
 
-    def __init__(self, log: Sink, shipper: Shipper | None) -> None:
-        self._log, self.shipper = log, shipper
+    def __init__(self, log: Sink, exporter: NodeExporter | None) -> None:
+        self._log, self.exporter = log, exporter
 
-    def redirect(self, shipper: Shipper | None) -> None:
+    def redirect(self, exporter: NodeExporter | None) -> None:
         """Switch to another backend, or to none. Open nodes move to it too."""
-        before, self.shipper = self.shipper, shipper
+        before, self.exporter = self.exporter, exporter
         for node in before.take_open_nodes() if before else ():
-            if shipper is not None:
-                shipper.opened(node)
+            if exporter is not None:
+                exporter.opened(node)
 
     def outer_span(self) -> tuple[str, str] | None:
-        if self.shipper is not None and self.shipper.on_start is not None:
-            self.shipper.on_start()
+        if self.exporter is not None and self.exporter.on_start is not None:
+            self.exporter.on_start()
         return self._log.outer_span()
 
-    def opened(self, node: Unfinished) -> None:
+    def opened(self, node: UnfinishedNode) -> None:
         self._log.opened(node)
-        if self.shipper is not None:
-            self.shipper.opened(node)
+        if self.exporter is not None:
+            self.exporter.opened(node)
 
     def add(self, run_id: str, node: Node, size: int) -> None:
         self._log.add(run_id, node, size)
-        if self.shipper is not None:
-            self.shipper.add(run_id, node, size)
+        if self.exporter is not None:
+            self.exporter.add(run_id, node, size)
 
     def gap(self, run_id: str, reason: str) -> None:
         self._log.gap(run_id, reason)  # A backend learns of it from the root.
@@ -158,7 +158,7 @@ class ShippingSink(Sink):
 
     def durable(self) -> Waitable | None:
         logged = self._log.durable()
-        shipped = self.shipper.wait_at_run_end() if self.shipper else None
+        shipped = self.exporter.wait_at_run_end() if self.exporter else None
         return _WaitForBoth(logged, shipped) if logged or shipped else None
 
 

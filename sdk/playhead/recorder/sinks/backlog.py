@@ -12,11 +12,11 @@ from playhead.boundary.real_time import monotonic
 from playhead.envelope.node import Node
 from playhead.envelope.signals import reraise_if_from_a_handler
 from playhead.envelope.values import Json
-from playhead.recorder.sinks.base import Unfinished
+from playhead.recorder.sinks.base import UnfinishedNode
 from playhead.recorder.sinks.journal_records import to_record
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log.format.index import Encoded
-from playhead_exporter.log.journal.layout import Kind, Record
+from playhead_exporter.log.format.index import EncodedSpan
+from playhead_exporter.log.journal.layout import JournalRecord, RecordKind
 from playhead_exporter.log.journal.writer import Journal
 
 _LONGEST_UNSEALED_SECONDS = 29.0
@@ -32,7 +32,7 @@ class Batch:
 
     nodes: dict[str, tuple[str, Node]] = field(default_factory=dict)
     """The run and the latest state of each node, by its id."""
-    spans: list[Encoded | bytes] = field(default_factory=list)
+    spans: list[EncodedSpan | bytes] = field(default_factory=list)
     """The encoded spans of `nodes`, once sealing has begun."""
     gaps: dict[str, str] = field(default_factory=dict)
     journals: list[Journal] = field(default_factory=list)
@@ -76,8 +76,8 @@ class Backlog:
         self._resource, self._new_journal = resource, new_journal
         self._on_journal_error, self._on_loss = on_journal_error, on_loss
         self._open: dict[str, _OpenNode] = {}
-        self._changed: dict[str, Unfinished] = {}
-        self._waiting: deque[tuple[str, Node | Unfinished | str]] = deque()
+        self._changed: dict[str, UnfinishedNode] = {}
+        self._waiting: deque[tuple[str, Node | UnfinishedNode | str]] = deque()
         self._is_writing = False
         self._written = 0
 
@@ -89,7 +89,7 @@ class Backlog:
     def has_open_nodes(self) -> bool:
         return bool(self._open)
 
-    def opened(self, node: Unfinished) -> None:
+    def opened(self, node: UnfinishedNode) -> None:
         if node.id in self._open:
             self._changed[node.id] = node  # It may change a thousand times before the next call.
         else:
@@ -133,7 +133,7 @@ class Backlog:
             self._is_writing = False
         return batch
 
-    def _put(self, run_id: str, item: Node | Unfinished | str) -> None:
+    def _put(self, run_id: str, item: Node | UnfinishedNode | str) -> None:
         if self._changed:
             self._queue_changed(everything=False)
         self._waiting.append((run_id, item))
@@ -178,13 +178,13 @@ class Backlog:
         finally:
             self._is_writing = False
 
-    def _write(self, run_id: str, item: Node | Unfinished | str) -> None:
+    def _write(self, run_id: str, item: Node | UnfinishedNode | str) -> None:
         batch = self.batch
         batch.seal_by(monotonic() + _LONGEST_UNSEALED_SECONDS)
         if isinstance(item, str):
             batch.gaps.setdefault(run_id, item)
             reason = item.encode(errors="backslashreplace")
-            self._append(Record(Kind.GAP, bytes.fromhex(run_id), reason))
+            self._append(JournalRecord(RecordKind.GAP, bytes.fromhex(run_id), reason))
             return
         try:
             node = item if isinstance(item, Node) else item.snapshot()
@@ -206,9 +206,9 @@ class Backlog:
             batch.seal_by(0)
         self._append(record)
         last.size, last.written_at, last.input_data = size, self._written, node.input_data
-        last.input_in = self.journal if record.kind == Kind.NODE else None
+        last.input_in = self.journal if record.kind == RecordKind.NODE else None
 
-    def _append(self, record: Record | None) -> None:
+    def _append(self, record: JournalRecord | None) -> None:
         """Append a record to the journal. A new journal first lists the other open runs."""
         try:
             if self.journal is None and (journal := self._new_journal()) is not None:
@@ -216,7 +216,7 @@ class Backlog:
                 self.journal = journal
                 for run_id in {bytes.fromhex(each.run_id) for each in list(self._open.values())}:
                     if record is None or run_id != record.run_id:
-                        journal.append(Record(Kind.OPEN_RUN, run_id, b""))
+                        journal.append(JournalRecord(RecordKind.OPEN_RUN, run_id, b""))
             if self.journal is not None and record is not None:
                 self.journal.append(record)
         except RecursionError:

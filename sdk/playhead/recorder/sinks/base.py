@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from playhead.boundary.scope import Waitable
-from playhead.envelope.digest import Leaf
+from playhead.envelope.digest import NodeHash
 from playhead.envelope.node import Node
 from playhead.recorder import completion
 
 
-class Unfinished(Protocol):
+class UnfinishedNode(Protocol):
     """An open node, of which a sink can take a snapshot."""
 
     @property
@@ -30,14 +30,14 @@ class Sink:
         """Return the trace id and span id of the application's current span, if there is one."""
         return None
 
-    def opened(self, node: Unfinished) -> None:
+    def opened(self, node: UnfinishedNode) -> None:
         """Take note that a node has begun, or has new data that should survive a crash."""
 
     def add(self, run_id: str, node: Node, size: int) -> None:
         """Store a node of about `size` bytes. It replaces any earlier one with its id."""
 
     def complete(
-        self, run_id: str, root: Node, leaves: Sequence[Leaf], gap: str | None, size: int
+        self, run_id: str, root: Node, leaves: Sequence[NodeHash], gap: str | None, size: int
     ) -> None:
         """Store the root, which comes last, with the run's digest."""
         self.add(run_id, completion.complete(root, leaves, gap), size)

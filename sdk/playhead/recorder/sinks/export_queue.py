@@ -15,12 +15,12 @@ from opentelemetry import context
 
 from playhead.boundary.lanes import running_loop
 from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import NOTHING, current, inside
-from playhead.boundary.warnings import logger
+from playhead.boundary.scope import NULL_SCOPE, current, inside
+from playhead.boundary.warning_log import logger
 from playhead.envelope.node import Node
 from playhead.recorder.lock import process_lock
-from playhead.recorder.sinks.worker import ParkedThread
-from playhead_exporter.client.batcher import Forms, OnLoss
+from playhead.recorder.sinks.worker import WorkerThread
+from playhead_exporter.client.batcher import OnLoss, SpanForms
 
 _BATCH_SECONDS = 0.2
 _IDLE_SECONDS = 2.0
@@ -49,7 +49,7 @@ class SpanSender(Protocol):
     def pending(self) -> int:
         """The number of loaded spans that are neither delivered nor dropped yet."""
 
-    def load(self, spans: Iterable[Forms]) -> None: ...
+    def load(self, spans: Iterable[SpanForms]) -> None: ...
 
     def attempt(self, timeout: float) -> float:
         """Try once to deliver some spans. Return the seconds to wait before a retry, or 0."""
@@ -61,7 +61,7 @@ class Destination:
 
     name: str
     make_sender: Callable[[OnLoss], SpanSender]
-    forms: Callable[[str, Node], Forms]
+    forms: Callable[[str, Node], SpanForms]
     timeout: float = 0.0
 
 
@@ -77,7 +77,7 @@ class ExportQueue:
         self._lock = process_lock()
         self._sending = threading.Lock()
         self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._thread = ParkedThread(self._work, _BATCH_SECONDS)
+        self._thread = WorkerThread(self._work, _BATCH_SECONDS)
         self._nodes: deque[tuple[str, Node, int]] = deque()
         self._open: dict[str, tuple[str, Node, int, float]] = {}
         self._sent_open: set[str] = set()
@@ -180,7 +180,7 @@ class ExportQueue:
             logger.warning("playhead: %s%s. The log is not affected.", problem, detail)
 
     def _work(self, parked: threading.Lock) -> None:
-        current.set(NOTHING)
+        current.set(NULL_SCOPE)
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         parked.release()
         pause, idle = _BATCH_SECONDS, 0.0
@@ -205,7 +205,7 @@ class ExportQueue:
 
     def _send_once(self, timeout: float) -> float:
         """Make one attempt. Return the seconds to wait before the next if it failed, else 0."""
-        with self._sending, inside(NOTHING):
+        with self._sending, inside(NULL_SCOPE):
             if not self._sender.pending:
                 self._sender.load(self._take())
             began = monotonic()
@@ -224,7 +224,7 @@ class ExportQueue:
             self._settled = self._loaded - self._sender.pending
             return pause
 
-    def _take(self) -> list[Forms]:
+    def _take(self) -> list[SpanForms]:
         taken: list[tuple[str, Node]] = []
         with self._lock:
             floor = self._bytes - _LOAD_BYTES
@@ -252,7 +252,7 @@ class DrainWait:
             return
         for pause in self.pauses:
             over = asyncio.Event()
-            with inside(NOTHING):  # This timer is no part of a run.
+            with inside(NULL_SCOPE):  # This timer is no part of a run.
                 loop.call_later(pause, over.set)
             await over.wait()
 

@@ -9,11 +9,11 @@ import threading
 from dataclasses import dataclass
 
 from playhead.boundary.lanes import running_loop
-from playhead.boundary.scope import NOTHING, inside
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.scope import NULL_SCOPE, inside
+from playhead.boundary.warning_log import warn_once
 from playhead.envelope.node import Node
-from playhead.recorder.sinks.base import Sink, Unfinished
-from playhead.recorder.sinks.sealer import Sealer, trouble_topic
+from playhead.recorder.sinks.base import Sink, UnfinishedNode
+from playhead.recorder.sinks.sealer import Sealer, warning_topic
 from playhead.recorder.spans import tracer
 from playhead_exporter.log.writer import Writer
 from playhead_exporter.redact import Redactor
@@ -38,7 +38,7 @@ class LogSink(Sink):
         # By process id, because fork hooks do not always run. A child has no sealing thread, and
         # must leave its parent's backlog and journal alone.
         if (sealer := self._sealers.get(pid := os.getpid())) is None:
-            with inside(NOTHING):
+            with inside(NULL_SCOPE):
                 made = Sealer(self.writer, tracer.resource(Redactor()), strict=self.strict)
             sealer = self._sealers.setdefault(pid, made)
         return sealer
@@ -46,7 +46,7 @@ class LogSink(Sink):
     def outer_span(self) -> tuple[str, str] | None:
         return tracer.outer_span()
 
-    def opened(self, node: Unfinished) -> None:
+    def opened(self, node: UnfinishedNode) -> None:
         with (sealer := self._sealer).lock:
             sealer.backlog.opened(node)
             sealer.wake()
@@ -69,7 +69,7 @@ class LogSink(Sink):
     def refusal(self) -> str | None:
         if not self.strict or (sealer := self._sealer).backlog.journal is not None:
             return None
-        return f"The log {self.writer.folder} cannot be written: {sealer.journal_trouble}"
+        return f"The log {self.writer.folder} cannot be written: {sealer.journal_error}"
 
     def durable(self) -> Flush | None:
         return Flush(self._sealer, _EXIT_SECONDS) if self._is_exiting else None
@@ -95,12 +95,12 @@ class LogSink(Sink):
         flush.wait()
         self._has_given_up = not flush.succeeded
         self.writer.keep_checkpoint()
-        if not flush.succeeded and (sealer.log_trouble or not flush.is_answered):
+        if not flush.succeeded and (sealer.log_error or not flush.is_answered):
             fate = "waits in a journal for the next writer" if sealer.is_journaled else "is lost"
             warn_once(
                 f"some of what was recorded did not reach the log, and {fate}. "
-                + (sealer.log_trouble or f"The log {self.writer.folder} is busy."),
-                topic=trouble_topic(self.writer),
+                + (sealer.log_error or f"The log {self.writer.folder} is busy."),
+                topic=warning_topic(self.writer),
             )
         return flush.succeeded
 
@@ -136,7 +136,7 @@ class Flush:
                 loop.call_soon_threadsafe(done.set)
 
         self.sealer.flush(report, self.timeout)
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             timer = loop.call_later(self.timeout, done.set)
         try:
             await done.wait()

@@ -9,18 +9,18 @@ from collections.abc import Callable
 from typing import Any
 
 from playhead.boundary.real_time import monotonic, sleep, thread_time
-from playhead.boundary.scope import NOTHING, inside
-from playhead.boundary.warnings import warn_once
+from playhead.boundary.scope import NULL_SCOPE, inside
+from playhead.boundary.warning_log import warn_once
 from playhead.recorder.lock import is_held_by_this_thread, process_lock
 from playhead.recorder.sinks.backlog import Backlog, Batch
 from playhead.recorder.sinks.journal_records import RecordReader
-from playhead.recorder.sinks.worker import ParkedThread
+from playhead.recorder.sinks.worker import WorkerThread
 from playhead.recorder.spans.codec import to_span
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import Gap, LogBusyError
 from playhead_exporter.log.journal.recovery import recover
 from playhead_exporter.log.journal.writer import Journal
-from playhead_exporter.log.storage.duplicates import Fate
+from playhead_exporter.log.storage.duplicates import AppendResult
 from playhead_exporter.log.writer import Writer
 from playhead_exporter.otlp.protobuf import encode_entry
 
@@ -40,7 +40,7 @@ _MAX_DEAD_NEIGHBOURS = 32
 Report = Callable[[bool], None]
 
 
-def trouble_topic(writer: Writer) -> str:
+def warning_topic(writer: Writer) -> str:
     """Return the topic under which a log's write errors share one warning."""
     return f"the log {writer.folder}"
 
@@ -52,13 +52,13 @@ class Sealer:
         self.writer, self.strict, self._resource = writer, strict, resource
         self.lock = process_lock()
         self.backlog = Backlog(resource, self._new_journal, self._journal_failed, self._lose)
-        self.journal_trouble: str | None = None
+        self.journal_error: str | None = None
         """Why the latest journal could not be made or written."""
-        self.log_trouble: str | None = None
+        self.log_error: str | None = None
         """Why the latest commit failed."""
         self._sealing = threading.Lock()
         self._urgent: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._thread = ParkedThread(self._work, _PARK_SECONDS)
+        self._thread = WorkerThread(self._work, _PARK_SECONDS)
         self._pending: Batch | None = None
         self._flushes: list[tuple[Report, float]] = []
         self._failing_since: float | None = None
@@ -90,7 +90,7 @@ class Sealer:
             self._thread.keep_running()
             self._urgent.put(None)
         while self._flushes and not self._thread.running:  # The interpreter is shutting down.
-            with inside(NOTHING):
+            with inside(NULL_SCOPE):
                 self._tick()
             sleep(0.05 if self._flushes else 0)
 
@@ -107,20 +107,20 @@ class Sealer:
         if not self.strict and monotonic() < self._next_journal_at:
             return None
         if self._left_for_recovery >= _MAX_LEFT_FOR_RECOVERY:
-            raise PlayheadError(f"Its journals are full. {self.log_trouble}")
-        with inside(NOTHING):
+            raise PlayheadError(f"Its journals are full. {self.log_error}")
+        with inside(NULL_SCOPE):
             journal = self.writer.new_journal(_LOCK_SECONDS if self.strict else _CALLER_SECONDS)
-            self._needs_tidying, self.journal_trouble = True, None
-            if journal.dead_neighbours >= _MAX_DEAD_NEIGHBOURS and not self._has_recovered:
+            self._needs_tidying, self.journal_error = True, None
+            if journal.dead_journals >= _MAX_DEAD_NEIGHBOURS and not self._has_recovered:
                 # A worker that forks for each job leaves one each time, and never lives to seal.
                 self._recover(_CALLER_SECONDS)
         return journal
 
     def _journal_failed(self, error: Exception) -> None:
-        self.journal_trouble = _cause(error)
+        self.journal_error = _cause(error)
         self._next_journal_at = monotonic() + _RETRY_SECONDS
         if not isinstance(error, LogBusyError):  # A commit warns if the log stays busy.
-            self._warn(self.journal_trouble, error)
+            self._warn(self.journal_error, error)
 
     def _lose(self, error: Exception) -> str:
         reason = f"a node could not be made a span ({type(error).__name__})"
@@ -130,17 +130,17 @@ class Sealer:
 
     def _warn(self, cause: str, error: Exception) -> None:
         message = f"the log {self.writer.folder} cannot be written: {cause}"
-        warn_once(message, error, topic=trouble_topic(self.writer))
+        warn_once(message, error, topic=warning_topic(self.writer))
 
     def _leave_for_recovery(self, batch: Batch) -> None:
         """Drop a batch from memory. Its journals are recovered later, like a dead process's."""
         for journal in batch.journals:
-            with inside(NOTHING), contextlib.suppress(OSError):
+            with inside(NULL_SCOPE), contextlib.suppress(OSError):
                 journal.sync()
             journal.close()
         self._left_for_recovery += bool(batch.journals)
         self._has_lost |= bool(batch.unjournaled)
-        reason = f"the log could not be written: {self.log_trouble or 'it was too slow'}"
+        reason = f"the log could not be written: {self.log_error or 'it was too slow'}"
         for run_id in batch.unjournaled:
             self.backlog.gap(run_id, batch.gaps.get(run_id, reason))
 
@@ -203,7 +203,7 @@ class Sealer:
         except Exception as error:
             self._failed(error, thread_time() - began)
             return error
-        self._failing_since = self.log_trouble = None
+        self._failing_since = self.log_error = None
         self._recover(_LOCK_SECONDS)
         if is_flush:
             self._tidy()
@@ -225,7 +225,7 @@ class Sealer:
             with contextlib.suppress(OSError, LogBusyError):  # Recovery adds nothing twice.
                 journal.discard()
         with self.lock:
-            if Fate.ERASED in fates:
+            if AppendResult.ERASED in fates:
                 warn_once("a run was erased while it went on, so its later calls are not kept")
                 self._has_lost = True
             # A journal is of one database and one key, and an open run needs one.
@@ -233,7 +233,7 @@ class Sealer:
                 self.backlog.batch.seal_by(0)
 
     def _failed(self, error: Exception, work: float) -> None:
-        now, self.log_trouble = monotonic(), _cause(error)
+        now, self.log_error = monotonic(), _cause(error)
         self._failing_since = self._failing_since or now
         if not isinstance(error, LogBusyError):
             self._resting_until = now + max(_RETRY_SECONDS, _REST_PER_WORK * work)
@@ -241,7 +241,7 @@ class Sealer:
             not isinstance(error, LogBusyError)
             or now - self._failing_since > _BUSY_WITHOUT_A_WORD_SECONDS
         ):
-            self._warn(self.log_trouble, error)
+            self._warn(self.log_error, error)
 
     def _recover(self, timeout: float) -> None:
         self._has_recovered, left = True, self._left_for_recovery

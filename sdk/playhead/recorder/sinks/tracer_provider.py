@@ -11,10 +11,10 @@ from opentelemetry.sdk.trace import SpanProcessor
 from playhead.recorder.constants import VERSION
 from playhead.recorder.spans.codec import SCOPE
 from playhead.recorder.spans.sdk_spans import SpanMaker
-from playhead_exporter.client.batcher import Forms, OnLoss
+from playhead_exporter.client.batcher import OnLoss, SpanForms
 
 
-class OwnProvider(SpanProcessor):
+class ProviderConnection(SpanProcessor):
     """A connection to the application's tracer provider, which it joins as a span processor.
 
     Spans go straight to the provider's processors. Its sampler, limits and id generator are
@@ -47,22 +47,22 @@ class OwnProvider(SpanProcessor):
         self._drain()
 
 
-class ProviderCarrier:
+class ProviderSender:
     """The `SpanSender` that passes spans to the provider's processors, one at a time."""
 
     last_error = last_warning = ""
     throttled = False
 
-    def __init__(self, provider: OwnProvider, on_loss: OnLoss) -> None:
+    def __init__(self, provider: ProviderConnection, on_loss: OnLoss) -> None:
         self._provider, self._on_loss = provider, on_loss
         self._maker: SpanMaker | None = None
-        self._spans: list[Forms] = []
+        self._spans: list[SpanForms] = []
 
     @property
     def pending(self) -> int:
         return len(self._spans)
 
-    def load(self, spans: Iterable[Forms]) -> None:
+    def load(self, spans: Iterable[SpanForms]) -> None:
         self._spans = list(spans)[::-1]
 
     def attempt(self, timeout: float) -> float:

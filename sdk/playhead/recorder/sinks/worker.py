@@ -6,10 +6,10 @@ import _thread
 import threading
 from collections.abc import Callable
 
-from playhead.boundary.scope import NOTHING, current
+from playhead.boundary.scope import NULL_SCOPE, current
 
 
-class ParkedThread:
+class WorkerThread:
     """Runs `work` in a thread. Use it under its owner's lock.
 
     `work` is given a lock, which it releases once it is about to sleep; `keep_running` waits for
@@ -35,5 +35,5 @@ class ParkedThread:
         parked.acquire(timeout=self._seconds_to_park)
 
     def _unobserved(self, parked: threading.Lock) -> None:
-        current.set(NOTHING)
+        current.set(NULL_SCOPE)
         self._work(parked)

@@ -170,9 +170,11 @@ def _as_stored(span: SpanData) -> dict[str, Any]:
         )
     if semconv.CONTENT_CHECKS not in attributes:
         return attributes
-    if (damage := integrity.damage(span)) is not None:
+    if (damage := integrity.find_damage(span)) is not None:
         raise ValueError(damage)
-    added = {semconv.CONTENT_CHECKS, *genai_content.NAMES}.difference(integrity.checked(span))
+    added = {semconv.CONTENT_CHECKS, *genai_content.NAMES}.difference(
+        integrity.read_checksums(span)
+    )
     return {key: value for key, value in attributes.items() if key not in added}
 
 

@@ -10,7 +10,7 @@ import playhead_semconv as semconv
 from playhead.envelope.node import Node
 from playhead.recorder.spans import genai_content
 from playhead.recorder.spans.codec import PAYLOAD_NAMES, to_span
-from playhead_exporter.client.integrity import with_checks
+from playhead_exporter.client.integrity import with_checksums
 from playhead_exporter.otlp import SpanData
 
 Withheld = Literal["setting", "size"]
@@ -47,7 +47,7 @@ def with_content(run_id: str, node: Node, *, derived: bool = True) -> SpanData:
         span = replace(
             span, attributes={**genai_content.content_attributes(node), **span.attributes}
         )
-    return with_checks(span, payloads)
+    return with_checksums(span, payloads)
 
 
 def without_content(run_id: str, node: Node, reason: Withheld) -> SpanData:

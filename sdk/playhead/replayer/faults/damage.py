@@ -31,7 +31,7 @@ def _lose(target: FaultTarget) -> Injection:
         return then_raise(serve_result(node, items[: len(items) // 2]), error)
     body = node.body
     ends = [found.end() for found in _EVENT_END.finditer(body)]
-    if len(ends) > 1 and not event_stream.starts(body):
+    if len(ends) > 1 and not event_stream.is_event_stream(body):
         arrived = body[: ends[len(ends) // 2 - 1]]
     else:
         arrived = _half(body)
@@ -42,7 +42,7 @@ def _lose(target: FaultTarget) -> Injection:
 def _garble(target: FaultTarget) -> Injection:
     assert target.model is not None
     node, body = target.node, target.node.body
-    if event_stream.starts(body) and (frames := read_frames(body)[0]):
+    if event_stream.is_event_stream(body) and (frames := read_frames(body)[0]):
         middle = frames[len(frames) // 2]
         frames[len(frames) // 2] = Frame(middle.headers, _half(middle.payload))
         chunks = list(map(write_frame, frames))

@@ -27,7 +27,7 @@ def _delay(target: FaultTarget) -> Injection:
     read_timeout = target.transport.read_timeout() if target.transport else None
     if read_timeout is not None and read_timeout < seconds:
         return replace(_timeout(target), delay=read_timeout)
-    return Injection(target.node, delay=seconds, uses_up=True)
+    return Injection(target.node, delay=seconds, consumes_recorded=True)
 
 
 TIMEOUT = FaultKind("timeout", "a call", lambda _: True, _timeout, ("timed_out", "read_timeout"))

@@ -14,8 +14,8 @@ from playhead.boundary.http import Headers, header
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.envelope.values import Json
-from playhead.recorder.capture.http_response import fitted
-from playhead.replayer.stubs.http_response import head_of
+from playhead.recorder.capture.http_response import headers_for_body
+from playhead.replayer.stubs.http_response import response_head
 
 _RESPONSE_KEYS = (
     *("gen_ai.response.", "gen_ai.usage.", "gen_ai.output.", "http.response.", "openai.response."),
@@ -32,7 +32,7 @@ class Injection:
     """The exception to raise, which the node's `error_data` describes."""
     delay: float = 0.0
     """How long to wait before serving, in seconds of real time."""
-    uses_up: bool = False
+    consumes_recorded: bool = False
     """Whether serving this consumes the recorded node, so that a retry cannot match it."""
 
 
@@ -61,7 +61,9 @@ def serve_response(
 ) -> Injection:
     body = b"".join(chunks)
     framed = [
-        pair for pair in fitted(headers, None, True) if pair[0].lower() != "transfer-encoding"
+        pair
+        for pair in headers_for_body(headers, None, True)
+        if pair[0].lower() != "transfer-encoding"
     ]
     framed.append(
         ("transfer-encoding", "chunked") if chunked else ("content-length", str(len(body)))
@@ -90,12 +92,12 @@ def serve_response(
 
 def serve_body(node: Node, chunks: Sequence[bytes], *, chunked: bool = False) -> Injection:
     """Serve the recorded status and headers with a different body."""
-    head = head_of(node)
+    head = response_head(node)
     return serve_response(node, head.status, head.headers, chunks, chunked=chunked)
 
 
 def content_type(node: Node) -> str:
-    return header(head_of(node).headers, "content-type")
+    return header(response_head(node).headers, "content-type")
 
 
 def _blank(node: Node) -> Node:

@@ -17,7 +17,7 @@ from playhead.dialects.partial_json import parse
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.envelope.values import Json
-from playhead.replayer.foreign.conventions.span import unwrapped
+from playhead.replayer.foreign.conventions.span import parse_if_json
 from playhead.replayer.foreign.request_match import whole_numbers
 
 Function = Callable[..., Any] | None
@@ -106,7 +106,7 @@ def result(span: Node, function: Function) -> Any:
     if wanted is str:
         if isinstance(found, str):
             return found
-        return next((text for text in texts if unwrapped(text) == found), json.dumps(found))
+        return next((text for text in texts if parse_if_json(text) == found), json.dumps(found))
     if function is not None and isinstance(found, str) and found in texts:
         scalar = parse(found)
         found = None if found in ("null", "None") else found if scalar is None else scalar

@@ -39,7 +39,7 @@ def repair(span: Node, spans: list[Node]) -> Node:
     return replace(span, output_data=output)
 
 
-def answered(messages: list[Object]) -> list[Object]:
+def fill_in_call_ids(messages: list[Object]) -> list[Object]:
     """Give the tool calls in a history the ids of their results, if no id matches. In place."""
     calls, results = (_calls({"messages": messages}, kind) for kind in _KINDS)
     ids = [result.get("id") for result in results]

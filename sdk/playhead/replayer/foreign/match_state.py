@@ -29,7 +29,7 @@ class ForeignMatchState:
         self.recording, self.options = context.recording, context.options
         self.plan, self.explain = context.plan, context.explain
         self.used, self.reusable = context.index.used, context.index.reusable
-        self.ignored_ids, self.changes = context.ignore.left_out, context.comparison.changes
+        self.ignored_ids, self.changes = context.ignore.ignored_ids, context.comparison.changes
         self._not_kept: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._live = [Selector.parse(text) for text in self.options.live]
         self._used_live: set[Selector] = set()

@@ -175,7 +175,7 @@ class ModelCalls:
         implied: Object = {}
         if not at(span.input_data, "request"):
             keeps = {"messages", *self._keeps[scope]}
-            for start, names in convention.always_keeps.items():
+            for start, names in convention.always_recorded.items():
                 keeps.update(names if str(scope).startswith(start) else ())
             implied = {k: v for k, v in convention.implied.items() if recorded.get(k) == v}
         served = as_text(span.attributes.get(semconv.GEN_AI_RESPONSE_MODEL))

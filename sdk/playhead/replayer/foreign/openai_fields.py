@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from playhead.dialects.fields import Object, as_object, as_objects, as_text, at, present
-from playhead.replayer.foreign.conventions.convention import kept
+from playhead.dialects.fields import Object, as_object, as_objects, as_text, at, without_nulls
+from playhead.replayer.foreign.conventions.convention import non_empty
 from playhead.replayer.foreign.request_match import whole_numbers
 
 
@@ -11,7 +11,7 @@ def with_exact_fields(common: Object, request: Object) -> Object:
     """Add the full tool definitions and image details of `request` to its common form."""
     tools = dict(as_object(common.get("tools")))
     for tool in as_objects(request.get("tools")):
-        definition = present(tool.get("function") or tool.get("custom") or tool)
+        definition = without_nulls(tool.get("function") or tool.get("custom") or tool)
         name = as_text(
             definition.get("name") or definition.get("server_label") or definition.get("type")
         )
@@ -24,7 +24,7 @@ def with_exact_fields(common: Object, request: Object) -> Object:
         for block in as_objects(message.get("content"))
         if block.get("type") in ("image_url", "input_image")
     ]
-    return common | kept(tools=tools, image_detail=details)
+    return common | non_empty(tools=tools, image_detail=details)
 
 
 def is_same_api(recorded: Object, now: Object) -> bool:

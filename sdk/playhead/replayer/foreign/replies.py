@@ -66,7 +66,7 @@ def exchange(span: Node, call: CapturedCall, dialect: dialects.Dialect) -> tuple
         return _failure(node, span, dialect, call.data["path"]), ["all of the error"]
     output = as_object(values.plain(span.output_data))
     streamed = bool(call.attributes.get(semconv.GEN_AI_REQUEST_STREAM))
-    metadata = attributes.valid({key: span.attributes.get(key) for key in _METADATA})
+    metadata = attributes.well_typed({key: span.attributes.get(key) for key in _METADATA})
     node = replace(node, attributes=metadata)
     exact = as_object(output.get("response"))
     key, mark = _TYPE_FIELDS.get(dialect.name, ("", ""))

@@ -8,9 +8,9 @@ from typing import Any
 
 from playhead import dialects
 from playhead.dialects import parts
-from playhead.dialects.fields import Object, as_list, as_object, as_objects, as_text, present
+from playhead.dialects.fields import Object, as_list, as_object, as_objects, as_text, without_nulls
 from playhead.dialects.partial_json import parse
-from playhead.replayer.foreign.conventions.convention import SETTINGS, kept
+from playhead.replayer.foreign.conventions.convention import SETTINGS, non_empty
 from playhead.replayer.foreign.conventions.span import HIDDEN
 
 # These are compared in another form, or say only how the answer travels.
@@ -45,22 +45,22 @@ def of_request(dialect: dialects.Dialect, path: str, body: object) -> Object:
 
 def of_span(given: Object) -> Object:
     """Return the common form of a span's input. It is laid out as an OpenAI chat request is."""
-    settings = present(given.get("parameters"))
+    settings = without_nulls(given.get("parameters"))
     if isinstance(stop := settings.get("stop"), str | tuple):
         settings["stop"] = [stop] if isinstance(stop, str) else list(stop)
     if settings.get("n") == 1:
         del settings["n"]
-    request = present(given.get("request"))
+    request = without_nulls(given.get("request"))
     others = {key: item for key, item in request.items() if key not in _NOT_PARAMETERS}
     if not (as_objects(request.get("input")) or given.get("messages")):
-        others |= kept(input=request.get("input"))  # Tokens to embed, which make no message.
+        others |= non_empty(input=request.get("input"))  # Tokens to embed, which make no message.
     tools = {
-        as_text(tool.get("name")): kept(
+        as_text(tool.get("name")): non_empty(
             description=tool.get("description"), parameters=_schema(tool.get("parameters"))
         )
         for tool in as_objects(given.get("tools"))
     }
-    content = kept(model=given.get("model"), messages=_messages(given), tools=tools)
+    content = non_empty(model=given.get("model"), messages=_messages(given), tools=tools)
     return as_object(whole_numbers({**content, **settings, **others}))
 
 
@@ -97,7 +97,7 @@ def comparable(
                 not_kept.append("images and files")
                 new = _without(new, "media")
             before[place], after[place] = _common_parts(old, new)
-    return recorded | kept(messages=before), now | kept(messages=after), not_kept
+    return recorded | non_empty(messages=before), now | non_empty(messages=after), not_kept
 
 
 def _is_version(served: str, requested: str) -> bool:
@@ -144,7 +144,7 @@ def _messages(given: Object) -> list[Object]:
     for message in history:
         for part in as_objects(message.get("parts")):
             if part.get("type") == "tool_call_response":
-                result = kept(tool_call_id=part.get("id")) | {
+                result = non_empty(tool_call_id=part.get("id")) | {
                     "content": _result(part.get("response"))
                 }
                 found.append({"role": "tool", **result})
@@ -157,7 +157,7 @@ def _messages(given: Object) -> list[Object]:
                 gap = "\n\n" if key == "content" else []
                 found[-1][key] = found[-1][key] + gap + part if key in found[-1] else part
         else:
-            found.append({"role": role, **content, **kept(name=message.get("name"))})
+            found.append({"role": role, **content, **non_empty(name=message.get("name"))})
     return found
 
 
@@ -165,7 +165,7 @@ def _content(found: list[Object]) -> Object:
     """Return a message's text, tool calls and media. Reasoning is omitted, as few spans keep it."""
     texts = [as_text(part.get("content")) for part in found if part.get("type") == "text"]
     calls = [
-        kept(id=part.get("id"), name=part.get("name"), arguments=part.get("arguments"))
+        non_empty(id=part.get("id"), name=part.get("name"), arguments=part.get("arguments"))
         for part in found
         if part.get("type") == "tool_call"
     ]
@@ -173,7 +173,7 @@ def _content(found: list[Object]) -> Object:
         part.get(_MEDIA[kind]) for part in found if (kind := as_text(part.get("type"))) in _MEDIA
     ]
     shown = [each for each in media if each and each != HIDDEN]
-    return kept(content="\n\n".join(filter(None, texts)), tool_calls=calls, media=shown)
+    return non_empty(content="\n\n".join(filter(None, texts)), tool_calls=calls, media=shown)
 
 
 def _result(response: object) -> Any:

@@ -12,7 +12,7 @@ from playhead.envelope import values
 from playhead.envelope.node import Kind, Node
 from playhead.envelope.recording import FOREIGN_ROOT, Recording
 from playhead.replayer.foreign.conventions.failures import error_of
-from playhead.replayer.foreign.conventions.span import Span, number
+from playhead.replayer.foreign.conventions.span import Span, parse_if_number
 from playhead.replayer.foreign.conventions.table import CONVENTIONS, SCOPE
 from playhead_exporter.otlp import SpanData, SpanKind, storable
 
@@ -150,7 +150,7 @@ def _with_expected_types(attributes: dict[str, Any]) -> dict[str, Any]:
     """Convert the attributes that Playhead computes with to the types that it expects."""
     for key in list(attributes):
         if key == semconv.HTTP_RESPONSE_STATUS_CODE or key.startswith("gen_ai.usage."):
-            attributes[key] = number(attributes[key])
+            attributes[key] = parse_if_number(attributes[key])
             if key == semconv.HTTP_RESPONSE_STATUS_CODE and not isinstance(attributes[key], int):
                 del attributes[key]
         elif key in _TEXT_ATTRIBUTES:

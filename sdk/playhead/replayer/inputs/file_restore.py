@@ -9,7 +9,7 @@ from typing import Literal
 from playhead.boundary.native import posix
 from playhead.envelope.files import FileState
 from playhead.isolation import overlay as scratch
-from playhead.isolation.overlay import Entry, Overlay
+from playhead.isolation.overlay import Overlay, OverlayEntry
 from playhead.recorder.files.file_contents import hash_of, status_of
 
 ContentProblem = Literal["", "guessed", "missing"]
@@ -30,7 +30,7 @@ def put(overlay: Overlay, state: FileState, *, trusted: bool) -> tuple[int, Cont
         return None
     if state.kind == "link":
         overlay.remove(entry.path)
-        posix.symlink(state.text or "", overlay.make_way(entry.path))
+        posix.symlink(state.text or "", overlay.make_parents(entry.path))
         return None
     return _put_file(overlay, entry, state, trusted)
 
@@ -39,7 +39,7 @@ def is_as_on_disk(state: FileState, status: os.stat_result) -> bool:
     return (status.st_size, status.st_mtime_ns) == (state.size, state.mtime_ns)
 
 
-def _ensure_parents(overlay: Overlay, path: str) -> Entry:
+def _ensure_parents(overlay: Overlay, path: str) -> OverlayEntry:
     try:
         return overlay.find(path, follow=False)
     except (FileNotFoundError, NotADirectoryError):
@@ -49,18 +49,18 @@ def _ensure_parents(overlay: Overlay, path: str) -> Entry:
         return overlay.find(path, follow=False)
 
 
-def _make_folder(overlay: Overlay, entry: Entry) -> None:
+def _make_folder(overlay: Overlay, entry: OverlayEntry) -> None:
     if entry.is_folder:
         return
     overlay.remove(entry.path)
     if (status := status_of(entry.path)) is not None and stat.S_ISDIR(status.st_mode):
         overlay.show_disk(entry.path)  # Those of its files that were yet to come stay hidden.
     else:
-        posix.mkdir(overlay.make_way(entry.path))
+        posix.mkdir(overlay.make_parents(entry.path))
 
 
 def _put_file(
-    overlay: Overlay, entry: Entry, state: FileState, trusted: bool
+    overlay: Overlay, entry: OverlayEntry, state: FileState, trusted: bool
 ) -> tuple[int, ContentProblem] | None:
     disk, content = status_of(entry.path), state.content
     disk = disk if disk is not None and stat.S_ISREG(disk.st_mode) else None
@@ -71,7 +71,9 @@ def _put_file(
         if not entry.is_on_disk:
             scratch.copy(entry.path, _location(overlay, entry), disk)
             if state.withheld == "database" and (journal := status_of(f"{entry.path}-wal")):
-                scratch.copy(f"{entry.path}-wal", overlay.make_way(f"{entry.path}-wal"), journal)
+                scratch.copy(
+                    f"{entry.path}-wal", overlay.make_parents(f"{entry.path}-wal"), journal
+                )
         return None
     if is_never_stored:
         return None
@@ -102,16 +104,16 @@ def _content_problem(
     return "guessed" if can_guess else "missing"
 
 
-def _location(overlay: Overlay, entry: Entry) -> str:
+def _location(overlay: Overlay, entry: OverlayEntry) -> str:
     """Return the scratch path to write. An existing file is reused, as it may be open."""
     if entry.status is not None and not stat.S_ISREG(entry.status.st_mode):
         overlay.remove(entry.path)
     elif entry.status is not None and not entry.is_on_disk:
         posix.chmod(entry.location, 0o600)
-    return overlay.make_way(entry.path)
+    return overlay.make_parents(entry.path)
 
 
-def _has_hash(entry: Entry, state: FileState) -> bool:
+def _has_hash(entry: OverlayEntry, state: FileState) -> bool:
     if state.sha256 is None:
         return False
     with scratch.reading(entry.path) as descriptor:

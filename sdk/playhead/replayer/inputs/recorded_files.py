@@ -18,20 +18,20 @@ from subprocess import DEVNULL
 import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.native import posix
-from playhead.boundary.scope import NOTHING, inside
+from playhead.boundary.scope import NULL_SCOPE, inside
 from playhead.boundary.system import paths
 from playhead.envelope.files import AT_THE_END, FROM_THE_START, FileState
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
 from playhead.isolation import audit
-from playhead.isolation.overlay import Entry, Overlay
+from playhead.isolation.overlay import Overlay, OverlayEntry
 from playhead.isolation.policy import FilePolicy, is_within
 from playhead.recorder.files import file_contents, file_rules
 from playhead.recorder.lock import process_lock
 from playhead.replayer.inputs import file_restore
 from playhead.replayer.inputs.file_restore import is_as_on_disk
 from playhead.replayer.isolation import Refuse
-from playhead.replayer.matching.pseudonym_bindings import Bindings
+from playhead.replayer.matching.pseudonym_bindings import PseudonymBindings
 from playhead_exporter.redact import Redactor
 
 
@@ -43,7 +43,7 @@ class RecordedFiles(FilePolicy):
         recording: Recording,
         overlay: Overlay,
         allowed: Iterable[str],
-        bindings: Bindings,
+        bindings: PseudonymBindings,
         refuse: Refuse,
     ) -> None:
         super().__init__(allowed)
@@ -127,7 +127,7 @@ class RecordedFiles(FilePolicy):
             self._catch_up(os.path.dirname(path))
             self._catch_up(path)
 
-    def before_opening(self, entry: Entry, flags: int) -> None:
+    def before_opening(self, entry: OverlayEntry, flags: int) -> None:
         assert entry.status is not None
         if entry.is_on_disk or (restored := self._restored.get(entry.status.st_ino)) is None:
             return
@@ -187,7 +187,7 @@ class RecordedFiles(FilePolicy):
     def differences(self, redactor: Redactor) -> Iterator[str]:
         """Describe each file that the program has only read, and that is no longer as recorded."""
         for key, state in list(self._used.items()):
-            with contextlib.suppress(OSError), inside(NOTHING):
+            with contextlib.suppress(OSError), inside(NULL_SCOPE):
                 if how := self._difference(state, redactor):
                     name = callers.short_path(state.path) + key[len(state.path) :]
                     yield f"The {'folder' if key.endswith('/') else 'file'} {name} {how}."
@@ -197,7 +197,7 @@ class RecordedFiles(FilePolicy):
             now = file_contents.listing_of(state.path) or {}
             added = (os.path.join(state.path, name) for name in now.keys() - state.entries.keys())
             others = (each for each in added if each not in self._changed)
-            new = [each for each in others if not file_rules.is_left_out(each, posix.getcwd())]
+            new = [each for each in others if not file_rules.is_ignored(each, posix.getcwd())]
             return f"now also holds {os.path.basename(min(new))}" if new else None
         status = file_contents.status_of(state.path)
         if status is None or state.kind == "absent":
@@ -251,7 +251,7 @@ class RecordedFiles(FilePolicy):
         found = self._paths_for(self._bindings.restore(state.path))
         project = posix.getcwd()
         return [
-            replace(state, path=each) for each in found if not file_rules.is_left_out(each, project)
+            replace(state, path=each) for each in found if not file_rules.is_ignored(each, project)
         ]
 
     def _paths_for(self, path: str) -> list[str]:
@@ -283,7 +283,7 @@ def _was_deleted_from_git(path: str) -> bool:
         top = os.path.dirname(top)
     git = "git", "--no-optional-locks", "--literal-pathspecs", "-C", folder
     for question in (("ls-files",), ("log", "-1", "--format=%h")):
-        with contextlib.suppress(OSError, subprocess.SubprocessError), inside(NOTHING):
+        with contextlib.suppress(OSError, subprocess.SubprocessError), inside(NULL_SCOPE):
             command = [*git, *question, "--", path]
             git_run = subprocess.run(command, capture_output=True, stdin=DEVNULL, timeout=20)
             if git_run.stdout:

@@ -6,10 +6,10 @@ import os
 import re
 from typing import Any
 
-from playhead.boundary.scope import NOTHING, inside
+from playhead.boundary.scope import NULL_SCOPE, inside
 from playhead.envelope.recording import Recording
 from playhead.replayer.matching.masks import fits_mask
-from playhead.replayer.matching.pseudonym_bindings import Bindings
+from playhead.replayer.matching.pseudonym_bindings import PseudonymBindings
 from playhead.replayer.network.api_keys import PLACEHOLDER
 from playhead_exporter.redact import MARKER, Redactor
 
@@ -26,7 +26,7 @@ _LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 
 
 class RecordedVariables:
-    def __init__(self, recording: Recording, bindings: Bindings) -> None:
+    def __init__(self, recording: Recording, bindings: PseudonymBindings) -> None:
         self.recorded: dict[str, str | None] = {}
         for node in reversed(recording.nodes):
             self.recorded |= node.variables
@@ -40,7 +40,7 @@ class RecordedVariables:
         if name in self._read or name not in self.recorded:
             return
         self._read.add(name)
-        with inside(NOTHING):
+        with inside(NULL_SCOPE):
             recorded, now = self.recorded[name], os.environ.get(name)
         if now is None:
             if recorded is not None:

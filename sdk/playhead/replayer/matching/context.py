@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from playhead.envelope.recording import Recording
-from playhead.replayer.matching.ignore import Ignoring
+from playhead.replayer.matching.ignore import IgnoreRules
 from playhead.replayer.matching.node_index import NodeIndex
 from playhead.replayer.matching.outcomes import Comparison
-from playhead.replayer.matching.pseudonym_bindings import Bindings
+from playhead.replayer.matching.pseudonym_bindings import PseudonymBindings
 from playhead.replayer.messages import Explainer
 from playhead.replayer.options import Options
 from playhead.replayer.plan import ReplayPlan
@@ -20,8 +20,8 @@ class MatchContext:
 
     recording: Recording
     options: Options
-    bindings: Bindings
-    ignore: Ignoring
+    bindings: PseudonymBindings
+    ignore: IgnoreRules
     index: NodeIndex
     explain: Explainer
     comparison: Comparison
@@ -29,13 +29,16 @@ class MatchContext:
 
 
 def build_context(
-    recording: Recording, options: Options, bindings: Bindings, tree: Recording | None = None
+    recording: Recording,
+    options: Options,
+    bindings: PseudonymBindings,
+    tree: Recording | None = None,
 ) -> MatchContext:
     """Return the context for one replay. Raises if an option does not fit the recording.
 
     `tree` holds the nodes to match against, if they are a rearranged part of `recording`.
     """
-    ignore, tree = Ignoring(recording, options), tree or recording
+    ignore, tree = IgnoreRules(recording, options), tree or recording
     index = NodeIndex(tree, ignore)
     explain = Explainer(tree, options, index)
     comparison = Comparison(ignore, explain, bindings, options.strict, recording.foreign)

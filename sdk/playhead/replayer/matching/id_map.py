@@ -17,7 +17,7 @@ from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.matching.call_matcher import Choice, with_input
-from playhead.replayer.stubs.http_response import head_of
+from playhead.replayer.stubs.http_response import response_head
 
 # A shorter id, such as "0", could be any other value as well.
 _MIN_ID_LENGTH = 6
@@ -39,8 +39,8 @@ class IdMap:
         Any recorded reply may supply the old id, because after a retry the counterpart is a later
         call.
         """
-        before = issued(counterpart) if counterpart else {}
-        for what, ids in issued(live).items():
+        before = ids_in_reply(counterpart) if counterpart else {}
+        for what, ids in ids_in_reply(live).items():
             for new in (id for id in ids if id not in self._recorded):
                 candidates = chain(before.get(what, ()), self._recorded_ids.get(what, ()))
                 if old := next((id for id in candidates if id not in self._live), None):
@@ -49,7 +49,7 @@ class IdMap:
     @cached_property
     def _recorded_ids(self) -> dict[bytes, list[str]]:
         found: dict[bytes, list[str]] = {}
-        for reply in map(issued, self._recording.nodes):
+        for reply in map(ids_in_reply, self._recording.nodes):
             for what, ids in reply.items():
                 found.setdefault(what, []).extend(ids)
         return found
@@ -68,7 +68,7 @@ class IdMap:
         return choice._replace(recorded=replace(node, output_data=output))
 
 
-def issued(node: Node) -> dict[bytes, list[str]]:
+def ids_in_reply(node: Node) -> dict[bytes, list[str]]:
     """Return the ids in a model's reply, by what they name: the reply, or a tool call."""
     if not (node.kind == "llm" or semconv.DIALECT in node.attributes):
         return {}
@@ -119,7 +119,7 @@ def _messages(node: Node) -> Iterable[Object]:
     if node.shape == "exchange":
         if not (dialect := dialects.by_name(as_text(node.attributes.get(semconv.DIALECT)))):
             return ()
-        head = head_of(node)
+        head = response_head(node)
         content_type = header(head.headers, "content-type")
         return dialects.read_reply(dialect, head.status, content_type, node.body).messages
     returned = values.plain(node.output_data)

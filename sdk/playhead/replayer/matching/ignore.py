@@ -38,14 +38,14 @@ class _Rule:
         return recorded is not None and recorded.id in self.node_ids
 
 
-class Ignoring:
+class IgnoreRules:
     """The parsed entries of `ignore=`, each of which is a selector, a path or `PATH@SELECTOR`."""
 
     def __init__(self, recording: Recording, options: Options) -> None:
         self._format = recording.format
         self._rules: list[_Rule] = []
         self._selectors: list[Selector] = []
-        self.left_out: set[str] = set()
+        self.ignored_ids: set[str] = set()
         """The ids of the recorded nodes that are ignored whole, and so need not be used."""
         option = options.spell("ignore")
         for entry in options.ignore:
@@ -53,7 +53,9 @@ class Ignoring:
             is_path = entry == "process" and recording.format == 1
             if re.split("[:#]", entry)[0] in KINDS and not is_path:
                 self._selectors.append(selector := Selector.parse(entry))
-                self.left_out.update(node.id for node in selector.require(recording.nodes, option))
+                self.ignored_ids.update(
+                    node.id for node in selector.require(recording.nodes, option)
+                )
                 continue
             path, at, where = entry.partition("@")
             scope = Selector.parse(where) if at else None
@@ -61,24 +63,24 @@ class Ignoring:
             self._rules.append(
                 _Rule(entry, _steps(path, option), scope, frozenset(n.id for n in named))
             )
-        if recording.root.id in self.left_out:
+        if recording.root.id in self.ignored_ids:
             raise InvalidOptionError(
                 f"{option} names the root, which would leave nothing to compare."
             )
         for node in recording.nodes[1:]:
             url = node.attributes.get(semconv.URL_FULL)
             if url and skip_rules.matches(options.skip, url):
-                self.left_out.add(node.id)
+                self.ignored_ids.add(node.id)
 
     def __bool__(self) -> bool:
-        return bool(self._rules or self.left_out)
+        return bool(self._rules or self.ignored_ids)
 
     @property
     def has_numbered_rules(self) -> bool:
         """Whether a path is ignored in one numbered node only, as in `sent_at@tool:notify#2`."""
         return any(rule.selector and rule.selector.ordinal for rule in self._rules)
 
-    def idle_entries(self, nodes: Iterable[Node]) -> list[str]:
+    def unused_entries(self, nodes: Iterable[Node]) -> list[str]:
         """Return the ignored paths that are in none of these nodes, as misspelt ones are."""
         idle = list(self._rules)
         for node in nodes:
@@ -117,12 +119,12 @@ class Ignoring:
         """Return a run's digest less what is ignored, given each node with its counterpart."""
         leaves = []
         for node, recorded in pairs:
-            if recorded.id in self.left_out if recorded else self.covers(node.kind, node.name):
+            if recorded.id in self.ignored_ids if recorded else self.covers(node.kind, node.name):
                 continue  # Its children then hang on nothing, and do not count either.
             given = digest.fingerprint(self.input(node.input_data, node.kind, node.name, recorded))
             ended = digest.fingerprint(self.outcome(node, recorded))
             own = digest.own_hash(node.kind, node.name, given.hash, ended.hash)
-            leaves.append(digest.Leaf(node.id, node.parent_id, own))
+            leaves.append(digest.NodeHash(node.id, node.parent_id, own))
         return digest.run_digest(leaves, self._format)
 
 

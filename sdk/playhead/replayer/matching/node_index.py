@@ -16,7 +16,7 @@ from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.matching import generated_ids, ignored_fields
-from playhead.replayer.matching.ignore import Ignoring
+from playhead.replayer.matching.ignore import IgnoreRules
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_alignment import without_pseudonyms
 from playhead_semconv import RUN_CHANGED_FIELDS
@@ -44,7 +44,7 @@ class NodeIndex:
     In each method, `parent` is that recorded node, or None if the call should be the root.
     """
 
-    def __init__(self, recording: Recording, ignore: Ignoring) -> None:
+    def __init__(self, recording: Recording, ignore: IgnoreRules) -> None:
         self.used: set[str] = set()
         self.used_earlier: set[str] = set()
         """The nodes that a step had used before a fault ended it. A retry need not use them."""

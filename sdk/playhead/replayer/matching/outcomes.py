@@ -11,10 +11,10 @@ from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.values import Json
 from playhead.replayer.divergence import Finding
 from playhead.replayer.matching import printed_output
-from playhead.replayer.matching.ignore import Ignoring
+from playhead.replayer.matching.ignore import IgnoreRules
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_alignment import pseudonyms_in
-from playhead.replayer.matching.pseudonym_bindings import Bindings, Proposal
+from playhead.replayer.matching.pseudonym_bindings import Proposal, PseudonymBindings
 from playhead.replayer.messages import Explainer
 
 
@@ -22,9 +22,9 @@ from playhead.replayer.messages import Explainer
 class Comparison:
     """Judges outcomes, and collects the differences and unchecked values for the report."""
 
-    ignore: Ignoring
+    ignore: IgnoreRules
     explain: Explainer
-    bindings: Bindings
+    bindings: PseudonymBindings
     strict: bool
     inputs_only: bool
     """Set for foreign spans, which do not say just what a call returned or how far it was read."""
@@ -44,7 +44,7 @@ class Comparison:
 
     def note_opaque(self, recorded: Node, data: Json, side: str) -> None:
         """Report as unchecked each object in an input or output of which only the type is known."""
-        if recorded.shape != "exchange" and recorded.id not in self.ignore.left_out:
+        if recorded.shape != "exchange" and recorded.id not in self.ignore.ignored_ids:
             if side == "input":
                 data = self.ignore.input(data, recorded.kind, recorded.name, recorded)
             for name in values.opaque_types(data, with_fields=False):
@@ -151,7 +151,7 @@ class Comparison:
 
     def _is_compared(self, recorded: Node) -> bool:
         is_unfinished = recorded.late or recorded.state == "open"
-        return not (self.inputs_only or is_unfinished or recorded.id in self.ignore.left_out)
+        return not (self.inputs_only or is_unfinished or recorded.id in self.ignore.ignored_ids)
 
     def _outcomes(self, recorded: Node, node: Node) -> tuple[Json, Json]:
         return self.ignore.outcome(recorded, recorded), self.ignore.outcome(node, recorded)

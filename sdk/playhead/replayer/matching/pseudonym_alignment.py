@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
-from playhead.envelope.node import Node, revised
+from playhead.envelope.node import Node, replace_fields
 from playhead.envelope.values import Json, dumps
 from playhead.envelope.values.form import ASIDE
 from playhead_exporter.redact import PSEUDONYM
@@ -49,7 +49,7 @@ def stored_in(node: Node) -> list[Any]:
 def pseudonyms_of(node: Node) -> Iterator[str]:
     # Inputs repeat the chat history, and one search of their text is quicker than a walk.
     if not PSEUDONYM.search(dumps(node.input_data)):
-        node = revised(node, input_data=None)
+        node = replace_fields(node, input_data=None)
     return pseudonyms_in(stored_in(node))
 
 

@@ -47,7 +47,7 @@ class _Supplied(NamedTuple):
     value: str
 
 
-class Bindings:
+class PseudonymBindings:
     """One replay's bindings. `by_key` and `by_position` propose some, and `bind` keeps them."""
 
     def __init__(self, recording: Recording) -> None:

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from playhead.envelope.node import Node
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.matching.call_matcher import with_input
-from playhead.replayer.matching.ignore import Ignoring
+from playhead.replayer.matching.ignore import IgnoreRules
 from playhead.replayer.matching.node_index import NodeIndex
-from playhead.replayer.matching.pseudonym_bindings import Bindings, Proposal
+from playhead.replayer.matching.pseudonym_bindings import Proposal, PseudonymBindings
 
 
 @dataclass(frozen=True)
 class PseudonymMatcher:
-    bindings: Bindings
+    bindings: PseudonymBindings
     index: NodeIndex
-    ignore: Ignoring
+    ignore: IgnoreRules
 
     def propose(
         self, parent: Node | None, call: CapturedCall, lane: str

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import playhead_semconv as semconv
 from playhead.envelope.node import EXECUTING_KINDS, UNFINISHED_UPLOAD, Node, Source
-from playhead.envelope.selectors import series
+from playhead.envelope.selectors import selector_prefix
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.divergence import Finding
 from playhead.replayer.matching import ignored_fields
@@ -45,7 +45,7 @@ class TreeMatcher:
     def unused(self) -> list[Node]:
         nodes, used = self._context.recording.nodes, self._index.used | self._index.used_earlier
         ran = {node.id for node in nodes if node.id in used and self._plan.executes(node)}
-        used |= self._context.ignore.left_out
+        used |= self._context.ignore.ignored_ids
         return [node for node in nodes if node.parent_id in ran and node.id not in used]
 
     def _choose(self, parent: Choice | None, call: CapturedCall, lane: str) -> Choice | Finding:
@@ -94,7 +94,7 @@ class TreeMatcher:
             source = "override"
         elif is_live or expected.id in self._plan.live_ids:
             source = "live"
-        elif expected.id in self._context.ignore.left_out:
+        elif expected.id in self._context.ignore.ignored_ids:
             return Choice(expected, "recorded", call)
         elif self._plan.falls_back(expected, call.kind, call.name):
             source = "live"
@@ -122,7 +122,7 @@ class TreeMatcher:
             source, what = "recorded", "ran"  # It needs no answer. The calls inside it do.
         else:
             return None
-        self.changes.append(f"{series(kind, name)} {what}, and was not recorded.")
+        self.changes.append(f"{selector_prefix(kind, name)} {what}, and was not recorded.")
         return Choice(None, source, call)
 
     def _choose_ignored(self, above: Node, call: CapturedCall) -> Choice | None:

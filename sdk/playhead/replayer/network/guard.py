@@ -11,8 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import Process, current
-from playhead.boundary.system.connections import Guard, check_address, check_name, check_peer
+from playhead.boundary.scope import ProcessState, current
+from playhead.boundary.system.connections import GuardState, check_address, check_name, check_peer
 
 _ADDRESSED = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg"})
 _LOOK_UPS = frozenset({"socket.getaddrinfo", "socket.gethostbyname"})
@@ -21,7 +21,7 @@ _WATCHED = _ADDRESSED | _LOOK_UPS
 
 def install(patches: Patches, _: ModuleType) -> None:
     # The hook outlives this module, whose names are None at the very end of the process.
-    watched, context, process = _WATCHED, current, Process
+    watched, context, process = _WATCHED, current, ProcessState
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
         if event in watched and patches.active:
@@ -37,7 +37,7 @@ def install(patches: Patches, _: ModuleType) -> None:
                 check_address(args[1])
 
     sys.addaudithook(audit)
-    Guard.installed = True
+    GuardState.installed = True
 
 
 def install_for_interpreters(patches: Patches, module: ModuleType) -> None:

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
-from playhead.boundary.scope import NOTHING, Guarded, Scope, inside
+from playhead.boundary.scope import NULL_SCOPE, GuardedScope, Scope, inside
 from playhead.boundary.system.connections import is_address
 
 
@@ -34,14 +34,14 @@ class AllowedHosts:
     def _look_up(self) -> None:
         for name, port in list(self._names):
             try:
-                with inside(NOTHING):
+                with inside(NULL_SCOPE):
                     found = socket.getaddrinfo(name, None)
             except (OSError, ValueError):
                 continue
             self._addresses.update((str(address[0]), port) for *_, address in found)
 
 
-class Unreachable(Guarded):
+class Unreachable(GuardedScope):
     """The scope of a skipped request in a replay, which fails as it would with no network."""
 
     def __init__(

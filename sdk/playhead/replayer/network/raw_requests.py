@@ -8,7 +8,7 @@ from typing import Any
 
 from playhead.boundary.http import HttpRequest, header
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import active
+from playhead.boundary.scope import active_scope
 
 _REQUEST_LINE = re.compile(rb"([A-Z]{3,16}) (\S+) HTTP/1\.[01]\r\n")
 _MAX_HEAD = 1 << 16
@@ -25,7 +25,7 @@ def install_for_ssl(patches: Patches, ssl: ModuleType) -> None:
 
 
 def _check_and_send(original: Any, sock: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
-    scope = active()
+    scope = active_scope()
     # Below an exchange nothing listens, and the request has been checked already.
     watching = scope is not None and scope.offline and scope.listening
     if scope and watching and isinstance(data, bytes | bytearray | memoryview):

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from playhead.boundary.lanes import Lane
 from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import Job, Timer, Waitable
+from playhead.boundary.scope import ThreadJob, Timer, Waitable
 from playhead.replayer.scheduler.schedule import GRACE, Waiter
 from playhead.replayer.scheduler.slots import MomentKey
 from playhead.replayer.scheduler.waits import POLL, Pacer, pause, unhooked_context, withdraw
@@ -143,13 +143,13 @@ class PacedTimer:
 
 
 class PacedJob:
-    """A `Job` that starts and ends in its recorded order. It wraps `inner`, which records it.
+    """A `ThreadJob` that starts and ends in its recorded order. It wraps `inner`, which records it.
 
     A job that outlived the recorded run must do so again, and waits for `run_end`.
     """
 
     def __init__(
-        self, pacer: Pacer, inner: Job, node_id: str, lane: Lane, run_end: Waitable | None
+        self, pacer: Pacer, inner: ThreadJob, node_id: str, lane: Lane, run_end: Waitable | None
     ) -> None:
         self._pacer, self._inner, self._run_end = pacer, inner, run_end
         self._where, self._lane = (node_id, lane.path, ""), lane

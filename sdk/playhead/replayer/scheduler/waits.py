@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from playhead.boundary.lanes import current_lane, running_loop
 from playhead.boundary.real_time import monotonic
-from playhead.boundary.scope import NOTHING, current, inside
+from playhead.boundary.scope import NULL_SCOPE, current, inside
 from playhead.envelope.node import Mark
 from playhead.recorder.event_clock import MAX_TURNS
 from playhead.replayer.scheduler.schedule import LoopClock, Schedule, Waiter
@@ -31,7 +31,7 @@ def pause(seconds: float) -> None:
 def unhooked_context() -> contextvars.Context:
     """Return a context for the scheduler's own callbacks, in which Playhead's hooks do nothing."""
     context = contextvars.Context()
-    context.run(current.set, NOTHING)
+    context.run(current.set, NULL_SCOPE)
     return context
 
 
@@ -75,7 +75,7 @@ class LoopPump:
         if self.clock.turns < MAX_TURNS:
             self._next = loop.call_soon(self._turn, context=self._context)
         elif self.parked:
-            with inside(NOTHING):
+            with inside(NULL_SCOPE):
                 self._next = loop.call_later(POLL, self._turn, context=self._context)
 
     def _waiters_to_check(self) -> list[Waiter]:

@@ -13,15 +13,15 @@ from playhead.boundary.http import HttpHead, header
 from playhead.dialects.fields import as_object
 from playhead.envelope import values
 from playhead.envelope.node import Node
-from playhead.recorder.capture.http_response import fitted, resized
+from playhead.recorder.capture.http_response import headers_for_body, resize_chunks
 from playhead.recorder.capture.input import CapturedCall
-from playhead.replayer.matching.pseudonym_bindings import Bindings
+from playhead.replayer.matching.pseudonym_bindings import PseudonymBindings
 
 if TYPE_CHECKING:
     from playhead.dialects.writers.wire import EncodedReply
 
 
-def head_of(node: Node) -> HttpHead:
+def response_head(node: Node) -> HttpHead:
     stored = values.loads(node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
     return HttpHead(
         node.output_data["status"],
@@ -31,9 +31,9 @@ def head_of(node: Node) -> HttpHead:
     )
 
 
-def as_served(node: Node, bindings: Bindings) -> tuple[HttpHead, list[bytes]]:
+def as_served(node: Node, bindings: PseudonymBindings) -> tuple[HttpHead, list[bytes]]:
     """Return a response's head and chunks, with the program's own values for their pseudonyms."""
-    head, chunks, text = head_of(node), node.chunks, node.output_data.get("body")
+    head, chunks, text = response_head(node), node.chunks, node.output_data.get("body")
     headers, served = bindings.restore((head.headers, text))
     if headers is not head.headers:
         # Clients encode a header as they see fit, and only ASCII is safe in all of them.
@@ -42,9 +42,9 @@ def as_served(node: Node, bindings: Bindings) -> tuple[HttpHead, list[bytes]]:
     if served is text:
         return head, chunks
     old, new = node.body, served.encode("utf-8", "surrogatepass")
-    ends = [0, *accumulate(resized(list(map(len, chunks)), old, new))]
+    ends = [0, *accumulate(resize_chunks(list(map(len, chunks)), old, new))]
     length = len(new) if header(head.headers, "content-length") == str(len(old)) else None
-    head = replace(head, headers=fitted(head.headers, length, decoded=False))
+    head = replace(head, headers=headers_for_body(head.headers, length, decoded=False))
     return head, [new[start:stop] for start, stop in pairwise(ends)]
 
 

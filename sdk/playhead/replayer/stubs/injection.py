@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from playhead.boundary.scope import Call
 from playhead.envelope.node import Node, Source
-from playhead.envelope.selectors import series
+from playhead.envelope.selectors import selector_prefix
 from playhead.recorder.open_node import OpenNode
 from playhead.replayer.matching.call_matcher import Choice, Substitute
 from playhead.replayer.matching.context import MatchContext
@@ -69,7 +69,7 @@ class Injector:
         try:
             return (self._with_fault if has_fault else self._with_override)(choice, call, redactor)
         except Exception as error:  # The user's value, or the user's own fault, may raise anything.
-            title = recorded.title if recorded else series(captured.kind, captured.name)
+            title = recorded.title if recorded else selector_prefix(captured.kind, captured.name)
             option = self._options.spell("faults" if has_fault else "override")
             why = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
             raise InvalidOptionError(f"{option} cannot be applied to {title}. {why}") from error
@@ -99,8 +99,10 @@ class Injector:
         injection = fault.inject(recorded, call, choice.call.data)
         self.injected.append(f"{str(fault).partition('@')[0]}@{recorded.selector}")
         node = injection.node
-        source: Source = "live" if injection.uses_up and choice.source == "live" else "fault"
-        if injection.uses_up:
+        source: Source = (
+            "live" if injection.consumes_recorded and choice.source == "live" else "fault"
+        )
+        if injection.consumes_recorded:
             # Later calls overtake a delayed one, and its caller may ask again while it still waits.
             self._schedule.drop(recorded)
             self._index.reusable[recorded.id] = self._nodes[recorded.id]
@@ -109,7 +111,9 @@ class Injector:
             output = node.output_data
             output = output if node.shape == "exchange" else redactor.data(output)
             node = replace(node, error_data=redactor.data(node.error_data), output_data=output)
-        substitute = Substitute(node, injection.error, None, injection.delay, injection.uses_up)
+        substitute = Substitute(
+            node, injection.error, None, injection.delay, injection.consumes_recorded
+        )
         return choice._replace(source=source, substitute=substitute)
 
     def on_admitted(self, choice: Choice) -> None:

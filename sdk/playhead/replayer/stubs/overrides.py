@@ -12,11 +12,11 @@ import playhead_semconv as semconv
 from playhead.boundary.scope import Call
 from playhead.envelope import values
 from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
-from playhead.envelope.selectors import series
+from playhead.envelope.selectors import selector_prefix
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.matching.call_matcher import Substitute
 from playhead.replayer.options import InvalidOptionError, find_error_class
-from playhead.replayer.override_args import NamedError, is_error_class
+from playhead.replayer.override_values import NamedError, is_error_class
 from playhead.replayer.stubs import override_http
 from playhead_exporter.redact import Redactor
 
@@ -39,7 +39,7 @@ def substitute(
         kind=captured.kind,
         name=captured.name,
         state="returned",
-        selector=example.selector if example else series(captured.kind, captured.name),
+        selector=example.selector if example else selector_prefix(captured.kind, captured.name),
         shape=shape,
         input_data=captured.data,
     )

@@ -28,7 +28,7 @@ _IDLE_SECONDS = 3.0
 
 
 class ProcessStub(SubstituteStub):
-    """The `Script` of a child program. Its substitute may be the recorded node itself."""
+    """The `ProcessScript` of a child program. Its substitute may be the recorded node itself."""
 
     streaming, unread = True, False
 
@@ -80,7 +80,7 @@ class ProcessStub(SubstituteStub):
             return received.count(b"\n") > lines
         return len(received.rpartition(b"\n")[2]) >= (1 if b"REDACTED" in rest else len(rest))
 
-    def is_held_back(self) -> bool:
+    def is_delayed_by_fault(self) -> bool:
         return monotonic() < (self._due or 0) and not self.is_over()
 
     def wait_turn(self) -> None:
@@ -89,7 +89,7 @@ class ProcessStub(SubstituteStub):
         ) is not None:
             turn.wait()
 
-    def hurry(self) -> None:
+    def stop_waiting(self) -> None:
         with self._state.schedule.lock:
             self._state.schedule.drop(self.recorded)
 
@@ -110,7 +110,7 @@ class ProcessStub(SubstituteStub):
         text = replace_texts(self._bindings.restore(text), self._state.matching.index.generated_ids)
         return event._replace(data=text.encode("utf-8", "surrogateescape"))
 
-    def has_waited_in_vain(self, since: float) -> bool:
+    def should_give_up(self, since: float) -> bool:
         """Whether to give up on the program. One that is busy or in a debugger gets more time."""
         state, now = self._state, monotonic()
         if state.finding is not None:
@@ -195,7 +195,7 @@ class ProcessStub(SubstituteStub):
         state, recorded = self._state, self.recorded
         ignore, sent = state.matching.ignore, {"stdin": ""}
         is_compared = ignore.input(sent, recorded.kind, recorded.name, recorded) == sent
-        if not is_compared or recorded.id in ignore.left_out:
+        if not is_compared or recorded.id in ignore.ignored_ids:
             return
         spell, lines = state.options.spell, state.matching.explain.differs(difference, "stdin")
         advice = (

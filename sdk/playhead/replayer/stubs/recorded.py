@@ -22,14 +22,15 @@ from playhead.replayer.messages import stopped_at
 from playhead.replayer.scheduler.waits import WaitUntil
 from playhead.replayer.state import ReplayState
 from playhead.replayer.stubs.argument_changes import repeat
-from playhead.replayer.stubs.http_response import as_served, head_of
+from playhead.replayer.stubs.http_response import as_served, response_head
 from playhead_exporter.redact import Redactor
 
 
 class RecordedStub:
     """The `Stub` of `node`, which serves `recorded`. `arguments` are the call's mutable ones.
 
-    It is also the node's `Gatherer`: the node's output is as much of the recorded one as was read.
+    It is also the node's `OutputCollector`: the node's output is as much of the recorded one as was
+    read.
     """
 
     def __init__(
@@ -43,7 +44,7 @@ class RecordedStub:
         if recorded.shape in GENERATOR_SHAPES:
             self._chunks = recorded.output_data or []
         elif recorded.shape == "exchange" and recorded.output_data is not None:
-            self._chunks = [head_of(recorded), *recorded.chunks]
+            self._chunks = [response_head(recorded), *recorded.chunks]
             head, chunks = as_served(recorded, self._bindings)
             self._reply = [head, *chunks]
         self._position = 0
@@ -64,7 +65,7 @@ class RecordedStub:
     def unread(self) -> bool:
         return self.streaming and self._position == (1 if self.shape == "exchange" else 0)
 
-    def early_error(self) -> BaseException | None:
+    def first_error(self) -> BaseException | None:
         return self._error(None) if self.recorded.state == "raised" and not self._chunks else None
 
     def absorbs_cancel(self) -> bool:

@@ -11,13 +11,15 @@ from playhead.envelope.recording import Recording
 from playhead.recorder.lock import process_lock
 from playhead.recorder.open_node import OpenNode
 from playhead.replayer.inputs.recorded_files import RecordedFiles
-from playhead.replayer.matching.pseudonym_bindings import Bindings
+from playhead.replayer.matching.pseudonym_bindings import PseudonymBindings
 
 
 class StubEffects:
     """Prints recorded output and changes files, as the stubs reach each point in the run."""
 
-    def __init__(self, recording: Recording, files: RecordedFiles, bindings: Bindings) -> None:
+    def __init__(
+        self, recording: Recording, files: RecordedFiles, bindings: PseudonymBindings
+    ) -> None:
         self._recording, self._files, self._bindings = recording, files, bindings
         self._has_files = any(node.files for node in recording.nodes)
         self._has_output = any(node.printed for node in recording.nodes)
@@ -53,4 +55,4 @@ class StubEffects:
                 piece, _, node = heapq.heappop(self._unprinted)
             text = self._bindings.restore(piece.text)
             with inside(node):
-                stdout.write_again(text.encode("utf-8", "surrogateescape"), piece.how)
+                stdout.write_recorded(text.encode("utf-8", "surrogateescape"), piece.how)

@@ -15,7 +15,7 @@ from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.runtime.record_session import current_settings
-from playhead.runtime.redaction_rules import existing_key
+from playhead.runtime.redaction_rules import existing_pseudonyms
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import RunSummary
 from playhead_exporter.redact import PSEUDONYM
@@ -30,7 +30,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 *
 
 
 @dataclass(frozen=True)
-class Filter:
+class RunFilter:
     """Conditions on a run. It must match one of `names`, one of `statuses`, and all the rest."""
 
     names: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ class Filter:
         until: str | None = None,
         failed: bool = False,
         failed_checks: Sequence[str] | None = None,
-    ) -> Filter:
+    ) -> RunFilter:
         """Build a filter from the values of the command-line flags of the same names."""
         stated = [word.strip().lower() for each in statuses or () for word in each.split(",")]
         for unknown in (word for word in stated if word not in STATUSES):
@@ -104,7 +104,7 @@ class Filter:
     def _has_text(self, recording: Recording, wanted: str) -> bool:
         forms = [wanted.casefold()]
         stated = recording.root.attributes.get(semconv.RUN_PSEUDONYMS, ()) if self.thorough else ()
-        if stated and (pseudonym := existing_key(current_settings())):
+        if stated and (pseudonym := existing_pseudonyms(current_settings())):
             rules = {found["rule"] for found in map(PSEUDONYM.match, stated) if found}
             forms += (pseudonym(rule, wanted) for rule in rules)
         texts = _leaves(list(_contents(recording)), with_keys=self.thorough)
@@ -197,7 +197,7 @@ class TagFilter:
         self._name, equals, self._value = text.partition("=")
         if not (self._name and equals):
             raise PlayheadError(f"--tag takes NAME=VALUE, as in customer=42, not {text!r}.")
-        self._pseudonym = existing_key(current_settings())
+        self._pseudonym = existing_pseudonyms(current_settings())
 
     def matches(self, run: RunSummary) -> bool:
         if self._name not in run.tags:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import playhead_semconv as semconv
 from playhead.boundary.real_time import monotonic, sleep
-from playhead.boundary.scope import NOTHING, Process, active
+from playhead.boundary.scope import NULL_SCOPE, ProcessState, active_scope
 from playhead.envelope.recording import Recording
 from playhead.recorder.sinks.journal_records import RecordReader
 from playhead.replayer.reader import read_run
@@ -16,7 +16,7 @@ from playhead_exporter import otlp
 from playhead_exporter.log import Log, RunSummary
 from playhead_exporter.log.format import index
 from playhead_exporter.log.journal.files import journal_files
-from playhead_exporter.log.journal.reader import UnsealedRun, read_journals, runs_in
+from playhead_exporter.log.journal.reader import UnsealedRun, group_by_run, read_journals
 from playhead_exporter.system import IS_POSIX
 
 _SEAL_SECONDS = 2.0
@@ -40,13 +40,15 @@ def seal_ended_runs(folder: Path) -> bool:
         each.header.nonce
         for each in journals
         if each.is_locked
-        and any(run.has_ended for run in runs_in(each.records, RecordReader().span_in).values())
+        and any(
+            run.has_ended for run in group_by_run(each.records, RecordReader().span_in).values()
+        )
     }
     while awaited and monotonic() < deadline:
         sleep(_POLL_SECONDS)
         awaited &= {x.header.nonce for x in read_journals(folder, headers_only=True) if x.is_locked}
     _timed_out_journals.update(awaited)
-    is_replay = (active() or NOTHING).offline or (Process.scope or NOTHING).offline
+    is_replay = (active_scope() or NULL_SCOPE).offline or (ProcessState.scope or NULL_SCOPE).offline
     key, timeout = current_settings().signing_key, _SEAL_SECONDS if journals else _POLL_SECONDS
     if not (
         is_replay
@@ -62,7 +64,7 @@ class Journals:
 
     def __init__(self, log: Log) -> None:
         journals = read_journals(log.path) if IS_POSIX else []
-        found = runs_in(
+        found = group_by_run(
             (record for each in journals for record in each.records), RecordReader().span_in
         )
         # The log is read second, so a run that is sealed meanwhile is in one of the two.

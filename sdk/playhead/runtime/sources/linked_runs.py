@@ -7,8 +7,8 @@ from dataclasses import replace
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.runtime.sources.locations import (
+    LogSource,
     RunSource,
-    SignedLog,
     in_starting_order,
     read_merged,
     sources_holding,
@@ -48,7 +48,7 @@ def _descendants(first: Recording, sources: Sequence[RunSource]) -> Iterator[Rec
                 for id, link in source.links(range(searched, until)):
                     (ids if link in family else waiting[link]).append(id)
             # Files have no time index, and have already returned all their links.
-            unsearched = [source for source in sources if isinstance(source, SignedLog)]
+            unsearched = [source for source in sources if isinstance(source, LogSource)]
             searched = until
         ids = [id for id in dict.fromkeys(ids) if id not in seen]
         seen.update(ids)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from playhead.envelope.recording import Recording
 from playhead.runtime import record_session
-from playhead.runtime.sources.filters import Filter
+from playhead.runtime.sources.filters import RunFilter
 from playhead.runtime.sources.linked_runs import with_linked
 from playhead.runtime.sources.locations import (
-    Bundle,
+    BundleSource,
+    LogSource,
     RunSource,
-    SignedLog,
     log_paths,
-    places,
+    open_sources,
     read_merged,
 )
 from playhead.runtime.sources.refs import Logs, Ref
@@ -42,28 +42,28 @@ def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, RunSource
             f'{ref!r} names no recording. Give a run id, "last", or the path of a bundle or a '
             "span file. A run has an id only after playhead.init()."
         )
-    if names_a_run(ref):
+    if is_run_ref(ref):
         record_session.flush_log(_FLUSH_SECONDS)
-        sources = places(log)
+        sources = open_sources(log)
         recording, source = read_merged(*_find(str(ref).lower(), sources, log))
     else:
         recording, source = _only_run(Path(ref))
         sources = [source]
     # A bundle is self-contained: nothing from elsewhere is added to what its signer listed.
-    return with_linked(recording, [source] if isinstance(source, Bundle) else sources), source
+    return with_linked(recording, [source] if isinstance(source, BundleSource) else sources), source
 
 
-def list_runs(log: Logs, limit: int | None, wanted: Filter | None = None) -> list[RunSummary]:
+def list_runs(log: Logs, limit: int | None, wanted: RunFilter | None = None) -> list[RunSummary]:
     """Return the newest runs of logs, bundles and span files, each listed once."""
-    return [run.summary for run in search(log, wanted or Filter(), limit)]
+    return [run.summary for run in search(log, wanted or RunFilter(), limit)]
 
 
 def resolve(ref: str, log: Logs) -> str:
     """Return the full run id for an id, an id prefix or `last`."""
-    return _find(ref.lower(), places(log), log)[0]
+    return _find(ref.lower(), open_sources(log), log)[0]
 
 
-def names_a_run(ref: str | os.PathLike[str]) -> bool:
+def is_run_ref(ref: str | os.PathLike[str]) -> bool:
     """Return whether a reference is a run id or `last`, rather than a path."""
     if not isinstance(ref, str):
         return False
@@ -71,7 +71,7 @@ def names_a_run(ref: str | os.PathLike[str]) -> bool:
 
 
 def _find(ref: str, sources: list[RunSource], log: Logs) -> tuple[str, list[RunSource]]:
-    if len(sources) == 1 and isinstance(sources[0], SignedLog):
+    if len(sources) == 1 and isinstance(sources[0], LogSource):
         return sources[0].log.resolve(ref), sources
     named = " and ".join(map(str, log_paths(log)))
     if ref == "last":
@@ -105,8 +105,8 @@ def _only_run(path: Path) -> tuple[Recording, RunSource]:
             f'{path} is a folder. To read a log, name a run: load("last", log="{path}"), or '
             f"`last --log {path}`."
         )
-    (source,) = places(path)
-    ids = source.main_ids() if isinstance(source, SpanFiles | Bundle) else source.ids("")
+    (source,) = open_sources(path)
+    ids = source.main_ids() if isinstance(source, SpanFiles | BundleSource) else source.ids("")
     if not ids:
         raise RecordingNotFoundError(
             f"{path} holds no spans. Name a span file or a bundle that has a run."

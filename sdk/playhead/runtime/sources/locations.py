@@ -67,18 +67,18 @@ def _logs_in(folder: Path) -> list[Path]:
     return sorted(filter(signed_log.is_log, folder.iterdir())) or [folder]
 
 
-def places(logs: Logs) -> list[RunSource]:
+def open_sources(logs: Logs) -> list[RunSource]:
     """Open the sources. All span files form one, since a run may continue in the next file."""
     found: list[RunSource] = []
     span_files = []
     for path in log_paths(logs):
         if signed_log.is_bundle(path):
-            found.append(Bundle(path))
+            found.append(BundleSource(path))
         elif _holds_spans(path):
             span_files.append(path)
         else:
             seal_ended_runs(path)
-            found.append(SignedLog(opened := signed_log.Log.open(path)))
+            found.append(LogSource(opened := signed_log.Log.open(path)))
             if (journals := Journals(opened)).runs:
                 found.append(journals)
     return [*found, SpanFiles(span_files)] if span_files else found
@@ -109,7 +109,7 @@ def _holds_spans(path: Path) -> bool:
     return path.exists()
 
 
-def unsigned(logs: Logs) -> list[Path]:
+def span_file_paths(logs: Logs) -> list[Path]:
     """Return those paths of `logs` that are span files or folders of them."""
     return [
         path
@@ -145,7 +145,7 @@ def in_starting_order(runs: Iterable[Recording]) -> tuple[Recording, ...]:
 
 
 @dataclass(frozen=True)
-class SignedLog:
+class LogSource:
     """A `RunSource` that reads a log."""
 
     log: signed_log.Log
@@ -176,7 +176,7 @@ class SignedLog:
 
 
 @dataclass(frozen=True)
-class Bundle:
+class BundleSource:
     """A `RunSource` that reads a bundle file."""
 
     path: Path

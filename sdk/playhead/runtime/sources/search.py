@@ -10,9 +10,9 @@ from itertools import islice
 
 from playhead.envelope.recording import Recording
 from playhead.replayer.reader import InvalidRecordingError
-from playhead.runtime.sources.filters import STATUSES, Filter
+from playhead.runtime.sources.filters import STATUSES, RunFilter
 from playhead.runtime.sources.journals import Journals
-from playhead.runtime.sources.locations import RunSource, SignedLog, places, read_merged
+from playhead.runtime.sources.locations import LogSource, RunSource, open_sources, read_merged
 from playhead.runtime.sources.refs import Logs
 from playhead.runtime.sources.span_files import summary_of
 from playhead_exporter.errors import PlayheadError
@@ -20,13 +20,13 @@ from playhead_exporter.log import ErasedRunError, RunSummary, TamperedError
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundRun:
     """A search result: a run's summary, and the sources from which it can be loaded."""
 
     summary: RunSummary
     holders: Sequence[RunSource]
 
-    def matches(self, wanted: Filter) -> bool:
+    def matches(self, wanted: RunFilter) -> bool:
         if not wanted.matches_summary(self.summary):
             return False
         if not wanted.needs_content:
@@ -51,31 +51,33 @@ class Found:
             return None
 
 
-def search(log: Logs, wanted: Filter, limit: int | None = None) -> Iterator[Found]:
+def search(log: Logs, wanted: RunFilter, limit: int | None = None) -> Iterator[FoundRun]:
     """Yield the matching runs. One is loaded only to filter on content or to merge its parts."""
-    return search_in(places(log), wanted, limit)
+    return search_in(open_sources(log), wanted, limit)
 
 
-def search_in(sources: Sequence[RunSource], wanted: Filter, limit: int | None) -> Iterator[Found]:
+def search_in(
+    sources: Sequence[RunSource], wanted: RunFilter, limit: int | None
+) -> Iterator[FoundRun]:
     found = (run for run in _candidates(sources, wanted) if run.matches(wanted))
     return islice(found, limit and min(limit, sys.maxsize))
 
 
-def found_by_id(run_id: str, sources: Sequence[RunSource]) -> Found:
+def found_by_id(run_id: str, sources: Sequence[RunSource]) -> FoundRun:
     """Return the result for a run that is known to be in one of these logs or their journals."""
-    logs = [x for x in sources if isinstance(x, SignedLog | Journals) and x.ids(run_id)]
+    logs = [x for x in sources if isinstance(x, LogSource | Journals) and x.ids(run_id)]
     summaries = (log.summary(run_id) for log in logs)
     summary = min(summaries, key=lambda run: run.status == "erased")
-    return _with_all_parts(Found(summary, logs[:1]), sources)
+    return _with_all_parts(FoundRun(summary, logs[:1]), sources)
 
 
-def _candidates(sources: Sequence[RunSource], wanted: Filter) -> Iterator[Found]:
+def _candidates(sources: Sequence[RunSource], wanted: RunFilter) -> Iterator[FoundRun]:
     # Each part of a run that is spread over several sources looks incomplete by itself.
     spread = ("incomplete",) if len(sources) > 1 else ()
     statuses = [each for each in STATUSES if each in (*wanted.statuses, *spread)]
 
-    def runs_of(source: RunSource) -> Iterator[Found]:
-        return (Found(run, [source]) for run in source.newest(statuses, wanted.started))
+    def runs_of(source: RunSource) -> Iterator[FoundRun]:
+        return (FoundRun(run, [source]) for run in source.newest(statuses, wanted.started))
 
     seen: set[str] = set()
     for run in heapq.merge(*map(runs_of, sources), key=lambda run: -run.summary.started_ns):
@@ -84,7 +86,7 @@ def _candidates(sources: Sequence[RunSource], wanted: Filter) -> Iterator[Found]
             yield _with_all_parts(run, sources) if spread else run
 
 
-def _with_all_parts(run: Found, sources: Sequence[RunSource]) -> Found:
+def _with_all_parts(run: FoundRun, sources: Sequence[RunSource]) -> FoundRun:
     """Return the result with a summary of all the run's parts, if other sources hold some."""
     if run.summary.digest:
         return run
@@ -92,7 +94,7 @@ def _with_all_parts(run: Found, sources: Sequence[RunSource]) -> Found:
     if not holders or holders == run.holders:
         return run
     try:
-        return Found(summary_of(read_merged(run.summary.id, holders)[0]), holders)
+        return FoundRun(summary_of(read_merged(run.summary.id, holders)[0]), holders)
     except TamperedError:
         raise
     except PlayheadError:  # The part that could be read is still worth listing.

@@ -18,8 +18,8 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import NOTHING, active
-from playhead.boundary.seam import is_wanted
+from playhead.boundary.scope import NULL_SCOPE, active_scope
+from playhead.boundary.seam import is_listening
 from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.http.exchange import Exchange, unobserved
 from playhead.integrations.http.http_client.requests import (
@@ -51,8 +51,8 @@ def install(patches: Patches, module: ModuleType) -> None:
 
 def _is_watched(connection: Any) -> bool:
     return (
-        is_wanted()
-        and (active() or NOTHING).format >= 2
+        is_listening()
+        and (active_scope() or NULL_SCOPE).format >= 2
         and not _is_urllib3(type(connection))
         and "_playhead_own" not in vars(connection)
         and type(connection).__hash__ is not None
@@ -75,7 +75,7 @@ def _connect(original: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
     connect = partial(original, connection, *args, **kwargs)
     if not _is_watched(connection) or (connection in pending and pending[connection].busy):
         return connect()
-    scope, result = active() or NOTHING, None
+    scope, result = active_scope() or NULL_SCOPE, None
     if not scope.offline:
         try:
             with unobserved():
@@ -109,7 +109,11 @@ def _close(original: Any, connection: Any) -> Any:
     elif _is_watched(connection):
         opened_in = _unused.pop(connection, None)
     try:
-        if opened_in is not None and (node := opened_in()) and node is (active() or NOTHING).node:
+        if (
+            opened_in is not None
+            and (node := opened_in())
+            and node is (active_scope() or NULL_SCOPE).node
+        ):
             sock = connection.sock
             with contextlib.suppress(OSError):  # The node is skipped or live, and has no server.
                 _as_node(connection, sock.open if type(sock) is UnopenedSocket else lambda: None)
@@ -151,5 +155,5 @@ def _getresponse(original: Any, connection: Any) -> Any:
         return request.response(partial(original, connection))
     response = original(connection)
     if _is_watched(connection):
-        (active() or NOTHING).unsupported("http.client, to read a response after an error")
+        (active_scope() or NULL_SCOPE).unsupported("http.client, to read a response after an error")
     return response

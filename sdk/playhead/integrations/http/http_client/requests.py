@@ -11,8 +11,8 @@ from functools import partial
 from http.client import HTTPS_PORT, HTTPResponse, IncompleteRead
 from typing import Any
 
-from playhead.boundary.http import Failure, Headers, HttpHead, header
-from playhead.boundary.scope import NOTHING, active
+from playhead.boundary.http import Headers, HttpHead, TransportFailure, header
+from playhead.boundary.scope import NULL_SCOPE, active_scope
 from playhead.integrations.http.exchange import Exchange, unobserved
 from playhead.integrations.http.http_client.body import ObservedFile
 from playhead.integrations.http.http_client.chunked import Unchunker
@@ -57,7 +57,7 @@ class _BaseRequest:
         sock = self.connection.sock
         return seconds_of(self.connection.timeout if sock is None else sock.gettimeout())
 
-    def failure(self, how: Failure) -> Exception:
+    def failure(self, how: TransportFailure) -> Exception:
         if how == "lost":
             return IncompleteRead(b"")
         secure = self.connection.default_port == HTTPS_PORT
@@ -101,7 +101,7 @@ class PendingRequest(_BaseRequest):
         is_chunked = "chunked" in header(self.headers, "transfer-encoding").lower()
         self._chunks = Unchunker() if is_chunked else None
         self._is_whole = self._is_head_written = False
-        self._offline = (active() or NOTHING).offline
+        self._offline = (active_scope() or NULL_SCOPE).offline
         self._buffered: list[Callable[[], None]] = []
         self._exchange: Exchange[HTTPResponse] | None = None
         self._fetch: Callable[[], HTTPResponse] | None = None
@@ -180,7 +180,7 @@ class PendingRequest(_BaseRequest):
     def _begin(self) -> Exchange[HTTPResponse]:
         self._exchange = exchange = Exchange(self, self._upload)
         exchange.begin()
-        error = None if exchange.stub is None else exchange.stub.early_error()
+        error = None if exchange.stub is None else exchange.stub.first_error()
         if error is not None and (
             _IN_SENDING in vars(error) or isinstance(error, _ONLY_IN_SENDING)
         ):

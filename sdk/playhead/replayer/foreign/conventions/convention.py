@@ -54,13 +54,13 @@ class Convention:
     read: Callable[[Span], SpanContent]
     capture: str
     """Advice on making the tracer record content, worded as the start of a sentence."""
-    always_keeps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    always_recorded: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By prefix of the instrumentation scope, the request fields that its spans never omit."""
     implied: Mapping[str, float] = field(default_factory=dict)
     """Default parameter values that its spans report even if the request did not set them."""
 
 
-def kept(**parts: Any) -> Object:
+def non_empty(**parts: Any) -> Object:
     """Return the keyword arguments as a dict, without those that are None or empty."""
     return {name: part for name, part in parts.items() if part not in (None, "", [], {})}
 

@@ -16,7 +16,7 @@ from playhead.replayer.foreign.conventions.convention import (
     Convention,
     SpanContent,
     first_value,
-    kept,
+    non_empty,
 )
 from playhead.replayer.foreign.conventions.span import Span
 
@@ -47,7 +47,7 @@ def _model(span: Span, name: str, given: Any, output: Any) -> SpanContent:
     prompts = (
         parts.plain_prompt(listed).messages if name == "embeddings" else messages.messages(listed)
     )
-    stated = kept(
+    stated = non_empty(
         model=span.text(semconv.GEN_AI_REQUEST_MODEL),
         messages=prompts,
         parameters=_parameters(span),
@@ -67,7 +67,7 @@ def _model(span: Span, name: str, given: Any, output: Any) -> SpanContent:
         semconv.GEN_AI_USAGE_OUTPUT_TOKENS: usage.get("output"),
     }
     replies = messages.answers(output) if name == "chat" else []
-    return SpanContent("llm", name, stated, kept(messages=replies), metadata)
+    return SpanContent("llm", name, stated, non_empty(messages=replies), metadata)
 
 
 def _parameters(span: Span) -> Object:

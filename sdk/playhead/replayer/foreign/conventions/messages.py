@@ -9,7 +9,7 @@ from playhead.dialects import parts
 from playhead.dialects.fields import Object, as_list, as_object, as_objects, as_text, at, first
 from playhead.dialects.readers import gemini_content, openai_shapes
 from playhead.replayer.foreign.conventions.convention import SETTINGS
-from playhead.replayer.foreign.conventions.span import number, unwrapped
+from playhead.replayer.foreign.conventions.span import parse_if_json, parse_if_number
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _REASONS = {
@@ -50,7 +50,7 @@ def messages(data: object, role: str = "user") -> list[Object]:
 
 def answers(data: object, reasons: object = None) -> list[Object]:
     """Normalize a model's output messages, adding finish reasons from `reasons` where missing."""
-    stated = as_list(unwrapped(reasons)) or [reasons]
+    stated = as_list(parse_if_json(reasons)) or [reasons]
     found = []
     for place, each in enumerate(messages(data, "assistant")):
         reason = as_text(each.get("finish_reason")) or as_text(stated[min(place, len(stated) - 1)])
@@ -68,14 +68,14 @@ def instructions(data: object) -> list[Object]:
 
 def blocks_or_text(content: object) -> object:
     """Return the content blocks if `content` is the JSON of a list of them, or else `content`."""
-    blocks = as_list(unwrapped(content))
+    blocks = as_list(parse_if_json(content))
     typed = blocks and all(as_text(at(block, "type")) in _BLOCK_TYPES for block in blocks)
     return blocks if typed else content
 
 
 def tools(data: object) -> list[Object]:
     found = []
-    for tool in map(as_object, map(unwrapped, as_list(data))):
+    for tool in map(as_object, map(parse_if_json, as_list(data))):
         if declared := tool.get("function_declarations") or tool.get("functionDeclarations"):
             found += tools(declared)
             continue
@@ -86,7 +86,9 @@ def tools(data: object) -> list[Object]:
         )
         name = details.get("name") or details.get("server_label")
         kind = None if name and tool.get("type") == "custom" else tool.get("type")
-        found += parts.tool_definition(kind, name, details.get("description"), unwrapped(schema))
+        found += parts.tool_definition(
+            kind, name, details.get("description"), parse_if_json(schema)
+        )
     return found
 
 
@@ -100,7 +102,7 @@ def settings(data: object) -> Object:
             name = _SPELLINGS.get(key.lower(), key)
             if name not in SETTINGS:
                 continue
-            stated = unwrapped(stated) if name == "stop" else number(stated)
+            stated = parse_if_json(stated) if name == "stop" else parse_if_number(stated)
             # Spans record a client's "not given" sentinel as text, which must be skipped.
             if isinstance(stated, int | float) or (name == "stop" and _is_stop(stated)):
                 found[name] = stated
@@ -162,7 +164,7 @@ def documents(data: object) -> list[Object]:
         if "page_content" in hit:
             hit["content"] = hit.pop("page_content")
         if "metadata" in hit:
-            hit["metadata"] = unwrapped(hit["metadata"])
+            hit["metadata"] = parse_if_json(hit["metadata"])
         found.append(hit)
     return found
 

@@ -17,9 +17,9 @@ from playhead.replayer.foreign.conventions.convention import (
     Convention,
     SpanContent,
     first_value,
-    kept,
+    non_empty,
 )
-from playhead.replayer.foreign.conventions.span import Span, list_items, unwrapped
+from playhead.replayer.foreign.conventions.span import Span, list_items, parse_if_json
 
 KIND = "openinference.span.kind"
 _KINDS: dict[str, Kind] = {"AGENT": "agent", "TOOL": "tool", "RETRIEVER": "retrieval"}
@@ -64,7 +64,7 @@ def _side(span: Span, side: str) -> Any:
 
 def parse_arguments(given: Any) -> Any:
     """Parse tool arguments recorded as JSON or as a dict's `repr`. Return other values as given."""
-    given = unwrapped(given)
+    given = parse_if_json(given)
     if not isinstance(given, str) or not given.startswith("{'") or len(given) > _MAX_LITERAL_LENGTH:
         return given
     try:
@@ -84,7 +84,7 @@ def _model(span: Span, name: str) -> SpanContent:
     prompts = prompts or _in_value(request.get("messages"))
     schemas = [tool.get("json_schema") for tool in list_items(span.tree("llm.tools"), "tool")]
     model = next(filter(None, (as_text(stated.get(key)) for key in ("model", "model_name"))), "")
-    given = kept(
+    given = non_empty(
         model=model or as_text(request.get("model") or request.get("modelId")),
         messages=prompts,
         tools=messages.tools(schemas or stated.get("tools")),
@@ -92,7 +92,7 @@ def _model(span: Span, name: str) -> SpanContent:
     )
     if (dialect := _dialect(span, name, request)) is not None:
         prompt = dialects.read_prompt(dialect, request)
-        given |= kept(
+        given |= non_empty(
             instructions=prompt.system_instructions,
             messages=prompt.messages,
             tools=prompt.tool_definitions,
@@ -101,7 +101,7 @@ def _model(span: Span, name: str) -> SpanContent:
         )
     if name == "embeddings":
         vectors = [each["vector"] for each in embedded if as_list(each.get("vector"))]
-        output = kept(embeddings=vectors, response=response if "data" in response else None)
+        output = non_empty(embeddings=vectors, response=response if "data" in response else None)
     else:
         exact = response if _is_provider_response(response) else None
         content = dialects.guess_reply(exact) if exact else []
@@ -114,8 +114,10 @@ def _model(span: Span, name: str) -> SpanContent:
         if len(flat) > 1 and at(given, "parameters", "n") in (None, 1):
             joined = {"parts": [part for each in flat for part in each["parts"]]}
             flat = messages.answers([joined], span.get("llm.finish_reason"))
-        output = kept(messages=messages.answers(content, span.get("llm.finish_reason")) or flat)
-        output |= kept(response=exact)
+        output = non_empty(
+            messages=messages.answers(content, span.get("llm.finish_reason")) or flat
+        )
+        output |= non_empty(response=exact)
     # Phoenix derives its own attributes from these, and loses some of what they say.
     if span.has(semconv.GEN_AI_INPUT_MESSAGES) and "request" not in given:
         return SpanContent("llm", name)
@@ -183,7 +185,7 @@ CONVENTION = Convention(
         "Set OPENINFERENCE_HIDE_INPUTS=false and OPENINFERENCE_HIDE_OUTPUTS=false, as well as any "
         "other OPENINFERENCE_HIDE_* variable or TraceConfig setting"
     ),
-    always_keeps={
+    always_recorded={
         f"{_CLIENT}anthropic": (*SAMPLING, "top_k", "stop", "tools"),
         f"{_CLIENT}langchain": (*SAMPLING, "tools"),
     },

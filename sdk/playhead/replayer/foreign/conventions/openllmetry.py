@@ -18,7 +18,7 @@ from playhead.replayer.foreign.conventions.convention import (
     Convention,
     SpanContent,
     first_value,
-    kept,
+    non_empty,
 )
 from playhead.replayer.foreign.conventions.openinference import parse_arguments
 from playhead.replayer.foreign.conventions.span import Span, list_items
@@ -46,7 +46,7 @@ def _read(span: Span) -> SpanContent:
     given, output = span.json("traceloop.entity.input"), span.json("traceloop.entity.output")
     if span.text(semconv.GEN_AI_OPERATION_NAME) == "vector_db_retrieve":
         found = None if output is None else messages.documents(output)
-        query = kept(query=at(given, "query"))
+        query = non_empty(query=at(given, "query"))
         return SpanContent("retrieval", name, first_value(query or None), first_value(found))
     if kind == "tool":
         result = first_value(messages.tool_result(_result(output)))
@@ -67,13 +67,13 @@ def _result(output: Any) -> Any:
 
 
 def _model(span: Span, name: str) -> SpanContent:
-    given = kept(
+    given = non_empty(
         messages=messages.messages([_message(m) for m in _with_content(span, "gen_ai.prompt")]),
         tools=messages.tools(list_items(span.tree("llm.request.functions"))),
     )
     replies = [_message(each) for each in _with_content(span, "gen_ai.completion")]
     metadata = {semconv.GEN_AI_REQUEST_MODEL: span.get("llm.request.model")}
-    return SpanContent("llm", name, given, kept(messages=messages.answers(replies)), metadata)
+    return SpanContent("llm", name, given, non_empty(messages=messages.answers(replies)), metadata)
 
 
 def _with_content(span: Span, prefix: str) -> list[Object]:
@@ -96,7 +96,7 @@ CONVENTION = Convention(
     recognises=lambda span: span.has(*_SIGNS),
     read=_read,
     capture="Set TRACELOOP_TRACE_CONTENT=true",
-    always_keeps={
+    always_recorded={
         "opentelemetry.instrumentation.openai": (*SAMPLING, *PENALTIES, "tools"),
         "opentelemetry.instrumentation.anthropic": (*SAMPLING, "tools"),
     },

@@ -14,9 +14,9 @@ from playhead.replayer.foreign.conventions.convention import (
     Convention,
     SpanContent,
     first_value,
-    kept,
+    non_empty,
 )
-from playhead.replayer.foreign.conventions.span import Span, to_json, unwrapped
+from playhead.replayer.foreign.conventions.span import Span, parse_if_json, to_json
 
 _KINDS: dict[str, Kind] = {
     "chat": "llm",
@@ -57,7 +57,7 @@ def _read(span: Span) -> SpanContent:
             first_value(span.json_or_text(semconv.GEN_AI_TOOL_CALL_RESULT)),
         )
     if kind == "retrieval":
-        query = kept(query=span.text(semconv.GEN_AI_RETRIEVAL_QUERY_TEXT))
+        query = non_empty(query=span.text(semconv.GEN_AI_RETRIEVAL_QUERY_TEXT))
         found = span.json(semconv.GEN_AI_RETRIEVAL_DOCUMENTS)
         return SpanContent(kind, name, first_value(query or None), first_value(found))
     sides = semconv.GEN_AI_INPUT_MESSAGES, semconv.GEN_AI_OUTPUT_MESSAGES
@@ -74,10 +74,10 @@ def _model(span: Span, name: str) -> SpanContent:
         [{**to_json(event.attributes), "event.name": event.name} for event in span.events]
     )
     history = messages.messages(span.json(semconv.GEN_AI_INPUT_MESSAGES) or prompts)
-    given = kept(
+    given = non_empty(
         model=span.text(semconv.GEN_AI_REQUEST_MODEL),
         instructions=messages.instructions(span.json_or_text(semconv.GEN_AI_SYSTEM_INSTRUCTIONS)),
-        messages=call_ids.answered(history),
+        messages=call_ids.fill_in_call_ids(history),
         tools=messages.tools(span.json(semconv.GEN_AI_TOOL_DEFINITIONS)),
         parameters=messages.settings({each: span.get(key) for each, key in SETTINGS.items()}),
     )
@@ -90,7 +90,7 @@ def _model(span: Span, name: str) -> SpanContent:
             "gen_ai.openai.response.system_fingerprint"
         ),
     }
-    return SpanContent("llm", name, given, kept(messages=replies), older)
+    return SpanContent("llm", name, given, non_empty(messages=replies), older)
 
 
 def from_events(events: list[Object]) -> tuple[list[object], list[object]]:
@@ -99,23 +99,26 @@ def from_events(events: list[Object]) -> tuple[list[object], list[object]]:
     answered: list[object] = []
     for event in events:
         name = as_text(event.get("event.name"))
-        body = as_object(unwrapped(event.get("gen_ai.event.content") or event.get("body"))) or event
+        body = (
+            as_object(parse_if_json(event.get("gen_ai.event.content") or event.get("body")))
+            or event
+        )
         if name in _MESSAGE_EVENTS:
             prompts += _event_message(body, _MESSAGE_EVENTS[name])
         elif name == "gen_ai.choice":
-            inner = unwrapped(body.get("message")) or body
+            inner = parse_if_json(body.get("message")) or body
             replies = inner if isinstance(inner, dict) else {"content": inner}
             reason = {"finish_reason": body.get("finish_reason")}
             answered += [each | reason for each in _event_message(replies, "assistant")]
         for side, found in (("prompt", prompts), ("completion", answered)):
             if name == f"gen_ai.content.{side}":
-                whole = unwrapped(event.get(f"gen_ai.{side}"))
+                whole = parse_if_json(event.get(f"gen_ai.{side}"))
                 found += whole if isinstance(whole, list) else [whole]
     return prompts, answered
 
 
 def _event_message(body: Object, role: str) -> list[Object]:
-    content, calls = body.get("content"), unwrapped(body.get("tool_calls"))
+    content, calls = body.get("content"), parse_if_json(body.get("tool_calls"))
     if content is None and not calls:
         return []
     message = {"role": body.get("role") or role, "tool_call_id": body.get("id")}
@@ -130,7 +133,7 @@ CONVENTION = Convention(
         "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY (older instrumentation "
         "also needs OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental)"
     ),
-    always_keeps={
+    always_recorded={
         "opentelemetry.instrumentation.": SAMPLING,
         "opentelemetry.instrumentation.genai.openai": (
             *PENALTIES,

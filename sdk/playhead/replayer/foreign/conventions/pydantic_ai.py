@@ -10,7 +10,7 @@ from playhead.replayer.foreign.conventions.convention import (
     Convention,
     SpanContent,
     first_value,
-    kept,
+    non_empty,
 )
 from playhead.replayer.foreign.conventions.span import Span
 
@@ -19,7 +19,7 @@ def _read(span: Span) -> SpanContent:
     if span.has("final_result", "agent_name") and not span.has(semconv.GEN_AI_REQUEST_MODEL):
         history = messages.messages(span.json("pydantic_ai.all_messages"))
         asked = [part for each in history if each["role"] == "user" for part in each["parts"]]
-        prompt = kept(prompt=asked[-1].get("content")) if asked else None
+        prompt = non_empty(prompt=asked[-1].get("content")) if asked else None
         name = span.text(semconv.GEN_AI_AGENT_NAME, "agent_name")
         result = span.json_or_text("final_result")
         return SpanContent("agent", name, first_value(prompt), first_value(result))
@@ -29,8 +29,8 @@ def _read(span: Span) -> SpanContent:
         return SpanContent("tool", span.text(semconv.GEN_AI_TOOL_NAME), given, output)
     asked_in_events, answered = otel_genai.from_events(as_objects(span.json("events")))
     return SpanContent(
-        input=kept(messages=messages.messages(asked_in_events)),
-        output=kept(messages=messages.answers(answered)),
+        input=non_empty(messages=messages.messages(asked_in_events)),
+        output=non_empty(messages=messages.answers(answered)),
     )
 
 
@@ -39,5 +39,5 @@ CONVENTION = Convention(
     recognises=lambda span: span.scope == "pydantic-ai" or span.has("model_request_parameters"),
     read=_read,
     capture="Pass InstrumentationSettings(include_content=True)",
-    always_keeps={"pydantic-ai": (*SAMPLING, "seed")},
+    always_recorded={"pydantic-ai": (*SAMPLING, "seed")},
 )

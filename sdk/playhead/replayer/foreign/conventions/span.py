@@ -54,7 +54,7 @@ class Span:
         found = self.get(key)
         if isinstance(found, str) and _is_truncated_json(found):
             self.cut.append(key)
-        return unwrapped(found)
+        return parse_if_json(found)
 
     def tree(self, prefix: str) -> Object:
         """Return flattened attributes such as `prefix.0.role` as nested dicts."""
@@ -82,7 +82,7 @@ def list_items(tree: object, under: str | None = None) -> list[Object]:
     return [item for item in inner if isinstance(item, dict)]
 
 
-def unwrapped(found: Any) -> Any:
+def parse_if_json(found: Any) -> Any:
     """Parse text that is a JSON object or array. Return any other value unchanged."""
     if isinstance(found, str) and found.lstrip().startswith(("{", "[")):
         return found if (data := parse(found)) is None else to_json(data)
@@ -118,7 +118,7 @@ def to_json(found: Any, depth: int = _MAX_DEPTH) -> Any:
     return found.decode(errors="replace") if isinstance(found, bytes) else found
 
 
-def number(found: Any) -> Any:
+def parse_if_number(found: Any) -> Any:
     """Parse text that is a number, as some backends return them. Return other values unchanged."""
     parsed = parse(found) if isinstance(found, str) else None
     return parsed if isinstance(parsed, int | float) else found

@@ -5,21 +5,21 @@ from rich.table import Table
 from rich.text import Text
 
 from playhead.analysis.gate import reports
-from playhead.analysis.gate.results import Row, Verdict
+from playhead.analysis.gate.results import GateResult, Row
 from playhead.cli import terminal
 from playhead.envelope.difference import printable
 
 _STYLES = {"ok": "green", "FAIL": "red", "?": "yellow", "": ""}
 
 
-def show(verdict: Verdict) -> None:
+def show(verdict: GateResult) -> None:
     console = terminal.console()
     for row in verdict.rows:
         if row.status == "holds":
             console.print(f"{printable(row.name)}: {reports.tally(row)}", style="bold")
             _tables(console, row)
             for each in reports.failures(row):
-                _item(console, each.name, reports.explained(each), each.command)
+                _item(console, each.name, reports.reason_text(each), each.command)
             console.print()
     if any(row.scenarios for row in verdict.rows):
         console.print(f"{reports.LEGEND}\n", style="dim")
@@ -27,7 +27,7 @@ def show(verdict: Verdict) -> None:
         if rows := [row for row in verdict.rows if row.status == status]:
             console.print(heading, style="bold")
             for row in rows:
-                _item(console, row.name, reports.explained(row), row.command)
+                _item(console, row.name, reports.reason_text(row), row.command)
             console.print()
     console.print(verdict.summary, soft_wrap=True)
     if verdict.passed:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from playhead.analysis.conversation import reasoning
-from playhead.cli import terminal, tree
+from playhead.cli import terminal
+from playhead.cli.reports import tree
 from playhead.dialects.fields import as_object
 from playhead.envelope import values
 from playhead.envelope.files import FileState

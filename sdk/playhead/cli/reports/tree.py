@@ -75,7 +75,7 @@ def lines(recording: Recording) -> Iterator[Text]:
         for mark, detail, style in _details(node, recording.foreign):
             gutter = indent + ("│ " if children else "  ")
             yield Text.assemble(
-                (f"{gutter}{mark} ", "dim"), (printable(detail[: summaries.LONGEST]), style)
+                (f"{gutter}{mark} ", "dim"), (printable(detail[: summaries.MAX_LENGTH]), style)
             )
         for child in reversed(children):
             last = child is children[-1]
@@ -159,7 +159,7 @@ def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
 
 def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
     for text in reasoning(node):
-        yield "reasoning", " ".join(text[: 2 * summaries.LONGEST].split()), "italic"
+        yield "reasoning", " ".join(text[: 2 * summaries.MAX_LENGTH].split()), "italic"
     for draws in node.entropy[:_MAX_DETAILS]:
         read = ", ".join(map(summaries.value, draws.values[:_MAX_DETAILS]))
         yield "read", f"{draws.source} in {draws.function}: {read}", "dim"
@@ -167,7 +167,7 @@ def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
         yield "variables", first_few(names, _MAX_DETAILS), "dim"
     if files := [os.path.basename(x.path) for x in node.files if x.content is not None or x.sha256]:
         yield "files", first_few(list(dict.fromkeys(files)), _MAX_DETAILS), "dim"
-    if printed := "".join(each.text[: summaries.LONGEST] for each in node.printed[:100]).strip():
+    if printed := "".join(each.text[: summaries.MAX_LENGTH] for each in node.printed[:100]).strip():
         yield "printed", " ".join(printed.split()), "dim"
     # Always show failed checks, however many remarks there are.
     shown = [r for i, r in enumerate(node.remarks) if i < _MAX_DETAILS or r.data is False]
@@ -182,4 +182,4 @@ def _reasoning_record(node: Node) -> Iterator[tuple[str, str, str]]:
 
 
 def _message(message: dict[str, Any]) -> str:
-    return f"{message.get('role')}: {summaries.said(message)}"
+    return f"{message.get('role')}: {summaries.message_line(message)}"

@@ -21,7 +21,7 @@ def warn_once(message: str, error: BaseException | None = None, *, topic: str = 
         logger.debug("playhead: the internal error in full", exc_info=error)
 
 
-def warned() -> list[str]:
+def warned_topics() -> list[str]:
     """Return the topics logged so far, for a child process to pass to `count_as_warned`."""
     return list(_logged)
 
