@@ -146,13 +146,13 @@ $(VENV)/peers/.ready: pyproject.toml $(CONSTRAINTS) | $(VENV)/.has-test
 	@touch $@
 
 # The bounds go in last, and over the objections of any test library that asks for something newer.
-# `opentelemetry-instrumentation` is named so that pip takes the release that fits the SDK.
+# Two OpenTelemetry packages are named so that pip takes the releases that fit the SDK.
 $(VENV)-oldest/.oldest-ready: pyproject.toml $(CONSTRAINTS)
 	$(MAKE) $(@D)/.has-test VENV=$(@D)
 	$(@D)/bin/python -c 'import tomllib; project = tomllib.load(open("$<", "rb"))["project"]; \
 		[print(each.replace(">=", "==", 1)) for each in project["dependencies"]]' > $(@D)/bounds.txt
 	$(@D)/bin/python -m pip install --quiet --no-warn-conflicts --only-binary :all: \
-		--requirement $(@D)/bounds.txt opentelemetry-instrumentation
+		--requirement $(@D)/bounds.txt opentelemetry-instrumentation opentelemetry-exporter-otlp
 	@touch $@
 
 $(COMPONENTS)/agents/%/.ready: tests/agents/%.txt pyproject.toml

@@ -1,19 +1,21 @@
 """`--fallback`, `--override` and `--fault`."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from playhead_exporter.errors import PlayheadError
 from tests.cli.shop import edit, refund_ran
 from tests.support.commands import command as run
-from tests.support.programs import PYTHON, write
+from tests.support.programs import PYTHON
 
 SWALLOWING = "try:\n        return notify(refund(amount))\n    except Exception:\n        return "
 
 
-def test_one_command_forks_a_run(command):
-    write("result.json", '{"sent": [0]}')
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_one_command_forks_a_run(command, encoding):
+    Path("result.json").write_text('{"sent": [0]}', encoding)
     forked = ["--override", "tool:refund#1=@result.json", "--fallback", "tool:notify"]
     status, said = run("replay", "last", *forked, "--save", "fork.json")
     assert (status, refund_ran()) == (0, False)

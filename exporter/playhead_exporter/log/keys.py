@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.files import replacing
+from playhead_exporter.files import encoding_of, replacing
 from playhead_exporter.log.format.notes import VerifierKey
 from playhead_exporter.log.storage.permissions import can_write_in
 
@@ -231,7 +231,8 @@ def _file_name(public: VerifierKey) -> str:
 
 def _load(path: Path) -> Ed25519PrivateKey:
     with path.open("rb") as file:
-        return _parse(file.read(_MAX_PEM), str(path))
+        data = file.read(_MAX_PEM)
+    return _parse(data.decode(encoding_of(data), "replace").encode(), str(path))
 
 
 def _parse_text(text: str, where: str) -> Ed25519PrivateKey:

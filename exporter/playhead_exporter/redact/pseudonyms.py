@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.files import encoding_of, replacing, sync_folder
 
 # Reserved by RFC 2606, so no mail goes there. Validators that refuse `.invalid` accept it.
 _DOMAIN = "redacted.example"
@@ -61,7 +62,6 @@ def pseudonym_key(configured: str | None = None) -> bytes:
 
 def _automatic_key() -> bytes:
     # Imported late, so that importing a rule does not import the cryptography package.
-    from playhead_exporter.files import replacing, sync_folder
     from playhead_exporter.log.keys import key_file, make_keys_folder
 
     path = key_file("pseudonym.key")
@@ -91,12 +91,15 @@ def _automatic_key() -> bytes:
 def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return _checked(file.read(_LONGEST_KEY), f"The pseudonym key in {path}")
+            data = file.read(_LONGEST_KEY)
     except OSError as error:
         raise PlayheadError(
             f"Cannot read the pseudonym key in {path}: {error.strerror}. "
             f"Give a readable file, or the key as text; {_HOW}."
         ) from None
+    # A key of random bytes is used as it is. One that is text must not depend on its encoding.
+    text = data.decode(encoding_of(data), "replace")
+    return _checked(text.encode() if text.isascii() else data, f"The pseudonym key in {path}")
 
 
 def _checked(key: bytes, what: str) -> bytes:

@@ -18,6 +18,7 @@ from playhead.envelope.selectors import InvalidSelectorError, Selector
 from playhead.replayer import override_values
 from playhead.replayer.override_values import NamedError, is_error_class
 from playhead_exporter.errors import PlayheadError
+from playhead_exporter.files import encoding_of
 
 _RAISE = re.compile(r"raise:\s*(?P<name>[^\W\d]\w*(?:\.\w+)*)(?::\s*(?P<message>.*))?", re.S)
 
@@ -195,7 +196,7 @@ def _parse_value(text: str) -> Any:
                 "with @, give a JSON string."
             ) from None
         try:
-            text = content.decode("utf-8-sig")
+            text = content.decode(encoding_of(content))
         except UnicodeDecodeError:
             return content
     try:

@@ -27,7 +27,7 @@ class CompressedChunk(bytes):
 
 
 class ResponseCollector:
-    """The `OutputCollector` of an HTTP exchange. Its first chunk is the `HttpHead`, the rest are bytes."""
+    """Collects an HTTP response. Its first chunk is the `HttpHead`, and the rest are bytes."""
 
     def __init__(self, dialect: str | None) -> None:
         self._dialect = dialects.by_name(dialect) if dialect else None
