@@ -14,8 +14,8 @@ from .encoder import encode, encode_opaque, from_json
 from .errors import decode_error, encode_error
 from .form import DecodeError, Json, escape
 from .incidental import set_incidentals_aside
+from .kinds.registered import register_type
 from .opaque import Opaque, opaque_types
-from .registry import register_type
 
 if TYPE_CHECKING:
     from .comparison import canonical, comparable

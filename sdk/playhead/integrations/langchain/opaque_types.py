@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from playhead.envelope.values.registry import register_type
+from playhead.envelope.values import register_type
 from playhead.integrations import Patches
 
 

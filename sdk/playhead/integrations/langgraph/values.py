@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from playhead.envelope.values.registry import register_type
+from playhead.envelope.values import register_type
 from playhead.integrations import UUID, Patches, incidental_member, incidental_text
 from playhead.integrations.langchain import opaque_types
 from playhead.integrations.langchain.ids import Uncounted, record_uuid4, recorded_uuids

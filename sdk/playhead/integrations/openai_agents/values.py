@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.scope import active_node
-from playhead.envelope.values.registry import register_type, registration_for
+from playhead.envelope.values.kinds.registered import register_type, registration_for
 from playhead.integrations import Patches, incidental_member, incidental_text
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from playhead.envelope.values.registry import register_type, registration_for
+from playhead.envelope.values.kinds.registered import register_type, registration_for
 from playhead.integrations import Patches, incidental_member, incidental_text
 
 _UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}"

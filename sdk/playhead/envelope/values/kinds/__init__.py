@@ -3,7 +3,6 @@
 from ..form import aside_of
 from ..incidental import TAG
 from ..introspection import Class, PerClass
-from ..registry import registration_for
 from . import (
     arrays,
     containers,
@@ -17,7 +16,7 @@ from . import (
     times,
 )
 from .kind import ValueKind
-from .registered import REGISTERED
+from .registered import REGISTERED, registration_for
 
 # The first kind that owns a class encodes it. An enum may also be a str, an exception a dataclass,
 # and a NumPy scalar a float, so the more specific kinds come first.
