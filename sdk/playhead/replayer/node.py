@@ -34,8 +34,7 @@ from playhead.replayer.scheduler.timers import PacedJob, PacedTimer, paced_point
 from playhead.replayer.scheduler.waits import Delay
 from playhead.replayer.scope import ReplayScope
 from playhead.replayer.stubs.process import ProcessStub
-from playhead.replayer.stubs.recorded import RecordedStub
-from playhead.replayer.stubs.substitute import SubstituteStub
+from playhead.replayer.stubs.recorded import RecordedStub, SubstituteStub
 
 
 class NodeOwner(ReplayScope, RunOwner, ABC):

@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import playhead_semconv as semconv
+from playhead.envelope import values
 from playhead.envelope.recording import Recording
 from playhead.envelope.selectors import InvalidSelectorError, Selector
-from playhead.replayer import override_values
-from playhead.replayer.override_values import NamedError, is_error_class
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.files import encoding_of
 
@@ -25,6 +24,14 @@ _RAISE = re.compile(r"raise:\s*(?P<name>[^\W\d]\w*(?:\.\w+)*)(?::\s*(?P<message>
 
 class InvalidOptionError(PlayheadError, ValueError):
     """An option of a replay has an invalid value, or does not fit the recording."""
+
+
+@dataclass(frozen=True)
+class NamedError:
+    """An exception given by name. Its class is looked up late, since the program may define it."""
+
+    name: str
+    message: str = ""
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,7 @@ class Options:
         given = {
             "--live": self.live,
             "--fallback": self.fallback,
-            "--override": [f"{k}={override_values.as_flag(v)}" for k, v in self.override.items()],
+            "--override": [f"{k}={_as_flag(v)}" for k, v in self.override.items()],
             "--match": () if self.match == "strict" else (self.match,),
             "--ignore": self.ignore,
             "--skip": self.skip,
@@ -100,7 +107,7 @@ class Options:
         given = {each.name: getattr(self, each.name) for each in fields(self)}
         return {
             **given,
-            "override": {k: override_values.as_text(v) for k, v in self.override.items()},
+            "override": {k: _as_text(v) for k, v in self.override.items()},
         }
 
     @classmethod
@@ -108,7 +115,7 @@ class Options:
         given: dict[str, Any] = {
             name: tuple(each) if isinstance(each, list) else each for name, each in data.items()
         }
-        given["override"] = {k: override_values.from_text(v) for k, v in data["override"].items()}
+        given["override"] = {k: _from_text(v) for k, v in data["override"].items()}
         return cls(**given)
 
     def without_selectors(self, should_drop: Callable[[Selector], bool]) -> Options:
@@ -217,3 +224,38 @@ def find_error_class(name: str) -> type[BaseException]:
             "one, or one with its module, as in raise:httpx.ReadTimeout or raise:__main__.Busy."
         )
     return found  # type: ignore[no-any-return]
+
+
+def _as_flag(value: Any) -> str:
+    """Return a value as `--override` takes it. The value must be JSON data or an exception."""
+    if isinstance(value, BaseException):
+        value = NamedError(_full_name(type(value)), str(value))
+    elif is_error_class(value):
+        value = NamedError(_full_name(value))
+    if isinstance(value, NamedError):
+        return f"raise:{value.name}" + (f":{value.message}" if value.message else "")
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _as_text(value: Any) -> str:
+    """Encode a value for another process, which decodes it with `_from_text`."""
+    if is_error_class(value):
+        value = NamedError(_full_name(value))
+    if isinstance(value, NamedError):
+        return json.dumps({"raise": [value.name, value.message]})
+    return json.dumps({"value": values.encode(value)})
+
+
+def _from_text(text: str) -> Any:
+    data = json.loads(text)
+    if "raise" in data:
+        return NamedError(*data["raise"])
+    return values.decode(data["value"], imports=True)
+
+
+def _full_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
+
+
+def is_error_class(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, BaseException)

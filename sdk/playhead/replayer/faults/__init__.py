@@ -1,10 +1,10 @@
 """Faults: failures that a replay serves in place of a recorded result, such as `timeout@llm#2`.
 
 `parse` turns that text into a `Fault`, whose `inject` returns what to serve. Read `fault`, `kind`
-and `table` first. `injection` builds the substitute node, and `model` rewrites a model's reply.
+and `table` first. `injection` builds the nodes that are served.
 
-To add a built-in fault, define a `FaultKind` next to similar ones (in `delays`, `errors`, `damage`,
-`answers`, `tool_calls` or `empty`), and list it in `table.BUILT_IN`. Users add theirs in `custom`.
+To add a built-in fault, define a `FaultKind` next to similar ones (in `errors`, `damage`, `answers`
+or `empty`), and list it in `table.BUILT_IN`. Users add theirs in `custom`.
 """
 
 from playhead.replayer.faults.custom import register_fault

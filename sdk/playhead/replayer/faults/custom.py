@@ -13,8 +13,8 @@ from playhead.envelope import values
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.selectors import Selector
 from playhead.replayer.faults import injection, table
-from playhead.replayer.faults.injection import Injection
 from playhead.replayer.faults.kind import FaultKind, FaultTarget, InvalidFaultError
+from playhead.replayer.matching.call_matcher import Substitute
 
 F = TypeVar("F", bound=Callable[[Node], Any])
 On = str | Iterable[str] | Callable[[Node], object]
@@ -83,7 +83,7 @@ def _call_user(name: str, function: Callable[[Node], Any], node: Node) -> Any:
         ) from error
 
 
-def _inject(name: str, make: Callable[[Node], Any], target: FaultTarget) -> Injection:
+def _inject(name: str, make: Callable[[Node], Any], target: FaultTarget) -> Substitute:
     node = target.node
     made = _call_user(name, make, node)
     if isinstance(made, type) and issubclass(made, BaseException):
@@ -96,7 +96,7 @@ def _inject(name: str, make: Callable[[Node], Any], target: FaultTarget) -> Inje
         raise InvalidFaultError(f"The fault {name} gave what cannot be served: {error}.") from error
 
 
-def _result(node: Node, made: Any) -> Injection:
+def _result(node: Node, made: Any) -> Substitute:
     if node.shape in GENERATOR_SHAPES:
         made = [made] if isinstance(made, str | bytes | Mapping) else list(made)
     data = values.encode(made)
@@ -105,7 +105,7 @@ def _result(node: Node, made: Any) -> Injection:
     return injection.serve_result(node, data)
 
 
-def _response(target: FaultTarget, made: Any) -> Injection:
+def _response(target: FaultTarget, made: Any) -> Substitute:
     node, model = target.node, target.model
     if isinstance(made, str) and model is not None and model.generates:
         return model.serve_reply([{"type": "text", "content": made}], "stop")

@@ -7,8 +7,9 @@ import re
 import playhead_semconv as semconv
 from playhead.dialects import event_stream
 from playhead.envelope.node import GENERATOR_SHAPES
-from playhead.replayer.faults.injection import Injection, serve_body, serve_result, then_raise
+from playhead.replayer.faults.injection import serve_body, serve_result, then_raise
 from playhead.replayer.faults.kind import FaultKind, FaultTarget
+from playhead.replayer.matching.call_matcher import Substitute
 from playhead_exporter.redact.content.event_stream import Frame, read_frames, write_frame
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
@@ -24,7 +25,11 @@ def _is_stream(target: FaultTarget) -> bool:
     return target.is_model and target.node.shape in GENERATOR_SHAPES
 
 
-def _lose(target: FaultTarget) -> Injection:
+def _is_over_http(target: FaultTarget) -> bool:
+    return target.model is not None or target.is_span
+
+
+def _lose(target: FaultTarget) -> Substitute:
     node, error = target.node, ConnectionError("The connection was lost (an injected fault)")
     if not target.is_exchange:
         items = node.output_data or []
@@ -39,7 +44,7 @@ def _lose(target: FaultTarget) -> Injection:
     return then_raise(begun, target.transport.failure("lost") if target.transport else error)
 
 
-def _garble(target: FaultTarget) -> Injection:
+def _garble(target: FaultTarget) -> Substitute:
     assert target.model is not None
     node, body = target.node, target.node.body
     if event_stream.is_event_stream(body) and (frames := read_frames(body)[0]):
@@ -62,17 +67,5 @@ def _half(data: bytes) -> bytes:
     return data[:end]
 
 
-CONNECTION_LOST = FaultKind(
-    "connection_lost",
-    "a model call that is streamed",
-    _is_stream,
-    _lose,
-    ("disconnect", "lost_connection", "connection_reset", "stream_cut", "broken_stream"),
-)
-INVALID_JSON = FaultKind(
-    "invalid_json",
-    "a model call over HTTP",
-    lambda target: target.model is not None or target.is_span,
-    _garble,
-    ("malformed", "malformed_json", "malformed_response", "bad_json"),
-)
+CONNECTION_LOST = FaultKind("connection_lost", "a model call that is streamed", _is_stream, _lose)
+INVALID_JSON = FaultKind("invalid_json", "a model call over HTTP", _is_over_http, _garble)

@@ -7,8 +7,9 @@ import re
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.values import Json
 from playhead.envelope.values.form import TYPE
-from playhead.replayer.faults.injection import Injection, serve_body, serve_result
+from playhead.replayer.faults.injection import serve_body, serve_result
 from playhead.replayer.faults.kind import FaultKind, FaultTarget
+from playhead.replayer.matching.call_matcher import Substitute
 
 _EFFECTS = "playhead.effects"
 _COLLECTIONS = frozenset(
@@ -75,17 +76,12 @@ def _has_content(target: FaultTarget) -> bool:
     return bool(node.output_data) and _result(node) != node.output_data
 
 
-def _empty(target: FaultTarget) -> Injection:
+def _empty(target: FaultTarget) -> Substitute:
     node = target.node
     if target.is_exchange:
         return serve_body(node, [_body(node)])
     return serve_result(node, _result(node))
 
 
-EMPTY = FaultKind(
-    "empty",
-    "a tool, a retrieval, a program or an HTTP request whose result can be emptied",
-    _has_content,
-    _empty,
-    ("empty_result", "empty_response", "no_results"),
-)
+_NEEDS = "a tool, a retrieval, a program or an HTTP request whose result can be emptied"
+EMPTY = FaultKind("empty", _NEEDS, _has_content, _empty)

@@ -13,8 +13,8 @@ from playhead.envelope.node import Node
 from playhead.envelope.selectors import Selector
 from playhead.envelope.values import Json
 from playhead.replayer.faults import table
-from playhead.replayer.faults.injection import Injection
 from playhead.replayer.faults.kind import FaultKind, FaultTarget, InvalidFaultError
+from playhead.replayer.matching.call_matcher import Substitute
 
 _TEXT = re.compile(r"(?P<kind>[\w\s.-]+?)\s*(?:[=:](?P<time>[^@]*))?(?:@(?P<selector>.*))?", re.S)
 _TIME = re.compile(r"\s*([0-9]{1,7}(?:\.[0-9]{1,6})?|\.[0-9]{1,6})\s*(ms|s)\s*")
@@ -49,7 +49,7 @@ class Fault:
             + advice
         )
 
-    def inject(self, recorded: Node, call: Call, request: Json) -> Injection:
+    def inject(self, recorded: Node, call: Call, request: Json) -> Substitute:
         """Return what to serve instead of `recorded`. `request` is the encoded input of `call`."""
         http = call.input if isinstance(call.input, HttpRequest) else None
         target = replace(

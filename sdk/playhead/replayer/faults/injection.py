@@ -1,10 +1,10 @@
-"""Defines `Injection`, and builds the nodes that a fault serves in place of recorded ones."""
+"""Builds the nodes that a fault serves in place of recorded ones."""
 
 from __future__ import annotations
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from http.client import responses
 from typing import Any
 
@@ -15,6 +15,7 @@ from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.envelope.values import Json
 from playhead.recorder.capture.http_response import headers_for_body
+from playhead.replayer.matching.call_matcher import Substitute
 from playhead.replayer.stubs.http_response import response_head
 
 _RESPONSE_KEYS = (
@@ -23,29 +24,16 @@ _RESPONSE_KEYS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Injection:
-    """What a fault serves in place of a recorded call."""
-
-    node: Node
-    error: BaseException | None = None
-    """The exception to raise, which the node's `error_data` describes."""
-    delay: float = 0.0
-    """How long to wait before serving, in seconds of real time."""
-    consumes_recorded: bool = False
-    """Whether serving this consumes the recorded node, so that a retry cannot match it."""
-
-
-def serve_result(node: Node, data: Json) -> Injection:
+def serve_result(node: Node, data: Json) -> Substitute:
     """Serve `data`, which is an encoded result or the list of a generator's items."""
-    return Injection(replace(_blank(node), output_data=data))
+    return Substitute(replace(_blank(node), output_data=data))
 
 
-def serve_error(node: Node, error: BaseException) -> Injection:
-    return then_raise(Injection(_blank(node)), error)
+def serve_error(node: Node, error: BaseException) -> Substitute:
+    return then_raise(Substitute(_blank(node)), error)
 
 
-def then_raise(begun: Injection, error: BaseException) -> Injection:
+def then_raise(begun: Substitute, error: BaseException) -> Substitute:
     """Serve the output of `begun`, if it has any, and then raise `error`."""
     failed = replace(
         begun.node,
@@ -53,12 +41,12 @@ def then_raise(begun: Injection, error: BaseException) -> Injection:
         error_data=values.encode_error(error),
         partial=begun.node.output_data is not None,
     )
-    return Injection(failed, error)
+    return Substitute(failed, error)
 
 
 def serve_response(
     node: Node, status: int, headers: Headers, chunks: Sequence[bytes], *, chunked: bool = False
-) -> Injection:
+) -> Substitute:
     body = b"".join(chunks)
     framed = [
         pair
@@ -85,12 +73,12 @@ def serve_response(
     except UnicodeDecodeError:
         content = {"base64": base64.b64encode(body).decode()}
     output, sizes = {"status": status, **content}, [len(chunk) for chunk in chunks if chunk]
-    return Injection(
+    return Substitute(
         replace(blank, output_data=output, stream={"sizes": sizes}, attributes=attributes)
     )
 
 
-def serve_body(node: Node, chunks: Sequence[bytes], *, chunked: bool = False) -> Injection:
+def serve_body(node: Node, chunks: Sequence[bytes], *, chunked: bool = False) -> Substitute:
     """Serve the recorded status and headers with a different body."""
     head = response_head(node)
     return serve_response(node, head.status, head.headers, chunks, chunked=chunked)

@@ -9,24 +9,26 @@ from playhead import dialects
 from playhead.dialects.fields import as_object
 from playhead.envelope.node import Node
 from playhead.envelope.values import Json
-from playhead.replayer.faults import answers, damage, delays, empty, errors, tool_calls
-from playhead.replayer.faults.kind import FaultKind, FaultTarget
-from playhead.replayer.faults.model import ModelCall
+from playhead.replayer.faults import answers, damage, empty, errors
+from playhead.replayer.faults.kind import FaultKind, FaultTarget, ModelCall
 
-BUILT_IN = (
-    delays.TIMEOUT,
-    errors.RATE_LIMIT,
-    errors.SERVER_ERROR,
-    damage.CONNECTION_LOST,
-    damage.INVALID_JSON,
-    answers.REFUSAL,
-    answers.TRUNCATED,
-    tool_calls.UNKNOWN_TOOL,
-    tool_calls.INVALID_ARGUMENTS,
-    errors.ERROR,
-    empty.EMPTY,
-    delays.DELAY,
-)
+BUILT_IN = {
+    errors.TIMEOUT: "timed_out read_timeout",
+    errors.RATE_LIMIT: "429 rate_limited throttled too_many_requests",
+    errors.SERVER_ERROR: "500 5xx internal_error internal_server_error",
+    damage.CONNECTION_LOST: "disconnect lost_connection connection_reset stream_cut broken_stream",
+    damage.INVALID_JSON: "malformed malformed_json malformed_response bad_json",
+    answers.REFUSAL: "refuse refused content_filter",
+    answers.TRUNCATED: "truncate truncation token_limit max_tokens length",
+    answers.UNKNOWN_TOOL: "hallucinated_tool nonexistent_tool missing_tool no_such_tool",
+    answers.INVALID_ARGUMENTS: (
+        "invalid_args bad_arguments bad_args invalid_tool_arguments invalid_tool_args"
+    ),
+    errors.ERROR: "exception failure tool_error",
+    empty.EMPTY: "empty_result empty_response no_results",
+    errors.DELAY: "latency slow",
+}
+"""Each built-in kind, with the synonyms of its name."""
 
 registered: dict[str, FaultKind] = {}
 """The kinds that users have registered, by normalized name."""
@@ -62,7 +64,11 @@ def target_at(node: Node, request: Json, dialect_name: str | None = None) -> Fau
 def find(spelling: str) -> FaultKind | None:
     """Return the kind with this name or synonym, or None. A user's kind wins over a synonym."""
     wanted = normalize(spelling)
-    named = (kind for kind in BUILT_IN if wanted in map(normalize, (kind.name, *kind.synonyms)))
+    named = (
+        kind
+        for kind, synonyms in BUILT_IN.items()
+        if wanted in map(normalize, (kind.name, *synonyms.split()))
+    )
     return registered.get(wanted) or next(named, None)
 
 

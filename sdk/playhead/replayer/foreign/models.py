@@ -14,13 +14,7 @@ from playhead.envelope.difference import Difference
 from playhead.envelope.node import Node, Source
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.divergence import Finding
-from playhead.replayer.foreign import (
-    call_ids,
-    duplicate_spans,
-    openai_fields,
-    replies,
-    request_match,
-)
+from playhead.replayer.foreign import call_ids, duplicate_spans, replies, request_match
 from playhead.replayer.foreign.conventions.table import SCOPE, convention_of
 from playhead.replayer.foreign.match_state import ForeignMatchState, explain_missing, one_too_many
 from playhead.replayer.matching.call_matcher import Choice, IncomingCall
@@ -180,9 +174,9 @@ class ModelCalls:
             implied = {k: v for k, v in convention.implied.items() if recorded.get(k) == v}
         served = as_text(span.attributes.get(semconv.GEN_AI_RESPONSE_MODEL))
         old, new, not_kept = request_match.comparable(recorded, implied | now.common, keeps, served)
-        if openai_fields.is_same_api(exact, now.exact):
-            old = openai_fields.with_exact_fields(old, exact)
-            new = openai_fields.with_exact_fields(new, now.exact)
+        if request_match.is_same_api(exact, now.exact):
+            old = request_match.with_exact_fields(old, exact)
+            new = request_match.with_exact_fields(new, now.exact)
         return state.difference(span, old, new), not_kept
 
     def _require_content(self) -> None:

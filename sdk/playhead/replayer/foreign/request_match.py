@@ -8,7 +8,15 @@ from typing import Any
 
 from playhead import dialects
 from playhead.dialects import parts
-from playhead.dialects.fields import Object, as_list, as_object, as_objects, as_text, without_nulls
+from playhead.dialects.fields import (
+    Object,
+    as_list,
+    as_object,
+    as_objects,
+    as_text,
+    at,
+    without_nulls,
+)
 from playhead.dialects.partial_json import parse
 from playhead.replayer.foreign.conventions.convention import SETTINGS, non_empty
 from playhead.replayer.foreign.conventions.span import HIDDEN
@@ -217,3 +225,27 @@ def whole_numbers(data: Any) -> Any:
     if isinstance(data, list):
         return [whole_numbers(item) for item in data]
     return int(data) if isinstance(data, float) and data.is_integer() else data
+
+
+def with_exact_fields(common: Object, request: Object) -> Object:
+    """Add the full tool definitions and image details of `request` to its common form."""
+    tools = dict(as_object(common.get("tools")))
+    for tool in as_objects(request.get("tools")):
+        definition = without_nulls(tool.get("function") or tool.get("custom") or tool)
+        name = as_text(
+            definition.get("name") or definition.get("server_label") or definition.get("type")
+        )
+        # An MCP server's credentials are no part of what is asked.
+        own = {key: definition[key] for key in definition.keys() - {"authorization", "headers"}}
+        tools[name] = as_object(tools.get(name)) | whole_numbers(own)
+    details = [
+        at(block, "image_url", "detail") or block.get("detail") or "auto"
+        for message in as_objects(request.get("messages") or request.get("input"))
+        for block in as_objects(message.get("content"))
+        if block.get("type") in ("image_url", "input_image")
+    ]
+    return common | non_empty(tools=tools, image_detail=details)
+
+
+def is_same_api(recorded: Object, now: Object) -> bool:
+    return any(key in recorded and key in now for key in ("messages", "input"))

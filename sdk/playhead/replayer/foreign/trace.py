@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.dialects.fields import Object
+from playhead.dialects.fields import Object, as_text
 from playhead.envelope import values
 from playhead.envelope.node import Kind, Node
 from playhead.envelope.recording import FOREIGN_ROOT, Recording
-from playhead.replayer.foreign.conventions.failures import error_of
+from playhead.envelope.values import Json
 from playhead.replayer.foreign.conventions.span import Span, parse_if_number
 from playhead.replayer.foreign.conventions.table import CONVENTIONS, SCOPE
-from playhead_exporter.otlp import SpanData, SpanKind, storable
+from playhead_exporter.otlp import SpanData, SpanKind, StatusCode, storable
 
 _TEXT_ATTRIBUTES = (semconv.URL_FULL, semconv.SERVER_ADDRESS)
+_QUOTED = re.compile(r"""'[^'\\]*'|"[^"\\]*"|-?\d{1,18}""")
+_NAMED = re.compile(r"<class '([\w.<>]+)'>|([\w.<>]+)")
 
 
 def read_trace(
@@ -115,7 +119,7 @@ def _node(data: SpanData, parent_id: str | None, root_id: str) -> Node:
         payloads = _without_value(inputs), _without_value(outputs) or None
     else:
         payloads = inputs.get("value", {}), outputs.get("value")
-    error = error_of(data)
+    error = _error_of(data)
     return Node(
         id=data.span_id,
         parent_id=parent_id,
@@ -156,3 +160,33 @@ def _with_expected_types(attributes: dict[str, Any]) -> dict[str, Any]:
         elif key in _TEXT_ATTRIBUTES:
             attributes[key] = str(attributes[key])
     return attributes
+
+
+def _error_of(span: SpanData) -> Json:
+    """Return the span's error in the form of a recorded exception, or None if it has none."""
+    stated = as_text(span.attributes.get(semconv.ERROR_TYPE))
+    if span.status_code != StatusCode.ERROR and not stated:
+        return None
+    event = next((e.attributes for e in reversed(span.events) if e.name == "exception"), {})
+    found = _NAMED.fullmatch(as_text(event.get("exception.type")) or stated)
+    full_name = (found[1] or found[2]) if found else "Exception"
+    module, _, name = full_name.rpartition(".")
+    message = as_text(event.get("exception.message")) or span.status_message
+    message = message.removeprefix(f"{name}: ")
+    argument: Json = message
+    if name == "KeyError" and _QUOTED.fullmatch(message):
+        try:
+            argument = ast.literal_eval(message)  # Its message is the `repr` of its key.
+        except (SyntaxError, ValueError):
+            pass
+    return {
+        "type": full_name,
+        "message": message,
+        "traceback": as_text(event.get("exception.stacktrace")),
+        "value": {
+            "$type": "exception",
+            "class": name,
+            "$aside": {"module": module or "builtins"},
+            "args": [argument] if message else [],
+        },
+    }

@@ -72,6 +72,7 @@ class Substitute(NamedTuple):
     values: Sequence[Any] | None = None
     """The result, or a generator's items, instead of those that are decoded from `node`."""
     delay: float = 0.0
+    """How long to wait before serving, in seconds of real time."""
     is_recorded: bool = False
     """Whether `node` is the recorded answer itself, at most delayed."""
 

@@ -5,20 +5,17 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from playhead.boundary.scope import Call
 from playhead.envelope.node import Node, Source
 from playhead.envelope.selectors import selector_prefix
 from playhead.recorder.open_node import OpenNode
-from playhead.replayer.matching.call_matcher import Choice, Substitute
+from playhead.replayer import faults
+from playhead.replayer.matching.call_matcher import Choice
 from playhead.replayer.matching.context import MatchContext
 from playhead.replayer.options import InvalidOptionError
 from playhead.replayer.scheduler.schedule import Schedule
 from playhead_exporter.redact import Redactor
-
-if TYPE_CHECKING:
-    from playhead.replayer.faults import Fault
 
 
 class Injector:
@@ -32,13 +29,7 @@ class Injector:
         """The faults that have been served, each as `KIND@SELECTOR`."""
         self._used_overrides: set[str] = set()
         self._awaiting_retry: set[str] = set()
-        self._pending: defaultdict[str, deque[Fault]] = defaultdict(deque)
-        if self._options.faults:
-            self._queue_faults()
-
-    def _queue_faults(self) -> None:
-        from playhead.replayer import faults
-
+        self._pending: defaultdict[str, deque[faults.Fault]] = defaultdict(deque)
         for fault in map(faults.parse, self._options.faults):
             targets = fault.targets(self._recording.nodes)
             for node in targets:
@@ -84,9 +75,8 @@ class Injector:
         if self._recording.foreign:
             example = None
         elif example is None:
-            example = next(
-                (n for n in self._nodes.values() if (n.kind, n.name) == (kind, name)), None
-            )
+            namesakes = (n for n in self._nodes.values() if (n.kind, n.name) == (kind, name))
+            example = next(namesakes, None)
         substitute = overrides.substitute(override.value, call, choice.call, example, redactor)
         if substitute.node.failed and choice.recorded is not None:
             self._index.reusable[choice.recorded.id] = choice.recorded  # A retry fails alike.
@@ -96,25 +86,19 @@ class Injector:
         recorded = choice.recorded
         assert recorded is not None
         fault = self._pending[recorded.id].popleft()
-        injection = fault.inject(recorded, call, choice.call.data)
+        substitute = fault.inject(recorded, call, choice.call.data)
         self.injected.append(f"{str(fault).partition('@')[0]}@{recorded.selector}")
-        node = injection.node
-        source: Source = (
-            "live" if injection.consumes_recorded and choice.source == "live" else "fault"
-        )
-        if injection.consumes_recorded:
+        if substitute.is_recorded:
             # Later calls overtake a delayed one, and its caller may ask again while it still waits.
             self._schedule.drop(recorded)
             self._index.reusable[recorded.id] = self._nodes[recorded.id]
-        else:
-            # A client's error may hold the request's URL, with its credentials.
-            output = node.output_data
-            output = output if node.shape == "exchange" else redactor.data(output)
-            node = replace(node, error_data=redactor.data(node.error_data), output_data=output)
-        substitute = Substitute(
-            node, injection.error, None, injection.delay, injection.consumes_recorded
-        )
-        return choice._replace(source=source, substitute=substitute)
+            source: Source = "live" if choice.source == "live" else "fault"
+            return choice._replace(source=source, substitute=substitute)
+        # A client's error may hold the request's URL, with its credentials.
+        node = substitute.node
+        output = node.output_data if node.shape == "exchange" else redactor.data(node.output_data)
+        node = replace(node, error_data=redactor.data(node.error_data), output_data=output)
+        return choice._replace(source="fault", substitute=substitute._replace(node=node))
 
     def on_admitted(self, choice: Choice) -> None:
         """Keep the recorded answer of a call for a retry, if the call gets a fault instead."""

@@ -15,8 +15,12 @@ from playhead.envelope.node import EXECUTING_KINDS, GENERATOR_SHAPES, Node
 from playhead.envelope.selectors import selector_prefix
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.matching.call_matcher import Substitute
-from playhead.replayer.options import InvalidOptionError, find_error_class
-from playhead.replayer.override_values import NamedError, is_error_class
+from playhead.replayer.options import (
+    InvalidOptionError,
+    NamedError,
+    find_error_class,
+    is_error_class,
+)
 from playhead.replayer.stubs import override_http
 from playhead_exporter.redact import Redactor
 

@@ -21,7 +21,7 @@ from playhead.replayer.matching.id_map import replace_texts
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.messages import stopped_at
 from playhead.replayer.state import ReplayState, is_being_debugged
-from playhead.replayer.stubs.substitute import SubstituteStub
+from playhead.replayer.stubs.recorded import SubstituteStub
 from playhead_exporter.redact import MARKER, Redactor
 
 _IDLE_SECONDS = 3.0

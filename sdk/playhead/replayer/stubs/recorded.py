@@ -1,4 +1,4 @@
-"""The stub that serves one recorded call: its chunks, then its result or its error."""
+"""The stubs that serve one call's answer: its chunks, then its result or its error."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ from playhead.envelope.node import GENERATOR_SHAPES, Node, Shape, State
 from playhead.envelope.values import Json
 from playhead.recorder.capture.output import Output, encode_sent
 from playhead.recorder.open_node import OpenNode
+from playhead.replayer.matching.call_matcher import Substitute
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.messages import stopped_at
-from playhead.replayer.scheduler.waits import WaitUntil
+from playhead.replayer.scheduler.waits import Delay, WaitUntil
 from playhead.replayer.state import ReplayState
 from playhead.replayer.stubs.argument_changes import repeat
 from playhead.replayer.stubs.http_response import as_served, response_head
@@ -263,3 +264,34 @@ class RecordedStub:
     def _cannot_serve(self, *lines: str) -> NoReturn:
         explain = self._state.matching.explain
         self._state.diverge(explain.cannot_serve(self.recorded, self._node.site, *lines))
+
+
+class SubstituteStub(RecordedStub):
+    """The stub that serves an override or a fault, after its delay if it has one."""
+
+    def __init__(
+        self, state: ReplayState, node: OpenNode, substitute: Substitute, arguments: dict[str, Any]
+    ) -> None:
+        super().__init__(state, node, substitute.node, arguments)
+        self._substitute = substitute
+        self._due: float | None = None
+
+    def turn(self) -> Waitable | None:
+        if self._due is None:
+            self._due = monotonic() + self._substitute.delay
+        if monotonic() < self._due:
+            return Delay.until(self._state.schedule, self._due)
+        return super().turn()
+
+    def _compare_sent(self, sent: object) -> None:
+        if self._substitute.is_recorded:
+            super()._compare_sent(sent)
+
+    def _decode(self, data: Json, rebuild: Callable[[Any], Any] | None) -> Any:
+        if (given := self._substitute.values) is None:
+            return super()._decode(data, rebuild)
+        return given[self._position] if self._position < len(given) else None
+
+    def _error(self, sent: object) -> BaseException:
+        error = self._substitute.error
+        return super()._error(sent) if error is None else error
