@@ -149,8 +149,8 @@ BUILT_IN = (
     Hook("guard", "logging", ".boundary.crash_reports:install_for_logging", replay_only=True),
     Hook("tasks", "asyncio", ".boundary.crash_reports:install_for_asyncio", replay_only=True),
     Hook("tasks", "uvloop", ".boundary.crash_reports:install_for_uvloop", replay_only=True),
-    Hook("guard", "socket", ".replayer.network.raw_requests:install", replay_only=True),
-    Hook("guard", "ssl", ".replayer.network.raw_requests:install_for_ssl", replay_only=True),
+    Hook("guard", "socket", ".replayer.network.guard:install_for_requests", replay_only=True),
+    Hook("guard", "ssl", ".replayer.network.guard:install_for_ssl", replay_only=True),
     Hook(
         "guard",
         "botocore.auth",

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from playhead.analysis.gate.results import Row
-from playhead.replayer.options import Options
-from playhead.replayer.override_values import NamedError
+from playhead.replayer.options import NamedError, Options
 from playhead.runtime.kept_recordings import SUFFIX, KeptOptions, options_for
 from playhead.runtime.sources.load import RecordingNotFoundError
 from playhead_exporter.errors import PlayheadError
