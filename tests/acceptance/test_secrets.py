@@ -49,9 +49,9 @@ def leaks(*folders, planted=PLANTED):
             if name.endswith(".playhead"):
                 contents[f"{name} unpacked"] = zstd.decompress(data[data.index(b"(\xb5/\xfd") :])
         if folder.name == ".playhead":
-            with Log.open(folder) as log:
-                for run in log.runs(limit=None):
-                    contents[run.id] = repr(log.read(run.id)).encode()
+            log = Log.open(folder)
+            for run in log.runs(limit=None):
+                contents[run.id] = repr(log.read(run.id)).encode()
         assert contents
         found |= {(n, p) for n, data in contents.items() for p in planted if p.encode() in data}
     return found
@@ -257,8 +257,8 @@ def test_rules_that_come_late_to_a_command_say_so_and_reach_its_subprocesses():
     """
     done = cli("record", "--", PYTHON, write("late.py", program))
     assert "init(redact=...) came after some calls had been stored" in done.stderr
-    with Log.open(".playhead") as log:
-        assert len(log.runs()) == 2
+    log = Log.open(".playhead")
+    assert len(log.runs()) == 2
     assert not leaks(".playhead")
 
 
@@ -284,8 +284,8 @@ def test_child_processes_get_the_rules_or_withhold_their_values():
     """
     done = python(write("pools.py", program))
     assert done.stdout.split() == ["29"] * 3, done.stderr
-    with Log.open(".playhead") as log:
-        runs = [playhead.load(run.id) for run in reversed(log.runs())]
+    log = Log.open(".playhead")
+    runs = [playhead.load(run.id) for run in reversed(log.runs())]
     forked, spawned, lacking = (run for run in runs if run.link)
     assert len(PSEUDONYM.findall(forked.input["to"])) == 2
     assert forked.input == spawned.input

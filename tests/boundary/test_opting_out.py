@@ -24,8 +24,8 @@ def lookup(customer):
 
 def stored(log):
     playhead.flush()
-    with signed_log.Log.open(log) as opened:
-        return b"".join(b for run in opened.runs(50, False) for b in opened.read(run.id).bodies)
+    opened = signed_log.Log.open(log)
+    return b"".join(b for run in opened.runs(50) for b in opened.read(run.id).bodies)
 
 
 def test_of_two_concurrent_runs_nothing_is_stored_of_the_one_that_is_off(log, server):

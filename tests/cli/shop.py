@@ -47,6 +47,6 @@ def signer():
 
 
 def export_bundle(run_id, file="run.playhead"):
-    with signed_log.Log.open(".playhead") as log:
-        signed_log.write_bundle(log, log.resolve(run_id), Path(file))
+    log = signed_log.Log.open(".playhead")
+    signed_log.write_bundle(log, log.resolve(run_id), Path(file))
     return file

@@ -28,8 +28,8 @@ def selectors(ref="last"):
 
 
 def logged(folder=".playhead"):
-    with signed_log.Log.open(folder) as log:
-        return [playhead.load(run.id, log=folder) for run in log.runs(50, False)]
+    log = signed_log.Log.open(folder)
+    return [playhead.load(run.id, log=folder) for run in log.runs(50)]
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ note = playhead.tool(lambda text: text, name="note")
 
 def stored_spans(log, run_id):
     playhead.flush()
-    with Log.open(log) as opened:
-        return [decode_span(body) for body in opened.read(run_id).bodies]
+    opened = Log.open(log)
+    return [decode_span(body) for body in opened.read(run_id).bodies]
 
 
 def test_a_model_call_needs_no_decorator_and_has_the_genai_attributes(log, server):
@@ -190,7 +190,7 @@ def test_a_run_that_has_ended_can_be_read_at_once_by_another_process(log):
         assert cli_json("runs")[0]["status"] == "ok"
         note("a run of one node")
         assert await playhead.aflush()
-        with Log.open(log) as opened:
-            return [run.name for run in opened.runs()]
+        opened = Log.open(log)
+        return [run.name for run in opened.runs()]
 
     assert asyncio.run(main()) == ["note", "awaited", "blocking"]

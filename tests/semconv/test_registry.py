@@ -197,8 +197,8 @@ def spans(server):
     cli("replay", "last", "--live", "tool:clock", "--save", "replayed.json")
     cli("export", "last", "--redact", "card", "--format", "otlp-json", "-o", "derived.json")
     playhead.flush()
-    with signed_log.Log.open(".playhead") as log:
-        bodies = [body for run in log.runs(50, False) for body in log.read(run.id).bodies]
+    log = signed_log.Log.open(".playhead")
+    bodies = [body for run in log.runs(50) for body in log.read(run.id).bodies]
     files = [span for name in ("replayed.json", "derived.json") for span in otlp.read_spans(name)]
     return [*map(otlp.decode_span, bodies), *files]
 

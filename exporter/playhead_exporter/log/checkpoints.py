@@ -6,12 +6,13 @@ import os
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.files import encoding_of, replacing
-from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, open_note, unverified_text
+from playhead_exporter.log.format.notes import Checkpoint, open_note, unverified_text
 from playhead_exporter.log.storage.key_history import Lineage
 
 _logger = logging.getLogger("playhead")
@@ -76,10 +77,9 @@ class CheckpointWriter:
             self._newest = note
             starting, self._running = not self._running, True
         if starting:
+            worker = threading.Thread(target=self._work, name="playhead-checkpoints", daemon=True)
             try:
-                threading.Thread(
-                    target=self._work, name="playhead-checkpoints", daemon=True
-                ).start()
+                worker.start()
             except RuntimeError:  # No thread can start while the interpreter exits.
                 self._running = False
                 self._save(note)
@@ -143,16 +143,11 @@ class SavedCheckpoint:
             return f"{self.source} covers {covered} entries, and {size} are here: the tail was cut"
         if roots.get(covered) != self.checkpoint.root:
             return f"the first {covered} entries are not those that {self.source} covers"
-        if not any(map(self._is_signed_by, reversed(keys))):
-            return f"{self.source} is not signed by any key that the log has had"
-        return None
-
-    def _is_signed_by(self, key: VerifierKey) -> bool:
-        try:
-            open_note(self.note, key)
-        except ValueError:
-            return False
-        return True
+        for key in reversed(keys):
+            with suppress(ValueError):
+                open_note(self.note, key)
+                return None
+        return f"{self.source} is not signed by any key that the log has had"
 
 
 def read_checkpoints(paths: Sequence[str | os.PathLike[str]]) -> list[SavedCheckpoint]:
@@ -211,7 +206,6 @@ def _parse(text: str, path: Path) -> Iterator[SavedCheckpoint]:
                 f"lines, an empty one, and a signature that starts with an em dash. {_HINT}."
             ) from None
         alone = start == 0 and end == len(lines)
-        yield SavedCheckpoint(
-            checkpoint, note, str(path) if alone else f"{path}, line {lines[start][0]},"
-        )
+        source = str(path) if alone else f"{path}, line {lines[start][0]},"
+        yield SavedCheckpoint(checkpoint, note, source)
         start = end

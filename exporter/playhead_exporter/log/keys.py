@@ -31,7 +31,10 @@ _HOW = "`openssl genpkey -algorithm ed25519` makes one"
 def keys_folder() -> Path:
     """Return the folder for new keys: in the config folder, or if that is read-only, in TMPDIR."""
     own = config_keys_folder()
-    return own if own.is_absolute() and can_write_in(own) else _temporary_keys_folder()
+    if own.is_absolute() and can_write_in(own):
+        return own
+    user = os.getuid() if hasattr(os, "getuid") else "own"
+    return Path(os.environ.get("TMPDIR") or "/tmp", f"playhead-keys-{user}").absolute()
 
 
 def config_keys_folder() -> Path:
@@ -64,11 +67,6 @@ def temporary_key_warning(public: VerifierKey | None) -> str | None:
         f"{own} cannot be written, so the signing key is kept in {keys_folder()}, where it may be "
         f"lost. Set XDG_CONFIG_HOME to a writable folder, or {KEY_VARIABLE} to a key; {_HOW}."
     )
-
-
-def _temporary_keys_folder() -> Path:
-    user = os.getuid() if hasattr(os, "getuid") else "own"
-    return Path(os.environ.get("TMPDIR") or "/tmp", f"playhead-keys-{user}").absolute()
 
 
 def _keys_folders() -> list[Path]:
@@ -180,8 +178,7 @@ def exposed_key_files(signing_key: str | None) -> list[str]:
 def rotation_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, str | None]:
     """Return the key to rotate to, and its file if it has one.
 
-    `source` is PEM text, or a path where a key is generated if missing. None makes an automatic
-    key.
+    `source` is PEM text, or a path where a missing key is generated. None makes an automatic key.
     """
     if source is None:
         private = make_automatic_key()

@@ -21,8 +21,7 @@ from playhead_exporter.log.storage.proofs import CheckedRun, prove_run
 from playhead_exporter.log.storage.sibling_erasures import SiblingErasures
 from playhead_exporter.log.types import ErasedRunError, Head, RunSummary, SignedRun, is_run_id
 
-_FAILED = ("error", "incomplete")
-_READABLE = ("ok", *_FAILED)
+_READABLE = ("ok", "error", "incomplete")
 _STATUSES = (*_READABLE, "erased")
 _PREFIX = re.compile("[0-9a-f]{1,32}")
 _HOW_TO_RECORD = "`playhead record -- COMMAND` records one"
@@ -42,12 +41,6 @@ class Log:
             with store.snapshot(file):
                 pass
         return log
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        """Do nothing: no file stays open between calls."""
 
     def files(self) -> list[Path]:
         """Return the log's database files, oldest first."""
@@ -74,11 +67,11 @@ class Log:
             )
         return files
 
-    def runs(self, limit: int | None = 50, failed: bool = False) -> list[RunSummary]:
-        """Return the runs that started last, newest first. `failed`: only errors and incomplete."""
+    def runs(self, limit: int | None = 50) -> list[RunSummary]:
+        """Return the runs that started last, newest first."""
         if limit is not None and limit < 0:
             raise PlayheadError(f"The limit {limit} is negative. Give a number of runs.")
-        found = queries.newest(self.files(), queries.RunFilter(_FAILED if failed else _STATUSES))
+        found = queries.newest(self.files(), queries.RunFilter(_STATUSES))
         return list(islice(found, limit and min(limit, sys.maxsize)))
 
     def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
@@ -154,13 +147,7 @@ class Log:
 
     def summary(self, run_id: str) -> RunSummary:
         """Return a run's index row. A run in several databases is erased only if it is in all."""
-        found = []
-        for file in self.files() if is_run_id(run_id) else ():
-            with store.reading(file) as database:
-                if run := store.find_run(database, bytes.fromhex(run_id)):
-                    found.append(summarise(run.id, run.row))
-        if not found:
-            raise self.unknown_run_error(run_id)
+        found = (summarise(run.id, run.row) for run in self._rows_of(run_id).values())
         return min(found, key=lambda run: run.status == "erased")
 
     def is_erased(self, run_id: str) -> bool:
@@ -168,16 +155,20 @@ class Log:
 
     def _files_of(self, run_id: str) -> list[Path]:
         """Return the databases that hold part of a run. After a restore there may be several."""
-        files, holders = self.files() if is_run_id(run_id) else [], []
-        if len(files) == 1:
+        if is_run_id(run_id) and len(files := self.files()) == 1:
             return files
-        for file in files:
+        return list(self._rows_of(run_id))
+
+    def _rows_of(self, run_id: str) -> dict[Path, store.StoredRun]:
+        """Return a run's index row in each database that has one. Raise if none has."""
+        rows = {}
+        for file in self.files() if is_run_id(run_id) else ():
             with store.reading(file) as database:
-                if store.find_run(database, bytes.fromhex(run_id)):
-                    holders.append(file)
-        if not holders:
+                if run := store.find_run(database, bytes.fromhex(run_id)):
+                    rows[file] = run
+        if not rows:
             raise self.unknown_run_error(run_id)
-        return holders
+        return rows
 
     def _split_run_error(self, run_id: str) -> PlayheadError:
         names = " and ".join(file.name for file in self._files_of(run_id))

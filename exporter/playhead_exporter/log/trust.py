@@ -37,12 +37,6 @@ class Trust:
         return trusted
 
 
-def trusted_keys(start: Path) -> set[str]:
-    """Return the user's own keys and those in the nearest `playhead.keys`, minus revoked ones."""
-    trust = project_trust(start)
-    return {str(key) for key in trust.listed - trust.revoked}
-
-
 def is_trusted(
     signer: str, start: Path, signing_key: KeySource = None, *, earlier: Sequence[str] = ()
 ) -> bool:
@@ -76,7 +70,27 @@ def trust_for(
     keys: Sequence[str | os.PathLike[str]], start: Path, signing_key: KeySource = None
 ) -> Trust:
     """Return trust in just `keys` (key texts or files), or the project's trust if it is empty."""
-    return _given_trust(keys, start) if keys else project_trust(start, signing_key)
+    if not keys:
+        return project_trust(start, signing_key)
+    listed: set[VerifierKey] = set()
+    _, revoked = _nearest_keys(start)  # The project's revocations still apply.
+    for text in (os.fspath(key) for key in keys):
+        if os.path.exists(text):
+            more_listed, more_revoked = _read_keys(Path(text))
+            if not (more_listed or more_revoked):
+                raise PlayheadError(f"{text} holds no key. `playhead keys > FILE` writes one.")
+            listed |= more_listed
+            revoked |= more_revoked
+            continue
+        try:
+            listed.update(map(VerifierKey.parse, text.split() or [text]))
+        except ValueError as error:
+            shown = "A private key" if "PRIVATE KEY" in text else repr(text)
+            raise PlayheadError(
+                f"{shown} is neither a file nor a verifier key ({error}). "
+                "Give the signer's public key, whole, or a file that holds it."
+            ) from None
+    return Trust(frozenset(listed), frozenset(revoked))
 
 
 def keys_file(start: Path, root: Path) -> Path:
@@ -116,29 +130,6 @@ def with_keys_added(file: Path, keys: Sequence[str]) -> bytes:
     newline = "\r\n" if "\r\n" in text else "\n"
     gap = newline if text and not text.endswith("\n") else ""
     return (text + gap + newline.join(keys) + newline).encode(encoding, "surrogateescape")
-
-
-def _given_trust(keys: Sequence[str | os.PathLike[str]], start: Path) -> Trust:
-    """Return trust in the given key texts and key files. The project's revocations still apply."""
-    listed: set[VerifierKey] = set()
-    _, revoked = _nearest_keys(start)
-    for text in (os.fspath(key) for key in keys):
-        if os.path.exists(text):
-            more_listed, more_revoked = _read_keys(Path(text))
-            if not (more_listed or more_revoked):
-                raise PlayheadError(f"{text} holds no key. `playhead keys > FILE` writes one.")
-            listed |= more_listed
-            revoked |= more_revoked
-            continue
-        try:
-            listed.update(map(VerifierKey.parse, text.split() or [text]))
-        except ValueError as error:
-            shown = "A private key" if "PRIVATE KEY" in text else repr(text)
-            raise PlayheadError(
-                f"{shown} is neither a file nor a verifier key ({error}). "
-                "Give the signer's public key, whole, or a file that holds it."
-            ) from None
-    return Trust(frozenset(listed), frozenset(revoked))
 
 
 def _nearest_keys(start: Path) -> tuple[set[VerifierKey], set[VerifierKey]]:

@@ -4,7 +4,6 @@ Two bytes make an empty span, which takes hundreds once it is parsed. The parser
 that, so the parts of a message are counted first.
 """
 
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeVar
 
@@ -23,18 +22,14 @@ _LENGTH_FOLLOWS = 2
 _FIXED_SIZES = {1: 8, 5: 4}
 _MAX_DEPTH = 100
 
+# By tag: the weight and the shape of each field that holds a message.
+_Shape = dict[int, tuple[int, "_Shape"]]
 _Parsed = TypeVar("_Parsed", bound=Message)
 
 
 class TooManyMessagesError(ValueError):
     def __init__(self) -> None:
         super().__init__(f"it holds over {MAX_SPANS:,} spans, or as much in their parts")
-
-
-@dataclass(eq=False)
-class _Shape:
-    nested: dict[int, tuple[int, "_Shape"]] = field(default_factory=dict)
-    """By tag: the weight and the shape of each field that holds a message."""
 
 
 def parse(kind: type[_Parsed], data: bytes) -> _Parsed:
@@ -62,10 +57,10 @@ def _layout(outermost: Any) -> tuple[_Shape, set[tuple[int, int]]]:
 
     def shape_of(descriptor: Any) -> _Shape:
         if descriptor.full_name not in shapes:
-            shape = shapes[descriptor.full_name] = _Shape()
+            shape = shapes[descriptor.full_name] = {}
             for each in (each for each in descriptor.fields if each.message_type):
                 tag, weight = each.number << 3 | _LENGTH_FOLLOWS, _WEIGHTS.get(each.name, 1)
-                shape.nested[tag] = weight, shape_of(each.message_type)
+                shape[tag] = weight, shape_of(each.message_type)
                 if weight > 1:
                     heavy.add((tag & 0x7F, weight))
         return shapes[descriptor.full_name]
@@ -81,7 +76,7 @@ def _spend(data: bytes, at: int, end: int, shape: _Shape, left: int, depth: int)
         tag, at = _varint(data, at)
         if tag & 7 == _LENGTH_FOLLOWS:
             size, at = _varint(data, at)
-            if nested := shape.nested.get(tag):
+            if nested := shape.get(tag):
                 if (left := left - nested[0]) < 0:
                     raise TooManyMessagesError
                 if size:

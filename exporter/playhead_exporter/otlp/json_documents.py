@@ -61,12 +61,8 @@ class Documents:
         if (encoding := encoding_of(head)).startswith("utf-16"):
             decode = codecs.getincrementaldecoder(encoding)().decode
             stream = stream_of(decode(chunk).encode() for chunk in chunks_of(stream))
-        self._stream, self._limit, self._id_filter, self._on_other_line = (
-            stream,
-            limit,
-            id_filter,
-            on_other_line,
-        )
+        self._stream, self._limit = stream, limit
+        self._id_filter, self._on_other_line = id_filter, on_other_line
         # What was read, in whole lines; how far it was used; and the number of the line there.
         self._text, self._at, self._line = "", 0, 1
         self._one_a_line = False
@@ -113,9 +109,7 @@ class Documents:
         start = self._line
         position = error.pos if may_continue else self._at
         line = start + self._text.count("\n", self._at, min(position, len(self._text) - 1))
-        location = f"line {line}" + (
-            f" (of the document from line {start})" if line > start else ""
-        )
+        document = f" (of the document from line {start})" if line > start else ""
         ends_there = error.msg.startswith("Unterminated") or _PART_OF_A_WORD.fullmatch(
             self._text[error.pos :].rstrip(_PADDING)
         )
@@ -124,8 +118,8 @@ class Documents:
             or self._text[self._line_end(position) :].strip(_PADDING)
             or any(chunk.strip(_PADDING.encode()) for chunk in chunks_of(self._stream))
         ):
-            return ValueError(f"{location} is not JSON ({error.msg})")
-        return TruncatedFileError(f"{location} is cut off")
+            return ValueError(f"line {line}{document} is not JSON ({error.msg})")
+        return TruncatedFileError(f"line {line}{document} is cut off")
 
     def _line_end(self, position: int) -> int:
         return self._text.find("\n", position) + 1 or len(self._text)
@@ -142,9 +136,8 @@ class Documents:
         data = self._stream.read(max(min(max(held, CHUNK), self._limit - held), 1))
         data += self._read_line()
         if data and held >= self._limit:
-            raise ValueError(
-                f"the document at line {self._line} is longer than {self._limit >> 20} MiB"
-            )
+            mebibytes = self._limit >> 20
+            raise ValueError(f"the document at line {self._line} is longer than {mebibytes} MiB")
         self._extend(data)
         return bool(data)
 

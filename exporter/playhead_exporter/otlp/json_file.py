@@ -25,39 +25,31 @@ def write(span: SpanData) -> bytes:
         "kind": span.kind,
         "startTimeUnixNano": str(span.start_ns),
         "endTimeUnixNano": str(span.end_ns),
-        "attributes": _write_pairs(span.attributes),
+        "attributes": _pairs(span.attributes),
         "events": [
-            {
-                "timeUnixNano": str(event.time_ns),
-                "name": event.name,
-                "attributes": _write_pairs(event.attributes),
-            }
-            for event in span.events
+            {"timeUnixNano": str(x.time_ns), "name": x.name, "attributes": _pairs(x.attributes)}
+            for x in span.events
         ],
         "links": [
-            {
-                "traceId": link.trace_id,
-                "spanId": link.span_id,
-                "attributes": _write_pairs(link.attributes),
-            }
-            for link in span.links
+            {"traceId": x.trace_id, "spanId": x.span_id, "attributes": _pairs(x.attributes)}
+            for x in span.links
         ],
         "status": {"code": span.status_code, "message": span.status_message},
     }
     scope = {"name": span.scope_name, "version": span.scope_version}
     by_resource = {
-        "resource": {"attributes": _write_pairs(span.resource)},
+        "resource": {"attributes": _pairs(span.resource)},
         "scopeSpans": [{"scope": scope, "spans": [fields]}],
     }
     line = json.dumps({"resourceSpans": [by_resource]}, ensure_ascii=False, separators=(",", ":"))
     return line.encode() + b"\n"
 
 
-def _write_pairs(pairs: _Object) -> list[_Object]:
-    return [{"key": key, "value": _write_value(value)} for key, value in pairs.items()]
+def _pairs(pairs: _Object) -> list[_Object]:
+    return [{"key": key, "value": _value(value)} for key, value in pairs.items()]
 
 
-def _write_value(value: object) -> _Object:
+def _value(value: object) -> _Object:
     match value:
         case str():
             return {"stringValue": value}
@@ -70,7 +62,7 @@ def _write_value(value: object) -> _Object:
         case bytes():
             return {"bytesValue": base64.b64encode(value).decode()}
         case tuple():
-            return {"arrayValue": {"values": [_write_value(item) for item in value]}}
+            return {"arrayValue": {"values": [_value(item) for item in value]}}
         case dict():
-            return {"kvlistValue": {"values": _write_pairs(value)}}
+            return {"kvlistValue": {"values": _pairs(value)}}
     return {}

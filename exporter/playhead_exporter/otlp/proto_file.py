@@ -44,8 +44,7 @@ def messages(stream: BinaryIO, limit: int) -> Iterator[tuple[str, bytes]]:
     limit = min(limit, MAX_BODY)
     after_empty = False
     for number in count(1):
-        length = stream.read(4)
-        if not length:
+        if not (length := stream.read(4)):
             return
         size = int.from_bytes(length)
         if size > limit:

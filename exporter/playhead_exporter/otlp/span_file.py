@@ -6,14 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
-from playhead_exporter.otlp import json_documents, proto_file, sources
-from playhead_exporter.otlp.decompression import (
-    DecompressionBudget,
-    TruncatedFileError,
-    is_compressed,
-    unpack,
-    unpack_batch,
-)
+from playhead_exporter.otlp import decompression, json_documents, proto_file, sources
+from playhead_exporter.otlp.decompression import DecompressionBudget, TruncatedFileError
 from playhead_exporter.otlp.id_filter import IdFilter
 from playhead_exporter.otlp.sources import console
 from playhead_exporter.otlp.spans import SpanData
@@ -27,7 +21,7 @@ def starts_as_span_file(path: str | os.PathLike[str]) -> bool:
     """Return whether a file can be read, and starts as a span file does."""
     try:
         with open(path, "rb") as file:
-            head, _ = unpack(file, DecompressionBudget.of(file))
+            head, _ = decompression.unpack(file, DecompressionBudget.of(file))
     except (OSError, ValueError):
         return False
     text = json_documents.text_of(head)
@@ -51,7 +45,7 @@ class SpanFileReader:
     def spans(self) -> Iterator[SpanData]:
         with open(self.path, "rb") as file:
             budget = DecompressionBudget.of(file)
-            head, stream = unpack(file, budget)
+            head, stream = decompression.unpack(file, budget)
             if not head and budget.truncated:
                 raise TruncatedFileError("its compressed data is cut off before the first batch")
             try:
@@ -61,9 +55,8 @@ class SpanFileReader:
                 raise
             self._report_skipped()
             if budget.truncated:
-                raise TruncatedFileError(
-                    f"the compressed data after {self._location or 'its start'} is cut off"
-                )
+                location = self._location or "its start"
+                raise TruncatedFileError(f"the compressed data after {location} is cut off")
 
     def warn(self, message: str) -> None:
         if message not in self._warned:
@@ -80,10 +73,8 @@ class SpanFileReader:
         is_console = console.is_console_output(json_documents.text_of(head))
         if not is_console and not json_documents.starts_as_json(head):
             raise NotASpanFileError("not a span file" if head.strip() else "empty")
-        on_other_line = self._skip if is_console else None
-        documents = json_documents.Documents(
-            head, stream, budget.batch, self.id_filter, on_other_line
-        )
+        skip = self._skip if is_console else None
+        documents = json_documents.Documents(head, stream, budget.batch, self.id_filter, skip)
         for self._location, document in documents:
             yield from self._with_location(self._document(document))
 
@@ -94,8 +85,8 @@ class SpanFileReader:
             raise ValueError(f"in the batch at {self._location}, {error}") from error
 
     def _message(self, data: bytes, budget: DecompressionBudget) -> Iterator[SpanData]:
-        if is_compressed(data):
-            data = unpack_batch(data, budget)
+        if decompression.is_compressed(data):
+            data = decompression.unpack_batch(data, budget)
         if not data.startswith(b"{"):
             yield from proto_file.read(data, self.id_filter)
         elif not self.id_filter.rules_out_line(data):

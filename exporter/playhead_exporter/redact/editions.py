@@ -11,8 +11,7 @@ class Edition(IntEnum):
     FIRST = 1
     """Token patterns, secret names and known values. Recordings of format 1 used these."""
     SECOND = 2
-    """Adds command-line options, SQL, credential files, card codes and secrets typed at a prompt.
-    """
+    """Adds command-line options, SQL, credential files, card codes and secrets typed at prompts."""
 
 
 LATEST = Edition.SECOND

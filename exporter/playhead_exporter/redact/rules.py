@@ -66,9 +66,8 @@ class Rules:
     ) -> tuple["Rules", tuple[str, ...]]:
         """Rebuild the rules that a recording lists. Also return the names that cannot be rebuilt.
 
-        Functions, private patterns and patterns that could be slow are only taken from
-        `configured`, the rules of this process. A name that this version does not know cannot be
-        rebuilt.
+        Functions, private patterns and patterns that could be slow are only taken from this
+        process's rules, `configured`. A name that this version does not know cannot be rebuilt.
         """
         own = (configured or cls())._named()
         items: list[RuleItem] = []

@@ -101,8 +101,8 @@ class Process(Reachable):
 
 
 def stored(log=LOG):
-    with Log.open(log) as opened:
-        runs = [opened.read(run.id) for run in opened.runs(10**6) if run.status != "erased"]
+    opened = Log.open(log)
+    runs = [opened.read(run.id) for run in opened.runs(10**6) if run.status != "erased"]
     return [decode_span(body) for run in runs for body in run.bodies]
 
 

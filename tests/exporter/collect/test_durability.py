@@ -84,8 +84,8 @@ def test_a_final_span_is_no_duplicate_of_its_opening_one(order):
         for each in states * 2:
             server.send(each)
     assert stored() == states
-    with Log.open(LOG) as log:
-        assert [run.status for run in log.runs(9)] == ["ok"]
+    log = Log.open(LOG)
+    assert [run.status for run in log.runs(9)] == ["ok"]
 
 
 def test_spans_of_a_program_that_repeats_its_ids_are_all_kept():
@@ -99,8 +99,8 @@ def test_a_copy_of_a_run_that_was_recorded_into_the_same_log_does_not_touch_it()
     Writer(Path(LOG)).append([encode_data(node(1))])
     with collecting() as server:
         server.send(node(1), node(2))
-    with Log.open(LOG) as log:
-        assert (log.read(RUN).origin, stored()) == ("recorded", [node(1)])
+    log = Log.open(LOG)
+    assert (log.read(RUN).origin, stored()) == ("recorded", [node(1)])
 
 
 def test_spans_of_an_erased_run_are_rejected():

@@ -50,9 +50,9 @@ def test_what_a_stock_exporter_sends_is_signed_as_received(exporter):
         assert sender.export(spans) is SpanExportResult.SUCCESS
         assert stored() == list(map(span_data, spans))
         sender.shutdown()
-    with Log.open(LOG) as log:
-        [run] = log.runs(9)
-        assert (run.name, run.status, log.read(run.id).origin) == ("checkout", "ok", "received")
+    log = Log.open(LOG)
+    [run] = log.runs(9)
+    assert (run.name, run.status, log.read(run.id).origin) == ("checkout", "ok", "received")
     assert verify(LOG).intact
 
 

@@ -1,4 +1,5 @@
 import sqlite3
+from itertools import islice
 
 import pytest
 
@@ -67,7 +68,7 @@ def test_sqlite_does_no_more_work_in_a_larger_log(folder, monkeypatch):
             patch.setattr(sqlite3, "connect", counting)
             for operation in (
                 log.runs,
-                lambda: log.runs(failed=True),
+                lambda: list(islice(log.newest(("error", "incomplete"), range(2**63)), 50)),
                 lambda: log.resolve("last"),
                 lambda: log.read(log.resolve(f"{16:032x}")),
                 lambda: write_bundle(log, f"{16:032x}", "run.playhead"),

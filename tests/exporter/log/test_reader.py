@@ -20,9 +20,9 @@ def only_run(folder):
 
 def test_a_run_comes_back_as_it_was_written(folder):
     writer = interleaved_log(folder)
-    with Log.open(folder) as log:
-        run = log.read(run_id(2))
-        summary = log.runs()[2]
+    log = Log.open(folder)
+    run = log.read(run_id(2))
+    summary = log.runs()[2]
     assert run == SignedRun(run_id(2), tuple(whole_run(2, 8)), (), "recorded", writer.verifier_key)
     assert summary == RunSummary(run_id(2), "node0", "ok", "v1:2", 2000, 2005, 8, {"task": 2})
 
@@ -33,7 +33,8 @@ def test_runs_are_listed_newest_first_and_can_be_filtered(folder):
     log = Log.open(folder)
     assert [run.id for run in log.runs(None)] == [run_id(3), run_id(2), run_id(1)]
     assert [run.id for run in log.runs(1)] == [run_id(3)]
-    assert [run.status for run in log.runs(failed=True)] == ["incomplete", "error"]
+    failed = log.newest(("error", "incomplete"), range(2**63))
+    assert [run.status for run in failed] == ["incomplete", "error"]
 
 
 def test_a_run_is_incomplete_until_another_writer_ends_it(folder):

@@ -1,12 +1,18 @@
 import pytest
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log import is_trusted, trusted_keys
+from playhead_exporter.log import is_trusted
 from playhead_exporter.log.format.notes import VerifierKey
+from playhead_exporter.log.trust import project_trust
 from playhead_exporter.log.writer import Writer
 from tests.exporter.log.making import new_pem
 
 ALICE = str(VerifierKey("alice", bytes(range(32))))
+
+
+def trusted_keys(start):
+    trust = project_trust(start)
+    return {str(key) for key in trust.listed if trust.accepts((key,))}
 
 
 def test_the_users_own_keys_are_trusted(folder, tmp_path, monkeypatch):

@@ -73,6 +73,6 @@ def _check_that_off_keeps_it_out(program, server, url):
     with playhead.run("afterwards"):
         pass
     playhead.flush()
-    with Log.open("kept-out") as log:
-        assert [run.name for run in log.runs(50, False)] == ["afterwards"]
+    log = Log.open("kept-out")
+    assert [run.name for run in log.runs(50)] == ["afterwards"]
     playhead.init()

@@ -223,8 +223,8 @@ def test_no_stored_byte_holds_a_key_or_a_cookie(client, server, log):
     round_trip(client.program(scenario), server)
 
     stored = b"".join(file.read_bytes() for file in log.rglob("*") if file.is_file())
-    with Log.open(log) as opened:
-        stored += b"".join(opened.read(opened.resolve("last")).bodies)
+    opened = Log.open(log)
+    stored += b"".join(opened.read(opened.resolve("last")).bodies)
     assert b"still-here" in stored
     assert [secret for secret in secrets if secret.encode() in stored] == []
 

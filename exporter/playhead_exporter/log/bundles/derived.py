@@ -12,16 +12,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import keys
 from playhead_exporter.log.bundles.writer import dump_runs
-from playhead_exporter.log.format import merkle
-from playhead_exporter.log.format.entries import (
-    NO_PREVIOUS,
-    ORIGINS,
-    SALT_SIZE,
-    Entry,
-    EntryKind,
-    Leaf,
-    hash_body,
-)
+from playhead_exporter.log.format import entries, merkle
+from playhead_exporter.log.format.entries import Entry, EntryKind, Leaf
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, sign_note
 from playhead_exporter.log.storage.proofs import CheckedRun
 from playhead_exporter.log.trust import project_trust
@@ -55,7 +47,7 @@ def key_for_derived(
 
 def derived_bundle(runs: Sequence[DerivedRun], private: Ed25519PrivateKey) -> bytes:
     """Return a bundle of a run and its linked runs, whose entries have the origin `derived`."""
-    tree, entries = _Tree(), []
+    tree, by_run = _Tree(), []
     for run in runs:
         if any(len(body) > MAX_BODY for body in run.bodies):
             raise PlayheadError(
@@ -64,31 +56,33 @@ def derived_bundle(runs: Sequence[DerivedRun], private: Ed25519PrivateKey) -> by
             )
         spans = [(EntryKind.SPAN, body) for body in run.bodies]
         gaps = [(EntryKind.GAP, gap.encode(errors="replace")) for gap in run.gaps]
-        entries.append([tree.add(run.id, at, *each) for at, each in enumerate(spans + gaps)])
+        by_run.append([tree.add(run.id, at, *each) for at, each in enumerate(spans + gaps)])
     name = f"playhead/{os.urandom(16).hex()}"
     checkpoint = Checkpoint(name, tree.frontier.size, tree.frontier.root())
     key, note = VerifierKey.of(private), sign_note(str(checkpoint), private)
-    checked = [CheckedRun(each, [], key, note, checkpoint, tree.subtree) for each in entries]
+    checked = [CheckedRun(each, [], key, note, checkpoint, tree.subtree) for each in by_run]
     dump_runs(file := BytesIO(), checked, private)
     return file.getvalue()
 
 
 class _Tree:
+    """A log's chain and Merkle tree, in memory."""
+
     def __init__(self) -> None:
         self.frontier = merkle.Frontier()
-        self._previous = NO_PREVIOUS
+        self._previous = entries.NO_PREVIOUS
         self._hashes: dict[tuple[int, int], bytes] = {}
 
     def add(self, run_id: str, position: int, kind: EntryKind, body: bytes) -> Entry:
-        number, salt = self.frontier.size, os.urandom(SALT_SIZE)
+        number, salt = self.frontier.size, os.urandom(entries.SALT_SIZE)
         leaf = Leaf(
             version=FORMAT_VERSION,
             kind=kind,
-            origin=ORIGINS["derived"],
+            origin=entries.ORIGINS["derived"],
             time_ns=time.time_ns(),
             run_id=bytes.fromhex(run_id),
             position=position,
-            body_hash=hash_body(salt, body),
+            body_hash=entries.hash_body(salt, body),
             previous=self._previous,
         )
         self._previous = merkle.hash_leaf(bytes(leaf))

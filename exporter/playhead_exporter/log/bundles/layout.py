@@ -4,7 +4,7 @@ import os
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from io import BufferedIOBase
@@ -62,13 +62,10 @@ class BundleContents:
 
 def is_bundle(path: str | os.PathLike[str]) -> bool:
     """Whether a file starts as a bundle does, whatever its name."""
-    try:
-        if not os.path.isfile(path):
-            return False
-        with open(path, "rb") as file:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
             return file.read(len(_MAGIC)) == _MAGIC
-    except OSError:
-        return False
+    return False
 
 
 def list_text(checkpoint: Checkpoint, run_id: bytes, count: int, leaves_hash: bytes) -> str:
@@ -130,7 +127,9 @@ def opened(path: Path) -> Iterator[BundleContents]:
                 raise NewerFormatError(path, f"format version {version}")
             limit: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG}
             with zstd.ZstdFile(file, options=limit) as stream:
-                yield _contents(stream, version)
+                key, note = _read_text(stream), _read_text(stream)
+                signed_list = None if version == _NO_LIST else _read_text(stream)
+                yield BundleContents(key, signed_list, _sections(stream, version, note))
     except OSError as error:
         raise PlayheadError(
             f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions."
@@ -142,12 +141,6 @@ def opened(path: Path) -> Iterator[BundleContents]:
         ) from error
 
 
-def _contents(stream: zstd.ZstdFile, version: int) -> BundleContents:
-    key, note = _read_text(stream), _read_text(stream)
-    signed_list = None if version == _NO_LIST else _read_text(stream)
-    return BundleContents(key, signed_list, _sections(stream, version, note))
-
-
 def _sections(stream: zstd.ZstdFile, version: int, note: str) -> Iterator[Section]:
     """Yield each run's section. The limits on entries and bytes apply to all the runs together."""
     entries_left, bytes_left = MAX_ENTRIES, MAX_RUN_BYTES
@@ -156,15 +149,13 @@ def _sections(stream: zstd.ZstdFile, version: int, note: str) -> Iterator[Sectio
         if stream.read(1):
             raise ValueError("its length is not the one that it states")
         return
-    if version == _NO_LIST and not stream.peek(1):
-        return
-    while True:
+    has_more = version == _LINKED_RUNS or bool(stream.peek(1))
+    while has_more:
         note = _read_text(stream)
         entries_left -= section.count
         bytes_left -= section.size + len(note.encode())
         yield (section := _section(stream, note, entries_left, bytes_left))
-        if not stream.peek(1):
-            return
+        has_more = bool(stream.peek(1))
 
 
 def _section(stream: BufferedIOBase, note: str, entries_left: int, bytes_left: int) -> Section:

@@ -69,7 +69,12 @@ def dump_runs(
     else:
         signed_list = sign_note(layout.joined_list(list(map(_list_text, runs))), private)
     sections = list(map(_section, runs))
-    _require_within_limits(sections)
+    size = sum(layout.counted_size(section, place) for place, section in enumerate(sections))
+    if sum(section.count for section in sections) > layout.MAX_ENTRIES or size > MAX_RUN_BYTES:
+        raise PlayheadError(
+            f"Run {sections[0].run_id.hex()} has over {layout.MAX_ENTRIES} entries or "
+            f"{MAX_RUN_BYTES >> 30} GiB, too many for a bundle. Export it with --format otlp-proto."
+        )
     layout.dump(file, str(runs[0].key), signed_list, sections)
 
 
@@ -87,12 +92,3 @@ def _list_text(run: CheckedRun) -> str:
     leaves = [entry.leaf for entry in (*run.rotations, *run.entries)]
     joined = sha256(b"".join(map(bytes, leaves))).digest()
     return layout.list_text(run.checkpoint, leaves[-1].run_id, len(leaves), joined)
-
-
-def _require_within_limits(sections: Sequence[layout.Section]) -> None:
-    size = sum(layout.counted_size(section, place) for place, section in enumerate(sections))
-    if sum(section.count for section in sections) > layout.MAX_ENTRIES or size > MAX_RUN_BYTES:
-        raise PlayheadError(
-            f"Run {sections[0].run_id.hex()} has over {layout.MAX_ENTRIES} entries or "
-            f"{MAX_RUN_BYTES >> 30} GiB, too many for a bundle. Export it with --format otlp-proto."
-        )

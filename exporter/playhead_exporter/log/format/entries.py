@@ -104,14 +104,11 @@ def signed_run(run_id: str, entries: Sequence[Entry], signer: str) -> SignedRun:
     """Build a `SignedRun` from entries that have already been checked."""
     entries = [entry for entry in entries if entry.leaf.kind != EntryKind.ROTATION]
     present = {entry.leaf.origin for entry in entries}
+    gaps = (entry.body for entry in entries if entry.leaf.kind == EntryKind.GAP)
     return SignedRun(
         id=run_id,
         bodies=tuple(entry.body for entry in entries if entry.leaf.kind == EntryKind.SPAN),
-        gaps=tuple(
-            entry.body.decode(errors="replace")
-            for entry in entries
-            if entry.leaf.kind == EntryKind.GAP
-        ),
+        gaps=tuple(body.decode(errors="replace") for body in gaps),
         origin=[name for name, number in ORIGINS.items() if number in present][-1],
         signer=signer,
     )

@@ -93,10 +93,9 @@ def open_note(note: str, key: VerifierKey) -> str:
             raise ValueError("a signature line is malformed")
         signature = _decode(match[2])
         if match[1] == key.name and signature[:4] == key.id:
+            public = Ed25519PublicKey.from_public_bytes(key.material)
             try:
-                Ed25519PublicKey.from_public_bytes(key.material).verify(
-                    signature[4:], text.encode()
-                )
+                public.verify(signature[4:], text.encode())
             except InvalidSignature:
                 raise ValueError(f"the signature by {key.name} is not valid") from None
             signed = True

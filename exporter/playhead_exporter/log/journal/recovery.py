@@ -3,8 +3,8 @@
 import logging
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -27,8 +27,7 @@ from playhead_exporter.log.writer import Writer
 _logger = logging.getLogger("playhead")
 
 
-@dataclass(frozen=True, slots=True)
-class _Database:
+class _Database(NamedTuple):
     file: Path
     lineage: Lineage
     private: Ed25519PrivateKey | None

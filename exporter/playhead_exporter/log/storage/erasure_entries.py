@@ -1,4 +1,8 @@
-"""Encodes and checks erasure entries, whose bodies list the numbers of the erased entries."""
+"""Encodes and checks erasure entries, whose bodies list the numbers of the erased entries.
+
+An erasure is recorded in a sibling if the run's own database cannot be signed. That happens when
+its automatic key is lost, or it was closed after a restore.
+"""
 
 import sqlite3
 import struct
@@ -27,9 +31,8 @@ def erased_row(count: int, first: Leaf) -> RunRow:
 def check_erasure(database: sqlite3.Connection, erasure: Entry) -> RunRow:
     """Check that an erasure lists all its run's entries. Otherwise like `check_erased`."""
     if not erasure.leaf.position or len(erasure.body) != 8 * erasure.leaf.position:
-        raise store.DamagedLogError(
-            "it does not list its run's entries", erasure.number, "completeness"
-        )
+        problem = "it does not list its run's entries"
+        raise store.DamagedLogError(problem, erasure.number, "completeness")
     return check_erased(database, erasure.leaf.run_id, erasure.body, erasure.number)
 
 
@@ -53,7 +56,6 @@ def check_erased(
         if (leaf.run_id, leaf.position) != (run_id, position):
             raise store.DamagedLogError("it lists an entry out of place", erasure, "completeness")
         if not is_gone:
-            raise store.DamagedLogError(
-                "it was erased, and holds data again", number, "completeness"
-            )
+            problem = "it was erased, and holds data again"
+            raise store.DamagedLogError(problem, number, "completeness")
     return erased_row(len(leaves), leaves[0])

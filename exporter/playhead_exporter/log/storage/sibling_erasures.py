@@ -25,7 +25,7 @@ class SiblingErasure:
 
 
 def sibling_erasure_body(log_name: str, run_id: bytes, numbers: Sequence[int]) -> bytes:
-    return _subject(log_name, run_id) + erasure_body(numbers)
+    return f"{log_name}\n".encode() + run_id + erasure_body(numbers)
 
 
 class SiblingErasures:
@@ -45,7 +45,7 @@ class SiblingErasures:
         return self._found.get(run.id)
 
     def _read(self, log_name: str) -> Iterator[tuple[bytes, SiblingErasure]]:
-        prefix = _subject(log_name, b"")
+        prefix = f"{log_name}\n".encode()
         for sibling in (x for x in store.databases(self._file.parent) if x != self._file):
             with store.snapshot(sibling) as database, suppress(store.DamagedLogError):
                 signers = read_lineage(database)
@@ -64,7 +64,3 @@ def signed_erasures(database: sqlite3.Connection) -> list[Entry]:
         if not merkle.check_leaves(hashes, checkpoint.size, subtrees, checkpoint.root):
             raise store.DamagedLogError("its erasures for a sibling are not in the signed tree")
     return entries
-
-
-def _subject(log_name: str, run_id: bytes) -> bytes:
-    return f"{log_name}\n".encode() + run_id

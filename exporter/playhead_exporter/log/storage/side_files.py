@@ -2,8 +2,7 @@
 
 SQLite deletes them as the last connection closes, and truncates one as the first opens. A program
 that is copying or archiving the folder would then fail. So a recorder holds the shared locks that
-an open connection would. It takes them as OFD locks, which closing another descriptor does not
-drop.
+an open connection would. They are OFD locks, which closing another descriptor does not drop.
 """
 
 import os

@@ -9,26 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.log.format import compression, merkle
-from playhead_exporter.log.format.entries import (
-    BLOCK,
-    NO_PREVIOUS,
-    SALT_SIZE,
-    Entry,
-    EntryKind,
-    Leaf,
-    derive_salt,
-    restore,
-)
+from playhead_exporter.log import types
+from playhead_exporter.log.format import compression, entries, merkle
+from playhead_exporter.log.format.entries import NO_PREVIOUS, Entry, EntryKind, Leaf, restore
 from playhead_exporter.log.format.index import RunRow
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, open_note
 from playhead_exporter.log.storage import connections
-from playhead_exporter.log.types import (
-    FORMAT_VERSION,
-    MAX_RUN_BYTES,
-    NewerFormatError,
-    TamperedError,
-)
+from playhead_exporter.log.types import NewerFormatError, TamperedError
 
 APPLICATION_ID = int.from_bytes(b"PLHD")
 # Lower tree levels are recomputed from at most 16 leaves, which saves 60 bytes an entry.
@@ -80,7 +67,9 @@ class StoredRun:
     row: RunRow
 
     def salt(self, number: int) -> bytes:
-        return derive_salt(self.seed, max(number, 0)) if self.key > 0 else bytes(SALT_SIZE)
+        if self.key > 0:
+            return entries.derive_salt(self.seed, max(number, 0))
+        return bytes(entries.SALT_SIZE)
 
 
 # Pseudo-runs for entries that belong to no run and need no salt. `runs` has no rows for them.
@@ -126,7 +115,7 @@ def check_format(database: sqlite3.Connection, file: Path) -> None:
     (version,) = database.execute("PRAGMA user_version").fetchone()
     if application != APPLICATION_ID or version < 1:
         raise PlayheadError(f"{file} is not a Playhead log. Move it away, or use another folder.")
-    if version > FORMAT_VERSION:
+    if version > types.FORMAT_VERSION:
         raise NewerFormatError(file, f"format version {version}")
 
 
@@ -136,18 +125,16 @@ def read_head(database: sqlite3.Connection) -> tuple[VerifierKey, str]:
         ((key, note),) = database.execute("SELECT key, checkpoint FROM head LIMIT 2").fetchall()
         return VerifierKey.parse(str(key)), str(note)
     except ValueError as error:
-        raise DamagedLogError(
-            "its key or checkpoint is missing or malformed", step="signatures"
-        ) from error
+        problem = "its key or checkpoint is missing or malformed"
+        raise DamagedLogError(problem, step="signatures") from error
 
 
 def open_checkpoint(note: str, key: VerifierKey) -> Checkpoint:
     try:
         return Checkpoint.parse(open_note(note, key))
     except ValueError as error:
-        raise DamagedLogError(
-            f"the checkpoint does not hold: {error}", step="signatures"
-        ) from error
+        problem = f"the checkpoint does not hold: {error}"
+        raise DamagedLogError(problem, step="signatures") from error
 
 
 def read_checkpoint(database: sqlite3.Connection) -> Checkpoint:
@@ -171,7 +158,7 @@ class Tree:
 
     def leaf(self, number: int) -> bytes:
         if number not in self._leaves:
-            previous = self.subtree(0, number - 1) if number % BLOCK else NO_PREVIOUS
+            previous = self.subtree(0, number - 1) if number % entries.BLOCK else NO_PREVIOUS
             stored = self._select("SELECT leaf FROM entries WHERE number = ?", number)
             try:
                 self._leaves[number] = restore(number, stored, previous)
@@ -244,24 +231,20 @@ def has_entries(database: sqlite3.Connection, run: StoredRun) -> bool:
 def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]:
     """Yield a run's entries, each checked against its leaf. An erased run has only its erasure.
 
-    The leaves are not checked against the tree, and their `previous` must be completed from a
-    `Tree`.
+    The leaves are not checked against the tree. Complete their `previous` from a `Tree`.
     """
-    listed = database.execute(
-        "SELECT number, bases FROM entries WHERE run = ? ORDER BY number", (run.key,)
-    ).fetchall()
+    query = "SELECT number, bases FROM entries WHERE run = ? ORDER BY number"
     plan = [
         (number, compression.decode_bases(number, bases) if isinstance(bases, bytes) else [number])
-        for number, bases in listed
+        for number, bases in database.execute(query, (run.key,)).fetchall()
     ]
     last_use = {base: number for number, bases in plan for base in bases}
     held: dict[int, bytes] = {}
     held_bytes = 0
     position = 0
     for number, bases in plan:
-        leaf, packed = database.execute(
-            "SELECT leaf, body FROM entries WHERE number = ?", (number,)
-        ).fetchone() or (None, None)
+        query = "SELECT leaf, body FROM entries WHERE number = ?"
+        leaf, packed = database.execute(query, (number,)).fetchone() or (None, None)
         try:
             parsed = Leaf.parse(restore(number, leaf, NO_PREVIOUS))
             if parsed.run_id != run.id:
@@ -269,9 +252,8 @@ def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]
             if parsed.kind == EntryKind.ERASURE and not position:
                 position = parsed.position
             if parsed.position != position:
-                raise DamagedLogError(
-                    "an earlier entry of its run is missing", number, "completeness"
-                )
+                problem = "an earlier entry of its run is missing"
+                raise DamagedLogError(problem, number, "completeness")
             if not isinstance(packed, bytes):
                 raise DamagedLogError("its body is missing", number, "completeness")
             body = compression.decompress(packed, [held[base] for base in bases])
@@ -288,12 +270,10 @@ def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]
         if number in last_use:
             held[number] = body
             held_bytes += len(body)
-        if held_bytes > MAX_RUN_BYTES:
+        if held_bytes > types.MAX_RUN_BYTES:
             raise DamagedLogError("its run keeps too many bodies as bases", number)
         position += 1
         yield entry
     if position != run.row.entries or not plan:
-        raise DamagedLogError(
-            f"run {run.id.hex()} has {position} entries, and the index says {run.row.entries}",
-            step="completeness",
-        )
+        problem = f"run {run.id.hex()} has {position} entries, and the index says {run.row.entries}"
+        raise DamagedLogError(problem, step="completeness")

@@ -62,32 +62,35 @@ def audit_bundle(
     parents: dict[bytes, str | None] = {}
     listed: list[str] = []
     size, limit = 0, _ExpansionLimit(path, findings, trust, signing_key)
-    claims, signed_list = findings.bundle, None
+    facts, signed_list = findings.bundle, None
     with layout.opened(path) as contents:
-        claims.has_list = contents.signed_list is not None
+        facts.has_list = contents.signed_list is not None
         for place, section in enumerate(contents.sections):
             checkpoint, lineage = _check_checkpoint(contents.key, section, findings)
             if not place:
                 findings.meter.begin(1, section.count)
             if not place and contents.signed_list is not None and lineage:
-                signed_list = _open_list(contents.signed_list, lineage[-1], section, findings)
-                lineage = lineage if signed_list else ()
+                try:
+                    signed_list = notes.open_note(contents.signed_list, lineage[-1])
+                except ValueError as error:
+                    findings.fail("signatures", str(error), None, section.run_id)
+                    lineage = ()
             if checkpoint not in logs:
                 logs[checkpoint] = _Comparison(checkpoint, lineage, findings)
                 findings.lineages += [lineage] if lineage else []
             limit.require(size := size + layout.counted_size(section, place))
             if section.run_id in parents:
                 findings.fail("completeness", "a run is there twice", None, section.run_id)
-            elif not claims.has_list and place > 1 and section.run_id < next(reversed(parents)):
+            elif not facts.has_list and place > 1 and section.run_id < next(reversed(parents)):
                 findings.fail("completeness", "the runs are out of order", None, section.run_id)
             leaves, parent = yield from _audit_run(section, checkpoint, logs[checkpoint], findings)
             parents[section.run_id] = parent
             if checkpoint:
                 listed.append(layout.list_text(checkpoint, section.run_id, section.count, leaves))
-    first, claims.linked_runs = next(iter(parents)), len(parents) - 1
-    if claims.ending is not None:
+    first, facts.linked_runs = next(iter(parents)), len(parents) - 1
+    if facts.ending is not None:
         # Only the run's own end can show that nothing was cut off before it.
-        reason = claims.ending.unfinished_reason
+        reason = facts.ending.unfinished_reason
         if reason and not (findings.problems or findings.unknown_entries):
             problem = f"there is no signed list, and the run is not finished: {reason}"
             findings.fail("completeness", problem, None, first)
@@ -108,17 +111,16 @@ def _audit_run(
     section: layout.Section, checkpoint: Checkpoint | None, kept: "_Comparison", findings: Findings
 ) -> Generator[Entry, None, tuple[bytes, str | None]]:
     """Check and yield one run's entries. Return the hash of its leaves, and its parent run's id."""
-    run_id, rotations = section.run_id, len(section.rotations)
-    claims, ending = findings.bundle, None
-    if not (claims.has_list or findings.runs):
-        claims.ending = ending = RunEnding()
+    run_id = section.run_id
+    facts, ending = findings.bundle, None
+    if not (facts.has_list or findings.runs):
+        facts.ending = ending = RunEnding()
     findings.runs += 1
     findings.entries += section.count
     leaves, row, span_ids = sha256(), index.RunRow(), set[bytes]()
     before = parent = None
-    for position, (entry, proof) in enumerate(
-        chain(section.rotations, section.entries), -rotations
-    ):
+    entries = chain(section.rotations, section.entries)
+    for position, (entry, proof) in enumerate(entries, -len(section.rotations)):
         findings.meter.step()
         leaves.update(bytes(entry.leaf))
         findings.count_leaf(entry.leaf)
@@ -139,7 +141,7 @@ def _audit_run(
             if ending and entry.leaf.is_supported:
                 ending.add(entry)
             if entry.leaf.origin == ORIGINS["derived"]:
-                claims.is_derived, claims.source = True, claims.source or _source_named_by(entry)
+                facts.is_derived, facts.source = True, facts.source or _source_named_by(entry)
         before = entry.number, merkle.hash_leaf(bytes(entry.leaf))
         yield entry
     findings.count_run(run_id, row)
@@ -189,16 +191,6 @@ def _check_checkpoint(
     except (ValueError, store.DamagedLogError) as error:
         findings.fail("signatures", str(error), None, section.run_id)
         return checkpoint, ()
-
-
-def _open_list(
-    note: str, key: VerifierKey, first: layout.Section, findings: Findings
-) -> str | None:
-    try:
-        return notes.open_note(note, key)
-    except ValueError as error:
-        findings.fail("signatures", str(error), None, first.run_id)
-        return None
 
 
 @dataclass

@@ -11,7 +11,7 @@ from playhead_exporter.log.format.entries import NO_PREVIOUS, EntryKind, Leaf, r
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, unverified_text
 from playhead_exporter.log.storage import sibling_erasures, store
 from playhead_exporter.log.storage.erasure_entries import check_erased, check_erasure, wipe_marker
-from playhead_exporter.log.storage.key_history import lineage_of, stored_rotations
+from playhead_exporter.log.storage.key_history import Lineage, lineage_of, stored_rotations
 from playhead_exporter.log.storage.sibling_erasures import SiblingErasure, SiblingErasures
 from playhead_exporter.log.types import NewerFormatError
 from playhead_exporter.log.verification.findings import Findings, Meter
@@ -25,6 +25,7 @@ _SCHEMA_SHARE, _TREE_SHARE, _RUNS_SHARE = 0.02, 0.10, 0.88
 class _ChainScan:
     """What is collected during the pass over all the leaves."""
 
+    checkpoint: Checkpoint | None
     roots: dict[int, bytes]
     """The tree's root at the size of each checkpoint that the user gave."""
     size: int = 0
@@ -43,10 +44,10 @@ def audit_database(file: Path, findings: Findings) -> None:
             # Step `signatures`, first part: the checkpoint.
             checkpoint, key = _check_signature(database, findings)
             kept = findings.kept.pop(checkpoint.origin, []) if checkpoint else []
-            scan = _ChainScan(roots={each.checkpoint.size: merkle.EMPTY_ROOT for each in kept})
+            scan = _ChainScan(checkpoint, {x.checkpoint.size: merkle.EMPTY_ROOT for x in kept})
             findings.meter.begin(_TREE_SHARE, checkpoint.size if checkpoint else 0)
             # Steps `chain` and `tree`: one pass over the leaves.
-            _check_tree(database, checkpoint, scan, findings)
+            _check_tree(database, scan, findings)
             if findings.unknown_entries and not findings.problems:
                 raise NewerFormatError(file, "a kind of entry")
             if checkpoint and key:
@@ -55,8 +56,8 @@ def audit_database(file: Path, findings: Findings) -> None:
                 if first != file.name:
                     findings.fail("index", f"it is no sibling, but a second copy of {first}")
                 # The rest of `signatures`, then step `checkpoint`.
-                _check_rotations(database, checkpoint, key, scan, findings)
-                lineage = findings.lineages[-1]
+                lineage = _check_rotations(database, checkpoint.origin, key, scan, findings)
+                findings.lineages.append(lineage)
                 findings.covered += findings.compare(kept, scan.size, scan.roots, lineage)
             # Step `completeness`, and the rest of `chain` (the bodies) and of `index`.
             findings.meter.begin(_RUNS_SHARE, scan.size)
@@ -102,22 +103,17 @@ def _check_signature(
 
 
 def _check_rotations(
-    database: sqlite3.Connection,
-    checkpoint: Checkpoint,
-    key: VerifierKey,
-    scan: _ChainScan,
-    findings: Findings,
-) -> None:
+    database: sqlite3.Connection, name: str, key: VerifierKey, scan: _ChainScan, findings: Findings
+) -> Lineage:
     try:
         rotations = list(stored_rotations(database))
         for number in set(scan.rotations).difference(entry.number for entry in rotations):
-            raise store.DamagedLogError(
-                "the key rotation is hidden from the index", number, "index"
-            )
-        findings.lineages.append(lineage_of(rotations, checkpoint.origin, key))
+            problem = "the key rotation is hidden from the index"
+            raise store.DamagedLogError(problem, number, "index")
+        return lineage_of(rotations, name, key)
     except store.DamagedLogError as damage:
         findings.fail(damage.step, str(damage), damage.entry)
-        findings.lineages.append((key,))
+        return (key,)
 
 
 def _follow_chain(
@@ -153,12 +149,7 @@ def _follow_chain(
         yield previous
 
 
-def _check_tree(
-    database: sqlite3.Connection,
-    checkpoint: Checkpoint | None,
-    scan: _ChainScan,
-    findings: Findings,
-) -> None:
+def _check_tree(database: sqlite3.Connection, scan: _ChainScan, findings: Findings) -> None:
     frontier, stored_hashes, holds = merkle.Frontier(), 0, True
     for leaf_hash in _follow_chain(database, scan, findings):
         frontier, completed = frontier.append(leaf_hash)
@@ -173,7 +164,7 @@ def _check_tree(
                 holds = False
                 span = f"{frontier.size - (1 << level)} to {frontier.size - 1}"
                 findings.fail("tree", f"the stored hash of entries {span} does not match them")
-    if checkpoint is None:
+    if (checkpoint := scan.checkpoint) is None:
         findings.fail("tree", "there is no checkpoint to compare the tree with")
     elif frontier.size != checkpoint.size:
         problem = f"the checkpoint covers {checkpoint.size} entries, and {frontier.size} are here"

@@ -7,10 +7,10 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from playhead_exporter.log.checkpoints import SavedCheckpoint
+from playhead_exporter.log.format.endings import RunEnding
 from playhead_exporter.log.format.entries import ORIGINS, Leaf
 from playhead_exporter.log.format.index import RunRow
 from playhead_exporter.log.storage.key_history import Lineage
-from playhead_exporter.log.verification.bundle_claims import BundleClaims
 
 _MAX_RUNS_NAMED = 1000
 _STEPS_PER_REPORT = 256
@@ -27,6 +27,12 @@ class Meter:
         self._start, self._width = start, end - start
         self._before = self._share = 0.0
         self._steps, self._taken = 1, 0
+
+    @classmethod
+    def for_each(cls, files: Sequence[Path], progress: Progress | None) -> list["Meter"]:
+        """Return a meter for each file, with a share of the whole in proportion to its size."""
+        ends = list(accumulate(map(_size, files), initial=0))
+        return [cls(progress, start / ends[-1], end / ends[-1]) for start, end in pairwise(ends)]
 
     def begin(self, share: float, steps: int = 1) -> None:
         self._before += self._share
@@ -45,16 +51,23 @@ class Meter:
             self._progress(min(self._start + self._width * done, 1))
 
 
-def meters_by_size(files: Sequence[Path], progress: Progress | None) -> list[Meter]:
-    """Return a meter for each file, with a share of the whole in proportion to its size."""
-    ends = list(accumulate(map(_size, files), initial=0))
-    return [Meter(progress, start / ends[-1], end / ends[-1]) for start, end in pairwise(ends)]
-
-
 def _size(file: Path) -> int:
     with suppress(OSError):  # Reading the file will say what is wrong.
         return file.stat().st_size or 1
     return 1
+
+
+@dataclass
+class BundleFacts:
+    """The facts about a bundle that decide what it proves, filled in as it is read."""
+
+    has_list: bool = True
+    linked_runs: int = 0
+    ending: RunEnding | None = None
+    """Whether the first run is finished. Only tracked if the bundle has no signed list."""
+    is_derived: bool = False
+    source: str | None = None
+    """For a derived bundle, the id of the run that it says it was made from."""
 
 
 @dataclass
@@ -92,7 +105,7 @@ class Findings:
     # A prefix for each message that names the database, if there are several.
     where: str = ""
     meter: Meter = field(default_factory=Meter)
-    bundle: BundleClaims = field(default_factory=BundleClaims)
+    bundle: BundleFacts = field(default_factory=BundleFacts)
 
     def fail(
         self, step: str, problem: str, entry: int | None = None, run_id: bytes | None = None
@@ -105,20 +118,15 @@ class Findings:
             self.runs_affected[run_id.hex()] = None
 
     def compare(
-        self,
-        kept: Sequence[SavedCheckpoint],
-        size: int,
-        roots: Mapping[int, bytes],
-        lineage: Lineage,
+        self, kept: list[SavedCheckpoint], size: int, roots: Mapping[int, bytes], keys: Lineage
     ) -> int:
         """Compare the user's checkpoints with a log. Return how many entries they confirm.
 
-        The log has `size` entries and the keys `lineage`. `roots` has its root at each relevant
-        size.
+        The log has `size` entries, the Merkle `roots` by tree size, and has been signed by `keys`.
         """
         covered = 0
         for each in kept:
-            if problem := each.problem(size, roots, lineage):
+            if problem := each.problem(size, roots, keys):
                 self.fail("checkpoint", problem, size if each.checkpoint.size > size else None)
             else:
                 self.agreeing += 1

@@ -11,7 +11,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
@@ -24,7 +23,7 @@ from playhead_exporter.log.trust import trust_for
 from playhead_exporter.log.types import VerifyReport, VerifyStep
 from playhead_exporter.log.verification.bundle import audit_bundle
 from playhead_exporter.log.verification.database import audit_database
-from playhead_exporter.log.verification.findings import Findings, Meter, Progress, meters_by_size
+from playhead_exporter.log.verification.findings import BundleFacts, Findings, Meter, Progress
 
 # What each check shows if it passes: in a log, and in a bundle.
 _PASS_TEXTS = {
@@ -37,14 +36,17 @@ _PASS_TEXTS = {
         "each entry has a proof that leads to the checkpoint's root",
     ),
     "signatures": ("the checkpoint is signed", "the checkpoint and the list of entries are signed"),
-    "index": (
-        "the index says what the entries say",
-        "the entries are those in the signed list",
-    ),
+    "index": ("the index says what the entries say", "the entries are those in the signed list"),
     "completeness": (
         "no run lacks an entry or a body",
         "the run's entries are numbered without a break",
     ),
+}
+# Those that differ in a bundle with no signed list.
+_PASS_TEXTS_WITHOUT_LIST = {
+    "signatures": "the checkpoint is signed",
+    "index": "nothing to compare: the bundle has no signed list",
+    "completeness": "the run's entries are numbered without a break, and it is finished",
 }
 
 
@@ -85,7 +87,7 @@ def verify(
             findings.unsealed_runs += len(unsealed_runs(log.path))
             findings.rejected_journals += map(str, journal_files(log.path, REJECTED))
         files = [file for log in logs for file in log.files()]
-        for file, meter in zip(files, meters_by_size(files, progress), strict=True):
+        for file, meter in zip(files, Meter.for_each(files, progress), strict=True):
             findings.meter = meter
             findings.where = f"{file if paths[1:] else file.name}: " if files[1:] else ""
             audit_database(file, findings)
@@ -93,7 +95,9 @@ def verify(
         progress(1)
 
     # 3. Turn the findings into one result for each check.
-    shown = {name: words[in_bundle] for name, words in _PASS_TEXTS.items()} | findings.bundle.shown
+    shown = {name: words[in_bundle] for name, words in _PASS_TEXTS.items()}
+    if not findings.bundle.has_list:
+        shown |= _PASS_TEXTS_WITHOUT_LIST
     steps = [_step(name, words, findings) for name, words in shown.items()]
     if checkpoints:
         steps.append(_checkpoint_step(findings))
@@ -105,7 +109,6 @@ def verify(
     revoked = [key for lineage in findings.lineages for key in lineage if key in trust.revoked]
 
     # 5. Say what is proven and what is not.
-    claims = _Claims(findings, in_bundle, trusted, bool(revoked))
     return VerifyReport(
         target=", ".join(os.fspath(each) for each in paths),
         kind="bundle" if in_bundle else "log",
@@ -119,8 +122,8 @@ def verify(
         signers=_texts(lineage[-1] for lineage in findings.lineages),
         intact=intact,
         trusted=trusted,
-        proven=tuple(claims.proven()) if intact else (),
-        not_proven=tuple(claims.not_proven()),
+        proven=tuple(_proven(findings, in_bundle, trusted)) if intact else (),
+        not_proven=tuple(_not_proven(findings, in_bundle, trusted, bool(revoked))),
         retired_keys=_texts(key for lineage in findings.lineages for key in lineage[:-1]),
         revoked_keys=_texts(revoked),
         erased_runs=findings.erased_runs,
@@ -156,88 +159,116 @@ def _checkpoint_step(findings: Findings) -> VerifyStep:
     covered = f"{findings.covered} of the {findings.entries} entries are covered"
     if count := findings.not_compared:
         covered += f"; {count} more could not be compared with a bundle"
-    return _step(
-        "checkpoint", f"{findings.agreeing} kept elsewhere, in agreement; {covered}", findings
+    shown = f"{findings.agreeing} kept elsewhere, in agreement; {covered}"
+    return _step("checkpoint", shown, findings)
+
+
+def _proven(findings: Findings, in_bundle: bool, trusted: bool) -> Iterator[str]:
+    signer = "a trusted key" if trusted else "the key that comes with them"
+    yield f"The entries ({findings.entries}) are unchanged since {signer} signed them."
+    if in_bundle:
+        yield from _proven_by_bundle(findings.bundle)
+    else:
+        yield "None was removed, inserted or moved before the last, and the index hides none."
+    if count := findings.covered:
+        yield (
+            f"Those that a checkpoint kept elsewhere covers ({count}) were neither rewritten "
+            "nor cut off since it was made, even by the key's holder."
+        )
+    if count := sum(len(lineage) - 1 for lineage in findings.lineages):
+        yield f"At each key rotation ({count}), the old key and the new one both signed."
+    if count := findings.erased_runs:
+        yield f"A signed entry records each erasure ({count}), and no other body is missing."
+
+
+def _not_proven(
+    findings: Findings, in_bundle: bool, trusted: bool, has_revoked_key: bool
+) -> Iterator[str]:
+    if findings.problems:
+        yield "That the entries are those that were signed: a step failed."
+    if not trusted:
+        yield "Who signed: anyone can sign with a key of their own, and no trusted key did."
+    elif has_revoked_key:
+        yield "That whoever had the revoked key changed nothing before it was rotated away."
+    yield from _beyond_checkpoints(findings, in_bundle)
+    yield "That the entries and their times are true to what happened."
+    if count := findings.received_entries:
+        yield f"Where the received entries ({count}) came from: the signer was only sent them."
+    if count := findings.recovered_entries:
+        yield (
+            f"That the journals of the recovered entries ({count}) were whole: their writers "
+            "died, and a journal's last records can be cut off unseen."
+        )
+    if count := findings.unsealed_runs:
+        yield f"Anything that is not sealed yet: runs ({count}) have records in journals."
+    for name in map(os.path.basename, findings.rejected_journals):
+        yield f"What the journal {name} holds. It was edited or planted, and was rejected."
+    if count := findings.erased_by_siblings:
+        yield f"That their own signer agreed to the erasures that a sibling records ({count})."
+    if count := findings.incomplete_runs:
+        yield f"What else happened in the runs that are incomplete ({count})."
+    if count := findings.runs_with_gaps:
+        yield f"What happened in the gaps of the runs that have any ({count})."
+    if count := findings.erased_runs:
+        yield f"What the erased runs ({count}) held, or that no copy of them is left elsewhere."
+        if findings.unwiped:
+            yield (
+                "That the erased bytes are gone from the log's files: an erasure is "
+                f"unfinished. `playhead erase {findings.erased[-1]}` finishes it."
+            )
+
+
+def _beyond_checkpoints(findings: Findings, in_bundle: bool) -> Iterator[str]:
+    covered = 0 if findings.problems else findings.covered
+    if in_bundle:
+        yield from _not_proven_by_bundle(findings.bundle)
+    elif covered:
+        yield "That nothing was cut off that came after the newest checkpoint given."
+    else:
+        yield "That nothing later was cut off: an older copy, or one less a sibling, verifies too."
+    if not covered:
+        yield (
+            "That the key's holder did not rewrite it. That takes --checkpoint, with one that "
+            "was kept elsewhere, covers its entries and agrees with them."
+        )
+    elif rest := findings.entries - covered:
+        yield f"That the key's holder did not rewrite the entries that none covers ({rest})."
+
+
+def _proven_by_bundle(bundle: BundleFacts) -> Iterator[str]:
+    count = bundle.linked_runs
+    if bundle.has_list:
+        yield "The signer listed them as all that the run had when the bundle was made."
+        if count:
+            yield f"The signer listed the linked runs ({count}) with it, and each leads to it."
+        return
+    yield "No entry is missing, added or moved from the run's start to its end."
+    if bundle.ending and bundle.ending.counted:
+        yield f"Each node that the run counted at its end ({bundle.ending.counted}) is there."
+    if count:
+        yield (
+            f"Each linked run ({count}) leads to it, and lacks no entry before the last one "
+            "that is there."
+        )
+
+
+def _not_proven_by_bundle(bundle: BundleFacts) -> Iterator[str]:
+    if bundle.is_derived:
+        source = f"run {bundle.source}" if bundle.source else "another recording"
+        yield f"That this run happened: it is derived. Its signer made it from {source}."
+        yield "Anything about that source: what it held, who signed it, or what was changed."
+    if bundle.has_list:
+        yield "That the run got no more entries later, or that the log holds it still."
+        if bundle.linked_runs:
+            yield "That its child processes recorded no runs but those in the bundle."
+        return
+    yield (
+        "That no entry from after a run's end was left out, such as a late result or a gap: "
+        "the bundle has no signed list, so anyone may have put it together."
     )
-
-
-@dataclass(frozen=True)
-class _Claims:
-    """Writes the report's sentences about what is and is not proven."""
-
-    findings: Findings
-    in_bundle: bool
-    trusted: bool
-    has_revoked_key: bool
-
-    def proven(self) -> Iterator[str]:
-        findings = self.findings
-        signer = "a trusted key" if self.trusted else "the key that comes with them"
-        yield f"The entries ({findings.entries}) are unchanged since {signer} signed them."
-        if self.in_bundle:
-            yield from findings.bundle.proven()
-        else:
-            yield "None was removed, inserted or moved before the last, and the index hides none."
-        if count := findings.covered:
-            yield (
-                f"Those that a checkpoint kept elsewhere covers ({count}) were neither rewritten "
-                "nor cut off since it was made, even by the key's holder."
-            )
-        if count := sum(len(lineage) - 1 for lineage in findings.lineages):
-            yield f"At each key rotation ({count}), the old key and the new one both signed."
-        if count := findings.erased_runs:
-            yield f"A signed entry records each erasure ({count}), and no other body is missing."
-
-    def not_proven(self) -> Iterator[str]:
-        findings = self.findings
-        if findings.problems:
-            yield "That the entries are those that were signed: a step failed."
-        if not self.trusted:
-            yield "Who signed: anyone can sign with a key of their own, and no trusted key did."
-        elif self.has_revoked_key:
-            yield "That whoever had the revoked key changed nothing before it was rotated away."
-        yield from self._beyond_checkpoints()
-        yield "That the entries and their times are true to what happened."
-        if count := findings.received_entries:
-            yield f"Where the received entries ({count}) came from: the signer was only sent them."
-        if count := findings.recovered_entries:
-            yield (
-                f"That the journals of the recovered entries ({count}) were whole: their writers "
-                "died, and a journal's last records can be cut off unseen."
-            )
-        if count := findings.unsealed_runs:
-            yield f"Anything that is not sealed yet: runs ({count}) have records in journals."
-        for name in map(os.path.basename, findings.rejected_journals):
-            yield f"What the journal {name} holds. It was edited or planted, and was rejected."
-        if count := findings.erased_by_siblings:
-            yield f"That their own signer agreed to the erasures that a sibling records ({count})."
-        if count := findings.incomplete_runs:
-            yield f"What else happened in the runs that are incomplete ({count})."
-        if count := findings.runs_with_gaps:
-            yield f"What happened in the gaps of the runs that have any ({count})."
-        if count := findings.erased_runs:
-            yield f"What the erased runs ({count}) held, or that no copy of them is left elsewhere."
-            if findings.unwiped:
-                yield (
-                    "That the erased bytes are gone from the log's files: an erasure is "
-                    f"unfinished. `playhead erase {findings.erased[-1]}` finishes it."
-                )
-
-    def _beyond_checkpoints(self) -> Iterator[str]:
-        covered = 0 if self.findings.problems else self.findings.covered
-        if self.in_bundle:
-            yield from self.findings.bundle.not_proven()
-        elif covered:
-            yield "That nothing was cut off that came after the newest checkpoint given."
-        else:
-            yield (
-                "That nothing later was cut off: an older copy, or one less a sibling, "
-                "verifies too."
-            )
-        if not covered:
-            yield (
-                "That the key's holder did not rewrite it. That takes --checkpoint, with one that "
-                "was kept elsewhere, covers its entries and agrees with them."
-            )
-        elif rest := self.findings.entries - covered:
-            yield f"That the key's holder did not rewrite the entries that none covers ({rest})."
+    yield (
+        "That no linked run, or the end of one, was left out. A replay does not check the "
+        "code of a child program whose linked run is missing."
+    )
+    yield "That the log had no earlier keys than those shown."
+    yield "That the log holds the run still."

@@ -75,12 +75,8 @@ def _span(span: Object, resource: Object) -> SpanData:
 
 def _parent_and_links(span: Object, trace_id: str) -> tuple[str | None, tuple[LinkData, ...]]:
     """Return a span's parent and links. With no `CHILD_OF`, a span it follows is its parent."""
-    references = sorted(
-        items(span, "references"), key=lambda each: each.get("refType") != "CHILD_OF"
-    )
-    links = [
-        LinkData(_id(each, "traceID", TRACE), _id(each, "spanID", SPAN)) for each in references
-    ]
+    references = sorted(items(span, "references"), key=lambda x: x.get("refType") != "CHILD_OF")
+    links = [LinkData(_id(x, "traceID", TRACE), _id(x, "spanID", SPAN)) for x in references]
     if string(span, "parentSpanID").strip("0"):
         links.insert(0, LinkData(trace_id, _id(span, "parentSpanID", SPAN)))
     links = [link for link in links if link.span_id.strip("0")]

@@ -30,10 +30,8 @@ def attributes(observation: Object, sent: Object) -> Object:
     """Return the attributes to add to `sent`, which are those that Langfuse kept."""
     if _OPENINFERENCE in sent:
         return content(observation, sent)
-    parameters, usage = (
-        _object(get(observation, key)) for key in ("modelParameters", "usageDetails")
-    )
-    usage = usage or _object(observation.get("usage"))
+    parameters = _object(get(observation, "modelParameters"))
+    usage = _object(get(observation, "usageDetails")) or _object(observation.get("usage"))
     operation = _operation(observation, sent)
     values = {
         semconv.GEN_AI_OPERATION_NAME: operation,
@@ -123,10 +121,5 @@ def _tool_call(call: Any) -> Object | None:
     function = _object(call.get("function")) or call
     if "name" not in function:
         return None
-    arguments = parsed(function.get("arguments", function.get("args")))
-    return {
-        "type": "tool_call",
-        "id": call.get("id"),
-        "name": function["name"],
-        "arguments": arguments,
-    }
+    name, arguments = function["name"], parsed(function.get("arguments", function.get("args")))
+    return {"type": "tool_call", "id": call.get("id"), "name": name, "arguments": arguments}

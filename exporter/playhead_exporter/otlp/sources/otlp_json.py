@@ -30,11 +30,9 @@ def read_request(document: Object, warn: Warn) -> Iterator[SpanData]:
 def read_resources(batch: list[Any], *, lenient: bool = False) -> Iterator[SpanData]:
     for by_resource in batch:
         resource = _attributes(by_resource.get("resource") or {})
+        scopes = items(by_resource, "scopeSpans")
         # Before OTLP 0.15 a scope was an instrumentation library.
-        scopes = items(by_resource, "scopeSpans") or items(
-            by_resource, "instrumentationLibrarySpans"
-        )
-        for by_scope in scopes:
+        for by_scope in scopes or items(by_resource, "instrumentationLibrarySpans"):
             scope = by_scope.get("scope") or get(by_scope, "instrumentationLibrary") or {}
             for span in items(by_scope, "spans"):
                 yield read_span(span, resource, scope, lenient=lenient)
@@ -80,9 +78,8 @@ def _link(link: Object) -> LinkData:
 
 
 def _attributes(owner: Object, key: str = "attributes", depth: int = 0) -> Object:
-    return {
-        string(pair, "key"): _value(pair.get("value") or {}, depth) for pair in items(owner, key)
-    }
+    pairs = items(owner, key)
+    return {string(pair, "key"): _value(pair.get("value") or {}, depth) for pair in pairs}
 
 
 def _value(value: Object, depth: int) -> object:

@@ -90,9 +90,8 @@ def _across_pieces(pieces: list[str], find: _Find) -> list[str]:
     for start, end, replacement in edits:
         first = min(bisect_right(starts, start), len(pieces)) - 1
         last = max(first, bisect_right(starts, end - 1) - 1)
-        if last > first and _are_whole(
-            pieces[first], start - starts[first], pieces[first + 1], find
-        ):
+        offset = start - starts[first]
+        if last > first and _are_whole(pieces[first], offset, pieces[first + 1], find):
             continue  # each is redacted alone afterwards
         for index in range(first, last + 1):
             left, right = max(start, starts[index]), min(end, starts[index + 1])

@@ -49,17 +49,14 @@ def _next_agreement(old: list[str], here: int, new: list[str], there: int) -> tu
     in_old: dict[tuple[str, ...], int] = {}
     in_new: dict[tuple[str, ...], int] = {}
     for step in range(max(len(old) - here, len(new) - there)):
-        one, other = _pair(old, here + step), _pair(new, there + step)
+        one = tuple(old[here + step : here + step + 2])
+        other = tuple(new[there + step : there + step + 2])
         in_old.setdefault(one, here + step)
         in_new.setdefault(other, there + step)
         for pair in (one, other):
             if pair and pair in in_old and pair in in_new:
                 return in_old[pair], in_new[pair]
     return len(old), len(new)
-
-
-def _pair(tokens: list[str], at: int) -> tuple[str, ...]:
-    return tuple(tokens[at : at + 2])
 
 
 def matched_by(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, int]]:

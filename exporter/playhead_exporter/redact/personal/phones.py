@@ -59,11 +59,7 @@ def find_phones(text: str) -> Iterator[tuple[int, int]]:
         if run.end() - start < _SHORTEST:
             continue
         is_cued = has_cue("phone", text, start)
-        if (
-            not is_cued
-            and run[0][0] not in "+(0"
-            and not _NATIONAL.re.match(run[0].translate(_PLAIN))
-        ):
+        if not (is_cued or run[0][0] in "+(0" or _NATIONAL.re.match(run[0].translate(_PLAIN))):
             continue
         ends = [end.end() for end in _GROUP_END.re.finditer(text, start, run.end() + 3)]
         for end in reversed(ends):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from playhead_exporter.redact.edits import position_map
 
 _SHORTEST_BLOB = 1024
+_BLOB = b"a" * _SHORTEST_BLOB
 # Enough stays at each end for a long token to be recognised; its span then covers the cut.
 _KEPT = 256
 _BLOB_CHARACTERS = bytes(
@@ -19,7 +20,8 @@ def without_blobs(text: str) -> tuple[str, Callable[[int], int]]:
     kept: list[str] = []
     cuts, removed = [0], [0]
     position = 0
-    for start, end in _blobs(text):
+    mask = text.encode("ascii", "replace").translate(_BLOB_CHARACTERS)
+    for start, end in long_words(mask, _BLOB):
         kept.append(text[position : start + _KEPT])
         position = end - _KEPT
         cuts.append(cuts[-1] + len(kept[-1]))
@@ -27,11 +29,10 @@ def without_blobs(text: str) -> tuple[str, Callable[[int], int]]:
     return "".join(kept) + text[position:], position_map(cuts, removed)
 
 
-def _blobs(text: str) -> Iterator[tuple[int, int]]:
-    mask = text.encode("ascii", "replace").translate(_BLOB_CHARACTERS)
-    run = b"a" * _SHORTEST_BLOB
+def long_words(mask: bytes, shortest: bytes) -> Iterator[tuple[int, int]]:
+    """Yield the span of each word that holds `shortest`, in a mask of spaces and the letter `a`."""
     end = 0
-    while (start := mask.find(run, end)) >= 0:
+    while (start := mask.find(shortest, end)) >= 0:
         end = mask.find(b" ", start)
         end = len(mask) if end < 0 else end
         yield start, end

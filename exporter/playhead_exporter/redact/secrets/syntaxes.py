@@ -194,11 +194,8 @@ def _find(syntax: _Syntax, text: str, lower: str) -> Iterator[tuple[int, int]]:
 
 def _may_be_secret(text: str, start: int, end: int) -> bool:
     value = text[start:end]
-    if (
-        is_placeholder(value)
-        or value.startswith("[REDACTED:")
-        or text.endswith("[REDACTED:", 0, start)
-    ):
+    in_marker = value.startswith("[REDACTED:") or text.endswith("[REDACTED:", 0, start)
+    if in_marker or is_placeholder(value):
         return False
     is_quoted = text[start - 1] in "\"'"
     return is_quoted or COMMON_WORDS.isdisjoint(value.lower().split())

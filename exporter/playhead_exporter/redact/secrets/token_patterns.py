@@ -6,6 +6,7 @@ from re import escape
 from typing import NamedTuple
 
 from playhead_exporter.redact.patterns import Pattern
+from playhead_exporter.redact.secrets.blobs import long_words
 from playhead_exporter.redact.secrets.values import is_opaque, is_placeholder, is_unusual
 
 
@@ -117,20 +118,14 @@ def find_tokens(text: str) -> Iterator[tuple[int, int]]:
     data = text.encode("ascii", "replace")
     if _LONG_RUN not in data.translate(_KEY_CHARACTERS):
         return
-    words = " ".join(text[start:end] for start, end in _long_words(data))
+    # No key has a space in it, so only long words need be searched.
+    spans = long_words(data.translate(_NO_SPACES), _LONG_RUN)
+    words = " ".join(text[start:end] for start, end in spans)
     for literal, pattern in _KEYS:
         if literal in words:
             for match in pattern.re.finditer(text):
                 if not _is_inside_base64(text, *match.span()):
                     yield match.span()
-
-
-def _long_words(data: bytes) -> Iterator[tuple[int, int]]:
-    """Yield the spans of long words. No key has a space in it, so the rest need not be searched."""
-    mask, end = data.translate(_NO_SPACES) + b" ", 0
-    while (start := mask.find(_LONG_RUN, end)) >= 0:
-        end = mask.find(b" ", start)
-        yield start, end
 
 
 def _is_inside_base64(text: str, start: int, end: int) -> bool:
