@@ -18,7 +18,7 @@ from playhead_exporter.log.checkpoints import SUFFIX, file_name, read_checkpoint
 from playhead_exporter.log.format import merkle
 from playhead_exporter.log.format.notes import Checkpoint
 from playhead_exporter.log.storage import store
-from playhead_exporter.log.storage.permissions import create_file
+from playhead_exporter.log.storage.file_system import create_file
 
 _logger = logging.getLogger("playhead")
 

@@ -77,9 +77,10 @@ class CheckpointWriter:
             self._newest = note
             starting, self._running = not self._running, True
         if starting:
-            worker = threading.Thread(target=self._work, name="playhead-checkpoints", daemon=True)
             try:
-                worker.start()
+                threading.Thread(
+                    target=self._work, name="playhead-checkpoints", daemon=True
+                ).start()
             except RuntimeError:  # No thread can start while the interpreter exits.
                 self._running = False
                 self._save(note)

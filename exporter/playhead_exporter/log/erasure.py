@@ -19,10 +19,9 @@ from playhead_exporter.log.format.entries import EntryKind, Leaf
 from playhead_exporter.log.journal.reader import erase_from_journals, unsealed_runs
 from playhead_exporter.log.reader import Log
 from playhead_exporter.log.storage import append, connections, erasure_entries, store
-from playhead_exporter.log.storage.erasure_entries import wipe_marker
+from playhead_exporter.log.storage.erasure_entries import sibling_erasure_body, wipe_marker
 from playhead_exporter.log.storage.folder_lock import lock_released
 from playhead_exporter.log.storage.lock import writers_lock
-from playhead_exporter.log.storage.sibling_erasures import sibling_erasure_body
 from playhead_exporter.log.types import Gap, is_run_id
 from playhead_exporter.log.verification.database import check_run
 from playhead_exporter.log.writer import Writer

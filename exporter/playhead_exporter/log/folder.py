@@ -16,11 +16,10 @@ from playhead_exporter.log.backups import is_closed
 from playhead_exporter.log.format import merkle
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, sign_note
 from playhead_exporter.log.journal.files import REJECTED, journal_files
-from playhead_exporter.log.storage import append, connections, store
-from playhead_exporter.log.storage.file_system import network_warning
+from playhead_exporter.log.storage import append, connections, file_system, store
+from playhead_exporter.log.storage.file_system import create_file, network_warning
 from playhead_exporter.log.storage.key_history import read_lineage
 from playhead_exporter.log.storage.lock import LOCK_FILE, writers_lock
-from playhead_exporter.log.storage.permissions import can_write_in, create_file, nearest_existing
 from playhead_exporter.log.types import FORMAT_VERSION, WrongKeyError
 
 _logger = logging.getLogger("playhead")
@@ -202,8 +201,8 @@ def readiness(
 
 def require_writable(folder: Path, remedy: str) -> None:
     """Raise unless a file can be written in `folder`, or in its nearest existing parent."""
-    nearest = nearest_existing(folder)
-    if not can_write_in(folder):
+    nearest = file_system.nearest_existing(folder)
+    if not file_system.can_write_in(folder):
         raise PlayheadError(f"Cannot write {folder}: {nearest} is not a writable folder. {remedy}")
     try:
         with tempfile.TemporaryFile(dir=nearest) as file:

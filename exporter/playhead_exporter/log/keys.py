@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.files import encoding_of, replacing
 from playhead_exporter.log.format.notes import VerifierKey
-from playhead_exporter.log.storage.permissions import can_write_in
+from playhead_exporter.log.storage.file_system import can_write_in
 
 KEY_VARIABLE = "PLAYHEAD_SIGNING_KEY"
 

@@ -16,9 +16,9 @@ from playhead_exporter.log.format.entries import signed_run
 from playhead_exporter.log.format.index import summarise
 from playhead_exporter.log.storage import queries, store
 from playhead_exporter.log.storage.append import checked_tip
+from playhead_exporter.log.storage.erasure_entries import SiblingErasures
 from playhead_exporter.log.storage.key_history import read_lineage
 from playhead_exporter.log.storage.proofs import CheckedRun, prove_run
-from playhead_exporter.log.storage.sibling_erasures import SiblingErasures
 from playhead_exporter.log.types import ErasedRunError, Head, RunSummary, SignedRun, is_run_id
 
 _READABLE = ("ok", "error", "incomplete")

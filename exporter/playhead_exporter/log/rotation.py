@@ -14,9 +14,9 @@ from playhead_exporter.log.format.entries import EntryKind
 from playhead_exporter.log.format.notes import VerifierKey
 from playhead_exporter.log.reader import Log
 from playhead_exporter.log.storage import append, store
+from playhead_exporter.log.storage.file_system import create_file
 from playhead_exporter.log.storage.key_history import read_lineage, rotation_body
 from playhead_exporter.log.storage.lock import writers_lock
-from playhead_exporter.log.storage.permissions import create_file
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,10 +34,10 @@ from playhead_exporter.log.storage.duplicates import (
     SeenSpans,
     is_recorded_here,
 )
+from playhead_exporter.log.storage.file_system import create_file, create_folder
 from playhead_exporter.log.storage.folder_lock import folder_lock
 from playhead_exporter.log.storage.key_history import read_lineage
 from playhead_exporter.log.storage.lock import writers_lock
-from playhead_exporter.log.storage.permissions import create_file, create_folder
 from playhead_exporter.log.types import MAX_BODY, Gap, LogBusyError, Origin, is_run_id
 
 _logger = logging.getLogger("playhead")

@@ -1,12 +1,13 @@
 """Reads and writes span files, and reads folders of them."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.files import replacing
-from playhead_exporter.otlp import folders, json_file, proto_file, sources
+from playhead_exporter.otlp import json_file, proto_file, sources
 from playhead_exporter.otlp.decompression import TruncatedFileError
 from playhead_exporter.otlp.id_filter import IdFilter
 from playhead_exporter.otlp.span_file import NotASpanFileError, SpanFileReader, starts_as_span_file
@@ -20,6 +21,10 @@ _ADVICE = (
     f"Give a bundle, or spans from one of: {', '.join(each.name for each in sources.SOURCES)}. "
     "`playhead export` writes bundles, otlp-json and otlp-proto."
 )
+# The Collector puts the time, and lately the reason, before the extension.
+_TIMESTAMP = re.compile(r"-(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3})(?:-[a-z]+)?")
+# Other rotators add a number, and may compress.
+_ROTATION_SUFFIX = re.compile(r"(\.\d+)?(\.gz|\.zst)?$")
 
 
 def write_spans(spans: Iterable[SpanData], path: str | os.PathLike[str], format: str) -> None:
@@ -39,7 +44,7 @@ def is_span_file(path: str | os.PathLike[str]) -> bool:
 def is_span_folder(path: str | os.PathLike[str]) -> bool:
     """Return whether this is a folder with a span file directly in it."""
     try:
-        return any(map(starts_as_span_file, folders.visible_files(Path(path))))
+        return any(map(starts_as_span_file, _visible_files(Path(path))))
     except OSError:
         return False
 
@@ -69,14 +74,14 @@ def read_spans(
 
 
 def _read_folder(folder: Path, id_filter: IdFilter) -> Iterator[SpanData]:
-    files = folders.visible_files(folder)
+    files = _visible_files(folder)
     known = set(filter(starts_as_span_file, files))
     if not known:
         raise NotASpanFileError("a folder with no span file directly in it")
-    series = set(map(folders.unrotated_name, known))
+    series = set(map(_unrotated_name, known))
     for path in files:
         # A file that is named like the others but does not start like them may be damaged.
-        expected = folders.unrotated_name(path) in series
+        expected = _unrotated_name(path) in series
         if path in known or (expected and path.stat().st_size):
             reader = SpanFileReader(path, id_filter)
             try:
@@ -100,3 +105,19 @@ def _read_file(reader: SpanFileReader, *, alone: bool) -> Iterator[SpanData]:
             f"Cannot read the span file {reader.path}: {cause}. Export or copy it again, or "
             "take that part out."
         ) from error
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    """List the files, oldest first: by any time in the name, since copying changes the mtime."""
+    files = [path for path in folder.iterdir() if path.is_file() and path.name[0] != "."]
+    return sorted(files, key=_age)
+
+
+def _unrotated_name(path: Path) -> str:
+    """Return the name that a file had before it was rotated."""
+    return _ROTATION_SUFFIX.sub("", _TIMESTAMP.sub("", path.name))
+
+
+def _age(path: Path) -> tuple[bool, str, int, str]:
+    stamp = _TIMESTAMP.search(path.name)
+    return not stamp, stamp[1] if stamp else "", path.stat().st_mtime_ns, path.name

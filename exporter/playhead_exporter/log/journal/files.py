@@ -12,9 +12,9 @@ from itertools import count
 from pathlib import Path
 
 from playhead_exporter.log.journal.layout import HEADER_SIZE, WIPING
+from playhead_exporter.log.storage.file_system import create_file
 from playhead_exporter.log.storage.folder_lock import try_lock, unlock
 from playhead_exporter.log.storage.held_file import HeldFile
-from playhead_exporter.log.storage.permissions import create_file
 
 REJECTED = ".rejected"
 """The suffix that a journal gets once it is found to be edited or planted."""

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from playhead_exporter.log.storage.file_system import create_file
 from playhead_exporter.log.storage.folder_lock import folder_lock
-from playhead_exporter.log.storage.permissions import create_file
 from playhead_exporter.log.types import LogBusyError
 
 LOCK_FILE = "log.lock"

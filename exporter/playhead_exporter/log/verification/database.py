@@ -9,10 +9,9 @@ from pathlib import Path
 from playhead_exporter.log.format import index, merkle
 from playhead_exporter.log.format.entries import NO_PREVIOUS, EntryKind, Leaf, restore
 from playhead_exporter.log.format.notes import Checkpoint, VerifierKey, unverified_text
-from playhead_exporter.log.storage import sibling_erasures, store
-from playhead_exporter.log.storage.erasure_entries import check_erased, check_erasure, wipe_marker
+from playhead_exporter.log.storage import erasure_entries, store
+from playhead_exporter.log.storage.erasure_entries import SiblingErasure, SiblingErasures
 from playhead_exporter.log.storage.key_history import Lineage, lineage_of, stored_rotations
-from playhead_exporter.log.storage.sibling_erasures import SiblingErasure, SiblingErasures
 from playhead_exporter.log.types import NewerFormatError
 from playhead_exporter.log.verification.findings import Findings, Meter
 
@@ -23,7 +22,7 @@ _SCHEMA_SHARE, _TREE_SHARE, _RUNS_SHARE = 0.02, 0.10, 0.88
 
 @dataclass
 class _ChainScan:
-    """What is collected during the pass over all the leaves."""
+    """The pass over all the leaves: the checkpoint that they must match, and what is collected."""
 
     checkpoint: Checkpoint | None
     roots: dict[int, bytes]
@@ -63,11 +62,11 @@ def audit_database(file: Path, findings: Findings) -> None:
             findings.meter.begin(_RUNS_SHARE, scan.size)
             _check_runs(database, SiblingErasures(file, database), findings)
             try:
-                sibling_erasures.signed_erasures(database)
+                erasure_entries.signed_erasures(database)
             except store.DamagedLogError as damage:
                 findings.fail(damage.step, str(damage), damage.entry)
             _check_unindexed(database, findings)
-            findings.unwiped |= wipe_marker(file).exists()
+            findings.unwiped |= erasure_entries.wipe_marker(file).exists()
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _CORRUPT:
                 raise
@@ -196,7 +195,7 @@ def _check_erased_by_sibling(
     database: sqlite3.Connection, run: store.StoredRun, erasure: SiblingErasure, findings: Findings
 ) -> None:
     nodes = database.execute("SELECT 1 FROM nodes WHERE run = ?", (run.key,)).fetchall()
-    if nodes or check_erased(database, run.id, erasure.listed) != run.row:
+    if nodes or erasure_entries.check_erased(database, run.id, erasure.listed) != run.row:
         raise _index_mismatch(run)
     findings.erased_by_siblings += 1
     if erasure.signers not in findings.erasers:
@@ -222,7 +221,7 @@ def check_run(
             if row.status == "erased":
                 raise ValueError("it follows the erasure of its run")
             if entry.leaf.kind == EntryKind.ERASURE:
-                row = check_erasure(database, entry)
+                row = erasure_entries.check_erasure(database, entry)
             else:
                 row = index.with_entry(row, entry, span_ids)
         except ValueError as error:

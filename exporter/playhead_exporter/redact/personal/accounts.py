@@ -1,8 +1,9 @@
-"""Finds payment card numbers and IBANs, by their form and their checksums."""
+"""Finds account numbers: payment cards, IBANs and US social security numbers."""
 
 from collections.abc import Iterator
 
 from playhead_exporter.redact.patterns import Pattern
+from playhead_exporter.redact.personal import context_words
 from playhead_exporter.redact.personal.context_words import DASHES, SPACES, has_cue
 
 _GAP = f"[{SPACES}{DASHES}]"
@@ -57,6 +58,14 @@ _ACCOUNTS = {
 # Of the countries whose codes are hexadecimal, only Andorra allows letters in an account.
 _HASH = Pattern(r"(?!AD)[A-F]{2}\d+[A-F][\dA-F]*")
 
+_SSN_REST = rf"\d\d(?P<gap>[{SPACES}{DASHES}.]?)\d\d(?P=gap)\d{{4}}"
+# Not part of an id, a fraction or a longer row of groups.
+_SSN = Pattern(rf"\d(?<!\w.)(?<!\d[.{DASHES}].){_SSN_REST}(?!\w|[{DASHES}]\w|\.\d)")
+# No number is issued with a group of zeros, or in the areas 666 and 900 to 999.
+_ISSUED_SSN = Pattern(rf"(?!000|666|9)\d{{3}}[{DASHES}](?!00)\d\d[{DASHES}](?!0000)\d{{4}}")
+# As an integer, a number loses its leading zeros.
+_WHOLE_SSN = Pattern(rf"\d{_SSN_REST}|\d{{7,8}}")
+
 
 def find_cards(text: str) -> Iterator[tuple[int, int]]:
     done = 0
@@ -100,3 +109,20 @@ def find_ibans(text: str) -> Iterator[tuple[int, int]]:
 
 def _passes_mod_97(iban: str) -> bool:
     return int("".join(str(int(character, 36)) for character in iban[4:] + iban[:4])) % 97 == 1
+
+
+def find_ssns(text: str) -> Iterator[tuple[int, int]]:
+    """Find US social security numbers. They have no checksum, so form and nearby words decide."""
+    for found in _SSN.re.finditer(text):
+        start = found.start()
+        if has_cue("ssn", text, start) or (
+            _ISSUED_SSN.re.fullmatch(found[0])
+            and not context_words.is_another_number(text, start)
+            and not has_cue("phone", text, start)
+        ):
+            yield found.span()
+
+
+def is_named_ssn(value: str) -> bool:
+    """Whether a value, whose key suggests a social security number, is one."""
+    return bool(_WHOLE_SSN.re.fullmatch(value))

@@ -6,26 +6,25 @@ from playhead_exporter.redact.edits import Edit, apply_edits, merge_edits
 from playhead_exporter.redact.markers import MARKER
 from playhead_exporter.redact.paths import FieldPaths
 from playhead_exporter.redact.patterns import Pattern
-from playhead_exporter.redact.personal.accounts import find_cards, find_ibans, is_named_card
+from playhead_exporter.redact.personal import accounts
 from playhead_exporter.redact.personal.custom import matched_by, removed_by
 from playhead_exporter.redact.personal.emails import find_emails
 from playhead_exporter.redact.personal.escapes import unescaped, with_form_spaces
 from playhead_exporter.redact.personal.field_text import find_fields
 from playhead_exporter.redact.personal.known_values import LearntValues, whole_words
 from playhead_exporter.redact.personal.phones import find_phones, is_named_phone
-from playhead_exporter.redact.personal.ssns import find_ssns, is_named_ssn
 from playhead_exporter.redact.pseudonyms import PSEUDONYM
 from playhead_exporter.redact.rules import Rules
 from playhead_exporter.redact.secrets.blobs import without_blobs
 
 _FINDERS: dict[str, Callable[[str], Iterable[tuple[int, int]]]] = {
     "email": find_emails,
-    "iban": find_ibans,
-    "card": find_cards,
-    "ssn": find_ssns,
+    "iban": accounts.find_ibans,
+    "card": accounts.find_cards,
+    "ssn": accounts.find_ssns,
     "phone": find_phones,
 }
-_NAMED = {"card": is_named_card, "phone": is_named_phone, "ssn": is_named_ssn}
+_NAMED = {"card": accounts.is_named_card, "phone": is_named_phone, "ssn": accounts.is_named_ssn}
 _DIGITS = Pattern(r"\d\d")
 _ENCODED_AT = Pattern(r"%(?:25)?40")
 _MAX_LISTED = 10_000

@@ -1,4 +1,4 @@
-"""A table of command-line tools and how each takes a password. To add a tool, add a line."""
+"""Finds passwords in the arguments of known command-line tools. To add a tool, add a line."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -136,6 +136,12 @@ _TABLE = {
 }
 TOOLS = {name: tool for names, tool in _TABLE.items() for name in names.split()}
 
+# Room for `sudo -u ann docker exec -e A=1 -it db` and the like. A long list is not read further.
+_LONGEST_PREFIX = 24
+_LONGEST_PATH = 200
+NAMING_OPTIONS = ("-name", "-iname", "--name", "-user", "-group", "-C")
+"""The word after one of these is not a program, as in `find -name mysql -print`."""
+
 
 def program_name(word: str) -> str:
     """Return `mysql` for `/usr/bin/mysql` or `mysql.exe`, but nothing for `/var/lib/mysql`."""
@@ -198,3 +204,32 @@ def _own_arguments(tool: CliTool, arguments: Sequence[str]) -> Sequence[str]:
 def _is_flag(argument: str) -> bool:
     """Whether this is an option. A password may start with `-` too, but is longer than `-ab`."""
     return argument.startswith("--") or (argument.startswith("-") and len(argument) <= 3)
+
+
+def find_in_argv(argv: Sequence[object]) -> Iterator[tuple[int, int, int]]:
+    """Yield (index of the argument, start, end) for each password."""
+    for tool, first, arguments in _tools(argv):
+        for number, start, end in passwords_in(tool, arguments):
+            yield first + number, start, end
+
+
+def find_in_input(argv: Sequence[object], text: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each password in `text`, the standard input of the command `argv`."""
+    for tool, _, arguments in _tools(argv):
+        if reads_a_password(tool, arguments):
+            position = 0
+            for line in text.splitlines(keepends=True)[: None if tool.reads_all else 1]:
+                for start, end in password_in(tool.line, line.rstrip("\r\n")):
+                    yield position + start, position + end
+                position += len(line)
+
+
+def _tools(argv: Sequence[object]) -> Iterator[tuple[CliTool, int, list[str]]]:
+    """Yield each known tool in `argv`, with the index of its first argument and its arguments."""
+    for position, word in enumerate(argv[:_LONGEST_PREFIX]):
+        if type(word) is not str or len(word) > _LONGEST_PATH:
+            continue
+        tool = TOOLS.get(word) or TOOLS.get(program_name(word))
+        if tool and not (position and argv[position - 1] in NAMING_OPTIONS):
+            rest = [each if isinstance(each, str) else "" for each in argv[position + 1 :]]
+            yield tool, position + 1, rest

@@ -11,9 +11,9 @@ from playhead_exporter.redact.edits import Edit, apply_edits, merge_edits
 from playhead_exporter.redact.markers import CREDENTIAL, ENCODED_MARKER
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.secrets import token_patterns
-from playhead_exporter.redact.secrets.argv import find_in_argv, find_in_input
 from playhead_exporter.redact.secrets.assignments import ASSIGNMENT_CUES, find_assignments
 from playhead_exporter.redact.secrets.blobs import without_blobs
+from playhead_exporter.redact.secrets.clients import find_in_argv, find_in_input
 from playhead_exporter.redact.secrets.known_values import KnownSecrets
 from playhead_exporter.redact.secrets.names import Secrecy, secrecy_of, secrecy_since_second_edition
 from playhead_exporter.redact.secrets.shell import SHELL_CUES, find_in_shell

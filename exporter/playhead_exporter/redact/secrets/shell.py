@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.secrets import clients
-from playhead_exporter.redact.secrets.argv import NAMING_OPTIONS
-from playhead_exporter.redact.secrets.clients import TOOLS, CliTool
+from playhead_exporter.redact.secrets.clients import NAMING_OPTIONS, TOOLS, CliTool
 from playhead_exporter.redact.secrets.values import COMMON_WORDS
 
 _Span = tuple[int, int]
