@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -130,9 +130,7 @@ class SigningSpanExporter(SpanExporter):
 
 
 def _redacted(span: SpanData, redactor: "Redactor") -> SpanData:
-    def clean(attributes: Mapping[str, object]) -> dict[str, object]:
-        return dict(redactor.attributes(attributes))
-
+    clean = redactor.attributes
     return replace(
         span,
         name=redactor.text(span.name),

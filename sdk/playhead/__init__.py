@@ -20,7 +20,7 @@ from playhead.envelope.values import register_type
 from playhead.recorder.constants import VERSION as __version__
 from playhead.replayer.divergence import Divergence
 from playhead.runtime.api import aflush, flush, init, load, replay
-from playhead.runtime.lazy_imports import importing as _importing
+from playhead.runtime.api import importing as _importing
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.lazy import lazy_getattr as _on_first_use
 

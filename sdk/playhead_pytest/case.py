@@ -120,9 +120,8 @@ class Case:
         if mode == "none" or self._path in config.stash.get(_RECORDED, set()):
             return False
         # A test of a fix or a fault depends on the exact run that was kept, so never re-record it.
-        what_if = (
-            any(map(self._kept.keyword_args.get, _WHAT_IF)) or self._kept.options.match != "strict"
-        )
+        kept = self._kept
+        what_if = any(map(kept.keyword_args.get, _WHAT_IF)) or kept.options.match != "strict"
         return not self._path.exists() or (mode == "all" and not what_if)
 
     def _begin(self) -> ReplayedTest | RecordedTest:
@@ -176,7 +175,7 @@ def _wrap(test: ReplayedTest | RecordedTest, body: Callable[..., Any]) -> Callab
     @functools.wraps(body)
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        async with test:
+        with test:
             return await body(*args, **kwargs)
 
     return awaited if inspect.iscoroutinefunction(body) else plain

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from playhead_pytest.users import names_the_plugin, recordings_above, text_of
+from playhead_pytest.users import FIXTURE, MARKER, recordings_above, text_of
 
 _Context = contextlib.AbstractContextManager[None]
 
@@ -33,7 +33,8 @@ def for_conftests(config: pytest.Config) -> _Context:
 def for_collecting(collector: pytest.Collector) -> _Context:
     config, in_use = collector.config, bool(collector.config.stash.get(_ROOTS, None))
     if isinstance(collector, pytest.Module):
-        if names_the_plugin(source := text_of(collector.path)) or in_use:
+        source = text_of(collector.path)
+        if in_use or f"mark.{MARKER}" in source or FIXTURE in source:
             return _while_importing(config, source)
     elif isinstance(collector, pytest.Directory) and in_use:
         return _while_importing(config, text_of(collector.path / "conftest.py"))
@@ -47,15 +48,10 @@ def _while_importing(config: pytest.Config, source: str) -> _Context:
     """
     folders = {config.rootpath, *config.stash.get(_ROOTS, [])}
     dotenv = "\n".join(text_of(folder / ".env") for folder in folders)
-    return placeholder_keys_set(
-        [
-            *re.findall(
-                r"""(?:getenv\(|environ\.get\(|environ\.setdefault\()\s*["'](\w+)""", source
-            ),
-            *re.findall(r"""["'](\w+)["']\s+(?:not\s+)?in\s+(?:os\.)?environ""", source),
-            *re.findall(r"^\s*(?:export\s+)?(\w+)\s*=[ \t]*[^\s#]", dotenv, re.M),
-        ]
-    )
+    read = re.findall(r"""(?:getenv\(|environ\.get\(|environ\.setdefault\()\s*["'](\w+)""", source)
+    tested = re.findall(r"""["'](\w+)["']\s+(?:not\s+)?in\s+(?:os\.)?environ""", source)
+    assigned = re.findall(r"^\s*(?:export\s+)?(\w+)\s*=[ \t]*[^\s#]", dotenv, re.M)
+    return placeholder_keys_set([*read, *tested, *assigned])
 
 
 @contextlib.contextmanager

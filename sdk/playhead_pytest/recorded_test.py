@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from types import TracebackType
 from typing import Any
 
 import pytest
@@ -30,8 +29,7 @@ from playhead.runtime.settings import Settings
 from playhead.runtime.sources.load import load
 from playhead_exporter.errors import PlayheadError
 from playhead_pytest.failures import require_no_new_failure
-from playhead_pytest.replayed_test import command_of
-from playhead_pytest.rerun import call_in_project
+from playhead_pytest.replayed_test import call_in_project, command_of
 
 
 class _LastRunSink(ExportingSink):
@@ -131,23 +129,12 @@ class RecordedTest:
         self._body = run_block(name, tags={"pytest": self._item.nodeid})
         self._body.__enter__()
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         with self._scopes:
             if error is None:
                 self._save()
             elif self._body is not None:
                 self._body.__exit__(kind, error, traceback)
-
-    async def __aenter__(self) -> None:
-        self.__enter__()
-
-    async def __aexit__(self, *exc_info: Any) -> None:
-        self.__exit__(*exc_info)
 
 
 async def _finished(output: Any) -> Any:

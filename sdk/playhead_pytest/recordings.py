@@ -7,15 +7,14 @@ from typing import Any
 import pytest
 
 from playhead.replayer.options import InvalidOptionError
-from playhead.runtime import kept_recordings
-from playhead.runtime.kept_recordings import FOLDER, REPLAY_OPTIONS, SUFFIX
+from playhead.runtime.kept_recordings import FOLDER, REPLAY_OPTIONS, SUFFIX, file_stem, project_root
 from playhead.runtime.settings import unknown_name_message
 from playhead_pytest.users import MARKER
 
 
 def root_of(item: pytest.Item) -> Path:
     """Return a test's project root. pytest's rootdir, which varies by invocation, is a fallback."""
-    root = kept_recordings.project_root(item.path.parent)
+    root = project_root(item.path.parent)
     for folder in item.path.parents:
         if folder == root or (folder / FOLDER).is_dir():
             return folder
@@ -28,7 +27,7 @@ def recording_of(item: pytest.Function) -> Path:
         case None:
             stem = _own_stem(item, root)
         case str() as name if name:
-            stem = kept_recordings.file_stem(name)
+            stem = file_stem(name)
         case os.PathLike() as path:
             return root / os.fsdecode(path)
         case other:
@@ -64,6 +63,4 @@ def _own_stem(item: pytest.Function, root: Path) -> str:
     module = item.path.with_suffix("")
     base = next((b for b in (root / "tests", root) if module.is_relative_to(b)), module.parent)
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-    return kept_recordings.file_stem(
-        ".".join([*module.relative_to(base).parts, *classes, item.name])
-    )
+    return file_stem(".".join([*module.relative_to(base).parts, *classes, item.name]))

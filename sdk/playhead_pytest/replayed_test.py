@@ -1,9 +1,9 @@
 """Runs a test's body inside a replay, which can end before the body does."""
 
 import asyncio
+import inspect
 import sys
 from collections.abc import Callable, Mapping
-from types import TracebackType
 from typing import Any
 
 import playhead_semconv as semconv
@@ -22,7 +22,8 @@ from playhead.runtime.replay_session import Replay
 from playhead_exporter.errors import PlayheadError
 from playhead_pytest import fakes
 from playhead_pytest.failures import require_no_new_failure
-from playhead_pytest.rerun import call_in_project
+
+After = Callable[[BaseException | None], Recording]
 
 
 class ReplayedTest(Replay):
@@ -131,12 +132,7 @@ class ReplayedTest(Replay):
         self._ended = True
         return super().close(error)
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         __tracebackhide__ = True
         diverged = self._state.finding is not None
         try:
@@ -163,3 +159,25 @@ def command_of(recording: Recording, kept: KeptOptions) -> tuple[str, ...]:
         return kept.command
     entry_points.require_trust(recording)
     return in_this_environment(stored)
+
+
+def call_in_project(kept: KeptOptions, run: Callable[[], Any], after: After) -> Any:
+    """Call `run` in the project's folder, and return `after(error or None)`. Await it if async."""
+    if running_loop() is not None:
+        return _awaited(kept, run, after)
+    try:
+        with kept.in_place():
+            run()
+    except BaseException as error:
+        return after(error)
+    return after(None)
+
+
+async def _awaited(kept: KeptOptions, run: Callable[[], Any], after: After) -> Recording:
+    try:
+        with kept.in_place():
+            if inspect.isawaitable(output := run()):
+                await output
+    except BaseException as error:
+        return after(error)
+    return after(None)

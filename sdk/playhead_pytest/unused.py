@@ -47,10 +47,10 @@ class UnusedRecordings:
     def pytest_testnodedown(self, node: Any) -> None:
         if found := getattr(node, "workeroutput", {}).get(_KEY):
             self._collected = True
-            for ours, theirs in zip(
-                (self._used, self._modules, self._uncollected), found, strict=True
-            ):
-                ours.update(theirs)
+            used, modules, uncollected = found
+            self._used.update(used)
+            self._modules.update(modules)
+            self._uncollected.update(uncollected)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         terminalreporter.section("unused recordings")

@@ -14,10 +14,6 @@ def uses_playhead(item: pytest.Item) -> bool:
     return FIXTURE in item.fixturenames or item.get_closest_marker(MARKER) is not None
 
 
-def names_the_plugin(source: str) -> bool:
-    return f"mark.{MARKER}" in source or FIXTURE in source
-
-
 def recordings_above(path: Path) -> Path | None:
     """Return the nearest `tests/recordings` that holds a recording, within the same repository."""
     for folder in (path, *path.parents):

@@ -69,7 +69,6 @@ def test_until_init_only_the_boundary_and_the_envelope_are_imported():
         "playhead.replayer",
         "playhead.replayer.divergence",
         "playhead.runtime",
-        "playhead.runtime.lazy_imports",
         "playhead.runtime.api",
         "playhead.runtime.sources",
         "playhead.runtime.sources.refs",

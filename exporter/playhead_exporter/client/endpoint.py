@@ -46,7 +46,7 @@ class Endpoint:
     protocol: Literal["grpc", "http"]
     url: SplitResult = field(repr=False)
     grpc_target: str | None
-    """A `unix:` or `dns:` target as it was written, which gRPC gets in index of `address`."""
+    """A `unix:` or `dns:` target as it was written, which gRPC gets in place of `address`."""
     tls: bool
     headers: tuple[tuple[str, str], ...] = field(repr=False)
     compression: str

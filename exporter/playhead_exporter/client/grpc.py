@@ -110,10 +110,8 @@ class _ForkGuard:
 
     @classmethod
     def after_fork(cls) -> None:
-        try:
+        with contextlib.suppress(RuntimeError):  # The call did not end in time.
             cls.lock().release()
-        except RuntimeError:  # The call did not end in time.
-            pass
 
 
 if hasattr(os, "register_at_fork"):

@@ -79,12 +79,9 @@ class HttpTransport:
         peer = proxy.netloc.rpartition("@")[2] if proxy else address
         for_proxy = _basic_auth("proxy-authorization", proxy) if proxy else {}
         if url.scheme == "http":
+            target = f"http://{address}{target}" if proxy else target
             plain = http.client.HTTPConnection(peer, timeout=timeout)
-            return (
-                plain,
-                f"http://{address}{target}" if proxy else target,
-                self._headers | for_proxy,
-            )
+            return plain, target, self._headers | for_proxy
         secure = http.client.HTTPSConnection(peer, timeout=timeout, context=self._tls)
         if proxy:
             secure.set_tunnel(address, headers=for_proxy)

@@ -39,10 +39,8 @@ def find_damage(span: SpanData) -> str | None:
         checksums, parse_error = read_checksums(span), None
     except ValueError as error:  # What is left of it may still name a payload.
         entries = _ENTRY.findall(str(span.attributes[semconv.CONTENT_CHECKS]))
-        checksums, parse_error = (
-            {name: (int(size), hash) for name, size, hash in entries},
-            str(error),
-        )
+        checksums = {name: (int(size), hash) for name, size, hash in entries}
+        parse_error = str(error)
     for name, (size, digest) in checksums.items():
         data = _payload(span, name)
         what = "the text of its notes and checks" if name == _EVENTS else name

@@ -1,27 +1,23 @@
 """Runs the HTTP and gRPC servers in front of one log."""
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Self
 
 from playhead_exporter.collect.access import Access
 from playhead_exporter.collect.http import http_server
 from playhead_exporter.collect.receiver import Receiver
 from playhead_exporter.collect.redaction import BatchRedactor
 from playhead_exporter.errors import PlayheadError
-from playhead_exporter.http_server import MAX_BODY, Address
+from playhead_exporter.http_server import MAX_BODY, Address, Server
 from playhead_exporter.log.writer import Writer
+
+if TYPE_CHECKING:
+    from playhead_exporter.collect.grpc import GrpcServer
+
+    _Listener = Server | GrpcServer
 
 # Under the 30 seconds after which Kubernetes kills a process that it has asked to end.
 _DRAIN_SECONDS = 25.0
-
-
-class _Listener(Protocol):
-    address: Address
-    url: str
-
-    def start(self) -> None: ...
-
-    def stop(self, timeout: float) -> None: ...
 
 
 class Collector:

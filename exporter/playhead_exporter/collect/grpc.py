@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import grpc
 
-from playhead_exporter.collect import replies
 from playhead_exporter.collect.access import Access, Tls
-from playhead_exporter.collect.receiver import MAX_REQUESTS, Receiver
+from playhead_exporter.collect.receiver import MAX_REQUESTS, RETRY_INFO, Receiver, status_of
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.http_server import Address, RequestRefusedError
 from playhead_exporter.http_server.addresses import listening_socket
@@ -31,15 +30,13 @@ class GrpcServer:
         # The spare threads answer that the queue is full. gRPC's own limit on calls answers with
         # a status that senders do not retry.
         self._threads = ThreadPoolExecutor(MAX_REQUESTS + 16, "playhead-grpc")
+        traces: dict[str, Any] = {"Export": grpc.stream_unary_rpc_method_handler(self._export)}
+        health: dict[str, Any] = {"Check": grpc.unary_unary_rpc_method_handler(self._check_health)}
         self._server = grpc.server(
             self._threads,
             handlers=[
-                grpc.method_handlers_generic_handler(
-                    _TRACES, {"Export": grpc.stream_unary_rpc_method_handler(self._export)}
-                ),
-                grpc.method_handlers_generic_handler(
-                    _HEALTH, {"Check": grpc.unary_unary_rpc_method_handler(self._check_health)}
-                ),
+                grpc.method_handlers_generic_handler(_TRACES, traces),
+                grpc.method_handlers_generic_handler(_HEALTH, health),
             ],
             options=[
                 ("grpc.max_receive_message_length", receiver.max_size),
@@ -82,31 +79,28 @@ class GrpcServer:
             except (StopIteration, grpc.RpcError):
                 # gRPC has answered by itself: the message is over the limit, or the sender left.
                 # It does not say which, so only a deadline that has passed tells them apart.
+                status, message = 413, f"No message of at most {limit} bytes came."
                 if context.time_remaining() < _DEADLINE_SLACK:
-                    raise RequestRefusedError(
-                        408, "The deadline passed before the message came."
-                    ) from None
-                raise RequestRefusedError(
-                    413, f"No message of at most {limit} bytes came."
-                ) from None
+                    status, message = 408, "The deadline passed before the message came."
+                raise RequestRefusedError(status, message) from None
 
         try:
             metadata = dict(context.invocation_metadata())
             self._access.check_sender(str(metadata.get("authorization", "")))
-            receipt = self._receiver.export(read, "protobuf")
+            response = self._receiver.export(read, "protobuf")
         except RequestRefusedError as refusal:
             self._refuse(context, refusal)
         except Exception as error:  # gRPC would log its message, and send it back.
             self._refuse(context, internal_error(error))
         self._receiver.counters.add("requests_total", transport="grpc", status=200)
-        return replies.success(receipt).SerializeToString()
+        return response.SerializeToString()
 
     def _refuse(self, context: grpc.ServicerContext, refusal: RequestRefusedError) -> NoReturn:
         self._receiver.counters.add("requests_total", transport="grpc", status=refusal.status)
-        status = replies.failure(refusal)
+        status = status_of(refusal)
         trailers = [("grpc-status-details-bin", status.SerializeToString())]
         if status.details:  # Python's exporter looks for it here.
-            trailers.append(("google.rpc.retryinfo-bin", replies.RETRY_INFO.SerializeToString()))
+            trailers.append(("google.rpc.retryinfo-bin", RETRY_INFO.SerializeToString()))
         context.set_trailing_metadata(tuple(trailers))
         context.abort(_CODES[status.code], status.message)
 

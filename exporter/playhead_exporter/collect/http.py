@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 
-from playhead_exporter.collect import metrics, replies
+from playhead_exporter.collect import metrics
 from playhead_exporter.collect.access import Access
-from playhead_exporter.collect.receiver import Encoding, Receiver
+from playhead_exporter.collect.receiver import Encoding, Receiver, status_of
 from playhead_exporter.http_server import Address, Request, RequestRefusedError, Response, Server
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
@@ -39,11 +39,11 @@ def http_server(address: Address, receiver: Receiver, access: Access) -> Server:
         _require_method(request, "POST")
         if request.media_type not in _ENCODINGS:
             raise RequestRefusedError(415, f"The content type must be {_PROTOBUF} or {_JSON}.")
-        receipt = receiver.export(request.read, _ENCODINGS[request.media_type])
-        return reply(request, 200, replies.success(receipt), {})
+        response = receiver.export(request.read, _ENCODINGS[request.media_type])
+        return reply(request, 200, response, {})
 
     def refuse(request: Request, refusal: RequestRefusedError) -> Response:
-        return reply(request, refusal.status, replies.failure(refusal), refusal.headers)
+        return reply(request, refusal.status, status_of(refusal), refusal.headers)
 
     def reply(request: Request, status: int, body: Message, head: Mapping[str, str]) -> Response:
         if request.path == _TRACES:

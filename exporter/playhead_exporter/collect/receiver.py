@@ -1,4 +1,4 @@
-"""Validates, redacts and commits the spans of an export request, from either transport."""
+"""Validates, redacts and commits the spans of an export request, and builds the response."""
 
 import logging
 import re
@@ -6,8 +6,14 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Literal
+
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import Message
+from google.rpc import code_pb2  # type: ignore[import-untyped]
+from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 import playhead_semconv as semconv
 from playhead_exporter.collect.group_commit import GroupCommitter
@@ -25,19 +31,22 @@ _logger = logging.getLogger("playhead")
 
 Encoding = Literal["protobuf", "json"]
 
-RETRY_SECONDS = 1
 MAX_REQUESTS = 64
+RETRY_INFO = RetryInfo(retry_delay=Duration(seconds=1))
 
 _TRACE_ID, _SPAN_ID = re.compile("(?!0+$)[0-9a-f]{32}"), re.compile("(?!0+$)[0-9a-f]{16}")
 _GAP = "`playhead collect` redacted some of its content, so it is not as it was recorded"
-
-
-@dataclass(frozen=True, slots=True)
-class Receipt:
-    """The result of a request: how many spans were rejected, and why. All others are durable."""
-
-    rejected: int = 0
-    message: str = ""
+# RESOURCE_EXHAUSTED is retried only if it comes with RetryInfo.
+_CODES = {
+    401: code_pb2.UNAUTHENTICATED,
+    403: code_pb2.PERMISSION_DENIED,
+    404: code_pb2.NOT_FOUND,
+    405: code_pb2.UNIMPLEMENTED,
+    408: code_pb2.DEADLINE_EXCEEDED,
+    413: code_pb2.RESOURCE_EXHAUSTED,
+    500: code_pb2.INTERNAL,
+    503: code_pb2.UNAVAILABLE,
+}
 
 
 class Receiver:
@@ -62,8 +71,8 @@ class Receiver:
     def metrics(self) -> str:
         return self.counters.text({"queue_requests": self._requests, "queue_bytes": self._bytes})
 
-    def export(self, read: Callable[[int], bytes], encoding: Encoding) -> Receipt:
-        """Store the request that `read(size_limit)` returns. Raises RequestRefusedError."""
+    def export(self, read: Callable[[int], bytes], encoding: Encoding) -> Message:
+        """Durably store the request that `read(limit)` returns. Raises RequestRefusedError."""
         if self.draining:
             raise _retry_later("This server is shutting down.")
         # The slot is reserved first, so that a request which gets none is never read into memory.
@@ -81,19 +90,17 @@ class Receiver:
     @contextmanager
     def _reserve(self, requests: int = 0, size: int = 0) -> Iterator[None]:
         with self._lock:
-            if (
-                self._requests + requests > MAX_REQUESTS
-                or self._bytes + size > self._max_queued_bytes
-            ):
+            held, queued = self._requests + requests, self._bytes + size
+            if held > MAX_REQUESTS or queued > self._max_queued_bytes:
                 raise _retry_later("The queue is full.")
-            self._requests, self._bytes = self._requests + requests, self._bytes + size
+            self._requests, self._bytes = held, queued
         try:
             yield
         finally:
             with self._lock:
                 self._requests, self._bytes = self._requests - requests, self._bytes - size
 
-    def _store(self, spans: Sequence[SpanData]) -> Receipt:
+    def _store(self, spans: Sequence[SpanData]) -> Message:
         rejected: Counter[str] = Counter()
         valid = []
         for span in spans:
@@ -103,10 +110,9 @@ class Receiver:
                 valid.append(span)
         accepted, arrivals, room = [], [], 2 * self._max_queued_bytes
         for before, span in zip(valid, self._cleaner.clean(valid), strict=True):
+            gap = _GAP if _breaks_digest(before, span) else None
             try:
-                arrival = ReceivedSpan.of(
-                    encode_data(span), _GAP if _breaks_digest(before, span) else None
-                )
+                arrival = ReceivedSpan.of(encode_data(span), gap)
             except ValueError:
                 rejected["is larger than the log allows, or has a value that it cannot hold"] += 1
                 continue
@@ -122,7 +128,7 @@ class Receiver:
                 rejected["belongs to a run that was erased"] += 1
             else:
                 self._count(span, redacted, fate)
-        return self._receipt(rejected)
+        return self._response(rejected)
 
     def _commit(self, arrivals: Sequence[ReceivedSpan]) -> list[AppendResult]:
         try:
@@ -150,14 +156,16 @@ class Receiver:
                 f"replayed. {remedy}"
             )
 
-    def _receipt(self, rejected: Counter[str]) -> Receipt:
+    def _response(self, rejected: Counter[str]) -> Message:
         self.counters.add("spans_rejected_total", rejected.total())
-        for problem in rejected:
-            self._warn_once(
-                f"A span was rejected, since it {problem}. Later ones are only counted."
-            )
-        message = " ".join(f"{count} rejected: the span {why}." for why, count in rejected.items())
-        return Receipt(rejected.total(), message)
+        response = ExportTraceServiceResponse()
+        for why in rejected:
+            self._warn_once(f"A span was rejected, since it {why}. Later ones are only counted.")
+        if rejected:
+            reasons = (f"{count} rejected: the span {why}." for why, count in rejected.items())
+            response.partial_success.rejected_spans = rejected.total()
+            response.partial_success.error_message = " ".join(reasons)
+        return response
 
     def _warn_once(self, message: str) -> None:
         with self._lock:
@@ -167,10 +175,18 @@ class Receiver:
         _logger.warning(message)
 
 
+def status_of(refusal: RequestRefusedError) -> Status:
+    """Return the gRPC `Status` for an HTTP error. A 503 gets `RetryInfo`."""
+    message = str(refusal)[:1000].encode(errors="backslashreplace").decode()
+    status = Status(code=_CODES.get(refusal.status, code_pb2.INVALID_ARGUMENT), message=message)
+    if refusal.status == 503:
+        status.details.add().Pack(RETRY_INFO)
+    return status
+
+
 def _retry_later(reason: str) -> RequestRefusedError:
-    return RequestRefusedError(
-        503, f"{reason} Send the spans again.", {"Retry-After": str(RETRY_SECONDS)}
-    )
+    headers = {"Retry-After": str(RETRY_INFO.retry_delay.seconds)}
+    return RequestRefusedError(503, f"{reason} Send the spans again.", headers)
 
 
 def _id_problem(span: SpanData) -> str | None:

@@ -12,16 +12,8 @@ from playhead.envelope.recording import Recording
 from playhead.recorder.constants import VERSION
 from playhead.recorder.spans import export_filter
 from playhead.runtime.record_session import current_settings
-from playhead.runtime.sources import load
-from playhead.runtime.sources.locations import (
-    BundleSource,
-    LogSource,
-    RunSource,
-    log_paths,
-    open_sources,
-    read_merged,
-    sources_holding,
-)
+from playhead.runtime.sources import load, locations
+from playhead.runtime.sources.locations import BundleSource, LogSource, RunSource
 from playhead.runtime.sources.refs import Logs
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
@@ -98,15 +90,15 @@ def write_bundle(recording: Recording, source: RunSource | None, log: Logs, targ
             f"Run {recording.id[:12]} is unsigned here, and a bundle would vouch for it. Export it "
             "from a log that holds all of it, or choose --format otlp-json."
         )
-    sources = open_sources(log)
+    sources = locations.open_sources(log)
     linked = [(_log_of(run, sources), run.id) for run in recording.linked]
     key = current_settings().signing_key
     return signed_log.write_bundle(source.log, recording.id, target, signing_key=key, linked=linked)
 
 
 def _log_of(linked: Recording, sources: Sequence[RunSource]) -> signed_log.Log:
-    holders = sources_holding(linked.id, sources)
-    source = read_merged(linked.id, holders)[1] if holders[1:] else holders[0]
+    holders = locations.sources_holding(linked.id, sources)
+    source = locations.read_merged(linked.id, holders)[1] if holders[1:] else holders[0]
     if not isinstance(source, LogSource):
         raise PlayheadError(
             f"The linked run {linked.id[:12]} is not whole in any of these logs, so no bundle can "
@@ -119,7 +111,7 @@ def check_target(
     target: Path, ref: str, log: Logs, kind: output_files.FileKind, *, force: bool
 ) -> None:
     """Raise unless `target` can safely be written. Even `force` cannot overwrite the source."""
-    for source in log_paths(log if load.is_run_ref(ref) else ref):
+    for source in locations.log_paths(log if load.is_run_ref(ref) else ref):
         is_in_a_log = signed_log.is_log(source) and source.resolve() == target.resolve().parent
         if is_in_a_log or source.resolve() == target.resolve():
             raise PlayheadError(f"Writing {target} would change {source}. Name another file.")
@@ -137,15 +129,11 @@ def save(result: Recording, target: Path) -> None:
 def with_content(recording: Recording) -> Iterator[otlp.SpanData]:
     """Yield the spans of a run and its linked runs, with the GenAI content attributes."""
     for run in (recording, *recording.linked):
-        yield from _spans(run)
-
-
-def _spans(recording: Recording) -> Iterator[otlp.SpanData]:
-    resource = {"service.name": os.environ.get("OTEL_SERVICE_NAME", recording.name)}
-    for node in recording.nodes:
-        span = export_filter.with_content(recording.id, node)
-        attributes = dict(span.attributes)
-        if node is recording.root and recording.gaps:
-            attributes[semconv.RUN_GAP] = recording.gaps[0]
-            attributes.pop(semconv.RUN_DIGEST, None)
-        yield replace(span, attributes=attributes, resource=resource, scope_version=VERSION)
+        resource = {"service.name": os.environ.get("OTEL_SERVICE_NAME", run.name)}
+        for node in run.nodes:
+            span = export_filter.with_content(run.id, node)
+            attributes = dict(span.attributes)
+            if node is run.root and run.gaps:
+                attributes[semconv.RUN_GAP] = run.gaps[0]
+                attributes.pop(semconv.RUN_DIGEST, None)
+            yield replace(span, attributes=attributes, resource=resource, scope_version=VERSION)

@@ -11,16 +11,11 @@ from pathlib import Path
 from playhead.runtime.kept_recordings import SUFFIX, project_root
 from playhead.runtime.record_session import checkpoint_folder_for, current_settings
 from playhead.runtime.settings import current_folder
+from playhead.runtime.sources import locations
 from playhead.runtime.sources.filters import STATUSES, RunFilter, age_in_ns
 from playhead.runtime.sources.journals import Journals, seal_ended_runs
 from playhead.runtime.sources.load import resolve
-from playhead.runtime.sources.locations import (
-    BundleSource,
-    RunSource,
-    log_path,
-    log_paths,
-    open_sources,
-)
+from playhead.runtime.sources.locations import BundleSource, RunSource, log_paths
 from playhead.runtime.sources.refs import Logs
 from playhead.runtime.sources.search import FoundRun, found_by_id, search_in
 from playhead_exporter import log as signed_log
@@ -44,12 +39,10 @@ class LogKeys:
 def keys_of(log: Logs) -> LogKeys:
     """Return the logs' verifier keys, or the key that a log not yet created would use."""
     folders, own = log_paths(log), current_settings().signing_key
-    if (
-        not folders[1:]
-        and not (ready := signed_log.readiness(folders[0], own, try_writing=False)).exists
-        and ready.key
-    ):
-        return LogKeys((ready.key,))
+    if not folders[1:]:
+        ready = signed_log.readiness(folders[0], own, try_writing=False)
+        if ready.key and not ready.exists:
+            return LogKeys((ready.key,))
     heads = [head for folder in folders for head in signed_log.Log.open(folder).heads()]
     untrusted = (
         head.key
@@ -64,7 +57,8 @@ def keys_of(log: Logs) -> LogKeys:
 
 
 def rotate(log: Path | None, to: Path | None) -> signed_log.Rotation:
-    seal_ended_runs(path := log_path(log))  # Only the log's current key can recover a journal.
+    path = locations.log_path(log)
+    seal_ended_runs(path)  # Only the log's current key can recover a journal.
     key, checkpoints = current_settings().signing_key, checkpoint_folder_for(path)
     done = signed_log.rotate(path, signing_key=key, to=to, checkpoints=checkpoints)
     _save_checkpoints(path)
@@ -123,7 +117,7 @@ def select_runs(
     for ref in filter(os.path.isfile, refs):
         raise PlayheadError(f"{ref} is a file, and only a log's runs can be erased. Delete it.")
     logs = list(map(signed_log.Log.open, log_paths(log)))
-    sources = open_sources(log)
+    sources = locations.open_sources(log)
     alive = {run_id for each in logs for run_id in live_runs(each.path)}
     found = [
         run.summary
@@ -153,9 +147,8 @@ def _candidates(
     sources: Sequence[RunSource], named: Sequence[str], wanted: RunFilter, before: int | None
 ) -> Iterator[FoundRun]:
     if not named:  # A run that ended before the cutoff also started before it.
-        return search_in(
-            sources, replace(wanted, started=range(2**63 if before is None else before)), None
-        )
+        started = range(2**63 if before is None else before)
+        return search_in(sources, replace(wanted, started=started), None)
     return (run for run_id in named if (run := found_by_id(run_id, sources)).matches(wanted))
 
 
@@ -173,9 +166,8 @@ def _linked_to(
     # A child process's run has its own trace, so it may be in another log.
     found = logs[0].linked_to(run_ids, *logs[1:])
     family = run_ids | {run.id for run in found}
-    unsealed = (
-        x for source in sources if isinstance(source, Journals) for x in source.links(range(0))
-    )
+    journals = (source for source in sources if isinstance(source, Journals))
+    unsealed = (pair for each in journals for pair in each.links(range(0)))
     if more := {run_id for run_id, link in unsealed if link in family} - family:
         found += (found_by_id(run_id, sources).summary for run_id in more)
         found += _linked_to(family | more, logs, sources)

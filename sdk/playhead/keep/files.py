@@ -50,7 +50,8 @@ def with_options(file: Path, name: str, changes: Mapping[str, Any]) -> bytes:
         _change(expected, keys, changes)
         newline = "\r\n" if "\r\n" in text else "\n"
         if is_new:  # Append it, so that it cannot separate a comment from its subject.
-            table = tomlkit.dumps({"tool": {"playhead": {"recordings": {name: _set(changes)}}}})
+            options = {key: value for key, value in changes.items() if value is not None}
+            table = tomlkit.dumps({"tool": {"playhead": {"recordings": {name: options}}}})
             gap = "" if not text else newline if text.endswith("\n") else newline * 2
             appended = text + gap + table.replace("\n", newline)
             with contextlib.suppress(ValueError):  # An inline table cannot be extended this way.
@@ -66,10 +67,6 @@ def with_options(file: Path, name: str, changes: Mapping[str, Any]) -> bytes:
         f"{file} cannot be edited: {cause}. Correct that file, or give [tool.playhead] a table of "
         "its own."
     )
-
-
-def _set(changes: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in changes.items() if value is not None}
 
 
 def _change(table: Any, keys: tuple[str, ...], changes: Mapping[str, Any]) -> None:

@@ -9,10 +9,9 @@ from typing import Any
 
 from playhead.envelope.recording import Recording
 from playhead.envelope.truncate import with_counts
-from playhead.keep import staged_recording
 from playhead.keep.files import with_options, write_all
 from playhead.keep.program import ProgramOptions, env_for, program_for
-from playhead.keep.staged_recording import StagedRecording
+from playhead.keep.staged_recording import StagedRecording, stage
 from playhead.keep.template import identifier, source_of_test
 from playhead.keep.trial_replay import check_replays
 from playhead.keep.trusted_keys import key_changes_for, require_trust
@@ -21,8 +20,8 @@ from playhead.runtime import kept_recordings, settings
 from playhead.runtime.kept_recordings import FOLDER, SUFFIX, in_this_environment, options_for
 from playhead.runtime.replay_session import require_hooks
 from playhead.runtime.sources import load
+from playhead.runtime.sources.locations import required_keys
 from playhead.runtime.sources.refs import Logs
-from playhead.runtime.sources.required_keys import required_keys
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Rules
 
@@ -65,10 +64,7 @@ def keep_run(
     source, run_source = load.locate(ref, log)
     for run in (source, *source.linked):
         _require_replayable(run)
-    if redact is None:
-        copy = staged_recording.stage_unchanged(source, run_source, log, command)
-    else:
-        copy = staged_recording.stage_redacted(source, run_source, log, command, redact)
+    copy = stage(source, run_source, log, command, redact)
     recording = copy.recording
     key_changes = key_changes_for(source, recording, here, root, trusting=trusting)
 
@@ -123,7 +119,7 @@ def keep_run(
 
 def keep_recording(recording: Recording, log: Path, path: Path) -> list[str]:
     """Write a run that this user has just recorded to `path`, unchanged. Return any warnings."""
-    copy, here = staged_recording.stage_unchanged(*load.locate(recording.id, log), log), Path.cwd()
+    copy, here = stage(*load.locate(recording.id, log), log), Path.cwd()
     root = kept_recordings.project_root(here) or here
     key_changes = key_changes_for(copy.recording, copy.recording, here, root, trusting=False)
     write_all({**key_changes.files, path: copy.data})

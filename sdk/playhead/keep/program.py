@@ -48,16 +48,13 @@ def program_for(
     if not (given or stored):
         return _entry_point(recording, root, here)
     command = _portable(given or stored, root, here)
-    if (hidden := tuple(Redactor().command(command))) != command:
-        warnings = ["A credential in the command is stored as a marker."]
-    else:
-        warnings = []
+    hidden = tuple(Redactor().command(command))
+    warnings = [] if hidden == command else ["A credential in the command is stored as a marker."]
     script = launch.python_target(command)
     if script.endswith(".py") and not _is_in(root, here / script):
         warnings.append(f"{script} is no file of this project, so a clone cannot run the test.")
-    return ProgramOptions(
-        hidden if given or hidden != stored else (), _project_pythonpath(root), tuple(warnings)
-    )
+    needed = hidden if given or hidden != stored else ()
+    return ProgramOptions(needed, _project_pythonpath(root), tuple(warnings))
 
 
 def _portable(command: Sequence[str], root: Path, here: Path) -> tuple[str, ...]:
@@ -77,9 +74,8 @@ def _portable(command: Sequence[str], root: Path, here: Path) -> tuple[str, ...]
 
 def _project_pythonpath(root: Path) -> tuple[str, ...]:
     """Return the project's own folders on PYTHONPATH, which would not be set in a clone."""
-    folders = [
-        Path(each).resolve() for each in os.getenv("PYTHONPATH", "").split(os.pathsep) if each
-    ]
+    entries = os.getenv("PYTHONPATH", "").split(os.pathsep)
+    folders = [Path(each).resolve() for each in entries if each]
     return tuple(str(each.relative_to(root)) for each in folders if each.is_relative_to(root))
 
 
@@ -88,9 +84,8 @@ def _entry_point(recording: Recording, root: Path, here: Path) -> ProgramOptions
     entry = stated.get(semconv.RUN_ENTRY_POINT)
     if not isinstance(entry, str):
         is_block = stated.get(semconv.RUN_ROOT) == "block"
-        raise CommandRequiredError(
-            recording, "is a run() block" if is_block else "has no entry point"
-        )
+        cause = "is a run() block" if is_block else "has no entry point"
+        raise CommandRequiredError(recording, cause)
     module, _, name = entry.partition(":")
     if "<" in name:
         raise CommandRequiredError(recording, f"began with {entry}, which cannot be imported")
@@ -98,9 +93,8 @@ def _entry_point(recording: Recording, root: Path, here: Path) -> ProgramOptions
     if script := stated.get(semconv.RUN_ENTRY_FILE):
         file = here / script if _is_in(root, here / script) else None
         if file is not None and os.path.isabs(script):
-            raise CommandRequiredError(
-                recording, f"names its script by this machine's path, {script}"
-            )
+            cause = f"names its script by this machine's path, {script}"
+            raise CommandRequiredError(recording, cause)
     else:
         places = [here, *(root / each for each in pythonpath)]
         installed = [Path(each) for each in sys.path[1:] if each]
@@ -114,8 +108,8 @@ def _entry_point(recording: Recording, root: Path, here: Path) -> ProgramOptions
             f"{script or module} was not found in this project. The test needs it for {entry}."
         )
         return ProgramOptions((), pythonpath, (warning,))
-    if cause := _why_not_callable(recording, file, name):
-        raise CommandRequiredError(recording, f"began with {entry}, {cause}")
+    if problem := _why_not_callable(recording, file, name):
+        raise CommandRequiredError(recording, f"began with {entry}, {problem}")
     return ProgramOptions((), pythonpath)
 
 
@@ -182,11 +176,10 @@ def env_for(recording: Recording, variables: Mapping[str, str]) -> dict[str, str
     Only values that the recording already holds are returned, so nothing more is disclosed.
     """
     nodes = [node for run in (recording, *recording.linked) for node in run.nodes]
-    calls = [node.attributes for node in nodes if node.kind == "llm"]
-    models = {each.get(semconv.GEN_AI_REQUEST_MODEL) for each in calls}
-    inputs = [node.input_data for node in nodes if node.kind == "llm"]
-    requests = [each for each in inputs if isinstance(each, dict)]
-    hosts = {each.get(semconv.SERVER_ADDRESS) for each in calls}
+    calls = [node for node in nodes if node.kind == "llm"]
+    models = {call.attributes.get(semconv.GEN_AI_REQUEST_MODEL) for call in calls}
+    hosts = {call.attributes.get(semconv.SERVER_ADDRESS) for call in calls}
+    requests = [call.input_data for call in calls if isinstance(call.input_data, dict)]
 
     def counts(name: str, value: str) -> bool:
         if "MODEL" in name or "DEPLOYMENT" in name:

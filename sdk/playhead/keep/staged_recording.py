@@ -34,34 +34,29 @@ class StagedRecording:
     """How many values of each kind of personal data remain in it."""
 
 
-def stage_unchanged(
-    recording: Recording, run_source: RunSource | None, log: Logs, command: Sequence[str] = ()
-) -> StagedRecording:
-    return _stage_original(recording, run_source, log, command, _scan(recording, command, Rules()))
-
-
-def stage_redacted(
+def stage(
     recording: Recording,
     run_source: RunSource | None,
     log: Logs,
-    command: Sequence[str],
-    asked: Rules,
+    command: Sequence[str] = (),
+    redact: Rules | None = None,
 ) -> StagedRecording:
-    """Stage a copy with pseudonyms, or the original if it holds no personal data.
+    """Stage a copy with pseudonyms, or the original if `redact` is None or it has no personal data.
 
-    The rules are the built-in kinds, `asked`, and those in the settings.
+    The rules are the built-in kinds, `redact`, and those in the settings.
     """
-    settings = current_settings()
-    further = joined(asked, _not_applied(settings.redact, recording))
-    survey = _scan(recording, command, further)
-    if (
-        not survey.found
-        and not (copy := _stage_original(recording, run_source, log, command, survey)).remaining
-    ):
-        return copy
+    further = Rules() if redact is None else joined(redact, _unapplied_rules(recording))
+    survey = Pseudonymiser(joined(Rules(KINDS), further))  # It only counts what it finds.
+    survey.scan(recording)
+    survey.command(command)
+    if redact is None or not survey.found:
+        signer, data = _original(recording, run_source, log, survey)
+        if redact is None or not survey.found:  # `_original` scanned the raw spans too.
+            original = replace(recording, signer=signer)
+            return StagedRecording(original, data, tuple(command), remaining=survey.found)
     # A replay applies the rules to all new data, so leave out the kinds that were not found.
     rules = replace(further, kinds=tuple(kind for kind in KINDS if kind in survey.found))
-    pseudonymiser = Pseudonymiser.for_user(rules, settings.pseudonym_key, recording)
+    pseudonymiser = Pseudonymiser.for_user(rules, current_settings().pseudonym_key, recording)
     pseudonymiser.command(command)  # A flag may mark a value that the run holds too.
     derived = recordings.derive(recording, pseudonymiser.recording(recording))
     if recording.signer is None:
@@ -73,42 +68,26 @@ def stage_redacted(
     return StagedRecording(derived, data, pseudonymiser.command(command), replaced=survey.found)
 
 
-def _scan(recording: Recording, command: Sequence[str], further: Rules) -> Pseudonymiser:
-    """Scan a run and a command for personal data, which the result counts in `found`."""
-    survey = Pseudonymiser(joined(Rules(KINDS), further))
-    survey.scan(recording)
-    survey.command(command)
-    return survey
-
-
-def _not_applied(rules: Rules, recording: Recording) -> Rules:
-    """Return `rules`, or no rules if the run was already recorded with all of them."""
+def _unapplied_rules(recording: Recording) -> Rules:
+    """Return the rules of the settings, or none if the run was recorded with all of them."""
+    rules = current_settings().redact
     applied = recording.root.attributes.get(semconv.RUN_REDACTION, ())
     return Rules() if set(rules.names) <= set(applied) else rules
 
 
-def _stage_original(
-    recording: Recording,
-    run_source: RunSource | None,
-    log: Logs,
-    command: Sequence[str],
-    survey: Pseudonymiser,
-) -> StagedRecording:
-    """Stage the run as a bundle, or as a span file if it is unsigned and so cannot be one."""
+def _original(
+    recording: Recording, run_source: RunSource | None, log: Logs, survey: Pseudonymiser
+) -> tuple[str | None, bytes]:
+    """Return the run's signer and bundle, which `survey` scans. An unsigned run is a span file."""
     if not isinstance(run_source, LogSource | BundleSource):
-        unsigned = replace(recording, signer=None)
-        return StagedRecording(
-            unsigned, _span_file(recording), tuple(command), remaining=survey.found
-        )
+        return None, _span_file(recording)
     with scratch_folder() as folder:
         export.write_bundle(recording, run_source, log, file := folder / "copy")
         first = signed_log.read_bundle(file, signing_key=current_settings().signing_key)
         data = file.read_bytes()
     for run in (first, *first.linked):
         survey.scan_raw_spans(list(map(otlp.decode_span, run.bodies)))
-    return StagedRecording(
-        replace(recording, signer=first.signer), data, tuple(command), remaining=survey.found
-    )
+    return first.signer, data
 
 
 def _span_file(recording: Recording) -> bytes:

@@ -6,7 +6,7 @@ from pathlib import Path
 from playhead.envelope.recording import Recording
 from playhead.keep.program import CommandRequiredError
 from playhead.runtime.record_session import current_settings
-from playhead.runtime.sources.required_keys import required_keys
+from playhead.runtime.sources.locations import required_keys
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.log import trust
 
@@ -43,9 +43,8 @@ def key_changes_for(
         for key in unknown
         if trusting and key != kept.signer
     ]
-    return KeyChanges(
-        {file: trust.with_keys_added(file, new)} if new else {}, untrusted_keys, tuple(warnings)
-    )
+    files = {file: trust.with_keys_added(file, new)} if new else {}
+    return KeyChanges(files, untrusted_keys, tuple(warnings))
 
 
 def require_trust(source: Recording, kept: Recording, key_changes: KeyChanges) -> None:
@@ -59,9 +58,8 @@ def require_trust(source: Recording, kept: Recording, key_changes: KeyChanges) -
     if keys := key_changes.untrusted_keys:
         either = ", or its source," if source.derived_from else ""
         raise PlayheadError(
-            f"Run {source.id[:12]}{either} was signed by someone "
-            f"else: {' and '.join(keys)}. Pass --trust to list "
-            f"{'those keys' if keys[1:] else 'that key'} in {trust.KEYS_FILE}, which "
-            "lets all that it signs run commands here. Or name the program yourself: "
-            "`playhead keep RUN NAME -- python app.py`."
+            f"Run {source.id[:12]}{either} was signed by someone else: {' and '.join(keys)}. "
+            f"Pass --trust to list {'those keys' if keys[1:] else 'that key'} in "
+            f"{trust.KEYS_FILE}, which lets all that it signs run commands here. Or name the "
+            "program yourself: `playhead keep RUN NAME -- python app.py`."
         )

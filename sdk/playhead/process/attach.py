@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,13 @@ from playhead.boundary.scope import NULL_SCOPE, Call, ProcessState, inside
 from playhead.boundary.system import stdout
 from playhead.boundary.warning_log import count_as_warned, warn_once
 from playhead.process.command_root import CommandSink
-from playhead.process.program import call_at_exit, learn_command_line_secrets
 from playhead.recorder.files import file_rules
 from playhead.recorder.printed_text import PrintedText
 from playhead.recorder.recorder import ParentLink
 from playhead.recorder.redaction import Redaction, RunRedactor, rules_named
 from playhead.runtime import backends, record_session
 from playhead.runtime.ipc import RULES_VARIABLE, IpcDirectory
+from playhead.runtime.program_exit import call_at_exit
 from playhead.runtime.settings import Settings, resolve
 from playhead_exporter.redact import Rules
 
@@ -41,13 +42,8 @@ def attach(folder: str) -> None:
 def _record(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
     given = Rules.parse(json.loads(os.environ.get(RULES_VARIABLE, "[]")))
     rules, missing = rules_named(plan["redact"], given)
-    settings = resolve(
-        log=plan["log"],
-        skip=plan["skip"],
-        redact=rules,
-        strict=plan["strict"],
-        **ipc_dir.get("shipping")["settings"],
-    )
+    planned = {name: plan[name] for name in ("log", "skip", "strict")}
+    settings = resolve(redact=rules, **planned, **ipc_dir.get("shipping")["settings"])
     count_as_warned(plan["warned"])
     for package in plan["application"]:
         callers.add_application(package)
@@ -81,15 +77,12 @@ def _record(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
         if not first or os.getpid() != pid:
             return
         now = backends.otel_variables()
+        # Only the variables that the program changed, since header variables hold API keys.
+        changed = (name for name in now | inherited if now.get(name) != inherited.get(name))
         shipping = {
             "settings": {"export": given.export, "export_content": given.export_content},
             "resource": backends.process_resource(recorder.redaction, given.export_content),
-            # Only those that the program changed, since header variables hold API keys.
-            "variables": {
-                name: now.get(name, "")
-                for name in now | inherited
-                if now.get(name) != inherited.get(name)
-            },
+            "variables": {name: now.get(name, "") for name in changed},
         }
         with contextlib.suppress(OSError):
             ipc_dir.put("shipping", shipping)
@@ -98,14 +91,13 @@ def _record(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
     ProcessState.scope = recorder
     if not first or plan["per_agent"]:
         return
+    call = Call("agent", plan["name"], {})
     facts = {semconv.RUN_ROOT: "command"}
-    root = recorder.start(
-        Call("agent", plan["name"], {}), None, run_id=plan["run"], root_metadata=facts
-    )
+    root = recorder.start(call, None, run_id=plan["run"], root_metadata=facts)
     if root is None:
         return
     root.run.sink = sink = CommandSink(recorder.sink, ipc_dir, root, plan["command"])
-    learn_command_line_secrets(root)
+    root.run.redactor.command(sys.orig_argv)  # Learn argv's secrets, to redact them everywhere.
     root.run.printing = PrintedText()
     stdout.watch(Patches())
     root.begin()

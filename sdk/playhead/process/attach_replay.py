@@ -1,6 +1,7 @@
 """Starts the replay inside a process that `playhead replay` launched."""
 
 import os
+import sys
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -8,13 +9,13 @@ import playhead_semconv as semconv
 from playhead.boundary import callers
 from playhead.boundary.scope import NULL_SCOPE, ProcessState, current
 from playhead.isolation.kernel import filter as kernel_filter
-from playhead.process.program import call_at_exit, learn_command_line_secrets
 from playhead.recorder import run_metadata
 from playhead.recorder.open_node import OpenNode
 from playhead.replayer.divergence import Divergence
 from playhead.replayer.options import Options
 from playhead.runtime import children
 from playhead.runtime.ipc import IpcDirectory
+from playhead.runtime.program_exit import call_at_exit
 from playhead.runtime.replay_session import Replay
 
 
@@ -28,9 +29,8 @@ class Attached:
 def attach_replay(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
     """Open the replay, and report to the parent at exit. Later processes join it as children."""
     Attached.ipc_dir = ipc_dir
-    child_context = children.ReplayChildContext.from_text(
-        os.environ.get(children.VARIABLE) or plan["child_context"]
-    )
+    text = os.environ.get(children.VARIABLE) or plan["child_context"]
+    child_context = children.ReplayChildContext.from_text(text)
     if not ipc_dir.claim():
         ProcessState.scope = child_context.scope()
         return
@@ -53,7 +53,7 @@ def attach_replay(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
     )
     ProcessState.scope = scope = replay.open(report_divergence)
     if is_command and isinstance(scope, OpenNode):
-        learn_command_line_secrets(scope)
+        scope.run.redactor.command(sys.orig_argv)  # Learn argv's secrets, as in recording.
     ProcessState.watchers = ()  # Every thread is inside this replay.
 
     def conclude(error: BaseException | None) -> None:

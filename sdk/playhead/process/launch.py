@@ -17,7 +17,8 @@ from playhead_exporter.log.storage.scratch import scratch_folder
 
 _PYTHON = re.compile(r"python[\d.]*t?w?(\.exe)?")
 
-Launch = Callable[[Sequence[str], IpcDirectory, Mapping[str, str], int | None], int]
+Variables = Mapping[str, str]
+Launch = Callable[[Sequence[str], IpcDirectory, Variables, int | None], int]
 """The signature of `launch`, for callers that start the command in another way."""
 
 
@@ -28,20 +29,20 @@ def new_ipc_directory() -> Iterator[IpcDirectory]:
 
 
 def launch(
-    command: Sequence[str],
-    ipc_dir: IpcDirectory,
-    variables: Mapping[str, str],
-    stdout: int | None = None,
+    command: Sequence[str], ipc_dir: IpcDirectory, variables: Variables, stdout: int | None = None
 ) -> int:
     """Run a command under Playhead. Return its exit status, or minus the signal that killed it."""
     return run(command, environment_for(command, ipc_dir, variables), stdout)
 
 
 def environment_for(
-    command: Sequence[str], ipc_dir: IpcDirectory, variables: Mapping[str, str]
+    command: Sequence[str], ipc_dir: IpcDirectory, variables: Variables
 ) -> dict[str, str]:
     """Return the environment that makes the command's Python load Playhead at startup."""
-    _reject_isolation_flags(command)
+    for flag in set(_python_arguments(command)[0]) & set("IES"):
+        raise PlayheadError(
+            f"With -{flag}, Python would not load Playhead as it starts. Leave that flag out."
+        )
     path = os.pathsep.join(filter(None, [ipc.STARTUP, os.environ.get("PYTHONPATH")]))
     return {
         # The command is an independent run, even if a run or a replay started it.
@@ -52,7 +53,7 @@ def environment_for(
     }
 
 
-def run(command: Sequence[str], environment: Mapping[str, str], stdout: int | None = None) -> int:
+def run(command: Sequence[str], environment: Variables, stdout: int | None = None) -> int:
     """Run any command, forwarding signals to it. Return its status as `launch` does."""
     try:
         process = subprocess.Popen(command, env=environment, stdout=stdout, close_fds=False)
@@ -64,9 +65,8 @@ def run(command: Sequence[str], environment: Mapping[str, str], stdout: int | No
         if number != signal.SIGINT or not _in_foreground():
             process.send_signal(number)
 
-    numbers = [
-        getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
-    ]
+    names = ("SIGINT", "SIGTERM", "SIGHUP")
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     before = {number: signal.signal(number, forward) for number in numbers}
     try:
         return process.wait()
@@ -103,7 +103,9 @@ def application_of(command: Sequence[str]) -> list[str]:
 
 
 def attach_failure_message(ipc_dir: IpcDirectory) -> str:
-    cause = ipc_dir.failure or "The command started no Python process that reads PYTHONPATH"
+    file = ipc_dir.folder / "failure"  # `sitecustomize.py` writes it.
+    reported = file.read_text() if file.exists() else None
+    cause = reported or "The command started no Python process that reads PYTHONPATH"
     return f"{cause}. Install Playhead in the environment that the command runs in."
 
 
@@ -121,13 +123,6 @@ def _python_arguments(command: Sequence[str]) -> tuple[str, str, str]:
             elif not word.startswith("--"):
                 flags += word[1:]
     return flags, "", ""
-
-
-def _reject_isolation_flags(command: Sequence[str]) -> None:
-    for flag in set(_python_arguments(command)[0]) & set("IES"):
-        raise PlayheadError(
-            f"With -{flag}, Python would not load Playhead as it starts. Leave that flag out."
-        )
 
 
 def _in_foreground() -> bool:

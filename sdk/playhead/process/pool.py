@@ -24,7 +24,7 @@ import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.process import supervisor
 from playhead.process.fork_server import ForkServer
-from playhead.process.launch import environment_for, python_target, start_error
+from playhead.process.launch import Variables, environment_for, python_target, start_error
 from playhead.process.preload import PreloadError
 from playhead.process.replay_command import replay_command
 from playhead.replayer.divergence import Divergence
@@ -109,10 +109,7 @@ class ReplayPool:
         ending, surveyed = ProcessExit(), {}
 
         def launch(
-            command: Sequence[str],
-            ipc_dir: IpcDirectory,
-            variables: Mapping[str, str],
-            _: int | None,
+            command: Sequence[str], ipc_dir: IpcDirectory, variables: Variables, _: int | None
         ) -> int:
             nonlocal ending
             if job.hash_seed is not None:
@@ -136,7 +133,7 @@ class ReplayPool:
         program: tuple[str, ...] | None,
         command: Sequence[str],
         ipc_dir: IpcDirectory,
-        variables: Mapping[str, str],
+        variables: Variables,
     ) -> ProcessExit:
         with self._socket_pair() as (control_socket, child_end):
             if program is not None and program not in self._surveys:
@@ -177,16 +174,15 @@ class ReplayPool:
 
     @contextlib.contextmanager
     def _server(
-        self, program: tuple[str, ...], command: Sequence[str], variables: Mapping[str, str]
+        self, program: tuple[str, ...], command: Sequence[str], variables: Variables
     ) -> Iterator[ForkServer]:
         """Yield the program's fork server. Each takes memory, so only the latest few are kept."""
         key = program, tuple(command), tuple(variables.items())
         with self._lock:
             self._require_open()
-            server = self._servers.pop(key, None)
-            server = self._servers[key] = server or ForkServer(
-                command, variables, self._surveys[program]
-            )
+            server = self._servers.pop(key, None)  # Reinserting it marks it as the latest.
+            server = server or ForkServer(command, variables, self._surveys[program])
+            self._servers[key] = server
             self._users[server] += 1
             old = list(self._servers.items())[: -(self._jobs + 3)]
             idle = [self._servers.pop(name) for name, each in old if not self._users[each]]

@@ -8,13 +8,11 @@ import os
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
 
 from playhead.boundary.warning_log import count_as_warned, warned_topics
 from playhead.envelope.digest import NodeHash
 from playhead.process import launch
 from playhead.recorder import completion
-from playhead.recorder.redaction import Redaction
 from playhead.recorder.sinks.backend import ExportingSink
 from playhead.recorder.sinks.sealer import warning_topic
 from playhead.runtime import backends, ipc, record_session
@@ -26,9 +24,6 @@ from playhead.runtime.sources import load
 from playhead.runtime.sources.journals import seal_ended_runs
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Redactor
-
-if TYPE_CHECKING:
-    from playhead.recorder.sinks.backend import NodeExporter
 
 
 @dataclass(frozen=True)
@@ -106,37 +101,24 @@ def _record(
         return RecordResult(status)
     # The command has already warned about the log, and the returned `problem` says the rest.
     count_as_warned([warning_topic(sink.writer)])
-    exporter = _shipper(settings, redaction, ipc_dir.get("shipping"))
+    shipping = ipc_dir.get("shipping")  # The program's own `init()` may have changed these.
+    theirs = replace(settings, **shipping["settings"], strict=False)
+    environment = backends.otel_variables() | shipping["variables"]
+    exporter = backends.shipper_for(theirs, redaction, environment, shipping["resource"])
     is_free = seal_ended_runs(settings.log)
     if (ended := ipc_dir.get("ended")) is None:
-        if exporter is not None:
-            _ship_unfinished(exporter, run_id, settings)
-        return RecordResult(
-            status, run_id, "The run is incomplete: its process did not exit in good order."
-        )
+        if exporter is not None:  # Send the nodes that were open when the command was killed.
+            with contextlib.suppress(PlayheadError):  # It died before its first commit.
+                for node in load.load(run_id, log=settings.log).unfinished:
+                    exporter.add(run_id, node, 0)
+        problem = "The run is incomplete: its process did not exit in good order."
+        return RecordResult(status, run_id, problem)
     (root,) = ipc_dir.get_nodes("root")
     leaves = [NodeHash(id, parent, bytes.fromhex(hash)) for id, parent, hash in ended["leaves"]]
-    ExportingSink(sink, exporter).add(
-        run_id, completion.complete_command(root, leaves, ended["gap"], status), 0
-    )
+    root = completion.complete_command(root, leaves, ended["gap"], status)
+    ExportingSink(sink, exporter).add(run_id, root, 0)
     if sink.close(wait=is_free):  # The exit handler waits for the backend.
         return RecordResult(status, run_id)
     if settings.strict:
         raise PlayheadError(f"The end of run {run_id} did not reach the log {settings.log}.")
     return RecordResult(status, run_id, "The end of the run did not reach the log.")
-
-
-def _shipper(
-    settings: Settings, redaction: Redaction, export_settings: dict[str, Any]
-) -> NodeExporter | None:
-    """Return the backend's shipper, for the `export_settings` of the program's own `init()`."""
-    environment = backends.otel_variables() | export_settings["variables"]
-    settings = replace(settings, **export_settings["settings"], strict=False)
-    return backends.shipper_for(settings, redaction, environment, export_settings["resource"])
-
-
-def _ship_unfinished(exporter: NodeExporter, run_id: str, settings: Settings) -> None:
-    """Send the backend the nodes that were still open when the command was killed."""
-    with contextlib.suppress(PlayheadError):  # It died before its first commit.
-        for node in load.load(run_id, log=settings.log).unfinished:
-            exporter.add(run_id, node, 0)

@@ -16,13 +16,7 @@ from playhead.isolation.diverted_files import DivertedFiles
 from playhead.isolation.kernel.supervisor import supervising
 from playhead.isolation.mailbox import Mailbox
 from playhead.isolation.overlay import Overlay
-from playhead.process.launch import (
-    Launch,
-    application_of,
-    attach_failure_message,
-    launch,
-    new_ipc_directory,
-)
+from playhead.process import launch as launcher
 from playhead.recorder import completion
 from playhead.replayer.divergence import Divergence, Finding
 from playhead.replayer.isolation import findings_in
@@ -52,7 +46,7 @@ def replay_command(
     options: Options,
     command: Sequence[str],
     stdout: int | None = None,
-    launch: Launch = launch,
+    launch: launcher.Launch = launcher.launch,
     *,
     with_files: bool = False,
 ) -> ReplayResult:
@@ -64,14 +58,13 @@ def replay_command(
     Replay(recording, options)  # Bad options are reported before anything is started.
     require_hooks(recording, current_settings().disable)
     attributes = recording.root.attributes
-    application = application_of(command) if command else []
+    application = launcher.application_of(command) if command else []
     command = command or stored_command(recording)
     seed = attributes.get(semconv.RUN_HASH_SEED)
-    with new_ipc_directory() as files, contextlib.ExitStack() as stack:
+    with launcher.new_ipc_directory() as files, contextlib.ExitStack() as stack:
         scratch = os.path.join(os.path.realpath(files.folder), "scratch")
-        child_context = children.ReplayChildContext.of(
-            scratch, options, options.skipped_urls(recording)
-        )
+        skipped = options.skipped_urls(recording)
+        child_context = children.ReplayChildContext.of(scratch, options, skipped)
         unconfined, supervisor = _why_not_confined(command), None
         if unconfined is None:
             hosts = AllowedHosts(options.allow_hosts).allow if options.allow_hosts else None
@@ -90,11 +83,10 @@ def replay_command(
         variables = {} if seed is None else {"PYTHONHASHSEED": str(int(seed))}
         status = launch(command, files, variables, stdout)
         if not files.get("attached"):
-            raise PlayheadError(f"Nothing was replayed. {attach_failure_message(files)}")
+            raise PlayheadError(f"Nothing was replayed. {launcher.attach_failure_message(files)}")
         if (reason := files.get("cannot_run")) is not None:
             raise entry_points.CannotRunError(reason)
-        late = next(findings_in(Mailbox(scratch), options, recording.root), None)
-        replayed = _outcome(recording, options, files, status, late.divergence() if late else None)
+        replayed = _outcome(recording, options, files, scratch, status)
         if replayed.divergence is not None:
             replayed = replace(replayed, report=_as_unproven(replayed.report))
         return replace(replayed, files=DivertedFiles.of(Overlay(scratch)) if with_files else {})
@@ -125,16 +117,14 @@ def stored_command(recording: Recording) -> Sequence[str]:
 
 
 def _outcome(
-    recording: Recording,
-    options: Options,
-    files: IpcDirectory,
-    status: int,
-    divergence: Divergence | None,
+    recording: Recording, options: Options, files: IpcDirectory, scratch: str, status: int
 ) -> ReplayResult:
     """Combine the child's report with its exit status, which only the parent can see."""
-    reported = files.get("divergence")
-    divergence = Divergence(**reported) if reported else divergence
     root = recording.root
+    late = next(findings_in(Mailbox(scratch), options, root), None)
+    divergence = late.divergence() if late else None
+    if reported := files.get("divergence"):
+        divergence = Divergence(**reported)
     fields: dict[str, Any] | None = files.get("report")
     if fields is None and root.state == "open":
         stopped = stopped_at(recording.unfinished[-1], "", "where the program has now ended too")
@@ -143,9 +133,8 @@ def _outcome(
         line = (
             f"The program ended abruptly, with status {status}, before the replay could be judged."
         )
-        return ReplayResult(
-            Report(None), divergence or Finding(root.selector, root.title, (line,)).divergence()
-        )
+        finding = Finding(root.selector, root.title, (line,))
+        return ReplayResult(Report(None), divergence or finding.divergence())
     nodes = files.get_nodes("result", trusted=recording.trusted)
     result = Recording.of(fields.pop("result"), nodes) if nodes else fields.pop("result")
     report = Report(result, **fields)
@@ -158,24 +147,19 @@ def _outcome(
         if options.strict:
             return ReplayResult(report, divergence or finding.divergence())
         report = replace(report, changes=(*report.changes, finding.text()))
-    if (
-        result is None
-        or not is_command
-        or result.root.error_data
-        or result.root.output_data == status
-    ):
+    if result is None or not is_command or result.root.error_data:
+        return ReplayResult(report, divergence)
+    if result.root.output_data == status:
         return ReplayResult(report, divergence)
 
     leaves = [digest.leaf(node) for node in result.nodes]
     ended = completion.complete_command(result.root, leaves, next(iter(result.gaps), None), status)
     lines = (f"The exit status is {status}. In the recording it was {root.output_data}.",)
-    advice = (
-        f"To have this reported, and not fail the replay, pass {options.spell('match', 'order')}."
-    )
+    option = options.spell("match", "order")
+    advice = f"To have this reported, and not fail the replay, pass {option}."
     finding = Finding(root.selector, root.title, lines, (advice,), path="output")
-    report = replace(
-        _as_unproven(report), result=Recording.of(result.id, [ended, *result.nodes[1:]])
-    )
+    result = Recording.of(result.id, [ended, *result.nodes[1:]])
+    report = replace(_as_unproven(report), result=result)
     if options.strict:
         return ReplayResult(report, divergence or finding.divergence(report.notes))
     return ReplayResult(replace(report, changes=(*report.changes, finding.text())), divergence)

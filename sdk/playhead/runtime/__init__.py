@@ -4,7 +4,7 @@ Read in this order:
 - `api`: `init()`, `replay()`, `load()` and `flush()`, the entry points.
 - `settings` and `pyproject`: where settings come from.
 - `hook_table` and `hooks`: which libraries are patched, and when.
-- `record_session`, with `redaction_rules`, `backends` and `setup_errors`: recording.
+- `record_session`, with `redaction_rules`, `backends`, `setup_errors`, `program_exit`: recording.
 - `replay_session`, with `entry_points`, `children` and `linked_replay`: replaying.
 - `sources/`: finding and loading recordings.
 """

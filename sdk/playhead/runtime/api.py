@@ -5,14 +5,18 @@ Each imports what it needs when it is called, so that `import playhead` stays fa
 
 from __future__ import annotations
 
+# Import `logging` first. Fork handlers run in reverse order of registration, so a fork then takes
+# our lock before that of `logging`, which an import in progress may need.
+import logging  # noqa: F401
 import os
 import sys
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from playhead.boundary.scope import NULL_SCOPE, inside
 from playhead.envelope.recording import Recording
-from playhead.runtime.lazy_imports import importing
 from playhead.runtime.sources.refs import Logs, Ref
 
 if TYPE_CHECKING:
@@ -35,6 +39,31 @@ else:
 
 Strings = str | Iterable[str] | None
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+
+_importing = threading.RLock()
+
+
+def _after_fork() -> None:
+    with suppress(RuntimeError):  # Another thread imported this module once the fork had begun.
+        _importing.release()
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child would wait forever for a module that another thread was importing.
+    os.register_at_fork(
+        before=_importing.acquire, after_in_parent=_after_fork, after_in_child=_after_fork
+    )
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Run the block's imports outside any run, and on one thread at a time.
+
+    Two threads that import a package's modules in opposite orders can fail. Use this only in calls
+    from the user's program: during the import of one of Playhead's own modules it could deadlock.
+    """
+    with _importing, inside(NULL_SCOPE):
+        yield
 
 
 def init(
@@ -78,26 +107,12 @@ def init(
     runs that begin afterwards. The `redact` rules add up, but a function has to be given again.
     In a replay it records nothing.
     """
+    arguments = dict(locals())
     with importing():
         from playhead.runtime.record_session import start
         from playhead.runtime.settings import resolve
 
-    settings = resolve(
-        log=log,
-        signing_key=signing_key,
-        redact=redact,
-        pseudonym_key=pseudonym_key,
-        skip=skip,
-        application=application,
-        disable=disable,
-        build_id=build_id,
-        checkpoints=checkpoints,
-        export=export,
-        export_content=export_content,
-        tracer_provider=tracer_provider,
-        strict=strict,
-    )
-    start(settings)
+    start(resolve(**arguments))
 
 
 def flush(timeout: float = 30.0) -> bool:
@@ -131,9 +146,7 @@ def load(ref: Ref, *, log: Logs = None) -> Recording:
     with importing():
         from playhead.runtime.sources.load import load as load_recording
 
-    with inside(
-        NULL_SCOPE
-    ):  # Reading a log must not be recorded as a file read of the current run.
+    with inside(NULL_SCOPE):  # Reading a log must not count as a file read of the current run.
         return load_recording(ref, log=log)
 
 

@@ -5,22 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from playhead.envelope.node import Node
 from playhead.recorder.constants import VERSION
 from playhead.recorder.redaction import Redaction, RunRedactor
+from playhead.recorder.sinks.backend import NodeExporter
+from playhead.recorder.sinks.export_queue import Destination
 from playhead.recorder.spans import export_filter
 from playhead.recorder.spans.codec import SCOPE
 from playhead.runtime.settings import Settings
 from playhead.runtime.setup_errors import warn_or_raise
+from playhead_exporter.client.batcher import Batcher, SpanForms, transport_factory
 from playhead_exporter.client.endpoint import Endpoint, endpoint_from
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.otlp import SpanData
-
-if TYPE_CHECKING:
-    from playhead.envelope.node import Node
-    from playhead.recorder.sinks.backend import NodeExporter
-    from playhead_exporter.client.batcher import SpanForms
 
 _shippers: dict[object, NodeExporter | None] = {}
 
@@ -74,10 +73,6 @@ def process_resource(redaction: Redaction, content: bool) -> dict[str, Any]:
 
 
 def _to_endpoint(endpoint: Endpoint, content: bool, resource: Mapping[str, Any]) -> NodeExporter:
-    from playhead.recorder.sinks.backend import NodeExporter
-    from playhead.recorder.sinks.export_queue import Destination
-    from playhead_exporter.client.batcher import Batcher, transport_factory
-
     transport = transport_factory(endpoint, f"OTel-OTLP-Exporter-Playhead/{VERSION}")
     origin = SpanData("", "", resource=dict(resource), scope_name=SCOPE, scope_version=VERSION)
     destination = Destination(
@@ -90,16 +85,11 @@ def _to_endpoint(endpoint: Endpoint, content: bool, resource: Mapping[str, Any])
 
 
 def _to_provider(provider: Any, content: bool) -> NodeExporter:
-    from playhead.recorder.sinks.backend import NodeExporter
-    from playhead.recorder.sinks.export_queue import Destination
     from playhead.recorder.sinks.tracer_provider import ProviderConnection, ProviderSender
 
     own = ProviderConnection(provider, lambda: exporter.flush().wait())
-    destination = Destination(
-        "the application's tracer provider",
-        partial(ProviderSender, own),
-        partial(_span_builders, content),
-    )
+    name = "the application's tracer provider"
+    destination = Destination(name, partial(ProviderSender, own), partial(_span_builders, content))
     exporter = NodeExporter(destination, content=content, on_start=own.connect)
     return exporter
 

@@ -11,15 +11,7 @@ from typing import NoReturn, Self
 
 from playhead.boundary import callers
 from playhead.boundary.http import HttpRequest
-from playhead.boundary.scope import (
-    NULL_SCOPE,
-    Call,
-    CallScope,
-    ChildContext,
-    ProcessState,
-    Scope,
-    inside,
-)
+from playhead.boundary.scope import NULL_SCOPE, Call, CallScope, ProcessState, Scope, inside
 from playhead.envelope.node import EXECUTING_KINDS
 from playhead.envelope.selectors import selector_prefix
 from playhead.isolation.kernel import filter as kernel_filter
@@ -90,9 +82,8 @@ class ReplayChildContext:
 
 def join_parent() -> None:
     """Join the replay that started this process, if one did."""
-    if (text := os.environ.get(VARIABLE)) and not (
-        ProcessState.scope and ProcessState.scope.offline
-    ):
+    has_joined = ProcessState.scope and ProcessState.scope.offline
+    if (text := os.environ.get(VARIABLE)) and not has_joined:
         ProcessState.scope = ReplayChildContext.from_text(text).scope()
 
 
@@ -129,9 +120,8 @@ class _ChildScope(IsolatedScope):
 
     def check_credentials(self, request: HttpRequest) -> None:
         if (place := fake_secrets.marker_in(request)) is not None:
-            line = (
-                f"A request is to be sent, but {place} holds a redaction marker. Nothing was sent."
-            )
+            cause = f"{place} holds a redaction marker"
+            line = f"A request is to be sent, but {cause}. Nothing was sent."
             self._refuse((line,), "Run the call that gave the credential live too.")
 
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
@@ -143,7 +133,7 @@ class _ChildScope(IsolatedScope):
     def skipped_scope(self, url: str) -> Scope:
         return Unreachable(self, self.isolation.hosts, lambda host: None)
 
-    def child_context(self) -> ChildContext:
+    def child_context(self) -> ReplayChildContext:
         return self._child_context
 
     def _refuse(

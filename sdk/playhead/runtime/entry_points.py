@@ -17,8 +17,7 @@ from playhead.boundary.signatures import signature_of
 from playhead.envelope import values
 from playhead.envelope.recording import FOREIGN_ROOT, Recording
 from playhead.envelope.values.classes import importable_name
-from playhead.runtime.sources.locations import is_trusted
-from playhead.runtime.sources.required_keys import required_keys
+from playhead.runtime.sources.locations import is_trusted, required_keys
 from playhead_exporter.errors import PlayheadError
 
 _REMEDY = (
@@ -44,8 +43,14 @@ def require_trust(recording: Recording) -> None:
         cause = "is not sealed yet, and so is unsigned"
     elif recording.signer is None:
         cause = "is unsigned"
+    elif recording.origin == "derived" and not required_keys(recording):
+        cause = "was derived from a run that no key saw happen"
     elif recording.origin == "derived":
-        cause = _why_derived_is_untrusted(recording)
+        strangers = " and ".join(key for key in required_keys(recording) if not is_trusted(key))
+        cause = (
+            "is derived, and is trusted only if both its signer and its source's are (to trust "
+            f"them, add {strangers} to playhead.keys)"
+        )
     elif is_trusted(recording.signer):  # The key is trusted, so the origin must be the reason.
         cause = "was received by `playhead collect`, which did not see it happen"
     else:
@@ -55,16 +60,6 @@ def require_trust(recording: Recording) -> None:
         )
     raise CannotRunError(
         f"Run {recording.id} {cause}, so its stored command or entry point is not run. {_REMEDY}"
-    )
-
-
-def _why_derived_is_untrusted(recording: Recording) -> str:
-    if not (keys := required_keys(recording)):
-        return "was derived from a run that no key saw happen"
-    strangers = " and ".join(key for key in keys if not is_trusted(key))
-    return (
-        "is derived, and is trusted only if both its signer and its source's are (to trust them, "
-        f"add {strangers} to playhead.keys)"
     )
 
 
@@ -101,13 +96,10 @@ def find(recording: Recording) -> Callable[..., Any]:
         found = getattr(found, part, None)
     # Only a decorated function is safe to call: any other would run for real. The recorded name may
     # refer to the undecorated one, as in `agent = playhead.agent(plan)`.
-    candidates = found, *vars(module).values()
-    function = cast(
-        "Callable[..., Any] | None", next((c for c in candidates if _is_decorated(c, entry)), None)
-    )
-    if function is None:
-        raise CannotRunError(f"{entry} is gone, or is no longer marked for Playhead. {_REMEDY}")
-    return function
+    for candidate in (found, *vars(module).values()):
+        if _is_decorated(candidate, entry):
+            return cast("Callable[..., Any]", candidate)
+    raise CannotRunError(f"{entry} is gone, or is no longer marked for Playhead. {_REMEDY}")
 
 
 def called_on_import(recording: Recording) -> CannotRunError:

@@ -36,12 +36,9 @@ def install(disable: Collection[str], *, replaying: bool = False) -> None:
             if hook.switch in disable and not (replaying and hook.guards):
                 if hook in _installed:
                     _installed.pop(hook).undo()
-                    for table in (
-                        incompatibilities,
-                        ProcessState.incompatible_hooks,
-                        ProcessState.integrations,
-                    ):
-                        table.pop(hook.switch, None)
+                    incompatibilities.pop(hook.switch, None)
+                    ProcessState.incompatible_hooks.pop(hook.switch, None)
+                    ProcessState.integrations.pop(hook.switch, None)
                 continue
             if hook in _installed or (hook.replay_only and not replaying):
                 continue

@@ -70,12 +70,6 @@ class IpcDirectory:
             return path.read_text() == pid
         return True
 
-    @property
-    def failure(self) -> str | None:
-        """Why the child could not start Playhead, if `sitecustomize.py` reported that."""
-        path = self.folder / "failure"
-        return path.read_text() if path.exists() else None
-
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}

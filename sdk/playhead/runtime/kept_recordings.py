@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from playhead.replayer.options import Options, as_strings
-from playhead.runtime import placeholder_env, settings
+from playhead.runtime import placeholder_env
 from playhead.runtime.api import replay
-from playhead.runtime.settings import InvalidSettingError
+from playhead.runtime.settings import InvalidSettingError, project_table, unknown_name_message
 
 FOLDER = Path("tests", "recordings")
 SUFFIX = ".playhead"
@@ -69,33 +69,28 @@ class KeptOptions:
 def options_for(recording: str | os.PathLike[str]) -> KeptOptions:
     """Return the options for a recording file, from the nearest `pyproject.toml` above it."""
     path = Path(os.path.abspath(recording))
-    file, tables = settings.project_table(path.parent)
+    file, tables = project_table(path.parent)
     name = path.name.removesuffix(SUFFIX)
     table = _table(tables.get("recordings", {}), f"[tool.playhead.recordings] in {file}")
     origin = f"[tool.playhead.recordings.{name}] in {file}"
     given = {key.replace("-", "_"): v for key, v in _table(table.get(name, {}), origin).items()}
     for key in given.keys() - _KNOWN:
-        raise InvalidSettingError(
-            f"{origin} {settings.unknown_name_message(key, _KNOWN, 'option')}."
-        )
+        raise InvalidSettingError(f"{origin} {unknown_name_message(key, _KNOWN, 'option')}.")
     try:
         command = _command(given.pop("command", None))
         folders = [file.parent / each for each in as_strings(given.pop("cwd", None), "cwd")]
-        paths = [
-            file.parent / each for each in as_strings(given.pop("pythonpath", None), "pythonpath")
-        ]
+        entries = as_strings(given.pop("pythonpath", None), "pythonpath")
         env = _env(given.pop("env", {}))
         options = options_of(given)
+        if len(folders) > 1 or not all(map(os.path.isdir, folders)):
+            raise ValueError("cwd must name one folder, relative to that file.")
     except (TypeError, ValueError) as error:
         raise InvalidSettingError(f"{origin} is wrong: {error}") from None
-    if len(folders) > 1 or not all(map(os.path.isdir, folders)):
-        raise InvalidSettingError(
-            f"{origin} is wrong: cwd must name one folder, relative to that file."
-        )
     if path.parent.parts[-2:] == FOLDER.parts:
         folders.append(path.parents[2])
     folder = next(iter(folders), file.parent.absolute())
-    return KeptOptions(options, in_this_environment(command), folder, tuple(paths), given, env)
+    pythonpath = tuple(file.parent / each for each in entries)
+    return KeptOptions(options, in_this_environment(command), folder, pythonpath, given, env)
 
 
 def options_of(keywords: Mapping[str, Any]) -> Options:

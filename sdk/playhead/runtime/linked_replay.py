@@ -39,9 +39,7 @@ def share(recording: Recording, options: Options, folder: str) -> None:
         os.makedirs(files := Path(folder, "linked"), exist_ok=True)
     nodes = [node for run in recording.linked for node in run.nodes]
     # A numbered selector refers to the parent's run.
-    for_children = options.without_selectors(
-        lambda each: bool(each.ordinal) or not each.pick(nodes)
-    )
+    for_children = options.without_selectors(lambda x: bool(x.ordinal) or not x.pick(nodes))
     IpcDirectory(files).put("options", replace(for_children, faults=()).as_data())
     IpcDirectory(files).put_recordings("runs", recording.linked)
 
@@ -57,9 +55,8 @@ def parents_options(recording: Recording, options: Options) -> Options:
 def replayer_for(call: Call, child_setup: ChildSetup) -> Replayer | None:
     """Return a replayer of the unused run that matches a call, or else of the next of its name."""
     with inside(NULL_SCOPE):
-        if (runs := _linked_runs(child_setup.folder)) is None:
-            return None
-        return runs.replayer_for(call, child_setup)
+        runs = _linked_runs(child_setup.folder)
+        return runs.replayer_for(call, child_setup) if runs else None
 
 
 @lru_cache(maxsize=4)
@@ -82,11 +79,10 @@ class _LinkedRuns:
         if not self._runs:
             return None
         captured = self._replayer(self._runs[0], child_setup).state.capture(call, None)
+        wanted = captured.kind, captured.name
 
         def candidates(runs: list[Recording]) -> list[Recording]:
-            similar = (
-                run for run in runs if (run.root.kind, run.name) == (captured.kind, captured.name)
-            )
+            similar = (run for run in runs if (run.root.kind, run.name) == wanted)
             return sorted(
                 (run for run in similar if run.id not in self._taken),
                 key=lambda run: run.root.attributes[semconv.RUN_STARTED_BY] != child_setup.origin,

@@ -12,14 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from playhead.boundary import callers
-from playhead.boundary.scope import (
-    NULL_SCOPE,
-    ChildContext,
-    ProcessState,
-    Scope,
-    active_scope,
-    inside,
-)
+from playhead.boundary.scope import NULL_SCOPE, ProcessState, Scope, active_scope, inside
 from playhead.boundary.warning_log import warn_once
 from playhead.envelope.values import comparison, display, text  # noqa: F401 - not during a run
 from playhead.recorder import run, run_metadata
@@ -29,14 +22,9 @@ from playhead.recorder.open_node import PARENT_VARIABLE
 from playhead.recorder.recorder import ParentLink, Recorder
 from playhead.recorder.redaction import Redaction, joined, rules_named
 from playhead.recorder.sinks.backend import ExportingSink
-from playhead.runtime import backends, hooks
-from playhead.runtime.keyboard_interrupt import preserve_exit_status
-from playhead.runtime.redaction_rules import (
-    PackedRules,
-    existing_pseudonyms,
-    redaction_for,
-    with_earlier_rules,
-)
+from playhead.runtime import backends, hooks, redaction_rules
+from playhead.runtime.program_exit import preserve_exit_status
+from playhead.runtime.redaction_rules import PackedRules, redaction_for
 from playhead.runtime.settings import Settings, resolve
 from playhead.runtime.setup_errors import can_record, check_log
 from playhead_exporter.errors import PlayheadError
@@ -76,7 +64,7 @@ def start(settings: Settings) -> None:
             with inside(NULL_SCOPE):
                 open_log(current_settings())
     elif can_record(settings):
-        settings = with_earlier_rules(settings, _State.settings)
+        settings = redaction_rules.with_earlier_rules(settings, _State.settings)
         ProcessState.scope = recorder_for(settings, parent_link())
         _State.settings = settings
 
@@ -90,7 +78,8 @@ def parent_link() -> ParentLink | None:
 def give_rules_to_replay(replayer: Replayer, settings: Settings) -> None:
     """Give a replay the redaction functions and pseudonym key that its recording may need."""
     privacy = replayer.state.privacy
-    privacy.offer(settings.redact, existing_pseudonyms(settings) if privacy.needs_key else None)
+    pseudonyms = redaction_rules.existing_pseudonyms(settings) if privacy.needs_key else None
+    privacy.offer(settings.redact, pseudonyms)
     replayer.state.run.redactor.add(privacy.redaction)
 
 
@@ -187,10 +176,9 @@ def prepare(settings: Settings, *, replaying: bool = False) -> None:
     for package in settings.application:
         callers.add_application(package)
     FileHistory.is_on = "files" not in settings.disable
-    keys = (
-        each for each in (settings.signing_key, settings.pseudonym_key) if "\n" not in (each or "")
-    )
-    file_rules.ignore_own_files(settings.log, settings.checkpoints, *keys)
+    keys = settings.signing_key, settings.pseudonym_key
+    key_files = (key for key in keys if "\n" not in (key or ""))
+    file_rules.ignore_own_files(settings.log, settings.checkpoints, *key_files)
     with inside(NULL_SCOPE):
         hooks.install(settings.disable, replaying=replaying)
 
@@ -202,11 +190,9 @@ def recorder_for(
     with inside(NULL_SCOPE):
         redaction = redaction_for(settings, missing)
         exporter = backends.shipper_for(settings, redaction)
-    # A pool's worker calls this for each job, and need not reopen the log each time.
-    sink = _State.sinks.get((settings.log, settings.signing_key)) if link else None
-    if sink is None:
-        with inside(NULL_SCOPE):
-            sink = open_log(settings)
+        # A pool's worker calls this for each job, and need not reopen the log each time.
+        opened = _State.sinks.get((settings.log, settings.signing_key)) if link else None
+        sink = opened or open_log(settings)
     prepare(settings)
     return Recorder(
         ExportingSink(sink, exporter),
@@ -220,7 +206,7 @@ def recorder_for(
 
 def _child_context_factory(
     settings: Settings, redaction: Redaction
-) -> Callable[[ParentLink], ChildContext]:
+) -> Callable[[ParentLink], RecordingChildContext]:
     """Return a function that builds the context with which a child process continues recording."""
 
     @cache

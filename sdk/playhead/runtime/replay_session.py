@@ -13,7 +13,6 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from threading import get_ident
-from types import TracebackType
 from typing import Any
 
 import playhead_semconv as semconv
@@ -195,10 +194,9 @@ class Replay:
             self._cleanup.close()
             state.variables.release()
             placeholder_env.release(self)
+            ours = replayer.stray_calls.on_call
             with state.run.lock:
-                ProcessState.watchers = tuple(
-                    w for w in ProcessState.watchers if w != replayer.stray_calls.on_call
-                )
+                ProcessState.watchers = tuple(w for w in ProcessState.watchers if w != ours)
 
     def _aws_region(self) -> str | None:
         hosts = (str(node.attributes.get(semconv.SERVER_ADDRESS)) for node in self.recording.nodes)
@@ -213,12 +211,7 @@ class Replay:
             ProcessState.blocks[get_ident()] = scope
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         __tracebackhide__ = True
         assert self._inside is not None
         self._inside.__exit__()
@@ -243,12 +236,7 @@ class Replay:
     async def __aenter__(self) -> Replay:
         return self.__enter__()
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         __tracebackhide__ = True
         self.__exit__(kind, error, traceback)
 
@@ -299,9 +287,8 @@ def import_custom_faults() -> None:
 def _import_fault_module(name: str) -> None:
     here = settings.current_folder()
     projects = [each for each in (here, *here.parents) if (each / "pyproject.toml").is_file()]
-    added = [
-        path for path in dict.fromkeys(map(str, [here, *projects[:1]])) if path not in sys.path
-    ]
+    wanted = dict.fromkeys(map(str, [here, *projects[:1]]))
+    added = [path for path in wanted if path not in sys.path]
     sys.path[:0] = added
     try:
         importlib.invalidate_caches()

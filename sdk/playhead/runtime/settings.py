@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from playhead.boundary.warning_log import warn_once
 from playhead.recorder.redaction import inherited_rules, joined
@@ -63,9 +63,8 @@ def resolve(**given: Any) -> Settings:
         elif given.get(name) is not None:
             found[name] = _parse_setting(name, given[name], f"{name}=")
         elif text := os.environ.get(variable):
-            found[name] = _parse_setting(
-                name, _split_list(text, name) if name in _LISTS else text, variable
-            )
+            value = _split_list(text, name) if name in _LISTS else text
+            found[name] = _parse_setting(name, value, variable)
         elif nearest := next((each for each in tables if name in each[1]), None):
             file, table = nearest
             found[name] = _parse_setting(name, table[name], f"{name} in {file}", file.parent)
@@ -91,9 +90,8 @@ def _all_rules(given: Any, tables: Iterable[tuple[Path, Mapping[str, Any]]]) -> 
             found.append(parse_rules([os.environ[variable]], variable))
         elif _is_misspelt(variable.upper()):
             warn_once(f"{variable} is no setting, and is ignored. Did you mean {_REDACT_VARIABLE}?")
-    found += (
-        _parse_setting("redact", table.get("redact"), f"redact in {file}") for file, table in tables
-    )
+    for file, table in tables:
+        found.append(_parse_setting("redact", table.get("redact"), f"redact in {file}"))
     rules = functools.reduce(joined, found)
     inherited, missing = inherited_rules(rules)
     # Under `playhead record`, a gap in the run reports this instead.
@@ -113,10 +111,8 @@ def _is_misspelt(variable: str) -> bool:
 
 def parse_rules(texts: Iterable[str], origin: str) -> Rules:
     """Parse comma-separated redaction rules. `origin` names their source in an error."""
-    try:
-        return _rules([item for text in texts for item in _split_list(text, "redact")], Path())
-    except ValueError as error:
-        raise InvalidSettingError(f"{origin} {error}.") from None
+    items = [item for text in texts for item in _split_list(text, "redact")]
+    return cast(Rules, _parse_setting("redact", items, origin))
 
 
 def _split_list(text: str, name: str) -> list[str]:
@@ -155,11 +151,10 @@ def _tables(here: Path, warn: Callable[[str], None]) -> Iterator[tuple[Path, dic
 
 def _validated_table(pairs: Iterable[tuple[str, Any]], origin: str) -> dict[str, Any]:
     table: dict[str, Any] = {}
+    known = [*_PARSERS, *_TABLES]
     for name, value in pairs:
-        if name not in _PARSERS and name not in _TABLES:
-            raise InvalidSettingError(
-                f"{origin} {unknown_name_message(name, [*_PARSERS, *_TABLES], 'setting')}."
-            )
+        if name not in known:
+            raise InvalidSettingError(f"{origin} {unknown_name_message(name, known, 'setting')}.")
         if name == "redact" and name in table:
             value = joined(*(_parse_setting(name, each, origin) for each in (table[name], value)))
         elif name in table:

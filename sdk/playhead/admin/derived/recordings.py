@@ -10,7 +10,7 @@ from playhead.envelope.recording import Recording
 from playhead.recorder.spans import codec
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.settings import current_folder
-from playhead.runtime.sources.required_keys import required_keys
+from playhead.runtime.sources.locations import required_keys
 from playhead_exporter import otlp
 
 

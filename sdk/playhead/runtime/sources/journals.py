@@ -36,27 +36,22 @@ def seal_ended_runs(folder: Path) -> bool:
 
     folder, deadline = Path(os.path.realpath(folder)), monotonic() + _SEAL_SECONDS
     journals = [x for x in read_journals(folder) if x.header.nonce not in _timed_out_journals]
-    awaited = {
-        each.header.nonce
-        for each in journals
-        if each.is_locked
-        and any(
-            run.has_ended for run in group_by_run(each.records, RecordReader().span_in).values()
-        )
-    }
+    awaited = set()
+    for each in (journal for journal in journals if journal.is_locked):
+        runs = group_by_run(each.records, RecordReader().span_in)
+        if any(run.has_ended for run in runs.values()):
+            awaited.add(each.header.nonce)
     while awaited and monotonic() < deadline:
         sleep(_POLL_SECONDS)
         awaited &= {x.header.nonce for x in read_journals(folder, headers_only=True) if x.is_locked}
     _timed_out_journals.update(awaited)
     is_replay = (active_scope() or NULL_SCOPE).offline or (ProcessState.scope or NULL_SCOPE).offline
     key, timeout = current_settings().signing_key, _SEAL_SECONDS if journals else _POLL_SECONDS
-    if not (
-        is_replay
-        or recover(folder, RecordReader().span_in, key, checkpoint_folder_for(folder), timeout)
-    ):
-        _timed_out_journals.update(each.header.nonce for each in journals)
-        return False
-    return True
+    span_in = RecordReader().span_in
+    if is_replay or recover(folder, span_in, key, checkpoint_folder_for(folder), timeout):
+        return True
+    _timed_out_journals.update(each.header.nonce for each in journals)
+    return False
 
 
 class Journals:
@@ -64,9 +59,8 @@ class Journals:
 
     def __init__(self, log: Log) -> None:
         journals = read_journals(log.path) if IS_POSIX else []
-        found = group_by_run(
-            (record for each in journals for record in each.records), RecordReader().span_in
-        )
+        records = (record for each in journals for record in each.records)
+        found = group_by_run(records, RecordReader().span_in)
         # The log is read second, so a run that is sealed meanwhile is in one of the two.
         self.runs = {id: run for id, run in found.items() if _adds_to(log, id, run)}
 

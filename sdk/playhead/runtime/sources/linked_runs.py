@@ -6,13 +6,8 @@ from dataclasses import replace
 
 import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
-from playhead.runtime.sources.locations import (
-    LogSource,
-    RunSource,
-    in_starting_order,
-    read_merged,
-    sources_holding,
-)
+from playhead.runtime.sources import locations
+from playhead.runtime.sources.locations import LogSource, RunSource
 from playhead.runtime.sources.span_files import SpanFiles
 
 # How long after its parent's last event a child may begin a run, and still be found in a log.
@@ -24,10 +19,10 @@ _BEFORE_THE_START_NS = 60 * 10**9
 
 
 def with_linked(recording: Recording, sources: Sequence[RunSource]) -> Recording:
-    """Return the recording with `linked` set to its descendants' runs in the sources `sources`."""
+    """Return the recording with `linked` set to its descendants' runs in `sources`."""
     if recording.linked or not _may_have_children(recording):
         return recording
-    return replace(recording, linked=in_starting_order(_descendants(recording, sources)))
+    return replace(recording, linked=locations.in_starting_order(_descendants(recording, sources)))
 
 
 def _may_have_children(run: Recording) -> bool:
@@ -62,7 +57,7 @@ def _read(ids: Sequence[str], sources: Sequence[RunSource]) -> Iterator[Recordin
     for source in sources:
         if isinstance(source, SpanFiles):
             source.prefetch(ids)  # Otherwise a large file would be read again for each run.
-    return (read_merged(id, sources_holding(id, sources))[0] for id in ids)
+    return (locations.read_merged(id, locations.sources_holding(id, sources))[0] for id in ids)
 
 
 def _latest_child_start(run: Recording) -> int:

@@ -6,16 +6,10 @@ from pathlib import Path
 
 from playhead.envelope.recording import Recording
 from playhead.runtime import record_session
+from playhead.runtime.sources import locations
 from playhead.runtime.sources.filters import RunFilter
 from playhead.runtime.sources.linked_runs import with_linked
-from playhead.runtime.sources.locations import (
-    BundleSource,
-    LogSource,
-    RunSource,
-    log_paths,
-    open_sources,
-    read_merged,
-)
+from playhead.runtime.sources.locations import BundleSource, LogSource, RunSource
 from playhead.runtime.sources.refs import Logs, Ref
 from playhead.runtime.sources.search import search
 from playhead.runtime.sources.span_files import SpanFiles
@@ -44,8 +38,8 @@ def locate(ref: str | os.PathLike[str], log: Logs) -> tuple[Recording, RunSource
         )
     if is_run_ref(ref):
         record_session.flush_log(_FLUSH_SECONDS)
-        sources = open_sources(log)
-        recording, source = read_merged(*_find(str(ref).lower(), sources, log))
+        sources = locations.open_sources(log)
+        recording, source = locations.read_merged(*_find(str(ref).lower(), sources, log))
     else:
         recording, source = _only_run(Path(ref))
         sources = [source]
@@ -60,7 +54,7 @@ def list_runs(log: Logs, limit: int | None, wanted: RunFilter | None = None) -> 
 
 def resolve(ref: str, log: Logs) -> str:
     """Return the full run id for an id, an id prefix or `last`."""
-    return _find(ref.lower(), open_sources(log), log)[0]
+    return _find(ref.lower(), locations.open_sources(log), log)[0]
 
 
 def is_run_ref(ref: str | os.PathLike[str]) -> bool:
@@ -73,7 +67,7 @@ def is_run_ref(ref: str | os.PathLike[str]) -> bool:
 def _find(ref: str, sources: list[RunSource], log: Logs) -> tuple[str, list[RunSource]]:
     if len(sources) == 1 and isinstance(sources[0], LogSource):
         return sources[0].log.resolve(ref), sources
-    named = " and ".join(map(str, log_paths(log)))
+    named = " and ".join(map(str, locations.log_paths(log)))
     if ref == "last":
         if not (newest := [run for source in sources if (run := source.last())]):
             raise RecordingNotFoundError(f"There are no runs in {named}.")
@@ -100,12 +94,12 @@ def _only_run(path: Path) -> tuple[Recording, RunSource]:
             f"run `playhead record -- python app.py`, then `playhead export last -o {path}`. "
             "`playhead runs` lists the runs in the log."
         )
-    if any(map(signed_log.is_log, log_paths(path))):
+    if any(map(signed_log.is_log, locations.log_paths(path))):
         raise RecordingNotFoundError(
             f'{path} is a folder. To read a log, name a run: load("last", log="{path}"), or '
             f"`last --log {path}`."
         )
-    (source,) = open_sources(path)
+    (source,) = locations.open_sources(path)
     ids = source.main_ids() if isinstance(source, SpanFiles | BundleSource) else source.ids("")
     if not ids:
         raise RecordingNotFoundError(

@@ -1,4 +1,4 @@
-"""Opens logs, bundles and span files behind one interface, `RunSource`."""
+"""Opens logs, bundles and span files behind one interface, `RunSource`, and decides on trust."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+import playhead_semconv as semconv
 from playhead.envelope.recording import Recording
 from playhead.replayer.reader import read_run
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.settings import current_folder
 from playhead.runtime.sources.journals import Journals, seal_ended_runs
 from playhead.runtime.sources.refs import Logs
-from playhead.runtime.sources.required_keys import required_keys
 from playhead.runtime.sources.span_files import SpanFiles, summary_of
 from playhead_exporter import log as signed_log
 from playhead_exporter import otlp
@@ -124,6 +124,21 @@ def is_trusted(signer: str) -> bool:
     return signed_log.is_trusted(signer, current_folder(), own)
 
 
+def required_keys(recording: Recording) -> tuple[str, ...]:
+    """Return the keys that must all be trusted, or none if the recording can never be trusted.
+
+    A derived recording needs its own signer's key and the keys that its source needed.
+    """
+    if recording.signer is None:
+        return ()
+    if recording.origin in ("recorded", "recovered"):
+        return (recording.signer,)
+    inherited = recording.root.attributes.get(semconv.RUN_SOURCE_TRUST)
+    if recording.origin == "derived" and inherited:
+        return tuple(dict.fromkeys([recording.signer, *inherited]))
+    return ()
+
+
 def from_signed(run: signed_log.SignedRun) -> Recording:
     """Decode a verified run into a `Recording`, which is trusted if its origin and signers are."""
     trusted = run.origin in ("recorded", "recovered") and is_trusted(run.signer)
@@ -131,11 +146,8 @@ def from_signed(run: signed_log.SignedRun) -> Recording:
     recording = read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
     linked = in_starting_order(map(from_signed, run.linked))
     recording = replace(recording, linked=linked, origin=run.origin)
-    if (
-        run.origin == "derived"
-        and (keys := required_keys(recording))
-        and all(map(is_trusted, keys))
-    ):
+    keys = required_keys(recording) if run.origin == "derived" else ()
+    if keys and all(map(is_trusted, keys)):
         return replace(recording, nodes=tuple(replace(x, trusted=True) for x in recording.nodes))
     return recording
 

@@ -147,9 +147,8 @@ class SpanFiles:
         characters = 0
         for run_id in run_ids:
             yield run_id
-            if (
-                characters := characters + self._tallies[run_id].characters
-            ) > _MAX_CACHED_CHARACTERS:
+            characters += self._tallies[run_id].characters
+            if characters > _MAX_CACHED_CHARACTERS:
                 return
 
     def prefetch(self, run_ids: Collection[str]) -> None:

@@ -1,19 +1,13 @@
-"""Observes the running program from inside its process: its arguments and how it ends."""
+"""Observes how the program ends, and preserves its exit status after Ctrl-C."""
 
 import atexit
+import contextlib
+import functools
 import os
 import sys
 from collections.abc import Callable
 
-from playhead.recorder.open_node import OpenNode
-from playhead.runtime.keyboard_interrupt import preserve_exit_status
-
 _OUTERMOST = ("<module>", "_run_module_as_main")
-
-
-def learn_command_line_secrets(root: OpenNode) -> None:
-    """Teach the run's redactor the command line's secrets, so it removes them elsewhere too."""
-    root.run.redactor.command(sys.orig_argv)
 
 
 def call_at_exit(finish: Callable[[BaseException | None], object]) -> None:
@@ -34,3 +28,20 @@ def _uncaught() -> BaseException | None:
     trace = getattr(sys, "last_traceback", None)
     # A test runner or a debugger sets these too, for an exception that it has caught.
     return error if trace is not None and trace.tb_frame.f_code.co_name in _OUTERMOST else None
+
+
+@functools.cache
+def preserve_exit_status() -> None:
+    """Keep the exit status of a program ended by Ctrl-C. Call it first, so that it runs last.
+
+    CPython remembers an uncaught `KeyboardInterrupt` so that it can finally die by SIGINT, but
+    forgets it once `exec` runs any source text, as importing a dataclass in the final flush does.
+    """
+    atexit.register(_restore_interrupt_flag)
+
+
+def _restore_interrupt_flag() -> None:
+    interactive = sys.flags.inspect or hasattr(sys, "ps1")
+    if getattr(sys, "last_type", None) is KeyboardInterrupt and not interactive:
+        with contextlib.suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
