@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from playhead.cli import app, progress
+from playhead.cli import app, terminal
 from playhead_exporter import log as signed_log
 from playhead_exporter.log import write_bundle
 from playhead_exporter.log.writer import Writer
@@ -39,9 +39,9 @@ def verify(monkeypatch, capsys):
                     seen.extend(data)
 
         (watcher := threading.Thread(target=watch)).start()
-        with open(device, "w", encoding="utf-8") as terminal, contextlib.redirect_stderr(terminal):
+        with open(device, "w", encoding="utf-8") as stream, contextlib.redirect_stderr(stream):
             status = app(["verify", *arguments], standalone_mode=False)
-            assert sys.stderr is terminal
+            assert sys.stderr is stream
         watcher.join()
         os.close(screen)
         return status, capsys.readouterr().out, seen.decode()
@@ -56,12 +56,12 @@ def slow(monkeypatch):
 
     def slowly(*arguments, **options):
         for timer in threading.enumerate():
-            if isinstance(timer, threading.Timer) and timer.interval == progress._QUIET_SECONDS:
+            if isinstance(timer, threading.Timer) and timer.interval == terminal._QUIET_SECONDS:
                 timer.join()
         time.sleep(0.01)
         return real(*arguments, **options)
 
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.001)
+    monkeypatch.setattr(terminal, "_QUIET_SECONDS", 0.001)
     monkeypatch.setattr(signed_log, "verify", slowly)
 
 
@@ -85,7 +85,7 @@ def test_an_interrupted_bar_gives_the_cursor_back(verify, slow, monkeypatch):
 
 
 def test_a_quick_check_shows_nothing(verify, monkeypatch):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 600)
+    monkeypatch.setattr(terminal, "_QUIET_SECONDS", 600)
     assert verify()[::2] == (0, "")
 
 

@@ -47,6 +47,12 @@ def reply(node: Node) -> ModelAnswer:
     return ModelAnswer(messages, bool(messages) and node.state == "returned")
 
 
+def plain_output(node: Node) -> values.Json:
+    """Return any node's output as plain data. Decoding an HTTP response imports nothing."""
+    data = values.encode(node.output) if node.shape == "exchange" else node.output_data
+    return values.plain(data)
+
+
 def reasoning(node: Node) -> list[str]:
     """Return the text of a model's reasoning blocks. Encrypted ones have none, and are omitted."""
     return [as_text(part.get("content")) for part in parts(reply(node).messages, "reasoning")]
@@ -56,6 +62,10 @@ def parts(messages: Iterable[Object], kind: str) -> Iterator[Object]:
     """Yield the parts of the messages that have one type, such as `tool_call`."""
     for message in messages:
         yield from (part for part in as_objects(message.get("parts")) if part.get("type") == kind)
+
+
+def text(messages: Iterable[Object]) -> str:
+    return "".join(as_text(part.get("content")) for part in parts(messages, "text"))
 
 
 def model_calls(recording: Recording) -> list[Node]:

@@ -22,7 +22,7 @@ from typing import Annotated, Any
 import typer
 
 from playhead.cli.base import Group
-from playhead.cli.options import DEFAULT_LOG
+from playhead.cli.options import DEFAULT_LOG, option
 from playhead.cli.terminal import EXIT_ERROR, EXIT_FAILED, print_stderr
 from playhead.recorder.constants import VERSION
 from playhead_exporter.errors import PlayheadError
@@ -135,12 +135,9 @@ def _print_version(wanted: bool) -> None:
 
 
 def _before_any_command(
-    log: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="The log, for any command.", show_default=DEFAULT_LOG),
-    ] = None,
+    log: Annotated[Path | None, option("PATH", "The log, for any command.", DEFAULT_LOG)] = None,
     version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+        bool, option("--version", "Print the version.", callback=_print_version)
     ] = False,
 ) -> None:
     if log is not None:

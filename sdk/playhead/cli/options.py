@@ -1,7 +1,7 @@
 """The arguments, options and help texts that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,74 +16,69 @@ SIGNING_KEY_HELP = """\
   PLAYHEAD_SIGNING_KEY    The private key, as a path or PEM text. Without it,
                           each log has a key of its own in your config folder."""
 
+
+def option(usage: str, help: str, shown_default: str | bool = True, **more: Any) -> Any:
+    """Declare an option by its flags and metavar, as in `"--output -o FILE"`.
+
+    Without flags, it is named after its parameter. `shown_default` describes the default in help.
+    """
+    flags = [word for word in usage.split() if word.startswith("-")]
+    metavar = next((word for word in usage.split() if word not in flags), None)
+    return typer.Option(*flags, metavar=metavar, help=help, show_default=shown_default, **more)
+
+
 Run = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
-Log = Annotated[
-    Path | None, typer.Option(metavar="PATH", help="The log's folder.", show_default=DEFAULT_LOG)
-]
+Log = Annotated[Path | None, option("PATH", "The log's folder.", DEFAULT_LOG)]
 Logs = Annotated[
     list[Path] | None,
-    typer.Option(
-        "--log",
-        metavar="PATH",
-        help="Where the runs are: a log, a bundle, a span file, or a folder of logs or span files.",
-        show_default=DEFAULT_LOG,
+    option(
+        "--log PATH",
+        "Where the runs are: a log, a bundle, a span file, or a folder of logs or span files.",
+        DEFAULT_LOG,
     ),
 ]
 SignedLogs = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--log", metavar="PATH", help="A log, or a folder of logs.", show_default=DEFAULT_LOG
-    ),
+    list[Path] | None, option("--log PATH", "A log, or a folder of logs.", DEFAULT_LOG)
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Json = Annotated[bool, option("--json", "Print JSON.")]
 JsonBesideProgram = Annotated[
-    bool, typer.Option("--json", help="Print JSON. The program's output goes to standard error.")
+    bool, option("--json", "Print JSON. The program's output goes to standard error.")
 ]
 Keys = Annotated[
     Strings,
-    typer.Option(
-        "--key",
-        metavar="KEY",
-        help="Trust only this signer: a verifier key from `playhead keys`, or a file of them.",
-        show_default="your own keys, and those in playhead.keys",
+    option(
+        "--key KEY",
+        "Trust only this signer: a verifier key from `playhead keys`, or a file of them.",
+        "your own keys, and those in playhead.keys",
     ),
 ]
 Redact = Annotated[
     Strings,
-    typer.Option(
-        "--redact",
-        metavar="RULE",
-        help="Personal data to replace with pseudonyms: email, phone, card, iban, ssn, field:PATH "
+    option(
+        "--redact RULE",
+        "Personal data to replace with pseudonyms: email, phone, card, iban, ssn, field:PATH "
         "or pattern:REGEX. Credentials are always removed.",
     ),
 ]
-Force = Annotated[
-    bool, typer.Option("--force", help="Overwrite FILE even if it is a file of another kind.")
-]
+Force = Annotated[bool, option("--force", "Overwrite FILE even if it is a file of another kind.")]
 Skip = Annotated[
     Strings,
-    typer.Option(
-        metavar="PATTERN",
-        help="Leave out requests whose URL holds this text, or with * matches it whole.",
-    ),
+    option("PATTERN", "Leave out requests whose URL holds this text, or with * matches it whole."),
 ]
 Ignore = Annotated[
     Strings,
-    typer.Option(
-        metavar="SELECTOR|PATH",
-        help="Do not compare these nodes (tool:log), this path (output.sent_at), or this path in "
+    option(
+        "SELECTOR|PATH",
+        "Do not compare these nodes (tool:log), this path (output.sent_at), or this path in "
         "these nodes (request_id@tool:notify).",
     ),
 ]
 Match = Annotated[
     str,
-    typer.Option(
-        metavar="strict|order",
-        help="With `order`, a call whose input differs gets the next recorded answer, and is no "
+    option(
+        "strict|order",
+        "With `order`, a call whose input differs gets the next recorded answer, and is no "
         "divergence.",
     ),
 ]
-Port = Annotated[
-    int,
-    typer.Option(min=0, max=65535, metavar="N", help="The port to listen on. 0 is any free one."),
-]
+Port = Annotated[int, option("N", "The port to listen on. 0 is any free one.", min=0, max=65535)]

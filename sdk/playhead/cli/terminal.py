@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import json
 import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +15,12 @@ from playhead.envelope.difference import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
+
 EXIT_OK, EXIT_FAILED, EXIT_ERROR = 0, 1, 2
 
 UNSIGNED = "  The recording is unsigned: nothing shows that it is as it was made."
 STATUS_STYLES = {"ok": "green", "error": "red", "incomplete": "yellow", "erased": "dim"}
+_QUIET_SECONDS = 0.5
 
 
 def console() -> Console:
@@ -55,3 +60,32 @@ def derived_notice(source: str) -> str:
 
 def pluralize(count: int, noun: str) -> str:
     return f"{count} {noun}" + ("" if count == 1 else "s")
+
+
+@contextmanager
+def progress_bar(label: str, *, wanted: bool = True) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the fraction done. A terminal shows a bar if the work is slow."""
+    if not (wanted and sys.stderr and sys.stderr.isatty()):
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    if not console.is_interactive:
+        yield lambda done: None
+        return
+    progress = Progress(
+        console=console, transient=True, refresh_per_second=4, redirect_stdout=False
+    )
+    task = progress.add_task(label, total=1)
+    # Start it from a timer, since the work's first step may take long.
+    showing = threading.Timer(_QUIET_SECONDS, progress.start)
+    showing.start()
+    try:
+        yield lambda done: progress.update(task, completed=done)
+    finally:
+        showing.cancel()
+        showing.join()
+        if progress.live.is_started:
+            progress.stop()

@@ -54,22 +54,17 @@ class RunCatalog:
 
     def runs(self, limit: int) -> dict[str, Any]:
         """Return the page's list of runs: the files, and the newest `limit` runs of the logs."""
-        found = load.list_runs(self.logs, limit + 1) if self.logs else []
+        found = self.newest(limit)
         named = [list_entry(key, self.held(key).summary) for key in self.files]
-        return {
-            "runs": named + [list_entry(run.id, run) for run in found[:limit]],
-            "more": len(found) > limit,
-            "where": [*self.files.values(), *map(str, self.logs)],
-            "inLogs": bool(self.logs),
-        }
+        where = [*self.files.values(), *map(str, self.logs)]
+        return found | {"runs": named + found["runs"], "where": where, "inLogs": bool(self.logs)}
 
-    def search(self, text: str, limit: int) -> dict[str, Any]:
-        """Return the newest runs of the logs that have this text in their content."""
-        found = load.list_runs(self.logs, limit + 1, RunFilter.parse(texts=[text]))
-        return {
-            "runs": [list_entry(run.id, run) for run in found[:limit]],
-            "more": len(found) > limit,
-        }
+    def newest(self, limit: int, text: str | None = None) -> dict[str, Any]:
+        """Return the newest `limit` runs of the logs, or of those with `text` in their content."""
+        wanted = None if text is None else RunFilter.parse(texts=[text])
+        found = load.list_runs(self.logs, limit + 1, wanted) if self.logs else []
+        runs = [list_entry(run.id, run) for run in found[:limit]]
+        return {"runs": runs, "more": len(found) > limit}
 
     def verify(self) -> list[dict[str, Any]]:
         """Verify each log and bundle in full, and return its signature status."""

@@ -38,7 +38,7 @@ def envelope(node: Node, foreign: bool) -> dict[str, Any]:
         "cut": node.cut,
         "facts": {name: attributes[key] for name, key in _FACTS.items() if key in attributes},
         "input": values.plain(node.input_data),
-        "output": _output(node),
+        "output": conversation.plain_output(node),
         "error": error and {key: error.get(key) for key in ("type", "message", "traceback")},
         "conversation": _conversation(node, foreign) if node.kind == "llm" else None,
         "chunks": searched.get(semconv.GEN_AI_RETRIEVAL_DOCUMENTS),
@@ -55,12 +55,6 @@ def envelope(node: Node, foreign: bool) -> dict[str, Any]:
             for name, value in sorted(values.plain(values.encode(dict(attributes))).items())
         },
     }
-
-
-def _output(node: Node) -> Any:
-    # A reply is plain data already, so decoding it imports nothing.
-    data = values.encode(node.output) if node.shape == "exchange" else node.output_data
-    return values.plain(data)
 
 
 def _conversation(node: Node, foreign: bool) -> dict[str, Any] | None:

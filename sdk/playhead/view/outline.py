@@ -1,10 +1,11 @@
-"""A run's entry in the list of runs, and the rows of its timeline, as JSON data for the page."""
+"""A run's entry in the list, its timeline, and its diff with another, as JSON for the page."""
 
 import json
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead.analysis.conversation import model_calls
+from playhead.analysis.diff import IncomparableError, as_json, compare
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
@@ -112,3 +113,11 @@ def _is_small(value: object) -> bool:
 def _tokens(node: Node) -> int:
     names = semconv.GEN_AI_USAGE_INPUT_TOKENS, semconv.GEN_AI_USAGE_OUTPUT_TOKENS
     return sum(count for name in names if isinstance(count := node.attributes.get(name), int))
+
+
+def comparison(a: Recording, b: Recording) -> dict[str, Any]:
+    """Return the diff of two runs, or `{"problem": ...}` if they cannot be compared."""
+    try:
+        return as_json(compare(a, b))
+    except IncomparableError as error:
+        return {"problem": str(error)}

@@ -14,8 +14,8 @@ from urllib.parse import parse_qs, unquote
 from playhead.envelope.recording import Recording
 from playhead.view import page
 from playhead.view.catalog import RunCatalog
-from playhead.view.comparison import comparison
 from playhead.view.envelopes import envelope
+from playhead.view.outline import comparison
 from playhead.view.pool import Pool
 from playhead_exporter.errors import PlayheadError
 from playhead_exporter.http_server import Address, Request, RequestRefusedError, Response, Server
@@ -64,7 +64,7 @@ def _route(catalog: RunCatalog, path: list[str]) -> Any:
         case ["runs", limit] if limit.isdecimal() and len(limit) < 10:
             return catalog.runs(int(limit))
         case ["search", text] if catalog.logs:
-            return catalog.search(text.removeprefix("="), _MAX_RESULTS)
+            return catalog.newest(_MAX_RESULTS, text.removeprefix("="))
         case ["verify"]:
             return catalog.verify()
         case ["run", key]:

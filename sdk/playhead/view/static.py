@@ -6,9 +6,8 @@ from typing import Any
 
 from playhead.view import page
 from playhead.view.catalog import OpenedRun
-from playhead.view.comparison import comparison
 from playhead.view.envelopes import envelope
-from playhead.view.outline import list_entry
+from playhead.view.outline import comparison, list_entry
 from playhead.view.pool import Pool
 
 

@@ -3,6 +3,7 @@ import dataclasses
 import datetime
 import enum
 import json
+from dataclasses import asdict
 from decimal import Decimal
 
 import pydantic
@@ -10,7 +11,7 @@ import pytest
 
 import playhead
 from playhead.analysis.links.check import check_links
-from playhead.cli.reports import links as report
+from playhead.cli.commands.verify import link_lines
 from tests.analysis.links.scripted import Chat, asks, faults, links_of, tool
 
 pytestmark = pytest.mark.usefixtures("log")
@@ -151,12 +152,12 @@ def test_a_result_changed_in_a_later_prompt_is_reported_once():
         chat.says()
 
     links = links_of(program)
-    assert list(report.lines(links)) == [
+    assert list(link_lines(links)) == [
         "1 link held, 1 fault, 0 unchecked",
         "  fault (result) at llm#3: the result of tool:refund#1 in message 3 differs: "
         "at refunded, the tool returned [-40-], but the prompt has {+49+}",
     ]
-    assert report.as_json(links)["faults"][0]["kind"] == "result"
+    assert asdict(links)["faults"][0]["kind"] == "result"
 
 
 def test_only_an_offered_tool_needs_a_request():

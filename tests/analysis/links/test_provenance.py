@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 
 import pytest
 
@@ -40,7 +41,7 @@ def test_the_output_leads_to_what_fed_it_and_to_nothing_else():
         '        chunk p1, score 0.9: Refunds take "five" days.\\nAsk at the café.',
         "No link was found from 1 more of the tool calls and retrievals.",
     ]
-    assert json.loads(json.dumps(report.as_json(found)))["untraced"] == ["tool:audit#1"]
+    assert json.loads(json.dumps(asdict(found)))["untraced"] == ["tool:audit#1"]
 
 
 def test_a_node_is_fed_only_by_what_came_before_it():

@@ -10,7 +10,6 @@ The entry point is `compare`, which returns a `Diff` (`result.py`). Read the ste
 """
 
 from playhead.analysis.diff.compare import compare
-from playhead.analysis.diff.json_report import as_json
-from playhead.analysis.diff.result import Diff, IncomparableError, Pair, TokenSplit
+from playhead.analysis.diff.result import Diff, IncomparableError, Pair, TokenSplit, as_json
 
 __all__ = ["Diff", "IncomparableError", "Pair", "TokenSplit", "as_json", "compare"]

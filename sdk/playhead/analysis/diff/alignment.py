@@ -64,12 +64,7 @@ def _pair(old: Sequence[DiffCall], new: Sequence[DiffCall]) -> _Partners:
             lone = len(group) == 1 and len(both) == 2
             if lone and not shared_inputs & {call.input_hash for call in both}:
                 partners[both[0]] = both[1]
-    _zip_by(
-        lambda call: (call.identity, call.lane, call.outcome_hash) if call.lane else call,
-        old,
-        new,
-        partners,
-    )
+    _zip_by(lambda c: (c.identity, c.lane, c.outcome_hash) if c.lane else c, old, new, partners)
     for left, right in list(_segments(old, new, partners)):
         partners.update(_best_fit(left, right))
     # Calls that moved past others, or that changed in a lane that ran at another time.

@@ -51,12 +51,12 @@ def _failure_lines(a: DiffCall, b: DiffCall) -> list[str]:
 
 
 def _explain_environment(a: DiffCall, b: DiffCall) -> CauseInfo:
-    evidence = [f"{a.node.selector} had the same input in both runs, and another result."]
+    same = f"{a.node.selector} had the same input in both runs, and another result."
     doubts: list[Doubt] = []
     read = [{d.source: d.values for d in call.node.entropy} for call in (a, b)]
     if sources := [name for name, drawn in read[0].items() if read[1].get(name, drawn) != drawn]:
         doubts.append(("entropy", f"The call itself read {sources[0]}, and got other values."))
-    return CauseInfo("environment", (*evidence, *_failure_lines(a, b)), tuple(doubts))
+    return CauseInfo("environment", (same, *_failure_lines(a, b)), tuple(doubts))
 
 
 def _explain_model(a: DiffCall, b: DiffCall) -> CauseInfo:
@@ -64,12 +64,9 @@ def _explain_model(a: DiffCall, b: DiffCall) -> CauseInfo:
     if failures := _failure_lines(a, b):
         return CauseInfo("infrastructure", (f"{same}.", *failures))
     evidence = [f"{same}, and got another answer."]
-    served = replies.served_by(a.node, a.raw_reply), replies.served_by(b.node, b.raw_reply)
-    server_changes = [
-        f"The {name} was {value} in A, and {served[1][name]} in B."
-        for name, value in served[0].items()
-        if served[1].get(name, value) != value
-    ]
+    old, new = a.served_by, b.served_by
+    changed = [name for name in old if name in new and new[name] != old[name]]
+    server_changes = [f"The {name} was {old[name]} in A, and {new[name]} in B." for name in changed]
     settings = replies.sampling_settings(a.node)
     off = replies.sampling_off(settings)
     cause: Cause = "infrastructure"
@@ -84,7 +81,7 @@ def _explain_model(a: DiffCall, b: DiffCall) -> CauseInfo:
     else:
         cause = "sampling"
         evidence.append(_sampling_line(settings))
-        evidence += [f"The {k} was {v} in both." for k, v in served[0].items() if k in served[1]]
+        evidence += [f"The {k} was {v} in both." for k, v in old.items() if k in new]
         doubts = _doubts_of_sampling(a, settings)
     return CauseInfo(cause, tuple(evidence), doubts, replies.first_split(a.raw_reply, b.raw_reply))
 

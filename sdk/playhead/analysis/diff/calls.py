@@ -69,6 +69,10 @@ class DiffCall:
         """Whether the program stopped waiting for it."""
         return self.node.late or self.node.state == "cancelled"
 
+    @property
+    def served_by(self) -> dict[str, str]:
+        return replies.served_by(self.node, self.raw_reply)
+
     def lineage(self) -> Iterator[DiffCall]:
         """Yield this call and then its ancestors."""
         call: DiffCall | None = self
@@ -205,10 +209,10 @@ def _parsed(node: Node, by_node: Mapping[str, replies.ModelReply]) -> Node:
             # The message of a provider's error holds ids and times to wait.
             status, error = node.output_data["status"], node.attributes.get(semconv.ERROR_TYPE)
             output = {"status": status, "error": error}
-    elif node.shape == "exchange" and isinstance(
-        parsed := parse(output.get("body") or ""), dict | list
-    ):
-        output = {**output, "body": values.from_json(parsed)}
+    elif node.shape == "exchange":
+        parsed = parse(output.get("body") or "")
+        if isinstance(parsed, dict | list):
+            output = {**output, "body": values.from_json(parsed)}
     if node.shape in GENERATOR_SHAPES and isinstance(output, list):
         output = replies.join_chunks(output)
     return replace(node, output_data=output)

@@ -19,7 +19,7 @@ from playhead.envelope.recording import Recording
 Diagnosis = tuple[DiffEvent, CauseInfo]
 """The first difference that matters, and the finding about its cause."""
 
-MAX_EVENTS = 50
+_MAX_EVENTS = 50
 _SHORT_WORD = 4
 
 
@@ -44,7 +44,45 @@ class AlignedRuns:
 
 
 def diagnose(runs: AlignedRuns, events: Sequence[DiffEvent]) -> Diagnosis | None:
-    """Return the first of `events` that matters and its cause, or None if none matters."""
+    """Return the first of `events` that matters and its cause, or None if none matters.
+
+    A step that only reordered its items is passed over if that had no effect, since it would hide
+    the real change.
+    """
+    diagnosis = _diagnose(runs, events)
+    if diagnosis is None or diagnosis[1].cause == "code" or not _is_shuffled(diagnosis[0]):
+        return diagnosis
+    step, finding = diagnosis
+    rest = [event for event in events if not _is_shuffled(event)]
+    actions = [event for event in rest if event.by_program][:_MAX_EVENTS]
+    moved = changes.changed_words(step.edits)
+    effects = changes.changed_words(edit for action in actions for edit in action.edits)
+    if moved[0] & effects[0] or moved[1] & effects[1]:
+        return diagnosis
+    other = _diagnose(runs, rest)
+    if other is None or not actions:
+        return other
+    event, found = other
+    if found.cause == "code":  # Nothing else explains the change, so the order picked a branch.
+        return diagnosis
+    reason = f"{step.call.node.selector} gave its items in another order, which does not show."
+    doubts = dict(found.doubts) | {finding.cause: reason}
+    return event, replace(found, doubts=tuple(x for x in doubts.items() if x[0] != found.cause))
+
+
+def _is_shuffled(event: DiffEvent) -> bool:
+    """Return whether a step inside an agent only reordered its result.
+
+    An agent's result shows whether the order mattered. A command may have printed the items.
+    """
+    if (event.kind, event.call.node.kind) != ("result", "step"):
+        return False
+    agents = (call.node for call in event.call.lineage() if call.node.kind == "agent")
+    in_agent = any(node.attributes.get(semconv.RUN_ROOT) in (None, "function") for node in agents)
+    return in_agent and changes.only_reordered(event.edits)
+
+
+def _diagnose(runs: AlignedRuns, events: Sequence[DiffEvent]) -> Diagnosis | None:
     actions = [e for e in events if e.by_program or (e.kind == "answer" and _is_state(e))]
     earlier = events[: events.index(actions[0])] if actions else events
     received = [event for event in earlier if event.kind == "answer"]
@@ -57,7 +95,7 @@ def diagnose(runs: AlignedRuns, events: Sequence[DiffEvent]) -> Diagnosis | None
     action = actions[0]
     if action.kind == "request" and action.call.parent is None:
         return action, _different_start(action)
-    effects = changes.changed_words(edit for each in actions[:MAX_EVENTS] for edit in each.edits)
+    effects = changes.changed_words(edit for each in actions[:_MAX_EVENTS] for edit in each.edits)
     for event in received:
         old, new = changes.changed_words(event.edits)
         failed = any(call and call.failed for call in (event.a, event.b))
@@ -170,7 +208,7 @@ def _leaked_noise(
         if a and b and a.node.kind in ("llm", "http") and action.follows(a, b)
     ]
     quiet = [event for event in earlier if event.kind == "bookkeeping"]
-    for event in (*quiet, *exchanges[-MAX_EVENTS:]):
+    for event in (*quiet, *exchanges[-_MAX_EVENTS:]):
         for difference in event.differences:
             removed, added = changes.changed_words(changes.edits([difference]))
             used = [*(removed & old), *(added & new)]
@@ -205,10 +243,9 @@ def _guesses(
         yield action, CauseInfo("scheduling", (f"{race}. The program went on with the first.",))
     for event in earlier:
         if event.kind == "abandoned" and event.a and event.b and not event.call.executes:
-            cut = [run for run, call in (("A", event.a), ("B", event.b)) if call.abandoned]
             line = f"{event.call.node.selector} had the same input, and was cut short in one run."
             doubt: Doubt = ("scheduling", "A timer or another task got there first.")
-            if cut:
+            if event.a.abandoned or event.b.abandoned:
                 yield event, CauseInfo(answers.external_cause(event.call), (line,), (doubt,))
             else:
                 yield event, CauseInfo("scheduling", (line,))

@@ -4,19 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import playhead_semconv as semconv
-from playhead.analysis.diff import (
-    answers,
-    arrival_order,
-    causes,
-    descriptions,
-    entropy,
-    events,
-    reordered_items,
-    replies,
-)
+from playhead.analysis.diff import answers, arrival_order, causes, descriptions, entropy
 from playhead.analysis.diff.alignment import Match, align
 from playhead.analysis.diff.calls import read_both
-from playhead.analysis.diff.events import DiffEvent
+from playhead.analysis.diff.events import DiffEvent, find_events
 from playhead.analysis.diff.result import CauseInfo, Diff, IncomparableError, Pair, PairStatus
 from playhead.dialects.fields import as_object
 from playhead.envelope.difference import Difference, first_difference, path_text
@@ -38,10 +29,9 @@ def compare(a: Recording, b: Recording, ignore: Sequence[str] = ()) -> Diff:
     tops = _agent_within(a, b) or a.root, _agent_within(b, a) or b.root
     calls_a, calls_b, unused = read_both(a, b, tops, ignore)
     matches = align(calls_a[0], calls_b[0])
-    found = events.find(matches, (a.status == "incomplete", b.status == "incomplete"))
+    found = find_events(matches, (a.status == "incomplete", b.status == "incomplete"))
     runs = causes.AlignedRuns(a, b, matches, calls_a, calls_b)
-    diagnosis = reordered_items.reconsider(causes.diagnose(runs, found), runs, found)
-    first, finding = diagnosis or (None, None)
+    first, finding = causes.diagnose(runs, found) or (None, None)
     if first and first not in found:
         found.insert(0, first)
     differences: defaultdict[int, list[Difference]] = defaultdict(list)
@@ -55,19 +45,16 @@ def compare(a: Recording, b: Recording, ignore: Sequence[str] = ()) -> Diff:
         pairs.append(Pair(*nodes, status, tuple(differences.get(index, ()))))
     split = found.index(first) if first else len(found)
     later = dict.fromkeys(x.index for x in found[split:] if x is first or x.kind != "bookkeeping")
+    limits = (*_limit_notes(a, b, tops), *_state_notes(matches))
     return Diff(
         a,
         b,
         tuple(pairs),
         first=pairs[first.index] if first else None,
-        finding=finding,
         followed=tuple(pairs[index] for index in later)[1:],
         harmless=(*_harmless_events(found[:split]), *(() if first else _harmless_noise(runs))),
-        warnings=(
-            *_limit_notes(a, b, tops),
-            *_state_notes(matches),
-            *_ignore_notes(ignore, unused, finding),
-        ),
+        warnings=(*limits, *_ignore_notes(ignore, unused, finding)),
+        **(vars(finding) if finding else {}),
     )
 
 
@@ -156,14 +143,8 @@ def _harmless_noise(runs: causes.AlignedRuns) -> Iterator[str]:
         yield f"{_list_names([each.source for each in series])} gave other values."
     if arrival_order.swaps(runs.matches):
         yield "Calls that ran in parallel ended in another order."
-    moved = [
-        a.node.selector
-        for a, b in runs.matches
-        if a
-        and b
-        and replies.served_by(a.node, a.raw_reply) != replies.served_by(b.node, b.raw_reply)
-    ]
-    if moved:
+    paired = [(a, b) for a, b in runs.matches if a and b]
+    if moved := [a.node.selector for a, b in paired if a.served_by != b.served_by]:
         yield f"{_list_names(moved)} got the same answer from another served model or fingerprint."
     if runs.rebuilt:
         yield "The build ids differ."

@@ -46,9 +46,8 @@ class Series:
         if not all(type(each) is int and 1 < each < 2 << _MAX_PICK_BITS for each in drawn):
             return False
         # `random` repeats a draw that is out of range, so both runs may have picked the same.
-        ceiling = {}
-        for marked in set(self.old) & set(self.new) & {self.old[-1], self.new[-1]}:
-            ceiling[marked.bit_length()] = marked
+        accepted = set(self.old) & set(self.new) & {self.old[-1], self.new[-1]}
+        ceiling = {marked.bit_length(): marked for marked in accepted}
         kept = [
             [each for each in side if each <= ceiling.get(each.bit_length(), each)]
             for side in (self.old, self.new)
@@ -97,15 +96,12 @@ def visible_series(
     whole = True
     pooled = [*series, *_pooled_clocks(series)]
     for edit in edits[:_MAX_EDITS]:
-        hits = (
-            i
-            for i, s in enumerate(pooled)
-            if entropy_forms.appears_in(s.source, s.old, s.new, edit)
-        )
-        if (hit := next(hits, None)) is None:
-            whole = False
+        for index, each in enumerate(pooled):
+            if entropy_forms.appears_in(each.source, each.old, each.new, edit):
+                found[index] = each
+                break
         else:
-            found[hit] = pooled[hit]
+            whole = False
     return list(found.values()), whole
 
 
@@ -115,9 +111,8 @@ def _pooled_clocks(series: Sequence[Series]) -> Iterator[Series]:
         if len(group := [each for each in series if each.source == source]) > 1:
             old = [value for each in group for value in each.old]
             new = [value for each in group for value in each.new]
-            yield Series(
-                source, " and ".join(each.function for each in group[:_MAX_SHOWN]), old, new
-            )
+            functions = " and ".join(each.function for each in group[:_MAX_SHOWN])
+            yield Series(source, functions, old, new)
 
 
 def plausible_series(

@@ -171,13 +171,12 @@ def _shifts(old: str, new: str) -> Iterator[tuple[float, float]]:
     for before, after in zip(_STAMP.findall(old), _STAMP.findall(new), strict=False):
         if before != after and len(before) == len(after):
             with suppress(ValueError):
-                moved = datetime.fromisoformat(after) - datetime.fromisoformat(before)
+                start, end = map(datetime.fromisoformat, (before, after))
+                moved = (end - start).total_seconds()
                 unit = {10: 86400, 16: 60, 19: 1}.get(len(before), 1e-3)
                 # Runs made seconds apart do not explain another date.
-                if abs(moved.total_seconds()) >= 2 * unit or unit <= 1:
-                    yield moved.total_seconds(), unit
-                else:
-                    yield moved.total_seconds(), unit / 2
+                is_clear = abs(moved) >= 2 * unit or unit <= 1
+                yield moved, unit if is_clear else unit / 2
     for a, b in zip(numbers(old), numbers(new), strict=False):
         for scale in _SCALES:
             if a.value != b.value and 1e9 < a.value / scale < 1e10:

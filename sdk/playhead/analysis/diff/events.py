@@ -80,7 +80,7 @@ class DiffEvent:
         return [changes.WordEdit(words, ()) if self.a else changes.WordEdit((), words)]
 
 
-def find(matches: Sequence[Match], incomplete: tuple[bool, bool]) -> list[DiffEvent]:
+def find_events(matches: Sequence[Match], incomplete: tuple[bool, bool]) -> list[DiffEvent]:
     """Return all differences, causes before effects. `incomplete` says which runs end early."""
     paired = [(a, b) for a, b in matches if a and b]
     horizons = (

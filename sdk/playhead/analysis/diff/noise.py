@@ -108,7 +108,5 @@ def without_bookkeeping(data: Json) -> Json:
         return list(map(without_bookkeeping, data))
     if not isinstance(data, dict):
         return data
-    # If there is nothing else, those fields are the real result.
-    return {
-        k: without_bookkeeping(v) for k, v in data.items() if not _BOOKKEEPING.fullmatch(k)
-    } or data
+    kept = {k: without_bookkeeping(v) for k, v in data.items() if not _BOOKKEEPING.fullmatch(k)}
+    return kept or data  # If there is nothing else, those fields are the real result.

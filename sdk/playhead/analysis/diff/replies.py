@@ -56,9 +56,7 @@ def read(node: Node, foreign: bool) -> ModelReply:
     else:
         raw = values.plain(node.output_data)
         messages = conversation.reply(node).messages
-        events = node.shape in GENERATOR_SHAPES and all(
-            isinstance(item, dict) for item in as_list(raw)
-        )
+        events = node.shape in GENERATOR_SHAPES and all(isinstance(x, dict) for x in as_list(raw))
         if messages and (events or _WHOLE_REPLY & as_object(raw).keys()):
             answer = _unwrap_single(messages)
         elif _MESSAGE & as_object(raw).keys():
@@ -103,9 +101,8 @@ def sampling_settings(node: Node) -> dict[str, float]:
 def sampling_off(stated: dict[str, float]) -> str | None:
     """Return the setting that turns sampling off, such as `temperature 0`, or None."""
     off = {"temperature": 0, "top_k": 1, "top_p": 0, "do_sample": False}
-    return next(
-        (f"{name} {value}" for name, value in off.items() if stated.get(name) == value), None
-    )
+    found = (f"{name} {value}" for name, value in off.items() if stated.get(name) == value)
+    return next(found, None)
 
 
 def served_by(node: Node, raw: Json) -> dict[str, str]:

@@ -1,10 +1,10 @@
-"""The result of comparing two runs: `Diff` and its parts."""
+"""The result of comparing two runs: `Diff`, its parts, and its JSON form."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import playhead_semconv as semconv
-from playhead.envelope.difference import Difference
+from playhead.envelope.difference import Difference, path_text
 from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead_exporter.errors import PlayheadError
@@ -81,34 +81,22 @@ class Diff:
     """Every node of both runs that is compared, in tree order."""
     first: Pair | None = None
     """The first difference that matters."""
-    finding: CauseInfo | None = None
     followed: tuple[Pair, ...] = ()
     """The other pairs that differ from then on, in order of time."""
     harmless: tuple[str, ...] = ()
     """Descriptions of the differences that had no visible effect."""
     warnings: tuple[str, ...] = ()
     """What limits the comparison, such as a run that is incomplete."""
-
-    @property
-    def cause(self) -> Cause | None:
-        return self.finding.cause if self.finding else None
+    # The fields of the `CauseInfo` for `first`.
+    cause: Cause | None = None
+    evidence: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    parting: TokenSplit | None = None
 
     @property
     def selector(self) -> str | None:
         """The selector of the first difference: B's for an added call, else A's."""
         return self.first.node.selector if self.first else None
-
-    @property
-    def evidence(self) -> tuple[str, ...]:
-        return self.finding.evidence if self.finding else ()
-
-    @property
-    def doubts(self) -> tuple[Doubt, ...]:
-        return self.finding.doubts if self.finding else ()
-
-    @property
-    def parting(self) -> TokenSplit | None:
-        return self.finding.parting if self.finding else None
 
     def __repr__(self) -> str:
         return f"<Diff {self.cause} at {self.selector}>" if self.cause else "<Diff of equal runs>"
@@ -117,3 +105,50 @@ class Diff:
 def build_id(recording: Recording) -> str | None:
     stated = recording.root.attributes.get(semconv.RUN_BUILD_ID)
     return str(stated) if stated else None
+
+
+def as_json(diff: Diff) -> dict[str, Any]:
+    """Return the JSON of `diff --json`, in which `first` and `followed` index into `pairs`."""
+    places = {id(pair): index for index, pair in enumerate(diff.pairs)}
+    return {
+        "cause": diff.cause,
+        "selector": diff.selector,
+        "evidence": list(diff.evidence),
+        "doubts": [{"cause": cause, "reason": reason} for cause, reason in diff.doubts],
+        "parting": _parting(diff.parting) if diff.parting else None,
+        "a": _run(diff.a),
+        "b": _run(diff.b),
+        "harmless": list(diff.harmless),
+        "warnings": list(diff.warnings),
+        "first": places[id(diff.first)] if diff.first else None,
+        "followed": [places[id(pair)] for pair in diff.followed],
+        "pairs": [_pair(pair) for pair in diff.pairs],
+    }
+
+
+def _run(recording: Recording) -> dict[str, Any]:
+    return {
+        "id": recording.id,
+        "name": recording.name,
+        "status": recording.status,
+        "digest": recording.digest,
+        "build_id": build_id(recording),
+    }
+
+
+def _pair(pair: Pair) -> dict[str, Any]:
+    return {
+        "a": pair.a.selector if pair.a else None,
+        "b": pair.b.selector if pair.b else None,
+        "status": pair.status,
+        "differences": [_difference(each) for each in pair.differences],
+    }
+
+
+def _difference(difference: Difference) -> dict[str, str]:
+    old, new = difference.lines()
+    return {"path": path_text(difference.path), "a": old, "b": new}
+
+
+def _parting(parting: TokenSplit) -> dict[str, Any]:
+    return {**parting._asdict(), "a": parting.a._asdict(), "b": parting.b._asdict()}

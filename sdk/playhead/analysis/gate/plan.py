@@ -1,7 +1,9 @@
-"""Lists the scenarios of a recording, each one fault at one node, and samples them."""
+"""Chooses a recording's scenarios, each one fault at one node: a sample, and the baseline's."""
 
+import json
 from collections.abc import Collection, Iterator, Sequence
 from hashlib import sha256
+from pathlib import Path
 from typing import NamedTuple
 
 import playhead_semconv as semconv
@@ -9,6 +11,7 @@ from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
 from playhead.replayer import faults
 from playhead.replayer.options import Options
+from playhead_exporter.errors import PlayheadError
 
 
 class ScenarioKey(NamedTuple):
@@ -54,3 +57,24 @@ def _stubbed(recording: Recording, options: Options, unused: Collection[str]) ->
             running.add(node.id)
         else:
             yield node
+
+
+def baseline_survivors(path: Path) -> dict[str, set[ScenarioKey]]:
+    """Return the scenarios that survived in an earlier gate's JSON report, by recording name."""
+    try:
+        return {
+            row["name"]: {
+                ScenarioKey(each["node"], each["fault"])
+                for each in row["scenarios"]
+                if each["outcome"] == "survived"
+            }
+            for row in json.loads(path.read_bytes())["recordings"]
+        }
+    except OSError as error:
+        problem = f"cannot be read ({error.strerror})"
+    except (ValueError, LookupError, TypeError, RecursionError):
+        problem = "is not a report of the gate"
+    raise PlayheadError(
+        f"The baseline {path} {problem}. To make one, run the gate with --json-file {path} and "
+        "--no-baseline."
+    )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from playhead.analysis.gate.results import GateResult, Row, Scenario, format_counts
 from playhead.envelope.difference import printable
@@ -21,6 +21,7 @@ SECTIONS = {
 _ACTIVE_IN_MARKDOWN = re.compile(
     r"[\\`*\[\]<|&~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.I
 )
+_XML_TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
@@ -63,19 +64,14 @@ def reason_text(found: Row | Scenario) -> str:
     return ("It survived in the baseline. " if found.regressed else "") + found.reason
 
 
-def tally(row: Row) -> str:
-    """Return a recording's counts as text: `3 survived, 1 failed, 0 inconclusive`."""
-    return format_counts(row.counts)
-
-
 def as_junit(verdict: GateResult) -> str:
     """Return JUnit XML with a suite for each recording, and one whose only test is the verdict."""
-    top = ElementTree.Element("testsuites", name="playhead gate")
-    suite = ElementTree.SubElement(top, "testsuite", name="gate")
+    top = Element("testsuites", name="playhead gate")
+    suite = SubElement(top, "testsuite", name="gate")
     mark = None if verdict.passed else "failure"
     _case(suite, "verdict", mark, " ".join(verdict.objections), verdict.summary)
     for row in verdict.rows:
-        suite = ElementTree.SubElement(top, "testsuite", name=_xml(row.name))
+        suite = SubElement(top, "testsuite", name=_xml(row.name))
         mark = {"holds": None, "broken": "error"}.get(row.status, "skipped")
         _case(suite, "replay", "failure" if row.regressed else mark, reason_text(row), row.command)
         for each in row.scenarios:
@@ -84,19 +80,16 @@ def as_junit(verdict: GateResult) -> str:
             _case(suite, each.name, mark, reason_text(each), each.command)
     for element in (top, *top):
         tags = Counter(each.tag for each in element.iter())
-        totals = {"tests": "testcase", "failures": "failure", "errors": "error"}
-        for attribute, tag in {**totals, "skipped": "skipped"}.items():
+        for attribute, tag in _XML_TOTALS.items():
             element.set(attribute, str(tags[tag]))
-    ElementTree.indent(top)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(top, "unicode")}\n'
+    indent(top)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(top, "unicode")}\n'
 
 
-def _case(suite: ElementTree.Element, name: str, mark: str | None, why: str, text: str) -> None:
-    case = ElementTree.SubElement(
-        suite, "testcase", classname=suite.attrib["name"], name=_xml(name)
-    )
+def _case(suite: Element, name: str, mark: str | None, why: str, text: str) -> None:
+    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=_xml(name))
     if mark is not None:
-        ElementTree.SubElement(case, mark, message=_xml(why)).text = _xml(text)
+        SubElement(case, mark, message=_xml(why)).text = _xml(text)
 
 
 def _xml(text: str) -> str:
@@ -119,7 +112,7 @@ def _markdown(verdict: GateResult) -> Iterator[str]:
         if not row.scenarios:
             continue
         faults, marks = grid(row)
-        yield f"\n### {_text(row.name)}\n\n{tally(row)}. {LEGEND}.\n"
+        yield f"\n### {_text(row.name)}\n\n{format_counts(row.counts)}. {LEGEND}.\n"
         yield f"| node | {' | '.join(map(_text, faults))} |\n{'|---' * (len(faults) + 1)}|"
         yield from (f"| {_text(node)} | {' | '.join(line)} |" for node, line in marks.items())
         yield ""

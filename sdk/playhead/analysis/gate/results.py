@@ -77,13 +77,10 @@ class GateResult:
 
     @property
     def regressions(self) -> list[str]:
-        rows = [row.name for row in self.rows if row.regressed]
-        return rows + [
-            f"{row.name} {each.name}"
-            for row in self.rows
-            for each in row.scenarios
-            if each.regressed
-        ]
+        found = [row.name for row in self.rows if row.regressed]
+        for row in self.rows:
+            found += (f"{row.name} {each.name}" for each in row.scenarios if each.regressed)
+        return found
 
     @property
     def objections(self) -> list[str]:
@@ -95,10 +92,8 @@ class GateResult:
             found.append(f"There is nothing to judge: {self._why_nothing()}.")
         elif score < rules.min_score:
             found.append(f"The score is {_rounded(score)}, and must be {rules.min_score:g}.")
-        if score is not None and self.coverage < rules.min_coverage:
-            found.append(
-                f"Coverage is {_rounded(self.coverage)}, and must be {rules.min_coverage:g}."
-            )
+        if score is not None and (coverage := self.coverage) < rules.min_coverage:
+            found.append(f"Coverage is {_rounded(coverage)}, and must be {rules.min_coverage:g}.")
         if regressions := self.regressions:
             named = first_few(regressions, _MAX_NAMED)
             found.append(f"These survived in the baseline, and now do not: {named}.")
@@ -128,6 +123,7 @@ class GateResult:
 
 
 def format_counts(counts: Counter[Outcome]) -> str:
+    """Return text such as `3 survived, 1 failed, 0 inconclusive`."""
     return ", ".join(f"{counts[name]} {name}" for name in get_args(Outcome))
 
 

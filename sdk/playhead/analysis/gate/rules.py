@@ -48,9 +48,8 @@ def resolve(folder: Path, **flags: Any) -> GateRules:
     found = {}
     for key, value in table.items():
         if (name := key.replace("-", "_")) not in _ALLOWED:
-            raise InvalidSettingError(
-                f"{origin} {settings.unknown_name_message(name, _ALLOWED, 'option')}."
-            )
+            problem = settings.unknown_name_message(name, _ALLOWED, "option")
+            raise InvalidSettingError(f"{origin} {problem}.")
         found[name] = _checked(name, value, f"{key} in {origin}")
     if "baseline" in found:
         found["baseline"] = file.parent / found["baseline"]

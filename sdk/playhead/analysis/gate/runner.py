@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import playhead_semconv as semconv
-from playhead.analysis.gate import baseline, plan, recordings, verdicts
+from playhead.analysis.gate import plan, recordings, verdicts
 from playhead.analysis.gate.plan import ScenarioKey
 from playhead.analysis.gate.recordings import KeptRecording
 from playhead.analysis.gate.results import GateResult, Row, Scenario
@@ -29,19 +29,18 @@ _FLAKY_ADVICE = (
 )
 
 
-@dataclass(frozen=True)
-class GateCallbacks:
-    """Callbacks for the fraction of the work that is done, and for notes to the user."""
-
-    progress: Callable[[float], None] = lambda share: None
-    note: Callable[[str], None] = lambda text: None
-
-
 def run_gate(
-    folder: Path, rules: GateRules, command: Sequence[str], listener: GateCallbacks
+    folder: Path,
+    rules: GateRules,
+    command: Sequence[str],
+    progress: Callable[[float], None],
+    note: Callable[[str], None],
 ) -> GateResult:
-    """Run the gate on a folder. A non-empty `command` replaces every recording's own command."""
-    survivors = baseline.survivors(rules.baseline) if rules.baseline else {}
+    """Run the gate on a folder. A non-empty `command` replaces every recording's own command.
+
+    `progress` is called with the fraction of the work that is done, and `note` with user messages.
+    """
+    survivors = plan.baseline_survivors(rules.baseline) if rules.baseline else {}
     found = list(recordings.find(folder, command))
     rows = [each for each in found if isinstance(each, Row)]
     # The working folder and environment are process-wide, so run one group of equal ones at a time.
@@ -50,7 +49,14 @@ def run_gate(
         if isinstance(each, KeptRecording):
             place = each.kept.folder, each.kept.pythonpath, frozenset(each.kept.env.items())
             groups.setdefault(place, []).append(each)
-    progress = _Progress(len(found) - len(rows), listener.progress)
+    shares = {each.path: 0.0 for group in groups.values() for each in group}
+    lock = threading.Lock()
+
+    def reached(source: KeptRecording, share: float) -> None:
+        with lock:  # Each recording counts as an equal part of the work.
+            shares[source.path] = share
+            progress(sum(shares.values()) / len(shares))
+
     # Back-off and delays leave a core idle.
     jobs = rules.jobs or min(usable_cores() + 1, 16)
     for group in groups.values():
@@ -61,29 +67,15 @@ def run_gate(
                 ReplayPool(jobs, rules.timeout, fork=rules.fork) as runner,
             ):
                 checks = [
-                    _RecordingCheck(each, rules, runner, survivors.get(each.name, ()), progress)
+                    _RecordingCheck(each, rules, runner, survivors.get(each.name, ()), reached)
                     for each in group
                 ]
                 rows += threads.map(_RecordingCheck.row, checks)
         for reason in sorted(set(runner.unforkable.values())):
-            listener.note(f"A program got a fresh process for each replay, because {reason}.")
+            note(f"A program got a fresh process for each replay, because {reason}.")
     if gone := sorted({name for name in survivors if survivors[name]} - {r.name for r in rows}):
-        listener.note(f"The baseline has recordings that are now gone: {', '.join(gone)}.")
+        note(f"The baseline has recordings that are now gone: {', '.join(gone)}.")
     return GateResult(rules, tuple(sorted(rows, key=lambda row: row.name)))
-
-
-class _Progress:
-    """Reports overall progress, counting each recording as an equal part of the work."""
-
-    def __init__(self, parts: int, callback: Callable[[float], None]) -> None:
-        self._parts, self._callback = parts, callback
-        self._done: dict[Path, float] = {}
-        self._lock = threading.Lock()
-
-    def reached(self, source: KeptRecording, share: float) -> None:
-        with self._lock:
-            self._done[source.path] = share
-            self._callback(sum(self._done.values()) / self._parts)
 
 
 @dataclass(frozen=True)
@@ -94,7 +86,7 @@ class _RecordingCheck:
     rules: GateRules
     runner: ReplayPool
     survivors: Collection[ScenarioKey]
-    progress: _Progress
+    reached: Callable[[KeptRecording, float], None]
 
     @property
     def options(self) -> Options:
@@ -110,7 +102,7 @@ class _RecordingCheck:
         except Exception as error:  # One bad file must not stop the others.
             return replace(row, reason=f"Playhead could not judge it: {error!r}")
         finally:
-            self.progress.reached(self.source, 1)
+            self.reached(self.source, 1)
 
     def _check(self, row: Row, recording: Recording) -> Row:
         if "pytest" in recording.tags and not self.source.kept.command:
@@ -147,7 +139,7 @@ class _RecordingCheck:
             command = source.shell_command(self._faulted(key))
             regressed = key in self.survivors and outcome != "survived"
             scenarios.append(Scenario(*key, outcome, reason, command, key in scored, regressed))
-            self.progress.reached(source, (REPLAYS + count) / (REPLAYS + len(chosen)))
+            self.reached(source, (REPLAYS + count) / (REPLAYS + len(chosen)))
         command = source.shell_command(self.options)
         return Row(source.name, "holds", "", command, tuple(scenarios), len(keys))
 
@@ -159,7 +151,6 @@ class _RecordingCheck:
         seed = None if os.environ.get("PYTHONHASHSEED", "").isdigit() else attempt
         command = self.source.kept.command
         if not command and semconv.RUN_COMMAND in recording.root.attributes:
-            command = kept_recordings.in_this_environment(
-                stored_command(recording)
-            )  # As its kept test does.
+            # Run it as its kept test does.
+            command = kept_recordings.in_this_environment(stored_command(recording))
         return ReplayJob(recording, options, command, seed)

@@ -39,14 +39,14 @@ class Unchecked:
 
 @dataclass(frozen=True)
 class Links:
-    """The result of checking one run's causal links."""
+    """The result of checking one run's causal links. `verify --json` prints these fields."""
 
-    faults: tuple[BrokenLink, ...]
-    plain: tuple[str, ...]
-    """The selectors of calls to tools that no model was offered or asked for."""
     checked: int
     """How many links held: from a request to its call, or a result to the prompts that quote it."""
+    faults: tuple[BrokenLink, ...]
     unchecked: tuple[Unchecked, ...]
+    plain: tuple[str, ...]
+    """The selectors of calls to tools that no model was offered or asked for."""
 
 
 def check_links(recording: Recording) -> Links:
@@ -58,10 +58,10 @@ def check_links(recording: Recording) -> Links:
     checker.check_requests(found)
     order = {node.selector: place for place, node in enumerate(recording.nodes)}
     return Links(
-        tuple(sorted(checker.faults, key=lambda fault: order[fault.selector])),
-        tuple(node.selector for node in pairs.plain),
         checker.checked,
+        tuple(sorted(checker.faults, key=lambda fault: order[fault.selector])),
         tuple(sorted(checker.unchecked, key=lambda each: order[each.selector])),
+        tuple(node.selector for node in pairs.plain),
     )
 
 
@@ -140,8 +140,7 @@ class _LinkChecker:
 
     def _check_result(self, quote: Quote, text: str, uses: list[ToolUse]) -> None:
         request = next(each for each in quote.requests if each in self._uses)
-        done = [use for use in uses if _had_ended(use, quote)]
-        use = next((use for use in done if not self._compare(use, quote, text)), None)
+        use = next((use for use in uses if self._fits(use, quote, text)), None)
         use = use or self._swap_identical(request, quote, text)
         if use is not None:
             self._unquoted[request.signature].pop(request, None)
@@ -155,7 +154,7 @@ class _LinkChecker:
             return
         where = f"the result of {use.node.selector} in message {quote.place + 1}"
         mismatch = self._compare(use, quote, text)
-        if mismatch is None or (use not in done and use.node.state == "returned"):
+        if mismatch is None or (not _had_ended(use, quote) and use.node.state == "returned"):
             message = f"{where} was in the prompt before the tool had returned: {_brief(text)}"
             self._add_fault("result", quote.turn.node.selector, message)
         elif mismatch.doubt and not was_held:
@@ -180,15 +179,13 @@ class _LinkChecker:
             last_asked = max(ended(request.turn.node), ended(other.turn.node))
             together = last_asked < min(started(own[0].node), started(uses[0].node))
             use = uses[-1]
-            if together and _had_ended(use, quote) and not self._compare(use, quote, text):
+            if together and self._fits(use, quote, text):
                 self._uses[request], self._uses[other] = uses, own
                 return use
         return None
 
     def _check_unrequested(self, quote: Quote, text: str, unrequested: list[ToolUse]) -> None:
-        if any(
-            _had_ended(use, quote) and not self._compare(use, quote, text) for use in unrequested
-        ):
+        if any(self._fits(use, quote, text) for use in unrequested):
             return  # It matches a call that is already reported.
         why = self._exemptions.for_result(quote)
         if quote.label[1] and quote.label[1] not in self._pairs.known:
@@ -198,6 +195,9 @@ class _LinkChecker:
             self._skip(quote.turn.node.selector, reason)
         else:
             self._add_invented(quote, "that no model reply asked for")
+
+    def _fits(self, use: ToolUse, quote: Quote, text: str) -> bool:
+        return _had_ended(use, quote) and not self._compare(use, quote, text)
 
     def _compare(self, use: ToolUse, quote: Quote, text: str) -> Mismatch | None:
         """Compare a quote with a tool's result. Cached, since every later prompt repeats it."""

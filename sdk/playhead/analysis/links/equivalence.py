@@ -11,14 +11,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from playhead.analysis.links import normalize
-from playhead.analysis.links.normalize import (
-    EnumMember,
-    Instance,
-    Opaque,
-    SetItems,
-    TypedText,
-    Value,
-)
+from playhead.analysis.links.normalize import EnumMember, Instance, Opaque, TypedText, Value
 from playhead.envelope.difference import Difference, Path, path_text
 from playhead_exporter.redact.markers import MARKER
 from playhead_exporter.redact.pseudonyms import PSEUDONYM
@@ -162,10 +155,8 @@ def _compare_texts(claim: str, actual: str, path: Path, coerced: bool) -> Mismat
         if ("path" in actual.tag or "url" in actual.tag) and _trimmed(claim) == _trimmed(actual):
             return None
     # Text that has been through `json.dumps`, or was parsed and written out again.
-    if (
-        claim[:1] in ('"', "'", "{", "[", "b")
-        and (parsed := normalize.from_text(claim)) is not claim
-    ):
+    may_be_literal = claim[:1] in ('"', "'", "{", "[", "b")
+    if may_be_literal and (parsed := normalize.from_text(claim)) is not claim:
         if parsed == actual and not MARKER.search(actual):
             return None
         if isinstance(parsed, str | dict | list):
@@ -225,12 +216,8 @@ def _compare_members(
             continue
         elif fields_set is None or name in fields_set or name in claim:
             doubt = "its class may rename, hide or fill in this field" if is_record else ""
-            if (
-                coerced
-                and name in actual
-                and fields_set is not None
-                and claim.keys() <= actual.keys()
-            ):
+            has_all_claimed = fields_set is not None and claim.keys() <= actual.keys()
+            if coerced and name in actual and has_all_claimed:
                 doubt = ""
             if MARKER.search(name):
                 doubt = _REDACTED
@@ -240,7 +227,7 @@ def _compare_members(
 def _compare_items(
     claim: list[Value], actual: list[Value], path: Path, coerced: bool
 ) -> Mismatch | None:
-    if isinstance(actual, SetItems):
+    if isinstance(actual, normalize.SetItems):
         claim = list({normalize.to_text(item): item for item in claim}.values())
         claim, actual = sorted(claim, key=_order), sorted(actual, key=_order)
     if len(claim) != len(actual):

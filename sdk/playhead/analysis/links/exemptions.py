@@ -115,16 +115,13 @@ class Exemptions:
         if not asked or (quote and "structured" not in normalize.to_text(quote.content).lower()):
             return False
         members = {(name, normalize.to_text(value)) for name, value in asked.items()}
-        return all(member in self._returned for member in members) or (
-            len(asked) == 1 and ("", members.pop()[1]) in self._returned
-        )
+        is_whole = len(asked) == 1 and any(("", text) in self._returned for _, text in members)
+        return is_whole or members <= self._returned
 
     @cached_property
     def _outputs(self) -> dict[str, Value]:
-        nodes = self._recording.nodes
-        return {
-            n.id: normalize.from_stored(n.output_data) for n in nodes if n.kind in EXECUTING_KINDS
-        }
+        nodes = (node for node in self._recording.nodes if node.kind in EXECUTING_KINDS)
+        return {node.id: normalize.from_stored(node.output_data) for node in nodes}
 
     @cached_property
     def _returned(self) -> set[tuple[str, str]]:

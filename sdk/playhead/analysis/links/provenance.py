@@ -56,7 +56,7 @@ class Feed:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Everything that fed the node `target`, directly or indirectly."""
+    """Everything that fed the node `target`, even indirectly. `show --json` prints these fields."""
 
     target: str
     feeds: tuple[Feed, ...]
@@ -70,11 +70,8 @@ def provenance_of(recording: Recording, node: Node | None = None) -> Provenance:
     target = node or recording.root
     tracer = _Tracer(recording, target)
     tracer.follow()
-    untraced = tuple(
-        each.selector
-        for each in recording.nodes
-        if each.kind in ("tool", "retrieval") and each.id not in tracer.feeds and each is not target
-    )
+    calls = (each for each in recording.nodes if each.kind in ("tool", "retrieval"))
+    untraced = tuple(x.selector for x in calls if x.id not in tracer.feeds and x is not target)
     return Provenance(target.selector, tuple(tracer.feeds.values()), untraced)
 
 

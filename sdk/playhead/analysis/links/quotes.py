@@ -4,6 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from playhead.analysis import conversation
 from playhead.analysis.links import normalize, tool_calls
 from playhead.analysis.links.normalize import Value
 from playhead.analysis.links.tool_calls import ModelTurn, ToolRequest, ended, started
@@ -118,15 +119,10 @@ def _results(messages: list[Object]) -> Iterator[tuple[int, Label, str, Value]]:
 def _opening(turn: ModelTurn) -> str:
     """Return the first user message's text, which distinguishes one conversation from another."""
     first = next((each for each in turn.prompt.messages if each.get("role") == "user"), {})
-    return _text(first)
-
-
-def _text(message: Object) -> str:
-    found = as_objects(message.get("parts"))
-    return "".join(as_text(part.get("content")) for part in found if part.get("type") == "text")
+    return conversation.text([first])
 
 
 def _has_own_reply(turn: ModelTurn, replies: set[tuple[str, str]]) -> bool:
     opening = _opening(turn)
-    texts = (_text(each) for each in turn.prompt.messages if each.get("role") == "assistant")
+    texts = (conversation.text([x]) for x in turn.prompt.messages if x.get("role") == "assistant")
     return any((opening, text) in replies for text in texts if text)

@@ -41,14 +41,10 @@ def mismatch(quoted: Value, node: Node) -> Mismatch | None:
     if outputs[0] in ("", []) and quoted in (None, []):
         return None
     outcome = best(compare(claim, each) for claim in _unwrapped(quoted) for each in outputs)
-    if (
-        outcome is None
-        and _is_called_an_error(quoted)
-        and all(compare(quoted, each) for each in outputs)
-    ):
-        return Mismatch(
-            (), quoted, outputs[0], "the tool returned it, and the prompt calls it an error"
-        )
+    if outcome is None and _is_called_an_error(quoted):
+        doubt = "the tool returned it, and the prompt calls it an error"
+        is_exact = any(compare(quoted, each) is None for each in outputs)
+        return None if is_exact else Mismatch((), quoted, outputs[0], doubt)
     if outcome and not outcome.doubt and _has_media(quoted):
         return Mismatch((), quoted, outputs[0], "it holds more than text")
     return outcome
@@ -133,7 +129,6 @@ def _compare_error(quoted: Value, node: Node) -> Mismatch | None:
         return Mismatch((), quoted, None, "the tool was interrupted, and returned nothing")
     quotes = any(message in as_text(each) for each in normalize.leaves(quoted)) and message
     if quotes or (name and name in text) or _FAILURE.search(text):
-        return Mismatch(
-            (), quoted, None, f"the tool raised {name}, and the words are the program's"
-        )
+        doubt = f"the tool raised {name}, and the words are the program's"
+        return Mismatch((), quoted, None, doubt)
     return Mismatch((), quoted, f"{name}: {message}")

@@ -58,8 +58,7 @@ class ModelTurn:
 
     @cached_property
     def text(self) -> str:
-        said = conversation.parts(self.reply.messages, "text")
-        return "".join(as_text(part.get("content")) for part in said)
+        return conversation.text(self.reply.messages)
 
     @cached_property
     def requests(self) -> list[ToolRequest]:

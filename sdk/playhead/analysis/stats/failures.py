@@ -78,6 +78,5 @@ def _origin(recording: Recording) -> Node:
 
 
 def _location(node: Node) -> str:
-    return selector_prefix(
-        node.kind, node.name if node.name.isidentifier() else normalised(node.name)
-    )
+    name = node.name if node.name.isidentifier() else normalised(node.name)
+    return selector_prefix(node.kind, name)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import operator
+from dataclasses import astuple, dataclass
 
 import playhead_semconv as semconv
 from playhead.analysis.conversation import model_calls
@@ -21,12 +22,7 @@ class Tokens:
     """How many model calls succeeded without reporting their usage."""
 
     def __add__(self, other: Tokens) -> Tokens:
-        return Tokens(
-            self.input + other.input,
-            self.output + other.output,
-            self.calls + other.calls,
-            self.unstated + other.unstated,
-        )
+        return Tokens(*map(operator.add, astuple(self), astuple(other)))
 
 
 def tokens_of(recording: Recording) -> Tokens:

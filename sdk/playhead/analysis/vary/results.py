@@ -75,20 +75,14 @@ class LayerResult:
         return [trial for trial in self.trials if not trial.error]
 
     @property
-    def differs(self) -> Share:
-        return Share.of(trial.differs for trial in self.counted)
-
-    @property
-    def path(self) -> Share:
-        return Share.of(trial.path_changed for trial in self.counted)
-
-    @property
-    def outcome(self) -> Share:
-        return Share.of(trial.outcome_changed for trial in self.counted)
-
-    @property
-    def failed(self) -> Share:
-        return Share.of(trial.failed for trial in self.counted)
+    def shares(self) -> dict[str, Share]:
+        """How often anything differed, the path or the outcome changed, and the run failed."""
+        return {
+            "differs": Share.of(trial.differs for trial in self.counted),
+            "path": Share.of(trial.path_changed for trial in self.counted),
+            "outcome": Share.of(trial.outcome_changed for trial in self.counted),
+            "failed": Share.of(trial.failed for trial in self.counted),
+        }
 
     @property
     def parts_at(self) -> list[tuple[str, int]]:

@@ -1,5 +1,6 @@
 """Runs a plan: first the control replay, with nothing live, and then each layer."""
 
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,21 +21,19 @@ _REPLAY_ADVICE = re.compile(r"\n  To .*--(?:match|override|live|fallback)\b.*")
 """Matches the advice in a divergence message, which applies to `replay` but not to `vary`."""
 
 
-@dataclass(frozen=True)
-class LaunchOptions:
-    """How to start the runs: the command, how many at once, and whether to fork."""
-
-    command: Sequence[str] = ()
-    jobs: int = 1
-    timeout: float = 300
-    """The time limit of one run, in seconds."""
-    fork: bool = True
-
-
-def measure(plan: VaryPlan, conditions: LaunchOptions, progress: Callable[[], None]) -> Variation:
-    """Carry out a plan, calling `progress` after each run."""
-    with ReplayPool(conditions.jobs, conditions.timeout, fork=conditions.fork) as runner:
-        experiment = _Experiment(plan, conditions, runner, progress)
+def measure(
+    plan: VaryPlan,
+    command: Sequence[str],
+    progress: Callable[[float], None],
+    *,
+    jobs: int,
+    timeout: float,
+    fork: bool,
+) -> Variation:
+    """Carry out a plan. `progress` gets the fraction done, and a run may take `timeout` seconds."""
+    shares = (done / (plan.runs * len(plan.layers)) for done in itertools.count(1))
+    with ReplayPool(jobs, timeout, fork=fork) as runner:
+        experiment = _Experiment(plan, tuple(command), jobs, runner, lambda: progress(next(shares)))
         control = experiment.control()
         layers = tuple(experiment.run_layer(layer, control) for layer in plan.layers)
     return Variation(plan, layers, control.failed)
@@ -43,7 +42,8 @@ def measure(plan: VaryPlan, conditions: LaunchOptions, progress: Callable[[], No
 @dataclass(frozen=True)
 class _Experiment:
     plan: VaryPlan
-    conditions: LaunchOptions
+    command: tuple[str, ...]
+    jobs: int
     runner: ReplayPool
     progress: Callable[[], None]
 
@@ -72,7 +72,7 @@ class _Experiment:
         trials: list[Trial] = []
         while (left := self.plan.runs - len(trials)) and not _keeps_failing(trials):
             # The first goes alone, since a wrong key or address would fail them all.
-            count = min(left, self.conditions.jobs) if trials else 1
+            count = min(left, self.jobs) if trials else 1
             for future in [self.runner.submit(self._job(layer.options)) for _ in range(count)]:
                 trials.append(judge(future.result(), control, layer))
                 self.progress()
@@ -80,7 +80,7 @@ class _Experiment:
 
     def _job(self, options: Options) -> ReplayJob:
         # Use one hash seed for all runs, or set ordering would look like a layer's effect.
-        return ReplayJob(self.plan.recording, options, tuple(self.conditions.command), hash_seed=0)
+        return ReplayJob(self.plan.recording, options, self.command, hash_seed=0)
 
 
 def _keeps_failing(trials: list[Trial]) -> bool:

@@ -52,9 +52,8 @@ class Trajectory:
             if node.kind in EXECUTING_KINDS:
                 agents[node.id] = node.id if node.kind == "agent" else agent
             elif node.kind in PATH_KINDS and not self._is_ignored(node):
-                given = self.ignoring.input(
-                    node.input_data, node.kind, node.name, self._original(node)
-                )
+                own = self._original(node)
+                given = self.ignoring.input(node.input_data, node.kind, node.name, own)
                 hash = digest.fingerprint([node.kind, node.name, self._masked(given)]).hash
                 found.append(PathCall(node, hash, agent))
         return found
@@ -125,9 +124,8 @@ class Trajectory:
 
     def _is_ignored(self, node: Node) -> bool:
         own = self._original(node)
-        return self.ignoring.covers(node.kind, node.name) or (
-            own is not None and own.id in self.ignoring.ignored_ids
-        )
+        is_named = own is not None and own.id in self.ignoring.ignored_ids
+        return is_named or self.ignoring.covers(node.kind, node.name)
 
     def _original(self, node: Node) -> Node | None:
         return self.recorded.get(node.selector)

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from playhead.cli.base import Command
-from playhead.cli.options import SIGNING_KEY_HELP, Log, Redact
+from playhead.cli.options import SIGNING_KEY_HELP, Log, Redact, option
 from playhead.cli.terminal import pluralize, print_stderr
 from playhead.recorder.redaction import joined
 from playhead.recorder.spans.repair import repair_response
@@ -45,42 +45,36 @@ More: docs/guides/backends.md"""
 app = typer.Typer()
 
 
-def _file(help: str) -> Any:
-    return typer.Option(metavar="FILE", help=help)
-
-
 @app.command(cls=Command, epilog=_EPILOG)
 def collect(
-    grpc: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Where to listen for OTLP over gRPC.")
-    ] = None,
+    grpc: Annotated[str | None, option("HOST:PORT", "Where to listen for OTLP over gRPC.")] = None,
     http: Annotated[
         str | None,
-        typer.Option(
-            metavar="HOST:PORT", help="Where to listen for OTLP over HTTP, /healthz and /metrics."
-        ),
+        option("HOST:PORT", "Where to listen for OTLP over HTTP, /healthz and /metrics."),
     ] = None,
     redact: Redact = None,
     token_file: Annotated[
         Path | None,
-        _file("Holds the bearer token that senders must give. One is required off loopback."),
+        option(
+            "FILE", "Holds the bearer token that senders must give. One is required off loopback."
+        ),
     ] = None,
-    tls_cert: Annotated[Path | None, _file("Serve TLS with this PEM certificate chain.")] = None,
-    tls_key: Annotated[Path | None, _file("The certificate's private key.")] = None,
+    tls_cert: Annotated[
+        Path | None, option("FILE", "Serve TLS with this PEM certificate chain.")
+    ] = None,
+    tls_key: Annotated[Path | None, option("FILE", "The certificate's private key.")] = None,
     tls_client_ca: Annotated[
-        Path | None, _file("Require client certificates that this authority issued.")
+        Path | None, option("FILE", "Require client certificates that this authority issued.")
     ] = None,
     allow_host: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Also accept this Host header on loopback, for a proxy."),
+        list[str] | None, option("NAME", "Also accept this Host header on loopback, for a proxy.")
     ] = None,
     max_size: Annotated[
-        str,
-        typer.Option(metavar="SIZE", help="The largest request, after decompression, up to 1GiB."),
+        str, option("SIZE", "The largest request, after decompression, up to 1GiB.")
     ] = "64MiB",
     log: Log = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print the addresses and the key as a line of JSON.")
+        bool, option("--json", "Print the addresses and the key as a line of JSON.")
     ] = False,
 ) -> None:
     """Receive spans over OTLP, and redact, sign and chain them into the log.
@@ -109,9 +103,8 @@ def collect(
         access.check_address(address)  # Fail before a log and a key are created.
     limit = _size(max_size)
     settings = resolve(log=log)
-    settings = replace(
-        settings, redact=joined(settings.redact, parse_rules(redact or (), "--redact"))
-    )
+    rules = parse_rules(redact or (), "--redact")
+    settings = replace(settings, redact=joined(settings.redact, rules))
     redaction = redaction_for(settings)
     writer = Writer(settings.log, settings.signing_key, settings.checkpoints)
 
@@ -177,8 +170,7 @@ def _warnings_shown() -> Iterator[None]:
 def _until_signal() -> Iterator[Callable[[], None]]:
     """Yield a function that waits for SIGTERM or SIGINT. A second signal then ends the process."""
     numbers = signal.SIGTERM, signal.SIGINT
-    # Any of the server's threads may get the signal. Only a wakeup socket surely wakes the main
-    # one.
+    # Any thread may get the signal, and only a wakeup socket is sure to wake the main one.
     woken, wake = socket.socketpair()
     wake.setblocking(False)
 

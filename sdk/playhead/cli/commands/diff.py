@@ -14,7 +14,7 @@ from playhead.analysis import diff as analysis
 from playhead.analysis.diff import Diff, Pair, TokenSplit
 from playhead.cli import terminal
 from playhead.cli.base import Command
-from playhead.cli.options import RUN_HELP, SELECTOR_HELP, Ignore, Json, Logs
+from playhead.cli.options import RUN_HELP, SELECTOR_HELP, Ignore, Json, Logs, option
 from playhead.envelope import values
 from playhead.envelope.difference import path_text, printable
 from playhead.runtime.sources.load import load
@@ -46,7 +46,7 @@ def diff(
     b: Annotated[str, typer.Argument(metavar="B", help="The run to compare it with, likewise.")],
     ignore: Ignore = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Show every later difference, with its words.")
+        bool, option("--all", "Show every later difference, with its words.")
     ] = False,
     log: Logs = None,
     as_json: Json = False,

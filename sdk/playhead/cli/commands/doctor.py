@@ -56,9 +56,8 @@ def doctor(log: Log = None, as_json: Json = False) -> None:
     if found.backend:
         lines.append(f"Backend  {found.backend} (not contacted)")
     for what, runs in found.unsupported.items():
-        lines.append(
-            f"Unsupported: {what} ({terminal.pluralize(len(runs), 'run')}, last {runs[0][:12]})"
-        )
+        count = terminal.pluralize(len(runs), "run")
+        lines.append(f"Unsupported: {what} ({count}, last {runs[0][:12]})")
     lines += (f"Problem: {problem}" for problem in found.problems)
     print("\n".join(map(printable, lines)))
     raise typer.Exit(EXIT_OK if found.healthy else EXIT_FAILED)

@@ -7,12 +7,11 @@ from typing import Annotated
 import typer
 
 from playhead.admin import maintenance
-from playhead.cli import terminal
 from playhead.cli.base import Command
 from playhead.cli.commands.runs import as_json as run_as_json
 from playhead.cli.commands.runs import print_table
-from playhead.cli.options import SIGNING_KEY_HELP, Json, SignedLogs
-from playhead.cli.terminal import pluralize, print_stderr
+from playhead.cli.options import SIGNING_KEY_HELP, Json, SignedLogs, option
+from playhead.cli.terminal import pluralize, print_json, print_stderr
 from playhead.envelope.difference import printable
 from playhead_exporter.errors import PlayheadError
 
@@ -44,26 +43,17 @@ def erase(
         typer.Argument(metavar="[RUN...]", help="A run id or its prefix, or `last`."),
     ] = None,
     older_than: Annotated[
-        str | None,
-        typer.Option(metavar="AGE", help="Runs that ended longer ago, as in 90d, 12h or 2w."),
+        str | None, option("AGE", "Runs that ended longer ago, as in 90d, 12h or 2w.")
     ] = None,
-    tag: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Runs with this tag.")
-    ] = None,
+    tag: Annotated[list[str] | None, option("NAME=VALUE", "Runs with this tag.")] = None,
     text: Annotated[
-        list[str] | None,
-        typer.Option("--text", metavar="TEXT", help="Runs that hold this text, in any case."),
+        list[str] | None, option("--text TEXT", "Runs that hold this text, in any case.")
     ] = None,
     keep_linked: Annotated[
-        bool,
-        typer.Option(
-            "--keep-linked", help="Spare their linked runs, such as those of child processes."
-        ),
+        bool, option("--keep-linked", "Spare their linked runs, such as those of child processes.")
     ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the runs, and erase nothing.")
-    ] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", "List the runs, and erase nothing.")] = False,
+    yes: Annotated[bool, option("--yes -y", "Do not ask first.")] = False,
     log: SignedLogs = None,
     as_json: Json = False,
 ) -> None:
@@ -84,9 +74,7 @@ def erase(
     if as_json:
         listed = [run_as_json(run) for run in chosen]
         kept = [str(file) for file in copies]
-        terminal.print_json(
-            {"dry_run": dry_run, "runs": listed, "erased": erased, "kept_copies": kept}
-        )
+        print_json({"dry_run": dry_run, "runs": listed, "erased": erased, "kept_copies": kept})
         return
     if not chosen:
         print("There is nothing to erase: no run matches, or it is already erased.")
@@ -100,8 +88,7 @@ def erase(
 
 def _erase(log: list[Path] | None, run_ids: list[str]) -> list[str]:
     try:
-        # Erase linked runs (listed last) first: once the parent is erased, its tag cannot find
-        # them.
+        # Linked runs (listed last) go first: an erased parent's tag could no longer find them.
         return maintenance.erase(log, run_ids[::-1])[::-1]
     except KeyboardInterrupt:
         raise PlayheadError(

@@ -9,7 +9,8 @@ import typer
 from playhead.admin.export import export_run
 from playhead.cli import terminal
 from playhead.cli.base import Command
-from playhead.cli.options import SIGNING_KEY_HELP, Force, Json, Logs, Redact, Run
+from playhead.cli.options import SIGNING_KEY_HELP, Force, Json, Logs, Redact, Run, option
+from playhead.cli.terminal import print_stderr
 from playhead.envelope.truncate import with_counts
 from playhead.runtime.settings import parse_rules
 
@@ -43,12 +44,8 @@ class Format(StrEnum):
 @app.command(cls=Command, epilog=_EPILOG)
 def export(
     run: Run,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")
-    ],
-    format: Annotated[
-        Format, typer.Option(metavar="FORMAT", help="bundle, otlp-json or otlp-proto.")
-    ] = Format.BUNDLE,
+    output: Annotated[Path, option("--output -o FILE", "The file to write.")],
+    format: Annotated[Format, option("FORMAT", "bundle, otlp-json or otlp-proto.")] = Format.BUNDLE,
     redact: Redact = None,
     force: Force = False,
     log: Logs = None,
@@ -64,7 +61,7 @@ def export(
     exported = export_run(run, log, output, format.value, redact=rules, force=force)
     recording = exported.recording
     for bare in (each for each in (recording, *recording.linked) if each.withheld):
-        terminal.print_stderr(
+        print_stderr(
             f"warning: Run {bare.id[:12]} was shipped without content, so the file has none "
             "and cannot be replayed. Export it from the log where it was recorded."
         )
@@ -75,16 +72,14 @@ def export(
         return
     linked = recording.linked
     more = f" and {terminal.pluralize(len(linked), 'linked run')}" if linked else ""
-    terminal.print_stderr(f"Wrote run {recording.id[:12]}{more} to {output} ({format.value}).")
+    print_stderr(f"Wrote run {recording.id[:12]}{more} to {output} ({format.value}).")
     if recording.derived_from:
-        terminal.print_stderr(f"It is {terminal.derived_notice(recording.derived_from)}.")
+        print_stderr(f"It is {terminal.derived_notice(recording.derived_from)}.")
     if rules is not None:
         replaced = with_counts(exported.replaced)
-        terminal.print_stderr(
-            f"Pseudonyms replace: {replaced}." if replaced else "No rule found anything."
-        )
+        print_stderr(f"Pseudonyms replace: {replaced}." if replaced else "No rule found anything.")
     if exported.lacks_list:
-        terminal.print_stderr(
+        print_stderr(
             "The log's private key is not at hand, so the bundle has no signed list. It verifies, "
             "and `playhead verify` says what that leaves unproven."
         )

@@ -17,14 +17,12 @@ import typer
 from playhead.admin.output_files import FileKind, require_same_kind
 from playhead.cli import terminal
 from playhead.cli.base import CommandWithProgram, given_command
-from playhead.cli.options import Force, Json
-from playhead.cli.progress import bar
+from playhead.cli.options import Force, Json, option
 from playhead.cli.terminal import EXIT_FAILED, EXIT_OK
 from playhead_exporter.errors import PlayheadError
 
 if TYPE_CHECKING:
     from playhead.analysis.gate.results import GateResult
-    from playhead.analysis.gate.rules import GateRules
 
 _JSON = FileKind.starting_with("a JSON report of the gate", rb'\s*\{.*"(min_coverage|recordings)"')
 _JUNIT = FileKind.starting_with("a JUnit report", rb"(<\?xml[^>]*>)?\s*<testsuite")
@@ -52,11 +50,6 @@ More: docs/guides/faults.md"""
 app = typer.Typer()
 
 
-def _option(metavar: str, help: str, default: str | bool = False) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=help, show_default=default)
-    return option
-
-
 @app.command(cls=CommandWithProgram, epilog=_EPILOG)
 def gate(
     context: typer.Context,
@@ -64,39 +57,35 @@ def gate(
         Path, typer.Argument(metavar="DIR", help="A folder of kept recordings, or one of them.")
     ],
     min_score: Annotated[
-        float | None, _option("SHARE", "The least share of conclusive scenarios to survive.", "0.8")
+        float | None, option("SHARE", "The least share of conclusive scenarios to survive.", "0.8")
     ] = None,
     min_coverage: Annotated[
-        float | None, _option("SHARE", "The least share of scenarios to be conclusive.", "0.5")
+        float | None, option("SHARE", "The least share of scenarios to be conclusive.", "0.5")
     ] = None,
     baseline: Annotated[
-        Path | None, _option("FILE", "An earlier JSON report. What survived there must survive.")
+        Path | None, option("FILE", "An earlier JSON report. What survived there must survive.")
     ] = None,
     no_baseline: Annotated[
-        bool, typer.Option("--no-baseline", help="Use no baseline, even if the settings name one.")
+        bool, option("--no-baseline", "Use no baseline, even if the settings name one.")
     ] = False,
-    seed: Annotated[int | None, _option("N", "Picks the scenarios within the limit.", "0")] = None,
+    seed: Annotated[int | None, option("N", "Picks the scenarios within the limit.", "0")] = None,
     limit: Annotated[
-        int | None, _option("N", "The most scenarios for each recording, or 0 for all.", "20")
+        int | None, option("N", "The most scenarios for each recording, or 0 for all.", "20")
     ] = None,
     timeout: Annotated[
-        float | None, _option("SECONDS", "The time limit of one replay.", "60")
+        float | None, option("SECONDS", "The time limit of one replay.", "60")
     ] = None,
     jobs: Annotated[
-        int | None, _option("N", "Replays at a time.", "one more than the cores, up to 16")
+        int | None, option("N", "Replays at a time.", "one more than the cores, up to 16")
     ] = None,
     fork: Annotated[
         bool | None,
-        typer.Option(
-            "--fork/--no-fork",
-            help="Import libraries once, or afresh for each replay.",
-            show_default="--fork",
-        ),
+        option("--fork/--no-fork", "Import libraries once, or afresh for each replay.", "--fork"),
     ] = None,
     as_json: Json = False,
-    json_file: Annotated[Path | None, _option("FILE", "Write the report as JSON.")] = None,
-    junit: Annotated[Path | None, _option("FILE", "Write the report as JUnit XML.")] = None,
-    markdown: Annotated[Path | None, _option("FILE", "Write the report as Markdown.")] = None,
+    json_file: Annotated[Path | None, option("FILE", "Write the report as JSON.")] = None,
+    junit: Annotated[Path | None, option("FILE", "Write the report as JUnit XML.")] = None,
+    markdown: Annotated[Path | None, option("FILE", "Write the report as Markdown.")] = None,
     force: Force = False,
 ) -> None:
     """Replay each kept recording under faults, and score how many the agent survives.
@@ -120,42 +109,42 @@ def gate(
         fork=fork,
     )
     chosen = replace(chosen, baseline=None) if no_baseline else chosen
-    files: list[tuple[Path | None, Callable[[GateResult], str]]] = [
-        (json_file, lambda verdict: json.dumps(reports.as_json(verdict), indent=2) + "\n"),
-        (junit, reports.as_junit),
-        (markdown, reports.as_markdown),
+    formats: list[tuple[Path | None, FileKind, Callable[[GateResult], str]]] = [
+        (json_file, _JSON, lambda verdict: json.dumps(reports.as_json(verdict), indent=2) + "\n"),
+        (junit, _JUNIT, reports.as_junit),
+        (markdown, _MARKDOWN, reports.as_markdown),
     ]
-    for path in filter(None, (json_file, junit, markdown)):
+    files = [(path, kind, render) for path, kind, render in formats if path is not None]
+    for path, _, _ in files:
         _prepare_report_path(path)
-        if path in (junit, markdown) and _is_the_baseline(path, chosen):
+        if path in (junit, markdown) and _is_the_baseline(path, chosen.baseline):
             raise PlayheadError(f"Writing {path} would destroy the baseline. Name another file.")
-    for target, kind in (json_file, _JSON), (junit, _JUNIT), (markdown, _MARKDOWN):
-        if target is not None:
-            require_same_kind(target, kind, force=force)
-    with _exit_cleanly_on_sigterm(), bar("Replaying") as progress:
-        listener = runner.GateCallbacks(
-            progress, lambda text: terminal.print_stderr(f"note: {text}")
-        )
-        verdict = runner.run_gate(folder, chosen, given_command(context), listener)
+    for path, kind, _ in files:
+        require_same_kind(path, kind, force=force)
+    with _exit_cleanly_on_sigterm(), terminal.progress_bar("Replaying") as progress:
+        verdict = runner.run_gate(folder, chosen, given_command(context), progress, _note)
     if as_json:
         terminal.print_json(reports.as_json(verdict))
     else:
         gate_table.show(verdict)
-    for target, render in files:
-        if not verdict.passed and _is_the_baseline(target, chosen):
+    for path, _, render in files:
+        if not verdict.passed and _is_the_baseline(path, chosen.baseline):
             # Overwriting it would lose what used to survive, and the next gate would pass.
-            terminal.print_stderr(
-                f"note: {target} is the baseline, and stays as it is while the gate does not pass. "
+            _note(
+                f"{path} is the baseline, and stays as it is while the gate does not pass. "
                 "To accept this result, add --no-baseline."
             )
-        elif target is not None:
-            target.write_text(render(verdict), encoding="utf-8")
+        else:
+            path.write_text(render(verdict), encoding="utf-8")
     raise typer.Exit(EXIT_OK if verdict.passed else EXIT_FAILED)
 
 
-def _is_the_baseline(path: Path | None, chosen: GateRules) -> bool:
-    baseline = chosen.baseline
-    return bool(path and baseline and os.path.realpath(path) == os.path.realpath(baseline))
+def _note(text: str) -> None:
+    terminal.print_stderr(f"note: {text}")
+
+
+def _is_the_baseline(path: Path, baseline: Path | None) -> bool:
+    return baseline is not None and os.path.realpath(path) == os.path.realpath(baseline)
 
 
 def _prepare_report_path(path: Path) -> None:

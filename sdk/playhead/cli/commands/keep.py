@@ -8,7 +8,8 @@ import typer
 
 from playhead.cli import terminal
 from playhead.cli.base import CommandWithProgram, given_command
-from playhead.cli.options import Json, Logs, Run, Strings
+from playhead.cli.options import Json, Logs, Run, Strings, option
+from playhead.cli.terminal import print_stderr
 from playhead.envelope.truncate import with_counts
 from playhead.keep.keep import keep_run
 from playhead.runtime.settings import parse_rules
@@ -43,26 +44,25 @@ def keep(
         str, typer.Argument(metavar="NAME", help="A name for the recording and its test.")
     ],
     as_is: Annotated[
-        bool, typer.Option("--as-is", help="Keep the original, even if it holds personal data.")
+        bool, option("--as-is", "Keep the original, even if it holds personal data.")
     ] = False,
     redact: Annotated[
         Strings,
-        typer.Option(
-            "--redact",
-            metavar="RULE",
-            help="More to replace, beside the built-in kinds: field:PATH or pattern:REGEX.",
+        option(
+            "--redact RULE",
+            "More to replace, beside the built-in kinds: field:PATH or pattern:REGEX.",
         ),
     ] = None,
     trust: Annotated[
         bool,
-        typer.Option(
+        option(
             "--trust",
-            help="List someone else's key in playhead.keys. All that it signs may then run "
+            "List someone else's key in playhead.keys. All that it signs may then run "
             "commands in this project.",
         ),
     ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Overwrite a recording and a test of that name.")
+        bool, option("--force", "Overwrite a recording and a test of that name.")
     ] = False,
     log: Logs = None,
     as_json: Json = False,
@@ -85,14 +85,14 @@ def keep(
         origin = {"derived_from": kept.derived_from, "replaced": kept.replaced}
         terminal.print_json({"id": kept.id, **origin, **files, "warnings": kept.warnings})
         return
-    terminal.print_stderr("\n  ".join([f"Kept run {kept.id[:12]}. Commit these files:", *written]))
+    print_stderr("\n  ".join([f"Kept run {kept.id[:12]}. Commit these files:", *written]))
     if kept.derived_from:
-        terminal.print_stderr(f"It is {terminal.derived_notice(kept.derived_from)}.")
+        print_stderr(f"It is {terminal.derived_notice(kept.derived_from)}.")
     if kept.replaced:
-        terminal.print_stderr(
+        print_stderr(
             f"Pseudonyms replace its personal data: {with_counts(kept.replaced)}. "
             "--as-is keeps the original."
         )
     for warning in kept.warnings:
-        terminal.print_stderr(f"warning: {warning}")
-    terminal.print_stderr(f"Run the test with: pytest {shlex.quote(test)}")
+        print_stderr(f"warning: {warning}")
+    print_stderr(f"Run the test with: pytest {shlex.quote(test)}")

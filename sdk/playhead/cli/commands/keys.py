@@ -9,7 +9,7 @@ import typer
 from playhead.admin import maintenance
 from playhead.cli import terminal
 from playhead.cli.base import Command, Group
-from playhead.cli.options import SIGNING_KEY_HELP, Json, Log, SignedLogs
+from playhead.cli.options import SIGNING_KEY_HELP, Json, Log, SignedLogs, option
 from playhead.cli.terminal import EXIT_ERROR, EXIT_OK, print_stderr
 from playhead.runtime.record_session import current_settings
 from playhead_exporter import log as signed_log
@@ -49,7 +49,7 @@ app = typer.Typer(name="keys", cls=Group, invoke_without_command=True, epilog=_E
 @app.callback()
 def keys(
     context: typer.Context,
-    every: Annotated[bool, typer.Option("--all", help="Print the retired keys too.")] = False,
+    every: Annotated[bool, option("--all", "Print the retired keys too.")] = False,
     log: SignedLogs = None,
     as_json: Json = False,
 ) -> None:
@@ -77,10 +77,10 @@ def keys(
 def rotate(
     to: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="The new private key, which is made if there is no such file.",
-            show_default="a new one in your config folder",
+        option(
+            "FILE",
+            "The new private key, which is made if there is no such file.",
+            "a new one in your config folder",
         ),
     ] = None,
     log: Log = None,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from playhead.cli.base import Command
-from playhead.cli.options import SIGNING_KEY_HELP, Log, Redact, Skip
+from playhead.cli.options import SIGNING_KEY_HELP, Log, Redact, Skip, option
 from playhead.cli.terminal import print_stderr
 from playhead.process.record_command import record_command
 from playhead.recorder.redaction import joined
@@ -47,18 +47,16 @@ def record(
         ),
     ],
     per_agent: Annotated[
-        bool,
-        typer.Option("--per-agent", help="Make each outermost agent a run, as suits a server."),
+        bool, option("--per-agent", "Make each outermost agent a run, as suits a server.")
     ] = False,
     strict: Annotated[
-        bool,
-        typer.Option("--strict", help="Stop if recording fails, as on a full disk."),
+        bool, option("--strict", "Stop if recording fails, as on a full disk.")
     ] = False,
     redact: Redact = None,
     skip: Skip = None,
     log: Log = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Report as a line of JSON, on standard error.")
+        bool, option("--json", "Report as a line of JSON, on standard error.")
     ] = False,
 ) -> None:
     """Run a Python program, and record its whole process as one run.
@@ -68,9 +66,8 @@ def record(
     put that into a function marked @playhead.tool.
     """
     settings = resolve(log=log, skip=skip or None, strict=strict or None)
-    settings = replace(
-        settings, redact=joined(settings.redact, parse_rules(redact or (), "--redact"))
-    )
+    rules = parse_rules(redact or (), "--redact")
+    settings = replace(settings, redact=joined(settings.redact, rules))
     recorded = record_command(command, settings, per_agent=per_agent)
     if as_json:
         print_stderr(json.dumps(asdict(recorded)))

@@ -9,20 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from playhead.admin import export, output_files
-from playhead.cli import terminal
+from playhead.cli import options, terminal
 from playhead.cli.base import Command
-from playhead.cli.options import (
-    ALLOW_HOST_HELP,
-    SELECTOR_HELP,
-    Force,
-    Ignore,
-    JsonBesideProgram,
-    Logs,
-    Match,
-    Run,
-    Skip,
-    Strings,
-)
+from playhead.cli.options import ALLOW_HOST_HELP, SELECTOR_HELP, Strings, option
 from playhead.cli.reports.run_json import describe
 from playhead.cli.terminal import EXIT_FAILED, EXIT_OK
 from playhead.envelope.node import EXECUTING_KINDS
@@ -61,7 +50,7 @@ app = typer.Typer()
 
 @app.command(cls=Command, epilog=_EPILOG)
 def replay(
-    run: Run,
+    run: options.Run,
     command: Annotated[
         Strings,
         typer.Argument(
@@ -71,60 +60,53 @@ def replay(
         ),
     ] = None,
     live: Annotated[
-        Strings,
-        typer.Option(metavar="SELECTOR", help="Run these nodes for real, with their real effects."),
+        Strings, option("SELECTOR", "Run these nodes for real, with their real effects.")
     ] = None,
     fallback: Annotated[
-        Strings,
-        typer.Option(metavar="SELECTOR", help="Run these for real where nothing recorded matches."),
+        Strings, option("SELECTOR", "Run these for real where nothing recorded matches.")
     ] = None,
     override: Annotated[
         Strings,
-        typer.Option(
-            metavar="SELECTOR=VALUE",
-            help="Give these nodes another answer: JSON, text, @FILE, or raise:CLASS[:MESSAGE].",
+        option(
+            "SELECTOR=VALUE",
+            "Give these nodes another answer: JSON, text, @FILE, or raise:CLASS[:MESSAGE].",
         ),
     ] = None,
     fault: Annotated[
         Strings,
-        typer.Option(
-            "--fault",
-            "--faults",
-            metavar="KIND[@SELECTOR]",
-            help="Make these calls go wrong, once each. For a tool: timeout, error, empty or "
+        option(
+            "--fault --faults KIND[@SELECTOR]",
+            "Make these calls go wrong, once each. For a tool: timeout, error, empty or "
             "delay[=2s]. For a model: timeout, rate_limit, server_error, connection_lost, "
             "invalid_json, refusal, truncated, unknown_tool, invalid_arguments or delay.",
         ),
     ] = None,
-    match: Match = "strict",
-    ignore: Ignore = None,
-    skip: Skip = None,
+    match: options.Match = "strict",
+    ignore: options.Ignore = None,
+    skip: options.Skip = None,
     allow_host: Annotated[
-        Strings, typer.Option("--allow-host", "--allow-hosts", metavar="HOST", help=ALLOW_HOST_HELP)
+        Strings, option("--allow-host --allow-hosts HOST", ALLOW_HOST_HELP)
     ] = None,
     allow_write: Annotated[
         Strings,
-        typer.Option(
-            "--allow-write",
-            "--allow-writes",
-            metavar="PATH",
-            help="Write this file or folder for real. Other writes go to a scratch area.",
+        option(
+            "--allow-write --allow-writes PATH",
+            "Write this file or folder for real. Other writes go to a scratch area.",
         ),
     ] = None,
     compare_stdout: Annotated[
         bool,
-        typer.Option(
+        option(
             "--compare-stdout/--no-compare-stdout",
-            help="Whether to compare what a recorded command prints.",
+            "Whether to compare what a recorded command prints.",
         ),
     ] = True,
     save: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write the result as a span file, for `diff` or `view`."),
+        Path | None, option("FILE", "Write the result as a span file, for `diff` or `view`.")
     ] = None,
-    force: Force = False,
-    log: Logs = None,
-    as_json: JsonBesideProgram = False,
+    force: options.Force = False,
+    log: options.Logs = None,
+    as_json: options.JsonBesideProgram = False,
 ) -> None:
     """Run the program again, offline, against a recording.
 
@@ -132,7 +114,7 @@ def replay(
     has none is a divergence. Writes to files are diverted, and any other way out of the process is
     refused. The report goes to standard error.
     """
-    options = Options(
+    given = Options(
         live=tuple(live or ()),
         fallback=tuple(fallback or ()),
         override=parse_override_flags(override or ()),
@@ -148,14 +130,9 @@ def replay(
     recording = load(run, log=log)
     if save is not None:
         export.check_target(save, run, log, output_files.SPANS, force=force)
-    replayed = replay_command(
-        recording,
-        options,
-        command or (),
-        sys.stderr.fileno() if as_json else None,
-        with_files=as_json,
-    )
-    outcome = _outcome(replayed) if options.faults else None
+    stdout = sys.stderr.fileno() if as_json else None
+    replayed = replay_command(recording, given, command or (), stdout, with_files=as_json)
+    outcome = _outcome(replayed) if given.faults else None
     if as_json:
         terminal.print_json(_as_json(recording, replayed, outcome))
     else:

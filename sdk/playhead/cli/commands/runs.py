@@ -11,7 +11,7 @@ from rich.text import Text
 
 from playhead.cli import filters, terminal
 from playhead.cli.base import Command
-from playhead.cli.options import Json, Logs
+from playhead.cli.options import Json, Logs, option
 from playhead.envelope.difference import printable
 from playhead.runtime.sources.filters import RunFilter
 from playhead.runtime.sources.locations import open_sources
@@ -37,17 +37,18 @@ app = typer.Typer()
 
 @app.command(cls=Command, epilog=_EPILOG)
 def runs(
+    context: typer.Context,
     sources: filters.Sources = None,
-    name: filters.Names = None,
-    tag: filters.Tags = None,
-    tool: filters.Tools = None,
-    status: filters.Statuses = None,
+    names: filters.Names = None,
+    tags: filters.Tags = None,
+    tools: filters.Tools = None,
+    statuses: filters.Statuses = None,
     failed: filters.Failed = False,
-    failed_check: filters.FailedChecks = None,
+    failed_checks: filters.FailedChecks = None,
     since: filters.Since = None,
     until: filters.Until = None,
-    text: filters.Texts = None,
-    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most runs to list.")] = 50,
+    texts: filters.Texts = None,
+    limit: Annotated[int, option("N", "The most runs to list.", min=1)] = 50,
     log: Logs = None,
     wants_json: Json = False,
 ) -> None:
@@ -55,17 +56,7 @@ def runs(
 
     Other commands take a run's id, or as much of its start as is unique.
     """
-    wanted = RunFilter.parse(
-        names=name,
-        tags=tag,
-        tools=tool,
-        statuses=status,
-        failed=failed,
-        failed_checks=failed_check,
-        since=since,
-        until=until,
-        texts=text,
-    )
+    wanted = filters.chosen(context)
     where = open_sources([*(sources or ()), *(log or ())])
     found = [run.summary for run in search_in(where, wanted, limit)]
     if wants_json:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from playhead.cli import terminal
+from playhead.cli import options, terminal
 from playhead.cli.base import CommandWithProgram, given_command
-from playhead.cli.options import SELECTOR_HELP, Ignore, JsonBesideProgram, Logs, Match, Port, Run
+from playhead.cli.options import SELECTOR_HELP, option
 from playhead.cli.terminal import EXIT_FAILED, EXIT_OK
 from playhead.envelope.difference import printable
 from playhead.envelope.recording import Recording
@@ -54,18 +54,15 @@ app = typer.Typer()
 @app.command(cls=CommandWithProgram, epilog=_EPILOG)
 def serve(
     context: typer.Context,
-    run: Run,
-    port: Port = 0,
+    run: options.Run,
+    port: options.Port = 0,
     host: Annotated[
-        str,
-        typer.Option(
-            metavar="ADDRESS", help="Where to listen. Off loopback, the URL gets a secret path."
-        ),
+        str, option("ADDRESS", "Where to listen. Off loopback, the URL gets a secret path.")
     ] = "127.0.0.1",
-    match: Match = "strict",
-    ignore: Ignore = None,
-    log: Logs = None,
-    as_json: JsonBesideProgram = False,
+    match: options.Match = "strict",
+    ignore: options.Ignore = None,
+    log: options.Logs = None,
+    as_json: options.JsonBesideProgram = False,
 ) -> None:
     """Serve a recording as a model endpoint, for an agent in any language.
 
@@ -74,7 +71,7 @@ def serve(
     from playhead.serve.server import listening, run_command, wait_for_signal
     from playhead_exporter.http_server import Address
 
-    options = Options(match=match, ignore=tuple(ignore or ()), as_flags=True)
+    given = Options(match=match, ignore=tuple(ignore or ()), as_flags=True)
     recording, command, status = load(run, log=log), given_command(context), None
     reported: list[Divergence] = []
 
@@ -84,7 +81,7 @@ def serve(
             terminal.print_stderr(str(divergence))
 
     address = Address(host.strip("[]") or "127.0.0.1", port)
-    with listening(recording, options, address, report_divergence) as server:
+    with listening(recording, given, address, report_divergence) as server:
         terminal.print_stderr(_NO_ISOLATION)
         if command:
             terminal.print_stderr(_banner(recording, server))

@@ -1,5 +1,6 @@
 """`playhead show`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -7,7 +8,7 @@ import typer
 from playhead.analysis.links.provenance import provenance_of
 from playhead.cli import terminal
 from playhead.cli.base import Command
-from playhead.cli.options import SELECTOR_HELP, Json, Logs, Run
+from playhead.cli.options import SELECTOR_HELP, Json, Logs, Run, option
 from playhead.cli.reports import provenance, tree
 from playhead.cli.reports.run_json import describe
 from playhead.envelope.node import Node
@@ -43,9 +44,9 @@ def show(
     ] = None,
     with_provenance: Annotated[
         bool,
-        typer.Option(
+        option(
             "--provenance",
-            help="Lead from the output, or from SELECTOR, back to the results that fed it.",
+            "Lead from the output, or from SELECTOR, back to the results that fed it.",
         ),
     ] = False,
     log: Logs = None,
@@ -77,9 +78,7 @@ def show(
 def _show_erased(erased: ErasedRunError, as_json: bool) -> None:
     if as_json:
         described = {"id": erased.run_id, "name": "", "status": "erased", "digest": None}
-        terminal.print_json(
-            {**described, "erased": terminal.timestamp(erased.time_ns), "nodes": []}
-        )
+        terminal.print_json(described | {"erased": terminal.timestamp(erased.time_ns), "nodes": []})
     else:
         print(erased)
 
@@ -87,7 +86,7 @@ def _show_erased(erased: ErasedRunError, as_json: bool) -> None:
 def _show_provenance(recording: Recording, nodes: list[Node] | None, as_json: bool) -> None:
     traced = [provenance_of(recording, node) for node in nodes or [recording.root]]
     if as_json:
-        found = [provenance.as_json(each) for each in traced]
+        found = [asdict(each) for each in traced]
         terminal.print_json({**describe(recording, nodes), "provenance": found})
     else:
         print("\n".join(line for each in traced for line in provenance.lines(each)))

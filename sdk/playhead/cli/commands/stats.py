@@ -6,7 +6,8 @@ import typer
 
 from playhead.cli import filters, terminal
 from playhead.cli.base import Command
-from playhead.cli.options import Json, Logs
+from playhead.cli.options import Json, Logs, option
+from playhead.cli.terminal import print_stderr
 from playhead.runtime.sources.filters import RunFilter
 from playhead.runtime.sources.search import search
 
@@ -28,29 +29,26 @@ app = typer.Typer()
 
 @app.command(cls=Command, epilog=_EPILOG)
 def stats(
+    context: typer.Context,
     sources: filters.Sources = None,
     by: Annotated[
         str | None,
-        typer.Option(
-            metavar="TAG",
-            help="Group runs by this tag, and give pass^k: the chance that k of a group all pass.",
+        option(
+            "TAG", "Group runs by this tag, and give pass^k: the chance that k of a group all pass."
         ),
     ] = None,
-    name: filters.Names = None,
-    tag: filters.Tags = None,
-    tool: filters.Tools = None,
-    status: filters.Statuses = None,
+    names: filters.Names = None,
+    tags: filters.Tags = None,
+    tools: filters.Tools = None,
+    statuses: filters.Statuses = None,
     failed: filters.Failed = False,
-    failed_check: filters.FailedChecks = None,
+    failed_checks: filters.FailedChecks = None,
     since: filters.Since = None,
     until: filters.Until = None,
-    text: filters.Texts = None,
-    limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Count only the newest N runs.")
-    ] = None,
+    texts: filters.Texts = None,
+    limit: Annotated[int | None, option("N", "Count only the newest N runs.", min=1)] = None,
     linked: Annotated[
-        bool,
-        typer.Option("--linked", help="Count linked runs, such as those of child processes, too."),
+        bool, option("--linked", "Count linked runs, such as those of child processes, too.")
     ] = False,
     log: Logs = None,
     wants_json: Json = False,
@@ -62,17 +60,7 @@ def stats(
     from playhead.analysis.stats.totals import count
     from playhead.cli.reports import stats_report
 
-    wanted = RunFilter.parse(
-        names=name,
-        tags=tag,
-        tools=tool,
-        statuses=status,
-        failed=failed,
-        failed_checks=failed_check,
-        since=since,
-        until=until,
-        texts=text,
-    )
+    wanted = filters.chosen(context)
     found = search([*(sources or ()), *(log or ())], wanted, limit)
     counted = count(found, by, linked=linked)
     if wants_json:
@@ -80,6 +68,4 @@ def stats(
     elif counted.total.runs or counted.left_out:
         stats_report.show(counted)
     else:
-        terminal.print_stderr(
-            "The log has no runs yet." if wanted == RunFilter() else "No run matches."
-        )
+        print_stderr("The log has no runs yet." if wanted == RunFilter() else "No run matches.")

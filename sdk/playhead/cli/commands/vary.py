@@ -1,22 +1,12 @@
 """`playhead vary`."""
 
-from itertools import count
 from typing import Annotated
 
 import typer
 
-from playhead.cli import progress, terminal
+from playhead.cli import options, terminal
 from playhead.cli.base import CommandWithProgram, given_command
-from playhead.cli.options import (
-    ALLOW_HOST_HELP,
-    SELECTOR_HELP,
-    Ignore,
-    Json,
-    Logs,
-    Run,
-    Skip,
-    Strings,
-)
+from playhead.cli.options import ALLOW_HOST_HELP, SELECTOR_HELP, Strings, option
 from playhead.cli.terminal import EXIT_ERROR, EXIT_FAILED, EXIT_OK
 from playhead.replayer.options import InvalidOptionError, Options
 from playhead.runtime.sources.load import load
@@ -46,59 +36,37 @@ app = typer.Typer()
 @app.command(cls=CommandWithProgram, epilog=_EPILOG)
 def vary(
     context: typer.Context,
-    run: Run,
-    runs: Annotated[
-        int, typer.Option("-n", "--runs", min=1, metavar="N", help="Runs for each layer.")
-    ] = 10,
+    run: options.Run,
+    runs: Annotated[int, option("-n --runs N", "Runs for each layer.", min=1)] = 10,
     live: Annotated[
         Strings,
-        typer.Option(
-            "--live",
-            "--tool",
-            metavar="SELECTOR",
-            help="What the tools layer runs for real, as in tool:lookup. A model call, as in "
+        option(
+            "--live --tool SELECTOR",
+            "What the tools layer runs for real, as in tool:lookup. A model call, as in "
             "llm#2, limits the model layer to it.",
         ),
     ] = None,
     layer: Annotated[
-        Strings,
-        typer.Option(
-            metavar="LAYER",
-            help="Free only this: model, tools or entropy.",
-            show_default="each that applies",
-        ),
+        Strings, option("LAYER", "Free only this: model, tools or entropy.", "each that applies")
     ] = None,
     fallback: Annotated[
         Strings,
-        typer.Option(
-            metavar="SELECTOR",
-            help="In every layer, run these for real where nothing recorded matches.",
-        ),
+        option("SELECTOR", "In every layer, run these for real where nothing recorded matches."),
     ] = None,
     max_calls: Annotated[
-        int | None,
-        typer.Option(min=0, metavar="N", help="The cap on live calls in all.", show_default="200"),
+        int | None, option("N", "The cap on live calls in all.", "200", min=0)
     ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the plan, and run nothing.")
-    ] = False,
-    ignore: Ignore = None,
-    skip: Skip = None,
-    allow_host: Annotated[Strings, typer.Option(metavar="HOST", help=ALLOW_HOST_HELP)] = None,
-    jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs at a time.")] = 1,
-    timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", help="The time limit of one run.")
-    ] = 300,
+    dry_run: Annotated[bool, option("--dry-run", "Print the plan, and run nothing.")] = False,
+    ignore: options.Ignore = None,
+    skip: options.Skip = None,
+    allow_host: Annotated[Strings, option("HOST", ALLOW_HOST_HELP)] = None,
+    jobs: Annotated[int, option("N", "Runs at a time.", min=1)] = 1,
+    timeout: Annotated[float, option("SECONDS", "The time limit of one run.")] = 300,
     fork: Annotated[
-        bool,
-        typer.Option(
-            "--fork/--no-fork",
-            help="Import libraries once, or afresh for each run.",
-            show_default="--fork",
-        ),
+        bool, option("--fork/--no-fork", "Import libraries once, or afresh for each run.", "--fork")
     ] = True,
-    log: Logs = None,
-    wants_json: Json = False,
+    log: options.Logs = None,
+    wants_json: options.Json = False,
 ) -> None:
     """Measure what makes a run vary: the model, the tools, or clocks and random values.
 
@@ -129,10 +97,9 @@ def vary(
             terminal.print_json(vary_report.plan_as_json(plan))
         return
 
-    conditions = runner.LaunchOptions(given_command(context), jobs, timeout, fork)
-    finished, total = count(1), runs * len(plan.layers)
-    with progress.bar("Running") as show:
-        found = runner.measure(plan, conditions, lambda: show(next(finished) / total))
+    command = given_command(context)
+    with terminal.progress_bar("Running") as show:
+        found = runner.measure(plan, command, show, jobs=jobs, timeout=timeout, fork=fork)
     if wants_json:
         terminal.print_json(vary_report.as_json(found))
     else:

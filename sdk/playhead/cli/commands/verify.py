@@ -9,12 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from playhead.analysis.audit import Audit, audit, replay_run
-from playhead.cli import progress, terminal
+from playhead.analysis.links.check import Links
+from playhead.cli import terminal
 from playhead.cli.base import CommandWithProgram, given_command
-from playhead.cli.options import Json, Keys, SignedLogs
-from playhead.cli.reports import links as links_report
+from playhead.cli.options import Json, Keys, SignedLogs, option
 from playhead.cli.terminal import EXIT_ERROR, EXIT_FAILED, EXIT_OK, pluralize
 from playhead.envelope.difference import printable
+from playhead.envelope.truncate import first_few
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.settings import current_folder
 from playhead.runtime.sources.load import is_run_ref
@@ -25,6 +26,7 @@ from playhead_exporter.log import VerifyReport, VerifyStep
 from playhead_exporter.log.storage.store import HOW_TO_RESTORE
 
 _MAX_RUNS_NAMED = 10
+_MAX_LINKS_LISTED = 20
 _STDERR = 2
 
 _EPILOG = """-- CMD... is the program that --replay runs, in place of what each run stored.
@@ -59,18 +61,16 @@ def verify(
     ] = None,
     key: Keys = None,
     checkpoint: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="A checkpoint kept elsewhere, or a folder of them."),
+        list[Path] | None, option("FILE", "A checkpoint kept elsewhere, or a folder of them.")
     ] = None,
     replay: Annotated[
-        bool, typer.Option("--replay", help="Replay each run, and compare the digests.")
+        bool, option("--replay", "Replay each run, and compare the digests.")
     ] = False,
     links: Annotated[
-        bool, typer.Option("--links", help="Check that each action follows from what came before.")
+        bool, option("--links", "Check that each action follows from what came before.")
     ] = False,
     run: Annotated[
-        list[str] | None,
-        typer.Option("--run", metavar="RUN", help="Limit --replay and --links to this run."),
+        list[str] | None, option("--run RUN", "Limit --replay and --links to this run.")
     ] = None,
     log: SignedLogs = None,
     as_json: Json = False,
@@ -96,23 +96,16 @@ def verify(
             f"{target} holds spans, which are unsigned, so nothing about them can be verified. "
             "Verify the log that they came from, or a bundle: `playhead export RUN -o FILE`."
         )
-    with progress.bar("Verifying", wanted=not as_json) as show:
+    with terminal.progress_bar("Verifying", wanted=not as_json) as show:
         report = signed_log.verify(
             targets, key or (), checkpoints=checkpoint or (), signing_key=own, progress=show
         )
     found = Audit()
     signed = report.intact and report.trusted
     if signed and (replay or links):
-        execute = partial(replay_run, command=command, stdout=_STDERR)
+        execute = partial(replay_run, command=command, stdout=_STDERR) if replay else None
         trust = signed_log.trust_for(key or (), current_folder(), own)
-        found = audit(
-            report,
-            targets,
-            run or (),
-            trust=trust,
-            links=links,
-            execute=execute if replay else None,
-        )
+        found = audit(report, targets, run or (), trust=trust, links=links, execute=execute)
     report = replace(
         report,
         steps=(*report.steps, *_steps(found, links, replay)),
@@ -140,9 +133,8 @@ def _steps(found: Audit, links: bool, replay: bool) -> Iterator[VerifyStep]:
     if found.executions is not None:
         equal, total = found.holding, len(found.executions) + len(found.unread)
         ok = found.done and not (found.count("diverged") or found.let_through)
-        yield VerifyStep(
-            "replay", ok, f"{equal} of {pluralize(total, 'run')} gave the recorded digest"
-        )
+        detail = f"{equal} of {pluralize(total, 'run')} gave the recorded digest"
+        yield VerifyStep("replay", ok, detail)
     elif replay:
         yield VerifyStep("replay", False, skipped)
 
@@ -150,9 +142,7 @@ def _steps(found: Audit, links: bool, replay: bool) -> Iterator[VerifyStep]:
 def _as_json(found: Audit) -> dict[str, Any]:
     more: dict[str, Any] = {}
     if found.links is not None:
-        more["links"] = [
-            {"run_id": run_id, **links_report.as_json(each)} for run_id, each in found.links.items()
-        ]
+        more["links"] = [{"run_id": run_id, **asdict(each)} for run_id, each in found.links.items()]
     if found.executions is not None:
         more["replays"] = [asdict(each) for each in found.executions]
     return more
@@ -185,7 +175,7 @@ def _details(found: Audit) -> Iterator[str]:
     few = len(found.links or ()) <= _MAX_RUNS_NAMED
     for run_id, links in (found.links or {}).items():
         if links.faults or (few and (links.unchecked or links.plain)):
-            summary, *rest = links_report.lines(links)
+            summary, *rest = link_lines(links)
             yield f"Links of run {run_id[:12]}: {summary}"
             yield from rest
     for each in found.executions or ():
@@ -195,6 +185,22 @@ def _details(found: Audit) -> Iterator[str]:
             yield from (f"  Unchecked: {value}" for value in each.unchecked)
     if found.count("diverged"):
         yield "Any options named above are for `playhead replay RUN`, not for `verify`."
+
+
+def link_lines(links: Links) -> Iterator[str]:
+    """Yield a summary, every broken link, and the first few links that were not checked."""
+    yield (
+        f"{pluralize(links.checked, 'link')} held, {pluralize(len(links.faults), 'fault')}, "
+        f"{len(links.unchecked)} unchecked"
+    )
+    for fault in links.faults:
+        yield printable(f"  fault ({fault.kind}) at {fault.selector}: {fault.message}")
+    for each in links.unchecked[:_MAX_LINKS_LISTED]:
+        yield printable(f"  unchecked at {each.selector}: {each.reason}")
+    if rest := links.unchecked[_MAX_LINKS_LISTED:]:
+        yield f"  and {len(rest)} more unchecked, which --json lists"
+    if links.plain:
+        yield printable(f"  called by plain code: {first_few(links.plain, _MAX_LINKS_LISTED)}")
 
 
 def _claims(report: VerifyReport) -> Iterator[str]:
@@ -227,8 +233,6 @@ def _verdict(report: VerifyReport, found: Audit) -> str:
         )
     if report.derived:
         return "Verified as a derived recording: it is as its maker signed it, and did not happen."
-    return (
-        "Verified, except for what is listed as not proven."
-        if found.count("unproven") or report.rejected_journals or report.unsealed_runs
-        else "Verified."
-    )
+    if found.count("unproven") or report.rejected_journals or report.unsealed_runs:
+        return "Verified, except for what is listed as not proven."
+    return "Verified."

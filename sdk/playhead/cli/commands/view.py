@@ -13,8 +13,8 @@ from playhead.admin import export
 from playhead.admin.output_files import FileKind
 from playhead.cli import terminal
 from playhead.cli.base import Command
-from playhead.cli.options import RUN_HELP, Force, Json, Keys, Logs, Port
-from playhead.cli.terminal import EXIT_FAILED
+from playhead.cli.options import RUN_HELP, Force, Json, Keys, Logs, Port, option
+from playhead.cli.terminal import EXIT_FAILED, print_stderr
 from playhead.runtime.settings import current_folder
 from playhead_exporter import log as signed_log
 
@@ -52,17 +52,15 @@ def view(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Write one HTML file instead of serving. It holds the runs named, or else the "
+        option(
+            "--output -o FILE",
+            "Write one HTML file instead of serving. It holds the runs named, or else the "
             "last, with every prompt and result.",
         ),
     ] = None,
     port: Port = 0,
     no_open: Annotated[
-        bool, typer.Option("--no-open", help="Only print the URL, and start no browser.")
+        bool, option("--no-open", "Only print the URL, and start no browser.")
     ] = False,
     force: Force = False,
     key: Keys = None,
@@ -95,14 +93,14 @@ def _write(
     with replacing(file) as stream:
         stream.write(document)
     for problem in filter(None, (each.problem for each in runs)):
-        terminal.print_stderr(problem)
+        print_stderr(problem)
     ids = [each.summary.id for each in runs]
     if as_json:
         terminal.print_json({"ids": ids, "file": str(file), "bytes": len(document)})
     else:
         named = " and ".join(f"run {id[:12] or ref}" for id, ref in zip(ids, refs, strict=True))
         whole = " It holds every prompt and result." if any(x.recording for x in runs) else ""
-        terminal.print_stderr(f"Wrote {named} to {file} ({len(document) / 1000:,.0f} KB).{whole}")
+        print_stderr(f"Wrote {named} to {file} ({len(document) / 1000:,.0f} KB).{whole}")
     if any(each.summary.status == "tampered" for each in runs):
         raise typer.Exit(EXIT_FAILED)
 
@@ -122,9 +120,7 @@ def _serve(
 
     def announce() -> None:
         print(json.dumps({"url": url}) if as_json else url, flush=True)
-        terminal.print_stderr(
-            "Whoever has this URL on this machine can read the runs. Ctrl-C stops it."
-        )
+        print_stderr("Whoever has this URL on this machine can read the runs. Ctrl-C stops it.")
         if opens and _has_browser():
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 

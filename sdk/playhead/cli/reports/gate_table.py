@@ -5,7 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from playhead.analysis.gate import reports
-from playhead.analysis.gate.results import GateResult, Row
+from playhead.analysis.gate.results import GateResult, Row, format_counts
 from playhead.cli import terminal
 from playhead.envelope.difference import printable
 
@@ -16,7 +16,7 @@ def show(verdict: GateResult) -> None:
     console = terminal.console()
     for row in verdict.rows:
         if row.status == "holds":
-            console.print(f"{printable(row.name)}: {reports.tally(row)}", style="bold")
+            console.print(f"{printable(row.name)}: {format_counts(row.counts)}", style="bold")
             _tables(console, row)
             for each in reports.failures(row):
                 _item(console, each.name, reports.reason_text(each), each.command)

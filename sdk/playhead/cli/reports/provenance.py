@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any
 
 from playhead.analysis.links.provenance import Feed, Provenance
 from playhead.envelope.difference import printable
@@ -50,14 +48,3 @@ def _feed(feed: Feed) -> Iterator[str]:
         score = "" if chunk.score is None else f", score {chunk.score}"
         text = shortened(chunk.text, _MAX_CHUNK_CHARACTERS)
         yield f"    chunk {chunk.id or f'#{chunk.place}'}{score}: {text}"
-
-
-def as_json(provenance: Provenance) -> dict[str, Any]:
-    return {
-        "target": provenance.target,
-        "feeds": [
-            {**asdict(feed), "chunks": [asdict(chunk) for chunk in feed.chunks]}
-            for feed in provenance.feeds
-        ],
-        "untraced": list(provenance.untraced),
-    }

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from playhead.analysis.conversation import reasoning
+from playhead.analysis.conversation import plain_output, reasoning
 from playhead.cli import terminal
-from playhead.cli.reports import tree
 from playhead.dialects.fields import as_object
 from playhead.envelope import values
 from playhead.envelope.files import FileState
@@ -37,11 +36,8 @@ def describe(recording: Recording, nodes: list[Node] | None = None) -> dict[str,
 
 def _file(state: FileState) -> dict[str, Any]:
     stated = state.as_data()
-    return {
-        key: stated[key]
-        for key in ("size", "text", "sha256", "withheld", "entries")
-        if key in stated
-    }
+    shown = ("size", "text", "sha256", "withheld", "entries")
+    return {"path": state.path, "kind": state.kind} | {k: stated[k] for k in shown if k in stated}
 
 
 def _node(node: Node, selectors: dict[str, str]) -> dict[str, Any]:
@@ -60,7 +56,7 @@ def _node(node: Node, selectors: dict[str, str]) -> dict[str, Any]:
         "ended": terminal.timestamp(node.end_ns),
         "input": values.plain(node.arguments_data),
         "context": values.plain(as_object(node.input_data).get(CONTEXT, {})),
-        "output": tree.plain_output(node),
+        "output": plain_output(node),
         "error": error and {key: error.get(key) for key in ("type", "message", "traceback")},
         "reasoning": reasoning(node),
         "notes": [
@@ -73,7 +69,7 @@ def _node(node: Node, selectors: dict[str, str]) -> dict[str, Any]:
             for each in node.remarks
             if each.kind == "check"
         ],
-        "files": [{"path": each.path, "kind": each.kind} | _file(each) for each in node.files],
+        "files": [_file(each) for each in node.files],
         "variables": dict(node.variables),
         "printed": "".join(each.text for each in node.printed),
         "entropy": [

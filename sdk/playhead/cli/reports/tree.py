@@ -9,7 +9,7 @@ from rich.text import Text
 
 import playhead_semconv as semconv
 from playhead.analysis import summaries
-from playhead.analysis.conversation import reasoning
+from playhead.analysis.conversation import plain_output, reasoning
 from playhead.cli import terminal
 from playhead.dialects.fields import as_object, as_objects, at
 from playhead.envelope import values
@@ -74,14 +74,11 @@ def lines(recording: Recording) -> Iterator[Text]:
         yield Text.assemble((branch, "dim"), _headline(node))
         for mark, detail, style in _details(node, recording.foreign):
             gutter = indent + ("│ " if children else "  ")
-            yield Text.assemble(
-                (f"{gutter}{mark} ", "dim"), (printable(detail[: summaries.MAX_LENGTH]), style)
-            )
+            shown = printable(detail[: summaries.MAX_LENGTH])
+            yield Text.assemble((f"{gutter}{mark} ", "dim"), (shown, style))
         for child in reversed(children):
-            last = child is children[-1]
-            pending.append(
-                (child, indent + ("└─ " if last else "├─ "), indent + ("   " if last else "│  "))
-            )
+            fork, stem = ("└─ ", "   ") if child is children[-1] else ("├─ ", "│  ")
+            pending.append((child, indent + fork, indent + stem))
 
 
 def _without_content(recording: Recording) -> str:
@@ -90,22 +87,13 @@ def _without_content(recording: Recording) -> str:
     return f"{terminal.pluralize(len(recording.withheld), 'node')} ({remedy})" if reasons else ""
 
 
-def plain_output(node: Node) -> Any:
-    # An HTTP response is already plain data, so decoding it imports nothing.
-    return values.plain(
-        values.encode(node.output) if node.shape == "exchange" else node.output_data
-    )
-
-
 def _headline(node: Node) -> Text:
     attributes = node.attributes
-    tokens = (
-        attributes.get(semconv.GEN_AI_USAGE_INPUT_TOKENS),
-        attributes.get(semconv.GEN_AI_USAGE_OUTPUT_TOKENS),
-    )
+    tokens_in = attributes.get(semconv.GEN_AI_USAGE_INPUT_TOKENS)
+    tokens_out = attributes.get(semconv.GEN_AI_USAGE_OUTPUT_TOKENS)
     remarks = [
         terminal.duration(node.start_ns, node.end_ns),
-        f"{tokens[0]}+{tokens[1] or 0} tokens" if tokens[0] is not None else "",
+        f"{tokens_in}+{tokens_out or 0} tokens" if tokens_in is not None else "",
         *(f"{name} {attributes[key]}" for name, key in _SAMPLING.items() if key in attributes),
         node.site,
     ]
@@ -146,11 +134,8 @@ def _details(node: Node, foreign: bool) -> Iterator[tuple[str, str, str]]:
         yield "←", _message(answers[0]), ""
     elif node.shape == "exchange" and node.output_data is not None:
         reply = plain_output(node)
-        yield (
-            "←",
-            f"{reply['status']} {summaries.value(reply['body'])}",
-            "red" if node.failed else "",
-        )
+        style = "red" if node.failed else ""
+        yield "←", f"{reply['status']} {summaries.value(reply['body'])}", style
     elif node.output_data is not None:
         yield "←", summaries.value(plain_output(node)), ""
     if node.error_text:

@@ -44,10 +44,10 @@ def show(found: Variation) -> None:
 
 def _lines(measured: LayerResult) -> Iterator[str]:
     yield f"{measured.layer.name}: {pluralize(len(measured.counted), 'run')}"
-    yield f"  anything differed  {_share(measured.differs)}"
-    yield f"  tool path changed  {_share(measured.path)}"
-    yield f"  outcome changed    {_share(measured.outcome)}"
-    yield f"  failed             {_share(measured.failed)}"
+    yield f"  anything differed  {_share(measured.shares['differs'])}"
+    yield f"  tool path changed  {_share(measured.shares['path'])}"
+    yield f"  outcome changed    {_share(measured.shares['outcome'])}"
+    yield f"  failed             {_share(measured.shares['failed'])}"
     if measured.parts_at:
         places = ", ".join(f"{selector} ({count})" for selector, count in measured.parts_at)
         yield f"  parted at          {places}"
@@ -95,10 +95,7 @@ def as_json(found: Variation) -> dict[str, Any]:
                 **_layer_as_json(each.layer),
                 "runs": len(each.counted),
                 "live_calls": each.live_calls,
-                "differs": _share_as_json(each.differs),
-                "path": _share_as_json(each.path),
-                "outcome": _share_as_json(each.outcome),
-                "failed": _share_as_json(each.failed),
+                **{name: _share_as_json(share) for name, share in each.shares.items()},
                 "parts_at": dict(each.parts_at),
                 "errors": dict(each.errors),
                 "trials": list(map(asdict, each.trials)),
