@@ -95,11 +95,8 @@ def install_for_queues(patches: Patches, module: ModuleType) -> None:
 
 def install_for_conditions(patches: Patches, module: ModuleType) -> None:
     """Patch the events and conditions of `threading`, to follow the workers that they wake."""
-    for owner, name in (
-        (module.Event, "set"),
-        (module.Condition, "notify"),
-        (module.Condition, "notify_all"),
-    ):
+    event, condition = module.Event, module.Condition
+    for owner, name in (event, "set"), (condition, "notify"), (condition, "notify_all"):
         patches.replace(owner, name, _wrap_notify(getattr(owner, name)))
 
     @patches.around(module.Thread, "_delete")
@@ -111,11 +108,8 @@ def install_for_conditions(patches: Patches, module: ModuleType) -> None:
 
 def _wrap_notify(original: Any) -> Any:
     """Wrap a method that wakes other threads without passing an item that could be followed."""
-    caller, origin_of, application = (
-        sys._getframe,
-        callers.origin_of,
-        callers.CodeOrigin.APPLICATION,
-    )
+    caller, origin_of = sys._getframe, callers.origin_of
+    application = callers.CodeOrigin.APPLICATION
 
     def wake(channel: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (frame := caller().f_back) is not None and origin_of(frame) is application:
@@ -129,20 +123,14 @@ def _capture_workers(channel: object) -> None:
     """Put the older threads that refer to `channel` into the replay, until outside code uses it."""
     if (replayer := _current_replayer()) is None:
         for thread, scope in list(ProcessState.blocks.items()):
-            if (
-                isinstance(scope, HandoffScope)
-                and scope.channel is channel
-                and local_scope() is None
-            ):
+            is_captured = isinstance(scope, HandoffScope) and scope.channel is channel
+            if is_captured and local_scope() is None:
                 ProcessState.blocks.pop(thread, None)
         return
     older = replayer.stray_calls.older_threads - {threading.main_thread().ident}
     for thread, frame in sys._current_frames().items():
-        if (
-            thread in older
-            and thread not in ProcessState.blocks
-            and any(x is channel for x in _referenced_objects(frame))
-        ):
+        is_outside = thread in older and thread not in ProcessState.blocks
+        if is_outside and any(each is channel for each in _referenced_objects(frame)):
             ProcessState.blocks[thread] = HandoffScope(replayer, channel)
 
 

@@ -24,6 +24,7 @@ from playhead.replayer.options import Options
 _PYTHON = re.compile(r"python[\d.]*t?")
 _MAX_LISTED = 10
 
+_Refusal = tuple[tuple[str, ...], str]
 Refuse = Callable[[tuple[str, ...], str], NoReturn]
 """A callback that stops the replay. It takes the lines that say what happened, and the advice."""
 
@@ -192,9 +193,7 @@ def _address(host: str, port: int | None) -> str:
     return host if port is None else f"{host}:{port}"
 
 
-def _connection_message(
-    address: str, host: str, client: str, options: Options
-) -> tuple[tuple[str, ...], str]:
+def _connection_message(address: str, host: str, client: str, options: Options) -> _Refusal:
     lines = (
         f"The program tried to reach {address}, and the network guard refused it.",
         "No recorded node stands for that: Playhead does not record "
@@ -204,16 +203,14 @@ def _connection_message(
     return lines, f"Move the call into a @playhead.tool and record again, or allow it with {allow}."
 
 
-def _write_message(path: str, how: str, options: Options) -> tuple[tuple[str, ...], str]:
+def _write_message(path: str, how: str, options: Options) -> _Refusal:
     shown = callers.short_path(path)
     line = f"The program tried to write to {shown}{how}, which cannot be diverted. It was refused."
     allow = options.spell("allow_writes", shown)
     return (line,), f"Move that into a @playhead.tool and record again, or allow it with {allow}."
 
 
-def _program_message(
-    program: str, client: str, options: Options, *, has_nodes: bool
-) -> tuple[tuple[str, ...], str]:
+def _program_message(program: str, client: str, options: Options, *, has_nodes: bool) -> _Refusal:
     if not has_nodes and client == "subprocess":
         line = f"The program tried to start {program}, and this recording holds no child programs."
         run = options.spell("fallback", "process")

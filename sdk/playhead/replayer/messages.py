@@ -77,13 +77,8 @@ class Explainer:
         root = self.recording.root
         line = f"This call is outside the recorded run: {root.title} was already used."
         advice = "Make the call outside the replay, or inside the agent and record the run again."
-        return Finding(
-            selector_prefix(call.kind, call.name),
-            _call_title(call),
-            (line,),
-            (advice,),
-            unrecorded=True,
-        )
+        name = selector_prefix(call.kind, call.name)
+        return Finding(name, _call_title(call), (line,), (advice,), unrecorded=True)
 
     def changed_input(self, node: Node, call: CapturedCall) -> Finding:
         difference = self.index.difference(node, call, masks=True)
@@ -118,12 +113,8 @@ class Explainer:
         elif kind is not None:
             lines, site = self._changed_remark(kind, recorded, now, difference)
         elif now.partial and len(now.chunk_marks) < len(recorded.chunk_marks):
-            read, recorded_count = (
-                len(node.chunk_marks) - (node.shape == "exchange") for node in (now, recorded)
-            )
-            lines = [
-                f"The program read {read} chunks of it. In the recording it read {recorded_count}."
-            ]
+            read, before = (len(n.chunk_marks) - (n.shape == "exchange") for n in (now, recorded))
+            lines = [f"The program read {read} chunks of it. In the recording it read {before}."]
         else:
             lines = self.differs(difference, path)
         advice = self.advise_reporting()
@@ -146,9 +137,8 @@ class Explainer:
         if not old:
             return [f"{subject} is new: it is not in the recording."], site
         if kind == "check":
-            return [
-                f"{subject} {_describe_checks(new)}. In the recording it {_describe_checks(old)}."
-            ], site
+            how = f"{_describe_checks(new)}. In the recording it {_describe_checks(old)}"
+            return [f"{subject} {how}."], site
         if len(old) != len(new):
             return [f"{subject} was made {_times(new)}. In the recording: {_times(old)}."], site
         # Notes are compared in sorted order, so those that both sides have may be out of step.
@@ -171,19 +161,14 @@ class Explainer:
             advice += self._advise_skipping(first.attributes, first.selector)
         return Finding(first.selector, first.title, (*lines,), (*advice,), first.site)
 
-    def cannot_serve(self, node: Node, site: str, *lines: str) -> Finding:
+    def cannot_serve(self, node: Node, *lines: str, site: str = "") -> Finding:
         """Explain that a call matched `node`, whose answer cannot be served. `lines` say why."""
         advice = self.advise_live(node.selector), self._advise_override(node.selector)
         return Finding(node.selector, node.title, lines, advice, site)
 
     def differs(self, difference: Difference, subject: str) -> list[str]:
         """Return the lines that show both sides of a difference. `subject` names the value."""
-        recorded, now = difference.lines()
-        lines = [
-            f"{subject} differs from the recording:",
-            f"  recorded  {recorded}",
-            f"  now       {now}",
-        ]
+        lines = [f"{subject} differs from the recording:", *both_sides(difference)]
         seed = self.recording.root.attributes.get(semconv.RUN_HASH_SEED)
         if difference.only_reordered and (seed is None or seed != run_metadata.hash_seed()):
             remedy = "Sort it" if seed is None else f"Run with PYTHONHASHSEED={seed}, or sort it"
@@ -205,12 +190,10 @@ class Explainer:
 
     def advise_answering(self, selector: str, kind: str, name: str) -> list[str]:
         """Suggest `fallback=` and, if it can apply, `override=` for a call that has no answer."""
-        fallback = self.options.spell("fallback", selector_prefix(kind, name))
+        prefix = selector_prefix(kind, name)
+        fallback = self.options.spell("fallback", prefix)
         advice = [f"To run it where nothing matches, pass {fallback}."]
-        known = any(
-            selector_prefix(n.kind, n.name) == selector_prefix(kind, name)
-            for n in self.recording.nodes
-        )
+        known = any(selector_prefix(n.kind, n.name) == prefix for n in self.recording.nodes)
         if known and kind not in EXECUTING_KINDS:
             advice.append(self._advise_override(selector))
         return advice
@@ -242,6 +225,11 @@ def opted_out(call: Call, site: str) -> Finding:
     line = "This call is inside playhead.off(), so it has no recorded answer. It was not made."
     advice = "Put playhead.off() around the whole run, or inside a @playhead.tool."
     return Finding(name, name, (line,), (advice,), site, unrecorded=True)
+
+
+def both_sides(difference: Difference) -> tuple[str, str]:
+    recorded, now = difference.lines()
+    return f"  recorded  {recorded}", f"  now       {now}"
 
 
 def _times(items: Sequence[object]) -> str:

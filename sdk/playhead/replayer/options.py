@@ -105,10 +105,7 @@ class Options:
     def as_data(self) -> dict[str, Any]:
         """Return the options as JSON data, for `from_data` in another process."""
         given = {each.name: getattr(self, each.name) for each in fields(self)}
-        return {
-            **given,
-            "override": {k: _as_text(v) for k, v in self.override.items()},
-        }
+        return {**given, "override": {k: _as_text(v) for k, v in self.override.items()}}
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Options:

@@ -22,12 +22,6 @@ from playhead_exporter.redact import Edition, Redactor, Rules
 _WITHHELD = WITHHELD, b64encode(WITHHELD.encode()).decode()
 
 
-def _edition_of(recording: Recording) -> Edition:
-    """Return the edition of the credential rules that the recording was last redacted with."""
-    is_original = not recording.foreign and recording.origin != "derived"
-    return Edition.FIRST if recording.format == 1 and is_original else Edition.SECOND
-
-
 class ReplayRedaction:
     """The redaction rules and pseudonyms of one replay.
 
@@ -38,7 +32,9 @@ class ReplayRedaction:
     def __init__(self, recording: Recording) -> None:
         attributes = recording.root.attributes
         self.bindings = PseudonymBindings(recording)
-        self._edition = _edition_of(recording)
+        is_original = not recording.foreign and recording.origin != "derived"
+        self._edition = Edition.FIRST if recording.format == 1 and is_original else Edition.SECOND
+        """The edition of the credential rules that the recording was last redacted with."""
         self._has_gaps = recording.digest is None
         self._listed = attributes.get(semconv.RUN_PSEUDONYMS)
         names = *map(str, attributes.get(semconv.RUN_REDACTION, ())), *recording.redacted_on_receipt

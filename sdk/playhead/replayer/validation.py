@@ -72,26 +72,21 @@ def _has_valid_output(node: Node) -> bool:
     return node.shape not in GENERATOR_SHAPES or isinstance(node.output_data, list)
 
 
+_TEXTS = (
+    *(semconv.DIALECT, semconv.URL_FULL, semconv.SERVER_ADDRESS, semconv.TOOL_SIGNATURE),
+    *(semconv.RUN_DIGEST, semconv.RUN_GAP, semconv.RUN_LINK, semconv.RUN_RESUMES),
+    *(semconv.RUN_ROOT, semconv.RUN_ENTRY_POINT, semconv.RUN_ENTRY_FILE),
+    *(semconv.RUN_STARTED_BY, semconv.RUN_DERIVED_FROM, semconv.RUN_SOURCE_SIGNER),
+)
+_LISTS_OF_TEXTS = (
+    *(semconv.RUN_COMMAND, semconv.RUN_APPLICATION, semconv.RUN_INTEGRATIONS),
+    *(semconv.RUN_MISFITS, semconv.RUN_SKIP, semconv.RUN_STRAYS, semconv.RUN_REDACTION),
+    *(semconv.RUN_PSEUDONYMS, semconv.RUN_UNSUPPORTED, semconv.RUN_FOLDERS),
+    *(semconv.RUN_CHANGED_FIELDS, semconv.RUN_CHANGED_FILES, semconv.RUN_SOURCE_TRUST),
+)
 _ATTRIBUTES: dict[str, _Check] = {
-    **dict.fromkeys(
-        (
-            *(semconv.DIALECT, semconv.URL_FULL, semconv.SERVER_ADDRESS, semconv.TOOL_SIGNATURE),
-            *(semconv.RUN_DIGEST, semconv.RUN_GAP, semconv.RUN_LINK, semconv.RUN_RESUMES),
-            *(semconv.RUN_ROOT, semconv.RUN_ENTRY_POINT, semconv.RUN_ENTRY_FILE),
-            *(semconv.RUN_STARTED_BY, semconv.RUN_DERIVED_FROM),
-            semconv.RUN_SOURCE_SIGNER,
-        ),
-        _is_text,
-    ),
-    **dict.fromkeys(
-        (
-            *(semconv.RUN_COMMAND, semconv.RUN_APPLICATION, semconv.RUN_INTEGRATIONS),
-            *(semconv.RUN_MISFITS, semconv.RUN_SKIP, semconv.RUN_STRAYS, semconv.RUN_REDACTION),
-            *(semconv.RUN_PSEUDONYMS, semconv.RUN_UNSUPPORTED, semconv.RUN_FOLDERS),
-            *(semconv.RUN_CHANGED_FIELDS, semconv.RUN_CHANGED_FILES, semconv.RUN_SOURCE_TRUST),
-        ),
-        _is_texts,
-    ),
+    **dict.fromkeys(_TEXTS, _is_text),
+    **dict.fromkeys(_LISTS_OF_TEXTS, _is_texts),
     semconv.RUN_HASH_SEED: lambda seed: _of(int, str)(seed) and 0 <= int(seed) < 2**32,
     semconv.RUN_FORMAT: lambda version: _of(int, str)(version) and int(version) > 0,
     semconv.RUN_TAGS: _json(_of(dict)),

@@ -125,6 +125,7 @@ class Endpoint:
                 divergences.append(self._divergence(self._explain.unused(unused)))
             recording = self._recording
             idle = [] if recording.foreign else self._ignoring.unused_entries(recording.nodes)
+            notes = [f"The ignored path {path} is in no recorded node." for path in idle]
             bindings = self._privacy.bindings
             return ServingReport(
                 served=tuple(self._served),
@@ -132,22 +133,17 @@ class Endpoint:
                 divergences=tuple(divergences),
                 changes=(*self._calls.changes, *bindings.changed),
                 unchecked=(*self._calls.unchecked, *bindings.unchecked),
-                notes=(
-                    *self._notes,
-                    *(f"The ignored path {p} is in no recorded node." for p in idle),
-                ),
+                notes=(*self._notes, *notes),
             )
 
     def _capture(self, request: Request, path: str) -> CapturedCall:
         content = request.read(MAX_BODY)
         # The server has undone the encoding.
         headers = [(k, v) for k, v in request.headers.items() if k != "content-encoding"]
-        dialect = dialects.recognise(
-            request.method, unquote(path), request_body.as_json(headers, content)
-        )
-        url = f"http://localhost/{path.lstrip('/')}" + (
-            f"?{request.query}" if request.query else ""
-        )
+        data = request_body.as_json(headers, content)
+        dialect = dialects.recognise(request.method, unquote(path), data)
+        query = f"?{request.query}" if request.query else ""
+        url = f"http://localhost/{path.lstrip('/')}{query}"
         body = partial(request_body.parse, headers, content)
         name = dialect.name if dialect else None
         described = HttpRequest(request.method, url, headers, body, name)
@@ -161,7 +157,7 @@ class Endpoint:
             return stopped_at(node, "")
         if self._privacy.was_withheld(node):
             line = "Its answer was withheld, so there is none to serve."
-            return self._explain.cannot_serve(node, "", line)
+            return self._explain.cannot_serve(node, line)
         if node.output_data is None:
             return self._no_answer(request, node, choice.source)
         head, chunks = as_served(node, self._privacy.bindings)
@@ -176,7 +172,7 @@ class Endpoint:
             line = (
                 f"The request asks for another form of answer than the recorded one, and {error}."
             )
-            return self._explain.cannot_serve(node, "", line)
+            return self._explain.cannot_serve(node, line)
         if left_out:
             self._note(f"{node.title} was served in another form, without: {', '.join(left_out)}.")
         self._mark_served(node, choice.source)
@@ -190,7 +186,7 @@ class Endpoint:
         """Drop the connection of a call without a response, or diverge if it is not cancelled."""
         if node.state != "raised" and not self._wait_for_disconnect(request, node):
             line = "It was cancelled in the recording, so it has no result. Now nothing cancels it."
-            return self._explain.cannot_serve(node, "", line)
+            return self._explain.cannot_serve(node, line)
         self._mark_served(node, source)
         if node.state == "raised":
             self._wait_for_disconnect(request, node)
@@ -203,7 +199,7 @@ class Endpoint:
             f"The program reads further into this stream than the {len(node.chunks)} chunks "
             "recorded, or keeps it open. Its connection was dropped."
         )
-        self._diverge(request, self._explain.cannot_serve(node, "", line))
+        self._diverge(request, self._explain.cannot_serve(node, line))
 
     def _wait_for_disconnect(self, request: Request, node: Node) -> bool:
         """Wait as long as the recorded client did. Return whether this one has disconnected."""

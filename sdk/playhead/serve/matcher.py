@@ -47,7 +47,7 @@ class ProviderCalls:
 
     def choose(self, incoming: IncomingCall) -> Choice | Finding:
         call = incoming.captured
-        kind, name, data = _portable(call.name, call.data, call.attributes.get(semconv.DIALECT))
+        kind, name, data = _portable(call, call.data)
         call = CapturedCall(kind, name, data, fingerprint(data), call.attributes)
         parent = Choice(self._root, "recorded", call)
         choice = self._matcher.choose(IncomingCall(call, parent, _LANE))
@@ -61,9 +61,7 @@ class ProviderCalls:
         return [node for node in self._nodes if node.kind == "llm" and node.id not in done]
 
     def _as_sibling(self, node: Node) -> Node:
-        kind, name, data = _portable(
-            node.name, node.input_data, node.attributes.get(semconv.DIALECT)
-        )
+        kind, name, data = _portable(node, node.input_data)
         return replace(node, parent_id=self._root.id, kind=kind, name=name, input_data=data)
 
 
@@ -82,7 +80,7 @@ def _address(node: Node) -> tuple[object, object]:
     return node.attributes.get(semconv.SERVER_ADDRESS), node.attributes.get(semconv.SERVER_PORT)
 
 
-def _portable(name: str, data: Json, dialect_name: str | None) -> tuple[Kind, str, Json]:
+def _portable(call: Node | CapturedCall, data: Json) -> tuple[Kind, str, Json]:
     """Return a request's kind, name and input, less what depends on the client or its base URL."""
     given = data if isinstance(data, dict) else {}
     # JavaScript and Go cannot write 1.0.
@@ -90,10 +88,10 @@ def _portable(name: str, data: Json, dialect_name: str | None) -> tuple[Kind, st
     if isinstance(query, dict):
         query = {key: value for key, value in query.items() if key != "key"}  # Gemini's API key
     common = {"method": given.get("method"), "query": query}
-    if dialect := dialects.by_name(dialect_name or ""):
+    if dialect := dialects.by_name(call.attributes.get(semconv.DIALECT) or ""):
         path = dialects.strip_base_path(dialect, str(given.get("path", "")), body)
         if isinstance(body, dict) and body.get("stream") is False:
             del body["stream"]
-        return "llm", name, {**common, "path": path, "body": body}
+        return "llm", call.name, {**common, "path": path, "body": body}
     path = _BASE.sub("", urlsplit(str(given.get("url", ""))).path)
     return "http", f"{common['method']} {path}", {**common, "path": path, "body": body}

@@ -18,21 +18,10 @@ from playhead_exporter.http_server import Response
 _TOKEN = re.compile(r"[!#-'*+.0-9A-Z^-z|~-]+")
 _UNSENDABLE = re.compile(r"[^\t -~\xa0-\xff]")
 # These headers describe the recorded connection, or the provider's host.
-_NOT_SERVED = frozenset(
-    {
-        "alt-svc",
-        "connection",
-        "content-length",
-        "date",
-        "keep-alive",
-        "server",
-        "set-cookie",
-        "strict-transport-security",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-    }
-)
+_NOT_SERVED = {
+    *("connection", "content-length", "keep-alive", "trailer", "transfer-encoding", "upgrade"),
+    *("alt-svc", "date", "server", "set-cookie", "strict-transport-security"),
+}
 
 
 def response(
@@ -45,9 +34,8 @@ def response(
     headers = _served_headers(head.headers, base)
     content_type = headers.pop("content-type", None)
     if before_hanging_up is not None:
-        return Response(
-            head.status, _then_disconnect(chunks, before_hanging_up), content_type, headers
-        )
+        broken = _then_disconnect(chunks, before_hanging_up)
+        return Response(head.status, broken, content_type, headers)
     body = b"".join(chunks) if header(head.headers, "content-length") else iter(chunks)
     return Response(head.status, body, content_type, headers)
 

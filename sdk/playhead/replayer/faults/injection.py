@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Sequence
 from dataclasses import replace
 from http.client import responses
-from typing import Any
 
 import playhead_semconv as semconv
 from playhead import dialects
@@ -16,7 +14,7 @@ from playhead.envelope.node import Node
 from playhead.envelope.values import Json
 from playhead.recorder.capture.http_response import headers_for_body
 from playhead.replayer.matching.call_matcher import Substitute
-from playhead.replayer.stubs.http_response import response_head
+from playhead.replayer.stubs import http_response
 
 _RESPONSE_KEYS = (
     *("gen_ai.response.", "gen_ai.usage.", "gen_ai.output.", "http.response.", "openai.response."),
@@ -47,45 +45,25 @@ def then_raise(begun: Substitute, error: BaseException) -> Substitute:
 def serve_response(
     node: Node, status: int, headers: Headers, chunks: Sequence[bytes], *, chunked: bool = False
 ) -> Substitute:
-    body = b"".join(chunks)
-    framed = [
-        pair
-        for pair in headers_for_body(headers, None, True)
-        if pair[0].lower() != "transfer-encoding"
-    ]
-    framed.append(
-        ("transfer-encoding", "chunked") if chunked else ("content-length", str(len(body)))
-    )
+    kept = headers_for_body(headers, None, True)
+    framed = [pair for pair in kept if pair[0].lower() != "transfer-encoding"]
+    length = str(sum(map(len, chunks)))
+    framed.append(("transfer-encoding", "chunked") if chunked else ("content-length", length))
     head = {"reason": responses.get(status, ""), "headers": list(map(list, framed))}
-    blank = _blank(node)
-    attributes: dict[str, Any] = {
-        **blank.attributes,
-        semconv.HTTP_RESPONSE_STATUS_CODE: status,
-        semconv.HTTP_RESPONSE_HEAD: values.dumps(head),
-    }
-    if dialect := dialects.by_name(node.attributes.get(semconv.DIALECT, "")):
-        reply = dialects.read_reply(dialect, status, header(headers, "content-type"), body)
-        attributes.update(reply.attributes)
-        if reply.streamed and reply.messages:
-            attributes[semconv.GEN_AI_OUTPUT_MESSAGES] = values.dumps(reply.messages)
-    try:
-        content = {"body": body.decode()}
-    except UnicodeDecodeError:
-        content = {"base64": base64.b64encode(body).decode()}
-    output, sizes = {"status": status, **content}, [len(chunk) for chunk in chunks if chunk]
-    return Substitute(
-        replace(blank, output_data=output, stream={"sizes": sizes}, attributes=attributes)
-    )
+    served = http_response.with_head_and_body(_blank(node), status, head, [*filter(None, chunks)])
+    dialect = dialects.by_name(node.attributes.get(semconv.DIALECT, ""))
+    media_type = header(headers, "content-type")
+    return Substitute(http_response.with_reply_attributes(served, dialect, media_type))
 
 
 def serve_body(node: Node, chunks: Sequence[bytes], *, chunked: bool = False) -> Substitute:
     """Serve the recorded status and headers with a different body."""
-    head = response_head(node)
+    head = http_response.response_head(node)
     return serve_response(node, head.status, head.headers, chunks, chunked=chunked)
 
 
 def content_type(node: Node) -> str:
-    return header(response_head(node).headers, "content-type")
+    return header(http_response.response_head(node).headers, "content-type")
 
 
 def _blank(node: Node) -> Node:

@@ -22,13 +22,10 @@ def repair(span: Node, spans: list[Node]) -> Node:
     output = copy.deepcopy(span.output_data)
     made, earlier = _calls(output), len(_calls(span.input_data))
     history = as_objects(at(span.input_data, "messages"))
-    later = (
-        other
-        for other in spans
-        if as_objects(at(other.input_data, "messages"))[: len(history)] == history
-    )
     found: list[Object] = []
-    for other in later:
+    for other in spans:
+        if as_objects(at(other.input_data, "messages"))[: len(history)] != history:
+            continue
         echoed = _calls(other.input_data)[earlier : earlier + len(made)]
         if echoed == made:
             return span

@@ -29,11 +29,8 @@ def replacements(recording: Recording) -> dict[str, list[Node]]:
     found: dict[str, list[Node]] = {}
     for outer_id, nodes in inner.items():
         outer = by_id[outer_id]
-        if (
-            len(nodes) == 1
-            and nodes[0].id not in inner
-            and _completeness(outer) > _completeness(nodes[0])
-        ):
+        is_pair = len(nodes) == 1 and nodes[0].id not in inner
+        if is_pair and _completeness(outer) > _completeness(nodes[0]):
             found[nodes[0].id] = [outer]
         else:
             found[outer_id] = nodes

@@ -108,11 +108,9 @@ class ForeignMatchState:
         advice = self.explain.advise_serving(), *self._advice(span.selector, span)
         return Finding(span.selector, span.title, (*lines,), advice, path=path, unrecorded=True)
 
-    def cannot_serve(self, span: Node, line: str) -> Finding:
-        return self.explain.cannot_serve(span, "", line)
-
     def no_content(self, span: Node, what: str) -> Finding:
-        return replace(self.cannot_serve(span, explain_missing(span, what)), unrecorded=True)
+        finding = self.explain.cannot_serve(span, explain_missing(span, what))
+        return replace(finding, unrecorded=True)
 
     def no_span(self, call: CapturedCall, line: str) -> Finding:
         finding = self.explain.new_call(call, [line], advice=False)

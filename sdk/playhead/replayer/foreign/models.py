@@ -72,10 +72,8 @@ class ModelCalls:
         dialect = dialects.by_name(call.attributes[semconv.DIALECT])
         assert dialect is not None
         body = values.plain(call.data["body"])
-        now = _Request(
-            request_match.of_request(dialect, call.data["path"], body),
-            as_object(body) if dialect.provider == "openai" else {},
-        )
+        exact = as_object(body) if dialect.provider == "openai" else {}
+        now = _Request(request_match.of_request(dialect, call.data["path"], body), exact)
         embeds = dialect.operation == "embeddings"
         similar = [span for span in self._spans if (span.name == "embeddings") == embeds]
         unused = [span for span in similar if span.id not in state.used]
@@ -132,7 +130,7 @@ class ModelCalls:
         try:
             answer, lost = replies.exchange(call_ids.repair(span, self._spans), call, dialect)
         except replies.NoReplyError as reason:
-            return state.cannot_serve(span, str(reason))
+            return state.explain.cannot_serve(span, str(reason))
         retried = span.id in state.used
         state.used.add(span.id)
         state.note_not_kept(span, [*self._compare(span, now)[1], *lost])
@@ -153,16 +151,15 @@ class ModelCalls:
         if span.name != "embeddings" or span.cut:
             return self._state.no_content(span, what)
         line = "The span does not hold the vectors: only OpenInference keeps them."
-        return self._state.cannot_serve(span, line)
+        return self._state.explain.cannot_serve(span, line)
 
     def _compare(self, span: Node, now: _Request) -> tuple[Difference | None, list[str]]:
         """Return the first difference from a span's request, and the parts that the span lacks."""
         state = self._state
         if span.id not in self._requests:
             given = as_object(values.plain(state.redactor.data(span.input_data)))
-            self._requests[span.id] = _Request(
-                request_match.of_span(given), as_object(given.get("request"))
-            )
+            common, exact = request_match.of_span(given), as_object(given.get("request"))
+            self._requests[span.id] = _Request(common, exact)
         convention = self._conventions[span.id]
         (recorded, exact), scope = self._requests[span.id], span.attributes.get(SCOPE)
         keeps: set[str] | None = None
@@ -174,7 +171,8 @@ class ModelCalls:
             implied = {k: v for k, v in convention.implied.items() if recorded.get(k) == v}
         served = as_text(span.attributes.get(semconv.GEN_AI_RESPONSE_MODEL))
         old, new, not_kept = request_match.comparable(recorded, implied | now.common, keeps, served)
-        if request_match.is_same_api(exact, now.exact):
+        is_same_api = any(key in exact and key in now.exact for key in ("messages", "input"))
+        if is_same_api:
             old = request_match.with_exact_fields(old, exact)
             new = request_match.with_exact_fields(new, now.exact)
         return state.difference(span, old, new), not_kept

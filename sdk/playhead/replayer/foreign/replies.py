@@ -72,9 +72,8 @@ def exchange(span: Node, call: CapturedCall, dialect: dialects.Dialect) -> tuple
     key, mark = _TYPE_FIELDS.get(dialect.name, ("", ""))
     if exact.get(key) == mark and not streamed:
         return with_response(node, 200, "application/json", [json.dumps(exact).encode()]), []
-    reply = dialects.Reply(
-        metadata, _with_exact_arguments(as_objects(output.get("messages")), exact), streamed, True
-    )
+    messages = _with_exact_arguments(as_objects(output.get("messages")), exact)
+    reply = dialects.Reply(metadata, messages, streamed, True)
     try:
         written = write_model_reply(dialect, reply, call, as_list(output.get("embeddings")))
     except dialects.UnwritableError as error:

@@ -8,18 +8,10 @@ from typing import Any
 
 from playhead import dialects
 from playhead.dialects import parts
-from playhead.dialects.fields import (
-    Object,
-    as_list,
-    as_object,
-    as_objects,
-    as_text,
-    at,
-    without_nulls,
-)
+from playhead.dialects.fields import Object, as_list, as_object, as_objects, as_text, without_nulls
 from playhead.dialects.partial_json import parse
-from playhead.replayer.foreign.conventions.convention import SETTINGS, non_empty
-from playhead.replayer.foreign.conventions.span import HIDDEN
+from playhead.replayer.foreign.conventions.messages import SETTINGS
+from playhead.replayer.foreign.conventions.span import HIDDEN, non_empty
 
 # These are compared in another form, or say only how the answer travels.
 _NOT_PARAMETERS = frozenset(
@@ -82,13 +74,9 @@ def comparable(
     """
     if "model" in now and "model" not in recorded and served_model:
         asked = as_text(now["model"])
-        recorded = {
-            "model": asked if _is_version(served_model, asked) else served_model,
-            **recorded,
-        }
-    not_kept = [
-        key for key in now if key not in recorded and keeps is not None and key not in keeps
-    ]
+        model = asked if _is_version(served_model, asked) else served_model
+        recorded = {"model": model, **recorded}
+    not_kept = [] if keeps is None else [k for k in now if k not in recorded and k not in keeps]
     now = {key: now[key] for key in now if key not in not_kept}
     if _is_same_model(as_text(recorded.get("model")), as_text(now.get("model"))):
         now["model"] = recorded["model"]
@@ -152,10 +140,8 @@ def _messages(given: Object) -> list[Object]:
     for message in history:
         for part in as_objects(message.get("parts")):
             if part.get("type") == "tool_call_response":
-                result = non_empty(tool_call_id=part.get("id")) | {
-                    "content": _result(part.get("response"))
-                }
-                found.append({"role": "tool", **result})
+                call_id = non_empty(tool_call_id=part.get("id"))
+                found.append({"role": "tool", **call_id, "content": _result(part.get("response"))})
         content = _content(as_objects(message.get("parts")))
         if not content:
             continue
@@ -201,9 +187,8 @@ def _result(response: object) -> Any:
 
 def _is_text_block(block: Object) -> bool:
     content = parts.text(block.get("text") or block.get("content"))
-    return bool(content) and (
-        block.get("type") in ("text", "input_text") or block.keys() == {"text"}
-    )
+    is_text = block.get("type") in ("text", "input_text") or block.keys() == {"text"}
+    return is_text and bool(content)
 
 
 def _schema(data: Any) -> Any:
@@ -228,7 +213,7 @@ def whole_numbers(data: Any) -> Any:
 
 
 def with_exact_fields(common: Object, request: Object) -> Object:
-    """Add the full tool definitions and image details of `request` to its common form."""
+    """Add the full tool definitions and image details of an OpenAI request to its common form."""
     tools = dict(as_object(common.get("tools")))
     for tool in as_objects(request.get("tools")):
         definition = without_nulls(tool.get("function") or tool.get("custom") or tool)
@@ -239,13 +224,9 @@ def with_exact_fields(common: Object, request: Object) -> Object:
         own = {key: definition[key] for key in definition.keys() - {"authorization", "headers"}}
         tools[name] = as_object(tools.get(name)) | whole_numbers(own)
     details = [
-        at(block, "image_url", "detail") or block.get("detail") or "auto"
+        as_object(block.get("image_url")).get("detail") or block.get("detail") or "auto"
         for message in as_objects(request.get("messages") or request.get("input"))
         for block in as_objects(message.get("content"))
         if block.get("type") in ("image_url", "input_image")
     ]
     return common | non_empty(tools=tools, image_detail=details)
-
-
-def is_same_api(recorded: Object, now: Object) -> bool:
-    return any(key in recorded and key in now for key in ("messages", "input"))

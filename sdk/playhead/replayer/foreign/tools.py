@@ -98,7 +98,7 @@ class ToolCalls:
                 output = self._output(span, call)
             except Exception as error:  # The program's own types may refuse it in any way.
                 line = f"Its result cannot be rebuilt from what the span kept. {error}"
-                return state.cannot_serve(span, line)
+                return state.explain.cannot_serve(span, line)
         state.used.update(node.id for node in state.recording.subtree(span))
         lost = "the attributes of the error" if span.error_data else "the type of the result"
         state.note_not_kept(span, [*self._compare(span, call, captured)[1], lost])

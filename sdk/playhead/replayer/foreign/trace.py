@@ -107,18 +107,18 @@ def _node(data: SpanData, parent_id: str | None, root_id: str) -> Node:
         outputs |= reading.output
         metadata |= {k: v for k, v in reading.attributes.items() if v not in (None, "")}
     name = next((each.name for each in readings if each.name and each.kind == kind), "")
+    kept = (side for side, found in (("input", inputs), ("output", outputs)) if found)
     own = {
         SCOPE: data.scope_name,
         semconv.FOREIGN_CUT: tuple(dict.fromkeys(span.cut)),
-        semconv.FOREIGN_KEPT: tuple(
-            side for side, data in (("input", inputs), ("output", outputs)) if data
-        ),
+        semconv.FOREIGN_KEPT: tuple(kept),
     }
     if kind == "llm":
         name, own[semconv.GEN_AI_REQUEST_MODEL] = name or "chat", inputs.get("model", "")
         payloads = _without_value(inputs), _without_value(outputs) or None
     else:
         payloads = inputs.get("value", {}), outputs.get("value")
+    own = {key: found for key, found in own.items() if found}
     error = _error_of(data)
     return Node(
         id=data.span_id,
@@ -129,9 +129,7 @@ def _node(data: SpanData, parent_id: str | None, root_id: str) -> Node:
         input_data=values.encode(payloads[0]),
         output_data=values.encode(payloads[1]),
         error_data=error,
-        attributes=_with_expected_types(
-            {**metadata, **attributes, **{k: v for k, v in own.items() if v}}
-        ),
+        attributes=_with_expected_types(metadata | attributes | own),
         trace_id=data.trace_id,
         span_parent_id=data.parent_span_id,
         start_ns=data.start_ns,

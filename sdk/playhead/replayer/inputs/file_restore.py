@@ -70,10 +70,9 @@ def _put_file(
     ):
         if not entry.is_on_disk:
             scratch.copy(entry.path, _location(overlay, entry), disk)
-            if state.withheld == "database" and (journal := status_of(f"{entry.path}-wal")):
-                scratch.copy(
-                    f"{entry.path}-wal", overlay.make_parents(f"{entry.path}-wal"), journal
-                )
+            journal = f"{entry.path}-wal"
+            if state.withheld == "database" and (status := status_of(journal)):
+                scratch.copy(journal, overlay.make_parents(journal), status)
         return None
     if is_never_stored:
         return None

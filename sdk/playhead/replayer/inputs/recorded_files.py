@@ -70,17 +70,15 @@ class RecordedFiles(FilePolicy):
         if self._by_folder or not any(node.files for node in nodes):
             return
         here = posix.getcwd(), os.path.expanduser("~"), paths.temporary_folder()
-        moves = zip(attributes.get(semconv.RUN_FOLDERS, ()), here, strict=False)
-        self._folder_moves = sorted(
-            (pair for pair in moves if "/" not in pair), key=lambda p: -len(p[0])
-        )
+        pairs = zip(attributes.get(semconv.RUN_FOLDERS, ()), here, strict=False)
+        moves = (pair for pair in pairs if "/" not in pair)
+        self._folder_moves = sorted(moves, key=lambda pair: -len(pair[0]))
         changed = attributes.get(semconv.RUN_CHANGED_FILES, ())
         self._changed = {path for each in changed for path in self._paths_for(each)}
         stubs = (node for node in nodes if node.kind not in EXECUTING_KINDS)
         events = sorted(mark.place for n in stubs for mark in (*n.chunk_marks, n.end) if mark)
-        for state in _distinct_states(
-            each for n in nodes for each in n.files if each.place != AT_THE_END
-        ):
+        states = (each for n in nodes for each in n.files if each.place != AT_THE_END)
+        for state in _distinct_states(states):
             index = bisect_left(events, state.place)
             after = events[index - 1] if index else -1
             for moved in self._relocate(state):
@@ -173,9 +171,8 @@ class RecordedFiles(FilePolicy):
         self._used.setdefault(f"{path}/", listings[0][1])
         for name, kind in entries.items():
             each = os.path.join(path, name)
-            if kind in ("file", "folder") and not (
-                each in self._handled or self._overlay.is_written(each)
-            ):
+            is_new = kind in ("file", "folder") and each not in self._handled
+            if is_new and not self._overlay.is_written(each):
                 self._put_if_missing(FileState(each, "file" if kind == "file" else "folder"))
         return entries
 
@@ -225,9 +222,8 @@ class RecordedFiles(FilePolicy):
             if state.kind != "absent" and state.withheld not in ("credentials", "database"):
                 self._put_if_missing(state)
             if state.kind == "link":
-                self.before_use(
-                    os.path.normpath(os.path.join(os.path.dirname(path), state.text or ""))
-                )
+                target = os.path.join(os.path.dirname(path), state.text or "")
+                self.before_use(os.path.normpath(target))
         if due is not None:
             self._put(due)
 

@@ -44,9 +44,8 @@ class RecordedVariables:
             recorded, now = self.recorded[name], os.environ.get(name)
         if now is None:
             if recorded is not None:
-                self._serve(
-                    name, MARKER.sub(f"{PLACEHOLDER}-{name}", self._bindings.restore(recorded))
-                )
+                value = self._bindings.restore(recorded)
+                self._serve(name, MARKER.sub(f"{PLACEHOLDER}-{name}", value))
         elif now != PLACEHOLDER:
             now = self._bindings.apply(redactor.data({name: now}).popitem()[1])
             if recorded is None:
@@ -65,12 +64,10 @@ class RecordedVariables:
 
     def source_of(self, host: str, port: int | None) -> str | None:
         """Return the name of the served variable that holds this address, if any does."""
-        found = (
-            name
-            for (known, its_port), name in self._addresses.items()
-            if known == _host(host) and (None in (port, its_port) or port == its_port)
-        )
-        return next(found, None)
+        for (known, its_port), name in self._addresses.items():
+            if known == _host(host) and (None in (port, its_port) or port == its_port):
+                return name
+        return None
 
     def source_in(self, text: str) -> str | None:
         """Return the name of a served variable whose address is in a URL or a command."""

@@ -28,7 +28,7 @@ class _Rule:
     entry: str
     steps: tuple[str, ...]
     selector: Selector | None
-    node_ids: frozenset[str]
+    node_ids: set[str]
 
     def applies(self, kind: str, name: str, recorded: Node | None) -> bool:
         if self.selector is None:
@@ -53,16 +53,12 @@ class IgnoreRules:
             is_path = entry == "process" and recording.format == 1
             if re.split("[:#]", entry)[0] in KINDS and not is_path:
                 self._selectors.append(selector := Selector.parse(entry))
-                self.ignored_ids.update(
-                    node.id for node in selector.require(recording.nodes, option)
-                )
+                self.ignored_ids.update(n.id for n in selector.require(recording.nodes, option))
                 continue
             path, at, where = entry.partition("@")
             scope = Selector.parse(where) if at else None
             named = scope.require(recording.nodes, option) if scope else ()
-            self._rules.append(
-                _Rule(entry, _steps(path, option), scope, frozenset(n.id for n in named))
-            )
+            self._rules.append(_Rule(entry, _steps(path, option), scope, {n.id for n in named}))
         if recording.root.id in self.ignored_ids:
             raise InvalidOptionError(
                 f"{option} names the root, which would leave nothing to compare."

@@ -29,12 +29,9 @@ def as_recorded(recorded: Json, now: Json, changed: Collection[str]) -> Json:
         new = _with_recorded_members(CONTEXT, old, new, changed)
     for owner in _OPTIONAL_PARTS:
         before, after = _members(old.get(owner, {})), _members(new.pop(owner, {}))
-        members = {
-            name: data
-            if owner == CLOSURE and _has_changed(changed, owner, name)
-            else after.get(name, data)
-            for name, data in before.items()
-        }
+        if owner == CLOSURE:
+            after = {name: data for name, data in after.items() if f"{owner}.{name}" not in changed}
+        members = {name: after.get(name, data) for name, data in before.items()}
         if members:
             new[owner] = {**old[owner], "fields": members} if owner == SELF else members
     rest = {key: value for key, value in now.items() if key != CONTEXT}
@@ -50,17 +47,13 @@ def newly_read(recorded: Json, now: Json, changed: Collection[str]) -> list[str]
         f"{owner}.{name}"
         for owner in _OPTIONAL_PARTS
         for name in _members(new.get(owner, {})).keys() - _members(old.get(owner, {})).keys()
-        if not _has_changed(changed, new[owner]["class"] if owner == SELF else owner, name)
+        if f"{new[owner]['class'] if owner == SELF else owner}.{name}" not in changed
     ]
 
 
 def _members(data: Json) -> dict[str, Json]:
     members = data.get("fields", {}) if type(data) is dict and TYPE in data else data
     return members if type(members) is dict else {}
-
-
-def _has_changed(changed: Collection[str], owner: str, name: str) -> bool:
-    return f"{owner}.{name}" in changed
 
 
 def _with_recorded_members(path: str, recorded: Json, now: Json, changed: Collection[str]) -> Json:
@@ -87,8 +80,6 @@ def _with_recorded_fields(recorded: Json, now: Json, changed: Collection[str]) -
     data = {key: _with_recorded_fields(recorded.get(key), now[key], changed) for key in now}
     if data.get(TYPE) == "opaque" and "fields" in data:
         owner, before = data["class"], _members(recorded)
-        data["fields"] = {
-            k: v for k, v in data["fields"].items() if not _has_changed(changed, owner, k)
-        }
-        data["fields"] |= {k: v for k, v in before.items() if _has_changed(changed, owner, k)}
+        data["fields"] = {k: v for k, v in data["fields"].items() if f"{owner}.{k}" not in changed}
+        data["fields"] |= {k: v for k, v in before.items() if f"{owner}.{k}" in changed}
     return data

@@ -118,16 +118,9 @@ class Comparison:
         return [{**outcome, "notes": None}, [remark[1:3] for remark in node.remarks]]
 
     def _with_proposal(self, node: Node, proposal: Proposal) -> Node:
-        parts = node.output_data, node.error_data, node.stream, node.remarks, node.attributes
-        output, error, stream, remarks, attributes = self.bindings.apply(parts, proposal)
-        return replace(
-            node,
-            output_data=output,
-            error_data=error,
-            stream=stream,
-            remarks=remarks,
-            attributes=attributes,
-        )
+        names = "output_data", "error_data", "stream", "remarks", "attributes"
+        parts = self.bindings.apply([getattr(node, name) for name in names], proposal)
+        return replace(node, **dict(zip(names, parts, strict=True)))
 
     def judge(self, node: Node, recorded: Node) -> Finding | None:
         """Return a finding if the node ended differently, and the options do not allow that."""
@@ -138,11 +131,8 @@ class Comparison:
             return None
         finding = self.explain.changed_outcome(recorded, node, difference)
         if node.source == "live":
-            how = (
-                f"raised {node.error_text[:200]}"
-                if node.error_text
-                else "returned a different value"
-            )
+            error = node.error_text[:200]
+            how = f"raised {error}" if error else "returned a different value"
             self.causes.append(f"{recorded.selector} ran live and {how}.")
         elif self.strict:
             return finding

@@ -116,6 +116,5 @@ def paired_pseudonyms(recorded: Json, now: Json) -> Iterator[tuple[str, str]]:
 
 def _pop_similar(keys: list[str], key: str) -> str | None:
     wanted = without_pseudonyms(key)
-    return next(
-        (keys.pop(at) for at, each in enumerate(keys) if without_pseudonyms(each) == wanted), None
-    )
+    similar = (keys.pop(at) for at, each in enumerate(keys) if without_pseudonyms(each) == wanted)
+    return next(similar, None)

@@ -182,14 +182,11 @@ def _was_learnt_late(recording: Recording, pseudonym: str, value: str) -> bool:
     def is_in(data: Any) -> bool:
         return any(value in text and whole.search(text) for text in texts_in(data))
 
+    if len(value) < _MIN_LENGTH or not any(is_in(stored_in(node)) for node in recording.nodes):
+        return False
     inputs = (node.input_data for node in recording.nodes)
-    return (
-        len(value) >= _MIN_LENGTH
-        and any(is_in(stored_in(node)) for node in recording.nodes)
-        and not any(
-            map(is_in, dropwhile(lambda data: pseudonym not in pseudonyms_in(data), inputs))
-        )
-    )
+    later = dropwhile(lambda data: pseudonym not in pseudonyms_in(data), inputs)
+    return not any(map(is_in, later))
 
 
 def _hide_in(recorded: Any, now: Any, hide: _Hide) -> Any:

@@ -247,9 +247,8 @@ class Schedule:
         if same_lane or parked or self._last_was_exit:
             return monotonic() - self.last_event_time >= min(slot.gap, _THREAD_GAP)
         # The last thread is still acting on its event, or is waiting for something unseen.
-        return monotonic() - self.last_event_time >= max(
-            _THREAD_GAP, min(slot.gap, _BUSY_THREAD_GAP)
-        )
+        gap = max(_THREAD_GAP, min(slot.gap, _BUSY_THREAD_GAP))
+        return monotonic() - self.last_event_time >= gap
 
     def _skip_overdue(self, asking: Waiter | None) -> None:
         """If the next event is overdue, skip to the earliest one that has a waiter."""

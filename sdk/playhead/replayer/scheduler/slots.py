@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from playhead.envelope.node import EXECUTING_KINDS, WOKE, Mark, Moment, Node
+from playhead.envelope.node import EXECUTING_KINDS, WOKE, Mark, Node
 from playhead.envelope.recording import Recording
 from playhead.recorder.event_clock import MAX_TURNS
 
@@ -65,7 +65,8 @@ def expected_slots(
                 slots[mark.place] = Slot(mark.place, node, role)
         for moment in node.moments:
             if (owner := moment.owner or node.id) in running and moment.kind != "left":
-                slots[moment.mark.place] = _moment_slot(node, owner, moment)
+                place, key = moment.mark.place, (moment.kind, owner, moment.lane, moment.site)
+                slots[place] = Slot(place, node, moment.kind, key, moment.delay)
     _move_sleeps_to_waking(slots)
 
     marks = [mark for node in recording.nodes for _, mark in _own_marks(node)]
@@ -131,8 +132,3 @@ def _own_marks(node: Node) -> Iterator[tuple[str, Mark]]:
         yield "chunk", mark
     if node.end:
         yield "end", node.end
-
-
-def _moment_slot(holder: Node, owner: str, moment: Moment) -> Slot:
-    key = moment.kind, owner, moment.lane, moment.site
-    return Slot(moment.mark.place, holder, moment.kind, key, moment.delay)

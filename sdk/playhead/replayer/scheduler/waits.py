@@ -156,11 +156,8 @@ class SlotTurn:
         schedule, waiter = self.pacer.schedule, self.wait_until_next()
         self.pacer.go(waiter)
         with schedule.lock:
-            timer = (
-                schedule.timer_due_next(waiter.lane)
-                if self.in_flight and not waiter.clock
-                else None
-            )
+            is_answer_in_thread = self.in_flight and not waiter.clock
+            timer = schedule.timer_due_next(waiter.lane) if is_answer_in_thread else None
         if timer is not None:
             # It fired before this thread had passed its answer on, or it would not have fired.
             limit = monotonic() + _MAX_LOOP_BLOCK

@@ -24,18 +24,12 @@ def repeat(live: Any, before: Json, after: Json, decode: Decode) -> Any:
         return live
     if type(before) is type(after) is list and isinstance(live, list):
         return _repeat_in_list(live, before, after, decode)
-    if (
-        type(before) is not dict
-        or type(after) is not dict
-        or _type_label(before) != _type_label(after)
-    ):
+    if not (type(before) is type(after) is dict and _type_label(before) == _type_label(after)):
         return decode(after)
     if TYPE not in after and isinstance(live, dict):
         keys = {str(key): key for key in live}
-        members = _repeat_in_members(
-            {name: live[key] for name, key in keys.items()}, before, after, decode
-        )
-        for name, value in members.items():
+        by_name = {name: live[key] for name, key in keys.items()}
+        for name, value in _repeat_in_members(by_name, before, after, decode).items():
             if value is _ABSENT:
                 live.pop(keys.get(name), None)
             else:
@@ -88,9 +82,7 @@ def _repeat_in_list(live: list[Any], before: list[Json], after: list[Json], deco
     for index, data in enumerate(after):
         if kept.get(repr(data)):
             items.append(kept[repr(data)].popleft())
-        elif (
-            len(before) <= len(after) and index < len(before) and repr(before[index]) not in wanted
-        ):
+        elif index < len(before) <= len(after) and repr(before[index]) not in wanted:
             items.append(repeat(live[index], before[index], data, decode))
         else:
             items.append(decode(data))

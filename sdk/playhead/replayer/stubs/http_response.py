@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import playhead_semconv as semconv
 from playhead import dialects
 from playhead.boundary.http import HttpHead, header
-from playhead.dialects.fields import as_object
+from playhead.dialects.fields import Object, as_object
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.recorder.capture.http_response import headers_for_body, resize_chunks
@@ -53,16 +53,22 @@ def with_response(
 ) -> Node:
     """Return a copy of `node` that holds this response. `more` are extra headers, as pairs."""
     headers = {"content-type": content_type, **{name.lower(): each for name, each in more}}
-    whole = b"".join(chunks)
     if "stream" not in content_type:
-        headers["content-length"] = str(len(whole))
+        headers["content-length"] = str(sum(map(len, chunks)))
+    return with_head_and_body(node, status, {"headers": list(map(list, headers.items()))}, chunks)
+
+
+def with_head_and_body(node: Node, status: int, head: Object, chunks: list[bytes]) -> Node:
+    """Return a copy of `node` that holds a response. `head` is in the form that is stored."""
+    whole = b"".join(chunks)
     try:
         content = {"body": whole.decode()}
     except UnicodeDecodeError:
         content = {"base64": base64.b64encode(whole).decode()}
-    head = {
+    attributes = {
+        **node.attributes,
         semconv.HTTP_RESPONSE_STATUS_CODE: status,
-        semconv.HTTP_RESPONSE_HEAD: values.dumps({"headers": list(map(list, headers.items()))}),
+        semconv.HTTP_RESPONSE_HEAD: values.dumps(head),
     }
     return replace(
         node,
@@ -70,8 +76,19 @@ def with_response(
         error_data=None,
         output_data={"status": status, **content},
         stream={"sizes": list(map(len, chunks))},
-        attributes={**node.attributes, **head},
+        attributes=attributes,
     )
+
+
+def with_reply_attributes(node: Node, dialect: dialects.Dialect | None, content_type: str) -> Node:
+    """Return the node with the attributes that a recorder would take from its model's reply."""
+    if dialect is None:
+        return node
+    reply = dialects.read_reply(dialect, node.output_data["status"], content_type, node.body)
+    attributes = {**node.attributes, **reply.attributes}
+    if reply.streamed and reply.messages:
+        attributes[semconv.GEN_AI_OUTPUT_MESSAGES] = values.dumps(reply.messages)
+    return replace(node, attributes=attributes)
 
 
 def write_model_reply(

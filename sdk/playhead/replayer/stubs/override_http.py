@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import replace
 from typing import Any
 
 import playhead_semconv as semconv
 from playhead import dialects
 from playhead.dialects import parts
 from playhead.dialects.fields import Object, as_list, as_object, as_objects
-from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.options import InvalidOptionError
-from playhead.replayer.stubs.http_response import with_response, write_model_reply
+from playhead.replayer.stubs import http_response
 
 _JSON, _EVENTS = "application/json", "text/event-stream"
 _RESPONSE = {"status", "body", "headers", "messages"}
@@ -40,16 +38,9 @@ def exchange(node: Node, value: Any, call: CapturedCall) -> Node:
         content_type, chunks = _model_reply(dialect, value, call)
     else:
         content_type, chunks = _body(value)
-    node = with_response(
-        node, status, content_type, [each for each in chunks if each], headers.items()
-    )
-    if dialect is None:
-        return node
-    reply = dialects.read_reply(dialect, status, content_type, node.body)
-    attributes = {**node.attributes, **reply.attributes}
-    if reply.streamed and reply.messages:
-        attributes[semconv.GEN_AI_OUTPUT_MESSAGES] = values.dumps(reply.messages)
-    return replace(node, attributes=attributes)
+    chunks = [each for each in chunks if each]
+    node = http_response.with_response(node, status, content_type, chunks, headers.items())
+    return http_response.with_reply_attributes(node, dialect, content_type)
 
 
 def _body(value: Any) -> tuple[str, list[bytes]]:
@@ -77,18 +68,17 @@ def _model_reply(
         reply = dialects.read_reply(dialect, 200, _EVENTS, value.encode())
     elif _is_whole_reply(value):
         reply = dialects.read_reply(dialect, 200, _JSON, json.dumps(value).encode())
-        if reply.messages or dialect.operation == "embeddings":
-            if not streamed:
-                return _body(value)
-        else:
+        if not (reply.messages or dialect.operation == "embeddings"):
             reply = dialects.Reply({}, dialects.guess_reply(value))  # Another provider's.
+        elif not streamed:
+            return _body(value)
     elif dialect.operation == "embeddings":
         rows = as_list(value)
         vectors = rows if all(isinstance(row, list) for row in rows) else [rows]
         reply = dialects.Reply({}, [])
     else:
         reply = dialects.Reply({}, _messages(dialect, value))
-    written = write_model_reply(dialect, reply, call, vectors)
+    written = http_response.write_model_reply(dialect, reply, call, vectors)
     if written.left_out:
         raise InvalidOptionError(
             f"A reply of {dialect.name} has no form for its {written.left_out[0]} part."

@@ -62,10 +62,9 @@ def substitute(
         return Substitute(replace(node, output_data=redactor.data(_process_output(value))))
     if shape in GENERATOR_SHAPES:
         items = list(value) if isinstance(value, list | tuple | Iterator) else [value]
-        served, kept = (
-            zip(*(_convert(item, call) for item in items), strict=True) if items else ((), ())
-        )
-        return Substitute(replace(node, output_data=redactor.data(list(kept))), values=served)
+        pairs = [_convert(item, call) for item in items]
+        served, kept = [result for result, _ in pairs], [data for _, data in pairs]
+        return Substitute(replace(node, output_data=redactor.data(kept)), values=served)
     result, data = _convert(value, call)
     return Substitute(replace(node, output_data=redactor.data(data)), values=(result,))
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from playhead.boundary.real_time import monotonic
 from playhead.envelope.difference import Difference, first_difference
-from playhead.envelope.node import State
+from playhead.envelope.node import Mark, State
 from playhead.envelope.process import CLOSED, ProcessEvent
 from playhead.recorder.capture import process_output
 from playhead.recorder.capture.output import Output
@@ -84,9 +84,10 @@ class ProcessStub(SubstituteStub):
         return monotonic() < (self._due or 0) and not self.is_over()
 
     def wait_turn(self) -> None:
-        if (
-            turn := self._state.pacer.turn(self._events[self._position][1], in_flight=True)
-        ) is not None:
+        self._wait_for(self._events[self._position][1])
+
+    def _wait_for(self, mark: Mark | None) -> None:
+        if (turn := self._state.pacer.turn(mark, in_flight=True)) is not None:
             turn.wait()
 
     def stop_waiting(self) -> None:
@@ -142,10 +143,8 @@ class ProcessStub(SubstituteStub):
             self._compare(received, is_all=self._is_closed, is_last=True)
         elif self._substitute.is_recorded and received:
             self._compare(received, is_all=True)
-        if recorded.state == "returned" and (
-            turn := self._state.pacer.turn(recorded.end, in_flight=True)
-        ):
-            turn.wait()
+        if recorded.state == "returned":
+            self._wait_for(recorded.end)
         self.ended_as_recorded = True
         self._node.finish(recorded.state, None, None)
 

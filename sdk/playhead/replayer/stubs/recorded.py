@@ -19,7 +19,7 @@ from playhead.recorder.capture.output import Output, encode_sent
 from playhead.recorder.open_node import OpenNode
 from playhead.replayer.matching.call_matcher import Substitute
 from playhead.replayer.matching.masks import fits_mask
-from playhead.replayer.messages import stopped_at
+from playhead.replayer.messages import both_sides, stopped_at
 from playhead.replayer.scheduler.waits import Delay, WaitUntil
 from playhead.replayer.state import ReplayState
 from playhead.replayer.stubs.argument_changes import repeat
@@ -211,7 +211,7 @@ class RecordedStub:
             line = f"The program reads further into this stream than the {count} chunks recorded."
             if self._node.run.ended:
                 line += " A stream that is partly read when its run ends is recorded only that far."
-        finding = replace(explain.cannot_serve(recorded, site, line), unrecorded=True)
+        finding = replace(explain.cannot_serve(recorded, line, site=site), unrecorded=True)
         self._state.refuse(finding, current_lane())
 
     def _compare_sent(self, sent: object) -> None:
@@ -222,13 +222,7 @@ class RecordedStub:
         self._bindings.bind(proposal, self.recorded, "input")
         now = self._bindings.apply(now)
         if (difference := first_difference(recorded, now, fits_mask)) is not None:
-            before, after = difference.lines()
-            lines = (
-                "The generator was sent another value:",
-                f"  recorded  {before}",
-                f"  now       {after}",
-            )
-            self._cannot_serve(*lines)
+            self._cannot_serve("The generator was sent another value:", *both_sides(difference))
 
     def _decode(self, data: Json, rebuild: Callable[[Any], Any] | None) -> Any:
         try:
@@ -263,7 +257,7 @@ class RecordedStub:
 
     def _cannot_serve(self, *lines: str) -> NoReturn:
         explain = self._state.matching.explain
-        self._state.diverge(explain.cannot_serve(self.recorded, self._node.site, *lines))
+        self._state.diverge(explain.cannot_serve(self.recorded, *lines, site=self._node.site))
 
 
 class SubstituteStub(RecordedStub):

@@ -6,26 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import playhead_semconv as semconv
 from playhead.dialects.fields import Object
 from playhead.envelope.node import Kind
 from playhead.replayer.foreign.conventions.span import Span
-
-SETTINGS = {
-    "temperature": semconv.GEN_AI_REQUEST_TEMPERATURE,
-    "top_p": semconv.GEN_AI_REQUEST_TOP_P,
-    "top_k": semconv.GEN_AI_REQUEST_TOP_K,
-    "max_tokens": semconv.GEN_AI_REQUEST_MAX_TOKENS,
-    "seed": semconv.GEN_AI_REQUEST_SEED,
-    "frequency_penalty": semconv.GEN_AI_REQUEST_FREQUENCY_PENALTY,
-    "presence_penalty": semconv.GEN_AI_REQUEST_PRESENCE_PENALTY,
-    "stop": semconv.GEN_AI_REQUEST_STOP_SEQUENCES,
-    "n": semconv.GEN_AI_REQUEST_CHOICE_COUNT,
-}
-"""The request parameters that mean the same in every dialect, with their GenAI attributes."""
-SAMPLING = ("temperature", "top_p")
-PENALTIES = ("frequency_penalty", "presence_penalty")
-DEFAULTS = {**dict.fromkeys(SAMPLING, 1), **dict.fromkeys(PENALTIES, 0)}
 
 
 @dataclass(frozen=True)
@@ -58,11 +41,6 @@ class Convention:
     """By prefix of the instrumentation scope, the request fields that its spans never omit."""
     implied: Mapping[str, float] = field(default_factory=dict)
     """Default parameter values that its spans report even if the request did not set them."""
-
-
-def non_empty(**parts: Any) -> Object:
-    """Return the keyword arguments as a dict, without those that are None or empty."""
-    return {name: part for name, part in parts.items() if part not in (None, "", [], {})}
 
 
 def first_value(*candidates: Any) -> Object:

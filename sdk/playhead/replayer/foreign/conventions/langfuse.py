@@ -7,18 +7,11 @@ from typing import Any
 import playhead_semconv as semconv
 from playhead import dialects
 from playhead.dialects import parts
-from playhead.dialects.fields import Object, as_object, as_objects, at, first
+from playhead.dialects.fields import as_object, as_objects, at, first
 from playhead.envelope.node import Kind
 from playhead.replayer.foreign.conventions import messages
-from playhead.replayer.foreign.conventions.convention import (
-    DEFAULTS,
-    SETTINGS,
-    Convention,
-    SpanContent,
-    first_value,
-    non_empty,
-)
-from playhead.replayer.foreign.conventions.span import Span
+from playhead.replayer.foreign.conventions.convention import Convention, SpanContent, first_value
+from playhead.replayer.foreign.conventions.span import Span, non_empty
 
 _PREFIX = "langfuse.observation."
 _KINDS: dict[str, Kind] = {"agent": "agent", "tool": "tool", "retriever": "retrieval"}
@@ -47,10 +40,12 @@ def _model(span: Span, name: str, given: Any, output: Any) -> SpanContent:
     prompts = (
         parts.plain_prompt(listed).messages if name == "embeddings" else messages.messages(listed)
     )
+    model = span.text(semconv.GEN_AI_REQUEST_MODEL)
+    parameters = messages.settings(span.json(f"{_PREFIX}model.parameters"))
     stated = non_empty(
-        model=span.text(semconv.GEN_AI_REQUEST_MODEL),
+        model=model,
         messages=prompts,
-        parameters=_parameters(span),
+        parameters=parameters | messages.settings_in_attributes(span),
         tools=messages.tools(at(given, "tools") or [each["content"] for each in offered]),
     )
     outputs = as_objects([output]) + as_objects(output)
@@ -70,11 +65,6 @@ def _model(span: Span, name: str, given: Any, output: Any) -> SpanContent:
     return SpanContent("llm", name, stated, non_empty(messages=replies), metadata)
 
 
-def _parameters(span: Span) -> Object:
-    stated = messages.settings(span.json(f"{_PREFIX}model.parameters"))
-    return stated | messages.settings({name: span.get(key) for name, key in SETTINGS.items()})
-
-
 CONVENTION = Convention(
     name="Langfuse",
     recognises=lambda span: span.has(_PREFIX),
@@ -83,5 +73,5 @@ CONVENTION = Convention(
         "A Langfuse download omits inputs and outputs from 350 observations up: fetch the trace "
         "through its API. Otherwise set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true"
     ),
-    implied=DEFAULTS,
+    implied=messages.DEFAULTS,
 )

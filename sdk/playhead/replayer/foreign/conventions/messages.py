@@ -1,16 +1,34 @@
-"""Normalizes the many shapes of messages and tools in spans to the GenAI conventions' form."""
+"""Normalizes the many shapes of messages, tools and parameters to the GenAI conventions' form."""
 
 from __future__ import annotations
 
+import ast
 from typing import Any
 
+import playhead_semconv as semconv
 from playhead import dialects
 from playhead.dialects import parts
 from playhead.dialects.fields import Object, as_list, as_object, as_objects, as_text, at, first
 from playhead.dialects.readers import gemini_content, openai_shapes
-from playhead.replayer.foreign.conventions.convention import SETTINGS
-from playhead.replayer.foreign.conventions.span import parse_if_json, parse_if_number
+from playhead.replayer.foreign.conventions.span import Span, parse_if_json, parse_if_number
 
+SETTINGS = {
+    "temperature": semconv.GEN_AI_REQUEST_TEMPERATURE,
+    "top_p": semconv.GEN_AI_REQUEST_TOP_P,
+    "top_k": semconv.GEN_AI_REQUEST_TOP_K,
+    "max_tokens": semconv.GEN_AI_REQUEST_MAX_TOKENS,
+    "seed": semconv.GEN_AI_REQUEST_SEED,
+    "frequency_penalty": semconv.GEN_AI_REQUEST_FREQUENCY_PENALTY,
+    "presence_penalty": semconv.GEN_AI_REQUEST_PRESENCE_PENALTY,
+    "stop": semconv.GEN_AI_REQUEST_STOP_SEQUENCES,
+    "n": semconv.GEN_AI_REQUEST_CHOICE_COUNT,
+}
+"""The request parameters that mean the same in every dialect, with their GenAI attributes."""
+SAMPLING = ("temperature", "top_p")
+PENALTIES = ("frequency_penalty", "presence_penalty")
+DEFAULTS = {**dict.fromkeys(SAMPLING, 1), **dict.fromkeys(PENALTIES, 0)}
+
+_MAX_LITERAL_LENGTH = 100_000
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _REASONS = {
     **openai_shapes.FINISH_REASONS,
@@ -31,15 +49,8 @@ _SPELLINGS = {
     "stopsequences": "stop",
     "candidate_count": "n",
 }
-_BLOCK_TYPES = {
-    "text",
-    "input_text",
-    "output_text",
-    "image",
-    "image_url",
-    "tool_use",
-    "tool_result",
-}
+_TEXT_TYPES = ("text", "input_text", "output_text")
+_BLOCK_TYPES = {*_TEXT_TYPES, "image", "image_url", "tool_use", "tool_result"}
 
 
 def messages(data: object, role: str = "user") -> list[Object]:
@@ -109,6 +120,11 @@ def settings(data: object) -> Object:
     return found
 
 
+def settings_in_attributes(span: Span) -> Object:
+    """Extract the same parameters from a span's GenAI attributes."""
+    return settings({name: span.get(key) for name, key in SETTINGS.items()})
+
+
 def _is_stop(stated: Any) -> bool:
     return bool(stated) and stated != "NOT_GIVEN" and "Omit object" not in str(stated)
 
@@ -167,6 +183,17 @@ def documents(data: object) -> list[Object]:
             hit["metadata"] = parse_if_json(hit["metadata"])
         found.append(hit)
     return found
+
+
+def tool_arguments(given: Any) -> Any:
+    """Parse tool arguments recorded as JSON or as a dict's `repr`. Return other values as given."""
+    given = parse_if_json(given)
+    if not isinstance(given, str) or not given.startswith("{'") or len(given) > _MAX_LITERAL_LENGTH:
+        return given
+    try:
+        return ast.literal_eval(given)
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return given
 
 
 def tool_result(data: Any) -> Any:

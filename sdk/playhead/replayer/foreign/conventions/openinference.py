@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from typing import Any
 
 import playhead_semconv as semconv
@@ -11,15 +10,8 @@ from playhead.dialects import parts
 from playhead.dialects.fields import Object, as_list, as_object, as_text, at
 from playhead.envelope.node import Kind
 from playhead.replayer.foreign.conventions import messages
-from playhead.replayer.foreign.conventions.convention import (
-    DEFAULTS,
-    SAMPLING,
-    Convention,
-    SpanContent,
-    first_value,
-    non_empty,
-)
-from playhead.replayer.foreign.conventions.span import Span, list_items, parse_if_json
+from playhead.replayer.foreign.conventions.convention import Convention, SpanContent, first_value
+from playhead.replayer.foreign.conventions.span import Span, list_items, non_empty
 
 KIND = "openinference.span.kind"
 _KINDS: dict[str, Kind] = {"AGENT": "agent", "TOOL": "tool", "RETRIEVER": "retrieval"}
@@ -31,7 +23,6 @@ _METADATA = {
     semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS: "llm.token_count.completion_details.reasoning",
 }
 _CLIENT = "openinference.instrumentation."
-_MAX_LITERAL_LENGTH = 100_000
 
 
 def _read(span: Span) -> SpanContent:
@@ -43,7 +34,7 @@ def _read(span: Span) -> SpanContent:
     kind = _KINDS.get(stated)
     if kind == "tool":
         name = span.text("tool.name") or span.name
-        arguments, result = parse_arguments(given), messages.tool_result(output)
+        arguments, result = messages.tool_arguments(given), messages.tool_result(output)
         return SpanContent(kind, name, first_value(arguments), first_value(result))
     if kind == "retrieval":
         found = messages.documents(list_items(span.tree("retrieval.documents"), "document"))
@@ -60,17 +51,6 @@ def _side(span: Span, side: str) -> Any:
     if span.text(f"{side}.mime_type") == "application/json":
         return span.json(f"{side}.value")
     return span.get(f"{side}.value")
-
-
-def parse_arguments(given: Any) -> Any:
-    """Parse tool arguments recorded as JSON or as a dict's `repr`. Return other values as given."""
-    given = parse_if_json(given)
-    if not isinstance(given, str) or not given.startswith("{'") or len(given) > _MAX_LITERAL_LENGTH:
-        return given
-    try:
-        return ast.literal_eval(given)
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return given
 
 
 def _model(span: Span, name: str) -> SpanContent:
@@ -103,21 +83,18 @@ def _model(span: Span, name: str) -> SpanContent:
         vectors = [each["vector"] for each in embedded if as_list(each.get("vector"))]
         output = non_empty(embeddings=vectors, response=response if "data" in response else None)
     else:
-        exact = response if _is_provider_response(response) else None
+        is_whole = "choices" in response or "stop_reason" in response
+        exact = response if is_whole or response.get("object") == "response" else None
         content = dialects.guess_reply(exact) if exact else []
         if not span.has("llm.output_messages."):
             content = content or _in_value(response.get("generations"))
-        flat = messages.answers(
-            _messages(span, "llm.output_messages"), span.get("llm.finish_reason")
-        )
+        flat, reason = _messages(span, "llm.output_messages"), span.get("llm.finish_reason")
+        flat = messages.answers(flat, reason)
         # The Responses API's items are flattened as a message each.
         if len(flat) > 1 and at(given, "parameters", "n") in (None, 1):
             joined = {"parts": [part for each in flat for part in each["parts"]]}
-            flat = messages.answers([joined], span.get("llm.finish_reason"))
-        output = non_empty(
-            messages=messages.answers(content, span.get("llm.finish_reason")) or flat
-        )
-        output |= non_empty(response=exact)
+            flat = messages.answers([joined], reason)
+        output = non_empty(messages=messages.answers(content, reason) or flat, response=exact)
     # Phoenix derives its own attributes from these, and loses some of what they say.
     if span.has(semconv.GEN_AI_INPUT_MESSAGES) and "request" not in given:
         return SpanContent("llm", name)
@@ -147,12 +124,6 @@ def _in_value(listed: object) -> list[Object]:
     items = [each for item in as_list(listed) for each in (as_list(item) or [item])]
     inner = (at(each, "message", "kwargs") or at(each, "kwargs") or each for each in items)
     return messages.messages([each for each in inner if isinstance(each, dict)])
-
-
-def _is_provider_response(response: Object) -> bool:
-    return (
-        "choices" in response or response.get("object") == "response" or "stop_reason" in response
-    )
 
 
 def _messages(span: Span, prefix: str) -> list[Object]:
@@ -186,8 +157,8 @@ CONVENTION = Convention(
         "other OPENINFERENCE_HIDE_* variable or TraceConfig setting"
     ),
     always_recorded={
-        f"{_CLIENT}anthropic": (*SAMPLING, "top_k", "stop", "tools"),
-        f"{_CLIENT}langchain": (*SAMPLING, "tools"),
+        f"{_CLIENT}anthropic": (*messages.SAMPLING, "top_k", "stop", "tools"),
+        f"{_CLIENT}langchain": (*messages.SAMPLING, "tools"),
     },
-    implied=DEFAULTS,  # Some of its instrumentors copy the parameters from the response.
+    implied=messages.DEFAULTS,  # Some of its instrumentors copy the parameters from the response.
 )

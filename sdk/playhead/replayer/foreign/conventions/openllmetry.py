@@ -12,25 +12,11 @@ from playhead.dialects import parts
 from playhead.dialects.fields import Object, as_object, at
 from playhead.envelope.node import Kind
 from playhead.replayer.foreign.conventions import messages
-from playhead.replayer.foreign.conventions.convention import (
-    PENALTIES,
-    SAMPLING,
-    Convention,
-    SpanContent,
-    first_value,
-    non_empty,
-)
-from playhead.replayer.foreign.conventions.openinference import parse_arguments
-from playhead.replayer.foreign.conventions.span import Span, list_items
+from playhead.replayer.foreign.conventions.convention import Convention, SpanContent, first_value
+from playhead.replayer.foreign.conventions.span import Span, list_items, non_empty
 
-_SIGNS = (
-    "traceloop.",
-    "llm.request.",
-    "gen_ai.is_streaming",
-    "gen_ai.prompt.0",
-    "gen_ai.usage.total_tokens",
-    "llm.usage.total_tokens",
-)
+_TOTALS = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens")
+_SIGNS = ("traceloop.", "llm.request.", "gen_ai.is_streaming", "gen_ai.prompt.0", *_TOTALS)
 _KINDS: dict[str, Kind] = {"workflow": "agent", "agent": "agent", "task": "step", "tool": "tool"}
 _REQUESTS = {"chat": "chat", "completion": "chat", "embedding": "embeddings"}
 
@@ -58,7 +44,7 @@ def _read(span: Span) -> SpanContent:
 
 def _arguments(given: Any) -> Any:
     if "input_str" in as_object(given):  # From LangChain's callback.
-        return given.get("inputs") or parse_arguments(given["input_str"])
+        return given.get("inputs") or messages.tool_arguments(given["input_str"])
     return given
 
 
@@ -97,7 +83,7 @@ CONVENTION = Convention(
     read=_read,
     capture="Set TRACELOOP_TRACE_CONTENT=true",
     always_recorded={
-        "opentelemetry.instrumentation.openai": (*SAMPLING, *PENALTIES, "tools"),
-        "opentelemetry.instrumentation.anthropic": (*SAMPLING, "tools"),
+        "opentelemetry.instrumentation.openai": (*messages.SAMPLING, *messages.PENALTIES, "tools"),
+        "opentelemetry.instrumentation.anthropic": (*messages.SAMPLING, "tools"),
     },
 )

@@ -7,16 +7,8 @@ from playhead.dialects.fields import Object, as_object, as_text
 from playhead.envelope.node import Kind
 from playhead.replayer.foreign import call_ids
 from playhead.replayer.foreign.conventions import messages
-from playhead.replayer.foreign.conventions.convention import (
-    PENALTIES,
-    SAMPLING,
-    SETTINGS,
-    Convention,
-    SpanContent,
-    first_value,
-    non_empty,
-)
-from playhead.replayer.foreign.conventions.span import Span, parse_if_json, to_json
+from playhead.replayer.foreign.conventions.convention import Convention, SpanContent, first_value
+from playhead.replayer.foreign.conventions.span import Span, non_empty, parse_if_json, to_json
 
 _KINDS: dict[str, Kind] = {
     "chat": "llm",
@@ -33,6 +25,7 @@ _NAME_KEYS = {
     "agent": (semconv.GEN_AI_AGENT_NAME, "gen_ai.workflow.name"),
     "retrieval": (semconv.GEN_AI_DATA_SOURCE_ID,),
 }
+_KEPT_FOR_OPENAI = (*messages.PENALTIES, "seed", "max_tokens", "stop", "tools")
 _MESSAGE_EVENTS = {
     f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")
 }
@@ -48,19 +41,14 @@ def _read(span: Span) -> SpanContent:
     if kind is None:
         return SpanContent()
     name = span.text(*_NAME_KEYS[kind]) or span.name.removeprefix(f"{operation} ")
-    if kind == "tool":
-        given = span.json_or_text(semconv.GEN_AI_TOOL_CALL_ARGUMENTS)
-        return SpanContent(
-            kind,
-            name,
-            first_value(given),
-            first_value(span.json_or_text(semconv.GEN_AI_TOOL_CALL_RESULT)),
-        )
     if kind == "retrieval":
         query = non_empty(query=span.text(semconv.GEN_AI_RETRIEVAL_QUERY_TEXT))
         found = span.json(semconv.GEN_AI_RETRIEVAL_DOCUMENTS)
         return SpanContent(kind, name, first_value(query or None), first_value(found))
-    sides = semconv.GEN_AI_INPUT_MESSAGES, semconv.GEN_AI_OUTPUT_MESSAGES
+    if kind == "tool":
+        sides = semconv.GEN_AI_TOOL_CALL_ARGUMENTS, semconv.GEN_AI_TOOL_CALL_RESULT
+    else:
+        sides = semconv.GEN_AI_INPUT_MESSAGES, semconv.GEN_AI_OUTPUT_MESSAGES
     return SpanContent(kind, name, *(first_value(span.json_or_text(side)) for side in sides))
 
 
@@ -70,16 +58,15 @@ def _model(span: Span, name: str) -> SpanContent:
         if event.name == "gen_ai.client.inference.operation.details":
             merged = {**event.attributes, **span.attributes}
             span = Span(span.name, span.scope, merged, span.events, span.cut)
-    prompts, answered = from_events(
-        [{**to_json(event.attributes), "event.name": event.name} for event in span.events]
-    )
+    events = [{**to_json(event.attributes), "event.name": event.name} for event in span.events]
+    prompts, answered = from_events(events)
     history = messages.messages(span.json(semconv.GEN_AI_INPUT_MESSAGES) or prompts)
     given = non_empty(
         model=span.text(semconv.GEN_AI_REQUEST_MODEL),
         instructions=messages.instructions(span.json_or_text(semconv.GEN_AI_SYSTEM_INSTRUCTIONS)),
         messages=call_ids.fill_in_call_ids(history),
         tools=messages.tools(span.json(semconv.GEN_AI_TOOL_DEFINITIONS)),
-        parameters=messages.settings({each: span.get(key) for each, key in SETTINGS.items()}),
+        parameters=messages.settings_in_attributes(span),
     )
     reasons = span.get(semconv.GEN_AI_RESPONSE_FINISH_REASONS)
     replies = messages.answers(span.json(semconv.GEN_AI_OUTPUT_MESSAGES) or answered, reasons)
@@ -99,10 +86,8 @@ def from_events(events: list[Object]) -> tuple[list[object], list[object]]:
     answered: list[object] = []
     for event in events:
         name = as_text(event.get("event.name"))
-        body = (
-            as_object(parse_if_json(event.get("gen_ai.event.content") or event.get("body")))
-            or event
-        )
+        content = event.get("gen_ai.event.content") or event.get("body")
+        body = as_object(parse_if_json(content)) or event
         if name in _MESSAGE_EVENTS:
             prompts += _event_message(body, _MESSAGE_EVENTS[name])
         elif name == "gen_ai.choice":
@@ -134,13 +119,7 @@ CONVENTION = Convention(
         "also needs OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental)"
     ),
     always_recorded={
-        "opentelemetry.instrumentation.": SAMPLING,
-        "opentelemetry.instrumentation.genai.openai": (
-            *PENALTIES,
-            "seed",
-            "max_tokens",
-            "stop",
-            "tools",
-        ),
+        "opentelemetry.instrumentation.": messages.SAMPLING,
+        "opentelemetry.instrumentation.genai.openai": _KEPT_FOR_OPENAI,
     },
 )

@@ -5,14 +5,8 @@ from __future__ import annotations
 import playhead_semconv as semconv
 from playhead.dialects.fields import as_objects
 from playhead.replayer.foreign.conventions import messages, otel_genai
-from playhead.replayer.foreign.conventions.convention import (
-    SAMPLING,
-    Convention,
-    SpanContent,
-    first_value,
-    non_empty,
-)
-from playhead.replayer.foreign.conventions.span import Span
+from playhead.replayer.foreign.conventions.convention import Convention, SpanContent, first_value
+from playhead.replayer.foreign.conventions.span import Span, non_empty
 
 
 def _read(span: Span) -> SpanContent:
@@ -39,5 +33,5 @@ CONVENTION = Convention(
     recognises=lambda span: span.scope == "pydantic-ai" or span.has("model_request_parameters"),
     read=_read,
     capture="Pass InstrumentationSettings(include_content=True)",
-    always_recorded={"pydantic-ai": (*SAMPLING, "seed")},
+    always_recorded={"pydantic-ai": (*messages.SAMPLING, "seed")},
 )

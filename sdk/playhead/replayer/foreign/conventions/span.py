@@ -82,6 +82,11 @@ def list_items(tree: object, under: str | None = None) -> list[Object]:
     return [item for item in inner if isinstance(item, dict)]
 
 
+def non_empty(**parts: Any) -> Object:
+    """Return the keyword arguments as a dict, without those that are None or empty."""
+    return {name: part for name, part in parts.items() if part not in (None, "", [], {})}
+
+
 def parse_if_json(found: Any) -> Any:
     """Parse text that is a JSON object or array. Return any other value unchanged."""
     if isinstance(found, str) and found.lstrip().startswith(("{", "[")):
