@@ -41,8 +41,7 @@ Check = Callable[[CallArguments], OnResult | None]
 
 def check_method(patches: Patches, owner: type, name: str, check: Check) -> None:
     """Run `check` before each call of `owner.name`, even if `owner` is a C type."""
-    found = inspect.getattr_static(owner, name)
-    if isinstance(found, classmethod):
+    if isinstance(found := inspect.getattr_static(owner, name), classmethod):
         patches.replace(owner, name, classmethod(_with_check(patches, found.__func__, check)))
     elif owner.__flags__ & _IMMUTABLE_TYPE:
         from playhead.boundary.entropy import type_dict

@@ -8,7 +8,6 @@ import sys
 import sysconfig
 from functools import lru_cache
 from types import FrameType
-from typing import Any
 
 _PLAYHEAD = frozenset({"playhead", "playhead_exporter"})
 # A module of Playhead's that is run as a program is called `__main__`.
@@ -57,7 +56,8 @@ def origin(module: str, filename: str) -> CodeOrigin:
     if package in _application or package in ("__main__", "__mp_main__"):
         return CodeOrigin.APPLICATION
     if filename.startswith("<"):  # Generated code, such as a dataclass's `__init__`.
-        installed = _is_installed(sys.modules.get(module)) or package in sys.stdlib_module_names
+        file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or ""
+        installed = any(each in file for each in _INSTALLED) or package in sys.stdlib_module_names
     return CodeOrigin.LIBRARY if installed else CodeOrigin.APPLICATION
 
 
@@ -131,8 +131,3 @@ def short_path(filename: str) -> str:
         return filename.removeprefix(os.path.join(os.getcwd(), ""))
     except OSError:
         return filename
-
-
-def _is_installed(module: Any) -> bool:
-    filename = getattr(module, "__dict__", {}).get("__file__") or ""
-    return any(folder in filename for folder in _INSTALLED)

@@ -36,10 +36,8 @@ def filter_interpreter_hooks() -> None:
     for module, name in ((threading, "excepthook"), (sys, "unraisablehook")):
         if not isinstance(hook := getattr(module, name), _FilteredHook):
             setattr(module, name, _FilteredHook(hook))
-    if (
-        ProcessState.scope is not None and ProcessState.scope.offline
-    ):  # Otherwise a block catches it.
-        _filter_excepthook()
+    if ProcessState.scope is not None and ProcessState.scope.offline:
+        _filter_excepthook()  # Otherwise a replay's `with` block catches the `Unwind`.
 
 
 @dataclass(frozen=True)

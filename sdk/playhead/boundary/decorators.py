@@ -22,7 +22,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 Describe = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
 
-
 marked: weakref.WeakValueDictionary[str, Callable[..., Any]] = weakref.WeakValueDictionary()
 """The most recently decorated function for each entry point (`module:name`)."""
 
@@ -223,10 +222,8 @@ class _ArgumentBinder:
         self._is_method, self._excluded = bool(receiver), excluded | receiver
         named = {n: p for n, p in parameters.items() if n not in (self._varkw, self._varargs)}
         self._defaults = {n: p.default for n, p in named.items() if p.default is not p.empty}
-        self._roles = {
-            "required": sorted(named.keys() - self._defaults),
-            "excluded": sorted(excluded),
-        }
+        required = sorted(named.keys() - self._defaults)
+        self._roles = {"required": required, "excluded": sorted(excluded)}
 
     def bound(self, function: Any, args: tuple[Any, ...]) -> Any:
         """Return the function bound to its `self` if it is a method, else the function."""

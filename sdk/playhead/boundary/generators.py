@@ -7,9 +7,9 @@ from collections.abc import AsyncGenerator, Awaitable, Generator
 from types import GeneratorType
 from typing import Any
 
-from playhead.boundary.cancellation import cancelled
-from playhead.boundary.scope import CallEvent, CallObserver, Scope, Stub, Thrown, current, inside
-from playhead.boundary.waits import advance, advance_async, await_turn, end, end_async, wait_turn
+from playhead.boundary import waits
+from playhead.boundary.scope import CallEvent, CallObserver, Stub, Thrown, current, inside
+from playhead.boundary.waits import await_turn, end, end_async, wait_turn
 
 
 class _NodeCloser:
@@ -31,13 +31,9 @@ class _NodeCloser:
 
 def observe(call_scope: CallObserver, inner: Any) -> Any:
     """Wrap a sync or async generator, so that its items and its end go to `call_scope`."""
-    outer: Any
-    if type(inner) is GeneratorType:
-        call_scope.reshape("generator")
-        outer = _observe(_NodeCloser(call_scope), inner)
-    else:
-        call_scope.reshape("async_generator")
-        outer = _observe_async(_NodeCloser(call_scope), inner)
+    is_sync = type(inner) is GeneratorType
+    call_scope.reshape("generator" if is_sync else "async_generator")
+    outer: Any = (_observe if is_sync else _observe_async)(_NodeCloser(call_scope), inner)
     outer.__name__, outer.__qualname__ = inner.__name__, inner.__qualname__
     return outer
 
@@ -62,21 +58,14 @@ def is_unstarted(generator: Any) -> bool:
     return bool(frame.f_code.co_code[frame.f_lasti] == dis.opmap["RETURN_GENERATOR"])
 
 
-class _BodyScope:
+class _BodyScope(inside):
     """Makes a generator's scope current while its body runs, so that no `yield` leaks it."""
 
-    __slots__ = ("_inside", "_scope")
-
-    def __init__(self, scope: Scope) -> None:
-        self._scope: Scope | None = scope
-
-    def __enter__(self) -> None:
-        self._inside = inside(self._scope)
-        self._inside.__enter__()
+    __slots__ = ()
 
     def __exit__(self, *_: object) -> None:
-        self._scope = current.get()
-        self._inside.__exit__()
+        self._scope = current.get()  # The body resumes in the scope in which it paused.
+        super().__exit__()
 
 
 def _observe(closer: _NodeCloser, inner: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
@@ -137,7 +126,7 @@ async def _observe_async(
                 call_scope.closed()
             raise
         except BaseException as error:
-            if isinstance(error, cancelled()):
+            if isinstance(error, waits.cancelled()):
                 call_scope.closed()  # A loop that shuts down may end a dropped generator this way.
             sent = Thrown(error)
         if sent is not None:
@@ -160,7 +149,7 @@ def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
 def _serve(closer: _NodeCloser, stub: Stub) -> Generator[Any, Any, Any]:
     sent: Any = None
     while True:
-        more, value = advance(closer.call_scope, stub, sent)
+        more, value = waits.advance(closer.call_scope, stub, sent)
         if not more:
             return value
         try:
@@ -175,12 +164,12 @@ def _serve(closer: _NodeCloser, stub: Stub) -> Generator[Any, Any, Any]:
 async def _serve_async(closer: _NodeCloser, stub: Stub) -> AsyncGenerator[Any, Any]:
     sent: Any = None
     while True:
-        more, value = await advance_async(closer.call_scope, stub, sent)
+        more, value = await waits.advance_async(closer.call_scope, stub, sent)
         if not more:
             return
         try:
             sent = yield value
-        except (GeneratorExit, cancelled()):
+        except (GeneratorExit, waits.cancelled()):
             closer.call_scope.closed()
             raise
         except BaseException as error:

@@ -50,15 +50,13 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
 
 
 def running_task() -> asyncio.Task[Any] | None:
-    loop = running_loop()
+    loop = asyncio._get_running_loop()
     return None if loop is None else asyncio.current_task(loop)
 
 
 def current_lane() -> Lane:
-    task = running_task()
-    if task is not None:
-        lane = tasks.get(task)
-        if lane is None:
+    if (task := running_task()) is not None:
+        if (lane := tasks.get(task)) is None:
             lane = tasks[task] = thread.starting or Lane()
         return lane
     if thread.lane is None:

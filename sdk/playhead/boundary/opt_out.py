@@ -5,18 +5,9 @@ from __future__ import annotations
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from playhead.boundary import scope
 from playhead.boundary.http import HttpRequest
-from playhead.boundary.scope import (
-    NULL_SCOPE,
-    Call,
-    CallObserver,
-    CallScope,
-    ChildContext,
-    GuardedScope,
-    Scope,
-    active_scope,
-    current,
-)
+from playhead.boundary.scope import NULL_SCOPE, Call, CallObserver, GuardedScope, Scope
 
 _outer_scopes: ContextVar[tuple[Scope | None, ...]] = ContextVar("playhead.off", default=())
 
@@ -30,16 +21,16 @@ class off:
 
     # The state is in the context, so that one instance can serve many tasks at once.
     def __enter__(self) -> None:
-        outer = active_scope() or NULL_SCOPE
-        _outer_scopes.set((*_outer_scopes.get(), current.get()))
+        outer = scope.active_scope() or NULL_SCOPE
+        _outer_scopes.set((*_outer_scopes.get(), scope.current.get()))
         # Around the agent of a replay it changes nothing, since a replay stores nothing anyway.
         if not outer.offline or outer.node is not None:
-            current.set(OffScope(outer))
+            scope.current.set(OffScope(outer))
 
     def __exit__(self, *_: object) -> None:
         if scopes := _outer_scopes.get():  # A dropped coroutine is closed in another context.
             _outer_scopes.set(scopes[:-1])
-            current.set(scopes[-1])
+            scope.current.set(scopes[-1])
 
     async def __aenter__(self) -> None:
         self.__enter__()
@@ -57,9 +48,8 @@ class OffScope(GuardedScope, CallObserver):
         super().__init__(outer)
         self.offline, self.format = outer.offline, outer.format
 
-    def enter(self, call: Call) -> CallScope | None:
+    def enter(self, call: Call) -> None:
         self._outer.leave_out(call)
-        return None
 
     def leave_out(self, call: Call) -> None:
         self._outer.leave_out(call)
@@ -80,7 +70,7 @@ class OffScope(GuardedScope, CallObserver):
     def skipped_scope(self, url: str) -> Scope:
         return self._outer.skipped_scope(url)
 
-    def child_context(self) -> ChildContext | None:
+    def child_context(self) -> scope.ChildContext | None:
         return self._outer.child_context() if self.offline else _OffChildContext()
 
     def incompatible(self, reason: str) -> None:

@@ -510,5 +510,4 @@ class inside:
         try:
             current.reset(self._token)
         except ValueError:
-            # An unfinished coroutine that is garbage-collected is closed in another context.
-            pass
+            pass  # An unfinished coroutine that is garbage-collected is closed in another context.

@@ -18,11 +18,10 @@ from collections.abc import Awaitable, Callable
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
-from playhead.boundary import generators
-from playhead.boundary.cancellation import cancelled
+from playhead.boundary import generators, waits
 from playhead.boundary.opt_out import OffScope
 from playhead.boundary.scope import Call, CallEvent, CallScope, ProcessState, inside, local_scope
-from playhead.boundary.waits import advance, advance_async, await_turn, end, end_async, wait_turn
+from playhead.boundary.waits import await_turn, end, end_async, wait_turn
 from playhead.envelope.node import GENERATOR_SHAPES
 
 
@@ -61,7 +60,7 @@ def cross(call: Call, perform: Callable[[], Any]) -> Any:
             return generators.from_stub(call_scope, stub, call.name)
         if stub.shape == "coroutine":
             return _stubbed_coroutine(_Unawaited(call_scope, None))
-        return advance(call_scope, stub)[1]
+        return waits.advance(call_scope, stub)[1]
     try:
         with inside(call_scope):
             result = perform()
@@ -73,7 +72,9 @@ def cross(call: Call, perform: Callable[[], Any]) -> Any:
     if type(result) is CoroutineType:
         # A plain function in front of an `async def`, as many decorators leave.
         call_scope.reshape("coroutine")
-        return _named_like(result, _perform_async(call_scope, _Unawaited(call_scope, result)))
+        outer: Any = _perform_async(call_scope, _Unawaited(call_scope, result))
+        outer.__name__, outer.__qualname__ = result.__name__, result.__qualname__
+        return outer
     end(call_scope, result)
     return result
 
@@ -88,7 +89,7 @@ async def across(call: Call, perform: Callable[[], Awaitable[Any]]) -> Any:
         return await _perform_async(call_scope, perform)
     if stub.shape in GENERATOR_SHAPES:
         return generators.from_stub(call_scope, stub, call.name)
-    return (await advance_async(call_scope, stub))[1]
+    return (await waits.advance_async(call_scope, stub))[1]
 
 
 def _unrecorded(result: Any) -> Any:
@@ -110,7 +111,7 @@ def start(call_scope: CallScope) -> None:
 async def start_async(call_scope: CallScope) -> None:
     try:
         await await_turn(call_scope, call_scope.turn(CallEvent.START))
-    except cancelled() as error:
+    except waits.cancelled() as error:
         call_scope.raised(error)
         raise
     call_scope.begin()
@@ -150,12 +151,7 @@ async def _stubbed_coroutine(waiting: _Unawaited) -> Any:
     waiting()
     call_scope = waiting.call_scope
     assert call_scope.stub is not None
-    return (await advance_async(call_scope, call_scope.stub))[1]
-
-
-def _named_like(original: Any, wrapper: Any) -> Any:
-    wrapper.__name__, wrapper.__qualname__ = original.__name__, original.__qualname__
-    return wrapper
+    return (await waits.advance_async(call_scope, call_scope.stub))[1]
 
 
 def _is_fresh_generator(value: Any) -> bool:

@@ -6,12 +6,21 @@ Each step has a sync and an async form. Only the async one has to handle cancell
 from __future__ import annotations
 
 import contextlib
+import sys
 from typing import Any
 
-from playhead.boundary.cancellation import cancelled
 from playhead.boundary.scope import CallEvent, CallObserver, Stub, Unwind, Waitable
 
 _MAX_CANCELLATIONS = 8
+
+
+class _NeverRaised(BaseException):
+    pass
+
+
+def cancelled() -> type[BaseException]:
+    """Return `asyncio.CancelledError` if it is loaded, without importing asyncio, which is slow."""
+    return getattr(sys.modules.get("asyncio.exceptions"), "CancelledError", _NeverRaised)
 
 
 def _is_abrupt(error: BaseException) -> bool:

@@ -67,10 +67,9 @@ class Difference:
             return "[-" + printable(_clip(old)) + "-]", "(nothing)"
         # Only the surroundings of the first change are shown, so only they are split into words.
         start = max(_common_prefix_length(old, new) - _WINDOW, 0)
-        marked = _mark_changes(
-            *(_WORD.findall(text[start : start + 8 * _WINDOW]) for text in (old, new))
-        )
-        return printable(marked[0]), printable(marked[1])
+        words = (_WORD.findall(text[start : start + 8 * _WINDOW]) for text in (old, new))
+        old, new = _mark_changes(*words)
+        return printable(old), printable(new)
 
 
 def first_difference(recorded: Json, now: Json, alike: _Alike | None = None) -> Difference | None:
@@ -127,9 +126,7 @@ def common_ends(old: list[Json], new: list[Json]) -> tuple[int, int]:
 
 def path_text(path: Path) -> str:
     """Format a path as `messages[3].content`."""
-    steps = (
-        f"[{step}]" if isinstance(step, int) else f".{step}" for step in path if step != CONTEXT
-    )
+    steps = (f"[{key}]" if isinstance(key, int) else f".{key}" for key in path if key != CONTEXT)
     return printable("".join(steps).removeprefix("."))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -235,10 +236,8 @@ class Node:
         if reply["body"] is None:
             reply["body"] = self.body
         elif reply["body"].lstrip().startswith(("{", "[")):
-            try:
+            with suppress(ValueError, RecursionError):
                 reply["body"] = json.loads(reply["body"])
-            except (ValueError, RecursionError):
-                pass
         if messages := self.attributes.get(semconv.GEN_AI_OUTPUT_MESSAGES):
             reply["messages"] = values.loads(messages)
         return reply

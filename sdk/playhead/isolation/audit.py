@@ -92,7 +92,8 @@ def _check(scope: Any, event: str, args: tuple[Any, ...]) -> None:
         scope.check_program(os.fsdecode(args[0] or "a program") if args else "a program", event)
         return
     if event in _SIGNALS:
-        if args[1] and not _is_self_or_child(abs(args[0])):
+        pid = abs(args[0])  # 0 is this process's own group.
+        if args[1] and pid not in (0, os.getpid()) and not older_children.is_a_child(pid):
             scope.check_program(f"process {args[0]}", event)
         return
     if isinstance(args[0], int) or (event == "open" and not args[2] & WRITE_FLAGS):
@@ -103,7 +104,3 @@ def _check(scope: Any, event: str, args: tuple[Any, ...]) -> None:
             return
         folder = None if relative_to is None or args[relative_to] < 0 else args[relative_to]
         scope.check_write(paths.absolute(path, folder), "io.FileIO" if event == "open" else event)
-
-
-def _is_self_or_child(pid: int) -> bool:
-    return pid in (0, os.getpid()) or older_children.is_a_child(pid)  # 0 is its process group.

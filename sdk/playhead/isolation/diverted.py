@@ -153,7 +153,8 @@ class OverlayHandler(FileHandler):
             if name == "access":
                 return False
             raise
-        return real(_same_type_as(path, location), *rest, **kwargs)
+        is_bytes = isinstance(os.fspath(path), bytes)
+        return real(os.fsencode(location) if is_bytes else location, *rest, **kwargs)
 
     def _change(self, real: Real, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if name in hooked.CHANGES_BY_DESCRIPTOR:
@@ -293,10 +294,6 @@ _METHODS: dict[str, Any] = {
 
 def _path_first(args: Any, kwargs: dict[str, Any], keyword: str = "path") -> tuple[Any, Any]:
     return (args[0], args[1:]) if args else (kwargs.pop(keyword, None), ())
-
-
-def _same_type_as(given: Any, location: str) -> str | bytes:
-    return os.fsencode(location) if isinstance(os.fspath(given), bytes) else location
 
 
 def _without_slash(path: Any) -> str:

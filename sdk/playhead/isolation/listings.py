@@ -49,12 +49,9 @@ class _Entry:
         return self._real.is_file(follow_symlinks=False)
 
 
-class _Scan:
+class _Scan(Iterator[_Entry]):
     def __init__(self, entries: Iterator[_Entry]) -> None:
         self._entries = entries
-
-    def __iter__(self) -> Self:
-        return self
 
     def __next__(self) -> _Entry:
         return next(self._entries)

@@ -18,8 +18,7 @@ from playhead.boundary.scope import active_scope
 def watch(process: Any, run_id: str | None, written_by: Callable[[str], None] | None) -> None:
     """Hook a `Popen`'s stdin, to report writes from any run but `run_id`, which started it.
 
-    For a write from that run, call `written_by` with the id of the writing node, or "" if it
-    executes.
+    For that run's writes, call `written_by` with the node's id, or "" if the node executes.
     """
     if process.stdin is None or "write" in vars(process.stdin):
         return

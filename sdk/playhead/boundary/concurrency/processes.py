@@ -12,14 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import (
-    ChildContext,
-    ProcessState,
-    active_node,
-    active_scope,
-    current,
-    inside,
-)
+from playhead.boundary.scope import ChildContext, ProcessState, active_scope, current, inside
 
 
 @dataclass(frozen=True)
@@ -61,7 +54,7 @@ def install_for_forks(patches: Patches, os: ModuleType) -> None:
     """Report each fork to the current node, so that its run is marked as having children."""
 
     def before() -> None:
-        if patches.active and (node := active_node()) is not None:
+        if patches.active and (scope := active_scope()) and (node := scope.node) is not None:
             node.forks()
 
     os.register_at_fork(before=before)

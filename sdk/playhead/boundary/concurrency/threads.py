@@ -153,9 +153,8 @@ def install_for_pools(patches: Patches, module: ModuleType) -> None:
             lane = Lane(f"{base.path}/{place}", base.node_id, base.parent, base.site)
             return _in_pool(_Carried(scope, func, target, lane), *(item if spread else [item]))
 
-        return original(
-            self, job if spread else lambda pair: job(*pair), enumerate(iterable), *args, **kwargs
-        )
+        function = job if spread else lambda pair: job(*pair)
+        return original(self, function, enumerate(iterable), *args, **kwargs)
 
     for name in ("_map_async", "imap", "imap_unordered"):
         patches.around(module.ThreadPool, name)(each)
@@ -206,6 +205,5 @@ def _is_application(function: Any) -> bool:
     if not inspect.isfunction(function):
         return False
     code = getattr(inspect.unwrap(function), "__code__", function.__code__)
-    return (
-        callers.origin(str(function.__module__), code.co_filename) is callers.CodeOrigin.APPLICATION
-    )
+    origin = callers.origin(str(function.__module__), code.co_filename)
+    return origin is callers.CodeOrigin.APPLICATION

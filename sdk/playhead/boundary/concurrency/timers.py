@@ -6,7 +6,6 @@ import contextvars
 import functools
 import math
 import threading
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -17,8 +16,7 @@ from playhead.boundary.scope import CallScope, Timer, active_node
 
 _POLL = 0.001
 _IDLE_POLL = 0.05
-# `asyncio.sleep` and `asyncio.wait` only wake a task. Other timers act as they fire, as by
-# cancelling.
+# `asyncio.sleep` and `asyncio.wait` only wake a task. Other timers act at once, as by cancelling.
 _ONLY_WAKING = (">sleep", ">wait")
 
 
@@ -154,13 +152,7 @@ def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
 
 
 def _schedule(
-    node: CallScope,
-    loop: Any,
-    delay: float,
-    set_timer: Callable[..., Any],
-    callback: Any,
-    args: tuple[Any, ...],
-    context: contextvars.Context | None,
+    node: CallScope, loop: Any, delay: float, set_timer: Any, callback: Any, args: Any, context: Any
 ) -> Any:
     if not delay < threading.TIMEOUT_MAX:
         return set_timer(callback, *args, context=context)

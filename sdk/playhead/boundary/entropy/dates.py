@@ -28,11 +28,8 @@ _UTCNOW_IS_DEPRECATED = (
 def _c_type(base: type, name: str) -> Any:
     """Find a C type of `datetime` among `base`'s subclasses, since the module may hold a fake."""
     below: list[type] = type.__subclasses__(base)
-    return next(
-        each
-        for each in below
-        if each.__flags__ & _IMMUTABLE and (each.__module__, each.__name__) == ("datetime", name)
-    )
+    native = (each for each in below if each.__flags__ & _IMMUTABLE)
+    return next(each for each in native if (each.__module__, each.__name__) == ("datetime", name))
 
 
 _date = _c_type(object, "date")

@@ -49,11 +49,8 @@ def real_functions(module: ModuleType, names: Iterable[str]) -> dict[str, Any]:
 def patchers() -> list[dict[str, Any]]:
     """Return the `__dict__` of each live mock patcher, since those hold originals to restore."""
     everything = gc.get_objects()
-    kinds = {
-        id(vars(sys.modules[module]).get(name))
-        for module, name in _PATCHERS
-        if module in sys.modules
-    }
+    loaded = [(sys.modules[module], name) for module, name in _PATCHERS if module in sys.modules]
+    kinds = {id(vars(module).get(name)) for module, name in loaded}
     return [vars(each) for each in everything if id(type(each)) in kinds]
 
 

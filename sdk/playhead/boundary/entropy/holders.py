@@ -6,19 +6,14 @@ The search starts from the application's modules, runs none of its code, and is 
 from __future__ import annotations
 
 import functools
+import types
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from types import (
-    BuiltinFunctionType,
-    FunctionType,
-    GetSetDescriptorType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-    SimpleNamespace,
-)
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
+
+from playhead.envelope.values.introspection import mro, namespace
 
 _MAX_OBJECTS = 30_000
 _MAX_TUPLE_DEPTH = 3
@@ -31,9 +26,7 @@ _SOURCE_CLASSES = frozenset({"date", "Random", "RandomState", "Generator"})
 _FIELD_MODULES = frozenset({"dataclasses", "attr._make", "pydantic.fields"})
 _SKIPPED = frozenset({"__builtins__", "__annotations__", "__pydantic_core_schema__", "__spec__"})
 
-_class_dict: Callable[[type], Any] = vars(type)["__dict__"].__get__
 _name: Callable[[type], str] = vars(type)["__name__"].__get__
-_mro: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
 
 
 def is_source(value: Any) -> bool:
@@ -45,7 +38,7 @@ def is_source(value: Any) -> bool:
         return False
     if type(owner := value.__self__) is ModuleType:
         return vars(owner).get("__name__") == "time" or value.__name__ == "input"
-    classes = _mro(owner if issubclass(type(owner), type) else type(owner))
+    classes = mro(owner if issubclass(type(owner), type) else type(owner))
     return any(_name(each) in _SOURCE_CLASSES for each in classes)
 
 
@@ -66,9 +59,9 @@ class Search:
         self._seen: dict[int, object] = {}
         self._layouts: dict[int, tuple[bool, Any, list[Any]]] = {}
         self._queue: deque[Any] = deque()
-        for namespace in roots:
-            self._seen[id(namespace)] = namespace
-            self._items(namespace, namespace.copy().items())
+        for root in roots:
+            self._seen[id(root)] = root
+            self._items(root, root.copy().items())
         while self._queue and len(self._seen) < _MAX_OBJECTS:
             value = self._queue.popleft()
             if id(value) not in self._seen:
@@ -147,10 +140,10 @@ class Search:
             self._add(lambda: (partial.func, partial.args), put)
 
     def _class(self, cls: type) -> None:
-        attributes = _class_dict(cls).copy()
+        attributes = namespace(cls).copy()
         if not self._is_own(attributes.get("__module__")):
             return
-        self._queue.extend(_mro(cls)[1:-1])
+        self._queue.extend(mro(cls)[1:-1])
         if "__pydantic_validator__" in attributes:
             self.models.append(cls)
         for name, value in attributes.items():
@@ -158,12 +151,12 @@ class Search:
                 continue
             if type(value) is staticmethod and self._holds(value.__func__):
                 self._add(
-                    lambda name: _class_dict(cls)[name].__func__,
+                    lambda name: namespace(cls)[name].__func__,
                     lambda name, new: type.__setattr__(cls, name, staticmethod(new)),
                     name,
                 )
             elif self._holds(value):
-                self._add(_class_dict(cls).get, functools.partial(type.__setattr__, cls), name)
+                self._add(namespace(cls).get, functools.partial(type.__setattr__, cls), name)
 
     def _instance(self, instance: object) -> None:
         own, dictionary, slots = self._layout(type(instance))
@@ -184,15 +177,15 @@ class Search:
     def _layout(self, cls: type) -> tuple[bool, Any, list[Any]]:
         """Return whether to search a class's instances, and its `__dict__` and slot descriptors."""
         if id(cls) not in self._layouts:
-            bases = [_class_dict(base).copy() for base in _mro(cls)]
+            bases = [namespace(base).copy() for base in mro(cls)]
             module = bases[0].get("__module__")
             own = self._is_own(module) or cls is SimpleNamespace
             own = own or (type(module) is str and module in _FIELD_MODULES)
             found = (base.get("__dict__") for base in bases)
-            kinds = GetSetDescriptorType, MemberDescriptorType
+            kinds = types.GetSetDescriptorType, types.MemberDescriptorType
             dictionary = next((each for each in found if type(each) in kinds), None)
             members = (v for base in bases if own and "__slots__" in base for v in base.values())
-            slots = [each for each in members if type(each) is MemberDescriptorType]
+            slots = [each for each in members if type(each) is types.MemberDescriptorType]
             self._layouts[id(cls)] = own, dictionary, slots
             self._queue.append(cls)
         return self._layouts[id(cls)]

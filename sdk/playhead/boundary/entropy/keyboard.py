@@ -22,11 +22,7 @@ from playhead_exporter.redact.secrets.typed import is_secret_answer, remember_ty
 _END = {"raised": "EOFError"}
 _INTERRUPTED = {"raised": "KeyboardInterrupt"}
 # These modules print the prompt themselves, and hold it in a local variable of this name.
-_PROMPT_VARIABLES = {
-    "click.termui": "text",
-    "typer._click.termui": "text",
-    "rich.console": "prompt",
-}
+_PROMPT_NAMES = {"click.termui": "text", "typer._click.termui": "text", "rich.console": "prompt"}
 
 
 def install(patches: Patches, builtins: ModuleType) -> None:
@@ -78,7 +74,7 @@ def _getpass_wrapper(original: Callable[..., str]) -> Any:
 
 def _is_secret(args: tuple[Any, ...], caller: FrameType | None, line: str) -> bool:
     prompt = args[0] if args else ""
-    if caller and (variable := _PROMPT_VARIABLES.get(str(caller.f_globals.get("__name__")))):
+    if caller and (variable := _PROMPT_NAMES.get(str(caller.f_globals.get("__name__")))):
         prompt = caller.f_locals.get(variable, prompt)
     return is_secret_answer(str(prompt), line)
 

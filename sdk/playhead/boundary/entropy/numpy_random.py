@@ -15,7 +15,7 @@ from typing import Any
 
 from playhead.boundary.entropy import bulk, numpy_states, references, type_dict
 from playhead.boundary.entropy.builtin_hooks import StandIn, shutdown_safe
-from playhead.boundary.entropy.readers import Reader, reader, switch_on
+from playhead.boundary.entropy.readers import reader, switch_on
 from playhead.boundary.patches import Patches
 
 _NOT_DRAWS = frozenset({"seed", "get_state", "set_state", "spawn"})
@@ -48,14 +48,8 @@ def install(patches: Patches, module: ModuleType) -> None:
 @functools.cache
 def _wrappers(module: ModuleType) -> list[StandIn]:
     shared = module.mtrand._rand
-    return [
-        StandIn(
-            references.module_copy(module, hook.__wrapped__.__get__(shared, type(shared))),
-            MethodType(hook, shared),
-        )
-        for name, hook in _hooks(module.RandomState).items()
-        if name in vars(module)
-    ]
+    hooks = [hook for name, hook in _hooks(module.RandomState).items() if name in vars(module)]
+    return [references.bound_stand_in(module, hook, shared) for hook in hooks]
 
 
 @functools.cache
@@ -71,17 +65,15 @@ def _hook(owner: type, original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def hook(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         found = reader("numpy")
-        if found is None or not isinstance(self, owner) or not _is_within_budget(found):
+        if found is None or not isinstance(self, owner):
+            return original(self, *args, **kwargs)
+        if not (found[0].offline or bulk.charge(*found, _BYTES_PER_DRAW)):
             return original(self, *args, **kwargs)
         # No other thread may draw between the reading of the state and this draw.
         with _lock(self):
             return original(numpy_states.generator_for_draw(found, owner, self), *args, **kwargs)
 
     return hook
-
-
-def _is_within_budget(found: Reader) -> bool:
-    return found[0].offline or bulk.charge(*found, _BYTES_PER_DRAW)
 
 
 def _lock(generator: object) -> threading.RLock:

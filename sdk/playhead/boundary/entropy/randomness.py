@@ -86,12 +86,7 @@ def install(patches: Patches, random: ModuleType) -> None:
 
 @functools.cache
 def _wrappers(random: ModuleType) -> list[StandIn]:
-    shared = random._inst
-    originals = {name: vars(_random.Random)[name].__get__(shared) for name in _PRIMITIVES}
-    return [
-        StandIn(references.module_copy(random, original), MethodType(_PRIMITIVES[name], shared))
-        for name, original in originals.items()
-    ]
+    return [references.bound_stand_in(random, hook, random._inst) for hook in _PRIMITIVES.values()]
 
 
 def _hooked(method: Any) -> Any:

@@ -90,8 +90,7 @@ def _function(frame: FrameType | None, switch: str) -> str | None:
         if role is _Role.DELEGATE:
             return module.partition(".")[0]
         if role is _Role.FACTORY:
-            # A separate key, since a library's factory may be hooked in one process and not
-            # another.
+            # A separate key, since a library's factory may be hooked in only some processes.
             suffix = " (defaults)"
         frame = frame.f_back
     return None

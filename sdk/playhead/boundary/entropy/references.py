@@ -8,36 +8,66 @@ from __future__ import annotations
 
 import atexit
 import functools
+import sys
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from types import ModuleType
+from types import BuiltinFunctionType, MethodType, ModuleType
 from typing import Any
 
+from playhead.boundary import callers
 from playhead.boundary.entropy import fakes, holders, pydantic_defaults
 from playhead.boundary.entropy.builtin_hooks import StandIn, keep_originals_picklable
-from playhead.boundary.entropy.loaded import LoadedModules
 from playhead.boundary.patches import Patches
 from playhead.boundary.warning_log import warn_once
 
 Replacement = Callable[[Any], Any]
 """Returns the hook for a C function or bound method, or the same object if it has none."""
 
+_HOOKABLE = frozenset(map(id, (BuiltinFunctionType, MethodType, StandIn)))
+
 
 class _SearchCache:
-    """Caches the search of the application's objects, so that all the hooks share one."""
+    """The loaded modules' globals and the search of the application's, which all hooks share."""
 
     def __init__(self) -> None:
-        self.loaded = LoadedModules()
+        self.application: dict[str, dict[str, Any]] = {}
+        self.libraries: dict[str, dict[str, Any]] = {}
+        """Only libraries with a global that could be a clock or a random generator's method."""
+        self._modules: dict[str, object] = {}
+        self._adopted = callers.application_packages()
         self._searched: object = None
         self._search = holders.Search((), ())
 
     def search(self) -> holders.Search:
-        self.loaded.update()
-        own = self.loaded.application
+        self.update()
+        own = self.application
         modules = [(name, id(namespace), len(namespace)) for name, namespace in own.items()]
         if modules != self._searched:
             self._search, self._searched = holders.Search(own, own.values()), modules
         return self._search
+
+    def update(self) -> None:
+        """Sort new modules into the application's and libraries', inspecting each only once."""
+        if self._adopted != callers.application_packages():
+            self._adopted, self._modules = callers.application_packages(), {}
+        before, self._modules = self._modules, dict(sys.modules.copy())
+        for name in before.keys() - self._modules.keys():
+            self.application.pop(name, None)
+        for name, module in self._modules.items():
+            if before.get(name) is not module and type(module) is ModuleType:
+                self._sort(name, vars(module))
+
+    def _sort(self, name: str, namespace: dict[str, Any]) -> None:
+        file = namespace.get("__file__") or ("<string>" if name == "__main__" else None)
+        if type(file) is not str:
+            return
+        origin = callers.origin(name, file)
+        if origin is callers.CodeOrigin.APPLICATION:
+            self.application[name] = namespace
+        elif origin is callers.CodeOrigin.LIBRARY:
+            kinds = map(id, map(type, list(namespace.values())))
+            if not _HOOKABLE.isdisjoint(kinds):
+                self.libraries[name] = namespace
 
 
 _search_cache = functools.cache(_SearchCache)
@@ -62,7 +92,7 @@ def substitute(
     def rebind(replacements: Mapping[int, Any]) -> None:
         # Libraries too: one may turn out to be the application, or hold the original for a test.
         _rebind(vars(module), replacements)
-        loaded = _search_cache().loaded
+        loaded = _search_cache()
         loaded.update()
         for namespace in (*loaded.application.values(), *loaded.libraries.values()):
             _rebind(namespace, replacements)
@@ -79,10 +109,13 @@ def substitute(
         _replace(holders.Search((), fakes.patchers()), replacement)
 
 
-def module_copy(module: ModuleType, method: Any) -> Any:
-    """Return the module's own object for a bound method, since each lookup creates a new one."""
-    held = vars(module).get(method.__name__)
-    return held if type(held) is type(method) and held == method else method
+def bound_stand_in(module: ModuleType, hook: Any, generator: object) -> StandIn:
+    """Return the `StandIn` for a module's function that is a method of its shared generator."""
+    method = hook.__wrapped__.__get__(generator, type(generator))
+    # Prefer the module's own object for the bound method, since each lookup creates a new one.
+    held: Any = vars(module).get(method.__name__)
+    original = held if type(held) is type(method) and held == method else method
+    return StandIn(original, MethodType(hook, generator))
 
 
 def redirect(replacement: Replacement) -> None:

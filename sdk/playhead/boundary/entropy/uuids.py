@@ -27,13 +27,10 @@ def _hook(source: str, original: Callable[..., UUID]) -> Callable[..., UUID]:
         if (found := reader("uuid", in_place.CALLER_DEPTH)) is None or type(value) is not UUID:
             return value
         node, function = found
-        # Arguments become fields of the UUID, so they are part of the key that it is recorded
-        # under.
+        # Arguments become fields of the UUID, so they are part of the key for its recording.
         given = [*map(str, args), *(f"{name}={each}" for name, each in kwargs.items())]
         asked = f"{source}({', '.join(given)})" if given else source
-        served: Any = node.read(
-            asked, function, lambda: [value.int, value.is_safe.value], clock=False
-        )
+        served = node.read(asked, function, lambda: [value.int, value.is_safe.value], clock=False)
         return UUID(int=served[0], is_safe=SafeUUID(served[1])) if node.offline else value
 
     return hook

@@ -20,8 +20,9 @@ _names: dict[tuple[str, str, int | None], str] = {}
 """The host name that was looked up, by run id, resolved address and port."""
 _listed: WeakKeyDictionary[Scope, set[tuple[str, int | None]]] = WeakKeyDictionary()
 _listeners: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()
-_accepted: WeakSet[Any] = WeakSet()
 _http_sockets: WeakSet[Any] = WeakSet()
+accepted: WeakSet[Any] = WeakSet()
+"""The sockets that the program's own servers have accepted."""
 
 
 class GuardState:
@@ -96,10 +97,6 @@ def remember_server(server: Any, sockets: Iterable[Any]) -> None:
     _listeners[server] = [sock.getsockname() for sock in sockets]
 
 
-def remember_client(accepted: Any) -> None:
-    _accepted.add(accepted)
-
-
 def is_address(host: str) -> bool:
     for family in (socket.AF_INET, socket.AF_INET6):
         try:
@@ -112,9 +109,8 @@ def is_address(host: str) -> bool:
 
 def _scope_to_notify() -> Scope | None:
     scope = active_scope()
-    return (
-        scope if scope and (GuardState.installed or scope.offline or _is_in_a_run(scope)) else None
-    )
+    is_guarded = scope and (GuardState.installed or scope.offline or _is_in_a_run(scope))
+    return scope if is_guarded else None
 
 
 def _is_in_a_run(scope: Scope) -> bool:
@@ -127,7 +123,7 @@ def _is_among(sock: Any, sockets: WeakSet[Any]) -> bool:
 
 def _is_server_side(sock: Any) -> bool:
     """Return whether the socket belongs to the program's own server, which may always reply."""
-    if _is_among(sock, _accepted):
+    if _is_among(sock, accepted):
         return True
     own = sock.getsockname()
     names = (name for each in list(_listeners.values()) for name in each)
@@ -138,9 +134,7 @@ def _is_server_side(sock: Any) -> bool:
 
 def _is_multiprocessing_call() -> bool:
     frame = sys._getframe(1)
-    while (module := str(frame.f_globals.get("__name__"))).startswith("playhead."):
-        if frame.f_back is None:
-            break
+    while (module := str(frame.f_globals.get("__name__"))).startswith("playhead.") and frame.f_back:
         frame = frame.f_back
     return module.startswith("multiprocessing.")
 

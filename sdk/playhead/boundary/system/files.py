@@ -1,8 +1,7 @@
 """Hooks `open`, the functions of `os` that take a path, and `sqlite3.connect`.
 
-Each call goes to the current scope's `FileHandler`, if it has one: a recorder stores what the
-program reads, and a replay diverts what it writes. `shutil`, `pathlib` and `tempfile` use these
-functions.
+`shutil`, `pathlib` and `tempfile` use these too. Each call goes to the current scope's
+`FileHandler`, if any: a recorder stores what is read, and a replay diverts what is written.
 """
 
 from __future__ import annotations
@@ -19,14 +18,7 @@ from typing import Any
 from playhead.boundary import callers
 from playhead.boundary.entropy.builtin_hooks import StandIn, keep_originals_picklable
 from playhead.boundary.patches import Patches
-from playhead.boundary.scope import (
-    NULL_SCOPE,
-    ProcessState,
-    active_node,
-    active_scope,
-    current,
-    inside,
-)
+from playhead.boundary.scope import NULL_SCOPE, ProcessState, active_scope, current, inside
 
 READS = ("stat", "lstat", "access", "readlink", "chdir", "statvfs", "listxattr", "getxattr")
 LISTS = ("listdir", "scandir")
@@ -83,7 +75,7 @@ def install_for_tempfile(patches: Patches, tempfile: ModuleType) -> None:
 
     @patches.around(tempfile._RandomNameSequence, "__next__")
     def next_name(original: Any, names: Any) -> Any:
-        if (node := active_node()) is None or not node.executes:
+        if (node := (active_scope() or NULL_SCOPE).node) is None or not node.executes:
             return original(names)
         maker = callers.nearest_non_stdlib_function(sys._getframe(2))
         return node.read(TEMPORARY_NAMES, maker, lambda: original(names), clock=False)

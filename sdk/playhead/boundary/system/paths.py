@@ -11,7 +11,8 @@ from playhead.boundary.native import posix
 from playhead.boundary.system import descriptors
 from playhead.boundary.system import files as hooked
 
-_WRITERS = frozenset({*hooked.CHANGES, *hooked.CREATES, *hooked.REMOVES})
+_REPLACERS = frozenset({*hooked.CREATES, *hooked.REMOVES})
+_WRITERS = _REPLACERS.union(hooked.CHANGES)
 
 
 class PathUse(NamedTuple):
@@ -62,9 +63,8 @@ def use_of(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> PathUse 
         if name == "connect":
             file = database_file(arg(0, "database"), bool(arg(7, "uri")))
             return None if file is None else PathUse(absolute(file), writes=True)
-        path = arg(
-            0, "file" if name == "io_open" else "path", "." if name in hooked.LISTS else None
-        )
+        default = "." if name in hooked.LISTS else None
+        path = arg(0, "file" if name == "io_open" else "path", default)
         if name.startswith(("getcwd", "fch")) or (isinstance(path, int) and name != "scandir"):
             return None
         path = absolute(path, kwargs.get("dir_fd"))
@@ -74,9 +74,7 @@ def use_of(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> PathUse 
             return _use_of_open(path, arg(1, "flags"))
     except (TypeError, ValueError):
         return None
-    return PathUse(
-        path, writes=name in _WRITERS, replaces=name in (*hooked.REMOVES, *hooked.CREATES)
-    )
+    return PathUse(path, writes=name in _WRITERS, replaces=name in _REPLACERS)
 
 
 def flags_of(mode: str) -> int:

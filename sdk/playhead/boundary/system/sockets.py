@@ -8,13 +8,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from playhead.boundary.call_checks import (
-    CallArguments,
-    Check,
-    OnResult,
-    check_function,
-    check_method,
-)
+from playhead.boundary import call_checks
+from playhead.boundary.call_checks import CallArguments, Check, OnResult, check_function
 from playhead.boundary.patches import Patches
 from playhead.boundary.scope import active_scope
 from playhead.boundary.system import connections
@@ -47,10 +42,7 @@ def install_for_asyncio(patches: Patches, asyncio: ModuleType) -> None:
     # uvloop's transports write from C, so check at the `StreamWriter` above them.
     def check_write(call: CallArguments) -> None:
         with contextlib.suppress(AttributeError):  # A closed TLS transport has nothing to ask.
-            if (
-                active_scope() is not None
-                and (sock := call.self.get_extra_info("socket")) is not None
-            ):
+            if active_scope() and (sock := call.self.get_extra_info("socket")) is not None:
                 check_peer(sock)
 
     _check_methods(patches, asyncio.StreamWriter, write=check_write, writelines=check_write)
@@ -82,7 +74,7 @@ def install_for_uvloop(patches: Patches, uvloop: ModuleType) -> None:
 
 def _check_methods(patches: Patches, owner: type, **checks: Check) -> None:
     for name, check in checks.items():
-        check_method(patches, owner, name, check)
+        call_checks.check_method(patches, owner, name, check)
 
 
 def _check_connect(call: CallArguments) -> None:
@@ -96,7 +88,7 @@ def _check_send(call: CallArguments) -> None:
 def _check_accept(call: CallArguments) -> OnResult:
     with contextlib.suppress(OSError):  # Let `accept` itself raise for a bad socket.
         connections.remember_server(call.self, [call.self])
-    return lambda accepted: connections.remember_client(accepted[0])
+    return lambda result: connections.accepted.add(result[0])
 
 
 def _getaddrinfo_check(position: int) -> Check:

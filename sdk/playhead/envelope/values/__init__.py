@@ -24,16 +24,12 @@ if TYPE_CHECKING:
 else:
     # These import libraries that only recording or reading needs, so they load lazily. The rest
     # cannot: it must find the real `datetime` classes before a test fakes them.
-    __getattr__ = lazy_getattr(
-        globals(),
-        {
-            "canonical": "comparison",
-            "comparable": "comparison",
-            "plain": "display",
-            "dumps": "text",
-            "loads": "text",
-        },
-    )
+    _MODULE_OF = {
+        **dict.fromkeys(("canonical", "comparable"), "comparison"),
+        **dict.fromkeys(("dumps", "loads"), "text"),
+        "plain": "display",
+    }
+    __getattr__ = lazy_getattr(globals(), _MODULE_OF)
 
 __all__ = [
     "DecodeError",

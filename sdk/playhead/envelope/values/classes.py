@@ -6,16 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import ref
 
+from . import introspection
 from .form import ASIDE, Tagged, UnavailableError, aside_of, expect, set_aside
-from .introspection import (
-    Class,
-    class_in,
-    declared_module,
-    instance_dict,
-    layout_base,
-    module_namespace,
-    qualname,
-)
+from .introspection import Class, class_in, declared_module, module_namespace, qualname
 
 _MAIN = ("__main__", "__mp_main__")
 
@@ -96,7 +89,7 @@ def import_module(name: str) -> None:
 def importable_name(main: str) -> str:
     """Return the name under which the main script, such as `__main__`, could be imported."""
     members = module_namespace(main)
-    name = (instance_dict(members.get("__spec__")) or {}).get("name")
+    name = (introspection.instance_dict(members.get("__spec__")) or {}).get("name")
     if type(name) is str and name not in _MAIN:
         return name
     file = members.get("__file__")
@@ -127,7 +120,7 @@ def _remembered(wanted: ClassName) -> Iterator[Class]:
 
 def _same_definition(cls: Class) -> list[Class]:
     """Return all the classes that the same `class` statement has created, oldest first."""
-    module, name, base = declared_module(cls), qualname(cls), layout_base(cls)
+    module, name, base = declared_module(cls), qualname(cls), introspection.layout_base(cls)
     if base is None or class_in(module, name) is cls:
         return [cls]
     return [
@@ -143,8 +136,7 @@ def _search_all_classes(wanted: ClassName) -> Iterator[Class]:
     pending: list[Class] = [object]
     seen = set()
     while pending:
-        cls = pending.pop()
-        if id(cls) in seen:
+        if id(cls := pending.pop()) in seen:
             continue
         seen.add(id(cls))
         if qualname(cls) == wanted.name and (

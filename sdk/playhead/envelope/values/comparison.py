@@ -6,7 +6,7 @@ import re
 
 import msgspec.json
 
-from .form import ASIDE, MAX_DEPTH, TYPE, Json
+from .form import ASIDE, TYPE, Json, is_plain_tree
 from .stack import with_headroom
 
 _UNORDERED = ("set", "frozenset", "dict", "defaultdict", "counter")
@@ -25,38 +25,13 @@ def comparable(data: Json) -> Json:
 
 def canonical(data: Json) -> bytes:
     """Return JSON bytes that are equal for equal values, in any process."""
-    if _is_simple(data):
+    # msgspec is faster, but outside this range it writes a float differently from `json`.
+    if is_plain_tree(data, 1e-4, 1e16):
         try:
             return _escaped(_to_json_fast(data))
         except (ValueError, TypeError, RecursionError):
             pass  # A lone surrogate, or a deep stack.
     return with_headroom(_canonical, data)
-
-
-def _is_simple(data: Json) -> bool:
-    """Return whether nothing needs stripping, and msgspec writes each number as `json` does."""
-    level = [data]
-    for _ in range(MAX_DEPTH):
-        below: list[Json] = []
-        for item in level:
-            cls = type(item)
-            if cls is str:
-                continue
-            if cls is dict:
-                if TYPE in item or ASIDE in item:
-                    return False
-                below += item.values()
-            elif cls is list:
-                below += item
-            elif cls is float:
-                if item and not 1e-4 <= abs(item) < 1e16:  # Python would write an exponent.
-                    return False
-            elif not (cls is int or item is None or cls is bool):
-                return False
-        if not below:
-            return True
-        level = below
-    return False
 
 
 def _escaped(text: bytes) -> bytes:

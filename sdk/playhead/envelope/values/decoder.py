@@ -1,22 +1,12 @@
 """Decodes JSON data back to Python values, including cycles and shared references."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from . import form
 from .budget import DecodeBudget
 from .classes import ClassName, candidates, import_module
-from .form import (
-    ASIDE,
-    MAX_NESTING,
-    TYPE,
-    DecodeError,
-    Json,
-    Tagged,
-    UnavailableError,
-    aside_of,
-    expect,
-    unescape,
-)
+from .form import ASIDE, MAX_NESTING, TYPE, DecodeError, Json, Tagged, UnavailableError, expect
 from .introspection import Class, class_attribute, loaded
 from .kinds import BY_TAG
 from .opaque import Opaque, type_name
@@ -88,10 +78,8 @@ class Decoder:
         cls = type(data)
         if cls is str or cls is int or cls is float or cls is bool or data is None:
             return data
-        if self._retrying and id(data) in self._linked:
-            built = self._linked[id(data)].built
-            if built is not _UNBUILT:
-                return built
+        if self._retrying and (frame := self._linked.get(id(data))) and frame.built is not _UNBUILT:
+            return frame.built
         return self._read(_Frame(data))
 
     def items(self, data: Json) -> list[Any]:
@@ -104,7 +92,7 @@ class Decoder:
         return keys
 
     def fields(self, data: Json) -> dict[str, Any]:
-        names = map(unescape, expect(data, dict))
+        names = map(form.unescape, expect(data, dict))
         return dict(zip(names, map(self.value, data.values()), strict=True))
 
     def aside(self, data: Json) -> dict[str, Any]:
@@ -141,7 +129,8 @@ class Decoder:
         shape = tuple(expect(node.get("fields", {}), dict)) if wanted.local and fits else ()
         key = wanted, in_family, shape
         if key not in self._classes:
-            self._classes[key] = self._choose(wanted, in_family, fits if wanted.local else None)
+            found = filter(in_family, candidates(wanted, imports=self.imports))
+            self._classes[key] = _best_fit(found, fits if wanted.local else None)
             if self._classes[key] is None or wanted.local:
                 self.budget.spend(_STEPS_PER_SEARCH, "too many classes that no module holds")
         cls = self._classes[key]
@@ -168,20 +157,6 @@ class Decoder:
         if (cls := loaded(path)) is None:
             raise UnavailableError(f"{module} is not loaded. Import it before replaying")
         return cls
-
-    def _choose(
-        self,
-        wanted: ClassName,
-        in_family: Callable[[Class], bool],
-        fits: Callable[[Class], bool] | None,
-    ) -> Class | None:
-        likeliest = None
-        for cls in filter(in_family, candidates(wanted, imports=self.imports)):
-            if fits is None or fits(cls):
-                return cls
-            if likeliest is None:
-                likeliest = cls
-        return likeliest
 
     def _read(self, frame: _Frame) -> Any:
         data, frames = frame.data, self._frames
@@ -274,7 +249,7 @@ class Decoder:
 
     def _opaque(self, node: Tagged) -> object:
         expect(node["class"], str)
-        reason = aside_of(node).get("reason")
+        reason = form.aside_of(node).get("reason")
         because = f", because {reason}" if type(reason) is str else ""
         raise UnavailableError(
             f"only the name of its type was recorded{because}. Give the type to "
@@ -300,6 +275,16 @@ _LINKS: dict[str, Callable[[Decoder, Tagged], object]] = {
 }
 
 
+def _best_fit(classes: Iterable[Class], fits: Callable[[Class], bool] | None) -> Class | None:
+    """Return the first class that fits, or else the first of all."""
+    first = None
+    for cls in classes:
+        if fits is None or fits(cls):
+            return cls
+        first = cls if first is None else first
+    return first
+
+
 def _ids(data: Json) -> list[int]:
     if type(data) is not dict or TYPE not in data:
         return []
@@ -319,10 +304,8 @@ def _relative_path(outer: Json, inner: Json) -> str:
                 below += [(f"{path}[{index}]", item) for index, item in enumerate(data)]
             elif type(data) is dict:
                 unnamed = ("fields", "items", "attributes", "extra") if TYPE in data else ()
-                below += [
-                    (path if name in unnamed else f"{path}.{name}", item)
-                    for name, item in data.items()
-                ]
+                for name, item in data.items():
+                    below.append((path if name in unnamed else f"{path}.{name}", item))
         level = below
     return ""
 

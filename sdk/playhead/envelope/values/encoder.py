@@ -6,19 +6,9 @@ from typing import Any
 
 from playhead.envelope.signals import reraise_if_from_a_handler
 
+from . import form
 from .classes import ClassName, module_name, remember
-from .form import (
-    ASIDE,
-    MAX_DEPTH,
-    MAX_INT_BITS,
-    TYPE,
-    Json,
-    Tagged,
-    escape,
-    is_plain_key,
-    is_plain_scalar,
-    set_aside,
-)
+from .form import ASIDE, MAX_DEPTH, MAX_INT_BITS, TYPE, Json, Tagged, is_plain_scalar, set_aside
 from .introspection import Class, qualname
 from .kinds import kind_of
 from .opaque import Opaque, copy_json
@@ -64,25 +54,7 @@ def from_json(parsed: Json) -> Json:
     Checking parsed data costs a step for each value, not each character, and finds a reserved key
     or an infinity however the text spelled it.
     """
-    level = [parsed]
-    for _ in range(MAX_DEPTH):
-        below: list[Json] = []
-        for item in level:
-            cls = type(item)
-            if cls is str:
-                continue
-            if cls is dict:
-                if TYPE in item or ASIDE in item:
-                    return encode(parsed)
-                below += item.values()
-            elif cls is list:
-                below += item
-            elif not (isfinite(item) if cls is float else is_plain_scalar(item)):
-                return encode(parsed)
-        if not below:
-            return parsed
-        level = below
-    return encode(parsed)
+    return parsed if form.is_plain_tree(parsed) else encode(parsed)
 
 
 def _encode(value: object, read_fields: FieldReader | None, has_room: bool = False) -> Json:
@@ -126,9 +98,10 @@ def _copy_plain(value: Any, seen: set[int], room: int) -> Json:
         elif cls is dict or cls is list:
             copy[place] = _copy_plain(item, seen, room - 1)
             continue
-        elif (cls is float and isfinite(item)) or (
-            cls is int and item.bit_length() <= MAX_INT_BITS
-        ):
+        elif cls is float:
+            if isfinite(item):
+                continue
+        elif cls is int and item.bit_length() <= MAX_INT_BITS:
             continue
         if not is_plain_scalar(item):
             raise _NotPlainError
@@ -219,7 +192,7 @@ class Encoder:
         return list(map(self.value, list(values)))
 
     def fields(self, values: Mapping[str, object]) -> Tagged:
-        return dict(zip(map(escape, values), map(self.value, values.values()), strict=True))
+        return dict(zip(map(form.escape, values), map(self.value, values.values()), strict=True))
 
     def aside(self, values: Mapping[str, object]) -> Tagged:
         """Like `fields`, for values that go under "$aside" and must not affect compared data."""
@@ -251,15 +224,13 @@ class Encoder:
                 return list(map(self.value, value.copy()))
             if cls is dict:
                 copy = value.copy()
-                if all(map(is_plain_key, copy)) and TYPE not in copy and ASIDE not in copy:
+                if all(map(form.is_plain_key, copy)) and TYPE not in copy and ASIDE not in copy:
                     return dict(zip(copy, map(self.value, copy.values()), strict=True))
         self._depth += 1
         kind = kind_of(cls)
         if kind is None:
             fields = self._read_fields(value) if self._read_fields else None
-            return (
-                encode_opaque(cls) if fields is None else {**encode_opaque(cls), "fields": fields}
-            )
+            return encode_opaque(cls) | ({} if fields is None else {"fields": fields})
         if self._depth > MAX_DEPTH:
             return encode_opaque(cls, "it is nested too deeply")
         try:

@@ -1,6 +1,5 @@
 """Encodes and decodes the exception that a call raised."""
 
-from collections import deque
 from contextlib import suppress
 from types import WrapperDescriptorType
 
@@ -48,16 +47,15 @@ def _message(error: BaseException) -> str:
 
 
 def _traceback(error: BaseException) -> str:
-    places: deque[str] = deque(maxlen=_MAX_FRAMES)
-    count = 0
+    places = []
     entry = vars(BaseException)["__traceback__"].__get__(error)
     while entry is not None:
         code = entry.tb_frame.f_code
         places.append(f'  File "{code.co_filename}", line {entry.tb_lineno}, in {code.co_name}')
-        count += 1
         entry = entry.tb_next
-    skipped = [f"  ... {count - len(places)} earlier frames"] if count > len(places) else []
-    return "\n".join([*skipped, *places])
+    if len(places) > _MAX_FRAMES:
+        places[:-_MAX_FRAMES] = [f"  ... {len(places) - _MAX_FRAMES} earlier frames"]
+    return "\n".join(places)
 
 
 def _restore_message(error: BaseException, message: str, budget: DecodeBudget) -> None:

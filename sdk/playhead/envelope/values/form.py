@@ -5,7 +5,7 @@ Its "$aside" member, the *aside*, holds what is needed for decoding but is never
 """
 
 import re
-from math import isfinite
+from math import inf, isfinite
 from typing import Any, Final, TypeAlias, TypeVar
 
 from playhead_exporter.errors import PlayheadError
@@ -53,6 +53,38 @@ def is_plain_scalar(value: Any) -> bool:
     if cls is float:
         return isfinite(value)
     return value is None or cls is bool
+
+
+def is_plain_tree(data: Json, least: float = 0.0, limit: float = inf) -> bool:
+    """Return whether parsed or encoded data is plain throughout. It does not look into strings.
+
+    The magnitude of each float, except 0, must be from `least` up to but not including `limit`.
+    """
+    level = [data]
+    for _ in range(MAX_DEPTH):
+        below: list[Json] = []
+        for item in level:
+            cls = type(item)
+            if cls is str:
+                continue
+            if cls is dict:
+                if TYPE in item or ASIDE in item:
+                    return False
+                below += item.values()
+            elif cls is list:
+                below += item
+            elif cls is float:
+                if item and not least <= abs(item) < limit:
+                    return False
+            elif cls is int:
+                if item.bit_length() > MAX_INT_BITS:
+                    return False
+            elif not (item is None or cls is bool):
+                return False
+        if not below:
+            return True
+        level = below
+    return False
 
 
 def is_plain_key(key: object) -> bool:

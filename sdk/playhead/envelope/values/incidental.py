@@ -1,8 +1,7 @@
 """Excludes values that a framework generates, such as message ids, from comparison.
 
-An integration declares what is *incidental*. `set_incidentals_aside` then moves each such value
-into an "$aside", so that it takes no part in matching or in the digest, but still decodes as it
-was.
+An integration declares what is *incidental*. `set_incidentals_aside` moves each such value into an
+"$aside", so that it takes no part in matching or in the digest, but still decodes as it was.
 """
 
 import re
@@ -44,8 +43,7 @@ def incidental_member(name: str, *, module: str | None = None, value: str | None
     """Exclude a field or key called `name` from comparison. Return a function that undoes that.
 
     With `module`, this applies only in the classes of that module or package. With `value`, only to
-    text that fully matches that pattern. Give at least one, so that the user's own data is
-    compared.
+    text that fully matches that pattern. Give at least one, so that user data is still compared.
     """
     rule = _Member(module, None if value is None else re.compile(value))
     _members[name] = (*_members.get(name, ()), rule)

@@ -7,7 +7,7 @@ properties and `__getattr__`. For the same reason classes are compared with `is`
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from types import GetSetDescriptorType, MemberDescriptorType, ModuleType
+from types import GetSetDescriptorType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any, Generic, TypeAlias, TypeVar
 from weakref import ref
 
@@ -15,7 +15,7 @@ Class: TypeAlias = type[Any]
 T = TypeVar("T")
 
 mro: Callable[[Class], tuple[Class, ...]] = vars(type)["__mro__"].__get__
-namespace: Callable[[Class], Mapping[str, Any]] = vars(type)["__dict__"].__get__
+namespace: Callable[[Class], MappingProxyType[str, Any]] = vars(type)["__dict__"].__get__
 qualname: Callable[[Class], str] = vars(type)["__qualname__"].__get__
 layout_base: Callable[[Class], Class | None] = vars(type)["__base__"].__get__
 
@@ -36,8 +36,7 @@ class PerClass(Generic[T]):
 
 def declared_module(cls: Class) -> str:
     with suppress(AttributeError):
-        name = vars(type)["__module__"].__get__(cls)
-        if type(name) is str:
+        if type(name := vars(type)["__module__"].__get__(cls)) is str:
             return name
     return "builtins"
 
@@ -77,6 +76,13 @@ def class_in(module: str, name: str) -> Class | None:
             return None
         members = namespace(found)
     return found
+
+
+def builtin_base(cls: Class) -> Class:
+    """Return the nearest class in `builtins` that determines the layout of `cls`."""
+    while class_in("builtins", qualname(cls)) is not cls:
+        cls = layout_base(cls) or object
+    return cls
 
 
 FROZENDICT = "builtins:frozendict"

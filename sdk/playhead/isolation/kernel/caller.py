@@ -20,41 +20,40 @@ _LISTENING = "0A"
 Address = tuple[str, int | None]
 
 
+def read_memory(thread: int, address: int, size: int) -> bytes:
+    descriptor = posix.open(f"/proc/{thread}/mem", os.O_RDONLY)
+    try:
+        return posix.pread(descriptor, size, address)
+    except OverflowError:
+        raise OSError from None
+    finally:
+        posix.close(descriptor)
+
+
+def program_of(thread: int) -> str:
+    return posix.readlink(f"/proc/{thread}/exe")
+
+
 class Caller:
     """A thread in a system call. Methods raise `OSError` if it is gone or passed a bad pointer."""
 
-    def __init__(
-        self, thread: int, call: SystemCall | None = None, args: Sequence[int] = ()
-    ) -> None:
-        self._folder, self._call, self._args = f"/proc/{thread}", call, args
-
-    def memory(self, address: int, size: int) -> bytes:
-        descriptor = posix.open(f"{self._folder}/mem", os.O_RDONLY)
-        try:
-            return posix.pread(descriptor, size, address)
-        except OverflowError:
-            raise OSError from None
-        finally:
-            posix.close(descriptor)
-
-    def program(self) -> str:
-        return posix.readlink(f"{self._folder}/exe")
+    def __init__(self, thread: int, call: SystemCall, args: Sequence[int]) -> None:
+        self.thread, self._call, self._args = thread, call, args
+        self._folder = f"/proc/{thread}"
 
     def flags(self) -> int:
         """Return the flags of a call that opens a file."""
         call = self._call
-        assert call is not None
         if call.name == "openat2":
-            return int.from_bytes(self.memory(self._args[2], 8), "little")
+            return int.from_bytes(read_memory(self.thread, self._args[2], 8), "little")
         return os.O_CREAT | os.O_WRONLY if call.argument is None else self._args[call.argument]
 
     def paths(self, *, follow: bool) -> list[str]:
-        assert self._call is not None
         return [self._path(*places, follow) for places in self._call.paths]
 
     def _path(self, folder_at: int | None, text_at: int | None, follow: bool) -> str:
         pointer = 0 if text_at is None else self._args[text_at]
-        data = self.memory(pointer, _MAX_PATH) if pointer else b""
+        data = read_memory(self.thread, pointer, _MAX_PATH) if pointer else b""
         path = os.fsdecode(data.partition(b"\0")[0])
         if not path.startswith("/"):
             folder = _AT_FDCWD if folder_at is None else self._args[folder_at] & _INT_MASK
@@ -69,12 +68,11 @@ class Caller:
     def address(self) -> Address | None:
         """Return the destination, or None if it is not IP or Unix. A Unix socket's is its path."""
         call = self._call
-        assert call is not None
         assert call.argument is not None
         pointer, size = self._args[call.argument : call.argument + 2]
         if call.effect == "message":
-            pointer, size = struct.unpack("QI", self.memory(pointer, 12))
-        data = self.memory(pointer, min(size & 0xFFFF, 128)) if pointer else b""
+            pointer, size = struct.unpack("QI", read_memory(self.thread, pointer, 12))
+        data = read_memory(self.thread, pointer, min(size & 0xFFFF, 128)) if pointer else b""
         family, port = int.from_bytes(data[:2], "little"), int.from_bytes(data[2:4], "big")
         if family == socket.AF_INET and len(data) >= 8:
             return socket.inet_ntop(family, data[4:8]), port

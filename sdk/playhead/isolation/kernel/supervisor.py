@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from playhead.boundary.native import fcntl
 from playhead.boundary.scope import NULL_SCOPE, inside
 from playhead.isolation.kernel import calls, passes
-from playhead.isolation.kernel.caller import Caller
+from playhead.isolation.kernel.caller import Caller, program_of, read_memory
 from playhead.isolation.mailbox import Mailbox
 from playhead.isolation.policy import is_harmless_device, is_within
 
@@ -61,10 +61,7 @@ def _serve(server: socket.socket, stopped: socket.socket, policy: _Policy) -> No
     try:
         while stopped.fileno() not in (ready := dict(poll.poll())):
             if server.fileno() in ready:
-                with (
-                    contextlib.suppress(OSError, struct.error),
-                    server.accept()[0] as client,
-                ):
+                with contextlib.suppress(OSError, struct.error), server.accept()[0] as client:
                     received = _handshake(client, policy, has_filter=listener is not None)
                     if received is not None:
                         poll.register(listener := received, select.POLLIN)
@@ -84,8 +81,8 @@ def _handshake(client: socket.socket, policy: _Policy, *, has_filter: bool) -> i
         return None
     (probe,) = struct.unpack("Q", client.recv(8))
     try:
-        Caller(pid).memory(probe, 8)
-        policy.python = Caller(pid).program()
+        read_memory(pid, probe, 8)
+        policy.python = program_of(pid)
     except OSError:
         client.send(b"no memory")
         return None
@@ -127,7 +124,7 @@ class _Policy:
         follows = call.effect in ("open", "run") or call.name in ("chmod", "truncate", "utimes")
         paths = caller.paths(follow=follows)
         if call.effect == "run":
-            return self._program(caller, paths[0])
+            return self._program(caller.thread, paths[0])
         is_there = os.path.lexists(paths[0])
         makes = call.effect == "create" or flags & os.O_CREAT
         if (is_there and call.effect == "create") or not (is_there or makes):
@@ -175,9 +172,9 @@ class _Policy:
             return errno.ECONNREFUSED
         return self._report("connect", address, errno.ECONNREFUSED)
 
-    def _program(self, caller: Caller, path: str) -> int:
+    def _program(self, thread: int, path: str) -> int:
         """Decide on an `exec`. A Python child isolates itself; an allowed one may run more."""
-        if not os.path.isfile(path) or path == self.python or caller.program() != self.python:
+        if not os.path.isfile(path) or path == self.python or program_of(thread) != self.python:
             return 0
         is_allowed = "program" in passes.held(self.scratch)
         return 0 if is_allowed else self._report("run", path, errno.EACCES)

@@ -3,18 +3,7 @@
 from ..form import aside_of
 from ..incidental import TAG
 from ..introspection import Class, PerClass
-from . import (
-    arrays,
-    containers,
-    enums,
-    exceptions,
-    http,
-    models,
-    records,
-    scalars,
-    templates,
-    times,
-)
+from . import arrays, containers, enums, exceptions, http, models, records, scalars, times
 from .kind import ValueKind
 from .registered import REGISTERED, registration_for
 
@@ -29,7 +18,6 @@ _KINDS = (
     *records.TUPLES,
     *containers.KINDS,
     *scalars.KINDS,
-    *templates.KINDS,
     *times.KINDS,
     *records.KINDS,
 )

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..form import MAX_DIMENSIONS, Json, Tagged, escape, expect
 from ..introspection import Class, declared_module, inherits, loaded
-from .kind import ValueKind, is_one_of
+from .kind import Decoder, Encoder, ValueKind, is_one_of
 from .scalars import from_base64, to_base64
-
-if TYPE_CHECKING:
-    from ..decoder import Decoder
-    from ..encoder import Encoder
 
 # Arrays up to this size are stored as lists, so that a divergence can show which number changed.
 _MAX_LISTED = 256
@@ -133,11 +130,6 @@ def _build(decoder: Decoder, node: Tagged, *, outermost: bool = False) -> Any:
 
 
 KINDS = (
-    ValueKind(
-        "ndarray",
-        is_one_of("numpy:ndarray"),
-        _write,
-        lambda decoder, node: _build(decoder, node, outermost=True),
-    ),
+    ValueKind("ndarray", is_one_of("numpy:ndarray"), _write, partial(_build, outermost=True)),
     ValueKind("numpy_scalar", _is_scalar, _write, lambda decoder, node: _build(decoder, node)[()]),
 )

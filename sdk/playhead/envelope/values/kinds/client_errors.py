@@ -5,14 +5,12 @@ from __future__ import annotations
 import io
 from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..form import Tagged, aside_of
 from ..introspection import Class, get_state, inherits, loaded
 from .http import is_credential
-
-if TYPE_CHECKING:
-    from ..decoder import Decoder
+from .kind import Decoder
 
 _URLLIB = "urllib.error:HTTPError"
 _BOTOCORE = "botocore.exceptions:ClientError"

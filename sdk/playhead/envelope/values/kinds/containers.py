@@ -6,33 +6,17 @@ import gc
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from ..form import (
-    DecodeError,
-    Json,
-    Tagged,
-    UnavailableError,
-    aside_of,
-    expect,
-    is_plain_key,
-    set_aside,
-)
+from .. import form
+from ..form import Json, Tagged, aside_of, expect, is_plain_key, set_aside
 from ..introspection import FROZENDICT, Class, loaded
 from ..opaque import Opaque
-from .kind import ValueKind, standard
+from .kind import Decoder, Encoder, ValueKind, standard
 
-if TYPE_CHECKING:
-    from ..decoder import Decoder
-    from ..encoder import Encoder
-
-_FACTORIES = {
-    cls.__name__: cls
-    for cls in (
-        *(bool, int, float, complex, str, bytes, bytearray, list, tuple, set, frozenset, dict),
-        *(Counter, OrderedDict, defaultdict, deque),
-    )
-}
+_SCALARS = (bool, int, float, complex, str, bytes, bytearray)
+_CONTAINERS = (list, tuple, set, frozenset, dict, Counter, OrderedDict, defaultdict, deque)
+_FACTORIES = {cls.__name__: cls for cls in (*_SCALARS, *_CONTAINERS)}
 _default_factory = vars(defaultdict)["default_factory"]
 
 
@@ -84,7 +68,7 @@ def _build_ordered(decoder: Decoder, node: Tagged, cls: Class) -> object:
 
 
 def _unrecorded_factory() -> NoReturn:
-    raise DecodeError(
+    raise form.DecodeError(
         "A key is missing from a recorded defaultdict whose default_factory was not recorded. "
         "Use a builtin type as the factory, or give the class to playhead.register_type."
     )
@@ -113,7 +97,7 @@ def _write_proxy(encoder: Encoder, value: object) -> Tagged:
 def _read_proxy(decoder: Decoder, node: Tagged) -> object:
     mapping = decoder.value(node["value"])
     if type(mapping) is Opaque:
-        raise UnavailableError("the mapping behind it cannot be rebuilt")
+        raise form.UnavailableError("the mapping behind it cannot be rebuilt")
     return MappingProxyType(mapping)
 
 

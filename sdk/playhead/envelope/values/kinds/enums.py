@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from enum import Enum, Flag
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..form import Tagged, UnavailableError, aside_of, expect, set_aside
 from ..introspection import Class, class_attribute, get_state, inherits, set_state
-from .kind import ValueKind
-
-if TYPE_CHECKING:
-    from ..decoder import Decoder
-    from ..encoder import Encoder
+from .kind import Decoder, Encoder, ValueKind
 
 
 def _is_enum(cls: Class) -> bool:

@@ -3,25 +3,12 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..form import Tagged, UnavailableError, aside_of, expect, set_aside
-from ..introspection import (
-    Class,
-    class_attribute,
-    class_in,
-    get_state,
-    inherits,
-    layout_base,
-    qualname,
-    set_state,
-)
+from ..introspection import Class, builtin_base, class_attribute, get_state, inherits, set_state
 from . import client_errors
-from .kind import ValueKind
-
-if TYPE_CHECKING:
-    from ..decoder import Decoder
-    from ..encoder import Encoder
+from .kind import Decoder, Encoder, ValueKind
 
 _UNICODE = ("encoding", "object", "start", "end", "reason")
 
@@ -116,11 +103,8 @@ def read_chain(decoder: Decoder, error: BaseException, node: Tagged) -> BaseExce
 
 
 def _allocate(cls: Class, *arguments: object) -> BaseException:
-    base = cls
-    while class_in("builtins", qualname(base)) is not base:
-        base = layout_base(base) or BaseException
     try:
-        error: BaseException = class_attribute(base, "__new__")(cls, *arguments)
+        error: BaseException = class_attribute(builtin_base(cls), "__new__")(cls, *arguments)
     except TypeError as cause:
         raise UnavailableError(
             "only its own constructor can make one. Give the type to playhead.register_type, and "

@@ -9,22 +9,18 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..form import Tagged, aside_of, escape, expect, set_aside, unescape
 from ..introspection import Class, class_attribute, get_state, loaded, set_state
-from .kind import ValueKind, is_one_of
-
-if TYPE_CHECKING:
-    from ..decoder import Decoder
-    from ..encoder import Encoder
-
-_Pairs = list[tuple[str, str]]
+from .kind import Decoder, Encoder, ValueKind, is_one_of
 
 _HTTPX = ("httpx", "httpx2")
 _CREDENTIAL = re.compile(r"authorization|cookie|api-?key|secret|[-_]token$", re.IGNORECASE)
 _ORIGIN = re.compile(r"([^:/?#]+://)(?:[^/?#]*@)?([^/?#]*)(.*)", re.DOTALL)
+_EXTENSIONS = ("http_version", "reason_phrase")
 _CASELESS = "requests.structures:CaseInsensitiveDict"
+_CONNECTION_KEY = "aiohttp.client_reqrep:ConnectionKey"
 
 
 def is_credential(header: str) -> bool:
@@ -94,12 +90,10 @@ def _build_url(decoder: Decoder, node: Tagged, path: str) -> object:
     return cls(text, encoded=True) if path == "yarl:URL" else cls(text)
 
 
-def _header_pairs(headers: Any) -> _Pairs:
+def _header_pairs(headers: Any) -> list[tuple[str, str]]:
     state = get_state(headers)
     if "_list" in state:
-        return [
-            (name.decode("latin-1"), text.decode("latin-1")) for name, _, text in state["_list"]
-        ]
+        return [(key.decode("latin-1"), text.decode("latin-1")) for key, _, text in state["_list"]]
     return list(state["_headers"] if "_headers" in state else headers.items())
 
 
@@ -152,9 +146,7 @@ def _write_httpx_response(encoder: Encoder, response: object) -> Tagged:
         "history": state["history"],
         "elapsed": state.get("_elapsed", get_state(state.get("stream")).get("elapsed")),
         "encoding": state.get("_encoding"),
-        "extensions": {
-            k: extensions[k] for k in ("http_version", "reason_phrase") if k in extensions
-        },
+        "extensions": {name: extensions[name] for name in _EXTENSIONS if name in extensions},
     }
     counted = {"status_code": state["status_code"], "content": state.get("_content")}
     (aside if encoder.in_exception else counted)["headers"] = state["headers"]
@@ -192,14 +184,14 @@ def _build_prepared(decoder: Decoder, node: Tagged, path: str) -> object:
     return request
 
 
-def _write_requests_response(encoder: Encoder, response: object) -> Tagged:
+def _write_response(encoder: Encoder, response: object) -> Tagged:
     state = get_state(response)
     counted = {"status_code": state["status_code"], "content": state["_content"]}
     aside = {name: state[name] for name in ("reason", "encoding", "elapsed", "history", "request")}
     return _write_exchange(encoder, state["url"], counted, {"headers": state["headers"]}, aside)
 
 
-def _build_requests_response(decoder: Decoder, node: Tagged, path: str) -> object:
+def _build_response(decoder: Decoder, node: Tagged, path: str) -> object:
     parts, response = _read_parts(decoder, node), decoder.library(path)()
     names = ("status_code", "headers", "reason", "encoding", "elapsed", "history", "request")
     set_state(response, {name: parts[name] for name in names})
@@ -259,17 +251,7 @@ KINDS = (
     _kind("httpx_request", _httpx("Request"), _write_httpx_request, _build_httpx_request),
     _kind("httpx_response", _httpx("Response"), _write_httpx_response, _build_httpx_response),
     _kind("requests_request", ["requests:PreparedRequest"], _write_prepared, _build_prepared),
-    _kind(
-        "requests_response",
-        ["requests:Response"],
-        _write_requests_response,
-        _build_requests_response,
-    ),
+    _kind("requests_response", ["requests:Response"], _write_response, _build_response),
     _kind("aiohttp_request", ["aiohttp:RequestInfo"], _write_request_info, _build_request_info),
-    _kind(
-        "aiohttp_connection",
-        ["aiohttp.client_reqrep:ConnectionKey"],
-        _write_connection_key,
-        _build_connection_key,
-    ),
+    _kind("aiohttp_connection", [_CONNECTION_KEY], _write_connection_key, _build_connection_key),
 )

@@ -10,8 +10,10 @@ from ..form import ASIDE, Tagged, UnavailableError
 from ..introspection import Class, get_state, inherits, loaded, set_state, slot_names
 
 if TYPE_CHECKING:
-    from ..decoder import Decoder
-    from ..encoder import Encoder
+    from ..decoder import Decoder as Decoder
+    from ..encoder import Encoder as Encoder
+else:
+    Decoder = Encoder = Any  # Their modules import the kinds, which need them only as annotations.
 
 
 class ValueKind(NamedTuple):

@@ -4,24 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..form import ASIDE, REDACTED, Tagged, UnavailableError, aside_of, expect, set_aside
-from ..introspection import (
-    Class,
-    class_attribute,
-    get_state,
-    inherits,
-    loaded,
-    set_state,
-    slot_names,
-)
+from ..introspection import Class, class_attribute, get_state, set_state, slot_names
 from .exceptions import read_chain, write_chain
-from .kind import ValueKind, descends_from, is_one_of
-
-if TYPE_CHECKING:
-    from ..decoder import Decoder
-    from ..encoder import Encoder
+from .kind import Decoder, Encoder, ValueKind, descends_from, is_one_of
 
 _EXTRA = "__pydantic_extra__"
 _PRIVATE = "__pydantic_private__"
@@ -79,16 +67,12 @@ def _write_model(encoder: Encoder, model: object) -> Tagged:
     )
 
 
-def _model_class(decoder: Decoder, node: Tagged) -> Class:
-    cls = decoder.find_class(node, _is_model, lambda cls: {*_declared(cls)} == {*node["fields"]})
-    if "generic" in aside_of(node):
-        with suppress(UnavailableError):
-            return decoder.find_class(aside_of(node)["generic"], _is_model)
-    return cls
-
-
 def _read_model(decoder: Decoder, node: Tagged) -> object:
-    cls, aside = _model_class(decoder, node), aside_of(node)
+    cls = decoder.find_class(node, _is_model, lambda cls: {*_declared(cls)} == {*node["fields"]})
+    aside = aside_of(node)
+    if "generic" in aside:
+        with suppress(UnavailableError):
+            cls = decoder.find_class(aside["generic"], _is_model)
     model = decoder.shell(object.__new__(cls))
     fields = decoder.fields(node["fields"])
     set_state(model, fields)
@@ -131,7 +115,7 @@ def _read_url(decoder: Decoder, node: Tagged) -> object:
     cls, text = decoder.find_class(node, _is_any_url), expect(node["value"], str)
     if _is_core_url(cls):
         return cls(text)
-    has_many_hosts = inherits(cls, loaded("pydantic.networks:_BaseMultiHostUrl"))
+    has_many_hosts = descends_from("pydantic.networks:_BaseMultiHostUrl")(cls)
     core = decoder.library("pydantic_core:MultiHostUrl" if has_many_hosts else "pydantic_core:Url")
     try:
         parsed = core(text)

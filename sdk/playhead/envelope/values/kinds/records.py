@@ -4,27 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from types import BuiltinFunctionType, MemberDescriptorType, SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from .. import introspection
 from ..form import Tagged, UnavailableError, aside_of, set_aside
-from ..introspection import (
-    Class,
-    class_attribute,
-    class_in,
-    get_state,
-    inherits,
-    namespace,
-    set_state,
-    slot_names,
-)
-from .kind import ValueKind
-
-if TYPE_CHECKING:
-    from ..decoder import Decoder
-    from ..encoder import Encoder
+from ..introspection import Class, class_attribute, get_state, inherits, namespace, set_state
+from .kind import Decoder, Encoder, ValueKind, is_one_of
 
 # String hashes differ between processes, so a cached hash is not stored.
 _CACHED_HASH = "_attrs_cached_hash"
+_is_like_a_namespace = is_one_of("argparse:Namespace", "subprocess:CompletedProcess")
 
 
 def _record(
@@ -62,13 +51,12 @@ def _has_computed_field(cls: Class, names: Collection[str]) -> bool:
     return any(
         class_attribute(type(class_attribute(cls, name)), "__set__") is not None
         for name in names
-        if name not in slot_names(cls)
+        if name not in introspection.slot_names(cls)
     )
 
 
 def _is_namespace(cls: Class) -> bool:
-    others = class_in("argparse", "Namespace"), class_in("subprocess", "CompletedProcess")
-    return inherits(cls, SimpleNamespace) or any(cls is each for each in others)
+    return inherits(cls, SimpleNamespace) or _is_like_a_namespace(cls)
 
 
 def _write_namespace(encoder: Encoder, value: object) -> Tagged:

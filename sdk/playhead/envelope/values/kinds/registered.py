@@ -5,16 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from ..classes import full_name, import_module, module_name
 from ..form import ASIDE, Tagged, UnavailableError, aside_of, expect
 from ..introspection import Class, is_class, mro, qualname
-from .kind import ValueKind
-
-if TYPE_CHECKING:
-    from ..decoder import Decoder
-    from ..encoder import Encoder
+from .kind import Decoder, Encoder, ValueKind
 
 T = TypeVar("T")
 
@@ -57,10 +53,9 @@ def register_type(
         raise TypeError("register_type needs functions for encode and decode.")
     if name is not None and (type(name) is not str or not name):
         raise TypeError("register_type needs a non-empty string for name.")
+    name = name or qualname(cls)
     _registrations.pop(id(cls), None)
-    _registrations[id(cls)] = Registration(
-        cls, encode, decode, name or qualname(cls), module_name(cls)
-    )
+    _registrations[id(cls)] = Registration(cls, encode, decode, name, module_name(cls))
 
 
 def registration_for(cls: Class) -> Registration | None:
@@ -97,11 +92,8 @@ def _write(encoder: Encoder, value: object) -> Tagged:
         if isinstance(error, RecursionError):
             raise ValueError("the encode function recurses without end") from None
         raise
-    return {
-        "class": registration.name,
-        "value": encoder.value(encoded),
-        ASIDE: {"module": registration.module},
-    }
+    aside = {"module": registration.module}
+    return {"class": registration.name, "value": encoder.value(encoded), ASIDE: aside}
 
 
 def _read(decoder: Decoder, node: Tagged) -> object:

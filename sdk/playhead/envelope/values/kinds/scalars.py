@@ -1,21 +1,22 @@
-"""Numbers, text, bytes, and standard library values that are stored as text, such as paths."""
+"""Numbers, text, t-strings, bytes, and the values that are stored as text, such as paths."""
 
 from __future__ import annotations
 
 import binascii
+import sys
+from importlib import import_module
 from math import isfinite
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..form import SURROGATE_PAIR, Json, Tagged, expect, is_plain_scalar
 from ..introspection import Class, get_state, loaded, qualname, recast
-from .kind import ValueKind, is_one_of, standard
-
-if TYPE_CHECKING:
-    from ..decoder import Decoder
-    from ..encoder import Encoder
+from .kind import Decoder, Encoder, ValueKind, is_one_of, standard
 
 # Slow modules are imported where they are used: a program with such a value has loaded them.
+if sys.version_info >= (3, 14):
+    import_module("string.templatelib")  # The exception: a t-string does not load its module.
 
+_INTERPOLATION = "string.templatelib:Interpolation"
 _IP_CLASSES = tuple(
     f"IPv{version}{role}" for version in (4, 6) for role in ("Address", "Network", "Interface")
 )
@@ -181,6 +182,27 @@ def _read_ip(decoder: Decoder, node: Tagged) -> object:
     return getattr(ipaddress, node["class"])(expect(node["value"], str))
 
 
+def _write_template(encoder: Encoder, value: Any) -> Tagged:
+    return {"items": encoder.items(value)}  # A t-string may be a prompt, so its parts are compared.
+
+
+def _build_template(decoder: Decoder, node: Tagged, cls: Class) -> object:
+    return cls(*decoder.items(node["items"]))
+
+
+def _write_interpolation(encoder: Encoder, value: Any) -> Tagged:
+    # Keyed by its expression, since the redactor looks for names such as `api_key`.
+    return {
+        "fields": encoder.fields({value.expression: value.value}),
+        "format": encoder.items((value.conversion, value.format_spec)),
+    }
+
+
+def _build_interpolation(decoder: Decoder, node: Tagged, cls: Class) -> object:
+    [(expression, value)] = decoder.fields(node["fields"]).items()
+    return cls(value, expression, *decoder.items(node["format"]))
+
+
 KINDS = (
     standard("int", int, _write_int, _build_int),
     standard("float", float, _write_float, _build_float),
@@ -195,4 +217,6 @@ KINDS = (
     _path_kind("pure_posix_path", "PurePosixPath"),
     _path_kind("pure_windows_path", "PureWindowsPath"),
     ValueKind("ip", is_one_of(*(f"ipaddress:{name}" for name in _IP_CLASSES)), _write_ip, _read_ip),
+    standard("template", "string.templatelib:Template", _write_template, _build_template),
+    standard("interpolation", _INTERPOLATION, _write_interpolation, _build_interpolation),
 )

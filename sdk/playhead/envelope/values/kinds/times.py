@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..form import Tagged, UnavailableError, aside_of, expect, set_aside
 from ..introspection import Class, inherits, loaded
-from .kind import ValueKind, is_one_of, standard
-
-if TYPE_CHECKING:
-    from ..decoder import Decoder
-    from ..encoder import Encoder
+from .kind import Decoder, Encoder, ValueKind, is_one_of, standard
 
 _SPAN = ("days", "seconds", "microseconds")
 
@@ -77,7 +73,7 @@ def _write_span(encoder: Encoder, value: timedelta) -> Tagged:
     return {name: vars(timedelta)[name].__get__(value) for name in _SPAN}
 
 
-def _build_span(decoder: Decoder, node: Tagged, cls: Class) -> object:
+def _build_span(decoder: Decoder, node: Tagged, cls: Class) -> Any:
     return timedelta.__new__(cls, *(expect(node[name], int) for name in _SPAN))
 
 
@@ -86,7 +82,7 @@ def _write_offset(encoder: Encoder, value: timezone) -> Tagged:
 
 
 def _read_offset(decoder: Decoder, node: Tagged) -> object:
-    offset = timedelta(*(expect(node[name], int) for name in _SPAN))
+    offset = _build_span(decoder, node, timedelta)
     if "tzname" in aside_of(node):
         return timezone(offset, aside_of(node)["tzname"])
     return timezone(offset) if offset else UTC
