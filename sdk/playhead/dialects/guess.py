@@ -103,9 +103,8 @@ def _message(value: object, role: str = "assistant") -> list[Object]:
     elif kinds == {""}:
         dialect = bedrock_converse.DIALECT
     [read] = dialect.prompt({"messages": [{**message, "role": sender, "tool_calls": []}]}).messages
-    read["parts"] += [
-        part for each in as_objects(message.get("tool_calls")) for part in _tool_call(each)
-    ]
+    for each in as_objects(message.get("tool_calls")):
+        read["parts"] += _tool_call(each)
     return [read]
 
 

@@ -6,21 +6,34 @@ import playhead_semconv as semconv
 from playhead.dialects import attributes, body_parser
 from playhead.dialects.dialect import Dialect, Prompt, Reply, RequestSettings
 from playhead.dialects.fields import Object, as_count, as_object, as_text
-from playhead.dialects.providers import provider_at
 
 _VECTOR = re.compile(rb"\[\s*+-?\d[^\]]*+\]?")
 _FIRST_ERROR_STATUS = 400
+_PROVIDER_BY_DOMAIN = {
+    "openai.com": "openai",
+    "openai.azure.com": "azure.ai.openai",
+    "cognitiveservices.azure.com": "azure.ai.openai",
+    "ai.azure.com": "azure.ai.inference",
+    "anthropic.com": "anthropic",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "cohere.ai": "cohere",
+    "cohere.com": "cohere",
+    "deepseek.com": "deepseek",
+    "groq.com": "groq",
+    "mistral.ai": "mistral_ai",
+    "moonshot.ai": "moonshot_ai",
+    "perplexity.ai": "perplexity",
+    "x.ai": "x_ai",
+}
 
 
 def read_request(dialect: Dialect, path: str, body: object, host: str | None) -> RequestSettings:
     """Read the model and settings of a parsed request body. `host` only identifies the provider."""
-    found = attributes.well_typed(
-        {
-            semconv.GEN_AI_OPERATION_NAME: dialect.operation,
-            semconv.GEN_AI_PROVIDER_NAME: provider_at(host or "", path) or dialect.provider,
-            **dialect.settings(path.rstrip("/"), as_object(body)),
-        }
-    )
+    raw = {
+        semconv.GEN_AI_OPERATION_NAME: dialect.operation,
+        semconv.GEN_AI_PROVIDER_NAME: _provider_at(host or "", path) or dialect.provider,
+    }
+    found = attributes.well_typed(raw | dialect.settings(path.rstrip("/"), as_object(body)))
     model = as_text(found.get(semconv.GEN_AI_REQUEST_MODEL)) or None
     return RequestSettings(dialect.operation, model, found)
 
@@ -63,4 +76,19 @@ def _error_type(objects: list[Object], failed_status: str | None) -> str | None:
                     return name.rpartition("#")[2] or name
             code = as_count(error.get("code")) or as_text(error.get("code"))
             return failed_status or str(code or "_OTHER")
+    return None
+
+
+def _provider_at(host: str, path: str) -> str | None:
+    """Return the provider's name in the GenAI conventions, or None if the address shows none."""
+    labels = host.lower().partition(":")[0].rstrip(".").split(".")
+    for size in (3, 2):
+        if provider := _PROVIDER_BY_DOMAIN.get(".".join(labels[-size:])):
+            return provider
+    if labels[0].endswith("aiplatform") or "/publishers/" in path:
+        return "gcp.vertex_ai"
+    if labels[0].startswith("bedrock") or "/model/" in path:
+        return "aws.bedrock"
+    if "/openai/deployments/" in path:
+        return "azure.ai.openai"
     return None

@@ -21,6 +21,11 @@ class Hook(NamedTuple):
     """Whether it stubs calls other than HTTP, which the network guard alone would not stop."""
 
 
+def _offline(module: str, installer: str) -> Hook:
+    """Return a "guard" hook that only a replay installs. No setting disables it."""
+    return Hook("guard", module, installer, replay_only=True)
+
+
 def _framework(switch: str, module: str) -> Hook:
     return Hook(switch, module, f".integrations.{switch}:install", stubs=True)
 
@@ -38,29 +43,10 @@ FRAMEWORKS = (
 
 # The modules that have a row in `integrations/drivers/table.py`.
 DRIVERS = (
-    "psycopg",
-    "psycopg_pool",
-    "psycopg2",
-    "MySQLdb._mysql",
-    "pyodbc",
-    "pymssql",
-    "oracledb",
-    "cx_Oracle",
-    "confluent_kafka",
-    "zmq",
-    "pycurl",
-    "curl_cffi",
-    "primp",
-    "duckdb",
-    "lancedb._lancedb",
-    "polars",
-    "pyarrow",
-    "pyarrow.csv",
-    "pyarrow.dataset",
-    "pyarrow.feather",
-    "pyarrow.fs",
-    "pyarrow.orc",
-    "pyarrow.parquet",
+    *("psycopg", "psycopg_pool", "psycopg2", "MySQLdb._mysql", "pyodbc", "pymssql"),
+    *("oracledb", "cx_Oracle", "confluent_kafka", "zmq", "pycurl", "curl_cffi", "primp"),
+    *("duckdb", "lancedb._lancedb", "polars", "pyarrow", "pyarrow.csv", "pyarrow.dataset"),
+    *("pyarrow.feather", "pyarrow.fs", "pyarrow.orc", "pyarrow.parquet"),
 )
 
 BUILT_IN = (
@@ -111,12 +97,12 @@ BUILT_IN = (
     ),
     Hook("programs", "subprocess", ".integrations.programs.hooks:install", guards=True),
     Hook("programs", "uvloop", ".integrations.programs.uvloop:install", guards=True),
-    Hook("guard", "os", ".isolation.audit:install", replay_only=True),
-    Hook("guard", "os", ".replayer.matching.generated_ids:install", replay_only=True),
-    Hook("guard", "importlib._bootstrap_external", ".isolation.imports:install", replay_only=True),
-    Hook("guard", "queue", ".replayer.handoffs:install_for_queues", replay_only=True),
-    Hook("guard", "asyncio", ".replayer.handoffs:install_for_queues", replay_only=True),
-    Hook("guard", "threading", ".replayer.handoffs:install_for_conditions", replay_only=True),
+    _offline("os", ".isolation.audit:install"),
+    _offline("os", ".replayer.matching.generated_ids:install"),
+    _offline("importlib._bootstrap_external", ".isolation.imports:install"),
+    _offline("queue", ".replayer.handoffs:install_for_queues"),
+    _offline("asyncio", ".replayer.handoffs:install_for_queues"),
+    _offline("threading", ".replayer.handoffs:install_for_conditions"),
     Hook("processes", "os", ".boundary.concurrency.processes:install_for_forks"),
     Hook(
         "processes",
@@ -129,34 +115,19 @@ BUILT_IN = (
         "concurrent.futures.process",
         ".boundary.concurrency.processes:install_for_executors",
     ),
-    Hook(
-        "guard",
-        "concurrent.futures.interpreter",
-        ".replayer.network.guard:install_for_interpreters",
-        replay_only=True,
-    ),
-    Hook("guard", "socket", ".replayer.network.guard:install", replay_only=True),
+    _offline("concurrent.futures.interpreter", ".replayer.network.guard:install_for_interpreters"),
+    _offline("socket", ".replayer.network.guard:install"),
     Hook("guard", "socket", ".boundary.system.sockets:install"),
     Hook("guard", "ssl", ".boundary.system.sockets:install_for_ssl"),
     Hook("guard", "asyncio", ".boundary.system.sockets:install_for_asyncio"),
     Hook("guard", "uvloop", ".boundary.system.sockets:install_for_uvloop"),
-    Hook(
-        "guard",
-        "litellm.rust_bridge.runtime",
-        ".integrations.litellm:install_for_native_calls",
-        replay_only=True,
-    ),
-    Hook("guard", "logging", ".boundary.crash_reports:install_for_logging", replay_only=True),
+    _offline("litellm.rust_bridge.runtime", ".integrations.litellm:install_for_native_calls"),
+    _offline("logging", ".boundary.crash_reports:install_for_logging"),
     Hook("tasks", "asyncio", ".boundary.crash_reports:install_for_asyncio", replay_only=True),
     Hook("tasks", "uvloop", ".boundary.crash_reports:install_for_uvloop", replay_only=True),
-    Hook("guard", "socket", ".replayer.network.guard:install_for_requests", replay_only=True),
-    Hook("guard", "ssl", ".replayer.network.guard:install_for_ssl", replay_only=True),
-    Hook(
-        "guard",
-        "botocore.auth",
-        ".replayer.network.fake_secrets:install_for_botocore",
-        replay_only=True,
-    ),
+    _offline("socket", ".replayer.network.guard:install_for_requests"),
+    _offline("ssl", ".replayer.network.guard:install_for_ssl"),
+    _offline("botocore.auth", ".replayer.network.fake_secrets:install_for_botocore"),
     Hook("guard", "grpc._channel", ".integrations.drivers.grpc:install"),
     Hook("guard", "grpc.aio._channel", ".integrations.drivers.grpc:install_for_asyncio"),
     *(Hook("guard", module, ".integrations.drivers.table:install") for module in DRIVERS),

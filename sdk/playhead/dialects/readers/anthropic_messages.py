@@ -3,19 +3,10 @@
 import re
 
 import playhead_semconv as semconv
-from playhead.dialects import parts
+from playhead.dialects import fields, parts
 from playhead.dialects.deltas import DeltaBuffer
 from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawAttributes, RawReply
-from playhead.dialects.fields import (
-    Object,
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    at,
-    total,
-    without_nulls,
-)
+from playhead.dialects.fields import Object, as_count, as_object, as_objects, as_text, at
 
 # Both clouds name the model in the path. Vertex's `count-tokens` looks like a model, but is not.
 _VERTEX = re.compile(r"/anthropic/models/(?!count-tokens)([^/:]+):(rawPredict|streamRawPredict)$")
@@ -61,9 +52,8 @@ def _prompt(body: Object) -> Prompt:
     tools = []
     for tool in as_objects(body.get("tools")):
         kind = None if tool.get("type") == "custom" else tool.get("type")
-        tools += parts.tool_definition(
-            kind, tool.get("name"), tool.get("description"), tool.get("input_schema")
-        )
+        name, description = tool.get("name"), tool.get("description")
+        tools += parts.tool_definition(kind, name, description, tool.get("input_schema"))
     return Prompt(messages, _content(body.get("system")), tools)
 
 
@@ -79,9 +69,8 @@ def _block(block: Object) -> list[Object]:
         return parts.reasoning(block.get("thinking"))
     if kind.endswith("tool_use"):
         arguments = block.get("partial_json") or block.get("input")
-        return parts.tool_call(
-            block.get("id"), block.get("name"), arguments, server=kind != "tool_use"
-        )
+        server = kind != "tool_use"
+        return parts.tool_call(block.get("id"), block.get("name"), arguments, server=server)
     if kind.endswith("tool_result"):
         return parts.tool_response(block.get("tool_use_id"), block.get("content"))
     if kind in ("image", "document"):
@@ -106,19 +95,18 @@ def _source(source: Object, modality: str) -> list[Object]:
 
 def _answer(body: Object) -> RawReply:
     usage = as_object(body.get("usage"))
+    reasoning = at(usage, "output_tokens_details", "thinking_tokens")
     read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
     raw: RawAttributes = {
         semconv.GEN_AI_RESPONSE_ID: body.get("id"),
         semconv.GEN_AI_RESPONSE_MODEL: body.get("model"),
         semconv.GEN_AI_RESPONSE_FINISH_REASONS: [body.get("stop_reason")],
         # Anthropic's count leaves out the cached tokens, and the conventions' includes them.
-        semconv.GEN_AI_USAGE_INPUT_TOKENS: total(usage.get("input_tokens"), read, written),
+        semconv.GEN_AI_USAGE_INPUT_TOKENS: fields.total(usage.get("input_tokens"), read, written),
         semconv.GEN_AI_USAGE_OUTPUT_TOKENS: usage.get("output_tokens"),
         semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS: read,
         semconv.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS: written,
-        semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS: at(
-            usage, "output_tokens_details", "thinking_tokens"
-        ),
+        semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS: reasoning,
     }
     found = _content(body.get("content"))
     return RawReply(raw, parts.output(found, body.get("stop_reason"), FINISH_REASONS))
@@ -143,14 +131,14 @@ def _assemble(events: list[Object]) -> Assembled:
             case "content_block_start":
                 blocks[index] = as_object(event.get("content_block"))
                 # A fallback block names the model that took over from the one first announced.
-                body |= without_nulls({"model": at(blocks[index], "to", "model")})
+                body |= fields.without_nulls({"model": at(blocks[index], "to", "model")})
             case "message_start":
-                body |= without_nulls(event.get("message"))
-                usage |= without_nulls(body.get("usage"))
+                body |= fields.without_nulls(event.get("message"))
+                usage |= fields.without_nulls(body.get("usage"))
             case "message_delta":
-                body |= without_nulls(event.get("delta"))
+                body |= fields.without_nulls(event.get("delta"))
                 # These are totals so far, not increments.
-                usage |= without_nulls(event.get("usage"))
+                usage |= fields.without_nulls(event.get("usage"))
             case "message_stop":
                 complete = True
     pieces.join()

@@ -3,21 +3,10 @@
 import re
 
 import playhead_semconv as semconv
-from playhead.dialects import parts
+from playhead.dialects import fields, parts
 from playhead.dialects.deltas import DeltaBuffer, join_base64
 from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawAttributes, RawReply
-from playhead.dialects.fields import (
-    Object,
-    as_count,
-    as_list,
-    as_object,
-    as_objects,
-    as_text,
-    at,
-    first,
-    total,
-    without_nulls,
-)
+from playhead.dialects.fields import Object, as_count, as_list, as_object, as_objects, as_text, at
 
 # A model may be named by its ARN, which holds slashes once the path is decoded.
 _PATH = re.compile(r"/model/(.+)/converse(-stream)?$")
@@ -43,10 +32,6 @@ _DOCUMENT_TYPES = {
 _SUBTYPES = {"mp3": "mpeg", "mov": "quicktime", "mkv": "x-matroska", "three_gp": "3gpp"}
 
 
-def _matches(path: str, body: Object) -> bool:
-    return bool(_PATH.search(path))
-
-
 def _settings(path: str, body: Object) -> RawAttributes:
     match = _PATH.search(path)
     config = as_object(body.get("inferenceConfig"))
@@ -55,7 +40,7 @@ def _settings(path: str, body: Object) -> RawAttributes:
         semconv.GEN_AI_REQUEST_MODEL: match and match[1],
         semconv.GEN_AI_REQUEST_TEMPERATURE: config.get("temperature"),
         semconv.GEN_AI_REQUEST_TOP_P: config.get("topP"),
-        semconv.GEN_AI_REQUEST_TOP_K: first(
+        semconv.GEN_AI_REQUEST_TOP_K: fields.first(
             at(extra, "top_k"), at(extra, "inferenceConfig", "topK"), config.get("topK")
         ),
         semconv.GEN_AI_REQUEST_MAX_TOKENS: config.get("maxTokens"),
@@ -72,9 +57,8 @@ def _prompt(body: Object) -> Prompt:
     tools = []
     for tool in as_objects(at(body, "toolConfig", "tools")):
         spec = as_object(tool.get("toolSpec"))
-        tools += parts.tool_definition(
-            None, spec.get("name"), spec.get("description"), at(spec, "inputSchema", "json")
-        )
+        schema = at(spec, "inputSchema", "json")
+        tools += parts.tool_definition(None, spec.get("name"), spec.get("description"), schema)
         tools += parts.tool_definition(at(tool, "systemTool", "name"))
     return Prompt(messages, _content(body.get("system")), tools)
 
@@ -121,14 +105,14 @@ def _media(media: Object, modality: str) -> list[Object]:
 
 def _answer(body: Object) -> RawReply:
     usage = as_object(body.get("usage"))
-    read = first(usage.get("cacheReadInputTokens"), usage.get("cacheReadInputTokenCount"))
-    written = first(usage.get("cacheWriteInputTokens"), usage.get("cacheWriteInputTokenCount"))
+    read = fields.first(*map(usage.get, ("cacheReadInputTokens", "cacheReadInputTokenCount")))
+    written = fields.first(*map(usage.get, ("cacheWriteInputTokens", "cacheWriteInputTokenCount")))
     raw: RawAttributes = {
         # Only a prompt router says which model answered.
         semconv.GEN_AI_RESPONSE_MODEL: at(body, "trace", "promptRouter", "invokedModelId"),
         semconv.GEN_AI_RESPONSE_FINISH_REASONS: [body.get("stopReason")],
         # Bedrock's count leaves out the cached tokens, and the conventions' includes them.
-        semconv.GEN_AI_USAGE_INPUT_TOKENS: total(usage.get("inputTokens"), read, written),
+        semconv.GEN_AI_USAGE_INPUT_TOKENS: fields.total(usage.get("inputTokens"), read, written),
         semconv.GEN_AI_USAGE_OUTPUT_TOKENS: usage.get("outputTokens"),
         semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS: read,
         semconv.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS: written,
@@ -144,7 +128,7 @@ def _assemble(events: list[Object]) -> Assembled:
         if change := as_object(event.get("contentBlockDelta") or event.get("contentBlockStart")):
             changes.setdefault(as_count(change.get("contentBlockIndex")) or 0, []).append(change)
         else:
-            body |= without_nulls(event.get("messageStop") or event.get("metadata"))
+            body |= fields.without_nulls(event.get("messageStop") or event.get("metadata"))
     content = [block for index in sorted(changes) for block in _blocks(changes[index])]
     body["output"] = {"message": {"content": content}}
     return Assembled(body, "stopReason" in body)
@@ -153,9 +137,9 @@ def _assemble(events: list[Object]) -> Assembled:
 def _blocks(changes: list[Object]) -> list[Object]:
     """Merge the events of one block index. Some models put reasoning and text under one index."""
     pieces = DeltaBuffer()
-    start = without_nulls(changes[0].get("start"))
+    start = fields.without_nulls(changes[0].get("start"))
     call, result, image = (
-        without_nulls(start.get(key)) for key in ("toolUse", "toolResult", "image")
+        fields.without_nulls(start.get(key)) for key in ("toolUse", "toolResult", "image")
     )
     thought: Object = {}
     text: Object = {}
@@ -184,7 +168,7 @@ DIALECT = Dialect(
     name="bedrock.converse",
     operation="chat",
     provider="aws.bedrock",
-    matches=_matches,
+    matches=lambda path, body: bool(_PATH.search(path)),
     settings=_settings,
     answer=_answer,
     assemble=_assemble,

@@ -4,7 +4,7 @@ import re
 
 import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Dialect, RawAttributes, RawReply
+from playhead.dialects.dialect import Dialect, RawReply
 from playhead.dialects.fields import Object
 
 _PATH = re.compile(r"/model/(.+)/invoke$")
@@ -21,10 +21,6 @@ def _matches(path: str, body: Object) -> bool:
     return "embed" in model and "." in model
 
 
-def _settings(path: str, body: Object) -> RawAttributes:
-    return {semconv.GEN_AI_REQUEST_MODEL: _model(path)}
-
-
 def _answer(body: Object) -> RawReply:
     raw = {
         semconv.GEN_AI_RESPONSE_ID: body.get("id"),
@@ -38,7 +34,7 @@ DIALECT = Dialect(
     operation="embeddings",
     provider="aws.bedrock",
     matches=_matches,
-    settings=_settings,
+    settings=lambda path, body: {semconv.GEN_AI_REQUEST_MODEL: _model(path)},
     answer=_answer,
     prompt=lambda body: parts.plain_prompt(body.get("inputText") or body.get("texts")),
 )

@@ -8,7 +8,7 @@ import re
 
 import playhead_semconv as semconv
 from playhead.dialects import parts
-from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawAttributes, RawReply
+from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawAttributes
 from playhead.dialects.fields import Object, as_objects, as_text
 from playhead.dialects.readers import bedrock_converse, openai_chat
 
@@ -23,11 +23,8 @@ def _matches(path: str, body: Object) -> bool:
 
 def request_dialect(body: Object) -> Dialect:
     """Return the dialect that an InvokeModel request body is written in."""
-    blocks = (
-        block
-        for message in as_objects(body.get("messages"))
-        for block in as_objects(message.get("content"))
-    )
+    messages = as_objects(body.get("messages"))
+    blocks = (block for message in messages for block in as_objects(message.get("content")))
     nova = "inferenceConfig" in body or any("type" not in block for block in blocks)
     return bedrock_converse.DIALECT if nova else openai_chat.DIALECT
 
@@ -51,10 +48,6 @@ def _prompt(body: Object) -> Prompt:
     return parts.plain_prompt(text) if text else request_dialect(body).prompt(body)
 
 
-def _answer(body: Object) -> RawReply:
-    return _reply_dialect([body]).answer(body)
-
-
 def _assemble(events: list[Object]) -> Assembled:
     body, complete = _reply_dialect(events).assemble(events)
     # Bedrock adds its metrics to the last event, whatever the model.
@@ -67,7 +60,7 @@ DIALECT = Dialect(
     provider="aws.bedrock",
     matches=_matches,
     settings=_settings,
-    answer=_answer,
+    answer=lambda body: _reply_dialect([body]).answer(body),
     assemble=_assemble,
     prompt=_prompt,
 )

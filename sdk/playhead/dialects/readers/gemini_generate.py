@@ -4,33 +4,16 @@ import re
 from typing import Any
 
 import playhead_semconv as semconv
-from playhead.dialects import parts
+from playhead.dialects import fields, parts
 from playhead.dialects.deltas import DeltaBuffer
 from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawAttributes, RawReply
-from playhead.dialects.fields import (
-    Object,
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    at,
-    first,
-    total,
-    without_nulls,
-)
+from playhead.dialects.fields import Object, as_count, as_object, as_objects, as_text, at
 from playhead.dialects.readers import gemini_content
-from playhead.dialects.readers.gemini_content import fields, repeated
+from playhead.dialects.readers.gemini_content import camel_cased, repeated
 
 _FILTERED = (
-    "SAFETY",
-    "RECITATION",
-    "BLOCKLIST",
-    "PROHIBITED_CONTENT",
-    "SPII",
-    "MODEL_ARMOR",
-    "IMAGE_SAFETY",
-    "IMAGE_PROHIBITED_CONTENT",
-    "IMAGE_RECITATION",
+    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
+    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
 )
 _FAILED = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")
 FINISH_REASONS = {
@@ -43,13 +26,9 @@ _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\[['"]([^\]]*)['"]\]""")
 _MAX_ARGUMENT_DEPTH = 64
 
 
-def _matches(path: str, body: Object) -> bool:
-    return path.endswith((":generateContent", ":streamGenerateContent"))
-
-
 def _settings(path: str, body: Object) -> RawAttributes:
     model, _, method = path.rpartition("/")[2].rpartition(":")
-    config = fields(fields(body).get("generationConfig"))
+    config = camel_cased(camel_cased(body).get("generationConfig"))
     return {
         semconv.GEN_AI_REQUEST_MODEL: model,
         semconv.GEN_AI_REQUEST_TEMPERATURE: config.get("temperature"),
@@ -66,7 +45,7 @@ def _settings(path: str, body: Object) -> RawAttributes:
 
 
 def _prompt(body: Object) -> Prompt:
-    body = fields(body)
+    body = camel_cased(body)
     return Prompt(
         [gemini_content.message(content) for content in repeated(body.get("contents"))],
         gemini_content.read(body.get("systemInstruction")),
@@ -77,12 +56,11 @@ def _prompt(body: Object) -> Prompt:
 def _definitions(tool: Object) -> list[Object]:
     found = []
     for function in repeated(tool.get("functionDeclarations")):
+        name, description = function.get("name"), function.get("description")
         schema = function.get("parametersJsonSchema") or function.get("parameters")
-        found += parts.tool_definition(
-            None, function.get("name"), function.get("description"), schema
-        )
+        found += parts.tool_definition(None, name, description, schema)
     # Every other key switches on one of Google's own tools.
-    for key in without_nulls(tool):
+    for key in fields.without_nulls(tool):
         if key != "functionDeclarations":
             found += parts.tool_definition(key)
     return found
@@ -103,10 +81,10 @@ def _answer(body: Object) -> RawReply:
         semconv.GEN_AI_RESPONSE_MODEL: body.get("modelVersion"),
         semconv.GEN_AI_RESPONSE_FINISH_REASONS: reasons,
         # Gemini counts four disjoint kinds of token, which the conventions group into two.
-        semconv.GEN_AI_USAGE_INPUT_TOKENS: total(
+        semconv.GEN_AI_USAGE_INPUT_TOKENS: fields.total(
             usage.get("promptTokenCount"), usage.get("toolUsePromptTokenCount")
         ),
-        semconv.GEN_AI_USAGE_OUTPUT_TOKENS: total(
+        semconv.GEN_AI_USAGE_OUTPUT_TOKENS: fields.total(
             usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount")
         ),
         semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS: usage.get("cachedContentTokenCount"),
@@ -125,7 +103,7 @@ def _assemble(events: list[Object]) -> Assembled:
     pieces = DeltaBuffer()
     candidates: dict[int, Object] = {}
     for event in events:
-        body |= without_nulls(event)
+        body |= fields.without_nulls(event)
         # Each report replaces the last one whole: counts merged from two overshoot the total.
         report = as_object(event.get("usageMetadata"))
         if any(key.endswith("TokenCount") for key in report):
@@ -161,7 +139,7 @@ def _add_arguments(call: Object, delta: Object) -> None:
     for piece in as_objects(delta.get("partialArgs")):
         matches = _PATH_STEP.findall(as_text(piece.get("jsonPath")))
         steps = [int(index) if index else name or quoted for name, index, quoted in matches]
-        value = first(piece.get("stringValue"), piece.get("numberValue"), piece.get("boolValue"))
+        value = fields.first(*map(piece.get, ("stringValue", "numberValue", "boolValue")))
         if 0 < len(steps) <= _MAX_ARGUMENT_DEPTH and (value is not None or "nullValue" in piece):
             call["args"] = _set_at_path(call.get("args"), steps, value)
 
@@ -186,7 +164,7 @@ DIALECT = Dialect(
     name="gemini.generate",
     operation="generate_content",
     provider="gcp.gemini",
-    matches=_matches,
+    matches=lambda path, body: path.endswith((":generateContent", ":streamGenerateContent")),
     settings=_settings,
     answer=_answer,
     assemble=_assemble,

@@ -10,10 +10,6 @@ _SUMMARY_KEYS = ("id", "model", "system_fingerprint", "usage", "x_groq")
 _TEXT_KEYS = ("content", "refusal", "reasoning_content", "reasoning")
 
 
-def _matches(path: str, body: Object) -> bool:
-    return path.endswith("/chat/completions")
-
-
 def _prompt(body: Object) -> Prompt:
     # System messages stay in the history: the conventions keep instructions apart only where
     # the API does.
@@ -43,11 +39,9 @@ def _parts(message: Object) -> list[Object]:
     if not calls and (function := message.get("function_call")):
         calls = [{"function": function}]
     for call in calls:
-        found += parts.tool_call(
-            call.get("id"),
-            at(call, "function", "name") or at(call, "custom", "name"),
-            at(call, "custom", "input") or at(call, "function", "arguments"),
-        )
+        name = at(call, "function", "name") or at(call, "custom", "name")
+        arguments = at(call, "custom", "input") or at(call, "function", "arguments")
+        found += parts.tool_call(call.get("id"), name, arguments)
     return found
 
 
@@ -139,7 +133,7 @@ DIALECT = Dialect(
     name="openai.chat",
     operation="chat",
     provider="openai",
-    matches=_matches,
+    matches=lambda path, body: path.endswith("/chat/completions"),
     settings=openai_shapes.settings,
     answer=_answer,
     assemble=_assemble,

@@ -1,18 +1,10 @@
 """Reads OpenAI's Responses API."""
 
 import playhead_semconv as semconv
-from playhead.dialects import parts
+from playhead.dialects import fields, parts
 from playhead.dialects.deltas import DeltaBuffer
 from playhead.dialects.dialect import Assembled, Dialect, Prompt, RawReply
-from playhead.dialects.fields import (
-    Object,
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    at,
-    without_nulls,
-)
+from playhead.dialects.fields import Object, as_count, as_object, as_objects, as_text, at
 from playhead.dialects.readers import openai_shapes
 
 FINISH_REASONS = {
@@ -27,7 +19,7 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", 
 
 # The item of a built-in tool holds its arguments, and often its result, beside its bookkeeping.
 _RESULT_KEYS = ("output", "outputs", "results", "result", "tools", "error")
-_BOOKKEEPING = ("type", "id", "call_id", "name", "status", "execution")
+_NOT_ARGUMENTS = ("type", "id", "call_id", "name", "status", "execution", *_RESULT_KEYS)
 
 # Where the text of each kind of delta belongs: the item's list, and the block's type and field.
 _BLOCK_DELTAS = {
@@ -68,11 +60,8 @@ def _prompt(body: Object) -> Prompt:
             messages[-1]["parts"] += found
         else:
             messages.append(parts.message(role, found))
-    return Prompt(
-        messages,
-        parts.text(body.get("instructions")),
-        openai_shapes.tool_definitions(body.get("tools")),
-    )
+    tools = openai_shapes.tool_definitions(body.get("tools"))
+    return Prompt(messages, parts.text(body.get("instructions")), tools)
 
 
 def _parts(item: Object) -> list[Object]:
@@ -95,7 +84,7 @@ def _parts(item: Object) -> list[Object]:
 
 
 def _built_in_call(tool: str, call_id: object, item: Object) -> list[Object]:
-    others = {k: v for k, v in without_nulls(item).items() if k not in _BOOKKEEPING + _RESULT_KEYS}
+    others = {k: v for k, v in item.items() if v is not None and k not in _NOT_ARGUMENTS}
     arguments = item.get("arguments") or item.get("action") or others or None
     # A call has a `call_id` so that the caller can answer it.
     server = item.get("execution") == "server" or not item.get("call_id")
@@ -125,7 +114,7 @@ def _assemble(events: list[Object]) -> Assembled:
     complete = False
     for event in events:
         if "response" in event:
-            body |= without_nulls(event["response"])
+            body |= fields.without_nulls(event["response"])
         complete = complete or event.get("type") in _LAST_EVENTS
     # The last event repeats the whole output, though some servers leave it empty there.
     if not (complete and body.get("output")):

@@ -4,19 +4,9 @@ import re
 from collections.abc import Callable
 
 import playhead_semconv as semconv
-from playhead.dialects import parts
+from playhead.dialects import fields, parts
 from playhead.dialects.dialect import RawAttributes, RawReply
-from playhead.dialects.fields import (
-    Object,
-    as_count,
-    as_list,
-    as_object,
-    as_objects,
-    as_text,
-    at,
-    first,
-    total,
-)
+from playhead.dialects.fields import Object, as_count, as_list, as_object, as_objects, as_text, at
 
 _DEPLOYMENT = re.compile(r"/openai/deployments/([^/]+)/")
 
@@ -42,10 +32,10 @@ def settings(path: str, body: Object) -> RawAttributes:
         semconv.GEN_AI_REQUEST_TEMPERATURE: body.get("temperature"),
         semconv.GEN_AI_REQUEST_TOP_P: body.get("top_p"),
         semconv.GEN_AI_REQUEST_TOP_K: body.get("top_k"),
-        semconv.GEN_AI_REQUEST_MAX_TOKENS: first(
+        semconv.GEN_AI_REQUEST_MAX_TOKENS: fields.first(
             body.get("max_completion_tokens"), body.get("max_output_tokens"), body.get("max_tokens")
         ),
-        semconv.GEN_AI_REQUEST_SEED: first(body.get("seed"), body.get("random_seed")),
+        semconv.GEN_AI_REQUEST_SEED: fields.first(body.get("seed"), body.get("random_seed")),
         semconv.GEN_AI_REQUEST_FREQUENCY_PENALTY: body.get("frequency_penalty"),
         semconv.GEN_AI_REQUEST_PRESENCE_PENALTY: body.get("presence_penalty"),
         semconv.GEN_AI_REQUEST_STOP_SEQUENCES: body.get("stop"),
@@ -62,13 +52,14 @@ def summary(
     input_tokens = as_count(usage.get(f"{input_word}_tokens"))
     output_tokens = as_count(usage.get(f"{output_word}_tokens"))
     details = as_object(usage.get(f"{input_word}_tokens_details"))
-    reasoning = first(
+    reasoning = fields.first(
         at(usage, f"{output_word}_tokens_details", "reasoning_tokens"),
         usage.get("reasoning_tokens"),
     )
     # Some compatible servers count reasoning beside the output, which only their total shows.
-    if reasoning and usage.get("total_tokens") == total(input_tokens, output_tokens, reasoning):
-        output_tokens = total(output_tokens, reasoning)
+    total = usage.get("total_tokens")
+    if reasoning and total == fields.total(input_tokens, output_tokens, reasoning):
+        output_tokens = fields.total(output_tokens, reasoning)
     return {
         semconv.GEN_AI_RESPONSE_ID: body.get("id"),
         semconv.GEN_AI_RESPONSE_MODEL: body.get("model"),
@@ -76,13 +67,13 @@ def summary(
         semconv.GEN_AI_USAGE_INPUT_TOKENS: input_tokens,
         semconv.GEN_AI_USAGE_OUTPUT_TOKENS: output_tokens,
         semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS: reasoning,
-        semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS: first(
+        semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS: fields.first(
             details.get("cached_tokens"),
             usage.get("prompt_cache_hit_tokens"),
             usage.get("num_cached_tokens"),
             usage.get("cached_tokens"),
         ),
-        semconv.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS: first(
+        semconv.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS: fields.first(
             details.get("cache_write_tokens"), usage.get("cache_creation_input_tokens")
         ),
     }
@@ -144,10 +135,7 @@ def tool_definitions(tools: object) -> list[Object]:
     for tool in map(as_object, as_list(tools)):
         kind = tool.get("type")
         details = as_object(tool.get(as_text(kind) or "function")) or tool
-        definitions += parts.tool_definition(
-            kind,
-            details.get("name") or details.get("server_label"),
-            details.get("description"),
-            details.get("parameters"),
-        )
+        name = details.get("name") or details.get("server_label")
+        description, schema = details.get("description"), details.get("parameters")
+        definitions += parts.tool_definition(kind, name, description, schema)
     return definitions

@@ -65,5 +65,5 @@ def write_reply(
     """
     write, kinds, has_choices = _WRITERS[dialect.name]
     request = RequestInfo(as_object(request_body), streamed, path.rstrip("/"), query, vectors)
-    draft, left_out = make_draft(dialect, reply, request, kinds, has_choices=has_choices)
+    draft, left_out = make_draft(dialect, reply, request, kinds, has_choices)
     return replace(write(draft, request), left_out=left_out)

@@ -31,9 +31,8 @@ def write_invoke(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
     nova = bedrock_invoke.request_dialect(request.body) is bedrock_converse.DIALECT
     if not request.streamed:
         return wire.json_body(_body(draft) if nova else openai_chat.body(draft, request))
-    return wire.aws_chunks(
-        _events(draft) if nova else openai_chat.events(draft, request), draft.error
-    )
+    events = _events(draft) if nova else openai_chat.events(draft, request)
+    return wire.aws_chunks(events, draft.error)
 
 
 def _body(draft: Draft) -> Object:

@@ -89,12 +89,7 @@ class Draft:
 
 
 def make_draft(
-    dialect: Dialect,
-    reply: Reply,
-    request: RequestInfo,
-    kinds: tuple[str, ...],
-    *,
-    has_choices: bool,
+    dialect: Dialect, reply: Reply, request: RequestInfo, kinds: tuple[str, ...], has_choices: bool
 ) -> tuple[Draft, tuple[str, ...]]:
     """Return a reply's draft, and what it omits: part kinds outside `kinds`, and extra choices."""
     stated = reply.attributes
@@ -133,9 +128,8 @@ def make_draft(
 def _part(part: Object, made_id: str) -> DraftPart:
     kind = as_text(part.get("type")) or "unknown"
     if kind != "tool_call":
-        return DraftPart(
-            kind, as_text(part.get("content")), made_id, name=as_text(part.get("mime_type"))
-        )
+        mime_type = as_text(part.get("mime_type"))
+        return DraftPart(kind, as_text(part.get("content")), made_id, name=mime_type)
     arguments = part.get("arguments")
     if not isinstance(arguments, str):
         arguments = wire.json_text({} if arguments is None else arguments)

@@ -16,9 +16,8 @@ def write_openai(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
     ]
     usage = {"prompt_tokens": draft.usage.input, "total_tokens": draft.usage.input}
     identity = {"id": draft.id} if draft.id else {}
-    return wire.json_body(
-        {**identity, "object": "list", "data": data, "model": draft.model, "usage": usage}
-    )
+    body = {**identity, "object": "list", "data": data, "model": draft.model, "usage": usage}
+    return wire.json_body(body)
 
 
 def write_gemini(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
@@ -42,14 +41,13 @@ def write_bedrock(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
     if "texts" not in request.body:
         return wire.json_body({"embedding": vectors[0], "inputTextTokenCount": draft.usage.input})
     kinds = as_list(request.body.get("embedding_types"))
-    return wire.json_body(
-        {
-            "id": draft.id or draft.digest,
-            "response_type": "embeddings_by_type" if kinds else "embeddings_floats",
-            "embeddings": {str(kinds[0]): vectors} if kinds else vectors,
-            "texts": request.body["texts"],
-        }
-    )
+    body = {
+        "id": draft.id or draft.digest,
+        "response_type": "embeddings_by_type" if kinds else "embeddings_floats",
+        "embeddings": {str(kinds[0]): vectors} if kinds else vectors,
+        "texts": request.body["texts"],
+    }
+    return wire.json_body(body)
 
 
 def _vectors(request: RequestInfo) -> list[list[float]]:

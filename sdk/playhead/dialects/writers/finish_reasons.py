@@ -51,6 +51,4 @@ def choose_finish(reason: str, own_word: str, kinds: set[str]) -> FinishReason:
         return stop if found == "stop" else found
 
     meaning = meaning_of(reason or own_word or "stop")
-    if meaning_of(own_word) == meaning:
-        return FinishReason(meaning, own_word)
-    return FinishReason(meaning, reason)
+    return FinishReason(meaning, own_word if meaning_of(own_word) == meaning else reason)

@@ -70,13 +70,11 @@ def _response(draft: Draft, candidates: list[Object]) -> Object:
 def _events(draft: Draft) -> Iterator[Object]:
     last = []
     for index, choice in enumerate(draft.choices):
-        pieces = [
-            _part(part, piece)
-            for part in _valid_parts(choice)
-            for piece in (
-                [part.content] if part.kind in ("tool_call", "blob") else wire.words(part.content)
-            )
-        ]
+        pieces = []
+        for part in _valid_parts(choice):
+            is_whole = part.kind in ("tool_call", "blob")
+            texts = [part.content] if is_whole else wire.words(part.content)
+            pieces += [_part(part, text) for text in texts]
         # The ending comes with the last piece, so that every chunk has something to read.
         yield from (_response(draft, [_candidate(index, [piece])]) for piece in pieces[:-1])
         last.append(_candidate(index, pieces[-1:]) | (_ending(choice) if draft.ends else {}))

@@ -39,10 +39,7 @@ def write(draft: Draft, request: RequestInfo) -> wire.EncodedReply:
     response = _response(draft, request)
     if not request.streamed:
         return wire.json_body(response)
-    events = (
-        {**event, "sequence_number": number}
-        for number, event in enumerate(_events(draft, response))
-    )
+    events = ({**event, "sequence_number": i} for i, event in enumerate(_events(draft, response)))
     return wire.server_sent(events, named=True)
 
 
@@ -93,12 +90,11 @@ def _events(draft: Draft, response: Object) -> Iterator[Object]:
     yield _event("in_progress", response=begun)
     items = zip(draft.choices[0].parts, response["output"], strict=True)
     for index, (part, item) in enumerate(items):
-        empty: Object = (
-            {"arguments": ""} if part.kind == "tool_call" else {_BLOCKS[part.kind][0]: []}
-        )
+        is_call = part.kind == "tool_call"
+        empty: Object = {"arguments": ""} if is_call else {_BLOCKS[part.kind][0]: []}
         opened = item | empty | {"status": "in_progress"}
         yield _event("output_item.added", output_index=index, item=opened)
-        for event in _call_events(part) if part.kind == "tool_call" else _block_events(part):
+        for event in _call_events(part) if is_call else _block_events(part):
             yield event | {"item_id": item["id"], "output_index": index}
         yield _event("output_item.done", output_index=index, item=item)
     if draft.ends or draft.error:

@@ -6,7 +6,7 @@ The effects are stored with the tool's result or error. A result with none is st
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
@@ -73,9 +73,7 @@ class Effects:
                 await outcome
 
 
-def note_effect(
-    target: object, name: str, arguments: Callable[[], tuple[Any, ...]] = tuple
-) -> None:
+def note_effect(target: object, name: str, arguments: Callable[[], Sequence[Any]] = tuple) -> None:
     """Add the effect `name` to each running call that watches the object `target`."""
     for effects in _open.get():
         if any(target is each for each in effects.targets):

@@ -101,26 +101,22 @@ class Family:
             method = method.__wrapped__
         return False
 
-    def _as_call(self, method: Any, instance: Any, args: Any, kwargs: Any) -> Call | None:
+    def _as_call(self, method: Any, owner: Any, args: Any, kwargs: Any) -> Call | None:
         """Describe the call. The `body` of a tool or a retrieval defaults to the method itself."""
-        call = self._describe(instance, args, kwargs)
+        call = self._describe(owner, args, kwargs)
         if call is None or call.body is not None or call.kind not in ("tool", "retrieval"):
             return call
         return replace(call, body=user_function(method))
 
-    def _call(self, method: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        call = describe_outermost(
-            self._patches, instance, self._as_call, method, instance, args, kwargs
-        )
+    def _call(self, method: Any, owner: Any, args: Any, kwargs: Any) -> Any:
+        call = describe_outermost(self._patches, owner, self._as_call, method, owner, args, kwargs)
         perform = partial(method, *args, **kwargs)
-        return perform() if call is None else cross_once(instance, call, perform)
+        return perform() if call is None else cross_once(owner, call, perform)
 
-    async def _call_async(self, method: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        call = describe_outermost(
-            self._patches, instance, self._as_call, method, instance, args, kwargs
-        )
+    async def _call_async(self, method: Any, owner: Any, args: Any, kwargs: Any) -> Any:
+        call = describe_outermost(self._patches, owner, self._as_call, method, owner, args, kwargs)
         perform = partial(method, *args, **kwargs)
-        return await (perform() if call is None else across_once(instance, call, perform))
+        return await (perform() if call is None else across_once(owner, call, perform))
 
 
 def subclasses(base: type) -> list[type]:

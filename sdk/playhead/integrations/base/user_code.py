@@ -32,6 +32,5 @@ def _is_own(function: Any) -> bool:
     function = inspect.unwrap(function)
     if (code := getattr(function, "__code__", None)) is None:
         return False
-    return (
-        callers.origin(str(function.__module__), code.co_filename) is callers.CodeOrigin.APPLICATION
-    )
+    origin = callers.origin(str(function.__module__), code.co_filename)
+    return origin is callers.CodeOrigin.APPLICATION

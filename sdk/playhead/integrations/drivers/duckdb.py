@@ -85,9 +85,8 @@ def _named_in(statement: list[str], words: list[str]) -> list[Target] | None:
         depth += (word == "(") - (word == ")")
         if depth:
             continue
-        if word in ("copy", "export", "attach") and (
-            place == 0 or words[0] in ("explain", "prepare")
-        ):
+        may_be_verb = place == 0 or words[0] in ("explain", "prepare")
+        if may_be_verb and word in ("copy", "export", "attach"):
             verb = word
         elif verb == "copy" and word == "from":
             return None

@@ -46,12 +46,11 @@ def hook_exits(patches: Patches, module: ModuleType, client: str, exits: Iterabl
 
 
 def _matching(owner: Any, names: str) -> Iterable[str]:
-    matched: dict[str, None] = {}
+    matched: list[str] = []
     for name in names.split():
-        if "*" not in name:
-            matched[name] = None
-            continue
-        for each in fnmatch.filter(dir(owner), name):
-            if callable(getattr(owner, each)):
-                matched[each] = None
-    return matched
+        if "*" in name:
+            found = fnmatch.filter(dir(owner), name)
+            matched += [each for each in found if callable(getattr(owner, each))]
+        else:
+            matched.append(name)
+    return dict.fromkeys(matched)

@@ -48,6 +48,9 @@ def install_for_asyncio(patches: Patches, module: ModuleType) -> None:
         native = call.self._channel
         return _servers(native.target) if hasattr(native, "target") else targets.cached(native)
 
+    def if_connecting(call: CallArguments) -> list[Target]:
+        return locate(call) if call.get(1, "try_to_connect") else []
+
     @patches.around(module.Channel, "__init__")
     def made(original: Any, self: Any, target: Any, *args: Any, **kwargs: Any) -> None:
         original(self, target, *args, **kwargs)
@@ -58,18 +61,9 @@ def install_for_asyncio(patches: Patches, module: ModuleType) -> None:
     intercepted_streams = "InterceptedStreamUnaryCall InterceptedStreamStreamCall"
     exits = (
         Exit("UnaryUnaryMultiCallable UnaryStreamMultiCallable", "__call__", locate),
-        Exit(
-            "StreamUnaryMultiCallable StreamStreamMultiCallable",
-            "__call__",
-            locate,
-            cache=True,
-        ),
+        Exit("StreamUnaryMultiCallable StreamStreamMultiCallable", "__call__", locate, cache=True),
         Exit(f"{streams} {intercepted_streams}", "write", targets.of_connection),
-        Exit(
-            "Channel",
-            "get_state",
-            lambda call: locate(call) if call.get(1, "try_to_connect") else (),
-        ),
+        Exit("Channel", "get_state", if_connecting),
     )
     hook_exits(patches, module, "grpc", exits)
     _drop_uploads(patches, module.UnaryUnaryMultiCallable, "__call__", lambda done: done)

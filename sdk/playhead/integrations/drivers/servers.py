@@ -74,10 +74,8 @@ def mysql_connection(call: CallArguments) -> list[Target]:
 def odbc(call: CallArguments) -> list[Target]:
     # A value in braces may hold anything, such as a password that looks like another setting.
     pairs = re.findall(r"([^=;]+)=\s*(\{(?:[^}]|\}\})*\}|[^;]*)", call.get(0) or "")
-    given = {
-        name.strip().lower(): str(value).strip("{} ")
-        for name, value in [*pairs, *call.kwargs.items()]
-    }
+    pairs += call.kwargs.items()
+    given = {name.strip().lower(): str(value).strip("{} ") for name, value in pairs}
     host = given.get("server") or given.get("servername") or given["host"]
     return [_sql_server(host, given.get("port"))]
 

@@ -217,10 +217,8 @@ DRIVERS: dict[str, tuple[Exit, ...]] = {
         Exit("", "copy_files", arrow_argument(1, "destination", "destination_filesystem")),
     ),
     "pyarrow.orc": (Exit("ORCWriter", "__init__", argument(1, "where")),),
-    "pyarrow.parquet": (
-        # It opens its file through `pyarrow.fs`, but `write_table` deletes the file on an error.
-        Exit("", "write_table", arrow_argument(1, "where")),
-    ),
+    # Parquet opens its file through `pyarrow.fs`, but `write_table` deletes the file on an error.
+    "pyarrow.parquet": (Exit("", "write_table", arrow_argument(1, "where")),),
 }
 
 

@@ -141,7 +141,7 @@ class _ServedContent(StreamReader):
     def __init__(
         self, body: BodyReader, reads: _ReadTracker, length: int | None, chunked: bool
     ) -> None:
-        idle: Any = SimpleNamespace(pause_reading=_nothing, resume_reading=_nothing)
+        idle: Any = SimpleNamespace(pause_reading=lambda **_: None, resume_reading=lambda **_: None)
         # No line limit: if a line was too long, the recording already has that error.
         super().__init__(idle, sys.maxsize // 2, loop=asyncio.get_running_loop())
         self._body, self._reads, self._length, self._chunked = body, reads, length, chunked
@@ -229,10 +229,6 @@ class ServedConnection:
         self._reads.leave()
 
     release = close
-
-
-def _nothing(**_: object) -> None:
-    pass
 
 
 def _text(raw: bytes) -> str:

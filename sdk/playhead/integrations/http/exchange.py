@@ -16,18 +16,10 @@ from urllib.parse import unquote, urlsplit
 from playhead import dialects
 from playhead.boundary import seam
 from playhead.boundary.http import HttpRequest
-from playhead.boundary.scope import (
-    NULL_SCOPE,
-    Call,
-    CallScope,
-    MutedScope,
-    Scope,
-    Stub,
-    active_scope,
-    inside,
-)
+from playhead.boundary.scope import NULL_SCOPE, CallScope, MutedScope, Scope, active_scope, inside
 from playhead.boundary.waits import advance, advance_async
 from playhead.envelope import values
+from playhead.integrations import Call
 from playhead.integrations.http import request_body
 from playhead.integrations.http.exclusions import FakeResponse, exclusion_for
 from playhead.integrations.http.request_body import Tee, Upload
@@ -112,13 +104,10 @@ class Exchange(Generic[R]):
             seam.start(call_scope)
 
     @property
-    def stub(self) -> Stub | None:
-        return None if self.call_scope is None else self.call_scope.stub
-
-    @property
     def is_answered(self) -> bool:
         """Whether Playhead supplies the response, so that nothing may be sent."""
-        return self.stub is not None or isinstance(self.exclusion, FakeResponse)
+        is_stubbed = self.call_scope is not None and self.call_scope.stub is not None
+        return is_stubbed or isinstance(self.exclusion, FakeResponse)
 
     def real_request(self) -> AbstractContextManager[None]:
         """Return the context in which the client really talks to the server."""

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import wrapt
 
@@ -149,19 +149,15 @@ class _Request:
 
     def failure(self, how: TransportFailure) -> Exception:
         httpx = self._library.module
-        error: Exception = (
-            httpx.ReadTimeout(self._timed_out)
-            if how == "timeout"
-            else httpx.RemoteProtocolError(_INCOMPLETE_BODY)
-        )
-        return error
+        if how == "timeout":
+            return cast(Exception, httpx.ReadTimeout(self._timed_out))
+        return cast(Exception, httpx.RemoteProtocolError(_INCOMPLETE_BODY))
 
     def head(self, response: Any) -> HttpHead:
         coding: Any = "decoded" if hasattr(response, "_content") else "wire"
         headers = decode_headers(response.headers.raw)
-        return HttpHead(
-            response.status_code, headers, response.reason_phrase, response.http_version, coding
-        )
+        reason, version = response.reason_phrase, response.http_version
+        return HttpHead(response.status_code, headers, reason, version, coding)
 
     def observe(self, response: Any, observer: BodyObserver) -> Any:
         if hasattr(response, "_content"):  # A mock transport returns it already read.

@@ -7,7 +7,8 @@ library still does those itself in a replay.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -15,7 +16,7 @@ from playhead.boundary.http import HttpHead, TransportFailure
 from playhead.boundary.patches import Patches
 from playhead.boundary.seam import is_listening
 from playhead.boundary.signatures import signature_of
-from playhead.integrations.http import recorded_socket, urllib3_proxies
+from playhead.integrations.http import recorded_socket
 from playhead.integrations.http.exchange import exchange
 from playhead.integrations.http.request_body import Tee
 from playhead.integrations.http.response_body import BodyObserver, BodyReader
@@ -23,9 +24,15 @@ from playhead.integrations.http.senders import absolute_url
 
 _NEEDED = {"conn", "method", "url", "body", "retries", "response_conn", "preload_content"}
 
+# The pool blames the proxy for an error unless the connection got past the proxy. A replay makes no
+# connection, so that fact is recorded as this mark on the error.
+_PAST_PROXY = "_playhead_past_proxy"
+
 # Stored outside the responses, so that their attributes and lifetimes do not change.
 _observers: weakref.WeakKeyDictionary[Any, BodyObserver] = weakref.WeakKeyDictionary()
 _in_a_read: weakref.WeakSet[Any] = weakref.WeakSet()
+# Connections whose proxy tunnel is configured, but not yet open.
+_unopened: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def install(patches: Patches, pools: ModuleType) -> None:
@@ -42,13 +49,13 @@ def install(patches: Patches, pools: ModuleType) -> None:
         try:
             response = exchange(sender)
         except Exception as error:
-            urllib3_proxies.restore_progress(arguments["conn"], error)
+            _restore_proxy_progress(arguments["conn"], error)
             raise
         if sender.preload_is_due:
             _preload(response)
         return response
 
-    urllib3_proxies.install(patches, pools)
+    _install_for_proxies(patches, pools)
     _install_for_reads(patches)
 
 
@@ -78,7 +85,7 @@ class _Sender:
         return body_to_chunks(self._given["body"], self.method, size).chunks or ()
 
     def send(self) -> Any:
-        with urllib3_proxies.attempt(self._pool, self._given["conn"]):
+        with _proxy_attempt(self._pool, self._given["conn"]):
             return self._make_request(self._pool, **{**self._given, "preload_content": False})
 
     def read_timeout(self) -> float | None:
@@ -244,3 +251,47 @@ def _whole(body: Any) -> bytes | None:
 
 def _text(value: object) -> str:
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+def _install_for_proxies(patches: Patches, pools: ModuleType) -> None:
+    """Make proxy tunnels and proxy errors part of the exchange, so that they replay."""
+
+    @patches.around(pools.HTTPSConnectionPool, "_prepare_proxy")
+    def prepare_proxy(original: Any, pool: Any, conn: Any) -> Any:
+        """Configure the tunnel, but defer opening it until the exchange really sends."""
+        if not is_listening() or "connect" in vars(conn):
+            return original(pool, conn)
+        conn.connect = lambda: _unopened.add(conn)
+        try:
+            return original(pool, conn)
+        finally:
+            del conn.connect
+
+
+@contextmanager
+def _proxy_attempt(pool: Any, conn: Any) -> Iterator[None]:
+    """Wrap a real request: open a deferred tunnel, and mark errors from beyond the proxy."""
+    try:
+        if conn in _unopened:
+            _unopened.discard(conn)
+            _open_tunnel(pool, conn)
+        yield
+    except Exception as error:
+        if pool.proxy is not None and conn.has_connected_to_proxy:
+            vars(error)[_PAST_PROXY] = True
+        raise
+
+
+def _restore_proxy_progress(conn: Any, error: Exception) -> None:
+    """Move the mark from `error` to the connection, where the pool looks for it."""
+    past = vars(error).pop(_PAST_PROXY, False)
+    if getattr(conn, "proxy", None):
+        conn._has_connected_to_proxy = past
+
+
+def _open_tunnel(pool: Any, conn: Any) -> None:
+    try:
+        conn.connect()
+    except OSError as error:
+        pool._raise_timeout(err=error, url=pool.proxy.url, timeout_value=conn.timeout)
+        raise

@@ -1,7 +1,7 @@
 """Hooks LangChain: `tools`, `retrieval`, `chains` and the model cache (`caches`).
 
-Read `methods` first: the others, and the LangGraph package, hook methods through it. `ids`,
-`settings` and `opaque_types` decide which values are recorded and compared.
+Read `methods` first: the others, and the LangGraph package, hook methods through it. `ids`
+and `opaque_types` decide which values are recorded and compared.
 """
 
 from __future__ import annotations
@@ -10,15 +10,7 @@ from functools import partial
 from types import ModuleType
 
 from playhead.integrations import Patches
-from playhead.integrations.langchain import (
-    caches,
-    callbacks,
-    chains,
-    ids,
-    opaque_types,
-    retrieval,
-    tools,
-)
+from playhead.integrations.langchain import caches, chains, ids, opaque_types, retrieval, tools
 
 
 def install(patches: Patches, module: ModuleType) -> bool:
@@ -32,7 +24,7 @@ def install(patches: Patches, module: ModuleType) -> bool:
         ("retrievers", retrieval.install_for_retrievers),
         ("vectorstores.base", retrieval.install_for_stores),
         ("caches", caches.install),
-        ("callbacks.manager", callbacks.install),
+        ("callbacks.manager", chains.install_for_callbacks),
     ):
         patches.when_imported(f"langchain_core.{name}", partial(installer, patches))
     return True

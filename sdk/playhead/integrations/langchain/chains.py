@@ -1,9 +1,11 @@
-"""Records a top-level chain as an `agent` node, so that its calls form one run."""
+"""Hooks callbacks, and records a top-level chain as an `agent` node so that it forms one run."""
 
 from __future__ import annotations
 
 from types import ModuleType
+from typing import Any
 
+from playhead.boundary.crash_reports import has_diverged
 from playhead.integrations import Call, Patches
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.ids import Uncounted
@@ -29,3 +31,15 @@ def install(patches: Patches, module: ModuleType) -> None:
 
     names = methods.with_async("invoke", "stream", "batch")
     methods.hook(patches, module.RunnableSequence, names, describe)
+
+
+def install_for_callbacks(patches: Patches, module: ModuleType) -> None:
+    """Hide a replay's divergence from the error callbacks: it is not the program's error."""
+
+    def handle(original: Any, handlers: Any, event_name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if event_name.endswith("_error") and has_diverged():
+            handlers = []
+        return original(handlers, event_name, *args, **kwargs)
+
+    for name in ("handle_event", "ahandle_event"):
+        patches.around(module, name)(handle)

@@ -28,11 +28,10 @@ class Uncounted:
 
 
 def install(patches: Patches) -> None:
+    message_id = rf"(lc_|lc_run--?)?{UUID}(-\d+)?"
     for undo in (
         incidental_member("value", module=__name__),
-        incidental_member(
-            "id", module="langchain_core.messages", value=rf"(lc_|lc_run--?)?{UUID}(-\d+)?"
-        ),
+        incidental_member("id", module="langchain_core.messages", value=message_id),
         incidental_member("id", module="langchain_core.documents", value=UUID),
         incidental_text("lc_run-", f"-?{UUID}"),
         incidental_text("lc_", UUID),

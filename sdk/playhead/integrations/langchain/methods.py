@@ -20,6 +20,7 @@ from playhead.integrations.base.compatibility import try_describe
 from playhead.integrations.base.user_code import user_function
 
 Function = Callable[..., Any]
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,7 @@ class Invocation:
     def arguments(self) -> dict[str, Any]:
         """Return the arguments by name. Extra positional ones are listed under `args`."""
         parameters = list(signature_of(self.function).parameters.values())[1:]
-        names = [
-            each.name
-            for each in parameters
-            if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
-        ]
+        names = [each.name for each in parameters if each.kind in _POSITIONAL]
         named = dict(zip(names, self.args, strict=False))
         if rest := self.args[len(names) :]:
             named["args"] = list(rest)
@@ -97,6 +94,7 @@ _plans: WeakKeyDictionary[Scope, CallPlan] = WeakKeyDictionary()
 _wrappers: WeakSet[Function] = WeakSet()
 
 Describe = Callable[[Invocation], CallPlan | None]
+Handler = Callable[[Invocation], Any]
 
 
 def enclosing_plan(invocation: Invocation) -> CallPlan | None:
@@ -130,13 +128,7 @@ def hook(patches: Patches, cls: type, names: Iterable[str], describe: Describe) 
         wrap(patches, cls, name, call, acall)
 
 
-def wrap(
-    patches: Patches,
-    cls: type,
-    name: str,
-    call: Callable[[Invocation], Any],
-    acall: Callable[[Invocation], Any],
-) -> None:
+def wrap(patches: Patches, cls: type, name: str, call: Handler, acall: Handler) -> None:
     """Route a method's invocations to `call`, or to `acall` if it is a coroutine function."""
     found = inspect.getattr_static(cls, name)
     if isinstance(found, _OnInstances):
@@ -187,18 +179,14 @@ def _as_method(found: Any) -> Function:
     if isinstance(found, staticmethod):
         signature = annotated_signature(found.__func__)
         first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
-        vars(method)["__signature__"] = signature.replace(
-            parameters=[first, *signature.parameters.values()]
-        )
+        parameters = [first, *signature.parameters.values()]
+        vars(method)["__signature__"] = signature.replace(parameters=parameters)
     return method
 
 
 def overridden(cls: type, base: type, names: Iterable[str]) -> list[str]:
-    return [
-        name
-        for name in names
-        if inspect.getattr_static(cls, name, None) is not inspect.getattr_static(base, name, None)
-    ]
+    lookup = inspect.getattr_static
+    return [name for name in names if lookup(cls, name, None) is not lookup(base, name, None)]
 
 
 def with_async(*names: str) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from playhead.integrations.base.compatibility import require_use
 from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import CallPlan, Invocation
-from playhead.integrations.langchain.settings import run_settings
+from playhead.integrations.langchain.tools import run_settings
 
 _IMPLEMENTATIONS = methods.with_async("_get_relevant_documents")
 _ENTRY_POINTS = methods.with_async("invoke")
@@ -65,11 +65,8 @@ def install_for_stores(patches: Patches, module: ModuleType) -> None:
         return _plan(type(store).__name__, given, source, None, body=invocation.user_method())
 
     def visit(cls: type) -> None:
-        names = [
-            name
-            for name in dir(cls)
-            if _SEARCH.fullmatch(name) and inspect.isfunction(inspect.getattr_static(cls, name))
-        ]
+        searches = filter(_SEARCH.fullmatch, dir(cls))
+        names = [name for name in searches if inspect.isfunction(inspect.getattr_static(cls, name))]
         methods.hook(patches, cls, names, describe)
 
     for_each_subclass(patches, base, visit)
@@ -128,14 +125,10 @@ def _stored(scored: dict[int, tuple[Any, float]], result: Any) -> dict[str, Any]
 
 def _from_plain(paired: bool, hits: list[dict[str, Any]]) -> dict[str, Any]:
     build = sys.modules["langchain_core.documents"].Document
-    documents = [
-        build(
-            hit["content"] if "content" in hit else hit["page_content"],
-            id=hit.get("id"),
-            metadata=hit.get("metadata") or {},
-        )
-        for hit in hits
-    ]
+    documents = []
+    for hit in hits:
+        text = hit["content"] if "content" in hit else hit["page_content"]
+        documents.append(build(text, id=hit.get("id"), metadata=hit.get("metadata") or {}))
     scores = [hit["score"] if paired else None for hit in hits]
     return {"documents": documents, "scores": scores, "paired": paired}
 

@@ -17,11 +17,13 @@ from playhead.integrations.base.subclasses import for_each_subclass
 from playhead.integrations.base.user_code import user_function
 from playhead.integrations.langchain import methods
 from playhead.integrations.langchain.methods import CallPlan, Invocation
-from playhead.integrations.langchain.settings import run_settings
 
 _IMPLEMENTATIONS = methods.with_async("_run")
 _ENTRY_POINTS = methods.with_async("run", "invoke")
 _PLAIN = (str, int, float, bytes, uuid.UUID, decimal.Decimal, datetime.date, enum.Enum)
+# The keys of `configurable` that belong to the framework.
+_OWN_PREFIXES = ("__", "checkpoint_")
+_OWN_KEYS = frozenset({"message_history", "run_id"})
 
 planners: list[Callable[[Call], CallPlan]] = [CallPlan]
 """Factories for a tool's plan. The last is used: LangGraph adds one that records tool effects."""
@@ -55,11 +57,9 @@ def install(patches: Patches, module: ModuleType) -> None:
     def visit(cls: type) -> None:
         names = methods.overridden(cls, base, _IMPLEMENTATIONS)
         # A subclass may do its work in `run` or `invoke`. LangChain's own only pass the call on.
-        names += [
-            name
-            for name in methods.overridden(cls, base, _ENTRY_POINTS)
-            if not str(getattr(getattr(cls, name), "__module__", "")).startswith("langchain_core.")
-        ]
+        for name in methods.overridden(cls, base, _ENTRY_POINTS):
+            if not str(getattr(getattr(cls, name), "__module__", "")).startswith("langchain_core."):
+                names.append(name)
         methods.hook(patches, cls, names, describe)
 
     for_each_subclass(patches, base, visit)
@@ -103,3 +103,19 @@ def _is_plain(value: Any, depth: int = 4) -> bool:
         items = value.values() if type(value) is dict else value
         return all(item is None or _is_plain(item, depth - 1) for item in items)
     return isinstance(value, _PLAIN)
+
+
+def run_settings(config: Any = None) -> dict[str, Any]:
+    """Return the application's keys of `configurable`, and LangGraph's runtime context."""
+    # Any code can look up the enclosing config, so it is included even if it is not passed in.
+    enclosing = sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get()
+    given = (each.get("configurable") for each in (config, enclosing) if isinstance(each, dict))
+    configurable: dict[Any, Any] = next(filter(None, given), {})
+    return {
+        "configurable": {
+            key: value
+            for key, value in configurable.items()
+            if key not in _OWN_KEYS and not str(key).startswith(_OWN_PREFIXES)
+        },
+        "context": getattr(configurable.get("__pregel_runtime"), "context", None),
+    }

@@ -40,11 +40,11 @@ def install(patches: Patches, module: ModuleType) -> None:
         is_ordered = mode == "values" and not given.get("subgraphs")
         context = {} if given.get("context") is None else {"context": given["context"]}
         is_format_1 = (active_scope() or NULL_SCOPE).format == 1
+        inputs = {"input": _without_interrupt_ids(given.get("input"), module.Command)}
         call = Call(
             "agent",
             graph.get_name(),
-            {"input": _without_interrupt_ids(given.get("input"), module.Command)}
-            | (context if is_format_1 else {}),
+            inputs | (context if is_format_1 else {}),
             context=context,
             attributes=attributes,
             store=None if is_ordered else Uncounted,

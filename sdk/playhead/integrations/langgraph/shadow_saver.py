@@ -58,13 +58,9 @@ class ShadowSaver:
             return None
         config, checkpoint, *_ = write.arguments().values()
         where = config["configurable"]
-        return {
-            "configurable": {
-                "thread_id": where["thread_id"],
-                "checkpoint_ns": where.get("checkpoint_ns", ""),
-                "checkpoint_id": checkpoint["id"],
-            }
-        }
+        thread, namespace = where["thread_id"], where.get("checkpoint_ns", "")
+        saved = {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": checkpoint["id"]}
+        return {"configurable": saved}
 
     def answer(self, thread: object, read: Invocation) -> tuple[Any] | None:
         """Return a read's result as a 1-tuple, or None if too little of the thread is known."""

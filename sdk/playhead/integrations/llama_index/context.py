@@ -30,20 +30,9 @@ _HISTORY = frozenset({"scratchpad", "current_tool_calls", "current_reasoning"})
 _MAX_DEPTH = 8
 # The other state keys that an agent uses internally.
 _INTERNAL_KEYS = frozenset(
-    {
-        "agents",
-        "can_handoff_to",
-        "current_agent_name",
-        "early_stopping_method",
-        "formatted_input_with_state",
-        "handoff_output_prompt",
-        "max_iterations",
-        "memory",
-        "next_agent",
-        "num_iterations",
-        "num_tool_calls",
-        "user_msg_str",
-    }
+    {"agents", "can_handoff_to", "current_agent_name", "handoff_output_prompt", "next_agent"}
+    | {"early_stopping_method", "max_iterations", "num_iterations", "num_tool_calls"}
+    | {"formatted_input_with_state", "memory", "user_msg_str"}
 )
 _SCALARS = (str, int, float, bool, UUID)
 
@@ -140,11 +129,7 @@ async def settings(patches: Patches, ctx: Any) -> dict[str, Any]:
 
 
 async def with_effects(
-    patches: Patches,
-    ctx: Any,
-    tool: Call,
-    perform: Perform,
-    cross: Callable[[Perform], Awaitable[Any]],
+    patches: Patches, ctx: Any, tool: Call, perform: Perform, cross: Callable[[Perform], Any]
 ) -> Any:
     """Run a tool through `cross`, then record its effects on `ctx`, or repeat the recorded ones."""
     journal, before = _EffectLog(ctx), dict[Path, bytes]()

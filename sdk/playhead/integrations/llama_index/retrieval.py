@@ -70,17 +70,12 @@ def _describe(
 
 def _from_plain(hits: list[dict[str, Any]]) -> list[Any]:
     schema = sys.modules["llama_index.core.schema"]
-    return [
-        schema.NodeWithScore(
-            node=schema.TextNode(
-                id_=str(hit.get("id", place)),
-                text=hit["content"],
-                metadata=hit.get("metadata") or {},
-            ),
-            score=hit.get("score"),
-        )
-        for place, hit in enumerate(hits)
-    ]
+    results = []
+    for place, hit in enumerate(hits):
+        node_id, metadata = str(hit.get("id", place)), hit.get("metadata") or {}
+        node = schema.TextNode(id_=node_id, text=hit["content"], metadata=metadata)
+        results.append(schema.NodeWithScore(node=node, score=hit.get("score")))
+    return results
 
 
 def _query(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -8,15 +8,8 @@ from typing import Any
 
 # These hold clients, keys and whole stores, so only their class name is recorded.
 _INFRASTRUCTURE = frozenset(
-    {
-        "BaseEmbedding",
-        "BaseLLM",
-        "BaseMemory",
-        "BaseNodePostprocessor",
-        "BasePydanticVectorStore",
-        "StorageContext",
-        "Workflow",
-    }
+    {"BaseEmbedding", "BaseLLM", "BaseNodePostprocessor", "Workflow"}
+    | {"BaseMemory", "BasePydanticVectorStore", "StorageContext"}
 )
 _PACKAGES = ("llama_index.", "workflows.")
 _STREAMED = frozenset({"StreamingResponse", "AsyncStreamingResponse"})
@@ -87,10 +80,8 @@ def _rekeyed(value: Any, *, storing: bool) -> Any:
         if "_lock" in vars(value):
             response._lock = None if storing else asyncio.Lock()
     if type(value.metadata) is dict:
-        pairs = [
-            (found.node.id_, f"source_nodes[{place}]")
-            for place, found in enumerate(value.source_nodes)
-        ]
+        ids = (found.node.id_ for found in value.source_nodes)
+        pairs = [(node_id, f"source_nodes[{place}]") for place, node_id in enumerate(ids)]
         keys = dict(pairs) if storing else {place: node_id for node_id, place in pairs}
         response.metadata = {keys.get(key, key): item for key, item in value.metadata.items()}
     return response

@@ -1,8 +1,8 @@
 """Hooks MCP clients. Each request of a session is a node, so a replay needs no server.
 
-`sessions` hooks the library and passes each message to `session_state`, where `requests` describes
-it. `transports` hooks connecting, which a replay defers through `on_demand`. `scope` mutes the real
-traffic, and `breaking` handles a connection that fails.
+`sessions` hooks the library and passes each message to `session_state`. `transports` hooks
+connecting, which a replay defers through `on_demand`. `scope` mutes the real traffic, and
+`breaking` handles a connection that fails.
 """
 
 from __future__ import annotations

@@ -9,11 +9,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import playhead_semconv as semconv
 from playhead.boundary.scope import NULL_SCOPE, Scope, active_scope, inside
 from playhead.boundary.seam import across, is_listening
 from playhead.integrations import Call
 from playhead.integrations.mcp.breaking import ConnectionBroke, transport_of
-from playhead.integrations.mcp.requests import describe
 from playhead.integrations.mcp.scope import WireScope, is_outside_any_run
 
 EXTRAS_KEY = "playhead/beside"
@@ -27,15 +27,14 @@ Send = Callable[[], Awaitable[Any]]
 validating: ContextVar[bool] = ContextVar("playhead.mcp.validating", default=False)
 """Whether the library will validate the current tool's result against its schema."""
 
+# These identify the caller and its trace, and vary between runs of the same program.
+_TRACE_KEYS = ("traceparent", "tracestate", "baggage", "progressToken")
+_PROTOCOL_PREFIX = "io.modelcontextprotocol/"
+_HANDSHAKES = ("initialize", "server/discover")
 # If a replay connects late, for a live request, it must first send these stubbed messages.
 _SET_UP = frozenset(
-    {
-        "initialize",
-        "notifications/initialized",
-        "logging/setLevel",
-        "resources/subscribe",
-        "resources/unsubscribe",
-    }
+    {"initialize", "notifications/initialized", "logging/setLevel"}
+    | {"resources/subscribe", "resources/unsubscribe"}
 )
 
 
@@ -81,16 +80,12 @@ class SessionState:
         return is_listening() or "_playhead" in vars(session)
 
     async def send_request(self, request: McpRequest) -> Any:
-        call = describe(request.method, request.params)
+        call = _describe(request.method, request.params)
         if request.method == "subscriptions/listen":
-            (active_scope() or NULL_SCOPE).incompatible(
-                "the mcp hook does not record subscriptions/listen"
-            )
-        if (
-            not is_listening()
-            or request.method == "subscriptions/listen"
-            or is_outside_any_run(call)
-        ):
+            reason = "the mcp hook does not record subscriptions/listen"
+            (active_scope() or NULL_SCOPE).incompatible(reason)
+            return await self._send(request, None)
+        if not is_listening() or is_outside_any_run(call):
             return await self._send(request, None)
         tool = str((request.params or {}).get("name")) if call.kind == "tool" else None
         schemas = self._session._tool_output_schemas
@@ -231,3 +226,22 @@ def _tool_result(value: Any, schema: Mapping[str, Any] | None) -> dict[str, Any]
     if is_wrapped and not (isinstance(value, dict) and list(value) == ["result"]):
         value = {"result": value}
     return result | ({"structuredContent": value} if isinstance(value, dict) else {})
+
+
+def _describe(method: str, params: Mapping[str, Any] | None) -> Call:
+    """Choose a request's kind of node, and which of its parameters are the input."""
+    given = {} if method in _HANDSHAKES else dict(params or {})
+    meta = {
+        key: value
+        for key, value in (given.pop("_meta", None) or {}).items()
+        if key not in _TRACE_KEYS and not key.startswith(_PROTOCOL_PREFIX)
+    }
+    rest = {"_meta": meta} if meta else {}
+    if method == "tools/call":
+        name, arguments = given.pop("name", ""), given.pop("arguments", None) or {}
+        others = {f"_{key}": value for key, value in given.items()}
+        return Call("tool", str(name), {**arguments, **others, **rest})
+    if method == "resources/read":
+        source = {semconv.GEN_AI_DATA_SOURCE_ID: str(given.get("uri"))}
+        return Call("retrieval", f"mcp.{method}", given | rest, attributes=source)
+    return Call("state", f"mcp.{method}", given | rest)

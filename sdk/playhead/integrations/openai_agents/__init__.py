@@ -12,8 +12,10 @@ from playhead.integrations import Patches
 
 
 def install(patches: Patches, module: ModuleType) -> bool:
-    # Many programs have an `agents` package of their own.
-    if not _is_the_sdk(module):
+    # Many programs have an `agents` package of their own. Any one of these names identifies the
+    # SDK, so that a new version is still noticed.
+    signs = ("set_default_openai_key", "set_default_openai_client", "OpenAIResponsesModel")
+    if vars(module).keys().isdisjoint(signs):
         return False
     from playhead.integrations.openai_agents import (
         function_tools,
@@ -26,9 +28,3 @@ def install(patches: Patches, module: ModuleType) -> bool:
     for part in (function_tools, native_tools, sessions, runs, values):
         part.install(patches, module)
     return True
-
-
-def _is_the_sdk(module: ModuleType) -> bool:
-    """Return whether `agents` is the SDK. One name is enough, so a new version is still noticed."""
-    signs = ("set_default_openai_key", "set_default_openai_client", "OpenAIResponsesModel")
-    return any(name in vars(module) for name in signs)

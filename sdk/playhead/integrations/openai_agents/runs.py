@@ -13,14 +13,6 @@ from playhead.integrations.base import compatibility
 from playhead.integrations.base.compatibility import require_parameters, require_use, try_describe
 from playhead.integrations.base.side_effects import legacy_input
 
-_STREAMING_PARAMETERS = (
-    "starting_agent",
-    "starting_input",
-    "streamed_result",
-    "run_state",
-    "is_resumed_state",
-)
-
 
 def install(patches: Patches, agents: ModuleType) -> None:
     run, loop = agents.run, agents.run_internal.run_loop
@@ -53,11 +45,12 @@ def install(patches: Patches, agents: ModuleType) -> None:
 def _hook_streaming(patches: Patches, agents: ModuleType) -> None:
     """Hook `start_streaming`, the background task that does the work of `run_streamed`."""
     original = agents.run.start_streaming
-    require_parameters(original, *_STREAMING_PARAMETERS)
+    needed = "starting_agent", "starting_input", "streamed_result", "run_state", "is_resumed_state"
+    require_parameters(original, *needed)
     require_use(agents.RunResultStreaming._check_errors, "_max_turns_handled", "current_turn")
 
     def describe(given: dict[str, Any]) -> Call:
-        agent, text, result, state, resumed = (given[name] for name in _STREAMING_PARAMETERS)
+        agent, text, result, state, resumed = (given[name] for name in needed)
         inputs = _resumed(state) if resumed else {"input": text}
         inputs |= legacy_input("context", result.context_wrapper.context)
         return Call("agent", agent.name, inputs, store=lambda _: _outcome(result))

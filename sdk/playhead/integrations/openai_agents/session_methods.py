@@ -107,10 +107,8 @@ def on_session(session: Any, call: Call) -> Call:
     """Return `call` with the session's id added to its input."""
     fields = getattr(session, "__dict__", {})
     call = replace(call, context={"session_id": fields.get("session_id")})
-    if (
-        type(session).__name__ != "OpenAIConversationsSession"
-        or (active_scope() or NULL_SCOPE).format == 1
-    ):
+    is_hosted = type(session).__name__ == "OpenAIConversationsSession"
+    if not is_hosted or (active_scope() or NULL_SCOPE).format == 1:
         return call
 
     # A hosted conversation gets its id at its first call, and the program may then read it.

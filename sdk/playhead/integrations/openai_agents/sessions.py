@@ -61,7 +61,6 @@ def install(patches: Patches, agents: ModuleType) -> None:
         if name not in ("run_compaction", "_defer_compaction") or not is_listening():
             return original(method, *args, **kwargs)
         # Compaction calls a model, which adds to the run's token usage.
-        return effects_on(kwargs.get("wrapper")).across(
-            Call("state", f"session.{name.lstrip('_')}", {}),
-            lambda: original(method, *args, **kwargs),
-        )
+        call = Call("state", f"session.{name.lstrip('_')}", {})
+        effects = effects_on(kwargs.get("wrapper"))
+        return effects.across(call, lambda: original(method, *args, **kwargs))

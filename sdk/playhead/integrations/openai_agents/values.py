@@ -28,10 +28,8 @@ def install(patches: Patches, agents: ModuleType) -> None:
     _keep_only(agents.RunContextWrapper, lambda _: object())
     _keep_only(agents.RunState, lambda _: object())
     _keep_only(agents.AgentBase, lambda agent: {"name": agent.name, "rest": object()})
-    _keep_only(
-        agents.result.RunResultBase,
-        lambda result: {"final_output": result.final_output, "rest": object()},
-    )
+    result_type = agents.result.RunResultBase
+    _keep_only(result_type, lambda result: {"final_output": result.final_output, "rest": object()})
 
 
 def _serve_manifest_digest(patches: Patches, lifecycle: ModuleType) -> None:

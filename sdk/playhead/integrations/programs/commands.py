@@ -109,10 +109,9 @@ class ChildCommand:
         is_a_file = stdin > 2 and stat.S_ISREG(os.fstat(stdin).st_mode)
         if is_a_file and not file_rules.withheld(descriptors.path_of(stdin)):
             yield from _text("<stdin>", stdin, os.fstat(stdin).st_size)
-        names = dict.fromkeys(
-            word for each in self.args for word in (each, *_SHELL_WORD.findall(each))
-        )
-        for name in [each for each in names if 0 < len(each) < 1000][:_MAX_FILE_NAMES]:
+        words = (word for each in self.args for word in (each, *_SHELL_WORD.findall(each)))
+        names = [each for each in dict.fromkeys(words) if 0 < len(each) < 1000]
+        for name in names[:_MAX_FILE_NAMES]:
             path = paths.absolute(os.path.join(self.cwd or "", name))
             if files is None or not files.is_written(path) or file_rules.withheld(path):
                 continue

@@ -175,11 +175,8 @@ class _Launch:
 def _on_disk_or_copy(folder: str, files: Any) -> str:
     """Return the folder, or its scratch copy if the program created it during this replay."""
     with inside(NULL_SCOPE):
-        return (
-            folder
-            if os.path.isdir(folder)
-            else files.scratch_copy_of(os.path.abspath(folder)) or folder
-        )
+        copy = None if os.path.isdir(folder) else files.scratch_copy_of(os.path.abspath(folder))
+    return copy or folder
 
 
 def _install_for_waiting(patches: Patches, subprocess: ModuleType) -> None:
@@ -285,9 +282,8 @@ def _install_for_os(patches: Patches, subprocess: ModuleType) -> None:
 
     hooks: dict[str, Any] = {"waitpid": waitpid, "waitid": waitid, "kill": kill, "killpg": kill}
     hooks |= {"getpgid": getpgid, "pidfd_open": pidfd_open, "system": system}
-    hooks |= dict.fromkeys(
-        ("posix_spawn", "posix_spawnp", "forkpty", "spawnv", "spawnvp"), unrecorded
-    )
+    for name in ("posix_spawn", "posix_spawnp", "forkpty", "spawnv", "spawnvp"):
+        hooks[name] = unrecorded
     reals = {name: getattr(os, name) for name in hooks if hasattr(os, name)}
     stand_ins = {id(f): StandIn(f, functools.partial(hooks[name], f)) for name, f in reals.items()}
     patches.rebind(stand_ins, lambda module: module != "posix")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import threading
+from functools import partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -14,18 +15,14 @@ from playhead.boundary.scope import NULL_SCOPE, active_scope, inside
 
 def install(patches: Patches, uvloop: ModuleType) -> None:
     for name in ("subprocess_exec", "subprocess_shell"):
-        patches.around(uvloop.Loop, name)(_hook(getattr(asyncio.BaseEventLoop, name)))
+        patches.around(uvloop.Loop, name)(partial(_start, getattr(asyncio.BaseEventLoop, name)))
 
 
-def _hook(in_asyncio: Any) -> Any:
-    def start(original: Any, loop: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if (scope := active_scope()) is None or not (scope.node or scope.files):
-            return original(loop, *args, **kwargs)
-        maker = SimpleNamespace(_debug=False)
-        maker._make_subprocess_transport = lambda *args, **kwargs: _transport(loop, *args, **kwargs)
-        return in_asyncio(maker, *args, **kwargs)
-
-    return start
+def _start(in_asyncio: Any, original: Any, loop: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if (scope := active_scope()) is None or not (scope.node or scope.files):
+        return original(loop, *args, **kwargs)
+    maker = SimpleNamespace(_debug=False, _make_subprocess_transport=partial(_transport, loop))
+    return in_asyncio(maker, *args, **kwargs)
 
 
 async def _transport(loop: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -36,9 +36,8 @@ def _run(prepared: Any) -> Call:
     given |= legacy_input("deps", prepared.graph_deps.user_deps)
     if start.deferred_tool_results is not None:
         given["deferred_tool_results"] = start.deferred_tool_results
-    return Call(
-        "agent", prepared.agent_name, given, store=lambda run: run.result and run.result.output
-    )
+    name = prepared.agent_name
+    return Call("agent", name, given, store=lambda run: run.result and run.result.output)
 
 
 def _request(node: Any) -> Call:

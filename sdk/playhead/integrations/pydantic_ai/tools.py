@@ -125,13 +125,9 @@ def _toolset_call(method: Any, name: str, arguments: Any, ctx: Any, tool: Any) -
     schema = getattr(getattr(tool, "call_func", None), "__self__", None)
     own_method = user_function(method)
     takes_deps = own_method is not None or getattr(schema, "takes_ctx", True)
-    return Call(
-        "tool",
-        name,
-        arguments,
-        body=user_function(getattr(schema, "function", None), own_method),
-        context={"deps": ctx.deps} if takes_deps else None,
-    )
+    body = user_function(getattr(schema, "function", None), own_method)
+    context = {"deps": ctx.deps} if takes_deps else None
+    return Call("tool", name, arguments, body=body, context=context)
 
 
 def _time_limit(toolset: Any, tool: Any) -> float | None:
@@ -145,9 +141,8 @@ def _parameters(name: str, tool_args: Any, ctx: Any, tool: Any) -> tuple[str, An
 
 def _goes_through_a_client_session(toolset: Any, tool: Any) -> bool:
     """Return whether the MCP hook records this tool."""
-    if (
-        mcp := sys.modules.get("pydantic_ai.mcp")
-    ) is None or "mcp" not in ProcessState.integrations:
+    mcp = sys.modules.get("pydantic_ai.mcp")
+    if mcp is None or "mcp" not in ProcessState.integrations:
         return False
     while isinstance(toolset, sys.modules["pydantic_ai"].WrapperToolset):
         toolset = toolset.wrapped

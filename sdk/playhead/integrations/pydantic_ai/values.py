@@ -9,23 +9,11 @@ from playhead.integrations import Patches, incidental_member, incidental_text
 
 _UUID7 = r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}"
 _IDS = (
-    "run_id",
-    "_run_id",
-    "conversation_id",
-    "_conversation_id",
-    "revision",
-    "record_id",
-    "enqueue_id",
+    *("run_id", "_run_id", "conversation_id", "_conversation_id"),
+    *("revision", "record_id", "enqueue_id"),
 )
-_VOLATILE_FIELDS = (
-    "timestamp",
-    "request_timestamp",
-    "duration",
-    "provider_url",
-    "history_digest",
-    "_traceparent_value",
-    "_state",
-)
+_TIMES = ("timestamp", "request_timestamp", "duration")
+_VOLATILE_FIELDS = (*_TIMES, "provider_url", "history_digest", "_traceparent_value", "_state")
 
 
 def install(patches: Patches, pydantic_ai: ModuleType) -> None:

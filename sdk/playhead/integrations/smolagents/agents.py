@@ -86,8 +86,7 @@ def _answer(result: Any) -> Any:
 
 def _as_node(call: Call, items: Items) -> Items:
     """Yield `items` inside a node that lasts until they end, and whose result is the last item."""
-    # Items are not recorded as chunks: parallel tools report in any order, and have their own
-    # nodes.
+    # The items are not recorded: parallel tools report in any order, and have their own nodes.
     if (call_scope := seam.enter(call)) is None:
         yield from items
         return

@@ -4,8 +4,8 @@ A request is written in pieces, and a separate call fetches its response. The ex
 soon as the whole request is known. While recording, each piece goes out when the program sends it.
 A replay buffers the pieces until it knows whether the call is live.
 
-The hooks are here, and `requests` has the logic. `body` records responses, `sockets` has the fake
-sockets of a replay, and `chunked` decodes chunked bodies.
+The hooks are here, and `requests` has the logic. `body` records responses and decodes chunked
+bodies, and `sockets` has the fake socket of a replay.
 """
 
 from __future__ import annotations
@@ -109,11 +109,8 @@ def _close(original: Any, connection: Any) -> Any:
     elif _is_watched(connection):
         opened_in = _unused.pop(connection, None)
     try:
-        if (
-            opened_in is not None
-            and (node := opened_in())
-            and node is (active_scope() or NULL_SCOPE).node
-        ):
+        node = None if opened_in is None else opened_in()
+        if node and node is (active_scope() or NULL_SCOPE).node:
             sock = connection.sock
             with contextlib.suppress(OSError):  # The node is skipped or live, and has no server.
                 _as_node(connection, sock.open if type(sock) is UnopenedSocket else lambda: None)

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from http.client import HTTPS_PORT, HTTPResponse, IncompleteRead
+from types import SimpleNamespace
 from typing import Any
 
 from playhead.boundary.http import Headers, HttpHead, TransportFailure, header
 from playhead.boundary.scope import NULL_SCOPE, active_scope
 from playhead.integrations.http.exchange import Exchange, unobserved
-from playhead.integrations.http.http_client.body import ObservedFile
-from playhead.integrations.http.http_client.chunked import Unchunker
-from playhead.integrations.http.http_client.sockets import ServedSocket, UnopenedSocket, seconds_of
+from playhead.integrations.http.http_client.body import ObservedFile, Unchunker
+from playhead.integrations.http.http_client.sockets import UnopenedSocket, seconds_of
 from playhead.integrations.http.recorded_socket import RecordedSocket
 from playhead.integrations.http.request_body import Tee, Upload
 from playhead.integrations.http.response_body import BodyObserver, BodyReader
@@ -180,10 +180,10 @@ class PendingRequest(_BaseRequest):
     def _begin(self) -> Exchange[HTTPResponse]:
         self._exchange = exchange = Exchange(self, self._upload)
         exchange.begin()
-        error = None if exchange.stub is None else exchange.stub.first_error()
-        if error is not None and (
-            _IN_SENDING in vars(error) or isinstance(error, _ONLY_IN_SENDING)
-        ):
+        stub = None if exchange.call_scope is None else exchange.call_scope.stub
+        error = None if stub is None else stub.first_error()
+        is_marked = error is not None and _IN_SENDING in vars(error)
+        if is_marked or isinstance(error, _ONLY_IN_SENDING):
             del pending[self.connection]
             try:
                 exchange.response(_never)
@@ -238,7 +238,9 @@ class PendingRequest(_BaseRequest):
         """Let the connection parse the recorded response, so that its state stays realistic."""
         assert self._fetch is not None
         connection, wire = self.connection, RecordedSocket(head, body)
-        sock, connection.sock = connection.sock, ServedSocket(wire)
+        # Closing this temporary socket must leave the body open, as it does with a real one.
+        served = SimpleNamespace(makefile=lambda *_, **__: wire, close=lambda: None)
+        sock, connection.sock = connection.sock, served
         try:
             response = self._fetch()
         finally:

@@ -1,4 +1,4 @@
-"""Fake sockets for an `http.client` connection whose responses come from a recording."""
+"""A fake socket for an `http.client` connection whose responses come from a recording."""
 
 from __future__ import annotations
 
@@ -55,19 +55,6 @@ class UnopenedSocket:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self.open(), name)
-
-
-class ServedSocket:
-    """Temporarily replaces a connection's socket, so that a response is read from `file`."""
-
-    def __init__(self, file: Any) -> None:
-        self._file = file
-
-    def makefile(self, *_: Any, **__: Any) -> Any:
-        return self._file
-
-    def close(self) -> None:
-        pass
 
 
 def seconds_of(timeout: Any) -> float | None:
