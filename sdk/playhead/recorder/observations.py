@@ -32,17 +32,6 @@ NoteMoment = Callable[..., None]
 class Observations:
     """The events of one open node. Use it under the run's lock."""
 
-    __slots__ = (
-        "_count",
-        "_draws",
-        "_moments",
-        "closed",
-        "files",
-        "printed",
-        "remarks",
-        "variables",
-    )
-
     def __init__(self) -> None:
         self.closed = False
         self._draws: dict[tuple[str, str, str, str], list[Json]] = {}
@@ -96,10 +85,7 @@ class RecordedTimer:
     delay: float
     clock: EventClock
     _places: int = 0
-
-    @property
-    def paced(self) -> bool:
-        return False
+    paced = False
 
     def poll(self) -> bool:
         raise NotImplementedError("only a paced timer is polled")

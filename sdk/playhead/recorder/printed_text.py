@@ -49,8 +49,6 @@ class PrintedText:
 
 
 def redacted(pieces: list[Piece], redactor: Redactor) -> tuple[Printed, ...]:
-    if not pieces:
-        return ()
     texts = redactor.events([each.data.decode("utf-8", "surrogateescape") for each in pieces])
     return tuple(
         Printed(each.order, each.place, each.lane, text, each.how)  # type: ignore[arg-type]

@@ -17,15 +17,8 @@ from playhead.envelope import values
 from playhead.recorder.constants import HASH_SEED, VERSION
 
 _LIBRARIES = (
-    "aiohttp",
-    "anthropic",
-    "botocore",
-    "google.genai",
-    "httpx",
-    "httpx2",
-    "openai",
-    "requests",
-    "urllib3",
+    *("aiohttp", "anthropic", "botocore", "google.genai", "httpx", "httpx2", "openai"),
+    *("requests", "urllib3"),
 )
 
 

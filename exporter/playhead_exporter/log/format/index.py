@@ -18,19 +18,9 @@ from playhead_exporter.log.types import RunSummary, choose_run_id, is_run_id
 _MAX_INTEGER = 2**63 - 1
 _ERROR = Status.STATUS_CODE_ERROR
 _INDEXED = frozenset(
-    {
-        semconv.RUN_ID,
-        semconv.NODE_NAME,
-        semconv.NODE_PARENT,
-        semconv.NODE_STATE,
-        semconv.RUN_STATUS,
-        semconv.RUN_DIGEST,
-        semconv.RUN_NODE_COUNT,
-        semconv.RUN_GAP,
-        semconv.RUN_TAGS,
-        semconv.RUN_LINK,
-        semconv.RUN_STARTED_BY,
-    }
+    {semconv.NODE_NAME, semconv.NODE_PARENT, semconv.NODE_STATE}
+    | {semconv.RUN_ID, semconv.RUN_STATUS, semconv.RUN_DIGEST, semconv.RUN_NODE_COUNT}
+    | {semconv.RUN_GAP, semconv.RUN_TAGS, semconv.RUN_LINK, semconv.RUN_STARTED_BY}
 )
 
 

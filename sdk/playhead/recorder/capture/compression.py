@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
+
+from playhead_exporter.zstd_compat import zstd
 
 MAX_BYTES = 128 << 20
 """The largest body that is recorded."""
@@ -45,7 +46,7 @@ def compress(encoding: str, body: bytes) -> bytes:
         if name in ("gzip", "x-gzip", "deflate"):
             body = zlib.compress(body, wbits=zlib.MAX_WBITS | (0 if name == "deflate" else 16))
         elif name in ("zstd", "br"):
-            body = (_zstd_module() if name == "zstd" else _brotli_module()).compress(body)
+            body = (zstd if name == "zstd" else _brotli_module()).compress(body)
     return body
 
 
@@ -68,11 +69,6 @@ def _frames(new: Callable[[], Any]) -> Callable[[list[bytes], bool], list[bytes]
         return pieces
 
     return decode
-
-
-def _zstd_module() -> Any:
-    name = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-    return importlib.import_module(name)
 
 
 def _brotli_module() -> Any:
@@ -101,6 +97,6 @@ _DECODERS = {
     "gzip": (_gzip,),
     "x-gzip": (_gzip,),
     "deflate": (_frames(zlib.decompressobj), _frames(lambda: zlib.decompressobj(-zlib.MAX_WBITS))),
-    "zstd": (_frames(lambda: _zstd_module().ZstdDecompressor()),),
+    "zstd": (_frames(zstd.ZstdDecompressor),),
     "br": (_brotli,),
 }

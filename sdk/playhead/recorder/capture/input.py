@@ -25,16 +25,8 @@ from playhead_exporter.redact import Redactor
 
 # These are not compared, and are kept only for whoever reads the recording.
 _HARMLESS_HEADERS = frozenset(
-    {
-        "accept",
-        "anthropic-beta",
-        "anthropic-version",
-        "content-type",
-        "openai-beta",
-        "range",
-        "user-agent",
-        "x-stainless-retry-count",
-    }
+    {"accept", "content-type", "range", "user-agent"}
+    | {"anthropic-beta", "anthropic-version", "openai-beta", "x-stainless-retry-count"}
 )
 _KEY, _PLAIN_KEY = re.compile(r"(?<=[?&])key=([^&#]*)"), "playhead.name="
 _LENGTH = ("Content-Length", "content-length")
@@ -147,7 +139,7 @@ def _request(
     request: HttpRequest, redactor: Redactor, format: int
 ) -> tuple[str, Json, dict[str, Any]]:
     # A client sends the same head on every turn, but for its length.
-    lines = (pair for pair in request.headers if pair[0] not in _LENGTH)
+    lines = [pair for pair in request.headers if pair[0] not in _LENGTH]
     key = request.method, request.url, request.dialect, *map(tuple, lines)
     read_head = partial(_head, request, redactor, format)
     parts, host, port, attributes, *_ = redactor.remembered(key, read_head)
