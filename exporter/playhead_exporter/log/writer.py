@@ -362,7 +362,7 @@ def _span_entry(span: bytes | index.EncodedSpan) -> _NewEntry:
             span if isinstance(span, index.EncodedSpan) else (span, index.read_facts(span))
         )
     except ValueError as error:
-        raise PlayheadError(f"An entry was refused: {error}. Use `encode_span`.") from error
+        raise PlayheadError(f"An entry was refused: {error}. Use `encode_entry`.") from error
     if len(body) > MAX_BODY:
         # Refusing it would fail every retry of its whole batch.
         reason = f"a span of {len(body)} bytes was over the limit of {MAX_BODY}"

@@ -1,7 +1,7 @@
-"""Regular expressions that are compiled on first use."""
+"""Searches in text: regular expressions that are compiled on first use, and whole words."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 _T = TypeVar("_T")
@@ -29,3 +29,16 @@ class Pattern:
     @CachedProperty
     def re(self) -> re.Pattern[str]:
         return re.compile(self._source, re.ASCII)
+
+
+def whole_words(value: str, text: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each occurrence of `value` that is not part of a longer word."""
+    end = 0
+    while (start := text.find(value, end)) >= 0:
+        end = start + len(value)
+        if not _joins(text[start - 1 : start]) and not _joins(text[end : end + 1]):
+            yield start, end
+
+
+def _joins(character: str) -> bool:
+    return character.isalnum() and character < "\u0530"

@@ -21,13 +21,13 @@ from playhead.recorder.redaction import RunRedactor
 from playhead.replayer.divergence import Divergence, Finding
 from playhead.replayer.foreign.match_state import ForeignMatchState
 from playhead.replayer.foreign.models import ModelCalls
+from playhead.replayer.http_response import as_served
 from playhead.replayer.matching.call_matcher import CallMatcher, Choice, IncomingCall
 from playhead.replayer.matching.context import build_context
 from playhead.replayer.messages import stopped_at
 from playhead.replayer.options import Options
 from playhead.replayer.reader import require_content
 from playhead.replayer.redaction import ReplayRedaction
-from playhead.replayer.stubs.http_response import as_served
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.redaction_rules import existing_pseudonyms
 from playhead.serve import responses

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from playhead_exporter.redact.edits import Edit, apply_edits, merge_edits
 from playhead_exporter.redact.markers import MARKER
 from playhead_exporter.redact.paths import FieldPaths
-from playhead_exporter.redact.patterns import Pattern
+from playhead_exporter.redact.patterns import Pattern, whole_words
 from playhead_exporter.redact.personal import accounts
 from playhead_exporter.redact.personal.custom import matched_by, removed_by
 from playhead_exporter.redact.personal.emails import find_emails
 from playhead_exporter.redact.personal.escapes import unescaped, with_form_spaces
 from playhead_exporter.redact.personal.field_text import find_fields
-from playhead_exporter.redact.personal.known_values import LearntValues, whole_words
+from playhead_exporter.redact.personal.known_values import LearntValues
 from playhead_exporter.redact.personal.phones import find_phones, is_named_phone
 from playhead_exporter.redact.pseudonyms import PSEUDONYM
 from playhead_exporter.redact.rules import Rules

@@ -1,7 +1,7 @@
 """Remembers personal values that were identified by context, to remove them from other text too."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 _MAX_VALUES = 512
 _SHORTEST, _SHORTEST_NUMBER, _LONGEST = 5, 7, 500
@@ -29,19 +29,6 @@ class LearntValues:
         """Return (rule, value) for each value in `text`. A full name comes before its parts."""
         found = [(rule, value) for value, rule in self._rules.items() if value in text]
         return sorted(found, key=lambda pair: (-len(pair[1]), pair[1]))
-
-
-def whole_words(value: str, text: str) -> Iterator[tuple[int, int]]:
-    """Yield the span of each occurrence of `value` that is not part of a longer word."""
-    end = 0
-    while (start := text.find(value, end)) >= 0:
-        end = start + len(value)
-        if not _joins(text[start - 1 : start]) and not _joins(text[end : end + 1]):
-            yield start, end
-
-
-def _joins(character: str) -> bool:
-    return character.isalnum() and character < "\u0530"
 
 
 def _is_distinctive(value: str) -> bool:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
 
 from playhead_exporter.redact.editions import Edition
-from playhead_exporter.redact.personal.known_values import whole_words
+from playhead_exporter.redact.patterns import whole_words
 from playhead_exporter.redact.secrets.names import secrecy_of
 from playhead_exporter.redact.secrets.token_patterns import find_schemes
 from playhead_exporter.redact.secrets.typed import typed_secrets

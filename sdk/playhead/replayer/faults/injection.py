@@ -13,8 +13,8 @@ from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.envelope.values import Json
 from playhead.recorder.capture.http_response import headers_for_body
+from playhead.replayer import http_response
 from playhead.replayer.matching.call_matcher import Substitute
-from playhead.replayer.stubs import http_response
 
 _RESPONSE_KEYS = (
     *("gen_ai.response.", "gen_ai.usage.", "gen_ai.output.", "http.response.", "openai.response."),

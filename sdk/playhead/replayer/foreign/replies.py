@@ -17,7 +17,7 @@ from playhead.dialects.partial_json import parse
 from playhead.envelope import values
 from playhead.envelope.node import Node
 from playhead.recorder.capture.input import CapturedCall
-from playhead.replayer.stubs.http_response import with_response, write_model_reply
+from playhead.replayer.http_response import with_response, write_model_reply
 
 _METADATA = (
     semconv.GEN_AI_RESPONSE_ID,

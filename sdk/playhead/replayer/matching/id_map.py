@@ -16,8 +16,8 @@ from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.recorder.capture.input import CapturedCall
+from playhead.replayer.http_response import response_head
 from playhead.replayer.matching.call_matcher import Choice, with_input
-from playhead.replayer.stubs.http_response import response_head
 
 # A shorter id, such as "0", could be any other value as well.
 _MIN_ID_LENGTH = 6

@@ -12,8 +12,8 @@ from playhead.dialects import parts
 from playhead.dialects.fields import Object, as_list, as_object, as_objects
 from playhead.envelope.node import Node
 from playhead.recorder.capture.input import CapturedCall
+from playhead.replayer import http_response
 from playhead.replayer.options import InvalidOptionError
-from playhead.replayer.stubs import http_response
 
 _JSON, _EVENTS = "application/json", "text/event-stream"
 _RESPONSE = {"status", "body", "headers", "messages"}

@@ -17,13 +17,13 @@ from playhead.envelope.node import GENERATOR_SHAPES, Node, Shape, State
 from playhead.envelope.values import Json
 from playhead.recorder.capture.output import Output, encode_sent
 from playhead.recorder.open_node import OpenNode
+from playhead.replayer.http_response import as_served, response_head
 from playhead.replayer.matching.call_matcher import Substitute
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.messages import both_sides, stopped_at
 from playhead.replayer.scheduler.waits import Delay, WaitUntil
 from playhead.replayer.state import ReplayState
 from playhead.replayer.stubs.argument_changes import repeat
-from playhead.replayer.stubs.http_response import as_served, response_head
 from playhead_exporter.redact import Redactor
 
 
