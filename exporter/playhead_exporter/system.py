@@ -1,4 +1,4 @@
-"""What the operating system can do."""
+"""Defines `IS_POSIX`: whether this system has the `fork` and file locks that writing needs."""
 
 import importlib
 import os

@@ -191,9 +191,9 @@ class FileHandler:
         return False
 
     def before_external_writes(self) -> None:
-        """Report that a child program is about to get input, and may then change files."""
+        """Note the state of the program's files before a tool or child runs, or gets input."""
 
-    def take_back(self) -> None:
+    def after_external_writes(self) -> None:
         """Report that the child program has answered, so its changes to files can be collected."""
 
     def scratch_copy_of(self, path: str) -> str | None:

@@ -5,10 +5,13 @@ longer outputs, and `base`, `options` and `terminal` hold what the commands shar
 
 To add a command:
 
-1. Copy `commands/checkpoint.py`, the smallest one, to `commands/NAME.py`. The function's docstring
-   is its help, and `_EPILOG` has its examples and exit statuses.
+1. Copy `commands/checkpoint.py` to `commands/NAME.py`, and rename its function to NAME. Keep
+   `--log` and `--json`. The docstring is its help, and `_EPILOG` has its examples and exit
+   statuses. Help is ASCII, and at most 80 columns wide.
 2. Add a line for it to `_COMMANDS` below.
-3. Describe it in `docs/reference/commands.md`, and run `python -m tests.interface.surface`.
+3. In `docs/reference/commands.md`, add a link at the top, and a `## NAME` section with the exact
+   usage line, a table of flags and the JSON keys. Add it to the JSON test in
+   `tests/cli/test_reference.py`, and run `.venv/bin/python -m tests.interface.surface`.
 """
 
 import os

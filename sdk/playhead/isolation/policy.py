@@ -42,7 +42,7 @@ class FilePolicy:
         """Called before the program reads or changes a path."""
 
     def before_opening(self, entry: OverlayEntry, flags: int) -> None:
-        """Called before the program opens a file that exists."""
+        """Called before the program opens an existing file. A subclass may refuse the open."""
 
     def before_running(self, path: str) -> None:
         """Called before the program imports or runs a file."""

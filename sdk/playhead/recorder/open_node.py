@@ -417,7 +417,9 @@ class OpenNode(NodeEvents):
             self.run.take(node, own_hash, given.size + outcome.size)
         self.collector = ValueCollector()
         self.captured = (
-            replace(self.captured, subjects=()) if self.captured.subjects else self.captured
+            replace(self.captured, captured_objects=())
+            if self.captured.captured_objects
+            else self.captured
         )
 
     def draft(self, state: State, output: Output, **more: Any) -> Node:

@@ -91,7 +91,10 @@ class Isolation:
                 self.mailbox.post(let_through=what)
 
     def all_let_through(self) -> tuple[str, ...]:
-        """Describe what really left this process and its children, up to a limit."""
+        """List the real connections, writes and programs that the replay and its children made.
+
+        Past `_MAX_LISTED`, the last item says how many more there are.
+        """
         for how, subject in self.mailbox.all("allowed"):
             if how == "wrote":
                 self._on_real_write(subject)

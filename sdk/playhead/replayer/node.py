@@ -45,7 +45,7 @@ class NodeOwner(ReplayScope, RunOwner, ABC):
         """Return the node for a call that is made inside `parent`."""
 
     @abstractmethod
-    def passes(self, call: Call) -> bool:
+    def is_unrecorded(self, call: Call) -> bool:
         """Whether a call gets no node, and runs as ordinary code does."""
 
     @abstractmethod
@@ -115,7 +115,7 @@ class ReplayedNode(ReplayScope, OpenNode):
     def enter(self, call: Call) -> CallScope | None:
         if self.node is None:
             return self._owner.enter_after(call, self)
-        if self.is_same_call(call) or self._owner.passes(call):
+        if self.is_same_call(call) or self._owner.is_unrecorded(call):
             return None
         return self._owner.admit(self, call)
 
@@ -125,7 +125,10 @@ class ReplayedNode(ReplayScope, OpenNode):
 
     def check_program(self, program: str, client: str) -> None:
         if self.format == 1 and not self.is_live and self.state.matching.plan.starts_programs:
-            passes.grant("network"), passes.grant("disk")  # Nothing says when such a program ends.
+            (
+                passes.grant("network"),
+                passes.grant("disk"),
+            )  # Nothing says when such a program ends.
             self.isolation.check_program(program, client, is_live=True, has_nodes=False)
         else:
             super().check_program(program, client)

@@ -16,7 +16,7 @@ from playhead.recorder.open_node import OpenNode, RunEndedError
 from playhead.replayer.divergence import Finding
 from playhead.replayer.live_calls import LiveCalls
 from playhead.replayer.matching.call_matcher import CallMatcher, IncomingCall
-from playhead.replayer.matching.id_map import IdMap
+from playhead.replayer.matching.live_model_ids import IdMap
 from playhead.replayer.matching.pseudonym_alignment import without_pseudonyms
 from playhead.replayer.network.hosts import Unreachable
 from playhead.replayer.node import NodeOwner, ReplayedNode
@@ -162,7 +162,7 @@ class Replayer(NodeOwner):
 
     # The other callbacks of `NodeOwner`.
 
-    def passes(self, call: Call) -> bool:
+    def is_unrecorded(self, call: Call) -> bool:
         return call.shape == "process" and self.format == 1
 
     def enter_after(self, call: Call, node: OpenNode | None) -> CallScope | None:
@@ -188,7 +188,7 @@ class Replayer(NodeOwner):
         if was_faulted and not (state.matching.index.used or state.closed):
             state.begin_run()  # The run is one call, and this is its retry.
         if state.root is None and not state.closed and state.run.pid == os.getpid():
-            return None if self.passes(call) else self.admit(None, call)
+            return None if self.is_unrecorded(call) else self.admit(None, call)
         return self.enter_after(call, None)
 
     @property

@@ -29,7 +29,7 @@ from playhead.replayer.inputs.recorded_variables import RecordedVariables
 from playhead.replayer.isolation import ChildSetup, Isolation, findings_in
 from playhead.replayer.matching.call_matcher import with_input
 from playhead.replayer.matching.context import build_context
-from playhead.replayer.matching.id_map import replace_texts
+from playhead.replayer.matching.live_model_ids import replace_texts
 from playhead.replayer.options import InvalidOptionError, Options
 from playhead.replayer.redaction import ReplayRedaction
 from playhead.replayer.scheduler.abort import Aborter

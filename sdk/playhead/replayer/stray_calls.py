@@ -19,7 +19,7 @@ _ADVICE = "Start that worker inside the run, or hand it work through an executor
 
 
 class StrayCalls:
-    """Decides whether such a call is the replayed program's work, or something unrelated."""
+    """Decides whether a call from a thread or task older than the replay is part of it."""
 
     def __init__(self, state: ReplayState, block_scope: Scope) -> None:
         self._state, self._block_scope = state, block_scope

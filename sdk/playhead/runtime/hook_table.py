@@ -21,7 +21,7 @@ class Hook(NamedTuple):
     """Whether it stubs calls other than HTTP, which the network guard alone would not stop."""
 
 
-def _offline(module: str, installer: str) -> Hook:
+def _replay_guard(module: str, installer: str) -> Hook:
     """Return a "guard" hook that only a replay installs. No setting disables it."""
     return Hook("guard", module, installer, replay_only=True)
 
@@ -97,12 +97,12 @@ BUILT_IN = (
     ),
     Hook("programs", "subprocess", ".integrations.programs.hooks:install", guards=True),
     Hook("programs", "uvloop", ".integrations.programs.uvloop:install", guards=True),
-    _offline("os", ".isolation.audit:install"),
-    _offline("os", ".replayer.matching.generated_ids:install"),
-    _offline("importlib._bootstrap_external", ".isolation.imports:install"),
-    _offline("queue", ".replayer.handoffs:install_for_queues"),
-    _offline("asyncio", ".replayer.handoffs:install_for_queues"),
-    _offline("threading", ".replayer.handoffs:install_for_conditions"),
+    _replay_guard("os", ".isolation.audit:install"),
+    _replay_guard("os", ".replayer.matching.generated_ids:install"),
+    _replay_guard("importlib._bootstrap_external", ".isolation.imports:install"),
+    _replay_guard("queue", ".replayer.handoffs:install_for_queues"),
+    _replay_guard("asyncio", ".replayer.handoffs:install_for_queues"),
+    _replay_guard("threading", ".replayer.handoffs:install_for_conditions"),
     Hook("processes", "os", ".boundary.concurrency.processes:install_for_forks"),
     Hook(
         "processes",
@@ -115,19 +115,21 @@ BUILT_IN = (
         "concurrent.futures.process",
         ".boundary.concurrency.processes:install_for_executors",
     ),
-    _offline("concurrent.futures.interpreter", ".replayer.network.guard:install_for_interpreters"),
-    _offline("socket", ".replayer.network.guard:install"),
+    _replay_guard(
+        "concurrent.futures.interpreter", ".replayer.network.guard:install_for_interpreters"
+    ),
+    _replay_guard("socket", ".replayer.network.guard:install"),
     Hook("guard", "socket", ".boundary.system.sockets:install"),
     Hook("guard", "ssl", ".boundary.system.sockets:install_for_ssl"),
     Hook("guard", "asyncio", ".boundary.system.sockets:install_for_asyncio"),
     Hook("guard", "uvloop", ".boundary.system.sockets:install_for_uvloop"),
-    _offline("litellm.rust_bridge.runtime", ".integrations.litellm:install_for_native_calls"),
-    _offline("logging", ".boundary.crash_reports:install_for_logging"),
+    _replay_guard("litellm.rust_bridge.runtime", ".integrations.litellm:install_for_native_calls"),
+    _replay_guard("logging", ".boundary.crash_reports:install_for_logging"),
     Hook("tasks", "asyncio", ".boundary.crash_reports:install_for_asyncio", replay_only=True),
     Hook("tasks", "uvloop", ".boundary.crash_reports:install_for_uvloop", replay_only=True),
-    _offline("socket", ".replayer.network.guard:install_for_requests"),
-    _offline("ssl", ".replayer.network.guard:install_for_ssl"),
-    _offline("botocore.auth", ".replayer.network.fake_secrets:install_for_botocore"),
+    _replay_guard("socket", ".replayer.network.guard:install_for_requests"),
+    _replay_guard("ssl", ".replayer.network.guard:install_for_ssl"),
+    _replay_guard("botocore.auth", ".replayer.network.fake_secrets:install_for_botocore"),
     Hook("guard", "grpc._channel", ".integrations.drivers.grpc:install"),
     Hook("guard", "grpc.aio._channel", ".integrations.drivers.grpc:install_for_asyncio"),
     *(Hook("guard", module, ".integrations.drivers.table:install") for module in DRIVERS),

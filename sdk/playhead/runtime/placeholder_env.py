@@ -35,7 +35,10 @@ def placeholder_keys(aws_region: str | None) -> dict[str, str]:
 
 
 def names_in_dotenv() -> set[str]:
-    """Return the names that the nearest `.env` sets. Its loader would not replace a placeholder."""
+    """Return the names of the variables that the nearest `.env` file sets.
+
+    A replay with a live model gives these no placeholder, since dotenv would not overwrite it.
+    """
     with contextlib.suppress(OSError):
         for folder in (here := Path.cwd(), *here.parents):
             if (folder / ".env").is_file():

@@ -56,9 +56,9 @@ def can_write_in(folder: Path) -> bool:
 
 
 def create_file(path: Path) -> int:
-    """Open a file of the log to read and write, making it if need be. The caller closes it.
+    """Open or create a log's file for reading and writing. The caller closes the descriptor.
 
-    Only its owner can read a new file, or the group of a setgid folder.
+    A new file has mode 0600. In a setgid folder it also gets the group's read and write bits.
     """
     with suppress(FileNotFoundError):
         return os.open(path, os.O_RDWR | os.O_NOFOLLOW)

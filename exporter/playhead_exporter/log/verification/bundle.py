@@ -230,7 +230,10 @@ def _problems(
     checkpoint: Checkpoint | None,
     before: tuple[int, bytes] | None,
 ) -> Iterator[tuple[str, str]]:
-    """Yield (step, problem) for an entry. `before` is the previous entry's number and leaf hash."""
+    """Yield (check, message) for each check that an entry fails: "chain" or "tree".
+
+    `before` is the previous entry's number and leaf hash.
+    """
     if not entry.matches_leaf:
         yield "chain", "its body is not the one that was signed"
     if before and entry.number <= before[0]:

@@ -31,7 +31,10 @@ _NUMBER_KEYS = frozenset({"number", "value"})
 
 @dataclass(frozen=True)
 class FieldRedactor:
-    """Replaces such values with pseudonyms. It copies only what changes, and keeps all keys."""
+    """Replaces personal data that a field's path, or a key such as `tel`, gives away.
+
+    It copies only what changes, and keeps all keys.
+    """
 
     personal: PersonalDetector
     credentials: SecretDetector

@@ -52,7 +52,7 @@ class DiffEvent:
         return self.kind in ("request", "result")
 
     def time_in(self, call: DiffCall) -> float:
-        """Return when the event happened in the run of `call`, which is its `a` or its `b`."""
+        """Return the event's time in one run: the start or end of `call` (`self.a` or `self.b`)."""
         return call.started if self.kind == "request" or not (self.a and self.b) else call.ended
 
     def follows(self, a: DiffCall, b: DiffCall) -> bool:

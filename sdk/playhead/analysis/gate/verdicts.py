@@ -56,7 +56,10 @@ def replay_problem(done: JobResult) -> str | None:
 def disagreement(
     recording: Recording, options: Options, replays: Sequence[JobResult]
 ) -> str | None:
-    """Return a message if the replays' digests differ, apart from what is ignored, else None."""
+    """Return a message if the replays differ in digest or in whether the agent failed.
+
+    Ignored values do not count.
+    """
     if all(done.report.proven for done in replays):
         return None
     ignoring, recorded = IgnoreRules(recording, options), {n.selector: n for n in recording.nodes}

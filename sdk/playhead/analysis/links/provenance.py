@@ -22,11 +22,11 @@ from playhead.analysis.links.quotes import Quote, quotes
 from playhead.analysis.links.tool_calls import ended, started
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
-from playhead.recorder.spans.genai_content import Chunk, chunks_in
+from playhead.recorder.spans.genai_content import RetrievedChunk, chunks_in
 
 How = Literal["call_id", "call_order", "request", "text", "opening_text", "last_call"]
 
-_Owner = tuple[Node, Chunk | None]
+_Owner = tuple[Node, RetrievedChunk | None]
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 # Scripts that put no spaces between words are taken a character at a time.
@@ -47,7 +47,7 @@ class Feed:
     call_id: str | None = None
     altered: bool = False
     """Whether the prompt's result for that call differs from what the tool returned."""
-    chunks: tuple[Chunk, ...] = ()
+    chunks: tuple[RetrievedChunk, ...] = ()
     """For a retrieval, the chunks that were found, out of `retrieved`."""
     retrieved: int = 0
     source: str | None = None
@@ -93,7 +93,7 @@ class _Tracer:
             for n in recording.nodes
             if n.kind == "retrieval"
         }
-        self._found: defaultdict[str, dict[Chunk, None]] = defaultdict(dict)
+        self._found: defaultdict[str, dict[RetrievedChunk, None]] = defaultdict(dict)
         self._phrases = _PhraseIndex()
         self._short: defaultdict[tuple[str, ...], list[_Owner]] = defaultdict(list)
         for each in recording.nodes:
@@ -111,7 +111,7 @@ class _Tracer:
             self.feeds[node_id] = replace(self.feeds[node_id], chunks=in_order)
 
     def _index(self, node: Node) -> None:
-        texts: list[tuple[str, Chunk | None]] = []
+        texts: list[tuple[str, RetrievedChunk | None]] = []
         if node.id in self._turns:
             texts = [(self._turns[node.id].text, None)]
         elif node.kind == "retrieval":

@@ -18,7 +18,7 @@ from playhead.envelope import digest, values
 from playhead.envelope.node import EXECUTING_KINDS, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
-from playhead.replayer.matching import id_map
+from playhead.replayer.matching import live_model_ids
 from playhead.replayer.matching.ignore import IgnoreRules
 
 PATH_KINDS = ("tool", "retrieval", "http", "process")
@@ -139,5 +139,7 @@ class Trajectory:
         for node in self.run.nodes:
             if node.kind == "llm" or semconv.DIALECT in node.attributes:
                 reply = node.output if node.shape == "exchange" else values.plain(node.output_data)
-                ids += chain(noise.id_placeholders(reply, ()), *id_map.ids_in_reply(node).values())
+                ids += chain(
+                    noise.id_placeholders(reply, ()), *live_model_ids.ids_in_reply(node).values()
+                )
         return noise.Scrubber(dict.fromkeys(ids, noise.ID))

@@ -77,7 +77,7 @@ def flush_wrapper() -> None:
 
 
 def write_recorded(data: bytes, how: str) -> None:
-    """Write recorded output to standard output. `how` is a value of `Printed.how`."""
+    """Write recorded output to stdout. `how` is "buffered", "flushed" or "direct" (to fd 1)."""
     if _Watched.stream is None:
         return
     flush_wrapper()

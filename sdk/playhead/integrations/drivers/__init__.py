@@ -1,7 +1,13 @@
 """Guards for native drivers, whose network and file access Python's own hooks cannot see.
 
-Their calls are not recorded: a recording warns of them, and a replay refuses them. To add a driver,
-start at `table`, which lists each driver's calls as `Exit` rows (see `exits`). A row names a
-function that finds the call's `targets`; those are in `servers`, `files` and `duckdb`. `grpc` is
-separate, because tracers also use it to upload spans.
+Their calls are not recorded: a recording warns of them, and a replay refuses them. A driver that
+uses Python's sockets needs nothing here. To add a native one:
+
+1. List its calls as `GuardedCalls` rows in `table`. Each row has a function that returns the hosts
+   or files that the call uses. These functions are in `servers`, `files` and `duckdb`.
+2. Add its module to `DRIVERS` in `runtime/hook_table.py`.
+3. List it in `docs/reference/isolation.md`, and test it in `tests/integrations/drivers/`. Install
+   the driver first, or the test is skipped.
+
+`grpc` is separate, because tracers also use it to upload spans.
 """

@@ -15,7 +15,7 @@ from playhead.boundary.patches import Patches
 from playhead.boundary.scope import NULL_SCOPE, MutedScope, active_scope, inside
 from playhead.integrations.base.compatibility import require_indirect_use
 from playhead.integrations.drivers import targets
-from playhead.integrations.drivers.exits import Exit, hook_exits
+from playhead.integrations.drivers.guarded_calls import GuardedCalls, guard_calls
 from playhead.integrations.drivers.targets import Host, Target
 
 _OTLP = b"/opentelemetry.proto.collector."
@@ -26,14 +26,14 @@ def install(patches: Patches, module: ModuleType) -> None:
         return _servers(call.self._target)
 
     streams = "_UnaryStreamMultiCallable _SingleThreadedUnaryStreamMultiCallable"
-    exits = (
+    calls = (
         # Prefer inner methods: a method that was bound before the hooks went in still calls them.
-        Exit("_UnaryUnaryMultiCallable", "_prepare", called),
-        Exit("_StreamUnaryMultiCallable", "_blocking future", called),
-        Exit(f"{streams} _StreamStreamMultiCallable", "__call__", called),
-        Exit("Channel", "subscribe", called),
+        GuardedCalls("_UnaryUnaryMultiCallable", "_prepare", called),
+        GuardedCalls("_StreamUnaryMultiCallable", "_blocking future", called),
+        GuardedCalls(f"{streams} _StreamStreamMultiCallable", "__call__", called),
+        GuardedCalls("Channel", "subscribe", called),
     )
-    hook_exits(patches, module, "grpc", exits)
+    guard_calls(patches, module, "grpc", calls)
     unary = module._UnaryUnaryMultiCallable
     for name in ("__call__", "with_call", "future"):
         require_indirect_use(unary, name, "_prepare")
@@ -59,13 +59,15 @@ def install_for_asyncio(patches: Patches, module: ModuleType) -> None:
 
     streams = "StreamUnaryCall StreamStreamCall"
     intercepted_streams = "InterceptedStreamUnaryCall InterceptedStreamStreamCall"
-    exits = (
-        Exit("UnaryUnaryMultiCallable UnaryStreamMultiCallable", "__call__", locate),
-        Exit("StreamUnaryMultiCallable StreamStreamMultiCallable", "__call__", locate, cache=True),
-        Exit(f"{streams} {intercepted_streams}", "write", targets.of_connection),
-        Exit("Channel", "get_state", if_connecting),
+    calls = (
+        GuardedCalls("UnaryUnaryMultiCallable UnaryStreamMultiCallable", "__call__", locate),
+        GuardedCalls(
+            "StreamUnaryMultiCallable StreamStreamMultiCallable", "__call__", locate, cache=True
+        ),
+        GuardedCalls(f"{streams} {intercepted_streams}", "write", targets.of_connection),
+        GuardedCalls("Channel", "get_state", if_connecting),
     )
-    hook_exits(patches, module, "grpc", exits)
+    guard_calls(patches, module, "grpc", calls)
     _drop_uploads(patches, module.UnaryUnaryMultiCallable, "__call__", lambda done: done)
 
 

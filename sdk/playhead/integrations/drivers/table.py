@@ -10,31 +10,31 @@ from types import ModuleType
 
 from playhead.boundary.patches import Patches
 from playhead.integrations.drivers import duckdb, files, servers, targets
-from playhead.integrations.drivers.exits import Exit, hook_exits
 from playhead.integrations.drivers.files import argument, arrow, arrow_argument
+from playhead.integrations.drivers.guarded_calls import GuardedCalls, guard_calls
 from playhead.integrations.drivers.servers import oracle, postgres_connection, postgres_cursor
 from playhead.integrations.drivers.targets import of_connection, of_cursor, path_targets
 
 _HTTP_METHODS = "get head options delete post put patch"
 _DUCKDB_SQL = "execute executemany sql query from_query"
-_ORACLE_CURSOR = Exit(
+_ORACLE_CURSOR = GuardedCalls(
     "Cursor", "execute executemany callproc callfunc", lambda call: oracle(call.self.connection.dsn)
 )
 
-DRIVERS: dict[str, tuple[Exit, ...]] = {
+DRIVERS: dict[str, tuple[GuardedCalls, ...]] = {
     "psycopg": (
         # Programs hold on to the bound method `psycopg.connect`, so hook its first inner step.
-        Exit(
+        GuardedCalls(
             "Connection AsyncConnection",
             "_get_connection_params",
             lambda call: servers.psycopg(call.get(1, "conninfo"), call.kwargs),
         ),
-        Exit("Connection AsyncConnection", "wait cancel*", postgres_connection),
+        GuardedCalls("Connection AsyncConnection", "wait cancel*", postgres_connection),
     ),
     # A pool connects in worker threads, which may have started before the replay.
     "psycopg_pool": (
-        Exit("ConnectionPool AsyncConnectionPool", "getconn", servers.psycopg_pool),
-        Exit(
+        GuardedCalls("ConnectionPool AsyncConnectionPool", "getconn", servers.psycopg_pool),
+        GuardedCalls(
             "ConnectionPool AsyncConnectionPool",
             "_open",
             lambda call: (
@@ -43,23 +43,23 @@ DRIVERS: dict[str, tuple[Exit, ...]] = {
         ),
     ),
     "psycopg2": (
-        Exit("", "_connect", servers.psycopg2),
-        Exit(
+        GuardedCalls("", "_connect", servers.psycopg2),
+        GuardedCalls(
             "extensions.connection",
             "commit rollback reset cancel lobject tpc_*",
             postgres_connection,
         ),
-        Exit("extensions.cursor", "execute executemany callproc copy_*", postgres_cursor),
+        GuardedCalls("extensions.cursor", "execute executemany callproc copy_*", postgres_cursor),
         # Only a named cursor leaves its rows on the server.
-        Exit(
+        GuardedCalls(
             "extensions.cursor",
             "fetch* scroll",
             lambda call: postgres_cursor(call) if call.self.name else (),
         ),
     ),
     "MySQLdb._mysql": (
-        Exit("connection", "__init__", servers.mysql, cache=True),
-        Exit(
+        GuardedCalls("connection", "__init__", servers.mysql, cache=True),
+        GuardedCalls(
             "connection",
             "query send_query commit rollback autocommit ping select_db change_user "
             "kill* shutdown*",
@@ -67,25 +67,25 @@ DRIVERS: dict[str, tuple[Exit, ...]] = {
         ),
     ),
     "pyodbc": (
-        Exit("", "connect", servers.odbc, cache=True),
-        Exit("Connection", "execute commit rollback __exit__", of_connection),
-        Exit(
+        GuardedCalls("", "connect", servers.odbc, cache=True),
+        GuardedCalls("Connection", "execute commit rollback __exit__", of_connection),
+        GuardedCalls(
             "Cursor",
             "execute executemany commit rollback __exit__ tables columns statistics *Keys",
             of_cursor,
         ),
     ),
     "pymssql": (
-        Exit("", "connect", servers.mssql, cache=True),
-        Exit("_mssql", "connect", servers.mssql, cache=True),
-        Exit("Connection", "commit rollback bulk_copy*", of_connection),
-        Exit("Cursor", "execute executemany callproc", of_cursor),
-        Exit("_mssql.MSSQLConnection", "execute_* init_procedure", of_connection),
+        GuardedCalls("", "connect", servers.mssql, cache=True),
+        GuardedCalls("_mssql", "connect", servers.mssql, cache=True),
+        GuardedCalls("Connection", "commit rollback bulk_copy*", of_connection),
+        GuardedCalls("Cursor", "execute executemany callproc", of_cursor),
+        GuardedCalls("_mssql.MSSQLConnection", "execute_* init_procedure", of_connection),
     ),
     # oracledb's asyncio API and thin mode use Python's sockets, which the guard already sees.
     "oracledb": (
-        Exit("Connection ConnectionPool", "__init__", servers.oracledb),
-        Exit(
+        GuardedCalls("Connection ConnectionPool", "__init__", servers.oracledb),
+        GuardedCalls(
             "Connection",
             "commit rollback ping tpc_* direct_* fetch_*",
             lambda call: oracle(call.self.dsn),
@@ -93,81 +93,91 @@ DRIVERS: dict[str, tuple[Exit, ...]] = {
         _ORACLE_CURSOR,
     ),
     "cx_Oracle": (
-        Exit("Connection", "commit rollback ping", lambda call: oracle(call.self.dsn)),
+        GuardedCalls("Connection", "commit rollback ping", lambda call: oracle(call.self.dsn)),
         _ORACLE_CURSOR,
-        Exit("", "Connection SessionPool", lambda call: oracle(call.get(2, "dsn") or call.get(0))),
+        GuardedCalls(
+            "", "Connection SessionPool", lambda call: oracle(call.get(2, "dsn") or call.get(0))
+        ),
     ),
     "confluent_kafka": (
-        Exit("Producer Consumer cimpl._AdminClientImpl", "__init__", servers.kafka, cache=True),
-        Exit("Producer", "produce produce_* list_topics *_transaction*", of_connection),
-        Exit(
+        GuardedCalls(
+            "Producer Consumer cimpl._AdminClientImpl", "__init__", servers.kafka, cache=True
+        ),
+        GuardedCalls("Producer", "produce produce_* list_topics *_transaction*", of_connection),
+        GuardedCalls(
             "Consumer",
             "subscribe assign poll consume commit store_offsets seek list_topics *_offsets",
             of_connection,
         ),
-        Exit(
+        GuardedCalls(
             "cimpl._AdminClientImpl",
             "create_topics create_* delete_* *alter_* describe_* list_* elect_*",
             of_connection,
         ),
-        Exit("", "Producer Consumer", servers.kafka, cache=True),
+        GuardedCalls("", "Producer Consumer", servers.kafka, cache=True),
     ),
     "zmq": (
-        Exit("Socket", "connect", lambda call: servers.zmq(call.get(1, "addr"))),
-        Exit("Socket", "send", servers.zmq_socket),
+        GuardedCalls("Socket", "connect", lambda call: servers.zmq(call.get(1, "addr"))),
+        GuardedCalls("Socket", "send", servers.zmq_socket),
     ),
     "pycurl": (
-        Exit("Curl", "perform perform_* send* ws_send*", lambda call: servers.pycurl(call.self)),
-        Exit("CurlMulti", "add_handle", lambda call: servers.pycurl(call.get(1))),
+        GuardedCalls(
+            "Curl", "perform perform_* send* ws_send*", lambda call: servers.pycurl(call.self)
+        ),
+        GuardedCalls("CurlMulti", "add_handle", lambda call: servers.pycurl(call.get(1))),
     ),
     "curl_cffi": (
-        Exit("Curl", "perform ws_send*", lambda call: servers.curl_cffi(call.self)),
-        Exit("AsyncCurl", "add_handle", lambda call: servers.curl_cffi(call.get(1, "curl"))),
+        GuardedCalls("Curl", "perform ws_send*", lambda call: servers.curl_cffi(call.self)),
+        GuardedCalls(
+            "AsyncCurl", "add_handle", lambda call: servers.curl_cffi(call.get(1, "curl"))
+        ),
     ),
     "primp": (
-        Exit("", "request", lambda call: targets.url_targets(call.get(1, "url"))),
-        Exit("", _HTTP_METHODS, lambda call: targets.url_targets(call.get(0, "url"))),
-        Exit("Client AsyncClient", "request", partial(servers.primp, 2)),
-        Exit("Client AsyncClient", _HTTP_METHODS, partial(servers.primp, 1)),
+        GuardedCalls("", "request", lambda call: targets.url_targets(call.get(1, "url"))),
+        GuardedCalls("", _HTTP_METHODS, lambda call: targets.url_targets(call.get(0, "url"))),
+        GuardedCalls("Client AsyncClient", "request", partial(servers.primp, 2)),
+        GuardedCalls("Client AsyncClient", _HTTP_METHODS, partial(servers.primp, 1)),
     ),
     "duckdb": (
-        Exit("", "connect", duckdb.connect),
-        Exit(
+        GuardedCalls("", "connect", duckdb.connect),
+        GuardedCalls(
             "",
             _DUCKDB_SQL,
             lambda call: duckdb.sql(call.get(None, "connection"), call.get(0, "query")),
         ),
-        Exit(
+        GuardedCalls(
             "",
             "append commit checkpoint",
             lambda call: duckdb.databases(call.get(None, "connection")),
         ),
-        Exit("", "write_csv*", argument(1, "filename")),
-        Exit(
+        GuardedCalls("", "write_csv*", argument(1, "filename")),
+        GuardedCalls(
             "DuckDBPyConnection",
             _DUCKDB_SQL,
             lambda call: duckdb.sql(call.self, call.get(1, "query")),
         ),
-        Exit(
+        GuardedCalls(
             "DuckDBPyConnection",
             "append commit checkpoint *appender",
             lambda call: duckdb.databases(call.self),
         ),
-        Exit(
+        GuardedCalls(
             "DuckDBPyRelation",
             "to_csv write_csv to_parquet write_parquet",
             argument(1, "file_name"),
         ),
-        Exit("DuckDBPyRelation", "create to_table insert insert_into update*", duckdb.relation),
+        GuardedCalls(
+            "DuckDBPyRelation", "create to_table insert insert_into update*", duckdb.relation
+        ),
     ),
     "lancedb._lancedb": (
-        Exit("", "connect", files.lance_connect),
-        Exit(
+        GuardedCalls("", "connect", files.lance_connect),
+        GuardedCalls(
             "Connection",
             "create_table create_* drop_* rename_* clone_*",
             lambda call: path_targets(call.self.uri),
         ),
-        Exit(
+        GuardedCalls(
             "Table",
             "add add_* delete update* execute_merge_insert create_* drop_* alter_* replace_* "
             "restore optimize compact_* cleanup_* migrate_* refresh_* set_*",
@@ -175,53 +185,55 @@ DRIVERS: dict[str, tuple[Exit, ...]] = {
         ),
     ),
     "polars": (
-        Exit(
+        GuardedCalls(
             "DataFrame",
             "write_csv write_parquet write_ipc* write_*json write_avro* write_delta* serialize*",
             argument(1, "file", "target"),
         ),
-        Exit(
+        GuardedCalls(
             "LazyFrame",
             "sink_csv sink_parquet sink_ipc sink_ndjson* sink_delta*",
             files.polars_sink,
         ),
-        Exit("LazyFrame", "serialize*", argument(1, "file")),
+        GuardedCalls("LazyFrame", "serialize*", argument(1, "file")),
     ),
     "pyarrow": (
-        Exit(
+        GuardedCalls(
             "",
             "output_stream create_memory_map CompressedOutputStream",
             argument(0, "source", "path", "stream"),
         ),
-        Exit("", "OSFile memory_map", files.arrow_opened),
-        Exit("RecordBatchFileWriter RecordBatchStreamWriter", "__init__", argument(1, "sink")),
+        GuardedCalls("", "OSFile memory_map", files.arrow_opened),
+        GuardedCalls(
+            "RecordBatchFileWriter RecordBatchStreamWriter", "__init__", argument(1, "sink")
+        ),
     ),
     "pyarrow.csv": (
-        Exit("", "write_csv", argument(1, "output_file")),
-        Exit("", "CSVWriter", argument(0, "sink")),
+        GuardedCalls("", "write_csv", argument(1, "output_file")),
+        GuardedCalls("", "CSVWriter", argument(0, "sink")),
     ),
-    "pyarrow.dataset": (Exit("", "write_dataset", arrow_argument(1, "base_dir")),),
-    "pyarrow.feather": (Exit("", "write_feather", argument(1, "dest")),),
+    "pyarrow.dataset": (GuardedCalls("", "write_dataset", arrow_argument(1, "base_dir")),),
+    "pyarrow.feather": (GuardedCalls("", "write_feather", argument(1, "dest")),),
     "pyarrow.fs": (
-        Exit(
+        GuardedCalls(
             "FileSystem",
             "open_output_stream open_append_stream create_dir delete_*",
             lambda call: arrow(call.self, call.get(1, "path")),
         ),
-        Exit("FileSystem", "copy_file", lambda call: arrow(call.self, call.get(2, "dest"))),
-        Exit(
+        GuardedCalls("FileSystem", "copy_file", lambda call: arrow(call.self, call.get(2, "dest"))),
+        GuardedCalls(
             "FileSystem",
             "move",
             lambda call: arrow(call.self, call.get(1, "src"), call.get(2, "dest")),
         ),
-        Exit("", "copy_files", arrow_argument(1, "destination", "destination_filesystem")),
+        GuardedCalls("", "copy_files", arrow_argument(1, "destination", "destination_filesystem")),
     ),
-    "pyarrow.orc": (Exit("ORCWriter", "__init__", argument(1, "where")),),
+    "pyarrow.orc": (GuardedCalls("ORCWriter", "__init__", argument(1, "where")),),
     # Parquet opens its file through `pyarrow.fs`, but `write_table` deletes the file on an error.
-    "pyarrow.parquet": (Exit("", "write_table", arrow_argument(1, "where")),),
+    "pyarrow.parquet": (GuardedCalls("", "write_table", arrow_argument(1, "where")),),
 }
 
 
 def install(patches: Patches, module: ModuleType) -> None:
     client = module.__name__.partition(".")[0].removesuffix("_pool")
-    hook_exits(patches, module, client, DRIVERS[module.__name__])
+    guard_calls(patches, module, client, DRIVERS[module.__name__])

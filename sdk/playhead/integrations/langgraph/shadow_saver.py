@@ -51,7 +51,7 @@ class ShadowSaver:
         self._changes.append(restore)
 
     def note_write(self, write: Invocation) -> Any:
-        """Log a write without making it, and return what the real saver would have returned."""
+        """Queue a write for the in-memory saver, and return what the real one would have."""
         method = write.method.removeprefix("a")
         self._changes.append(lambda saver: getattr(saver, method)(*write.args, **write.kwargs))
         if method != "put":

@@ -90,7 +90,10 @@ class Relay:
     def report(self, event: ProcessEvent) -> None:
         """Record an event on the child's node. The caller must hold `lock`."""
         if (files := self.node.files) is not None:
-            files.before_external_writes() if event.name == "stdin" else files.take_back()
+            if event.name == "stdin":
+                files.before_external_writes()
+            else:
+                files.after_external_writes()
         self.node.chunk(event._replace(tool=self.tool) if event.name != "exit" else event)
 
     def end_if_done(self) -> None:

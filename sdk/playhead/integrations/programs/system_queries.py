@@ -77,7 +77,7 @@ class QueryRecorder(CallObserver):
 
 
 class RecordedQuery:
-    """A `ProcessScript` that plays back a stored query's output, and expects no input."""
+    """Replays a child program that a library ran to inspect the system. It reads no input."""
 
     polls = None
 

@@ -21,7 +21,7 @@ class ArgumentWatcher:
         self, call: Call, captured: CapturedCall, changed: ChangedFields, *, is_stubbed_later: bool
     ) -> None:
         self._changed, self._excluded = changed, call.exclude
-        self._subjects = [(each, changed.look(each)) for each in captured.subjects]
+        self._subjects = [(each, changed.look(each)) for each in captured.captured_objects]
         self._arguments = mutable_arguments(call) if is_stubbed_later else {}
         self._context = {name: _key(call, name) for name in call.context or ()}
         self._before = self._copies()

@@ -44,7 +44,7 @@ class CapturedCall:
     data: Json
     fingerprint: Fingerprint
     attributes: dict[str, Any]
-    subjects: tuple[Any, ...] = ()
+    captured_objects: tuple[Any, ...] = ()
     """The objects, and the function's `BoundFunction`, whose fields were copied into the input."""
 
 
@@ -52,13 +52,13 @@ def capture_call(
     call: Call, redactor: Redactor, parent_kind: Kind | None, format: int
 ) -> CapturedCall:
     """Copy, redact and hash a call's input. In format 1, that is its arguments alone."""
-    kind, subjects = call.kind, list[Any]()
+    kind, captured_objects = call.kind, list[Any]()
     if isinstance(call.input, HttpRequest):
         name, data, attributes = _request(call.input, redactor, format)
         if parent_kind == "llm":
             kind = "http"  # The function around it already stands for this model call.
     else:
-        data = values.encode(call.input) if format == 1 else _with_context(call, subjects)
+        data = values.encode(call.input) if format == 1 else _with_context(call, captured_objects)
         name, data = redactor.text(call.name), redactor.data(data)
         attributes = redactor.attributes(call.attributes) if call.attributes else {}
         if kind in _OPERATIONS:
@@ -66,19 +66,21 @@ def capture_call(
         if kind in _NAME_KEYS:
             attributes[_NAME_KEYS[kind]] = storable(name)
     data = values.set_incidentals_aside(data)
-    return CapturedCall(kind, storable(name), data, fingerprint(data), attributes, tuple(subjects))
+    return CapturedCall(
+        kind, storable(name), data, fingerprint(data), attributes, tuple(captured_objects)
+    )
 
 
-def _with_context(call: Call, subjects: list[Any]) -> Json:
+def _with_context(call: Call, captured_objects: list[Any]) -> Json:
     body = BoundFunction.of(call.body) if call.body is not None else None
     excluded = call.exclude | body.excluded if body else call.exclude
     plain = PlainData(frozenset(name.rpartition(".")[2] for name in excluded))
     data = plain.encode(call.input)
     context = call_context.of_call(call, plain, body, excluded)
-    subjects += plain.objects
+    captured_objects += plain.objects
     if body is not None:
-        subjects += [body] if body.function.__closure__ else []
-        subjects += [] if body.owner is None else [body.owner]
+        captured_objects += [body] if body.function.__closure__ else []
+        captured_objects += [] if body.owner is None else [body.owner]
     return {**data, CONTEXT: context} if context and _is_plain_dict(data) else data
 
 

@@ -179,7 +179,7 @@ class FileHistory:
         for path in self._own:
             self._known[path].signature = signature(status_of(path))
 
-    def take_back(self) -> list[str]:
+    def after_external_writes(self) -> list[str]:
         """Return the files that the program wrote and that a tool or child has changed since."""
         settled = (path for path in self._own if self._known[path].signature != _BEING_WRITTEN)
         paths = [
@@ -207,7 +207,7 @@ class FileHistory:
 
         `written` has, for each path, its earlier state and whether it was only appended to.
         """
-        paths = dict.fromkeys([*written, *self.take_back()])
+        paths = dict.fromkeys([*written, *self.after_external_writes()])
         if is_child and len(self._known) <= _MAX_COPIED_AT_ONCE:
             paths |= {path: None for path, known in self._known.items() if not known.is_own}
         copied = 0

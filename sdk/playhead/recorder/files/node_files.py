@@ -50,8 +50,8 @@ class NodeFiles(FileHandler):
     def before_external_writes(self) -> None:
         self._guarded(self._history.before_external_writes)
 
-    def take_back(self) -> None:
-        self._guarded(self._history.take_back)
+    def after_external_writes(self) -> None:
+        self._guarded(self._history.after_external_writes)
 
     def start_child(self) -> None:
         """Note when the run's first child program starts, by the clock that stamps files."""

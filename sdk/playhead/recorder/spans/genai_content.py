@@ -91,7 +91,7 @@ def _documents(output: Any) -> list[dict[str, Any]] | None:
 
 
 @dataclass(frozen=True)
-class Chunk:
+class RetrievedChunk:
     """One document or passage that a retrieval returned."""
 
     place: int
@@ -101,7 +101,7 @@ class Chunk:
     text: str
 
 
-def chunks_in(output: Any) -> list[Chunk]:
+def chunks_in(output: Any) -> list[RetrievedChunk]:
     """Find the chunks in a retrieval's output, which is plain JSON data in any library's layout."""
     columns = as_object(output)
     listed = next((columns[name] for name in _LISTS if isinstance(columns.get(name), list)), output)
@@ -120,7 +120,7 @@ def _column(value: Any) -> list[Any]:
     return list(_leaves(as_list(value)))
 
 
-def _chunk(place: int, hit: Any, ids: list[Any], scores: list[Any]) -> Chunk:
+def _chunk(place: int, hit: Any, ids: list[Any], scores: list[Any]) -> RetrievedChunk:
     pieces = hit if isinstance(hit, list) else [hit]
     holders = [piece for piece in pieces if isinstance(piece, dict)]
     for holder in holders:
@@ -136,7 +136,7 @@ def _chunk(place: int, hit: Any, ids: list[Any], scores: list[Any]) -> Chunk:
     chunk_id = first(*ids, *stated(_IDS), *loose_ids)
     numbers = [*scores, *stated(_SCORES), *(piece for piece in pieces if type(piece) is float)]
     score = next((each for each in numbers if type(each) in (int, float)), None)
-    return Chunk(place, None if chunk_id is None else str(chunk_id), score, text)
+    return RetrievedChunk(place, None if chunk_id is None else str(chunk_id), score, text)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

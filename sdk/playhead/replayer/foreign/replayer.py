@@ -33,14 +33,14 @@ class ForeignReplayer(Replayer):
     def __init__(self, state: ReplayState) -> None:
         super().__init__(state, SpanMatcher(state.matching, state.run.redactor))
 
-    def passes(self, call: Call) -> bool:
+    def is_unrecorded(self, call: Call) -> bool:
         is_harmless = call.at_hand is not None or _ONLY_READS.fullmatch(call.name)
         if call.kind == "llm" and call.shape != "exchange":
             note = f"The function llm:{call.name} ran: only its requests are served from spans."
         elif call.kind == "state" and is_harmless:
             note = f"state:{call.name} was taken as it is now: spans hold no state."
         else:
-            return super().passes(call)
+            return super().is_unrecorded(call)
         self.state.check()
         self.state.note(note)
         return True

@@ -2,6 +2,12 @@
 
 Read `call_matcher` (the interface), `context` (the parts that every matcher uses), `tree_matcher`
 (the rules: serve, run live or diverge) and `node_index` (when two inputs are equal). `ignore`,
-`ignored_fields`, `masks`, `generated_ids`, `id_map` and the `pseudonym_*` files each handle one
-kind of difference that does not count. `outcomes` and `printed_output` compare results.
+`uncompared_fields`, `masks`, `generated_ids`, `live_model_ids` and the `pseudonym_*` files each
+handle one kind of difference that does not count. `outcomes` and `printed_output` compare results.
+
+What counts as a call's input is decided in `recorder/capture/input.py`, and is part of the stored
+format. `NodeIndex.find_equal` compares hashes first, and calls `difference` only in special cases.
+A rule that accepts a changed input must put the recorded one in its place (`with_input`), or add
+to `changes`. Otherwise `verdict` fails the replay on its digest. The other matchers are in
+`foreign/span_matcher.py`, `foreign/models.py` and `serve/matcher.py`.
 """

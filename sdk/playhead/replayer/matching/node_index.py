@@ -15,7 +15,7 @@ from playhead.envelope.node import Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
 from playhead.recorder.capture.input import CapturedCall
-from playhead.replayer.matching import generated_ids, ignored_fields
+from playhead.replayer.matching import generated_ids, uncompared_fields
 from playhead.replayer.matching.ignore import IgnoreRules
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.matching.pseudonym_alignment import without_pseudonyms
@@ -69,7 +69,7 @@ class NodeIndex:
         per_node = self._ignore.has_numbered_rules
         for node in islice(self._unused(parent, call, lane), _MAX_COMPARED):
             has_context = node.arguments_data is not node.input_data
-            has_fields = has_context or bool(call.subjects) or call.kind == "process"
+            has_fields = has_context or bool(call.captured_objects) or call.kind == "process"
             if (per_node or has_fields) and self.difference(node, call) is None:
                 return Match(node, uncompared=has_fields)
             if (given.masked or node.id in self._masked) and not self.difference(node, call, True):
@@ -121,7 +121,7 @@ class NodeIndex:
 
         Newly generated ids that it finds are added to `ids`.
         """
-        data = ignored_fields.as_recorded(node.input_data, call.data, self.changed_fields)
+        data = uncompared_fields.as_recorded(node.input_data, call.data, self.changed_fields)
         if call.kind != "process":
             return data
         known = dict(self.generated_ids) if ids is None else ids

@@ -7,7 +7,7 @@ from playhead.envelope.node import EXECUTING_KINDS, UNFINISHED_UPLOAD, Node, Sou
 from playhead.envelope.selectors import selector_prefix
 from playhead.recorder.capture.input import CapturedCall
 from playhead.replayer.divergence import Finding
-from playhead.replayer.matching import ignored_fields
+from playhead.replayer.matching import uncompared_fields
 from playhead.replayer.matching.call_matcher import Choice, IncomingCall, with_input
 from playhead.replayer.matching.context import MatchContext
 from playhead.replayer.matching.node_index import Match
@@ -75,7 +75,9 @@ class TreeMatcher:
         """Return the call with the recorded values of what was not compared, and report those."""
         node, index = match.node, self._index
         if match.uncompared:
-            for name in ignored_fields.newly_read(node.input_data, call.data, index.changed_fields):
+            for name in uncompared_fields.newly_read(
+                node.input_data, call.data, index.changed_fields
+            ):
                 self.unchecked[f"{node.selector}: {name}, which the recording does not hold"] = None
             call = with_input(call, index.comparable_input(node, call, index.generated_ids))
         if match.masked:

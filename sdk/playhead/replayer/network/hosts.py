@@ -42,7 +42,10 @@ class AllowedHosts:
 
 
 class Unreachable(GuardedScope):
-    """The scope of a skipped request in a replay, which fails as it would with no network."""
+    """The replay scope of a request that `skip=` left unrecorded.
+
+    Connecting raises `ConnectionRefusedError`, unless `allow_hosts=` names the host.
+    """
 
     def __init__(
         self, outer: Scope, hosts: AllowedHosts, on_refusal: Callable[[str], None]

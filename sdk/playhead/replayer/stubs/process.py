@@ -17,7 +17,7 @@ from playhead.recorder.open_node import OpenNode
 from playhead.replayer.divergence import Finding
 from playhead.replayer.matching import generated_ids
 from playhead.replayer.matching.call_matcher import Substitute
-from playhead.replayer.matching.id_map import replace_texts
+from playhead.replayer.matching.live_model_ids import replace_texts
 from playhead.replayer.matching.masks import fits_mask
 from playhead.replayer.messages import stopped_at
 from playhead.replayer.state import ReplayState, is_being_debugged

@@ -73,7 +73,10 @@ class Span:
 
 
 def list_items(tree: object, under: str | None = None) -> list[Object]:
-    """Return the items of a flattened list in order, or each item's member named `under`."""
+    """Return the dicts in a list, or in a dict with the keys "0", "1" and so on, in order.
+
+    With `under`, return each one's value for that key instead, where it is a dict.
+    """
     if isinstance(tree, dict):
         places = sorted((key for key in tree if key.isdecimal() and len(key) < 10), key=int)
         tree = [tree[place] for place in places]

@@ -1,4 +1,4 @@
-"""Defines `Exit`, a row of the driver table, and installs the hooks for such rows."""
+"""Defines `GuardedCalls`, a row of the driver table, and installs the hooks for such rows."""
 
 from __future__ import annotations
 
@@ -15,20 +15,27 @@ from playhead.integrations.drivers.targets import Locate, make_check
 
 
 @dataclass(frozen=True)
-class Exit:
+class GuardedCalls:
     """A group of a driver's functions or methods that reach a server or write a file."""
 
     owners: str
     """Space-separated paths from the module to the classes, or "" for the module itself."""
     # A row that has a class among its `names` must follow the rows for that class's methods.
     names: str
-    """Space-separated names, which must exist, or `*` patterns, which may match nothing."""
+    """Space-separated names, or `*` patterns, which may match nothing.
+
+    If a plain name is missing, no program that imports the driver can be replayed. So write `name*`
+    for a method that some versions lack.
+    """
     locate: Locate
+    """Returns a call's hosts or files. `of_connection` and `of_cursor` need a `cache` row."""
     cache: bool = False
     """Cache the targets, because the call makes a connection that cannot report its address."""
 
 
-def hook_exits(patches: Patches, module: ModuleType, client: str, exits: Iterable[Exit]) -> None:
+def guard_calls(
+    patches: Patches, module: ModuleType, client: str, exits: Iterable[GuardedCalls]
+) -> None:
     """Make each call in `exits` report its targets before it runs. `client` names the driver."""
     for each in exits:
         check = make_check(client, each.locate, cache=each.cache)
