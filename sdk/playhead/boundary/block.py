@@ -1,4 +1,4 @@
-"""Records a `with` block as a node: `playhead.run`, and the steps of frameworks."""
+"""Records a `with` block as a node: `playhead.run`, and framework phases such as graph nodes."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Block:
 class run(Block):
     """Record a block as one run. Use it with `with` or `async with`.
 
-    Inside another run, the block is an `agent` node of that run, which gets its tags.
+    Inside another run, the block becomes an `agent` node, and `tags` go to the outer run.
     """
 
     def __init__(self, name: str, *, tags: Mapping[str, Any] | None = None) -> None:

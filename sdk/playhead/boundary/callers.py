@@ -66,7 +66,7 @@ def origin_of(frame: FrameType) -> CodeOrigin:
 
 
 def function_name(frame: FrameType) -> str:
-    """Return `file.py:qualname` for a frame. It survives edits, moves and running as a script."""
+    """Return `file.py:qualname` for a frame: a key that does not change if lines or folders do."""
     code = frame.f_code
     # Comprehensions have frames of their own only up to Python 3.11.
     name = code.co_qualname
@@ -109,7 +109,7 @@ def call_site() -> str:
 
 
 def timer_site() -> str:
-    """Return a key for the code that starts a wait: `file.py:caller>stdlib_function`."""
+    """Return the *site* of a wait, a key for the code that starts it: `app.py:fetch>sleep`."""
     frame: FrameType | None = sys._getframe(1)
     through = ""
     while frame is not None:

@@ -51,7 +51,7 @@ class _FilteredHook:
 
 @functools.cache
 def _filter_excepthook() -> None:
-    """Filter `sys.excepthook` by an audit hook, which also covers one that is set later."""
+    """Skip `sys.excepthook` after a divergence. An audit hook does it, so any excepthook obeys."""
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "sys.excepthook" and is_caused_by_divergence(arguments[2]):

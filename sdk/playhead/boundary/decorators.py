@@ -98,7 +98,7 @@ def retrieval(
     source: str | None = None,
     version: str | None = None,
 ) -> Any:
-    """Mark a search of `source` at `version`. It is stubbed in replay, like a tool."""
+    """Mark a search function, which is stubbed in replay. `source` and `version` label its data."""
     stated = {semconv.GEN_AI_DATA_SOURCE_ID: source, semconv.RETRIEVAL_VERSION: version}
     attributes = {key: str(value) for key, value in stated.items() if value is not None}
     return _decorate(function, "retrieval", name, exclude, attributes)

@@ -15,8 +15,8 @@ from playhead.boundary.waits import await_turn, end, end_async, wait_turn
 class _NodeCloser:
     """Ends a generator's node when the generator is garbage-collected.
 
-    It is passed as an argument: a generator that never starts runs no `finally` block, but it does
-    release its arguments.
+    The wrapping generator takes this object as an argument: a generator that never starts runs no
+    `finally` block, but it does release its arguments.
     """
 
     __slots__ = ("call_scope",)
@@ -59,7 +59,7 @@ def is_unstarted(generator: Any) -> bool:
 
 
 class _BodyScope(inside):
-    """Makes a generator's scope current while its body runs, so that no `yield` leaks it."""
+    """Makes a generator's scope current only while its body runs, and not between its items."""
 
     __slots__ = ()
 

@@ -28,7 +28,7 @@ class HttpRequest:
     url: str
     headers: Headers
     body: Callable[[], Any]
-    """Returns the parsed body, in the value codec's JSON form."""
+    """Returns the parsed body, encoded as JSON data by `envelope.values`."""
     dialect: str | None = None
     transport: Transport | None = None
 
@@ -42,7 +42,7 @@ class HttpHead:
     reason: str = ""
     version: str = "HTTP/1.1"
     coding: Literal["wire", "decoded", "kept"] = "wire"
-    """Whether the client will decompress the chunks (`wire`), has (`decoded`), or never does."""
+    """Who decompresses the body: the client later (`wire`) or earlier (`decoded`), or nobody."""
 
 
 def header(headers: Headers, name: str) -> str:

@@ -16,17 +16,17 @@ from typing import Any
 
 @dataclass(slots=True, eq=False)
 class Lane:
-    """A task or thread, named after the functions that were started to get to it."""
+    """A task or thread, named by the chain of task and thread functions that led to it."""
 
     path: str = ""
-    """Such as `/fetch#2/retry#1`. It is relative to `node_id`, the node that started the lane."""
+    """The lane's name, such as `/fetch#2/retry#1`, relative to `node_id`, which started it."""
     node_id: str = ""
     parent: Lane | None = None
     site: str = ""
     made_nodes: bool = False
     counts: dict[str, int] = field(default_factory=dict)
     backoff: str | None = None
-    """Replay only. Set to "" when a stub fails, then to the site of the back-off timer after it."""
+    """In a replay, the site of the retry sleep after a stubbed call fails; "" until it sleeps."""
     skew: float = 0.0
     """Replay only. The total seconds by which this lane's timeouts have fired early."""
 

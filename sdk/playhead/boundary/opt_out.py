@@ -15,8 +15,8 @@ _outer_scopes: ContextVar[tuple[Scope | None, ...]] = ContextVar("playhead.off",
 class off:
     """Record nothing in this block, nor in the threads, tasks and processes that it starts.
 
-    Use it with `with` or `async with`, around the whole run. Inside a run, a call in this block
-    gives that run a gap, and is refused in replay.
+    Use it with `with` or `async with`, around a whole run. If it is used inside a run instead, a
+    model or tool call in the block gives that run a gap, and is refused in replay.
     """
 
     # The state is in the context, so that one instance can serve many tasks at once.

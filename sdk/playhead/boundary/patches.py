@@ -20,7 +20,7 @@ class Patches:
     """The patches that one hook has made, which `undo` removes together."""
 
     def __init__(self, on_incompatible: Callable[[Exception, bool], str] = lambda *_: "") -> None:
-        """`on_incompatible(error, installing)` reports an unsupported library, and returns why."""
+        """`on_incompatible(error, installing)` reports an unsupported library and returns text."""
         self._on_incompatible = on_incompatible
         self.active = True
         """False once the hook is removed. A wrapper that is still called must then pass through."""
@@ -95,7 +95,6 @@ class Patches:
                         self.replace(module, name, replacements[id(value)])
 
     def on_undo(self, restore: Callable[[], None]) -> None:
-        """Call `restore` when the hook is removed."""
         self._undo.append(restore)
 
     def undo(self) -> None:
@@ -105,9 +104,10 @@ class Patches:
 
 
 def _binding_caller(owner: Any, name: str) -> Callable[..., Any] | None:
-    """If a tracer has wrapped a method with wrapt, return a function that binds and calls it.
+    """Return a function that binds and calls a method that wrapt has wrapped, or else None.
 
-    Called unbound, wrapt 1 would hand the tracer a function whose signature still has `self`.
+    Other tracers patch with wrapt. If the method were called unbound, wrapt 1.x would hand the
+    tracer a function whose signature still has `self`.
     """
     classes = owner.__mro__ if isinstance(owner, type) else ()
     method = next((vars(each)[name] for each in classes if name in vars(each)), None)
@@ -123,7 +123,7 @@ def _binding_caller(owner: Any, name: str) -> Callable[..., Any] | None:
 
 
 def _may_exist(name: str) -> bool:
-    """Return False if a loaded package has no such module. Unlike `importlib`, import nothing."""
+    """Return False only if the module's package is loaded and lacks it. Import nothing."""
     if name in sys.modules:
         return True
     top, *rest = name.split(".")

@@ -13,11 +13,11 @@ class _Bound(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
 
 
 class Marked(wrapt.FunctionWrapper):  # type: ignore[type-arg]
-    """A transparent proxy that runs Playhead's code as soon as the function is called.
+    """A transparent proxy for a decorated callable, which opens its node as soon as it is called.
 
     A wrapper written as a generator function would run nothing until its first item is requested,
     and by then the run that called it may have ended. Do not rename the class: a recording stores
-    its name if a call is given one as an argument.
+    its name if an instance is an argument of a recorded call.
     """
 
     __bound_function_wrapper__ = _Bound

@@ -1,6 +1,6 @@
 """`playhead.state`, `note` and `check`: record what an agent knew, planned and verified.
 
-Outside a run they record nothing, and return the same values.
+Outside a run they record nothing: `state` returns its value, and `check` its outcome.
 """
 
 from __future__ import annotations

@@ -47,7 +47,7 @@ class Call:
     function: Callable[..., Any] | None = None
     """The function that a replay calls to rerun the run, if this call is the root."""
     tags: Mapping[str, Any] | None = None
-    """Set for a `run()` block, and only for that."""
+    """The tags of a `playhead.run()` block. None for every other call."""
     store: Callable[[Any], Any] | None = None
     """Converts the result, or each item of a stream, to the value that is recorded."""
     rebuild: Callable[[Any], Any] | None = None
@@ -55,11 +55,11 @@ class Call:
     control_flow: tuple[type[BaseException], ...] = ()
     """Exceptions that the framework uses for control flow. They do not count as failures."""
     at_hand: Any = None
-    """The result, if known before the call. A replay matches its personal data to pseudonyms."""
+    """The result, if known in advance. A replay pairs its personal data with stored pseudonyms."""
     from_plain: Callable[[Any], Any] | None = None
-    """Converts a result that other instrumentation recorded as JSON to what `store` returns."""
+    """Converts a result from a foreign span, which is plain JSON, to what `store` would return."""
     body: Callable[..., Any] | None = None
-    """A tool's own function. The closure variables and `self` fields that it reads are input."""
+    """The tool's function. The closure variables and `self` fields it reads count as input."""
     context: Mapping[str, Any] | None = None
     """What a framework passes to the call besides its arguments, such as per-run settings.
 
@@ -106,7 +106,7 @@ class Stub(Protocol):
         """Return what to wait for before the next `advance`, or None if there is no need."""
 
     def advance(self, sent: object = None) -> tuple[bool, Any]:
-        """Return `(True, chunk)` or `(False, result)`, or raise the recorded error."""
+        """Return `(True, chunk)` or, at the end, `(False, result)`. Or raise the recorded error."""
 
     def first_error(self) -> BaseException | None:
         """Return the error that the first `advance` will raise, if it will raise one."""
@@ -115,7 +115,7 @@ class Stub(Protocol):
         """Return True, once, if the recorded call caught a cancellation and carried on."""
 
     def unwinding(self) -> Waitable | None:
-        """Return what to wait for after a cancellation, to take as long to end as was recorded."""
+        """Return what a cancelled call waits for so as to end at its recorded turn, or None."""
 
     def is_about_to_end(self) -> bool:
         """Return whether the recorded call ends within the next few event loop iterations."""
@@ -123,7 +123,7 @@ class Stub(Protocol):
 
 @dataclass(frozen=True)
 class Thrown:
-    """Marks an exception that the caller passed to a generator's `throw`, unlike a sent value."""
+    """Wraps an exception passed to a generator's `throw`, to tell it from a value for `send`."""
 
     error: BaseException
 
@@ -133,15 +133,15 @@ class Timer(Protocol):
 
     @property
     def paced(self) -> bool:
-        """True if a replay decides when it fires, through `poll` or `arm`, and not the clock."""
+        """Whether a replay, not the real clock, decides when it fires. See `poll` and `arm`."""
 
     def poll(self) -> bool:
-        """Return whether a paced timer should fire now."""
+        """Return whether the replay wants this timer to fire now."""
 
     def arm(
         self, loop: AbstractEventLoop, fire: Callable[[], None], cancelled: Callable[[], bool]
     ) -> None:
-        """Schedule `fire` on the event loop for when a paced timer is due."""
+        """Have the event loop call `fire` when the replay wants it to, unless `cancelled()`."""
 
     def fired(self) -> None:
         """Report that the timer has fired."""
@@ -191,10 +191,10 @@ class FileHandler:
         return False
 
     def before_external_writes(self) -> None:
-        """Note the state of the program's files before a tool or child runs, or gets input."""
+        """Note the state of the files the program wrote, before a tool or child can alter them."""
 
     def after_external_writes(self) -> None:
-        """Report that the child program has answered, so its changes to files can be collected."""
+        """Collect a child process's changes to the program's files, now that it has answered."""
 
     def scratch_copy_of(self, path: str) -> str | None:
         """Return the location of this path's copy in a replay's scratch folder, or None."""
@@ -209,9 +209,9 @@ class Scope:
     """
 
     listening = False
-    """Whether `enter` has any use for calls. If not, integrations skip building a `Call`."""
+    """Whether this scope wants `enter` called. If not, integrations skip building a `Call`."""
     offline = False
-    """True in a replay. A call's whole input is then needed up front, to find its answer."""
+    """Whether this is a replay, which needs a call's whole input up front to find its answer."""
     private = False
     """True inside `off()`: work that starts here stays unrecorded, even in a child process."""
     format = FORMAT
@@ -250,10 +250,10 @@ class Scope:
         """Raise if the program may not connect to this address. `client` names a native driver."""
 
     def check_write(self, path: str, client: str) -> None:
-        """Raise if `client` may not write to this path. For writes that cannot be diverted."""
+        """Raise if `client`, such as "io.FileIO", may not write to this path on the real disk."""
 
     def check_program(self, program: str, client: str) -> None:
-        """Raise if `client` may not start this program. For programs that get no node."""
+        """Raise if `client`, such as "os.exec", may not start this program, which gets no node."""
 
     def diverts(self, path: str) -> bool:
         """Return whether a write to this path goes to the replay's scratch folder."""
@@ -266,7 +266,7 @@ class Scope:
         """Report bytes written to standard output. `how` is a value of `Printed.how`."""
 
     def let_through(self, what: str) -> None:
-        """Report a real side effect, such as a connection. The replay is then not `proven`."""
+        """Report a side effect that a replay allowed, such as a connection. It is not `proven`."""
 
     def child_environment(self, *, is_python: bool) -> Mapping[str, str | None]:
         """Return the environment variables to set for a child program. None means unset."""
@@ -279,10 +279,10 @@ class Scope:
         """Report an input that cannot be compared. The replay is then not `proven`."""
 
     def check(self) -> None:
-        """Raise `Unwind` if the replay has failed. Call it after code that may swallow one."""
+        """Raise `Unwind` if the replay has failed. Call it after code that may have caught one."""
 
     def check_credentials(self, request: HttpRequest) -> None:
-        """Raise if an unrecorded request would send a replay's placeholder secret to a server."""
+        """Raise if this request would send a redaction marker or a dummy value as a credential."""
 
     def next_call_failed(self, call: Call) -> bool:
         """Return whether `call` is the next HTTP exchange in the recording, and failed there."""
@@ -339,7 +339,7 @@ class MutedScope(GuardedScope):
 
 
 class CallObserver(Scope):
-    """The scope of a running call, which is told of the call's output. This base ignores it."""
+    """A scope that is told of a running call's chunks and outcome. This base ignores them."""
 
     def turn(self, event: CallEvent) -> Waitable | None:
         """Return what to wait for before reporting the event, or None if there is no need."""
@@ -370,7 +370,8 @@ class CallScope(CallObserver, ABC):
     """One open node: a call in progress, and the scope of everything that the call does.
 
     The recorder's `OpenNode` implements it, and the replayer's `ReplayedNode` extends that. While
-    recording, only `begin` raises, and only with `strict` set. In replay, any may raise `Unwind`.
+    recording, only `begin` raises, and only in strict mode. In replay any method may raise
+    `Unwind`.
     """
 
     listening = True
@@ -420,7 +421,7 @@ class CallScope(CallObserver, ABC):
 
     @abstractmethod
     def store_variable(self, name: str, value: str | None) -> None:
-        """Store an environment variable, or the answer to a system query, in the node."""
+        """Store in the node an environment variable, or the output of a command such as `uname`."""
 
     def forks(self) -> None:
         """Report that the process is about to fork."""
@@ -447,11 +448,14 @@ class CallScope(CallObserver, ABC):
 
     @abstractmethod
     def job(self, lane: Lane, *, application: bool) -> ThreadJob:
-        """Track a function sent to another thread. `application`: it is not a library's."""
+        """Return a tracker for a function sent to another thread, where it runs in `lane`.
+
+        `application` says that the function is the application's own, and not a library's.
+        """
 
     @abstractmethod
     def timer(self, site: str, delay: float, *, sleep: bool) -> Timer:
-        """Track a wait of `delay` seconds at `site`. `sleep` is False for a timeout."""
+        """Return a tracker for a sleep, or else a timeout, of `delay` seconds at `site`."""
 
 
 NULL_SCOPE = Scope()
@@ -469,9 +473,9 @@ class ProcessState:
     incompatible_hooks: ClassVar[dict[str, str]] = {}
     """The hooks that do not support the installed version of their library, with the reason."""
     watchers: tuple[Callable[[Call], CallScope | None], ...] = ()
-    """Callbacks for each call outside any run, by which a replay notices calls that escape it."""
+    """Callbacks that get each call made outside any run. A replay finds stray calls with them."""
     blocks: ClassVar[dict[int, Scope]] = {}
-    """By thread id, the replay that a thread is in. For code whose context predates the replay."""
+    """A replay's scope by thread id, for code whose context was copied before the replay began."""
 
 
 def local_scope() -> Scope | None:

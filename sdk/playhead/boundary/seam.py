@@ -80,7 +80,7 @@ def cross(call: Call, perform: Callable[[], Any]) -> Any:
 
 
 async def across(call: Call, perform: Callable[[], Awaitable[Any]]) -> Any:
-    """Like `cross`, for a call that is awaited. Do not rename it: recorded lanes hold its name."""
+    """Like `cross`, for an awaited call. Do not rename it: it appears in recorded lane names."""
     call_scope = enter(call)
     if call_scope is None:
         return _unrecorded(await perform())
@@ -93,9 +93,9 @@ async def across(call: Call, perform: Callable[[], Awaitable[Any]]) -> Any:
 
 
 def _unrecorded(result: Any) -> Any:
-    """Return an unrecorded call's result. Keep a generator made in `off()` in that scope.
+    """Return an unrecorded call's result. Inside `off()`, wrap a generator to stay unrecorded.
 
-    Its body would otherwise run in the scope of whoever iterates it, and be recorded there.
+    The generator's body would otherwise run in the scope of whoever iterates it, and be recorded.
     """
     if _is_fresh_generator(result) and isinstance(scope := local_scope(), OffScope):
         return generators.observe(scope, result)
@@ -131,7 +131,7 @@ async def _perform_async(call_scope: CallScope, perform: Callable[[], Awaitable[
 
 
 class _Unawaited:
-    """Ends the node of a coroutine that is cancelled or dropped before its first step."""
+    """Ends the node of a coroutine that is cancelled or dropped before it begins to run."""
 
     def __init__(self, call_scope: CallScope, coroutine: Any) -> None:
         self.call_scope, self._coroutine, self._started = call_scope, coroutine, False

@@ -1,6 +1,6 @@
-"""Waits for a call's turn in a replay, then ends the call or advances its stub.
+"""Waits for a call's turn in a replay's recorded order, then ends the call or advances its stub.
 
-Each step has a sync and an async form. Only the async one has to handle cancellation.
+Each function has a sync and an async form. Only the async one has to handle cancellation.
 """
 
 from __future__ import annotations
@@ -19,12 +19,12 @@ class _NeverRaised(BaseException):
 
 
 def cancelled() -> type[BaseException]:
-    """Return `asyncio.CancelledError` if it is loaded, without importing asyncio, which is slow."""
+    """Return `asyncio.CancelledError`, or a class that is never raised if asyncio is not loaded."""
     return getattr(sys.modules.get("asyncio.exceptions"), "CancelledError", _NeverRaised)
 
 
 def _is_abrupt(error: BaseException) -> bool:
-    """Return whether an error must end a call at once. A closing generator cannot even wait."""
+    """Return whether an error, such as a cancellation, ends a call without waiting for its turn."""
     return isinstance(error, (cancelled(), GeneratorExit, KeyboardInterrupt, Unwind))
 
 

@@ -47,7 +47,7 @@ class Difference:
 
     @property
     def only_reordered(self) -> bool:
-        """Whether both sides have the same words or items in another order, as a set may."""
+        """Whether the sides differ only in the order of words or items, as two printed sets may."""
         for then, now in self.lists:
             if len(then) == len(now) and sorted(map(repr, then)) == sorted(map(repr, now)):
                 return True

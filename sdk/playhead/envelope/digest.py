@@ -37,7 +37,7 @@ class NodeHash(NamedTuple):
 
 
 def fingerprint(data: Json) -> Fingerprint:
-    """Hash data in its canonical form. Two values match if their hashes do."""
+    """Return the hash and size of the data's canonical form. Equal hashes mean matching values."""
     text = canonical(data)
     if masked := b"[REDACTED:" in text:
         text = _MARKER.sub(b"[REDACTED]", text)

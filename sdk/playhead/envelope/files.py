@@ -13,11 +13,11 @@ FileKind = Literal["absent", "file", "folder", "link"]
 Withheld = Literal["", "size", "credentials", "database"]
 
 FROM_THE_START = -1
-"""The `place` of a file that was already in this state when the run began."""
+"""A value of `FileState.place`: the file was already in this state when the run began."""
 AT_THE_END = -2
-"""The `place` of a state that a node left behind when it ended."""
+"""A value of `FileState.place`: the node left the file in this state when it ended."""
 OWN = "own"
-"""In a folder's `entries`, the kind of an entry that the program itself wrote."""
+"""A value in `FileState.entries`: the program itself wrote this entry of the folder."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class FileState:
     """A file's redacted content, or a link's target."""
     base64: str | None = None
     sha256: str | None = None
-    """Stored instead of the content, for a file that is too large."""
+    """The content's hash, stored in its place if the file is too large."""
     withheld: Withheld = ""
     """Why the content was not stored although the file was read."""
     entries: Mapping[str, str] | None = None

@@ -6,7 +6,7 @@ ID = rf"(?i:{UUID})|\b(?:0x)?(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{{7,}}\b"
 """A UUID, a memory address, or a hex string that has both letters and digits."""
 
 TOKEN = r"\b(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z0-9]{16,}\b"
-"""Random letters and digits."""
+"""A random-looking word: 16 or more characters, with both letters and digits."""
 
 TIME = (
     r"\d{4}[-/]\d\d[-/]\d\d[T _]\d\d[:-]\d\d(?:[:-]\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"

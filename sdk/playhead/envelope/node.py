@@ -30,13 +30,13 @@ FORMAT = 2
 """The version of a recording's content and digest. See `docs/reference/format.md`."""
 
 CONTEXT = "$context"
-"""The key in a stored input for what is matched besides the arguments, such as `self` fields."""
+"""The key under which a stored input holds implicit inputs, such as a method's `self` fields."""
 
 UNFINISHED_UPLOAD = "[upload not finished]"
 """Stored in place of a streamed request body that the client did not finish sending."""
 
 WOKE = ":woke"
-"""Appended to a sleep's site, to name the moment when its task resumed after the timer."""
+"""A suffix for `Moment.site`. It marks when a task resumed, just after its sleep's timer fired."""
 
 
 class Mark(NamedTuple):
@@ -50,12 +50,12 @@ class Mark(NamedTuple):
 
 
 class Moment(NamedTuple):
-    """An event other than a call: a timer, the start or end of a thread's job, or a sync point."""
+    """An event other than a call: a timer, a thread job's start or end, or a queue operation."""
 
     kind: Literal["timer", "enter", "exit", "point", "left"]
     """`enter` and `exit` bound a job. `left` is a job that was still running when its run ended."""
     owner: str
-    """The id of the node it happened in, if that had ended and an ancestor stores it; else ""."""
+    """The id of the node it happened in, or "" if that is the node that stores this moment."""
     lane: str
     site: str
     delay: float
@@ -82,7 +82,7 @@ class Printed(NamedTuple):
     lane: str
     text: str
     how: Literal["buffered", "flushed", "direct"]
-    """`direct` means written to the file descriptor, bypassing Python's buffer."""
+    """How it was written. `direct` is to the file descriptor, bypassing Python's buffer."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -105,7 +105,7 @@ class Node:
     output_data: Json = None
     error_data: Json = None
     stream: Mapping[str, Json] = field(default_factory=dict)
-    """The `sizes` of an exchange's chunks; what a generator `returned`, and what it was `sent`."""
+    """Details of a stream: HTTP chunk `sizes`, or what a generator `returned` and was `sent`."""
     late: bool = False
     partial: bool = False
     absorbed_cancel: bool = False
@@ -124,7 +124,7 @@ class Node:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     trace_id: str = ""
     span_parent_id: str | None = None
-    """The parent span, which may be other instrumentation's. `parent_id` is the parent node."""
+    """The id of the parent span, which may be another tracer's, unlike the node `parent_id`."""
     start_ns: int = 0
     end_ns: int | None = None
     trusted: bool = False
@@ -213,7 +213,7 @@ class Node:
 
     @property
     def cut(self) -> tuple[str, ...]:
-        """The attributes that were truncated, in a span of other instrumentation."""
+        """The names of the attributes that another tracer truncated, if this span is foreign."""
         stated = self.attributes.get(semconv.FOREIGN_CUT)
         return tuple(map(str, stated)) if isinstance(stated, list | tuple) else ()
 
@@ -244,7 +244,7 @@ class Node:
 
 
 def without_context(data: Json) -> Json:
-    """Return a stored input without its `CONTEXT`: the fields, closure variables and headers."""
+    """Return a stored input without its implicit part: `self` fields, closures and headers."""
     if type(data) is dict and CONTEXT in data:
         return {key: value for key, value in data.items() if key != CONTEXT}
     return data

@@ -27,7 +27,7 @@ class ProcessEvent(NamedTuple):
 
 
 def events_of(output: Json, stream: Mapping[str, Any]) -> Iterator[ProcessEvent]:
-    """Yield a process node's events. If none were stored, as in an override, each stream is one."""
+    """Yield a process node's events. With no stored order, yield stdout, stderr and the exit."""
     if output is None:
         return
     left = {name: memoryview(_stream_bytes(output, name)) for name in STREAMS}

@@ -17,7 +17,7 @@ Status = Literal["ok", "error", "incomplete"]
 Origin = Literal["recorded", "recovered", "derived", "received", "unsealed"]
 
 FOREIGN_ROOT = "trace"
-"""The value of `RUN_ROOT` in a run that other instrumentation recorded."""
+"""The value of the attribute `semconv.RUN_ROOT` in a run that another tracer recorded."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,9 +31,9 @@ class Recording:
     signer: str | None = None
     """The verifier key that signed it. A span file and the result of a replay have none."""
     linked: tuple[Recording, ...] = ()
-    """The runs of its child processes and their descendants, from which a replay serves those."""
+    """The runs of its child processes, at any depth. A replay serves each child from its run."""
     origin: Origin | None = None
-    """How the run reached its signer. It is `unsealed` while part of it is only in a journal."""
+    """How the run got into its log. It is `unsealed` while part of it is only in a journal."""
 
     @classmethod
     def of(
@@ -55,7 +55,7 @@ class Recording:
 
     @property
     def status(self) -> Status:
-        """A run is incomplete if it never ended, or if some of its nodes are missing."""
+        """How the run ended. It is `incomplete` if it never did, or if some nodes are missing."""
         stated = self.root.attributes.get(semconv.RUN_STATUS)
         whole = self.root.attributes.get(semconv.RUN_NODE_COUNT) == len(self.nodes)
         if not whole or self.unfinished or stated not in ("ok", "error"):
@@ -132,7 +132,7 @@ class Recording:
 
     @cached_property
     def redacted_on_receipt(self) -> tuple[str, ...]:
-        """The rules in force when `playhead collect` changed a span of this run, if it did."""
+        """The redaction rules that `playhead collect` used, if it redacted any span of this run."""
         stated = (node.attributes.get(semconv.REDACTED) for node in self.nodes)
         lists = (each for each in stated if isinstance(each, list | tuple))
         return tuple(dict.fromkeys(str(rule) for each in lists for rule in each))

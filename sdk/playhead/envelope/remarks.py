@@ -23,10 +23,10 @@ class Remark(NamedTuple):
 
 
 def by_name(remarks: Iterable[Remark], kind: RemarkKind) -> dict[str, list[Json]]:
-    """Group the values of one kind of remark by name, as they enter the digest.
+    """Group the values of one kind of remark by name, in the form that the digest hashes.
 
-    Values are sorted, since the digest ignores the order of events. But a check that one lane
-    repeats keeps its order, which is all that says which of them failed.
+    Each group is sorted, since the digest ignores the order of events. The exception is a check
+    repeated within one lane: only the order shows which repetition failed.
     """
     grouped: defaultdict[str, list[Remark]] = defaultdict(list)
     for remark in remarks:

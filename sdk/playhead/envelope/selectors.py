@@ -46,7 +46,7 @@ class Selector:
         return found if self.ordinal is None else found[self.ordinal - 1 : self.ordinal]
 
     def require(self, nodes: Sequence[Node], option: str) -> list[Node]:
-        """Like `pick`, but raise if nothing matches. The error names `option`."""
+        """Like `pick`, but raise if nothing matches, naming the `option` that gave the selector."""
         if found := self.pick(nodes):
             return found
         counts = Counter(node.selector.rpartition("#")[0] for node in nodes)
@@ -62,7 +62,7 @@ class Selector:
 
 
 def selector_prefix(kind: str, name: str) -> str:
-    """Return the selector, without its ordinal, under which such calls are numbered."""
+    """Return a call's selector without the number: `tool:refund`, or just `llm` or `http`."""
     return kind if kind in _COUNTED_BY_KIND else f"{kind}:{name}"
 
 

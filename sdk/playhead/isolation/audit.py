@@ -53,7 +53,7 @@ class Debugger:
 
 
 class trusted:
-    """Exempts Playhead's own calls in a block from the audit. With `once`, only the next `open`."""
+    """Exempts Playhead's own calls in a block from the audit hook; with `once`, just one `open`."""
 
     def __init__(self, *, once: bool = False) -> None:
         self._once = once

@@ -32,7 +32,7 @@ class OverlayHandler(FileHandler):
     """A replay's file handler: writes go to the overlay, and reads see it on top of the disk."""
 
     def __init__(self, overlay: Overlay, policy: FilePolicy, *, is_live: bool = False) -> None:
-        """With `is_live`, use the real disk, as is always done for paths that `policy` allows."""
+        """With `is_live`, all writes reach the real disk. Otherwise only those `policy` allows."""
         self.overlay, self.policy, self.is_live = overlay, policy, is_live
 
     def call(self, name: str, real: Real, args: Any, kwargs: Any) -> Any:
@@ -48,7 +48,10 @@ class OverlayHandler(FileHandler):
                 raise _with_original_paths(failure, name, args, kwargs) from None
 
     def temporary_folder(self, folder: str) -> str | None:
-        """Return the overlay's real location for the temp folder, which native code can use too."""
+        """If `folder` is the system's temp folder, return its overlay copy, else None.
+
+        Native code can then open temporary files too, since their paths really exist.
+        """
         path = self.overlay.path_of(folder)
         if path != tempfile.gettempdir():
             return None
@@ -64,7 +67,7 @@ class OverlayHandler(FileHandler):
         return location if posix.access(location, os.F_OK) else None
 
     def is_written_for_real(self, entry: OverlayEntry) -> bool:
-        """Return whether a write goes to the disk, where its folder must then exist."""
+        """Return whether writes to `entry` reach the disk: allowed, and its folder exists there."""
         if not (self.is_live or self.policy.allows(entry.path)):
             return False
         return posix.access(os.path.dirname(entry.path), os.F_OK)

@@ -47,7 +47,7 @@ class DivertedFiles(Mapping[str, bytes | None]):
 
 
 def _files_in(overlay: Overlay, entry: OverlayEntry) -> Iterator[tuple[str, bytes]]:
-    """Yield the path and content of each file at or below an entry that is not on the disk."""
+    """Yield the path and content of each file that the overlay holds at or below `entry`."""
     if entry.is_on_disk or entry.status is None:
         return
     if stat.S_ISREG(entry.status.st_mode):

@@ -16,7 +16,7 @@ from playhead.recorder.files import file_rules
 
 
 class _InReplay:
-    """A copy of a module for `importlib`, in which `others` replace functions during a replay."""
+    """A copy of a module for `importlib`. In a replay, it uses the functions given as `others`."""
 
     def __init__(self, module: ModuleType, **others: Callable[..., Any]) -> None:
         vars(self).update(vars(module))
@@ -41,14 +41,14 @@ def _no_bytecode(path: Any, *_: Any) -> None:
 
 
 def _stat(path: Any) -> os.stat_result:
-    """Stat a folder's overlay copy if any: `importlib` relists it only if its mtime changes."""
+    """Stat a path's overlay copy, if any: `importlib` rereads a folder only on a new mtime."""
     status, scope = os.stat(path), active_scope()
     copy = scope and scope.files and scope.files.scratch_copy_of(os.path.abspath(path))
     return posix.stat(copy) if copy else status
 
 
 def install(patches: Patches, importer: ModuleType) -> None:
-    """Patch `importlib`. It must run after the file hooks are installed, since it uses them."""
+    """Make `importlib` read through the file hooks, which must already be installed."""
     system = _InReplay(posix, stat=_stat, listdir=os.listdir, open=_no_bytecode)
     system.mkdir = lambda path: _switch_in_replay(posix.mkdir, _no_bytecode)(path, 0o777)  # type: ignore[attr-defined]
     patches.replace(importer, "_os", system)

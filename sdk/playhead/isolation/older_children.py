@@ -16,9 +16,10 @@ from playhead.boundary.scope import active_scope
 
 
 def watch(process: Any, run_id: str | None, written_by: Callable[[str], None] | None) -> None:
-    """Hook a `Popen`'s stdin, to report writes from any run but `run_id`, which started it.
+    """Hook a `Popen`'s stdin. `run_id` is the run that started the child, if any.
 
-    For that run's writes, call `written_by` with the node's id, or "" if the node executes.
+    A write from another run is unsupported, and a replay refuses it. A write from `run_id` calls
+    `written_by` with the id of the writing node, or with "" if that node runs again in a replay.
     """
     if process.stdin is None or "write" in vars(process.stdin):
         return

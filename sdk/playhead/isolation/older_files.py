@@ -38,7 +38,7 @@ _CHANGES = frozenset({1, 2, 7, 8, 9, 10, 11, 16, 17, 18, 23, 26, 27, 28, 29, 30}
 
 
 def guard(stack: contextlib.ExitStack, spared: Sequence[str]) -> None:
-    """Guard what is open for writing outside the `spared` folders, until `stack` is closed."""
+    """Divert or refuse writes to already open files outside `spared`, until `stack` is closed."""
     writable = {key: path for key, path in _writable_files().items() if not is_within(path, spared)}
     # Scanning all objects is slow, so the result is cached.
     has_children = not _ScanCache.has_scanned and older_children.is_a_child(None)
@@ -53,7 +53,7 @@ def guard(stack: contextlib.ExitStack, spared: Sequence[str]) -> None:
 
 class _ScanCache:
     has_scanned = False
-    """Whether a scan for child programs was made. Later ones are watched as they start."""
+    """Whether existing child processes were searched for. Later ones are hooked as they start."""
     files: ClassVar[dict[_Key, list[weakref.ref[Any]]]] = {}
 
     @classmethod
@@ -80,7 +80,7 @@ def _scan_objects(writable: Mapping[_Key, str], stack: contextlib.ExitStack) -> 
 
 
 def guard_attachments(connection: Any) -> None:
-    """Refuse `ATTACH`, which would reach the disk, on a connection that was opened on a copy."""
+    """Refuse SQL `ATTACH` on a connection to an overlay copy: it would open a real file."""
     connection.set_authorizer(functools.partial(_authorize, ""))
 
 
@@ -135,7 +135,10 @@ def _refuse_changes(connection: Any, stack: contextlib.ExitStack) -> str:
 
 
 def _authorize(path: str, action: int, first: str | None, _: Any, schema: Any, __: Any) -> int:
-    """SQLite's authorizer callback. `path` is the connection's file if it is real, else ""."""
+    """SQLite's authorizer: deny an `ATTACH`, or a change to `path`, if the scope forbids it.
+
+    `path` is "" for a connection to an overlay copy, which may be changed.
+    """
     if action == _ATTACH and first not in ("", ":memory:"):
         path, how = first or "(a parameter)", "SQLite's ATTACH"
     elif action in _CHANGES and path and schema != "temp":

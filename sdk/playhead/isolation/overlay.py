@@ -1,8 +1,8 @@
 """A copy-on-write layer over the disk, which takes every change that a replay makes.
 
-In its folder, `files/` mirrors the disk's paths and holds what was written. `hidden/` has a marker
-for each path that must look deleted, with all below it. This state is in files, so that child
-processes share it. A *path* is the name that the program uses; a *location* is where the file is.
+In its folder, `files/` mirrors the disk's paths and holds what was written. `hidden/` has an empty
+file for each path that must look deleted. This state is in files, so that child processes share it.
+A *path* is the name that the program uses; a *location* is where the file really is.
 """
 
 from __future__ import annotations
@@ -28,10 +28,10 @@ class OverlayEntry(NamedTuple):
     """The result of looking up a path in an overlay."""
 
     path: str
-    """With symlinks resolved."""
+    """The path as the program sees it, with symlinks resolved."""
     location: str
     status: os.stat_result | None
-    """None if there is no such file."""
+    """The result of `lstat`, or None if there is no such file."""
     shows_disk: bool
     """Whether the disk's own file at this path, or below it, is visible."""
 
@@ -46,7 +46,7 @@ class OverlayEntry(NamedTuple):
 
 class Overlay:
     def __init__(self, folder: str) -> None:
-        """`folder` is created when there is first something to put in it."""
+        """The overlay keeps its state in `folder`, which is created at the first write."""
         self.folder = folder
         self.root = f"{folder}/files"
         self._written: set[str] = set()
@@ -56,7 +56,7 @@ class Overlay:
         return not posix.access(self.root, os.F_OK)
 
     def path_of(self, location: str) -> str:
-        """Return the path that a location in the overlay stands for. Return others unchanged."""
+        """Convert a location in the overlay to the path the program sees. Leave others as is."""
         if location.startswith(self.root) and location[len(self.root) :][:1] in ("", "/"):
             return location[len(self.root) :] or "/"
         return location
@@ -198,7 +198,7 @@ def read(location: str) -> bytes:
 
 
 def append(location: str, data: bytes) -> None:
-    """Append to a private file, creating it if need be, without going through the file hooks."""
+    """Append to a file, bypassing the file hooks. Create it with mode 0600 if it is missing."""
     descriptor = posix.open(location, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     posix.write(descriptor, data)
     posix.close(descriptor)
@@ -220,7 +220,10 @@ def copy(source: str | None, target: str, like: os.stat_result) -> None:
 
 @contextlib.contextmanager
 def reading(location: str) -> Iterator[int]:
-    """Open a file to read. If the program has it open, never close it: that would drop locks."""
+    """Yield a descriptor for reading a file, and close it unless the program has the file open.
+
+    Closing any descriptor of a file would release the process's POSIX locks on that file.
+    """
     may_be_locked = descriptors.is_open(posix.stat(location))
     descriptor = posix.open(location, os.O_RDONLY)
     try:

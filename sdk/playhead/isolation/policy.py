@@ -14,7 +14,7 @@ _HARMLESS_DEVICES = (
 
 
 def is_harmless_device(path: str) -> bool:
-    """Return whether a write here reaches only this process, its children or its terminal."""
+    """Return whether `path` is a device that a replay may write, like `/dev/null` or a terminal."""
     return path.startswith(_HARMLESS_DEVICES) or path == "/dev/tty"
 
 
@@ -23,10 +23,10 @@ def is_within(path: str, folders: Iterable[str]) -> bool:
 
 
 class FilePolicy:
-    """Says which paths are really written. A subclass restores recorded files in `before_*`."""
+    """Says which paths a replay writes on disk. A subclass restores recorded files on demand."""
 
     def __init__(self, allowed: Iterable[str]) -> None:
-        """`allowed` are the absolute paths that are really written, with everything below them."""
+        """`allowed` lists the absolute paths at or below which writes reach the real disk."""
         self.allowed = tuple(allowed)
         self.written_for_real: set[str] = set()
         self.on_real_write: Callable[[str], None] = lambda path: None
@@ -39,18 +39,18 @@ class FilePolicy:
         return bool(self.allowed) and is_within(path, self.allowed)
 
     def before_use(self, path: str) -> None:
-        """Called before the program reads or changes a path."""
+        """Let a subclass restore a path's recorded state before the program reads or changes it."""
 
     def before_opening(self, entry: OverlayEntry, flags: int) -> None:
-        """Called before the program opens an existing file. A subclass may refuse the open."""
+        """Let a subclass refuse to open an existing file, as when its content was not recorded."""
 
     def before_running(self, path: str) -> None:
-        """Called before the program imports or runs a file."""
+        """Let a subclass refuse to import or run a file, as when its recording is not trusted."""
 
     def before_listing(self, path: str) -> Iterable[str]:
-        """Called before the program lists a folder. Return the order in which to list its names."""
+        """Let a subclass restore a folder before it is listed. Return the order of its names."""
         return ()
 
     def was_changed(self, path: str) -> bool:
-        """Return whether the recorded run wrote here, so that permissions are not checked."""
+        """Return whether the recorded run wrote this path, so a replay ignores its permissions."""
         return False

@@ -41,7 +41,7 @@ def install(patches: Patches, module: ModuleType) -> None:
 def _in_recorded_order(
     node: CallScope, indexes: dict[Any, int], completing: Iterator[Any]
 ) -> Iterator[Any]:
-    """Yield futures in recorded order, since those already done come out of an unordered set."""
+    """Yield futures as they complete, and record that order, or in a replay repeat it."""
     site, left = callers.timer_site(), set(indexes.values())
     done: dict[int, Any] = {}
 

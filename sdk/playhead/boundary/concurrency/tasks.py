@@ -1,4 +1,4 @@
-"""Hooks asyncio to give each new task a lane. The scope follows by the task's own context."""
+"""Hooks asyncio to give each new task a lane. A task inherits the scope with its context."""
 
 from __future__ import annotations
 

@@ -112,7 +112,7 @@ def install_for_joins(patches: Patches, module: ModuleType) -> None:
 def install_skew(patches: Patches, _: ModuleType) -> None:
     """Advance the clock of `queue`, `threading` and futures by the time that a replay skipped.
 
-    They check it after a wait, and would wait again if a timeout had fired early.
+    Those modules read the clock after a wait, and would wait again if a timeout had fired early.
     """
     import concurrent.futures._base as futures
     import queue

@@ -48,7 +48,7 @@ class StandIn:
 
 
 def shutdown_safe(hook: Any) -> Any:
-    """Copy a function with its globals, which shutdown clears while `__del__` methods still run."""
+    """Return a copy of `hook` with its own globals, to keep working during interpreter shutdown."""
     copy = FunctionType(
         hook.__code__, dict(hook.__globals__), None, hook.__defaults__, hook.__closure__
     )

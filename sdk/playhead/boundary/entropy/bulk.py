@@ -26,7 +26,7 @@ def unpack(words: Sequence[int], size: int) -> bytes:
 
 
 def charge(node: CallScope, function: str, size: int) -> bool:
-    """Charge `size` bytes to the node, and return whether it is still within its limit.
+    """Add `size` to the node's count of random bytes, and return whether it is within `MAX_BYTES`.
 
     Once False, it stays False: a value missing from the middle would shift all later ones.
     """

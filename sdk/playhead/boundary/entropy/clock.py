@@ -87,7 +87,7 @@ def _strftime(original: Callable[..., str], local: Callable[[], struct_time]) ->
 
 
 def _now(found: Reader, read: Callable[[], struct_time]) -> struct_time:
-    """Record or replay the current `struct_time`, whole, so that the time zone does not matter."""
+    """Record or replay the current `struct_time`, including its time zone."""
     node, function = found
     now = read()
     if node.offline and fakes.is_time_machine_active():

@@ -26,7 +26,7 @@ _UTCNOW_IS_DEPRECATED = (
 
 
 def _c_type(base: type, name: str) -> Any:
-    """Find a C type of `datetime` among `base`'s subclasses, since the module may hold a fake."""
+    """Return the C type `datetime.<name>`, a subclass of `base`, even if a test has faked it."""
     below: list[type] = type.__subclasses__(base)
     native = (each for each in below if each.__flags__ & _IMMUTABLE)
     return next(each for each in native if (each.__module__, each.__name__) == ("datetime", name))
@@ -90,7 +90,7 @@ def _record_or_replay(found: Reader, source: str, value: Any) -> Any:
 
 
 def _read(found: Reader, source: str, number: int) -> Any:
-    """Record a number, or return the recorded one. None means to use the real value."""
+    """Record `number` and return None. In a replay, return the recorded number, if it is used."""
     node, function = found
     if node.offline and fakes.is_time_machine_active():
         return None

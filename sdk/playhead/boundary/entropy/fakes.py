@@ -62,13 +62,13 @@ def register_with_freezegun(functions: Iterable[object]) -> None:
 
 
 def is_time_machine_active() -> bool:
-    """Return whether time-machine is faking the clock. Other fakes bypass the hooks entirely."""
+    """Return whether time-machine is faking the clock. A replay then uses the fake's values."""
     known = getattr(sys.modules.get("time_machine"), "__dict__", {})
     return bool(known.get("traveller_stack") or known.get("coordinates_stack"))
 
 
 def hide_from_time_machine(patches: Patches, unhook: Unhook) -> None:
-    """Remove a hook while time-machine patches clocks: it assumes C functions, and would crash."""
+    """Have `unhook` called whenever time-machine patches the clocks: a hook would crash it."""
     _unhooks.append(unhook)
     patches.on_undo(lambda: _unhooks.remove(unhook))
     if _TIME_MACHINE in sys.modules:

@@ -18,7 +18,7 @@ from playhead.envelope.values.introspection import mro, namespace
 _MAX_OBJECTS = 30_000
 _MAX_TUPLE_DEPTH = 3
 _MAX_CONTAINER_SIZE = 200
-"""Larger containers are skipped: they hold data, not settings."""
+"""The most items in a container that is searched. Larger ones hold data, not settings."""
 
 _PLAIN = frozenset(map(id, (str, int, float, bool, bytes, type(None), ModuleType)))
 _DICTS = frozenset(map(id, (dict, defaultdict, OrderedDict)))
@@ -70,7 +70,7 @@ class Search:
         del self._seen, self._layouts, self._queue
 
     def _holds(self, value: Any, depth: int = 0) -> bool:
-        """Return whether the value needs replacing. Queue any other object to be searched."""
+        """Return whether `value` is an entropy function or a tuple with one. Queue the rest."""
         kind = type(value)
         if kind is BuiltinFunctionType or kind is MethodType:
             return is_source(value)

@@ -10,7 +10,7 @@ from playhead.boundary.entropy.builtin_hooks import shutdown_safe
 from playhead.boundary.patches import Patches
 
 CALLER_DEPTH = 2
-"""The `depth` that such a hook passes to `reader`: `_relay` adds a frame above the hook."""
+"""The `depth` for an in-place hook to pass to `reader`: `_relay` adds one stack frame."""
 
 
 def _relay(*args: Any, _playhead_hook: Any, **kwargs: Any) -> Any:

@@ -28,7 +28,7 @@ def _ordering(compare: Callable[[float, Any], bool]) -> Callable[[_Shifted, Any]
 
 
 class _Shifted(float):
-    """A shifted clock reading. Subtracting or comparing two uses their exact recorded values."""
+    """A recorded `loop.time()` moved to the real clock. Two compare and subtract as recorded."""
 
     __slots__ = ("recorded",)
     recorded: float

@@ -22,7 +22,7 @@ _NOT_DRAWS = frozenset({"seed", "get_state", "set_state", "spawn"})
 _LOCKS = 61
 
 _BYTES_PER_DRAW = 400
-"""The memory that a small state takes. Charging it also stops recording in a hot loop."""
+"""What each draw counts towards `bulk.MAX_BYTES`: the memory of a small generator state."""
 
 _locks: dict[tuple[int, int], threading.RLock] = {}
 

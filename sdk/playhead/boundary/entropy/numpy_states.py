@@ -19,7 +19,7 @@ _SMALL_ARRAY = 64
 
 @dataclass
 class _Tables:
-    """A node's Mersenne Twister tables. Each is 2.5 kB, so it is stored once and then named."""
+    """A node's Mersenne Twister tables. Each is 2.5 kB, so it is stored once, then by its hash."""
 
     stored: set[tuple[str, str, Lane, int]] = field(default_factory=set)
     served: dict[int, list[int]] = field(default_factory=dict)
@@ -29,7 +29,7 @@ _tables: weakref.WeakKeyDictionary[CallScope, _Tables] = weakref.WeakKeyDictiona
 
 
 def generator_for_draw(found: Reader, owner: Any, generator: Any) -> Any:
-    """Record the generator's state and return it. In replay, return one in the recorded state."""
+    """Record `generator`'s state and return `generator`. In replay, return one in that state."""
     node, function = found
     legacy = owner.__name__ == "RandomState"
     try:

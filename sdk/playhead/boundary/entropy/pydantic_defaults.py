@@ -8,10 +8,10 @@ from typing import Any
 
 
 def refresh(models: Iterable[Any], replacement: Callable[[Any], Any]) -> None:
-    """Recompile, from the same schema, each validator with a factory that `replacement` changes.
+    """Apply `replacement` to the models' default factories, and recompile the changed validators.
 
-    `model_rebuild` would run the application's schema hooks again, and leave a model without a
-    validator for a moment.
+    Pydantic's `model_rebuild` is avoided: it would run the application's schema hooks again, and
+    leave a model without a validator for a moment.
     """
     visited: dict[int, bool] = {}
     stale = [

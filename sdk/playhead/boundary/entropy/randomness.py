@@ -59,7 +59,7 @@ def _many_bits(found: Reader, count: int, value: int) -> int:
 
 
 def _gauss(original: Callable[..., float]) -> Callable[..., Any]:
-    """Hook `gauss` whole, since it makes values in pairs and may hold one from before the run."""
+    """Return a hook that records `gauss`'s result: it may use a value cached before the run."""
 
     def hook(self: Random, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
         found = reader("random", in_place.CALLER_DEPTH)

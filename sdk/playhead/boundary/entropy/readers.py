@@ -18,11 +18,11 @@ Reader = tuple[CallScope, str]
 
 class _Role(enum.Enum):
     RELAY = enum.auto()
-    """Reads on behalf of its caller, so the stack walk continues."""
+    """A library that reads for its caller, as `random` does. The read counts as the caller's."""
     FACTORY = enum.auto()
-    """Fills in the defaults of an object that its caller is creating."""
+    """A library that fills in an object's defaults. The read counts as the object's creator's."""
     DELEGATE = enum.auto()
-    """Its reads affect what the program does, so they are recorded under the library's name."""
+    """A library whose own reads steer the program, as retry jitter does. They get its name."""
 
 
 # Where frameworks make the program's own pydantic models, whose default factories read entropy.
@@ -52,7 +52,7 @@ _switched_on: set[str] = set()
 
 
 def switch_on(patches: Patches, switch: str) -> None:
-    """Enable a group of hooks by name until `patches` is undone, even those the program keeps."""
+    """Make the hooks of the group `switch`, such as "clock", record until `patches` is undone."""
     _switched_on.add(switch)
     patches.on_undo(lambda: _switched_on.discard(switch))
 
@@ -97,7 +97,7 @@ def _function(frame: FrameType | None, switch: str) -> str | None:
 
 
 def litellm_function() -> str:
-    """Return the function name for litellm's reads. It has the lane, to keep log threads apart."""
+    """Return the function name to record litellm's reads under. Each lane gets its own."""
     return f"litellm{current_lane().path}"
 
 

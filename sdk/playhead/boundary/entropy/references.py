@@ -27,12 +27,12 @@ _HOOKABLE = frozenset(map(id, (BuiltinFunctionType, MethodType, StandIn)))
 
 
 class _SearchCache:
-    """The loaded modules' globals and the search of the application's, which all hooks share."""
+    """Caches, for all hooks, the loaded modules' globals and the search of the application."""
 
     def __init__(self) -> None:
         self.application: dict[str, dict[str, Any]] = {}
         self.libraries: dict[str, dict[str, Any]] = {}
-        """Only libraries with a global that could be a clock or a random generator's method."""
+        """The globals of each library module that may hold a clock or random function."""
         self._modules: dict[str, object] = {}
         self._adopted = callers.application_packages()
         self._searched: object = None
@@ -47,7 +47,6 @@ class _SearchCache:
         return self._search
 
     def update(self) -> None:
-        """Sort new modules into the application's and libraries', inspecting each only once."""
         if self._adopted != callers.application_packages():
             self._adopted, self._modules = callers.application_packages(), {}
         before, self._modules = self._modules, dict(sys.modules.copy())
@@ -82,7 +81,10 @@ def substitute(
     wrappers: Collection[StandIn],
     others: Replacement = lambda value: value,
 ) -> None:
-    """Put each `StandIn` in `module` and wherever its original is held. `others` maps the rest."""
+    """Replace functions by their `wrappers`, in `module` and wherever else they are referred to.
+
+    `others` gives the hook for any other entropy function that is found, such as a bound method.
+    """
     keep_originals_picklable()
     to_hook = {id(each.__wrapped__): each for each in wrappers}
     to_original = {id(each): each.__wrapped__ for each in wrappers}
@@ -110,7 +112,7 @@ def substitute(
 
 
 def bound_stand_in(module: ModuleType, hook: Any, generator: object) -> StandIn:
-    """Return the `StandIn` for a module's function that is a method of its shared generator."""
+    """Return a `StandIn` for a function like `random.random`, a method of a global `generator`."""
     method = hook.__wrapped__.__get__(generator, type(generator))
     # Prefer the module's own object for the bound method, since each lookup creates a new one.
     held: Any = vars(module).get(method.__name__)

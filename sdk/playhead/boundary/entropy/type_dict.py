@@ -31,7 +31,7 @@ def replace(patches: Patches, owner: type, name: str, new: object) -> None:
 
 
 def write(owner: type, name: str, value: object) -> None:
-    """Set the attribute. The caller must keep the old value alive: type caches may point to it."""
+    """Set a C type's attribute. Keep the old value alive: the type cache may still point to it."""
     _write(owner, name, value, _tested_invalidator())
 
 

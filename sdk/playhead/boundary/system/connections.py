@@ -1,4 +1,4 @@
-"""Reports network connections that no node records to the current scope.
+"""Tells the current scope about network connections that are not part of any recorded call.
 
 A replay refuses such a connection, and a recording lists it as unsupported. Both go through
 `report_connection`, so a recording warns of exactly what its replay would refuse.
@@ -33,7 +33,7 @@ class GuardState:
 def report_connection(scope: Scope, host: str, port: int | None, client: str = "") -> None:
     """Report a connection: a replay may raise, and a recording lists it as unsupported.
 
-    `client` names a native driver. One that does not reveal its server passes its name as `host`.
+    `client` names a native driver, such as psycopg. If its server is unknown, `host` is that name.
     """
     scope.check_network(host, port, client)
     if scope.offline or not _is_in_a_run(scope):

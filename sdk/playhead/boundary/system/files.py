@@ -44,7 +44,7 @@ _users: set[object] = set()
 def switch_on(user: object) -> None:
     """Enable the file hooks until `switch_off(user)`. The caller must hold the recorder's lock.
 
-    While there is no user, each call goes straight to the real function, at almost no cost.
+    `user` is any object that needs them. With no users, calls go straight to the real functions.
     """
     _users.add(user)
     if len(_users) == 1:

@@ -16,7 +16,7 @@ class ProcessScript(Protocol):
 
     @property
     def polls(self) -> int | None:
-        """How many polls found the child still running in the recording. None if none was made."""
+        """How often `poll()` found the child running when recorded. None if it was never called."""
 
     def start(self) -> None:
         """Raise the recorded error, if the child could not be started."""
@@ -39,10 +39,10 @@ class ProcessScript(Protocol):
         """Consume and return the next event."""
 
     def should_give_up(self, since: float) -> bool:
-        """Return whether to give up waiting for the program to do what the next event needs."""
+        """Return whether the parent has taken too long to do what it did next when recorded."""
 
     def missed(self, received: bytearray) -> None:
-        """Report that the program did not do what the next event needs."""
+        """Report that the parent did not do what it did next when recorded, such as send input."""
 
     def end(self, received: bytearray) -> None: ...
 

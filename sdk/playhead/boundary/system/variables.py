@@ -22,7 +22,7 @@ _SETTINGS_LIBRARIES = frozenset({"decouple", "environ", "environs", "starlette"}
 
 class _Thread(threading.local):
     copying: tuple[int, int] | None = None
-    """The frame id and instruction that last called `keys()`, as `dict(os.environ)` does."""
+    """The frame id and instruction of the last `keys()` call, to detect `dict(os.environ)`."""
 
 
 _thread = _Thread()

@@ -2,7 +2,7 @@
 
 Read `form.py` for the format, which `docs/reference/values.md` specifies, then `encoder.py` and
 `decoder.py`. `kinds/` handles each type. `comparison.py` has the canonical bytes that digests are
-made from.
+made from. In this package a `node` is a JSON object and a *kind* is a family of types, not a call.
 """
 
 from typing import TYPE_CHECKING

@@ -35,7 +35,7 @@ class DecodeBudget:
             raise _limit_error(on)
 
     def pad(self, size: int) -> None:
-        """Charge for memory that the data allocates but does not fill."""
+        """Charge for `size` bytes that an array allocates beyond what its stored items fill."""
         self._padding -= max(size, 0)
         if self._padding < 0 and not self._trusted:
             raise _limit_error(f"arrays that take {MAX_PADDING >> 20} MiB more than their items")
@@ -46,7 +46,7 @@ class DecodeBudget:
         self.spend(words * words, "integers too long to divide")
 
     def check_keys(self, keys: Sequence[object]) -> None:
-        """Charge for hashing keys: a hash follows every reference, recursing unchecked in C."""
+        """Charge for hashing these keys. Hashing recurses through tuples with no depth limit."""
         if self._trusted:
             return
         others = [key for key in keys if type(key) is not str]

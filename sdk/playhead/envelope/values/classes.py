@@ -21,9 +21,9 @@ class ClassName(NamedTuple):
     module: str
     name: str
     main: bool = False
-    """The class was defined in the program's entry script."""
+    """Whether the class was defined in the program's entry script."""
     local: bool = False
-    """The class cannot be reached by name from its module, as when a function defines it."""
+    """Whether the class is unreachable by name from its module, as when a function defines it."""
 
     @staticmethod
     def read(node: Tagged) -> "ClassName":
@@ -48,7 +48,7 @@ def full_name(cls: Class) -> str:
 
 
 def remember(cls: Class) -> ClassName:
-    """Return the name of a class that is being encoded, and remember a local one for decoding."""
+    """Return a class's name for encoding. Remember a local class, so that decoding can find it."""
     declared, module, name = declared_module(cls), module_name(cls), qualname(cls)
     local = class_in(declared, name) is not cls
     if local:

@@ -19,7 +19,7 @@ _ESCAPE = "playhead.json"
 
 
 def comparable(data: Json) -> Json:
-    """Return a copy of the data without asides or addresses, and with unordered items sorted."""
+    """Return a copy for comparing: no "$aside", no memory addresses in errors, and sets sorted."""
     return with_headroom(_strip, data)
 
 

@@ -52,14 +52,14 @@ class _Frame:
 
 
 class _NotYetBuiltError(Exception):
-    """A cycle leads to an immutable value, which cannot exist before its members do."""
+    """Raised when a cycle refers back to an immutable value, such as a tuple, not yet built."""
 
     def __init__(self, target: _Frame) -> None:
         self.target = target
 
 
 class Decoder:
-    """The state of decoding one value. Each kind's `read` calls it for the value's members."""
+    """The state of decoding one value. Each `ValueKind.read` uses it to decode nested values."""
 
     def __init__(self, imports: bool, strict: bool, *, strict_root: bool = False) -> None:
         self.imports = imports
@@ -86,7 +86,7 @@ class Decoder:
         return list(map(self.value, expect(data, list)))
 
     def keys(self, data: Json) -> list[Any]:
-        """Like `items`, for values that are about to be hashed."""
+        """Decode a list of dict keys or set members, and charge the budget for hashing them."""
         keys = self.items(data)
         self.budget.check_keys(keys)
         return keys
@@ -96,7 +96,7 @@ class Decoder:
         return dict(zip(names, map(self.value, data.values()), strict=True))
 
     def aside(self, data: Json) -> dict[str, Any]:
-        """Like `fields`, for an aside: what cannot be rebuilt always becomes an `Opaque`."""
+        """Decode the fields of an "$aside". What cannot be rebuilt always becomes an `Opaque`."""
         strict, self._strict = self._strict, False
         try:
             return self.fields(data)
@@ -121,9 +121,10 @@ class Decoder:
         fits: Callable[[Class], bool] | None = None,
         fallback: Callable[[str], Class] | None = None,
     ) -> Class:
-        """Return the class that `node` names, among those that `in_family` accepts.
+        """Return the class that the tagged value `node` names, if `in_family` accepts it.
 
-        `fits` chooses among local classes of the same name. `fallback` creates a missing class.
+        If several local classes have that name, prefer one that `fits` accepts. If no class has it,
+        `fallback(name)` creates one.
         """
         wanted = ClassName.read(node)
         shape = tuple(expect(node.get("fields", {}), dict)) if wanted.local and fits else ()
@@ -263,7 +264,6 @@ class Decoder:
         )
 
     def _path(self) -> str:
-        """Return the path to the current value. It is computed only for an error message."""
         pairs = zip(self._frames, self._frames[1:], strict=False)
         return "value" + "".join(_relative_path(outer.data, inner.data) for outer, inner in pairs)
 
@@ -276,7 +276,7 @@ _LINKS: dict[str, Callable[[Decoder, Tagged], object]] = {
 
 
 def _best_fit(classes: Iterable[Class], fits: Callable[[Class], bool] | None) -> Class | None:
-    """Return the first class that fits, or else the first of all."""
+    """Return the first class that the predicate `fits` accepts, or else the first of all."""
     first = None
     for cls in classes:
         if fits is None or fits(cls):
@@ -311,7 +311,7 @@ def _relative_path(outer: Json, inner: Json) -> str:
 
 
 def _redaction_in(data: Json) -> str | None:
-    """Return the redaction marker that has replaced a date, an id or the like, if there is one."""
+    """Return a tagged value's text, such as a date's, if it holds a redaction marker, else None."""
     if type(data) is dict:
         for name in "value", "base64", "hex", "name":
             if type(text := data.get(name)) is str and "[REDACTED:" in text:

@@ -25,7 +25,7 @@ _BUDGET_PER_VALUE = 64
 _Place = tuple[int, bool]
 
 FieldReader = Callable[[object], Json]
-"""Returns the fields to compare of an object that cannot be rebuilt, or None to store none."""
+"""Given an object that cannot be rebuilt, returns its fields to store and compare, or None."""
 
 
 class _NotPlainError(Exception):
@@ -33,7 +33,7 @@ class _NotPlainError(Exception):
 
 
 class _TooRepetitiveError(Exception):
-    """Writing shared values out in full has used up its budget."""
+    """Raised when copies of shared values grow too large. Encoding restarts with references."""
 
 
 def encode(value: object, read_fields: FieldReader | None = None) -> Json:
@@ -49,10 +49,10 @@ def encode(value: object, read_fields: FieldReader | None = None) -> Json:
 
 
 def from_json(parsed: Json) -> Json:
-    """Return the result of `json.loads` in the codec's form, without copying it if it is plain.
+    """Encode the result of `json.loads`. If it needs no tags, return it without copying.
 
-    Checking parsed data costs a step for each value, not each character, and finds a reserved key
-    or an infinity however the text spelled it.
+    The parsed data is checked, not the text. That is faster, and finds a reserved key or an
+    infinity however the text spelled it.
     """
     return parsed if form.is_plain_tree(parsed) else encode(parsed)
 
@@ -123,12 +123,13 @@ def encode_opaque(cls: Class, reason: str | None = None) -> Tagged:
 
 
 class Encoder:
-    """The state of encoding one value. Each kind's `write` calls it for the value's members.
+    """The state of encoding one value. Each `ValueKind.write` uses it to encode nested values.
 
     A value that occurs twice is written twice, so that sharing does not affect the canonical form.
     It becomes a reference only if it leads to a cycle, or if copies would grow without bound
     (`share_all`). A plain list or dict has no place for an id, so a first pass finds those that
-    need one, and a second writes them as `tagged`. `has_room` says that the call stack began empty.
+    need one, and a second, given them as `tagged`, writes them with a "$type". `has_room` says that
+    encoding began on an empty call stack, after a `RecursionError`.
     """
 
     def __init__(
@@ -195,7 +196,7 @@ class Encoder:
         return dict(zip(map(form.escape, values), map(self.value, values.values()), strict=True))
 
     def aside(self, values: Mapping[str, object]) -> Tagged:
-        """Like `fields`, for values that go under "$aside" and must not affect compared data."""
+        """Encode named values for an "$aside", so that they cannot affect the compared data."""
         was_aside, links = self._in_aside, self._links
         self._in_aside = True
         try:

@@ -16,7 +16,7 @@ _HOLE = "\0playhead\0"
 
 
 def encode_error(error: BaseException) -> Json:
-    """Encode an exception, with a summary for display. Only "value" is suitable for comparing."""
+    """Return an exception's encoded "value", and its type, message and traceback for display."""
     return {
         "type": full_name(type(error)),
         "message": _message(error),
@@ -59,9 +59,9 @@ def _traceback(error: BaseException) -> str:
 
 
 def _restore_message(error: BaseException, message: str, budget: DecodeBudget) -> None:
-    """Make each placeholder in `error.args` print as its original did in `message`.
+    """Give each `Opaque` in `error.args` the text that makes `str(error)` equal `message`.
 
-    Agents put `str(error)` into prompts, so it has to be exactly the same.
+    Agents put `str(error)` into prompts, so it has to be exactly as recorded.
     """
     holes = [arg for arg in vars(BaseException)["args"].__get__(error) if type(arg) is Opaque]
     if not holes or type(class_attribute(type(error), "__str__")) is not WrapperDescriptorType:

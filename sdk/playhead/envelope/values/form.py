@@ -56,7 +56,7 @@ def is_plain_scalar(value: Any) -> bool:
 
 
 def is_plain_tree(data: Json, least: float = 0.0, limit: float = inf) -> bool:
-    """Return whether parsed or encoded data is plain throughout. It does not look into strings.
+    """Return whether JSON data needs no "$type" tag at any depth. Strings are not inspected.
 
     The magnitude of each float, except 0, must be from `least` up to but not including `limit`.
     """
@@ -112,7 +112,7 @@ def aside_of(node: Tagged) -> Tagged:
 
 
 def set_aside(node: Tagged, **members: Json) -> Tagged:
-    """Add members to the node's aside, except None and `{}`, and return the node."""
+    """Add members to a tagged value's "$aside", skipping None and `{}`, and return the value."""
     for name, member in members.items():
         if member is not None and member != {}:
             node.setdefault(ASIDE, {})[name] = member

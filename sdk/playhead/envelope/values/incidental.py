@@ -57,7 +57,7 @@ def incidental_member(name: str, *, module: str | None = None, value: str | None
 
 
 def incidental_text(prefix: str, pattern: str) -> Undo:
-    """Exclude `prefix` followed by `pattern` from comparison in any text. Return the undo."""
+    """Exclude `prefix` then `pattern` from comparison in any text. Return an undo function."""
     # Not inside a longer word, where it would be part of someone else's id.
     start = "(?<![A-Za-z0-9])" if prefix[:1].isalpha() and " " not in prefix else ""
     _texts[key := object()] = prefix, re.compile(f"{start}{re.escape(prefix)}(?:{pattern})")
@@ -77,7 +77,7 @@ def set_incidentals_aside(data: Json) -> Json:
 
 
 def _walk(data: Json, module: str | None, texts: tuple[tuple[str, re.Pattern[str]], ...]) -> Json:
-    """`module` is the module of the class whose fields `data` holds, or None."""
+    """Move incidental values into asides. If `data` is a class's fields, `module` is its module."""
     if type(data) is str:
         counted = data
         for prefix, pattern in texts:

@@ -21,7 +21,7 @@ layout_base: Callable[[Class], Class | None] = vars(type)["__base__"].__get__
 
 
 class PerClass(Generic[T]):
-    """Caches a function of a class, for as long as the class lives."""
+    """A decorator that caches `compute(cls)` for each class, for as long as the class lives."""
 
     def __init__(self, compute: Callable[[Class], T]) -> None:
         self._compute = compute
@@ -86,7 +86,7 @@ def builtin_base(cls: Class) -> Class:
 
 
 FROZENDICT = "builtins:frozendict"
-"""New in Python 3.15."""
+"""The `module:name` of `frozendict`, which is new in Python 3.15."""
 
 
 def loaded(path: str) -> Class | None:

@@ -66,7 +66,7 @@ class Caller:
         return os.path.realpath(path) if follow else os.path.join(os.path.realpath(above), name)
 
     def address(self) -> Address | None:
-        """Return the destination, or None if it is not IP or Unix. A Unix socket's is its path."""
+        """Return the destination: `(host, port)`, `(path, None)` for a Unix socket, or None."""
         call = self._call
         assert call.argument is not None
         pointer, size = self._args[call.argument : call.argument + 2]

@@ -14,7 +14,7 @@ class SystemCall(NamedTuple):
     aarch64: int | None
     effect: Effect
     paths: tuple[tuple[int | None, int | None], ...] = ()
-    """For each path, the argument positions of its `dir_fd` and of its string."""
+    """For each path that it takes, the positions of the `dir_fd` and path arguments."""
     argument: int | None = None
     """The argument position of an `open`'s flags, or of a socket address."""
 

@@ -58,7 +58,7 @@ def confine(address: str, scratch: str) -> str | None:
 
 
 def join(scratch: str) -> None:
-    """Let this process give passes to the replay's supervisor, if there is one."""
+    """Let this process grant temporary permissions (`passes.py`), if there is a supervisor."""
     if Passes.folder is not None or not os.path.isdir(passes.folder_in(scratch)):
         return
     Passes.folder = passes.folder_in(scratch)

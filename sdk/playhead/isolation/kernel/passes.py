@@ -1,4 +1,4 @@
-"""Passes: temporary permissions that a replay shows its supervisor. Each is an empty file."""
+"""Passes: empty files that tell the seccomp supervisor to allow something for a while."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def folder_in(scratch: str) -> str:
 
 
 def grant(what: str) -> str | None:
-    """Allow `network`, `disk`, `program`, `lookup` or `host=NAME`. Return the pass to take back."""
+    """Allow `network`, `disk`, `program`, `lookup` or `host=NAME`. Return a path for `revoke`."""
     if Passes.folder is None:
         return None
     path = f"{Passes.folder}/{os.urandom(8).hex()} {what}"

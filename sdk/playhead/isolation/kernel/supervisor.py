@@ -134,7 +134,7 @@ class _Policy:
         return max(map(self._disk, paths))
 
     def _changes(self, path: str, flags: int) -> bool:
-        """Return whether an `open` changes a file. Remember new temp files, to allow them."""
+        """Return whether an `open` changes a file. Note new temp files, which may be written."""
         if flags & _O_TMPFILE == _O_TMPFILE or not flags & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC):
             return False
         is_new = flags & os.O_EXCL and not os.path.lexists(path)
@@ -173,7 +173,10 @@ class _Policy:
         return self._report("connect", address, errno.ECONNREFUSED)
 
     def _program(self, thread: int, path: str) -> int:
-        """Decide on an `exec`. A Python child isolates itself; an allowed one may run more."""
+        """Decide on an `exec`. Without a pass, Python may run only Python, which isolates itself.
+
+        Any other program was itself allowed, and so may run anything.
+        """
         if not os.path.isfile(path) or path == self.python or program_of(thread) != self.python:
             return 0
         is_allowed = "program" in passes.held(self.scratch)

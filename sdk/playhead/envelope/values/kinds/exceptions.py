@@ -76,14 +76,14 @@ def _write(encoder: Encoder, error: BaseException) -> Tagged:
 
 
 def _repeats_group(args: tuple[Any, ...], message: str, grouped: tuple[Any, ...]) -> bool:
-    """Return whether `args` only repeats the group's members, which would double at each level."""
+    """Return whether an exception group's `args` are just its message and members, so redundant."""
     if len(args) != 2 or args[0] is not message or type(args[1]) is not list:
         return False
     return list(map(id, args[1])) == list(map(id, grouped))
 
 
 def write_chain(encoder: Encoder, error: BaseException, node: Tagged) -> Tagged:
-    """Put an exception's cause, context and notes in the aside. Notes may hold task ids."""
+    """Add an exception's cause, context and notes to `node`'s "$aside", where none is compared."""
     chain = {"cause": _BASE["__cause__"].__get__(error), "notes": get_state(error).get("__notes__")}
     if not _BASE["__suppress_context__"].__get__(error):
         chain["context"] = _BASE["__context__"].__get__(error)

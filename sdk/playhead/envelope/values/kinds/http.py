@@ -33,7 +33,7 @@ def _kind(
     write: Callable[[Encoder, Any], Tagged],
     build: Callable[[Decoder, Tagged, str], object],
 ) -> ValueKind:
-    """Return a kind for a fixed list of classes, given as `module:name`."""
+    """Return a `ValueKind` for a fixed list of classes, each given as `module:name`."""
     by_name = {path.replace(":", "."): path for path in paths}
 
     def write_named(encoder: Encoder, value: object) -> Tagged:

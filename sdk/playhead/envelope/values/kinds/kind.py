@@ -49,7 +49,7 @@ def standard(
     *,
     aliases: tuple[str, ...] = (),
 ) -> ValueKind:
-    """Return the kind for a standard library class and its subclasses.
+    """Return the `ValueKind` for the standard library class `base` and its subclasses.
 
     For a subclass, its name and attributes are added to what `write` returns. `build` creates an
     instance of the class that it is passed, using only the base's own code. A base whose module is
