@@ -45,7 +45,7 @@ def close_as_behind(file: Path) -> None:
 
 
 def close_if_behind(file: Path, checkpoints: Path | None) -> bool:
-    """Close a database that lacks entries of its newest checkpoint. Return whether it is closed.
+    """Close `file` if it lacks entries that a saved checkpoint covers. Return whether it is closed.
 
     `checkpoints` is the folder that holds copies of the log's checkpoints, if there is one.
     """
@@ -70,7 +70,7 @@ def extends(database: sqlite3.Connection, earlier: Checkpoint) -> bool:
 
 
 def _checkpoints_of(log: Checkpoint, folder: Path) -> Iterator[Checkpoint]:
-    """Yield a log's checkpoints in `folder`. Of the many that writers add, only the newest."""
+    """Yield the checkpoints in `folder` of `log`'s database, skipping older ones from writers."""
     try:
         names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
     except OSError:

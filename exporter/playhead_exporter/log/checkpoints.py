@@ -70,7 +70,7 @@ class CheckpointWriter:
         self._running = self._flush_requested = self._exiting = self._warned = False
 
     def offer(self, note: str) -> None:
-        """Queue a signed checkpoint to be saved, in place of any that is still waiting."""
+        """Queue a signed checkpoint to be saved, replacing any that is still waiting."""
         with self._changed:
             if self._newest is None:
                 atexit.register(self._at_exit)
@@ -137,7 +137,7 @@ class SavedCheckpoint:
     def problem(self, size: int, roots: Mapping[int, bytes], keys: Lineage) -> str | None:
         """Return why a log disagrees with this checkpoint, or None if it agrees.
 
-        The log has `size` entries, the Merkle `roots` by tree size, and has been signed by `keys`.
+        `size` is the log's entry count, `roots` maps sizes to Merkle roots, `keys` are its signers.
         """
         covered = self.checkpoint.size
         if covered > size:

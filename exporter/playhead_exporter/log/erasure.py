@@ -77,7 +77,7 @@ def erase(
 def _add_unsealed_runs(
     log: Log, run_ids: Sequence[str], explicit: Ed25519PrivateKey | None, checkpoints: Path | None
 ) -> None:
-    """Add a gap entry for each run that is only in a journal, so that its erasure can be signed."""
+    """Add a gap entry for each run that is only in a journal, so the log has a run to erase."""
     in_journals = unsealed_runs(log.path)
     missing = set(run_ids).difference(*(_statuses(file, run_ids) for file in log.files()))
     if unknown := missing.difference(in_journals):
@@ -90,7 +90,7 @@ def _add_unsealed_runs(
 
 
 def _statuses(file: Path, run_ids: Sequence[str]) -> dict[str, str]:
-    """Return the status of each of these runs that the database has."""
+    """Return {run id: status} for each of `run_ids` that is in the database `file`."""
     with store.reading(file) as database:
         runs = (store.find_run(database, bytes.fromhex(x)) for x in run_ids if is_run_id(x))
         return {run.id.hex(): run.row.status for run in runs if run}
@@ -170,7 +170,7 @@ def _remove_run(
 
 
 def _wipe(file: Path) -> None:
-    """Rewrite the database after an erasure, since SQLite leaves copies of rows in its pages."""
+    """VACUUM the database if an erasure marked it, since SQLite's pages keep copies of old rows."""
     if not wipe_marker(file).exists():
         return
     try:
@@ -194,9 +194,9 @@ def _wipe(file: Path) -> None:
 
 
 def _truncate_wal(file: Path, marker_time: int) -> bool:
-    """Truncate the WAL and remove the wipe marker. Return False if a reader prevents that.
+    """Truncate the WAL and delete the `wipe_marker` file. Return False if a reader prevents that.
 
-    The marker stays if it has changed since `marker_time`: another erasure has then touched it.
+    The file stays if its mtime is no longer `marker_time`: another erasure has then touched it.
     """
     with writers_lock(file.parent), connections.writing(file) as database:
         database.execute("PRAGMA busy_timeout=100")

@@ -34,11 +34,12 @@ _ROOM_BYTES = 64 << 10
 def find_database(
     folder: Path, explicit: Ed25519PrivateKey | None
 ) -> tuple[Path | None, Ed25519PrivateKey | None, list[str]]:
-    """Look for a database to write to, without creating anything.
+    """Look for a database to write to, without creating anything. Return (file, key, skipped).
 
-    Return the first unclosed database whose private key is available, that key, and the verifier
-    keys passed over for lack of a private key. If only closed databases have an available key,
-    return no database and that key. `explicit` is the key that the user configured, if any.
+    `file` is the first that takes new entries and whose private `key` is available. If only closed
+    ones (see `backups`) have a key, `file` is None and `key` is theirs. `skipped` lists the
+    verifier keys whose private key is missing. `explicit` is the key that the user configured, if
+    any.
     """
     usable, others = None, []
     for file in store.databases(folder):
@@ -64,7 +65,7 @@ def find_database(
 def choose_database(
     folder: Path, explicit: Ed25519PrivateKey | None
 ) -> tuple[Path, Ed25519PrivateKey]:
-    """Return a database to write to and its key, created if needed. Hold the writers' lock."""
+    """Find or create a database to write to, and its key. The caller holds the writers' lock."""
     file, found, others = find_database(folder, explicit)
     private = found or explicit or keys.make_automatic_key()
     ignore_in_git(folder)
@@ -79,9 +80,9 @@ def choose_database(
 
 
 def given_key_marker(file: Path) -> Path:
-    """Return the marker file that says that the user manages this database's key.
+    """Return the path of the flag file that says that the user supplies this database's key.
 
-    While it exists, a missing key is not treated as lost.
+    While it exists, `erase` asks for a missing key instead of signing with another one.
     """
     return Path(f"{file}-given-key")
 
@@ -91,7 +92,7 @@ def private_key_for(
 ) -> Ed25519PrivateKey | None:
     """Return the private key that signs this database, or None if it is not available.
 
-    If `explicit` was rotated away, the current key is looked for among the automatic keys.
+    If the user's key `explicit` is a former signer, the current key is sought in the config folder.
     """
     public, _ = store.read_head(database)
     given = explicit and VerifierKey.of(explicit)
@@ -101,7 +102,7 @@ def private_key_for(
 
 
 def database_for(folder: Path, private: Ed25519PrivateKey) -> Path:
-    """Find or create a database that `private` signs. Hold the writers' lock.
+    """Find or create a database that `private` signs. The caller holds the writers' lock.
 
     This is for a running writer whose own database was deleted or can no longer be used.
     """
@@ -159,7 +160,7 @@ class Readiness:
     path: str
     exists: bool
     key: str | None = None
-    """The verifier key. None if the next writer will make a key."""
+    """The verifier key of the key that would sign. None if the next writer will generate one."""
     key_source: str | None = None
     problem: str | None = None
 

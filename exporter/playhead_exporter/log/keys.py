@@ -70,7 +70,7 @@ def temporary_key_warning(public: VerifierKey | None) -> str | None:
 
 
 def _keys_folders() -> list[Path]:
-    """Return the folders to search. Anyone can create the temporary one, so it must be private."""
+    """Return the folders to search for keys. That in TMPDIR counts only if private to the user."""
     folders = [config_keys_folder()]
     with suppress(OSError, AttributeError):
         found = (present := keys_folder()).lstat()
@@ -117,7 +117,7 @@ def readable_key(source: KeySource) -> Ed25519PrivateKey | None:
 
 
 def automatic_key(public: VerifierKey) -> Ed25519PrivateKey | None:
-    """Return the automatic private key that matches `public`, if there is one."""
+    """Return the private key of `public` from those that Playhead generated and saved, or None."""
     for folder in _keys_folders():
         with suppress(OSError, PlayheadError):
             private = _load(folder / _file_name(public))
@@ -137,7 +137,7 @@ def automatic_keys() -> list[Ed25519PrivateKey]:
 def find_private_key(
     public: VerifierKey, explicit: Ed25519PrivateKey | None
 ) -> Ed25519PrivateKey | None:
-    """Return the private key that matches `public`: `explicit`, an automatic key, or None."""
+    """Return the private key of `public`: `explicit` if it matches, else a saved one, else None."""
     fits = explicit is not None and VerifierKey.of(explicit) == public
     return explicit if fits else automatic_key(public)
 
@@ -152,7 +152,7 @@ def missing_key_error(why_needed: str, public: VerifierKey, other_way: str = "")
 
 
 def save_retired_key(public: VerifierKey) -> None:
-    """Save the public half of a retired key, so that it stays trusted without its private half."""
+    """Save the public half of a key that rotation replaces, so that the user still trusts it."""
     with suppress(OSError, PlayheadError):
         path = make_keys_folder() / _file_name(public)
         with replacing(path.with_suffix(".pub"), 0o600) as file:
@@ -160,7 +160,7 @@ def save_retired_key(public: VerifierKey) -> None:
 
 
 def own_retired_keys() -> list[VerifierKey]:
-    """Return the public keys that the user has rotated away."""
+    """Return the public keys that the user has replaced by rotation."""
     found = []
     for path in _key_files("*.pub"):
         with suppress(OSError, ValueError):
@@ -178,7 +178,7 @@ def exposed_key_files(signing_key: str | None) -> list[str]:
 def rotation_key(source: str | os.PathLike[str] | None) -> tuple[Ed25519PrivateKey, str | None]:
     """Return the key to rotate to, and its file if it has one.
 
-    `source` is PEM text, or a path where a missing key is generated. None makes an automatic key.
+    `source` is PEM text, or a file that is created if missing. None makes one in the config folder.
     """
     if source is None:
         private = make_automatic_key()
@@ -233,7 +233,7 @@ def _load(path: Path) -> Ed25519PrivateKey:
 
 
 def _parse_text(text: str, where: str) -> Ed25519PrivateKey:
-    # Settings screens and .env files often turn line breaks into the two characters.
+    # Settings screens and .env files often turn line breaks into a backslash and an `n`.
     return _parse(text.replace("\\n", "\n").encode(errors="replace"), where)
 
 

@@ -79,7 +79,7 @@ class Log:
         return queries.newest(self.files(), queries.RunFilter(statuses, started))
 
     def last(self) -> RunSummary | None:
-        """Return the newest run that is not erased, preferring one that is not linked."""
+        """Return the newest run that is not erased, preferring one that no other run started."""
         # A linked run is a side effect of another, such as the work of a child process.
         for linked in (0, 1):
             for run in queries.newest(self.files(), queries.RunFilter(_READABLE, linked=[linked])):
@@ -138,15 +138,15 @@ class Log:
         return found
 
     def linked_to(self, run_ids: Collection[str], *others: "Log") -> list[RunSummary]:
-        """Return the runs, here or in `others`, that link directly or indirectly to `run_ids`."""
+        """Return the runs that `run_ids` started, directly or not, from this log and `others`."""
         return queries.linked_to(run_ids, [x for log in (self, *others) for x in log.files()])
 
     def links(self, started: range) -> Iterator[tuple[str, str]]:
-        """Yield (run id, id it links to) for each linked run that started in this range (ns)."""
+        """Yield (run id, parent run id) for each linked run whose start (ns) is in `started`."""
         return queries.links(self.files(), started)
 
     def summary(self, run_id: str) -> RunSummary:
-        """Return a run's index row. A run in several databases is erased only if it is in all."""
+        """Return a run's index row. It says "erased" only if each database with the run does."""
         found = (summarise(run.id, run.row) for run in self._rows_of(run_id).values())
         return min(found, key=lambda run: run.status == "erased")
 
@@ -154,7 +154,7 @@ class Log:
         return bool(self.ids(run_id)) and self.summary(run_id).status == "erased"
 
     def _files_of(self, run_id: str) -> list[Path]:
-        """Return the databases that hold part of a run. After a restore there may be several."""
+        """Return the databases that hold part of a run: several, if a backup was restored."""
         if is_run_id(run_id) and len(files := self.files()) == 1:
             return files
         return list(self._rows_of(run_id))
@@ -178,7 +178,6 @@ class Log:
         )
 
     def unknown_run_error(self, ref: str) -> PlayheadError:
-        """Return the error for a run that is not in the log."""
         return PlayheadError(
             f"There is no run {ref!r} in the log {self.path}. `playhead runs` lists its runs."
         )

@@ -42,8 +42,8 @@ def is_trusted(
 ) -> bool:
     """Return whether the verifier key `signer` is trusted in the folder `start`.
 
-    Keys are compared by material, not by name. `earlier` lists the keys that are known to have been
-    rotated into `signer`, oldest first.
+    Keys are compared by their bytes, not their names. `earlier` lists the keys that are known to
+    have signed the same log before `signer`, oldest first.
     """
     try:
         lineage = tuple(map(VerifierKey.parse, (*earlier, signer)))
@@ -53,9 +53,9 @@ def is_trusted(
 
 
 def project_trust(start: Path, signing_key: KeySource = None) -> Trust:
-    """Return the trust that the user's own keys and the `playhead.keys` nearest `start` define.
+    """Return the trusted and revoked keys: the user's own and the `playhead.keys` nearest `start`.
 
-    `signing_key` counts as one of the user's own if it can be loaded. Readers do not need it.
+    `signing_key` counts as one of the user's own. It is no error if it cannot be loaded.
     """
     private = automatic_keys()
     for source in (None, signing_key):
@@ -69,7 +69,7 @@ def project_trust(start: Path, signing_key: KeySource = None) -> Trust:
 def trust_for(
     keys: Sequence[str | os.PathLike[str]], start: Path, signing_key: KeySource = None
 ) -> Trust:
-    """Return trust in just `keys` (key texts or files), or the project's trust if it is empty."""
+    """Return a `Trust` of only `keys` (key texts or files), or `project_trust` if it is empty."""
     if not keys:
         return project_trust(start, signing_key)
     listed: set[VerifierKey] = set()

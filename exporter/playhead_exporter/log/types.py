@@ -37,7 +37,7 @@ class NewerFormatError(PlayheadError):
 
 
 class LogBusyError(PlayheadError):
-    """Another process holds the log. Trying again later may succeed."""
+    """Another process has the log locked. Trying again later may succeed."""
 
 
 class WrongKeyError(PlayheadError):
@@ -92,7 +92,7 @@ class SignedRun:
     origin: Origin
     signer: str
     linked: tuple["SignedRun", ...] = ()
-    """In a bundle, the runs that its child processes recorded, and theirs."""
+    """For a run read from a bundle, the runs that its descendant processes recorded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,12 +125,12 @@ class VerifyReport:
     not_proven: tuple[str, ...]
     retired_keys: tuple[str, ...] = ()
     revoked_keys: tuple[str, ...] = ()
-    """Those of `signers` and `retired_keys` that are revoked."""
+    """The keys in `signers` and `retired_keys` that are revoked."""
     erased_runs: int = 0
     erased: tuple[str, ...] = ()
     """The ids of the first thousand erased runs."""
     covered: int | None = None
-    """How many of the entries a checkpoint kept elsewhere covers, if any was given."""
+    """How many entries the checkpoints given to `verify` confirm. None if none was given."""
     unsealed_runs: int = 0
     """How many runs have records in journals, which are not signed yet."""
     rejected_journals: tuple[str, ...] = ()
@@ -155,5 +155,5 @@ def is_run_id(value: object) -> bool:
 
 
 def choose_run_id(named: object, trace_id: str) -> str:
-    """Return a span's run id: its attribute `named` if that is a valid id, else its trace id."""
+    """Return a span's run id: `named`, the value of its run id attribute, or else its trace id."""
     return str(named).lower() if is_run_id(named) else trace_id

@@ -50,13 +50,13 @@ class _NewEntry(NamedTuple):
     body: bytes
     facts: index.SpanFacts | None
     once: bool = False
-    """Whether to skip it if the log has it already."""
+    """Whether to skip this entry if the log has it already."""
     gap_after: "_NewEntry | None" = None
-    """A gap to append after it, unless it is skipped or the run has a gap already."""
+    """A gap to append after this entry, unless the entry is skipped or the run has a gap."""
 
 
 class _Target(NamedTuple):
-    """The database that a writer appends to, with its key and the log name in its checkpoints."""
+    """The database that a writer appends to, its private key, and its name in checkpoints."""
 
     file: Path
     key: Ed25519PrivateKey
@@ -77,7 +77,7 @@ class _LogReplacedError(Exception):
 
 
 class _LogRestoredError(Exception):
-    """The database lacks entries that this writer has signed."""
+    """The database lacks entries that this writer has signed, as after restoring a backup."""
 
 
 class Writer:
@@ -181,7 +181,7 @@ class Writer:
         return self._write(entries, origin, timeout)
 
     def receive(self, arrivals: Sequence[ReceivedSpan]) -> list[AppendResult]:
-        """Commit spans with the origin `received`, less duplicates. Return each one's result."""
+        """Commit spans sent by another process, skipping duplicates. Return each one's result."""
         return self._write(list(map(_received_entry, arrivals)), "received")
 
     def _find_target(self, timeout: float | None) -> _Target:
@@ -240,7 +240,7 @@ class Writer:
         return self._commit(entries, origin)
 
     def tidy(self) -> None:
-        """Remove SQLite's side files and empty journals, unless another recorder needs them."""
+        """Remove SQLite's `-wal` and `-shm` files and empty journals, unless they are in use."""
         with suppress(OSError, sqlite3.Error, PlayheadError):
             if self._target is not None and connections.remove_side_files(self._target.file):
                 remove_empty(self.folder)
@@ -333,7 +333,7 @@ class Writer:
         return tip
 
     def _erased_before(self, entries: Sequence[_NewEntry]) -> set[bytes]:
-        """Return those of the entries' runs that a former database or later sibling has erased."""
+        """Return the entries' run ids that a newer sibling, or one written before, has erased."""
         own, siblings, erased = self.open().file, store.databases(self.folder), set()
         for file in {*self._earlier_files, *siblings[siblings.index(own) + 1 :]} - {own}:
             if file.exists() and not connections.open_at_fork(file):

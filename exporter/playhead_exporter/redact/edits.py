@@ -1,4 +1,4 @@
-"""Replacements in a text. They are held by position, so that they can be split across a stream."""
+"""Replacements in a text, held by position so that they can be split over a stream's chunks."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +17,7 @@ class Detector(Protocol):
     """Finds one class of sensitive data in plain text. `Scanner` handles formats and streams."""
 
     def find(self, text: str) -> Iterable[Edit]:
-        """Return edits in any order. A replacement must need no escaping in JSON."""
+        """Return edits that redact `text`, in any order. None may need escaping in JSON."""
 
 
 def merge_edits(edits: Iterable[Edit]) -> list[Edit]:
@@ -49,9 +49,9 @@ def shift_edits(edits: Iterable[Edit], offset: int) -> list[Edit]:
 
 
 def position_map(cuts: Sequence[int], removed: Sequence[int]) -> Callable[[int], int]:
-    """Return a function from a position in a shortened text to that in the original.
+    """Return a function that maps a position in a shortened text to its position in the original.
 
-    `removed[i]` characters in all were taken out before position `cuts[i]` of the shortened text.
+    `removed[i]` is the total of characters cut before position `cuts[i]` of the shortened text.
     """
     return lambda index: index + removed[bisect_right(cuts, index) - 1]
 

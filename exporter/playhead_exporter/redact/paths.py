@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-# The state of matching: the remaining steps of each path begun. `()` means that one has matched.
+# The state of matching: the keys left in each partly matched path. `()` means a full match.
 PathState = frozenset[tuple[str, ...]]
 
 START: PathState = frozenset()
@@ -14,7 +14,7 @@ _MAX_CACHED = 4096
 
 
 def parse_path(path: str) -> tuple[str, ...]:
-    """Split a field path into normalised steps. Raises ValueError if it is malformed."""
+    """Split a field path into its normalised keys. Raises ValueError if it is malformed."""
     dotted = re.sub(r"\[\*?\]", "", path).removeprefix("$.").removeprefix(".")
     steps = tuple(map(_folded, dotted.split(".")))
     if re.search(r"[\[\]]", dotted) or any(step.isdigit() for step in steps):
@@ -37,7 +37,7 @@ def _folded(name: str) -> str:
 class FieldPaths:
     """Matches a set of field paths, one key at a time.
 
-    A path may begin at any depth. A list needs no step in a path, though a `*` may match it.
+    A path may begin at any depth. Lists are transparent: `a.b` and `a.*.b` both match `a[0].b`.
     """
 
     def __init__(self, paths: Iterable[str]) -> None:
@@ -48,7 +48,7 @@ class FieldPaths:
         return bool(self._whole)
 
     def into(self, progress: PathState, key: str) -> PathState:
-        """Return the state after entering `key`. A dotted key counts as several steps."""
+        """Return the match state after descending into `key`. A dotted key counts as several."""
         result = self._steps.get((progress, key))
         if result is None:
             result = self._step(progress, key)

@@ -1,4 +1,4 @@
-"""Searches in text: regular expressions that are compiled on first use, and whole words."""
+"""Text search tools: lazily compiled regular expressions, and whole-word matching."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ _T = TypeVar("_T")
 
 
 class CachedProperty(Generic[_T]):
-    """A lock-free `cached_property`. That of Python 3.11 has a lock that a fork can leave held."""
+    """A `cached_property` without the lock of Python 3.11's, which a fork can leave held."""
 
     def __init__(self, make: Callable[[Any], _T]) -> None:
         self._make = make
@@ -32,7 +32,7 @@ class Pattern:
 
 
 def whole_words(value: str, text: str) -> Iterator[tuple[int, int]]:
-    """Yield the span of each occurrence of `value` that is not part of a longer word."""
+    """Yield (start, end) for each occurrence of `value` that is not part of a longer word."""
     end = 0
     while (start := text.find(value, end)) >= 0:
         end = start + len(value)

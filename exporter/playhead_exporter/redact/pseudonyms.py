@@ -72,7 +72,7 @@ def _automatic_key() -> bytes:
         make_keys_folder()
         with replacing(draft, 0o600) as file:
             file.write(os.urandom(32).hex().encode() + b"\n")
-        # Unlike a rename, a link fails if another process came first. Its key then counts.
+        # Unlike a rename, a link fails if another process came first. Then its key is used.
         with suppress(FileExistsError):
             os.link(draft, path)
         sync_folder(path.parent)

@@ -38,10 +38,10 @@ class Redactor:
         pseudonym: Callable[[str, str], str] | None = None,
         edition: Edition = LATEST,
     ) -> None:
-        """`rules` select the personal data to remove. Credentials are always removed.
+        """Set up a redactor. It removes credentials, and the personal data that `rules` select.
 
-        `pseudonym(rule, value)` returns a replacement, by default under the user's own key. An
-        older `edition` is for replaying a recording that was made with it.
+        `pseudonym(rule, value)` returns a replacement, by default a hash under the user's own key.
+        An older `edition` of the built-in rules is for replaying a recording that was made with it.
         """
         clean = CleanStrings()
         self._known = KnownSecrets(clean.forget, edition)
@@ -112,12 +112,12 @@ class Redactor:
         return self._until_stable(text, Scanner.body)
 
     def events(self, events: Sequence[Any]) -> list[Any]:
-        """Redact a stream's items, including secrets split across them. The count is kept."""
+        """Redact a stream's items, including secrets split across them. No item is dropped."""
         items = events if isinstance(events, list) else list(events)
         return self._until_stable(items, Scanner.events)
 
     def binary(self, data: bytes) -> bytes:
-        """Redact bytes, keeping their length. An AWS event stream is re-encoded frame by frame."""
+        """Redact bytes, keeping their length unless they are an AWS event stream."""
         return self._until_stable(data, redact_binary)
 
     def headers(self, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -125,14 +125,14 @@ class Redactor:
         return self._until_stable(headers, http.redact_headers)
 
     def learn_headers(self, pairs: Iterable[tuple[str, str]]) -> None:
-        """Learn the secrets in headers that are not stored, so as to remove them elsewhere."""
+        """Remember the secrets in headers that are not stored, to remove them from other text."""
         http.learn_headers(self._scanner, pairs)
 
     def url(self, url: str) -> str:
         return self._until_stable(url, http.redact_url)
 
     def query(self, pairs: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
-        """Redact a URL's query that is already parsed and decoded."""
+        """Redact a URL's query string, given as decoded (name, value) pairs."""
         return self._until_stable([(name, value) for name, value in pairs], http.redact_query)
 
     def command(self, argv: Iterable[str]) -> list[str]:
@@ -148,7 +148,7 @@ class Redactor:
         return self._until_stable(prepared, Scanner.data)
 
     def _attribute(self, key: str, value: Any) -> Any:
-        """Redact what `data` cannot: bytes, other containers, and attributes that hold URLs."""
+        """Redact the parts of an attribute that `data` cannot: bytes, URLs and non-JSON types."""
         if isinstance(value, str):
             if key == "url.query":
                 return self.url("?" + value)[1:]

@@ -36,7 +36,7 @@ def reveals_matches(pattern: re.Pattern[str]) -> bool:
 
 
 def _varies(tree: Any) -> bool:
-    """Whether every match has a part that is not a literal of the pattern."""
+    """Whether every match of a parsed pattern has a part that its source does not spell out."""
     for operator, argument in tree:
         kind = operator.name
         if kind == "ANY" or (kind in ("IN", "NOT_LITERAL") and _is_wide(operator, argument)):
@@ -54,7 +54,7 @@ def _is_wide(operator: Any, argument: Any) -> bool:
 
 
 def is_cheap(pattern: re.Pattern[str]) -> bool:
-    """Whether a pattern backtracks little enough to be run although its author is untrusted."""
+    """Whether a pattern backtracks little enough to be safe to run from an untrusted recording."""
     if len(pattern.pattern) > _LONGEST_SOURCE:
         return False
     return _ways(_parser.parse(pattern.pattern, pattern.flags)) <= _MAX_WAYS
@@ -81,7 +81,7 @@ def _ways(tree: Any) -> int:
 
 
 def _stops_at(body: Any, following: list[Any]) -> bool:
-    """Whether a repeat of one character can end only where the next item begins."""
+    """Whether repeating `body` cannot backtrack, as it shares no character with the next item."""
     if len(body) != 1 or not following:
         return False
     operator, argument = following[0]

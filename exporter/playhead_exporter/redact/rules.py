@@ -66,8 +66,8 @@ class Rules:
     ) -> tuple["Rules", tuple[str, ...]]:
         """Rebuild the rules that a recording lists. Also return the names that cannot be rebuilt.
 
-        Functions, private patterns and patterns that could be slow are only taken from this
-        process's rules, `configured`. A name that this version does not know cannot be rebuilt.
+        Functions, patterns whose source was not stored, and patterns that could be slow must be in
+        this process's rules, `configured`. A name that this version lacks cannot be rebuilt.
         """
         own = (configured or cls())._named()
         items: list[RuleItem] = []
@@ -83,7 +83,7 @@ class Rules:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The names that a recording lists. A pattern that reveals its matches is only numbered."""
+        """The rule names to record. A pattern whose source holds personal data gets a number."""
         return tuple(dict.fromkeys(name for name, _ in self._named()))
 
     @property

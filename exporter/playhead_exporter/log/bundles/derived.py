@@ -29,11 +29,11 @@ class DerivedRun(NamedTuple):
 def key_for_derived(
     signing_key: keys.KeySource, start: Path, like: str | None
 ) -> Ed25519PrivateKey:
-    """Return the key to sign a derived bundle with.
+    """Return the key to sign a derived bundle (one made from another recording) with.
 
-    That is the configured key, else an automatic one that the project at `start` has not revoked,
-    else a new one. The one with the verifier key `like` is preferred, so that readers need no
-    other.
+    That is the configured key, else one saved in the user's config folder that the project at
+    `start` has not revoked, else a new one. Among the saved keys, the one whose verifier key is
+    `like` is preferred, so that readers need not trust a second key.
     """
     if (explicit := keys.explicit_key(signing_key)) is not None:
         return explicit
@@ -66,7 +66,7 @@ def derived_bundle(runs: Sequence[DerivedRun], private: Ed25519PrivateKey) -> by
 
 
 class _Tree:
-    """A log's chain and Merkle tree, in memory."""
+    """An in-memory log: it chains each new entry to the last, and builds the Merkle tree."""
 
     def __init__(self) -> None:
         self.frontier = merkle.Frontier()

@@ -32,7 +32,7 @@ _COUNTS = struct.Struct(">16sIQ")
 _ENTRY = struct.Struct(f">Q{LEAF_SIZE}s{SALT_SIZE}sBI")
 
 ProvenEntry = tuple[Entry, list[bytes]]
-"""An entry and its inclusion proof."""
+"""A log entry and its Merkle inclusion proof."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Section:
     run_id: bytes
     count: int
     size: int
-    """The total length of the bodies. Like `count`, it includes the key rotations."""
+    """The total bytes of the entries' bodies. Like `count`, it includes the key rotations."""
     rotations: list[ProvenEntry]
     entries: Iterator[ProvenEntry]
     """The run's own entries, decompressed only as they are iterated."""
@@ -51,17 +51,17 @@ class Section:
 
 @dataclass(frozen=True, slots=True)
 class BundleContents:
-    """A bundle that is being read. Nothing in it has been checked."""
+    """A bundle that is being read. None of its signatures or proofs has been checked."""
 
     key: str
     signed_list: str | None
-    """The signed list of entries. None if the bundle was made without the private key."""
+    """The signed statement that no entry is left out. None if made without the private key."""
     sections: Iterator[Section]
-    """Read all the entries of one section before taking the next."""
+    """The runs, streamed. Read all the entries of one section before taking the next."""
 
 
 def is_bundle(path: str | os.PathLike[str]) -> bool:
-    """Whether a file starts as a bundle does, whatever its name."""
+    """Whether a file starts with a bundle's magic bytes, whatever its name."""
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
             return file.read(len(_MAGIC)) == _MAGIC
@@ -69,7 +69,7 @@ def is_bundle(path: str | os.PathLike[str]) -> bool:
 
 
 def list_text(checkpoint: Checkpoint, run_id: bytes, count: int, leaves_hash: bytes) -> str:
-    """Return the text that is signed to state that these entries were all that a run had."""
+    """Return the text to sign to state that a run had only these entries at `checkpoint`."""
     lines = ["playhead run list v1", checkpoint.origin, checkpoint.size]
     lines += [notes.encode(checkpoint.root), run_id.hex(), count, notes.encode(leaves_hash)]
     return "".join(f"{line}\n" for line in lines)
@@ -84,7 +84,7 @@ def joined_list(texts: Sequence[str]) -> str:
 
 
 def counted_size(section: Section, place: int) -> int:
-    """Return the bytes that section number `place` counts towards a bundle's size limit."""
+    """Return a section's bytes for the size limit: its bodies, plus its note unless it is first."""
     return section.size + (len(section.note.encode()) if place else 0)
 
 

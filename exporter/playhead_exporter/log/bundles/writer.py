@@ -29,10 +29,11 @@ def write_bundle(
     signing_key: keys.KeySource = None,
     linked: Sequence[tuple[Log, str]] = (),
 ) -> bool:
-    """Write one run of a log to `path`. Return whether the bundle has a signed list of entries.
+    """Write one run of a log to `path` as a bundle. On failure, `path` is left as it was.
 
-    `linked` are the runs that its child processes recorded, each with its log. The list needs the
-    log's private key; without that, the run must be finished. On failure, `path` is left as it was.
+    `linked` are the runs that its child processes recorded, each with its log. Return True if the
+    log's private key was available to sign that no entry is left out. If not, the run must be
+    finished.
     """
     wanted = [(log if isinstance(log, Log) else Log.open(log), run_id), *linked]
     if any(Path(os.path.realpath(path)) in each.files() for each in {log for log, _ in wanted}):
@@ -62,7 +63,7 @@ def write_bundle(
 def dump_runs(
     file: BinaryIO, runs: Sequence[CheckedRun], private: Ed25519PrivateKey | None
 ) -> None:
-    """Write a run and its linked runs as a bundle, with a signed list if there is a private key."""
+    """Write a run and its linked runs as a bundle. With `private`, sign the list of entries."""
     signed_list = None
     if private is None:
         runs = [runs[0], *sorted(runs[1:], key=lambda run: run.entries[0].leaf.run_id)]

@@ -21,7 +21,7 @@ _MAX_WINDOW_LOG = 30
 # Past this many bytes, the ordinary match finder forgets the start of the prefix.
 _LONG = 128 << 10
 _Parameter = zstd.CompressionParameter
-# Most of the time goes to indexing the prefix. A lazy search saves a tenth, in four times as long.
+# Indexing the prefix takes most of the time. The `lazy` strategy is 10% smaller and 4x slower.
 _SHORT_OPTIONS: dict[int, int] = {
     _Parameter.strategy: zstd.Strategy.fast,
     _Parameter.min_match: 5,
@@ -34,10 +34,10 @@ _MAX_RECENT_RUNS = 4096
 
 
 def add_recent(recent: Recent, number: int, body: bytes) -> Recent:
-    """Return `recent` with `body` added, keeping the two newest bodies per power of two in size.
+    """Return `recent`, a run's candidates for the compression prefix, with `body` added.
 
-    So any number of small tool calls leave the last prompt in place, and the total is never more
-    than a few times the largest body.
+    Only the two newest bodies are kept per power of two in size. So small tool calls never evict
+    the last prompt, and the total is never more than a few times the largest body.
     """
     size_class = len(body).bit_length()
     peers = [at for at, (_, kept) in enumerate(recent) if len(kept).bit_length() == size_class]
@@ -47,8 +47,8 @@ def add_recent(recent: Recent, number: int, body: bytes) -> Recent:
 
 
 def choose_bases(recent: Recent, size: int) -> Recent:
-    """Choose the newest bodies within a budget proportional to `size`, so the cost is linear."""
-    # A body gets room for one predecessor; a second would double the time for next to nothing.
+    """Choose the newest bodies to prefix one of `size` bytes. A budget keeps the cost linear."""
+    # There is room for one earlier body of this size. Two would double the time for little gain.
     room = min(size + size // 2 + (8 << 10), MAX_BODY)
     chosen = []
     for number, body in reversed(recent):
@@ -59,7 +59,7 @@ def choose_bases(recent: Recent, size: int) -> Recent:
 
 
 def compress(body: bytes, bases: Sequence[bytes]) -> bytes:
-    """Return one zstd frame, without the four magic bytes that every frame starts with."""
+    """Compress `body` with `bases` as the prefix. Return a zstd frame without its magic number."""
     prefix = b"".join(bases)
     total = len(prefix) + len(body)
     options = _SHORT_OPTIONS if total <= _LONG else _long_options(total)
@@ -84,7 +84,7 @@ def decompress(packed: bytes, bases: Sequence[bytes]) -> bytes:
 
 
 def encode_bases(number: int, bases: Sequence[int]) -> bytes:
-    """Encode the distance from entry `number` back to each base, as protobuf-style varints."""
+    """Encode as varints the distance from entry `number` back to each entry number in `bases`."""
     encoded = bytearray()
     for base in bases:
         distance = number - base
@@ -96,7 +96,7 @@ def encode_bases(number: int, bases: Sequence[int]) -> bytes:
 
 
 def decode_bases(number: int, encoded: bytes) -> list[int]:
-    """The inverse of `encode_bases`. Malformed input returns bases that do not exist."""
+    """The inverse of `encode_bases`. Malformed input gives numbers that match no earlier entry."""
     if len(encoded) > 9 * MAX_BASES or encoded[-1:] >= b"\x80":
         return [number]
     bases, distance, shift = [], 0, 0
@@ -118,9 +118,9 @@ def _as_prefix(prefix: bytes) -> tuple[zstd.ZstdDict, int] | None:
 
 
 class RecentBodies:
-    """A bounded cache of each open run's candidate bases.
+    """A bounded cache of each unfinished run's recent bodies, to compress its next entry against.
 
-    Its key is the run's seed, which changes if the run is erased or the log is replaced.
+    It is keyed by the run's random seed, which changes if the run is erased or the log is replaced.
     """
 
     def __init__(self) -> None:

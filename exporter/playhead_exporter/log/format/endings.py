@@ -1,4 +1,4 @@
-"""Decides from a run's entries whether it is finished. A bundle with no signed list needs that."""
+"""Decides from a run's entries whether it is finished, as it must be to export without the key."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ class RunEnding:
 
     has_root: bool = False
     counted: int | None = None
-    """The node count in the final root span. Spans from other instrumentation have none."""
+    """The node count that the ended root span states. None for a foreign run, which has none."""
     _seen: set[bytes] = field(default_factory=set)
     _settled: set[bytes] = field(default_factory=set)
 

@@ -1,4 +1,4 @@
-"""A log entry: a fixed-size leaf that is kept for ever, and an erasable body that it hashes."""
+"""A log entry: a fixed-size Merkle leaf, kept for ever, and an erasable body that it hashes."""
 
 import struct
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ NO_PREVIOUS = bytes(32)
 SALT_SIZE = 32
 BLOCK = 16
 ORIGINS: dict[Origin, int] = {"recorded": 1, "recovered": 3, "derived": 4, "received": 2}
-"""Each origin's code in a leaf, from the most to the least trustworthy."""
+"""The number that a leaf stores for each `Origin`, from the most to the least trustworthy."""
 
 _LAYOUT = struct.Struct(">BBBQ16sI32s32s")
 LEAF_SIZE = _LAYOUT.size
@@ -72,10 +72,10 @@ class Entry(NamedTuple):
 
 
 def shorten(number: int, leaf: bytes) -> bytes:
-    """Return the stored form of the leaf of entry `number`.
+    """Return the shorter form in which the database stores the leaf of entry `number`.
 
-    `previous` can be recomputed from the preceding leaf, so only the first leaf of each block keeps
-    it whole. The rest keep four bytes, enough to find the entry where a chain was broken.
+    The field `previous` can be recomputed from the preceding leaf, so only every 16th leaf keeps it
+    whole. The rest keep four bytes, enough to find the entry where the hash chain was broken.
     """
     return leaf[:_SHORT_LEAF_SIZE] if number % BLOCK else leaf
 
@@ -96,7 +96,7 @@ def hash_body(salt: bytes, body: bytes) -> bytes:
 
 
 def derive_salt(seed: bytes, number: int) -> bytes:
-    """Derive an entry's salt from its run's random seed. A run's salts are erased together."""
+    """Derive the salt of entry `number` from its run's seed. Erasing the seed erases all salts."""
     return sha256(seed + number.to_bytes(8)).digest()
 
 

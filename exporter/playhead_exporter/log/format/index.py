@@ -25,7 +25,7 @@ _INDEXED = frozenset(
 
 
 class SpanFacts(NamedTuple):
-    """What the index needs from one span. `texts` has the string attributes in `_INDEXED`."""
+    """What the index of runs needs from one span. `texts` has the indexed string attributes."""
 
     run_id: bytes
     span_id: bytes
@@ -44,7 +44,7 @@ class SpanFacts(NamedTuple):
 
 
 class EncodedSpan(NamedTuple):
-    """An encoded span with its facts, so that it need not be parsed again."""
+    """A span's OTLP bytes with the fields parsed from them, so that it need not be parsed again."""
 
     body: bytes
     facts: SpanFacts
@@ -81,7 +81,7 @@ def read_facts(body: bytes) -> SpanFacts:
 
 
 def message_facts(message: TracesData, keys: Iterable[object]) -> SpanFacts:
-    """A faster `read_facts` for a message in memory. `keys` are its attribute names, in order."""
+    """A faster `read_facts` for a decoded span. `keys` are the span's attribute names, in order."""
     span = message.resource_spans[0].scope_spans[0].spans[0]
     pairs = span.attributes
     # A key that is not a plain `str`, such as an enum member, may be stored under another name.
@@ -114,13 +114,13 @@ def _facts(span: Span, values: dict[str, AnyValue]) -> SpanFacts:
 
 
 def with_span(row: RunRow, span: SpanFacts, is_new_node: bool) -> RunRow:
-    """Return `row` updated for one more span entry."""
+    """Return the run's index `row`, updated for one more span entry."""
     entries, nodes, name, status, started_ns, *rest = row
     started_ns = min(started_ns, span.start_ns)
     row = RunRow._make(
         (entries + 1, nodes + is_new_node, name or span.name, status, started_ns, *rest)
     )
-    # An opening entry that arrives after the final one must not undo it.
+    # An entry of the unfinished root may arrive after its final one, and must not overwrite it.
     if span.ends_run or (span.is_root and row.root_status is None):
         row = row._replace(
             name=span.name,
@@ -146,7 +146,7 @@ def with_gap(row: RunRow, time_ns: int) -> RunRow:
 
 
 def with_entry(row: RunRow, entry: Entry, span_ids: set[bytes]) -> RunRow:
-    """Return `row` updated for an entry, and add its span to `span_ids`. Raises ValueError."""
+    """Return `row` updated for an entry, and add its span id to `span_ids`. Raises ValueError."""
     if entry.leaf.kind == EntryKind.GAP:
         return with_gap(row, entry.leaf.time_ns)
     if entry.leaf.kind != EntryKind.SPAN:

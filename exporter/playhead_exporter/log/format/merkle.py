@@ -20,7 +20,10 @@ def hash_children(left: bytes, right: bytes) -> bytes:
 
 
 class Frontier(NamedTuple):
-    """The hashes of a tree's complete subtrees, largest first. That is all that appending needs."""
+    """The right edge of a Merkle tree, which is all that appending needs.
+
+    `hashes` has the root of each maximal complete subtree, largest first. `size` counts the leaves.
+    """
 
     size: int = 0
     hashes: tuple[bytes, ...] = ()
@@ -52,7 +55,7 @@ class Frontier(NamedTuple):
 
 
 def prove_inclusion(index: int, size: int, subtrees: Subtrees) -> list[bytes]:
-    """Return a leaf's inclusion proof: the audit path of section 2.1.1, from the leaf upwards."""
+    """Return a leaf's inclusion proof (RFC 6962's audit path), from the leaf upwards."""
     path, start, end = [], 0, size
     while end - start > 1:
         middle = _split(start, end)

@@ -41,7 +41,7 @@ class VerifierKey:
 
     @classmethod
     def of(cls, private: Ed25519PrivateKey) -> "VerifierKey":
-        """Return the public key of `private`. Its name is its hash, and so the same in any log."""
+        """Return the public key of `private`, named by its hash so that all logs name it alike."""
         material = private.public_key().public_bytes_raw()
         return cls(f"playhead-{sha256(material).hexdigest()[:16]}", material)
 

@@ -17,7 +17,7 @@ from playhead_exporter.log.storage.folder_lock import try_lock, unlock
 from playhead_exporter.log.storage.held_file import HeldFile
 
 REJECTED = ".rejected"
-"""The suffix that a journal gets once it is found to be edited or planted."""
+"""The suffix added to a journal that recovery finds to be edited, forged or from another log."""
 
 _NAME = re.compile(r"playhead-.*\.journal")
 _ZEROS = memoryview(bytes(1 << 18))
@@ -32,7 +32,10 @@ def journal_files(folder: Path, suffix: str = "") -> list[Path]:
 
 
 def claim(folder: Path) -> tuple[HeldFile, Path, int]:
-    """Lock an empty journal, creating one if needed. Also return how many dead ones were seen."""
+    """Lock an empty journal, creating one if needed.
+
+    Return the open file, its path, and the number of journals seen that dead processes had left.
+    """
     dead = 0
     for number in count():
         path = folder / f"playhead-{number}.journal"
@@ -52,7 +55,7 @@ def claim(folder: Path) -> tuple[HeldFile, Path, int]:
 
 @contextmanager
 def opened(path: Path, flags: int) -> Iterator[HeldFile]:
-    """Open a journal without following links. Any lock taken on it is released on exit."""
+    """Open a journal without following symlinks. Any lock taken on it is released on exit."""
     with closing(HeldFile(os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK))) as file:
         try:
             yield file
@@ -85,7 +88,7 @@ def write_zeros(file: HeldFile, place: range) -> None:
 
 
 def wipe(file: HeldFile, used: int | None = None) -> None:
-    """Zero a journal, or its first `used` bytes. Hold the folder's lock, as `erase` writes too."""
+    """Zero a journal, or its first `used` bytes. Hold the folder's lock, to keep `erase` out."""
     size = os.fstat(file.fileno()).st_size
     write_at(file, WIPING, 0)
     write_zeros(file, range(HEADER_SIZE, size if used is None else min(used, size)))
@@ -93,7 +96,7 @@ def wipe(file: HeldFile, used: int | None = None) -> None:
 
 
 def remove_empty(folder: Path) -> None:
-    """Remove the empty files, unless a process is using any journal."""
+    """Delete the empty journals in `folder`, unless a process is using any journal there."""
     empty = []
     for path in journal_files(folder):
         with suppress(OSError), opened(path, os.O_RDONLY) as file:

@@ -17,7 +17,7 @@ _VERSION = b"playhead journal v1\n"
 _HEADER = struct.Struct(f">{len(_VERSION)}s32s16sQQ32s")
 HEADER_SIZE = _HEADER.size
 WIPING = b"playhead journal being wiped\n".ljust(HEADER_SIZE, b"\0")
-"""Replaces the header while the rest of the file is overwritten with zeros."""
+"""The bytes that replace a journal's header while the rest of it is overwritten with zeros."""
 
 _FIELDS = struct.Struct(">B16sI")
 _FRAME_SIZE = _FIELDS.size + 4
@@ -31,7 +31,7 @@ class RecordKind(IntEnum):
     OPEN_RUN = 3
     """Says that the run is still in progress. It has no body."""
     NODE = 4
-    """A span in a form that is cheaper to write, and that only the SDK can read."""
+    """A node in a compact form that is cheaper to write than a span. Only the SDK reads it."""
 
 
 class JournalRecord(NamedTuple):
@@ -51,7 +51,7 @@ class StoredRecord(NamedTuple):
 
 
 class DamagedJournalError(Exception):
-    """A journal has content that no writer leaves, even one that dies in mid-record."""
+    """A journal has content that no writer could have left, even by dying in mid-record."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,7 @@ class Header:
     key: bytes
     """The public key of the log."""
     log_id: bytes
-    """The start of the hash of the log's name."""
+    """The first 16 bytes of the SHA-256 of the database's name (its checkpoints' `origin`)."""
     folder: int
     """The inode of the log's folder, which reveals whether the log was copied."""
     time_ns: int

@@ -19,7 +19,7 @@ NodeDecoder = Callable[[bytes, bytes], bytes]
 
 @dataclass(slots=True)
 class UnsealedRun:
-    """The part of a run that is in journals."""
+    """The part of a run that is in journals, and so may not be signed into the log yet."""
 
     spans: dict[bytes, index.EncodedSpan] = field(default_factory=dict)
     """The latest state of each span, by its id, in the order of writing."""
@@ -34,12 +34,12 @@ class UnsealedRun:
 class JournalContents:
     header: Header
     is_locked: bool
-    """Whether its writer is alive, or someone is recovering it."""
+    """Whether the journal is in use: its writer is alive, or another process is recovering it."""
     records: list[StoredRecord]
 
 
 def read_journals(folder: Path, *, headers_only: bool = False) -> list[JournalContents]:
-    """Return each readable journal, up to any damage in it, oldest first."""
+    """Return the readable journals, oldest first, each with its records up to any damaged one."""
     found = []
     for path in files.journal_files(folder):
         with suppress(OSError, DamagedJournalError), files.opened(path, os.O_RDONLY) as file:
@@ -85,7 +85,7 @@ def live_runs(folder: Path) -> set[str]:
 
 
 def erase_from_journals(folder: Path, run_ids: Collection[bytes]) -> None:
-    """Zero these runs' records in all journals, live ones too. Hold the folder's lock."""
+    """Zero these runs' records in all journals, even those in use. The caller locks the folder."""
     for path in files.journal_files(folder):
         with suppress(FileNotFoundError), files.opened(path, os.O_RDWR) as file:
             is_dead, end = try_lock(file, shared=True), layout.HEADER_SIZE

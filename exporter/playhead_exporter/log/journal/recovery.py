@@ -40,9 +40,10 @@ def recover(
     checkpoints: Path | None = None,
     timeout: float | None = None,
 ) -> bool:
-    """Seal each dead journal whose key is available. Return False if it must be tried again.
+    """Sign into the log the journals of dead processes. Return False if it must be tried again.
 
-    It is safe to interrupt, since entries that the log has already are not added again.
+    A journal whose key is not available is skipped. This is safe to interrupt, since entries that
+    the log has already are not added again.
     """
     try:
         if dead := _dead_journals(folder):

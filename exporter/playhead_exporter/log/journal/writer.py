@@ -30,7 +30,7 @@ class Journal:
 
     @property
     def is_held(self) -> bool:
-        """False if the program has closed or deleted the file. Others may then recover it."""
+        """False if the recorded program closed or deleted the file, which also drops its lock."""
         try:
             return self._file.fileno() >= 0
         except OSError:
@@ -49,7 +49,7 @@ class Journal:
         self._end = self._used, mac
 
     def sync(self) -> None:
-        """Make what was appended survive a power cut too."""
+        """Flush the appended records to disk, so that they survive a power cut."""
         if (end := self._end[0]) > self._synced:
             sync_file(self._file.fileno())
             if not self._synced:

@@ -1,4 +1,4 @@
-"""The steps of a commit, shared by writing, erasure and key rotation. Hold the writers' lock."""
+"""The steps of a commit, for writing, erasure and key rotation. Callers hold the writers' lock."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ _SAVE_RUN = (
 
 @dataclass(frozen=True, slots=True)
 class Tip:
-    """The end of a log. `note` is its signed checkpoint, without the commit in progress."""
+    """The state of a log after its last entry. `note` is the checkpoint that was signed last."""
 
     note: str
     origin: str
@@ -79,7 +79,7 @@ def add_entry(
     origin: Origin = "recorded",
     earlier: compression.Recent = (),
 ) -> Tip:
-    """Append `body` to the log and to `run`. Return the new tip. `earlier` are candidate bases."""
+    """Append an entry of `run`, and return the new tip. It is compressed against `earlier` ones."""
     number = tip.frontier.size
     leaf = Leaf(
         version=FORMAT_VERSION,

@@ -21,7 +21,7 @@ from playhead_exporter.log.types import LogBusyError
 _BUSY_SECONDS = 5.0
 _READER_SECONDS = 0.75
 _READER_TRIES = 100
-"""Each try after the first takes a tenth of a second."""
+"""How often a reader tries for the lock. Each try after the first takes a tenth of a second."""
 _FORK_WAIT_SECONDS = 2.0
 
 
@@ -36,7 +36,7 @@ _by_process: dict[int, _InUse] = {}
 
 @contextmanager
 def writing(file: Path) -> Iterator[sqlite3.Connection]:
-    """Open a database to write, with no transaction. Closing rolls back any unfinished one."""
+    """Open a database for writing. The caller commits: an unfinished transaction is rolled back."""
     with folder_lock(file.parent, _BUSY_SECONDS), _connect(file, "mode=rw") as connection:
         connection.execute("PRAGMA synchronous=FULL")
         # On macOS a plain sync leaves the data in the drive's cache. Other systems ignore this.
@@ -84,7 +84,7 @@ def remove_side_files(file: Path) -> bool:
 def _lock_or_copy(file: Path, stack: ExitStack) -> sqlite3.Connection | None:
     """Take the folder's lock and return None, or open a copy if the lock's holder is suspended.
 
-    While the files keep changing, writers are active: the lock will come, and a copy would be torn.
+    While the files keep changing, it retries: the lock will come free, and a copy would be corrupt.
     """
     for _ in range(_READER_TRIES):
         before = _versions(_parts(file))

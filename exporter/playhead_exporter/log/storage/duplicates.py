@@ -1,7 +1,7 @@
-"""Detects received or recovered spans that the log has already. Use it inside the transaction.
+"""Detects received or recovered spans that the log has already. It runs in a write transaction.
 
-The index has each run's span ids, which decides almost every case. Only when an id repeats are the
-run's entries read, to tell a duplicate from the node's next state.
+A span whose id is not in the run's index is new, which decides almost every case. Only when an id
+repeats are the run's entries read, to tell a duplicate from a later state of the same node.
 """
 
 import sqlite3
@@ -28,18 +28,18 @@ class ReceivedSpan:
     body: bytes
     facts: index.SpanFacts
     gap: str | None
-    """The reason for a gap to add to its run, if the span is stored."""
+    """If set, storing the span also adds a gap with this reason to its run."""
 
     @classmethod
     def of(cls, body: bytes, gap: str | None = None) -> "ReceivedSpan":
-        """Parse a span. One that the log cannot take raises ValueError here, not in a batch."""
+        """Parse a span. Raise ValueError now if it is invalid, so that it cannot fail a batch."""
         if len(body) > MAX_BODY:
             raise ValueError(f"it is over the limit of {MAX_BODY} bytes")
         return cls(body, index.read_facts(body), gap)
 
 
 class AppendResult(Enum):
-    """What became of an entry that was given to a writer."""
+    """Whether a writer stored an entry, or dropped it as a duplicate or part of an erased run."""
 
     STORED = auto()
     DUPLICATE = auto()
@@ -93,7 +93,7 @@ class SeenSpans:
 def is_recorded_here(
     database: sqlite3.Connection, run: store.StoredRun, span: index.SpanFacts
 ) -> bool:
-    """Whether the span's run is recorded directly to this log, so that a sent copy adds nothing."""
+    """Whether the span's run is recorded straight into this log, so needs no received copy."""
     if semconv.RUN_ID not in span.texts:
         return False
     query = "SELECT leaf FROM entries WHERE run = ? ORDER BY number LIMIT 1"

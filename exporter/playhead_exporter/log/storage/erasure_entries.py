@@ -1,7 +1,7 @@
 """Encodes and checks erasure entries, whose bodies list the numbers of the erased entries.
 
 An erasure is recorded in a sibling if the run's own database cannot be signed. That happens when
-its automatic key is lost, or it was closed after a restore.
+its generated key is lost, or it was closed to new entries after a restore from a backup.
 """
 
 import sqlite3
@@ -23,17 +23,17 @@ def erasure_body(numbers: Sequence[int]) -> bytes:
 
 
 def wipe_marker(file: Path) -> Path:
-    """Return the marker file that exists from before an erasure commits until `file` is wiped."""
+    """Return the path of the flag file that exists while `file` may still hold erased bytes."""
     return Path(f"{file}-wipe")
 
 
 def erased_row(count: int, first: Leaf) -> RunRow:
-    """Return the index row of a run whose `count` entries were erased. It shows only leaf data."""
+    """Return the index row of a run whose `count` entries were erased. It holds no content."""
     return RunRow(entries=count + 1, status="erased", started_ns=first.time_ns)
 
 
 def check_erasure(database: sqlite3.Connection, erasure: Entry) -> RunRow:
-    """Check that an erasure lists all its run's entries. Otherwise like `check_erased`."""
+    """Check that an erasure lists all its run's entries, each now empty. Return the index row."""
     if not erasure.leaf.position or len(erasure.body) != 8 * erasure.leaf.position:
         problem = "it does not list its run's entries"
         raise store.DamagedLogError(problem, erasure.number, "completeness")
@@ -43,9 +43,9 @@ def check_erasure(database: sqlite3.Connection, erasure: Entry) -> RunRow:
 def check_erased(
     database: sqlite3.Connection, run_id: bytes, listed: bytes, erasure: int | None = None
 ) -> RunRow:
-    """Return an erased run's index row. Raises `DamagedLogError` unless its entries are empty.
+    """Check that the entries `listed` by an erasure's body are empty. Return the run's index row.
 
-    `listed` is the erasure's body, and `erasure` its entry number if it is in this database.
+    `erasure` is its entry number, if it is in this database. Raises `DamagedLogError`.
     """
     leaves = []
     for position, (number,) in enumerate(struct.iter_unpack(">Q", listed)):
@@ -68,7 +68,7 @@ def check_erased(
 @dataclass(frozen=True, slots=True)
 class SiblingErasure:
     listed: bytes
-    """The numbers of the run's entries, as in the body of an erasure."""
+    """The numbers of the erased entries, packed as 64-bit big-endian integers."""
     time_ns: int
     signers: Lineage
 
@@ -78,7 +78,7 @@ def sibling_erasure_body(log_name: str, run_id: bytes, numbers: Sequence[int]) -
 
 
 class SiblingErasures:
-    """Looks up the signed erasures that the siblings of one database hold for it."""
+    """Looks up erasures of one database's runs that were signed in its sibling databases."""
 
     def __init__(self, file: Path, database: sqlite3.Connection) -> None:
         self._file, self._database = file, database
@@ -105,7 +105,7 @@ class SiblingErasures:
 
 
 def signed_erasures(database: sqlite3.Connection) -> list[Entry]:
-    """Return and check the erasures that a database holds for others. Raises `DamagedLogError`."""
+    """Return the checked erasures that a database signed for siblings. Raises `DamagedLogError`."""
     stored = store.entries_of_no_run(database, store.SIBLING_ERASURES, EntryKind.SIBLING_ERASURE)
     if entries := list(stored):
         checkpoint, subtrees = store.read_checkpoint(database), store.Tree(database).subtree

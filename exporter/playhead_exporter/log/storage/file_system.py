@@ -1,4 +1,4 @@
-"""Creates a log's files with private permissions, and checks that a folder is fit to hold them."""
+"""Creates a log's files with private permissions, and checks that a folder can hold them safely."""
 
 import os
 import re
@@ -58,7 +58,8 @@ def can_write_in(folder: Path) -> bool:
 def create_file(path: Path) -> int:
     """Open or create a log's file for reading and writing. The caller closes the descriptor.
 
-    A new file has mode 0600. In a setgid folder it also gets the group's read and write bits.
+    A new file has mode 0600. If its folder is shared through the setgid bit, the file also gets the
+    folder's read and write permissions for the group.
     """
     with suppress(FileNotFoundError):
         return os.open(path, os.O_RDWR | os.O_NOFOLLOW)

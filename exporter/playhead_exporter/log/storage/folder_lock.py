@@ -29,7 +29,7 @@ _runs_user_code = True
 
 @contextmanager
 def without_user_code() -> Iterator[None]:
-    """Declare that nothing else in this process opens a log's files during this block."""
+    """Declare that no user code runs in this block, so long operations may unlock the folder."""
     global _runs_user_code
     before, _runs_user_code = _runs_user_code, False
     try:
@@ -62,7 +62,10 @@ def folder_lock(folder: Path, timeout: float) -> Iterator[None]:
 
 @contextmanager
 def lock_released(folder: Path) -> Iterator[None]:
-    """Release the lock during a block, if no user code runs. It must not checkpoint the WAL."""
+    """Unlock the folder during a block, if inside `without_user_code`. Otherwise do nothing.
+
+    The block must not run an SQLite WAL checkpoint.
+    """
     if _runs_user_code or (file := _held.pop(key := _key(folder), None)) is None:
         yield
         return
@@ -88,7 +91,7 @@ def try_lock(file: HeldFile, *, shared: bool = False) -> bool:
 
 
 def unlock(file: HeldFile) -> None:
-    """Release an `flock`. Closing would not, if a child was forked without Python's hooks."""
+    """Release an `flock`. Closing the file would not, if a child forked from C has it open."""
     import fcntl
 
     with suppress(OSError):
@@ -100,7 +103,7 @@ def _key(folder: Path) -> tuple[int, int, Path]:
 
 
 def _take(file: HeldFile, folder: Path, timeout: float) -> bool:
-    """Poll for the lock. After one timeout, waits are short until the lock has been taken again."""
+    """Poll for the lock, and return whether it was taken. If the last try timed out, wait less."""
     # The program's tests may have frozen the clock, or replaced `time.sleep`.
     (never := threading.Lock()).acquire()
     for _ in range(int((min(timeout, 0.1) if folder in _timed_out else timeout) / _POLL_SECONDS)):

@@ -1,4 +1,4 @@
-"""Writes and checks key rotation entries, from which the history of a log's keys follows."""
+"""Writes and checks key rotation entries, and derives from them the history of a log's keys."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ def rotation_body(
 
 
 def lineage_of(rotations: Sequence[Entry], origin: str, current: VerifierKey) -> Lineage:
-    """Check rotation entries back from the key `current`. Raises `DamagedLogError`."""
+    """Check the rotations that lead to `current`, and return all keys. Raises `DamagedLogError`."""
     keys = [current]
     for entry in reversed(rotations):
         try:

@@ -1,7 +1,7 @@
 """The writers' lock, a fair queue. SQLite's own lock polls, which starves writers for seconds.
 
-It is a POSIX record lock, for which the kernel keeps a queue. A program can drop it by reading the
-file, so the writer at the head of the queue takes the folder's lock too.
+It is a POSIX record lock, for which the kernel keeps a queue. The recorded program would release it
+by opening and closing the lock file, so the writer that gets it takes the folder's lock too.
 """
 
 import os
@@ -79,9 +79,9 @@ def _lock(descriptor: int, *, wait: bool) -> bool:
 
 
 def _wait(descriptor: int, state: _LockState, timeout: float) -> bool:
-    """Wait for the record lock. On failure, the caller must not release `descriptor` or the mutex.
+    """Wait for the record lock. On failure, this function releases `descriptor` and the mutex.
 
-    A blocking wait has no timeout, so it runs in a daemon thread, which can be abandoned.
+    A blocking wait has no timeout, so it runs in a daemon thread, which releases them when it ends.
     """
     finished = threading.Event()
     # Taken by the thread when it has the lock, or by the caller when it gives up.

@@ -14,7 +14,7 @@ from playhead_exporter.log.types import MAX_RUN_BYTES, ErasedRunError, NewerForm
 
 @dataclass(frozen=True, slots=True)
 class CheckedRun:
-    """A run's entries and its log's key rotations, all proven to be under the checkpoint `note`."""
+    """A run's entries and its log's key rotations, all proven against the checkpoint `note`."""
 
     entries: list[Entry]
     rotations: list[Entry]
@@ -25,9 +25,9 @@ class CheckedRun:
 
 
 def prove_run(database: sqlite3.Connection, run: store.StoredRun) -> CheckedRun:
-    """Read and check a run. Raises `DamagedLogError` or `ErasedRunError`.
+    """Read a run and check it against the checkpoint. Raises `DamagedLogError`, `ErasedRunError`.
 
-    The result's `subtrees` works only while `database` is open.
+    The result's `subtrees` function works only while `database` is open.
     """
     run_id = run.id.hex()
     key, note = store.read_head(database)

@@ -1,4 +1,4 @@
-"""Lists runs from the index: newest first, in time independent of the log's size, or by link."""
+"""Lists runs from the index: by parent run, or newest first in time independent of log size."""
 
 import heapq
 import sqlite3
@@ -74,9 +74,9 @@ def _sort_key(run: store.StoredRun) -> tuple[int, int]:
 
 
 def linked_to(run_ids: Collection[str], files: Sequence[Path]) -> list[RunSummary]:
-    """Return the runs that link directly or indirectly to `run_ids`.
+    """Return the runs that `run_ids` started, directly or through other runs.
 
-    The index does not say what a run links to, so every linked run is read once.
+    The index does not name a run's parent, so every linked run is read once.
     """
     followers: defaultdict[str | None, list[RunSummary]] = defaultdict(list)
     for file in files if run_ids else ():
@@ -92,7 +92,7 @@ def linked_to(run_ids: Collection[str], files: Sequence[Path]) -> list[RunSummar
 
 
 def links(files: Sequence[Path], started: range) -> Iterator[tuple[str, str]]:
-    """Yield (run id, id it links to) for each linked run that started in the range `started`."""
+    """Yield (run id, parent run id) for each linked run whose start (ns) is in `started`."""
     # Naming the statuses lets SQLite use three ranges of `runs_by_start`.
     clauses = (
         "WHERE linked = 1 AND status IN ('ok', 'error', 'incomplete')"

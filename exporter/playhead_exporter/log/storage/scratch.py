@@ -1,4 +1,4 @@
-"""Temporary folders that may hold a run's content. `erase` removes any that were left behind."""
+"""Temporary folders that may hold a run's content. `playhead erase` removes any left behind."""
 
 import os
 import shutil

@@ -27,7 +27,7 @@ def wal_of(file: Path) -> Path:
 
 
 def keep_in(folder: Path) -> None:
-    """Keep the side files in `folder` from its next commit on, and stop keeping any others."""
+    """Keep the `-wal` and `-shm` files of `folder`, and of no other, from its next commit on."""
     global _folder
     if folder != _folder:
         release(_folder)
@@ -35,7 +35,7 @@ def keep_in(folder: Path) -> None:
 
 
 def keep_if_wanted(file: Path) -> None:
-    """Take the locks if `file` is in the chosen folder. Call this while a connection is open."""
+    """Keep `file`'s side files, if `keep_in` chose its folder. A connection must be open."""
     if file.parent != _folder or (len(_held) == 2 and _held[1].is_at(f"{file}-shm")):
         return
     release(_folder)
@@ -52,7 +52,7 @@ def keep_if_wanted(file: Path) -> None:
 
 
 def release(folder: Path | None) -> None:
-    """Let SQLite remove the side files in a folder, until its next commit. Hold its lock."""
+    """Let SQLite delete the side files in `folder` until its next commit. The caller locks it."""
     while _held and folder == _folder:
         _held.pop().close()
 

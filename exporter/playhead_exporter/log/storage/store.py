@@ -46,9 +46,9 @@ _ROW_TYPES = tuple(RunRow.__annotations__.values())
 
 
 class DamagedLogError(Exception):
-    """A database holds data that no writer leaves. Callers convert it to an error for the user.
+    """A database holds data that no writer could have left. Callers reword it for the user.
 
-    `entry` is the number of the bad entry, if known, and `step` the step of `verify` that fails.
+    `entry` is the number of the bad entry, if known, and `step` the check of `verify` that fails.
     """
 
     def __init__(self, message: str, entry: int | None = None, step: str = "chain") -> None:
@@ -59,7 +59,7 @@ class DamagedLogError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class StoredRun:
-    """A row of the `runs` table. `key` is its row number, and `seed` the source of its salts."""
+    """A row of the `runs` table. `key` is its row number, and `seed` gives its entries' salts."""
 
     key: int
     id: bytes
@@ -120,7 +120,7 @@ def check_format(database: sqlite3.Connection, file: Path) -> None:
 
 
 def read_head(database: sqlite3.Connection) -> tuple[VerifierKey, str]:
-    """Return the key that the database names and its signed checkpoint, both unchecked."""
+    """Return the verifier key and the signed checkpoint in the database, both unchecked."""
     try:
         ((key, note),) = database.execute("SELECT key, checkpoint FROM head LIMIT 2").fetchall()
         return VerifierKey.parse(str(key)), str(note)
@@ -144,12 +144,12 @@ def read_checkpoint(database: sqlite3.Connection) -> Checkpoint:
 
 
 def place_of(level: int, index: int) -> int:
-    """Return a subtree's key in the table `tree`. Keys rise as subtrees complete, so pages fill."""
+    """Return a subtree's key in the table `tree`. Keys only rise, so SQLite fills its pages."""
     return ((index + 1) << level) * 64 + level
 
 
 class Tree:
-    """Reads and caches the leaves and Merkle subtree hashes of one snapshot."""
+    """Reads and caches the Merkle leaves and subtree hashes of a database, in one transaction."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
@@ -205,7 +205,7 @@ def find_run(database: sqlite3.Connection, run_id: bytes) -> StoredRun | None:
 def entries_of_no_run(
     database: sqlite3.Connection, run: StoredRun, kind: EntryKind
 ) -> Iterator[Entry]:
-    """Yield the entries of `ROTATIONS` or `SIBLING_ERASURES`, each checked against its leaf."""
+    """Yield the key rotations or sibling erasures (as `run` selects), checking each body's hash."""
     tree = Tree(database)
     query = "SELECT number, bases, body FROM entries WHERE run = ? ORDER BY number"
     for number, bases, packed in database.execute(query, (run.key,)).fetchall():
@@ -229,9 +229,9 @@ def has_entries(database: sqlite3.Connection, run: StoredRun) -> bool:
 
 
 def run_entries(database: sqlite3.Connection, run: StoredRun) -> Iterator[Entry]:
-    """Yield a run's entries, each checked against its leaf. An erased run has only its erasure.
+    """Yield a run's entries, checking each body's hash. An erased run yields only its erasure.
 
-    The leaves are not checked against the tree. Complete their `previous` from a `Tree`.
+    The leaves are not checked against the tree, and their `previous` may be incomplete: see `Tree`.
     """
     query = "SELECT number, bases FROM entries WHERE run = ? ORDER BY number"
     plan = [

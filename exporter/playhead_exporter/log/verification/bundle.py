@@ -35,7 +35,7 @@ def read_bundle(
 ) -> SignedRun:
     """Return a bundle's run with its linked runs, checked against the key in the bundle.
 
-    `trust`, by default that of the current folder, only decides how large the runs may be.
+    `trust` (by default the current folder's) only lifts the size limit for untrusted signers.
     """
     findings = Findings()
     entries: defaultdict[bytes, list[Entry]] = defaultdict(list)
@@ -180,7 +180,7 @@ def _not_linked_to(first: bytes, parents: Mapping[bytes, str | None]) -> list[by
 def _check_checkpoint(
     key_text: str, section: layout.Section, findings: Findings
 ) -> tuple[Checkpoint | None, Lineage]:
-    """Return a section's checkpoint and its log's keys. No keys unless the signatures are valid."""
+    """Return a section's checkpoint and its log's keys, or no keys if a signature is invalid."""
     checkpoint = None
     try:
         checkpoint = Checkpoint.parse(notes.unverified_text(section.note))
@@ -195,7 +195,7 @@ def _check_checkpoint(
 
 @dataclass
 class _ExpansionLimit:
-    """Limits how far a bundle from an untrusted signer may expand."""
+    """Limits the decompressed size of a bundle whose signer is not trusted."""
 
     path: Path
     findings: Findings
@@ -248,7 +248,7 @@ def _problems(
 
 
 class _Comparison:
-    """Compares the checkpoints that the user gave with the tree hashes in one log's proofs."""
+    """Checks a bundle against the user's checkpoints, with the tree hashes found in its proofs."""
 
     def __init__(self, checkpoint: Checkpoint | None, lineage: Lineage, findings: Findings) -> None:
         self._checkpoint, self._lineage, self._findings = checkpoint, lineage, findings

@@ -22,7 +22,7 @@ _SCHEMA_SHARE, _TREE_SHARE, _RUNS_SHARE = 0.02, 0.10, 0.88
 
 @dataclass
 class _ChainScan:
-    """The pass over all the leaves: the checkpoint that they must match, and what is collected."""
+    """The state of the pass over all Merkle leaves: the checkpoint to match, and the results."""
 
     checkpoint: Checkpoint | None
     roots: dict[int, bytes]
@@ -118,7 +118,7 @@ def _check_rotations(
 def _follow_chain(
     database: sqlite3.Connection, scan: _ChainScan, findings: Findings
 ) -> Iterator[bytes]:
-    """Yield the hash of each leaf, and zeros for a malformed one."""
+    """Check the hash chain, and yield the hash of each leaf (zeros for a malformed one)."""
     previous, expected, run_before, broken = NO_PREVIOUS, 0, None, False
     for number, stored in database.execute("SELECT number, leaf FROM entries ORDER BY number"):
         findings.entries += 1
@@ -210,7 +210,7 @@ def _index_mismatch(run: store.StoredRun) -> store.DamagedLogError:
 def check_run(
     database: sqlite3.Connection, run: store.StoredRun, meter: Meter | None = None
 ) -> list[int]:
-    """Check a run's entries and index row, and return their numbers. Raises `DamagedLogError`."""
+    """Check a run's entries and index row. Return the entry numbers, or raise `DamagedLogError`."""
     row, numbers = index.RunRow(), []
     span_ids: set[bytes] = set()
     for entry in store.run_entries(database, run):

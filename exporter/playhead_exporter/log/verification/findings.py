@@ -20,7 +20,7 @@ Progress = Callable[[float], object]
 
 
 class Meter:
-    """Reports progress from `start` to `end`, in stages that each have a share and some steps."""
+    """Reports progress between the fractions `start` and `end`, in weighted stages of steps."""
 
     def __init__(self, progress: Progress | None = None, start: float = 0, end: float = 1) -> None:
         self._progress = progress
@@ -72,7 +72,7 @@ class BundleFacts:
 
 @dataclass
 class Findings:
-    """What the checks have found. Only each step's first problem is kept, to bound the memory."""
+    """What `verify` has found so far. To bound memory, each check keeps only its first problem."""
 
     entries: int = 0
     runs: int = 0
@@ -84,7 +84,7 @@ class Findings:
     erased_runs: int = 0
     erased: list[str] = field(default_factory=list)
     erased_by_siblings: int = 0
-    # The keys of the siblings that signed those erasures.
+    # The keys of the siblings that signed the erasures counted above.
     erasers: list[Lineage] = field(default_factory=list)
     unwiped: bool = False
     unsealed_runs: int = 0
@@ -120,9 +120,9 @@ class Findings:
     def compare(
         self, kept: list[SavedCheckpoint], size: int, roots: Mapping[int, bytes], keys: Lineage
     ) -> int:
-        """Compare the user's checkpoints with a log. Return how many entries they confirm.
+        """Compare the user's checkpoints `kept` with a log. Return how many entries they confirm.
 
-        The log has `size` entries, the Merkle `roots` by tree size, and has been signed by `keys`.
+        `size` is the log's entry count, `roots` maps sizes to Merkle roots, `keys` are its signers.
         """
         covered = 0
         for each in kept:

@@ -2,7 +2,7 @@
 
 `verify` takes these steps:
 
-1. Load the trusted keys and the kept checkpoints.
+1. Load the trusted keys and the checkpoints that were kept elsewhere.
 2. Check the bundle, or each database of each log.
 3. Turn the findings into one result for each check: those in `_PASS_TEXTS`, and `checkpoint`.
 4. Decide whether the signers are trusted.
@@ -42,7 +42,7 @@ _PASS_TEXTS = {
         "the run's entries are numbered without a break",
     ),
 }
-# Those that differ in a bundle with no signed list.
+# The texts that differ for a bundle with no signed list.
 _PASS_TEXTS_WITHOUT_LIST = {
     "signatures": "the checkpoint is signed",
     "index": "nothing to compare: the bundle has no signed list",
@@ -66,10 +66,10 @@ def verify(
     put keys. `checkpoints` are files of checkpoints that were kept elsewhere, or folders of them.
     `progress` is called now and then with the fraction that is done.
     """
-    # 1. Load the trusted keys and the kept checkpoints.
+    # 1. Load the trusted keys and the checkpoints that were kept elsewhere.
     trust = trust_for(keys, start or Path.cwd(), signing_key)
     findings = Findings(meter=Meter(progress))
-    # The log may grow meanwhile, so these come first: a later one would look like a cut tail.
+    # Read before the log, which may grow: a newer checkpoint would make the log look truncated.
     for kept in read_checkpoints(checkpoints):
         findings.kept.setdefault(kept.checkpoint.origin, []).append(kept)
 

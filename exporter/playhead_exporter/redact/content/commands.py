@@ -8,7 +8,7 @@ from playhead_exporter.redact.secrets.names import Secrecy, secrecy_of
 _ASSIGNMENT = Pattern(r"(?s)([\w.-]+)=(.*)")
 _FLAG = Pattern(r"--?[A-Za-z][\w.-]*")
 _USER_FLAGS = ("-u", "--user", "--proxy-user")
-# A stored command is run again, so the word after a switch must survive.
+# These options take no value. The next word must survive, since a stored command is run again.
 _SWITCH_PREFIXES = ("--no-", "--ask-", "--with-", "--skip-", "--prompt-")
 
 

@@ -31,7 +31,7 @@ _NUMBER_KEYS = frozenset({"number", "value"})
 
 @dataclass(frozen=True)
 class FieldRedactor:
-    """Replaces personal data that a field's path, or a key such as `tel`, gives away.
+    """Replaces personal data that is identified by its field path, or by a key such as `tel`.
 
     It copies only what changes, and keeps all keys.
     """
@@ -41,7 +41,7 @@ class FieldRedactor:
     in_text: bool = False
     """Whether the result is written back into JSON text, and so must keep its exact shape."""
     _plain: set[str] = field(default_factory=set)
-    """A cache of keys that start no path and name no kind of personal data."""
+    """A cache of keys that neither begin a field path nor suggest a kind of personal data."""
 
     def under(self, name: str, value: str) -> str:
         """Redact the value of a header, query parameter or command option, judging by its name."""
@@ -51,7 +51,7 @@ class FieldRedactor:
         return self.personal.named(kind, value) if kind else value
 
     def walk(self, value: Any, progress: PathState = START, kind: str | None = None) -> Any:
-        """Redact JSON data. `kind` is the kind of personal data that its key names, if any."""
+        """Redact JSON data. `progress` tracks matching paths, `kind` is what its key suggests."""
         if isinstance(value, dict):
             if isinstance(tag := value.get("$type"), str) and tag.islower() and "." not in tag:
                 return self._tagged(value, progress, kind)
@@ -75,7 +75,7 @@ class FieldRedactor:
         return value if new is text else new
 
     def _nested(self, text: str, progress: PathState) -> str:
-        """Continue matching paths inside the JSON that a string holds."""
+        """Redact the JSON inside a string, continuing the field paths matched so far."""
         inner, edits = replace(self, in_text=True), []
         for start, _, old, is_json in find_documents(text):
             if is_json:

@@ -1,4 +1,4 @@
-"""Redacts HTTP headers, URLs and queries."""
+"""Redacts HTTP headers, URLs and query strings."""
 
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus, unquote_plus
@@ -80,7 +80,7 @@ def _parameter(name: str, encoded: str, scanner: Scanner) -> str:
 
 
 def _encoded_like(original: str, value: str) -> str:
-    """Percent-encode `value` in the style of `original`, as the client will in a replay."""
+    """Percent-encode `value` in the style of `original`, to match the request in a replay."""
     safe = "".join(character for character in "/:?=@,;!$'()*" if character in original)
     encode = quote if "%20" in original else quote_plus
     return encode(value.encode("utf-8", "replace"), safe)

@@ -114,7 +114,7 @@ class DataWalker:
         return self._under(value, self._secrecy_of(key))
 
     def _encoded(self, text: str) -> str:
-        """Redact bytes that the value codec has written as base64."""
+        """Redact a `bytes` value that the SDK serialised as base64, and encode it again."""
         try:
             data = b64decode(text)
         except ValueError:
@@ -144,7 +144,7 @@ class DataWalker:
         return changed_array(items, result)
 
     def _under(self, value: Any, secrecy: Secrecy | None) -> Any:
-        """Redact a value whose name has this secrecy. Containers keep their shape."""
+        """Redact a value whose key suggests a secret (`secrecy`). Containers keep their shape."""
         if secrecy is None:
             return self.walk(value)
         if isinstance(value, str):
@@ -199,7 +199,7 @@ def _is_schema(members: Mapping[Any, Any]) -> bool:
 
 
 def _weakened(secrecy: Secrecy) -> Secrecy:
-    """Relax a secrecy for nested values, which may be messages: {"password": ["Is required."]}."""
+    """Relax `secrecy` to keep sentences nested under a key: {"password": ["Is required."]}."""
     return Secrecy.WORD if secrecy in _STRICT else secrecy
 
 
@@ -212,7 +212,7 @@ def changed_array(old: Sequence[Any], new: list[Any]) -> Any:
 
 
 def changed_object(old: Mapping[Any, Any], changes: Mapping[Any, tuple[Any, Any]]) -> Any:
-    """Return a copy of `old` in which `changes` maps keys to their new (key, value)."""
+    """Return a copy of `old` with `changes`, which maps old keys to (new key, new value)."""
     result: dict[Any, Any] = {}
     for position, member in enumerate(old.items(), 1):
         key, value = changes.get(member[0], member)

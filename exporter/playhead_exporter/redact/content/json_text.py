@@ -1,7 +1,7 @@
 """Finds JSON in text, and writes changes back without altering its layout.
 
-The layout matters. In a replay the agent serialises a marker itself, and its text must equal what
-was stored when it serialised the secret.
+The layout matters. In a replay the agent serialises a marker where it once serialised the secret,
+and the result must equal the redacted text that was recorded.
 """
 
 import json
@@ -19,7 +19,7 @@ _BETWEEN_VALUES = Pattern(r"[\s,\x1e]*")
 _EVENT_STREAM = Pattern(r"(?:data|event|id|retry)?:")
 _DATA_LINE = Pattern(r"data:(?<![^\r\n\ufeff]data:) ?([^\r\n]*)")
 DOCUMENT_STARTS = (*'{[" \t\r\n\ufeff:', "data:", "event:", "id:", "retry:")
-"""Text that starts with none of these is neither JSON nor server-sent events."""
+"""The prefixes with which JSON or a stream of server-sent events can start."""
 
 
 def _keeping_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def plain_object(text: str) -> dict[str, Any] | None:
 
 
 def json_edits(text: str, start: int, old: Any, new: Any) -> list[Edit]:
-    """Return the edits that change the JSON at `start` from `old` to `new`, of the same shape."""
+    """Return the edits that change the JSON at `start` from `old` to `new`. Only scalars differ."""
     if new is old:
         return []
     edits = []

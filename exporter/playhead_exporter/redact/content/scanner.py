@@ -60,7 +60,7 @@ class Scanner:
         return apply_edits(text, self.find(text, array_is_stream=True))
 
     def under(self, name: str, value: str) -> str:
-        """Redact the personal data in `value`, judging by the `name` that it has."""
+        """Redact `value` if its header, parameter or option `name` suggests personal data."""
         return self.fields.under(name, value) if self.fields else value
 
     def data(self, value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Redacts secrets that are split across the events of a stream.
 
-Strings at the same path in successive events are read as one text. The piece in which a secret
-starts gets the marker, and the others lose their share, so joining them gives the redacted text.
+Strings at the same path in successive events are read as one text. The marker goes in the piece
+where a secret starts, and the rest of the secret is deleted from the following pieces.
 """
 
 from bisect import bisect_right
@@ -20,7 +20,7 @@ _SAME_OPENING = 4
 
 
 def across_events(events: list[Any], find: _Find) -> list[Any]:
-    """Return the events, with the edits that `find` returns for their joined strings applied."""
+    """Redact text that spans events: join their strings, call `find`, and split its edits again."""
     if len(events) < 2:
         return events
     channels: dict[_Path, list[str]] = {}
@@ -101,7 +101,7 @@ def _across_pieces(pieces: list[str], find: _Find) -> list[str]:
 
 
 def _are_whole(head: str, start: int, following: str, find: _Find) -> bool:
-    """Whether the secret at `start` in `head` also ends there, as in a list of URLs or of keys."""
+    """Whether `head` (from `start`) and `following` hold separate secrets, not parts of one."""
     if MARKER.fullmatch(head, start):
         return True
     if not any(edit.start == start for edit in find(head)):

@@ -112,7 +112,7 @@ def _passes_mod_97(iban: str) -> bool:
 
 
 def find_ssns(text: str) -> Iterator[tuple[int, int]]:
-    """Find US social security numbers. They have no checksum, so form and nearby words decide."""
+    """Find US social security numbers by format and nearby words, as they have no checksum."""
     for found in _SSN.re.finditer(text):
         start = found.start()
         if has_cue("ssn", text, start) or (

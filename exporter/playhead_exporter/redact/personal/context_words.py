@@ -1,4 +1,4 @@
-"""Recognises the words before a number, or its key, that say what kind of number it is."""
+"""Tells the kind of a number (phone, card, SSN or other) from the words before it, or its key."""
 
 from functools import lru_cache
 
@@ -41,7 +41,7 @@ _NAMES = {
 
 
 def has_cue(kind: str, text: str, start: int) -> bool:
-    """Whether the words just before `start` name a "phone", "card", "ssn" or "other" number."""
+    """Whether the words before `start` announce a number of `kind`: phone, card, ssn or other."""
     if not _LETTER.re.search(text, max(0, start - 7), start):  # a table of numbers has no words
         return False
     return bool(_CUES[kind].re.search(text, max(0, start - _LOOK_BACK), start))

@@ -1,4 +1,4 @@
-"""Runs the user's own functions and patterns, and works out what each removes."""
+"""Runs the user's own redaction functions and patterns, and works out what each removes."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _TOKEN = Pattern(r"(?s)[A-Za-z0-9\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u052f]+|.")
 
 
 def removed_by(function: Function, text: str) -> Iterator[tuple[int, int]]:
-    """Call the user's function on `text`, and yield the spans that it removed or replaced."""
+    """Call the user's function on `text`, and yield (start, end) of each part that it changed."""
     result = _called(function, text)
     if result == text:
         return
@@ -45,7 +45,7 @@ def _called(function: Function, text: str) -> str:
 
 
 def _next_agreement(old: list[str], here: int, new: list[str], there: int) -> tuple[int, int]:
-    """Return the next positions at which two tokens agree. Unlike difflib, it takes linear time."""
+    """Return where `old` and `new` next share two tokens in a row. Unlike difflib, it is linear."""
     in_old: dict[tuple[str, ...], int] = {}
     in_new: dict[tuple[str, ...], int] = {}
     for step in range(max(len(old) - here, len(new) - there)):

@@ -45,7 +45,7 @@ class _Matches:
             self.rest = _REPLACEMENT.re.sub(lambda match: _MASK * len(match[0]), text)
 
     def add(self, rule: str, spans: Iterable[tuple[int, int]]) -> None:
-        """Record the parts of these spans that are not matched yet, without surrounding spaces."""
+        """Record under `rule` the (start, end) ranges, minus earlier matches and outer spaces."""
         blanks: list[Edit] = []
         for start, end, _ in merge_edits(Edit(start, end, "") for start, end in spans):
             is_cut = self.rest.find(_MASK, start, end) >= 0
@@ -59,7 +59,8 @@ class _Matches:
 class PersonalDetector:
     """Finds personal data by the user's rules, and replaces it with pseudonyms.
 
-    `on_learning` is called when a value is learnt, which is then also removed from other text.
+    Values found by context are remembered and removed from other text too. Each new one calls
+    `on_learning`.
     """
 
     def __init__(
@@ -72,7 +73,7 @@ class PersonalDetector:
         self.issued: set[str] = set()
 
     def find(self, text: str) -> list[Edit]:
-        """Return the edits of one pass. Text that they change needs another pass."""
+        """Return edits that redact `text`. If there are any, the result must be searched again."""
         if not text or text.isspace():
             return []
         if self.paths and (edits := self._fields(text)):
@@ -94,7 +95,7 @@ class PersonalDetector:
         return self._issue(rule, value)
 
     def named(self, kind: str, value: str) -> str:
-        """Return a pseudonym for a value whose key suggests `kind`, unless it is not that kind."""
+        """Return a pseudonym if `value` is of the `kind` that its key suggests, else `value`."""
         if kind not in self._rules.kinds or not _NAMED[kind](value):
             return value
         self._learnt.learn(kind, value)
@@ -142,6 +143,6 @@ class PersonalDetector:
 
 
 def _written_like(original: str, pseudonym: str) -> str:
-    """Percent-encode a pseudonym's @ as `original` does, as the program will in a replay."""
+    """Percent-encode a pseudonym's @ if `original` did, to match the request in a replay."""
     at = _ENCODED_AT.re.search(original) if "@" not in original else None
     return pseudonym.replace("@", at[0]) if at else pseudonym

@@ -1,4 +1,4 @@
-"""Decodes percent-encoding and backslash escapes, so that no rule has to."""
+"""Decodes percent-encoding and backslash escapes, so that the rules can search plain text."""
 
 from collections.abc import Callable
 from urllib.parse import unquote
@@ -18,7 +18,7 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def with_form_spaces(text: str) -> str:
-    """Replace each plus with a space in the values of a form or a query."""
+    """Replace each plus with a space in the values of a URL-encoded form or query string."""
     if "+" not in text or "=" not in text:
         return text
     return _FORM_VALUE.re.sub(lambda pair: pair[1] + pair[2].replace("+", " "), text)

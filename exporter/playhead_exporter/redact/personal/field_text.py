@@ -1,4 +1,4 @@
-"""Finds fields in text that is not valid JSON: forms, reprs, and JSON in prose or cut short."""
+"""Finds fields in text that is not valid JSON: forms, reprs, truncated JSON and JSON in prose."""
 
 import json
 from collections.abc import Iterator

@@ -8,7 +8,7 @@ _SHORTEST, _SHORTEST_NUMBER, _LONGEST = 5, 7, 500
 
 
 class LearntValues:
-    """A bounded map of such values to their rules. Writers replace it, so readers need no lock."""
+    """A bounded map from personal values to the rules that found them. Readers need no lock."""
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
@@ -26,13 +26,13 @@ class LearntValues:
             self._on_change()
 
     def within(self, text: str) -> list[tuple[str, str]]:
-        """Return (rule, value) for each value in `text`. A full name comes before its parts."""
+        """Return (rule, value) for each remembered value that is in `text`, longest first."""
         found = [(rule, value) for value, rule in self._rules.items() if value in text]
         return sorted(found, key=lambda pair: (-len(pair[1]), pair[1]))
 
 
 def _is_distinctive(value: str) -> bool:
-    """Whether a value is unlikely to appear with another meaning, as `gold` and `250` would."""
+    """Whether a value is rare enough to remove wherever it appears. `gold` and `250` are not."""
     if not any(map(str.isalpha, value[:_LONGEST])):
         return len(value) <= _LONGEST and sum(map(str.isdigit, value)) >= _SHORTEST_NUMBER
     is_plain_word = value.islower() and value.replace("_", "").isalpha()

@@ -1,4 +1,4 @@
-"""Finds phone numbers. They have no checksum, so their form and the words before them decide."""
+"""Finds phone numbers by their format and the words before them, as they have no checksum."""
 
 from collections.abc import Iterator
 

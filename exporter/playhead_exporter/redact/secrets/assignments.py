@@ -57,7 +57,7 @@ ASSIGNMENT_CUES = ("--", "=", ":", ">", "(")
 
 
 def find_assignments(text: str, lower: str) -> Iterator[_Found]:
-    """Yield (start, end, secrecy) for each secret. `lower` is `text` in lower case, as long."""
+    """Yield (start, end, secrecy) for each secret. `lower` is `text` lower-cased, equally long."""
     if not any(map(text.__contains__, ASSIGNMENT_CUES)):
         return
     for stem, pattern in _NAME_ENDS["--" in text]:
@@ -70,7 +70,7 @@ def find_assignments(text: str, lower: str) -> Iterator[_Found]:
 
 
 def _read_assignment(text: str, lower: str, match: Match[str]) -> tuple[list[_Found], int]:
-    """Return the secrets assigned to the name whose end matched, and where to resume searching."""
+    """Return the secrets assigned to the name whose ending is `match`, and where to search next."""
     behind = lower[max(0, match.start() - _LOOK_BACK) : match.start()]
     name_start = match.start() - len(_REVERSED_NAME.re.findall(behind[::-1])[0])
     name = text[name_start : match.start("quote" if match["quote"] else "separator")]
@@ -120,7 +120,7 @@ def _find_value(
 
 
 def _quoted(text: str, opening: Match[str], before: str) -> tuple[int, int] | None:
-    """Return the span inside the quotes, however many times they have been escaped."""
+    """Return (start, end) of the value inside quotes, however many times the quotes are escaped."""
     escapes, quote, start = len(opening[1]), opening[2], opening.end()
     is_in_string = before.rpartition("\n")[2].count(quote) % 2 == 1
     if is_in_string and not escapes and text[start : start + 1] in " ),+;.%}]\r\n":

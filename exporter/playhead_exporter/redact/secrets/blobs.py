@@ -1,4 +1,4 @@
-"""Shortens long runs of base64, so that an image costs one pass and not one for each pattern."""
+"""Shortens long stretches of base64, so that an image is scanned once, not once per pattern."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,7 +6,7 @@ from playhead_exporter.redact.edits import position_map
 
 _SHORTEST_BLOB = 1024
 _BLOB = b"a" * _SHORTEST_BLOB
-# Enough stays at each end for a long token to be recognised; its span then covers the cut.
+# Enough stays at each end to recognise a long token. Its match then includes the removed middle.
 _KEPT = 256
 _BLOB_CHARACTERS = bytes(
     ord("a") if chr(code).isalnum() or chr(code) in "+/_-" else ord(" ") for code in range(256)
@@ -14,7 +14,7 @@ _BLOB_CHARACTERS = bytes(
 
 
 def without_blobs(text: str) -> tuple[str, Callable[[int], int]]:
-    """Cut the middle out of each long base64 run. Also return a map to the original positions."""
+    """Cut the middle out of long base64 strings. Also return a map to the original positions."""
     if len(text) < _SHORTEST_BLOB:
         return text, int
     kept: list[str] = []
@@ -30,7 +30,7 @@ def without_blobs(text: str) -> tuple[str, Callable[[int], int]]:
 
 
 def long_words(mask: bytes, shortest: bytes) -> Iterator[tuple[int, int]]:
-    """Yield the span of each word that holds `shortest`, in a mask of spaces and the letter `a`."""
+    """Yield (start, end) of each word at least as long as `shortest`. Both use `a` for a letter."""
     end = 0
     while (start := mask.find(shortest, end)) >= 0:
         end = mask.find(b" ", start)

@@ -1,4 +1,4 @@
-"""A cache of strings that hold no secret. A chat request repeats its history on every turn."""
+"""A cache of strings that hold no secret, since a chat resends its history on every turn."""
 
 from typing import Any, TypeVar
 
@@ -9,10 +9,10 @@ _OVERHEAD = 128  # roughly what a string and its place in a set take
 
 
 class CleanStrings:
-    """Sets of values known to be clean. Take a set before a scan, and add to that one after it.
+    """Sets of values known to hold no secret, which `forget` replaces when a secret is learnt.
 
-    `forget` replaces the sets. A scan that began before another thread learnt a secret therefore
-    adds its result to a set that nobody will read again.
+    Get a set before a scan, and add to that same set after it. Then a scan that began before
+    another thread learnt a secret adds its outdated result to a set that nobody will read again.
     """
 
     def __init__(self) -> None:

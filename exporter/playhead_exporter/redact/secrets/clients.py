@@ -1,4 +1,4 @@
-"""Finds passwords in the arguments of known command-line tools. To add a tool, add a line."""
+"""Finds passwords in the arguments of known command-line tools, which `_TABLE` lists."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,12 +20,12 @@ _EXPANSION = Pattern(r"\$(?:[A-Z_][A-Z\d_]*|[a-z_]+|\d|\{.*\}|\(.*\))|`.*`|-")
 
 @dataclass(frozen=True)
 class Option:
-    """An option that takes a password."""
+    """A command-line option that takes a password."""
 
     flag: Pattern
     value: Pattern = _WHOLE
     may_be_apart: bool = True
-    """Whether the value may be the next word. In `mysql -p shop` it is not."""
+    """Whether the value may be the next argument. In `mysql -p shop`, `shop` is no password."""
 
 
 def _option(flags: str, value: Pattern = _WHOLE, *, may_be_apart: bool = True) -> Option:
@@ -34,7 +34,7 @@ def _option(flags: str, value: Pattern = _WHOLE, *, may_be_apart: bool = True) -
 
 
 def _short(flags: str, value: Pattern = _WHOLE, *, may_be_apart: bool = True) -> Option:
-    """Return an option whose value may also be joined to it, as in `-psecret`."""
+    """Return an option whose value may be attached, as in `-psecret`, or be the next word."""
     return Option(Pattern(rf"(?:{flags})=?"), value, may_be_apart)
 
 
@@ -44,15 +44,15 @@ class CliTool:
 
     options: Sequence[Option] = ()
     needs: Pattern | None = None
-    """This entry applies only if an argument matches, such as the subcommand `login`."""
+    """If set, the tool takes a password only if an argument matches, such as `login`."""
     last: int = 0
     """With at least this many positional arguments, the last is a password. 0 means never."""
     reads: Pattern | None = None
-    """If an argument matches, a password is read from standard input. Empty means always."""
+    """If an argument matches, a password is read from standard input. `_ALWAYS` needs none."""
     line: Pattern = _WHOLE
-    """The form of a line of standard input. Its group is the password."""
+    """The pattern of a line of standard input. Its first group is the password."""
     until: Pattern | None = None
-    """An argument that matches begins another program's command."""
+    """An argument that matches ends the tool's own arguments, as `ssh` does after `sshpass`."""
 
     @property
     def reads_all(self) -> bool:
@@ -140,11 +140,11 @@ TOOLS = {name: tool for names, tool in _TABLE.items() for name in names.split()}
 _LONGEST_PREFIX = 24
 _LONGEST_PATH = 200
 NAMING_OPTIONS = ("-name", "-iname", "--name", "-user", "-group", "-C")
-"""The word after one of these is not a program, as in `find -name mysql -print`."""
+"""Options whose value is a name and not a program to run, as in `find -name mysql -print`."""
 
 
 def program_name(word: str) -> str:
-    """Return `mysql` for `/usr/bin/mysql` or `mysql.exe`, but nothing for `/var/lib/mysql`."""
+    """Return `mysql` for `/usr/bin/mysql` or `mysql.exe`, but "" for `/var/lib/mysql`."""
     folder, _, name = word.replace("\\", "/").rpartition("/")
     if name.endswith(".exe") or not folder or folder.endswith(("bin", ".")):
         return name.removesuffix(".exe")
@@ -176,7 +176,7 @@ def passwords_in(tool: CliTool, arguments: Sequence[str]) -> Iterator[tuple[int,
 
 
 def password_in(form: Pattern, text: str, start: int = 0) -> Iterator[tuple[int, int]]:
-    """Yield the span of the password in a value of this form, unless it is a placeholder."""
+    """Yield (start, end) of the password that `form` captures in `text`, unless a placeholder."""
     found = form.re.fullmatch(text, start)
     if found and not is_placeholder(found[1]) and not _EXPANSION.re.fullmatch(found[1]):
         yield found.span(1)
@@ -202,7 +202,7 @@ def _own_arguments(tool: CliTool, arguments: Sequence[str]) -> Sequence[str]:
 
 
 def _is_flag(argument: str) -> bool:
-    """Whether this is an option. A password may start with `-` too, but is longer than `-ab`."""
+    """Whether an argument is an option (`--name`, `-a`, `-ab`). `-abc` may be a password."""
     return argument.startswith("--") or (argument.startswith("-") and len(argument) <= 3)
 
 

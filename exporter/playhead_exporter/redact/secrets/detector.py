@@ -72,7 +72,7 @@ class SecretDetector:
         return edits
 
     def _search(self, text: str) -> Iterator[Edit]:
-        """Yield edits for the secrets that the text itself reveals, ignoring known values."""
+        """Yield edits for secrets recognised by their form or context, not by being seen before."""
         if "REDACTED" in text:
             for match in ENCODED_MARKER.re.finditer(text):
                 yield Edit(*match.span(), f"[REDACTED:{match[1] or match[2]}]")
@@ -113,13 +113,13 @@ class SecretDetector:
         return apply_edits(text, merge_edits(edits))
 
     def under_name(self, value: str, secrecy: Secrecy) -> str:
-        """Redact the secret parts of a value whose name has this secrecy."""
+        """Redact the secret parts of a value whose name suggests a secret to degree `secrecy`."""
         parts = secret_parts(value, secrecy)
         edits = [self._removed(value, start, end, secrecy) for start, end in parts]
         return apply_edits(value, edits)
 
     def _removed(self, text: str, start: int, end: int, secrecy: Secrecy) -> Edit:
-        """Learn the secret at this span, and return the edit that removes it."""
+        """Remember the secret at `text[start:end]`, and return the edit that removes it."""
         secret = text[start:end]
         if secrecy not in _OFTEN_HARMLESS or is_opaque(secret):
             self._known.learn(secret)

@@ -22,7 +22,7 @@ _last_read: tuple[object, tuple[str, ...]] = (None, ())
 
 
 class KnownSecrets:
-    """The secrets from the environment, from prompts, and from text redacted so far.
+    """The secrets from the environment, typed by the user, and found in text redacted so far.
 
     Writers take a lock, replace a tuple and call `on_change`, so readers need no lock.
     """
@@ -46,7 +46,7 @@ class KnownSecrets:
         if self._reads_typed and (typed := typed_secrets()) is not self._typed:
             with self._lock:
                 self._words = frozenset(each for each in typed if not is_unusual(each))
-                # The last is how `shlex.quote` writes it.
+                # The extra spelling is the one that `shlex.quote` writes.
                 spelt = ((*_spellings(each), each.replace("'", "'\"'\"'")) for each in typed)
                 self._from_typed = tuple(dict.fromkeys(one for each in spelt for one in each))
                 self._publish()

@@ -9,7 +9,7 @@ from playhead_exporter.redact.patterns import Pattern
 class Secrecy(Enum):
     """How strongly a name suggests a secret, and so which of its values are removed."""
 
-    PASSWORD = auto()  # any, even a number
+    PASSWORD = auto()  # any value, even a number
     ALWAYS = auto()  # any text
     PARAMETER = auto()  # any text, but removed elsewhere only if it looks random
     WORD = auto()  # any text but a sentence
@@ -79,7 +79,7 @@ def secrecy_of(name: str) -> Secrecy | None:
 
 
 def secrecy_since_second_edition(name: str) -> Secrecy | None:
-    """As `secrecy_of`, with the names that the second edition of the rules added."""
+    """Like `secrecy_of`, but also recognise the names added in `Edition.SECOND`, such as `cvv`."""
     return _secrecy_since_second_edition(name[-_LONGEST_NAME:])
 
 
@@ -91,7 +91,7 @@ def _secrecy_since_second_edition(name: str) -> Secrecy | None:
 
 
 def secrecy_in_query(name: str, *, certain: bool) -> Secrecy | None:
-    """Classify a query parameter's name. `certain`: this is a URL, not text resembling one."""
+    """Classify a query parameter's name. `certain` is False if the text only resembles a URL."""
     lower = name.lower()
     if lower in _QUERY_NAMES:
         return Secrecy.PARAMETER if certain else Secrecy.OPAQUE

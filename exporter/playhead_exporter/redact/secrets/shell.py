@@ -61,7 +61,7 @@ class _Word(NamedTuple):
     is_quoted: bool
 
     def span(self, start: int, end: int) -> _Span:
-        """Convert a span of `text` to a span of the original text."""
+        """Convert a range in the unquoted word to the matching range in the original text."""
         return self._position(start), self._position(end - 1) + 1
 
     def _position(self, index: int) -> int:
@@ -73,7 +73,7 @@ class _Word(NamedTuple):
 
 
 def find_in_shell(text: str, lower: str) -> Iterator[_Span]:
-    """Yield the span of each password. `lower` is the text in lower case."""
+    """Yield (start, end) of each password in a command in `text`. `lower` is `text` lower-cased."""
     if not (present := _tools_named(text, lower)):
         return
     names = _only_names(text)
@@ -95,7 +95,7 @@ def find_in_shell(text: str, lower: str) -> Iterator[_Span]:
 
 
 def _tools_named(text: str, lower: str) -> set[bytes]:
-    """Return the tools that the text may run. For speed, only text near an option is searched."""
+    """Return the known tools named in the text. For speed, most are sought only near an option."""
     present = {name.encode() for name in _WITHOUT_OPTIONS if name in lower}
     if b"passwd" in present:
         present.update(name for name in _NAMES if name.endswith(b"passwd"))
@@ -134,7 +134,7 @@ def _arguments(text: str, start: int, end: int, seen: set[int]) -> list[_Word] |
 
 
 def _words(text: str, position: int, gap: Pattern, seen: set[int]) -> list[_Word]:
-    """Return the words up to the end of a command, stopping at any position already in `seen`."""
+    """Return the words up to the end of a command, or to a position in `seen` (read before)."""
     words: list[_Word] = []
     while len(words) < _MAX_WORDS and (space := gap.re.match(text, position)):
         read = _item if gap is _ITEM_GAP else _word
@@ -174,7 +174,7 @@ def _word(text: str, position: int) -> _Word | None:
 
 
 def _item(text: str, position: int) -> _Word | None:
-    """Read a word that is one quoted string, as each item of a printed list is."""
+    """Read a word that is a single quoted string, such as an item of `['mysql', '-psecret']`."""
     quote = _QUOTE.re.match(text, position)
     quoted = _QUOTED.get((len(quote[1]), quote[2])) if quote else None
     inside = quoted.re.match(text, quote.end()) if quote and quoted else None

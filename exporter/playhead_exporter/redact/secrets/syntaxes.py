@@ -46,7 +46,7 @@ _HASH = r"([a-z0-9./+=$,]{13,200}+)"
 
 
 def _named(name: str) -> list[_Syntax]:
-    """Return the syntaxes in which XML and YAML assign a value to a name that ends in `name`."""
+    """Return the XML and YAML syntaxes that assign a value to a key that ends in `name`."""
     label = rf"\b(?:name|key)={_MARK}[\w.:/-]*\Z"
     return [
         # <password encrypted="false">x</password>, <entry key="password">x</entry>
@@ -170,11 +170,11 @@ _LOOK_BACK = 160
 
 _CUE_WORDS = "auth access_key password identified crypt sqlplus requirepass masterauth cvv cvc sha}"
 SYNTAX_CUES = tuple(f"{_CUE_WORDS} {_CUE_WORDS.upper()} {_CUE_WORDS.title()}".split())
-"""Every match of a syntax has one of these, a colon, an equals sign or an angle bracket."""
+"""Words that make the quick check, `is_clearly_clean`, pass a short text to the full search."""
 
 
 def find_in_syntaxes(text: str, lower: str) -> Iterator[tuple[int, int]]:
-    """Yield the span of each password. `lower` is the text in lower case, at the same length."""
+    """Yield (start, end) of each password. `lower` is `text` lower-cased, equally long."""
     for part, by_cue in _GROUPED.items():
         if part in lower:
             for cue, syntaxes in by_cue.items():

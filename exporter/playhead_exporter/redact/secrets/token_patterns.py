@@ -1,4 +1,4 @@
-"""Finds API keys, tokens and HTTP credentials by their form. A new one is a line in a table."""
+"""Finds API keys, tokens and HTTP credentials by their format. `_KEYS` lists the known formats."""
 
 from binascii import a2b_base64
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ class _Token(NamedTuple):
 
 
 def _key(prefix: str, rest: str) -> _Token:
-    """Build the pattern of a key that starts a word, or follows an escape like `\\n` or `%20`."""
+    """Build the pattern of an API key that starts a word, or follows an escape such as `%20`."""
     start = escape(prefix)
     # The prefix comes before the look-behinds so that the engine can skip ahead to it.
     boundary = (

@@ -1,4 +1,4 @@
-"""Secrets that a person types at a prompt. They are kept for the process, as they outlive a run."""
+"""Secrets that a person types at a prompt. They are kept process-wide, as they outlive a run."""
 
 from playhead_exporter.redact.patterns import Pattern
 from playhead_exporter.redact.secrets.names import secrecy_of

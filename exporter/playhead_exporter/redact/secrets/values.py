@@ -24,7 +24,7 @@ _COMMON = (
     "your it its this that which when will can must should option flag argument await lambda"
 )
 COMMON_WORDS = frozenset(_COMMON.split())
-"""Where a password could be, one of these unquoted shows that the text is prose or code."""
+"""Words that, unquoted in a password's position, show that the text is only prose or code."""
 
 
 def is_placeholder(value: str) -> bool:
@@ -33,7 +33,7 @@ def is_placeholder(value: str) -> bool:
 
 
 def is_unusual(value: str, shortest: int = 8) -> bool:
-    """Whether a value is long enough and unlikely to be an ordinary word, number or path."""
+    """Whether a value has `shortest` characters or more, and is no plain word, number or path."""
     if len(value) < shortest or _NOT_A_TOKEN.re.fullmatch(value) or _PATH.re.fullmatch(value):
         return False
     if _SPACE.re.search(value):
@@ -58,7 +58,7 @@ def _has_mixed_case(value: str) -> bool:
 
 
 def secret_parts(value: str, secrecy: Secrecy) -> list[tuple[int, int]]:
-    """Return the spans of `value` to remove, given the secrecy of its name."""
+    """Return the (start, end) ranges of `value` to remove, given how secret its name suggests."""
     if secrecy in (Secrecy.COOKIE, Secrecy.SET_COOKIE) and "=" in value.rstrip("="):
         pairs = list(_COOKIE_PAIR.re.finditer(value))
         if secrecy is Secrecy.SET_COOKIE:
