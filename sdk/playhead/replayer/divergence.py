@@ -1,4 +1,4 @@
-"""What a replay reports when the program does something other than it did."""
+"""Defines `Divergence`, which a failed replay raises, and the `Finding` that it is built from."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Finding:
     unrecorded: bool = False
 
     def at(self, site: str) -> Finding:
-        """Return a copy that names the file and line of the call."""
+        """Return a copy with `site`, the file and line from which the call was made."""
         return replace(self, site=site)
 
     def text(self) -> str:

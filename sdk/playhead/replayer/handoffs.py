@@ -1,7 +1,7 @@
-"""Follows the work that a replayed program hands to an older thread or task, as through a queue.
+"""Keeps work isolated when a replayed program passes it to a worker that predates the replay.
 
-A worker that began before the replay is outside it, and may start the work after the block has
-ended. So the work carries a scope with it, in which no call runs for real and writes are diverted.
+Such a thread or task is outside the replay's scope, and may take the work from a queue after the
+replay has ended. So the work carries its own scope, which refuses calls and diverts writes.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ _queued: weakref.WeakKeyDictionary[Any, list[tuple[Any, HandoffScope]]] = (
 
 
 class HandoffScope(GuardedScope):
-    """The scope of a worker that does a replay's work. `channel` is the object that woke it."""
+    """The scope of a worker given work by a replay. `channel` is the object that woke it."""
 
     listening = offline = True
 
@@ -48,7 +48,7 @@ class HandoffScope(GuardedScope):
         self._stray_calls = replayer.stray_calls
 
     def is_for_a_worker(self) -> bool:
-        """Whether the caller is a worker, and not the replay's own thread looking into a queue."""
+        """Whether the caller is a worker: not the replay's lane, nor plain main-thread code."""
         is_main = threading.current_thread() is threading.main_thread() and running_task() is None
         return not (is_main or current_lane() is self._block_lane)
 
@@ -107,7 +107,7 @@ def install_for_conditions(patches: Patches, module: ModuleType) -> None:
 
 
 def _wrap_notify(original: Any) -> Any:
-    """Wrap a method that wakes other threads without passing an item that could be followed."""
+    """Wrap a method such as `Event.set`, so that the threads it may wake join the replay."""
     caller, origin_of = sys._getframe, callers.origin_of
     application = callers.CodeOrigin.APPLICATION
 
@@ -120,7 +120,10 @@ def _wrap_notify(original: Any) -> Any:
 
 
 def _capture_workers(channel: object) -> None:
-    """Put the older threads that refer to `channel` into the replay, until outside code uses it."""
+    """Give a `HandoffScope` to each thread that predates the replay and refers to `channel`.
+
+    If the caller is outside any replay, take those scopes away instead: the next work is real.
+    """
     if (replayer := _current_replayer()) is None:
         for thread, scope in list(ProcessState.blocks.items()):
             is_captured = isinstance(scope, HandoffScope) and scope.channel is channel

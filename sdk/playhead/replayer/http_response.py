@@ -32,7 +32,7 @@ def response_head(node: Node) -> HttpHead:
 
 
 def as_served(node: Node, bindings: PseudonymBindings) -> tuple[HttpHead, list[bytes]]:
-    """Return a response's head and chunks, with the program's own values for their pseudonyms."""
+    """Return a response's head and chunks, with bound pseudonyms replaced by real values."""
     head, chunks, text = response_head(node), node.chunks, node.output_data.get("body")
     headers, served = bindings.restore((head.headers, text))
     if headers is not head.headers:
@@ -59,7 +59,7 @@ def with_response(
 
 
 def with_head_and_body(node: Node, status: int, head: Object, chunks: list[bytes]) -> Node:
-    """Return a copy of `node` that holds a response. `head` is in the form that is stored."""
+    """Return a copy of `node` with this response. `head` is a dict of `headers` and `reason`."""
     whole = b"".join(chunks)
     try:
         content = {"body": whole.decode()}
@@ -81,7 +81,7 @@ def with_head_and_body(node: Node, status: int, head: Object, chunks: list[bytes
 
 
 def with_reply_attributes(node: Node, dialect: dialects.Dialect | None, content_type: str) -> Node:
-    """Return the node with the attributes that a recorder would take from its model's reply."""
+    """Return `node` with span attributes, such as token usage, parsed from its model reply."""
     if dialect is None:
         return node
     reply = dialects.read_reply(dialect, node.output_data["status"], content_type, node.body)
@@ -94,7 +94,7 @@ def with_reply_attributes(node: Node, dialect: dialects.Dialect | None, content_
 def write_model_reply(
     dialect: dialects.Dialect, reply: dialects.Reply, call: CapturedCall, vectors: list[Any]
 ) -> EncodedReply:
-    """Write a reply in the form that the request `call` asks for. `vectors` are its embeddings."""
+    """Encode a model's reply, streamed if `call` asks for that. `vectors` are embeddings."""
     query = as_object(call.data.get("query"))
     return dialects.write_reply(
         dialect,

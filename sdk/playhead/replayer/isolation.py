@@ -42,7 +42,7 @@ class ChildSetup(Protocol):
 
     @property
     def own_paths(self) -> tuple[str, ...]:
-        """The allowed paths that are a test's temporary folders, where writes are not reported."""
+        """The test's temporary folders among `allow_writes`. Writes there are not reported."""
 
     @property
     def origin(self) -> str:
@@ -57,7 +57,7 @@ class ChildSetup(Protocol):
 
 
 class Isolation:
-    """The isolation of one process of a replay. It tracks what was let through to the outside.
+    """Allows or refuses one replay process's access to the outside, and lists what it allowed.
 
     `refuse` is called to stop the replay. A child process reports to its parent through `mailbox`.
     """
@@ -109,7 +109,7 @@ class Isolation:
             self._refuse(*_connection_message(_address(host, port), host, client, self._options))
         what = f"a connection to {_address(host, port)}"
         if not (is_live or is_address(host) or what in self._let_through):
-            # A driver that does not reveal its server goes by its own name.
+            # `host` is the driver's own name if the driver does not reveal its server.
             passes.grant("network" if host == client or "/" in host else f"host={host}")
         self.let_through(what)
 
@@ -131,7 +131,7 @@ class Isolation:
         return not (is_live or is_own or self.policy.allows(path))
 
     def check_program(self, program: str, client: str, *, is_live: bool, has_nodes: bool) -> None:
-        """Refuse to start a program unless live. `has_nodes`: the recording can hold programs."""
+        """Refuse to start a program, unless live. `has_nodes` is false for format 1 runs."""
         replaces_itself = client == "os.exec" and _PYTHON.fullmatch(os.path.basename(program))
         if replaces_itself and "PLAYHEAD_COMMAND" in os.environ:
             return  # The replay begins again in the new Python.
@@ -140,7 +140,7 @@ class Isolation:
         self.let_through(f"the program {program}")
 
     def refuse_in_child(self, finding: Finding) -> NoReturn:
-        """Report a finding to the parent and raise `Divergence`, as `Unwind` would hang a pool."""
+        """Send a finding to the parent process and raise `Divergence`. `Unwind` hangs pools."""
         self.post(finding)
         raise finding.divergence()
 
@@ -149,7 +149,7 @@ class Isolation:
 
 
 class IsolatedScope(Scope):
-    """A scope of a replay, which passes the hooks' questions on to an `Isolation`."""
+    """A replay scope that delegates network, write and program checks to an `Isolation`."""
 
     listening = offline = True
     isolation: Isolation
@@ -179,7 +179,7 @@ class IsolatedScope(Scope):
 
 
 def findings_in(mailbox: Mailbox, options: Options, root: Node) -> Iterator[Finding]:
-    """Yield what has diverged in a child process, and what the kernel has refused."""
+    """Yield a finding for each child's divergence and each kernel refusal in `mailbox`."""
     for fields in mailbox.all("finding"):
         yield Finding(**with_tuples(fields))
     for what, subject in mailbox.all("refused"):

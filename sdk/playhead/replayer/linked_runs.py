@@ -12,7 +12,7 @@ from playhead.replayer.state import ReplayState
 
 @dataclass
 class ChildResults:
-    """What the replays in child processes found, in the terms of the parent's `Report`."""
+    """The merged results of the replays in child processes, to add to the parent's `Report`."""
 
     differs: bool = False
     changes: list[str] = field(default_factory=list)
@@ -20,7 +20,7 @@ class ChildResults:
 
 
 def review(state: ReplayState) -> ChildResults:
-    """Merge the reports that children posted, and look for linked runs that none replayed."""
+    """Merge the child processes' reports, and report linked runs that no child replayed."""
     found, matching, linked = ChildResults(), state.matching, state.recording.linked
     if state.is_in_a_child or not linked:
         return found

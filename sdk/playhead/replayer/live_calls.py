@@ -28,7 +28,11 @@ class LiveCalls:
     def check(
         self, call: Call, captured: CapturedCall, parent: OpenNode | None, recorded: Node | None
     ) -> None:
-        """Stop the replay if the call has a fake credential or a served address, or is too many."""
+        """Stop the replay if this call must not run live. Otherwise count it.
+
+        It must not carry a fake credential, use an address from an environment variable that was
+        set from the recording, or exceed `most_live`.
+        """
         state = self._state
         if isinstance(call.input, HttpRequest):
             require_credentials(state, call.input, captured)
@@ -81,7 +85,7 @@ def require_credentials(
 
 
 def _marker_advice(state: ReplayState, place: str) -> str:
-    """Say which calls must run live too, for the program to get the real credential."""
+    """Return advice on which calls to run live, to get the real credential for `place`."""
     options, sources = state.options, fake_secrets.marker_sources(_served_nodes(state), place)
     if not sources:
         return (

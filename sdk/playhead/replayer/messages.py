@@ -30,7 +30,7 @@ CLEAN_EXITS = ("SystemExit", "SystemExit: 0", "SystemExit: None")
 
 @dataclass(frozen=True)
 class Explainer:
-    """Builds the `Finding` for each kind of divergence, with advice in the user's own syntax."""
+    """Builds the `Finding` for each divergence. Its advice uses flags or keyword arguments."""
 
     recording: Recording
     options: Options
@@ -123,7 +123,7 @@ class Explainer:
     def _changed_remark(
         self, kind: RemarkKind, recorded: Node, now: Node, difference: Difference
     ) -> tuple[list[str], str]:
-        """Return the lines that describe a changed note or check, and the site that makes it."""
+        """Return the lines that describe a changed note or check, and its file and line."""
         before, after = by_name(recorded.remarks, kind), by_name(now.remarks, kind)
         differing = (name for name in before | after if before.get(name) != after.get(name))
         name = str(difference.path[1]) if len(difference.path) > 1 else next(differing)

@@ -50,7 +50,7 @@ class NodeOwner(ReplayScope, RunOwner, ABC):
 
     @abstractmethod
     def on_node_ended(self, node: ReplayedNode, ended: Node) -> None:
-        """Called under the run's lock when a node ends. `ended` is what is recorded of it."""
+        """Handle the end of `node`, whose final record is `ended`. The run's lock is held."""
 
     def on_root_ended(self) -> None:
         """Called after the root node has ended and been recorded."""
@@ -150,7 +150,7 @@ class ReplayedNode(ReplayScope, OpenNode):
         return self.state.child_setup.started_by(origin, is_live=self.writes_for_real)
 
     def unsupported(self, what: str) -> None:
-        """Do nothing: a replay refuses such a thing, or lets it through and reports that."""
+        """Ignore an unrecordable operation. A replay refuses or reports those elsewhere."""
 
     def next_call_failed(self, call: Call) -> bool:
         if self.recorded is None:
@@ -217,7 +217,7 @@ class ReplayedNode(ReplayScope, OpenNode):
         with self.run.lock:
             schedule.drop(recorded, "chunk")
             slot = schedule.slot(recorded.end)
-            # Changed code that is now in time must not be made to miss its deadline again.
+            # A call that timed out in the recording must not be held until it times out again.
             if slot is None or recorded.state == "cancelled":
                 return None
             if self.is_live and schedule.is_behind_a_timer(slot):
@@ -238,7 +238,7 @@ class ReplayedNode(ReplayScope, OpenNode):
                 needed = ("network", "disk", "program") if self.writes_for_real else ("network",)
                 self._kernel_passes += map(passes.grant, needed)
             if self.shape == "process" and self.recorded is not None and not self._stub:
-                self.state.schedule.drop(self.recorded)  # A real child keeps to no schedule.
+                self.state.schedule.drop(self.recorded)  # A real child cannot be paced.
         if (served := self._served_node) is not None and not self.ended:
             self.state.effects.begin(self, served)
         if not self.ended:
@@ -272,7 +272,7 @@ class ReplayedNode(ReplayScope, OpenNode):
 
     @property
     def _served_node(self) -> Node | None:
-        """The recorded node, if the stub serves its answer, and not an override or a fault."""
+        """The recorded node if the stub serves its answer. None for an override or a fault."""
         given = self.choice.substitute
         return self.recorded if self._stub and (given is None or given.is_recorded) else None
 

@@ -23,7 +23,7 @@ _RAISE = re.compile(r"raise:\s*(?P<name>[^\W\d]\w*(?:\.\w+)*)(?::\s*(?P<message>
 
 
 class InvalidOptionError(PlayheadError, ValueError):
-    """An option of a replay has an invalid value, or does not fit the recording."""
+    """A replay option has an invalid value, or cannot be applied to the recording."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Options:
     allow_writes: tuple[str, ...] = ()
     compare_stdout: bool = True
     temporary: tuple[str, ...] = ()
-    """A test's temporary folders. Writes to them are real, but do not count as let through."""
+    """A test's temporary folders. Writes there are real, but not in `Report.let_through`."""
     as_flags: bool = False
     """Whether the options came from the command line, so that messages name flags."""
     fallback: tuple[str, ...] = ()
@@ -56,8 +56,8 @@ class Options:
     fresh_entropy: bool = False
     """Whether clocks and random sources return new values, in place of the recorded ones."""
     varying: bool = False
-    """Set by `playhead vary`. Agents and steps may take another course, but no call gets a stale
-    answer. A live node's requests are live, and a live model's new ids match the recorded ones."""
+    """Whether this is a replay by `playhead vary`. Agents and steps may then differ, but no answer
+    is stale. Requests inside a live node run live, and a live model's ids map to recorded ones."""
     most_live: int | None = None
     """The maximum number of live calls. One more stops the replay."""
 
@@ -78,7 +78,6 @@ class Options:
 
     @property
     def substitutes(self) -> bool:
-        """Whether any override or fault is to replace a recorded answer."""
         return bool(self.override or self.faults)
 
     @property
@@ -116,7 +115,7 @@ class Options:
         return cls(**given)
 
     def without_selectors(self, should_drop: Callable[[Selector], bool]) -> Options:
-        """Return a copy without some selectors, for a run that has none of their nodes."""
+        """Return a copy without the selectors that `should_drop` picks, as for a linked run."""
 
         def kept(text: str) -> bool:
             try:
@@ -224,7 +223,6 @@ def find_error_class(name: str) -> type[BaseException]:
 
 
 def _as_flag(value: Any) -> str:
-    """Return a value as `--override` takes it. The value must be JSON data or an exception."""
     if isinstance(value, BaseException):
         value = NamedError(_full_name(type(value)), str(value))
     elif is_error_class(value):

@@ -57,14 +57,14 @@ class ReplayPlan:
             for node in selector.require(recording.nodes, options.spell("live"))
         }
         self.starts_programs = any(x.kind == "process" for x in (*self._live, *self._fallback))
-        """Whether child programs are to run, if the recording is too old to have their nodes."""
+        """Whether the options let programs start in a format 1 run, which has no process nodes."""
         starters = set(map(starter_of, recording.linked))
         self.with_linked_runs = [node for node in recording.nodes if node.id in starters]
         """The nodes that started a child process which recorded calls of its own."""
         self.restarted_ids = {
             node.id for node in self.with_linked_runs if semconv.PROCESS_PYTHON in node.attributes
         }
-        """The child programs that are started again, since a stub would skip the agent's code."""
+        """Ids of the Python child processes that run again, so their linked runs can replay."""
 
     def _add(self, override: Override) -> None:
         option, selector = self._options.spell("override"), override.selector
@@ -81,7 +81,7 @@ class ReplayPlan:
                 )
 
     def check_conflict(self, node: Node, other: Selector | None, option: str) -> None:
-        """Raise if `option` selects an overridden node, unless the override is more specific."""
+        """Raise if `node` is overridden, unless by a narrower selector than `option`'s `other`."""
         override = self.overridden.get(node.id)
         if override and other and _specificity(other) >= _specificity(override.selector):
             raise InvalidOptionError(

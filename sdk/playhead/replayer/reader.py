@@ -108,7 +108,7 @@ def _progress(node: Node) -> tuple[bool, bool]:
 
 
 def _as_tree(run_id: str, nodes: dict[str, Node]) -> list[Node]:
-    """Return the nodes, root first. Orphans go below the root, which is made up if missing."""
+    """Return the nodes, root first. Orphans go below the root, a placeholder if it is missing."""
     roots = [node for node in nodes.values() if node.parent_id is None]
     if len(roots) > 1:
         raise InvalidRecordingError(
@@ -130,7 +130,7 @@ def _as_tree(run_id: str, nodes: dict[str, Node]) -> list[Node]:
 
 
 def _check_digest(recording: Recording) -> None:
-    """Raise if unsigned spans do not match their digest, which is all that can show a change."""
+    """Raise if a recording does not match its digest, the only check on unsigned spans."""
     stored = recording.digest
     if stored is None or not stored.startswith(f"v{recording.format}:"):
         return

@@ -47,7 +47,7 @@ class ReplayRedaction:
         return Redaction(self._rules, self.bindings.pseudonym, edition=self._edition)
 
     def offer(self, rules: Rules, key: Pseudonym | None) -> None:
-        """Take from the settings the rules that the recording names, and the key if it fits."""
+        """Adopt those `rules` that the recording names, and `key` if it is the recording's."""
         if self._missing:
             found, self._missing = rules_named(self._missing, rules)
             self._rules = joined(self._rules, found)
@@ -66,10 +66,10 @@ class ReplayRedaction:
         return any(text in _WITHHELD for text in texts_in(answer))
 
     def bind_result(self, value: object, recorded: Node, redactor: Redactor) -> None:
-        """Bind the personal data in a result that the program already has to its pseudonyms.
+        """Bind the personal data in `value`, a result known before the call, to its pseudonyms.
 
-        The stub then returns the program's own values. The result may have changed since the
-        recording, and in that case only the key can show which values are the same.
+        The stub then returns the program's own values. If the result has changed since the
+        recording, only the pseudonym key can show which values are the same.
         """
         bindings, stored = self.bindings, recorded.output_data
         if not (bindings.recorded and any(pseudonyms_in(stored))):
@@ -107,7 +107,7 @@ class ReplayRedaction:
             )
 
     def finalize(self, node: Node) -> Node:
-        """Return a node for the result. The root gets the recorded pseudonyms and their key id."""
+        """Add the recorded pseudonyms and key id to a replay's root. Return other nodes as is."""
         if node.parent_id is not None or not self.needs_key:
             return node
         attributes = {**self.bindings.apply(dict(node.attributes))}
@@ -118,7 +118,7 @@ class ReplayRedaction:
         return replace(node, attributes=attributes)
 
     def live_note(self, call: CapturedCall, recorded: Node | None) -> str | None:
-        """Return a warning if a live call's input, before any binding, holds a pseudonym."""
+        """Return a warning if a live call is given a pseudonym in place of the real value."""
         if self.bindings.recorded.isdisjoint(pseudonyms_in([call.name, call.data])):
             return None
         what = recorded.selector if recorded else f"A {call.kind} call"

@@ -60,7 +60,7 @@ class Replayer(NodeOwner):
         self._expects_run_block = self.root_form == "block"
 
     def open(self) -> Scope:
-        """Return the scope for the block. Unless a function was recorded, that is the root node."""
+        """Return the scope to run the program in: `self` for a function, else the root node."""
         if self.root_form == "function":
             return self
         recording = self.state.recording
@@ -113,7 +113,7 @@ class Replayer(NodeOwner):
     def review(self, result: Recording) -> list[Node]:
         """Return the recorded nodes that were left unused, and fail if that is not allowed."""
         state, unused = self.state, self.matcher.unused()
-        # A new error explains the calls that did not follow, better than they explain it.
+        # If the root newly raised, report that error: the unused nodes are only its effect.
         crashed = result.root.state == "raised" and state.recording.root.state != "raised"
         if unused and state.options.strict and not crashed:
             state.fail(state.matching.explain.unused(unused))
@@ -122,7 +122,7 @@ class Replayer(NodeOwner):
     def _unmatched(
         self, parent: ReplayedNode | None, call: Call, captured: CapturedCall, finding: Finding
     ) -> UnmatchedCall:
-        """Diverge, or return a node that first waits, since the call may yet be cancelled."""
+        """Diverge, or return a node that waits first, in case the call is about to be cancelled."""
         state, schedule = self.state, self.state.schedule
         where = parent and parent.recorded and (parent.recorded.id, parent.lane_path())
         if parent is not None and where in schedule.late_lanes:
@@ -140,7 +140,7 @@ class Replayer(NodeOwner):
         return {**run_metadata.of_root(call), **kept}
 
     def _claim_run_block(self, call: Call) -> bool:
-        """Whether `call` is the recorded `run()` block, whose node `open` has already made."""
+        """Whether `call` first enters the recorded `run()` block, which `open` made the root."""
         if not self._expects_run_block or call.tags is None:
             return False
         state = self.state

@@ -1,4 +1,4 @@
-"""What a replay found."""
+"""Defines `Report`, the result of a replay."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ class Report:
     result: Recording | None
     """The replay, as it was recorded in memory. None if the program never reached the root."""
     proven: bool = False
-    """Whether the digests are equal, less what was ignored; no answer was stale, an override or a
-    fault; nothing was let through; and only credentials and what the options name are unchecked."""
+    """Whether the replay is shown to equal the recording: the digests are equal apart from what was
+    ignored, no answer was stale, an override or a fault, `let_through` is empty, and `unchecked`
+    holds only credentials and what the options name."""
     changes: tuple[str, ...] = ()
     """What differs from the recording, where the options allow it to."""
     unused: tuple[str, ...] = ()
@@ -31,9 +32,9 @@ class Report:
     failures: tuple[str, ...] = ()
     """The agent's uncaught exception, and its checks that failed."""
     let_through: tuple[str, ...] = ()
-    """What left the process for real: connections, writes and programs."""
+    """The connections, file writes and programs that were real, and not stubbed or diverted."""
     isolation: Literal["kernel", "python"] = "python"
-    """Whether the kernel also restricted native code, or only Python's functions were hooked."""
+    """"kernel" if the kernel also restricted native code, "python" if only Python was hooked."""
     doubts: tuple[str, ...] = ()
     """Why the replay is not proven, in sentences."""
 

@@ -1,4 +1,4 @@
-"""How a replay answers the hooks, about everything that is not a call."""
+"""Handles what hooks ask a replay besides calls: connections, credentials and variables."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from playhead.replayer.state import ReplayState
 
 
 class ReplayScope(IsolatedScope):
-    """The `Scope` methods that are the same in a replay's block and in each of its nodes."""
+    """The `Scope` methods that `Replayer` and `ReplayedNode` share."""
 
     state: ReplayState
 

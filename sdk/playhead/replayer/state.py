@@ -48,10 +48,10 @@ class PendingCall(Protocol):
 
 
 class ReplayState:
-    """What one replay has been given, has recorded and has found.
+    """One replay's recording, options, results so far and divergence, if any.
 
-    A replay fails closed: its first `finding` stands, and nothing is served or run after it.
-    `fail` stores a finding, `diverge` also unwinds the caller, and `check` unwinds anyone else.
+    A replay fails closed: its first `finding` is final, and nothing is served or run after it.
+    `fail` stores a finding. `diverge` also raises `Unwind`, as `check` then does in other lanes.
     """
 
     is_in_a_child = False
@@ -68,7 +68,7 @@ class ReplayState:
         # The replay is itself recorded, in memory. That recording is its result.
         self.begin_run()
         self.counterparts: dict[str, Node] = {}
-        """The recorded node for each node of the result, by the id of the latter."""
+        """Maps the id of each node of the replay to the recorded node that it matched."""
         self.live_nodes: set[str] = set()
         """The ids of the nodes that are running live at this moment."""
 
@@ -85,7 +85,7 @@ class ReplayState:
         # What has been found.
         self.finding: Finding | None = None
         self.bad_option: InvalidOptionError | None = None
-        """The error of an option that proved invalid only at a call, if that stopped the replay."""
+        """The error that stopped the replay, if an option turned out invalid during a call."""
         self.unmatched: list[PendingCall] = []
         self.notes = dict.fromkeys(f"The recording has a gap: {gap}." for gap in recording.gaps)
         self.on_divergence: Callable[[Divergence], None] | None = None
@@ -94,7 +94,7 @@ class ReplayState:
         self.aborter = Aborter(self.block_lane)
 
     def begin_run(self) -> None:
-        """Start recording the result, and discard any earlier one."""
+        """Start recording the replay itself in memory, discarding any earlier attempt."""
         self.sink = MemorySink()
         self.run = Run(
             self.sink,
@@ -129,7 +129,7 @@ class ReplayState:
         return replace_texts(data, {self.isolation.overlay.root: ""})
 
     def is_foreground(self, lane: Lane) -> bool:
-        """Whether this is the thread or task of the replay's block, or of the root node."""
+        """Whether `lane` is the thread or task that started the replay or its root node."""
         return lane is self.block_lane or (self.root is not None and lane is self.root.lane)
 
     def run_end(self) -> WaitUntil:
@@ -143,13 +143,12 @@ class ReplayState:
         return WaitUntil(schedule, is_over)
 
     def note(self, text: str) -> None:
-        """Add a sentence to the report's notes, unless it is there already."""
         self.notes[text] = None
 
     # Failing closed.
 
     def fail(self, finding: Finding) -> None:
-        """Mark the replay as failed, unless it has failed already. Returns to the caller."""
+        """Mark the replay as failed, unless it has failed already. Does not raise."""
         with self.run.lock:
             if self.finding is not None:
                 return
@@ -170,7 +169,7 @@ class ReplayState:
             self.matching.comparison.changes.append(finding.text())
 
     def diverge(self, finding: Finding) -> NoReturn:
-        """Fail the replay, and raise `Unwind` to take the calling code out of it."""
+        """Fail the replay, and raise `Unwind` to stop the calling code."""
         self.fail(finding)
         self._unwind(finding)
 
@@ -200,7 +199,7 @@ class ReplayState:
         self.diverge(Finding(kind, kind, (str(error),)))
 
     def refuse_served_address(self, variable: str | None) -> None:
-        """Refuse a real connection, if its address is from this recorded environment variable."""
+        """Refuse a connection to the address in `variable`, set from the recording, if given."""
         if variable is not None:
             line = (
                 f"The program is about to connect for real to an address from {variable}, which is "
@@ -210,7 +209,7 @@ class ReplayState:
             self._refuse_access((line, "Nothing was sent."), advice)
 
     def _refuse_access(self, lines: tuple[str, ...], advice: str) -> NoReturn:
-        """Refuse something that is not a call, such as a write, in the name of the current node."""
+        """Refuse an operation such as a write, and attribute the finding to the current node."""
         node, site = active_node(), callers.call_site()
         where = (node and self.counterparts.get(node.id)) or self.recording.root
         finding = Finding(where.selector, where.title, lines, (advice,), site, unrecorded=True)
@@ -223,16 +222,16 @@ class ReplayState:
 
     @property
     def unwinding(self) -> bool:
-        """Whether the replay has failed, and has begun to take the program out."""
+        """Whether the replay has failed and begun to stop the program, as by raising `Unwind`."""
         return self._unwound or self.aborter.is_aborting
 
     def check_aborting(self) -> None:
-        """Raise `Unwind` if the failed replay is breaking off the program's waits."""
+        """Raise `Unwind` if the replay has failed and `aborter` is interrupting waits."""
         if self.aborter.is_aborting:
             self.check()
 
     def external_finding(self) -> Finding | None:
-        """Return the first thing that the kernel has refused, or that a child process has found."""
+        """Return the first divergence in a child process or refusal by the kernel, if any."""
         if self.is_in_a_child:
             return None  # The parent collects them.
         return next(findings_in(self.isolation.mailbox, self.options, self.recording.root), None)

@@ -26,9 +26,10 @@ class StrayCalls:
         self.older_threads = frozenset(sys._current_frames()) - {get_ident()}
 
     def on_call(self, call: Call, *, is_handoff: bool = False) -> CallScope | None:
-        """Return a node if this is the recorded root call, or None to let it run. Or raise.
+        """Return a node if `call` is the recorded root, or None to let the call run for real.
 
-        `is_handoff` says that the replayed program gave the thread or task this work.
+        Raises `Divergence` if it was a stray call in the recording too, or if `is_handoff`, which
+        says that the replayed program gave the thread or task this work.
         """
         state, root = self._state, self._state.recording.root
         if state.run.pid != os.getpid():
@@ -38,7 +39,7 @@ class StrayCalls:
             is_expected = is_root and not (state.root or state.closed)
             return self._block_scope.enter(call) if is_expected else None
         if call.shape == "process":
-            return None  # It is no call of the agent's, and its own hook asks before it starts.
+            return None  # Not the agent's call. The subprocess hook checks it separately.
         name = stray_name(call)
         what = f"{name} was called from a thread or task that began before the replay"
         if name in root.attributes.get(semconv.RUN_STRAYS, ()):

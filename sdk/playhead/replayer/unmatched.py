@@ -15,11 +15,11 @@ from playhead.replayer.state import ReplayState
 
 
 class UnmatchedCall(OpenNode):
-    """An unmatched call in a task that may be about to be cancelled. It never gets past `begin`.
+    """An unmatched call that waits briefly to be cancelled, and otherwise diverges in `begin`.
 
-    A client takes time to prepare a request, and a timeout or another task can cancel it meanwhile.
-    Such a call was never recorded. In a replay it may reach the hook before it is cancelled, so it
-    waits there for the same cancellation. It is never registered with the run.
+    A timeout or another task can cancel a request while the client is still preparing it, and it is
+    then not recorded. A replay may get as far as the hook before that cancellation, so the call
+    waits there for it. It is never registered with the run.
     """
 
     def __init__(
@@ -58,9 +58,9 @@ class UnmatchedCall(OpenNode):
 
 
 class LateCall(UnmatchedCall):
-    """An unmatched call of a thread that outlived the recorded run, and may have made it later.
+    """An unmatched call from a thread that outlived the recorded run, and so went unrecorded.
 
-    It waits for this run to end too, and is then stopped like any call after the end.
+    It waits for the replayed run to end too, and is then stopped like any call after the end.
     """
 
     def wait(self) -> None:

@@ -83,7 +83,7 @@ def conclude(replayer: Replayer, error: BaseException | None) -> Report:
 
 
 def _end_root(state: ReplayState, form: str, error: BaseException | None) -> None:
-    """End the root node as the block ended, and close the streams that are still open."""
+    """End the root node with the program's result or `error`, and close any open streams."""
     root = state.root
     assert root is not None
     if form == "function":
@@ -103,7 +103,7 @@ def _end_root(state: ReplayState, form: str, error: BaseException | None) -> Non
 
 
 def _judge_stdout(state: ReplayState, result: Recording) -> bool:
-    """Return whether standard output differs. Call it last: any other divergence says more."""
+    """Report and return whether stdout differs. Call it last: other divergences say more."""
     recording, options, matching = state.recording, state.options, state.matching
     if not recording.has_stdout or state.finding is not None:
         return False
@@ -146,7 +146,7 @@ def _judge_stdout(state: ReplayState, result: Recording) -> bool:
 def _digests_agree(
     state: ReplayState, result: Recording, pairs: list[tuple[Node, Node | None]]
 ) -> bool | None:
-    """Compare the two digests, less what is ignored. Returns None if the recording has none."""
+    """Whether the digests are equal, apart from what is ignored. None if none was recorded."""
     recording, ignore = state.recording, state.matching.ignore
     if recording.digest is None:
         return None

@@ -81,7 +81,7 @@ def _offers_tools(target: FaultTarget) -> bool:
 
 
 def _a_call(model: ModelCall) -> Object:
-    """Return the first recorded tool call without its id, or else a call to the first tool."""
+    """Return the reply's first tool call without its id, or else call the first tool offered."""
     calls = (part for part in model.reply_parts if part["type"] == "tool_call")
     recorded = next(calls, {"name": next(iter(model.tools), "tool")})
     return {key: value for key, value in recorded.items() if key != "id"} | {"type": "tool_call"}

@@ -73,7 +73,7 @@ def _parse_on(name: str, on: On) -> tuple[str, Callable[[Node], object]]:
 
 
 def _call_user(name: str, function: Callable[[Node], Any], node: Node) -> Any:
-    """Call the user's function. Report its error as a bug, not as the fault that it should make."""
+    """Call a custom fault's function. If it raises, raise `InvalidFaultError` instead."""
     try:
         return function(node)
     except Exception as error:

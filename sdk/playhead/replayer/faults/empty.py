@@ -20,7 +20,7 @@ _LABEL = re.compile(r"(^|_)(type|kind|role|status|name|id)$|(Type|Id)$|^playhead
 
 
 def _emptied(data: Json, *, keeps_keys: bool = False) -> Json:
-    """Return the empty form of encoded data. With `keeps_keys`, empty a dict's values instead."""
+    """Return encoded data emptied. With `keeps_keys`, dicts keep their keys, with empty values."""
     if type(data) is not dict:
         return type(data)()
     if (tag := data.get(TYPE)) is None:

@@ -18,7 +18,7 @@ _DEFAULT_DELAY = 0.5
 
 
 class ModelError(RuntimeError):
-    """The injected error of a `@playhead.llm` function, whose provider's error type is unknown."""
+    """The error injected into a `@playhead.llm` function, in place of a provider's own type."""
 
     def __init__(self, message: str, status_code: int = 500) -> None:
         super().__init__(message)

@@ -31,7 +31,7 @@ class Fault:
     seconds: float | None = None
 
     def targets(self, nodes: Sequence[Node]) -> list[Node]:
-        """Return the nodes that the fault applies to. Raise `InvalidFaultError` if it fits none."""
+        """Return the nodes that the fault applies to. Raise `InvalidFaultError` if none."""
         picked = self.selector.require(nodes, f"the fault {self}") if self.selector else nodes
         found = [node for node in picked if self._kind_for(table.target_at(node, node.input_data))]
         if found:

@@ -23,7 +23,7 @@ _RESPONSE_KEYS = (
 
 
 def serve_result(node: Node, data: Json) -> Substitute:
-    """Serve `data`, which is an encoded result or the list of a generator's items."""
+    """Return a substitute for `node` with `data`: an encoded result, or a generator's items."""
     return Substitute(replace(_blank(node), output_data=data))
 
 
@@ -32,7 +32,7 @@ def serve_error(node: Node, error: BaseException) -> Substitute:
 
 
 def then_raise(begun: Substitute, error: BaseException) -> Substitute:
-    """Serve the output of `begun`, if it has any, and then raise `error`."""
+    """Return a substitute that serves the output of `begun`, if any, then raises `error`."""
     failed = replace(
         begun.node,
         state="raised",
@@ -57,7 +57,7 @@ def serve_response(
 
 
 def serve_body(node: Node, chunks: Sequence[bytes], *, chunked: bool = False) -> Substitute:
-    """Serve the recorded status and headers with a different body."""
+    """Return a substitute with the recorded HTTP status and headers, but another body."""
     head = http_response.response_head(node)
     return serve_response(node, head.status, head.headers, chunks, chunked=chunked)
 

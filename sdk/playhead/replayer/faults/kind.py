@@ -30,11 +30,11 @@ class FaultTarget:
 
     node: Node
     model: ModelCall | None = None
-    """Set if the call is an HTTP request to a model, in a known dialect."""
+    """A view of the call as a model request. None unless it is HTTP in a known dialect."""
     transport: Transport | None = None
-    """The HTTP client's adapter, set only while the request is being made."""
+    """The adapter for the program's HTTP client. Set only when injecting into a request."""
     seconds: float | None = None
-    """The time in the fault's text, as in `delay=2s`."""
+    """The duration given with the fault, if any: 2.0 for `delay=2s`."""
 
     @property
     def is_model(self) -> bool:
@@ -57,11 +57,11 @@ class FaultKind:
 
     name: str
     needs: str
-    """The calls that it applies to, in words, for error messages."""
+    """A phrase for the calls that it applies to, such as "a model call", for error messages."""
     applies: Callable[[FaultTarget], bool]
     inject: Callable[[FaultTarget], Substitute]
     timed: bool = False
-    """Whether it takes a time, as in `delay=2s`."""
+    """Whether the fault takes a duration, as in `delay=2s`."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class ModelCall:
         return self.dialect.operation != "embeddings" and not self.path.endswith("/compact")
 
     def serve_reply(self, parts: list[Object], finish_reason: str) -> Substitute:
-        """Serve a reply with these parts, keeping the recorded model name and token usage."""
+        """Return a substitute reply with these parts, and the recorded model and usage."""
         stated = {key: v for key, v in self.reply.attributes.items() if key.startswith(_KEPT)}
         message = {"role": "assistant", "parts": parts, "finish_reason": finish_reason}
         written = dialects.write_reply(

@@ -28,7 +28,7 @@ BUILT_IN = {
     empty.EMPTY: "empty_result empty_response no_results",
     errors.DELAY: "latency slow",
 }
-"""Each built-in kind, with the synonyms of its name."""
+"""Maps each built-in kind of fault to the synonyms of its name, separated by spaces."""
 
 registered: dict[str, FaultKind] = {}
 """The kinds that users have registered, by normalized name."""
@@ -41,7 +41,6 @@ def kinds() -> list[str]:
 
 
 def applicable(node: Node) -> list[str]:
-    """Return the names of the kinds of fault that apply to a recorded node."""
     target = target_at(node, node.input_data)
     return [kind.name for kind in _all() if applies_to(kind, target)]
 

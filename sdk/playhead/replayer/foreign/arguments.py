@@ -39,11 +39,11 @@ def _enum_values(data: Json) -> Json:
 
 
 def paired(recorded: Any, now: Object, function: Function) -> tuple[Object, Object, list[str]]:
-    """Return the recorded and current arguments by name, and the names that the span lacks."""
+    """Return the span's and the call's arguments as dicts, and the names that the span lacks."""
     parameters = _parameters(function)
     named = _by_name(recorded, now)
     if len(now) == 1 and not named.keys() & now.keys() and as_object(*now.values()):
-        [now] = now.values()  # A framework builds a lone model from all of the arguments.
+        [now] = now.values()  # A framework packed all the arguments into one Pydantic model.
     # These were left out of the call on purpose, as `self` and `exclude=` are.
     named = {k: v for k, v in named.items() if k in now or k not in (*parameters, "self", "cls")}
     extra = [name for name in now if name not in named]
@@ -85,7 +85,7 @@ def _by_name(recorded: Any, now: Object) -> Object:
 
 
 def _coerced(recorded: Any, now: Any) -> Any:
-    """Undo what validation does to a model's arguments: it converts text, and fills in nulls."""
+    """Return the arguments `now`, undoing a validator's changes: parsed strings, added nulls."""
     if isinstance(recorded, dict) and isinstance(now, dict):
         return {
             key: _coerced(recorded.get(key), each)

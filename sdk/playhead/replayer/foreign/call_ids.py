@@ -1,7 +1,7 @@
-"""Repairs the ids of a reply's tool calls from the history that a later span holds.
+"""Repairs the ids of a reply's tool calls, using the chat history in a later span's request.
 
-Some instrumentation keeps no id, or the id of the item around the call. The program would send
-that back, and so differ from the recording through no change of its own.
+Some tracers record no id for a tool call, or that of the response item that contains it. The
+program would send the wrong id in its next request, and diverge although it has not changed.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ def repair(span: Node, spans: list[Node]) -> Node:
 
 
 def fill_in_call_ids(messages: list[Object]) -> list[Object]:
-    """Give the tool calls in a history the ids of their results, if no id matches. In place."""
+    """Set each tool call's id to its result's, in place, if no call's id matches any result."""
     calls, results = (_calls({"messages": messages}, kind) for kind in _KINDS)
     ids = [result.get("id") for result in results]
     if len(ids) == len(calls) and all(ids) and not any(call.get("id") in ids for call in calls):

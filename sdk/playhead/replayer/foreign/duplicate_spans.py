@@ -1,4 +1,4 @@
-"""Finds the model spans that describe the same call, as a framework's and its client's do."""
+"""Finds model calls that were traced twice, such as by a framework and by the client it uses."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from playhead.replayer.foreign import request_match
 from playhead.replayer.foreign.conventions.table import SCOPE
 
 _SLACK_NS = 1_000_000
-"""Some instrumentation keeps times to the millisecond."""
+"""The tolerance when comparing end times, since some tracers round to the millisecond."""
 
 
 def replacements(recording: Recording) -> dict[str, list[Node]]:

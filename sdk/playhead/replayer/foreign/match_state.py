@@ -42,11 +42,10 @@ class ForeignMatchState:
         }
 
     def unused(self, spans: list[Node]) -> list[Node]:
-        """Return those of `spans` that are neither used nor ignored."""
         return [n for n in spans if n.id not in self.used and n.id not in self.ignored_ids]
 
     def override(self, span: Node | None, call: CapturedCall) -> Choice | None:
-        """Return the choice for a call that has an override, and mark its span as used."""
+        """If the call has an override, mark `span` used and return that choice. Else None."""
         if self.plan.override_for(span, call.kind, call.name) is None:
             return None
         if span is not None:
@@ -54,13 +53,16 @@ class ForeignMatchState:
         return Choice(span, "override", call)
 
     def falls_back(self, span: Node | None, call: CapturedCall) -> bool:
-        """Whether an unmatched call runs live. `span`, the next one, then stays reusable."""
+        """Whether `fallback=` runs this call live. If so, a later call can still use `span`."""
         if (found := self.plan.falls_back(span, call.kind, call.name)) and span:
             self.reusable[span.id] = span
         return found
 
     def choose_new(self, call: CapturedCall, is_live: bool, change: str) -> Choice | None:
-        """Choose for a call with no span left, if an option answers it. `change` reports it."""
+        """Override or run live a call that has no span left, or return None if not allowed.
+
+        If the call runs live, the sentence `change` is added to the report's changes.
+        """
         if choice := self.override(None, call):
             return choice
         if not (is_live or self.falls_back(None, call)):

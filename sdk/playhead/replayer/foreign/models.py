@@ -24,15 +24,15 @@ _ANSWERS = ("messages", "embeddings", "response")
 
 
 class _Request(NamedTuple):
-    """A request in the form that `request_match` compares."""
+    """A model request, with the dialect-neutral form from `request_match` in `common`."""
 
     common: Object
     exact: Object
-    """The request's body, if it was sent to OpenAI and the span kept it."""
+    """The raw body of an OpenAI request. Empty for other providers, or if the span lacks it."""
 
 
 class ModelCalls:
-    """The `CallMatcher` for the model calls in foreign spans. Raises if they have no content."""
+    """The `CallMatcher` for foreign model spans. Creating it raises if none has content."""
 
     def __init__(self, state: ForeignMatchState) -> None:
         self._state, self.changes, recording = state, state.changes, state.recording
@@ -67,7 +67,7 @@ class ModelCalls:
         return self._state.unused(self._spans)
 
     def choose(self, incoming: IncomingCall) -> Choice | Finding:
-        """Choose for a request that has a dialect. A live choice has no recorded node."""
+        """Match a model request to a span. If it is to run live, the choice has no node."""
         state, call = self._state, incoming.captured
         dialect = dialects.by_name(call.attributes[semconv.DIALECT])
         assert dialect is not None
@@ -191,7 +191,7 @@ class ModelCalls:
 
 
 def _has_request(span: Node) -> bool:
-    # Beside a cut attribute, the others may be cut too, and would then show no sign of it.
+    # If one input attribute is truncated, the others may be too, without any sign of it.
     asked = at(span.input_data, "messages") or at(span.input_data, "request")
     return bool(asked) and all(map(_is_output, span.cut))
 

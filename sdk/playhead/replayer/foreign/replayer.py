@@ -1,4 +1,4 @@
-"""The replayer for foreign spans."""
+"""Replays a recording that was built from another tracer's spans."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _NO_PROOF = (
 
 
 class ForeignReplayer(Replayer):
-    """Replays spans of other instrumentation. The block is the root, and agents and steps run."""
+    """Replays foreign spans. The root is the `with` block; agents and steps run uncompared."""
 
     matcher: SpanMatcher
 

@@ -60,7 +60,7 @@ class NoReplyError(Exception):
 
 
 def exchange(span: Node, call: CapturedCall, dialect: dialects.Dialect) -> tuple[Node, list[str]]:
-    """Return the node that Playhead would have recorded for this call, and what the span lacks."""
+    """Return an HTTP node that answers `call` from `span`, and a list of what the span lacks."""
     node = replace(span, shape="exchange", input_data=call.data, output_data=None, attributes={})
     if span.error_data is not None:
         return _failure(node, span, dialect, call.data["path"]), ["all of the error"]

@@ -1,4 +1,4 @@
-"""Converts a request and a model span to one form that no dialect affects, for comparing them."""
+"""Converts a request and a model span to a dialect-neutral "common form", for comparing them."""
 
 from __future__ import annotations
 
@@ -67,10 +67,10 @@ def of_span(given: Object) -> Object:
 def comparable(
     recorded: Object, now: Object, keeps: Collection[str] | None, served_model: str
 ) -> tuple[Object, Object, list[str]]:
-    """Return both requests without the parts that the span did not keep, and their names.
+    """Return `recorded` and `now` without the parts that the span omits, and those parts' names.
 
-    `keeps` are the keys that the span would have had, if they had been sent. None stands for all.
-    `served_model` is the model that the recorded reply names.
+    `keeps` are the request keys that this tracer records whenever they are sent, or None if it
+    records all. `served_model` is the model that the recorded reply names.
     """
     if "model" in now and "model" not in recorded and served_model:
         asked = as_text(now["model"])
@@ -107,7 +107,7 @@ def _is_same_model(recorded: str, now: str) -> bool:
 
 
 def _common_parts(old: Object, new: Object) -> tuple[Object, Object]:
-    """Drop the ids and names that only one message has, as some dialects and spans have none."""
+    """Return two messages without the ids and names that only one has, as some spans omit them."""
     for key in ("tool_call_id", "name") if "role" in old else ("id",):
         if (key in old) != (key in new):
             old, new = _without(old, key), _without(new, key)
@@ -171,7 +171,7 @@ def _content(found: list[Object]) -> Object:
 
 
 def _result(response: object) -> Any:
-    """Normalize a tool's result, which is text in a request and often parsed in a span."""
+    """Normalize a tool's result, so that a request's text equals a span's parsed JSON."""
     if isinstance(response, str) and response.lstrip().startswith("["):
         response = parse(response) or response
     blocks = as_objects(response)

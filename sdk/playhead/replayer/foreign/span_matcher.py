@@ -1,4 +1,4 @@
-"""Matches each kind of call to foreign spans."""
+"""Routes each call to the matcher for foreign model spans or to that for tool spans."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class SpanMatcher:
         return sorted(spans, key=lambda span: span.start_ns)
 
     def notes(self) -> Iterator[str]:
-        """Yield sentences about the spans that no hook could serve, and about idle selectors."""
+        """Yield notes on the spans that no hook served, and on unused `live=` selectors."""
         state = self._state
         unhooked = self._tools.unused(was_hooked=False)
         unhooked += [n for n in state.recording.nodes if _is_external(n) and n.id not in state.used]

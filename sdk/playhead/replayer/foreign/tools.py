@@ -26,7 +26,7 @@ class ToolCalls:
         self._hooked: set[str] = set()
 
     def unused(self, *, was_hooked: bool) -> list[Node]:
-        """Return the unused spans of the tools that were, or were never, called through a hook."""
+        """Return unused spans: of tools that a hook saw if `was_hooked`, else of the others."""
         spans = self._state.unused(self._spans)
         return [span for span in spans if (span.name in self._hooked) == was_hooked]
 
@@ -86,7 +86,7 @@ class ToolCalls:
             return choice
         if live or span.id in state.live_ids:
             state.used.add(span.id)
-            # An inner span of the same call, as a framework's and a decorator's make, goes with it.
+            # A framework and a decorator may both trace one call, so the inner span is used too.
             inner = state.recording.children(span)
             state.used.update(n.id for n in inner if (n.kind, n.name) == (span.kind, span.name))
             return Choice(None, "live", captured)

@@ -28,7 +28,7 @@ def read_trace(
 ) -> Recording:
     by_id = {span.span_id: span for span in spans}
     tops = _top_spans(by_id)
-    # Where one span is above all others, it stands for the run.
+    # If one span is above all others, it is the root. Otherwise a root is made for them.
     is_synthetic = len(tops) != 1
     root_id = _unused_id(by_id) if is_synthetic else next(iter(tops))
     nodes = [

@@ -12,11 +12,11 @@ from playhead.recorder.lock import process_lock
 
 
 class ServedEntropy:
-    """The recorded values of one replay. With `fresh`, most sources return real values instead."""
+    """Serves one replay's recorded entropy. With `fresh`, most sources give real values."""
 
     def __init__(self, recording: Recording, fresh: bool = False) -> None:
         self.ran_out: dict[tuple[str, str], None] = {}
-        """The sources, and the functions, that were read more often than was recorded."""
+        """Each (source, calling function) that was read more often than was recorded."""
         self._recording, self._fresh = recording, fresh
         self._lock = process_lock()
         self.rewind()
@@ -62,5 +62,5 @@ class ServedEntropy:
         value = real()
         if not clock or source not in self._first:
             return value
-        # It goes on from the recorded time, so that it can be compared with what was served.
+        # Continue the clock from the recorded time, to stay consistent with the served values.
         return value + self._offsets.setdefault(source, self._first[source] - value)

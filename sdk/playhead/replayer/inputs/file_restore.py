@@ -13,13 +13,18 @@ from playhead.isolation.overlay import Overlay, OverlayEntry
 from playhead.recorder.files.file_contents import hash_of, status_of
 
 ContentProblem = Literal["", "guessed", "missing"]
-"""`guessed` content is the start of the file on disk, which is right if the run only appended."""
+"""What is wrong with a restored file whose content is not available: it is `missing`, or
+`guessed` to be a prefix of the file on disk, which is right if the run only appended."""
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".npy", ".npz")
 
 
 def put(overlay: Overlay, state: FileState, *, trusted: bool) -> tuple[int, ContentProblem] | None:
-    """Restore a state. For a file that differs from the disk's, return its inode and problem."""
+    """Make a path in the overlay match its recorded `state`.
+
+    Returns the inode and `ContentProblem` of the file written. Returns None if the state is not a
+    regular file, equals the file on disk, or is of a kind that is never stored.
+    """
     if state.kind == "absent":
         overlay.remove(overlay.find(state.path, follow=False).path)
         return None
@@ -77,7 +82,7 @@ def _put_file(
     if is_never_stored:
         return None
     if content and not trusted and (content[:1] == b"\x80" or state.path.endswith(_PICKLES)):
-        content = disk = None  # Loading one runs whatever it says.
+        content = disk = None  # Loading a pickle can run arbitrary code.
     location, problem = _location(overlay, entry), _content_problem(state, content, disk)
     if problem == "guessed" and disk is not None:
         scratch.copy(entry.path, location, disk)

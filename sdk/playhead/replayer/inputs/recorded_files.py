@@ -56,7 +56,7 @@ class RecordedFiles(FilePolicy):
         self._only_read: dict[str, FileState] = {}
         self._used: dict[str, FileState] = {}
         self._upcoming: defaultdict[str, deque[tuple[int, FileState]]] = defaultdict(deque)
-        """For each path, its later states, each with the position of the event that causes it."""
+        """Each path's future states, as (position of the event after which it applies, state)."""
         self._listings: defaultdict[str, list[tuple[int, FileState]]] = defaultdict(list)
         self._by_folder: defaultdict[str, set[str]] = defaultdict(set)
         self._restored: dict[int, tuple[FileState, str]] = {}
@@ -251,7 +251,7 @@ class RecordedFiles(FilePolicy):
         ]
 
     def _paths_for(self, path: str) -> list[str]:
-        """Return a recorded path both moved with the checkout and as is, since it may be fixed."""
+        """Return `path` rebased to the current folders, and as is, in case it is hard-coded."""
         for old, new in self._folder_moves:
             if is_within(path, [old]):
                 return list(dict.fromkeys([new + path[len(old) :], path]))

@@ -1,4 +1,4 @@
-"""Serves the environment variables that the application read, where they are unset now."""
+"""Supplies the recorded values of environment variables that are unset during the replay."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class RecordedVariables:
         self._addresses: dict[tuple[str, int | None], str] = {}
 
     def read(self, name: str, redactor: Redactor) -> None:
-        """Set a variable that is about to be read, if it is unset. Otherwise compare its value."""
+        """Before a variable is read, set it from the recording if unset, or else compare it."""
         if name in self._read or name not in self.recorded:
             return
         self._read.add(name)
@@ -63,14 +63,14 @@ class RecordedVariables:
             self._addresses[_host(value), None] = name
 
     def source_of(self, host: str, port: int | None) -> str | None:
-        """Return the name of the served variable that holds this address, if any does."""
+        """Return the variable, set from the recording, that holds this address, or None."""
         for (known, its_port), name in self._addresses.items():
             if known == _host(host) and (None in (port, its_port) or port == its_port):
                 return name
         return None
 
     def source_in(self, text: str) -> str | None:
-        """Return the name of a served variable whose address is in a URL or a command."""
+        """Return a variable, set from the recording, whose address is in this URL or command."""
         for (host, port), name in self._addresses.items():
             spellings = _LOOPBACK if host == "localhost" else (host,)
             has_host = any(
@@ -81,7 +81,7 @@ class RecordedVariables:
         return None
 
     def release(self) -> None:
-        """Unset the served variables that the program has not changed."""
+        """Unset the variables set from the recording, unless the program has changed them."""
         for name, value in self.served.items():
             if _variables().get(os.fsencode(name)) == os.fsencode(value):
                 del _variables()[os.fsencode(name)]

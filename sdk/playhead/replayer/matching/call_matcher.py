@@ -22,7 +22,7 @@ class CallMatcher(Protocol):
     """
 
     def choose(self, incoming: IncomingCall) -> Choice | Finding:
-        """Return how to answer a call, or the divergence, to which the caller adds the site."""
+        """Return how to answer a call, or a `Finding`, without a call site, if it diverges."""
 
     def unused(self) -> list[Node]:
         """Return the recorded nodes that the program should have called, and has not."""
@@ -37,7 +37,7 @@ class CallMatcher(Protocol):
 
 
 class IncomingCall(NamedTuple):
-    """A call that is to be matched. Of a request to `playhead serve`, only `captured` is known."""
+    """A call to be matched. For a request to `playhead serve`, only `captured` is set."""
 
     captured: CapturedCall
     parent: Choice | None = None
@@ -74,7 +74,7 @@ class Substitute(NamedTuple):
     delay: float = 0.0
     """How long to wait before serving, in seconds of real time."""
     is_recorded: bool = False
-    """Whether `node` is the recorded answer itself, at most delayed."""
+    """Whether `node` is the recorded answer unchanged, as it is for a `delay` fault."""
 
 
 def with_input(call: CapturedCall, data: Json) -> CapturedCall:

@@ -34,7 +34,7 @@ def build_context(
     bindings: PseudonymBindings,
     tree: Recording | None = None,
 ) -> MatchContext:
-    """Return the context for one replay. Raises if an option does not fit the recording.
+    """Return the context for one replay. Raises if an option is invalid for this recording.
 
     `tree` holds the nodes to match against, if they are a rearranged part of `recording`.
     """

@@ -1,8 +1,8 @@
-"""Recognises the random ids that libraries generate in a replay, which differ from the recorded.
+"""Recognises the random ids that libraries generate, so that a new id is not a divergence.
 
 A library's random bytes are not replayed, and it may put them into a child program's arguments or
-input, as the id of a request. An id counts as generated only if its bytes came from `os.urandom`,
-so that a customer's id is never mistaken for one.
+input, such as a request id. An id counts as generated only if its bytes came from `os.urandom`, so
+that a customer's id is never mistaken for one.
 """
 
 from __future__ import annotations

@@ -73,11 +73,11 @@ class IgnoreRules:
 
     @property
     def has_numbered_rules(self) -> bool:
-        """Whether a path is ignored in one numbered node only, as in `sent_at@tool:notify#2`."""
+        """Whether any rule is for one numbered node only, as `sent_at@tool:notify#2` is."""
         return any(rule.selector and rule.selector.ordinal for rule in self._rules)
 
     def unused_entries(self, nodes: Iterable[Node]) -> list[str]:
-        """Return the ignored paths that are in none of these nodes, as misspelt ones are."""
+        """Return the ignored paths that occur in none of these nodes, and may be typos."""
         idle = list(self._rules)
         for node in nodes:
             data = node.input_data
@@ -92,7 +92,7 @@ class IgnoreRules:
         return any(each.ordinal is None and each.covers(kind, name) for each in self._selectors)
 
     def input(self, data: Json, kind: str, name: str, recorded: Node | None) -> Json:
-        """Return a call's input less the ignored paths. `recorded` is its counterpart, if any."""
+        """Return an input without the ignored paths. `recorded` is the call's node, if known."""
         for rule in self._rules:
             if rule.applies(kind, name, recorded):
                 data = _without(data, rule.steps)
@@ -103,7 +103,7 @@ class IgnoreRules:
         return data
 
     def outcome(self, node: Node, recorded: Node | None) -> dict[str, Json]:
-        """Return a node's output, error, notes and checks, less the ignored paths."""
+        """Return a node's output, error, notes and checks, without the ignored paths."""
         parts = digest.outcome(node)
         for rule in self._rules:
             if rule.applies(node.kind, node.name, recorded) and rule.steps[0] in _OUTCOMES:
@@ -112,11 +112,11 @@ class IgnoreRules:
         return {k: v for k, v in parts.items() if k not in ("notes", "checks") or v}
 
     def digest(self, pairs: Iterable[tuple[Node, Node | None]]) -> str:
-        """Return a run's digest less what is ignored, given each node with its counterpart."""
+        """Return the digest of a run's (node, recorded node) pairs, without what is ignored."""
         leaves = []
         for node, recorded in pairs:
             if recorded.id in self.ignored_ids if recorded else self.covers(node.kind, node.name):
-                continue  # Its children then hang on nothing, and do not count either.
+                continue  # Its children then have no parent, and do not count either.
             given = digest.fingerprint(self.input(node.input_data, node.kind, node.name, recorded))
             ended = digest.fingerprint(self.outcome(node, recorded))
             own = digest.own_hash(node.kind, node.name, given.hash, ended.hash)
@@ -125,7 +125,7 @@ class IgnoreRules:
 
 
 def _without_in_context(data: dict[str, Json], steps: tuple[str, ...]) -> Json:
-    """Remove a path from a call's context, where names are lower case or may contain dots."""
+    """Remove a path from an input's `CONTEXT` part, whose keys may be lower case or dotted."""
     context = data[CONTEXT]
     for spelling in (steps, (steps[0], ".".join(steps[1:])), tuple(map(str.lower, steps))):
         context = _without(context, spelling)

@@ -34,9 +34,9 @@ class IdMap:
         self._live: dict[str, str] = {}
 
     def learn(self, live: Node, counterpart: Node | None) -> None:
-        """Pair the ids in a live node's reply with those of its counterpart, or of any reply.
+        """Pair the ids in a live model's reply with recorded ids, preferably `counterpart`'s.
 
-        Any recorded reply may supply the old id, because after a retry the counterpart is a later
+        Any other recorded reply may supply the id, because after a retry the counterpart is a later
         call.
         """
         before = ids_in_reply(counterpart) if counterpart else {}
@@ -69,7 +69,7 @@ class IdMap:
 
 
 def ids_in_reply(node: Node) -> dict[bytes, list[str]]:
-    """Return the ids in a model's reply, by what they name: the reply, or a tool call."""
+    """Return the ids in a model's reply, keyed by tool call, or `_RESPONSE` for its own id."""
     if not (node.kind == "llm" or semconv.DIALECT in node.attributes):
         return {}
     returned = as_object(values.plain(node.output_data))
@@ -88,7 +88,7 @@ def ids_in_reply(node: Node) -> dict[bytes, list[str]]:
 
 
 def replace_texts(data: Json, names: Mapping[str, str]) -> Json:
-    """Return a copy of `data` with each key of `names` replaced, also inside longer strings."""
+    """Return a copy of `data` with each key of `names` replaced by its value in all strings."""
     if isinstance(data, str):
         present = sorted((name for name in names if name in data), key=len, reverse=True)
         return _replace_in_text(data, present, names)

@@ -16,8 +16,8 @@ _HIDDEN = r"""(?!(?:None|null|[Tt]rue|[Ff]alse)\b)[^\s"']{3,512}"""
 def fits_mask(recorded: str, now: Json) -> bool:
     """Whether two values are equal, except for a credential that only one of them has redacted.
 
-    That happens because a run learns secrets from its environment, and from calls that a replay
-    does not make. An upload that was not recorded to its end equals anything.
+    A recording and its replay can know different secrets, since they learn them from the
+    environment and from calls that run. An upload that was not fully recorded equals anything.
     """
     if recorded == UNFINISHED_UPLOAD:
         return True

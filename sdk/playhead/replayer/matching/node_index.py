@@ -24,7 +24,7 @@ from playhead_semconv import RUN_CHANGED_FIELDS
 _MAX_COMPARED = 50
 
 _Key = tuple[str, str, bytes | None, str | None]
-"""A node's kind, name, input hash and lane. None stands for any."""
+"""A lookup key: a node's kind, name, input hash and lane. None matches any hash or lane."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +33,9 @@ class Match:
 
     node: Node
     masked: bool = False
-    """The inputs differ where one side is unknown, as a redacted credential is."""
+    """Whether the inputs are equal only if a redacted or unrecorded part matches anything."""
     uncompared: bool = False
-    """The inputs may differ in fields that are not compared."""
+    """Whether the inputs have fields that are not compared, and so may differ in those."""
 
 
 class NodeIndex:
@@ -47,7 +47,7 @@ class NodeIndex:
     def __init__(self, recording: Recording, ignore: IgnoreRules) -> None:
         self.used: set[str] = set()
         self.used_earlier: set[str] = set()
-        """The nodes that a step had used before a fault ended it. A retry need not use them."""
+        """Ids of the nodes used by a step that a fault then failed. A retry may skip them."""
         self.reusable = _KeyedNodes(self._reuse_key)
         """Used nodes that may still answer a call with exactly the same input."""
         self.generated_ids: dict[str, str] = {}
@@ -85,7 +85,7 @@ class NodeIndex:
         return next(self._unused(parent, call, lane), None)
 
     def find_similar(self, parent: Node | None, call: CapturedCall, lane: str) -> Iterator[Node]:
-        """Yield the unused nodes of this kind and name, pseudonyms apart. This lane's are first."""
+        """Yield unused nodes with the call's kind and name, ignoring pseudonyms, `lane` first."""
         if (name := without_pseudonyms(call.name)) == call.name:
             return self._unused(parent, call, lane)
         unused = (node for node in self.children(parent) if node.id not in self.used)
@@ -107,7 +107,7 @@ class NodeIndex:
             siblings.put_back(node)
 
     def difference(self, node: Node, call: CapturedCall, masks: bool = False) -> Difference | None:
-        """Return where the inputs first differ. With `masks`, a marker equals a credential."""
+        """Return where the inputs first differ. With `masks`, a marker matches any credential."""
         recorded, now = (
             self._ignore.input(data, call.kind, call.name, node)
             for data in (node.input_data, self.comparable_input(node, call))
@@ -154,10 +154,10 @@ class NodeIndex:
 
 
 class _Siblings:
-    """Lookup tables over one node's children, in order of starting. Used ones drop out when met.
+    """Lookup tables over one node's children, in start order. Lookups remove used nodes.
 
-    The table for each form of key is built on first use. Most replays need only one, and the
-    garbage collector would go through the others again and again.
+    There is a table for keys with and without a hash or a lane. Each is built on first use: most
+    replays need only one, and the others would slow every garbage collection.
     """
 
     def __init__(self, nodes: Sequence[Node], hashes: Sequence[bytes]) -> None:

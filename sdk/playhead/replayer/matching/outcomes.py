@@ -27,14 +27,14 @@ class Comparison:
     bindings: PseudonymBindings
     strict: bool
     inputs_only: bool
-    """Set for foreign spans, which do not say just what a call returned or how far it was read."""
+    """Whether to skip comparing outcomes, because foreign spans do not record them exactly."""
     changes: list[str] = field(default_factory=list)
     """The differences that the options allow."""
     causes: list[str] = field(default_factory=list)
     """Sentences about live calls that ended differently, and may explain a later divergence."""
     unchecked: dict[str, None] = field(default_factory=dict)
     exempt: set[str] = field(default_factory=set)
-    """The entries of `unchecked` that do not prevent `proven`, such as credentials."""
+    """The entries of `unchecked` that still allow a proven replay, such as credentials."""
     incidental: list[str] = field(default_factory=list)
     """Differences in printed output that do not count, such as times and ports."""
 
@@ -43,7 +43,7 @@ class Comparison:
         self.exempt.add(what)
 
     def note_opaque(self, recorded: Node, data: Json, side: str) -> None:
-        """Report as unchecked each object in an input or output of which only the type is known."""
+        """Report as unchecked each object in `data` that was recorded by its type alone."""
         if recorded.shape != "exchange" and recorded.id not in self.ignore.ignored_ids:
             if side == "input":
                 data = self.ignore.input(data, recorded.kind, recorded.name, recorded)
@@ -51,7 +51,7 @@ class Comparison:
                 self.unchecked[f"{recorded.selector}: a {name} in its {side}, by type only"] = None
 
     def normalize(self, node: Node, recorded: Node) -> Node:
-        """Return the node with the recorded values, where only redaction or chance differs."""
+        """Return `node` with the recorded outcome where only redacted or random parts differ."""
         if not self._is_compared(recorded):
             return node
         node = self._under_recorded_pseudonyms(node, recorded)
@@ -88,7 +88,7 @@ class Comparison:
             self._unsorted_outcome(recorded, recorded), self._unsorted_outcome(node, recorded)
         )
         node = self._with_proposal(node, proposal)
-        # An address that came in pieces is stored in the first, and a program may drop the rest.
+        # Redaction puts a split value in its first chunk. A program may drop the emptied ones.
         items = _pieces(recorded)
         was_split = items != recorded.output_data and any(pseudonyms_in(items))
         if was_split and first_difference(items, _pieces(node)) is None:
@@ -111,7 +111,7 @@ class Comparison:
         )
 
     def _unsorted_outcome(self, node: Node, recorded: Node) -> Json:
-        """Return the outcome with unsorted notes and no empty chunks, so that positions agree."""
+        """Return an outcome for pairing pseudonyms by position: notes unsorted, no "" chunks."""
         outcome = self.ignore.outcome(node, recorded)
         if node.shape in GENERATOR_SHAPES:
             outcome["output"] = [item for item in outcome.get("output") or () if item != ""]
@@ -148,6 +148,5 @@ class Comparison:
 
 
 def _pieces(node: Node) -> list[Json]:
-    """Return the items of a generator that are not empty strings."""
     items = node.output_data if node.shape in GENERATOR_SHAPES else None
     return [item for item in items or () if item != ""]

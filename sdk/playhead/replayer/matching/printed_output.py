@@ -38,7 +38,7 @@ _MAX_LISTED = 3
 class OutputDiff:
     difference: Difference | None = None
     incidental: str = ""
-    """A list in words of the differences that do not count, such as times, if there are any."""
+    """A description of the differences that do not count, such as times, or else ""."""
 
 
 def text_of(nodes: Iterable[Node]) -> str:
@@ -88,7 +88,7 @@ def compare(recorded: str, now: str, was_served: Callable[[str], bool]) -> Outpu
 
 
 def as_shown(text: str) -> str:
-    """Return the text that a terminal is left showing: no colours, and nothing overwritten."""
+    """Return text as a terminal would display it: without colours or overwritten text."""
     lines, row, is_at_start, end = [""], 0, False, 0
     for found in (*_ESCAPE.finditer(text), None):
         if plain := text[end : found.start() if found else None]:
@@ -143,6 +143,6 @@ def _same_but_for_wrapping(old: str, new: str) -> bool:
 
 
 def _gaps(text: str) -> tuple[set[int], set[int]]:
-    """Return the offsets at which words end and lines end, counted without white space."""
+    """Return the offsets of word ends and of line ends, counting only non-space characters."""
     lines = (len("".join(line.split())) for line in text.splitlines())
     return set(accumulate(map(len, text.split()))), set(accumulate(lines))

@@ -41,7 +41,7 @@ def texts_in(data: Any) -> Iterator[str]:
 
 
 def stored_in(node: Node) -> list[Any]:
-    """Return every part of a node that may hold pseudonyms. A killed run may not list them all."""
+    """Return every part of a node that may hold pseudonyms, for searching."""
     data = node.input_data, node.output_data, node.error_data, node.stream
     return [node.name, data, node.attributes, node.remarks, node.entropy]
 

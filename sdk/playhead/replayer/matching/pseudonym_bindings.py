@@ -34,9 +34,9 @@ from playhead_exporter.redact import PSEUDONYM, Pseudonyms
 Proposal = Mapping[str, str]
 """Bindings that are not yet final: the recorded pseudonym for each provisional one."""
 _Hide = Callable[[str, str], str | None]
-"""Takes a recorded pseudonym and a text. Returns a pseudonym for the text, if it is that value."""
+"""Given a recorded pseudonym and a text, returns a pseudonym if the text is the hidden value."""
 
-# A pseudonym may be inside any number of layers of JSON, so a value that needs escaping stays one.
+# A value that needs escaping is never restored: its pseudonym may be in any depth of nested JSON.
 _ESCAPED = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 _RECOGNISABLE_RULES = ("email", "iban")
 _MIN_LENGTH, _MAX_LENGTH = 5, 500
@@ -48,16 +48,17 @@ class _Supplied(NamedTuple):
 
 
 class PseudonymBindings:
-    """One replay's bindings. `by_key` and `by_position` propose some, and `bind` keeps them."""
+    """Maps provisional pseudonyms to recorded ones. `by_*` propose pairs; `bind` commits them."""
 
     def __init__(self, recording: Recording) -> None:
+        # Search the nodes, since the root's list of pseudonyms is incomplete in a killed run.
         self.recorded = frozenset(each for node in recording.nodes for each in pseudonyms_of(node))
         self.may_be_plain = any(rule_of(each) not in _RECOGNISABLE_RULES for each in self.recorded)
-        """Whether the recording hides a value that replay's own rules may not find."""
+        """Whether the replay's redactor may miss a value that has a recorded pseudonym."""
         self._recording = recording
         self.unchecked: list[str] = []
         self.changed: list[str] = []
-        """The values that the key shows to be other than the recorded ones."""
+        """Reports of bound values that, by the pseudonym key, differ from the recorded ones."""
         self.keyed: Pseudonym | None = None
         """Makes pseudonyms with the recording's own key, if that is available."""
         self._provisional = Pseudonyms(os.urandom(32))
@@ -80,12 +81,12 @@ class PseudonymBindings:
         return swap(swap(data, self._bound), proposal or {})
 
     def align(self, recorded: Json, now: Json) -> Any:
-        """Return `now` with the recorded pseudonyms in the same positions. Binds nothing."""
+        """Return `now` with its pseudonyms replaced by `recorded`'s, by position. Binds none."""
         now = self.apply(now)
         return self.apply(now, self.by_position(recorded, now))
 
     def hide_plain_values(self, recorded: Any, now: Any) -> Any:
-        """Return `now` with pseudonyms for the plain values that `recorded` hides there."""
+        """Return `now` with its plain values pseudonymised where `recorded` has pseudonyms."""
         if not self.may_be_plain:
             return now
         return self.apply(_hide_in(recorded, now, self._pseudonym_for))
@@ -93,8 +94,8 @@ class PseudonymBindings:
     def _pseudonym_for(self, old: str, text: str) -> str | None:
         """Return a pseudonym for `text`, if there is evidence that it is the value behind `old`.
 
-        Evidence is needed, since any change of the code could put text in a pseudonym's position.
-        It is the key, or that the run stored the text before it learnt to hide it.
+        Position alone is not enough, since changed code could put any text there. The evidence is
+        an earlier binding, the pseudonym key, or `_was_learnt_late`.
         """
         rule, value = rule_of(old), text
         if rule in _RECOGNISABLE_RULES or PSEUDONYM.search(text):
@@ -135,16 +136,16 @@ class PseudonymBindings:
         return table
 
     def _may_bind(self, old: str, new: str) -> bool:
-        """Whether a new value may take a recorded pseudonym, as made-up test data may.
+        """Whether the provisional pseudonym `new` may be bound to the recorded one, `old`.
 
-        It may not if the key shows a mix-up: the value is elsewhere in the recording, or the
-        program has the right one as well.
+        A different value, such as test data, may be. It may not if the key shows a mix-up: the
+        value has another recorded pseudonym, or the program already has `old` itself.
         """
         keyed = self._under_key(new)
         return keyed in (None, old) or not (keyed in self.recorded or old in self._exposed)
 
     def bind(self, proposal: Proposal, node: Node, side: str) -> None:
-        """Make a proposal final, and report it. `side` names the part of `node` that it is from."""
+        """Commit and report a proposal. `side` says where in `node` it is from, as "input"."""
         with self._lock:
             for new, old in self._one_to_one((old, new) for new, old in proposal.items()).items():
                 self._bound[new] = old
@@ -176,7 +177,7 @@ class PseudonymBindings:
 
 
 def _was_learnt_late(recording: Recording, pseudonym: str, value: str) -> bool:
-    """Whether the run stored this value in plain text, but in no input once it began to hide it."""
+    """Whether `value` is recorded as plain text, but in no input since `pseudonym` appeared."""
     whole = re.compile(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])")
 
     def is_in(data: Any) -> bool:
@@ -190,7 +191,10 @@ def _was_learnt_late(recording: Recording, pseudonym: str, value: str) -> bool:
 
 
 def _hide_in(recorded: Any, now: Any, hide: _Hide) -> Any:
-    """Return `now` with the texts replaced that `hide` accepts. Unchanged parts are not copied."""
+    """Return `now` with `hide` applied to the texts at which `recorded` has a pseudonym.
+
+    Unchanged parts are not copied, so a caller can detect a change with `is`.
+    """
     if isinstance(recorded, str) and isinstance(now, str):
         text = now if recorded == now else _hide_in_text(recorded, now, hide)
         return now if text in (None, now) else text
@@ -206,7 +210,7 @@ def _hide_in(recorded: Any, now: Any, hide: _Hide) -> Any:
 
 
 def _hide_in_text(recorded: str, now: str, hide: _Hide) -> str | None:
-    """Do the same in one string, without backtracking. Returns None if the other text differs."""
+    """Apply `hide` where `recorded` has pseudonyms, without backtracking. None on a mismatch."""
     hidden = list(PSEUDONYM.finditer(recorded))
     if not hidden or not now.startswith(head := recorded[: hidden[0].start()]):
         return None

@@ -1,4 +1,4 @@
-"""Works out which recorded pseudonyms stand for the personal data in a new call."""
+"""Works out which recorded pseudonym belongs to each piece of personal data in a new call."""
 
 from __future__ import annotations
 

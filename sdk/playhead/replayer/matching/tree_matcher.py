@@ -72,7 +72,7 @@ class TreeMatcher:
         return choice or self._context.explain.unmatched(above, call, lane)
 
     def _with_recorded_input(self, match: Match, call: CapturedCall) -> CapturedCall:
-        """Return the call with the recorded values of what was not compared, and report those."""
+        """Return the call with recorded values in its uncompared parts, and report the parts."""
         node, index = match.node, self._index
         if match.uncompared:
             for name in uncompared_fields.newly_read(
@@ -128,7 +128,7 @@ class TreeMatcher:
         return Choice(None, source, call)
 
     def _choose_ignored(self, above: Node, call: CapturedCall) -> Choice | None:
-        """Serve the last recorded answer again, since an ignored call may be made more often."""
+        """Answer an extra call that `ignore=` covers, by reusing its last recorded answer."""
         if call.kind in EXECUTING_KINDS:
             return Choice(None, "recorded", call)
         for node in reversed(self._index.children(above)):

@@ -57,7 +57,7 @@ def _members(data: Json) -> dict[str, Json]:
 
 
 def _with_recorded_members(path: str, recorded: Json, now: Json, changed: Collection[str]) -> Json:
-    """Put back the changed members of plain dicts in a context, which are named by their path."""
+    """Return the dict `now` with recorded values for members whose dotted path is `changed`."""
     if type(recorded) is not dict or type(now) is not dict or TYPE in recorded or TYPE in now:
         return now
     data = {}
@@ -71,7 +71,7 @@ def _with_recorded_members(path: str, recorded: Json, now: Json, changed: Collec
 
 
 def _with_recorded_fields(recorded: Json, now: Json, changed: Collection[str]) -> Json:
-    """Put back the changed fields of opaque objects, which are named as `Class.field`."""
+    """Return `now` with recorded values for object fields whose `Class.field` is `changed`."""
     if type(recorded) is type(now) is list:
         pairs = zip(recorded, now, strict=False)
         return [*(_with_recorded_fields(a, b, changed) for a, b in pairs), *now[len(recorded) :]]

@@ -18,13 +18,13 @@ class ProviderKeys:
     """The environment variables from which one provider's clients take their credentials."""
 
     key: str
-    """The official client cannot be created without this one, or one of the next two kinds."""
+    """The main variable. The official client needs it, an alternative or a keyless mode."""
     alternatives: tuple[str, ...] = ()
-    """Secrets that it accepts in place of `key`."""
+    """Variables with other secrets that the official client accepts in place of `key`."""
     keyless_modes: tuple[str, ...] = ()
-    """Settings, not secrets, that make it sign in some other way."""
+    """Variables, not secret, that make the official client authenticate without a key."""
     of_other_clients: tuple[str, ...] = ()
-    """Secrets that only other libraries read."""
+    """Variables with secrets that only third-party clients read."""
 
 
 AWS = ProviderKeys("AWS_ACCESS_KEY_ID", ("AWS_BEARER_TOKEN_BEDROCK",), ("AWS_PROFILE",))
@@ -45,7 +45,7 @@ PROVIDERS = (
 
 
 def is_local(request: HttpRequest) -> bool:
-    """Return whether a request goes to this machine, where a model seldom asks for a key."""
+    """Return whether a request goes to localhost, where a model seldom needs an API key."""
     host = urlsplit(request.url).hostname or ""
     try:
         return ip_address(host).is_loopback

@@ -32,11 +32,11 @@ _KEY_VARIABLES = {
 _NAMED_PLACEHOLDER = re.compile(rf"{PLACEHOLDER}-(\w+)", re.ASCII)
 
 _signatures: deque[tuple[str, str]] = deque(maxlen=256)
-"""The latest AWS signatures that were made from a fake key, each with that key."""
+"""The latest (AWS signature, secret key) pairs in which the key was fake."""
 
 
 def install_for_botocore(patches: Patches, auth: ModuleType) -> None:
-    """Patch botocore to note the signatures made from a fake key, which a request cannot show."""
+    """Patch botocore to remember signatures made with a fake key, as requests omit the key."""
 
     @patches.around(auth.SigV4Auth, "signature")
     def signature(original: Any, signer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -67,8 +67,8 @@ def missing_variable(request: HttpRequest) -> str | None:
 def marker_sources(nodes: Sequence[Node], place: str) -> list[Node]:
     """Return the nodes whose answers may have supplied the marker in `place`, likeliest first.
 
-    All markers look alike. A cookie is likeliest to be from a response's head, anything else from a
-    body or a result, and a model seldom returns a token. Of equals, the latest comes first.
+    `place` is from `marker_in`. Markers are identical, so this guesses: model calls rank last, then
+    response headers are preferred for a cookie and bodies for anything else, then the latest node.
     """
     ranked = []
     for order, node in enumerate(nodes):

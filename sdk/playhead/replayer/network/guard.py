@@ -45,7 +45,7 @@ def install(patches: Patches, _: ModuleType) -> None:
 
 
 def install_for_interpreters(patches: Patches, module: ModuleType) -> None:
-    """Guard `InterpreterPoolExecutor` as if it were a host, since no hook works inside it."""
+    """Refuse `InterpreterPoolExecutor` jobs like connections, as no hook works inside them."""
 
     @patches.around(module.InterpreterPoolExecutor, "submit")
     def submit(original: Any, self: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -54,7 +54,7 @@ def install_for_interpreters(patches: Patches, module: ModuleType) -> None:
 
 
 def install_for_requests(patches: Patches, socket: ModuleType) -> None:
-    """Check the credentials of the allowed HTTP requests that no integration sees."""
+    """Patch sockets to check for fake credentials in HTTP requests that no integration sees."""
     for name in ("send", "sendall"):
         patches.around(socket.socket, name)(_check_and_send)
 
@@ -66,7 +66,7 @@ def install_for_ssl(patches: Patches, ssl: ModuleType) -> None:
 
 def _check_and_send(original: Any, sock: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
     scope = active_scope()
-    # Below an exchange nothing listens, and the request has been checked already.
+    # Inside a recorded exchange `listening` is false: that request was checked already.
     watching = scope is not None and scope.offline and scope.listening
     if scope and watching and isinstance(data, bytes | bytearray | memoryview):
         start = bytes(data[:_MAX_HEAD])

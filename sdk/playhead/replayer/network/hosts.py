@@ -12,7 +12,7 @@ from playhead.boundary.system.connections import is_address
 
 
 class AllowedHosts:
-    """Matches addresses against patterns: a host, `host:port` or a socket's path, with any `*`."""
+    """Matches addresses to patterns: a host, `host:port` or a socket path. `*` is a wildcard."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = [_split(pattern) for pattern in patterns]

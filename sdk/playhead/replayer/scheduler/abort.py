@@ -1,4 +1,4 @@
-"""Gets a program out of a replay that has failed.
+"""Unblocks the threads and tasks of a replay that has failed, so that the program can exit.
 
 A divergence unwinds only the thread or task that met it. Others may be left waiting for that one
 for ever, as the caller of `queue.join()` waits for a worker.
@@ -45,7 +45,7 @@ class Aborter:
             _thread.start_new_thread(self._watch, ())
 
     def cancel_as_recorded(self, schedule: Schedule) -> None:
-        """Cancel the current task once all other events have happened, as the run's caller did."""
+        """Cancel the current task at the point where the recorded run's caller cancelled it."""
         task = running_task()
         assert task is not None
 
@@ -94,7 +94,7 @@ class Aborter:
 
 
 def _listen_for_interrupts() -> bool:
-    """Handle SIGURG if possible. It is ignored by default, so a late one does no harm."""
+    """Install the SIGURG handler, and return whether that worked. A stray SIGURG is harmless."""
     if threading.current_thread() is not threading.main_thread():
         return False
     if signal.getsignal(signal.SIGURG) == signal.SIG_DFL:

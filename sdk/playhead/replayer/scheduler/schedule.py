@@ -31,7 +31,7 @@ _BUSY_THREAD_GAP = 0.025
 
 @dataclass(slots=True, eq=False)
 class LoopClock:
-    """Counts the turns of one event loop."""
+    """Counts the turns (iterations) of one event loop."""
 
     loop: AbstractEventLoop
     turns: int = 0
@@ -44,7 +44,8 @@ class Waiter:
 
     lane: Lane
     slot: Slot | None = None
-    """A timer has none until it is released: in a thread, the order shows which wait timed out."""
+    """The event waited for. A timer gets its slot only when released, because in a thread the
+    recorded order is what shows which of several waits timed out."""
     in_flight: bool = False
     """Whether this is a stub's caller, waiting for an answer."""
     clock: LoopClock | None = None
@@ -57,7 +58,7 @@ class Waiter:
 
 
 class Schedule:
-    """The recorded order of events, and how far the replay is. Hold `lock`, except for `slot`."""
+    """The recorded events and the replay's progress. Every method but `slot` needs `lock`."""
 
     def __init__(self, recording: Recording, slots: list[Slot]) -> None:
         self.lock = process_lock()
@@ -65,14 +66,14 @@ class Schedule:
         self.abandoned = False
         """Set when the replay has failed or ended. Nothing waits after that."""
         self.has_injections = False
-        """Set once an override or a fault has been served, so that later events may never come."""
+        """Whether an override or a fault was served, after which events may never come."""
         self.delayed = 0
         self.out_of_order: Node | None = None
         self.awaiting_cancel = 0
         self.last_event_time = monotonic()
         self.waiters: dict[Slot, Waiter] = {}
         self.jobs: dict[tuple[str | None, str], Lane] = {}
-        """The thread jobs that are running, by recorded node and lane."""
+        """The lane of each running thread job, by (recorded node id, lane name)."""
         self.timers: dict[MomentKey, Waiter] = {}
         self.recorded_seconds = sum(slot.gap for slot in slots)
         self.late_lanes = {
@@ -81,7 +82,7 @@ class Schedule:
             for moment in node.moments
             if moment.kind == "left"
         }
-        """The thread jobs that outlived the recorded run, by recorded node and lane."""
+        """The (node id, lane name) of each thread job that outlived the recorded run."""
         self._recording, self._slots, self._next = recording, slots, 0
         self._by_place = {slot.place: slot for slot in slots}
         self._by_node: defaultdict[str, list[Slot]] = defaultdict(list)
@@ -99,7 +100,7 @@ class Schedule:
         return None if mark is None else self._by_place.get(mark.place)
 
     def idle_seconds(self, since: float) -> float:
-        """Return how long no event has happened, counting from `since` at the earliest."""
+        """Return the seconds since the last event or the time `since`, whichever is later."""
         return monotonic() - max(since, self.last_event_time)
 
     def next_slot(self, key: MomentKey) -> Slot | None:
@@ -130,7 +131,7 @@ class Schedule:
         return bool(self.waiters) or monotonic() - self._holding_since < GRACE
 
     def may_go(self, waiter: Waiter) -> bool:
-        """Whether a running waiter's event may happen now. If so, the caller must call `go`."""
+        """Whether a waiter that polls may proceed now. If so, the caller must call `go`."""
         if self._is_free(waiter):
             return True
         self._skip_overdue(waiter)
@@ -143,7 +144,7 @@ class Schedule:
         return True
 
     def release(self, clock: LoopClock, parked: list[Waiter]) -> list[Waiter]:
-        """Return the tasks to wake: those of `parked` that need no turn, then those now due."""
+        """Return the waiters to wake: any in `parked` that need not wait, then those now due."""
         self._skip_overdue(None)
         woken = dict.fromkeys(waiter for waiter in parked if self._is_free(waiter))
         running = clock is self._last_clock and not clock.turns
@@ -178,7 +179,7 @@ class Schedule:
             self._last_was_exit = slot.role == "exit"
 
     def is_imminent(self, slot: Slot) -> bool:
-        """Whether a slot is so few turns of the loop away that its exact turn may be missed."""
+        """Whether a slot is due in so few loop iterations that the exact one may be missed."""
         turns = 0
         for each in islice(self._slots, self._next, None):
             turns += 0 if each.passed else each.turns
@@ -187,7 +188,7 @@ class Schedule:
         return not (self.abandoned or slot.passed) and turns <= _IMMINENT_TURNS
 
     def others_expect(self, point: MomentKey) -> bool:
-        """Whether other lanes, but not this one, still have recorded events at this site."""
+        """Whether other lanes, but not `point`'s, have events left at `point`'s call site."""
         _, node_id, lane, site = point
         site = site.partition("#")[0]
         left = [slot.key for slot in self._slots[self._next :] if slot.key and not slot.passed]
@@ -195,7 +196,7 @@ class Schedule:
         return bool(lanes) and lane not in lanes and not self.abandoned
 
     def timer_due_next(self, lane: Lane) -> Slot | None:
-        """Return the next slot, if it is another thread's timeout, set before the last event."""
+        """Return the next slot if it is another thread's timeout, set before the last event."""
         head = self.head
         if head is None or head.role != "timer" or head.gap >= head.delay:
             return None
@@ -208,7 +209,7 @@ class Schedule:
         )
 
     def cancel(self, timer: Waiter) -> None:
-        """Pass the slot of a cancelled sleep, whose task may have been cancelled before it woke."""
+        """Stop expecting a cancelled sleep's task to resume, as it may never do so."""
         if timer.key and (slot := self.next_slot(timer.key)) is not None and slot.is_waking:
             slot.passed = True
 
@@ -246,7 +247,7 @@ class Schedule:
         parked = any(each.lane is self._last_lane for each in self.waiters.values())
         if same_lane or parked or self._last_was_exit:
             return monotonic() - self.last_event_time >= min(slot.gap, _THREAD_GAP)
-        # The last thread is still acting on its event, or is waiting for something unseen.
+        # The last event's thread is still acting on it, or is in a wait that has no hook.
         gap = max(_THREAD_GAP, min(slot.gap, _BUSY_THREAD_GAP))
         return monotonic() - self.last_event_time >= gap
 
@@ -286,7 +287,7 @@ class Schedule:
         self.last_event_time = now
 
     def _is_thread_working(self, slot: Slot) -> bool:
-        """Whether the event's thread is still running, perhaps in an import that is new to it."""
+        """Whether the slot's thread job is busy, as in a slow import, and not waiting here."""
         lane = self.jobs.get(slot.lane)
         return lane is not None and not any(each.lane is lane for each in self.waiters.values())
 

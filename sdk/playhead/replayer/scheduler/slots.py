@@ -23,15 +23,15 @@ class Slot:
     place: int
     node: Node
     role: str
-    """`start`, `chunk`, `end`, or the kind of a moment."""
+    """The kind of event: a call's `start`, `chunk` or `end`, or a `Moment.kind`."""
     key: MomentKey | None = None
     delay: float = 0.0
     is_waking: bool = False
-    """Whether this sleep's slot is where its task resumed, and not where its timer fired."""
+    """For a sleep, whether the event is its task resuming, and not its timer firing."""
     follows_on: bool = False
-    """Whether it came in the same step of the same task as the slot before."""
+    """Whether the same task caused the previous slot and this one, without yielding between."""
     rank: int = 0
-    """Its position in the replay's order. `place` is its position in the recording's."""
+    """The slot's position in the replay's order. `place` is its position in the recording."""
     gap: float = 0.0
     """Recorded seconds since the slot before."""
     turns: int = 0
@@ -96,10 +96,11 @@ def _move_sleeps_to_waking(slots: dict[int, Slot]) -> None:
 
 
 def _move_answers_to_exits(slots: list[Slot]) -> list[Slot]:
-    """Move a thread job's last answer next to its exit, if the two were close. Sets `rank`.
+    """Move the end of a thread job's last call to just before the job's exit, and set `rank`.
 
-    In between, a client parses the answer, and another thread may overtake. The job acts on the
-    answer only after that, so the order of the exits is the one that matters.
+    This is done only if the two were close in time. In between, a client parses the answer, and
+    another thread may overtake. The job acts only after that, so the order of exits is what
+    matters.
     """
     for index, slot in enumerate(slots):
         if slot.role != "exit" or slot.key is None:

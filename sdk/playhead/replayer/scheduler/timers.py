@@ -1,8 +1,8 @@
 """Keeps sleeps, timeouts, thread jobs and sync points in their recorded order.
 
-A timer that fired in the recording fires in its recorded place. It fires early only as the
-back-off after a stub failed, or while a stub is in flight; any other sleep stays real. A timeout
-that did not fire is held back while the replay itself is what takes the time.
+A timer that fired in the recording fires at its recorded position. Its delay is skipped only for a
+retry's back-off after a stub failed, or while a stub's caller waits; other sleeps take real time. A
+timeout that did not fire in the recording is postponed while the replay's overhead is the cause.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ _MAX_DEFERRAL = 2.0
 class PacedTimer:
     """A `Timer` that fires in its recorded order. It wraps `inner`, which records it.
 
-    `others_live` says whether a live call is running elsewhere, so that time must be real. `check`
-    raises once a failed replay has to get its threads out of their waits.
+    `others_live` says whether a live call is running elsewhere, in which case no delay is skipped.
+    `check` raises `Unwind` when a failed replay interrupts the program's waits.
     """
 
     paced = True
@@ -122,7 +122,7 @@ class PacedTimer:
     def fired(self) -> None:
         with self._schedule.lock:
             if self._waiter.slot is None and self._recorded and self._waiter.key:
-                # It went out of turn, and must not leave its place to be waited for.
+                # It fired out of order. Take its slot, so that no other event waits for it.
                 self._waiter.slot = self._schedule.next_slot(self._waiter.key)
         if self._recorded and not self._is_waking:
             self._pacer.go(self._waiter)

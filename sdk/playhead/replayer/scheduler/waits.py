@@ -36,7 +36,7 @@ def unhooked_context() -> contextvars.Context:
 
 
 class LoopPump:
-    """Counts an event loop's turns after each event, and wakes the tasks whose event is next."""
+    """Counts an event loop's iterations after each event, and wakes the tasks that are due."""
 
     def __init__(self, schedule: Schedule, loop: asyncio.AbstractEventLoop) -> None:
         self.clock = LoopClock(loop)
@@ -47,7 +47,7 @@ class LoopPump:
         self._credit = 0
 
     def restart(self) -> None:
-        """Restart the count at an event, so that it keeps in step with the callbacks it queues."""
+        """Requeue the counting callback after an event, in step with the event's own callbacks."""
         if self._next is not None:
             self._next.cancel()
         self._wake_and_reschedule()
@@ -79,10 +79,10 @@ class LoopPump:
                 self._next = loop.call_later(POLL, self._turn, context=self._context)
 
     def _waiters_to_check(self) -> list[Waiter]:
-        """Return the parked waiters to check for whether they still need to wait.
+        """Return the parked waiters to re-examine in this iteration: all of them, or none.
 
-        That is all of them at every turn, unless they are so many that a large `gather` would take
-        quadratic time. A waiter whose event is next is found without this.
+        The more there are, the less often they are examined, or a large `gather` would take
+        quadratic time. The waiter whose event is next is found without this.
         """
         self._credit += _CHECKED_PER_TURN
         if self._credit < len(self.parked):
@@ -146,7 +146,7 @@ class Pacer:
 
 @dataclass(slots=True)
 class SlotTurn:
-    """The wait for one recorded event."""
+    """A `Waitable` that lasts until it is the turn of one recorded event."""
 
     pacer: Pacer
     slot: Slot
@@ -159,7 +159,7 @@ class SlotTurn:
             is_answer_in_thread = self.in_flight and not waiter.clock
             timer = schedule.timer_due_next(waiter.lane) if is_answer_in_thread else None
         if timer is not None:
-            # It fired before this thread had passed its answer on, or it would not have fired.
+            # In the recording that timeout fired before this thread delivered its answer.
             limit = monotonic() + _MAX_LOOP_BLOCK
             WaitUntil(
                 schedule, lambda: timer.passed or schedule.abandoned or monotonic() > limit
@@ -253,7 +253,7 @@ class WaitUntil:
 
 
 class Delay(WaitUntil):
-    """The wait for an answer that a fault makes late. Meanwhile timers go by the real clock."""
+    """The wait for an answer that a fault delays. Meanwhile no timeout is postponed."""
 
     @classmethod
     def until(cls, schedule: Schedule, due: float) -> Delay:

@@ -17,8 +17,8 @@ _ABSENT: Any = object()
 def repeat(live: Any, before: Json, after: Json, decode: Decode) -> Any:
     """Apply the change from `before` to `after` to the object `live`, and return the result.
 
-    That is `live` itself if it can be changed in place, and otherwise a new value. Parts that the
-    call did not change are not touched, so they keep their identity and their secrets.
+    That is `live` itself if it can be changed in place, and otherwise a new value. Unchanged parts
+    are not touched, so they keep their identity, and any secrets that the recording redacted.
     """
     if before == after:
         return live

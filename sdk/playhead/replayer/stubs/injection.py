@@ -34,7 +34,7 @@ class Injector:
             targets = fault.targets(self._recording.nodes)
             for node in targets:
                 self._plan.check_conflict(node, fault.selector, self._options.spell("faults"))
-            # A wide selector means the calls that are made, and not those inside their stubs.
+            # Prefer the selected calls that will be made to those inside a stub, which will not.
             for node in [node for node in targets if not self._is_inside_stub(node)] or targets:
                 if node.id not in self._plan.overridden:
                     self._pending[node.id].append(fault)
@@ -48,9 +48,9 @@ class Injector:
         return False
 
     def apply(self, choice: Choice, call: Call, redactor: Redactor) -> Choice:
-        """Return the choice with its override or fault, if it has one, as the substitute.
+        """Return `choice` with `substitute` set, if the call has an override or a fault.
 
-        Raises `InvalidOptionError` if that cannot be served to this call.
+        Raises `InvalidOptionError` if the override or fault cannot be served to this call.
         """
         recorded, captured = choice.recorded, choice.call
         has_fault = recorded is not None and bool(self._pending.get(recorded.id))
@@ -79,7 +79,7 @@ class Injector:
             example = next(namesakes, None)
         substitute = overrides.substitute(override.value, call, choice.call, example, redactor)
         if substitute.node.failed and choice.recorded is not None:
-            self._index.reusable[choice.recorded.id] = choice.recorded  # A retry fails alike.
+            self._index.reusable[choice.recorded.id] = choice.recorded  # A retry fails too.
         return choice._replace(substitute=substitute)
 
     def _with_fault(self, choice: Choice, call: Call, redactor: Redactor) -> Choice:
@@ -109,7 +109,7 @@ class Injector:
             self._awaiting_retry.discard(choice.recorded.id)
 
     def on_ended(self, choice: Choice, node: OpenNode, ended: Node) -> None:
-        """Make the answers that a retry of this node will need available again."""
+        """When a node ends, make the recorded answers that its retry needs available again."""
         if (recorded := choice.recorded) is None:
             return
         below = list(self._recording.subtree(self._nodes[recorded.id]))

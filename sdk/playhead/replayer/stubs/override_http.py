@@ -23,7 +23,7 @@ _REPLY_MARKS = {"choices", "candidates", "stopReason", "embedding", "embeddings"
 
 
 def exchange(node: Node, value: Any, call: CapturedCall) -> Node:
-    """Return `node` with the HTTP response that an override's value stands for.
+    """Return `node` with an HTTP response that is built from an override's `value`.
 
     A dict with a `status`, and perhaps `body` and `headers`, is the whole response. Any other value
     is its body.
@@ -87,7 +87,7 @@ def _model_reply(
 
 
 def _messages(dialect: dialects.Dialect, value: Any) -> list[Object]:
-    """Read a value as a message or as a stream's events. Any other is text, such as JSON output."""
+    """Convert a message or a stream's events to reply messages. Any other value becomes text."""
     if isinstance(value, list) and value and (events := as_objects(value)) == value:
         whole, complete = dialect.assemble(events)
         if (complete or "choices" in events[0]) and (found := dialect.answer(whole).messages):

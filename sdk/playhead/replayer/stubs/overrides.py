@@ -70,7 +70,6 @@ def substitute(
 
 
 def _exception(value: Any) -> BaseException:
-    """Return the exception to raise for an exception, its class, or a `NamedError`."""
     if isinstance(value, BaseException):
         return value.with_traceback(None)
     named = isinstance(value, NamedError)

@@ -28,7 +28,7 @@ _IDLE_SECONDS = 3.0
 
 
 class ProcessStub(SubstituteStub):
-    """The `ProcessScript` of a child program. Its substitute may be the recorded node itself."""
+    """Plays back a child program from a `Substitute`: its recorded node, an override or a fault."""
 
     streaming, unread = True, False
 
@@ -67,7 +67,7 @@ class ProcessStub(SubstituteStub):
         return self._events[self._position][0] if self._position < len(self._events) else None
 
     def has_input(self, received: bytearray, is_closed: bool) -> bool:
-        """Whether enough input has come. It counts lines, since redaction changes lengths."""
+        """Whether the stdin for the next event has come. Counts lines: redaction alters sizes."""
         expected, ends = self._expected, False
         for event, _ in self._events[self._position : self._position + 10_000]:
             if event.name != "stdin":
@@ -112,7 +112,7 @@ class ProcessStub(SubstituteStub):
         return event._replace(data=text.encode("utf-8", "surrogateescape"))
 
     def should_give_up(self, since: float) -> bool:
-        """Whether to give up on the program. One that is busy or in a debugger gets more time."""
+        """Whether to stop waiting for the parent to act. A busy or debugged one gets longer."""
         state, now = self._state, monotonic()
         if state.finding is not None:
             return True
@@ -179,7 +179,7 @@ class ProcessStub(SubstituteStub):
         state = self._state
         old = expected.decode("utf-8", "surrogateescape")
         sent = sent.replace(state.isolation.overlay.root.encode(), b"")
-        # Only where a password was removed: these may be later lines, which are for the command.
+        # Look for a password only if one was redacted here, as these may be later lines of stdin.
         command = self.recorded.input_data.get("args") if MARKER.search(old) else None
         new = process_output.redacted(sent, state.run.redactor, command or ())
         new = new if isinstance(new, str) else new.decode("utf-8", "surrogateescape")

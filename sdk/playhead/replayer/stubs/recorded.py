@@ -28,10 +28,10 @@ from playhead_exporter.redact import Redactor
 
 
 class RecordedStub:
-    """The `Stub` of `node`, which serves `recorded`. `arguments` are the call's mutable ones.
+    """The `Stub` that answers the call `node` from the node `recorded`.
 
-    It is also the node's `OutputCollector`: the node's output is as much of the recorded one as was
-    read.
+    It repeats the recorded changes to `arguments`, the call's mutable arguments. It is also the
+    node's `OutputCollector`, and reports as much of the recorded output as the program has read.
     """
 
     def __init__(
@@ -87,7 +87,7 @@ class RecordedStub:
             return slot is not None and schedule.is_imminent(slot)
 
     def _skip_chunks_read_by(self, reader: Node) -> None:
-        """Skip the chunks that a tool read in the recording, since its stub reads nothing."""
+        """Skip this stream's chunks that the now stubbed call `reader` read in the recording."""
         recorded, began, ended = self.recorded, reader.start, reader.end
         if not (self.streaming and began and ended):
             return
@@ -196,7 +196,7 @@ class RecordedStub:
             self._cannot_serve("Its answer was withheld, so there is none to serve.")
 
     def _no_answer(self) -> NoReturn:
-        """Stop the program, which asks for more than the recording holds of this call."""
+        """Stop the program, because it waits for a chunk or a result that was not recorded."""
         recorded, site, explain = self.recorded, self._node.site, self._state.matching.explain
         if recorded.state == "open" and not recorded.late:
             self._state.diverge(stopped_at(recorded, site))

@@ -37,7 +37,7 @@ class StubEffects:
             self._print_up_to(recorded.start.place + 1)
 
     def reach(self, mark: Mark | None) -> None:
-        """Repeat the effects that came before a stub's event, which is about to happen."""
+        """Repeat the prints and file changes that were recorded before the event at `mark`."""
         if mark is not None:
             self._files.reach(mark.place)
             self._print_up_to(mark.place)

@@ -38,9 +38,9 @@ class Convention:
     capture: str
     """Advice on making the tracer record content, worded as the start of a sentence."""
     always_recorded: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By prefix of the instrumentation scope, the request fields that its spans never omit."""
+    """The request fields that spans record whenever they are sent, by OTel scope name prefix."""
     implied: Mapping[str, float] = field(default_factory=dict)
-    """Default parameter values that its spans report even if the request did not set them."""
+    """Default parameter values that this tracer records even if the request did not set them."""
 
 
 def first_value(*candidates: Any) -> Object:

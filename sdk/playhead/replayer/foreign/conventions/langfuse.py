@@ -1,4 +1,4 @@
-"""Reads Langfuse's observations, from its SDK's spans or from a download."""
+"""Reads Langfuse's observations (its name for spans), as its SDK sends them or as downloaded."""
 
 from __future__ import annotations
 

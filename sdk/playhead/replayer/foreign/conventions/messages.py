@@ -78,7 +78,7 @@ def instructions(data: object) -> list[Object]:
 
 
 def blocks_or_text(content: object) -> object:
-    """Return the content blocks if `content` is the JSON of a list of them, or else `content`."""
+    """Parse `content` if it is a JSON list of content blocks. Otherwise return it unchanged."""
     blocks = as_list(parse_if_json(content))
     typed = blocks and all(as_text(at(block, "type")) in _BLOCK_TYPES for block in blocks)
     return blocks if typed else content
@@ -121,7 +121,7 @@ def settings(data: object) -> Object:
 
 
 def settings_in_attributes(span: Span) -> Object:
-    """Extract the same parameters from a span's GenAI attributes."""
+    """Extract the request parameters in `SETTINGS` from a span's GenAI attributes."""
     return settings({name: span.get(key) for name, key in SETTINGS.items()})
 
 

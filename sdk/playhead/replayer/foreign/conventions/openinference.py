@@ -106,7 +106,7 @@ def _model(span: Span, name: str) -> SpanContent:
 
 
 def _dialect(span: Span, name: str, request: Object) -> dialects.Dialect | None:
-    """Return the dialect of `input.value`, or None unless that is the client's exact request."""
+    """Return the dialect of the span's `request`, or None if it is not a raw provider request."""
     if span.scope == f"{_CLIENT}anthropic" and "messages" in request:
         return dialects.by_name("anthropic.messages")
     if span.scope != f"{_CLIENT}openai":

@@ -1,4 +1,4 @@
-"""Reads the attributes that Pydantic AI adds to the GenAI conventions, or used before them."""
+"""Reads Pydantic AI's own span attributes: its additions to the GenAI conventions, and old ones."""
 
 from __future__ import annotations
 

@@ -86,7 +86,6 @@ def list_items(tree: object, under: str | None = None) -> list[Object]:
 
 
 def non_empty(**parts: Any) -> Object:
-    """Return the keyword arguments as a dict, without those that are None or empty."""
     return {name: part for name, part in parts.items() if part not in (None, "", [], {})}
 
 
@@ -98,7 +97,7 @@ def parse_if_json(found: Any) -> Any:
 
 
 def _is_at_tempo_limit(text: str) -> bool:
-    """Return whether text is exactly as long as Tempo's limit, the only sign that it was cut."""
+    """Whether text is exactly the size to which Grafana Tempo silently truncates attributes."""
     return len(text) <= _TEMPO_LIMIT == len(text.encode(errors="replace"))
 
 
