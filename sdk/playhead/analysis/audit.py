@@ -26,9 +26,9 @@ class Execution:
     verdict: Literal["equal", "unproven", "diverged", "not_replayable", "not_run"]
     """`equal`, `diverged`, or one of the following.
 
-    - `unproven`: the digests are equal, but something was let through or not compared.
-    - `not_replayable`: the run has nothing that a replay could prove.
-    - `not_run`: it has, but the replay could not be started.
+    - `unproven`: the digests are equal, but a side effect was allowed or something not compared.
+    - `not_replayable`: the run has a gap, is incomplete, or is one call outside any agent.
+    - `not_run`: the run is replayable, but the replay could not be started.
     """
     detail: str
     recorded_digest: str | None = None
@@ -44,7 +44,7 @@ class Audit:
     links: Mapping[str, Links] | None = None
     executions: tuple[Execution, ...] | None = None
     unread: tuple[str, ...] = ()
-    """Why some runs could not be read as recordings."""
+    """An error message for each run that could not be read as a recording."""
     partial: bool = False
     """Whether only some of the log's runs were selected."""
 
@@ -53,7 +53,7 @@ class Audit:
 
     @property
     def holding(self) -> int:
-        """How many replays had the recorded digest, whether or not that was a proof."""
+        """The number of replays whose digest equals the recorded one, proven or not."""
         return self.count("equal") + self.count("unproven")
 
     @property
@@ -155,7 +155,7 @@ def audit(
 
 
 def _require_verified(signer: str, report: signed_log.VerifyReport) -> None:
-    """Raise unless this signer was verified. The files are reread, and may have been swapped."""
+    """Raise if `report` does not list `signer`: the files were swapped after verification."""
     if signer not in report.signers:
         raise signed_log.TamperedError(f"{report.target} changed while it was verified. Try again.")
 

@@ -48,7 +48,7 @@ def reply(node: Node) -> ModelAnswer:
 
 
 def plain_output(node: Node) -> values.Json:
-    """Return any node's output as plain data. Decoding an HTTP response imports nothing."""
+    """Return a node's output as plain JSON. An HTTP body is decoded, which imports nothing."""
     data = values.encode(node.output) if node.shape == "exchange" else node.output_data
     return values.plain(data)
 
@@ -59,7 +59,7 @@ def reasoning(node: Node) -> list[str]:
 
 
 def parts(messages: Iterable[Object], kind: str) -> Iterator[Object]:
-    """Yield the parts of the messages that have one type, such as `tool_call`."""
+    """Yield the parts of the messages whose type is `kind`, such as `tool_call`."""
     for message in messages:
         yield from (part for part in as_objects(message.get("parts")) if part.get("type") == kind)
 
@@ -69,7 +69,7 @@ def text(messages: Iterable[Object]) -> str:
 
 
 def model_calls(recording: Recording) -> list[Node]:
-    """Return a run's `llm` nodes, except those that only wrap another, which is what was sent."""
+    """Return a run's `llm` nodes. Of nested ones, only the innermost is the real request."""
     parents = {node.id: node.parent_id for node in recording.nodes}
     calls = [node for node in recording.nodes if node.kind == "llm"]
     above: set[str] = set()

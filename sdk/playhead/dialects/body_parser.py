@@ -22,7 +22,7 @@ class ParsedBody(NamedTuple):
 
 
 def parse_body(content_type: str, body: bytes) -> ParsedBody:
-    """Return the JSON objects in a body. Proxies mislabel, so its bytes outrank `content_type`."""
+    """Return the JSON objects in a body. Its format is sniffed, as proxies set wrong types."""
     if body.startswith(b"{"):
         try:
             return ParsedBody([msgspec.json.decode(body)], streamed=False, ended=True)

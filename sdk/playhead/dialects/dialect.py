@@ -37,7 +37,7 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
-    """What a model was given. The lists may share objects with the body that they came from."""
+    """A model's messages, instructions and tools. They may share objects with the request body."""
 
     messages: list[Object] = field(default_factory=list)
     system_instructions: list[Object] = field(default_factory=list)

@@ -31,7 +31,7 @@ def as_count(value: object) -> int | None:
 
 
 def at(value: object, *keys: str) -> object:
-    """Return `value[key1][key2]...`, or None if any step is missing or is not a dict."""
+    """Return `value[key1][key2]...`, or None if a key is missing or a level is not a dict."""
     for key in keys:
         if not isinstance(value, dict):
             return None
@@ -48,7 +48,7 @@ def first(*values: object) -> object:
 
 
 def total(*values: object) -> int | None:
-    """Return the sum of the values that are counts, or None if none is."""
+    """Return the sum of the values that are non-negative whole numbers, or None if none is."""
     counts = [count for count in map(as_count, values) if count is not None]
     return sum(counts) if counts else None
 

@@ -27,7 +27,7 @@ def plain_prompt(texts: object) -> Prompt:
 
 
 def output(parts: list[Object], reason: object, reasons: Mapping[str, str]) -> list[Object]:
-    """Build a model's message. `reasons` maps the provider's finish reasons to standard ones."""
+    """Build a model's output message. `reasons` maps its provider's finish reasons to GenAI's."""
     word = as_text(reason)
     if not word:
         return [message("assistant", parts)] if parts else []
@@ -75,7 +75,7 @@ def blob(content: object, mime_type: object, modality: str = "document") -> list
 
 
 def uri(address: object, mime_type: object = None, modality: str = "document") -> list[Object]:
-    """Build a part from a URL. A base64 `data:` URL is a blob."""
+    """Build a message part from a URL. A base64 `data:` URL becomes a `blob` part."""
     if isinstance(address, str) and address.startswith("data:"):
         head, _, content = address.partition(",")
         if head.endswith(";base64"):
@@ -89,7 +89,7 @@ def file(file_id: object, modality: str = "document") -> list[Object]:
 
 
 def other(block: Object) -> list[Object]:
-    """Return a block unchanged if the conventions do not define its type, as they allow."""
+    """Return a content block as a custom part, unless its type is missing or is a standard one."""
     kind = as_text(block.get("type"))
     return [block] if kind and kind not in _PART_TYPES else []
 

@@ -45,7 +45,7 @@ def recognise(method: str, path: str, body: object) -> Dialect | None:
 
 
 def strip_base_path(dialect: Dialect, path: str, body: object) -> str:
-    """Strip the base URL from a path: return the shortest suffix that means the same call."""
+    """Strip the base URL from a path: return the shortest suffix recognised as the same call."""
     path, fields = path.rstrip("/"), as_object(body)
 
     def meaning(end: str) -> tuple[object, ...]:

@@ -78,7 +78,7 @@ class RunCatalog:
         return found
 
     def held(self, key: str) -> OpenedRun:
-        """Return a run from the cache if possible, so that browsing its nodes reads nothing."""
+        """Return a run from the cache, or read it if it is not cached."""
         return self._cache.get(key) or self.open(key)
 
     def open(self, key: str) -> OpenedRun:

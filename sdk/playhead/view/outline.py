@@ -95,7 +95,7 @@ def _row(node: Node, start: int, length: int | None) -> dict[str, Any]:
 
 
 def _hint(node: Node) -> str:
-    """Return a short text that distinguishes a node from others of its name: model or arguments."""
+    """Return the label shown beside a node's name: its model, or its scalar arguments."""
     if node.kind == "llm":
         return str(node.attributes.get(semconv.GEN_AI_REQUEST_MODEL, ""))
     if node.shape == "exchange":

@@ -18,7 +18,7 @@ _ICON = (
 
 
 def document(data: dict[str, Any], *, served: bool) -> bytes:
-    """Return the HTML page with `data` embedded. Only if `served` may it call its server."""
+    """Return the HTML page with `data` embedded. It may make requests only if `served` is true."""
     # Without `<`, no recorded text can end the element that holds it, or open a comment.
     inert = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
     return f"""<!doctype html>
@@ -62,7 +62,7 @@ def _style() -> str:
 
 @cache
 def _script() -> str:
-    """Concatenate the modules in import order. They share one scope, so names must be unique."""
+    """Join the JavaScript modules in import order. They share a scope, so names must be unique."""
     joined: dict[str, str] = {}
 
     def add(name: str) -> None:
@@ -85,5 +85,5 @@ def _hash(text: str) -> str:
 
 
 def opening_route(keys: list[str]) -> str:
-    """Return the page's first route: the list for no keys, a run for one, a diff for two."""
+    """Return the route that the page opens at: the run list, one run, or the diff of two runs."""
     return "/".join([("runs", "run", "diff")[len(keys)], *keys])

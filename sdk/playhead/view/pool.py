@@ -65,7 +65,7 @@ class Pool:
 
 
 def _pieces(text: str) -> Iterator[str]:
-    """Split a text at line ends, from the start, so that a growing text keeps its early pieces."""
+    """Split a long text at line ends, such that appending to it leaves earlier pieces unchanged."""
     start = 0
     while start < len(text):
         end = text.find("\n", start + _PIECE) + 1 or len(text)

@@ -20,7 +20,7 @@ Verdict = Literal["verified", "untrusted", "revoked", "unsigned", "tampered"]
 
 @dataclass(frozen=True)
 class SignatureStatus:
-    """The verdict on a signature, with the statements that it does and does not prove."""
+    """The result of verifying a signature, with what it does and does not prove."""
 
     verdict: Verdict
     signers: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ TAMPERED = SignatureStatus("tampered", not_proven=("That the entries are those t
 
 
 def of_run(recording: Recording, source: RunSource | None, keys: Sequence[str]) -> SignatureStatus:
-    """Return the status of a run that was read from `source`. If given, only `keys` are trusted."""
+    """Return the signature status of a run read from `source`, trusting only `keys` if given."""
     status = UNSIGNED
     if recording.signer and isinstance(source, BundleSource):
         status = of_whole(source.path, keys)
@@ -57,7 +57,7 @@ def of_whole(path: Path, keys: Sequence[str]) -> SignatureStatus:
 def _in_log(
     run: Recording, signer: str, log: signed_log.Log, keys: Sequence[str]
 ) -> SignatureStatus:
-    """Return a run's status from its own entries, since verifying the whole log may be too slow."""
+    """Return a run's signature status without verifying the whole log, which may be too slow."""
     trust = signed_log.trust_for(keys, current_folder(), current_settings().signing_key)
     earlier = next((head.retired_keys for head in log.heads() if head.key == signer), ())
     lineage = tuple(map(VerifierKey.parse, (*earlier, signer)))

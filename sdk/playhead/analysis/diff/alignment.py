@@ -16,7 +16,7 @@ Match = tuple[DiffCall | None, DiffCall | None]
 _Partners = dict[DiffCall, DiffCall]
 
 _SLACK = 8
-"""How many places a call may move within a segment, beyond the difference in its lengths."""
+"""How far a call may move within a segment, beyond the difference in A's and B's lengths."""
 _MAX_CELLS = 200_000
 
 
@@ -93,7 +93,7 @@ def _zip_by(
     new: Sequence[DiffCall],
     partners: _Partners,
 ) -> None:
-    """Add to `partners` the unpaired calls that have the same key, in order."""
+    """Pair each unpaired call of `old` with the next of `new` with its key, in `partners`."""
     taken = {partners[call] for call in old if call in partners}
     free = {k: deque(v) for k, v in _grouped([c for c in new if c not in taken], key).items()}
     for call in old:
@@ -104,7 +104,7 @@ def _zip_by(
 def _anchors(
     old: Sequence[DiffCall], new: Sequence[DiffCall], partners: _Partners
 ) -> list[tuple[int, int]]:
-    """Return the indexes of the longest series of pairs that have the same order in both runs."""
+    """Return the longest sequence of pairs that kept their order, as (old, new) indexes."""
     place = {call: index for index, call in enumerate(new)}
     ends: list[int] = []
     last: list[tuple[int, int]] = []
@@ -123,7 +123,7 @@ def _anchors(
 def _segments(
     old: Sequence[DiffCall], new: Sequence[DiffCall], partners: _Partners
 ) -> Iterator[tuple[list[DiffCall], list[DiffCall]]]:
-    """Yield the unpaired calls between each two anchors, where both runs have some."""
+    """Yield A's and B's unpaired calls between consecutive anchors, where both have some."""
     taken, i, j = set(partners.values()), 0, 0
     for next_i, next_j in [*_anchors(old, new, partners), (len(old), len(new))]:
         left = [call for call in old[i:next_i] if call not in partners]

@@ -12,7 +12,7 @@ _SUBSTITUTES = {"fault": "an injected fault", "override": "an override"}
 
 
 def external_cause(call: DiffCall) -> Cause:
-    """Return the cause for a call that misbehaves: a model's provider, or else the environment."""
+    """Return the cause to blame for a call's result: its model provider, or the environment."""
     return "infrastructure" if call.node.kind == "llm" else "environment"
 
 
@@ -37,7 +37,6 @@ def explain(event: DiffEvent) -> CauseInfo:
 
 
 def failure_text(call: DiffCall) -> str:
-    """Return a short description of how a call failed."""
     status = call.node.attributes.get(semconv.HTTP_RESPONSE_STATUS_CODE)
     kind = call.node.attributes.get(semconv.ERROR_TYPE)
     if call.node.error_text or not status:

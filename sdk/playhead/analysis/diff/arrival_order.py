@@ -27,7 +27,10 @@ class Swap(NamedTuple):
 
 
 def swaps(matches: Sequence[Match], event: DiffEvent | None = None) -> list[Swap]:
-    """Return the swaps among equal calls that started before `event`, the latest first."""
+    """Return the concurrent calls that ended in a different order in B, the latest first.
+
+    Only calls that have the same input in both runs, and started before `event`, are considered.
+    """
     paired = [
         (a, b)
         for a, b in matches
@@ -65,7 +68,7 @@ def _concurrent(x: DiffCall, y: DiffCall) -> bool:
 
 
 def visible_swap(found: Sequence[Swap], event: DiffEvent) -> Swap | None:
-    """Return a swap whose two results have changed places in the event's text, if there is one."""
+    """Return a swap whose two calls' results have changed places in the event's text, or None."""
     old, new = changes.changed_words(event.edits)
     reordered = changes.only_reordered(event.edits)
     vocabulary: dict[DiffCall, set[str]] = {}
@@ -91,7 +94,7 @@ def decisive_race(found: Sequence[Swap], event: DiffEvent) -> Swap | None:
     """Return a swap where the program acted on the first result without waiting for the other."""
     for swap in found:
         if any(call.lane == event.call.lane for both in swap for call in both):
-            continue  # The lane of one of the two went on with its own work.
+            continue  # The event is in one of the two calls' own lanes, so it is no race.
         sides = ((event.a, swap.early[0], swap.late[0]), (event.b, swap.late[1], swap.early[1]))
         if all(
             _arrival(winner) < event.time_in(own) < _arrival(loser)
@@ -110,7 +113,7 @@ def lanes_differ(matches: Sequence[Match]) -> bool:
 
 
 def wake_order_differs(matches: Sequence[Match]) -> bool:
-    """Return whether the same timers and threads, which are not calls, ended in another order."""
+    """Return whether the same timers fired and threads exited in both runs, in another order."""
     orders = []
     for side in (0, 1):
         calls = (call for match in matches if (call := match[side]))

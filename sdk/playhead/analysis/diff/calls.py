@@ -24,12 +24,12 @@ NEVER = float("inf")
 
 @dataclass(eq=False)
 class DiffCall:
-    """A node prepared for comparison, with its input and outcome free of noise."""
+    """A node prepared for comparison: its input and outcome, without generated ids and metadata."""
 
     node: Node
     inputs: Json
     state: Json
-    """The fields of `self` and the closure variables that it read."""
+    """The fields of `self` and the closure variables that the called function read."""
     outcome: dict[str, Json]
     raw_reply: Json
     """A model's whole reply, with its metadata."""
@@ -41,20 +41,19 @@ class DiffCall:
     ended: float
     """Like `started`, a position in the run's order of events. `NEVER` if it did not end."""
     lane: str
-    """The task or thread that made the call, as a path from the root."""
     parent: DiffCall | None
     children: list[DiffCall] = field(default_factory=list)
     retried: bool = False
-    """Whether it failed, and a later call with the same input succeeded."""
+    """Whether the call failed, and a later call with the same input succeeded."""
 
     @property
     def identity(self) -> tuple[str, str]:
-        """The kind and name. Calls must share these to count as one call that changed."""
+        """The kind and name. Two calls with different inputs are paired only if these are equal."""
         return self.node.kind, _name(self.node)
 
     @property
     def executes(self) -> bool:
-        """Whether the program's own code computed its result, as in an agent or a step."""
+        """Whether the program's own code computed the result, as in an agent or step node."""
         if self.node.kind == "llm":
             return any(child.node.kind == "llm" for child in self.children)
         return self.node.kind in EXECUTING_KINDS
@@ -66,7 +65,7 @@ class DiffCall:
 
     @property
     def abandoned(self) -> bool:
-        """Whether the program stopped waiting for it."""
+        """Whether the call was cancelled, or was still running when its run ended."""
         return self.node.late or self.node.state == "cancelled"
 
     @property
@@ -84,7 +83,10 @@ class DiffCall:
 def read_both(
     a: Recording, b: Recording, tops: tuple[Node, Node], ignore: Sequence[str]
 ) -> tuple[list[DiffCall], list[DiffCall], list[str]]:
-    """Return each run's calls from its node in `tops` down, and the unused entries of `ignore`."""
+    """Return A's calls, B's calls, and the entries of `ignore` that match nothing.
+
+    `tops` holds, for each run, the root of the subtree to compare.
+    """
     runs = (a, b)
     by_node = [
         {node.id: replies.read(node, run.foreign) for node in run.nodes if node.kind == "llm"}
@@ -92,7 +94,7 @@ def read_both(
     ]
     ids = [{k: v for reply in each.values() for k, v in reply.ids.items()} for each in by_node]
     rules = _ignore_rules(runs, ignore)
-    # An id of one run may be a constant in the other, and must then read the same in both.
+    # One run's generated id may be a constant in the other, so replace both runs' ids in both.
     read = partial(_read_calls, has_context=min(a.format, b.format) > 1)
     first = read(a, tops[0], by_node[0], noise.Scrubber(ids[1] | ids[0]), rules[0])
     second = read(b, tops[1], by_node[1], noise.Scrubber(ids[0] | ids[1]), rules[1])
@@ -199,14 +201,14 @@ def _flatten_request(node: Node, inputs: Json, foreign: bool) -> Json:
 
 
 def _parsed(node: Node, by_node: Mapping[str, replies.ModelReply]) -> Node:
-    """Return a copy of a node whose output is parsed, and reduced to the part that is compared."""
+    """Return a copy of a node whose output is parsed. A model's keeps only what the model wrote."""
     output = node.output_data
     if output is None:
         return node
     if node.id in by_node:
         output = by_node[node.id].answer
         if node.shape == "exchange" and (node.failed or semconv.ERROR_TYPE in node.attributes):
-            # The message of a provider's error holds ids and times to wait.
+            # Drop the provider's error message, which holds request ids and retry delays.
             status, error = node.output_data["status"], node.attributes.get(semconv.ERROR_TYPE)
             output = {"status": status, "error": error}
     elif node.shape == "exchange":

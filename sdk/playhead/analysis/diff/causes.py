@@ -25,8 +25,6 @@ _SHORT_WORD = 4
 
 @dataclass(frozen=True)
 class AlignedRuns:
-    """The two runs under comparison, with their calls and how those are paired."""
-
     a: Recording
     b: Recording
     matches: Sequence[Match]
@@ -46,8 +44,8 @@ class AlignedRuns:
 def diagnose(runs: AlignedRuns, events: Sequence[DiffEvent]) -> Diagnosis | None:
     """Return the first of `events` that matters and its cause, or None if none matters.
 
-    A step that only reordered its items is passed over if that had no effect, since it would hide
-    the real change.
+    A step node that only returned its items in another order is skipped if that had no effect,
+    since reporting it would hide the real change.
     """
     diagnosis = _diagnose(runs, events)
     if diagnosis is None or diagnosis[1].cause == "code" or not _is_shuffled(diagnosis[0]):
@@ -63,7 +61,7 @@ def diagnose(runs: AlignedRuns, events: Sequence[DiffEvent]) -> Diagnosis | None
     if other is None or not actions:
         return other
     event, found = other
-    if found.cause == "code":  # Nothing else explains the change, so the order picked a branch.
+    if found.cause == "code":  # No other cause was found, so blame the changed order.
         return diagnosis
     reason = f"{step.call.node.selector} gave its items in another order, which does not show."
     doubts = dict(found.doubts) | {finding.cause: reason}
@@ -71,9 +69,9 @@ def diagnose(runs: AlignedRuns, events: Sequence[DiffEvent]) -> Diagnosis | None
 
 
 def _is_shuffled(event: DiffEvent) -> bool:
-    """Return whether a step inside an agent only reordered its result.
+    """Return whether a step node inside an agent returned the same items in another order.
 
-    An agent's result shows whether the order mattered. A command may have printed the items.
+    Only an agent's result shows whether the order mattered: a command may have printed the items.
     """
     if (event.kind, event.call.node.kind) != ("result", "step"):
         return False
@@ -147,10 +145,10 @@ def _diagnose_action(
     earlier: Sequence[DiffEvent],
     series: Sequence[entropy.Series],
 ) -> Diagnosis:
-    """Diagnose an action that differs although the program got the same answers before it.
+    """Find why the program did something different after getting the same answers in both runs.
 
-    A cause whose values appear in the changed text is preferred. One that is merely plausible
-    yields to "code" if the build ids differ.
+    A cause whose values appear in the changed text is preferred. If a cause is only plausible and
+    the build ids differ, the code is blamed instead.
     """
     name = action.call.node.selector
     if typed := next((each for each in series if each.source == "input"), None):
@@ -200,7 +198,7 @@ def _build_ids(runs: AlignedRuns) -> str:
 def _leaked_noise(
     runs: AlignedRuns, action: DiffEvent, earlier: Sequence[DiffEvent]
 ) -> Diagnosis | None:
-    """Find a normally harmless difference, such as a response id, that the program passed on."""
+    """Find a normally harmless difference, such as a response id, that ended up in `action`."""
     old, new = changes.changed_words(action.edits)
     exchanges = [
         DiffEvent("metadata", index, a, b)
@@ -235,7 +233,7 @@ def _guesses(
     series: Sequence[entropy.Series],
     swaps: Sequence[arrival_order.Swap],
 ) -> Iterator[Diagnosis]:
-    """Yield causes that are plausible but do not appear in the change, the likeliest first."""
+    """Yield plausible causes of `action` that its text does not confirm, the likeliest first."""
     name = action.call.node.selector
     if line := _indirect_input_change(runs, action):
         yield action, CauseInfo("input", (line,))
@@ -264,7 +262,10 @@ def _guesses(
 
 
 def _indirect_input_change(runs: AlignedRuns, action: DiffEvent) -> str | None:
-    """Describe a change in what serves as the input of a command, a block or a foreign trace."""
+    """Describe a change in the command line, an outermost agent's input, or the first prompt.
+
+    These serve as the input of a run whose root node has none. Returns None if none changed.
+    """
     old, new = runs.root_attribute(semconv.RUN_COMMAND)
     if isinstance(old, tuple | list) and isinstance(new, tuple | list):
         arguments = {*old[1:]} ^ {*new[1:]}
@@ -296,7 +297,7 @@ def _weak_doubts(
     series: Sequence[entropy.Series],
     swaps: Sequence[arrival_order.Swap],
 ) -> Iterator[Doubt]:
-    """Yield the things that differed before a change, with no sign that they caused it."""
+    """Yield other causes that cannot be ruled out when the code is blamed, with the reasons."""
     if series:
         sources = ", ".join(dict.fromkeys(each.source for each in series))
         line = f"{sources} gave other values. None shows, but one may have picked a branch."

@@ -53,7 +53,6 @@ def words(value: Json) -> list[str]:
 
 
 def edits(found: Iterable[Difference]) -> list[WordEdit]:
-    """Return the word-level edits within some differences."""
     return [
         edit._replace(context=(*edit.context, *map(str, each.path[-1:])))
         for each in found

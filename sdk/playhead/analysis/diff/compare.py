@@ -22,8 +22,8 @@ _MAX_NAMED = 3
 def compare(a: Recording, b: Recording, ignore: Sequence[str] = ()) -> Diff:
     """Align two runs, and name the cause of their first difference that matters.
 
-    `ignore` holds selectors and paths, as for a replay. Raises IncomparableError if a run lacks
-    content, or if only one of them comes from other instrumentation.
+    `ignore` holds the selectors and field paths to leave out. Raises IncomparableError if a run was
+    stored without its prompts and results, or if only one of the two is foreign.
     """
     _require_content(a, b)
     tops = _agent_within(a, b) or a.root, _agent_within(b, a) or b.root
@@ -61,7 +61,7 @@ def compare(a: Recording, b: Recording, ignore: Sequence[str] = ()) -> Diff:
 def _agent_within(run: Recording, other: Recording) -> Node | None:
     """If `run` is a command or block and `other` is one agent, return that agent's node in `run`.
 
-    Production records an agent under `init()`, and a laptop the same agent under `playhead record`.
+    This lets a run recorded under `init()` be compared with one from `playhead record`.
     """
     around, alone = (each.root.attributes.get(semconv.RUN_ROOT) for each in (run, other))
     if around not in ("command", "block") or alone != "function":
@@ -73,7 +73,7 @@ def _agent_within(run: Recording, other: Recording) -> Node | None:
 
 
 def _state_notes(matches: Sequence[Match]) -> Iterator[str]:
-    """Warn if a tool's own state differs. The program did not ask for it, but a replay diverges."""
+    """Yield a warning if calls read different `self` or closure state, which fails a replay."""
     differing = [
         f"{path_text(found.path)} of {new.node.selector}"
         for old, new in matches

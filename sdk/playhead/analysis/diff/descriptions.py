@@ -1,7 +1,7 @@
 """Prepares the differences between two paired calls for display.
 
-Compared key by key, a tool call and a text, or a result and an error, yield a list of missing
-fields that hides what either run did. Such outcomes are shown whole instead.
+Outcomes of different kinds, such as a tool call and a text, or a result and an error, are shown
+whole. Comparing them key by key would only list missing fields.
 """
 
 from playhead.analysis import summaries
@@ -24,7 +24,7 @@ class _Replaced(Difference):
 
 
 def differences(event: DiffEvent) -> list[Difference]:
-    """Return an event's differences for display, with checks and notes last."""
+    """Return an event's differences for display, those in the node's checks and notes last."""
     a, b = event.a, event.b
     if a is None or b is None or event.kind == "request":
         return event.differences

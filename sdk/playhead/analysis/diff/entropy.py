@@ -58,7 +58,7 @@ class Series:
 def differing_series(
     old: Sequence[DiffCall], new: Sequence[DiffCall], event: DiffEvent | None = None
 ) -> list[Series]:
-    """Return the series that differ, counting only what the program could read before `event`."""
+    """Return the clock and random reads that differ between the runs, up to `event` if given."""
     in_a = _read(old, event.a if event else None, event)
     in_b = _read(new, event.b if event else None, event)
     return [
@@ -118,7 +118,7 @@ def _pooled_clocks(series: Sequence[Series]) -> Iterator[Series]:
 def plausible_series(
     series: Sequence[Series], edits: Sequence[WordEdit], shuffled_calls: bool
 ) -> Series | None:
-    """Return a series that could have caused the edits, although its values do not appear there."""
+    """Return random values that could explain the edits without appearing in them, or None."""
     reordered = changes.only_reordered(edits)
     for each in series:
         if each.is_small_pick and (reordered or not shuffled_calls) and _could_pick(each, edits):
@@ -132,7 +132,10 @@ def plausible_series(
 
 
 def _could_pick(series: Series, edits: Sequence[WordEdit]) -> bool:
-    """Return whether a draw could choose the edit. A number must be draw * step + lower bound."""
+    """Return whether the random draws in `series` could have chosen the words that changed.
+
+    If one number changed, it must have moved by a round multiple of the draws' difference.
+    """
     if len(edits) != 1 or not series.source.startswith("random."):
         return True
     old, new = (entropy_forms.numbers(" ".join(side)) for side in (edits[0].old, edits[0].new))

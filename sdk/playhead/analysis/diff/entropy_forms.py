@@ -96,7 +96,7 @@ def numbers(text: str) -> list[Number]:
 
 
 def _ends(values: Sequence[Json], limit: int = _MAX_VALUES) -> Sequence[Json]:
-    """Return at most `limit` values, half from the start and half from the end."""
+    """Return the values, dropping those in the middle if there are more than `limit`."""
     half = limit // 2
     return values if len(values) <= limit else [*values[:half], *values[-half:]]
 
@@ -110,7 +110,7 @@ def _as_uuid(values: Sequence[Json], text: str) -> Iterator[Hashable]:
 
 
 def _as_bits(values: Sequence[Json], text: str) -> Iterator[Hashable]:
-    """Find wide draws only, because a small one too often equals some number in a text."""
+    """Yield the formats in which `text` has a `getrandbits` draw. Small ones match too easily."""
     found = [int(each) for each in re.findall(r"\d{1,80}", text)[:_MAX_PIECES]]
     for width, value in map(_decode_bits, values):
         if width >= _MIN_BITS:
@@ -153,7 +153,11 @@ def _clock_shows(source: str, old: Sequence[Json], new: Sequence[Json], edit: Wo
 
 
 def _as_number(seconds: Sequence[float], text: str, timed: bool) -> Iterator[Hashable]:
-    """Find a clock reading, or the interval between two. `timed`: the text mentions a time."""
+    """Yield the formats in which `text` has a clock reading, or the interval between two.
+
+    `timed` means that a word such as "elapsed" is nearby, so even a short number may be an
+    interval.
+    """
     few = _ends(seconds, _MAX_FOR_INTERVALS)
     for number in numbers(text):
         for scale in _SCALES:
@@ -167,7 +171,7 @@ def _as_number(seconds: Sequence[float], text: str, timed: bool) -> Iterator[Has
 
 
 def _shifts(old: str, new: str) -> Iterator[tuple[float, float]]:
-    """Yield by how many seconds each timestamp moved, and the precision. It may be in any zone."""
+    """Yield (difference, precision) in seconds for each timestamp that changed, in any zone."""
     for before, after in zip(_STAMP.findall(old), _STAMP.findall(new), strict=False):
         if before != after and len(before) == len(after):
             with suppress(ValueError):
@@ -190,7 +194,7 @@ def _seconds(source: str, value: Json) -> float:
 
 
 def _datetimes(source: str, value: Json) -> list[datetime]:
-    """Convert a clock reading to datetimes: the one that was read, or UTC and local time."""
+    """Return the datetimes that a clock reading may be shown as: as read, or UTC and local time."""
     if isinstance(value, list):
         return [datetime(*value[:6])]
     if source == "date.today":
@@ -205,7 +209,7 @@ def _datetimes(source: str, value: Json) -> list[datetime]:
 
 
 def _date_fields(source: str, values: Sequence[Json]) -> dict[str, set[Hashable]]:
-    """Map each text that a date format could make of the readings to the formats that make it."""
+    """Format clock readings as date fields, and map each text, such as `Mon`, to its formats."""
     found: dict[str, set[Hashable]] = {}
     for moment in (each for value in values for each in _datetimes(source, value)):
         digits = f"{moment:%Y%m%d%H%M%S%f}"

@@ -52,11 +52,11 @@ class DiffEvent:
         return self.kind in ("request", "result")
 
     def time_in(self, call: DiffCall) -> float:
-        """Return the event's time in one run: the start or end of `call` (`self.a` or `self.b`)."""
+        """Return when the event happened in the run of `call`, which is `self.a` or `self.b`."""
         return call.started if self.kind == "request" or not (self.a and self.b) else call.ended
 
     def follows(self, a: DiffCall, b: DiffCall) -> bool:
-        """Return whether two paired calls had both ended before this event."""
+        """Return whether the calls `a` (of A) and `b` (of B) had both ended before this event."""
         sides = ((self.a, a), (self.b, b))
         return all(other.ended < self.time_in(own) for own, other in sides if own)
 
@@ -130,7 +130,7 @@ def _event_kinds(
 
 
 def _horizon(calls: Sequence[DiffCall], other_broke_off: bool) -> float:
-    """Return the time in one run after which the other, if incomplete, recorded no more calls."""
+    """Return the start of a run's last paired call if the other run is incomplete, else `NEVER`."""
     return max(call.started for call in calls) if other_broke_off else NEVER
 
 

@@ -58,7 +58,7 @@ def id_placeholders(reply: Json, call_ids: Iterable[object]) -> dict[str, str]:
 
 
 class Scrubber:
-    """Replaces ids with placeholders throughout a value, and drops embedded replies' metadata."""
+    """A function that replaces the given ids in a value, and drops model replies' metadata."""
 
     def __init__(self, ids: Mapping[str, str]) -> None:
         self._ids = ids

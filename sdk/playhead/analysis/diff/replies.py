@@ -38,7 +38,7 @@ NO_REPLY = ModelReply(None, None, {})
 
 
 def read(node: Node, foreign: bool) -> ModelReply:
-    """Split a model node's reply for comparison. `foreign`: other instrumentation recorded it."""
+    """Return a model call's whole reply, the part that the model wrote, and its generated ids."""
     if node.output_data is None:
         return NO_REPLY
     answer: Json
@@ -123,7 +123,7 @@ def served_by(node: Node, raw: Json) -> dict[str, str]:
 
 
 def last_message(inputs: Json) -> Json:
-    """Return the last message of a request, which is the new part when a history repeats."""
+    """Return the last message of a model request, or None if the request has no messages."""
     for key in ("messages", "contents", "input", "history"):
         if items := as_list(as_object(inputs).get(key)):
             return items[-1]

@@ -13,12 +13,12 @@ Cause = Literal[
     "input", "environment", "entropy", "sampling", "infrastructure", "scheduling", "code"
 ]
 Doubt = tuple[Cause, str]
-"""Another cause that the recordings cannot rule out, and the reason."""
+"""An alternative to the diagnosed cause that cannot be ruled out, and the reason."""
 PairStatus = Literal["same", "changed", "added", "dropped"]
 
 
 class IncomparableError(PlayheadError):
-    """The recordings do not hold what a comparison needs."""
+    """Two runs cannot be compared: one lacks prompts and results, or only one is foreign."""
 
 
 class Pair(NamedTuple):
@@ -36,7 +36,6 @@ class Pair(NamedTuple):
 
     @property
     def node(self) -> Node:
-        """A's node, or B's if it was added."""
         node = self.a or self.b
         assert node is not None
         return node
@@ -55,7 +54,7 @@ class TokenSplit(NamedTuple):
     """The first token at which two model answers differ, and the text `before` it."""
 
     position: int
-    """Counted from 1."""
+    """The token's position in the answer, counted from 1."""
     before: str
     a: TokenChoice
     b: TokenChoice
@@ -63,7 +62,7 @@ class TokenSplit(NamedTuple):
 
 @dataclass(frozen=True)
 class CauseInfo:
-    """A cause, with the reasons to believe it and to doubt it. The texts are not escaped."""
+    """The cause of a difference, with its evidence and alternatives. The texts are not escaped."""
 
     cause: Cause
     evidence: tuple[str, ...]
@@ -82,11 +81,11 @@ class Diff:
     first: Pair | None = None
     """The first difference that matters."""
     followed: tuple[Pair, ...] = ()
-    """The other pairs that differ from then on, in order of time."""
+    """The pairs that differ after `first`, in order of time."""
     harmless: tuple[str, ...] = ()
     """Descriptions of the differences that had no visible effect."""
     warnings: tuple[str, ...] = ()
-    """What limits the comparison, such as a run that is incomplete."""
+    """Caveats about the comparison, such as that a run is incomplete."""
     # The fields of the `CauseInfo` for `first`.
     cause: Cause | None = None
     evidence: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Chooses a recording's scenarios, each one fault at one node: a sample, and the baseline's."""
+"""Chooses which scenarios to run on a recording. A scenario is one fault injected at one node."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -26,7 +26,7 @@ class ScenarioKey(NamedTuple):
 def all_scenarios(
     recording: Recording, options: Options, unused: Collection[str]
 ) -> list[ScenarioKey]:
-    """Return every scenario. `unused` selects the nodes that the current code no longer calls."""
+    """Return every fault that applies to each stubbed node, except the nodes in `unused`."""
     return [
         ScenarioKey(node.selector, kind)
         for node in _stubbed(recording, options, unused)

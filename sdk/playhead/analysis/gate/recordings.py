@@ -1,4 +1,4 @@
-"""Finds the recordings in a folder, and builds the shell command that replays each by hand."""
+"""Finds the recordings in a folder, and builds the shell command that replays each one."""
 
 import json
 import os
@@ -31,7 +31,7 @@ _LIST_FLAGS = {
 
 @dataclass(frozen=True)
 class KeptRecording:
-    """A recording that the gate will replay, with the options that were kept beside it."""
+    """A recording for the gate to replay, with the options that `playhead keep` saved for it."""
 
     name: str
     path: Path
@@ -57,7 +57,7 @@ class KeptRecording:
 
 
 def find(folder: Path, command: Sequence[str]) -> Iterator[KeptRecording | Row]:
-    """Yield a folder's recordings by name, or the finished result for a file that cannot be run."""
+    """Yield a folder's recordings in name order. An unusable file yields a `Row` that says why."""
     if not folder.exists():
         raise RecordingNotFoundError(
             f"{folder} does not exist. Name the folder that `playhead keep` writes to, as in "
@@ -74,7 +74,7 @@ def find(folder: Path, command: Sequence[str]) -> Iterator[KeptRecording | Row]:
         except PlayheadError as error:
             yield Row(name, "broken", str(error))
             continue
-        if command:  # Its paths were typed here.
+        if command:  # Paths in a command from the command line are relative to `start`.
             kept = replace(kept, command=tuple(command), folder=start)
         yield KeptRecording(name, path, kept, start)
 
@@ -111,7 +111,7 @@ def _flags(options: Options) -> Iterator[str]:
 
 
 def _python() -> str:
-    """Return "python" if that runs this interpreter, since a report is read on other machines."""
+    """Return "python" if that is this interpreter, else its path, which is less portable."""
     on_path = shutil.which("python")
     same = on_path is not None and Path(on_path).parent == Path(sys.executable).parent
     return "python" if same else sys.executable

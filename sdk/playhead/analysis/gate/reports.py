@@ -45,7 +45,7 @@ def as_json(verdict: GateResult) -> dict[str, Any]:
 
 
 def grid(row: Row) -> tuple[list[str], dict[str, list[str]]]:
-    """Return a recording's table: the faults that were run, and each node's mark for each fault."""
+    """Return a recording's result table: the faults (columns), and each node's row of `MARKS`."""
     faults = sorted({each.fault for each in row.scenarios})
     marks: dict[str, list[str]] = {}
     for each in row.scenarios:
@@ -55,7 +55,7 @@ def grid(row: Row) -> tuple[list[str], dict[str, list[str]]]:
 
 
 def failures(row: Row) -> list[Scenario]:
-    """Return the scenarios that failed or regressed."""
+    """Return the scenarios that failed, or that survived in the baseline report and now do not."""
     return [each for each in row.scenarios if each.outcome == "failed" or each.regressed]
 
 

@@ -21,11 +21,11 @@ class Scenario:
     outcome: Outcome
     reason: str
     command: str
-    """The shell command that runs it again."""
+    """The shell command that repeats this replay."""
     scored: bool = True
-    """False if the limit left it out, and it was run only because the baseline has it."""
+    """Whether it counts in the score. False if it ran only to be compared with the baseline."""
     regressed: bool = False
-    """It survived in the baseline, and now does not."""
+    """Whether the agent survived this fault in the baseline report, and now does not."""
 
     @property
     def name(self) -> str:
@@ -34,7 +34,7 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Row:
-    """The result for one recording. It has scenarios only if its plain replay `holds`."""
+    """The gate's result for one recording. It has scenarios only if it passes without faults."""
 
     name: str
     status: Status
@@ -42,9 +42,9 @@ class Row:
     command: str = ""
     scenarios: tuple[Scenario, ...] = ()
     possible: int = 0
-    """How many scenarios there would be without a limit."""
+    """How many scenarios the recording has, before `GateRules.limit` is applied."""
     regressed: bool = False
-    """It survived faults in the baseline, and now fails without one."""
+    """Whether the recording survived faults in the baseline report, and now fails without any."""
 
     @property
     def counts(self) -> Counter[Outcome]:
@@ -64,14 +64,14 @@ class GateResult:
 
     @property
     def score(self) -> float | None:
-        """The share of conclusive scenarios that survived, or None if none was conclusive."""
+        """Survived / (survived + failed) over the scenarios, or None if both counts are zero."""
         counts = self.counts
         conclusive = counts["survived"] + counts["failed"]
         return counts["survived"] / conclusive if conclusive else None
 
     @property
     def coverage(self) -> float:
-        """The share of scenarios that were conclusive."""
+        """The fraction of scenarios that survived or failed, rather than being inconclusive."""
         counts = self.counts
         return (counts["survived"] + counts["failed"]) / (counts.total() or 1)
 
@@ -128,5 +128,5 @@ def format_counts(counts: Counter[Outcome]) -> str:
 
 
 def _rounded(value: float | None) -> str:
-    """Format a share, rounded down so that one that is too low never looks sufficient."""
+    """Format a fraction, rounded down so that a failing score never appears to pass."""
     return "none" if value is None else f"{int(value * 1000 + 1e-9) / 1000:.3f}"

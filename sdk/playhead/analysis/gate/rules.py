@@ -32,7 +32,7 @@ class GateRules:
     baseline: Path | None = None
     seed: int = 0
     limit: int = 20
-    """The most scenarios for one recording. 0 means all."""
+    """The most scenarios to sample from one recording. 0 means all."""
     timeout: float = 60.0
     """The time limit of one replay, in seconds."""
     jobs: int | None = None
@@ -40,7 +40,7 @@ class GateRules:
 
 
 def resolve(folder: Path, **flags: Any) -> GateRules:
-    """Merge the flags that are not None over the nearest `[tool.playhead.gate]` above `folder`."""
+    """Return the gate's rules: `flags` where not None, else the project settings for `folder`."""
     file, tables = settings.project_table(Path(os.path.abspath(folder)), having="gate")
     origin = f"[tool.playhead.gate] in {file}"
     if not isinstance(table := tables.get("gate", {}), dict):

@@ -57,7 +57,7 @@ def run_gate(
             shares[source.path] = share
             progress(sum(shares.values()) / len(shares))
 
-    # Back-off and delays leave a core idle.
+    # Use one more job than cores, since retries and delays leave a core idle.
     jobs = rules.jobs or min(usable_cores() + 1, 16)
     for group in groups.values():
         with group[0].kept.in_place():
@@ -80,7 +80,7 @@ def run_gate(
 
 @dataclass(frozen=True)
 class _RecordingCheck:
-    """Takes one recording through the gate."""
+    """Replays one recording without faults and then with each, and builds its result `Row`."""
 
     source: KeptRecording
     rules: GateRules
@@ -147,7 +147,7 @@ class _RecordingCheck:
         return replace(self.options, match="order", faults=(*self.options.faults, key.name))
 
     def _job(self, recording: Recording, options: Options, attempt: int = 1) -> ReplayJob:
-        """Build a replay job. Unless it is fixed, the hash seed varies, to expose set ordering."""
+        """Build a job with hash seed `attempt` (or PYTHONHASHSEED), to expose set-order bugs."""
         seed = None if os.environ.get("PYTHONHASHSEED", "").isdigit() else attempt
         command = self.source.kept.command
         if not command and semconv.RUN_COMMAND in recording.root.attributes:

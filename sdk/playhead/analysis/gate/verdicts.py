@@ -1,4 +1,4 @@
-"""Judges finished replays: whether one held, whether several agree, whether the agent survived."""
+"""Judges replays: whether one matched its recording, several agree, or the agent survived."""
 
 import re
 import signal
@@ -41,7 +41,7 @@ def failure(done: JobResult) -> str:
 
 
 def replay_problem(done: JobResult) -> str | None:
-    """Return why a replay without faults did not hold, or None if it held."""
+    """Return why a replay without faults did not match its recording, or None if it did."""
     if done.ending.timed_out:
         return f"{_abrupt_end(done)} If it is only slow, raise --timeout."
     if done.problem is not None:
@@ -56,9 +56,9 @@ def replay_problem(done: JobResult) -> str | None:
 def disagreement(
     recording: Recording, options: Options, replays: Sequence[JobResult]
 ) -> str | None:
-    """Return a message if the replays differ in digest or in whether the agent failed.
+    """Return a message if the replays differ in digest or in whether the agent failed, or None.
 
-    Ignored values do not count.
+    Values that `options.ignore` covers are left out of the digests.
     """
     if all(done.report.proven for done in replays):
         return None
@@ -79,7 +79,7 @@ def disagreement(
 def failed_as_recorded(recording: Recording) -> bool:
     """Return whether the recorded run itself had an error or a failed check."""
     checks = (passed for node in recording.nodes for _, passed in node.checks)
-    if recording.foreign:  # Its root stands for the trace, and has no end of its own.
+    if recording.foreign:  # Its root only represents the trace, and has no outcome.
         return any(node.failed for node in recording.nodes)
     return recording.status == "error" or recording.root.failed or not all(checks)
 

@@ -87,7 +87,7 @@ def _by_name(
 
 
 def invalid_reason(request: ToolRequest) -> str:
-    """Return why a program would be right to refuse this request, or "" if it is valid."""
+    """Return how a model's tool request violates the tool's schema, or "" if it does not."""
     asked, schema = request.arguments, request.schema
     if not isinstance(asked, dict):
         is_json = bool(schema) or as_text(asked).lstrip().startswith("{")

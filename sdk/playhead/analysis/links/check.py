@@ -25,13 +25,13 @@ _MAX_CANDIDATES = 256
 class BrokenLink:
     kind: FaultKind
     selector: str
-    """The node of the tool call or, for `never_ran` and `result`, of the model call."""
+    """The tool call's selector or, for the kinds `never_ran` and `result`, the model call's."""
     message: str
 
 
 @dataclass(frozen=True)
 class Unchecked:
-    """A link that can be neither confirmed nor refuted, and the reason."""
+    """A causal link that can be neither confirmed nor refuted, and the reason."""
 
     selector: str
     reason: str
@@ -42,7 +42,7 @@ class Links:
     """The result of checking one run's causal links. `verify --json` prints these fields."""
 
     checked: int
-    """How many links held: from a request to its call, or a result to the prompts that quote it."""
+    """How many links were confirmed: request to tool call, or tool result to later prompts."""
     faults: tuple[BrokenLink, ...]
     unchecked: tuple[Unchecked, ...]
     plain: tuple[str, ...]
@@ -66,7 +66,7 @@ def check_links(recording: Recording) -> Links:
 
 
 class _LinkChecker:
-    """Sorts the links of one run into those that held, faults, and those that stay unchecked."""
+    """Classifies each causal link of one run as confirmed, broken or unchecked."""
 
     def __init__(self, pairs: CallPairs, exemptions: Exemptions) -> None:
         self.faults: list[BrokenLink] = []
@@ -166,9 +166,9 @@ class _LinkChecker:
             self._add_fault("result", quote.turn.node.selector, f"{where} differs: {words}")
 
     def _swap_identical(self, request: ToolRequest, quote: Quote, text: str) -> ToolUse | None:
-        """Return the call of an identical request whose result fits the quote, and swap the two.
+        """Return the tool call of an identical request if its result matches `quote`, else None.
 
-        Identical requests that were pending together may have been run in either order.
+        The two requests then swap calls: if both were pending, they may have run in either order.
         """
         waiting = self._unquoted[request.signature]
         if request not in waiting:
@@ -200,7 +200,7 @@ class _LinkChecker:
         return _had_ended(use, quote) and not self._compare(use, quote, text)
 
     def _compare(self, use: ToolUse, quote: Quote, text: str) -> Mismatch | None:
-        """Compare a quote with a tool's result. Cached, since every later prompt repeats it."""
+        """Compare a result in a prompt with the tool's own. Cached, as later prompts repeat it."""
         if (use, text) not in self._outcomes:
             nodes = filter(None, [use.node, self._pairs.dispatchers.get(use)])
             outcomes = [results.mismatch(quote.content, node) for node in nodes]

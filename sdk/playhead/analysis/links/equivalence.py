@@ -1,6 +1,6 @@
-"""Compares a value on the model's side with the one on the tool's side, ignoring its format.
+"""Compares a value in a model's request or prompt with what the tool got or returned.
 
-There are three results: None (the same), a `Mismatch`, or a `Mismatch` with a `doubt` (unknown).
+Format is ignored. The result is None (the same), a `Mismatch`, or one with a `doubt` (unknown).
 """
 
 import datetime
@@ -28,15 +28,15 @@ _REDACTED = "part of it is redacted"
 
 @dataclass(frozen=True)
 class Mismatch:
-    """A place where the model's side and the tool's side differ, or may differ."""
+    """A place where a value in a model's request or prompt differs, or may, from the tool's."""
 
     path: Path
     claim: Value
-    """The model's side: what it asked for, or what its prompt holds."""
+    """The argument that the model asked for, or the tool result that its prompt contains."""
     actual: Value
-    """The tool's side."""
+    """The argument that the tool got, or the result that it returned."""
     doubt: str = ""
-    """Why the two may be the same after all. Empty if they differ for certain."""
+    """Why `claim` and `actual` may be equal after all. Empty if they differ for certain."""
 
     def describe(self, claim: str, actual: str) -> str:
         """Describe the mismatch, marking the changed words. The arguments label the two sides."""
@@ -52,7 +52,7 @@ class Mismatch:
 
 
 def worst(outcomes: Iterable[Mismatch | None]) -> Mismatch | None:
-    """Combine results that must all match: the first certain mismatch, else the first doubt."""
+    """Return the first certain mismatch, else the first uncertain one, else None."""
     doubted = None
     for outcome in outcomes:
         if outcome and not outcome.doubt:
@@ -62,7 +62,7 @@ def worst(outcomes: Iterable[Mismatch | None]) -> Mismatch | None:
 
 
 def best(outcomes: Iterable[Mismatch | None]) -> Mismatch | None:
-    """Combine alternatives: None if any matches, else a doubt, else the most specific mismatch."""
+    """Return None if any outcome is a match, else an uncertain mismatch, else the deepest one."""
     found = []
     for outcome in outcomes:
         if outcome is None:
@@ -181,10 +181,10 @@ def _masked(text: str) -> str:
 
 
 def _alike_but_redacted(one: str, other: str) -> bool:
-    """Return whether two texts differ only where one is redacted. A rule may hit only one side."""
+    """Return whether two texts are equal apart from the pieces that are redacted in either."""
     fewer, more = sorted((MARKER.split(_masked(one)), MARKER.split(_masked(other))), key=len)
     if len(fewer) == len(more):
-        # Two pseudonyms in one place stand for two values.
+        # Different pseudonyms in the same place mean different values.
         return MARKER.split(one) == MARKER.split(other)
     rest = "\0".join(fewer)
     if not (rest.startswith(more[0]) and rest.endswith(more[-1])):
@@ -243,7 +243,7 @@ def _order(item: Value) -> str:
 
 
 def _compare_serialised(claim: str, actual: Value, path: Path, coerced: bool) -> Mismatch | None:
-    """Compare a text on the model's side with a list or an object on the tool's side."""
+    """Compare a text in a model's request or prompt with the list or object that the tool had."""
     if isinstance(actual, list) and _is_joined(claim, actual) and not MARKER.search(claim):
         return None
     if (parsed := normalize.from_text(claim)) is not claim:

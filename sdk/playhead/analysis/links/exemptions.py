@@ -1,4 +1,4 @@
-"""Finds innocent reasons for a missing link, which make it unchecked rather than a fault."""
+"""Finds legitimate reasons for a missing causal link, so that it is reported as unchecked."""
 
 import re
 from collections import Counter
@@ -41,7 +41,7 @@ class Exemptions:
         return "the recording lacks some nodes" if is_short else ""
 
     def for_not_running(self, request: ToolRequest, quote: Quote | None) -> str:
-        """Explain a request that no node ran. `quote` is the first result given for it, if any."""
+        """Return a valid reason why a requested tool never ran. `quote` is its result, if any."""
         turn, tool = request.turn, request.signature[0]
         if request.by_provider:
             return "the provider runs this tool itself"
@@ -67,7 +67,7 @@ class Exemptions:
         return self._stopped_after(turn)
 
     def for_running(self, use: ToolUse) -> str:
-        """Explain a tool call for which no request was found."""
+        """Return a valid reason why a tool ran although no model request for it was found."""
         start = started(use.node)
         if self.missing_nodes:
             return self.missing_nodes
@@ -81,7 +81,7 @@ class Exemptions:
         return ""
 
     def for_result(self, quote: Quote) -> str:
-        """Explain a tool result in a prompt that answers no request of this run."""
+        """Return a valid reason why a prompt has a tool result that this run never requested."""
         if quote.is_history:
             return "it is history from before this run"
         if self._unreadable and ended(self._unreadable.node) < started(quote.turn.node):
@@ -104,7 +104,10 @@ class Exemptions:
         return ""
 
     def _is_structured_output(self, request: ToolRequest, quote: Quote | None) -> bool:
-        """Return whether a request is structured output: forced, or returned by an agent."""
+        """Return whether a tool request only carries the model's structured answer.
+
+        It does if `tool_choice` forced it, or if an agent or step returned its arguments.
+        """
         given = as_object(request.turn.node.input_data)
         body = as_object(given.get("body")) or given
         choice = [body.get("tool_choice"), body.get("function_call")]
@@ -125,7 +128,7 @@ class Exemptions:
 
     @cached_property
     def _returned(self) -> set[tuple[str, str]]:
-        """What agents and steps returned, as (field, text) pairs. The field "" is a whole value."""
+        """What agent and step nodes returned, as (field, text) pairs. "" names the whole value."""
         found = set()
         for output in self._outputs.values():
             found.add(("", normalize.to_text(output)))
@@ -192,7 +195,7 @@ class Exemptions:
 
     @cached_property
     def _inherited(self) -> Counter[str]:
-        """Counts the tools last requested in the first prompt's history, which this run may run."""
+        """How often each tool is requested in the last assistant message of the first prompt."""
         for message in reversed(self._turns[0].prompt.messages):
             if message.get("role") == "assistant":
                 asked = conversation.parts([message], "tool_call")
@@ -201,7 +204,7 @@ class Exemptions:
 
     @cached_property
     def _resumes(self) -> bool:
-        """Whether the first prompt has results for calls that only the provider remembers."""
+        """Whether the first prompt has tool results without their calls, which the API stores."""
         return any(quote.turn is self._turns[0] and not quote.label[1] for quote in self._quotes)
 
     @cached_property

@@ -15,7 +15,7 @@ from playhead.envelope.values import Json
 from playhead.envelope.values.form import ASIDE, TYPE, unescape
 
 Value: TypeAlias = Any
-"""Plain JSON, with the classes below where JSON would lose what a comparison needs."""
+"""Plain JSON data, or an `Opaque`, `EnumMember`, `TypedText`, `Instance` or `SetItems`."""
 
 MAX_DEPTH = 64
 _MAX_LITERAL_LENGTH = 2_000_000
@@ -55,7 +55,7 @@ class TypedText(str):
 
 
 class Instance(dict[str, Any]):
-    """The fields of an object of the class `cls`, which may rename, hide or fill in some."""
+    """An object's fields. Its class `cls` may rename, hide or add fields when it is serialised."""
 
     cls = ""
     fields_set: frozenset[str] | None = None
@@ -63,11 +63,11 @@ class Instance(dict[str, Any]):
 
 
 class SetItems(list[Any]):
-    """The items of a set."""
+    """The items of a set, as a list whose order is not compared."""
 
 
 def from_stored(data: Json, depth: int = 0) -> Value:
-    """Convert a value from the form in which recordings store it."""
+    """Convert a recording's type-tagged JSON to a `Value` that can be compared."""
     if not isinstance(data, list | dict):
         return data
     if depth > MAX_DEPTH:

@@ -32,15 +32,15 @@ class CallPairs:
     known: set[str]
     """The normalised names of the tools that a model was offered, or asked for."""
     uses: dict[ToolRequest, list[ToolUse]] = field(default_factory=dict)
-    """The calls of each request: more than one if the program retried after a failure."""
+    """The tool calls that ran each request: several if the program retried after a failure."""
     mismatches: dict[ToolUse, Mismatch] = field(default_factory=dict)
     unrequested: dict[ToolUse, ToolRequest | None] = field(default_factory=dict)
-    """The calls with no request, each with an identical request that had already run, if any."""
+    """Maps each tool call without a request to an identical request that already ran, or None."""
     inner: dict[ToolUse, ToolUse] = field(default_factory=dict)
-    """The calls that another tool's code made, each with the call of that tool."""
+    """Maps each tool call that another tool's code made to that outer tool's call."""
     dispatchers: dict[ToolUse, Node] = field(default_factory=dict)
     plain: list[Node] = field(default_factory=list)
-    """The calls of tools that no model knew about."""
+    """The calls of tools that no model was offered or asked for."""
 
     @property
     def requests(self) -> Iterator[ToolRequest]:
@@ -74,7 +74,7 @@ def pair_calls(recording: Recording) -> CallPairs:
 def _tool_uses(
     recording: Recording, found: CallPairs
 ) -> tuple[list[ToolUse], dict[str, ToolUse | None]]:
-    """Return the calls of tools that a model knew, and the enclosing such call of each node."""
+    """Return the calls of the tools in `found.known`, and by node id the one around each node."""
     uses: dict[str, ToolUse] = {}
     inside: dict[str, ToolUse | None] = {}
     passed_on: set[ToolUse] = set()
@@ -98,7 +98,7 @@ def _tool_uses(
 
 
 class _Pending:
-    """The requests for one tool that no call is paired with yet. Calls must come in time order."""
+    """Pairs a model's requests for one tool with that tool's calls, given in time order."""
 
     def __init__(self) -> None:
         self._all: list[ToolRequest] = []
@@ -119,7 +119,7 @@ class _Pending:
         self._arrived, self._open = 0, {}
 
     def take(self, use: ToolUse, found: CallPairs) -> bool:
-        """Try to pair a call with a request for the same arguments, or as a failed call's retry."""
+        """Pair a call with a request for the same arguments, or as a retry. False if neither."""
         self._admit(use)
         keys = self._fingerprints(use)
         likely = [r for each in keys for r in islice(reversed(self._by_values[each]), _MAX_TRIED)]
@@ -138,7 +138,7 @@ class _Pending:
         return False
 
     def take_nearest(self, use: ToolUse, found: CallPairs) -> None:
-        """Pair a call that matches no request with the most similar one that is still open."""
+        """Pair a call with the most similar unpaired request, or else mark it unrequested."""
         self._admit(use)
         given = _leaf_texts(use.arguments)
 
@@ -152,7 +152,7 @@ class _Pending:
             self._assign(request, use, arguments.mismatch(request, use, self._names), found)
 
     def _admit(self, use: ToolUse) -> None:
-        """Open the requests made before this call. The latest reply's first one is tried first."""
+        """Make the requests that precede `use` available for pairing, the latest reply's first."""
         start = self._arrived
         now: float = started(use.node)
         self._arrived = bisect(self._all, now, lo=start, key=_asked_at)

@@ -38,7 +38,7 @@ _OPENING_WORDS = 24
 
 @dataclass(frozen=True)
 class Feed:
-    """A link from the node `selector` to the node `into`, which its output went into."""
+    """A record that the output of the node `selector` went into the node `into`."""
 
     selector: str
     kind: str
@@ -46,9 +46,9 @@ class Feed:
     how: How
     call_id: str | None = None
     altered: bool = False
-    """Whether the prompt's result for that call differs from what the tool returned."""
+    """Whether the tool result in the prompt differs from what the tool returned."""
     chunks: tuple[RetrievedChunk, ...] = ()
-    """For a retrieval, the chunks that were found, out of `retrieved`."""
+    """For a retrieval, which of its chunks were passed on. `retrieved` counts them all."""
     retrieved: int = 0
     source: str | None = None
     version: str | None = None
@@ -56,17 +56,17 @@ class Feed:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Everything that fed the node `target`, even indirectly. `show --json` prints these fields."""
+    """The nodes whose output reached `target`, even indirectly, as `show --json` prints them."""
 
     target: str
     feeds: tuple[Feed, ...]
-    """Each goes into the target or into an earlier feed. A node is listed only once."""
+    """The links found, one for each node. Each leads to `target` or to a node listed earlier."""
     untraced: tuple[str, ...]
-    """Tool calls and retrievals from which no link was found."""
+    """The selectors of the tool calls and retrievals not found to have reached `target`."""
 
 
 def provenance_of(recording: Recording, node: Node | None = None) -> Provenance:
-    """Return what fed the output of `node`, or of the whole run."""
+    """Return the calls whose output went into `node`, or by default into the run's result."""
     target = node or recording.root
     tracer = _Tracer(recording, target)
     tracer.follow()
@@ -184,7 +184,7 @@ class _Tracer:
         *,
         is_output: bool = False,
     ) -> bool:
-        """Add the nodes whose text occurs in a value, and return whether there were any."""
+        """Link to `into` the earlier nodes whose output occurs in `value`. False if none does."""
         text = _flat_text(value)
         if into.id in self._turns:
             if text in self._searched:
@@ -252,7 +252,7 @@ def _is_distinctive(phrase: list[str]) -> bool:
 class _TrieNode:
     following: dict[str, _TrieNode] = field(default_factory=dict)
     ending: dict[int, dict[tuple[str, ...], list[_Owner]]] = field(default_factory=dict)
-    """The nodes that produced each phrase which starts with this path, by length and phrase."""
+    """The phrases filed under this trie node, as {length: {phrase: nodes that produced it}}."""
 
 
 class _PhraseIndex:
@@ -268,7 +268,7 @@ class _PhraseIndex:
         branch.ending.setdefault(len(phrase), {}).setdefault(tuple(phrase), []).append(owner)
 
     def found_in(self, text: list[str]) -> Iterator[tuple[list[_Owner], bool]]:
-        """Yield each found phrase's producers, and whether all of it is there or only its start."""
+        """Yield (producers, whether it is complete) for each phrase that starts in `text`."""
         for start in range(len(text)):
             branch = self._root
             for place in range(start, min(start + _OPENING_WORDS, len(text))):

@@ -13,7 +13,7 @@ from playhead.dialects.fields import Object, as_objects, as_text
 _MAX_OTHERS = 16
 
 Label = tuple[str, str, str]
-"""A tool call's id, normalised name and arguments. What a prompt does not say is empty."""
+"""A tool call's id, normalised name and arguments, each "" if the prompt does not give it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +27,12 @@ class Quote:
     name: str
     content: Value
     requests: tuple[ToolRequest, ...]
-    """The request that it answers; several, likeliest first, if a reused id leaves that open."""
+    """The tool request that this result answers. If an id is reused, several, likeliest first."""
     is_history: bool
-    """Whether it came with the conversation, from before this run."""
+    """Whether the result is part of a conversation history from before this run."""
 
 
 def quotes(turns: list[ModelTurn]) -> Iterator[Quote]:
-    """Yield every tool result in the prompts of these model calls."""
     arriving = deque(sorted(turns, key=lambda turn: ended(turn.node)))
     index: defaultdict[Label, list[ToolRequest]] = defaultdict(list)
     replies: set[tuple[str, str]] = set()
@@ -58,7 +57,7 @@ def quotes(turns: list[ModelTurn]) -> Iterator[Quote]:
 
 
 def _lookup_keys(label: Label) -> list[Label]:
-    """Return the keys to look a call up by, the fullest first: clients alter ids and arguments."""
+    """Return a label and its partial forms, fullest first, as clients alter ids and arguments."""
     call_id, name, arguments = label
     by_id = [(call_id, name, ""), (call_id, "", "")] if call_id else []
     return [label, *by_id, ("", name, arguments), ("", "", "")]
@@ -67,7 +66,10 @@ def _lookup_keys(label: Label) -> list[Label]:
 def _align(
     labels: list[Label], index: dict[Label, list[ToolRequest]], history: Counter[Label]
 ) -> list[tuple[ToolRequest, ...]]:
-    """Return each label's requests. Repeats match from the end, since history loses its start."""
+    """Return, for each tool result's label, the requests in `index` that the result may answer.
+
+    Equal labels are matched from the last one back, since a long history is trimmed at its start.
+    """
     answered: list[tuple[ToolRequest, ...]] = [()] * len(labels)
     places: defaultdict[Label, list[int]] = defaultdict(list)
     for place, label in enumerate(labels):
@@ -88,8 +90,8 @@ def _align(
 
 
 def _results(messages: list[Object]) -> Iterator[tuple[int, Label, str, Value]]:
-    """Yield each tool result, labelled by the call that precedes it in the same prompt."""
-    # Each call waits under its id, its name, and neither, for results that lack them.
+    """Yield (message index, its call's label, tool name, content) for each tool result."""
+    # Queue each call by id, by name and with no key, since a result may lack either.
     waiting: defaultdict[tuple[str, str], deque[Object]] = defaultdict(deque)
     answered: set[int] = set()
     for place, message in enumerate(messages):

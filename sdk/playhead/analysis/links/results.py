@@ -51,7 +51,7 @@ def mismatch(quoted: Value, node: Node) -> Mismatch | None:
 
 
 def _unwrapped(quoted: Value, depth: int = 3) -> Iterator[Value]:
-    """Yield a quoted result with its wrappers and content blocks peeled off, innermost first."""
+    """Yield a prompt's tool result without and with each wrapper, such as `{"result": ...}`."""
     if depth:
         parsed = normalize.from_text(quoted) if as_text(quoted).startswith(("{", "[")) else quoted
         if isinstance(parsed, dict) and len(parsed) == 1 and next(iter(parsed)) in _WRAPPERS:
@@ -74,7 +74,7 @@ def returned(node: Node) -> Iterator[Value]:
     yield from _result_parts(output)
     if node.shape in GENERATOR_SHAPES:
         yield from as_list(output)[-1:]
-    # LangChain sends the first of a (content, artifact) pair. A decorated function's is all result.
+    # LangChain sends only the content of a (content, artifact) pair. `@tool` tuples are sent whole.
     is_tuple = as_object(node.output_data).get("$type") == "tuple"
     if is_tuple and len(output) == 2 and semconv.TOOL_SIGNATURE not in node.attributes:
         yield output[0]
@@ -96,7 +96,7 @@ def _result_parts(output: Value) -> Iterator[Value]:
 
 
 def _contents(blocks: Value) -> list[Value] | None:
-    """Return the contents of text and JSON blocks, or None if this is anything else."""
+    """Return the contents of a message's text and JSON blocks, or None for any other value."""
     found = []
     for block in [blocks] if as_object(blocks).get("type") else as_list(blocks):
         names = {name for name, value in as_object(block).items() if value is not None}
@@ -118,7 +118,7 @@ def _has_media(quoted: Value) -> bool:
 
 
 def _compare_error(quoted: Value, node: Node) -> Mismatch | None:
-    """Compare a quoted result with a tool's error. A reworded failure is a doubt, not a fault."""
+    """Compare a prompt's tool result with the tool's error. Rewording is an uncertain mismatch."""
     error = as_object(node.error_data)
     name, message = as_text(error.get("type")).rpartition(".")[2], as_text(error.get("message"))
     exact = (message, f"{name}: {message}", f"Error: {message}", f"{name}({message!r})")

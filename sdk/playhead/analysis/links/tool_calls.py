@@ -25,7 +25,7 @@ def tool_key(name: str) -> str:
 
 
 def started(node: Node) -> int:
-    """Return the position of a node's start in the run's order of events, or else its time."""
+    """Return the position of a node's start in the run's event order, or failing that its time."""
     return node.start.place if node.start else node.start_ns
 
 
@@ -100,7 +100,7 @@ class ToolRequest:
 
 @dataclass(frozen=True, eq=False)
 class ToolUse:
-    """A node that ran one of the model's tools."""
+    """A node that ran a tool which a model was offered or asked for."""
 
     node: Node
     tool: str
@@ -133,7 +133,7 @@ def _objects(given: Object) -> list[Object]:
 
 
 def _forwarded(rest: Object, is_own: bool) -> Value:
-    """Return the arguments that a dispatcher passes on, from one value or from its own keywords."""
+    """Return the arguments that a dispatcher passes to its tool: one of `rest`, or all of them."""
     for label, value in rest.items():
         if label in _ARGUMENTS or label.endswith(("_args", "_arguments", "_json")):
             parsed = normalize.from_text(value or "{}") if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""Describes how a run failed without its ids and numbers, so that like failures group together."""
+"""Describes a run's failures without ids and numbers, so that similar ones can be grouped."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _SEVERAL = re.compile(r"(['\"]?)\*\1(?:,? (['\"]?)\*\2)+")
 
 
 class FailureSignature(NamedTuple):
-    """One kind of failure: its normalised message, and where it happened."""
+    """One kind of failure: its message without ids and numbers, and where it happened."""
 
     what: str
     where: str
@@ -31,7 +31,7 @@ def signatures(recording: Recording) -> list[FailureSignature]:
 
 
 def normalised(text: str) -> str:
-    """Replace each id and number with `*`. They share one mark, since an id may be all digits."""
+    """Replace each id and number in a message with `*`, and shorten it to one line."""
     text = PSEUDONYM.sub("*", " ".join(text[: 10 * _MAX_LENGTH].split()))
     text = _WORD.sub(lambda word: "*" if _ID_OR_NUMBER.search(word[0]) else word[0], text)
     text = _SEVERAL.sub(r"\1*\1", text)

@@ -13,8 +13,6 @@ from playhead.envelope.recording import Recording
 
 @dataclass(frozen=True)
 class Tokens:
-    """Counts of input tokens, output tokens and model calls."""
-
     input: int = 0
     output: int = 0
     calls: int = 0
@@ -26,7 +24,7 @@ class Tokens:
 
 
 def tokens_of(recording: Recording) -> Tokens:
-    """Sum a run's usage. A parent may repeat its children's, so it counts only without theirs."""
+    """Sum a run's token usage, from the innermost nodes that report it: parents may repeat it."""
     downwards = list(recording.subtree(recording.root))
     stated_below: set[str | None] = set()
     counted = {}

@@ -76,10 +76,10 @@ class Stats:
     groups: dict[str, Tally] = field(default_factory=dict)
     failures: dict[FailureSignature, FailureGroup] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
-    """How many runs were not counted: `incomplete`, `erased`, `linked` or `unreadable`."""
+    """The number of runs not counted, by reason: `incomplete`, `erased`, `linked`, `unreadable`."""
     linked_failed: int = 0
     spent: Tokens = field(default_factory=Tokens)
-    """The tokens of all runs, including those left out."""
+    """The tokens of all runs, including the incomplete and linked ones in `left_out`."""
 
     @property
     def untagged(self) -> int:

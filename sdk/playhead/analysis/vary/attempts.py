@@ -1,4 +1,4 @@
-"""Deals with failed model requests, which say nothing about how a model's answers vary."""
+"""Finds failed model requests, so that they are not counted as variation in a model's answers."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +13,7 @@ _REFUSED_CONTENT = (400, 413, 422)
 
 
 def without_retries(run: Recording) -> Recording:
-    """Return a run without the failed attempts that a retry made good. Selectors do not change."""
+    """Return a run without the failed model calls that later succeeded. Selectors are kept."""
     succeeded: set[bytes] = set()
     dropped: set[str] = set()
     for node in reversed(list(_model_nodes(run))):
@@ -26,7 +26,7 @@ def without_retries(run: Recording) -> Recording:
 
 
 def model_error(run: Recording, recorded: Recording) -> str:
-    """Return why a live model gave no answer, or "". Neither run may still have its retries."""
+    """Return why a live model gave no answer, or "". Pass both runs through `without_retries`."""
     was_refused = {_status(node) for node in _model_nodes(recorded)}
     has_answered = False
     for node in _model_nodes(run):
@@ -52,7 +52,7 @@ def _model_nodes(run: Recording) -> Iterator[Node]:
 
 
 def _failed(node: Node) -> bool:
-    """Return whether a call failed. One that was cancelled, or stopped by the replay, did not."""
+    """Return whether a call failed. Being cancelled, or stopped by the replay, is not a failure."""
     if node.state == "cancelled" or node.error_text.partition(":")[0].endswith("Unwind"):
         return False
     return node.failed or semconv.ERROR_TYPE in node.attributes

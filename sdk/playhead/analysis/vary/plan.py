@@ -14,7 +14,7 @@ DEFAULT_CAP = 200
 
 @dataclass(frozen=True)
 class Layer:
-    """One source of variation, with the replay options that run it live."""
+    """A source of variation (model, tools or entropy), and the replay options that run it live."""
 
     name: str
     options: Options
@@ -28,7 +28,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class VaryPlan:
-    """What `playhead vary` will run, and the `cap` on all its live calls."""
+    """What `playhead vary` will run. `cap` is the most live calls that it may make in total."""
 
     recording: Recording
     runs: int
@@ -132,7 +132,7 @@ def _nothing_to_free(recording: Recording, layer: str, freed: list[Selector]) ->
 
 
 def _live_calls(recording: Recording, selectors: Sequence[Selector]) -> Iterator[Node]:
-    """Yield the calls that count against a replay's limit. Those inside a stub are never made."""
+    """Yield the recorded calls that would run live under `selectors`, except those inside stubs."""
     named = {node.id for each in selectors for node in each.pick(recording.nodes)}
     pending = [recording.root]
     while pending:
@@ -148,7 +148,7 @@ def _live_calls(recording: Recording, selectors: Sequence[Selector]) -> Iterator
 
 
 def _with_call_limits(layers: list[Layer], runs: int, cap: int | None) -> tuple[Layer, ...]:
-    """Divide the cap among the runs in advance, so that none can use what a later one needs."""
+    """Return the layers, each with a limit on live calls per run, so that all stay within `cap`."""
     expected = sum(layer.expected for layer in layers)
     most = DEFAULT_CAP if cap is None else cap
     if runs * expected > most:
@@ -160,7 +160,7 @@ def _with_call_limits(layers: list[Layer], runs: int, cap: int | None) -> tuple[
 
     def allowed(layer: Layer) -> int:
         share = layer.expected and most * layer.expected // (runs * expected)
-        # There is room for a retry and a longer path. Only a cap that was given allows more.
+        # By default, allow for retries and extra calls. An explicit cap may allow more.
         return min(share, 2 * layer.expected + 2) if cap is None else share
 
     return tuple(replace(x, options=replace(x.options, most_live=allowed(x))) for x in layers)

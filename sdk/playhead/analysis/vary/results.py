@@ -16,11 +16,11 @@ _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 
 @dataclass(frozen=True)
 class Trial:
-    """One run compared with the control. A flag is None if the run stopped before it was known."""
+    """How one run differs from the fully stubbed control replay. None means that it is unknown."""
 
     live_calls: int
     error: str = ""
-    """Why the run measured nothing, if so."""
+    """Why the run could not be compared, such as a timeout, or ""."""
     parts_at: str | None = None
     """The selector of the first node that differs in a way that matters."""
     path_changed: bool | None = None
@@ -37,7 +37,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Share:
-    """In how many of the `known` runs something was true, and in how many it is `unknown`."""
+    """A proportion of runs: true in `count` of `known`, with `unknown` more undetermined."""
 
     count: int
     known: int
@@ -54,7 +54,7 @@ class Share:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The Wilson score interval, which stays useful when none or all of a few runs changed."""
+        """The 95% Wilson confidence interval of `rate`, which suits few runs and extreme rates."""
         if not (runs := self.known):
             return None
         centre = self.count + _Z**2 / 2
@@ -65,8 +65,6 @@ class Share:
 
 @dataclass(frozen=True)
 class LayerResult:
-    """The runs of one layer, and their totals."""
-
     layer: Layer
     trials: tuple[Trial, ...]
 
@@ -76,7 +74,7 @@ class LayerResult:
 
     @property
     def shares(self) -> dict[str, Share]:
-        """How often anything differed, the path or the outcome changed, and the run failed."""
+        """The proportion of runs that differed at all, in tool path, or in outcome, or failed."""
         return {
             "differs": Share.of(trial.differs for trial in self.counted),
             "path": Share.of(trial.path_changed for trial in self.counted),
@@ -103,8 +101,6 @@ class LayerResult:
 
 @dataclass(frozen=True)
 class Variation:
-    """The results of all layers."""
-
     plan: VaryPlan
     layers: tuple[LayerResult, ...]
     recorded_failed: bool
@@ -119,7 +115,7 @@ class Variation:
 
     @property
     def varies(self) -> bool:
-        """Whether some run changed its tool path or its outcome, or may have."""
+        """Whether some run called different tools or had a different outcome, or may have."""
         return any(
             trial.path_changed is not False or trial.outcome_changed is not False
             for layer in self.layers

@@ -48,7 +48,7 @@ class _Experiment:
     progress: Callable[[], None]
 
     def control(self) -> Trajectory:
-        """Run the control replay. Raise if it fails, since no change could then be attributed."""
+        """Replay with nothing live, as the reference for other runs. Raise if that fails."""
         recording = self.plan.recording
         done = self.runner.submit(self._job(self.plan.control)).result()
         if done.problem is not None:
@@ -71,7 +71,7 @@ class _Experiment:
     def run_layer(self, layer: Layer, control: Trajectory) -> LayerResult:
         trials: list[Trial] = []
         while (left := self.plan.runs - len(trials)) and not _keeps_failing(trials):
-            # The first goes alone, since a wrong key or address would fail them all.
+            # Start the first run alone, since a wrong API key or address would fail them all.
             count = min(left, self.jobs) if trials else 1
             for future in [self.runner.submit(self._job(layer.options)) for _ in range(count)]:
                 trials.append(judge(future.result(), control, layer))

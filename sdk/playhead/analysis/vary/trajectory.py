@@ -1,4 +1,4 @@
-"""Reduces a run to its *tool path*, the tools that it called, and its outcome. Ids are ignored."""
+"""Reduces a run to its outcome and its *tool path*, the sequence of tools that it called."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class PathCall(NamedTuple):
 
 @dataclass(frozen=True)
 class Trajectory:
-    """A run's tool path and outcome, for comparison with those of another run."""
+    """A run's tool calls and outcome, without generated ids, for comparison with another run's."""
 
     run: Recording
     ignoring: IgnoreRules
@@ -44,7 +44,7 @@ class Trajectory:
 
     @cached_property
     def calls(self) -> list[PathCall]:
-        """The tool path, in starting order. Calls made inside a tool or a model are left out."""
+        """The run's tool, retrieval, HTTP and process calls, in order, without nested ones."""
         found, agents = [], {self.run.root.id: self.run.root.id}
         for node in self.run.nodes:
             if (agent := agents.get(node.parent_id or node.id)) is None:
@@ -70,7 +70,7 @@ class Trajectory:
         return self.run.status == "error" or bool(self._failed_checks)
 
     def path_differs(self, recorded: Trajectory, *, whole: bool) -> bool:
-        """Return whether the tool paths differ. Unless `whole`, missing calls do not count."""
+        """Return whether the runs' tool calls differ. Missing calls count only if `whole`."""
         made, known = (Counter(call.key for call in each.calls) for each in (self, recorded))
         return bool(made - known or (whole and known - made)) or self._is_reordered(recorded)
 
@@ -90,7 +90,7 @@ class Trajectory:
         return Counter(x.signature for turn in turns for x in turn.requests if not x.by_provider)
 
     def _is_reordered(self, recorded: Trajectory) -> bool:
-        """Return whether calls changed order. Order within a reply or across agents is ignored."""
+        """Return whether one agent's calls changed order, other than within one model reply."""
         replies = sorted(map(ended, conversation.model_calls(recorded.run)))
         places: defaultdict[bytes, deque[PathCall]] = defaultdict(deque)
         for call in recorded.calls:

@@ -1,4 +1,4 @@
-"""Compares one run of a layer with the control replay."""
+"""Compares a run that had one layer live with the control replay, which had nothing live."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from playhead.replayer.live_calls import LIVE_LIMIT_HEADING
 
 
 def judge(done: JobResult, control: Trajectory, layer: Layer) -> Trial:
-    """Return how a finished run differs from the control, or why it measured nothing."""
+    """Return how a finished run differs from the control replay, or why it cannot be compared."""
     result, divergence = done.report.result, done.divergence
     if result is None or done.problem is not None or done.ending.timed_out:
         # It is unknown how far the run got, so count every live call that it was allowed.
@@ -55,7 +55,7 @@ def _live_calls(run: Recording) -> int:
 
 
 def _unanswered_kind(divergence: Divergence) -> str | None:
-    """Return the kind of the unrecorded call, or None. A refused connection has no node."""
+    """Return the node kind of the unrecorded call that stopped a replay, or None if no call did."""
     is_call = divergence.unrecorded and "the network guard refused" not in str(divergence)
     return divergence.selector.partition("#")[0].partition(":")[0] if is_call else None
 

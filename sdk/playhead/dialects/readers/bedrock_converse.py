@@ -135,7 +135,7 @@ def _assemble(events: list[Object]) -> Assembled:
 
 
 def _blocks(changes: list[Object]) -> list[Object]:
-    """Merge the events of one block index. Some models put reasoning and text under one index."""
+    """Merge the stream events that share a block index into content blocks, one for each kind."""
     pieces = DeltaBuffer()
     start = fields.without_nulls(changes[0].get("start"))
     call, result, image = (

@@ -50,8 +50,6 @@ def _answer(body: Object) -> RawReply:
 
 
 class _StreamedChoice:
-    """Accumulates the deltas of one choice in a stream."""
-
     def __init__(self, pieces: DeltaBuffer) -> None:
         self.finish_reason = ""
         self._pieces = pieces

@@ -47,7 +47,7 @@ def settings(path: str, body: Object) -> RawAttributes:
 def summary(
     body: Object, input_word: str = "prompt", output_word: str = "completion"
 ) -> RawAttributes:
-    """Read a reply's id, model and usage. The two words begin the names of its token counts."""
+    """Read a reply's id, model and usage. The token counts are named `{input_word}_tokens` etc."""
     usage = as_object(body.get("usage") or at(body, "x_groq", "usage"))
     input_tokens = as_count(usage.get(f"{input_word}_tokens"))
     output_tokens = as_count(usage.get(f"{output_word}_tokens"))
@@ -130,7 +130,7 @@ def _file(file: Object) -> list[Object]:
 
 
 def tool_definitions(tools: object) -> list[Object]:
-    """Read tools whose details are beside their type (Responses) or under it (chat)."""
+    """Read a request's tool definitions, either flat (Responses) or nested by type (chat)."""
     definitions = []
     for tool in map(as_object, as_list(tools)):
         kind = tool.get("type")

@@ -14,8 +14,6 @@ from playhead.dialects.writers.finish_reasons import FinishReason, choose_finish
 
 @dataclass(frozen=True, slots=True)
 class RequestInfo:
-    """What a writer needs to know about the request that it answers."""
-
     body: Object
     streamed: bool
     path: str
@@ -91,7 +89,11 @@ class Draft:
 def make_draft(
     dialect: Dialect, reply: Reply, request: RequestInfo, kinds: tuple[str, ...], has_choices: bool
 ) -> tuple[Draft, tuple[str, ...]]:
-    """Return a reply's draft, and what it omits: part kinds outside `kinds`, and extra choices."""
+    """Normalise a reply for a writer. Also return what was left out, such as unsupported parts.
+
+    `kinds` are the part types that the dialect supports, and `has_choices` whether it allows
+    several.
+    """
     stated = reply.attributes
     digest = hashlib.sha256(wire.json_bytes([request.body, reply.messages])).hexdigest()[:20]
     reasons = stated.get(semconv.GEN_AI_RESPONSE_FINISH_REASONS)

@@ -34,7 +34,7 @@ class FinishReason:
     stated: str
 
     def word(self, usual: Mapping[str, str], others: Mapping[str, str]) -> str:
-        """Return the provider's word: `usual[meaning]`, or the reply's if the provider has it."""
+        """Return the provider's word for this reason: `stated` if valid, else `usual[meaning]`."""
         if self.stated in others or self.stated in usual.values():
             return self.stated
         if self.meaning in _MEANINGS:
@@ -43,7 +43,7 @@ class FinishReason:
 
 
 def choose_finish(reason: str, own_word: str, kinds: set[str]) -> FinishReason:
-    """Choose a finish reason. The message's `reason` outranks `own_word`, from the attributes."""
+    """Return a message's finish reason: its own `reason`, or else `own_word` from the span."""
     stop = "tool_call" if "tool_call" in kinds else "stop"
 
     def meaning_of(word: str) -> str:
