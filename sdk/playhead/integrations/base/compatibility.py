@@ -1,6 +1,6 @@
 """Checks that the installed version of a library still works the way that a hook expects.
 
-Without them, a hook on a function that the library has stopped calling would fail silently.
+Without these checks, a hook on a function that the library no longer calls would fail silently.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def try_describe(patches: Patches, describe: Callable[..., T], *args: Any) -> T 
 
 
 def require_use(function: Callable[..., Any], *names: str) -> None:
-    """Raise `TypeError` unless the function's code mentions all these globals or attributes."""
+    """Check that a library function's code still mentions `names`, or raise `TypeError`."""
     used = _names_in(inspect.unwrap(function).__code__)
     if missing := [name for name in names if name not in used]:
         raise TypeError(f"{function.__qualname__} no longer uses {', '.join(missing)}")

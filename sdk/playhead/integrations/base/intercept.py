@@ -17,11 +17,11 @@ D = TypeVar("D", bound=Callable[..., Call | None])
 
 
 def intercept(patches: Patches, owner: Any, name: str) -> Callable[[D], D]:
-    """Hook `owner.name`, using the decorated function to describe each of its calls.
+    """Return a decorator that hooks `owner.name`. The decorated function describes each call.
 
     That function returns a `Call`, or None to leave the call unrecorded. It takes any of the hooked
     function's parameters, by name. If the library lacks one of them, or the function raises, the
-    hook is reported as incompatible: the run is marked, and a replay stops.
+    hook is reported as incompatible: the run is marked as not replayable, and a replay stops.
     """
     original = getattr(owner, name)
     signature = signature_of(original)

@@ -10,7 +10,7 @@ from playhead.boundary.scope import active_node
 
 
 class UuidProxy:
-    """Replaces a library's `uuid` module. `reader` returns the name to record each UUID under."""
+    """A `uuid` module whose `uuid4()` is recorded and replayed, under the name `reader()`."""
 
     def __init__(self, module: Any, reader: Callable[[], str]) -> None:
         self._module, self._reader = module, reader

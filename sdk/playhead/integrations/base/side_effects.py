@@ -22,13 +22,13 @@ _open: ContextVar[tuple[Effects, ...]] = ContextVar("playhead.effects", default=
 
 
 class Effects:
-    """Collects the effects of one call, or reapplies the recorded ones if the call is stubbed."""
+    """Records one tool call's changes to its framework, or repeats them if it is stubbed."""
 
     def __init__(
         self, targets: tuple[object, ...], handlers: Mapping[str, Callable[..., Any]]
     ) -> None:
-        """Watch the objects in `targets`. `handlers` maps each effect's name to its function."""
-        # A recording can cause nothing to be called but these handlers.
+        """Watch the objects in `targets`. `handlers[name]` repeats the effect `name`."""
+        # Only these handlers are ever called, so a recording cannot name arbitrary code.
         self.targets, self._handlers = targets, handlers
         self.noted: list[list[Any]] = []
 
@@ -74,14 +74,14 @@ class Effects:
 
 
 def note_effect(target: object, name: str, arguments: Callable[[], Sequence[Any]] = tuple) -> None:
-    """Add the effect `name` to each running call that watches the object `target`."""
+    """Record the effect `name` on `target` in each running `Effects` that watches `target`."""
     for effects in _open.get():
         if any(target is each for each in effects.targets):
             effects.noted.append([name, *arguments()])
 
 
 def ignore_effects() -> Undo:
-    """Exclude effects from comparisons, as their order depends on the timing of inner calls."""
+    """Stop replays comparing tools' stored effects, whose order depends on timing."""
     return incidental_member(_KEY)
 
 
@@ -90,11 +90,14 @@ def _is_wrapped(value: object) -> bool:
 
 
 class Dependencies:
-    """Placeholder for an agent's context object in format 1, which stores this class's name."""
+    """Replaces an agent's context object in format 1 recordings, which store this class name."""
 
 
 def legacy_input(name: str, value: Any) -> dict[str, Dependencies]:
-    """Return an input field that a replay lists as unchecked, if the recording is in format 1."""
-    # Later formats compare the real object, in the input of each tool that receives it.
+    """Return `{name: placeholder}` if `value` is set and the recording has format 1, else `{}`.
+
+    Format 1 had the placeholder in an agent's input, in place of the context object `value`, so a
+    replay reports it as not compared. Later formats compare the real object in each tool's input.
+    """
     is_format_1 = (active_scope() or NULL_SCOPE).format == 1
     return {name: Dependencies()} if is_format_1 and value is not None else {}

@@ -14,7 +14,7 @@ from playhead.boundary.signatures import signature_of
 
 
 def store_call(call: Call, *, reads: bool) -> Call | None:
-    """Return `call` if it should be a node, or None if it should go to the real store."""
+    """Return `call` to make this use of a store a node, or None to use the store unrecorded."""
     node = active_node()
     if node is not None and node.kind in ("state", "retrieval"):
         return None  # The enclosing node already covers this use of the store.
@@ -26,7 +26,7 @@ def store_call(call: Call, *, reads: bool) -> Call | None:
 
 
 def note_real_read(call: Call) -> None:
-    """List a read of the real store as unchecked, because in a replay its answer may be wrong."""
+    """In a replay, report that `call` read the real store, so its answer may be wrong."""
     scope = active_scope() or NULL_SCOPE
     why = "outside the recorded run" if scope.node is None else "as this older recording lacks it"
     scope.unchecked(f"{call.kind}:{call.name}: read from the real store, {why}")

@@ -19,7 +19,7 @@ from playhead.integrations.base.context_vars import set_within
 from playhead.integrations.base.user_code import WRAPT_PROXIES, user_function
 
 Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], Call | None]
-"""Describes a method call, given the instance, the positional and the keyword arguments."""
+"""Builds the `Call` for a method's `(self, args, kwargs)`, or returns None for no node."""
 
 
 _within: ContextVar[object] = ContextVar("playhead.within", default=NULL_SCOPE)
@@ -28,13 +28,13 @@ _within: ContextVar[object] = ContextVar("playhead.within", default=NULL_SCOPE)
 def describe_outermost(
     patches: Patches, owner: object, describe: Callable[..., T], *args: Any
 ) -> T | None:
-    """Like `try_describe`, but return None while a call on `owner` is already a node."""
+    """Return `try_describe(...)`, or None if nested in a recorded call on the same `owner`."""
     # So `super()`, or one hooked method calling another, does not make a second node.
     return None if _within.get() is owner else try_describe(patches, describe, *args)
 
 
 def cross_once(owner: object, call: Call, perform: Callable[[], Any]) -> Any:
-    """Record or replay a call on `owner`, and mark it as running for `describe_outermost`."""
+    """Record or replay a method call on `owner`. Its nested calls on `owner` make no nodes."""
     with set_within(_within, owner):
         return cross(call, perform)
 
@@ -47,9 +47,9 @@ async def across_once(owner: object, call: Call, perform: Callable[[], Awaitable
 class Family:
     """Hooks the named methods in `base` and in its subclasses, including those defined later.
 
-    Methods for which `skip(cls, name)` is true are left alone. `tracer` names a tracing package:
-    the hook goes inside its wrappers, so that it still sees stubbed calls. The hooks are `wrapt`
-    proxies, because frameworks inspect a method's code and source.
+    Methods for which `skip(cls, name)` is true are left alone. `tracer` names a tracing package
+    that wraps the same methods. The hook goes inside its wrappers, so that it still traces stubbed
+    calls. The hooks are `wrapt` proxies, because frameworks inspect a method's code and source.
     """
 
     def __init__(
@@ -102,7 +102,7 @@ class Family:
         return False
 
     def _as_call(self, method: Any, owner: Any, args: Any, kwargs: Any) -> Call | None:
-        """Describe the call. The `body` of a tool or a retrieval defaults to the method itself."""
+        """Build the `Call`. A tool's or retrieval's `body` defaults to `method`, if user code."""
         call = self._describe(owner, args, kwargs)
         if call is None or call.body is not None or call.kind not in ("tool", "retrieval"):
             return call

@@ -1,4 +1,4 @@
-"""Finds the application's own function behind a framework's tool, for `Call.body`."""
+"""Finds the user's own function that implements a framework's tool, to set as `Call.body`."""
 
 from __future__ import annotations
 

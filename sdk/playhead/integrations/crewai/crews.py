@@ -11,7 +11,7 @@ _OUTPUTS = ("CrewOutput", "TaskOutput", "LiteAgentOutput")
 
 
 def answer_of(result: Any) -> Any:
-    """Return a CrewAI output's answer without its message history, which the model calls have."""
+    """Reduce a CrewAI output to its answer. The `llm` nodes already record its messages."""
     if type(result).__name__ not in _OUTPUTS:
         return result
     parts = {name: getattr(result, name, None) for name in ("raw", "pydantic", "json_dict")}

@@ -1,4 +1,4 @@
-"""Records a flow as an `agent` node, and each method as a `step` with the state in and out."""
+"""Records a flow as an `agent` node, and each method as a `step` with its old and new state."""
 
 from __future__ import annotations
 

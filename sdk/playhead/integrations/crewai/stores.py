@@ -1,4 +1,4 @@
-"""Hooks knowledge and memory. A search is a `retrieval` node, and any other use a `state` node."""
+"""Hooks CrewAI's knowledge and memory, making searches `retrieval` nodes and other uses `state`."""
 
 from __future__ import annotations
 

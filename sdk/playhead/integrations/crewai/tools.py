@@ -109,7 +109,7 @@ def _describe(tool: Any, entry: str, args: tuple[Any, ...], kwargs: dict[str, An
 
 
 def _body(tool: Any, entry: str) -> Any:
-    """Return the function that a tool was made from, or else the application's own method."""
+    """Return the user's function or method that implements the tool, or None if there is none."""
     awaited = ("_arun",) if entry in ("arun", "_arun") else ()
     return user_function(*(getattr(tool, name, None) for name in ("func", *awaited, "_run", entry)))
 
@@ -123,7 +123,7 @@ def _input_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 class _UsageCounter:
-    """Wraps one call of a tool, and counts it towards the tool's usage limit if it was stubbed."""
+    """A context around a tool call. If it is stubbed, adds it to CrewAI's usage count."""
 
     def __init__(self, tool: Any, entry: str, args: Any, kwargs: Any) -> None:
         self._tool, self._entry, self._args, self._kwargs = tool, entry, args, kwargs

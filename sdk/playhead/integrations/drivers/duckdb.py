@@ -24,7 +24,7 @@ _CHANGING_FIRST_WORDS = frozenset({"call", "comment", "copy", "end", "execute", 
 _WRITABLE_DATABASES = "select path from duckdb_databases() where path is not null and not readonly"
 
 _open_files: WeakKeyDictionary[Any, list[str] | None] = WeakKeyDictionary()
-"""A cache of each connection's writable database files, since the query takes milliseconds."""
+"""Each connection's writable database files, cached because asking DuckDB takes milliseconds."""
 
 
 def connect(call: CallArguments) -> list[Target]:
@@ -34,7 +34,7 @@ def connect(call: CallArguments) -> list[Target]:
 
 
 def sql(connection: Any, query: Any) -> Iterator[Target]:
-    """Yield the files that the SQL writes by name, and the open databases if it modifies data."""
+    """Yield the output files that the SQL names and, if it changes data, the open databases."""
     _open_files.setdefault(_or_default(connection), None)
     tokens = filter(None, _SQL_TOKEN.findall(getattr(query, "query", query)))
     statements = [list(each) for is_end, each in groupby(tokens, ";".__eq__) if not is_end]
@@ -66,7 +66,7 @@ def databases(connection: Any) -> Iterator[Target]:
 
 
 def relation(call: CallArguments) -> Iterator[Target]:
-    # Before version 2 a relation does not reveal its connection, so it may be any that is in use.
+    # Before version 2 a relation does not reveal its connection, so check every known one.
     for connection in [call.self._con] if hasattr(call.self, "_con") else list(_open_files):
         yield from databases(connection)
 

@@ -12,7 +12,7 @@ from playhead.integrations.drivers.targets import Host, Locate, Target, path_tar
 
 
 def argument(position: int, *names: str) -> Locate:
-    """Return a locator for calls that write to the path in the given argument."""
+    """Return a function that finds a call's output path, passed at `position` or by keyword."""
     return lambda call: path_targets(call.get(position, *names))
 
 

@@ -1,4 +1,4 @@
-"""Guards gRPC calls, which native code sends. Creating a channel sends nothing, so is allowed."""
+"""Warns of gRPC calls while recording, and refuses them in a replay. A channel alone is allowed."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def install(patches: Patches, module: ModuleType) -> None:
 
     streams = "_UnaryStreamMultiCallable _SingleThreadedUnaryStreamMultiCallable"
     calls = (
-        # Prefer inner methods: a method that was bound before the hooks went in still calls them.
+        # Prefer inner methods: a method that was bound before hooking still calls them.
         GuardedCalls("_UnaryUnaryMultiCallable", "_prepare", called),
         GuardedCalls("_StreamUnaryMultiCallable", "_blocking future", called),
         GuardedCalls(f"{streams} _StreamStreamMultiCallable", "__call__", called),
@@ -44,7 +44,7 @@ def install(patches: Patches, module: ModuleType) -> None:
 
 def install_for_asyncio(patches: Patches, module: ModuleType) -> None:
     def locate(call: CallArguments) -> list[Target]:
-        """Return a channel's servers. Only recent native channels know their own target."""
+        """Return a channel's servers, from the cache if gRPC is too old to report them."""
         native = call.self._channel
         return _servers(native.target) if hasattr(native, "target") else targets.cached(native)
 
@@ -85,7 +85,7 @@ def _servers(target: str | bytes) -> list[Target]:
 def _drop_uploads(
     patches: Patches, owner: type, name: str, convert: Callable[[_Uploaded], Any]
 ) -> None:
-    """Keep OTLP uploads out of recordings, and in a replay fake their success."""
+    """Hook a gRPC method so that span exports go unrecorded, and a replay fakes them."""
     # `convert` turns the fake call into what the method `name` returns.
     checked = getattr(owner, name)
 

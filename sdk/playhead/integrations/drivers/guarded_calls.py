@@ -19,24 +19,24 @@ class GuardedCalls:
     """A group of a driver's functions or methods that reach a server or write a file."""
 
     owners: str
-    """Space-separated paths from the module to the classes, or "" for the module itself."""
+    """The classes or submodules that have `names`, space-separated. "" is the driver's module."""
     # A row that has a class among its `names` must follow the rows for that class's methods.
     names: str
-    """Space-separated names, or `*` patterns, which may match nothing.
+    """The functions, methods or classes to guard: space-separated names or `*` patterns.
 
-    If a plain name is missing, no program that imports the driver can be replayed. So write `name*`
-    for a method that some versions lack.
+    A pattern may match nothing. But if a plain name is missing, no program that imports the driver
+    can be replayed. So write `name*` for a method that some versions lack.
     """
     locate: Locate
-    """Returns a call's hosts or files. `of_connection` and `of_cursor` need a `cache` row."""
+    """Returns a call's hosts or files. `of_connection` and `of_cursor` need a `cache=True` row."""
     cache: bool = False
-    """Cache the targets, because the call makes a connection that cannot report its address."""
+    """Whether to store the hosts, because the new connection cannot report its own address."""
 
 
 def guard_calls(
     patches: Patches, module: ModuleType, client: str, exits: Iterable[GuardedCalls]
 ) -> None:
-    """Make each call in `exits` report its targets before it runs. `client` names the driver."""
+    """Make each call in `exits` report its hosts and files first. `client` names the driver."""
     for each in exits:
         check = make_check(client, each.locate, cache=each.cache)
         for owner in [attrgetter(path)(module) for path in each.owners.split()] or [module]:

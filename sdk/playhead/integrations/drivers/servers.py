@@ -13,7 +13,7 @@ from playhead.boundary.call_checks import CallArguments
 from playhead.integrations.drivers.targets import Host, Target, cached, parse_server, url_targets
 
 _POSTGRES_SOCKETS = "/var/run/postgresql" if sys.platform == "linux" else "/tmp"
-_ZMQ_REPLYING = (4, 6)  # REP and ROUTER answer the clients of the program's own server.
+_ZMQ_REPLYING = (4, 6)  # REP and ROUTER sockets only reply, so are not guarded.
 
 
 def psycopg(conninfo: str, options: Mapping[str, Any]) -> Iterator[Target]:
@@ -93,7 +93,7 @@ def _sql_server(address: str, port: Any) -> Host:
 
 
 def oracle(dsn: str) -> list[Target]:
-    """Parse an Oracle descriptor or `user/password@host:port/service`. An alias is a host."""
+    """Return the servers in an Oracle connect string. A TNS alias is taken as a host name."""
     if found := re.findall(r"\(host=([^)]+)\)\s*\(port=(\d+)\)", dsn, re.IGNORECASE):
         return [Host(host, int(port)) for host, port in found]
     return [parse_server(dsn.rpartition("@")[2].lstrip("/"), 1521)]

@@ -1,4 +1,4 @@
-"""The servers and files that a native driver is about to use, and how the scope learns of them."""
+"""Targets (the servers and files that a native driver will use), and how they are reported."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Host:
     """A name, an address or the path of a Unix socket."""
     port: int | None = None
     url: str = ""
-    """The URL to match `skip=` against. It never appears in a message."""
+    """The full URL, if any, to match against the `skip=` option. No message ever shows it."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class File:
 
 Target = Host | File
 Locate = Callable[[CallArguments], Iterable[Target]]
-"""Returns the targets of a call. If it raises, the target is a server named after the driver."""
+"""Returns the servers and files that a call uses. If it raises, the driver's name is the host."""
 
 # Keyed by `id`, since most native objects take neither an attribute nor a weak reference.
 _cache: dict[int, list[Target]] = {}
 
 
 def make_check(client: str, locate: Locate, *, cache: bool = False) -> Check:
-    """Return a check that reports a call's targets to the current scope, which may refuse them."""
+    """Return a function that reports a call's hosts and files to the scope, which may raise."""
     # With `cache`, the targets are also cached for the connection that the call creates.
 
     def check(call: CallArguments) -> OnResult | None:
@@ -70,12 +70,12 @@ def remember(connection: object, targets: list[Target]) -> None:
 
 
 def cached(connection: object) -> list[Target]:
-    """Return a connection's cached targets. Raise `KeyError` if it is older than the hooks."""
+    """Return a connection's stored servers. Raise `KeyError` if it was made before hooking."""
     return _cache[id(connection)]
 
 
 def of_connection(call: CallArguments) -> list[Target]:
-    """Return the cached targets of the connection whose method is being called."""
+    """Return the stored servers of the connection whose method is being called."""
     return cached(call.self)
 
 
@@ -97,7 +97,7 @@ def url_targets(url: str | bytes) -> list[Target]:
 
 
 def path_targets(path: Any) -> list[Target]:
-    """Return the target of a write to a path or URL. File objects were checked when opened."""
+    """Return the file or server behind a path or URL. A file object was checked when opened."""
     if not isinstance(path, str | bytes | os.PathLike):
         return []
     path = os.fsdecode(path)
@@ -120,7 +120,7 @@ def _report(scope: Scope, client: str, target: Target) -> None:
 
 
 def _unless_temporary(path: str) -> str | None:
-    """Return the path to show, relative to the working folder if inside it. None if temporary."""
+    """Return `path` for a message, relative if in the working folder. None for a temp file."""
     try:
         with inside(NULL_SCOPE):
             real, here = Path(os.path.realpath(path)), Path.cwd()

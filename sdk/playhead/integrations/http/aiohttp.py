@@ -100,7 +100,7 @@ class _Sender:
         if isinstance(self._payload, payload.BytesPayload):
             self.body = bytes(self._payload._value)
         self.connection: Any = None
-        """Set by `rebuild`: the fake connection from which the response must be started."""
+        """The fake connection to pass to a replayed response's `start()`. `rebuild` sets it."""
 
     def tee(self, tee: Tee) -> None:
         async def write(writer: Any, length: int | None) -> None:

@@ -111,7 +111,7 @@ class ObservedContent(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
     @contextmanager
     def leaving(self) -> Iterator[None]:
-        """Wrap the closing or release of the response, and then end the node."""
+        """Return a context to close or release the response in. Exiting it ends the node."""
         try:
             with self._self_observer.muted():
                 yield
@@ -176,7 +176,7 @@ class _ServedContent(StreamReader):
 
     @contextmanager
     def _keeping_errors(self) -> Iterator[None]:
-        """Store an error on the stream, so that later reads raise it too and see no clean end."""
+        """Return a context that stores its error on the stream, so later reads raise it too."""
         try:
             yield
         except Exception as error:
@@ -185,7 +185,7 @@ class _ServedContent(StreamReader):
 
 
 class ServedConnection:
-    """A fake aiohttp connection and protocol, from which `ClientResponse.start` reads a stub."""
+    """A fake aiohttp connection from which `ClientResponse.start` reads a recorded response."""
 
     transport = None
     upgraded = False

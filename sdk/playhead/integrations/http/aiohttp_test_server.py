@@ -20,7 +20,7 @@ class _Caller:
     """A request on its way to a test server, with the scope and lane of the code that sent it."""
 
     request: tuple[int, str, str]
-    """The server's port, the method and the target."""
+    """The server's port, the HTTP method, and the path with its query string."""
     scope: Scope
     lane: lanes.Lane | None
 

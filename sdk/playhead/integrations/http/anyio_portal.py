@@ -16,7 +16,7 @@ from playhead.boundary.scope import Scope, Unwind, active_scope, inside, is_unwi
 
 
 class _UnwindCaller(Unwind, Exception):
-    """An `Unwind` that a portal passes to its caller. Only an `Exception` leaves a portal alive."""
+    """Stops a portal's caller when a replay fails. A plain `Unwind` would kill the portal too."""
 
 
 def install(patches: Patches, module: ModuleType) -> None:
@@ -32,7 +32,7 @@ def install(patches: Patches, module: ModuleType) -> None:
 
 
 def _in_caller_scope(scope: Scope, function: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap `function` to run in its caller's scope, and in a lane that the caller names."""
+    """Wrap `function` to run in `scope`, and in a new lane spawned by the calling thread."""
     # The loop would name the lane by counting the portal's calls, and that count depends on timing.
     name = getattr(function, "__qualname__", type(function).__qualname__)
     lane = scope.node.spawn(name.rpartition("<locals>.")[2]) if scope.node else None

@@ -21,7 +21,7 @@ _MAX_CONTAINER_SIZE = 64
 
 
 def should_run_app(request: str) -> bool:
-    """Return whether to run an in-process application, instead of making the request a node."""
+    """Return whether to run an in-process application. Format 1 recordings stub it instead."""
     # Format 1 recorded the request itself, and none of the application's calls.
     scope = active_scope() or NULL_SCOPE
     if scope.format < 2:
@@ -33,7 +33,7 @@ def should_run_app(request: str) -> bool:
 
 
 def is_app_transport(transport: object) -> bool:
-    """Return whether this is one of the standard transports that only call an application."""
+    """Return whether this is httpx's or Starlette's transport for an in-process application."""
     return type(transport).__name__ in _APP_TRANSPORTS
 
 

@@ -28,7 +28,7 @@ from playhead.integrations.http.senders import AsyncSender, ClientRequest, R, Se
 
 
 def unobserved() -> inside:
-    """Return a context in which a client's work outside any exchange is not recorded."""
+    """Return a context in which nothing is recorded, for an HTTP client's internal work."""
     return inside(MutedScope(active_scope() or NULL_SCOPE))
 
 
@@ -82,7 +82,7 @@ class Exchange(Generic[R]):
         self._tee = streamed and upload is None and not offline
         self.must_drain = streamed and upload is None and offline
         self.source_error: Exception | None = None
-        """The error from reading the streamed body, if any. It is raised if the request is sent."""
+        """Any error from reading a streamed request body ahead. A real send then raises it."""
 
     def drained(self, body: bytes) -> None:
         assert self.upload is not None
@@ -105,12 +105,12 @@ class Exchange(Generic[R]):
 
     @property
     def is_answered(self) -> bool:
-        """Whether Playhead supplies the response, so that nothing may be sent."""
+        """Whether the response is stubbed or faked, in which case the request must not be sent."""
         is_stubbed = self.call_scope is not None and self.call_scope.stub is not None
         return is_stubbed or isinstance(self.exclusion, FakeResponse)
 
     def real_request(self) -> AbstractContextManager[None]:
-        """Return the context in which the client really talks to the server."""
+        """Return the context in which to send the real request, so that it makes no more nodes."""
         if self.source_error is not None:
             raise self.source_error
         if self.call_scope is not None:
@@ -122,7 +122,7 @@ class Exchange(Generic[R]):
         return inside(_CredentialCheck(skipped or self._scope, check))
 
     def response(self, fetch: Callable[[], R]) -> R:
-        """Return the stubbed or synthetic response, or else call `fetch` and record its result."""
+        """Return the stubbed or fake response, or else call `fetch` and record its result."""
         if isinstance(self.exclusion, FakeResponse):
             return self.exclusion.build(self._request)
         if (call_scope := self.call_scope) is not None and call_scope.stub is not None:
@@ -182,9 +182,9 @@ class Exchange(Generic[R]):
 
 
 class _CredentialCheck(MutedScope):
-    """The scope of an unrecorded request in a replay, which also checks its credentials."""
+    """A scope that stops an unrecorded request from sending a replay's placeholder secrets."""
 
-    # The check follows the first network check that passes, whose address may be a proxy's.
+    # Credentials are checked once, after the first allowed connection, which may be to a proxy.
 
     def __init__(self, outer: Scope, check: Callable[[], None]) -> None:
         super().__init__(outer)

@@ -1,4 +1,4 @@
-"""Picks the requests that are not nodes: upgrades, tracers' uploads, sign-ins, and `skip=`."""
+"""Picks the requests that are not nodes: protocol upgrades, trace exports, sign-ins and `skip=`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from playhead.replayer.network.api_keys import PLACEHOLDER
 
 
 def exclusion_for(request: ClientRequest[R], scope: Scope) -> Scope | FakeResponse | None:
-    """Return None for a request that is a node, else a scope to send it in or a fake response."""
+    """Return None to record the request, a scope to send it in unrecorded, or a fake response."""
     if header(request.headers, "upgrade"):
         # An upgraded connection is not HTTP, so a recording warns of it and a replay refuses it.
         with suppress(ValueError):
@@ -136,7 +136,7 @@ _BOTOCORE_UTILS: dict[str, FakeSignIn] = {
 
 
 def _current_sign_in() -> FakeSignIn | None:
-    """Return the fake for the sign-in library that is making this request, or None if none is."""
+    """Return the `FakeSignIn` for the AWS or Google sign-in code on the stack, or None."""
     if "botocore" not in sys.modules and "google.auth" not in sys.modules:
         return None
     frame: FrameType | None = sys._getframe(1)

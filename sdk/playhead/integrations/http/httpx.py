@@ -65,7 +65,7 @@ class _Library:
         return True
 
     def _hook_own_transports(self) -> None:
-        """Hook httpx's own transports, to record what an application's transport forwards."""
+        """Hook httpx's built-in transports, which an application's transport may forward to."""
 
         def handle(original: Any, transport: Any, request: Any) -> Any:
             if not is_listening():
@@ -84,7 +84,10 @@ class _Library:
 
     @contextmanager
     def checking(self) -> Iterator[Callable[[Any], Any]]:
-        """Raise a divergence that the application may have caught and turned into a 500."""
+        """Return a context that raises on exit if the replay has diverged.
+
+        An in-process application may have caught the divergence and turned it into a 500.
+        """
         # The yielded function wraps a response, so that reading its body is checked too.
         scope = active_scope() or NULL_SCOPE
 

@@ -1,4 +1,4 @@
-"""Collects and parses request bodies, so that key order and multipart boundaries are ignored."""
+"""Collects and parses request bodies, so that replay ignores key order and multipart boundaries."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class Upload:
         return b"".join(self._chunks) if self._finished and self.size <= MAX_UPLOAD_BYTES else None
 
     def content(self) -> Json:
-        # A client that knows the length need not ask its source for the end.
+        # A client that knows the length may stop reading before the source signals its end.
         if not (self._finished or header(self._headers, "content-length") == str(self.size)):
             return UNFINISHED_UPLOAD
         if self.size <= MAX_UPLOAD_BYTES:
@@ -81,7 +81,7 @@ class Tee:
         self.upload, self._scope = upload, current.get()
 
     def as_caller(self) -> inside:
-        """Restore the caller's scope, since the body's generator may call a tool or a model."""
+        """Return a context with the sender's scope, as a body's generator may call a tool."""
         return inside(self._scope)
 
     def through(self, source: Iterable[Any]) -> Iterator[Any]:

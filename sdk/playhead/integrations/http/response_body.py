@@ -20,14 +20,14 @@ class BodyObserver:
         self._call_scope, self._muted, self._at_end = call_scope, MutedScope(call_scope), False
         self._closed = False
         self.verbatim = False
-        """Set while the caller reads raw bytes, without decoding the `Content-Encoding`."""
+        """True while the caller reads the body as sent, without undoing its `Content-Encoding`."""
 
     def muted(self) -> inside:
-        """Return a context for reads and closes, in which the client's timers go unrecorded."""
+        """Return a context to read or close in, so that the client's clock reads go unrecorded."""
         return inside(self._muted)
 
     def read(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Call one of the client's read functions, muted. An error from it ends the node."""
+        """Call one of the client's read functions inside `muted()`. An error ends the node."""
         try:
             with self.muted():
                 return function(*args, **kwargs)
@@ -55,7 +55,7 @@ class BodyObserver:
         self._call_scope.raised(error)
 
     def close(self) -> None:
-        """End the node. Call this as late as possible: it orders concurrent exchanges."""
+        """End the node. Call it as late as possible: replay ends exchanges in this order."""
         if not self._at_end:
             self._call_scope.closed()
         elif (afterwards := self._call_scope.returned(None)) is not None:
@@ -68,18 +68,18 @@ class BodyObserver:
 
 
 class BodyReader(Protocol):
-    """A response body to serve. Reads return each chunk, then `b""` or raise a recorded error."""
+    """A stubbed response's body. Reads return each chunk, then `b""` or the recorded error."""
 
     def read(self) -> bytes: ...
 
     def poll(self) -> bytes | None:
-        """Read without blocking. Return None if no data was available at this point."""
+        """Read without blocking. Return None where the recorded read found no data yet."""
 
     async def read_async(self, *, resumable: bool = False) -> bytes:
         """Read a chunk. Set `resumable` if the client's stream survives a cancelled read."""
 
     def fail(self, error: BaseException) -> None:
-        """End the node with `error`, after a cancelled read that will not be resumed."""
+        """End the node with `error`. Call it when a cancelled read will not be tried again."""
 
     def close(self) -> None: ...
 

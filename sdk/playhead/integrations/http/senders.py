@@ -27,7 +27,7 @@ class ClientRequest(Transport, Protocol[R]):
     def head(self, response: R) -> HttpHead: ...
 
     def observe(self, response: R, observer: BodyObserver) -> R:
-        """Arrange for the body to pass through `observer` as the caller reads it."""
+        """Return `response`, changed so that `observer` records its body as it is read."""
 
     def rebuild(self, head: HttpHead, body: BodyReader) -> R:
         """Build the client's own response object from a recorded head and body."""

@@ -145,7 +145,7 @@ class _Sender:
 
 
 def _preload(response: Any) -> None:
-    """Read the whole body as `preload_content` would have, before the pool was attached."""
+    """Read the whole body as `preload_content=True` does, without releasing the connection."""
     if not hasattr(response, "_raw_read"):
         return
     held = response._pool, response._connection
@@ -258,7 +258,7 @@ def _install_for_proxies(patches: Patches, pools: ModuleType) -> None:
 
     @patches.around(pools.HTTPSConnectionPool, "_prepare_proxy")
     def prepare_proxy(original: Any, pool: Any, conn: Any) -> Any:
-        """Configure the tunnel, but defer opening it until the exchange really sends."""
+        """Configure the proxy tunnel, but defer connecting until the request is really sent."""
         if not is_listening() or "connect" in vars(conn):
             return original(pool, conn)
         conn.connect = lambda: _unopened.add(conn)
@@ -270,7 +270,7 @@ def _install_for_proxies(patches: Patches, pools: ModuleType) -> None:
 
 @contextmanager
 def _proxy_attempt(pool: Any, conn: Any) -> Iterator[None]:
-    """Wrap a real request: open a deferred tunnel, and mark errors from beyond the proxy."""
+    """Return a context that opens any deferred tunnel, and tags errors from past the proxy."""
     try:
         if conn in _unopened:
             _unopened.discard(conn)
@@ -283,7 +283,7 @@ def _proxy_attempt(pool: Any, conn: Any) -> Iterator[None]:
 
 
 def _restore_proxy_progress(conn: Any, error: Exception) -> None:
-    """Move the mark from `error` to the connection, where the pool looks for it."""
+    """Tell the pool, through `conn`, whether `error` came after the proxy was reached."""
     past = vars(error).pop(_PAST_PROXY, False)
     if getattr(conn, "proxy", None):
         conn._has_connected_to_proxy = past

@@ -1,4 +1,4 @@
-"""Hooks callbacks, and records a top-level chain as an `agent` node so that it forms one run."""
+"""Records a top-level chain as an `agent` node, so that it forms one run. Also hooks callbacks."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""Handles the ids that LangChain generates: matching ignores them, and a replay restores them.
+"""Handles the ids that LangChain generates: a replay restores them, and does not compare them.
 
-Ignoring them is not enough. Messages are identified by id, so a message from a recorded checkpoint
-must have the id that the same message got earlier in the replay.
+Not comparing them is not enough. LangChain identifies messages by id, so a message from a recorded
+LangGraph checkpoint must have the id that the same message got earlier in the replay.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from playhead.integrations.base.library_uuids import UuidProxy
 
 @dataclass(frozen=True)
 class Uncounted:
-    """Wraps a value that is recorded, but left out of matching and of the digest."""
+    """Wraps a value that is recorded, but that a replay does not compare and the digest omits."""
 
     # Recordings store this class's module and name, so neither may change.
 
@@ -67,7 +67,7 @@ def record_uuid4(patches: Patches, name: str) -> None:
 
 
 def recorded_uuids(make: Callable[..., uuid.UUID], reader: str) -> Callable[..., uuid.UUID]:
-    """Wrap a UUID factory so that its values are recorded under `reader`, and replayed."""
+    """Wrap a UUID factory so that its values are recorded under the name `reader`, and replayed."""
 
     def make_or_serve(*args: Any, **kwargs: Any) -> uuid.UUID:
         fresh = make(*args, **kwargs)

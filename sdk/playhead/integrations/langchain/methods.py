@@ -1,4 +1,4 @@
-"""Hooks overridable methods that call each other, so that the whole call makes one node."""
+"""Hooks methods that call each other, such as `run` and `_run`, so that a call makes one node."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Invocation:
         return self.function(self.owner, *self.args, **self.kwargs)
 
     def user_method(self) -> Any:
-        """Return this method if the application wrote it, or else its sync version, or None."""
+        """Return this method or its sync version, whichever is user code. None if neither is."""
         plain = getattr(self.owner, re.sub("^(_?)a", r"\1", self.method), None)
         return user_function(MethodType(self.function, self.owner), plain)
 
@@ -53,7 +53,7 @@ class Invocation:
 
 @dataclass
 class CallPlan:
-    """Describes the node for an invocation, and tracks the inner calls that belong to it."""
+    """The `Call` to record for a hooked method. Nested method calls share its one node."""
 
     call: Call
     delegate: Any = None
@@ -78,7 +78,7 @@ class CallPlan:
         return invocation.perform()
 
     def includes(self, invocation: Invocation) -> bool:
-        """Return whether an inner invocation is part of this call. A recursive one is not."""
+        """Return whether a nested method call shares this call's node. A recursive one does not."""
         owner = invocation.owner
         return owner is self.delegate or (
             owner is self._owner and invocation.function not in self._running
@@ -98,19 +98,19 @@ Handler = Callable[[Invocation], Any]
 
 
 def enclosing_plan(invocation: Invocation) -> CallPlan | None:
-    """Return the plan of the running call that this invocation is part of, or None."""
+    """Return the `CallPlan` of the running call whose node this invocation shares, or None."""
     scope = active_scope()
     plan = None if scope is None else _plans.get(scope)
     return plan if plan is not None and plan.includes(invocation) else None
 
 
 def is_running(scope: Scope, kind: Kind) -> bool:
-    """Return whether `scope` is a node of this kind that a hooked method made."""
+    """Return whether `scope` is an open node of this kind that a `CallPlan` started."""
     return scope in _plans and _plans[scope].call.kind == kind
 
 
 def hook(patches: Patches, cls: type, names: Iterable[str], describe: Describe) -> None:
-    """Hook the named methods of `cls`. `describe` returns a call's plan, or None for no node."""
+    """Hook the named methods of `cls`. `describe` returns a `CallPlan`, or None for no node."""
 
     def call(invocation: Invocation) -> Any:
         if (outer := enclosing_plan(invocation)) is not None:
@@ -154,7 +154,7 @@ def wrap(patches: Patches, cls: type, name: str, call: Handler, acall: Handler) 
 
 @dataclass(frozen=True)
 class _OnInstances:
-    """A descriptor that hooks a static or class method on instances, but not on the class."""
+    """A static or class method that is hooked when called on an instance, but not on the class."""
 
     hooked: Function
     original: Any

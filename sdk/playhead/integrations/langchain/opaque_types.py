@@ -1,6 +1,6 @@
 """Records models, retrievers and tools by class name when they appear in a state or an argument.
 
-They are pydantic models and dataclasses, so the codec would otherwise record their clients too.
+They are pydantic models and dataclasses, so every field, even an API client, would be recorded.
 """
 
 from __future__ import annotations

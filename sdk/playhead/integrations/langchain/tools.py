@@ -1,4 +1,4 @@
-"""Hooks a tool's implementation, so that its validation and callbacks still run in a replay."""
+"""Hooks a tool's `_run`, so that LangChain's validation and callbacks still run in a replay."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _OWN_PREFIXES = ("__", "checkpoint_")
 _OWN_KEYS = frozenset({"message_history", "run_id"})
 
 planners: list[Callable[[Call], CallPlan]] = [CallPlan]
-"""Factories for a tool's plan. The last is used: LangGraph adds one that records tool effects."""
+"""Factories of a tool's `CallPlan`. The last is used. LangGraph adds one to record tool effects."""
 
 
 def install(patches: Patches, module: ModuleType) -> None:
@@ -72,7 +72,7 @@ def control_flow() -> tuple[type[BaseException], ...]:
 
 
 def _body(invocation: Invocation) -> Any:
-    """Return the function that a tool was made from, or else the application's own method."""
+    """Return the user's function or method that implements the tool, or None if there is none."""
     fields = vars(invocation.owner)
     coroutine = fields.get("coroutine") if invocation.method.lstrip("_")[0] == "a" else None
     return user_function(coroutine, fields.get("func")) or invocation.user_method()
@@ -93,7 +93,10 @@ def _named(tool: Any, values: list[Any]) -> dict[str, Any]:
 
 
 def _own_arguments(tool: Any, given: dict[str, Any]) -> dict[str, Any]:
-    """Drop the injected state, store and runtime, but keep plain values such as a user id."""
+    """Return a tool's arguments without the state, store and runtime that LangChain injects.
+
+    Injected plain values, such as a user id, are kept.
+    """
     own = tool._filter_injected_args(given)
     return {name: value for name, value in given.items() if name in own or _is_plain(value)}
 
@@ -106,7 +109,7 @@ def _is_plain(value: Any, depth: int = 4) -> bool:
 
 
 def run_settings(config: Any = None) -> dict[str, Any]:
-    """Return the application's keys of `configurable`, and LangGraph's runtime context."""
+    """Return what a tool can read from its config: the user's `configurable` keys and context."""
     # Any code can look up the enclosing config, so it is included even if it is not passed in.
     enclosing = sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get()
     given = (each.get("configurable") for each in (config, enclosing) if isinstance(each, dict))

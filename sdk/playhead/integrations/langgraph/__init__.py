@@ -14,7 +14,7 @@ from playhead.integrations.langgraph import checkpoints, graphs, memory, tool_ef
 
 
 def install(patches: Patches, module: ModuleType) -> bool:
-    """Install the hooks. `module` is `langgraph.pregel`, as namespace packages fire no hook."""
+    """Hook LangGraph. `module` is `langgraph.pregel`: a namespace package fires no import hook."""
     if not hasattr(module, "Pregel"):
         return False
     values.install(patches)

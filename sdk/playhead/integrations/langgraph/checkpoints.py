@@ -25,7 +25,7 @@ from playhead.integrations.langchain.methods import CallPlan, Invocation
 from playhead.integrations.langgraph.shadow_saver import ShadowSaver
 
 _RUN_KEY = "playhead_run"
-"""The checkpoint metadata key for the id of the run that wrote it. Reads remove it again."""
+"""The key added to a checkpoint's metadata for the id of the run that wrote it. Reads strip it."""
 
 _READS = methods.with_async("get_tuple", "list", "get_transcript", "get_delta_channel_history")
 _WRITES = methods.with_async(
@@ -47,7 +47,7 @@ def install_for_savers(patches: Patches, module: ModuleType) -> None:
 
 
 def install_for_loops(patches: Patches, module: ModuleType) -> None:
-    """Keep the graph's scope for a parallel task's writes, which a future's callback makes."""
+    """Make parallel tasks' checkpoint writes, done in future callbacks, use the graph's scope."""
     scopes: WeakKeyDictionary[Any, Scope | None] = WeakKeyDictionary()
 
     @patches.around(module.SyncPregelLoop, "__init__")
@@ -62,7 +62,7 @@ def install_for_loops(patches: Patches, module: ModuleType) -> None:
 
 
 def install_for_graphs(patches: Patches, module: ModuleType) -> None:
-    """Record `update_state` as a step, since it runs reducers and routers."""
+    """Record `update_state` as a `step` node, since it runs the user's reducers and routers."""
 
     def describe(invocation: Invocation) -> CallPlan | None:
         if active_node() is None:
@@ -96,7 +96,7 @@ async def _aread(invocation: Invocation) -> Any:
 
 
 def _after_the_run(invocation: Invocation) -> tuple[Any] | None:
-    """Answer a read that follows a replayed run from its shadow saver: as a 1-tuple, or None."""
+    """Serve a checkpoint read made after the replayed run: `(result,)`, or None if it cannot."""
     scope = active_scope() or NULL_SCOPE
     if not scope.offline or scope.node is not None:
         return None
@@ -151,13 +151,16 @@ def _configurable(invocation: Invocation) -> dict[str, Any]:
 
 
 def _thread(config: Any) -> Any:
-    """Return the thread id, marked as ignored if it is a UUID, which is usually new on each run."""
+    """Return the config's `thread_id`. A UUID, usually new on each run, becomes `Uncounted`."""
     thread = ((config or {}).get("configurable") or {}).get("thread_id")
     return Uncounted(thread) if re.fullmatch(UUID, str(thread)) else thread
 
 
 def _without_run_id(invocation: Invocation) -> Invocation:
-    """Wrap a read to remove `_RUN_KEY` from its results, and link this run to the earlier one."""
+    """Wrap a checkpoint read to strip `_RUN_KEY`, the id of the run that wrote the checkpoint.
+
+    If a graph starts from another run's checkpoint, record that this run resumes that one.
+    """
     function, node = invocation.function, active_node()
     # Only the read that a graph starts from means that this run resumes an earlier one.
     starts_a_graph = node is not None and methods.is_running(node, "agent")

@@ -1,4 +1,4 @@
-"""Records uses of the long-term store and the node cache as `state` nodes: both outlive a run."""
+"""Records uses of LangGraph's store and result cache as `state` nodes, as both outlive a run."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def install_for_caches(patches: Patches, module: ModuleType) -> None:
 
 
 def _set(invocation: Invocation) -> Any:
-    """Write to the node cache, except in a replay. Being in the background, it is not a node."""
+    """Write to LangGraph's cache, except in a replay. This is background work, so not a node."""
     return None if (active_scope() or NULL_SCOPE).offline else invocation.perform()
 
 

@@ -14,12 +14,12 @@ _by_replay: WeakKeyDictionary[object, dict[int, ShadowSaver]] = WeakKeyDictionar
 
 
 class ShadowSaver:
-    """Logs a replay's checkpoint reads and writes, to answer reads that come after the run."""
+    """Keeps a replay's checkpoint reads and writes, to answer reads that come after the run."""
 
     def __init__(self, saver: Any) -> None:
         self._serde = saver.serde
         self._is_whole: dict[str, bool] = {}
-        """For each thread, whether it began in this replay, so that its whole history is known."""
+        """For each `thread_id`, whether it began in this replay, so its whole history is known."""
         # These are applied only if the program reads after the run, which few do.
         self._changes: list[Callable[[Any], object]] = []
 
@@ -63,7 +63,7 @@ class ShadowSaver:
         return {"configurable": saved}
 
     def answer(self, thread: object, read: Invocation) -> tuple[Any] | None:
-        """Return a read's result as a 1-tuple, or None if too little of the thread is known."""
+        """Return `(result,)` for a read, or None if too few of `thread`'s checkpoints are known."""
         method, is_whole = read.method.removeprefix("a"), self._is_whole.get(str(thread))
         if is_whole is None or not (is_whole or method == "get_tuple"):
             return None

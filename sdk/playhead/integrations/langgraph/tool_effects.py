@@ -1,7 +1,7 @@
 """Records what a tool does to its graph: streaming output, and consuming answers to interrupts.
 
-A stub would do neither. So where either is possible, a `state` node next to the tool records these
-effects, and a replay repeats them if the tool itself did not run.
+A stubbed tool would do neither. So if the graph is streaming or resuming from an interrupt, a
+`state` node next to the tool records these effects, and a replay repeats them for the stub.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ _running: ContextVar[tuple[_ToolPlan, ...]] = ContextVar("playhead.langgraph.too
 
 
 class _Tap:
-    """Wraps a callback into the graph, and reports each of its calls to the running tools."""
+    """Wraps a graph's callback, such as its stream writer, to record each tool's calls to it."""
 
     def __init__(self, kind: str, function: Callable[..., Any]) -> None:
         self.kind, self._function = kind, function
@@ -113,11 +113,11 @@ class _ToolPlan(CallPlan):
 
     @staticmethod
     def _abandon(effects: CallScope) -> None:
-        """End the effects node after an error. If it is stubbed, skip its remaining effects."""
+        """End the `tool_effects` node after an error. If it is stubbed, skip its other effects."""
         if effects.stub is None:
             effects.returned(None)
             return
-        with suppress(Unwind):  # The replay already knows, and the tool's node must still end.
+        with suppress(Unwind):  # The failure is already reported, and the tool must still end.
             while effects.stub.advance()[0]:
                 pass
 

@@ -1,4 +1,4 @@
-"""Registers LangGraph's types with the codec, and has matching ignore their ids and times."""
+"""Defines how LangGraph's types are recorded, and keeps their ids and times out of comparisons."""
 
 from __future__ import annotations
 

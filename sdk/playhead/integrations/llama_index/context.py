@@ -54,7 +54,7 @@ _journal: ContextVar[_EffectLog | None] = ContextVar("playhead.llama_index.journ
 settings_of_run: ContextVar[list[dict[str, Any]] | None] = ContextVar(
     "playhead.llama_index.settings", default=None
 )
-"""Set as each workflow begins. Caches the result of `settings`, as a list of at most one item."""
+"""The current workflow's cache for `settings()`: empty at first, then a list of the one result."""
 
 
 def install(patches: Patches, module: Any) -> None:
@@ -109,7 +109,7 @@ def belongs_to_step(ctx: Any) -> bool:
 
 
 async def settings(patches: Patches, ctx: Any) -> dict[str, Any]:
-    """Return the scalar values in the workflow's state, as the run's first tool saw them."""
+    """Return the user's scalar values in the workflow's state, as of its first tool call."""
     # Later values would depend on the progress of parallel tools, which stubs do not reproduce.
     if (known := settings_of_run.get()) is None:
         return {}
@@ -131,7 +131,7 @@ async def settings(patches: Patches, ctx: Any) -> dict[str, Any]:
 async def with_effects(
     patches: Patches, ctx: Any, tool: Call, perform: Perform, cross: Callable[[Perform], Any]
 ) -> Any:
-    """Run a tool through `cross`, then record its effects on `ctx`, or repeat the recorded ones."""
+    """Run or stub a tool with `cross(perform)`, then record or repeat its changes to `ctx`."""
     journal, before = _EffectLog(ctx), dict[Path, bytes]()
 
     async def look() -> tuple[dict[Path, Any], dict[Path, bytes]]:
@@ -180,7 +180,7 @@ async def with_effects(
 
 
 async def _leaves(ctx: Any) -> dict[Path, Any]:
-    """Flatten the workflow's state by key path. A dict becomes `{}`, followed by its members."""
+    """Flatten the workflow's state to `{key path: value}`. A dict's own path maps to `{}`."""
     members = _members(await ctx.store.get_state())
     return dict(_walk({k: v for k, v in members.items() if k not in _HISTORY}, ()))
 
@@ -205,7 +205,7 @@ def _fingerprints(leaves: dict[Path, Any]) -> dict[Path, bytes]:
 
 
 async def _change_state(ctx: Any, done: dict[str, Any]) -> None:
-    # Avoid `edit_state` if possible: its copy detaches the agent from a memory the program holds.
+    # Avoid `edit_state`: it copies the state, so the agent stops sharing the program's memory.
     if done["edited"] or any(len(path) == 1 for path in done["delete"]):
         async with ctx.store.edit_state() as state:
             _change(state, done["set"], done["delete"])
@@ -246,6 +246,6 @@ async def _call_again(ctx: Any, calls: list[dict[str, Any]]) -> list[Any]:
 
 
 def _event_class(name: str) -> type:
-    """Return the newest loaded event class of this name. A recording never causes an import."""
+    """Return the last loaded event class of this name. Never import what a recording names."""
     event = sys.modules["workflows.events"].Event
     return {values.full_name(cls): cls for cls in (event, *subclasses(event))}[name]

@@ -1,4 +1,4 @@
-"""Handles the ids that LlamaIndex generates for document nodes, and for tool calls in text."""
+"""Handles the ids that LlamaIndex generates for document chunks, and for tool calls in text."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def is_generated(text: str) -> bool:
 
 
 def repair_ids(found: Any, documents: dict[str, Any]) -> None:
-    """Give a recorded search hit the ids of the same document node in a rebuilt index."""
+    """Give the recorded search hit `found` the ids that its chunk now has in `documents`."""
     # Postprocessors look up a node and its neighbours by id.
     node = found.node
     if node.id_ in documents or not is_generated(node.id_):

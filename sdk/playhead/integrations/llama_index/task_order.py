@@ -38,7 +38,7 @@ def install(patches: Patches, module: Any) -> None:
             patches.incompatible(error)
             return result
         key = node.read("workflow.next_task", module.__name__, lambda: taken, clock=False)
-        # A step's failure is a result. An error from the task, such as a divergence, cannot wait.
+        # A failed step returns normally. If the task raised, as on a divergence, report it now.
         if key == taken or (not result.completed.cancelled() and result.completed.exception()):
             return result
         if type(key) is str and key in tasks and await _ends(tasks[key]):

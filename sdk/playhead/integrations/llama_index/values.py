@@ -31,7 +31,7 @@ def is_infrastructure(value: object) -> bool:
 
 
 def comparable(value: Any, above: tuple[int, ...] = ()) -> Any:
-    """Convert a value to a form for comparing only. `above` has the ids of its containers."""
+    """Convert a value to plain data that a replay compares. `above` has its containers' ids."""
     # An event's result and free-form data are private attributes, which the codec would skip.
     if type(value) in (str, int, float, bool) or value is None:
         return value
@@ -58,7 +58,7 @@ def comparable(value: Any, above: tuple[int, ...] = ()) -> Any:
 
 
 def to_stored(value: Any) -> Any:
-    """Prepare a result for recording: key a response's metadata by position, not by node id."""
+    """Prepare a result for recording: key a response's metadata by position, not by chunk id."""
     # Node ids are generated, and matching cannot ignore dictionary keys.
     return _rekeyed(value, storing=True)
 

@@ -1,6 +1,6 @@
 """Records workflows, including agents, as `agent` nodes, and their steps as `step` nodes.
 
-The hook is on the control loop, in the run's own task, so the program's handler is not wrapped.
+The hook is on the workflow's control loop, so the handler that `run()` returns needs no wrapper.
 """
 
 from __future__ import annotations
@@ -42,14 +42,14 @@ def install(patches: Patches, module: Any) -> None:
         try:
             return await across(call, perform)
         except Unwind:
-            # Whoever reads the events would otherwise wait for ever for the last one.
+            # End the event stream, or its reader would wait for ever.
             last = sys.modules["workflows.events"].WorkflowCancelledEvent()
             await runner.adapter.write_to_event_stream(last)
             raise
 
 
 async def _step(patches: Patches, worker: Any, /, **given: Any) -> Any:
-    """Run a step's worker as a node. It returns a list of outcomes, which may include a failure."""
+    """Run a step as a node and return its outcomes. A failed outcome becomes the node's error."""
     outcomes: list[Any] = []
 
     def describe() -> Call:

@@ -20,7 +20,7 @@ class ConnectionBroke(Exception):
     # Recordings store this class's module and name, so neither may change.
 
     def __init__(self, error: Exception | None) -> None:
-        """`error` is what the request really raised, or None if it was cancelled."""
+        """Keep in `error` what the request really raised, or None if it was cancelled."""
         super().__init__("The connection to the MCP server broke.")
         self.error = error
 
@@ -48,7 +48,7 @@ _open: dict[int, TransportState] = {}
 
 
 def innermost_scope() -> Any:
-    """Return the task's innermost anyio cancel scope, or None, in which case a break diverges."""
+    """Return the task's innermost anyio cancel scope, or None. Replaying a disconnect needs it."""
     # anyio has no public API for this.
     try:
         states = sys.modules["anyio._backends._asyncio"]._task_states

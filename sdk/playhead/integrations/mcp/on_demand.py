@@ -50,7 +50,7 @@ class _Outgoing:
         await self._streams[1].send(message)
 
     async def _hold_open(self, wire: WireScope, *, task_status: Any) -> None:
-        """Keep the real transport open in one task, since its opener must also close it."""
+        """Keep the real transport open until `finished`. One task must both open and close it."""
         import anyio
 
         async with self._real(wire) as streams, anyio.create_task_group() as reading:

@@ -1,4 +1,4 @@
-"""The scope in which MCP messages really travel, and the rule for set-up outside a run."""
+"""Keeps an MCP session's underlying traffic, and its set-up outside any run, unrecorded."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from playhead.integrations import Call
 
 
 class WireScope(MutedScope):
-    """Mutes what happens below an MCP request, such as its HTTP traffic or an in-process server."""
+    """The scope for sending an MCP message. HTTP traffic and in-process servers go unrecorded."""
 
     def __init__(self) -> None:
         self.outer = outer = active_scope() or NULL_SCOPE

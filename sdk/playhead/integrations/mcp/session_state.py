@@ -25,7 +25,7 @@ _CANCEL_TIMEOUT = 5.0
 Send = Callable[[], Awaitable[Any]]
 
 validating: ContextVar[bool] = ContextVar("playhead.mcp.validating", default=False)
-"""Whether the library will validate the current tool's result against its schema."""
+"""Whether the `mcp` library will check the running tool's result against its output schema."""
 
 # These identify the caller and its trace, and vary between runs of the same program.
 _TRACE_KEYS = ("traceparent", "tracestate", "baggage", "progressToken")
@@ -56,7 +56,10 @@ class McpRequest:
 
 
 class SessionState:
-    """The running requests of one `ClientSession`, and the set-up that its server has missed."""
+    """Records and replays the requests and notifications of one `ClientSession`.
+
+    It queues stubbed set-up messages, such as `initialize`, and sends them before any live request.
+    """
 
     def __init__(self, session: Any) -> None:
         import anyio
@@ -118,7 +121,7 @@ class SessionState:
         return result
 
     async def send_notification(self, method: str, send: Send) -> None:
-        """Send a notification. In a stubbed session, queue it if it is set-up, or else drop it."""
+        """Send a notification. If the session is stubbed, queue set-up ones and drop the rest."""
         if self._unsent or ((active_scope() or NULL_SCOPE).offline and not self._reached):
             if method in _SET_UP:
                 self._unsent.append(send)
@@ -127,14 +130,14 @@ class SessionState:
             await send()
 
     def note_notification(self, notification: dict[str, Any]) -> Scope | None:
-        """Log a server's notification on its request. Return the scope to run its handlers in."""
+        """Store a server's notification with the running request. Return its handlers' scope."""
         if (request := self._related_request()) is None:
             return active_scope()
         request.heard.append(notification)
         return request.caller
 
     def server_request_scope(self) -> Scope:
-        """Return the scope for a server's request, such as sampling: that of the running call."""
+        """Return the scope for a request from the server, such as sampling: the running call's."""
         request = self._related_request()
         return WireScope() if request is None or request.wire is None else request.wire.outer
 

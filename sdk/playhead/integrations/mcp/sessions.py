@@ -19,7 +19,7 @@ Hook = Callable[..., Awaitable[Any]]
 
 
 def install_v2(patches: Patches, owner: Any) -> None:
-    """Hook version 2 of `ClientSession`, inside its middleware, which so runs in a replay too."""
+    """Hook `ClientSession` of `mcp` 2, beneath its middleware, so that replays run that too."""
     _require_calls(owner, "_run_middleware", by=("_request_raw", "send_discover"))
     _require_calls(owner, "_request_raw", by=("send_request",))
     _hook_call_tool(patches, owner)
@@ -127,7 +127,7 @@ def _as_sent(message: Any) -> dict[str, Any]:
 
 
 def _around(patches: Patches, owner: Any, name: str) -> Callable[[Hook], Hook]:
-    """Like `Patches.around`, but keep the method async, and check its parameter names."""
+    """Return a decorator that wraps an async method in a hook, if their parameter names agree."""
     original = getattr(owner, name)
 
     def attach(hook: Hook) -> Hook:

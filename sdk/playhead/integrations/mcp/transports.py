@@ -1,4 +1,4 @@
-"""Records connecting to an MCP server as a node. If that is stubbed, the connection is lazy."""
+"""Records connecting to an MCP server as a node. A replay connects only for a live request."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def _replace(patches: Patches, function: Any, transport: str, with_id: bool = Fa
 
         return wrapper
 
-    # Under another tracer's wrapper, `from mcp import stdio_client` may still hold the bare one.
+    # Under another tracer's wrapper, `from mcp import stdio_client` may be an inner layer.
     layers = [function]
     while hasattr(inner := getattr(layers[-1], "__wrapped__", None), "__wrapped__"):
         layers.append(inner)

@@ -99,7 +99,7 @@ def install(patches: Patches, agents: ModuleType) -> None:
 def _describe(tool: Any, context: Any, arguments: str) -> Call | None:
     if _goes_through_a_client_session(tool):
         return None
-    # A paused inner run resumes from live objects, which no stub can return, so it must really run.
+    # An inner agent that may pause must really run: it resumes from objects that no stub has.
     kind: Any = "step" if _may_pause(tool._agent_instance, set()) else "tool"
     body = user_function(getattr(tool, "__wrapped__", None), tool.on_invoke_tool)
     given = run_context(context) if kind == "tool" and _takes_context(tool) else None
@@ -112,7 +112,7 @@ def run_context(wrapper: Any) -> dict[str, Any]:
 
 
 def _takes_context(tool: Any) -> bool:
-    """Return whether a tool receives the run's context. Only a decorated function may not."""
+    """Return whether a tool gets the run's context. Only a `@function_tool` can do without it."""
     invoke = getattr(tool.on_invoke_tool, "_invoke_tool_impl", None)
     if not inspect.isfunction(invoke) or "schema" not in (names := invoke.__code__.co_freevars):
         return True

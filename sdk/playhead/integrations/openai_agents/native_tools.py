@@ -21,10 +21,10 @@ def install(patches: Patches, agents: ModuleType) -> None:
     actions = agents.run_internal.tool_actions
 
     def hook_attribute(owner: Any, action: Any, name: str, make: Callable[[str, Any], Any]) -> None:
-        """Wrap a tool's attribute `name` with `make`, but only when `action` reads it.
+        """Make the SDK's `action` see the tool's handler `name` as wrapped by `make`.
 
-        The SDK calls the handler between approvals and hooks, which must still run. It checks the
-        identity of tool and handler, so neither can be copied or replaced.
+        The SDK calls the handler between its approval checks and hooks, which must still run. It
+        checks the identity of tool and handler, so neither can be copied or replaced.
         """
         require_use(action.execute, name)
         read = owner.__getattribute__

@@ -104,7 +104,7 @@ class _Hooked(wrapt.FunctionWrapper):  # type: ignore[type-arg]
 
 
 def on_session(session: Any, call: Call) -> Call:
-    """Return `call` with the session's id added to its input."""
+    """Return `call` with the session's id in its `context`, so that a replay compares the id."""
     fields = getattr(session, "__dict__", {})
     call = replace(call, context={"session_id": fields.get("session_id")})
     is_hosted = type(session).__name__ == "OpenAIConversationsSession"

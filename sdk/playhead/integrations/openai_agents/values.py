@@ -1,4 +1,4 @@
-"""Marks the SDK's generated ids as ignored, and keeps its clients and context out of recordings."""
+"""Keeps the SDK's generated ids out of comparisons, and its clients and context unrecorded."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from playhead.boundary.native import posix
 
 
 class ChildProcess(Protocol):
-    """What the hooks call on a child process that is relayed or played back."""
+    """The interface through which the hooks control a real child (`Relay`) or a stub (`Player`)."""
 
     pid: int
 
@@ -31,7 +31,7 @@ class ChildProcess(Protocol):
         """Note that the program's wait for the child has timed out."""
 
     def written_by(self, tool: str) -> None:
-        """Note who writes the child's input: the id of a stubbed node, or "" for the program."""
+        """Note who is writing to stdin: the id of a node that a replay stubs, or "" if none."""
 
 
 running: dict[int, ChildProcess] = {}
@@ -39,7 +39,7 @@ _tracked: set[int] = set()
 
 
 def track(descriptor: int) -> int:
-    """Register a descriptor of a child's stream, so that it is closed in forks. Return it."""
+    """Register a child's stream descriptor, to be closed in any fork of this process. Return it."""
     _tracked.add(descriptor)
     return descriptor
 

@@ -51,7 +51,7 @@ class ChildCommand:
 
     @property
     def words(self) -> list[str]:
-        """The arguments or, for a shell that runs one simple command, that command's words."""
+        """The arguments. For `sh -c` with one simple command, the words of that command instead."""
         args = self.args
         if len(args) == 3 and os.path.basename(args[0]) in _SHELLS and args[1] == "-c":
             try:
@@ -61,7 +61,7 @@ class ChildCommand:
         return args
 
     def is_python(self) -> bool:
-        """Return whether the command is a Python interpreter that loads Playhead at startup."""
+        """Return whether this runs Python without `-I`, `-E` or `-S`, so can load Playhead."""
         program, *rest = self.words
         if not _PYTHON.fullmatch(os.path.basename(program)):
             return self._has_a_python_shebang(program)
@@ -105,7 +105,7 @@ class ChildCommand:
         }
 
     def _files(self, files: FileHandler | None, stdin: int) -> Iterator[tuple[str, str]]:
-        """Yield the name and text of a stdin file, and of named files that this run wrote."""
+        """Yield `(name, text)` for a file on stdin, and for argument files that this run wrote."""
         is_a_file = stdin > 2 and stat.S_ISREG(os.fstat(stdin).st_mode)
         if is_a_file and not file_rules.withheld(descriptors.path_of(stdin)):
             yield from _text("<stdin>", stdin, os.fstat(stdin).st_size)

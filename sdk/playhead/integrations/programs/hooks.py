@@ -58,7 +58,7 @@ def install(patches: Patches, subprocess: ModuleType) -> None:
 
 
 class _Launch:
-    """Starts one child process: played back from the recording, relayed, or unrecorded."""
+    """Starts one child process: a stub, a real one that is recorded, or an unrecorded one."""
 
     def __init__(self, execute: Callable[..., None], process: Any, given: dict[str, Any]) -> None:
         self._execute, self._process, self._given = execute, process, given

@@ -24,7 +24,7 @@ from playhead.integrations.programs.children import close_tracked, track
 
 _TICK = 0.002
 _FATAL = frozenset({signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP})
-# No system gives out an id this large, so a signal that gets past the hooks reaches nobody.
+# No system gives out an id this large, so a signal that bypasses the hooks kills nothing.
 _pids = itertools.count(2**30)
 
 
@@ -34,7 +34,7 @@ class Player:
     def __init__(
         self, node: CallObserver, script: ProcessScript, lane: Lane, ends: list[int]
     ) -> None:
-        """`ends` are the child's stdin, stdout and stderr descriptors, or -1 if inherited."""
+        """Start playing. `ends` are the child's stdin, stdout and stderr, or -1 if inherited."""
         stdin, out, err = ends
         self.pid = next(_pids)
         self.status: int | None = None
@@ -161,7 +161,7 @@ class Player:
             sleep(_TICK / 4)
 
     def wait(self, timeout: float | None) -> bool:
-        """Wait for the exit. Return False on a timeout, at once if the recording has one here."""
+        """Wait for the exit, or return False on a timeout. A recorded timeout happens at once."""
         deadline = None if timeout is None else monotonic() + timeout
         while self.status is None:
             if deadline is not None and self.should_time_out(deadline):
@@ -170,7 +170,7 @@ class Player:
         return True
 
     def should_time_out(self, deadline: float) -> bool:
-        """Return whether a wait with this deadline should time out now."""
+        """Return whether a timeout was recorded here, or the child is blocked past `deadline`."""
         # The deadline applies only while the child is blocked, so a slow replay never times out.
         return self.is_timeout_due or (self._is_blocked and monotonic() > deadline)
 
@@ -195,7 +195,7 @@ class Player:
         return False
 
     def poll(self) -> bool:
-        """Return False for as many polls as found the child still running in the recording."""
+        """Return False, meaning "still running", as many times as `poll` did when recorded."""
         if (recorded := self._script.polls) is None:
             return True
         self._polls += 1

@@ -148,10 +148,10 @@ class Relay:
 
 
 class _Stream:
-    """Copies one stream in a thread. For a regular file, `target` is None and it only reads."""
+    """A thread that copies and records one stream. A regular file (no `target`) is only read."""
 
     is_shared = is_stdout = False
-    """Whether the program also writes to this stream's target, and whether that is its stdout."""
+    """Whether the output goes to a standard stream of this process, and whether that is stdout."""
     terminal: _Terminal | None = None
 
     def __init__(
@@ -192,7 +192,7 @@ class _Stream:
                     self.close()
 
     def read_available(self, max_reads: int = 64, *, is_last: bool = False) -> None:
-        """Read and record up to `max_reads` chunks, without waiting. Hold the relay's lock."""
+        """Record up to `max_reads` chunks without waiting. The caller holds the relay's lock."""
         while not self.is_at_end and (max_reads := max_reads - 1) >= 0:
             if (data := self._read()) is None and not (is_last and self.target is None):
                 break
@@ -233,7 +233,7 @@ class _Stream:
         return True
 
     def catch_up(self) -> None:
-        """Deliver the remaining output after the child exits, as if there were no relay."""
+        """After the child exits, pass on its buffered output, so the program sees it at once."""
         if self.is_shared:
             self.write()
         elif self.target is not None:
@@ -282,7 +282,7 @@ def _is_merged(out: int, err: int) -> bool:
 
 
 def is_fed_by_the_program(stdin: int) -> bool:
-    """Return whether a child's stdin is a pipe that the program writes, not another child."""
+    """Return whether a child's stdin is a pipe that this process, not another child, writes to."""
     if stdin <= 0:
         return False
     status = os.fstat(stdin)
@@ -297,7 +297,7 @@ def note_output(pipe: Any) -> None:
 
 
 def detach_at_exit() -> None:
-    """Replace each copying thread with a `cat` process, since a child may outlive the program."""
+    """Let `cat` copy children's stdin and inherited output, as they may outlive this process."""
     for stream in list(_streams):
         if stream.is_shared or not stream.is_an_output:
             _streams.discard(stream)

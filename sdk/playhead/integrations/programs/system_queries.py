@@ -1,8 +1,8 @@
-"""Child processes that libraries start to inspect the system, and that are not nodes.
+"""Handles system queries: children, such as `uname`, that libraries run to inspect the system.
 
 The standard library or a tracer asks about the system once per process, and some libraries look for
-a tool on import. Whether that happens inside a run is chance, so the answer is stored like an
-environment variable. A replay serves it if it was recorded, and otherwise runs the child.
+a program on import. Whether that happens inside a run is chance, so a query is not a node. Its
+output is stored like an environment variable. A replay serves it, or if absent runs the child.
 """
 
 from __future__ import annotations
@@ -33,7 +33,10 @@ _MAX_BYTES = 256 << 10
 
 
 def purpose() -> Literal["query", "unrecorded"] | None:
-    """Return why the child that is being started is not a node, judging by the stack, or None."""
+    """Return why the child that is being started is not a node, or None if it is one.
+
+    This is judged from the call stack. "unrecorded" means a sign-in helper or a debugger.
+    """
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         module, where = str(frame.f_globals.get("__name__")), callers.origin_of(frame)
@@ -55,7 +58,7 @@ def name_of(args: list[str]) -> str:
 
 
 class QueryRecorder(CallObserver):
-    """Collects a query's output from a `Relay`, and stores it as a variable of the run."""
+    """Stores the output and exit status of a system query, such as `uname`, in the run."""
 
     def __init__(self, node: CallScope, name: str) -> None:
         self._node, self._name = node, name

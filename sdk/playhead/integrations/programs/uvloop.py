@@ -1,4 +1,4 @@
-"""Starts uvloop's child processes through `Popen` during a run, since its C code is not hooked."""
+"""Starts uvloop's child processes through `Popen` during a run, as its C code cannot be hooked."""
 
 from __future__ import annotations
 

@@ -57,7 +57,7 @@ def _tool_calls(node: Any) -> Call | None:
 
 
 def _step_output(following: Any) -> dict[str, Any] | None:
-    """Return a step's output, taken from the graph node that follows it."""
+    """Return a step's output, which Pydantic AI keeps in the next step's object, `following`."""
     for name in ("model_response", "request"):
         if (message := getattr(following, name, None)) is not None:
             # An incomplete message is from a stream. The model call's node has how much was read.
@@ -69,7 +69,7 @@ def _step_output(following: Any) -> dict[str, Any] | None:
 def _as_block(
     patches: Patches, owner: Any, name: str, describe: Callable[[Any], Call | None]
 ) -> None:
-    """Hook an async context manager as a node. The call's `store` receives the yielded value."""
+    """Record each use of an async context manager as a node whose result is the yielded value."""
 
     @patches.around(owner, name)
     def wrapper(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:

@@ -82,7 +82,7 @@ def install(patches: Patches, pydantic_ai: ModuleType) -> None:
 def _hook_toolset(
     patches: Patches, cls: type[Any], control_flow: tuple[type[BaseException], ...]
 ) -> None:
-    """Hook a toolset's `call_tool`. Any override may do the work, so the outermost is the node."""
+    """Hook a toolset's `call_tool`. If overrides call each other, the outermost makes the node."""
     original = inspect.getattr_static(cls, "call_tool")
     if getattr(original, _MARK, None) is patches or not hasattr(original, "__get__"):
         return
@@ -121,7 +121,7 @@ def _hook_toolset(
 
 
 def _toolset_call(method: Any, name: str, arguments: Any, ctx: Any, tool: Any) -> Call:
-    """Describe a tool call. Its body is the tool's function, or else the toolset's own method."""
+    """Build a tool's `Call`, whose `body` is the user's function or else their `call_tool`."""
     schema = getattr(getattr(tool, "call_func", None), "__self__", None)
     own_method = user_function(method)
     takes_deps = own_method is not None or getattr(schema, "takes_ctx", True)

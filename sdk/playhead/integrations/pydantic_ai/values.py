@@ -1,4 +1,4 @@
-"""Marks Pydantic AI's generated ids and times as ignored, and keeps `RunContext` unrecorded."""
+"""Keeps Pydantic AI's generated ids and times out of comparisons, and `RunContext` unrecorded."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Records agents, including managed ones, with their action and planning steps."""
+"""Records each agent or sub-agent as an `agent` node, with its action and planning `step` nodes."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def install(patches: Patches, module: Any) -> None:
 
 
 def install_for_ids(patches: Patches, module: Any) -> None:
-    """Record the UUIDs of tool calls that are parsed from model text, which later prompts quote."""
+    """Record and replay the ids of tool calls parsed from text, as later prompts quote them."""
     patches.replace(module, "uuid", UuidProxy(module.uuid, lambda: module.__name__))
     for prefix in ("Calling tools:\n[{'id': '", "Call id: "):
         patches.on_undo(incidental_text(prefix, UUID))

@@ -1,7 +1,7 @@
 """Hooks the interpreter that runs a `CodeAgent`'s code.
 
-With its default imports, the local interpreter has effects only through tools, so it runs in a
-replay and calls their stubs. Any other can have effects directly, and is recorded as a tool itself.
+With its default imports, the local interpreter has effects only through tools, so a replay runs it
+with the tools stubbed. Any other interpreter can have effects directly, so is recorded as a tool.
 """
 
 from __future__ import annotations

@@ -57,7 +57,7 @@ def to_stored(value: Any) -> Any:
     try:
         (value.to_raw() if wrapped else value).copy().save(png, format="png")
     except (OSError, ValueError):
-        return value  # PNG cannot hold it, so it is stored as its type.
+        return value  # PNG cannot hold it, so only its type name is recorded.
     return Picture(png.getvalue(), wrapped)
 
 

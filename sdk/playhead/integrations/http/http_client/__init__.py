@@ -31,7 +31,7 @@ from playhead.integrations.http.http_client.requests import (
 from playhead.integrations.http.http_client.sockets import UnopenedSocket
 
 _unused: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-"""Connections that `connect()` opened and no request has used, each with its enclosing node."""
+"""Maps each connection that is open but has had no request to the node that opened it."""
 
 
 def install(patches: Patches, module: ModuleType) -> None:
@@ -65,7 +65,7 @@ def _is_urllib3(cls: type) -> bool:
 
 
 def _request_on(connection: Any) -> PendingRequest | None:
-    """Return the connection's pending request, unless it is busy sending, as to a proxy."""
+    """Return the connection's pending request, or None during a real send, as to a proxy."""
     request = pending.get(connection) if type(connection).__hash__ is not None else None
     return None if request is None or request.busy else request
 
@@ -112,7 +112,7 @@ def _close(original: Any, connection: Any) -> Any:
         node = None if opened_in is None else opened_in()
         if node and node is (active_scope() or NULL_SCOPE).node:
             sock = connection.sock
-            with contextlib.suppress(OSError):  # The node is skipped or live, and has no server.
+            with contextlib.suppress(OSError):  # If it really connects, there may be no server.
                 _as_node(connection, sock.open if type(sock) is UnopenedSocket else lambda: None)
     finally:
         original(connection)

@@ -16,7 +16,7 @@ class ObservedFile:
         self._left = response.length
         self._chunks = Unchunker() if response.chunked else None
         self._peeked = 0
-        """How many upcoming bytes were already reported by `peek`."""
+        """How many unread bytes `peek` has already recorded, which a read must not record again."""
 
     def read(self, size: int | None = -1) -> bytes:
         data: bytes = self._observer.read(self._file.read, size)
@@ -57,7 +57,7 @@ class ObservedFile:
         return getattr(self._file, name)
 
     def _report(self, data: bytes, *, at_end: bool) -> None:
-        """Report bytes that were read. `at_end` means that the connection has closed."""
+        """Record body bytes that were read. `at_end` means that the connection has closed."""
         data, self._peeked = data[self._peeked :], max(self._peeked - len(data), 0)
         if (chunks := self._chunks) is None:
             self._left = None if self._left is None else self._left - len(data)

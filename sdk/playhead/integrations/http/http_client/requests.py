@@ -107,7 +107,7 @@ class PendingRequest(_BaseRequest):
         self._fetch: Callable[[], HTTPResponse] | None = None
 
     def expect(self, body: Any, *, is_content: bool) -> None:
-        """Keep the body if it is all known already. `is_content` means it has no chunk framing."""
+        """Store `body` if it is complete. `is_content` says that it is not yet chunk-encoded."""
         data = b"" if body is None else as_bytes(body)
         if data is None:
             return
@@ -173,7 +173,7 @@ class PendingRequest(_BaseRequest):
         self.body = self._upload.whole()
 
     def _failed_here_when_recorded(self) -> bool:
-        """Return whether the recorded request failed here, so must not wait for its body."""
+        """Return whether this request failed when recorded, so must not wait for its body."""
         is_head = self._offline and len(self._buffered) == 1
         return is_head and Exchange(self, self._upload).failed_when_recorded()
 
@@ -195,7 +195,7 @@ class PendingRequest(_BaseRequest):
         return exchange
 
     def _flush(self) -> None:
-        """Send the buffered pieces, or drop them if stubbed. Keep them until that is known."""
+        """Send the buffered writes, or drop them if stubbed. Keep them while that is undecided."""
         exchange = self._exchange
         if exchange is None and self._offline:
             return
@@ -235,7 +235,7 @@ class PendingRequest(_BaseRequest):
         return response
 
     def rebuild(self, head: HttpHead, body: BodyReader) -> HTTPResponse:
-        """Let the connection parse the recorded response, so that its state stays realistic."""
+        """Build a recorded response with the real `getresponse`, which updates the connection."""
         assert self._fetch is not None
         connection, wire = self.connection, RecordedSocket(head, body)
         # Closing this temporary socket must leave the body open, as it does with a real one.
