@@ -75,7 +75,7 @@ class SigningSpanExporter(SpanExporter):
         self._commit(bodies, gaps)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        """Redact credentials and commit. What is lost becomes a gap at the next commit."""
+        """Redact credentials and commit. Spans that fail are noted as gaps in a later commit."""
         result = SpanExportResult.SUCCESS
         bodies: list[EncodedSpan | bytes] = []
         run_ids: list[str] = []
@@ -98,7 +98,7 @@ class SigningSpanExporter(SpanExporter):
         return result
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """Write any pending gaps and checkpoint. Spans themselves are never buffered."""
+        """Write any pending gaps, and save the latest checkpoint. Spans are never buffered."""
         try:
             self._commit((), ())
         except Exception:
@@ -106,7 +106,7 @@ class SigningSpanExporter(SpanExporter):
         return self._writer.keep_checkpoint()
 
     def shutdown(self) -> None:
-        """Write what is pending. Nothing stays open between commits."""
+        """Call `force_flush`. No file stays open between commits, so there is none to close."""
         self.force_flush()
 
     def _pending_gaps(self) -> dict[str, Gap]:

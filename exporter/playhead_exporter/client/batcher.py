@@ -14,10 +14,10 @@ from playhead_exporter.otlp.protobuf import to_message
 from playhead_exporter.otlp.spans import SpanData
 
 SpanForms: TypeAlias = Sequence[Callable[[], SpanData]]
-"""Functions that each build the same span, largest first. Only the last may lack content."""
+"""Functions that build ever smaller versions of one span. Only the last may lack content."""
 
 OnLoss: TypeAlias = Callable[[int, str, str], None]
-"""Called with the number of spans lost (0 if one lost only its content), why, and a detail."""
+"""A callback for `(spans lost, reason, detail)`. The count is 0 if a span lost only its content."""
 
 # Under the 1 MB that Kafka and nginx take by default.
 _BATCH_BYTES = 900_000
@@ -106,7 +106,7 @@ class Batcher:
         return 0.0
 
     def _finish(self, batch: list[_EncodedSpan], result: ExportResult) -> None:
-        """Report what a batch's final result lost, or queue it again in a smaller form."""
+        """Handle a batch's final result: report lost spans, or split or shrink it if too large."""
         first = batch[0]
         if result.outcome == "accepted":
             if result.rejected:
@@ -127,7 +127,7 @@ class Batcher:
                 self._on_loss(0, "they are too large for it", detail)
 
     def _encode(self, forms: SpanForms) -> _EncodedSpan | None:
-        """Encode the first form that can be built, if any."""
+        """Encode the first version of a span that builds without an error, or return None."""
         for number, form in enumerate(forms, 1):
             try:
                 span = to_message(form()).resource_spans[0].scope_spans[0].spans[0]

@@ -1,7 +1,7 @@
 """Reads the standard `OTEL_EXPORTER_OTLP_*` variables, which say where and how to send spans.
 
-OpenTelemetry's own parsing is not used, because it is private but for `parse_env_headers`, which
-skips a malformed header and logs it, API key and all.
+OpenTelemetry's own parsing is not used. Its only public part is `parse_env_headers`, which skips a
+malformed header and prints it in a warning, including any API key.
 """
 
 import base64
@@ -64,7 +64,7 @@ class Endpoint:
         return self.grpc_target or f"{self.url.scheme}://{self.address}"
 
     def secrets(self, more_headers: Iterable[str] = ()) -> set[str]:
-        """Return all that may be a credential in the URL, the headers, and these header values."""
+        """Return every string in the URL, the headers and `more_headers` that may be a secret."""
         found = {value for _, value in parse_qsl(self.url.query)}
         if not self.grpc_target:
             found |= {part for part in self.url.path.split("/") if len(part) >= _MIN_KEY_IN_PATH}

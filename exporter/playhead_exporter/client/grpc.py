@@ -92,9 +92,9 @@ def _requested_delay(status: Status, trailers: dict[str, bytes]) -> float | None
 
 
 class _ForkGuard:
-    """Makes a fork wait briefly for a call to end, since gRPC cannot prepare for one mid-call.
+    """Makes a fork wait briefly for a gRPC call to end, since gRPC cannot handle a fork mid-call.
 
-    `overdue` means that a fork has already waited in vain for this call, so later ones do not.
+    `overdue` means that one fork's wait for this call has timed out, so later forks do not wait.
     """
 
     overdue = False

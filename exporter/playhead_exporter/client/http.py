@@ -30,7 +30,7 @@ _MAX_RESPONSE_BYTES = 1 << 16
 
 
 class HttpTransport:
-    """Sends export requests as protobuf, through the proxy of the environment if it has one."""
+    """Sends export requests as protobuf, through a proxy if the environment variables name one."""
 
     def __init__(self, endpoint: Endpoint, user_agent: str) -> None:
         self._endpoint = endpoint
@@ -72,7 +72,7 @@ class HttpTransport:
     def _connection(self, timeout: float) -> tuple[http.client.HTTPConnection, str, dict[str, str]]:
         """Return a new connection, the request's target and its headers.
 
-        None is reused: a forked child must not share one, and a stale one loses a request.
+        Connections are not reused: a forked child must not share one, and a stale one loses data.
         """
         url, address, proxy = self._endpoint.url, self._endpoint.address, self._proxy()
         target = (url.path or "/") + (f"?{url.query}" if url.query else "")
@@ -92,7 +92,7 @@ class HttpTransport:
         return [value for url in urls for value in _basic_auth("authorization", url).values()]
 
     def _proxy(self) -> SplitResult | None:
-        # The environment alone: asking macOS for its settings crashes a forked child.
+        # Use only the environment: asking macOS for its settings crashes a forked child.
         proxies = urllib_request.getproxies_environment()
         proxy = proxies.get(self._endpoint.url.scheme)
         if not proxy or urllib_request.proxy_bypass(self._endpoint.address):
@@ -109,10 +109,10 @@ class HttpTransport:
 
 
 class _TimeLimitedResponse(http.client.HTTPResponse):
-    """A response that cannot hold its reader for more than twice the socket's timeout.
+    """A response whose reads take at most twice the socket's timeout in total.
 
-    That timeout applies to each read, so a receiver that sends a byte at a time could hold up the
-    program's exit. It is halved at each read, which needs no clock that a test may have frozen.
+    The timeout applies to each read, so a receiver that sends a byte at a time could delay the
+    program's exit. Halving it at each read bounds the sum without a clock, which a test may freeze.
     """
 
     def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
@@ -138,7 +138,7 @@ def _basic_auth(header: str, url: SplitResult) -> dict[str, str]:
 
 def _result(response: http.client.HTTPResponse, secrets: set[str]) -> ExportResult:
     body = b""
-    with contextlib.suppress(OSError, http.client.HTTPException):  # The status has said enough.
+    with contextlib.suppress(OSError, http.client.HTTPException):  # The status is enough.
         body = response.read(_MAX_RESPONSE_BYTES)
     if 200 <= response.status < 300:
         return accepted(body, secrets)

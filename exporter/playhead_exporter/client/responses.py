@@ -56,7 +56,7 @@ def quote_message(message: str, secrets: Iterable[str]) -> str:
     head = message[: _MAX_QUOTED + _SECRET_FRAGMENT]
     hidden: set[int] = set()
     for secret in secrets:
-        if len(secret) < _SECRET_FRAGMENT:  # So short a one may be part of an innocent word.
+        if len(secret) < _SECRET_FRAGMENT:  # A short secret may be part of an ordinary word.
             for match in re.finditer(rf"(?<!\w){re.escape(secret)}(?!\w)", head):
                 hidden.update(range(*match.span()))
         for start in range(len(head) - _SECRET_FRAGMENT + 1):

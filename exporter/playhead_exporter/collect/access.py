@@ -58,7 +58,7 @@ class Access:
     token: str | None = field(default=None, repr=False)
     tls: Tls | None = None
     hosts: tuple[str, ...] = ()
-    """More names that the `Host` header may have, such as that of a proxy in front."""
+    """Extra host names to accept in the `Host` header, such as that of a reverse proxy."""
 
     def check_address(self, address: Address) -> None:
         if self.token is None and not address.is_loopback:
@@ -72,7 +72,7 @@ class Access:
         if self.token is None:
             return
         scheme, _, given = authorization.strip().partition(" ")
-        # Hashes have one length, so the time taken does not give away the token's either.
+        # Hashes are compared, so that timing does not reveal the token's length either.
         matches = hmac.compare_digest(_hashed(given.strip()), _hashed(self.token))
         if not matches or scheme.lower() != "bearer":
             raise RequestRefusedError(

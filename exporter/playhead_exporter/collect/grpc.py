@@ -23,7 +23,7 @@ _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
 class GrpcServer:
-    """Binds when it is created, and passes export calls to `receiver` from `start` to `stop`."""
+    """A gRPC server that passes export calls to `receiver`. It binds when it is created."""
 
     def __init__(self, address: Address, receiver: Receiver, access: Access) -> None:
         self._receiver, self._access = receiver, access

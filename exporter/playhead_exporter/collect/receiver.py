@@ -72,7 +72,10 @@ class Receiver:
         return self.counters.text({"queue_requests": self._requests, "queue_bytes": self._bytes})
 
     def export(self, read: Callable[[int], bytes], encoding: Encoding) -> Message:
-        """Durably store the request that `read(limit)` returns. Raises RequestRefusedError."""
+        """Read a request with `read(max_size)`, store its spans durably, and return the response.
+
+        Raises RequestRefusedError.
+        """
         if self.draining:
             raise _retry_later("This server is shutting down.")
         # The slot is reserved first, so that a request which gets none is never read into memory.

@@ -92,7 +92,7 @@ class SpanRedactor:
         )
 
     def _exchange(self, text: Any) -> Any:
-        """Redact a recorded HTTP message. Field rules skip its own keys, such as `path`."""
+        """Redact an HTTP node's JSON. `field:` rules ignore its top-level keys, such as `path`."""
         try:
             members = json.loads(text)
             if isinstance(members, dict) and members.keys() <= _EXCHANGE:
@@ -159,7 +159,7 @@ class BatchRedactor:
         self._by_run[run_id] = scrubber
         if len(self._by_run) > _MAX_RUNS:
             del self._by_run[next(iter(self._by_run))]
-        # A secret that one span gave away may be in an earlier one too.
+        # Redact again: a secret that was found in one span may be in an earlier one too.
         second = [scrubber.span(span) for span in first]
         return [
             old if new is old else _marked(self._repaired(old, new), scrubber.rules)

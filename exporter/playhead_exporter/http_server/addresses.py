@@ -21,7 +21,7 @@ class Address:
 
     @classmethod
     def parse(cls, text: str, origin: str = "The address") -> "Address":
-        """Parse `HOST:PORT`, `[IPV6]:PORT`, or a loopback port. Errors call the text `origin`."""
+        """Parse `HOST:PORT`, `[IPV6]:PORT` or `PORT` (loopback). `origin` names it in errors."""
         match = _AUTHORITY.fullmatch(f":{text}" if text.isdigit() else text)
         if not match or not match["port"] or int(match["port"]) > 65535:
             raise PlayheadError(

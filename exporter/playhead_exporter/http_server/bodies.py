@@ -1,4 +1,4 @@
-"""Reads a request's body, holding no more than a limit before or after decompression."""
+"""Reads a request's body, with a size limit both before and after decompression."""
 
 import re
 import zlib
@@ -49,7 +49,7 @@ def _too_large(limit: int) -> RequestRefusedError:
 
 
 def _bounded(pieces: Iterator[bytes], max_bytes: int, limit: int) -> Iterator[bytes]:
-    """Yield up to `max_bytes` bytes, and then raise the error that names `limit`."""
+    """Yield the pieces. Past `max_bytes` in total, raise a 413 whose message quotes `limit`."""
     for piece in pieces:
         max_bytes -= len(piece)
         if max_bytes < 0:

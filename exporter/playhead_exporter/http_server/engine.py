@@ -1,8 +1,8 @@
 """Adapts cheroot, which accepts connections, parses requests and writes responses.
 
-Two of its defaults are replaced, since each lets a few slow clients block all others. It has a
-fixed pool of threads, and here each connection gets its own. It shakes hands for TLS on the thread
-that accepts connections, and here the connection's thread does.
+Two of its defaults are replaced, since each lets a few slow clients block all others. Each
+connection gets its own thread, instead of one from a fixed pool. The TLS handshake runs on that
+thread, instead of on the one that accepts connections.
 """
 
 import logging
@@ -30,7 +30,7 @@ _LINGER_SECONDS = 5.0
 
 
 class _Headers(dict[bytes, bytes]):
-    """Joins the values of a repeated header. cheroot would keep the last `Host` or length."""
+    """Joins the values of a repeated header, where cheroot would keep only the last `Host`, say."""
 
     def __setitem__(self, name: bytes, value: bytes) -> None:
         already_joined = cheroot.comma_separated_headers  # type: ignore[attr-defined]
@@ -81,7 +81,7 @@ class _Connection(cheroot.HTTPConnection):
             return True
 
     def discard_input(self) -> None:
-        """Read what the client still sends. A close with input unread would reset the response."""
+        """Drain the input: closing with unread data sends a TCP reset, which loses the response."""
         deadline = time.monotonic() + _LINGER_SECONDS
         self.hang_up(socket.SHUT_WR)
         with suppress(OSError):
@@ -169,7 +169,6 @@ class Engine(cheroot.HTTPServer):
         self._busy: dict[_Connection, bool] = {}
 
     def start(self) -> None:
-        """Begin to serve, on a background thread."""
         # With this variable of systemd's set, cheroot would serve descriptor 3, whatever that is.
         activation = os.environ.pop("LISTEN_PID", None)
         try:
@@ -180,7 +179,7 @@ class Engine(cheroot.HTTPServer):
         threading.Thread(target=self.serve, name="playhead-http", daemon=True).start()
 
     def drain(self, timeout: float) -> None:
-        """Stop listening, wait up to `timeout` for requests under way, and hang up on everyone."""
+        """Stop listening, wait up to `timeout` for active requests, then close all connections."""
         self.stop()
         self._listener.close()
         with self._changed:
@@ -192,7 +191,7 @@ class Engine(cheroot.HTTPServer):
         self.socket = self._listener
 
     def process_conn(self, conn: _Connection) -> None:
-        """Give a new connection a thread. At the limit, the longest idle one makes way for it."""
+        """Serve a connection on a new thread. If too many are open, close the longest idle one."""
         with self._changed:
             while len(self._busy) >= _MAX_CONNECTIONS and self.ready:
                 if idle := next((each for each, busy in self._busy.items() if not busy), None):

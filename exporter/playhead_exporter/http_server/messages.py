@@ -16,12 +16,12 @@ class RequestRefusedError(Exception):
 class Request:
     method: str
     path: str
-    """As it was sent: still percent-encoded."""
+    """The URL's path, still percent-encoded."""
     query: str
     headers: Mapping[str, str]
-    """By lower-case name. The values of a repeated header are joined with commas."""
+    """The headers, by lower-case name. The values of a repeated one are joined with commas."""
     read: Callable[[int], bytes]
-    """Takes a size limit and returns the body, decompressed, once. Raises RequestRefusedError."""
+    """Call once, with a size limit, to get the decompressed body. Raises RequestRefusedError."""
     is_gone: Callable[[], bool] = lambda: False
     """Returns, without waiting, whether the client has disconnected. Read the body first."""
 

@@ -21,8 +21,8 @@ class Server:
 
     `handle` answers each request, on its connection's thread; it raises `ConnectionError` to drop
     the connection. `refuse` builds the response for a `RequestRefusedError`, whether `handle` or
-    the server raised it. On loopback, `Host` must name loopback or be one of `hosts`. Elsewhere the
-    server cannot know its names, so `handle` has to ask for a secret. An `Origin` must be its own.
+    the server raised it. Cross-origin requests are refused. On loopback, `Host` must name loopback
+    or be one of `hosts`. On other addresses `Host` is not checked, so `handle` must authenticate.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class Server:
 
 
 def internal_error(error: Exception) -> RequestRefusedError:
-    """Log an unexpected error and return a 500, without its message, which may quote a request."""
+    """Log an unexpected error, and return a 500. Its message is omitted: it may quote a request."""
     message = f"Playhead failed on a request ({type(error).__name__}). Please report this."
     _logger.error(message, exc_info=_logger.isEnabledFor(logging.DEBUG))
     return RequestRefusedError(500, message)

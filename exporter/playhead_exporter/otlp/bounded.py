@@ -1,7 +1,7 @@
-"""Parses protobuf only if it will fit in memory.
+"""Parses protobuf only if the result will fit in memory.
 
-Two bytes make an empty span, which takes hundreds once it is parsed. The parser has no limit on
-that, so the parts of a message are counted first.
+An empty span is two bytes on the wire, but hundreds once parsed. The parser does not limit that
+growth, so the nested messages are counted first.
 """
 
 from functools import cache
@@ -51,7 +51,7 @@ def parse(kind: type[_Parsed], data: bytes) -> _Parsed:
 
 @cache
 def _layout(outermost: Any) -> tuple[_Shape, set[tuple[int, int]]]:
-    """Return a message type's shape, and the first byte and weight of each field in `_WEIGHTS`."""
+    """Return a message type's `_Shape`, and (first tag byte, weight) for each `_WEIGHTS` field."""
     shapes: dict[str, _Shape] = {}
     heavy = set()
 
@@ -69,7 +69,7 @@ def _layout(outermost: Any) -> tuple[_Shape, set[tuple[int, int]]]:
 
 
 def _spend(data: bytes, at: int, end: int, shape: _Shape, left: int, depth: int) -> int:
-    """Subtract the cost of the message in `data[at:end]` from `left`, and return the rest."""
+    """Return the budget `left`, less the weights of the messages nested in `data[at:end]`."""
     if depth > _MAX_DEPTH:
         raise DecodeError("it is nested too deeply")
     while at < end:

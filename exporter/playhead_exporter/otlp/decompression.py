@@ -32,7 +32,7 @@ class TruncatedFileError(ValueError):
 
 @dataclass
 class DecompressionBudget:
-    """How many bytes a file may expand to, in one batch and in total. It grows with the file."""
+    """How many bytes a file may decompress to, per batch and in total. Larger files get more."""
 
     batch: int
     total: int
@@ -58,7 +58,10 @@ def is_compressed(head: bytes) -> bool:
 
 
 def unpack(file: BinaryIO, budget: DecompressionBudget) -> tuple[bytes, BinaryIO]:
-    """Return the content's first bytes and a stream of all of it, which may set `truncated`."""
+    """Return the first bytes of a file's decompressed content, and a stream of all of it.
+
+    If compressed data is cut off, the stream ends there and sets `budget.truncated`.
+    """
     head, content = _with_head(chunks_of(file))
     if is_compressed(head):
         return _with_head(_until_truncated(_expand(head, content, budget), budget))
@@ -66,7 +69,7 @@ def unpack(file: BinaryIO, budget: DecompressionBudget) -> tuple[bytes, BinaryIO
 
 
 def unpack_batch(data: bytes, budget: DecompressionBudget) -> bytes:
-    """Decompress a batch that was compressed by itself."""
+    """Decompress one batch of spans, from a file whose batches are compressed separately."""
     content = io.BytesIO()
     try:
         for chunk in _expand(data, io.BytesIO(data), budget):

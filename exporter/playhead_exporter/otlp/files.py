@@ -28,7 +28,7 @@ _ROTATION_SUFFIX = re.compile(r"(\.\d+)?(\.gz|\.zst)?$")
 
 
 def write_spans(spans: Iterable[SpanData], path: str | os.PathLike[str], format: str) -> None:
-    """Write `otlp-json` or `otlp-proto`. On failure, an earlier file stays as it was."""
+    """Write spans as `otlp-json` or `otlp-proto`. On failure, an existing file is unchanged."""
     if format not in _WRITERS:
         raise PlayheadError(f"There is no format {format!r}. Use {' or '.join(_WRITERS)}.")
     with replacing(Path(path)) as file:
@@ -108,7 +108,7 @@ def _read_file(reader: SpanFileReader, *, alone: bool) -> Iterator[SpanData]:
 
 
 def _visible_files(folder: Path) -> list[Path]:
-    """List the files, oldest first: by any time in the name, since copying changes the mtime."""
+    """List non-hidden files, oldest first, by a timestamp in the name or else by mtime."""
     files = [path for path in folder.iterdir() if path.is_file() and path.name[0] != "."]
     return sorted(files, key=_age)
 

@@ -1,4 +1,4 @@
-"""Rules out batches that lack an id by their raw bytes, which is far cheaper than parsing them."""
+"""Searches a batch's raw bytes for a run or trace id, so batches without it need no parsing."""
 
 import base64
 import re
@@ -10,7 +10,7 @@ _OTLP_LINE = re.compile(rb'\{\s*"(resource_?[A-Za-z]+|batches)"')
 
 @dataclass(frozen=True, slots=True)
 class IdFilter:
-    """An id, or its prefix, in each encoding that a file may use. Empty, it rules nothing out."""
+    """An id or id prefix, in each encoding that a file may use. An empty filter skips nothing."""
 
     hex: bytes = b""
     raw: bytes = b""

@@ -1,4 +1,4 @@
-"""Streams the JSON documents of a file, whether each has one line or many, within limits."""
+"""Streams the JSON documents of a file, on one line each or pretty-printed, with size limits."""
 
 import codecs
 import json
@@ -63,7 +63,7 @@ class Documents:
             stream = stream_of(decode(chunk).encode() for chunk in chunks_of(stream))
         self._stream, self._limit = stream, limit
         self._id_filter, self._on_other_line = id_filter, on_other_line
-        # What was read, in whole lines; how far it was used; and the number of the line there.
+        # The buffered whole lines, the parse position in them, and that position's line number.
         self._text, self._at, self._line = "", 0, 1
         self._one_a_line = False
 

@@ -1,6 +1,6 @@
-"""The Collector's binary files: each message follows its length, in four big-endian bytes.
+"""Reads and writes the OpenTelemetry Collector's binary files of length-prefixed messages.
 
-A message is protobuf or JSON, and may be compressed by itself.
+A length is four big-endian bytes. A message is protobuf or JSON, and may be compressed separately.
 """
 
 from collections.abc import Iterator

@@ -176,7 +176,7 @@ def _fill_value(target: AnyValue, value: object, ancestors: tuple[int, ...]) -> 
         for item in value:
             _fill_value(target.array_value.values.add(), item, (*ancestors, id(value)))
     else:
-        # Not its repr, which could run a query, or hold a secret that redaction never saw.
+        # Not its repr, which could run a database query, or hold a secret that redaction never saw.
         target.string_value = f"<{storable(type(value).__qualname__)}>"
 
 

@@ -32,7 +32,7 @@ def starts_as_span_file(path: str | os.PathLike[str]) -> bool:
 
 @dataclass
 class SpanFileReader:
-    """Reads one file once. `spans` raises ValueError, with the location and cause of damage."""
+    """Reads one span file, once. If it is damaged, `spans` raises ValueError with where and why."""
 
     path: str | os.PathLike[str]
     id_filter: IdFilter

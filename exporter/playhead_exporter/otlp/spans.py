@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class SpanKind(IntEnum):
-    """OTLP's numbers for a span's kind, which are one above those of the OpenTelemetry API."""
+    """A span's kind, as OTLP numbers it: each value is 1 more than in the OpenTelemetry API."""
 
     UNSPECIFIED = 0
     INTERNAL = 1

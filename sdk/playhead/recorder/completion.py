@@ -29,7 +29,7 @@ def complete(root: Node, leaves: Sequence[NodeHash], gap: str | None) -> Node:
 def complete_command(
     root: Node, leaves: Sequence[NodeHash], gap: str | None, exit_status: int
 ) -> Node:
-    """Complete the run of a whole process, with the exit status that only its parent knows."""
+    """Like `complete`, for the run of a whole command, whose exit status becomes its output."""
     if root.error_data is None:
         root = replace_fields(root, output_data=exit_status)
     return complete(

@@ -4,6 +4,6 @@ import os
 
 VERSION = "0.1.0"
 
-# A program may set the variable later, which changes nothing in its own process.
+# Read at import: setting PYTHONHASHSEED later does not change this process's hashes.
 _seed = os.environ.get("PYTHONHASHSEED", "")
 HASH_SEED = int(_seed) if _seed.isascii() and _seed.isdigit() else None

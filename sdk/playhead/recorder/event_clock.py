@@ -10,7 +10,7 @@ from playhead.boundary.real_time import monotonic_ns
 from playhead.envelope.node import Mark
 
 MAX_TURNS = 20
-"""Iterations of the event loop after an event are counted only up to this many."""
+"""The most event loop iterations ("turns") that are counted between two events."""
 
 
 class EventClock:
@@ -18,10 +18,10 @@ class EventClock:
 
     def __init__(self) -> None:
         self.concurrent = False
-        """Until a run starts a task or a thread, there is no race, and turns are not counted."""
+        """Whether the run has started a task or thread. Only then are loop iterations counted."""
         self._began = monotonic_ns()
         self.places = 0
-        """How many events there have been."""
+        """The number of events so far, which is also the next event's position."""
         self._turns = 0
 
     def stamp(self) -> Mark:
@@ -30,7 +30,7 @@ class EventClock:
         self.places += 1
         self._turns = 0
         if self.concurrent and (loop := running_loop()) is not None:
-            # Queued now, the count runs just ahead of each step that this event sets off.
+            # Scheduled now, the counter runs just before each callback that this event triggers.
             loop.call_soon(self._count, loop, self.places, context=contextvars.Context())
         return mark
 

@@ -69,9 +69,9 @@ class NodeEvents(CallScope):
             self.run.gap(error)
 
     def _remark_holder(self) -> NodeEvents | None:
-        """Return the nearest open node, to hold a note or a check.
+        """Return this node or its nearest open ancestor, to store a note or a check on.
 
-        It is None if a node on the way will be stubbed, since a replay would not repeat the remark.
+        Return None if that means leaving a node that a replay stubs: the stub would not repeat it.
         """
         holder: NodeEvents | None = self
         while holder is not None and holder.ended:
@@ -155,7 +155,7 @@ class NodeEvents(CallScope):
                 holder.observations.moment(kind, owner, path, site, delay, self.run.clock)
 
     def _holder(self) -> tuple[NodeEvents | None, str]:
-        """Return the nearest node that still takes events, and this node's id if it is another."""
+        """Return the nearest node still taking events, and `self.id` if that is an ancestor."""
         holder: NodeEvents | None = self
         while holder is not None and holder.observations.closed:
             holder = holder.parent

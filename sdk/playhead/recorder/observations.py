@@ -1,4 +1,4 @@
-"""Holds what happens in a node besides calls: remarks, files, output, entropy, timers and jobs."""
+"""Holds a node's events besides calls: notes, checks, files, output, entropy, timers and jobs."""
 
 from __future__ import annotations
 
@@ -111,8 +111,8 @@ class RecordedTimer:
 class RecordedJob:
     """A `ThreadJob` while recording: a function that was handed to another thread.
 
-    It is noted only if it is the application's or makes calls. A library's background jobs differ
-    from one run to the next.
+    Its start and end are recorded if it is the application's; a library's job has only its end
+    recorded, and only if it made calls, since such jobs differ from one run to the next.
     """
 
     note: NoteMoment

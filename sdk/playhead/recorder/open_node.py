@@ -185,7 +185,7 @@ class OpenNode(NodeEvents):
             return None
 
     def is_same_call(self, call: Call) -> bool:
-        """Whether this is a framework's tool, and `call` is the marked function inside it."""
+        """Whether this node is a framework's tool, and `call` the decorated function it wraps."""
         if self._marked or call.function is None or self._merged or self.ended:
             return False
         self._merged = (call.kind, call.name) == (self.captured.kind, self.captured.name)
@@ -203,7 +203,7 @@ class OpenNode(NodeEvents):
             self.run.gap(PlayheadError("a call was made inside playhead.off()"), logged=True)
 
     def register(self) -> OpenNode:
-        """Add this node to the run's open nodes. Raises `RunEndedError` if it is too late."""
+        """Add this node to the run's open nodes. Raises `RunEndedError` if the run has ended."""
         with self.run.lock:
             if self.parent is not None and self.parent.node is None:
                 raise RunEndedError

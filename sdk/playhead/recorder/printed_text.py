@@ -8,7 +8,7 @@ from playhead.envelope.node import Printed
 from playhead_exporter.redact import Redactor
 
 MAX_BYTES = 16 << 20
-"""The limit for one run. What it prints after that is not stored, and so not compared."""
+"""The most output that one run stores. Later output is dropped, and so not compared."""
 CUT = "\n[the rest was not recorded]\n"
 
 

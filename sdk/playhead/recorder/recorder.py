@@ -31,7 +31,7 @@ class ParentLink(NamedTuple):
 
     run_id: str
     started_by: str = ""
-    """For a child process: the parent's node, and which of its children this is."""
+    """For a child process, the node that started it and how, such as `NODE_ID/fork`."""
 
 
 class Recorder(RunOwner):

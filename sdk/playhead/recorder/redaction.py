@@ -29,9 +29,9 @@ class Redaction:
     rules: Rules = field(default_factory=Rules, repr=False)
     pseudonym: Pseudonym | None = None
     missing: tuple[str, ...] = ()
-    """Rules that were asked for and that this process lacks. It then withholds every value."""
+    """The names of required rules that this process lacks. If any, every value is withheld."""
     edition: Edition = LATEST
-    """An older one only in the replay of an older recording."""
+    """The version of the built-in rules: the latest, unless an older recording is replayed."""
 
 
 def key_id(pseudonym: Pseudonym) -> str:
@@ -44,13 +44,16 @@ def joined(first: Rules, second: Rules) -> Rules:
 
 
 def rules_named(names: Iterable[str], at_hand: Rules) -> tuple[Rules, tuple[str, ...]]:
-    """Return the rules with these names, and the names that `at_hand` cannot supply."""
+    """Rebuild rules from their names. Also return the names that could not be rebuilt.
+
+    `at_hand` is this process's own rules, the only source of functions and private patterns.
+    """
     # A script's functions have another module when it is imported, by a replay or a child.
     return Rules.from_names([_name_here(name, at_hand.names) for name in names], at_hand)
 
 
 def variables_for_child(rules: Rules) -> dict[str, str]:
-    """Return the variables that pass rules to a child. Of a function, only the name is passed."""
+    """Return environment variables that pass rules to a child. A function is passed by name."""
     if not rules:
         return {}
     texts = [item for item in rules.items if isinstance(item, str)]
@@ -59,7 +62,7 @@ def variables_for_child(rules: Rules) -> dict[str, str]:
 
 
 def inherited_rules(at_hand: Rules) -> tuple[Rules, tuple[str, ...]]:
-    """Return the rules of the parent process's run, and the names of those missing here."""
+    """Return the parent process's text rules, and the names of its functions not in `at_hand`."""
     try:
         texts, functions = json.loads(os.environ.get(PARENT_RULES_VARIABLE) or "[[], []]")
         return Rules.parse(texts), rules_named(functions, at_hand)[1]
@@ -90,7 +93,7 @@ class RunRedactor(Redactor):
         self._later: tuple[Redactor, ...] = ()
 
     def add(self, redaction: Redaction) -> None:
-        """Switch to rules that include the present ones. The secrets learnt so far stay known."""
+        """Switch to `redaction`, a superset of the current rules. Known secrets are kept."""
         if redaction.rules != self.redaction.rules:
             self._later += (Redactor(redaction.rules, redaction.pseudonym, redaction.edition),)
         self.redaction = redaction

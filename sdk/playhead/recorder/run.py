@@ -33,7 +33,7 @@ from playhead_exporter.redact import PSEUDONYM
 
 _held_open: weakref.WeakSet[Run] = weakref.WeakSet()
 
-# Each opening entry repeats the whole list, so past this many it is written only as it doubles.
+# Past this many pseudonyms, the root is journaled again only when their number doubles.
 _ALWAYS_RELISTED = 64
 _MAX_UNSUPPORTED = 32
 
@@ -71,7 +71,7 @@ class Run:
         id: str | None = None,
         format: int = FORMAT,
     ) -> None:
-        """`facts` returns the root's metadata. `format` is older only in an old run's replay."""
+        """`facts` returns attributes for the root. `format` is the recording format's version."""
         self.format = format
         # Not `random` or `uuid`: the application's seeded sequence must not move.
         self.id = id or os.urandom(16).hex()
@@ -92,9 +92,9 @@ class Run:
         self.changed_fields = ChangedFields()
         self.file_history = FileHistory(self.redactor, lambda: clock.places)
         self.variables: set[str] = set()
-        """The environment variables that are stored."""
+        """The names of the environment variables whose values the run has stored."""
         self.printing: PrintedText | None = None
-        """Set if the run is a whole command, whose standard output is kept."""
+        """Collects standard output if the run is a whole command. Otherwise None."""
         self.has_calls = self.has_children = False
         self.unsupported: dict[str, None] = {}
         with self.lock:
@@ -115,7 +115,7 @@ class Run:
         reraise_if_from_a_handler(error)
 
     def _note_gap(self, error: BaseException, *, logged: bool) -> None:
-        # The message of a foreign error could quote what has not been redacted.
+        # The message of an error from outside Playhead could quote what has not been redacted.
         ours = type(error).__module__.startswith("playhead")
         self.gap_reason = str(error) if ours else f"the recorder failed ({type(error).__name__})"
         if not logged:
@@ -123,7 +123,7 @@ class Run:
         self.sink.gap(self.id, self.gap_reason)
 
     def note_unsupported(self, what: str, warning: str = "") -> None:
-        """List something that will not replay, and warn now, while the user can still fix it."""
+        """Record that the run uses `what`, which will not replay. Warn about the first such use."""
         what = storable(self.redactor.text(what))
         if what not in self.unsupported and len(self.unsupported) < _MAX_UNSUPPORTED:
             self.unsupported[what] = None
@@ -133,7 +133,7 @@ class Run:
     def root_attributes(self, command: Sequence[str] = ()) -> dict[str, Any]:
         """Return the attributes that describe the whole run.
 
-        `command` is the stored command line, whose pseudonyms another process may have issued.
+        `command` is the redacted command line. Its pseudonyms are listed along with this process's.
         """
         redactor, redaction = self.redactor, self.redactor.redaction
         attributes = {**self.facts(), semconv.RUN_REDACTION: redactor.rules}
@@ -167,7 +167,7 @@ class Run:
             if node.at_run_end is not None:
                 node.at_run_end()
         if len(self.open) > 1:
-            gc.collect(1)  # Clients keep streams in cycles, so a dropped one waits for this.
+            gc.collect(1)  # A dropped stream in a reference cycle is closed only by this.
         with self.lock:
             others = [node for node in list(self.open.values()) if node is not root]
             # A stream that another thread is still reading is late, like any call at work.
@@ -191,7 +191,7 @@ class Run:
                     self.mark_late(node)
 
     def take(self, node: Node, own_hash: bytes, size: int) -> None:
-        """Hand an ended node to the sink, or keep it if it is the root. Hold the lock."""
+        """Pass an ended node to the sink; the root waits until the run completes. Hold `lock`."""
         self.open.pop(node.id, None)
         if not node.late:
             self.leaves.append(NodeHash(node.id, node.parent_id, own_hash))
@@ -204,7 +204,7 @@ class Run:
             self._complete()
 
     def _relist(self) -> None:
-        """Have the open root written again, so that a killed run lists its pseudonyms."""
+        """Journal the open root again if there are new pseudonyms, so a killed run lists them."""
         if self.ended or not self.redactor.redaction.rules:
             return
         count, root = len(self.redactor.pseudonyms), next(iter(self.open.values()), None)
@@ -214,7 +214,7 @@ class Run:
             self.sink.opened(root)
 
     def close_streams(self) -> None:
-        """Stop waiting for streams to be read."""
+        """Close the unread streams that hold this run open, so that it can complete."""
         with self.lock:
             held = [node for node in list(self.open.values()) if node.holds_run]
         for node in reversed(held):

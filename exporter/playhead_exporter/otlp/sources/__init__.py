@@ -27,7 +27,7 @@ class Source:
     read: Callable[[Object, Warn], Iterator[SpanData]]
 
     def spans(self, document: Any, warn: Warn) -> Iterator[SpanData]:
-        """Call `read`, turning its errors into ValueError, so it need not validate the shape."""
+        """Call `read`, raising ValueError if it fails on a document of the wrong shape."""
         try:
             yield from self.read(document, warn)
         except RecursionError:

@@ -44,7 +44,7 @@ def items(fields: Object, key: str) -> list[Any]:
 
 
 def rows(document: Object) -> list[Any]:
-    """Return the list under an API response's `data`, or else the document as the only row."""
+    """Return the list under an API response's `data` key, or else `[document]`."""
     return document["data"] if isinstance(document.get("data"), list) else [document]
 
 

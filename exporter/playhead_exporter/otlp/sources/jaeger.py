@@ -74,7 +74,7 @@ def _span(span: Object, resource: Object) -> SpanData:
 
 
 def _parent_and_links(span: Object, trace_id: str) -> tuple[str | None, tuple[LinkData, ...]]:
-    """Return a span's parent and links. With no `CHILD_OF`, a span it follows is its parent."""
+    """Return a span's parent id and links. Without a `CHILD_OF`, a `FOLLOWS_FROM` is the parent."""
     references = sorted(items(span, "references"), key=lambda x: x.get("refType") != "CHILD_OF")
     links = [LinkData(_id(x, "traceID", TRACE), _id(x, "spanID", SPAN)) for x in references]
     if string(span, "parentSpanID").strip("0"):

@@ -119,7 +119,7 @@ def _own_attributes(observation: Object, metadata: Object, trace: Object) -> Obj
 
 
 def _id(text: str, digits: int) -> str:
-    """Return a hex id of this length. Langfuse allows any string, so any other is hashed."""
+    """Convert a Langfuse id, which may be any string, to `digits` hex digits, hashing if needed."""
     if not text:
         raise ValueError("an observation has no id, or names no trace")
     bare = text.replace("-", "").lower()

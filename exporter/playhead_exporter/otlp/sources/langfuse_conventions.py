@@ -27,7 +27,7 @@ _OPENINFERENCE = "openinference.span.kind"
 
 
 def attributes(observation: Object, sent: Object) -> Object:
-    """Return the attributes to add to `sent`, which are those that Langfuse kept."""
+    """Rebuild the attributes that are missing from `sent`, the originals that Langfuse kept."""
     if _OPENINFERENCE in sent:
         return content(observation, sent)
     parameters = _object(get(observation, "modelParameters"))
@@ -49,7 +49,7 @@ def attributes(observation: Object, sent: Object) -> Object:
 
 
 def content(observation: Object, sent: Object) -> Object:
-    """Return the input and output, as the attributes that they were most likely sent in."""
+    """Return an observation's input and output, under their likely original attribute names."""
     given, returned = observation.get("input"), observation.get("output")
     operation = _operation(observation, sent)
     if _OPENINFERENCE in sent:
@@ -80,7 +80,7 @@ def _object(value: Any) -> Object:
 
 
 def _messages(raw: Any, role: str) -> Any:
-    """Return GenAI messages, from text or from GenAI's or OpenAI's messages, or else None."""
+    """Convert text, or OpenAI or GenAI messages, to GenAI messages. Return None if impossible."""
     if raw is None:
         return None
     value = parsed(raw)
@@ -92,7 +92,7 @@ def _messages(raw: Any, role: str) -> Any:
     if all("parts" in message for message in value):
         return raw if isinstance(parsed(raw), list) else value
     messages = [{"role": each["role"], "parts": _parts(each)} for each in value]
-    # Serving part of an answer as the whole would be a wrong answer.
+    # If any part cannot be converted, give up: a replay would serve an incomplete answer.
     return None if any(None in each["parts"] for each in messages) else messages
 
 

@@ -23,7 +23,7 @@ def read(document: Object, warn: Warn) -> Iterator[SpanData]:
 
 
 def read_request(document: Object, warn: Warn) -> Iterator[SpanData]:
-    """Like `read`, but a bad id becomes "", so that a server can reject that span alone."""
+    """Yield a request's spans. A bad id becomes "", so that a server can reject only that span."""
     return read_resources(items(document, "resourceSpans"), lenient=True)
 
 

@@ -72,7 +72,7 @@ def _span(span: Object) -> SpanData:
 
 
 def _as_sent(attributes: Object) -> Object:
-    """Undo Phoenix's flattening of maps, and drop what it derived for Playhead's own spans."""
+    """Undo Phoenix's flattening of maps, and drop the attributes it added to Playhead's spans."""
     if semconv.NODE_KIND in attributes:
         attributes = {key: each for key, each in attributes.items() if not _DERIVED.match(key)}
     sent: Object = {}

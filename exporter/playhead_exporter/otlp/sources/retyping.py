@@ -1,7 +1,7 @@
 """Restores the types of attributes that a backend has turned into strings.
 
-Only the name can tell: `["a"]` is an array under one name, and JSON text under another. A test
-checks these patterns against the types in `semconv/model`.
+The attribute's name decides, since `["a"]` is an array under one name and JSON text under another.
+A test checks the name patterns against the types in `semconv/model`.
 """
 
 import json

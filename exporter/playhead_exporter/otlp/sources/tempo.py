@@ -1,4 +1,4 @@
-"""Reads Tempo's response for a trace: OTLP under other names, with ids in base64 or hex."""
+"""Reads Tempo's response for a trace: OTLP/JSON with other key names, and base64 or hex ids."""
 
 from collections.abc import Iterator
 

@@ -39,7 +39,7 @@ _TRANSPORT_HEADER = re.compile(
     r"|.*(sdk|version|agent|trace|retry|attempt|timeout|signature|hmac|checksum|session).*"
     r"|x-client(-name|-source)?"
 )
-# Letters and digits that were drawn rather than chosen.
+# Text that looks randomly generated, such as an id or a key.
 _RANDOM = re.compile(
     rf"{generated.ID}|(?=[A-Za-z0-9]{{6}})(?:[A-Za-z]+\d+[A-Za-z]|\d+[A-Za-z]+\d)"
     r"|[A-Za-z0-9]{20}|(?:[a-z]+[A-Z]+){3}"
@@ -112,7 +112,10 @@ class ChangedFields:
         self._seen: dict[int, tuple[weakref.ref[Any], dict[str, Any]]] = {}
 
     def look(self, subject: Any, before: dict[str, Any] | None = None) -> dict[str, Any]:
-        """Note what has changed in an object or closure since the last look. Return its state."""
+        """Return an object's or closure's fields, and add those that have changed to `names`.
+
+        They are compared with the last call's result, and with `before`, an earlier result.
+        """
         now = dict(_state(subject))
         holder = subject.function if type(subject) is BoundFunction else subject
         reference, last = self._seen.get(id(holder), (None, None))
@@ -125,7 +128,7 @@ class ChangedFields:
         return now
 
     def look_again(self) -> None:
-        """Check every object once more. Call this as the run ends."""
+        """Check every object seen so far for changed fields. Call this as the run ends."""
         for reference, _ in list(self._seen.values()):
             if (holder := reference()) is not None:
                 self.look(
@@ -144,7 +147,7 @@ def _state(subject: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _fields(subject: Any, depth: int = 1) -> dict[str, Any]:
-    """Return an object's simple fields. A container may be large, so only its length counts."""
+    """Return an object's scalar fields, also `depth` objects down, and its containers' lengths."""
     found: dict[str, Any] = {}
     for name, value in (vars(subject) if is_class(subject) else get_state(subject)).items():
         if is_simple(value):

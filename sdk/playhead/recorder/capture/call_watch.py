@@ -47,7 +47,7 @@ class ArgumentWatcher:
 
 
 def mutable_arguments(call: Call) -> dict[str, Any]:
-    """Return the mutable arguments of a call, by name."""
+    """Return a call's mutable arguments and mutable `context` values, by name."""
     named = {_key(call, name): value for name, value in (call.context or {}).items()}
     named |= _given(call)
     return {name: value for name, value in named.items() if not is_simple(value)}
@@ -58,12 +58,12 @@ def _given(call: Call) -> Mapping[str, Any]:
 
 
 def _key(call: Call, name: str) -> str:
-    """Return the key for a part of the context: its name, prefixed if an argument has that too."""
+    """Return the key for `call.context[name]`: `name`, prefixed if an argument has that name."""
     return f"{CONTEXT}.{name}" if name in _given(call) else name
 
 
 def _changed_paths(path: str, before: Json, after: Json) -> Iterator[str]:
-    """Yield the paths of changed members of plain dicts. `ChangedFields` covers objects."""
+    """Yield the dotted paths at which two dicts differ. Objects are left to `ChangedFields`."""
     if before == after or (type(after) is dict and TYPE in after and "fields" in after):
         return
     if type(before) is type(after) is dict and TYPE not in before and TYPE not in after:

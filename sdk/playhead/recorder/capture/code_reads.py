@@ -25,9 +25,9 @@ class BoundFunction:
 
     function: FunctionType
     owner: Any = None
-    """Its `self`, if it is a method."""
+    """The function's `self`, if it is a method."""
     bound: dict[str, Any] = field(default_factory=dict)
-    """The arguments that a `partial` gives it by position."""
+    """The positional arguments that `functools.partial` supplies, by parameter name."""
     excluded: frozenset[str] = frozenset()
 
     @classmethod
@@ -63,13 +63,13 @@ class BoundFunction:
         return found
 
     def variables_read(self) -> dict[str, Any]:
-        """Return the simple values that the code reads from its closure, as `settings.shop`."""
+        """Return the scalars that the code reads from its closure, by path: `settings.shop`."""
         variables = self.variables()
         chains = (each for each in _chains(self.function.__code__) if each[0] in variables)
         return dict(_simple_ends((chain, variables[chain[0]]) for chain in chains))
 
     def fields_read(self) -> dict[str, Any]:
-        """Return the simple values that the code reads from `self`, also through other methods."""
+        """Return the scalars that the code reads from `self`, directly or via other methods."""
         if self.owner is None:
             return {}
         cls = self.owner if is_class(self.owner) else type(self.owner)
@@ -78,7 +78,7 @@ class BoundFunction:
 
 
 def _simple_ends(chains: Iterator[tuple[Chain, Any]]) -> Iterator[tuple[str, Any]]:
-    """Follow each chain of attributes to its first simple value, and yield its path and value."""
+    """Follow each chain of attributes to its first scalar, and yield the path and the value."""
     for chain, value in chains:
         for length in range(1, len(chain) + 1):
             if is_simple(value):

@@ -10,7 +10,7 @@ from typing import Any
 from playhead_exporter.zstd_compat import zstd
 
 MAX_BYTES = 128 << 20
-"""The largest body that is recorded."""
+"""The size of the largest HTTP body, or of a child program's streams, that is recorded."""
 
 
 class BodyTooLargeError(Exception):

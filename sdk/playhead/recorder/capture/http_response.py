@@ -1,4 +1,4 @@
-"""Captures an HTTP response, and keeps its headers and chunks right after redaction."""
+"""Captures an HTTP response, and adjusts its headers and chunk sizes to the redacted body."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _CHECKSUMS = ("content-md5", "content-digest", "x-amz-checksum-", "x-amz-crc32",
 
 
 class CompressedChunk(bytes):
-    """A chunk that the caller received still compressed, as its `Content-Encoding` says."""
+    """A body chunk that the HTTP library passed to the program without decompressing it."""
 
 
 class ResponseCollector:
@@ -114,7 +114,7 @@ class ResponseCollector:
 
 
 def _redacted(body: bytes, redactor: Redactor) -> tuple[bytes, str | None]:
-    """Return the body without secrets, and its text if it is text."""
+    """Return the redacted body as bytes, and also as text, or None for that if it is binary."""
     try:
         text = body.decode()
     except UnicodeDecodeError:
@@ -126,7 +126,7 @@ def _redacted(body: bytes, redactor: Redactor) -> tuple[bytes, str | None]:
 
 
 def resize_chunks(sizes: list[int], old: bytes, new: bytes) -> list[int]:
-    """Split `new` into as many chunks as `old` had, each ending on the same line as before."""
+    """Turn the chunk `sizes` of `old` into sizes that split `new` after the same lines."""
     line_ends = [0, *accumulate(len(line) + 1 for line in new.split(b"\n")[:-1])]
     ends, lines = [0], 0
     for start, stop in pairwise([0, *accumulate(sizes[:-1])]):

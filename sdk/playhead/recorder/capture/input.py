@@ -51,12 +51,12 @@ class CapturedCall:
 def capture_call(
     call: Call, redactor: Redactor, parent_kind: Kind | None, format: int
 ) -> CapturedCall:
-    """Copy, redact and hash a call's input. In format 1, that is its arguments alone."""
+    """Copy, redact and hash a call's input. Recording `format` 1 omits the call's context."""
     kind, captured_objects = call.kind, list[Any]()
     if isinstance(call.input, HttpRequest):
         name, data, attributes = _request(call.input, redactor, format)
         if parent_kind == "llm":
-            kind = "http"  # The function around it already stands for this model call.
+            kind = "http"  # The enclosing `llm` node already records this model call.
     else:
         data = values.encode(call.input) if format == 1 else _with_context(call, captured_objects)
         name, data = redactor.text(call.name), redactor.data(data)
@@ -89,7 +89,7 @@ def _is_plain_dict(data: Json) -> bool:
 
 
 def _redacted_url(request: HttpRequest, redactor: Redactor, format: int) -> str:
-    """Redact a URL, but keep a `key=` that looks like a name and not like an API key."""
+    """Return the redacted URL. A `key=` parameter is kept if it does not look like an API key."""
     found = _KEY.search(request.url) if format > 1 and request.dialect is None else None
     if found is None or call_context.looks_random(unquote(found[1])):
         return redactor.url(request.url)
@@ -99,7 +99,7 @@ def _redacted_url(request: HttpRequest, redactor: Redactor, format: int) -> str:
 
 def _split(redacted: str, url: str) -> tuple[SplitResult, str, int | None]:
     """Return the parts of a redacted URL, its host and its port."""
-    # A marker in the user's place would be read as an IPv6 address.
+    # Drop `user:password@`: the brackets of a marker there would be read as an IPv6 address.
     scheme, _, rest = redacted.partition("://")
     authority, slash, tail = rest.partition("/")
     parts = urlsplit(f"{scheme}://{authority.rpartition('@')[2]}{slash}{tail}")
@@ -111,7 +111,7 @@ def _split(redacted: str, url: str) -> tuple[SplitResult, str, int | None]:
 
 
 class _Head(NamedTuple):
-    """What is stored of a request's URL and headers."""
+    """The redacted URL and headers of a request, in the forms that its node stores."""
 
     parts: SplitResult
     host: str
@@ -140,13 +140,13 @@ def _head(request: HttpRequest, redactor: Redactor, format: int) -> _Head:
 def _request(
     request: HttpRequest, redactor: Redactor, format: int
 ) -> tuple[str, Json, dict[str, Any]]:
-    # A client sends the same head on every turn, but for its length.
+    # Cached: a client repeats the same URL and headers, except for Content-Length.
     lines = [pair for pair in request.headers if pair[0] not in _LENGTH]
     key = request.method, request.url, request.dialect, *map(tuple, lines)
     read_head = partial(_head, request, redactor, format)
     parts, host, port, attributes, *_ = redactor.remembered(key, read_head)
     body = redactor.request(request.body())
-    *_, headers, context = redactor.remembered(key, read_head)  # The body may have taught a secret.
+    *_, headers, context = redactor.remembered(key, read_head)  # The body may reveal a secret.
     attributes = {**attributes, semconv.HTTP_REQUEST_HEADERS: headers}
     path = parts.path or "/"
     data: dict[str, Json] = {"method": request.method}
@@ -169,7 +169,7 @@ def _request(
 
 
 def by_name(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Turn the pairs of a query or a form into a dict. A repeated name gets a list."""
+    """Turn the pairs of a query string or a form into a dict. A repeated name gets a list."""
     grouped: dict[str, list[Any]] = {}
     for name, value in pairs:
         grouped.setdefault(name, []).append(value)

@@ -59,11 +59,11 @@ _PARTY_WORDS = frozenset(
 
 
 class _TooLargeError(Exception):
-    """A field holds more than `MAX_VALUES`."""
+    """A field holds more than `MAX_VALUES` values, or is nested too deeply."""
 
 
 def is_simple(value: object) -> bool:
-    """Whether the value is a scalar, or a tuple of them."""
+    """Whether the value is a scalar, such as a string or date, or a tuple or frozenset of them."""
     cls = type(value)
     if cls is str or cls is int:
         return True
@@ -73,7 +73,6 @@ def is_simple(value: object) -> bool:
 
 
 def is_application_class(cls: Class) -> bool:
-    """Whether a class is the application's own, and not a library's."""
     module = declared_module(cls)
     file = module_namespace(module).get("__file__") or "<string>"
     return module != "builtins" and callers.origin(module, file) is callers.CodeOrigin.APPLICATION
@@ -95,7 +94,7 @@ def names_a_user_or_account(name: str) -> bool:
 
 
 def is_incidental(owner: str, name: str, value: Any) -> bool:
-    """Whether a field differs between runs by itself: a credential, address, new id or time."""
+    """Whether a field of class `owner` varies between runs: a secret, address, fresh id or time."""
     words, kind = _words(name), type(value)
     last = words[-1] if words else ""
     is_id = last in ("nonce", "pid") or (last in ("id", "key") and not _ID_WORDS.isdisjoint(words))
@@ -121,11 +120,11 @@ class PlainData:
     """Copies the plain data out of the objects in one call's input."""
 
     def __init__(self, excluded: frozenset[str] = frozenset(), *, everything: bool = False) -> None:
-        """`everything` keeps the addresses, ids and times too, which are never compared."""
+        """Skip the `excluded` fields and, unless `everything`, those that `is_incidental` finds."""
         self._excluded, self._everything = excluded, everything
         self._left = MAX_VALUES
         self.objects: list[object] = []
-        """The ordinary objects that were met."""
+        """The objects whose fields have been copied so far."""
 
     def encode(self, value: object) -> Json:
         """Like `values.encode`, but include the fields of the application's objects."""

@@ -42,7 +42,7 @@ class ProcessCollector:
         self._events.append(chunk)
 
     def output(self, state: State, result: object, redactor: Redactor) -> Output:
-        """Return the redacted streams. `result` counts the polls before the exit, if any."""
+        """Return the redacted streams and exit status. `result` counts `poll`s before the exit."""
         if state == "raised":
             return Output()
         events = self._events

@@ -56,7 +56,7 @@ def state_of(path: str, status: os.stat_result | None, place: int) -> FileState 
 
 
 def with_content(state: FileState, descriptor: int, redactor: Redactor, room: int) -> FileState:
-    """Add the redacted content of an open file to its state, or its hash if it exceeds `room`."""
+    """Return `state` with the open file's redacted content, or its hash if over `room` bytes."""
     if state.withheld:
         return state
     if posix.pread(descriptor, 16, 0) == file_rules.SQLITE_HEADER:
@@ -95,7 +95,7 @@ def with_redacted(state: FileState, content: bytes, redactor: Redactor) -> FileS
 
 
 def hash_of(descriptor: int, size: int) -> str | None:
-    """Return the SHA-256 of an open file, or None if hashing it would take too long."""
+    """Return the SHA-256 of an open file's first `size` bytes, or None if that is over 256 MiB."""
     if size > _MAX_HASHED_BYTES:
         return None
     key = (size, *(signature(posix.fstat(descriptor)) or ()))

@@ -43,21 +43,21 @@ class _Known:
     """What the run knows of one path."""
 
     state: FileState
-    """The last one that was stored."""
+    """The path's most recently stored state."""
     signature: Signature
     is_whole: bool = False
     """Whether a replay has all that it needs to read the file."""
     is_own: bool = False
     """Whether the program has written to it since `state`."""
     entries: Mapping[str, str] | None = None
-    """A folder's last listing."""
+    """For a folder, its most recent listing."""
 
 
 class FileHistory:
     """The files of one run. Call its methods under `lock`, with absolute paths."""
 
     is_on = True
-    """False while the `files` hook is disabled. A replay needs that hook all the same."""
+    """False if the `disable` setting names the `files` hook, which a replay installs anyway."""
 
     def __init__(self, redactor: Redactor, places: Callable[[], int]) -> None:
         self.lock = threading.RLock()
@@ -155,7 +155,7 @@ class FileHistory:
         self._own.add(known.state.path)
 
     def before_moving(self, holder: FileStateHolder, source: str, target: str) -> list[_Known]:
-        """Store the content of what is about to be moved, since it will leave its path.
+        """Store the content of `source` before it is moved, since it cannot be read there later.
 
         Return the files and folders that the move changes.
         """
@@ -175,7 +175,7 @@ class FileHistory:
     # What a tool or a child program does, which its stub does not.
 
     def before_external_writes(self) -> None:
-        """Note the state of the files that the program wrote, before a tool or child runs."""
+        """Before a tool or child runs, `stat` the files the program wrote, to detect changes."""
         for path in self._own:
             self._known[path].signature = signature(status_of(path))
 
@@ -191,7 +191,7 @@ class FileHistory:
         return paths
 
     def before_stub_writes(self, path: str) -> _Known | None:
-        """Return a file's state before a tool changes it, for `after_stub` to store if need be."""
+        """Return a file's state before a tool writes to it, for `after_stub`. None if ignored."""
         if self.is_left_out(path):
             return None
         if (known := self._known.get(path)) is not None:
@@ -220,7 +220,7 @@ class FileHistory:
                 holder.keep_file(before.state)
             if (known := self._store(holder, path, status, AT_THE_END)) is None:
                 continue
-            # A log that only grows is not copied on every call.
+            # A file that is only appended to is not copied on every call.
             if not (appended and before.state.kind == "file") and copied < _MAX_COPIED_AT_ONCE:
                 copied += 1
                 state = contents.with_content_if_safe(known.state, self._redactor, self._room)
@@ -279,7 +279,7 @@ class FileHistory:
         before: Mapping[str, str],
         now: Mapping[str, str],
     ) -> list[str]:
-        """Return the paths that others added to or removed from a folder between two listings."""
+        """Return, and mark as changed, the paths that others added or removed between listings."""
         paths = {os.path.join(folder, name): name for name in before.keys() ^ now.keys()}
         others = [path for path in paths if path not in self._own and not self.is_left_out(path)]
         for path in others:

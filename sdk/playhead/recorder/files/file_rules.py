@@ -1,4 +1,4 @@
-"""Decides which files a recording ignores, and of which it stores no content."""
+"""Decides which files a recording ignores, and which it notes without storing their content."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def is_own_file(path: str) -> bool:
 
 
 def is_ignored(path: str, project: str) -> bool:
-    """Whether a path is Python's, the system's or Playhead's. `project` is the run's folder."""
+    """Whether a path is Python's, Playhead's, or in a system folder but outside `project`."""
     path += "/"
     if path.startswith(_PYTHON) or path.startswith(_own) or _LEFT_OUT.search(path):
         return True

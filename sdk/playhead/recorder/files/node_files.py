@@ -54,7 +54,7 @@ class NodeFiles(FileHandler):
         self._guarded(self._history.after_external_writes)
 
     def start_child(self) -> None:
-        """Note when the run's first child program starts, by the clock that stamps files."""
+        """Note when the run's first child program starts, by the clock used for file times."""
         history = self._history
         if history.first_child_ns is None:
             # A file's times come from a clock that lags by some milliseconds.

@@ -65,7 +65,7 @@ class NodeExporter:
         return DrainWait(queue.drain(timeout, _STALL_SECONDS))
 
     def wait_at_run_end(self) -> DrainWait | None:
-        """Return a short wait for the end of a run, in a process that may get no other chance.
+        """Return a short wait for the queue to be sent, if this process cannot send it at exit.
 
         That is a pool's worker, which is killed, or a process whose exit handler has already run.
         Return None elsewhere, and if the backend has been slow.
@@ -164,7 +164,7 @@ class ExportingSink(Sink):
 
 @dataclass(frozen=True)
 class _WaitForBoth:
-    """Waits for the log and then for the backend. `wait` never blocks a running event loop."""
+    """Waits for the log, then the backend. Inside an event loop, `wait` returns at once."""
 
     logged: Waitable | None
     shipped: Waitable | None

@@ -31,16 +31,16 @@ class Batch:
     """The nodes and gaps that one commit seals into the log."""
 
     nodes: dict[str, tuple[str, Node]] = field(default_factory=dict)
-    """The run and the latest state of each node, by its id."""
+    """The run id and latest state of each node, by node id."""
     spans: list[EncodedSpan | bytes] = field(default_factory=list)
     """The encoded spans of `nodes`, once sealing has begun."""
     gaps: dict[str, str] = field(default_factory=dict)
     journals: list[Journal] = field(default_factory=list)
     unjournaled: set[str] = field(default_factory=set)
-    """The runs of which some record is only in memory."""
+    """The ids of runs with a record that could not be journaled, and is only in memory."""
     size: int = 0
     due: float | None = None
-    """When to seal it. None while it holds nothing."""
+    """The monotonic time at which to seal the batch, or None while it is empty."""
 
     def seal_by(self, moment: float) -> None:
         self.due = moment if self.due is None else min(self.due, moment)
@@ -51,10 +51,10 @@ class _OpenNode:
     run_id: str
     size: int = 0
     written_at: int = 0
-    """How many bytes had been recorded when it was last written."""
+    """The backlog's total of bytes written, as of this node's last write."""
     input_data: Json = None
     input_in: Journal | None = None
-    """The journal that has `input_data`, and need not be given it again."""
+    """The journal that already holds `input_data`. Later records in it omit the input."""
 
 
 class Backlog:
@@ -70,7 +70,10 @@ class Backlog:
         on_journal_error: Callable[[Exception], None],
         on_loss: Callable[[Exception], str],
     ) -> None:
-        """`new_journal` may return None for now. `on_loss` returns the reason to give for a gap."""
+        """`new_journal` returns None if it is too soon to retry after a failure.
+
+        `on_loss` gets the error for a node that cannot be encoded, and returns the gap's reason.
+        """
         self.batch = Batch()
         self.journal: Journal | None = None
         self._resource, self._new_journal = resource, new_journal
@@ -107,7 +110,7 @@ class Backlog:
             self._put(run_id, reason)
 
     def keep_alive(self, run_id: str) -> None:
-        """Show other processes that a run goes on, though none of its nodes is open here."""
+        """List a run as open in this process's journals, though none of its nodes is open here."""
         self._open[run_id] = _OpenNode(run_id)
         self._append(None)
 
@@ -118,7 +121,7 @@ class Backlog:
             self.batch.seal_by(0)
 
     def catch_up(self) -> None:
-        """Write every open node that has changed."""
+        """Write to the journal every open node that has changed since its last write."""
         self._queue_changed(everything=True)
         self._write_waiting()
 
@@ -142,9 +145,9 @@ class Backlog:
         self._write_waiting()
 
     def _write_aside(self, run_id: str, node: Node) -> None:
-        """Write a node to a journal of its own, because the main one is in mid-write.
+        """Write a node to a new journal, because it ended during a write to the main one.
 
-        A signal handler that makes a call there may never return to finish that write.
+        That happens in a signal handler, which may never return to let the first write finish.
         """
         with suppress(OSError, ValueError, PlayheadError):
             if (journal := self._new_journal()) is not None:
@@ -152,10 +155,10 @@ class Backlog:
                 journal.append(to_record(run_id, node, self._resource, repeats_input=False))
 
     def _queue_changed(self, *, everything: bool) -> None:
-        """Queue the open nodes that have changed, since a killed run needs them to replay.
+        """Queue the open nodes that have changed, so that a run that is killed can still replay.
 
-        Unless `everything` is set, a large node waits until as many other bytes have been written.
-        Otherwise the work would be quadratic.
+        Unless `everything` is set, a large node waits until its own size in other records has been
+        written. Otherwise the work would be quadratic.
         """
         for id, node in list(self._changed.items()):
             last = self._open.get(id) or _OpenNode(node.run_id)

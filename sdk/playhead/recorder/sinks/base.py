@@ -24,7 +24,7 @@ class UnfinishedNode(Protocol):
 
 
 class Sink:
-    """Receives nodes. This base class discards them. No method may raise, or wait for a process."""
+    """Receives nodes. This base class discards them. No method may raise, or wait on a process."""
 
     def outer_span(self) -> tuple[str, str] | None:
         """Return the trace id and span id of the application's current span, if there is one."""
@@ -43,14 +43,14 @@ class Sink:
         self.add(run_id, completion.complete(root, leaves, gap), size)
 
     def gap(self, run_id: str, reason: str) -> None:
-        """Store that part of a run could not be recorded, and why."""
+        """Record that part of a run is missing, and why."""
 
     def refusal(self) -> str | None:
-        """Return why nodes cannot be stored, if the `strict` setting is to stop the call."""
+        """Return why nodes cannot be stored, if `strict` is set: the call then fails. Else None."""
         return None
 
     def durable(self) -> Waitable | None:
-        """Return what a run's end must wait for, if the exit handlers have already run."""
+        """Return a wait until the ended run is stored, or None if it can be stored later."""
         return None
 
 

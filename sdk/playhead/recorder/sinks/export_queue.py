@@ -41,13 +41,13 @@ class SpanSender(Protocol):
     last_error: str
     """Why the request that is being retried failed, or ""."""
     last_warning: str
-    """The warning that came with the last request that the backend accepted whole, or ""."""
+    """The backend's warning, if any, about the last request of which it accepted every span."""
     throttled: bool
     """Whether the backend itself asked for the delay that `attempt` last returned."""
 
     @property
     def pending(self) -> int:
-        """The number of loaded spans that are neither delivered nor dropped yet."""
+        """The number of spans given to `load` that are neither delivered nor dropped yet."""
 
     def load(self, spans: Iterable[SpanForms]) -> None: ...
 
@@ -66,7 +66,7 @@ class Destination:
 
 
 class ExportQueue:
-    """Holds nodes until a background thread has sent them, and logs those that are lost.
+    """Holds nodes until a background thread has sent them, and warns of those that are lost.
 
     `add` never waits for the backend, and may be called from a finalizer, at any point.
     """
@@ -88,7 +88,7 @@ class ExportQueue:
         self._stuck = self.slow = False
 
     def add(self, run_id: str, node: Node, size: int) -> None:
-        """Queue a node. An open one is held back for a while, since a span cannot be replaced."""
+        """Queue a node. An open one is held back in case it ends, since it is sent only once."""
         size += _BYTES_PER_NODE
         with self._lock:
             if node.id in self._sent_open:
@@ -109,7 +109,7 @@ class ExportQueue:
             self._thread.keep_running()
 
     def queue_open_nodes(self, due_by: float = float("inf")) -> None:
-        """Queue the held-back open nodes whose wait ends by `due_by`, as they stand."""
+        """Queue, unfinished, the held-back open nodes that are due by monotonic time `due_by`."""
         with self._lock:
             for id, (run_id, node, size, due) in list(self._open.items()):
                 if due <= due_by and id in self._open:
@@ -155,7 +155,7 @@ class ExportQueue:
         self.slow |= self._stuck
 
     def report(self) -> None:
-        """Log the total of spans that did not arrive. It is called as the process ends."""
+        """Warn of how many spans never reached the backend. Call this as the process ends."""
         unsent, why = self._queued - self._settled, self._sender.last_error or "no answer in time"
         if lost := self._lost + unsent:
             logger.warning(
@@ -173,7 +173,7 @@ class ExportQueue:
         self._warn(f"spans {what} {self._destination.name}, because {why}", detail)
 
     def _warn(self, problem: str, detail: str, limit: int = 1) -> None:
-        """Log a problem, at most `limit` times, and each time with a different detail."""
+        """Warn of a problem, at most `limit` times, and each time with a different detail."""
         if detail not in (logged := self._warned[problem]) and len(logged) < limit:
             logged.add(detail)
             detail = detail and f" ({detail})"

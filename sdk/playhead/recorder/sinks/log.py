@@ -62,7 +62,7 @@ class LogSink(Sink):
             sealer.wake()
 
     def keep_alive(self, run_id: str) -> None:
-        """Mark another process's run as live until this one ends, so that retention spares it."""
+        """Mark another process's run as open until this process ends, so retention keeps it."""
         with (sealer := self._sealer).lock:
             sealer.backlog.keep_alive(run_id)
 
@@ -85,7 +85,7 @@ class LogSink(Sink):
         """
         sealer = self._sealer
         if self._has_given_up:
-            return False  # It has had its time.
+            return False  # An earlier `close` already waited, and failed.
         self._is_exiting = True
         with sealer.lock:
             sealer.backlog.catch_up()

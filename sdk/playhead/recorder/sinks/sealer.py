@@ -41,7 +41,7 @@ Report = Callable[[bool], None]
 
 
 def warning_topic(writer: Writer) -> str:
-    """Return the topic under which a log's write errors share one warning."""
+    """Return the `warn_once` topic for a log's write errors, so that they warn only once."""
     return f"the log {writer.folder}"
 
 
@@ -78,7 +78,7 @@ class Sealer:
 
         A busy log is tried again until `timeout`.
         """
-        if is_held_by_this_thread():  # This is a signal handler, for which the thread would wait.
+        if is_held_by_this_thread():  # A signal handler holds the lock that the thread needs.
             report(False)
             return
         with self.lock:
@@ -96,7 +96,7 @@ class Sealer:
 
     @property
     def is_journaled(self) -> bool:
-        """Whether all that is not sealed would survive this process."""
+        """Whether every unsealed record is in a journal, and so would survive a crash."""
         return not any(each and each.unjournaled for each in (self._pending, self.backlog.batch))
 
     @property
@@ -190,7 +190,7 @@ class Sealer:
                     journal.sync()
 
     def _seal(self, *, is_flush: bool) -> Exception | None:
-        """Commit the batch that failed before, if any, and then the present one."""
+        """Commit any batch that failed before, then the current one. Return the error, if any."""
         began = thread_time()
         try:
             if self._pending is not None:
@@ -228,7 +228,7 @@ class Sealer:
             if AppendResult.ERASED in fates:
                 warn_once("a run was erased while it went on, so its later calls are not kept")
                 self._has_lost = True
-            # A journal is of one database and one key, and an open run needs one.
+            # A journal belongs to one database and key. If they changed, open runs need a new one.
             if self.backlog.has_open_nodes and self.writer.open(_LOCK_SECONDS) != before:
                 self.backlog.batch.seal_by(0)
 

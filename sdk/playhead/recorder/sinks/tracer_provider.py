@@ -27,7 +27,7 @@ class ProviderConnection(SpanProcessor):
         self.tracer: Any = None
 
     def connect(self) -> None:
-        """Join the provider, unless that is done already or it is not one of the SDK."""
+        """Register with the provider, once. Does nothing unless it is an SDK `TracerProvider`."""
         if self.tracer is not None:
             return
         provider = trace.get_tracer_provider() if self._provider == "global" else self._provider

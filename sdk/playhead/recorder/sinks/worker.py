@@ -13,14 +13,14 @@ class WorkerThread:
     """Runs `work` in a thread. Use it under its owner's lock.
 
     `work` is given a lock, which it releases once it is about to sleep; `keep_running` waits for
-    that. The thread polls because, if it were woken for each node, it would compete for the GIL
-    just as the program goes on. A fork that bypasses Python's hooks then leaves its child stuck.
+    that. The thread polls: if woken for each node, it would compete for the GIL just as the program
+    resumes, and a fork at that moment that skips Python's fork hooks would hang the child.
     """
 
     def __init__(self, work: Callable[[threading.Lock], None], seconds_to_park: float) -> None:
         self._work, self._seconds_to_park = work, seconds_to_park
         self.running = False
-        """The work clears this before it ends."""
+        """Whether the thread is running. `work` must set this to False before it returns."""
 
     def keep_running(self) -> None:
         if self.running:

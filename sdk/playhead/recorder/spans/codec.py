@@ -59,7 +59,7 @@ PAYLOAD_NAMES = (
     *(semconv.HTTP_RESPONSE_HEAD, semconv.RUN_TAGS),
     *(semconv.FILES, semconv.VARIABLES, semconv.PRINTED),
 )
-"""The stored attributes that can be long, and that a reader relies on."""
+"""The attributes that can be long and that replay needs. Export adds a checksum of each."""
 
 
 class WithheldContentError(ValueError):

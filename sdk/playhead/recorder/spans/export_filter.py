@@ -37,7 +37,7 @@ _QUERY = re.compile(r"[?#].*", re.DOTALL)
 
 
 def with_content(run_id: str, node: Node, *, derived: bool = True) -> SpanData:
-    """Return the span that the log has. With `derived`, add the GenAI conventions' content."""
+    """Return a node's full span, with checksums. `derived` adds the GenAI content attributes."""
     if (reason := node.attributes.get(semconv.CONTENT_WITHHELD)) is not None:
         return without_content(run_id, node, reason)
     span = _with_error_type(to_span(run_id, node), node)
@@ -51,7 +51,7 @@ def with_content(run_id: str, node: Node, *, derived: bool = True) -> SpanData:
 
 
 def without_content(run_id: str, node: Node, reason: Withheld) -> SpanData:
-    """Return a span with the node's metadata alone, marked with the reason."""
+    """Return a span with only the node's metadata, and the `reason` that content is missing."""
     span = to_span(run_id, stripped(node))
     attributes = {key: value for key, value in span.attributes.items() if _is_metadata(key)}
     attributes[semconv.CONTENT_WITHHELD] = reason

@@ -58,7 +58,7 @@ def content(node: Node) -> dict[str, Any]:
 
 
 def content_attributes(node: Node) -> dict[str, str]:
-    """Return `content` as strings, since some backends drop a span with a structured attribute."""
+    """Return `content(node)` with string values: some backends drop spans with structured ones."""
     return {
         key: data
         if key == semconv.GEN_AI_RETRIEVAL_QUERY_TEXT
@@ -68,7 +68,7 @@ def content_attributes(node: Node) -> dict[str, str]:
 
 
 def _query(arguments: Any) -> str | None:
-    """Return the argument that is named like a query, or else the only string among them."""
+    """Return a retrieval's search text: an argument such as `query`, else its only string."""
     given = as_object(arguments)
     for name in _QUERIES:
         if texts := [each for each in _listed(given.get(name)) if isinstance(each, str)]:
@@ -131,7 +131,7 @@ def _chunk(place: int, hit: Any, ids: list[Any], scores: list[Any]) -> Retrieved
 
     strings = [leaf for leaf in _leaves(hit) if isinstance(leaf, str)]
     text = next(filter(None, map(as_text, stated(_TEXTS))), max(strings, key=len, default=""))
-    # A tuple such as `(id, text, score)` names nothing.
+    # A tuple such as `(id, text, score)` has no keys, so its parts are told apart by type.
     loose_ids = [piece for piece in pieces if type(piece) in (str, int) and piece != text]
     chunk_id = first(*ids, *stated(_IDS), *loose_ids)
     numbers = [*scores, *stated(_SCORES), *(piece for piece in pieces if type(piece) is float)]
