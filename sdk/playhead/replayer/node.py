@@ -125,10 +125,9 @@ class ReplayedNode(ReplayScope, OpenNode):
 
     def check_program(self, program: str, client: str) -> None:
         if self.format == 1 and not self.is_live and self.state.matching.plan.starts_programs:
-            (
-                passes.grant("network"),
-                passes.grant("disk"),
-            )  # Nothing says when such a program ends.
+            # Nothing says when such a program ends.
+            passes.grant("network")
+            passes.grant("disk")
             self.isolation.check_program(program, client, is_live=True, has_nodes=False)
         else:
             super().check_program(program, client)

@@ -1,6 +1,7 @@
 """Passwords in commands, SQL and credential files. `§` marks where one is."""
 
 import json
+import random
 import shlex
 import time
 
@@ -187,6 +188,17 @@ def test_it_goes_from_a_streamed_tool_call(text, size):
 )
 def test_awkward_values_go_whole(text, password):
     assert Redactor().text(text.replace("§", password)) == text.replace("§", GONE)
+
+
+@pytest.mark.parametrize("text", [*COMMANDS, *TEXTS, "sqlplus scott/§"])
+def test_a_short_text_loses_what_a_long_one_does_in_any_letter_case(text):
+    rest, draw = "\n" + "and so on " * 12, random.Random(text)
+    for _ in range(8):
+        mixed = "".join(draw.choice([each.lower(), each.upper()]) for each in text)
+        short = mixed.replace("§", PASSWORDS[0])
+        assert (PASSWORDS[0] in Redactor().text(short)) <= (
+            PASSWORDS[0] in Redactor().text(short + rest)
+        ), short
 
 
 def test_a_cards_security_code_is_a_credential():

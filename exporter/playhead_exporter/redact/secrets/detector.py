@@ -31,7 +31,7 @@ _CUES = "REDACTED", *TOKEN_CUES, *SCHEME_CUES, *ASSIGNMENT_CUES, *SHELL_CUES, *S
 _CUE = Pattern(
     "|".join(
         f"{re.escape(first)}(?:{'|'.join(re.escape(cue[1:]) for cue in cues)})"
-        for first, cues in groupby(sorted(_CUES), key=lambda cue: cue[0])
+        for first, cues in groupby(sorted(set(map(str.lower, _CUES))), key=lambda cue: cue[0])
     )
 )
 # In longer text, searching for a cue takes more time than it saves.
@@ -52,7 +52,7 @@ class SecretDetector:
 
     def is_clearly_clean(self, text: str) -> bool:
         """A quick check for short strings, which is True only if `find` would find nothing."""
-        if len(text) > _MAX_QUICK_CHECK or _CUE.re.search(text):
+        if len(text) > _MAX_QUICK_CHECK or _CUE.re.search(text.lower()):
             return False
         return not self._known.is_in(text)
 

@@ -168,8 +168,7 @@ def _by_part_and_cue() -> dict[str, dict[str, list[_Syntax]]]:
 _GROUPED = _by_part_and_cue()
 _LOOK_BACK = 160
 
-_CUE_WORDS = "auth access_key password identified crypt sqlplus requirepass masterauth cvv cvc sha}"
-SYNTAX_CUES = tuple(f"{_CUE_WORDS} {_CUE_WORDS.upper()} {_CUE_WORDS.title()}".split())
+SYNTAX_CUES = tuple({syntax.cue for syntax in _SYNTAXES})
 """Words that make the quick check, `is_clearly_clean`, pass a short text to the full search."""
 
 
