@@ -70,7 +70,7 @@ def test_the_agent_records_and_replays_with_a_built_wheel(tmp_path):
     (wheel,) = tmp_path.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert set(archive.namelist()) >= {
-            "playhead/runtime/startup/sitecustomize.py",
+            "playhead/process/startup/sitecustomize.py",
             "playhead/py.typed",
             "playhead_exporter/py.typed",
             "playhead_semconv/py.typed",
