@@ -82,7 +82,7 @@ class Case:
     def around_the_test(self) -> Iterator[None]:
         """Wrap the test function so that its body is replayed or recorded.
 
-        The function itself is wrapped because an async test runs in its runner's own context.
+        A pytest hook would not do: an async test runs in a `contextvars` context of its own.
         """
         item, body = self._item, self._item.obj
         test = self._test = self._begin()

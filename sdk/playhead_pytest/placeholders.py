@@ -42,9 +42,10 @@ def for_collecting(collector: pytest.Collector) -> _Context:
 
 
 def _while_importing(config: pytest.Config, source: str) -> _Context:
-    """Set placeholders, except for keys that `source` checks for or that a `.env` file sets.
+    """Return a context manager that sets placeholder API keys while the code `source` is imported.
 
-    The former must see that a key is missing, and `load_dotenv()` would not replace a placeholder.
+    It omits keys that the code checks for, which must be seen to be missing, and keys in a `.env`
+    file, since `load_dotenv()` would not replace a placeholder.
     """
     folders = {config.rootpath, *config.stash.get(_ROOTS, [])}
     dotenv = "\n".join(text_of(folder / ".env") for folder in folders)

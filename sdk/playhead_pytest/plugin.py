@@ -38,7 +38,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 
 def _skip_assert_rewriting(config: pytest.Config) -> None:
-    """Stop pytest rewriting asserts in all of Playhead's wheel. There is no public way to do so."""
+    """Stop pytest from rewriting asserts in Playhead's packages. It has no public API for this."""
     marked = getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", None)
     if isinstance(marked, set):
         marked -= {"playhead", "playhead_exporter", "playhead_semconv"}

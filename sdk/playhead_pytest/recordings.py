@@ -36,7 +36,7 @@ def recording_of(item: pytest.Function) -> Path:
 
 
 def keywords_of(item: pytest.Item) -> dict[str, Any]:
-    """Return the markers' options. A test's marker overrides its class's, then its module's."""
+    """Return the replay options in the markers of a test, its class and module. Nearest wins."""
     keywords: dict[str, Any] = {}
     for marker in item.iter_markers(MARKER):
         keywords = {**marker.kwargs, **keywords}

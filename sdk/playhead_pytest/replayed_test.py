@@ -63,12 +63,15 @@ class ReplayedTest(Replay):
 
     @property
     def _may_restart_for_seed(self) -> bool:
-        """Whether a new process may be used, to get the recorded hash seed. It has no mocks."""
+        """Whether to allow a new process, to get the recorded hash seed.
+
+        Not if calls may go live, since the new process would lack the test's mocks.
+        """
         seed = self.recording.root.attributes.get(semconv.RUN_HASH_SEED)
         return seed not in (None, run_metadata.hash_seed()) and not self._may_go_live
 
     def _may_be_faked(self) -> bool:
-        """Return whether the agent may be mocked. Any imported module may have been changed."""
+        """Return whether the agent may be mocked: its module is imported, or a patch is active."""
         module = str(self.recording.root.attributes.get(semconv.RUN_ENTRY_POINT)).partition(":")[0]
         return module in sys.modules or bool(self._fixtures_fakes or fakes.active_patches())
 
@@ -78,7 +81,7 @@ class ReplayedTest(Replay):
         return is_reordered and self._may_restart_for_seed and not self._fakes_lost_on_restart()
 
     def _fakes_lost_on_restart(self) -> list[str]:
-        """Return the mocks that a new process would lack. Fixtures' count only if calls go live."""
+        """Return the mocks that a new process would lack. If nothing is live, omit fixtures'."""
         spared = {} if self._may_go_live else self._fixtures_fakes
         return [label for key, label in fakes.active_patches().items() if key not in spared]
 
@@ -101,7 +104,7 @@ class ReplayedTest(Replay):
         return super().files if self._files is None else self._files
 
     def _after(self, error: BaseException | None) -> Recording:
-        """Judge an in-process rerun that raised `error` or nothing, and return its result."""
+        """End an in-process rerun that raised `error`, if any. Return its result, or raise."""
         stopped = isinstance(error, KeyboardInterrupt | PlayheadError)
         recorded = type(error).__name__ in self.recording.root.error_text.partition(":")[0]
         if error is not None and stopped and not recorded:

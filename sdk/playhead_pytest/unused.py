@@ -19,7 +19,7 @@ _NARROWING = {"lf": "--last-failed", "ignore": "--ignore", "ignore_glob": "--ign
 
 
 class UnusedRecordings:
-    """A pytest plugin that lists unused recordings. Skipped and deselected tests count as users."""
+    """A pytest plugin that lists recordings with no test, not even a skipped or deselected one."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config

@@ -28,7 +28,7 @@ class ExportResult:
     replaced: Mapping[str, int] = field(default_factory=dict)
     """How many values of each kind of personal data became pseudonyms."""
     lacks_list: bool = False
-    """Whether the bundle lacks its signed list of entries, which takes the log's private key."""
+    """Whether the bundle has no signed list of its entries, for lack of the log's private key."""
 
 
 def export_run(
@@ -110,7 +110,7 @@ def _log_of(linked: Recording, sources: Sequence[RunSource]) -> signed_log.Log:
 def check_target(
     target: Path, ref: str, log: Logs, kind: output_files.FileKind, *, force: bool
 ) -> None:
-    """Raise unless `target` can safely be written. Even `force` cannot overwrite the source."""
+    """Raise unless `target` is safe to write. Even `force` cannot overwrite the run's source."""
     for source in locations.log_paths(log if load.is_run_ref(ref) else ref):
         is_in_a_log = signed_log.is_log(source) and source.resolve() == target.resolve().parent
         if is_in_a_log or source.resolve() == target.resolve():
@@ -122,7 +122,7 @@ def check_target(
 
 
 def save(result: Recording, target: Path) -> None:
-    """Write the result of a replay as a span file. It is unsigned, since it did not happen."""
+    """Write the result of a replay as a span file. It is unsigned, since it is not a real run."""
     otlp.write_spans(with_content(result), target, "otlp-json")
 
 

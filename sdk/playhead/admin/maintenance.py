@@ -103,8 +103,8 @@ def select_runs(
 ) -> list[RunSummary]:
     """Return the runs to erase: those that meet every condition and are not erased yet.
 
-    They are newest first. With `linked`, the runs that continue their work follow, since those hold
-    the same data. `older_than` alone adds no linked runs: they are erased when they reach that age.
+    They are newest first. With `linked`, their linked runs follow, since those hold the same data.
+    `older_than` alone adds no linked runs: they are erased when they reach that age.
     """
     if not (refs or tags or texts or older_than is not None):
         raise PlayheadError(
@@ -153,7 +153,7 @@ def _candidates(
 
 
 def _ended_before(run: FoundRun, before: int, alive: set[str]) -> bool:
-    """Return whether a run ended before a time. If its process died, its last event counts."""
+    """Return whether a run ended before `before`. A crashed run ends at its last event."""
     if run.summary.id in alive or (run.summary.ended_ns or run.summary.started_ns) >= before:
         return False
     nodes = run.recording.nodes if run.summary.ended_ns is None and run.recording else ()

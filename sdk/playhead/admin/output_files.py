@@ -36,7 +36,7 @@ SPANS = FileKind("a span file", otlp.is_span_file)
 
 
 def require_same_kind(target: Path, kind: FileKind, *, force: bool) -> None:
-    """Raise unless `target` is new, empty, a stream or an earlier output of this kind."""
+    """Raise unless `force` is set, or `target` is new, empty, a pipe or device, or of `kind`."""
     if force or is_stream(target) or not target.is_file() or not target.stat().st_size:
         return
     try:

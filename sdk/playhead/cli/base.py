@@ -26,14 +26,10 @@ class _HelpMixin:
 
 
 class Group(_HelpMixin, TyperGroup):
-    """A command that has subcommands."""
-
     trailing_usage = ("[COMMAND]",)
 
 
 class Command(_HelpMixin, TyperCommand):
-    """A command without subcommands."""
-
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         for each in cast("list[Any]", self.params):

@@ -37,6 +37,6 @@ Texts = Annotated[
 
 
 def chosen(context: typer.Context) -> RunFilter:
-    """Return the filter that a command's options describe. They are named as in `parse`."""
+    """Return the filter from a command's options, which are named as in `RunFilter.parse`."""
     names = signature(RunFilter.parse).parameters
     return RunFilter.parse(**{name: context.params[name] for name in names})

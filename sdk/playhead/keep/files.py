@@ -49,7 +49,7 @@ def with_options(file: Path, name: str, changes: Mapping[str, Any]) -> bytes:
         is_new = name not in expected.get("tool", {}).get("playhead", {}).get("recordings", {})
         _change(expected, keys, changes)
         newline = "\r\n" if "\r\n" in text else "\n"
-        if is_new:  # Append it, so that it cannot separate a comment from its subject.
+        if is_new:  # Append the table, so that it cannot split a comment from its line.
             options = {key: value for key, value in changes.items() if value is not None}
             table = tomlkit.dumps({"tool": {"playhead": {"recordings": {name: options}}}})
             gap = "" if not text else newline if text.endswith("\n") else newline * 2

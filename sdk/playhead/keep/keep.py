@@ -28,8 +28,6 @@ from playhead_exporter.redact import Rules
 
 @dataclass(frozen=True)
 class KeepResult:
-    """What `keep_run` wrote."""
-
     id: str
     derived_from: str | None
     replaced: Mapping[str, int]
@@ -148,7 +146,7 @@ def _require_replayable(recording: Recording) -> None:
 def _option_changes(
     program: ProgramOptions, env: dict[str, str], folder: Path, before: dict[str, Any], force: bool
 ) -> dict[str, Any]:
-    """Return the options to change in the recording's table, which now holds `before`."""
+    """Return the changes to `before`, the recording's options in `pyproject.toml`. None removes."""
     wanted = {
         "command": list(program.command) or None,
         "cwd": folder.as_posix() if folder.parts else None,

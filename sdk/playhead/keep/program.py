@@ -58,7 +58,7 @@ def program_for(
 
 
 def _portable(command: Sequence[str], root: Path, here: Path) -> tuple[str, ...]:
-    """Return the command with this machine's paths removed from its program and its script."""
+    """Return the command with the paths of its program and script made valid in any clone."""
     program, script = Path(command[0]), launch.python_target(command)
     words = list(command)
     if PYTHON.fullmatch(program.name):
@@ -171,9 +171,9 @@ def _is_called_on_import(node: ast.AST, name: str) -> bool:
 
 
 def env_for(recording: Recording, variables: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that chose the recorded models and endpoints, for the test to set.
+    """Return those of `variables` that name the recorded models, endpoints and API versions.
 
-    Only values that the recording already holds are returned, so nothing more is disclosed.
+    The test sets them. Only values that the recording holds are returned, so nothing is disclosed.
     """
     nodes = [node for run in (recording, *recording.linked) for node in run.nodes]
     calls = [node for node in nodes if node.kind == "llm"]

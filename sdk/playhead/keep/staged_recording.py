@@ -27,7 +27,7 @@ class StagedRecording:
     """The recording that `data` encodes. It has a signer if `data` is a bundle."""
     data: bytes
     command: tuple[str, ...] = ()
-    """The command that the user gave, with the same pseudonyms."""
+    """The command that the user gave, with the same pseudonyms as the recording."""
     replaced: Mapping[str, int] = field(default_factory=dict)
     """How many values of each kind of personal data became pseudonyms."""
     remaining: Mapping[str, int] = field(default_factory=dict)
@@ -57,7 +57,7 @@ def stage(
     # A replay applies the rules to all new data, so leave out the kinds that were not found.
     rules = replace(further, kinds=tuple(kind for kind in KINDS if kind in survey.found))
     pseudonymiser = Pseudonymiser.for_user(rules, current_settings().pseudonym_key, recording)
-    pseudonymiser.command(command)  # A flag may mark a value that the run holds too.
+    pseudonymiser.command(command)  # Learn values from its flags, which the run may hold too.
     derived = recordings.derive(recording, pseudonymiser.recording(recording))
     if recording.signer is None:
         data = _span_file(derived)
@@ -78,7 +78,10 @@ def _unapplied_rules(recording: Recording) -> Rules:
 def _original(
     recording: Recording, run_source: RunSource | None, log: Logs, survey: Pseudonymiser
 ) -> tuple[str | None, bytes]:
-    """Return the run's signer and bundle, which `survey` scans. An unsigned run is a span file."""
+    """Return the unredacted run's signer and bundle, or None and a span file if it is unsigned.
+
+    `survey` also scans the bundle's raw spans for personal data.
+    """
     if not isinstance(run_source, LogSource | BundleSource):
         return None, _span_file(recording)
     with scratch_folder() as folder:

@@ -48,7 +48,7 @@ def check_replays(
 
 
 def _as_in_a_clone(recording: Recording, trusted: bool) -> Recording:
-    """Return the recording as a clone would replay it: without access to its pseudonym key."""
+    """Return the recording as someone without its pseudonym key would load it."""
     root, *others = (replace(node, trusted=trusted) for node in recording.nodes)
     if semconv.RUN_PSEUDONYM_KEY_ID in root.attributes:
         root = replace(root, attributes={**root.attributes, semconv.RUN_PSEUDONYM_KEY_ID: "none"})
@@ -57,7 +57,7 @@ def _as_in_a_clone(recording: Recording, trusted: bool) -> Recording:
 
 
 def _failure(recording: Recording, kept: KeptOptions) -> str | None:
-    """Return why the generated test would fail, or None. Options that go live are ignored."""
+    """Replay as the test would, but with nothing live. Return why that fails, or None."""
     stated = kept.options
     options = Options(ignore=stated.ignore, skip=stated.skip, compare_stdout=stated.compare_stdout)
     stored = recording.root.attributes.get(semconv.RUN_COMMAND, ()) if recording.trusted else ()

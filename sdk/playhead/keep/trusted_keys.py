@@ -14,7 +14,7 @@ from playhead_exporter.log import trust
 @dataclass(frozen=True)
 class KeyChanges:
     files: dict[Path, bytes]
-    """The new content of `playhead.keys` by path, or empty if it needs no change."""
+    """The path of `playhead.keys` mapped to its new content, or empty if nothing changes."""
     untrusted_keys: tuple[str, ...]
     """The keys that the recording needs but that remain untrusted."""
     warnings: tuple[str, ...]
@@ -23,7 +23,7 @@ class KeyChanges:
 def key_changes_for(
     source: Recording, kept: Recording, here: Path, root: Path, *, trusting: bool
 ) -> KeyChanges:
-    """Return the keys to add for `kept`: the user's own, and other people's only if `trusting`."""
+    """Return the keys to add to `playhead.keys` for `kept`. Other people's need `trusting`."""
     runs = kept, *kept.linked
     needed = [key for run in runs for key in (run.signer, *required_keys(run)) if key]
     own = current_settings().signing_key

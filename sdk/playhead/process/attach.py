@@ -26,7 +26,7 @@ from playhead_exporter.redact import Rules
 
 
 def attach(folder: str) -> None:
-    """Carry out the plan that the parent wrote to the IPC directory `folder`."""
+    """Start recording or replaying, as the parent process asked in the IPC directory `folder`."""
     ipc_dir = IpcDirectory(Path(folder))
     file_rules.ignore_own_files(folder)
     if (plan := ipc_dir.get("replay")) is not None:
@@ -73,7 +73,7 @@ def _record(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
     inherited = backends.otel_variables()
 
     def redirect(given: Settings) -> None:
-        """Tell the parent the export settings, so that it sends the root like the other nodes."""
+        """Send `init()`'s export settings to the parent process, which exports the root span."""
         if not first or os.getpid() != pid:
             return
         now = backends.otel_variables()

@@ -20,14 +20,14 @@ from playhead.runtime.replay_session import Replay
 
 
 class Attached:
-    """This process's replay and IPC directory, for `call_entry_point`."""
+    """Globals through which `call_entry_point` finds this process's replay and IPC directory."""
 
     replay: Replay | None = None
     ipc_dir: IpcDirectory | None = None
 
 
 def attach_replay(ipc_dir: IpcDirectory, plan: dict[str, Any]) -> None:
-    """Open the replay, and report to the parent at exit. Later processes join it as children."""
+    """Start the replay, and report at exit. If another process has started it, join as a child."""
     Attached.ipc_dir = ipc_dir
     text = os.environ.get(children.VARIABLE) or plan["child_context"]
     child_context = children.ReplayChildContext.from_text(text)

@@ -1,4 +1,4 @@
-"""The sink of a run that is a whole command, in the process that `playhead record` launched."""
+"""The sink that `playhead record` uses inside the program, when its whole process is one run."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -40,7 +40,10 @@ class ForkServer:
         self._refusal: str | None = None
 
     def fork(self, control_socket: socket.socket, ipc_dir: IpcDirectory, timeout: float) -> None:
-        """Fork a copy, whose supervisor reports on `control_socket`. Raises `PreloadError`."""
+        """Have the server fork a copy of the program, or raise `PreloadError` if it cannot.
+
+        The copy's supervisor reports how it ended on `control_socket`.
+        """
         with self._lock:
             if self._process is None and self._refusal is None:
                 self._refusal = self._start(timeout)
@@ -122,11 +125,12 @@ def serve(folder: str) -> str:
 
 
 def _skip_teardown(held: list[Any]) -> None:
-    """Stop Python from freeing the preloaded libraries at exit, a third of a replay's time.
+    """Stop Python from freeing the preloaded libraries at exit, which takes a third of a replay.
 
-    Python leaves a module alone if it is not in `sys.modules`, and never frees `held`, which is a
-    frozen cycle. It does clear a module that is listed and still referenced, so the application's
-    files are closed.
+    `held[1]` has those modules by name. Python does not clear a module that is not in
+    `sys.modules`, and never frees `held`, a reference cycle under `gc.freeze()`. The application's
+    modules stay in `sys.modules` and are cleared as usual, so the files that they opened are
+    closed.
     """
     held.append(list(sys.modules.values()))
     for name in held[1]:

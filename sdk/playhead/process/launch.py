@@ -94,7 +94,7 @@ def program_name(command: Sequence[str]) -> str:
 
 
 def application_of(command: Sequence[str]) -> list[str]:
-    """Return the module that the command runs. It is application code even if it is installed."""
+    """Return the module behind `-m` or a console script, which counts as application code."""
     _, kind, target = _python_arguments(command)
     if kind == "-m":
         return [target]

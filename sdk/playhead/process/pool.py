@@ -36,22 +36,18 @@ from playhead_exporter.errors import PlayheadError
 
 @dataclass(frozen=True)
 class ReplayJob:
-    """One replay to run."""
-
     recording: Recording
     options: Options
     command: tuple[str, ...] = ()
-    """If empty, the stored command or entry point is run, provided the recording is trusted."""
+    """The command to run. If empty, the stored command or entry point of a trusted recording."""
     hash_seed: int | None = None
-    """Used if the recording stores no seed. Without either, forks share one that Python picks."""
+    """`PYTHONHASHSEED`, if the recording has none. Without either, forks share a random one."""
 
 
 @dataclass(frozen=True)
 class ProcessExit:
-    """How a process ended."""
-
     status: int | None = None
-    """Its exit status, minus the number of the signal that killed it, or None if unknown."""
+    """The exit status: -N if signal N killed the process, or None if unknown."""
     timed_out: bool = False
     output: str = ""
     """The tail of its standard output and standard error, combined."""
@@ -60,10 +56,8 @@ class ProcessExit:
 
 @dataclass(frozen=True)
 class JobResult:
-    """The outcome of a `ReplayJob`."""
-
     report: Report
-    """Its `result` is the replay as a `Recording`, unless the program ended abruptly."""
+    """The replay's report. Its `result` is None if the program ended abruptly."""
     divergence: Divergence | None
     ending: ProcessExit
     problem: str | None = None
@@ -204,7 +198,10 @@ def usable_cores() -> int:
 
 
 def _program(command: Sequence[str], recording: Recording) -> tuple[str, ...] | None:
-    """Return a key for what the command imports, or None for a wrapper that a fork would skip."""
+    """Return a key that is equal for commands that import the same libraries.
+
+    It is None unless the command runs Python directly, since a fork would skip a wrapper script.
+    """
     if not (target := python_target(command)):
         return None
     entry_point = str(recording.root.attributes.get(semconv.RUN_ENTRY_POINT, ""))

@@ -1,4 +1,4 @@
-"""Finds which libraries a program imports (a survey), and imports them ahead in a fork server.
+"""Lists the libraries that a program imports (a survey), and preloads them in a fork server.
 
 The application's own modules are never preloaded: what they do on import is part of each replay.
 """
@@ -46,7 +46,7 @@ def survey_at_exit(folder: str) -> None:
 
 
 def preload(survey: Mapping[str, Any]) -> None:
-    """Import a survey's libraries under replay isolation. Raise if that has side effects."""
+    """Import the libraries listed by `survey_at_exit`. Raise `PreloadError` on any side effect."""
     if patching := _MUST_COME_FIRST.intersection(name for name, _ in survey["modules"]):
         raise PreloadError(f"it uses {min(patching)}")
     prepare(current_settings(), replaying=True)

@@ -36,7 +36,7 @@ class RecordResult:
 
 
 def record_command(command: Sequence[str], settings: Settings, *, per_agent: bool) -> RecordResult:
-    """Run a command and record it. A wrong setting raises first, as does any error if `strict`."""
+    """Run a command and record it. A bad setting raises, as does any setup error if `strict`."""
     settings = replace(settings, tracer_provider=None)  # Only the command's process has a provider.
     with contextlib.ExitStack() as stack:
         if can_record(settings) and (ipc_dir := _open_ipc_directory(settings, stack)):

@@ -129,9 +129,9 @@ async def aflush(timeout: float = 30.0) -> bool:
 
 
 def _if_recording(name: str) -> Any:
-    """Return a function of `record_session`, or None if that module has not been imported.
+    """Return the function `name` of `record_session`, or None if that is not imported yet.
 
-    There is then nothing to flush, and an import could fail if the interpreter is exiting.
+    It is not imported here: there would be nothing to flush, and at exit an import could fail.
     """
     return getattr(sys.modules.get("playhead.runtime.record_session"), name, None)
 

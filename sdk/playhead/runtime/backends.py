@@ -95,7 +95,7 @@ def _to_provider(provider: Any, content: bool) -> NodeExporter:
 
 
 def _span_builders(content: bool, run_id: str, node: Node) -> SpanForms:
-    """Return builders of a node's span, largest first, to fall back on if one is too large."""
+    """Return functions that build a node's span. Each makes a smaller one than the one before."""
     if not content:
         return [partial(export_filter.without_content, run_id, node, "setting")]
     return [

@@ -27,7 +27,7 @@ from playhead.replayer.options import Options
 from playhead.runtime import hooks, ipc
 
 VARIABLE = "PLAYHEAD_IN_REPLAY"
-"""Passes the context to a child. `playhead/__init__.py` and `sitecustomize.py` repeat its name."""
+"""Holds a `ReplayChildContext`. `playhead/__init__.py` and `sitecustomize.py` repeat the name."""
 
 
 def new_scratch_path() -> str:
@@ -38,7 +38,7 @@ def new_scratch_path() -> str:
 
 @dataclass(frozen=True)
 class ReplayChildContext:
-    """What a child process needs to join a replay. `ChildSetup` describes its members."""
+    """What a child process needs to join a replay: its scratch folder, and what is allowed."""
 
     folder: str
     skip: tuple[str, ...] = ()
@@ -48,7 +48,7 @@ class ReplayChildContext:
     origin: str = ""
     """The recorded node that starts the child, as in `playhead.run.started_by`."""
     is_live: bool = False
-    """Whether that node is live, so that the child's connections and writes are real."""
+    """Whether the node that starts the child is live. If so, it connects and writes for real."""
 
     @classmethod
     def of(cls, folder: str, options: Options, skip: tuple[str, ...]) -> ReplayChildContext:
@@ -88,7 +88,7 @@ def join_parent() -> None:
 
 
 class _ChildScope(IsolatedScope):
-    """The scope of a child process between its calls. Each call is a replay of its own."""
+    """The scope of a replay's child process. It replays each outermost call from a linked run."""
 
     def __init__(self, child_context: ReplayChildContext) -> None:
         self._child_context = child_context

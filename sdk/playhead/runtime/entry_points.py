@@ -36,7 +36,7 @@ class CannotRunError(PlayheadError):
 
 
 def require_trust(recording: Recording) -> None:
-    """Raise `CannotRunError` unless the recording is trusted to name the code to run."""
+    """Raise `CannotRunError` if the recording is untrusted, so its stored program must not run."""
     if recording.trusted:
         return
     if recording.origin == "unsealed":

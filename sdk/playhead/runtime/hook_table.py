@@ -13,16 +13,16 @@ class Hook(NamedTuple):
     """The hook's name in the `disable` setting. Several hooks may share one."""
     module: str
     installer: str
-    """`module:name` of a function that takes `Patches` and the module. Built-in ones start `.`."""
+    """The `module:name` of `install(patches, library)`. A leading dot means inside Playhead."""
     replay_only: bool = False
     guards: bool = False
-    """Whether replay needs it for isolation, and so installs it even if it is disabled."""
+    """Whether a replay needs this hook for isolation, and so installs it even if disabled."""
     stubs: bool = False
-    """Whether it stubs calls other than HTTP, which the network guard alone would not stop."""
+    """Whether this hook stubs calls other than HTTP, which the network guard would not stop."""
 
 
 def _replay_guard(module: str, installer: str) -> Hook:
-    """Return a "guard" hook that only a replay installs. No setting disables it."""
+    """Return a hook that isolates a replay. Only a replay installs it, and nothing disables it."""
     return Hook("guard", module, installer, replay_only=True)
 
 
@@ -139,7 +139,7 @@ BUILT_IN = (
 
 @cache
 def all_hooks() -> tuple[Hook, ...]:
-    """Return the built-in hooks, and those of other packages' entry points (named by module)."""
+    """Return the built-in hooks, and those registered as `playhead.integrations` entry points."""
     from importlib import metadata
 
     added = metadata.entry_points(group=ENTRY_POINTS)

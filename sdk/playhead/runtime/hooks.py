@@ -18,9 +18,9 @@ from playhead_exporter.redact import Redactor
 
 _installed: dict[Hook, Patches] = {}
 hooked_switches: set[str] = set()
-"""The switches of the hooks that were installed into their library."""
+"""The names, as in the `disable` setting, of the hooks that have patched their library."""
 incompatibilities: dict[str, str] = {}
-"""By switch: why the hook is incompatible with the installed library."""
+"""Why a hook cannot patch the installed version of its library, by its name in `disable`."""
 _DISTRIBUTIONS = {
     "agents": "openai-agents",
     "langgraph.pregel": "langgraph",
@@ -52,7 +52,7 @@ def install(disable: Collection[str], *, replaying: bool = False) -> None:
 
 
 def import_awaited_modules(switch: str) -> None:
-    """Import every module that a switch's hooks wait for, to reveal any incompatibility."""
+    """Import every module that the hooks named `switch` patch, to reveal any incompatibility."""
     for hook, patches in _installed.items():
         if hook.switch == switch:
             importlib.import_module(hook.module)
@@ -73,7 +73,10 @@ def _install_hook(hook: Hook, patches: Patches, module: ModuleType) -> None:
 
 
 def _report_incompatible(hook: Hook, error: Exception, installing: bool) -> str:
-    """Warn once that a hook failed on its library, and mark the run if needed. Return why."""
+    """Warn once that a hook failed to patch its library, and return the reason.
+
+    If the hook stubs tools or isolates a replay, this process also refuses to replay from now on.
+    """
     library = f"{hook.module} {version_of(hook.module)}".strip()
     cause = storable(Redactor().text(f"{type(error).__name__}: {error}")[:200])
     reason = f"the {hook.switch} hook does not fit {library} ({cause})"

@@ -17,12 +17,12 @@ VARIABLE = "PLAYHEAD_COMMAND"
 STARTUP = str(Path(__file__).parents[1] / "process" / "startup")
 """The folder to put on `PYTHONPATH` so that Python loads Playhead at startup."""
 RULES_VARIABLE = "PLAYHEAD_COMMAND_RULES"
-"""Holds the redaction rules as JSON. They may spell out personal data, so no file has them."""
+"""The environment variable with the redaction rules. A file could leak personal data in them."""
 
 
 @dataclass(frozen=True)
 class IpcDirectory:
-    """A private temporary folder of named messages. `sitecustomize.py` uses some names directly."""
+    """A private temporary folder, one file per message. `sitecustomize.py` repeats some names."""
 
     folder: Path
 
@@ -33,7 +33,7 @@ class IpcDirectory:
             draft.replace(self.folder / name)
 
     def get(self, name: str) -> Any:
-        """Return the JSON message `name`, or None if there is none. Lists in objects are tuples."""
+        """Return the JSON message `name`, or None. An object's list values become tuples."""
         try:
             return json.loads((self.folder / name).read_text(), object_hook=_with_tuples)
         except FileNotFoundError:
@@ -61,7 +61,10 @@ class IpcDirectory:
         ]
 
     def claim(self) -> bool:
-        """Return whether this is the command's first Python process, or replaced it by `exec`."""
+        """Try to become the command's main Python process, and return whether this process is.
+
+        The first process to call this wins, and still does after an `exec`.
+        """
         path, pid = self.folder / "claim", str(os.getpid())
         try:
             with path.open("x") as file:

@@ -1,4 +1,4 @@
-"""Where a project keeps recordings, and their options in `[tool.playhead.recordings.NAME]`."""
+"""Finds the recordings committed to a project, and reads `[tool.playhead.recordings.NAME]`."""
 
 import contextlib
 import hashlib
@@ -40,7 +40,7 @@ class KeptOptions:
     """The working directory for the program: the `cwd` option, else the project's root."""
     pythonpath: tuple[Path, ...] = ()
     keyword_args: Mapping[str, Any] = field(default_factory=dict)
-    """`options` as they were written, in the form of keyword arguments of `replay()`."""
+    """The replay options as `pyproject.toml` gives them, as keyword arguments of `replay()`."""
     env: Mapping[str, str] = field(default_factory=dict)
 
     @contextlib.contextmanager
@@ -139,7 +139,7 @@ def _command(value: Any) -> tuple[str, ...]:
 
 
 def project_root(start: Path) -> Path | None:
-    """Return the nearest folder with a `pyproject.toml` or `.git`, stopping below the home one."""
+    """Return the nearest folder with a `pyproject.toml` or `.git`, never going up to `~`."""
     for folder in (start, *start.parents):
         if folder != start and str(folder) == os.path.expanduser("~"):
             break

@@ -1,4 +1,4 @@
-"""Replays the calls of a child process, each from the linked run that it began when recorded."""
+"""Replays a child process's calls. Each outermost call was recorded as a linked run of its own."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def parents_options(recording: Recording, options: Options) -> Options:
 
 
 def replayer_for(call: Call, child_setup: ChildSetup) -> Replayer | None:
-    """Return a replayer of the unused run that matches a call, or else of the next of its name."""
+    """Return a replayer of an unused linked run: one that matches `call`, else one of its name."""
     with inside(NULL_SCOPE):
         runs = _linked_runs(child_setup.folder)
         return runs.replayer_for(call, child_setup) if runs else None
@@ -111,7 +111,7 @@ class _LinkedRuns:
         return posix.access(self._folder / run.id, os.F_OK)
 
     def _claim(self, run: Recording) -> bool:
-        """Try to take a run for this process. Of several processes that try, only one succeeds."""
+        """Reserve a run for this process. Return False if another process has reserved it."""
         self._taken.add(run.id)
         try:
             with audit.trusted():
@@ -154,4 +154,4 @@ class _LinkedState(ReplayState):
             self.isolation.post(self.finding)
 
     def _unwind(self, finding: Finding) -> NoReturn:
-        raise finding.divergence()  # A pool's worker dies of anything but an ordinary exception.
+        raise finding.divergence()  # A mere `BaseException` would kill a pool's worker.

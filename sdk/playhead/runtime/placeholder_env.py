@@ -69,5 +69,5 @@ def release(holder: object) -> None:
 
 
 def _is_set(name: str) -> bool:
-    """Return whether the user set a variable, as opposed to `hold`."""
+    """Return whether the user set an environment variable. One that `hold` set does not count."""
     return bool(_originals[name] if name in _originals else os.environ.get(name))

@@ -23,7 +23,7 @@ def call_at_exit(finish: Callable[[BaseException | None], object]) -> None:
 
 
 def _uncaught() -> BaseException | None:
-    """Return the exception that ended the program, even if it replaced `sys.excepthook`."""
+    """Return the exception that ended the program, if any, without relying on `sys.excepthook`."""
     error: BaseException | None = getattr(sys, "last_value", None)
     trace = getattr(sys, "last_traceback", None)
     # A test runner or a debugger sets these too, for an exception that it has caught.
@@ -32,10 +32,11 @@ def _uncaught() -> BaseException | None:
 
 @functools.cache
 def preserve_exit_status() -> None:
-    """Keep the exit status of a program ended by Ctrl-C. Call it first, so that it runs last.
+    """Register an exit handler that keeps the exit status of a program ended by Ctrl-C.
 
-    CPython remembers an uncaught `KeyboardInterrupt` so that it can finally die by SIGINT, but
-    forgets it once `exec` runs any source text, as importing a dataclass in the final flush does.
+    Call this before registering other handlers, so that it runs last. CPython remembers an uncaught
+    `KeyboardInterrupt` so that it can finally die by SIGINT, but forgets it once `exec` runs any
+    source text, as importing a dataclass in the final flush does.
     """
     atexit.register(_restore_interrupt_flag)
 

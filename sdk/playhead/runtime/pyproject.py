@@ -15,7 +15,7 @@ _MAX_DEPTH = 5
 
 
 def project_files(here: Path) -> Iterator[Path]:
-    """Yield the `pyproject.toml` files at and above `here`, nearest first, and broken links too."""
+    """Yield each `pyproject.toml` at and above `here`, nearest first, even a broken symlink."""
     for folder in (here, *here.parents):
         file = folder / "pyproject.toml"
         if os.path.isfile(file) or (os.path.islink(file) and not os.path.exists(file)):
@@ -38,7 +38,7 @@ def read_table(file: Path) -> list[tuple[str, Any]] | None:
     try:
         document = tomllib.loads(data.decode(encoding))
     except ValueError as error:
-        # A broken file that does not mention Playhead is not our error.
+        # Ignore a malformed file that does not mention Playhead.
         if "playhead" not in words:
             return None
         raise ValueError(f"cannot be read: {error}. Correct that file") from None

@@ -40,7 +40,7 @@ class _State:
     settings: Settings | None = None
     sinks: dict[tuple[Path, str | None], LogSink] = {}  # noqa: RUF012 - one for the process
     pinned: Recorder | None = None
-    """The recorder that `playhead record` set up. Its log wins over the one given to `init()`."""
+    """The recorder that `playhead record` set up. A later `init()` cannot change its log."""
     on_more_rules: Callable[[Redaction], None] | None = None
     on_redirect: Callable[[Settings], None] | None = None
 
@@ -84,7 +84,7 @@ def give_rules_to_replay(replayer: Replayer, settings: Settings) -> None:
 
 
 def _add_rules(recorder: Recorder, given: Settings) -> None:
-    """Add the rules of `init()` to those of `playhead record`. A program cannot remove any."""
+    """Add the redaction rules of `init()` to those of `playhead record`. None can be removed."""
     before, settings = recorder.redaction, current_settings()
     redaction_for(replace(given, redact=Rules()))  # Raises for a bad key, even an unused one.
     rules = joined(before.rules, given.redact)
@@ -102,7 +102,7 @@ def _add_rules(recorder: Recorder, given: Settings) -> None:
 
 
 def _apply_export_settings(recorder: Recorder, given: Settings) -> None:
-    """Apply the export settings and `strict` of `init()` under `playhead record`."""
+    """Apply `init()`'s export settings and `strict` to the recorder of `playhead record`."""
     _State.settings = settings = replace(
         current_settings(),
         export=given.export,
@@ -166,13 +166,13 @@ def pin_recorder(
     on_more_rules: Callable[[Redaction], None],
     on_redirect: Callable[[Settings], None],
 ) -> None:
-    """Fix the recorder for `playhead record`, with callbacks for what a later `init()` changes."""
+    """Make `init()` update this recorder, not replace it. The callbacks report those updates."""
     _State.pinned, _State.settings = recorder, settings
     _State.on_more_rules, _State.on_redirect = on_more_rules, on_redirect
 
 
 def prepare(settings: Settings, *, replaying: bool = False) -> None:
-    """Install the hooks, and tell them which packages are the application and which files ours."""
+    """Install the hooks. Tell them the application's packages, and to ignore Playhead's files."""
     for package in settings.application:
         callers.add_application(package)
     FileHistory.is_on = "files" not in settings.disable
@@ -186,7 +186,10 @@ def prepare(settings: Settings, *, replaying: bool = False) -> None:
 def recorder_for(
     settings: Settings, link: ParentLink | None = None, missing: tuple[str, ...] = ()
 ) -> Recorder:
-    """Open the log and return a recorder. `missing` names parent redaction rules not found here."""
+    """Open the log and return a recorder that writes to it.
+
+    `missing` names the redaction rules that the parent process has and this one lacks.
+    """
     with inside(NULL_SCOPE):
         redaction = redaction_for(settings, missing)
         exporter = backends.shipper_for(settings, redaction)
@@ -222,7 +225,7 @@ def _child_context_factory(
 def open_log(settings: Settings) -> LogSink:
     """Return the sink for the configured log, opening it if needed.
 
-    A wrong setting raises. A log that cannot be written is retried at each commit.
+    An invalid setting raises. If the log is unwritable, the sink tries again at each later write.
     """
     from playhead.recorder.sinks.log import LogSink
     from playhead_exporter.log.storage import side_files

@@ -19,7 +19,7 @@ from playhead_exporter.errors import PlayheadError
 from playhead_exporter.redact import Pseudonyms, Rules, pseudonym_key
 
 _rules_by_token: dict[str, Rules] = {}
-"""Rules by token. A forked worker finds the functions here that could not be pickled."""
+"""Packed rules by `PackedRules.token`. A forked worker finds their unpicklable functions here."""
 _pseudonyms_by_key_file: dict[str, Pseudonym] = {}
 
 
@@ -31,7 +31,7 @@ def redaction_for(settings: Settings, missing: tuple[str, ...] = ()) -> Redactio
 
 
 def _pseudonyms(settings: Settings) -> Pseudonym:
-    """Return the pseudonym function. It is cached, in case the user's key file is deleted."""
+    """Return the function that makes pseudonyms. It keeps its key if the key file is deleted."""
     if settings.pseudonym_key:
         return Pseudonyms(pseudonym_key(settings.pseudonym_key))
     path = _own_key_file()
@@ -116,7 +116,10 @@ class PackedRules:
         return cls((*rules.names, *redaction.missing), texts, tuple(functions), token)
 
     def unpacked(self, local_rules: Rules) -> tuple[Rules, tuple[str, ...]]:
-        """Return the rules and the names of any missing. `local_rules` supplies local functions."""
+        """Return the rules, and the names of those that are unavailable in this process.
+
+        A function that could not be pickled is looked for by name in `local_rules`.
+        """
         if self.token in _rules_by_token:
             return rules_named(self.names, _rules_by_token[self.token])
         functions = []

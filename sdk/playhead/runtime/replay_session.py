@@ -81,7 +81,7 @@ class Replay:
 
     @property
     def result(self) -> Recording:
-        """The replay, as a recording of its own. Each node's `source` says where it came from."""
+        """The replay, as a recording. A node's `source` says if it was stubbed, live, and so on."""
         if (result := self.report.result) is None:
             raise PlayheadError(
                 f"The block never called {self.recording.name}, so there is no result."
@@ -95,7 +95,7 @@ class Replay:
 
     @property
     def bad_option(self) -> InvalidOptionError | None:
-        """The error that stopped the replay, if an option proved invalid only at a call."""
+        """The error that stopped the replay, if a call revealed that an option was invalid."""
         return self._state.bad_option
 
     def run(self, function: Callable[..., Any] | None = None) -> Any:
@@ -205,7 +205,7 @@ class Replay:
     def __enter__(self) -> Replay:
         self._inside = inside(scope := self.open())
         self._inside.__enter__()
-        # In a task, what else runs on this thread is another task's business.
+        # Claim the whole thread, unless in an asyncio task: other tasks share its thread.
         if running_task() is None:
             self._outer_block = get_ident(), ProcessState.blocks.get(get_ident())
             ProcessState.blocks[get_ident()] = scope
@@ -242,7 +242,7 @@ class Replay:
 
 
 def _remove_scratch(scratch: str, owner: int) -> None:
-    """Delete the scratch folder. This is a finalizer, as a thread may use it after the block."""
+    """Delete the scratch folder. It runs as a finalizer, since threads may outlive the replay."""
     if os.getpid() == owner:
         with contextlib.suppress(OSError), audit.trusted():
             overlay.remove_tree(scratch)
@@ -257,7 +257,7 @@ def _replayer_for(state: ReplayState) -> Replayer:
 
 
 def require_hooks(recording: Recording, disabled: Iterable[str]) -> None:
-    """Raise if a hook that the run needs is unsupported or disabled, since tools would then run."""
+    """Raise if a tool might run for real, because a hook is incompatible or disabled."""
     attributes = recording.root.attributes
     for reason in attributes.get(semconv.RUN_MISFITS, ()):
         raise PlayheadError(
@@ -278,7 +278,7 @@ def require_hooks(recording: Recording, disabled: Iterable[str]) -> None:
 
 
 def import_custom_faults() -> None:
-    """Import `fault_modules`, which may be in the current folder or beside `pyproject.toml`."""
+    """Import the modules in the `fault_modules` setting, which register the user's own faults."""
     for name in settings.resolve().fault_modules:
         if name not in sys.modules:
             _import_fault_module(name)

@@ -94,7 +94,7 @@ def _all_rules(given: Any, tables: Iterable[tuple[Path, Mapping[str, Any]]]) -> 
         found.append(_parse_setting("redact", table.get("redact"), f"redact in {file}"))
     rules = functools.reduce(joined, found)
     inherited, missing = inherited_rules(rules)
-    # Under `playhead record`, a gap in the run reports this instead.
+    # Under `playhead record`, a missing rule is reported as a gap in the run instead.
     if missing and ipc.RULES_VARIABLE not in os.environ:
         warn_once(
             f"this process lacks its parent's redaction rule {', '.join(missing)}. "
@@ -128,7 +128,10 @@ def current_folder() -> Path:
 
 
 def project_table(here: Path, having: str | None = None) -> tuple[Path, Mapping[str, Any]]:
-    """Return the nearest `pyproject.toml` (with the key `having`) and its `[tool.playhead]`."""
+    """Return the nearest `pyproject.toml` and its `[tool.playhead]`.
+
+    If `having` is given, files whose table lacks that key are skipped.
+    """
     tables = dict(_tables(here, warn_once))
     files = (file for file in project_files(here) if not having or having in tables.get(file, ()))
     file = next(files, Path())
@@ -211,7 +214,7 @@ def _rules(value: Any, _: Path) -> Rules:
 
 
 def _pseudonym_key(value: Any, folder: Path) -> str:
-    """Read a key or its path. A path is made absolute, since a child may run in another folder."""
+    """Validate a key, or a key file's path, which is made absolute for child processes."""
     text = os.fsdecode(value) if isinstance(value, str | bytes | os.PathLike) else ""
     if not text:
         raise TypeError("must be a path, or the key as text")
@@ -253,4 +256,4 @@ _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
 }
 _LISTS = frozenset({"skip", "application", "disable", "fault_modules"})
 _TABLES = ("recordings", "gate")
-"""Subtables of `[tool.playhead]` that are not settings. The code that uses each reads it."""
+"""The subtables of `[tool.playhead]` that are not settings, and that other modules read."""

@@ -34,12 +34,12 @@ from playhead.serve import responses
 from playhead.serve.matcher import ProviderCalls
 from playhead_exporter.http_server import MAX_BODY, Request, RequestRefusedError, Response
 
-# Clients retry 408, 409, 429 and 5xx, and some send a request again with less in it after 422.
+# A status that no client retries. They retry 408, 409, 429 and 5xx, and some retry 422.
 _DIVERGED = 400
 _REPLAY_ONLY_OPTIONS = ("live", "skip", "fallback", "override")
 # A call that was cancelled or timed out is held this much longer than it took, up to a maximum.
 _GRACE, _MAX_HOLD = 5.0, 30.0
-# Node.js discards the chunks that its caller has yet to read when a connection drops.
+# Seconds to wait before dropping a connection, since Node.js then discards unread chunks.
 _DROP_DELAY = 0.1
 
 
@@ -114,7 +114,7 @@ class Endpoint:
         return self._diverge(request, Finding("http", title, (str(refusal),)))
 
     def close(self) -> None:
-        """Stop holding the connections of calls that were recorded as cancelled or timed out."""
+        """Drop the connections that are being held open to replay a cancellation or a timeout."""
         self._closing.set()
 
     def report(self) -> ServingReport:
@@ -163,7 +163,7 @@ class Endpoint:
         head, chunks = as_served(node, self._privacy.bindings)
         left_out: tuple[str, ...] = ()
         try:
-            # What was rebuilt from other instrumentation's spans is in that form already.
+            # A foreign run's response is rebuilt in the requested form, so needs no conversion.
             if not self._recording.foreign:
                 head, chunks, left_out = responses.in_requested_form(
                     node, head, chunks, choice.call, request.query
@@ -183,7 +183,10 @@ class Endpoint:
         return replace(response, headers={**response.headers, **extra})
 
     def _no_answer(self, request: Request, node: Node, source: Source) -> Finding:
-        """Drop the connection of a call without a response, or diverge if it is not cancelled."""
+        """Replay a call that got no response, by raising `ConnectionAbortedError`.
+
+        If the recorded client cancelled the call and this one keeps waiting, return a divergence.
+        """
         if node.state != "raised" and not self._wait_for_disconnect(request, node):
             line = "It was cancelled in the recording, so it has no result. Now nothing cancels it."
             return self._explain.cannot_serve(node, line)
@@ -202,7 +205,7 @@ class Endpoint:
         self._diverge(request, self._explain.cannot_serve(node, line))
 
     def _wait_for_disconnect(self, request: Request, node: Node) -> bool:
-        """Wait as long as the recorded client did. Return whether this one has disconnected."""
+        """Wait about as long as the recorded call took. Return whether the client disconnected."""
         seconds = _DROP_DELAY
         if node.state != "raised" or "timeout" in node.error_text.lower():
             took = max(0, (node.end_ns or 0) - node.start_ns) / 1e9

@@ -1,7 +1,7 @@
 """Matches requests that come over the network to a recording's calls of its model providers.
 
-A server sees neither the tree of calls nor the provider's address. So the recorded calls become
-siblings, the base path is removed from both sides, and `TreeMatcher` does the rest.
+A server sees neither the tree of calls nor the provider's address. So the recorded calls are put
+under one parent, the base URL is removed from recorded and new requests, and `TreeMatcher` matches.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ class ProviderCalls:
         return choice
 
     def unused(self) -> list[Node]:
-        """Return the unused model calls. Other requests may have bypassed this server."""
+        """Return the recorded model calls that were never requested. Other HTTP is optional."""
         done = self._used | self._ignored
         return [node for node in self._nodes if node.kind == "llm" and node.id not in done]
 
@@ -81,9 +81,9 @@ def _address(node: Node) -> tuple[object, object]:
 
 
 def _portable(call: Node | CapturedCall, data: Json) -> tuple[Kind, str, Json]:
-    """Return a request's kind, name and input, less what depends on the client or its base URL."""
+    """Return a request's kind, name and input, without what varies by client or base URL."""
     given = data if isinstance(data, dict) else {}
-    # JavaScript and Go cannot write 1.0.
+    # JavaScript and Go write 1.0 as 1 in JSON.
     body, query = whole_numbers(given.get("body")), given.get("query")
     if isinstance(query, dict):
         query = {key: value for key, value in query.items() if key != "key"}  # Gemini's API key

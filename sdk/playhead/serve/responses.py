@@ -50,7 +50,7 @@ def _served_headers(recorded: Headers, base: str) -> dict[str, str]:
     names = dict.fromkeys(name.lower() for name, _ in recorded if _TOKEN.fullmatch(name))
     headers = {name: header(recorded, name) for name in names if name not in _NOT_SERVED}
     if location := headers.get("location"):
-        # A client that followed it as recorded would reach the real provider.
+        # Point a redirect at this server, or the client would reach the real provider.
         parts = urlsplit(location.replace("[", "%5B").replace("]", "%5D"))
         path = parts.path.lstrip("/\\")
         headers["location"] = f"{base}/{path}" + (f"?{parts.query}" if parts.query else "")

@@ -37,8 +37,6 @@ _BASE_URLS = {
 
 @dataclass(frozen=True)
 class RunningEndpoint:
-    """A running endpoint, its base URL, and the environment variables for its clients."""
-
     endpoint: Endpoint
     url: str
     variables: Mapping[str, str]
@@ -51,7 +49,7 @@ def listening(
     address: Address,
     on_divergence: Callable[[Divergence], None] = lambda _: None,
 ) -> Iterator[RunningEndpoint]:
-    """Serve a recording. Off loopback its URL holds a secret, since divergences quote its data."""
+    """Serve a recording. Unless on loopback, the URL has a secret: errors quote recorded data."""
     secret = "" if address.is_loopback else secrets.token_hex(16)
     endpoint = Endpoint(recording, options, on_divergence, secret)
     with Server(address, endpoint.handle, refuse=endpoint.refuse) as server:

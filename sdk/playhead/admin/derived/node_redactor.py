@@ -54,7 +54,7 @@ class NodeRedactor:
         )
 
     def scan_span(self, span: SpanData, final: SpanData | None) -> None:
-        """Scan a stored span for personal data, skipping what its node's `final` span repeats."""
+        """Scan a span for personal data, except what is also in `final`, its node's last span."""
         if not codec.is_node(span) or semconv.CONTENT_WITHHELD in span.attributes:
             self._scrubber.span(span)
             return
@@ -97,7 +97,7 @@ class NodeRedactor:
         return replace(again, stream=stream | again.stream)
 
     def _response(self, node: Node) -> Output:
-        """Redact an HTTP response by capturing it again, which also updates chunks and headers."""
+        """Redact a stored HTTP response as recording would, including its chunks and headers."""
         head = values.loads(node.attributes.get(semconv.HTTP_RESPONSE_HEAD, "{}"))
         headers = [(name, value) for name, value in head.get("headers", ())]
         stated = {key: head[key] for key in ("reason", "version") if key in head}

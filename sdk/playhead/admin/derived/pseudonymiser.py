@@ -20,7 +20,7 @@ class Pseudonymiser:
     """Redacts recordings and commands, giving each value the same pseudonym throughout."""
 
     def __init__(self, rules: Rules, pseudonym: Pseudonym | None = None) -> None:
-        """Use `rules`, and `pseudonym` to name values. The default has a random, unsaved key."""
+        """`pseudonym` makes each value's pseudonym. By default it uses a random, unsaved key."""
         self._rules, self._pseudonym = rules, pseudonym or Pseudonyms(os.urandom(32))
         self._found: defaultdict[str, set[str]] = defaultdict(set)
         self._in_this_run: set[str] = set()
@@ -29,9 +29,10 @@ class Pseudonymiser:
 
     @classmethod
     def for_user(cls, rules: Rules, key: str | None, recording: Recording) -> Pseudonymiser:
-        """Create one with the user's key, or a random key if the run has pseudonyms from another.
+        """Create one with the user's key, or a random key if the run has another key's pseudonyms.
 
-        A replay checks all of a run's pseudonyms against one key, so a mix must match nobody's key.
+        A replay checks all of a run's pseudonyms against one key. If two keys made them, nobody may
+        hold the key that the run names, or that check would fail.
         """
         own = Pseudonyms(pseudonym_key(key))
         roots = (run.root.attributes for run in (recording, *recording.linked))

@@ -15,10 +15,10 @@ from playhead_exporter import otlp
 
 
 def derive(source: Recording, changed: Recording) -> Recording:
-    """Return `changed` as a derived recording: with new ids and digests, and its source's id.
+    """Return `changed`, an edited copy of `source`, with new ids and digests and `source`'s id.
 
-    Each linked run of `changed` comes from the one of `source` that has its id, else from `source`
-    itself. The result has no signer, and is not trusted. `sign` makes it a bundle.
+    Each linked run is marked as derived from the linked run of `source` with the same id, or else
+    from `source`. The result has no signer, and is not trusted. `sign` makes it a bundle.
     """
     sources = {run.id: run for run in source.linked}
     ids = {run.id: secrets.token_hex(16) for run in (changed, *changed.linked)}

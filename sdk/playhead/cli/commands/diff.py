@@ -133,7 +133,7 @@ def _token_split_lines(parting: TokenSplit) -> Iterator[str]:
 
 
 def _outermost(found: Diff) -> Pair:
-    """Return the pair with the run's result: the root, or a command's or block's one agent."""
+    """Return the two nodes that hold the runs' results: the roots, or the only agent under them."""
     top = found.pairs[0]
     if top.node.attributes.get(semconv.RUN_ROOT) not in ("command", "block"):
         return top

@@ -88,7 +88,7 @@ def erase(
 
 def _erase(log: list[Path] | None, run_ids: list[str]) -> list[str]:
     try:
-        # Linked runs (listed last) go first: an erased parent's tag could no longer find them.
+        # Erase linked runs (listed last) first: a retry finds them only through their parent.
         return maintenance.erase(log, run_ids[::-1])[::-1]
     except KeyboardInterrupt:
         raise PlayheadError(

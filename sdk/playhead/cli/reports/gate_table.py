@@ -60,7 +60,7 @@ def _tables(console: Console, row: Row) -> None:
 
 
 def _item(console: Console, name: str, reason: str, command: str) -> None:
-    """Print a failure, its reason and its command. The command is not wrapped, for copying."""
+    """Print a failure, its reason, and the command to reproduce it, unwrapped for copying."""
     lines = "\n    ".join(map(printable, reason.split("\n")))
     console.print(f"  {printable(name)}: {lines}", soft_wrap=True)
     if command:

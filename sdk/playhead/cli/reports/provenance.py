@@ -20,7 +20,7 @@ _MAX_CHUNK_CHARACTERS = 80
 
 
 def lines(provenance: Provenance) -> Iterator[str]:
-    """Yield the lines of a tree in which each node is indented under the node that it fed."""
+    """Yield the lines of a tree in which each node is under the node that used its result."""
     feeding: defaultdict[str, list[Feed]] = defaultdict(list)
     for feed in provenance.feeds:
         feeding[feed.into].append(feed)

@@ -12,7 +12,6 @@ from playhead.envelope.recording import Recording
 
 
 def describe(recording: Recording, nodes: list[Node] | None = None) -> dict[str, Any]:
-    """Return a recording as JSON data, with all of its nodes or just `nodes`."""
     selectors = {node.id: node.selector for node in recording.nodes}
     return {
         "id": recording.id,

@@ -42,7 +42,7 @@ class RunFilter:
     """The range of start times, in nanoseconds since the epoch."""
     failed_checks: tuple[str, ...] = ()
     thorough: bool = False
-    """Whether to look for `texts` in field names too, and for their pseudonyms, as erasure must."""
+    """Whether to search field names too, and for the pseudonyms of `texts`. `erase` sets it."""
 
     @classmethod
     def parse(
@@ -154,7 +154,7 @@ def _leaves(data: Json, *, with_keys: bool) -> Iterator[str]:
 
 
 def _parse_time(text: str, option: str, *, whole_day: bool) -> int:
-    """Parse an age or ISO time (local by default) to nanoseconds. `whole_day` takes a day's end."""
+    """Parse an age or ISO time to epoch nanoseconds. With `whole_day`, a date means its end."""
     if _AGE.fullmatch(text := text.strip()):
         nanoseconds = time.time_ns() - age_in_ns(text, option)
     else:

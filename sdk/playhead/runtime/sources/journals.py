@@ -26,8 +26,9 @@ _timed_out_journals: set[bytes] = set()
 
 
 def seal_ended_runs(folder: Path) -> bool:
-    """Get ended runs sealed into the log: wait briefly for live writers, and recover dead ones.
+    """Move finished runs from a log's journals into the log, so that they can be read as signed.
 
+    It waits briefly for running processes to seal theirs, and seals those of dead processes itself.
     Returns False if the log is busy, or cannot be written.
     """
     if not (IS_POSIX and journal_files(folder)):
@@ -100,5 +101,5 @@ class Journals:
 
 
 def _adds_to(log: Log, run_id: str, run: UnsealedRun) -> bool:
-    """Return whether a journal's run counts. It does not if the log has it complete or erased."""
+    """Return whether a journal has spans of a run that the log lacks, or holds as incomplete."""
     return bool(run.spans) and (not log.ids(run_id) or log.summary(run_id).status == "incomplete")

@@ -14,7 +14,7 @@ from playhead.runtime.sources.span_files import SpanFiles
 _AFTER_THE_END_NS = 60 * 10**9
 # An incomplete run may have waited for its children long after its last event.
 _AFTER_INCOMPLETE_NS = 3600 * 10**9
-# The clock may have been set back.
+# Also search this long before the parent's start, in case the clock was set back.
 _BEFORE_THE_START_NS = 60 * 10**9
 
 
@@ -31,7 +31,7 @@ def _may_have_children(run: Recording) -> bool:
 
 
 def _descendants(first: Recording, sources: Sequence[RunSource]) -> Iterator[Recording]:
-    """Yield linked runs generation by generation. Each may extend the time range to search."""
+    """Yield the runs of the child processes of `first`, then those of their children, and so on."""
     searched = _event_times(first)[0] - _BEFORE_THE_START_NS
     unsearched = sources
     family, seen, generation = {first.id}, {first.id}, [first]
@@ -66,5 +66,4 @@ def _latest_child_start(run: Recording) -> int:
 
 
 def _event_times(run: Recording) -> list[int]:
-    """Return the sorted start and end times of a run's nodes."""
     return sorted(t for node in run.nodes for t in (node.start_ns, node.end_ns) if t) or [0]

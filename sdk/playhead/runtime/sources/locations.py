@@ -40,7 +40,7 @@ class RunSource(Protocol):
     def spans(self, run_id: str) -> Sequence[otlp.SpanData]: ...
 
     def links(self, started: range) -> Iterable[tuple[str, str]]:
-        """Return (run id, parent run id) for linked runs in a time range. Files return all."""
+        """Return (run id, parent id) of linked runs begun in `started`. Files ignore the range."""
 
 
 def log_path(log: str | os.PathLike[str] | None) -> Path:
@@ -90,7 +90,7 @@ def sources_holding(run_id: str, sources: Sequence[RunSource]) -> Sequence[RunSo
 
 
 def read_merged(run_id: str, holders: Sequence[RunSource]) -> tuple[Recording, RunSource | None]:
-    """Read a run from its sources. Return it with its source, or None if it had to be merged."""
+    """Return a run and the source that has all of it, or None if it was merged from several."""
     copies = [(source.read(run_id), source) for source in holders]
     if len(copies) == 1:
         return copies[0]
@@ -125,9 +125,10 @@ def is_trusted(signer: str) -> bool:
 
 
 def required_keys(recording: Recording) -> tuple[str, ...]:
-    """Return the keys that must all be trusted, or none if the recording can never be trusted.
+    """Return the verifier keys that must all be trusted for the recording to be trusted.
 
-    A derived recording needs its own signer's key and the keys that its source needed.
+    The result is empty if it can never be trusted. A derived recording (an edited copy) needs its
+    own signer's key and the keys that the original needed.
     """
     if recording.signer is None:
         return ()
@@ -140,7 +141,7 @@ def required_keys(recording: Recording) -> tuple[str, ...]:
 
 
 def from_signed(run: signed_log.SignedRun) -> Recording:
-    """Decode a verified run into a `Recording`, which is trusted if its origin and signers are."""
+    """Decode a verified run. It is trusted if Playhead recorded it and its signers are trusted."""
     trusted = run.origin in ("recorded", "recovered") and is_trusted(run.signer)
     spans = map(otlp.decode_span, run.bodies)
     recording = read_run(run.id, spans, gaps=run.gaps, signer=run.signer, trusted=trusted)
@@ -158,8 +159,6 @@ def in_starting_order(runs: Iterable[Recording]) -> tuple[Recording, ...]:
 
 @dataclass(frozen=True)
 class LogSource:
-    """A `RunSource` that reads a log."""
-
     log: signed_log.Log
 
     def newest(self, statuses: Sequence[str], started: range) -> Iterator[RunSummary]:
@@ -189,8 +188,6 @@ class LogSource:
 
 @dataclass(frozen=True)
 class BundleSource:
-    """A `RunSource` that reads a bundle file."""
-
     path: Path
 
     @cached_property

@@ -35,7 +35,7 @@ class FoundRun:
 
     @cached_property
     def recording(self) -> Recording | None:
-        """The run, or None if erased or unreadable. It loads fastest before the search moves on."""
+        """The run, or None if erased or unreadable. Read it before the next result, for speed."""
         if self.summary.status == "erased":
             return None
         try:
@@ -52,7 +52,7 @@ class FoundRun:
 
 
 def search(log: Logs, wanted: RunFilter, limit: int | None = None) -> Iterator[FoundRun]:
-    """Yield the matching runs. One is loaded only to filter on content or to merge its parts."""
+    """Yield the matching runs. A run is loaded only if the filter needs it, or it is in parts."""
     return search_in(open_sources(log), wanted, limit)
 
 
@@ -87,7 +87,7 @@ def _candidates(sources: Sequence[RunSource], wanted: RunFilter) -> Iterator[Fou
 
 
 def _with_all_parts(run: FoundRun, sources: Sequence[RunSource]) -> FoundRun:
-    """Return the result with a summary of all the run's parts, if other sources hold some."""
+    """Return `run` with a summary of the whole run, if its spans are in several sources."""
     if run.summary.digest:
         return run
     holders = [source for source in sources if source.holds(run.summary.id)]

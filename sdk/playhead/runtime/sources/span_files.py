@@ -21,7 +21,7 @@ _MAX_IDS = 4
 
 @dataclass(slots=True)
 class _RunTally:
-    """The few facts about a run that stay in memory when its spans do not."""
+    """A summary of one run in a span file, kept in memory so that its spans need not be."""
 
     started_ns: int
     spans: int = 0
@@ -53,8 +53,6 @@ class _RunTally:
 
 @dataclass
 class SpanFiles:
-    """A `RunSource` that reads OTLP span files."""
-
     paths: Sequence[Path]
     _cache: dict[str, list[otlp.SpanData]] = field(default_factory=dict)
 
@@ -114,7 +112,7 @@ class SpanFiles:
 
     @cached_property
     def _tallies(self) -> dict[str, _RunTally]:
-        """The tally of each run, newest first, from one pass over the files."""
+        """A summary of each run by id, newest first, from one pass over the files."""
         tallies: dict[str, _RunTally] = {}
         held: defaultdict[str, list[otlp.SpanData]] = defaultdict(list)
         characters = 0
