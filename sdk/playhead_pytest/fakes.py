@@ -12,7 +12,10 @@ _TEST_TOOLS = frozenset({"_pytest", "pytest", "unittest", "mock"})
 
 
 def active_patches() -> dict[tuple[int, str], str]:
-    """Return a label for each `monkeypatch` or `unittest.mock` patch, by (owner's id, name)."""
+    """Map (owner's id, attribute) to `owner.attribute` for each active monkeypatch or mock.
+
+    Patches of `os.environ`, and of pytest or mock themselves, are left out.
+    """
     patcher = getattr(sys.modules.get("unittest.mock"), "_patch", ())
     found = []
     for each in gc.get_objects():

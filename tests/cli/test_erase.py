@@ -132,6 +132,26 @@ def test_text_is_found_in_whatever_a_run_stores():
     assert "empty" in cli("erase", "--text", " ", "--yes", status=2).stderr
 
 
+@pytest.mark.parametrize("how", [["--text", "ann@example.org"], ["--tag", "who=ann@example.org"]])
+def test_runs_under_another_pseudonym_key_are_not_passed_over_in_silence(how):
+    script = """
+        import playhead
+        playhead.init(redact="email")
+        with playhead.run("chat", tags={"who": "ann@example.org"}):
+            playhead.tool(lambda: "hello", name="greet")()
+    """
+    old, new = ({"PLAYHEAD_PSEUDONYM_KEY": each * 32} for each in "ab")
+    for env in old, new:
+        python(write("app.py", script), env=env)
+
+    done = cli("erase", *how, "--yes", env=new, status=2)
+    assert "Erased 1 run" in done.stdout
+    assert "1 run could not be searched" in done.stderr
+    assert "nothing to erase" not in cli("erase", *how, "--yes", status=2).stdout  # With no key.
+    assert "nothing to erase" in cli("erase", "--tag", "shop=1", *how, env=new).stdout
+    assert "Erased 1 run" in cli("erase", *how, "--yes", env=old).stdout
+
+
 @pytest.mark.parametrize("how", [[], ["--as-is"]], ids=["derived", "as it is"])
 def test_the_projects_kept_copies_are_named(how):
     write("pyproject.toml", "")

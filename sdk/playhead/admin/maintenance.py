@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from playhead.runtime.kept_recordings import SUFFIX, project_root
@@ -100,11 +101,11 @@ def select_runs(
     texts: Sequence[str],
     *,
     linked: bool,
-) -> list[RunSummary]:
-    """Return the runs to erase: those that meet every condition and are not erased yet.
+) -> tuple[list[RunSummary], list[str]]:
+    """Return the runs to erase, and the ids of those whose pseudonyms could not be searched.
 
-    They are newest first. With `linked`, their linked runs follow, since those hold the same data.
-    `older_than` alone adds no linked runs: they are erased when they reach that age.
+    The runs meet every condition and are newest first. With `linked`, their linked runs follow,
+    since those hold the same data. `older_than` alone adds none: they go when they reach that age.
     """
     if not (refs or tags or texts or older_than is not None):
         raise PlayheadError(
@@ -119,15 +120,19 @@ def select_runs(
     logs = list(map(signed_log.Log.open, log_paths(log)))
     sources = locations.open_sources(log)
     alive = {run_id for each in logs for run_id in live_runs(each.path)}
-    found = [
-        run.summary
-        for run in _candidates(sources, [resolve(ref, log) for ref in refs], wanted, before)
-        if before is None or _ended_before(run, before, alive)
-    ]
+    found, unsearched = [], []
+    for run in _candidates(sources, [resolve(ref, log) for ref in refs], before):
+        if before is not None and not _ended_before(run, before, alive):
+            continue
+        if run.matches(wanted):
+            found.append(run.summary)
+        elif wanted.needs_other_key(run.summary, partial(getattr, run, "recording")):
+            unsearched.append(run.summary.id)
     if linked and (refs or tags or texts):
         found += _linked_to({run.id for run in found}, logs, sources)
     # A run that has entries in two logs or siblings is listed by each.
-    return list({run.id: run for run in found if run.status != "erased"}.values())
+    chosen = {run.id: run for run in found if run.status != "erased"}
+    return list(chosen.values()), [run_id for run_id in unsearched if run_id not in chosen]
 
 
 def kept_copies(log: Logs, refs: Sequence[str], chosen: Sequence[RunSummary]) -> list[Path]:
@@ -144,12 +149,12 @@ def kept_copies(log: Logs, refs: Sequence[str], chosen: Sequence[RunSummary]) ->
 
 
 def _candidates(
-    sources: Sequence[RunSource], named: Sequence[str], wanted: RunFilter, before: int | None
+    sources: Sequence[RunSource], named: Sequence[str], before: int | None
 ) -> Iterator[FoundRun]:
     if not named:  # A run that ended before the cutoff also started before it.
         started = range(2**63 if before is None else before)
-        return search_in(sources, replace(wanted, started=started), None)
-    return (run for run_id in named if (run := found_by_id(run_id, sources)).matches(wanted))
+        return search_in(sources, RunFilter(statuses=_NOT_ERASED, started=started), None)
+    return (found_by_id(run_id, sources) for run_id in named)
 
 
 def _ended_before(run: FoundRun, before: int, alive: set[str]) -> bool:

@@ -53,7 +53,10 @@ class ChildSetup(Protocol):
     def started_by(self, origin: str, *, is_live: bool) -> Self: ...
 
     def environment(self, *, joins: bool) -> Mapping[str, str | None]:
-        """Return the variables that make a program join the replay or, if not `joins`, leave it."""
+        """Return the environment variables that put a child process inside the replay.
+
+        If `joins` is false, they keep it outside. A value of None means to unset the variable.
+        """
 
 
 class Isolation:

@@ -114,7 +114,10 @@ def _facts(span: Span, values: dict[str, AnyValue]) -> SpanFacts:
 
 
 def with_span(row: RunRow, span: SpanFacts, is_new_node: bool) -> RunRow:
-    """Return the run's index `row`, updated for one more span entry."""
+    """Return the run's index `row`, updated for one more span entry.
+
+    `is_new_node` is false if the run already has an entry with this span id.
+    """
     entries, nodes, name, status, started_ns, *rest = row
     started_ns = min(started_ns, span.start_ns)
     row = RunRow._make(

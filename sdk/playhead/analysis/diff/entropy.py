@@ -39,7 +39,10 @@ class Series:
 
     @property
     def is_small_pick(self) -> bool:
-        """Whether the runs drew differently from a small range, as in `choice` or `shuffle`."""
+        """Whether the values could be different picks from a few options, as in `random.choice`.
+
+        Any NumPy source counts, whatever its range.
+        """
         if self.source != "random.getrandbits":
             return self.source.startswith("numpy")
         drawn = (*self.old, *self.new)

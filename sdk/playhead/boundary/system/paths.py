@@ -41,7 +41,7 @@ def absolute(path: Any, dir_fd: int | None = None) -> str:
 
 
 def temporary_folder() -> str:
-    """Like `tempfile.gettempdir`, but without writing a probe file."""
+    """Return `tempfile.tempdir`, `$TMPDIR` or `/tmp`. Unlike `gettempdir`, it writes no file."""
     return tempfile.tempdir or os.environ.get("TMPDIR", "").rstrip("/") or "/tmp"
 
 

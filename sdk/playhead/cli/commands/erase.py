@@ -62,7 +62,7 @@ def erase(
     A run is erased only if it meets every condition given. Bundles, span files and backups are
     not touched, but the project's kept copies of the runs are named.
     """
-    chosen = maintenance.select_runs(
+    chosen, unsearched = maintenance.select_runs(
         log, runs or (), older_than, tag or (), text or (), linked=not keep_linked
     )
     copies = maintenance.kept_copies(log, runs or (), chosen)
@@ -75,15 +75,21 @@ def erase(
         listed = [run_as_json(run) for run in chosen]
         kept = [str(file) for file in copies]
         print_json({"dry_run": dry_run, "runs": listed, "erased": erased, "kept_copies": kept})
-        return
-    if not chosen:
-        print("There is nothing to erase: no run matches, or it is already erased.")
+    elif not chosen:
+        if not unsearched:
+            print("There is nothing to erase: no run matches, or it is already erased.")
     elif dry_run:
         print(f"Would erase {pluralize(len(chosen), 'run')}. Nothing was changed.")
     else:
         print(f"Erased {pluralize(len(erased), 'run')}.")
-    for file in copies:
+    for file in () if as_json else copies:
         print(printable(f"A copy is kept in {file}. Delete it, also from git's history."))
+    if unsearched:
+        raise PlayheadError(
+            f"{pluralize(len(unsearched), 'run')} could not be searched, such as "
+            f"{unsearched[0][:12]}, because the pseudonyms there were made with another key. Set "
+            "PLAYHEAD_PSEUDONYM_KEY to that key and erase again, or erase by id."
+        )
 
 
 def _erase(log: list[Path] | None, run_ids: list[str]) -> list[str]:

@@ -23,7 +23,7 @@ class BodyObserver:
         """True while the caller reads the body as sent, without undoing its `Content-Encoding`."""
 
     def muted(self) -> inside:
-        """Return a context to read or close in, so that the client's clock reads go unrecorded."""
+        """Return a context manager that records nothing, for the client's own reads and closes."""
         return inside(self._muted)
 
     def read(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

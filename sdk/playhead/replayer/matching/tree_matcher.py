@@ -72,7 +72,11 @@ class TreeMatcher:
         return choice or self._context.explain.unmatched(above, call, lane)
 
     def _with_recorded_input(self, match: Match, call: CapturedCall) -> CapturedCall:
-        """Return the call with recorded values in its uncompared parts, and report the parts."""
+        """Return the call, with the recorded value in each part of its input that is not compared.
+
+        This keeps the digests equal. Masked values, and fields that the recording lacks, are noted
+        in `unchecked`.
+        """
         node, index = match.node, self._index
         if match.uncompared:
             for name in uncompared_fields.newly_read(

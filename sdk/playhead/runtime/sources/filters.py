@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
@@ -14,6 +14,7 @@ from playhead.envelope import values
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
+from playhead.recorder.redaction import key_id
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.redaction_rules import existing_pseudonyms
 from playhead_exporter.errors import PlayheadError
@@ -100,6 +101,16 @@ class RunFilter:
             and all(any(_matches(check, name) for name in failed) for check in self.failed_checks)
             and all(self._has_text(recording, text) for text in self.texts)
         )
+
+    def needs_other_key(self, run: RunSummary, load: Callable[[], Recording | None]) -> bool:
+        """Whether a run that did not match may hold a tag or text under another pseudonym key."""
+        failed = [tag for tag in self.tags if not tag.matches(run)]
+        are_redacted = all(PSEUDONYM.search(str(run.tags.get(tag.name))) for tag in failed)
+        if not (are_redacted and (failed or self.texts) and (recording := load())):
+            return False
+        stated, pseudonym = recording.root.attributes, existing_pseudonyms(current_settings())
+        has_key = pseudonym and key_id(pseudonym) == stated.get(semconv.RUN_PSEUDONYM_KEY_ID)
+        return semconv.RUN_PSEUDONYMS in stated and not has_key
 
     def _has_text(self, recording: Recording, wanted: str) -> bool:
         forms = [wanted.casefold()]
@@ -194,15 +205,15 @@ class TagFilter:
     """A filter `NAME=VALUE` on a run's tags. A redacted value is matched by its pseudonym."""
 
     def __init__(self, text: str) -> None:
-        self._name, equals, self._value = text.partition("=")
-        if not (self._name and equals):
+        self.name, equals, self._value = text.partition("=")
+        if not (self.name and equals):
             raise PlayheadError(f"--tag takes NAME=VALUE, as in customer=42, not {text!r}.")
         self._pseudonym = existing_pseudonyms(current_settings())
 
     def matches(self, run: RunSummary) -> bool:
-        if self._name not in run.tags:
+        if self.name not in run.tags:
             return False
-        value = values.plain(run.tags[self._name])
+        value = values.plain(run.tags[self.name])
         if not isinstance(value, str):
             return self._value in (json.dumps(value), str(value))
         if value == self._value or not (redacted := list(PSEUDONYM.finditer(value))):
@@ -212,7 +223,7 @@ class TagFilter:
             return False
         if (pseudonym := self._pseudonym) is None:
             raise PlayheadError(
-                f"The tag {self._name} of run {run.id[:12]} holds a pseudonym, which cannot be "
+                f"The tag {self.name} of run {run.id[:12]} holds a pseudonym, which cannot be "
                 "compared without its key. Set PLAYHEAD_PSEUDONYM_KEY."
             )
         pairs = zip(redacted, parts.groups(), strict=True)
