@@ -95,6 +95,7 @@ class Patches:
                         self.replace(module, name, replacements[id(value)])
 
     def on_undo(self, restore: Callable[[], None]) -> None:
+        """Register a callback to run when these patches are removed."""
         self._undo.append(restore)
 
     def undo(self) -> None:
