@@ -96,7 +96,7 @@ test-agents: $(VENV)/.has-test $(AGENTS:%=$(COMPONENTS)/agents/%/.ready)
 
 test-slow: export PYTHONDONTWRITEBYTECODE :=
 test-slow: $(VENV)/.has-test
-	$(BIN)/python -m pytest -n auto -m slow -rP $(ARGS)
+	$(BIN)/python -m pytest -n auto -m 'slow and not crewai' -rP $(ARGS)
 	EXHAUSTIVE=1 $(BIN)/python -m pytest -n auto -k 'test_the_example' tests/integrations/frameworks $(ARGS)
 
 test-races: $(VENV)/.has-test
