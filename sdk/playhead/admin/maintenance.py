@@ -6,11 +6,13 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
+import playhead_semconv as semconv
+from playhead.recorder.redaction import key_id
 from playhead.runtime.kept_recordings import SUFFIX, project_root
 from playhead.runtime.record_session import checkpoint_folder_for, current_settings
+from playhead.runtime.redaction_rules import existing_pseudonyms
 from playhead.runtime.settings import current_folder
 from playhead.runtime.sources import locations
 from playhead.runtime.sources.filters import STATUSES, RunFilter, age_in_ns
@@ -126,7 +128,7 @@ def select_runs(
             continue
         if run.matches(wanted):
             found.append(run.summary)
-        elif wanted.needs_other_key(run.summary, partial(getattr, run, "recording")):
+        elif wanted.may_match_pseudonyms(run.summary) and _needs_another_key(run):
             unsearched.append(run.summary.id)
     if linked and (refs or tags or texts):
         found += _linked_to({run.id for run in found}, logs, sources)
@@ -155,6 +157,15 @@ def _candidates(
         started = range(2**63 if before is None else before)
         return search_in(sources, RunFilter(statuses=_NOT_ERASED, started=started), None)
     return (found_by_id(run_id, sources) for run_id in named)
+
+
+def _needs_another_key(run: FoundRun) -> bool:
+    """Whether a run holds pseudonyms that were made with a key that this process lacks."""
+    stated = run.recording.root.attributes if run.recording else {}
+    if semconv.RUN_PSEUDONYMS not in stated:
+        return False
+    pseudonym = existing_pseudonyms(current_settings())
+    return pseudonym is None or key_id(pseudonym) != stated.get(semconv.RUN_PSEUDONYM_KEY_ID)
 
 
 def _ended_before(run: FoundRun, before: int, alive: set[str]) -> bool:

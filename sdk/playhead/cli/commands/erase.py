@@ -75,15 +75,15 @@ def erase(
         listed = [run_as_json(run) for run in chosen]
         kept = [str(file) for file in copies]
         print_json({"dry_run": dry_run, "runs": listed, "erased": erased, "kept_copies": kept})
-    elif not chosen:
-        if not unsearched:
-            print("There is nothing to erase: no run matches, or it is already erased.")
-    elif dry_run:
-        print(f"Would erase {pluralize(len(chosen), 'run')}. Nothing was changed.")
     else:
-        print(f"Erased {pluralize(len(erased), 'run')}.")
-    for file in () if as_json else copies:
-        print(printable(f"A copy is kept in {file}. Delete it, also from git's history."))
+        if chosen and dry_run:
+            print(f"Would erase {pluralize(len(chosen), 'run')}. Nothing was changed.")
+        elif chosen:
+            print(f"Erased {pluralize(len(erased), 'run')}.")
+        elif not unsearched:
+            print("There is nothing to erase: no run matches, or it is already erased.")
+        for file in copies:
+            print(printable(f"A copy is kept in {file}. Delete it, also from git's history."))
     if unsearched:
         raise PlayheadError(
             f"{pluralize(len(unsearched), 'run')} could not be searched, such as "

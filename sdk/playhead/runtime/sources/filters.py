@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
@@ -14,7 +14,6 @@ from playhead.envelope import values
 from playhead.envelope.node import GENERATOR_SHAPES, Node
 from playhead.envelope.recording import Recording
 from playhead.envelope.values import Json
-from playhead.recorder.redaction import key_id
 from playhead.runtime.record_session import current_settings
 from playhead.runtime.redaction_rules import existing_pseudonyms
 from playhead_exporter.errors import PlayheadError
@@ -102,15 +101,11 @@ class RunFilter:
             and all(self._has_text(recording, text) for text in self.texts)
         )
 
-    def needs_other_key(self, run: RunSummary, load: Callable[[], Recording | None]) -> bool:
-        """Whether a run that did not match may hold a tag or text under another pseudonym key."""
+    def may_match_pseudonyms(self, run: RunSummary) -> bool:
+        """Whether pseudonyms could be why a run did not match: in its tags, or in its text."""
         failed = [tag for tag in self.tags if not tag.matches(run)]
         are_redacted = all(PSEUDONYM.search(str(run.tags.get(tag.name))) for tag in failed)
-        if not (are_redacted and (failed or self.texts) and (recording := load())):
-            return False
-        stated, pseudonym = recording.root.attributes, existing_pseudonyms(current_settings())
-        has_key = pseudonym and key_id(pseudonym) == stated.get(semconv.RUN_PSEUDONYM_KEY_ID)
-        return semconv.RUN_PSEUDONYMS in stated and not has_key
+        return are_redacted and bool(failed or self.texts)
 
     def _has_text(self, recording: Recording, wanted: str) -> bool:
         forms = [wanted.casefold()]
