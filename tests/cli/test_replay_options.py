@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import playhead
 from playhead_exporter.errors import PlayheadError
 from tests.cli.shop import edit, refund_ran
 from tests.support.commands import command as run
@@ -23,6 +24,13 @@ def test_one_command_forks_a_run(command, encoding):
     notify = json.loads(run("show", "fork.json", "--json")[1])["nodes"][-1]
     assert notify["input"] == {"text": {"sent": [0]}}
     assert "unsigned" not in said
+
+
+def test_a_binary_override_is_not_taken_for_utf_16(command):
+    Path("sound.raw").write_bytes(sound := b"\x01\x00\xf0\xff")
+    forked = ["--override", "tool:refund#1=@sound.raw", "--fallback", "tool:notify"]
+    run("replay", "last", *forked, "--save", "fork.json")
+    assert playhead.load("fork.json").select("tool:refund")[0].output == sound
 
 
 def test_the_replay_of_a_span_file_says_that_it_is_unsigned(command):

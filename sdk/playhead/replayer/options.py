@@ -198,8 +198,8 @@ def _parse_value(text: str) -> Any:
                 f"--override cannot read {text[1:]!r}: {error.strerror}. For text that begins "
                 "with @, give a JSON string."
             ) from None
-        try:
-            text = content.decode(encoding_of(content))
+        try:  # Binary data can pass for UTF-16, so that counts only after a byte order mark.
+            text = content.decode("utf-16" if encoding_of(content) == "utf-16" else "utf-8-sig")
         except UnicodeDecodeError:
             return content
     try:
